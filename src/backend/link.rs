@@ -1,0 +1,82 @@
+//! A running turn's line to the hub.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::turn::{Activity, Permission, Usage, Verdict};
+
+pub enum Report {
+    Activity(Activity),
+    /// What one more model call cost.
+    Spent(Usage),
+    Permission(Permission, oneshot::Sender<Verdict>),
+}
+
+#[derive(Clone)]
+pub struct Link {
+    reports: mpsc::Sender<Report>,
+    messages: watch::Receiver<Vec<String>>,
+    heard: Arc<AtomicUsize>,
+    cancel: CancellationToken,
+}
+
+impl Link {
+    /// `messages` holds everything that the operator has said to this turn so far.
+    pub fn new(
+        reports: mpsc::Sender<Report>,
+        messages: watch::Receiver<Vec<String>>,
+        cancel: CancellationToken,
+    ) -> Self {
+        Self { reports, messages, heard: Arc::default(), cancel }
+    }
+
+    pub async fn show(&self, activity: Activity) {
+        self.report(Report::Activity(activity)).await;
+    }
+
+    pub async fn notice(&self, text: impl Into<String>) {
+        self.show(Activity::Notice { text: text.into() }).await;
+    }
+
+    pub async fn spent(&self, usage: Usage) {
+        self.report(Report::Spent(usage)).await;
+    }
+
+    /// Waits for the operator. No answer is a denial.
+    pub async fn ask(&self, permission: Permission) -> Verdict {
+        let (answer, answered) = oneshot::channel();
+        self.report(Report::Permission(permission, answer)).await;
+        match self.cancel.run_until_cancelled(answered).await {
+            Some(Ok(verdict)) => verdict,
+            _ => Verdict::Deny { reason: "the step was stopped".to_owned() },
+        }
+    }
+
+    /// The operator's messages that this turn hasn't taken yet.
+    ///
+    /// A backend needn't call this: the hub sends what was never taken as a turn of its own.
+    pub fn take_messages(&self) -> Vec<String> {
+        let messages = self.messages.borrow();
+        let heard = self.heard.swap(messages.len(), Ordering::Relaxed);
+        messages.iter().skip(heard).cloned().collect()
+    }
+
+    /// How many messages were taken.
+    pub fn heard(&self) -> usize {
+        self.heard.load(Ordering::Relaxed)
+    }
+
+    pub fn cancel(&self) -> &CancellationToken {
+        &self.cancel
+    }
+
+    async fn report(&self, report: Report) {
+        // Without a hub to hear of it, no more money should be spent.
+        if self.reports.send(report).await.is_err() {
+            self.cancel.cancel();
+        }
+    }
+}

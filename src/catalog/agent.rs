@@ -1,0 +1,28 @@
+//! An agent: a role, as its file describes it.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub name: String,
+    pub description: String,
+    pub prompt: String,
+    pub tools: ToolLimit,
+    pub skills: Vec<String>,
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    pub color: Option<String>,
+    /// The file's path, or `built-in`.
+    pub source: String,
+}
+
+/// The tools that an agent's file grants, as written there: `Read`, `Bash(git log *)`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolLimit {
+    /// `None` sets no limit; an empty list grants nothing.
+    pub allowed: Option<Vec<String>>,
+    /// Taken away again, whatever `allowed` says.
+    pub denied: Vec<String>,
+    /// Nothing may be changed, by any tool.
+    pub read_only: bool,
+}

@@ -1,0 +1,94 @@
+//! The settings in force, once the layers are merged.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// Never chosen silently: a backend spends money.
+    pub backend: Option<String>,
+    /// The ready-made backends and the user's own.
+    pub backends: BTreeMap<String, BackendConfig>,
+    /// The user's own prices, by model.
+    pub prices: BTreeMap<String, Price>,
+    pub limits: Limits,
+    pub permissions: Permissions,
+    pub workspace: WorkspaceConfig,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BackendConfig {
+    pub kind: BackendKind,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    /// For an agent that names no model, or an alias that isn't mapped.
+    pub model: Option<String>,
+    /// What the aliases `opus`, `sonnet`, `haiku`, `fable` and `inherit` stand for.
+    pub models: BTreeMap<String, String>,
+    /// The context window, in tokens.
+    pub context: Option<u64>,
+    /// How many of its steps may run at once.
+    pub parallel: Option<usize>,
+    pub stall_timeout: Option<Duration>,
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// The file that a `script` backend plays, as an absolute path.
+    pub script: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BackendKind {
+    Anthropic,
+    OpenAi,
+    Gemini,
+    Ollama,
+    Command,
+    Script,
+}
+
+/// US dollars a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// How deep delegation may go. The first agent is at depth 0.
+    pub depth: usize,
+    pub steps: usize,
+    pub parallel: usize,
+    /// Model calls in one attempt of the built-in agent.
+    pub turns: usize,
+    pub budget_usd: f64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { depth: 2, steps: 200, parallel: 4, turns: 100, budget_usd: 10.0 }
+    }
+}
+
+/// Rules in Claude Code's syntax.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkspaceConfig {
+    pub check: Option<String>,
+    /// Run in each new worktree, and again when a lockfile changes.
+    pub setup: Option<String>,
+    pub teardown: Option<String>,
+    /// Globs of ignored files that a worktree needs.
+    pub copy: Vec<String>,
+}

@@ -1,0 +1,9 @@
+//! A debugger for teams of AI coding agents. `docs/architecture.md` has the map of the code.
+
+pub mod backend;
+pub mod catalog;
+pub mod reply;
+pub mod text;
+pub mod tools;
+pub mod turn;
+pub mod workspace;

@@ -1,0 +1,69 @@
+//! Reads what agents say. Knows nothing about runs.
+
+use serde::{Deserialize, Serialize};
+
+/// What the reader must know about the agent whose reply it reads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Speaker<'a> {
+    /// Whom it may ask for. Empty if it may not delegate.
+    pub delegates: &'a [String],
+    /// Who else may be named in `return_to`.
+    pub leads: &'a [String],
+    /// A request of its own that has just fully succeeded, and that its summary may quote.
+    pub done: Option<&'a Fingerprint>,
+    /// The model ran into its output limit.
+    pub cut_short: bool,
+}
+
+/// The structured parts of a reply.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reading {
+    pub intent: Intent,
+    pub notes: Option<String>,
+    pub decisions: Vec<String>,
+    /// What was dropped or mended on the way, for the operator to see.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Intent {
+    /// The reply is the agent's result.
+    #[default]
+    Done,
+    Delegate(Request),
+    Ask(Question),
+}
+
+/// A delegation request that can be carried out as it stands.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub plan: Option<String>,
+    pub task_id: Option<String>,
+    /// Never empty, and ordered so that an entry comes after all that it waits for.
+    pub entries: Vec<Entry>,
+    pub context_file: Option<String>,
+    pub return_to: Option<String>,
+    pub blocking: bool,
+    pub fingerprint: Fingerprint,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// Spelled as in [`Speaker::delegates`].
+    pub agent: String,
+    pub prompt: String,
+    pub reason: Option<String>,
+    /// The earlier entries that it waits for.
+    pub after: Vec<usize>,
+}
+
+/// Equal for two requests that ask the same agents for the same things.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Fingerprint(pub String);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub text: String,
+    pub options: Vec<String>,
+}

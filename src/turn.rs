@@ -1,0 +1,186 @@
+//! What a step's work reports: the plain data that backends and workspaces produce, the engine
+//! decides on, the journal stores and the screen shows.
+//!
+//! The serialized forms here are part of the journal's format.
+
+use std::fmt;
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// One piece of a step's transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Activity {
+    /// More of what the agent says, or of what a command step prints.
+    Text {
+        text: String,
+    },
+    /// More of the model's reasoning.
+    Thought {
+        text: String,
+    },
+    /// `subject` is what the tool is aimed at: a path, a pattern, a whole command.
+    ToolStarted {
+        call: String,
+        tool: String,
+        subject: String,
+    },
+    ToolEnded {
+        call: String,
+        output: String,
+        failed: bool,
+        edit: Option<Edit>,
+    },
+    /// The operator or the hub, speaking to the agent in mid-step.
+    Message {
+        text: String,
+    },
+    /// A remark for the operator, such as a retry or a trimmed context.
+    Notice {
+        text: String,
+    },
+}
+
+/// A change that a file tool made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    /// Relative to the workspace, or absolute for a file in a shared folder.
+    pub path: String,
+    /// Unified hunks, without the file header.
+    pub diff: String,
+    pub added: usize,
+    pub removed: usize,
+}
+
+/// Tokens and dollars. `input` leaves out the tokens that were read from or written to a cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// The part of the cost that is known.
+    pub usd: f64,
+    pub pricing: Pricing,
+}
+
+/// How far [`Usage::usd`] can be trusted. A sum is as doubtful as its worst part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pricing {
+    #[default]
+    Known,
+    /// What the tokens would cost on a key; a subscription pays for them.
+    Estimated,
+    Unknown,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        [self.output, self.cache_read, self.cache_write]
+            .into_iter()
+            .fold(self.input, u64::saturating_add)
+    }
+
+    /// The whole cost, or `None` if any part has no known price.
+    pub fn cost(&self) -> Option<f64> {
+        (self.pricing != Pricing::Unknown).then_some(self.usd)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+        self.usd += other.usd;
+        self.pricing = self.pricing.max(other.pricing);
+    }
+}
+
+/// The cost: `$0.42`, `~$0.42` for an estimate, `$?` when unknown, `$0.42+?` when partly known.
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = if self.usd > 0.0 && self.usd < 0.005 { 4 } else { 2 };
+        let usd = format!("${:.digits$}", self.usd);
+        f.pad(&match self.pricing {
+            Pricing::Known => usd,
+            Pricing::Estimated => format!("~{usd}"),
+            Pricing::Unknown if self.usd > 0.0 => format!("{usd}+?"),
+            Pricing::Unknown => "$?".to_owned(),
+        })
+    }
+}
+
+/// Something that an agent may do only if the operator agrees.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Permission {
+    /// The [`Activity::ToolStarted`] that waits for the answer.
+    pub call: String,
+    pub tool: String,
+    /// The whole command, path or address.
+    pub subject: String,
+    /// Why no rule settles it.
+    pub reason: String,
+    /// The rules that "always" would add. Empty if no rule could cover it safely.
+    pub rules: Vec<String>,
+    /// Unified hunks, if the tool would change a file.
+    pub diff: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Allow,
+    /// `reason` is passed on to the agent.
+    Deny {
+        reason: String,
+    },
+}
+
+/// How a turn ended well.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    /// The agent's final message alone: no tool output, and nothing said before a tool call.
+    pub text: String,
+    /// The model ran into its output limit.
+    pub cut_short: bool,
+    /// Whatever the backend needs to go on from exactly this point, as often as it is asked to.
+    pub conversation: Option<String>,
+}
+
+/// How a turn ended badly. Each message names the cause and what to try.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    /// Only the operator can mend it: a bad key, a missing program, an unknown model.
+    #[error("{0}")]
+    Setup(String),
+    #[error("{message}")]
+    RateLimited { message: String, retry_after: Option<Duration> },
+    /// Another attempt may do better: a server error, a cut stream, a crash, a timeout.
+    #[error("{0}")]
+    Fault(String),
+    #[error("cancelled")]
+    Cancelled,
+}
+
+/// The id of a commit in the project's private repository.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Commit(pub String);
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Whose lines win where a merge conflicts: the earlier step's or the later one's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Ours,
+    Theirs,
+}

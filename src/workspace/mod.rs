@@ -1,0 +1,1 @@
+//! Git snapshots, worktrees, merges and apply. Knows nothing about agents.

@@ -1,0 +1,1 @@
+//! The model APIs and programs, driven over real sockets and pipes.

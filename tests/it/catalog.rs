@@ -1,0 +1,1 @@
+//! Config, agents, skills and teams, as users write them.

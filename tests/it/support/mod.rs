@@ -1,0 +1,4 @@
+//! What the tests share.
+
+pub mod model;
+pub mod sandbox;

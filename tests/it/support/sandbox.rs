@@ -1,0 +1,1 @@
+//! A throwaway home and project for the real binary.

@@ -1,0 +1,1 @@
+//! The private repository, against real git.
