@@ -1,11 +1,201 @@
 //! Finds and validates config, agents, skills and teams. Never starts a program.
 
 mod agent;
+mod agent_file;
 mod config;
+mod header;
+mod instructions;
+mod places;
+mod problem;
+mod roster;
+mod shape;
+mod shelf;
 mod skill;
+mod source;
+mod stack;
 mod team;
+mod team_file;
+mod validate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 pub use agent::{Agent, ToolLimit};
-pub use config::{BackendConfig, BackendKind, Config, Limits, Permissions, Price, WorkspaceConfig};
+pub use config::{
+    BackendConfig, BackendKind, Config, Layer, Limits, Origin, Permissions, Price, UiConfig,
+    Untrusted, WorkspaceConfig, save,
+};
+pub use places::Places;
+pub use problem::{Problem, Problems};
+pub use shelf::AgentSkills;
 pub use skill::Skill;
+pub use source::BUILT_IN;
 pub use team::{Pattern, Stage, Team};
+pub use team_file::TeamFile;
+
+use agent_file::AgentFile;
+use roster::Roster;
+use shelf::Shelf;
+use source::Source;
+
+/// Everything that the user's files and the built-ins define, for one project.
+pub struct Catalog {
+    pub places: Places,
+    pub config: Config,
+    untrusted: Option<Untrusted>,
+    roster: Roster,
+    shelf: Shelf,
+    /// A broken team keeps its name, so that another doesn't run in its place.
+    teams: BTreeMap<String, Result<TeamFile, Problems>>,
+    stacks: OnceLock<BTreeSet<&'static str>>,
+    warnings: Vec<Problem>,
+}
+
+/// A team, with every agent that it can reach.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cast {
+    pub team: Team,
+    pub agents: Vec<Agent>,
+}
+
+impl Catalog {
+    /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
+    pub fn load(places: Places, config_file: Option<&Path>) -> Result<Self, Problems> {
+        let (catalog, problems) = Self::read(places, config_file);
+        Problems::or(problems, catalog)
+    }
+
+    /// The catalog as far as it can be read, and the problems of its config.
+    fn read(places: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
+        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        let (config, untrusted) = config::load(&places, config_file, &mut problems);
+        let mut catalog = Self {
+            roster: Roster::find(&places, &mut warnings),
+            shelf: Shelf::find(&places, &mut warnings),
+            teams: BTreeMap::new(),
+            stacks: OnceLock::new(),
+            warnings: Vec::new(),
+            places,
+            config,
+            untrusted,
+        };
+        catalog.teams = catalog.find_teams(&mut warnings);
+        warnings.extend(catalog.roster.in_force().flat_map(|file| catalog.loose_ends(file)));
+        warnings.extend(
+            catalog
+                .teams
+                .values()
+                .filter_map(|team| team.as_ref().err())
+                .flat_map(|found| found.0.clone()),
+        );
+        warnings.sort_by(|a, b| (&a.file, a.line, &a.cause).cmp(&(&b.file, b.line, &b.cause)));
+        warnings.dedup();
+        catalog.warnings = warnings;
+        (catalog, problems)
+    }
+
+    fn find_teams(
+        &self,
+        warnings: &mut Vec<Problem>,
+    ) -> BTreeMap<String, Result<TeamFile, Problems>> {
+        let is_team = |path: &Path| source::has_extension(path, "toml");
+        let mut teams = BTreeMap::new();
+        for folder in self.places.folders("teams", &[]) {
+            for path in source::walk(&folder.path, is_team, warnings) {
+                teams.entry(source::stem_of(&path)).or_insert_with(|| team_file::open(&path, self));
+            }
+        }
+        for source in Source::built_ins(|path| is_team(path) && path.iter().count() == 1) {
+            teams
+                .entry(source::stem_of(&source.path))
+                .or_insert_with(|| team_file::read(&source, self));
+        }
+        teams
+    }
+
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// The project's settings that were left out of `config`, because the user hasn't trusted them.
+    pub fn untrusted(&self) -> Option<&Untrusted> {
+        self.untrusted.as_ref()
+    }
+
+    /// The agents in force, by name.
+    pub fn agents(&self) -> Vec<&Agent> {
+        self.roster.in_force().map(|file| &file.agent).collect()
+    }
+
+    /// Whether the built-in teams keep an agent of their own in the place of this one.
+    pub fn is_passed_over(&self, agent: &Agent) -> bool {
+        self.roster.is_passed_over(agent)
+    }
+
+    /// The teams that can run, by name.
+    pub fn teams(&self) -> Vec<&TeamFile> {
+        self.teams.values().flatten().collect()
+    }
+
+    pub fn skills(&self) -> Vec<Arc<Skill>> {
+        self.shelf.all().cloned().collect()
+    }
+
+    /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
+    pub fn team(&self, team: &str) -> Result<TeamFile, Problems> {
+        if team.contains('/') || source::has_extension(Path::new(team), "toml") {
+            return team_file::open(Path::new(team), self);
+        }
+        self.teams.get(team).cloned().unwrap_or_else(|| {
+            let hint = problem::suggest(team, self.teams.keys().map(String::as_str));
+            Err(Problem::new(team, "there is no team of this name", hint).into())
+        })
+    }
+
+    /// The team that `team` names, with its agents.
+    pub fn cast(&self, team: &str) -> Result<Cast, Problems> {
+        let file = self.team(team)?;
+        let found = file
+            .team
+            .agents()
+            .into_iter()
+            .filter_map(|name| self.roster.get(name, file.asker())?.ok());
+        Ok(Cast { agents: found.map(|found| found.agent.clone()).collect(), team: file.team })
+    }
+
+    pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
+        self.shelf.for_agent(agent, self.stacks.get_or_init(|| stack::detect(&self.places.project)))
+    }
+
+    /// The project's AGENTS.md and CLAUDE.md as they are now, each under its name. `None` if it has neither.
+    pub fn instructions(&self) -> Option<String> {
+        instructions::gather(&self.places)
+    }
+
+    /// What an agent's file names, and nothing defines.
+    fn loose_ends(&self, file: &AgentFile) -> Vec<Problem> {
+        self.shelf
+            .missing(&file.agent, file.skills_line)
+            .into_iter()
+            .chain(self.lacks_backend(file))
+            .collect()
+    }
+
+    fn lacks_backend(&self, file: &AgentFile) -> Option<Problem> {
+        self.unknown_backend(
+            file.agent.backend.as_ref()?,
+            Path::new(&file.agent.source),
+            file.backend_line,
+        )
+    }
+
+    fn unknown_backend(&self, name: &str, file: &Path, line: usize) -> Option<Problem> {
+        let awaits_trust =
+            self.untrusted().is_some_and(|untrusted| untrusted.defines_backend(name));
+        (!self.config.backends.contains_key(name) && !awaits_trust).then(|| {
+            let hint = problem::suggest(name, self.config.backends.keys().map(String::as_str));
+            Problem::new(file, format!("unknown backend `{name}`"), hint).at(line)
+        })
+    }
+}

@@ -1,1 +1,117 @@
-//! A throwaway home and project for the real binary.
+//! A throwaway home and project, and the real binary started in them.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use harness_tui::catalog::Places;
+use tempfile::TempDir;
+
+pub struct Sandbox {
+    /// Canonical, unlike a temp folder's own path on macOS.
+    root: PathBuf,
+    env: Vec<(String, String)>,
+    _folder: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let sandbox =
+            Self { root: folder.path().canonicalize().unwrap(), env: Vec::new(), _folder: folder };
+        fs::create_dir(sandbox.home()).unwrap();
+        fs::create_dir(sandbox.project()).unwrap();
+        sandbox
+    }
+
+    pub fn project(&self) -> PathBuf {
+        self.root.join("project")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
+    /// The folders that the binary finds, for a test of the library.
+    pub fn places(&self) -> Places {
+        let home = self.home();
+        let (config, state) =
+            (home.join(".config/harness-tui"), home.join(".local/state/harness-tui"));
+        Places { project: self.project(), home, config, state }
+    }
+
+    /// Writes a file and the folders above it. A relative path counts from the project.
+    pub fn write(&self, path: impl AsRef<Path>, text: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.project().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.project().join(path);
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    /// Writes the file, outside the project, that every later command gets as `--config`.
+    pub fn config(&self, toml: &str) -> PathBuf {
+        self.write(self.config_file(), toml)
+    }
+
+    fn config_file(&self) -> PathBuf {
+        self.root.join("config.toml")
+    }
+
+    /// Sets a variable for every later command.
+    pub fn env(&mut self, key: &str, value: &str) -> &mut Self {
+        self.env.push((key.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// The binary, in the project, with nothing of this process's environment.
+    pub fn command(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_harness-tui"));
+        command
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", self.home())
+            .env("LANG", "C.UTF-8");
+        command.envs(self.env.iter().cloned()).current_dir(self.project());
+        if self.config_file().exists() {
+            command.arg("--config").arg(self.config_file());
+        }
+        command.args(args);
+        command
+    }
+
+    pub fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Ran {
+        self.command(args).output().unwrap().into()
+    }
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let (stdout, stderr) = (text(output.stdout), text(output.stderr));
+        Self {
+            code: output.status.code().unwrap_or_else(|| panic!("{}: {stderr}", output.status)),
+            stdout,
+            stderr,
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
+    }
+}

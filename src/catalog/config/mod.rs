@@ -1,12 +1,21 @@
 //! The settings in force, once the layers are merged.
 
+mod backends;
+mod layers;
+pub mod save;
+mod schema;
+mod trust;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+pub(super) use layers::load;
+pub use trust::Untrusted;
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
     /// Never chosen silently: a backend spends money.
     pub backend: Option<String>,
@@ -15,8 +24,28 @@ pub struct Config {
     /// The user's own prices, by model.
     pub prices: BTreeMap<String, Price>,
     pub limits: Limits,
+    /// Whether `limits.budget_usd` was set in a file, and is not just the default.
+    pub budget_set: bool,
     pub permissions: Permissions,
     pub workspace: WorkspaceConfig,
+    pub ui: UiConfig,
+    /// Where each setting was last set, by its dotted key. A default has no entry.
+    pub origins: BTreeMap<String, Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub layer: Layer,
+    pub file: PathBuf,
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    User,
+    Project,
+    /// The file named by `--config`.
+    Flag,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,4 +120,31 @@ pub struct WorkspaceConfig {
     pub teardown: Option<String>,
     /// Globs of ignored files that a worktree needs.
     pub copy: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UiConfig {
+    pub theme: Option<String>,
+    pub mouse: bool,
+    /// `None` leaves it to the terminal, as for `color`.
+    pub ascii: Option<bool>,
+    pub color: Option<bool>,
+    pub bell: bool,
+    pub notify: bool,
+    /// The keys of each action that the user has rebound.
+    pub keys: BTreeMap<String, Vec<String>>,
+}
+
+impl Default for UiConfig {
+    fn default() -> Self {
+        Self {
+            theme: None,
+            mouse: true,
+            ascii: None,
+            color: None,
+            bell: true,
+            notify: true,
+            keys: BTreeMap::new(),
+        }
+    }
 }

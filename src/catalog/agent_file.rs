@@ -1,0 +1,285 @@
+//! Reads one agent file: a Claude Code subagent in Markdown, or a Codex agent in TOML.
+//!
+//! Where a limit on tools can't be read for certain, the file is refused; it is never read as having no limit.
+
+use std::path::Path;
+
+use super::header::{self, Field, Header, LIMITS};
+use super::shape::{self, ANY_TEXT, Node, Shape, TEXT};
+use super::source::{self, Source};
+use super::{Agent, Problem, ToolLimit};
+
+const MAX_NAME: usize = 128;
+
+const CODEX: Shape = Shape::Foreign(&[
+    ("name", TEXT),
+    ("description", ANY_TEXT),
+    ("developer_instructions", TEXT),
+    ("model", TEXT),
+    ("sandbox_mode", Shape::Word(&["read-only", "workspace-write", "danger-full-access"])),
+]);
+
+pub(super) enum Reading {
+    Agent(AgentFile),
+    /// Meant as the agent `name`, as far as one can tell.
+    Broken {
+        name: String,
+        problem: Problem,
+    },
+    /// A page with no header, such as a README.
+    Prose,
+}
+
+pub(super) struct AgentFile {
+    pub agent: Agent,
+    pub name_line: usize,
+    pub skills_line: usize,
+    pub backend_line: usize,
+}
+
+pub(super) fn is_agent_file(path: &Path) -> bool {
+    source::has_extension(path, "md") || source::has_extension(path, "toml")
+}
+
+pub(super) fn open(path: &Path, warnings: &mut Vec<Problem>) -> Reading {
+    match Source::read(path) {
+        Ok(source) => read(&source, warnings),
+        Err(problem) => Reading::Broken { name: source::stem_of(path), problem },
+    }
+}
+
+pub(super) fn read(source: &Source, warnings: &mut Vec<Problem>) -> Reading {
+    let (name, file) = if source::has_extension(&source.path, "toml") {
+        let mut problems = Vec::new();
+        let table = shape::read(source, &CODEX, &mut problems);
+        let file = problems.into_iter().next().map_or_else(|| codex(source, &table), Err);
+        (table.get("name").and_then(Node::string), file)
+    } else if let Some(header) = Header::of(source) {
+        (header.text("name"), markdown(source, &header, warnings))
+    } else if let Some(problem) = source.garbled() {
+        (None, Err(problem))
+    } else {
+        return Reading::Prose;
+    };
+    let name = name.filter(|name| is_name(name)).unwrap_or_else(|| source::stem_of(&source.path));
+    match file {
+        Ok(file) if is_name(&file.agent.name) => Reading::Agent(file),
+        Ok(file) => {
+            let hint = format!("use one line of up to {MAX_NAME} characters, with no `:` or `*`");
+            Reading::Broken {
+                name,
+                problem: source.problem(file.name_line, "an agent can't have this name", hint),
+            }
+        }
+        Err(problem) => Reading::Broken { name, problem },
+    }
+}
+
+pub(super) fn no_header(path: &Path) -> Problem {
+    let hint =
+        "start the file with a line of `---`, then `name:` and `description:`, then `---` again";
+    Problem::new(path, "this is not an agent: it doesn't start with a header", hint).at(1)
+}
+
+/// Claude Code keeps `:` for the agents of plugins, and `*` is every agent.
+fn is_name(name: &str) -> bool {
+    name.chars().count() <= MAX_NAME
+        && !name.contains([':', '*', '\n', '\t'])
+        && crate::text::visible(name) == name
+}
+
+fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
+    let text = |key| Some(table.get(key)?.text()?.trim().to_owned());
+    let prompt = text("developer_instructions").ok_or_else(|| {
+        source.problem(
+            1,
+            "this agent has no `developer_instructions`",
+            "add them, above the first [heading]",
+        )
+    })?;
+    let read_only = text("sandbox_mode").is_some_and(|mode| mode == "read-only");
+    let agent = Agent {
+        name: text("name").unwrap_or_else(|| source::stem_of(&source.path)),
+        description: text("description").unwrap_or_default(),
+        prompt,
+        tools: ToolLimit { read_only, ..ToolLimit::default() },
+        skills: Vec::new(),
+        backend: None,
+        model: text("model"),
+        color: None,
+        source: source.label(),
+    };
+    Ok(AgentFile {
+        agent,
+        name_line: table.get("name").map_or(1, |name| name.line),
+        skills_line: 1,
+        backend_line: 1,
+    })
+}
+
+fn markdown(
+    source: &Source,
+    header: &Header,
+    warnings: &mut Vec<Problem>,
+) -> Result<AgentFile, Problem> {
+    let prompt = header.body(source)?.to_owned();
+    let required = |key: &str| {
+        header.text(key).ok_or_else(|| {
+            let hint = format!("add a line `{key}: …` to the header");
+            source.problem(header.line_of(key), format!("this agent has no `{key}`"), hint)
+        })
+    };
+    let (name, description) = (required("name")?, required("description")?);
+    check_limits_are_plain(source, header, &prompt)?;
+    let tools = tool_limit(source, header, warnings)?;
+    let skills = header
+        .get("skills")
+        .map_or(Ok(Vec::new()), |field| names(source, field))
+        .unwrap_or_else(|problem| {
+            warnings.push(problem);
+            Vec::new()
+        });
+    warnings.extend(source.garbled());
+    for field in header.repeats(&["name", "description", "model", "color", "skills", "backend"]) {
+        let cause = format!("`{}` is given twice, and the first counts", field.key);
+        warnings.push(source.problem(field.line, cause, "keep only one of the two"));
+    }
+    let agent = Agent {
+        name,
+        description,
+        prompt,
+        tools,
+        skills,
+        backend: header.text("backend"),
+        model: header.text("model"),
+        color: header.text("color"),
+        source: source.label(),
+    };
+    let [name_line, skills_line, backend_line] =
+        ["name", "skills", "backend"].map(|key| header.line_of(key));
+    Ok(AgentFile { agent, name_line, skills_line, backend_line })
+}
+
+/// The usual spelling of a key of `LIMITS`.
+fn spelled(key: &str) -> &str {
+    match key {
+        "allowedtools" => "allowed-tools",
+        "disallowedtools" => "disallowedTools",
+        "permissionmode" => "permissionMode",
+        other => other,
+    }
+}
+
+/// Refuses a limit that is given twice, misspelt, or written where it would be taken for text.
+fn check_limits_are_plain(source: &Source, header: &Header, prompt: &str) -> Result<(), Problem> {
+    if let Some(field) = header.repeats(&LIMITS).next() {
+        let cause = format!("`{}` is given twice", spelled(&field.key));
+        return Err(source.problem(field.line, cause, "keep only one of the two"));
+    }
+    let overlooked = |line: &str| {
+        let (key, _) = header::key_of(line.trim_start())?;
+        LIMITS.into_iter().find(|limit| *limit == key && header.get(limit).is_none()).map(spelled)
+    };
+    for field in &header.fields {
+        if let Some(limit) = header::misspelt_limit(&field.key) {
+            let hint = format!("did you mean `{}`?", spelled(limit));
+            return Err(source.problem(field.line, format!("unknown key `{}`", field.key), hint));
+        }
+        let swallowed = field
+            .raw
+            .lines()
+            .enumerate()
+            .skip(1)
+            .find_map(|(index, line)| Some((index, overlooked(line)?)));
+        if let (None, Some((index, limit))) = (&field.value, swallowed) {
+            let cause = format!("`{limit}` is indented, so it would not limit the agent");
+            return Err(source.problem(field.line + index, cause, "start it in the first column"));
+        }
+    }
+    // A `---` inside a description ends the header early, and leaves its last keys in the prompt.
+    let lines: Vec<&str> = prompt.lines().take_while(|line| !line.starts_with("```")).collect();
+    let before_rule = &lines[..lines.iter().position(|line| header::is_fence(line)).unwrap_or(0)];
+    let mut last_keys = before_rule.iter().rev().take_while(|line| !line.trim().is_empty());
+    match last_keys.find_map(|line| overlooked(line)) {
+        Some(limit) => {
+            let cause =
+                format!("the header closes before `{limit}`, so that would not limit the agent");
+            Err(source.problem(header.line, cause, "remove the `---` in between"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn names(source: &Source, field: &Field) -> Result<Vec<String>, Problem> {
+    field.names().ok_or_else(|| {
+        let cause = format!("`{}` can't be read as a list", spelled(&field.key));
+        source.problem(field.line, cause, "write the names on one line, with commas between them")
+    })
+}
+
+fn tool_limit(
+    source: &Source,
+    header: &Header,
+    warnings: &mut Vec<Problem>,
+) -> Result<ToolLimit, Problem> {
+    let mut limit = ToolLimit::default();
+    if let Some(field) = header.get("tools").or_else(|| header.get("allowedtools")) {
+        if field.text().is_none() {
+            let hint = "list them; or write `[]` for none, or `*` for all";
+            warnings.push(source.problem(
+                field.line,
+                "`tools` is empty, so this agent gets none",
+                hint,
+            ));
+        }
+        let tools: Vec<String> =
+            names(source, field)?.into_iter().flat_map(split_if_only_tools).collect();
+        limit.allowed = (!tools.iter().any(|tool| tool == "*")).then_some(tools);
+    }
+    if let Some(field) = header.get("disallowedtools") {
+        limit.denied = names(source, field)?.iter().flat_map(|name| words(name)).collect();
+        if limit.denied.iter().any(|tool| tool == "*") {
+            limit.allowed = Some(Vec::new());
+        }
+    }
+    if let Some(mode) = header.text("permissionmode").map(|mode| mode.to_lowercase()) {
+        limit.read_only = mode == "plan";
+        let known = [
+            "plan",
+            "default",
+            "manual",
+            "auto",
+            "acceptedits",
+            "dontask",
+            "bypasspermissions",
+            "delegate",
+            "ignore",
+        ];
+        if !known.contains(&mode.as_str()) {
+            limit.read_only = true;
+            let cause = "unknown `permissionMode`, so this agent may change nothing";
+            warnings.push(source.problem(
+                header.line_of("permissionmode"),
+                cause,
+                "write `plan` or `default`",
+            ));
+        }
+    }
+    let is_off = |field: &Field| field.value.as_ref().is_some_and(|value| *value == false);
+    limit.read_only |= header.get("readonly").is_some_and(|field| !is_off(field));
+    Ok(limit)
+}
+
+fn words(name: &str) -> Vec<String> {
+    header::split_outside_parentheses(&name.replace(" (", "("), char::is_whitespace)
+        .unwrap_or_default()
+}
+
+/// `Read Grep` is two tools, but another program's `Colour Atlas` is one.
+fn split_if_only_tools(name: String) -> Vec<String> {
+    const TOOLS: [&str; 9] =
+        ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "Skill", "WebFetch", "WebSearch"];
+    let words = words(&name);
+    let is_tool = |word: &String| word.split('(').next().is_some_and(|tool| TOOLS.contains(&tool));
+    if words.len() > 1 && words.iter().all(is_tool) { words } else { vec![name] }
+}

@@ -1,0 +1,156 @@
+//! The ready-made backends, and the tables that refine them or define others.
+
+use std::collections::BTreeMap;
+
+use super::layers::{Setting, Table, last};
+use super::{BackendConfig, BackendKind, schema};
+use crate::catalog::Problem;
+
+const READY_MADE: [&str; 4] = ["anthropic", "openai", "gemini", "ollama"];
+
+impl BackendConfig {
+    /// A backend of this kind with nothing changed: for an API, its maker's address and usual key variable.
+    pub fn ready_made(kind: BackendKind) -> Self {
+        let (base_url, api_key_env) = match kind {
+            BackendKind::Anthropic => {
+                (Some("https://api.anthropic.com/v1"), Some("ANTHROPIC_API_KEY"))
+            }
+            BackendKind::OpenAi => (Some("https://api.openai.com/v1"), Some("OPENAI_API_KEY")),
+            BackendKind::Gemini => {
+                (Some("https://generativelanguage.googleapis.com/v1beta"), Some("GEMINI_API_KEY"))
+            }
+            BackendKind::Ollama => (Some("http://127.0.0.1:11434"), None),
+            BackendKind::Command | BackendKind::Script => (None, None),
+        };
+        let is_ollama = kind == BackendKind::Ollama;
+        Self {
+            kind,
+            base_url: base_url.map(str::to_owned),
+            api_key_env: api_key_env.map(str::to_owned),
+            model: None,
+            models: BTreeMap::new(),
+            context: is_ollama.then_some(32_768),
+            parallel: is_ollama.then_some(1),
+            stall_timeout: None,
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            script: None,
+        }
+    }
+}
+
+pub(super) fn all(
+    tables: &BTreeMap<&str, Table>,
+    problems: &mut Vec<Problem>,
+) -> BTreeMap<String, BackendConfig> {
+    let mut backends: BTreeMap<_, _> = READY_MADE
+        .into_iter()
+        .filter_map(|name| Some((name.to_owned(), BackendConfig::ready_made(kind_called(name)?))))
+        .collect();
+    for (name, table) in tables {
+        backends.extend(
+            define(name, since_last_change_of_kind(name, table), problems)
+                .map(|found| (name.to_string(), found)),
+        );
+    }
+    backends
+}
+
+fn kind_called(word: &str) -> Option<BackendKind> {
+    toml::Value::from(word).try_into().ok()
+}
+
+/// A layer that gives a name another kind starts afresh: the old address and key were for something else.
+fn since_last_change_of_kind<'a>(name: &'a str, table: &'a Table) -> &'a [&'a Setting] {
+    let mut kind = READY_MADE.contains(&name).then_some(name);
+    let mut start = 0;
+    for setting in table.iter().filter(|setting| setting.key[2] == "kind") {
+        if kind.is_some() && kind != setting.node.text() {
+            start = table
+                .iter()
+                .position(|other| other.origin.layer == setting.origin.layer)
+                .unwrap_or(start);
+        }
+        kind = setting.node.text();
+    }
+    &table[start..]
+}
+
+fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option<BackendConfig> {
+    let word = match last(table, "kind") {
+        Some(setting) => setting.node.text()?,
+        None if READY_MADE.contains(&name) => name,
+        None => {
+            let hint = "add `kind`: anthropic, openai, gemini, ollama, command or script";
+            problems
+                .push(table.first()?.problem(format!("the backend `{name}` has no `kind`"), hint));
+            return None;
+        }
+    };
+    let mut backend = BackendConfig::ready_made(kind_called(word)?);
+    if word != name && last(table, "base_url").is_some() {
+        // The maker's key must not go to another address unless the user says so.
+        backend.api_key_env = None;
+    }
+    for setting in table {
+        let key = &setting.key[2];
+        if fits(backend.kind, key) {
+            apply(&mut backend, setting);
+        } else {
+            let cause = format!("`{key}` doesn't apply to `{name}`, a backend of kind `{word}`");
+            problems.push(setting.problem(cause, "remove it, or change `kind`"));
+        }
+    }
+    let lacking = match backend.kind {
+        BackendKind::Command if backend.command.first().is_none_or(String::is_empty) => {
+            Some(("command", r#"add the program and its arguments: command = ["sh", "agent.sh"]"#))
+        }
+        BackendKind::Script if backend.script.is_none() => {
+            Some(("script", r#"add the file to play: script = "FILE""#))
+        }
+        _ => None,
+    };
+    if let Some((key, hint)) = lacking
+        && !last(table, key).is_some_and(|setting| setting.node.is_bad())
+    {
+        problems.push(
+            last(table, "kind")?.problem(format!("the backend `{name}` has no `{key}`"), hint),
+        );
+    }
+    Some(backend)
+}
+
+fn fits(kind: BackendKind, key: &str) -> bool {
+    match key {
+        "base_url" | "api_key_env" => !matches!(kind, BackendKind::Command | BackendKind::Script),
+        "context" => kind != BackendKind::Command,
+        "command" | "env" => kind == BackendKind::Command,
+        "script" => kind == BackendKind::Script,
+        _ => true,
+    }
+}
+
+fn apply(backend: &mut BackendConfig, setting: &Setting) {
+    let node = &setting.node;
+    match setting.path()[2..] {
+        ["base_url"] => backend.base_url = node.string(),
+        ["api_key_env"] => backend.api_key_env = node.string(),
+        ["model"] => backend.model = node.string(),
+        ["models", alias] => {
+            backend.models.extend(node.string().map(|model| (alias.to_owned(), model)))
+        }
+        ["context"] => backend.context = node.count().map(|tokens| tokens as u64),
+        ["parallel"] => backend.parallel = node.count(),
+        ["stall_timeout"] => backend.stall_timeout = node.text().and_then(schema::duration),
+        ["command"] => backend.command = node.strings(),
+        ["env", variable] => {
+            backend.env.extend(node.string().map(|value| (variable.to_owned(), value)))
+        }
+        ["script"] => {
+            let beside_config =
+                node.text().map(|file| setting.origin.file.with_file_name("").join(file));
+            backend.script = beside_config.and_then(|path| std::path::absolute(path).ok());
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,141 @@
+//! Saves the operator's choices into the user's config, keeping its comments and layout.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+
+use super::{WorkspaceConfig, layers};
+use crate::catalog::source::{self, Source};
+use crate::catalog::{Places, Problem};
+
+/// Makes `name` the default backend, and `model` that backend's model.
+pub fn backend(places: &Places, name: &str, model: Option<&str>) -> Result<(), Problem> {
+    edit(places, |root| {
+        set(root, &[], "backend", name)?;
+        model.map_or(Some(()), |model| set(root, &["backends", name], "model", model))
+    })
+}
+
+pub fn theme(places: &Places, name: &str) -> Result<(), Problem> {
+    edit(places, |root| set(root, &["ui"], "theme", name))
+}
+
+/// Allows `rule` in this project alone.
+pub fn allow_rule(places: &Places, rule: &str) -> Result<(), Problem> {
+    let project = project_key(places)?;
+    edit(places, |root| {
+        let item = table(root, &["projects", project, "permissions"])?
+            .entry("allow")
+            .or_insert(Array::new().into());
+        if let Some(only) = item.as_str() {
+            *item = Array::from_iter([only]).into();
+        }
+        let rules = item.as_array_mut()?;
+        if !rules.iter().any(|known| known.as_str() == Some(rule)) {
+            rules.push(rule);
+        }
+        Some(())
+    })
+}
+
+/// Replaces the user's workspace settings for this project alone.
+pub fn workspace(places: &Places, workspace: &WorkspaceConfig) -> Result<(), Problem> {
+    let path = ["projects", project_key(places)?, "workspace"];
+    let WorkspaceConfig { check, setup, teardown, copy } = workspace;
+    let values = [
+        ("check", check.as_ref().map(Value::from)),
+        ("setup", setup.as_ref().map(Value::from)),
+        ("teardown", teardown.as_ref().map(Value::from)),
+        ("copy", (!copy.is_empty()).then(|| copy.iter().collect())),
+    ];
+    edit(places, |root| {
+        for (key, value) in values {
+            match value {
+                Some(value) => set(root, &path, key, value)?,
+                None => drop(table(root, &path)?.remove(key)),
+            }
+        }
+        Some(())
+    })
+}
+
+fn project_key(places: &Places) -> Result<&str, Problem> {
+    places.project.to_str().ok_or_else(|| {
+        Problem::new(
+            &places.project,
+            "a config can't name this folder, as its path is not UTF-8",
+            "rename the folder",
+        )
+    })
+}
+
+/// `change` gives `None` where the file has something else in the place of a table or a list.
+fn edit(places: &Places, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<(), Problem> {
+    let path = places.user_config();
+    // Two running apps may save at once.
+    let _lock = lock(places).map_err(|error| source::unwritable(&places.config, &error))?;
+    let target = behind_links(path.clone());
+    let old = Source::read_if_present(&target)?.unwrap_or_else(|| Source::new(&target, b""));
+    let known = layers::check_alone(&old, places);
+    let edited = old.text.parse::<DocumentMut>().ok().filter(|_| old.garbled().is_none()).and_then(
+        |mut document| {
+            change(document.as_table_mut())?;
+            Some(document.to_string())
+        },
+    );
+    let Some(text) = edited else {
+        let unusable =
+            || Problem::new(&path, "this file can't be edited", "run `harness-tui validate`");
+        return Err(known.into_iter().next().unwrap_or_else(unusable));
+    };
+    // A backend that only one project defines, say, would break the config for all the others.
+    let caused = layers::check_alone(&Source::new(&target, text.as_bytes()), places)
+        .into_iter()
+        .find(|problem| known.iter().all(|old| old.cause != problem.cause));
+    match caused {
+        Some(problem) => {
+            Err(Problem::new(path, format!("not saved: {}", problem.cause), problem.hint))
+        }
+        None => source::write_atomically(&target, &text),
+    }
+}
+
+fn lock(places: &Places) -> io::Result<File> {
+    fs::create_dir_all(&places.config)?;
+    let folder = File::open(&places.config)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+/// Unlike `canonicalize`, this also follows a link to a file that doesn't exist yet.
+fn behind_links(path: PathBuf) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(link.with_file_name("").join(link.read_link().ok()?));
+    std::iter::successors(Some(path.clone()), next).take(MAX_LINKS).last().unwrap_or(path)
+}
+
+fn table<'a>(root: &'a mut Table, path: &[&str]) -> Option<&'a mut dyn TableLike> {
+    path.iter().try_fold(root as &mut dyn TableLike, |outer, key| {
+        if !outer.contains_key(key) {
+            let mut inner = Table::new();
+            inner.set_implicit(true);
+            outer.insert(key, Item::Table(inner));
+        }
+        outer.get_mut(key)?.as_table_like_mut()
+    })
+}
+
+fn set(root: &mut Table, path: &[&str], key: &str, value: impl Into<Value>) -> Option<()> {
+    let table = table(root, path)?;
+    let mut value = value.into();
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        None => drop(table.insert(key, value.into())),
+    }
+    Some(())
+}

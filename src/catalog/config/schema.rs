@@ -1,0 +1,122 @@
+//! Every key that a config file may hold, and what its value must be.
+
+use std::time::Duration;
+
+use crate::catalog::shape::Shape::{
+    self, Count, Dollars, Flag, List, Named, OneOrMore, Table, Text, Word,
+};
+use crate::catalog::shape::{ANY_TEXT, TEXT, require};
+
+pub const CONFIG: Shape = Table(&[
+    ("backend", TEXT),
+    ("backends", Named(&BACKEND)),
+    ("prices", Named(&PRICE)),
+    ("limits", LIMITS),
+    ("permissions", PERMISSIONS),
+    ("workspace", WORKSPACE),
+    ("ui", UI),
+    ("projects", Named(&Table(&[("permissions", PERMISSIONS), ("workspace", WORKSPACE)]))),
+]);
+
+const BACKEND: Shape = Table(&[
+    ("kind", Word(&["anthropic", "openai", "gemini", "ollama", "command", "script"])),
+    ("base_url", Text(address)),
+    ("api_key_env", Text(variable)),
+    ("model", TEXT),
+    (
+        "models",
+        Table(&[
+            ("opus", TEXT),
+            ("sonnet", TEXT),
+            ("haiku", TEXT),
+            ("fable", TEXT),
+            ("inherit", TEXT),
+        ]),
+    ),
+    ("context", Count(1)),
+    ("parallel", Count(1)),
+    (
+        "stall_timeout",
+        Text(|text| {
+            require(duration(text).is_some(), "a time above zero, such as \"90s\" or \"5m\"")
+        }),
+    ),
+    ("command", List(&ANY_TEXT)),
+    ("env", Named(&ANY_TEXT)),
+    ("script", TEXT),
+]);
+
+const PRICE: Shape = Table(&[
+    ("input", Dollars),
+    ("output", Dollars),
+    ("cache_read", Dollars),
+    ("cache_write", Dollars),
+]);
+
+const LIMITS: Shape = Table(&[
+    ("depth", Count(0)),
+    ("steps", Count(1)),
+    ("parallel", Count(1)),
+    ("turns", Count(1)),
+    ("budget_usd", Dollars),
+]);
+
+const PERMISSIONS: Shape =
+    Table(&[("allow", OneOrMore(&Text(rule))), ("deny", OneOrMore(&Text(rule)))]);
+
+const WORKSPACE: Shape = Table(&[
+    ("check", TEXT),
+    ("setup", TEXT),
+    ("teardown", TEXT),
+    (
+        "copy",
+        OneOrMore(&Text(|glob| {
+            require(globset::Glob::new(glob).is_ok(), "a glob, such as \"**/.env\"")
+        })),
+    ),
+]);
+
+const UI: Shape = Table(&[
+    ("theme", TEXT),
+    ("mouse", Flag),
+    ("ascii", Flag),
+    ("color", Flag),
+    ("bell", Flag),
+    ("notify", Flag),
+    ("keys", Named(&OneOrMore(&ANY_TEXT))),
+]);
+
+pub fn duration(text: &str) -> Option<Duration> {
+    let signed: jiff::SignedDuration = text.trim().parse().ok()?;
+    Duration::try_from(signed).ok().filter(|duration| !duration.is_zero())
+}
+
+fn address(text: &str) -> Result<(), &'static str> {
+    let is_web =
+        reqwest::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    require(is_web && text.trim() == text, "an address that starts with http:// or https://")
+}
+
+/// Some keys are valid variable names too, but no one names a variable like that.
+fn variable(text: &str) -> Result<(), &'static str> {
+    let has = |class: fn(&u8) -> bool| text.as_bytes().iter().any(class);
+    let is_name = text.starts_with(|c: char| !c.is_ascii_digit())
+        && !has(|&c| !c.is_ascii_alphanumeric() && c != b'_');
+    let mixed =
+        has(u8::is_ascii_lowercase) && (has(u8::is_ascii_uppercase) || has(u8::is_ascii_digit));
+    let is_random = text.split('_').any(|word| word.len() >= 24) || (mixed && text.len() >= 30);
+    require(
+        is_name && !is_random,
+        "the name of the variable that holds the key, such as \"MY_KEY\", not the key itself",
+    )
+}
+
+fn rule(text: &str) -> Result<(), &'static str> {
+    let (tool, closed) = match text.trim().split_once('(') {
+        Some((tool, rest)) => (tool, rest.ends_with(')')),
+        None => (text.trim(), true),
+    };
+    let is_tool =
+        !tool.is_empty() && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c));
+    require(is_tool && closed, "a rule, such as \"Read\" or \"Bash(cargo test *)\"")
+}

@@ -1,0 +1,246 @@
+//! The header of a Markdown agent or skill file: YAML, or what people write in the belief that it is.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Map, Value};
+
+use super::Problem;
+use super::source::Source;
+
+/// The keys that end a description in a header that isn't YAML, spelled as by `plain`.
+const KNOWN: &[&str] = &[
+    "name",
+    "description",
+    "tools",
+    "allowedtools",
+    "disallowedtools",
+    "permissionmode",
+    "readonly",
+    "model",
+    "color",
+    "skills",
+    "backend",
+    "stack",
+    "reflect",
+    "reflector",
+    "escalateto",
+    "hooks",
+    "maxturns",
+    "mcpservers",
+    "memory",
+    "background",
+    "effort",
+    "isolation",
+    "version",
+    "license",
+    "metadata",
+];
+
+pub(super) struct Header {
+    /// In the file's order. A key may repeat.
+    pub fields: Vec<Field>,
+    /// The line of the opening `---`.
+    pub line: usize,
+    /// What follows the header. `None` if it never closes.
+    pub body: Option<String>,
+}
+
+pub(super) struct Field {
+    /// Spelled as by `plain`.
+    pub key: String,
+    pub line: usize,
+    /// What follows the colon, as written.
+    pub raw: String,
+    /// `None` where that isn't YAML.
+    pub value: Option<Value>,
+}
+
+impl Header {
+    /// `None` if the file doesn't start with one.
+    pub fn of(source: &Source) -> Option<Self> {
+        let lines: Vec<&str> = source.text.lines().collect();
+        let open = lines
+            .iter()
+            .position(|line| !line.trim().is_empty())
+            .filter(|&at| is_fence(lines[at].trim()))?;
+        let inner = &lines[open + 1..];
+        let close = inner.iter().position(|line| is_fence(line));
+        let body = close.map(|close| inner[close + 1..].join("\n").trim().to_owned());
+        Some(Self {
+            fields: fields(&inner[..close.unwrap_or(inner.len())], open + 2),
+            line: open + 1,
+            body,
+        })
+    }
+
+    pub fn body(&self, source: &Source) -> Result<&str, Problem> {
+        let unclosed =
+            || source.problem(self.line, "the header never closes", "end it with a line of `---`");
+        self.body.as_deref().ok_or_else(unclosed)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.key == key)
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.get(key)?.text()
+    }
+
+    /// The line of `key`, or else of the header.
+    pub fn line_of(&self, key: &str) -> usize {
+        self.get(key).map_or(self.line, |field| field.line)
+    }
+
+    /// Each mention of one of `keys` after the first.
+    pub fn repeats<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = &'a Field> {
+        keys.iter().filter_map(|key| self.fields.iter().filter(|field| field.key == *key).nth(1))
+    }
+}
+
+impl Field {
+    /// `None` if empty. What YAML takes for something else, such as `007` or `[old]`, is given as written.
+    pub fn text(&self) -> Option<String> {
+        let text = match &self.value {
+            Some(Value::String(text)) => text.trim(),
+            Some(Value::Null) => "",
+            _ => self.raw.trim(),
+        };
+        (!text.is_empty()).then(|| text.to_owned())
+    }
+
+    /// The names in a YAML list or between commas, each once. `None` if it can't be read as either.
+    pub fn names(&self) -> Option<Vec<String>> {
+        let text = match &self.value {
+            Some(Value::Null) => String::new(),
+            Some(Value::String(text)) => text.clone(),
+            // YAML cuts `[Bash(a, b)]` at its comma; joining mends that.
+            Some(Value::Array(items)) => {
+                items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(", ")
+            }
+            Some(_) => return None,
+            None if self.raw.trim().contains('\n') => return None,
+            None => {
+                let raw = self.raw.trim();
+                raw.strip_prefix('[')
+                    .and_then(|raw| raw.strip_suffix(']'))
+                    .unwrap_or(raw)
+                    .to_owned()
+            }
+        };
+        let mut names = split_outside_parentheses(&text, |c| matches!(c, ',' | ';' | '\n'))?;
+        let mut seen = HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        Some(names)
+    }
+}
+
+/// `None` if the parentheses don't match, or a bracket is left over.
+pub(super) fn split_outside_parentheses(
+    text: &str,
+    separates: impl Fn(char) -> bool,
+) -> Option<Vec<String>> {
+    let mut depth = 0_usize;
+    let mut parts = vec![String::new()];
+    for c in text.chars() {
+        match c {
+            '(' => depth += 1,
+            ')' => depth = depth.checked_sub(1)?,
+            '[' | ']' | '{' | '}' if depth == 0 => return None,
+            _ => {}
+        }
+        if depth == 0 && separates(c) {
+            parts.push(String::new());
+        } else {
+            parts.last_mut()?.push(c);
+        }
+    }
+    let names =
+        parts.iter().map(|part| part.trim_matches(is_padding)).filter(|name| !name.is_empty());
+    (depth == 0).then(|| names.map(str::to_owned).collect())
+}
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || "\"'`“”‘’\u{200b}\u{feff}".contains(c)
+}
+
+pub(super) fn is_fence(line: &str) -> bool {
+    let line = line.trim_end();
+    line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
+}
+
+/// `disallowedTools`, `disallowed-tools` and `"Disallowed_Tools"` are one key.
+fn plain(key: &str) -> String {
+    key.trim_matches(is_padding).replace(['-', '_', ' '], "").to_lowercase()
+}
+
+/// The key with which `line` starts in its first column, and the rest of the line.
+pub(super) fn key_of(line: &str) -> Option<(String, &str)> {
+    let (key, rest) = line.split_once([':', '：', '='])?;
+    let starts_well = !line.starts_with(|c: char| c.is_whitespace() || c == '-');
+    let key = plain(key);
+    (starts_well && !key.is_empty() && key.chars().all(char::is_alphanumeric))
+        .then_some((key, rest))
+}
+
+fn yaml(text: &str) -> Option<Map<String, Value>> {
+    serde_saphyr::from_str(text).ok()
+}
+
+fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
+    let mut pieces = cut(lines, first_line);
+    let Some(whole) = yaml(&(lines.join("\n") + "\n")) else {
+        for piece in &mut pieces {
+            let alone = yaml(&format!("key: {}\n", piece.raw)).filter(|map| map.len() == 1);
+            piece.value = alone.and_then(|mut map| map.remove("key"));
+        }
+        return pieces;
+    };
+    let mut pieces: HashMap<_, _> =
+        pieces.into_iter().map(|piece| (piece.key.clone(), piece)).collect();
+    let field = |(key, value): (String, Value)| {
+        let key = plain(&key);
+        match pieces.remove(&key) {
+            Some(piece) => Field { value: Some(value), ..piece },
+            None => Field { key, line: first_line, raw: value.to_string(), value: Some(value) },
+        }
+    };
+    whole.into_iter().map(field).collect()
+}
+
+/// Cuts a header at its keys. A description may hold examples such as `user: …`, so only a known key ends it.
+fn cut(lines: &[&str], first_line: usize) -> Vec<Field> {
+    let indent = |line: &&str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let margin = lines.iter().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
+    let mut pieces: Vec<Field> = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let line = line.get(margin..).unwrap_or_default();
+        let in_description = pieces.last().is_some_and(|piece| piece.key == "description");
+        let is_known = |key: &str| KNOWN.contains(&key) || misspelt_limit(key).is_some();
+        match (key_of(line).filter(|(key, _)| !in_description || is_known(key)), pieces.last_mut())
+        {
+            (Some((key, rest)), _) => {
+                pieces.push(Field {
+                    key,
+                    line: first_line + index,
+                    raw: rest.trim_start().to_owned(),
+                    value: None,
+                });
+            }
+            (None, Some(piece)) => piece.raw.extend(["\n", line]),
+            (None, None) => {}
+        }
+    }
+    pieces
+}
+
+/// The keys that take tools away, so that overlooking one would widen an agent's rights.
+pub(super) const LIMITS: [&str; 5] =
+    ["tools", "allowedtools", "disallowedtools", "permissionmode", "readonly"];
+
+/// The key of `LIMITS` that `key` misses by one letter.
+pub(super) fn misspelt_limit(key: &str) -> Option<&'static str> {
+    LIMITS
+        .into_iter()
+        .find(|limit| key.len().abs_diff(limit.len()) <= 1 && strsim::osa_distance(key, limit) == 1)
+}

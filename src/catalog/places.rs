@@ -1,0 +1,90 @@
+//! The folders in which things are looked for.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+
+use super::Problem;
+
+const APP: &str = "harness-tui";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Places {
+    /// Canonical.
+    pub project: PathBuf,
+    pub home: PathBuf,
+    /// Our own folder under `XDG_CONFIG_HOME`.
+    pub config: PathBuf,
+    /// Our own folder under `XDG_STATE_HOME`.
+    pub state: PathBuf,
+}
+
+/// A folder of agents, skills or teams.
+pub(super) struct Folder {
+    pub path: PathBuf,
+    /// Whether its files were written for this program, and not for another.
+    pub ours: bool,
+}
+
+impl Places {
+    /// The project is the nearest folder with a `.harness`, from `dir` up to the top of its repository; or else `dir`.
+    pub fn find(dir: &Path) -> Result<Self, Problem> {
+        let dir = dir.canonicalize().map_err(|error| {
+            Problem::new(dir, format!("can't open this folder: {error}"), "check the path")
+        })?;
+        let xdg = Xdg::new().map_err(|_| {
+            Problem::new("~", "can't find the home folder", "set the variable HOME")
+        })?;
+        let project = up_to_git_top(&dir)
+            .into_iter()
+            .find(|folder| folder.join(".harness").is_dir())
+            .unwrap_or(&dir);
+        Ok(Self {
+            project: project.to_owned(),
+            home: xdg.home_dir().to_owned(),
+            config: xdg.config_dir().join(APP),
+            state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join(APP),
+        })
+    }
+
+    pub fn user_config(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn project_config(&self) -> PathBuf {
+        self.project.join(".harness/config.toml")
+    }
+
+    /// The project, then its ancestors up to the top of its repository.
+    pub(super) fn roots(&self) -> Vec<&Path> {
+        up_to_git_top(&self.project)
+    }
+
+    /// The existing folders called `name`, ours and those of `other_tools`, the strongest first.
+    pub(super) fn folders(&self, name: &str, other_tools: &[&str]) -> Vec<Folder> {
+        let under = |root: &Path| {
+            let mut folders = vec![Folder { path: root.join(".harness").join(name), ours: true }];
+            folders.extend(
+                other_tools
+                    .iter()
+                    .map(|tool| Folder { path: root.join(tool).join(name), ours: false }),
+            );
+            folders
+        };
+        let mut folders: Vec<Folder> = self.roots().into_iter().flat_map(under).collect();
+        folders.push(Folder { path: self.config.join(name), ours: true });
+        folders.extend(under(&self.home));
+        // The project may be the home folder, and one tool's folder is often a link to another's.
+        let mut seen = HashSet::new();
+        folders.retain(|folder| folder.path.canonicalize().is_ok_and(|real| seen.insert(real)));
+        folders
+    }
+}
+
+/// Outside a repository, only `dir` itself.
+fn up_to_git_top(dir: &Path) -> Vec<&Path> {
+    let top = dir.ancestors().position(|folder| folder.join(".git").exists());
+    dir.ancestors().take(top.unwrap_or(0) + 1).collect()
+}

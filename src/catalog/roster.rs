@@ -1,0 +1,119 @@
+//! Every agent that was found, and which of them a name stands for.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::agent_file::{self, AgentFile, Reading};
+use super::source::{self, Source};
+use super::{Agent, Places, Problem};
+
+/// Whose team is asking. A built-in team isn't changed by a file that was written for another program.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Asker {
+    BuiltIn,
+    User,
+}
+
+struct Entry {
+    ours: bool,
+    /// A broken file keeps its place, since the agent behind it may have wider tools.
+    file: Result<AgentFile, Problem>,
+}
+
+/// By name in lower case, the strongest entry first.
+#[derive(Default)]
+pub(super) struct Roster(BTreeMap<String, Vec<Entry>>);
+
+impl Roster {
+    pub fn find(places: &Places, warnings: &mut Vec<Problem>) -> Self {
+        let built_ins: Vec<_> = Source::built_ins(|path| path.starts_with("agents"))
+            .iter()
+            .map(|source| (source.path.clone(), agent_file::read(source, warnings)))
+            .collect();
+        let mut folders = Vec::new();
+        for folder in places.folders("agents", &[".claude", ".codex"]) {
+            let paths = source::walk(&folder.path, agent_file::is_agent_file, warnings);
+            let readings =
+                paths.into_iter().map(|path| (path.clone(), agent_file::open(&path, warnings)));
+            folders.push((folder.ours, readings.collect()));
+        }
+        folders.push((true, built_ins));
+
+        // The weakest first, so that a file knows whether it overrides anything.
+        let mut roster = Self::default();
+        for (ours, readings) in folders.into_iter().rev() {
+            for (name, file) in roster.settle(ours, readings, warnings) {
+                roster.0.entry(name).or_default().insert(0, Entry { ours, file });
+            }
+        }
+        roster
+    }
+
+    /// One file for each name in a folder: the first that can be read.
+    fn settle(
+        &self,
+        ours: bool,
+        readings: Vec<(PathBuf, Reading)>,
+        warnings: &mut Vec<Problem>,
+    ) -> BTreeMap<String, Result<AgentFile, Problem>> {
+        let mut files = BTreeMap::<String, Result<AgentFile, Problem>>::new();
+        for (path, reading) in readings {
+            let stem = source::stem_of(&path);
+            let (name, problem) = match reading {
+                Reading::Agent(file) => {
+                    let name = file.agent.name.to_lowercase();
+                    if let Some(Ok(first)) = files.get(&name) {
+                        let cause = format!(
+                            "the name `{}` is taken by {}",
+                            file.agent.name, first.agent.source
+                        );
+                        warnings.push(
+                            Problem::new(path, cause, "rename one of the two").at(file.name_line),
+                        );
+                    } else {
+                        files.insert(name, Ok(file));
+                    }
+                    continue;
+                }
+                Reading::Broken { name, problem } => (name, problem),
+                Reading::Prose if ours && self.0.contains_key(&stem.to_lowercase()) => {
+                    (stem, agent_file::no_header(&path))
+                }
+                Reading::Prose => continue,
+            };
+            warnings.push(problem.clone());
+            files.entry(name.to_lowercase()).or_insert(Err(problem));
+        }
+        files
+    }
+
+    /// `None` if no file has this name, in any letter case.
+    pub fn get(&self, name: &str, asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+        pick(self.0.get(&name.trim().to_lowercase())?, asker)
+    }
+
+    /// The agents that `asker` can use, by name.
+    pub fn all(&self, asker: Asker) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().filter_map(move |entries| pick(entries, asker)?.ok())
+    }
+
+    /// The strongest agent of each name that some team can use.
+    pub fn in_force(&self) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().filter_map(|entries| {
+            pick(entries, Asker::User)?.or(pick(entries, Asker::BuiltIn)?).ok()
+        })
+    }
+
+    /// Whether the built-in teams use another agent of this name.
+    pub fn is_passed_over(&self, agent: &Agent) -> bool {
+        self.get(&agent.name, Asker::BuiltIn)
+            .is_some_and(|file| !file.is_ok_and(|file| file.agent.source == agent.source))
+    }
+}
+
+fn pick(entries: &[Entry], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+    let is_built_in =
+        |entry: &Entry| entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN);
+    let only_ours = asker == Asker::BuiltIn && entries.last().is_some_and(is_built_in);
+    entries.iter().find(|entry| entry.ours || !only_ours).map(|entry| entry.file.as_ref())
+}

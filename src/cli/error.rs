@@ -1,0 +1,83 @@
+//! Why a command ended badly: a kind for scripts, a cause and a hint for people.
+
+use std::fmt;
+use std::process::ExitCode;
+
+use crate::catalog::{Problem, Problems};
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+#[derive(Debug)]
+pub struct Error {
+    pub kind: Kind,
+    pub cause: String,
+    /// What to try.
+    pub hint: Option<String>,
+}
+
+/// Each kind is an exit code, and scripts depend on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Failed = 1,
+    /// Bad usage or config.
+    Usage = 2,
+    /// The run waits on an ask.
+    Parked = 3,
+    /// The run completed with a blocking verdict.
+    Blocked = 4,
+    Interrupted = 130,
+}
+
+impl From<Kind> for ExitCode {
+    fn from(kind: Kind) -> Self {
+        Self::from(kind as u8)
+    }
+}
+
+impl Error {
+    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+        Self { kind, cause: cause.into(), hint: None }
+    }
+
+    pub fn failed(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Failed, cause)
+    }
+
+    pub fn usage(cause: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, cause)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::usage(problem.to_string())
+    }
+}
+
+impl From<Problems> for Error {
+    fn from(problems: Problems) -> Self {
+        match problems.0.len() {
+            1 => Self::usage(problems.to_string()),
+            count => Self::usage(format!("{count} problems\n{problems}")),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let label = match self.kind {
+            Kind::Failed | Kind::Usage => "error",
+            Kind::Parked => "parked",
+            Kind::Blocked => "blocked",
+            Kind::Interrupted => "interrupted",
+        };
+        write!(f, "{label}: {}", self.cause)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,160 @@
+//! The command line: one file a subcommand, with its wording and its exit code.
+
+mod agents;
+mod error;
+mod init;
+mod teams;
+mod trust;
+mod validate;
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::catalog::{Catalog, Places};
+use crate::text;
+pub use error::{Error, Kind, Result};
+
+/// A debugger for teams of AI coding agents
+#[derive(Parser)]
+#[command(name = "harness-tui", version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// Act as if started in this folder
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    dir: Option<PathBuf>,
+    /// Layer this config file on top of the others
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the agents in force
+    Agents(agents::Args),
+    /// List the teams, or show the stages of one
+    Teams(teams::Args),
+    /// Check config, agent, skill and team files
+    Validate(validate::Args),
+    /// Review this project's config, and let it take effect
+    Trust(trust::Args),
+    /// Write a commented config for this project
+    Init(init::Args),
+}
+
+pub fn main() -> ExitCode {
+    // Only a panic, which is a bug of ours, gets a report with a backtrace.
+    color_eyre::config::HookBuilder::default().into_hooks().0.install();
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            note(&error);
+            error.kind.into()
+        }
+    }
+}
+
+fn run(Cli { global, command }: Cli) -> Result {
+    if let Some(dir) = &global.dir {
+        std::env::set_current_dir(dir).map_err(|error| {
+            Error::usage(format!("can't enter {}: {error}", dir.display()))
+                .hint("give -C a folder that exists")
+        })?;
+    }
+    match command {
+        None => print(Cli::command().render_help().to_string().trim_end()),
+        Some(Command::Agents(args)) => agents::run(&global, args),
+        Some(Command::Teams(args)) => teams::run(&global, args),
+        Some(Command::Validate(args)) => validate::run(&global, args),
+        Some(Command::Trust(args)) => trust::run(&global, args),
+        Some(Command::Init(args)) => init::run(&global, args),
+    }
+}
+
+impl Global {
+    fn places(&self) -> Result<Places> {
+        Ok(Places::find(Path::new("."))?)
+    }
+
+    /// Loads the catalog, and prints its warnings.
+    fn catalog(&self) -> Result<Catalog> {
+        let catalog = Catalog::load(self.places()?, self.config.as_deref())?;
+        catalog.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
+        Ok(catalog)
+    }
+}
+
+/// Prints a line of the result. A reader that has gone, as after `| head`, is no error.
+fn print(line: impl Display) -> Result {
+    match writeln!(io::stdout(), "{}", text::visible(&line.to_string())) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("can't write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a line for the operator, on stderr.
+fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", text::visible(&line.to_string()));
+}
+
+/// Prints one line of JSON. What could steer a terminal is escaped in JSON's own way, so the data stays exact.
+fn print_json(value: &impl Serialize) -> Result {
+    let json = serde_json::to_string(value)
+        .map_err(|error| Error::failed(format!("can't write JSON: {error}")))?;
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if text::visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
+            escaped.push(c);
+        } else {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        }
+    }
+    print(escaped)
+}
+
+/// Prints rows in aligned columns.
+fn print_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result {
+    let rows: Vec<[String; N]> = std::iter::once(heading.map(str::to_owned))
+        .chain(
+            rows.into_iter()
+                .map(|row| row.map(|cell| text::visible(&cell).replace(['\n', '\t'], " "))),
+        )
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let padded = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+        print(padded.collect::<String>().trim_end())
+    })
+}
+
+/// A path as short as it can be told: from the project, or from `~`.
+fn short_path(places: &Places, path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    match (path.strip_prefix(&places.project), path.strip_prefix(&places.home)) {
+        (Ok(inside), _) => inside.display().to_string(),
+        (_, Ok(inside)) => format!("~/{}", inside.display()),
+        _ => path.display().to_string(),
+    }
+}

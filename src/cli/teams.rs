@@ -1,0 +1,84 @@
+//! `teams`: the teams that can run, or the shape of one.
+
+use serde_json::{Value, json};
+
+use super::{Global, Result, print, print_json, print_table, short_path};
+use crate::catalog::{Catalog, Pattern, Stage, TeamFile};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The team to show: its name, or its file
+    name: Option<String>,
+    /// Print the list, or the team, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let Some(name) = args.name else { return list(&global.catalog()?, args.json) };
+    // No warnings here: those that concern this team come as its error.
+    let catalog = Catalog::load(global.places()?, global.config.as_deref())?;
+    let file = catalog.team(&name)?;
+    if args.json {
+        return print_json(&to_json(&file));
+    }
+    print(format_args!("{} ({})", file.team.name, short_path(&catalog.places, &file.source)))?;
+    if !file.team.description.is_empty() {
+        print(file.team.description.trim())?;
+    }
+    file.team
+        .stages
+        .iter()
+        .zip(1..)
+        .try_for_each(|(stage, number)| print(format_args!("\n{number}. {}", shape(stage))))
+}
+
+fn list(catalog: &Catalog, as_json: bool) -> Result {
+    if as_json {
+        return print_json(&catalog.teams().into_iter().map(to_json).collect::<Vec<_>>());
+    }
+    let row = |TeamFile { team, source }: &TeamFile| {
+        let source = short_path(&catalog.places, source);
+        [
+            team.name.clone(),
+            team.stages.len().to_string(),
+            source,
+            text::headline(&team.description, 80),
+        ]
+    };
+    print_table(["TEAM", "STAGES", "SOURCE", "DESCRIPTION"], catalog.teams().into_iter().map(row))
+}
+
+fn to_json(TeamFile { team, source }: &TeamFile) -> Value {
+    json!({
+        "name": team.name,
+        "description": team.description,
+        "source": source,
+        "agents": team.agents(),
+        "stages": team.stages,
+    })
+}
+
+fn shape(stage: &Stage) -> String {
+    let mut lines = vec![match &stage.pattern {
+        Pattern::Single { agent } => agent.clone(),
+        Pattern::FanOut { agents, aggregator: None } => format!("[{}]", agents.join(" + ")),
+        Pattern::FanOut { agents, aggregator: Some(last) } => {
+            format!("[{}] → {last}", agents.join(" + "))
+        }
+    }];
+    let delegates = (!stage.delegates.is_empty()).then(|| stage.delegates.join(", "));
+    let details = [
+        ("id", &stage.id),
+        ("backend", &stage.backend),
+        ("model", &stage.model),
+        ("delegates", &delegates),
+    ];
+    lines.extend(
+        details
+            .into_iter()
+            .filter_map(|(label, value)| Some(format!("   {label}: {}", value.as_ref()?))),
+    );
+    lines.join("\n")
+}

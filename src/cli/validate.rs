@@ -1,0 +1,32 @@
+//! `validate`: every problem of the catalog, or of some files, at once.
+
+use std::path::PathBuf;
+
+use super::{Global, Result, note, print};
+use crate::catalog::Catalog;
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only these files
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let catalog = Catalog::validate(global.places()?, global.config.as_deref(), &args.files)?;
+    if !args.files.is_empty() {
+        return print(format_args!("No problems in {}.", count(args.files.len(), "file")));
+    }
+    if let Some(untrusted) = catalog.untrusted() {
+        note(format_args!(
+            "note: these settings take effect only after `harness-tui trust`:\n{untrusted}"
+        ));
+    }
+    print(format_args!(
+        "No problems in the config, {}, {} and {}.",
+        count(catalog.agents().len(), "agent"),
+        count(catalog.skills().len(), "skill"),
+        count(catalog.teams().len(), "team"),
+    ))
+}
