@@ -1,9 +1,30 @@
 //! The built-in tools and the permission rules. Knows nothing about backends.
 
+mod args;
+mod bash;
+mod edit;
+mod fence;
+mod grant;
+pub mod process;
+mod read;
+mod rules;
+mod search;
+pub mod shell;
+mod spec;
+mod toolbox;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use grant::{Access, access, granted};
+pub use rules::{BadRule, Rule, Rules};
+pub use spec::Spec;
+pub use toolbox::{Call, Clearance, Output, Toolbox};
+
 use crate::catalog::{Skill, ToolLimit};
+
+/// About how many bytes a tool gives back at most.
+const OUTPUT_LIMIT: usize = 50_000;
 
 /// Everything that bounds what one step may do.
 #[derive(Clone)]
@@ -15,6 +36,8 @@ pub struct Scope {
     /// The live `.agents/` and the run's blackboard.
     pub shared: Vec<PathBuf>,
     pub limit: ToolLimit,
+    /// The operator's rules, which all steps of a run share.
+    pub rules: Arc<Rules>,
     /// The project's check command, which needs no permission.
     pub check: Option<String>,
     /// What the Skill tool offers.

@@ -1,0 +1,46 @@
+//! A tool call's arguments. Small models quote numbers and send `null` for "not given".
+
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+
+pub(super) struct Args<'a>(&'a Map<String, Value>);
+
+impl<'a> Args<'a> {
+    pub fn new(input: &'a Value) -> Result<Self, String> {
+        let fields = input.as_object();
+        fields.map(Self).ok_or_else(|| "The arguments must be one JSON object. Try again.".into())
+    }
+
+    pub fn text(&self, key: &str) -> Result<&'a str, String> {
+        match self.0.get(key) {
+            Some(Value::String(text)) => Ok(text),
+            None | Some(Value::Null) => Err(format!("`{key}` is missing. Call again with it.")),
+            Some(_) => Err(format!("`{key}` must be a string. Call again with one.")),
+        }
+    }
+
+    /// An empty string counts as not given.
+    pub fn optional(&self, key: &str) -> Result<Option<&'a str>, String> {
+        self.given(key).map(|_| self.text(key)).transpose()
+    }
+
+    pub fn number(&self, key: &str) -> Result<Option<usize>, String> {
+        self.scalar(key, "a whole number, zero or more")
+    }
+
+    pub fn flag(&self, key: &str) -> Result<bool, String> {
+        Ok(self.scalar(key, "true or false")?.unwrap_or(false))
+    }
+
+    fn given(&self, key: &str) -> Option<&'a Value> {
+        self.0.get(key).filter(|value| !value.is_null() && *value != "")
+    }
+
+    fn scalar<T: FromStr>(&self, key: &str, expected: &str) -> Result<Option<T>, String> {
+        let Some(value) = self.given(key) else { return Ok(None) };
+        let written = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
+        let parsed = written.trim_end_matches(".0").parse();
+        parsed.map(Some).map_err(|_| format!("`{key}` must be {expected}. Call again with that."))
+    }
+}

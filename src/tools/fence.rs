@@ -1,0 +1,272 @@
+//! Where a step may read and write.
+//!
+//! A path is judged both as it was named and with its links followed. It is then opened through
+//! a handle on its root folder, so a link that appears in between still can't lead outside.
+
+use std::io::{self, Read as _};
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt as _};
+use rustix::fs::OFlags;
+
+use super::Scope;
+use super::grant::Grant;
+use super::rules::{Rule, wildcard};
+use super::spec::Tool;
+
+/// What could make git, the hub or an agent program run a command or widen a permission.
+const PROTECTED: [&str; 5] =
+    [".git", ".harness", ".codex", ".claude/agents", ".claude/settings*.json"];
+
+/// Protected paths that projects keep as links, whose targets need the same protection.
+const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/agents .harness/teams \
+                      .codex .claude/agents .claude/settings.json .claude/settings.local.json";
+
+const SECRETS: &str = ".env.* .env-* *.env .envrc id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key \
+                       *.p8 *.p12 *.pfx *.ppk *.jks *.keystore .netrc .pgpass .pypirc .git-credentials";
+const NOT_SECRETS: &str = "*example* *sample* *template* *.dist *.defaults *.pub";
+
+const LINK_LIMIT: usize = 40;
+const PATH_LIMIT: usize = 4096;
+
+/// A scope as it stands at one call: real paths, and the rules in force.
+pub(super) struct Fence {
+    pub workspace: PathBuf,
+    pub cwd: PathBuf,
+    pub grant: Grant,
+    pub allow: Vec<Rule>,
+    pub deny: Vec<Rule>,
+    shared: Vec<PathBuf>,
+    skills: Vec<PathBuf>,
+    /// Where the patterns of rules count from.
+    bases: Vec<PathBuf>,
+}
+
+/// A path inside the fence. It need not exist.
+#[derive(Clone)]
+pub(super) struct Place {
+    /// Absolute, with no link in it.
+    pub real: PathBuf,
+    /// Absolute, with links as they were named.
+    named: PathBuf,
+    root: PathBuf,
+    /// Relative to the working folder, if it is in there.
+    pub shown: String,
+}
+
+impl Fence {
+    pub fn new(scope: &Scope) -> Result<Self, String> {
+        let real = |path: &PathBuf| std::path::absolute(path).and_then(|path| resolve(&path));
+        let needed = |path| real(path).map_err(|e| format!("Can't reach {}: {e}", path.display()));
+        let (workspace, cwd) = (needed(&scope.workspace)?, needed(&scope.cwd)?);
+        let shared: Vec<_> = scope.shared.iter().flat_map(real).collect();
+        let grant = Grant::new(&scope.limit);
+        let offered = scope.skills.iter().filter(|_| grant.has(Tool::Skill));
+        let skills = offered.flat_map(|skill| &skill.folder).flat_map(real).collect();
+        let mut bases = vec![workspace.clone(), cwd.clone()];
+        // So that `Edit(.agents/**)` holds in a worktree, too.
+        let beside = shared.iter().filter(|folder| !folder.starts_with(&workspace));
+        bases.extend(beside.filter_map(|folder| Some(folder.parent()?.to_owned())));
+        let deny = [scope.rules.denied(), &grant.denied].concat();
+        Ok(Self {
+            workspace,
+            cwd,
+            grant,
+            allow: scope.rules.allowed(),
+            deny,
+            shared,
+            skills,
+            bases,
+        })
+    }
+
+    /// The place that `path` leads to from the folder `from`, if it is inside.
+    pub fn locate(&self, from: &Path, path: &str) -> Result<Place, String> {
+        if path.len() > PATH_LIMIT {
+            return Err(format!("A path may have {PATH_LIMIT} bytes at most. Use a shorter one."));
+        }
+        let joined = from.join(path);
+        let real = resolve(&joined).map_err(|error| format!("Can't follow `{path}`: {error}."))?;
+        let holds = |root: &&PathBuf| real.starts_with(root);
+        let own = self.shared.iter().chain([&self.workspace]).filter(holds).max();
+        let at_home = path == "~" || path.starts_with("~/");
+        let Some(root) = own.or_else(|| self.skills.iter().find(holds)).filter(|_| !at_home) else {
+            return Err(format!(
+                "`{path}` leads outside the workspace. Use a path in {}",
+                self.workspace.display()
+            ));
+        };
+        Ok(Place { shown: self.show(&real), named: normalize(&joined), root: root.clone(), real })
+    }
+
+    /// A file that a walk of `folder` came upon, without following a link.
+    pub fn within(&self, folder: &Place, real: &Path) -> Place {
+        let mut named = folder.named.clone();
+        named.extend(real.strip_prefix(&folder.real).unwrap_or(real));
+        Place { shown: self.show(real), named, root: folder.root.clone(), real: real.into() }
+    }
+
+    fn show(&self, real: &Path) -> String {
+        let path = real.strip_prefix(&self.cwd).unwrap_or(real);
+        if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() }
+    }
+
+    /// Locates a file tool's argument and holds it to the deny rules.
+    pub fn admit(&self, tool: Tool, path: &str) -> Result<Place, String> {
+        let place = self.locate(&self.cwd, path)?;
+        if let Some(rule) = self.denial(tool, &place) {
+            return Err(rule.refusal(&format!("`{path}`")));
+        }
+        // A search may start anywhere, and is held to the grant file by file.
+        if let Some(only) = self.grant.only(tool)
+            && !matches!(tool, Tool::Glob | Tool::Grep)
+            && !self.is_granted(tool, &place)
+        {
+            return Err(only.notice());
+        }
+        if matches!(tool, Tool::Write | Tool::Edit) && self.is_protected(&place) {
+            return Err(format!(
+                "`{path}` is protected: it belongs to git, to a skill or to the agents' own \
+                 settings. If it must change, tell the operator what to change."
+            ));
+        }
+        Ok(place)
+    }
+
+    pub fn is_granted(&self, tool: Tool, place: &Place) -> bool {
+        let covers = |rule: &Rule| rule.covers_path(&place.real, &self.bases);
+        self.grant.only(tool).is_none_or(|only| only.admits(covers))
+    }
+
+    /// The rule that keeps `tool` from a place. What may not be read may not be changed either.
+    pub fn denial(&self, tool: Tool, place: &Place) -> Option<&Rule> {
+        let applies = |rule: &&Rule| match tool {
+            Tool::Write | Tool::Edit if rule.is_blanket() => {
+                rule.is_for(tool) || rule.is_for(Tool::Edit)
+            }
+            Tool::Write | Tool::Edit => {
+                [Tool::Read, Tool::Write, Tool::Edit].into_iter().any(|tool| rule.is_for(tool))
+            }
+            _ => rule.is_for(tool) || rule.is_for(Tool::Read),
+        };
+        let mut rules = self.deny.iter().filter(applies);
+        rules.find(|rule| place.paths().any(|path| rule.covers_path(path, &self.bases)))
+    }
+
+    /// Whether a file is a likely secret that no `Read` rule allows by its path.
+    pub fn is_secret(&self, place: &Place) -> bool {
+        let mut rules = self.allow.iter().filter(|r| r.is_for(Tool::Read) && !r.is_blanket());
+        place.looks_secret() && !rules.any(|rule| rule.covers_path(&place.real, &self.bases))
+    }
+
+    /// The rule that would allow reading just this file.
+    pub fn rule_to_read(&self, place: &Place) -> String {
+        let escaped = |path: &Path| globset::escape(&path.to_string_lossy());
+        match place.real.strip_prefix(&self.workspace) {
+            Ok(path) => format!("Read(./{})", escaped(path)),
+            Err(_) => format!("Read(/{})", escaped(&place.real)),
+        }
+    }
+
+    fn is_protected(&self, place: &Place) -> bool {
+        let is_shared = self.shared.contains(&place.root);
+        if !is_shared && place.root != self.workspace {
+            return true;
+        }
+        let by_name = |path: &Path| {
+            let Ok(inner) = path.strip_prefix(&place.root) else { return false };
+            let inner = inner.to_string_lossy().to_lowercase();
+            let names: Vec<_> = inner.split('/').collect();
+            PROTECTED.iter().any(|pattern| {
+                let mut runs = names.windows(pattern.split('/').count());
+                runs.any(|run| wildcard(pattern, &run.join("/")))
+            })
+        };
+        let by_link = |base: &PathBuf| {
+            let mut targets = LINKED.split(' ').flat_map(|name| resolve(&base.join(name)));
+            // The blackboard lies in `.harness`, and is open all the same.
+            targets
+                .any(|target| place.real.starts_with(&target) && !place.root.starts_with(&target))
+        };
+        place.paths().any(by_name) || [&self.workspace, &self.cwd].into_iter().any(by_link)
+    }
+}
+
+impl Place {
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        [self.real.as_path(), &self.named].into_iter()
+    }
+
+    /// A handle on the root folder, and the path from there.
+    pub fn anchor(&self) -> io::Result<(Dir, &Path)> {
+        let root = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())?;
+        let inner = self.real.strip_prefix(&self.root).map_err(io::Error::other)?;
+        Ok((root, if inner.as_os_str().is_empty() { Path::new(".") } else { inner }))
+    }
+
+    /// Opens a regular file for reading. Anything else could block for ever.
+    pub fn open(&self) -> io::Result<std::fs::File> {
+        let (root, inner) = self.anchor()?;
+        let found = root.metadata(inner)?;
+        if found.is_dir() {
+            return Err(io::Error::other("it is a folder; name a file, or list it with Glob"));
+        }
+        if !found.is_file() {
+            return Err(io::Error::other("it is a pipe, a socket or a device, not a regular file"));
+        }
+        let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
+        Ok(root.open_with(inner, OpenOptions::new().read(true).custom_flags(flags))?.into_std())
+    }
+
+    /// Goes by the file's name, or by a private key's first line.
+    pub fn looks_secret(&self) -> bool {
+        let by_name = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            let among = |list: &str| list.split(' ').any(|pattern| wildcard(pattern, &name));
+            among(SECRETS) && !among(NOT_SECRETS)
+        };
+        let by_content = || {
+            let mut start = Vec::new();
+            let read = self.open().and_then(|file| file.take(64).read_to_end(&mut start));
+            read.is_ok() && wildcard("-----BEGIN*PRIVATE KEY*", crate::text::decode(&start).trim())
+        };
+        // A Python environment is often a folder called `.env`.
+        (self.paths().any(by_name) && !self.real.is_dir()) || by_content()
+    }
+}
+
+/// Follows every link in an absolute path, also where the end of it doesn't exist yet.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+        for part in path.components() {
+            step(real, part);
+            if let Ok(target) = real.read_link() {
+                *links += 1;
+                if *links > LINK_LIMIT {
+                    return Err(io::Error::other("its symbolic links go round in a circle"));
+                }
+                real.pop();
+                follow(real, &target, links)?;
+            }
+        }
+        Ok(())
+    }
+    let mut real = PathBuf::new();
+    follow(&mut real, path, &mut 0)?;
+    Ok(real)
+}
+
+/// Takes out `.` and `..` without looking at the disk, as a shell's `cd` does.
+pub(super) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    path.components().for_each(|part| step(&mut normal, part));
+    normal
+}
+
+fn step(path: &mut PathBuf, part: Component<'_>) {
+    match part {
+        Component::CurDir => {}
+        Component::ParentDir => _ = path.pop(),
+        _ => path.push(part),
+    }
+}

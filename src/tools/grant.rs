@@ -1,0 +1,87 @@
+//! What an agent's own file lets it use. A grant is not a permission: the rules still apply.
+
+use serde::{Deserialize, Serialize};
+
+use super::rules::Rule;
+use super::spec::Tool;
+use crate::catalog::ToolLimit;
+
+/// The most that an agent's tools can do to the project.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    None,
+    Read,
+    /// It could change a file by some means. Even `git log` can, with `--output`.
+    Write,
+}
+
+/// The names of the built-in tools that a limit grants, wholly or in part.
+pub fn granted(limit: &ToolLimit) -> Vec<&'static str> {
+    Grant::new(limit).tools().map(Tool::name).collect()
+}
+
+pub fn access(limit: &ToolLimit) -> Access {
+    let of = |tool| match tool {
+        Tool::Skill => Access::None,
+        Tool::Read | Tool::Glob | Tool::Grep => Access::Read,
+        Tool::Bash if limit.read_only => Access::Read,
+        Tool::Write | Tool::Edit | Tool::Bash => Access::Write,
+    };
+    Grant::new(limit).tools().map(of).max().unwrap_or(Access::None)
+}
+
+pub(super) struct Grant {
+    allowed: Option<Vec<Rule>>,
+    removed: Vec<Tool>,
+    /// Entries that take away part of a tool, such as `Bash(rm *)`.
+    pub denied: Vec<Rule>,
+}
+
+impl Grant {
+    /// An entry that can't be read grants nothing, and denies the whole tool that it names.
+    pub fn new(limit: &ToolLimit) -> Self {
+        let readable = |list: &Vec<String>| list.iter().flat_map(|entry| entry.parse()).collect();
+        let mut removed = if limit.read_only { vec![Tool::Write, Tool::Edit] } else { Vec::new() };
+        let mut denied = Vec::new();
+        for entry in &limit.denied {
+            match entry.parse::<Rule>() {
+                Ok(rule) if !rule.is_blanket() => denied.push(rule),
+                _ => {
+                    removed.extend(entry.split('(').next().map(str::trim).and_then(Tool::listed_as))
+                }
+            }
+        }
+        Self { allowed: limit.allowed.as_ref().map(readable), removed, denied }
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        Tool::ALL.into_iter().filter(|tool| self.has(*tool))
+    }
+
+    pub fn has(&self, tool: Tool) -> bool {
+        let listed = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.is_for(tool));
+        let implied = tool == Tool::Skill && self.has(Tool::Read);
+        !self.removed.contains(&tool) && (implied || self.allowed.as_ref().is_none_or(listed))
+    }
+
+    /// The entries that `tool` is held to, unless it is granted whole.
+    pub fn only(&self, tool: Tool) -> Option<Only<'_>> {
+        let rules: Vec<_> = self.allowed.iter().flatten().filter(|r| r.is_for(tool)).collect();
+        (!rules.is_empty() && !rules.iter().any(|rule| rule.is_blanket())).then_some(Only(rules))
+    }
+}
+
+pub(super) struct Only<'a>(Vec<&'a Rule>);
+
+impl Only<'_> {
+    pub fn admits(&self, covers: impl Fn(&Rule) -> bool) -> bool {
+        self.0.iter().any(|rule| covers(rule))
+    }
+
+    /// The limit, in words for the agent.
+    pub fn notice(&self) -> String {
+        let entries: Vec<_> = self.0.iter().map(|rule| format!("`{rule}`")).collect();
+        format!("You may use this tool only as {}.", entries.join(", "))
+    }
+}

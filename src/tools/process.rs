@@ -1,0 +1,195 @@
+//! Child processes that can't reach the operator's terminal and can't be left behind.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::fd::AsFd;
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::task::JoinHandle;
+
+/// How long processes get to clean up after SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(20);
+
+/// A child in a session of its own, and all that it starts. Dropping it ends them all.
+pub struct Tree {
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    child: Child,
+    family: Option<Family>,
+    ending: Option<JoinHandle<()>>,
+}
+
+impl Tree {
+    /// Starts `command` with its output piped, and with `stdin` as its input.
+    pub fn spawn(mut command: Command, stdin: Stdio) -> io::Result<Self> {
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self::start(command, None)
+    }
+
+    /// Starts `command` with no input, and with both its outputs in one pipe, in their true order.
+    pub fn spawn_merged(mut command: Command) -> io::Result<(Self, pipe::Receiver)> {
+        let (reader, writer) = io::pipe()?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let output = pipe::Receiver::from_owned_fd(reader.into())?;
+        Ok((Self::start(command, pipe_name(&output))?, output))
+    }
+
+    fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
+        // SAFETY: between fork and exec this makes one async-signal-safe call and allocates nothing.
+        #[allow(unsafe_code)]
+        unsafe {
+            command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?));
+        }
+        let mut child = command.spawn()?;
+        let (stdin, stdout, stderr) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let pipes =
+            [merged, stdout.as_ref().and_then(pipe_name), stderr.as_ref().and_then(pipe_name)];
+        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let family =
+            leader.map(|leader| Family { leader, pipes: pipes.into_iter().flatten().collect() });
+        Ok(Self { stdin, stdout, stderr, child, family, ending: None })
+    }
+
+    /// Waits for the child, then ends whatever it left running. Safe to cancel and call again.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await;
+        self.end().await;
+        status
+    }
+
+    /// Asks every process of the tree to stop, and kills those that don't.
+    pub async fn end(&mut self) {
+        if let Some(family) = self.family.take() {
+            self.ending = Some(tokio::task::spawn_blocking(|| drop(family)));
+        }
+        if let Some(ending) = &mut self.ending {
+            let _ = ending.await;
+            self.ending = None;
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        // With no runtime, or one that is shutting down, the family is dropped right here.
+        if let (Some(family), Ok(runtime)) =
+            (self.family.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn_blocking(|| drop(family));
+        }
+    }
+}
+
+/// The leader's session, those who write to its pipes, and the descendants of both.
+///
+/// A process group would not do: `timeout` and job control start groups of their own. Dropping
+/// this blocks until all have ended.
+struct Family {
+    leader: Pid,
+    pipes: Vec<String>,
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        let mut members = HashSet::new();
+        for signal in [Signal::TERM, Signal::KILL] {
+            let deadline = Instant::now() + GRACE;
+            let mut told = HashSet::new();
+            while Instant::now() < deadline {
+                if self.refresh(&mut members).is_err() {
+                    let _ = kill_process_group(self.leader, Signal::KILL);
+                    return;
+                }
+                if members.is_empty() {
+                    return;
+                }
+                for &pid in members.iter().filter(|pid| told.insert(**pid)) {
+                    let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
+                }
+                std::thread::sleep(POLL);
+            }
+        }
+    }
+}
+
+impl Family {
+    /// Drops the dead from `members` and adds newcomers. One who has lost its parent stays.
+    fn refresh(&self, members: &mut HashSet<i32>) -> io::Result<()> {
+        let alive = processes()?;
+        let leader = self.leader.as_raw_nonzero().get();
+        let belongs = |process: &&Process| {
+            process.session == leader || members.contains(&process.id) || self.is_heard(process.id)
+        };
+        *members = alive.iter().filter(belongs).map(|process| process.id).collect();
+        loop {
+            let known = members.len();
+            for process in &alive {
+                if members.contains(&process.parent) {
+                    members.insert(process.id);
+                }
+            }
+            if members.len() == known {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Whether a process's output goes to one of our pipes. Only Linux tells.
+    fn is_heard(&self, id: i32) -> bool {
+        let mut outputs =
+            [1, 2].into_iter().flat_map(|fd| std::fs::read_link(format!("/proc/{id}/fd/{fd}")));
+        outputs.any(|output| self.pipes.iter().any(|pipe| output.as_os_str() == pipe.as_str()))
+    }
+}
+
+/// A pipe as `/proc` names it.
+fn pipe_name(pipe: &impl AsFd) -> Option<String> {
+    rustix::fs::fstat(pipe).ok().map(|stat| format!("pipe:[{}]", stat.st_ino))
+}
+
+struct Process {
+    id: i32,
+    parent: i32,
+    session: i32,
+}
+
+/// Every process that is still running.
+#[cfg(target_os = "linux")]
+fn processes() -> io::Result<Vec<Process>> {
+    let read = |entry: std::fs::DirEntry| {
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        let stat = crate::text::decode(&stat);
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.splitn(5, ' ').collect();
+        let [state, parent, _group, session, _] = fields[..] else { return None };
+        (state != "Z").then_some(Process {
+            id,
+            parent: parent.parse().ok()?,
+            session: session.parse().ok()?,
+        })
+    };
+    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(read).collect())
+}
+
+/// Every process that is still running.
+#[cfg(not(target_os = "linux"))]
+fn processes() -> io::Result<Vec<Process>> {
+    let table =
+        std::process::Command::new("/bin/ps").args(["-axo", "pid=,ppid=,stat="]).output()?;
+    let read = |line: &str| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [id, parent, state] = fields[..] else { return None };
+        let (id, parent) = (id.parse().ok()?, parent.parse().ok()?);
+        let session =
+            rustix::process::getsid(Some(Pid::from_raw(id)?)).ok()?.as_raw_nonzero().get();
+        (!state.starts_with('Z')).then_some(Process { id, parent, session })
+    };
+    Ok(crate::text::decode(&table.stdout).lines().filter_map(read).collect())
+}

@@ -1,0 +1,257 @@
+//! The Glob and Grep tools.
+
+use std::fmt::Write as _;
+use std::io;
+use std::path::Path;
+
+use globset::GlobBuilder;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::WalkBuilder;
+use ignore::overrides::{Override, OverrideBuilder};
+use ignore::types::{Types, TypesBuilder};
+use tokio_util::sync::CancellationToken;
+
+use super::OUTPUT_LIMIT;
+use super::args::Args;
+use super::fence::{Fence, Place};
+use super::read::{self, FILE_LIMIT};
+use super::spec::Tool;
+use crate::text;
+
+const LINES: usize = 500;
+const LINE_LIMIT: usize = 500;
+const CONTEXT_LIMIT: usize = 100;
+
+pub(super) struct Glob {
+    folder: Place,
+    pattern: globset::GlobMatcher,
+    depth: Option<usize>,
+}
+
+impl Glob {
+    pub fn new(args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
+        let whole = args.text("pattern")?;
+        // The pattern's leading folders say where to look, so it may be absolute.
+        let fixed = &whole[..whole.find(['*', '?', '[', '{', '\\']).unwrap_or(whole.len())];
+        let (lead, pattern) = whole.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
+        let folder = Path::new(args.optional("path")?.unwrap_or_default()).join(lead);
+        let glob = GlobBuilder::new(if pattern.is_empty() { "*" } else { pattern })
+            .literal_separator(true)
+            .build()
+            .map_err(|error| format!("The pattern is no glob: {}. Correct it.", error.kind()))?;
+        Ok(Self {
+            folder: fence.admit(Tool::Glob, &folder.to_string_lossy())?,
+            pattern: glob.compile_matcher(),
+            depth: (!pattern.contains("**")).then(|| pattern.split('/').count()),
+        })
+    }
+
+    pub fn run(&self, fence: &Fence, cancel: &CancellationToken) -> Result<String, String> {
+        let mut page = Page::new(0, LINES);
+        let entries = walk(&self.folder)?.max_depth(self.depth).build().flatten();
+        for entry in entries.take_while(|_| !cancel.is_cancelled()) {
+            let inner = entry.path().strip_prefix(&self.folder.real).unwrap_or(entry.path());
+            // `*` is how a model lists a folder, so it names the folders in it too.
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            if entry.depth() == 0
+                || (is_folder && self.depth.is_none())
+                || !self.pattern.is_match(inner)
+            {
+                continue;
+            }
+            let place = fence.within(&self.folder, entry.path());
+            let open =
+                fence.denial(Tool::Glob, &place).is_none() && fence.is_granted(Tool::Glob, &place);
+            if open && !page.push(&format!("{}{}", place.shown, if is_folder { "/" } else { "" })) {
+                return Ok(page.text + "[More files match. Narrow the pattern or the path.]");
+            }
+        }
+        Ok(if page.text.is_empty() { "No files match.".into() } else { page.text })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Files,
+    Content,
+    Count,
+}
+
+pub(super) struct Grep {
+    start: Place,
+    matcher: RegexMatcher,
+    searcher: SearcherBuilder,
+    glob: Override,
+    types: Types,
+    mode: Mode,
+    page: Page,
+}
+
+impl Grep {
+    pub fn new(args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
+        let start = fence.admit(Tool::Grep, args.optional("path")?.unwrap_or("."))?;
+        let mode = match args.optional("output_mode")? {
+            None | Some("files_with_matches") => Mode::Files,
+            Some("content") => Mode::Content,
+            Some("count") => Mode::Count,
+            Some(_) => {
+                return Err("`output_mode` must be files_with_matches, content or count.".into());
+            }
+        };
+        let multiline = args.flag("multiline")?;
+        let matcher = RegexMatcherBuilder::new()
+            .case_insensitive(args.flag("-i")?)
+            .multi_line(true)
+            .dot_matches_new_line(multiline)
+            .crlf(true)
+            .line_terminator(None)
+            .build(args.text("pattern")?)
+            .map_err(|error| {
+                format!("{error}\nPut a backslash before a literal `(`, `[` or `{{`.")
+            })?;
+        let around = args.number("-C")?.or(args.number("context")?);
+        let context = |key| args.number(key).map(|n| n.or(around).unwrap_or(0).min(CONTEXT_LIMIT));
+        let mut searcher = SearcherBuilder::new();
+        searcher
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(FILE_LIMIT as usize))
+            .multi_line(multiline)
+            .before_context(context("-B")?)
+            .after_context(context("-A")?);
+
+        let bad = |error| format!("Can't choose files by that: {error}. Try a `glob` like `*.rs`.");
+        let mut glob = OverrideBuilder::new(&start.real);
+        if let Some(pattern) = args.optional("glob")? {
+            let inner = pattern.strip_prefix(&format!("{}/", start.shown));
+            glob.add(inner.unwrap_or(pattern)).map_err(bad)?;
+        }
+        let mut types = TypesBuilder::new();
+        if let Some(name) = args.optional("type")? {
+            types.add_defaults().select(name);
+        }
+        let lines = args.number("head_limit")?.filter(|lines| *lines > 0).unwrap_or(LINES);
+        let page = Page::new(args.number("offset")?.unwrap_or(0), lines);
+        let (glob, types) = (glob.build().map_err(bad)?, types.build().map_err(bad)?);
+        Ok(Self { start, matcher, searcher, glob, types, mode, page })
+    }
+
+    pub fn run(mut self, fence: &Fence, cancel: &CancellationToken) -> Result<String, String> {
+        let mut searcher = self.searcher.build();
+        let mut notes = Page::new(0, 10);
+        let entries = walk(&self.start)?.build().flatten();
+        for entry in entries.take_while(|_| !cancel.is_cancelled()) {
+            // Filtered here and not by the walk, where a glob would override .gitignore.
+            let unwanted = self.glob.matched(entry.path(), false).is_ignore()
+                || self.types.matched(entry.path(), false).is_ignore();
+            if unwanted || !entry.file_type().is_some_and(|kind| kind.is_file()) {
+                continue;
+            }
+            let place = fence.within(&self.start, entry.path());
+            if fence.denial(Tool::Grep, &place).is_some() || !fence.is_granted(Tool::Grep, &place) {
+                continue;
+            }
+            if fence.is_secret(&place) {
+                notes.push(&format!("[Skipped `{}`: it may hold secrets.]", place.shown));
+            } else if let Err(error) = self.search(&mut searcher, &place) {
+                notes.push(&format!("[Skipped `{}`: {error}.]", place.shown));
+            }
+            if self.page.is_cut {
+                let next = self.page.seen;
+                notes.text +=
+                    &format!("[There is more. Narrow the search, or go on with offset {next}.]");
+                break;
+            }
+        }
+        let found = if self.page.text.is_empty() { "No matches.\n" } else { &self.page.text };
+        Ok(format!("{found}{}", notes.text))
+    }
+
+    fn search(&mut self, searcher: &mut Searcher, place: &Place) -> io::Result<()> {
+        let path = &place.shown;
+        let mut hits = Hits { path, mode: self.mode, page: &mut self.page, count: 0 };
+        searcher.search_file(&self.matcher, &place.open()?, &mut hits)?;
+        match (self.mode, hits.count) {
+            (Mode::Content, _) | (_, 0) => {}
+            (Mode::Files, _) => _ = self.page.push(path),
+            (Mode::Count, count) => _ = self.page.push(&format!("{path}:{count}")),
+        }
+        Ok(())
+    }
+}
+
+/// One file's matches.
+struct Hits<'a> {
+    path: &'a str,
+    mode: Mode,
+    page: &'a mut Page,
+    count: usize,
+}
+
+impl Hits<'_> {
+    fn show(&mut self, bytes: &[u8], first: Option<u64>, mark: char) -> bool {
+        self.mode != Mode::Content
+            || text::decode(bytes).lines().zip(first.unwrap_or(1)..).all(|(line, number)| {
+                let line = read::clip(line, LINE_LIMIT);
+                self.page.push(&format!("{}{mark}{number}{mark}{line}", self.path))
+            })
+    }
+}
+
+impl Sink for Hits<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, hit: &SinkMatch<'_>) -> io::Result<bool> {
+        self.count += 1;
+        Ok(self.mode != Mode::Files && self.show(hit.bytes(), hit.line_number(), ':'))
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.show(line.bytes(), line.line_number(), '-'))
+    }
+}
+
+/// A bounded window on lines of output.
+struct Page {
+    text: String,
+    window: std::ops::Range<usize>,
+    seen: usize,
+    is_cut: bool,
+}
+
+impl Page {
+    fn new(skip: usize, lines: usize) -> Self {
+        Self {
+            text: String::new(),
+            window: skip..skip.saturating_add(lines),
+            seen: 0,
+            is_cut: false,
+        }
+    }
+
+    /// Returns whether there was room.
+    fn push(&mut self, line: &str) -> bool {
+        self.is_cut = self.seen >= self.window.end || self.text.len() >= OUTPUT_LIMIT;
+        if !self.is_cut {
+            if self.window.contains(&self.seen) {
+                let _ = writeln!(self.text, "{line}");
+            }
+            self.seen += 1;
+        }
+        !self.is_cut
+    }
+}
+
+/// Walks in a stable order, without following links.
+fn walk(start: &Place) -> Result<WalkBuilder, String> {
+    start.real.metadata().map_err(|error| read::unreadable(start, &error))?;
+    // Ignore files above count only within a repository. Without one they are someone else's.
+    let in_repository = start.real.ancestors().any(|folder| folder.join(".git").exists());
+    let mut walk = WalkBuilder::new(&start.real);
+    walk.hidden(false)
+        .git_global(false)
+        .require_git(in_repository)
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .sort_by_file_name(Ord::cmp);
+    Ok(walk)
+}

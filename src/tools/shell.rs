@@ -1,0 +1,195 @@
+//! Runs one command line to its end: for the Bash tool, and for check and set-up commands.
+
+use std::fmt;
+use std::os::unix::process::ExitStatusExt as _;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt as _;
+use tokio::net::unix::pipe;
+use tokio::process::Command;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::process::Tree;
+
+/// Bytes of output kept from each end.
+pub(super) const KEPT: usize = 15_000;
+/// Bytes passed on while the command runs. After that, only its last lines follow, at the end.
+const STREAMED: usize = 1 << 20;
+/// How long to wait for the pipe to close once every process that we know of has ended.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// With these, a command line would mean something other than what was judged.
+const UNSET: [&str; 6] = ["BASH_ENV", "BASHOPTS", "CDPATH", "POSIXLY_CORRECT", "PWD", "SHELLOPTS"];
+/// Nobody is there to answer a prompt or to see a colour.
+const UNATTENDED: [(&str, &str); 4] =
+    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1"), ("PAGER", "cat")];
+
+#[derive(Clone, Debug)]
+pub struct Shell {
+    pub command: String,
+    pub cwd: PathBuf,
+    /// Changes to the environment; `None` removes the variable.
+    pub env: Vec<(String, Option<String>)>,
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ran {
+    pub exit: Exit,
+    /// Standard output and standard error, with a marked cut in the middle if they are long.
+    pub output: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    Cancelled,
+    /// The shell could not be started, for this reason.
+    Failed(String),
+}
+
+impl Exit {
+    pub fn success(&self) -> bool {
+        *self == Self::Code(0)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit code {code}"),
+            Self::Signal(signal) => write!(f, "ended by signal {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::Failed(reason) => f.write_str(reason),
+        }
+    }
+}
+
+/// Runs a command with bash. No process of it is left when this returns, or soon after it is dropped.
+///
+/// What is sent to `on_output` is bounded, so the channel needn't be.
+pub async fn run(
+    shell: Shell,
+    cancel: &CancellationToken,
+    on_output: Option<mpsc::UnboundedSender<String>>,
+) -> Ran {
+    if cancel.is_cancelled() {
+        return Ran { exit: Exit::Cancelled, output: String::new() };
+    }
+    let (mut tree, mut pipe) = match Tree::spawn_merged(shell.to_command()) {
+        Ok(started) => started,
+        Err(error) => {
+            let reason = format!("can't start bash in {}: {error}", shell.cwd.display());
+            return Ran { exit: Exit::Failed(reason), output: String::new() };
+        }
+    };
+    let mut capture = Capture { listener: on_output, ..Capture::default() };
+    let ended = CancellationToken::new();
+    let supervise = async {
+        let exit = tokio::select! {
+            status = tree.wait() => match status {
+                Ok(status) => status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code),
+                Err(error) => Exit::Failed(format!("lost track of bash: {error}")),
+            },
+            () = tokio::time::sleep(shell.timeout) => Exit::TimedOut,
+            () = cancel.cancelled() => Exit::Cancelled,
+        };
+        tree.end().await;
+        ended.cancel();
+        exit
+    };
+    let listen = async {
+        let given_up = async {
+            ended.cancelled().await;
+            tokio::time::sleep(LINGER).await;
+        };
+        tokio::select! {
+            biased;
+            () = capture.drain(&mut pipe) => {}
+            () = given_up => {}
+        }
+    };
+    let (exit, ()) = tokio::join!(supervise, listen);
+    Ran { exit, output: capture.finish() }
+}
+
+impl Shell {
+    fn to_command(&self) -> Command {
+        let mut command = Command::new("bash");
+        command.args(["--norc", "-c", "--", &self.command]).current_dir(&self.cwd).envs(UNATTENDED);
+        for name in UNSET {
+            command.env_remove(name);
+        }
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+}
+
+/// Both ends of an output of any length.
+#[derive(Default)]
+struct Capture {
+    head: String,
+    tail: String,
+    total: usize,
+    streamed: usize,
+    listener: Option<mpsc::UnboundedSender<String>>,
+}
+
+impl Capture {
+    async fn drain(&mut self, pipe: &mut pipe::Receiver) {
+        let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        let mut bytes = vec![0; 16 << 10];
+        loop {
+            let read = pipe.read(&mut bytes).await.unwrap_or(0);
+            let mut text = String::with_capacity(decoder.max_utf8_buffer_length(read).unwrap_or(0));
+            let _ = decoder.decode_to_string(&bytes[..read], &mut text, read == 0);
+            self.push(&text);
+            if read == 0 {
+                return;
+            }
+        }
+    }
+
+    fn push(&mut self, text: &str) {
+        let room = KEPT.saturating_sub(self.total);
+        let (head, tail) = text.split_at(text.floor_char_boundary(room));
+        self.total += text.len();
+        self.head.push_str(head);
+        self.tail.push_str(tail);
+        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(KEPT)));
+        if self.streamed < STREAMED {
+            self.streamed = self.total;
+            self.send(text.to_owned());
+        }
+    }
+
+    fn send(&self, text: String) {
+        if let Some(listener) = self.listener.as_ref().filter(|_| !text.is_empty()) {
+            let _ = listener.send(text);
+        }
+    }
+
+    /// What came after the first `seen` bytes, as far as it was kept.
+    fn after(&self, seen: usize) -> String {
+        let unseen = self.total - seen;
+        match self.tail.len().checked_sub(unseen) {
+            Some(start) => self.tail[start..].to_owned(),
+            None => format!("\n[… {} bytes left out …]\n{}", unseen - self.tail.len(), self.tail),
+        }
+    }
+
+    fn finish(self) -> String {
+        self.send(self.after(self.streamed));
+        format!("{}{}", self.head, self.after(self.head.len()))
+    }
+}

@@ -1,0 +1,181 @@
+//! The tools as a model sees them: names, descriptions and arguments.
+
+use std::fmt::Write as _;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::catalog::Skill;
+use crate::text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub name: &'static str,
+    pub description: String,
+    /// The JSON Schema of the arguments.
+    pub schema: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tool {
+    Read,
+    Write,
+    Edit,
+    Glob,
+    Grep,
+    Bash,
+    Skill,
+}
+
+impl Tool {
+    pub const ALL: [Self; 7] =
+        [Self::Read, Self::Write, Self::Edit, Self::Glob, Self::Grep, Self::Bash, Self::Skill];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "Read",
+            Self::Write => "Write",
+            Self::Edit => "Edit",
+            Self::Glob => "Glob",
+            Self::Grep => "Grep",
+            Self::Bash => "Bash",
+            Self::Skill => "Skill",
+        }
+    }
+
+    /// The tool that a tool list or a rule means. Older files still use two retired names.
+    pub fn listed_as(name: &str) -> Option<Self> {
+        match name {
+            "LS" => Some(Self::Glob),
+            "MultiEdit" => Some(Self::Edit),
+            _ => Self::ALL.into_iter().find(|tool| tool.name() == name),
+        }
+    }
+
+    /// The argument that says what a call is aimed at.
+    pub fn subject(self) -> &'static str {
+        match self {
+            Self::Read | Self::Write | Self::Edit => "file_path",
+            Self::Glob | Self::Grep => "pattern",
+            Self::Bash => "command",
+            Self::Skill => "skill",
+        }
+    }
+
+    pub fn spec(self, skills: &[Arc<Skill>]) -> Spec {
+        let mut description = self.description().to_owned();
+        if self == Self::Skill {
+            for skill in skills {
+                let about = text::headline(skill.description.as_deref().unwrap_or_default(), 300);
+                let _ = write!(description, "\n- {}: {about}", skill.name);
+            }
+        }
+        Spec { name: self.name(), description, schema: self.schema() }
+    }
+
+    fn description(self) -> &'static str {
+        match self {
+            Self::Read => {
+                "Reads a text file. Each line comes back as its number, a tab, then its text. \
+                 Gives up to 2000 lines; for a long file, find the place with Grep and pass \
+                 offset and limit. Ask for several files in one turn when you know you need them."
+            }
+            Self::Write => {
+                "Creates a file, and any missing folders, or replaces all of its content. \
+                 To change part of a file use Edit, and read a file before you replace it."
+            }
+            Self::Edit => {
+                "Replaces exact text in a file. Read the file first and copy old_string from it \
+                 with its indentation, but without the line numbers. It must occur exactly once, \
+                 so include a few neighbouring lines, or set replace_all to change every \
+                 occurrence. The file keeps its line endings."
+            }
+            Self::Glob => {
+                "Lists the files whose paths match a pattern, such as `**/*.ts` or \
+                 `src/*.{js,jsx}`, sorted by path. `*` stays within one folder and `**` crosses \
+                 folders. Skips what .gitignore excludes, unless path points into it."
+            }
+            Self::Grep => {
+                "Searches file contents for a regular expression in ripgrep's syntax (escape a \
+                 literal bracket: `main\\(`). Gives the matching files' paths; set output_mode to \
+                 `content` for the lines. Skips binary files, likely secrets and what .gitignore \
+                 excludes. Prefer it to grep in Bash."
+            }
+            Self::Bash => {
+                "Runs a command with bash and gives its output and, if it failed, its exit code. \
+                 Use it to build, test and run git; to read, search or change files, use the file \
+                 tools if you have them. Every call starts afresh in the working folder, with no \
+                 terminal and no input, so pass flags that avoid prompts and watch modes. \
+                 Background processes are ended when the command returns. Unless a command is \
+                 plainly read-only or already allowed, it waits for the operator's permission; \
+                 variables, substitutions and redirects into files nearly always do."
+            }
+            Self::Skill => {
+                "Loads a skill: instructions for one kind of work. When one of these fits your \
+                 task, load it before you begin:"
+            }
+        }
+    }
+
+    fn schema(self) -> Value {
+        let of = |kind: &str, about: &str| json!({"type": kind, "description": about});
+        let file = of("string", "Relative to the working folder, or absolute");
+        let (required, properties) = match self {
+            Self::Read => (
+                json!(["file_path"]),
+                json!({
+                    "file_path": file,
+                    "offset": of("integer", "The first line to give, counted from 1"),
+                    "limit": of("integer", "How many lines to give"),
+                }),
+            ),
+            Self::Write => (
+                json!(["file_path", "content"]),
+                json!({"file_path": file, "content": of("string", "The file's whole content")}),
+            ),
+            Self::Edit => (
+                json!(["file_path", "old_string", "new_string"]),
+                json!({
+                    "file_path": file,
+                    "old_string": of("string", "The exact text to replace"),
+                    "new_string": of("string", "The text to put in its place"),
+                    "replace_all": of("boolean", "Replace every occurrence"),
+                }),
+            ),
+            Self::Glob => (
+                json!(["pattern"]),
+                json!({
+                    "pattern": of("string", "The glob, relative to path"),
+                    "path": of("string", "The folder to look in; by default the working folder"),
+                }),
+            ),
+            Self::Grep => (
+                json!(["pattern"]),
+                json!({
+                    "pattern": of("string", "The regular expression"),
+                    "path": of("string", "A file or folder; by default the working folder"),
+                    "glob": of("string", "Only files that match, such as `*.{ts,tsx}`"),
+                    "type": of("string", "Only files of one language, such as `rust` or `py`"),
+                    "output_mode": {
+                        "type": "string",
+                        "enum": ["files_with_matches", "content", "count"],
+                    },
+                    "-i": of("boolean", "Ignore letter case"),
+                    "-C": of("integer", "Lines of context around each match, in content mode"),
+                    "multiline": of("boolean", "Let a match span lines"),
+                    "head_limit": of("integer", "Give only this many lines of output"),
+                    "offset": of("integer", "Skip this many lines of output first"),
+                }),
+            ),
+            Self::Bash => (
+                json!(["command"]),
+                json!({
+                    "command": of("string", "The command line"),
+                    "timeout": of("integer", "In milliseconds: 120000 by default, 600000 at most"),
+                }),
+            ),
+            Self::Skill => (json!(["skill"]), json!({"skill": of("string", "The skill's name")})),
+        };
+        json!({"type": "object", "properties": properties, "required": required})
+    }
+}
