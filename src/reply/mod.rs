@@ -1,6 +1,32 @@
 //! Reads what agents say. Knows nothing about runs.
+//!
+//! `scan` finds the JSON objects that are the agent's own, `message` tells protocol from sample data,
+//! `draft` reads a request as it was written, `order` works out what waits for what, and `read`
+//! judges the whole. Time is linear in the size of the reply.
+
+mod draft;
+mod json;
+mod message;
+mod order;
+mod pieces;
+mod protocol;
+mod read;
+mod scan;
+mod unusable;
 
 use serde::{Deserialize, Serialize};
+
+pub use pieces::{Piece, pieces, prose};
+pub use protocol::protocol;
+pub use read::{read, read_pasted};
+pub use unusable::Unusable;
+
+/// The largest reply that is read, in bytes.
+pub const MAX_BYTES: usize = 4 << 20;
+/// The most entries in one request.
+pub const MAX_ENTRIES: usize = 50;
+/// How deep JSON in a reply may nest.
+pub const MAX_NESTING: usize = 64;
 
 /// What the reader must know about the agent whose reply it reads.
 #[derive(Clone, Copy, Debug, Default)]

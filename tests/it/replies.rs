@@ -1,1 +1,88 @@
-//! Replies as models write them.
+//! The reply reader, on replies as models write them.
+
+mod display;
+mod properties;
+mod reading;
+mod requests;
+
+use std::path::Path;
+
+use harness_tui::reply::{self, Entry, Intent, Reading, Request, Speaker, Unusable};
+use serde_json::Value;
+
+const TEAM: [&str; 6] = ["database", "backend", "frontend", "ios", "designer", "devops"];
+const REQUEST: &str = r#"{"delegation_request": {"agent": "backend", "prompt": "Add login"}}"#;
+
+fn team() -> Vec<String> {
+    TEAM.map(String::from).into()
+}
+
+/// Reads `text` as the architect's reply.
+fn read(text: &str) -> Result<Reading, Unusable> {
+    reply::read(
+        text,
+        &Speaker { delegates: &team(), leads: &["architect".to_owned()], ..Speaker::default() },
+    )
+}
+
+fn request(text: &str) -> Request {
+    match read(text) {
+        Ok(Reading { intent: Intent::Delegate(request), .. }) => request,
+        other => panic!("{text}\nread as {other:?}"),
+    }
+}
+
+/// Such as `database backend<0 ios<0,1`: the entries in order, each with those that it waits for.
+fn shape(entries: &[Entry]) -> String {
+    let entry = |entry: &Entry| {
+        let after: Vec<_> = entry.after.iter().map(usize::to_string).collect();
+        format!("{}<{}", entry.agent, after.join(",")).trim_end_matches('<').to_owned()
+    };
+    entries.iter().map(entry).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_small_models_replies_read_as_their_tags_imply() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/replies");
+    let index = std::fs::read_to_string(folder.join("index.jsonl")).unwrap();
+    assert_eq!(index.lines().count(), 30);
+    for line in index.lines() {
+        let fixture: Value = serde_json::from_str(line).unwrap();
+        let file = fixture["file"].as_str().unwrap();
+        let tagged = |tag: &str| fixture["tags"].as_array().unwrap().contains(&tag.into());
+        let text = std::fs::read_to_string(folder.join(file)).unwrap();
+
+        if tagged("truncated") {
+            let speaker = Speaker { delegates: &team(), cut_short: true, ..Speaker::default() };
+            assert_eq!(reply::read(&text, &speaker), Err(Unusable::CutShort), "{file}");
+            assert_eq!(read(&text), Ok(Reading::default()), "{file}");
+        } else if tagged("cycle") {
+            assert!(matches!(read(&text), Err(Unusable::Cycle(_))), "{file}");
+        } else {
+            // Each of these is strict JSON between its outermost braces, and a chain in list order.
+            let json: Value =
+                serde_json::from_str(&text[text.find('{').unwrap()..=text.rfind('}').unwrap()])
+                    .unwrap();
+            let written = json["delegation_request"]["agents"].as_array().unwrap();
+            let request = request(&text);
+            assert_eq!(request.plan.as_deref(), json["plan"].as_str(), "{file}");
+            assert_eq!(request.return_to.as_deref(), Some("architect"), "{file}");
+            assert_eq!(request.entries.len(), written.len(), "{file}");
+            for (index, (entry, written)) in request.entries.iter().zip(written).enumerate() {
+                assert_eq!(
+                    entry.agent,
+                    written["agent"].as_str().unwrap().to_lowercase(),
+                    "{file}"
+                );
+                assert_eq!(entry.prompt, written["prompt"], "{file}");
+                assert_eq!(entry.after.last().copied(), index.checked_sub(1), "{file}");
+            }
+            let notices = read(&text).unwrap().notices;
+            assert_eq!(!notices.is_empty(), tagged("self_dependency"), "{file}");
+            assert!(
+                notices.iter().all(|notice| notice.ends_with("on itself.")),
+                "{file}: {notices:?}"
+            );
+        }
+    }
+}

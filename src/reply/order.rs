@@ -1,0 +1,222 @@
+//! Works out which entries of a request wait for which.
+
+use std::collections::BTreeSet;
+
+use super::draft::{Draft, folded};
+use super::unusable::shown;
+use super::{Entry, Unusable};
+
+#[derive(Debug)]
+pub struct Ordered<'a> {
+    /// Each after all that it waits for, with its agent's name as it was written.
+    pub entries: Vec<Entry>,
+    /// Dependencies on names that have no entry: who waits, and for whom.
+    pub absent: Vec<(&'a str, &'a str)>,
+    pub notices: Vec<String>,
+}
+
+pub fn order<'a>(draft: &Draft<'a>) -> Result<Ordered<'a>, Unusable> {
+    let mut graph = Graph {
+        draft,
+        names: draft.entries.iter().map(|entry| folded(entry.agent)).collect(),
+        waits: vec![BTreeSet::new(); draft.entries.len()],
+        absent: Vec::new(),
+        notices: Vec::new(),
+    };
+    graph.add_dependencies()?;
+    let groups = graph.groups();
+    if draft.sequential {
+        graph.add_list_order(&groups);
+    }
+    Ok(Ordered { entries: graph.entries(), absent: graph.absent, notices: graph.notices })
+}
+
+/// Entries are numbered as they are listed. There is never a cycle in `waits`.
+struct Graph<'a, 'd> {
+    draft: &'d Draft<'a>,
+    names: Vec<String>,
+    waits: Vec<BTreeSet<usize>>,
+    absent: Vec<(&'a str, &'a str)>,
+    notices: Vec<String>,
+}
+
+impl Graph<'_, '_> {
+    /// A name that has several entries means the nearest earlier one, or failing that the first later one.
+    /// Where list order doesn't count it means them all, except later ones that would make a cycle:
+    /// in "build, review, fix", the review waits for the build alone.
+    fn add_dependencies(&mut self) -> Result<(), Unusable> {
+        let mut optional = Vec::new();
+        for (index, entry) in self.draft.entries.iter().enumerate() {
+            for &name in &entry.depends_on {
+                let own = folded(name) == self.names[index];
+                let (earlier, mut later): (Vec<_>, Vec<_>) =
+                    self.named(name).partition(|&other| other < index);
+                if own {
+                    later.clear();
+                }
+                let required = match (earlier.as_slice(), later.as_slice()) {
+                    ([], []) if own => {
+                        self.notices.push(format!(
+                            "Dropped the dependency of {} on itself.",
+                            shown(entry.agent)
+                        ));
+                        continue;
+                    }
+                    ([], []) => {
+                        self.absent.push((entry.agent, name));
+                        continue;
+                    }
+                    ([], later) => &later[..1],
+                    ([.., nearest], _) if self.draft.sequential => std::slice::from_ref(nearest),
+                    (earlier, _) => earlier,
+                };
+                for &other in required {
+                    self.wait(index, other).map_err(|cycle| {
+                        Unusable::Cycle(
+                            cycle
+                                .into_iter()
+                                .map(|at| shown(self.draft.entries[at].agent))
+                                .collect(),
+                        )
+                    })?;
+                }
+                if !self.draft.sequential {
+                    optional.extend(later.into_iter().map(|other| (index, other)));
+                }
+            }
+        }
+        for (index, other) in optional {
+            let _ = self.wait(index, other);
+        }
+        Ok(())
+    }
+
+    /// Every entry in exactly one group, most of them alone, in the order of their first members.
+    fn groups(&mut self) -> Vec<Vec<usize>> {
+        let mut free: BTreeSet<usize> = (0..self.names.len()).collect();
+        let mut groups = Vec::new();
+        for names in &self.draft.groups {
+            let candidates = |name, free: &BTreeSet<usize>| -> Vec<usize> {
+                self.named(name).filter(|index| free.contains(index)).collect()
+            };
+            // A name with several entries means the one closest to a member that has only one.
+            let anchor =
+                names.iter().map(|name| candidates(name, &free)).find(|found| found.len() == 1);
+            let anchor = anchor.map_or(0, |found| found[0]);
+            let mut members = Vec::new();
+            let mut dropped = Vec::new();
+            for name in names {
+                match candidates(name, &free).into_iter().min_by_key(|index| index.abs_diff(anchor))
+                {
+                    Some(index) => members.extend(free.take(&index)),
+                    None => dropped.push(format!(
+                        "Dropped {} from a parallel group, where it has no entry of its own.",
+                        shown(name)
+                    )),
+                }
+            }
+            self.notices.extend(dropped);
+            members.sort_unstable();
+            groups.extend((!members.is_empty()).then_some(members));
+        }
+        groups.extend(free.into_iter().map(|index| vec![index]));
+        groups.sort();
+        groups
+    }
+
+    /// Makes each group wait for the one before it, once the groups are in an order that suits `depends_on`.
+    fn add_list_order(&mut self, groups: &[Vec<usize>]) {
+        let needs = |group: &Vec<usize>| {
+            let needed = |other: &usize| {
+                group.iter().any(|&at| groups[*other].iter().any(|o| self.waits[at].contains(o)))
+            };
+            (0..groups.len()).filter(needed).collect()
+        };
+        let sequence = needs_first(&groups.iter().map(needs).collect::<Vec<_>>());
+        for (position, &group) in sequence.iter().enumerate() {
+            for &index in &groups[group] {
+                // An entry that the group before it depends on falls in behind an earlier one.
+                for &earlier in sequence[..position].iter().rev() {
+                    if groups[earlier]
+                        .iter()
+                        .filter(|&&other| self.wait(index, other).is_ok())
+                        .count()
+                        > 0
+                    {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let sequence = needs_first(&self.waits);
+        let entry = |&index: &usize| {
+            let written = &self.draft.entries[index];
+            Entry {
+                agent: written.agent.to_owned(),
+                prompt: written.prompt.to_owned(),
+                reason: written.reason.map(Into::into),
+                after: (0..sequence.len())
+                    .filter(|&at| self.waits[index].contains(&sequence[at]))
+                    .collect(),
+            }
+        };
+        sequence.iter().map(entry).collect()
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = usize> {
+        let name = folded(name);
+        (0..self.names.len()).filter(move |&index| self.names[index] == name)
+    }
+
+    /// Makes `index` wait for `other`, or returns the cycle that this would close.
+    fn wait(&mut self, index: usize, other: usize) -> Result<(), Vec<usize>> {
+        if self.waits[index].contains(&other) {
+            return Ok(());
+        }
+        if let Some(mut cycle) = self.path_back(other, index, &mut vec![false; self.names.len()]) {
+            cycle.push(index);
+            cycle.reverse();
+            return Err(cycle);
+        }
+        self.waits[index].insert(other);
+        Ok(())
+    }
+
+    /// A chain by which `from` waits for `to`, starting at `to`.
+    fn path_back(&self, from: usize, to: usize, seen: &mut [bool]) -> Option<Vec<usize>> {
+        if from == to {
+            return Some(vec![to]);
+        }
+        if std::mem::replace(&mut seen[from], true) {
+            return None;
+        }
+        let mut path = self.waits[from].iter().find_map(|&next| self.path_back(next, to, seen))?;
+        path.push(from);
+        Some(path)
+    }
+}
+
+/// The indices in their own order, except that what one needs is moved in front of it.
+fn needs_first(needs: &[BTreeSet<usize>]) -> Vec<usize> {
+    fn place(
+        index: usize,
+        needs: &[BTreeSet<usize>],
+        seen: &mut [bool],
+        sequence: &mut Vec<usize>,
+    ) {
+        if !std::mem::replace(&mut seen[index], true) {
+            for &needed in &needs[index] {
+                place(needed, needs, seen, sequence);
+            }
+            sequence.push(index);
+        }
+    }
+    let (mut seen, mut sequence) = (vec![false; needs.len()], Vec::new());
+    for index in 0..needs.len() {
+        place(index, needs, &mut seen, &mut sequence);
+    }
+    sequence
+}

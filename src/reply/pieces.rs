@@ -1,0 +1,114 @@
+//! A reply taken apart for display, with no roster and no verdict. It may still be streaming in.
+
+use super::draft::Draft;
+use super::json::Fault;
+use super::message::{Message, joined_notes};
+use super::order::order;
+use super::scan::{Kind, Span, Topic, scan};
+use super::{Entry, Question};
+
+const FENCE: &str = "```";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Piece<'a> {
+    /// Markdown, trimmed and never empty.
+    Prose(&'a str),
+    /// A request. Names are as the agent wrote them, and [`Entry::after`] says what each entry waits for.
+    Plan {
+        plan: Option<String>,
+        entries: Vec<Entry>,
+    },
+    Question(Question),
+    Notes {
+        notes: Option<String>,
+        decisions: Vec<String>,
+    },
+    /// The source of a protocol object that makes no sense, such as a request with a cycle.
+    Unreadable(&'a str),
+    /// The text ends inside a protocol object.
+    Unfinished,
+}
+
+/// Splits a reply into prose and protocol. Think blocks, and the fences around protocol objects, are left out.
+pub fn pieces(text: &str) -> Vec<Piece<'_>> {
+    let spans = scan(text);
+    let mut cuts = spans
+        .iter()
+        .filter_map(|span| Some((span.range.clone(), stand_ins(text, span)?)))
+        .peekable();
+    let mut pieces = Vec::new();
+    let mut from = 0;
+    let mut in_fence = false;
+    while let Some((mut range, mut parts)) = cuts.next() {
+        // Objects in a row may share one fence.
+        while let Some((next, more)) =
+            cuts.next_if(|(next, _)| text[range.end..next.start].trim().is_empty())
+        {
+            range.end = next.end;
+            parts.extend(more);
+        }
+        let (mut before, mut after) = (&text[from..range.start], &text[range.end..]);
+        in_fence ^= before.matches(FENCE).count() % 2 == 1;
+        if let Some(bare) = unwrap(before, after, in_fence) {
+            (before, after) = bare;
+            in_fence = false;
+        }
+        pieces.extend(prose_piece(before));
+        pieces.extend(parts);
+        from = text.len() - after.len();
+    }
+    pieces.extend(prose_piece(&text[from..]));
+    pieces
+}
+
+/// The reply without its protocol objects and think blocks: what may be passed on to another agent.
+pub fn prose(text: &str) -> String {
+    let paragraphs = pieces(text).into_iter().filter_map(|piece| match piece {
+        Piece::Prose(prose) => Some(prose),
+        _ => None,
+    });
+    paragraphs.collect::<Vec<_>>().join("\n\n")
+}
+
+/// What is shown in place of a span. `None` leaves it in the prose.
+fn stand_ins<'a>(text: &'a str, span: &Span) -> Option<Vec<Piece<'a>>> {
+    let source = &text[span.range.clone()];
+    match &span.kind {
+        Kind::Data(_) | Kind::Quote { holds_request: false } => None,
+        Kind::Thought | Kind::Quote { holds_request: true } => Some(Vec::new()),
+        Kind::Message(message) if message.says_more() && message.question.is_none() => None,
+        Kind::Message(message) => Some(parts(message, source)),
+        Kind::Broken { fault: Fault::Unclosed, .. } => Some(vec![Piece::Unfinished]),
+        Kind::Broken { topic: Topic::Notes, .. } => None,
+        Kind::Broken { .. } => Some(vec![Piece::Unreadable(source)]),
+    }
+}
+
+fn parts<'a>(message: &Message, source: &'a str) -> Vec<Piece<'a>> {
+    let plan = message.requests().next().map(|request| {
+        Draft::read(request, &message.object)
+            .and_then(|draft| Ok(Piece::Plan { entries: order(&draft)?.entries, plan: draft.plan }))
+            .unwrap_or(Piece::Unreadable(source))
+    });
+    let question = message.question.clone().map(Piece::Question);
+    let notes = (!message.notes.is_empty() || !message.decisions.is_empty()).then(|| {
+        Piece::Notes { notes: joined_notes(&message.notes), decisions: message.decisions.clone() }
+    });
+    [plan, question, notes].into_iter().flatten().collect()
+}
+
+/// The text on both sides of a cut, without the fence or backticks that held nothing else.
+fn unwrap<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
+    if !in_fence {
+        return before.strip_suffix('`').zip(after.strip_prefix('`'));
+    }
+    let opener = before.trim_end().trim_end_matches(|c: char| c.is_ascii_alphanumeric());
+    let closer = after.trim_start();
+    let rest = closer.trim_start_matches('`');
+    let closes = closer.starts_with(FENCE) || rest.is_empty();
+    (opener.ends_with(FENCE) && closes).then(|| (opener.trim_end_matches('`'), rest))
+}
+
+fn prose_piece(text: &str) -> Option<Piece<'_>> {
+    Some(text.trim()).filter(|text| !text.is_empty()).map(Piece::Prose)
+}

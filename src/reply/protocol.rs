@@ -1,0 +1,59 @@
+//! The part of the system prompt that teaches agents how to talk to the hub.
+
+const INTRODUCTION: &str = "\
+# Talking to the hub
+
+You are one agent in a team that a hub runs for an operator. Your final reply is your result, and all that \
+others see of your work. To ask something of the hub, end that reply with one JSON object in a ```json fence: \
+write it as text, not as a tool call. Replace every <placeholder> below with your own words.
+";
+
+const DELEGATION: &str = r#"
+## Delegating
+
+You never start an agent yourself: you ask, and the hub does it.
+
+```json
+{"plan": "<your plan in a sentence or two>", "delegation_request": {"type": "sequential", "agents": [
+  {"agent": "<agent name>", "prompt": "<complete instructions for this agent>"},
+  {"agent": "<another agent name>", "prompt": "<complete instructions for that agent>", "depends_on": ["<agent name>"]}
+]}}
+```
+
+- A reply with a request ends your turn. Send one request at most, and don't guess at its results.
+- In `"sequential"` each entry waits for the one before it, and for its `depends_on`. To run some of them together, add `"parallel_groups": [["<agent name>", "<another agent name>"]]` to the request; what follows waits for them all. In `"parallel"` only `depends_on` makes an entry wait.
+- One entry is enough, and an agent may have several. `depends_on` names other entries of the same request.
+- A delegate sees only the task, its prompt and the results that it waited for, never this conversation. Put what it needs in its prompt, or name a file for all to read in the request's `"context_file"`.
+- When all have ended you go on with `hub_results`, which lists who completed, failed or was blocked. Then delegate again, or sum up with no request. With `"blocking": false` in the request you also go on at once, while they work.
+"#;
+
+const QUESTIONS_AND_NOTES: &str = r#"
+## Asking the operator
+
+Only when you can't go on without an answer, and can't find it in the project. This ends your turn, and you go on with the answer. `options` may be left out.
+
+```json
+{"question": {"text": "<your question>", "options": ["<one answer>", "<another answer>"]}}
+```
+
+## Notes and decisions
+
+Both are optional, and may stand alone after your summary or beside the keys above. `notes` are given back to you in later runs: keep them to lasting facts about this project. `decisions` go into the project's log.
+
+```json
+{"notes": "<what to remember next time>", "decisions": ["<a choice that you made, and why>"]}
+```
+"#;
+
+/// How to use the protocol. The roster of agents is the caller's to add.
+pub fn protocol(may_delegate: bool) -> String {
+    [INTRODUCTION, if may_delegate { DELEGATION } else { "" }, QUESTIONS_AND_NOTES].concat()
+}
+
+/// Whether `text` is one of the examples' `<placeholders>`.
+pub(super) fn is_placeholder(text: &str) -> bool {
+    text.starts_with('<') && text.ends_with('>') && {
+        let quoted = format!("\"{}\"", text.to_lowercase());
+        DELEGATION.contains(&quoted) || QUESTIONS_AND_NOTES.contains(&quoted)
+    }
+}

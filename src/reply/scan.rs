@@ -1,0 +1,292 @@
+//! One pass over a reply, which finds everything in it that is not plain prose.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::json::{self, Fault, Parsed};
+use super::message::{KEYS, Message, REQUEST, RESULTS};
+
+const THOUGHT_TAGS: &[&str] = &["think", "thinking", "thought", "reasoning", "scratchpad"];
+const QUOTE_TAGS: &[&str] = &[
+    "tool_response",
+    "tool_responses",
+    "tool_result",
+    "tool_results",
+    "tool_use_result",
+    "tool_output",
+    "function_response",
+    "function_result",
+    "function_results",
+    "function_output",
+    RESULTS,
+];
+
+#[derive(Debug)]
+pub struct Span {
+    pub range: Range<usize>,
+    pub kind: Kind,
+}
+
+#[derive(Debug)]
+pub enum Kind {
+    Thought,
+    /// Words of a tool or of other agents, which the agent only repeats.
+    Quote {
+        holds_request: bool,
+    },
+    Message(Message),
+    /// A complete object that is not protocol.
+    Data(json::Object),
+    /// Protocol that doesn't parse.
+    Broken {
+        topic: Topic,
+        fault: Fault,
+        at: usize,
+    },
+}
+
+/// What a broken object was meant to be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Topic {
+    Request,
+    Question,
+    Notes,
+    /// It broke off too early to tell.
+    Unknown,
+}
+
+/// The spans of `text`, in order and without overlap.
+pub fn scan(text: &str) -> Vec<Span> {
+    let lower = text.to_ascii_lowercase();
+    let mut scanner =
+        Scanner { text, lower: &lower, spans: Vec::new(), unclosed: HashSet::new(), stumble: None };
+    let mut at = 0;
+    while let Some(byte) = lower.as_bytes().get(at) {
+        let end = match byte {
+            b'<' => scanner.tag(at),
+            b'{' => scanner.object(at),
+            b'd' => scanner.loose_request(at),
+            _ => None,
+        };
+        at = end.unwrap_or(at + 1);
+    }
+    for span in &mut scanner.spans {
+        if let Kind::Quote { holds_request } = &mut span.kind {
+            *holds_request = lower[span.range.clone()].contains(REQUEST);
+        }
+    }
+    scanner.spans
+}
+
+/// Each method looks at one position and, if something starts there, returns where to go on.
+struct Scanner<'a> {
+    text: &'a str,
+    /// `text` in lower case, with the same offsets.
+    lower: &'a str,
+    spans: Vec<Span>,
+    /// Tags that don't close in the rest of the text, so that nobody searches twice.
+    unclosed: HashSet<&'static str>,
+    /// The last object that failed to parse, up to its fault. It may yet turn out to be a request.
+    stumble: Option<(Range<usize>, Fault)>,
+}
+
+impl Scanner<'_> {
+    fn tag(&mut self, start: usize) -> Option<usize> {
+        let (before, rest) = (&self.lower[..start], &self.lower[start + 1..]);
+        let (closes, rest) = rest.strip_prefix('/').map_or((false, rest), |rest| (true, rest));
+        let (name, rest) = THOUGHT_TAGS.iter().chain(QUOTE_TAGS).find_map(|&name| {
+            let rest = rest.strip_prefix(name)?;
+            (rest.starts_with('>') || !closes && rest.starts_with(' ')).then_some((name, rest))
+        })?;
+        if is_quoted(before, &rest[1..]) {
+            return None;
+        }
+        let kind = if THOUGHT_TAGS.contains(&name) {
+            Kind::Thought
+        } else {
+            Kind::Quote { holds_request: false }
+        };
+        let closer = format!("</{name}>");
+
+        if closes {
+            // The opener was in the chat template, or the block held a closer of its own that ended it early.
+            let earlier = self.spans.iter().rfind(|span| match span.kind {
+                Kind::Thought => matches!(kind, Kind::Thought),
+                Kind::Quote { .. } => matches!(kind, Kind::Quote { .. }),
+                _ => false,
+            });
+            return self
+                .push(earlier.map_or(0, |span| span.range.start)..start + closer.len(), kind);
+        }
+        let mut closers =
+            self.lower[start..].match_indices(&closer).map(|(offset, _)| start + offset);
+        if !self.unclosed.contains(name)
+            && let Some(at) =
+                closers.find(|&at| !is_quoted(&self.lower[..at], &self.lower[at + closer.len()..]))
+        {
+            return self.push(start..at + closer.len(), kind);
+        }
+        self.unclosed.insert(name);
+        // In the middle of a sentence, a tag that never closes is only being talked about.
+        let opens_block = rest[1..].trim_start_matches(' ').starts_with(['{', '\n', '\r']);
+        if starts_line(before) || opens_block {
+            self.push(start..self.text.len(), kind)
+        } else {
+            None
+        }
+    }
+
+    fn object(&mut self, start: usize) -> Option<usize> {
+        let Some(Parsed { object, end, keys }) = json::object_at(self.text, start) else {
+            return self.first_key_cut_off(start);
+        };
+        let has = |key: &str| keys.iter().any(|read| read == key);
+        let before = &self.text[..start];
+        let mid_sentence = before
+            .strip_suffix('`')
+            .is_some_and(|prose| !prose.ends_with('`') && !starts_line(prose));
+        let fault = match object {
+            Ok(object) if has(RESULTS) && object.get(REQUEST).is_none() => {
+                return self.push(start..end, Kind::Quote { holds_request: false });
+            }
+            Ok(object) => {
+                let kind = Message::of(object, mid_sentence).map_or_else(Kind::Data, Kind::Message);
+                return self.push(start..end, kind);
+            }
+            Err(fault) => fault,
+        };
+        if has(RESULTS) && !has(REQUEST) {
+            return self
+                .push(start..self.block_end(start).max(end), Kind::Quote { holds_request: false });
+        }
+
+        let ours = !mid_sentence && keys.iter().all(|key| KEYS.contains(&key.as_str()));
+        let unclosed = fault == Fault::Unclosed;
+        // A slip after a string, such as a quote left unescaped, is not how a sketch like `{"question": string}` fails.
+        let attempted = ours && (unclosed || self.text[..end].trim_end().ends_with('"'));
+        let mut mentions = self.lower[start..end].match_indices(REQUEST);
+        let topic = if mentions.any(|(offset, _)| self.is_request_key(start + offset))
+            || has(REQUEST) && unclosed
+        {
+            Topic::Request
+        } else if attempted && has("question") {
+            Topic::Question
+        } else if ours && has("plan") && unclosed || fault == Fault::TooDeep {
+            Topic::Request
+        } else if attempted && (has("notes") || has("decisions")) {
+            Topic::Notes
+        } else {
+            // A quote left open in prose runs on to the first quote of the next real object.
+            let swallowed = self.text[start + 1..end].strip_suffix('"').map(str::trim_end);
+            if let Some(prose) = swallowed.and_then(|rest| rest.strip_suffix('{'))
+                && prose.trim_end_matches(' ').ends_with('\n')
+            {
+                return Some(start + 1 + prose.len());
+            }
+            self.stumble = Some((start..end, fault));
+            return Some(end);
+        };
+        // Broken notes don't spoil a reply, so what follows their fault must still be looked at.
+        let past = if topic == Topic::Notes { end } else { self.block_end(start).max(end) };
+        self.stumble = Some((start..end, fault)).filter(|_| topic == Topic::Notes);
+        self.push(start..past, Kind::Broken { topic, fault, at: end })
+    }
+
+    /// The text ends like `{"deleg`.
+    fn first_key_cut_off(&mut self, start: usize) -> Option<usize> {
+        let begun = self.lower[start + 1..].trim_start().strip_prefix('"')?;
+        let begun = begun.strip_suffix('"').unwrap_or(begun);
+        let key = KEYS.into_iter().find(|key| !begun.is_empty() && key.starts_with(begun))?;
+        let topic = if key == REQUEST && begun.len() > "de".len() {
+            Topic::Request
+        } else {
+            Topic::Unknown
+        };
+        let end = self.text.len();
+        self.push(start..end, Kind::Broken { topic, fault: Fault::Unclosed, at: end })
+    }
+
+    /// The request's key outside any object that parses.
+    fn loose_request(&mut self, at: usize) -> Option<usize> {
+        if !self.lower[at..].starts_with(REQUEST) || !self.is_request_key(at) {
+            return None;
+        }
+        let same_paragraph =
+            |(range, _): &(Range<usize>, Fault)| !self.text[range.end..at].contains("\n\n");
+        let (start, fault, fault_at) = match self.stumble.take().filter(same_paragraph) {
+            Some((range, fault)) => (range.start, fault, range.end),
+            None => (
+                at,
+                Fault::Expected("a JSON object, with its keys and strings in double quotes"),
+                at,
+            ),
+        };
+        self.push(
+            start..self.block_end(at),
+            Kind::Broken { topic: Topic::Request, fault, at: fault_at },
+        )
+    }
+
+    /// Whether the word at `at` introduces a request, in any notation, and isn't just mentioned.
+    fn is_request_key(&self, at: usize) -> bool {
+        const QUOTES: [char; 4] = ['"', '\'', '“', '”'];
+        let (before, after) = (&self.lower[..at], &self.lower[at + REQUEST.len()..]);
+        let in_object =
+            before.strip_suffix(QUOTES).unwrap_or(before).trim_end().ends_with(['{', ',']);
+        let quoted = after.starts_with(QUOTES);
+        let after = after.strip_prefix(QUOTES).unwrap_or(after).trim_start();
+        let (colon, value) = after
+            .strip_prefix([':', '='])
+            .map_or((false, after), |value| (true, value.trim_start()));
+        match value.strip_prefix(['{', '[']) {
+            Some(inside) => {
+                u8::from(in_object) + u8::from(quoted) + u8::from(colon) >= 2
+                    && !self.elides(self.lower.len() - inside.len())
+            }
+            None => {
+                colon
+                    && ["agent:", "agents:", "- agent:", "type:"]
+                        .iter()
+                        .any(|yaml| value.starts_with(yaml))
+            }
+        }
+    }
+
+    /// An ellipsis marks a sketch of JSON, not an attempt at it.
+    fn elides(&self, at: usize) -> bool {
+        let rest = self.text[at..].trim_start();
+        rest.starts_with("...") || rest.starts_with('…')
+    }
+
+    /// Past the brace that matches the first one from `start`. In broken JSON, quotes can't be trusted to pair up.
+    fn block_end(&self, start: usize) -> usize {
+        let mut depth = 0_isize;
+        let last = self.text[start..].match_indices(['{', '}']).find(|&(_, brace)| {
+            depth += if brace == "{" { 1 } else { -1 };
+            depth <= 0
+        });
+        last.map_or(self.text.len(), |(offset, _)| start + offset + 1)
+    }
+
+    /// Adds a span in place of those that it covers.
+    fn push(&mut self, mut range: Range<usize>, kind: Kind) -> Option<usize> {
+        while let Some(covered) = self.spans.pop_if(|span| span.range.end > range.start) {
+            range.start = range.start.min(covered.range.start);
+        }
+        let end = range.end;
+        self.spans.push(Span { range, kind });
+        Some(end)
+    }
+}
+
+/// Whether what stands between the two is only mentioned, as in "the `</think>` tag".
+fn is_quoted(before: &str, after: &str) -> bool {
+    !before.ends_with("```")
+        && ['`', '"', '\'']
+            .into_iter()
+            .any(|quote| before.ends_with(quote) && after.starts_with(quote))
+}
+
+fn starts_line(before: &str) -> bool {
+    before.trim_end_matches([' ', '\t', '\u{feff}']).chars().next_back().is_none_or(|c| c == '\n')
+}
