@@ -1,1 +1,68 @@
 //! Git snapshots, worktrees, merges and apply. Knows nothing about agents.
+//!
+//! Every call blocks, and is safe from any number of threads and processes. It needs git 2.38 or newer.
+//! Paths are relative to [`Repo::top`]. A `keep` or an `owner` is a name such as `RUN/7`, whose first part is the run.
+//!
+//! # Guarantees
+//!
+//! - Only `apply`, `undo_apply` and `restore_in_place` write the user's files, and only `branch` their repository.
+//! - A commit is on disk, and held by a ref of its run, before it is handed out.
+//! - The private repository has its own copy of every file in its commits and borrows nothing, so no `git gc`, rebase
+//!   or deleted `.git` of the user's can hurt a run. Their history is lent only to the `git log` in a worktree.
+//! - Commits and worktrees hold the exact bytes of the user's files: no line endings are converted and no filter runs.
+//!   So LFS files are their contents, and submodules and nested repositories are plain folders. Only `resolve` and
+//!   `branch`, which read and write the user's own commits, use the user's filters.
+//! - A worktree's `.git` is a throwaway. Whatever an agent does to it, its files are what gets committed; what it stashed
+//!   or committed elsewhere is kept under `refs/runs/OWNER/aside/`.
+//! - A slot is never reused or removed before its contents are in a commit.
+//! - A conflict changes no file, and a file that no commit holds is never overwritten.
+//!
+//! # Limits
+//!
+//! - Git records neither empty folders, nor owners, nor any permission but the executable bit.
+//! - Ignored files are in no commit: they stay in their slot as caches, and no rewind restores them. The same goes for
+//!   `.agents` and `.harness`, but for their committable parts. A `copy` file is reset at each checkout.
+//! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
+//! - What set-up makes and git doesn't ignore counts as the step's work.
+//! - A crash during `apply` leaves each file either old or new; applying again finishes it.
+//! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
+//! - The home folder is refused, and so is a folder with no repository and over 100,000 files or 2 GiB.
+//!
+//! # On disk
+//!
+//! ```text
+//! STATE/workspaces/PROJECT/
+//!   git/                  the private repository; refs/runs/KEEP/COMMIT holds each commit
+//!   index                 makes the next snapshot quick
+//!   runs/RUN/             what was applied, and each step's last lease
+//!   slots/N/work/NAME/    a worktree; its locks, record and index are in slots/N
+//! ```
+
+mod apply;
+mod branch;
+mod copy;
+mod diff;
+mod disk;
+mod dot_git;
+mod environment;
+mod error;
+mod gc;
+mod git;
+mod index;
+mod land;
+mod merge;
+mod project;
+mod propose;
+mod repo;
+mod slot;
+mod snapshot;
+mod worktree;
+
+pub use apply::Applied;
+pub use diff::{ChangeKind, FileChange};
+pub use error::Error;
+pub use gc::Collected;
+pub use merge::Merged;
+pub use propose::propose;
+pub use repo::{Repo, Saved};
+pub use worktree::Worktree;

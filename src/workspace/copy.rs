@@ -1,0 +1,97 @@
+//! `workspace.copy`: untracked files, such as `.env`, that a worktree needs and no commit may hold.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use ignore::overrides::{Override, OverrideBuilder};
+
+use super::disk;
+use super::error::{At, Error, Result};
+use super::project::Project;
+
+#[derive(Debug)]
+pub struct Copies {
+    globs: Override,
+    /// Where to search: each glob, up to its first wildcard.
+    starts: BTreeSet<PathBuf>,
+}
+
+impl Copies {
+    /// Globs are relative to the project's folder. One that names a folder takes all of it.
+    pub fn new(project: &Project, globs: &[String]) -> Result<Self> {
+        let mut builder = OverrideBuilder::new(&project.top);
+        let mut starts = BTreeSet::new();
+        for glob in globs {
+            let refuse = |why: String| Error::Refused(format!("`{glob}` in workspace.copy {why}"));
+            let (mut start, mut rest) = (project.prefix.clone(), Vec::new());
+            for part in Path::new(glob).components() {
+                let name = part.as_os_str().to_string_lossy();
+                match part {
+                    Component::CurDir => {}
+                    Component::ParentDir if rest.is_empty() && start.pop() => {}
+                    Component::Normal(_)
+                        if rest.is_empty() && !name.contains(['*', '?', '[', '{']) =>
+                    {
+                        start.push(part)
+                    }
+                    Component::Normal(_) => rest.push(name),
+                    _ => {
+                        return Err(refuse(
+                            "leaves the project. Write it relative to the project's folder".into(),
+                        ));
+                    }
+                }
+            }
+            if rest.is_empty() && project.prefix.starts_with(&start) {
+                return Err(refuse(
+                    "names the whole project. Name the ignored files that a worktree needs".into(),
+                ));
+            }
+            let fixed = start.iter().map(|name| globset::escape(&name.to_string_lossy()).into());
+            let whole = fixed.chain(rest).collect::<Vec<_>>().join("/");
+            for pattern in [format!("/{whole}"), format!("/{whole}/**")] {
+                builder.add(&pattern).map_err(|error| refuse(format!("is not a glob: {error}")))?;
+            }
+            starts.insert(start);
+        }
+        let globs =
+            builder.build().map_err(|error| Error::Refused(format!("workspace.copy: {error}")))?;
+        Ok(Self { globs, starts })
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.globs.matched(path, false).is_whitelist()
+    }
+
+    /// The matching files in the project. A wildcard doesn't search ignored folders such as `node_modules`.
+    pub fn find(&self, project: &Project, excludes: &Path) -> BTreeSet<PathBuf> {
+        let mut found = BTreeSet::new();
+        for start in &self.starts {
+            let mut walk = project.walk(&project.top.join(start), excludes);
+            // A folder that can't be read, such as a database's volume, has nothing for us.
+            found.extend(disk::files(walk.overrides(self.globs.clone()), &project.top).flatten());
+        }
+        found.retain(|path| self.matches(path) && !project.is_run_time(path));
+        found
+    }
+}
+
+/// Brings one file up to date. A symlink is followed, so that no write can go through it to the original.
+pub fn refresh(top: &Path, root: &Path, path: &Path) -> Result<()> {
+    let (source, target) = (top.join(path), root.join(path));
+    let Some(original) = source.metadata().ok().filter(fs::Metadata::is_file) else {
+        return Ok(());
+    };
+    let modified = original.modified().at(&source)?;
+    let is_fresh =
+        |copy: fs::Metadata| copy.len() == original.len() && copy.modified().ok() == Some(modified);
+    if disk::non_folder_above(root, path).is_some() || disk::look(root, path).is_some_and(is_fresh)
+    {
+        return Ok(());
+    }
+    disk::remove(&target)?;
+    disk::make_parent(&target)?;
+    fs::copy(&source, &target).at(&source)?;
+    fs::File::open(&target).and_then(|copy| copy.set_modified(modified)).at(&target)
+}

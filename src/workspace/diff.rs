@@ -1,0 +1,124 @@
+//! What differs between two commits.
+
+use serde::{Deserialize, Serialize};
+
+use super::error::Result;
+use super::git::{self, Call};
+use super::repo::Repo;
+use crate::text;
+use crate::turn::Commit;
+
+/// The most of one file's diff that is shown.
+const MAX_SHOWN: usize = 512 << 10;
+/// A larger file is treated as binary when counting and showing lines.
+const MAX_COMPARED: &str = "16m";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    /// Where a renamed file was before.
+    pub old_path: Option<String>,
+    pub kind: ChangeKind,
+    /// Lines; none are counted in a binary file.
+    pub added: u64,
+    pub removed: u64,
+    pub binary: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    /// In contents, mode or type.
+    Modified,
+    Deleted,
+    Renamed,
+}
+
+impl Repo {
+    /// The changed files, in path order.
+    pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<FileChange>> {
+        let git = (*self.git).clone().set("core.bigFileThreshold", MAX_COMPARED);
+        let output = diff(&git, from, to, &["-z", "--raw", "--numstat"]).bytes()?;
+        let mut fields = git::fields(&output).map(String::from_utf8_lossy).peekable();
+        let mut changes = Vec::new();
+        while let Some(header) = fields.next_if(|field| field.starts_with(':')) {
+            let kind = match header.rsplit(' ').next().and_then(|status| status.chars().next()) {
+                Some('A') => ChangeKind::Added,
+                Some('D') => ChangeKind::Deleted,
+                Some('R') => ChangeKind::Renamed,
+                _ => ChangeKind::Modified,
+            };
+            let old_path = fields.next_if(|_| kind == ChangeKind::Renamed).map(String::from);
+            let path = fields.next().unwrap_or_default().into_owned();
+            changes.push(FileChange { path, old_path, kind, added: 0, removed: 0, binary: false });
+        }
+        // The counts follow in the same order, those of a rename with both its paths after them.
+        for change in &mut changes {
+            let counts = fields.next().unwrap_or_default();
+            let mut counts = counts.split('\t').map(str::parse);
+            match (counts.next(), counts.next()) {
+                (Some(Ok(added)), Some(Ok(removed))) => {
+                    (change.added, change.removed) = (added, removed)
+                }
+                _ => change.binary = true,
+            }
+            if change.kind == ChangeKind::Renamed {
+                fields.nth(1);
+            }
+        }
+        Ok(changes)
+    }
+
+    /// A patch that `git apply` takes, of everything or of one file or folder.
+    pub fn patch(&self, from: &Commit, to: &Commit, path: Option<&str>) -> Result<Vec<u8>> {
+        let mut paths = Vec::from_iter(path.map(str::to_owned));
+        if path.is_some() {
+            let renamed = self
+                .changes(from, to)?
+                .into_iter()
+                .find(|change| Some(change.path.as_str()) == path);
+            paths.extend(renamed.and_then(|change| change.old_path));
+        }
+        diff(&self.git, from, to, &["--patch", "--binary"])
+            .args(paths.iter().map(git::literal))
+            .bytes()
+    }
+
+    /// One file's unified hunks, from the first `@@` on; empty for a binary file, a plain rename or a new mode.
+    ///
+    /// A long diff is cut at a line, and a last line that starts with `\` says so. The text is not made safe to print.
+    pub fn file_diff(&self, from: &Commit, to: &Commit, change: &FileChange) -> Result<String> {
+        if change.binary {
+            return Ok(String::new());
+        }
+        // As a pathspec, a file that took the place of a folder would bring the folder's files along.
+        let paths = change.old_path.iter().chain([&change.path]);
+        let paths = paths.flat_map(|path| {
+            [git::literal(path), format!(":(exclude,glob){}/**", escape_glob(path)).into()]
+        });
+        let patch = diff(&self.git, from, to, &["--patch"]).args(paths).bytes()?;
+        let mut lines = patch.split_inclusive(|&byte| byte == b'\n');
+        let (mut shown, mut in_hunks) = (String::new(), false);
+        while let Some(line) = lines.next() {
+            // A change of type is two patches, each with a header.
+            in_hunks = line.starts_with(b"@@") || (in_hunks && !line.starts_with(b"diff "));
+            if shown.len() + line.len() > MAX_SHOWN {
+                shown
+                    .push_str(&format!("\\ {} left out\n", text::count(lines.count() + 1, "line")));
+                break;
+            } else if in_hunks {
+                shown.push_str(&text::decode(line));
+            }
+        }
+        Ok(shown)
+    }
+}
+
+fn diff<'a>(git: &'a git::Git, from: &Commit, to: &Commit, format: &[&str]) -> Call<'a> {
+    git.call(["diff-tree", "-r", "--find-renames"]).args(format).args([&from.0, &to.0, "--"])
+}
+
+fn escape_glob(path: &str) -> String {
+    globset::escape(&path.replace('\\', "\\\\"))
+}

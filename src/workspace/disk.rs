@@ -1,0 +1,147 @@
+//! Locks, durable records and careful looks at the file system.
+
+use std::fs::{self, File, Metadata, TryLockError};
+use std::io::{ErrorKind, Write as _};
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::error::{At, Result};
+
+/// A lock between threads and processes, which the system lifts when its holder dies.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Lock {
+    pub fn exclusive(path: &Path) -> Result<Self> {
+        let file = Self::open(path)?;
+        file.lock().at(path)?;
+        Ok(Self(file))
+    }
+
+    pub fn shared(path: &Path) -> Result<Self> {
+        let file = Self::open(path)?;
+        file.lock_shared().at(path)?;
+        Ok(Self(file))
+    }
+
+    pub fn if_free(path: &Path) -> Result<Option<Self>> {
+        let file = Self::open(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).at(path),
+        }
+    }
+
+    fn open(path: &Path) -> Result<File> {
+        File::options().create(true).append(true).open(path).at(path)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while another thread's child, not yet executed, shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Reads a record, or gives the default if there is none.
+pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
+        read => serde_json::from_slice(&read.at(path)?).at(path),
+    }
+}
+
+pub fn save(path: &Path, record: &impl Serialize) -> Result<()> {
+    replace(path, &serde_json::to_vec(record).at(path)?)
+}
+
+/// Writes a file so that a crash leaves either the old contents or the new.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let folder = make_parent(path)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    file.write_all(contents).and_then(|()| file.as_file().sync_data()).at(path)?;
+    file.persist(path).at(path).map(drop)
+}
+
+pub fn make_parent(path: &Path) -> Result<&Path> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).at(folder)?;
+    Ok(folder)
+}
+
+/// Removes a file, link or folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Err(_) => Ok(()),
+        Ok(found) if !found.is_dir() => fs::remove_file(path).at(path),
+        Ok(_) => fs::remove_dir_all(path)
+            .or_else(|_| unprotect(path).and_then(|()| fs::remove_dir_all(path)))
+            .at(path),
+    }
+}
+
+/// Some tools, Go among them, make their caches read-only.
+fn unprotect(folder: &Path) -> std::io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            unprotect(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes what is at `path` under `root`, and the folders that this leaves empty.
+pub fn remove_and_tidy(root: &Path, path: &Path) -> Result<()> {
+    if look(root, path).is_some() {
+        remove(&root.join(path))?;
+        let _ = parents(path).try_for_each(|folder| fs::remove_dir(root.join(folder)));
+    }
+    Ok(())
+}
+
+/// What is at `path` under `root`, without following a symlink anywhere on the way.
+pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
+    root.join(path).symlink_metadata().ok().filter(|_| non_folder_above(root, path).is_none())
+}
+
+/// The file or symlink that stands where `path` needs a folder.
+pub fn non_folder_above<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
+    parents(path)
+        .filter(|above| root.join(above).symlink_metadata().is_ok_and(|found| !found.is_dir()))
+        .last()
+}
+
+/// The folders that a relative path goes through, innermost first.
+pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
+    path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
+}
+
+/// The files and symlinks that a walk finds, relative to `root`. Nothing inside a `.git` counts.
+pub fn files(
+    walk: &mut ignore::WalkBuilder,
+    root: &Path,
+) -> impl Iterator<Item = Result<PathBuf>> + use<> {
+    let root = root.to_owned();
+    walk.filter_entry(|entry| entry.file_name() != ".git").build().filter_map(move |entry| {
+        match entry {
+            Ok(entry)
+                if entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()) =>
+            {
+                entry.path().strip_prefix(&root).ok().map(|path| Ok(path.to_owned()))
+            }
+            Err(error)
+                if error.io_error().is_some_and(|cause| cause.kind() != ErrorKind::NotFound) =>
+            {
+                Some(Err(std::io::Error::other(error)).at(&root))
+            }
+            _ => None,
+        }
+    })
+}

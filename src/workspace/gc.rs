@@ -1,0 +1,118 @@
+//! Letting go of runs, worktrees and objects.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use super::disk::{self, Lock};
+use super::error::{At, Error, Result};
+use super::repo::{Repo, refs_of};
+use super::slot::Slot;
+use crate::text;
+
+/// What `gc` did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Collected {
+    /// How many worktrees were removed.
+    pub worktrees: usize,
+    /// Why an idle worktree had to stay, for each that did.
+    pub problems: Vec<String>,
+}
+
+impl Repo {
+    /// Lets go of a run's commits, its record of applies, and what it left in idle or parked worktrees.
+    pub fn forget(&self, run: &str) -> Result<()> {
+        let _writing = self.writing()?;
+        for number in self.slots()? {
+            self.with_slot(number, |mut slot| {
+                let tenant = slot
+                    .record
+                    .tenant
+                    .take_if(|tenant| tenant.owner.split('/').next() == Some(run));
+                tenant.map(|_| slot.store()).transpose()
+            })?;
+        }
+        let deletions =
+            self.git.call(["for-each-ref", "--format=delete %(refname)", &refs_of(run)]).bytes()?;
+        self.git.call(["update-ref", "--stdin"]).input(deletions).run()?;
+        disk::remove(&self.record(run, ""))
+    }
+
+    /// Removes the worktrees that are neither leased nor parked, and the objects that no run holds.
+    ///
+    /// Uncommitted work is rescued first, and then `teardown` runs in the worktree. If either fails, the worktree stays.
+    pub fn gc(&self, teardown: Option<&str>) -> Result<Collected> {
+        let mut collected = Collected::default();
+        for number in self.slots()? {
+            match self.collect_slot(number, teardown) {
+                Ok(removed) => collected.worktrees += usize::from(removed),
+                Err(error) => collected.problems.push(format!("worktree {number} stays: {error}")),
+            }
+        }
+        self.prune()?;
+        Ok(collected)
+    }
+
+    fn collect_slot(&self, number: u32, teardown: Option<&str>) -> Result<bool> {
+        let writing = self.writing()?;
+        let idle = self.with_slot(number, |mut slot| {
+            let is_idle = !slot.record.is_parked() && slot.index.folder.exists();
+            is_idle.then(|| slot.vacate().map(|()| slot)).transpose()
+        })?;
+        drop(writing);
+        let Some(mut slot) = idle else { return Ok(false) };
+        if let Some(command) = teardown {
+            tear_down(&slot, command)?;
+        }
+        // The slot's own folder stays: others may be waiting on the locks in it.
+        slot.record.setup = None;
+        slot.store()?;
+        disk::remove(&slot.index.file)?;
+        disk::remove(&slot.index.folder)?;
+        Ok(true)
+    }
+
+    fn prune(&self) -> Result<()> {
+        let _alone = Lock::exclusive(&self.home.join("objects.lock"))?;
+        // A live worktree needs its commit even if its run was forgotten under it.
+        let mut updates =
+            self.git.call(["for-each-ref", "--format=delete %(refname)", "refs/slots"]).bytes()?;
+        self.git.call(["update-ref", "--stdin"]).input(std::mem::take(&mut updates)).run()?;
+        for number in self.slots()? {
+            if let Some(tenant) = self.slot_record(number)?.tenant {
+                updates.extend(format!("update refs/slots/{number} {}\n", tenant.head).bytes());
+            }
+        }
+        self.git.call(["update-ref", "--stdin"]).input(updates).run()?;
+        // This index may name blobs that are about to go.
+        disk::remove(&self.home.join("index"))?;
+        let leftovers = self.home.join("tmp");
+        fs::read_dir(&leftovers)
+            .at(&leftovers)?
+            .flatten()
+            .try_for_each(|entry| disk::remove(&entry.path()))?;
+        self.git.call(["gc", "--quiet", "--force", "--prune=now"]).run()
+    }
+}
+
+fn tear_down(slot: &Slot, command: &str) -> Result<()> {
+    let cwd = slot.repo.project.within(&slot.index.folder);
+    fs::create_dir_all(&cwd).at(&cwd)?;
+    let mut shell = Command::new("sh");
+    for (name, value) in slot.variables() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    let output =
+        shell.args(["-c", command]).current_dir(&cwd).stdin(Stdio::null()).output().at(&cwd)?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = text::headline(&text::decode(&output.stderr), 200);
+    Err(Error::Refused(format!(
+        "`{command}` failed in {} ({}): {said}. Mend or unset workspace.teardown",
+        cwd.display(),
+        output.status
+    )))
+}

@@ -1,0 +1,308 @@
+//! Runs the `git` program in a controlled environment.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{ErrorKind, Write as _};
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::process::CommandExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::{env, thread};
+
+use super::error::{At, Error, Result};
+use crate::text;
+
+pub const NAME: &str = "harness-tui";
+pub const EMAIL: &str = "harness-tui@localhost";
+
+/// Settings for every call, which beat any repository's own.
+const SETTINGS: &[(&str, &str)] = &[
+    ("core.hooksPath", "/dev/null"),
+    ("core.fsmonitor", "false"),
+    ("core.splitIndex", "false"),
+    ("core.sparseCheckout", "false"),
+    ("core.safecrlf", "false"),
+    ("core.quotePath", "false"),
+    ("core.fsync", "objects,reference"),
+    ("core.fsyncMethod", "batch"),
+    ("core.filesRefLockTimeout", "30000"),
+    ("core.packedRefsTimeout", "30000"),
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    ("i18n.commitEncoding", "UTF-8"),
+    // A file stays in the folder where it was put, even if the other side moved its neighbours.
+    ("merge.directoryRenames", "false"),
+];
+
+/// Variables that only say where the user's settings are.
+const CONFIG_VARIABLES: [&str; 3] =
+    ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+/// Where and how git runs.
+#[derive(Clone, Debug)]
+pub struct Git {
+    folder: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+    settings: Vec<(&'static str, OsString)>,
+}
+
+impl Git {
+    /// Git as the user has set it up, on the repository around `folder`.
+    pub fn users(folder: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            variables: CONFIG_VARIABLES
+                .iter()
+                .filter_map(|&name| Some((name, env::var_os(name)?)))
+                .collect(),
+            settings: SETTINGS.iter().map(|&(key, value)| (key, value.into())).collect(),
+        }
+    }
+
+    /// Git with none of the user's settings, on a repository of ours.
+    pub fn private(git_dir: &Path) -> Self {
+        Self::users(git_dir)
+            .with("GIT_DIR", git_dir)
+            .with("GIT_CONFIG_GLOBAL", "/dev/null")
+            .with("GIT_CONFIG_NOSYSTEM", "1")
+            .with("GIT_ATTR_NOSYSTEM", "1")
+            .set("core.attributesFile", "/dev/null")
+            .set("core.excludesFile", "/dev/null")
+            .with_our_identity()
+    }
+
+    pub fn with_our_identity(self) -> Self {
+        self.with("GIT_AUTHOR_NAME", NAME)
+            .with("GIT_AUTHOR_EMAIL", EMAIL)
+            .with("GIT_COMMITTER_NAME", NAME)
+            .with("GIT_COMMITTER_EMAIL", EMAIL)
+    }
+
+    pub fn with(mut self, variable: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((variable, value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn set(mut self, key: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.settings.push((key, value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn working_in(mut self, folder: &Path) -> Self {
+        folder.clone_into(&mut self.folder);
+        self.with("GIT_WORK_TREE", folder)
+    }
+
+    pub fn call<const N: usize>(&self, args: [&str; N]) -> Call<'_> {
+        Call { git: self, args: args.map(OsString::from).into(), input: Vec::new() }
+    }
+
+    /// Makes a commit object. Nothing holds it yet.
+    pub fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        self.call(["commit-tree", "--no-gpg-sign", &format!("{tree}^{{tree}}")])
+            .args(parents.iter().flat_map(|parent| ["-p", parent]))
+            .input(format!("{}\n", message.replace('\0', "").trim()))
+            .line()
+    }
+
+    pub fn empty_tree(&self) -> Result<String> {
+        self.call(["mktree"]).line()
+    }
+
+    /// Checks that git is installed and has `merge-tree --write-tree`.
+    pub fn check_version(&self) -> Result<()> {
+        let found = self.call(["version"]).line()?;
+        let numbers = found.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+        if numbers.lt([2, 38]) { Err(Error::GitTooOld { found }) } else { Ok(()) }
+    }
+}
+
+/// One git command, about to run.
+pub struct Call<'a> {
+    git: &'a Git,
+    args: Vec<OsString>,
+    input: Vec<u8>,
+}
+
+impl Call<'_> {
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Feeds paths to a command that has `-z --stdin`.
+    pub fn input_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        let mut input = Vec::new();
+        for path in paths {
+            input.extend(path.as_ref().as_os_str().as_bytes());
+            input.push(0);
+        }
+        self.input(input)
+    }
+
+    pub fn run(self) -> Result<()> {
+        self.bytes().map(drop)
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    pub fn line(self) -> Result<String> {
+        Ok(text::decode(&self.bytes()?).trim_end().to_owned())
+    }
+
+    /// The one path that the command prints.
+    pub fn path(self) -> Result<PathBuf> {
+        let bytes = self.bytes()?;
+        Ok(path(bytes.strip_suffix(b"\n").unwrap_or(&bytes)))
+    }
+
+    /// The paths that a command with `-z` prints.
+    pub fn paths(self) -> Result<Vec<PathBuf>> {
+        Ok(fields(&self.bytes()?).map(path).collect())
+    }
+
+    /// For a command whose exit code 1 means "no": whether it said yes, and its output.
+    pub fn answer(self) -> Result<(bool, Vec<u8>)> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok((true, output.stdout)),
+            Some(1) if output.stderr.is_empty() || !output.stdout.is_empty() => {
+                Ok((false, output.stdout))
+            }
+            _ => Err(self.failure(&output)),
+        }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_")) {
+            command.env_remove(name);
+        }
+        for (n, (key, value)) in self.git.settings.iter().enumerate() {
+            command
+                .env(format!("GIT_CONFIG_KEY_{n}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{n}"), value);
+        }
+        command
+            .env("GIT_CONFIG_COUNT", self.git.settings.len().to_string())
+            .envs([("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0")])
+            .envs(self.git.variables.iter().map(|(name, value)| (name, value)))
+            .arg("-C")
+            .arg(&self.git.folder)
+            .args(&self.args)
+            // Ctrl-C must not kill the very commit that saves an interrupted step.
+            .process_group(0)
+            .stdin(if self.input.is_empty() { Stdio::null() } else { Stdio::piped() })
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    fn output(&self) -> Result<Output> {
+        let mut child = match self.command().spawn() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::GitMissing),
+            spawned => spawned.at(Path::new("git"))?,
+        };
+        thread::scope(|scope| {
+            if let Some(mut stdin) = child.stdin.take() {
+                // If git stops reading, its exit code says why.
+                scope.spawn(move || stdin.write_all(&self.input));
+            }
+            child.wait_with_output().at(Path::new("git"))
+        })
+    }
+
+    fn failure(&self, output: &Output) -> Error {
+        let said = text::decode(&output.stderr);
+        Error::Git {
+            command: self.args.first().map(|arg| arg.display().to_string()).unwrap_or_default(),
+            place: self.git.folder.clone(),
+            message: match said.trim() {
+                "" => output.status.to_string(),
+                said => text::cut_middle(said, 2000).into_owned(),
+            },
+        }
+    }
+}
+
+/// The fields of `-z` output, up to the first empty one.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).take_while(|field| !field.is_empty())
+}
+
+pub fn path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// A pathspec for exactly this name, whatever characters it has.
+pub fn literal(path: impl AsRef<OsStr>) -> OsString {
+    OsString::from_iter([OsStr::new(":(literal)"), path.as_ref()])
+}
+
+/// Paths as they are shown and journalled.
+pub fn names(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<String> {
+    paths.into_iter().map(|path| path.as_ref().display().to_string()).collect()
+}
+
+/// One path on which two versions differ.
+pub struct Delta {
+    pub path: PathBuf,
+    pub before: Option<Mode>,
+    pub after: Option<Mode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    File,
+    Executable,
+    Symlink,
+    Submodule,
+}
+
+impl Mode {
+    pub fn parse(octal: &[u8]) -> Option<Self> {
+        [Self::File, Self::Executable, Self::Symlink, Self::Submodule]
+            .into_iter()
+            .find(|mode| mode.octal().as_bytes() == octal)
+    }
+
+    pub fn octal(self) -> &'static str {
+        match self {
+            Self::File => "100644",
+            Self::Executable => "100755",
+            Self::Symlink => "120000",
+            Self::Submodule => "160000",
+        }
+    }
+
+    pub fn is_regular(self) -> bool {
+        matches!(self, Self::File | Self::Executable)
+    }
+}
+
+impl Delta {
+    /// The paths on which two trees or commits differ; a rename is a removal and an addition.
+    pub fn between(git: &Git, from: &str, to: &str) -> Result<Vec<Self>> {
+        git.call(["diff-tree", "-r", "-z", "--no-renames", from, to, "--"])
+            .bytes()
+            .map(|raw| Self::parse(&raw))
+    }
+
+    /// Reads git's raw diff format.
+    pub fn parse(raw: &[u8]) -> Vec<Self> {
+        let mut fields = fields(raw);
+        std::iter::from_fn(|| {
+            let mut modes =
+                fields.next()?.strip_prefix(b":")?.split(|&byte| byte == b' ').map(Mode::parse);
+            Some(Self { before: modes.next()?, after: modes.next()?, path: path(fields.next()?) })
+        })
+        .collect()
+    }
+}

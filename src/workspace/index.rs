@@ -1,0 +1,163 @@
+//! A git index of ours over some folder: how files become trees, and trees become files.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use super::disk;
+use super::error::Result;
+use super::git::{Delta, Git, Mode};
+
+/// From this many new files on, one pack is cheaper than an object each.
+const PACK_FROM: usize = 200;
+
+/// The caller sees to it that nobody else uses the index file meanwhile.
+pub struct Index {
+    pub git: Git,
+    pub file: PathBuf,
+    pub folder: PathBuf,
+}
+
+impl Index {
+    pub fn new(git: &Git, file: PathBuf, folder: &Path) -> Self {
+        let git = git.clone().working_in(folder).with("GIT_INDEX_FILE", &file);
+        Self { git, file, folder: folder.to_owned() }
+    }
+
+    /// Runs `work`, and once more on an empty index if it fails.
+    ///
+    /// An index is only a cache. A crash can leave it locked or torn, and a file can vanish while git reads it.
+    pub fn or_afresh<T>(&self, work: impl Fn(bool) -> Result<T>) -> Result<T> {
+        work(false).or_else(|_| {
+            disk::remove(&self.file.with_added_extension("lock"))?;
+            disk::remove(&self.file)?;
+            work(true)
+        })
+    }
+
+    pub fn read(&self, tree: &str) -> Result<()> {
+        self.git.call(["read-tree", tree]).run()
+    }
+
+    pub fn tree(&self) -> Result<String> {
+        self.git.call(["write-tree"]).line()
+    }
+
+    pub fn paths(&self) -> Result<BTreeSet<PathBuf>> {
+        self.git.call(["ls-files", "-z"]).paths().map(BTreeSet::from_iter)
+    }
+
+    /// Writes these entries into the folder.
+    pub fn export(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+        self.git.call(["checkout-index", "--force", "-z", "--stdin"]).input_paths(paths).run()
+    }
+
+    /// Makes the index hold those of `wanted` that are files or symlinks, as they are now, and nothing else.
+    pub fn mirror(&self, wanted: &BTreeSet<PathBuf>) -> Result<()> {
+        let known = self.paths()?;
+        let (mut changed, mut gone) = self.stale()?;
+        changed.retain(|path| wanted.contains(path));
+        gone.extend(known.difference(wanted).cloned());
+        let is_file = |path: &&PathBuf| {
+            disk::look(&self.folder, path).is_some_and(|it| it.is_file() || it.is_symlink())
+        };
+        changed.extend(wanted.difference(&known).filter(is_file).cloned());
+        self.remove(&gone)?;
+        self.add(&changed)
+    }
+
+    /// Takes in every edit, removal and new file that git doesn't ignore and `admit` accepts.
+    pub fn catch_up(&self, admit: impl Fn(&Path) -> bool) -> Result<()> {
+        let (mut changed, gone) = self.stale()?;
+        self.remove(&gone)?;
+        changed.extend(self.untracked()?.into_iter().filter(|path| admit(path)));
+        self.add(&changed)
+    }
+
+    /// The entries whose files may have changed, and those whose files are gone.
+    pub fn stale(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let (mut changed, mut gone) = (Vec::new(), Vec::new());
+        for delta in Delta::parse(&self.git.call(["diff-files", "-z"]).bytes()?) {
+            match delta.after {
+                None | Some(Mode::Submodule) => gone.push(delta.path),
+                Some(_) => changed.push(delta.path),
+            }
+        }
+        Ok((changed, gone))
+    }
+
+    /// The files that are neither in the index nor ignored, those in nested repositories too.
+    pub fn untracked(&self) -> Result<Vec<PathBuf>> {
+        self.strays().map(|(files, _)| files)
+    }
+
+    /// Removes the untracked files that `admit` accepts, and the repositories among them.
+    pub fn clean(&self, admit: impl Fn(&Path) -> bool) -> Result<()> {
+        let (files, repositories) = self.strays()?;
+        let mut strays = files.iter().chain(&repositories).filter(|path| admit(path));
+        strays.try_for_each(|path| disk::remove_and_tidy(&self.folder, path))
+    }
+
+    /// The untracked files, and the `.git` of each untracked repository.
+    fn strays(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let mut decoys = Vec::new();
+        loop {
+            let found =
+                self.git.call(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+            let nested = found.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/"));
+            let new: Vec<_> = nested
+                .map(|path| path.join(".harness-decoy"))
+                .filter(|it| !decoys.contains(it))
+                .collect();
+            if new.is_empty() {
+                self.remove(&decoys)?;
+                return Ok((
+                    found,
+                    decoys.iter().map(|decoy| decoy.with_file_name(".git")).collect(),
+                ));
+            }
+            // Git looks into a nested repository only if the index has an entry there.
+            let blob = self.git.call(["hash-object", "-w", "--stdin"]).line()?;
+            self.put(new.iter().map(|path| (path.as_path(), Mode::File, blob.as_str())))?;
+            decoys.extend(new);
+        }
+    }
+
+    /// Reads these files from the folder into the index.
+    pub fn add(&self, paths: &[impl AsRef<Path>]) -> Result<()> {
+        let git = match paths.len() {
+            0 => return Ok(()),
+            1..PACK_FROM => self.git.clone(),
+            _ => self.git.clone().set("core.bigFileThreshold", "1"),
+        };
+        git.call(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
+            .input_paths(paths)
+            .run()
+    }
+
+    pub fn remove(&self, paths: &[impl AsRef<Path>]) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        self.git.call(["update-index", "--force-remove", "-z", "--stdin"]).input_paths(paths).run()
+    }
+
+    /// Enters blobs that are already stored, in place of whatever is in their way.
+    pub fn put<'a>(
+        &self,
+        entries: impl IntoIterator<Item = (&'a Path, Mode, &'a str)>,
+    ) -> Result<()> {
+        let mut input = Vec::new();
+        for (path, mode, blob) in entries {
+            input.extend(
+                [
+                    format!("{} {blob}\t", mode.octal()).as_bytes(),
+                    path.as_os_str().as_bytes(),
+                    b"\0",
+                ]
+                .concat(),
+            );
+        }
+        self.git.call(["update-index", "-z", "--index-info"]).input(input).run()
+    }
+}

@@ -1,0 +1,240 @@
+//! Merges, computed without a worktree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use super::error::{At, Error, Result};
+use super::git::{self, Git, Mode};
+use super::repo::Repo;
+use crate::text;
+use crate::turn::{Commit, Side};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Merged {
+    Clean(Commit),
+    /// `commit` has markers where text conflicts. A binary file, or one that a side deleted, is listed without any.
+    Conflict {
+        commit: Commit,
+        files: Vec<String>,
+    },
+}
+
+#[derive(Clone)]
+struct Version {
+    mode: Mode,
+    blob: String,
+}
+
+/// The base's, our and their version of a path, where each has one.
+type Versions = [Option<Version>; 3];
+
+/// The outcome of merging two commits.
+pub(super) struct Merge {
+    pub tree: String,
+    conflicts: BTreeMap<PathBuf, Versions>,
+    sides: [String; 2],
+}
+
+impl Merge {
+    fn of(git: &Git, ours: &str, theirs: &str) -> Result<Self> {
+        let call = git.call([
+            "merge-tree",
+            "--write-tree",
+            "-z",
+            "--no-messages",
+            "--allow-unrelated-histories",
+        ]);
+        let (_, output) = call.args([ours, theirs]).answer()?;
+        let mut fields = git::fields(&output);
+        let tree = text::decode(fields.next().unwrap_or_default()).into_owned();
+        let mut conflicts = BTreeMap::<_, Versions>::new();
+        for (path, stage, version) in fields.filter_map(parse_stage) {
+            conflicts.entry(path).or_default()[stage] = Some(version);
+        }
+        Ok(Self { tree, conflicts, sides: [ours.to_owned(), theirs.to_owned()] })
+    }
+
+    /// Makes the change from `base` to `theirs` in `ours`, however the three trees or commits are related.
+    pub fn three_way(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<Self> {
+        // Git 2.39 can't be told the base, so it gets a history that implies it.
+        let base = git.commit(base, &[], "base")?;
+        Self::of(
+            git,
+            &git.commit(ours, &[&base], "ours")?,
+            &git.commit(theirs, &[&base], "theirs")?,
+        )
+    }
+
+    /// The paths that conflict, under the names that people know them by.
+    pub fn conflicts(&self) -> Vec<String> {
+        git::names(self.conflicts.keys().map(|path| self.true_path(path)).collect::<BTreeSet<_>>())
+    }
+
+    /// Where a file clashes with a folder or a symlink, git moves it to `path~commit`.
+    fn true_path(&self, path: &Path) -> PathBuf {
+        let bytes = path.as_os_str().as_bytes();
+        git::path(
+            self.sides
+                .iter()
+                .find_map(|side| bytes.strip_suffix(side.as_bytes())?.strip_suffix(b"~"))
+                .unwrap_or(bytes),
+        )
+    }
+}
+
+/// Reads `MODE BLOB STAGE\tPATH`.
+fn parse_stage(entry: &[u8]) -> Option<(PathBuf, usize, Version)> {
+    let mut parts = entry.splitn(4, |&byte| byte == b' ' || byte == b'\t');
+    let version = Version {
+        mode: Mode::parse(parts.next()?)?,
+        blob: text::decode(parts.next()?).into_owned(),
+    };
+    let stage = parts
+        .next()
+        .and_then(|stage| [b"1", b"2", b"3"].iter().position(|known| *known == stage))?;
+    Some((git::path(parts.next()?), stage, version))
+}
+
+impl Repo {
+    /// Merges commits in order. With a `side` nothing conflicts: `Ours` lets the earlier commit win.
+    ///
+    /// A commit that another one descends from drops out. A single commit is given back with no call to git.
+    pub fn merge(&self, commits: &[Commit], side: Option<Side>, keep: &str) -> Result<Merged> {
+        let Some(first) = commits.first() else {
+            return Err(Error::Refused("there are no commits to merge".to_owned()));
+        };
+        if commits.iter().all(|commit| commit == first) {
+            return Ok(Merged::Clean(first.clone()));
+        }
+        let _writing = self.writing()?;
+        let ids = commits.iter().map(|commit| commit.0.as_str());
+        let tips = self.git.call(["merge-base", "--independent"]).args(ids.clone()).line()?;
+        let mut tips: BTreeSet<_> = tips.lines().collect();
+        let mut tips = ids.filter(|id| tips.remove(id));
+        let mut merged = tips.next().unwrap_or(&first.0).to_owned();
+        let mut files = BTreeSet::new();
+        for tip in tips {
+            let merge = Merge::of(&self.git, &merged, tip)?;
+            let tree = if let Some(side) = side {
+                self.settle(&merge, side)?
+            } else {
+                files.extend(git::names(merge.conflicts.keys()));
+                merge.tree
+            };
+            merged = self.git.commit(&tree, &[&merged, tip], "Merge parallel steps")?;
+        }
+        let commit = Commit(merged);
+        self.hold(&commit, keep)?;
+        Ok(if files.is_empty() {
+            Merged::Clean(commit)
+        } else {
+            Merged::Conflict { commit, files: Vec::from_iter(files) }
+        })
+    }
+
+    /// Those of `files` that still hold conflict markers in `commit`.
+    pub fn markers(&self, commit: &Commit, files: &[String]) -> Result<Vec<String>> {
+        let prefix = format!("{commit}:");
+        let mut marked = Vec::new();
+        for files in files.chunks(200) {
+            let grep = self.git.call([
+                "grep",
+                "-l",
+                "-z",
+                "-I",
+                "-E",
+                "^(<{7,8}|>{7,8}) ",
+                &commit.0,
+                "--",
+            ]);
+            let (_, found) = grep.args(files.iter().map(git::literal)).answer()?;
+            marked.extend(git::names(
+                git::fields(&found)
+                    .filter_map(|hit| hit.strip_prefix(prefix.as_bytes()))
+                    .map(git::path),
+            ));
+        }
+        Ok(marked)
+    }
+
+    /// The merged tree, with every conflict decided for `side`.
+    pub(super) fn settle(&self, merge: &Merge, side: Side) -> Result<String> {
+        if merge.conflicts.is_empty() {
+            return Ok(merge.tree.clone());
+        }
+        let (scratch, index) = self.scratch_index(&self.git)?;
+        let mut winners = Vec::new();
+        for (path, versions) in &merge.conflicts {
+            let path = merge.true_path(path);
+            let [base, ours, theirs] = versions.clone();
+            let ours =
+                ours.map(|version| self.unmarked(version, &merge.sides[0], &path)).transpose()?;
+            let theirs =
+                theirs.map(|version| self.unmarked(version, &merge.sides[1], &path)).transpose()?;
+            let (winner, loser) = if side == Side::Ours { (ours, theirs) } else { (theirs, ours) };
+            match (winner, loser) {
+                (Some(winner), Some(loser)) => {
+                    winners.push((path, self.blend(base, winner, loser, scratch.path())?))
+                }
+                (Some(winner), None) => winners.push((path, winner)),
+                (None, _) => {}
+            }
+        }
+        index.read(&merge.tree)?;
+        index.remove(&Vec::from_iter(merge.conflicts.keys()))?;
+        index.put(
+            winners
+                .iter()
+                .map(|(path, version)| (path.as_path(), version.mode, version.blob.as_str())),
+        )?;
+        index.tree()
+    }
+
+    /// Where renames collide, git offers a side's version already merged, perhaps with markers. Then its own serves.
+    fn unmarked(&self, version: Version, side: &str, path: &Path) -> Result<Version> {
+        if !text::decode(&self.blob(&version)?).contains(side) {
+            return Ok(version);
+        }
+        let own = self
+            .git
+            .call(["ls-tree", "--object-only", side, "--"])
+            .args([git::literal(path)])
+            .line()?;
+        Ok(if own.is_empty() { version } else { Version { blob: own, ..version } })
+    }
+
+    /// The winner's version of a file, with those of the loser's changes that don't clash.
+    fn blend(
+        &self,
+        base: Option<Version>,
+        winner: Version,
+        loser: Version,
+        scratch: &Path,
+    ) -> Result<Version> {
+        let Some(base) =
+            base.filter(|base| [base, &winner, &loser].iter().all(|it| it.mode.is_regular()))
+        else {
+            return Ok(winner);
+        };
+        let mode = if winner.mode == base.mode { loser.mode } else { winner.mode };
+        let files = ["winner", "base", "loser"].map(|name| scratch.join(name));
+        for (file, version) in files.iter().zip([&winner, &base, &loser]) {
+            let contents = self.blob(version)?;
+            if contents.iter().take(8000).any(|&byte| byte == 0) {
+                return Ok(Version { mode, blob: winner.blob.clone() });
+            }
+            fs::write(file, contents).at(file)?;
+        }
+        let blended = self.git.call(["merge-file", "--stdout", "--ours"]).args(files).bytes()?;
+        Ok(Version {
+            mode,
+            blob: self.git.call(["hash-object", "-w", "--stdin"]).input(blended).line()?,
+        })
+    }
+
+    fn blob(&self, version: &Version) -> Result<Vec<u8>> {
+        self.git.call(["cat-file", "blob", &version.blob]).bytes()
+    }
+}

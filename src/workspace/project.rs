@@ -1,0 +1,212 @@
+//! The user's side: where the project is, and which of its files are its contents.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy as _;
+use ignore::WalkBuilder;
+
+use super::disk;
+use super::error::{At, Error, Result};
+use super::git::Git;
+
+/// What a folder without a repository leaves out, besides what its `.gitignore` files name.
+const DEFAULT_EXCLUDES: &str = "\
+node_modules/\n.next/\n.nuxt/\n.svelte-kit/\n.turbo/\n.parcel-cache/\ntarget/\n.gradle/\n.terraform/\n\
+.venv/\nvenv/\n__pycache__/\n*.egg-info/\n.tox/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n\
+.hg/\n.svn/\n.jj/\n.direnv/\n.DS_Store\n.env\n.env.*\n!.env.example\n!.env.sample\n!.env.template\n";
+
+/// Past these, a folder without a repository is not taken for a project.
+const MAX_FILES: usize = 100_000;
+const MAX_BYTES: u64 = 2 << 30;
+
+/// The parts of `.harness` that people write and commit.
+const COMMITTED: [&str; 5] = ["config.toml", "rules.md", "agents", "skills", "teams"];
+
+#[derive(Debug)]
+pub struct Project {
+    /// The folder that commits cover.
+    pub top: PathBuf,
+    /// From `top` to the folder that the user started in.
+    pub prefix: PathBuf,
+    /// What the repository's worktrees share, if there is a repository.
+    pub common_dir: Option<PathBuf>,
+}
+
+impl Project {
+    pub fn find(folder: &Path) -> Result<Self> {
+        let folder = folder.canonicalize().at(folder)?;
+        if is_too_wide(&folder) {
+            return Err(Error::Refused(format!(
+                "{} holds far more than one project. Start in the project's own folder, or name it with -C",
+                folder.display()
+            )));
+        }
+        let plain = Self { top: folder.clone(), prefix: PathBuf::new(), common_dir: None };
+        let git = Git::users(&folder);
+        git.check_version()?;
+        let top = match git.call(["rev-parse", "--show-toplevel"]).path() {
+            Err(Error::Git { message, .. }) if message.contains("not a git repository") => {
+                return Ok(plain);
+            }
+            top => top?,
+        };
+        let top = top.canonicalize().at(&top)?;
+        // A repository of dotfiles in the home folder, or one that ignores the project, is not the project's.
+        let Ok(prefix) = folder.strip_prefix(&top) else { return Ok(plain) };
+        if is_too_wide(&top) || (top != folder && is_ignored(&top, prefix)?) {
+            return Ok(plain);
+        }
+        let common_dir =
+            git.call(["rev-parse", "--path-format=absolute", "--git-common-dir"]).path()?;
+        Ok(Self { prefix: prefix.to_owned(), common_dir: Some(common_dir), top })
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.within(&self.top)
+    }
+
+    /// The project's folder in a checkout at `root`.
+    pub fn within(&self, root: &Path) -> PathBuf {
+        root.components().chain(self.prefix.components()).collect()
+    }
+
+    /// Git on the user's repository, if there is one and it is still there.
+    pub fn git(&self) -> Option<Git> {
+        self.common_dir.as_ref().filter(|dir| dir.exists()).map(|_| Git::users(&self.top))
+    }
+
+    /// The commit that the user is on; `None` without a repository, or before its first commit.
+    pub fn head(&self) -> Option<String> {
+        self.git()?.call(["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).line().ok()
+    }
+
+    /// The ignore rules that are not in the tree, weakest first.
+    pub fn excludes(&self) -> Vec<u8> {
+        let configured =
+            Git::users(&self.top).call(["config", "--path", "core.excludesFile"]).path().ok();
+        let global = configured.or_else(|| {
+            Some(etcetera::choose_base_strategy().ok()?.config_dir().join("git/ignore"))
+        });
+        let local = self.common_dir.as_ref().map(|dir| dir.join("info/exclude"));
+        let mut rules = Vec::from(if self.git().is_none() { DEFAULT_EXCLUDES } else { "" });
+        for contents in [global, local]
+            .into_iter()
+            .flatten()
+            .filter_map(|file| fs::read(self.top.join(file)).ok())
+        {
+            rules.extend(crate::text::decode(&contents).bytes().chain(*b"\n"));
+        }
+        rules
+    }
+
+    /// The tracked files, and the untracked ones that aren't ignored and that `admit` accepts.
+    pub fn files(
+        &self,
+        excludes: &Path,
+        admit: &dyn Fn(&Path) -> bool,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let mut files = BTreeSet::new();
+        if self.git().is_some() {
+            self.list_repository(Path::new(""), admit, &mut files)?;
+        } else {
+            self.list_folder(excludes, admit, &mut files)?;
+        }
+        files.retain(|path| !self.is_run_time(path));
+        Ok(files)
+    }
+
+    /// Submodules and nested repositories are listed by their own rules, as plain files.
+    fn list_repository(
+        &self,
+        at: &Path,
+        admit: &dyn Fn(&Path) -> bool,
+        files: &mut BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let folder = self.top.join(at);
+        let git = Git::users(&folder).with("GIT_DIR", folder.join(".git")).working_in(&folder);
+        let tracked = git.call(["ls-files", "-z", "--cached"]).paths()?;
+        let untracked = git.call(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+        let untracked = untracked.iter().map(|path| at.join(path)).filter(|path| admit(path));
+        for path in tracked.iter().map(|path| at.join(path)).chain(untracked) {
+            let inner = self.top.join(&path).join(".git");
+            if !inner.exists() || disk::look(&self.top, &path).is_none_or(|found| !found.is_dir()) {
+                files.insert(path);
+            } else if !is_linked_worktree(&inner) {
+                self.list_repository(&path, admit, files)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn list_folder(
+        &self,
+        excludes: &Path,
+        admit: &dyn Fn(&Path) -> bool,
+        files: &mut BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let mut bytes = 0;
+        for path in disk::files(&mut self.walk(&self.top, excludes), &self.top) {
+            let path = path?;
+            if admit(&path) {
+                bytes += self.top.join(&path).symlink_metadata().map_or(0, |found| found.len());
+                files.insert(path);
+            }
+            if files.len() > MAX_FILES || bytes > MAX_BYTES {
+                return Err(Error::Refused(format!(
+                    "{} is not a git repository, and holds over {MAX_FILES} files or {} GiB. Start in the project's own \
+                     folder, list what agents don't need in a .gitignore, or run `git init` there",
+                    self.top.display(),
+                    MAX_BYTES >> 30
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// A walk from `start` that skips what the `.gitignore` files and `excludes` name.
+    pub fn walk(&self, start: &Path, excludes: &Path) -> WalkBuilder {
+        let mut walk = WalkBuilder::new(start);
+        walk.standard_filters(false).git_ignore(true).require_git(false).parents(start != self.top);
+        // A rule that can't be read is skipped, as git skips it.
+        let _ = walk.current_dir(&self.top).add_ignore(excludes);
+        walk
+    }
+
+    /// Whether a path belongs to the live `.agents` or `.harness`, and so to no commit.
+    pub fn is_run_time(&self, path: &Path) -> bool {
+        let mut parts = path.strip_prefix(&self.prefix).into_iter().flatten();
+        match (parts.next(), parts.next()) {
+            (Some(first), Some(second)) if first == ".agents" => second != "skills",
+            (Some(first), Some(second)) if first == ".harness" => {
+                !COMMITTED.iter().any(|name| second == *name)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The home folder, or one above it.
+fn is_too_wide(folder: &Path) -> bool {
+    let home = etcetera::home_dir().ok().and_then(|home| home.canonicalize().ok());
+    folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
+}
+
+/// Git calls a folder ignored only if it tracks nothing in it.
+fn is_ignored(top: &Path, folder: &Path) -> Result<bool> {
+    let git = Git::users(top);
+    Ok(git
+        .call(["check-ignore", "-z", "--stdin"])
+        .input_paths([Path::new(".").join(folder)])
+        .answer()?
+        .0)
+}
+
+/// A second checkout kept inside the first, as some tools do, is not part of the project.
+fn is_linked_worktree(dot_git: &Path) -> bool {
+    let Ok(pointer) = fs::read_to_string(dot_git) else { return false };
+    let target = pointer.trim_end().trim_start_matches("gitdir: ");
+    let git_dir = dot_git.with_file_name(target);
+    git_dir.join("commondir").exists() || !git_dir.exists()
+}

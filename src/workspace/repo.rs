@@ -1,0 +1,209 @@
+//! The private repository: where it lives, and how it holds on to commits.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+use tempfile::TempDir;
+
+use super::copy::Copies;
+use super::disk::{self, Lock};
+use super::error::{At, Result};
+use super::git::{self, Delta, Git};
+use super::index::Index;
+use super::project::Project;
+use crate::turn::Commit;
+
+/// Overrides every `.gitattributes`, so that a blob is a file's exact bytes.
+pub(super) const RAW_BYTES: &str = "* -text -eol -filter -ident -working-tree-encoding\n";
+
+/// A project's private repository. Clones are cheap, and share it.
+#[derive(Clone, Debug)]
+pub struct Repo {
+    pub(super) home: Arc<Path>,
+    pub(super) git: Arc<Git>,
+    pub(super) project: Arc<Project>,
+    pub(super) copies: Arc<Copies>,
+    /// Where our own folder is in the project, in the odd case that it is.
+    own_path: Option<Arc<Path>>,
+}
+
+/// A commit, and the files in which it differs from where the work began.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Saved {
+    pub commit: Commit,
+    pub files: Vec<String>,
+}
+
+impl Repo {
+    /// Opens the project's private repository under `state`, and creates it on first use.
+    pub fn open(project: &Path, state: &Path, copy: &[String]) -> Result<Self> {
+        let mut project = Project::find(project)?;
+        let all = state.join("workspaces");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&all).at(&all)?;
+        let all = all.canonicalize().at(&all)?;
+        let home = home_of(&mut project, &all);
+        let repo = Self {
+            git: Git::private(&home.join("git")).into(),
+            copies: Copies::new(&project, copy)?.into(),
+            own_path: all.strip_prefix(&project.top).ok().map(Arc::from),
+            home: home.into(),
+            project: project.into(),
+        };
+        for folder in ["slots", "tmp"].map(|name| repo.home.join(name)) {
+            fs::create_dir_all(&folder).at(&folder)?;
+        }
+        repo.create()?;
+        repo.refresh_excludes()?;
+        Ok(repo)
+    }
+
+    /// The folder that commits cover, and that every reported path is relative to.
+    pub fn top(&self) -> &Path {
+        &self.project.top
+    }
+
+    /// Keeps a commit for as long as the run that `keep` names, say one that goes on from another run's result.
+    pub fn hold(&self, commit: &Commit, keep: &str) -> Result<()> {
+        self.git.call(["update-ref", &format!("{}/{commit}", refs_of(keep)), &commit.0]).run()
+    }
+
+    fn create(&self) -> Result<()> {
+        let _writing = self.writing()?;
+        let _creating = Lock::exclusive(&self.home.join("create.lock"))?;
+        let target = self.home.join("git");
+        if target.exists() {
+            return Ok(());
+        }
+        // With the user's hash function, a worktree can show the user's history.
+        let format = match self.project.git() {
+            Some(git) => git.call(["rev-parse", "--show-object-format"]).line()?,
+            None => "sha1".to_owned(),
+        };
+        let draft = self.scratch()?;
+        Git::private(draft.path())
+            .call(["init", "--bare", "--template=", "--object-format", &format])
+            .run()?;
+        let attributes = format!("{RAW_BYTES}* !diff !merge !conflict-marker-size\n");
+        disk::replace(&draft.path().join("info/attributes"), attributes.as_bytes())?;
+        fs::rename(draft.keep(), &target).at(&target)
+    }
+
+    pub(super) fn excludes(&self) -> PathBuf {
+        self.home.join("git/info/exclude")
+    }
+
+    pub(super) fn refresh_excludes(&self) -> Result<()> {
+        let rules = self.project.excludes();
+        if fs::read(self.excludes()).is_ok_and(|known| known == rules) {
+            return Ok(());
+        }
+        disk::replace(&self.excludes(), &rules)
+    }
+
+    /// Whether an untracked file may enter a commit.
+    pub(super) fn admits(&self, path: &Path) -> bool {
+        let is_ours = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
+        !is_ours && !self.project.is_run_time(path) && !self.copies.matches(path)
+    }
+
+    /// Keeps `gc` away from objects that no ref holds yet. It is taken before any other lock.
+    pub(super) fn writing(&self) -> Result<Lock> {
+        Lock::shared(&self.home.join("objects.lock"))
+    }
+
+    pub(super) fn scratch(&self) -> Result<TempDir> {
+        let folder = self.home.join("tmp");
+        TempDir::new_in(&folder).at(&folder)
+    }
+
+    /// An empty index over an empty folder, which last as long as the `TempDir`.
+    pub(super) fn scratch_index(&self, git: &Git) -> Result<(TempDir, Index)> {
+        let scratch = self.scratch()?;
+        let folder = scratch.path().join("files");
+        fs::create_dir(&folder).at(&folder)?;
+        let index = Index::new(git, scratch.path().join("index"), &folder);
+        Ok((scratch, index))
+    }
+
+    /// Makes a commit that is on disk and held under `keep`.
+    pub(super) fn commit(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+        keep: &str,
+    ) -> Result<Commit> {
+        let commit = Commit(self.git.commit(tree, parents, message)?);
+        self.hold(&commit, keep)?;
+        Ok(commit)
+    }
+
+    /// Commits `tree` on top of `parent`, unless that would change nothing.
+    pub(super) fn save(
+        &self,
+        tree: &str,
+        parent: &Commit,
+        message: &str,
+        keep: &str,
+    ) -> Result<Saved> {
+        let files = self.changed_files(&parent.0, tree)?;
+        if files.is_empty() {
+            self.hold(parent, keep)?;
+            return Ok(Saved { commit: parent.clone(), files });
+        }
+        Ok(Saved { commit: self.commit(tree, &[&parent.0], message, keep)?, files })
+    }
+
+    pub(super) fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        Ok(git::names(Delta::between(&self.git, from, to)?.iter().map(|delta| &delta.path)))
+    }
+
+    /// A file about a run or one of its steps, which goes when the run is forgotten.
+    pub(super) fn record(&self, owner: &str, name: &str) -> PathBuf {
+        self.home.join("runs").join(escape(owner)).join(name)
+    }
+}
+
+/// Names the repository after the project and how far above it commits begin, so that its trees always fit.
+fn home_of(project: &mut Project, all: &Path) -> PathBuf {
+    let folder = project.folder();
+    let hash = hex::encode(&Sha256::digest(folder.as_os_str().as_bytes())[..6]);
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name: String =
+        name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').take(32).collect();
+    let home = |depth: usize| all.join(format!("{name}-{hash}-{depth}").trim_start_matches('-'));
+    // The runs of a subfolder stay usable when the repository around it is deleted.
+    if project.common_dir.is_none()
+        && let Some((_, top)) =
+            folder.ancestors().enumerate().find(|&(depth, _)| home(depth).exists())
+        && let Ok(prefix) = folder.strip_prefix(top)
+    {
+        (project.top, project.prefix) = (top.to_owned(), prefix.to_owned());
+    }
+    home(project.prefix.iter().count())
+}
+
+pub(super) fn refs_of(keep: &str) -> String {
+    format!("refs/runs/{}", escape(keep))
+}
+
+/// Makes any name fit for a ref and for a path.
+fn escape(name: &str) -> String {
+    let part = |part: &str| match part {
+        "" => "%".to_owned(),
+        _ => part
+            .bytes()
+            .map(|byte| match byte {
+                b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' => {
+                    char::from(byte).to_string()
+                }
+                _ => format!("%{byte:02x}"),
+            })
+            .collect(),
+    };
+    name.split('/').map(part).collect::<Vec<_>>().join("/")
+}

@@ -1,0 +1,144 @@
+//! A numbered place for a worktree, and the record of whose work is in it.
+//!
+//! The record names a tenant from before anyone can write in the worktree until its contents are in a commit.
+//! So whoever next gets the slot's lock knows whether there is work to rescue, and for whom.
+
+use std::fs;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::disk::{self, Lock};
+use super::error::{At, Result};
+use super::index::Index;
+use super::repo::{Repo, Saved};
+use crate::turn::Commit;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub tenant: Option<Tenant>,
+    /// The `workspace.copy` files that were put in the worktree.
+    pub copied: Vec<String>,
+    pub setup: Option<Setup>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tenant {
+    pub owner: String,
+    pub since: Timestamp,
+    pub start: Commit,
+    /// The latest commit of the worktree.
+    pub head: Commit,
+    pub parked: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// Of the command and the lockfiles.
+    pub digest: String,
+    /// Files that it made and git doesn't ignore, which a checkout may therefore remove.
+    pub made: Vec<String>,
+}
+
+/// A slot that we have to ourselves.
+pub struct Slot {
+    pub number: u32,
+    pub record: Record,
+    pub index: Index,
+    pub repo: Repo,
+    _lease: Lock,
+}
+
+impl Record {
+    pub fn is_parked(&self) -> bool {
+        self.tenant.as_ref().is_some_and(|tenant| tenant.parked)
+    }
+
+    pub fn is_owned_by(&self, owner: &str) -> bool {
+        self.tenant.as_ref().is_some_and(|tenant| tenant.owner == owner)
+    }
+}
+
+impl Repo {
+    /// Locks a slot if it is free and runs `then` on it.
+    ///
+    /// Others who want the slot wait for `then`, so they never mistake a rescue under way for a live lease.
+    pub(super) fn with_slot<T>(
+        &self,
+        number: u32,
+        then: impl FnOnce(Slot) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let folder = self.slot_folder(number);
+        fs::create_dir_all(&folder).at(&folder)?;
+        let _gate = Lock::exclusive(&folder.join("gate.lock"))?;
+        let Some(lease) = Lock::if_free(&folder.join("lease.lock"))? else { return Ok(None) };
+        // Tools name things after the folder they run in, so it is called what the user's is.
+        let root = folder.join("work").join(self.top().file_name().unwrap_or_default());
+        let index = Index::new(&self.git, folder.join("index"), &root);
+        then(Slot {
+            number,
+            record: self.slot_record(number)?,
+            index,
+            repo: self.clone(),
+            _lease: lease,
+        })
+    }
+
+    /// The numbers of the slots that exist, in order.
+    pub(super) fn slots(&self) -> Result<Vec<u32>> {
+        let folder = self.home.join("slots");
+        let entries = fs::read_dir(&folder).at(&folder)?.flatten();
+        let mut numbers: Vec<u32> =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    pub(super) fn slot_record(&self, number: u32) -> Result<Record> {
+        disk::load(&self.slot_folder(number).join("record.json"))
+    }
+
+    pub(super) fn slot_folder(&self, number: u32) -> PathBuf {
+        self.home.join("slots").join(number.to_string())
+    }
+
+    /// The owner's latest lease among those whose slots were vacated.
+    pub(super) fn past_lease(&self, owner: &str) -> Result<Option<Tenant>> {
+        disk::load(&self.record(owner, "lease.json"))
+    }
+}
+
+impl Slot {
+    pub fn store(&self) -> Result<()> {
+        disk::save(&self.repo.slot_folder(self.number).join("record.json"), &self.record)
+    }
+
+    /// Commits what differs from `head`.
+    pub fn save(&self, head: &Commit, message: &str, keep: &str) -> Result<Saved> {
+        let Self { index, repo, record, .. } = self;
+        fs::create_dir_all(&index.folder).at(&index.folder)?;
+        let tree = index.or_afresh(|afresh| {
+            if afresh || !index.file.exists() {
+                index.read(&head.0)?;
+            }
+            index.catch_up(|path| {
+                repo.admits(path) && !record.copied.iter().any(|copy| path == copy)
+            })?;
+            index.tree()
+        })?;
+        repo.save(&tree, head, message, keep)
+    }
+
+    /// Commits whatever the last tenant left, under their name, so that the worktree may be overwritten.
+    pub fn vacate(&mut self) -> Result<()> {
+        let Some(mut tenant) = self.record.tenant.clone() else { return Ok(()) };
+        tenant.head = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
+        self.rescue_agents_commits(&tenant);
+        if self.repo.past_lease(&tenant.owner)?.is_none_or(|past| past.since <= tenant.since) {
+            disk::save(&self.repo.record(&tenant.owner, "lease.json"), &tenant)?;
+        }
+        self.record.tenant = None;
+        self.store()
+    }
+}

@@ -1,0 +1,250 @@
+//! Leases on worktrees: checking out, committing, parking and recovering.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{env, fmt, fs};
+
+use jiff::Timestamp;
+use sha2::{Digest as _, Sha256};
+
+use super::error::{At, Error, Result};
+use super::repo::{Repo, Saved};
+use super::slot::{Setup, Slot, Tenant};
+use super::{copy, disk, environment, git};
+use crate::turn::Commit;
+
+/// Pathspecs of the files that say what set-up installs.
+const LOCKFILES: [&str; 9] = [
+    "*.lock",
+    "*.lockb",
+    "*-lock.json",
+    "*-lock.yaml",
+    "*npm-shrinkwrap.json",
+    "*go.sum",
+    "*requirements*.txt",
+    "*package.json",
+    "*pyproject.toml",
+];
+
+/// A lease on a checkout. Dropping it frees the slot; what wasn't committed is rescued before the slot is reused.
+pub struct Worktree {
+    root: PathBuf,
+    cwd: PathBuf,
+    number: u32,
+    env: Vec<(String, Option<String>)>,
+    slot: Mutex<Slot>,
+}
+
+impl Repo {
+    /// Leases a worktree that holds `commit`: the preferred slot if it is free, else the lowest free one.
+    pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
+        let _writing = self.writing()?;
+        self.hold(commit, owner)?;
+        let known = self.slots()?;
+        let prefer = prefer.filter(|number| known.contains(number));
+        for number in
+            prefer.into_iter().chain((1..u32::MAX).filter(|&number| Some(number) != prefer))
+        {
+            let vacant = self.with_slot(number, |mut slot| {
+                if slot.record.is_parked() { Ok(None) } else { slot.vacate().map(|()| Some(slot)) }
+            });
+            match vacant.and_then(|slot| slot.map(|slot| slot.let_to(owner, commit)).transpose()) {
+                Ok(Some(slot)) => return Worktree::new(slot),
+                Err(error) if !known.contains(&number) => return Err(error),
+                // A slot that can't be saved or cleared, say for a file that we may not read, is left as it is.
+                Ok(None) | Err(_) => {}
+            }
+        }
+        Err(Error::Refused("every worktree is taken. Run `harness-tui gc`".to_owned()))
+    }
+
+    /// The work of the owner's last lease, committed or not, if that lease has ended and changed anything.
+    ///
+    /// `files` counts from the commit that was checked out. A parked slot is left to `reclaim`.
+    pub fn recover(&self, owner: &str) -> Result<Option<Saved>> {
+        let _writing = self.writing()?;
+        for number in self.slots_of(owner)? {
+            self.with_slot(number, |mut slot| {
+                if slot.record.is_owned_by(owner) && !slot.record.is_parked() {
+                    slot.vacate().map(Some)
+                } else {
+                    Ok(None)
+                }
+            })?;
+        }
+        let Some(lease) = self.past_lease(owner)? else { return Ok(None) };
+        let files = self.changed_files(&lease.start.0, &lease.head.0)?;
+        Ok((!files.is_empty()).then_some(Saved { commit: lease.head, files }))
+    }
+
+    /// Takes up the worktree that the owner parked, with its contents untouched.
+    pub fn reclaim(&self, owner: &str) -> Result<Option<Worktree>> {
+        for number in self.slots_of(owner)? {
+            let parked = |slot: &Slot| slot.record.is_owned_by(owner) && slot.record.is_parked();
+            if let Some(mut slot) = self.with_slot(number, |slot| Ok(Some(slot).filter(parked)))? {
+                slot.update_tenant(|tenant| tenant.parked = false)?;
+                return Worktree::new(slot).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn slots_of(&self, owner: &str) -> Result<Vec<u32>> {
+        let mut numbers = self.slots()?;
+        numbers.retain(|&number| {
+            self.slot_record(number).is_ok_and(|record| record.is_owned_by(owner))
+        });
+        Ok(numbers)
+    }
+}
+
+impl Slot {
+    /// Makes a vacant slot hold exactly `commit`, the `copy` files and whatever ignored files it had.
+    fn let_to(mut self, owner: &str, commit: &Commit) -> Result<Self> {
+        let Self { index, repo, .. } = &self;
+        let root = &index.folder;
+        fs::create_dir_all(root).at(root)?;
+        let mut copies = repo.copies.find(&repo.project, &repo.excludes());
+        for withdrawn in
+            self.record.copied.iter().map(Path::new).filter(|path| !copies.contains(*path))
+        {
+            disk::remove_and_tidy(root, withdrawn)?;
+        }
+        index.or_afresh(|_| index.git.call(["read-tree", "--reset", "-u", &commit.0]).run())?;
+        // Whatever is untracked now was ignored under the last tenant's rules, or it would be in a commit.
+        index.clean(|path| repo.admits(path))?;
+        if !copies.is_empty() {
+            let tracked = index.paths()?;
+            copies.retain(|path| !tracked.contains(path));
+        }
+        copies.iter().try_for_each(|path| copy::refresh(repo.top(), root, path))?;
+
+        // Going on from recovered work continues that lease, so a second crash recovers all of it.
+        let continued = repo.past_lease(owner)?.filter(|past| past.head == *commit);
+        let start = continued.map_or_else(|| commit.clone(), |past| past.start);
+        self.record.copied = git::names(copies);
+        self.plant_dot_git(commit)?;
+        self.record.tenant = Some(Tenant {
+            owner: owner.to_owned(),
+            since: Timestamp::now(),
+            start,
+            head: commit.clone(),
+            parked: false,
+        });
+        self.store()?;
+        Ok(self)
+    }
+
+    /// The variables for commands in the worktree, with a port that is free now.
+    pub fn variables(&self) -> Vec<(String, Option<String>)> {
+        let inherited = env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut env = environment::detach(&inherited.collect(), self.repo.top());
+        let mut set = |name: &str, value: String| {
+            env.retain(|(known, _)| known != name);
+            env.push((name.to_owned(), Some(value)));
+        };
+        set("HARNESS_SLOT", self.number.to_string());
+        set("PWD", self.repo.project.within(&self.index.folder).display().to_string());
+        // If the agent deletes its `.git`, git must not find a repository further up.
+        set("GIT_CEILING_DIRECTORIES", self.repo.slot_folder(self.number).display().to_string());
+        // Where we may not listen, no command can either.
+        if let Ok(address) =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr())
+        {
+            set("HARNESS_PORT", address.port().to_string());
+            set("PORT", address.port().to_string());
+        }
+        env
+    }
+
+    fn update_tenant(&mut self, change: impl FnOnce(&mut Tenant)) -> Result<()> {
+        self.record.tenant.as_mut().map(change);
+        self.store()
+    }
+
+    fn setup_digest(&self, command: &str) -> Result<String> {
+        let lockfiles =
+            self.index.git.call(["ls-files", "-z", "--stage", "--"]).args(LOCKFILES).bytes()?;
+        Ok(hex::encode(Sha256::new().chain_update(lockfiles).chain_update(command).finalize()))
+    }
+}
+
+impl Worktree {
+    fn new(slot: Slot) -> Result<Self> {
+        let root = slot.index.folder.clone();
+        let cwd = slot.repo.project.within(&root);
+        fs::create_dir_all(&cwd).at(&cwd)?;
+        Ok(Self { root, cwd, number: slot.number, env: slot.variables(), slot: Mutex::new(slot) })
+    }
+
+    /// The top of the checkout.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The project's folder in the checkout.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// The slot's number, from 1.
+    pub fn slot(&self) -> u32 {
+        self.number
+    }
+
+    /// The variables to set, or with `None` to remove, for whatever runs here. They last as long as the lease.
+    pub fn env(&self) -> Vec<(String, Option<String>)> {
+        self.env.clone()
+    }
+
+    /// Whether `command` has yet to run here with the lockfiles as last checked out or committed.
+    pub fn needs_setup(&self, command: &str) -> bool {
+        let slot = self.locked();
+        !slot.record.setup.as_ref().is_some_and(|setup| {
+            slot.setup_digest(command).is_ok_and(|digest| digest == setup.digest)
+                && setup.made.iter().all(|path| self.root.join(path).symlink_metadata().is_ok())
+        })
+    }
+
+    /// Notes that `command` has succeeded here.
+    pub fn setup_done(&self, command: &str) -> Result<()> {
+        let mut slot = self.locked();
+        let made = git::names(slot.index.untracked()?.iter().filter(|path| slot.repo.admits(path)));
+        slot.record.setup = Some(Setup { digest: slot.setup_digest(command)?, made });
+        slot.store()
+    }
+
+    /// Commits whatever changed since the checkout or the last call; if nothing did, gives that commit again.
+    pub fn commit(&self, message: &str, keep: &str) -> Result<Saved> {
+        let mut slot = self.locked();
+        let _writing = slot.repo.writing()?;
+        let Some(head) = slot.record.tenant.as_ref().map(|tenant| tenant.head.clone()) else {
+            return Err(Error::Refused(format!(
+                "the worktree {} is no longer leased",
+                self.root.display()
+            )));
+        };
+        let saved = slot.save(&head, message, keep)?;
+        if saved.commit != head {
+            slot.update_tenant(|tenant| tenant.head = saved.commit.clone())?;
+        }
+        Ok(saved)
+    }
+
+    /// Ends the lease, but reserves the slot as it is for its owner, across processes, until `Repo::reclaim`.
+    pub fn park(self) -> Result<()> {
+        self.locked().update_tenant(|tenant| tenant.parked = true)
+    }
+
+    fn locked(&self) -> MutexGuard<'_, Slot> {
+        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Worktree {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worktree").field("root", &self.root).finish_non_exhaustive()
+    }
+}

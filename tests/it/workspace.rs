@@ -1,1 +1,0 @@
-//! The private repository, against real git.

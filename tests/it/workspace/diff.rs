@@ -1,0 +1,55 @@
+use harness_tui::workspace::ChangeKind::{Added, Deleted, Modified, Renamed};
+
+use super::*;
+
+#[test]
+fn changes_are_listed_shown_and_exported() {
+    let project = Project::committed(&[
+        ("bin", "\0a"),
+        ("dir/x", "x\n"),
+        ("old", LINES),
+        ("run", ""),
+        ("é *", "a\n"),
+    ]);
+    let (repo, base) = project.start();
+    let script = "printf '\\0b' > bin; rm -r dir; echo y > dir; mv old new; echo 10 >> new; chmod +x run; echo b > 'é *'";
+    let end = step(&repo, &base, script);
+    let changes = repo.changes(&base, &end).unwrap();
+    let seen: Vec<_> = changes
+        .iter()
+        .map(|it| (&*it.path, it.old_path.as_deref(), it.kind, it.added, it.removed, it.binary))
+        .collect();
+    assert_eq!(
+        seen,
+        [
+            ("bin", None, Modified, 0, 0, true),
+            ("dir", None, Added, 1, 0, false),
+            ("dir/x", None, Deleted, 0, 1, false),
+            ("new", Some("old"), Renamed, 1, 0, false),
+            ("run", None, Modified, 0, 0, false),
+            ("é *", None, Modified, 1, 1, false),
+        ]
+    );
+    let hunks: Vec<_> =
+        changes.iter().map(|change| repo.file_diff(&base, &end, change).unwrap()).collect();
+    let renamed = "@@ -7,3 +7,4 @@\n 7\n 8\n 9\n+10\n";
+    assert_eq!(
+        hunks,
+        ["", "@@ -0,0 +1 @@\n+y\n", "@@ -1 +0,0 @@\n-x\n", renamed, "", "@@ -1 +1 @@\n-a\n+b\n"]
+    );
+
+    let one = String::from_utf8(repo.patch(&base, &end, Some("new")).unwrap()).unwrap();
+    assert!(one.contains("rename from old") && one.matches("diff --git").count() == 1, "{one}");
+    fs::write(project.temp.path().join("patch"), repo.patch(&base, &end, None).unwrap()).unwrap();
+    project.git("apply ../patch");
+    assert_eq!(contents(&project.dir), checked_out(&repo, &end));
+}
+
+#[test]
+fn a_long_diff_is_cut_and_says_so() {
+    let project = Project::committed(&[]);
+    let (repo, base) = project.start();
+    let end = step(&repo, &base, "seq 200000 > long");
+    let shown = repo.file_diff(&base, &end, &repo.changes(&base, &end).unwrap()[0]).unwrap();
+    assert!(shown.len() < 600_000 && shown.ends_with(" lines left out\n"));
+}

@@ -1,0 +1,277 @@
+use std::collections::BTreeSet;
+use std::sync::Barrier;
+use std::thread;
+
+use super::*;
+
+#[test]
+fn a_reused_slot_holds_the_new_commit_and_the_old_caches() {
+    let project = Project::committed(&[(".gitignore", "cache\n"), ("a", "1")]);
+    let (repo, base) = project.start();
+    let first = step(
+        &repo,
+        &base,
+        "printf warm > cache; printf 2 > a; echo hidden >> .gitignore; touch hidden new",
+    );
+    let worktree = repo.checkout(&base, "run/2", None).unwrap();
+    assert_eq!(worktree.slot(), 1);
+    assert_eq!(
+        contents(worktree.root()),
+        files(&[(".gitignore", "cache\n"), ("a", "1"), ("cache", "warm")])
+    );
+    assert_eq!(names(&repo, &first), [".gitignore", "a", "new"]);
+    drop(worktree);
+    assert_eq!(repo.checkout(&base, "run/3", Some(2)).unwrap().slot(), 2);
+}
+
+#[test]
+fn one_lease_commits_again_and_again() {
+    let project = Project::committed(&[("a", "1")]);
+    let (repo, base) = project.start();
+    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let mut previous = base;
+    // The size stays, and so does the second.
+    for text in ["2", "3", "4"] {
+        write(worktree.root(), &[("a", text)]);
+        let saved = worktree.commit("", "run/1").unwrap();
+        assert_eq!(saved.files, ["a"]);
+        assert_ne!(saved.commit, previous);
+        previous = saved.commit;
+    }
+    let idle = worktree.commit("idle", "run/1").unwrap();
+    assert_eq!((idle.commit, idle.files), (previous, vec![]));
+}
+
+#[test]
+fn many_writers_start_at_once_beside_a_gc() {
+    let project = Project::committed(&[("a", "1")]);
+    let (start, all_leased) = (Barrier::new(9), Barrier::new(8));
+    let writer = |n: usize| {
+        start.wait();
+        let (repo, base) = project.start();
+        let worktree = repo.checkout(&base, &format!("run/{n}"), Some(1)).unwrap();
+        all_leased.wait();
+        write(worktree.root(), &[(&format!("file{n}"), "")]);
+        (worktree.slot(), worktree.commit("step", &format!("run/{n}")).unwrap().commit)
+    };
+    let ends: Vec<_> = thread::scope(|scope| {
+        let writers: Vec<_> = (0..8).map(|n| scope.spawn(move || writer(n))).collect();
+        start.wait();
+        (0..3).for_each(|_| assert_eq!(project.open().gc(None).unwrap().problems, [""; 0]));
+        writers.into_iter().map(|writer| writer.join().unwrap()).collect()
+    });
+    assert_eq!(ends.iter().map(|(slot, _)| slot).collect::<BTreeSet<_>>().len(), 8);
+    for (n, (_, end)) in ends.iter().enumerate() {
+        assert_eq!(names(&project.open(), end), ["a".to_owned(), format!("file{n}")]);
+    }
+    git(&project.private().join("git"), "fsck --strict");
+}
+
+#[test]
+fn git_is_useful_in_a_worktree() {
+    let project = Project::committed(&[("a", "1\n")]);
+    let (repo, base) = project.start();
+    let worktree = repo.checkout(&step(&repo, &base, "touch b"), "run/2", None).unwrap();
+    assert_eq!(
+        git(worktree.root(), "log --format=%s"),
+        "touch b\nUncommitted work when the run began\nusers-commit"
+    );
+    assert_eq!(git(worktree.root(), "status --short"), "");
+    write(worktree.root(), &[("a", "2\n"), ("c", "")]);
+    assert_eq!(git(worktree.root(), "status --short"), " M a\n?? c");
+    assert!(git(worktree.root(), "diff").ends_with("-1\n+2"));
+}
+
+#[test]
+fn nothing_that_an_agent_does_with_git_reaches_the_user_or_breaks_a_step() {
+    let project = Project::committed(&[("a", "1"), (".gitignore", "*.o\n")]);
+    let before = contents(&project.dir.join(".git"));
+    let (repo, base) = project.start();
+    for mischief in [
+        "git add -A; git commit -qm mine; git checkout -qb other; git branch -qD work; git gc -q --prune=now",
+        "git stash -q; git stash pop -q; git config core.bare true",
+        "git update-index --assume-unchanged a; echo '*' > .git/info/exclude; touch .git/index.lock",
+        "rm -rf .git",
+        "rm -rf .git; git init -q",
+        "rm -rf .git; echo rubbish > .git",
+        "git -C sub init -q; git init -q sub/deep; touch sub/x.o sub/deep/x.o",
+    ] {
+        let worktree = repo.checkout(&base, "run/1", None).unwrap();
+        assert_eq!(
+            (worktree.slot(), git(worktree.root(), "status --short")),
+            (1, String::new()),
+            "{mischief}"
+        );
+        write(worktree.root(), &[("a", "2"), ("sub/deep/new", "")]);
+        sh(worktree.root(), mischief);
+        assert_eq!(
+            worktree.commit("step", "run/1").unwrap().files,
+            ["a", "sub/deep/new"],
+            "{mischief}"
+        );
+    }
+    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    assert_eq!(git(worktree.root(), "status --short"), "");
+    assert_eq!(contents(&project.dir.join(".git")), before);
+}
+
+#[test]
+fn what_an_agent_stashed_is_kept() {
+    let project = Project::committed(&[("a", "1")]);
+    let (repo, base) = project.start();
+    assert_eq!(step(&repo, &base, "printf forgotten > a; git stash -q"), base);
+    repo.gc(None).unwrap();
+    let private = project.private().join("git");
+    let aside = git(&private, "for-each-ref --format=%(objectname) refs/runs/run/step/aside");
+    assert!(aside.lines().any(|commit| git(&private, &format!("show {commit}:a")) == "forgotten"));
+}
+
+#[test]
+fn an_abandoned_lease_is_recovered_even_after_its_slot_was_reused() {
+    let project = Project::committed(&[("a", "1")]);
+    let (repo, base) = project.start();
+    write(repo.checkout(&base, "run/1", None).unwrap().root(), &[("first", "")]);
+    // As a crash can leave them.
+    write(&project.private(), &[("slots/1/index.lock", ""), ("slots/1/index", "torn")]);
+    assert_eq!(names(&project.open(), &base), ["a"]);
+    let saved = repo.recover("run/1").unwrap().unwrap();
+    assert_eq!(saved.files, ["first"]);
+
+    let worktree = repo.checkout(&saved.commit, "run/1", None).unwrap();
+    assert_eq!(worktree.slot(), 1);
+    write(worktree.root(), &[("second", "")]);
+    worktree.commit("committed, but never journalled", "run/1").unwrap();
+    write(worktree.root(), &[("third", "")]);
+    drop(worktree);
+    assert_eq!(repo.recover("run/1").unwrap().unwrap().files, ["first", "second", "third"]);
+
+    drop(repo.checkout(&base, "run/1", None).unwrap());
+    assert_eq!(repo.recover("run/1").unwrap(), None, "a fresh attempt supersedes the old one");
+    assert_eq!(repo.recover("run/never").unwrap(), None);
+}
+
+#[test]
+fn a_parked_slot_waits_for_its_owner() {
+    let project = Project::committed(&[("a", "1")]);
+    let (repo, base) = project.start();
+    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    let root = worktree.root().to_owned();
+    worktree.park().unwrap();
+    write(&root, &[("a", "mended")]);
+
+    let repo = project.open();
+    assert_eq!(repo.checkout(&base, "run/2", Some(1)).unwrap().slot(), 2);
+    assert_eq!(repo.gc(None).unwrap().worktrees, 1);
+    assert!(repo.reclaim("run/2").unwrap().is_none());
+    let worktree = repo.reclaim("run/1").unwrap().unwrap();
+    assert_eq!(
+        (worktree.root(), worktree.commit("mend", "run/1").unwrap().files),
+        (&*root, vec!["a".to_owned()])
+    );
+}
+
+#[test]
+fn copies_are_kept_fresh_and_withdrawn() {
+    let project = Project::committed(&[("app/.gitignore", ".env\nnode_modules\ncerts\n")]);
+    let app = project.dir.join("app");
+    write(
+        &app,
+        &[
+            ("x/.env", "1"),
+            ("node_modules/x/.env", ""),
+            ("certs/dev/key", "k"),
+            ("local", "l"),
+            ("../.env", "top"),
+        ],
+    );
+    let copy = ["**/.env", "./certs/", "local", "../.env", "absent/*"].map(str::to_owned);
+    let repo = Repo::open(&app, &project.state(), &copy).unwrap();
+    let base = repo.snapshot("run/base").unwrap();
+    assert_eq!(
+        names(&repo, &base),
+        [".env", "app/.gitignore", "app/certs/dev/key", "app/local", "app/x/.env"]
+    );
+
+    write(&app, &[("x/.env", "22"), (".env", "new")]);
+    assert_eq!(
+        step(
+            &repo,
+            &base,
+            "grep -q 22 x/.env; grep -q new .env; test -z \"$(git status -s)\"; echo x > local"
+        ),
+        base
+    );
+    assert_eq!(checked_out(&repo, &base)["app/local"], "l");
+    assert_eq!(names(&Repo::open(&app, &project.state(), &[]).unwrap(), &base), ["app/.gitignore"]);
+
+    for bad in ["/etc/passwd", "../../x", "a/[", "", ".."] {
+        let error = Repo::open(&app, &project.state(), &[bad.to_owned()]).unwrap_err();
+        assert!(error.to_string().contains("workspace.copy"), "{error}");
+    }
+}
+
+#[test]
+fn setup_is_needed_for_a_new_slot_lockfile_or_command() {
+    let project = Project::committed(&[("web/package-lock.json", "1")]);
+    let (repo, base) = project.start();
+    let (edited, relocked) =
+        (step(&repo, &base, "touch a"), step(&repo, &base, "echo 2 > web/package-lock.json"));
+    let needs =
+        |commit, command| repo.checkout(commit, "run/1", None).unwrap().needs_setup(command);
+    assert!(needs(&base, "npm ci"));
+    repo.checkout(&base, "run/1", None).unwrap().setup_done("npm ci").unwrap();
+    assert_eq!(
+        [needs(&edited, "npm ci"), needs(&relocked, "npm ci"), needs(&base, "yarn")],
+        [false, true, true]
+    );
+
+    let worktree = repo.checkout(&base, "run/1", None).unwrap();
+    write(worktree.root(), &[("generated", "")]);
+    worktree.setup_done("npm ci").unwrap();
+    assert!(!worktree.needs_setup("npm ci"));
+    drop(worktree);
+    assert!(needs(&base, "npm ci"), "the checkout removed what set-up made");
+}
+
+#[test]
+fn each_worktree_has_its_number_and_a_port() {
+    let project = Project::committed(&[]);
+    let (repo, base) = project.start();
+    let _first = repo.checkout(&base, "run/1", None).unwrap();
+    let env: BTreeMap<_, _> =
+        repo.checkout(&base, "run/2", None).unwrap().env().into_iter().collect();
+    assert_eq!(env["HARNESS_SLOT"].as_deref(), Some("2"));
+    assert_eq!(env["PORT"], env["HARNESS_PORT"]);
+    assert!(env["PORT"].as_ref().unwrap().parse::<u16>().unwrap() >= 1024);
+}
+
+#[test]
+fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
+    let project = Project::committed(&[("a", "1")]);
+    let (repo, base) = project.start();
+    let live = repo.checkout(&base, "run/1", None).unwrap();
+    let parked = repo.checkout(&base, "run1/1", None).unwrap();
+    write(parked.root(), &[("unwanted", "")]);
+    let unwanted = parked.commit("step", "run1/1").unwrap().commit;
+    write(repo.checkout(&base, "run10/1", None).unwrap().root(), &[("unsaved", "")]);
+    parked.park().unwrap();
+    repo.forget("run1").unwrap();
+
+    let failed = repo.gc(Some("echo busy >&2; false")).unwrap();
+    assert_eq!((failed.worktrees, failed.problems.len()), (0, 2));
+    assert!(failed.problems[0].contains("busy"), "{failed:?}");
+    let log = project.temp.path().join("log");
+    assert_eq!(
+        repo.gc(Some(&format!("test -f a && echo $HARNESS_SLOT >> '{}'", log.display())))
+            .unwrap()
+            .worktrees,
+        2
+    );
+    assert_eq!(fs::read_to_string(log).unwrap(), "2\n3\n");
+
+    assert!(repo.changes(&base, &unwanted).is_err());
+    assert_eq!(names(&repo, &repo.recover("run10/1").unwrap().unwrap().commit), ["a", "unsaved"]);
+    write(live.root(), &[("b", "")]);
+    assert_eq!(live.commit("step", "run/1").unwrap().files, ["b"]);
+    assert_eq!(names(&repo, &repo.snapshot("odd name..lock/~/").unwrap()), ["a"]);
+}
