@@ -114,7 +114,7 @@ impl Target {
     fn command(line: &str) -> Result<Self, &'static str> {
         let shape = |line| {
             let words = shlex::split(line).ok_or("has a quote that is never closed")?;
-            Ok(words.join(BOUNDARY))
+            Ok::<_, &str>(words.join(BOUNDARY))
         };
         let mut shapes = vec![shape(line)?];
         if let Some(prefix) = line.strip_suffix(" *").or_else(|| line.strip_suffix(":*")) {
