@@ -45,7 +45,7 @@ impl Graph<'_, '_> {
     /// Where list order doesn't count it means them all, except later ones that would make a cycle:
     /// in "build, review, fix", the review waits for the build alone.
     fn add_dependencies(&mut self) -> Result<(), Unusable> {
-        let mut optional = Vec::new();
+        let mut optional = BTreeSet::new();
         for (index, entry) in self.draft.entries.iter().enumerate() {
             for &name in &entry.depends_on {
                 let own = folded(name) == self.names[index];

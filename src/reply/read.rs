@@ -123,7 +123,11 @@ impl Reader<'_> {
         }
         // Taking a misplaced request for a summary would end the run with nothing done.
         let misplaced = |span: &Span| matches!(&span.kind, Kind::Data(object) if self.is_misplaced_request(object));
-        if found.is_none() && self.speaker.done.is_none() && spans.iter().any(misplaced) {
+        if found.is_none() && spans.iter().any(misplaced) {
+            if self.speaker.done.is_some() {
+                self.notice("Took JSON that resembles a request for part of the summary. It was not dispatched.");
+                return Ok(None);
+            }
             return Err(Unusable::Malformed(format!(
                 "a request must be the value of `{REQUEST}`, a key of the outermost object"
             )));

@@ -86,3 +86,22 @@ fn a_small_models_replies_read_as_their_tags_imply() {
         }
     }
 }
+
+#[test]
+fn the_demos_replies_tell_its_story() {
+    let script: Value = toml::from_str(include_str!("../../assets/demo/script.toml")).unwrap();
+    let mut requests = Vec::new();
+    for turn in script["turn"].as_array().unwrap() {
+        let Some(text) = turn["act"].as_array().unwrap().last().unwrap()["say"].as_str() else {
+            continue;
+        };
+        let reading = read(text).unwrap();
+        assert_eq!(reading.notices, [""; 0], "{text}");
+        assert!(!reply::prose(text).contains("```"), "{text}");
+        match reading.intent {
+            Intent::Delegate(request) => requests.push(shape(&request.entries)),
+            intent => assert_eq!((intent, reading.notes.is_some()), (Intent::Done, true), "{text}"),
+        }
+    }
+    assert_eq!(requests, ["database backend<0 frontend<1 ios<1", "designer", "devops"]);
+}

@@ -198,6 +198,12 @@ fn a_request_that_was_just_carried_out_is_not_run_again() {
                 .unwrap();
         assert_eq!((reading.intent, reading.notices.len()), (Intent::Done, 1));
     }
+    let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
+    let reading =
+        reply::read(recap, &Speaker { delegates: &team, done: Some(&done), ..Speaker::default() })
+            .unwrap();
+    assert_eq!((reading.intent, reading.notices.len()), (Intent::Done, 1));
+
     let next = REQUEST.replace("backend", "ios");
     let speaker = Speaker { delegates: &team, done: Some(&done), ..Speaker::default() };
     assert_eq!(
