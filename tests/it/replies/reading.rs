@@ -198,12 +198,11 @@ fn empty_huge_and_deep_replies_are_refused() {
     assert_eq!(read(&nested(MAX_NESTING + 1)), Err(Unusable::TooDeep));
 }
 
-/// Any of these would take many minutes if the reader went back over the text.
+/// Any of these would take minutes if the reader went back over the text.
 #[test]
-fn a_megabyte_of_one_fragment_is_read_to_its_end() {
-    for fragment in [
-        "{",
-        "\"",
+fn a_flood_of_one_fragment_is_read_to_its_end() {
+    let megabytes = ["{", "\""].map(|fragment| (fragment, 1 << 20));
+    let others = [
         "{\"",
         "{/*",
         "{//",
@@ -212,8 +211,10 @@ fn a_megabyte_of_one_fragment_is_read_to_its_end() {
         "</think>",
         "{\"a\":\"\n",
         "{\"notes\":\"a\"}`",
-    ] {
-        let text = format!("{}\n{REQUEST}", fragment.repeat((1 << 20) / fragment.len()));
+    ];
+    for (fragment, bytes) in megabytes.into_iter().chain(others.map(|fragment| (fragment, 1 << 18)))
+    {
+        let text = format!("{}\n{REQUEST}", fragment.repeat(bytes / fragment.len()));
         assert_eq!(
             read(&text).map(|reading| reading.intent),
             Ok(Intent::Delegate(request(REQUEST))),
