@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use super::header::{self, Field, Header, LIMITS};
-use super::shape::{self, ANY_TEXT, Node, Shape, TEXT};
+use super::shape::{self, ANY_TEXT, Node, PROSE, Shape, TEXT};
 use super::source::{self, Source};
 use super::{Agent, Problem, ToolLimit};
 
@@ -14,7 +14,7 @@ const MAX_NAME: usize = 128;
 const CODEX: Shape = Shape::Foreign(&[
     ("name", TEXT),
     ("description", ANY_TEXT),
-    ("developer_instructions", TEXT),
+    ("developer_instructions", PROSE),
     ("model", TEXT),
     ("sandbox_mode", Shape::Word(&["read-only", "workspace-write", "danger-full-access"])),
 ]);
@@ -131,6 +131,17 @@ fn markdown(
     };
     let (name, description) = (required("name")?, required("description")?);
     check_limits_are_plain(source, header, &prompt)?;
+    if let Some(key) = ["model", "backend"]
+        .into_iter()
+        .find(|key| header.text(key).is_some_and(|text| text.contains('\n')))
+    {
+        let hint = "start each line of the header with a key, and end the header with `---`";
+        return Err(source.problem(
+            header.line_of(key),
+            format!("`{key}` runs on into the next line"),
+            hint,
+        ));
+    }
     let tools = tool_limit(source, header, warnings)?;
     let skills = header
         .get("skills")

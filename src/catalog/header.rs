@@ -128,6 +128,7 @@ impl Field {
                     .to_owned()
             }
         };
+        let text = text.replace(super::shape::is_invisible, " ");
         let mut names = split_outside_parentheses(&text, |c| matches!(c, ',' | ';' | '\n'))?;
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
@@ -205,7 +206,10 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
             None => Field { key, line: first_line, raw: value.to_string(), value: Some(value) },
         }
     };
-    whole.into_iter().map(field).collect()
+    let mut fields: Vec<Field> = whole.into_iter().map(field).collect();
+    // A quote that closes too late hides the keys inside it from YAML, but a limit still counts.
+    fields.extend(LIMITS.iter().filter_map(|limit| pieces.remove(*limit)));
+    fields
 }
 
 /// Cuts a header at its keys. A description may hold examples such as `user: …`, so only a known key ends it.

@@ -35,8 +35,22 @@ pub(super) enum Shape {
 }
 
 pub(super) const ANY_TEXT: Shape = Shape::Text(|_| Ok(()));
-pub(super) const TEXT: Shape =
+pub(super) const TEXT: Shape = Shape::Text(exact);
+pub(super) const PROSE: Shape =
     Shape::Text(|text| require(!text.trim().is_empty(), "some text, and not empty"));
+
+/// A name or a command, in which a space that only looks like one would silently change the meaning.
+pub(super) fn exact(text: &str) -> Result<(), &'static str> {
+    require(!text.trim().is_empty(), "some text, and not empty")?;
+    require(
+        !text.contains(is_invisible),
+        "retyped: it holds an invisible character, such as a no-break space",
+    )
+}
+
+pub(super) fn is_invisible(c: char) -> bool {
+    !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))
+}
 
 pub(super) fn require(holds: bool, wanted: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(wanted) }
@@ -164,8 +178,10 @@ impl Reader<'_> {
             |c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
         let hint = if written.contains(['“', '”', '‘', '’']) {
             "replace the curly quotes with straight ones"
-        } else if written.contains(invisible) {
+        } else if written.contains(is_invisible) {
             "retype the line: it holds an invisible character, such as a no-break space"
+        } else if written.starts_with("```") {
+            "remove the Markdown fence"
         } else if error.message().contains("duplicate") {
             "keep only one of the two"
         } else if written.contains('\\') {
@@ -257,6 +273,9 @@ impl Reader<'_> {
             Some((heading, _)) => format!("it belongs under [{heading}]"),
             None if name == "backend" && self.path.len() > 1 => {
                 "move it above the first [heading]".to_owned()
+            }
+            None if name.starts_with(|c: char| c.is_ascii_digit()) => {
+                "put a name that holds a dot in quotes".to_owned()
             }
             None => suggest(name, known()),
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::catalog::shape::Shape::{
     self, Count, Dollars, Flag, List, Named, OneOrMore, Table, Text, Word,
 };
-use crate::catalog::shape::{ANY_TEXT, TEXT, require};
+use crate::catalog::shape::{ANY_TEXT, TEXT, exact, require};
 
 pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),
@@ -112,6 +112,7 @@ fn variable(text: &str) -> Result<(), &'static str> {
 }
 
 fn rule(text: &str) -> Result<(), &'static str> {
+    exact(text)?;
     let (tool, closed) = match text.trim().split_once('(') {
         Some((tool, rest)) => (tool, rest.ends_with(')')),
         None => (text.trim(), true),

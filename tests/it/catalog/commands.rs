@@ -1,0 +1,119 @@
+use harness_tui::catalog::Catalog;
+
+use super::agent_file;
+use crate::support::sandbox::{Ran, Sandbox};
+
+#[test]
+fn the_catalog_can_be_shared_between_tasks() {
+    let catalog = std::sync::Arc::<Catalog>::new(super::load(&Sandbox::new()));
+    assert!(std::thread::spawn(move || catalog.cast("solo").is_ok()).join().unwrap());
+}
+
+#[test]
+fn init_writes_a_working_config_once() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(["init"]).code, 0);
+    assert_eq!(sandbox.run(["trust"]).stdout, "Nothing in this project waits for trust.\n");
+    let uncommented = sandbox.read(".harness/config.toml").replace("\n# ", "\n");
+    sandbox.write(".harness/config.toml", &uncommented);
+    assert!(sandbox.run(["trust", "--yes"]).stdout.contains("backend = \"local\""));
+    assert_eq!(sandbox.run(["init"]).code, 0);
+    assert_eq!(sandbox.read(".harness/config.toml"), uncommented);
+}
+
+#[test]
+fn the_project_is_looked_for_only_inside_a_repository() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".harness/config.toml", "");
+    for folder in ["plain/x", "src/x", "inner/.git", "inner/src/x"] {
+        sandbox.write(folder, "");
+    }
+    let config_of = |dir| {
+        let said = sandbox.run(["-C", dir, "init"]).stdout;
+        let path = said.split(sandbox.project().to_str().unwrap()).nth(1).unwrap();
+        path.split_whitespace().next().unwrap().to_owned()
+    };
+    assert_eq!(config_of("plain"), "/plain/.harness/config.toml");
+    sandbox.write(".git/HEAD", "");
+    assert_eq!(config_of("src"), "/.harness/config.toml");
+    assert_eq!(config_of("inner/src"), "/inner/src/.harness/config.toml");
+    assert_eq!(sandbox.run(["-C", "absent", "agents"]).code, 2);
+}
+
+#[test]
+fn a_bad_config_gets_its_line_and_no_backtrace() {
+    let mut sandbox = Sandbox::new();
+    let file = sandbox.config("[limits]\nstps = 3\n");
+    let ran = sandbox.env("RUST_BACKTRACE", "1").run(["agents"]);
+    let expected = format!(
+        "error: {}:2: unknown key `limits.stps`\n  hint: did you mean `steps`?\n",
+        file.display()
+    );
+    assert_eq!((ran.code, ran.stderr), (2, expected));
+}
+
+#[test]
+fn validate_reports_all_kinds_at_once_or_only_the_named_files() {
+    let sandbox = Sandbox::new();
+    let files = [
+        (".harness/config.toml", "\nbakend = 'x'".to_owned(), 2),
+        (".harness/agents/a.md", agent_file("a", "tools: [Read"), 4),
+        (".harness/skills/s/SKILL.md", "---\nstack: raect\n---".to_owned(), 2),
+        (".harness/teams/t.toml", "[[stage]]\n\nagent = 'nobody'".to_owned(), 3),
+    ];
+    for (path, text, _) in &files {
+        sandbox.write(path, text);
+    }
+    let all = sandbox.run(["validate"]);
+    assert_eq!(all.code, 2);
+    for (path, _, line) in files {
+        let place = format!("{path}:{line}: ");
+        assert!(all.stderr.contains(&place), "{all:?}");
+        let one = sandbox.run(["validate", path]);
+        assert!(
+            one.code == 2 && one.stderr.contains(&place) && one.stderr.lines().count() == 2,
+            "{one:?}"
+        );
+    }
+    sandbox.write("good.toml", "[[stage]]\nagent = 'developer'");
+    assert_eq!(sandbox.run(["validate", "good.toml"]).stdout, "No problems in 1 file.\n");
+    assert_eq!(sandbox.run(["validate", "absent.toml"]).code, 2);
+}
+
+#[test]
+fn teams_lists_them_and_shows_the_shape_of_one() {
+    let sandbox = Sandbox::new();
+    let toml = "description = 'Two halves'\n[[stage]]\nagent = 'architect'\ndelegates = ['ios']\n\
+                [[stage]]\nid = 'build'\npattern = 'fan-out'\nagents = ['ios', 'backend']\naggregator = 'architect'";
+    sandbox.write(".harness/teams/duo.toml", toml);
+    let expected = "duo (.harness/teams/duo.toml)\nTwo halves\n\n1. architect\n   delegates: ios\n\n\
+                    2. [ios + backend] → architect\n   id: build\n";
+    assert_eq!(sandbox.run(["teams", "duo"]).stdout, expected);
+    let listed = sandbox.run(["teams", "--json"]).json();
+    assert!(listed.as_array().unwrap().contains(&sandbox.run(["teams", "duo", "--json"]).json()));
+    assert_eq!(sandbox.run(["teams", "absent"]).code, 2);
+}
+
+#[test]
+fn text_from_files_cannot_steer_the_terminal_and_json_stays_exact() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        ".claude/agents/a.md",
+        "---\nname: a\ndescription: \"x\\e[2J\\u009b\\u202e\"\n---\n",
+    );
+    sandbox.write(".claude/agents/\x1b[2J.md", "---\n");
+    let (table, json) = (sandbox.run(["agents"]), sandbox.run(["agents", "--json"]));
+    for text in [&table.stdout, &table.stderr, &json.stdout] {
+        assert!(!text.contains(['\x1b', '\u{9b}', '\u{202e}']), "{text:?}");
+    }
+    assert_eq!(json.json()[0]["description"], "x\x1b[2J\u{9b}\u{202e}");
+}
+
+#[test]
+fn a_closed_stdout_is_no_error() {
+    let sandbox = Sandbox::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let ran = Ran::from(sandbox.command(["agents"]).stdout(writer).output().unwrap());
+    assert_eq!(ran.code, 0, "{ran:?}");
+}
