@@ -20,6 +20,8 @@ pub(super) type Check = fn(&str) -> Result<(), &'static str>;
 pub(super) enum Shape {
     Text(Check),
     Word(&'static [&'static str]),
+    /// Text in another module's syntax. The error is that module's reason for refusing it.
+    Parsed(fn(&str) -> Result<(), String>),
     Flag,
     /// A whole number, no smaller than this.
     Count(u32),
@@ -174,8 +176,6 @@ impl Reader<'_> {
     fn syntax(&self, error: &toml::de::Error) -> Problem {
         let line = self.line(error.span().map_or(0, |span| span.start));
         let written = self.source.text.lines().nth(line - 1).unwrap_or_default();
-        let invisible =
-            |c: char| !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'));
         let hint = if written.contains(['“', '”', '‘', '’']) {
             "replace the curly quotes with straight ones"
         } else if written.contains(is_invisible) {
@@ -211,7 +211,11 @@ impl Reader<'_> {
                 ));
             }
             (Shape::Word(_), DeValue::String(word)) => Ok(Value::Text(word.to_string())),
-            (Shape::Text(_) | Shape::Word(_), _) => Err("text in quotes"),
+            (Shape::Parsed(parse), DeValue::String(text)) => match parse(text) {
+                Ok(()) => exact(text).map(|()| Value::Text(text.to_string())),
+                Err(reason) => return self.bad_value(line, reason),
+            },
+            (Shape::Text(_) | Shape::Word(_) | Shape::Parsed(_), _) => Err("text in quotes"),
             (Shape::Flag, _) => {
                 found.as_bool().map(Value::Flag).ok_or("true or false, without quotes")
             }
@@ -239,10 +243,11 @@ impl Reader<'_> {
                 Err("a table, under a [heading]")
             }
         };
-        value.unwrap_or_else(|wanted| {
-            let cause = format!("bad value for `{}`", dotted(&self.path));
-            self.bad(self.source.problem(line, cause, format!("it must be {wanted}")))
-        })
+        value.unwrap_or_else(|wanted| self.bad_value(line, format!("it must be {wanted}")))
+    }
+
+    fn bad_value(&mut self, line: usize, hint: String) -> Value {
+        self.bad(self.source.problem(line, format!("bad value for `{}`", dotted(&self.path)), hint))
     }
 
     fn table(&mut self, shape: &Shape, table: &DeTable) -> Value {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::catalog::shape::Shape::{
-    self, Count, Dollars, Flag, List, Named, OneOrMore, Table, Text, Word,
+    self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Table, Text, Word,
 };
-use crate::catalog::shape::{ANY_TEXT, TEXT, exact, require};
+use crate::catalog::shape::{ANY_TEXT, TEXT, require};
+use crate::tools::Rule;
 
 pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),
@@ -61,8 +62,9 @@ const LIMITS: Shape = Table(&[
     ("budget_usd", Dollars),
 ]);
 
-const PERMISSIONS: Shape =
-    Table(&[("allow", OneOrMore(&Text(rule))), ("deny", OneOrMore(&Text(rule)))]);
+const RULE: Shape = Parsed(|text| text.parse::<Rule>().map(drop).map_err(|bad| bad.to_string()));
+
+const PERMISSIONS: Shape = Table(&[("allow", OneOrMore(&RULE)), ("deny", OneOrMore(&RULE))]);
 
 const WORKSPACE: Shape = Table(&[
     ("check", TEXT),
@@ -109,15 +111,4 @@ fn variable(text: &str) -> Result<(), &'static str> {
         is_name && !is_random,
         "the name of the variable that holds the key, such as \"MY_KEY\", not the key itself",
     )
-}
-
-fn rule(text: &str) -> Result<(), &'static str> {
-    exact(text)?;
-    let (tool, closed) = match text.trim().split_once('(') {
-        Some((tool, rest)) => (tool, rest.ends_with(')')),
-        None => (text.trim(), true),
-    };
-    let is_tool =
-        !tool.is_empty() && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c));
-    require(is_tool && closed, "a rule, such as \"Read\" or \"Bash(cargo test *)\"")
 }

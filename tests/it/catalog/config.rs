@@ -93,7 +93,7 @@ fn a_file_typed_by_hand_gets_its_cause() {
         ("\nbackend = “openai”".as_bytes(), "curly quotes"),
         ("\nbackend\u{a0}= 'openai'".as_bytes(), "no-break space"),
         ("\npermissions.deny = ['Bash(git\u{a0}push *)']".as_bytes(), "no-break space"),
-        (b"\npermissions.deny = ['Bash(git push *']", "rule"),
+        (b"\npermissions.deny = ['Bsh(git push *)']", "did you mean `Bash`?"),
         (b"\nworkspace.check = 'caf\xe9'", "UTF-8"),
         (b"\n```toml", "Markdown fence"),
         (b"[limits]\nbackend = 'openai'", "above the first [heading]"),
