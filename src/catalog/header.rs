@@ -197,18 +197,20 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
         }
         return pieces;
     };
-    let mut pieces: HashMap<_, _> =
-        pieces.into_iter().map(|piece| (piece.key.clone(), piece)).collect();
+    let mut by_key = HashMap::<_, Vec<_>>::new();
+    for piece in pieces.into_iter().rev() {
+        by_key.entry(piece.key.clone()).or_default().push(piece);
+    }
     let field = |(key, value): (String, Value)| {
         let key = plain(&key);
-        match pieces.remove(&key) {
+        match by_key.get_mut(&key).and_then(Vec::pop) {
             Some(piece) => Field { value: Some(value), ..piece },
             None => Field { key, line: first_line, raw: value.to_string(), value: Some(value) },
         }
     };
     let mut fields: Vec<Field> = whole.into_iter().map(field).collect();
     // A quote that closes too late hides the keys inside it from YAML, but a limit still counts.
-    fields.extend(LIMITS.iter().filter_map(|limit| pieces.remove(*limit)));
+    fields.extend(LIMITS.iter().filter_map(|limit| by_key.remove(*limit)).flatten());
     fields
 }
 
