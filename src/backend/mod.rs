@@ -1,15 +1,65 @@
 //! What runs an agent: a model API or a program, behind one trait. Knows nothing about patterns.
 
+mod api;
+mod command;
+mod hands;
 mod link;
+pub mod script;
+
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
 pub use link::{Link, Report};
 
+use self::api::{Api, Protocol};
+use self::command::Program;
+use self::script::Script;
+use crate::catalog::{BackendKind, Config};
+use crate::text::nearest;
 use crate::tools::Scope;
 use crate::turn::{Failure, Reply};
 
+/// The backend that `config` calls `name`. Quick, and without the network.
+///
+/// Keep it for the whole run: its turns share their connections.
+pub fn open(name: &str, config: &Config) -> Result<Arc<dyn Backend>, Failure> {
+    open_with(name, config, &|variable| std::env::var(variable).ok())
+}
+
+/// Like [`open`], with `env` as the place to look up a key's variable.
+pub fn open_with(
+    name: &str,
+    config: &Config,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> Result<Arc<dyn Backend>, Failure> {
+    let backend = config.backends.get(name).ok_or_else(|| {
+        let known: Vec<_> = config.backends.keys().map(String::as_str).collect();
+        Failure::Setup(match nearest(name, known.iter().copied()) {
+            Some(near) => format!("there is no backend `{name}`; did you mean `{near}`?"),
+            None => format!("there is no backend `{name}`; choose from {}", known.join(", ")),
+        })
+    })?;
+    let lacks = |key| Failure::Setup(format!("[backends.{name}] needs `{key}`; add it there"));
+    let api = |protocol| Api::new(name, protocol, backend, &config.prices, env);
+    Ok(match backend.kind {
+        BackendKind::Anthropic => Arc::new(api(Protocol::Anthropic)?),
+        BackendKind::OpenAi => Arc::new(api(Protocol::OpenAi)?),
+        BackendKind::Gemini => Arc::new(api(Protocol::Gemini)?),
+        BackendKind::Ollama => Arc::new(api(Protocol::Ollama)?),
+        BackendKind::Command => {
+            Arc::new(Program::new(name, backend).ok_or_else(|| lacks("command"))?)
+        }
+        BackendKind::Script => {
+            Arc::new(Script::load(backend.script.as_deref().ok_or_else(|| lacks("script"))?)?)
+        }
+    })
+}
+
 pub trait Backend: Send + Sync {
+    /// The model that a turn would use if its agent asked for `wanted`.
+    fn model(&self, wanted: Option<&str>) -> Option<String>;
+
     /// Lets an agent work until it has a final reply.
     ///
     /// Once the link is cancelled, this ends whatever it started and returns

@@ -1,0 +1,143 @@
+//! A conversation in our own terms, whatever the protocol.
+//!
+//! The serialized forms here are part of the journal's format.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::backend::Exchange;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum Message {
+    User {
+        text: String,
+    },
+    Assistant(Said),
+    /// One result for each call of the message before.
+    Tools {
+        results: Vec<ToolResult>,
+    },
+}
+
+/// What one model call produced.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Said {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub thoughts: Vec<Thought>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+}
+
+/// A piece of reasoning that the API wants back as it was given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Thought {
+    Text(String),
+    Signature(String),
+    /// An encrypted block.
+    Opaque(Value),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// An object; or, fresh from the model, a string that holds whatever it sent instead.
+    pub input: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub id: String,
+    pub name: String,
+    pub output: String,
+    pub failed: bool,
+}
+
+pub struct Conversation {
+    pub messages: Vec<Message>,
+    /// Where this turn's messages begin.
+    start: usize,
+    ids: HashSet<String>,
+}
+
+impl Conversation {
+    pub fn new(history: Vec<Exchange>, prompt: String) -> Self {
+        let mut messages: Vec<Message> = history.into_iter().flat_map(restore).collect();
+        let ids = messages.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
+        let start = messages.len();
+        messages.push(Message::User { text: prompt });
+        Self { messages, start, ids }
+    }
+
+    /// Gives `call` an id of its own, since servers repeat or omit them and APIs refuse that.
+    pub fn identify(&mut self, call: &mut ToolCall) {
+        let stem = if call.id.is_empty() { "call_".to_owned() } else { call.id.clone() };
+        let mut number = self.ids.len();
+        while call.id.is_empty() || !self.ids.insert(call.id.clone()) {
+            call.id = format!("{stem}{number}");
+            number += 1;
+        }
+    }
+
+    /// Drops all reasoning, and says whether there was any.
+    pub fn forget_thoughts(&mut self) -> bool {
+        let mut any = false;
+        for message in &mut self.messages {
+            if let Message::Assistant(said) = message {
+                any |= !std::mem::take(&mut said.thoughts).is_empty();
+            }
+        }
+        any
+    }
+
+    /// This turn's messages, for [`Exchange::conversation`].
+    pub fn save(&self) -> Option<String> {
+        serde_json::to_string(&self.messages[self.start..]).ok()
+    }
+}
+
+fn restore(exchange: Exchange) -> Vec<Message> {
+    let saved = exchange.conversation.and_then(|saved| serde_json::from_str(&saved).ok());
+    saved.unwrap_or_else(|| {
+        let said = Said { text: exchange.reply, ..Said::default() };
+        vec![Message::User { text: exchange.prompt }, Message::Assistant(said)]
+    })
+}
+
+impl Message {
+    fn calls(&self) -> &[ToolCall] {
+        match self {
+            Self::Assistant(said) => &said.calls,
+            Self::User { .. } | Self::Tools { .. } => &[],
+        }
+    }
+
+    /// APIs refuse a message that says nothing, though their models write them.
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Self::Assistant(said) if said.text.trim().is_empty() && said.calls.is_empty())
+    }
+
+    /// Roughly the bytes that the model has to read.
+    pub fn size(&self) -> usize {
+        const FRAME: usize = 32;
+        match self {
+            Self::User { text } => FRAME + text.len(),
+            Self::Tools { results } => results.iter().map(|r| FRAME + r.output.len()).sum(),
+            Self::Assistant(Said { text, thoughts, calls }) => {
+                let thoughts = thoughts.iter().map(|thought| match thought {
+                    Thought::Text(text) => text.len(),
+                    Thought::Signature(_) | Thought::Opaque(_) => FRAME,
+                });
+                let calls = calls.iter().map(|call| FRAME + call.input.to_string().len());
+                FRAME + text.len() + thoughts.chain(calls).sum::<usize>()
+            }
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The built-in agent: a tool loop over a model API.
+
+mod adapter;
+mod call;
+mod conversation;
+mod deltas;
+mod endpoint;
+mod error;
+mod models;
+mod ollama;
+mod session;
+mod window;
+
+use std::collections::BTreeMap;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use self::call::{Completion, Stop};
+use self::conversation::{Conversation, Message, ToolCall, ToolResult};
+use self::endpoint::Endpoint;
+pub use self::endpoint::Protocol;
+use self::models::Model;
+pub use self::models::resolve;
+use self::session::Session;
+use super::hands::Hands;
+use super::{Backend, Link, Turn};
+use crate::catalog::{BackendConfig, Price};
+use crate::text::{count, cut_middle};
+use crate::turn::{Activity, Failure, Reply};
+
+/// After this many identical rounds of tool calls the agent is warned; after twice as many, stopped.
+const RUT: usize = 4;
+
+pub struct Api {
+    endpoint: Endpoint,
+    config: BackendConfig,
+    prices: BTreeMap<String, Price>,
+    /// Whose models the aliases stand for, where the config doesn't say.
+    defaults: Option<Protocol>,
+}
+
+impl Api {
+    pub fn new(
+        name: &str,
+        protocol: Protocol,
+        config: &BackendConfig,
+        prices: &BTreeMap<String, Price>,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, Failure> {
+        let endpoint = Endpoint::new(name, protocol, config, env)?;
+        // A ready-made backend at another address, and with no model of its own, is a gateway.
+        let gateway = matches!(name, "anthropic" | "openai" | "gemini") && config.model.is_none();
+        let defaults = (endpoint.vendor || gateway).then_some(protocol);
+        Ok(Self { endpoint, config: config.clone(), prices: prices.clone(), defaults })
+    }
+
+    fn choose(&self, wanted: Option<&str>) -> Result<Model, Failure> {
+        let Endpoint { name, protocol, vendor, .. } = &self.endpoint;
+        let id = self.model(wanted).ok_or_else(|| {
+            Failure::Setup(format!(
+                "backend `{name}` has no model; set `model = \"NAME\"` under [backends.{name}], \
+                 or pass --model NAME"
+            ))
+        })?;
+        Ok(Model::new(id, *protocol, *vendor, self.config.context, &self.prices))
+    }
+
+    async fn work(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+        let model = self.choose(turn.model.as_deref())?;
+        let mut hands = Hands::new(turn.scope, turn.ordinal, link);
+        let conversation = Conversation::new(turn.history, turn.prompt);
+        let mut session =
+            Session::new(&self.endpoint, link, model, turn.system, hands.specs(), conversation);
+        let mut rut = Rut::default();
+
+        for _ in 0..turn.call_limit {
+            for text in link.take_messages() {
+                session.conversation.messages.push(Message::User { text: text.clone() });
+                link.show(Activity::Message { text }).await;
+            }
+            let Completion { mut said, stop, .. } = session.next().await?;
+            let conversation = &mut session.conversation;
+            let cut_short = matches!(stop, Stop::TokenLimit);
+            if said.calls.is_empty() {
+                let text = said.text.clone();
+                conversation.messages.push(Message::Assistant(said));
+                return Ok(Reply { text, cut_short, conversation: conversation.save() });
+            }
+
+            let mut results = Vec::new();
+            for call in &mut said.calls {
+                conversation.identify(call);
+                results.push(carry_out(call, cut_short, &mut hands).await?);
+            }
+            let warning = rut.note(&said.calls, &results)?;
+            conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);
+            if let Some(text) = warning {
+                conversation.messages.push(Message::User { text: text.clone() });
+                link.show(Activity::Message { text }).await;
+            }
+        }
+        Err(Failure::Fault(format!(
+            "the agent hadn't finished after {}; split the task, or raise `turns` under [limits]",
+            count(turn.call_limit, "model call")
+        )))
+    }
+}
+
+impl Backend for Api {
+    fn model(&self, wanted: Option<&str>) -> Option<String> {
+        resolve(&self.config, self.defaults, wanted)
+    }
+
+    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(self.work(turn, link))
+    }
+}
+
+/// Runs `call` if it is whole, and leaves it in a form that the API will take back.
+async fn carry_out(
+    call: &mut ToolCall,
+    cut_short: bool,
+    hands: &mut Hands<'_>,
+) -> Result<ToolResult, Failure> {
+    let malformed = match &call.input {
+        Value::Object(_) | Value::Null => None,
+        Value::String(text) => Some(text.clone()).filter(|text| !text.trim().is_empty()),
+        other => Some(other.to_string()),
+    };
+    if !call.input.is_object() {
+        call.input = json!({});
+    }
+    let output = if cut_short {
+        let why = "Not run: your reply reached the output limit, so this call may be incomplete. \
+                   Send it again, in smaller parts if it was long.";
+        hands.decline(&call.name, why.to_owned()).await
+    } else if let Some(sent) = malformed {
+        let sent = cut_middle(&sent, 400);
+        let why = format!("Not run: the arguments must be one valid JSON object. You sent: {sent}");
+        hands.decline(&call.name, why).await
+    } else {
+        hands.run(&call.name, &call.input).await?
+    };
+    let (id, name) = (call.id.clone(), call.name.clone());
+    Ok(ToolResult { id, name, output: output.text, failed: output.failed })
+}
+
+/// Notices an agent that keeps doing the same thing with the same result.
+#[derive(Default)]
+struct Rut {
+    round: Vec<(String, Value, String)>,
+    times: usize,
+}
+
+impl Rut {
+    /// Returns a warning for the agent, when one is due.
+    fn note(
+        &mut self,
+        calls: &[ToolCall],
+        results: &[ToolResult],
+    ) -> Result<Option<String>, Failure> {
+        let round = calls.iter().zip(results);
+        let round =
+            round.map(|(c, r)| (c.name.clone(), c.input.clone(), r.output.clone())).collect();
+        self.times = if round == self.round { self.times + 1 } else { 1 };
+        self.round = round;
+        let tool = calls.first().map_or("", |call| &call.name);
+        let habit = format!("the same {tool} call with the same result {} times", self.times);
+        if self.times >= 2 * RUT {
+            return Err(Failure::Fault(format!(
+                "the agent is stuck: it made {habit} in a row; give it guidance, or another model"
+            )));
+        }
+        Ok((self.times == RUT)
+            .then(|| format!("You have made {habit}. Try another way, or finish.")))
+    }
+}

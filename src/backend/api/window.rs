@@ -1,0 +1,149 @@
+//! Keeps a conversation inside the model's context window.
+//!
+//! Any change to old messages spoils the API's prompt cache, so trimming is rare and takes a lot.
+
+use serde_json::Value;
+
+use super::conversation::Message;
+use crate::text::cut_middle;
+
+/// Text up to this many bytes isn't worth trimming.
+const SMALL: usize = 400;
+const TRIMMED: &str = "[Trimmed to save context. Look again if you still need it.]";
+
+pub struct Window {
+    /// The tokens that a request may take, leaving the rest for the reply.
+    room: u64,
+    /// The bytes of the system prompt and the tools.
+    fixed: usize,
+    tokens_per_byte: f64,
+}
+
+impl Window {
+    pub fn new(context: u64, fixed: usize) -> Self {
+        Self { room: context - context / 4, fixed, tokens_per_byte: 0.3 }
+    }
+
+    /// About how many tokens a request with `messages` takes.
+    pub fn tokens(&self, messages: &[Message]) -> u64 {
+        (self.bytes(messages) as f64 * self.tokens_per_byte) as u64
+    }
+
+    /// Learns from the server's own count of `messages`.
+    pub fn calibrate(&mut self, messages: &[Message], tokens: u64) {
+        // The floor is for servers that leave cached or dropped tokens out of their count.
+        self.tokens_per_byte = (tokens as f64 / self.bytes(messages) as f64).clamp(0.25, 1.0);
+    }
+
+    /// Learns that the server has no room for `messages`, whatever we were told.
+    pub fn overflowed(&mut self, messages: &[Message]) {
+        self.room = self.room.min(self.tokens(messages) / 4 * 3);
+    }
+
+    /// Trims `messages` if they have outgrown the window, and says whether it did.
+    pub fn fit(&self, messages: &mut [Message]) -> bool {
+        let room = (self.room as f64 / self.tokens_per_byte) as usize;
+        let before = self.bytes(messages);
+        if before <= room {
+            return false;
+        }
+        // The model hasn't read the newest results yet, so they go last, and only in part.
+        let newest = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+        let (old, new) = messages.split_at_mut(newest.unwrap_or(0));
+        let size = drop_oldest(old.iter_mut().flat_map(outputs), before, room / 2);
+        let size = drop_oldest(old.iter_mut().flat_map(arguments), size, room / 4 * 3);
+        if size > room {
+            let new: Vec<_> = new.iter_mut().flat_map(outputs).collect();
+            let rest = size - new.iter().map(|output| output.len()).sum::<usize>();
+            let share = (room.saturating_sub(rest) / 4 * 3 / new.len().max(1)).max(SMALL);
+            for output in new.into_iter().filter(|output| output.len() > share + SMALL) {
+                *output = cut_middle(output, share).into_owned();
+            }
+        }
+        self.bytes(messages) < before
+    }
+
+    fn bytes(&self, messages: &[Message]) -> usize {
+        self.fixed + messages.iter().map(Message::size).sum::<usize>()
+    }
+}
+
+/// Drops `texts` in order until `size` is down to `target`, and returns the new size.
+fn drop_oldest<'a>(
+    texts: impl Iterator<Item = &'a mut String>,
+    mut size: usize,
+    target: usize,
+) -> usize {
+    for text in texts.filter(|text| text.len() > SMALL) {
+        if size <= target {
+            break;
+        }
+        size -= text.len() - TRIMMED.len();
+        TRIMMED.clone_into(text);
+    }
+    size
+}
+
+fn outputs(message: &mut Message) -> Vec<&mut String> {
+    let Message::Tools { results } = message else { return Vec::new() };
+    results.iter_mut().map(|result| &mut result.output).collect()
+}
+
+/// The text that tools were given, such as the whole of a written file.
+fn arguments(message: &mut Message) -> Vec<&mut String> {
+    let Message::Assistant(said) = message else { return Vec::new() };
+    let inputs = said.calls.iter_mut().filter_map(|call| call.input.as_object_mut());
+    inputs
+        .flat_map(|input| input.values_mut())
+        .filter_map(|value| if let Value::String(text) = value { Some(text) } else { None })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::conversation::{Said, ToolCall, ToolResult};
+    use super::*;
+
+    fn round(written: usize, read: usize) -> [Message; 2] {
+        let (id, name) = ("1".to_owned(), "Tool".to_owned());
+        let input = json!({"content": "w".repeat(written)});
+        let call = ToolCall { id: id.clone(), name: name.clone(), input, signature: None };
+        let result = ToolResult { id, name, output: "r".repeat(read), failed: false };
+        [
+            Message::Assistant(Said { calls: vec![call], ..Said::default() }),
+            Message::Tools { results: vec![result] },
+        ]
+    }
+
+    #[test]
+    fn a_long_turn_is_trimmed_seldom_and_keeps_its_newest_round() {
+        for (written, read) in [(0, 4000), (4000, 0)] {
+            let window = Window::new(40_000, 1000);
+            let mut messages = Vec::new();
+            let mut trims = 0;
+            for _ in 0..100 {
+                messages.extend(round(written, read));
+                trims += usize::from(window.fit(&mut messages));
+                assert!(window.tokens(&messages) <= 30_000);
+                assert!(messages.ends_with(&round(written, read)));
+            }
+            assert!((1..=12).contains(&trims), "{trims}");
+        }
+    }
+
+    #[test]
+    fn one_huge_result_keeps_its_ends() {
+        let window = Window::new(4000, 1000);
+        let mut messages = round(0, 100_000);
+        assert!(window.fit(&mut messages));
+        assert!((1500..=3000).contains(&window.tokens(&messages)));
+    }
+
+    #[test]
+    fn what_people_said_is_never_trimmed() {
+        let mut messages = [Message::User { text: "x".repeat(100_000) }];
+        assert!(!Window::new(4000, 0).fit(&mut messages));
+    }
+}

@@ -1,0 +1,199 @@
+//! Any program as an agent: the prompt on its stdin, the reply from its stdout.
+
+use std::io::{self, Write as _};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use encoding_rs::{Decoder, UTF_8};
+use futures::future::BoxFuture;
+use futures::{StreamExt, stream};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::time::{Instant, sleep};
+use tokio_util::io::ReaderStream;
+
+use super::{Backend, Exchange, Link, Turn, api};
+use crate::catalog::BackendConfig;
+use crate::text::decode;
+use crate::tools::process::Tree;
+use crate::turn::{Activity, Failure, Pricing, Reply, Usage};
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a stray process may keep the pipes open once the program has ended.
+const LINGER: Duration = Duration::from_secs(1);
+const REPLY_MIB: usize = 4;
+/// The bytes at the end of stderr that a failure quotes.
+const QUOTED: usize = 2000;
+/// Past this many bytes, stderr is no sign of progress.
+const FLOOD: usize = 16 << 20;
+
+pub struct Program {
+    name: String,
+    program: String,
+    config: BackendConfig,
+}
+
+impl Program {
+    /// `None` if `config` names no program.
+    pub fn new(name: &str, config: &BackendConfig) -> Option<Self> {
+        let program = config.command.first()?.clone();
+        Some(Self { name: name.to_owned(), program, config: config.clone() })
+    }
+
+    async fn run(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+        let Self { name, program, .. } = self;
+        let system = system_file(&turn.system).map_err(|error| {
+            Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
+        })?;
+        let mut tree = Tree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
+            Failure::Setup(format!(
+                "can't start `{program}` in {}: {error}; install it, or correct `command` under \
+                 [backends.{name}]",
+                turn.scope.cwd.display()
+            ))
+        })?;
+
+        let (stdin, prompt) = (tree.stdin.take(), fold(&turn.history, &turn.prompt));
+        // A program needn't read its input, so this may fail or never end.
+        let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
+        let mut heard = Heard::new();
+        let ended =
+            link.cancel().run_until_cancelled(self.listen(&mut tree, &mut heard, link)).await;
+        tree.end().await;
+        feed.abort();
+        link.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
+
+        let problem = match ended.ok_or(Failure::Cancelled)? {
+            Ok(status) if status.success() => {
+                return Ok(Reply { text: heard.reply.trim().to_owned(), ..Reply::default() });
+            }
+            Ok(status) => format!("failed ({status})"),
+            Err(problem) => problem,
+        };
+        Err(Failure::Fault(
+            format!("`{program}` {problem}\n{}", decode(&heard.stderr)).trim().into(),
+        ))
+    }
+
+    fn command(&self, turn: &Turn, system: &NamedTempFile) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.config.command[1..]).current_dir(&turn.scope.cwd);
+        for (variable, value) in &turn.scope.env {
+            match value {
+                Some(value) => command.env(variable, value),
+                None => command.env_remove(variable),
+            };
+        }
+        command
+            .envs(&self.config.env)
+            .env("HARNESS_AGENT", &turn.agent)
+            .env("HARNESS_MODEL", self.model(turn.model.as_deref()).unwrap_or_default())
+            .env("HARNESS_SYSTEM_PROMPT_FILE", system.path());
+        command
+    }
+
+    /// Reads both outputs until the program has ended. An error says what it did instead.
+    async fn listen(
+        &self,
+        tree: &mut Tree,
+        heard: &mut Heard,
+        link: &Link,
+    ) -> Result<ExitStatus, String> {
+        let stdout =
+            stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(|b| (true, b));
+        let stderr =
+            stream::iter(tree.stderr.take()).flat_map(ReaderStream::new).map(|b| (false, b));
+        let mut output = stream::select(stdout, stderr);
+        let timeout = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
+        let (mut status, mut open, mut since) = (None, true, Instant::now());
+        while open || status.is_none() {
+            let patience = if status.is_some() { LINGER } else { timeout };
+            tokio::select! {
+                chunk = output.next(), if open => match chunk {
+                    Some((true, Ok(bytes))) => {
+                        heard.out(&bytes, link).await?;
+                        since = Instant::now();
+                    }
+                    Some((false, Ok(bytes))) if heard.err(&bytes) => since = Instant::now(),
+                    Some((false, _)) => {}
+                    Some((true, Err(error))) => return Err(format!("can't be read: {error}")),
+                    None => open = false,
+                },
+                ended = tree.wait(), if status.is_none() => {
+                    status = Some(ended.map_err(|error| format!("was lost: {error}"))?);
+                    since = Instant::now();
+                }
+                () = sleep(patience.saturating_sub(since.elapsed())) => break,
+            }
+        }
+        status.ok_or_else(|| {
+            format!(
+                "made no progress for {timeout:?}; if it is only slow, raise `stall_timeout` under \
+                 [backends.{}]",
+                self.name
+            )
+        })
+    }
+}
+
+impl Backend for Program {
+    /// An alias that the config doesn't settle is the program's to understand.
+    fn model(&self, wanted: Option<&str>) -> Option<String> {
+        let written = wanted.or(self.config.model.as_deref()).filter(|name| *name != "inherit");
+        api::resolve(&self.config, None, wanted).or(written.map(str::to_owned))
+    }
+
+    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(self.run(turn, link))
+    }
+}
+
+/// What a program has printed.
+struct Heard {
+    reply: String,
+    decoder: Decoder,
+    /// Only the end of it.
+    stderr: Vec<u8>,
+    stderr_bytes: usize,
+}
+
+impl Heard {
+    fn new() -> Self {
+        Self { reply: String::new(), decoder: UTF_8.new_decoder(), stderr: vec![], stderr_bytes: 0 }
+    }
+
+    async fn out(&mut self, bytes: &[u8], link: &Link) -> Result<(), String> {
+        let room = self.decoder.max_utf8_buffer_length(bytes.len());
+        let mut text = String::with_capacity(room.unwrap_or_default());
+        let _ = self.decoder.decode_to_string(bytes, &mut text, false);
+        self.reply.push_str(&text);
+        if self.reply.len() > REPLY_MIB << 20 {
+            return Err(format!("printed more than {REPLY_MIB} MiB; send its logs to stderr"));
+        }
+        link.show(Activity::Text { text }).await;
+        Ok(())
+    }
+
+    /// Says whether this is still a sign of progress.
+    fn err(&mut self, bytes: &[u8]) -> bool {
+        self.stderr.extend(bytes);
+        self.stderr.drain(..self.stderr.len().saturating_sub(QUOTED));
+        self.stderr_bytes = self.stderr_bytes.saturating_add(bytes.len());
+        self.stderr_bytes <= FLOOD
+    }
+}
+
+fn system_file(system: &str) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::with_suffix(".md")?;
+    file.write_all(system.as_bytes())?;
+    Ok(file)
+}
+
+/// A program remembers nothing, so it is told the conversation so far.
+fn fold(history: &[Exchange], prompt: &str) -> String {
+    let earlier = history.iter().map(|Exchange { prompt, reply, .. }| {
+        format!("<earlier_prompt>\n{prompt}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n")
+    });
+    earlier.chain([prompt.to_owned()]).collect()
+}

@@ -1,0 +1,173 @@
+//! Plays a TOML file in place of a model, through the real tools and at no cost.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use toml::Spanned;
+
+use super::hands::Hands;
+use super::{Backend, Link, Turn};
+use crate::text::decode;
+use crate::turn::{Activity, Failure, Reply};
+
+/// Says what is wrong with the script at `path`, if anything is.
+pub fn check(path: &Path) -> Result<(), Failure> {
+    Script::load(path).map(drop)
+}
+
+pub(super) struct Script {
+    path: PathBuf,
+    /// Between streamed words.
+    delay: Duration,
+    /// By agent.
+    turns: BTreeMap<String, Vec<Vec<Act>>>,
+}
+
+enum Act {
+    Say(String),
+    Tool { name: String, input: Value },
+    Fail(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenScript {
+    delay: Option<Spanned<String>>,
+    #[serde(default)]
+    turn: Vec<WrittenTurn>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenTurn {
+    agent: Spanned<String>,
+    #[serde(default)]
+    act: Vec<Spanned<WrittenAct>>,
+    reply: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAct {
+    say: Option<String>,
+    tool: Option<String>,
+    input: Option<Map<String, Value>>,
+    fail: Option<String>,
+}
+
+/// Where in the file, and what.
+struct Mistake(Range<usize>, String);
+
+impl Script {
+    pub(super) fn load(path: &Path) -> Result<Self, Failure> {
+        let file = path.display();
+        let bytes = std::fs::read(path)
+            .map_err(|error| Failure::Setup(format!("can't read the script {file}: {error}")))?;
+        let text = decode(&bytes);
+        Self::parse(path, &text).map_err(|Mistake(span, problem)| {
+            let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+            Failure::Setup(format!("{file}:{line}: {problem}"))
+        })
+    }
+
+    fn parse(path: &Path, text: &str) -> Result<Self, Mistake> {
+        let written: WrittenScript = toml::from_str(text)
+            .map_err(|error| Mistake(error.span().unwrap_or_default(), error.message().into()))?;
+        let delay = written.delay.as_ref().map(delay).transpose()?.unwrap_or_default();
+        let mut turns = BTreeMap::<_, Vec<_>>::new();
+        for WrittenTurn { agent, act, reply } in written.turn {
+            let mut acts = act.into_iter().map(Act::new).collect::<Result<Vec<_>, _>>()?;
+            acts.extend(reply.map(Act::Say));
+            if acts.iter().all(|act| matches!(act, Act::Tool { .. })) {
+                let problem = "this turn has no reply; give it `reply`, or an act with `say`";
+                return Err(Mistake(agent.span(), problem.into()));
+            }
+            turns.entry(agent.into_inner()).or_default().push(acts);
+        }
+        Ok(Self { path: path.to_owned(), delay, turns })
+    }
+
+    async fn play(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+        let turns = self.turns.get(&turn.agent);
+        let acts = turns.and_then(|turns| turns.get(turn.ordinal).or(turns.last()));
+        let acts = acts.ok_or_else(|| {
+            Failure::Setup(format!(
+                "{} has no turn for `{agent}`; add a [[turn]] with agent = \"{agent}\"",
+                self.path.display(),
+                agent = turn.agent
+            ))
+        })?;
+        let mut hands = Hands::new(turn.scope, turn.ordinal, link);
+        let mut reply = Reply::default();
+        let mut speaking = false;
+        for act in acts {
+            for text in link.take_messages() {
+                link.show(Activity::Message { text }).await;
+            }
+            match act {
+                Act::Say(text) => {
+                    self.say(if speaking { "\n\n" } else { "" }, link).await?;
+                    self.say(text, link).await?;
+                    reply.text.clone_from(text);
+                }
+                Act::Tool { name, input } => drop(hands.run(name, input).await?),
+                Act::Fail(message) => return Err(Failure::Fault(message.clone())),
+            }
+            speaking = matches!(act, Act::Say(_));
+        }
+        Ok(reply)
+    }
+
+    async fn say(&self, text: &str, link: &Link) -> Result<(), Failure> {
+        let words = async {
+            for word in text.split_inclusive(char::is_whitespace) {
+                link.show(Activity::Text { text: word.to_owned() }).await;
+                if !self.delay.is_zero() && !word.trim().is_empty() {
+                    tokio::time::sleep(self.delay).await;
+                }
+            }
+        };
+        link.cancel().run_until_cancelled(words).await.ok_or(Failure::Cancelled)
+    }
+}
+
+impl Backend for Script {
+    fn model(&self, _: Option<&str>) -> Option<String> {
+        None
+    }
+
+    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(self.play(turn, link))
+    }
+}
+
+impl Act {
+    fn new(written: Spanned<WrittenAct>) -> Result<Self, Mistake> {
+        let span = written.span();
+        let WrittenAct { say, tool, input, fail } = written.into_inner();
+        match (say, tool, input, fail) {
+            (Some(text), None, None, None) => Ok(Self::Say(text)),
+            (None, Some(name), input, None) => {
+                Ok(Self::Tool { name, input: input.unwrap_or_default().into() })
+            }
+            (None, None, None, Some(message)) => Ok(Self::Fail(message)),
+            _ => {
+                let problem = "an act is exactly one of `say`, `tool` with its `input`, or `fail`; \
+                               give each its own [[turn.act]]";
+                Err(Mistake(span, problem.into()))
+            }
+        }
+    }
+}
+
+fn delay(written: &Spanned<String>) -> Result<Duration, Mistake> {
+    let delay = written.get_ref().parse::<jiff::SignedDuration>().ok();
+    delay.and_then(|delay| delay.try_into().ok()).ok_or_else(|| {
+        Mistake(written.span(), "`delay` isn't a length of time; write it like \"15ms\"".into())
+    })
+}

@@ -1,1 +1,0 @@
-//! The model APIs and programs, driven over real sockets and pipes.

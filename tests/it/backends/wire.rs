@@ -1,0 +1,184 @@
+//! What goes over the wire, and replies that were captured from a real llama.cpp server.
+
+use harness_tui::backend::Turn;
+use harness_tui::turn::{Pricing, Usage};
+use serde_json::{Value, json};
+
+use super::{Bench, KEY, assert_says};
+use crate::support::model::{Answer, KINDS, Model, Request};
+
+/// `name` is `<case>.<status>.<format>`.
+fn captured(name: &str) -> Answer {
+    let path = format!("{}/tests/fixtures/wire/{name}", env!("CARGO_MANIFEST_DIR"));
+    let status = name.split('.').nth(1).unwrap().parse().unwrap();
+    Answer::raw(status, std::fs::read_to_string(path).unwrap())
+}
+
+/// The last request of a turn in which the model reasoned and called a tool, three times.
+async fn fourth_request(kind: &str) -> Request {
+    let think = Answer::thought("Hm.").and_tool("Read", json!({"file_path": "missing"}));
+    let model = Model::play([think.clone(), think.clone(), think, Answer::text("Done.")]);
+    assert_eq!(Bench::api(kind, &model).run().await.reply(), "Done.");
+    model.requests().remove(3)
+}
+
+#[tokio::test]
+async fn anthropic_gets_cache_marks_signatures_and_unique_ids() {
+    let Request { body, headers, .. } = fourth_request("anthropic").await;
+    assert_eq!((&*headers["x-api-key"], &*headers["anthropic-version"]), (KEY, "2023-06-01"));
+    assert_eq!(body["max_tokens"], 32_000);
+    let content = |n: usize| &body["messages"][n]["content"];
+    let last_tool = body["tools"].as_array().unwrap().last().unwrap();
+    for marked in [&body["system"][0], last_tool, &content(4)[0], &content(6)[0]] {
+        assert_eq!(marked["cache_control"], json!({"type": "ephemeral"}));
+    }
+    assert_eq!(body.to_string().matches("cache_control").count(), 4);
+    let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": "signed"});
+    assert_eq!(content(1)[0], thinking);
+    assert_ne!(content(1)[1]["id"], content(3)[1]["id"]);
+    assert_eq!(content(3)[1]["id"], content(4)[0]["tool_use_id"]);
+    assert_eq!(content(4)[0]["is_error"], true);
+}
+
+#[tokio::test]
+async fn the_other_protocols_get_what_they_need_back() {
+    let openai = fourth_request("openai").await;
+    assert_eq!(openai.headers["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(openai.body["messages"][2]["reasoning_content"], "Hm.");
+
+    let gemini = fourth_request("gemini").await;
+    assert_eq!(gemini.headers["x-goog-api-key"], KEY);
+    let call = json!({"name": "Read", "args": {"file_path": "missing"}});
+    let parts = json!([{"functionCall": call, "thoughtSignature": "signed"}]);
+    assert_eq!(gemini.body["contents"][3]["parts"], parts);
+
+    let ollama = fourth_request("ollama").await;
+    assert_eq!(ollama.body["options"], json!({"num_ctx": 32_768, "num_predict": 8192}));
+    assert_eq!(ollama.body["messages"][3]["tool_name"], "Read");
+}
+
+#[tokio::test]
+async fn an_address_works_as_people_write_it_and_needs_no_key() {
+    let gemini = "/v1beta/models/mock-model:streamGenerateContent?alt=sse";
+    let cases: [(_, &[_], _); 6] = [
+        ("anthropic", &["", "/", "/v1", "/v1/"], "/v1/messages"),
+        ("anthropic", &["/proxy", "/proxy/v1"], "/proxy/v1/messages"),
+        ("openai", &["", "/v1", "/v1/", "/v1/chat/completions"], "/v1/chat/completions"),
+        ("openai", &["/ai?version=2"], "/ai/chat/completions?version=2"),
+        ("gemini", &["", "/v1beta", "/v1beta/"], gemini),
+        ("ollama", &["", "/", "/api", "/v1"], "/api/chat"),
+    ];
+    for (kind, endings, path) in cases {
+        for ending in endings {
+            let model = Model::play([Answer::text("Hi.")]);
+            let mut bench = Bench::api(kind, &model);
+            bench.config.base_url = Some(model.url() + ending);
+            bench.config.api_key_env = None;
+            assert_eq!(bench.run().await.reply(), "Hi.");
+            let request = &model.requests()[0];
+            assert_eq!(request.path, path);
+            assert!(!request.headers.keys().any(|h| h == "authorization" || h.ends_with("-key")));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_models_name_is_sent_as_written() {
+    for kind in KINDS {
+        for name in ["qwen3-max", "mistral-medium", "org/model-high"] {
+            let model = Model::play([Answer::text("Hi.")]);
+            let bench = Bench::api(kind, &model);
+            bench.watch(Turn { model: Some(name.into()), ..bench.turn() }, |_| {}).await.reply();
+            let request = &model.requests()[0];
+            assert_eq!(request.model, name, "{kind}");
+            for key in ["reasoning_effort", "thinking", "output_config"] {
+                assert_eq!(request.body[key], Value::Null, "{kind}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_responses_api_runs_the_same_loop() {
+    let reply = |events: &[Value]| {
+        let usage = json!({"input_tokens": 150, "output_tokens": 20, "total_tokens": 170});
+        let response =
+            json!({"id": "r", "status": "completed", "model": "m", "output": [], "usage": usage});
+        let end = json!({"type": "response.completed", "response": response});
+        let events = events.iter().chain([&end]).map(|event| format!("data: {event}\n\n"));
+        Answer::raw(200, events.collect::<String>())
+    };
+    let done = |item| json!({"type": "response.output_item.done", "output_index": 0, "item": item});
+    let arguments = json!({"file_path": "a.txt", "content": "hello"}).to_string();
+    let model = Model::play([
+        reply(&[
+            done(json!({"type": "reasoning", "encrypted_content": "sealed"})),
+            done(
+                json!({"type": "function_call", "call_id": "c", "name": "Write", "arguments": arguments}),
+            ),
+        ]),
+        reply(&[json!({"type": "response.output_text.delta", "delta": "Done."})]),
+    ]);
+    let mut bench = Bench::api("openai", &model);
+    bench.config.base_url = Some(model.url() + "/v1/responses");
+    let outcome = bench.run().await;
+    assert_eq!((outcome.reply(), outcome.spent[1].input), ("Done.", 150));
+    assert_eq!(bench.file("a.txt").unwrap(), "hello");
+    let last = &model.requests()[1];
+    assert_eq!((&*last.path, &*last.system), ("/v1/responses", "Be brief."));
+    assert_eq!(last.tool_results().len(), 1);
+    assert_eq!((&last.body["store"], &last.body["reasoning"]), (&json!(false), &json!({})));
+    assert_says(&last.body.to_string(), "sealed");
+}
+
+#[tokio::test]
+async fn llama_cpp_replies_are_read_with_their_counts() {
+    let cases = [
+        ("openai", "tool-call-stream.200.sse", "chat-stream-usage.200.sse"),
+        ("anthropic", "messages-tool-use-stream.200.sse", "messages-stream.200.sse"),
+    ];
+    for (kind, call, text) in cases {
+        let model = Model::play([captured(call), captured(text)]);
+        let outcome = Bench::api(kind, &model).run().await;
+        assert_eq!(outcome.transcript(), format!("[0.1 get_weather failed]{}", outcome.reply()));
+        assert_says(&model.requests()[1].body.to_string(), "Paris");
+        let Usage { input, cache_read, output, .. } = outcome.spent[1];
+        assert_eq!((input + cache_read, output), (32, 3));
+        assert!(outcome.result.unwrap().cut_short);
+    }
+}
+
+#[tokio::test]
+async fn a_reply_without_counts_has_no_known_cost() {
+    let model = Model::play([captured("chat-stream-no-usage.200.sse")]);
+    assert_eq!(Bench::api("openai", &model).run().await.spent[0].pricing, Pricing::Unknown);
+}
+
+#[tokio::test]
+async fn llama_cpp_errors_are_retried_a_few_times() {
+    let model = Model::play([captured("bad-json.500.json"), captured("error-mid-stream.200.sse")]);
+    let outcome = Bench::api("openai", &model).run().await;
+    assert_says(outcome.fault(), "Failed to parse input");
+    assert!(!outcome.transcript().contains("get_weather"));
+}
+
+#[tokio::test]
+async fn an_overflow_is_answered_with_one_more_trim() {
+    let read = Answer::tool("Read", json!({"file_path": "big.txt"}));
+    let overflow = captured("overflow-chat.400.json");
+    for (then, recovers) in [(Answer::text("Done."), true), (overflow.clone(), false)] {
+        let model = Model::play([read.clone(), read.clone(), overflow.clone(), then]);
+        let bench = Bench::api("openai", &model);
+        bench.write("big.txt", &format!("{}\n", "word ".repeat(20)).repeat(100));
+        let outcome = bench.run().await;
+        assert_eq!((outcome.result.is_ok(), model.requests().len()), (recovers, 4));
+        assert_says(model.requests()[3].tool_results()[0], "Trimmed");
+    }
+}
+
+#[test]
+fn the_mocks_config_names_it() {
+    let model = Model::play([Answer::text("Hi.")]);
+    let config: toml::Table = model.config("gemini").parse().unwrap();
+    assert_eq!(config["backends"]["mock"]["base_url"].as_str(), Some(&*model.url()));
+}
