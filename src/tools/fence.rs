@@ -49,7 +49,8 @@ pub(super) struct Place {
     pub real: PathBuf,
     /// Absolute, with links as they were named.
     named: PathBuf,
-    root: PathBuf,
+    /// The workspace, shared folder or skill folder that holds it.
+    pub root: PathBuf,
     /// Relative to the working folder, if it is in there.
     pub shown: String,
 }

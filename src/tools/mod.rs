@@ -12,6 +12,7 @@ mod search;
 pub mod shell;
 mod spec;
 mod toolbox;
+mod walk;
 
 use std::path::PathBuf;
 use std::sync::Arc;

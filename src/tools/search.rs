@@ -7,7 +7,6 @@ use std::path::Path;
 use globset::GlobBuilder;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use ignore::WalkBuilder;
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::types::{Types, TypesBuilder};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +16,7 @@ use super::args::Args;
 use super::fence::{Fence, Place};
 use super::read::{self, FILE_LIMIT};
 use super::spec::Tool;
+use super::walk::{Entry, walk};
 use crate::text;
 
 const LINES: usize = 500;
@@ -49,18 +49,17 @@ impl Glob {
 
     pub fn run(&self, fence: &Fence, cancel: &CancellationToken) -> Result<String, String> {
         let mut page = Page::new(0, LINES);
-        let entries = walk(&self.folder)?.max_depth(self.depth).build().flatten();
-        for entry in entries.take_while(|_| !cancel.is_cancelled()) {
-            let inner = entry.path().strip_prefix(&self.folder.real).unwrap_or(entry.path());
+        for entry in entries(&self.folder, self.depth, fence, cancel)? {
+            let inner = entry.path.strip_prefix(&self.folder.real).unwrap_or(&entry.path);
             // `*` is how a model lists a folder, so it names the folders in it too.
-            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            if entry.depth() == 0
+            let is_folder = entry.kind.is_dir();
+            if entry.depth == 0
                 || (is_folder && self.depth.is_none())
                 || !self.pattern.is_match(inner)
             {
                 continue;
             }
-            let place = fence.within(&self.folder, entry.path());
+            let place = fence.within(&self.folder, &entry.path);
             let open =
                 fence.denial(Tool::Glob, &place).is_none() && fence.is_granted(Tool::Glob, &place);
             if open && !page.push(&format!("{}{}", place.shown, if is_folder { "/" } else { "" })) {
@@ -139,15 +138,14 @@ impl Grep {
     pub fn run(mut self, fence: &Fence, cancel: &CancellationToken) -> Result<String, String> {
         let mut searcher = self.searcher.build();
         let mut notes = Page::new(0, 10);
-        let entries = walk(&self.start)?.build().flatten();
-        for entry in entries.take_while(|_| !cancel.is_cancelled()) {
-            // Filtered here and not by the walk, where a glob would override .gitignore.
-            let unwanted = self.glob.matched(entry.path(), false).is_ignore()
-                || self.types.matched(entry.path(), false).is_ignore();
-            if unwanted || !entry.file_type().is_some_and(|kind| kind.is_file()) {
+        let start = self.start.clone();
+        for entry in entries(&start, None, fence, cancel)? {
+            let unwanted = self.glob.matched(&entry.path, false).is_ignore()
+                || self.types.matched(&entry.path, false).is_ignore();
+            if unwanted || !entry.kind.is_file() {
                 continue;
             }
-            let place = fence.within(&self.start, entry.path());
+            let place = fence.within(&self.start, &entry.path);
             if fence.denial(Tool::Grep, &place).is_some() || !fence.is_granted(Tool::Grep, &place) {
                 continue;
             }
@@ -242,16 +240,18 @@ impl Page {
     }
 }
 
-/// Walks in a stable order, without following links.
-fn walk(start: &Place) -> Result<WalkBuilder, String> {
+/// What a search looks at. Shared folders are hidden from git, but not from agents.
+fn entries(
+    start: &Place,
+    depth: Option<usize>,
+    fence: &Fence,
+    cancel: &CancellationToken,
+) -> Result<impl Iterator<Item = Entry>, String> {
     start.real.metadata().map_err(|error| read::unreadable(start, &error))?;
-    // Ignore files above count only within a repository. Without one they are someone else's.
-    let in_repository = start.real.ancestors().any(|folder| folder.join(".git").exists());
-    let mut walk = WalkBuilder::new(&start.real);
-    walk.hidden(false)
-        .git_global(false)
-        .require_git(in_repository)
-        .filter_entry(|entry| entry.file_name() != ".git")
-        .sort_by_file_name(Ord::cmp);
-    Ok(walk)
+    let heeds_ignores = start.root == fence.workspace;
+    let keep = move |entry: &Entry| {
+        let is_ignored = entry.name() == ".git" || (heeds_ignores && entry.listed.is_ignore());
+        !is_ignored && depth.is_none_or(|depth| entry.depth <= depth)
+    };
+    Ok(walk(start, keep).take_while(|_| !cancel.is_cancelled()))
 }

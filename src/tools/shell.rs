@@ -21,7 +21,8 @@ const STREAMED: usize = 1 << 20;
 const LINGER: Duration = Duration::from_millis(500);
 
 /// With these, a command line would mean something other than what was judged.
-const UNSET: [&str; 6] = ["BASH_ENV", "BASHOPTS", "CDPATH", "POSIXLY_CORRECT", "PWD", "SHELLOPTS"];
+const UNSET: &str =
+    "BASH_ENV BASHOPTS CDPATH GREP_OPTIONS POSIXLY_CORRECT PWD RIPGREP_CONFIG_PATH SHELLOPTS";
 /// Nobody is there to answer a prompt or to see a colour.
 const UNATTENDED: [(&str, &str); 4] =
     [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1"), ("PAGER", "cat")];
@@ -122,7 +123,7 @@ impl Shell {
     fn to_command(&self) -> Command {
         let mut command = Command::new("bash");
         command.args(["--norc", "-c", "--", &self.command]).current_dir(&self.cwd).envs(UNATTENDED);
-        for name in UNSET {
+        for name in UNSET.split(' ') {
             command.env_remove(name);
         }
         for (name, value) in &self.env {

@@ -1,0 +1,155 @@
+//! Parses a command line into the simple commands that it would run.
+//!
+//! Only lists, pipelines and groups of simple commands count as understood. The parser is not
+//! bash, so wherever the two could disagree, the line is not understood either.
+
+use tree_sitter::{Node, Parser};
+
+use super::word::{Form, Word};
+
+const UNPARSED: &str = "it can't be parsed for certain";
+const EXPANDS: &str = "it uses a variable, a substitution or a brace list";
+
+#[derive(Default)]
+pub struct Script {
+    /// Every simple command that can be seen, at any depth, in order. None is empty.
+    pub commands: Vec<Vec<Word>>,
+    /// The files that `<` reads.
+    pub inputs: Vec<Word>,
+    /// The files that `>` writes.
+    pub outputs: Vec<Word>,
+    /// The first command runs in the shell itself, and ends before any other starts.
+    pub first_leads: bool,
+    /// Why the commands alone don't say all that the line does.
+    pub obstacle: Option<&'static str>,
+}
+
+impl Script {
+    pub fn parse(line: &str) -> Self {
+        let mut script = Self::default();
+        let mut parser = Parser::new();
+        let tree = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok();
+        let Some(tree) = tree.and_then(|()| parser.parse(line, None)) else {
+            return Self { obstacle: Some(UNPARSED), ..script };
+        };
+        let root = tree.root_node();
+        let glued = line.match_indices("\\\n").any(|(at, _)| !line[..at].ends_with([' ', '\t']));
+        let odd = line.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t'));
+        let margins = [&line[..root.start_byte()], &line[root.end_byte()..]];
+        if root.has_error() || glued || odd || !margins.into_iter().all(is_blank) {
+            script.obstruct(UNPARSED);
+        }
+        // The flag says that the node is part of a word, which `Word` has already judged.
+        let mut pending = vec![(root, false)];
+        while let Some((node, in_word)) = pending.pop() {
+            let children: Vec<_> = node.children(&mut node.walk()).collect();
+            if !in_word || matches!(node.kind(), "command" | "file_redirect") {
+                script.visit(node, &children, line);
+            }
+            let of_words = in_word || matches!(node.kind(), "command" | "file_redirect");
+            pending.extend(children.into_iter().rev().map(|child| (child, of_words)));
+        }
+        script
+    }
+
+    fn obstruct(&mut self, why: &'static str) {
+        self.obstacle.get_or_insert(why);
+    }
+
+    fn visit(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
+        match node.kind() {
+            "command" => self.command(node, children, line),
+            "file_redirect" => self.redirect(children, line),
+            "program"
+            | "list"
+            | "pipeline"
+            | "subshell"
+            | "negated_command"
+            | "redirected_statement" => {}
+            "compound_statement" if children.first().is_some_and(|open| open.kind() == "{") => {}
+            "&" => self.first_leads = false,
+            "&&" | "||" | "|" | "|&" | ";" | "\n" | "(" | ")" | "{" | "}" | "!" => {}
+            "comment"
+                if node.start_byte() == 0
+                    || line[..node.start_byte()].ends_with([' ', '\t', '\n']) => {}
+            "heredoc_redirect" | "herestring_redirect" => self.obstruct("it has a here-document"),
+            "variable_assignment"
+            | "variable_assignments"
+            | "declaration_command"
+            | "unset_command" => {
+                self.obstruct("it sets a variable");
+            }
+            _ => self.obstruct("it is more than a list of simple commands"),
+        }
+        if !gaps(children, line).all(is_blank) {
+            self.obstruct(UNPARSED);
+        }
+    }
+
+    fn command(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
+        // To bash, a line break ends the command, and what touches is one word.
+        if gaps(children, line).any(|gap| gap.is_empty() || gap.replace("\\\n", "").contains('\n'))
+        {
+            self.obstruct(UNPARSED);
+        }
+        if self.commands.is_empty() {
+            let rest = line[node.end_byte()..].trim_start_matches(' ');
+            self.first_leads = is_blank(&line[..node.start_byte()])
+                && ["&&", ";", "\n"].into_iter().any(|separator| rest.starts_with(separator));
+        }
+        let parts = children.iter().filter(|child| child.kind() != "file_redirect");
+        let words: Vec<_> = parts.map(|part| self.word(part, line)).collect();
+        // A pattern in a program's name would let files choose the program.
+        if words
+            .iter()
+            .find(|word| !word.is_assignment())
+            .is_none_or(|name| name.form == Form::Glob)
+        {
+            self.obstruct(UNPARSED);
+        }
+        self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+    }
+
+    fn redirect(&mut self, children: &[Node<'_>], line: &str) {
+        if gaps(children, line).any(|gap| gap.contains('\n')) {
+            self.obstruct(UNPARSED);
+        }
+        let mut parts = children.iter().skip_while(|child| child.kind() == "file_descriptor");
+        let operator = parts.next().map_or("", Node::kind);
+        let mut words: Vec<_> = parts.map(|part| self.word(part, line)).collect();
+        let target = (!words.is_empty() && !operator.ends_with('-')).then(|| words.remove(0));
+        // The parser takes arguments that follow a redirect for more of its targets.
+        if !words.is_empty() {
+            self.obstruct("it has arguments after a redirect");
+            self.commands.last_mut().into_iter().for_each(|command| command.append(&mut words));
+        }
+        let Some(target) = target.filter(|target| target.text != "/dev/null") else { return };
+        match operator {
+            ">&" if matches!(target.text.as_str(), "1" | "2") => {}
+            "<" => self.inputs.push(target),
+            _ => {
+                self.obstruct("it redirects into a file");
+                self.outputs.push(target);
+            }
+        }
+    }
+
+    fn word(&mut self, node: &Node<'_>, line: &str) -> Word {
+        let word = Word::new(&line[node.byte_range()]);
+        if word.form == Form::Unknown {
+            self.obstruct(EXPANDS);
+        }
+        word
+    }
+}
+
+/// The text between neighbouring nodes.
+fn gaps<'a>(nodes: &'a [Node<'_>], line: &'a str) -> impl Iterator<Item = &'a str> {
+    nodes
+        .windows(2)
+        .map(|pair| line.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or_default())
+}
+
+fn is_blank(text: &str) -> bool {
+    text.replace("\\\n", "").trim_matches([' ', '\t', '\n']).is_empty()
+}

@@ -1,0 +1,205 @@
+//! What a command would get to see through the paths that it is given.
+
+use std::mem::discriminant;
+use std::path::{Path, PathBuf};
+
+use ignore::overrides::OverrideBuilder;
+
+use crate::tools::fence::{Fence, Place, normalize};
+use crate::tools::rules::wildcard;
+use crate::tools::spec::Tool;
+use crate::tools::walk::{Entry, walk};
+
+/// How many files are looked at for one pattern or one search before the operator is asked.
+const FILE_LIMIT: usize = 50_000;
+
+/// Why a command is not plainly read-only.
+pub enum Doubt {
+    /// A rule for the command settles it.
+    Unclear(String),
+    /// It would show a likely secret; `rule` would allow that.
+    Secret { reason: String, rule: String },
+    /// The refusal of a deny rule.
+    Denied(String),
+}
+
+/// Which files a program reads when it is given a folder.
+pub enum Sweep<'a> {
+    Grep { include: Vec<&'a str>, exclude_dirs: Vec<&'a str> },
+    Ripgrep { hidden: bool, globs: Vec<&'a str> },
+    Unknown,
+}
+
+type Filter<'a> = Box<dyn Fn(&Entry) -> bool + 'a>;
+
+impl Sweep<'_> {
+    /// Accepts at least all that the program would read or enter, if that can be told.
+    fn reads(&self, folder: &Place, cwd: &Path) -> Option<Filter<'_>> {
+        match self {
+            Self::Unknown => None,
+            Self::Grep { include, exclude_dirs } => Some(Box::new(|entry| {
+                let name = entry.name();
+                if entry.kind.is_dir() {
+                    return !exclude_dirs.contains(&&*name);
+                }
+                include.is_empty() || include.iter().any(|glob| may_match(glob, &name))
+            })),
+            Self::Ripgrep { hidden, globs } => {
+                let mut chosen = OverrideBuilder::new(cwd);
+                globs.iter().try_for_each(|glob| chosen.add(glob).map(drop)).ok()?;
+                let chosen = chosen.build().ok()?;
+                // Outside a repository, ripgrep pays no heed to .gitignore.
+                let heeds_ignores =
+                    folder.root.ancestors().any(|above| above.join(".git").exists());
+                Some(Box::new(move |entry| {
+                    let verdict = chosen.matched(&entry.path, entry.kind.is_dir());
+                    if !verdict.is_none() {
+                        return verdict.is_whitelist();
+                    }
+                    let is_hidden = !hidden && entry.name().starts_with('.');
+                    let is_skipped = is_hidden || (heeds_ignores && entry.listed.is_ignore());
+                    entry.listed.is_whitelist() || !is_skipped
+                }))
+            }
+        }
+    }
+}
+
+pub struct Sight<'a> {
+    pub fence: &'a Fence,
+    pub cwd: &'a Path,
+    /// The first of each kind.
+    pub doubts: Vec<Doubt>,
+}
+
+impl<'a> Sight<'a> {
+    pub fn new(fence: &'a Fence, cwd: &'a Path) -> Self {
+        Self { fence, cwd, doubts: Vec::new() }
+    }
+
+    pub fn unclear(&mut self, reason: String) {
+        self.raise(Doubt::Unclear(reason));
+    }
+
+    fn raise(&mut self, doubt: Doubt) {
+        if !self.doubts.iter().any(|known| discriminant(known) == discriminant(&doubt)) {
+            self.doubts.push(doubt);
+        }
+    }
+
+    /// Where `cd` would go, if that is inside.
+    pub fn enter(&self, folder: &str) -> Option<PathBuf> {
+        let target = normalize(&self.cwd.join(folder));
+        // Where that is missing, bash tries `..` again with links followed.
+        let is_certain = target.is_dir() || !folder.contains("..");
+        let is_inside = self.fence.locate(&target, ".").is_ok();
+        (is_certain && is_inside && !folder.starts_with(['-', '~']) && !folder.contains('$'))
+            .then_some(target)
+    }
+
+    /// The command learns that the path exists, or what a folder holds.
+    pub fn name(&mut self, path: &str) -> Option<Place> {
+        let place = self.fence.locate(self.cwd, path).ok().filter(|_| !path.contains("$?"));
+        let Some(place) = place else {
+            if path != "/dev/null" {
+                self.unclear(format!("`{path}` leads outside the workspace"));
+            }
+            return None;
+        };
+        if let Some(rule) = self.fence.denial(Tool::Read, &place) {
+            self.raise(Doubt::Denied(rule.refusal(&format!("`{path}`"))));
+        }
+        Some(place)
+    }
+
+    /// The command shows what is in the file or, with a sweep, in the folder's files.
+    pub fn content(&mut self, path: &str, sweep: Option<&Sweep<'_>>) {
+        let Some(place) = self.name(path) else { return };
+        match sweep {
+            Some(sweep) if place.real.is_dir() => self.sweep(&place, sweep),
+            _ => self.guard_secret(&place),
+        }
+    }
+
+    fn guard_secret(&mut self, place: &Place) {
+        if self.fence.is_secret(place) {
+            let reason = format!("it reads `{}`, which may hold secrets", place.shown);
+            self.raise(Doubt::Secret { reason, rule: self.fence.rule_to_read(place) });
+        }
+    }
+
+    fn sweep(&mut self, folder: &Place, sweep: &Sweep<'_>) {
+        let Some(reads) = sweep.reads(folder, self.cwd) else {
+            return self.unclear(format!("it may read anything under `{}`", folder.shown));
+        };
+        for (seen, entry) in walk(folder, reads).enumerate() {
+            if seen == FILE_LIMIT {
+                return self.unclear(format!("`{}` has too many files to check", folder.shown));
+            }
+            if !entry.kind.is_file() {
+                continue;
+            }
+            let place = self.fence.within(folder, &entry.path);
+            if let Some(rule) = self.fence.denial(Tool::Read, &place) {
+                let refusal = format!(
+                    "This would read `{}`, which the rule `{rule}` denies. Search other folders, \
+                     or use Grep, which skips it.",
+                    place.shown
+                );
+                return self.raise(Doubt::Denied(refusal));
+            }
+            self.guard_secret(&place);
+        }
+    }
+
+    /// All the paths that the shell could put in a pattern's place, and perhaps more.
+    pub fn expand(&mut self, pattern: &str) -> Vec<String> {
+        let mut paths = vec![PathBuf::new()];
+        for part in Path::new(pattern) {
+            let glob = part.to_string_lossy();
+            if !glob.contains(['*', '?', '[']) {
+                paths.iter_mut().for_each(|path| path.push(part));
+                continue;
+            }
+            let fits = |name: &str| {
+                (glob.starts_with('.') || !name.starts_with('.')) && may_match(&glob, name)
+            };
+            let mut matches = Vec::new();
+            for folder in paths {
+                if self.name(&folder.to_string_lossy()).is_none() {
+                    continue;
+                }
+                let entries = self.cwd.join(&folder).read_dir().into_iter().flatten().flatten();
+                // Before version 5.2, bash lets a pattern match `..`.
+                for name in entries.map(|entry| entry.file_name()).chain(["..".into()]) {
+                    if fits(&name.to_string_lossy()) {
+                        matches.push(folder.join(name));
+                    }
+                }
+                if matches.len() > FILE_LIMIT {
+                    self.unclear(format!("`{pattern}` matches too many files to check"));
+                    return Vec::new();
+                }
+            }
+            paths = matches;
+        }
+        paths.retain(|path| self.cwd.join(path).symlink_metadata().is_ok());
+        if paths.iter().any(|path| path.to_str().is_none_or(|path| path.starts_with('-'))) {
+            self.unclear(format!("`{pattern}` matches a name that could pass for an option"));
+        }
+        paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+    }
+}
+
+/// Whether a shell pattern could match a name. What `?` and brackets match depends on the locale,
+/// so here they match anything.
+fn may_match(glob: &str, name: &str) -> bool {
+    let loose = match (glob.find(['[', '\\']), glob.rfind(']')) {
+        (Some(open), Some(close)) if open < close && !glob.contains('\\') => {
+            format!("{}*{}", &glob[..open], &glob[close + 1..])
+        }
+        (Some(open), _) => format!("{}*", &glob[..open]),
+        _ => glob.to_owned(),
+    };
+    wildcard(&loose.replace('?', "*"), name)
+}

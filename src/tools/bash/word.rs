@@ -1,0 +1,84 @@
+//! One word of a command line, with its quotes taken off.
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Word {
+    pub text: String,
+    pub form: Form,
+}
+
+/// What the shell will still do to a word, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Form {
+    Literal,
+    Glob,
+    /// It starts at a home folder.
+    Home,
+    /// It could become anything: it has a variable, a substitution or a brace list.
+    Unknown,
+}
+
+impl Word {
+    /// `$?` counts as literal: it is always a number, and models print it all the time.
+    pub fn new(source: &str) -> Self {
+        let mut word = Self { text: String::new(), form: Form::Literal };
+        let (mut quote, mut in_braces) = (None, false);
+        let mut chars = source.chars().peekable();
+        while let Some(c) = chars.next() {
+            let next = chars.peek().copied();
+            let form = match (quote, c) {
+                (None, '\'' | '"') => {
+                    quote = Some(c);
+                    continue;
+                }
+                (Some(open), _) if c == open => {
+                    quote = None;
+                    continue;
+                }
+                (Some('\''), _) => Form::Literal,
+                (_, '\\')
+                    if quote.is_none() || matches!(next, Some('$' | '`' | '"' | '\\' | '\n')) =>
+                {
+                    word.text.extend(chars.next().filter(|escaped| *escaped != '\n'));
+                    continue;
+                }
+                (_, '$') if matches!(next, None | Some('?')) => Form::Literal,
+                (Some(_), '$') if matches!(next, Some('"' | ' ' | '|' | ')')) => Form::Literal,
+                (_, '$' | '`') => Form::Unknown,
+                (Some(_), _) => Form::Literal,
+                (None, '*' | '?' | '[') => Form::Glob,
+                (None, '~') if word.text.is_empty() || word.text.ends_with(['=', ':']) => {
+                    Form::Home
+                }
+                (None, ',') if in_braces => Form::Unknown,
+                (None, '.') if in_braces && next == Some('.') => Form::Unknown,
+                (None, ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')') => {
+                    Form::Unknown
+                }
+                (None, _) => Form::Literal,
+            };
+            in_braces |= quote.is_none() && c == '{';
+            word.form = word.form.max(form);
+            word.text.push(c);
+        }
+        if quote.is_some() {
+            word.form = Form::Unknown;
+        }
+        word
+    }
+
+    /// Whether this, in front of a command, sets a variable for it.
+    pub fn is_assignment(&self) -> bool {
+        self.text.split_once('=').is_some_and(|(name, _)| {
+            name.trim_end_matches('+').chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        })
+    }
+
+    /// The word as a program's name, without its folder.
+    pub fn program(&self) -> &str {
+        self.text.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+pub fn texts(words: &[Word]) -> Vec<&str> {
+    words.iter().map(|word| word.text.as_str()).collect()
+}

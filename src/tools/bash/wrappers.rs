@@ -1,0 +1,74 @@
+//! Looks behind programs that run other programs, for the deny rules. Errs towards seeing too much.
+
+use super::script::Script;
+use super::word::{Form, Word, texts};
+
+const WRAPPERS: &str = "builtin bunx busybox caffeinate chrt command coproc doas env exec find flock ionice \
+                        nice nohup npx setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
+/// Programs whose arguments may be command lines.
+const SHELLS: &str = "ash bash dash env eval fish flock ksh script sh su trap watch zsh";
+const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
+/// The options before git's subcommand that take a value.
+const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
+
+/// How many of a wrapper's words may start the wrapped command.
+const REACH: usize = 32;
+/// How many command lines within a command line are looked at.
+const NESTED: usize = 64;
+
+/// Every command that a script may come to run, each with its program's bare name.
+pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
+    let mut pending = script.commands.clone();
+    let mut found = Vec::new();
+    let mut budget = NESTED;
+    while let Some(words) = pending.pop() {
+        let words = &words[words.iter().take_while(|word| word.is_assignment()).count()..];
+        for start in starts(words) {
+            let (program, args) = (words[start].program(), &words[start + 1..]);
+            if is_among(SHELLS, program) {
+                let joined = (program == "eval").then(|| texts(args).join(" "));
+                let lines =
+                    texts(args).into_iter().filter(|arg| program != "env" || arg.contains(' '));
+                for line in joined.as_deref().into_iter().chain(lines).take(budget) {
+                    budget -= 1;
+                    pending.extend(Script::parse(line).commands);
+                }
+            }
+            let name = [Word { text: program.to_lowercase(), form: Form::Literal }];
+            if program == "git" {
+                found.push([&name, subcommand(args)].concat());
+            }
+            found.push([&name, args].concat());
+        }
+    }
+    found
+}
+
+/// Where a command may start. Any of a wrapper's words may, since its options are not known.
+fn starts(words: &[Word]) -> Vec<usize> {
+    let Some(first) = words.first() else { return Vec::new() };
+    let action = words.iter().position(|word| FIND_ACTIONS.contains(&word.text.as_str()));
+    let may_start = |at: &usize| match first.program() {
+        "find" => action.is_some_and(|action| *at > action),
+        "command" if words[1].text.eq_ignore_ascii_case("-v") => false,
+        program => is_among(WRAPPERS, program),
+    };
+    [0].into_iter().chain((1..words.len()).filter(may_start).take(REACH)).collect()
+}
+
+fn subcommand(mut args: &[Word]) -> &[Word] {
+    while let Some(option) = args.first().filter(|word| word.text.starts_with('-')) {
+        let length = if GIT_OPTIONS.contains(&option.text.as_str()) { 2 } else { 1 };
+        args = args.get(length..).unwrap_or_default();
+    }
+    args
+}
+
+/// Whether a program does whatever its arguments say.
+pub fn runs_others(program: &str) -> bool {
+    is_among(WRAPPERS, program) || is_among(SHELLS, program)
+}
+
+pub fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|entry| entry == word)
+}

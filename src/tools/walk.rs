@@ -1,0 +1,95 @@
+//! Walks a folder in a stable order, without following links.
+//!
+//! The `ignore` crate's own walker would obey ignore files above the workspace, and would hang on
+//! one that is a pipe or a link to a device.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::Match;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::fence::Place;
+
+/// From the strongest to the weakest, as ripgrep ranks them.
+const IGNORE_FILES: [&str; 4] = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
+
+pub(super) struct Entry {
+    pub path: PathBuf,
+    pub kind: std::fs::FileType,
+    /// 0 for where the walk starts.
+    pub depth: usize,
+    /// What the ignore files say about it.
+    pub listed: Match<()>,
+    ignores: Ignores,
+}
+
+impl Entry {
+    pub fn name(&self) -> std::borrow::Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+}
+
+/// Yields `start` and all below it that `keep` accepts. A rejected folder is not entered.
+pub(super) fn walk(start: &Place, keep: impl Fn(&Entry) -> bool) -> impl Iterator<Item = Entry> {
+    let above = start.real.ancestors().skip(1).take_while(|folder| folder.starts_with(&start.root));
+    let above: Vec<_> = above.collect();
+    let ignores = above.into_iter().rfold(Ignores::default(), Ignores::enter);
+    let first = start.real.metadata().map(|found| {
+        let (path, kind) = (start.real.clone(), found.file_type());
+        Entry { path, kind, depth: 0, listed: Match::None, ignores }
+    });
+    let mut pending: Vec<_> = first.into_iter().collect();
+    std::iter::from_fn(move || {
+        let entry = pending.pop()?;
+        if entry.kind.is_dir() {
+            let ignores = entry.ignores.clone().enter(&entry.path);
+            let children =
+                entry.path.read_dir().into_iter().flatten().flatten().filter_map(|child| {
+                    let (path, kind) = (child.path(), child.file_type().ok()?);
+                    let listed = ignores.matched(&path, kind.is_dir());
+                    Some(Entry {
+                        path,
+                        kind,
+                        depth: entry.depth + 1,
+                        listed,
+                        ignores: ignores.clone(),
+                    })
+                });
+            let siblings = pending.len();
+            pending.extend(children.filter(&keep));
+            pending[siblings..].sort_by(|a, b| b.path.cmp(&a.path));
+        }
+        Some(entry)
+    })
+}
+
+/// The ignore files in force with their ranks, the strongest and nearest first.
+#[derive(Clone, Default)]
+struct Ignores(Arc<Vec<(usize, Arc<Gitignore>)>>);
+
+impl Ignores {
+    fn enter(mut self, folder: &Path) -> Self {
+        if folder.join(".git").exists() {
+            // A repository doesn't inherit git's rules from the one around it.
+            Arc::make_mut(&mut self.0).retain(|(rank, _)| !IGNORE_FILES[*rank].starts_with(".git"));
+        }
+        for (rank, name) in IGNORE_FILES.into_iter().enumerate() {
+            let file = folder.join(name);
+            if file.is_file() {
+                let mut rules = GitignoreBuilder::new(folder);
+                // A bad line is skipped, as git skips it.
+                rules.add(file);
+                let at = self.0.partition_point(|(other, _)| *other < rank);
+                let rules = rules.build().unwrap_or_else(|_| Gitignore::empty());
+                Arc::make_mut(&mut self.0).insert(at, (rank, rules.into()));
+            }
+        }
+        self
+    }
+
+    fn matched(&self, path: &Path, is_folder: bool) -> Match<()> {
+        let mut verdicts = self.0.iter().map(|(_, rules)| rules.matched(path, is_folder).map(drop));
+        verdicts.find(|verdict| !verdict.is_none()).unwrap_or(Match::None)
+    }
+}

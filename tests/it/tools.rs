@@ -1,1 +1,0 @@
-//! The built-in tools, on real files and a real shell.

@@ -1,0 +1,132 @@
+//! The built-in tools, on real files and a real shell.
+
+mod commands;
+mod files;
+mod limits;
+mod processes;
+mod search;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use harness_tui::catalog::{Permissions, ToolLimit};
+use harness_tui::tools::{Clearance, Output, Rules, Scope, Toolbox};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+/// A workspace, `work`, with a folder `outside` beside it.
+struct Bench {
+    _temp: tempfile::TempDir,
+    scope: Scope,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        let workspace = root.join("work");
+        let scope = Scope {
+            cwd: workspace.clone(),
+            shared: vec![root.join(".agents"), workspace.join(".harness/blackboard/run")],
+            workspace,
+            limit: ToolLimit::default(),
+            rules: Arc::default(),
+            check: None,
+            skills: Vec::new(),
+            env: vec![
+                ("HOME".into(), Some(root.join("outside").display().to_string())),
+                ("XDG_CONFIG_HOME".into(), None),
+            ],
+        };
+        scope.shared.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        let bench = Self { _temp: temp, scope };
+        bench.put("src/a.txt", "alpha\nbeta\n").put("../outside/private.txt", "private\n");
+        bench
+    }
+
+    fn rules(mut self, allow: &[&str], deny: &[&str]) -> Self {
+        let permissions = Permissions { allow: strings(allow), deny: strings(deny) };
+        self.scope.rules = Arc::new(Rules::new(&permissions).unwrap());
+        self
+    }
+
+    fn path(&self, path: &str) -> PathBuf {
+        self.scope.workspace.join(path)
+    }
+
+    fn put(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
+        self
+    }
+
+    fn link(&self, path: &str, target: impl AsRef<Path>) -> &Self {
+        std::os::unix::fs::symlink(target, self.path(path)).unwrap();
+        self
+    }
+
+    fn get(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    /// Runs a program in the workspace, to set the scene.
+    fn set_up(&self, program: &str, args: &[&str]) -> &Self {
+        let mut command = std::process::Command::new(program);
+        command.args(args).current_dir(self.path("")).env("HOME", self.path("../outside"));
+        assert!(command.env_remove("XDG_CONFIG_HOME").output().unwrap().status.success());
+        self
+    }
+
+    async fn clearance(&self, tool: &str, input: Value) -> Clearance {
+        Toolbox::new(self.scope.clone()).prepare(tool, &input).await.clearance()
+    }
+
+    /// Runs a call, as if the operator had agreed to it.
+    async fn run(&self, tool: &str, input: Value) -> Output {
+        let (toolbox, tool) = (Toolbox::new(self.scope.clone()), tool.to_owned());
+        let work = async move {
+            toolbox.prepare(&tool, &input).await.run(&CancellationToken::new()).await
+        };
+        tokio::spawn(work).await.unwrap()
+    }
+
+    async fn text(&self, tool: &str, input: Value) -> String {
+        let output = self.run(tool, input).await;
+        assert!(!output.failed, "{}", output.text);
+        output.text
+    }
+
+    async fn fails(&self, tool: &str, input: Value, cause: &str) {
+        let output = self.run(tool, input.clone()).await;
+        assert!(output.failed && output.text.contains(cause), "{tool} {input}: {output:?}");
+    }
+
+    /// Asserts that each command gets the verdict `allowed`, `ask` or `refused`.
+    async fn expect(&self, verdict: &str, commands: &[&str]) {
+        let mut wrong = Vec::new();
+        for command in commands {
+            let clearance = self.clearance("Bash", json!({"command": command})).await;
+            if !format!("{clearance:?}").to_lowercase().starts_with(verdict) {
+                wrong.push(format!("{command:?}: {clearance:?}"));
+            }
+        }
+        assert!(wrong.is_empty(), "not {verdict}:\n{}", wrong.join("\n"));
+    }
+}
+
+fn strings(list: &[&str]) -> Vec<String> {
+    list.iter().map(|item| (*item).to_owned()).collect()
+}
+
+fn file(path: &str) -> Value {
+    json!({"file_path": path})
+}
+
+fn write(path: &str, content: &str) -> Value {
+    json!({"file_path": path, "content": content})
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Value {
+    json!({"file_path": path, "old_string": old, "new_string": new})
+}

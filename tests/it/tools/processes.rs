@@ -1,0 +1,106 @@
+//! Running commands, and leaving nothing behind.
+
+use std::time::Duration;
+
+use harness_tui::tools::shell::{self, Exit, Shell};
+use tokio::sync::mpsc;
+
+use super::*;
+
+/// Prints the id of a child in a process group of its own that ignores SIGTERM, and waits for it.
+const STUBBORN: &str = "set -m; sh -c 'trap \"\" TERM; echo $$; exec sleep 600' & wait";
+
+fn shell(bench: &Bench, command: &str) -> Shell {
+    let (cwd, env) = (bench.scope.cwd.clone(), bench.scope.env.clone());
+    Shell { command: command.into(), cwd, env, timeout: Duration::from_secs(600) }
+}
+
+fn is_running(id: &str) -> bool {
+    let id: u32 = id.trim().parse().unwrap();
+    let listing =
+        std::process::Command::new("ps").args(["-o", "stat=", "-p", &id.to_string()]).output();
+    listing.unwrap().stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+#[tokio::test]
+async fn bash_gives_both_outputs_in_order_and_the_exit_code() {
+    let mut bench = Bench::new();
+    bench.scope.cwd = bench.path("src");
+    bench.scope.env.extend([("SET".into(), Some("yes".into())), ("HOME".into(), None)]);
+    let command = "ls; echo $SET >&2; cat; printenv HOME; echo end; exit 3";
+    let output = bench.run("Bash", json!({"command": command})).await;
+    assert_eq!((&*output.text, output.failed), ("a.txt\nyes\nend\n[exit code 3]", true));
+    bench
+        .fails("Bash", json!({"command": "sleep 600", "timeout": 50}), "timed out after 50 ms")
+        .await;
+}
+
+#[tokio::test]
+async fn a_command_leads_a_session_of_its_own() {
+    let bench = Bench::new();
+    let state = bench.text("Bash", json!({"command": "ps -o stat=,tty= -p $$; true"})).await;
+    assert!(state.contains('s') && state.ends_with('?'), "{state}");
+}
+
+#[tokio::test]
+async fn endless_output_is_kept_from_both_ends() {
+    let bench = Bench::new();
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let command = shell(&bench, "echo first; yes äö | head -n 1000000; echo last");
+    let ran = shell::run(command, &CancellationToken::new(), Some(sender)).await;
+    let streamed: String = std::iter::from_fn(|| receiver.try_recv().ok()).collect();
+    for (text, limit) in [(ran.output, 31_000), (streamed, 1_100_000)] {
+        assert!(text.starts_with("first\n") && text.ends_with("last\n") && text.len() < limit);
+        assert!(text.contains("bytes left out") && !text.contains('\u{fffd}'));
+    }
+}
+
+#[tokio::test]
+async fn a_background_child_neither_hangs_the_call_nor_outlives_it() {
+    let bench = Bench::new();
+    let mut commands = vec!["sleep 600 & echo $!", "set -m; sleep 600 >/dev/null 2>&1 & echo $!"];
+    if cfg!(target_os = "linux") {
+        commands.push("mkfifo up; setsid sh -c 'echo $$ >up; exec sleep 600' & cat up");
+    }
+    for command in commands {
+        assert!(!is_running(&bench.text("Bash", json!({"command": command})).await), "{command}");
+    }
+}
+
+#[tokio::test]
+async fn cancelling_asks_first_and_then_kills() {
+    let bench = Bench::new();
+    let (cancel, (sender, mut receiver)) = (CancellationToken::new(), mpsc::unbounded_channel());
+    let command = shell(&bench, &format!("trap 'echo tidied; exit' TERM; {STUBBORN}"));
+    let (ran, child) = tokio::join!(shell::run(command, &cancel, Some(sender)), async {
+        let child = receiver.recv().await.unwrap();
+        assert!(is_running(&child));
+        cancel.cancel();
+        child
+    });
+    assert_eq!(ran.exit, Exit::Cancelled);
+    assert!(ran.output.contains("tidied") && !is_running(&child));
+}
+
+#[test]
+fn dropping_the_runtime_ends_the_whole_tree() {
+    let bench = Bench::new();
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let command = shell(&bench, STUBBORN);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.spawn(async { shell::run(command, &CancellationToken::new(), Some(sender)).await });
+    let child = receiver.blocking_recv().unwrap();
+    drop(runtime);
+    assert!(!is_running(&child));
+}
+
+#[tokio::test]
+async fn a_cancelled_call_has_no_effect() {
+    let bench = Bench::new();
+    let cancel = CancellationToken::new();
+    cancel.cancel();
+    for (tool, input) in [("Write", write("x", "")), ("Bash", json!({"command": "touch x"}))] {
+        let call = Toolbox::new(bench.scope.clone()).prepare(tool, &input).await;
+        assert!(call.run(&cancel).await.failed && !bench.path("x").exists());
+    }
+}
