@@ -208,10 +208,13 @@ fn check_limits_are_plain(source: &Source, header: &Header, prompt: &str) -> Res
         }
     }
     // A `---` inside a description ends the header early, and leaves its last keys in the prompt.
-    let lines: Vec<&str> = prompt.lines().take_while(|line| !line.starts_with("```")).collect();
-    let before_rule = &lines[..lines.iter().position(|line| header::is_fence(line)).unwrap_or(0)];
-    let mut last_keys = before_rule.iter().rev().take_while(|line| !line.trim().is_empty());
-    match last_keys.find_map(|line| overlooked(line)) {
+    let before_rule = prompt
+        .split_once("\n---")
+        .map(|(before, _)| before)
+        .filter(|before| !before.contains("```"));
+    let mut last_keys =
+        before_rule.unwrap_or_default().lines().rev().take_while(|line| !line.trim().is_empty());
+    match last_keys.find_map(overlooked) {
         Some(limit) => {
             let cause =
                 format!("the header closes before `{limit}`, so that would not limit the agent");

@@ -58,19 +58,20 @@ pub(super) struct Field {
 impl Header {
     /// `None` if the file doesn't start with one.
     pub fn of(source: &Source) -> Option<Self> {
-        let lines: Vec<&str> = source.text.lines().collect();
-        let open = lines
-            .iter()
-            .position(|line| !line.trim().is_empty())
-            .filter(|&at| is_fence(lines[at].trim()))?;
-        let inner = &lines[open + 1..];
-        let close = inner.iter().position(|line| is_fence(line));
-        let body = close.map(|close| inner[close + 1..].join("\n").trim().to_owned());
-        Some(Self {
-            fields: fields(&inner[..close.unwrap_or(inner.len())], open + 2),
-            line: open + 1,
-            body,
-        })
+        let (blank, start) =
+            source.text.split_at(source.text.len() - source.text.trim_start().len());
+        let line = blank.matches('\n').count() + 1;
+        let (_, mut rest) = split_line(start).filter(|(first, _)| is_fence(first))?;
+        let mut lines = Vec::new();
+        let body = loop {
+            let Some((next, after)) = split_line(rest) else { break None };
+            if is_fence(next) {
+                break Some(after.trim().to_owned());
+            }
+            lines.push(next);
+            rest = after;
+        };
+        Some(Self { fields: fields(&lines, line + 1), line, body })
     }
 
     pub fn body(&self, source: &Source) -> Result<&str, Problem> {
@@ -161,11 +162,16 @@ pub(super) fn split_outside_parentheses(
     (depth == 0).then(|| names.map(str::to_owned).collect())
 }
 
+/// The first line, and the rest.
+fn split_line(text: &str) -> Option<(&str, &str)> {
+    (!text.is_empty()).then(|| text.split_once('\n').unwrap_or((text, "")))
+}
+
 fn is_padding(c: char) -> bool {
     c.is_whitespace() || "\"'`“”‘’\u{200b}\u{feff}".contains(c)
 }
 
-pub(super) fn is_fence(line: &str) -> bool {
+fn is_fence(line: &str) -> bool {
     let line = line.trim_end();
     line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
 }

@@ -28,7 +28,10 @@ pub(super) struct Source {
 
 impl Source {
     pub fn new(path: &Path, bytes: &[u8]) -> Self {
-        let text = text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        let mut text = text::decode(bytes).into_owned();
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n").replace('\r', "\n");
+        }
         Self { path: path.to_owned(), text, built_in: false }
     }
 
@@ -84,11 +87,9 @@ impl Source {
 
     /// The first line in which decoding lost something.
     pub fn garbled(&self) -> Option<Problem> {
-        let index = self
-            .text
-            .lines()
-            .position(|line| line.contains([char::REPLACEMENT_CHARACTER, '\0']))?;
-        Some(self.problem(index + 1, "this line is not UTF-8 text", "save the file as UTF-8"))
+        let at = self.text.find(char::REPLACEMENT_CHARACTER).or_else(|| self.text.find('\0'))?;
+        let line = self.text[..at].matches('\n').count() + 1;
+        Some(self.problem(line, "this line is not UTF-8 text", "save the file as UTF-8"))
     }
 }
 
