@@ -3,8 +3,11 @@
 pub mod backend;
 pub mod catalog;
 pub mod cli;
+pub mod engine;
 pub mod reply;
+pub mod store;
 pub mod text;
 pub mod tools;
+pub mod tui;
 pub mod turn;
 pub mod workspace;

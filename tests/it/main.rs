@@ -4,8 +4,12 @@
 
 mod support;
 
+mod app;
 mod backends;
 mod catalog;
+mod engine;
 mod replies;
+mod runs;
 mod tools;
+mod views;
 mod workspace;

@@ -1,0 +1,215 @@
+//! Opens asks, and does what their answers say.
+
+use super::{
+    ATTEMPTS, Answer, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Origin,
+    Refusal, Resolution, Sequel, Step, StepId, Stop,
+};
+use crate::turn::{Access, Permission, Side, Verdict};
+
+const NOBODY_TO_ALLOW: &str = "nobody is there to allow it, and no rule does. Don't try to get \
+    around this: go on without it, and say in your result what you couldn't do";
+const ASSUME: &str = "There is no answer to your question. Make the most reasonable assumption, \
+    state it plainly in your result, and go on.";
+
+impl Engine {
+    pub(super) fn open_ask(&mut self, step: Option<StepId>, matter: Matter) {
+        let ask = AskId::from_index(self.run.asks.len());
+        self.emit(Event::AskOpened { ask, step, matter });
+        self.answer_if_unattended(ask);
+    }
+
+    pub(super) fn answer_if_unattended(&mut self, id: AskId) {
+        if let Some(ask) = self.run.ask(id).filter(|_| self.run.is_headless()).cloned()
+            && let Some(choice) = ask.matter.unattended_choice()
+        {
+            let answer = Answer { choice, text: None, unattended: true };
+            self.emit(Event::AskAnswered { ask: id, answer });
+            let reason = (choice == Choice::Deny).then(|| NOBODY_TO_ALLOW.to_owned());
+            self.obey(ask, choice, reason);
+        }
+    }
+
+    pub(super) fn withdraw_asks(&mut self, step: StepId) {
+        for ask in self.run[step].asks.clone() {
+            self.emit(Event::AskWithdrawn { ask });
+        }
+    }
+
+    /// A plan needs no approval once the operator has dealt with each of its steps.
+    pub(super) fn withdraw_spent_plan(&mut self, delegate: StepId) {
+        let Some(requester) = self.run[delegate].requester().map(|id| &self.run[id]) else {
+            return;
+        };
+        let mut delegates = requester.progress.delegates.iter();
+        if !requester.asks.is_empty() && !delegates.any(|job| self.run[*job].is_pending()) {
+            self.withdraw_asks(requester.id);
+        }
+    }
+
+    /// Opens the asks again that steps were waiting on when a rewind superseded them.
+    pub(super) fn ask_again(&mut self) {
+        let idle = self.run.live_steps().filter(|step| step.is_pending() && step.asks.is_empty());
+        for step in idle.cloned().collect::<Vec<Step>>() {
+            let last = self.run.asks.iter().rev().find(|ask| ask.step == Some(step.id));
+            let asked = matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
+            match last {
+                _ if step.progress.strikes >= ATTEMPTS => self.escalate(step.id),
+                Some(ask) if asked && step.prompt().is_none() => {
+                    self.open_ask(Some(step.id), ask.matter.clone());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        id: AskId,
+        choice: Choice,
+        text: Option<String>,
+    ) -> Result<(), Refusal> {
+        let ask = self.run.ask(id).ok_or_else(|| Refusal(format!("this run has no ask {id}")))?;
+        if !self.run.open_asks.contains(&id) {
+            return Err(Refusal(format!("ask {id} is no longer open")));
+        }
+        let choices = ask.matter.choices();
+        if !choices.contains(&choice) {
+            let choices: Vec<_> = choices.iter().map(Choice::to_string).collect();
+            return Err(Refusal(format!("ask {id} takes one of: {}", choices.join(", "))));
+        }
+        let text = text.filter(|text| !text.trim().is_empty());
+        match (&ask.matter, choice, &text) {
+            (_, _, None) if choice.needs_text() => {
+                return Err(Refusal(format!("`{choice}` needs a text")));
+            }
+            (Matter::Limit { limit }, Choice::Raise, _) => drop(raise(limit, text.as_deref())?),
+            (Matter::Conflict { files, .. }, Choice::Agent, _) => {
+                self.resolver(files, text.as_deref())?;
+            }
+            _ => {}
+        }
+        let ask = ask.clone();
+        let stored = text.clone().map(|text| self.text(text));
+        let answer = Answer { choice, text: stored, unattended: false };
+        self.emit(Event::AskAnswered { ask: id, answer });
+        self.obey(ask, choice, text);
+        Ok(())
+    }
+
+    /// `choice` is one of the ask's own, and `text` has been checked.
+    fn obey(&mut self, ask: Ask, choice: Choice, text: Option<String>) {
+        match (ask.matter, ask.step, choice) {
+            (_, _, Choice::Abort | Choice::Stop) => self.begin_stopping(Stop::Cancelled, true),
+            (Matter::Limit { limit }, _, _) => {
+                let limit = raise(&limit, text.as_deref()).unwrap_or(limit);
+                self.emit(Event::LimitRaised { limit });
+            }
+            (_, None, _) => {}
+            (Matter::Permission(permission), Some(step), _) => {
+                self.permit(step, permission, choice, text);
+            }
+            (Matter::Question(_), Some(step), _) => {
+                let answer = text.filter(|_| choice == Choice::Answer);
+                let prompt = self.text(answer.unwrap_or_else(|| ASSUME.to_owned()));
+                self.emit(Event::PromptEdited { step, prompt });
+                self.emit(Event::StepReleased { step });
+            }
+            (Matter::Plan, Some(step), Choice::Answer) => {
+                self.refuse_plan(step, text.unwrap_or_default())
+            }
+            (Matter::Plan, Some(step), _) => self.emit(Event::PlanApproved { step }),
+            (Matter::Clash { .. }, _, Choice::Keep) => self.restore(Some(Side::Ours)),
+            (Matter::Clash { .. }, _, _) => self.restore(Some(Side::Theirs)),
+            (Matter::Conflict { files, .. }, Some(step), _) => {
+                let resolution = match (choice, self.resolver(&files, text.as_deref())) {
+                    (Choice::Agent, Ok(agent)) => Resolution::Agent(agent),
+                    (Choice::Ours, _) => Resolution::Side(Side::Ours),
+                    (Choice::Theirs, _) => Resolution::Side(Side::Theirs),
+                    (Choice::Done, _) => Resolution::Edited,
+                    _ => Resolution::Edit,
+                };
+                self.emit(Event::ResolutionChosen { step, resolution });
+                self.emit(Event::StepReleased { step });
+            }
+            (_, Some(step), Choice::Skip) => self.end_step(step, Ending::Skipped),
+            (_, Some(step), Choice::Report) => {
+                let error = self.run[step].progress.failures.last().cloned().unwrap_or_default();
+                self.end_step(step, Ending::Failed { error });
+            }
+            (Matter::Escalation { .. } | Matter::Interrupted, Some(step), _) => {
+                if let Some(guidance) = text {
+                    let text = self.text(guidance);
+                    self.emit(Event::MessageSent { step, text });
+                }
+                self.emit(Event::StepReleased { step });
+            }
+        }
+    }
+
+    fn permit(
+        &mut self,
+        step: StepId,
+        permission: Permission,
+        choice: Choice,
+        text: Option<String>,
+    ) {
+        let verdict = match choice {
+            Choice::Deny => Verdict::Deny {
+                reason: text.clone().unwrap_or_else(|| "the operator said no".into()),
+            },
+            _ => Verdict::Allow,
+        };
+        if choice == Choice::Always {
+            let typed = |text: String| text.lines().map(|rule| rule.trim().to_owned()).collect();
+            let mut rules: Vec<String> = text.map_or(permission.rules, typed);
+            rules.retain(|rule| !rule.is_empty());
+            self.effect(Effect::SaveRules { rules: rules.clone() });
+            self.allow_covered(&rules);
+        }
+        self.effect(Effect::Permit { step, call: permission.call, verdict });
+    }
+
+    /// Allows the open asks that wanted no other rules than these.
+    fn allow_covered(&mut self, rules: &[String]) {
+        let covered = |ask: &&Ask| match &ask.matter {
+            Matter::Permission(Permission { rules: wanted, .. }) => {
+                !wanted.is_empty() && wanted.iter().all(|rule| rules.contains(rule))
+            }
+            _ => false,
+        };
+        for ask in self.run.inbox().filter(covered).cloned().collect::<Vec<_>>() {
+            let answer = Answer { choice: Choice::Allow, text: None, unattended: false };
+            self.emit(Event::AskAnswered { ask: ask.id, answer });
+            self.obey(ask, Choice::Allow, None);
+        }
+    }
+
+    /// The agent to resolve a conflict: the one named, or else the last to write one of the files.
+    fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, Refusal> {
+        let wrote = |step: &&Step| step.files().iter().any(|file| files.iter().any(|f| f == file));
+        let last_writer = || self.run.live_steps().filter(wrote).filter_map(Step::agent).last();
+        let role =
+            named.map(str::trim).or_else(last_writer).and_then(|name| self.run.roles.get(name));
+        let writer = role.filter(|role| role.access == Access::Write);
+        writer.map(|role| role.name.clone()).ok_or_else(|| {
+            Refusal("name one of the run's agents that can edit files, or take a side".to_owned())
+        })
+    }
+}
+
+fn raise(limit: &Limit, to: Option<&str>) -> Result<Limit, Refusal> {
+    let to = to.map(|text| text.trim().trim_start_matches('$'));
+    let refusal = |now: &dyn std::fmt::Display| Refusal(format!("give a number above {now}"));
+    match (limit, to) {
+        (Limit::Steps(steps), None) => Ok(Limit::Steps(steps.saturating_mul(2).max(1))),
+        (Limit::Budget(usd), None) => Ok(Limit::Budget((usd * 2.0).clamp(0.01, f64::MAX))),
+        (Limit::Steps(steps), Some(to)) => {
+            to.parse().ok().filter(|to| to > steps).map(Limit::Steps).ok_or_else(|| refusal(steps))
+        }
+        (Limit::Budget(usd), Some(to)) => {
+            let to = to.parse().ok().filter(|to: &f64| to > usd && to.is_finite());
+            to.map(Limit::Budget).ok_or_else(|| refusal(usd))
+        }
+        (Limit::Rate(_), _) => Ok(limit.clone()),
+    }
+}

@@ -1,0 +1,188 @@
+//! Anything that waits for the operator.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{AskId, StepId, Text};
+use crate::reply::Question;
+use crate::turn::Permission;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ask {
+    pub id: AskId,
+    /// The step that it is about. A limit is about the whole run.
+    pub step: Option<StepId>,
+    pub matter: Matter,
+    pub opened: Timestamp,
+    /// `None` while it is open, and if it was withdrawn.
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Matter {
+    Permission(Permission),
+    Question(Question),
+    /// The step's delegates wait for approval.
+    Plan,
+    /// The step keeps failing. A delegate's failure can be reported to whoever asked for it.
+    Escalation {
+        reportable: bool,
+    },
+    Limit {
+        limit: Limit,
+    },
+    /// `edit_in` is where the conflict is laid out, once the operator has chosen to edit it.
+    Conflict {
+        files: Vec<String>,
+        edit_in: Option<PathBuf>,
+    },
+    /// The step was cut off after it had run commands, which may not be safe to run twice.
+    Interrupted,
+    /// A rewind would take back lines that have been edited since.
+    Clash {
+        files: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Steps(usize),
+    Budget(f64),
+    /// This backend keeps refusing calls.
+    Rate(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub choice: Choice,
+    pub text: Option<Text>,
+    /// The hub gave it, because nobody was there.
+    pub unattended: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Allow,
+    /// Allow, and save the rules in the text (one a line), or else the suggested ones.
+    Always,
+    /// The text, if any, is the reason.
+    Deny,
+    /// Needs a text: the answer to a question, or what a plan's author is told instead.
+    Answer,
+    /// Let the agent make an assumption.
+    Assume,
+    Approve,
+    /// Let the step fail, and tell its requester.
+    Report,
+    Retry,
+    /// Needs a text. Retries with it.
+    Guidance,
+    Rerun,
+    Skip,
+    Abort,
+    /// To the number in the text, or else to twice as much.
+    Raise,
+    Stop,
+    /// The agent that the text names, or else the last one to write a conflicting file.
+    Agent,
+    Ours,
+    Theirs,
+    Edit,
+    Done,
+    /// Keep the later edits where they clash with a rewind.
+    Keep,
+    /// Take the step's changes back, even over later edits.
+    Revert,
+}
+
+impl Choice {
+    pub fn needs_text(self) -> bool {
+        matches!(self, Self::Answer | Self::Guidance)
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Matter {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Permission(_) => "permission",
+            Self::Question(_) => "question",
+            Self::Plan => "plan",
+            Self::Escalation { .. } => "escalation",
+            Self::Limit { .. } => "limit",
+            Self::Conflict { .. } => "conflict",
+            Self::Interrupted => "interrupted",
+            Self::Clash { .. } => "clash",
+        }
+    }
+
+    /// The first is the one that means "yes".
+    pub fn choices(&self) -> &'static [Choice] {
+        use Choice::*;
+        match self {
+            Self::Permission(permission) if permission.rules.is_empty() => &[Allow, Deny],
+            Self::Permission(_) => &[Allow, Always, Deny],
+            Self::Question(_) => &[Answer, Assume],
+            Self::Plan => &[Approve, Answer],
+            Self::Escalation { reportable: true } => &[Retry, Guidance, Report, Skip, Abort],
+            Self::Escalation { reportable: false } => &[Retry, Guidance, Skip, Abort],
+            Self::Limit { limit: Limit::Rate(_) } => &[Retry, Stop],
+            Self::Limit { .. } => &[Raise, Stop],
+            Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
+            Self::Conflict { edit_in: Some(_), .. } => &[Done, Agent, Ours, Theirs, Abort],
+            Self::Interrupted => &[Rerun, Skip],
+            Self::Clash { .. } => &[Keep, Revert],
+        }
+    }
+
+    /// What the hub answers by itself when headless. The other asks park the run.
+    pub(super) fn unattended_choice(&self) -> Option<Choice> {
+        match self {
+            Self::Permission(_) => Some(Choice::Deny),
+            Self::Question(_) => Some(Choice::Assume),
+            Self::Plan => Some(Choice::Approve),
+            Self::Escalation { reportable: true } => Some(Choice::Report),
+            _ => None,
+        }
+    }
+}
+
+/// What follows the step's name in a sentence: "wants to run …".
+impl fmt::Display for Matter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Permission(Permission { tool, subject, .. }) if tool == "Bash" => {
+                write!(f, "wants to run {subject}")
+            }
+            Self::Permission(Permission { tool, subject, .. }) => {
+                write!(f, "wants to use {tool} on {subject}")
+            }
+            Self::Question(question) => write!(f, "asks: {}", question.text),
+            Self::Plan => write!(f, "has a plan to approve"),
+            Self::Escalation { .. } => write!(f, "keeps failing"),
+            Self::Limit { limit: Limit::Steps(steps) } => {
+                write!(f, "has reached its limit of {}", crate::text::count(*steps, "step"))
+            }
+            Self::Limit { limit: Limit::Budget(usd) } => write!(f, "has spent its ${usd} budget"),
+            Self::Limit { limit: Limit::Rate(backend) } => {
+                write!(f, "keeps running into the rate limit of {backend}")
+            }
+            Self::Conflict { files, .. } => write!(f, "has a conflict in {}", files.join(", ")),
+            Self::Interrupted => write!(f, "was cut off after it had run commands"),
+            Self::Clash { files } => {
+                write!(f, "can't be rewound without undoing later edits to {}", files.join(", "))
+            }
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! What the engine makes of a running attempt's news, and of how it ends.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use globset::Glob;
+
+use super::{
+    Breakpoint, Brief, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Phase, Setback,
+    Spec, Step, StepId, Stop,
+};
+use crate::text::cut_middle;
+use crate::turn::{Failure, Reply};
+
+/// Failed attempts before a step escalates.
+pub const ATTEMPTS: usize = 3;
+
+/// Rate limits in a row before the operator is asked, without and with a reset time given.
+const BLIND_HOLDS: u32 = 6;
+const TIMED_HOLDS: u32 = 30;
+const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+const SHORTEST_HOLD: Duration = Duration::from_secs(1);
+
+/// Keeps the events that carry a cause small.
+const CAUSE_BYTES: usize = 2_000;
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// `heard` counts the operator's messages that the agent took in mid-attempt.
+    Replied {
+        reply: Reply,
+        heard: usize,
+    },
+    /// `error` says how the check failed.
+    Checked {
+        output: String,
+        error: Option<String>,
+    },
+    Merged,
+    /// The work that the step starts from conflicts; or, in a merge step, it still does.
+    Conflict {
+        files: Vec<String>,
+        edit_in: Option<PathBuf>,
+    },
+    Failed(Failure),
+}
+
+impl Engine {
+    pub(super) fn on_news(&mut self, step: StepId, news: News) {
+        if !self.run.running.contains(&step) {
+            return;
+        }
+        match news {
+            News::Briefed(Brief { system, prompt, tools, model, seat }) => {
+                let (system, prompt) = (self.text(system), self.text(prompt));
+                let brief = Brief { system, prompt, tools, model, seat };
+                self.emit(Event::Briefed { step, brief });
+            }
+            News::Spent(usage) => {
+                self.emit(Event::Spent { step, usage });
+                let spent = self.run.usage.usd;
+                self.check_breakpoints(
+                    step,
+                    |b, _| matches!(b, Breakpoint::Cost(at) if spent >= *at),
+                );
+            }
+            News::CommandRun(command) => {
+                let command = cut_middle(&command, CAUSE_BYTES).into_owned();
+                self.emit(Event::CommandRun { step, command });
+            }
+            News::Permission(permission) => {
+                self.open_ask(Some(step), Matter::Permission(permission))
+            }
+            News::Notice(text) => self.notice(step, text),
+            News::Finished { outcome, files, board } => {
+                self.withdraw_asks(step);
+                if let Some(change) = files {
+                    self.emit(Event::FilesChanged { step, change });
+                }
+                if let Some(change) = board {
+                    self.emit(Event::BoardChanged { step, change });
+                }
+                self.on_outcome(step, outcome);
+                if self.run[step].ending().is_some() {
+                    self.check_breakpoints(step, stops_after);
+                }
+            }
+        }
+    }
+
+    fn on_outcome(&mut self, id: StepId, outcome: Outcome) {
+        match outcome {
+            Outcome::Replied { reply, heard } => self.on_reply(id, reply, heard),
+            Outcome::Checked { output, error } => self.on_checked(id, output, error),
+            Outcome::Merged => self.end_step(id, Ending::Completed),
+            _ if self.run[id].cancelling => self.end_step(id, Ending::Cancelled),
+            Outcome::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
+            Outcome::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
+            Outcome::Failed(Failure::Cancelled) => {
+                self.set_back(id, Setback::Interrupted);
+                if !self.run[id].progress.commands.is_empty() {
+                    self.open_ask(Some(id), Matter::Interrupted);
+                }
+            }
+            Outcome::Failed(Failure::Setup(cause)) => {
+                self.set_back(id, Setback::Unavailable { cause: cause.clone() });
+                self.begin_stopping(Stop::Failed { reason: cause }, false);
+            }
+            Outcome::Failed(Failure::RateLimited { message, retry_after }) => {
+                self.set_back(id, Setback::Unavailable { cause: message });
+                self.hold_backend(id, retry_after);
+            }
+        }
+    }
+
+    pub(super) fn set_back(&mut self, step: StepId, setback: Setback) {
+        self.emit(Event::AttemptEnded { step, setback });
+    }
+
+    pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
+        let cause = cut_middle(cause, CAUSE_BYTES).into_owned();
+        self.set_back(id, Setback::Failed { cause });
+        self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
+        if self.run[id].progress.strikes >= ATTEMPTS {
+            self.escalate(id);
+        }
+    }
+
+    pub(super) fn escalate(&mut self, id: StepId) {
+        let step = &self.run[id];
+        let earlier_conflict = self
+            .run
+            .asks
+            .iter()
+            .rev()
+            .find(|ask| ask.step == Some(id) && matches!(ask.matter, Matter::Conflict { .. }));
+        let matter = match earlier_conflict {
+            Some(ask) if step.spec.kind.merges() => ask.matter.clone(),
+            _ => Matter::Escalation { reportable: self.run[step.job].is_delegate() },
+        };
+        self.open_ask(Some(id), matter);
+    }
+
+    fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {
+        let reply = self.text(output);
+        self.emit(Event::Replied { step, reply, conversation: None, heard: 0 });
+        let Some(error) = error else { return self.end_step(step, Ending::Completed) };
+        if self.run.rounds.last().is_some_and(|round| round.phase == Phase::Baseline) {
+            let text = format!("the check already fails before any change: {error}");
+            self.emit(Event::Noticed { step: None, text });
+        }
+        self.end_step(step, Ending::Failed { error });
+    }
+
+    fn hold_backend(&mut self, id: StepId, retry_after: Option<Duration>) {
+        let Some(backend) = self.run[id].progress.route.as_ref().map(|r| r.backend.clone()) else {
+            return;
+        };
+        let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
+        let patience = if retry_after.is_some() { TIMED_HOLDS } else { BLIND_HOLDS };
+        if hold.until.is_none() && hold.count >= patience {
+            let limit = Limit::Rate(backend);
+            if self.run.limit_ask(&limit).is_none() {
+                self.open_ask(None, Matter::Limit { limit });
+            }
+            return;
+        }
+        let backoff = FIRST_BACKOFF * 2_u32.pow(hold.count.min(BLIND_HOLDS));
+        let wait = retry_after.unwrap_or(backoff).max(SHORTEST_HOLD);
+        let until = self.now.saturating_add(wait).unwrap_or(self.now);
+        self.emit(Event::BackendHeld { backend, until });
+    }
+
+    fn on_conflict(&mut self, id: StepId, files: Vec<String>, edit_in: Option<PathBuf>) {
+        let cause = format!("conflict markers are left in {}", files.join(", "));
+        let step = &self.run[id];
+        if step.spec.kind.merges() && step.agent().is_some() {
+            return self.fail_attempt(id, &cause);
+        }
+        let merges = step.spec.kind.merges();
+        self.set_back(id, Setback::Unavailable { cause });
+        if merges {
+            return self.open_ask(Some(id), Matter::Conflict { files, edit_in });
+        }
+
+        // Steps that start from the same work share one resolution.
+        let step = &self.run[id];
+        let parents = self.run.parents(step);
+        let shared = self.run.live_steps().find(|merge| {
+            matches!(merge.spec.origin, Origin::Conflict { .. })
+                && merge.ending().is_none_or(|ending| *ending == Ending::Completed)
+                && !step.spec.after.contains(&merge.id)
+                && self.run.parents(merge) == parents
+        });
+        let merge = match shared {
+            Some(merge) => merge.id,
+            None => {
+                let origin = Origin::Conflict { between: self.run.depends_on(step) };
+                let spec = Spec { kind: Kind::Merge, origin, after: Vec::new(), ..step.spec };
+                let merge = self.plan(spec);
+                self.open_ask(Some(merge), Matter::Conflict { files, edit_in });
+                merge
+            }
+        };
+        self.emit(Event::StepJoined { step: merge, waiter: id });
+    }
+}
+
+fn stops_after(breakpoint: &Breakpoint, step: &Step) -> bool {
+    match breakpoint {
+        Breakpoint::Failure => matches!(step.spec.kind, Kind::Check { .. }) && !step.is_completed(),
+        Breakpoint::Path(path) => {
+            let path = path.trim_start_matches("./");
+            let glob = Glob::new(path).map(|glob| glob.compile_matcher());
+            step.files().into_iter().any(|file| {
+                std::path::Path::new(file).starts_with(path)
+                    || glob.as_ref().is_ok_and(|glob| glob.is_match(file))
+            })
+        }
+        _ => false,
+    }
+}

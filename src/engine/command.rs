@@ -1,0 +1,135 @@
+//! What the operator can do to a run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AskId, Change, Choice, Pace, Reroute, StepId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub enum Command {
+    SetPace {
+        pace: Pace,
+    },
+    /// Starts that step as soon as it can start, or else the next one that waits for a key.
+    Dispatch {
+        step: Option<StepId>,
+    },
+    /// Starts every step that waits only for a key.
+    DispatchReady,
+    Answer {
+        ask: AskId,
+        choice: Choice,
+        text: Option<String>,
+    },
+
+    EditPrompt {
+        step: StepId,
+        prompt: String,
+    },
+    Reroute {
+        step: StepId,
+        to: Reroute,
+    },
+    Skip {
+        step: StepId,
+    },
+    /// Stands in for the agent's reply, and is read like one.
+    AnswerByHand {
+        step: StepId,
+        text: String,
+    },
+    /// Takes back a skip or an answer by hand that hasn't taken effect yet.
+    Unset {
+        step: StepId,
+    },
+    /// Joins the plan that `after` belongs to, if its results aren't in yet. With no `after` it
+    /// starts from all the work that the current round started from or has finished.
+    AddStep {
+        agent: String,
+        prompt: String,
+        after: Option<StepId>,
+    },
+    /// Makes a step of edits that the operator made to the run's result.
+    Adopt {
+        change: Change,
+    },
+    Message {
+        step: StepId,
+        text: String,
+    },
+    Cancel {
+        step: StepId,
+    },
+
+    /// Lets all the delegates of that step start in their turn.
+    ApprovePlan {
+        step: StepId,
+    },
+    /// Skips the delegates of that step that haven't started, and gives its agent `text`.
+    AnswerPlan {
+        step: StepId,
+        text: String,
+    },
+
+    SetBreakpoint {
+        breakpoint: Breakpoint,
+    },
+    ClearBreakpoint {
+        breakpoint: Breakpoint,
+    },
+
+    /// Redoes a step and its dependents. This is also how a failed step is retried.
+    Rewind {
+        step: StepId,
+        prompt: Option<String>,
+        to: Reroute,
+    },
+    /// Returns to the takes that the latest rewind superseded. Doing it again comes back.
+    UndoRewind,
+
+    /// Goes on with a run that has stopped.
+    Resume,
+    /// Ends the running steps, keeping their work, and leaves the run interrupted.
+    Interrupt,
+    /// The same, but leaves the run cancelled.
+    Stop,
+}
+
+/// Reaching one puts the run in step mode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Breakpoint {
+    Step(StepId),
+    Agent(String),
+    /// Before a step at this depth or deeper.
+    Depth(usize),
+    /// After each new plan.
+    Plan,
+    /// Once, when the run has cost this many dollars.
+    Cost(f64),
+    /// After any failed attempt.
+    Failure,
+    /// After a step that changed this file, a file in this folder, or one that matches this glob.
+    Path(String),
+}
+
+impl fmt::Display for Breakpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Step(step) => write!(f, "step {step}"),
+            Self::Agent(agent) => write!(f, "agent {agent}"),
+            Self::Depth(depth) => write!(f, "depth {depth}"),
+            Self::Plan => write!(f, "each new plan"),
+            Self::Cost(usd) => write!(f, "cost ${usd}"),
+            Self::Failure => write!(f, "any failure"),
+            Self::Path(path) => write!(f, "changes to {path}"),
+        }
+    }
+}
+
+/// Why a command changed nothing, and what to try.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);

@@ -1,0 +1,153 @@
+//! Carries out what an agent's reply asks for: a plan, a question, or nothing more.
+
+use super::{
+    Breakpoint, Ending, Engine, Event, Kind, Matter, Origin, Pace, Phase, Plan, Sequel, Setback,
+    Spec, Step, StepId,
+};
+use crate::reply::{self, Entry, Fingerprint, Intent, Reading, Request, Speaker};
+use crate::turn::Reply;
+
+impl Engine {
+    pub(super) fn on_reply(&mut self, id: StepId, reply: Reply, heard: usize) {
+        let reading = self.read(id, &reply.text, reply.cut_short);
+        let conversation = reply.conversation.map(|conversation| self.text(conversation));
+        let text = self.text(reply.text);
+        self.emit(Event::Replied { step: id, reply: text, conversation, heard });
+
+        let step = &self.run[id];
+        match reading {
+            _ if step.cancelling => self.end_step(id, Ending::Cancelled),
+            _ if !step.messages.is_empty() => self.set_back(id, Setback::Unheard),
+            // Its work is the merged tree, which the hub has found free of markers.
+            _ if step.spec.kind.merges() => self.end_step(id, Ending::Completed),
+            Ok(reading) => self.carry_out(id, reading),
+            Err(cause) => self.fail_attempt(id, &cause),
+        }
+    }
+
+    pub(super) fn reply_by_hand(&mut self, id: StepId, text: String) {
+        match self.read(id, &text, false) {
+            Ok(reading) => {
+                let reply = self.text(text);
+                self.withdraw_asks(id);
+                self.emit(Event::Replied { step: id, reply, conversation: None, heard: 0 });
+                self.notice(id, "answered by hand");
+                self.carry_out(id, reading);
+            }
+            Err(cause) => {
+                self.emit(Event::StepPreset { step: id, preset: None });
+                self.notice(id, format!("the answer by hand can't be used: {cause}"));
+            }
+        }
+    }
+
+    /// The error is what the agent is told.
+    pub(super) fn read(&self, id: StepId, text: &str, cut_short: bool) -> Result<Reading, String> {
+        let step = &self.run[id];
+        let leads = std::iter::once(step).chain(self.run.lineage(step));
+        let mut leads: Vec<_> = leads.filter_map(Step::agent).collect();
+        leads.dedup();
+        let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
+        let delegates = self.run.delegates(step);
+        let speaker = Speaker { delegates, leads: &leads, done: self.quotable(step), cut_short };
+        let reading = reply::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
+
+        let was_answered =
+            matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
+        if matches!(reading.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
+            return Err(
+                "Nobody is there to answer questions. State your assumption and go on.".into()
+            );
+        }
+        Ok(reading)
+    }
+
+    /// The request that this step follows up on, unless there is a reason to run it again.
+    fn quotable(&self, step: &Step) -> Option<&Fingerprint> {
+        let Origin::Continues { of, with } = step.spec.origin else { return None };
+        let requester = &self.run[of].progress;
+        let succeeded = |job: &StepId| self.run.last_of(*job).is_completed();
+        let settled = with == Sequel::Meanwhile || requester.delegates.iter().all(succeeded);
+        requester.plan.as_ref().filter(|_| settled).map(|plan| &plan.fingerprint)
+    }
+
+    fn carry_out(&mut self, id: StepId, reading: Reading) {
+        let Reading { intent, notes, decisions, notices } = reading;
+        for notice in notices {
+            self.notice(id, notice);
+        }
+        if notes.is_some() || !decisions.is_empty() {
+            let notes = notes.map(|notes| self.text(notes));
+            self.emit(Event::Noted { step: id, notes, decisions });
+        }
+        // What continues a step is planned before the step ends, so that its job stays open.
+        match intent {
+            Intent::Done => self.end_step(id, Ending::Completed),
+            Intent::Ask(question) => {
+                let next = self.plan_sequel(id, None, Sequel::Answer, Vec::new());
+                self.end_step(id, Ending::Completed);
+                self.open_ask(Some(next), Matter::Question(question));
+            }
+            Intent::Delegate(request) => {
+                self.delegate(id, request);
+                self.end_step(id, Ending::Completed);
+                if self.run.pace == Pace::Plan || self.run.breakpoints.contains(&Breakpoint::Plan) {
+                    self.open_ask(Some(id), Matter::Plan);
+                }
+            }
+        }
+    }
+
+    fn delegate(&mut self, id: StepId, request: Request) {
+        let (return_to, blocking) = (request.return_to.clone(), request.blocking);
+        let Spec { stage, depth, .. } = self.run[id].spec;
+        let jobs = self.plan_request(Some(id), request, stage, depth + 1);
+        self.plan_sequel(id, return_to, Sequel::Results, jobs);
+        if !blocking {
+            self.plan_sequel(id, None, Sequel::Meanwhile, Vec::new());
+        }
+    }
+
+    pub(super) fn begin_pasted(&mut self, request: Request) {
+        self.emit(Event::RoundBegan { phase: Phase::Pasted });
+        self.plan_request(None, request, 0, 1);
+    }
+
+    fn plan_request(
+        &mut self,
+        by: Option<StepId>,
+        request: Request,
+        stage: usize,
+        depth: usize,
+    ) -> Vec<StepId> {
+        let Request { plan, task_id, entries, context_file, fingerprint, .. } = request;
+        let summary = plan.map(|plan| self.text(plan));
+        let plan = Plan { summary, task_id, context_file, fingerprint };
+        self.emit(Event::Delegated { step: by, plan });
+
+        let mut jobs = Vec::with_capacity(entries.len());
+        for Entry { agent, mut prompt, reason, after } in entries {
+            if let Some(reason) = reason {
+                prompt = format!("{prompt}\n\nWhy: {reason}");
+            }
+            let kind = Kind::Agent { agent, prompt: Some(self.text(prompt)) };
+            let origin = by.map_or(Origin::Round, |by| Origin::Delegated { by });
+            let after = after.iter().filter_map(|entry| jobs.get(*entry)).copied().collect();
+            jobs.push(self.plan(Spec { kind, origin, stage, depth, after }));
+        }
+        jobs
+    }
+
+    fn plan_sequel(
+        &mut self,
+        of: StepId,
+        agent: Option<String>,
+        with: Sequel,
+        after: Vec<StepId>,
+    ) -> StepId {
+        let step = &self.run[of];
+        let kind =
+            Kind::Agent { agent: agent.unwrap_or_else(|| step.name().to_owned()), prompt: None };
+        self.plan(Spec { kind, origin: Origin::Continues { of, with }, after, ..step.spec })
+    }
+}

@@ -1,0 +1,189 @@
+//! What happens in a run. The serialized forms are the journal's format.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Answer, AskId, Breakpoint, Brief, Change, Ending, Ground, Limit, Matter, Pace, Phase, Plan,
+    Preset, Reroute, Resolution, Rewind, Role, Route, Setback, Settings, Spec, StepId, Stop, Text,
+};
+use crate::catalog::Team;
+use crate::turn::{Commit, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Counts from 1 within the run.
+    pub seq: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted {
+        task: Text,
+        team: Team,
+        ground: Ground,
+        settings: Settings,
+    },
+    Enrolled {
+        role: Role,
+    },
+    /// No more steps start; the run stops when the running ones have ended.
+    RunStopping {
+        stop: Stop,
+    },
+    RunStopped {
+        stop: Stop,
+    },
+    RunResumed {
+        settings: Settings,
+    },
+    RoundBegan {
+        phase: Phase,
+    },
+
+    StepPlanned {
+        step: StepId,
+        spec: Spec,
+    },
+    /// `waiter` now waits for job `step` as well.
+    StepJoined {
+        step: StepId,
+        waiter: StepId,
+    },
+    AttemptStarted {
+        step: StepId,
+        route: Option<Route>,
+    },
+    Briefed {
+        step: StepId,
+        brief: Brief,
+    },
+    Spent {
+        step: StepId,
+        usage: Usage,
+    },
+    CommandRun {
+        step: StepId,
+        command: String,
+    },
+    FilesChanged {
+        step: StepId,
+        change: Change,
+    },
+    BoardChanged {
+        step: StepId,
+        change: Change,
+    },
+    /// `heard` counts the operator's messages that the agent took in mid-attempt.
+    Replied {
+        step: StepId,
+        reply: Text,
+        conversation: Option<Text>,
+        heard: usize,
+    },
+    /// The step is pending again.
+    AttemptEnded {
+        step: StepId,
+        setback: Setback,
+    },
+    /// With no `step`, the plan was pasted.
+    Delegated {
+        step: Option<StepId>,
+        plan: Plan,
+    },
+    Noted {
+        step: StepId,
+        notes: Option<Text>,
+        decisions: Vec<String>,
+    },
+    Noticed {
+        step: Option<StepId>,
+        text: String,
+    },
+    StepEnded {
+        step: StepId,
+        ending: Ending,
+    },
+
+    AskOpened {
+        ask: AskId,
+        step: Option<StepId>,
+        matter: Matter,
+    },
+    AskAnswered {
+        ask: AskId,
+        answer: Answer,
+    },
+    AskWithdrawn {
+        ask: AskId,
+    },
+    LimitRaised {
+        limit: Limit,
+    },
+    BackendHeld {
+        backend: String,
+        until: Timestamp,
+    },
+    BackendReleased {
+        backend: String,
+    },
+
+    PaceSet {
+        pace: Pace,
+    },
+    StepReleased {
+        step: StepId,
+    },
+    PlanApproved {
+        step: StepId,
+    },
+    PromptEdited {
+        step: StepId,
+        prompt: Text,
+    },
+    Rerouted {
+        step: StepId,
+        to: Reroute,
+    },
+    StepPreset {
+        step: StepId,
+        preset: Option<Preset>,
+    },
+    ResolutionChosen {
+        step: StepId,
+        resolution: Resolution,
+    },
+    MessageSent {
+        step: StepId,
+        text: Text,
+    },
+    CancelRequested {
+        step: StepId,
+    },
+    BreakpointSet {
+        breakpoint: Breakpoint,
+    },
+    BreakpointCleared {
+        breakpoint: Breakpoint,
+    },
+    BreakpointHit {
+        breakpoint: Breakpoint,
+        step: StepId,
+    },
+
+    /// No more steps start until the rewind is through.
+    RewindBegan {
+        rewind: Rewind,
+    },
+    RewindAbandoned {
+        cause: String,
+    },
+    /// `tip` is the project folder as restored, for a run in place.
+    Rewound {
+        tip: Option<Commit>,
+    },
+}

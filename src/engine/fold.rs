@@ -1,0 +1,355 @@
+//! The one fold from events to a [`Run`], for live runs and reopened ones alike.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{
+    Answer, Ask, AskId, Change, Ending, Event, Exchange, Ground, Kind, Limit, Matter, Pace, Record,
+    Reroute, Round, Route, Run, Setback, Settings, State, Step, StepId, Text,
+};
+use crate::catalog::Team;
+use crate::turn::Usage;
+
+/// An event that doesn't follow from the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("event {seq} doesn't follow from the events before it")]
+pub struct Incoherent {
+    pub seq: u64,
+}
+
+impl Run {
+    /// Begins the fold, with a run's first record.
+    pub fn new(first: &Record) -> Result<Self, Incoherent> {
+        let Event::RunStarted { task, team, ground, settings } = first.event.clone() else {
+            return Err(Incoherent { seq: first.seq });
+        };
+        Ok(Self::started(task, team, ground, settings, first.at))
+    }
+
+    pub fn replay<'a>(records: impl IntoIterator<Item = &'a Record>) -> Result<Self, Incoherent> {
+        let mut records = records.into_iter();
+        let mut run = Self::new(records.next().ok_or(Incoherent { seq: 1 })?)?;
+        records.try_for_each(|record| run.apply(record))?;
+        Ok(run)
+    }
+
+    pub fn apply(&mut self, record: &Record) -> Result<(), Incoherent> {
+        let follows = record.seq == self.seq + 1;
+        let folded = follows.then(|| self.fold(record.event.clone(), record.at)).flatten();
+        folded.ok_or(Incoherent { seq: record.seq })
+    }
+
+    pub(super) fn started(
+        task: Text,
+        team: Team,
+        ground: Ground,
+        settings: Settings,
+        at: Timestamp,
+    ) -> Self {
+        Self {
+            task,
+            team,
+            ground,
+            settings,
+            roles: BTreeMap::new(),
+            pasted: None,
+            started: at,
+            updated: at,
+            seq: 1,
+            stop: None,
+            stopping: None,
+            pace: Pace::default(),
+            steps: Vec::new(),
+            rounds: Vec::new(),
+            running: BTreeSet::new(),
+            ready: BTreeSet::new(),
+            approved: BTreeSet::new(),
+            asks: Vec::new(),
+            open_asks: BTreeSet::new(),
+            breakpoints: Vec::new(),
+            paused_at: None,
+            holds: BTreeMap::new(),
+            notices: Vec::new(),
+            usage: Usage::default(),
+            steps_begun: 0,
+            tip: None,
+            rewinding: None,
+            rewinds: Vec::new(),
+            carried: Vec::new(),
+            raised: Vec::new(),
+            turns: BTreeMap::new(),
+            unfinished: BTreeSet::new(),
+        }
+    }
+
+    /// `None` if the event names something that the run doesn't have.
+    pub(super) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
+        self.seq += 1;
+        self.updated = at;
+        match event {
+            Event::RunStarted { .. } => return None,
+            Event::Enrolled { role } => drop(self.roles.insert(role.name.clone(), role)),
+            Event::RunStopping { stop } => self.stopping = Some(stop),
+            Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
+            Event::RunResumed { settings } => (self.stop, self.settings) = (None, settings),
+            Event::RoundBegan { phase } => {
+                self.rounds.push(Round { phase, jobs: Vec::new(), added: Vec::new() });
+            }
+
+            Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
+            Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
+            Event::AttemptStarted { step, route } => self.on_started(step, route, at)?,
+            Event::Briefed { step, brief } => self.step_mut(step)?.progress.brief = Some(brief),
+            Event::Spent { step, usage } => {
+                self.step_mut(step)?.progress.usage += usage;
+                self.usage += usage;
+            }
+            Event::CommandRun { step, command } => {
+                self.step_mut(step)?.progress.commands.push(command);
+            }
+            Event::FilesChanged { step, change } => self.on_files_changed(step, change)?,
+            Event::BoardChanged { step, change } => {
+                self.step_mut(step)?.progress.board_changes.push(change);
+            }
+            Event::Replied { step, reply, conversation, heard } => {
+                self.on_replied(step, reply, conversation, heard)?;
+            }
+            Event::AttemptEnded { step, setback } => self.on_setback(step, setback, at)?,
+            Event::Delegated { step: Some(step), plan } => {
+                self.step_mut(step)?.progress.plan = Some(plan);
+            }
+            Event::Delegated { step: None, plan } => self.pasted = Some(plan),
+            Event::Noted { step, .. } => drop(self.step(step)?),
+            Event::Noticed { step: Some(step), text } => {
+                self.step_mut(step)?.progress.notices.push(text);
+            }
+            Event::Noticed { step: None, text } => self.notices.push(text),
+            Event::StepEnded { step, ending } => self.on_ended(step, ending, at)?,
+
+            Event::AskOpened { ask, step, matter } => {
+                self.on_asked(Ask { id: ask, step, matter, opened: at, answer: None })?;
+            }
+            Event::AskAnswered { ask, answer } => self.on_ask_closed(ask, Some(answer))?,
+            Event::AskWithdrawn { ask } => self.on_ask_closed(ask, None)?,
+            Event::LimitRaised { limit: Limit::Rate(backend) } => drop(self.holds.remove(&backend)),
+            Event::LimitRaised { limit } => self.raised.push(limit),
+            Event::BackendHeld { backend, until } => {
+                let hold = self.holds.entry(backend).or_default();
+                hold.count += u32::from(hold.until.is_none());
+                hold.until = hold.until.max(Some(until));
+            }
+            Event::BackendReleased { backend } => self.holds.get_mut(&backend)?.until = None,
+
+            Event::PaceSet { pace } => self.set_pace(pace),
+            Event::StepReleased { step } => {
+                self.step_mut(step)?.released = true;
+                self.paused_at = None;
+            }
+            Event::PlanApproved { step } => {
+                let delegates = self.step(step)?.progress.delegates.clone();
+                self.approved.extend(delegates);
+                self.paused_at = None;
+            }
+            Event::PromptEdited { step, prompt } => self.step_mut(step)?.edit_prompt(prompt),
+            Event::Rerouted { step, to } => self.step_mut(step)?.change_route(to),
+            Event::StepPreset { step, preset } => self.step_mut(step)?.preset = preset,
+            Event::ResolutionChosen { step, resolution } => {
+                self.step_mut(step)?.resolution = Some(resolution);
+            }
+            Event::MessageSent { step, text } => self.step_mut(step)?.messages.push(text),
+            Event::CancelRequested { step } => self.step_mut(step)?.cancelling = true,
+            Event::BreakpointSet { breakpoint } => self.breakpoints.push(breakpoint),
+            Event::BreakpointCleared { breakpoint } => {
+                self.breakpoints.retain(|other| *other != breakpoint);
+            }
+            Event::BreakpointHit { breakpoint, step } => {
+                let hit = self.step_mut(step)?;
+                (hit.hit_breakpoint, hit.released) = (true, false);
+                self.set_pace(Pace::Step);
+                self.paused_at = Some((breakpoint, step));
+            }
+
+            Event::RewindBegan { rewind } => {
+                self.step(rewind.step)?;
+                self.rewinding = Some(rewind);
+            }
+            Event::RewindAbandoned { cause } => {
+                self.rewinding = None;
+                self.notices.push(cause);
+            }
+            Event::Rewound { tip } => self.on_rewound(tip)?,
+        }
+        Some(())
+    }
+
+    pub(super) fn step_mut(&mut self, id: StepId) -> Option<&mut Step> {
+        self.steps.get_mut(id.index())
+    }
+
+    fn set_pace(&mut self, pace: Pace) {
+        (self.pace, self.paused_at) = (pace, None);
+        if pace == Pace::Step {
+            self.approved.clear();
+        }
+    }
+
+    fn on_started(&mut self, id: StepId, route: Option<Route>, at: Timestamp) -> Option<()> {
+        let step = self.steps.get_mut(id.index())?;
+        if let Some(route) = &route {
+            self.steps_begun += usize::from(step.progress.spans.is_empty());
+            *self.turns.entry(route.agent.clone()).or_default() += 1;
+            step.progress.turns += 1;
+        }
+        (step.state, step.released) = (State::Running, true);
+        step.progress.route = route;
+        step.progress.messages_sent = step.messages.len();
+        step.progress.spans.push((at, None));
+        self.ready.remove(&id);
+        self.running.insert(id);
+        Some(())
+    }
+
+    fn on_files_changed(&mut self, id: StepId, change: Change) -> Option<()> {
+        if self.ground.is_in_place() {
+            self.tip = Some(change.after.clone());
+        }
+        self.step_mut(id)?.progress.changes.push(change);
+        Some(())
+    }
+
+    fn on_replied(
+        &mut self,
+        id: StepId,
+        reply: Text,
+        conversation: Option<Text>,
+        heard: usize,
+    ) -> Option<()> {
+        let step = self.steps.get_mut(id.index())?;
+        let running = step.is_running();
+        let progress = &mut step.progress;
+        if running && let (Some(route), Some(brief)) = (&progress.route, &progress.brief) {
+            let (backend, prompt) = (route.backend.clone(), brief.prompt.clone());
+            self.holds.retain(|held, hold| *held != backend || hold.until.is_some());
+            progress.exchanges.push(Exchange {
+                backend,
+                prompt,
+                reply: reply.clone(),
+                conversation,
+            });
+            let carried = progress.messages_sent.saturating_add(heard).min(step.messages.len());
+            step.messages.drain(..carried);
+        }
+        (progress.output, progress.setback) = (Some(reply), None);
+        Some(())
+    }
+
+    fn on_setback(&mut self, id: StepId, setback: Setback, at: Timestamp) -> Option<()> {
+        self.close_span(id, at)?;
+        let step = self.steps.get_mut(id.index())?;
+        let progress = &mut step.progress;
+        match &setback {
+            Setback::Failed { cause } => {
+                progress.failures.push(cause.clone());
+                progress.strikes += 1;
+            }
+            Setback::Unavailable { .. } | Setback::Interrupted => {
+                if let Some(turns) =
+                    progress.route.as_ref().and_then(|route| self.turns.get_mut(&route.agent))
+                {
+                    *turns = turns.saturating_sub(1);
+                    progress.turns = progress.turns.saturating_sub(1);
+                }
+            }
+            Setback::Unheard => {}
+        }
+        // An agent that was never reached still has to hear why its attempt before that failed.
+        let outranked =
+            matches!(setback, Setback::Unavailable { .. }) && progress.setback.is_some();
+        if !outranked {
+            progress.setback = Some(setback);
+        }
+        step.state = State::Pending;
+        self.refresh(id);
+        Some(())
+    }
+
+    fn close_span(&mut self, id: StepId, at: Timestamp) -> Option<()> {
+        if let Some((_, end @ None)) = self.step_mut(id)?.progress.spans.last_mut() {
+            *end = Some(at);
+        }
+        self.running.remove(&id);
+        Some(())
+    }
+
+    fn on_ended(&mut self, id: StepId, ending: Ending, at: Timestamp) -> Option<()> {
+        self.close_span(id, at)?;
+        let heads = match self[id].commit() {
+            Some(commit) if ending == Ending::Completed => vec![commit.clone()],
+            _ => self.parents(&self[id]),
+        };
+        let in_place = self.ground.is_in_place();
+        let step = self.step_mut(id)?;
+        step.progress.heads = if in_place { Vec::new() } else { heads };
+        (step.state, step.preset) = (State::Ended(ending), None);
+        let (job, next) = (step.job, step.next);
+        self.ready.remove(&id);
+        self.approved.remove(&id);
+        if let Some(next) = next {
+            self.refresh(next);
+            return Some(());
+        }
+        self.unfinished.remove(&job);
+        for waiter in self[job].dependents.clone() {
+            self.step_mut(waiter)?.waits_for.remove(&job);
+            self.refresh(waiter);
+        }
+        Some(())
+    }
+
+    fn on_asked(&mut self, ask: Ask) -> Option<()> {
+        (ask.id.index() == self.asks.len()).then_some(())?;
+        if let Some(step) = ask.step {
+            self.step_mut(step)?.asks.push(ask.id);
+        }
+        self.open_asks.insert(ask.id);
+        self.asks.push(ask);
+        Some(())
+    }
+
+    fn on_ask_closed(&mut self, id: AskId, answer: Option<Answer>) -> Option<()> {
+        let ask = self.asks.get_mut(id.index())?;
+        if let Some(step) = ask.step.and_then(|step| self.steps.get_mut(step.index())) {
+            step.asks.retain(|open| *open != id);
+            if matches!(ask.matter, Matter::Escalation { .. } | Matter::Conflict { .. }) {
+                step.progress.strikes = 0;
+            }
+        }
+        ask.answer = answer;
+        self.open_asks.remove(&id);
+        Some(())
+    }
+}
+
+impl Step {
+    /// The conversation starts over: it was about the old prompt.
+    pub(super) fn edit_prompt(&mut self, text: Text) {
+        if let Kind::Agent { prompt, .. } = &mut self.spec.kind {
+            *prompt = Some(text);
+            self.progress.exchanges.clear();
+        }
+    }
+
+    pub(super) fn change_route(&mut self, to: Reroute) {
+        if let (Kind::Agent { agent, .. }, Some(other)) = (&mut self.spec.kind, &to.agent)
+            && agent != other
+        {
+            agent.clone_from(other);
+            self.progress.exchanges.clear();
+        }
+        // A model's name means nothing on another backend.
+        let model = self.reroute.model.take().filter(|_| to.backend.is_none());
+        let backend = to.backend.or(self.reroute.backend.take());
+        self.reroute = Reroute { agent: None, backend, model: to.model.or(model) };
+    }
+}

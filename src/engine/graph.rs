@@ -1,0 +1,118 @@
+//! How a run's steps hang together: jobs, dependencies, conversations and commits.
+
+use std::collections::BTreeSet;
+use std::iter::successors;
+
+use super::{Ending, Exchange, Origin, Plan, Run, Sequel, Step, StepId, Stop, Text};
+use crate::turn::Commit;
+
+impl Run {
+    /// A job's steps, in order.
+    pub fn job(&self, job: StepId) -> impl Iterator<Item = &Step> {
+        successors(Some(&self[job]), |step| step.next.map(|next| &self[next]))
+    }
+
+    /// The step that ends a job, as far as is known yet.
+    pub fn last_of(&self, job: StepId) -> &Step {
+        self.job(job).last().unwrap_or(&self[job])
+    }
+
+    pub fn job_ending(&self, job: StepId) -> Option<&Ending> {
+        self.last_of(job).ending()
+    }
+
+    /// The last thing that a job's agent said.
+    pub fn job_output(&self, job: StepId) -> Option<&Text> {
+        let completed = self.job(job).filter(|step| step.is_completed());
+        completed.filter_map(|step| step.progress.output.as_ref()).last()
+    }
+
+    /// The files that a job changed, its delegates' included.
+    pub fn job_files(&self, job: StepId) -> BTreeSet<&str> {
+        let mut files = BTreeSet::new();
+        for step in self.job(job).filter(|step| step.is_completed()) {
+            files.extend(step.files());
+            files.extend(step.progress.delegates.iter().flat_map(|job| self.job_files(*job)));
+        }
+        files
+    }
+
+    /// The steps that this one starts from.
+    pub fn depends_on(&self, step: &Step) -> Vec<StepId> {
+        let mut steps = match &step.spec.origin {
+            Origin::Conflict { between } => between.clone(),
+            _ => step.previous.or(step.requester()).into_iter().collect(),
+        };
+        steps.extend(step.spec.after.iter().map(|job| self.last_of(*job).id));
+        steps
+    }
+
+    /// The steps that led to this one, nearest first: its job's earlier steps, then its requester's.
+    pub fn lineage<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = &'a Step> {
+        let parent = |step: &&Step| step.previous.or(step.requester()).map(|id| &self[id]);
+        successors(Some(step), parent).skip(1)
+    }
+
+    /// The plan that a job is part of.
+    pub fn plan_of(&self, job: &Step) -> Option<&Plan> {
+        match job.spec.origin {
+            Origin::Delegated { by } => self[by].progress.plan.as_ref(),
+            Origin::Round => self.pasted.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The step that goes on with the results of `requester`'s plan.
+    pub fn receiver(&self, requester: StepId) -> Option<&Step> {
+        let wanted = Origin::Continues { of: requester, with: Sequel::Results };
+        self.job(requester).find(|step| step.spec.origin == wanted)
+    }
+
+    /// The earlier step whose conversation this one goes on with.
+    pub fn recalls<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
+        step.previous?;
+        self.lineage(step).find(|earlier| {
+            earlier.agent() == step.agent() && !earlier.progress.exchanges.is_empty()
+        })
+    }
+
+    /// The step's conversation so far, oldest exchange first.
+    pub fn conversation<'a>(&'a self, step: &'a Step) -> Vec<&'a Exchange> {
+        let steps: Vec<_> = successors(Some(step), |step| self.recalls(step)).collect();
+        steps.into_iter().rev().flat_map(|step| &step.progress.exchanges).collect()
+    }
+
+    /// The commits that a step starts from the merge of, until it has one of its own.
+    pub fn parents(&self, step: &Step) -> Vec<Commit> {
+        self.heads_of(self.depends_on(step))
+    }
+
+    /// The commits whose merge is the run's result so far.
+    ///
+    /// Until a run has completed, that includes the partial work of its unfinished steps.
+    pub fn heads(&self) -> Vec<Commit> {
+        if self.ground.is_in_place() {
+            return self.tip.iter().chain(self.ground.base()).take(1).cloned().collect();
+        }
+        if let (Some(Stop::Completed { .. }), Some(round)) = (&self.stop, self.rounds.last()) {
+            return self.heads_of(round.all().map(|job| self.last_of(job).id));
+        }
+        let kept = self.live_steps().filter(|step| match step.ending() {
+            None | Some(Ending::Completed) => true,
+            // A delegate's failed work is set aside, but a stage's is all that the run has.
+            Some(_) => self[step.job].spec.origin == Origin::Round,
+        });
+        self.or_start(kept.filter_map(Step::commit))
+    }
+
+    pub(super) fn heads_of(&self, steps: impl IntoIterator<Item = StepId>) -> Vec<Commit> {
+        self.or_start(steps.into_iter().flat_map(|step| &self[step].progress.heads))
+    }
+
+    /// Each commit once, in order; the run's start if there is no other.
+    fn or_start<'a>(&'a self, commits: impl Iterator<Item = &'a Commit>) -> Vec<Commit> {
+        let mut seen: BTreeSet<_> = self.ground.start().into_iter().collect();
+        let heads: Vec<_> = commits.filter(|commit| seen.insert(commit)).cloned().collect();
+        if heads.is_empty() { self.ground.start().into_iter().cloned().collect() } else { heads }
+    }
+}

@@ -1,0 +1,120 @@
+//! The part of the fold that keeps the links between steps, so that no event rescans the run.
+
+use super::{Kind, Origin, Run, Spec, Step, StepId};
+
+impl Run {
+    pub(super) fn on_planned(&mut self, id: StepId, spec: Spec) -> Option<()> {
+        let named = match &spec.origin {
+            Origin::Round | Origin::Added => &[],
+            Origin::Delegated { by: step } | Origin::Continues { of: step, .. } => {
+                std::slice::from_ref(step)
+            }
+            Origin::Conflict { between } => between.as_slice(),
+        };
+        let known = named.iter().chain(&spec.after).all(|step| *step < id);
+        (known && id.index() == self.steps.len()).then_some(())?;
+
+        let mut step = Step::new(id, self.rewinds.len(), spec);
+        match step.spec.origin {
+            Origin::Round => self.rounds.last_mut()?.jobs.push(id),
+            Origin::Added => {
+                self.rounds.last_mut()?.added.push(id);
+                self.forbid_undo();
+            }
+            Origin::Continues { of, .. } if self[of].agent() == step.agent() => {
+                step.reroute = self[of].reroute.clone();
+            }
+            _ => {}
+        }
+        if let Kind::Operator { change } = &step.spec.kind {
+            self.carried.retain(|carried| carried != change);
+        }
+        if matches!(step.spec.origin, Origin::Round | Origin::Added) {
+            self.unfinished.insert(id);
+        }
+        self.steps.push(step);
+        self.attach(id);
+        self.subscribe(id);
+        Some(())
+    }
+
+    pub(super) fn on_joined(&mut self, job: StepId, waiter: StepId) -> Option<()> {
+        if self.step(job)?.requester().is_some() {
+            self.forbid_undo();
+        }
+        self.step_mut(waiter)?.spec.after.push(job);
+        self.link(job, waiter);
+        self.refresh(waiter);
+        Some(())
+    }
+
+    /// Rebuilds every link from the steps' specs, after a rewind has changed which steps live.
+    pub(super) fn relink(&mut self) {
+        let live: Vec<_> = self.steps.iter().map(|step| !step.is_superseded()).collect();
+        self.turns.clear();
+        self.ready.clear();
+        for step in &mut self.steps {
+            step.previous = match step.spec.origin {
+                Origin::Continues { of, .. } => Some(of),
+                _ => None,
+            };
+            step.next = None;
+            step.waits_for.clear();
+            step.dependents.clear();
+            if live[step.id.index()] {
+                step.progress.delegates.clear();
+                step.spec.after.retain(|job| live[job.index()]);
+                if let Some(route) = &step.progress.route {
+                    *self.turns.entry(route.agent.clone()).or_default() += step.progress.turns;
+                }
+            }
+        }
+        let ids: Vec<_> = self.live_steps().map(|step| step.id).collect();
+        ids.iter().for_each(|id| self.attach(*id));
+        ids.iter().for_each(|id| self.subscribe(*id));
+        let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
+        self.unfinished = jobs.filter(|job| self.job_ending(*job).is_none()).collect();
+    }
+
+    /// Puts a step in its requester's plan, or in its job right after the step that it continues.
+    fn attach(&mut self, id: StepId) {
+        match self[id].spec.origin {
+            Origin::Delegated { by } => self.steps[by.index()].progress.delegates.push(id),
+            Origin::Continues { of, .. } => {
+                let previous = &mut self.steps[of.index()];
+                let (job, next) = (previous.job, previous.next.replace(id));
+                let step = &mut self.steps[id.index()];
+                (step.job, step.previous, step.next) = (job, Some(of), next);
+                if let Some(next) = next {
+                    self.steps[next.index()].previous = Some(id);
+                }
+            }
+            Origin::Round | Origin::Added | Origin::Conflict { .. } => {}
+        }
+    }
+
+    fn subscribe(&mut self, id: StepId) {
+        for job in self[id].spec.after.clone() {
+            self.link(job, id);
+        }
+        self.refresh(id);
+    }
+
+    fn link(&mut self, job: StepId, waiter: StepId) {
+        self.steps[job.index()].dependents.push(waiter);
+        if self.job_ending(job).is_none() {
+            self.steps[waiter.index()].waits_for.insert(job);
+        }
+    }
+
+    /// Puts a step in or out of the ready set.
+    pub(super) fn refresh(&mut self, id: StepId) {
+        let step = &self[id];
+        let in_turn = step.previous.is_none_or(|previous| self[previous].ending().is_some());
+        if step.is_pending() && step.waits_for.is_empty() && in_turn {
+            self.ready.insert(id);
+        } else {
+            self.ready.remove(&id);
+        }
+    }
+}

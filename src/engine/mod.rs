@@ -1,0 +1,230 @@
+//! Decides what a run does next. Does no I/O, reads no clock and never awaits.
+//!
+//! The hub feeds an [`Engine`] inputs with the time, and takes its [`Output`]: records and blobs
+//! to store, and effects to carry out once those are on disk. The engine changes its [`Run`] only
+//! by folding the events that it emits, so replaying the journal gives the same run.
+
+mod answers;
+mod ask;
+mod attempt;
+mod blob;
+mod command;
+mod debugger;
+mod delegation;
+mod event;
+mod fold;
+mod graph;
+mod id;
+mod links;
+mod patterns;
+mod rewind;
+mod rounds;
+mod run;
+mod schedule;
+mod setup;
+mod step;
+mod wait;
+
+use jiff::Timestamp;
+
+pub use ask::{Answer, Ask, Choice, Limit, Matter};
+pub use attempt::{ATTEMPTS, Outcome};
+pub use blob::{Blob, Text};
+pub use command::{Breakpoint, Command, Refusal};
+pub use event::{Event, Record};
+pub use fold::Incoherent;
+pub use id::{AskId, StepId, Take};
+pub use rewind::{Reach, Rewind, Superseded, Then};
+pub use run::{Hold, Phase, Round, Run, Stop};
+pub use setup::{Attendance, Ground, Launch, Pace, Role, Settings, Traits};
+pub use step::{
+    Brief, Change, Ending, Exchange, Kind, Origin, Plan, Preset, Progress, Reroute, Resolution,
+    Route, Seat, Sequel, Setback, Spec, State, Step,
+};
+pub use wait::Wait;
+
+use crate::catalog::Agent;
+use crate::text::headline;
+use crate::turn::{Access, Commit, Permission, Side, Usage, Verdict};
+
+#[derive(Debug)]
+pub enum Input {
+    Command(Command),
+    /// [`Run::next_deadline`] has come.
+    Tick,
+    /// Like [`Command::Resume`], with the settings as they are now.
+    Resume(Settings),
+    /// An agent from outside the team, for the operator to give a step to.
+    Enroll(Agent, Access),
+    Notice(String),
+    /// From a step that [`Effect::Start`] started.
+    Step(StepId, News),
+    /// The answer to [`Effect::Restore`].
+    Restored(Restored),
+}
+
+#[derive(Debug)]
+pub enum News {
+    Briefed(Brief<String>),
+    Spent(Usage),
+    CommandRun(String),
+    Permission(Permission),
+    Notice(String),
+    /// The last news of an attempt, and the only news that each must send.
+    Finished {
+        outcome: Outcome,
+        files: Option<Change>,
+        board: Option<Change>,
+    },
+}
+
+#[derive(Debug)]
+pub enum Restored {
+    Done { tip: Option<Commit> },
+    Clash { files: Vec<String> },
+    Failed { cause: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Start an attempt. The run says what the step is and where it starts from.
+    Start {
+        step: StepId,
+    },
+    Cancel {
+        step: StepId,
+    },
+    /// Pass the operator's message to a running attempt.
+    Tell {
+        step: StepId,
+        text: String,
+    },
+    Permit {
+        step: StepId,
+        call: String,
+        verdict: Verdict,
+    },
+    /// Allow these from now on, in this project.
+    SaveRules {
+        rules: Vec<String>,
+    },
+    /// Take these changes back, in order, from the project folder and from the blackboard.
+    /// `side` settles a clash: ours is the folder as it stands.
+    Restore {
+        files: Vec<Change>,
+        board: Vec<Change>,
+        side: Option<Side>,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    pub records: Vec<Record>,
+    pub blobs: Vec<Blob>,
+    pub effects: Vec<Effect>,
+}
+
+pub struct Engine {
+    run: Run,
+    now: Timestamp,
+    output: Output,
+    /// Steps that may just have become blocked, or due for what the operator preset.
+    woken: Vec<StepId>,
+    /// An [`Effect::Restore`] is under way.
+    restoring: bool,
+}
+
+impl Engine {
+    pub fn start(launch: Launch, now: Timestamp) -> Self {
+        let Launch { task, pasted, team, agents, ground, settings, pace } = launch;
+        let (task, blob) = Text::new(task);
+        let run = Run::started(task.clone(), team.clone(), ground.clone(), settings.clone(), now);
+        let mut engine = Self::reopen(run);
+        let event = Event::RunStarted { task, team, ground, settings };
+        engine.output.records.push(Record { seq: 1, at: now, event });
+        engine.output.blobs.extend(blob);
+
+        for (agent, access) in agents {
+            engine.enroll(agent, access);
+        }
+        let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
+        engine.emit(Event::PaceSet { pace });
+        if let Some(request) = pasted {
+            engine.begin_pasted(request);
+        }
+        engine.advance();
+        engine
+    }
+
+    /// Takes up a replayed run. Steps that it shows as running still need their last news.
+    pub fn reopen(run: Run) -> Self {
+        let now = run.updated;
+        Self { run, now, output: Output::default(), woken: Vec::new(), restoring: false }
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// A refused input leaves the run as it was.
+    pub fn handle(&mut self, input: Input, now: Timestamp) -> Result<(), Refusal> {
+        self.now = now.max(self.now);
+        match input {
+            Input::Command(command) => self.on_command(command)?,
+            Input::Tick => {}
+            Input::Resume(settings) => self.resume(settings)?,
+            Input::Enroll(agent, access) => self.enroll(agent, access),
+            Input::Notice(text) => self.emit(Event::Noticed { step: None, text }),
+            Input::Step(step, news) => self.on_news(step, news),
+            Input::Restored(restored) => self.on_restored(restored),
+        }
+        self.advance();
+        Ok(())
+    }
+
+    /// All that has come of the inputs since the last call.
+    pub fn take_output(&mut self) -> Output {
+        std::mem::take(&mut self.output)
+    }
+
+    /// Whether the run has stopped, with nothing left for the hub to finish.
+    pub fn is_at_rest(&self) -> bool {
+        self.run.stop.is_some() && !self.restoring
+    }
+
+    fn enroll(&mut self, agent: Agent, access: Access) {
+        let Agent { name, description, prompt, tools, skills, backend, model, color, .. } = agent;
+        let (trade, prompt) = (headline(&description, 240), self.text(prompt));
+        let role = Role { name, trade, prompt, tools, access, skills, backend, model, color };
+        self.emit(Event::Enrolled { role });
+    }
+
+    fn emit(&mut self, event: Event) {
+        let folded = self.run.fold(event.clone(), self.now);
+        debug_assert!(
+            folded.is_some(),
+            "the engine emitted an event that it can't fold: {event:?}"
+        );
+        self.output.records.push(Record { seq: self.run.seq, at: self.now, event });
+    }
+
+    fn effect(&mut self, effect: Effect) {
+        self.output.effects.push(effect);
+    }
+
+    fn text(&mut self, text: String) -> Text {
+        let (text, blob) = Text::new(text);
+        self.output.blobs.extend(blob);
+        text
+    }
+
+    fn notice(&mut self, step: StepId, text: impl Into<String>) {
+        self.emit(Event::Noticed { step: Some(step), text: text.into() });
+    }
+
+    fn plan(&mut self, spec: Spec) -> StepId {
+        let step = StepId::from_index(self.run.steps.len());
+        self.emit(Event::StepPlanned { step, spec });
+        step
+    }
+}

@@ -1,0 +1,254 @@
+//! The state of a run: the fold of its events, and what can be read off it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::rewind::Superseded;
+use super::{
+    Ask, AskId, Attendance, Breakpoint, Change, Ground, Kind, Limit, Pace, Plan, Rewind, Role,
+    Route, Settings, Step, StepId, Text, Traits,
+};
+use crate::catalog::{Limits, Stage, Team};
+use crate::turn::{Access, Commit, Usage};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub task: Text,
+    pub team: Team,
+    pub ground: Ground,
+    pub settings: Settings,
+    pub roles: BTreeMap<String, Role>,
+    /// The request that the run carries out in place of the team's stages.
+    pub pasted: Option<Plan>,
+
+    pub started: Timestamp,
+    /// The time and number of the latest event.
+    pub updated: Timestamp,
+    pub seq: u64,
+    /// Why it doesn't go on; `None` while it does.
+    pub stop: Option<Stop>,
+    pub stopping: Option<Stop>,
+    pub pace: Pace,
+
+    pub steps: Vec<Step>,
+    pub rounds: Vec<Round>,
+    pub running: BTreeSet<StepId>,
+    /// The pending steps that wait for no other step.
+    pub ready: BTreeSet<StepId>,
+    /// The steps of approved plans. Pausing forgets them.
+    pub approved: BTreeSet<StepId>,
+
+    pub asks: Vec<Ask>,
+    pub open_asks: BTreeSet<AskId>,
+    pub breakpoints: Vec<Breakpoint>,
+    /// The breakpoint at which the run is paused.
+    pub paused_at: Option<(Breakpoint, StepId)>,
+    pub holds: BTreeMap<String, Hold>,
+    /// Remarks on the run as a whole.
+    pub notices: Vec<String>,
+
+    /// Superseded takes included: they were paid for.
+    pub usage: Usage,
+    /// How many agent steps have started, which is what `limits.steps` bounds.
+    pub steps_begun: usize,
+    /// In place: the latest snapshot of the project folder.
+    pub tip: Option<Commit>,
+
+    pub rewinding: Option<Rewind>,
+    /// What each rewind superseded, oldest first.
+    pub rewinds: Vec<Superseded>,
+
+    /// The operator's edits that a rewind took out, and that go back in before the run closes.
+    pub(super) carried: Vec<Change>,
+    pub(super) raised: Vec<Limit>,
+    pub(super) turns: BTreeMap<String, usize>,
+    /// The current round's jobs that haven't ended.
+    pub(super) unfinished: BTreeSet<StepId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Stop {
+    /// Parked on an ask.
+    Waiting,
+    Interrupted,
+    /// `blocking` is a verdict against the result.
+    Completed {
+        blocking: Option<String>,
+    },
+    Failed {
+        reason: String,
+    },
+    Cancelled,
+}
+
+impl Stop {
+    pub fn status(&self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Interrupted => "interrupted",
+            Self::Completed { .. } => "completed",
+            Self::Failed { .. } => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// Jobs that are planned together. The next round is planned when all of them have ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Round {
+    pub phase: Phase,
+    pub jobs: Vec<StepId>,
+    /// The operator's own.
+    pub added: Vec<StepId>,
+}
+
+impl Round {
+    pub fn all(&self) -> impl Iterator<Item = StepId> {
+        self.jobs.iter().chain(&self.added).copied()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// The check, on the untouched tree.
+    Baseline,
+    Stage(usize),
+    Pasted,
+    /// The last merge, or the check on the result.
+    Closing,
+}
+
+/// A backend that has hit a rate limit and not answered since.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hold {
+    pub until: Option<Timestamp>,
+    /// How many times in a row.
+    pub count: u32,
+}
+
+impl Index<StepId> for Run {
+    type Output = Step;
+
+    /// For ids that come from the run itself; [`Run::step`] is for any other.
+    fn index(&self, id: StepId) -> &Step {
+        &self.steps[id.index()]
+    }
+}
+
+impl Run {
+    pub fn step(&self, id: StepId) -> Option<&Step> {
+        self.steps.get(id.index())
+    }
+
+    /// The steps that no rewind has superseded.
+    pub fn live_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !step.is_superseded())
+    }
+
+    pub fn ask(&self, id: AskId) -> Option<&Ask> {
+        self.asks.get(id.index())
+    }
+
+    /// The open asks, oldest first.
+    pub fn inbox(&self) -> impl Iterator<Item = &Ask> {
+        self.open_asks.iter().filter_map(|id| self.ask(*id))
+    }
+
+    /// An ask as a sentence.
+    pub fn describe(&self, ask: &Ask) -> String {
+        format!("{} {}", ask.step.map_or("the run", |step| self[step].name()), ask.matter)
+    }
+
+    /// One of `running`, `waiting`, `interrupted`, `completed`, `failed` and `cancelled`.
+    pub fn status(&self) -> &'static str {
+        let working = self.running.iter().any(|step| self[*step].asks.is_empty());
+        match &self.stop {
+            Some(stop) => stop.status(),
+            None if working || self.next_deadline().is_some() => "running",
+            None => "waiting",
+        }
+    }
+
+    pub fn is_headless(&self) -> bool {
+        self.settings.attendance == Attendance::Headless
+    }
+
+    /// The settings' limits, or what the operator has raised them to.
+    pub fn limits(&self) -> Limits {
+        self.raised.iter().fold(self.settings.limits, |limits, raised| match *raised {
+            Limit::Steps(steps) => Limits { steps: steps.max(limits.steps), ..limits },
+            Limit::Budget(usd) => Limits { budget_usd: usd.max(limits.budget_usd), ..limits },
+            Limit::Rate(_) => limits,
+        })
+    }
+
+    /// When the engine next needs to be told the time.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.holds.values().filter_map(|hold| hold.until).min()
+    }
+
+    pub fn role(&self, step: &Step) -> Option<&Role> {
+        self.roles.get(step.agent()?)
+    }
+
+    pub(super) fn stage(&self, step: &Step) -> Option<&Stage> {
+        self.team.stages.get(step.spec.stage)
+    }
+
+    /// Who would run the step's next attempt.
+    pub fn route(&self, step: &Step) -> Option<Route> {
+        let role = self.role(step)?;
+        let stage = self.stage(step);
+        let backend = (step.reroute.backend.as_ref())
+            .or(stage.and_then(|stage| stage.backend.as_ref()))
+            .or(role.backend.as_ref())
+            .unwrap_or(&self.settings.backend);
+        let model = (step.reroute.model.as_ref())
+            .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
+            .or(stage.and_then(|stage| stage.model.as_ref()))
+            .or(role.model.as_ref());
+        Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
+    }
+
+    pub fn traits(&self, route: &Route) -> Traits {
+        self.settings.backends.get(&route.backend).copied().unwrap_or_default()
+    }
+
+    /// What the step can do to the project.
+    pub fn access(&self, step: &Step) -> Access {
+        match step.spec.kind {
+            Kind::Agent { .. } => {
+                let program = self.route(step).is_some_and(|route| self.traits(&route).program);
+                let least = if program { Access::Read } else { Access::None };
+                self.role(step).map_or(least, |role| role.access.max(least))
+            }
+            Kind::Check { .. } | Kind::Merge | Kind::Operator { .. } => Access::Write,
+        }
+    }
+
+    /// Whom the step may ask for.
+    pub fn delegates(&self, step: &Step) -> &[String] {
+        match (&step.spec.kind, self.stage(step)) {
+            (Kind::Agent { .. }, Some(stage)) if step.spec.depth < self.settings.limits.depth => {
+                &stage.delegates
+            }
+            _ => &[],
+        }
+    }
+
+    /// How many turns the agent has begun, not counting superseded and interrupted ones.
+    pub fn turns(&self, agent: &str) -> usize {
+        self.turns.get(agent).copied().unwrap_or(0)
+    }
+
+    /// The round whose jobs' results are the run's result.
+    pub fn result_round(&self) -> Option<&Round> {
+        let mut rounds = self.rounds.iter().rev();
+        rounds.find(|round| matches!(round.phase, Phase::Stage(_) | Phase::Pasted))
+    }
+}

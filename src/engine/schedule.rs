@@ -1,0 +1,174 @@
+//! After every input: settle what follows from it, start what may start, and stop if nothing can.
+
+use std::ops::Bound::{Excluded, Unbounded};
+
+use super::{
+    Breakpoint, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal, Settings,
+    Step, StepId, Stop, Wait,
+};
+
+impl Engine {
+    pub(super) fn advance(&mut self) {
+        self.release_holds();
+        self.proceed_with_rewind();
+        self.settle_woken();
+        while self.run.is_going() && self.run.unfinished.is_empty() {
+            self.next_round();
+        }
+        self.dispatch();
+        self.stop_if_idle();
+    }
+
+    pub(super) fn end_step(&mut self, id: StepId, ending: Ending) {
+        self.withdraw_asks(id);
+        self.emit(Event::StepEnded { step: id, ending });
+        let step = &self.run[id];
+        match step.next {
+            Some(next) => self.woken.push(next),
+            None => self.woken.extend(&self.run[step.job].dependents),
+        }
+        self.withdraw_spent_plan(id);
+    }
+
+    /// Lets the running steps end, by themselves or not, and then stops the run.
+    pub(super) fn begin_stopping(&mut self, stop: Stop, cancel: bool) {
+        if self.run.stop.is_some() {
+            return self.emit(Event::RunStopped { stop });
+        }
+        if self.run.stopping.is_none() {
+            self.emit(Event::RunStopping { stop });
+        }
+        if cancel {
+            let cancels = self.run.running.iter().map(|&step| Effect::Cancel { step });
+            self.output.effects.extend(cancels);
+        }
+    }
+
+    /// A run that had ended has more to do; it goes on once it is resumed.
+    pub(super) fn unfinish(&mut self) {
+        if !matches!(self.run.stop, None | Some(Stop::Interrupted)) {
+            self.emit(Event::RunStopped { stop: Stop::Interrupted });
+        }
+    }
+
+    pub(super) fn resume(&mut self, settings: Settings) -> Result<(), Refusal> {
+        match self.run.stop {
+            None => return Err(Refusal("the run is already going".to_owned())),
+            Some(Stop::Completed { .. }) if self.run.rewinding.is_none() => {
+                let cause = "the run has completed; rewind a step to redo part of it";
+                return Err(Refusal(cause.to_owned()));
+            }
+            Some(_) => self.emit(Event::RunResumed { settings }),
+        }
+        if self.run.is_headless() && self.run.pace != Pace::Auto {
+            self.emit(Event::PaceSet { pace: Pace::Auto });
+        }
+        let limits = self.run.limits();
+        for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
+            match ask.matter {
+                Matter::Limit { limit: Limit::Steps(steps) } if steps == limits.steps => {}
+                Matter::Limit { limit: Limit::Budget(usd) } if usd == limits.budget_usd => {}
+                Matter::Limit { limit } => {
+                    self.emit(Event::AskWithdrawn { ask: ask.id });
+                    if let Limit::Rate(_) = limit {
+                        self.emit(Event::LimitRaised { limit });
+                    }
+                }
+                _ => self.answer_if_unattended(ask.id),
+            }
+        }
+        Ok(())
+    }
+
+    /// Pauses at the first of the operator's breakpoints that `applies`.
+    pub(super) fn check_breakpoints(
+        &mut self,
+        step: StepId,
+        applies: impl Fn(&Breakpoint, &Step) -> bool,
+    ) -> bool {
+        let mut breakpoints = self.run.breakpoints.iter().filter(|_| !self.run.is_headless());
+        let Some(breakpoint) = breakpoints.find(|b| applies(b, &self.run[step])).cloned() else {
+            return false;
+        };
+        if let Breakpoint::Cost(_) = breakpoint {
+            self.emit(Event::BreakpointCleared { breakpoint: breakpoint.clone() });
+        }
+        self.emit(Event::BreakpointHit { breakpoint, step });
+        true
+    }
+
+    fn release_holds(&mut self) {
+        let due =
+            self.run.holds.iter().filter(|(_, hold)| hold.until.is_some_and(|at| at <= self.now));
+        for backend in due.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
+            self.emit(Event::BackendReleased { backend });
+        }
+    }
+
+    fn settle_woken(&mut self) {
+        while let Some(id) = self.woken.pop() {
+            let step = &self.run[id];
+            if !step.is_pending() {
+                continue;
+            }
+            let failed = |job: &&StepId| self.run.job_ending(**job).is_some_and(|e| !e.lets_pass());
+            let due = step.preset.clone().filter(|_| self.run.ready.contains(&id));
+            if step.is_delegate()
+                && let Some(&by) = step.spec.after.iter().find(failed)
+            {
+                self.end_step(id, Ending::Blocked { by });
+            } else if let Some(preset) = due {
+                match preset {
+                    Preset::Skip => self.end_step(id, Ending::Skipped),
+                    Preset::Answer { text } => self.reply_by_hand(id, text),
+                }
+            }
+        }
+    }
+
+    fn dispatch(&mut self) {
+        let mut after = Unbounded;
+        while self.run.is_going()
+            && !self.run.is_full()
+            && let Some(&id) = self.run.ready.range((after, Unbounded)).next()
+        {
+            after = Excluded(id);
+            match self.run.wait(&self.run[id]) {
+                None if self.check_breakpoints(id, stops_before) => {}
+                None => self.start_attempt(id),
+                Some(Wait::Limit(limit)) if self.run.limit_ask(&limit).is_none() => {
+                    self.open_ask(None, Matter::Limit { limit });
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn start_attempt(&mut self, step: StepId) {
+        let route = self.run.route(&self.run[step]);
+        self.emit(Event::AttemptStarted { step, route });
+        self.effect(Effect::Start { step });
+        self.withdraw_spent_plan(step);
+    }
+
+    fn stop_if_idle(&mut self) {
+        if self.run.stop.is_some() || !self.run.running.is_empty() || self.restoring {
+            return;
+        }
+        if let Some(stop) = self.run.stopping.clone() {
+            self.emit(Event::RunStopped { stop });
+        } else if self.run.is_headless() && self.run.next_deadline().is_none() {
+            self.emit(Event::RunStopped { stop: Stop::Waiting });
+        }
+    }
+}
+
+fn stops_before(breakpoint: &Breakpoint, step: &Step) -> bool {
+    let applies = match breakpoint {
+        Breakpoint::Step(id) => step.id == *id,
+        Breakpoint::Agent(agent) => step.agent() == Some(agent),
+        Breakpoint::Depth(depth) => step.spec.depth >= *depth,
+        Breakpoint::Plan | Breakpoint::Cost(_) | Breakpoint::Failure | Breakpoint::Path(_) => false,
+    };
+    applies && !step.released && !step.hit_breakpoint
+}

@@ -1,0 +1,114 @@
+//! What a run is given from outside.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Text;
+use crate::catalog::{Agent, Limits, Team, ToolLimit};
+use crate::reply::Request;
+use crate::turn::{Access, Commit};
+
+/// All that [`Engine::start`](super::Engine::start) needs.
+pub struct Launch {
+    pub task: String,
+    /// A request to carry out in place of the team's stages.
+    pub pasted: Option<Request>,
+    pub team: Team,
+    pub agents: Vec<(Agent, Access)>,
+    pub ground: Ground,
+    pub settings: Settings,
+    pub pace: Pace,
+}
+
+/// Where a run's steps work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Ground {
+    /// No agent of the team has a tool, so there is no snapshot.
+    None,
+    /// In worktrees that begin at `start`. The run's changes count from `base`, which is older
+    /// than `start` when the run goes on from an earlier one.
+    Worktrees { base: Commit, start: Commit },
+    /// In the project folder itself, one writer at a time.
+    InPlace { base: Commit },
+}
+
+impl Ground {
+    pub fn base(&self) -> Option<&Commit> {
+        match self {
+            Self::None => None,
+            Self::Worktrees { base, .. } | Self::InPlace { base } => Some(base),
+        }
+    }
+
+    pub fn start(&self) -> Option<&Commit> {
+        match self {
+            Self::Worktrees { start, .. } => Some(start),
+            Self::None | Self::InPlace { .. } => self.base(),
+        }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        matches!(self, Self::InPlace { .. })
+    }
+}
+
+/// What each resume sets anew.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub attendance: Attendance,
+    /// For the agents and stages that name none.
+    pub backend: String,
+    /// Overrides the model of every step on that backend.
+    pub model: Option<String>,
+    /// Every backend that a step may use.
+    pub backends: BTreeMap<String, Traits>,
+    pub limits: Limits,
+    /// The budget was given for this run alone, so a resume doesn't take the config's.
+    pub own_budget: bool,
+    pub check: Option<String>,
+}
+
+/// What scheduling must know about a backend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Traits {
+    /// How many of its steps may run at once.
+    pub parallel: Option<usize>,
+    /// It starts a program, which needs a workspace even for an agent that has no tools.
+    pub program: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attendance {
+    Attached,
+    Headless,
+}
+
+/// How far a run goes without the operator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pace {
+    /// No step starts before the operator dispatches it.
+    #[default]
+    Step,
+    /// Each new plan waits for approval.
+    Plan,
+    Auto,
+}
+
+/// An agent as it was when the run took it on; later edits to its file don't reach the run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Role {
+    pub name: String,
+    /// The start of its description.
+    pub trade: String,
+    pub prompt: Text,
+    pub tools: ToolLimit,
+    pub access: Access,
+    pub skills: Vec<String>,
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    pub color: Option<String>,
+}

@@ -1,0 +1,145 @@
+//! Why a pending step doesn't start. The scheduler and the screen ask the same question.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::{AskId, Limit, Matter, Pace, Run, Step, StepId};
+use crate::turn::Access;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    /// For these steps.
+    After(Vec<StepId>),
+    Ask(AskId),
+    /// The run has stopped, is stopping or is being rewound.
+    Run,
+    /// For the operator's key.
+    Key,
+    Breakpoint,
+    Limit(Limit),
+    /// For a backend's rate limit to reset.
+    Held {
+        backend: String,
+        until: Timestamp,
+    },
+    /// For fewer steps to run, in all or on its backend.
+    Slot,
+    /// In place, for that step to stop writing.
+    Writer(StepId),
+}
+
+impl Run {
+    /// `None` if the step isn't pending, or nothing holds it back.
+    pub fn wait(&self, step: &Step) -> Option<Wait> {
+        if !step.is_pending() {
+            return None;
+        }
+        if let Some(ask) = step.asks.first() {
+            return Some(Wait::Ask(*ask));
+        }
+        if !self.ready.contains(&step.id) {
+            let previous = step.previous.filter(|id| self[*id].ending().is_none());
+            let jobs = step.waits_for.iter().map(|job| self.last_of(*job).id);
+            return Some(Wait::After(previous.into_iter().chain(jobs).collect()));
+        }
+        if !self.is_going() {
+            return Some(Wait::Run);
+        }
+        self.wait_for_operator(step).or_else(|| self.wait_for_room(step))
+    }
+
+    /// Whether steps may start at all.
+    pub(super) fn is_going(&self) -> bool {
+        self.stop.is_none() && self.stopping.is_none() && self.rewinding.is_none()
+    }
+
+    /// The steps that a key would start, in order.
+    pub fn awaiting_key(&self) -> impl Iterator<Item = &Step> {
+        let ready = self.ready.iter().map(|id| &self[*id]);
+        ready.filter(|step| step.asks.is_empty() && self.wait_for_operator(step).is_some())
+    }
+
+    fn wait_for_operator(&self, step: &Step) -> Option<Wait> {
+        if step.released || self.approved.contains(&step.id) {
+            return None;
+        }
+        if let Some(ask) = step.requester().and_then(|requester| self[requester].asks.first()) {
+            return Some(Wait::Ask(*ask));
+        }
+        let at_breakpoint = self.paused_at.as_ref().is_some_and(|(_, at)| *at == step.id);
+        (self.pace == Pace::Step).then_some(if at_breakpoint {
+            Wait::Breakpoint
+        } else {
+            Wait::Key
+        })
+    }
+
+    fn wait_for_room(&self, step: &Step) -> Option<Wait> {
+        let limits = self.limits();
+        let running = || self.running.iter().map(|id| &self[*id]);
+        if let Some(route) = self.route(step) {
+            if step.progress.spans.is_empty() && self.steps_begun >= limits.steps {
+                return Some(Wait::Limit(Limit::Steps(limits.steps)));
+            }
+            if self.usage.usd >= limits.budget_usd {
+                return Some(Wait::Limit(Limit::Budget(limits.budget_usd)));
+            }
+            if let Some(until) = self.holds.get(&route.backend).and_then(|hold| hold.until) {
+                return Some(Wait::Held { backend: route.backend, until });
+            }
+            let rate = Limit::Rate(route.backend.clone());
+            if self.limit_ask(&rate).is_some() {
+                return Some(Wait::Limit(rate));
+            }
+            let routes = running().filter_map(|other| other.progress.route.as_ref());
+            if let Some(lanes) = self.traits(&route).parallel
+                && routes.filter(|other| other.backend == route.backend).count() >= lanes
+            {
+                return Some(Wait::Slot);
+            }
+        }
+        if self.ground.is_in_place()
+            && self.access(step) == Access::Write
+            && let Some(writer) = running().find(|other| self.access(other) == Access::Write)
+        {
+            return Some(Wait::Writer(writer.id));
+        }
+        self.is_full().then_some(Wait::Slot)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.running.len() >= self.settings.limits.parallel
+    }
+
+    /// The open ask about this limit.
+    pub(super) fn limit_ask(&self, wanted: &Limit) -> Option<AskId> {
+        let mut inbox = self.inbox();
+        inbox
+            .find(|ask| matches!(&ask.matter, Matter::Limit { limit } if limit == wanted))
+            .map(|ask| ask.id)
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::After(steps) if steps.len() > 4 => write!(f, "after {} steps", steps.len()),
+            Self::After(steps) => {
+                let steps: Vec<_> = steps.iter().map(StepId::to_string).collect();
+                write!(f, "after {}", steps.join(", "))
+            }
+            Self::Ask(_) => write!(f, "waiting for you"),
+            Self::Run => write!(f, "not started"),
+            Self::Key => write!(f, "ready"),
+            Self::Breakpoint => write!(f, "breakpoint"),
+            Self::Limit(Limit::Steps(_)) => write!(f, "step limit"),
+            Self::Limit(Limit::Budget(_)) => write!(f, "budget spent"),
+            Self::Limit(Limit::Rate(backend)) | Self::Held { backend, .. } => {
+                write!(f, "{backend} rate limit")
+            }
+            Self::Slot => write!(f, "queued"),
+            Self::Writer(step) => write!(f, "{step} is writing"),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The project's SQLite journal: opening it, and reading runs back.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension};
+use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Error, Layout, Result};
+use crate::engine::{Event, Record, Run, Setback, Stop, Text};
+use crate::turn::Usage;
+
+/// The schema's version is the number of these that have been applied.
+const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
+
+/// Lower case, without the letters that pass for digits.
+const ID_ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+
+/// Safe as a file name and in a git ref.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(transparent)]
+pub struct RunId(String);
+
+impl RunId {
+    pub fn random() -> Self {
+        let bits =
+            getrandom::u64().unwrap_or_else(|_| Timestamp::now().as_microsecond().cast_unsigned());
+        Self((0..7).map(|i| char::from(ID_ALPHABET[(bits >> (5 * i)) as usize % 32])).collect())
+    }
+
+    /// A journal can come with a cloned repository, so its ids are checked like any input.
+    fn stored(id: String) -> Option<Self> {
+        (!id.is_empty() && id.bytes().all(|byte| ID_ALPHABET.contains(&byte))).then_some(Self(id))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A run, as listings show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub status: String,
+    pub team: String,
+    pub task: Text,
+    pub started: Timestamp,
+    pub updated: Timestamp,
+    pub steps: usize,
+    pub usage: Usage,
+    /// False if its hub was still at work, or died at it.
+    stopped: bool,
+}
+
+impl Summary {
+    pub(super) fn of(run: &Run) -> Self {
+        Self {
+            status: run.status().to_owned(),
+            team: run.team.name.clone(),
+            task: run.task.clone(),
+            started: run.started,
+            updated: run.updated,
+            steps: run.steps.len(),
+            usage: run.usage,
+            stopped: run.stop.is_some(),
+        }
+    }
+}
+
+pub struct Journal {
+    pub(super) db: Connection,
+    layout: Layout,
+}
+
+impl Journal {
+    /// For reading. A project that has no journal yet gets none, and reads as empty.
+    pub fn open(layout: &Layout) -> Result<Self> {
+        Self::connect(layout, layout.journal().exists().then(|| layout.journal()))
+    }
+
+    pub fn create(layout: &Layout) -> Result<Self> {
+        layout.open(".harness")?;
+        Self::connect(layout, Some(layout.journal()))
+    }
+
+    fn connect(layout: &Layout, file: Option<PathBuf>) -> Result<Self> {
+        let path = layout.journal();
+        if path.is_symlink() {
+            return Err(Error::Link(path));
+        }
+        let failed = |cause: &dyn fmt::Display| Error::Journal {
+            path: path.clone(),
+            cause: cause.to_string(),
+        };
+        // Neither the switch to WAL nor a migration waits for another process that does the same.
+        let turn =
+            std::fs::File::open(layout.harness()).and_then(|folder| folder.lock().map(|()| folder));
+        let db = file.map_or_else(Connection::open_in_memory, Connection::open).and_then(|db| {
+            db.busy_timeout(Duration::from_secs(30))?;
+            db.pragma_update(None, "journal_mode", "WAL")?;
+            db.pragma_update(None, "synchronous", "FULL")?;
+            Ok(db)
+        });
+        let mut db = db.map_err(|cause| failed(&cause))?;
+        Migrations::from_slice(MIGRATIONS).to_latest(&mut db).map_err(|cause| match cause {
+            rusqlite_migration::Error::MigrationDefinition(
+                MigrationDefinitionError::DatabaseTooFarAhead,
+            ) => Error::TooNew(path.clone()),
+            cause => failed(&cause),
+        })?;
+        drop(turn);
+        Ok(Self { db, layout: layout.clone() })
+    }
+
+    /// The newest first.
+    pub fn runs(&self) -> Result<Vec<(RunId, Summary)>> {
+        let rows: Vec<(String, String)> =
+            self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
+        let read = |(id, summary): (String, String)| {
+            let id = RunId::stored(id)?;
+            let mut summary: Summary = serde_json::from_str(&summary).ok()?;
+            if !summary.stopped && !self.layout.is_live(&id) {
+                Stop::Interrupted.status().clone_into(&mut summary.status);
+            }
+            Some((id, summary))
+        };
+        Ok(rows.into_iter().filter_map(read).collect())
+    }
+
+    /// The run whose id begins with `prefix`, or else the latest.
+    pub fn find(&self, prefix: Option<&str>) -> Result<RunId> {
+        let sql =
+            "SELECT id FROM runs WHERE substr(id, 1, length(?1)) = ?1 ORDER BY key DESC LIMIT 2";
+        let ids: Vec<(String,)> = self.query(sql, [prefix.unwrap_or_default()])?;
+        let mut ids = ids.into_iter().filter_map(|(id,)| RunId::stored(id));
+        match (ids.next(), ids.next(), prefix) {
+            (Some(_), Some(_), Some(prefix)) => Err(Error::AmbiguousRun(prefix.to_owned())),
+            (Some(id), _, _) => Ok(id),
+            (None, _, Some(prefix)) => Err(Error::UnknownRun(prefix.to_owned())),
+            (None, _, None) => Err(Error::NoRuns),
+        }
+    }
+
+    /// A run's events, once their hash chain has been checked.
+    pub fn records(&self, run: &RunId) -> Result<Vec<Record>> {
+        let sql = "SELECT body, hash FROM events WHERE run = ? ORDER BY seq";
+        let rows: Vec<(String, Vec<u8>)> = self.query(sql, [self.key(run)?])?;
+        let mut previous = Vec::new();
+        let read = |(seq, (body, hash)): (u64, (String, Vec<u8>))| {
+            let damaged = |cause| Error::Damaged { run: run.clone(), cause };
+            if chain(&previous, &body) != hash {
+                return Err(damaged(format!("event {seq} doesn't match its hash")));
+            }
+            previous = hash;
+            serde_json::from_str(&body).map_err(|cause| damaged(format!("event {seq}: {cause}")))
+        };
+        (1..).zip(rows).map(read).collect()
+    }
+
+    /// The run as its events leave it.
+    pub fn replay(&self, run: &RunId) -> Result<Run> {
+        let replayed = Run::replay(&self.records(run)?);
+        replayed.map_err(|cause| Error::Damaged { run: run.clone(), cause: cause.to_string() })
+    }
+
+    /// The run as an onlooker should see it: interrupted, if its hub has died.
+    pub fn view(&self, id: &RunId) -> Result<Run> {
+        let live = self.layout.is_live(id);
+        let mut run = self.replay(id)?;
+        if run.stop.is_none() && !live {
+            let cut_off = run
+                .running
+                .iter()
+                .map(|&step| Event::AttemptEnded { step, setback: Setback::Interrupted });
+            let mut events: Vec<_> = cut_off.collect();
+            events.push(Event::RunStopped { stop: Stop::Interrupted });
+            for event in events {
+                let _ = run.apply(&Record { seq: run.seq + 1, at: run.updated, event });
+            }
+        }
+        Ok(run)
+    }
+
+    pub fn text(&self, text: &Text) -> Result<String> {
+        match text {
+            Text::Short(text) => Ok(text.clone()),
+            Text::Long { blob, .. } => {
+                let rows: Vec<(String,)> =
+                    self.query("SELECT text FROM blobs WHERE hash = ?", [blob])?;
+                let (text,) = rows
+                    .into_iter()
+                    .next()
+                    .ok_or_else(|| self.failed(format!("text {blob} is missing")))?;
+                Ok(text)
+            }
+        }
+    }
+
+    pub(super) fn key(&self, run: &RunId) -> Result<i64> {
+        let key = self
+            .db
+            .query_row("SELECT key FROM runs WHERE id = ?", [run.as_str()], |row| row.get(0));
+        key.optional()
+            .map_err(|cause| self.failed(cause))?
+            .ok_or_else(|| Error::UnknownRun(run.to_string()))
+    }
+
+    pub(super) fn query<T>(&self, sql: &str, params: impl rusqlite::Params) -> Result<Vec<T>>
+    where
+        T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>,
+    {
+        let rows = self.db.prepare_cached(sql).and_then(|mut statement| {
+            statement.query_map(params, |row| T::try_from(row))?.collect()
+        });
+        rows.map_err(|cause| self.failed(cause))
+    }
+
+    pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {
+        Error::Journal { path: self.layout.journal(), cause: cause.to_string() }
+    }
+}
+
+pub(super) fn chain(previous: &[u8], body: &str) -> Vec<u8> {
+    Sha256::new().chain_update(previous).chain_update(body).finalize().to_vec()
+}

@@ -1,0 +1,47 @@
+//! What a project keeps on disk: the journal, and the files that show a run's state. Decides nothing.
+
+mod journal;
+mod layout;
+mod notes;
+mod state_files;
+mod transcript;
+mod writer;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use journal::{Journal, RunId, Summary};
+pub use layout::{Layout, RunLock, agent_folder};
+pub use state_files::StateFiles;
+pub use transcript::Entry;
+pub use writer::Writer;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("can't use {}: {cause}; check its permissions and the free disk space", path.display())]
+    File { path: PathBuf, cause: io::Error },
+    #[error("{} is a symbolic link, which would let agents write elsewhere; make it a real folder or file", .0.display())]
+    Link(PathBuf),
+    #[error("can't use the journal {}: {cause}; check the free disk space, or move the file away to start a new one", path.display())]
+    Journal { path: PathBuf, cause: String },
+    #[error("the journal {} was written by a newer harness-tui; upgrade to open it", .0.display())]
+    TooNew(PathBuf),
+    #[error("run {run} is damaged in the journal: {cause}")]
+    Damaged { run: RunId, cause: String },
+    #[error("this project has no runs yet; start one with `harness-tui run TASK`")]
+    NoRuns,
+    #[error("this project has no run `{0}`; `harness-tui runs` lists them")]
+    UnknownRun(String),
+    #[error("several runs begin with `{0}`; give more of the id")]
+    AmbiguousRun(String),
+    #[error("run {0} is open in another harness-tui; go on there, or quit it first")]
+    Busy(RunId),
+}
+
+impl Error {
+    fn file(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::File { path: path.as_ref().to_owned(), cause }
+    }
+}

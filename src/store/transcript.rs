@@ -1,0 +1,64 @@
+//! What steps streamed: stored in batches beside the events, and read back a page at a time.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Journal, Result, RunId};
+use crate::engine::Take;
+use crate::turn::Activity;
+
+/// Text that streams in is joined into rows of about this size.
+const ROW_BYTES: usize = 16 << 10;
+
+/// A piece of a take's transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub take: Take,
+    /// Rises within the take, by one for each activity as it came in. An entry that joins several
+    /// has the position of its last, so a live entry is new exactly if its position is higher.
+    pub position: u64,
+    pub activity: Activity,
+}
+
+impl Entry {
+    /// Takes in the text that directly follows, or hands it back.
+    pub(super) fn absorb(&mut self, next: Self) -> Option<Self> {
+        match (&mut self.activity, &next.activity) {
+            (Activity::Text { text }, Activity::Text { text: more })
+            | (Activity::Thought { text }, Activity::Thought { text: more })
+                if text.len() < ROW_BYTES =>
+            {
+                text.push_str(more);
+                self.position = next.position;
+                None
+            }
+            _ => Some(next),
+        }
+    }
+}
+
+impl Journal {
+    /// The last `limit` entries whose positions are in `range`, oldest first.
+    pub fn transcript(
+        &self,
+        run: &RunId,
+        take: Take,
+        range: Range<u64>,
+        limit: usize,
+    ) -> Result<Vec<Entry>> {
+        let sql = "SELECT position, body FROM transcripts
+            WHERE run = ? AND step = ? AND take = ? AND position >= ? AND position < ?
+            ORDER BY position DESC LIMIT ?";
+        let stored = |n: u64| i64::try_from(n).unwrap_or(i64::MAX);
+        let bounds = (stored(range.start), stored(range.end), stored(limit as u64));
+        let params =
+            (self.key(run)?, take.step.index() + 1, take.take, bounds.0, bounds.1, bounds.2);
+        let rows: Vec<(u64, String)> = self.query(sql, params)?;
+        let read = |(position, body): (u64, String)| {
+            let activity = serde_json::from_str(&body).map_err(|cause| self.failed(cause))?;
+            Ok(Entry { take, position, activity })
+        };
+        rows.into_iter().rev().map(read).collect()
+    }
+}

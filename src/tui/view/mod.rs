@@ -1,0 +1,1 @@
+//! What the screen is made of. A view draws what it is given, and does no I/O.

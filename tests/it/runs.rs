@@ -1,0 +1,1 @@
+//! Whole runs of the real binary, against a model on loopback.

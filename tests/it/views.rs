@@ -1,0 +1,1 @@
+//! Each view, drawn at several sizes.
