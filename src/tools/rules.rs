@@ -132,6 +132,8 @@ impl Target {
         } else if let Some(rest) = pattern.strip_prefix("~/") {
             let home = etcetera::home_dir().map_err(|_| "needs a home folder; set HOME")?;
             (format!("{}/{rest}", globset::escape(&home.to_string_lossy())), true)
+        } else if pattern.split('/').any(|part| part == "..") {
+            return Err("has `..`; write the path from the project's root, or from `//`".into());
         } else if matches!(pattern, "" | ".") {
             ("**".to_owned(), false)
         } else if pattern.contains('/') {
@@ -179,7 +181,10 @@ impl Rule {
         if *absolute {
             return under(path);
         }
-        bases.iter().filter_map(|base| path.strip_prefix(base).ok()).any(under)
+        // One slash means the project's root, but people write whole paths with it too.
+        let top = self.written.contains("(/").then_some(Path::new("/"));
+        let bases = bases.iter().map(PathBuf::as_path).chain(top);
+        bases.filter_map(|base| path.strip_prefix(base).ok()).any(under)
     }
 
     pub(super) fn covers_name(&self, name: &str) -> bool {

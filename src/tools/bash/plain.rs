@@ -134,6 +134,22 @@ fn git<'a>(sight: &mut Sight<'_>, args: &[&'a str]) -> Option<(Operands, Argumen
     if reader.operands == Operands::Text && !sorted.operands.is_empty() {
         sight.unclear(format!("`git {subcommand}` with a name changes the repository"));
     }
+    let is_summary = sorted.has("name-only name-status numstat shortstat stat s no-patch");
+    let is_patch = sorted.has("p u U patch unified word-diff check");
+    if is_patch || (matches!(subcommand, "diff" | "show") && !is_summary) {
+        let is_pathspec =
+            |operand: &&str| operand.starts_with(':') || operand.contains(['*', '?', '[']);
+        let is_path = |operand: &&str| sight.cwd.join(operand).exists() || operand.contains(':');
+        let mut paths: Vec<_> = sorted.operands.iter().copied().filter(is_path).collect();
+        // `git show a:file b` shows all of `b`.
+        let is_mixed =
+            paths.len() < sorted.operands.len() && paths.iter().any(|path| path.contains(':'));
+        let everything = sight.fence.workspace.to_string_lossy();
+        if paths.is_empty() || is_mixed || sorted.operands.iter().any(is_pathspec) {
+            paths = vec![&everything];
+        }
+        paths.into_iter().for_each(|path| sight.changes(path));
+    }
     if !is_plain_checkout(sight.cwd, &sight.fence.workspace) {
         sight.unclear("git would not be working on the workspace's repository".into());
     }

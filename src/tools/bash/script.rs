@@ -114,6 +114,10 @@ impl Script {
         if gaps(children, line).any(|gap| gap.contains('\n')) {
             self.obstruct(UNPARSED);
         }
+        // `{PATH}>file` stores the number of the new descriptor in that variable.
+        if children.first().is_some_and(|first| line[..first.start_byte()].ends_with('}')) {
+            self.obstruct("it sets a variable");
+        }
         let mut parts = children.iter().skip_while(|child| child.kind() == "file_descriptor");
         let operator = parts.next().map_or("", Node::kind);
         let mut words: Vec<_> = parts.map(|part| self.word(part, line)).collect();

@@ -121,6 +121,20 @@ impl<'a> Sight<'a> {
         }
     }
 
+    /// Git shows how the files under `path` changed, which may or may not take in a denied one.
+    pub fn changes(&mut self, path: &str) {
+        let fence = self.fence;
+        let guards_files = fence.deny.iter().any(|rule| rule.is_for(Tool::Read));
+        let Some(folder) = fence.locate(self.cwd, path).ok().filter(|_| guards_files) else {
+            return;
+        };
+        let mut places = walk(&folder, |entry| entry.name() != ".git" && !entry.listed.is_ignore())
+            .map(|entry| fence.within(&folder, &entry.path));
+        if let Some(place) = places.find(|place| fence.denial(Tool::Read, place).is_some()) {
+            self.unclear(format!("it may show `{}`, which a rule denies", place.shown));
+        }
+    }
+
     fn guard_secret(&mut self, place: &Place) {
         if self.fence.is_secret(place) {
             let reason = format!("it reads `{}`, which may hold secrets", place.shown);

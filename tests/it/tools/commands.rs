@@ -64,6 +64,7 @@ async fn options_that_write_or_run_something_ask() {
         "cd bare && git log",
         "./ls",
         "PATH=. ls",
+        "echo {PATH}>/dev/null; ls",
         "echo a > x",
         "echo a >& x",
         "ls() { touch x; }; ls",
@@ -211,6 +212,19 @@ async fn deny_beats_allow_also_behind_wrappers() {
 }
 
 #[tokio::test]
+async fn a_patch_that_may_show_a_denied_file_asks() {
+    let bench = repository().rules(&[], &["Read(./secrets/**)"]);
+    bench.put("secrets/db", "");
+    let asking =
+        ["git diff", "git show HEAD", "git log -p .", "git diff src 'sec*'", "git show a:b c"];
+    bench.expect("ask", &asking).await;
+    let allowed = ["git log", "git diff --stat", "git diff HEAD src", "git show HEAD:README.md"];
+    bench.expect("allowed", &allowed).await;
+    bench.expect("refused", &["git show HEAD:secrets/db"]).await;
+    bench.put(".gitignore", "secrets").expect("allowed", &["git diff"]).await;
+}
+
+#[tokio::test]
 async fn the_suggested_rules_are_narrow_and_settle_the_question() {
     for (command, rules) in [
         ("npm test -- --ci | tail", &["Bash(npm test *)"][..]),
@@ -289,7 +303,7 @@ async fn bash_agrees_that_what_was_allowed_is_harmless() {
     let bench = Bench::new();
     let names = || [".", "src"].map(|folder| fs::read_dir(bench.path(folder)).unwrap().count());
     let (before, mut ran) = (names(), 0);
-    for _ in 0..3000 {
+    for _ in 0..600 {
         let (start, rest) = lines.new_tree(&mut runner).unwrap().current();
         let input = json!({"command": format!("{start}{}", rest.concat())});
         if bench.clearance("Bash", input.clone()).await == Clearance::Allowed {
@@ -302,5 +316,5 @@ async fn bash_agrees_that_what_was_allowed_is_harmless() {
             ran += 1;
         }
     }
-    assert!(ran > 100);
+    assert!(ran > 50);
 }

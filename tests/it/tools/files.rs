@@ -214,3 +214,14 @@ async fn deny_rules_hold_for_every_file_tool() {
     assert_eq!(bench.text("Grep", json!({"pattern": "alpha"})).await, "src/a.txt\n");
     assert_eq!(bench.text("Glob", json!({"pattern": "**/*.txt"})).await, "src/a.txt\n");
 }
+
+#[tokio::test]
+async fn a_path_rule_holds_however_it_is_anchored() {
+    let mut bench = Bench::new();
+    let whole = bench.path("src").display().to_string();
+    for path in ["src", "src/", "./src/*", "/src/**", "**/a.txt", &whole, &format!("/{whole}")] {
+        bench = bench.rules(&[], &[&format!("Read({path})")]);
+        bench.fails("Read", file("src/a.txt"), "denies").await;
+        bench.put("other.txt", "x").text("Read", file("other.txt")).await;
+    }
+}

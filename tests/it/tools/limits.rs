@@ -100,6 +100,7 @@ fn a_rule_that_could_never_hold_is_an_error() {
         ("Bash(rm *", "must end with"),
         ("Bash()", "is empty"),
         ("Bash(echo 'a)", "never closed"),
+        ("Read(../x)", "has `..`"),
         ("Read([a)", "bad pattern"),
     ] {
         let error = rule.parse::<Rule>().unwrap_err().to_string();
