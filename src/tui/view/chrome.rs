@@ -1,0 +1,118 @@
+//! What surrounds a view: its frame, its scrollbar, and what it says when it has nothing to show.
+
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, Widget};
+
+use super::line::{line_width, row_of};
+use super::{Look, Tone, fit, put, wrap};
+
+/// A frame with titles.
+#[derive(Clone, Debug, Default)]
+pub struct Panel<'a> {
+    title: Line<'a>,
+    right: Line<'a>,
+    bottom: Line<'a>,
+    focused: bool,
+    border: Option<Style>,
+}
+
+impl<'a> Panel<'a> {
+    pub fn new(title: impl Into<Line<'a>>) -> Self {
+        Self { title: title.into(), ..Self::default() }
+    }
+
+    /// At the top right, while there is room beside the title.
+    pub fn right(self, right: impl Into<Line<'a>>) -> Self {
+        Self { right: right.into(), ..self }
+    }
+
+    /// At the bottom right.
+    pub fn bottom(self, bottom: impl Into<Line<'a>>) -> Self {
+        Self { bottom: bottom.into(), ..self }
+    }
+
+    pub fn focused(self, focused: bool) -> Self {
+        Self { focused, ..self }
+    }
+
+    /// In place of the theme's style, as for a warning.
+    pub fn border(self, style: Style) -> Self {
+        Self { border: Some(style), ..self }
+    }
+
+    /// Returns the area inside the frame.
+    pub fn draw(self, buf: &mut Buffer, area: Rect, look: &Look) -> Rect {
+        const LEAST_RIGHT: usize = 8;
+        let area = area.intersection(buf.area);
+        let (border, title) = match self.focused {
+            true => (Tone::BorderFocus, Tone::TitleFocus),
+            false => (Tone::Border, Tone::Title),
+        };
+        let block = Block::bordered()
+            .border_set(look.glyphs.border)
+            .border_style(self.border.unwrap_or(look[border]));
+        let inner = block.inner(area);
+        block.render(area, buf);
+
+        let edges = area.inner(Margin::new(2, 0));
+        let room = usize::from(edges.width).saturating_sub(2);
+        let mut label = |line: &Line, tone: Tone, room: usize, row: usize, at_right: bool| {
+            let mut line = fit(line, room, look);
+            let taken = line_width(&line);
+            if taken > 0 {
+                line.spans.insert(0, Span::raw(" "));
+                line.push_span(" ");
+                let (row, width) = (row_of(edges, row), taken as u16 + 2);
+                let x = if at_right { row.right().saturating_sub(width) } else { row.x };
+                let place = Rect { x, width, ..row };
+                look.clear(buf, place);
+                put(buf, place, 0, &line.style(look[tone]), look);
+            }
+            taken
+        };
+        let left = room.saturating_sub(label(&self.title, title, room, 0, false) + 3);
+        if left >= line_width(&self.right).min(LEAST_RIGHT) {
+            label(&self.right, Tone::Muted, left, 0, true);
+        }
+        if area.height > 1 {
+            label(&self.bottom, Tone::Muted, room, usize::from(area.height) - 1, true);
+        }
+        inner
+    }
+}
+
+/// Marks in the area's last column which part of `total` is `shown`, unless all of it is.
+pub fn scrollbar(buf: &mut Buffer, area: Rect, shown: Range<usize>, total: usize, look: &Look) {
+    let area = area.intersection(buf.area);
+    if area.is_empty() || shown.len() >= total {
+        return;
+    }
+    let height = usize::from(area.height);
+    let size = (height * shown.len() / total).max(1);
+    let start = ((height - size) * shown.start).div_ceil(total - shown.len()).min(height - size);
+    for row in area.rows().skip(start).take(size) {
+        let cell = &mut buf[(row.right() - 1, row.y)];
+        cell.set_symbol(look.glyphs.thumb).set_style(look[Tone::Muted]);
+    }
+}
+
+/// Says in the middle of an area why it is empty, and what to do next.
+pub fn empty(buf: &mut Buffer, area: Rect, message: &str, hint: &str, look: &Look) {
+    let room = usize::from(area.width).saturating_sub(4).clamp(1, 60);
+    let rows: Vec<_> = [(Tone::Text, message), (Tone::Muted, hint)]
+        .into_iter()
+        .flat_map(|(tone, text)| text.lines().map(move |line| look.span(tone, line)))
+        .flat_map(|span| wrap(&span.into(), room))
+        .collect();
+    let top = usize::from(area.height).saturating_sub(rows.len()) / 2;
+    for (index, mut row) in rows.into_iter().enumerate() {
+        let indent = usize::from(area.width).saturating_sub(line_width(&row)) / 2;
+        row.spans.insert(0, " ".repeat(indent).into());
+        put(buf, area, top + index, &row, look);
+    }
+}

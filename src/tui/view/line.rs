@@ -1,0 +1,157 @@
+//! Lines of text: made harmless, measured, cut, wrapped and drawn.
+
+use std::borrow::Cow;
+
+use ratatui::buffer::{Buffer, CellWidth};
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::Look;
+use crate::text::visible;
+
+const TAB_STOP: usize = 4;
+
+/// Text as it is safe to draw. Escape sequences go, a line that was overwritten after a carriage
+/// return shows its last state, and the rest is as [`reveal`] leaves it. Line feeds stay.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    if !text.contains(['\x1b', '\r']) {
+        return reveal(text);
+    }
+    // A line at a time, so that a sequence that never ends can't swallow the rest.
+    let lines = text.split('\n').map(|line| {
+        let last = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
+        last.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t")
+    });
+    reveal(&lines.collect::<Vec<_>>().join("\n")).into_owned().into()
+}
+
+/// Text with nothing hidden: tabs expanded, and control and direction characters spelled out.
+pub fn reveal(text: &str) -> Cow<'_, str> {
+    let text = visible(text);
+    if !text.contains('\t') {
+        return text;
+    }
+    let mut expanded = String::with_capacity(text.len());
+    let mut column = 0;
+    for part in text.split_inclusive(['\t', '\n']) {
+        let before_tab = part.strip_suffix('\t');
+        expanded.push_str(before_tab.unwrap_or(part));
+        column = before_tab.map_or(0, |before| {
+            let end = column + width(before);
+            let stop = (end + 1).next_multiple_of(TAB_STOP);
+            expanded.push_str(&" ".repeat(stop - end));
+            stop
+        });
+    }
+    expanded.into()
+}
+
+pub(super) fn one_line(text: &str) -> Cow<'_, str> {
+    let text = clean(text);
+    if text.contains('\n') { text.replace('\n', " ").into() } else { text }
+}
+
+/// The cells that clean text takes.
+pub fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.graphemes(true).map(cells).sum() }
+}
+
+pub(super) fn line_width(line: &Line) -> usize {
+    line.iter().map(|span| width(&span.content)).sum()
+}
+
+fn cells(grapheme: &str) -> usize {
+    if grapheme.contains(char::is_control) { 0 } else { grapheme.cell_width().into() }
+}
+
+/// The line's spans, cleaned, each with the whole of its style.
+fn parts<'a>(line: &'a Line) -> Vec<(Cow<'a, str>, Style)> {
+    line.iter().map(|span| (one_line(&span.content), line.style.patch(span.style))).collect()
+}
+
+/// The line cleaned and, if it is wider than `limit`, cut with an ellipsis.
+pub fn fit(line: &Line, limit: usize, look: &Look) -> Line<'static> {
+    let parts = parts(line);
+    if parts.iter().map(|(text, _)| width(text)).sum::<usize>() <= limit {
+        return parts
+            .into_iter()
+            .map(|(text, style)| Span::styled(text.into_owned(), style))
+            .collect();
+    }
+    let mut cut = Line::default();
+    let Some(mut room) = limit.checked_sub(1) else { return cut };
+    for (text, style) in parts {
+        let fits = |grapheme: &&str| room.checked_sub(cells(grapheme)).map(|r| room = r).is_some();
+        let kept: String = text.graphemes(true).take_while(fits).collect();
+        if kept.len() < text.len() {
+            cut.push_span(Span::styled(kept + look.glyphs.ellipsis, style));
+            break;
+        }
+        cut.push_span(Span::styled(kept, style));
+    }
+    cut
+}
+
+/// Exactly `limit` cells, with `left` and `right` at the two ends. The left one gives way first.
+pub fn spread(left: &Line, right: &Line, limit: usize, look: &Look) -> Line<'static> {
+    let right = fit(right, limit, look);
+    let taken = line_width(&right);
+    let mut line = fit(left, limit.saturating_sub(taken + usize::from(taken > 0)), look);
+    line.push_span(" ".repeat(limit.saturating_sub(taken + line_width(&line))));
+    line.extend(right);
+    line
+}
+
+/// The line cleaned and broken into at least one row, between words where it can be.
+pub fn wrap(line: &Line, limit: usize) -> Vec<Line<'static>> {
+    let parts = parts(line);
+    let graphemes: Vec<_> = (parts.iter())
+        .flat_map(|(text, style)| text.graphemes(true).map(move |grapheme| (grapheme, style)))
+        .collect();
+    let mut rows = Vec::new();
+    let mut rest = &graphemes[..];
+    loop {
+        let (row, after) = rest.split_at(row_end(rest, limit));
+        let spans = row.chunk_by(|a, b| a.1 == b.1).map(|run| {
+            Span::styled(run.iter().map(|(grapheme, _)| *grapheme).collect::<String>(), *run[0].1)
+        });
+        rows.push(spans.collect());
+        rest = &after[after.iter().take_while(|(grapheme, _)| *grapheme == " ").count()..];
+        if rest.is_empty() {
+            return rows;
+        }
+    }
+}
+
+/// How many graphemes the next row takes; at least one, if there is any.
+fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
+    let (mut used, mut last_break, mut in_words) = (0, None, false);
+    for (index, (grapheme, _)) in graphemes.iter().enumerate() {
+        let (cells, is_space) = (cells(grapheme), *grapheme == " ");
+        // Scripts with wide letters break between any two.
+        if in_words && (is_space || cells > 1 || graphemes[index - 1].0 == " ") {
+            last_break = Some(index);
+        }
+        in_words |= !is_space;
+        used += cells;
+        if used > limit {
+            return last_break.unwrap_or(index.max(1));
+        }
+    }
+    graphemes.len()
+}
+
+/// Draws a line, cleaned and cut to fit, in that row of the area. A row outside it is left out.
+pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, look: &Look) {
+    let area = area.intersection(buf.area);
+    if let Some(row) = area.rows().nth(row).filter(|row| !row.is_empty()) {
+        buf.set_line(row.x, row.y, &fit(line, row.width.into(), look), row.width);
+    }
+}
+
+/// One row of an area; empty if there is no such row.
+pub(super) fn row_of(area: Rect, row: usize) -> Rect {
+    area.rows().nth(row).unwrap_or_default()
+}
