@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::tools::Access;
-
 /// One piece of a step's transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -74,7 +72,7 @@ pub struct Usage {
 pub enum Pricing {
     #[default]
     Known,
-    /// What the tokens would cost on a key; a subscription pays for them.
+    /// The tokens were guessed, as for a cut stream, or a subscription pays for them.
     Estimated,
     Unknown,
 }
@@ -115,6 +113,16 @@ impl fmt::Display for Usage {
             Pricing::Unknown => "$?".to_owned(),
         })
     }
+}
+
+/// The most that an agent's tools can do to the project.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    None,
+    Read,
+    /// It could change a file by some means. Even `git log` can, with `--output`.
+    Write,
 }
 
 /// Something that an agent may do only if the operator agrees.

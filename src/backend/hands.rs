@@ -39,7 +39,12 @@ impl<'a> Hands<'a> {
             }
         };
         let output = match refusal {
-            None => call.run(self.link.cancel()).await,
+            None => {
+                if call.reaches_out() {
+                    self.link.announce(call.subject()).await;
+                }
+                call.run(self.link.cancel()).await
+            }
             Some(reason) => failed(reason),
         };
         self.end(id, &output).await;

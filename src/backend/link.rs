@@ -13,6 +13,8 @@ pub enum Report {
     /// What one more model call cost.
     Spent(Usage),
     Permission(Permission, oneshot::Sender<Verdict>),
+    /// A command is about to run, as soon as the sender is used or dropped.
+    Command(String, oneshot::Sender<()>),
 }
 
 #[derive(Clone)]
@@ -53,6 +55,13 @@ impl Link {
             Some(Ok(verdict)) => verdict,
             _ => Verdict::Deny { reason: "the step was stopped".to_owned() },
         }
+    }
+
+    /// Returns once the journal knows of a command whose effects a rewind or a rerun can't undo.
+    pub async fn announce(&self, command: &str) {
+        let (stored, wait) = oneshot::channel();
+        self.report(Report::Command(command.to_owned(), stored)).await;
+        let _ = wait.await;
     }
 
     /// The operator's messages that this turn hasn't taken yet.

@@ -83,6 +83,7 @@ pub struct Turn {
 }
 
 /// An earlier turn of the same conversation.
+#[derive(Clone)]
 pub struct Exchange {
     pub prompt: String,
     pub reply: String,

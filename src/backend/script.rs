@@ -25,7 +25,15 @@ pub(super) struct Script {
     /// Between streamed words.
     delay: Duration,
     /// By agent.
-    turns: BTreeMap<String, Vec<Vec<Act>>>,
+    parts: BTreeMap<String, Part>,
+}
+
+/// One agent's turns.
+#[derive(Default)]
+struct Part {
+    in_order: Vec<Vec<Act>>,
+    /// Each stands in for the turn that is due, if the prompt holds its text.
+    cued: Vec<(String, Vec<Act>)>,
 }
 
 enum Act {
@@ -46,6 +54,7 @@ struct WrittenScript {
 #[serde(deny_unknown_fields)]
 struct WrittenTurn {
     agent: Spanned<String>,
+    when: Option<String>,
     #[serde(default)]
     act: Vec<Spanned<WrittenAct>>,
     reply: Option<String>,
@@ -79,22 +88,28 @@ impl Script {
         let written: WrittenScript = toml::from_str(text)
             .map_err(|error| Mistake(error.span().unwrap_or_default(), error.message().into()))?;
         let delay = written.delay.as_ref().map(delay).transpose()?.unwrap_or_default();
-        let mut turns = BTreeMap::<_, Vec<_>>::new();
-        for WrittenTurn { agent, act, reply } in written.turn {
+        let mut parts = BTreeMap::<_, Part>::new();
+        for WrittenTurn { agent, when, act, reply } in written.turn {
             let mut acts = act.into_iter().map(Act::new).collect::<Result<Vec<_>, _>>()?;
             acts.extend(reply.map(Act::Say));
             if acts.iter().all(|act| matches!(act, Act::Tool { .. })) {
                 let problem = "this turn has no reply; give it `reply`, or an act with `say`";
                 return Err(Mistake(agent.span(), problem.into()));
             }
-            turns.entry(agent.into_inner()).or_default().push(acts);
+            let part = parts.entry(agent.into_inner()).or_default();
+            match when {
+                Some(cue) => part.cued.push((cue, acts)),
+                None => part.in_order.push(acts),
+            }
         }
-        Ok(Self { path: path.to_owned(), delay, turns })
+        Ok(Self { path: path.to_owned(), delay, parts })
     }
 
     async fn play(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
-        let turns = self.turns.get(&turn.agent);
-        let acts = turns.and_then(|turns| turns.get(turn.ordinal).or(turns.last()));
+        let acts = self.parts.get(&turn.agent).and_then(|Part { in_order, cued }| {
+            let cued = cued.iter().find(|(cue, _)| turn.prompt.contains(cue));
+            cued.map(|(_, acts)| acts).or(in_order.get(turn.ordinal)).or(in_order.last())
+        });
         let acts = acts.ok_or_else(|| {
             Failure::Setup(format!(
                 "{} has no turn for `{agent}`; add a [[turn]] with agent = \"{agent}\"",

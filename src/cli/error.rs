@@ -4,6 +4,7 @@ use std::fmt;
 use std::process::ExitCode;
 
 use crate::catalog::{Problem, Problems};
+use crate::{hub, store, workspace};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -63,6 +64,34 @@ impl From<Problems> for Error {
         match problems.0.len() {
             1 => Self::usage(problems.to_string()),
             count => Self::usage(format!("{count} problems\n{problems}")),
+        }
+    }
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        use store::Error::{AmbiguousRun, Busy, Link, NoRuns, UnknownRun};
+        match error {
+            NoRuns | UnknownRun(_) | AmbiguousRun(_) | Busy(_) | Link(_) => {
+                Self::usage(error.to_string())
+            }
+            _ => Self::failed(error.to_string()),
+        }
+    }
+}
+
+impl From<hub::Error> for Error {
+    fn from(error: hub::Error) -> Self {
+        let cause = error.to_string();
+        match error {
+            hub::Error::NoBackend => Self::usage(cause).hint(
+                "pass --backend NAME, or set `backend = \"NAME\"` in the config; `harness-tui init` lists the names",
+            ),
+            hub::Error::Untrusted(_) => Self::usage(cause).hint("review them with `harness-tui trust`"),
+            hub::Error::Usage(_) | hub::Error::Workspace(workspace::Error::Refused(_)) => Self::usage(cause),
+            hub::Error::Catalog(problems) => problems.into(),
+            hub::Error::Store(error) => error.into(),
+            hub::Error::Workspace(_) | hub::Error::Thread(_) => Self::failed(cause),
         }
     }
 }

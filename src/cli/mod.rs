@@ -1,8 +1,17 @@
 //! The command line: one file a subcommand, with its wording and its exit code.
 
 mod agents;
+mod answer;
+mod demo;
 mod error;
+mod headless;
+mod hub;
 mod init;
+mod launch;
+mod resume;
+mod run;
+mod runs;
+mod show;
 mod teams;
 mod trust;
 mod validate;
@@ -12,11 +21,13 @@ use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::catalog::{Catalog, Places};
+use crate::hub::Project;
+use crate::store::{Journal, Layout};
 use crate::text;
 pub use error::{Error, Kind, Result};
 
@@ -43,6 +54,20 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a whole run on a sample project, with no account
+    Demo(demo::Args),
+    /// Give a task to a team
+    Run(run::Args),
+    /// Carry out the delegation request in any pasted text, and print hub_results
+    Hub(hub::Args),
+    /// Go on with a run after a stop or a crash
+    Resume(resume::Args),
+    /// List this project's runs
+    Runs(runs::Args),
+    /// Show a run's steps, asks and result
+    Show(show::Args),
+    /// Answer an ask of a parked run
+    Answer(answer::Args),
     /// List the agents in force
     Agents(agents::Args),
     /// List the teams, or show the stages of one
@@ -75,7 +100,14 @@ fn run(Cli { global, command }: Cli) -> Result {
         })?;
     }
     match command {
-        None => print(Cli::command().render_help().to_string().trim_end()),
+        None => launch::home(&global),
+        Some(Command::Demo(args)) => demo::run(&global, args),
+        Some(Command::Run(args)) => run::run(&global, args),
+        Some(Command::Hub(args)) => hub::run(&global, args),
+        Some(Command::Resume(args)) => resume::run(&global, args),
+        Some(Command::Runs(args)) => runs::run(&global, args),
+        Some(Command::Show(args)) => show::run(&global, args),
+        Some(Command::Answer(args)) => answer::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),
         Some(Command::Validate(args)) => validate::run(&global, args),
@@ -87,6 +119,15 @@ fn run(Cli { global, command }: Cli) -> Result {
 impl Global {
     fn places(&self) -> Result<Places> {
         Ok(Places::find(Path::new("."))?)
+    }
+
+    fn project(&self) -> Result<Project> {
+        self.catalog().map(Project::new)
+    }
+
+    /// Reading history needs no catalog, so it works with a broken config too.
+    fn journal(&self) -> Result<Journal> {
+        Ok(Journal::open(&Layout::new(&self.places()?.project))?)
     }
 
     /// Loads the catalog, and prints its warnings.

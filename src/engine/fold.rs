@@ -284,7 +284,9 @@ impl Run {
 
     fn on_ended(&mut self, id: StepId, ending: Ending, at: Timestamp) -> Option<()> {
         self.close_span(id, at)?;
-        let heads = match self[id].commit() {
+        // A step that only read has still merged its parents, which spares its dependents that.
+        let seat = self[id].progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
+        let heads = match self[id].commit().or(seat.map(|seat| &seat.commit)) {
             Some(commit) if ending == Ending::Completed => vec![commit.clone()],
             _ => self.parents(&self[id]),
         };

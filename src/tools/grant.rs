@@ -1,20 +1,9 @@
 //! What an agent's own file lets it use. A grant is not a permission: the rules still apply.
 
-use serde::{Deserialize, Serialize};
-
 use super::rules::Rule;
 use super::spec::Tool;
 use crate::catalog::ToolLimit;
-
-/// The most that an agent's tools can do to the project.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    None,
-    Read,
-    /// It could change a file by some means. Even `git log` can, with `--output`.
-    Write,
-}
+use crate::turn::Access;
 
 /// The names of the built-in tools that a limit grants, wholly or in part.
 pub fn granted(limit: &ToolLimit) -> Vec<&'static str> {

@@ -17,7 +17,7 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use grant::{Access, access, granted};
+pub use grant::{access, granted};
 pub use rules::{BadRule, Rule, Rules};
 pub use spec::Spec;
 pub use toolbox::{Call, Clearance, Output, Toolbox};

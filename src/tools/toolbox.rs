@@ -63,7 +63,7 @@ struct Plan {
 
 enum Work {
     Files(Box<FileWork>),
-    Shell(Shell),
+    Shell { shell: Shell, is_plain: bool },
 }
 
 type FileWork = dyn FnOnce(&CancellationToken) -> Result<Output, String> + Send + Sync;
@@ -155,8 +155,9 @@ impl Toolbox {
             }
             Tool::Bash => {
                 let shell = self.shell(subject, args, &fence)?;
-                question = bash::judge(subject, &self.scope, &fence)?;
-                Work::Shell(shell)
+                let judgement = bash::judge(subject, &self.scope, &fence)?;
+                question = judgement.question;
+                Work::Shell { shell, is_plain: judgement.is_plain }
             }
             Tool::Skill => {
                 let text = self.skill(subject, &fence)?;
@@ -216,6 +217,11 @@ impl Call {
         &self.subject
     }
 
+    /// Whether it could have an effect that no commit records, as on a database.
+    pub fn reaches_out(&self) -> bool {
+        matches!(self.plan, Ok(Plan { work: Work::Shell { is_plain: false, .. }, .. }))
+    }
+
     pub fn clearance(&self) -> Clearance {
         match &self.plan {
             Err(why) => Clearance::Refused(why.clone()),
@@ -235,7 +241,7 @@ impl Call {
     pub async fn run(self, cancel: &CancellationToken) -> Output {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
-            Ok(Work::Shell(shell)) => Ok(run_shell(shell, cancel).await),
+            Ok(Work::Shell { shell, .. }) => Ok(run_shell(shell, cancel).await),
             Ok(Work::Files(work)) => {
                 let cancel = cancel.clone();
                 blocking(move || {

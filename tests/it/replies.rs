@@ -10,7 +10,8 @@ use std::path::Path;
 use harness_tui::reply::{self, Entry, Intent, Reading, Request, Speaker, Unusable};
 use serde_json::Value;
 
-const TEAM: [&str; 6] = ["database", "backend", "frontend", "ios", "designer", "devops"];
+const TEAM: [&str; 6] =
+    ["database", "backend", "frontend", "ios", "designer", "devops", "ios devops"];
 const REQUEST: &str = r#"{"delegation_request": {"agent": "backend", "prompt": "Add login"}}"#;
 
 fn team() -> Vec<String> {
@@ -92,9 +93,8 @@ fn the_demos_replies_tell_its_story() {
     let script: Value = toml::from_str(include_str!("../../assets/demo/script.toml")).unwrap();
     let mut requests = Vec::new();
     for turn in script["turn"].as_array().unwrap() {
-        let Some(text) = turn["act"].as_array().unwrap().last().unwrap()["say"].as_str() else {
-            continue;
-        };
+        let last = turn["act"].as_array().and_then(|acts| acts.last());
+        let Some(text) = last.map_or(&turn["reply"], |act| &act["say"]).as_str() else { continue };
         let reading = read(text).unwrap();
         assert_eq!(reading.notices, [""; 0], "{text}");
         assert!(!reply::prose(text).contains("```"), "{text}");

@@ -79,6 +79,13 @@ pub enum BackendKind {
     Script,
 }
 
+impl BackendKind {
+    /// Whether it starts a program with tools of its own.
+    pub fn is_program(self) -> bool {
+        matches!(self, Self::Command)
+    }
+}
+
 /// US dollars a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Price {

@@ -27,8 +27,14 @@ const COMMAND_LIMIT: usize = 500;
 /// How many folders a line's commands may start in, as far as its `cd`s are followed.
 const FOLDER_LIMIT: usize = 16;
 
-/// The refusal, or else what to ask the operator, if anything.
-pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Option<Question>, String> {
+pub(super) struct Judgement {
+    pub question: Option<Question>,
+    /// The line only reads.
+    pub is_plain: bool,
+}
+
+/// The error is the refusal.
+pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgement, String> {
     if line.trim().is_empty() || line.len() > LINE_LIMIT || line.contains('\0') {
         return Err(format!(
             "`command` must be 1 to {LINE_LIMIT} bytes of text. Put long content in a file first."
@@ -58,18 +64,16 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Option<Q
             || (check_script.obstacle.is_none() && check_script.commands == [words])
     };
 
+    let is_unclear = |(_, doubt): &Raised<'_>| matches!(doubt, Doubt::Unclear(_));
+    let is_plain = script.obstacle.is_none() && !doubts.iter().any(is_unclear);
     let mut reasons: Vec<_> = script.obstacle.map(str::to_owned).into_iter().collect();
-    let mut is_plain = reasons.is_empty();
-    let mut suggested = is_plain.then(Vec::new);
+    let mut suggested = reasons.is_empty().then(Vec::new);
     for (words, doubt) in doubts {
         let (reason, rule) = match doubt {
             Doubt::Denied(refusal) => return Err(refusal),
             Doubt::Secret { reason, rule } => (reason, Some(rule)),
             Doubt::Unclear(_) if words.is_some_and(is_covered) => continue,
-            Doubt::Unclear(reason) => {
-                is_plain = false;
-                (reason, words.and_then(suggest::rule))
-            }
+            Doubt::Unclear(reason) => (reason, words.and_then(suggest::rule)),
         };
         suggested = suggested.zip(rule).map(|(mut rules, rule)| {
             push_new(&mut rules, rule);
@@ -82,14 +86,17 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Option<Q
         || check == whole
         || rules.iter().any(|r| r.is_blanket() || r.line() == whole)
     {
-        return Ok(None);
+        return Ok(Judgement { question: None, is_plain });
     }
     reasons.truncate(3);
     let reason = reasons.join("; ");
     if !is_free && !is_plain {
         return Err(format!("{READ_ONLY} This is not one: {reason}."));
     }
-    Ok(Some(Question { reason, rules: suggested.unwrap_or_default() }))
+    Ok(Judgement {
+        question: Some(Question { reason, rules: suggested.unwrap_or_default() }),
+        is_plain,
+    })
 }
 
 /// A doubt, and the command that raised it, unless a redirect did.

@@ -107,6 +107,7 @@ impl Bench {
                         watcher(&activity);
                         shown.push(activity);
                     }
+                    Report::Command(..) => {}
                     Report::Spent(usage) => spent.push(usage),
                     Report::Permission(permission, answer) => {
                         asked.push(permission);

@@ -1,0 +1,49 @@
+//! `answer`: answers an ask of a parked run.
+
+use super::{Error, Global, Result, launch, note};
+use crate::engine::{Command, Stop};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The ask's id, as `show` prints it; a bare number means the latest run
+    ask: String,
+    /// One of the ask's choices
+    choice: String,
+    /// The answer, guidance, reason or new limit that goes with the choice
+    #[arg(long)]
+    text: Option<String>,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let project = global.project()?;
+    let journal = project.journal()?;
+    let (run, number) =
+        args.ask.split_once('.').map_or((None, &*args.ask), |(run, ask)| (Some(run), ask));
+    let id = journal.find(run)?;
+    let run = journal.replay(&id)?;
+    let ask = number.parse().ok().and_then(|ask| run.ask(ask)).ok_or_else(|| {
+        Error::usage(format!("there is no ask `{}`", args.ask))
+            .hint("`harness-tui show` lists the open ones")
+    })?;
+    let choices = ask.matter.choices();
+    let Some(&choice) =
+        choices.iter().find(|choice| choice.to_string() == args.choice.to_lowercase())
+    else {
+        let choices: Vec<_> = choices.iter().map(ToString::to_string).collect();
+        let error = Error::usage(format!("`{}` is no answer to this ask", args.choice));
+        return Err(error.hint(format!("choose from {}", choices.join(", "))));
+    };
+    if choice.needs_text() && args.text.is_none() {
+        return Err(Error::usage(format!("`{choice}` needs a text")).hint("add --text TEXT"));
+    }
+    let run = launch::command(
+        &project,
+        id.clone(),
+        Command::Answer { ask: ask.id, choice, text: args.text },
+    )?;
+    match run.stop {
+        Some(Stop::Cancelled) => note(format_args!("Run {id} is stopped.")),
+        _ => note(format_args!("Answered. `harness-tui resume {id}` goes on.")),
+    }
+    Ok(())
+}

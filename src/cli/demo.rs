@@ -1,0 +1,49 @@
+//! `demo`: a whole run on a sample project, with a script in the model's place.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+
+use super::launch::{self, Front, Session, Setup};
+use super::{Error, Global, Result, note};
+use crate::catalog::{Catalog, Places};
+use crate::hub::{Project, Task};
+
+static DEMO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/demo");
+
+const TASK: &str = "Add user authentication";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    front: Front,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let folder = unpack().map_err(|cause| {
+        Error::failed(format!("can't copy the sample project: {cause}")).hint("check TMPDIR")
+    })?;
+    // The user's own agents and config stay out of it; only the private repository is where it always is.
+    let (project, home) = (folder.join("project"), folder.join("home"));
+    let places =
+        Places { project, config: home.join("config"), home, state: global.places()?.state };
+    let project = Project::new(Catalog::load(places, Some(&folder.join("config.toml")))?);
+
+    note("This is a demo: the model is a script, and everything else is real.");
+    let mut session = Session::default();
+    session.front = args.front;
+    let outcome = launch::start(&project, Task::Text(TASK.to_owned()), Setup::default(), session);
+    let project: &Path = &project.catalog.places.project;
+    note(format_args!(
+        "The sample project stays in {0}. Try `harness-tui -C {0} show`.",
+        project.display()
+    ));
+    outcome
+}
+
+fn unpack() -> io::Result<PathBuf> {
+    let folder = tempfile::Builder::new().prefix("harness-tui-demo-").tempdir()?.keep();
+    DEMO.extract(&folder)?;
+    folder.canonicalize()
+}

@@ -1,0 +1,198 @@
+//! Follows a run without the app: progress on stderr, the result on stdout, and an exit code.
+
+use serde_json::{Value, json};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::{Error, Kind, Result, note, print, print_json, show};
+use crate::engine::{Command, Ending, Event, Record, Run, Setback, StepId, Stop, Text};
+use crate::hub::{Client, Project, Update, results};
+use crate::store::{Entry, Journal, RunId};
+use crate::text::{count, headline};
+use crate::turn::Activity;
+
+/// The ways in which a process is asked to end. They are caught from before the run begins.
+pub struct Signals([Signal; 3]);
+
+impl Signals {
+    pub fn new() -> Result<Self> {
+        let catch = |kind| {
+            signal(kind).map_err(|cause| Error::failed(format!("can't catch signals: {cause}")))
+        };
+        Ok(Self([
+            catch(SignalKind::interrupt())?,
+            catch(SignalKind::terminate())?,
+            catch(SignalKind::hangup())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}
+
+/// Resumes the run if it is stopped, and returns when it stops again.
+pub async fn follow(
+    project: &Project,
+    mut client: Client,
+    mut signals: Signals,
+    json: bool,
+) -> Result {
+    let (journal, id) = (project.journal()?, client.id().clone());
+    let mut going = client.run().seq == 1;
+    if !going {
+        client.send(Command::Resume);
+    }
+    let (mut signalled, mut trouble) = (false, None);
+    loop {
+        let update = tokio::select! {
+            update = client.next() => update,
+            () = signals.next() => {
+                if std::mem::replace(&mut signalled, true) {
+                    return Err(interrupted(&id));
+                }
+                client.hang_up();
+                continue;
+            }
+        };
+        match update {
+            None => break,
+            Some(Update::Record(record)) => {
+                if json {
+                    print_json(&expanded(&id, &record, &journal)?)?;
+                }
+                progress(&id, client.run(), &record).into_iter().for_each(note);
+                going |= matches!(record.event, Event::RunResumed { .. });
+                if going && client.run().stop.is_some() {
+                    client.hang_up();
+                }
+            }
+            Some(Update::Activity(entry)) => activity(&entry).into_iter().for_each(note),
+            // Resuming a completed run only reports it again.
+            Some(Update::Refused(_)) => client.hang_up(),
+            Some(Update::Broken(cause)) => trouble = Some(cause),
+        }
+    }
+    if let Some(cause) = trouble {
+        return Err(Error::failed(cause).hint(format!("then `harness-tui resume {id}` goes on")));
+    }
+    conclude(project, &id, client.run(), !json)
+}
+
+/// Prints a stopped run's result, and turns how it stopped into an exit code.
+pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> Result {
+    if with_result && let Some(result) = results::of_run(run, &project.journal()?)? {
+        print(result)?;
+    }
+    let steps = run.live_steps().filter(|step| !step.progress.spans.is_empty()).count();
+    note(format_args!(
+        "run {id} {}: {}, {}",
+        run.status(),
+        count(steps, "step"),
+        show::spend(&run.usage)
+    ));
+    match &run.stop {
+        Some(Stop::Completed { blocking: None }) => Ok(()),
+        Some(Stop::Completed { blocking: Some(verdict) }) => {
+            Err(Error::new(Kind::Blocked, verdict))
+        }
+        Some(Stop::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
+            Err(Error::failed(reason).hint(format!("then `harness-tui resume {id}` goes on")))
+        }
+        Some(Stop::Failed { reason }) => {
+            Err(Error::failed(reason).hint("`harness-tui rewind STEP` redoes a step"))
+        }
+        Some(Stop::Cancelled) => Err(Error::failed("the run was stopped")),
+        Some(Stop::Waiting) => {
+            let asks: Vec<_> = run.inbox().map(|ask| show::ask(id, run, ask)).collect();
+            Err(Error::new(Kind::Parked, asks.join("\n"))
+                .hint(format!("then `harness-tui resume {id}` goes on")))
+        }
+        Some(Stop::Interrupted) | None => Err(interrupted(id)),
+    }
+}
+
+fn interrupted(id: &RunId) -> Error {
+    Error::new(Kind::Interrupted, "the work so far is kept")
+        .hint(format!("`harness-tui resume {id}` goes on"))
+}
+
+fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
+    let about = |step: &StepId, what: String| format!("[{step} {}] {what}", run[*step].name());
+    Some(match &record.event {
+        Event::RunStarted { .. } | Event::RunResumed { .. } => {
+            format!("run {id}: team {}, backend {}", run.team.name, run.settings.backend)
+        }
+        Event::AttemptStarted { step, .. } => {
+            about(step, format!("started: {}", run[*step].title()))
+        }
+        Event::AttemptEnded { step, setback: Setback::Failed { cause } } => {
+            about(step, format!("attempt failed: {}", headline(cause, 200)))
+        }
+        Event::StepEnded { step, ending } => {
+            let ended = &run[*step];
+            about(
+                step,
+                match ending {
+                    Ending::Failed { error } => format!("failed: {}", headline(error, 200)),
+                    Ending::Blocked { by } => format!("blocked by step {by}"),
+                    Ending::Completed => {
+                        let (time, files) = (
+                            ended.elapsed(record.at).as_secs_f64(),
+                            count(ended.files().len(), "file"),
+                        );
+                        format!("completed: {time:.1} s, {}, {files} changed", ended.progress.usage)
+                    }
+                    _ => ended.status().to_owned(),
+                },
+            )
+        }
+        Event::Noticed { step: Some(step), text } => about(step, format!("note: {text}")),
+        Event::Noticed { step: None, text } | Event::RewindAbandoned { cause: text } => {
+            format!("note: {text}")
+        }
+        Event::AskAnswered { ask, answer } => {
+            format!(
+                "{}; with nobody there: {}",
+                headline(&run.describe(run.ask(*ask)?), 200),
+                answer.choice
+            )
+        }
+        Event::BackendHeld { backend, until } => {
+            format!(
+                "{backend} is rate limited; waiting {:.0} s",
+                until.duration_since(record.at).as_secs_f64()
+            )
+        }
+        _ => return None,
+    })
+}
+
+fn activity(entry: &Entry) -> Option<String> {
+    let line = match &entry.activity {
+        Activity::ToolStarted { tool, subject, .. } => format!("{tool} {}", headline(subject, 100)),
+        Activity::Notice { text } => headline(text, 200),
+        _ => return None,
+    };
+    Some(format!("[{}]   {line}", entry.take.step))
+}
+
+/// A record with its run's id, and its long texts in place of their hashes.
+fn expanded(id: &RunId, record: &Record, journal: &Journal) -> Result<Value> {
+    fn expand(value: &mut Value, journal: &Journal) -> Result {
+        if value.get("blob").is_some()
+            && let Ok(text) = serde_json::from_value::<Text>(value.clone())
+        {
+            *value = journal.text(&text)?.into();
+        }
+        match value {
+            Value::Object(fields) => {
+                fields.values_mut().try_for_each(|field| expand(field, journal))
+            }
+            _ => Ok(()),
+        }
+    }
+    let mut value = json!(record);
+    expand(&mut value, journal)?;
+    value["run"] = json!(id);
+    Ok(value)
+}

@@ -1,0 +1,170 @@
+//! What `run`, `hub`, `resume` and `demo` share: their options, and the choice of a front end.
+
+use std::io::{self, IsTerminal as _, Read as _};
+use std::path::Path;
+
+use super::{Error, Global, Result, headless};
+use crate::engine::{Command, Pace, Run};
+use crate::hub::{self, NewRun, Options, Project, Start, Task};
+use crate::store::RunId;
+use crate::text;
+
+/// More than this on stdin or in a file is refused before it is all read.
+const INPUT_BYTES: u64 = 8 << 20;
+
+/// For any run, new or resumed.
+#[derive(clap::Args, Default)]
+pub struct Session {
+    /// The backend for agents that name none
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// The model for every step on that backend
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The command that says whether the project works
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Allow what this rule covers, such as 'Bash(npm test *)'; may be repeated
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    /// Ask before spending more than this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget: Option<f64>,
+    #[command(flatten)]
+    pub front: Front,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Front {
+    /// Don't stop before each step
+    #[arg(long)]
+    auto: bool,
+    /// Run without the app: progress on stderr, the result on stdout
+    #[arg(long)]
+    headless: bool,
+    /// Run headless, and print the events as JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+/// For a new run.
+#[derive(clap::Args)]
+pub struct Setup {
+    /// A team's name, or its file
+    #[arg(long, value_name = "NAME|FILE", default_value = "hub")]
+    team: String,
+    /// Work in the project folder itself, one writer at a time
+    #[arg(long, group = "start")]
+    in_place: bool,
+    /// Go on from an earlier run's result
+    #[arg(long, value_name = "RUN", group = "start")]
+    from: Option<String>,
+    /// Start from a branch, tag or commit, not from the files as they stand
+    #[arg(long, value_name = "REF", group = "start")]
+    base: Option<String>,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self { team: "hub".to_owned(), in_place: false, from: None, base: None }
+    }
+}
+
+impl Session {
+    fn options(self) -> Options {
+        let Self { backend, model, check, allow, budget, front } = self;
+        Options { headless: front.is_headless(), backend, model, check, allow, budget_usd: budget }
+    }
+}
+
+impl Front {
+    fn is_headless(self) -> bool {
+        self.headless || self.json || !io::stdout().is_terminal()
+    }
+}
+
+pub fn home(_: &Global) -> Result {
+    super::print(
+        <super::Cli as clap::CommandFactory>::command().render_help().to_string().trim_end(),
+    )
+}
+
+pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> Result {
+    let start = match (setup.from, setup.base) {
+        (Some(run), _) => Start::Run(project.journal()?.find(Some(&run))?),
+        (_, Some(name)) => Start::Ref(name),
+        _ if setup.in_place => Start::InPlace,
+        _ => Start::Snapshot,
+    };
+    let front = session.front;
+    let pace = if front.auto { Pace::Auto } else { Pace::Step };
+    let new = NewRun { task, team: setup.team, start, pace, options: session.options() };
+    block_on(async {
+        let signals = headless::Signals::new()?;
+        headless::follow(project, hub::start(project, new)?, signals, front.json).await
+    })
+}
+
+pub fn resume(project: &Project, run: RunId, session: Session) -> Result {
+    let front = session.front;
+    block_on(async {
+        let signals = headless::Signals::new()?;
+        let client = hub::open(project, run, &session.options())?;
+        headless::follow(project, client, signals, front.json).await
+    })
+}
+
+/// Gives one command to a run that isn't live, and hands back the run as that leaves it.
+pub fn command(project: &Project, run: RunId, command: Command) -> Result<Run> {
+    block_on(async {
+        let mut client = hub::open(project, run, &Options::default())?;
+        client.send(command);
+        client.hang_up();
+        let mut outcome = Ok(());
+        while let Some(update) = client.next().await {
+            match update {
+                hub::Update::Refused(refusal) => outcome = Err(Error::usage(refusal.0)),
+                hub::Update::Broken(cause) => outcome = Err(Error::failed(cause)),
+                hub::Update::Record(_) | hub::Update::Activity(_) => {}
+            }
+        }
+        outcome.map(|()| client.run().clone())
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Runtime::new();
+    let runtime =
+        runtime.map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?;
+    let outcome = runtime.block_on(work);
+    // After a second Ctrl-C, whatever still runs is not waited for.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(500));
+    outcome
+}
+
+/// The text of a file, or of stdin.
+pub fn read_input(file: Option<&Path>) -> Result<String> {
+    let name = file.map_or("stdin".into(), Path::to_string_lossy);
+    let mut bytes = Vec::new();
+    let read = match file {
+        Some(file) => std::fs::File::open(file)
+            .and_then(|file| file.take(INPUT_BYTES + 1).read_to_end(&mut bytes)),
+        None => io::stdin().take(INPUT_BYTES + 1).read_to_end(&mut bytes),
+    };
+    match read {
+        Err(cause) => {
+            Err(Error::usage(format!("can't read {name}: {cause}")).hint("check the path"))
+        }
+        Ok(size) if size as u64 > INPUT_BYTES => {
+            Err(Error::usage(format!("{name} holds more than 8 MiB"))
+                .hint("give only the part that matters"))
+        }
+        Ok(_) => Ok(text::decode(&bytes).replace("\r\n", "\n")),
+    }
+}
+
+fn dollars(text: &str) -> std::result::Result<f64, &'static str> {
+    let usd = text.trim_start_matches('$').parse().ok();
+    usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
+        .ok_or("give an amount above 0, such as 2.50")
+}

@@ -1,0 +1,18 @@
+//! `resume`: goes on after a stop or a crash.
+
+use super::launch::{self, Session};
+use super::{Global, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    #[command(flatten)]
+    session: Session,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let project = global.project()?;
+    let run = project.journal()?.find(args.run.as_deref())?;
+    launch::resume(&project, run, args.session)
+}

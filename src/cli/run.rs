@@ -1,0 +1,21 @@
+//! `run`: gives a task to a team.
+
+use super::launch::{self, Session, Setup};
+use super::{Global, Result};
+use crate::hub::Task;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the team should do; `-` reads it from stdin
+    task: String,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    session: Session,
+}
+
+pub(super) fn run(global: &Global, Args { task, setup, session }: Args) -> Result {
+    let project = global.project()?;
+    let task = if task == "-" { launch::read_input(None)? } else { task };
+    launch::start(&project, Task::Text(task), setup, session)
+}

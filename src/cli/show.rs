@@ -1,0 +1,178 @@
+//! `show`: one run, with its steps, its open asks and its result.
+
+use serde_json::{Value, json};
+
+use super::{Global, Result, print, print_json, print_table};
+use crate::engine::{Ask, Ending, Matter, Run, Step, Stop};
+use crate::hub::results;
+use crate::store::{Journal, RunId};
+use crate::text::{count, headline};
+use crate::turn::Usage;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let journal = global.journal()?;
+    let id = journal.find(args.run.as_deref())?;
+    let run = journal.view(&id)?;
+    if args.json {
+        return print_json(&run_json(&id, &run, &journal)?);
+    }
+    print(format_args!(
+        "run {id} {}: team {}, {}",
+        run.status(),
+        run.team.name,
+        spend(&run.usage)
+    ))?;
+    print(format_args!("{}\n", journal.text(&run.task)?))?;
+    print_table(
+        ["STEP", "AGENT", "STATUS", "AFTER", "TIME", "COST", "FILES", "FOR"],
+        run.steps.iter().map(|step| row(&run, step)),
+    )?;
+
+    let of_steps = run.live_steps().flat_map(|step| {
+        let remarks = step.progress.notices.iter().map(String::as_str).chain(error(step));
+        remarks.map(move |remark| format!("step {}: {remark}", step.id))
+    });
+    let remarks =
+        run.notices.iter().cloned().chain(of_steps).chain(reason(&run).map(str::to_owned));
+    let remarks: Vec<_> = remarks.chain(run.inbox().map(|open| ask(&id, &run, open))).collect();
+    if !remarks.is_empty() {
+        print(format_args!("\n{}", remarks.join("\n")))?;
+    }
+    results::of_run(&run, &journal)?.map_or(Ok(()), |result| print(format_args!("\n{result}")))
+}
+
+/// Tokens and cost, in words.
+pub fn spend(usage: &Usage) -> String {
+    let tokens = count(usize::try_from(usage.tokens()).unwrap_or(usize::MAX), "token");
+    match usage.cost() {
+        Some(_) => format!("{tokens}, {usage}"),
+        None => format!("{tokens}, cost unknown"),
+    }
+}
+
+/// An open ask, and the command that answers it.
+pub fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
+    let detail = match (&ask.matter, ask.step.map(|step| &run[step].progress)) {
+        (Matter::Escalation { .. }, Some(progress)) => {
+            progress.failures.last().map(|last| headline(last, 300))
+        }
+        (Matter::Interrupted, Some(progress)) => {
+            progress.commands.last().map(|last| headline(last, 300))
+        }
+        (Matter::Conflict { edit_in: Some(folder), .. }, _) => {
+            Some(format!("edit in {}", folder.display()))
+        }
+        _ => None,
+    };
+    let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
+    let choices: Vec<_> = ask.matter.choices().iter().map(ToString::to_string).collect();
+    format!(
+        "{}{detail}\n  harness-tui answer {id}.{} {}",
+        run.describe(ask),
+        ask.id,
+        choices.join("|")
+    )
+}
+
+fn row(run: &Run, step: &Step) -> [String; 8] {
+    let after: Vec<_> = run.depends_on(step).iter().map(ToString::to_string).collect();
+    let began = !step.progress.spans.is_empty();
+    let once_begun = |text: String| if began { text } else { String::new() };
+    [
+        step.id.to_string(),
+        format!("{}{}", "  ".repeat(step.spec.depth), step.name()),
+        step.status().to_owned(),
+        headline(&after.join(","), 16),
+        once_begun(format!("{:.1} s", step.elapsed(run.updated).as_secs_f64())),
+        once_begun(step.progress.usage.to_string()),
+        once_begun(step.files().len().to_string()),
+        headline(&step.title(), 60),
+    ]
+}
+
+fn error(step: &Step) -> Option<&str> {
+    match step.ending()? {
+        Ending::Failed { error } => Some(error),
+        _ => None,
+    }
+}
+
+fn reason(run: &Run) -> Option<&str> {
+    match run.stop.as_ref()? {
+        Stop::Failed { reason } | Stop::Completed { blocking: Some(reason) } => Some(reason),
+        _ => None,
+    }
+}
+
+fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
+    let steps = run.steps.iter().map(|step| {
+        let mut json = step_json(run, step, journal)?;
+        let earlier =
+            run.earlier_takes(step.id).into_iter().map(|take| step_json(run, take, journal));
+        json["earlier_takes"] = earlier.collect::<Result<_>>()?;
+        Ok(json)
+    });
+    let asks = run.inbox().map(|ask| {
+        json!({
+            "id": format!("{id}.{}", ask.id),
+            "kind": ask.matter.kind(),
+            "choices": ask.matter.choices(),
+            "step": ask.step,
+            "text": run.describe(ask),
+        })
+    });
+    Ok(json!({
+        "run": id,
+        "status": run.status(),
+        "team": run.team.name,
+        "task": journal.text(&run.task)?,
+        "result": results::of_run(run, journal)?,
+        "cost_usd": run.usage.cost(),
+        "tokens": tokens(&run.usage),
+        "reason": reason(run),
+        "notices": run.notices,
+        "started": run.started,
+        "updated": run.updated,
+        "steps": steps.collect::<Result<Vec<_>>>()?,
+        "asks": asks.collect::<Vec<_>>(),
+    }))
+}
+
+fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
+    let progress = &step.progress;
+    // A step with no prompt of its own shows the one that it was sent.
+    let prompt = step.prompt().or(progress.brief.as_ref().map(|brief| &brief.prompt));
+    Ok(json!({
+        "id": step.id,
+        "agent": step.name(),
+        "status": step.status(),
+        "depth": step.spec.depth,
+        "depends_on": run.depends_on(step),
+        "prompt": prompt.map(|text| journal.text(text)).transpose()?.unwrap_or_else(|| step.title()),
+        "output": progress.output.as_ref().map(|text| journal.text(text)).transpose()?,
+        "files": step.files(),
+        "error": error(step),
+        "failed_attempts": progress.failures,
+        "notices": progress.notices,
+        "backend": progress.route.as_ref().map(|route| &route.backend),
+        "model": progress.brief.as_ref().and_then(|brief| brief.model.as_ref()),
+        "cost_usd": progress.usage.cost(),
+        "tokens": tokens(&progress.usage),
+        "started": progress.spans.first().map(|span| span.0),
+        "ended": progress.spans.last().and_then(|span| span.1),
+    }))
+}
+
+fn tokens(usage: &Usage) -> Value {
+    let Usage { input, output, cache_read, cache_write, .. } = usage;
+    json!({"input": input, "output": output, "cache_read": cache_read, "cache_write": cache_write})
+}

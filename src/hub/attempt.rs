@@ -1,0 +1,337 @@
+//! One attempt at a step, as a task of its own: from its workspace to its last news.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt as _;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::driver::Note;
+use super::order::{AgentOrder, Crew, Footing, Order, Work};
+use super::prompt::Surroundings;
+use super::relay::Relay;
+use super::site::{self, Arrival, Site};
+use crate::backend::{Link, Turn};
+use crate::catalog::ToolLimit;
+use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
+use crate::text::cut_middle;
+use crate::tools::shell::{self, Exit, Ran, Shell};
+use crate::tools::{Clearance, Scope, Toolbox};
+use crate::turn::{Access, Activity, Failure};
+
+/// For the check and the set-up command.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+type Result<T> = std::result::Result<T, Failure>;
+
+pub(super) async fn run(
+    order: Order,
+    crew: Arc<Crew>,
+    notes: mpsc::Sender<Note>,
+    messages: watch::Receiver<Vec<String>>,
+    cancel: CancellationToken,
+) {
+    let (reports, report_queue) = mpsc::channel(64);
+    let relay = Relay::new(order.take, crew.clone(), notes.clone());
+    let (step, secrets) = (order.take.step, crew.secrets.clone());
+    let attempt = Attempt {
+        order: Arc::new(order),
+        crew,
+        notes: notes.clone(),
+        link: Link::new(reports, messages, cancel),
+    };
+    let ended = relay.during(report_queue, AssertUnwindSafe(attempt.work()).catch_unwind()).await;
+    let (outcome, files) = match ended {
+        Ok(Ok(ended)) => ended,
+        Ok(Err(failure)) => (Outcome::Failed(failure), None),
+        Err(_) => (Outcome::Failed(bug()), None),
+    };
+    let news = News::Finished { outcome: secrets.redact_outcome(outcome), files, board: None };
+    let _ = notes.send(Note::Input(Input::Step(step, news))).await;
+}
+
+struct Attempt {
+    order: Arc<Order>,
+    crew: Arc<Crew>,
+    notes: mpsc::Sender<Note>,
+    link: Link,
+}
+
+impl Attempt {
+    async fn work(self) -> Result<(Outcome, Option<Change>)> {
+        if self.order.number > 1 && matches!(self.order.work, Work::Agent(_)) {
+            self.link.notice(format!("attempt {}", self.order.number)).await;
+        }
+        let (crew, order) = (self.crew.clone(), self.order.clone());
+        let arrival = match order.footing {
+            Footing::None => Arrival::Nowhere,
+            _ => blocking(move || site::enter(&crew, &order)).await?,
+        };
+        let site = match arrival {
+            Arrival::Site(site) => Some(Arc::new(*site)),
+            Arrival::Nowhere => None,
+            Arrival::Over(outcome, change) => return Ok((outcome, change)),
+        };
+        match (&self.order.work, site) {
+            (Work::Agent(agent), None) => Ok((self.converse(agent, None).await?, None)),
+            (Work::Agent(agent), Some(site)) => {
+                let outcome =
+                    self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed);
+                Ok((outcome, self.changes_of(agent, site).await?))
+            }
+            (Work::Check { command }, Some(site)) => Ok((self.check(command, &site).await?, None)),
+            (Work::Merge { resolution, agent, .. }, Some(site)) => {
+                self.resolve(resolution.as_ref(), agent.as_ref(), site).await
+            }
+            (_, None) => {
+                Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
+            }
+        }
+    }
+
+    async fn converse(&self, agent: &AgentOrder, site: Option<&Arc<Site>>) -> Result<Outcome> {
+        let backend = self.crew.backend(&agent.route.backend)?;
+        let scope = self.scope(agent, site.map(AsRef::as_ref));
+        let mut around = Surroundings::default();
+        if let Some(site) = site {
+            around.seat = Some(site.seat.clone());
+            around.conflicts.clone_from(&site.conflicts);
+            if self.order.access == Access::Write {
+                around.failed_setup = self.set_up(site).await?;
+            }
+        }
+        if let Some(path) = &agent.draft.context_file {
+            around.context = Some(self.read_context(path, &scope).await);
+        }
+
+        let redact = |text| self.crew.secrets.redact(text);
+        let prompt = redact(agent.draft.finish(&self.crew, &agent.route.agent, &around));
+        let system = redact(agent.system.clone());
+        let tools = Toolbox::new(scope.clone())
+            .specs()
+            .into_iter()
+            .map(|spec| spec.name.to_string())
+            .collect();
+        let model = backend.model(agent.route.model.as_deref());
+        let brief = Brief {
+            system: system.clone(),
+            prompt: prompt.clone(),
+            tools,
+            model,
+            seat: around.seat,
+        };
+        self.tell(News::Briefed(brief)).await;
+        if site.is_some() {
+            // A later hub needs the seat to find what this attempt wrote.
+            self.until_stored().await;
+        }
+        for text in agent.messages.iter().cloned() {
+            self.link.show(Activity::Message { text }).await;
+        }
+        if self.link.cancel().is_cancelled() {
+            return Err(Failure::Cancelled);
+        }
+
+        let turn = Turn {
+            agent: agent.route.agent.clone(),
+            model: agent.route.model.clone(),
+            system,
+            history: agent.history.clone(),
+            prompt,
+            ordinal: agent.ordinal,
+            call_limit: agent.call_limit,
+            scope,
+        };
+        let reply = backend.turn(turn, &self.link).await?;
+        Ok(Outcome::Replied { reply, heard: self.link.heard() })
+    }
+
+    fn scope(&self, agent: &AgentOrder, site: Option<&Site>) -> Scope {
+        let project = &self.crew.project.catalog.places.project;
+        Scope {
+            workspace: site.map_or(project, |site| &site.root).clone(),
+            cwd: site.map_or(project, |site| &site.seat.folder).clone(),
+            shared: vec![self.crew.project.layout.agents(), self.crew.blackboard()],
+            limit: agent.tools.clone(),
+            rules: self.crew.rules.clone(),
+            check: agent.check.clone(),
+            skills: agent.skills.clone(),
+            env: self.env(site),
+        }
+    }
+
+    fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {
+        site.map(Site::env).into_iter().flatten().chain(self.crew.secrets.withheld()).collect()
+    }
+
+    /// A model named the file, so it is read as a model would have to read it.
+    async fn read_context(&self, path: &str, scope: &Scope) -> String {
+        let toolbox = Toolbox::new(Scope { limit: ToolLimit::default(), ..scope.clone() });
+        let call = toolbox.prepare("Read", &json!({"file_path": path})).await;
+        let cause = match call.clearance() {
+            Clearance::Ask(permission) => permission.reason,
+            Clearance::Allowed | Clearance::Refused(_) => {
+                match call.run(self.link.cancel()).await {
+                    output if output.failed => output.text,
+                    output => return output.text,
+                }
+            }
+        };
+        self.tell(News::Notice(format!("the context file {path} wasn't passed on: {cause}"))).await;
+        format!("It couldn't be read: {cause}")
+    }
+
+    async fn changes_of(&self, agent: &AgentOrder, site: Arc<Site>) -> Result<Option<Change>> {
+        if !(agent.may_write || agent.on_program) {
+            return Ok(None);
+        }
+        let in_worktree = site.worktree.is_some();
+        let change = self.record(site).await?;
+        if !agent.may_write && in_worktree && !change.files.is_empty() {
+            let files = change.files.join(", ");
+            self.tell(News::Notice(format!(
+                "this agent is read-only, so its changes were set aside: {files}"
+            )))
+            .await;
+            return Ok(None);
+        }
+        Ok(Some(change).filter(|change| !change.files.is_empty()))
+    }
+
+    async fn record(&self, site: Arc<Site>) -> Result<Change> {
+        let order = self.order.clone();
+        blocking(move || site.record(&order.message)).await
+    }
+
+    async fn resolve(
+        &self,
+        resolution: Option<&Resolution>,
+        agent: Option<&AgentOrder>,
+        site: Arc<Site>,
+    ) -> Result<(Outcome, Option<Change>)> {
+        let outcome = match agent {
+            Some(agent) => self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed),
+            None => Outcome::Merged,
+        };
+        let change = self.record(site.clone()).await?;
+        let (resolution, after) = (resolution.cloned(), change.after.clone());
+        let outcome = blocking(move || {
+            let files = match resolution {
+                Some(Resolution::Edit) => site.conflicts.clone(),
+                _ => site.unresolved(&after)?,
+            };
+            if files.is_empty() || matches!(outcome, Outcome::Failed(_)) {
+                return Ok(outcome);
+            }
+            let by_hand = !matches!(resolution, Some(Resolution::Agent(_)));
+            let edit_in = Arc::into_inner(site).filter(|_| by_hand).map(Site::park).transpose()?;
+            Ok(Outcome::Conflict { files, edit_in })
+        });
+        Ok((outcome.await?, Some(change)))
+    }
+
+    async fn check(&self, command: &str, site: &Arc<Site>) -> Result<Outcome> {
+        if let Some(output) = self.set_up(site).await? {
+            return Ok(Outcome::Checked {
+                output,
+                error: Some("the set-up command failed".to_owned()),
+            });
+        }
+        let (sender, mut printed) = mpsc::unbounded_channel();
+        let show = async {
+            while let Some(text) = printed.recv().await {
+                self.link.show(Activity::Text { text }).await;
+            }
+        };
+        let (Ran { exit, output }, ()) =
+            tokio::join!(self.shell(command, site, Some(sender)), show);
+        match exit {
+            Exit::Cancelled => Err(Failure::Cancelled),
+            exit => Ok(Outcome::Checked {
+                output,
+                error: (!exit.success()).then(|| format!("`{command}`: {exit}")),
+            }),
+        }
+    }
+
+    /// Gives back what the command printed, if it failed on a tree that agents have changed.
+    async fn set_up(&self, site: &Arc<Site>) -> Result<Option<String>> {
+        let Some(command) = &self.crew.project.catalog.config.workspace.setup else {
+            return Ok(None);
+        };
+        let (here, setup) = (site.clone(), command.clone());
+        if !blocking(move || {
+            Ok(here.worktree.as_ref().is_some_and(|tree| tree.needs_setup(&setup)))
+        })
+        .await?
+        {
+            return Ok(None);
+        }
+        let call = format!("setup-{}", self.order.number);
+        self.link
+            .show(Activity::ToolStarted {
+                call: call.clone(),
+                tool: "Setup".into(),
+                subject: command.clone(),
+            })
+            .await;
+        let Ran { exit, output } = self.shell(command, site, None).await;
+        let failed = !exit.success();
+        self.link
+            .show(Activity::ToolEnded { call, output: output.clone(), failed, edit: None })
+            .await;
+
+        let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
+        match (exit, &self.order.footing) {
+            (Exit::Cancelled, _) => Err(Failure::Cancelled),
+            (_, Footing::Worktree { untouched: true, .. }) if failed => {
+                Err(Failure::Setup(format!(
+                    "the set-up command fails on the untouched project; mend `workspace.setup` in the config. {report}"
+                )))
+            }
+            _ if failed => Ok(Some(report)),
+            _ => {
+                let (site, command) = (site.clone(), command.clone());
+                blocking(move || {
+                    Ok(site.worktree.iter().try_for_each(|tree| tree.setup_done(&command))?)
+                })
+                .await?;
+                Ok(None)
+            }
+        }
+    }
+
+    async fn shell(
+        &self,
+        command: &str,
+        site: &Site,
+        printed: Option<mpsc::UnboundedSender<String>>,
+    ) -> Ran {
+        let (cwd, env) = (site.seat.folder.clone(), self.env(Some(site)));
+        let shell = Shell { command: command.to_owned(), cwd, env, timeout: COMMAND_TIMEOUT };
+        shell::run(shell, self.link.cancel(), printed).await
+    }
+
+    async fn tell(&self, news: News) {
+        let _ = self.notes.send(Note::Input(Input::Step(self.order.take.step, news))).await;
+    }
+
+    async fn until_stored(&self) {
+        let (passed, barrier) = oneshot::channel();
+        let _ = self.notes.send(Note::Barrier(passed)).await;
+        let _ = barrier.await;
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(bug()))
+}
+
+fn bug() -> Failure {
+    Failure::Fault("harness-tui crashed in this step, which is a bug; please report it".to_owned())
+}

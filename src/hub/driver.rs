@@ -1,0 +1,347 @@
+//! The hub's loop: take what has come in, commit what the engine made of it, then act.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::order::{Crew, Order};
+use super::{Client, Error, Result, Update, attempt, restore, site};
+use crate::catalog::save;
+use crate::engine::{
+    Choice, Command, Effect, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Run,
+    Settings, StepId, Take,
+};
+use crate::store::{self, Layout, StateFiles, Writer};
+use crate::tools::{self, Rule};
+use crate::turn::{Access, Activity, Failure, Permission, Verdict};
+
+/// How long streamed text and the state files may wait to be written.
+const FLUSH_AFTER: Duration = Duration::from_millis(250);
+/// Notes that may queue before attempts have to wait, and that one commit takes at most.
+const BACKLOG: usize = 1024;
+/// The monotonic clock stops while a laptop sleeps, so a long wait is taken in parts.
+const LONGEST_NAP: Duration = Duration::from_secs(30);
+
+/// From an attempt, or a restore, to the hub.
+pub(super) enum Note {
+    Input(Input),
+    Activity(Take, Activity),
+    Permission(StepId, Permission, oneshot::Sender<Verdict>),
+    /// Answered once all notes before it are on disk.
+    Barrier(oneshot::Sender<()>),
+}
+
+/// The hub's end of a running attempt.
+struct Attempt {
+    cancel: CancellationToken,
+    messages: watch::Sender<Vec<String>>,
+    /// By tool call.
+    permissions: HashMap<String, oneshot::Sender<Verdict>>,
+}
+
+pub(super) struct Driver {
+    engine: Engine,
+    writer: Writer,
+    crew: Arc<Crew>,
+    /// What a resume would set.
+    settings: Settings,
+    state_files: StateFiles,
+    attempts: HashMap<StepId, Attempt>,
+    barriers: Vec<oneshot::Sender<()>>,
+    flush_at: Option<Instant>,
+    notes: mpsc::Sender<Note>,
+    updates: mpsc::UnboundedSender<Update>,
+}
+
+impl Driver {
+    pub fn spawn(
+        mut engine: Engine,
+        writer: Writer,
+        crew: Arc<Crew>,
+        settings: Settings,
+    ) -> Result<Client> {
+        let (commands, command_queue) = mpsc::unbounded_channel();
+        let (updates, update_queue) = mpsc::unbounded_channel();
+        let (notes, note_queue) = mpsc::channel(BACKLOG);
+        let opening = engine.take_output();
+        let begun = opening.records.first().and_then(|first| Run::new(first).ok());
+        let is_new = begun.is_some();
+        let run = begun.unwrap_or_else(|| engine.run().clone());
+        let client = Client::new(crew.run.clone(), run, commands, update_queue);
+
+        let mut driver = Self {
+            engine,
+            writer,
+            crew,
+            settings,
+            state_files: StateFiles::default(),
+            attempts: HashMap::new(),
+            barriers: Vec::new(),
+            flush_at: None,
+            notes,
+            updates,
+        };
+        if is_new {
+            driver.carry_out(opening)?;
+        } else {
+            driver.recover()?;
+        }
+        let runtime = Handle::current();
+        let serve = move || runtime.block_on(driver.serve(command_queue, note_queue));
+        std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)?;
+        Ok(client)
+    }
+
+    /// Ends the attempts that an earlier hub died in, keeping what they wrote.
+    fn recover(&mut self) -> Result<()> {
+        self.feed(Input::Command(Command::Interrupt));
+        for step in self.engine.run().running.clone() {
+            let run = self.engine.run();
+            let writes = run.role(&run[step]).is_some_and(|role| role.access == Access::Write);
+            let files = site::recover(&self.crew, &run[step], writes)?;
+            let outcome = Outcome::Failed(Failure::Cancelled);
+            self.feed(Input::Step(step, News::Finished { outcome, files, board: None }));
+        }
+        Ok(self.settle()?)
+    }
+
+    async fn serve(
+        mut self,
+        mut commands: mpsc::UnboundedReceiver<Command>,
+        mut notes: mpsc::Receiver<Note>,
+    ) {
+        if let Err(cause) = self.run_until_hung_up(&mut commands, &mut notes).await {
+            self.update(Update::Broken(cause.to_string()));
+        }
+        // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
+        let Self { attempts, notes: sender, writer, updates, .. } = self;
+        attempts.into_values().for_each(|attempt| attempt.cancel.cancel());
+        drop((sender, self.barriers));
+        while notes.recv().await.is_some() {}
+        // The client learns of the end only when the run is free for the next hub.
+        drop((writer, updates));
+    }
+
+    async fn run_until_hung_up(
+        &mut self,
+        commands: &mut mpsc::UnboundedReceiver<Command>,
+        notes: &mut mpsc::Receiver<Note>,
+    ) -> store::Result<()> {
+        let mut attached = true;
+        let mut batch = Vec::new();
+        while attached || !self.engine.is_at_rest() {
+            let deadline = self.engine.run().next_deadline().map(|at| {
+                let left = Timestamp::now().duration_until(at);
+                Instant::now() + Duration::try_from(left).unwrap_or_default().min(LONGEST_NAP)
+            });
+            tokio::select! {
+                command = commands.recv(), if attached => {
+                    attached = command.is_some();
+                    self.on_command(command.unwrap_or(Command::Interrupt));
+                }
+                _ = notes.recv_many(&mut batch, BACKLOG) => {
+                    batch.drain(..).try_for_each(|note| self.on_note(note))?;
+                }
+                () = alarm(deadline) => self.feed(Input::Tick),
+                () = alarm(self.flush_at) => self.flush()?,
+            }
+            self.settle()?;
+        }
+        self.flush()
+    }
+
+    fn on_command(&mut self, command: Command) {
+        let command = self.crew.secrets.redact_in(command);
+        let newcomer = match &command {
+            Command::Resume => return self.feed(Input::Resume(self.settings.clone())),
+            Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
+                let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
+                if let Some(bad) = rules.find_map(|rule| rule.parse::<Rule>().err()) {
+                    return self.update(Update::Refused(Refusal(bad.to_string())));
+                }
+                None
+            }
+            Command::AddStep { agent, .. } => Some(agent),
+            Command::Reroute { to, .. } | Command::Rewind { to, .. } => to.agent.as_ref(),
+            _ => None,
+        };
+        if let Some(name) = newcomer.filter(|name| !self.engine.run().roles.contains_key(*name))
+            && let Some(agent) =
+                self.crew.project.catalog.agents().into_iter().find(|a| a.name == *name)
+        {
+            self.feed(Input::Enroll(agent.clone(), tools::access(&agent.tools)));
+        }
+        self.feed(Input::Command(command));
+    }
+
+    fn on_note(&mut self, note: Note) -> store::Result<()> {
+        match note {
+            Note::Input(input) => {
+                if let Input::Step(step, News::Finished { .. }) = &input {
+                    self.attempts.remove(step);
+                }
+                self.feed(input);
+            }
+            Note::Activity(take, activity) => {
+                let entry = self.writer.transcribe(take, activity)?;
+                self.update(Update::Activity(entry));
+                self.flush_soon();
+            }
+            Note::Permission(step, permission, answer) => {
+                if let Some(attempt) = self.attempts.get_mut(&step) {
+                    attempt.permissions.insert(permission.call.clone(), answer);
+                    self.feed(Input::Step(step, News::Permission(permission)));
+                }
+            }
+            Note::Barrier(passed) => self.barriers.push(passed),
+        }
+        Ok(())
+    }
+
+    fn feed(&mut self, input: Input) {
+        if let Err(refusal) = self.engine.handle(input, Timestamp::now()) {
+            self.update(Update::Refused(refusal));
+        }
+    }
+
+    fn update(&self, update: Update) {
+        let _ = self.updates.send(update);
+    }
+
+    /// Carries out the engine's output, and what that gives rise to.
+    fn settle(&mut self) -> store::Result<()> {
+        loop {
+            let output = self.engine.take_output();
+            if output.records.is_empty() && output.effects.is_empty() {
+                break;
+            }
+            self.carry_out(output)?;
+        }
+        for passed in self.barriers.drain(..) {
+            let _ = passed.send(());
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, Output { records, blobs, effects }: Output) -> store::Result<()> {
+        self.writer.commit(self.engine.run(), &records, &blobs)?;
+        let mut troubles = Vec::new();
+        for record in &records {
+            self.state_files.observe(self.engine.run(), &record.event);
+            troubles.extend(self.file_notes(record).err().map(|cause| cause.to_string()));
+        }
+        if self.engine.run().stop.is_some() {
+            self.write_state_files();
+        } else if self.state_files.is_stale() {
+            self.flush_soon();
+        }
+        for record in records {
+            self.update(Update::Record(Box::new(record)));
+        }
+        for effect in effects {
+            troubles.extend(self.perform(effect)?);
+        }
+        troubles.into_iter().for_each(|trouble| self.feed(Input::Notice(trouble)));
+        Ok(())
+    }
+
+    /// Gives back any trouble that needn't stop the run.
+    fn perform(&mut self, effect: Effect) -> store::Result<Option<String>> {
+        match effect {
+            Effect::Start { step } => {
+                let order = Order::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
+                let (messages, inbox) = watch::channel(Vec::new());
+                let cancel = CancellationToken::new();
+                tokio::spawn(attempt::run(
+                    order,
+                    self.crew.clone(),
+                    self.notes.clone(),
+                    inbox,
+                    cancel.clone(),
+                ));
+                self.attempts
+                    .insert(step, Attempt { cancel, messages, permissions: HashMap::new() });
+            }
+            Effect::Cancel { step } => {
+                self.attempts.get(&step).into_iter().for_each(|a| a.cancel.cancel())
+            }
+            Effect::Tell { step, text } => {
+                if let Some(attempt) = self.attempts.get(&step) {
+                    attempt.messages.send_modify(|messages| messages.push(text));
+                }
+            }
+            Effect::Permit { step, call, verdict } => {
+                let attempt = self.attempts.get_mut(&step);
+                if let Some(answer) = attempt.and_then(|attempt| attempt.permissions.remove(&call))
+                {
+                    let _ = answer.send(verdict);
+                }
+            }
+            Effect::SaveRules { rules } => {
+                return Ok(rules.iter().try_for_each(|rule| self.allow(rule)).err());
+            }
+            Effect::Restore { files, board, side } => {
+                let (crew, notes) = (self.crew.clone(), self.notes.clone());
+                let tip = self.engine.run().tip.clone();
+                tokio::task::spawn_blocking(move || {
+                    let restored = restore::restore(&crew, tip, &files, &board, side);
+                    let _ = notes.blocking_send(Note::Input(Input::Restored(restored)));
+                });
+            }
+        }
+        Ok(None)
+    }
+
+    fn allow(&self, rule: &str) -> std::result::Result<(), String> {
+        self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
+        let saved = save::allow_rule(&self.crew.project.catalog.places, rule);
+        saved.map_err(|cause| format!("{rule} holds for this run only: {cause}"))
+    }
+
+    fn file_notes(&self, record: &Record) -> store::Result<()> {
+        let Event::Noted { step, notes, decisions } = &record.event else { return Ok(()) };
+        let (step, layout) = (&self.engine.run()[*step], &self.crew.project.layout);
+        let heading = Layout::heading(record.at, step.name(), &self.crew.run, step.this_take());
+        if let Some(notes) = notes {
+            layout.file_notes(step.name(), &heading, &self.writer.journal().text(notes)?)?;
+        }
+        if !decisions.is_empty() {
+            layout.file_decisions(&heading, decisions)?;
+        }
+        Ok(())
+    }
+
+    fn flush_soon(&mut self) {
+        self.flush_at.get_or_insert_with(|| Instant::now() + FLUSH_AFTER);
+    }
+
+    fn flush(&mut self) -> store::Result<()> {
+        self.flush_at = None;
+        self.write_state_files();
+        self.writer.commit(self.engine.run(), &[], &[])
+    }
+
+    fn write_state_files(&mut self) {
+        let (Crew { project, run: id, .. }, run) = (&*self.crew, self.engine.run());
+        if self.state_files.is_stale()
+            && let Err(cause) =
+                self.state_files.write(&project.layout, self.writer.journal(), id, run)
+            && !run.notices.contains(&cause.to_string())
+        {
+            self.feed(Input::Notice(cause.to_string()));
+        }
+    }
+}
+
+async fn alarm(at: Option<Instant>) {
+    match at {
+        Some(at) => sleep_until(at).await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,76 @@
+//! The owner of a run: feeds the engine, stores what it emits, and then carries out its effects.
+//!
+//! A hub runs on a thread of its own, because the journal blocks, and its attempts run as tokio
+//! tasks. A front end holds a [`Client`], and does nothing but send commands and receive updates.
+
+mod attempt;
+mod client;
+mod driver;
+mod launch;
+mod order;
+mod prompt;
+mod redact;
+mod relay;
+mod restore;
+pub mod results;
+mod site;
+pub mod watch;
+
+use std::sync::Arc;
+
+pub use client::{Client, Update};
+pub use launch::{NewRun, Options, Start, Task, open, start};
+
+use crate::catalog::{Catalog, Problem, Problems};
+use crate::store::{self, Journal, Layout};
+use crate::workspace::{self, Repo};
+
+/// A project, with the catalog that was loaded for it. Clones are cheap.
+#[derive(Clone)]
+pub struct Project {
+    pub catalog: Arc<Catalog>,
+    pub layout: Layout,
+}
+
+impl Project {
+    pub fn new(catalog: Catalog) -> Self {
+        Self { layout: Layout::new(&catalog.places.project), catalog: Arc::new(catalog) }
+    }
+
+    /// For reading.
+    pub fn journal(&self) -> Result<Journal> {
+        Ok(Journal::open(&self.layout)?)
+    }
+
+    fn repo(&self) -> Result<Repo> {
+        let (places, config) = (&self.catalog.places, &self.catalog.config);
+        Ok(Repo::open(&places.project, &places.state, &config.workspace.copy)?)
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no backend is chosen, and a backend spends money, so none is assumed")]
+    NoBackend,
+    #[error("{0} has settings that can run commands or spend money, and isn't trusted yet")]
+    Untrusted(String),
+    /// Something that the operator gave can't be used. The message says what to try.
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Catalog(#[from] Problems),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    #[error(transparent)]
+    Workspace(#[from] workspace::Error),
+    #[error("can't start the hub's thread: {0}")]
+    Thread(std::io::Error),
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Catalog(problem.into())
+    }
+}

@@ -1,0 +1,229 @@
+//! What an attempt takes along, since it can't look at the run once it has started.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Project;
+use super::prompt::{self, Draft};
+use super::redact::Secrets;
+use crate::backend::{self, Backend, Exchange};
+use crate::catalog::{Agent, Skill, ToolLimit};
+use crate::engine::{Change, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
+use crate::store::{self, Journal, RunId};
+use crate::tools::Rules;
+use crate::turn::{Access, Commit, Failure};
+use crate::workspace::Repo;
+
+/// What all the attempts of a run share.
+pub(super) struct Crew {
+    pub project: Project,
+    pub run: RunId,
+    /// `None` for a team that has no tools.
+    pub repo: Option<Repo>,
+    pub rules: Arc<Rules>,
+    pub secrets: Secrets,
+    /// The project's AGENTS.md and CLAUDE.md.
+    pub instructions: Option<String>,
+    backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
+}
+
+pub(super) struct Order {
+    pub take: Take,
+    pub access: Access,
+    pub footing: Footing,
+    pub work: Work,
+    /// For the commit.
+    pub message: String,
+    /// Which attempt of the take this is, from 1.
+    pub number: usize,
+}
+
+/// What an attempt starts from.
+pub(super) enum Footing {
+    /// It touches no files.
+    None,
+    InPlace {
+        tip: Commit,
+    },
+    Worktree {
+        parents: Vec<Commit>,
+        /// What its earlier attempts left.
+        own: Option<Commit>,
+        /// The slot that its agent's conversation knows.
+        slot: Option<u32>,
+        /// Nothing has changed since the run's snapshot.
+        untouched: bool,
+    },
+}
+
+pub(super) enum Work {
+    Agent(AgentOrder),
+    Check {
+        command: String,
+    },
+    /// `edits` are the operator's, to be merged into the parents.
+    Merge {
+        edits: Option<Change>,
+        resolution: Option<Resolution>,
+        agent: Option<AgentOrder>,
+    },
+}
+
+pub(super) struct AgentOrder {
+    pub route: Route,
+    pub tools: ToolLimit,
+    /// Whether its file changes are kept. Only a program can make any without the tools for it.
+    pub may_write: bool,
+    pub on_program: bool,
+    pub skills: Vec<Arc<Skill>>,
+    pub system: String,
+    pub history: Vec<Exchange>,
+    pub draft: Draft,
+    /// The operator's messages that the prompt carries.
+    pub messages: Vec<String>,
+    pub ordinal: usize,
+    pub call_limit: usize,
+    pub check: Option<String>,
+}
+
+impl Crew {
+    pub fn new(
+        project: Project,
+        run: RunId,
+        repo: Option<Repo>,
+        rules: Rules,
+        secrets: Secrets,
+    ) -> Self {
+        let instructions = project.catalog.instructions();
+        Self {
+            project,
+            run,
+            repo,
+            rules: Arc::new(rules),
+            secrets,
+            instructions,
+            backends: Mutex::default(),
+        }
+    }
+
+    pub fn backend(&self, name: &str) -> Result<Arc<dyn Backend>, Failure> {
+        let mut backends = self.backends.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(backend) = backends.get(name) {
+            return Ok(backend.clone());
+        }
+        let backend = backend::open(name, &self.project.catalog.config)?;
+        backends.insert(name.to_owned(), backend.clone());
+        Ok(backend)
+    }
+
+    pub fn blackboard(&self) -> PathBuf {
+        self.project.layout.blackboard(&self.run)
+    }
+
+    /// The name under which the private repository knows a take's lease and commits.
+    pub fn owner(&self, take: Take) -> String {
+        format!("{}/{}-{}", self.run, take.step, take.take)
+    }
+}
+
+impl Order {
+    pub fn new(crew: &Crew, run: &Run, id: StepId, journal: &Journal) -> store::Result<Self> {
+        let step = &run[id];
+        let agent = match (&step.progress.route, run.role(step)) {
+            (Some(route), Some(role)) => {
+                Some(AgentOrder::new(crew, run, step, route, role, journal)?)
+            }
+            _ => None,
+        };
+        let resolution = step.resolution.clone();
+        let work = match (&step.spec.kind, agent) {
+            (Kind::Agent { .. }, Some(agent)) => Work::Agent(agent),
+            (Kind::Check { command }, _) => Work::Check { command: command.clone() },
+            (Kind::Operator { change }, agent) => {
+                Work::Merge { edits: Some(change.clone()), resolution, agent }
+            }
+            (_, agent) => Work::Merge { edits: None, resolution, agent },
+        };
+        let access = run.access(step);
+        Ok(Self {
+            take: step.this_take(),
+            access,
+            footing: footing(run, step, access),
+            work,
+            message: format!("{}: {}", step.name(), step.title()),
+            number: step.progress.spans.len(),
+        })
+    }
+}
+
+fn footing(run: &Run, step: &Step, access: Access) -> Footing {
+    let Some(base) = run.ground.base().filter(|_| access != Access::None) else {
+        return Footing::None;
+    };
+    if run.ground.is_in_place() {
+        return Footing::InPlace { tip: run.tip.as_ref().unwrap_or(base).clone() };
+    }
+    let (parents, own) = (run.parents(step), step.commit().cloned());
+    let untouched = own.is_none() && parents.iter().all(|parent| parent == base);
+    Footing::Worktree {
+        parents,
+        own,
+        slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
+        untouched,
+    }
+}
+
+impl AgentOrder {
+    fn new(
+        crew: &Crew,
+        run: &Run,
+        step: &Step,
+        route: &Route,
+        role: &Role,
+        journal: &Journal,
+    ) -> store::Result<Self> {
+        let skills = crew.project.catalog.skills_for(&Agent {
+            name: role.name.clone(),
+            description: String::new(),
+            prompt: String::new(),
+            tools: role.tools.clone(),
+            skills: role.skills.clone(),
+            backend: None,
+            model: None,
+            color: None,
+            source: String::new(),
+        });
+        let history = run.conversation(step).into_iter().map(|exchange| {
+            let own = exchange.conversation.as_ref().filter(|_| exchange.backend == route.backend);
+            Ok(Exchange {
+                prompt: journal.text(&exchange.prompt)?,
+                reply: journal.text(&exchange.reply)?,
+                conversation: own.map(|conversation| journal.text(conversation)).transpose()?,
+            })
+        });
+        let history: Vec<_> = history.collect::<store::Result<_>>()?;
+        let messages = step.messages.iter().take(step.progress.messages_sent);
+        let messages: Vec<_> =
+            messages.map(|text| journal.text(text)).collect::<store::Result<_>>()?;
+        // Steps of one agent that start together have all been counted by now.
+        let later = run.running.range(step.id..).map(|id| &run[*id]).filter(|other| {
+            other.agent() == step.agent()
+                && other.progress.spans.last() == step.progress.spans.last()
+        });
+        Ok(Self {
+            route: route.clone(),
+            tools: role.tools.clone(),
+            may_write: role.access == Access::Write,
+            on_program: run.traits(route).program,
+            system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
+            skills: skills.offered,
+            draft: Draft::new(crew, run, step, !history.is_empty(), &messages, journal)?,
+            history,
+            messages,
+            ordinal: run.turns(&role.name).saturating_sub(later.count()),
+            call_limit: run.settings.limits.turns,
+            check: run.settings.check.clone(),
+        })
+    }
+}

@@ -1,0 +1,295 @@
+//! The words that agents are sent.
+//!
+//! The system prompt holds only what stays the same for an agent, so that providers can cache it.
+
+use std::fmt::Write as _;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::order::Crew;
+use super::results::{self, Report};
+use crate::catalog::Skill;
+use crate::engine::{Kind, Origin, Run, Seat, Sequel, Setback, Step};
+use crate::reply;
+use crate::store::{Journal, Result, agent_folder};
+use crate::text::headline;
+
+/// Past this many, the roster gives a few words on each; past the second, names alone.
+const FULL_ROSTER: usize = 40;
+const SHORT_ROSTER: usize = 200;
+
+pub(super) fn system(
+    crew: &Crew,
+    run: &Run,
+    step: &Step,
+    role: &str,
+    skills: &[Arc<Skill>],
+) -> String {
+    let mut text = Sections::default();
+    text.plain(role);
+    for skill in skills {
+        let files = skill
+            .folder
+            .as_ref()
+            .map(|folder| format!("\n\nIts files are in {}.", folder.display()));
+        text.section(
+            &format!("Skill: {}", skill.name),
+            &(skill.body.clone() + &files.unwrap_or_default()),
+        );
+    }
+    if let Some(instructions) = &crew.instructions {
+        let lead = "Follow these, and the project's own stack and conventions, before any skill.";
+        text.section("The project's instructions", &format!("{lead}\n\n{instructions}"));
+    }
+    if matches!(step.spec.kind, Kind::Agent { .. }) {
+        let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
+        let roster: Vec<_> = others.filter_map(|name| run.roles.get(name)).collect();
+        text.plain(&reply::protocol(!run.delegates(step).is_empty()));
+        let lines = roster.iter().map(|role| match roster.len() {
+            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.trade),
+            size if size <= SHORT_ROSTER => {
+                format!("- {}: {}", role.name, headline(&role.trade, 60))
+            }
+            _ => format!("- {}", role.name),
+        });
+        text.section("Agents that you can ask for", &lines.collect::<Vec<_>>().join("\n"));
+    }
+    text.0
+}
+
+/// A prompt that lacks only what depends on the workspace.
+pub(super) struct Draft {
+    opening: String,
+    /// As the request names it, relative to the project if it was in the requester's workspace.
+    pub context_file: Option<String>,
+    closing: String,
+    /// Where the agent believes that it works.
+    known_seat: Option<Seat>,
+}
+
+/// What is known only once the attempt has its workspace.
+#[derive(Default)]
+pub(super) struct Surroundings {
+    pub seat: Option<Seat>,
+    /// The context file's text, or why there is none.
+    pub context: Option<String>,
+    pub conflicts: Vec<String>,
+    pub failed_setup: Option<String>,
+}
+
+/// The seat of the latest attempt in the step's conversation.
+pub(super) fn last_seat<'a>(run: &'a Run, step: &'a Step) -> Option<&'a Seat> {
+    let seat = |step: &'a Step| step.progress.brief.as_ref()?.seat.as_ref();
+    seat(step).or_else(|| seat(run.recalls(step)?))
+}
+
+impl Draft {
+    pub fn new(
+        crew: &Crew,
+        run: &Run,
+        step: &Step,
+        has_history: bool,
+        messages: &[String],
+        journal: &Journal,
+    ) -> Result<Self> {
+        let (mut opening, mut closing) = (Sections::default(), Sections::default());
+        let job = &run[step.job];
+        if !has_history {
+            introduce(&mut opening, crew, run, step, journal)?;
+        }
+        if step.previous.is_some() && step.progress.exchanges.is_empty() {
+            go_on(&mut opening, crew, run, step, journal)?;
+        }
+        let kept = if step.commit().is_some() {
+            " The changes that it made are still in the workspace."
+        } else {
+            ""
+        };
+        closing.plain(&match &step.progress.setback {
+            Some(Setback::Failed { cause }) => {
+                format!("Your last attempt failed, and nothing that it asked of the hub was done.{kept} The cause:\n\n{cause}")
+            }
+            Some(Setback::Unheard) => "The hub hasn't acted on your last reply, because a message \
+                came in. Take it into account, and give your whole reply again."
+                .to_owned(),
+            Some(_) if step.commit().is_some() => format!("An earlier attempt at this was cut off.{kept}"),
+            _ => String::new(),
+        });
+        closing.section("From the operator", &messages.join("\n\n"));
+        if opening.0.is_empty() && closing.0.is_empty() {
+            closing.plain("You were cut off. Go on, and give your whole reply.");
+        }
+
+        let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
+        let context_file = context_file.filter(|_| !has_history).map(|path| {
+            let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
+            let roots = requesters.map(|seat| &seat.folder).into_iter().chain([&crew
+                .project
+                .catalog
+                .places
+                .project]);
+            let inside = roots.filter_map(|root| Path::new(path).strip_prefix(root).ok()).next();
+            let inside = inside.unwrap_or(Path::new(path));
+            // The shared folders are in the project, whatever the workspace.
+            let shared =
+                [".agents", ".harness/blackboard"].iter().any(|folder| inside.starts_with(folder));
+            if shared {
+                crew.project.catalog.places.project.join(inside)
+            } else {
+                inside.to_owned()
+            }
+            .display()
+            .to_string()
+        });
+        let known_seat = last_seat(run, step).filter(|_| has_history).cloned();
+        Ok(Self { opening: opening.0, context_file, closing: closing.0, known_seat })
+    }
+
+    pub fn finish(&self, crew: &Crew, agent: &str, around: &Surroundings) -> String {
+        let mut text = Sections(self.opening.clone());
+        if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
+            text.section(&format!("Context file: {path}"), context);
+        }
+        if !around.conflicts.is_empty() {
+            let files = around.conflicts.join("\n- ");
+            text.section("Your part", &format!(
+                "Steps that worked side by side changed the same files, and their merge conflicts in:\n\n- {files}\n\n\
+                 Edit these so that the intent of both sides is kept and no conflict marker is left. A listed file \
+                 without markers is binary, or was deleted by one side. Change nothing else, and don't commit."
+            ));
+        }
+        match (&around.seat, &self.known_seat) {
+            (Some(seat), None) => text.section("Workspace", &workspace(crew, agent, seat)),
+            (Some(seat), Some(known)) if seat.folder != known.folder => text.section(
+                "Workspace",
+                &format!(
+                    "You now work in {}, which holds all the work so far. {} is no longer yours.",
+                    seat.folder.display(),
+                    known.folder.display(),
+                ),
+            ),
+            _ => {}
+        }
+        text.section(
+            "The project's set-up command failed here",
+            around.failed_setup.as_deref().unwrap_or_default(),
+        );
+        text.plain(&self.closing);
+        text.0
+    }
+}
+
+/// What an agent needs when its conversation begins.
+fn introduce(
+    text: &mut Sections,
+    crew: &Crew,
+    run: &Run,
+    step: &Step,
+    journal: &Journal,
+) -> Result<()> {
+    let job = &run[step.job];
+    text.section("Task", &journal.text(&run.task)?);
+    if let Some(prompt) = job.prompt() {
+        let asker = job.requester().map_or("The operator", |requester| run[requester].name());
+        let heading = if job.is_delegate() { "Your part" } else { "Instructions" };
+        let prompt = journal.text(prompt)?;
+        let lead = if job.is_delegate() {
+            format!("{asker} asks you for this part of the task, and no more:\n\n")
+        } else {
+            String::new()
+        };
+        text.section(heading, &(lead + &prompt));
+    }
+    let reports = results::handed_on(crew, run, &job.spec.after, journal)?;
+    let reports: Vec<_> = reports.iter().map(Report::to_markdown).collect();
+    text.section("Results of the steps before yours", &reports.join("\n\n"));
+
+    let superseded = run.rewinds.iter().flat_map(|rewind| &rewind.steps).map(Step::this_take);
+    let superseded: Vec<_> = superseded
+        .filter(|take| run[take.step].is_superseded() || run[take.step].take != take.take)
+        .collect();
+    let notes = step
+        .agent()
+        .and_then(|agent| crew.project.layout.recent_notes(agent, &crew.run, &superseded));
+    text.section("Your notes from earlier work on this project", &notes.unwrap_or_default());
+    Ok(())
+}
+
+/// What a step that continues another is told.
+fn go_on(
+    text: &mut Sections,
+    crew: &Crew,
+    run: &Run,
+    step: &Step,
+    journal: &Journal,
+) -> Result<()> {
+    let Origin::Continues { of, with } = step.spec.origin else { return Ok(()) };
+    let prompt = step.prompt().map(|prompt| journal.text(prompt)).transpose()?.unwrap_or_default();
+    if run
+        .recalls(step)
+        .is_none_or(|recalled| Some(recalled.id) != step.previous && recalled.id != of)
+        && let Some(reply) = &run[of].progress.output
+    {
+        text.section(
+            &format!("What {} said", run[of].name()),
+            &reply::prose(&journal.text(reply)?),
+        );
+    }
+    match with {
+        Sequel::Answer => {}
+        Sequel::Meanwhile => text.plain(
+            "Your delegates are at work. Go on with your own part; you will get `hub_results` when they have ended.",
+        ),
+        Sequel::Results => {
+            let reports = results::cut(crew, results::of_jobs(run, &run[of].progress.delegates, journal)?);
+            text.plain(&format!("```json\n{:#}\n```", results::hub_results(&reports)));
+            text.plain("The request has been carried out. Go on: finish the work and sum up, or delegate what is still missing.");
+        }
+    }
+    let heading =
+        if with == Sequel::Answer { "The answer to your question" } else { "Instructions" };
+    text.section(heading, &prompt);
+    Ok(())
+}
+
+fn workspace(crew: &Crew, agent: &str, seat: &Seat) -> String {
+    let mut text =
+        format!("You work in {}, and relative paths count from there.", seat.folder.display());
+    if seat.slot.is_some() {
+        text.push_str(
+            " It is a checkout of your own that holds the work of the steps before yours. The hub records your \
+             changes, so don't commit. Databases and other services are shared with the other agents and the \
+             operator. If you start a server, use the free port in $PORT.",
+        );
+    }
+    let agents = crew.project.layout.agents();
+    let _ = write!(
+        text,
+        "\n\nAll agents and the operator share two live folders: the blackboard, {}, for working documents, and {}, \
+         where your own folder is {}.",
+        crew.blackboard().display(),
+        agents.display(),
+        agent_folder(agent),
+    );
+    text
+}
+
+/// Markdown in parts, of which the empty ones are left out.
+#[derive(Default)]
+struct Sections(String);
+
+impl Sections {
+    fn plain(&mut self, text: &str) {
+        let text = text.trim();
+        if !self.0.is_empty() && !text.is_empty() {
+            self.0.push_str("\n\n");
+        }
+        self.0.push_str(text);
+    }
+
+    fn section(&mut self, heading: &str, body: &str) {
+        if !body.trim().is_empty() {
+            self.plain(&format!("# {heading}\n\n{}", body.trim_matches('\n')));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Takes the values of the backends' keys out of everything that enters a run.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::catalog::Config;
+use crate::engine::Outcome;
+use crate::turn::Failure;
+
+const MARK: &str = "[redacted]";
+/// A shorter value is a placeholder such as `none`, and would be found in ordinary words.
+const SHORTEST: usize = 8;
+
+#[derive(Clone, Default)]
+pub(super) struct Secrets {
+    /// The longest first, so that one which holds another goes whole.
+    values: Vec<String>,
+    variables: Vec<String>,
+}
+
+impl Secrets {
+    pub fn of(config: &Config) -> Self {
+        let backends = || config.backends.values();
+        let variables: Vec<_> =
+            backends().filter_map(|backend| backend.api_key_env.clone()).collect();
+        let is_secret = |name: &str| {
+            ["KEY", "TOKEN", "SECRET", "PASSWORD"]
+                .iter()
+                .any(|word| name.to_uppercase().ends_with(word))
+        };
+        let given = backends().flat_map(|backend| &backend.env).filter(|(name, _)| is_secret(name));
+        let values = variables.iter().filter_map(|name| std::env::var(name).ok());
+        Self::new(values.chain(given.map(|(_, value)| value.clone())).collect(), variables)
+    }
+
+    fn new(values: Vec<String>, variables: Vec<String>) -> Self {
+        let mut values: Vec<_> = values.iter().map(|value| value.trim().to_owned()).collect();
+        values.retain(|value| value.len() >= SHORTEST);
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        Self { values, variables }
+    }
+
+    /// The changes that keep the keys out of a child's environment.
+    pub fn withheld(&self) -> impl Iterator<Item = (String, Option<String>)> {
+        self.variables.iter().map(|name| (name.clone(), None))
+    }
+
+    pub fn redact(&self, text: String) -> String {
+        self.values.iter().fold(text, |text, value| {
+            if text.contains(value) { text.replace(value, MARK) } else { text }
+        })
+    }
+
+    pub fn redact_outcome(&self, mut outcome: Outcome) -> Outcome {
+        let texts = match &mut outcome {
+            Outcome::Replied { reply, .. } => [Some(&mut reply.text), reply.conversation.as_mut()],
+            Outcome::Checked { output, error } => [Some(output), error.as_mut()],
+            Outcome::Failed(
+                Failure::Setup(message)
+                | Failure::Fault(message)
+                | Failure::RateLimited { message, .. },
+            ) => [Some(message), None],
+            Outcome::Failed(Failure::Cancelled) | Outcome::Merged | Outcome::Conflict { .. } => {
+                [None, None]
+            }
+        };
+        for text in texts.into_iter().flatten() {
+            *text = self.redact(std::mem::take(text));
+        }
+        outcome
+    }
+
+    /// Redacts every string in a value.
+    pub fn redact_in<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+        if self.values.is_empty() {
+            return value;
+        }
+        let Ok(mut json) = serde_json::to_value(&value) else { return value };
+        self.redact_json(&mut json);
+        serde_json::from_value(json).unwrap_or(value)
+    }
+
+    fn redact_json(&self, json: &mut Value) {
+        match json {
+            Value::String(text) => *text = self.redact(std::mem::take(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    /// Redacts a chunk of a stream. An end that may be the start of a secret stays in `held`.
+    pub fn redact_chunk(&self, held: &mut String, chunk: &str) -> String {
+        let mut text = self.redact(std::mem::take(held) + chunk);
+        let longest = self.values.first().map_or(0, String::len);
+        let starts = text.ceil_char_boundary(text.len().saturating_sub(longest))..text.len();
+        let mut starts = starts.filter(|start| text.is_char_boundary(*start));
+        if let Some(start) =
+            starts.find(|start| self.values.iter().any(|value| value.starts_with(&text[*start..])))
+        {
+            *held = text.split_off(start);
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_redacted_wherever_the_stream_is_split() {
+        let secrets = Secrets::new(vec!["sk-sk-12345".into(), "none".into()], Vec::new());
+        let text = "ä sk-sk-sk-12345, none, sk-s";
+        for size in 1..text.len() {
+            let (mut held, mut shown) = (String::new(), String::new());
+            for chunk in text.chars().collect::<Vec<_>>().chunks(size) {
+                shown += &secrets.redact_chunk(&mut held, &String::from_iter(chunk));
+            }
+            assert_eq!(shown + &held, "ä sk-[redacted], none, sk-s");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! What jobs hand on: to the steps that wait for them, to their requester, and to the operator.
+
+use serde_json::{Value, json};
+
+use super::order::Crew;
+use crate::engine::{Choice, Ending, Kind, Matter, Phase, Run, StepId, Take};
+use crate::reply;
+use crate::store::{Journal, Result, agent_folder};
+use crate::text::{cut_middle, headline};
+
+/// Bytes of one result that another agent is given. The whole text goes on the blackboard.
+pub const RESULT_BYTES: usize = 8_000;
+/// Changed files that a report names.
+const FILES_LISTED: usize = 100;
+
+/// How one job ended.
+pub struct Report {
+    take: Take,
+    name: String,
+    ending: Ending,
+    /// The agent of the job that blocked it.
+    blocked_by: Option<String>,
+    /// Without protocol objects, so that one agent's request never reaches another as text.
+    summary: String,
+    files: Vec<String>,
+}
+
+/// The run's result, or as much of one as it has.
+pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
+    let Some(round) = run.result_round() else { return Ok(None) };
+    if round.jobs.iter().any(|job| run.job_ending(*job).is_none()) {
+        return Ok(None);
+    }
+    let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
+    let jobs: Vec<_> = round
+        .jobs
+        .iter()
+        .chain(follow_ups)
+        .copied()
+        .filter(|job| run[*job].agent().is_some())
+        .collect();
+    let (reports, caveats) = (of_jobs(run, &jobs, journal)?, caveats(run));
+    if round.phase == Phase::Pasted {
+        let mut results = hub_results(&reports);
+        if !caveats.is_empty() {
+            results["hub_results"]["caveats"] = json!(caveats);
+        }
+        return Ok(Some(format!("{results:#}")));
+    }
+    let mut text = match reports.as_slice() {
+        [only] if only.ending == Ending::Completed => only.summary.clone(),
+        _ => reports.iter().map(Report::to_markdown).collect::<Vec<_>>().join("\n\n"),
+    };
+    if !caveats.is_empty() {
+        text = format!("{text}\n\nNobody was there to ask, so:\n- {}", caveats.join("\n- "));
+    }
+    Ok(Some(text))
+}
+
+/// What the hub decided by itself in the operator's absence, and the operator should know.
+fn caveats(run: &Run) -> Vec<String> {
+    let unattended = run.asks.iter().filter_map(|ask| {
+        let answer = ask.answer.as_ref().filter(|answer| answer.unattended)?;
+        let step = run.step(ask.step?).filter(|step| !step.is_superseded())?;
+        match (&ask.matter, answer.choice) {
+            (Matter::Permission(wanted), _) => {
+                let (tool, subject) = (&wanted.tool, headline(&wanted.subject, 200));
+                Some(format!("{} (step {}) was denied {tool}: {subject}", step.name(), step.id))
+            }
+            (Matter::Question(question), Choice::Assume) => {
+                let text = headline(&question.text, 200);
+                Some(format!("{} (step {}) made an assumption about: {text}", step.name(), step.id))
+            }
+            _ => None,
+        }
+    });
+    let mut caveats: Vec<_> = unattended.collect();
+    caveats.dedup();
+    caveats
+}
+
+pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<Vec<Report>> {
+    let ended = jobs.iter().filter_map(|job| Some((*job, run.job_ending(*job)?.clone())));
+    let report = |(job, ending): (StepId, Ending)| {
+        let last = run.last_of(job);
+        let summary = match (&last.spec.kind, &last.progress.output) {
+            (Kind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
+            (Kind::Check { command }, Some(output)) => {
+                format!("`{command}` printed:\n\n```\n{}\n```", journal.text(output)?.trim_end())
+            }
+            _ => run
+                .job_output(job)
+                .map(|text| journal.text(text))
+                .transpose()?
+                .map(|text| reply::prose(&text))
+                .unwrap_or_default(),
+        };
+        let blocked_by = match ending {
+            Ending::Blocked { by } => Some(run[by].name().to_owned()),
+            _ => None,
+        };
+        let files = run.job_files(job).into_iter().map(str::to_owned).collect();
+        Ok(Report {
+            take: last.this_take(),
+            name: run[job].name().to_owned(),
+            ending,
+            blocked_by,
+            summary,
+            files,
+        })
+    };
+    ended.map(report).collect()
+}
+
+/// For a step that waited for these jobs. A skipped job hands on what it would have been given.
+pub(super) fn handed_on(
+    crew: &Crew,
+    run: &Run,
+    after: &[StepId],
+    journal: &Journal,
+) -> Result<Vec<Report>> {
+    let (mut jobs, mut todo) = (std::collections::BTreeSet::new(), after.to_vec());
+    while let Some(job) = todo.pop() {
+        if jobs.insert(job) && run[job].ending() == Some(&Ending::Skipped) {
+            todo.extend(&run[job].spec.after);
+        }
+    }
+    let jobs: Vec<_> = jobs.into_iter().filter(|job| run[*job].spec.kind != Kind::Merge).collect();
+    Ok(cut(crew, of_jobs(run, &jobs, journal)?))
+}
+
+pub(super) fn cut(crew: &Crew, mut reports: Vec<Report>) -> Vec<Report> {
+    for report in &mut reports {
+        if report.files.len() > FILES_LISTED {
+            let more = report.files.split_off(FILES_LISTED).len();
+            report.files.push(format!("… and {more} more"));
+        }
+        if report.summary.len() > RESULT_BYTES {
+            let name = format!("{}-{}.md", report.take, agent_folder(&report.name));
+            let whole = match crew.project.layout.post(&crew.run, &name, &report.summary) {
+                Ok(path) => format!("The whole text is in {}", path.display()),
+                Err(cause) => format!("The whole text couldn't be saved: {cause}"),
+            };
+            let kept = cut_middle(&report.summary, RESULT_BYTES);
+            report.summary = format!("{kept}\n\n[Cut to {RESULT_BYTES} bytes. {whole} ]");
+        }
+    }
+    reports
+}
+
+pub(super) fn hub_results(reports: &[Report]) -> Value {
+    let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
+    for Report { name: agent, ending, blocked_by, summary, files, .. } in reports {
+        match ending {
+            Ending::Completed => {
+                completed
+                    .push(json!({"agent": agent, "summary": summary, "files_modified": files}));
+            }
+            Ending::Failed { error } => failed.push(json!({"agent": agent, "error": error})),
+            Ending::Cancelled => {
+                failed.push(json!({"agent": agent, "error": "cancelled by the operator"}))
+            }
+            Ending::Blocked { .. } => {
+                blocked.push(json!({"agent": agent, "blocked_by": blocked_by}))
+            }
+            Ending::Skipped | Ending::Superseded => skipped.push(json!({"agent": agent})),
+        }
+    }
+    let mut results =
+        json!({"completed_agents": completed, "failed_agents": failed, "blocked_agents": blocked});
+    if !skipped.is_empty() {
+        results["skipped_by_operator"] = json!(skipped);
+    }
+    json!({"hub_results": results})
+}
+
+impl Report {
+    pub(super) fn to_markdown(&self) -> String {
+        let how = match &self.ending {
+            Ending::Completed => String::new(),
+            Ending::Failed { error } => format!("It failed: {error}"),
+            Ending::Blocked { by } => format!("It never ran, because step {by} didn't succeed."),
+            Ending::Cancelled => "The operator cancelled it.".to_owned(),
+            Ending::Skipped | Ending::Superseded => "The operator skipped it.".to_owned(),
+        };
+        let files = if self.files.is_empty() {
+            String::new()
+        } else {
+            format!("Files changed: {}", self.files.join(", "))
+        };
+        let heading = format!("## {} (step {})", self.name, self.take.step);
+        let parts = [&heading, &how, &self.summary, &files].map(|part| part.trim());
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+}

@@ -1,0 +1,1 @@
+//! Tells when the shared folders change.
