@@ -10,8 +10,7 @@ use std::path::Path;
 use harness_tui::reply::{self, Entry, Intent, Reading, Request, Speaker, Unusable};
 use serde_json::Value;
 
-const TEAM: [&str; 6] =
-    ["database", "backend", "frontend", "ios", "designer", "devops", "ios devops"];
+const TEAM: [&str; 6] = ["database", "backend", "frontend", "ios", "designer", "devops"];
 const REQUEST: &str = r#"{"delegation_request": {"agent": "backend", "prompt": "Add login"}}"#;
 
 fn team() -> Vec<String> {
@@ -103,5 +102,8 @@ fn the_demos_replies_tell_its_story() {
             intent => assert_eq!((intent, reading.notes.is_some()), (Intent::Done, true), "{text}"),
         }
     }
-    assert_eq!(requests, ["database backend<0 frontend<1 ios<1", "designer", "devops"]);
+    assert_eq!(
+        requests,
+        ["database backend<0 frontend<1 ios<1", "designer", "devops", "ios devops"]
+    );
 }
