@@ -56,7 +56,7 @@ impl Repo {
         let writing = self.writing()?;
         let idle = self.with_slot(number, |mut slot| {
             let is_idle = !slot.record.is_parked() && slot.index.folder.exists();
-            is_idle.then(|| slot.vacate().map(|()| slot)).transpose()
+            is_idle.then(|| slot.vacate().map(|_| slot)).transpose()
         })?;
         drop(writing);
         let Some(mut slot) = idle else { return Ok(false) };

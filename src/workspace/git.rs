@@ -256,6 +256,8 @@ pub struct Delta {
     pub path: PathBuf,
     pub before: Option<Mode>,
     pub after: Option<Mode>,
+    /// The contents afterwards; zeros if they are not in the repository.
+    pub blob: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -299,9 +301,10 @@ impl Delta {
     pub fn parse(raw: &[u8]) -> Vec<Self> {
         let mut fields = fields(raw);
         std::iter::from_fn(|| {
-            let mut modes =
-                fields.next()?.strip_prefix(b":")?.split(|&byte| byte == b' ').map(Mode::parse);
-            Some(Self { before: modes.next()?, after: modes.next()?, path: path(fields.next()?) })
+            let mut header = fields.next()?.strip_prefix(b":")?.split(|&byte| byte == b' ');
+            let (before, after) = (Mode::parse(header.next()?), Mode::parse(header.next()?));
+            let blob = text::decode(header.nth(1)?).into_owned();
+            Some(Self { before, after, blob, path: path(fields.next()?) })
         })
         .collect()
     }

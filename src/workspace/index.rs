@@ -91,11 +91,44 @@ impl Index {
         self.strays().map(|(files, _)| files)
     }
 
-    /// Removes the untracked files that `admit` accepts, and the repositories among them.
-    pub fn clean(&self, admit: impl Fn(&Path) -> bool) -> Result<()> {
+    /// Makes the folder hold `commit`, and of untracked files only those that git ignores or `admit` rejects.
+    ///
+    /// If the index and the folder are known to match `held`, only the difference is looked at.
+    pub fn switch(
+        &self,
+        held: Option<&str>,
+        commit: &str,
+        admit: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        if let Some(held) = held {
+            let deltas = Delta::between(&self.git, held, commit)?;
+            // New rules can uncover files, and removing a nested repository's files uncovers its `.git`.
+            let uncovers = |delta: &Delta| {
+                delta.path.ends_with(".gitignore")
+                    || disk::parents(&delta.path)
+                        .any(|folder| self.folder.join(folder).join(".git").exists())
+            };
+            if deltas.is_empty() || (!deltas.iter().any(uncovers) && self.advance(&deltas).is_ok())
+            {
+                return Ok(());
+            }
+        }
+        self.or_afresh(|_| self.git.call(["read-tree", "--reset", "-u", commit]).run())?;
         let (files, repositories) = self.strays()?;
         let mut strays = files.iter().chain(&repositories).filter(|path| admit(path));
         strays.try_for_each(|path| disk::remove_and_tidy(&self.folder, path))
+    }
+
+    /// Makes these changes in the index and the folder, which is quicker than comparing every entry.
+    fn advance(&self, deltas: &[Delta]) -> Result<()> {
+        let (written, removed): (Vec<_>, Vec<_>) =
+            deltas.iter().partition(|delta| delta.after.is_some());
+        removed.iter().try_for_each(|delta| disk::remove_and_tidy(&self.folder, &delta.path))?;
+        self.put(
+            deltas.iter().map(|delta| (delta.path.as_path(), delta.after, delta.blob.as_str())),
+        )?;
+        let write = self.git.call(["checkout-index", "--force", "--index", "-z", "--stdin"]);
+        write.input_paths(written.iter().map(|delta| &delta.path)).run()
     }
 
     /// The untracked files, and the `.git` of each untracked repository.
@@ -118,7 +151,7 @@ impl Index {
             }
             // Git looks into a nested repository only if the index has an entry there.
             let blob = self.git.call(["hash-object", "-w", "--stdin"]).line()?;
-            self.put(new.iter().map(|path| (path.as_path(), Mode::File, blob.as_str())))?;
+            self.put(new.iter().map(|path| (path.as_path(), Some(Mode::File), blob.as_str())))?;
             decoys.extend(new);
         }
     }
@@ -142,16 +175,16 @@ impl Index {
         self.git.call(["update-index", "--force-remove", "-z", "--stdin"]).input_paths(paths).run()
     }
 
-    /// Enters blobs that are already stored, in place of whatever is in their way.
+    /// Enters blobs that are already stored, in place of whatever is in their way. No mode means no entry.
     pub fn put<'a>(
         &self,
-        entries: impl IntoIterator<Item = (&'a Path, Mode, &'a str)>,
+        entries: impl IntoIterator<Item = (&'a Path, Option<Mode>, &'a str)>,
     ) -> Result<()> {
         let mut input = Vec::new();
         for (path, mode, blob) in entries {
             input.extend(
                 [
-                    format!("{} {blob}\t", mode.octal()).as_bytes(),
+                    format!("{} {blob}\t", mode.map_or("0", Mode::octal)).as_bytes(),
                     path.as_os_str().as_bytes(),
                     b"\0",
                 ]

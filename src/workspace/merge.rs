@@ -187,7 +187,7 @@ impl Repo {
         index.put(
             winners
                 .iter()
-                .map(|(path, version)| (path.as_path(), version.mode, version.blob.as_str())),
+                .map(|(path, version)| (path.as_path(), Some(version.mode), version.blob.as_str())),
         )?;
         index.tree()
     }

@@ -131,14 +131,17 @@ impl Slot {
     }
 
     /// Commits whatever the last tenant left, under their name, so that the worktree may be overwritten.
-    pub fn vacate(&mut self) -> Result<()> {
-        let Some(mut tenant) = self.record.tenant.clone() else { return Ok(()) };
+    ///
+    /// Gives the commit that the worktree is now known to match.
+    pub fn vacate(&mut self) -> Result<Option<Commit>> {
+        let Some(mut tenant) = self.record.tenant.clone() else { return Ok(None) };
         tenant.head = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
         self.rescue_agents_commits(&tenant);
         if self.repo.past_lease(&tenant.owner)?.is_none_or(|past| past.since <= tenant.since) {
             disk::save(&self.repo.record(&tenant.owner, "lease.json"), &tenant)?;
         }
         self.record.tenant = None;
-        self.store()
+        self.store()?;
+        Ok(Some(tenant.head))
     }
 }

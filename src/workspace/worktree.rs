@@ -1,5 +1,6 @@
 //! Leases on worktrees: checking out, committing, parking and recovering.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -41,15 +42,21 @@ impl Repo {
     pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
         let _writing = self.writing()?;
         self.hold(commit, owner)?;
+        let copies = self.copies.find(&self.project, &self.excludes());
         let known = self.slots()?;
         let prefer = prefer.filter(|number| known.contains(number));
         for number in
             prefer.into_iter().chain((1..u32::MAX).filter(|&number| Some(number) != prefer))
         {
             let vacant = self.with_slot(number, |mut slot| {
-                if slot.record.is_parked() { Ok(None) } else { slot.vacate().map(|()| Some(slot)) }
+                if slot.record.is_parked() {
+                    Ok(None)
+                } else {
+                    slot.vacate().map(|held| Some((slot, held)))
+                }
             });
-            match vacant.and_then(|slot| slot.map(|slot| slot.let_to(owner, commit)).transpose()) {
+            let lease = |(slot, held): (Slot, _)| slot.let_to(owner, commit, held, copies.clone());
+            match vacant.and_then(|vacant| vacant.map(lease).transpose()) {
                 Ok(Some(slot)) => return Worktree::new(slot),
                 Err(error) if !known.contains(&number) => return Err(error),
                 // A slot that can't be saved or cleared, say for a file that we may not read, is left as it is.
@@ -67,7 +74,7 @@ impl Repo {
         for number in self.slots_of(owner)? {
             self.with_slot(number, |mut slot| {
                 if slot.record.is_owned_by(owner) && !slot.record.is_parked() {
-                    slot.vacate().map(Some)
+                    slot.vacate()
                 } else {
                     Ok(None)
                 }
@@ -101,22 +108,30 @@ impl Repo {
 
 impl Slot {
     /// Makes a vacant slot hold exactly `commit`, the `copy` files and whatever ignored files it had.
-    fn let_to(mut self, owner: &str, commit: &Commit) -> Result<Self> {
+    fn let_to(
+        mut self,
+        owner: &str,
+        commit: &Commit,
+        held: Option<Commit>,
+        mut copies: BTreeSet<PathBuf>,
+    ) -> Result<Self> {
         let Self { index, repo, .. } = &self;
         let root = &index.folder;
         fs::create_dir_all(root).at(root)?;
-        let mut copies = repo.copies.find(&repo.project, &repo.excludes());
         for withdrawn in
             self.record.copied.iter().map(Path::new).filter(|path| !copies.contains(*path))
         {
             disk::remove_and_tidy(root, withdrawn)?;
         }
-        index.or_afresh(|_| index.git.call(["read-tree", "--reset", "-u", &commit.0]).run())?;
-        // Whatever is untracked now was ignored under the last tenant's rules, or it would be in a commit.
-        index.clean(|path| repo.admits(path))?;
-        if !copies.is_empty() {
-            let tracked = index.paths()?;
-            copies.retain(|path| !tracked.contains(path));
+        index.switch(held.as_ref().map(|held| held.0.as_str()), &commit.0, |path| {
+            repo.admits(path)
+        })?;
+        // A file that the commit has is no copy, whatever the globs say.
+        for batch in Vec::from_iter(copies.clone()).chunks(500) {
+            let list = repo.git.call(["ls-tree", "-z", "--name-only", &commit.0, "--"]);
+            for tracked in list.args(batch.iter().map(git::literal)).paths()? {
+                copies.remove(&tracked);
+            }
         }
         copies.iter().try_for_each(|path| copy::refresh(repo.top(), root, path))?;
 

@@ -25,6 +25,34 @@ fn a_reused_slot_holds_the_new_commit_and_the_old_caches() {
 }
 
 #[test]
+fn a_slot_switches_exactly_between_any_two_commits() {
+    let project = Project::committed(&[("x", "file"), ("keep/a", "1")]);
+    let (repo, base) = project.start();
+    let shapes = [
+        "true",
+        "rm x",
+        "chmod +x x",
+        "rm x; mkdir -p x/y; touch x/y/a x/a",
+        "rm x; ln -s keep x",
+        "rm -r keep",
+    ];
+    let ends = shapes.map(|script| {
+        let worktree = repo.checkout(&base, "run/1", None).unwrap();
+        sh(worktree.root(), script);
+        (worktree.commit(script, "run/1").unwrap().commit, contents(worktree.root()))
+    });
+    for (n, first) in ends.iter().enumerate() {
+        for (commit, expected) in
+            ends[n + 1..].iter().flat_map(|second| [first, second]).chain([first])
+        {
+            let worktree = repo.checkout(commit, "run/2", None).unwrap();
+            assert_eq!((worktree.slot(), &contents(worktree.root())), (1, expected));
+            assert_eq!(worktree.commit("idle", "run/2").unwrap().commit, *commit);
+        }
+    }
+}
+
+#[test]
 fn one_lease_commits_again_and_again() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
