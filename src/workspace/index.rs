@@ -68,9 +68,14 @@ impl Index {
 
     /// Takes in every edit, removal and new file that git doesn't ignore and `admit` accepts.
     pub fn catch_up(&self, admit: impl Fn(&Path) -> bool) -> Result<()> {
-        let (mut changed, gone) = self.stale()?;
+        let (stale, mut untracked) = disk::side_by_side(|| self.stale(), || self.untracked());
+        let (mut changed, gone) = stale?;
         self.remove(&gone)?;
-        changed.extend(self.untracked()?.into_iter().filter(|path| admit(path)));
+        // The entry of a file hides a repository that took its place.
+        if gone.iter().any(|path| self.folder.join(path).is_dir()) {
+            untracked = self.untracked();
+        }
+        changed.extend(untracked?.into_iter().filter(|path| admit(path)));
         self.add(&changed)
     }
 

@@ -25,6 +25,8 @@
 //! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
 //! - What set-up makes and git doesn't ignore counts as the step's work.
 //! - A crash during `apply` leaves each file either old or new; applying again finishes it.
+//! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
+//! - A private repository belongs to a project's path. Earlier runs are out of reach once the project has moved.
 //! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
 //! - The home folder is refused, and so is a folder with no repository and over 100,000 files or 2 GiB.
 //!

@@ -4,7 +4,7 @@
 //! So whoever next gets the slot's lock knows whether there is work to rescue, and for whom.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -114,17 +114,20 @@ impl Slot {
         disk::save(&self.repo.slot_folder(self.number).join("record.json"), &self.record)
     }
 
+    /// Whether an untracked file is the tenant's work. A copy isn't, even if `workspace.copy` has changed since.
+    pub fn admits(&self, path: &Path) -> bool {
+        self.repo.admits(path) && !self.record.copied.iter().any(|copy| path == copy)
+    }
+
     /// Commits what differs from `head`.
     pub fn save(&self, head: &Commit, message: &str, keep: &str) -> Result<Saved> {
-        let Self { index, repo, record, .. } = self;
+        let Self { index, repo, .. } = self;
         fs::create_dir_all(&index.folder).at(&index.folder)?;
         let tree = index.or_afresh(|afresh| {
             if afresh || !index.file.exists() {
                 index.read(&head.0)?;
             }
-            index.catch_up(|path| {
-                repo.admits(path) && !record.copied.iter().any(|copy| path == copy)
-            })?;
+            index.catch_up(|path| self.admits(path))?;
             index.tree()
         })?;
         repo.save(&tree, head, message, keep)
@@ -135,13 +138,17 @@ impl Slot {
     /// Gives the commit that the worktree is now known to match.
     pub fn vacate(&mut self) -> Result<Option<Commit>> {
         let Some(mut tenant) = self.record.tenant.clone() else { return Ok(None) };
-        tenant.head = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
-        self.rescue_agents_commits(&tenant);
+        // Someone who clears out the state folder doesn't mean to delete every file of the project.
+        let is_there = self.index.folder.exists();
+        if is_there {
+            tenant.head = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
+            self.rescue_agents_commits(&tenant);
+        }
         if self.repo.past_lease(&tenant.owner)?.is_none_or(|past| past.since <= tenant.since) {
             disk::save(&self.repo.record(&tenant.owner, "lease.json"), &tenant)?;
         }
         self.record.tenant = None;
         self.store()?;
-        Ok(Some(tenant.head))
+        Ok(is_there.then_some(tenant.head))
     }
 }

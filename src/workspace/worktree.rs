@@ -42,7 +42,13 @@ impl Repo {
     pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
         let _writing = self.writing()?;
         self.hold(commit, owner)?;
-        let copies = self.copies.find(&self.project, &self.excludes());
+        let find_copies = || self.copies.find(&self.project, &self.excludes());
+        let (copies, slot) = disk::side_by_side(find_copies, || self.prepare_slot(commit, prefer));
+        Worktree::new(slot?.let_to(owner, commit, copies)?)
+    }
+
+    /// A vacant slot whose worktree holds exactly `commit`, and whatever ignored files it had.
+    fn prepare_slot(&self, commit: &Commit, prefer: Option<u32>) -> Result<Slot> {
         let known = self.slots()?;
         let prefer = prefer.filter(|number| known.contains(number));
         for number in
@@ -55,9 +61,10 @@ impl Repo {
                     slot.vacate().map(|held| Some((slot, held)))
                 }
             });
-            let lease = |(slot, held): (Slot, _)| slot.let_to(owner, commit, held, copies.clone());
-            match vacant.and_then(|vacant| vacant.map(lease).transpose()) {
-                Ok(Some(slot)) => return Worktree::new(slot),
+            match vacant
+                .and_then(|vacant| vacant.map(|(slot, held)| slot.switch(held, commit)).transpose())
+            {
+                Ok(Some(slot)) => return Ok(slot),
                 Err(error) if !known.contains(&number) => return Err(error),
                 // A slot that can't be saved or cleared, say for a file that we may not read, is left as it is.
                 Ok(None) | Err(_) => {}
@@ -107,32 +114,33 @@ impl Repo {
 }
 
 impl Slot {
-    /// Makes a vacant slot hold exactly `commit`, the `copy` files and whatever ignored files it had.
+    fn switch(self, held: Option<Commit>, commit: &Commit) -> Result<Self> {
+        fs::create_dir_all(&self.index.folder).at(&self.index.folder)?;
+        self.index.switch(held.as_ref().map(|held| held.0.as_str()), &commit.0, |path| {
+            self.admits(path)
+        })?;
+        Ok(self)
+    }
+
+    /// Adds the `copy` files and a `.git` to a worktree that holds `commit`, and hands it to `owner`.
     fn let_to(
         mut self,
         owner: &str,
         commit: &Commit,
-        held: Option<Commit>,
         mut copies: BTreeSet<PathBuf>,
     ) -> Result<Self> {
-        let Self { index, repo, .. } = &self;
-        let root = &index.folder;
-        fs::create_dir_all(root).at(root)?;
-        for withdrawn in
-            self.record.copied.iter().map(Path::new).filter(|path| !copies.contains(*path))
-        {
-            disk::remove_and_tidy(root, withdrawn)?;
-        }
-        index.switch(held.as_ref().map(|held| held.0.as_str()), &commit.0, |path| {
-            repo.admits(path)
-        })?;
+        let (repo, root) = (&self.repo, &self.index.folder);
+        let mut withdrawn: BTreeSet<_> = self.record.copied.iter().map(PathBuf::from).collect();
+        withdrawn.retain(|path| !copies.contains(path));
         // A file that the commit has is no copy, whatever the globs say.
-        for batch in Vec::from_iter(copies.clone()).chunks(500) {
+        for batch in Vec::from_iter(&copies | &withdrawn).chunks(500) {
             let list = repo.git.call(["ls-tree", "-z", "--name-only", &commit.0, "--"]);
             for tracked in list.args(batch.iter().map(git::literal)).paths()? {
                 copies.remove(&tracked);
+                withdrawn.remove(&tracked);
             }
         }
+        withdrawn.iter().try_for_each(|path| disk::remove_and_tidy(root, path))?;
         copies.iter().try_for_each(|path| copy::refresh(repo.top(), root, path))?;
 
         // Going on from recovered work continues that lease, so a second crash recovers all of it.
@@ -226,7 +234,7 @@ impl Worktree {
     /// Notes that `command` has succeeded here.
     pub fn setup_done(&self, command: &str) -> Result<()> {
         let mut slot = self.locked();
-        let made = git::names(slot.index.untracked()?.iter().filter(|path| slot.repo.admits(path)));
+        let made = git::names(slot.index.untracked()?.iter().filter(|path| slot.admits(path)));
         slot.record.setup = Some(Setup { digest: slot.setup_digest(command)?, made });
         slot.store()
     }

@@ -82,3 +82,21 @@ fn line_endings_and_filters_apply_only_on_the_way_into_the_users_repository() {
         ["a\r\nb\r\n", "a\nb\n"]
     );
 }
+
+#[test]
+#[ignore = "needs git-lfs"]
+fn lfs_files_are_contents_in_a_run_and_pointers_on_a_branch() {
+    let project = Project::committed(&[]);
+    project.git("lfs install --local");
+    project.git("lfs track *.bin");
+    write(&project.dir, &[("a.bin", "large")]);
+    project.commit_all();
+    let (repo, base) = project.start();
+    assert_eq!(checked_out(&repo, &base)["a.bin"], "large");
+    assert_eq!(repo.changes(&base, &repo.resolve("HEAD", "run/head").unwrap()).unwrap(), []);
+
+    repo.branch("x", &base, &[], &step(&repo, &base, "printf r >> a.bin")).unwrap();
+    assert!(project.git("show x:a.bin").ends_with("size 6"));
+    project.git("checkout x");
+    assert_eq!(read(&project.dir, "a.bin"), "larger");
+}

@@ -35,6 +35,7 @@ fn a_slot_switches_exactly_between_any_two_commits() {
         "rm x; mkdir -p x/y; touch x/y/a x/a",
         "rm x; ln -s keep x",
         "rm -r keep",
+        "rm x; git init -q x; touch x/a",
     ];
     let ends = shapes.map(|script| {
         let worktree = repo.checkout(&base, "run/1", None).unwrap();
@@ -176,6 +177,15 @@ fn an_abandoned_lease_is_recovered_even_after_its_slot_was_reused() {
     drop(repo.checkout(&base, "run/1", None).unwrap());
     assert_eq!(repo.recover("run/1").unwrap(), None, "a fresh attempt supersedes the old one");
     assert_eq!(repo.recover("run/never").unwrap(), None);
+}
+
+#[test]
+fn a_worktree_that_was_deleted_is_no_change() {
+    let project = Project::committed(&[("a", "1")]);
+    let (repo, base) = project.start();
+    fs::remove_dir_all(repo.checkout(&base, "run/1", None).unwrap().root()).unwrap();
+    assert_eq!(names(&repo, &base), ["a"]);
+    assert_eq!(repo.recover("run/1").unwrap(), None);
 }
 
 #[test]
