@@ -22,6 +22,9 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     // A line at a time, so that a sequence that never ends can't swallow the rest.
     let lines = text.split('\n').map(|line| {
         let last = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default();
+        if !last.contains('\x1b') {
+            return last.to_owned();
+        }
         last.split('\t').map(strip_ansi_escapes::strip_str).collect::<Vec<_>>().join("\t")
     });
     reveal(&lines.collect::<Vec<_>>().join("\n")).into_owned().into()
@@ -123,6 +126,24 @@ pub fn wrap(line: &Line, limit: usize) -> Vec<Line<'static>> {
             return rows;
         }
     }
+}
+
+/// Wraps `line` beside `lead`, with the later rows indented as far.
+pub(super) fn hang(lead: Line<'static>, line: &Line, limit: usize) -> Vec<Line<'static>> {
+    let indent = line_width(&lead);
+    let mut lead = Some(lead);
+    let rows = wrap(line, limit.saturating_sub(indent)).into_iter().map(|row| {
+        let mut start = lead.take().unwrap_or_else(|| " ".repeat(indent).into());
+        start.extend(row);
+        start
+    });
+    rows.collect()
+}
+
+/// Puts `lead` before each row.
+pub(super) fn indent(lead: &Span<'static>, mut rows: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    rows.iter_mut().for_each(|row| row.spans.insert(0, lead.clone()));
+    rows
 }
 
 /// How many graphemes the next row takes; at least one, if there is any.

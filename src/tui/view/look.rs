@@ -140,17 +140,20 @@ impl Look {
     pub fn select(&self, buf: &mut Buffer, row: Rect, focused: bool) {
         let row = row.intersection(buf.area);
         let tone = if focused { Tone::Selection } else { Tone::SelectionBlur };
-        let mut style = self[tone];
-        let reversed = style.add_modifier.contains(Modifier::REVERSED);
-        if reversed {
-            // Else each colour of the row would become a patch of background.
-            style = self[Tone::Base].patch(style).remove_modifier(Modifier::DIM);
-            style.fg = style.fg.or(Some(Color::Reset));
-        }
-        buf.set_style(row, style);
-        if !row.is_empty() && !reversed {
+        self.highlight(buf, row, tone);
+        if !row.is_empty() && !self[tone].add_modifier.contains(Modifier::REVERSED) {
             let cursor = self[if focused { Tone::Accent } else { Tone::Muted }];
             buf[row.as_position()].set_symbol(self.glyphs.cursor).set_style(cursor);
         }
+    }
+
+    /// Lays a tone over what is drawn.
+    pub(super) fn highlight(&self, buf: &mut Buffer, area: Rect, tone: Tone) {
+        let mut style = self[tone].remove_modifier(Modifier::DIM);
+        if style.add_modifier.contains(Modifier::REVERSED) {
+            // Else each colour beneath would become a patch of background.
+            style = Style::new().fg(Color::Reset).patch(self[Tone::Base]).patch(style);
+        }
+        buf.set_style(area, style);
     }
 }

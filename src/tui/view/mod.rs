@@ -67,15 +67,28 @@
 
 mod chrome;
 mod color;
+mod diff;
+mod document;
 mod figures;
 mod glyphs;
+mod graph;
 mod line;
 mod look;
+mod scene;
+mod steps;
 mod theme;
+mod timeline;
+mod transcript;
 
 pub use chrome::{Panel, empty, scrollbar};
+pub use diff::Diff;
+pub use document::Document;
 pub use figures::{ago, clock, tokens};
 pub use glyphs::Glyphs;
+pub use graph::{Graph, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};
 pub use look::{Colors, Look, SPIN, Terminal};
+pub use scene::Scene;
+pub use steps::Steps;
 pub use theme::{Theme, Tone};
+pub use transcript::Transcript;

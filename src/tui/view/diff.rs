@@ -1,0 +1,198 @@
+//! Changed files, and one file's hunks beside or below them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Position, Rect};
+use ratatui::text::Line;
+
+use super::line::{line_width, row_of};
+use super::{Document, Look, Tone, empty, fit, put, reveal, scrollbar, spread, width};
+use crate::text::count;
+use crate::workspace::{ChangeKind, FileChange};
+
+/// From this width on, the files are beside the hunks.
+const WIDE: u16 = 100;
+
+pub struct Diff {
+    files: Vec<FileChange>,
+    selected: usize,
+    /// The first file in view, and where the files were last drawn.
+    offset: usize,
+    list: Rect,
+    hunks: Document,
+    is_loaded: bool,
+    /// The file was entered from the one after it, so it opens at its last hunk.
+    from_below: bool,
+}
+
+impl Diff {
+    pub fn new(files: Vec<FileChange>) -> Self {
+        let (list, hunks) = (Rect::ZERO, Document::default());
+        Self { files, selected: 0, offset: 0, list, hunks, is_loaded: false, from_below: false }
+    }
+
+    pub fn selected_file(&self) -> Option<&FileChange> {
+        self.files.get(self.selected)
+    }
+
+    /// The file whose hunks it needs.
+    pub fn wants(&self) -> Option<&FileChange> {
+        self.selected_file().filter(|file| !self.is_loaded && !file.binary)
+    }
+
+    /// Hunks that come after the selection has moved on are ignored.
+    pub fn set_hunks(&mut self, path: &str, hunks: &str) {
+        if self.wants().is_some_and(|file| file.path == path) {
+            self.hunks.replace(Document::diff(path, hunks));
+            (self.hunks.tows_cursor, self.is_loaded) = (true, true);
+            self.hunks.top();
+            self.hunks.move_cursor(if self.from_below { isize::MAX } else { 1 });
+        }
+    }
+
+    /// The path, and the hunk's text from its `@@` line on.
+    pub fn selected_hunk(&self) -> Option<(&str, String)> {
+        Some((&self.selected_file()?.path, self.hunks.cursor_text()?))
+    }
+
+    pub fn document(&mut self) -> &mut Document {
+        &mut self.hunks
+    }
+
+    pub fn move_file(&mut self, by: isize) {
+        self.select(
+            self.selected.saturating_add_signed(by).min(self.files.len().saturating_sub(1)),
+        );
+    }
+
+    /// Goes on into the next file, or the one before, when this one has no more.
+    pub fn move_hunk(&mut self, by: isize) {
+        let (file, hunk) = (self.selected, self.hunks.cursor_text());
+        self.hunks.move_cursor(by);
+        if self.hunks.cursor_text() == hunk {
+            self.move_file(by.signum());
+            self.from_below = by < 0 && self.selected != file;
+        }
+    }
+
+    pub fn click(&mut self, at: Position) {
+        let file = self.list.contains(at).then(|| self.offset + usize::from(at.y - self.list.y));
+        match file.filter(|file| *file < self.files.len()) {
+            Some(file) => self.select(file),
+            None => self.hunks.click(at),
+        }
+    }
+
+    fn select(&mut self, file: usize) {
+        if file != self.selected {
+            (self.selected, self.is_loaded, self.from_below) = (file, false, false);
+            self.hunks.replace(Document::default());
+        }
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+        let area = area.intersection(buf.area);
+        let Some(file) = self.selected_file().cloned() else {
+            return empty(buf, area, "No changes", "Files that agents change show up here.", look);
+        };
+        let is_wide = area.width >= WIDE;
+        let parts = |list| [Constraint::Length(list), Constraint::Length(1), Constraint::Fill(1)];
+        let (layout, stroke) = if is_wide {
+            (Layout::horizontal(parts((area.width / 4).clamp(30, 44))), look.glyphs.vertical())
+        } else {
+            let rows = self.files.len().min((area.height / 4).into()).max(1);
+            (Layout::vertical(parts(rows as u16)), look.glyphs.horizontal())
+        };
+        let [mut list, rule, mut body] = layout.areas(area);
+        for position in rule.positions() {
+            buf[position].set_symbol(stroke).set_style(look[Tone::Border]);
+        }
+        if is_wide {
+            put(buf, take_heading(&mut list), 0, &self.summary(list.width.into(), look), look);
+            put(buf, take_heading(&mut body), 0, &title(&file, look), look);
+        }
+        self.draw_files(buf, list, look);
+
+        match file.kind {
+            _ if file.binary => {
+                empty(buf, body, "A binary file", "Its contents can't be shown.", look)
+            }
+            _ if !self.is_loaded => empty(buf, body, "", "Loading", look),
+            _ if !self.hunks.blocks.is_empty() => self.hunks.draw(buf, body, look),
+            ChangeKind::Renamed => {
+                let from = format!("from {}", reveal(file.old_path.as_deref().unwrap_or_default()));
+                empty(buf, body, "Renamed, with the same contents", &from, look);
+            }
+            ChangeKind::Modified => empty(buf, body, "Only its mode changed", "", look),
+            ChangeKind::Added | ChangeKind::Deleted => empty(buf, body, "An empty file", "", look),
+        }
+    }
+
+    fn summary(&self, room: usize, look: &Look) -> Line<'static> {
+        let sum = |lines: fn(&FileChange) -> u64| self.files.iter().map(lines).sum();
+        let files = look.span(Tone::Strong, format!(" {}", count(self.files.len(), "file")));
+        let counts = counts(sum(|file| file.added), sum(|file| file.removed), look);
+        spread(&files.into(), &counts, room.saturating_sub(1), look)
+    }
+
+    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+        let (room, height) = (usize::from(area.width).saturating_sub(1), usize::from(area.height));
+        self.list = area;
+        self.offset =
+            self.offset.max((self.selected + 1).saturating_sub(height)).min(self.selected);
+        self.offset = self.offset.min(self.files.len().saturating_sub(height));
+        for (row, file) in self.files.iter().skip(self.offset).take(height).enumerate() {
+            put(buf, area, row, &file_row(file, room, look), look);
+        }
+        look.select(buf, row_of(area, self.selected.saturating_sub(self.offset)), true);
+        scrollbar(buf, area, self.offset..self.offset + height, self.files.len(), look);
+    }
+}
+
+/// `+84 -0`.
+pub(super) fn counts(added: u64, removed: u64, look: &Look) -> Line<'static> {
+    let tone = |lines, tone| if lines > 0 { tone } else { Tone::Muted };
+    let added = look.span(tone(added, Tone::Added), format!("+{added}"));
+    vec![added, look.span(tone(removed, Tone::Removed), format!(" -{removed}"))].into()
+}
+
+/// Splits off a row for a heading and an empty one under it.
+fn take_heading(area: &mut Rect) -> Rect {
+    let [heading, rest] =
+        Layout::vertical([Constraint::Length(2), Constraint::Fill(1)]).areas(*area);
+    *area = rest;
+    heading
+}
+
+fn title(file: &FileChange, look: &Look) -> Line<'static> {
+    let mut title = Line::from(look.span(Tone::Strong, format!(" {}", reveal(&file.path))));
+    title.extend(
+        file.old_path.iter().map(|old| look.span(Tone::Muted, format!("  was {}", reveal(old)))),
+    );
+    title
+}
+
+/// The folders give way before the file's name does.
+fn file_row(file: &FileChange, room: usize, look: &Look) -> Line<'static> {
+    let (tone, letter) = match file.kind {
+        ChangeKind::Added => (Tone::Added, " A "),
+        ChangeKind::Modified => (Tone::Accent, " M "),
+        ChangeKind::Deleted => (Tone::Removed, " D "),
+        ChangeKind::Renamed => (Tone::Accent, " R "),
+    };
+    let counts = match file.binary {
+        true => look.span(Tone::Muted, "binary").into(),
+        false => counts(file.added, file.removed, look),
+    };
+    let path = reveal(&file.path);
+    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    let spare = room.saturating_sub(letter.len() + width(name) + line_width(&counts) + 1);
+    let mut row = Line::from(look.span(tone, letter));
+    if width(folder) <= spare {
+        row.push_span(look.span(Tone::Muted, folder));
+    } else if spare > 1 {
+        row.extend(fit(&look.span(Tone::Muted, folder).into(), spare - 1, look));
+        row.push_span(look.span(Tone::Muted, "/"));
+    }
+    row.push_span(look.span(Tone::Text, name));
+    spread(&row, &counts, room, look)
+}

@@ -1,0 +1,208 @@
+//! What a document is made of: blocks, each of which is laid out alone.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use ratatui::text::{Line, Span};
+
+use super::call::Call;
+use super::hunk::Hunk;
+use super::markdown::{self, Breaks};
+use super::reply;
+use super::split::Segment;
+use super::syntax::Memo;
+use crate::text::headline;
+use crate::tui::view::line::{hang, indent};
+use crate::tui::view::{Look, Tone, clean, fit, reveal, wrap};
+
+/// How many rows of what a step was asked show while it is folded.
+const HEADER_ROWS: usize = 3;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    Markdown(Segment),
+    /// `growing`: the agent may add to it.
+    Reply {
+        segment: Segment,
+        growing: bool,
+    },
+    Plain(String),
+    /// Part of a file, from line `first` on.
+    Source {
+        path: String,
+        text: String,
+        first: usize,
+        digits: usize,
+    },
+    Hunk(Hunk),
+    Lines(Vec<Line<'static>>),
+    Header {
+        label: String,
+        text: String,
+    },
+    /// `joined`: it is a later part of a long thought, and folds with the first.
+    Thought {
+        text: String,
+        joined: bool,
+    },
+    Call(Call),
+    Message(String),
+    Notice(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub content: Content,
+    pub open: bool,
+    /// Laid out, for as long as it is near the view.
+    pub rows: Option<Vec<Line<'static>>>,
+    /// The number of rows when it was last laid out, and before that a guess.
+    pub height: usize,
+}
+
+/// What laying out needs.
+pub struct Canvas<'a> {
+    pub width: usize,
+    pub look: &'a Look,
+    /// The colours that agents' files name.
+    pub colors: &'a BTreeMap<String, String>,
+    pub memo: &'a mut Memo,
+}
+
+impl From<Content> for Block {
+    fn from(content: Content) -> Self {
+        let height = match &content {
+            Content::Lines(lines) => lines.len(),
+            Content::Call(_) | Content::Thought { .. } => 1,
+            _ => content.text().lines().count(),
+        };
+        Self { content, open: false, rows: None, height }
+    }
+}
+
+impl Content {
+    /// As it is copied and searched.
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Markdown(segment) | Self::Reply { segment, .. } => segment.text.as_str().into(),
+            Self::Hunk(hunk) => hunk.text.as_str().into(),
+            Self::Lines(lines) => lines.iter().map(|line| format!("{line}\n")).collect(),
+            Self::Call(call) => call.text().into(),
+            Self::Plain(text)
+            | Self::Source { text, .. }
+            | Self::Header { text, .. }
+            | Self::Thought { text, .. }
+            | Self::Message(text)
+            | Self::Notice(text) => text.into(),
+        }
+    }
+
+    pub fn folds(&self) -> bool {
+        matches!(self, Self::Header { .. } | Self::Thought { .. } | Self::Call(_))
+    }
+
+    /// Whether it is a later part of the block before it.
+    pub fn is_joined(&self) -> bool {
+        match self {
+            Self::Markdown(segment) | Self::Reply { segment, .. } => segment.joined,
+            Self::Source { first, .. } => *first > 1,
+            Self::Hunk(hunk) => !hunk.has_header(),
+            Self::Thought { joined, .. } => *joined,
+            _ => false,
+        }
+    }
+
+    /// Whether the cursor stops at it.
+    pub fn is_stop(&self) -> bool {
+        (self.folds() || matches!(self, Self::Hunk(_))) && !self.is_joined()
+    }
+
+    /// Whether no empty row comes between the two.
+    pub fn clings_to(&self, previous: &Self) -> bool {
+        match (previous, self) {
+            (Self::Plain(_), Self::Plain(_)) => true,
+            (Self::Call(_) | Self::Thought { .. }, Self::Call(_) | Self::Thought { .. }) => true,
+            _ => self.is_joined(),
+        }
+    }
+
+    pub fn rows(&self, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
+        let (look, width) = (canvas.look, canvas.width);
+        match self {
+            Self::Markdown(segment) => canvas.markdown(&segment.source(), Breaks::Reflowed),
+            Self::Reply { segment, growing } => reply::rows(&segment.source(), *growing, canvas),
+            Self::Plain(text) => canvas.plain(text, Tone::Text),
+            Self::Source { path, text, first, digits } => {
+                let code = reveal(&text.replace("\r\n", "\n")).into_owned();
+                let lines = canvas.memo.lines(path, &code, look).into_iter().zip(*first..);
+                let number = |number: usize| look.span(Tone::Muted, format!("{number:>digits$}  "));
+                lines.flat_map(|(line, at)| hang(number(at).into(), &line, width)).collect()
+            }
+            Self::Hunk(hunk) => hunk.rows(width, look),
+            Self::Lines(lines) => lines.iter().flat_map(|line| wrap(line, width)).collect(),
+            Self::Header { label, text } => header(label, text, open, canvas),
+            Self::Thought { text, joined } => {
+                let mut head = vec![canvas.fold_mark(open), look.span(Tone::Thought, " Thinking")];
+                let mut rows = Vec::new();
+                if open {
+                    rows =
+                        indent(&"  ".into(), canvas.narrowed(2).plain(text.trim(), Tone::Thought));
+                } else {
+                    head.push(look.span(Tone::Thought, format!(": {}", headline(text, width))));
+                }
+                (!joined).then(|| fit(&head.into(), width, look)).into_iter().chain(rows).collect()
+            }
+            Self::Call(call) => call.rows(open, canvas),
+            Self::Message(text) => reply::card("Message", Tone::Accent, canvas, |canvas| {
+                canvas.plain(text, Tone::Text)
+            }),
+            Self::Notice(text) => {
+                let bullet = look.span(Tone::Warning, format!("{} ", look.glyphs.bullet));
+                hang(bullet.into(), &look.span(Tone::Muted, text).into(), width)
+            }
+        }
+    }
+}
+
+fn header(label: &str, text: &str, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
+    let look = canvas.look;
+    let mut body = canvas.narrowed(2).markdown(text, Breaks::Kept);
+    let mut head =
+        Line::from(vec![canvas.fold_mark(open), look.span(Tone::Muted, format!(" {label}"))]);
+    if !open {
+        body.retain(|row| row.width() > 0);
+        if body.len() > HEADER_ROWS + 1 {
+            let more = body.drain(HEADER_ROWS..).count();
+            head.push_span(
+                look.span(Tone::Muted, format!(" {} {more} more lines", look.glyphs.dot)),
+            );
+        }
+    }
+    let rule = look.span(Tone::Border, look.glyphs.horizontal().repeat(canvas.width));
+    [vec![head], indent(&"  ".into(), body), vec![rule.into()]].concat()
+}
+
+impl Canvas<'_> {
+    pub fn narrowed(&mut self, by: usize) -> Canvas<'_> {
+        Canvas {
+            width: self.width.saturating_sub(by),
+            look: self.look,
+            colors: self.colors,
+            memo: self.memo,
+        }
+    }
+
+    pub fn markdown(&mut self, text: &str, breaks: Breaks) -> Vec<Line<'static>> {
+        markdown::rows(text, breaks, self.width, self.look, self.memo)
+    }
+
+    pub fn plain(&self, text: &str, tone: Tone) -> Vec<Line<'static>> {
+        let rows = |line| wrap(&Line::styled(line, self.look[tone]), self.width);
+        clean(text).lines().flat_map(rows).collect()
+    }
+
+    pub fn fold_mark(&self, open: bool) -> Span<'static> {
+        let glyphs = self.look.glyphs;
+        self.look.span(Tone::Muted, if open { glyphs.unfolded } else { glyphs.folded })
+    }
+}

@@ -1,0 +1,96 @@
+//! A tool call: one line, which unfolds to its output or its edit.
+
+use ratatui::text::{Line, Span};
+
+use super::block::Canvas;
+use super::hunk::Hunk;
+use crate::text::count;
+use crate::tui::view::diff::counts;
+use crate::tui::view::line::indent;
+use crate::tui::view::{Tone, reveal, spread, width};
+use crate::turn::Edit;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub subject: String,
+    pub state: CallState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallState {
+    /// With the spinner's frame.
+    Running(&'static str),
+    /// For the operator's permission.
+    Waiting,
+    /// Its step ended first.
+    Abandoned,
+    Ended {
+        output: String,
+        failed: bool,
+        edit: Option<Edit>,
+    },
+}
+
+impl Call {
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state, CallState::Ended { .. })
+    }
+
+    fn result(&self) -> &str {
+        match &self.state {
+            CallState::Ended { edit: Some(edit), .. } => &edit.diff,
+            CallState::Ended { output, .. } => output,
+            _ => "",
+        }
+    }
+
+    pub fn text(&self) -> String {
+        format!("{} {}\n{}", self.tool, self.subject, self.result())
+    }
+
+    pub fn rows(&self, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {
+        let (look, glyphs) = (canvas.look, canvas.look.glyphs);
+        let fold = canvas.fold_mark(open);
+        let (mark, outcome): (Span, Line) = match &self.state {
+            CallState::Running(frame) => (look.span(Tone::Accent, frame), Line::default()),
+            CallState::Waiting => (
+                look.span(Tone::Warning, glyphs.ask),
+                look.span(Tone::Warning, "waiting for you").into(),
+            ),
+            CallState::Abandoned => (fold, look.span(Tone::Muted, "cut off").into()),
+            CallState::Ended { failed: true, .. } => {
+                (fold, look.span(Tone::Error, format!("{} failed", glyphs.failed)).into())
+            }
+            CallState::Ended { edit: Some(edit), .. } => {
+                (fold, counts(edit.added as u64, edit.removed as u64, look))
+            }
+            CallState::Ended { output, .. } => match output.lines().count() {
+                0 => (fold, look.span(Tone::Muted, glyphs.done).into()),
+                lines => (fold, look.span(Tone::Muted, count(lines, "line")).into()),
+            },
+        };
+        let subject = reveal(self.subject.trim());
+        let tool = look.span(Tone::Strong, format!(" {:5} ", self.tool));
+        let needed = 2 + width(&tool.content) + width(&subject) + outcome.width();
+        let head = vec![mark, tool, look.span(Tone::Text, &subject)].into();
+        let mut rows = vec![spread(&head, &outcome, canvas.width, look)];
+        if open {
+            let is_cut = needed > canvas.width || subject.contains('\n');
+            let canvas = canvas.narrowed(2);
+            let mut body = if is_cut { canvas.plain(&subject, Tone::Code) } else { Vec::new() };
+            match &self.state {
+                CallState::Ended { edit: Some(edit), .. } => {
+                    let hunks = Hunk::split(&edit.path, &edit.diff);
+                    let rows = hunks.iter().flat_map(|hunk| hunk.rows(canvas.width, look));
+                    // The line numbers say all that the first `@@` line would.
+                    body.extend(rows.skip(edit.diff.starts_with("@@").into()));
+                }
+                _ => body.extend(canvas.plain(self.result().trim_end(), Tone::Muted)),
+            }
+            rows.extend(indent(&"  ".into(), body));
+        }
+        rows
+    }
+}

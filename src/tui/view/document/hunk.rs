@@ -1,0 +1,205 @@
+//! Unified hunks, with line numbers, syntax colours and the changed words marked.
+
+use std::ops::Range;
+
+use ratatui::text::{Line, Span};
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::syntax::Highlighter;
+use crate::tui::view::line::line_width;
+use crate::tui::view::{Look, Tone, fit, reveal, wrap};
+
+/// A longer hunk is laid out in parts.
+const PART_LINES: usize = 200;
+/// Words are compared in lines up to this long.
+const LONGEST_COMPARED: usize = 400;
+/// From this width on, both line numbers are shown.
+const WIDE: usize = 70;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hunk {
+    path: String,
+    /// From its `@@` line on, unless it is a later part.
+    pub text: String,
+    /// The numbers of its first old line and its first new one.
+    start: [usize; 2],
+    digits: usize,
+}
+
+impl Hunk {
+    pub fn split(path: &str, diff: &str) -> Vec<Self> {
+        let mut hunks: Vec<Self> = Vec::new();
+        let (mut numbers, mut lines) = ([0, 0], PART_LINES);
+        for line in diff.split_inclusive('\n') {
+            let header = header(line).map(|(start, _)| start);
+            if header.is_some() || lines == PART_LINES {
+                (numbers, lines) = (header.unwrap_or(numbers), 0);
+                hunks.push(Self {
+                    path: path.to_owned(),
+                    text: String::new(),
+                    start: numbers,
+                    digits: 0,
+                });
+            }
+            advance(&mut numbers, line);
+            lines += 1;
+            hunks.last_mut().into_iter().for_each(|hunk| hunk.text.push_str(line));
+        }
+        let digits = numbers[0].max(numbers[1]).max(10).ilog10() as usize + 1;
+        hunks.into_iter().map(|hunk| Self { digits, ..hunk }).collect()
+    }
+
+    pub fn has_header(&self) -> bool {
+        self.text.starts_with("@@")
+    }
+
+    pub fn rows(&self, limit: usize, look: &Look) -> Vec<Line<'static>> {
+        let lines: Vec<_> = self.text.lines().collect();
+        let code: Vec<_> =
+            lines.iter().map(|line| reveal(line.get(1..).unwrap_or_default())).collect();
+        let changed = changed_words(&lines, &code);
+        let mut old = Highlighter::new(&self.path);
+        let mut new = old.clone();
+        let mut numbers = self.start;
+        let mut rows = Vec::new();
+        for ((line, code), changed) in lines.iter().zip(&code).zip(changed) {
+            let at = numbers;
+            let sides = advance(&mut numbers, line);
+            let (sign, runs, [sign_tone, line_tone, word_tone]) = match sides {
+                [false, true] => {
+                    ('+', new.runs(code), [Tone::Added, Tone::AddedLine, Tone::AddedWord])
+                }
+                [true, false] => {
+                    ('-', old.runs(code), [Tone::Removed, Tone::RemovedLine, Tone::RemovedWord])
+                }
+                [true, true] => {
+                    old.runs(code);
+                    (' ', new.runs(code), [Tone::Muted, Tone::Text, Tone::Text])
+                }
+                [false, false] => {
+                    rows.push(remark(line, limit, look));
+                    continue;
+                }
+            };
+            let mut text = Line::default();
+            for (range, tone) in runs {
+                // A theme that colours the text of removed lines leaves them in that one colour.
+                let style = match sign {
+                    '-' => look[tone].patch(look[line_tone]),
+                    _ => look[line_tone].patch(look[tone]),
+                };
+                for (range, is_changed) in cut(range, &changed) {
+                    let style = if is_changed { style.patch(look[word_tone]) } else { style };
+                    text.push_span(Span::styled(code[range].to_owned(), style));
+                }
+            }
+            let number = |side: usize| {
+                let number = (sides[side] && self.start != [0, 0]).then(|| at[side].to_string());
+                format!("{:>1$} ", number.unwrap_or_default(), self.digits)
+            };
+            let mut gutter =
+                if limit >= WIDE { number(0) + &number(1) } else { number(sides[1].into()) };
+            let room = limit.saturating_sub(gutter.len() + 2);
+            for row in wrap(&text, room) {
+                let fill = Span::styled(
+                    " ".repeat(room.saturating_sub(line_width(&row))),
+                    look[line_tone],
+                );
+                let sign = Span::styled(format!("{sign} "), look[line_tone].patch(look[sign_tone]));
+                let lead = [look.span(Tone::Muted, &gutter), sign];
+                rows.push(lead.into_iter().chain(row).chain([fill]).collect());
+                gutter = " ".repeat(gutter.len());
+            }
+        }
+        rows
+    }
+}
+
+/// The first old and new line numbers of an `@@` line, and what follows it.
+fn header(line: &str) -> Option<([usize; 2], &str)> {
+    let (ranges, context) = line.strip_prefix("@@ -")?.split_once(" @@")?;
+    let first = |range: &str| range.split(',').next()?.parse().ok();
+    let (old, new) = ranges.split_once(" +")?;
+    Some(([first(old)?, first(new)?], context.trim()))
+}
+
+/// Counts a line, and says whether it is in the old file and in the new.
+fn advance(numbers: &mut [usize; 2], line: &str) -> [bool; 2] {
+    let sides = match line.bytes().next() {
+        Some(b'-') => [true, false],
+        Some(b'+') => [false, true],
+        Some(b' ' | b'\r' | b'\n') | None => [true, true],
+        Some(_) => [false, false],
+    };
+    *numbers = [0, 1].map(|side| numbers[side].saturating_add(sides[side].into()));
+    sides
+}
+
+fn remark(line: &str, limit: usize, look: &Look) -> Line<'static> {
+    let spans = match header(line) {
+        Some((_, context)) => {
+            let ranges = line.trim_end().strip_suffix(context).unwrap_or(line);
+            vec![look.span(Tone::Accent, ranges), look.span(Tone::Muted, context)]
+        }
+        None => vec![look.span(Tone::Muted, reveal(line))],
+    };
+    fit(&spans.into(), limit, look)
+}
+
+/// For each line, what differs from the line that it replaces or that replaces it.
+fn changed_words(lines: &[&str], code: &[impl AsRef<str>]) -> Vec<Vec<Range<usize>>> {
+    let mut changed = vec![Vec::new(); lines.len()];
+    let run =
+        |from: usize, sign| lines[from..].iter().take_while(|line| line.starts_with(sign)).count();
+    let mut at = 0;
+    while at < lines.len() {
+        let removed = run(at, '-');
+        let added = run(at + removed, '+');
+        let mut candidates = at + removed..at + removed + added;
+        for old in at..at + removed {
+            // Lines may have been put in before the one that took its place.
+            let mut nearby = candidates.clone().take(4);
+            let alike = nearby
+                .find_map(|new| Some((new, compare(code[old].as_ref(), code[new].as_ref())?)));
+            if let Some((new, [gone, come])) = alike {
+                (changed[old], changed[new], candidates.start) = (gone, come, new + 1);
+            }
+        }
+        at += (removed + added).max(1);
+    }
+    changed
+}
+
+/// What each of two lines has alone, if they are alike enough for that to help.
+fn compare(old: &str, new: &str) -> Option<[Vec<Range<usize>>; 2]> {
+    if old.len().max(new.len()) > LONGEST_COMPARED {
+        return None;
+    }
+    // Unicode counts `a.b` as one word, which code doesn't.
+    let words = [old, new].map(|line| {
+        let words = line.split_word_bounds().flat_map(|word| word.split_inclusive(['.', ':']));
+        words.collect::<Vec<_>>()
+    });
+    let mut changed = [Vec::new(), Vec::new()];
+    for op in capture_diff_slices(Algorithm::Myers, &words[0], &words[1]) {
+        for (side, range) in [op.old_range(), op.new_range()].into_iter().enumerate() {
+            let offset = |word: usize| words[side][..word].iter().map(|word| word.len()).sum();
+            if op.tag() != DiffTag::Equal && !range.is_empty() {
+                changed[side].push(offset(range.start)..offset(range.end));
+            }
+        }
+    }
+    let differing: usize = changed.iter().flatten().map(Range::len).sum();
+    (2 * differing <= old.trim().len() + new.trim().len()).then_some(changed)
+}
+
+/// Splits `range` at the edges of the sorted `marked` ranges, and says which parts are marked.
+fn cut(range: Range<usize>, marked: &[Range<usize>]) -> Vec<(Range<usize>, bool)> {
+    let inner =
+        marked.iter().flat_map(|mark| [mark.start, mark.end]).filter(|edge| range.contains(edge));
+    let edges: Vec<_> = [range.start].into_iter().chain(inner).chain([range.end]).collect();
+    let part =
+        |pair: &[usize]| (pair[0]..pair[1], marked.iter().any(|mark| mark.contains(&pair[0])));
+    edges.windows(2).map(part).collect()
+}

@@ -1,0 +1,198 @@
+//! Which rows of a document are in view, and drawing them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::text::Line;
+
+use super::Document;
+use super::block::Canvas;
+use crate::tui::view::line::row_of;
+use crate::tui::view::{Look, Tone, put, scrollbar};
+
+/// After this many blocks are laid out, the rows of those far from the view are dropped.
+const KEPT_BLOCKS: usize = 128;
+/// The size that is assumed until the first draw.
+const UNDRAWN: Rect = Rect::new(0, 0, 80, 24);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub block: usize,
+    pub row: usize,
+}
+
+impl Document {
+    pub fn scroll(&mut self, rows: isize) {
+        let (top, last) = (self.first_row(), self.last_top());
+        self.top = self.moved(top, rows).min(last);
+        self.following = self.top == last && (rows > 0 || self.following);
+    }
+
+    pub fn page(&mut self, pages: isize) {
+        self.scroll(pages.saturating_mul(self.height().saturating_sub(2).max(1) as isize));
+    }
+
+    pub fn top(&mut self) {
+        self.top = Place::default();
+        self.following &= self.last_top() == self.top;
+    }
+
+    /// Goes to the end, and stays there as the text grows.
+    pub fn follow(&mut self) {
+        (self.following, self.cursor) = (true, None);
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.following
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+        let area = area.intersection(buf.area);
+        if area.width < 3 || area.height == 0 {
+            return;
+        }
+        if area.width != self.area.width || self.look.as_ref() != Some(look) {
+            self.look = Some(look.clone());
+            self.blocks.iter_mut().for_each(|block| block.rows = None);
+        }
+        self.area = area;
+        let shown = self.shown();
+        self.tow_cursor(&shown);
+        let marked = self.cursor.map(|cursor| self.group(cursor)).unwrap_or_default();
+        let text = area.inner(Margin::new(1, 0));
+        for (y, &Place { block, row }) in shown.iter().enumerate() {
+            put(buf, text, y, &self.rows(block)[row], look);
+            let head = self.head(block).row;
+            if marked.contains(&block) && row >= head {
+                put(buf, area, y, &look.span(Tone::Accent, look.glyphs.cursor).into(), look);
+                if block == marked.start && row == head && !self.tows_cursor {
+                    look.select(buf, row_of(area, y), true);
+                }
+            }
+        }
+        self.draw_matches(buf, text, &shown, look);
+
+        let Some(top) = shown.first() else { return };
+        let height =
+            |blocks: &[super::Block]| blocks.iter().map(|block| block.height).sum::<usize>();
+        let above = height(&self.blocks[..top.block]) + top.row;
+        scrollbar(buf, area, above..above + shown.len(), height(&self.blocks), look);
+        self.forget_far_rows(top.block);
+    }
+
+    /// Whether the start is within a page or two of the view.
+    pub(in crate::tui::view) fn is_near_start(&self) -> bool {
+        let mut above = self.top.row;
+        let mut blocks = self.blocks.iter().take(self.top.block).skip(1);
+        blocks.all(|block| {
+            above += block.height;
+            above < 2 * self.height()
+        })
+    }
+
+    pub(super) fn size(&self) -> Rect {
+        if self.area.is_empty() { UNDRAWN } else { self.area }
+    }
+
+    fn height(&self) -> usize {
+        self.size().height.into()
+    }
+
+    /// A block's rows, among them the empty one that parts it from the block before.
+    pub(super) fn rows(&mut self, index: usize) -> &[Line<'static>] {
+        if self.blocks[index].rows.is_none() {
+            let width = usize::from(self.size().width) - 2;
+            let look = self.look.get_or_insert_default();
+            let mut canvas = Canvas { width, look, colors: &self.colors, memo: &mut self.memo };
+            let block = &self.blocks[index];
+            let mut rows = block.content.rows(block.open, &mut canvas);
+            if !rows.is_empty() && self.has_gap(index) {
+                rows.insert(0, Line::default());
+            }
+            let block = &mut self.blocks[index];
+            (block.height, block.rows) = (rows.len(), Some(rows));
+            self.laid_out += 1;
+        }
+        self.blocks[index].rows.as_deref().unwrap_or_default()
+    }
+
+    fn has_gap(&self, block: usize) -> bool {
+        let Some(previous) = block.checked_sub(1) else { return false };
+        !self.blocks[block].content.clings_to(&self.blocks[previous].content)
+    }
+
+    /// A block's first row that isn't the gap before it.
+    pub(super) fn head(&self, block: usize) -> Place {
+        Place { block, row: self.has_gap(block).into() }
+    }
+
+    pub(super) fn forget_far_rows(&mut self, near: usize) {
+        if self.laid_out > KEPT_BLOCKS + self.height() {
+            let kept = near.saturating_sub(4)..near + self.height() + 4;
+            let blocks = self.blocks.iter_mut().enumerate();
+            blocks
+                .filter(|(index, _)| !kept.contains(index))
+                .for_each(|(_, block)| block.rows = None);
+            self.laid_out = 0;
+        }
+    }
+
+    /// So many rows on or back, as far as there are any. The end is just past the last block.
+    fn moved(&mut self, from: Place, rows: isize) -> Place {
+        let Place { mut block, mut row } = from;
+        let mut back = rows.min(0).unsigned_abs();
+        while back > row && block > 0 {
+            back -= row;
+            block -= 1;
+            row = self.rows(block).len();
+            self.forget_far_rows(block);
+        }
+        row = row.saturating_sub(back).saturating_add(rows.max(0).unsigned_abs());
+        while block < self.blocks.len() && row >= self.rows(block).len() {
+            row -= self.rows(block).len();
+            block += 1;
+            self.forget_far_rows(block);
+        }
+        if block < self.blocks.len() { Place { block, row } } else { self.end() }
+    }
+
+    fn end(&self) -> Place {
+        Place { block: self.blocks.len(), row: 0 }
+    }
+
+    /// The first row in view when the last is.
+    fn last_top(&mut self) -> Place {
+        self.moved(self.end(), -(self.height() as isize))
+    }
+
+    /// Settles the first row in view, after whatever has changed.
+    fn first_row(&mut self) -> Place {
+        if !self.following && self.top.block < self.blocks.len() {
+            self.top.row = self.top.row.min(self.rows(self.top.block).len().saturating_sub(1));
+            self.top = self.moved(self.top, 0);
+            if self.moved(self.top, self.height() as isize - 1) < self.end() {
+                return self.top;
+            }
+        }
+        self.top = self.last_top();
+        self.top
+    }
+
+    pub(super) fn shown(&mut self) -> Vec<Place> {
+        let mut place = self.first_row();
+        let mut shown = Vec::new();
+        while place < self.end() && shown.len() < self.height() {
+            shown.push(place);
+            place = self.moved(place, 1);
+        }
+        shown
+    }
+
+    /// Stops following, and scrolls so that the row is in view with some of what comes after it.
+    pub(super) fn reveal(&mut self, place: Place, after: usize) {
+        let top = self.first_row();
+        let room = self.height().saturating_sub(after + 1);
+        let (least, most) =
+            (self.moved(place, -(room as isize)), self.moved(place, -(room.min(1) as isize)));
+        (self.top, self.following) = (top.max(least).min(most), false);
+    }
+}

@@ -1,0 +1,181 @@
+//! The hub and its agents.
+
+mod team;
+mod wheel;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+use ratatui::style::Modifier;
+use ratatui::text::{Line, Span};
+
+pub use team::team_shape;
+use wheel::{Flow, Node};
+
+use super::{Look, Scene, Tone, empty, width};
+use crate::engine::{Ending, Run, State, Step, StepId};
+use crate::text::count;
+
+/// A team too large to show whole gets seats this many at a time, so that they seldom move.
+const SEATS_AT_A_TIME: usize = 12;
+
+#[derive(Debug, Default)]
+pub struct Graph {
+    /// Who sat where in the last draw. An agent keeps its seat for as long as it is shown.
+    seats: Vec<String>,
+    places: Vec<(Rect, StepId)>,
+}
+
+/// How much an agent's state matters to the operator, the least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Idle,
+    Ended,
+    Planned,
+    Ready,
+    Running,
+    Asking,
+}
+
+struct Member<'a> {
+    name: &'a str,
+    /// The step that speaks for it.
+    step: Option<&'a Step>,
+    urgency: Urgency,
+    running: usize,
+}
+
+impl Graph {
+    /// The step that the node at this place stands for.
+    pub fn hit(&self, at: Position) -> Option<StepId> {
+        self.places.iter().find(|(place, _)| place.contains(at)).map(|(_, step)| *step)
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, selected: Option<StepId>) {
+        let area = area.intersection(buf.area);
+        let selected = selected.and_then(|step| scene.run.step(step)?.agent());
+        let mut members = members(scene.run);
+        let room = wheel::capacity(area);
+        self.places.clear();
+        if room == 0 || members.is_empty() {
+            let running = format!("{} running", scene.run.running.len());
+            return empty(buf, area, &count(members.len(), "agent"), &running, scene.look);
+        }
+
+        let mut hidden = Vec::new();
+        if members.len() > room {
+            let busy = members.iter().filter(|member| member.step.is_some()).count();
+            let seats = (busy + 1).next_multiple_of(SEATS_AT_A_TIME).min(room);
+            members.sort_by_key(|member| {
+                let seated = self.seats.iter().any(|name| name == member.name);
+                Reverse((Some(member.name) == selected, member.urgency, seated))
+            });
+            hidden = members.split_off(seats - 1);
+        }
+        let members = self.seat(members);
+        let mut nodes: Vec<_> =
+            members.iter().map(|m| m.node(scene, Some(m.name) == selected)).collect();
+        let mut steps: Vec<_> = members.iter().map(|member| member.step).collect();
+        if let Some(first) = hidden.first() {
+            let glyph = first.step.map(|step| scene.glyph(step));
+            nodes.push(more(hidden.len(), glyph, scene.look));
+            steps.push(first.step);
+        }
+        let label = label_width(members.iter().map(|member| member.name), !hidden.is_empty());
+        let places = wheel::draw(buf, area, &nodes, label, scene.look).into_iter().zip(steps);
+        self.places = places.filter_map(|(place, step)| Some((place, step?.id))).collect();
+    }
+
+    /// Puts the members in the order of their seats.
+    fn seat<'a>(&mut self, members: Vec<Member<'a>>) -> Vec<Member<'a>> {
+        let mut seats: Vec<_> = members.iter().map(|_| None).collect();
+        let mut newcomers = Vec::new();
+        for member in members {
+            match self.seats.iter().take(seats.len()).position(|name| name == member.name) {
+                Some(seat) => seats[seat] = Some(member),
+                None => newcomers.push(member),
+            }
+        }
+        let mut newcomers = newcomers.into_iter();
+        let seated: Vec<_> =
+            seats.into_iter().filter_map(|seat| seat.or_else(|| newcomers.next())).collect();
+        self.seats = seated.iter().map(|member| member.name.to_owned()).collect();
+        seated
+    }
+}
+
+/// The team in its own order, then whoever else the operator has brought in.
+fn members(run: &Run) -> Vec<Member<'_>> {
+    let mut busy = BTreeMap::new();
+    for step in run.live_steps() {
+        let Some(name) = step.agent() else { continue };
+        let urgency = match step.state {
+            _ if !step.asks.is_empty() => Urgency::Asking,
+            State::Running => Urgency::Running,
+            State::Pending if run.ready.contains(&step.id) => Urgency::Ready,
+            State::Pending => Urgency::Planned,
+            State::Ended(_) => Urgency::Ended,
+        };
+        let member = busy.entry(name).or_insert_with(|| Member::idle(name));
+        member.running += usize::from(step.is_running());
+        if urgency > member.urgency || member.urgency == Urgency::Ended {
+            (member.step, member.urgency) = (Some(step), urgency);
+        }
+    }
+    let mut seen = BTreeSet::new();
+    let names = team::in_order(&run.team).chain(run.roles.keys().map(String::as_str));
+    let names = names.filter(|name| seen.insert(*name));
+    names.map(|name| busy.remove(name).unwrap_or_else(|| Member::idle(name))).collect()
+}
+
+impl<'a> Member<'a> {
+    fn idle(name: &'a str) -> Self {
+        Self { name, step: None, urgency: Urgency::Idle, running: 0 }
+    }
+
+    fn node(&self, scene: Scene, selected: bool) -> Node {
+        let Scene { run, look, .. } = scene;
+        let Some(step) = self.step else {
+            let label = look.span(Tone::Muted, format!("{} {}", look.glyphs.dot, self.name));
+            return Node { label: label.into(), ..Node::default() };
+        };
+        let color = scene.tint(step);
+        let is_active = self.urgency >= Urgency::Running;
+        let bold = if is_active { Modifier::BOLD } else { Modifier::empty() };
+        let name = scene.name(step).style(color.add_modifier(bold));
+        let requester = run[step.job].requester().map(|by| &run[by]);
+        let flow = match &step.state {
+            _ if self.urgency == Urgency::Asking => Some((Flow::Inward, look[Tone::Warning])),
+            State::Running => Some((Flow::Outward, requester.map_or(color, |by| scene.tint(by)))),
+            State::Pending if step.previous.is_some() => Some((Flow::Inward, color)),
+            State::Ended(Ending::Completed) => Some((Flow::Inward, look[Tone::Muted])),
+            State::Ended(Ending::Failed { .. }) => Some((Flow::Inward, look[Tone::Error])),
+            State::Pending | State::Ended(_) => None,
+        };
+        let caption = match requester {
+            _ if self.running > 1 => {
+                look.span(Tone::Muted, format!("{} running", self.running)).into()
+            }
+            Some(by) if self.urgency > Urgency::Ended => {
+                look.span(Tone::Muted, format!("for {}", by.name())).into()
+            }
+            _ => Line::default(),
+        };
+        let label = vec![scene.glyph(step), " ".into(), name].into();
+        Node { label, caption, lit: is_active.then_some(color), flow, selected }
+    }
+}
+
+/// The node for those that have no seat.
+fn more(hidden: usize, glyph: Option<Span<'static>>, look: &Look) -> Node {
+    let glyph = glyph.unwrap_or_else(|| look.span(Tone::Muted, look.glyphs.dot));
+    let label = vec![glyph, look.span(Tone::Muted, format!(" {hidden} more"))].into();
+    Node { label, ..Node::default() }
+}
+
+fn label_width<'a>(names: impl Iterator<Item = &'a str>, has_more: bool) -> usize {
+    let more = has_more.then_some("999 more");
+    names.chain(more).map(width).max().unwrap_or(0) + 2
+}

@@ -1,0 +1,247 @@
+//! A hub with a spoke to each of some nodes, which sit to its left and right by turns.
+//!
+//! A spoke runs level from its node, then turns into the hub's top or bottom. The farther node takes
+//! the inner lane, so no two spokes cross; where lanes run out, neighbours share one.
+
+use std::collections::BTreeMap;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::{Modifier, Style};
+use ratatui::text::{Line, Span};
+
+use crate::tui::view::line::line_width;
+use crate::tui::view::{Glyphs, Look, Tone, fit, put};
+
+const HUB: &str = "HUB";
+/// From the middle of the hub to its sides.
+const HUB_REACH: i32 = 3;
+const LEAST_LABEL: i32 = 5;
+const LEAST_SPOKE: i32 = 3;
+const LONGEST_SPOKE: i32 = 18;
+const LONGEST_LABEL: usize = 22;
+
+#[derive(Clone, Default)]
+pub struct Node {
+    pub label: Line<'static>,
+    /// Whom it works for.
+    pub caption: Line<'static>,
+    /// The style of its frame and spoke. A lit spoke wins where lanes are shared.
+    pub lit: Option<Style>,
+    pub flow: Option<(Flow, Style)>,
+    pub selected: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    Outward,
+    Inward,
+}
+
+/// How many nodes an area has room for.
+pub fn capacity(area: Rect) -> usize {
+    let least_width = 2 * (HUB_REACH + LEAST_SPOKE + LEAST_LABEL + 1) + 1;
+    if i32::from(area.width) < least_width || area.height < 3 {
+        return 0;
+    }
+    2 * usize::from(area.height - 2)
+}
+
+struct Layout {
+    /// The middle of the hub.
+    center: (i32, i32),
+    /// From there to the hub's sides, and to its top and bottom.
+    reach: (i32, i32),
+    /// Each pair of seats' distance from the middle row, the top one first.
+    rows: Vec<i32>,
+    boxed: bool,
+    node_width: i32,
+    spoke: i32,
+}
+
+impl Layout {
+    fn new(area: Rect, seats: usize, label: usize) -> Self {
+        let (width, height) = (i32::from(area.width), i32::from(area.height));
+        let pairs = seats.div_ceil(2) as i32;
+        let label = label.min(LONGEST_LABEL) as i32;
+        let side = (width - 1) / 2 - HUB_REACH;
+        let spaced = |pitch: i32| -> Vec<i32> {
+            let twice = (0..pairs).map(|index| (2 * index - (pairs - 1)) * pitch);
+            twice.map(|twice| (twice + twice.signum()) / 2).collect()
+        };
+        let fits = |rows: &[i32], frame: i32| 2 * (rows[rows.len() - 1] + frame).max(2) < height;
+        let can_box = side >= label + 4 + LEAST_SPOKE;
+        let roomy = [(4, true), (3, true), (2, false)].into_iter().find_map(|(pitch, boxed)| {
+            let rows = spaced(pitch);
+            (fits(&rows, boxed.into()) && (can_box || !boxed)).then_some((rows, boxed))
+        });
+        let (rows, boxed) = roomy.unwrap_or_else(|| {
+            let mut rows: Vec<_> =
+                (-(height - 1) / 2..=height / 2).filter(|row| row.abs() != 1).collect();
+            rows.sort_by_key(|row| row.abs());
+            rows.truncate(pairs as usize);
+            rows.sort();
+            (rows, false)
+        });
+
+        let spare = side - LEAST_SPOKE - label;
+        let node_width = match boxed {
+            true => label + spare.min((17 - label).max(4)),
+            false => (label + 2).min(side - LEAST_SPOKE),
+        };
+        let free = side - node_width;
+        let lanes = rows.iter().filter(|row| **row > 1).count() as i32;
+        let reach_x = (2 * lanes + 1).min(HUB_REACH + (free - LEAST_SPOKE) / 4).max(HUB_REACH);
+        Self {
+            center: (i32::from(area.x) + (width - 1) / 2, i32::from(area.y) + (height - 1) / 2),
+            reach: (reach_x, if rows.contains(&1) { 2 } else { 1 }),
+            spoke: (free - (reach_x - HUB_REACH) - 1).clamp(LEAST_SPOKE, LONGEST_SPOKE),
+            rows,
+            boxed,
+            node_width,
+        }
+    }
+
+    /// How far from the middle column the spoke of that row turns, if it has to.
+    fn lane(&self, row: i32) -> Option<i32> {
+        let turning = || self.rows.iter().filter(|other| **other * row.signum() > self.reach.1);
+        let farther = turning().filter(|other| other.abs() > row.abs()).count() as i32;
+        let (count, lanes) = (turning().count() as i32, (self.reach.0 - 1) / 2);
+        // Lanes are two columns apart, and fill from the hub's corner inward.
+        let used = count.min(lanes);
+        (row.abs() > self.reach.1).then(|| self.reach.0 - 2 * (used - farther * used / count) + 1)
+    }
+
+    /// The cells from `near` to `far` of the middle column, on one side, in one row.
+    fn strip(&self, side: i32, near: i32, far: i32, row: i32) -> Rect {
+        let x = self.center.0 + (side * near).min(side * far);
+        Rect::new(x as u16, (self.center.1 + row) as u16, (far - near + 1) as u16, 1)
+    }
+}
+
+/// Lines on a grid, which join where they meet.
+#[derive(Default)]
+struct Wires(BTreeMap<(i32, i32), (u8, Style)>);
+
+impl Wires {
+    fn path(&mut self, corners: &[(i32, i32)], style: Style) {
+        for pair in corners.windows(2) {
+            let (mut at, to) = (pair[0], pair[1]);
+            let step = ((to.0 - at.0).signum(), (to.1 - at.1).signum());
+            let (out, back) = match step {
+                (1, _) => (Glyphs::RIGHT, Glyphs::LEFT),
+                (-1, _) => (Glyphs::LEFT, Glyphs::RIGHT),
+                (_, 1) => (Glyphs::DOWN, Glyphs::UP),
+                _ => (Glyphs::UP, Glyphs::DOWN),
+            };
+            while at != to {
+                let next = (at.0 + step.0, at.1 + step.1);
+                for (cell, direction) in [(at, out), (next, back)] {
+                    let cell = self.0.entry(cell).or_default();
+                    *cell = (cell.0 | direction, style);
+                }
+                at = next;
+            }
+        }
+    }
+
+    fn frame(&mut self, (x1, y1): (i32, i32), (x2, y2): (i32, i32), style: Style) {
+        self.path(&[(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)], style);
+    }
+}
+
+/// Draws at most [`capacity`] seats, with room for labels of `label` cells, and returns each one's place.
+pub fn draw(buf: &mut Buffer, area: Rect, seats: &[Node], label: usize, look: &Look) -> Vec<Rect> {
+    if seats.is_empty() {
+        return Vec::new();
+    }
+    let layout = Layout::new(area, seats.len(), label);
+    let Layout { center: (x, y), reach, node_width, boxed, .. } = layout;
+    let near = reach.0 + layout.spoke + 1;
+    let far = near + node_width - 1;
+    let seat =
+        |index: usize| (if index.is_multiple_of(2) { -1 } else { 1 }, layout.rows[index / 2]);
+
+    let mut wires = Wires::default();
+    let mut order: Vec<_> = seats.iter().enumerate().collect();
+    order.sort_by_key(|(_, node)| (node.lit.is_some(), node.selected));
+    for (index, node) in order {
+        let (side, row) = seat(index);
+        let style = node.lit.unwrap_or(look[Tone::Border]);
+        let start = (x + side * (near - i32::from(!boxed)), y + row);
+        match layout.lane(row).map(|lane| x + side * lane) {
+            Some(lane) => {
+                wires.path(&[start, (lane, y + row), (lane, y + row.signum() * reach.1)], style)
+            }
+            None => wires.path(&[start, (x + side * reach.0, y + row)], style),
+        }
+        if boxed {
+            wires.frame((x + side * near, y + row - 1), (x + side * far, y + row + 1), style);
+        }
+    }
+    wires.frame((x - reach.0, y - reach.1), (x + reach.0, y + reach.1), look[Tone::Accent]);
+    for ((x, y), (directions, style)) in wires.0 {
+        let joint = Span::styled(look.glyphs.joint(directions), style);
+        put(buf, Rect::new(x as u16, y as u16, 1, 1), 0, &joint.into(), look);
+    }
+    let name = Span::styled(HUB, look[Tone::Accent].add_modifier(Modifier::BOLD));
+    put(buf, layout.strip(1, -1, 1, 0), 0, &name.into(), look);
+
+    let places = seats.iter().enumerate().map(|(index, node)| {
+        let (side, row) = seat(index);
+        draw_node(buf, area, &layout, (side, row), node, look);
+        let place = layout.strip(side, near, far, row);
+        if boxed { Rect { y: place.y - 1, height: 3, ..place } } else { place }
+    });
+    places.collect()
+}
+
+fn draw_node(
+    buf: &mut Buffer,
+    area: Rect,
+    layout: &Layout,
+    seat: (i32, i32),
+    node: &Node,
+    look: &Look,
+) {
+    let (side, row) = seat;
+    let near = layout.reach.0 + layout.spoke + 1;
+    let strip = |row| layout.strip(side, near, near + layout.node_width - 1, row);
+    // Text hugs its spoke, unless a frame holds it.
+    let hugs_right = side < 0 && !layout.boxed;
+    let mut write = |line: &Line, place: Rect, hugs_right: bool| {
+        let mut line = fit(line, usize::from(place.width).saturating_sub(2), look);
+        line.spans.insert(0, " ".into());
+        line.push_span(" ");
+        let width = (line_width(&line) as u16).min(place.width);
+        let x = if hugs_right { place.right() - width } else { place.x };
+        put(buf, Rect { x, width, ..place }, 0, &line, look);
+        Rect { x, width, ..place }
+    };
+    let inside = |row| strip(row).inner(Margin::new(layout.boxed.into(), 0));
+    let written = write(&node.label, inside(row), hugs_right);
+
+    let caption = line_width(&node.caption) as i32;
+    let has_row_below = !layout.rows.contains(&(row + 1)) && strip(row + 1).y < area.bottom();
+    if caption > 0 && has_row_below {
+        let mut place = inside(row + 1);
+        // Beside a row that no spoke takes, a caption may reach under its own.
+        if !layout.boxed && caption + 2 > layout.node_width {
+            let start = (near + layout.node_width - caption - 2).max(layout.reach.0 + 1);
+            place = layout.strip(side, start, near + layout.node_width - 1, row + 1);
+        }
+        write(&node.caption, place, hugs_right);
+    } else if caption > 0 && caption + 5 <= layout.spoke {
+        write(&node.caption, layout.strip(side, layout.reach.0 + 2, near - 3, row), side < 0);
+    }
+    if let Some((flow, style)) = node.flow {
+        let points_right = (flow == Flow::Outward) == (side > 0);
+        let arrow = if points_right { look.glyphs.right } else { look.glyphs.left };
+        let place = layout.strip(side, near - 2, near - 2, row);
+        look.clear(buf, place);
+        put(buf, place, 0, &Span::styled(arrow, style).into(), look);
+    }
+    if node.selected {
+        look.highlight(buf, if layout.boxed { inside(row) } else { written }, Tone::Selection);
+    }
+}

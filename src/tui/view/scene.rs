@@ -1,0 +1,123 @@
+//! A run at one moment, and how its steps' states read on the screen.
+
+use jiff::Timestamp;
+use ratatui::style::{Modifier, Style};
+use ratatui::text::{Line, Span};
+
+use super::{Look, Tone, clock};
+use crate::engine::{Ending, Matter, Preset, Run, Setback, State, Step, Wait};
+
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub run: &'a Run,
+    pub look: &'a Look,
+    pub now: Timestamp,
+}
+
+impl Scene<'_> {
+    pub fn color(&self, agent: &str) -> Style {
+        self.look.agent(agent, self.run.roles.get(agent).and_then(|role| role.color.as_deref()))
+    }
+
+    /// The colour of the step's agent, if it has one.
+    pub(super) fn tint(&self, step: &Step) -> Style {
+        step.agent().map_or(self.look[Tone::Text], |agent| self.color(agent))
+    }
+
+    pub fn name(&self, step: &Step) -> Span<'static> {
+        self.look.span(Tone::Text, step.name()).style(self.tint(step))
+    }
+
+    /// The step's state in one cell.
+    pub fn glyph(&self, step: &Step) -> Span<'static> {
+        let glyphs = self.look.glyphs;
+        let (tone, glyph) = match &step.state {
+            _ if !step.asks.is_empty() => (Tone::Warning, glyphs.ask),
+            State::Running => {
+                let style = self.tint(step).add_modifier(Modifier::BOLD);
+                return Span::styled(self.look.spinner(self.now), style);
+            }
+            State::Pending if self.is_next(step) => (Tone::Key, glyphs.next),
+            State::Pending => match self.run.wait(step) {
+                Some(Wait::Held { .. }) => (Tone::Warning, glyphs.held),
+                Some(Wait::After(_)) if step.previous.is_some() => (Tone::Muted, glyphs.held),
+                _ => (Tone::Muted, glyphs.pending),
+            },
+            State::Ended(Ending::Completed) => (Tone::Success, glyphs.done),
+            State::Ended(Ending::Failed { .. }) => (Tone::Error, glyphs.failed),
+            State::Ended(Ending::Blocked { .. }) => (Tone::Error, glyphs.blocked),
+            State::Ended(Ending::Skipped) => (Tone::Muted, glyphs.skipped),
+            State::Ended(Ending::Cancelled) => (Tone::Muted, glyphs.cancelled),
+            State::Ended(Ending::Superseded) => (Tone::Muted, glyphs.redone),
+        };
+        self.look.span(tone, glyph)
+    }
+
+    fn is_next(&self, step: &Step) -> bool {
+        let run = self.run;
+        let waits = matches!(run.wait(step), Some(Wait::Key | Wait::Breakpoint | Wait::Ask(_)));
+        waits && run.awaiting_key().next().is_some_and(|next| next.id == step.id)
+    }
+
+    /// In a few words, why the step isn't working, unless it has simply finished.
+    pub fn why(&self, step: &Step) -> Option<Span<'static>> {
+        let (tone, words) = match (&step.state, &step.preset) {
+            (State::Running, _) if step.cancelling => (Tone::Muted, "cancelling".into()),
+            _ if !step.asks.is_empty() => (Tone::Warning, "waiting for you".into()),
+            (State::Pending, Some(Preset::Skip)) => (Tone::Accent, "will be skipped".into()),
+            (State::Pending, Some(Preset::Answer { .. })) => {
+                (Tone::Accent, "answered by hand".into())
+            }
+            (State::Pending, None) => match self.run.wait(step)? {
+                ref wait @ Wait::Held { until, .. } => {
+                    (Tone::Warning, format!("{wait} {}", clock(until.duration_since(self.now))))
+                }
+                Wait::Key if self.is_next(step) => (Tone::Key, "next".into()),
+                Wait::Ask(_) => (Tone::Muted, "needs approval".into()),
+                wait @ (Wait::Breakpoint | Wait::Limit(_)) => (Tone::Warning, wait.to_string()),
+                wait => (Tone::Muted, wait.to_string()),
+            },
+            (State::Running | State::Ended(Ending::Completed), _) => return None,
+            (State::Ended(Ending::Blocked { by }), _) => (Tone::Error, format!("blocked by {by}")),
+            (State::Ended(Ending::Failed { .. }), _) => (Tone::Error, step.status().into()),
+            (State::Ended(_), _) => (Tone::Muted, step.status().into()),
+        };
+        Some(self.look.span(tone, words))
+    }
+
+    /// What belongs under a step's transcript: its notices, its failure, and why it waits.
+    pub fn footer(&self, step: &Step) -> Vec<Line<'static>> {
+        let (look, glyphs) = (self.look, self.look.glyphs);
+        let mut lines = Vec::new();
+        let mut say = |tone, glyph: &str, text: &str| {
+            for (index, line) in text.lines().enumerate() {
+                let glyph = if index == 0 { glyph } else { " " };
+                lines.push(Line::from(look.span(tone, format!("{glyph} {line}"))));
+            }
+        };
+        for notice in &step.progress.notices {
+            say(Tone::Muted, glyphs.bullet, notice);
+        }
+        for (index, cause) in step.progress.failures.iter().enumerate() {
+            say(Tone::Error, glyphs.failed, &format!("Attempt {}: {cause}", index + 1));
+        }
+        match (&step.state, &step.progress.setback) {
+            (State::Ended(Ending::Failed { error }), _) => {
+                if step.progress.failures.last() != Some(error) {
+                    say(Tone::Error, glyphs.failed, error);
+                }
+                return lines;
+            }
+            (State::Pending, Some(Setback::Unavailable { cause })) => {
+                say(Tone::Error, glyphs.failed, cause);
+            }
+            _ => {}
+        }
+        // A tool that waits says so on its own line.
+        let mut asks = step.asks.iter().filter_map(|ask| self.run.ask(*ask));
+        if !asks.any(|ask| matches!(ask.matter, Matter::Permission(_))) {
+            lines.extend(self.why(step).map(|why| vec![self.glyph(step), " ".into(), why].into()));
+        }
+        lines
+    }
+}

@@ -1,0 +1,328 @@
+//! One take's stream, of which only a window is held.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::document::{Block, Call, CallState, Content, Format, Segment, Splitter};
+use super::{Document, Scene, Tone, empty, put};
+use crate::engine::{Matter, Step};
+use crate::store::Entry;
+use crate::turn::Activity;
+
+/// The text that is kept while following. The oldest goes when there is twice as much.
+const KEPT_BYTES: usize = 128 << 10;
+/// The most that is held while the operator reads back.
+const MOST_BYTES: usize = 8 << 20;
+/// How many live entries are remembered, in case the journal doesn't have them yet.
+const RECENT: usize = 512;
+/// An edit up to this many lines starts unfolded.
+const SHORT_EDIT: usize = 16;
+/// How far from the end a call may be and still show that it runs.
+const LIVE_BLOCKS: usize = 64;
+
+pub struct Transcript {
+    format: Format,
+    document: Document,
+    has_header: bool,
+    has_footer: bool,
+    /// The text or thought that is coming in. Its tail is the last block before the footer.
+    flow: Option<Flow>,
+    start: Start,
+    /// The recent entries; and all, for as long as an older page may have to be joined to them.
+    entries: VecDeque<Entry>,
+    last_position: Option<u64>,
+    /// A measure of what is held, and the size at which some of it goes.
+    bytes: usize,
+    limit: usize,
+}
+
+struct Flow {
+    splitter: Splitter,
+    is_thought: bool,
+    /// Some of it has settled already.
+    has_begun: bool,
+}
+
+/// Where what is held starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    /// Nothing has been read from the journal.
+    Unknown,
+    /// With the stored entry at this position.
+    At(u64),
+    /// Wherever the oldest blocks were dropped. The journal's entries end elsewhere, so reading
+    /// back starts again from its last page.
+    Trimmed,
+    Beginning,
+}
+
+impl Transcript {
+    /// How many entries to fetch at a time.
+    pub const PAGE: usize = 200;
+
+    pub fn agent() -> Self {
+        Self::new(Format::Reply)
+    }
+
+    /// For a command's output, which is not Markdown.
+    pub fn command() -> Self {
+        Self::new(Format::Plain)
+    }
+
+    fn new(format: Format) -> Self {
+        let mut document = Document::default();
+        document.follow();
+        Self {
+            format,
+            document,
+            has_header: false,
+            has_footer: false,
+            flow: None,
+            start: Start::Unknown,
+            entries: VecDeque::new(),
+            last_position: None,
+            bytes: 0,
+            limit: 2 * KEPT_BYTES,
+        }
+    }
+
+    pub fn document(&mut self) -> &mut Document {
+        &mut self.document
+    }
+
+    /// Takes a live entry, unless it has it already.
+    pub fn push(&mut self, entry: Entry) {
+        if Some(entry.position) <= self.last_position {
+            return;
+        }
+        self.take(entry);
+        if self.bytes > if self.document.is_following() { self.limit } else { 2 * MOST_BYTES } {
+            self.trim();
+        }
+    }
+
+    /// The positions of which it wants the last [`Self::PAGE`] entries.
+    pub fn wants_older(&self) -> Option<Range<u64>> {
+        let is_near = || self.document.is_near_start();
+        match self.start {
+            Start::Unknown => Some(0..u64::MAX),
+            Start::Trimmed => (!self.document.is_following() || is_near()).then_some(0..u64::MAX),
+            Start::At(first) => (self.bytes < MOST_BYTES && is_near()).then_some(0..first),
+            Start::Beginning => None,
+        }
+    }
+
+    /// Takes the page that it wanted, oldest first. An empty one says that there is no more.
+    pub fn prepend(&mut self, page: Vec<Entry>) {
+        let (Some(first), Some(last)) = (page.first(), page.last()) else {
+            self.start = Start::Beginning;
+            return;
+        };
+        let (first, last) = (first.position, last.position);
+        let reaches_held = self.entries.front().is_none_or(|held| held.position <= last + 1);
+        match self.start {
+            Start::Beginning => return,
+            // It was asked for before the oldest blocks were dropped.
+            Start::Trimmed if !reaches_held => return,
+            _ => {}
+        }
+        // Text may run on from the page into what is held, so all of it is cut anew.
+        let mut rebuilt = Self { start: Start::At(first), ..Self::new(self.format) };
+        let held = self.entries.drain(..).filter(|entry| entry.position > last);
+        page.into_iter().chain(held).for_each(|entry| rebuilt.take(entry));
+        let (body, mut blocks) = (self.body(), rebuilt.document.blocks);
+        let old = self.document.blocks[body.clone()].iter().rev();
+        for (new, old) in
+            blocks.iter_mut().rev().zip(old).filter(|(new, old)| new.content == old.content)
+        {
+            (new.open, new.height) = (old.open, old.height);
+        }
+        self.document.splice(body, blocks);
+        (self.flow, self.entries) = (rebuilt.flow, rebuilt.entries);
+        (self.bytes, self.last_position) = (rebuilt.bytes, rebuilt.last_position);
+        self.limit = self.bytes + 2 * KEPT_BYTES;
+        self.start = if first == 0 { Start::Beginning } else { Start::At(first) };
+    }
+
+    /// What the step was asked, under a label such as `Asked by architect`.
+    pub fn set_header(&mut self, label: &str, markdown: &str) {
+        let header = Content::Header { label: label.to_owned(), text: markdown.to_owned() };
+        if !self.has_header || self.document.blocks[0].content != header {
+            self.document.splice(0..self.has_header.into(), vec![header.into()]);
+            self.has_header = true;
+        }
+    }
+
+    pub fn set_footer(&mut self, lines: Vec<Line<'static>>) {
+        let place = self.body().end..self.document.blocks.len();
+        let footer = (!lines.is_empty()).then_some(Content::Lines(lines));
+        if self.document.blocks.get(place.start).map(|block| &block.content) != footer.as_ref() {
+            self.has_footer = footer.is_some();
+            self.document.blocks.splice(place, footer.map(Block::from));
+        }
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, step: &Step) {
+        let look = scene.look;
+        self.animate(scene, step);
+        self.document.draw(buf, area, look);
+        if self.document.blocks.is_empty() {
+            let message =
+                if step.is_running() { "Waiting for the first words" } else { "No output" };
+            empty(buf, area, message, "", look);
+        } else if matches!(self.start, Start::At(_))
+            && self.bytes >= MOST_BYTES
+            && self.document.is_near_start()
+        {
+            let notice =
+                format!("{:1$}", " Only the last 8 MB of this step are shown.", area.width.into());
+            put(buf, area, 0, &look.span(Tone::Warning, notice).into(), look);
+        }
+    }
+
+    /// Brings up to date what depends on the step's state, and not on its stream.
+    fn animate(&mut self, scene: Scene, step: &Step) {
+        let awaits = |call: &Call| {
+            let mut asks = step.asks.iter().filter_map(|ask| scene.run.ask(*ask));
+            asks.any(|ask| matches!(&ask.matter, Matter::Permission(wish) if wish.call == call.id))
+        };
+        let body = self.body();
+        for index in body.clone().rev().take(LIVE_BLOCKS) {
+            let block = &mut self.document.blocks[index];
+            let changed = match &mut block.content {
+                Content::Call(call) if !call.has_ended() => {
+                    let state = match step.is_running() {
+                        true if awaits(call) => CallState::Waiting,
+                        true => CallState::Running(scene.look.spinner(scene.now)),
+                        false => CallState::Abandoned,
+                    };
+                    std::mem::replace(&mut call.state, state) != call.state
+                }
+                Content::Reply { growing, .. } => {
+                    let grows = step.is_running() && index + 1 == body.end;
+                    std::mem::replace(growing, grows) != grows
+                }
+                _ => false,
+            };
+            block.rows.take_if(|_| changed);
+        }
+        if self.document.colors.len() != scene.run.roles.len() {
+            let roles = scene.run.roles.iter();
+            let colors =
+                roles.map(|(name, role)| (name.clone(), role.color.clone().unwrap_or_default()));
+            self.document.colors = colors.collect();
+        }
+    }
+
+    /// The blocks between the header and the footer.
+    fn body(&self) -> Range<usize> {
+        self.has_header.into()..self.document.blocks.len() - usize::from(self.has_footer)
+    }
+
+    fn take(&mut self, entry: Entry) {
+        self.last_position = Some(entry.position);
+        match entry.activity.clone() {
+            Activity::Text { text } => self.stream(&text, false),
+            Activity::Thought { text } => self.stream(&text, true),
+            Activity::ToolStarted { call, tool, subject } => {
+                self.append(Content::Call(Call {
+                    id: call,
+                    tool,
+                    subject,
+                    state: CallState::Abandoned,
+                }));
+            }
+            Activity::ToolEnded { call, output, failed, edit } => {
+                self.bytes += output.len() + edit.as_ref().map_or(0, |edit| edit.diff.len());
+                let open =
+                    edit.as_ref().is_some_and(|edit| edit.diff.lines().count() <= SHORT_EDIT);
+                self.end_call(&call, CallState::Ended { output, failed, edit }, open);
+            }
+            Activity::Message { text } => self.append(Content::Message(text)),
+            Activity::Notice { text } => self.append(Content::Notice(text)),
+        }
+        self.entries.push_back(entry);
+        if matches!(self.start, Start::At(_)) {
+            self.bytes += size_of::<Entry>();
+        } else {
+            self.entries.drain(..self.entries.len().saturating_sub(RECENT));
+        }
+    }
+
+    fn append(&mut self, content: Content) {
+        self.flow = None;
+        self.bytes += weight(&content);
+        self.document.blocks.insert(self.body().end, content.into());
+    }
+
+    /// A call whose start isn't held is left out, until the page that has it comes.
+    fn end_call(&mut self, id: &str, state: CallState, open: bool) {
+        let is_it = |block: &Block| matches!(&block.content, Content::Call(call) if call.id == id);
+        if let Some(index) = self.document.blocks.iter().rposition(is_it)
+            && let Block { content: Content::Call(call), open: is_open, .. } =
+                self.document.edit(index)
+        {
+            call.state = state;
+            *is_open |= open;
+        }
+    }
+
+    fn stream(&mut self, text: &str, is_thought: bool) {
+        let format = if is_thought { Format::Plain } else { self.format };
+        let mut flow = match self.flow.take() {
+            Some(flow) if flow.is_thought == is_thought => flow,
+            _ => {
+                self.append(Content::Plain(String::new()));
+                Flow { splitter: Splitter::new(format), is_thought, has_begun: false }
+            }
+        };
+        self.bytes += text.len();
+        let settled = flow.splitter.push(text);
+        self.bytes += settled.len() * size_of::<Block>();
+        let tail = self.body().end - 1;
+        let open = self.document.blocks[tail].open;
+        let segments = settled.into_iter().map(|segment| (segment, true));
+        let blocks =
+            segments.chain([(flow.splitter.tail.clone(), false)]).map(|(segment, is_settled)| {
+                let joined = flow.has_begun;
+                flow.has_begun |= is_settled;
+                Block { open, ..content(segment, format, is_thought.then_some(joined)).into() }
+            });
+        let blocks: Vec<_> = blocks.collect();
+        self.document.blocks.splice(tail..=tail, blocks);
+        self.flow = Some(flow);
+    }
+
+    fn trim(&mut self) {
+        let kept = if self.document.is_following() { KEPT_BYTES } else { MOST_BYTES };
+        let body = self.body();
+        let mut first_kept = body.end;
+        self.bytes = 0;
+        while first_kept > body.start && self.bytes < kept {
+            first_kept -= 1;
+            self.bytes += weight(&self.document.blocks[first_kept].content);
+        }
+        self.limit = self.bytes + KEPT_BYTES;
+        if first_kept > body.start || matches!(self.start, Start::At(_)) {
+            self.document.splice(body.start..first_kept, Vec::new());
+            self.start = Start::Trimmed;
+        }
+    }
+}
+
+/// `thought` says, of a thought's segment, whether it is a later one.
+fn content(segment: Segment, format: Format, thought: Option<bool>) -> Content {
+    match (thought, format) {
+        (Some(joined), _) => Content::Thought { text: segment.text, joined },
+        (None, Format::Plain) => Content::Plain(segment.text),
+        (None, Format::Reply | Format::Markdown) => Content::Reply { segment, growing: false },
+    }
+}
+
+fn weight(content: &Content) -> usize {
+    size_of::<Block>() + content.text().len()
+}
