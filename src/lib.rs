@@ -4,6 +4,7 @@ pub mod backend;
 pub mod catalog;
 pub mod cli;
 pub mod engine;
+pub mod environment;
 pub mod hub;
 pub mod reply;
 pub mod store;

@@ -88,7 +88,10 @@ impl From<hub::Error> for Error {
                 "pass --backend NAME, or set `backend = \"NAME\"` in the config; `harness-tui init` lists the names",
             ),
             hub::Error::Untrusted(_) => Self::usage(cause).hint("review them with `harness-tui trust`"),
-            hub::Error::Usage(_) | hub::Error::Workspace(workspace::Error::Refused(_)) => Self::usage(cause),
+            hub::Error::Usage(_) | hub::Error::Discarded(_) | hub::Error::Workspace(workspace::Error::Refused(_)) => Self::usage(cause),
+            hub::Error::Unmerged { .. } => {
+                Self::failed(cause).hint("resume the run to resolve that; `harness-tui diff --step N` shows each side")
+            }
             hub::Error::Catalog(problems) => problems.into(),
             hub::Error::Store(error) => error.into(),
             hub::Error::Workspace(_) | hub::Error::Thread(_) => Self::failed(cause),

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Error, Kind, Result, note, print, print_json, show};
+use super::{Error, Kind, Result, diff, note, print, print_json, show};
+use crate::catalog::WorkspaceConfig;
 use crate::engine::{Command, Ending, Event, Record, Run, Setback, StepId, Stop, Text};
-use crate::hub::{Client, Project, Update, results};
+use crate::hub::{Changes, Client, Project, Update, results};
 use crate::store::{Entry, Journal, RunId};
 use crate::text::{count, headline};
 use crate::turn::Activity;
@@ -41,6 +42,10 @@ pub async fn follow(
     let mut going = client.run().seq == 1;
     if !going {
         client.send(Command::Resume);
+    } else if let Some(proposal) =
+        project.proposal().filter(|_| client.run().ground.base().is_some())
+    {
+        note(proposed(&proposal));
     }
     let (mut signalled, mut trouble) = (false, None);
     loop {
@@ -90,6 +95,15 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         count(steps, "step"),
         show::spend(&run.usage)
     ));
+    // Steps that still conflict, or a discarded run, have no one diff to tell of.
+    if let Ok(Some(changes)) = Changes::of_run(project, id, run)
+        && let files @ [_, ..] = changes.unapplied()?.as_slice()
+    {
+        note(format_args!(
+            "{}, and not applied yet: see `harness-tui diff {id}`, then `harness-tui apply {id}`",
+            diff::stat(files)
+        ));
+    }
     match &run.stop {
         Some(Stop::Completed { blocking: None }) => Ok(()),
         Some(Stop::Completed { blocking: Some(verdict) }) => {
@@ -109,6 +123,20 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         }
         Some(Stop::Interrupted) | None => Err(interrupted(id)),
     }
+}
+
+fn proposed(proposal: &WorkspaceConfig) -> String {
+    let WorkspaceConfig { check, setup, copy, .. } = proposal;
+    let settings = [
+        setup.as_ref().map(|setup| ("setup", toml::Value::from(setup.as_str()))),
+        (!copy.is_empty()).then(|| ("copy", toml::Value::from(copy.clone()))),
+        check.as_ref().map(|check| ("check", toml::Value::from(check.as_str()))),
+    ];
+    let lines: String =
+        settings.iter().flatten().map(|(key, value)| format!("\n  {key} = {value}")).collect();
+    format!(
+        "note: agents work in fresh checkouts. For the project to run there, add this to the config:\n  [workspace]{lines}"
+    )
 }
 
 fn interrupted(id: &RunId) -> Error {

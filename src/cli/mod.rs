@@ -2,22 +2,29 @@
 
 mod agents;
 mod answer;
+mod apply;
 mod demo;
+mod diff;
+mod discard;
 mod error;
+mod gc;
 mod headless;
 mod hub;
 mod init;
 mod launch;
 mod resume;
+mod rewind;
 mod run;
 mod runs;
 mod show;
+mod stopped;
 mod teams;
+mod trial;
 mod trust;
 mod validate;
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write as _};
+use std::io::{self, IsTerminal as _, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -26,8 +33,9 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::catalog::{Catalog, Places};
+use crate::engine::Run;
 use crate::hub::Project;
-use crate::store::{Journal, Layout};
+use crate::store::{Journal, Layout, RunId};
 use crate::text;
 pub use error::{Error, Kind, Result};
 
@@ -68,6 +76,18 @@ enum Command {
     Show(show::Args),
     /// Answer an ask of a parked run
     Answer(answer::Args),
+    /// Show what a run changed
+    Diff(diff::Args),
+    /// Open a shell, or run a command, in a worktree of a run's result
+    Try(trial::Args),
+    /// Merge a run's changes into your files
+    Apply(apply::Args),
+    /// Let go of a run's changes
+    Discard(discard::Args),
+    /// Supersede a step and its dependents, for resume to redo
+    Rewind(rewind::Args),
+    /// Free the disk space of idle worktrees and old runs
+    Gc(gc::Args),
     /// List the agents in force
     Agents(agents::Args),
     /// List the teams, or show the stages of one
@@ -108,6 +128,12 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Runs(args)) => runs::run(&global, args),
         Some(Command::Show(args)) => show::run(&global, args),
         Some(Command::Answer(args)) => answer::run(&global, args),
+        Some(Command::Diff(args)) => diff::run(&global, args),
+        Some(Command::Try(args)) => trial::run(&global, args),
+        Some(Command::Apply(args)) => apply::run(&global, args),
+        Some(Command::Discard(args)) => discard::run(&global, args),
+        Some(Command::Rewind(args)) => rewind::run(&global, args),
+        Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),
         Some(Command::Validate(args)) => validate::run(&global, args),
@@ -125,6 +151,14 @@ impl Global {
         self.catalog().map(Project::new)
     }
 
+    /// The run whose id begins with `prefix`, or else the latest.
+    fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
+        let project = self.project()?;
+        let id = project.journal()?.find(prefix)?;
+        let run = stopped::load(&project, &id)?;
+        Ok((project, id, run))
+    }
+
     /// Reading history needs no catalog, so it works with a broken config too.
     fn journal(&self) -> Result<Journal> {
         Ok(Journal::open(&Layout::new(&self.places()?.project))?)
@@ -138,9 +172,14 @@ impl Global {
     }
 }
 
-/// Prints a line of the result. A reader that has gone, as after `| head`, is no error.
+/// Prints a line of the result.
 fn print(line: impl Display) -> Result {
-    match writeln!(io::stdout(), "{}", text::visible(&line.to_string())) {
+    print_raw(format!("{}\n", text::visible(&line.to_string())).as_bytes())
+}
+
+/// A reader that has gone, as after `| head`, is no error.
+fn print_raw(bytes: &[u8]) -> Result {
+    match io::stdout().write_all(bytes) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::failed(format!("can't write the output: {error}")))
         }
@@ -151,6 +190,15 @@ fn print(line: impl Display) -> Result {
 /// Prints a line for the operator, on stderr.
 fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", text::visible(&line.to_string()));
+}
+
+/// Asks on the terminal. With no terminal, the answer is no.
+fn agrees(question: &str) -> bool {
+    io::stdin().is_terminal() && {
+        note(format_args!("{question} [y/N]"));
+        let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
+        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
 }
 
 /// Prints one line of JSON. What could steer a terminal is escaped in JSON's own way, so the data stays exact.

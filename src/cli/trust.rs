@@ -1,8 +1,6 @@
 //! `trust`: shows what the project's config wants, and records the operator's consent.
 
-use std::io::{self, IsTerminal};
-
-use super::{Error, Global, Result, note, print};
+use super::{Error, Global, Result, agrees, print};
 use crate::catalog::Catalog;
 
 #[derive(clap::Args)]
@@ -19,22 +17,12 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     };
     let since = if untrusted.changed { " has changed since you trusted it, and" } else { "" };
     print(format_args!("{}{since} asks for:\n\n{untrusted}\n", untrusted.file.display()))?;
-    if !args.yes {
-        confirm()?;
+    if !args.yes
+        && !agrees("They can run commands, spend money and send your keys elsewhere. Trust them?")
+    {
+        return Err(Error::usage("nothing was trusted")
+            .hint("if you agree to these settings, run `harness-tui trust --yes`"));
     }
     untrusted.accept(&catalog.places)?;
     print("Trusted. A change to these settings will ask again.")
-}
-
-fn confirm() -> Result {
-    if !io::stdin().is_terminal() {
-        return Err(Error::usage("nothing was trusted, as there is no terminal to ask on")
-            .hint("if you agree to these settings, run `harness-tui trust --yes`"));
-    }
-    note("They can run commands, spend money and send your keys elsewhere. Trust them? [y/N]");
-    let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::failed("nothing was trusted")),
-    }
 }

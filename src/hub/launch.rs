@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use super::driver::Driver;
 use super::order::Crew;
 use super::redact::Secrets;
-use super::{Client, Error, Project, Result};
+use super::{Changes, Client, Error, Project, Result};
 use crate::catalog::{BackendKind, Cast};
 use crate::engine::{Attendance, Engine, Ground, Input, Launch, Pace, Settings, Traits};
 use crate::store::{RunId, Writer};
 use crate::text::nearest;
 use crate::tools::{self, Rules};
 use crate::turn::{Access, Commit};
-use crate::workspace::{Merged, Repo};
+use crate::workspace::Repo;
 use crate::{backend, reply};
 
 /// A task longer than this is a file that was pasted by mistake.
@@ -113,15 +113,7 @@ pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
     let writer = Writer::reopen(&project.layout, id.clone())?;
     let run = writer.journal().replay(&id)?;
     let settings = settings(project, options, Some(&run.settings))?;
-    let repo = run.ground.base().map(|_| project.repo()).transpose()?;
-    if let (Some(repo), Some(base)) = (&repo, run.ground.base())
-        && repo.hold(base, &format!("{id}/base")).is_err()
-    {
-        let cause = "it was discarded, or made in another folder or by another user";
-        return Err(Error::Usage(format!(
-            "run {id} has no snapshot here: {cause}; start a new run"
-        )));
-    }
+    let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;
     let secrets = Secrets::of(&project.catalog.config);
     let crew = Arc::new(Crew::new(project.clone(), id, repo, rules(project, options)?, secrets));
     Driver::spawn(Engine::reopen(run), writer, crew, settings)
@@ -203,12 +195,12 @@ fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<Gr
         Start::InPlace => Ground::InPlace { base: repo.snapshot(&keep)? },
         Start::Run(earlier) => {
             let run = project.journal()?.replay(&earlier)?;
-            let Ground::Worktrees { base, .. } = run.ground.clone() else {
+            let changes = Changes::of_run(project, &earlier, &run)?;
+            // A run in place has left its result in the project.
+            let (Ground::Worktrees { base, .. }, Some(Changes { to: start, .. })) =
+                (run.ground, changes)
+            else {
                 return Ok(fresh(repo.snapshot(&keep)?));
-            };
-            let Merged::Clean(start) = repo.merge(&run.heads(), None, &keep)? else {
-                let cause = "has steps whose work conflicts; resume it to resolve that first";
-                return Err(Error::Usage(format!("run {earlier} {cause}")));
             };
             repo.hold(&start, &keep)?;
             Ground::Worktrees { base, start }

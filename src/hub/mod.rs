@@ -4,6 +4,7 @@
 //! tasks. A front end holds a [`Client`], and does nothing but send commands and receive updates.
 
 mod attempt;
+mod changes;
 mod client;
 mod driver;
 mod launch;
@@ -14,15 +15,19 @@ mod relay;
 mod restore;
 pub mod results;
 mod site;
+mod trial;
+mod upkeep;
 pub mod watch;
 
 use std::sync::Arc;
 
+pub use changes::Changes;
 pub use client::{Client, Update};
 pub use launch::{NewRun, Options, Start, Task, open, start};
+pub use trial::Trial;
 
 use crate::catalog::{Catalog, Problem, Problems};
-use crate::store::{self, Journal, Layout};
+use crate::store::{self, Journal, Layout, RunId};
 use crate::workspace::{self, Repo};
 
 /// A project, with the catalog that was loaded for it. Clones are cheap.
@@ -46,6 +51,12 @@ impl Project {
         let (places, config) = (&self.catalog.places, &self.catalog.config);
         Ok(Repo::open(&places.project, &places.state, &config.workspace.copy)?)
     }
+
+    /// The private repository, if it still has this run's commits.
+    fn repo_of(&self, run: &RunId) -> Result<Repo> {
+        let repo = self.repo()?;
+        if repo.holds(run.as_str())? { Ok(repo) } else { Err(Error::Discarded(run.clone())) }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -56,6 +67,12 @@ pub enum Error {
     NoBackend,
     #[error("{0} has settings that can run commands or spend money, and isn't trusted yet")]
     Untrusted(String),
+    #[error(
+        "the files of run {0} are gone: it was discarded, or made in another folder or by another user"
+    )]
+    Discarded(RunId),
+    #[error("steps of run {run} conflict in {}", files.join(", "))]
+    Unmerged { run: RunId, files: Vec<String> },
     /// Something that the operator gave can't be used. The message says what to try.
     #[error("{0}")]
     Usage(String),

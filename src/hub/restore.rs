@@ -25,7 +25,7 @@ fn take_back(
 ) -> Result<Restored, workspace::Error> {
     let Some(repo) = &crew.repo else { return Ok(Restored::Done { tip: None }) };
     let in_project =
-        files.iter().map(|change| repo.restore_in_place(&change.after, &change.before));
+        files.iter().map(|change| repo.restore_in_place(&change.after, &change.before, side));
     let on_board = board
         .iter()
         .map(|change| repo.revert_folder(&crew.blackboard(), &change.before, &change.after, side));

@@ -63,7 +63,7 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         Ok(Arrival::Site(Box::new(Site::in_worktree(repo, &owner, worktree, commit, conflicts))))
     };
 
-    let Work::Merge { resolution, .. } = &order.work else {
+    let Work::Merge { resolution, edits, .. } = &order.work else {
         return match own
             .clone()
             .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(Merged::Clean(own)))?
@@ -80,16 +80,20 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         Some(Resolution::Side(side)) => Some(*side),
         _ => None,
     };
-    let mut commits = parents.clone();
-    if let Work::Merge { edits: Some(edits), .. } = &order.work {
-        commits.push(edits.after.clone());
-    }
-    match (repo.merge(&commits, side, &owner)?, resolution, parked) {
-        (Merged::Clean(commit), ..) => {
-            let change = match &order.work {
-                Work::Merge { edits: Some(edits), .. } => Change { after: commit, ..edits.clone() },
-                _ => Change { before: commit.clone(), after: commit, files: Vec::new() },
-            };
+    let (merged, onto) = match (repo.merge(parents, side, &owner)?, edits) {
+        (merged, Some(edits)) => {
+            let (onto, mut files) = merged.into_parts();
+            let (commit, more) =
+                repo.graft(&onto, &edits.before, &edits.after, side, &owner)?.into_parts();
+            files.extend(more);
+            (Merged::new(commit, files), Some(onto))
+        }
+        (merged, None) => (merged, None),
+    };
+    match (merged, resolution, parked) {
+        (Merged::Clean(after), ..) => {
+            let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
+            let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
             Ok(Arrival::Over(Outcome::Merged, Some(change)))
         }
         (Merged::Conflict { files, .. }, None, _) => {

@@ -1,5 +1,6 @@
 //! Carries a change into the user's files, or back out of them, three ways.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -13,6 +14,9 @@ use super::merge::Merge;
 use super::repo::Repo;
 use super::snapshot::Reading;
 use crate::turn::{Commit, Side};
+
+/// A run's record of its applies.
+const APPLIED: &str = "applied.json";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Applied {
@@ -42,7 +46,7 @@ impl Repo {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
         let mut history = self.applications(run)?;
-        let from = history.last().map_or(base, |last| &last.result);
+        let from = &self.last_applied(run, base, result)?;
         if self.changed_files(&from.0, &result.0)?.is_empty() {
             return Ok(Applied::Nothing);
         }
@@ -58,7 +62,7 @@ impl Repo {
         let applied = outcome(self.land(&now, &merge.tree)?);
         if !matches!(applied, Applied::Conflict { .. }) {
             history.push(Application { result: result.clone(), before, after });
-            disk::save(&self.record(run, "applied.json"), &history)?;
+            disk::save(&self.record(run, APPLIED), &history)?;
         }
         Ok(applied)
     }
@@ -75,21 +79,41 @@ impl Repo {
         };
         let undone = self.carry(&self.read_project(Some(&after))?, &after, &before, None)?;
         if !matches!(undone, Applied::Conflict { .. }) {
-            disk::save(&self.record(run, "applied.json"), &history)?;
+            disk::save(&self.record(run, APPLIED), &history)?;
         }
         Ok(undone)
     }
 
     /// What `apply` has yet to bring.
     pub fn unapplied(&self, run: &str, base: &Commit, result: &Commit) -> Result<Vec<FileChange>> {
-        self.changes(self.applications(run)?.last().map_or(base, |last| &last.result), result)
+        self.changes(&self.last_applied(run, base, result)?, result)
+    }
+
+    /// The result that this run applied last; or else the latest of an earlier run's that it builds on.
+    fn last_applied(&self, run: &str, base: &Commit, result: &Commit) -> Result<Commit> {
+        if let Some(own) = self.applications(run)?.pop() {
+            return Ok(own.result);
+        }
+        let mut applied = BTreeSet::new();
+        for other in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
+            let mut history: Vec<Application> = disk::load(&other.path().join(APPLIED))?;
+            applied.extend(history.pop().map(|last| last.result.0));
+        }
+        let history = self.git.call(["rev-list", "--topo-order", &result.0, "--"]).line()?;
+        let found = history.lines().find(|commit| applied.contains(*commit));
+        Ok(found.map_or_else(|| base.clone(), |commit| Commit(commit.to_owned())))
     }
 
     /// Makes the change from `from` to `to` in the project's own folder, and keeps the user's other edits.
-    pub fn restore_in_place(&self, from: &Commit, to: &Commit) -> Result<Applied> {
+    pub fn restore_in_place(
+        &self,
+        from: &Commit,
+        to: &Commit,
+        side: Option<Side>,
+    ) -> Result<Applied> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
-        self.carry(&self.read_project(Some(from))?, &self.without_uncovered(from, to)?, to, None)
+        self.carry(&self.read_project(Some(from))?, &self.without_uncovered(from, to)?, to, side)
     }
 
     /// Takes the change from `before` to `after` back out of a plain folder, and keeps other edits.
@@ -149,7 +173,7 @@ impl Repo {
     }
 
     fn applications(&self, run: &str) -> Result<Vec<Application>> {
-        disk::load(&self.record(run, "applied.json"))
+        disk::load(&self.record(run, APPLIED))
     }
 }
 

@@ -7,7 +7,7 @@ use super::disk::{self, Lock};
 use super::error::{At, Error, Result};
 use super::repo::{Repo, refs_of};
 use super::slot::Slot;
-use crate::text;
+use crate::{environment, text};
 
 /// What `gc` did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -98,12 +98,7 @@ fn tear_down(slot: &Slot, command: &str) -> Result<()> {
     let cwd = slot.repo.project.within(&slot.index.folder);
     fs::create_dir_all(&cwd).at(&cwd)?;
     let mut shell = Command::new("sh");
-    for (name, value) in slot.variables() {
-        match value {
-            Some(value) => shell.env(name, value),
-            None => shell.env_remove(name),
-        };
-    }
+    environment::change(&mut shell, &slot.variables());
     let output =
         shell.args(["-c", command]).current_dir(&cwd).stdin(Stdio::null()).output().at(&cwd)?;
     if output.status.success() {

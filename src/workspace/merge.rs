@@ -21,6 +21,21 @@ pub enum Merged {
     },
 }
 
+impl Merged {
+    pub fn new(commit: Commit, conflicts: impl IntoIterator<Item = String>) -> Self {
+        let files = Vec::from_iter(BTreeSet::from_iter(conflicts));
+        if files.is_empty() { Self::Clean(commit) } else { Self::Conflict { commit, files } }
+    }
+
+    /// The commit, and the files that conflict in it.
+    pub fn into_parts(self) -> (Commit, Vec<String>) {
+        match self {
+            Self::Clean(commit) => (commit, Vec::new()),
+            Self::Conflict { commit, files } => (commit, files),
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Version {
     mode: Mode,
@@ -127,11 +142,26 @@ impl Repo {
         }
         let commit = Commit(merged);
         self.hold(&commit, keep)?;
-        Ok(if files.is_empty() {
-            Merged::Clean(commit)
-        } else {
-            Merged::Conflict { commit, files: Vec::from_iter(files) }
-        })
+        Ok(Merged::new(commit, files))
+    }
+
+    /// Makes the change from `before` to `after` on top of `onto`, and brings nothing else of their history along.
+    pub fn graft(
+        &self,
+        onto: &Commit,
+        before: &Commit,
+        after: &Commit,
+        side: Option<Side>,
+        keep: &str,
+    ) -> Result<Merged> {
+        let _writing = self.writing()?;
+        let merge = Merge::three_way(&self.git, &before.0, &onto.0, &after.0)?;
+        let (tree, files) = match side {
+            Some(side) => (self.settle(&merge, side)?, Vec::new()),
+            None => (merge.tree, git::names(merge.conflicts.keys())),
+        };
+        let commit = self.commit(&tree, &[&onto.0], "operator: edits by hand", keep)?;
+        Ok(Merged::new(commit, files))
     }
 
     /// Those of `files` that still hold conflict markers in `commit`.

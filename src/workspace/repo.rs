@@ -71,6 +71,11 @@ impl Repo {
         self.git.call(["update-ref", &format!("{}/{commit}", refs_of(keep)), &commit.0]).run()
     }
 
+    /// Whether the run has any commits here.
+    pub fn holds(&self, run: &str) -> Result<bool> {
+        Ok(!self.git.call(["for-each-ref", "--count=1", &refs_of(run)]).line()?.is_empty())
+    }
+
     fn create(&self) -> Result<()> {
         let _writing = self.writing()?;
         let _creating = Lock::exclusive(&self.home.join("create.lock"))?;

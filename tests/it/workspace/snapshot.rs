@@ -176,7 +176,7 @@ fn work_in_place_is_recorded_and_rewound_around_the_users_edits() {
     let saved = repo.record_in_place(&base, "step", "run/1").unwrap();
     assert_eq!(saved.files, ["a", "new"]);
     sh(&project.dir, &edit("a", 9, "user"));
-    assert_eq!(repo.restore_in_place(&saved.commit, &base).unwrap(), done(&["a", "new"]));
+    assert_eq!(repo.restore_in_place(&saved.commit, &base, None).unwrap(), done(&["a", "new"]));
     assert_eq!(contents(&project.dir), files(&[("a", &LINES.replace('9', "user"))]));
 }
 
@@ -188,7 +188,10 @@ fn rewinding_a_change_of_ignore_rules_keeps_the_files_that_they_hid() {
     let (repo, base) = project.start();
     write(&project.dir, &[(".gitignore", "notes\n"), ("new", "")]);
     let saved = repo.record_in_place(&base, "step", "run/1").unwrap();
-    assert_eq!(repo.restore_in_place(&saved.commit, &base).unwrap(), done(&[".gitignore", "new"]));
+    assert_eq!(
+        repo.restore_in_place(&saved.commit, &base, None).unwrap(),
+        done(&[".gitignore", "new"])
+    );
     assert_eq!(contents(&project.dir), before);
 }
 

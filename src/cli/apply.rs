@@ -1,0 +1,82 @@
+//! `apply`: takes a run's changes into the project, or back out of it.
+
+use super::{Error, Global, Result, note, print};
+use crate::engine::{Step, Stop};
+use crate::hub::{self, Changes};
+use crate::reply;
+use crate::store::{Journal, RunId};
+use crate::text::{count, headline};
+use crate::workspace::Applied;
+
+/// What git's tools show of a subject line.
+const SUBJECT_CHARS: usize = 72;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    /// Take the run's latest apply back
+    #[arg(long)]
+    undo: bool,
+    /// Make a branch instead, with a commit for each step, and leave the files alone
+    #[arg(long, value_name = "NAME", conflicts_with = "undo")]
+    branch: Option<String>,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let (project, id, run) = global.stored_run(args.run.as_deref())?;
+    let Some(changes) = Changes::of_run(&project, &id, &run)? else {
+        return print(format_args!("Run {id} changed no files."));
+    };
+    match &run.stop {
+        _ if args.undo => return report(changes.undo_apply()?, &id, true),
+        Some(Stop::Completed { blocking: None }) => {}
+        Some(Stop::Completed { blocking: Some(verdict) }) => note(format_args!("note: {verdict}")),
+        _ => note(format_args!("note: run {id} is {}, so this is its work so far", run.status())),
+    }
+    let Some(name) = args.branch else { return report(changes.apply()?, &id, false) };
+    let journal = project.journal()?;
+    let commits = changes.branch(&name, &run, |step| message(step, &journal))?;
+    print(format_args!("Made the branch {name}, with {}.", count(commits, "commit")))
+}
+
+fn report(applied: Applied, id: &RunId, undone: bool) -> Result {
+    match applied {
+        Applied::Nothing if undone => print(format_args!("Nothing of run {id} is applied.")),
+        Applied::Nothing => print(format_args!("Run {id} has nothing new to apply.")),
+        Applied::Done { files } => {
+            let verb = if undone { "Took back" } else { "Applied" };
+            print(format_args!(
+                "{verb} the changes to {}:\n  {}",
+                count(files.len(), "file"),
+                files.join("\n  ")
+            ))
+        }
+        Applied::Conflict { files } => {
+            let cause = format!(
+                "nothing was changed, because your own edits conflict in:\n  {}",
+                files.join("\n  ")
+            );
+            let hint = match undone {
+                true => "take those edits out first, or undo the rest by hand".to_owned(),
+                false => format!(
+                    "set those edits aside, or merge with git after `harness-tui apply {id} --branch NAME`"
+                ),
+            };
+            Err(Error::failed(cause).hint(hint))
+        }
+    }
+}
+
+/// What the step was asked for, and what its agent said that it did.
+fn message(step: &Step, journal: &Journal) -> hub::Result<String> {
+    let output = step.progress.output.as_ref().map(|output| journal.text(output)).transpose()?;
+    let summary = reply::prose(&output.unwrap_or_default());
+    let about =
+        if step.prompt().is_some() || summary.is_empty() { step.title() } else { summary.clone() };
+    let subject = headline(
+        &format!("{}: {}", step.name(), about.trim_start_matches(['#', ' '])),
+        SUBJECT_CHARS - 1,
+    );
+    Ok(crate::text::visible(format!("{subject}\n\n{summary}").trim_end()).into_owned())
+}

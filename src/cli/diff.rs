@@ -1,0 +1,93 @@
+//! `diff`: what a run, or one of its steps, changed.
+
+use std::io::{self, IsTerminal as _};
+
+use crossterm::style::Stylize as _;
+
+use super::{Error, Global, Result, note, print, print_json, print_raw};
+use crate::engine::StepId;
+use crate::hub::Changes;
+use crate::text::{self, count};
+use crate::workspace::{ChangeKind, FileChange};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    /// Only what this step changed
+    #[arg(long)]
+    step: Option<StepId>,
+    /// List the files instead
+    #[arg(long)]
+    stat: bool,
+    /// List the files as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let (project, id, run) = global.stored_run(args.run.as_deref())?;
+    let changes = match args.step {
+        None => Changes::of_run(&project, &id, &run)?,
+        Some(number) => {
+            let missing = || {
+                Error::usage(format!("run {id} has no step {number}"))
+                    .hint("`harness-tui show` lists them")
+            };
+            Changes::of_step(&project, &id, &run, run.step(number).ok_or_else(missing)?)?
+        }
+    };
+    let files = changes.as_ref().map(Changes::files).transpose()?.unwrap_or_default();
+    match changes {
+        _ if args.json => print_json(&files),
+        Some(_) if args.stat && !files.is_empty() => print(stat(&files)),
+        Some(changes) if !files.is_empty() => show(&changes.patch()?),
+        _ => {
+            note("Nothing was changed.");
+            Ok(())
+        }
+    }
+}
+
+/// A line for each file, and a sum.
+pub fn stat(files: &[FileChange]) -> String {
+    let lines = files.iter().map(|file| {
+        let letter = match file.kind {
+            ChangeKind::Added => 'A',
+            ChangeKind::Modified => 'M',
+            ChangeKind::Deleted => 'D',
+            ChangeKind::Renamed => 'R',
+        };
+        let size = if file.binary {
+            "binary".to_owned()
+        } else {
+            format!("+{} -{}", file.added, file.removed)
+        };
+        let old = file.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
+        format!("  {letter} {size:<11} {}\n", (old + &file.path).replace('\n', "\\n"))
+    });
+    format!("{}{} changed", lines.collect::<String>(), count(files.len(), "file"))
+}
+
+/// A pipe gets the exact bytes, for `git apply`; a terminal gets harmless text.
+fn show(patch: &[u8]) -> Result {
+    if !io::stdout().is_terminal() {
+        return print_raw(patch);
+    }
+    text::decode(patch).lines().try_for_each(|line| {
+        let line = text::visible(line);
+        let styled = match line.bytes().next() {
+            _ if line.starts_with("diff ")
+                || line.starts_with("+++ ")
+                || line.starts_with("--- ") =>
+            {
+                line.bold()
+            }
+            Some(b'+') => line.dark_green(),
+            Some(b'-') => line.dark_red(),
+            Some(b'@') => line.dark_cyan(),
+            _ => line.stylize(),
+        };
+        print_raw(format!("{styled}\n").as_bytes())
+    })
+}

@@ -1,0 +1,56 @@
+//! `try`: a shell, or a command, in a worktree of a run's result.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt as _;
+
+use super::{Error, Global, Result, note, stopped};
+use crate::engine::{Command, Stop};
+use crate::hub::{Changes, Trial};
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    /// What to run there [default: your shell]
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let (project, id, _) = global.stored_run(args.run.as_deref())?;
+    // Owning the run from the start means that there is somewhere for the edits to go.
+    let mut owned = stopped::Owned::open(&project, id.clone())?;
+    let changes = Changes::of_run(&project, &id, owned.run())?;
+    let changes = changes.ok_or_else(|| {
+        Error::usage(format!("run {id} has no files to try: its agents have no tools"))
+    })?;
+    let mut trial = Trial::begin(&project, &changes)?;
+    if args.command.is_empty() {
+        let folder = trial.folder().display();
+        note(format_args!(
+            "You are in {folder}, with the result of run {id}. Your edits join the run when you exit."
+        ));
+    }
+    let status = trial.run(&args.command)?;
+
+    if let Some(change) = trial.finish()? {
+        let files = count(change.files.len(), "file");
+        // All that a completed run has left to do is to merge the edits and check them.
+        let completed = matches!(owned.run().stop, Some(Stop::Completed { .. }));
+        owned.send(Command::Adopt { change });
+        if completed {
+            note(format_args!("Your edits to {files} are a step of run {id} now."));
+            owned.resume(&project)?;
+        } else {
+            owned.close()?;
+            note(format_args!(
+                "Your edits to {files} join the run with `harness-tui resume {id}`."
+            ));
+        }
+    }
+    match status.code().or(status.signal().map(|signal| 128 + signal)) {
+        Some(code) if code != 0 && !args.command.is_empty() => std::process::exit(code),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,115 @@
+//! What a run or a step changed, and taking that into the project. All of it blocks.
+
+use super::{Error, Project, Result};
+use crate::engine::{Run, Step};
+use crate::store::RunId;
+use crate::turn::Commit;
+use crate::workspace::{Applied, FileChange, Merged, Repo};
+
+/// The difference between two commits of a run. Clones are cheap.
+#[derive(Clone)]
+pub struct Changes {
+    pub(super) repo: Repo,
+    pub(super) run: RunId,
+    from: Commit,
+    pub(super) to: Commit,
+    /// They were made in the project itself, so there is nothing to apply.
+    pub(super) in_place: bool,
+}
+
+impl Changes {
+    /// From the run's snapshot to its result so far. `None` for a team that has no tools.
+    pub fn of_run(project: &Project, id: &RunId, run: &Run) -> Result<Option<Self>> {
+        let Some(base) = run.ground.base() else { return Ok(None) };
+        let repo = project.repo_of(id)?;
+        let to = match repo.merge(&run.heads(), None, &format!("{id}/result"))? {
+            Merged::Clean(commit) => commit,
+            Merged::Conflict { files, .. } => {
+                return Err(Error::Unmerged { run: id.clone(), files });
+            }
+        };
+        Ok(Some(Self {
+            repo,
+            run: id.clone(),
+            from: base.clone(),
+            to,
+            in_place: run.ground.is_in_place(),
+        }))
+    }
+
+    /// `step` may be an earlier take. `None` if it changed nothing.
+    pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+        let Some((from, to)) = step.range() else { return Ok(None) };
+        let (from, to, in_place) = (from.clone(), to.clone(), run.ground.is_in_place());
+        Ok(Some(Self { repo: project.repo_of(id)?, run: id.clone(), from, to, in_place }))
+    }
+
+    pub fn files(&self) -> Result<Vec<FileChange>> {
+        Ok(self.repo.changes(&self.from, &self.to)?)
+    }
+
+    /// One file's hunks, to show.
+    pub fn hunks(&self, file: &FileChange) -> Result<String> {
+        Ok(self.repo.file_diff(&self.from, &self.to, file)?)
+    }
+
+    /// A patch that `git apply` takes.
+    pub fn patch(&self) -> Result<Vec<u8>> {
+        Ok(self.repo.patch(&self.from, &self.to, None)?)
+    }
+
+    /// What [`Changes::apply`] would bring.
+    pub fn unapplied(&self) -> Result<Vec<FileChange>> {
+        if self.in_place {
+            return Ok(Vec::new());
+        }
+        Ok(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?)
+    }
+
+    /// Merges a run's changes into the project's files, or on a conflict changes nothing.
+    pub fn apply(&self) -> Result<Applied> {
+        self.unless_in_place()?;
+        Ok(self.repo.apply(self.run.as_str(), &self.from, &self.to)?)
+    }
+
+    pub fn undo_apply(&self) -> Result<Applied> {
+        self.unless_in_place()?;
+        Ok(self.repo.undo_apply(self.run.as_str())?)
+    }
+
+    /// Makes a branch in the user's repository, and says how many commits that took.
+    ///
+    /// `describe` gives the commit message for each step that wrote something.
+    pub fn branch(
+        &self,
+        name: &str,
+        run: &Run,
+        describe: impl Fn(&Step) -> Result<String>,
+    ) -> Result<usize> {
+        let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
+        steps.sort_by_key(|step| step.progress.spans.last().map(|(_, end)| *end));
+        let mut commits = Vec::new();
+        if let Some(start) = run.ground.start() {
+            commits.push((
+                self.from.clone(),
+                start.clone(),
+                "Take over an earlier run's work".to_owned(),
+            ));
+        }
+        // A merge's own change is from a tree with markers, which no commit should pass through.
+        for step in steps.into_iter().filter(|step| step.resolution.is_none()) {
+            if let Some((before, after)) = step.range() {
+                commits.push((before.clone(), after.clone(), describe(step)?));
+            }
+        }
+        Ok(self.repo.branch(name, &self.from, &commits, &self.to)?)
+    }
+
+    pub(super) fn unless_in_place(&self) -> Result<()> {
+        if self.in_place {
+            let cause = "worked in place, so its changes are in the project already; `rewind` takes them back";
+            return Err(Error::Usage(format!("run {} {cause}", self.run)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+use super::Fixture;
+
+const FIRST_LINE: &str = "write: notes.txt ONE\\ntwo\\nthree\\nfour\\nfive\\n";
+
+#[test]
+fn apply_keeps_the_users_edits_and_can_be_undone() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", FIRST_LINE, &[]), ("bob", "write: new.txt N", &[])]);
+    f.sandbox.write("notes.txt", "one\ntwo\nthree\nfour\nmine\n");
+
+    assert_eq!(
+        f.cli(0, &["apply"]).stdout,
+        "Applied the changes to 2 files:\n  new.txt\n  notes.txt\n"
+    );
+    assert_eq!(f.sandbox.read("notes.txt"), "ONE\ntwo\nthree\nfour\nmine\n");
+    assert!(f.cli(0, &["apply"]).stdout.contains("nothing new"));
+
+    f.cli(0, &["apply", "--undo"]);
+    assert_eq!(
+        (f.sandbox.read("notes.txt").as_str(), f.exists("new.txt")),
+        ("one\ntwo\nthree\nfour\nmine\n", false)
+    );
+}
+
+#[test]
+fn a_conflicting_apply_changes_nothing_and_names_the_file() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", FIRST_LINE, &[]), ("bob", "write: new.txt N", &[])]);
+    f.sandbox.write("notes.txt", "mine\n");
+    assert!(f.cli(1, &["apply"]).stderr.contains("conflict in:\n  notes.txt"));
+    assert_eq!((f.sandbox.read("notes.txt").as_str(), f.exists("new.txt")), ("mine\n", false));
+}
+
+#[test]
+fn the_diff_is_a_patch_that_git_takes() {
+    let f = Fixture::new();
+    f.run(
+        0,
+        &[],
+        &[("ann", r"sh: printf 'a\r\n\033[2J\n' > odd.txt; git mv notes.txt moved.txt", &[])],
+    );
+    let patch = f.sandbox.write("../run.patch", f.cli(0, &["diff"]).stdout);
+    f.git(&["apply", patch.to_str().unwrap()]);
+    assert_eq!(
+        (f.sandbox.read("odd.txt").as_str(), f.exists("moved.txt")),
+        ("a\r\n\x1b[2J\n", true)
+    );
+}
+
+#[test]
+fn a_branch_has_a_commit_a_step_and_none_of_the_users_uncommitted_work() {
+    let f = Fixture::new();
+    f.sandbox.write("private.txt", "mine");
+    f.run(
+        0,
+        &[],
+        &[("ann", "Add a\nwrite: a.txt A", &[]), ("bob", "Add b\nwrite: b.txt B", &["ann"])],
+    );
+    f.cli(0, &["apply", "--branch", "work"]);
+
+    assert_eq!(f.git(&["log", "--format=%s", "work"]), "bob: Add b\nann: Add a\nBegin\n");
+    assert_eq!(f.git(&["ls-tree", "--name-only", "work"]), "a.txt\nb.txt\nnotes.txt\n");
+    assert_eq!(f.git(&["status", "--porcelain", "--branch"]), "## main\n?? private.txt\n");
+}
+
+#[test]
+fn a_follow_up_goes_on_from_a_result_whenever_that_is_applied() {
+    for apply_first in [false, true] {
+        let f = Fixture::new();
+        f.run(0, &[], &[("ann", FIRST_LINE, &[]), ("bob", "write: new.txt N", &[])]);
+        let first = f.show()["run"].as_str().unwrap().to_owned();
+        f.run(
+            0,
+            &["--from", &first],
+            &[("ann", "sh: sed s/ONE/UNO/ notes.txt > t; mv t notes.txt", &[])],
+        );
+        if apply_first {
+            f.cli(0, &["apply", &first]);
+        }
+        f.cli(0, &["apply"]);
+        assert_eq!(
+            (f.sandbox.read("notes.txt").lines().next(), f.exists("new.txt")),
+            (Some("UNO"), true)
+        );
+    }
+}
+
+#[test]
+fn a_run_can_start_from_a_ref() {
+    let f = Fixture::new();
+    f.sandbox.write("notes.txt", "uncommitted\n");
+    f.run(0, &["--base", "main"], &[("ann", "sh: head -1 notes.txt", &[])]);
+    assert_eq!(f.show()["steps"][1]["output"], "Saw one");
+    assert!(f.run(2, &["--base", "nope"], &[]).stderr.contains("`nope` is no commit"));
+}
+
+#[test]
+fn edits_made_in_a_trial_become_a_step() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "write: a.txt A", &[])]);
+    assert_eq!(f.cli(7, &["try", "--", "sh", "-c", "cat a.txt; exit 7"]).stdout, "A");
+    assert_eq!(f.show()["steps"].as_array().unwrap().len(), 3);
+
+    f.cli(0, &["apply"]);
+    f.cli(0, &["try", "--", "sh", "-c", "echo mine > mine.txt"]);
+    let run = f.show();
+    assert_eq!(
+        (run["status"].as_str(), run["steps"][3]["agent"].as_str()),
+        (Some("completed"), Some("operator"))
+    );
+    assert_eq!(f.cli(0, &["apply"]).stdout, "Applied the changes to 1 file:\n  mine.txt\n");
+}
+
+#[test]
+fn unapplied_work_is_dropped_only_on_a_confirmation_that_names_it() {
+    let f = Fixture::new();
+    f.configure(&format!(
+        "[workspace]\nteardown = \"touch {}/torn-down\"",
+        f.sandbox.home().display()
+    ));
+    f.run(0, &[], &[("ann", "write: precious.txt P", &[])]);
+
+    assert!(f.cli(1, &["discard"]).stderr.contains("unapplied changes to 1 file:\n  precious.txt"));
+    let collected = f.cli(0, &["gc", "--days", "0"]);
+    assert!(
+        collected.stderr.contains("precious.txt") && collected.stdout.contains("discarded 0 runs")
+    );
+    assert!(f.sandbox.home().join("torn-down").exists());
+    assert_eq!(f.changed(&[]), ["precious.txt"]);
+
+    f.cli(0, &["discard", "--yes"]);
+    assert!(f.cli(2, &["apply"]).stderr.contains("it was discarded"));
+    assert_eq!(f.show()["status"], "completed");
+
+    f.run(0, &[], &[("ann", "write: applied.txt A", &[])]);
+    f.cli(0, &["apply"]);
+    assert!(f.cli(0, &["gc", "--days", "0"]).stdout.contains("discarded 1 run"));
+}

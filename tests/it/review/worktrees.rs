@@ -1,0 +1,134 @@
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Fixture;
+
+#[test]
+fn a_step_sees_the_users_uncommitted_work_and_its_parents_but_not_its_siblings() {
+    let f = Fixture::new();
+    f.sandbox.write("notes.txt", "edited\n");
+    f.sandbox.write("untracked.txt", "new\n");
+    let state =
+        || (f.git(&["status", "--porcelain"]), f.git(&["for-each-ref"]), f.git(&["stash", "list"]));
+    let before = state();
+
+    let ran = f.run(
+        0,
+        &[],
+        &[
+            ("ann", "write: ann.txt A", &[]),
+            (
+                "bob",
+                "sh: echo B > bob.txt; git add -A; git stash; git stash pop; git branch mine",
+                &[],
+            ),
+            ("cat", "sh: ls; cat notes.txt", &["ann"]),
+        ],
+    );
+
+    assert_eq!(f.show()["steps"][3]["output"], "Saw ann.txt notes.txt untracked.txt edited");
+    assert_eq!(f.changed(&[]), ["ann.txt", "bob.txt"]);
+    assert_eq!(state(), before);
+    assert!(ran.stderr.contains("2 files changed, and not applied yet"), "{}", ran.stderr);
+}
+
+#[test]
+fn many_writers_start_at_once_each_with_a_slot_and_a_port_of_its_own() {
+    let f = Fixture::new();
+    f.configure("[limits]\nparallel = 12");
+    // Each waits for all the others, so they must all hold a worktree at the same time.
+    let command = "sh: echo $PORT > slot-$HARNESS_SLOT; touch BOARD/$HARNESS_SLOT; \
+        until [ $(ls BOARD | wc -l) = 12 ]; do sleep 0.05; done";
+    f.run(0, &[], &[("ann", command, &[][..]); 12]);
+
+    let slots = f.changed(&[]);
+    assert_eq!(slots.len(), 12);
+    f.cli(0, &["apply"]);
+    assert!(slots.iter().all(|slot| f.sandbox.read(slot).trim().parse::<u16>().is_ok()));
+}
+
+#[test]
+fn the_shared_folders_are_live_and_stay_out_of_the_diff() {
+    let f = Fixture::new();
+    let agents = f.sandbox.project().join(".agents");
+    let prompt = format!("write: BOARD/plan.md P\nwrite: {}/ann/draft.md D", agents.display());
+    f.run(0, &[], &[("ann", &prompt, &[]), ("bob", "sh: cat BOARD/plan.md", &["ann"])]);
+
+    assert_eq!(f.show()["steps"][2]["output"], "Saw P");
+    assert_eq!(f.sandbox.read(".agents/ann/draft.md"), "D");
+    assert_eq!(f.changed(&[]), [""; 0]);
+    assert_eq!(f.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_failed_delegates_work_is_kept_but_set_aside() {
+    let f = Fixture::new();
+    f.run(
+        0,
+        &[],
+        &[("ann", "write: half.txt H\nfail: now", &[]), ("bob", "write: bob.txt B", &[])],
+    );
+
+    assert_eq!(f.show()["steps"][1]["status"], "failed");
+    assert_eq!(f.changed(&["--step", "2"]), ["half.txt"]);
+    assert_eq!(f.changed(&[]), ["bob.txt"]);
+}
+
+#[test]
+fn a_team_without_tools_does_no_git_work() {
+    let f = Fixture::new();
+    f.sandbox.write(
+        ".harness/agents/poet.md",
+        "---\nname: poet\ndescription: Rhymes.\ntools: []\n---\nRhyme.",
+    );
+    f.sandbox.write(".harness/teams/poem.toml", "[[stage]]\nagent = \"poet\"");
+    f.cli(0, &["run", "Rhyme", "--team", "poem"]);
+    assert!(!f.sandbox.places().state.join("workspaces").exists());
+    assert_eq!(f.changed(&[]), [""; 0]);
+}
+
+#[test]
+fn a_plain_folder_and_a_subfolder_both_work() {
+    let plain = Fixture::without_git();
+    plain.run(0, &[], &[("ann", "write: a.txt A", &[])]);
+    plain.cli(0, &["apply"]);
+    assert_eq!((plain.sandbox.read("a.txt"), plain.exists(".git")), ("A".to_owned(), false));
+
+    let f = Fixture::new();
+    f.sandbox.write("packages/the äpi/index.js", "");
+    f.run(0, &["-C", "packages/the äpi"], &[("ann", "sh: cp ../../notes.txt here.txt", &[])]);
+    f.cli(0, &["-C", "packages/the äpi", "apply"]);
+    assert_eq!(f.sandbox.read("packages/the äpi/here.txt"), f.sandbox.read("notes.txt"));
+}
+
+#[test]
+fn a_killed_run_loses_nothing_that_an_agent_wrote() {
+    for flags in [&[][..], &["--in-place"]] {
+        let f = Fixture::new();
+        f.set_plan(&[(
+            "ann",
+            "sh: [ -e kept.txt ] || { echo K > kept.txt; touch BOARD/written; \
+            until [ -e BOARD/killed ]; do sleep 0.05; done; }",
+            &[],
+        )]);
+        let mut run = f.sandbox.command([&["run", "Do it", "--team", "crew"], flags].concat());
+        let mut hub = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        f.model.wait_for(|request| super::is_for(request, "ann"));
+        let board =
+            f.sandbox.project().join(".harness/blackboard").join(f.show()["run"].as_str().unwrap());
+        crate::support::until(|| board.join("written").exists());
+        kill_process(Pid::from_child(&hub), Signal::KILL).unwrap();
+        hub.wait().unwrap();
+        f.sandbox.write(board.join("killed"), "");
+
+        assert_eq!(f.show()["status"], "interrupted");
+        assert_eq!(f.changed(&[]), ["kept.txt"], "{flags:?}");
+        f.cli(3, &["resume"]);
+        f.answer("interrupted", "rerun");
+        f.cli(0, &["resume"]);
+        assert_eq!(f.changed(&[]), ["kept.txt"]);
+        assert!(f.turns("ann")[1].last_user_text().contains("still in the workspace"));
+        assert_eq!(f.turns("lead").len(), 2);
+    }
+}
