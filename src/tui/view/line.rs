@@ -109,6 +109,10 @@ pub fn spread(left: &Line, right: &Line, limit: usize, look: &Look) -> Line<'sta
 
 /// The line cleaned and broken into at least one row, between words where it can be.
 pub fn wrap(line: &Line, limit: usize) -> Vec<Line<'static>> {
+    wrap_within(line, limit, limit)
+}
+
+fn wrap_within(line: &Line, first: usize, later: usize) -> Vec<Line<'static>> {
     let parts = parts(line);
     let graphemes: Vec<_> = (parts.iter())
         .flat_map(|(text, style)| text.graphemes(true).map(move |grapheme| (grapheme, style)))
@@ -116,7 +120,8 @@ pub fn wrap(line: &Line, limit: usize) -> Vec<Line<'static>> {
     let mut rows = Vec::new();
     let mut rest = &graphemes[..];
     loop {
-        let (row, after) = rest.split_at(row_end(rest, limit));
+        let (row, after) =
+            rest.split_at(row_end(rest, if rows.is_empty() { first } else { later }));
         let spans = row.chunk_by(|a, b| a.1 == b.1).map(|run| {
             Span::styled(run.iter().map(|(grapheme, _)| *grapheme).collect::<String>(), *run[0].1)
         });
@@ -128,16 +133,30 @@ pub fn wrap(line: &Line, limit: usize) -> Vec<Line<'static>> {
     }
 }
 
-/// Wraps `line` beside `lead`, with the later rows indented as far.
-pub(super) fn hang(lead: Line<'static>, line: &Line, limit: usize) -> Vec<Line<'static>> {
-    let indent = line_width(&lead);
-    let mut lead = Some(lead);
-    let rows = wrap(line, limit.saturating_sub(indent)).into_iter().map(|row| {
-        let mut start = lead.take().unwrap_or_else(|| " ".repeat(indent).into());
-        start.extend(row);
-        start
-    });
-    rows.collect()
+/// Wraps code, with the later rows indented past the first one's start.
+pub(super) fn wrap_code(line: &Line, limit: usize) -> Vec<Line<'static>> {
+    let letters = line.iter().flat_map(|span| span.content.chars());
+    let depth = (letters.take_while(|letter| *letter == ' ').count() + 2).min(limit / 3);
+    let style = line.spans.first().map(|span| Style { bg: span.style.bg, ..Style::new() });
+    let mut rows = wrap_within(line, limit, limit - depth);
+    let later = rows.split_off(1);
+    rows.extend(indent(&Span::styled(" ".repeat(depth), style.unwrap_or_default()), later));
+    rows
+}
+
+/// Wraps `line` beside `lead`.
+pub(super) fn hang(lead: Span<'static>, line: &Line, limit: usize) -> Vec<Line<'static>> {
+    let rows = wrap(line, limit.saturating_sub(width(&lead.content)));
+    beside(lead, rows)
+}
+
+/// Puts `lead` before the first row, and as much space before the others.
+pub(super) fn beside(lead: Span<'static>, rows: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    let mut rows = indent(&" ".repeat(width(&lead.content)).into(), rows);
+    if let Some(first) = rows.first_mut() {
+        first.spans[0] = lead;
+    }
+    rows
 }
 
 /// Puts `lead` before each row.
@@ -148,14 +167,14 @@ pub(super) fn indent(lead: &Span<'static>, mut rows: Vec<Line<'static>>) -> Vec<
 
 /// How many graphemes the next row takes; at least one, if there is any.
 fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
-    let (mut used, mut last_break, mut in_words) = (0, None, false);
+    let (mut used, mut last_break, mut in_words, mut may_break) = (0, None, false, false);
     for (index, (grapheme, _)) in graphemes.iter().enumerate() {
         let (cells, is_space) = (cells(grapheme), *grapheme == " ");
         // Scripts with wide letters break between any two.
-        if in_words && (is_space || cells > 1 || graphemes[index - 1].0 == " ") {
+        if in_words && (is_space || cells > 1 || may_break) {
             last_break = Some(index);
         }
-        in_words |= !is_space;
+        (in_words, may_break) = (in_words || !is_space, is_space || cells > 1);
         used += cells;
         if used > limit {
             return last_break.unwrap_or(index.max(1));

@@ -93,9 +93,12 @@ impl Index<Tone> for Look {
 
 impl Look {
     pub fn new(theme: &Theme, Terminal { colors, ascii }: Terminal) -> Self {
-        // The default theme is the one that says everything with attributes as well.
-        let roles =
-            if matches!(colors, Colors::None | Colors::Ansi) { &Theme::default() } else { theme };
+        let roles = match colors {
+            // The default theme is the one that says everything with attributes as well.
+            Colors::None | Colors::Ansi => &Theme::default(),
+            Colors::Indexed => &theme.without_washes(),
+            Colors::True => theme,
+        };
         let reduce = |color: Option<Color>| colors.reduce(color?);
         let styles = roles.styles().map(|s| Style { fg: reduce(s.fg), bg: reduce(s.bg), ..s });
         let palette = roles.palette.iter();

@@ -56,7 +56,8 @@
 //! - `push(Entry)` takes a live entry, and ignores one that it has seen.
 //! - `wants_older() -> Option<Range<u64>>` is worth asking after each draw. Fetch the last
 //!   `Transcript::PAGE` entries of that range and `prepend` them, also if there are none. A new
-//!   transcript wants its first page this way.
+//!   transcript wants its first page this way. It holds about 256 KB while it follows and up to
+//!   8 MB while the operator reads back; search and copy cover what is held.
 //! - `set_header(label, markdown)` and `set_footer(Vec<Line>)` are cheap when nothing changed.
 //! - `draw(buf, area, scene, step)`; `document()` is its `&mut Document`.
 //!

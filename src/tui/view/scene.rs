@@ -72,6 +72,10 @@ impl Scene<'_> {
                 ref wait @ Wait::Held { until, .. } => {
                     (Tone::Warning, format!("{wait} {}", clock(until.duration_since(self.now))))
                 }
+                Wait::After(mut steps) => {
+                    steps.sort();
+                    (Tone::Muted, Wait::After(steps).to_string())
+                }
                 Wait::Key if self.is_next(step) => (Tone::Key, "next".into()),
                 Wait::Ask(_) => (Tone::Muted, "needs approval".into()),
                 wait @ (Wait::Breakpoint | Wait::Limit(_)) => (Tone::Warning, wait.to_string()),

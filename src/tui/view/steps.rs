@@ -208,28 +208,20 @@ fn details(scene: Scene, step: &Step, room: usize, costs: bool) -> Line<'static>
     let figures = (!progress.spans.is_empty()).then(|| look.span(Tone::Muted, figures));
     let why = scene.why(step);
 
-    // Parts are let in by their importance, and shown in the order of their places.
-    let mut parts = Vec::new();
-    let mut left = room;
-    let by_importance =
-        [(1, why), (2, figures)].into_iter().filter_map(|(at, part)| Some((at, part?)));
-    let mut by_importance: Vec<_> = by_importance.collect();
-    let first = by_importance.len().min(1);
-    by_importance.splice(first..first, marks(scene, step).into_iter().map(|mark| (0, mark)));
-    for (place, part) in by_importance {
-        let needed = width(&part.content) + 1;
-        let reserved = if place == 2 { 2 * LEAST_TITLE } else { 0 };
-        if parts.is_empty() || needed + reserved <= left {
-            left = left.saturating_sub(needed);
-            parts.push((place, part));
-        }
-    }
-    parts.sort_by_key(|(place, _)| *place);
-    let right: Line = parts.into_iter().flat_map(|(_, part)| [" ".into(), part]).skip(1).collect();
+    // One of the two always shows. Marks come next, and figures never crowd out the title.
+    let (last, figures) = if why.is_some() { (why, figures) } else { (figures, None) };
+    let cells = |part: &Span| width(&part.content) + 1;
+    let mut left = room.saturating_sub(last.as_ref().map_or(0, cells));
+    let mut parts = marks(scene, step);
+    parts.retain(|mark| left.checked_sub(cells(mark)).map(|rest| left = rest).is_some());
+    parts.extend(last);
+    parts.extend(figures.filter(|figures| cells(figures) + 2 * LEAST_TITLE <= left));
+    let right: Line = parts.into_iter().flat_map(|part| [" ".into(), part]).skip(1).collect();
     let tone =
         if step.ending().is_some() && !step.is_completed() { Tone::Muted } else { Tone::Text };
     let has_room = room > line_width(&right) + LEAST_TITLE / 2;
-    let title = if has_room { look.span(tone, step.title()) } else { Span::default() };
+    let title =
+        if has_room { look.span(tone, step.title().replace('`', "")) } else { Span::default() };
     spread(&title.into(), &right, room, look)
 }
 

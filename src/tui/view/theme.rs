@@ -199,6 +199,19 @@ impl Theme {
         Ok(Self { name: name.to_owned(), ..theme })
     }
 
+    /// With changed lines coloured as in the default theme, where they had a wash behind them.
+    /// Among 256 colours, the nearest to a faint green and to a faint red is the same grey.
+    pub(super) fn without_washes(&self) -> Self {
+        let mut theme = self.clone();
+        for (key, plain) in Self::default().roles {
+            let words = theme.roles.entry(key).or_default();
+            if words.ends_with("_wash") || words.ends_with("_mark") {
+                *words = plain;
+            }
+        }
+        theme
+    }
+
     /// In the order of [`Tone::ALL`].
     pub(super) fn styles(&self) -> impl Iterator<Item = Style> {
         let style = |key: &str| self.read_style(self.roles.get(key)?).ok();

@@ -65,10 +65,8 @@ impl<'a> Axis<'a> {
     fn spans(&self, step: &Step) -> impl Iterator<Item = Range<i64>> {
         let Scene { run, now, .. } = self.scene;
         let ms = |at: Timestamp| at.as_millisecond() - run.started.as_millisecond();
-        let spans: Vec<_> = (step.progress.spans.iter())
-            .map(|&(start, end)| ms(start)..ms(end.unwrap_or(now).max(start)))
-            .collect();
-        spans.into_iter()
+        let spans = step.progress.spans.iter();
+        spans.map(move |&(start, end)| ms(start)..ms(end.unwrap_or(now).max(start)))
     }
 
     fn column(&self, time: i64) -> usize {

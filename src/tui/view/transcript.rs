@@ -126,8 +126,8 @@ impl Transcript {
         let reaches_held = self.entries.front().is_none_or(|held| held.position <= last + 1);
         match self.start {
             Start::Beginning => return,
-            // It was asked for before the oldest blocks were dropped.
-            Start::Trimmed if !reaches_held => return,
+            // The stream has run ahead of the page, which would leave a hole. It asks again.
+            Start::Unknown | Start::Trimmed if !reaches_held => return,
             _ => {}
         }
         // Text may run on from the page into what is held, so all of it is cut anew.
@@ -276,7 +276,7 @@ impl Transcript {
         let mut flow = match self.flow.take() {
             Some(flow) if flow.is_thought == is_thought => flow,
             _ => {
-                self.append(Content::Plain(String::new()));
+                self.append(content(Segment::default(), format, is_thought.then_some(false)));
                 Flow { splitter: Splitter::new(format), is_thought, has_begun: false }
             }
         };
@@ -284,16 +284,20 @@ impl Transcript {
         let settled = flow.splitter.push(text);
         self.bytes += settled.len() * size_of::<Block>();
         let tail = self.body().end - 1;
-        let open = self.document.blocks[tail].open;
-        let segments = settled.into_iter().map(|segment| (segment, true));
-        let blocks =
-            segments.chain([(flow.splitter.tail.clone(), false)]).map(|(segment, is_settled)| {
-                let joined = flow.has_begun;
-                flow.has_begun |= is_settled;
-                Block { open, ..content(segment, format, is_thought.then_some(joined)).into() }
-            });
-        let blocks: Vec<_> = blocks.collect();
-        self.document.blocks.splice(tail..=tail, blocks);
+        let Block { content: growing, open, .. } = self.document.edit(tail);
+        match growing.streamed() {
+            Some(growing) if settled.is_empty() => growing.push_str(text),
+            _ => {
+                let segments = settled.into_iter().chain([flow.splitter.tail.clone()]);
+                let blocks = segments.enumerate().map(|(index, segment)| {
+                    let thought = is_thought.then_some(flow.has_begun || index > 0);
+                    Block { open: *open, ..content(segment, format, thought).into() }
+                });
+                let blocks: Vec<_> = blocks.collect();
+                self.document.blocks.splice(tail..=tail, blocks);
+                flow.has_begun = true;
+            }
+        }
         self.flow = Some(flow);
     }
 

@@ -12,7 +12,7 @@ use super::reply;
 use super::split::Segment;
 use super::syntax::Memo;
 use crate::text::headline;
-use crate::tui::view::line::{hang, indent};
+use crate::tui::view::line::{beside, hang, indent, wrap_code};
 use crate::tui::view::{Look, Tone, clean, fit, reveal, wrap};
 
 /// How many rows of what a step was asked show while it is folded.
@@ -97,6 +97,15 @@ impl Content {
         }
     }
 
+    /// The text that a stream adds to.
+    pub fn streamed(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Reply { segment, .. } => Some(&mut segment.text),
+            Self::Plain(text) | Self::Thought { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
     pub fn folds(&self) -> bool {
         matches!(self, Self::Header { .. } | Self::Thought { .. } | Self::Call(_))
     }
@@ -120,7 +129,7 @@ impl Content {
     /// Whether no empty row comes between the two.
     pub fn clings_to(&self, previous: &Self) -> bool {
         match (previous, self) {
-            (Self::Plain(_), Self::Plain(_)) => true,
+            (Self::Header { .. }, _) | (Self::Plain(_), Self::Plain(_)) => true,
             (Self::Call(_) | Self::Thought { .. }, Self::Call(_) | Self::Thought { .. }) => true,
             _ => self.is_joined(),
         }
@@ -136,7 +145,8 @@ impl Content {
                 let code = reveal(&text.replace("\r\n", "\n")).into_owned();
                 let lines = canvas.memo.lines(path, &code, look).into_iter().zip(*first..);
                 let number = |number: usize| look.span(Tone::Muted, format!("{number:>digits$}  "));
-                lines.flat_map(|(line, at)| hang(number(at).into(), &line, width)).collect()
+                let room = width.saturating_sub(digits + 2);
+                lines.flat_map(|(line, at)| beside(number(at), wrap_code(&line, room))).collect()
             }
             Self::Hunk(hunk) => hunk.rows(width, look),
             Self::Lines(lines) => lines.iter().flat_map(|line| wrap(line, width)).collect(),
@@ -158,7 +168,7 @@ impl Content {
             }),
             Self::Notice(text) => {
                 let bullet = look.span(Tone::Warning, format!("{} ", look.glyphs.bullet));
-                hang(bullet.into(), &look.span(Tone::Muted, text).into(), width)
+                hang(bullet, &look.span(Tone::Muted, text).into(), width)
             }
         }
     }

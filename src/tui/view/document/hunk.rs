@@ -7,8 +7,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::syntax::Highlighter;
-use crate::tui::view::line::line_width;
-use crate::tui::view::{Look, Tone, fit, reveal, wrap};
+use crate::tui::view::line::{line_width, wrap_code};
+use crate::tui::view::{Look, Tone, fit, reveal};
 
 /// A longer hunk is laid out in parts.
 const PART_LINES: usize = 200;
@@ -101,15 +101,18 @@ impl Hunk {
             let mut gutter =
                 if limit >= WIDE { number(0) + &number(1) } else { number(sides[1].into()) };
             let room = limit.saturating_sub(gutter.len() + 2);
-            for row in wrap(&text, room) {
+            let mut sign = format!("{sign} ");
+            for row in wrap_code(&text, room) {
                 let fill = Span::styled(
                     " ".repeat(room.saturating_sub(line_width(&row))),
                     look[line_tone],
                 );
-                let sign = Span::styled(format!("{sign} "), look[line_tone].patch(look[sign_tone]));
-                let lead = [look.span(Tone::Muted, &gutter), sign];
+                let lead = [
+                    look.span(Tone::Muted, &gutter),
+                    Span::styled(sign, look[line_tone].patch(look[sign_tone])),
+                ];
                 rows.push(lead.into_iter().chain(row).chain([fill]).collect());
-                gutter = " ".repeat(gutter.len());
+                (gutter, sign) = (" ".repeat(gutter.len()), "  ".to_owned());
             }
         }
         rows

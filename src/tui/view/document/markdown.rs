@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 
 use super::syntax::Memo;
 use super::table;
+use crate::tui::view::line::wrap_code;
 use crate::tui::view::{Look, Tone, clean, width, wrap};
 
 /// Nesting stops indenting where it would leave less than this.
@@ -221,7 +222,7 @@ impl Writer<'_> {
         let bar = self.look.span(Tone::Border, format!("{} ", self.look.glyphs.vertical()));
         self.state.margins.push(Margin { first: None, rest: bar });
         for line in self.memo.lines(&language, &code, self.look) {
-            wrap(&line, self.room()).into_iter().for_each(|row| self.push_row(row));
+            wrap_code(&line, self.room()).into_iter().for_each(|row| self.push_row(row));
         }
         self.state.margins.pop();
         self.state.wants_gap = true;

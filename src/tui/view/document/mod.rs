@@ -177,7 +177,10 @@ impl Document {
             false => (block + end).checked_sub(old.end).filter(|block| *block >= old.start),
         };
         let place = |place: Place| Some(Place { block: moved(place.block)?, ..place });
-        self.top = place(self.top).unwrap_or(Place { block: old.start, row: 0 });
+        // Whoever has gone to the very top wants to stay there.
+        if self.top != Place::default() {
+            self.top = place(self.top).unwrap_or(Place { block: old.start, row: 0 });
+        }
         self.cursor = self.cursor.and_then(moved);
         self.search.current =
             self.search.current.and_then(|(block, nth)| Some((moved(block)?, nth)));

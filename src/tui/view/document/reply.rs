@@ -17,6 +17,7 @@ pub fn rows(text: &str, growing: bool, canvas: &mut Canvas) -> Vec<Line<'static>
         Piece::Prose(prose) => canvas.markdown(prose, Breaks::Kept),
         Piece::Plan { plan, entries } => card("Plan", Tone::Accent, canvas, |canvas| {
             let mut rows = canvas.markdown(plan.as_deref().unwrap_or_default(), Breaks::Kept);
+            rows.extend(plan.map(|_| Line::default()));
             for (index, entry) in entries.iter().enumerate() {
                 rows.extend(plan_entry(index, entry, canvas));
             }
@@ -70,7 +71,7 @@ fn plan_entry(index: usize, entry: &Entry, canvas: &mut Canvas) -> Vec<Line<'sta
         head.push_span(look.span(Tone::Muted, format!("  after {}", after.join(", "))));
     }
     let mut rows =
-        hang(look.span(Tone::Muted, format!("{}. ", letter(index))).into(), &head, canvas.width);
+        hang(look.span(Tone::Muted, format!("{}. ", letter(index))), &head, canvas.width);
     let width = canvas.width.saturating_sub(3);
     rows.extend(indent(
         &"   ".into(),
@@ -88,7 +89,7 @@ fn items(glyph: &str, items: &[String], canvas: &Canvas) -> Vec<Line<'static>> {
     let look = canvas.look;
     let item = |text| {
         hang(
-            look.span(Tone::Muted, format!("{glyph} ")).into(),
+            look.span(Tone::Muted, format!("{glyph} ")),
             &look.span(Tone::Text, text).into(),
             canvas.width,
         )

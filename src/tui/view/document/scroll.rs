@@ -81,12 +81,12 @@ impl Document {
 
     /// Whether the start is within a page or two of the view.
     pub(in crate::tui::view) fn is_near_start(&self) -> bool {
-        let mut above = self.top.row;
-        let mut blocks = self.blocks.iter().take(self.top.block).skip(1);
-        blocks.all(|block| {
-            above += block.height;
-            above < 2 * self.height()
-        })
+        let (blocks, rows) = match self.following {
+            true => (self.blocks.len(), 0),
+            false => (self.top.block, self.top.row),
+        };
+        let above: usize = self.blocks.iter().take(blocks).map(|block| block.height).sum();
+        above + rows < 3 * self.height()
     }
 
     pub(super) fn size(&self) -> Rect {

@@ -10,6 +10,8 @@ use crate::reply::{Piece, pieces};
 const ENOUGH: usize = 1_500;
 /// Past this size it ends at any line, and a line ends wherever it is.
 const TOO_MUCH: usize = 8_000;
+/// A table is kept whole up to this size, since its later rows need its head.
+const LONGEST_TABLE: usize = 64 << 10;
 /// Past this size it ends even inside a protocol object.
 const MOST_HELD: usize = 512 << 10;
 
@@ -26,6 +28,8 @@ pub struct Segment {
     pub text: String,
     /// The line that opened the code block in which it starts.
     pub fence: Option<String>,
+    /// The marks that would close the code block in which it ends.
+    pub closer: String,
     /// It goes on from the segment before, with no space between.
     pub joined: bool,
 }
@@ -33,7 +37,7 @@ pub struct Segment {
 impl Segment {
     /// As Markdown that stands alone.
     pub fn source(&self) -> String {
-        format!("{}{}", self.fence.as_deref().unwrap_or_default(), self.text)
+        [self.fence.as_deref().unwrap_or_default(), &self.text, &self.closer].concat()
     }
 }
 
@@ -111,8 +115,12 @@ impl Splitter {
             }
             (None, fence) => {
                 self.fence = fence.map(|_| line.to_owned());
-                let is_due =
-                    before.len() >= if at_margin && is_item(line) { ENOUGH } else { TOO_MUCH };
+                let is_due = before.len()
+                    >= match line {
+                        _ if is_item(line) => ENOUGH,
+                        _ if line.starts_with('|') => LONGEST_TABLE,
+                        _ => TOO_MUCH,
+                    };
                 (at_margin && after_blank || is_due && !is_blank).then_some((!after_blank, None))
             }
         };
@@ -120,7 +128,10 @@ impl Splitter {
         let (joined, fence) = cut.filter(|_| start > 0 && self.may_cut(start))?;
         let text = self.tail.text.split_off(start);
         (self.line_start, self.next_try) = (text.len(), 0);
-        Some(replace(&mut self.tail, Segment { text, fence, joined }))
+        if let Some(opener) = fence.as_ref().filter(|_| self.tail.text.ends_with('\n')) {
+            self.tail.closer = opener.trim_end_matches(|c| !matches!(c, '`' | '~')).to_owned();
+        }
+        Some(replace(&mut self.tail, Segment { text, fence, closer: String::new(), joined }))
     }
 
     /// Whether the text up to `end` is outside any protocol object or think block.

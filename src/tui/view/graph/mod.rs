@@ -41,6 +41,8 @@ enum Urgency {
 
 struct Member<'a> {
     name: &'a str,
+    /// Its place in the team.
+    order: usize,
     /// The step that speaks for it.
     step: Option<&'a Step>,
     urgency: Urgency,
@@ -73,6 +75,7 @@ impl Graph {
                 Reverse((Some(member.name) == selected, member.urgency, seated))
             });
             hidden = members.split_off(seats - 1);
+            members.sort_by_key(|member| member.order);
         }
         let members = self.seat(members);
         let mut nodes: Vec<_> =
@@ -127,12 +130,13 @@ fn members(run: &Run) -> Vec<Member<'_>> {
     let mut seen = BTreeSet::new();
     let names = team::in_order(&run.team).chain(run.roles.keys().map(String::as_str));
     let names = names.filter(|name| seen.insert(*name));
-    names.map(|name| busy.remove(name).unwrap_or_else(|| Member::idle(name))).collect()
+    let members = names.map(|name| busy.remove(name).unwrap_or_else(|| Member::idle(name)));
+    members.zip(0..).map(|(member, order)| Member { order, ..member }).collect()
 }
 
 impl<'a> Member<'a> {
     fn idle(name: &'a str) -> Self {
-        Self { name, step: None, urgency: Urgency::Idle, running: 0 }
+        Self { name, order: 0, step: None, urgency: Urgency::Idle, running: 0 }
     }
 
     fn node(&self, scene: Scene, selected: bool) -> Node {
@@ -158,9 +162,7 @@ impl<'a> Member<'a> {
             _ if self.running > 1 => {
                 look.span(Tone::Muted, format!("{} running", self.running)).into()
             }
-            Some(by) if self.urgency > Urgency::Ended => {
-                look.span(Tone::Muted, format!("for {}", by.name())).into()
-            }
+            Some(by) if is_active => look.span(Tone::Muted, format!("for {}", by.name())).into(),
             _ => Line::default(),
         };
         let label = vec![scene.glyph(step), " ".into(), name].into();

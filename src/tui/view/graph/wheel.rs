@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 
@@ -19,6 +19,8 @@ const HUB_REACH: i32 = 3;
 const LEAST_LABEL: i32 = 5;
 const LEAST_SPOKE: i32 = 3;
 const LONGEST_SPOKE: i32 = 18;
+/// Wide enough for most captions.
+const ROOMY_BOX: i32 = 19;
 const LONGEST_LABEL: usize = 22;
 
 #[derive(Clone, Default)]
@@ -86,8 +88,8 @@ impl Layout {
 
         let spare = side - LEAST_SPOKE - label;
         let node_width = match boxed {
-            true => label + spare.min((17 - label).max(4)),
-            false => (label + 2).min(side - LEAST_SPOKE),
+            true => label + spare.min((ROOMY_BOX - label).max(4)),
+            false => (label + 1).min(side - LEAST_SPOKE),
         };
         let free = side - node_width;
         let lanes = rows.iter().filter(|row| **row > 1).count() as i32;
@@ -168,7 +170,10 @@ pub fn draw(buf: &mut Buffer, area: Rect, seats: &[Node], label: usize, look: &L
     for (index, node) in order {
         let (side, row) = seat(index);
         let style = node.lit.unwrap_or(look[Tone::Border]);
-        let start = (x + side * (near - i32::from(!boxed)), y + row);
+        // Labels start in one column, so on the left a spoke goes out to meet a short one.
+        let slack = (node_width - 1 - line_width(&node.label) as i32).max(0);
+        let start = if boxed { near } else { near - 1 + if side < 0 { slack } else { 0 } };
+        let start = (x + side * start, y + row);
         match layout.lane(row).map(|lane| x + side * lane) {
             Some(lane) => {
                 wires.path(&[start, (lane, y + row), (lane, y + row.signum() * reach.1)], style)
@@ -206,33 +211,31 @@ fn draw_node(
 ) {
     let (side, row) = seat;
     let near = layout.reach.0 + layout.spoke + 1;
-    let strip = |row| layout.strip(side, near, near + layout.node_width - 1, row);
-    // Text hugs its spoke, unless a frame holds it.
-    let hugs_right = side < 0 && !layout.boxed;
-    let mut write = |line: &Line, place: Rect, hugs_right: bool| {
-        let mut line = fit(line, usize::from(place.width).saturating_sub(2), look);
-        line.spans.insert(0, " ".into());
-        line.push_span(" ");
-        let width = (line_width(&line) as u16).min(place.width);
-        let x = if hugs_right { place.right() - width } else { place.x };
-        put(buf, Rect { x, width, ..place }, 0, &line, look);
-        Rect { x, width, ..place }
+    let far = near + layout.node_width - 1;
+    let mut write = |line: &Line, place: Rect| {
+        let line = fit(line, place.width.into(), look);
+        let place = Rect { width: line_width(&line) as u16, ..place };
+        let padded = Rect { x: place.x.saturating_sub(1), width: place.width + 2, ..place };
+        look.clear(buf, padded.intersection(area));
+        put(buf, place, 0, &line, look);
+        padded.intersection(area)
     };
-    let inside = |row| strip(row).inner(Margin::new(layout.boxed.into(), 0));
-    let written = write(&node.label, inside(row), hugs_right);
+    let inside = |row, margin| layout.strip(side, near + margin, far - margin, row);
+    let label = if layout.boxed { inside(row, 2) } else { layout.strip(side, near + 1, far, row) };
+    let written = write(&node.label, label);
 
     let caption = line_width(&node.caption) as i32;
-    let has_row_below = !layout.rows.contains(&(row + 1)) && strip(row + 1).y < area.bottom();
-    if caption > 0 && has_row_below {
-        let mut place = inside(row + 1);
-        // Beside a row that no spoke takes, a caption may reach under its own.
-        if !layout.boxed && caption + 2 > layout.node_width {
-            let start = (near + layout.node_width - caption - 2).max(layout.reach.0 + 1);
-            place = layout.strip(side, start, near + layout.node_width - 1, row + 1);
-        }
-        write(&node.caption, place, hugs_right);
+    let has_row_below = !layout.rows.contains(&(row + 1)) && label.y + 1 < area.bottom();
+    if caption > 0 && layout.boxed {
+        write(&node.caption, inside(row + 1, if caption + 6 <= layout.node_width { 3 } else { 2 }));
+    } else if caption > 0 && has_row_below {
+        // Under the name, or as near to there as the hub and the edge allow.
+        let edge = (i32::from(area.width) - 1) / 2;
+        let free = layout.strip(side, layout.reach.0 + 2, edge, row + 1);
+        let x = (label.x + 2).min(free.right().saturating_sub(caption as u16)).max(free.x);
+        write(&node.caption, Rect { x, width: free.right().saturating_sub(x), ..free });
     } else if caption > 0 && caption + 5 <= layout.spoke {
-        write(&node.caption, layout.strip(side, layout.reach.0 + 2, near - 3, row), side < 0);
+        write(&node.caption, layout.strip(side, near - 3 - caption, near - 4, row));
     }
     if let Some((flow, style)) = node.flow {
         let points_right = (flow == Flow::Outward) == (side > 0);
@@ -242,6 +245,6 @@ fn draw_node(
         put(buf, place, 0, &Span::styled(arrow, style).into(), look);
     }
     if node.selected {
-        look.highlight(buf, if layout.boxed { inside(row) } else { written }, Tone::Selection);
+        look.highlight(buf, if layout.boxed { inside(row, 1) } else { written }, Tone::Selection);
     }
 }
