@@ -68,6 +68,9 @@ pub fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
         (Matter::Interrupted, Some(progress)) => {
             progress.commands.last().map(|last| headline(last, 300))
         }
+        (Matter::Question(question), _) if !question.options.is_empty() => {
+            Some(question.options.join(" / "))
+        }
         (Matter::Conflict { edit_in: Some(folder), .. }, _) => {
             Some(format!("edit in {}", folder.display()))
         }
@@ -149,8 +152,9 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
 
 fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
     let progress = &step.progress;
-    // A step with no prompt of its own shows the one that it was sent.
-    let prompt = step.prompt().or(progress.brief.as_ref().map(|brief| &brief.prompt));
+    // A step with no prompt of its own shows the one that its conversation began with.
+    let opening = progress.exchanges.first().map(|exchange| &exchange.prompt);
+    let prompt = step.prompt().or(opening).or(progress.brief.as_ref().map(|brief| &brief.prompt));
     Ok(json!({
         "id": step.id,
         "agent": step.name(),

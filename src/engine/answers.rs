@@ -1,8 +1,8 @@
 //! Opens asks, and does what their answers say.
 
 use super::{
-    ATTEMPTS, Answer, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Origin,
-    Refusal, Resolution, Sequel, Step, StepId, Stop,
+    Answer, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Refusal, Resolution,
+    Step, StepId, Stop,
 };
 use crate::turn::{Access, Permission, Side, Verdict};
 
@@ -46,20 +46,18 @@ impl Engine {
         }
     }
 
-    /// Opens the asks again that steps were waiting on when a rewind superseded them.
-    pub(super) fn ask_again(&mut self) {
-        let idle = self.run.live_steps().filter(|step| step.is_pending() && step.asks.is_empty());
-        for step in idle.cloned().collect::<Vec<Step>>() {
-            let last = self.run.asks.iter().rev().find(|ask| ask.step == Some(step.id));
-            let asked = matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
-            match last {
-                _ if step.progress.strikes >= ATTEMPTS => self.escalate(step.id),
-                Some(ask) if asked && step.prompt().is_none() => {
-                    self.open_ask(Some(step.id), ask.matter.clone());
-                }
-                _ => {}
-            }
+    /// A step that goes on with an answer can't be redone without one.
+    pub(super) fn ask_if_unanswered(&mut self, id: StepId) {
+        if self.run[id].prompt().is_none()
+            && let Some(question) = self.last_asked(id, |m| matches!(m, Matter::Question(_)))
+        {
+            self.open_ask(Some(id), question);
         }
+    }
+
+    pub(super) fn last_asked(&self, id: StepId, wanted: fn(&Matter) -> bool) -> Option<Matter> {
+        let asks = self.run.asks.iter().rev().filter(|ask| ask.step == Some(id));
+        asks.map(|ask| &ask.matter).find(|matter| wanted(matter)).cloned()
     }
 
     pub(super) fn answer(

@@ -93,13 +93,15 @@ impl Engine {
             Outcome::Replied { reply, heard } => self.on_reply(id, reply, heard),
             Outcome::Checked { output, error } => self.on_checked(id, output, error),
             Outcome::Merged => self.end_step(id, Ending::Completed),
-            _ if self.run[id].cancelling => self.end_step(id, Ending::Cancelled),
+            _ if self.run[id].cancelling => self.on_cancelled(id),
             Outcome::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
             Outcome::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
             Outcome::Failed(Failure::Cancelled) => {
                 self.set_back(id, Setback::Interrupted);
-                if !self.run[id].progress.commands.is_empty() {
-                    self.open_ask(Some(id), Matter::Interrupted);
+                match &self.run[id] {
+                    step if step.progress.commands.is_empty() => {}
+                    step if step.spec.kind == Kind::Merge => self.escalate(id),
+                    _ => self.open_ask(Some(id), Matter::Interrupted),
                 }
             }
             Outcome::Failed(Failure::Setup(cause)) => {
@@ -126,19 +128,23 @@ impl Engine {
         }
     }
 
-    pub(super) fn escalate(&mut self, id: StepId) {
+    /// Hands a step that gets no further to the operator. A merge's conflict is open again.
+    fn escalate(&mut self, id: StepId) {
         let step = &self.run[id];
-        let earlier_conflict = self
-            .run
-            .asks
-            .iter()
-            .rev()
-            .find(|ask| ask.step == Some(id) && matches!(ask.matter, Matter::Conflict { .. }));
-        let matter = match earlier_conflict {
-            Some(ask) if step.spec.kind.merges() => ask.matter.clone(),
-            _ => Matter::Escalation { reportable: self.run[step.job].is_delegate() },
-        };
-        self.open_ask(Some(id), matter);
+        let conflict = || self.last_asked(id, |matter| matches!(matter, Matter::Conflict { .. }));
+        let matter = step.spec.kind.merges().then(conflict).flatten();
+        let reportable = self.run[step.job].is_delegate();
+        self.open_ask(Some(id), matter.unwrap_or(Matter::Escalation { reportable }));
+    }
+
+    /// Nothing can go on without a merge, so cancelling one only takes it from its agent.
+    pub(super) fn on_cancelled(&mut self, id: StepId) {
+        if self.run[id].spec.kind == Kind::Merge {
+            self.set_back(id, Setback::Interrupted);
+            self.escalate(id);
+        } else {
+            self.end_step(id, Ending::Cancelled);
+        }
     }
 
     fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {

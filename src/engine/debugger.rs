@@ -2,7 +2,7 @@
 
 use super::{
     Breakpoint, Change, Choice, Command, Effect, Engine, Event, Ground, Kind, Matter, Origin, Pace,
-    Preset, Refusal, Reroute, Spec, Step, StepId, Stop,
+    Preset, Refusal, Reroute, Settings, Spec, Step, StepId, Stop,
 };
 use crate::text::nearest;
 use crate::turn::Access;
@@ -21,6 +21,9 @@ impl Engine {
             return refuse("a rewind is under way; try again when it is through");
         }
         match command {
+            Command::SetPace { pace } if pace != Pace::Auto && self.run.is_headless() => {
+                return refuse("nobody is there to let a headless run go on; resume it in the app");
+            }
             Command::SetPace { pace } => self.set_pace(pace),
             Command::Dispatch { step } => self.dispatch_one(step)?,
             Command::DispatchReady => {
@@ -64,9 +67,10 @@ impl Engine {
                 if !self.live_step(step)?.is_running() {
                     return refuse(format!("step {step} isn't running; skip or rewind it instead"));
                 }
-                if self.run[step].spec.kind != Kind::Merge {
-                    self.emit(Event::CancelRequested { step });
+                if self.run[step].spec.kind == Kind::Merge && self.run[step].agent().is_none() {
+                    return refuse("a merge can't be cancelled; it is over in a moment");
                 }
+                self.emit(Event::CancelRequested { step });
                 self.effect(Effect::Cancel { step });
             }
 
@@ -139,7 +143,22 @@ impl Engine {
         if let Some(backend) = to.backend.as_ref().filter(|name| !backends.contains_key(*name)) {
             return unknown("backend", backend, backends.keys());
         }
+        if let Some(backend) = &to.backend {
+            self.check_ground(backend, &self.run.settings)?;
+        }
         to.agent.as_deref().map_or(Ok(()), |agent| self.check_agent(agent))
+    }
+
+    /// Without a snapshot, a program would work in the project folder itself, unrecorded.
+    pub(super) fn check_ground(&self, backend: &str, settings: &Settings) -> Result<(), Refusal> {
+        let program = settings.backends.get(backend).is_some_and(|traits| traits.program);
+        if program && self.run.ground == Ground::None {
+            return refuse(format!(
+                "{backend} starts a program, and this run took no snapshot of the project; \
+                 start a new run on it"
+            ));
+        }
+        Ok(())
     }
 
     fn set_pace(&mut self, pace: Pace) {

@@ -16,7 +16,7 @@ impl Engine {
 
         let step = &self.run[id];
         match reading {
-            _ if step.cancelling => self.end_step(id, Ending::Cancelled),
+            _ if step.cancelling => self.on_cancelled(id),
             _ if !step.messages.is_empty() => self.set_back(id, Setback::Unheard),
             // Its work is the merged tree, which the hub has found free of markers.
             _ if step.spec.kind.merges() => self.end_step(id, Ending::Completed),
@@ -63,7 +63,10 @@ impl Engine {
     }
 
     /// The request that this step follows up on, unless there is a reason to run it again.
-    fn quotable(&self, step: &Step) -> Option<&Fingerprint> {
+    fn quotable<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
+        while let Origin::Continues { of, with: Sequel::Answer } = step.spec.origin {
+            step = &self.run[of];
+        }
         let Origin::Continues { of, with } = step.spec.origin else { return None };
         let requester = &self.run[of].progress;
         let succeeded = |job: &StepId| self.run.last_of(*job).is_completed();

@@ -83,7 +83,7 @@ impl Run {
         }
     }
 
-    /// `None` if the event names something that the run doesn't have.
+    /// `None` if the event names something that the run doesn't have, or can't happen to it now.
     pub(super) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
         self.seq += 1;
         self.updated = at;
@@ -91,8 +91,10 @@ impl Run {
             Event::RunStarted { .. } => return None,
             Event::Enrolled { role } => drop(self.roles.insert(role.name.clone(), role)),
             Event::RunStopping { stop } => self.stopping = Some(stop),
+            Event::RunStopped { .. } if !self.running.is_empty() => return None,
             Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
             Event::RunResumed { settings } => (self.stop, self.settings) = (None, settings),
+            Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
             Event::RoundBegan { phase } => {
                 self.rounds.push(Round { phase, jobs: Vec::new(), added: Vec::new() });
             }
@@ -171,7 +173,7 @@ impl Run {
             }
 
             Event::RewindBegan { rewind } => {
-                self.step(rewind.step)?;
+                self.step(rewind.step).filter(|step| !step.is_superseded())?;
                 self.rewinding = Some(rewind);
             }
             Event::RewindAbandoned { cause } => {
@@ -195,6 +197,7 @@ impl Run {
     }
 
     fn on_started(&mut self, id: StepId, route: Option<Route>, at: Timestamp) -> Option<()> {
+        self.ready.remove(&id).then_some(())?;
         let step = self.steps.get_mut(id.index())?;
         if let Some(route) = &route {
             self.steps_begun += usize::from(step.progress.spans.is_empty());
@@ -205,7 +208,6 @@ impl Run {
         step.progress.route = route;
         step.progress.messages_sent = step.messages.len();
         step.progress.spans.push((at, None));
-        self.ready.remove(&id);
         self.running.insert(id);
         Some(())
     }
@@ -233,6 +235,7 @@ impl Run {
             self.holds.retain(|held, hold| *held != backend || hold.until.is_some());
             progress.exchanges.push(Exchange {
                 backend,
+                folder: brief.seat.as_ref().map(|seat| seat.folder.clone()),
                 prompt,
                 reply: reply.clone(),
                 conversation,
@@ -245,6 +248,7 @@ impl Run {
     }
 
     fn on_setback(&mut self, id: StepId, setback: Setback, at: Timestamp) -> Option<()> {
+        self.running.contains(&id).then_some(())?;
         self.close_span(id, at)?;
         let step = self.steps.get_mut(id.index())?;
         let progress = &mut step.progress;
@@ -263,13 +267,16 @@ impl Run {
             }
             Setback::Unheard => {}
         }
-        // An agent that was never reached still has to hear why its attempt before that failed.
-        let outranked =
-            matches!(setback, Setback::Unavailable { .. }) && progress.setback.is_some();
+        // An agent that gave no reply still has to hear why its attempt before that didn't do.
+        let outranked = matches!(
+            (&setback, &progress.setback),
+            (Setback::Unavailable { .. }, Some(_))
+                | (Setback::Interrupted, Some(Setback::Failed { .. } | Setback::Unheard))
+        );
         if !outranked {
             progress.setback = Some(setback);
         }
-        step.state = State::Pending;
+        (step.state, step.cancelling) = (State::Pending, false);
         self.refresh(id);
         Some(())
     }
@@ -283,6 +290,11 @@ impl Run {
     }
 
     fn on_ended(&mut self, id: StepId, ending: Ending, at: Timestamp) -> Option<()> {
+        let possible = match ending {
+            Ending::Blocked { by } => self.step(id)?.spec.after.contains(&by),
+            _ => ending != Ending::Superseded,
+        };
+        (possible && self.step(id)?.ending().is_none()).then_some(())?;
         self.close_span(id, at)?;
         // A step that only read has still merged its parents, which spares its dependents that.
         let seat = self[id].progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
@@ -320,6 +332,7 @@ impl Run {
     }
 
     fn on_ask_closed(&mut self, id: AskId, answer: Option<Answer>) -> Option<()> {
+        self.open_asks.remove(&id).then_some(())?;
         let ask = self.asks.get_mut(id.index())?;
         if let Some(step) = ask.step.and_then(|step| self.steps.get_mut(step.index())) {
             step.asks.retain(|open| *open != id);
@@ -328,7 +341,6 @@ impl Run {
             }
         }
         ask.answer = answer;
-        self.open_asks.remove(&id);
         Some(())
     }
 }

@@ -29,10 +29,12 @@ impl Run {
 
     /// The files that a job changed, its delegates' included.
     pub fn job_files(&self, job: StepId) -> BTreeSet<&str> {
-        let mut files = BTreeSet::new();
-        for step in self.job(job).filter(|step| step.is_completed()) {
-            files.extend(step.files());
-            files.extend(step.progress.delegates.iter().flat_map(|job| self.job_files(*job)));
+        let (mut files, mut jobs) = (BTreeSet::new(), vec![job]);
+        while let Some(job) = jobs.pop() {
+            for step in self.job(job).filter(|step| step.is_completed()) {
+                files.extend(step.files());
+                jobs.extend(&step.progress.delegates);
+            }
         }
         files
     }

@@ -12,7 +12,9 @@ impl Run {
             Origin::Conflict { between } => between.as_slice(),
         };
         let known = named.iter().chain(&spec.after).all(|step| *step < id);
-        (known && id.index() == self.steps.len()).then_some(())?;
+        // Each level of delegation takes a step, but for that of a pasted request.
+        let reachable = spec.depth <= id.index() + 1;
+        (known && reachable && id.index() == self.steps.len()).then_some(())?;
 
         let mut step = Step::new(id, self.rewinds.len(), spec);
         match step.spec.origin {
@@ -39,6 +41,7 @@ impl Run {
     }
 
     pub(super) fn on_joined(&mut self, job: StepId, waiter: StepId) -> Option<()> {
+        (job != waiter && self.step(waiter)?.is_pending()).then_some(())?;
         if self.step(job)?.requester().is_some() {
             self.forbid_undo();
         }
@@ -51,6 +54,7 @@ impl Run {
     /// Rebuilds every link from the steps' specs, after a rewind has changed which steps live.
     pub(super) fn relink(&mut self) {
         let live: Vec<_> = self.steps.iter().map(|step| !step.is_superseded()).collect();
+        self.rehang_added_steps();
         self.turns.clear();
         self.ready.clear();
         for step in &mut self.steps {
@@ -74,6 +78,18 @@ impl Run {
         ids.iter().for_each(|id| self.subscribe(*id));
         let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
         self.unfinished = jobs.filter(|job| self.job_ending(*job).is_none()).collect();
+    }
+
+    /// An operator's step that followed a dropped delegate now follows the job that asked for it.
+    fn rehang_added_steps(&mut self) {
+        for id in self.rounds.iter().flat_map(|round| round.added.clone()).collect::<Vec<_>>() {
+            let heir = |job: &StepId| {
+                let mut line = std::iter::once(&self[*job]).chain(self.lineage(&self[*job]));
+                line.find(|step| !step.is_superseded()).map(|step| step.job)
+            };
+            let after = self[id].spec.after.iter().filter_map(heir).collect();
+            self.steps[id.index()].spec.after = after;
+        }
     }
 
     /// Puts a step in its requester's plan, or in its job right after the step that it continues.

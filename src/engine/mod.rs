@@ -175,7 +175,12 @@ impl Engine {
             Input::Resume(settings) => self.resume(settings)?,
             Input::Enroll(agent, access) => self.enroll(agent, access),
             Input::Notice(text) => self.emit(Event::Noticed { step: None, text }),
-            Input::Step(step, news) => self.on_news(step, news),
+            Input::Step(step, news @ News::Finished { .. }) => self.on_news(step, news),
+            // Most inputs are of this kind, and none of them lets a step start or a run stop.
+            Input::Step(step, news) => {
+                self.on_news(step, news);
+                return Ok(());
+            }
             Input::Restored(restored) => self.on_restored(restored),
         }
         self.advance();

@@ -60,6 +60,23 @@ impl Reach {
 
 impl Run {
     pub fn reach(&self, target: StepId) -> Reach {
+        self.reach_with(target, &[])
+    }
+
+    /// A return also reaches the steps that the rewind redid, if they no longer follow its target.
+    fn reach_of(&self, rewind: &Rewind) -> Reach {
+        self.reach_with(rewind.step, self.returning(rewind))
+    }
+
+    /// The takes that a rewind brings back.
+    fn returning(&self, rewind: &Rewind) -> &[Step] {
+        match (&rewind.then, self.rewinds.last()) {
+            (Then::Return, Some(latest)) => &latest.steps,
+            _ => &[],
+        }
+    }
+
+    fn reach_with(&self, target: StepId, others: &[Step]) -> Reach {
         let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for step in self.live_steps() {
             for dependency in self.depends_on(step) {
@@ -74,7 +91,8 @@ impl Run {
             }
         };
         let mut affected = BTreeSet::new();
-        close(&mut affected, vec![target]);
+        let others = others.iter().map(|step| step.id).filter(|id| !self[*id].is_superseded());
+        close(&mut affected, others.chain([target]).collect());
         let touched =
             |round: &Round| round.all().any(|job| affected.contains(&self.last_of(job).id));
         let rounds_kept = self.rounds.iter().position(touched).map_or(self.rounds.len(), |i| i + 1);
@@ -116,8 +134,10 @@ impl Run {
     }
 
     pub(super) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
-        let Rewind { step: target, then } = self.rewinding.take()?;
-        let reach = self.reach(target);
+        let rewind = self.rewinding.take()?;
+        let reach = self.reach_of(&rewind);
+        reach.steps().all(|id| !self[id].is_running()).then_some(())?;
+        let Rewind { step: target, then } = rewind;
         let superseded = Superseded {
             step: target,
             steps: reach.steps().map(|id| self[id].clone()).collect(),
@@ -137,7 +157,6 @@ impl Run {
                 }
             }
             self.approved.remove(&id);
-            self.running.remove(&id);
         }
         match then {
             Then::Redo { prompt, to } => {
@@ -151,7 +170,7 @@ impl Run {
                 let earlier = self.rewinds.last()?.clone();
                 for step in earlier.steps {
                     let index = step.id.index();
-                    self.steps[index] = step;
+                    self.steps[index] = Step { asks: Vec::new(), ..step };
                 }
                 self.rounds.extend(earlier.later_rounds);
                 self.carried = earlier.carried;
@@ -190,6 +209,10 @@ impl Engine {
                 "step {id} hasn't started, so there is nothing to rewind"
             )));
         }
+        if let Some(Ending::Blocked { by }) = step.ending() {
+            let cause = self.run.last_of(*by).id;
+            return Err(Refusal(format!("step {id} is blocked by step {cause}; rewind that one")));
+        }
         if prompt.is_some() || to != Reroute::default() {
             self.agent_step(id)?;
             self.check_reroute(&to)?;
@@ -213,7 +236,7 @@ impl Engine {
     }
 
     fn begin_rewind(&mut self, rewind: Rewind) {
-        let reach = self.run.reach(rewind.step);
+        let reach = self.run.reach_of(&rewind);
         self.emit(Event::RewindBegan { rewind });
         let running: Vec<_> = reach.steps().filter(|id| self.run[*id].is_running()).collect();
         for step in running {
@@ -225,7 +248,7 @@ impl Engine {
     pub(super) fn proceed_with_rewind(&mut self) {
         let Some(rewind) = &self.run.rewinding else { return };
         let clash = self.run.inbox().any(|ask| matches!(ask.matter, Matter::Clash { .. }));
-        let reach = self.run.reach(rewind.step);
+        let reach = self.run.reach_of(rewind);
         let in_the_way = |id: &StepId| {
             let writes_here =
                 self.run.ground.is_in_place() && self.run.access(&self.run[*id]) == Access::Write;
@@ -238,11 +261,7 @@ impl Engine {
 
     pub(super) fn restore(&mut self, side: Option<Side>) {
         let Some(rewind) = &self.run.rewinding else { return };
-        let reach = self.run.reach(rewind.step);
-        let returning = match (&rewind.then, self.run.rewinds.last()) {
-            (Then::Return, Some(latest)) => latest.steps.as_slice(),
-            _ => &[],
-        };
+        let (reach, returning) = (self.run.reach_of(rewind), self.run.returning(rewind));
         let to_take_back = |changes: fn(&Step) -> &[Change]| {
             let mut back = in_order(reach.steps().map(|id| &self.run[id]), changes);
             back.reverse();
@@ -258,24 +277,31 @@ impl Engine {
 
     pub(super) fn on_restored(&mut self, restored: Restored) {
         self.restoring = false;
-        let Some(Rewind { step: target, then }) = self.run.rewinding.clone() else { return };
+        let Some(rewind) = self.run.rewinding.clone() else { return };
         match restored {
-            Restored::Clash { files } => self.open_ask(Some(target), Matter::Clash { files }),
+            Restored::Clash { files } => self.open_ask(Some(rewind.step), Matter::Clash { files }),
             Restored::Failed { cause } => {
                 self.emit(Event::RewindAbandoned { cause: format!("the rewind failed: {cause}") });
             }
-            Restored::Done { tip } => {
-                let affected: Vec<_> = self.run.reach(target).steps().collect();
-                affected.iter().for_each(|step| self.withdraw_asks(*step));
-                self.emit(Event::Rewound { tip });
-                self.woken.extend(self.run.live_steps().filter(|s| s.is_pending()).map(|s| s.id));
-                match then {
-                    Then::Redo { .. } => self.emit(Event::StepReleased { step: target }),
-                    Then::Return => self.ask_again(),
-                }
-                self.unfinish();
-            }
+            Restored::Done { tip } => self.complete_rewind(&rewind, tip),
         }
+    }
+
+    fn complete_rewind(&mut self, rewind: &Rewind, tip: Option<Commit>) {
+        let reach = self.run.reach_of(rewind);
+        let stale: Vec<_> = reach.steps().flat_map(|id| self.run[id].asks.clone()).collect();
+        let owed = self.run.returning(rewind).iter().flat_map(|step| &step.asks);
+        let owed: Vec<_> = owed.filter_map(|ask| self.run.ask(*ask)).cloned().collect();
+        // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
+        self.emit(Event::Rewound { tip });
+        stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
+        owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.matter));
+        if let Then::Redo { .. } = rewind.then {
+            self.emit(Event::StepReleased { step: rewind.step });
+            reach.redone.iter().for_each(|step| self.ask_if_unanswered(*step));
+        }
+        self.woken.extend(self.run.live_steps().filter(|s| s.is_pending()).map(|s| s.id));
+        self.unfinish();
     }
 }
 

@@ -12,7 +12,7 @@ impl Engine {
         self.release_holds();
         self.proceed_with_rewind();
         self.settle_woken();
-        while self.run.is_going() && self.run.unfinished.is_empty() {
+        while self.run.is_going() && self.run.unfinished.is_empty() && self.run.running.is_empty() {
             self.next_round();
         }
         self.dispatch();
@@ -35,7 +35,7 @@ impl Engine {
         if self.run.stop.is_some() {
             return self.emit(Event::RunStopped { stop });
         }
-        if self.run.stopping.is_none() {
+        if self.run.stopping.is_none() || stop == Stop::Cancelled {
             self.emit(Event::RunStopping { stop });
         }
         if cancel {
@@ -52,6 +52,7 @@ impl Engine {
     }
 
     pub(super) fn resume(&mut self, settings: Settings) -> Result<(), Refusal> {
+        self.check_ground(&settings.backend, &settings)?;
         match self.run.stop {
             None => return Err(Refusal("the run is already going".to_owned())),
             Some(Stop::Completed { .. }) if self.run.rewinding.is_none() => {

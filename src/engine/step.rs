@@ -151,6 +151,8 @@ pub struct Seat {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exchange {
     pub backend: String,
+    /// Where the agent worked.
+    pub folder: Option<PathBuf>,
     pub prompt: Text,
     pub reply: Text,
     pub conversation: Option<Text>,

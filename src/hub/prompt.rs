@@ -3,7 +3,7 @@
 //! The system prompt holds only what stays the same for an agent, so that providers can cache it.
 
 use std::fmt::Write as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::order::Crew;
@@ -13,6 +13,7 @@ use crate::engine::{Kind, Origin, Run, Seat, Sequel, Setback, Step};
 use crate::reply;
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::headline;
+use crate::turn::Access;
 
 /// Past this many, the roster gives a few words on each; past the second, names alone.
 const FULL_ROSTER: usize = 40;
@@ -64,7 +65,9 @@ pub(super) struct Draft {
     pub context_file: Option<String>,
     closing: String,
     /// Where the agent believes that it works.
-    known_seat: Option<Seat>,
+    known_folder: Option<PathBuf>,
+    writes: bool,
+    delegates: bool,
 }
 
 /// What is known only once the attempt has its workspace.
@@ -107,12 +110,14 @@ impl Draft {
         };
         closing.plain(&match &step.progress.setback {
             Some(Setback::Failed { cause }) => {
-                format!("Your last attempt failed, and nothing that it asked of the hub was done.{kept} The cause:\n\n{cause}")
+                format!("Your last attempt failed.{kept} The cause:\n\n{cause}")
             }
             Some(Setback::Unheard) => "The hub hasn't acted on your last reply, because a message \
                 came in. Take it into account, and give your whole reply again."
                 .to_owned(),
-            Some(_) if step.commit().is_some() => format!("An earlier attempt at this was cut off.{kept}"),
+            Some(_) if step.commit().is_some() => {
+                format!("An earlier attempt at this was cut off.{kept}")
+            }
             _ => String::new(),
         });
         closing.section("From the operator", &messages.join("\n\n"));
@@ -121,28 +126,16 @@ impl Draft {
         }
 
         let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
-        let context_file = context_file.filter(|_| !has_history).map(|path| {
-            let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
-            let roots = requesters.map(|seat| &seat.folder).into_iter().chain([&crew
-                .project
-                .catalog
-                .places
-                .project]);
-            let inside = roots.filter_map(|root| Path::new(path).strip_prefix(root).ok()).next();
-            let inside = inside.unwrap_or(Path::new(path));
-            // The shared folders are in the project, whatever the workspace.
-            let shared =
-                [".agents", ".harness/blackboard"].iter().any(|folder| inside.starts_with(folder));
-            if shared {
-                crew.project.catalog.places.project.join(inside)
-            } else {
-                inside.to_owned()
-            }
-            .display()
-            .to_string()
-        });
-        let known_seat = last_seat(run, step).filter(|_| has_history).cloned();
-        Ok(Self { opening: opening.0, context_file, closing: closing.0, known_seat })
+        Ok(Self {
+            opening: opening.0,
+            context_file: context_file
+                .filter(|_| !has_history)
+                .map(|path| locate(crew, run, job, path)),
+            closing: closing.0,
+            known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
+            writes: run.access(step) == Access::Write,
+            delegates: !run.delegates(step).is_empty(),
+        })
     }
 
     pub fn finish(&self, crew: &Crew, agent: &str, around: &Surroundings) -> String {
@@ -158,14 +151,14 @@ impl Draft {
                  without markers is binary, or was deleted by one side. Change nothing else, and don't commit."
             ));
         }
-        match (&around.seat, &self.known_seat) {
-            (Some(seat), None) => text.section("Workspace", &workspace(crew, agent, seat)),
-            (Some(seat), Some(known)) if seat.folder != known.folder => text.section(
+        match (&around.seat, &self.known_folder) {
+            (Some(seat), None) => text.section("Workspace", &self.workspace(crew, agent, seat)),
+            (Some(seat), Some(known)) if seat.folder != *known => text.section(
                 "Workspace",
                 &format!(
                     "You now work in {}, which holds all the work so far. {} is no longer yours.",
                     seat.folder.display(),
-                    known.folder.display(),
+                    known.display(),
                 ),
             ),
             _ => {}
@@ -177,6 +170,48 @@ impl Draft {
         text.plain(&self.closing);
         text.0
     }
+
+    fn workspace(&self, crew: &Crew, agent: &str, seat: &Seat) -> String {
+        let mut text =
+            format!("You work in {}, and relative paths count from there.", seat.folder.display());
+        if seat.slot.is_some() {
+            text.push_str(
+                " It is a checkout of your own that holds the work of the steps before yours.",
+            );
+            if self.delegates {
+                text.push_str(" Other agents have theirs, so give them relative paths.");
+            }
+            if self.writes {
+                text.push_str(
+                    " The hub records your changes, so don't commit. Databases and other services are shared \
+                     with the other agents and the operator. If you start a server, use the free port in $PORT.",
+                );
+            }
+        }
+        let agents = crew.project.layout.agents();
+        let _ = write!(
+            text,
+            "\n\nAll agents and the operator share two live folders: the blackboard, {}, for working documents, \
+             and {}, where your own folder is `{}`.",
+            crew.blackboard().display(),
+            agents.display(),
+            agent_folder(agent),
+        );
+        text
+    }
+}
+
+/// The path of a job's context file, as its own workspace has it.
+fn locate(crew: &Crew, run: &Run, job: &Step, path: &str) -> String {
+    let (path, project) = (Path::new(path), &crew.project.catalog.places.project);
+    let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
+    let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);
+    let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
+    let inside = inside.strip_prefix(".").unwrap_or(inside);
+    // The shared folders are in the project, whatever the workspace.
+    let shared = [".agents", ".harness/blackboard"].iter().any(|folder| inside.starts_with(folder));
+    let path = if shared { &project.join(inside) } else { inside };
+    path.display().to_string()
 }
 
 /// What an agent needs when its conversation begins.
@@ -238,40 +273,20 @@ fn go_on(
     match with {
         Sequel::Answer => {}
         Sequel::Meanwhile => text.plain(
-            "Your delegates are at work. Go on with your own part; you will get `hub_results` when they have ended.",
+            "Your delegates are at work. Do your own part, and end your turn without waiting for them: \
+             you get `hub_results` in a later turn.",
         ),
         Sequel::Results => {
             let reports = results::cut(crew, results::of_jobs(run, &run[of].progress.delegates, journal)?);
             text.plain(&format!("```json\n{:#}\n```", results::hub_results(&reports)));
-            text.plain("The request has been carried out. Go on: finish the work and sum up, or delegate what is still missing.");
+            text.plain("Your delegates have ended, and the work of those that completed is in your workspace. Delegate what \
+                 is still missing, or else finish and sum up, naming whatever failed.");
         }
     }
     let heading =
         if with == Sequel::Answer { "The answer to your question" } else { "Instructions" };
     text.section(heading, &prompt);
     Ok(())
-}
-
-fn workspace(crew: &Crew, agent: &str, seat: &Seat) -> String {
-    let mut text =
-        format!("You work in {}, and relative paths count from there.", seat.folder.display());
-    if seat.slot.is_some() {
-        text.push_str(
-            " It is a checkout of your own that holds the work of the steps before yours. The hub records your \
-             changes, so don't commit. Databases and other services are shared with the other agents and the \
-             operator. If you start a server, use the free port in $PORT.",
-        );
-    }
-    let agents = crew.project.layout.agents();
-    let _ = write!(
-        text,
-        "\n\nAll agents and the operator share two live folders: the blackboard, {}, for working documents, and {}, \
-         where your own folder is {}.",
-        crew.blackboard().display(),
-        agents.display(),
-        agent_folder(agent),
-    );
-    text
 }
 
 /// Markdown in parts, of which the empty ones are left out.

@@ -47,7 +47,11 @@ impl Relay {
             Report::Activity(activity) => {
                 Note::Activity(self.take, self.crew.secrets.redact_in(activity))
             }
-            Report::Spent(usage) => Note::Input(Input::Step(step, News::Spent(usage))),
+            // It can come between two chunks of the text, so what is held stays held.
+            Report::Spent(usage) => {
+                let _ = self.notes.send(Note::Input(Input::Step(step, News::Spent(usage)))).await;
+                return;
+            }
             Report::Command(command, stored) => {
                 let news = News::CommandRun(self.crew.secrets.redact(command));
                 let _ = self.notes.send(Note::Input(Input::Step(step, news))).await;

@@ -197,11 +197,9 @@ impl Journal {
             Text::Long { blob, .. } => {
                 let rows: Vec<(String,)> =
                     self.query("SELECT text FROM blobs WHERE hash = ?", [blob])?;
-                let (text,) = rows
-                    .into_iter()
-                    .next()
-                    .ok_or_else(|| self.failed(format!("text {blob} is missing")))?;
-                Ok(text)
+                let mut texts = rows.into_iter().map(|(text,)| text);
+                let intact = texts.find(|text| hex::encode(Sha256::digest(text)) == *blob);
+                intact.ok_or_else(|| self.failed(format!("text {blob} is missing or damaged")))
             }
         }
     }

@@ -1,1 +1,10 @@
-//! The engine, on a pretend clock.
+//! The engine on a pretend clock, with the test in the hub's place.
+
+mod asks;
+mod bench;
+mod debugger;
+mod delegation;
+mod failures;
+mod properties;
+mod rewind;
+mod world;

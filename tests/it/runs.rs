@@ -1,1 +1,148 @@
-//! Whole runs of the real binary, against a model on loopback.
+//! Whole runs through the real binary, against a mock model.
+
+mod asks;
+mod commands;
+mod delegation;
+mod local_model;
+mod recovery;
+mod safety;
+mod story;
+
+use std::fs;
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::model::{Answer, Model, Request};
+use crate::support::sandbox::{Ran, Sandbox};
+
+const TASK: &str = "Add user authentication";
+
+/// A project whose backend is a mock.
+struct Stage {
+    sandbox: Sandbox,
+    model: Model,
+}
+
+impl Stage {
+    fn new(model: Model) -> Self {
+        Self::with(model, "")
+    }
+
+    /// `more` goes on in the backend's table.
+    fn with(model: Model, more: &str) -> Self {
+        let sandbox = Sandbox::new();
+        sandbox.config(&(model.config("openai") + more));
+        Self { sandbox, model }
+    }
+
+    /// The architect says `plan` and then sums up; the others get `delegate`'s answers.
+    fn led(plan: String, delegate: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
+        Self::new(Model::start(move |request| match agent(request) {
+            "architect" if has_results(request) => Answer::text("All done."),
+            "architect" => Answer::text(&plan),
+            _ => delegate(request),
+        }))
+    }
+
+    #[track_caller]
+    fn exits(&self, code: i32, args: &[&str]) -> Ran {
+        let ran = self.sandbox.run(args);
+        assert!(ran.code == code && !ran.stderr.contains("panicked"), "{args:?}: {ran:#?}");
+        ran
+    }
+
+    #[track_caller]
+    fn solo(&self, code: i32, more: &[&str]) -> Ran {
+        self.exits(code, &[&["run", TASK, "--team", "solo"], more].concat())
+    }
+
+    fn spawn(&self, args: &[&str]) -> Child {
+        let mut command = self.sandbox.command(args);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    #[track_caller]
+    fn show(&self) -> Value {
+        self.exits(0, &["show", "--json"]).json()
+    }
+
+    /// What the agent was sent last.
+    #[track_caller]
+    fn last_of(&self, name: &str) -> Request {
+        self.model.requests().into_iter().rfind(|request| agent(request) == name).unwrap()
+    }
+
+    fn read_json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.sandbox.read(path)).unwrap()
+    }
+
+    fn git(&self, args: &[&str]) -> String {
+        let mut git = std::process::Command::new("git");
+        git.env_clear().env("PATH", "/usr/bin:/bin").current_dir(self.sandbox.project());
+        let ran = Ran::from(git.args(args).output().unwrap());
+        assert_eq!(ran.code, 0, "{ran:?}");
+        ran.stdout
+    }
+
+    fn journal(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.sandbox.project().join(".harness/journal.db")).unwrap()
+    }
+}
+
+/// The built-in agent whose prompt opens the request.
+fn agent(request: &Request) -> &'static str {
+    let opening = request.system.lines().next().unwrap();
+    let file = |name| format!("{}/teams/agents/{name}.md", env!("CARGO_MANIFEST_DIR"));
+    let names = ["architect", "database", "backend", "frontend", "ios", "developer"];
+    let speaks = |name: &&'static str| fs::read_to_string(file(*name)).unwrap().contains(opening);
+    names.into_iter().find(speaks).unwrap_or("other")
+}
+
+fn has_results(request: &Request) -> bool {
+    request.last_user_text().contains("\"hub_results\"")
+}
+
+/// The object in the fence of a prompt that carries results.
+#[track_caller]
+fn hub_results(request: &Request) -> Value {
+    let (_, fenced) = request.last_user_text().split_once("```json\n").unwrap();
+    let object: Value = serde_json::from_str(fenced.split_once("\n```").unwrap().0).unwrap();
+    object["hub_results"].clone()
+}
+
+fn delegation(request: Value) -> String {
+    format!("Here is my plan.\n\n```json\n{}\n```", json!({"delegation_request": request}))
+}
+
+fn entry(agent: &str) -> Value {
+    json!({"agent": agent, "prompt": format!("Do the {agent} part")})
+}
+
+fn write(path: &str, content: &str) -> Answer {
+    Answer::tool("Write", json!({"file_path": path, "content": content}))
+}
+
+fn read(path: &str) -> Answer {
+    Answer::tool("Read", json!({"file_path": path}))
+}
+
+fn bash(command: &str) -> Answer {
+    Answer::tool("Bash", json!({"command": command}))
+}
+
+fn ended(child: Child) -> Ran {
+    child.wait_with_output().unwrap().into()
+}
+
+/// One field of each of a list's objects.
+fn column(list: &Value, key: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
+}
+
+#[track_caller]
+fn says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}

@@ -1,0 +1,86 @@
+//! Permissions, questions and limits, with an operator and without.
+
+use harness_tui::engine::*;
+use harness_tui::turn::Verdict;
+
+use super::bench::*;
+
+#[test]
+fn a_permission_waits_for_the_operator_and_passes_on_the_reason() {
+    let mut bench = Bench::new(|_| {});
+    bench.news(1, permission("a"));
+    assert_eq!(bench.run().status(), "waiting");
+    bench.answer(Choice::Deny, Some("Too slow"));
+    let verdict = Verdict::Deny { reason: "Too slow".into() };
+    assert_eq!(bench.effects, [Effect::Permit { step: id(1), call: "a".into(), verdict }]);
+}
+
+#[test]
+fn always_saves_the_rule_and_settles_the_asks_that_it_covers() {
+    let mut bench = Bench::planned("parallel", &["web", "ios"], |_| {});
+    bench.news(2, permission("a"));
+    bench.news(3, permission("b"));
+    bench.answer(Choice::Always, None);
+    assert_eq!(bench.effects[0], Effect::SaveRules { rules: vec!["Bash(make *)".into()] });
+    assert_eq!((bench.effects.len(), bench.asks()), (3, String::new()));
+}
+
+#[test]
+fn headless_a_permission_is_denied() {
+    let mut bench = Bench::new(headless);
+    bench.news(1, permission("a"));
+    assert!(matches!(bench.effects[..], [Effect::Permit { verdict: Verdict::Deny { .. }, .. }]));
+}
+
+#[test]
+fn a_question_takes_free_text_once() {
+    let mut bench = Bench::new(|l| l.pace = Pace::Step);
+    bench.reply(1, QUESTION);
+    let answer = |choice, text: &str| Command::Answer {
+        ask: AskId::from_index(0),
+        choice,
+        text: Some(text.into()),
+    };
+    bench.refuses(answer(Choice::Answer, " "), "needs a text");
+    bench.refuses(answer(Choice::Allow, ""), "answer, assume");
+    bench.command(answer(Choice::Answer, "SQLite"));
+    assert_eq!((bench.running(), bench.step(2).title()), (vec![2], "SQLite".into()));
+    bench.refuses(answer(Choice::Answer, "Postgres"), "no longer open");
+}
+
+#[test]
+fn headless_an_agent_assumes_and_cannot_keep_asking() {
+    let mut bench = Bench::new(headless);
+    bench.reply(1, QUESTION);
+    assert!(bench.step(2).title().contains("assumption"));
+    bench.reply(2, QUESTION);
+    assert_eq!((bench.run().steps.len(), bench.step(2).progress.strikes), (2, 1));
+}
+
+#[test]
+fn the_step_limit_parks_the_run_once_nothing_else_can_go_on() {
+    let mut bench = Bench::planned("parallel", &["web", "ios"], |l| {
+        headless(l);
+        l.settings.limits.steps = 2;
+    });
+    assert_eq!((bench.asks(), &bench.run().stop), ("limit".into(), &None));
+    bench.reply(2, "Done.");
+    assert_eq!(bench.run().stop, Some(Stop::Waiting));
+    let (ask, text) = (AskId::from_index(0), Some("2".into()));
+    bench.refuses(Command::Answer { ask, choice: Choice::Raise, text }, "above 2");
+    bench.answer(Choice::Raise, None);
+    bench.command(Command::Resume);
+    assert_eq!((bench.running(), bench.run().limits().steps), (vec![3], 4));
+}
+
+#[test]
+fn a_spent_budget_asks_and_a_resume_with_more_withdraws_the_ask() {
+    let mut bench = Bench::new(headless);
+    bench.news(1, spent(10.0));
+    bench.reply(1, &delegation(request("sequential", &["db"])));
+    assert_eq!((bench.asks(), bench.run().status()), ("limit".into(), "waiting"));
+    let mut settings = bench.run().settings.clone();
+    settings.limits.budget_usd = 11.0;
+    bench.feed(Input::Resume(settings)).unwrap();
+    assert_eq!((bench.asks(), bench.running()), (String::new(), vec![2]));
+}

@@ -1,0 +1,346 @@
+//! A random team, random agents and a random operator, with the rules checked after each input.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use harness_tui::engine::*;
+use harness_tui::reply::read_pasted;
+use harness_tui::turn::{Access, Failure};
+use proptest::prelude::RngExt as _;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use serde_json::{Value, json};
+
+use super::bench::*;
+
+pub struct Dice(TestRng);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &seed.to_le_bytes().repeat(4)))
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0.random_range(0..bound)
+    }
+
+    fn one_in(&mut self, n: usize) -> bool {
+        self.below(n) == 0
+    }
+
+    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())].clone()
+    }
+
+    fn agents(&mut self) -> Vec<&'static str> {
+        (0..=self.below(3)).map(|_| self.pick(&AGENTS)).collect()
+    }
+
+    fn request(&mut self) -> Value {
+        let mut request = request(self.pick(&["sequential", "parallel"]), &self.agents());
+        if self.one_in(3) {
+            request["agents"][0]["depends_on"] = json!(self.pick(&AGENTS));
+        }
+        if self.one_in(5) {
+            request["return_to"] = json!(self.pick(&AGENTS));
+        }
+        request["blocking"] = json!(!self.one_in(4));
+        request
+    }
+
+    fn reply(&mut self) -> String {
+        match self.below(8) {
+            0..3 => delegation(self.request()),
+            3 => QUESTION.into(),
+            _ => "Done.".into(),
+        }
+    }
+
+    fn reroute(&mut self) -> Reroute {
+        let agent = self.one_in(3).then(|| self.pick(&AGENTS).into());
+        Reroute { agent, backend: self.one_in(3).then(|| "narrow".into()), model: None }
+    }
+
+    fn launch(&mut self, launch: &mut Launch) {
+        let stages = (0..=self.below(2)).map(|_| match self.below(3) {
+            0 => fan_out(&self.agents(), self.one_in(2).then_some("lead")),
+            _ => single(self.pick(&AGENTS)),
+        });
+        launch.team.stages = stages.collect();
+        if self.one_in(8) {
+            let read = read_pasted(&delegation(self.request()), &AGENTS.map(String::from));
+            launch.pasted = read.ok().map(|(request, _)| request);
+        }
+        if self.one_in(3) {
+            launch.ground = Ground::InPlace { base: commit("base") };
+        }
+        if self.one_in(3) {
+            headless(launch);
+        }
+        launch.agents[self.below(5)].0.backend = Some("narrow".into());
+        launch.pace = self.pick(&[Pace::Step, Pace::Plan, Pace::Auto, Pace::Auto]);
+        launch.settings.check = self.one_in(3).then(|| "make".into());
+        let limits = &mut launch.settings.limits;
+        (limits.depth, limits.parallel) = (1 + self.below(3), 1 + self.below(4));
+        limits.steps = self.pick(&[3, 200]);
+    }
+}
+
+pub struct World {
+    pub bench: Bench,
+    dice: Dice,
+    /// The attempts that the engine has had started, and that haven't finished.
+    live: BTreeSet<StepId>,
+    restoring: bool,
+    /// The steps that a key has let go, or that need none.
+    keyed: BTreeSet<StepId>,
+    pace: Pace,
+    seen: usize,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        let bench = Bench::new(|launch| dice.launch(launch));
+        let (live, keyed) = Default::default();
+        let mut world =
+            Self { bench, dice, live, restoring: false, keyed, pace: Pace::Auto, seen: 0 };
+        world.observe(false);
+        world
+    }
+
+    pub fn act(&mut self) {
+        match self.dice.below(40) {
+            0 => self.crash(),
+            1..12 => {
+                let command = self.command();
+                self.feed(Input::Command(command));
+            }
+            12..17 => self.remark(),
+            _ => self.go_on(true),
+        }
+    }
+
+    /// With agents that succeed and an operator who says yes, the run must come to an end.
+    pub fn wind_down(&mut self) {
+        for _ in 0..2_000 {
+            let run = self.bench.run();
+            let settled = run.live_steps().all(|step| step.ending().is_some());
+            let ended = matches!(run.status(), "completed" | "failed" | "cancelled");
+            if ended && settled && run.rewinding.is_none() {
+                return;
+            }
+            self.go_on(false);
+        }
+        panic!("the run never ends: {}", self.bench.statuses());
+    }
+
+    fn go_on(&mut self, wild: bool) {
+        let run = self.bench.run();
+        if self.restoring && (self.live.is_empty() || self.dice.one_in(2)) {
+            self.restoring = false;
+            let restored = match self.dice.below(8) {
+                0 if wild => Restored::Clash { files: vec!["shared".into()] },
+                1 if wild => Restored::Failed { cause: "disk full".into() },
+                _ => Restored::Done { tip: None },
+            };
+            self.feed(Input::Restored(restored));
+        } else if !self.live.is_empty() {
+            let step = self.dice.pick(&Vec::from_iter(self.live.clone()));
+            let outcome = self.outcome(step, wild);
+            self.finish(step, outcome);
+        } else if let Some(ask) = run.open_asks.first().and_then(|ask| run.ask(*ask)) {
+            let (choice, text) = match ask.matter {
+                Matter::Conflict { .. } => (Choice::Ours, None),
+                Matter::Question(_) => (Choice::Answer, Some("Yes".into())),
+                _ => (ask.matter.choices()[0], None),
+            };
+            self.feed(Input::Command(Command::Answer { ask: ask.id, choice, text }));
+        } else if run.stop.is_some() {
+            self.feed(Input::Command(Command::Resume));
+        } else if let Some(deadline) = run.next_deadline() {
+            self.bench.now = deadline;
+            self.feed(Input::Tick);
+        } else {
+            assert!(run.awaiting_key().next().is_some(), "stuck: {}", self.bench.statuses());
+            self.feed(Input::Command(Command::DispatchReady));
+        }
+    }
+
+    fn outcome(&mut self, id: StepId, wild: bool) -> Outcome {
+        let (run, dice) = (self.bench.run(), &mut self.dice);
+        let step = &run[id];
+        let merged = step.spec.after.iter().any(|job| run[*job].spec.kind == Kind::Merge);
+        let forked = run.parents(step).len() > 1 && !merged;
+        let retry_after = dice.one_in(2).then_some(Duration::from_secs(9));
+        match (&step.spec.kind, if wild { dice.below(24) } else { usize::MAX }) {
+            (_, 0..4) => Outcome::Failed(Failure::Fault("boom".into())),
+            (_, 4) => Outcome::Failed(Failure::Setup("set KEY".into())),
+            (_, 5) => Outcome::Failed(Failure::Cancelled),
+            (_, 6) => Outcome::Failed(Failure::RateLimited { message: "429".into(), retry_after }),
+            (_, 7..16) if forked => conflict(),
+            (Kind::Check { .. }, _) => {
+                let error = dice.one_in(2).then(|| "exit 1".into());
+                Outcome::Checked { output: String::new(), error }
+            }
+            _ if step.agent().is_none() => Outcome::Merged,
+            _ if wild => replied(&dice.reply()),
+            _ => replied("Done."),
+        }
+    }
+
+    fn finish(&mut self, step: StepId, outcome: Outcome) {
+        let run = self.bench.run();
+        let writes = run.access(&run[step]) == Access::Write && !self.dice.one_in(4);
+        let files = writes.then(|| change(&format!("c{}", run.seq), "shared"));
+        self.feed(Input::Step(step, brief()));
+        self.live.remove(&step);
+        self.feed(Input::Step(step, News::Finished { outcome, files, board: None }));
+    }
+
+    fn remark(&mut self) {
+        let Some(&step) = self.live.first() else { return };
+        let news = match self.dice.below(3) {
+            0 => permission("call"),
+            1 => spent(4.1),
+            _ => News::CommandRun("deploy".into()),
+        };
+        self.feed(Input::Step(step, news));
+    }
+
+    fn crash(&mut self) {
+        self.bench.reopen();
+        self.restoring = false;
+        self.feed(Input::Command(Command::Interrupt));
+        for step in self.live.clone() {
+            self.finish(step, Outcome::Failed(Failure::Cancelled));
+        }
+    }
+
+    fn command(&mut self) -> Command {
+        let (run, dice) = (self.bench.run(), &mut self.dice);
+        let step = StepId::from_index(dice.below(run.steps.len() + 1));
+        let text = dice.pick(&["Text", "web", "99", " "]).to_owned();
+        let breakpoint = dice.pick(&[
+            Breakpoint::Step(step),
+            Breakpoint::Agent("api".into()),
+            Breakpoint::Depth(2),
+            Breakpoint::Plan,
+            Breakpoint::Cost(5.0),
+            Breakpoint::Failure,
+            Breakpoint::Path("shared".into()),
+        ]);
+        match (dice.below(30), run.inbox().last()) {
+            (0, _) => Command::SetPace { pace: dice.pick(&[Pace::Step, Pace::Plan, Pace::Auto]) },
+            (1, _) => Command::Dispatch { step: dice.one_in(2).then_some(step) },
+            (2, _) => Command::EditPrompt { step, prompt: text },
+            (3, _) => Command::Reroute { step, to: dice.reroute() },
+            (4, _) => Command::Skip { step },
+            (5, _) => Command::AnswerByHand { step, text: dice.reply() },
+            (6, _) => Command::Unset { step },
+            (7 | 8, _) => {
+                let after = (!dice.one_in(3)).then_some(step);
+                Command::AddStep { agent: dice.pick(&AGENTS).into(), prompt: text, after }
+            }
+            (9, _) => Command::Adopt { change: change(&format!("mine{}", run.seq), "shared") },
+            (10, _) => Command::Message { step, text },
+            (11, _) => Command::Cancel { step },
+            (12, _) => Command::ApprovePlan { step },
+            (13, _) => Command::AnswerPlan { step, text },
+            (14, _) => Command::SetBreakpoint { breakpoint },
+            (15, _) => Command::ClearBreakpoint { breakpoint },
+            (16, _) => dice.pick(&[Command::Interrupt, Command::Stop]),
+            (17..21, _) => {
+                Command::Rewind { step, prompt: dice.one_in(3).then_some(text), to: dice.reroute() }
+            }
+            (21..24, _) => Command::UndoRewind,
+            (_, Some(ask)) => {
+                let choice = dice.pick(ask.matter.choices());
+                Command::Answer { ask: ask.id, choice, text: dice.one_in(2).then_some(text) }
+            }
+            (_, None) => Command::Resume,
+        }
+    }
+
+    fn feed(&mut self, input: Input) {
+        let by_operator = matches!(input, Input::Command(_) | Input::Restored(_));
+        let _ = self.bench.feed(input);
+        self.observe(by_operator);
+    }
+
+    fn observe(&mut self, by_operator: bool) {
+        self.check_records(by_operator);
+        let run = self.bench.run();
+        for effect in &self.bench.effects {
+            match effect {
+                Effect::Start { step } => assert!(self.live.insert(*step), "{step} runs twice"),
+                Effect::Restore { .. } => assert!(!std::mem::replace(&mut self.restoring, true)),
+                _ => {}
+            }
+        }
+        assert_eq!(run.running, self.live);
+        check_limits(run);
+        check_graph(run);
+    }
+
+    fn check_records(&mut self, by_operator: bool) {
+        let run = self.bench.run();
+        for record in &self.bench.records[self.seen..] {
+            match &record.event {
+                Event::RunStopped { stop: Stop::Waiting } => {
+                    assert!(run.inbox().next().is_some(), "parked on nothing");
+                }
+                Event::PaceSet { pace } => self.pace = *pace,
+                Event::BreakpointHit { .. } => self.pace = Pace::Step,
+                Event::PlanApproved { step } => self.keyed.extend(&run[*step].progress.delegates),
+                Event::StepReleased { step } => {
+                    let Spec { kind, stage, origin, .. } = &run[*step].spec;
+                    let free = kind.merges() || *stage == 0 && *origin == Origin::Round;
+                    assert!(by_operator || free || run.is_headless(), "{step} released itself");
+                    self.keyed.insert(*step);
+                }
+                Event::AttemptStarted { step, .. } => {
+                    let unkeyed = self.keyed.insert(*step);
+                    assert!(!(unkeyed && self.pace == Pace::Step), "{step} started without a key");
+                }
+                _ => {}
+            }
+        }
+        self.seen = self.bench.records.len();
+    }
+}
+
+fn check_limits(run: &Run) {
+    let limits = run.limits();
+    let count =
+        |wanted: &dyn Fn(&Step) -> bool| run.running.iter().filter(|id| wanted(&run[**id])).count();
+    assert!(run.running.len() <= limits.parallel && run.steps_begun <= limits.steps);
+    assert!(
+        count(&|step| step.progress.route.as_ref().is_some_and(|r| r.backend == "narrow")) <= 1
+    );
+    assert!(!run.ground.is_in_place() || count(&|step| run.access(step) == Access::Write) <= 1);
+    assert!(run.steps.iter().all(|step| step.spec.depth <= limits.depth));
+}
+
+fn check_graph(run: &Run) {
+    for step in run.live_steps() {
+        assert_eq!(step.is_running(), run.running.contains(&step.id));
+        assert!(step.progress.strikes <= ATTEMPTS);
+        let began = step.is_running() || step.is_completed();
+        for dependency in run.depends_on(step) {
+            let (id, ending) = (step.id, run[dependency].ending());
+            assert!(!run[dependency].is_superseded(), "{id} follows superseded {dependency}");
+            assert!(!began || ending.is_some(), "{id} began before {dependency} ended");
+        }
+        if began && step.is_delegate() {
+            assert!(step.spec.after.iter().all(|job| run.job_ending(*job).unwrap().lets_pass()));
+        }
+        assert!(run.lineage(step).all(|earlier| !earlier.is_superseded()));
+    }
+    for ask in run.inbox() {
+        let step = ask.step.map(|step| &run[step]);
+        assert!(step.is_none_or(|step| !step.is_superseded() && step.asks.contains(&ask.id)));
+    }
+    if run.status() == "completed" {
+        assert!(run.live_steps().all(|step| step.ending().is_some()), "completed too early");
+    }
+}

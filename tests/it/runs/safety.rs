@@ -1,0 +1,88 @@
+//! What agents and cloned repositories must not get through.
+
+use std::os::unix::fs::symlink;
+
+use super::*;
+
+#[test]
+fn a_key_that_an_agent_prints_is_kept_nowhere() {
+    const KEY: &str = "dummy-0123456789abcdef";
+    let notes = json!({"notes": format!("The key is {KEY}")});
+    let model = Model::play([
+        read("key.txt").and_tool("Bash", json!({"command": format!("deploy {KEY}")})),
+        Answer::text(format!("It is {}", &KEY[..9])).and_text(format!("{}.\n\n{notes}", &KEY[9..])),
+    ]);
+    let mut stage = Stage::with(model, "api_key_env = \"MOCK_KEY\"\n");
+    stage.sandbox.env("MOCK_KEY", KEY).write("key.txt", KEY);
+    let ran = stage.exits(0, &["run", &format!("Use {KEY}"), "--team", "solo", "--json"]);
+    says(&ran.stdout, &["It is [redacted]."]);
+    let mut texts = vec![ran.stdout, ran.stderr, stage.show().to_string()];
+    for folder in [".harness", ".agents"] {
+        let walk = ignore::WalkBuilder::new(stage.sandbox.project().join(folder))
+            .standard_filters(false)
+            .build();
+        let files = walk.filter_map(|entry| fs::read(entry.unwrap().path()).ok());
+        texts.extend(files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
+    }
+    assert!(texts.iter().any(|text| text.starts_with("SQLite") && text.contains("[redacted]")));
+    assert!(texts.iter().all(|text| !text.contains(&KEY[9..])));
+}
+
+#[test]
+fn an_agent_s_escape_sequences_reach_no_terminal() {
+    const NASTY: &str = "a\x1b]0;title\x07\u{9b}2J\u{202e}b";
+    let stage = Stage::new(Model::play([
+        Answer::text(delegation(json!({"agent": "ios", "prompt": NASTY}))),
+        write(NASTY, "").and_tool("Bash", json!({"command": NASTY})),
+        Answer::text(NASTY),
+    ]));
+    for args in [&["run", NASTY][..], &["show"], &["show", "--json"], &["runs"]] {
+        let ran = stage.exits(0, args);
+        assert!(
+            !(ran.stdout + &ran.stderr).contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']),
+            "{args:?}"
+        );
+    }
+    assert_eq!(stage.show()["steps"][1]["output"], NASTY);
+}
+
+#[test]
+fn a_context_file_outside_the_workspace_is_not_passed_on() {
+    let stage = Stage::new(Model::play([Answer::text("Done.")]));
+    let outside = stage.sandbox.write(stage.sandbox.home().join("private.txt"), "For my eyes only");
+    symlink(&outside, stage.sandbox.project().join("link.txt")).unwrap();
+    for path in [outside.to_str().unwrap(), "link.txt", ".agents/../../home/private.txt"] {
+        let request = json!({"agent": "ios", "prompt": "App", "context_file": path});
+        stage.sandbox.write("paste.md", delegation(request));
+        says(&stage.exits(0, &["hub", "paste.md"]).stderr, &["wasn't passed on"]);
+        assert!(!stage.last_of("ios").body.to_string().contains("For my eyes only"));
+    }
+}
+
+#[test]
+fn a_context_file_in_the_shared_folder_is_the_live_one() {
+    let request =
+        json!({"agent": "ios", "prompt": "App", "context_file": "./.agents/architect/brief.md"});
+    let stage = Stage::led(delegation(request), |_| Answer::text("Done."));
+    stage.sandbox.write(".agents/architect/brief.md", "Use passkeys.");
+    stage.exits(0, &["run", TASK]);
+    says(stage.last_of("ios").last_user_text(), &["Use passkeys."]);
+}
+
+#[test]
+fn an_untrusted_project_config_starts_nothing() {
+    let stage = Stage::new(Model::play([Answer::text("Done.")]));
+    stage.sandbox.write(".harness/config.toml", "[workspace]\ncheck = \"touch ran\"\n");
+    says(&stage.solo(2, &["--in-place"]).stderr, &["config.toml", "harness-tui trust"]);
+    assert!(stage.model.requests().is_empty() && !stage.sandbox.project().join("ran").exists());
+}
+
+#[test]
+fn a_linked_state_folder_is_refused() {
+    let stage = Stage::new(Model::play([Answer::text("Done.")]));
+    let elsewhere = stage.sandbox.home().join("elsewhere");
+    fs::create_dir(&elsewhere).unwrap();
+    symlink(&elsewhere, stage.sandbox.project().join(".agents")).unwrap();
+    says(&stage.solo(2, &[]).stderr, &["symbolic link"]);
+    assert_eq!(fs::read_dir(elsewhere).unwrap().count(), 0);
+}
