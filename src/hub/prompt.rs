@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::order::Crew;
-use super::results::{self, Report};
+use super::results;
 use crate::catalog::Skill;
 use crate::engine::{Kind, Origin, Run, Seat, Sequel, Setback, Step};
 use crate::reply;
@@ -236,7 +236,7 @@ fn introduce(
         text.section(heading, &(lead + &prompt));
     }
     let reports = results::handed_on(crew, run, &job.spec.after, journal)?;
-    let reports: Vec<_> = reports.iter().map(Report::to_markdown).collect();
+    let reports: Vec<_> = reports.into_iter().map(|report| report.quoted().to_markdown()).collect();
     text.section("Results of the steps before yours", &reports.join("\n\n"));
 
     let superseded = run.rewinds.iter().flat_map(|rewind| &rewind.steps).map(Step::this_take);
@@ -267,7 +267,7 @@ fn go_on(
     {
         text.section(
             &format!("What {} said", run[of].name()),
-            &reply::prose(&journal.text(reply)?),
+            &results::quote(&reply::prose(&journal.text(reply)?)),
         );
     }
     match with {

@@ -174,7 +174,17 @@ pub(super) fn hub_results(reports: &[Report]) -> Value {
     json!({"hub_results": results})
 }
 
+/// Sets an agent's words off, so that a heading in them doesn't pass for one of the hub's.
+pub(super) fn quote(text: &str) -> String {
+    let lines = text.trim().lines().map(|line| format!("> {line}").trim_end().to_owned());
+    lines.collect::<Vec<_>>().join("\n")
+}
+
 impl Report {
+    pub(super) fn quoted(self) -> Self {
+        Self { summary: quote(&self.summary), ..self }
+    }
+
     pub(super) fn to_markdown(&self) -> String {
         let how = match &self.ending {
             Ending::Completed => String::new(),

@@ -25,6 +25,11 @@ fn in_step_pace_each_step_after_the_first_takes_a_key() {
 }
 
 #[test]
+fn a_headless_run_cannot_be_paused() {
+    Bench::new(headless).refuses(Command::SetPace { pace: Pace::Step }, "headless");
+}
+
+#[test]
 fn a_plan_is_approved_or_answered_as_a_whole() {
     let planned = || Bench::planned("sequential", &["db", "api"], |l| l.pace = Pace::Plan);
     let mut bench = planned();
