@@ -18,7 +18,7 @@ mod team_file;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use agent::{Agent, ToolLimit};
@@ -43,6 +43,7 @@ use source::Source;
 pub struct Catalog {
     pub places: Places,
     pub config: Config,
+    config_file: Option<PathBuf>,
     untrusted: Option<Untrusted>,
     roster: Roster,
     shelf: Shelf,
@@ -66,6 +67,11 @@ impl Catalog {
         Problems::or(problems, catalog)
     }
 
+    /// From the same places, as their files are now.
+    pub fn reload(&self) -> Result<Self, Problems> {
+        Self::load(self.places.clone(), self.config_file.as_deref())
+    }
+
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(places: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
@@ -78,6 +84,7 @@ impl Catalog {
             warnings: Vec::new(),
             places,
             config,
+            config_file: config_file.map(Path::to_owned),
             untrusted,
         };
         catalog.teams = catalog.find_teams(&mut warnings);

@@ -8,6 +8,7 @@ use crate::engine::{Command, Pace, Run};
 use crate::hub::{self, NewRun, Options, Project, Start, Task};
 use crate::store::RunId;
 use crate::text;
+use crate::tui::{self, Closing, Opening};
 
 /// More than this on stdin or in a file is refused before it is all read.
 const INPUT_BYTES: u64 = 8 << 20;
@@ -78,15 +79,35 @@ impl Session {
 }
 
 impl Front {
+    fn pace(self, project: &Project) -> Pace {
+        if self.auto { Pace::Auto } else { tui::usual_pace(&project.catalog.places) }
+    }
+
     fn is_headless(self) -> bool {
         self.headless || self.json || !io::stdout().is_terminal()
     }
 }
 
-pub fn home(_: &Global) -> Result {
-    super::print(
-        <super::Cli as clap::CommandFactory>::command().render_help().to_string().trim_end(),
-    )
+pub fn home(global: &Global) -> Result {
+    if !io::stdout().is_terminal() {
+        return Err(Error::usage("the app needs a terminal")
+            .hint("try `harness-tui run TASK`, or `harness-tui --help` for the other commands"));
+    }
+    open_app(&global.project()?, Opening::Home)
+}
+
+fn open_app(project: &Project, opening: Opening) -> Result {
+    let closing = block_on(async {
+        tui::run(project.clone(), opening).await.map_err(|error| match error {
+            tui::Error::Settings(problems) => problems.into(),
+            tui::Error::Terminal(_) => Error::failed(error.to_string()).hint("try --headless"),
+        })
+    });
+    match closing? {
+        Closing::Home => Ok(()),
+        Closing::Run(id, run) => headless::conclude(project, &id, &run, true),
+        Closing::Refused(error) => Err(error.into()),
+    }
 }
 
 pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> Result {
@@ -97,8 +118,12 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
         _ => Start::Snapshot,
     };
     let front = session.front;
-    let pace = if front.auto { Pace::Auto } else { Pace::Step };
+    let pace = front.pace(project);
     let new = NewRun { task, team: setup.team, start, pace, options: session.options() };
+    if !front.is_headless() {
+        project.catalog.cast(&new.team)?;
+        return open_app(project, Opening::New(new));
+    }
     block_on(async {
         let signals = headless::Signals::new()?;
         headless::follow(project, hub::start(project, new)?, signals, front.json).await
@@ -107,6 +132,10 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
 
 pub fn resume(project: &Project, run: RunId, session: Session) -> Result {
     let front = session.front;
+    if !front.is_headless() {
+        let (options, pace) = (session.options(), front.pace(project));
+        return open_app(project, Opening::Resume { run, options, pace });
+    }
     block_on(async {
         let signals = headless::Signals::new()?;
         let client = hub::open(project, run, &session.options())?;

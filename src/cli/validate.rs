@@ -18,6 +18,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if !args.files.is_empty() {
         return print(format_args!("No problems in {}.", count(args.files.len(), "file")));
     }
+    crate::tui::check(&catalog)?;
     if let Some(untrusted) = catalog.untrusted() {
         note(format_args!(
             "note: these settings take effect only after `harness-tui trust`:\n{untrusted}"

@@ -1,1 +1,98 @@
-//! Tells when the shared folders change.
+//! Watches folders that may not exist yet, and that may be deleted and made again.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+/// An editor's save is several events; they are told as one.
+const SETTLE: Duration = Duration::from_millis(80);
+
+pub struct Watch {
+    folders: Vec<PathBuf>,
+    watcher: RecommendedWatcher,
+    watched: BTreeSet<PathBuf>,
+    events: mpsc::UnboundedReceiver<PathBuf>,
+    /// The paths that have changed, and when to tell of them.
+    batch: Option<(BTreeSet<PathBuf>, Instant)>,
+}
+
+impl Watch {
+    pub fn new(folders: Vec<PathBuf>) -> notify::Result<Self> {
+        let (sender, events) = mpsc::unbounded_channel();
+        let wanted = folders.clone();
+        let forward = move |event: notify::Result<Event>| {
+            let paths = match event {
+                Ok(event) if !event.need_rescan() => event.paths,
+                _ => wanted.clone(),
+            };
+            for path in paths {
+                if wanted.iter().any(|folder| concerns(folder, &path)) && !is_machinery(&path) {
+                    let _ = sender.send(path);
+                }
+            }
+        };
+        // Without the mask, reading a file to show it would count as a change.
+        let config =
+            Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
+        let watcher = RecommendedWatcher::new(forward, config)?;
+        let mut watch = Self { folders, watcher, watched: BTreeSet::new(), events, batch: None };
+        watch.attach()?;
+        Ok(watch)
+    }
+
+    /// The folders in which something has changed. Safe to cancel.
+    pub async fn next(&mut self) -> Vec<PathBuf> {
+        loop {
+            let due = self.batch.as_ref().map(|(_, due)| *due);
+            tokio::select! {
+                biased;
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => break,
+                path = self.events.recv() => {
+                    let fresh = || (BTreeSet::new(), Instant::now() + SETTLE);
+                    self.batch.get_or_insert_with(fresh).0.extend(path);
+                }
+            }
+        }
+        let paths = self.batch.take().map(|(paths, _)| paths).unwrap_or_default();
+        if paths.iter().any(|path| self.folders.iter().any(|folder| folder.starts_with(path))) {
+            // A folder that goes away meanwhile causes another event, and so another try.
+            let _ = self.attach();
+        }
+        let changed = |folder: &&PathBuf| paths.iter().any(|path| concerns(folder, path));
+        self.folders.iter().filter(changed).cloned().collect()
+    }
+
+    /// Watches each folder, and the nearest one above it, which sees it come and go.
+    fn attach(&mut self) -> notify::Result<()> {
+        for path in std::mem::take(&mut self.watched) {
+            let _ = self.watcher.unwatch(&path);
+        }
+        let mut outcome = Ok(());
+        for folder in &self.folders {
+            let above = folder.ancestors().skip(1).find(|path| path.is_dir());
+            let above = above.map(|path| (path, RecursiveMode::NonRecursive));
+            for (path, mode) in above.into_iter().chain([(&**folder, RecursiveMode::Recursive)]) {
+                if path.is_dir() && self.watched.insert(path.to_owned()) {
+                    outcome = outcome.and(self.watcher.watch(path, mode));
+                }
+            }
+        }
+        outcome
+    }
+}
+
+fn concerns(folder: &Path, path: &Path) -> bool {
+    path.starts_with(folder) || folder.starts_with(path)
+}
+
+/// Whether this is the journal, a lock or a half-written file: nothing for a person to read.
+pub fn is_machinery(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("journal.db")
+        || name.ends_with(".tmp")
+        || path.ancestors().take(2).any(|path| path.ends_with(".harness/locks"))
+}

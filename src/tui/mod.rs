@@ -1,3 +1,106 @@
 //! The app: folds events into views, and turns keys into commands. Never touches a backend or git.
+//!
+//! | Part | Its job |
+//! |---|---|
+//! | `event_loop`, `screen` | Waiting, frames, signals and the terminal |
+//! | `action`, `keymap`, `input` | From a key to an action, and from an action to whoever does it |
+//! | `app`, `frame` | What every page shares, and the lines around the page |
+//! | `home`, `cockpit`, `dialog` | The two pages and what opens over them, each with its own state |
+//! | `acts` | What the operator can do, as chains of dialogs that end in a command |
+//! | `view` | Drawing that knows no keys |
 
+mod action;
+mod acts;
+mod app;
+mod cockpit;
+mod dialog;
+mod event_loop;
+mod field;
+mod frame;
+mod guard;
+mod hints;
+mod home;
+mod input;
+mod keymap;
+mod list;
+mod memory;
+mod screen;
 pub mod view;
+
+use std::io;
+
+use self::app::App;
+use self::keymap::Keymap;
+use self::memory::Memory;
+use self::view::Theme;
+use crate::catalog::{Catalog, Places, Problem, Problems};
+use crate::engine::{Pace, Run};
+use crate::hub::{self, NewRun, Options, Project};
+use crate::store::RunId;
+
+/// What the app shows first.
+pub enum Opening {
+    Home,
+    New(NewRun),
+    Resume { run: RunId, options: Options, pace: Pace },
+}
+
+/// How the app ended.
+pub enum Closing {
+    Home,
+    /// On a run that it had been steering.
+    Run(RunId, Box<Run>),
+    /// The run that it was opened for couldn't begin.
+    Refused(hub::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Settings(#[from] Problems),
+    #[error("can't use the terminal: {0}")]
+    Terminal(#[from] io::Error),
+}
+
+/// Takes over the terminal until the operator quits.
+pub async fn run(project: Project, opening: Opening) -> Result<Closing, Error> {
+    let (keymap, theme) = settings(&project.catalog)?;
+    let mut app = App::new(project, keymap, &theme);
+    app.begin(opening);
+    event_loop::run(&mut app).await?;
+    Ok(app.closing())
+}
+
+/// What is wrong with `[ui.keys]` and `ui.theme`.
+pub fn check(catalog: &Catalog) -> Result<(), Problems> {
+    settings(catalog).map(drop)
+}
+
+/// The pace that the operator last chose.
+pub fn usual_pace(places: &Places) -> Pace {
+    Memory::load(places).pace
+}
+
+fn settings(catalog: &Catalog) -> Result<(Keymap, Theme), Problems> {
+    let mut problems = Vec::new();
+    let keymap = Keymap::load(catalog, &mut problems);
+    let theme = catalog.config.ui.theme.as_ref().map(|name| {
+        Theme::load(&catalog.places.config, name).map_err(|problem| match problem.file.exists() {
+            true => problem,
+            false => setting_problem(catalog, "ui.theme", problem.cause, &problem.hint),
+        })
+    });
+    let theme = theme.transpose().map_err(|problem| problems.push(problem)).ok().flatten();
+    if problems.is_empty() {
+        Ok((keymap, theme.unwrap_or_default()))
+    } else {
+        Err(Problems(problems))
+    }
+}
+
+fn setting_problem(catalog: &Catalog, setting: &str, cause: String, hint: &str) -> Problem {
+    match catalog.config.origins.get(setting) {
+        Some(origin) => Problem::new(&origin.file, cause, hint).at(origin.line),
+        None => Problem::new(catalog.places.user_config(), cause, hint),
+    }
+}

@@ -45,6 +45,11 @@ impl Document {
         self.following
     }
 
+    /// Whether the end is out of view.
+    pub fn has_more_below(&mut self) -> bool {
+        self.first_row() < self.last_top()
+    }
+
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
         let area = area.intersection(buf.area);
         if area.width < 3 || area.height == 0 {

@@ -1,0 +1,74 @@
+//! Answering the ask on show.
+
+use crate::engine::{Ask, Choice, Command, Matter};
+use crate::tui::action::Action;
+use crate::tui::app::App;
+use crate::tui::cockpit::{Mode, Offer, Way, offers};
+use crate::tui::dialog::{Confirm, Prompt};
+use crate::turn::Access;
+
+impl App {
+    /// `index` says which of the action's keys was pressed.
+    pub fn answer(&mut self, action: Action, index: usize) {
+        let Some(cockpit) = &mut self.page.cockpit else { return };
+        let Some(ask) = cockpit.ask_on_show().cloned() else { return };
+        let run = cockpit.session.run();
+        let is_meant = |offer: &Offer| offer.action == action && offer.index == index;
+        let Some(Offer { way, .. }) = offers(run, &ask).into_iter().find(is_meant) else { return };
+        if !cockpit.inbox.guard.admit() {
+            return;
+        }
+        if cockpit.inbox.needs_reading && matches!(action, Action::Yes | Action::Always) {
+            cockpit.mode = Mode::Inbox;
+            return;
+        }
+        let (id, sentence) = (ask.id, run.describe(&ask));
+        let answer = move |choice, text| Command::Answer { ask: id, choice, text };
+        match way {
+            Way::Answer(choice, text) => self.send(answer(choice, text)),
+            Way::Write(choice) => self.open(prompt(&ask, choice).note(sentence)),
+            Way::End(choice) => {
+                let text = "This ends the whole run, and cancels its running steps. The work so far is kept.";
+                self.open(Confirm::new("End the run?", text, "end it", move |app| {
+                    app.send(answer(choice, None))
+                }));
+            }
+            Way::PickAgent => {
+                let writers = run.roles.values().filter(|role| role.access == Access::Write);
+                let writers = writers.map(|role| (role.name.clone(), role.trade.clone())).collect();
+                self.open(super::debug::agent_picker(
+                    "Who resolves it?",
+                    writers,
+                    move |app, agent| {
+                        app.send(answer(Choice::Agent, Some(agent)));
+                    },
+                ));
+            }
+            Way::Later => {
+                cockpit.inbox.move_by(run, 1);
+                self.say("Left open: every answer to this one has a price.");
+            }
+        }
+    }
+}
+
+fn prompt(ask: &Ask, choice: Choice) -> Prompt {
+    let id = ask.id;
+    let send =
+        move |app: &mut App, text| app.send(Command::Answer { ask: id, choice, text: Some(text) });
+    let title = |what: &str| format!("{what} (ask {id})");
+    match (choice, &ask.matter) {
+        (Choice::Always, Matter::Permission(wish)) => Prompt::lines(
+            title("Always allow in this project, one rule a line"),
+            "allow and save",
+            send,
+        )
+        .text(&wish.rules.join("\n")),
+        (Choice::Deny, _) => Prompt::lines(title("Why not?"), "deny", send),
+        (Choice::Raise, _) => Prompt::line(title("Raise the limit to"), "raise", send),
+        (Choice::Guidance, _) => {
+            Prompt::lines(title("Guidance for the next attempt"), "retry", send)
+        }
+        _ => Prompt::lines(title("Your answer"), "answer", send),
+    }
+}

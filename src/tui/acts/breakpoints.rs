@@ -1,0 +1,60 @@
+//! Setting and clearing breakpoints of every kind.
+
+use crate::engine::{Breakpoint, Command};
+use crate::tui::app::App;
+use crate::tui::dialog::{Item, Picker, Prompt};
+use crate::tui::view::Tone;
+
+impl App {
+    pub fn pick_breakpoint(&mut self) {
+        let Some(session) = self.session() else { return };
+        let set = &session.run().breakpoints;
+        let mut items = vec![
+            Item::new("Agent", "before each step of an agent", |app| {
+                app.pick_agent("Break before", None, |app, agent| {
+                    app.set(Breakpoint::Agent(agent))
+                });
+            }),
+            Item::new("Plan", "after each new plan", |app| app.set(Breakpoint::Plan)),
+            Item::new("Failure", "after any failed attempt", |app| app.set(Breakpoint::Failure)),
+            typed(
+                "Depth",
+                "before a step at this depth or deeper",
+                "a number; the first agent is at 0",
+                |text| text.parse().ok().map(Breakpoint::Depth),
+            ),
+            typed("Cost", "once the run has cost this much", "US dollars, such as 2.50", |text| {
+                text.trim_start_matches('$').parse().ok().map(Breakpoint::Cost)
+            }),
+            typed("Path", "after a step that changed it", "a file, a folder or a glob", |text| {
+                (!text.is_empty()).then(|| Breakpoint::Path(text.to_owned()))
+            }),
+        ];
+        items.extend(set.iter().map(|breakpoint| {
+            let (about, breakpoint) = (breakpoint.to_string(), breakpoint.clone());
+            Item::new("Clear", about, |app| app.send(Command::ClearBreakpoint { breakpoint }))
+                .tag(Tone::Warning, self.look.glyphs.breakpoint)
+        }));
+        self.open(Picker::new("Breakpoints", items));
+    }
+
+    fn set(&mut self, breakpoint: Breakpoint) {
+        self.send(Command::SetBreakpoint { breakpoint });
+    }
+}
+
+/// A kind of breakpoint whose value has to be typed.
+fn typed(
+    name: &'static str,
+    about: &'static str,
+    form: &'static str,
+    read: fn(&str) -> Option<Breakpoint>,
+) -> Item {
+    Item::new(name, about, move |app| {
+        let prompt = Prompt::line(format!("Break {about}"), "set", move |app, text| {
+            read(&text).into_iter().for_each(|breakpoint| app.set(breakpoint));
+        });
+        let check = move |text: &str| read(text.trim()).map(drop).ok_or(format!("give {form}"));
+        app.open(prompt.note(format!("{name}: {form}")).check(check));
+    })
+}

@@ -1,0 +1,172 @@
+//! The debugger's acts on one step.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::payer;
+use crate::engine::{Breakpoint, Command, Reroute, Route, Step};
+use crate::text::headline;
+use crate::tui::action::Action;
+use crate::tui::app::App;
+use crate::tui::dialog::{Confirm, Item, Picker, Prompt, Reader};
+use crate::tui::view::{Document, Tone};
+
+impl App {
+    pub fn debug(&mut self, action: Action) {
+        let Some(cockpit) = &self.page.cockpit else { return };
+        let Some(selected) = cockpit.selected().cloned() else { return };
+        let (step, run) = (selected.id, cockpit.session.run());
+        let title = |what: &str| format!("{what} step {step}, {}", selected.name());
+        match action {
+            Action::Dispatch => self.send(Command::Dispatch { step: Some(step) }),
+            Action::Skip if selected.preset.is_some() => self.send(Command::Unset { step }),
+            Action::Skip => self.send(Command::Skip { step }),
+            Action::Break => {
+                let breakpoint = Breakpoint::Step(step);
+                self.send(match run.breakpoints.contains(&breakpoint) {
+                    true => Command::ClearBreakpoint { breakpoint },
+                    false => Command::SetBreakpoint { breakpoint },
+                });
+            }
+            Action::EditPrompt => {
+                let Some(prompt) = self.prompt_of(&selected) else { return };
+                let send =
+                    move |app: &mut Self, prompt| app.send(Command::EditPrompt { step, prompt });
+                self.open(Prompt::lines(title("Prompt of"), "save", send).text(&prompt));
+            }
+            Action::AnswerByHand => {
+                let send =
+                    move |app: &mut Self, text| app.send(Command::AnswerByHand { step, text });
+                let note = "No model is called. Your text counts as the agent's reply.";
+                self.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
+            }
+            Action::Message => {
+                let send = move |app: &mut Self, text| app.send(Command::Message { step, text });
+                let note = "The agent reads it before its next call to the model.";
+                self.open(Prompt::lines(title("Message to"), "send", send).note(note));
+            }
+            Action::Cancel => {
+                let text =
+                    "The other steps go on. What it has written is kept, and it can be retried.";
+                let send = move |app: &mut Self| app.send(Command::Cancel { step });
+                self.open(
+                    Confirm::new(title("Cancel") + "?", text, "cancel it", send).or("let it run"),
+                );
+            }
+            Action::Reroute => {
+                let Some(route) = run.route(&selected) else { return };
+                let send = move |app: &mut Self, to| app.send(Command::Reroute { step, to });
+                self.open(Picker::new(title("Reroute"), reroutes(route, send)));
+            }
+            Action::Retry => {
+                self.send(Command::Rewind { step, prompt: None, to: Reroute::default() })
+            }
+            Action::Rewind => self.rewind(&selected),
+            Action::Takes => self.pick_take(step),
+            Action::DiffStep => self.review(Some(selected)),
+            Action::Sent => self.show_sent(&selected),
+            _ => {}
+        }
+    }
+
+    /// The step's own prompt, whole. `None`, with a complaint, if the journal can't give it.
+    pub(super) fn prompt_of(&mut self, step: &Step) -> Option<String> {
+        let Some(prompt) = step.prompt() else { return Some(String::new()) };
+        self.session()?.journal.text(prompt).map_err(|cause| self.complain(cause)).ok()
+    }
+
+    pub fn add_step(&mut self) {
+        let Some(cockpit) = &self.page.cockpit else { return };
+        let is_done = cockpit.session.is_completed();
+        let after = cockpit.selected().map(|step| step.id).filter(|_| !is_done);
+        let place =
+            after.map_or("after all the work so far".to_owned(), |id| format!("after step {id}"));
+        self.pick_agent(&format!("Add a step {place}"), None, move |app, agent| {
+            let title = format!("Prompt for {agent}, {place}");
+            app.open(Prompt::lines(title, "add", move |app, prompt| {
+                app.send(Command::AddStep { agent, prompt, after });
+            }));
+        });
+    }
+
+    /// Among the run's agents and all the others that the catalog has.
+    pub(super) fn pick_agent(
+        &mut self,
+        title: &str,
+        first: Option<&str>,
+        then: impl Fn(&mut Self, String) + 'static,
+    ) {
+        let known = self.project.catalog.agents().into_iter();
+        let mut agents: BTreeMap<_, _> =
+            known.map(|agent| (agent.name.clone(), headline(&agent.description, 120))).collect();
+        let roles = self.session().into_iter().flat_map(|session| session.run().roles.values());
+        agents.extend(roles.map(|role| (role.name.clone(), role.trade.clone())));
+        self.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
+    }
+
+    pub(super) fn show_sent(&mut self, step: &Step) {
+        let Some((session, brief)) = self.session().zip(step.progress.brief.as_ref()) else {
+            return;
+        };
+        let heading =
+            |text: &str| Document::lines(vec![self.look.span(Tone::Heading, text).into()]);
+        let backend = step.progress.route.as_ref().map_or("", |route| &route.backend);
+        let model = brief.model.as_deref().unwrap_or("its own choice");
+        let tools = if brief.tools.is_empty() { "none".to_owned() } else { brief.tools.join(", ") };
+        let mut facts = format!("Backend  {backend}\nModel    {model}\nTools    {tools}");
+        facts.extend(brief.seat.iter().map(|seat| format!("\nFolder   {}", seat.folder.display())));
+        let earlier = session.run().conversation(step).into_iter();
+        let earlier = earlier.take_while(|exchange| exchange.prompt != brief.prompt);
+        let mut parts = vec![("Prompt", &brief.prompt), ("System prompt", &brief.system)];
+        parts.extend(
+            earlier.flat_map(|e| [("Earlier prompt", &e.prompt), ("Earlier reply", &e.reply)]),
+        );
+        let document = parts.into_iter().fold(Document::plain(&facts), |all, (name, text)| {
+            all.then(heading(name)).then(Document::plain(&session.show(text)))
+        });
+        self.open(Reader::new(format!("Sent for step {}, {}", step.id, step.name()), document));
+    }
+}
+
+pub(super) fn agent_picker(
+    title: &str,
+    agents: BTreeMap<String, String>,
+    then: impl Fn(&mut App, String) + 'static,
+) -> Picker {
+    let then = Rc::new(then);
+    let items = agents.into_iter().map(|(name, trade)| {
+        let then = then.clone();
+        Item::new(name.clone(), trade, move |app| then(app, name))
+    });
+    Picker::new(title, items)
+}
+
+/// The three parts of a route, each leading to the dialog that changes it.
+pub(super) fn reroutes(
+    Route { agent, backend, model }: Route,
+    then: impl Fn(&mut App, Reroute) + Copy + 'static,
+) -> [Item; 3] {
+    let model = model.unwrap_or_default();
+    let now =
+        |value: &str| format!("now {}", if value.is_empty() { "the backend's own" } else { value });
+    [
+        Item::new("Another agent", now(&agent), move |app| {
+            app.pick_agent("Agent", Some(&agent), move |app, agent| {
+                then(app, Reroute { agent: Some(agent), ..Reroute::default() });
+            });
+        }),
+        Item::new("Another backend", now(&backend), move |app| {
+            let items = app.project.catalog.config.backends.iter().map(|(name, config)| {
+                let to = Reroute { backend: Some(name.clone()), ..Reroute::default() };
+                Item::new(name, payer(config), move |app| then(app, to))
+            });
+            app.open(Picker::new("Backend", items).starting_at(&backend));
+        }),
+        Item::new("Another model", now(&model), move |app| {
+            let prompt = Prompt::line("Model", "choose", move |app, model| {
+                then(app, Reroute { model: Some(model), ..Reroute::default() });
+            });
+            app.open(prompt.note("A model's name, or opus, sonnet, haiku or fable."));
+        }),
+    ]
+}

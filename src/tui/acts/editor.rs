@@ -1,0 +1,54 @@
+//! Handing a text or a file to the operator's own editor.
+
+use std::io::{self, Write as _};
+use std::path::Path;
+use std::process::Command;
+
+use crate::text::decode;
+use crate::tui::app::{App, Errand, blocking, job};
+
+impl App {
+    /// If the editor fails, `then` gets the text as it was.
+    pub fn edit_text(&mut self, text: &str, then: impl FnOnce(&mut Self, String) + 'static) {
+        let (before, draft) = (text.to_owned(), format!("{text}\n"));
+        let edit = blocking(move || {
+            let mut file =
+                tempfile::Builder::new().prefix("harness-tui-").suffix(".md").tempfile()?;
+            file.write_all(draft.as_bytes())?;
+            run_editor(file.path())?;
+            // By path, since many editors save to a new file and rename it.
+            Ok(decode(&std::fs::read(file.path())?).trim_end().to_owned())
+        });
+        self.errands.push_back(Errand::Lend(job(edit, |app, edited: io::Result<_>| {
+            let text = edited.map_err(|cause| app.complain(cause)).unwrap_or(before);
+            then(app, text);
+        })));
+    }
+
+    pub fn edit_shown_file(&mut self) {
+        let Some(cockpit) = &self.page.cockpit else { return };
+        let Some(path) = cockpit.files.selected().map(Path::to_owned) else { return };
+        let edit = blocking(move || run_editor(&path).map(|()| path));
+        self.errands.push_back(Errand::Lend(job(edit, |app, edited| {
+            match (edited, &mut app.page.cockpit) {
+                (Ok(path), Some(cockpit)) => cockpit.files.credit(&path, "you"),
+                (Ok(_), None) => {}
+                (Err(cause), _) => app.complain(cause),
+            }
+        })));
+    }
+}
+
+/// The variable may hold arguments, so a shell reads it, as for git. The path is never read as code.
+fn run_editor(path: &Path) -> io::Result<()> {
+    let mut named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let editor = named.find(|editor| !editor.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
+    let status =
+        Command::new("sh").args(["-c", &format!("{editor} \"$@\""), "sh"]).arg(path).status()?;
+    match status.success() {
+        true => Ok(()),
+        false => Err(io::Error::other(format!(
+            "The editor `{editor}` failed ({status}); check $VISUAL and $EDITOR."
+        ))),
+    }
+}

@@ -1,0 +1,146 @@
+//! What has to be settled before a first run: trust, a backend, and how to run the project.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::catalog::{BackendConfig, BackendKind, Problem, WorkspaceConfig, save};
+use crate::hub::Project;
+use crate::tui::app::{App, Finish};
+use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
+use crate::tui::view::Tone;
+
+/// What pays for a backend's calls. The part before a comma can stand alone.
+pub fn payer(backend: &BackendConfig) -> String {
+    match (backend.kind, &backend.api_key_env) {
+        (BackendKind::Script, _) => "script, no model is called".to_owned(),
+        (kind, _) if kind.is_program() => "own login, the program's".to_owned(),
+        (_, Some(variable)) => format!("API key, ${variable}"),
+        (BackendKind::Ollama, None) => "free, on your machine".to_owned(),
+        (_, None) => "no key, your own server".to_owned(),
+    }
+}
+
+impl App {
+    pub fn settle_trust(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        let Some(untrusted) = self.project.catalog.untrusted().cloned() else { return then(self) };
+        let since = if untrusted.changed { " has changed since you trusted it, and" } else { "" };
+        let text = format!(
+            ".harness/config.toml{since} asks for:\n\n{untrusted}\n\n\
+             These can run commands, spend money and send your keys elsewhere. No run starts until you trust them."
+        );
+        self.open(Confirm::unasked(
+            "Trust this project's settings?",
+            &text,
+            ["trust", "not now"],
+            move |app, agreed| {
+                if agreed {
+                    app.save(untrusted.accept(&app.project.catalog.places), then);
+                }
+            },
+        ));
+    }
+
+    pub(super) fn settle_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        match self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
+            true => then(self),
+            false => self.pick_backend(then),
+        }
+    }
+
+    pub fn pick_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        let then = Rc::new(Cell::new(Some(Box::new(then) as Finish)));
+        let config = &self.project.catalog.config;
+        let items = config.backends.iter().map(|(name, backend)| {
+            let is_set = |variable| std::env::var_os(variable).is_some_and(|key| !key.is_empty());
+            let (tone, state) = match backend.api_key_env.as_ref().map(is_set) {
+                Some(true) => (Tone::Success, "key is set"),
+                Some(false) => (Tone::Warning, "key is not set"),
+                None => (Tone::Muted, ""),
+            };
+            let (then, chosen, needs_model) =
+                (then.clone(), name.clone(), needs_model(name, backend));
+            let choose = move |app: &mut Self| {
+                let title = format!("Model for {chosen}");
+                let save = move |app: &mut Self, model: Option<String>| {
+                    let saved =
+                        save::backend(&app.project.catalog.places, &chosen, model.as_deref());
+                    // The project's own config may name another, and this choice must win now.
+                    app.options.backend =
+                        saved.is_ok().then_some(chosen).or(app.options.backend.take());
+                    app.save(saved, move |app| then.take().into_iter().for_each(|then| then(app)));
+                };
+                if needs_model && app.options.model.is_none() {
+                    let prompt = Prompt::line(title, "save", |app, model| save(app, Some(model)));
+                    app.open(prompt.note(
+                        "The model's name, as the server knows it. It must be able to call tools.",
+                    ));
+                } else {
+                    save(app, None);
+                }
+            };
+            Item::new(name, payer(backend), choose).tag(tone, state)
+        });
+        let note = "A backend runs the agents, and may spend money. Your choice is saved in your own config.";
+        let current = self.options.backend.as_ref().or(config.backend.as_ref());
+        let picker = Picker::new("Choose a backend", items).note(note);
+        self.open(picker.starting_at(current.map_or("", String::as_str)));
+    }
+
+    pub(super) fn settle_workspace(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        let project = self.project.clone();
+        self.wait_for("Looking at the project", move || project.proposal(), |app, proposal| {
+            let Some(proposal) = proposal else { return then(app) };
+            let text = format!(
+                "Agents work in copies of the project. From its lockfiles, this would make it run there:\n\n{}\n\n\
+                 It is saved in your own config, for this project alone.",
+                settings(&proposal)
+            );
+            let answers = ["use them", "go on without"];
+            app.open(Confirm::unasked("Use these workspace settings?", &text, answers, move |app, agreed| match agreed {
+                true => app.save(save::workspace(&app.project.catalog.places, &proposal), then),
+                false => then(app),
+            }));
+        });
+    }
+
+    /// Goes on with the catalog as a change to the config has left it.
+    pub(super) fn save(
+        &mut self,
+        saved: Result<(), Problem>,
+        then: impl FnOnce(&mut Self) + 'static,
+    ) {
+        if let Err(problem) = saved {
+            return self.complain(problem);
+        }
+        let catalog = self.project.catalog.clone();
+        self.wait_for(
+            "Reading the config",
+            move || catalog.reload(),
+            |app, catalog| match catalog
+                .and_then(|catalog| Ok((crate::tui::settings(&catalog)?, catalog)))
+            {
+                Ok(((keymap, _), catalog)) => {
+                    (app.project, app.keymap) = (Project::new(catalog), keymap);
+                    then(app);
+                }
+                Err(problems) => app.complain(problems),
+            },
+        );
+    }
+}
+
+/// The makers' own services have a default model, and a program chooses its own.
+fn needs_model(name: &str, backend: &BackendConfig) -> bool {
+    let has_default = matches!(name, "anthropic" | "openai" | "gemini")
+        || backend.kind.is_program()
+        || backend.kind == BackendKind::Script;
+    backend.model.is_none() && !has_default
+}
+
+fn settings(WorkspaceConfig { check, setup, teardown, copy }: &WorkspaceConfig) -> String {
+    let copy = (!copy.is_empty()).then(|| copy.join(", "));
+    let named = [("setup", setup), ("copy", &copy), ("check", check), ("teardown", teardown)];
+    let lines =
+        named.into_iter().filter_map(|(key, value)| Some(format!("  {key:<9}{}", value.as_ref()?)));
+    lines.collect::<Vec<_>>().join("\n")
+}

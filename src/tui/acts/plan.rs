@@ -1,0 +1,120 @@
+//! Approving, editing and answering a whole plan at once.
+
+use crate::engine::{Command, Matter, Step, StepId};
+use crate::tui::app::App;
+use crate::tui::dialog::Prompt;
+
+/// One step's part of a plan as a text.
+#[derive(Clone)]
+struct Part {
+    step: StepId,
+    heading: String,
+    prompt: String,
+}
+
+impl App {
+    /// The author and the waiting steps of the plan that the ask on show, or the selection, is about.
+    fn plan(&self) -> Option<(Option<StepId>, Vec<Step>)> {
+        let cockpit = self.page.cockpit.as_ref()?;
+        let asked = cockpit.ask_on_show().filter(|ask| ask.matter == Matter::Plan);
+        let near = asked.and_then(|ask| ask.step).or(cockpit.selected().map(|step| step.id));
+        let plan = cockpit.session.plan(near)?;
+        Some((plan.author, plan.steps.into_iter().cloned().collect()))
+    }
+
+    pub fn approve_plan(&mut self) {
+        match self.plan() {
+            Some((Some(step), _)) => self.send(Command::ApprovePlan { step }),
+            Some((None, steps)) => {
+                let dispatch = |step: &Step| Command::Dispatch { step: Some(step.id) };
+                self.send_all(steps.iter().map(dispatch).collect(), true);
+            }
+            None => {}
+        }
+    }
+
+    pub fn answer_plan(&mut self) {
+        let Some((Some(step), _)) = self.plan() else { return };
+        let send = move |app: &mut Self, text| app.send(Command::AnswerPlan { step, text });
+        let note =
+            "The steps that haven't started are skipped, and the plan's author reads this instead.";
+        self.open(
+            Prompt::lines(format!("Answer the plan of step {step}"), "answer", send).note(note),
+        );
+    }
+
+    pub fn edit_plan(&mut self) {
+        let Some((_, steps)) = self.plan() else { return };
+        let part = |step: &Step| {
+            let heading = format!("=== step {}: {} ===", step.id, step.name());
+            Some(Part { step: step.id, heading, prompt: self.prompt_of(step)?.trim().to_owned() })
+        };
+        let Some(parts) = steps.iter().map(part).collect::<Option<Vec<_>>>() else { return };
+        let text: Vec<_> =
+            parts.iter().map(|part| format!("{}\n{}", part.heading, part.prompt)).collect();
+        let ids: Vec<_> = parts.iter().map(|part| part.step.to_string()).collect();
+        let known = parts.clone();
+        let prompt = Prompt::lines(
+            format!("Prompts of steps {}", ids.join(", ")),
+            "save",
+            move |app, text| {
+                app.send_all(edits(&parts, &text).unwrap_or_default(), false);
+            },
+        );
+        self.open(prompt.text(&text.join("\n\n")).check(move |text| edits(&known, text).map(drop)));
+    }
+}
+
+/// A command for each prompt that the text changes.
+fn edits(parts: &[Part], text: &str) -> Result<Vec<Command>, String> {
+    let mut prompts = vec![None::<String>; parts.len()];
+    let mut current = None;
+    for line in text.lines() {
+        match (parts.iter().position(|part| part.heading == line.trim()), current) {
+            (Some(index), _) if prompts[index].replace(String::new()).is_some() => {
+                return Err(format!("`{line}` is there twice"));
+            }
+            (Some(index), _) => current = Some(index),
+            (None, Some(index)) => prompts[index].get_or_insert_default().extend([line, "\n"]),
+            (None, None) if line.trim().is_empty() => {}
+            (None, None) => {
+                return Err("the text above the first heading belongs to no step".to_owned());
+            }
+        }
+    }
+    let mut commands = Vec::new();
+    for (part, prompt) in parts.iter().zip(prompts) {
+        match prompt.as_deref().map(str::trim) {
+            None => return Err(format!("put the line `{}` back", part.heading)),
+            Some(same) if same == part.prompt => {}
+            Some("") => return Err(format!("step {} has no prompt; skip it instead", part.step)),
+            Some(prompt) => {
+                commands.push(Command::EditPrompt { step: part.step, prompt: prompt.to_owned() })
+            }
+        }
+    }
+    Ok(commands)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_whose_headings_are_damaged_changes_nothing() {
+        let part = |index, heading: &str| Part {
+            step: StepId::from_index(index),
+            heading: heading.to_owned(),
+            prompt: "old".to_owned(),
+        };
+        let edit = |text| edits(&[part(0, "=a="), part(1, "=b=")], text);
+        let changed =
+            Command::EditPrompt { step: StepId::from_index(1), prompt: "new\n\nlines".into() };
+        assert_eq!(edit("\n=b=\nnew\n\nlines\n\n=a= \r\nold\r\n"), Ok(vec![changed]));
+        for damaged in
+            ["=a=\nold", "x\n=a=\nold\n=b=\nold", "=a=\n=b=\nold", "=a=\n1\n=a=\n2\n=b=\n3"]
+        {
+            assert!(edit(damaged).is_err(), "{damaged}");
+        }
+    }
+}

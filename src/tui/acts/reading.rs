@@ -1,0 +1,82 @@
+//! Scrolling, searching and copying whichever text has the keys.
+
+use std::io::Write as _;
+use std::process::{Command, Stdio};
+
+use crate::text::count;
+use crate::tui::action::Action;
+use crate::tui::app::{App, Errand};
+use crate::tui::dialog::Prompt;
+use crate::tui::view::Document;
+
+/// Each with the variable that says its display is there.
+const COPIERS: [(&str, &[&str]); 3] = [
+    ("WAYLAND_DISPLAY", &["wl-copy"]),
+    ("DISPLAY", &["xclip", "-selection", "clipboard"]),
+    ("__CF_USER_TEXT_ENCODING", &["pbcopy"]),
+];
+
+impl App {
+    fn document(&mut self) -> Option<&mut Document> {
+        match self.dialogs.last_mut() {
+            Some(dialog) => dialog.document(),
+            None => self.page.cockpit.as_mut()?.document(),
+        }
+    }
+
+    pub fn read(&mut self, action: Action) {
+        let Some(document) = self.document() else { return };
+        match action {
+            Action::Down => document.scroll(1),
+            Action::Up => document.scroll(-1),
+            Action::PageDown => document.page(1),
+            Action::PageUp => document.page(-1),
+            Action::Top => document.top(),
+            Action::Bottom => document.follow(),
+            Action::NextBlock => document.move_cursor(1),
+            Action::PreviousBlock => document.move_cursor(-1),
+            Action::Open => document.toggle(),
+            Action::FoldAll => document.toggle_all(),
+            Action::NextMatch => drop(document.next_match()),
+            Action::PreviousMatch => drop(document.previous_match()),
+            Action::Search => {
+                if let Some(cockpit) = &mut self.page.cockpit {
+                    cockpit.hold_still();
+                }
+                self.open(Prompt::line("Search", "find", |app, query| {
+                    if app.document().is_some_and(|document| !document.search(&query)) {
+                        app.say(format!("`{query}` isn't in this text."));
+                    }
+                }));
+            }
+            Action::Copy => {
+                let text = document.copy_block().unwrap_or_else(|| document.copy_all());
+                self.copy(text);
+            }
+            _ => {}
+        }
+    }
+
+    fn copy(&mut self, text: String) {
+        self.spawn(
+            move || (copy_by_program(&text), text),
+            |app, (copied, text)| {
+                app.say(format!("Copied {}.", count(text.lines().count(), "line")));
+                if copied.is_none() {
+                    app.errands.push_back(Errand::Copy(text));
+                }
+            },
+        );
+    }
+}
+
+/// Over SSH the clipboard that matters is the terminal's, not this machine's.
+fn copy_by_program(text: &str) -> Option<()> {
+    let is_set = |variable| std::env::var_os(variable).is_some();
+    let (_, words) = COPIERS.iter().find(|(display, _)| is_set(*display) && !is_set("SSH_TTY"))?;
+    let mut program = Command::new(words[0]);
+    program.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut child = program.spawn().ok()?;
+    let written = child.stdin.take()?.write_all(text.as_bytes());
+    (child.wait().ok()?.success() && written.is_ok()).then_some(())
+}

@@ -1,0 +1,226 @@
+//! A run's changes: reading them, commenting on them, trying them and applying them.
+
+use std::io::{self, Write as _};
+use std::sync::Arc;
+
+use crate::engine::{Command, Step};
+use crate::hub::{self, Changes, Trial};
+use crate::text::{count, visible};
+use crate::tui::action::Action;
+use crate::tui::app::{App, Errand, blocking, job};
+use crate::tui::cockpit::{Delivery, Mode, Review};
+use crate::tui::dialog::{Confirm, Prompt};
+use crate::tui::view::Diff;
+use crate::workspace::Applied;
+
+impl App {
+    /// Blocking work on the changes of a step, or else of the whole run as it stands now.
+    fn on_changes<T, F>(
+        &self,
+        step: Option<Step>,
+        work: F,
+    ) -> Option<impl FnOnce() -> hub::Result<Option<T>> + use<T, F>>
+    where
+        F: FnOnce(Changes) -> hub::Result<T> + Send,
+    {
+        let session = self.session()?;
+        let (project, id, run) = (self.project.clone(), session.id.clone(), session.run().clone());
+        Some(move || {
+            let changes = match &step {
+                Some(step) => Changes::of_step(&project, &id, &run, step)?,
+                None => Changes::of_run(&project, &id, &run)?,
+            };
+            changes.map(work).transpose()
+        })
+    }
+
+    fn with_changes<T: Send + 'static>(
+        &mut self,
+        label: &str,
+        step: Option<Step>,
+        work: impl FnOnce(Changes) -> hub::Result<T> + Send + 'static,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        let Some(work) = self.on_changes(step, work) else { return };
+        self.wait_for(label, work, |app, outcome| match outcome {
+            Ok(Some(outcome)) => then(app, outcome),
+            Ok(None) => app.say("No file was changed."),
+            Err(cause) => app.complain(cause),
+        });
+    }
+
+    /// Finds out whether a stopped run's changes are in the operator's files.
+    pub(super) fn survey(&mut self) {
+        let Some(session) = self.session().filter(|session| session.run().stop.is_some()) else {
+            return;
+        };
+        let (asked, in_place) =
+            ((session.id.clone(), session.run().seq), session.run().ground.is_in_place());
+        let look = move |changes: Changes| {
+            Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
+                (0, 0) => Delivery::Unchanged,
+                _ if in_place => Delivery::InPlace,
+                (_, 0) => Delivery::Applied,
+                (_, files) => Delivery::Unapplied(files),
+            })
+        };
+        let Some(work) = self.on_changes(None, look) else { return };
+        self.spawn(work, move |app, delivery| {
+            if let Some(cockpit) = &mut app.page.cockpit
+                && cockpit.session.id == asked.0
+                && cockpit.session.run().stop.is_some()
+                && cockpit.surveyed <= asked.1
+            {
+                // A failure here comes again, with its cause, when the operator acts on the changes.
+                cockpit.delivery =
+                    delivery.map_or(Delivery::Unknown, |d| d.unwrap_or(Delivery::Unchanged));
+                cockpit.surveyed = asked.1;
+            }
+        });
+    }
+
+    /// `step` may be an earlier take.
+    pub fn review(&mut self, step: Option<Step>) {
+        let id = step.as_ref().map(|step| step.id);
+        let title = step.as_ref().map_or("Changes of the whole run".to_owned(), |step| {
+            format!("Changes of step {}, {}", step.id, step.name())
+        });
+        let files = |changes: Changes| Ok((changes.files()?, Arc::new(changes)));
+        self.with_changes("Reading the changes", step, files, move |app, (files, changes)| {
+            if let Some(cockpit) = &mut app.page.cockpit {
+                let review =
+                    Review { title, step: id, changes, diff: Diff::new(files), loading: false };
+                cockpit.mode = Mode::Review(Box::new(review));
+            }
+            app.load_hunks();
+        });
+    }
+
+    fn open_review(&mut self) -> Option<&mut Review> {
+        match &mut self.page.cockpit.as_mut()?.mode {
+            Mode::Review(review) => Some(review),
+            _ => None,
+        }
+    }
+
+    /// One file at a time, so that holding a key doesn't start a git for each file on the way.
+    pub fn load_hunks(&mut self) {
+        let Some(review) = self.open_review().filter(|review| !review.loading) else { return };
+        let Some(file) = review.diff.wants().cloned() else { return };
+        review.loading = true;
+        let changes = review.changes.clone();
+        self.spawn(
+            move || (changes.hunks(&file), file, changes),
+            |app, (hunks, file, changes)| {
+                let hunks = hunks.map_err(|cause| app.complain(cause)).unwrap_or_default();
+                if let Some(review) =
+                    app.open_review().filter(|review| Arc::ptr_eq(&review.changes, &changes))
+                {
+                    review.loading = false;
+                    review.diff.set_hunks(&file.path, &hunks);
+                }
+                app.load_hunks();
+            },
+        );
+    }
+
+    pub fn comment(&mut self) {
+        let Some(review) = self.open_review() else { return };
+        let Some((path, hunk)) = review.diff.selected_hunk() else {
+            return self.say("There is no hunk here to comment on.");
+        };
+        let (path, step) = (path.to_owned(), review.step);
+        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let wrote =
+            |s: &&Step| step.is_none_or(|id| id == s.id) && s.files().contains(path.as_str());
+        let author =
+            run.live_steps().filter(wrote).filter_map(Step::agent).last().map(str::to_owned);
+        let (title, note) = (format!("Comment on {path}"), hunk.clone());
+        let prompt = Prompt::lines(title, "choose the agent", move |app, comment| {
+            let draft = app.submitted.clone();
+            app.drafts.extend(draft.clone());
+            let prompt = quoting(&comment, &path, &hunk);
+            app.pick_agent("Who takes it on?", author.as_deref(), move |app, agent| {
+                draft.iter().for_each(|(title, _)| drop(app.drafts.remove(title)));
+                if let Some(cockpit) = &mut app.page.cockpit {
+                    (cockpit.mode, cockpit.following) = (Mode::Overview, true);
+                }
+                app.send(Command::AddStep { agent, prompt: prompt.clone(), after: None });
+            });
+        });
+        self.open(prompt.note(note));
+    }
+
+    pub fn apply(&mut self) {
+        let unapplied = |changes: Changes| Ok((changes.unapplied()?, changes));
+        self.with_changes("Reading the changes", None, unapplied, |app, (files, changes)| {
+            let paths: Vec<_> = files.iter().map(|file| format!("  {}", file.path)).collect();
+            let undo = app.keymap.label(Action::UndoApply);
+            let text = format!(
+                "Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
+                paths.join("\n")
+            );
+            let title = format!("Apply the changes to {}?", count(files.len(), "file"));
+            app.open(Confirm::new(title, &text, "apply", move |app| {
+                app.wait_for(
+                    "Applying",
+                    move || changes.apply(),
+                    |app, done| app.report(done, "Applied"),
+                );
+            }));
+        });
+    }
+
+    pub fn undo_apply(&mut self) {
+        let text = "The run's changes leave your files again. Your own edits are kept.";
+        self.open(Confirm::new("Undo the apply?", text, "undo", |app| {
+            let undo = |changes: Changes| Ok(changes.undo_apply());
+            app.with_changes("Undoing", None, undo, |app, done| app.report(done, "Took back"));
+        }));
+    }
+
+    fn report(&mut self, outcome: hub::Result<Applied>, verb: &str) {
+        match outcome {
+            Ok(Applied::Done { files }) => self.say(format!("{verb} the changes to {}.", count(files.len(), "file"))),
+            Ok(Applied::Nothing) => self.say("Your files are as they should be already."),
+            Ok(Applied::Conflict { files }) => self.complain(format!(
+                "Nothing was changed, because your own edits conflict in {}. Set those aside, and try again.",
+                files.join(", ")
+            )),
+            Err(cause) => self.complain(cause),
+        }
+        self.survey();
+    }
+
+    pub fn try_result(&mut self) {
+        let project = self.project.clone();
+        let begin = move |changes: Changes| Trial::begin(&project, &changes);
+        self.with_changes("Preparing a worktree of the result", None, begin, |app, mut trial| {
+            let visit = blocking(move || {
+                let folder = visible(&trial.folder().to_string_lossy()).into_owned();
+                let _ = writeln!(
+                    io::stdout(),
+                    "The run's result is in {folder}\nEdits here become a step. `exit` goes back."
+                );
+                let shell = trial.run(&[]);
+                (shell, trial.finish())
+            });
+            app.errands.push_back(Errand::Lend(job(visit, |app, outcome| match outcome {
+                (_, Ok(Some(change))) => app.send(Command::Adopt { change }),
+                (Err(cause), _) | (_, Err(cause)) => app.complain(cause),
+                (Ok(_), Ok(None)) => app.say("You changed no file there."),
+            })));
+        });
+    }
+}
+
+/// The comment, and the hunk in a fence that nothing inside it can close.
+fn quoting(comment: &str, path: &str, hunk: &str) -> String {
+    let longest = hunk.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!(
+        "{}\n\nThis is about the following change to {path}:\n\n{fence}diff\n{}\n{fence}",
+        comment.trim(),
+        hunk.trim_end()
+    )
+}

@@ -1,0 +1,99 @@
+//! Rewinding a step, and going back to its earlier takes.
+
+use std::collections::BTreeSet;
+
+use super::debug::reroutes;
+use crate::engine::{Command, Kind, Reroute, Run, Step, StepId};
+use crate::text::{count, headline};
+use crate::tui::app::App;
+use crate::tui::cockpit::Mode;
+use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
+
+const COMMANDS_LISTED: usize = 5;
+
+impl App {
+    pub(super) fn rewind(&mut self, target: &Step) {
+        let Some(prompt) = self.prompt_of(target) else { return };
+        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let (step, title) = (target.id, format!("Rewind step {}, {}", target.id, target.name()));
+        let redo = move |app: &mut Self, prompt, to| app.send(Command::Rewind { step, prompt, to });
+        let mut items =
+            vec![Item::new("Redo it", "as it is", move |app| redo(app, None, Reroute::default()))];
+        if let (Kind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
+            let title = format!("{title}: the new prompt");
+            items.push(Item::new("Another prompt", target.title(), move |app| {
+                let send = move |app: &mut Self, text| redo(app, Some(text), Reroute::default());
+                app.open(Prompt::lines(title, "rewind", send).text(&prompt));
+            }));
+            items.extend(reroutes(route, move |app, to| redo(app, None, to)));
+        }
+        self.open(Picker::new(title, items).note(consequences(run, step)));
+    }
+
+    pub fn undo_rewind(&mut self) {
+        let Some(latest) = self.session().and_then(|session| session.run().rewinds.last()) else {
+            return;
+        };
+        let text = format!(
+            "Step {} and its dependents go back to what they were before the last rewind. \
+             The newer takes stay in the history, and doing this again returns to them.",
+            latest.step
+        );
+        self.open(Confirm::new("Return to the earlier take?", &text, "return", |app| {
+            app.send(Command::UndoRewind)
+        }));
+    }
+
+    pub(super) fn pick_take(&mut self, id: StepId) {
+        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let mut items = Vec::new();
+        for (number, take) in (1..).zip(run.earlier_takes(id)) {
+            let about = format!("{}, {}, {}", take.name(), take.status(), take.title());
+            let (read, compared) = (take.clone(), take.clone());
+            items.push(Item::new(format!("Take {number}: transcript"), about, |app| {
+                if let Some(cockpit) = &mut app.page.cockpit {
+                    cockpit.mode = Mode::Take(Box::new(read));
+                }
+            }));
+            if take.range().is_some() {
+                let files = count(take.files().len(), "file");
+                items.push(Item::new(format!("Take {number}: diff"), files, |app| {
+                    app.review(Some(compared))
+                }));
+            }
+        }
+        let latest = run.rewinds.last().filter(|latest| latest.can_return);
+        if latest.is_some_and(|latest| latest.steps.iter().any(|step| step.id == id)) {
+            items.push(Item::new(
+                "Return",
+                "to what the last rewind superseded",
+                Self::undo_rewind,
+            ));
+        }
+        self.open(Picker::new(format!("Earlier takes of step {id}"), items));
+    }
+}
+
+/// What a rewind would redo, drop, and be unable to undo.
+fn consequences(run: &Run, step: StepId) -> String {
+    let reach = run.reach(step);
+    let names = |steps: &BTreeSet<StepId>| {
+        steps.iter().map(|id| format!("{id} {}", run[*id].name())).collect::<Vec<_>>().join(", ")
+    };
+    let mut lines = vec![format!("Redone: {}", names(&reach.redone))];
+    if !reach.dropped.is_empty() {
+        lines.push(format!("Dropped, and planned anew if still wanted: {}", names(&reach.dropped)));
+    }
+    let commands = run.beyond_undoing(&reach);
+    if !commands.is_empty() {
+        lines.push(
+            "Files go back, but not what these commands did outside the workspace:".to_owned(),
+        );
+        let listed = commands.iter().take(COMMANDS_LISTED);
+        lines.extend(listed.map(|(id, command)| format!("  {id}: {}", headline(command, 64))));
+        if let more @ 1.. = commands.len().saturating_sub(COMMANDS_LISTED) {
+            lines.push(format!("  and {more} more"));
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,159 @@
+//! The line to the hub: commands out, updates in.
+
+use crate::engine::{Choice, Command, Event, Pace, Stop};
+use crate::hub::{self, Update};
+use crate::tui::action::Action;
+use crate::tui::app::{App, Errand};
+use crate::tui::dialog::{Confirm, Reader};
+
+/// Updates taken at once before keys get their turn.
+const BATCH: usize = 512;
+
+impl App {
+    /// A command that gives a stopped run more to do also resumes it.
+    pub fn send(&mut self, command: Command) {
+        let gives_work = match &command {
+            Command::Answer { choice, .. } => !matches!(choice, Choice::Abort | Choice::Stop),
+            other => matches!(
+                other,
+                Command::Rewind { .. }
+                    | Command::UndoRewind
+                    | Command::AddStep { .. }
+                    | Command::Adopt { .. }
+                    | Command::Dispatch { .. }
+                    | Command::DispatchReady
+                    | Command::ApprovePlan { .. }
+                    | Command::AnswerPlan { .. }
+            ),
+        };
+        self.send_all(vec![command], gives_work);
+    }
+
+    pub fn go_on(&mut self, mut commands: Vec<Command>) {
+        if self.session().is_some_and(|session| !session.is_going()) {
+            commands.push(Command::Resume);
+        }
+        self.send_all(commands, false);
+    }
+
+    pub fn send_all(&mut self, commands: Vec<Command>, resume: bool) {
+        let Some(cockpit) = &mut self.page.cockpit else { return };
+        let session = &mut cockpit.session;
+        session.resume_if_accepted |= resume && session.is_live() && !session.is_going();
+        match session.client() {
+            Some(client) => commands.into_iter().for_each(|command| client.send(command)),
+            None => self.settle_trust(move |app| app.take_over(commands, resume)),
+        }
+    }
+
+    fn take_over(&mut self, commands: Vec<Command>, resume: bool) {
+        let Some(id) = self.session().map(|session| session.id.clone()) else { return };
+        let (project, options) = (self.project.clone(), self.options.clone());
+        let open = move || hub::open(&project, id, &options);
+        self.wait_for("Opening the run", open, move |app, client| {
+            match (client, &mut app.page.cockpit) {
+                (Ok(mut client), Some(cockpit)) => {
+                    // What the hub recovered from a crash is no answer to these commands.
+                    while client.try_next().is_some() {}
+                    cockpit.session.attach(client);
+                    app.on_behalf_of_cli = false;
+                    app.send_all(commands, resume);
+                }
+                (Ok(_), None) => {}
+                (Err(error), _) => app.fail(error),
+            }
+        });
+    }
+
+    pub fn drive(&mut self, action: Action) {
+        let Some(cockpit) = &mut self.page.cockpit else { return };
+        cockpit.following |= action != Action::Pause;
+        let pace = |pace| Command::SetPace { pace };
+        match action {
+            Action::Continue => self.go_on(vec![pace(Pace::Auto)]),
+            Action::Pause => self.send(pace(Pace::Step)),
+            _ if !cockpit.session.is_going() => self.go_on(vec![pace(Pace::Step)]),
+            Action::DispatchReady => self.send(Command::DispatchReady),
+            _ => self.send(Command::Dispatch { step: None }),
+        }
+    }
+
+    pub fn stop_run(&mut self) {
+        let text = "Running steps are cancelled, and no more start. The work so far is kept.";
+        self.open(Confirm::new("Stop the run?", text, "stop", |app| app.send(Command::Stop)));
+    }
+
+    pub fn show_notices(&mut self) {
+        let notices = self.session().map(|session| session.run().notices.join("\n\n"));
+        self.open(Reader::plain("The hub's remarks", &notices.unwrap_or_default()));
+    }
+
+    /// `None` when the hub has ended by itself.
+    pub fn on_update(&mut self, update: Option<Update>) {
+        let Some(first) = update else {
+            return self.page.cockpit.iter_mut().for_each(|cockpit| drop(cockpit.session.detach()));
+        };
+        self.take_update(first);
+        for _ in 0..BATCH {
+            let client = self.page.cockpit.as_mut().and_then(|cockpit| cockpit.session.client());
+            let Some(update) = client.and_then(|client| client.try_next()) else { break };
+            self.take_update(update);
+        }
+    }
+
+    fn take_update(&mut self, update: Update) {
+        let Some(cockpit) = &mut self.page.cockpit else { return };
+        match update {
+            Update::Activity(entry) => cockpit.on_activity(entry),
+            Update::Record(record) => {
+                cockpit.on_event(&record.event);
+                // An agent is enrolled before the command that names it is judged.
+                if !matches!(record.event, Event::Enrolled { .. })
+                    && std::mem::take(&mut cockpit.session.resume_if_accepted)
+                {
+                    cockpit.following = true;
+                    self.send(Command::Resume);
+                }
+                self.announce(&record.event);
+            }
+            Update::Refused(refusal) => {
+                cockpit.session.resume_if_accepted = false;
+                self.drafts.extend(self.submitted.take());
+                self.complain(format!("Not done: {refusal}"));
+            }
+            Update::Broken(cause) => {
+                let id = cockpit.session.id.clone();
+                self.hang_up(|app| app.reopen(id, |_| {}));
+                let text = format!(
+                    "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
+                );
+                self.complain(format!("The hub can't go on: {text}"));
+            }
+        }
+    }
+
+    fn announce(&mut self, event: &Event) {
+        let Some(run) = self.session().map(|session| session.run()) else { return };
+        match event {
+            Event::AskOpened { ask, .. } => {
+                let alert = run.ask(*ask).map(|ask| Errand::Alert(run.describe(ask)));
+                self.errands.extend(alert);
+            }
+            Event::BreakpointHit { breakpoint, .. } => {
+                self.errands
+                    .push_back(Errand::Alert(format!("paused at a breakpoint on {breakpoint}")));
+            }
+            Event::RunStopped { stop } => {
+                if matches!(stop, Stop::Completed { .. } | Stop::Failed { .. }) {
+                    let alert = format!("{}: {}", stop.status(), run.task.headline());
+                    self.errands.push_back(Errand::Alert(alert));
+                }
+                self.survey();
+            }
+            Event::Noticed { step: None, text } | Event::RewindAbandoned { cause: text } => {
+                self.complain(text)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! What every page shares: the project, the look, the dialogs, and the work that is under way.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::FutureExt as _;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
+
+use super::cockpit::Cockpit;
+use super::dialog::Dialog;
+use super::home::Home;
+use super::keymap::Keymap;
+use super::view::{Look, SPIN, Terminal, Theme, Tone};
+use super::{Closing, Opening};
+use crate::engine::Command;
+use crate::hub::{self, Options, Project, Update};
+
+/// How long good news stays. Bad news stays until the next key.
+const TOAST: Duration = Duration::from_secs(4);
+
+/// What to do with an answer, once there is one.
+pub type Then<T> = Box<dyn FnOnce(&mut App, T)>;
+pub type Finish = Box<dyn FnOnce(&mut App)>;
+pub type Job = LocalBoxFuture<'static, Finish>;
+
+/// What only the owner of the terminal can do.
+pub enum Errand {
+    Alert(String),
+    Copy(String),
+    Mouse(bool),
+    Suspend,
+    /// The job has the terminal to itself until it ends.
+    Lend(Job),
+}
+
+pub struct Page {
+    pub home: Home,
+    /// Covers the home screen while a run is open.
+    pub cockpit: Option<Cockpit>,
+}
+
+pub struct Toast {
+    pub tone: Tone,
+    pub text: String,
+    pub until: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    No,
+    /// Once the run has stopped and nothing is half done.
+    Soon,
+    Now,
+}
+
+pub struct App {
+    pub project: Project,
+    /// The command line's, which also hold for later runs.
+    pub options: Options,
+    pub keymap: Keymap,
+    pub look: Look,
+    pub theme: String,
+    pub mouse: bool,
+
+    pub page: Page,
+    pub dialogs: Vec<Dialog>,
+    pub toast: Option<Toast>,
+    /// The texts of prompts that were closed or refused, by title.
+    pub drafts: HashMap<String, String>,
+    /// The last prompt's title and text, in case the hub refuses it.
+    pub submitted: Option<(String, String)>,
+
+    pub jobs: FuturesUnordered<Job>,
+    /// What the operator has to wait for.
+    pub busy: Option<String>,
+    pub errands: VecDeque<Errand>,
+    /// Until the run that the command line asked for has begun, its failure is the command's.
+    pub on_behalf_of_cli: bool,
+    pub refusal: Option<hub::Error>,
+    exit: Exit,
+}
+
+impl Page {
+    /// `None` when the hub has ended. Without a hub, never.
+    pub async fn next_update(&mut self) -> Option<Update> {
+        match self.cockpit.as_mut().and_then(|cockpit| cockpit.session.client()) {
+            Some(client) => client.next().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl App {
+    pub fn new(project: Project, keymap: Keymap, theme: &Theme) -> Self {
+        let mut app = Self {
+            options: Options::default(),
+            keymap,
+            look: Look::default(),
+            theme: String::new(),
+            mouse: project.catalog.config.ui.mouse,
+            page: Page { home: Home::new(&project.catalog), cockpit: None },
+            dialogs: Vec::new(),
+            toast: None,
+            drafts: HashMap::new(),
+            submitted: None,
+            jobs: FuturesUnordered::new(),
+            busy: None,
+            errands: VecDeque::new(),
+            on_behalf_of_cli: false,
+            refusal: None,
+            exit: Exit::No,
+            project,
+        };
+        app.wear(theme);
+        app
+    }
+
+    pub fn begin(&mut self, opening: Opening) {
+        self.on_behalf_of_cli = !matches!(opening, Opening::Home);
+        self.show_home();
+        match opening {
+            Opening::Home => self.settle_trust(|_| {}),
+            Opening::New(new) => {
+                self.options = new.options.clone();
+                self.page.home.prefill(&new, &self.project.catalog);
+                self.launch(new);
+            }
+            Opening::Resume { run, options, pace } => {
+                self.options = options;
+                self.reopen(run, move |app| app.go_on(vec![Command::SetPace { pace }]));
+            }
+        }
+    }
+
+    pub fn wear(&mut self, theme: &Theme) {
+        let terminal = Terminal::detect(&self.project.catalog.config.ui, |v| std::env::var(v).ok());
+        (self.look, self.theme) = (Look::new(theme, terminal), theme.name.clone());
+    }
+
+    pub fn say(&mut self, text: impl Display) {
+        let until = Some(Instant::now() + TOAST);
+        self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until });
+    }
+
+    pub fn complain(&mut self, text: impl Display) {
+        self.toast = Some(Toast { tone: Tone::Error, text: text.to_string(), until: None });
+    }
+
+    /// Does blocking work off the UI's task, while the operator goes on.
+    pub fn spawn<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        self.jobs.push(job(blocking(work), then));
+    }
+
+    /// The same, but keys wait, and the screen says for what.
+    pub fn wait_for<T: Send + 'static>(
+        &mut self,
+        label: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        self.busy = Some(label.to_owned());
+        self.spawn(work, |app, outcome| {
+            app.busy = None;
+            then(app, outcome);
+        });
+    }
+
+    /// When the screen will change by itself. Never, while everything waits for the operator.
+    pub fn next_change(&self) -> Option<Instant> {
+        let cockpit = self.page.cockpit.as_ref();
+        let moves = self.busy.is_some() || cockpit.is_some_and(|c| c.session.is_working());
+        let times = [
+            moves.then(|| Instant::now() + SPIN),
+            self.toast.as_ref().and_then(|toast| toast.until),
+            self.dialogs.last().and_then(|dialog| dialog.guard().due()),
+            cockpit.and_then(Cockpit::next_change),
+        ];
+        times.into_iter().flatten().min()
+    }
+
+    pub fn watched_folders(&self) -> Vec<PathBuf> {
+        let Project { layout, catalog } = &self.project;
+        vec![layout.agents(), layout.harness(), Theme::folder(&catalog.places.config)]
+    }
+
+    pub fn on_files_changed(&mut self, folders: &[PathBuf]) {
+        let config = &self.project.catalog.places.config;
+        if folders.contains(&Theme::folder(config)) {
+            match Theme::load(config, &self.theme) {
+                Ok(theme) => {
+                    self.wear(&theme);
+                    self.toast = None;
+                }
+                Err(problem) => self.complain(problem),
+            }
+        }
+        if let Some(cockpit) = &mut self.page.cockpit {
+            cockpit.files.rescan();
+        }
+    }
+
+    /// Asked a second time, it waits for nothing.
+    pub fn quit(&mut self) {
+        if self.exit == Exit::No { self.wind_down() } else { self.exit = Exit::Now }
+    }
+
+    pub fn wind_down(&mut self) {
+        if self.exit == Exit::No {
+            self.exit = Exit::Soon;
+        }
+    }
+
+    pub fn is_quitting(&self) -> bool {
+        self.exit != Exit::No
+    }
+
+    /// Once the operator has quit, each call also does what is left to do before the end.
+    pub fn is_over(&mut self, terminal_is_lent: bool) -> bool {
+        if self.exit == Exit::Soon && self.busy.is_none() {
+            self.hang_up(|_| {});
+            return self.busy.is_none() && !terminal_is_lent;
+        }
+        self.exit == Exit::Now
+    }
+
+    pub fn closing(self) -> Closing {
+        match (self.refusal, self.page.cockpit) {
+            (Some(error), _) => Closing::Refused(error),
+            (None, Some(Cockpit { session, .. })) if session.steered => {
+                Closing::Run(session.id.clone(), Box::new(session.run().clone()))
+            }
+            (None, _) => Closing::Home,
+        }
+    }
+}
+
+pub fn job<T: 'static>(
+    work: impl Future<Output = T> + 'static,
+    then: impl FnOnce(&mut App, T) + 'static,
+) -> Job {
+    work.map(|outcome| Box::new(|app: &mut App| then(app, outcome)) as Finish).boxed_local()
+}
+
+/// Starts when it is first polled. A panic in the work is the app's own.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(outcome) => outcome,
+        Err(cause) => panic!("background work failed: {cause}"),
+    }
+}

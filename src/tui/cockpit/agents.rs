@@ -1,0 +1,164 @@
+//! The agent panes, and the few transcripts that are held in memory for them.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::Session;
+use crate::engine::{Kind, Origin, Sequel, Step, Take};
+use crate::store::Entry;
+use crate::tui::view::{Document, Look, Panel, Scene, Tone, Transcript, clock, tokens};
+
+/// Beside those of running steps. The others are read from the journal again when wanted.
+const HELD: usize = 8;
+
+#[derive(Default)]
+pub struct Agents {
+    /// The one used last comes last.
+    held: Vec<Held>,
+    /// A page came in after its transcript was drawn.
+    wants_frame: bool,
+}
+
+struct Held {
+    take: Take,
+    transcript: Transcript,
+    /// What the header was made from, so that long texts are read only when they change.
+    header: Option<Step>,
+}
+
+impl Agents {
+    pub fn push(&mut self, session: &Session, step: &Step, entry: Entry) {
+        if entry.take == step.this_take() {
+            self.get(session, step).transcript.push(entry);
+        }
+    }
+
+    pub fn document(&mut self, session: &Session, step: &Step) -> &mut Document {
+        self.get(session, step).transcript.document()
+    }
+
+    pub fn wants_frame(&self) -> bool {
+        self.wants_frame
+    }
+
+    pub fn begin_frame(&mut self) {
+        self.wants_frame = false;
+    }
+
+    fn get(&mut self, session: &Session, step: &Step) -> &mut Held {
+        let take = step.this_take();
+        let held = match self.held.iter().position(|held| held.take == take) {
+            Some(index) => self.held.remove(index),
+            None => {
+                // The journal is a moment behind a running step, so its transcript has to stay.
+                let running = &session.run().running;
+                if self.held.len() >= HELD + running.len()
+                    && let Some(idle) =
+                        self.held.iter().position(|h| !running.contains(&h.take.step))
+                {
+                    self.held.remove(idle);
+                }
+                let is_command = matches!(step.spec.kind, Kind::Check { .. });
+                let transcript =
+                    if is_command { Transcript::command() } else { Transcript::agent() };
+                let mut held = Held { take, transcript, header: None };
+                held.read_older(session);
+                held
+            }
+        };
+        self.held.push_mut(held)
+    }
+
+    pub fn draw(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        session: &Session,
+        step: &Step,
+        focused: bool,
+        look: &Look,
+    ) {
+        let scene = session.scene(look);
+        let held = self.get(session, step);
+        held.refresh_header(session, step);
+        held.transcript.set_footer(scene.footer(step));
+        let mut title =
+            Line::from(vec![scene.glyph(step), format!(" {} ", step.id).into(), scene.name(step)]);
+        if step.this_take() != scene.run[step.id].this_take() {
+            title.push_span(look.span(Tone::Warning, " earlier take"));
+        }
+        let mut panel = Panel::new(title).right(figures(scene, step, area.width)).focused(focused);
+        if step.is_running() && !held.transcript.document().is_following() {
+            panel = panel.bottom("scrolled back");
+        }
+        let inner = panel.draw(buf, area, look);
+        held.transcript.draw(buf, inner, scene, step);
+        let grew = held.read_older(session);
+        self.wants_frame |= grew;
+    }
+}
+
+impl Held {
+    /// Whether it got a page.
+    fn read_older(&mut self, session: &Session) -> bool {
+        let Some(range) = self.transcript.wants_older() else { return false };
+        let page =
+            session.journal.transcript(&session.id, self.take, range.clone(), Transcript::PAGE);
+        self.transcript.prepend(page.unwrap_or_default());
+        self.transcript.wants_older() != Some(range)
+    }
+
+    fn refresh_header(&mut self, session: &Session, step: &Step) {
+        let is_current = |seen: &Step| {
+            seen.spec.kind == step.spec.kind
+                && seen.preset == step.preset
+                && seen.state == step.state
+        };
+        if self.header.as_ref().is_some_and(is_current) {
+            return;
+        }
+        self.header = Some(step.clone());
+        let run = session.run();
+        let by_hand = step.progress.output.as_ref().filter(|_| step.progress.spans.is_empty());
+        let label = match &step.spec.origin {
+            _ if by_hand.is_some() => "Answered by you".to_owned(),
+            Origin::Delegated { by } => format!("Asked by {}", run[*by].name()),
+            Origin::Added => "Asked by you".to_owned(),
+            Origin::Continues { with: Sequel::Answer, .. } => "Your answer".to_owned(),
+            Origin::Round if step.agent().is_some() => "Task".to_owned(),
+            Origin::Round | Origin::Continues { .. } | Origin::Conflict { .. } => {
+                "To do".to_owned()
+            }
+        };
+        let task =
+            (step.agent().is_some() && step.spec.origin == Origin::Round).then_some(&run.task);
+        let text = by_hand.or(step.prompt()).or(task);
+        self.transcript
+            .set_header(&label, &text.map_or_else(|| step.title(), |text| session.show(text)));
+    }
+}
+
+/// Who runs the step, and what it has taken so far.
+fn figures(scene: Scene, step: &Step, width: u16) -> String {
+    let progress = &step.progress;
+    let route = if step.is_pending() { scene.run.route(step) } else { progress.route.clone() };
+    let sent = progress
+        .brief
+        .as_ref()
+        .filter(|_| !step.is_pending())
+        .and_then(|brief| brief.model.clone());
+    let mut parts = Vec::from_iter(route.map(|route| match sent.or(route.model) {
+        Some(model) => format!("{}/{model}", route.backend),
+        None => route.backend,
+    }));
+    if !progress.spans.is_empty() {
+        parts.drain(..usize::from(width < 60).min(parts.len()));
+        parts.push(clock(step.elapsed(scene.now)));
+    }
+    if progress.usage.tokens() > 0 {
+        parts.extend((width >= 80).then(|| format!("{} tokens", tokens(progress.usage.tokens()))));
+        parts.push(progress.usage.to_string());
+    }
+    parts.join(&format!(" {} ", scene.look.glyphs.dot))
+}

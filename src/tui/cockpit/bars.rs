@@ -1,0 +1,196 @@
+//! The line above a run's panes, which says how it stands, and the one below, which says what next.
+
+use jiff::{SignedDuration, Timestamp};
+use ratatui::text::{Line, Span};
+
+use super::{Cockpit, Delivery, Mode, offers};
+use crate::catalog::Catalog;
+use crate::engine::{Run, Stop};
+use crate::text::count;
+use crate::tui::action::Action;
+use crate::tui::acts::{pace_words, payer};
+use crate::tui::guard::Guard;
+use crate::tui::hints::{self, Hint};
+use crate::tui::keymap::Keymap;
+use crate::tui::view::{Look, Tone, clock, spread, width};
+
+/// What the header keeps for the team and the task.
+const TASK_ROOM: usize = 28;
+
+impl Cockpit {
+    pub fn header(&self, catalog: &Catalog, room: usize, look: &Look) -> Line<'static> {
+        let scene = self.session.scene(look);
+        let run = scene.run;
+        let mut left = vec![
+            look.span(Tone::Heading, "harness-tui  "),
+            look.span(Tone::Muted, format!("{} {} ", run.team.name, look.glyphs.chevron)),
+            look.span(Tone::Strong, run.task.headline()),
+        ];
+        left.drain(..usize::from(room < 110));
+
+        let word = run.stop.as_ref().map_or(pace_words(run.pace).0, Stop::status);
+        let badge = look.span(Tone::Badge, format!(" {} ", word.to_uppercase()));
+        let done = run.live_steps().filter(|step| step.ending().is_some()).count();
+        let progress = format!("{done}/{}", run.live_steps().count());
+        let cost = format!("{} of ${}", run.usage, run.limits().budget_usd);
+        let name = &run.settings.backend;
+        let backend = catalog.config.backends.get(name);
+        let pays = backend.map_or(name.clone(), payer);
+        let time = clock(time_worked(run, scene.now));
+        let forms = [
+            [format!("{progress} done"), cost.clone(), pays.clone(), time.clone()],
+            [
+                progress.clone(),
+                cost.clone(),
+                pays.split(',').next().unwrap_or(name).to_owned(),
+                time.clone(),
+            ],
+            [progress, cost, name.clone(), time],
+        ];
+        let [long, short, least] = forms.map(|parts| format!("  {}", parts.join("  ")));
+        let fits = |text: &String| {
+            width(text) + badge.width() + TASK_ROOM + room / 8 * usize::from(room >= 110) <= room
+        };
+        let figures = [long, short].into_iter().find(fits).unwrap_or(least);
+        spread(&left.into(), &vec![badge, look.span(Tone::Text, figures)].into(), room, look)
+    }
+
+    /// The status line, and what takes the footer's place if an ask's keys don't fit beside it.
+    pub fn status(
+        &mut self,
+        room: usize,
+        keymap: &Keymap,
+        look: &Look,
+    ) -> (Line<'static>, Option<Line<'static>>) {
+        let run = self.session.run();
+        let Some(ask) = self.inbox.current(run) else {
+            return (self.outlook(room, keymap, look), None);
+        };
+        let (line, whole) = self.inbox.summary(self.session.scene(look), ask, room);
+        let in_inbox = matches!(self.mode, Mode::Inbox);
+        let mut keys: Vec<_> = offers(run, ask).iter().map(|offer| offer.hint(keymap)).collect();
+        self.inbox.needs_reading = !whole && !in_inbox;
+        if self.inbox.needs_reading {
+            keys = vec![Hint::new(
+                keymap,
+                Action::Inbox,
+                "there is more: read it all before you answer",
+            )];
+        } else if in_inbox {
+            keys = vec![
+                Hint::new(keymap, Action::Down, "next ask"),
+                Hint::new(keymap, Action::PageDown, "scroll"),
+                Hint::new(keymap, Action::Back, "back"),
+            ];
+        } else if hints::width_of(&keys) + 12 > room {
+            keys.insert(keys.len().min(2), Hint::new(keymap, Action::Inbox, "all choices"));
+        } else {
+            keys.push(Hint::new(keymap, Action::Inbox, "details"));
+        }
+        let live = self.inbox.guard == Guard::Armed || self.inbox.needs_reading || in_inbox;
+        let keys = hints::line(&keys, room, live, look);
+        match !in_inbox && line.width() + keys.width() + 3 <= room {
+            true => (spread(&line, &keys, room, look), None),
+            false => (line, Some(keys)),
+        }
+    }
+
+    /// With no ask open: what the run is doing, or what it waits for.
+    fn outlook(&self, room: usize, keymap: &Keymap, look: &Look) -> Line<'static> {
+        let (scene, glyphs) = (self.session.scene(look), look.glyphs);
+        let run = scene.run;
+        let say = |tone, glyph: &str, text: String| {
+            vec![look.span(tone, format!("{glyph} ")), look.span(Tone::Text, text)]
+        };
+        let resume = format!("{} resumes it.", keymap.label(Action::Continue));
+        let spans: Vec<Span> = match (&run.stop, run.awaiting_key().next()) {
+            (Some(Stop::Completed { blocking: None }), _) => {
+                let tone = if let Delivery::Unapplied(_) = self.delivery {
+                    Tone::Warning
+                } else {
+                    Tone::Success
+                };
+                say(tone, glyphs.done, format!("Completed. {}", self.delivery_words(keymap)))
+            }
+            (Some(Stop::Completed { blocking: Some(verdict) }), _) => say(
+                Tone::Error,
+                glyphs.failed,
+                format!("{} Blocked: {verdict}", self.delivery_words(keymap)),
+            ),
+            (Some(Stop::Failed { reason }), _) => {
+                let mend = match run.live_steps().any(|step| step.is_pending()) {
+                    true => resume,
+                    false => format!("{} retries a step.", keymap.label(Action::Retry)),
+                };
+                let left = say(Tone::Error, glyphs.failed, format!("Failed: {reason}"));
+                return spread(&left.into(), &look.span(Tone::Muted, mend).into(), room, look);
+            }
+            (Some(stop), _) => {
+                let words = format!(
+                    "The run is {}; {resume} {}",
+                    stop.status(),
+                    self.delivery_words(keymap)
+                );
+                say(Tone::Warning, glyphs.held, words)
+            }
+            (None, _) if !self.session.is_live() => say(
+                Tone::Muted,
+                glyphs.bullet,
+                "Another harness-tui is running this; here it stands as it did when opened.".into(),
+            ),
+            (None, _) if run.stopping.is_some() => {
+                say(Tone::Muted, glyphs.cancelled, "Stopping".into())
+            }
+            (None, _) if run.rewinding.is_some() => {
+                say(Tone::Accent, glyphs.redone, "Rewinding".into())
+            }
+            (None, Some(next)) => {
+                let mut spans = match &run.paused_at {
+                    Some((at, _)) => {
+                        say(Tone::Warning, glyphs.breakpoint, format!("Breakpoint on {at}. Next: "))
+                    }
+                    None => say(Tone::Key, glyphs.next, "Next: ".into()),
+                };
+                spans.extend([format!("{} ", next.id).into(), scene.name(next)]);
+                spans.push(look.span(Tone::Muted, format!("  {}", next.title())));
+                spans
+            }
+            (None, None) => {
+                let names: Vec<_> = run.running.iter().map(|id| run[*id].name()).collect();
+                let words = match names.is_empty() {
+                    true => "Waiting for a rate limit to reset".to_owned(),
+                    false => format!("At work: {}", names.join(", ")),
+                };
+                vec![look.span(Tone::Muted, words)]
+            }
+        };
+        spans.into()
+    }
+
+    fn delivery_words(&self, keymap: &Keymap) -> String {
+        match self.delivery {
+            Delivery::Unknown => String::new(),
+            Delivery::Unchanged => "No file was changed.".to_owned(),
+            Delivery::InPlace => "The changes were made in your files.".to_owned(),
+            Delivery::Applied => "The changes are applied to your files.".to_owned(),
+            Delivery::Unapplied(files) => format!(
+                "Changes to {} are not applied yet: {} applies them.",
+                count(files, "file"),
+                keymap.label(Action::Apply)
+            ),
+        }
+    }
+}
+
+/// The time in which at least one step ran, so that a pause of a day adds nothing.
+fn time_worked(run: &Run, now: Timestamp) -> SignedDuration {
+    let spans = run.steps.iter().flat_map(|step| &step.progress.spans);
+    let mut spans: Vec<_> = spans.map(|(start, end)| (*start, end.unwrap_or(now))).collect();
+    spans.sort_unstable();
+    let (mut total, mut reached) = (SignedDuration::ZERO, run.started);
+    for (start, end) in spans {
+        total += end.max(reached).duration_since(start.max(reached));
+        reached = reached.max(end);
+    }
+    total
+}

@@ -1,0 +1,275 @@
+//! The shared files: a tree of `.agents/` and `.harness/`, what changed in it, and a preview.
+
+use std::collections::HashMap;
+use std::io::{self, Read as _};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout as Split, Position, Rect};
+use ratatui::text::Line;
+
+use crate::hub::Project;
+use crate::hub::watch::is_machinery;
+use crate::store::{Layout, RunId, agent_folder};
+use crate::text::decode;
+use crate::tui::action::Action;
+use crate::tui::list::List;
+use crate::tui::view::{Document, Look, Panel, Tone, empty, put, spread};
+
+const MOST_ENTRIES: usize = 2_000;
+const PREVIEW_BYTES: u64 = 256 << 10;
+/// A change and the word of who made it arrive by different ways, this far apart at most.
+const SLACK: Duration = Duration::from_secs(2);
+/// Changes this close to the newest one count as having just happened.
+const RECENT: Duration = Duration::from_secs(10);
+
+#[derive(PartialEq)]
+struct Entry {
+    path: PathBuf,
+    depth: usize,
+    /// When it was last written, and its size. A folder has neither.
+    version: Option<(SystemTime, u64)>,
+}
+
+pub struct Files {
+    layout: Layout,
+    blackboard: PathBuf,
+    entries: Vec<Entry>,
+    /// When each file was seen to change.
+    changed: HashMap<PathBuf, SystemTime>,
+    /// Who last wrote each file, and when that became known.
+    credits: HashMap<PathBuf, (String, SystemTime)>,
+    /// The selection goes to what changes, until the operator moves it.
+    following: bool,
+    list: List,
+    pub preview: Document,
+    previewed: Option<(PathBuf, Option<(SystemTime, u64)>)>,
+}
+
+impl Files {
+    pub fn new(project: &Project, run: &RunId) -> Self {
+        let (layout, blackboard) = (project.layout.clone(), project.layout.blackboard(run));
+        let (entries, changed, credits, list, preview) = Default::default();
+        let mut files = Self {
+            layout,
+            blackboard,
+            entries,
+            changed,
+            credits,
+            following: true,
+            list,
+            preview,
+            previewed: None,
+        };
+        files.rescan();
+        files.changed.clear();
+        files
+    }
+
+    pub fn selected(&self) -> Option<&Path> {
+        let entry = self.entries.get(self.list.cursor)?;
+        entry.version.map(|_| &*entry.path)
+    }
+
+    pub fn rescan(&mut self) {
+        let mut entries = Vec::new();
+        for root in [self.layout.agents(), self.layout.harness()] {
+            self.scan(root, 0, &mut entries);
+        }
+        let known: HashMap<_, _> = self.entries.iter().map(|e| (&e.path, e.version)).collect();
+        let mut selected = self.entries.get(self.list.cursor).map(|entry| &entry.path);
+        for entry in entries.iter().filter(|entry| entry.version.is_some()) {
+            if known.get(&entry.path) != Some(&entry.version) {
+                self.changed.insert(entry.path.clone(), SystemTime::now());
+                let is_prose = entry.path.extension().is_some_and(|kind| kind != "json");
+                if self.following && is_prose {
+                    selected = Some(&entry.path);
+                }
+            }
+        }
+        let found = entries
+            .iter()
+            .position(|entry| Some(&entry.path) == selected && entry.version.is_some());
+        let first_file =
+            || entries.iter().position(|entry| entry.version.is_some()).filter(|_| self.following);
+        self.list.cursor = found.or_else(first_file).unwrap_or(self.list.cursor);
+        self.entries = entries;
+    }
+
+    /// Links are left out, since they could lead to any file of the user's.
+    fn scan(&self, path: PathBuf, depth: usize, entries: &mut Vec<Entry>) {
+        let of_another_run = path.parent() == self.blackboard.parent() && path != self.blackboard;
+        let is_hidden =
+            is_machinery(&path) || path.ends_with(".gitignore") || path.ends_with(".agents/skills");
+        let Ok(metadata) = path.symlink_metadata() else { return };
+        if of_another_run || is_hidden || entries.len() >= MOST_ENTRIES {
+            return;
+        }
+        if metadata.is_file() {
+            let version =
+                Some((metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), metadata.len()));
+            entries.push(Entry { path, depth, version });
+        } else if metadata.is_dir() {
+            let inside = path.read_dir().into_iter().flatten().flatten().take(MOST_ENTRIES);
+            let mut inside: Vec<_> = inside.map(|entry| entry.path()).collect();
+            inside.sort();
+            entries.push(Entry { path, depth, version: None });
+            let alone = entries.len();
+            inside.into_iter().for_each(|path| self.scan(path, depth + 1, entries));
+            entries.truncate(entries.len() - usize::from(entries.len() == alone));
+        }
+    }
+
+    pub fn credit(&mut self, path: &Path, author: &str) {
+        if path.is_absolute() {
+            self.credits.insert(path.to_owned(), (author.to_owned(), SystemTime::now()));
+        }
+    }
+
+    pub fn credit_notes(&mut self, agent: &str) {
+        let agents = self.layout.agents();
+        self.credit(&agents.join(agent_folder(agent)).join("notes.md"), agent);
+        self.credit(&agents.join("architect/decisions.md"), agent);
+    }
+
+    pub fn credit_board(&mut self, files: &[String], agent: &str) {
+        files.iter().for_each(|file| self.credit(&self.blackboard.join(file), agent));
+    }
+
+    fn author(&self, path: &Path, changed: SystemTime) -> &str {
+        let is_hubs = ["state.json", "status.json", "current-plan.json", "circuit-state.json"]
+            .into_iter()
+            .any(|name| path.ends_with(name));
+        match self.credits.get(path) {
+            _ if is_hubs || path.starts_with(self.blackboard.join("results")) => "hub",
+            Some((author, known)) if *known + SLACK >= changed => author,
+            _ => "outside",
+        }
+    }
+
+    pub fn on_action(&mut self, action: Action) {
+        self.step(List::stride(action, 1).unwrap_or(0));
+    }
+
+    /// To the next file in that direction, past any folders.
+    fn step(&mut self, direction: isize) {
+        let indices =
+            std::iter::successors(Some(self.list.cursor), |i| i.checked_add_signed(direction));
+        let mut ahead =
+            indices.skip(1).take(self.entries.len()).map_while(|i| Some((i, self.entries.get(i)?)));
+        self.list.cursor =
+            ahead.find(|(_, entry)| entry.version.is_some()).map_or(self.list.cursor, |(i, _)| i);
+        self.following = false;
+    }
+
+    pub fn click(&mut self, at: Position) {
+        self.following &= !self.list.click(at, self.entries.len());
+    }
+
+    pub fn wheel(&mut self, at: Position, rows: isize) {
+        if self.list.contains(at) { self.step(rows.signum()) } else { self.preview.scroll(rows) }
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Look) {
+        self.following &= !focused;
+        let inner =
+            Panel::new("Files").right(self.caption(look)).focused(focused).draw(buf, area, look);
+        if self.entries.is_empty() {
+            return empty(
+                buf,
+                inner,
+                "No shared files yet.",
+                "Notes and plans in .agents/ and .harness/ show up here.",
+                look,
+            );
+        }
+        let beside = inner.width >= 90 || inner.height < 12;
+        let rows = (self.entries.len() as u16).min(inner.height * 2 / 5);
+        let parts = |list: u16| [list.into(), 1.into(), Constraint::Fill(1)];
+        let (split, stroke) = match beside {
+            true => (Split::horizontal(parts((inner.width / 2).min(38))), look.glyphs.vertical()),
+            false => (Split::vertical(parts(rows)), look.glyphs.horizontal()),
+        };
+        let [tree, rule, preview] = split.areas(inner);
+        let line = Line::from(look.span(Tone::Border, stroke.repeat(rule.width.into())));
+        (0..rule.height).for_each(|row| put(buf, rule, row.into(), &line, look));
+
+        let mut list = std::mem::take(&mut self.list);
+        let newest = self.changed.values().max().copied();
+        list.draw(buf, tree, (self.entries.len(), focused), look, |index, room| {
+            self.row(&self.entries[index], newest, room, look)
+        });
+        self.list = list;
+        self.refresh_preview();
+        self.preview.draw(buf, preview, look);
+    }
+
+    fn row(
+        &self,
+        entry: &Entry,
+        newest: Option<SystemTime>,
+        room: usize,
+        look: &Look,
+    ) -> Line<'static> {
+        let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
+        let (tone, slash) =
+            if entry.version.is_some() { (Tone::Text, "") } else { (Tone::Accent, "/") };
+        let left = look.span(tone, format!("{}{name}{slash}", "  ".repeat(entry.depth)));
+        let mark = self.changed.get(&entry.path).map(|changed| {
+            let author = self.author(&entry.path, *changed);
+            match newest.is_some_and(|newest| *changed + RECENT >= newest) {
+                true => look.span(Tone::Success, format!("{} {author}", look.glyphs.changed)),
+                false => look.span(Tone::Muted, author),
+            }
+        });
+        spread(&left.into(), &mark.into_iter().collect(), room, look)
+    }
+
+    /// Which file the preview is of, and when it was written.
+    fn caption(&self, look: &Look) -> String {
+        let Some(Entry { path, version: Some((written, _)), .. }) =
+            self.entries.get(self.list.cursor)
+        else {
+            return String::new();
+        };
+        let name: PathBuf = path.iter().skip(path.iter().count().saturating_sub(2)).collect();
+        let time =
+            Timestamp::try_from(*written).unwrap_or_default().to_zoned_datetime(TimeZone::system());
+        format!("{} {} {}", name.display(), look.glyphs.dot, time.strftime("%H:%M"))
+    }
+
+    fn refresh_preview(&mut self) {
+        let Some(Entry { path, version, .. }) = self.entries.get(self.list.cursor) else { return };
+        let wanted = (path.clone(), *version);
+        if self.previewed.as_ref() == Some(&wanted) {
+            return;
+        }
+        let document = match version.map(|_| read(path)) {
+            None => Document::default(),
+            Some(Ok(document)) => document,
+            Some(Err(cause)) => Document::plain(&format!("Can't read this file: {cause}")),
+        };
+        match self.previewed.replace(wanted) {
+            Some((before, _)) if before == *path => self.preview.replace(document),
+            _ => self.preview = document,
+        }
+    }
+}
+
+fn read(path: &Path) -> io::Result<Document> {
+    let mut bytes = Vec::new();
+    let size = std::fs::File::open(path)?.take(PREVIEW_BYTES).read_to_end(&mut bytes)?;
+    let (text, name) = (decode(&bytes), path.to_string_lossy());
+    let document = match path.extension().is_some_and(|kind| kind == "md") {
+        _ if text.contains('\0') => return Ok(Document::plain("A binary file.")),
+        true => Document::markdown(&text),
+        false => Document::source(&name, &text),
+    };
+    Ok(match size as u64 {
+        PREVIEW_BYTES => document.then(Document::plain("Only the first 256 KiB are shown.")),
+        _ => document,
+    })
+}

@@ -1,0 +1,248 @@
+//! The queue of asks: which one is on show, and all that is needed to decide it.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
+use ratatui::text::Line;
+
+use super::{Session, offers};
+use crate::engine::{Ask, AskId, Limit, Matter, Run, Step};
+use crate::text::count;
+use crate::tui::action::Action;
+use crate::tui::guard::Guard;
+use crate::tui::hints;
+use crate::tui::keymap::Keymap;
+use crate::tui::list::List;
+use crate::tui::view::{Document, Look, Panel, Scene, Tone, put, reveal};
+
+#[derive(Default)]
+pub struct Inbox {
+    /// It stays on show until it is answered or the operator moves on, whatever else arrives.
+    shown: Option<AskId>,
+    pub guard: Guard,
+    /// The status line can't hold all of it, so it can't be allowed from there.
+    pub needs_reading: bool,
+    pub details: Document,
+    /// The ask and the state of the run that `details` is of.
+    detailed: Option<(AskId, u64)>,
+    list: List,
+}
+
+impl Inbox {
+    pub fn current<'a>(&self, run: &'a Run) -> Option<&'a Ask> {
+        run.ask(self.shown.filter(|id| run.open_asks.contains(id))?)
+    }
+
+    pub fn prepare(&mut self, run: &Run, covered: bool) {
+        if self.current(run).is_none() {
+            let later = self.shown.and_then(|id| run.open_asks.range(id..).next());
+            self.show(later.or(run.open_asks.first()).copied());
+        }
+        if covered || self.shown.is_none() { self.guard = Guard::Unseen } else { self.guard.show() }
+    }
+
+    fn show(&mut self, ask: Option<AskId>) {
+        if self.shown != ask {
+            (self.shown, self.guard) = (ask, Guard::Unseen);
+        }
+    }
+
+    fn position(&self, run: &Run) -> usize {
+        run.open_asks.iter().position(|id| Some(*id) == self.shown).unwrap_or(0)
+    }
+
+    /// Goes round at the ends.
+    pub fn move_by(&mut self, run: &Run, by: isize) {
+        let to = (self.position(run) as isize + by).rem_euclid(run.open_asks.len().max(1) as isize);
+        self.show(run.open_asks.iter().nth(to as usize).copied());
+    }
+
+    pub fn click(&mut self, run: &Run, at: Position) {
+        if self.list.click(at, run.open_asks.len()) {
+            self.show(run.open_asks.iter().nth(self.list.cursor).copied());
+        }
+    }
+
+    /// The ask on one line, and whether that shows all that a yes would allow.
+    pub fn summary(&self, scene: Scene, ask: &Ask, room: usize) -> (Line<'static>, bool) {
+        let Scene { run, look, .. } = scene;
+        // The mark is hollow until the ask takes keys.
+        let mark = if self.guard == Guard::Armed { look.glyphs.ask } else { look.glyphs.pending };
+        let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.open_asks.len());
+        let mut line = sentence(scene, ask);
+        line.spans.insert(0, look.span(Tone::Warning, place));
+        let whole = match &ask.matter {
+            Matter::Permission(wish) => {
+                wish.diff.is_none()
+                    && !wish.subject.trim_end().contains('\n')
+                    && line.width() <= room
+            }
+            _ => true,
+        };
+        (line, whole)
+    }
+
+    pub fn draw(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        session: &Session,
+        keymap: &Keymap,
+        look: &Look,
+    ) {
+        let scene = session.scene(look);
+        let run = scene.run;
+        let Some(ask) = self.current(run) else { return };
+        let asks: Vec<_> = run.inbox().collect();
+        let rows = asks.len().min(usize::from(area.height / 3)) as u16 + 2;
+        let [list, details] = Layout::vertical([rows.into(), Constraint::Fill(1)]).areas(area);
+        let list =
+            Panel::new("Inbox").right(count(asks.len(), "ask")).focused(true).draw(buf, list, look);
+        self.list.cursor = self.position(run);
+        self.list.draw(buf, list, (asks.len(), true), look, |index, _| {
+            let mut line = sentence(scene, asks[index]);
+            line.spans
+                .insert(0, look.span(Tone::Muted, format!("{:<12}", asks[index].matter.kind())));
+            line
+        });
+
+        match self.detailed.replace((ask.id, run.seq)) {
+            Some((id, seq)) if id == ask.id && seq == run.seq => {}
+            Some((id, _)) if id == ask.id => self.details.replace(describe(session, scene, ask)),
+            _ => self.details = describe(session, scene, ask),
+        }
+        let title = ask.step.map_or("The run".into(), |id| {
+            Line::from(vec![
+                format!("{id} ").into(),
+                scene.name(&run[id]),
+                look.span(Tone::Muted, format!("  {}", run[id].title())),
+            ])
+        });
+        let inner = Panel::new(title).draw(buf, details, look);
+        let keys = key_rows(
+            &offers(run, ask).iter().map(|o| o.hint(keymap)).collect::<Vec<_>>(),
+            inner.width.saturating_sub(2).into(),
+        );
+        let parts = [Constraint::Fill(1), 1.into(), (keys.len() as u16).into()];
+        let [text, rule, below] = Layout::vertical(parts).areas(inner);
+        self.details.draw(buf, text, look);
+        let rule = rule.inner(Margin::new(1, 0));
+        put(
+            buf,
+            rule,
+            0,
+            &look.span(Tone::Border, look.glyphs.horizontal().repeat(rule.width.into())).into(),
+            look,
+        );
+        if self.details.has_more_below() {
+            let more = format!(
+                "{} there is more below: {} scrolls ",
+                look.glyphs.down,
+                keymap.label(Action::PageDown)
+            );
+            put(buf, rule, 0, &look.span(Tone::Warning, more).into(), look);
+        }
+        for (row, keys) in keys.iter().enumerate() {
+            let line = hints::line(keys, usize::MAX, self.guard == Guard::Armed, look);
+            put(buf, below.inner(Margin::new(1, 0)), row, &line, look);
+        }
+    }
+}
+
+/// All on one row if they fit, and else one a row.
+fn key_rows(keys: &[hints::Hint], room: usize) -> Vec<Vec<hints::Hint>> {
+    let each = if hints::width_of(keys) <= room { keys.len().max(1) } else { 1 };
+    keys.chunks(each).map(<[_]>::to_vec).collect()
+}
+
+fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
+    let Scene { run, look, .. } = scene;
+    let who = ask.step.map_or(look.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
+    let (verb, object) = match &ask.matter {
+        Matter::Permission(wish) if wish.tool == "Bash" => {
+            ("wants to run ".to_owned(), &*wish.subject)
+        }
+        Matter::Permission(wish) => (format!("wants to use {} on ", wish.tool), &*wish.subject),
+        matter => (matter.to_string(), ""),
+    };
+    let object = reveal(object.trim_end());
+    let first = object.lines().next().unwrap_or_default();
+    let mut line = Line::from(vec![
+        who,
+        look.span(Tone::Text, format!(" {verb}")),
+        look.span(Tone::Code, first),
+    ]);
+    if let more @ 1.. = object.lines().count().saturating_sub(1) {
+        line.push_span(look.span(Tone::Warning, format!(" and {}", count(more, "more line"))));
+    }
+    line
+}
+
+fn describe(session: &Session, scene: Scene, ask: &Ask) -> Document {
+    let Scene { run, look, .. } = scene;
+    let text = |tone, text: &str| {
+        Document::lines(reveal(text).lines().map(|line| look.span(tone, line).into()).collect())
+    };
+    let section = |heading: &str, body: Document| text(Tone::Heading, heading).then(body);
+    let list = |items: &[String]| text(Tone::Code, &items.join("\n"));
+    let step = ask.step.map(|id| &run[id]);
+    let prompt = |step: &Step| {
+        Document::markdown(&step.prompt().map_or_else(|| step.title(), |text| session.show(text)))
+    };
+    match (&ask.matter, step) {
+        (Matter::Permission(wish), _) => {
+            let mut all = section(&wish.tool, text(Tone::Code, &wish.subject));
+            if let Some(diff) = &wish.diff {
+                all = all.then(Document::diff(&wish.subject, &reveal(diff)));
+            }
+            let rules = match wish.rules.is_empty() {
+                true => "No rule could allow it safely.".to_owned(),
+                false => format!("Always would allow: {}", wish.rules.join(", ")),
+            };
+            all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", wish.reason)))
+        }
+        (Matter::Question(question), _) => Document::markdown(&question.text),
+        (Matter::Plan, Some(author)) => {
+            let summary = author.progress.plan.as_ref().and_then(|plan| plan.summary.as_ref());
+            let summary =
+                Document::markdown(&summary.map(|text| session.show(text)).unwrap_or_default());
+            author.progress.delegates.iter().map(|id| &run[*id]).fold(summary, |all, step| {
+                let mut heading =
+                    Line::from(vec![format!("{} ", step.id).into(), scene.name(step), "  ".into()]);
+                heading.extend(scene.why(step));
+                all.then(Document::lines(vec![heading])).then(prompt(step))
+            })
+        }
+        (Matter::Escalation { .. }, Some(step)) => {
+            let attempts = (1..).zip(&step.progress.failures);
+            let history: Vec<_> =
+                attempts.map(|(n, cause)| format!("Attempt {n}: {cause}")).collect();
+            section("What went wrong", text(Tone::Error, &history.join("\n")))
+                .then(section("What it was asked", prompt(step)))
+        }
+        (Matter::Interrupted, Some(step)) => section(
+            "It had run these commands, and may run them again",
+            list(&step.progress.commands),
+        ),
+        (Matter::Conflict { files, edit_in }, _) => {
+            let all = section("Two steps changed the same lines of", list(files));
+            match edit_in {
+                Some(folder) => all.then(section(
+                    "Resolve the conflict markers in",
+                    list(&[folder.display().to_string()]),
+                )),
+                None => all,
+            }
+        }
+        (Matter::Clash { files }, _) => {
+            section("The rewind would take back lines that were edited since, in", list(files))
+        }
+        (Matter::Limit { limit: Limit::Steps(_) | Limit::Budget(_) }, _) => {
+            let (steps, left) = (
+                count(run.steps_begun, "step"),
+                run.live_steps().filter(|s| s.is_pending()).count(),
+            );
+            text(Tone::Text, &format!("So far: {steps}, {}. Still planned: {left}.", run.usage))
+        }
+        _ => text(Tone::Text, &run.describe(ask)),
+    }
+}

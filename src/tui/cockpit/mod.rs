@@ -1,0 +1,233 @@
+//! The screen of a run: which of its parts is on show, and which has the keys.
+
+mod agents;
+mod bars;
+mod files;
+mod inbox;
+mod layout;
+mod navigate;
+mod obstacles;
+mod offers;
+mod session;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ratatui::layout::Rect;
+use tokio::time::Instant;
+
+use self::agents::Agents;
+use self::files::Files;
+use self::inbox::Inbox;
+pub use self::offers::{Offer, Way, offers};
+pub use self::session::Session;
+use super::action::Scope;
+use super::view::{Diff, Document, Graph, Steps};
+use crate::engine::{Ask, Event, Step, StepId};
+use crate::hub::{Changes, Project, results};
+use crate::store::Entry;
+use crate::turn::Activity;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Focus {
+    Steps,
+    Agent,
+    Files,
+}
+
+/// What fills the screen.
+pub enum Mode {
+    Overview,
+    Inbox,
+    Review(Box<Review>),
+    /// The transcript of a take that a rewind superseded.
+    Take(Box<Step>),
+}
+
+pub struct Review {
+    pub title: String,
+    /// `None` for the whole run.
+    pub step: Option<StepId>,
+    pub changes: Arc<Changes>,
+    pub diff: Diff,
+    pub loading: bool,
+}
+
+/// How a run's changes stand to the operator's files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delivery {
+    Unknown,
+    Unchanged,
+    InPlace,
+    /// In this many files.
+    Unapplied(usize),
+    Applied,
+}
+
+pub struct Cockpit {
+    pub session: Session,
+    pub mode: Mode,
+    pub inbox: Inbox,
+    pub files: Files,
+    pub delivery: Delivery,
+    /// The event up to which `delivery` is known, so that a slow answer can't replace a newer one.
+    pub surveyed: u64,
+    /// The selection moves with the run, until the operator moves it.
+    pub following: bool,
+    focus: Focus,
+    zoomed: bool,
+    /// The text in focus has a search.
+    searching: bool,
+    timeline: bool,
+    steps: Steps,
+    graph: Graph,
+    agents: Agents,
+    /// The result of a run that has stopped with one.
+    result: Option<Document>,
+    /// The step that ended last, which stays on show while the next one waits for its key.
+    last_ended: Option<StepId>,
+    /// Where each pane was last drawn.
+    places: Vec<(Rect, Focus, Option<StepId>)>,
+}
+
+impl Cockpit {
+    pub fn new(session: Session, project: &Project) -> Self {
+        let ended = |step: &&Step| step.progress.spans.last().and_then(|(_, end)| *end);
+        let steps = session.run().live_steps().filter(|step| ended(step).is_some());
+        let mut cockpit = Self {
+            mode: Mode::Overview,
+            inbox: Inbox::default(),
+            files: Files::new(project, &session.id),
+            delivery: Delivery::Unknown,
+            surveyed: 0,
+            following: true,
+            focus: Focus::Steps,
+            zoomed: false,
+            searching: false,
+            timeline: false,
+            steps: Steps::default(),
+            graph: Graph::default(),
+            agents: Agents::default(),
+            result: None,
+            last_ended: steps.max_by_key(ended).map(|step| step.id),
+            places: Vec::new(),
+            session,
+        };
+        cockpit.read_result();
+        cockpit.follow();
+        cockpit
+    }
+
+    pub fn scopes(&self) -> &'static [Scope] {
+        use Scope::*;
+        match (&self.mode, self.focus) {
+            (Mode::Review(_), _) => &[Ask, Diff, Run, Reading, Move, App],
+            (Mode::Inbox | Mode::Take(_), _) => &[Ask, Run, Reading, Move, App],
+            (Mode::Overview, Focus::Files) => &[Ask, Files, Run, Reading, Step, Move, App],
+            (Mode::Overview, Focus::Agent) => &[Ask, Run, Reading, Step, Move, App],
+            (Mode::Overview, Focus::Steps) => &[Ask, Run, Step, Reading, Move, App],
+        }
+    }
+
+    pub fn selected(&self) -> Option<&Step> {
+        self.session.run().step(self.steps.selected()?)
+    }
+
+    pub fn ask_on_show(&self) -> Option<&Ask> {
+        self.inbox.current(self.session.run())
+    }
+
+    pub fn next_change(&self) -> Option<Instant> {
+        let loading = self.agents.wants_frame().then(Instant::now);
+        loading.or(self.inbox.guard.due())
+    }
+
+    /// Before each frame. While a dialog is open, the selection stays where the operator saw it.
+    pub fn prepare(&mut self, covered: bool) {
+        self.inbox.prepare(self.session.run(), covered);
+        if matches!(self.mode, Mode::Inbox) && self.ask_on_show().is_none() {
+            self.mode = Mode::Overview;
+        }
+        if !covered {
+            self.follow();
+        }
+        self.searching = self.document().is_some_and(|document| !document.query().is_empty());
+    }
+
+    fn follow(&mut self) {
+        let run = self.session.run();
+        let selected = self.selected().filter(|step| !step.is_superseded());
+        if !self.following && selected.is_some() {
+            return;
+        }
+        let step = (selected.filter(|step| step.is_running()).map(|step| step.id))
+            .or_else(|| run.running.first().copied())
+            .or_else(|| self.ask_on_show()?.step)
+            .or_else(|| run.awaiting_key().next().map(|step| step.id))
+            .or(self.last_ended.filter(|id| !run[*id].is_superseded()))
+            .or_else(|| run.live_steps().next().map(|step| step.id));
+        if let Some(step) = step {
+            self.steps.select(step);
+        }
+    }
+
+    pub fn on_event(&mut self, event: &Event) {
+        let run = self.session.run();
+        match event {
+            Event::StepEnded { step, .. } | Event::AttemptEnded { step, .. }
+                if !run[*step].progress.spans.is_empty() =>
+            {
+                self.last_ended = Some(*step);
+            }
+            Event::Noted { step, .. } => self.files.credit_notes(run[*step].name()),
+            Event::BoardChanged { step, change } => {
+                self.files.credit_board(&change.files, run[*step].name());
+            }
+            Event::RunStopped { .. } | Event::RunResumed { .. } => {
+                self.delivery = Delivery::Unknown;
+                self.read_result();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn on_activity(&mut self, entry: Entry) {
+        let Some(step) = self.session.run().step(entry.take.step) else { return };
+        if let Activity::ToolEnded { edit: Some(edit), .. } = &entry.activity {
+            self.files.credit(Path::new(&edit.path), step.name());
+        }
+        self.agents.push(&self.session, step, entry);
+    }
+
+    fn read_result(&mut self) {
+        let Session { journal, .. } = &self.session;
+        let run = self.session.run();
+        let result = run.stop.as_ref().and_then(|_| {
+            results::of_run(run, journal).unwrap_or_else(|cause| Some(cause.to_string()))
+        });
+        self.result = result.map(|text| match run.pasted {
+            Some(_) => Document::source("hub_results.json", &text),
+            None => Document::markdown(&text),
+        });
+    }
+
+    fn shows_result(&self) -> bool {
+        self.following && self.result.is_some()
+    }
+
+    /// The text that reading keys act on.
+    pub fn document(&mut self) -> Option<&mut Document> {
+        let shows_result = self.shows_result();
+        Some(match (&mut self.mode, self.focus) {
+            (Mode::Inbox, _) => &mut self.inbox.details,
+            (Mode::Review(review), _) => review.diff.document(),
+            (Mode::Take(step), _) => self.agents.document(&self.session, step),
+            (Mode::Overview, Focus::Files) => &mut self.files.preview,
+            (Mode::Overview, _) if shows_result => self.result.as_mut()?,
+            (Mode::Overview, _) => {
+                let step = self.session.run().step(self.steps.selected()?)?;
+                self.agents.document(&self.session, step)
+            }
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Moving about a run's screen, by key and by mouse. Nothing here reaches the hub.
+
+use ratatui::layout::Position;
+
+use super::{Cockpit, Focus, Mode};
+use crate::engine::StepId;
+use crate::tui::action::Action;
+use crate::tui::list::List;
+
+impl Cockpit {
+    /// Whether the action was one of moving about.
+    pub fn navigate(&mut self, action: Action) -> bool {
+        let run = self.session.run();
+        match (&mut self.mode, action) {
+            (_, Action::Back) => return self.back(),
+            (Mode::Inbox, Action::Inbox) => self.mode = Mode::Overview,
+            (_, Action::Inbox) => self.mode = Mode::Inbox,
+            (Mode::Inbox, Action::Down | Action::NextPane) => self.inbox.move_by(run, 1),
+            (Mode::Inbox, Action::Up | Action::PreviousPane) => self.inbox.move_by(run, -1),
+            (Mode::Review(review), Action::NextFile) => review.diff.move_file(1),
+            (Mode::Review(review), Action::PreviousFile) => review.diff.move_file(-1),
+            (Mode::Review(review), Action::NextHunk) => review.diff.move_hunk(1),
+            (Mode::Review(review), Action::PreviousHunk) => review.diff.move_hunk(-1),
+            (Mode::Overview, _) => return self.navigate_panes(action),
+            _ => return false,
+        }
+        true
+    }
+
+    fn navigate_panes(&mut self, action: Action) -> bool {
+        match (action, self.focus) {
+            (Action::NextPane, Focus::Steps)
+            | (Action::PreviousPane, Focus::Files)
+            | (Action::Open, Focus::Steps) => self.focus_on(Focus::Agent),
+            (Action::NextPane, Focus::Agent) | (Action::PreviousPane, Focus::Steps) => {
+                self.focus_on(Focus::Files);
+            }
+            (Action::NextPane | Action::PreviousPane, _) | (Action::ShowFiles, Focus::Files) => {
+                self.focus_on(Focus::Steps);
+            }
+            (Action::ShowFiles, _) => self.focus_on(Focus::Files),
+            (Action::Zoom, _) | (Action::Open, Focus::Files) => self.zoomed = !self.zoomed,
+            (Action::Timeline, _) => self.timeline = !self.timeline,
+            (Action::Down | Action::Up, Focus::Files) => self.files.on_action(action),
+            (_, Focus::Steps) => {
+                let Some(rows) = List::stride(action, self.steps.page()) else { return false };
+                self.steps.move_by(self.session.run(), rows);
+                self.following = false;
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn focus_on(&mut self, focus: Focus) {
+        self.focus = focus;
+        if focus == Focus::Agent {
+            self.hold_still();
+        }
+    }
+
+    /// The text that the operator has turned to must not become another step's.
+    pub fn hold_still(&mut self) {
+        self.following = self.shows_result();
+    }
+
+    /// Undoes the innermost thing, if there is any.
+    fn back(&mut self) -> bool {
+        let is_review = matches!(self.mode, Mode::Review(_));
+        if let Some(document) = self.document() {
+            if !document.query().is_empty() {
+                document.search("");
+                return true;
+            } else if !is_review && document.clear_cursor() {
+                return true;
+            }
+        }
+        if !matches!(self.mode, Mode::Overview) {
+            self.mode = Mode::Overview;
+        } else if self.zoomed {
+            self.zoomed = false;
+        } else if self.focus != Focus::Steps {
+            self.focus = Focus::Steps;
+        } else {
+            return !std::mem::replace(&mut self.following, true);
+        }
+        true
+    }
+
+    pub(super) fn can_go_back(&self) -> bool {
+        !matches!(self.mode, Mode::Overview)
+            || self.zoomed
+            || self.focus != Focus::Steps
+            || !self.following
+    }
+
+    fn select(&mut self, step: StepId) {
+        self.steps.select(step);
+        self.following = false;
+    }
+
+    fn pane_at(&self, at: Position) -> Option<(Focus, Option<StepId>)> {
+        self.places.iter().find(|(area, ..)| area.contains(at)).map(|&(_, pane, step)| (pane, step))
+    }
+
+    pub fn click(&mut self, at: Position) {
+        let pane = self.pane_at(at);
+        match (&mut self.mode, pane) {
+            (Mode::Review(review), _) => review.diff.click(at),
+            (Mode::Inbox, _) => self.inbox.click(self.session.run(), at),
+            (Mode::Take(step), _) => self.agents.document(&self.session, step).click(at),
+            (Mode::Overview, None) => {}
+            (Mode::Overview, Some((pane, step))) => {
+                let was_there =
+                    self.focus == pane && step.is_none_or(|_| step == self.steps.selected());
+                let hit = || self.steps.hit(at).or_else(|| self.graph.hit(at));
+                if let Some(step) = if pane == Focus::Steps { hit() } else { step } {
+                    self.select(step);
+                }
+                self.focus_on(pane);
+                match pane {
+                    Focus::Files => self.files.click(at),
+                    Focus::Agent if was_there => {
+                        self.document().into_iter().for_each(|d| d.click(at))
+                    }
+                    Focus::Agent | Focus::Steps => {}
+                }
+            }
+        }
+    }
+
+    pub fn wheel(&mut self, at: Position, rows: isize) {
+        match (&self.mode, self.pane_at(at)) {
+            (Mode::Overview, Some((Focus::Steps, _))) => self.steps.scroll(rows),
+            (Mode::Overview, Some((Focus::Files, _))) => self.files.wheel(at, rows),
+            (Mode::Overview, Some((Focus::Agent, Some(step)))) => {
+                self.agents.document(&self.session, &self.session.run()[step]).scroll(rows);
+            }
+            (Mode::Overview, _) => self.result.iter_mut().for_each(|result| result.scroll(rows)),
+            _ => self.document().into_iter().for_each(|document| document.scroll(rows)),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What can't be done in a run right now, and why. An empty reason needs no saying.
+
+use super::{Cockpit, Delivery, Focus, Mode};
+use crate::engine::{self, Ending, Ground, Kind, Step};
+use crate::tui::action::{Action, Scope};
+
+impl Cockpit {
+    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
+        use Action::*;
+        let (session, run) = (&self.session, self.session.run());
+        let unless = |fine: bool, reason| (!fine).then_some(reason);
+        let has_worktrees = matches!(run.ground, Ground::Worktrees { .. });
+        let plan = || session.plan(self.steps.selected());
+        match action {
+            Yes | No | Always | Explain | Choose | Inbox => {
+                unless(!run.open_asks.is_empty(), "Nothing is waiting for an answer.")
+            }
+            Step | Continue | Pause | DispatchReady | StopRun if session.is_completed() => {
+                Some("The run has completed. Rewind a step, add one, or follow up.")
+            }
+            Step | DispatchReady if session.is_going() => {
+                unless(run.awaiting_key().next().is_some(), "No step is ready to start.")
+            }
+            Continue if session.is_going() => unless(run.pace != engine::Pace::Auto, ""),
+            Pause => unless(
+                session.is_going() && (run.pace != engine::Pace::Step || !run.approved.is_empty()),
+                "",
+            ),
+            ApprovePlan | EditPlan => unless(plan().is_some(), "No plan is waiting to start."),
+            AnswerPlan => unless(
+                plan().is_some_and(|plan| plan.author.is_some()),
+                "No agent's plan is waiting to start.",
+            ),
+            UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
+            Notices => unless(!run.notices.is_empty(), "The hub has made no remarks."),
+
+            DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
+            DiffRun => unless(
+                run.ground.base() != run.ground.start()
+                    || run.steps.iter().any(|s| s.commit().is_some()),
+                "No file has been changed yet.",
+            ),
+            Apply | UndoApply | Try if !has_worktrees => {
+                Some("This run has no worktrees: whatever it changed is in your files already.")
+            }
+            Apply | UndoApply | FollowUp if run.stop.is_none() => {
+                Some("The run is still going. Let it end, or stop it first.")
+            }
+            Apply | Try if self.delivery == Delivery::Unchanged => Some("The run changed no file."),
+            Apply => unless(self.delivery != Delivery::Applied, "The changes are applied already."),
+            UndoApply => unless(self.delivery == Delivery::Applied, "The changes aren't applied."),
+            Try => unless(
+                run.running.is_empty() && self.last_ended.is_some(),
+                "Wait until no step is running.",
+            ),
+
+            Back => unless(self.can_go_back() || !session.is_going() || self.searching, ""),
+            NextPane | PreviousPane => {
+                unless(matches!(self.mode, Mode::Overview | Mode::Inbox), "")
+            }
+            NextMatch | PreviousMatch => unless(self.searching, "Search for something first."),
+            EditFile => unless(self.files.selected().is_some(), "No file is selected."),
+            Zoom | Timeline | ShowFiles | AddStep => None,
+            _ if action.spec().scope == Scope::Step && self.focus == Focus::Files => Some(""),
+            _ if action.spec().scope == Scope::Step => self
+                .selected()
+                .map_or(Some("No step is selected."), |step| self.refuses(step, action)),
+            _ => None,
+        }
+    }
+
+    fn refuses(&self, step: &Step, action: Action) -> Option<&'static str> {
+        use Action::*;
+        let is_agents = matches!(step.spec.kind, Kind::Agent { .. });
+        let has_failed = matches!(step.ending(), Some(Ending::Failed { .. } | Ending::Cancelled));
+        let (fine, reason) = match action {
+            EditPrompt | Reroute | AnswerByHand | Message if !is_agents => {
+                (false, "No agent does this step.")
+            }
+            Dispatch | EditPrompt | Reroute | Skip | AnswerByHand | Break => {
+                (step.is_pending(), "This step has started. Rewind it to do it differently.")
+            }
+            Message => (step.ending().is_none(), "This step has ended. Add a step, or rewind it."),
+            Cancel => (step.is_running(), "This step isn't running."),
+            Retry => (has_failed, "This step hasn't failed. Rewind it to do it again."),
+            Rewind => {
+                (!step.is_pending() || !step.progress.spans.is_empty(), "This step hasn't started.")
+            }
+            Takes => (
+                !self.session.run().earlier_takes(step.id).is_empty(),
+                "This step has no earlier take.",
+            ),
+            Sent => (
+                step.progress.brief.is_some() && step.agent().is_some(),
+                "Nothing has been sent to a model for this step.",
+            ),
+            DiffStep => (step.range().is_some(), "This step has changed no file."),
+            _ => (true, ""),
+        };
+        (!fine).then_some(reason)
+    }
+}

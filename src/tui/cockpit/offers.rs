@@ -1,0 +1,116 @@
+//! An ask's choices, each with its key and its words.
+
+use crate::engine::{Ask, Choice, Limit, Matter, Run};
+use crate::tui::action::Action;
+use crate::tui::hints::Hint;
+use crate::tui::keymap::Keymap;
+
+pub struct Offer {
+    pub action: Action,
+    /// Which of the action's keys it has: [`Action::Choose`] has many.
+    pub index: usize,
+    pub words: String,
+    pub way: Way,
+}
+
+/// What taking an offer does.
+#[derive(Clone)]
+pub enum Way {
+    Answer(Choice, Option<String>),
+    /// Asks for the text that goes with the choice.
+    Write(Choice),
+    /// Ends the run, so it asks again.
+    End(Choice),
+    PickAgent,
+    /// Leaves the ask open. It is the safe no where every answer has a price.
+    Later,
+}
+
+impl Offer {
+    pub fn hint(&self, keymap: &Keymap) -> Hint {
+        match keymap.keys(self.action).get(self.index) {
+            Some(key) => Hint { key: key.to_string(), word: self.words.clone() },
+            None => Hint::new(keymap, self.action, &self.words),
+        }
+    }
+}
+
+/// The yes, then the no, then the others.
+pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
+    let choices = ask.matter.choices();
+    let safe = [Choice::Deny, Choice::Assume, Choice::Answer, Choice::Report, Choice::Skip];
+    let no = safe.into_iter().find(|choice| choices[1..].contains(choice));
+    let plain = |choice| (words(run, ask, choice), way(choice));
+    let offer = |action, index, (words, way)| Offer { action, index, words, way };
+
+    let mut offers = vec![
+        offer(Action::Yes, 0, plain(choices[0])),
+        offer(Action::No, 0, no.map_or(("later".to_owned(), Way::Later), plain)),
+    ];
+    let mut others = Vec::new();
+    match &ask.matter {
+        Matter::Question(question) => others.extend(
+            question
+                .options
+                .iter()
+                .map(|option| (option.clone(), Way::Answer(Choice::Answer, Some(option.clone())))),
+        ),
+        Matter::Limit { limit: Limit::Steps(_) | Limit::Budget(_) } => {
+            others.push(("raise to another figure".to_owned(), Way::Write(Choice::Raise)));
+        }
+        _ => {}
+    }
+    for &choice in choices[1..].iter().filter(|choice| Some(**choice) != no) {
+        match choice {
+            Choice::Always => offers.push(offer(Action::Always, 0, plain(choice))),
+            _ => others.push(plain(choice)),
+        }
+    }
+    if no == Some(Choice::Deny) {
+        offers.push(offer(
+            Action::Explain,
+            0,
+            ("say why not".to_owned(), Way::Write(Choice::Deny)),
+        ));
+    }
+    let numbered = others.into_iter().take(9).enumerate();
+    offers.extend(numbered.map(|(index, other)| offer(Action::Choose, index, other)));
+    offers
+}
+
+fn way(choice: Choice) -> Way {
+    match choice {
+        Choice::Abort | Choice::Stop => Way::End(choice),
+        Choice::Agent => Way::PickAgent,
+        _ if choice.needs_text() || choice == Choice::Always => Way::Write(choice),
+        _ => Way::Answer(choice, None),
+    }
+}
+
+fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
+    let fixed = match (choice, &ask.matter) {
+        (Choice::Raise, Matter::Limit { limit: Limit::Steps(steps) }) => {
+            return format!("raise to {}", steps.saturating_mul(2));
+        }
+        (Choice::Raise, Matter::Limit { limit: Limit::Budget(usd) }) => {
+            return format!("raise to ${}", usd * 2.0);
+        }
+        (Choice::Report, _) => {
+            let requester = ask.step.and_then(|step| run[run[step].job].requester());
+            return requester
+                .map_or("let it fail".to_owned(), |by| format!("tell {}", run[by].name()));
+        }
+        (Choice::Answer, Matter::Plan) => "answer instead",
+        (Choice::Assume, _) => "let it assume",
+        (Choice::Guidance, _) => "guide",
+        (Choice::Agent, _) => "let an agent resolve it",
+        (Choice::Ours, _) => "take the earlier side",
+        (Choice::Theirs, _) => "take the later side",
+        (Choice::Edit, _) => "edit by hand",
+        (Choice::Done, _) => "I have edited it",
+        (Choice::Keep, _) => "keep the later edits",
+        (Choice::Revert, _) => "undo them too",
+        _ => return choice.to_string(),
+    };
+    fixed.to_owned()
+}

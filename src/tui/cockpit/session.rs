@@ -1,0 +1,113 @@
+//! The run on show, with or without a hub behind it.
+
+use jiff::Timestamp;
+
+use crate::engine::{Run, Step, StepId, Stop, Text};
+use crate::hub::Client;
+use crate::store::{Journal, RunId};
+use crate::tui::view::{Look, Scene};
+
+enum Link {
+    /// Read from the journal. Looking at it takes no lock and writes nothing.
+    Stored(Box<Run>),
+    Live(Box<Client>),
+}
+
+pub struct Session {
+    pub id: RunId,
+    pub journal: Journal,
+    /// It has had a hub of this app's.
+    pub steered: bool,
+    /// The last command was for a stopped run, which goes on once the hub has accepted it.
+    pub resume_if_accepted: bool,
+    link: Link,
+}
+
+/// The steps of one delegation request that haven't started.
+pub struct Plan<'a> {
+    /// A pasted request has none.
+    pub author: Option<StepId>,
+    pub steps: Vec<&'a Step>,
+}
+
+impl Session {
+    pub fn new(id: RunId, run: Run, journal: Journal) -> Self {
+        let link = Link::Stored(Box::new(run));
+        Self { id, journal, steered: false, resume_if_accepted: false, link }
+    }
+
+    pub fn attach(&mut self, client: Client) {
+        (self.link, self.steered) = (Link::Live(Box::new(client)), true);
+    }
+
+    pub fn detach(&mut self) -> Option<Client> {
+        let stored = Link::Stored(Box::new(self.run().clone()));
+        match std::mem::replace(&mut self.link, stored) {
+            Link::Live(client) => Some(*client),
+            Link::Stored(_) => None,
+        }
+    }
+
+    pub fn store(&mut self, run: Run) {
+        self.link = Link::Stored(Box::new(run));
+    }
+
+    pub fn client(&mut self) -> Option<&mut Client> {
+        match &mut self.link {
+            Link::Live(client) => Some(client),
+            Link::Stored(_) => None,
+        }
+    }
+
+    pub fn run(&self) -> &Run {
+        match &self.link {
+            Link::Live(client) => client.run(),
+            Link::Stored(run) => run,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.link, Link::Live(_))
+    }
+
+    /// Whether leaving it would interrupt it.
+    pub fn is_going(&self) -> bool {
+        self.is_live() && self.run().stop.is_none()
+    }
+
+    pub fn is_completed(&self) -> bool {
+        matches!(self.run().stop, Some(Stop::Completed { .. }))
+    }
+
+    /// Whether anything moves without the operator.
+    pub fn is_working(&self) -> bool {
+        self.is_live() && self.run().status() == "running"
+    }
+
+    /// The clocks stand still while everything waits for the operator.
+    pub fn scene<'a>(&'a self, look: &'a Look) -> Scene<'a> {
+        let run = self.run();
+        Scene { run, look, now: if self.is_working() { Timestamp::now() } else { run.updated } }
+    }
+
+    /// For showing only: a text that can't be read becomes the reason why.
+    pub fn show(&self, text: &Text) -> String {
+        self.journal.text(text).unwrap_or_else(|cause| cause.to_string())
+    }
+
+    /// The plan that this step made or is part of, or else the newest that is still to start.
+    pub fn plan(&self, near: Option<StepId>) -> Option<Plan<'_>> {
+        let run = self.run();
+        let of = |author: Option<StepId>| {
+            let is_part = |step: &&Step| step.is_delegate() && step.requester() == author;
+            let steps: Vec<_> =
+                run.live_steps().filter(is_part).filter(|s| s.is_pending()).collect();
+            (!steps.is_empty()).then_some(Plan { author, steps })
+        };
+        let near = near.and_then(|id| run.step(id));
+        let newest = || run.live_steps().filter(|s| s.is_delegate() && s.is_pending()).last();
+        (near.and_then(|step| of(Some(step.id))))
+            .or_else(|| of(near.filter(|step| step.is_delegate())?.requester()))
+            .or_else(|| of(newest()?.requester()))
+    }
+}

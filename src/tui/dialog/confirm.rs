@@ -1,0 +1,82 @@
+//! A question with a yes and a no.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::Line;
+
+use super::{Dialog, columns, frame};
+use crate::tui::app::{App, Then};
+use crate::tui::guard::Guard;
+use crate::tui::hints::{self, Hint};
+use crate::tui::view::{Document, Look, Panel, Tone, put, reveal, wrap};
+
+pub struct Confirm {
+    title: String,
+    lines: Vec<Line<'static>>,
+    pub(super) body: Document,
+    pub(super) yes: &'static str,
+    pub(super) no: &'static str,
+    pub(super) guard: Guard,
+    then: Then<bool>,
+}
+
+impl Confirm {
+    /// A question that the operator's own key has just raised. A no does nothing.
+    pub fn new(
+        title: impl Into<String>,
+        text: &str,
+        yes: &'static str,
+        then: impl FnOnce(&mut App) + 'static,
+    ) -> Self {
+        let then = |app: &mut App, agreed| {
+            if agreed {
+                then(app);
+            }
+        };
+        Self { guard: Guard::Armed, ..Self::unasked(title, text, [yes, "cancel"], then) }
+    }
+
+    /// A question that may surprise, and so takes no key until it has been seen.
+    pub fn unasked(
+        title: impl Into<String>,
+        text: &str,
+        [yes, no]: [&'static str; 2],
+        then: impl FnOnce(&mut App, bool) + 'static,
+    ) -> Self {
+        let lines: Vec<_> = reveal(text).lines().map(|line| Line::from(line.to_owned())).collect();
+        let (title, body) = (title.into(), Document::lines(lines.clone()));
+        Self { title, lines, body, yes, no, guard: Guard::Unseen, then: Box::new(then) }
+    }
+
+    /// Another word for the no.
+    pub fn or(self, no: &'static str) -> Self {
+        Self { no, ..self }
+    }
+
+    pub(super) fn answer(mut self, app: &mut App, agreed: bool) {
+        if self.guard.admit() { (self.then)(app, agreed) } else { app.open(self) }
+    }
+
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, hints: &[Hint], look: &Look) {
+        self.guard.show();
+        let width = columns(area, 76);
+        let room = usize::from(width.saturating_sub(2));
+        let rows: usize = self.lines.iter().map(|line| wrap(line, room).len()).sum();
+        let mut panel = Panel::new(self.title.as_str());
+        if rows + 5 > area.height.into() {
+            panel = panel.bottom(look.span(Tone::Warning, "there is more: scroll down"));
+        }
+        let inner = frame(buf, area, panel, (width, rows.min(500) as u16 + 3), look);
+        let parts = [1, 0, 1, 1].map(|n| if n == 0 { Constraint::Fill(1) } else { n.into() });
+        let [_, body, _, keys] = Layout::vertical(parts).areas(inner);
+        self.body.draw(buf, body, look);
+        let line = hints::line(hints, room, self.guard == Guard::Armed, look);
+        put(buf, Rect { x: keys.x + 1, ..keys }, 0, &line, look);
+    }
+}
+
+impl From<Confirm> for Dialog {
+    fn from(confirm: Confirm) -> Self {
+        Self::Confirm(confirm)
+    }
+}

@@ -1,0 +1,154 @@
+//! What opens over a page and takes its keys. Each carries what to do with its answer.
+
+mod confirm;
+mod picker;
+mod prompt;
+mod reader;
+
+use crossterm::event::KeyEvent;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Margin, Rect};
+
+pub use confirm::Confirm;
+pub use picker::{Item, Picker};
+pub use prompt::Prompt;
+pub use reader::Reader;
+
+use super::action::{Action, Scope};
+use super::app::App;
+use super::guard::Guard;
+use super::hints::Hint;
+use super::keymap::Keymap;
+use super::view::{Document, Look, Panel};
+
+pub enum Dialog {
+    Confirm(Confirm),
+    Pick(Picker),
+    Prompt(Prompt),
+    Read(Reader),
+}
+
+impl Dialog {
+    pub fn scopes(&self) -> &'static [Scope] {
+        match self {
+            Self::Confirm(_) => &[Scope::Ask, Scope::Move, Scope::App],
+            Self::Pick(_) | Self::Prompt(_) => &[Scope::Text, Scope::App],
+            Self::Read(_) => &[Scope::Reading, Scope::Move, Scope::App],
+        }
+    }
+
+    pub fn document(&mut self) -> Option<&mut Document> {
+        match self {
+            Self::Confirm(confirm) => Some(&mut confirm.body),
+            Self::Read(reader) => Some(&mut reader.document),
+            Self::Pick(_) | Self::Prompt(_) => None,
+        }
+    }
+
+    pub fn guard(&self) -> Guard {
+        if let Self::Confirm(confirm) = self { confirm.guard } else { Guard::Armed }
+    }
+
+    pub fn hints(&self, keymap: &Keymap) -> Vec<Hint> {
+        let hints: &[(Action, &str)] = match self {
+            Self::Confirm(confirm) => &[(Action::Yes, confirm.yes), (Action::No, confirm.no)],
+            Self::Pick(_) => &[(Action::Submit, "choose"), (Action::Back, "cancel")],
+            Self::Prompt(prompt) if prompt.field.is_multiline() => &[
+                (Action::Submit, prompt.verb),
+                (Action::Newline, "new line"),
+                (Action::Editor, "editor"),
+                (Action::Back, "close, keeping the draft"),
+            ],
+            Self::Prompt(prompt) => &[(Action::Submit, prompt.verb), (Action::Back, "cancel")],
+            Self::Read(_) => &[
+                (Action::Down, "scroll"),
+                (Action::Search, "search"),
+                (Action::Copy, "copy"),
+                (Action::Back, "close"),
+            ],
+        };
+        hints.iter().map(|(action, word)| Hint::new(keymap, *action, *word)).collect()
+    }
+
+    pub fn on_text_key(&mut self, key: KeyEvent) {
+        match self {
+            Self::Pick(picker) => picker.on_key(key),
+            Self::Prompt(prompt) => drop(prompt.field.on_key(key)),
+            Self::Confirm(_) | Self::Read(_) => {}
+        }
+    }
+
+    /// Whether it has a place for text.
+    pub fn paste(&mut self, text: &str) -> bool {
+        match self {
+            Self::Pick(picker) => picker.paste(text),
+            Self::Prompt(prompt) => prompt.field.insert(text),
+            Self::Confirm(_) | Self::Read(_) => return false,
+        }
+        true
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look) {
+        let hints = self.hints(keymap);
+        match self {
+            Self::Confirm(confirm) => confirm.draw(buf, area, &hints, look),
+            Self::Pick(picker) => picker.draw(buf, area, look),
+            Self::Prompt(prompt) => prompt.draw(buf, area, look),
+            Self::Read(reader) => reader.draw(buf, area, look),
+        }
+    }
+}
+
+impl App {
+    pub fn open(&mut self, dialog: impl Into<Dialog>) {
+        let mut dialog = dialog.into();
+        if let Dialog::Prompt(prompt) = &mut dialog
+            && let Some(draft) = self.drafts.remove(&prompt.title)
+        {
+            prompt.restore(&draft);
+        }
+        self.dialogs.push(dialog);
+    }
+
+    pub(super) fn on_dialog_action(&mut self, action: Action) {
+        let Some(dialog) = self.dialogs.pop() else { return };
+        match (dialog, action) {
+            (Dialog::Prompt(prompt), Action::Back | Action::Quit) => {
+                self.drafts.extend(prompt.draft());
+            }
+            (_, Action::Back | Action::Quit) | (Dialog::Read(_), Action::Help) => {}
+            (Dialog::Confirm(confirm), Action::Yes | Action::No) => {
+                confirm.answer(self, action == Action::Yes);
+            }
+            (Dialog::Pick(picker), Action::Submit) => picker.choose(self),
+            (Dialog::Prompt(prompt), Action::Submit) => prompt.submit(self),
+            (Dialog::Prompt(mut prompt), Action::Editor) if prompt.field.is_multiline() => {
+                self.edit_text(&prompt.field.text(), |app, text| {
+                    prompt.field.set(&text);
+                    app.dialogs.push(prompt.into());
+                });
+            }
+            (mut dialog, Action::Newline) => {
+                dialog.paste("\n");
+                self.dialogs.push(dialog);
+            }
+            (dialog, _) => {
+                self.dialogs.push(dialog);
+                self.read(action);
+            }
+        }
+    }
+}
+
+/// The room inside a dialog that is `width` wide, if the screen lets it be.
+fn columns(area: Rect, width: u16) -> u16 {
+    width.min(area.width.saturating_sub(4)).saturating_sub(4)
+}
+
+/// Draws a frame in the middle of the area around `size` cells, and returns those.
+fn frame(buf: &mut Buffer, area: Rect, panel: Panel, size: (u16, u16), look: &Look) -> Rect {
+    let (width, height) = (size.0.saturating_add(4), size.1.saturating_add(2));
+    let place = area.centered(Constraint::Length(width), Constraint::Length(height));
+    look.clear(buf, place);
+    panel.focused(true).draw(buf, place, look).inner(Margin::new(1, 0))
+}

@@ -1,0 +1,157 @@
+//! A list to choose from, which narrows as the operator types.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
+use ratatui::text::Line;
+
+use super::{Dialog, columns, frame};
+use crate::tui::app::{App, Finish};
+use crate::tui::field::Field;
+use crate::tui::list::{List, rank};
+use crate::tui::view::{Look, Panel, Tone, empty, put, spread, width, wrap};
+
+const MOST_ROWS: usize = 16;
+
+pub struct Item {
+    name: String,
+    about: String,
+    /// At the right edge.
+    tag: (Tone, String),
+    then: Finish,
+}
+
+impl Item {
+    pub fn new(
+        name: impl Into<String>,
+        about: impl Into<String>,
+        then: impl FnOnce(&mut App) + 'static,
+    ) -> Self {
+        let tag = (Tone::Muted, String::new());
+        Self { name: name.into(), about: about.into(), tag, then: Box::new(then) }
+    }
+
+    pub fn tag(self, tone: Tone, tag: impl Into<String>) -> Self {
+        Self { tag: (tone, tag.into()), ..self }
+    }
+}
+
+pub struct Picker {
+    title: String,
+    note: String,
+    items: Vec<Item>,
+    filter: Field,
+    /// Indices into `items`.
+    matches: Vec<usize>,
+    list: List,
+}
+
+impl Picker {
+    pub fn new(title: impl Into<String>, items: impl IntoIterator<Item = Item>) -> Self {
+        let items: Vec<_> = items.into_iter().collect();
+        Self {
+            title: title.into(),
+            note: String::new(),
+            matches: (0..items.len()).collect(),
+            items,
+            filter: Field::line("type to filter"),
+            list: List::default(),
+        }
+    }
+
+    /// Says above the list what is needed to choose.
+    pub fn note(self, note: impl Into<String>) -> Self {
+        Self { note: note.into(), ..self }
+    }
+
+    pub fn starting_at(mut self, name: &str) -> Self {
+        self.list.cursor = self.items.iter().position(|item| item.name == name).unwrap_or(0);
+        self
+    }
+
+    pub(super) fn on_key(&mut self, key: KeyEvent) {
+        match (key.code, key.modifiers) {
+            (KeyCode::Down, _) | (KeyCode::Char('n'), KeyModifiers::CONTROL) => self.scroll(1),
+            (KeyCode::Up, _) | (KeyCode::Char('p'), KeyModifiers::CONTROL) => self.scroll(-1),
+            (KeyCode::PageDown, _) => self.scroll(MOST_ROWS as isize),
+            (KeyCode::PageUp, _) => self.scroll(-(MOST_ROWS as isize)),
+            _ if self.filter.on_key(key) => self.refilter(),
+            _ => {}
+        }
+    }
+
+    pub fn scroll(&mut self, rows: isize) {
+        self.list.move_by(rows, self.matches.len());
+    }
+
+    pub fn click(&mut self, position: Position) -> bool {
+        self.list.click(position, self.matches.len())
+    }
+
+    pub(super) fn paste(&mut self, text: &str) {
+        self.filter.insert(text);
+        self.refilter();
+    }
+
+    /// A whole name comes first, then matches in names, then those in descriptions.
+    fn refilter(&mut self) {
+        let (query, items) = (self.filter.text(), &self.items);
+        let exact = items.iter().position(|item| item.name == query.trim());
+        let by_name = rank(&query, items.iter().map(|item| &item.name));
+        let lower = query.to_lowercase();
+        let by_about = (0..items.len()).filter(|i| items[*i].about.to_lowercase().contains(&lower));
+        let mut seen = vec![false; items.len()];
+        let all = exact.into_iter().chain(by_name).chain(by_about);
+        self.matches = all.filter(|index| !std::mem::replace(&mut seen[*index], true)).collect();
+        self.list.cursor = 0;
+    }
+
+    pub(super) fn choose(mut self, app: &mut App) {
+        match self.matches.get(self.list.cursor) {
+            Some(index) => (self.items.swap_remove(*index).then)(app),
+            None => app.open(self),
+        }
+    }
+
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+        let room = columns(area, 88);
+        let note = self.note.lines().map(|line| Line::from(look.span(Tone::Text, line)));
+        let mut note: Vec<_> = note.flat_map(|line| wrap(&line, room.into())).collect();
+        if !note.is_empty() {
+            note.push(Line::default());
+        }
+        let rows = self.items.len().clamp(1, MOST_ROWS) as u16;
+        let size = (room, note.len().min(200) as u16 + 2 + rows);
+        let inner = frame(buf, area, Panel::new(self.title.as_str()), size, look);
+        let parts = [Constraint::Fill(1), 1.into(), 1.into(), rows.into()];
+        let [top, filter, rule, list] = Layout::vertical(parts).areas(inner);
+        for (row, line) in note.iter().enumerate() {
+            put(buf, top, row, line, look);
+        }
+        let [mark, filter] = Layout::horizontal([2.into(), Constraint::Fill(1)]).areas(filter);
+        put(buf, mark, 0, &look.span(Tone::Accent, look.glyphs.chevron).into(), look);
+        self.filter.draw(buf, filter, true, look);
+        let line = look.glyphs.horizontal().repeat(room.into());
+        put(buf, rule, 0, &look.span(Tone::Border, line).into(), look);
+
+        if self.matches.is_empty() {
+            empty(buf, list, "Nothing matches.", "", look);
+        }
+        let names = self.items.iter().map(|item| width(&item.name)).max().unwrap_or(0).min(28);
+        let row = |index: usize, room| {
+            let Item { name, about, tag, .. } = &self.items[self.matches[index]];
+            let gap = " ".repeat(names.saturating_sub(width(name)) + 2);
+            let left =
+                vec![look.span(Tone::Strong, name), gap.into(), look.span(Tone::Muted, about)];
+            spread(&left.into(), &look.span(tag.0, &tag.1).into(), room, look)
+        };
+        let list = list.outer(Margin::new(1, 0)).intersection(area);
+        self.list.draw(buf, list, (self.matches.len(), true), look, row);
+    }
+}
+
+impl From<Picker> for Dialog {
+    fn from(picker: Picker) -> Self {
+        Self::Pick(picker)
+    }
+}

@@ -1,0 +1,129 @@
+//! A question whose answer is a text.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::Line;
+
+use super::{Dialog, columns, frame};
+use crate::tui::app::{App, Then};
+use crate::tui::field::Field;
+use crate::tui::view::{Look, Panel, Tone, put, reveal, wrap};
+
+const NOTE_ROWS: usize = 8;
+
+type Check = Box<dyn Fn(&str) -> Result<(), String>>;
+
+pub struct Prompt {
+    /// Also the name under which its draft is kept.
+    pub(super) title: String,
+    pub(super) field: Field,
+    pub(super) verb: &'static str,
+    note: String,
+    initial: String,
+    check: Check,
+    remark: Option<(Tone, String)>,
+    then: Then<String>,
+}
+
+impl Prompt {
+    pub fn lines(
+        title: impl Into<String>,
+        verb: &'static str,
+        then: impl FnOnce(&mut App, String) + 'static,
+    ) -> Self {
+        let filled = |text: &str| match text.trim() {
+            "" => Err("Type something first.".to_owned()),
+            _ => Ok(()),
+        };
+        Self {
+            title: title.into(),
+            field: Field::lines(""),
+            verb,
+            note: String::new(),
+            initial: String::new(),
+            check: Box::new(filled),
+            remark: None,
+            then: Box::new(then),
+        }
+    }
+
+    pub fn line(
+        title: impl Into<String>,
+        verb: &'static str,
+        then: impl FnOnce(&mut App, String) + 'static,
+    ) -> Self {
+        let trimmed = |app: &mut App, text: String| then(app, text.trim().to_owned());
+        Self { field: Field::line(""), ..Self::lines(title, verb, trimmed) }
+    }
+
+    pub fn note(self, note: impl Into<String>) -> Self {
+        Self { note: note.into(), ..self }
+    }
+
+    pub fn text(mut self, text: &str) -> Self {
+        self.field.set(text);
+        Self { initial: self.field.text(), ..self }
+    }
+
+    /// In place of the rule that it can't be empty. It stays open until the text passes.
+    pub fn check(self, check: impl Fn(&str) -> Result<(), String> + 'static) -> Self {
+        Self { check: Box::new(check), ..self }
+    }
+
+    pub(super) fn draft(&self) -> Option<(String, String)> {
+        let text = self.field.text();
+        (self.field.is_multiline() && text != self.initial).then(|| (self.title.clone(), text))
+    }
+
+    pub(super) fn restore(&mut self, draft: &str) {
+        self.field.set(draft);
+        self.remark = Some((Tone::Muted, "your draft".to_owned()));
+    }
+
+    pub(super) fn submit(mut self, app: &mut App) {
+        let text = self.field.text();
+        match (self.check)(&text) {
+            Ok(()) => {
+                app.submitted = self.draft();
+                (self.then)(app, text);
+            }
+            Err(cause) => {
+                self.remark = Some((Tone::Error, cause));
+                app.open(self);
+            }
+        }
+    }
+
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+        let multiline = self.field.is_multiline();
+        let room = columns(area, if multiline { 100 } else { 70 });
+        let note = reveal(&self.note);
+        let note =
+            note.lines().flat_map(|line| wrap(&look.span(Tone::Muted, line).into(), room.into()));
+        let mut note: Vec<Line> = note.take(NOTE_ROWS + 1).collect();
+        if let Some(beyond) = note.get_mut(NOTE_ROWS) {
+            *beyond = look.span(Tone::Muted, look.glyphs.ellipsis).into();
+        }
+        if !note.is_empty() {
+            note.push(look.span(Tone::Border, look.glyphs.horizontal().repeat(room.into())).into());
+        }
+        let rows = if multiline { (self.field.rows(room) + 1).max(4) } else { 1 };
+        let mut panel = Panel::new(self.title.as_str());
+        if let Some((tone, remark)) = &self.remark {
+            panel = panel.bottom(look.span(*tone, remark));
+        }
+        let inner = frame(buf, area, panel, (room, note.len() as u16 + rows), look);
+        let parts = [Constraint::Max(note.len() as u16), Constraint::Min(1)];
+        let [top, field] = Layout::vertical(parts).areas(inner);
+        for (row, line) in note.iter().enumerate() {
+            put(buf, top, row, line, look);
+        }
+        self.field.draw(buf, field, true, look);
+    }
+}
+
+impl From<Prompt> for Dialog {
+    fn from(prompt: Prompt) -> Self {
+        Self::Prompt(prompt)
+    }
+}

@@ -1,0 +1,43 @@
+//! A text to read, search and copy.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::text::Line;
+
+use super::{Dialog, columns, frame};
+use crate::tui::view::{Document, Look, Panel};
+
+pub struct Reader {
+    title: String,
+    pub(super) document: Document,
+    /// A short text gets a small frame.
+    rows: u16,
+    width: u16,
+}
+
+impl Reader {
+    pub fn new(title: impl Into<String>, document: Document) -> Self {
+        Self { title: title.into(), document, rows: u16::MAX, width: 110 }
+    }
+
+    pub fn narrow(self) -> Self {
+        Self { width: 80, ..self }
+    }
+
+    pub fn plain(title: impl Into<String>, text: &str) -> Self {
+        let rows: usize = text.lines().map(|line| Line::from(line).width() / 60 + 1).sum();
+        Self { rows: rows.min(500) as u16 + 1, ..Self::new(title, Document::plain(text)) }
+    }
+
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+        let size = (columns(area, self.width), self.rows);
+        let inner = frame(buf, area, Panel::new(self.title.as_str()), size, look);
+        self.document.draw(buf, inner.outer(Margin::new(1, 0)).intersection(area), look);
+    }
+}
+
+impl From<Reader> for Dialog {
+    fn from(reader: Reader) -> Self {
+        Self::Read(reader)
+    }
+}

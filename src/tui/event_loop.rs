@@ -1,0 +1,111 @@
+//! Waits for whatever comes next, gives it to the app, and draws only if something has changed.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::StreamExt as _;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep_until};
+
+use super::app::{App, Errand, Finish, Job};
+use super::screen::Screen;
+use crate::hub::watch::Watch;
+
+/// The least time between two frames.
+const FRAME: Duration = Duration::from_millis(16);
+
+pub async fn run(app: &mut App) -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let watch = Watch::new(app.watched_folders());
+    let mut watch = watch.map_err(|cause| app.complain(format!("Can't watch files: {cause}"))).ok();
+    let mut screen = Screen::open(app.mouse)?;
+    // The program that has the terminal.
+    let mut guest: Option<Job> = None;
+    let (mut stale, mut next_frame) = (true, Instant::now());
+
+    while !app.is_over(guest.is_some()) {
+        let mut outcome = Ok(());
+        while screen.is_taken()
+            && let Some(errand) = app.errands.pop_front()
+        {
+            outcome = outcome.and(carry_out(errand, app, &mut screen, &mut guest));
+        }
+        if stale && screen.is_taken() && Instant::now() >= next_frame {
+            outcome = outcome.and(screen.draw(|buf| app.draw(buf)));
+            (stale, next_frame) = (false, Instant::now() + FRAME);
+        }
+        if outcome.is_err() {
+            lose_terminal(app, &mut screen);
+            continue;
+        }
+
+        let alarm = if stale { Some(next_frame) } else { app.next_change() };
+        tokio::select! {
+            event = screen.event() => match event {
+                Ok(event) => app.on_input(event),
+                Err(_) => lose_terminal(app, &mut screen),
+            },
+            update = app.page.next_update() => app.on_update(update),
+            Some(finish) = app.jobs.next() => finish(app),
+            folders = changes(&mut watch) => app.on_files_changed(&folders),
+            finish = exit_of(&mut guest) => {
+                guest = None;
+                if screen.take().is_err() {
+                    lose_terminal(app, &mut screen);
+                }
+                finish(app);
+            }
+            () = sleep_until(alarm.unwrap_or(next_frame)), if alarm.is_some() && screen.is_taken() => {}
+            _ = terminate.recv() => app.quit(),
+            _ = hangup.recv() => lose_terminal(app, &mut screen),
+            // While another program has the terminal, Ctrl-C is meant for that one.
+            _ = interrupt.recv() => if guest.is_none() {
+                app.quit();
+            },
+        }
+        stale = true;
+    }
+    Ok(())
+}
+
+fn carry_out(
+    errand: Errand,
+    app: &App,
+    screen: &mut Screen,
+    guest: &mut Option<Job>,
+) -> io::Result<()> {
+    match errand {
+        Errand::Alert(text) => screen.alert(&text, &app.project.catalog.config.ui),
+        Errand::Copy(text) => screen.copy(&text),
+        Errand::Mouse(on) => screen.set_mouse(on),
+        Errand::Suspend => screen.suspend(),
+        Errand::Lend(job) => {
+            screen.lend();
+            *guest = Some(job);
+            Ok(())
+        }
+    }
+}
+
+/// With nobody to see or steer it, the run is interrupted, and its work kept.
+fn lose_terminal(app: &mut App, screen: &mut Screen) {
+    screen.lend();
+    app.wind_down();
+}
+
+async fn exit_of(guest: &mut Option<Job>) -> Finish {
+    match guest {
+        Some(guest) => guest.await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn changes(watch: &mut Option<Watch>) -> Vec<PathBuf> {
+    match watch {
+        Some(watch) => watch.next().await,
+        None => std::future::pending().await,
+    }
+}

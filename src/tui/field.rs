@@ -1,0 +1,100 @@
+//! A box to type in.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::{Modifier, Style};
+use ratatui::widgets::Widget;
+use ratatui_textarea::{TextArea, WrapMode};
+
+use super::view::{Look, Tone, width};
+
+pub struct Field {
+    area: Box<TextArea<'static>>,
+    multiline: bool,
+}
+
+impl Field {
+    pub fn line(placeholder: &str) -> Self {
+        let mut area = Box::<TextArea>::default();
+        area.set_cursor_line_style(Style::new());
+        area.set_placeholder_text(placeholder);
+        Self { area, multiline: false }
+    }
+
+    pub fn lines(placeholder: &str) -> Self {
+        let mut field = Self { multiline: true, ..Self::line(placeholder) };
+        field.area.set_wrap_mode(WrapMode::WordOrGlyph);
+        field
+    }
+
+    pub fn is_multiline(&self) -> bool {
+        self.multiline
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.area.is_empty()
+    }
+
+    pub fn text(&self) -> String {
+        self.area.lines().join("\n")
+    }
+
+    pub fn set(&mut self, text: &str) {
+        self.area.clear();
+        self.insert(text);
+    }
+
+    /// Terminals paste a line's end as a carriage return.
+    pub fn insert(&mut self, text: &str) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        self.area.insert_str(if self.multiline {
+            text
+        } else {
+            text.trim_end().replace('\n', " ")
+        });
+    }
+
+    /// Whether the key did anything: an arrow at the edge doesn't.
+    pub fn on_key(&mut self, key: KeyEvent) -> bool {
+        let before = self.area.cursor();
+        let changed = match (key.code, key.modifiers) {
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => self.area.delete_line_by_head(),
+            (KeyCode::Char('_' | '7'), KeyModifiers::CONTROL) => self.area.undo(),
+            (KeyCode::Enter | KeyCode::Tab, _) => false,
+            _ => self.area.input(key),
+        };
+        changed || self.area.cursor() != before
+    }
+
+    /// The word that ends at the cursor.
+    pub fn word(&self) -> String {
+        let cursor = self.area.cursor();
+        let before: String = self.area.lines()[cursor.0].chars().take(cursor.1).collect();
+        before.rsplit(char::is_whitespace).next().unwrap_or_default().to_owned()
+    }
+
+    pub fn replace_word(&mut self, with: &str) {
+        for _ in self.word().chars() {
+            self.area.delete_char();
+        }
+        self.insert(with);
+    }
+
+    /// About how many rows the text takes at this width.
+    pub fn rows(&self, columns: u16) -> u16 {
+        let rows =
+            self.area.lines().iter().map(|line| width(line) / usize::from(columns.max(1)) + 1);
+        rows.take(200).sum::<usize>().min(200) as u16
+    }
+
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Look) {
+        let cursor = if focused { Modifier::REVERSED } else { Modifier::empty() };
+        self.area.set_cursor_style(Style::new().add_modifier(cursor));
+        self.area.set_placeholder_style(look[Tone::Muted]);
+        self.area.set_selection_style(look[Tone::Selection]);
+        if !area.is_empty() {
+            self.area.render(area, buf);
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Lines of keys with their words.
+
+use ratatui::text::{Line, Span};
+
+use super::action::Action;
+use super::keymap::Keymap;
+use super::view::{Look, Tone, width};
+
+const GAP: &str = "  ";
+
+#[derive(Clone)]
+pub struct Hint {
+    pub key: String,
+    pub word: String,
+}
+
+impl Hint {
+    pub fn new(keymap: &Keymap, action: Action, word: impl Into<String>) -> Self {
+        Self { key: keymap.label(action), word: word.into() }
+    }
+
+    fn width(&self) -> usize {
+        width(&self.key) + 1 + width(&self.word)
+    }
+}
+
+pub fn width_of(hints: &[Hint]) -> usize {
+    hints.iter().map(|hint| hint.width() + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
+}
+
+/// As many as fit whole. Keys that don't count yet are drawn faint.
+pub fn line(hints: &[Hint], room: usize, live: bool, look: &Look) -> Line<'static> {
+    let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= room);
+    let (key, word) = if live { (Tone::Key, Tone::Text) } else { (Tone::Muted, Tone::Muted) };
+    let spans = hints[..fitting.unwrap_or(0)].iter().flat_map(|hint| {
+        [Span::raw(GAP), look.span(key, &hint.key), look.span(word, format!(" {}", hint.word))]
+    });
+    spans.skip(1).collect()
+}

@@ -1,0 +1,179 @@
+//! The first screen: a task to type, a team to give it to, and the runs so far.
+
+mod draw;
+mod task;
+
+use crossterm::event::KeyEvent;
+use ratatui::layout::{Position, Rect};
+
+use self::task::TaskBox;
+pub use self::task::project_files;
+use super::action::{Action, Scope};
+use super::app::App;
+use super::list::List;
+use super::memory::Memory;
+use crate::catalog::{Cast, Catalog};
+use crate::engine::Pace;
+use crate::hub::{NewRun, Start, Task};
+use crate::store::{RunId, Summary};
+
+const USUAL_TEAM: &str = "hub";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Focus {
+    Task,
+    Teams,
+    Runs,
+}
+
+pub struct Home {
+    pub task: TaskBox,
+    pub pace: Pace,
+    /// `None` while they are being read.
+    pub runs: Option<Result<Vec<(RunId, Summary)>, String>>,
+    teams: Vec<(String, Cast)>,
+    /// What the command line asked for holds until its run has begun.
+    start: Start,
+    team_list: List,
+    run_list: List,
+    task_area: Rect,
+    focus: Focus,
+}
+
+impl Home {
+    pub fn new(catalog: &Catalog) -> Self {
+        let Memory { pace, tasks } = Memory::load(&catalog.places);
+        let names = catalog.teams().into_iter().map(|file| file.team.name.clone());
+        let cast = |name: String| Some((name.clone(), catalog.cast(&name).ok()?));
+        let mut home = Self {
+            task: TaskBox::new(tasks),
+            pace,
+            runs: None,
+            teams: names.filter_map(cast).collect(),
+            start: Start::Snapshot,
+            team_list: List::default(),
+            run_list: List::default(),
+            task_area: Rect::default(),
+            focus: Focus::Task,
+        };
+        home.select_team(USUAL_TEAM, catalog);
+        home
+    }
+
+    /// `team` may also be a file, which then joins the list.
+    fn select_team(&mut self, team: &str, catalog: &Catalog) {
+        let known = self.teams.iter().position(|(name, _)| name == team);
+        self.team_list.cursor = known.unwrap_or(self.teams.len());
+        if known.is_none() {
+            self.teams.extend(catalog.cast(team).ok().map(|cast| (team.to_owned(), cast)));
+        }
+    }
+
+    /// So that nothing is lost if the operator turns down a question on the way to this run.
+    pub fn prefill(&mut self, new: &NewRun, catalog: &Catalog) {
+        if let Task::Text(task) = &new.task {
+            self.task.field.set(task);
+        }
+        self.select_team(&new.team, catalog);
+        self.start = new.start.clone();
+    }
+
+    pub fn clear(&mut self) {
+        self.task.field.set("");
+        (self.start, self.focus, self.run_list.cursor) = (Start::Snapshot, Focus::Task, 0);
+    }
+
+    pub fn team(&self) -> &str {
+        self.teams.get(self.team_list.cursor).map_or(USUAL_TEAM, |(name, _)| name)
+    }
+
+    fn runs(&self) -> &[(RunId, Summary)] {
+        self.runs.as_ref().and_then(|runs| runs.as_deref().ok()).unwrap_or_default()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.task.field.is_empty()
+    }
+
+    pub fn scopes(&self) -> &'static [Scope] {
+        match self.focus {
+            Focus::Task => &[Scope::Text, Scope::Home, Scope::App],
+            Focus::Teams | Focus::Runs => &[Scope::Move, Scope::Home, Scope::App],
+        }
+    }
+
+    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
+        let is_idle = self.focus == Focus::Task && !self.task.is_completing();
+        (action == Action::Back && is_idle).then_some("")
+    }
+
+    pub fn on_text_key(&mut self, key: KeyEvent) {
+        self.task.on_key(key);
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        self.focus = Focus::Task;
+        self.task.field.insert(text);
+    }
+
+    pub fn click(&mut self, at: Position) {
+        if self.task_area.contains(at) {
+            self.focus = Focus::Task;
+        } else if self.team_list.click(at, self.teams.len()) {
+            self.focus = Focus::Teams;
+        } else if self.run_list.click(at, self.runs().len()) {
+            self.focus = Focus::Runs;
+        }
+    }
+
+    pub fn wheel(&mut self, at: Position, rows: isize) {
+        if self.team_list.contains(at) {
+            self.team_list.move_by(rows, self.teams.len());
+        } else if self.run_list.contains(at) {
+            self.run_list.move_by(rows, self.runs().len());
+        }
+    }
+}
+
+impl App {
+    pub(super) fn on_home_action(&mut self, action: Action) {
+        let home = &mut self.page.home;
+        match (action, home.focus) {
+            (Action::Submit | Action::NextPane, Focus::Task) if home.task.complete() => {}
+            (Action::Submit, _) => self.submit_task(),
+            (Action::Newline, _) => home.task.field.insert("\n"),
+            (Action::Editor, _) => {
+                let task = home.task.field.text();
+                self.edit_text(&task, |app, task| app.page.home.task.field.set(&task));
+            }
+            (Action::Back, Focus::Task) => home.task.dismiss(),
+            (Action::NextPane, Focus::Task) | (Action::PreviousPane, Focus::Runs) => {
+                home.focus = Focus::Teams;
+            }
+            (Action::NextPane, Focus::Teams) | (Action::PreviousPane, Focus::Task) => {
+                home.focus = Focus::Runs;
+            }
+            (Action::NextPane | Action::PreviousPane | Action::Back, _)
+            | (Action::Open, Focus::Teams) => home.focus = Focus::Task,
+            (Action::Open, _) => {
+                if let Some((id, _)) = home.runs().get(home.run_list.cursor).cloned() {
+                    self.reopen(id, |_| {});
+                }
+            }
+            (_, Focus::Teams) => home.team_list.on_action(action, home.teams.len()),
+            (_, _) => home.run_list.on_action(action, home.runs().len()),
+        }
+    }
+
+    fn submit_task(&mut self) {
+        let home = &mut self.page.home;
+        let task = home.task.field.text();
+        if task.trim().is_empty() {
+            return self.say("Type what the team should do first.");
+        }
+        home.task.remember(&task);
+        let (team, start) = (home.team().to_owned(), home.start.clone());
+        self.remember(|memory| memory.add_task(&task));
+        self.launch(self.new_run(Task::Text(task), team, start));
+    }
+}

@@ -1,0 +1,97 @@
+//! The task box: a field with a history, in which `@` completes a path.
+
+use std::path::Path;
+
+use crossterm::event::{KeyCode, KeyEvent};
+
+use crate::tui::field::Field;
+use crate::tui::list::{List, rank};
+
+const MOST_FILES: usize = 50_000;
+const MOST_OFFERS: usize = 50;
+
+pub struct TaskBox {
+    pub field: Field,
+    /// The project's files, for `@`.
+    pub files: Vec<String>,
+    /// The paths that the word at the cursor may become.
+    pub(super) offers: Vec<String>,
+    pub(super) list: List,
+    /// Oldest first.
+    history: Vec<String>,
+    /// The task of the history that is on show, and the draft that it has displaced.
+    recalled: Option<(usize, String)>,
+}
+
+impl TaskBox {
+    pub fn new(history: Vec<String>) -> Self {
+        let field = Field::lines("What should the team do?");
+        let (files, offers, list) = Default::default();
+        Self { field, files, offers, list, history, recalled: None }
+    }
+
+    pub fn is_completing(&self) -> bool {
+        !self.offers.is_empty()
+    }
+
+    pub fn on_key(&mut self, key: KeyEvent) {
+        match key.code {
+            KeyCode::Up if self.is_completing() => self.list.move_by(-1, self.offers.len()),
+            KeyCode::Down if self.is_completing() => self.list.move_by(1, self.offers.len()),
+            _ if self.field.on_key(key) => self.offer(),
+            KeyCode::Up => self.recall(-1),
+            KeyCode::Down => self.recall(1),
+            _ => {}
+        }
+    }
+
+    pub fn offer(&mut self) {
+        let word = self.field.word();
+        let ranked = word.strip_prefix('@').map(|path| rank(path, &self.files)).unwrap_or_default();
+        self.offers = ranked.into_iter().take(MOST_OFFERS).map(|i| self.files[i].clone()).collect();
+        self.list.cursor = 0;
+    }
+
+    /// Whether there was a path to take.
+    pub fn complete(&mut self) -> bool {
+        let offers = std::mem::take(&mut self.offers);
+        let path = offers.get(self.list.cursor).filter(|_| self.field.word().starts_with('@'));
+        path.map(|path| self.field.replace_word(&format!("@{path} "))).is_some()
+    }
+
+    pub fn dismiss(&mut self) {
+        self.offers.clear();
+    }
+
+    pub fn remember(&mut self, task: &str) {
+        self.history.retain(|earlier| earlier != task);
+        self.history.push(task.to_owned());
+        self.recalled = None;
+    }
+
+    fn recall(&mut self, by: isize) {
+        let (end, text) = (self.history.len(), self.field.text());
+        let (at, draft) = self.recalled.take().unwrap_or_else(|| (end, text.clone()));
+        // Edits to a recalled task last for the session, as in a shell.
+        if let Some(task) = self.history.get_mut(at) {
+            *task = text;
+        }
+        let to = at.saturating_add_signed(by).min(end);
+        if to != at {
+            self.field.set(self.history.get(to).unwrap_or(&draft));
+        }
+        self.recalled = (to < end).then_some((to, draft));
+    }
+}
+
+/// The files that git wouldn't ignore, the shallowest first.
+pub fn project_files(project: &Path) -> Vec<String> {
+    let walk = ignore::WalkBuilder::new(project).require_git(false).build().flatten();
+    let files = walk.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let relative = |entry: ignore::DirEntry| {
+        Some(entry.path().strip_prefix(project).ok()?.to_str()?.to_owned())
+    };
+    let mut files: Vec<_> = files.filter_map(relative).take(MOST_FILES).collect();
+    files.sort_by_cached_key(|path| (path.matches('/').count(), path.clone()));
+    files
+}

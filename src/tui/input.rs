@@ -1,0 +1,157 @@
+//! From keys, pastes and clicks to actions, and from an action to whoever does it.
+
+use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::action::{Action, Scope};
+use super::app::{App, Errand};
+use super::dialog::Dialog;
+use super::keymap::Key;
+
+/// Rows that one notch of the wheel moves.
+const NOTCH: isize = 3;
+
+impl App {
+    pub fn on_input(&mut self, event: Event) {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.on_key(key),
+            Event::Paste(text) => self.on_paste(&text),
+            Event::Mouse(mouse) if self.busy.is_none() => self.on_mouse(mouse),
+            _ => {}
+        }
+    }
+
+    /// The page's scopes, the most particular first.
+    pub fn scopes(&self) -> &'static [Scope] {
+        self.page.cockpit.as_ref().map_or(self.page.home.scopes(), |cockpit| cockpit.scopes())
+    }
+
+    fn on_key(&mut self, event: KeyEvent) {
+        let key = Key::from(event);
+        let scopes = self.dialogs.last().map_or(self.scopes(), Dialog::scopes);
+        let typing = scopes.contains(&Scope::Text);
+        let action = self.keymap.action(key, scopes).filter(|action| {
+            // No task starts with `?` or `:`, so the empty task box lets those two through.
+            let passes = self.dialogs.is_empty()
+                && self.page.home.is_blank()
+                && matches!(action, Action::Help | Action::Palette);
+            !(typing && key.is_text()) || passes
+        });
+        self.toast = None;
+        match (action, self.dialogs.last_mut()) {
+            (Some(Action::Suspend), _) => self.errands.push_back(Errand::Suspend),
+            (Some(Action::Quit), _) if self.busy.is_some() => self.ask_to_quit(),
+            _ if self.busy.is_some() => {}
+            (Some(action), Some(_)) => self.on_dialog_action(action),
+            (None, Some(dialog)) => dialog.on_text_key(event),
+            (Some(Action::Choose), None) => {
+                let keys = self.keymap.keys(Action::Choose);
+                self.answer(Action::Choose, keys.iter().position(|k| *k == key).unwrap_or(0));
+            }
+            (Some(action), None) => self.perform(action),
+            (None, None) if typing => self.page.home.on_text_key(event),
+            (None, None) => {}
+        }
+    }
+
+    fn on_paste(&mut self, text: &str) {
+        let taken = match (self.dialogs.last_mut(), &self.page.cockpit) {
+            (Some(dialog), _) => dialog.paste(text),
+            (None, Some(_)) => false,
+            (None, None) => {
+                self.page.home.paste(text);
+                true
+            }
+        };
+        if !taken {
+            self.say("The paste was ignored: there is no text box open.");
+        }
+    }
+
+    fn on_mouse(&mut self, MouseEvent { kind, column, row, .. }: MouseEvent) {
+        let at = Position::new(column, row);
+        let rows = match kind {
+            MouseEventKind::ScrollDown => Some(NOTCH),
+            MouseEventKind::ScrollUp => Some(-NOTCH),
+            MouseEventKind::Down(MouseButton::Left) => None,
+            _ => return,
+        };
+        match (self.dialogs.last_mut(), &mut self.page.cockpit, rows) {
+            (Some(Dialog::Pick(picker)), _, Some(rows)) => picker.scroll(rows.signum()),
+            (Some(Dialog::Pick(picker)), _, None) => drop(picker.click(at)),
+            (Some(dialog), _, _) => {
+                dialog.document().zip(rows).into_iter().for_each(|(text, rows)| text.scroll(rows));
+            }
+            (None, Some(cockpit), Some(rows)) => cockpit.wheel(at, rows),
+            (None, Some(cockpit), None) => cockpit.click(at),
+            (None, None, Some(rows)) => self.page.home.wheel(at, rows.signum()),
+            (None, None, None) => self.page.home.click(at),
+        }
+        self.load_hunks();
+    }
+
+    /// Why an action can't be done now. The footer and the palette leave such actions out.
+    pub fn obstacle(&self, action: Action) -> Option<&'static str> {
+        match (&self.page.cockpit, action) {
+            (_, Action::Warnings) if self.project.catalog.warnings().is_empty() => {
+                Some("There are no warnings.")
+            }
+            (Some(cockpit), _) => cockpit.obstacle(action),
+            (None, _) => self.page.home.obstacle(action),
+        }
+    }
+
+    pub fn perform(&mut self, action: Action) {
+        if let Some(reason) = self.obstacle(action) {
+            if !reason.is_empty() {
+                self.say(reason);
+            }
+            return;
+        }
+        match action {
+            Action::Yes | Action::No | Action::Always | Action::Explain | Action::Choose => {
+                self.answer(action, 0);
+            }
+            Action::Step | Action::Continue | Action::Pause | Action::DispatchReady => {
+                self.drive(action);
+            }
+            Action::ApprovePlan => self.approve_plan(),
+            Action::EditPlan => self.edit_plan(),
+            Action::AnswerPlan => self.answer_plan(),
+            Action::Breakpoints => self.pick_breakpoint(),
+            Action::AddStep => self.add_step(),
+            Action::UndoRewind => self.undo_rewind(),
+            Action::StopRun => self.stop_run(),
+            Action::Notices => self.show_notices(),
+            Action::GoHome => self.leave(|_| {}),
+
+            Action::DiffRun => self.review(None),
+            Action::Comment => self.comment(),
+            Action::Apply => self.apply(),
+            Action::UndoApply => self.undo_apply(),
+            Action::Try => self.try_result(),
+            Action::FollowUp => self.follow_up(),
+            Action::EditFile => self.edit_shown_file(),
+
+            Action::Palette => self.palette(),
+            Action::Help => self.help(),
+            Action::Hub => self.take_request(),
+            Action::Backend => self.pick_backend(|_| {}),
+            Action::Pace => self.pick_pace(),
+            Action::NextPace => self.next_pace(),
+            Action::Theme => self.pick_theme(),
+            Action::Mouse => self.switch_mouse(),
+            Action::Warnings => self.show_warnings(),
+            Action::Suspend => self.errands.push_back(Errand::Suspend),
+            Action::Quit => self.ask_to_quit(),
+
+            _ => match self.page.cockpit.as_mut().map(|cockpit| cockpit.navigate(action)) {
+                None => self.on_home_action(action),
+                Some(true) => self.load_hunks(),
+                Some(false) if action == Action::Back => self.back_to_home(),
+                Some(false) if action.spec().scope == Scope::Step => self.debug(action),
+                Some(false) => self.read(action),
+            },
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! A cursor in a list of rows, and the fuzzy ranking that filters such lists.
+
+use std::cmp::Reverse;
+
+use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+use ratatui::text::Line;
+
+use super::action::Action;
+use super::view::{Look, put, scrollbar};
+
+#[derive(Default)]
+pub struct List {
+    pub cursor: usize,
+    top: usize,
+    /// Where it was last drawn.
+    area: Rect,
+}
+
+impl List {
+    /// How many rows an action moves by, if it moves.
+    pub fn stride(action: Action, page: isize) -> Option<isize> {
+        Some(match action {
+            Action::Down => 1,
+            Action::Up => -1,
+            Action::PageDown => page,
+            Action::PageUp => -page,
+            Action::Top => isize::MIN,
+            Action::Bottom => isize::MAX,
+            _ => return None,
+        })
+    }
+
+    pub fn on_action(&mut self, action: Action, len: usize) {
+        let page = self.area.height.max(1) as isize;
+        self.move_by(Self::stride(action, page).unwrap_or(0), len);
+    }
+
+    pub fn move_by(&mut self, rows: isize, len: usize) {
+        self.cursor = self.cursor.saturating_add_signed(rows).min(len.saturating_sub(1));
+    }
+
+    pub fn contains(&self, position: Position) -> bool {
+        self.area.contains(position)
+    }
+
+    /// Whether the click was on a row.
+    pub fn click(&mut self, position: Position, len: usize) -> bool {
+        let row = self.top + usize::from(position.y.saturating_sub(self.area.y));
+        let hit = self.contains(position) && row < len;
+        if hit {
+            self.cursor = row;
+        }
+        hit
+    }
+
+    /// `row` is given an index and the width that it may fill.
+    pub fn draw(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        (len, focused): (usize, bool),
+        look: &Look,
+        row: impl Fn(usize, usize) -> Line<'static>,
+    ) {
+        let height = usize::from(area.height);
+        self.area = area;
+        self.move_by(0, len);
+        let least = (self.cursor + 1).saturating_sub(height.max(1));
+        self.top = self.top.clamp(least, self.cursor).min(len.saturating_sub(height));
+        let shown = self.top..len.min(self.top + height);
+        for (index, place) in shown.clone().zip(area.rows()) {
+            let text = place.inner(Margin::new(1, 0));
+            put(buf, text, 0, &row(index, text.width.into()), look);
+            if index == self.cursor {
+                look.select(buf, place, focused);
+            }
+        }
+        scrollbar(buf, area, shown, len, look);
+    }
+}
+
+/// The indices of the candidates that match, the best first.
+pub fn rank(query: &str, candidates: impl IntoIterator<Item: AsRef<str>>) -> Vec<usize> {
+    let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+    let mut config = Config::DEFAULT;
+    config.prefer_prefix = true;
+    let (mut matcher, mut scratch) = (Matcher::new(config), Vec::new());
+    let mut scores: Vec<_> = (candidates.into_iter().enumerate())
+        .filter_map(|(index, candidate)| {
+            let text = Utf32Str::new(candidate.as_ref(), &mut scratch);
+            Some((Reverse(pattern.score(text, &mut matcher)?), index))
+        })
+        .collect();
+    scores.sort_unstable();
+    scores.into_iter().map(|(_, index)| index).collect()
+}

@@ -1,0 +1,151 @@
+//! The terminal: taken over, lent to other programs, and given back on every way out.
+
+use std::io::{self, BufWriter, IsTerminal as _, Stdout, Write as _};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, Event, EventStream};
+use crossterm::style::{Print, ResetColor};
+use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute};
+use futures::StreamExt as _;
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+use ratatui::buffer::Buffer;
+
+use super::view::clean;
+use crate::catalog::UiConfig;
+use crate::text::headline;
+
+/// Clicks and the wheel. crossterm's own command asks for every move too, which would wake the app.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+/// Panics of other threads, which the app outlives, wait here until they can be read.
+static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub struct Screen {
+    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    /// `None` while the terminal is lent: a live reader would eat the other program's keys.
+    input: Option<EventStream>,
+    mouse: bool,
+}
+
+impl Screen {
+    pub fn open(mouse: bool) -> io::Result<Self> {
+        // The task may have come through a pipe; keys, also an editor's, come from the terminal.
+        if !io::stdin().is_terminal() {
+            rustix::stdio::dup2_stdin(io::stdout())?;
+        }
+        restore_on_panic();
+        let output = BufWriter::with_capacity(64 << 10, io::stdout());
+        let mut screen =
+            Self { terminal: Terminal::new(CrosstermBackend::new(output))?, input: None, mouse };
+        screen.take()?;
+        Ok(screen)
+    }
+
+    pub fn take(&mut self) -> io::Result<()> {
+        terminal::enable_raw_mode()?;
+        TAKEN.store(true, Ordering::SeqCst);
+        execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
+        self.set_mouse(self.mouse)?;
+        // Unlike `clear`, this forgets the last frame without asking the terminal for its cursor.
+        self.terminal.resize(self.terminal.size()?.into())?;
+        self.input = Some(EventStream::new());
+        Ok(())
+    }
+
+    pub fn lend(&mut self) {
+        self.input = None;
+        restore();
+    }
+
+    pub fn is_taken(&self) -> bool {
+        self.input.is_some()
+    }
+
+    /// Returns when the shell lets the app go on.
+    pub fn suspend(&mut self) -> io::Result<()> {
+        self.lend();
+        rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
+        self.take()
+    }
+
+    /// Never, while the terminal is lent. Safe to cancel.
+    pub async fn event(&mut self) -> io::Result<Event> {
+        match &mut self.input {
+            Some(input) => input.next().await.unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())),
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn draw(&mut self, draw: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+        self.terminal.draw(|frame| draw(frame.buffer_mut())).map(drop)
+    }
+
+    pub fn set_mouse(&mut self, on: bool) -> io::Result<()> {
+        self.mouse = on;
+        execute!(io::stdout(), Print(if on { MOUSE_ON } else { MOUSE_OFF }))
+    }
+
+    /// Through the terminal, which also works over SSH.
+    pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
+    }
+
+    /// Rings, and has the terminal show a desktop notification.
+    pub fn alert(&mut self, text: &str, ui: &UiConfig) -> io::Result<()> {
+        let mut out = io::stdout();
+        if ui.notify {
+            let text = headline(&clean(text), 120).replace(';', ",");
+            // Each terminal knows one of these two, and those that know both would show two.
+            let knows_777 = ["VTE_VERSION", "KONSOLE_VERSION"].map(std::env::var_os);
+            match knows_777.iter().any(Option::is_some) {
+                true => write!(out, "\x1b]777;notify;harness-tui;{text}\x1b\\")?,
+                false => write!(out, "\x1b]9;harness-tui: {text}\x1b\\")?,
+            }
+        }
+        if ui.bell {
+            out.write_all(b"\x07")?;
+        }
+        out.flush()
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        self.lend();
+        for panic in PANICS.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            let _ = writeln!(io::stderr(), "{panic}");
+        }
+    }
+}
+
+fn restore() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = execute!(
+            io::stdout(),
+            Print(MOUSE_OFF),
+            DisableBracketedPaste,
+            ResetColor,
+            LeaveAlternateScreen,
+            cursor::Show
+        );
+        let _ = terminal::disable_raw_mode();
+    }
+}
+
+fn restore_on_panic() {
+    let (report, ours) = (std::panic::take_hook(), std::thread::current().id());
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::thread::current().id() != ours && TAKEN.load(Ordering::SeqCst) {
+            PANICS.lock().unwrap_or_else(PoisonError::into_inner).push(panic.to_string());
+        } else {
+            restore();
+            report(panic);
+        }
+    }));
+}
