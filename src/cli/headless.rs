@@ -73,12 +73,19 @@ pub async fn follow(
             }
             Some(Update::Activity(entry)) => activity(&entry).into_iter().for_each(note),
             // Resuming a completed run only reports it again.
-            Some(Update::Refused(_)) => client.hang_up(),
-            Some(Update::Broken(cause)) => trouble = Some(cause),
+            Some(Update::Refused(_)) if client.run().status() == "completed" => client.hang_up(),
+            Some(Update::Refused(refusal)) => {
+                trouble = Some(Error::usage(refusal.0));
+                client.hang_up();
+            }
+            Some(Update::Broken(cause)) => {
+                let hint = format!("then `harness-tui resume {id}` goes on");
+                trouble = Some(Error::failed(cause).hint(hint));
+            }
         }
     }
-    if let Some(cause) = trouble {
-        return Err(Error::failed(cause).hint(format!("then `harness-tui resume {id}` goes on")));
+    if let Some(error) = trouble {
+        return Err(error);
     }
     conclude(project, &id, client.run(), !json)
 }

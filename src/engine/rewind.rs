@@ -76,7 +76,7 @@ impl Run {
         }
     }
 
-    fn reach_with(&self, target: StepId, others: &[Step]) -> Reach {
+    fn reach_with(&self, target: StepId, returning: &[Step]) -> Reach {
         let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for step in self.live_steps() {
             for dependency in self.depends_on(step) {
@@ -91,7 +91,7 @@ impl Run {
             }
         };
         let mut affected = BTreeSet::new();
-        let others = others.iter().map(|step| step.id).filter(|id| !self[*id].is_superseded());
+        let others = returning.iter().map(|step| step.id).filter(|id| !self[*id].is_superseded());
         close(&mut affected, others.chain([target]).collect());
         let touched =
             |round: &Round| round.all().any(|job| affected.contains(&self.last_of(job).id));
@@ -106,7 +106,28 @@ impl Run {
             Origin::Conflict { .. } => **id != target,
             Origin::Round | Origin::Added => later.contains(id),
         });
-        Reach { redone, dropped, rounds_kept }
+        let mut reach = Reach { redone, dropped, rounds_kept };
+        self.drop_unwanted_merges(&mut reach, returning);
+        reach
+    }
+
+    /// A conflict needs no resolution once nothing starts from it any more.
+    fn drop_unwanted_merges(&self, reach: &mut Reach, returning: &[Step]) {
+        let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
+        let mut wanted: BTreeSet<_> = returning.iter().flat_map(|s| self.depends_on(s)).collect();
+        let staying =
+            |step: &&Step| !reach.dropped.contains(&step.id) && !replaced.contains(&step.id);
+        let is_merge = |step: &&Step| matches!(step.spec.origin, Origin::Conflict { .. });
+        let (merges, others): (Vec<_>, Vec<_>) =
+            self.live_steps().filter(staying).partition(is_merge);
+        wanted.extend(others.into_iter().flat_map(|step| self.depends_on(step)));
+        for merge in merges.into_iter().rev() {
+            if wanted.contains(&merge.id) || reach.redone.contains(&merge.id) {
+                wanted.extend(self.depends_on(merge));
+            } else {
+                reach.dropped.insert(merge.id);
+            }
+        }
     }
 
     /// The commands, run by the steps in reach, whose effects outside the workspace would stay.

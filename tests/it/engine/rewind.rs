@@ -117,6 +117,18 @@ fn an_undo_brings_back_a_plan_s_need_for_approval() {
 }
 
 #[test]
+fn an_undo_drops_a_conflict_that_only_the_redone_step_met() {
+    let mut bench = completed(|_| {});
+    bench.through(redo(4));
+    bench.command(Command::Resume);
+    bench.finish(4, conflict(), None);
+    bench.through(Command::UndoRewind);
+    assert_eq!((bench.step(5).status(), bench.run().status()), ("superseded", "completed"));
+    bench.through(Command::UndoRewind);
+    assert_eq!((bench.asks(), bench.wait(4)), ("conflict".into(), "after 5".into()));
+}
+
+#[test]
 fn a_skipped_question_is_asked_again() {
     let mut bench = Bench::new(|_| {});
     bench.reply(1, QUESTION);

@@ -78,6 +78,18 @@ fn an_untrusted_project_config_starts_nothing() {
 }
 
 #[test]
+fn a_run_without_a_snapshot_is_not_resumed_on_a_program() {
+    let program = "[backends.mine]\nkind = \"command\"\ncommand = [\"touch\", \"ran\"]\n";
+    let stage = Stage::with(Model::play([Answer::status(401, &[])]), program);
+    let poet = "---\nname: poet\ndescription: Rhymes\ntools: []\n---\nRhyme.\n";
+    stage.sandbox.write(".harness/agents/poet.md", poet);
+    stage.sandbox.write("team.toml", "[[stage]]\nagent = \"poet\"\n");
+    stage.exits(1, &["run", TASK, "--team", "team.toml"]);
+    says(&stage.exits(2, &["resume", "--backend", "mine"]).stderr, &["no snapshot"]);
+    assert!(!stage.sandbox.project().join("ran").exists());
+}
+
+#[test]
 fn a_linked_state_folder_is_refused() {
     let stage = Stage::new(Model::play([Answer::text("Done.")]));
     let elsewhere = stage.sandbox.home().join("elsewhere");
