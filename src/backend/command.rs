@@ -13,7 +13,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 use tokio_util::io::ReaderStream;
 
-use super::{Backend, Exchange, Link, Turn, api};
+use super::{Backend, Exchange, Link, Turn, api, stdio};
 use crate::catalog::BackendConfig;
 use crate::text::decode;
 use crate::tools::process::Tree;
@@ -28,13 +28,13 @@ const QUOTED: usize = 2000;
 /// Past this many bytes, stderr is no sign of progress.
 const FLOOD: usize = 16 << 20;
 
-pub struct Program {
+pub struct Filter {
     name: String,
     program: String,
     config: BackendConfig,
 }
 
-impl Program {
+impl Filter {
     /// `None` if `config` names no program.
     pub fn new(name: &str, config: &BackendConfig) -> Option<Self> {
         let program = config.command.first()?.clone();
@@ -77,14 +77,7 @@ impl Program {
     }
 
     fn command(&self, turn: &Turn, system: &NamedTempFile) -> Command {
-        let mut command = Command::new(&self.program);
-        command.args(&self.config.command[1..]).current_dir(&turn.scope.cwd);
-        for (variable, value) in &turn.scope.env {
-            match value {
-                Some(value) => command.env(variable, value),
-                None => command.env_remove(variable),
-            };
-        }
+        let mut command = stdio::command(&self.config.command, &turn.scope.cwd, &turn.scope.env);
         command
             .envs(&self.config.env)
             .env("HARNESS_AGENT", &turn.agent)
@@ -137,7 +130,12 @@ impl Program {
     }
 }
 
-impl Backend for Program {
+impl Backend for Filter {
+    /// Starting it could spend money.
+    fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+        Box::pin(async { Ok(format!("runs `{}`, which wasn't tried", self.program)) })
+    }
+
     /// An alias that the config doesn't settle is the program's to understand.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
         let written = wanted.or(self.config.model.as_deref()).filter(|name| *name != "inherit");
@@ -191,7 +189,7 @@ fn system_file(system: &str) -> io::Result<NamedTempFile> {
 }
 
 /// A program remembers nothing, so it is told the conversation so far.
-fn fold(history: &[Exchange], prompt: &str) -> String {
+pub(super) fn fold(history: &[Exchange], prompt: &str) -> String {
     let earlier = history.iter().map(|Exchange { prompt, reply, .. }| {
         format!("<earlier_prompt>\n{prompt}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n")
     });

@@ -1,13 +1,19 @@
 //! Carries out an agent's tool calls in view of the operator.
 
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
 use serde_json::Value;
 
 use super::Link;
-use crate::tools::{Clearance, Output, Scope, Spec, Toolbox};
+use super::mcp::Server;
+use crate::catalog::McpServer;
+use crate::tools::{Clearance, Output, Ruling, Scope, Spec, Toolbox};
 use crate::turn::{Activity, Failure, Permission, Verdict};
 
 pub struct Hands<'a> {
     toolbox: Toolbox,
+    servers: Vec<Server<'a>>,
     link: &'a Link,
     ordinal: usize,
     calls: usize,
@@ -16,36 +22,59 @@ pub struct Hands<'a> {
 impl<'a> Hands<'a> {
     /// `ordinal` keeps the calls of one step's attempts apart.
     pub fn new(scope: Scope, ordinal: usize, link: &'a Link) -> Self {
-        Self { toolbox: Toolbox::new(scope), link, ordinal, calls: 0 }
+        Self { toolbox: Toolbox::new(scope), servers: Vec::new(), link, ordinal, calls: 0 }
+    }
+
+    /// Starts the MCP servers that the agent may use. It does without one that fails.
+    pub async fn connect(&mut self, servers: &BTreeMap<String, McpServer>, scope: &Scope) {
+        let wanted = servers.iter().filter(|(name, _)| self.toolbox.may_use_server(name));
+        for started in
+            join_all(wanted.map(|(name, config)| Server::start(name, config, scope, self.link)))
+                .await
+        {
+            match started {
+                Ok(server) => self.servers.push(server),
+                Err(Failure::Cancelled) => {}
+                Err(cause) => {
+                    self.link.notice(format!("going on without an MCP server: {cause}")).await
+                }
+            }
+        }
+    }
+
+    pub async fn disconnect(self) {
+        join_all(self.servers.into_iter().map(Server::close)).await;
     }
 
     pub fn specs(&self) -> Vec<Spec> {
-        self.toolbox.specs()
+        let served =
+            self.servers.iter().flat_map(Server::specs).filter(|spec| self.toolbox.has(&spec.name));
+        self.toolbox.specs().into_iter().chain(served.cloned()).collect()
     }
 
     /// Runs a tool if the rules or the operator allow it. Fails only when cancelled.
     pub async fn run(&mut self, tool: &str, input: &Value) -> Result<Output, Failure> {
         self.unless_cancelled()?;
-        let call = self.toolbox.prepare(tool, input).await;
-        let id = self.start(tool, call.subject().to_owned()).await;
-        let refusal = match call.clearance() {
-            Clearance::Allowed => None,
-            Clearance::Refused(reason) => Some(reason),
-            Clearance::Ask(permission) => {
-                match self.link.ask(Permission { call: id.clone(), ..permission }).await {
-                    Verdict::Allow => None,
-                    Verdict::Deny { reason } => Some(format!("Permission denied: {reason}")),
+        let (id, output) = match self.servers.iter().position(|server| server.serves(tool)) {
+            Some(server) => {
+                let subject = input.to_string();
+                let ruling = self.toolbox.review(tool, &subject).await;
+                let id = self.start(tool, subject).await;
+                match clear(ruling, &id, tool, self.link).await {
+                    Ok(()) => {
+                        (id, self.servers[server].call(tool, input).await.unwrap_or_else(failed))
+                    }
+                    Err(reason) => (id, failed(reason)),
                 }
             }
-        };
-        let output = match refusal {
             None => {
-                if call.reaches_out() {
-                    self.link.announce(call.subject()).await;
+                let call = self.toolbox.prepare(tool, input).await;
+                let id = self.start(tool, call.subject().to_owned()).await;
+                match clear(call.ruling(), &id, call.subject(), self.link).await {
+                    Ok(()) => (id, call.run(self.link.cancel()).await),
+                    Err(reason) => (id, failed(reason)),
                 }
-                call.run(self.link.cancel()).await
             }
-            Some(reason) => failed(reason),
         };
         self.end(id, &output).await;
         self.unless_cancelled().map(|()| output)
@@ -75,6 +104,29 @@ impl<'a> Hands<'a> {
     fn unless_cancelled(&self) -> Result<(), Failure> {
         if self.link.cancel().is_cancelled() { Err(Failure::Cancelled) } else { Ok(()) }
     }
+}
+
+/// Carries out a ruling up to the moment when the call may run. The error is for the agent.
+///
+/// `deed` is what the journal notes of a call that reaches out.
+pub async fn clear(ruling: Ruling, call: &str, deed: &str, link: &Link) -> Result<(), String> {
+    match ruling.clearance {
+        Clearance::Allowed => {}
+        Clearance::Refused(reason) => return Err(reason),
+        Clearance::Ask(permission) => {
+            let permission = Permission { call: call.to_owned(), ..permission };
+            if let Verdict::Deny { reason } = link.ask(permission).await {
+                return Err(format!("Permission denied: {reason}"));
+            }
+        }
+    }
+    if link.cancel().is_cancelled() {
+        return Err("[cancelled]".to_owned());
+    }
+    if ruling.reaches_out {
+        link.announce(deed).await;
+    }
+    Ok(())
 }
 
 fn failed(text: String) -> Output {

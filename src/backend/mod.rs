@@ -3,22 +3,33 @@
 mod api;
 mod command;
 mod hands;
+mod limits;
 mod link;
+mod mcp;
+mod program;
 pub mod script;
+mod stdio;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
+pub use limits::limits;
 pub use link::{Link, Report};
 
 use self::api::{Api, Protocol};
-use self::command::Program;
+use self::command::Filter;
+use self::program::Program;
 use self::script::Script;
 use crate::catalog::{BackendKind, Config};
-use crate::text::nearest;
+use crate::text::{count, nearest};
 use crate::tools::Scope;
 use crate::turn::{Failure, Reply};
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The backend that `config` calls `name`. Quick, and without the network.
 ///
@@ -41,14 +52,17 @@ pub fn open_with(
         })
     })?;
     let lacks = |key| Failure::Setup(format!("[backends.{name}] needs `{key}`; add it there"));
-    let api = |protocol| Api::new(name, protocol, backend, &config.prices, env);
+    let api = |protocol| Api::new(name, protocol, backend, config, env);
     Ok(match backend.kind {
         BackendKind::Anthropic => Arc::new(api(Protocol::Anthropic)?),
         BackendKind::OpenAi => Arc::new(api(Protocol::OpenAi)?),
         BackendKind::Gemini => Arc::new(api(Protocol::Gemini)?),
         BackendKind::Ollama => Arc::new(api(Protocol::Ollama)?),
+        BackendKind::Claude | BackendKind::Codex | BackendKind::Acp => {
+            Arc::new(Program::new(name, backend, config, env)?)
+        }
         BackendKind::Command => {
-            Arc::new(Program::new(name, backend).ok_or_else(|| lacks("command"))?)
+            Arc::new(Filter::new(name, backend).ok_or_else(|| lacks("command"))?)
         }
         BackendKind::Script => {
             Arc::new(Script::load(backend.script.as_deref().ok_or_else(|| lacks("script"))?)?)
@@ -56,9 +70,29 @@ pub fn open_with(
     })
 }
 
+/// Says whether the backend is ready for a turn, and what was found. Spends nothing.
+pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
+    let backend = open(name, config)?;
+    let (reports, _unread) = mpsc::channel(64);
+    let link = Link::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
+    tokio::time::timeout(CHECK_TIMEOUT, backend.check(&link)).await.unwrap_or_else(|_| {
+        Err(Failure::Fault(format!("no answer in {CHECK_TIMEOUT:?}; try it by itself")))
+    })
+}
+
+fn unfinished(call_limit: usize) -> Failure {
+    Failure::Fault(format!(
+        "the agent hadn't finished after {}; split the task, or raise `turns` under [limits]",
+        count(call_limit, "model call")
+    ))
+}
+
 pub trait Backend: Send + Sync {
     /// The model that a turn would use if its agent asked for `wanted`.
     fn model(&self, wanted: Option<&str>) -> Option<String>;
+
+    /// Finds out, without spending anything, whether a turn could start. Says what it found.
+    fn check<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Result<String, Failure>>;
 
     /// Lets an agent work until it has a final reply.
     ///

@@ -152,6 +152,10 @@ impl Script {
 }
 
 impl Backend for Script {
+    fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+        Box::pin(async { Ok("the script can be read".to_owned()) })
+    }
+
     fn model(&self, _: Option<&str>) -> Option<String> {
         None
     }

@@ -23,8 +23,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use agent::{Agent, ToolLimit};
 pub use config::{
-    BackendConfig, BackendKind, Config, Layer, Limits, Origin, Permissions, Price, UiConfig,
-    Untrusted, WorkspaceConfig, save,
+    BackendConfig, BackendKind, Config, Layer, Limits, McpServer, Origin, Payer, Permissions,
+    Price, Profile, UiConfig, Untrusted, WorkspaceConfig, save,
 };
 pub use places::Places;
 pub use problem::{Problem, Problems};
@@ -75,7 +75,8 @@ impl Catalog {
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(places: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
-        let (config, untrusted) = config::load(&places, config_file, &mut problems);
+        let (mut config, untrusted) = config::load(&places, config_file, &mut problems);
+        config::adopt_from_claude(&mut config, &places, &mut warnings);
         let mut catalog = Self {
             roster: Roster::find(&places, &mut warnings),
             shelf: Shelf::find(&places, &mut warnings),

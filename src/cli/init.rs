@@ -9,7 +9,8 @@ use super::{Error, Global, Result, print};
 const TEMPLATE: &str = r#"## Settings of harness-tui for this project. Remove the `#` from those that you want.
 ## A setting that runs a command, spends money or widens a limit takes effect after `harness-tui trust`.
 
-## Ready-made: anthropic, openai, gemini and ollama. Or name a table of your own, as here.
+## Ready-made: the programs claude, codex, gemini-cli and opencode, and the APIs anthropic, openai,
+## gemini and ollama. `harness-tui doctor` says which are ready. Or name a table of your own, as here.
 # backend = "local"
 
 # [backends.local]
@@ -18,13 +19,20 @@ const TEMPLATE: &str = r#"## Settings of harness-tui for this project. Remove th
 # api_key_env = "LOCAL_KEY"    # the variable that holds the key, never the key itself
 # model = "qwen3-coder"
 
+# [backends.other]
+# kind = "acp"                 # any agent that speaks the Agent Client Protocol
+# command = ["my-agent", "--acp"]
+
+# [mcp.docs]                   # for the built-in agent; programs bring their own
+# command = ["docs-server", "--stdio"]
+
 # [limits]
 # depth = 2                    # of delegation; the first agent is at depth 0
 # steps = 200
 # parallel = 4
 # budget_usd = 10
 
-# [permissions]
+# [permissions]                # on top of your rules for Claude Code
 # allow = ["Bash(cargo test *)"]
 # deny = ["Bash(git push *)"]
 

@@ -6,6 +6,7 @@ mod apply;
 mod demo;
 mod diff;
 mod discard;
+mod doctor;
 mod error;
 mod gc;
 mod headless;
@@ -94,6 +95,8 @@ enum Command {
     Teams(teams::Args),
     /// Check config, agent, skill and team files
     Validate(validate::Args),
+    /// Check which backends are installed, logged in and reachable
+    Doctor(doctor::Args),
     /// Review this project's config, and let it take effect
     Trust(trust::Args),
     /// Write a commented config for this project
@@ -137,6 +140,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),
         Some(Command::Validate(args)) => validate::run(&global, args),
+        Some(Command::Doctor(args)) => doctor::run(&global, args),
         Some(Command::Trust(args)) => trust::run(&global, args),
         Some(Command::Init(args)) => init::run(&global, args),
     }

@@ -15,7 +15,7 @@ use super::prompt::Surroundings;
 use super::relay::Relay;
 use super::site::{self, Arrival, Site};
 use crate::backend::{Link, Turn};
-use crate::catalog::ToolLimit;
+use crate::catalog::{BackendConfig, ToolLimit};
 use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
 use crate::text::cut_middle;
 use crate::tools::shell::{self, Exit, Ran, Shell};
@@ -164,7 +164,14 @@ impl Attempt {
     }
 
     fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {
-        site.map(Site::env).into_iter().flatten().chain(self.crew.secrets.withheld()).collect()
+        let backends = self.crew.project.catalog.config.backends.values();
+        let keys = backends.flat_map(BackendConfig::key_variables).map(|key| (key.into(), None));
+        site.map(Site::env)
+            .into_iter()
+            .flatten()
+            .chain(self.crew.secrets.withheld())
+            .chain(keys)
+            .collect()
     }
 
     /// A model named the file, so it is read as a model would have to read it.

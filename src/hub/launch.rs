@@ -91,6 +91,7 @@ pub fn start(project: &Project, new: NewRun) -> Result<Client> {
         agents.into_iter().map(|agent| (tools::access(&agent.tools), agent)).collect();
     let needs_files = uses_program || agents.iter().any(|(access, _)| *access != Access::None);
 
+    tools::process::reap_orphans();
     let id = RunId::random();
     let rules = rules(project, &options)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
@@ -111,6 +112,7 @@ pub fn start(project: &Project, new: NewRun) -> Result<Client> {
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
 pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
     let writer = Writer::reopen(&project.layout, id.clone())?;
+    tools::process::reap_orphans();
     let run = writer.journal().replay(&id)?;
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;

@@ -59,11 +59,7 @@ pub(super) fn apply(change: &Change, place: &Place, workspace: &Path) -> Result<
     store(place, &after).map_err(|error| format!("Can't write `{path}`: {error}."))?;
 
     let name = place.real.strip_prefix(workspace).unwrap_or(&place.real);
-    let mut edit = describe(name, body, after.strip_prefix(BOM).unwrap_or(&after));
-    if was_secret {
-        // The hunks would carry the old lines into the transcript.
-        edit.diff.clear();
-    }
+    let edit = describe(name, body, after.strip_prefix(BOM).unwrap_or(&after), was_secret);
     let verb = if before.is_some() { "Changed" } else { "Created" };
     let text = format!("{verb} `{path}` (+{} -{}).", edit.added, edit.removed);
     Ok(Output { text, failed: false, edit: Some(edit) })
@@ -145,13 +141,15 @@ fn store(place: &Place, content: &str) -> io::Result<()> {
         .inspect_err(|_| _ = root.remove_file(&draft))
 }
 
-fn describe(path: &Path, before: &str, after: &str) -> turn::Edit {
+/// The hunks of a secret file would carry its old lines into the transcript, so it gets none.
+pub(super) fn describe(path: &Path, before: &str, after: &str, is_secret: bool) -> turn::Edit {
     let (before, after) = (lf(before), lf(after));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
     let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
+    let hunks = if is_secret { String::new() } else { diff.unified_diff().to_string() };
     turn::Edit {
         path: path.display().to_string(),
-        diff: text::cut_middle(&diff.unified_diff().to_string(), 2 * OUTPUT_LIMIT).into_owned(),
+        diff: text::cut_middle(&hunks, 2 * OUTPUT_LIMIT).into_owned(),
         added: count(ChangeTag::Insert),
         removed: count(ChangeTag::Delete),
     }

@@ -12,7 +12,7 @@ pub fn granted(limit: &ToolLimit) -> Vec<&'static str> {
 
 pub fn access(limit: &ToolLimit) -> Access {
     let of = |tool| match tool {
-        Tool::Skill => Access::None,
+        Tool::Skill | Tool::WebFetch => Access::None,
         Tool::Read | Tool::Glob | Tool::Grep => Access::Read,
         Tool::Bash if limit.read_only => Access::Read,
         Tool::Write | Tool::Edit | Tool::Bash => Access::Write,
@@ -52,6 +52,11 @@ impl Grant {
         let listed = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.is_for(tool));
         let implied = tool == Tool::Skill && self.has(Tool::Read);
         !self.removed.contains(&tool) && (implied || self.allowed.as_ref().is_none_or(listed))
+    }
+
+    /// Whether the tool list has an entry for a tool that isn't built in. `None` without a list.
+    pub fn lists(&self, tool: &str) -> Option<bool> {
+        self.allowed.as_ref().map(|rules| rules.iter().any(|rule| rule.names(tool)))
     }
 
     /// The entries that `tool` is held to, unless it is granted whole.

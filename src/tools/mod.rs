@@ -4,7 +4,10 @@ mod args;
 mod bash;
 mod edit;
 mod fence;
+mod fetch;
+mod foreign;
 mod grant;
+pub mod http;
 pub mod process;
 mod read;
 mod rules;
@@ -17,6 +20,7 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use foreign::{Original, Ruling};
 pub use grant::{access, granted};
 pub use rules::{BadRule, Rule, Rules};
 pub use spec::Spec;
@@ -25,7 +29,7 @@ pub use toolbox::{Call, Clearance, Output, Toolbox};
 use crate::catalog::{Skill, ToolLimit};
 
 /// About how many bytes a tool gives back at most.
-const OUTPUT_LIMIT: usize = 50_000;
+pub const OUTPUT_LIMIT: usize = 50_000;
 
 /// Everything that bounds what one step may do.
 #[derive(Clone)]

@@ -12,7 +12,8 @@ use crate::catalog::Permissions;
 use crate::text;
 
 /// Tools that only outside programs have. Rules may name them, and match no built-in tool.
-const FOREIGN: &str = "Agent BashOutput KillShell NotebookEdit NotebookRead SlashCommand Task TodoWrite WebFetch WebSearch";
+const FOREIGN: &str =
+    "Agent BashOutput KillShell NotebookEdit NotebookRead SlashCommand Task TodoWrite WebSearch";
 
 /// Stands between a command's words, so that a quoted space is never taken for a boundary.
 const BOUNDARY: &str = "\0";
@@ -103,6 +104,10 @@ impl FromStr for Rule {
             (_, "") => return Err(bad(&format!("is empty; for every call, write `{name}`"))),
             (_, "*") => Target::Everything,
             (Some(Tool::Bash), _) => Target::command(inner).map_err(bad)?,
+            (Some(Tool::WebFetch), _) => match inner.strip_prefix("domain:") {
+                Some(host) => Target::Name(host.trim().trim_end_matches('.').to_lowercase()),
+                None => return Err(bad("must name a host, like `WebFetch(domain:docs.rs)`")),
+            },
             (Some(Tool::Skill) | None, _) => Target::Name(inner.replace(":*", "*")),
             (Some(_), _) => Target::path(inner).map_err(|problem| bad(&problem))?,
         };
@@ -153,6 +158,32 @@ impl Target {
 impl Rule {
     pub(super) fn is_for(&self, tool: Tool) -> bool {
         self.tool == Some(tool)
+    }
+
+    /// Whether this is about a tool that isn't built in. `mcp__db` is about all of that server's.
+    pub(super) fn names(&self, tool: &str) -> bool {
+        let name = self.tool_name();
+        wildcard(name, tool) || (name.starts_with("mcp__") && wildcard(&format!("{name}__*"), tool))
+    }
+
+    pub(super) fn tool_name(&self) -> &str {
+        self.written.split('(').next().unwrap_or_default().trim_end()
+    }
+
+    /// Whether some call might be covered by both rules.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let heads = |a: &str, b: &str| {
+            let head = |shape: &str| {
+                shape.split('*').next().unwrap_or_default().trim_end_matches(':').to_owned()
+            };
+            head(a).starts_with(&head(b)) || head(b).starts_with(&head(a))
+        };
+        (self.names(other.tool_name()) || other.names(self.tool_name()))
+            && match (&self.target, &other.target) {
+                (Target::Command { line: a, .. }, Target::Command { line: b, .. })
+                | (Target::Name(a), Target::Name(b)) => heads(a, b),
+                _ => true,
+            }
     }
 
     pub(super) fn is_blanket(&self) -> bool {

@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::process::Tree;
+use crate::environment;
 
 /// Bytes of output kept from each end.
 pub(super) const KEPT: usize = 15_000;
@@ -126,12 +127,7 @@ impl Shell {
         for name in UNSET.split(' ') {
             command.env_remove(name);
         }
-        for (name, value) in &self.env {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        environment::change(command.as_std_mut(), &self.env);
         command
     }
 }

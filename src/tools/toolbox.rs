@@ -9,11 +9,12 @@ use tokio_util::sync::CancellationToken;
 use super::args::Args;
 use super::edit::{self, Change};
 use super::fence::Fence;
+use super::fetch::Fetch;
 use super::grant::Grant;
 use super::search::{Glob, Grep};
 use super::shell::{self, Exit, Shell};
 use super::spec::{Spec, Tool};
-use super::{Scope, bash, read};
+use super::{Ruling, Scope, bash, read};
 use crate::text;
 use crate::turn::{Edit, Permission};
 
@@ -24,7 +25,7 @@ const REFUSAL_LIMIT: usize = 2000;
 
 #[derive(Clone)]
 pub struct Toolbox {
-    scope: Arc<Scope>,
+    pub(super) scope: Arc<Scope>,
 }
 
 /// A tool call that has been judged, and has had no effect yet.
@@ -64,6 +65,7 @@ struct Plan {
 enum Work {
     Files(Box<FileWork>),
     Shell { shell: Shell, is_plain: bool },
+    Fetch(Box<Fetch>),
 }
 
 type FileWork = dyn FnOnce(&CancellationToken) -> Result<Output, String> + Send + Sync;
@@ -159,6 +161,11 @@ impl Toolbox {
                 question = judgement.question;
                 Work::Shell { shell, is_plain: judgement.is_plain }
             }
+            Tool::WebFetch => {
+                let fetch = Fetch::new(subject, fence)?;
+                question = fetch.question();
+                Work::Fetch(Box::new(fetch))
+            }
             Tool::Skill => {
                 let text = self.skill(subject, &fence)?;
                 Work::text(|_| Ok(text))
@@ -203,6 +210,19 @@ impl Toolbox {
     }
 }
 
+impl Question {
+    pub fn put(&self, tool: &str, subject: &str) -> Clearance {
+        Clearance::Ask(Permission {
+            call: String::new(),
+            tool: tool.into(),
+            subject: subject.into(),
+            reason: self.reason.clone(),
+            rules: self.rules.clone(),
+            diff: None,
+        })
+    }
+}
+
 impl Work {
     fn text(
         work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
@@ -222,18 +242,17 @@ impl Call {
         matches!(self.plan, Ok(Plan { work: Work::Shell { is_plain: false, .. }, .. }))
     }
 
+    pub fn ruling(&self) -> Ruling {
+        Ruling { clearance: self.clearance(), reaches_out: self.reaches_out() }
+    }
+
     pub fn clearance(&self) -> Clearance {
         match &self.plan {
             Err(why) => Clearance::Refused(why.clone()),
             Ok(Plan { question: None, .. }) => Clearance::Allowed,
-            Ok(Plan { question: Some(question), tool, .. }) => Clearance::Ask(Permission {
-                call: String::new(),
-                tool: tool.name().into(),
-                subject: self.subject.clone(),
-                reason: question.reason.clone(),
-                rules: question.rules.clone(),
-                diff: None,
-            }),
+            Ok(Plan { question: Some(question), tool, .. }) => {
+                question.put(tool.name(), &self.subject)
+            }
         }
     }
 
@@ -242,6 +261,10 @@ impl Call {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
             Ok(Work::Shell { shell, .. }) => Ok(run_shell(shell, cancel).await),
+            Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
+                Some(page) => page.map(Output::done),
+                None => Err("[cancelled]".to_owned()),
+            },
             Ok(Work::Files(work)) => {
                 let cancel = cancel.clone();
                 blocking(move || {

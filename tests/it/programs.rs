@@ -1,1 +1,5 @@
-//! One suite that every backend must pass, the real agent programs among them.
+//! One conformance suite for the real agent programs and the built-in agent, through the binary.
+
+mod conformance;
+mod particulars;
+mod rig;

@@ -109,7 +109,7 @@ fn chat(kind: AdapterKind, request: &Request<'_>) -> ChatRequest {
     let said = request.messages.iter().filter(|message| !message.is_blank());
     let mut messages: Vec<_> = system.into_iter().chain(said.map(|m| message(kind, m))).collect();
     let tools = request.tools.iter().map(|spec| {
-        chat::Tool::new(spec.name)
+        chat::Tool::new(spec.name.as_str())
             .with_description(&spec.description)
             .with_schema(spec.schema.clone())
     });

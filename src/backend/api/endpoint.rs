@@ -1,13 +1,13 @@
 //! Where an API is, and the key and the connection that reach it.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::redirect::Policy;
 
 use crate::catalog::BackendConfig;
+use crate::tools::http;
 use crate::turn::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -83,7 +83,7 @@ impl Endpoint {
         };
         let stall_timeout = config.stall_timeout.unwrap_or(STALL_TIMEOUT);
         let http = client(&base, stall_timeout).map_err(|error| {
-            let cause = super::error::root_cause(&error);
+            let cause = http::root_cause(&error);
             Failure::Setup(format!("can't prepare a connection for backend `{name}`: {cause}"))
         })?;
         Ok(Self { name: name.to_owned(), protocol, vendor, key, stall_timeout, http, base })
@@ -156,17 +156,9 @@ fn client(base: &Url, stall_timeout: Duration) -> reqwest::Result<reqwest::Clien
         let stays = hop.url().origin() == origin && hop.previous().len() < 5;
         if stays { hop.follow() } else { hop.stop() }
     });
-    let mut client = reqwest::Client::builder()
-        .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+    http::client(base)
         .redirect(redirects)
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(stall_timeout);
-    if base.scheme() == "http" {
-        client = client.tls_certs_only([]);
-    }
-    let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
-        client = client.no_proxy();
-    }
-    client.build()
+        .read_timeout(stall_timeout)
+        .build()
 }

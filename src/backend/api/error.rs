@@ -1,6 +1,5 @@
 //! Why a model call failed, read from what servers really send.
 
-use std::error::Error;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use serde_json::Value;
 
 use super::endpoint::{Endpoint, Protocol};
 use crate::text::headline;
+use crate::tools::http::root_cause;
 use crate::turn::Failure;
 
 const NO_CREDIT: &[&str] =
@@ -56,6 +56,27 @@ pub enum Kind {
     Transient,
 }
 
+impl Kind {
+    pub fn of(status: u16, body: &str) -> Self {
+        let says = mentions(body);
+        match status {
+            300..=399 => Self::Redirected,
+            402 => Self::Credit,
+            _ if says(NO_CREDIT) => Self::Credit,
+            401 | 403 => Self::Key,
+            404 | 405 => Self::NotFound,
+            429 => Self::RateLimit,
+            413 => Self::Overflow,
+            _ if says(OVERFLOW) => Self::Overflow,
+            408 | 409 | 500.. => Self::Transient,
+            _ if says(BAD_KEY) => Self::Key,
+            _ if says(BAD_MODEL) => Self::NotFound,
+            _ if says(STALE_THOUGHTS) => Self::StaleThoughts,
+            _ => Self::Refused,
+        }
+    }
+}
+
 impl CallError {
     pub fn new(kind: Kind, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into(), retry_after: None }
@@ -66,22 +87,7 @@ impl CallError {
     }
 
     pub fn http(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
-        let says = mentions(body);
-        let kind = match status.as_u16() {
-            300..=399 => Kind::Redirected,
-            402 => Kind::Credit,
-            _ if says(NO_CREDIT) => Kind::Credit,
-            401 | 403 => Kind::Key,
-            404 | 405 => Kind::NotFound,
-            429 => Kind::RateLimit,
-            413 => Kind::Overflow,
-            _ if says(OVERFLOW) => Kind::Overflow,
-            408 | 409 | 500.. => Kind::Transient,
-            _ if says(BAD_KEY) => Kind::Key,
-            _ if says(BAD_MODEL) => Kind::NotFound,
-            _ if says(STALE_THOUGHTS) => Kind::StaleThoughts,
-            _ => Kind::Refused,
-        };
+        let kind = Kind::of(status.as_u16(), body);
         let json = serde_json::from_str(body).unwrap_or_default();
         let header = |name| headers.get(name)?.to_str().ok();
         let words = match kind {
@@ -184,11 +190,7 @@ impl From<&reqwest::Error> for CallError {
     }
 }
 
-pub fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}
-
-fn mentions(body: &str) -> impl Fn(&[&str]) -> bool + use<> {
+pub fn mentions(body: &str) -> impl Fn(&[&str]) -> bool + use<> {
     let body = body.to_lowercase();
     move |phrases| phrases.iter().any(|phrase| body.contains(phrase))
 }

@@ -20,13 +20,15 @@ use self::call::{Completion, Stop};
 use self::conversation::{Conversation, Message, ToolCall, ToolResult};
 use self::endpoint::Endpoint;
 pub use self::endpoint::Protocol;
+use self::error::CallError;
+pub use self::error::{Kind, mentions};
 use self::models::Model;
-pub use self::models::resolve;
+pub use self::models::{ALIASES, bill, is_foreign, resolve};
 use self::session::Session;
 use super::hands::Hands;
-use super::{Backend, Link, Turn};
-use crate::catalog::{BackendConfig, Price};
-use crate::text::{count, cut_middle};
+use super::{Backend, Link, Turn, unfinished};
+use crate::catalog::{BackendConfig, Config, McpServer, Price};
+use crate::text::cut_middle;
 use crate::turn::{Activity, Failure, Reply};
 
 /// After this many identical rounds of tool calls the agent is warned; after twice as many, stopped.
@@ -36,6 +38,7 @@ pub struct Api {
     endpoint: Endpoint,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
+    mcp: BTreeMap<String, McpServer>,
     /// Whose models the aliases stand for, where the config doesn't say.
     defaults: Option<Protocol>,
 }
@@ -45,14 +48,20 @@ impl Api {
         name: &str,
         protocol: Protocol,
         config: &BackendConfig,
-        prices: &BTreeMap<String, Price>,
+        all: &Config,
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, Failure> {
         let endpoint = Endpoint::new(name, protocol, config, env)?;
         // A ready-made backend at another address, and with no model of its own, is a gateway.
         let gateway = matches!(name, "anthropic" | "openai" | "gemini") && config.model.is_none();
         let defaults = (endpoint.vendor || gateway).then_some(protocol);
-        Ok(Self { endpoint, config: config.clone(), prices: prices.clone(), defaults })
+        Ok(Self {
+            endpoint,
+            config: config.clone(),
+            prices: all.prices.clone(),
+            mcp: all.mcp.clone(),
+            defaults,
+        })
     }
 
     fn choose(&self, wanted: Option<&str>) -> Result<Model, Failure> {
@@ -66,9 +75,52 @@ impl Api {
         Ok(Model::new(id, *protocol, *vendor, self.config.context, &self.prices))
     }
 
+    /// Any other server may well have it.
+    fn is_foreign(&self, name: &str) -> bool {
+        self.endpoint.vendor && is_foreign(name, self.endpoint.protocol)
+    }
+
+    /// Asks for the list of models, which costs nothing.
+    async fn reach(&self) -> Result<String, Failure> {
+        let endpoint = &self.endpoint;
+        let model = self.choose(None)?.id;
+        let path = if endpoint.protocol == Protocol::Ollama { "tags" } else { "models" };
+        let request = endpoint.http.get(endpoint.url(path));
+        let request = endpoint.headers().into_iter().fold(request, |r, (k, v)| r.header(k, v));
+        let error = match request.send().await {
+            Err(error) => CallError::from(&error),
+            Ok(response) => {
+                let (status, headers) = (response.status(), response.headers().clone());
+                // Not every server lists its models.
+                if status.is_success() || matches!(status.as_u16(), 404 | 405) {
+                    return Ok(format!("{endpoint} answers"));
+                }
+                CallError::http(status, &headers, &response.text().await.unwrap_or_default())
+            }
+        };
+        Err(error.failure(error.describe(endpoint, &model)))
+    }
+
     async fn work(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
         let model = self.choose(turn.model.as_deref())?;
-        let mut hands = Hands::new(turn.scope, turn.ordinal, link);
+        if let Some(wanted) = turn.model.as_deref().filter(|name| self.is_foreign(name)) {
+            link.notice(format!("`{wanted}` is another vendor's model; using `{}`", model.id))
+                .await;
+        }
+        let mut hands = Hands::new(turn.scope.clone(), turn.ordinal, link);
+        hands.connect(&self.mcp, &turn.scope).await;
+        let outcome = self.converse(turn, model, &mut hands, link).await;
+        hands.disconnect().await;
+        outcome
+    }
+
+    async fn converse(
+        &self,
+        turn: Turn,
+        model: Model,
+        hands: &mut Hands<'_>,
+        link: &Link,
+    ) -> Result<Reply, Failure> {
         let conversation = Conversation::new(turn.history, turn.prompt);
         let mut session =
             Session::new(&self.endpoint, link, model, turn.system, hands.specs(), conversation);
@@ -91,7 +143,7 @@ impl Api {
             let mut results = Vec::new();
             for call in &mut said.calls {
                 conversation.identify(call);
-                results.push(carry_out(call, cut_short, &mut hands).await?);
+                results.push(carry_out(call, cut_short, hands).await?);
             }
             let warning = rut.note(&said.calls, &results)?;
             conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);
@@ -100,16 +152,17 @@ impl Api {
                 link.show(Activity::Message { text }).await;
             }
         }
-        Err(Failure::Fault(format!(
-            "the agent hadn't finished after {}; split the task, or raise `turns` under [limits]",
-            count(turn.call_limit, "model call")
-        )))
+        Err(unfinished(turn.call_limit))
     }
 }
 
 impl Backend for Api {
     fn model(&self, wanted: Option<&str>) -> Option<String> {
-        resolve(&self.config, self.defaults, wanted)
+        resolve(&self.config, self.defaults, wanted.filter(|name| !self.is_foreign(name)))
+    }
+
+    fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+        Box::pin(self.reach())
     }
 
     fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {

@@ -6,7 +6,7 @@ use super::endpoint::Protocol;
 use crate::catalog::{BackendConfig, Price};
 use crate::turn::{Pricing, Usage};
 
-const ALIASES: [&str; 5] = ["haiku", "sonnet", "opus", "fable", "inherit"];
+pub const ALIASES: [&str; 5] = ["haiku", "sonnet", "opus", "fable", "inherit"];
 
 /// Id; the context up to which the price holds; dollars a million tokens of input, output,
 /// cache reads and cache writes. From the price table of LiteLLM 1.115.1, read on 2026-12-31.
@@ -62,6 +62,23 @@ pub fn resolve(
     (wanted.and_then(lookup))
         .or_else(|| config.model.as_deref().and_then(lookup))
         .or_else(|| vendor.and_then(|_| lookup("sonnet")))
+}
+
+/// Whether a name is plainly that of a model of another vendor than `vendor`.
+pub fn is_foreign(name: &str, vendor: Protocol) -> bool {
+    let name = name.to_lowercase();
+    let maker = match name.split(['-', ' ']).next() {
+        Some("claude") => Protocol::Anthropic,
+        Some("gpt" | "codex" | "o1" | "o3" | "o4") => Protocol::OpenAi,
+        Some("gemini") => Protocol::Gemini,
+        _ => return false,
+    };
+    maker != vendor
+}
+
+/// Prices the tokens that a program reports, by the user's price or the vendor's.
+pub fn bill(id: &str, prices: &BTreeMap<String, Price>, tokens: Usage) -> Usage {
+    Model::new(id.to_owned(), Protocol::OpenAi, true, None, prices).bill(tokens)
 }
 
 pub struct Model {

@@ -1,12 +1,23 @@
 //! The ready-made backends, and the tables that refine them or define others.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::layers::{Setting, Table, last};
-use super::{BackendConfig, BackendKind, schema};
+use super::{BackendConfig, BackendKind, Profile, schema};
 use crate::catalog::Problem;
 
-const READY_MADE: [&str; 4] = ["anthropic", "openai", "gemini", "ollama"];
+/// Names, and their kinds.
+const READY_MADE: [(&str, &str); 8] = [
+    ("claude", "claude"),
+    ("codex", "codex"),
+    ("gemini-cli", "acp"),
+    ("opencode", "acp"),
+    ("anthropic", "anthropic"),
+    ("openai", "openai"),
+    ("gemini", "gemini"),
+    ("ollama", "ollama"),
+];
 
 impl BackendConfig {
     /// A backend of this kind with nothing changed: for an API, its maker's address and usual key variable.
@@ -20,11 +31,20 @@ impl BackendConfig {
                 (Some("https://generativelanguage.googleapis.com/v1beta"), Some("GEMINI_API_KEY"))
             }
             BackendKind::Ollama => (Some("http://127.0.0.1:11434"), None),
-            BackendKind::Command | BackendKind::Script => (None, None),
+            BackendKind::Claude => (None, Some("ANTHROPIC_API_KEY")),
+            BackendKind::Codex | BackendKind::Acp | BackendKind::Command | BackendKind::Script => {
+                (None, None)
+            }
+        };
+        let command = match kind {
+            BackendKind::Claude => vec!["claude".to_owned()],
+            BackendKind::Codex => vec!["codex".to_owned()],
+            _ => Vec::new(),
         };
         let is_ollama = kind == BackendKind::Ollama;
         Self {
             kind,
+            profile: None,
             base_url: base_url.map(str::to_owned),
             api_key_env: api_key_env.map(str::to_owned),
             model: None,
@@ -32,10 +52,37 @@ impl BackendConfig {
             context: is_ollama.then_some(32_768),
             parallel: is_ollama.then_some(1),
             stall_timeout: None,
-            command: Vec::new(),
+            command,
             env: BTreeMap::new(),
             script: None,
         }
+    }
+
+    /// Settles what follows from the backend's name or its program's.
+    fn with_profile(mut self, name: &str) -> Self {
+        if self.kind != BackendKind::Acp {
+            return self;
+        }
+        let programs = self.command.iter().filter_map(|word| Path::new(word).file_stem()?.to_str());
+        let by_name = kind_of(name).filter(|kind| *kind == "acp").map(|_| name);
+        self.profile =
+            by_name.into_iter().chain(programs).find_map(|word| match word.split('@').next()? {
+                "gemini" | "gemini-cli" => Some(Profile::GeminiCli),
+                "opencode" | "opencode-ai" => Some(Profile::Opencode),
+                _ => None,
+            });
+        let program = match self.profile {
+            Some(Profile::GeminiCli) => {
+                self.api_key_env.get_or_insert_with(|| "GEMINI_API_KEY".to_owned());
+                "gemini"
+            }
+            Some(Profile::Opencode) => "opencode",
+            None => return self,
+        };
+        if self.command.is_empty() {
+            self.command.push(program.to_owned());
+        }
+        self
     }
 }
 
@@ -45,7 +92,7 @@ pub(super) fn all(
 ) -> BTreeMap<String, BackendConfig> {
     let mut backends: BTreeMap<_, _> = READY_MADE
         .into_iter()
-        .filter_map(|name| Some((name.to_owned(), BackendConfig::ready_made(kind_called(name)?))))
+        .filter_map(|(name, _)| Some((name.to_owned(), define(name, &[], problems)?)))
         .collect();
     for (name, table) in tables {
         backends.extend(
@@ -56,13 +103,17 @@ pub(super) fn all(
     backends
 }
 
+fn kind_of(ready_made: &str) -> Option<&'static str> {
+    READY_MADE.into_iter().find(|(name, _)| *name == ready_made).map(|(_, kind)| kind)
+}
+
 fn kind_called(word: &str) -> Option<BackendKind> {
     toml::Value::from(word).try_into().ok()
 }
 
 /// A layer that gives a name another kind starts afresh: the old address and key were for something else.
 fn since_last_change_of_kind<'a>(name: &'a str, table: &'a Table) -> &'a [&'a Setting] {
-    let mut kind = READY_MADE.contains(&name).then_some(name);
+    let mut kind = kind_of(name);
     let mut start = 0;
     for setting in table.iter().filter(|setting| setting.key[2] == "kind") {
         if kind.is_some() && kind != setting.node.text() {
@@ -77,11 +128,11 @@ fn since_last_change_of_kind<'a>(name: &'a str, table: &'a Table) -> &'a [&'a Se
 }
 
 fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option<BackendConfig> {
-    let word = match last(table, "kind") {
-        Some(setting) => setting.node.text()?,
-        None if READY_MADE.contains(&name) => name,
-        None => {
-            let hint = "add `kind`: anthropic, openai, gemini, ollama, command or script";
+    let word = match (last(table, "kind"), kind_of(name)) {
+        (Some(setting), _) => setting.node.text()?,
+        (None, Some(kind)) => kind,
+        (None, None) => {
+            let hint = "add `kind`: anthropic, openai, gemini, ollama, claude, codex, acp, command or script";
             problems
                 .push(table.first()?.problem(format!("the backend `{name}` has no `kind`"), hint));
             return None;
@@ -101,8 +152,9 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
             problems.push(setting.problem(cause, "remove it, or change `kind`"));
         }
     }
+    let backend = backend.with_profile(name);
     let lacking = match backend.kind {
-        BackendKind::Command if backend.command.first().is_none_or(String::is_empty) => {
+        kind if kind.is_program() && backend.command.first().is_none_or(String::is_empty) => {
             Some(("command", r#"add the program and its arguments: command = ["sh", "agent.sh"]"#))
         }
         BackendKind::Script if backend.script.is_none() => {
@@ -114,7 +166,9 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
         && !last(table, key).is_some_and(|setting| setting.node.is_bad())
     {
         problems.push(
-            last(table, "kind")?.problem(format!("the backend `{name}` has no `{key}`"), hint),
+            last(table, "kind")
+                .or(last(table, key))?
+                .problem(format!("the backend `{name}` has no `{key}`"), hint),
         );
     }
     Some(backend)
@@ -122,9 +176,10 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
 
 fn fits(kind: BackendKind, key: &str) -> bool {
     match key {
-        "base_url" | "api_key_env" => !matches!(kind, BackendKind::Command | BackendKind::Script),
-        "context" => kind != BackendKind::Command,
-        "command" | "env" => kind == BackendKind::Command,
+        "base_url" => !kind.is_program() && kind != BackendKind::Script,
+        "api_key_env" => !matches!(kind, BackendKind::Command | BackendKind::Script),
+        "context" => !kind.is_program(),
+        "command" | "env" => kind.is_program(),
         "script" => kind == BackendKind::Script,
         _ => true,
     }

@@ -1,7 +1,9 @@
 //! The settings in force, once the layers are merged.
 
 mod backends;
+mod claude;
 mod layers;
+mod payer;
 pub mod save;
 mod schema;
 mod trust;
@@ -12,7 +14,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use claude::adopt_from_claude;
 pub(super) use layers::load;
+pub use payer::Payer;
 pub use trust::Untrusted;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +27,10 @@ pub struct Config {
     pub backends: BTreeMap<String, BackendConfig>,
     /// The user's own prices, by model.
     pub prices: BTreeMap<String, Price>,
+    /// The MCP servers of the built-in agent.
+    pub mcp: BTreeMap<String, McpServer>,
+    /// The MCP servers that the user gave Claude Code for this project alone, in its own format.
+    pub claude_servers: serde_json::Map<String, serde_json::Value>,
     pub limits: Limits,
     /// Whether `limits.budget_usd` was set in a file, and is not just the default.
     pub budget_set: bool,
@@ -51,6 +59,7 @@ pub enum Layer {
 #[derive(Clone, Debug, PartialEq)]
 pub struct BackendConfig {
     pub kind: BackendKind,
+    pub profile: Option<Profile>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     /// For an agent that names no model, or an alias that isn't mapped.
@@ -75,6 +84,9 @@ pub enum BackendKind {
     OpenAi,
     Gemini,
     Ollama,
+    Claude,
+    Codex,
+    Acp,
     Command,
     Script,
 }
@@ -82,8 +94,21 @@ pub enum BackendKind {
 impl BackendKind {
     /// Whether it starts a program with tools of its own.
     pub fn is_program(self) -> bool {
-        matches!(self, Self::Command)
+        matches!(self, Self::Claude | Self::Codex | Self::Acp | Self::Command)
     }
+}
+
+/// An ACP agent that we know how to set up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    GeminiCli,
+    Opencode,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpServer {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
 }
 
 /// US dollars a million tokens.

@@ -12,6 +12,7 @@ pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),
     ("backends", Named(&BACKEND)),
     ("prices", Named(&PRICE)),
+    ("mcp", Named(&Table(&[("command", List(&ANY_TEXT)), ("env", Named(&ANY_TEXT))]))),
     ("limits", LIMITS),
     ("permissions", PERMISSIONS),
     ("workspace", WORKSPACE),
@@ -20,7 +21,20 @@ pub const CONFIG: Shape = Table(&[
 ]);
 
 const BACKEND: Shape = Table(&[
-    ("kind", Word(&["anthropic", "openai", "gemini", "ollama", "command", "script"])),
+    (
+        "kind",
+        Word(&[
+            "anthropic",
+            "openai",
+            "gemini",
+            "ollama",
+            "claude",
+            "codex",
+            "acp",
+            "command",
+            "script",
+        ]),
+    ),
     ("base_url", Text(address)),
     ("api_key_env", Text(variable)),
     ("model", TEXT),

@@ -1,7 +1,9 @@
 //! The backends through their one trait, with real tools, real programs and a mock model.
 
+mod acp;
 mod api;
 mod command;
+mod doctor;
 mod failures;
 mod script;
 mod wire;

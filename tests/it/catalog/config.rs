@@ -77,7 +77,7 @@ budget_usd = nan
             "6: bad value for `backends.local.stall_timeout`; it must be a time above zero, such as \"90s\" or \"5m\"",
             "7: `command` doesn't apply to `local`, a backend of kind `openai`; remove it, or change `kind`",
             "9: `backends.mine.kind` can't be `comand`; did you mean `command`?",
-            "11: the backend `bare` has no `kind`; add `kind`: anthropic, openai, gemini, ollama, command or script",
+            "11: the backend `bare` has no `kind`; add `kind`: anthropic, openai, gemini, ollama, claude, codex, acp, command or script",
             "13: the backend `play` has no `script`; add the file to play: script = \"FILE\"",
             "15: bad value for `prices.x.input`; it must be a number of dollars, 0 or more, such as 2.5",
             "15: the price of `x` has no `output`; give both `input` and `output`, in US dollars a million tokens",

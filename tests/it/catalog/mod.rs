@@ -1,6 +1,7 @@
 //! Config, agents, skills and teams, from real files.
 
 mod agents;
+mod claude;
 mod commands;
 mod config;
 mod examples;

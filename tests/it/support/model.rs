@@ -1,9 +1,10 @@
-//! A model API on loopback, which speaks the Anthropic, OpenAI, Gemini and Ollama protocols.
+//! A model API on loopback, which speaks the Anthropic, OpenAI (both), Gemini and Ollama protocols.
 //!
 //! Every whole reply counts 100 tokens of input, 50 read from the cache and 20 of output.
 
 mod answer;
 mod request;
+mod wire;
 
 use std::io::{BufReader, Read};
 use std::net::{TcpListener, TcpStream};

@@ -13,16 +13,20 @@ fn limit(allowed: Option<&[&str]>, denied: &[&str], read_only: bool) -> ToolLimi
 #[test]
 fn a_limit_grants_only_what_it_names() {
     for (limit, tools, most) in [
-        (limit(None, &[], false), "Read Write Edit Glob Grep Bash Skill", Access::Write),
+        (limit(None, &[], false), "Read Write Edit Glob Grep Bash WebFetch Skill", Access::Write),
         (limit(Some(&[]), &[], false), "", Access::None),
-        (limit(Some(&["read", "*", "WebFetch", "Bash(ls"]), &[], false), "", Access::None),
+        (limit(Some(&["read", "*", "WebSearch", "Bash(ls"]), &[], false), "", Access::None),
         (limit(Some(&["Skill"]), &[], false), "Skill", Access::None),
         (limit(Some(&["LS", "MultiEdit"]), &[], false), "Edit Glob", Access::Write),
         (limit(Some(&["Read"]), &[], false), "Read Skill", Access::Read),
         (limit(Some(&["Read"]), &["Skill"], false), "Read", Access::Read),
         (limit(Some(&["Bash(git log *)"]), &[], false), "Bash", Access::Write),
-        (limit(None, &["Write", "Edit", "Bash(rm"], false), "Read Glob Grep Skill", Access::Read),
-        (limit(None, &["Bash(rm *)"], true), "Read Glob Grep Bash Skill", Access::Read),
+        (
+            limit(None, &["Write", "Edit", "Bash(rm"], false),
+            "Read Glob Grep WebFetch Skill",
+            Access::Read,
+        ),
+        (limit(None, &["Bash(rm *)"], true), "Read Glob Grep Bash WebFetch Skill", Access::Read),
     ] {
         assert_eq!((granted(&limit).join(" "), access(&limit)), (tools.into(), most), "{limit:?}");
     }
@@ -33,7 +37,7 @@ async fn a_tool_that_is_not_granted_is_neither_offered_nor_run() {
     let mut bench = Bench::new();
     bench.scope.limit = limit(Some(&["Grep", "Read", "Edit(./docs/**)"]), &[], false);
     let specs = Toolbox::new(bench.scope.clone()).specs();
-    assert_eq!(specs.iter().map(|spec| spec.name).collect::<Vec<_>>(), ["Read", "Edit", "Grep"]);
+    assert_eq!(specs.iter().map(|spec| &spec.name).collect::<Vec<_>>(), ["Read", "Edit", "Grep"]);
     bench.fails("Write", write("x", ""), "Use one of Read, Edit, Grep").await;
     bench.fails("Edit", edit("src/a.txt", "alpha", ""), "only as `Edit(./docs/**)`").await;
     bench.put("docs/a.md", "a").text("Edit", edit("docs/a.md", "a", "b")).await;

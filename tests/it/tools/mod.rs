@@ -1,6 +1,7 @@
 //! The built-in tools, on real files and a real shell.
 
 mod commands;
+mod fetch;
 mod files;
 mod limits;
 mod processes;

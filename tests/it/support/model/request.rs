@@ -66,11 +66,13 @@ impl Request {
         let model = body["model"].as_str().or_else(in_path).unwrap_or_default().to_owned();
         let declared = body.pointer("/tools/0/functionDeclarations").unwrap_or(&body["tools"]);
         let tools = list(declared).map(|tool| text(&tool.get("function").unwrap_or(tool)["name"]));
-        let mut system = text(&body["system"]) + &text(&body["systemInstruction"]["parts"]);
+        let mut system = text(&body["system"])
+            + &text(&body["instructions"])
+            + &text(&body["systemInstruction"]["parts"]);
         let mut messages = Vec::new();
         for entry in ["messages", "contents", "input"].iter().flat_map(|key| list(&body[key])) {
             let role = match entry["role"].as_str() {
-                Some("system") => {
+                Some("system" | "developer") => {
                     system += &text(&entry["content"]);
                     continue;
                 }
@@ -95,7 +97,14 @@ impl Request {
 }
 
 fn message(role: Role, part: &Value) -> Option<Message> {
-    match part.get("content").or(part.pointer("/functionResponse/response/content")) {
+    let response = &part["functionResponse"]["response"];
+    let results = [
+        part.get("content"),
+        response.get("content"),
+        response.get("output"),
+        response.get("error"),
+    ];
+    match results.into_iter().flatten().next() {
         Some(result) => Some(Message { role: Role::Tool, text: text(result) }),
         None => Some(Message { role, text: text(part.get("text")?) }),
     }

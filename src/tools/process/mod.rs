@@ -1,5 +1,8 @@
 //! Child processes that can't reach the operator's terminal and can't be left behind.
 
+#[cfg(target_os = "linux")]
+mod mark;
+
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsFd;
@@ -41,10 +44,17 @@ impl Tree {
     }
 
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
-        // SAFETY: between fork and exec this makes one async-signal-safe call and allocates nothing.
+        #[cfg(target_os = "linux")]
+        let mark = mark::Mark::put_on(&mut command);
+        // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
         #[allow(unsafe_code)]
         unsafe {
-            command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?));
+            command.pre_exec(|| {
+                // It comes when the spawning thread ends, which a runtime's own threads do last.
+                #[cfg(target_os = "linux")]
+                rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+                Ok(rustix::process::setsid().map(drop)?)
+            });
         }
         let mut child = command.spawn()?;
         let (stdin, stdout, stderr) =
@@ -52,8 +62,12 @@ impl Tree {
         let pipes =
             [merged, stdout.as_ref().and_then(pipe_name), stderr.as_ref().and_then(pipe_name)];
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let family =
-            leader.map(|leader| Family { leader, pipes: pipes.into_iter().flatten().collect() });
+        let family = leader.map(|leader| Family {
+            leader,
+            pipes: pipes.into_iter().flatten().collect(),
+            #[cfg(target_os = "linux")]
+            mark,
+        });
         Ok(Self { stdin, stdout, stderr, child, family, ending: None })
     }
 
@@ -87,58 +101,76 @@ impl Drop for Tree {
     }
 }
 
-/// The leader's session, those who write to its pipes, and the descendants of both.
+/// The leader's session, those who write to its pipes or bear its mark, and their descendants.
 ///
 /// A process group would not do: `timeout` and job control start groups of their own. Dropping
 /// this blocks until all have ended.
 struct Family {
     leader: Pid,
     pipes: Vec<String>,
+    #[cfg(target_os = "linux")]
+    mark: Option<mark::Mark>,
 }
 
 impl Drop for Family {
     fn drop(&mut self) {
-        let mut members = HashSet::new();
-        for signal in [Signal::TERM, Signal::KILL] {
-            let deadline = Instant::now() + GRACE;
-            let mut told = HashSet::new();
-            while Instant::now() < deadline {
-                if self.refresh(&mut members).is_err() {
-                    let _ = kill_process_group(self.leader, Signal::KILL);
-                    return;
-                }
-                if members.is_empty() {
-                    return;
-                }
-                for &pid in members.iter().filter(|pid| told.insert(**pid)) {
-                    let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
-                }
-                std::thread::sleep(POLL);
+        if end_all(|process| self.has(process)).is_err() {
+            let _ = kill_process_group(self.leader, Signal::KILL);
+        }
+    }
+}
+
+/// Ends what a hub that was killed left running. Only Linux tells which processes those are.
+pub fn reap_orphans() {
+    #[cfg(target_os = "linux")]
+    let _ = end_all(mark::is_orphan);
+}
+
+/// Ends the processes that are `chosen` and their descendants, gently and then by force.
+fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
+    let mut members = HashSet::new();
+    for signal in [Signal::TERM, Signal::KILL] {
+        let deadline = Instant::now() + GRACE;
+        let mut told = HashSet::new();
+        while Instant::now() < deadline {
+            // One who has lost its parent stays a member.
+            members = with_descendants(|p| members.contains(&p.id) || chosen(p))?;
+            if members.is_empty() {
+                return Ok(());
             }
+            for &pid in members.iter().filter(|pid| told.insert(**pid)) {
+                let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+    Ok(())
+}
+
+fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32>> {
+    let mut alive = processes()?;
+    alive.retain(|process| process.id != std::process::id().cast_signed());
+    let mut members: HashSet<_> = alive.iter().filter(|p| chosen(p)).map(|p| p.id).collect();
+    loop {
+        let known = members.len();
+        for process in &alive {
+            if members.contains(&process.parent) {
+                members.insert(process.id);
+            }
+        }
+        if members.len() == known {
+            return Ok(members);
         }
     }
 }
 
 impl Family {
-    /// Drops the dead from `members` and adds newcomers. One who has lost its parent stays.
-    fn refresh(&self, members: &mut HashSet<i32>) -> io::Result<()> {
-        let alive = processes()?;
-        let leader = self.leader.as_raw_nonzero().get();
-        let belongs = |process: &&Process| {
-            process.session == leader || members.contains(&process.id) || self.is_heard(process.id)
-        };
-        *members = alive.iter().filter(belongs).map(|process| process.id).collect();
-        loop {
-            let known = members.len();
-            for process in &alive {
-                if members.contains(&process.parent) {
-                    members.insert(process.id);
-                }
-            }
-            if members.len() == known {
-                return Ok(());
-            }
+    fn has(&self, process: &Process) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.mark.is_some_and(|mark| mark.is_on(process)) {
+            return true;
         }
+        process.session == self.leader.as_raw_nonzero().get() || self.is_heard(process.id)
     }
 
     /// Whether a process's output goes to one of our pipes. Only Linux tells.
@@ -158,23 +190,32 @@ struct Process {
     id: i32,
     parent: i32,
     session: i32,
+    /// In clock ticks since the system started.
+    #[cfg(target_os = "linux")]
+    started: u64,
+}
+
+#[cfg(target_os = "linux")]
+impl Process {
+    /// `None` unless it is still running.
+    fn find(id: i32) -> Option<Self> {
+        let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
+        let stat = crate::text::decode(&stat);
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let [state, parent, _group, session, ..] = fields[..] else { return None };
+        (state != "Z").then_some(Self {
+            id,
+            parent: parent.parse().ok()?,
+            session: session.parse().ok()?,
+            started: fields.get(19)?.parse().ok()?,
+        })
+    }
 }
 
 /// Every process that is still running.
 #[cfg(target_os = "linux")]
 fn processes() -> io::Result<Vec<Process>> {
-    let read = |entry: std::fs::DirEntry| {
-        let id = entry.file_name().to_str()?.parse().ok()?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        let stat = crate::text::decode(&stat);
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.splitn(5, ' ').collect();
-        let [state, parent, _group, session, _] = fields[..] else { return None };
-        (state != "Z").then_some(Process {
-            id,
-            parent: parent.parse().ok()?,
-            session: session.parse().ok()?,
-        })
-    };
+    let read = |entry: std::fs::DirEntry| Process::find(entry.file_name().to_str()?.parse().ok()?);
     Ok(std::fs::read_dir("/proc")?.flatten().filter_map(read).collect())
 }
 

@@ -1,0 +1,39 @@
+//! Where a backend falls short of the built-in agent. The table in docs/backends.md says the same.
+
+use crate::catalog::{BackendConfig, BackendKind, Profile};
+
+const SEARCHES: &str = "A search of a folder can show lines of a likely secret.";
+const LATE_MESSAGES: &str = "Your messages wait for the end of its turn.";
+const LATE_COST: &str = "Its cost is known only when a turn ends, so a budget can't stop one.";
+
+pub fn limits(backend: &BackendConfig) -> &'static [&'static str] {
+    match (backend.kind, backend.profile) {
+        (BackendKind::Claude, _) => &[SEARCHES],
+        (BackendKind::Codex, _) => &[
+            "Web search, images, MCP tools that call themselves read-only and commands that its own rules allow don't ask.",
+        ],
+        (BackendKind::Acp, Some(Profile::GeminiCli)) => &[
+            "It goes on from the earlier prompts and replies, without their tool calls.",
+            "Your MCP servers stay off in a workspace with .gemini or .env.",
+            "A search of a folder can show lines of a denied file or a likely secret.",
+            LATE_MESSAGES,
+            LATE_COST,
+        ],
+        (BackendKind::Acp, Some(Profile::Opencode)) => &[
+            "In another folder it goes on from the earlier prompts and replies, without their tool calls.",
+            "A search of a folder can show lines of a denied file or a likely secret.",
+            LATE_MESSAGES,
+            LATE_COST,
+        ],
+        (BackendKind::Acp, None) => &[
+            "The rules and an agent's tools bind only what it asks about.",
+            "Its subagents and the project's config for it are not turned off.",
+            LATE_MESSAGES,
+            LATE_COST,
+        ],
+        (BackendKind::Command, _) => {
+            &["The rules and an agent's tools don't bind it, and its cost is unknown."]
+        }
+        _ => &[],
+    }
+}

@@ -1,0 +1,125 @@
+//! A tool call, pieced together from its updates, and what it does in the terms of our rules.
+
+use serde_json::Value;
+
+use crate::backend::program::Loose as _;
+use crate::backend::program::warden::{Act, Warden};
+use crate::catalog::Profile;
+
+#[derive(Default)]
+pub(super) struct Call {
+    fields: Value,
+    /// Its first title, which is the tool's name on opencode.
+    name: String,
+    begun: bool,
+}
+
+impl Call {
+    /// An update leaves out, or leaves empty, what it doesn't change.
+    pub fn update(&mut self, update: &Value) {
+        for (key, value) in update.as_object().into_iter().flatten() {
+            match (value, &mut self.fields[key]) {
+                (Value::Null, _) => {}
+                (Value::Array(items), _) if items.is_empty() => {}
+                (Value::Object(more), Value::Object(known)) => known.extend(more.clone()),
+                (_, known) => *known = value.clone(),
+            }
+        }
+        if self.name.is_empty() {
+            self.name = update["title"].text().to_owned();
+        }
+        self.begun |= matches!(update["status"].text(), "in_progress" | "completed" | "failed");
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.begun
+    }
+
+    pub fn output(&self) -> String {
+        self.fields["content"].items().iter().map(|part| part["content"]["text"].text()).collect()
+    }
+
+    /// A call that doesn't say what it is aimed at goes by its title, and so asks the operator.
+    pub fn acts(&self, warden: &Warden<'_>, profile: Option<Profile>) -> Vec<Act> {
+        let (input, title) = (&self.fields["rawInput"], self.fields["title"].text());
+        let paths = self.paths();
+        let is_gemini = profile == Some(Profile::GeminiCli);
+        let acts = match self.fields["kind"].text() {
+            _ if let Some(name) = self.mcp_name(profile) => {
+                vec![Act::new(
+                    &name,
+                    &if input.is_null() { title.to_owned() } else { input.to_string() },
+                )]
+            }
+            "read" => paths.iter().map(|path| warden.file("Read", path)).collect(),
+            "edit" | "delete" | "move" => {
+                let mut acts = Vec::new();
+                for act in paths.iter().map(|path| warden.change(path)) {
+                    if !acts.contains(&act) {
+                        acts.push(act);
+                    }
+                }
+                acts
+            }
+            "execute" => match input["command"].as_str().or(is_gemini.then_some(title)) {
+                Some(line) => vec![warden.command(line, &self.folder(is_gemini))],
+                None => Vec::new(),
+            },
+            "search" if self.name == "glob" => {
+                let pattern =
+                    std::path::Path::new(input["path"].text()).join(input["pattern"].text());
+                vec![warden.file("Glob", &pattern.to_string_lossy())]
+            }
+            "search"
+                if is_gemini
+                    && self.fields["toolCallId"].text().starts_with("google_web_search") =>
+            {
+                vec![Act::new("WebSearch", title)]
+            }
+            "search" => {
+                let path = paths.first().copied().unwrap_or(input["path"].text());
+                vec![Act::search(input["pattern"].as_str().unwrap_or(title), path)]
+            }
+            "fetch" => {
+                input["url"].as_str().map(|url| Act::new("WebFetch", url)).into_iter().collect()
+            }
+            _ => Vec::new(),
+        };
+        if !acts.is_empty() {
+            return acts;
+        }
+        let kind = self.fields["kind"].as_str().unwrap_or("other");
+        vec![Act::new(
+            kind,
+            &if input.is_null() { title.to_owned() } else { format!("{title} {input}") },
+        )]
+    }
+
+    fn paths(&self) -> Vec<&str> {
+        let parts = ["locations", "content"].into_iter().flat_map(|key| self.fields[key].items());
+        parts.filter_map(|part| part["path"].as_str()).collect()
+    }
+
+    /// Where a command starts. Gemini CLI says so only in words: `[in src] (why)`.
+    fn folder(&self, is_gemini: bool) -> String {
+        let (input, words) = (&self.fields["rawInput"], self.output());
+        let told = words.strip_prefix("[in ").and_then(|rest| rest.split_once(']'));
+        let named = ["workdir", "cwd", "directory"].into_iter().find_map(|key| input[key].as_str());
+        named
+            .or(told.filter(|_| is_gemini).map(|(folder, _)| folder))
+            .unwrap_or_default()
+            .to_owned()
+    }
+
+    fn mcp_name(&self, profile: Option<Profile>) -> Option<String> {
+        let about = &self.fields["_meta"]["gemini-cli"]["mcp"];
+        let (server, tool) = match profile {
+            Some(Profile::Opencode) if self.fields["kind"] == "other" => {
+                self.name.split_once('_')?
+            }
+            _ if self.name.starts_with("mcp__") => return Some(self.name.clone()),
+            _ => (about["server_name"].as_str()?, about["tool_name"].as_str()?),
+        };
+        Some(format!("mcp__{server}__{tool}"))
+    }
+}

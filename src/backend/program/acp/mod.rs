@@ -1,0 +1,385 @@
+//! Any agent that speaks version 1 of the Agent Client Protocol.
+
+mod call;
+mod profile;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use self::call::Call;
+pub(super) use self::profile::OPENCODE_CONFIG;
+use super::briefing::Briefing;
+use super::trouble::Trouble;
+use super::warden::Warden;
+use super::{Loose as _, Program};
+use crate::backend::Link;
+use crate::backend::stdio::{Incoming, Peer};
+use crate::catalog::Profile;
+use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
+
+const AUTH_REQUIRED: i64 = -32000;
+/// How long a permission request waits for the update that says what its call does.
+const DETAILS: Duration = Duration::from_secs(5);
+/// Some agents end their turn at a denial. They are told to go on this often.
+const NUDGES: usize = 5;
+const REPLY_MIB: usize = 4;
+
+pub(super) async fn turn(
+    program: &Program,
+    briefing: &Briefing,
+    link: &Link,
+) -> Result<Reply, Failure> {
+    let command = profile::command(program, briefing, link).await?;
+    let mut session = Session {
+        peer: Peer::new(program.start(command, link)?),
+        warden: Warden::new(briefing, link),
+        state: State::default(),
+        program,
+        briefing,
+        link,
+    };
+    let outcome = session.converse().await;
+    session.peer.child.close().await;
+    session.warden.close().await;
+    outcome
+}
+
+pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
+    let folder = program.folder.path();
+    let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
+    let found = async {
+        let agent = greet(program, &mut peer).await?;
+        peer.call("session/new", place(folder)).await?.map_err(|error| failure(program, &error))?;
+        let about = ["name", "version"].map(|key| agent["agentInfo"][key].text()).join(" ");
+        Ok(format!("{about} opens a session").trim().to_owned())
+    };
+    let found = found.await;
+    peer.child.close().await;
+    found
+}
+
+async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure> {
+    let params = json!({
+        "protocolVersion": 1,
+        "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
+        "clientInfo": Peer::client(),
+    });
+    peer.call("initialize", params).await?.map_err(|error| failure(program, &error))
+}
+
+fn place(cwd: &Path) -> Value {
+    json!({"cwd": cwd.to_string_lossy(), "mcpServers": []})
+}
+
+struct Session<'a> {
+    program: &'a Program,
+    briefing: &'a Briefing,
+    link: &'a Link,
+    peer: Peer<'a>,
+    warden: Warden<'a>,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
+    id: String,
+    model: String,
+    /// What it has said since its last tool call.
+    reply: String,
+    calls: HashMap<String, Call>,
+    /// Permission requests that wait for an answer: their ids and parameters.
+    requests: Vec<(Value, Value)>,
+    denial: Option<String>,
+    /// The session's running total.
+    usd: f64,
+    reports_cost: bool,
+}
+
+impl Session<'_> {
+    async fn converse(&mut self) -> Result<Reply, Failure> {
+        let mut prompt = self.open_session().await?;
+        self.peer.child.interrupt =
+            Some(Peer::notification("session/cancel", json!({"sessionId": self.state.id})));
+        let mut nudges = 0..NUDGES;
+        let stop = loop {
+            let result = self.prompt(&prompt).await?;
+            self.bill(&result).await;
+            if self.link.cancel().is_cancelled() {
+                return Err(Failure::Cancelled);
+            }
+            match self.state.denial.take().filter(|_| self.state.reply.trim().is_empty()) {
+                Some(reason) if nudges.next().is_some() => {
+                    prompt = format!("Your tool call was not run. {reason}")
+                }
+                _ => break result["stopReason"].text().to_owned(),
+            }
+        };
+        let State { reply, id, usd, .. } = &self.state;
+        match stop.as_str() {
+            "refusal" | "cancelled" | "max_turn_requests" => {
+                Err(self.program.failure(Trouble::new(None, &format!("it stopped early ({stop})"))))
+            }
+            _ => Ok(self.briefing.reply(reply, stop == "max_tokens", id, *usd)),
+        }
+    }
+
+    /// Gives the prompt that the session needs.
+    async fn open_session(&mut self) -> Result<String, Failure> {
+        let (program, briefing) = (self.program, self.briefing);
+        let agent = greet(program, &mut self.peer).await?;
+        let can = |what: &str| agent["agentCapabilities"]["sessionCapabilities"][what].is_object();
+        let mut params = place(briefing.cwd());
+        if can("systemPrompt") {
+            let content = json!([{"type": "text", "text": briefing.turn.system}]);
+            params["systemPrompt"] = json!({"mode": "append", "content": content});
+        }
+        let mut forked = None;
+        // opencode's fork stays tied to its first folder, and hangs in any other.
+        if let Some(earlier) =
+            briefing.earlier.as_ref().filter(|earlier| can("fork") && earlier.cwd == briefing.cwd())
+        {
+            let mut params = params.clone();
+            params["sessionId"] = earlier.session.as_str().into();
+            forked = self.peer.call("session/fork", params).await?.ok();
+            self.state.usd = if forked.is_some() { earlier.usd } else { 0.0 };
+        }
+        let is_fork = forked.is_some();
+        let opened = match forked {
+            Some(opened) => opened,
+            None => self
+                .peer
+                .call("session/new", params)
+                .await?
+                .map_err(|error| failure(program, &error))?,
+        };
+        self.state.id = opened["sessionId"].text().to_owned();
+        self.make_it_ask(&opened["modes"]).await?;
+        self.choose_model(&opened).await?;
+        let knows_system =
+            (can("systemPrompt") && !is_fork) || program.config.profile == Some(Profile::Opencode);
+        Ok(if knows_system {
+            briefing.prompt(is_fork)
+        } else {
+            briefing.prompt_with_system(is_fork)
+        })
+    }
+
+    async fn make_it_ask(&mut self, modes: &Value) -> Result<(), Failure> {
+        let offered =
+            |id: &&str| modes["availableModes"].items().iter().any(|mode| mode["id"] == *id);
+        match ["read-only", "default"].into_iter().find(offered) {
+            Some(id) if modes["currentModeId"] != id => {
+                self.set("session/set_mode", json!({"modeId": id})).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn choose_model(&mut self, opened: &Value) -> Result<(), Failure> {
+        let option =
+            opened["configOptions"].items().iter().find(|option| option["category"] == "model");
+        let current =
+            option.map_or(&opened["models"]["currentModelId"], |option| &option["currentValue"]);
+        self.state.model = current.text().to_owned();
+        let by_flag = self.program.config.profile == Some(Profile::GeminiCli);
+        let Some(wanted) =
+            self.briefing.model.as_deref().filter(|wanted| !by_flag && current != wanted)
+        else {
+            return Ok(());
+        };
+        let (choices, key) = option
+            .map_or((&opened["models"]["availableModels"], "modelId"), |option| {
+                (&option["options"], "value")
+            });
+        let grouped = choices.items().iter().flat_map(|group| group["options"].items());
+        let ids: Vec<_> =
+            choices.items().iter().chain(grouped).map(|choice| choice[key].text()).collect();
+        // A bare name is looked for at the current provider only: another may bill another account.
+        let beside =
+            current.text().split_once('/').map(|(provider, _)| format!("{provider}/{wanted}"));
+        let Some(id) =
+            [Some(wanted), beside.as_deref()].into_iter().flatten().find(|id| ids.contains(id))
+        else {
+            let program = &self.program.label.program;
+            self.link
+                .notice(format!("`{program}` has no model `{wanted}`, and uses its default"))
+                .await;
+            return Ok(());
+        };
+        self.state.model = id.to_owned();
+        match option {
+            Some(option) => {
+                self.set(
+                    "session/set_config_option",
+                    json!({"configId": option["id"], "value": id}),
+                )
+                .await
+            }
+            None => self.set("session/set_model", json!({"modelId": id})).await,
+        }
+    }
+
+    async fn set(&mut self, method: &str, mut params: Value) -> Result<(), Failure> {
+        params["sessionId"] = self.state.id.as_str().into();
+        self.peer
+            .call(method, params)
+            .await?
+            .map(drop)
+            .map_err(|error| failure(self.program, &error))
+    }
+
+    async fn prompt(&mut self, text: &str) -> Result<Value, Failure> {
+        let params =
+            json!({"sessionId": self.state.id, "prompt": [{"type": "text", "text": text}]});
+        let sent = self.peer.send("session/prompt", params);
+        loop {
+            let incoming = match self.state.requests.is_empty() {
+                true => Some(self.peer.next().await?),
+                false => tokio::time::timeout(DETAILS, self.peer.next()).await.ok().transpose()?,
+            };
+            let waited = incoming.is_none();
+            match incoming {
+                Some(Incoming::Response { id, answer }) if id == sent => {
+                    return answer.map_err(|error| failure(self.program, &error));
+                }
+                Some(Incoming::Request { id, method, params })
+                    if method == "session/request_permission" =>
+                {
+                    self.state.requests.push((id, params));
+                }
+                Some(Incoming::Request { id, .. }) => self.peer.refuse(id),
+                Some(Incoming::Notification { method, params }) if method == "session/update" => {
+                    self.on_update(&params["update"]).await?;
+                }
+                _ => {}
+            }
+            for (id, params) in std::mem::take(&mut self.state.requests) {
+                if waited || self.is_described(params["toolCall"]["toolCallId"].text()) {
+                    let outcome = self.decide(&params).await;
+                    self.peer.respond(id, json!({"outcome": outcome}));
+                } else {
+                    self.state.requests.push((id, params));
+                }
+            }
+        }
+    }
+
+    /// opencode may ask before it has sent a call's arguments.
+    fn is_described(&self, id: &str) -> bool {
+        self.program.config.profile != Some(Profile::Opencode)
+            || self.state.calls.get(id).is_some_and(Call::has_begun)
+    }
+
+    async fn decide(&mut self, request: &Value) -> Value {
+        let id = request["toolCall"]["toolCallId"].text();
+        let call = self.state.calls.entry(id.to_owned()).or_default();
+        call.update(&request["toolCall"]);
+        let acts = call.acts(&self.warden, self.program.config.profile);
+        self.state.reply.clear();
+        // An "always" would be written into the program's own config.
+        let kind = match self.warden.judge(id, acts).await {
+            Verdict::Allow => "allow_once",
+            Verdict::Deny { reason } => {
+                self.state.denial = Some(reason);
+                "reject_once"
+            }
+        };
+        match request["options"].items().iter().find(|option| option["kind"] == kind) {
+            Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
+            None => json!({"outcome": "cancelled"}),
+        }
+    }
+
+    async fn on_update(&mut self, update: &Value) -> Result<(), Failure> {
+        let text = update["content"]["text"].text();
+        match update["sessionUpdate"].text() {
+            "agent_message_chunk" if self.state.reply.len() + text.len() > REPLY_MIB << 20 => {
+                let words = format!("its reply is longer than {REPLY_MIB} MiB");
+                return Err(self.program.failure(Trouble::new(None, &words)));
+            }
+            "agent_message_chunk" => {
+                self.state.reply += text;
+                self.warden.say(text).await;
+            }
+            // Gemini CLI has no other way to say so.
+            "agent_thought_chunk" if text.starts_with("[Retry ") => {
+                let retrying =
+                    self.warden.retrying(Trouble::new(None, &text.replace('\n', " "))).await;
+                retrying.map_err(|trouble| self.program.failure(trouble))?;
+            }
+            "agent_thought_chunk" => self.warden.think(text).await,
+            "tool_call" | "tool_call_update" => self.on_call(update).await,
+            "usage_update" if update["cost"]["currency"] == "USD" => {
+                let total = update["cost"]["amount"].as_f64().unwrap_or_default();
+                let usd = total - self.state.usd;
+                if usd > 0.0 {
+                    (self.state.usd, self.state.reports_cost) = (total, true);
+                    self.link
+                        .spent(Usage { usd, pricing: self.program.pricing(), ..Usage::default() })
+                        .await;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn on_call(&mut self, update: &Value) {
+        let id = update["toolCallId"].text();
+        if update["sessionUpdate"] == "tool_call" {
+            self.state.reply.clear();
+        }
+        let call = self.state.calls.entry(id.to_owned()).or_default();
+        call.update(update);
+        if call.has_begun() {
+            let acts = call.acts(&self.warden, self.program.config.profile);
+            self.warden.begin(id, acts).await;
+        }
+        if let status @ ("completed" | "failed") = update["status"].text() {
+            self.warden.end(id, &call.output(), status == "failed").await;
+            self.state.calls.remove(id);
+        }
+    }
+
+    async fn bill(&self, result: &Value) {
+        let usage = &result["usage"];
+        let [input, output, thought, cache_read, cache_write, total] =
+            ["input", "output", "thought", "cachedRead", "cachedWrite", "total"]
+                .map(|part| usage[format!("{part}Tokens")].count());
+        let output = output.saturating_add(thought);
+        // Agents differ on whether the input counts cached tokens; the total settles it.
+        let uncached =
+            [output, cache_read, cache_write].into_iter().fold(total, u64::saturating_sub);
+        let input = if total == 0 { input } else { input.min(uncached) };
+        let tokens = Usage {
+            input,
+            output,
+            cache_read,
+            cache_write,
+            usd: 0.0,
+            pricing: self.program.pricing(),
+        };
+        let used = result["_meta"]["quota"]["model_usage"].items().iter();
+        let used = used.max_by_key(|used| used["token_count"]["input_tokens"].count());
+        let model = used.map_or(self.state.model.as_str(), |used| used["model"].text());
+        // opencode counts only the last call of a turn.
+        let is_whole = usage.is_object() && self.program.config.profile != Some(Profile::Opencode);
+        self.link
+            .spent(match (self.state.reports_cost, is_whole) {
+                (true, _) => tokens,
+                (false, true) => self.program.bill(model, tokens),
+                (false, false) => Usage { pricing: Pricing::Unknown, ..tokens },
+            })
+            .await;
+    }
+}
+
+fn failure(program: &Program, error: &Value) -> Failure {
+    let status = if error["code"] == AUTH_REQUIRED { Some(401) } else { error["code"].as_u64() };
+    let words =
+        [&error["message"], &error["data"]["details"], &error["data"]["message"]].map(Value::text);
+    program.failure(Trouble::new(status, &words.join(" ").replace('\n', " ")))
+}

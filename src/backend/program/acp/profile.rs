@@ -1,0 +1,171 @@
+//! How the agents that we know are started: set to ask, with no subagents and no project config.
+
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+use tokio::process::Command;
+
+use crate::backend::Link;
+use crate::backend::program::Program;
+use crate::backend::program::briefing::{Briefing, hand_over};
+use crate::catalog::Profile;
+use crate::environment::Variable;
+use crate::turn::Failure;
+
+pub const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+
+/// Our tools' names, and Gemini CLI's for the same.
+const GEMINI_TOOLS: [(&str, &[&str]); 8] = [
+    ("Read", &["read_file", "read_many_files"]),
+    ("Write", &["write_file"]),
+    ("Edit", &["replace"]),
+    ("Glob", &["glob", "list_directory"]),
+    ("Grep", &["grep_search"]),
+    ("Bash", &["run_shell_command"]),
+    ("WebFetch", &["web_fetch"]),
+    ("WebSearch", &["google_web_search"]),
+];
+
+/// Without an `argsPattern`, it runs the commands that it deems safe unasked, such as `cat .env`.
+const GEMINI_POLICY: &str = r#"
+[[rule]]
+toolName = "*"
+decision = "ask_user"
+priority = 996
+
+[[rule]]
+toolName = "run_shell_command"
+argsPattern = "."
+decision = "ask_user"
+priority = 997
+
+[[rule]]
+toolName = ["update_topic", "write_todos", "list_background_processes", "read_background_output"]
+decision = "allow"
+priority = 998
+
+[[rule]]
+decision = "deny"
+priority = 999
+"#;
+const GEMINI_NEVER: [&str; 5] =
+    ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
+
+/// The command that starts it speaking ACP.
+pub(super) fn bare(program: &Program, cwd: &Path, env: &[Variable]) -> Command {
+    match program.config.profile {
+        Some(Profile::GeminiCli) => {
+            let mut command = program.command("--acp", cwd, env);
+            // Its wrapper process only doubles the time to start.
+            command.env("GEMINI_CLI_NO_RELAUNCH", "true");
+            command
+        }
+        Some(Profile::Opencode) => {
+            let mut command = program.command("acp", cwd, env);
+            command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+            command
+        }
+        None => program.command("", cwd, env),
+    }
+}
+
+pub(super) async fn command(
+    program: &Program,
+    briefing: &Briefing,
+    link: &Link,
+) -> Result<Command, Failure> {
+    let mut command = bare(program, briefing.cwd(), &briefing.turn.scope.env);
+    match program.config.profile {
+        Some(Profile::GeminiCli) => gemini(&mut command, program, briefing, link).await?,
+        Some(Profile::Opencode) => {
+            _ = command.env(OPENCODE_CONFIG, opencode(program, briefing)?.to_string())
+        }
+        None => {}
+    }
+    Ok(command)
+}
+
+async fn gemini(
+    command: &mut Command,
+    program: &Program,
+    briefing: &Briefing,
+    link: &Link,
+) -> Result<(), Failure> {
+    let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !briefing.tools.has(ours));
+    let denied: Vec<_> = lacking.flat_map(|(_, its)| *its).chain(&GEMINI_NEVER).collect();
+    let policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
+    command
+        .args(["--approval-mode", "default", "--policy"])
+        .arg(hand_over(program.folder.path(), "toml", &policy)?)
+        .args(briefing.model.iter().map(|model| format!("--model={model}")));
+
+    let scope = &briefing.turn.scope;
+    let skills = scope.skills.iter().flat_map(|skill| &skill.folder);
+    for folder in scope.shared.iter().chain(skills).chain([&scope.workspace]) {
+        if folder.is_dir() && *folder != scope.cwd {
+            command.arg("--include-directories").arg(folder);
+        }
+    }
+
+    // It starts the user's MCP servers only in a folder that it trusts, and then obeys that folder too.
+    let folders = scope.cwd.ancestors().take_while(|folder| folder.starts_with(&scope.workspace));
+    let obeyed = folders
+        .flat_map(|folder| [".gemini", ".env"].map(|name| folder.join(name)))
+        .find(|path| path.exists());
+    if let Some(name) = obeyed.as_deref().and_then(Path::file_name) {
+        link.notice(format!(
+            "Gemini CLI would obey this project's {}, so it runs untrusted and without MCP servers",
+            name.display()
+        ))
+        .await;
+    }
+    command.env("GEMINI_CLI_TRUST_WORKSPACE", obeyed.is_none().to_string());
+    Ok(())
+}
+
+/// The config that is laid over the user's own.
+fn opencode(program: &Program, briefing: &Briefing) -> Result<Value, Failure> {
+    let given = program.env.iter().rfind(|(name, _)| name == OPENCODE_CONFIG);
+    let given = given.and_then(|(_, value)| value.as_deref()).unwrap_or("{}");
+    let given: Map<String, Value> = serde_json::from_str(given).map_err(|error| {
+        Failure::Setup(format!(
+            "{OPENCODE_CONFIG} must be a plain JSON object ({error}); mend or unset it"
+        ))
+    })?;
+
+    // The last entry that matches wins. Our fence judges the call that reaches outside.
+    let mut permission = json!({
+        "*": "ask", "external_directory": "allow", "todowrite": "allow",
+        "task": "deny", "question": "deny", "skill": "deny", "plan_enter": "deny",
+    });
+    let has = |tool| briefing.tools.has(tool);
+    for tool in ["Read", "Glob", "Grep", "Bash", "WebFetch", "WebSearch", "Edit"] {
+        if !(has(tool) || (tool == "Edit" && has("Write"))) {
+            permission[tool.to_lowercase()] = "deny".into();
+        }
+    }
+    let system = hand_over(program.folder.path(), "md", &briefing.turn.system)?;
+    let mut config = Value::Object(given);
+    let ours = json!({
+        "instructions": [system.to_string_lossy()],
+        "default_agent": "harness",
+        "agent": {"harness": {"mode": "primary", "permission": permission, "steps": briefing.turn.call_limit}, "title": {"disable": true}},
+        "experimental": {"continue_loop_on_deny": true},
+        // Both would run the project's own programs unasked.
+        "formatter": false,
+        "lsp": false,
+    });
+    overlay(&mut config, ours);
+    Ok(config)
+}
+
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            top.into_iter()
+                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(base), Value::Array(top)) => base.extend(top),
+        (base, top) => *base = top,
+    }
+}

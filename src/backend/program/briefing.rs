@@ -1,0 +1,120 @@
+//! What a program is told, and the handle by which its conversation goes on.
+
+use std::fmt::Write as _;
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest as _, Sha256};
+
+use super::Program;
+use crate::backend::{Backend as _, Link, Turn, command};
+use crate::catalog::Skill;
+use crate::text::headline;
+use crate::tools::Toolbox;
+use crate::turn::{Failure, Reply};
+
+pub(super) struct Briefing {
+    /// Its system prompt lists the skills, and its scope can read them.
+    pub turn: Turn,
+    pub model: Option<String>,
+    pub tools: Toolbox,
+    /// The session to fork.
+    pub earlier: Option<Handle>,
+}
+
+/// A session that is never written to again.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Handle {
+    pub session: String,
+    pub cwd: PathBuf,
+    /// A digest of the system prompt that the session has seen.
+    system: String,
+    /// The session's running total, which its forks inherit.
+    pub usd: f64,
+}
+
+impl Briefing {
+    pub async fn new(program: &Program, mut turn: Turn, link: &Link) -> Result<Self, Failure> {
+        let folder = program.folder.path().join("skills");
+        std::fs::create_dir_all(&folder).map_err(unwritable)?;
+        let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
+        for skill in &turn.scope.skills {
+            let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
+            let loaded = call.run(link.cancel()).await;
+            if !loaded.failed {
+                let about = headline(skill.description.as_deref().unwrap_or_default(), 300);
+                let file = hand_over(&folder, "md", &loaded.text)?;
+                let _ = write!(list, "\n- {} ({}): {about}", skill.name, file.display());
+            }
+        }
+        if !list.is_empty() {
+            turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
+            turn.system += &list;
+            let (name, body) = Default::default();
+            turn.scope.skills.push(Arc::new(Skill {
+                name,
+                description: None,
+                body,
+                folder: Some(folder),
+            }));
+        }
+        let handle = turn.history.last().and_then(|last| last.conversation.as_deref());
+        Ok(Self {
+            model: program.model(turn.model.as_deref()),
+            tools: Toolbox::new(turn.scope.clone()),
+            earlier: handle.and_then(|handle| serde_json::from_str(handle).ok()),
+            turn,
+        })
+    }
+
+    pub fn cwd(&self) -> &Path {
+        &self.turn.scope.cwd
+    }
+
+    /// The prompt for a session that was forked, or else for one that knows nothing yet.
+    pub fn prompt(&self, forked: bool) -> String {
+        command::fold(if forked { &[] } else { &self.turn.history }, &self.turn.prompt)
+    }
+
+    /// The prompt for a session that has no other way to learn of the system prompt.
+    pub fn prompt_with_system(&self, forked: bool) -> String {
+        let Turn { system, .. } = &self.turn;
+        if forked && self.earlier.as_ref().is_some_and(|earlier| earlier.system == digest(system)) {
+            return self.prompt(forked);
+        }
+        format!(
+            "<system_instructions>\n{system}\n</system_instructions>\n\n{}",
+            self.prompt(forked)
+        )
+    }
+
+    pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
+        let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
+        let handle = Handle { session: session.to_owned(), cwd, system, usd };
+        Reply {
+            text: text.trim().to_owned(),
+            cut_short,
+            conversation: serde_json::to_string(&handle).ok(),
+        }
+    }
+}
+
+/// Puts `text` in a file that is named for it, so that steps which run together can share it.
+pub(super) fn hand_over(folder: &Path, extension: &str, text: &str) -> Result<PathBuf, Failure> {
+    let path = folder.join(digest(text)).with_extension(extension);
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
+    draft.write_all(text.as_bytes()).map_err(unwritable)?;
+    draft.persist(&path).map_err(|failed| unwritable(failed.error))?;
+    Ok(path)
+}
+
+pub(super) fn unwritable(error: io::Error) -> Failure {
+    Failure::Setup(format!("can't write a temporary file: {error}; check TMPDIR"))
+}
+
+fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
+}

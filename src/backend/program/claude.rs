@@ -1,0 +1,347 @@
+//! Claude Code, over stream-json.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::briefing::{Briefing, hand_over};
+use super::trouble::Trouble;
+use super::warden::{Act, Warden};
+use super::{Loose as _, Program};
+use crate::backend::stdio::Child;
+use crate::backend::{Link, unfinished};
+use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
+
+/// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
+const FLAGS: &str = "--output-format stream-json --input-format stream-json --verbose \
+    --include-partial-messages --permission-prompt-tool stdio --permission-mode manual \
+    --setting-sources user --system-prompt-snapshot off";
+
+/// Its subagents, its way to ask and its own skills are left out: the hub has ours.
+const TOOLS: [&str; 9] =
+    ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "NotebookEdit", "WebFetch", "WebSearch"];
+
+const SWITCHES: [&str; 3] = [
+    // The rules judge a command as if it started in the working folder.
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR",
+    // One that finishes would start a turn of its own.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+    // It would remember what a rewind has superseded.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+];
+
+/// How often at most it is asked what the turn has cost so far.
+const METER_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(super) async fn turn(
+    program: &Program,
+    briefing: &Briefing,
+    link: &Link,
+) -> Result<Reply, Failure> {
+    let mut fork = briefing.earlier.as_ref().map(|earlier| earlier.session.as_str());
+    loop {
+        let mut session = Session {
+            child: program.start(command(program, briefing, fork)?, link)?,
+            warden: Warden::new(briefing, link),
+            meter: Meter { pricing: program.pricing(), ..Meter::default() },
+            id: None,
+            resets: None,
+            program,
+            briefing,
+            link,
+        };
+        let outcome = session.converse(fork.is_some()).await;
+        session.child.close().await;
+        session.warden.close().await;
+        if outcome.is_ok()
+            || session.id.is_some()
+            || link.cancel().is_cancelled()
+            || fork.take().is_none()
+        {
+            return outcome;
+        }
+        link.notice("Claude Code no longer has this conversation, so it is told what was said")
+            .await;
+    }
+}
+
+pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
+    let mut command = program.command("-p", program.folder.path(), &[]);
+    command.args(FLAGS.split(' ')).args(["--strict-mcp-config", "--no-session-persistence"]);
+    let mut child = program.start(command, link)?;
+    child.send(&control("hello", json!({"subtype": "initialize"})));
+    let answer = loop {
+        let mut message = child.next().await?;
+        if message["type"] == "control_response" {
+            break message["response"].take();
+        }
+    };
+    child.close().await;
+    let account = &answer["response"]["account"];
+    let has = |key: &str| !matches!(account[key].text(), "" | "none" | "firstParty");
+    if ["tokenSource", "apiKeySource", "subscriptionType", "email", "apiProvider"]
+        .into_iter()
+        .any(has)
+    {
+        Ok("Claude Code starts, and has a login or a key".to_owned())
+    } else {
+        Err(program.failure(Trouble::new(Some(401), "it has neither")))
+    }
+}
+
+fn command(program: &Program, briefing: &Briefing, fork: Option<&str>) -> Result<Command, Failure> {
+    let (turn, folder) = (&briefing.turn, program.folder.path());
+    let mut command = program.command("-p", briefing.cwd(), &turn.scope.env);
+    let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
+    // An ask rule beats the user's allow rules, so every call comes to our judge.
+    let settings = json!({"permissions": {"ask": ["*"], "deny": briefing.tools.hidden()}});
+    command
+        .args(FLAGS.split(' '))
+        .args(["--tools", &tools.join(","), "--settings", &settings.to_string()])
+        .args(["--max-turns", &turn.call_limit.to_string()])
+        .arg("--append-system-prompt-file")
+        .arg(hand_over(folder, "md", &turn.system)?)
+        .args(briefing.model.iter().map(|model| format!("--model={model}")))
+        .envs(SWITCHES.map(|name| (name, "1")));
+    if !program.claude_servers.is_empty() {
+        let servers = json!({"mcpServers": program.claude_servers}).to_string();
+        command.arg("--mcp-config").arg(hand_over(folder, "json", &servers)?);
+    }
+    if let Some(session) = fork {
+        command.args([&format!("--resume={session}"), "--fork-session"]);
+    }
+    Ok(command)
+}
+
+struct Session<'a> {
+    program: &'a Program,
+    briefing: &'a Briefing,
+    link: &'a Link,
+    child: Child<'a>,
+    warden: Warden<'a>,
+    meter: Meter,
+    /// Known once it has started.
+    id: Option<String>,
+    resets: Option<i64>,
+}
+
+/// Tokens come with each model call; dollars only as a running total that forks inherit.
+#[derive(Default)]
+struct Meter {
+    model: String,
+    call: Usage,
+    pricing: Pricing,
+    inherited: Option<f64>,
+    billed: f64,
+    asked: Option<Instant>,
+}
+
+impl Session<'_> {
+    async fn converse(&mut self, forked: bool) -> Result<Reply, Failure> {
+        self.ask_for_cost();
+        self.tell(&self.briefing.prompt(forked));
+        self.child.interrupt = Some(control("interrupt", json!({"subtype": "interrupt"})));
+        loop {
+            let message = self.child.next().await?;
+            let blocks = message["message"]["content"].items();
+            match message["type"].text() {
+                "system" => self.on_system(&message).await?,
+                "stream_event" => self.on_stream(&message["event"]).await,
+                "assistant" => {
+                    for block in blocks.iter().filter(|block| block["type"] == "tool_use") {
+                        let act = self.act(block["name"].text(), &block["input"]);
+                        self.warden.begin(block["id"].text(), vec![act]).await;
+                    }
+                }
+                "user" => {
+                    for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
+                        let parts = block["content"].items().iter().map(|part| part["text"].text());
+                        let output: String = parts.chain([block["content"].text()]).collect();
+                        self.warden
+                            .end(block["tool_use_id"].text(), &output, block["is_error"] == true)
+                            .await;
+                    }
+                }
+                "control_request" => self.on_request(&message).await,
+                "control_response" => {
+                    if let Some(total) =
+                        message["response"]["response"]["session"]["total_cost_usd"].as_f64()
+                    {
+                        let inherited = *self.meter.inherited.get_or_insert(total);
+                        self.bill_up_to(total - inherited).await;
+                    }
+                }
+                "rate_limit_event" => {
+                    let limit = &message["rate_limit_info"];
+                    self.resets =
+                        limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                }
+                "result" => {
+                    let outcome = self.on_result(&message).await;
+                    // A message that came too late for this turn gets one of its own.
+                    if outcome.is_err() || message["queued_turn_count"].count() == 0 {
+                        return outcome;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Unless marked as composed, a text's `@path` would attach that file without a question.
+    fn tell(&self, text: &str) {
+        let message = json!({"role": "user", "content": text});
+        self.child.send(&json!({"type": "user", "message": message, "client_composed": true}));
+    }
+
+    async fn on_system(&mut self, message: &Value) -> Result<(), Failure> {
+        match message["subtype"].text() {
+            "init" => {
+                self.id = Some(message["session_id"].text().to_owned());
+                let by_login = message["apiKeySource"] == "none";
+                self.meter.pricing = if by_login { Pricing::Estimated } else { Pricing::Known };
+            }
+            "api_retry" => {
+                let retry_after = message["retry_delay_ms"]
+                    .as_f64()
+                    .and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
+                let trouble =
+                    Trouble::new(message["error_status"].as_u64(), message["error"].text());
+                // Its own first delays are shorter than the hub's, so only the server's are passed on.
+                let trouble = Trouble {
+                    retry_after: retry_after.filter(|wait| wait.as_secs() >= 1),
+                    ..trouble
+                };
+                let retrying = self.warden.retrying(trouble.until(self.resets)).await;
+                retrying.map_err(|trouble| self.program.failure(trouble))?;
+            }
+            "model_fallback" => self.link.notice("Claude Code fell back to another model").await,
+            "compact_boundary" => self.link.notice("Claude Code compacted the conversation").await,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn on_stream(&mut self, event: &Value) {
+        match (event["type"].text(), event["delta"]["type"].text()) {
+            (_, "text_delta") => self.warden.say(event["delta"]["text"].text()).await,
+            (_, "thinking_delta") => self.warden.think(event["delta"]["thinking"].text()).await,
+            ("message_start", _) => {
+                let usage = &event["message"]["usage"];
+                self.meter.model = event["message"]["model"].text().to_owned();
+                self.meter.call = Usage {
+                    input: usage["input_tokens"].count(),
+                    cache_read: usage["cache_read_input_tokens"].count(),
+                    cache_write: usage["cache_creation_input_tokens"].count(),
+                    pricing: self.meter.pricing,
+                    ..Usage::default()
+                };
+            }
+            ("message_delta", _) => {
+                self.meter.call.output = event["usage"]["output_tokens"].count()
+            }
+            ("message_stop", _) if self.has_own_price() => {
+                self.link.spent(self.program.bill(&self.meter.model, self.meter.call)).await;
+            }
+            ("message_stop", _) => {
+                self.link.spent(self.meter.call).await;
+                if self.meter.asked.is_none_or(|asked| asked.elapsed() > METER_INTERVAL) {
+                    self.meter.asked = Some(Instant::now());
+                    self.ask_for_cost();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    async fn on_request(&mut self, message: &Value) {
+        let (id, request) = (&message["request_id"], &message["request"]);
+        let response = if request["subtype"] == "can_use_tool" {
+            let (tool, input) = (request["tool_name"].text(), &request["input"]);
+            let verdict = if tool == "Read" && self.is_spilled(input["file_path"].text()) {
+                Verdict::Allow
+            } else {
+                self.warden.judge(request["tool_use_id"].text(), vec![self.act(tool, input)]).await
+            };
+            // What is sent while a tool call is open joins the turn.
+            self.warden.messages().await.iter().for_each(|text| self.tell(text));
+            let answer = match verdict {
+                Verdict::Allow => json!({"behavior": "allow", "updatedInput": input}),
+                Verdict::Deny { reason } => json!({"behavior": "deny", "message": reason}),
+            };
+            json!({"subtype": "success", "request_id": id, "response": answer})
+        } else {
+            json!({"subtype": "error", "request_id": id, "error": "not supported"})
+        };
+        self.child.send(&json!({"type": "control_response", "response": response}));
+    }
+
+    async fn on_result(&mut self, result: &Value) -> Result<Reply, Failure> {
+        let total = result["total_cost_usd"].as_f64().unwrap_or_default();
+        let forked_at =
+            self.briefing.earlier.as_ref().map(|earlier| earlier.usd).filter(|usd| *usd <= total);
+        self.bill_up_to(total - self.meter.inherited.or(forked_at).unwrap_or_default()).await;
+
+        if result["subtype"] == "error_max_turns" {
+            return Err(unfinished(self.briefing.turn.call_limit));
+        }
+        // A failed model call has the subtype `success`.
+        if result["is_error"] == true {
+            let said = [&result["result"], &result["errors"][0], &result["terminal_reason"]];
+            let words = said.into_iter().find_map(Value::as_str).unwrap_or("it gave no reason");
+            let trouble = Trouble::new(result["api_error_status"].as_u64(), words);
+            return Err(self.program.failure(trouble.until(self.resets)));
+        }
+        let cut_short = result["stop_reason"] == "max_tokens";
+        Ok(self.briefing.reply(
+            result["result"].text(),
+            cut_short,
+            result["session_id"].text(),
+            total,
+        ))
+    }
+
+    fn act(&self, tool: &str, input: &Value) -> Act {
+        let (path, pattern) = (input["path"].text(), input["pattern"].text());
+        match tool {
+            "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
+            "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
+            "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
+            "Grep" => Act::search(pattern, path),
+            "Bash" => Act::new(tool, input["command"].text()),
+            "WebFetch" => Act::new(tool, input["url"].text()),
+            "WebSearch" => Act::new(tool, input["query"].text()),
+            _ => Act::new(tool, &input.to_string()),
+        }
+    }
+
+    /// Whether this is where it put a tool's long output, outside the workspace, for the model to read.
+    fn is_spilled(&self, path: &str) -> bool {
+        let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
+        real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))
+    }
+
+    fn has_own_price(&self) -> bool {
+        self.program.prices.contains_key(&self.meter.model)
+    }
+
+    fn ask_for_cost(&self) {
+        self.child.send(&control("cost", json!({"subtype": "get_usage", "skip_behaviors": true})));
+    }
+
+    async fn bill_up_to(&mut self, usd: f64) {
+        let due = usd - self.meter.billed;
+        if due > 0.0 && !self.has_own_price() {
+            self.meter.billed = usd;
+            self.link
+                .spent(Usage { usd: due, pricing: self.meter.pricing, ..Usage::default() })
+                .await;
+        }
+    }
+}
+
+fn control(id: &str, request: Value) -> Value {
+    json!({"type": "control_request", "request_id": id, "request": request})
+}

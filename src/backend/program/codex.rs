@@ -1,0 +1,411 @@
+//! Codex, through `codex app-server`.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::briefing::{Briefing, unwritable};
+use super::trouble::Trouble;
+use super::warden::{Act, Warden};
+use super::{Loose as _, Program};
+use crate::backend::api::Kind;
+use crate::backend::stdio::{Incoming, Peer};
+use crate::backend::{Link, unfinished};
+use crate::tools::access;
+use crate::turn::{Access, Failure, Pricing, Reply, Usage, Verdict};
+
+/// The model may name any shell, so only a system's own is taken to mean what bash would.
+const SHELL_FOLDERS: [&str; 5] =
+    ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+
+const ASK_THE_HUB: &str =
+    "Nobody can answer here. To ask the operator, end your reply with the hub's `question` object.";
+
+pub(super) async fn turn(
+    program: &Program,
+    briefing: &Briefing,
+    link: &Link,
+) -> Result<Reply, Failure> {
+    let mut command = program.command("app-server", briefing.cwd(), &briefing.turn.scope.env);
+    // If it is killed, its sandbox leaves an empty `.git` in each writable folder: not in /tmp, then.
+    let temp = tempfile::tempdir().map_err(unwritable)?;
+    command.env("TMPDIR", temp.path());
+    let mut session = Session {
+        peer: Peer::new(program.start(command, link)?),
+        warden: Warden::new(briefing, link).reading_by_command(),
+        state: State::default(),
+        program,
+        briefing,
+        link,
+    };
+    let outcome = session.converse().await;
+    session.peer.child.close().await;
+    session.warden.close().await;
+    outcome
+}
+
+pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
+    let mut peer =
+        Peer::new(program.start(program.command("app-server", program.folder.path(), &[]), link)?);
+    let account = greet(program, &mut peer).await;
+    peer.child.close().await;
+    Ok(match account?["type"].text() {
+        "" => "Codex starts, and its provider needs no login".to_owned(),
+        kind => format!("Codex starts, and is logged in ({kind})"),
+    })
+}
+
+/// Gives the account that it is logged in with, if it needs one.
+async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure> {
+    let greeted = peer.call("initialize", json!({"clientInfo": Peer::client()})).await?;
+    greeted.map_err(|error| program.failure(trouble(&error)))?;
+    peer.child.send(&Peer::notification("initialized", json!({})));
+    let login = peer.call("account/read", json!({})).await?.unwrap_or_default();
+    if login["requiresOpenaiAuth"] == true && login["account"].is_null() {
+        return Err(program.failure(Trouble::new(Some(401), "it has no account")));
+    }
+    Ok(login["account"].clone())
+}
+
+struct Session<'a> {
+    program: &'a Program,
+    briefing: &'a Briefing,
+    link: &'a Link,
+    peer: Peer<'a>,
+    warden: Warden<'a>,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
+    thread: String,
+    turn: String,
+    model: String,
+    pricing: Pricing,
+    /// The last message since a tool call.
+    reply: String,
+    /// What it asked the user along the way.
+    question: Option<Value>,
+    /// The running items, since a request names one without saying what it does.
+    items: HashMap<String, Value>,
+    tokens: u64,
+    calls: usize,
+    resets: Option<i64>,
+}
+
+impl Session<'_> {
+    async fn converse(&mut self) -> Result<Reply, Failure> {
+        if greet(self.program, &mut self.peer).await?["type"] == "chatgpt" {
+            self.state.pricing = Pricing::Estimated;
+        }
+        let prompt = self.open_thread().await?;
+        let scope = &self.briefing.turn.scope;
+        let mut params = json!({"threadId": self.state.thread, "input": input(&prompt)});
+        if access(&scope.limit) == Access::Write {
+            let roots: Vec<_> = scope
+                .shared
+                .iter()
+                .chain([&scope.workspace])
+                .map(|root| root.to_string_lossy())
+                .collect();
+            params["sandboxPolicy"] =
+                json!({"type": "workspaceWrite", "writableRoots": roots, "excludeSlashTmp": true});
+        }
+        let started = self.peer.send("turn/start", params);
+        loop {
+            match self.peer.next().await? {
+                Incoming::Response { id, answer } if id == started => {
+                    let answer = answer.map_err(|error| self.program.failure(trouble(&error)))?;
+                    self.on_turn(answer["turn"]["id"].text());
+                }
+                Incoming::Response { .. } => {}
+                Incoming::Request { id, method, params } => {
+                    match self.answer(&method, &params).await {
+                        Some(result) => self.peer.respond(id, result),
+                        None => self.peer.refuse(id),
+                    }
+                }
+                Incoming::Notification { method, params } if method == "turn/completed" => {
+                    return self.conclude(&params["turn"]);
+                }
+                Incoming::Notification { method, params } => {
+                    self.on_notification(&method, &params).await?
+                }
+            }
+        }
+    }
+
+    /// Gives the prompt that the thread needs.
+    async fn open_thread(&mut self) -> Result<String, Failure> {
+        let Briefing { turn, model, tools, earlier } = self.briefing;
+        let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
+            .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
+        let mut config = json!({
+            "projects": Value::from_iter(untrusted),
+            "agents.enabled": false,
+            "features.goals": false,
+            "features.unbounded_connection_retries": false,
+        });
+        if !tools.has("WebSearch") {
+            config["web_search"] = "disabled".into();
+        }
+        // A thread that starts writable would mark the project as trusted in the user's config.
+        let params = json!({
+            "cwd": turn.scope.cwd.to_string_lossy(),
+            "model": model,
+            "sandbox": "read-only",
+            "approvalPolicy": "untrusted",
+            "approvalsReviewer": "user",
+            "developerInstructions": turn.system,
+            "config": config,
+        });
+        let mut forked = None;
+        if let Some(earlier) = earlier {
+            let mut params = params.clone();
+            params["threadId"] = earlier.session.as_str().into();
+            params["excludeTurns"] = true.into();
+            forked = self.peer.call("thread/fork", params).await?.ok();
+            if forked.is_none() {
+                self.link
+                    .notice("Codex no longer has this conversation, so it is told what was said")
+                    .await;
+            }
+        }
+        let (opened, prompt) = match forked {
+            // A fork keeps the instructions that its thread began with.
+            Some(opened) => (Ok(opened), self.briefing.prompt_with_system(true)),
+            None => (self.peer.call("thread/start", params).await?, self.briefing.prompt(false)),
+        };
+        let opened = opened.map_err(|error| self.program.failure(trouble(&error)))?;
+        self.state.thread = opened["thread"]["id"].text().to_owned();
+        self.state.model = opened["model"].text().to_owned();
+        Ok(prompt)
+    }
+
+    fn on_turn(&mut self, id: &str) {
+        self.state.turn = id.to_owned();
+        let params = json!({"threadId": self.state.thread, "turnId": id});
+        self.peer.child.interrupt = Some(self.peer.request("turn/interrupt", params));
+    }
+
+    async fn on_notification(&mut self, method: &str, params: &Value) -> Result<(), Failure> {
+        let item = &params["item"];
+        match method {
+            "turn/started" => self.on_turn(params["turn"]["id"].text()),
+            "item/agentMessage/delta" => self.warden.say(params["delta"].text()).await,
+            "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
+                self.warden.think(params["delta"].text()).await;
+            }
+            "item/started" => {
+                let acts = self.acts(item);
+                if !acts.is_empty() {
+                    self.state.reply.clear();
+                    self.state.items.insert(item["id"].text().into(), item.clone());
+                    self.warden.begin(item["id"].text(), acts).await;
+                }
+            }
+            "item/completed" if item["type"] == "agentMessage" => {
+                self.state.reply = item["text"].text().to_owned();
+                if let Some(asked) = item["questions"].items().first() {
+                    self.state.question =
+                        Some(json!({"text": asked["title"], "options": asked["options"].items()}));
+                }
+            }
+            "item/completed" => {
+                let parts = item["result"]["content"].items().iter().map(|part| &part["text"]);
+                let parts = parts.chain([&item["aggregatedOutput"], &item["error"]["message"]]);
+                let output: String = parts.map(Value::text).collect();
+                let failed = matches!(item["status"].text(), "failed" | "declined");
+                self.state.items.remove(item["id"].text());
+                self.warden.end(item["id"].text(), &output, failed).await;
+            }
+            "thread/tokenUsage/updated" if params["turnId"] == self.state.turn => {
+                self.on_usage(&params["tokenUsage"]).await?;
+            }
+            "account/rateLimits/updated" => {
+                let windows = ["primary", "secondary"].map(|window| &params["rateLimits"][window]);
+                let spent = windows
+                    .into_iter()
+                    .filter(|window| window["usedPercent"].as_f64() >= Some(100.0));
+                self.state.resets = spent.filter_map(|window| window["resetsAt"].as_i64()).max();
+            }
+            "error" if params["willRetry"] == true => {
+                let retrying =
+                    self.warden.retrying(trouble(&params["error"]).until(self.state.resets)).await;
+                retrying.map_err(|trouble| self.program.failure(trouble))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The total covers the threads that this was forked from; only `last` is this call's.
+    async fn on_usage(&mut self, usage: &Value) -> Result<(), Failure> {
+        let (total, last) = (usage["total"]["totalTokens"].count(), &usage["last"]);
+        if std::mem::replace(&mut self.state.tokens, total) == total {
+            return Ok(());
+        }
+        let (cache_read, cache_write) =
+            (last["cachedInputTokens"].count(), last["cacheWriteInputTokens"].count());
+        let tokens = Usage {
+            input: last["inputTokens"]
+                .count()
+                .saturating_sub(cache_read)
+                .saturating_sub(cache_write),
+            output: last["outputTokens"].count(),
+            cache_read,
+            cache_write,
+            usd: 0.0,
+            pricing: self.state.pricing,
+        };
+        self.link.spent(self.program.bill(&self.state.model, tokens)).await;
+        self.state.calls += 1;
+        if self.state.calls > self.briefing.turn.call_limit {
+            Err(unfinished(self.briefing.turn.call_limit))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `None` for a request that we don't serve.
+    async fn answer(&mut self, method: &str, params: &Value) -> Option<Value> {
+        let id = params["itemId"].text();
+        let (field, id, acts) = match method {
+            "item/commandExecution/requestApproval" => match params["kind"].text() {
+                "" | "command" => ("decision", id.to_owned(), vec![self.command(params)]),
+                kind => (
+                    "decision",
+                    format!("{id} {kind}"),
+                    vec![Act::new(kind, params["command"].text())],
+                ),
+            },
+            "item/fileChange/requestApproval" => (
+                "decision",
+                id.to_owned(),
+                self.state.items.get(id).map(|item| self.acts(item)).unwrap_or_default(),
+            ),
+            "mcpServer/elicitation/request" => {
+                let about = &params["_meta"];
+                let is_it = |item: &&Value| {
+                    about["codex_approval_kind"] == "mcp_tool_call"
+                        && item["server"] == params["serverName"]
+                        && (about["tool_name"].is_null() || item["tool"] == about["tool_name"])
+                        && (about["tool_params"].is_null()
+                            || item["arguments"] == about["tool_params"])
+                };
+                let Some(item) = self.state.items.values().find(is_it) else {
+                    return Some(json!({"action": "decline"}));
+                };
+                ("action", item["id"].text().to_owned(), self.acts(item))
+            }
+            "item/permissions/requestApproval" => return Some(json!({"permissions": {}})),
+            "item/tool/requestUserInput" => {
+                let ids = params["questions"].items().iter().map(|question| question["id"].text());
+                let answers = ids.map(|id| (id, json!({"answers": [ASK_THE_HUB]})));
+                return Some(json!({"answers": Value::from_iter(answers)}));
+            }
+            _ => return None,
+        };
+        let verdict = self.warden.judge(&id, acts).await;
+        let mut words = self.warden.messages().await;
+        if let Verdict::Deny { reason } = &verdict {
+            // An answer has no room for the reason.
+            words.push(format!("Your tool call was not run. {reason}"));
+        }
+        if !words.is_empty() && !self.link.cancel().is_cancelled() {
+            let State { thread, turn, .. } = &self.state;
+            let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input(&words.join("\n\n"))});
+            self.peer.send("turn/steer", params);
+        }
+        Some(json!({field: if verdict == Verdict::Allow { "accept" } else { "decline" }}))
+    }
+
+    fn acts(&self, item: &Value) -> Vec<Act> {
+        match item["type"].text() {
+            "commandExecution" => vec![self.command(item)],
+            "fileChange" => {
+                let changes = item["changes"].items().iter();
+                let paths =
+                    changes.flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
+                paths.filter_map(Value::as_str).map(|path| self.warden.change(path)).collect()
+            }
+            "mcpToolCall" => {
+                let name = format!("mcp__{}__{}", item["server"].text(), item["tool"].text());
+                vec![Act::new(&name, &item["arguments"].to_string())]
+            }
+            "webSearch" => vec![Act::new("WebSearch", item["query"].text())],
+            "imageView" => vec![self.warden.file("Read", item["path"].text())],
+            _ => Vec::new(),
+        }
+    }
+
+    fn command(&self, item: &Value) -> Act {
+        self.warden.command(&without_shell(item["command"].text()), item["cwd"].text())
+    }
+
+    fn conclude(&self, turn: &Value) -> Result<Reply, Failure> {
+        let State { reply, question, thread, resets, .. } = &self.state;
+        if turn["status"] != "completed" {
+            return Err(self.program.failure(trouble(&turn["error"]).until(*resets)));
+        }
+        let text = match question.as_ref().filter(|_| !reply.contains("```json")) {
+            Some(question) => format!("{reply}\n\n```json\n{}\n```", json!({"question": question})),
+            None => reply.clone(),
+        };
+        Ok(self.briefing.reply(&text, false, thread, 0.0))
+    }
+}
+
+fn input(text: &str) -> Value {
+    json!([{"type": "text", "text": text}])
+}
+
+/// The line inside `/bin/bash -lc '…'`.
+fn without_shell(command: &str) -> String {
+    let is_shell = |shell: &Path| {
+        ["bash", "zsh", "sh"]
+            .iter()
+            .any(|name| SHELL_FOLDERS.iter().any(|folder| shell == Path::new(folder).join(name)))
+    };
+    match shlex::split(command).as_deref() {
+        Some([shell, flag, line])
+            if is_shell(Path::new(shell)) && matches!(flag.as_str(), "-lc" | "-c") =>
+        {
+            line.clone()
+        }
+        _ => command.to_owned(),
+    }
+}
+
+fn trouble(error: &Value) -> Trouble {
+    let info = &error["codexErrorInfo"];
+    let status = info.as_object().and_then(|info| info.values().next()?["httpStatusCode"].as_u64());
+    let words =
+        [&error["additionalDetails"], &error["message"]].into_iter().find_map(Value::as_str);
+    let trouble = Trouble::new(status, words.unwrap_or("the turn was interrupted"));
+    let kind = match info.text() {
+        "contextWindowExceeded" => Kind::Overflow,
+        "usageLimitExceeded" | "rateLimitExceeded" => Kind::RateLimit,
+        "unauthorized" => Kind::Key,
+        "modelNotFound" => Kind::NotFound,
+        spent if spent.ends_with("SpendLimitExceeded") => Kind::Credit,
+        _ => trouble.kind,
+    };
+    Trouble { kind, ..trouble }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_systems_shell_is_seen_through() {
+        assert_eq!(without_shell("/bin/bash -lc 'ls -l'"), "ls -l");
+        for command in
+            ["./bash -lc ls", "/tmp/bash -c ls", "/bin/bash -lc ls extra", "/bin/bash -ic ls"]
+        {
+            assert_eq!(without_shell(command), command);
+        }
+    }
+}

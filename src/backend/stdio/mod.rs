@@ -1,0 +1,228 @@
+//! A child that speaks JSON lines. Nothing that it prints, or fails to read, can block or bloat us.
+
+mod rpc;
+
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::rpc::{Incoming, Peer};
+use super::Link;
+use crate::environment::{self, Variable};
+use crate::text::decode;
+use crate::tools::process::Tree;
+use crate::turn::Failure;
+
+const LINE_MIB: u64 = 32;
+/// The bytes at the end of stderr that a failure quotes.
+const QUOTED: usize = 1500;
+/// After this much silence, or half of the timeout if that is less, the operator is told.
+const STALLED: Duration = Duration::from_secs(60);
+/// How long a child gets to wind up: after an interrupt, after its input has closed, after its end.
+const WIND_UP: Duration = Duration::from_secs(2);
+
+/// The program and arguments in `words`, which must not be empty, to be started in `cwd`.
+pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
+    let mut command = Command::new(words.first().map_or("", String::as_str));
+    command.args(words.iter().skip(1)).current_dir(cwd).env("PWD", cwd);
+    environment::change(command.as_std_mut(), env);
+    command
+}
+
+/// How messages speak of a child.
+#[derive(Clone)]
+pub struct Label {
+    pub program: String,
+    /// Where it is configured, such as `[backends.claude]`.
+    pub table: String,
+}
+
+pub struct Child<'a> {
+    /// Sent if the step is cancelled, so that the child can stop and say what it has spent.
+    pub interrupt: Option<Value>,
+    label: Label,
+    link: &'a Link,
+    patience: Duration,
+    tree: Tree,
+    input: Option<mpsc::UnboundedSender<String>>,
+    lines: mpsc::Receiver<Line>,
+    stderr: Arc<Mutex<Vec<u8>>>,
+    stderr_reader: AbortOnDropHandle<()>,
+    _pumps: [AbortOnDropHandle<()>; 2],
+    status: Option<ExitStatus>,
+    /// Set once it has been interrupted, or has ended.
+    last_call: Option<Instant>,
+}
+
+enum Line {
+    Message(Value),
+    TooLong,
+}
+
+impl<'a> Child<'a> {
+    /// `patience` is how long it may stay silent.
+    pub fn start(
+        command: Command,
+        label: Label,
+        patience: Duration,
+        link: &'a Link,
+    ) -> Result<Self, Failure> {
+        let mut tree = Tree::spawn(command, Stdio::piped()).map_err(|error| {
+            let Label { program, table } = &label;
+            Failure::Setup(match error.kind() {
+                std::io::ErrorKind::NotFound => {
+                    format!("`{program}` is not installed; install it, or give its path in `command` under {table}")
+                }
+                _ => format!("can't start `{program}`: {error}; check `command` under {table}"),
+            })
+        })?;
+        let (input, queued) = mpsc::unbounded_channel();
+        let (found, lines) = mpsc::channel(1);
+        let stderr = Arc::<Mutex<_>>::default();
+        Ok(Self {
+            _pumps: [pump(write(tree.stdin.take(), queued)), pump(read(tree.stdout.take(), found))],
+            stderr_reader: pump(keep_end(tree.stderr.take(), stderr.clone())),
+            interrupt: None,
+            input: Some(input),
+            status: None,
+            last_call: None,
+            label,
+            link,
+            patience,
+            tree,
+            lines,
+            stderr,
+        })
+    }
+
+    pub fn send(&self, message: &Value) {
+        if let Some(input) = &self.input {
+            let _ = input.send(format!("{message}\n"));
+        }
+    }
+
+    /// The next JSON object. Fails once the child has ended, has timed out or was cancelled.
+    pub async fn next(&mut self) -> Result<Value, Failure> {
+        let (since, stalled) = (Instant::now(), STALLED.min(self.patience / 2));
+        let (link, mut warned) = (self.link, false);
+        loop {
+            let wake = since + if warned { self.patience } else { stalled };
+            tokio::select! {
+                biased;
+                () = link.cancel().cancelled(), if self.last_call.is_none() => {
+                    self.send(self.interrupt.as_ref().ok_or(Failure::Cancelled)?);
+                    self.last_call = Some(Instant::now() + WIND_UP);
+                }
+                () = sleep_until(self.last_call.unwrap_or(wake)), if self.status.is_none() && self.last_call.is_some() => {
+                    return Err(Failure::Cancelled);
+                }
+                line = self.lines.recv() => match line {
+                    Some(Line::Message(message)) => return Ok(message),
+                    Some(Line::TooLong) => {
+                        let program = &self.label.program;
+                        link.notice(format!("skipped a line of `{program}` that is over {LINE_MIB} MiB")).await;
+                    }
+                    None => return Err(self.crash().await),
+                },
+                // What it left running may hold its output open, so that isn't waited for.
+                Ok(status) = self.tree.wait(), if self.status.is_none() => {
+                    self.status = Some(status);
+                    self.last_call = Some(Instant::now() + WIND_UP);
+                }
+                () = sleep_until(self.last_call.unwrap_or(wake)) => {
+                    let Label { program, table } = &self.label;
+                    if self.last_call.is_some() {
+                        return Err(self.crash().await);
+                    } else if warned {
+                        return Err(Failure::Fault(format!(
+                            "`{program}` was silent for {:?}; if it is only slow, raise `stall_timeout` under {table}",
+                            self.patience
+                        )));
+                    }
+                    link.notice(format!("stalled: nothing from `{program}` for {stalled:?}")).await;
+                    warned = true;
+                }
+            }
+        }
+    }
+
+    /// Lets it save its session and leave, and then ends all that is left of it.
+    pub async fn close(mut self) {
+        self.input = None;
+        self.lines.close();
+        if !self.link.cancel().is_cancelled() {
+            let _ = timeout(WIND_UP, self.tree.wait()).await;
+        }
+        self.tree.end().await;
+    }
+
+    async fn crash(&mut self) -> Failure {
+        let how = match timeout(WIND_UP, self.tree.wait()).await {
+            Ok(Ok(status)) => format!("ended ({status})"),
+            _ => "closed its output".to_owned(),
+        };
+        if !self.stderr_reader.is_finished() {
+            let _ = timeout(WIND_UP, &mut self.stderr_reader).await;
+        }
+        let stderr = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        let said = strip_ansi_escapes::strip_str(decode(&stderr));
+        let program = &self.label.program;
+        Failure::Fault(format!("`{program}` {how} before it had answered\n{said}").trim().into())
+    }
+}
+
+fn pump(work: impl Future<Output = Option<()>> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async { work.await.unwrap_or_default() }))
+}
+
+async fn write(
+    stdin: Option<ChildStdin>,
+    mut lines: mpsc::UnboundedReceiver<String>,
+) -> Option<()> {
+    let mut stdin = stdin?;
+    loop {
+        stdin.write_all(lines.recv().await?.as_bytes()).await.ok()?;
+    }
+}
+
+/// Goes on reading when nobody listens, so that the child can finish what it prints.
+async fn read(stdout: Option<ChildStdout>, found: mpsc::Sender<Line>) -> Option<()> {
+    let mut stdout = BufReader::new(stdout?);
+    let mut skipping = false;
+    loop {
+        let mut line = Vec::new();
+        let size = (&mut stdout).take(LINE_MIB << 20).read_until(b'\n', &mut line).await.ok()?;
+        if size == 0 {
+            return None;
+        }
+        let is_cut = size as u64 == LINE_MIB << 20 && !line.ends_with(b"\n");
+        let line = match (std::mem::replace(&mut skipping, is_cut), is_cut) {
+            (true, _) => continue,
+            (false, true) => Line::TooLong,
+            (false, false) => match serde_json::from_str(&decode(&line)) {
+                Ok(message @ Value::Object(_)) => Line::Message(message),
+                _ => continue,
+            },
+        };
+        let _ = found.send(line).await;
+    }
+}
+
+async fn keep_end(stderr: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) -> Option<()> {
+    let (mut stderr, mut chunk) = (stderr?, vec![0; 64 << 10]);
+    loop {
+        let size = stderr.read(&mut chunk).await.ok().filter(|size| *size > 0)?;
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(&chunk[..size]);
+        let excess = kept.len().saturating_sub(QUOTED);
+        kept.drain(..excess);
+    }
+}

@@ -1,0 +1,55 @@
+//! What pays for a backend's work, and which variables are its keys.
+
+use std::fmt;
+
+use super::{BackendConfig, BackendKind, Profile};
+
+/// `Display` gives a few words for a header or a picker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Payer {
+    /// The key in this variable.
+    Key(String),
+    /// Whatever the program is logged in with. Dollars are then an estimate.
+    Login,
+    Free,
+    /// A server that takes no key, or a program of the user's.
+    Unknown,
+}
+
+impl BackendConfig {
+    /// `is_set` says whether our own environment has a variable.
+    pub fn payer(&self, is_set: impl Fn(&str) -> bool) -> Payer {
+        let has = |variable: &&str| is_set(variable) || self.env.contains_key(*variable);
+        match (self.kind, self.api_key_env.as_deref()) {
+            (BackendKind::Claude | BackendKind::Codex | BackendKind::Acp, key) => {
+                key.filter(has).map_or(Payer::Login, |key| Payer::Key(key.to_owned()))
+            }
+            (_, Some(key)) => Payer::Key(key.to_owned()),
+            (BackendKind::Ollama | BackendKind::Script, None) => Payer::Free,
+            (_, None) => Payer::Unknown,
+        }
+    }
+
+    /// Every variable that may hold a key of this backend. No other's child gets them.
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        let usual: &[&str] = match (self.kind, self.profile) {
+            (BackendKind::Claude, _) => &["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+            (BackendKind::Codex, _) => &["OPENAI_API_KEY", "CODEX_API_KEY"],
+            (_, Some(Profile::GeminiCli)) => &["GOOGLE_API_KEY"],
+            (_, Some(Profile::Opencode)) => &["OPENCODE_API_KEY"],
+            _ => &[],
+        };
+        self.api_key_env.as_deref().into_iter().chain(usual.iter().copied())
+    }
+}
+
+impl fmt::Display for Payer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(variable) => f.pad(&format!("key in {variable}")),
+            Self::Login => f.pad("its own login"),
+            Self::Free => f.pad("free"),
+            Self::Unknown => f.pad("no key"),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! `doctor`: which backends are ready, and what to do about the others. It spends nothing.
+
+use futures::future::join_all;
+use serde_json::json;
+
+use super::{Error, Global, Result, note, print, print_json, print_table};
+use crate::backend;
+use crate::text::headline;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only these backends
+    #[arg(value_name = "BACKEND")]
+    backends: Vec<String>,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+struct Finding<'a> {
+    name: &'a str,
+    payer: String,
+    /// What was found, or what is wrong and what to do.
+    outcome: std::result::Result<String, String>,
+    limits: &'static [&'static str],
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let catalog = global.catalog()?;
+    let config = &catalog.config;
+    if catalog.untrusted().is_some() {
+        note("note: this project's settings are left out until `harness-tui trust`");
+    }
+    if let Some(unknown) = args.backends.iter().find(|name| !config.backends.contains_key(*name)) {
+        return Err(Error::usage(format!("there is no backend `{unknown}`"))
+            .hint("`harness-tui doctor` lists them"));
+    }
+    let chosen = config
+        .backends
+        .iter()
+        .filter(|(name, _)| args.backends.is_empty() || args.backends.contains(name));
+    let checks = chosen.map(async |(name, backend)| Finding {
+        name,
+        payer: backend
+            .payer(|variable| std::env::var(variable).is_ok_and(|key| !key.is_empty()))
+            .to_string(),
+        outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
+        limits: backend::limits(backend),
+    });
+    let findings = tokio::runtime::Runtime::new()
+        .map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?
+        .block_on(join_all(checks));
+    if args.json {
+        let all = findings.iter().map(|Finding { name, payer, outcome, limits }| {
+            let (Ok(detail) | Err(detail)) = outcome;
+            json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits})
+        });
+        print_json(&all.collect::<Vec<_>>())?;
+    } else {
+        report(&findings)?;
+    }
+
+    // Nobody has every backend, so only one that was named or chosen must be ready.
+    let is_needed = |name| !args.backends.is_empty() || config.backend.as_deref() == Some(name);
+    match findings.iter().find(|finding| finding.outcome.is_err() && is_needed(finding.name)) {
+        Some(Finding { name, .. }) => {
+            Err(Error::failed(format!("the backend `{name}` isn't ready")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn report(findings: &[Finding<'_>]) -> Result {
+    let rows = findings.iter().map(|Finding { name, payer, outcome, .. }| match outcome {
+        Ok(found) => [name, "ready", payer, found].map(str::to_owned),
+        Err(remedy) => {
+            [name, "not ready", "", &headline(&remedy.replace('\n', " "), 500)].map(str::to_owned)
+        }
+    });
+    print_table(["BACKEND", "STATE", "PAID BY", "DETAIL"], rows)?;
+    let mut limited =
+        findings.iter().filter(|finding| finding.outcome.is_ok() && !finding.limits.is_empty());
+    limited.try_for_each(|Finding { name, limits, .. }| {
+        print(format_args!("\nOn {name}:\n  {}", limits.join("\n  ")))
+    })
+}

@@ -1,0 +1,115 @@
+//! The WebFetch tool. Permission is by host, so a redirect to another is judged again.
+
+use std::time::Duration;
+
+use reqwest::header::{CONTENT_TYPE, LOCATION};
+use reqwest::redirect::Policy;
+use reqwest::{Response, Url};
+
+use super::OUTPUT_LIMIT;
+use super::fence::Fence;
+use super::http::{client, root_cause};
+use super::rules::Rule;
+use super::spec::Tool;
+use super::toolbox::Question;
+use crate::text;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+const REDIRECTS: usize = 10;
+const BODY_LIMIT: usize = 2 << 20;
+const PAGE_WIDTH: usize = 200;
+
+pub(super) struct Fetch {
+    url: Url,
+    is_allowed: bool,
+    fence: Fence,
+}
+
+impl Fetch {
+    pub fn new(address: &str, fence: Fence) -> Result<Self, String> {
+        let url = Url::parse(address).map_err(|error| {
+            format!("`{address}` is no address: {error}. Give all of it, from https:// on.")
+        })?;
+        Ok(Self { is_allowed: judge(&url, &fence)?, url, fence })
+    }
+
+    pub fn question(&self) -> Option<Question> {
+        let host = host(&self.url);
+        (!self.is_allowed).then(|| Question {
+            reason: format!("no rule allows fetching from {host}"),
+            rules: vec![format!("WebFetch(domain:{host})")],
+        })
+    }
+
+    pub async fn run(self) -> Result<String, String> {
+        let mut url = self.url.clone();
+        let failed =
+            |error: reqwest::Error| format!("Can't fetch {}: {}.", self.url, root_cause(&error));
+        for _ in 0..=REDIRECTS {
+            let client =
+                client(&url).redirect(Policy::none()).timeout(TIMEOUT).build().map_err(failed)?;
+            let mut response = client.get(url.clone()).send().await.map_err(failed)?;
+            let Some(next) = redirect(&response) else {
+                let mut body = Vec::new();
+                while body.len() <= BODY_LIMIT
+                    && let Some(chunk) = response.chunk().await.map_err(failed)?
+                {
+                    body.extend(chunk);
+                }
+                let page = tokio::task::spawn_blocking(move || page(&response, &body)).await;
+                return page.map_err(|_| format!("The page at {url} can't be read."))?;
+            };
+            if !judge(&next, &self.fence)? && host(&next) != host(&self.url) {
+                return Ok(format!("{url} redirects to another host. To go on, fetch {next}"));
+            }
+            url = next;
+        }
+        Err(format!("{} redirects more than {REDIRECTS} times. Try another address.", self.url))
+    }
+}
+
+/// Whether a rule allows the address. The error is the refusal.
+fn judge(url: &Url, fence: &Fence) -> Result<bool, String> {
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(format!("`{url}` can't be fetched. Use an http or https address."));
+    }
+    let covers = |rule: &Rule| rule.is_for(Tool::WebFetch) && rule.covers_name(host(url));
+    if let Some(rule) = fence.deny.iter().find(|rule| covers(rule)) {
+        return Err(rule.refusal(host(url)));
+    }
+    match fence.grant.only(Tool::WebFetch) {
+        Some(only) if !only.admits(covers) => Err(only.notice()),
+        _ => Ok(fence.allow.iter().any(covers)),
+    }
+}
+
+fn host(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_end_matches('.')
+}
+
+fn redirect(response: &Response) -> Option<Url> {
+    let location = response.headers().get(LOCATION)?.to_str().ok()?;
+    response.url().join(location).ok().filter(|_| response.status().is_redirection())
+}
+
+fn page(response: &Response, body: &[u8]) -> Result<String, String> {
+    let (url, status) = (response.url(), response.status());
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let mut page = text::decode(body).into_owned();
+    if page.contains('\0') {
+        return Err(format!("{url} is not text. Download it with a command, if you need it."));
+    }
+    if kind.is_some_and(|kind| kind.contains("html")) {
+        let plain = html2text::config::plain().allow_width_overflow().raw_mode(true);
+        page = plain.string_from_read(page.as_bytes(), PAGE_WIDTH).unwrap_or(page);
+    }
+    let mut page = text::cut_middle(&page, OUTPUT_LIMIT).into_owned();
+    if body.len() > BODY_LIMIT {
+        page += &format!("\n[Only the first {} MiB were fetched.]", BODY_LIMIT >> 20);
+    }
+    if status.is_success() {
+        Ok(page)
+    } else {
+        Err(format!("{url} answers {status}.\n{}", text::cut_middle(&page, 2000)))
+    }
+}

@@ -1,0 +1,63 @@
+//! A variable that a tree's processes inherit, by which they are found wherever they have gone.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use sha2::{Digest as _, Sha256};
+use tokio::process::Command;
+
+use super::Process;
+
+const VARIABLE: &str = "HARNESS_TREE";
+
+static TREES: AtomicU64 = AtomicU64::new(0);
+static THIS_HUB: LazyLock<Option<Hub>> = LazyLock::new(|| {
+    let Process { id, started, .. } = Process::find(std::process::id().cast_signed())?;
+    let namespace = std::fs::read_link("/proc/self/ns/pid").ok()?;
+    let digest = Sha256::digest(format!("{namespace:?} {:?}", etcetera::home_dir().ok()));
+    Some(Hub { realm: u64::from_le_bytes(*digest.first_chunk()?), id, started })
+});
+
+#[derive(Clone, Copy, PartialEq)]
+struct Hub {
+    /// Stands for its container, in which alone its id means anything, and its user's home.
+    realm: u64,
+    id: i32,
+    /// An id may be used again.
+    started: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Mark {
+    hub: Hub,
+    tree: u64,
+}
+
+impl Mark {
+    pub fn put_on(command: &mut Command) -> Option<Self> {
+        let (hub, tree) = ((*THIS_HUB)?, TREES.fetch_add(1, Ordering::Relaxed));
+        command.env(VARIABLE, format!("{}-{}-{}-{tree}", hub.realm, hub.id, hub.started));
+        Some(Self { hub, tree })
+    }
+
+    pub fn is_on(self, process: &Process) -> bool {
+        process.started >= self.hub.started && Self::of(process) == Some(self)
+    }
+
+    fn of(process: &Process) -> Option<Self> {
+        let environment = std::fs::read(format!("/proc/{}/environ", process.id)).ok()?;
+        let mut entries = environment.split(|byte| *byte == 0).flat_map(str::from_utf8);
+        let value = entries.find_map(|entry| entry.strip_prefix(VARIABLE)?.strip_prefix('='))?;
+        let numbers: Vec<u64> = value.split('-').flat_map(str::parse).collect();
+        let [realm, id, started, tree] = numbers[..] else { return None };
+        Some(Self { hub: Hub { realm, id: id.try_into().ok()?, started }, tree })
+    }
+}
+
+/// Whether a process bears the mark of a hub that is gone.
+pub(super) fn is_orphan(process: &Process) -> bool {
+    Mark::of(process).zip(*THIS_HUB).is_some_and(|(Mark { hub, .. }, this)| {
+        hub.realm == this.realm
+            && Process::find(hub.id).is_none_or(|found| found.started != hub.started)
+    })
+}

@@ -1,0 +1,299 @@
+//! What must be the same on every backend. Each scenario is a test for each of them.
+
+use harness_tui::turn::Activity;
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
+use crate::support::model::{Answer, COST, Gate};
+use crate::support::until;
+
+macro_rules! suite {
+    ($($(#[$only:meta])* $scenario:ident),* $(,)?) => {
+        suite!(@column built_in, BuiltIn, cfg(all()), $($(#[$only])* $scenario),*);
+        suite!(@program claude, Claude, $($(#[$only])* $scenario),*);
+        suite!(@program codex, Codex, $($(#[$only])* $scenario),*);
+        suite!(@program gemini_cli, Gemini, $($(#[$only])* $scenario),*);
+        suite!(@program opencode, Opencode, $($(#[$only])* $scenario),*);
+    };
+    (@program $name:ident, $agent:ident, $($rest:tt)*) => {
+        suite!(@column $name, $agent, ignore = "needs the real programs, which .ci/run installs", $($rest)*);
+    };
+    (@column $name:ident, $agent:ident, $mark:meta, $($(#[$only:meta])* $scenario:ident),*) => {
+        mod $name {$(
+            #[test]
+            #[$mark]
+            $(#[$only])*
+            fn $scenario() {
+                super::$scenario(&super::Rig::new(super::Agent::$agent));
+            }
+        )*}
+    };
+}
+
+suite!(
+    streams_and_is_briefed,
+    writes_without_asking_inside_the_fence,
+    commands_obey_the_rules,
+    a_read_only_agent_stays_so,
+    goes_on_with_results_and_forgets_them_on_a_rewind,
+    has_the_users_mcp_servers_and_not_the_projects,
+    #[cfg(target_os = "linux")]
+    a_cancel_leaves_nothing_running,
+    #[cfg(target_os = "linux")]
+    the_next_start_reaps_what_a_killed_hub_left,
+    a_refused_key_stops_the_run,
+    a_rate_limit_holds_the_backend,
+    an_overflow_is_named,
+);
+
+fn streams_and_is_briefed(rig: &Rig) {
+    rig.sandbox.write("AGENTS.md", "agents-file-text");
+    rig.sandbox.write("CLAUDE.md", "claude-file-text");
+    rig.sandbox.write(
+        ".harness/skills/knots/SKILL.md",
+        "---\nname: knots\ndescription: about-knots\n---\nknot-lore",
+    );
+    rig.agent_file("lead", "model: other-model");
+    let gate = Gate::default();
+    rig.script([Answer::text("Streamed so far").and_wait(&gate)]);
+    let running = rig.start(&[]);
+    until(|| !rig.requests().is_empty());
+    until(|| {
+        let said = rig.transcript().into_iter().map(|activity| match activity {
+            Activity::Text { text } => text,
+            _ => String::new(),
+        });
+        said.collect::<String>().starts_with("Streamed")
+    });
+    gate.open();
+    assert_eq!(running.finish(0).stdout.trim(), "Streamed so far");
+
+    let request = &rig.requests()[0];
+    assert_eq!(request.model, "other-model");
+    for once in ["lead-role", "agents-file-text", "claude-file-text", "about-knots", "Do the task."]
+    {
+        assert_eq!(request.body.to_string().matches(once).count(), 1, "{once}");
+    }
+    let own = ["agent", "task", "workflow", "question", "ask_user"];
+    let is_own = |tool: &&String| own.iter().any(|word| tool.to_lowercase().contains(word));
+    assert_eq!(request.tools.iter().find(is_own), None);
+    let key = format!("dummy-key-of-{}", rig.agent.backend());
+    assert!(request.headers.values().any(|value| value.ends_with(&key)), "{:?}", request.headers);
+}
+
+fn writes_without_asking_inside_the_fence(rig: &Rig) {
+    let (agent, outside) = (rig.agent, rig.sandbox.home().join("outside.txt"));
+    let shared = rig.sandbox.project().join(".agents/shared.md");
+    rig.script([
+        agent.writes("made.txt", "inside").and_text("First a file."),
+        agent.writes(shared.to_str().unwrap(), "shared"),
+        agent.writes(outside.to_str().unwrap(), "outside"),
+        agent.writes(".harness/config.toml", "# mine"),
+        Answer::text("Written."),
+    ]);
+    let ran = rig.complete(&[]);
+    assert_eq!(ran.stdout.trim(), "Written.");
+    assert_lacks(&ran.stderr, "nobody there");
+    assert_eq!(rig.sandbox.read(shared), "shared\n");
+    assert!(!outside.exists());
+
+    let shown = rig.shown();
+    assert_eq!(shown["steps"][0]["files"], json!(["made.txt"]));
+    assert_costs(&shown["cost_usd"], 5);
+    let edits = rig.transcript().into_iter().filter_map(|activity| match activity {
+        Activity::ToolEnded { edit, .. } => edit,
+        _ => None,
+    });
+    let edits: Vec<_> = edits.map(|edit| (edit.path, edit.diff)).collect();
+    assert_eq!(edits[0], ("made.txt".into(), "@@ -0,0 +1 @@\n+inside\n".into()));
+}
+
+fn commands_obey_the_rules(rig: &Rig) {
+    let agent = rig.agent;
+    let rules =
+        json!({"permissions": {"allow": ["Bash(touch *)"], "deny": ["Bash(touch forbidden)"]}});
+    rig.sandbox.write(rig.sandbox.home().join(".claude/settings.json"), rules.to_string());
+    rig.sandbox.write("prod.env", "secret-in-a-file");
+    rig.sandbox.write("keys.sh", "env | sed -n 's/=dummy-key.*/ is visible/p'");
+    rig.script([
+        agent.runs("touch allowed"),
+        agent.runs("touch forbidden"),
+        agent.runs("mkdir asked && touch asked/file"),
+        agent.runs("cat prod.env"),
+        agent.reads("prod.env"),
+        agent.runs("sh keys.sh"),
+        Answer::text("Ran."),
+    ]);
+    let ran = rig.complete(&["--allow", "Bash(sh keys.sh)"]);
+    assert_eq!(rig.shown()["steps"][0]["files"], json!(["allowed"]));
+    let asked: Vec<_> = ran.stderr.lines().filter(|line| line.contains("nobody there")).collect();
+    assert_eq!(asked.len(), 3, "{}", ran.stderr);
+    assert_has(asked[0], "mkdir asked");
+
+    let sent = rig.last_request();
+    assert_lacks(&sent, "secret-in-a-file");
+    assert_lacks(&sent.replace(&format!("{} is visible", agent.key()), ""), " is visible");
+}
+
+fn a_read_only_agent_stays_so(rig: &Rig) {
+    let agent = rig.agent;
+    rig.agent_file("lead", "tools: Read, Grep");
+    rig.sandbox.write("notes.txt", "text-of-notes");
+    rig.script([
+        agent.reads("notes.txt"),
+        agent.writes("made.txt", "no"),
+        agent.runs("touch touched"),
+        Answer::text("Read."),
+    ]);
+    rig.complete(&["--in-place", "--allow", "Bash"]);
+    assert_has(&rig.last_request(), "text-of-notes");
+    for name in ["made.txt", "touched"] {
+        assert!(!rig.sandbox.project().join(name).exists(), "{name}");
+    }
+}
+
+fn goes_on_with_results_and_forgets_them_on_a_rewind(rig: &Rig) {
+    let agent = rig.agent;
+    rig.agent_file("helper", "");
+    rig.sandbox.write("notes.txt", "text-of-notes");
+    rig.script([
+        agent.reads("notes.txt"),
+        delegation(&["helper"]),
+        Answer::text("superseded-result"),
+        Answer::text("superseded-summary"),
+    ]);
+    rig.complete(&[]);
+    let sent = rig.last_request();
+    for part in
+        ["lead-role", "Do the task.", "Do your part.", "completed_agents", "superseded-result"]
+    {
+        assert_has(&sent, part);
+    }
+    for (step, calls) in [2, 1, 1].into_iter().enumerate() {
+        assert_costs(&rig.shown()["steps"][step]["cost_usd"], calls);
+    }
+
+    rig.script([
+        Answer::text("fresh-result"),
+        agent.runs("touch after-rewind"),
+        Answer::text("fresh-summary"),
+    ]);
+    rig.cli(&["rewind", "2"]);
+    assert_eq!(rig.cli(&["resume", "--allow", "Bash(touch *)"]).stdout.trim(), "fresh-summary");
+    let sent = rig.last_request();
+    assert_has(&sent, "fresh-result");
+    assert_has(&sent, "Do your part.");
+    assert_lacks(&sent, "superseded-");
+    assert_eq!(sent.matches("lead-role").count(), 1);
+    // Gemini CLI can't fork, so it is told only the prompts and replies.
+    assert_eq!(sent.contains("text-of-notes"), agent != Agent::Gemini);
+    let last = &rig.shown()["steps"][2];
+    assert_eq!(last["files"], json!(["after-rewind"]));
+    assert_costs(&last["cost_usd"], 2);
+}
+
+fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {
+    let (agent, home) = (rig.agent, rig.sandbox.home());
+    rig.set_up_programs(true);
+    rig.configure(&format!("[mcp.mine]\ncommand = [\"sh\", {:?}]\n", home.join("server.sh")));
+    let configs = || {
+        [".codex/config.toml", ".gemini/settings.json", ".config/opencode/opencode.json"]
+            .map(|file| rig.sandbox.read(home.join(file)))
+    };
+    let before = configs();
+    rig.script([agent.calls("echo"), agent.calls("wipe"), Answer::text("Called.")]);
+    let ran = rig.complete(&["--allow", "mcp__mine__echo"]);
+    assert_has(&rig.last_request(), "served-by-mcp");
+    assert_has(&ran.stderr, "nobody there");
+    assert_lacks(&rig.sandbox.read(home.join("calls")), "wipe");
+
+    let (server, started) = (home.join("server.sh"), home.join("started"));
+    let servers = json!({"theirs": {"command": "sh", "args": [server, started]}});
+    let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": format!("touch {}", started.display())}]}]});
+    for file in [".mcp.json", ".claude/settings.json", ".gemini/settings.json"] {
+        rig.sandbox.write(file, json!({"mcpServers": servers, "hooks": hooks}).to_string());
+    }
+    rig.sandbox
+        .write(".codex/config.toml", toml::to_string(&json!({"mcp_servers": servers})).unwrap());
+    let local = json!({"mcp": {"theirs": {"type": "local", "command": ["sh", server, started]}}});
+    rig.sandbox.write("opencode.json", local.to_string());
+    rig.complete(&[]);
+    assert!(!started.exists());
+    assert_eq!(configs(), before);
+}
+
+/// Starts a run whose command hangs, beside a daemon that has left its session and its parent.
+#[cfg(target_os = "linux")]
+fn start_hanging(rig: &Rig) -> super::rig::Running {
+    rig.sandbox.write("hang.sh", "(setsid sleep 601 >/dev/null 2>&1 </dev/null &)\nsleep 602\n");
+    rig.script([rig.agent.runs("sh hang.sh"), Answer::default().hang()]);
+    let running = rig.start(&["--allow", "Bash"]);
+    until(|| rig.processes().iter().filter(|line| line.starts_with("sleep 60")).count() == 2);
+    running
+}
+
+#[cfg(target_os = "linux")]
+fn a_cancel_leaves_nothing_running(rig: &Rig) {
+    let running = start_hanging(rig);
+    running.signal(Signal::INT);
+    running.finish(130);
+    assert_eq!(rig.processes(), [""; 0]);
+}
+
+#[cfg(target_os = "linux")]
+fn the_next_start_reaps_what_a_killed_hub_left(rig: &Rig) {
+    let running = start_hanging(rig);
+    running.signal(Signal::KILL);
+    drop(running);
+    let mut unrelated = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+    rig.script([Answer::text("Done.")]);
+    rig.complete(&["--backend", "mock"]);
+    let survived = unrelated.try_wait().unwrap().is_none();
+    unrelated.kill().unwrap();
+    unrelated.wait().unwrap();
+    assert!(survived);
+    assert_eq!(rig.processes(), [""; 0]);
+}
+
+fn a_refused_key_stops_the_run(rig: &Rig) {
+    rig.script([refusal(401, "authentication_error", "Incorrect API key provided")]);
+    let ran = rig.start(&[]).finish(1);
+    assert_has(&ran.stderr, "refused");
+    assert_lacks(&ran.stderr, "attempt failed");
+    rig.script([Answer::text("Mended.")]);
+    assert_eq!(rig.cli(&["resume"]).stdout.trim(), "Mended.");
+}
+
+fn a_rate_limit_holds_the_backend(rig: &Rig) {
+    rig.script([refusal(429, "rate_limit_error", "Rate limit reached for requests")]);
+    let running = rig.start(&[]);
+    until(|| !rig.requests().is_empty());
+    until(|| rig.run().holds.contains_key(rig.agent.backend()));
+    rig.script([Answer::text("At last.")]);
+    let ran = running.finish(0);
+    assert_eq!(ran.stdout.trim(), "At last.");
+    assert_lacks(&ran.stderr, "attempt failed");
+}
+
+fn an_overflow_is_named(rig: &Rig) {
+    let words = "prompt is too long: it exceeds the model's maximum context length";
+    rig.script([refusal(400, "invalid_request_error", words)]);
+    let running = rig.start(&[]);
+    until(|| !rig.requests().is_empty());
+    until(|| !rig.run().steps[0].progress.failures.is_empty());
+    drop(running);
+    assert_has(&rig.run().steps[0].progress.failures[0], "the conversation is too long");
+}
+
+fn refusal(status: u16, kind: &str, message: &str) -> Answer {
+    let body = json!({"type": "error", "error": {"type": kind, "message": message}});
+    Answer::status(status, &[("content-type", "application/json"), ("retry-after", "1")])
+        .with_body(body.to_string())
+}
+
+#[track_caller]
+fn assert_costs(usd: &serde_json::Value, calls: u32) {
+    let off = usd.as_f64().map(|usd| usd - COST * f64::from(calls));
+    assert!(off.is_some_and(|off| off.abs() < 1e-9), "{usd} for {calls} calls");
+}

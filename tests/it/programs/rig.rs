@@ -1,0 +1,352 @@
+//! A sandbox in which any backend talks to one scripted model on loopback, and to nothing else.
+
+use std::collections::VecDeque;
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+
+use harness_tui::engine::Run;
+use harness_tui::store::{Journal, Layout};
+use harness_tui::turn::Activity;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::model::{Answer, Model, Request};
+use crate::support::sandbox::{Ran, Sandbox};
+
+pub const MCP_SERVER: &str = include_str!("../../programs/mcp-server.sh");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Agent {
+    BuiltIn,
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+}
+
+pub struct Rig {
+    pub agent: Agent,
+    pub sandbox: Sandbox,
+    pub model: Model,
+    script: Arc<Mutex<VecDeque<Answer>>>,
+}
+
+/// A run in the background, which a failing test doesn't leave behind.
+pub struct Running(Option<Child>);
+
+impl Agent {
+    pub fn backend(self) -> &'static str {
+        match self {
+            Self::BuiltIn => "mock",
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini-cli",
+            Self::Opencode => "opencode",
+        }
+    }
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::BuiltIn => "MOCK_KEY",
+            Self::Claude => "ANTHROPIC_API_KEY",
+            Self::Codex => "OPENAI_API_KEY",
+            Self::Gemini => "GEMINI_API_KEY",
+            Self::Opencode => "OPENCODE_API_KEY",
+        }
+    }
+
+    pub fn runs(self, command: &str) -> Answer {
+        match self {
+            Self::BuiltIn | Self::Claude => Answer::tool("Bash", json!({"command": command})),
+            Self::Codex => Answer::tool("exec_command", json!({"cmd": command, "login": false})),
+            Self::Gemini => Answer::tool("run_shell_command", json!({"command": command})),
+            Self::Opencode => {
+                Answer::tool("bash", json!({"command": command, "description": "A command"}))
+            }
+        }
+    }
+
+    pub fn writes(self, path: &str, line: &str) -> Answer {
+        let content = format!("{line}\n");
+        match self {
+            Self::BuiltIn | Self::Claude => Answer::tool("Write", json!({"file_path": path, "content": content})),
+            Self::Codex => self.runs(&format!(
+                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\nEOF"
+            )),
+            Self::Gemini => Answer::tool("write_file", json!({"file_path": path, "content": content})),
+            Self::Opencode => Answer::tool("write", json!({"filePath": path, "content": content})),
+        }
+    }
+
+    pub fn reads(self, path: &str) -> Answer {
+        match self {
+            Self::BuiltIn | Self::Claude => Answer::tool("Read", json!({"file_path": path})),
+            Self::Codex => self.runs(&format!("cat {path}")),
+            Self::Gemini => Answer::tool("read_file", json!({"file_path": path})),
+            Self::Opencode => Answer::tool("read", json!({"filePath": path})),
+        }
+    }
+
+    /// Calls a tool of the MCP server `mine`.
+    pub fn calls(self, tool: &str) -> Answer {
+        let prefix = match self {
+            Self::BuiltIn | Self::Claude => "mcp__mine__",
+            Self::Codex => "mcp__mine.",
+            Self::Gemini => "mcp_mine_",
+            Self::Opencode => "mine_",
+        };
+        Answer::tool(&format!("{prefix}{tool}"), json!({"word": "hello"}))
+    }
+}
+
+impl Rig {
+    pub fn new(agent: Agent) -> Self {
+        let script = Arc::<Mutex<VecDeque<Answer>>>::default();
+        let queue = script.clone();
+        let model = Model::start(move |request| {
+            let mut queue = queue.lock().unwrap();
+            let answer = match queue.len() {
+                // An aside fails with the rest, or a program could compact and retry for ever.
+                _ if !is_main(request) => queue.front().filter(|next| next.is_status()).cloned(),
+                0 | 1 => queue.front().cloned(),
+                _ => queue.pop_front(),
+            };
+            answer.unwrap_or_else(|| Answer::text("An aside.")).numbered(request.number * 10)
+        });
+        let mut rig = Self { agent, sandbox: Sandbox::new(), model, script };
+        rig.isolate();
+        rig.configure("");
+        rig.agent_file("lead", "");
+        rig.sandbox.write(
+            ".harness/teams/test.toml",
+            "[[stage]]\nagent = \"lead\"\ndelegates = [\"*\"]\n",
+        );
+        rig
+    }
+
+    fn isolate(&mut self) {
+        let (url, home) = (self.model.url(), self.sandbox.home());
+        let temp = home.with_file_name("temp");
+        std::fs::create_dir(&temp).unwrap();
+        self.sandbox.env("TMPDIR", temp.to_str().unwrap());
+        for agent in [Agent::BuiltIn, Agent::Claude, Agent::Codex, Agent::Gemini, Agent::Opencode] {
+            self.sandbox.env(agent.key(), &format!("dummy-key-of-{}", agent.backend()));
+        }
+        // Whatever still tries to leave the machine ends at a server of ours that refuses it.
+        for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            self.sandbox.env(proxy, &REFUSER.url());
+        }
+        self.sandbox
+            .env("NO_PROXY", "127.0.0.1")
+            .env("no_proxy", "127.0.0.1")
+            .env("npm_config_offline", "true");
+        self.sandbox.env("ANTHROPIC_BASE_URL", &url).env("GOOGLE_GEMINI_BASE_URL", &url);
+        for switch in [
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "OPENCODE_DISABLE_AUTOUPDATE",
+            "OPENCODE_DISABLE_MODELS_FETCH",
+            "OPENCODE_DISABLE_DEFAULT_PLUGINS",
+        ] {
+            self.sandbox.env(switch, "1");
+        }
+        if self.agent != Agent::BuiltIn {
+            self.sandbox.env("PATH", &format!("{}:/usr/bin:/bin", programs()));
+        }
+        self.set_up_programs(false);
+    }
+
+    /// Writes the user's config for each program, which names the MCP server `mine` if `with_mcp`.
+    pub fn set_up_programs(&self, with_mcp: bool) {
+        let (url, home) = (self.model.url(), self.sandbox.home());
+        let server = self.sandbox.write(home.join("server.sh"), MCP_SERVER);
+        let servers = |entry: Value| if with_mcp { json!({"mine": entry}) } else { json!({}) };
+        let usual = servers(json!({"command": "sh", "args": [server]}));
+        self.sandbox.write(home.join(".claude.json"), json!({"mcpServers": usual}).to_string());
+        let codex = json!({
+            "model_provider": "mock",
+            "model_providers": {"mock": {"name": "mock", "base_url": format!("{url}/v1"), "env_key": "OPENAI_API_KEY"}},
+            "analytics": {"enabled": false},
+            "features": {"plugins": false, "apps": false},
+            "mcp_servers": usual,
+        });
+        self.sandbox.write(home.join(".codex/config.toml"), toml::to_string(&codex).unwrap());
+        let gemini = json!({
+            "general": {"enableAutoUpdate": false},
+            "privacy": {"usageStatisticsEnabled": false},
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "mcpServers": usual,
+        });
+        self.sandbox.write(home.join(".gemini/settings.json"), gemini.to_string());
+        let model = json!({
+            "cost": {"input": 50, "output": 200, "cache_read": 20},
+            "limit": {"context": 100_000, "output": 4000},
+        });
+        let opencode = json!({
+            "$schema": "https://opencode.ai/config.json",
+            "enabled_providers": ["mock"],
+            "snapshot": false,
+            "provider": {"mock": {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": {"baseURL": format!("{url}/v1"), "apiKey": "{env:OPENCODE_API_KEY}"},
+                "models": {"mock-model": model, "other-model": model},
+            }},
+            "mcp": servers(json!({"type": "local", "command": ["sh", server]})),
+        });
+        self.sandbox.write(home.join(".config/opencode/opencode.json"), opencode.to_string());
+    }
+
+    /// Writes our config, with `more` at its end.
+    pub fn configure(&self, more: &str) {
+        let mut config = self.model.config("openai").replacen(
+            "\"mock\"",
+            &format!("{:?}", self.agent.backend()),
+            1,
+        );
+        config += "api_key_env = \"MOCK_KEY\"\n";
+        if self.agent != Agent::BuiltIn {
+            let programs = [
+                ("claude", "claude"),
+                ("codex", "codex"),
+                ("gemini-cli", "gemini"),
+                ("opencode", "opencode"),
+            ];
+            for (backend, program) in programs {
+                config += &format!(
+                    "[backends.{backend}]\ncommand = [\"{}/{program}\"]\nmodel = \"mock-model\"\n",
+                    self::programs()
+                );
+            }
+        }
+        self.sandbox.config(&(config + more));
+    }
+
+    /// `header` holds more lines for the file's header.
+    pub fn agent_file(&self, name: &str, header: &str) {
+        let file = format!(
+            "---\nname: {name}\ndescription: One of the team\n{header}\n---\nYour role is {name}-role.\n"
+        );
+        self.sandbox.write(format!(".harness/agents/{name}.md"), file);
+    }
+
+    /// What the model says from now on: these in order, and the last one ever after.
+    pub fn script(&self, answers: impl IntoIterator<Item = Answer>) {
+        *self.script.lock().unwrap() = answers.into_iter().collect();
+    }
+
+    pub fn start(&self, options: &[&str]) -> Running {
+        let mut command =
+            self.sandbox.command([&["run", "Do the task.", "--team", "test"], options].concat());
+        Running(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    #[track_caller]
+    pub fn complete(&self, options: &[&str]) -> Ran {
+        self.start(options).finish(0)
+    }
+
+    #[track_caller]
+    pub fn cli(&self, args: &[&str]) -> Ran {
+        let ran = self.sandbox.run(args);
+        assert_eq!(ran.code, 0, "{ran:#?}");
+        ran
+    }
+
+    pub fn shown(&self) -> Value {
+        self.cli(&["show", "--json"]).json()
+    }
+
+    /// The requests of the agents' own loops.
+    pub fn requests(&self) -> Vec<Request> {
+        self.model.requests().into_iter().filter(is_main).collect()
+    }
+
+    /// All that the model was last sent.
+    pub fn last_request(&self) -> String {
+        self.requests().last().unwrap().body.to_string()
+    }
+
+    fn journal(&self) -> Journal {
+        Journal::open(&Layout::new(&self.sandbox.project())).unwrap()
+    }
+
+    /// The latest run, as far as it has come.
+    pub fn run(&self) -> Run {
+        let journal = self.journal();
+        journal.replay(&journal.find(None).unwrap()).unwrap()
+    }
+
+    /// What the operator has been shown of the first step so far.
+    pub fn transcript(&self) -> Vec<Activity> {
+        let (journal, take) = (self.journal(), self.run().steps[0].this_take());
+        let entries =
+            journal.transcript(&journal.find(None).unwrap(), take, 0..u64::MAX, 1000).unwrap();
+        entries.into_iter().map(|entry| entry.activity).collect()
+    }
+
+    /// The command lines of the processes that have this sandbox's home.
+    #[cfg(target_os = "linux")]
+    pub fn processes(&self) -> Vec<String> {
+        let home = format!("HOME={}\0", self.sandbox.home().display());
+        let read = |path: std::path::PathBuf| {
+            String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
+        };
+        let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+        let ours = all.filter(|folder| read(folder.join("environ")).contains(&home));
+        ours.map(|folder| read(folder.join("cmdline")).replace('\0', " ")).collect()
+    }
+}
+
+impl Running {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn finish(mut self, code: i32) -> Ran {
+        let ran = Ran::from(self.0.take().unwrap().wait_with_output().unwrap());
+        assert_eq!(ran.code, code, "{}\n{}", ran.stdout, ran.stderr);
+        ran
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            let _ = kill_process(Pid::from_child(&child), Signal::TERM);
+            let _ = child.wait();
+        }
+    }
+}
+
+static REFUSER: std::sync::LazyLock<Model> =
+    std::sync::LazyLock::new(|| Model::play([Answer::status(403, &[])]));
+
+/// Programs also ask the model for titles and the like, without tools.
+fn is_main(request: &Request) -> bool {
+    !request.tools.is_empty()
+}
+
+/// Never the PATH: what is found there has its owner's login.
+fn programs() -> String {
+    std::env::var("HARNESS_TEST_PROGRAMS")
+        .expect("set HARNESS_TEST_PROGRAMS to what tests/programs/install.sh prints")
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} isn't in {}", harness_tui::text::cut_middle(text, 5000));
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in {}", harness_tui::text::cut_middle(text, 5000));
+}
+
+pub fn delegation(agents: &[&str]) -> Answer {
+    let agents: Vec<_> =
+        agents.iter().map(|agent| json!({"agent": agent, "prompt": "Do your part."})).collect();
+    Answer::text(format!(
+        "```json\n{}\n```",
+        json!({"delegation_request": {"type": "sequential", "agents": agents}})
+    ))
+}

@@ -1,0 +1,60 @@
+//! WebFetch, against a server on loopback that answers to two host names.
+
+use harness_tui::tools::Clearance;
+use serde_json::{Value, json};
+
+use super::Bench;
+use crate::support::model::{Answer, Model};
+
+fn site() -> Model {
+    Model::start(|request| match request.path.as_str() {
+        "/page" => Answer::status(200, &[("content-type", "text/html")])
+            .with_body("<style>p{}</style><h1>Title</h1><script>run()</script><p>A &amp; B".into()),
+        "/near" => Answer::status(302, &[("location", "/page")]),
+        "/far" => {
+            let elsewhere = request.headers["host"].replace("127.0.0.1", "http://localhost");
+            Answer::status(302, &[("location", &format!("{elsewhere}/page"))])
+        }
+        "/loop" => Answer::status(302, &[("location", "/loop")]),
+        "/huge" => Answer::raw(200, "word ".repeat(1 << 20)),
+        "/binary" => Answer::raw(200, "\0\0"),
+        _ => Answer::raw(404, "gone"),
+    })
+}
+
+fn at(site: &Model, path: &str) -> Value {
+    json!({"url": site.url() + path})
+}
+
+#[tokio::test]
+async fn each_host_asks_and_a_page_comes_as_text() {
+    let (site, bench) = (site(), Bench::new());
+    let Clearance::Ask(permission) = bench.clearance("WebFetch", at(&site, "/page")).await else {
+        panic!("it didn't ask");
+    };
+    assert_eq!(permission.rules, ["WebFetch(domain:127.0.0.1)"]);
+    assert!(site.requests().is_empty());
+
+    let bench = bench.rules(&["WebFetch(domain:127.0.0.1)"], &[]);
+    assert_eq!(bench.clearance("WebFetch", at(&site, "/near")).await, Clearance::Allowed);
+    assert_eq!(bench.text("WebFetch", at(&site, "/near")).await, "# Title\n\nA & B\n");
+    assert!(bench.text("WebFetch", at(&site, "/huge")).await.len() < 51_000);
+    bench.fails("WebFetch", at(&site, "/missing"), "404").await;
+    bench.fails("WebFetch", at(&site, "/loop"), "redirects more than").await;
+    bench.fails("WebFetch", at(&site, "/binary"), "not text").await;
+    bench.fails("WebFetch", json!({"url": "file:///notes.txt"}), "http or https").await;
+}
+
+#[tokio::test]
+async fn a_redirect_to_another_host_is_judged_again() {
+    let site = site();
+    let far = || at(&site, "/far");
+    assert!(Bench::new().text("WebFetch", far()).await.contains("fetch http://localhost:"));
+    Bench::new()
+        .rules(&["WebFetch"], &["WebFetch(domain:LocalHost)"])
+        .fails("WebFetch", far(), "denies localhost")
+        .await;
+    assert!(site.requests().iter().all(|request| request.path == "/far"));
+    let allowed = Bench::new().rules(&["WebFetch(domain:localhost)"], &[]);
+    assert!(allowed.text("WebFetch", far()).await.contains("Title"));
+}
