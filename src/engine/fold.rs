@@ -294,7 +294,9 @@ impl Run {
             Ending::Blocked { by } => self.step(id)?.spec.after.contains(&by),
             _ => ending != Ending::Superseded,
         };
-        (possible && self.step(id)?.ending().is_none()).then_some(())?;
+        let open =
+            self.step(id).is_some_and(|step| step.ending().is_none() && step.asks.is_empty());
+        (possible && open).then_some(())?;
         self.close_span(id, at)?;
         // A step that only read has still merged its parents, which spares its dependents that.
         let seat = self[id].progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
@@ -324,7 +326,13 @@ impl Run {
     fn on_asked(&mut self, ask: Ask) -> Option<()> {
         (ask.id.index() == self.asks.len()).then_some(())?;
         if let Some(step) = ask.step {
-            self.step_mut(step)?.asks.push(ask.id);
+            let step = self.step_mut(step)?;
+            let fits = match ask.matter {
+                Matter::Permission(_) => step.is_running(),
+                Matter::Plan | Matter::Clash { .. } => true,
+                _ => step.is_pending(),
+            };
+            fits.then(|| step.asks.push(ask.id))?;
         }
         self.open_asks.insert(ask.id);
         self.asks.push(ask);

@@ -182,7 +182,9 @@ impl Journal {
                 .running
                 .iter()
                 .map(|&step| Event::AttemptEnded { step, setback: Setback::Interrupted });
-            let mut events: Vec<_> = cut_off.collect();
+            let asks = run.running.iter().flat_map(|step| &run[*step].asks);
+            let mut events: Vec<_> =
+                asks.map(|&ask| Event::AskWithdrawn { ask }).chain(cut_off).collect();
             events.push(Event::RunStopped { stop: Stop::Interrupted });
             for event in events {
                 let _ = run.apply(&Record { seq: run.seq + 1, at: run.updated, event });

@@ -125,6 +125,11 @@ fn events_that_cannot_happen_are_incoherent() {
         Event::StepEnded { step: id(3), ending: Ending::Blocked { by: id(99) } },
         Event::StepJoined { step: id(3), waiter: id(3) },
         Event::StepPlanned { step: id(5), spec: deep },
+        Event::AskOpened {
+            ask: AskId::from_index(0),
+            step: Some(id(1)),
+            matter: Matter::Interrupted,
+        },
         Event::AskWithdrawn { ask: AskId::from_index(0) },
         Event::RunStopped { stop: Stop::Waiting },
         Event::Rewound { tip: None },
