@@ -83,12 +83,19 @@ impl Run {
     /// An operator's step that followed a dropped delegate now follows the job that asked for it.
     fn rehang_added_steps(&mut self) {
         for id in self.rounds.iter().flat_map(|round| round.added.clone()).collect::<Vec<_>>() {
-            let heir = |job: &StepId| {
-                let mut line = std::iter::once(&self[*job]).chain(self.lineage(&self[*job]));
-                line.find(|step| !step.is_superseded()).map(|step| step.job)
-            };
-            let after = self[id].spec.after.iter().filter_map(heir).collect();
+            let after = self[id].spec.after.iter().filter_map(|job| self.heir(*job)).collect();
             self.steps[id.index()].spec.after = after;
+        }
+    }
+
+    /// The nearest job that lives, from this one upwards. Reads only specs: the links are stale.
+    fn heir(&self, mut id: StepId) -> Option<StepId> {
+        loop {
+            id = match self[id].spec.origin {
+                Origin::Continues { of, .. } => of,
+                _ if !self[id].is_superseded() => return Some(id),
+                _ => self[id].requester()?,
+            };
         }
     }
 

@@ -154,6 +154,21 @@ fn the_operator_s_step_waits_for_the_work_that_replaces_what_it_followed() {
 }
 
 #[test]
+fn the_operator_s_step_follows_a_job_whose_later_turn_is_redone() {
+    let mut bench = Bench::planned("sequential", &["db"], |_| {});
+    bench.reply(2, "Done.");
+    bench.reply(3, &delegation(request("sequential", &["api"])));
+    bench.reply(4, "Done.");
+    bench.reply(5, "Summary.");
+    let (agent, prompt) = ("web".into(), "Test it".into());
+    bench.command(Command::AddStep { agent, prompt, after: Some(id(4)) });
+    bench.through(redo(3));
+    bench.command(Command::Resume);
+    bench.reply(3, "No need.");
+    assert_eq!(bench.running(), [6]);
+}
+
+#[test]
 fn the_operator_s_edits_outlive_a_rewind() {
     let mut bench = Bench::new(|l| l.team.stages = vec![single("db"), single("api")]);
     bench.write(1, "db");

@@ -325,6 +325,7 @@ fn check_graph(run: &Run) {
     for step in run.live_steps() {
         assert_eq!(step.is_running(), run.running.contains(&step.id));
         assert!(step.progress.strikes <= ATTEMPTS);
+        assert!(step.spec.after.iter().all(|job| run[*job].job == *job));
         let began = step.is_running() || step.is_completed();
         for dependency in run.depends_on(step) {
             let (id, ending) = (step.id, run[dependency].ending());
