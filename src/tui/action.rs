@@ -73,8 +73,8 @@ actions! {
     }
     Text {
         Submit "submit" "enter" "submit" "Submit the text",
-        Newline "newline" "ctrl-j alt-enter shift-enter" "new line" "Start a new line",
-        Editor "editor" "ctrl-g" "editor" "Go on in $EDITOR",
+        Newline "newline" "ctrl-j alt-enter shift-enter" "" "Start a new line",
+        Editor "editor" "ctrl-g" "" "Go on in $EDITOR",
     }
     Home {
         NextPace "next_pace" "ctrl-p" "pace" "Change the pace of new runs",

@@ -59,7 +59,7 @@ enum Exit {
 
 pub struct App {
     pub project: Project,
-    /// The command line's, which also hold for later runs.
+    /// The command line's, which also hold for later new runs.
     pub options: Options,
     pub keymap: Keymap,
     pub look: Look,
@@ -193,11 +193,13 @@ impl App {
 
     pub fn on_files_changed(&mut self, folders: &[PathBuf]) {
         let config = &self.project.catalog.places.config;
-        if folders.contains(&Theme::folder(config)) {
+        let themes = Theme::folder(config);
+        if folders.contains(&themes) {
             match Theme::load(config, &self.theme) {
                 Ok(theme) => {
                     self.wear(&theme);
-                    self.toast = None;
+                    let file = format!("{}.toml", themes.join(&self.theme).display());
+                    self.toast.take_if(|toast| toast.text.starts_with(&file));
                 }
                 Err(problem) => self.complain(problem),
             }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::view::Look;
+
 /// Longer than a keyboard waits before it repeats a held key.
 const MOMENT: Duration = Duration::from_millis(700);
 
@@ -29,6 +31,11 @@ impl Guard {
     /// Whether a key counts. Either way the wait starts over, so a held key never gets through.
     pub fn admit(&mut self) -> bool {
         std::mem::take(self) == Self::Armed
+    }
+
+    /// Hollow until keys count.
+    pub fn mark(self, look: &Look) -> &'static str {
+        if self == Self::Armed { look.glyphs.ask } else { look.glyphs.pending }
     }
 
     /// When it needs a frame to arm.

@@ -37,10 +37,13 @@ impl App {
                 && matches!(action, Action::Help | Action::Palette);
             !(typing && key.is_text()) || passes
         });
-        self.toast = None;
+        if self.busy.is_none() {
+            (self.toast, self.submitted) = (None, None);
+            self.on_behalf_of_cli &= !self.dialogs.is_empty();
+        }
         match (action, self.dialogs.last_mut()) {
             (Some(Action::Suspend), _) => self.errands.push_back(Errand::Suspend),
-            (Some(Action::Quit), _) if self.busy.is_some() => self.ask_to_quit(),
+            (Some(Action::Quit), None) if self.busy.is_some() => self.ask_to_quit(),
             _ if self.busy.is_some() => {}
             (Some(action), Some(_)) => self.on_dialog_action(action),
             (None, Some(dialog)) => dialog.on_text_key(event),

@@ -32,6 +32,7 @@ use std::io;
 use self::app::App;
 use self::keymap::Keymap;
 use self::memory::Memory;
+pub use self::screen::Screen;
 use self::view::Theme;
 use crate::catalog::{Catalog, Places, Problem, Problems};
 use crate::engine::{Pace, Run};

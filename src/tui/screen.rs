@@ -1,6 +1,7 @@
 //! The terminal: taken over, lent to other programs, and given back on every way out.
 
 use std::io::{self, BufWriter, IsTerminal as _, Stdout, Write as _};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
@@ -27,7 +28,8 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 static PANICS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub struct Screen {
-    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    /// Its own drop would panic on a terminal that has hung up, and `restore` does that work.
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     /// `None` while the terminal is lent: a live reader would eat the other program's keys.
     input: Option<EventStream>,
     mouse: bool,
@@ -41,8 +43,8 @@ impl Screen {
         }
         restore_on_panic();
         let output = BufWriter::with_capacity(64 << 10, io::stdout());
-        let mut screen =
-            Self { terminal: Terminal::new(CrosstermBackend::new(output))?, input: None, mouse };
+        let terminal = ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
+        let mut screen = Self { terminal, input: None, mouse };
         screen.take()?;
         Ok(screen)
     }
@@ -53,7 +55,8 @@ impl Screen {
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
         self.set_mouse(self.mouse)?;
         // Unlike `clear`, this forgets the last frame without asking the terminal for its cursor.
-        self.terminal.resize(self.terminal.size()?.into())?;
+        let size = self.terminal.size()?;
+        self.terminal.resize(size.into())?;
         self.input = Some(EventStream::new());
         Ok(())
     }

@@ -65,8 +65,9 @@ impl App {
                     let saved =
                         save::backend(&app.project.catalog.places, &chosen, model.as_deref());
                     // The project's own config may name another, and this choice must win now.
-                    app.options.backend =
-                        saved.is_ok().then_some(chosen).or(app.options.backend.take());
+                    if saved.is_ok() && app.options.backend.replace(chosen).is_some() {
+                        app.options.model = None;
+                    }
                     app.save(saved, move |app| then.take().into_iter().for_each(|then| then(app)));
                 };
                 if needs_model && app.options.model.is_none() {

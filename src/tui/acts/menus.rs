@@ -31,7 +31,10 @@ impl App {
 
     pub fn help(&mut self) {
         let (look, mut lines, mut last) = (&self.look, Vec::new(), None);
-        for Spec { action, scope, name, about, .. } in self.specs() {
+        let mut specs: Vec<_> = self.specs().collect();
+        // With no ask open, its keys aren't what the operator is looking for.
+        specs.sort_by_key(|spec| spec.scope == Scope::Ask && self.obstacle(spec.action).is_some());
+        for Spec { action, scope, name, about, .. } in specs {
             if last.replace(scope) != Some(scope) {
                 lines.extend((!lines.is_empty()).then(Line::default));
                 lines.push(look.span(Tone::Heading, scope.title()).into());

@@ -21,6 +21,9 @@ impl App {
     }
 
     fn start(&mut self, new: NewRun) {
+        if self.is_quitting() {
+            return;
+        }
         let (project, new) =
             (self.project.clone(), NewRun { options: self.options.clone(), ..new });
         let start = move || Ok((hub::start(&project, new)?, project.journal()?));
@@ -29,7 +32,7 @@ impl App {
                 let mut session = Session::new(client.id().clone(), client.run().clone(), journal);
                 session.attach(client);
                 app.page.home.clear();
-                (app.on_behalf_of_cli, app.submitted) = (false, None);
+                app.on_behalf_of_cli = false;
                 app.enter(session);
             }
             Err(error) => app.fail(error),
@@ -125,7 +128,7 @@ impl App {
     }
 
     pub fn ask_to_quit(&mut self) {
-        match self.is_quitting() || self.busy.is_some() {
+        match self.is_quitting() {
             true => self.quit(),
             false => self.unless_at_work("Quit?", "quit", Self::quit),
         }
@@ -152,6 +155,8 @@ impl App {
 
     pub fn take_request(&mut self) {
         let prompt = Prompt::lines("Carry out a delegation request", "carry out", |app, text| {
+            // Until its run has begun, a question or an error on the way must not cost the text.
+            app.drafts.extend(app.submitted.take());
             let team = app.page.home.team().to_owned();
             let new = app.new_run(Task::Pasted(text), team, Start::Snapshot);
             app.leave(|app| app.launch(new));
@@ -165,6 +170,7 @@ impl App {
         let start =
             if session.run().ground.is_in_place() { Start::InPlace } else { Start::Run(earlier) };
         let prompt = Prompt::lines("Follow-up task", "start", |app, task| {
+            app.drafts.extend(app.submitted.take());
             let new = app.new_run(Task::Text(task), team, start);
             app.page.home.prefill(&new, &app.project.catalog);
             app.leave(|app| app.launch(new));

@@ -1,7 +1,7 @@
 //! The line to the hub: commands out, updates in.
 
 use crate::engine::{Choice, Command, Event, Pace, Stop};
-use crate::hub::{self, Update};
+use crate::hub::{self, Options, Update};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Errand};
 use crate::tui::dialog::{Confirm, Reader};
@@ -48,7 +48,9 @@ impl App {
 
     fn take_over(&mut self, commands: Vec<Command>, resume: bool) {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
-        let (project, options) = (self.project.clone(), self.options.clone());
+        // A run keeps its own backend and budget, unless `resume` was given others for it.
+        let options = if self.on_behalf_of_cli { self.options.clone() } else { Options::default() };
+        let project = self.project.clone();
         let open = move || hub::open(&project, id, &options);
         self.wait_for("Opening the run", open, move |app, client| {
             match (client, &mut app.page.cockpit) {

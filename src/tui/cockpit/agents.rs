@@ -5,9 +5,10 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::Session;
-use crate::engine::{Kind, Origin, Sequel, Step, Take};
+use crate::engine::{Kind, Origin, Sequel, Step, Take, Text};
 use crate::store::Entry;
 use crate::tui::view::{Document, Look, Panel, Scene, Tone, Transcript, clock, tokens};
+use crate::turn::Activity;
 
 /// Beside those of running steps. The others are read from the journal again when wanted.
 const HELD: usize = 8;
@@ -25,12 +26,18 @@ struct Held {
     transcript: Transcript,
     /// What the header was made from, so that long texts are read only when they change.
     header: Option<Step>,
+    /// The operator's messages that the transcript shows already.
+    heard: Vec<Text>,
 }
 
 impl Agents {
     pub fn push(&mut self, session: &Session, step: &Step, entry: Entry) {
         if entry.take == step.this_take() {
-            self.get(session, step).transcript.push(entry);
+            let held = self.get(session, step);
+            if let Activity::Message { text } = &entry.activity {
+                held.heard.push(Text::new(text.clone()).0);
+            }
+            held.transcript.push(entry);
         }
     }
 
@@ -62,7 +69,7 @@ impl Agents {
                 let is_command = matches!(step.spec.kind, Kind::Check { .. });
                 let transcript =
                     if is_command { Transcript::command() } else { Transcript::agent() };
-                let mut held = Held { take, transcript, header: None };
+                let mut held = Held { take, transcript, header: None, heard: Vec::new() };
                 held.read_older(session);
                 held
             }
@@ -82,7 +89,9 @@ impl Agents {
         let scene = session.scene(look);
         let held = self.get(session, step);
         held.refresh_header(session, step);
-        held.transcript.set_footer(scene.footer(step));
+        let mut footer = held.unheard(step, look);
+        footer.extend(scene.footer(step));
+        held.transcript.set_footer(footer);
         let mut title =
             Line::from(vec![scene.glyph(step), format!(" {} ", step.id).into(), scene.name(step)]);
         if step.this_take() != scene.run[step.id].this_take() {
@@ -100,6 +109,18 @@ impl Agents {
 }
 
 impl Held {
+    /// A message is in the transcript only once the agent has taken it in.
+    fn unheard(&self, step: &Step, look: &Look) -> Vec<Line<'static>> {
+        let sent = if step.is_running() { step.progress.messages_sent } else { 0 };
+        let waits =
+            |text: &&Text| step.is_pending() || step.is_running() && !self.heard.contains(text);
+        let line = |text: &Text| {
+            vec![look.span(Tone::Accent, "Yet to read: "), look.span(Tone::Text, text.headline())]
+                .into()
+        };
+        step.messages.iter().skip(sent).filter(waits).map(line).collect()
+    }
+
     /// Whether it got a page.
     fn read_older(&mut self, session: &Session) -> bool {
         let Some(range) = self.transcript.wants_older() else { return false };

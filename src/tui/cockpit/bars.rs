@@ -1,11 +1,12 @@
 //! The line above a run's panes, which says how it stands, and the one below, which says what next.
 
 use jiff::{SignedDuration, Timestamp};
+use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
 use super::{Cockpit, Delivery, Mode, offers};
 use crate::catalog::Catalog;
-use crate::engine::{Run, Stop};
+use crate::engine::{Matter, Run, Stop};
 use crate::text::count;
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
@@ -29,7 +30,16 @@ impl Cockpit {
         left.drain(..usize::from(room < 110));
 
         let word = run.stop.as_ref().map_or(pace_words(run.pace).0, Stop::status);
-        let badge = look.span(Tone::Badge, format!(" {} ", word.to_uppercase()));
+        let tone = match run.stop {
+            None => Tone::Badge,
+            Some(Stop::Completed { blocking: None }) => Tone::Success,
+            Some(Stop::Completed { .. } | Stop::Failed { .. }) => Tone::Error,
+            Some(_) => Tone::Warning,
+        };
+        let mut badge = look.span(tone, format!(" {} ", word.to_uppercase()));
+        if tone != Tone::Badge {
+            badge = badge.bold().reversed();
+        }
         let done = run.live_steps().filter(|step| step.ending().is_some()).count();
         let progress = format!("{done}/{}", run.live_steps().count());
         let cost = format!("{} of ${}", run.usage, run.limits().budget_usd);
@@ -48,9 +58,7 @@ impl Cockpit {
             [progress, cost, name.clone(), time],
         ];
         let [long, short, least] = forms.map(|parts| format!("  {}", parts.join("  ")));
-        let fits = |text: &String| {
-            width(text) + badge.width() + TASK_ROOM + room / 8 * usize::from(room >= 110) <= room
-        };
+        let fits = |text: &String| width(text) + badge.width() + TASK_ROOM.max(room / 3) <= room;
         let figures = [long, short].into_iter().find(fits).unwrap_or(least);
         spread(&left.into(), &vec![badge, look.span(Tone::Text, figures)].into(), room, look)
     }
@@ -85,6 +93,9 @@ impl Cockpit {
         } else if hints::width_of(&keys) + 12 > room {
             keys.insert(keys.len().min(2), Hint::new(keymap, Action::Inbox, "all choices"));
         } else {
+            if ask.matter == Matter::Plan {
+                keys.push(Hint::new(keymap, Action::EditPlan, "edit"));
+            }
             keys.push(Hint::new(keymap, Action::Inbox, "details"));
         }
         let live = self.inbox.guard == Guard::Armed || self.inbox.needs_reading || in_inbox;
@@ -174,7 +185,7 @@ impl Cockpit {
             Delivery::InPlace => "The changes were made in your files.".to_owned(),
             Delivery::Applied => "The changes are applied to your files.".to_owned(),
             Delivery::Unapplied(files) => format!(
-                "Changes to {} are not applied yet: {} applies them.",
+                "{} changed, not applied yet: press {} to apply.",
                 count(files, "file"),
                 keymap.label(Action::Apply)
             ),

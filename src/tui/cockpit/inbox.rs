@@ -6,7 +6,7 @@ use ratatui::text::Line;
 
 use super::{Session, offers};
 use crate::engine::{Ask, AskId, Limit, Matter, Run, Step};
-use crate::text::count;
+use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::guard::Guard;
 use crate::tui::hints;
@@ -65,8 +65,7 @@ impl Inbox {
     /// The ask on one line, and whether that shows all that a yes would allow.
     pub fn summary(&self, scene: Scene, ask: &Ask, room: usize) -> (Line<'static>, bool) {
         let Scene { run, look, .. } = scene;
-        // The mark is hollow until the ask takes keys.
-        let mark = if self.guard == Guard::Armed { look.glyphs.ask } else { look.glyphs.pending };
+        let mark = self.guard.mark(look);
         let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.open_asks.len());
         let mut line = sentence(scene, ask);
         line.spans.insert(0, look.span(Tone::Warning, place));
@@ -162,6 +161,10 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
             ("wants to run ".to_owned(), &*wish.subject)
         }
         Matter::Permission(wish) => (format!("wants to use {} on ", wish.tool), &*wish.subject),
+        matter @ Matter::Escalation { .. } => {
+            let cause = ask.step.and_then(|id| run[id].progress.failures.last());
+            (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 48)), "")
+        }
         matter => (matter.to_string(), ""),
     };
     let object = reveal(object.trim_end());

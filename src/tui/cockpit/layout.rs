@@ -8,7 +8,7 @@ use super::{Cockpit, Focus, Mode};
 use crate::engine::StepId;
 use crate::tui::action::Action;
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Look, Panel, Tone, empty};
+use crate::tui::view::{Look, Panel, Steps, Tone, empty};
 
 /// The least in which an agent's pane is worth reading.
 const TILE: (u16, u16) = (56, 7);
@@ -47,7 +47,7 @@ impl Cockpit {
                 Focus::Files => self.draw_files(buf, area, look),
             };
         }
-        let map = (area.width / 100 * 44 + area.width % 100 * 44 / 100).clamp(37, 78);
+        let map = (area.width / 9 * 4).clamp(area.width.min(80) / 2, 78);
         let [map, rest] = Layout::horizontal([map.into(), Constraint::Fill(1)]).areas(area);
         self.draw_map(buf, map, keymap, look);
         let files = match (self.focus == Focus::Files, area.height >= ROOM_FOR_FILES) {
@@ -63,7 +63,7 @@ impl Cockpit {
         }
     }
 
-    /// The graph above the steps.
+    /// The graph above the steps, and below them the timeline if all of it fits.
     fn draw_map(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look) {
         self.places.push((area, Focus::Steps, None));
         let graph = if area.height < 16 { 0 } else { (area.height / 2).min(25) };
@@ -71,6 +71,14 @@ impl Cockpit {
         let (scene, focused) = (self.session.scene(look), self.focus == Focus::Steps);
         let inner = Panel::new("Graph").draw(buf, graph, look);
         self.graph.draw(buf, inner, scene, self.steps.selected());
+
+        let rows = scene.run.live_steps().count().clamp(8, 200) as u16 + 4;
+        let below = if steps.height >= 2 * rows && !self.timeline { rows } else { 0 };
+        let [steps, below] = Layout::vertical([Constraint::Fill(1), below.into()]).areas(steps);
+        if !below.is_empty() {
+            let inner = Panel::new("Timeline").draw(buf, below, look);
+            Steps::default().draw_timeline(buf, inner, scene, false);
+        }
 
         let (title, other) =
             if self.timeline { ("Timeline", "steps") } else { ("Steps", "timeline") };
@@ -111,7 +119,13 @@ impl Cockpit {
         // Side by side is better than stacked only while the tiles stay wide.
         let across = tiles.len().div_ceil(rows.into()).max(tiles.len().min(columns.into()).min(2));
         let even = |count: usize| vec![Constraint::Fill(1); count];
-        let bands = Layout::vertical(even(tiles.len().div_ceil(across))).split(area);
+        // A step that hasn't started has only its prompt to show.
+        let is_brief = |id: &StepId| self.session.run()[*id].progress.spans.is_empty();
+        let heights = tiles.chunks(across).map(|band| match band.iter().all(is_brief) {
+            true if tiles.len() > across => Constraint::Length(TILE.1),
+            _ => Constraint::Fill(1),
+        });
+        let bands = Layout::vertical(heights).split(area);
         for (band, tiles) in bands.iter().zip(tiles.chunks(across)) {
             for (place, id) in Layout::horizontal(even(tiles.len())).split(*band).iter().zip(tiles)
             {
@@ -129,16 +143,20 @@ impl Cockpit {
         }
     }
 
-    /// The selected step and the running ones; between steps, also the one that has just ended.
+    /// The selected step, the asking one and the running ones; between steps, the last to end.
     fn tiles(&self, most: usize) -> Vec<StepId> {
         let run = self.session.run();
         let just_ended = self
             .last_ended
             .filter(|id| self.following && run.running.is_empty() && !run[*id].is_superseded());
         let selected = self.steps.selected();
-        let others =
-            run.running.iter().copied().chain(just_ended).filter(|id| Some(*id) != selected);
-        let mut tiles: Vec<_> = selected.into_iter().chain(others).take(most).collect();
+        let asking = self.ask_on_show().and_then(|ask| ask.step);
+        let mut tiles = Vec::new();
+        for id in selected.into_iter().chain(asking).chain(run.running.clone()).chain(just_ended) {
+            if tiles.len() < most && !tiles.contains(&id) {
+                tiles.push(id);
+            }
+        }
         tiles.sort_by_key(|id| (Some(*id) != just_ended, *id));
         tiles
     }

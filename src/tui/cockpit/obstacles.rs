@@ -11,6 +11,10 @@ impl Cockpit {
         let unless = |fine: bool, reason| (!fine).then_some(reason);
         let has_worktrees = matches!(run.ground, Ground::Worktrees { .. });
         let plan = || session.plan(self.steps.selected());
+        let is_untouched = || {
+            run.ground.base() == run.ground.start()
+                && run.steps.iter().all(|s| s.commit().is_none())
+        };
         match action {
             Yes | No | Always | Explain | Choose | Inbox => {
                 unless(!run.open_asks.is_empty(), "Nothing is waiting for an answer.")
@@ -35,11 +39,7 @@ impl Cockpit {
             Notices => unless(!run.notices.is_empty(), "The hub has made no remarks."),
 
             DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),
-            DiffRun => unless(
-                run.ground.base() != run.ground.start()
-                    || run.steps.iter().any(|s| s.commit().is_some()),
-                "No file has been changed yet.",
-            ),
+            DiffRun | Try if is_untouched() => Some("No file has been changed yet."),
             Apply | UndoApply | Try if !has_worktrees => {
                 Some("This run has no worktrees: whatever it changed is in your files already.")
             }
@@ -49,10 +49,7 @@ impl Cockpit {
             Apply | Try if self.delivery == Delivery::Unchanged => Some("The run changed no file."),
             Apply => unless(self.delivery != Delivery::Applied, "The changes are applied already."),
             UndoApply => unless(self.delivery == Delivery::Applied, "The changes aren't applied."),
-            Try => unless(
-                run.running.is_empty() && self.last_ended.is_some(),
-                "Wait until no step is running.",
-            ),
+            Try => unless(run.running.is_empty(), "Wait until no step is running."),
 
             Back => unless(self.can_go_back() || !session.is_going() || self.searching, ""),
             NextPane | PreviousPane => {

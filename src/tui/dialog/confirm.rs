@@ -62,7 +62,7 @@ impl Confirm {
         let width = columns(area, 76);
         let room = usize::from(width.saturating_sub(2));
         let rows: usize = self.lines.iter().map(|line| wrap(line, room).len()).sum();
-        let mut panel = Panel::new(self.title.as_str());
+        let mut panel = Panel::new(format!("{} {}", self.guard.mark(look), self.title));
         if rows + 5 > area.height.into() {
             panel = panel.bottom(look.span(Tone::Warning, "there is more: scroll down"));
         }

@@ -142,7 +142,8 @@ impl App {
 
 /// The room inside a dialog that is `width` wide, if the screen lets it be.
 fn columns(area: Rect, width: u16) -> u16 {
-    width.min(area.width.saturating_sub(4)).saturating_sub(4)
+    // A sliver of the page on each side would only be noise.
+    if width + 8 <= area.width { width - 4 } else { area.width.saturating_sub(4) }
 }
 
 /// Draws a frame in the middle of the area around `size` cells, and returns those.

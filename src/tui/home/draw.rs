@@ -21,15 +21,11 @@ const OFFERS_SHOWN: usize = 8;
 
 impl Home {
     pub fn header(&self, catalog: &Catalog, room: usize, look: &Look) -> Line<'static> {
-        let places = &catalog.places;
-        let project = match places.project.strip_prefix(&places.home) {
-            Ok(inside) => format!("~/{}", inside.display()),
-            Err(_) => places.project.display().to_string(),
-        };
+        let project = catalog.places.project.file_name().unwrap_or_default().to_string_lossy();
         let left = vec![
             look.span(Tone::Heading, "harness-tui"),
             "  ".into(),
-            look.span(Tone::Muted, project),
+            look.span(Tone::Strong, project),
         ];
         let (name, about) = pace_words(self.pace);
         let badge = look.span(Tone::Badge, format!(" {} ", name.to_uppercase()));
@@ -82,7 +78,10 @@ impl Home {
 
         self.draw_teams(buf, teams, focus == Some(Focus::Teams), look);
         self.draw_runs(buf, runs, focus == Some(Focus::Runs), keymap, look);
-        let tips = format!("@ names a file {} up recalls a task", look.glyphs.dot);
+        let [newline, editor] = [Action::Newline, Action::Editor].map(|a| keymap.label(a));
+        let tips =
+            ["@ file", "up history", &format!("{newline} new line"), &format!("{editor} editor")]
+                .join(&format!(" {} ", look.glyphs.dot));
         let panel = Panel::new("New task").right(format!("for {}", self.team())).bottom(tips);
         let inner = panel.focused(focus == Some(Focus::Task)).draw(buf, task, look);
         self.task_area = task;

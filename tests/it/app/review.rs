@@ -1,0 +1,59 @@
+//! From a finished run to the operator's files.
+
+use super::{Rig, writing};
+use crate::support::terminal::ENTER;
+
+fn rig() -> Rig {
+    Rig::with_plan("sequential", &["ann"], |_, request| match request.last_user_text() {
+        prompt if prompt.contains("Say please") => writing(request, "polite.txt", "please\n"),
+        _ => writing(request, "greet.txt", "hello\n"),
+    })
+}
+
+#[test]
+fn a_comment_on_a_hunk_becomes_a_step_and_the_result_is_applied_and_taken_back() {
+    let rig = rig();
+    let mut app = rig.auto();
+    app.see("1 file changed, not applied")
+        .press("d")
+        .see("hello")
+        .press("m")
+        .see("Comment on greet.txt");
+    app.press("Say please\r")
+        .see("Who takes it on?")
+        .press(ENTER)
+        .see("2 files changed, not applied");
+    let prompt = rig.sent("ann").last_user_text().to_owned();
+    assert!(
+        prompt.contains("change to greet.txt:\n\n```diff\n@@") && prompt.contains("+hello"),
+        "{prompt}"
+    );
+
+    app.press("a").see("polite.txt").see("Apply the changes").press("y").see("Z undo apply");
+    assert_eq!(rig.sandbox.read("polite.txt"), "please\n");
+    app.press("Zy").see("Took back");
+    assert!(!rig.sandbox.project().join("greet.txt").exists());
+}
+
+#[test]
+fn an_apply_that_conflicts_changes_nothing_and_names_the_file() {
+    let rig = rig();
+    let mut app = rig.auto();
+    app.see("not applied");
+    rig.sandbox.write("greet.txt", "mine\n");
+    app.press("a").see("Apply the changes").press("y").see("your own edits conflict in greet.txt");
+    assert_eq!(rig.sandbox.read("greet.txt"), "mine\n");
+}
+
+#[test]
+fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result() {
+    let mut rig = rig();
+    rig.sandbox.env("SHELL", "/bin/sh").env("PS1", "trial> ");
+    let mut app = rig.auto();
+    app.see("not applied").press("t").see("trial>").assert_restored();
+    app.press("cp greet.txt copy.txt; exit\r")
+        .see("edits by hand")
+        .see("2 files changed, not applied");
+    app.press("FOnce more\r").see("crew › Once more").see("Next: 2").press("d").see("copy.txt");
+    assert!(rig.sent("lead").last_user_text().contains("Once more"));
+}
