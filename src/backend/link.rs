@@ -15,6 +15,8 @@ pub enum Report {
     Permission(Permission, oneshot::Sender<Verdict>),
     /// A command is about to run, as soon as the sender is used or dropped.
     Command(String, oneshot::Sender<()>),
+    /// To be dropped once the reports before it have been dealt with.
+    Marker(oneshot::Sender<()>),
 }
 
 #[derive(Clone)]
@@ -35,8 +37,15 @@ impl Link {
         Self { reports, messages, heard: Arc::default(), cancel }
     }
 
+    /// For the start of a tool call, this returns once the hub is ready for the tool to run.
     pub async fn show(&self, activity: Activity) {
+        let starts_tool = matches!(activity, Activity::ToolStarted { .. });
         self.report(Report::Activity(activity)).await;
+        if starts_tool {
+            let (reached, wait) = oneshot::channel();
+            self.report(Report::Marker(reached)).await;
+            let _ = wait.await;
+        }
     }
 
     pub async fn notice(&self, text: impl Into<String>) {

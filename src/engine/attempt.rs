@@ -72,13 +72,11 @@ impl Engine {
                 self.open_ask(Some(step), Matter::Permission(permission))
             }
             News::Notice(text) => self.notice(step, text),
-            News::Finished { outcome, files, board } => {
+            News::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
+            News::Finished { outcome, files } => {
                 self.withdraw_asks(step);
                 if let Some(change) = files {
                     self.emit(Event::FilesChanged { step, change });
-                }
-                if let Some(change) = board {
-                    self.emit(Event::BoardChanged { step, change });
                 }
                 self.on_outcome(step, outcome);
                 if self.run[step].ending().is_some() {

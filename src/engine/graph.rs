@@ -100,9 +100,11 @@ impl Run {
             return self.heads_of(round.all().map(|job| self.last_of(job).id));
         }
         let kept = self.live_steps().filter(|step| match step.ending() {
-            None | Some(Ending::Completed) => true,
+            // What an unfinished merge has left holds conflict markers.
+            None => !step.spec.kind.merges(),
+            Some(Ending::Completed) => true,
             // A delegate's failed work is set aside, but a stage's is all that the run has.
-            Some(_) => self[step.job].spec.origin == Origin::Round,
+            Some(_) => self[step.job].spec.origin == Origin::Round && !step.spec.kind.merges(),
         });
         self.or_start(kept.filter_map(Step::commit))
     }

@@ -68,13 +68,13 @@ pub enum News {
     Briefed(Brief<String>),
     Spent(Usage),
     CommandRun(String),
+    BoardChanged(Change),
     Permission(Permission),
     Notice(String),
     /// The last news of an attempt, and the only news that each must send.
     Finished {
         outcome: Outcome,
         files: Option<Change>,
-        board: Option<Change>,
     },
 }
 

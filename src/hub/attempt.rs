@@ -37,19 +37,22 @@ pub(super) async fn run(
     let (reports, report_queue) = mpsc::channel(64);
     let relay = Relay::new(order.take, crew.clone(), notes.clone());
     let (step, secrets) = (order.take.step, crew.secrets.clone());
+    let on_program = matches!(&order.work, Work::Agent(agent) if agent.on_program);
     let attempt = Attempt {
         order: Arc::new(order),
         crew,
         notes: notes.clone(),
         link: Link::new(reports, messages, cancel),
     };
-    let ended = relay.during(report_queue, AssertUnwindSafe(attempt.work()).catch_unwind()).await;
+    let ended = relay
+        .during(report_queue, on_program, AssertUnwindSafe(attempt.work()).catch_unwind())
+        .await;
     let (outcome, files) = match ended {
         Ok(Ok(ended)) => ended,
         Ok(Err(failure)) => (Outcome::Failed(failure), None),
         Err(_) => (Outcome::Failed(bug()), None),
     };
-    let news = News::Finished { outcome: secrets.redact_outcome(outcome), files, board: None };
+    let news = News::Finished { outcome: secrets.redact_outcome(outcome), files };
     let _ = notes.send(Note::Input(Input::Step(step, news))).await;
 }
 

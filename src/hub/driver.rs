@@ -106,7 +106,7 @@ impl Driver {
             let writes = run.role(&run[step]).is_some_and(|role| role.access == Access::Write);
             let files = site::recover(&self.crew, &run[step], writes)?;
             let outcome = Outcome::Failed(Failure::Cancelled);
-            self.feed(Input::Step(step, News::Finished { outcome, files, board: None }));
+            self.feed(Input::Step(step, News::Finished { outcome, files }));
         }
         Ok(self.settle()?)
     }

@@ -4,6 +4,7 @@
 //! tasks. A front end holds a [`Client`], and does nothing but send commands and receive updates.
 
 mod attempt;
+mod board;
 mod changes;
 mod client;
 mod driver;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
+use super::board::Board;
 use super::driver::Note;
 use super::order::Crew;
 use crate::backend::Report;
@@ -14,6 +15,7 @@ pub(super) struct Relay {
     take: Take,
     crew: Arc<Crew>,
     notes: mpsc::Sender<Note>,
+    board: Board,
     /// The end of the streamed text, while it may be the start of a secret.
     held: String,
     thinking: bool,
@@ -21,20 +23,34 @@ pub(super) struct Relay {
 
 impl Relay {
     pub fn new(take: Take, crew: Arc<Crew>, notes: mpsc::Sender<Note>) -> Self {
-        Self { take, crew, notes, held: String::new(), thinking: false }
+        Self {
+            take,
+            board: Board::new(crew.clone(), take),
+            crew,
+            notes,
+            held: String::new(),
+            thinking: false,
+        }
     }
 
     /// Relays while `work` runs, and until all that it reported has been passed on.
     pub async fn during<T>(
         mut self,
         mut reports: mpsc::Receiver<Report>,
+        on_program: bool,
         work: impl Future<Output = T>,
     ) -> T {
+        if on_program {
+            let news = self.board.begin().await;
+            self.tell(news).await;
+        }
         let relay = async {
             while let Some(report) = reports.recv().await {
                 self.pass(report).await;
             }
             self.release().await;
+            let news = self.board.end().await;
+            self.tell(news).await;
         };
         tokio::join!(work, relay).0
     }
@@ -45,16 +61,17 @@ impl Relay {
             Report::Activity(Activity::Text { text }) => return self.stream(&text, false).await,
             Report::Activity(Activity::Thought { text }) => return self.stream(&text, true).await,
             Report::Activity(activity) => {
+                let news = self.board.observe(&activity).await;
+                self.tell(news).await;
                 Note::Activity(self.take, self.crew.secrets.redact_in(activity))
             }
             // It can come between two chunks of the text, so what is held stays held.
-            Report::Spent(usage) => {
-                let _ = self.notes.send(Note::Input(Input::Step(step, News::Spent(usage)))).await;
-                return;
-            }
+            Report::Spent(usage) => return self.tell(Some(News::Spent(usage))).await,
+            Report::Marker(_) => return,
             Report::Command(command, stored) => {
-                let news = News::CommandRun(self.crew.secrets.redact(command));
-                let _ = self.notes.send(Note::Input(Input::Step(step, news))).await;
+                let news = self.board.restart().await;
+                self.tell(news).await;
+                self.tell(Some(News::CommandRun(self.crew.secrets.redact(command)))).await;
                 Note::Barrier(stored)
             }
             Report::Permission(permission, answer) => {
@@ -63,6 +80,12 @@ impl Relay {
         };
         self.release().await;
         let _ = self.notes.send(note).await;
+    }
+
+    async fn tell(&self, news: Option<News>) {
+        if let Some(news) = news {
+            let _ = self.notes.send(Note::Input(Input::Step(self.take.step, news))).await;
+        }
     }
 
     async fn stream(&mut self, chunk: &str, thinking: bool) {

@@ -171,7 +171,11 @@ impl Fence {
 
     fn is_protected(&self, place: &Place) -> bool {
         let is_shared = self.shared.contains(&place.root);
-        if !is_shared && place.root != self.workspace {
+        // In the live `.agents/`, that folder belongs to other tools and is the user's own file.
+        let is_users = is_shared
+            && place.real.starts_with(place.root.join("skills"))
+            && place.root.ends_with(".agents");
+        if is_users || (!is_shared && place.root != self.workspace) {
             return true;
         }
         let by_name = |path: &Path| {

@@ -217,7 +217,7 @@ impl Bench {
     #[track_caller]
     pub fn finish(&mut self, step: usize, outcome: Outcome, files: Option<Change>) {
         self.news(step, brief());
-        self.news(step, News::Finished { outcome, files, board: None });
+        self.news(step, News::Finished { outcome, files });
     }
 
     #[track_caller]

@@ -194,7 +194,7 @@ impl World {
         let files = writes.then(|| change(&format!("c{}", run.seq), "shared"));
         self.feed(Input::Step(step, brief()));
         self.live.remove(&step);
-        self.feed(Input::Step(step, News::Finished { outcome, files, board: None }));
+        self.feed(Input::Step(step, News::Finished { outcome, files }));
     }
 
     fn remark(&mut self) {

@@ -45,3 +45,22 @@ fn an_agent_that_leaves_markers_is_sent_back() {
     f.cli(0, &["apply", "--branch", "merged"]);
     assert!(!f.git(&["log", "--patch", "merged"]).contains("<<<<<<<"));
 }
+
+#[test]
+fn a_conflict_is_mended_by_hand_and_its_markers_never_get_out() {
+    let f = conflicted();
+    f.answer("conflict", "edit");
+    let parked = f.cli(3, &["resume"]).stderr;
+    let folder = parked.split("edit in ").nth(1).unwrap().lines().next().unwrap();
+    let file = format!("{folder}/notes.txt");
+    assert!(f.sandbox.read(&file).contains("<<<<<<<"));
+
+    f.answer("conflict", "done");
+    f.cli(3, &["resume"]);
+    assert!(f.cli(1, &["apply"]).stderr.contains("conflict in notes.txt"));
+    assert_eq!(f.git(&["status", "--porcelain"]), "");
+
+    f.sandbox.write(&file, "mine\n");
+    f.answer("conflict", "done");
+    ends_with(&f, "mine\n");
+}

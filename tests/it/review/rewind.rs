@@ -1,3 +1,5 @@
+use std::process::Stdio;
+
 use super::{AGENTS, Fixture};
 
 #[test]
@@ -88,4 +90,38 @@ fn a_rewind_that_clashes_with_the_operators_edit_asks() {
         );
         assert_eq!(f.show()["steps"][1]["status"], "pending");
     }
+}
+
+#[test]
+fn the_blackboard_goes_back_but_siblings_and_the_operator_keep_their_edits() {
+    let f = Fixture::new();
+    let (waiting, edited) = (f.sandbox.home().join("waiting"), f.sandbox.home().join("edited"));
+    let ann = "sh: touch ~/waiting; until [ -e ~/edited ]; do sleep 0.05; done\n\
+        write: BOARD/plan.md mine\\n\\n\\nann\\n\nsh: echo S > BOARD/shell.md";
+    f.set_plan(&[
+        ("ann", ann, &[]),
+        ("bob", "write: BOARD/bob.md B", &["cat"]),
+        ("cat", "Rest.", &[]),
+    ]);
+    f.configure("[limits]\nparallel = 1");
+    let mut run = f.sandbox.command(["run", "Do it", "--team", "crew"]);
+    let mut hub = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    crate::support::until(|| waiting.exists());
+    let board =
+        f.sandbox.project().join(".harness/blackboard").join(f.show()["run"].as_str().unwrap());
+    f.sandbox.write(board.join("plan.md"), "mine\n\n\n");
+    f.sandbox.write(board.join("meanwhile.md"), "mine\n");
+    f.sandbox.write(edited, "");
+    assert!(hub.wait().unwrap().success());
+
+    f.cli(0, &["rewind", "2"]);
+    let there = |name: &str| board.join(name).exists();
+    assert_eq!(["shell.md", "bob.md", "meanwhile.md"].map(there), [false, true, true]);
+    assert_eq!(f.sandbox.read(board.join("plan.md")), "mine\n\n\n");
+
+    f.cli(0, &["rewind", "--undo"]);
+    assert_eq!(
+        (there("shell.md"), f.sandbox.read(board.join("plan.md")).as_str()),
+        (true, "mine\n\n\nann\n")
+    );
 }

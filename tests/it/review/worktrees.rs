@@ -53,6 +53,7 @@ fn the_shared_folders_are_live_and_stay_out_of_the_diff() {
     let f = Fixture::new();
     let agents = f.sandbox.project().join(".agents");
     let prompt = format!("write: BOARD/plan.md P\nwrite: {}/ann/draft.md D", agents.display());
+    let prompt = format!("{prompt}\nwrite: {}/skills/x/SKILL.md S", agents.display());
     f.run(0, &[], &[("ann", &prompt, &[]), ("bob", "sh: cat BOARD/plan.md", &["ann"])]);
 
     assert_eq!(f.show()["steps"][2]["output"], "Saw P");

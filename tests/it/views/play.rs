@@ -154,7 +154,7 @@ impl Play {
 
     fn finish(&mut self, step: usize, outcome: Outcome) {
         assert!(self.step(step).is_running(), "step {step} isn't running");
-        self.handle(Input::Step(id(step), News::Finished { outcome, files: None, board: None }));
+        self.handle(Input::Step(id(step), News::Finished { outcome, files: None }));
     }
 
     fn handle(&mut self, input: Input) {
