@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::ReaderStream;
 
 use super::{Backend, Exchange, Link, Turn, api, stdio};
@@ -23,8 +23,6 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a stray process may keep the pipes open once the program has ended.
 const LINGER: Duration = Duration::from_secs(1);
 const REPLY_MIB: usize = 4;
-/// The bytes at the end of stderr that a failure quotes.
-const QUOTED: usize = 2000;
 /// Past this many bytes, stderr is no sign of progress.
 const FLOOD: usize = 16 << 20;
 
@@ -100,6 +98,7 @@ impl Filter {
         let mut output = stream::select(stdout, stderr);
         let timeout = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
         let (mut status, mut open, mut since) = (None, true, Instant::now());
+        let (stalled, mut warned_of) = (stdio::stalled_after(timeout), None);
         while open || status.is_none() {
             let patience = if status.is_some() { LINGER } else { timeout };
             tokio::select! {
@@ -116,6 +115,10 @@ impl Filter {
                 ended = tree.wait(), if status.is_none() => {
                     status = Some(ended.map_err(|error| format!("was lost: {error}"))?);
                     since = Instant::now();
+                }
+                () = sleep_until(since + stalled), if status.is_none() && warned_of != Some(since) => {
+                    warned_of = Some(since);
+                    link.notice(format!("stalled: nothing from `{}` for {stalled:?}", self.program)).await;
                 }
                 () = sleep(patience.saturating_sub(since.elapsed())) => break,
             }
@@ -176,7 +179,7 @@ impl Heard {
     /// Says whether this is still a sign of progress.
     fn err(&mut self, bytes: &[u8]) -> bool {
         self.stderr.extend(bytes);
-        self.stderr.drain(..self.stderr.len().saturating_sub(QUOTED));
+        self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED));
         self.stderr_bytes = self.stderr_bytes.saturating_add(bytes.len());
         self.stderr_bytes <= FLOOD
     }

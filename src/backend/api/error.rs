@@ -24,6 +24,7 @@ const OVERFLOW: &[&str] = &[
     "context_length",
     "context window",
     "context limit",
+    "contextoverflow",
     "prompt is too long",
     "maximum prompt length",
     "maximum number of tokens",

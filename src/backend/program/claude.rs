@@ -47,6 +47,7 @@ pub(super) async fn turn(
             warden: Warden::new(briefing, link),
             meter: Meter { pricing: program.pricing(), ..Meter::default() },
             id: None,
+            never_started: false,
             resets: None,
             program,
             briefing,
@@ -55,11 +56,7 @@ pub(super) async fn turn(
         let outcome = session.converse(fork.is_some()).await;
         session.child.close().await;
         session.warden.close().await;
-        if outcome.is_ok()
-            || session.id.is_some()
-            || link.cancel().is_cancelled()
-            || fork.take().is_none()
-        {
+        if !session.never_started || link.cancel().is_cancelled() || fork.take().is_none() {
             return outcome;
         }
         link.notice("Claude Code no longer has this conversation, so it is told what was said")
@@ -96,7 +93,10 @@ fn command(program: &Program, briefing: &Briefing, fork: Option<&str>) -> Result
     let mut command = program.command("-p", briefing.cwd(), &turn.scope.env);
     let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
     // An ask rule beats the user's allow rules, so every call comes to our judge.
-    let settings = json!({"permissions": {"ask": ["*"], "deny": briefing.tools.hidden()}});
+    let settings = json!({
+        "permissions": {"ask": ["*"], "deny": briefing.tools.hidden()},
+        "sandbox": {"autoAllowBashIfSandboxed": false},
+    });
     command
         .args(FLAGS.split(' '))
         .args(["--tools", &tools.join(","), "--settings", &settings.to_string()])
@@ -124,6 +124,8 @@ struct Session<'a> {
     meter: Meter,
     /// Known once it has started.
     id: Option<String>,
+    /// It gave a result without having started, as it does for a session that it can't resume.
+    never_started: bool,
     resets: Option<i64>,
 }
 
@@ -179,6 +181,7 @@ impl Session<'_> {
                         limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
                 }
                 "result" => {
+                    self.never_started = self.id.is_none();
                     let outcome = self.on_result(&message).await;
                     // A message that came too late for this turn gets one of its own.
                     if outcome.is_err() || message["queued_turn_count"].count() == 0 {

@@ -15,6 +15,7 @@ const NO_LOGIN: &[&str] = &[
     "/login",
     "unauthorized",
     "authenticat",
+    "autherror",
     "api key",
     "api-key",
     "api_key",

@@ -30,6 +30,7 @@ pub(super) struct Warden<'a> {
     /// The calls that have begun, by the program's ids.
     open: HashMap<String, Vec<Open>>,
     acts: usize,
+    was_refused: bool,
 }
 
 struct Open {
@@ -44,6 +45,11 @@ impl Act {
         Self { tool: tool.into(), subject: subject.into(), target: subject.into() }
     }
 
+    /// A listing of files that only its title describes.
+    pub fn listing(title: &str) -> Self {
+        Self { target: "*".into(), ..Self::new("Glob", title) }
+    }
+
     pub fn search(pattern: &str, path: &str) -> Self {
         Self { target: path.into(), ..Self::new("Grep", pattern) }
     }
@@ -51,7 +57,7 @@ impl Act {
 
 impl<'a> Warden<'a> {
     pub fn new(briefing: &'a Briefing, link: &'a Link) -> Self {
-        Self { briefing, link, reader: None, open: HashMap::new(), acts: 0 }
+        Self { briefing, link, reader: None, open: HashMap::new(), acts: 0, was_refused: false }
     }
 
     /// Lets an agent that has all of `Read` run plainly read-only commands, even without `Bash`.
@@ -145,9 +151,11 @@ impl<'a> Warden<'a> {
     }
 
     /// Lets a program retry by itself, unless that is no use or the hub can wait at no loss.
-    pub async fn retrying(&self, trouble: Trouble) -> Result<(), Trouble> {
+    pub async fn retrying(&mut self, trouble: Trouble) -> Result<(), Trouble> {
         match trouble.kind {
-            Kind::Key | Kind::Credit => Err(trouble),
+            // The first refusal may be of a login that it is about to renew.
+            Kind::Key if std::mem::replace(&mut self.was_refused, true) => Err(trouble),
+            Kind::Credit => Err(trouble),
             Kind::RateLimit if self.acts == 0 => Err(trouble),
             _ => {
                 self.link.notice(format!("retrying: {}", trouble.words)).await;

@@ -23,8 +23,7 @@ use crate::turn::Failure;
 
 const LINE_MIB: u64 = 32;
 /// The bytes at the end of stderr that a failure quotes.
-const QUOTED: usize = 1500;
-/// After this much silence, or half of the timeout if that is less, the operator is told.
+pub const QUOTED: usize = 1800;
 const STALLED: Duration = Duration::from_secs(60);
 /// How long a child gets to wind up: after an interrupt, after its input has closed, after its end.
 const WIND_UP: Duration = Duration::from_secs(2);
@@ -35,6 +34,11 @@ pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
     command.args(words.iter().skip(1)).current_dir(cwd).env("PWD", cwd);
     environment::change(command.as_std_mut(), env);
     command
+}
+
+/// How much silence the operator is told of, given how much ends the attempt.
+pub fn stalled_after(patience: Duration) -> Duration {
+    STALLED.min(patience / 2)
 }
 
 /// How messages speak of a child.
@@ -111,7 +115,7 @@ impl<'a> Child<'a> {
 
     /// The next JSON object. Fails once the child has ended, has timed out or was cancelled.
     pub async fn next(&mut self) -> Result<Value, Failure> {
-        let (since, stalled) = (Instant::now(), STALLED.min(self.patience / 2));
+        let (since, stalled) = (Instant::now(), stalled_after(self.patience));
         let (link, mut warned) = (self.link, false);
         loop {
             let wake = since + if warned { self.patience } else { stalled };

@@ -1,8 +1,11 @@
 //! What must be the same on every backend. Each scenario is a test for each of them.
 
-use harness_tui::turn::Activity;
+use harness_tui::backend::{Link, Report};
+use harness_tui::turn::{Activity, Verdict};
 use rustix::process::Signal;
 use serde_json::json;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
 use crate::support::model::{Answer, COST, Gate};
@@ -35,6 +38,8 @@ suite!(
     streams_and_is_briefed,
     writes_without_asking_inside_the_fence,
     commands_obey_the_rules,
+    the_operator_allows_a_command_and_speaks,
+    a_skill_can_be_loaded,
     a_read_only_agent_stays_so,
     goes_on_with_results_and_forgets_them_on_a_rewind,
     has_the_users_mcp_servers_and_not_the_projects,
@@ -132,8 +137,58 @@ fn commands_obey_the_rules(rig: &Rig) {
     assert_has(asked[0], "mkdir asked");
 
     let sent = rig.last_request();
+    let is_told_why = !matches!(agent, Agent::Gemini | Agent::Opencode);
+    assert_eq!(sent.contains("Permission denied: "), is_told_why);
     assert_lacks(&sent, "secret-in-a-file");
     assert_lacks(&sent.replace(&format!("{} is visible", agent.key()), ""), " is visible");
+}
+
+/// A headless run has no operator, so this stands in for the hub.
+fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
+    rig.script([rig.agent.runs("touch agreed"), Answer::text("Done.")]);
+    let (backend, turn) = rig.backend_and_turn();
+    let (messages, (reports, mut received)) = (watch::Sender::default(), mpsc::channel(1));
+    let link = Link::new(reports, messages.subscribe(), CancellationToken::new());
+    let work = async move { (backend.turn(turn, &link).await, link.heard()) };
+    let mut events = Vec::new();
+    let operator = async {
+        while let Some(report) = received.recv().await {
+            match report {
+                Report::Permission(permission, answer) => {
+                    events.push(format!("asked {}", permission.subject));
+                    messages.send_replace(vec!["a-word-from-me".to_owned()]);
+                    answer.send(Verdict::Allow).unwrap();
+                }
+                Report::Command(command, _) => events.push(format!("announced {command}")),
+                _ => {}
+            }
+        }
+    };
+    let ((reply, heard), ()) =
+        tokio::runtime::Runtime::new().unwrap().block_on(futures::future::join(work, operator));
+    assert_eq!(reply.unwrap().text, "Done.");
+    assert_eq!(events, ["asked touch agreed", "announced touch agreed"]);
+    assert!(rig.sandbox.project().join("agreed").exists());
+    let can_be_steered = !matches!(rig.agent, Agent::Gemini | Agent::Opencode);
+    assert_eq!(heard, usize::from(can_be_steered));
+    assert_eq!(rig.last_request().contains("a-word-from-me"), can_be_steered);
+}
+
+fn a_skill_can_be_loaded(rig: &Rig) {
+    let skill = "---\nname: knots\ndescription: About knots\n---\nknot-lore";
+    rig.sandbox.write(".harness/skills/knots/SKILL.md", skill);
+    let gate = Gate::default();
+    rig.script([rig.agent.runs("ls").and_wait(&gate)]);
+    let running = rig.start(&[]);
+    until(|| !rig.requests().is_empty());
+    let load = match rig.last_request().split_once("- knots (") {
+        Some((_, listed)) => rig.agent.reads(listed.split_once(')').unwrap().0),
+        None => Answer::tool("Skill", json!({"skill": "knots"})),
+    };
+    rig.script([load, Answer::text("Loaded.")]);
+    gate.open();
+    running.finish(0);
+    assert_has(&rig.last_request(), "knot-lore");
 }
 
 fn a_read_only_agent_stays_so(rig: &Rig) {

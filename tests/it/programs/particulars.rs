@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
-use crate::support::model::Answer;
+use crate::support::model::{Answer, Gate};
+use crate::support::until;
 
 #[test]
 #[ignore = "needs the real programs, which .ci/run installs"]
@@ -118,4 +119,21 @@ fn doctor_tells_who_is_logged_in_and_spends_nothing() {
         assert_has(finding["detail"].as_str().unwrap(), "is not logged in");
     }
     assert_has(&rig.start(&[]).finish(1).stderr, "claude auth login`");
+}
+
+#[test]
+#[ignore = "needs the real programs, which .ci/run installs"]
+fn claude_can_read_the_long_output_that_it_put_aside() {
+    let rig = Rig::new(Agent::Claude);
+    let gate = Gate::default();
+    rig.script([Agent::Claude.runs("seq 30000"), Agent::Claude.runs("ls").and_wait(&gate)]);
+    let running = rig.start(&["--allow", "Bash(seq *)"]);
+    until(|| rig.requests().len() == 2);
+    let sent = rig.last_request();
+    let file = sent.split([' ', '\\']).find(|word| word.contains("/tool-results/")).unwrap();
+    let read = Answer::tool("Read", json!({"file_path": file, "offset": 23456, "limit": 1}));
+    rig.script([read, Answer::text("Done.")]);
+    gate.open();
+    running.finish(0);
+    assert_has(&rig.last_request(), "23456\\t23456");
 }

@@ -1,11 +1,16 @@
 //! A sandbox in which any backend talks to one scripted model on loopback, and to nothing else.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::OsStr;
+use std::path::Path;
 use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 
+use harness_tui::backend::{self, Backend, Turn};
+use harness_tui::catalog::{Catalog, ToolLimit};
 use harness_tui::engine::Run;
 use harness_tui::store::{Journal, Layout};
+use harness_tui::tools::Scope;
 use harness_tui::turn::Activity;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -231,6 +236,40 @@ impl Rig {
     /// What the model says from now on: these in order, and the last one ever after.
     pub fn script(&self, answers: impl IntoIterator<Item = Answer>) {
         *self.script.lock().unwrap() = answers.into_iter().collect();
+    }
+
+    /// The backend itself, and a turn whose children get the sandbox's environment in place of ours.
+    pub fn backend_and_turn(&self) -> (Arc<dyn Backend>, Turn) {
+        let text = |text: &OsStr| text.to_string_lossy().into_owned();
+        let command = self.sandbox.command([""; 0]);
+        let own: BTreeMap<_, _> =
+            command.get_envs().map(|(name, value)| (text(name), value.map(text))).collect();
+        let config_file = command.get_args().nth(1).map(Path::new);
+        let config = Catalog::load(self.sandbox.places(), config_file).unwrap().config;
+        let backend =
+            backend::open_with(self.agent.backend(), &config, &|name| own.get(name)?.clone());
+        let scope = Scope {
+            workspace: self.sandbox.project(),
+            cwd: self.sandbox.project(),
+            shared: Vec::new(),
+            limit: ToolLimit::default(),
+            rules: Arc::default(),
+            check: None,
+            skills: Vec::new(),
+            env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
+        };
+        let (agent, system, prompt) = ("lead".into(), "Be brief.".into(), "Do the task.".into());
+        let turn = Turn {
+            agent,
+            model: None,
+            system,
+            history: Vec::new(),
+            prompt,
+            ordinal: 0,
+            call_limit: 10,
+            scope,
+        };
+        (backend.unwrap(), turn)
     }
 
     pub fn start(&self, options: &[&str]) -> Running {

@@ -44,6 +44,7 @@ impl Call {
         let (input, title) = (&self.fields["rawInput"], self.fields["title"].text());
         let paths = self.paths();
         let is_gemini = profile == Some(Profile::GeminiCli);
+        let gemini_tool = self.fields["toolCallId"].text().split("__").next().filter(|_| is_gemini);
         let acts = match self.fields["kind"].text() {
             _ if let Some(name) = self.mcp_name(profile) => {
                 vec![Act::new(
@@ -70,11 +71,11 @@ impl Call {
                     std::path::Path::new(input["path"].text()).join(input["pattern"].text());
                 vec![warden.file("Glob", &pattern.to_string_lossy())]
             }
-            "search"
-                if is_gemini
-                    && self.fields["toolCallId"].text().starts_with("google_web_search") =>
-            {
+            "search" if gemini_tool == Some("google_web_search") => {
                 vec![Act::new("WebSearch", title)]
+            }
+            "search" if matches!(gemini_tool, Some("glob" | "list_directory")) => {
+                vec![Act::listing(title)]
             }
             "search" => {
                 let path = paths.first().copied().unwrap_or(input["path"].text());

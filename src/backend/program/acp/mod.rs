@@ -334,11 +334,15 @@ impl Session<'_> {
         }
         let call = self.state.calls.entry(id.to_owned()).or_default();
         call.update(update);
-        if call.has_begun() {
+        let status = update["status"].text();
+        let has_ended = matches!(status, "completed" | "failed");
+        // opencode begins before it asks, and only its request names a patch's files.
+        if has_ended || (call.has_begun() && self.program.config.profile != Some(Profile::Opencode))
+        {
             let acts = call.acts(&self.warden, self.program.config.profile);
             self.warden.begin(id, acts).await;
         }
-        if let status @ ("completed" | "failed") = update["status"].text() {
+        if has_ended {
             self.warden.end(id, &call.output(), status == "failed").await;
             self.state.calls.remove(id);
         }
@@ -365,6 +369,7 @@ impl Session<'_> {
         let used = result["_meta"]["quota"]["model_usage"].items().iter();
         let used = used.max_by_key(|used| used["token_count"]["input_tokens"].count());
         let model = used.map_or(self.state.model.as_str(), |used| used["model"].text());
+        let model = model.trim_end_matches("-customtools");
         // opencode counts only the last call of a turn.
         let is_whole = usage.is_object() && self.program.config.profile != Some(Profile::Opencode);
         self.link
@@ -379,7 +384,12 @@ impl Session<'_> {
 
 fn failure(program: &Program, error: &Value) -> Failure {
     let status = if error["code"] == AUTH_REQUIRED { Some(401) } else { error["code"].as_u64() };
-    let words =
-        [&error["message"], &error["data"]["details"], &error["data"]["message"]].map(Value::text);
+    let words = [
+        &error["message"],
+        &error["data"]["details"],
+        &error["data"]["message"],
+        &error["data"]["errorName"],
+    ]
+    .map(Value::text);
     program.failure(Trouble::new(status, &words.join(" ").replace('\n', " ")))
 }
