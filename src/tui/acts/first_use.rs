@@ -13,11 +13,17 @@ use crate::tui::view::Tone;
 pub fn payer(backend: &BackendConfig) -> String {
     match (backend.kind, &backend.api_key_env) {
         (BackendKind::Script, _) => "script, no model is called".to_owned(),
-        (kind, _) if kind.is_program() => "own login, the program's".to_owned(),
+        (kind, key) if kind.is_program() && !key.as_deref().is_some_and(is_set) => {
+            "its own login".to_owned()
+        }
         (_, Some(variable)) => format!("API key, ${variable}"),
-        (BackendKind::Ollama, None) => "free, on your machine".to_owned(),
+        (BackendKind::Ollama, None) => "free, with Ollama".to_owned(),
         (_, None) => "no key, your own server".to_owned(),
     }
+}
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|key| !key.is_empty())
 }
 
 impl App {
@@ -51,11 +57,10 @@ impl App {
         let then = Rc::new(Cell::new(Some(Box::new(then) as Finish)));
         let config = &self.project.catalog.config;
         let items = config.backends.iter().map(|(name, backend)| {
-            let is_set = |variable| std::env::var_os(variable).is_some_and(|key| !key.is_empty());
-            let (tone, state) = match backend.api_key_env.as_ref().map(is_set) {
+            let (tone, state) = match backend.api_key_env.as_deref().map(is_set) {
                 Some(true) => (Tone::Success, "key is set"),
-                Some(false) => (Tone::Warning, "key is not set"),
-                None => (Tone::Muted, ""),
+                Some(false) if !backend.kind.is_program() => (Tone::Warning, "key is not set"),
+                Some(false) | None => (Tone::Muted, ""),
             };
             let (then, chosen, needs_model) =
                 (then.clone(), name.clone(), needs_model(name, backend));

@@ -17,7 +17,7 @@ const HELD: usize = 8;
 pub struct Agents {
     /// The one used last comes last.
     held: Vec<Held>,
-    /// A page came in after its transcript was drawn.
+    /// A transcript changed after it was drawn.
     wants_frame: bool,
 }
 
@@ -88,7 +88,7 @@ impl Agents {
     ) {
         let scene = session.scene(look);
         let held = self.get(session, step);
-        held.refresh_header(session, step);
+        let has_changed = held.refresh_header(session, step);
         let mut footer = held.unheard(step, look);
         footer.extend(scene.footer(step));
         held.transcript.set_footer(footer);
@@ -103,8 +103,13 @@ impl Agents {
         }
         let inner = panel.draw(buf, area, look);
         held.transcript.draw(buf, inner, scene, step);
+        // A prompt that waits is read from its start, which is known only once it is laid out.
+        let turns_back = has_changed && step.progress.spans.is_empty();
+        if turns_back {
+            held.transcript.document().top();
+        }
         let grew = held.read_older(session);
-        self.wants_frame |= grew;
+        self.wants_frame |= grew || turns_back;
     }
 }
 
@@ -130,16 +135,19 @@ impl Held {
         self.transcript.wants_older() != Some(range)
     }
 
-    fn refresh_header(&mut self, session: &Session, step: &Step) {
+    /// Whether the step had changed.
+    fn refresh_header(&mut self, session: &Session, step: &Step) -> bool {
         let is_current = |seen: &Step| {
             seen.spec.kind == step.spec.kind
                 && seen.preset == step.preset
                 && seen.state == step.state
         };
         if self.header.as_ref().is_some_and(is_current) {
-            return;
+            return false;
         }
-        self.header = Some(step.clone());
+        if self.header.replace(step.clone()).is_some_and(|seen| seen.progress.spans.is_empty()) {
+            self.transcript.document().follow();
+        }
         let run = session.run();
         let by_hand = step.progress.output.as_ref().filter(|_| step.progress.spans.is_empty());
         let label = match &step.spec.origin {
@@ -147,6 +155,7 @@ impl Held {
             Origin::Delegated { by } => format!("Asked by {}", run[*by].name()),
             Origin::Added => "Asked by you".to_owned(),
             Origin::Continues { with: Sequel::Answer, .. } => "Your answer".to_owned(),
+            Origin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
             Origin::Round if step.agent().is_some() => "Task".to_owned(),
             Origin::Round | Origin::Continues { .. } | Origin::Conflict { .. } => {
                 "To do".to_owned()
@@ -157,6 +166,7 @@ impl Held {
         let text = by_hand.or(step.prompt()).or(task);
         self.transcript
             .set_header(&label, &text.map_or_else(|| step.title(), |text| session.show(text)));
+        true
     }
 }
 

@@ -163,7 +163,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
         Matter::Permission(wish) => (format!("wants to use {} on ", wish.tool), &*wish.subject),
         matter @ Matter::Escalation { .. } => {
             let cause = ask.step.and_then(|id| run[id].progress.failures.last());
-            (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 48)), "")
+            (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
         }
         matter => (matter.to_string(), ""),
     };

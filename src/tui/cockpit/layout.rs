@@ -77,7 +77,9 @@ impl Cockpit {
         let [steps, below] = Layout::vertical([Constraint::Fill(1), below.into()]).areas(steps);
         if !below.is_empty() {
             let inner = Panel::new("Timeline").draw(buf, below, look);
-            Steps::default().draw_timeline(buf, inner, scene, false);
+            let mut timeline = Steps::default();
+            self.steps.selected().into_iter().for_each(|step| timeline.select(step));
+            timeline.draw_timeline(buf, inner, scene, false);
         }
 
         let (title, other) =

@@ -15,8 +15,6 @@ use crate::tui::acts::{pace_words, payer};
 use crate::tui::keymap::Keymap;
 use crate::tui::view::{Look, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
 
-/// Wider than this, a line of text is hard to follow.
-const WIDEST: u16 = 150;
 const OFFERS_SHOWN: usize = 8;
 
 impl Home {
@@ -55,7 +53,7 @@ impl Home {
             Some((name, backend)) => {
                 let model = options.model.as_ref().or(backend.model.as_ref());
                 let model = model.map(|model| format!("/{model}")).unwrap_or_default();
-                line.push_span(look.span(Tone::Text, format!("{name}{model}")));
+                line.push_span(look.span(Tone::Text, format!("Backend: {name}{model}")));
                 line.push_span(
                     look.span(Tone::Muted, format!(" {} {}", look.glyphs.dot, payer(backend))),
                 );
@@ -68,7 +66,6 @@ impl Home {
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look, live: bool) {
-        let area = area.centered_horizontally(Constraint::Max(WIDEST));
         let rows = self.task.field.rows(area.width.saturating_sub(4));
         let task = (rows + 2).clamp(5, (area.height / 2).max(5));
         let teams = (area.height.saturating_sub(task) * 3 / 5).min(21);
@@ -160,6 +157,6 @@ fn run_row(run: &Summary, now: Timestamp, room: usize, look: &Look) -> Line<'sta
     };
     let figures = format!(" {size}{:>7} {:>9}", run.usage, ago(now.duration_since(run.updated)));
     let right =
-        vec![look.span(tone, format!("{:<11}", run.status)), look.span(Tone::Muted, figures)];
+        vec![look.span(tone, format!("{:<12}", run.status)), look.span(Tone::Muted, figures)];
     spread(&left.into(), &right.into(), room, look)
 }

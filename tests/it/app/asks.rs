@@ -152,3 +152,13 @@ fn no_never_ends_a_run() {
     app.armed("limit of 2 steps").press("2").see("End the run?").press(ESC).see_no("End the run?");
     app.armed("limit of 2 steps").see("y raise to 4").press("y").see("Completed.");
 }
+
+#[test]
+fn a_conflict_is_settled_by_taking_a_side() {
+    let rig = Rig::with_plan("parallel", &["ann", "bob"], |agent, request| {
+        super::writing(request, "both.txt", &format!("by {agent}\n"))
+    });
+    let mut app = rig.auto();
+    app.armed("has a conflict in both.txt").press("i").see("2 take the later side");
+    app.armed("has a conflict").press("2").see("not applied").press("d").see("1 + by bob");
+}

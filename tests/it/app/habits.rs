@@ -2,7 +2,7 @@
 
 use super::{Rig, SIZE};
 use crate::support::model::Answer;
-use crate::support::terminal::ESC;
+use crate::support::terminal::{ESC, Terminal};
 
 #[test]
 fn a_rebound_key_works_and_the_footer_and_help_say_so() {
@@ -57,15 +57,19 @@ fn a_theme_is_chosen_and_then_reloads_as_it_is_saved() {
     let rig = Rig::planning("sequential", &[]);
     let mut app = rig.open(&[]);
     app.see("New task");
-    let file = rig.sandbox.places().config.join("themes/mine.toml");
-    rig.sandbox.write(&file, "[roles]\nbase = \"on 17\"\n");
-    app.command("theme").see("mine").press("mine\r").see_no("type to filter");
-    rig.sandbox.write(&file, "[roles]\nbase = \"on nothing\"\n");
-    app.see("`nothing`");
-    assert_eq!(app.screen().cell(0, 0).unwrap().bgcolor(), vt100::Color::Idx(17));
-    rig.sandbox.write(&file, "[roles]\nbase = \"on 52\"\n");
-    app.see_no("`nothing`");
-    assert_eq!(app.screen().cell(0, 0).unwrap().bgcolor(), vt100::Color::Idx(52));
+    let themes = rig.sandbox.places().config.join("themes");
+    let save = |color: &str| {
+        let draft =
+            rig.sandbox.write(themes.join("draft"), format!("[roles]\nbase = \"on {color}\"\n"));
+        std::fs::rename(draft, themes.join("mine.toml")).unwrap();
+    };
+    let background = |app: &Terminal| app.screen().cell(0, 0).unwrap().bgcolor();
+    save("17");
+    app.command("theme").see("high-contrast").press("mine\r").see_no("╭─ Theme");
+    save("nothing");
+    assert_eq!(background(app.see("`nothing`")), vt100::Color::Idx(17));
+    save("52");
+    assert_eq!(background(app.see_no("`nothing`")), vt100::Color::Idx(52));
 }
 
 #[test]

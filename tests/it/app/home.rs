@@ -105,10 +105,8 @@ fn first_use_asks_for_trust_a_backend_its_model_and_the_workspace() {
     app.see("Bash(make *)").confirm("Trust this project's settings?", "y");
     let picker = app.see("Choose a backend").text();
     let row = |name| picker.lines().find(|line| line.contains(name)).unwrap();
-    assert!(
-        row("$GEMINI_API_KEY").contains("key is set")
-            && row("$OPENAI_API_KEY").contains("key is not set")
-    );
+    assert!(row("gemini ").contains("key is set") && row("openai").contains("key is not set"));
+    assert!(row("claude").contains("its own login") && row("gemini-cli").contains("API key"));
     app.press("local\r").see("Model for local").press("tiny\r");
     app.see("go mod download").confirm("Use these workspace settings?", "n").see("Completed.");
     assert_eq!(rig.sent("lead").model, "tiny");
@@ -140,7 +138,7 @@ fn a_pasted_request_becomes_a_run_whose_results_can_be_copied() {
     let mut app = rig.open(&[]);
     app.see("New task").press("\t").press(UP).command("hub").see("Paste any text");
     app.paste(&format!("Sure!\r{}", plan("sequential", &["bob"]))).press(ENTER);
-    app.see("Split the work").press("c").see("completed_agents").press("Y").see("Copied");
+    app.see("Next: 1 bob").press("c").see("completed_agents").press("Y").see("Copied");
     assert_eq!(rig.callers(), ["bob"]);
     assert!(app.output().contains("\x1b]52;c;ewogICJodWJfcmVzdWx0cyI6"));
 }
