@@ -103,3 +103,13 @@ fn a_hang_up_interrupts_the_run() {
     assert_eq!(app.exit(), 130);
     app.assert_restored();
 }
+
+#[test]
+fn a_key_that_comes_with_a_resize_is_not_held_back() {
+    let rig = hanging();
+    let mut app = rig.open(&[]);
+    app.see("New task");
+    for count in 1..=40 {
+        app.resize((100 + count, 30)).press("x").see(&"x".repeat(count.into()));
+    }
+}
