@@ -1,6 +1,7 @@
 //! `answer`: answers an ask of a parked run.
 
-use super::{Error, Global, Result, launch, note};
+use super::stopped::Owned;
+use super::{Error, Global, Result, note};
 use crate::engine::{Command, Stop};
 
 #[derive(clap::Args)]
@@ -36,11 +37,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if choice.needs_text() && args.text.is_none() {
         return Err(Error::usage(format!("`{choice}` needs a text")).hint("add --text TEXT"));
     }
-    let run = launch::command(
-        &project,
-        id.clone(),
-        Command::Answer { ask: ask.id, choice, text: args.text },
-    )?;
+    let owned = Owned::open(&project, id.clone())?;
+    owned.send(Command::Answer { ask: ask.id, choice, text: args.text });
+    let run = owned.close()?;
     match run.stop {
         Some(Stop::Cancelled) => note(format_args!("Run {id} is stopped.")),
         _ => note(format_args!("Answered. `harness-tui resume {id}` goes on.")),

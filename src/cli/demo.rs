@@ -1,7 +1,7 @@
 //! `demo`: a whole run on a sample project, with a script in the model's place.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
 
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let folder = unpack().map_err(|cause| {
+    let folder = unpack(args.front.is_headless()).map_err(|cause| {
         Error::failed(format!("can't copy the sample project: {cause}")).hint("check TMPDIR")
     })?;
     // The user's own agents and config stay out of it; only the private repository is where it always is.
@@ -45,8 +45,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     outcome
 }
 
-fn unpack() -> io::Result<PathBuf> {
+fn unpack(headless: bool) -> io::Result<PathBuf> {
     let folder = tempfile::Builder::new().prefix("harness-tui-demo-").tempdir()?.keep();
     DEMO.extract(&folder)?;
+    if !headless {
+        // Only the app shows the words as they come, so only there do they come at reading speed.
+        let script = folder.join("script.toml");
+        fs::write(&script, format!("delay = \"30ms\"\n{}", fs::read_to_string(&script)?))?;
+    }
     folder.canonicalize()
 }

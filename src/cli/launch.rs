@@ -3,8 +3,10 @@
 use std::io::{self, IsTerminal as _, Read as _};
 use std::path::Path;
 
+use tokio::runtime::Runtime;
+
 use super::{Error, Global, Result, headless};
-use crate::engine::{Command, Pace, Run};
+use crate::engine::Pace;
 use crate::hub::{self, NewRun, Options, Project, Start, Task};
 use crate::store::RunId;
 use crate::text;
@@ -83,7 +85,7 @@ impl Front {
         if self.auto { Pace::Auto } else { tui::usual_pace(&project.catalog.places) }
     }
 
-    fn is_headless(self) -> bool {
+    pub fn is_headless(self) -> bool {
         self.headless || self.json || !io::stdout().is_terminal()
     }
 }
@@ -143,28 +145,12 @@ pub fn resume(project: &Project, run: RunId, session: Session) -> Result {
     })
 }
 
-/// Gives one command to a run that isn't live, and hands back the run as that leaves it.
-pub fn command(project: &Project, run: RunId, command: Command) -> Result<Run> {
-    block_on(async {
-        let mut client = hub::open(project, run, &Options::default())?;
-        client.send(command);
-        client.hang_up();
-        let mut outcome = Ok(());
-        while let Some(update) = client.next().await {
-            match update {
-                hub::Update::Refused(refusal) => outcome = Err(Error::usage(refusal.0)),
-                hub::Update::Broken(cause) => outcome = Err(Error::failed(cause)),
-                hub::Update::Record(_) | hub::Update::Activity(_) => {}
-            }
-        }
-        outcome.map(|()| client.run().clone())
-    })
+pub fn runtime() -> Result<Runtime> {
+    Runtime::new().map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new();
-    let runtime =
-        runtime.map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?;
+    let runtime = runtime()?;
     let outcome = runtime.block_on(work);
     // After a second Ctrl-C, whatever still runs is not waited for.
     runtime.shutdown_timeout(std::time::Duration::from_millis(500));

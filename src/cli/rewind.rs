@@ -49,7 +49,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(preview);
     }
 
-    let mut owned = stopped::Owned::open(&project, id.clone())?;
+    let owned = stopped::Owned::open(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
     owned.send(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }));
     let run = owned.close()?;

@@ -3,7 +3,7 @@
 use tokio::runtime::Runtime;
 
 use super::headless::{self, Signals};
-use super::{Error, Result};
+use super::{Error, Result, launch};
 use crate::engine::{Command, Run};
 use crate::hub::{self, Client, Options, Project, Update};
 use crate::store::RunId;
@@ -26,8 +26,7 @@ pub struct Owned {
 
 impl Owned {
     pub fn open(project: &Project, id: RunId) -> Result<Self> {
-        let runtime = Runtime::new()
-            .map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?;
+        let runtime = launch::runtime()?;
         let (signals, mut client) = {
             let _inside = runtime.enter();
             (
@@ -44,7 +43,7 @@ impl Owned {
         self.client.run()
     }
 
-    pub fn send(&mut self, command: Command) {
+    pub fn send(&self, command: Command) {
         self.client.send(command);
     }
 

@@ -167,11 +167,11 @@ fn in_place_the_files_land_in_the_project_one_writer_at_a_time() {
 }
 
 #[test]
-#[ignore = "takes half a minute, since the script streams at reading speed"]
 fn the_demo_needs_no_account() {
     let mut sandbox = Sandbox::new();
     let temp = sandbox.home();
     let ran = sandbox.env("TMPDIR", temp.to_str().unwrap()).run(["demo", "--headless"]);
     assert_eq!(ran.code, 0, "{ran:#?}");
-    says(&ran.stderr, &["the model is a script", "frontend] completed", "ios] completed"]);
+    says(&ran.stderr, &["the model is a script", "ios keeps failing", "ios] completed"]);
+    says(&ran.stderr, &["A +", "src/auth.js", "ios/SignInView.swift", "11 files changed"]);
 }
