@@ -55,12 +55,12 @@ impl Filter {
         let (stdin, prompt) = (tree.stdin.take(), fold(&turn.history, &turn.prompt));
         // A program needn't read its input, so this may fail or never end.
         let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
+        link.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
         let mut heard = Heard::new();
         let ended =
             link.cancel().run_until_cancelled(self.listen(&mut tree, &mut heard, link)).await;
         tree.end().await;
         feed.abort();
-        link.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
 
         let problem = match ended.ok_or(Failure::Cancelled)? {
             Ok(status) if status.success() => {

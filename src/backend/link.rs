@@ -1,7 +1,8 @@
 //! A running turn's line to the hub.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -24,6 +25,7 @@ pub struct Link {
     reports: mpsc::Sender<Report>,
     messages: watch::Receiver<Vec<String>>,
     heard: Arc<AtomicUsize>,
+    edited: Arc<Mutex<BTreeSet<String>>>,
     cancel: CancellationToken,
 }
 
@@ -34,11 +36,14 @@ impl Link {
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
-        Self { reports, messages, heard: Arc::default(), cancel }
+        Self { reports, messages, heard: Arc::default(), edited: Arc::default(), cancel }
     }
 
     /// For the start of a tool call, this returns once the hub is ready for the tool to run.
     pub async fn show(&self, activity: Activity) {
+        if let Activity::ToolEnded { edit: Some(edit), .. } = &activity {
+            self.edited.lock().unwrap_or_else(PoisonError::into_inner).insert(edit.path.clone());
+        }
         let starts_tool = matches!(activity, Activity::ToolStarted { .. });
         self.report(Report::Activity(activity)).await;
         if starts_tool {
@@ -85,6 +90,11 @@ impl Link {
     /// How many messages were taken.
     pub fn heard(&self) -> usize {
         self.heard.load(Ordering::Relaxed)
+    }
+
+    /// The paths of the edits that were shown.
+    pub fn edited(&self) -> BTreeSet<String> {
+        self.edited.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn cancel(&self) -> &CancellationToken {

@@ -43,7 +43,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 fn report(applied: Applied, id: &RunId, undone: bool) -> Result {
     match applied {
         Applied::Nothing if undone => print(format_args!("Nothing of run {id} is applied.")),
-        Applied::Nothing => print(format_args!("Run {id} has nothing new to apply.")),
+        Applied::Nothing => print(format_args!(
+            "Run {id} has nothing new to apply. If you took its changes out by hand, `apply --undo` starts over."
+        )),
         Applied::Done { files } => {
             let verb = if undone { "Took back" } else { "Applied" };
             print(format_args!(
@@ -54,7 +56,7 @@ fn report(applied: Applied, id: &RunId, undone: bool) -> Result {
         }
         Applied::Conflict { files } => {
             let cause = format!(
-                "nothing was changed, because your own edits conflict in:\n  {}",
+                "nothing was changed, because the run and your files as they are now conflict in:\n  {}",
                 files.join("\n  ")
             );
             let hint = match undone {

@@ -70,9 +70,9 @@ impl From<Problems> for Error {
 
 impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
-        use store::Error::{AmbiguousRun, Busy, Link, NoRuns, UnknownRun};
+        use store::Error::{AmbiguousRun, Busy, Link, NoRuns, ProjectBusy, UnknownRun};
         match error {
-            NoRuns | UnknownRun(_) | AmbiguousRun(_) | Busy(_) | Link(_) => {
+            NoRuns | UnknownRun(_) | AmbiguousRun(_) | Busy(_) | ProjectBusy | Link(_) => {
                 Self::usage(error.to_string())
             }
             _ => Self::failed(error.to_string()),

@@ -34,6 +34,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
     let status = trial.run(&args.command)?;
 
+    let mut outcome = Ok(());
     if let Some(change) = trial.finish()? {
         let files = count(change.files.len(), "file");
         // All that a completed run has left to do is to merge the edits and check them.
@@ -41,7 +42,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         owned.send(Command::Adopt { change });
         if completed {
             note(format_args!("Your edits to {files} are a step of run {id} now."));
-            owned.resume(&project)?;
+            outcome = owned.resume(&project);
         } else {
             owned.close()?;
             note(format_args!(
@@ -51,6 +52,6 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
     match status.code().or(status.signal().map(|signal| 128 + signal)) {
         Some(code) if code != 0 && !args.command.is_empty() => std::process::exit(code),
-        _ => Ok(()),
+        _ => outcome,
     }
 }

@@ -104,7 +104,10 @@ impl Run {
             None => !step.spec.kind.merges(),
             Some(Ending::Completed) => true,
             // A delegate's failed work is set aside, but a stage's is all that the run has.
-            Some(_) => self[step.job].spec.origin == Origin::Round && !step.spec.kind.merges(),
+            Some(_) => {
+                let job = &self[step.job];
+                job.spec.origin == Origin::Round && !job.is_delegate() && !step.spec.kind.merges()
+            }
         });
         self.or_start(kept.filter_map(Step::commit))
     }

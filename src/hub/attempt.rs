@@ -15,7 +15,7 @@ use super::prompt::Surroundings;
 use super::relay::Relay;
 use super::site::{self, Arrival, Site};
 use crate::backend::{Link, Turn};
-use crate::catalog::{BackendConfig, ToolLimit};
+use crate::catalog::ToolLimit;
 use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
 use crate::text::cut_middle;
 use crate::tools::shell::{self, Exit, Ran, Shell};
@@ -167,14 +167,7 @@ impl Attempt {
     }
 
     fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {
-        let backends = self.crew.project.catalog.config.backends.values();
-        let keys = backends.flat_map(BackendConfig::key_variables).map(|key| (key.into(), None));
-        site.map(Site::env)
-            .into_iter()
-            .flatten()
-            .chain(self.crew.secrets.withheld())
-            .chain(keys)
-            .collect()
+        site.map(Site::env).into_iter().flatten().chain(self.crew.secrets.withheld()).collect()
     }
 
     /// A model named the file, so it is read as a model would have to read it.
@@ -199,7 +192,17 @@ impl Attempt {
             return Ok(None);
         }
         let in_worktree = site.worktree.is_some();
+        let (here, edited) = (site.clone(), self.link.edited());
+        let mut left_out = blocking(move || here.include(&edited)).await?;
         let change = self.record(site).await?;
+        left_out.retain(|file| !change.files.contains(file));
+        if !left_out.is_empty() {
+            let files = left_out.join(", ");
+            let notice = format!(
+                "no result holds copied or run-time files, so its edits to these are lost: {files}"
+            );
+            self.tell(News::Notice(notice)).await;
+        }
         if !agent.may_write && in_worktree && !change.files.is_empty() {
             let files = change.files.join(", ");
             self.tell(News::Notice(format!(

@@ -86,6 +86,7 @@ impl Changes {
         run: &Run,
         describe: impl Fn(&Step) -> Result<String>,
     ) -> Result<usize> {
+        self.unless_in_place()?;
         let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
         steps.sort_by_key(|step| step.progress.spans.last().map(|(_, end)| *end));
         let mut commits = Vec::new();

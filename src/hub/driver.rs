@@ -17,7 +17,7 @@ use crate::engine::{
     Choice, Command, Effect, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Run,
     Settings, StepId, Take,
 };
-use crate::store::{self, Layout, StateFiles, Writer};
+use crate::store::{self, Layout, RunLock, StateFiles, Writer};
 use crate::tools::{self, Rule};
 use crate::turn::{Access, Activity, Failure, Permission, Verdict};
 
@@ -48,6 +48,7 @@ struct Attempt {
 pub(super) struct Driver {
     engine: Engine,
     writer: Writer,
+    project_lock: Option<RunLock>,
     crew: Arc<Crew>,
     /// What a resume would set.
     settings: Settings,
@@ -69,6 +70,8 @@ impl Driver {
         let (commands, command_queue) = mpsc::unbounded_channel();
         let (updates, update_queue) = mpsc::unbounded_channel();
         let (notes, note_queue) = mpsc::channel(BACKLOG);
+        let in_place = engine.run().ground.is_in_place();
+        let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
         let opening = engine.take_output();
         let begun = opening.records.first().and_then(|first| Run::new(first).ok());
         let is_new = begun.is_some();
@@ -78,6 +81,7 @@ impl Driver {
         let mut driver = Self {
             engine,
             writer,
+            project_lock,
             crew,
             settings,
             state_files: StateFiles::default(),
@@ -125,7 +129,7 @@ impl Driver {
         drop((sender, self.barriers));
         while notes.recv().await.is_some() {}
         // The client learns of the end only when the run is free for the next hub.
-        drop((writer, updates));
+        drop((self.project_lock, writer, updates));
     }
 
     async fn run_until_hung_up(

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Project;
+use super::board::Writers;
 use super::prompt::{self, Draft};
 use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
@@ -25,6 +26,7 @@ pub(super) struct Crew {
     pub secrets: Secrets,
     /// The project's AGENTS.md and CLAUDE.md.
     pub instructions: Option<String>,
+    pub board_writers: Writers,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
 
@@ -103,6 +105,7 @@ impl Crew {
             rules: Arc::new(rules),
             secrets,
             instructions,
+            board_writers: Writers::default(),
             backends: Mutex::default(),
         }
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::catalog::Config;
+use crate::catalog::{BackendConfig, Config};
 use crate::engine::Outcome;
 use crate::turn::Failure;
 
@@ -23,13 +23,17 @@ impl Secrets {
     pub fn of(config: &Config) -> Self {
         let backends = || config.backends.values();
         let variables: Vec<_> =
-            backends().filter_map(|backend| backend.api_key_env.clone()).collect();
+            backends().flat_map(BackendConfig::key_variables).map(str::to_owned).collect();
         let is_secret = |name: &str| {
             ["KEY", "TOKEN", "SECRET", "PASSWORD"]
                 .iter()
                 .any(|word| name.to_uppercase().ends_with(word))
         };
-        let given = backends().flat_map(|backend| &backend.env).filter(|(name, _)| is_secret(name));
+        let served = config.mcp.values().flat_map(|server| &server.env);
+        let given = backends()
+            .flat_map(|backend| &backend.env)
+            .chain(served)
+            .filter(|(name, _)| is_secret(name));
         let values = variables.iter().filter_map(|name| std::env::var(name).ok());
         Self::new(values.chain(given.map(|(_, value)| value.clone())).collect(), variables)
     }

@@ -1,6 +1,7 @@
 //! Where an attempt works: getting it a folder, and recording what it left there. All of it blocks.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::Result;
 use super::order::{Crew, Footing, Order, Work};
@@ -99,7 +100,8 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         (Merged::Conflict { files, .. }, None, _) => {
             Ok(Arrival::Over(Outcome::Conflict { files, edit_in: None }, None))
         }
-        (Merged::Conflict { commit, files }, Some(Resolution::Edited), Some(worktree)) => {
+        // Whatever the operator has mended so far is where the work goes on.
+        (Merged::Conflict { commit, files }, Some(_), Some(worktree)) => {
             let commit = own.as_ref().unwrap_or(&commit);
             Ok(Arrival::Site(Box::new(Site::in_worktree(repo, &owner, worktree, commit, files))))
         }
@@ -135,6 +137,14 @@ impl Site {
 
     pub fn env(&self) -> Vec<(String, Option<String>)> {
         self.worktree.as_ref().map(Worktree::env).unwrap_or_default()
+    }
+
+    /// A file that an agent wrote on purpose is its work, whatever git ignores. Gives back those
+    /// that no commit may hold.
+    pub fn include(&self, edited: &BTreeSet<String>) -> std::result::Result<Vec<String>, Failure> {
+        let Some(worktree) = &self.worktree else { return Ok(Vec::new()) };
+        let refused = worktree.include(edited.iter().map(Path::new))?;
+        Ok(refused.iter().map(|path| path.display().to_string()).collect())
     }
 
     /// Commits whatever has changed here, by tool or by shell.

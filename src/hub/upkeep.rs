@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Changes, Error, Project, Result};
 use crate::catalog::WorkspaceConfig;
-use crate::engine::Run;
+use crate::engine::{Run, Step};
 use crate::store::RunId;
 use crate::workspace::{self, Collected};
 
@@ -25,19 +25,22 @@ impl Project {
         Ok(self.repo()?.holds(id.as_str())?)
     }
 
-    /// The files whose changes would be lost with the run's commits.
+    /// The files whose changes would be lost with the run's commits: those that aren't applied, and
+    /// those of work that was set aside or rewound.
     pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<String>> {
-        match Changes::of_run(self, id, run) {
-            Ok(None) => Ok(Vec::new()),
-            Ok(Some(changes)) => {
-                Ok(changes.unapplied()?.into_iter().map(|file| file.path).collect())
+        let in_place = run.ground.is_in_place();
+        let is_in_result = |step: &Step| step.is_completed() || (in_place && !step.is_superseded());
+        let (unapplied, merges) = match Changes::of_run(self, id, run) {
+            Err(Error::Unmerged { .. }) => (Vec::new(), false),
+            changes => {
+                (changes?.map(|changes| changes.unapplied()).transpose()?.unwrap_or_default(), true)
             }
-            Err(Error::Unmerged { .. }) => {
-                let files: BTreeSet<_> = run.live_steps().flat_map(|step| step.files()).collect();
-                Ok(files.into_iter().map(str::to_owned).collect())
-            }
-            Err(error) => Err(error),
-        }
+        };
+        let outside = run.steps.iter().filter(|step| !(merges && is_in_result(step)));
+        let rewound = run.steps.iter().flat_map(|step| run.earlier_takes(step.id));
+        let files = outside.chain(rewound).flat_map(Step::files).map(str::to_owned);
+        let files: BTreeSet<_> = files.chain(unapplied.into_iter().map(|file| file.path)).collect();
+        Ok(Vec::from_iter(files))
     }
 
     /// Lets go of a run's commits. Its journal and its blackboard stay.

@@ -62,10 +62,7 @@ impl Layout {
     }
 
     pub fn lock(&self, run: &RunId) -> Result<RunLock> {
-        let locks = self.open(".harness/locks")?;
-        let path = locks.path.join(run.as_str());
-        let file = locks.dir.open_with(run.as_str(), OpenOptions::new().create(true).append(true));
-        let file = file.map_err(Error::file(&path))?.into_std();
+        let (file, path) = self.lock_file(run.as_str())?;
         // Someone who only looks holds it for an instant; an owner holds it exclusively.
         loop {
             match file.try_lock() {
@@ -77,6 +74,23 @@ impl Layout {
                 Err(TryLockError::Error(cause)) => return Err(Error::File { path, cause }),
             }
         }
+    }
+
+    /// For a run that works in the project folder itself, which only one at a time may.
+    pub fn lock_project(&self) -> Result<RunLock> {
+        let (file, path) = self.lock_file("in-place")?;
+        match file.try_lock() {
+            Ok(()) => Ok(RunLock { _file: file }),
+            Err(TryLockError::WouldBlock) => Err(Error::ProjectBusy),
+            Err(TryLockError::Error(cause)) => Err(Error::File { path, cause }),
+        }
+    }
+
+    fn lock_file(&self, name: &str) -> Result<(File, PathBuf)> {
+        let locks = self.open(".harness/locks")?;
+        let path = locks.path.join(name);
+        let file = locks.dir.open_with(name, OpenOptions::new().create(true).append(true));
+        Ok((file.map_err(Error::file(&path))?.into_std(), path))
     }
 
     /// Whether a hub owns the run right now.

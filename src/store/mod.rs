@@ -38,6 +38,8 @@ pub enum Error {
     AmbiguousRun(String),
     #[error("run {0} is open in another harness-tui; go on there, or quit it first")]
     Busy(RunId),
+    #[error("another run is working in this folder; let it end first, or leave out --in-place")]
+    ProjectBusy,
 }
 
 impl Error {

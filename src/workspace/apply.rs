@@ -16,7 +16,7 @@ use super::snapshot::Reading;
 use crate::turn::{Commit, Side};
 
 /// A run's record of its applies.
-const APPLIED: &str = "applied.json";
+pub(super) const APPLIED: &str = "applied.json";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Applied {
@@ -98,6 +98,14 @@ impl Repo {
         for other in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
             let mut history: Vec<Application> = disk::load(&other.path().join(APPLIED))?;
             applied.extend(history.pop().map(|last| last.result.0));
+        }
+        // A later run that builds on this result has brought it along.
+        let brought = self.git.call(["rev-list", "--ignore-missing", "--stdin"]);
+        let brought = brought
+            .input(applied.iter().map(|commit| format!("{commit}\n")).collect::<String>())
+            .line()?;
+        if brought.lines().any(|commit| commit == result.0) {
+            return Ok(result.clone());
         }
         let history = self.git.call(["rev-list", "--topo-order", &result.0, "--"]).line()?;
         let found = history.lines().find(|commit| applied.contains(*commit));

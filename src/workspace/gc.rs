@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
+use super::apply::APPLIED;
 use super::disk::{self, Lock};
 use super::error::{At, Error, Result};
 use super::repo::{Repo, refs_of};
@@ -19,7 +20,7 @@ pub struct Collected {
 }
 
 impl Repo {
-    /// Lets go of a run's commits, its record of applies, and what it left in idle or parked worktrees.
+    /// Lets go of a run's commits, and what it left in idle or parked worktrees.
     pub fn forget(&self, run: &str) -> Result<()> {
         let _writing = self.writing()?;
         for number in self.slots()? {
@@ -34,7 +35,11 @@ impl Repo {
         let deletions =
             self.git.call(["for-each-ref", "--format=delete %(refname)", &refs_of(run)]).bytes()?;
         self.git.call(["update-ref", "--stdin"]).input(deletions).run()?;
-        disk::remove(&self.record(run, ""))
+        // A run that goes on from this one still needs to know what was applied.
+        let records = fs::read_dir(self.record(run, "")).into_iter().flatten().flatten();
+        records
+            .filter(|record| record.file_name() != APPLIED)
+            .try_for_each(|record| disk::remove(&record.path()))
     }
 
     /// Removes the worktrees that are neither leased nor parked, and the objects that no run holds.

@@ -96,6 +96,27 @@ impl Repo {
         }
     }
 
+    /// A commit on top of `before` that has only these of the files that `after` changed.
+    pub fn narrow(
+        &self,
+        before: &Commit,
+        after: &Commit,
+        files: &[String],
+        keep: &str,
+    ) -> Result<Commit> {
+        let _writing = self.writing()?;
+        let (_scratch, index) = self.scratch_index(&self.git)?;
+        index.read(&before.0)?;
+        for files in files.chunks(200) {
+            index
+                .git
+                .call(["reset", "--quiet", &after.0, "--"])
+                .args(files.iter().map(git::literal))
+                .run()?;
+        }
+        Ok(self.save(&index.tree()?, before, "Record part of a folder", keep)?.commit)
+    }
+
     /// One reader or writer of the project's folder at a time.
     pub(super) fn project_turn(&self) -> Result<Lock> {
         Lock::exclusive(&self.home.join("project.lock"))

@@ -239,6 +239,19 @@ impl Worktree {
         slot.store()
     }
 
+    /// Makes these files part of the next commit even if they are ignored, and gives back those that can't be.
+    pub fn include<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Result<Vec<&'a Path>> {
+        let slot = self.locked();
+        let _writing = slot.repo.writing()?;
+        let is_file = |path: &&Path| {
+            path.is_relative() && disk::look(&self.root, path).is_some_and(|it| it.is_file())
+        };
+        let (admitted, refused): (Vec<_>, _) =
+            paths.into_iter().filter(is_file).partition(|path| slot.admits(path));
+        slot.index.add(&admitted)?;
+        Ok(refused)
+    }
+
     /// Commits whatever changed since the checkout or the last call; if nothing did, gives that commit again.
     pub fn commit(&self, message: &str, keep: &str) -> Result<Saved> {
         let mut slot = self.locked();

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::catalog::{BackendConfig, BackendKind, Problem, WorkspaceConfig, save};
+use crate::catalog::{BackendConfig, BackendKind, Payer, Problem, WorkspaceConfig, save};
 use crate::hub::Project;
 use crate::tui::app::{App, Finish};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
@@ -11,14 +11,13 @@ use crate::tui::view::Tone;
 
 /// What pays for a backend's calls. The part before a comma can stand alone.
 pub fn payer(backend: &BackendConfig) -> String {
-    match (backend.kind, &backend.api_key_env) {
-        (BackendKind::Script, _) => "script, no model is called".to_owned(),
-        (kind, key) if kind.is_program() && !key.as_deref().is_some_and(is_set) => {
-            "its own login".to_owned()
-        }
-        (_, Some(variable)) => format!("API key, ${variable}"),
-        (BackendKind::Ollama, None) => "free, with Ollama".to_owned(),
-        (_, None) => "no key, your own server".to_owned(),
+    match backend.payer(is_set) {
+        _ if backend.kind == BackendKind::Script => "script, no model is called".to_owned(),
+        Payer::Key(variable) => format!("API key, ${variable}"),
+        Payer::Login => "its own login".to_owned(),
+        Payer::Free => "free, with Ollama".to_owned(),
+        Payer::Unknown if backend.kind.is_program() => "your own program, cost unknown".to_owned(),
+        Payer::Unknown => "no key, your own server".to_owned(),
     }
 }
 

@@ -76,8 +76,10 @@ fn a_follow_up_goes_on_from_a_result_whenever_that_is_applied() {
         );
         if apply_first {
             f.cli(0, &["apply", &first]);
+            f.cli(0, &["discard", &first]);
         }
         f.cli(0, &["apply"]);
+        assert!(apply_first || f.cli(0, &["apply", &first]).stdout.contains("nothing new"));
         assert_eq!(
             (f.sandbox.read("notes.txt").lines().next(), f.exists("new.txt")),
             (Some("UNO"), true)

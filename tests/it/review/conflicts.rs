@@ -61,6 +61,6 @@ fn a_conflict_is_mended_by_hand_and_its_markers_never_get_out() {
     assert_eq!(f.git(&["status", "--porcelain"]), "");
 
     f.sandbox.write(&file, "mine\n");
-    f.answer("conflict", "done");
+    f.answer("conflict", "abort");
     ends_with(&f, "mine\n");
 }

@@ -125,3 +125,25 @@ fn the_blackboard_goes_back_but_siblings_and_the_operator_keep_their_edits() {
         (true, "mine\n\n\nann\n")
     );
 }
+
+#[test]
+fn a_sibling_that_wrote_to_the_blackboard_at_the_same_time_keeps_its_file() {
+    let f = Fixture::new();
+    let write = |own: &str, other: &str| {
+        format!(
+            "sh: echo x > BOARD/{own}.md; touch ~/{own}; until [ -e ~/{other} ]; do sleep 0.05; done"
+        )
+    };
+    f.run(0, &[], &[("ann", &write("ann", "bob"), &[]), ("bob", &write("bob", "ann"), &[])]);
+    f.cli(0, &["rewind", "2"]);
+    let board = format!(".harness/blackboard/{}", f.show()["run"].as_str().unwrap());
+    assert_eq!(["ann", "bob"].map(|name| f.exists(&format!("{board}/{name}.md"))), [false, true]);
+}
+
+#[test]
+fn rewound_work_is_not_discarded_unasked() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "write: a.txt A", &[])]);
+    f.cli(0, &["rewind", "1"]);
+    assert!(f.cli(1, &["discard"]).stderr.contains("a.txt"));
+}

@@ -133,3 +133,50 @@ fn a_killed_run_loses_nothing_that_an_agent_wrote() {
         assert_eq!(f.turns("lead").len(), 2);
     }
 }
+
+#[test]
+fn an_ignored_file_that_an_agent_writes_is_kept_unless_it_is_a_copy() {
+    let f = Fixture::new();
+    f.sandbox.write(".gitignore", "lib/\n.env\n");
+    f.sandbox.write(".env", "A=1\n");
+    f.configure("[workspace]\ncopy = [\".env\"]");
+    let ann = "write: src/lib/auth.js A\nwrite: .env A=2\nsh: echo cache > src/lib/cache";
+    let ran = f.run(0, &[], &[("ann", ann, &[])]);
+
+    assert!(ran.stderr.contains("its edits to these are lost: .env"), "{}", ran.stderr);
+    assert_eq!(f.changed(&[]), ["src/lib/auth.js"]);
+    f.cli(0, &["apply"]);
+    assert_eq!(
+        (f.sandbox.read("src/lib/auth.js"), f.sandbox.read(".env")),
+        ("A".into(), "A=1\n".into())
+    );
+}
+
+#[test]
+fn a_pasted_requests_failed_work_is_set_aside_too() {
+    let f = Fixture::new();
+    f.set_plan(&[("ann", "write: half.txt H\nfail: now", &[]), ("bob", "write: bob.txt B", &[])]);
+    let paste = f.sandbox.write("../paste.txt", f.plan.lock().unwrap().to_string());
+    f.cli(1, &["hub", paste.to_str().unwrap(), "--team", "crew"]);
+    assert_eq!(f.changed(&[]), ["bob.txt"]);
+
+    f.cli(0, &["apply"]);
+    assert!(f.cli(1, &["discard"]).stderr.contains("1 file:\n  half.txt"));
+}
+
+#[test]
+fn only_one_run_works_in_place() {
+    let f = Fixture::new();
+    f.set_plan(&[("ann", "sh: touch ~/began; until [ -e ~/go ]; do sleep 0.05; done", &[])]);
+    let args = ["run", "Do it", "--team", "crew", "--in-place"];
+    let mut first =
+        f.sandbox.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    crate::support::until(|| f.sandbox.home().join("began").exists());
+    let second = f.sandbox.run(args);
+    f.sandbox.write(f.sandbox.home().join("go"), "");
+    assert!(first.wait().unwrap().success());
+    assert!(
+        second.code == 2 && second.stderr.contains("another run is working in this folder"),
+        "{second:?}"
+    );
+}
