@@ -140,7 +140,7 @@ impl Matter {
             Self::Limit { limit: Limit::Rate(_) } => &[Retry, Stop],
             Self::Limit { .. } => &[Raise, Stop],
             Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
-            Self::Conflict { edit_in: Some(_), .. } => &[Done, Agent, Ours, Theirs, Abort],
+            Self::Conflict { edit_in: Some(_), .. } => &[Done, Ours, Theirs, Agent, Abort],
             Self::Interrupted => &[Rerun, Skip],
             Self::Clash { .. } => &[Keep, Revert],
         }

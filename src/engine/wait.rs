@@ -130,7 +130,7 @@ impl fmt::Display for Wait {
                 write!(f, "after {}", steps.join(", "))
             }
             Self::Ask(_) => write!(f, "waiting for you"),
-            Self::Run => write!(f, "not started"),
+            Self::Run => write!(f, "on hold"),
             Self::Key => write!(f, "ready"),
             Self::Breakpoint => write!(f, "breakpoint"),
             Self::Limit(Limit::Steps(_)) => write!(f, "step limit"),

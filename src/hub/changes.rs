@@ -1,9 +1,9 @@
 //! What a run or a step changed, and taking that into the project. All of it blocks.
 
-use super::{Error, Project, Result};
-use crate::engine::{Run, Step};
+use super::{Error, Project, Result, site};
+use crate::engine::{Kind, Run, Step};
 use crate::store::RunId;
-use crate::turn::Commit;
+use crate::turn::{Commit, Side};
 use crate::workspace::{Applied, FileChange, Merged, Repo};
 
 /// The difference between two commits of a run. Clones are cheap.
@@ -37,11 +37,30 @@ impl Changes {
         }))
     }
 
-    /// `step` may be an earlier take. `None` if it changed nothing.
+    /// `step` may be an earlier take. `None` if it changed nothing. For a merge that is yet to be
+    /// resolved, this is its conflict.
     pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+        if step.spec.kind.merges() && step.ending().is_none() {
+            return Self::of_conflict(project.repo_of(id)?, id, run, step);
+        }
         let Some((from, to)) = step.range() else { return Ok(None) };
         let (from, to, in_place) = (from.clone(), to.clone(), run.ground.is_in_place());
         Ok(Some(Self { repo: project.repo_of(id)?, run: id.clone(), from, to, in_place }))
+    }
+
+    /// From the merge as the earlier side would settle it, to the merge with its markers.
+    fn of_conflict(repo: Repo, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+        let edits = match &step.spec.kind {
+            Kind::Operator { change } => Some(change),
+            _ => None,
+        };
+        let (parents, keep) = (run.parents(step), format!("{id}/result"));
+        let merge = |side| {
+            site::merge(&repo, &parents, edits, side, &keep)
+                .map(|(merged, _)| merged.into_parts().0)
+        };
+        let (from, to) = (merge(Some(Side::Ours))?, merge(None)?);
+        Ok(Some(Self { repo, run: id.clone(), from, to, in_place: false }))
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {

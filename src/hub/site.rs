@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Result;
 use super::order::{Crew, Footing, Order, Work};
 use crate::engine::{Change, Outcome, Resolution, Seat, Step};
-use crate::turn::{Access, Commit, Failure};
+use crate::turn::{Access, Commit, Failure, Side};
 use crate::workspace::{self, Merged, Repo, Saved, Worktree};
 
 pub(super) struct Site {
@@ -81,16 +81,7 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         Some(Resolution::Side(side)) => Some(*side),
         _ => None,
     };
-    let (merged, onto) = match (repo.merge(parents, side, &owner)?, edits) {
-        (merged, Some(edits)) => {
-            let (onto, mut files) = merged.into_parts();
-            let (commit, more) =
-                repo.graft(&onto, &edits.before, &edits.after, side, &owner)?.into_parts();
-            files.extend(more);
-            (Merged::new(commit, files), Some(onto))
-        }
-        (merged, None) => (merged, None),
-    };
+    let (merged, onto) = merge(repo, parents, edits.as_ref(), side, &owner)?;
     match (merged, resolution, parked) {
         (Merged::Clean(after), ..) => {
             let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
@@ -109,6 +100,22 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
             lease(own.as_ref().unwrap_or(&commit), files)
         }
     }
+}
+
+/// Merges the parents, and then the operator's edits into that. With edits, it also gives the
+/// commit that they went on top of.
+pub(super) fn merge(
+    repo: &Repo,
+    parents: &[Commit],
+    edits: Option<&Change>,
+    side: Option<Side>,
+    keep: &str,
+) -> std::result::Result<(Merged, Option<Commit>), workspace::Error> {
+    let merged = repo.merge(parents, side, keep)?;
+    let Some(edits) = edits else { return Ok((merged, None)) };
+    let (onto, files) = merged.into_parts();
+    let (commit, more) = repo.graft(&onto, &edits.before, &edits.after, side, keep)?.into_parts();
+    Ok((Merged::new(commit, files.into_iter().chain(more)), Some(onto)))
 }
 
 impl Site {

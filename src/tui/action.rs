@@ -107,7 +107,7 @@ actions! {
         Breakpoints "breakpoints" "B" "" "Set and clear breakpoints of any kind",
         UndoRewind "undo_rewind" "U" "" "Return to what the last rewind superseded",
         Notices "notices" "" "" "Read the hub's remarks on this run",
-        StopRun "stop" "" "" "End the run for good, keeping its work",
+        StopRun "stop" "" "" "Stop the run, keeping its work",
         GoHome "home" "H" "" "Leave the run for the home screen",
     }
     Step {

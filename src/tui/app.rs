@@ -14,6 +14,7 @@ use super::cockpit::Cockpit;
 use super::dialog::Dialog;
 use super::home::Home;
 use super::keymap::Keymap;
+use super::typing::Stray;
 use super::view::{Look, SPIN, Terminal, Theme, Tone};
 use super::{Closing, Opening};
 use crate::engine::Command;
@@ -65,6 +66,7 @@ pub struct App {
     pub look: Look,
     pub theme: String,
     pub mouse: bool,
+    pub stray: Stray,
 
     pub page: Page,
     pub dialogs: Vec<Dialog>,
@@ -102,6 +104,7 @@ impl App {
             look: Look::default(),
             theme: String::new(),
             mouse: project.catalog.config.ui.mouse,
+            stray: Stray::default(),
             page: Page { home: Home::new(&project.catalog), cockpit: None },
             dialogs: Vec::new(),
             toast: None,

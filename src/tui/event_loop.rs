@@ -53,7 +53,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
             folders = changes(&mut watch) => app.on_files_changed(&folders),
             finish = exit_of(&mut guest) => {
                 guest = None;
-                if screen.take().is_err() {
+                app.disarm();
+                if screen.take_back().is_err() {
                     lose_terminal(app, &mut screen);
                 }
                 finish(app);
@@ -73,7 +74,7 @@ pub async fn run(app: &mut App) -> io::Result<()> {
 
 fn carry_out(
     errand: Errand,
-    app: &App,
+    app: &mut App,
     screen: &mut Screen,
     guest: &mut Option<Job>,
 ) -> io::Result<()> {
@@ -81,7 +82,10 @@ fn carry_out(
         Errand::Alert(text) => screen.alert(&text, &app.project.catalog.config.ui),
         Errand::Copy(text) => screen.copy(&text),
         Errand::Mouse(on) => screen.set_mouse(on),
-        Errand::Suspend => screen.suspend(),
+        Errand::Suspend => {
+            app.disarm();
+            screen.suspend()
+        }
         Errand::Lend(job) => {
             screen.lend();
             *guest = Some(job);

@@ -70,6 +70,10 @@ impl App {
             float(buf, body, toast, look);
         }
         put(buf, footer, 0, &keys.unwrap_or_else(|| self.footer(room)), look);
+        // Titles that were cut before they got here have the Unicode mark.
+        for cell in buf.content.iter_mut().filter(|cell| cell.symbol() == "…") {
+            cell.set_symbol(look.glyphs.ellipsis);
+        }
     }
 
     /// The keys that do something now. Help keeps its place however narrow the screen is.

@@ -5,7 +5,9 @@ use ratatui::layout::Position;
 
 use super::action::{Action, Scope};
 use super::app::{App, Errand};
+use super::cockpit::Cockpit;
 use super::dialog::Dialog;
+use super::guard::Guard;
 use super::keymap::Key;
 
 /// Rows that one notch of the wheel moves.
@@ -41,6 +43,19 @@ impl App {
             (self.toast, self.submitted) = (None, None);
             self.on_behalf_of_cli &= !self.dialogs.is_empty();
         }
+        if key.is_text() && !typing && self.dialogs.is_empty() {
+            let is_stray = self.stray.includes(action.is_none());
+            // A `y` counts only after a pause, and so never from the middle of a word.
+            if is_stray || action.is_some_and(|action| action.spec().scope != Scope::Ask) {
+                self.disarm();
+            }
+            if is_stray {
+                let help = self.keymap.label(Action::Help);
+                return self.say(format!(
+                    "No text box is open, so letters are keys here; {help} lists them."
+                ));
+            }
+        }
         match (action, self.dialogs.last_mut()) {
             (Some(Action::Suspend), _) => self.errands.push_back(Errand::Suspend),
             (Some(Action::Quit), None) if self.busy.is_some() => self.ask_to_quit(),
@@ -54,6 +69,13 @@ impl App {
             (Some(action), None) => self.perform(action),
             (None, None) if typing => self.page.home.on_text_key(event),
             (None, None) => {}
+        }
+    }
+
+    /// The ask on show takes no key until it has been seen for a moment again.
+    pub fn disarm(&mut self) {
+        if let Some(cockpit) = &mut self.page.cockpit {
+            cockpit.inbox.guard = Guard::Unseen;
         }
     }
 
@@ -128,7 +150,11 @@ impl App {
             Action::Notices => self.show_notices(),
             Action::GoHome => self.leave(|_| {}),
 
-            Action::DiffRun => self.review(None),
+            Action::DiffRun => {
+                // While steps conflict, the run has no one diff, and the conflict is what matters.
+                let conflict = self.page.cockpit.as_ref().and_then(Cockpit::conflict_on_show);
+                self.review(conflict.cloned());
+            }
             Action::Comment => self.comment(),
             Action::Apply => self.apply(),
             Action::UndoApply => self.undo_apply(),
@@ -139,7 +165,7 @@ impl App {
             Action::Palette => self.palette(),
             Action::Help => self.help(),
             Action::Hub => self.take_request(),
-            Action::Backend => self.pick_backend(|_| {}),
+            Action::Backend => self.pick_backend(Box::new(|_| {})),
             Action::Pace => self.pick_pace(),
             Action::NextPace => self.next_pace(),
             Action::Theme => self.pick_theme(),

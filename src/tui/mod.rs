@@ -25,6 +25,7 @@ mod keymap;
 mod list;
 mod memory;
 mod screen;
+mod typing;
 pub mod view;
 
 use std::io;

@@ -49,7 +49,14 @@ impl Screen {
         Ok(screen)
     }
 
-    pub fn take(&mut self) -> io::Result<()> {
+    /// After another program has had it. What was typed meanwhile wasn't meant for this screen.
+    pub fn take_back(&mut self) -> io::Result<()> {
+        terminal::enable_raw_mode()?;
+        rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
+        self.take()
+    }
+
+    fn take(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
@@ -74,7 +81,7 @@ impl Screen {
     pub fn suspend(&mut self) -> io::Result<()> {
         self.lend();
         rustix::process::kill_current_process_group(rustix::process::Signal::TSTP)?;
-        self.take()
+        self.take_back()
     }
 
     /// Never, while the terminal is lent. Safe to cancel.

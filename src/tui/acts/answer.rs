@@ -16,7 +16,8 @@ impl App {
         let is_meant = |offer: &Offer| offer.action == action && offer.index == index;
         let Some(Offer { way, .. }) = offers(run, &ask).into_iter().find(is_meant) else { return };
         if !cockpit.inbox.guard.admit() {
-            return;
+            let mark = self.look.glyphs.ask;
+            return self.say(format!("Too early: an ask takes keys once it is marked {mark}."));
         }
         if cockpit.inbox.needs_reading && matches!(action, Action::Yes | Action::Always) {
             cockpit.mode = Mode::Inbox;
@@ -44,6 +45,7 @@ impl App {
                     },
                 ));
             }
+            Way::Editor(files) => self.edit_files(files),
             Way::Later => {
                 cockpit.inbox.move_by(run, 1);
                 self.say("Left open: every answer to this one has a price.");

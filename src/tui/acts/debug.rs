@@ -41,7 +41,13 @@ impl App {
                 self.open(Prompt::lines(title("Answer for"), "answer", send).note(note));
             }
             Action::Message => {
-                let send = move |app: &mut Self, text| app.send(Command::Message { step, text });
+                let send = move |app: &mut Self, text: String| {
+                    if app.session().is_some_and(|session| session.run()[step].ending().is_some()) {
+                        return app
+                            .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
+                    }
+                    app.send(Command::Message { step, text });
+                };
                 let note = "The agent reads it before its next call to the model.";
                 self.open(Prompt::lines(title("Message to"), "send", send).note(note));
             }

@@ -1,7 +1,7 @@
 //! Handing a text or a file to the operator's own editor.
 
 use std::io::{self, Write as _};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::text::decode;
@@ -22,6 +22,13 @@ impl App {
         self.errands.push_back(Errand::Lend(job(edit, |app, edited: io::Result<_>| {
             let text = edited.map_err(|cause| app.complain(cause)).unwrap_or(before);
             then(app, text);
+        })));
+    }
+
+    pub fn edit_files(&mut self, files: Vec<PathBuf>) {
+        let edit = blocking(move || files.iter().try_for_each(|file| run_editor(file)));
+        self.errands.push_back(Errand::Lend(job(edit, |app, edited| {
+            edited.unwrap_or_else(|cause| app.complain(cause));
         })));
     }
 

@@ -21,6 +21,24 @@ pub fn payer(backend: &BackendConfig) -> String {
     }
 }
 
+/// What can be told of a backend without starting it. The error comes with its remedy.
+fn readiness(backend: &BackendConfig) -> Result<&'static str, (&'static str, String)> {
+    let is_installed = |program: &str| {
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        program.contains('/')
+            || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    };
+    match (backend.command.first(), &backend.api_key_env) {
+        (Some(program), _) if is_installed(program) => Ok("installed"),
+        (Some(program), _) => Err(("not installed", format!("`{program}` is not on the PATH"))),
+        (None, Some(key)) if is_set(key) => Ok("key is set"),
+        (None, Some(key)) => {
+            Err(("key is not set", format!("export {key}, and start harness-tui again")))
+        }
+        (None, None) => Ok(""),
+    }
+}
+
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|key| !key.is_empty())
 }
@@ -48,22 +66,30 @@ impl App {
     pub(super) fn settle_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         match self.options.backend.is_some() || self.project.catalog.config.backend.is_some() {
             true => then(self),
-            false => self.pick_backend(then),
+            false => self.pick_backend(Box::new(then)),
         }
     }
 
-    pub fn pick_backend(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        let then = Rc::new(Cell::new(Some(Box::new(then) as Finish)));
+    pub fn pick_backend(&mut self, then: Finish) {
+        let then = Rc::new(Cell::new(Some(then)));
         let config = &self.project.catalog.config;
-        let items = config.backends.iter().map(|(name, backend)| {
-            let (tone, state) = match backend.api_key_env.as_deref().map(is_set) {
-                Some(true) => (Tone::Success, "key is set"),
-                Some(false) if !backend.kind.is_program() => (Tone::Warning, "key is not set"),
-                Some(false) | None => (Tone::Muted, ""),
+        let mut backends: Vec<_> = config.backends.iter().collect();
+        backends.sort_by_cached_key(|(_, backend)| match readiness(backend) {
+            Ok(state) => u8::from(state.is_empty()),
+            Err(_) => 2,
+        });
+        let items = backends.into_iter().map(|(name, backend)| {
+            let (tone, state, lack) = match readiness(backend) {
+                Ok(state) => (Tone::Success, state, None),
+                Err((state, remedy)) => (Tone::Warning, state, Some(remedy)),
             };
             let (then, chosen, needs_model) =
                 (then.clone(), name.clone(), needs_model(name, backend));
             let choose = move |app: &mut Self| {
+                if let Some(remedy) = lack {
+                    app.complain(format!("{chosen} isn't ready: {remedy}."));
+                    return then.take().into_iter().for_each(|then| app.pick_backend(then));
+                }
                 let title = format!("Model for {chosen}");
                 let save = move |app: &mut Self, model: Option<String>| {
                     let saved =

@@ -161,13 +161,16 @@ impl App {
                 paths.join("\n")
             );
             let title = format!("Apply the changes to {}?", count(files.len(), "file"));
-            app.open(Confirm::new(title, &text, "apply", move |app| {
-                app.wait_for(
-                    "Applying",
-                    move || changes.apply(),
-                    |app, done| app.report(done, "Applied"),
-                );
-            }));
+            app.open(
+                Confirm::new(title, &text, "apply", move |app| {
+                    app.wait_for(
+                        "Applying",
+                        move || changes.apply(),
+                        |app, done| app.report(done, "Applied"),
+                    );
+                })
+                .guarded(),
+            );
         });
     }
 
@@ -184,7 +187,7 @@ impl App {
             Ok(Applied::Done { files }) => self.say(format!("{verb} the changes to {}.", count(files.len(), "file"))),
             Ok(Applied::Nothing) => self.say("Your files are as they should be already."),
             Ok(Applied::Conflict { files }) => self.complain(format!(
-                "Nothing was changed, because your own edits conflict in {}. Set those aside, and try again.",
+                "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
                 files.join(", ")
             )),
             Err(cause) => self.complain(cause),

@@ -128,6 +128,10 @@ impl App {
     }
 
     pub fn ask_to_quit(&mut self) {
+        let unsent = self.page.home.task.field.text();
+        if !unsent.trim().is_empty() {
+            self.remember(|memory| memory.add_task(&unsent));
+        }
         match self.is_quitting() {
             true => self.quit(),
             false => self.unless_at_work("Quit?", "quit", Self::quit),

@@ -75,8 +75,12 @@ impl Cockpit {
             return (self.outlook(room, keymap, look), None);
         };
         let (line, whole) = self.inbox.summary(self.session.scene(look), ask, room);
+        let is_conflict = matches!(ask.matter, Matter::Conflict { .. });
         let in_inbox = matches!(self.mode, Mode::Inbox);
         let mut keys: Vec<_> = offers(run, ask).iter().map(|offer| offer.hint(keymap)).collect();
+        if is_conflict {
+            keys.insert(0, Hint::new(keymap, Action::DiffRun, "see it"));
+        }
         self.inbox.needs_reading = !whole && !in_inbox;
         if self.inbox.needs_reading {
             keys = vec![Hint::new(

@@ -106,8 +106,10 @@ impl Inbox {
 
         match self.detailed.replace((ask.id, run.seq)) {
             Some((id, seq)) if id == ask.id && seq == run.seq => {}
-            Some((id, _)) if id == ask.id => self.details.replace(describe(session, scene, ask)),
-            _ => self.details = describe(session, scene, ask),
+            Some((id, _)) if id == ask.id => {
+                self.details.replace(describe(session, scene, ask, keymap))
+            }
+            _ => self.details = describe(session, scene, ask, keymap),
         }
         let title = ask.step.map_or("The run".into(), |id| {
             Line::from(vec![
@@ -180,7 +182,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
     line
 }
 
-fn describe(session: &Session, scene: Scene, ask: &Ask) -> Document {
+fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Document {
     let Scene { run, look, .. } = scene;
     let text = |tone, text: &str| {
         Document::lines(reveal(text).lines().map(|line| look.span(tone, line).into()).collect())
@@ -227,7 +229,13 @@ fn describe(session: &Session, scene: Scene, ask: &Ask) -> Document {
             list(&step.progress.commands),
         ),
         (Matter::Conflict { files, edit_in }, _) => {
-            let all = section("Two steps changed the same lines of", list(files));
+            let [ours, theirs] = offers::sides(run, ask);
+            let diff = keymap.label(Action::DiffRun);
+            let key = format!(
+                "{diff} shows the lines. Above the ======= is {ours}, and below it {theirs}."
+            );
+            let all = section("The same lines were changed twice in", list(files))
+                .then(text(Tone::Text, &key));
             match edit_in {
                 Some(folder) => all.then(section(
                     "Resolve the conflict markers in",

@@ -1,14 +1,14 @@
 //! Where a run's panes go, at any size.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Line;
 
 use super::{Cockpit, Focus, Mode};
 use crate::engine::StepId;
 use crate::tui::action::Action;
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Look, Panel, Steps, Tone, empty};
+use crate::tui::view::{Look, Panel, Steps, Tone, empty, put};
 
 /// The least in which an agent's pane is worth reading.
 const TILE: (u16, u16) = (56, 7);
@@ -142,6 +142,19 @@ impl Cockpit {
                     look,
                 );
             }
+        }
+        let hidden = self.session.run().running.iter().filter(|id| !tiles.contains(id)).count();
+        if hidden > 0 && most > 1 {
+            let note = Line::from(
+                look.span(Tone::Accent, format!(" {hidden} more at work: select one in Steps ")),
+            );
+            put(
+                buf,
+                area.inner(Margin::new(2, 0)),
+                usize::from(area.height.saturating_sub(1)),
+                &note,
+                look,
+            );
         }
     }
 

@@ -23,7 +23,7 @@ pub use self::offers::{Offer, Way, offers};
 pub use self::session::Session;
 use super::action::Scope;
 use super::view::{Diff, Document, Graph, Steps};
-use crate::engine::{Ask, Event, Step, StepId};
+use crate::engine::{Ask, Event, Matter, Step, StepId};
 use crate::hub::{Changes, Project, results};
 use crate::store::Entry;
 use crate::turn::Activity;
@@ -135,6 +135,12 @@ impl Cockpit {
 
     pub fn ask_on_show(&self) -> Option<&Ask> {
         self.inbox.current(self.session.run())
+    }
+
+    /// The merge step whose conflict is the ask on show.
+    pub fn conflict_on_show(&self) -> Option<&Step> {
+        let ask = self.ask_on_show().filter(|ask| matches!(ask.matter, Matter::Conflict { .. }))?;
+        self.session.run().step(ask.step?)
     }
 
     pub fn next_change(&self) -> Option<Instant> {

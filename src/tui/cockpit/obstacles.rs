@@ -91,7 +91,10 @@ impl Cockpit {
                 step.progress.brief.is_some() && step.agent().is_some(),
                 "Nothing has been sent to a model for this step.",
             ),
-            DiffStep => (step.range().is_some(), "This step has changed no file."),
+            DiffStep => (
+                step.range().is_some() || step.spec.kind.merges(),
+                "This step has changed no file.",
+            ),
             _ => (true, ""),
         };
         (!fine).then_some(reason)

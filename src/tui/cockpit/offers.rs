@@ -1,6 +1,8 @@
 //! An ask's choices, each with its key and its words.
 
-use crate::engine::{Ask, Choice, Limit, Matter, Run};
+use std::path::PathBuf;
+
+use crate::engine::{Ask, Choice, Kind, Limit, Matter, Run};
 use crate::tui::action::Action;
 use crate::tui::hints::Hint;
 use crate::tui::keymap::Keymap;
@@ -22,6 +24,8 @@ pub enum Way {
     /// Ends the run, so it asks again.
     End(Choice),
     PickAgent,
+    /// Opens these files, and leaves the ask open.
+    Editor(Vec<PathBuf>),
     /// Leaves the ask open. It is the safe no where every answer has a price.
     Later,
 }
@@ -66,6 +70,11 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
             _ => others.push(plain(choice)),
         }
     }
+    if let Matter::Conflict { files, edit_in: Some(folder) } = &ask.matter {
+        // Where "edit by hand" was, so that the sides keep their digits.
+        let files = files.iter().map(|file| folder.join(file)).collect();
+        others.insert(2, ("open the editor".to_owned(), Way::Editor(files)));
+    }
     if no == Some(Choice::Deny) {
         offers.push(offer(
             Action::Explain,
@@ -76,6 +85,22 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
     let numbered = others.into_iter().take(9).enumerate();
     offers.extend(numbered.map(|(index, other)| offer(Action::Choose, index, other)));
     offers
+}
+
+/// Whose work a conflict is between, in the order of its markers.
+pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
+    let unnamed = ["the earlier side", "the later side"].map(str::to_owned);
+    let (Some(merge), Matter::Conflict { files, .. }) = (ask.step, &ask.matter) else {
+        return unnamed;
+    };
+    if let Kind::Operator { .. } = run[merge].spec.kind {
+        return ["the agents' side", "your own edits"].map(str::to_owned);
+    }
+    let jobs = run.depends_on(&run[merge]).into_iter().map(|step| run[step].job);
+    let wrote = |job: &_| run.job_files(*job).iter().any(|file| files.iter().any(|it| it == file));
+    let writers = jobs.filter(|job| run.job_ending(*job).is_some()).filter(wrote);
+    let names: Vec<_> = writers.map(|job| format!("{}'s (step {job})", run[job].name())).collect();
+    names.try_into().unwrap_or(unnamed)
 }
 
 fn way(choice: Choice) -> Way {
@@ -104,8 +129,8 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Assume, _) => "let it assume",
         (Choice::Guidance, _) => "guide",
         (Choice::Agent, _) => "let an agent resolve it",
-        (Choice::Ours, _) => "take the earlier side",
-        (Choice::Theirs, _) => "take the later side",
+        (Choice::Ours, _) => return format!("take {}", sides(run, ask)[0]),
+        (Choice::Theirs, _) => return format!("take {}", sides(run, ask)[1]),
         (Choice::Edit, _) => "edit by hand",
         (Choice::Done, _) => "I have edited it",
         (Choice::Keep, _) => "keep the later edits",

@@ -48,6 +48,11 @@ impl Confirm {
         Self { title, lines, body, yes, no, guard: Guard::Unseen, then: Box::new(then) }
     }
 
+    /// For a question whose own key and whose yes could both come from one word.
+    pub fn guarded(self) -> Self {
+        Self { guard: Guard::Unseen, ..self }
+    }
+
     /// Another word for the no.
     pub fn or(self, no: &'static str) -> Self {
         Self { no, ..self }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Rig, agent_of, running};
 use crate::support::model::{Answer, Gate, Request};
-use crate::support::terminal::{ENTER, ESC};
+use crate::support::terminal::{ENTER, ESC, Terminal};
 
 /// The number in the step's prompt, `part n`.
 fn part(request: &Request) -> usize {
@@ -79,7 +79,7 @@ fn an_escalation_in_mid_sentence_takes_no_key_and_no_text() {
     app.press("gjje").see("Prompt of step 3").press(" and the");
     gate.open();
     app.see("ann keeps failing").press("n say yes, quickly 1 2 3\r");
-    app.armed("ann keeps failing").press("i").see("Attempt 3:");
+    app.armed("ann keeps failing").press("i").see("What went wrong").see("Attempt 3:");
     app.armed("ann keeps failing")
         .press("1Ask nobody\r")
         .see("✓ 2 ann")
@@ -159,6 +159,37 @@ fn a_conflict_is_settled_by_taking_a_side() {
         super::writing(request, "both.txt", &format!("by {agent}\n"))
     });
     let mut app = rig.auto();
-    app.armed("has a conflict in both.txt").press("i").see("2 take the later side");
+    app.armed("has a conflict in both.txt").press("i").see("2 take bob's (step 3)");
     app.armed("has a conflict").press("2").see("not applied").press("d").see("1 + by bob");
+}
+
+#[test]
+fn a_sentence_with_no_text_box_answers_and_steers_nothing() {
+    let rig = Rig::with_plan("sequential", &["ann"], |_, request| running(request, "sh -c true"));
+    let mut app = rig.auto();
+    app.armed("wants to run").press("i").see("Inbox").armed("wants to run");
+    app.press("maybe pass the tests").see("No text box is open");
+    assert_eq!(rig.callers(), ["lead", "ann"]);
+    app.see("AUTO").armed("wants to run").press("n");
+    assert!(result_of(&rig, 1).contains("denied"));
+}
+
+#[test]
+fn a_conflict_names_its_sides_shows_its_lines_and_opens_in_the_editor() {
+    let mut rig = Rig::with_plan("parallel", &["ann", "bob"], |agent, request| {
+        super::writing(request, "README.md", &format!("# By {agent}\n"))
+    });
+    let editor = rig.sandbox.write("../editor.sh", "echo '# By both' > \"$1\"");
+    rig.sandbox.env("EDITOR", &format!("sh {}", editor.display()));
+    let mut app = rig.auto();
+    app.armed("has a conflict")
+        .press("i")
+        .see("1 take ann's (step 2)")
+        .see("2 take bob's (step 3)");
+    app.press("d").see("=======").see("# By bob").armed("has a conflict").press("3");
+    app.see("I have edited it").armed("has a conflict").press("3");
+    let in_editor = |app: &Terminal| app.output().matches("\x1b[?1049h").count() < 2;
+    crate::support::until(|| !in_editor(&app));
+    app.armed("has a conflict").press("y").see("Completed.");
+    assert!(rig.sandbox.run(["diff"]).stdout.contains("+# By both"));
 }

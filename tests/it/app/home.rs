@@ -61,7 +61,7 @@ fn the_operator_steps_through_the_architects_delegations() {
     assert_eq!(started()[5..], ["architect"]);
 
     assert!(!sandbox.project().join("ios.txt").exists());
-    app.press("a").see("Apply the changes to 4 files?").press("y").see("Applied");
+    app.press("a").confirm("Apply the changes to 4 files?", "y").see("Applied");
     assert_eq!(sandbox.read("ios.txt"), "ios");
     assert_eq!(
         app.output().matches("\x1b[2J").count(),
@@ -107,6 +107,7 @@ fn first_use_asks_for_trust_a_backend_its_model_and_the_workspace() {
     let row = |name| picker.lines().find(|line| line.contains(name)).unwrap();
     assert!(row("gemini ").contains("key is set") && row("openai").contains("key is not set"));
     assert!(row("claude").contains("its own login") && row("gemini-cli").contains("API key"));
+    app.press("openai\r").see("export OPENAI_API_KEY").see("Choose a backend");
     app.press("local\r").see("Model for local").press("tiny\r");
     app.see("go mod download").confirm("Use these workspace settings?", "n").see("Completed.");
     assert_eq!(rig.sent("lead").model, "tiny");
@@ -168,4 +169,14 @@ fn bad_input_is_a_plain_error() {
     }
     let piped = rig.sandbox.run([""; 0]);
     assert!(piped.code == 2 && piped.stderr.contains("try `harness-tui run TASK`"), "{piped:?}");
+}
+
+#[test]
+fn a_task_that_was_never_sent_is_in_the_history_after_quitting() {
+    let rig = Rig::planning("sequential", &[]);
+    assert_eq!(
+        rig.open(&[]).see("New task").press("Half a thought").see("thought").press("\x03").exit(),
+        0
+    );
+    rig.open(&[]).see("New task").press(UP).see("Half a thought");
 }

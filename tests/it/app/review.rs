@@ -29,7 +29,7 @@ fn a_comment_on_a_hunk_becomes_a_step_and_the_result_is_applied_and_taken_back()
         "{prompt}"
     );
 
-    app.press("a").see("polite.txt").see("Apply the changes").press("y").see("Z undo apply");
+    app.press("a").see("polite.txt").confirm("Apply the changes", "y").see("Z undo apply");
     assert_eq!(rig.sandbox.read("polite.txt"), "please\n");
     app.press("Zy").see("Took back");
     assert!(!rig.sandbox.project().join("greet.txt").exists());
@@ -41,7 +41,7 @@ fn an_apply_that_conflicts_changes_nothing_and_names_the_file() {
     let mut app = rig.auto();
     app.see("not applied");
     rig.sandbox.write("greet.txt", "mine\n");
-    app.press("a").see("Apply the changes").press("y").see("your own edits conflict in greet.txt");
+    app.press("a").confirm("Apply the changes", "y").see("your files conflict in greet.txt");
     assert_eq!(rig.sandbox.read("greet.txt"), "mine\n");
 }
 

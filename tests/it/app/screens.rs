@@ -45,7 +45,9 @@ fn without_timeline(screen: &str) -> String {
 
 #[test]
 fn home_and_its_dialogs() {
-    let rig = Rig::planning("sequential", &[]);
+    let mut rig = Rig::planning("sequential", &[]);
+    // The picker says which agent programs are installed.
+    rig.sandbox.env("PATH", "/nonexistent");
     let mut app = rig.open(&[]);
     snapshot(app.see("No runs"), "home", "New task");
     snapshot(app.press("\x0f"), "backends", "Choose a backend");

@@ -31,6 +31,7 @@ fn ends_with(f: &Fixture, notes: &str) {
 fn a_side_wins_only_the_lines_that_clash() {
     for (side, winner) in [("ours", "ann"), ("theirs", "bob")] {
         let f = conflicted();
+        assert!(f.cli(0, &["diff", "--step", "7"]).stdout.contains(" ann\n+=======\n+bob\n"));
         f.answer("conflict", side);
         ends_with(&f, &format!("{winner}\ntwo\nthree\nfour\nFIVE\n"));
     }

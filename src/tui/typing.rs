@@ -1,0 +1,24 @@
+//! Notices prose that is typed where letters are commands.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Longer than most gaps between the letters of a sentence.
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// A letter that means nothing gives a sentence away. Until the typing pauses, no letter counts.
+#[derive(Default)]
+pub struct Stray {
+    until: Option<Instant>,
+}
+
+impl Stray {
+    /// Takes note of a letter, and says whether it is part of such a sentence.
+    pub fn includes(&mut self, means_nothing: bool) -> bool {
+        let now = Instant::now();
+        let is_stray = means_nothing || self.until.is_some_and(|until| now < until);
+        self.until = is_stray.then(|| now + PAUSE);
+        is_stray
+    }
+}
