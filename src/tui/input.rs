@@ -46,7 +46,11 @@ impl App {
         if key.is_text() && !typing && self.dialogs.is_empty() {
             let is_stray = self.stray.includes(action.is_none());
             // A `y` counts only after a pause, and so never from the middle of a word.
-            if is_stray || action.is_some_and(|action| action.spec().scope != Scope::Ask) {
+            let is_about_it = |action: Action| {
+                action.spec().scope == Scope::Ask
+                    || matches!(action, Action::Inbox | Action::DiffRun)
+            };
+            if is_stray || !action.is_some_and(is_about_it) {
                 self.disarm();
             }
             if is_stray {
