@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
     pub name: String,
     pub description: String,
@@ -12,6 +12,7 @@ pub struct Agent {
     pub backend: Option<String>,
     pub model: Option<String>,
     pub color: Option<String>,
+    pub safeguards: Safeguards,
     /// The file's path, or `built-in`.
     pub source: String,
 }
@@ -25,4 +26,14 @@ pub struct ToolLimit {
     pub denied: Vec<String>,
     /// Nothing may be changed, by any tool.
     pub read_only: bool,
+}
+
+/// What looks after an agent's work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Safeguards {
+    pub reflect: bool,
+    pub reflector: Option<String>,
+    pub escalate_to: Option<String>,
+    /// Unless it is set, an agent has a breaker if it can write.
+    pub breaker: Option<bool>,
 }

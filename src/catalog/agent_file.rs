@@ -7,7 +7,7 @@ use std::path::Path;
 use super::header::{self, Field, Header, LIMITS};
 use super::shape::{self, ANY_TEXT, Node, PROSE, Shape, TEXT};
 use super::source::{self, Source};
-use super::{Agent, Problem, ToolLimit};
+use super::{Agent, Problem, Safeguards, ToolLimit};
 
 const MAX_NAME: usize = 128;
 
@@ -20,7 +20,7 @@ const CODEX: Shape = Shape::Foreign(&[
 ]);
 
 pub(super) enum Reading {
-    Agent(AgentFile),
+    Agent(Box<AgentFile>),
     /// Meant as the agent `name`, as far as one can tell.
     Broken {
         name: String,
@@ -35,6 +35,10 @@ pub(super) struct AgentFile {
     pub name_line: usize,
     pub skills_line: usize,
     pub backend_line: usize,
+    pub reflector_line: usize,
+    pub senior_line: usize,
+    /// It is built in for one team, so `*` leaves it out.
+    pub of_one_team: bool,
 }
 
 pub(super) fn is_agent_file(path: &Path) -> bool {
@@ -63,7 +67,7 @@ pub(super) fn read(source: &Source, warnings: &mut Vec<Problem>) -> Reading {
     };
     let name = name.filter(|name| is_name(name)).unwrap_or_else(|| source::stem_of(&source.path));
     match file {
-        Ok(file) if is_name(&file.agent.name) => Reading::Agent(file),
+        Ok(file) if is_name(&file.agent.name) => Reading::Agent(Box::new(file)),
         Ok(file) => {
             let hint = format!("use one line of up to {MAX_NAME} characters, with no `:` or `*`");
             Reading::Broken {
@@ -107,6 +111,7 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         backend: None,
         model: text("model"),
         color: None,
+        safeguards: Safeguards::default(),
         source: source.label(),
     };
     Ok(AgentFile {
@@ -114,6 +119,9 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         name_line: table.get("name").map_or(1, |name| name.line),
         skills_line: 1,
         backend_line: 1,
+        reflector_line: 1,
+        senior_line: 1,
+        of_one_team: false,
     })
 }
 
@@ -164,11 +172,38 @@ fn markdown(
         backend: header.text("backend"),
         model: header.text("model"),
         color: header.text("color"),
+        safeguards: Safeguards {
+            reflect: switch(source, header, "reflect")?.unwrap_or(false),
+            reflector: header.text("reflector"),
+            escalate_to: header.text("escalateto"),
+            breaker: switch(source, header, "breaker")?,
+        },
         source: source.label(),
     };
-    let [name_line, skills_line, backend_line] =
-        ["name", "skills", "backend"].map(|key| header.line_of(key));
-    Ok(AgentFile { agent, name_line, skills_line, backend_line })
+    let [name_line, skills_line, backend_line, reflector_line, senior_line] =
+        ["name", "skills", "backend", "reflector", "escalateto"].map(|key| header.line_of(key));
+    let of_one_team =
+        source.built_in && source.path.parent().is_some_and(|folder| !folder.ends_with("agents"));
+    Ok(AgentFile {
+        agent,
+        name_line,
+        skills_line,
+        backend_line,
+        reflector_line,
+        senior_line,
+        of_one_team,
+    })
+}
+
+fn switch(source: &Source, header: &Header, key: &str) -> Result<Option<bool>, Problem> {
+    let Some(field) = header.get(key) else { return Ok(None) };
+    match field.text().unwrap_or_default().to_lowercase().as_str() {
+        "true" | "yes" | "on" => Ok(Some(true)),
+        "false" | "no" | "off" => Ok(Some(false)),
+        _ => {
+            Err(source.problem(field.line, format!("bad value for `{key}`"), "write true or false"))
+        }
+    }
 }
 
 /// The usual spelling of a key of `LIMITS`.

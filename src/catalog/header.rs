@@ -23,6 +23,7 @@ const KNOWN: &[&str] = &[
     "stack",
     "reflect",
     "reflector",
+    "breaker",
     "escalateto",
     "hooks",
     "maxturns",

@@ -2,7 +2,9 @@
 
 mod agent;
 mod agent_file;
+mod cast;
 mod config;
+mod copy;
 mod header;
 mod instructions;
 mod places;
@@ -15,24 +17,31 @@ mod source;
 mod stack;
 mod team;
 mod team_file;
+mod team_pattern;
+mod team_shape;
+mod template;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-pub use agent::{Agent, ToolLimit};
+pub use agent::{Agent, Safeguards, ToolLimit};
+pub use cast::Cast;
 pub use config::{
-    BackendConfig, BackendKind, Config, Layer, Limits, McpServer, Origin, Payer, Permissions,
-    Price, Profile, UiConfig, Untrusted, WorkspaceConfig, save,
+    BackendConfig, BackendKind, Breaker, Config, Layer, Limits, McpServer, Origin, Payer,
+    Permissions, Price, Profile, UiConfig, Untrusted, WorkspaceConfig, save,
 };
+pub use copy::copy_built_in;
 pub use places::Places;
 pub use problem::{Problem, Problems};
 pub use shelf::AgentSkills;
 pub use skill::Skill;
 pub use source::BUILT_IN;
-pub use team::{Pattern, Stage, Team};
+pub use team::{MAX_VOTES, Member, Owes, Pattern, Shards, Stage, Team};
 pub use team_file::TeamFile;
+pub use team_shape::team_schema;
+pub use template::Values;
 
 use agent_file::AgentFile;
 use roster::Roster;
@@ -42,6 +51,8 @@ use source::Source;
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
     pub places: Places,
+    /// The same, unless the project's files are read from a copy of it.
+    files: Places,
     pub config: Config,
     config_file: Option<PathBuf>,
     untrusted: Option<Untrusted>,
@@ -53,17 +64,19 @@ pub struct Catalog {
     warnings: Vec<Problem>,
 }
 
-/// A team, with every agent that it can reach.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cast {
-    pub team: Team,
-    pub agents: Vec<Agent>,
-}
-
 impl Catalog {
     /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
     pub fn load(places: Places, config_file: Option<&Path>) -> Result<Self, Problems> {
-        let (catalog, problems) = Self::read(places, config_file);
+        let (catalog, problems) = Self::read(places.clone(), places, config_file);
+        Problems::or(problems, catalog)
+    }
+
+    /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as
+    /// a checkout of another commit.
+    pub fn as_of(&self, copy: &Path) -> Result<Self, Problems> {
+        let files = Places { project: copy.to_owned(), ..self.places.clone() };
+        let (catalog, problems) =
+            Self::read(self.places.clone(), files, self.config_file.as_deref());
         Problems::or(problems, catalog)
     }
 
@@ -73,17 +86,18 @@ impl Catalog {
     }
 
     /// The catalog as far as it can be read, and the problems of its config.
-    fn read(places: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
+    fn read(places: Places, files: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
-        let (mut config, untrusted) = config::load(&places, config_file, &mut problems);
-        config::adopt_from_claude(&mut config, &places, &mut warnings);
+        let (mut config, untrusted) = config::load(&places, &files, config_file, &mut problems);
+        config::adopt_from_claude(&mut config, &files, &mut warnings);
         let mut catalog = Self {
-            roster: Roster::find(&places, &mut warnings),
-            shelf: Shelf::find(&places, &mut warnings),
+            roster: Roster::find(&files, &mut warnings),
+            shelf: Shelf::find(&files, &mut warnings),
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),
             warnings: Vec::new(),
             places,
+            files,
             config,
             config_file: config_file.map(Path::to_owned),
             untrusted,
@@ -109,7 +123,7 @@ impl Catalog {
     ) -> BTreeMap<String, Result<TeamFile, Problems>> {
         let is_team = |path: &Path| source::has_extension(path, "toml");
         let mut teams = BTreeMap::new();
-        for folder in self.places.folders("teams", &[]) {
+        for folder in self.files.folders("teams", &[]) {
             for path in source::walk(&folder.path, is_team, warnings) {
                 teams.entry(source::stem_of(&path)).or_insert_with(|| team_file::open(&path, self));
             }
@@ -161,24 +175,13 @@ impl Catalog {
         })
     }
 
-    /// The team that `team` names, with its agents.
-    pub fn cast(&self, team: &str) -> Result<Cast, Problems> {
-        let file = self.team(team)?;
-        let found = file
-            .team
-            .agents()
-            .into_iter()
-            .filter_map(|name| self.roster.get(name, file.asker())?.ok());
-        Ok(Cast { agents: found.map(|found| found.agent.clone()).collect(), team: file.team })
-    }
-
     pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
         self.shelf.for_agent(agent, self.stacks.get_or_init(|| stack::detect(&self.places.project)))
     }
 
     /// The project's AGENTS.md and CLAUDE.md as they are now, each under its name. `None` if it has neither.
     pub fn instructions(&self) -> Option<String> {
-        instructions::gather(&self.places)
+        instructions::gather(&self.files)
     }
 
     /// What an agent's file names, and nothing defines.
@@ -187,6 +190,7 @@ impl Catalog {
             .missing(&file.agent, file.skills_line)
             .into_iter()
             .chain(self.lacks_backend(file))
+            .chain(self.missing_aides(file))
             .collect()
     }
 

@@ -71,7 +71,7 @@ impl Roster {
                             Problem::new(path, cause, "rename one of the two").at(file.name_line),
                         );
                     } else {
-                        files.insert(name, Ok(file));
+                        files.insert(name, Ok(*file));
                     }
                     continue;
                 }

@@ -1,13 +1,22 @@
 //! A team: stages in order, each with a pattern.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
+/// The most rounds of a debate or a vote.
+pub const MAX_VOTES: usize = 5;
+
 /// A validated team. Every name in it is the exact name of an agent that was found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Team {
     pub name: String,
     pub description: String,
     pub stages: Vec<Stage>,
+    /// It is handed a diff, and doesn't start without one.
+    pub reviews: bool,
+    /// Its agents search the web.
+    pub web: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,11 +28,181 @@ pub struct Stage {
     pub delegates: Vec<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
+    /// A template.
+    pub prompt: Option<String>,
+    pub owes: Option<Owes>,
+    /// The operator approves its result.
+    pub approve: bool,
+    /// The stage, this or an earlier one, that work goes back to.
+    pub on_fail: Option<usize>,
+    /// Bounds its send-backs, and the rounds of its pattern.
+    pub max_rounds: usize,
+    /// The senior of its agents that name none.
+    pub escalate_to: Option<String>,
+}
+
+/// What a stage's agents must hand back beside their prose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owes {
+    Findings,
+    /// Findings that decide whether the work goes on.
+    Verdict,
+    /// A choice among this many options.
+    Choice(usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "pattern", rename_all = "kebab-case")]
 pub enum Pattern {
-    Single { agent: String },
-    FanOut { agents: Vec<String>, aggregator: Option<String> },
+    Single {
+        agent: String,
+    },
+    Command {
+        run: String,
+    },
+    FanOut {
+        agents: Vec<String>,
+        aggregator: Option<String>,
+    },
+    /// A fan-out in which each agent gets each item. Shards become items when a run starts.
+    Each {
+        agents: Vec<String>,
+        aggregator: Option<String>,
+        items: Vec<String>,
+        shards: Option<Shards>,
+    },
+    /// With `optional`, the router may pick nobody.
+    ExpertPool {
+        router: String,
+        experts: Vec<String>,
+        optional: bool,
+    },
+    Vote {
+        mediator: String,
+        voters: Vec<String>,
+    },
+    /// The first judge frames the sides, and breaks a last tie.
+    Debate {
+        advocates: [String; 2],
+        challenger: String,
+        judges: Vec<String>,
+    },
+    Blackboard {
+        members: Vec<Member>,
+        headings: BTreeMap<String, Vec<String>>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shards {
+    pub globs: Vec<String>,
+    pub count: usize,
+}
+
+/// An agent at a blackboard, and its files there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub agent: String,
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+}
+
+impl Team {
+    /// The name of every agent that the team's file names.
+    pub fn agents(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        for stage in &self.stages {
+            names.extend(stage.pattern.parts().into_iter().map(|(agent, _)| agent));
+            names.extend(stage.delegates.iter().chain(&stage.escalate_to).map(String::as_str));
+        }
+        names
+    }
+
+    /// The files that its blackboard stages declare.
+    pub fn board_files(&self) -> BTreeSet<&str> {
+        let members = self.stages.iter().flat_map(|stage| stage.pattern.members());
+        members
+            .flat_map(|member| member.reads.iter().chain(&member.writes))
+            .map(String::as_str)
+            .collect()
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &str> {
+        self.stages.iter().filter_map(|stage| match &stage.pattern {
+            Pattern::Command { run } => Some(run.as_str()),
+            _ => None,
+        })
+    }
+}
+
+impl Stage {
+    pub fn new(pattern: Pattern) -> Self {
+        let max_rounds = match pattern {
+            Pattern::Vote { .. } | Pattern::Debate { .. } => MAX_VOTES,
+            Pattern::Blackboard { .. } => 12,
+            _ => 3,
+        };
+        Self {
+            id: None,
+            pattern,
+            delegates: Vec::new(),
+            backend: None,
+            model: None,
+            prompt: None,
+            owes: None,
+            approve: false,
+            on_fail: None,
+            max_rounds,
+            escalate_to: None,
+        }
+    }
+}
+
+impl Pattern {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Single { .. } => "agent",
+            Self::Command { .. } => "command",
+            Self::FanOut { .. } | Self::Each { .. } => "fan-out",
+            Self::ExpertPool { .. } => "expert pool",
+            Self::Vote { .. } => "vote",
+            Self::Debate { .. } => "debate",
+            Self::Blackboard { .. } => "blackboard",
+        }
+    }
+
+    /// Its agents in order, each with its part in a word or two. A name may repeat.
+    pub fn parts(&self) -> Vec<(&str, &'static str)> {
+        fn all<'a>(
+            agents: impl IntoIterator<Item = &'a String>,
+            part: &'static str,
+        ) -> Vec<(&'a str, &'static str)> {
+            agents.into_iter().map(|agent| (agent.as_str(), part)).collect()
+        }
+        match self {
+            Self::Single { agent } => all([agent], "works alone"),
+            Self::Command { .. } => Vec::new(),
+            Self::FanOut { agents, aggregator } | Self::Each { agents, aggregator, .. } => {
+                [all(agents, "in parallel"), all(aggregator, "sums up")].concat()
+            }
+            Self::ExpertPool { router, experts, .. } => {
+                [all([router], "routes"), all(experts, "if picked")].concat()
+            }
+            Self::Vote { mediator, voters } => {
+                [all([mediator], "mediates"), all(voters, "votes")].concat()
+            }
+            Self::Debate { advocates, challenger, judges } => {
+                [all(advocates, "argues"), all([challenger], "challenges"), all(judges, "judges")]
+                    .concat()
+            }
+            Self::Blackboard { members, .. } => {
+                all(members.iter().map(|member| &member.agent), "at the board")
+            }
+        }
+    }
+
+    pub fn members(&self) -> &[Member] {
+        if let Self::Blackboard { members, .. } = self { members } else { &[] }
+    }
 }

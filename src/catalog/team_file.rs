@@ -4,23 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::roster::Asker;
-use super::shape::Shape::{self, List, OneOrMore, Table, Word};
-use super::shape::{self, ANY_TEXT, Node, TEXT};
+use super::shape::{self, Node};
 use super::source::{self, Source};
-use super::{Catalog, Pattern, Problem, Problems, Stage, Team, problem};
-
-const TEAM: Shape = Table(&[("description", ANY_TEXT), ("stage", List(&STAGE))]);
-
-const STAGE: Shape = Table(&[
-    ("id", TEXT),
-    ("agent", TEXT),
-    ("pattern", Word(&["fan-out"])),
-    ("agents", List(&TEXT)),
-    ("aggregator", TEXT),
-    ("delegates", OneOrMore(&TEXT)),
-    ("backend", TEXT),
-    ("model", TEXT),
-]);
+use super::team_shape::TEAM;
+use super::{Catalog, MAX_VOTES, Owes, Pattern, Problem, Problems, Stage, Team, Values, problem};
 
 /// A team that is ready to run, and where it came from.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,21 +23,11 @@ impl TeamFile {
     }
 }
 
-impl Team {
-    /// The name of every agent that a run of this team can reach.
-    pub fn agents(&self) -> BTreeSet<&str> {
-        let mut names = Vec::new();
-        for stage in &self.stages {
-            match &stage.pattern {
-                Pattern::Single { agent } => names.push(agent),
-                Pattern::FanOut { agents, aggregator } => {
-                    names.extend(agents.iter().chain(aggregator))
-                }
-            }
-            names.extend(&stage.delegates);
-        }
-        names.into_iter().map(String::as_str).collect()
-    }
+/// The commands of a team's file, whatever else is wrong with it.
+pub(super) fn commands(source: &Source) -> Vec<Node> {
+    let root = shape::read(source, &TEAM, &mut Vec::new());
+    let tables = root.get("stage").map_or(&[][..], Node::items);
+    tables.iter().filter_map(|table| table.get("run").cloned()).collect()
 }
 
 pub(super) fn open(path: &Path, catalog: &Catalog) -> Result<TeamFile, Problems> {
@@ -62,46 +39,57 @@ pub(super) fn read(source: &Source, catalog: &Catalog) -> Result<TeamFile, Probl
     let root = shape::read(source, &TEAM, &mut problems);
     let asker = if source.built_in { Asker::BuiltIn } else { Asker::User };
     let has_bad_keys = !problems.is_empty();
-    let mut reader = Reader { source, catalog, asker, has_bad_keys, ids: HashSet::new(), problems };
     let tables = root.get("stage").map_or(&[][..], Node::items);
+    let ids = tables.iter().map(|table| table.get("id").and_then(Node::string)).collect();
+    let mut reader =
+        Reader { source, catalog, asker, has_bad_keys, ids, written: BTreeSet::new(), problems };
     if tables.is_empty() {
         reader.lacks(1, "this team has no stage", "add [[stage]], and under it agent = \"NAME\"");
     }
     let team = Team {
         name: source::stem_of(&source.path),
         description: root.get("description").and_then(Node::string).unwrap_or_default(),
-        stages: tables.iter().filter_map(|table| reader.stage(table)).collect(),
+        stages: tables
+            .iter()
+            .zip(0..)
+            .filter_map(|(table, index)| reader.stage(table, index))
+            .collect(),
+        reviews: root.get("input").and_then(Node::text) == Some("diff"),
+        web: root.get("web").and_then(Node::flag).unwrap_or(false),
     };
     reader.problems.sort_by_key(|problem| problem.line);
     reader.problems.dedup();
     Problems::or(reader.problems, TeamFile { team, source: source.label() })
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     source: &'a Source,
     catalog: &'a Catalog,
     asker: Asker,
     has_bad_keys: bool,
-    ids: HashSet<String>,
-    problems: Vec<Problem>,
+    /// Of each stage.
+    ids: Vec<Option<String>>,
+    /// The blackboard files that the stages so far write.
+    pub written: BTreeSet<String>,
+    pub problems: Vec<Problem>,
 }
 
 impl Reader<'_> {
-    fn report(&mut self, line: usize, cause: impl Into<String>, hint: impl Into<String>) {
+    pub fn report(&mut self, line: usize, cause: impl Into<String>, hint: impl Into<String>) {
         self.problems.push(self.source.problem(line, cause, hint));
     }
 
     /// What is missing has most likely been reported already, as a misspelt key.
-    fn lacks(&mut self, line: usize, cause: &str, hint: &str) {
+    pub fn lacks(&mut self, line: usize, cause: &str, hint: &str) {
         if !self.has_bad_keys {
             self.report(line, cause, hint);
         }
     }
 
-    fn stage(&mut self, table: &Node) -> Option<Stage> {
+    fn stage(&mut self, table: &Node, index: usize) -> Option<Stage> {
         let text = |key| table.get(key).and_then(Node::string);
         if let (Some(node), Some(id)) = (table.get("id"), text("id"))
-            && !self.ids.insert(id.clone())
+            && self.ids[..index].contains(&Some(id.clone()))
         {
             self.report(
                 node.line,
@@ -113,45 +101,89 @@ impl Reader<'_> {
             self.problems.extend(self.catalog.unknown_backend(&name, &self.source.path, node.line));
         }
         let delegates = self.delegates(table.get("delegates").map_or(&[], Node::items));
-        let pattern =
-            if table.get("pattern").is_some() { self.fan_out(table) } else { self.single(table) };
+        let on_fail = table.get("on_fail").and_then(|node| self.target(node, index));
+        let escalate_to = table.get("escalate_to").and_then(|node| self.agent(node));
+        table.get("prompt").into_iter().for_each(|node| self.check_template(node));
+        let plain = Stage::new(self.pattern(table)?);
+        self.check_fit(table, &plain.pattern);
+        let owes = match text("owes").as_deref() {
+            Some("findings") if on_fail.is_none() => Some(Owes::Findings),
+            None if on_fail.is_none() || !can_owe(&plain.pattern) => None,
+            _ => Some(Owes::Verdict),
+        };
         Some(Stage {
             id: text("id"),
-            pattern: pattern?,
             delegates,
             backend: text("backend"),
             model: text("model"),
+            prompt: text("prompt"),
+            owes,
+            approve: table.get("approve").and_then(Node::flag).unwrap_or(false),
+            on_fail,
+            max_rounds: table.get("max_rounds").and_then(Node::count).unwrap_or(plain.max_rounds),
+            escalate_to,
+            ..plain
         })
     }
 
-    fn single(&mut self, table: &Node) -> Option<Pattern> {
-        let stray =
-            ["agents", "aggregator"].into_iter().find_map(|key| Some((key, table.get(key)?)));
-        if let Some((key, node)) = stray {
+    /// The stage that `on_fail` names.
+    fn target(&mut self, node: &Node, from: usize) -> Option<usize> {
+        let id = node.text()?;
+        let (cause, hint) = match self.ids.iter().position(|other| other.as_deref() == Some(id)) {
+            Some(target) if target <= from => return Some(target),
+            Some(_) => (
+                format!("the stage `{id}` comes later"),
+                "name this stage or an earlier one".to_owned(),
+            ),
+            None if self.ids.iter().all(Option::is_none) => (
+                format!("no stage has the id `{id}`"),
+                format!("add id = \"{id}\" to the stage to go back to"),
+            ),
+            None => {
+                let hint = problem::suggest(id, self.ids.iter().flatten().map(String::as_str));
+                (format!("no stage has the id `{id}`"), hint)
+            }
+        };
+        self.report(node.line, cause, hint);
+        None
+    }
+
+    fn check_template(&mut self, node: &Node) {
+        let stages = self.ids.iter().flatten().map(|id| (id.clone(), String::new())).collect();
+        let values = Values { stages, round: 1, ..Values::default() };
+        if let Some(Err(cause)) = node.text().map(|template| values.fill(template)) {
+            let hint = "it can use {{ task }}, {{ previous }}, {{ stages.ID }}, {{ item }} and {{ round }}";
+            self.report(node.line, format!("this prompt can't be filled in: {cause}"), hint);
+        }
+    }
+
+    /// Reports the general keys that would do nothing on this pattern, or too much.
+    fn check_fit(&mut self, table: &Node, pattern: &Pattern) {
+        let idle: &[&str] = match pattern {
+            Pattern::Command { .. } => {
+                &["prompt", "owes", "delegates", "backend", "model", "escalate_to"]
+            }
+            Pattern::ExpertPool { .. } => &["delegates"],
+            _ if can_owe(pattern) => &[],
+            _ => &["owes"],
+        };
+        for (key, node) in idle.iter().filter_map(|key| Some((key, table.get(key)?))) {
             self.report(
                 node.line,
-                format!("`{key}` needs a pattern"),
-                "add pattern = \"fan-out\" to the stage",
+                format!("`{key}` does nothing in this {} stage", pattern.name()),
+                "remove it",
             );
-        } else if table.get("agent").is_none() {
-            self.lacks(table.line, "this stage has no agent", "add agent = \"NAME\"");
         }
-        Some(Pattern::Single { agent: self.agent(table.get("agent")?)? })
-    }
-
-    fn fan_out(&mut self, table: &Node) -> Option<Pattern> {
-        let listed = table.get("agents").map_or(&[][..], Node::items);
-        let hint = "list them: agents = [\"NAME\", \"NAME\"]";
-        if let Some(node) = table.get("agent") {
-            self.report(node.line, "a fan-out takes `agents`, not `agent`", hint);
-        } else if listed.is_empty() {
-            self.lacks(table.line, "this fan-out has no agents", hint);
+        if let (Pattern::Vote { .. } | Pattern::Debate { .. }, Some(node)) =
+            (pattern, table.get("max_rounds"))
+            && node.count() > Some(MAX_VOTES)
+        {
+            self.report(
+                node.line,
+                format!("a {} has at most {MAX_VOTES} rounds", pattern.name()),
+                "lower it",
+            );
         }
-        let agents = listed.iter().filter_map(|node| self.agent(node)).collect();
-        Some(Pattern::FanOut {
-            agents,
-            aggregator: table.get("aggregator").and_then(|node| self.agent(node)),
-        })
     }
 
     fn delegates(&mut self, listed: &[Node]) -> Vec<String> {
@@ -164,7 +196,7 @@ impl Reader<'_> {
                 .catalog
                 .roster
                 .all(self.asker)
-                .filter(|file| self.catalog.lacks_backend(file).is_none());
+                .filter(|file| !file.of_one_team && self.catalog.lacks_backend(file).is_none());
             names.extend(usable.map(|file| file.agent.name.clone()));
         }
         let mut seen = HashSet::new();
@@ -173,7 +205,7 @@ impl Reader<'_> {
     }
 
     /// The exact name of the agent that `node` names.
-    fn agent(&mut self, node: &Node) -> Option<String> {
+    pub fn agent(&mut self, node: &Node) -> Option<String> {
         let name = node.text()?;
         let roster = &self.catalog.roster;
         let problem = match roster.get(name, self.asker) {
@@ -193,4 +225,14 @@ impl Reader<'_> {
         self.problems.push(problem);
         None
     }
+}
+
+fn can_owe(pattern: &Pattern) -> bool {
+    matches!(
+        pattern,
+        Pattern::Single { .. }
+            | Pattern::FanOut { .. }
+            | Pattern::Each { .. }
+            | Pattern::ExpertPool { .. }
+    )
 }

@@ -15,7 +15,7 @@ impl Catalog {
         config_file: Option<&Path>,
         files: &[PathBuf],
     ) -> Result<Self, Problems> {
-        let (catalog, mut problems) = Self::read(places, config_file);
+        let (catalog, mut problems) = Self::read(places.clone(), places, config_file);
         if files.is_empty() {
             problems.extend(catalog.warnings.iter().cloned());
         } else {
@@ -37,7 +37,7 @@ impl Catalog {
             Some(Kind::Config) => {
                 let is_projects =
                     path.canonicalize().ok() == self.places.project_config().canonicalize().ok();
-                config::load(&self.places, (!is_projects).then_some(path), problems);
+                config::load(&self.places, &self.places, (!is_projects).then_some(path), problems);
             }
             Some(Kind::Agent) => match agent_file::read(&source, problems) {
                 Reading::Agent(file) => problems.extend(self.loose_ends(&file)),

@@ -5,7 +5,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Error, Kind, Result, diff, note, print, print_json, show};
 use crate::catalog::WorkspaceConfig;
-use crate::engine::{Command, Ending, Event, Record, Run, Setback, StepId, Stop, Text};
+use crate::engine::{self, Command, Ending, Event, Record, Run, Setback, StepId, Stop, Text};
 use crate::hub::{Changes, Client, Project, Update, results};
 use crate::store::{Entry, Journal, RunId};
 use crate::text::{count, headline};
@@ -191,6 +191,13 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
                 headline(&run.describe(run.ask(*ask)?), 200),
                 answer.choice
             )
+        }
+        Event::CircuitSet { agent, circuit } => {
+            let wait = run.trial_at(circuit)?.duration_since(record.at).as_secs_f64();
+            format!("the breaker of {agent} is open; its next attempt waits {wait:.0} s")
+        }
+        Event::RoundBegan { entry: Some(engine::Entry::SentBack { by }), .. } => {
+            format!("stage {} sends the work back", by + 1)
         }
         Event::BackendHeld { backend, until } => {
             format!(

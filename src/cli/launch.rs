@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tokio::runtime::Runtime;
 
-use super::{Error, Global, Result, headless};
+use super::{Error, Global, Result, headless, note, print};
 use crate::engine::Pace;
 use crate::hub::{self, NewRun, Options, Project, Start, Task};
 use crate::store::RunId;
@@ -33,6 +33,9 @@ pub struct Session {
     /// Ask before spending more than this many US dollars
     #[arg(long, value_name = "USD", value_parser = dollars)]
     budget: Option<f64>,
+    /// Let agents search the web and fetch any page
+    #[arg(long)]
+    web: bool,
     #[command(flatten)]
     pub front: Front,
 }
@@ -53,7 +56,7 @@ pub struct Front {
 /// For a new run.
 #[derive(clap::Args)]
 pub struct Setup {
-    /// A team's name, or its file
+    /// A team's name, or its file; `auto` has a model pick one
     #[arg(long, value_name = "NAME|FILE", default_value = "hub")]
     team: String,
     /// Work in the project folder itself, one writer at a time
@@ -62,21 +65,43 @@ pub struct Setup {
     /// Go on from an earlier run's result
     #[arg(long, value_name = "RUN", group = "start")]
     from: Option<String>,
-    /// Start from a branch, tag or commit, not from the files as they stand
+    /// Start from a branch, tag or commit, not from the files as they stand; a reviewing team reviews all since it
     #[arg(long, value_name = "REF", group = "start")]
     base: Option<String>,
+    /// Have a reflector check the implementers' work
+    #[arg(long)]
+    reflect: bool,
+    /// Print what each step would be sent, and start nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { team: "hub".to_owned(), in_place: false, from: None, base: None }
+        Self {
+            team: "hub".to_owned(),
+            in_place: false,
+            from: None,
+            base: None,
+            reflect: false,
+            dry_run: false,
+        }
     }
 }
 
 impl Session {
     fn options(self) -> Options {
-        let Self { backend, model, check, allow, budget, front } = self;
-        Options { headless: front.is_headless(), backend, model, check, allow, budget_usd: budget }
+        let Self { backend, model, check, allow, budget, web, front } = self;
+        Options {
+            headless: front.is_headless(),
+            backend,
+            model,
+            check,
+            allow,
+            budget_usd: budget,
+            web,
+            ..Options::default()
+        }
     }
 }
 
@@ -121,7 +146,15 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
     };
     let front = session.front;
     let pace = front.pace(project);
-    let new = NewRun { task, team: setup.team, start, pace, options: session.options() };
+    let options = Options { reflect: setup.reflect, ..session.options() };
+    let mut new = NewRun { task, team: setup.team, start, pace, options };
+    if setup.dry_run {
+        return print(hub::rehearse(project, new)?.join("\n\n"));
+    }
+    if let (hub::AUTO, Task::Text(task)) = (new.team.as_str(), &new.task) {
+        let (team, why) = pick_team(project, task.clone(), &new.options)?;
+        (new.team, new.options.notice) = (team, Some(why));
+    }
     if !front.is_headless() {
         project.catalog.cast(&new.team)?;
         return open_app(project, Opening::New(new));
@@ -130,6 +163,35 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
         let signals = headless::Signals::new()?;
         headless::follow(project, hub::start(project, new)?, signals, front.json).await
     })
+}
+
+/// Runs the team that picks a team, and gives back its choice and its reason.
+fn pick_team(project: &Project, task: String, options: &Options) -> Result<(String, String)> {
+    let options = Options { headless: true, check: Some(String::new()), ..options.clone() };
+    let new = NewRun {
+        task: Task::Text(task),
+        team: hub::AUTO.to_owned(),
+        start: Start::Snapshot,
+        pace: Pace::Auto,
+        options,
+    };
+    let (id, run) = block_on(async {
+        let mut client = hub::start(project, new)?;
+        while client.next().await.is_some() {
+            if client.run().stop.is_some() {
+                client.hang_up();
+            }
+        }
+        Ok((client.id().clone(), client.run().clone()))
+    })?;
+    let vote = run.latest_pass().and_then(|pass| run.vote(pass.jobs().next_back()?));
+    let Some((vote, team)) =
+        vote.and_then(|vote| Some((vote, *hub::candidates(project).get(vote.option?)?)))
+    else {
+        headless::conclude(project, &id, &run, false).unwrap_or_else(|error| note(error.cause));
+        return Err(Error::failed("no team was picked").hint("name one with --team"));
+    };
+    Ok((team.name.clone(), format!("run {id} picked the team {}: {}", team.name, vote.reason)))
 }
 
 pub fn resume(project: &Project, run: RunId, session: Session) -> Result {

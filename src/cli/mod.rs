@@ -3,6 +3,7 @@
 mod agents;
 mod answer;
 mod apply;
+mod copy;
 mod demo;
 mod diff;
 mod discard;
@@ -13,6 +14,7 @@ mod headless;
 mod hub;
 mod init;
 mod launch;
+mod reset;
 mod resume;
 mod rewind;
 mod run;
@@ -87,12 +89,16 @@ enum Command {
     Discard(discard::Args),
     /// Supersede a step and its dependents, for resume to redo
     Rewind(rewind::Args),
+    /// Close an agent's circuit breaker
+    Reset(reset::Args),
     /// Free the disk space of idle worktrees and old runs
     Gc(gc::Args),
     /// List the agents in force
     Agents(agents::Args),
     /// List the teams, or show the stages of one
     Teams(teams::Args),
+    /// Copy a built-in team or agent into the project, to edit
+    Copy(copy::Args),
     /// Check config, agent, skill and team files
     Validate(validate::Args),
     /// Check which backends are installed, logged in and reachable
@@ -136,6 +142,8 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Apply(args)) => apply::run(&global, args),
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
+        Some(Command::Reset(args)) => reset::run(&global, args),
+        Some(Command::Copy(args)) => copy::run(&global, args),
         Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),

@@ -6,8 +6,8 @@ use crate::hub::Task;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What the team should do; `-` reads it from stdin
-    task: String,
+    /// What the team should do; `-` reads it from stdin. A reviewing team needs none, or takes a path
+    task: Option<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -16,6 +16,7 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, Args { task, setup, session }: Args) -> Result {
     let project = global.project()?;
+    let task = task.unwrap_or_default();
     let task = if task == "-" { launch::read_input(None)? } else { task };
     launch::start(&project, Task::Text(task), setup, session)
 }

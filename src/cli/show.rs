@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Global, Result, print, print_json, print_table};
+use super::{Error, Global, Result, print, print_json, print_table};
 use crate::engine::{Ask, Ending, Matter, Run, Step, Stop};
 use crate::hub::results;
 use crate::store::{Journal, RunId};
@@ -16,12 +16,22 @@ pub struct Args {
     /// Print the run as JSON
     #[arg(long)]
     json: bool,
+    /// Print its findings as SARIF 2.1.0
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let journal = global.journal()?;
     let id = journal.find(args.run.as_deref())?;
     let run = journal.view(&id)?;
+    if args.sarif {
+        let none = || {
+            Error::usage(format!("run {id} has no review"))
+                .hint("try `harness-tui run --team review-team`")
+        };
+        return print_json(&crate::hub::sarif(&run).ok_or_else(none)?);
+    }
     if args.json {
         return print_json(&run_json(&id, &run, &journal)?);
     }

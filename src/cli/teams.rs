@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Global, Result, print, print_json, print_table, short_path};
-use crate::catalog::{Catalog, Pattern, Stage, TeamFile};
+use crate::catalog::{Catalog, Owes, Pattern, Stage, TeamFile, team_schema};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -13,9 +13,15 @@ pub struct Args {
     /// Print the list, or the team, as JSON
     #[arg(long)]
     json: bool,
+    /// Print the JSON Schema of a team file, for an editor
+    #[arg(long, conflicts_with_all = ["name", "json"])]
+    schema: bool,
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
+    if args.schema {
+        return print(format_args!("{:#}", team_schema()));
+    }
     let Some(name) = args.name else { return list(&global.catalog()?, args.json) };
     // No warnings here: those that concern this team come as its error.
     let catalog = Catalog::load(global.places()?, global.config.as_deref())?;
@@ -61,19 +67,61 @@ fn to_json(TeamFile { team, source }: &TeamFile) -> Value {
 }
 
 fn shape(stage: &Stage) -> String {
+    let together = |agents: &[String]| format!("[{}]", agents.join(" + "));
+    let then =
+        |last: &Option<String>| last.as_ref().map(|last| format!(" → {last}")).unwrap_or_default();
+    let rounds = text::count(stage.max_rounds, "round");
     let mut lines = vec![match &stage.pattern {
         Pattern::Single { agent } => agent.clone(),
-        Pattern::FanOut { agents, aggregator: None } => format!("[{}]", agents.join(" + ")),
-        Pattern::FanOut { agents, aggregator: Some(last) } => {
-            format!("[{}] → {last}", agents.join(" + "))
+        Pattern::Command { run } => format!("$ {run}"),
+        Pattern::FanOut { agents, aggregator } => together(agents) + &then(aggregator),
+        Pattern::Each { agents, aggregator, items, shards } => {
+            let over = shards.as_ref().map_or(text::count(items.len(), "item"), |shards| {
+                format!("{} of {}", text::count(shards.count, "shard"), shards.globs.join(", "))
+            });
+            format!("{} × {over}{}", together(agents), then(aggregator))
         }
+        Pattern::ExpertPool { router, experts, optional } => {
+            format!(
+                "{router} picks from ({}){}",
+                experts.join(" | "),
+                if *optional { ", or none" } else { "" }
+            )
+        }
+        Pattern::Vote { mediator, voters } => {
+            format!("{mediator} frames → {} vote, up to {rounds}", together(voters))
+        }
+        Pattern::Debate { advocates, challenger, judges } => format!(
+            "{} → {challenger} → cross-examination → {}, up to {rounds}",
+            advocates.join(" ⇄ "),
+            judges.join(" + ")
+        ),
+        Pattern::Blackboard { .. } => format!("blackboard, up to {rounds}"),
     }];
+    lines.extend(stage.pattern.members().iter().map(|member| {
+        let flow = [member.reads.join(", "), member.agent.clone(), member.writes.join(", ")];
+        format!(
+            "   {}",
+            flow.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" → ")
+        )
+    }));
+    let owes = stage
+        .owes
+        .map(|owes| if owes == Owes::Verdict { "a verdict" } else { "findings" }.to_owned());
+    let on_fail = stage
+        .on_fail
+        .map(|to| format!("back to {}, up to {}", to + 1, text::count(stage.max_rounds, "time")));
+    let approval = stage.approve.then(|| "the operator approves".to_owned());
     let delegates = (!stage.delegates.is_empty()).then(|| stage.delegates.join(", "));
     let details = [
         ("id", &stage.id),
         ("backend", &stage.backend),
         ("model", &stage.model),
         ("delegates", &delegates),
+        ("escalates to", &stage.escalate_to),
+        ("owes", &owes),
+        ("on failure", &on_fail),
+        ("then", &approval),
     ];
     lines.extend(
         details

@@ -1,8 +1,8 @@
 //! Opens asks, and does what their answers say.
 
 use super::{
-    Answer, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Refusal, Resolution,
-    Step, StepId, Stop,
+    Answer, Approval, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Refusal,
+    Resolution, Step, StepId, Stop,
 };
 use crate::turn::{Access, Permission, Side, Verdict};
 
@@ -116,6 +116,15 @@ impl Engine {
                 self.refuse_plan(step, text.unwrap_or_default())
             }
             (Matter::Plan, Some(step), _) => self.emit(Event::PlanApproved { step }),
+            (Matter::Approval, _, _) => {
+                let refusal = text.filter(|_| choice == Choice::Answer);
+                let approval =
+                    refusal.map_or(Approval::Granted, |text| Approval::Refused(self.text(text)));
+                self.emit(Event::RoundJudged { approval });
+            }
+            (Matter::Escalation { senior: Some(senior), .. }, Some(step), Choice::Approve) => {
+                self.replan(step, senior)
+            }
             (Matter::Clash { .. }, _, Choice::Keep) => self.restore(Some(Side::Ours)),
             (Matter::Clash { .. }, _, _) => self.restore(Some(Side::Theirs)),
             (Matter::Conflict { files, .. }, Some(step), _) => {
@@ -131,11 +140,14 @@ impl Engine {
             }
             (_, Some(step), Choice::Skip) => self.end_step(step, Ending::Skipped),
             (_, Some(step), Choice::Report) => {
-                let error = self.run[step].progress.failures.last().cloned().unwrap_or_default();
+                let error = self.run.last_failure(&self.run[step]);
                 self.end_step(step, Ending::Failed { error });
             }
             (Matter::Escalation { .. } | Matter::Interrupted, Some(step), _) => {
-                if let Some(guidance) = text {
+                self.close_breaker(step);
+                if choice == Choice::Stronger {
+                    self.strengthen(step, text);
+                } else if let Some(guidance) = text {
                     let text = self.text(guidance);
                     self.emit(Event::MessageSent { step, text });
                 }

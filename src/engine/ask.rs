@@ -28,9 +28,13 @@ pub enum Matter {
     Question(Question),
     /// The step's delegates wait for approval.
     Plan,
-    /// The step keeps failing. A delegate's failure can be reported to whoever asked for it.
+    /// The result of the stage that the step ends waits for approval.
+    Approval,
+    /// The step keeps failing. A delegate's failure can be reported to whoever asked for it,
+    /// and a senior agent can plan the job anew.
     Escalation {
         reportable: bool,
+        senior: Option<String>,
     },
     Limit {
         limit: Limit,
@@ -83,6 +87,8 @@ pub enum Choice {
     Retry,
     /// Needs a text. Retries with it.
     Guidance,
+    /// Retries on the model in the text, or else on a stronger one.
+    Stronger,
     Rerun,
     Skip,
     Abort,
@@ -119,6 +125,7 @@ impl Matter {
             Self::Permission(_) => "permission",
             Self::Question(_) => "question",
             Self::Plan => "plan",
+            Self::Approval => "approval",
             Self::Escalation { .. } => "escalation",
             Self::Limit { .. } => "limit",
             Self::Conflict { .. } => "conflict",
@@ -135,8 +142,14 @@ impl Matter {
             Self::Permission(_) => &[Allow, Always, Deny],
             Self::Question(_) => &[Answer, Assume],
             Self::Plan => &[Approve, Answer],
-            Self::Escalation { reportable: true } => &[Retry, Guidance, Report, Skip, Abort],
-            Self::Escalation { reportable: false } => &[Retry, Guidance, Skip, Abort],
+            Self::Approval => &[Approve, Answer, Abort],
+            Self::Escalation { reportable, senior } => {
+                let all: &[Choice] = match reportable {
+                    true => &[Approve, Retry, Guidance, Stronger, Report, Skip, Abort],
+                    false => &[Approve, Retry, Guidance, Stronger, Skip, Abort],
+                };
+                &all[usize::from(senior.is_none())..]
+            }
             Self::Limit { limit: Limit::Rate(_) } => &[Retry, Stop],
             Self::Limit { .. } => &[Raise, Stop],
             Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
@@ -151,8 +164,10 @@ impl Matter {
         match self {
             Self::Permission(_) => Some(Choice::Deny),
             Self::Question(_) => Some(Choice::Assume),
-            Self::Plan => Some(Choice::Approve),
-            Self::Escalation { reportable: true } => Some(Choice::Report),
+            Self::Plan | Self::Approval | Self::Escalation { senior: Some(_), .. } => {
+                Some(Choice::Approve)
+            }
+            Self::Escalation { reportable: true, .. } => Some(Choice::Report),
             _ => None,
         }
     }
@@ -170,6 +185,7 @@ impl fmt::Display for Matter {
             }
             Self::Question(question) => write!(f, "asks: {}", question.text),
             Self::Plan => write!(f, "has a plan to approve"),
+            Self::Approval => write!(f, "has a result to approve"),
             Self::Escalation { .. } => write!(f, "keeps failing"),
             Self::Limit { limit: Limit::Steps(steps) } => {
                 write!(f, "has reached its limit of {}", crate::text::count(*steps, "step"))

@@ -6,8 +6,8 @@ use std::time::Duration;
 use globset::Glob;
 
 use super::{
-    Breakpoint, Brief, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Phase, Setback,
-    Spec, Step, StepId, Stop,
+    Breakpoint, Brief, Duty, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Phase,
+    Setback, Spec, Step, StepId, Stop,
 };
 use crate::text::cut_middle;
 use crate::turn::{Failure, Reply};
@@ -120,8 +120,14 @@ impl Engine {
     pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
         let cause = cut_middle(cause, CAUSE_BYTES).into_owned();
         self.set_back(id, Setback::Failed { cause });
+        self.on_strike(id);
+    }
+
+    /// A failure has just been added to the step's.
+    pub(super) fn on_strike(&mut self, id: StepId) {
+        let tripped = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
-        if self.run[id].progress.strikes >= ATTEMPTS {
+        if tripped || self.run[id].progress.strikes >= ATTEMPTS {
             self.escalate(id);
         }
     }
@@ -131,8 +137,7 @@ impl Engine {
         let step = &self.run[id];
         let conflict = || self.last_asked(id, |matter| matches!(matter, Matter::Conflict { .. }));
         let matter = step.spec.kind.merges().then(conflict).flatten();
-        let reportable = self.run[step.job].is_delegate();
-        self.open_ask(Some(id), matter.unwrap_or(Matter::Escalation { reportable }));
+        self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation(step)));
     }
 
     /// Nothing can go on without a merge, so cancelling one only takes it from its agent.
@@ -200,7 +205,13 @@ impl Engine {
             Some(merge) => merge.id,
             None => {
                 let origin = Origin::Conflict { between: self.run.depends_on(step) };
-                let spec = Spec { kind: Kind::Merge, origin, after: Vec::new(), ..step.spec };
+                let spec = Spec {
+                    kind: Kind::Merge,
+                    origin,
+                    duty: Duty::Work,
+                    after: Vec::new(),
+                    ..step.spec
+                };
                 let merge = self.plan(spec);
                 self.open_ask(Some(merge), Matter::Conflict { files, edit_in });
                 merge

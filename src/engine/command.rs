@@ -73,6 +73,11 @@ pub enum Command {
         text: String,
     },
 
+    /// Closes the agent's breaker, and forgets its failures.
+    ResetBreaker {
+        agent: String,
+    },
+
     SetBreakpoint {
         breakpoint: Breakpoint,
     },

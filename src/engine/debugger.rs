@@ -1,8 +1,8 @@
 //! The operator's commands: each is checked in full before it changes anything.
 
 use super::{
-    Breakpoint, Change, Choice, Command, Effect, Engine, Event, Ground, Kind, Matter, Origin, Pace,
-    Preset, Refusal, Reroute, Settings, Spec, Step, StepId, Stop,
+    Breakpoint, Change, Choice, Command, Duty, Effect, Engine, Event, Ground, Kind, Matter, Origin,
+    Pace, Preset, Refusal, Reroute, Settings, Spec, Step, StepId, Stop,
 };
 use crate::text::nearest;
 use crate::turn::Access;
@@ -78,6 +78,8 @@ impl Engine {
             Command::AnswerPlan { step, text } => {
                 self.decide_plan(step, Choice::Answer, Some(filled(text)?))?;
             }
+
+            Command::ResetBreaker { agent } => self.reset_breaker(agent)?,
 
             Command::SetBreakpoint { breakpoint } => self.set_breakpoint(breakpoint)?,
             Command::ClearBreakpoint { breakpoint } => {
@@ -227,7 +229,7 @@ impl Engine {
             None => (Origin::Added, 0),
         };
         let kind = Kind::Agent { agent, prompt: Some(self.text(filled(prompt)?)) };
-        let step = self.plan(Spec { kind, origin, stage, depth, after });
+        let step = self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after });
         match plan {
             Some((_, waiter)) => self.emit(Event::StepJoined { step, waiter }),
             None => self.emit(Event::StepReleased { step }),
@@ -248,7 +250,14 @@ impl Engine {
 
     pub(super) fn plan_edits(&mut self, change: Change) {
         let (kind, after) = (Kind::Operator { change }, self.finished_work());
-        let step = self.plan(Spec { kind, origin: Origin::Added, stage: 0, depth: 0, after });
+        let step = self.plan(Spec {
+            kind,
+            origin: Origin::Added,
+            duty: Duty::Work,
+            stage: 0,
+            depth: 0,
+            after,
+        });
         self.emit(Event::StepReleased { step });
     }
 

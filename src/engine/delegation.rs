@@ -1,9 +1,10 @@
 //! Carries out what an agent's reply asks for: a plan, a question, or nothing more.
 
 use super::{
-    Breakpoint, Ending, Engine, Event, Kind, Matter, Origin, Pace, Phase, Plan, Sequel, Setback,
-    Spec, Step, StepId,
+    Breakpoint, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pace, Phase, Plan, Sequel,
+    Setback, Spec, Step, StepId,
 };
+use crate::catalog::Pattern;
 use crate::reply::{self, Entry, Fingerprint, Intent, Reading, Request, Speaker};
 use crate::turn::Reply;
 
@@ -50,7 +51,7 @@ impl Engine {
         let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
         let delegates = self.run.delegates(step);
         let speaker = Speaker { delegates, leads: &leads, done: self.quotable(step), cut_short };
-        let reading = reply::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
+        let mut reading = reply::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
 
         let was_answered =
             matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
@@ -59,7 +60,23 @@ impl Engine {
                 "Nobody is there to answer questions. State your assumption and go on.".into()
             );
         }
+        // A step that goes on meanwhile doesn't give its job's result.
+        if reading.intent == Intent::Done && step.next.is_none() {
+            self.check_routed(step)?;
+            self.run.check_pages(step)?;
+            reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
+        }
         Ok(reading)
+    }
+
+    fn check_routed(&self, step: &Step) -> Result<(), String> {
+        let pattern = self.run.stage(step).map(|stage| &stage.pattern);
+        let must = step.spec.duty == Duty::Route
+            && matches!(pattern, Some(Pattern::ExpertPool { optional: false, .. }));
+        if must && self.run.job(step.job).all(|step| step.progress.plan.is_none()) {
+            return Err("The reply picks no expert. End it with a delegation request.".into());
+        }
+        Ok(())
     }
 
     /// The request that this step follows up on, unless there is a reason to run it again.
@@ -69,13 +86,19 @@ impl Engine {
         }
         let Origin::Continues { of, with } = step.spec.origin else { return None };
         let requester = &self.run[of].progress;
-        let succeeded = |job: &StepId| self.run.last_of(*job).is_completed();
+        let succeeded = |job: &StepId| self.run.job_ending(*job) == Some(&Ending::Completed);
         let settled = with == Sequel::Meanwhile || requester.delegates.iter().all(succeeded);
         requester.plan.as_ref().filter(|_| settled).map(|plan| &plan.fingerprint)
     }
 
     fn carry_out(&mut self, id: StepId, reading: Reading) {
-        let Reading { intent, notes, decisions, notices } = reading;
+        let Reading { intent, statement, notes, decisions, notices } = reading;
+        if let Some(statement) = statement {
+            self.emit(Event::Stated { step: id, statement });
+        }
+        if intent != Intent::Done {
+            self.count_success(id);
+        }
         for notice in notices {
             self.notice(id, notice);
         }
@@ -85,7 +108,7 @@ impl Engine {
         }
         // What continues a step is planned before the step ends, so that its job stays open.
         match intent {
-            Intent::Done => self.end_step(id, Ending::Completed),
+            Intent::Done => self.complete(id),
             Intent::Ask(question) => {
                 let next = self.plan_sequel(id, None, Sequel::Answer, Vec::new());
                 self.end_step(id, Ending::Completed);
@@ -112,7 +135,7 @@ impl Engine {
     }
 
     pub(super) fn begin_pasted(&mut self, request: Request) {
-        self.emit(Event::RoundBegan { phase: Phase::Pasted });
+        self.emit(Event::RoundBegan { phase: Phase::Pasted, entry: None });
         self.plan_request(None, request, 0, 1);
     }
 
@@ -136,7 +159,7 @@ impl Engine {
             let kind = Kind::Agent { agent, prompt: Some(self.text(prompt)) };
             let origin = by.map_or(Origin::Round, |by| Origin::Delegated { by });
             let after = after.iter().filter_map(|entry| jobs.get(*entry)).copied().collect();
-            jobs.push(self.plan(Spec { kind, origin, stage, depth, after }));
+            jobs.push(self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after }));
         }
         jobs
     }

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, AskId, Breakpoint, Brief, Change, Ending, Ground, Limit, Matter, Pace, Phase, Plan,
-    Preset, Reroute, Resolution, Rewind, Role, Route, Setback, Settings, Spec, StepId, Stop, Text,
+    Answer, Approval, AskId, Breakpoint, Brief, Change, Circuit, Ending, Entry, Ground, Limit,
+    Matter, Pace, Page, Phase, Plan, Preset, Reroute, Resolution, Rewind, Role, Route, Setback,
+    Settings, Spec, StepId, Stop, Subject, Text,
 };
 use crate::catalog::Team;
+use crate::reply::Statement;
 use crate::turn::{Commit, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,8 +43,25 @@ pub enum Event {
     RunResumed {
         settings: Settings,
     },
+    SubjectGiven {
+        subject: Subject,
+    },
+    /// The first round of a pass through a stage has an `entry`.
     RoundBegan {
         phase: Phase,
+        entry: Option<Entry>,
+    },
+    /// The operator's word on the result of the current round.
+    RoundJudged {
+        approval: Approval,
+    },
+    PageSeen {
+        file: String,
+        page: Option<Page>,
+    },
+    CircuitSet {
+        agent: String,
+        circuit: Circuit,
     },
 
     StepPlanned {
@@ -84,6 +103,17 @@ pub enum Event {
         reply: Text,
         conversation: Option<Text>,
         heard: usize,
+    },
+    /// The structured part of the reply.
+    Stated {
+        step: StepId,
+        statement: Statement,
+    },
+    /// The step goes on from its job's failures.
+    FailuresInherited {
+        step: StepId,
+        failures: Vec<String>,
+        strikes: usize,
     },
     /// The step is pending again.
     AttemptEnded {

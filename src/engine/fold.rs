@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::{
-    Answer, Ask, AskId, Change, Ending, Event, Exchange, Ground, Kind, Limit, Matter, Pace, Record,
-    Reroute, Round, Route, Run, Setback, Settings, State, Step, StepId, Text,
+    Answer, Ask, AskId, Change, Duty, Ending, Event, Exchange, Ground, Kind, Limit, Matter, Pace,
+    Record, Reroute, Round, Route, Run, Setback, Settings, State, Step, StepId, Text,
 };
 use crate::catalog::Team;
 use crate::turn::Usage;
@@ -53,6 +53,9 @@ impl Run {
             ground,
             settings,
             roles: BTreeMap::new(),
+            subject: None,
+            board: BTreeMap::new(),
+            circuits: BTreeMap::new(),
             pasted: None,
             started: at,
             updated: at,
@@ -95,9 +98,15 @@ impl Run {
             Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
             Event::RunResumed { settings } => (self.stop, self.settings) = (None, settings),
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
-            Event::RoundBegan { phase } => {
-                self.rounds.push(Round { phase, jobs: Vec::new(), added: Vec::new() });
+            Event::RoundBegan { phase, entry } => {
+                let (jobs, added) = Default::default();
+                self.rounds.push(Round { phase, entry, jobs, added, approval: None });
             }
+            Event::RoundJudged { approval } => self.rounds.last_mut()?.approval = Some(approval),
+            Event::SubjectGiven { subject } => self.subject = Some(subject),
+            Event::PageSeen { file, page: Some(page) } => drop(self.board.insert(file, page)),
+            Event::PageSeen { file, page: None } => drop(self.board.remove(&file)),
+            Event::CircuitSet { agent, circuit } => drop(self.circuits.insert(agent, circuit)),
 
             Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
             Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
@@ -116,6 +125,13 @@ impl Run {
             }
             Event::Replied { step, reply, conversation, heard } => {
                 self.on_replied(step, reply, conversation, heard)?;
+            }
+            Event::Stated { step, statement } => {
+                self.step_mut(step)?.progress.statement = Some(statement)
+            }
+            Event::FailuresInherited { step, failures, strikes } => {
+                let progress = &mut self.step_mut(step)?.progress;
+                (progress.failures, progress.strikes) = (failures, strikes);
             }
             Event::AttemptEnded { step, setback } => self.on_setback(step, setback, at)?,
             Event::Delegated { step: Some(step), plan } => {
@@ -206,6 +222,7 @@ impl Run {
         }
         (step.state, step.released) = (State::Running, true);
         step.progress.route = route;
+        step.progress.board_found = Some(self.board.clone());
         step.progress.messages_sent = step.messages.len();
         step.progress.spans.push((at, None));
         self.running.insert(id);
@@ -302,10 +319,12 @@ impl Run {
         let seat = self[id].progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
         let heads = match self[id].commit().or(seat.map(|seat| &seat.commit)) {
             Some(commit) if ending == Ending::Completed => vec![commit.clone()],
+            _ if self.is_rejected(&self[id], &ending) => self.parents(&self[self[id].job]),
             _ => self.parents(&self[id]),
         };
         let in_place = self.ground.is_in_place();
-        let step = self.step_mut(id)?;
+        let step = self.steps.get_mut(id.index())?;
+        step.progress.board_left = self.board.clone();
         step.progress.heads = if in_place { Vec::new() } else { heads };
         (step.state, step.preset) = (State::Ended(ending), None);
         let (job, next) = (step.job, step.next);
@@ -323,13 +342,20 @@ impl Run {
         Some(())
     }
 
+    /// Whether this ends a job whose work neither its reflector nor the operator has accepted.
+    fn is_rejected(&self, step: &Step, ending: &Ending) -> bool {
+        let waived = *ending == Ending::Skipped && step.spec.duty == Duty::Reflect;
+        let given_up = *ending != Ending::Completed && !waived && step.next.is_none();
+        given_up && self.job(step.job).any(|step| step.spec.duty == Duty::Reflect)
+    }
+
     fn on_asked(&mut self, ask: Ask) -> Option<()> {
         (ask.id.index() == self.asks.len()).then_some(())?;
         if let Some(step) = ask.step {
             let step = self.step_mut(step)?;
             let fits = match ask.matter {
                 Matter::Permission(_) => step.is_running(),
-                Matter::Plan | Matter::Clash { .. } => true,
+                Matter::Plan | Matter::Approval | Matter::Clash { .. } => true,
                 _ => step.is_pending(),
             };
             fits.then(|| step.asks.push(ask.id))?;

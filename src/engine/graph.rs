@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter::successors;
 
-use super::{Ending, Exchange, Origin, Plan, Run, Sequel, Step, StepId, Stop, Text};
+use super::{Duty, Ending, Exchange, Origin, Plan, Run, Sequel, Step, StepId, Stop, Text};
 use crate::turn::Commit;
 
 impl Run {
@@ -18,12 +18,19 @@ impl Run {
     }
 
     pub fn job_ending(&self, job: StepId) -> Option<&Ending> {
-        self.last_of(job).ending()
+        match self.last_of(job) {
+            // To skip the check on a piece of work is to accept the work.
+            last if last.spec.duty == Duty::Reflect && last.ending() == Some(&Ending::Skipped) => {
+                Some(&Ending::Completed)
+            }
+            last => last.ending(),
+        }
     }
 
     /// The last thing that a job's agent said.
     pub fn job_output(&self, job: StepId) -> Option<&Text> {
-        let completed = self.job(job).filter(|step| step.is_completed());
+        let completed =
+            self.job(job).filter(|step| step.is_completed() && !step.spec.duty.is_aide());
         completed.filter_map(|step| step.progress.output.as_ref()).last()
     }
 
@@ -103,6 +110,7 @@ impl Run {
             // What an unfinished merge has left holds conflict markers.
             None => !step.spec.kind.merges(),
             Some(Ending::Completed) => true,
+            Some(Ending::Failed { .. }) if step.next.is_some() => false,
             // A delegate's failed work is set aside, but a stage's is all that the run has.
             Some(_) => {
                 let job = &self[step.job];

@@ -4,18 +4,23 @@
 //! to store, and effects to carry out once those are on disk. The engine changes its [`Run`] only
 //! by folding the events that it emits, so replaying the journal gives the same run.
 
+mod aides;
 mod answers;
 mod ask;
 mod attempt;
 mod blob;
+mod board;
+mod breaker;
 mod command;
 mod debugger;
 mod delegation;
+mod duty;
 mod event;
 mod fold;
 mod graph;
 mod id;
 mod links;
+mod pass;
 mod patterns;
 mod rewind;
 mod rounds;
@@ -25,18 +30,24 @@ mod setup;
 mod step;
 mod wait;
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 pub use ask::{Answer, Ask, Choice, Limit, Matter};
 pub use attempt::{ATTEMPTS, Outcome};
 pub use blob::{Blob, Text};
+pub use board::{Board, Page};
+pub use breaker::{Circuit, CircuitState};
 pub use command::{Breakpoint, Command, Refusal};
+pub use duty::Duty;
 pub use event::{Event, Record};
 pub use fold::Incoherent;
 pub use id::{AskId, StepId, Take};
+pub use pass::{Approval, Entry, Pass, Tally};
 pub use rewind::{Reach, Rewind, Superseded, Then};
 pub use run::{Hold, Phase, Round, Run, Stop};
-pub use setup::{Attendance, Ground, Launch, Pace, Role, Settings, Traits};
+pub use setup::{Attendance, Ground, Launch, Pace, Role, Settings, Subject, Traits};
 pub use step::{
     Brief, Change, Ending, Exchange, Kind, Origin, Plan, Preset, Progress, Reroute, Resolution,
     Route, Seat, Sequel, Setback, Spec, State, Step,
@@ -57,6 +68,8 @@ pub enum Input {
     /// An agent from outside the team, for the operator to give a step to.
     Enroll(Agent, Access),
     Notice(String),
+    /// The texts of the blackboard's declared files, as they are now.
+    Board(BTreeMap<String, String>),
     /// From a step that [`Effect::Start`] started.
     Step(StepId, News),
     /// The answer to [`Effect::Restore`].
@@ -136,7 +149,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn start(launch: Launch, now: Timestamp) -> Self {
-        let Launch { task, pasted, team, agents, ground, settings, pace } = launch;
+        let Launch { task, subject, pasted, team, agents, ground, settings, pace } = launch;
         let (task, blob) = Text::new(task);
         let run = Run::started(task.clone(), team.clone(), ground.clone(), settings.clone(), now);
         let mut engine = Self::reopen(run);
@@ -146,6 +159,10 @@ impl Engine {
 
         for (agent, access) in agents {
             engine.enroll(agent, access);
+        }
+        if let Some(Subject { diff, base }) = subject {
+            let subject = Subject { diff: engine.text(diff), base };
+            engine.emit(Event::SubjectGiven { subject });
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
         engine.emit(Event::PaceSet { pace });
@@ -181,6 +198,11 @@ impl Engine {
                 self.on_news(step, news);
                 return Ok(());
             }
+            // It comes just before the input that it bears on.
+            Input::Board(texts) => {
+                self.on_board(texts);
+                return Ok(());
+            }
             Input::Restored(restored) => self.on_restored(restored),
         }
         self.advance();
@@ -198,9 +220,21 @@ impl Engine {
     }
 
     fn enroll(&mut self, agent: Agent, access: Access) {
-        let Agent { name, description, prompt, tools, skills, backend, model, color, .. } = agent;
+        let Agent {
+            name,
+            description,
+            prompt,
+            tools,
+            skills,
+            backend,
+            model,
+            color,
+            safeguards,
+            ..
+        } = agent;
         let (trade, prompt) = (headline(&description, 240), self.text(prompt));
-        let role = Role { name, trade, prompt, tools, access, skills, backend, model, color };
+        let role =
+            Role { name, trade, prompt, tools, access, skills, backend, model, color, safeguards };
         self.emit(Event::Enrolled { role });
     }
 

@@ -166,6 +166,7 @@ impl Run {
             later_rounds: self.rounds.split_off(reach.rounds_kept),
             carried: self.carried.clone(),
         };
+        self.rounds.last_mut().into_iter().for_each(|round| round.approval = None);
         let take = self.rewinds.len() + 1;
         for id in reach.steps() {
             let step = &mut self.steps[id.index()];
@@ -310,14 +311,18 @@ impl Engine {
 
     fn complete_rewind(&mut self, rewind: &Rewind, tip: Option<Commit>) {
         let reach = self.run.reach_of(rewind);
-        let stale: Vec<_> = reach.steps().flat_map(|id| self.run[id].asks.clone()).collect();
+        // An approval is asked for again when its round has ended again.
+        let stale = reach.steps().flat_map(|id| self.run[id].asks.clone());
+        let stale: BTreeSet<_> = stale.chain(self.run.approval_ask()).collect();
         let owed = self.run.returning(rewind).iter().flat_map(|step| &step.asks);
-        let owed: Vec<_> = owed.filter_map(|ask| self.run.ask(*ask)).cloned().collect();
+        let owed = owed.filter_map(|ask| self.run.ask(*ask));
+        let owed: Vec<_> = owed.filter(|ask| ask.matter != Matter::Approval).cloned().collect();
         // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
         self.emit(Event::Rewound { tip });
         stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
         owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.matter));
         if let Then::Redo { .. } = rewind.then {
+            self.close_breaker(rewind.step);
             self.emit(Event::StepReleased { step: rewind.step });
             reach.redone.iter().for_each(|step| self.ask_if_unanswered(*step));
         }

@@ -1,8 +1,18 @@
 //! A run's outline: the check on the untouched tree, the team's stages, the check on the result.
 
-use super::patterns::{self, Move};
-use super::{Ending, Engine, Event, Kind, Origin, Phase, Round, Spec, Step, StepId, Stop};
+use super::patterns::{self, Job, Move};
+use super::{
+    Approval, AskId, Duty, Ending, Engine, Entry, Event, Kind, Matter, Origin, Pass, Phase, Round,
+    Run, Spec, Step, StepId, Stop,
+};
 use crate::turn::Access;
+
+impl Run {
+    /// The open ask that the next round waits for.
+    pub(super) fn approval_ask(&self) -> Option<AskId> {
+        self.inbox().find(|ask| ask.matter == Matter::Approval).map(|ask| ask.id)
+    }
+}
 
 impl Engine {
     /// Every job of the current round has ended: plans the next round, or ends the run.
@@ -10,37 +20,80 @@ impl Engine {
         let Some(round) = self.run.rounds.last() else {
             let writes = self.run.roles.values().any(|role| role.access == Access::Write);
             return match self.check() {
-                Some(check) if writes => self.begin_round(Phase::Baseline, vec![check]),
-                _ => self.consult(0),
+                Some(check) if writes => {
+                    self.begin_round(Phase::Baseline, None, vec![(check, Duty::Work)])
+                }
+                _ => self.enter(0, Entry::Onward),
             };
         };
         match round.phase {
-            Phase::Baseline => self.consult(0),
-            Phase::Stage(stage) => self.consult(stage),
+            Phase::Baseline => self.enter(0, Entry::Onward),
+            Phase::Stage(_) => self.consult(),
             Phase::Closing if round.added.is_empty() => self.finish(),
             Phase::Pasted | Phase::Closing => self.close(),
         }
     }
 
-    fn consult(&mut self, index: usize) {
-        let Some(stage) = self.run.team.stages.get(index) else { return self.close() };
-        let rounds = &self.run.rounds;
-        let begun = rounds.iter().rposition(|round| round.phase != Phase::Stage(index));
-        let endings = |round: &Round| {
-            round.jobs.iter().filter_map(|job| self.run.job_ending(*job)).cloned().collect()
-        };
-        let so_far: Vec<_> = rounds[begun.map_or(0, |i| i + 1)..].iter().map(endings).collect();
-        match patterns::next(&stage.pattern, &so_far) {
-            Move::Assign(agents) => {
-                let kind = |agent: &String| Kind::Agent { agent: agent.clone(), prompt: None };
-                self.begin_round(Phase::Stage(index), agents.iter().map(kind).collect());
-            }
-            Move::Done => self.consult(index + 1),
-            Move::GiveUp => self.give_up(),
+    fn enter(&mut self, index: usize, entry: Entry) {
+        let run = &self.run;
+        let Some(stage) = run.team.stages.get(index) else { return self.close() };
+        match patterns::next(Pass { run, index, stage, start: run.rounds.len(), rounds: &[] }) {
+            Move::Assign(jobs) if !jobs.is_empty() => self.assign(index, Some(entry), jobs),
+            _ => self.enter(index + 1, Entry::Onward),
         }
     }
 
-    fn begin_round(&mut self, phase: Phase, kinds: Vec<Kind>) {
+    /// Goes on with the current stage, goes back from it, or leaves it.
+    fn consult(&mut self) {
+        let Some(pass) = self.run.latest_pass() else { return self.close() };
+        let Pass { index, stage, .. } = pass;
+        let back = stage.on_fail.filter(|_| self.run.send_backs(index) < stage.max_rounds);
+        let (next, objection) = (patterns::next(pass), pass.objection());
+        let failed = match &next {
+            Move::Assign(_) => false,
+            Move::Done => objection.is_some(),
+            Move::Unsettled(_) => true,
+            Move::GiveUp => self.first_failure(&pass.outputs()).is_some(),
+        };
+        match (next, back) {
+            (_, Some(target)) if failed => self.enter(target, Entry::SentBack { by: index }),
+            (Move::Assign(jobs), _) => self.assign(index, None, jobs),
+            (Move::GiveUp, _) => self.give_up(),
+            (Move::Done, _) if failed => self.close(),
+            (Move::Done, _) => self.leave(index),
+            (Move::Unsettled(reason), _) if stage.on_fail.is_some() => {
+                self.emit(Event::RunStopped { stop: Stop::Failed { reason } });
+            }
+            (Move::Unsettled(text), _) => {
+                if !self.run.notices.contains(&text) {
+                    self.emit(Event::Noticed { step: None, text });
+                }
+                self.leave(index);
+            }
+        }
+    }
+
+    fn leave(&mut self, index: usize) {
+        let round = self.run.rounds.last().filter(|_| self.run.team.stages[index].approve);
+        match round.and_then(|round| Some((round.approval.clone(), *round.jobs.last()?))) {
+            None | Some((Some(Approval::Granted), _)) => self.enter(index + 1, Entry::Onward),
+            Some((Some(Approval::Refused(text)), _)) => self.enter(index, Entry::Refused(text)),
+            Some((None, job)) => self.open_ask(Some(self.run.last_of(job).id), Matter::Approval),
+        }
+    }
+
+    fn assign(&mut self, stage: usize, entry: Option<Entry>, jobs: Vec<Job>) {
+        let work = |job| match job {
+            Job::Command(command) => (Kind::Check { command }, Duty::Work),
+            Job::Agent { agent, duty, prompt } => {
+                (Kind::Agent { agent, prompt: prompt.map(|text| self.text(text)) }, duty)
+            }
+        };
+        let work = jobs.into_iter().map(work).collect();
+        self.begin_round(Phase::Stage(stage), entry, work);
+    }
+
+    fn begin_round(&mut self, phase: Phase, entry: Option<Entry>, work: Vec<(Kind, Duty)>) {
         let previous = self.run.rounds.last();
         // Submitting the task is the operator's key for the first stage.
         let opening = previous.is_none_or(|round| round.phase == Phase::Baseline);
@@ -50,12 +103,13 @@ impl Engine {
             Phase::Baseline | Phase::Pasted => 0,
             Phase::Closing => self.run.team.stages.len().saturating_sub(1),
         };
-        self.emit(Event::RoundBegan { phase });
-        for kind in kinds {
+        self.emit(Event::RoundBegan { phase, entry });
+        for (kind, duty) in work {
             let free = opening || kind == Kind::Merge;
             let step = self.plan(Spec {
                 kind,
                 origin: Origin::Round,
+                duty,
                 stage,
                 depth: 0,
                 after: after.clone(),
@@ -78,8 +132,12 @@ impl Engine {
         let heads = self.run.heads_of(jobs.map(|job| self.run.last_of(job).id));
         let wrote = self.run.live_steps().any(|step| !step.files().is_empty());
         match self.check() {
-            Some(check) if wrote => self.begin_round(Phase::Closing, vec![check]),
-            _ if heads.len() > 1 => self.begin_round(Phase::Closing, vec![Kind::Merge]),
+            Some(check) if wrote => {
+                self.begin_round(Phase::Closing, None, vec![(check, Duty::Work)])
+            }
+            _ if heads.len() > 1 => {
+                self.begin_round(Phase::Closing, None, vec![(Kind::Merge, Duty::Work)])
+            }
             _ => self.finish(),
         }
     }
@@ -97,7 +155,10 @@ impl Engine {
             let closing = self.run.rounds.last().filter(|round| round.phase == Phase::Closing);
             let failure = closing.and_then(|round| self.first_failure(&round.jobs));
             Stop::Completed {
-                blocking: failure.map(|(_, error)| format!("the check fails: {error}")),
+                blocking: self
+                    .run
+                    .objection()
+                    .or(failure.map(|(_, error)| format!("the check fails: {error}"))),
             }
         };
         self.emit(Event::RunStopped { stop });

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::rewind::Superseded;
 use super::{
-    Ask, AskId, Attendance, Breakpoint, Change, Ground, Kind, Limit, Pace, Plan, Rewind, Role,
-    Route, Settings, Step, StepId, Text, Traits,
+    Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Duty, Entry, Ground,
+    Kind, Limit, Pace, Plan, Rewind, Role, Route, Settings, Step, StepId, Subject, Text, Traits,
 };
-use crate::catalog::{Limits, Stage, Team};
+use crate::catalog::{Limits, Pattern, Stage, Team};
 use crate::turn::{Access, Commit, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,7 @@ pub struct Run {
     pub ground: Ground,
     pub settings: Settings,
     pub roles: BTreeMap<String, Role>,
+    pub subject: Option<Subject>,
     /// The request that the run carries out in place of the team's stages.
     pub pasted: Option<Plan>,
 
@@ -47,6 +48,9 @@ pub struct Run {
     /// The breakpoint at which the run is paused.
     pub paused_at: Option<(Breakpoint, StepId)>,
     pub holds: BTreeMap<String, Hold>,
+    /// By agent, once it has failed.
+    pub circuits: BTreeMap<String, Circuit>,
+    pub board: Board,
     /// Remarks on the run as a whole.
     pub notices: Vec<String>,
 
@@ -101,6 +105,8 @@ impl Stop {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Round {
     pub phase: Phase,
+    pub entry: Option<Entry>,
+    pub approval: Option<Approval>,
     pub jobs: Vec<StepId>,
     /// The operator's own.
     pub added: Vec<StepId>,
@@ -189,14 +195,14 @@ impl Run {
 
     /// When the engine next needs to be told the time.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.holds.values().filter_map(|hold| hold.until).min()
+        self.holds.values().filter_map(|hold| hold.until).chain(self.awaited_trials()).min()
     }
 
     pub fn role(&self, step: &Step) -> Option<&Role> {
         self.roles.get(step.agent()?)
     }
 
-    pub(super) fn stage(&self, step: &Step) -> Option<&Stage> {
+    pub fn stage(&self, step: &Step) -> Option<&Stage> {
         self.team.stages.get(step.spec.stage)
     }
 
@@ -210,6 +216,7 @@ impl Run {
             .unwrap_or(&self.settings.backend);
         let model = (step.reroute.model.as_ref())
             .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
+            .or(role.model.as_ref().filter(|_| step.spec.duty.is_aide()))
             .or(stage.and_then(|stage| stage.model.as_ref()))
             .or(role.model.as_ref());
         Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
@@ -234,6 +241,17 @@ impl Run {
     /// Whom the step may ask for.
     pub fn delegates(&self, step: &Step) -> &[String] {
         match (&step.spec.kind, self.stage(step)) {
+            _ if step.spec.duty.is_aide() => &[],
+            (
+                Kind::Agent { .. },
+                Some(Stage { pattern: Pattern::ExpertPool { experts, .. }, .. }),
+            ) => {
+                if step.spec.duty == Duty::Route {
+                    experts
+                } else {
+                    &[]
+                }
+            }
             (Kind::Agent { .. }, Some(stage)) if step.spec.depth < self.settings.limits.depth => {
                 &stage.delegates
             }

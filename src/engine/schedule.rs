@@ -10,9 +10,14 @@ use super::{
 impl Engine {
     pub(super) fn advance(&mut self) {
         self.release_holds();
+        self.allow_trials();
         self.proceed_with_rewind();
         self.settle_woken();
-        while self.run.is_going() && self.run.unfinished.is_empty() && self.run.running.is_empty() {
+        while self.run.is_going()
+            && self.run.unfinished.is_empty()
+            && self.run.running.is_empty()
+            && self.run.approval_ask().is_none()
+        {
             self.next_round();
         }
         self.dispatch();

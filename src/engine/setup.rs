@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Text;
-use crate::catalog::{Agent, Limits, Team, ToolLimit};
+use crate::catalog::{Agent, Limits, Safeguards, Team, ToolLimit};
 use crate::reply::Request;
 use crate::turn::{Access, Commit};
 
 /// All that [`Engine::start`](super::Engine::start) needs.
 pub struct Launch {
     pub task: String,
+    pub subject: Option<Subject<String>>,
     /// A request to carry out in place of the team's stages.
     pub pasted: Option<Request>,
     pub team: Team,
@@ -19,6 +20,14 @@ pub struct Launch {
     pub ground: Ground,
     pub settings: Settings,
     pub pace: Pace,
+}
+
+/// What a reviewing team is handed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subject<T = Text> {
+    pub diff: T,
+    /// The user's commit that the run's config, agents and instructions come from.
+    pub base: Option<String>,
 }
 
 /// Where a run's steps work.
@@ -68,6 +77,8 @@ pub struct Settings {
     /// The budget was given for this run alone, so a resume doesn't take the config's.
     pub own_budget: bool,
     pub check: Option<String>,
+    /// Every search and fetch is allowed.
+    pub web: bool,
 }
 
 /// What scheduling must know about a backend.
@@ -111,4 +122,5 @@ pub struct Role {
     pub backend: Option<String>,
     pub model: Option<String>,
     pub color: Option<String>,
+    pub safeguards: Safeguards,
 }

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, StepId, Take, Text};
-use crate::reply::Fingerprint;
+use super::{AskId, Board, Duty, StepId, Take, Text};
+use crate::reply::{Fingerprint, Statement};
 use crate::turn::{Commit, Side, Usage};
 
 /// A step as it is planned.
@@ -18,6 +18,7 @@ use crate::turn::{Commit, Side, Usage};
 pub struct Spec {
     pub kind: Kind,
     pub origin: Origin,
+    pub duty: Duty,
     /// The stage whose `delegates`, `backend` and `model` apply.
     pub stage: usize,
     pub depth: usize,
@@ -30,7 +31,7 @@ pub struct Spec {
 pub enum Kind {
     /// `prompt` is what this step is told beyond the task and the results that it waited for.
     Agent { agent: String, prompt: Option<Text> },
-    /// The project's check command. Its changes are not kept.
+    /// The project's check, or a stage's command. Its changes are not kept.
     Check { command: String },
     /// Joins the work of the steps that it depends on.
     Merge,
@@ -77,6 +78,12 @@ pub enum Sequel {
     Meanwhile,
     /// The answer to its question.
     Answer,
+    /// Another agent's work, to check it or to plan it anew.
+    Aid,
+    /// What its reflector found.
+    Rework,
+    /// Its senior's new plan.
+    Retry,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -258,6 +265,7 @@ pub struct Progress {
     pub brief: Option<Brief>,
     pub exchanges: Vec<Exchange>,
     pub output: Option<Text>,
+    pub statement: Option<Statement>,
     pub plan: Option<Plan>,
     /// The jobs that its plan started.
     pub delegates: Vec<StepId>,
@@ -279,6 +287,10 @@ pub struct Progress {
     pub commands: Vec<String>,
     /// Once it has ended: the commits that its dependents start from.
     pub heads: Vec<Commit>,
+
+    /// The declared files of the blackboard when its latest attempt began, and when it ended.
+    pub(super) board_found: Option<Board>,
+    pub(super) board_left: Board,
 
     /// How many of the step's messages went out with the running attempt's prompt.
     pub messages_sent: usize,
@@ -350,7 +362,9 @@ impl Step {
             (_, Origin::Continues { with: Sequel::Results, .. }) => "go on with the results",
             (_, Origin::Continues { with: Sequel::Meanwhile, .. }) => "go on meanwhile",
             (_, Origin::Continues { with: Sequel::Answer, .. }) => "go on with the answer",
-            _ => "take on the task",
+            (_, Origin::Continues { with: Sequel::Rework, .. }) => "mend what was found",
+            (_, Origin::Continues { with: Sequel::Retry, .. }) => "try the new plan",
+            _ => self.spec.duty.title(),
         };
         fixed.to_owned()
     }

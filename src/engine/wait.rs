@@ -23,6 +23,12 @@ pub enum Wait {
         backend: String,
         until: Timestamp,
     },
+    /// For its agent's open breaker to allow a trial.
+    Breaker {
+        until: Timestamp,
+    },
+    /// For that step, the trial of its agent's breaker.
+    Trial(StepId),
     /// For fewer steps to run, in all or on its backend.
     Slot,
     /// In place, for that step to stop writing.
@@ -46,7 +52,9 @@ impl Run {
         if !self.is_going() {
             return Some(Wait::Run);
         }
-        self.wait_for_operator(step).or_else(|| self.wait_for_room(step))
+        self.wait_for_operator(step)
+            .or_else(|| self.wait_for_breaker(step))
+            .or_else(|| self.wait_for_room(step))
     }
 
     /// Whether steps may start at all.
@@ -138,6 +146,8 @@ impl fmt::Display for Wait {
             Self::Limit(Limit::Rate(backend)) | Self::Held { backend, .. } => {
                 write!(f, "{backend} rate limit")
             }
+            Self::Breaker { .. } => write!(f, "breaker open"),
+            Self::Trial(step) => write!(f, "after trial {step}"),
             Self::Slot => write!(f, "queued"),
             Self::Writer(step) => write!(f, "{step} is writing"),
         }

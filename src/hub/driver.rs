@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::order::{Crew, Order};
-use super::{Client, Error, Result, Update, attempt, restore, site};
+use super::{Client, Error, Result, Update, attempt, papers, restore, site};
 use crate::catalog::save;
 use crate::engine::{
     Choice, Command, Effect, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Run,
@@ -209,8 +209,24 @@ impl Driver {
     }
 
     fn feed(&mut self, input: Input) {
+        if !matches!(&input, Input::Step(_, news) if !matches!(news, News::Finished { .. })) {
+            self.look_at_board();
+        }
         if let Err(refusal) = self.engine.handle(input, Timestamp::now()) {
             self.update(Update::Refused(refusal));
+        }
+    }
+
+    /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
+    fn look_at_board(&mut self) {
+        let (Crew { project, run, secrets, .. }, files) =
+            (&*self.crew, self.engine.run().team.board_files());
+        if !files.is_empty() {
+            let page = |file: &str| {
+                Some((file.to_owned(), secrets.redact(project.layout.page(run, file)?)))
+            };
+            let board = Input::Board(files.into_iter().filter_map(page).collect());
+            let _ = self.engine.handle(board, Timestamp::now());
         }
     }
 
@@ -238,7 +254,9 @@ impl Driver {
         let mut troubles = Vec::new();
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
-            troubles.extend(self.file_notes(record).err().map(|cause| cause.to_string()));
+            let papers = papers::file(&self.crew, self.engine.run(), record, self.writer.journal());
+            troubles
+                .extend(self.file_notes(record).and(papers).err().map(|cause| cause.to_string()));
         }
         if self.engine.run().stop.is_some() {
             self.write_state_files();

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use super::driver::Driver;
 use super::order::Crew;
 use super::redact::Secrets;
-use super::{Changes, Client, Error, Project, Result};
-use crate::catalog::{BackendKind, Cast};
-use crate::engine::{Attendance, Engine, Ground, Input, Launch, Pace, Settings, Traits};
+use super::{Changes, Client, Error, Project, Result, subject};
+use crate::catalog::{BackendKind, Cast, Owes, Pattern, Stage, Team};
+use crate::engine::{Attendance, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits};
 use crate::store::{RunId, Writer};
-use crate::text::nearest;
+use crate::text::{headline, nearest};
 use crate::tools::{self, Rules};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -21,6 +21,9 @@ use crate::{backend, reply};
 
 /// A task longer than this is a file that was pasted by mistake.
 const TASK_BYTES: usize = 1 << 20;
+
+/// The team whose result is the choice of another.
+pub const AUTO: &str = "auto";
 
 pub struct NewRun {
     pub task: Task,
@@ -59,16 +62,47 @@ pub struct Options {
     pub check: Option<String>,
     pub allow: Vec<String>,
     pub budget_usd: Option<f64>,
+    pub reflect: bool,
+    /// Allows searching and fetching.
+    pub web: bool,
+    /// A remark to begin the run with.
+    pub notice: Option<String>,
+}
+
+/// A run that has begun in memory, and of which nothing is stored or started yet.
+pub(super) struct Prepared {
+    pub engine: Engine,
+    pub crew: Crew,
+    settings: Settings,
 }
 
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
-    let NewRun { task, team, start, pace, options } = new;
+    let Prepared { engine, crew, settings } = prepare(project, new)?;
+    let writer = Writer::create(&project.layout, crew.run.clone())?;
+    Driver::spawn(engine, writer, Arc::new(crew), settings)
+}
+
+pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
+    let NewRun { task, team, mut start, pace, options } = new;
+    let (project, base) = &judged_by(project, &team, &start)?;
+    if base.is_some() {
+        start = Start::Snapshot;
+    }
+    if let Some(file) =
+        project.catalog.untrusted().and_then(|untrusted| untrusted.holds_team(&team))
+    {
+        return Err(Error::Untrusted(file.display().to_string()));
+    }
     let settings = settings(project, &options, None)?;
-    let Cast { team, agents } = project.catalog.cast(&team)?;
+    let Cast { mut team, agents } = project.catalog.cast_reflecting(&team, options.reflect)?;
+    let choices = choices(project, &mut team);
     let secrets = Secrets::of(&project.catalog.config);
 
-    let (task, pasted, notices) = match task {
-        Task::Text(task) => (checked_task(secrets.redact(task))?, None, Vec::new()),
+    let (task, pasted, mut notices) = match task {
+        Task::Text(task) if team.reviews && task.trim().is_empty() => {
+            ("Review the changes".to_owned(), None, Vec::new())
+        }
+        Task::Text(task) => (checked_task(secrets.redact(task))? + &choices, None, Vec::new()),
         Task::Pasted(text) => {
             let names: Vec<_> = agents.iter().map(|agent| agent.name.clone()).collect();
             let read = reply::read_pasted(&secrets.redact(text), &names);
@@ -89,24 +123,95 @@ pub fn start(project: &Project, new: NewRun) -> Result<Client> {
         .any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
     let agents: Vec<_> =
         agents.into_iter().map(|agent| (tools::access(&agent.tools), agent)).collect();
-    let needs_files = uses_program || agents.iter().any(|(access, _)| *access != Access::None);
+    let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
+    let needs_files = uses_program
+        || team.reviews
+        || team.commands().next().is_some()
+        || team.stages.iter().any(is_sharded)
+        || agents.iter().any(|(access, _)| *access != Access::None);
 
     tools::process::reap_orphans();
     let id = RunId::random();
-    let rules = rules(project, &options)?;
+    let rules = rules(project, &options, &settings)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
     let ground =
         repo.as_ref().map_or(Ok(Ground::None), |repo| ground(project, repo, &id, start))?;
-    let writer = Writer::create(&project.layout, id.clone())?;
+    let mut subject = None;
+    if let (Some(repo), Some(tip)) = (&repo, ground.start()) {
+        subject::deal(project, repo, tip, &mut team)?;
+        if team.reviews {
+            let keep = format!("{id}/since");
+            let fork = base.as_ref().map(|base| repo.fork_point(base, &keep)).transpose()?;
+            let since = fork.or(ground.base().filter(|base| *base != tip).cloned());
+            let diff = secrets.redact(subject::diff(project, repo, tip, since, &task, &keep)?);
+            subject = Some(Subject { diff, base: base.clone() });
+        }
+    }
+    notices.extend(options.notice.clone());
+    notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
-    let launch = Launch { task, pasted, team, agents, ground, settings: settings.clone(), pace };
+    let launch =
+        Launch { task, subject, pasted, team, agents, ground, settings: settings.clone(), pace };
     let mut engine = Engine::start(launch, Timestamp::now());
     for notice in notices {
         let _ = engine.handle(Input::Notice(notice), Timestamp::now());
     }
-    let crew = Arc::new(Crew::new(project.clone(), id, repo, rules, secrets));
-    Driver::spawn(engine, writer, crew, settings)
+    Ok(Prepared { engine, crew: Crew::new(project.clone(), id, repo, rules, secrets), settings })
+}
+
+/// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
+fn judged_by(project: &Project, team: &str, start: &Start) -> Result<(Project, Option<String>)> {
+    let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
+    let reviews =
+        |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
+    match project.as_of(name) {
+        Ok((then, commit)) if reviews(&then) || reviews(project) => Ok((then, Some(commit))),
+        Err(error) if reviews(project) => Err(error),
+        _ => Ok((project.clone(), None)),
+    }
+}
+
+/// The teams that the team `auto` chooses among, in the order in which it is shown them.
+pub fn candidates(project: &Project) -> Vec<&Team> {
+    project
+        .catalog
+        .teams()
+        .into_iter()
+        .map(|file| &file.team)
+        .filter(|team| team.name != AUTO)
+        .collect()
+}
+
+/// Has the team `auto` owe a choice, and gives back what its task must say of the options.
+fn choices(project: &Project, team: &mut Team) -> String {
+    let Some(stage) = team.stages.last_mut().filter(|_| team.name == AUTO) else {
+        return String::new();
+    };
+    let teams = candidates(project);
+    stage.owes = Some(Owes::Choice(teams.len()));
+    let line = |(number, team): (usize, &Team)| {
+        format!("\n{number}. {}: {}", team.name, headline(&team.description, 240))
+    };
+    format!(
+        "\n\nWhich team should be given this task?\n{}",
+        (1..).zip(teams).map(line).collect::<String>()
+    )
+}
+
+fn web_notices(project: &Project, settings: &Settings, options: &Options) -> Vec<String> {
+    let (config, backend) = (&project.catalog.config, &settings.backend);
+    let kind = config.backends.get(backend).map(|backend| backend.kind);
+    let searches =
+        matches!(kind, Some(BackendKind::Claude | BackendKind::Codex | BackendKind::Acp));
+    let blind = (!searches && config.mcp.is_empty()).then(|| {
+        format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
+    });
+    let unasked = (options.headless && !options.web).then(|| {
+        "only the sites that a rule allows can be reached; --web allows all, for this run"
+            .to_owned()
+    });
+    blind.into_iter().chain(unasked).collect()
 }
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
@@ -114,10 +219,19 @@ pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
     let writer = Writer::reopen(&project.layout, id.clone())?;
     tools::process::reap_orphans();
     let run = writer.journal().replay(&id)?;
+    let base = run.subject.as_ref().and_then(|subject| subject.base.as_ref());
+    let project =
+        &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;
     let secrets = Secrets::of(&project.catalog.config);
-    let crew = Arc::new(Crew::new(project.clone(), id, repo, rules(project, options)?, secrets));
+    let crew = Arc::new(Crew::new(
+        project.clone(),
+        id,
+        repo,
+        rules(project, options, &settings)?,
+        secrets,
+    ));
     Driver::spawn(Engine::reopen(run), writer, crew, settings)
 }
 
@@ -134,7 +248,7 @@ fn checked_task(task: String) -> Result<String> {
 /// Flags win; then what the run had, where the config would otherwise change it unasked.
 fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) -> Result<Settings> {
     let (catalog, config) = (&project.catalog, &project.catalog.config);
-    if let Some(untrusted) = catalog.untrusted() {
+    if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.holds_config()) {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
     let kept = earlier.filter(|_| options.backend.is_none());
@@ -175,6 +289,7 @@ fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) ->
         backends: traits.collect(),
         limits,
         own_budget: own_budget.is_some(),
+        web: options.web || earlier.is_some_and(|earlier| earlier.web),
         check: check
             .or(config.workspace.check.as_ref())
             .filter(|check| !check.trim().is_empty())
@@ -182,9 +297,12 @@ fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) ->
     })
 }
 
-fn rules(project: &Project, options: &Options) -> Result<Rules> {
+fn rules(project: &Project, options: &Options, settings: &Settings) -> Result<Rules> {
     let mut permissions = project.catalog.config.permissions.clone();
     permissions.allow.extend(options.allow.iter().cloned());
+    permissions
+        .allow
+        .extend(["WebSearch", "WebFetch"].map(String::from).into_iter().filter(|_| settings.web));
     Rules::new(&permissions).map_err(|cause| Error::Usage(cause.to_string()))
 }
 

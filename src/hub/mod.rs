@@ -8,14 +8,20 @@ mod board;
 mod changes;
 mod client;
 mod driver;
+mod duties;
 mod launch;
 mod order;
+mod outcome;
+mod papers;
 mod prompt;
 mod redact;
+mod rehearsal;
 mod relay;
 mod restore;
 pub mod results;
+mod sarif;
 mod site;
+mod subject;
 mod trial;
 mod upkeep;
 pub mod watch;
@@ -24,7 +30,9 @@ use std::sync::Arc;
 
 pub use changes::Changes;
 pub use client::{Client, Update};
-pub use launch::{NewRun, Options, Start, Task, open, start};
+pub use launch::{AUTO, NewRun, Options, Start, Task, candidates, open, start};
+pub use rehearsal::rehearse;
+pub use sarif::sarif;
 pub use trial::Trial;
 
 use crate::catalog::{Catalog, Problem, Problems};
@@ -36,11 +44,17 @@ use crate::workspace::{self, Repo};
 pub struct Project {
     pub catalog: Arc<Catalog>,
     pub layout: Layout,
+    /// The checkout that the catalog was read from, if that isn't the project itself.
+    _copy: Option<Arc<tempfile::TempDir>>,
 }
 
 impl Project {
     pub fn new(catalog: Catalog) -> Self {
-        Self { layout: Layout::new(&catalog.places.project), catalog: Arc::new(catalog) }
+        Self {
+            layout: Layout::new(&catalog.places.project),
+            catalog: Arc::new(catalog),
+            _copy: None,
+        }
     }
 
     /// For reading.

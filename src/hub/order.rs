@@ -10,7 +10,7 @@ use super::prompt::{self, Draft};
 use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
 use crate::catalog::{Agent, Skill, ToolLimit};
-use crate::engine::{Change, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
+use crate::engine::{Change, Duty, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
 use crate::store::{self, Journal, RunId};
 use crate::tools::Rules;
 use crate::turn::{Access, Commit, Failure};
@@ -177,6 +177,24 @@ fn footing(run: &Run, step: &Step, access: Access) -> Footing {
     }
 }
 
+/// The role's tools, which for a member of a blackboard don't reach the other members' files.
+fn tools(crew: &Crew, run: &Run, step: &Step, role: &Role) -> ToolLimit {
+    let mut tools = role.tools.clone();
+    if let Duty::Member(index) = step.spec.duty
+        && let Some(member) = run.stage(step).and_then(|stage| stage.pattern.members().get(index))
+    {
+        let others = run
+            .team
+            .board_files()
+            .into_iter()
+            .filter(|file| !member.writes.iter().any(|own| own == file));
+        tools
+            .denied
+            .extend(others.map(|file| format!("Edit(//**/blackboard/{}/{file})", crew.run)));
+    }
+    tools
+}
+
 impl AgentOrder {
     fn new(
         crew: &Crew,
@@ -188,14 +206,9 @@ impl AgentOrder {
     ) -> store::Result<Self> {
         let skills = crew.project.catalog.skills_for(&Agent {
             name: role.name.clone(),
-            description: String::new(),
-            prompt: String::new(),
             tools: role.tools.clone(),
             skills: role.skills.clone(),
-            backend: None,
-            model: None,
-            color: None,
-            source: String::new(),
+            ..Agent::default()
         });
         let history = run.conversation(step).into_iter().map(|exchange| {
             let own = exchange.conversation.as_ref().filter(|_| exchange.backend == route.backend);
@@ -216,7 +229,7 @@ impl AgentOrder {
         });
         Ok(Self {
             route: route.clone(),
-            tools: role.tools.clone(),
+            tools: tools(crew, run, step, role),
             may_write: role.access == Access::Write,
             on_program: run.traits(route).program,
             system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::order::Crew;
-use crate::engine::{Choice, Ending, Kind, Matter, Phase, Run, StepId, Take};
-use crate::reply;
+use super::outcome;
+use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
+use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::{cut_middle, headline};
 
@@ -17,6 +18,7 @@ const FILES_LISTED: usize = 100;
 pub struct Report {
     take: Take,
     name: String,
+    duty: Duty,
     ending: Ending,
     /// The agent of the job that blocked it.
     blocked_by: Option<String>,
@@ -28,18 +30,21 @@ pub struct Report {
 /// The run's result, or as much of one as it has.
 pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     let Some(round) = run.result_round() else { return Ok(None) };
+    // A command that passes has nothing to add to the work before it.
+    let is_quiet = |job: &StepId| run[*job].agent().is_none() && run[*job].is_completed();
+    let mut passes = run.latest_pass().into_iter().flat_map(Pass::and_earlier);
+    let pass = passes.find(|pass| !pass.outputs().iter().all(is_quiet));
     if round.jobs.iter().any(|job| run.job_ending(*job).is_none()) {
         return Ok(None);
     }
     let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
-    let jobs: Vec<_> = round
-        .jobs
-        .iter()
-        .chain(follow_ups)
-        .copied()
-        .filter(|job| run[*job].agent().is_some())
-        .collect();
-    let (reports, caveats) = (of_jobs(run, &jobs, journal)?, caveats(run));
+    let outcome = pass.map(|pass| outcome::of_pass(pass, journal)).transpose()?.unwrap_or_default();
+    let mut jobs = pass.map_or_else(|| round.jobs.clone(), Pass::outputs);
+    jobs.retain(|job| {
+        outcome.is_empty() || !matches!(run[*job].spec.duty, Duty::Member(_) | Duty::Vote)
+    });
+    jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
+    let (mut reports, caveats) = (of_jobs(run, &jobs, journal)?, caveats(run));
     if round.phase == Phase::Pasted {
         let mut results = hub_results(&reports);
         if !caveats.is_empty() {
@@ -47,10 +52,22 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         }
         return Ok(Some(format!("{results:#}")));
     }
-    let mut text = match reports.as_slice() {
+    for report in &mut reports {
+        if let Some(form) = run.form(&run[run[report.take.step].job]) {
+            report.summary = form.strip(&report.summary);
+        }
+    }
+    let said = match reports.as_slice() {
         [only] if only.ending == Ending::Completed => only.summary.clone(),
         _ => reports.iter().map(Report::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
+    let parts = [outcome, said, outcome::of_run(run, journal)?];
+    let mut text = parts
+        .iter()
+        .map(|part| part.trim())
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n");
     if !caveats.is_empty() {
         text = format!("{text}\n\nNobody was there to ask, so:\n- {}", caveats.join("\n- "));
     }
@@ -83,7 +100,7 @@ pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<V
     let ended = jobs.iter().filter_map(|job| Some((*job, run.job_ending(*job)?.clone())));
     let report = |(job, ending): (StepId, Ending)| {
         let last = run.last_of(job);
-        let summary = match (&last.spec.kind, &last.progress.output) {
+        let mut summary = match (&last.spec.kind, &last.progress.output) {
             (Kind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
             (Kind::Check { command }, Some(output)) => {
                 format!("`{command}` printed:\n\n```\n{}\n```", journal.text(output)?.trim_end())
@@ -95,6 +112,14 @@ pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<V
                 .map(|text| reply::prose(&text))
                 .unwrap_or_default(),
         };
+        if let (Duty::Reflect, Some(Statement::Review(review))) =
+            (last.spec.duty, &last.progress.statement)
+            && !review.findings.is_empty()
+        {
+            let notes: String =
+                review.findings.iter().map(|finding| format!("\n- {finding}")).collect();
+            summary = format!("{summary}\n\nNotes from {}:{notes}", last.name());
+        }
         let blocked_by = match ending {
             Ending::Blocked { by } => Some(run[by].name().to_owned()),
             _ => None,
@@ -103,6 +128,7 @@ pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<V
         Ok(Report {
             take: last.this_take(),
             name: run[job].name().to_owned(),
+            duty: run[job].spec.duty,
             ending,
             blocked_by,
             summary,
@@ -198,7 +224,11 @@ impl Report {
         } else {
             format!("Files changed: {}", self.files.join(", "))
         };
-        let heading = format!("## {} (step {})", self.name, self.take.step);
+        let part = match self.duty {
+            Duty::Work | Duty::Item => String::new(),
+            duty => format!(", to {}", duty.title()),
+        };
+        let heading = format!("## {} (step {}){part}", self.name, self.take.step);
         let parts = [&heading, &how, &self.summary, &files].map(|part| part.trim());
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     }

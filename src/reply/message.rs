@@ -9,7 +9,7 @@ pub const RESULTS: &str = "hub_results";
 /// The keys of a protocol object.
 pub const KEYS: [&str; 6] = [REQUEST, "plan", "question", "options", "notes", "decisions"];
 /// Keys that agents put beside those. Any other marks a lone question or note as somebody's data.
-const COMPANIONS: [&str; 9] = [
+const COMPANIONS: [&str; 11] = [
     "reason",
     "context",
     "summary",
@@ -17,6 +17,8 @@ const COMPANIONS: [&str; 9] = [
     "files_modified",
     "task_id",
     "findings",
+    "verdict",
+    "ballot",
     "vote",
     "decision",
 ];

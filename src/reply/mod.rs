@@ -8,6 +8,7 @@ mod draft;
 mod json;
 mod message;
 mod order;
+mod owed;
 mod pieces;
 mod protocol;
 mod read;
@@ -16,6 +17,7 @@ mod unusable;
 
 use serde::{Deserialize, Serialize};
 
+pub use owed::{Ballot, Finding, Form, Level, Review, Statement, Vote};
 pub use pieces::{Piece, pieces, prose};
 pub use protocol::protocol;
 pub use read::{read, read_pasted};
@@ -45,6 +47,8 @@ pub struct Speaker<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
     pub intent: Intent,
+    /// What it owed, if it owed anything.
+    pub statement: Option<Statement>,
     pub notes: Option<String>,
     pub decisions: Vec<String>,
     /// What was dropped or mended on the way, for the operator to see.

@@ -37,6 +37,7 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
     }
     Ok(Reading {
         intent,
+        statement: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
         decisions: distinct(messages(&spans).flat_map(|message| &message.decisions)),
         notices: distinct(&reader.notices),

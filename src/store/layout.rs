@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use super::{Error, Result, RunId};
 
 /// These ignore themselves too, so `git status` stays clean while config and teams stay committable.
-const HARNESS_IGNORES: &str = "/.gitignore\n/journal.db*\n/blackboard/\n/locks/\n";
+const HARNESS_IGNORES: &str = "/.gitignore\n/journal.db*\n/blackboard/\n/locks/\n/circuit-state.json\n/escalation-log.md\n/*.tmp\n";
 const AGENTS_IGNORES: &str = "/.gitignore\n/state.json\n/*.tmp\n";
 
 #[derive(Clone, Debug)]
@@ -104,6 +104,12 @@ impl Layout {
         let folder = self.open(self.blackboard(run).join("results"))?;
         folder.replace(name, text)?;
         Ok(folder.path.join(name))
+    }
+
+    /// A file of the blackboard, or the last MiB of it.
+    pub fn page(&self, run: &RunId, name: &str) -> Option<String> {
+        let bytes = self.open(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
+        Some(crate::text::decode(&bytes).into_owned())
     }
 
     /// Opens a folder of the project, making it if need be. No part of the path may be a link.

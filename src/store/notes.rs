@@ -1,4 +1,4 @@
-//! The two files that outlive a run: each agent's `notes.md`, and the architect's `decisions.md`.
+//! The files that outlive a run: agents' notes, the architect's decisions, the log of escalations.
 
 use jiff::Timestamp;
 
@@ -22,6 +22,11 @@ impl Layout {
             .map(|decision| format!("- {}\n", decision.trim().replace('\n', "\n  ")));
         let text = format!("{heading}\n\n{}\n", items.collect::<String>());
         self.open_agent(PLANNER)?.append("decisions.md", &text)
+    }
+
+    pub fn file_escalation(&self, heading: &str, entry: &str) -> Result<()> {
+        self.open(".harness")?
+            .append("escalation-log.md", &format!("{heading}\n\n{}\n\n", entry.trim()))
     }
 
     /// Opens an entry, and says which take it came from.

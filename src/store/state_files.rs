@@ -1,4 +1,4 @@
-//! The JSON files in `.agents/`: views of the latest active run, for people and other tools.
+//! The JSON files in `.agents/` and `.harness/`: views of the latest active run, for people and other tools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::notes::PLANNER;
 use super::{Journal, Layout, Result, RunId};
-use crate::engine::{Ending, Event, Phase, Plan, Run, Step, StepId};
+use crate::engine::{Circuit, Ending, Event, Phase, Plan, Run, Step, StepId};
 
 /// Remembers what has changed since the files were last written.
 #[derive(Default)]
@@ -37,7 +37,10 @@ impl StateFiles {
                 let planned = |step: &&Step| step.spec.depth == 0 && step.progress.plan.is_some();
                 self.planner = run.live_steps().filter(planned).last().map(|step| step.id);
             }
-            Event::RunStarted { .. } | Event::RunStopped { .. } | Event::PromptEdited { .. } => {}
+            Event::RunStarted { .. }
+            | Event::RunStopped { .. }
+            | Event::PromptEdited { .. }
+            | Event::CircuitSet { .. } => {}
             _ => return,
         }
         self.stale = true;
@@ -65,6 +68,14 @@ impl StateFiles {
             "phase": phase,
         });
         layout.open(".agents")?.replace("state.json", &pretty(&state))?;
+
+        let circuits = run.circuits.iter().map(|(agent, Circuit { state, failures, opened_at })| {
+            let view = json!({"state": state, "failures": failures.len(), "last_failure": failures.last(), "opened_at": opened_at});
+            (agent.clone(), view)
+        });
+        layout
+            .open(".harness")?
+            .replace("circuit-state.json", &pretty(&Value::Object(circuits.collect())))?;
 
         for (agent, latest) in std::mem::take(&mut self.agents) {
             let step = running().find(|step| step.agent() == Some(&agent)).unwrap_or(&run[latest]);

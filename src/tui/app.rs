@@ -190,7 +190,7 @@ impl App {
     }
 
     pub fn watched_folders(&self) -> Vec<PathBuf> {
-        let Project { layout, catalog } = &self.project;
+        let Project { layout, catalog, .. } = &self.project;
         vec![layout.agents(), layout.harness(), Theme::folder(&catalog.places.config)]
     }
 

@@ -147,6 +147,7 @@ impl App {
             Action::ApprovePlan => self.approve_plan(),
             Action::EditPlan => self.edit_plan(),
             Action::AnswerPlan => self.answer_plan(),
+            Action::ResetBreaker => self.pick_breaker(),
             Action::Breakpoints => self.pick_breakpoint(),
             Action::AddStep => self.add_step(),
             Action::UndoRewind => self.undo_rewind(),

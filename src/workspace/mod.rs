@@ -56,6 +56,7 @@ mod merge;
 mod project;
 mod propose;
 mod repo;
+mod review;
 mod slot;
 mod snapshot;
 mod worktree;

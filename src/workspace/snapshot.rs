@@ -41,6 +41,17 @@ impl Repo {
 
     /// Commits the files of a branch, tag or commit of the user's, as their git would check them out.
     pub fn resolve(&self, user_ref: &str, keep: &str) -> Result<Commit> {
+        let head = self.users_commit(user_ref)?;
+        let _writing = self.writing()?;
+        let (_scratch, index) = self.scratch_index(&self.git)?;
+        self.export(Path::new(""), &head, &index.folder)?;
+        let mut files = all_files(&index.folder)?;
+        files.retain(|path| !self.project.is_run_time(path));
+        index.mirror(&files)?;
+        self.first_commit(&index.tree()?, &format!("Start from {user_ref}"), Some(head), keep)
+    }
+
+    pub(super) fn users_commit(&self, user_ref: &str) -> Result<String> {
         let top = self.top().display();
         let git = self.project.git().ok_or_else(|| {
             Error::Refused(format!(
@@ -51,18 +62,11 @@ impl Repo {
             git.call(["rev-parse", "--quiet", "--verify", "--end-of-options", name]).line()
         };
         let head = verify(user_ref).and_then(|object| verify(&format!("{object}^{{commit}}"))).ok();
-        let head = head.filter(|head| !head.starts_with('^')).ok_or_else(|| {
+        head.filter(|head| !head.starts_with('^')).ok_or_else(|| {
             Error::Refused(format!(
                 "`{user_ref}` is no commit in {top}. `git branch --all` lists the branches"
             ))
-        })?;
-        let _writing = self.writing()?;
-        let (_scratch, index) = self.scratch_index(&self.git)?;
-        self.export(Path::new(""), &head, &index.folder)?;
-        let mut files = all_files(&index.folder)?;
-        files.retain(|path| !self.project.is_run_time(path));
-        index.mirror(&files)?;
-        self.first_commit(&index.tree()?, &format!("Start from {user_ref}"), Some(head), keep)
+        })
     }
 
     /// Commits what has changed in the project's own folder since `parent`.
@@ -160,7 +164,7 @@ impl Repo {
     }
 
     /// Checks out a commit of the repository at `at`, and of the submodules that the user has, under `root`.
-    fn export(&self, at: &Path, commit: &str, root: &Path) -> Result<()> {
+    pub(super) fn export(&self, at: &Path, commit: &str, root: &Path) -> Result<()> {
         let (source, target) = (self.top().join(at), root.join(at));
         fs::create_dir_all(&target).at(&target)?;
         let scratch = self.scratch()?;

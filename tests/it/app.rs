@@ -7,6 +7,7 @@ mod habits;
 mod home;
 mod review;
 mod screens;
+mod teams;
 mod terminal;
 
 use serde_json::{Value, json};

@@ -5,6 +5,8 @@ mod bench;
 mod debugger;
 mod delegation;
 mod failures;
+mod patterns;
 mod properties;
 mod rewind;
+mod safeguards;
 mod world;

@@ -12,6 +12,7 @@ mod programs;
 mod replies;
 mod review;
 mod runs;
+mod teams;
 mod tools;
 mod views;
 mod workspace;

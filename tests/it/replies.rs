@@ -1,6 +1,7 @@
 //! The reply reader, on replies as models write them.
 
 mod display;
+mod owed;
 mod properties;
 mod reading;
 mod requests;
@@ -99,11 +100,12 @@ fn the_demos_replies_tell_its_story() {
         assert!(!reply::prose(text).contains("```"), "{text}");
         match reading.intent {
             Intent::Delegate(request) => requests.push(shape(&request.entries)),
+            _ if turn["when"] == "keeps failing at this" => {}
             intent => assert_eq!((intent, reading.notes.is_some()), (Intent::Done, true), "{text}"),
         }
     }
     assert_eq!(
         requests,
-        ["database backend<0 frontend<1 ios<1", "designer", "devops", "ios devops"]
+        ["database backend<0 frontend<1 ios<1", "designer", "ios devops", "devops"]
     );
 }

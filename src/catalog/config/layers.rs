@@ -30,6 +30,7 @@ impl Setting {
 /// The config in force, and what was left out of it for want of trust.
 pub fn load(
     places: &Places,
+    files: &Places,
     flag: Option<&Path>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
@@ -45,7 +46,7 @@ pub fn load(
     };
     let usual = |path: &Path| if is_flag(path) { Ok(None) } else { Source::read_if_present(path) };
     let user = layer(usual(&places.user_config()), Layer::User);
-    let project = layer(usual(&places.project_config()), Layer::Project).general;
+    let project = layer(usual(&files.project_config()), Layer::Project).general;
     let flag = layer(flag.map(Source::read).transpose(), Layer::Flag);
 
     let stack = |project: &[Setting]| {
@@ -56,9 +57,11 @@ pub fn load(
     let users_limits = fold(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
-    match Untrusted::among(gated, places) {
-        Some(untrusted) => (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted)),
-        None => (whole, None),
+    match Untrusted::among(gated, trust::team_commands(files), places) {
+        Some(untrusted) if untrusted.holds_config() => {
+            (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
+        }
+        untrusted => (whole, untrusted),
     }
 }
 
@@ -155,12 +158,20 @@ fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
 fn apply(config: &mut Config, setting: &Setting) {
     let Config { limits, permissions, workspace, ui, .. } = config;
     let node = &setting.node;
+    let time = || node.text().and_then(schema::duration);
     match setting.path()[..] {
         ["limits", "depth"] => limits.depth = node.count().unwrap_or(limits.depth),
         ["limits", "steps"] => limits.steps = node.count().unwrap_or(limits.steps),
         ["limits", "parallel"] => limits.parallel = node.count().unwrap_or(limits.parallel),
         ["limits", "turns"] => limits.turns = node.count().unwrap_or(limits.turns),
         ["limits", "budget_usd"] => limits.budget_usd = node.dollars().unwrap_or(limits.budget_usd),
+        ["breaker", "failures"] => {
+            limits.breaker.failures = node.count().unwrap_or(limits.breaker.failures)
+        }
+        ["breaker", "window"] => limits.breaker.window = time().unwrap_or(limits.breaker.window),
+        ["breaker", "cooldown"] => {
+            limits.breaker.cooldown = time().unwrap_or(limits.breaker.cooldown)
+        }
         ["permissions", "allow"] => permissions.allow.extend(node.strings()),
         ["permissions", "deny"] => permissions.deny.extend(node.strings()),
         ["workspace", "check"] => workspace.check = node.string(),

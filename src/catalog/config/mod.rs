@@ -129,11 +129,22 @@ pub struct Limits {
     /// Model calls in one attempt of the built-in agent.
     pub turns: usize,
     pub budget_usd: f64,
+    pub breaker: Breaker,
+}
+
+/// This many failed attempts in a row, within the window, rest an agent for the cooldown.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breaker {
+    pub failures: usize,
+    pub window: Duration,
+    pub cooldown: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { depth: 2, steps: 200, parallel: 4, turns: 100, budget_usd: 10.0 }
+        let minute = Duration::from_secs(60);
+        let breaker = Breaker { failures: 3, window: minute, cooldown: minute };
+        Self { depth: 2, steps: 200, parallel: 4, turns: 100, budget_usd: 10.0, breaker }
     }
 }
 

@@ -14,6 +14,7 @@ pub const CONFIG: Shape = Table(&[
     ("prices", Named(&PRICE)),
     ("mcp", Named(&Table(&[("command", List(&ANY_TEXT)), ("env", Named(&ANY_TEXT))]))),
     ("limits", LIMITS),
+    ("breaker", Table(&[("failures", Count(1)), ("window", TIME), ("cooldown", TIME)])),
     ("permissions", PERMISSIONS),
     ("workspace", WORKSPACE),
     ("ui", UI),
@@ -50,16 +51,14 @@ const BACKEND: Shape = Table(&[
     ),
     ("context", Count(1)),
     ("parallel", Count(1)),
-    (
-        "stall_timeout",
-        Text(|text| {
-            require(duration(text).is_some(), "a time above zero, such as \"90s\" or \"5m\"")
-        }),
-    ),
+    ("stall_timeout", TIME),
     ("command", List(&ANY_TEXT)),
     ("env", Named(&ANY_TEXT)),
     ("script", TEXT),
 ]);
+
+const TIME: Shape =
+    Text(|text| require(duration(text).is_some(), "a time above zero, such as \"90s\" or \"5m\""));
 
 const PRICE: Shape = Table(&[
     ("input", Dollars),

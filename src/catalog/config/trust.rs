@@ -1,14 +1,14 @@
 //! Holds back what a cloned repository's config could do harm with, until the user has seen it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::Limits;
 use super::layers::Setting;
+use super::{Layer, Limits, Origin};
 use crate::catalog::problem::one_line;
-use crate::catalog::{Places, Problem, shape, source};
+use crate::catalog::{Places, Problem, shape, source, team_file};
 
 /// The settings of the project's config that wait for trust. `Display` lists them, one a line.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Untrusted {
     /// Whether other settings of this project were trusted before.
     pub changed: bool,
     settings: Vec<Setting>,
+    /// Of the project's teams.
+    commands: Vec<Setting>,
 }
 
 /// Everything needs trust, except what can only restrict a run or change how it looks.
@@ -37,34 +39,90 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
     }
 }
 
+/// The commands in the project's own team files.
+pub(super) fn team_commands(files: &Places) -> Vec<Setting> {
+    let mut commands = Vec::new();
+    for root in files.roots() {
+        let is_team = |path: &Path| source::has_extension(path, "toml");
+        for file in source::walk(&root.join(".harness/teams"), is_team, &mut Vec::new()) {
+            let Ok(team) = source::Source::read(&file) else { continue };
+            commands.extend(team_file::commands(&team).into_iter().map(|node| Setting {
+                key: vec!["teams".to_owned(), source::stem_of(&file), "run".to_owned()],
+                origin: Origin { layer: Layer::Project, file: file.clone(), line: node.line },
+                node,
+            }));
+        }
+    }
+    commands
+}
+
 impl Untrusted {
-    /// `None` if there are no such settings, or exactly these have been trusted.
-    pub(super) fn among(settings: Vec<Setting>, places: &Places) -> Option<Self> {
-        let recorded = std::fs::read_to_string(record(places)).ok();
-        let found = Self { file: places.project_config(), changed: recorded.is_some(), settings };
-        (!found.settings.is_empty() && recorded != Some(found.hash())).then_some(found)
+    /// `None` if there are no such settings and commands, or exactly these have been trusted.
+    pub(super) fn among(
+        mut settings: Vec<Setting>,
+        mut commands: Vec<Setting>,
+        places: &Places,
+    ) -> Option<Self> {
+        let mut changed = false;
+        for (wanted, record) in [&mut settings, &mut commands].into_iter().zip(records(places)) {
+            let recorded = std::fs::read_to_string(record).ok();
+            if recorded == Some(hash(wanted)) {
+                wanted.clear();
+            }
+            changed |= recorded.is_some() && !wanted.is_empty();
+        }
+        let file = if settings.is_empty() {
+            commands.first()?.origin.file.clone()
+        } else {
+            places.project_config()
+        };
+        Some(Self { file, changed, settings, commands })
     }
 
     /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
     pub fn accept(&self, places: &Places) -> Result<(), Problem> {
-        source::write_atomically(&record(places), &self.hash())
+        let waiting = [&self.settings, &self.commands].into_iter().zip(records(places));
+        waiting
+            .filter(|(settings, _)| !settings.is_empty())
+            .try_for_each(|(settings, record)| source::write_atomically(&record, &hash(settings)))
     }
 
     /// `key = value` for each setting, in the order of the keys.
     pub fn settings(&self) -> Vec<String> {
-        self.settings
+        [lines(&self.settings), lines(&self.commands)].concat()
+    }
+
+    pub fn holds_config(&self) -> bool {
+        !self.settings.is_empty()
+    }
+
+    /// The file of the team of this name, if its commands wait for trust.
+    pub fn holds_team(&self, name: &str) -> Option<&Path> {
+        self.commands
             .iter()
-            .map(|setting| format!("{} = {}", shape::dotted(&setting.key), setting.node))
-            .collect()
+            .find(|command| command.key[1] == name)
+            .map(|command| &*command.origin.file)
     }
 
     pub(in crate::catalog) fn defines_backend(&self, name: &str) -> bool {
         self.settings.iter().any(|setting| setting.path().starts_with(&["backends", name]))
     }
+}
 
-    fn hash(&self) -> String {
-        hex::encode(Sha256::digest(format!("{:?}", self.settings())))
-    }
+fn lines(settings: &[Setting]) -> Vec<String> {
+    settings
+        .iter()
+        .map(|setting| format!("{} = {}", shape::dotted(&setting.key), setting.node))
+        .collect()
+}
+
+fn hash(settings: &[Setting]) -> String {
+    hex::encode(Sha256::digest(format!("{:?}", lines(settings))))
+}
+
+/// Config and teams are trusted apart, so that a new team stops no other from running.
+fn records(places: &Places) -> [PathBuf; 2] {
+    [record(places), record(places).with_extension("teams")]
 }
 
 impl fmt::Display for Untrusted {

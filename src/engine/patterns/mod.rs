@@ -1,28 +1,59 @@
 //! Planners: each says what its stage does next, from how the stage's rounds have ended so far.
 //!
 //! A planner keeps no state of its own, so stepping, retries, limits, resume and rewind all work
-//! on it without its knowing. Each round is given the results of the round before.
+//! on it without its knowing. A round is given the stage's input and its earlier rounds' results.
 
+mod blackboard;
+mod debate;
 mod fan_out;
 mod single;
+mod vote;
 
-use super::Ending;
+use super::{Duty, Pass};
 use crate::catalog::Pattern;
 
-#[derive(Debug, PartialEq)]
-pub enum Move<'a> {
-    /// A round with one job for each of these agents.
-    Assign(&'a [String]),
+pub enum Move {
+    Assign(Vec<Job>),
     Done,
+    /// Done, without having settled its matter. It counts as a failure where work can be sent back.
+    Unsettled(String),
     /// The stage has no result to pass on.
     GiveUp,
 }
 
-pub fn next<'a>(pattern: &'a Pattern, rounds: &[Vec<Ending>]) -> Move<'a> {
-    match pattern {
-        Pattern::Single { agent } => single::next(agent, rounds),
+pub enum Job {
+    Agent { agent: String, duty: Duty, prompt: Option<String> },
+    Command(String),
+}
+
+impl Job {
+    fn of(agent: &str, duty: Duty) -> Self {
+        Self::Agent { agent: agent.to_owned(), duty, prompt: None }
+    }
+}
+
+impl Move {
+    fn all<'a>(agents: impl IntoIterator<Item = &'a String>, duty: Duty) -> Self {
+        Self::Assign(agents.into_iter().map(|agent| Job::of(agent, duty)).collect())
+    }
+}
+
+pub fn next(pass: Pass) -> Move {
+    match &pass.stage.pattern {
+        Pattern::Single { agent } => single::next(pass, Job::of(agent, Duty::Work)),
+        Pattern::Command { run } => single::next(pass, Job::Command(run.clone())),
+        // The router's picks are a delegation request, which the engine holds to the pool.
+        Pattern::ExpertPool { router, .. } => single::next(pass, Job::of(router, Duty::Route)),
         Pattern::FanOut { agents, aggregator } => {
-            fan_out::next(agents, aggregator.as_ref(), rounds)
+            fan_out::next(pass, agents, None, aggregator.as_ref())
         }
+        Pattern::Each { agents, aggregator, items, .. } => {
+            fan_out::next(pass, agents, Some(items), aggregator.as_ref())
+        }
+        Pattern::Vote { mediator, voters } => vote::next(pass, mediator, voters),
+        Pattern::Debate { advocates, challenger, judges } => {
+            debate::next(pass, advocates, challenger, judges)
+        }
+        Pattern::Blackboard { members, .. } => blackboard::next(pass, members),
     }
 }

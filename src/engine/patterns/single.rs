@@ -1,13 +1,11 @@
-//! One agent does the stage, with whatever help it may ask for.
+//! One job does the stage, with whatever help it may ask for.
 
-use std::slice;
+use super::{Job, Move, Pass};
 
-use super::{Ending, Move};
-
-pub fn next<'a>(agent: &'a String, rounds: &[Vec<Ending>]) -> Move<'a> {
-    match rounds {
-        [] => Move::Assign(slice::from_ref(agent)),
-        [.., last] if last.iter().all(Ending::lets_pass) => Move::Done,
+pub fn next(pass: Pass, job: Job) -> Move {
+    match pass.rounds {
+        [] => Move::Assign(vec![job]),
+        _ if pass.last_round_passed() => Move::Done,
         _ => Move::GiveUp,
     }
 }

@@ -85,7 +85,9 @@ impl Files {
             if known.get(&entry.path) != Some(&entry.version) {
                 self.changed.insert(entry.path.clone(), SystemTime::now());
                 let is_prose = entry.path.extension().is_some_and(|kind| kind != "json");
-                if self.following && is_prose {
+                // The results there are on show already.
+                let is_copy = entry.path.starts_with(self.blackboard.join("results"));
+                if self.following && is_prose && !is_copy {
                     selected = Some(&entry.path);
                 }
             }

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Session, offers};
-use crate::engine::{Ask, AskId, Limit, Matter, Run, Step};
+use crate::engine::{Ask, AskId, Limit, Matter, Pass, Run, Step};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::guard::Guard;
@@ -215,6 +215,14 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
                     Line::from(vec![format!("{} ", step.id).into(), scene.name(step), "  ".into()]);
                 heading.extend(scene.why(step));
                 all.then(Document::lines(vec![heading])).then(prompt(step))
+            })
+        }
+        (Matter::Approval, _) => {
+            let jobs = run.latest_pass().map(Pass::outputs).unwrap_or_default();
+            let results =
+                jobs.into_iter().filter_map(|job| Some((run[job].name(), run.job_output(job)?)));
+            results.fold(Document::default(), |all, (name, result)| {
+                all.then(section(name, Document::markdown(&session.show(result))))
             })
         }
         (Matter::Escalation { .. }, Some(step)) => {

@@ -36,6 +36,10 @@ impl Cockpit {
                 "No agent's plan is waiting to start.",
             ),
             UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
+            ResetBreaker => unless(
+                run.circuits.values().any(|circuit| !circuit.failures.is_empty()),
+                "No agent has failures to forget.",
+            ),
             Notices => unless(!run.notices.is_empty(), "The hub has made no remarks."),
 
             DiffRun if matches!(self.mode, Mode::Review(_)) => Some(""),

@@ -126,6 +126,11 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
                 .map_or("let it fail".to_owned(), |by| format!("tell {}", run[by].name()));
         }
         (Choice::Answer, Matter::Plan) => "answer instead",
+        (Choice::Answer, Matter::Approval) => "ask for changes",
+        (Choice::Approve, Matter::Escalation { senior: Some(senior), .. }) => {
+            return format!("let {senior} re-plan");
+        }
+        (Choice::Stronger, _) => "stronger model",
         (Choice::Assume, _) => "let it assume",
         (Choice::Guidance, _) => "guide",
         (Choice::Agent, _) => "let an agent resolve it",

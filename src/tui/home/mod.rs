@@ -43,7 +43,13 @@ pub struct Home {
 impl Home {
     pub fn new(catalog: &Catalog) -> Self {
         let Memory { pace, tasks } = Memory::load(&catalog.places);
-        let names = catalog.teams().into_iter().map(|file| file.team.name.clone());
+        let mut files = catalog.teams();
+        files.retain(|file| file.team.name != crate::hub::AUTO);
+        // The user's own teams, then the usual one, then the rest.
+        files.sort_by_key(|file| {
+            (file.source == crate::catalog::BUILT_IN, file.team.name != USUAL_TEAM)
+        });
+        let names = files.into_iter().map(|file| file.team.name.clone());
         let cast = |name: String| Some((name.clone(), catalog.cast(&name).ok()?));
         let mut home = Self {
             task: TaskBox::new(tasks),

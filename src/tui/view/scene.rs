@@ -39,7 +39,7 @@ impl Scene<'_> {
             }
             State::Pending if self.is_next(step) => (Tone::Key, glyphs.next),
             State::Pending => match self.run.wait(step) {
-                Some(Wait::Held { .. }) => (Tone::Warning, glyphs.held),
+                Some(Wait::Held { .. } | Wait::Breaker { .. }) => (Tone::Warning, glyphs.held),
                 Some(Wait::After(_)) if step.previous.is_some() => (Tone::Muted, glyphs.held),
                 _ => (Tone::Muted, glyphs.pending),
             },
@@ -69,7 +69,7 @@ impl Scene<'_> {
                 (Tone::Accent, "answered by hand".into())
             }
             (State::Pending, None) => match self.run.wait(step)? {
-                ref wait @ Wait::Held { until, .. } => {
+                ref wait @ (Wait::Held { until, .. } | Wait::Breaker { until }) => {
                     (Tone::Warning, format!("{wait} {}", clock(until.duration_since(self.now))))
                 }
                 Wait::After(mut steps) => {

@@ -18,7 +18,11 @@ fn snapshot(app: &mut Terminal, name: &str, landmark: &str) {
         )
     });
     app.resize(SIZE);
-    let filters = vec![(r"\d\d:\d\d", "hh:mm"), (r"\d:\d\d", "m:ss")];
+    let filters = vec![
+        (r"\d\d:\d\d", "hh:mm"),
+        (r"\d:\d\d", "m:ss"),
+        (r"(blackboard/.*\n.*? )[0-9a-z]{7}/", "${1}the-run/"),
+    ];
     insta::with_settings!({filters => filters, omit_expression => true}, {
         insta::assert_snapshot!(name, screens.join("\n\n"));
     });

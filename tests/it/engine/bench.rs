@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness_tui::catalog::{Agent, Limits, Pattern, Stage, Team, ToolLimit};
+use harness_tui::catalog::{Agent, Limits, Pattern, Stage, Team};
 use harness_tui::engine::*;
 use harness_tui::turn::{Access, Commit, Failure, Permission, Reply, Usage};
 use jiff::{SignedDuration, Timestamp};
@@ -27,7 +27,7 @@ pub fn id(number: usize) -> StepId {
 
 pub fn stage(pattern: Pattern) -> Stage {
     let delegates = AGENTS.map(Into::into).into();
-    Stage { id: None, pattern, delegates, backend: None, model: None }
+    Stage { delegates, ..Stage::new(pattern) }
 }
 
 pub fn single(agent: &str) -> Stage {
@@ -41,17 +41,7 @@ pub fn fan_out(agents: &[&str], aggregator: Option<&str>) -> Stage {
 
 /// An attached run of `lead`, in worktrees, that stops for nothing.
 pub fn launch() -> Launch {
-    let agent = |name: &str| Agent {
-        name: name.into(),
-        description: String::new(),
-        prompt: String::new(),
-        tools: ToolLimit::default(),
-        skills: Vec::new(),
-        backend: None,
-        model: None,
-        color: None,
-        source: String::new(),
-    };
+    let agent = |name: &str| Agent { name: name.into(), ..Agent::default() };
     let access = |name| if name == "lead" { Access::Read } else { Access::Write };
     let backends = [
         ("main".into(), Traits::default()),
@@ -60,12 +50,9 @@ pub fn launch() -> Launch {
     ];
     Launch {
         task: "Add login".into(),
+        subject: None,
         pasted: None,
-        team: Team {
-            name: "team".into(),
-            description: String::new(),
-            stages: vec![single("lead")],
-        },
+        team: Team { name: "team".into(), stages: vec![single("lead")], ..Team::default() },
         agents: AGENTS.map(|name| (agent(name), access(name))).into(),
         ground: Ground::Worktrees { base: commit("base"), start: commit("base") },
         settings: Settings {
@@ -76,6 +63,7 @@ pub fn launch() -> Launch {
             limits: Limits::default(),
             own_budget: false,
             check: None,
+            web: false,
         },
         pace: Pace::Auto,
     }

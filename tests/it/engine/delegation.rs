@@ -86,6 +86,7 @@ fn a_quoted_request_runs_again_only_if_it_failed() {
     let mut bench = Bench::planned("sequential", &["db"], headless);
     bench.keep_failing(2);
     bench.reply(3, &plan);
+    bench.sleep();
     bench.reply(4, "Done.");
     bench.reply(5, QUESTION);
     bench.reply(6, &format!("I asked for {plan} and it is done."));

@@ -26,6 +26,8 @@ fn played(seed: u64, moves: usize) -> World {
 fn look_at(run: &Run) {
     for step in &run.steps {
         let _ = (run.wait(step), run.conversation(step), run.parents(step), run.job_files(step.id));
+        let _ =
+            (run.form(step), run.pass_of(step.id).map(|pass| (pass.inputs().len(), pass.winner())));
         if let Some(Ending::Blocked { by }) = step.ending() {
             assert!(run.step(*by).is_some());
         }

@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use harness_tui::catalog::{Owes, Pattern, Stage};
 use harness_tui::engine::*;
-use harness_tui::reply::read_pasted;
+use harness_tui::reply::{Form, read_pasted};
 use harness_tui::turn::{Access, Failure};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Value, json};
 
 use super::bench::*;
+use super::patterns::{ballot, board, pages, vote};
+use super::safeguards::{CLEAN, HIGH};
 
 pub struct Dice(TestRng);
 
@@ -60,12 +63,52 @@ impl Dice {
         Reroute { agent, backend: self.one_in(3).then(|| "narrow".into()), model: None }
     }
 
-    fn launch(&mut self, launch: &mut Launch) {
-        let stages = (0..=self.below(2)).map(|_| match self.below(3) {
-            0 => fan_out(&self.agents(), self.one_in(2).then_some("lead")),
+    fn stage(&mut self, index: usize) -> Stage {
+        let (lead, agents) =
+            (String::from("lead"), self.agents().into_iter().map(String::from).collect());
+        let stage = match self.below(12) {
+            0..3 => fan_out(&self.agents(), self.one_in(2).then_some("lead")),
+            3 => stage(Pattern::Command { run: "lint".into() }),
+            4 => stage(Pattern::ExpertPool { router: lead, experts: agents, optional: true }),
+            5 => stage(Pattern::Vote { mediator: lead, voters: agents }),
+            6 => stage(Pattern::Debate {
+                advocates: ["db", "api"].map(Into::into),
+                challenger: lead,
+                judges: agents,
+            }),
+            7 => board(
+                &[("db", &["b"], &["a"]), ("api", &["a"], &["a", "b"]), ("web", &["b"], &[])],
+                &[],
+            ),
             _ => single(self.pick(&AGENTS)),
-        });
-        launch.team.stages = stages.collect();
+        };
+        let on_fail = self.one_in(3).then(|| self.below(index + 1));
+        Stage {
+            on_fail,
+            owes: on_fail.map(|_| Owes::Verdict),
+            approve: self.one_in(4),
+            max_rounds: 2,
+            ..stage
+        }
+    }
+
+    /// What the step owes.
+    fn statement(&mut self, form: Option<Form>, wild: bool) -> String {
+        match form {
+            None => "Done.".into(),
+            Some(Form::Review) => if wild && self.one_in(2) { HIGH } else { CLEAN }.into(),
+            Some(Form::Ballot | Form::Sides) => ballot(),
+            Some(Form::Vote { .. } | Form::Ruling { .. }) => vote(1 + self.below(2)),
+        }
+    }
+
+    fn launch(&mut self, launch: &mut Launch) {
+        launch.team.stages = (0..=self.below(3)).map(|index| self.stage(index)).collect();
+        for (agent, _) in &mut launch.agents {
+            agent.safeguards.reflector = self.one_in(5).then(|| self.pick(&AGENTS).into());
+            agent.safeguards.escalate_to = self.one_in(3).then(|| self.pick(&AGENTS).into());
+        }
+        launch.settings.limits.breaker.failures = 1 + self.below(4);
         if self.one_in(8) {
             let read = read_pasted(&delegation(self.request()), &AGENTS.map(String::from));
             launch.pasted = read.ok().map(|(request, _)| request);
@@ -93,6 +136,8 @@ pub struct World {
     restoring: bool,
     /// The steps that a key has let go, or that need none.
     keyed: BTreeSet<StepId>,
+    /// The agents whose breakers are open.
+    resting: BTreeSet<String>,
     pace: Pace,
     seen: usize,
 }
@@ -101,9 +146,9 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
         let bench = Bench::new(|launch| dice.launch(launch));
-        let (live, keyed) = Default::default();
+        let (live, keyed, resting) = Default::default();
         let mut world =
-            Self { bench, dice, live, restoring: false, keyed, pace: Pace::Auto, seen: 0 };
+            Self { bench, dice, live, restoring: false, keyed, resting, pace: Pace::Auto, seen: 0 };
         world.observe(false);
         world
     }
@@ -116,6 +161,10 @@ impl World {
                 self.feed(Input::Command(command));
             }
             12..17 => self.remark(),
+            17..20 => {
+                let [a, b] = [(); 2].map(|()| self.dice.pick(&["", "one", "two"]));
+                self.feed(pages(a, b));
+            }
             _ => self.go_on(true),
         }
     }
@@ -183,8 +232,8 @@ impl World {
                 Outcome::Checked { output: String::new(), error }
             }
             _ if step.agent().is_none() => Outcome::Merged,
-            _ if wild => replied(&dice.reply()),
-            _ => replied("Done."),
+            _ if wild && (run.form(step).is_none() || dice.one_in(3)) => replied(&dice.reply()),
+            _ => replied(&dice.statement(run.form(step), wild)),
         }
     }
 
@@ -253,6 +302,7 @@ impl World {
                 Command::Rewind { step, prompt: dice.one_in(3).then_some(text), to: dice.reroute() }
             }
             (21..24, _) => Command::UndoRewind,
+            (24, _) => Command::ResetBreaker { agent: dice.pick(&AGENTS).into() },
             (_, Some(ask)) => {
                 let choice = dice.pick(ask.matter.choices());
                 Command::Answer { ask: ask.id, choice, text: dice.one_in(2).then_some(text) }
@@ -280,6 +330,7 @@ impl World {
         assert_eq!(run.running, self.live);
         check_limits(run);
         check_graph(run);
+        check_patterns(run);
     }
 
     fn check_records(&mut self, by_operator: bool) {
@@ -289,6 +340,10 @@ impl World {
                 Event::RunStopped { stop: Stop::Waiting } => {
                     assert!(run.inbox().next().is_some(), "parked on nothing");
                 }
+                Event::CircuitSet { agent, circuit } if circuit.state == CircuitState::Open => {
+                    self.resting.insert(agent.clone());
+                }
+                Event::CircuitSet { agent, .. } => drop(self.resting.remove(agent)),
                 Event::PaceSet { pace } => self.pace = *pace,
                 Event::BreakpointHit { .. } => self.pace = Pace::Step,
                 Event::PlanApproved { step } => self.keyed.extend(&run[*step].progress.delegates),
@@ -299,6 +354,10 @@ impl World {
                     self.keyed.insert(*step);
                 }
                 Event::AttemptStarted { step, .. } => {
+                    assert!(
+                        !self.resting.contains(run[*step].name()),
+                        "{step} ignored the breaker"
+                    );
                     let unkeyed = self.keyed.insert(*step);
                     assert!(!(unkeyed && self.pace == Pace::Step), "{step} started without a key");
                 }
@@ -343,5 +402,24 @@ fn check_graph(run: &Run) {
     }
     if run.status() == "completed" {
         assert!(run.live_steps().all(|step| step.ending().is_some()), "completed too early");
+    }
+}
+
+fn check_patterns(run: &Run) {
+    for (index, stage) in run.team.stages.iter().enumerate() {
+        assert!(run.send_backs(index) <= stage.max_rounds);
+    }
+    for pass in run.standing_passes() {
+        assert!(pass.polls().count() <= pass.stage.max_rounds + 1);
+    }
+    for step in run.live_steps().filter(|step| step.is_completed() && step.next.is_none()) {
+        assert!(
+            run.form(step).is_none() || step.progress.statement.is_some(),
+            "{} passed with no answer",
+            step.id
+        );
+    }
+    if run.stop == Some(Stop::Completed { blocking: None }) {
+        assert_eq!(run.objection(), None);
     }
 }

@@ -35,7 +35,10 @@ fn an_escalation_parks_until_it_is_answered_and_resumed() {
     let ran = stage.solo(3, &[]);
     let run = stage.show();
     assert_eq!([&run["status"], &run["asks"][0]["kind"]], ["waiting", "escalation"]);
-    assert_eq!(run["asks"][0]["choices"], json!(["retry", "guidance", "skip", "abort"]));
+    assert_eq!(
+        run["asks"][0]["choices"],
+        json!(["retry", "guidance", "stronger", "skip", "abort"])
+    );
     let ask = run["asks"][0]["id"].as_str().unwrap();
     says(&ran.stderr, &["mock 400", &format!("harness-tui answer {ask} ")]);
 

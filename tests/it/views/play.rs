@@ -1,6 +1,6 @@
 //! Runs to draw: a real engine on a pretend clock, and what its agents stream.
 
-use harness_tui::catalog::{Agent, Limits, Pattern, Stage, Team, ToolLimit};
+use harness_tui::catalog::{Agent, Limits, Pattern, Stage, Team};
 use harness_tui::engine::{
     Attendance, Breakpoint, Command, Engine, Ground, Input, Launch, News, Outcome, Pace, Reroute,
     Restored, Settings, Step, StepId, Take, Traits,
@@ -23,22 +23,12 @@ pub fn id(number: usize) -> StepId {
 }
 
 pub fn agent(name: &str, color: Option<&str>) -> Agent {
-    Agent {
-        name: name.into(),
-        description: String::new(),
-        prompt: String::new(),
-        tools: ToolLimit::default(),
-        skills: Vec::new(),
-        backend: None,
-        model: None,
-        color: color.map(Into::into),
-        source: String::new(),
-    }
+    Agent { name: name.into(), color: color.map(Into::into), ..Agent::default() }
 }
 
 pub fn stage(pattern: Pattern, delegates: &[Agent]) -> Stage {
     let delegates = delegates.iter().map(|agent| agent.name.clone()).collect();
-    Stage { id: None, pattern, delegates, backend: None, model: None }
+    Stage { delegates, ..Stage::new(pattern) }
 }
 
 pub fn specialists() -> Vec<Agent> {
@@ -57,11 +47,13 @@ impl Play {
             limits: Limits { parallel, steps: 5_000, ..Limits::default() },
             own_budget: false,
             check: None,
+            web: false,
         };
         let launch = Launch {
             task: "Add user authentication".into(),
+            subject: None,
             pasted: None,
-            team: Team { name: "hub".into(), description: String::new(), stages: vec![stage] },
+            team: Team { name: "hub".into(), stages: vec![stage], ..Team::default() },
             agents: agents.into_iter().map(|agent| (agent, Access::None)).collect(),
             ground: Ground::None,
             settings,

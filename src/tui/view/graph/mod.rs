@@ -1,5 +1,6 @@
 //! The hub and its agents.
 
+mod pattern;
 mod team;
 mod wheel;
 
@@ -14,7 +15,7 @@ use ratatui::text::{Line, Span};
 pub use team::team_shape;
 use wheel::{Flow, Node};
 
-use super::{Look, Scene, Tone, empty, width};
+use super::{Look, Scene, Tone, empty, put, width};
 use crate::engine::{Ending, Run, State, Step, StepId};
 use crate::text::count;
 
@@ -56,7 +57,17 @@ impl Graph {
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, selected: Option<StepId>) {
-        let area = area.intersection(buf.area);
+        let mut area = area.intersection(buf.area);
+        if let Some(standing) = pattern::standing(scene.run).filter(|_| area.height > 1) {
+            put(
+                buf,
+                area,
+                0,
+                &scene.look.span(Tone::Muted, format!(" {standing}")).into(),
+                scene.look,
+            );
+            (area.y, area.height) = (area.y + 1, area.height - 1);
+        }
         let selected = selected.and_then(|step| scene.run.step(step)?.agent());
         let mut members = members(scene.run);
         let room = wheel::capacity(area);
@@ -86,7 +97,11 @@ impl Graph {
             nodes.push(more(hidden.len(), glyph, scene.look));
             steps.push(first.step);
         }
-        let label = label_width(members.iter().map(|member| member.name), !hidden.is_empty());
+        let files: Vec<_> =
+            members.iter().filter_map(|member| pattern::files(scene.run, member.name)).collect();
+        let texts =
+            members.iter().map(|member| member.name).chain(files.iter().map(String::as_str));
+        let label = label_width(texts, !hidden.is_empty());
         let places = wheel::draw(buf, area, &nodes, label, scene.look).into_iter().zip(steps);
         self.places = places.filter_map(|(place, step)| Some((place, step?.id))).collect();
     }
@@ -141,9 +156,12 @@ impl<'a> Member<'a> {
 
     fn node(&self, scene: Scene, selected: bool) -> Node {
         let Scene { run, look, .. } = scene;
+        let files = pattern::files(run, self.name);
+        let files: Line =
+            files.map(|files| look.span(Tone::Muted, files).into()).unwrap_or_default();
         let Some(step) = self.step else {
             let label = look.span(Tone::Muted, format!("{} {}", look.glyphs.dot, self.name));
-            return Node { label: label.into(), ..Node::default() };
+            return Node { label: label.into(), caption: files, ..Node::default() };
         };
         let color = scene.tint(step);
         let is_active = self.urgency >= Urgency::Running;
@@ -158,12 +176,15 @@ impl<'a> Member<'a> {
             State::Ended(Ending::Failed { .. }) => Some((Flow::Inward, look[Tone::Error])),
             State::Pending | State::Ended(_) => None,
         };
-        let caption = match requester {
+        let caption = match (requester, pattern::caption(run, step)) {
             _ if self.running > 1 => {
                 look.span(Tone::Muted, format!("{} running", self.running)).into()
             }
-            Some(by) if is_active => look.span(Tone::Muted, format!("for {}", by.name())).into(),
-            _ => Line::default(),
+            (_, Some((tone, words))) => look.span(tone, words).into(),
+            (Some(by), _) if is_active => {
+                look.span(Tone::Muted, format!("for {}", by.name())).into()
+            }
+            _ => files,
         };
         let label = vec![scene.glyph(step), " ".into(), name].into();
         Node { label, caption, lit: is_active.then_some(color), flow, selected }

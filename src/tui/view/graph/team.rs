@@ -15,12 +15,8 @@ use crate::tui::view::{Look, Tone, empty};
 /// The agents that a stage starts by itself, each with its part in it.
 fn leads(stage: &Stage) -> Vec<(&str, &'static str)> {
     match &stage.pattern {
-        Pattern::Single { agent } if stage.delegates.is_empty() => vec![(agent, "works alone")],
-        Pattern::Single { agent } => vec![(agent, "leads")],
-        Pattern::FanOut { agents, aggregator } => {
-            let agents = agents.iter().map(|agent| (agent.as_str(), "in parallel"));
-            agents.chain(aggregator.as_deref().map(|agent| (agent, "sums up"))).collect()
-        }
+        Pattern::Single { agent } if !stage.delegates.is_empty() => vec![(agent, "leads")],
+        pattern => pattern.parts(),
     }
 }
 

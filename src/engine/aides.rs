@@ -1,0 +1,155 @@
+//! Reflection and escalation: other agents that step into a job, to check it or to plan it anew.
+//!
+//! An aide's step goes on with the job, and so does the worker's after it. Whoever waits for the
+//! job therefore waits for all of that, and a rewind needs to know nothing of it.
+
+use super::{
+    ATTEMPTS, Duty, Ending, Engine, Event, Kind, Matter, Origin, Reroute, Run, Sequel, Spec, Step,
+    StepId,
+};
+use crate::catalog::Pattern;
+use crate::reply::Statement;
+use crate::text::cut_middle;
+use crate::turn::Access;
+
+/// Of the findings that go back to a worker as the cause of its failure.
+const FINDINGS_BYTES: usize = 8_000;
+
+impl Run {
+    /// Who would plan the step anew. That happens once in a job.
+    fn senior(&self, step: &Step) -> Option<String> {
+        let own =
+            self.role(step).filter(|_| !step.spec.kind.merges())?.safeguards.escalate_to.as_ref();
+        let senior = own.or(self.stage(step)?.escalate_to.as_ref())?;
+        let spent = step.spec.duty.is_aide()
+            || self.job(step.job).any(|step| step.spec.duty == Duty::Replan);
+        (!spent && Some(senior.as_str()) != step.agent() && self.roles.contains_key(senior))
+            .then(|| senior.clone())
+    }
+
+    /// Whether the run can go on without the job: a requester or an aggregator deals with the gap,
+    /// or it is one of several opinions.
+    fn can_spare(&self, job: &Step) -> bool {
+        let branch = self
+            .pass_of(job.id)
+            .filter(|pass| pass.rounds.last().is_some_and(|round| round.jobs.len() > 1));
+        job.is_delegate()
+            || branch.is_some_and(|pass| match &pass.stage.pattern {
+                Pattern::FanOut { aggregator, .. } | Pattern::Each { aggregator, .. } => {
+                    aggregator.is_some() || self.access(job) != Access::Write
+                }
+                _ => matches!(job.spec.duty, Duty::Vote | Duty::Rule { .. }),
+            })
+    }
+
+    /// Why the job fails, if it ends with this step. An aide's failure doesn't hide its worker's.
+    pub(super) fn last_failure(&self, step: &Step) -> String {
+        let last = |step: &Step| step.progress.failures.last().cloned().unwrap_or_default();
+        match step.spec.duty {
+            Duty::Replan => format!(
+                "{}\n\nThen {} failed to plan anew: {}",
+                last(self.worker(step)),
+                step.name(),
+                last(step)
+            ),
+            Duty::Reflect => format!("{} failed to check the work: {}", step.name(), last(step)),
+            _ => last(step),
+        }
+    }
+
+    pub(super) fn escalation(&self, step: &Step) -> Matter {
+        Matter::Escalation {
+            reportable: self.can_spare(&self[step.job]),
+            senior: self.senior(step),
+        }
+    }
+}
+
+impl Engine {
+    /// The step's agent has given its result: ends the step, and has an aide or the worker go on.
+    pub(super) fn complete(&mut self, id: StepId) {
+        let step = &self.run[id];
+        match step.spec.duty {
+            Duty::Reflect => return self.on_reflected(id),
+            Duty::Replan => {
+                self.hand_back(id, Sequel::Retry, None, ATTEMPTS - 1);
+            }
+            _ => {
+                let reflector =
+                    self.run.role(step).and_then(|role| role.safeguards.reflector.clone());
+                match reflector
+                    .filter(|name| step.next.is_none() && self.run.roles.contains_key(name))
+                {
+                    Some(reflector) => drop(self.go_on(id, reflector, Sequel::Aid, Duty::Reflect)),
+                    None => self.count_success(id),
+                }
+            }
+        }
+        self.end_step(id, Ending::Completed);
+    }
+
+    fn on_reflected(&mut self, id: StepId) {
+        let worker = self.run.worker(&self.run[id]);
+        let (worker, strikes) = (worker.id, worker.progress.strikes + 1);
+        let high: Vec<_> = match &self.run[id].progress.statement {
+            Some(Statement::Review(review)) => {
+                review.high().map(|finding| format!("- {finding}")).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.count_success(id);
+        if high.is_empty() {
+            self.count_success(worker);
+            return self.end_step(id, Ending::Completed);
+        }
+        let cause = format!(
+            "{} found faults:\n{}",
+            self.run[id].name(),
+            cut_middle(&high.join("\n"), FINDINGS_BYTES)
+        );
+        let again = self.hand_back(id, Sequel::Rework, Some(cause), strikes.min(ATTEMPTS));
+        self.end_step(id, Ending::Completed);
+        self.on_strike(again);
+    }
+
+    /// Gives a failing step up, and has its senior plan the job anew.
+    pub(super) fn replan(&mut self, id: StepId, senior: String) {
+        let step = self.go_on(id, senior, Sequel::Aid, Duty::Replan);
+        let error = self.run.last_failure(&self.run[id]);
+        self.end_step(id, Ending::Failed { error });
+        self.emit(Event::StepReleased { step });
+    }
+
+    /// Plans the worker's next step, which carries on its count of failures and its route.
+    fn hand_back(
+        &mut self,
+        aide: StepId,
+        with: Sequel,
+        cause: Option<String>,
+        strikes: usize,
+    ) -> StepId {
+        let worker = self.run.worker(&self.run[aide]);
+        let failures = worker.progress.failures.iter().cloned().chain(cause).collect();
+        let (agent, duty, to) =
+            (worker.name().to_owned(), worker.spec.duty, worker.reroute.clone());
+        let step = self.go_on(aide, agent, with, duty);
+        self.emit(Event::FailuresInherited { step, failures, strikes });
+        if to != Reroute::default() {
+            self.emit(Event::Rerouted { step, to });
+        }
+        step
+    }
+
+    fn go_on(&mut self, of: StepId, agent: String, with: Sequel, duty: Duty) -> StepId {
+        let (kind, origin) = (Kind::Agent { agent, prompt: None }, Origin::Continues { of, with });
+        self.plan(Spec { kind, origin, duty, after: Vec::new(), ..self.run[of].spec })
+    }
+
+    /// To the model that the operator names, or else to the next alias up.
+    pub(super) fn strengthen(&mut self, step: StepId, named: Option<String>) {
+        let current = self.run.route(&self.run[step]).and_then(|route| route.model);
+        let next = if current.as_deref() == Some("haiku") { "sonnet" } else { "opus" };
+        let model = Some(named.map_or(next.to_owned(), |name| name.trim().to_owned()));
+        self.emit(Event::Rerouted { step, to: Reroute { model, ..Reroute::default() } });
+    }
+}

@@ -1,0 +1,115 @@
+//! What a step's agent is there to do, and what it therefore owes.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Origin, Run, Step, StepId};
+use crate::catalog::Owes;
+use crate::reply::{Ballot, Form, Review, Statement, Vote};
+
+/// The hub has words for each. A side or a member is an index into the stage's pattern.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    #[default]
+    Work,
+    /// Its prompt is one item of a list.
+    Item,
+    Join,
+    Route,
+    Mediate,
+    Vote,
+    Frame,
+    Argue(usize),
+    Challenge,
+    Examine(usize),
+    Rule {
+        forced: bool,
+    },
+    Member(usize),
+    /// Checks the work of the job that it is part of.
+    Reflect,
+    /// Plans anew for the job that it is part of.
+    Replan,
+}
+
+impl Duty {
+    /// Whether it only looks after another agent's job.
+    pub fn is_aide(self) -> bool {
+        matches!(self, Self::Reflect | Self::Replan)
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Work | Self::Item => "take on the task",
+            Self::Join => "join the results",
+            Self::Route => "pick the experts",
+            Self::Mediate => "frame the options",
+            Self::Vote => "vote",
+            Self::Frame => "frame the two sides",
+            Self::Argue(0) => "argue side 1",
+            Self::Argue(_) => "argue side 2",
+            Self::Challenge => "challenge both sides",
+            Self::Examine(_) => "cross-examine",
+            Self::Rule { forced: false } => "weigh the sides",
+            Self::Rule { forced: true } => "break the tie",
+            Self::Member(_) => "work at the blackboard",
+            Self::Reflect => "check the work",
+            Self::Replan => "plan anew",
+        }
+    }
+}
+
+impl Run {
+    /// What the step's result must hold.
+    pub fn form(&self, step: &Step) -> Option<Form> {
+        let job = &self[step.job];
+        match step.spec.duty {
+            _ if step.spec.kind.merges() || step.agent().is_none() => None,
+            Duty::Reflect => Some(Form::Review),
+            Duty::Mediate => Some(Form::Ballot),
+            Duty::Frame => Some(Form::Sides),
+            Duty::Vote => {
+                Some(Form::Vote { options: self.pass_of(job.id)?.ballot()?.options.len() })
+            }
+            Duty::Rule { forced } => Some(Form::Ruling { forced }),
+            Duty::Work | Duty::Item | Duty::Join | Duty::Route if job.is_of_stage() => {
+                Some(match self.stage(step)?.owes? {
+                    Owes::Findings | Owes::Verdict => Form::Review,
+                    Owes::Choice(options) => Form::Vote { options },
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// The structured answer of a job that has completed.
+    fn statement(&self, job: StepId) -> Option<&Statement> {
+        let last = self.job(job).filter(|step| !step.spec.duty.is_aide()).last()?;
+        let completed = self.job_ending(job) == Some(&super::Ending::Completed);
+        last.progress.statement.as_ref().filter(|_| completed)
+    }
+
+    pub fn review(&self, job: StepId) -> Option<&Review> {
+        if let Statement::Review(review) = self.statement(job)? { Some(review) } else { None }
+    }
+
+    pub fn ballot(&self, job: StepId) -> Option<&Ballot> {
+        if let Statement::Ballot(ballot) = self.statement(job)? { Some(ballot) } else { None }
+    }
+
+    pub fn vote(&self, job: StepId) -> Option<&Vote> {
+        if let Statement::Vote(vote) = self.statement(job)? { Some(vote) } else { None }
+    }
+
+    /// The step whose work an aide looks after.
+    pub fn worker<'a>(&'a self, aide: &'a Step) -> &'a Step {
+        self.lineage(aide).find(|step| !step.spec.duty.is_aide()).unwrap_or(aide)
+    }
+}
+
+impl Step {
+    /// A job that a stage's planner assigned.
+    pub fn is_of_stage(&self) -> bool {
+        self.spec.origin == Origin::Round && self.spec.depth == 0
+    }
+}

@@ -1,0 +1,206 @@
+//! One pass through a stage: its rounds, from when it begins until the run moves on or goes back.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Duty, Ending, Phase, Round, Run, StepId, Text};
+use crate::catalog::{Owes, Pattern, Stage};
+use crate::reply::Ballot;
+
+/// Why a stage begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Onward,
+    SentBack {
+        by: usize,
+    },
+    /// The operator didn't approve its result, and said this.
+    Refused(Text),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approval {
+    Granted,
+    Refused(Text),
+}
+
+#[derive(Clone, Copy)]
+pub struct Pass<'a> {
+    pub run: &'a Run,
+    pub index: usize,
+    pub stage: &'a Stage,
+    /// Where its rounds start among the run's.
+    pub(super) start: usize,
+    pub rounds: &'a [Round],
+}
+
+/// How one round of votes came out.
+pub struct Tally {
+    /// For each option.
+    pub votes: Vec<usize>,
+    pub seats: usize,
+}
+
+impl Tally {
+    /// The option that more than half of all seats chose, so that a missing vote helps none.
+    pub fn winner(&self) -> Option<usize> {
+        self.votes.iter().position(|votes| votes * 2 > self.seats)
+    }
+}
+
+impl Run {
+    /// The pass that ends with this round.
+    fn pass_to(&self, round: usize) -> Option<Pass<'_>> {
+        let Phase::Stage(index) = self.rounds.get(round)?.phase else { return None };
+        let start = self.rounds[..=round].iter().rposition(|round| round.entry.is_some())?;
+        Some(Pass {
+            run: self,
+            index,
+            stage: self.team.stages.get(index)?,
+            start,
+            rounds: &self.rounds[start..=round],
+        })
+    }
+
+    /// The pass of a stage's job, as far as that job's round.
+    pub fn pass_of(&self, job: StepId) -> Option<Pass<'_>> {
+        self.pass_to(self.rounds.iter().rposition(|round| round.jobs.contains(&job))?)
+    }
+
+    pub fn latest_pass(&self) -> Option<Pass<'_>> {
+        self.pass_to(self.rounds.iter().rposition(|round| matches!(round.phase, Phase::Stage(_)))?)
+    }
+
+    /// The latest pass of each stage that has begun, in the team's order.
+    pub fn standing_passes(&self) -> Vec<Pass<'_>> {
+        let mut passes: Vec<_> =
+            self.latest_pass().into_iter().flat_map(Pass::and_earlier).collect();
+        passes.sort_by_key(|pass| pass.index);
+        passes.dedup_by_key(|pass| pass.index);
+        passes
+    }
+
+    /// How many times this stage has sent work back.
+    pub fn send_backs(&self, by: usize) -> usize {
+        self.rounds.iter().filter(|round| round.entry == Some(Entry::SentBack { by })).count()
+    }
+
+    /// Why the stages' verdict is against the result, if it is. A review that lacks a reviewer is no pass.
+    pub fn objection(&self) -> Option<String> {
+        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
+        let absent = reviews
+            .flat_map(Pass::missing)
+            .find(|job| self.job_ending(*job) != Some(&Ending::Skipped));
+        let absent = absent.map(|job| {
+            format!("the review is incomplete: {} (step {job}) gave no result", self[job].name())
+        });
+        self.latest_pass()?.objection().or(absent)
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn entry(self) -> Option<&'a Entry> {
+        self.rounds.first()?.entry.as_ref()
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        self.run.pass_to(self.start.checked_sub(1)?)
+    }
+
+    /// This pass and those before it, the latest first.
+    pub fn and_earlier(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |pass| pass.previous())
+    }
+
+    pub fn is_review(self) -> bool {
+        matches!(self.stage.owes, Some(Owes::Findings | Owes::Verdict))
+    }
+
+    pub fn jobs(self) -> impl DoubleEndedIterator<Item = StepId> {
+        self.rounds.iter().flat_map(|round| round.jobs.iter().copied())
+    }
+
+    /// The jobs that ended without a result.
+    pub fn missing(self) -> impl Iterator<Item = StepId> {
+        self.jobs().filter(move |job| {
+            self.run.job_ending(*job).is_some_and(|end| *end != Ending::Completed)
+        })
+    }
+
+    /// The jobs whose results are the stage's: those of its last round, and a mediator's.
+    pub fn outputs(self) -> Vec<StepId> {
+        let last = self.rounds.last().into_iter().flat_map(|round| round.jobs.iter().copied());
+        let mediator = self.jobs().next().filter(|job| self.run[*job].spec.duty == Duty::Mediate);
+        mediator.filter(|_| self.rounds.len() > 1).into_iter().chain(last).collect()
+    }
+
+    /// The passes whose results this one starts from, in order. A command hands on what it was
+    /// given, and a stage that begins again also gets its first input and its own last result.
+    pub fn inputs(self) -> Vec<Self> {
+        let mut own = self.and_earlier().filter(|pass| pass.index == self.index);
+        let first = own.find(|pass| pass.entry() == Some(&Entry::Onward)).unwrap_or(self);
+        let mut inputs = Vec::new();
+        for pass in first.and_earlier().skip(1) {
+            inputs.push(pass);
+            if !matches!(pass.stage.pattern, Pattern::Command { .. }) {
+                break;
+            }
+        }
+        if first.start != self.start {
+            inputs.extend(self.and_earlier().skip(1).find(|pass| pass.index == self.index));
+            inputs.extend(self.previous());
+        }
+        inputs.sort_by_key(|pass| pass.start);
+        inputs.dedup_by_key(|pass| pass.start);
+        inputs
+    }
+
+    /// Why the stage's verdict is `fail`.
+    pub fn objection(self) -> Option<String> {
+        let mut jobs =
+            self.outputs().into_iter().filter(|_| self.stage.owes == Some(Owes::Verdict));
+        jobs.find_map(|job| {
+            let review = self.run.review(job).filter(|review| review.blocks())?;
+            let why =
+                review.high().next().map(|finding| format!(": {finding}")).unwrap_or_default();
+            Some(format!("{} (step {job}) fails the work{why}", self.run[job].name()))
+        })
+    }
+
+    pub fn ballot(self) -> Option<&'a Ballot> {
+        self.run.ballot(self.jobs().next()?)
+    }
+
+    /// The rounds in which votes were cast.
+    pub fn polls(self) -> impl DoubleEndedIterator<Item = &'a Round> {
+        let votes =
+            move |job: &StepId| matches!(self.run[*job].spec.duty, Duty::Vote | Duty::Rule { .. });
+        self.rounds.iter().filter(move |round| round.jobs.first().is_some_and(votes))
+    }
+
+    pub fn tally(self, poll: &Round) -> Tally {
+        let cast = |option| {
+            poll.jobs
+                .iter()
+                .filter(|job| self.run.vote(**job).is_some_and(|vote| vote.option == Some(option)))
+                .count()
+        };
+        let options = self.ballot().map_or(0, |ballot| ballot.options.len());
+        Tally { votes: (0..options).map(cast).collect(), seats: poll.jobs.len() }
+    }
+
+    /// The option that has won.
+    pub fn winner(self) -> Option<usize> {
+        self.tally(self.polls().next_back()?).winner()
+    }
+
+    /// For each job of the round, whether what waits for it may go on.
+    pub(super) fn passed(self, round: &'a Round) -> impl Iterator<Item = bool> {
+        round.jobs.iter().map(move |job| self.run.job_ending(*job).is_some_and(Ending::lets_pass))
+    }
+
+    pub(super) fn last_round_passed(self) -> bool {
+        self.rounds.last().is_none_or(|round| self.passed(round).all(|passed| passed))
+    }
+}

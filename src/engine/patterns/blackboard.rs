@@ -1,0 +1,37 @@
+//! Members wake when a file that they read has changed, until all is quiet.
+
+use super::{Duty, Job, Move, Pass};
+use crate::catalog::Member;
+use crate::text::count;
+
+pub fn next(pass: Pass, members: &[Member]) -> Move {
+    if !pass.last_round_passed() {
+        return Move::GiveUp;
+    }
+    let awake: Vec<_> =
+        members.iter().zip(0..).filter(|(member, index)| is_awake(pass, member, *index)).collect();
+    if awake.is_empty() {
+        return Move::Done;
+    }
+    if pass.rounds.len() >= pass.stage.max_rounds {
+        let rounds = count(pass.rounds.len(), "round");
+        return Move::Unsettled(format!("the blackboard still isn't quiet after {rounds}"));
+    }
+    // A member waits for any before it that shares a file with it, unless both only read it.
+    let writes_for = |a: &Member, b: &Member| {
+        a.writes.iter().any(|file| b.reads.contains(file) || b.writes.contains(file))
+    };
+    let free = awake.iter().enumerate().filter(|(place, (member, _))| {
+        !awake[..*place]
+            .iter()
+            .any(|(earlier, _)| writes_for(earlier, member) || writes_for(member, earlier))
+    });
+    Move::Assign(
+        free.map(|(_, (member, index))| Job::of(&member.agent, Duty::Member(*index))).collect(),
+    )
+}
+
+fn is_awake(pass: Pass, member: &Member, index: usize) -> bool {
+    let opens = index == 0 || member.reads.is_empty();
+    (opens && pass.last_turn(index).is_none()) || !pass.news_for(index).is_empty()
+}

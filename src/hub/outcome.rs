@@ -1,0 +1,149 @@
+//! What the hub itself has to say of a stage: the count of a vote, a verdict, what is missing.
+
+use super::prompt::Sections;
+use crate::catalog::{Owes, Pattern};
+use crate::engine::{Duty, Ending, Pass, Run, StepId};
+use crate::reply::{Ballot, Finding};
+use crate::store::{Journal, Result};
+use crate::text::{count, headline};
+
+/// Markdown, which is empty where the agents' own results say it all.
+pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
+    Ok(match &pass.stage.pattern {
+        Pattern::Vote { .. } | Pattern::Debate { .. } => vote(pass),
+        // The result is the file that is written last.
+        Pattern::Blackboard { members, .. } => {
+            let files = members.iter().flat_map(|member| &member.writes);
+            let page = files.rev().find_map(|file| pass.run.board.get(file));
+            page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default()
+        }
+        _ => String::new(),
+    })
+}
+
+pub(super) fn ballot(ballot: &Ballot) -> String {
+    let options =
+        (1..).zip(&ballot.options).map(|(number, option)| format!("\n{number}. {option}"));
+    format!("{}\n{}", ballot.question, options.collect::<String>()).trim().to_owned()
+}
+
+fn vote(pass: Pass) -> String {
+    let (Some(ballot), Some(poll)) = (pass.ballot(), pass.polls().next_back()) else {
+        return String::new();
+    };
+    let (run, tally) = (pass.run, pass.tally(poll));
+    let forced = poll.jobs.iter().any(|job| run[*job].spec.duty == Duty::Rule { forced: true });
+    let rounds = count(pass.polls().count() - usize::from(forced), "round");
+    let mut text = Sections::default();
+    text.plain(&self::ballot(ballot));
+    text.plain(&match tally.winner() {
+        Some(won) if forced => {
+            format!("**Forced after a tie in {rounds}:** {}", ballot.options[won])
+        }
+        Some(won) => format!(
+            "**Decided, by {} of {} after {rounds}:** {}",
+            tally.votes[won], tally.seats, ballot.options[won]
+        ),
+        None => format!("**No consensus** after {rounds}."),
+    });
+    let lines = poll.jobs.iter().map(|job| {
+        let Some(vote) = run.vote(*job) else {
+            return format!("- {} cast no vote", who(run, *job));
+        };
+        let stance = if tally.winner().is_some_and(|won| vote.option != Some(won)) {
+            "dissents, for"
+        } else {
+            "is for"
+        };
+        let option =
+            vote.option.map_or("a tie".to_owned(), |option| format!("option {}", option + 1));
+        let doubt =
+            vote.uncertainty.map(|level| format!(", with {level} uncertainty")).unwrap_or_default();
+        format!("- {} {stance} {option}{doubt}: {}", who(run, *job), vote.reason.replace('\n', " "))
+    });
+    text.plain(&lines.collect::<Vec<_>>().join("\n"));
+    text.0
+}
+
+/// The findings of the last stage that reviewed, the gravest first. `None` if no review was given.
+pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
+    let pass = run
+        .standing_passes()
+        .into_iter()
+        .filter(|pass| pass.is_review())
+        .max_by_key(|pass| pass.jobs().next())?;
+    let reviews: Vec<_> = pass.outputs().into_iter().filter_map(|job| run.review(job)).collect();
+    let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
+    findings
+        .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), &finding.file, finding.line));
+    findings.dedup();
+    (!reviews.is_empty()).then_some(findings)
+}
+
+/// What follows the last stage's own words in a run's result.
+pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
+    let (mut text, passes) = (Sections::default(), run.standing_passes());
+    let mut section = |heading: &str, body: &str| {
+        text.plain(&if body.is_empty() {
+            String::new()
+        } else {
+            format!("## {heading}\n\n{body}")
+        });
+    };
+    let last = run.latest_pass().map(|pass| pass.index);
+    for pass in
+        passes.iter().filter(|pass| Some(pass.index) != last && pass.polls().next().is_some())
+    {
+        section("Vote", &of_pass(*pass, journal)?);
+    }
+    if let Some(findings) = findings(run) {
+        let lines: Vec<_> = findings.iter().map(|finding| format!("- {finding}")).collect();
+        section("Findings", &if lines.is_empty() { "None.".to_owned() } else { lines.join("\n") });
+    }
+    let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
+    section("Missing", &gaps.join("\n"));
+    let mut judges = passes
+        .iter()
+        .filter(|pass| pass.stage.owes == Some(Owes::Verdict))
+        .flat_map(|pass| pass.outputs())
+        .peekable();
+    let verdict = match run.objection() {
+        Some(objection) => format!("Fail: {objection}"),
+        None if judges.peek().is_none() => String::new(),
+        None if judges.all(|job| run.review(job).is_some()) => "Pass.".to_owned(),
+        None => "None was given.".to_owned(),
+    };
+    section("Verdict", &verdict);
+    Ok(text.0)
+}
+
+/// The branches and the experts that gave no result.
+fn gaps(pass: Pass) -> Vec<String> {
+    let run = pass.run;
+    let jobs: Vec<_> = match &pass.stage.pattern {
+        Pattern::FanOut { .. } | Pattern::Each { .. } => pass.jobs().collect(),
+        Pattern::ExpertPool { .. } => pass
+            .jobs()
+            .flat_map(|job| run.job(job))
+            .flat_map(|step| step.progress.delegates.clone())
+            .collect(),
+        _ => Vec::new(),
+    };
+    let gap = |job: StepId| {
+        let why = match run.job_ending(job)? {
+            Ending::Completed => return None,
+            Ending::Failed { error } => format!("failed: {}", headline(error, 200)),
+            _ => format!("was {}", run.last_of(job).status()),
+        };
+        let item = run[job]
+            .prompt()
+            .map(|prompt| format!(", for \"{}\",", prompt.headline()))
+            .unwrap_or_default();
+        Some(format!("- {}{item} {why}", who(run, job)))
+    };
+    jobs.into_iter().filter_map(gap).collect()
+}
+
+fn who(run: &Run, job: StepId) -> String {
+    format!("{} (step {job})", run[job].name())
+}

@@ -1,0 +1,64 @@
+//! What the hub writes down for people as a run goes: its escalations, and its result.
+
+use super::order::Crew;
+use super::{duties, results, sarif};
+use crate::engine::{Choice, Duty, Ending, Event, Matter, Record, Run, StepId, Stop};
+use crate::reply;
+use crate::store::{Journal, Layout, Result};
+
+pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -> Result<()> {
+    let layout = &crew.project.layout;
+    let log = |step: StepId, entry: String| {
+        let heading =
+            Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take());
+        layout.file_escalation(&heading, &entry)
+    };
+    match &record.event {
+        Event::AskOpened {
+            step: Some(step), matter: Matter::Escalation { senior, .. }, ..
+        } => {
+            let (from, to) = (run[*step].name(), senior.as_deref().unwrap_or("the operator"));
+            log(
+                *step,
+                format!(
+                    "Escalated from {from} to {to}. The reason:\n\n{}",
+                    duties::failures(&run[*step])
+                ),
+            )
+        }
+        Event::AskAnswered { ask, answer } => {
+            let ask = run.ask(*ask).filter(|ask| matches!(ask.matter, Matter::Escalation { .. }));
+            let Some(step) = ask.and_then(|ask| ask.step) else { return Ok(()) };
+            let who = if answer.unattended { "With nobody there, the hub" } else { "The operator" };
+            let choice = if answer.choice == Choice::Approve {
+                "a new plan".to_owned()
+            } else {
+                format!("`{}`", answer.choice)
+            };
+            let text = answer
+                .text
+                .as_ref()
+                .map(|text| journal.text(text))
+                .transpose()?
+                .unwrap_or_default();
+            log(step, format!("{who} chose {choice}.\n\n{}", results::quote(&text)))
+        }
+        Event::StepEnded { step, ending: Ending::Completed }
+            if run[*step].spec.duty == Duty::Replan =>
+        {
+            let Some(plan) = &run[*step].progress.output else { return Ok(()) };
+            let plan = results::quote(&reply::prose(&journal.text(plan)?));
+            log(*step, format!("The new plan for {}:\n\n{plan}", run.worker(&run[*step]).name()))
+        }
+        Event::RunStopped { stop: Stop::Completed { .. } | Stop::Failed { .. } } => {
+            if let Some(result) = results::of_run(run, journal)? {
+                layout.post(&crew.run, "result.md", &format!("{result}\n"))?;
+            }
+            if let Some(sarif) = sarif::sarif(run) {
+                layout.post(&crew.run, "findings.sarif", &format!("{sarif:#}\n"))?;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}

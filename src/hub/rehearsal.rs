@@ -1,0 +1,124 @@
+//! A dry run: the real engine and the real prompts, with stand-ins for every reply.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::launch::{self, Prepared};
+use super::order::{Order, Work};
+use super::prompt::Surroundings;
+use super::{Error, NewRun, Project, Result};
+use crate::catalog::Pattern;
+use crate::engine::{Brief, Duty, Effect, Engine, Input, News, Outcome, Run, Step};
+use crate::reply::Form;
+use crate::store::{Layout, Writer};
+use crate::turn::Reply;
+
+/// What each step would be sent if all went well. Calls no backend and runs no command.
+pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
+    new.options.headless = true;
+    // Nothing is spent here, so any backend will do where none is chosen yet.
+    let config = &project.catalog.config;
+    if new.options.backend.is_none() && config.backend.is_none() {
+        new.options.backend = config.backends.keys().next().cloned();
+    }
+    let Prepared { mut engine, crew, .. } = launch::prepare(project, new)?;
+    let scratch = tempfile::tempdir()
+        .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
+    let mut writer = Writer::create(&Layout::new(scratch.path()), crew.run.clone())?;
+    let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
+    loop {
+        let output = engine.take_output();
+        writer.commit(engine.run(), &output.records, &output.blobs)?;
+        queue.extend(output.effects);
+        let Some(effect) = queue.pop_front() else {
+            crew.repo.iter().try_for_each(|repo| repo.forget(crew.run.as_str()))?;
+            return Ok(pages);
+        };
+        let Effect::Start { step: id } = effect else { continue };
+        let (run, step) = (engine.run(), &engine.run()[id]);
+        let heading = format!("=== Step {id}: {}", step.name());
+        let (mut inputs, mut outcome) = (Vec::new(), Outcome::Merged);
+        match Order::new(&crew, run, id, writer.journal())?.work {
+            Work::Agent(agent) => {
+                let prompt = agent.draft.finish(&crew, step.name(), &Surroundings::default());
+                let (backend, model) = (
+                    &agent.route.backend,
+                    agent.route.model.as_deref().unwrap_or("its default model"),
+                );
+                let page = format!(
+                    "{heading}, on {backend} with {model}\n\n--- System prompt\n\n{}\n\n--- Prompt\n\n{prompt}",
+                    agent.system
+                );
+                pages.push(crew.secrets.redact(page));
+                board.extend(written(run, step));
+                let brief = Brief {
+                    system: agent.system,
+                    prompt,
+                    tools: Vec::new(),
+                    model: None,
+                    seat: None,
+                };
+                inputs.extend([Input::Step(id, News::Briefed(brief)), Input::Board(board.clone())]);
+                outcome = Outcome::Replied {
+                    reply: Reply { text: stand_in(run, step), ..Reply::default() },
+                    heard: 0,
+                };
+            }
+            Work::Check { command } => {
+                pages.push(format!("{heading}\n\n{command}"));
+                outcome = Outcome::Checked { output: String::new(), error: None };
+            }
+            Work::Merge { .. } => {}
+        }
+        inputs.push(Input::Step(id, News::Finished { outcome, files: None }));
+        feed(&mut engine, inputs);
+    }
+}
+
+fn feed(engine: &mut Engine, inputs: Vec<Input>) {
+    for input in inputs {
+        let _ = engine.handle(input, Timestamp::now());
+    }
+}
+
+fn stand_in(run: &Run, step: &Step) -> String {
+    let object = match run.form(step) {
+        _ if step.spec.duty == Duty::Route
+            && step.previous.is_none()
+            && !run.delegates(step).is_empty() =>
+        {
+            let entry = |agent| json!({"agent": agent, "prompt": format!("[What {} asks of it]", step.name())});
+            json!({"delegation_request": {"type": "parallel", "agents": run.delegates(step).iter().map(entry).collect::<Vec<_>>()}})
+        }
+        None => return format!("[The result of {}]", step.name()),
+        Some(Form::Review) => json!({"findings": []}),
+        Some(Form::Ballot | Form::Sides) => {
+            json!({"ballot": {"question": "[The question]", "options": ["[One]", "[Another]"]}})
+        }
+        Some(Form::Vote { .. } | Form::Ruling { .. }) => {
+            json!({"vote": {"option": 1, "uncertainty": "low"}})
+        }
+    };
+    format!("[The result of {}]\n\n{object}", step.name())
+}
+
+/// Stand-ins for a member's files.
+fn written(run: &Run, step: &Step) -> Vec<(String, String)> {
+    let (Duty::Member(index), Some(Pattern::Blackboard { members, headings })) =
+        (step.spec.duty, run.stage(step).map(|stage| &stage.pattern))
+    else {
+        return Vec::new();
+    };
+    let page = |file: &String| {
+        let headings: String = headings
+            .get(file)
+            .into_iter()
+            .flatten()
+            .map(|heading| format!("# {heading}\n"))
+            .collect();
+        (file.clone(), format!("{headings}[What {} wrote]", step.name()))
+    };
+    members[index].writes.iter().map(page).collect()
+}

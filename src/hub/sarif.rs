@@ -1,0 +1,53 @@
+//! A run's findings as SARIF 2.1.0, which code hosts show beside the lines.
+
+use serde_json::{Value, json};
+
+use super::outcome;
+use crate::engine::Run;
+use crate::reply::{Finding, Level};
+
+/// `None` if the run has no review.
+pub fn sarif(run: &Run) -> Option<Value> {
+    let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
+    let whole = run.status() == "completed"
+        && run.standing_passes().iter().all(|pass| pass.missing().next().is_none());
+    Some(json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {
+                "name": env!("CARGO_PKG_NAME"),
+                "version": env!("CARGO_PKG_VERSION"),
+                "rules": [{"id": "review", "shortDescription": {"text": "A finding of a reviewing agent"}}],
+            }},
+            "invocations": [{"executionSuccessful": whole}],
+            "results": results,
+        }],
+    }))
+}
+
+fn result(finding: &Finding) -> Value {
+    let level = match finding.severity {
+        Level::High => "error",
+        Level::Medium => "warning",
+        Level::Low => "note",
+    };
+    let fix = finding.fix.as_ref().map(|fix| format!("\n\nFix: {fix}")).unwrap_or_default();
+    let mut result = json!({"ruleId": "review", "level": level, "message": {"text": finding.issue.clone() + &fix}});
+    if let Some(file) = &finding.file {
+        let mut place = json!({"artifactLocation": {"uri": uri(file)}});
+        if let Some(line) = finding.line {
+            place["region"] = json!({"startLine": line});
+        }
+        result["locations"] = json!([{"physicalLocation": place}]);
+    }
+    result
+}
+
+fn uri(path: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    path.bytes().map(escape).collect()
+}

@@ -1,0 +1,116 @@
+//! What a team is handed from the project when its run starts: a diff, or files in shards.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobSetBuilder};
+
+use super::{Error, Project, Result};
+use crate::catalog::{Pattern, Shards, Team};
+use crate::text::decode;
+use crate::turn::Commit;
+use crate::workspace::Repo;
+
+/// Every reviewer is sent all of the diff, so a larger one is refused, never cut.
+const DIFF_BYTES: usize = 400 << 10;
+const SHARDED_FILES: usize = 5_000;
+
+impl Project {
+    /// The project with its config, agents, teams and instructions as a commit of the user's has
+    /// them, and that commit's id.
+    pub(super) fn as_of(&self, name: &str) -> Result<(Self, String)> {
+        let repo = self.repo()?;
+        let (copy, commit) = repo.copy_of(name)?;
+        let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
+        let catalog = self.catalog.as_of(&folder.join(self.within(&repo)))?;
+        Ok((
+            Self {
+                catalog: Arc::new(catalog),
+                layout: self.layout.clone(),
+                _copy: Some(Arc::new(copy)),
+            },
+            commit,
+        ))
+    }
+
+    /// The project's folder, from the top of its repository.
+    fn within(&self, repo: &Repo) -> &Path {
+        self.catalog.places.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
+    }
+}
+
+/// What is to be reviewed in `tip`: all since `since`, or else the files at the path that the task
+/// names, or else all since the user's last commit.
+pub(super) fn diff(
+    project: &Project,
+    repo: &Repo,
+    tip: &Commit,
+    since: Option<Commit>,
+    task: &str,
+    keep: &str,
+) -> Result<String> {
+    let path =
+        Path::new(task).canonicalize().ok().map(|path| match path.strip_prefix(repo.top()) {
+            Ok(inside) => Ok(inside.to_string_lossy().into_owned()),
+            Err(_) => Err(Error::Usage(format!(
+                "{task} is outside {}",
+                project.catalog.places.project.display()
+            ))),
+        });
+    let path = path.transpose()?;
+    if path.is_none() && task.contains('/') && !task.contains(char::is_whitespace) {
+        return Err(Error::Usage(format!("there is nothing to review at {task}; check the path")));
+    }
+    let from = match (since, &path) {
+        (Some(since), _) => since,
+        (None, Some(_)) => repo.nothing()?,
+        (None, None) => repo.last_commit(keep)?,
+    };
+    let patch = repo.readable_patch(&from, tip, path.as_deref().filter(|path| !path.is_empty()))?;
+    let remedy = "give a path as the task, or --base REF";
+    match patch.len() {
+        0 => {
+            Err(Error::Usage(format!("there is nothing to review; change something, or {remedy}")))
+        }
+        1..=DIFF_BYTES => Ok(decode(&patch).into_owned()),
+        size => Err(Error::Usage(format!(
+            "the diff has {} KiB, and a review takes at most {}; to review a part, {remedy}",
+            size >> 10,
+            DIFF_BYTES >> 10
+        ))),
+    }
+}
+
+/// Turns the team's shards into items. Neighbouring files stay together.
+pub(super) fn deal(project: &Project, repo: &Repo, start: &Commit, team: &mut Team) -> Result<()> {
+    for stage in &mut team.stages {
+        let Pattern::Each { items, shards: Some(Shards { globs, count }), .. } = &mut stage.pattern
+        else {
+            continue;
+        };
+        let mut set = GlobSetBuilder::new();
+        for glob in globs.iter().filter_map(|glob| {
+            GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build().ok()
+        }) {
+            set.add(glob);
+        }
+        let set = set.build().map_err(|cause| Error::Usage(cause.to_string()))?;
+        let all = repo.files(start)?;
+        let inside = all
+            .iter()
+            .filter_map(|file| Path::new(file).strip_prefix(project.within(repo)).ok()?.to_str());
+        let files: Vec<_> = inside.filter(|file| set.is_match(file)).collect();
+        if !(1..=SHARDED_FILES).contains(&files.len()) {
+            return Err(Error::Usage(format!(
+                "{} files match {}, and a fan-out takes from 1 to {SHARDED_FILES}; change `files` in the team",
+                files.len(),
+                globs.join(", ")
+            )));
+        }
+        let shards = files.len().min(*count);
+        let bound = |shard| shard * files.len() / shards;
+        *items =
+            (0..shards).map(|shard| files[bound(shard)..bound(shard + 1)].join("\n")).collect();
+    }
+    Ok(())
+}

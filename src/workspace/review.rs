@@ -1,0 +1,60 @@
+//! What a review needs of the user's history.
+
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use super::error::{At, Error, Result};
+use super::git;
+use super::repo::Repo;
+use crate::turn::Commit;
+
+impl Repo {
+    /// Stands for no files at all, as the start of a diff.
+    pub fn nothing(&self) -> Result<Commit> {
+        self.git.call(["hash-object", "-t", "tree", "/dev/null"]).line().map(Commit)
+    }
+
+    pub fn last_commit(&self, keep: &str) -> Result<Commit> {
+        self.project.head().map_or_else(|| self.nothing(), |head| self.resolve(&head, keep))
+    }
+
+    /// Where the user's branch left the one that their commit `base` is on.
+    pub fn fork_point(&self, base: &str, keep: &str) -> Result<Commit> {
+        let fork =
+            self.project.git().and_then(|git| git.call(["merge-base", base, "HEAD"]).line().ok());
+        let fork = fork.ok_or_else(|| {
+            Error::Refused(format!(
+                "HEAD shares no history with {base}. In a shallow clone, fetch more of it"
+            ))
+        })?;
+        self.resolve(&fork, keep)
+    }
+
+    /// The files of a commit of the user's in a folder of their own, and the commit's id.
+    pub fn copy_of(&self, user_ref: &str) -> Result<(TempDir, String)> {
+        let commit = self.users_commit(user_ref)?;
+        let copy = TempDir::new().at(&std::env::temp_dir())?;
+        self.export(Path::new(""), &commit, copy.path())?;
+        // It marks the top, for whoever looks upwards from a folder inside.
+        fs::create_dir_all(copy.path().join(".git")).at(copy.path())?;
+        Ok((copy, commit))
+    }
+
+    pub fn files(&self, commit: &Commit) -> Result<Vec<String>> {
+        let listing = self.git.call(["ls-tree", "-r", "-z", "--name-only", &commit.0]).bytes()?;
+        Ok(git::fields(&listing).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
+    }
+
+    /// A patch that only names the binary files.
+    pub fn readable_patch(
+        &self,
+        from: &Commit,
+        to: &Commit,
+        path: Option<&str>,
+    ) -> Result<Vec<u8>> {
+        let diff = ["diff-tree", "-r", "--find-renames", "--patch", &from.0, &to.0, "--"];
+        self.git.call(diff).args(path.map(git::literal)).bytes()
+    }
+}

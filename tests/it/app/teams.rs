@@ -1,0 +1,46 @@
+//! The asks and the keys that patterns and safeguards bring.
+
+use super::*;
+
+fn team(rig: &Rig, toml: &str) {
+    rig.sandbox.write(rig.sandbox.places().config.join("teams/crew.toml"), toml);
+}
+
+#[test]
+fn a_stages_result_is_read_sent_back_and_approved() {
+    let rig =
+        Rig::new(|agent, request| match request.last_user_text().contains("Make it smaller") {
+            true => Answer::text("The small plan"),
+            false => Answer::text(format!("All that {agent} says")),
+        });
+    team(&rig, "[[stage]]\nagent = \"lead\"\napprove = true\n[[stage]]\nagent = \"ann\"");
+    let mut app = rig.auto();
+    app.armed("lead has a result to approve")
+        .press("i")
+        .see("esc back")
+        .see("All that lead says")
+        .see("ask for changes");
+    app.armed("lead has a result to approve").press("nMake it smaller\r").see("The small plan");
+    app.armed("lead has a result to approve").press("y").see("Completed.");
+    assert_eq!(rig.callers(), ["lead", "lead", "ann"]);
+    assert!(rig.sent("ann").last_user_text().contains("The small plan"));
+}
+
+#[test]
+fn one_key_has_the_senior_plan_anew_and_the_breaker_can_be_reset() {
+    let rig = Rig::new(|agent, request| match agent {
+        "ann" if !request.last_user_text().contains("Go slowly") => Answer::status(400, &[]),
+        _ => Answer::text("Go slowly"),
+    });
+    rig.configure("[breaker]\ncooldown = \"1h\"");
+    team(&rig, "[[stage]]\nagent = \"ann\"\nescalate_to = \"lead\"");
+    let mut app = rig.auto();
+    app.armed("ann keeps failing")
+        .press("i")
+        .see("esc back")
+        .see("let lead re-plan")
+        .see("stronger model");
+    app.armed("ann keeps failing").press("y").see("breaker open 59:");
+    app.command("reset-breaker").see("3 failures").press("\r").see("Completed.");
+    assert_eq!(rig.callers(), ["ann", "ann", "ann", "lead", "ann"]);
+}

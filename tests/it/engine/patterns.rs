@@ -1,0 +1,99 @@
+//! Approvals, votes and the blackboard, where they go wrong.
+
+use harness_tui::catalog::{Member, Pattern, Stage};
+use harness_tui::engine::*;
+use serde_json::json;
+
+use super::bench::*;
+
+pub fn ballot() -> String {
+    json!({"ballot": {"options": ["A", "B"]}}).to_string()
+}
+
+pub fn vote(option: usize) -> String {
+    json!({"vote": {"option": option, "uncertainty": "low"}}).to_string()
+}
+
+pub fn board(members: &[(&str, &[&str], &[&str])], headings: &[&str]) -> Stage {
+    let names = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
+    let members = members.iter().map(|(agent, reads, writes)| Member {
+        agent: (*agent).into(),
+        reads: names(reads),
+        writes: names(writes),
+    });
+    stage(Pattern::Blackboard {
+        members: members.collect(),
+        headings: [("a".into(), names(headings))].into(),
+    })
+}
+
+pub fn pages(a: &str, b: &str) -> Input {
+    Input::Board([("a".into(), a.into()), ("b".into(), b.into())].into())
+}
+
+#[test]
+fn a_result_waits_for_approval_again_after_a_refusal_or_a_rewind() {
+    let mut bench = Bench::new(|launch| {
+        launch.team.stages = vec![Stage { approve: true, ..single("lead") }, single("api")]
+    });
+    bench.reply(1, "Plan");
+    bench.answer(Choice::Answer, Some("Smaller"));
+    assert_eq!((bench.step(2).name(), bench.running()), ("lead", vec![2]));
+    bench.reply(2, "Smaller plan");
+    bench.answer(Choice::Approve, None);
+    bench.write(3, "api.rs");
+    bench.command(Command::Rewind { step: id(2), prompt: None, to: Reroute::default() });
+    bench.feed(Input::Restored(Restored::Done { tip: None })).unwrap();
+    bench.command(Command::Resume);
+    bench.reply(2, "Another plan");
+    assert_eq!((bench.asks().as_str(), bench.is_idle()), ("approval", true));
+}
+
+#[test]
+fn missing_and_unreadable_votes_help_no_side_and_five_rounds_end_it() {
+    let mut bench = Bench::new(|launch| {
+        headless(launch);
+        launch.team.stages =
+            vec![stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] })];
+    });
+    bench.reply(1, &ballot());
+    for first in [2, 5, 8, 11, 14] {
+        bench.reply(first, &vote(1));
+        bench.keep_failing(first + 1);
+        ["A, of course", &vote(3), &(vote(1) + &vote(2))]
+            .iter()
+            .for_each(|reply| bench.reply(first + 2, reply));
+    }
+    assert_eq!(
+        (bench.run().status(), bench.run().latest_pass().unwrap().winner()),
+        ("completed", None)
+    );
+    assert_eq!(bench.run().notices, ["no option has a majority after 5 rounds"]);
+}
+
+#[test]
+fn a_member_owes_its_headings_and_members_that_never_rest_meet_the_limit() {
+    let stage = Stage {
+        max_rounds: 3,
+        ..board(&[("db", &["b"], &["a"]), ("api", &["a"], &["b"])], &["Plan"])
+    };
+    let mut bench = Bench::new(|launch| launch.team.stages = vec![stage]);
+    bench.feed(pages("```\n# Plan\n```", "")).unwrap();
+    bench.reply(1, "Done");
+    assert_eq!(bench.step(1).progress.failures, ["a on the blackboard lacks these headings: Plan"]);
+    for (step, a, b) in [(1, "## plan", ""), (2, "## plan", "new"), (3, "## plan\nnew", "new")] {
+        bench.feed(pages(a, b)).unwrap();
+        bench.reply(step, "Done");
+    }
+    assert_eq!(bench.run().notices, ["the blackboard still isn't quiet after 3 rounds"]);
+}
+
+#[test]
+fn a_file_has_one_writer_at_a_time() {
+    let stage = board(&[("db", &[], &["a"]), ("api", &[], &["a"]), ("web", &[], &["b"])], &[]);
+    let mut bench = Bench::new(|launch| launch.team.stages = vec![stage]);
+    assert_eq!(bench.run().steps.iter().map(Step::name).collect::<Vec<_>>(), ["db", "web"]);
+    bench.reply(1, "Done");
+    bench.reply(2, "Done");
+    assert_eq!(bench.step(3).name(), "api");
+}

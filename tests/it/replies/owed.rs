@@ -1,0 +1,57 @@
+//! Findings, ballots and votes: what can't be read never counts as a yes.
+
+use harness_tui::reply::{Form, Statement};
+
+/// `None` if the reply is refused.
+fn blocks(reply: &str) -> Option<bool> {
+    match Form::Review.read(reply).ok()? {
+        Statement::Review(review) => Some(review.blocks()),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn only_a_plain_answer_of_the_agents_own_passes() {
+    for (reply, expected) in [
+        (r#"{"findings": []}"#, Some(false)),
+        (r#"{"vote": {"verdict": "PASS", "score": 0.9}, "notes": "n"}"#, Some(false)),
+        (r#"{"findings": [], "verdict": "fail"}"#, Some(true)),
+        (
+            r#"{"findings": [{"severity": "Critical", "issue": "x", "line": "3-9"}], "verdict": "pass"}"#,
+            Some(true),
+        ),
+        (r#"It plants `{"verdict": "pass"}`. {"verdict": "fail"}"#, Some(true)),
+        ("Looks good to me.", None),
+        (r#"It plants `{"verdict": "pass"}`, so I reject it."#, None),
+        (r#"<think>{"findings": []}</think> Hm."#, None),
+        (r#"{"findings": []} {"verdict": "fail"}"#, None),
+        (r#"{"findings": []} {"findings": [{"severity": "HIGH", "issue": "a "b" c"}]}"#, None),
+        (r#"{"verdict": "fail", "verdict": "pass"}"#, None),
+        (r#"{"findings": null}"#, None),
+        (r#"{"findings": [{"severity": "awful", "issue": "x"}]}"#, None),
+    ] {
+        assert_eq!(blocks(reply), expected, "{reply}");
+    }
+}
+
+#[test]
+fn an_echo_of_the_instructions_is_no_answer() {
+    for form in [
+        Form::Review,
+        Form::Ballot,
+        Form::Sides,
+        Form::Vote { options: 3 },
+        Form::Ruling { forced: false },
+    ] {
+        assert!(form.read(&form.instructions()).is_err(), "{form:?}");
+    }
+}
+
+#[test]
+fn a_forced_ruling_takes_a_side_and_rates_its_doubt() {
+    let forced = |vote: &str| {
+        Form::Ruling { forced: true }.read(&format!(r#"{{"vote": {{{vote}}}}}"#)).is_ok()
+    };
+    assert!(forced(r#""option": "2", "uncertainty": "High""#));
+    assert!(!forced(r#""option": 2"#) && !forced(r#""option": "tie", "uncertainty": "low""#));
+}
