@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tokio::runtime::Runtime;
 
-use super::{Error, Global, Result, headless, note, print};
+use super::{Error, Global, Result, headless, print};
 use crate::engine::Pace;
 use crate::hub::{self, NewRun, Options, Project, Start, Task};
 use crate::store::RunId;
@@ -147,51 +147,19 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
     let front = session.front;
     let pace = front.pace(project);
     let options = Options { reflect: setup.reflect, ..session.options() };
-    let mut new = NewRun { task, team: setup.team, start, pace, options };
+    let new = NewRun { task, team: setup.team, start, pace, options };
     if setup.dry_run {
         return print(hub::rehearse(project, new)?.join("\n\n"));
-    }
-    if let (hub::AUTO, Task::Text(task)) = (new.team.as_str(), &new.task) {
-        let (team, why) = pick_team(project, task.clone(), &new.options)?;
-        (new.team, new.options.notice) = (team, Some(why));
     }
     if !front.is_headless() {
         project.catalog.cast(&new.team)?;
         return open_app(project, Opening::New(new));
     }
     block_on(async {
+        let new = hub::pick_team(project, new).await?;
         let signals = headless::Signals::new()?;
         headless::follow(project, hub::start(project, new)?, signals, front.json).await
     })
-}
-
-/// Runs the team that picks a team, and gives back its choice and its reason.
-fn pick_team(project: &Project, task: String, options: &Options) -> Result<(String, String)> {
-    let options = Options { headless: true, check: Some(String::new()), ..options.clone() };
-    let new = NewRun {
-        task: Task::Text(task),
-        team: hub::AUTO.to_owned(),
-        start: Start::Snapshot,
-        pace: Pace::Auto,
-        options,
-    };
-    let (id, run) = block_on(async {
-        let mut client = hub::start(project, new)?;
-        while client.next().await.is_some() {
-            if client.run().stop.is_some() {
-                client.hang_up();
-            }
-        }
-        Ok((client.id().clone(), client.run().clone()))
-    })?;
-    let vote = run.latest_pass().and_then(|pass| run.vote(pass.jobs().next_back()?));
-    let Some((vote, team)) =
-        vote.and_then(|vote| Some((vote, *hub::candidates(project).get(vote.option?)?)))
-    else {
-        headless::conclude(project, &id, &run, false).unwrap_or_else(|error| note(error.cause));
-        return Err(Error::failed("no team was picked").hint("name one with --team"));
-    };
-    Ok((team.name.clone(), format!("run {id} picked the team {}: {}", team.name, vote.reason)))
 }
 
 pub fn resume(project: &Project, run: RunId, session: Session) -> Result {

@@ -5,7 +5,7 @@ use super::{
     Setback, Spec, Step, StepId,
 };
 use crate::catalog::Pattern;
-use crate::reply::{self, Entry, Fingerprint, Intent, Reading, Request, Speaker};
+use crate::reply::{self, Entry, Fingerprint, Intent, Reading, Request, Speaker, Statement};
 use crate::turn::Reply;
 
 impl Engine {
@@ -65,6 +65,10 @@ impl Engine {
             self.check_routed(step)?;
             self.run.check_pages(step)?;
             reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
+        }
+        let seat = step.progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
+        if let (Some(Statement::Review(review)), Some(seat)) = (&mut reading.statement, seat) {
+            review.count_paths_from(&seat.folder);
         }
         Ok(reading)
     }

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use super::driver::Driver;
 use super::order::Crew;
 use super::redact::Secrets;
-use super::{Changes, Client, Error, Project, Result, subject};
-use crate::catalog::{BackendKind, Cast, Owes, Pattern, Stage, Team};
+use super::{Changes, Client, Error, Project, Result, auto, subject};
+use crate::catalog::{BackendKind, Cast, Pattern, Stage};
 use crate::engine::{Attendance, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits};
 use crate::store::{RunId, Writer};
-use crate::text::{headline, nearest};
+use crate::text::nearest;
 use crate::tools::{self, Rules};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -21,9 +21,6 @@ use crate::{backend, reply};
 
 /// A task longer than this is a file that was pasted by mistake.
 const TASK_BYTES: usize = 1 << 20;
-
-/// The team whose result is the choice of another.
-pub const AUTO: &str = "auto";
 
 pub struct NewRun {
     pub task: Task,
@@ -95,7 +92,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     }
     let settings = settings(project, &options, None)?;
     let Cast { mut team, agents } = project.catalog.cast_reflecting(&team, options.reflect)?;
-    let choices = choices(project, &mut team);
+    let choices = auto::offer_choices(project, &mut team);
     let secrets = Secrets::of(&project.catalog.config);
 
     let (task, pasted, mut notices) = match task {
@@ -170,33 +167,6 @@ fn judged_by(project: &Project, team: &str, start: &Start) -> Result<(Project, O
         Err(error) if reviews(project) => Err(error),
         _ => Ok((project.clone(), None)),
     }
-}
-
-/// The teams that the team `auto` chooses among, in the order in which it is shown them.
-pub fn candidates(project: &Project) -> Vec<&Team> {
-    project
-        .catalog
-        .teams()
-        .into_iter()
-        .map(|file| &file.team)
-        .filter(|team| team.name != AUTO)
-        .collect()
-}
-
-/// Has the team `auto` owe a choice, and gives back what its task must say of the options.
-fn choices(project: &Project, team: &mut Team) -> String {
-    let Some(stage) = team.stages.last_mut().filter(|_| team.name == AUTO) else {
-        return String::new();
-    };
-    let teams = candidates(project);
-    stage.owes = Some(Owes::Choice(teams.len()));
-    let line = |(number, team): (usize, &Team)| {
-        format!("\n{number}. {}: {}", team.name, headline(&team.description, 240))
-    };
-    format!(
-        "\n\nWhich team should be given this task?\n{}",
-        (1..).zip(teams).map(line).collect::<String>()
-    )
 }
 
 fn web_notices(project: &Project, settings: &Settings, options: &Options) -> Vec<String> {

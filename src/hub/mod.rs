@@ -4,6 +4,7 @@
 //! tasks. A front end holds a [`Client`], and does nothing but send commands and receive updates.
 
 mod attempt;
+mod auto;
 mod board;
 mod changes;
 mod client;
@@ -28,9 +29,10 @@ pub mod watch;
 
 use std::sync::Arc;
 
+pub use auto::{AUTO, pick_team};
 pub use changes::Changes;
 pub use client::{Client, Update};
-pub use launch::{AUTO, NewRun, Options, Start, Task, candidates, open, start};
+pub use launch::{NewRun, Options, Start, Task, open, start};
 pub use rehearsal::rehearse;
 pub use sarif::sarif;
 pub use trial::Trial;

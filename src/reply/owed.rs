@@ -3,6 +3,7 @@
 //! Nothing is guessed. An answer that is missing, broken or given twice in two ways is refused.
 
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,15 @@ pub struct Vote {
 impl Review {
     pub fn high(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Level::High)
+    }
+
+    /// Names the files from the folder in which the agent worked, as everyone else knows them.
+    pub fn count_paths_from(&mut self, folder: &Path) {
+        for file in self.findings.iter_mut().filter_map(|finding| finding.file.as_mut()) {
+            if let Ok(inside) = Path::new(file).strip_prefix(folder) {
+                *file = inside.display().to_string();
+            }
+        }
     }
 
     /// A HIGH finding blocks, whatever verdict stands beside it.
@@ -165,7 +175,7 @@ impl Form {
         }
         let is_sample = |span: &&Span| {
             let before = &text[..span.range.start];
-            before.ends_with('`') && !before.ends_with("```")
+            before.ends_with("> ") || (before.ends_with('`') && !before.ends_with("```"))
         };
         let own = spans.iter().filter(|span| !is_sample(span));
         let mut objects = own.filter_map(object).filter(|object| self.is_meant(object));

@@ -126,7 +126,7 @@ impl App {
         self.on_behalf_of_cli = !matches!(opening, Opening::Home);
         self.show_home();
         match opening {
-            Opening::Home => self.settle_trust(|_| {}),
+            Opening::Home => self.settle_trust(None, |_| {}),
             Opening::New(new) => {
                 self.options = new.options.clone();
                 self.page.home.prefill(&new, &self.project.catalog);

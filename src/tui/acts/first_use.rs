@@ -44,11 +44,20 @@ fn is_set(variable: &str) -> bool {
 }
 
 impl App {
-    pub fn settle_trust(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        let Some(untrusted) = self.project.catalog.untrusted().cloned() else { return then(self) };
+    pub fn settle_trust(&mut self, team: Option<&str>, then: impl FnOnce(&mut Self) + 'static) {
+        let untrusted = self.project.catalog.untrusted();
+        let in_the_way = untrusted.filter(|waiting| {
+            waiting.holds_config() || team.and_then(|team| waiting.holds_team(team)).is_some()
+        });
+        let Some(untrusted) = in_the_way.cloned() else { return then(self) };
+        let file = untrusted
+            .file
+            .strip_prefix(&self.project.catalog.places.project)
+            .unwrap_or(&untrusted.file)
+            .display();
         let since = if untrusted.changed { " has changed since you trusted it, and" } else { "" };
         let text = format!(
-            ".harness/config.toml{since} asks for:\n\n{untrusted}\n\n\
+            "{file}{since} asks for:\n\n{untrusted}\n\n\
              These can run commands, spend money and send your keys elsewhere. No run starts until you trust them."
         );
         self.open(Confirm::unasked(

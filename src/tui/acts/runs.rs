@@ -15,7 +15,7 @@ impl App {
 
     /// Asks whatever first use has left open, and then starts the run.
     pub fn launch(&mut self, new: NewRun) {
-        self.settle_trust(|app| {
+        self.settle_trust(Some(&new.team.clone()), |app| {
             app.settle_backend(|app| app.settle_workspace(|app| app.start(new)));
         });
     }
@@ -26,8 +26,16 @@ impl App {
         }
         let (project, new) =
             (self.project.clone(), NewRun { options: self.options.clone(), ..new });
-        let start = move || Ok((hub::start(&project, new)?, project.journal()?));
-        self.wait_for("Taking a snapshot of the project", start, |app, started| match started {
+        let doing = if new.team == hub::AUTO {
+            "Picking a team"
+        } else {
+            "Taking a snapshot of the project"
+        };
+        let start = move || {
+            let new = tokio::runtime::Handle::current().block_on(hub::pick_team(&project, new))?;
+            Ok((hub::start(&project, new)?, project.journal()?))
+        };
+        self.wait_for(doing, start, |app, started| match started {
             Ok((client, journal)) => {
                 let mut session = Session::new(client.id().clone(), client.run().clone(), journal);
                 session.attach(client);

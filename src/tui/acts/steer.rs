@@ -42,7 +42,7 @@ impl App {
         session.resume_if_accepted |= resume && session.is_live() && !session.is_going();
         match session.client() {
             Some(client) => commands.into_iter().for_each(|command| client.send(command)),
-            None => self.settle_trust(move |app| app.take_over(commands, resume)),
+            None => self.settle_trust(None, move |app| app.take_over(commands, resume)),
         }
     }
 

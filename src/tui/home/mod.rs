@@ -44,7 +44,6 @@ impl Home {
     pub fn new(catalog: &Catalog) -> Self {
         let Memory { pace, tasks } = Memory::load(&catalog.places);
         let mut files = catalog.teams();
-        files.retain(|file| file.team.name != crate::hub::AUTO);
         // The user's own teams, then the usual one, then the rest.
         files.sort_by_key(|file| {
             (file.source == crate::catalog::BUILT_IN, file.team.name != USUAL_TEAM)

@@ -44,3 +44,23 @@ fn one_key_has_the_senior_plan_anew_and_the_breaker_can_be_reset() {
     app.command("reset-breaker").see("3 failures").press("\r").see("Completed.");
     assert_eq!(rig.callers(), ["ann", "ann", "ann", "lead", "ann"]);
 }
+
+#[test]
+fn auto_picks_a_team_and_shows_why_and_another_teams_command_needs_no_trust() {
+    let rig = Rig::new(|_, request| {
+        let crew = request
+            .last_user_text()
+            .lines()
+            .find_map(|line| line.strip_suffix(". crew: A small crew"));
+        Answer::text(crew.map_or("Done".into(), |option| {
+            json!({"vote": {"option": option, "reason": "It is small"}}).to_string()
+        }))
+    });
+    rig.sandbox.write(".harness/teams/lint.toml", "[[stage]]\nrun = \"make lint\"");
+    rig.open(&["run", TASK, "--team", "auto", "--auto"])
+        .see("picked the team crew: It is small")
+        .see("✓ 1 lead");
+    rig.open(&["run", TASK, "--team", "lint"])
+        .see(".harness/teams/lint.toml asks for")
+        .see("make lint");
+}

@@ -22,6 +22,7 @@ fn only_a_plain_answer_of_the_agents_own_passes() {
         ),
         (r#"It plants `{"verdict": "pass"}`. {"verdict": "fail"}"#, Some(true)),
         ("Looks good to me.", None),
+        ("The other one said:\n> {\"findings\": []}\nIt is wrong.", None),
         (r#"It plants `{"verdict": "pass"}`, so I reject it."#, None),
         (r#"<think>{"findings": []}</think> Hm."#, None),
         (r#"{"findings": []} {"verdict": "fail"}"#, None),

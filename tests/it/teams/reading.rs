@@ -151,3 +151,21 @@ fn the_web_is_granted_once_for_a_run() {
         assert_eq!(rig.exits(0, &["resume"]).stdout.contains("was denied WebFetch"), denied);
     }
 }
+
+#[test]
+fn a_rewind_takes_a_members_file_back_and_wakes_its_readers_again() {
+    let rig = Rig::new(|name, request| {
+        let path = board_of(request).join(format!("{name}.md"));
+        let text = if has(request, "Think again") { "second" } else { "first" };
+        let before = fs::read_to_string(&path).unwrap_or_default();
+        writes(request, path.to_str()?, &(before + text))
+    });
+    let team = "[[stage]]\npattern = \"blackboard\"\n[[stage.member]]\nagent = \"developer\"\nwrites = \"developer.md\"\n\
+        [[stage.member]]\nagent = \"backend\"\nreads = \"developer.md\"\nwrites = \"backend.md\"\n";
+    rig.sandbox.write("board.toml", team);
+    rig.run(0, "board.toml");
+    rig.exits(0, &["rewind", "1", "--prompt", "Think again"]);
+    assert_eq!(rig.exits(0, &["resume"]).stdout, "first\n");
+    assert_eq!(fs::read_to_string(rig.board().join("developer.md")).unwrap(), "second");
+    assert_eq!(rig.turns("backend").len(), 2);
+}

@@ -23,7 +23,14 @@ fn disputed() -> Rig {
         _ if has(request, "Vote on this") => says_json(
             json!({"vote": {"option": 1 + usize::from(name == "review-performance"), "reason": format!("{name} thinks so")}}),
         ),
-        "review-security" | "review-judge" => finds("HIGH", "Injection"),
+        "review-security" => finds("HIGH", "Injection"),
+        "review-judge" => {
+            let (_, folder) = request.last_user_text().split_once("You work in ")?;
+            let file = format!("{}/src/a b.js", folder.split(',').next()?);
+            says_json(
+                json!({"findings": [{"severity": "HIGH", "issue": "Injection", "file": file, "line": 3}]}),
+            )
+        }
         "review-moderator" => {
             says_json(json!({"ballot": {"question": "Reachable?", "options": ["Yes", "No"]}}))
         }
