@@ -20,7 +20,7 @@ impl Engine {
 
     pub(super) fn answer_if_unattended(&mut self, id: AskId) {
         if let Some(ask) = self.run.ask(id).filter(|_| self.run.is_headless()).cloned()
-            && self.run.open_asks.contains(&id)
+            && ask.step.is_some_and(|step| self.run[step].waits_on(id))
             && let Some(choice) = ask.matter.unattended_choice()
         {
             let answer = Answer { choice, text: None, unattended: true };

@@ -399,6 +399,10 @@ impl Step {
         self.state == State::Ended(Ending::Superseded)
     }
 
+    pub(super) fn waits_on(&self, ask: AskId) -> bool {
+        !self.is_superseded() && self.asks.contains(&ask)
+    }
+
     /// Its state in one word.
     pub fn status(&self) -> &'static str {
         match &self.state {
