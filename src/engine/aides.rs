@@ -103,7 +103,7 @@ impl Engine {
             return self.end_step(id, Ending::Completed);
         }
         let cause = format!(
-            "{} found faults:\n{}",
+            "{} found faults: {}",
             self.run[id].name(),
             cut_middle(&high.join("\n"), FINDINGS_BYTES)
         );

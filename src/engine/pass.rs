@@ -90,12 +90,26 @@ impl Run {
     pub fn objection(&self) -> Option<String> {
         let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
         let absent = reviews
-            .flat_map(Pass::missing)
+            .flat_map(|pass| pass.missing().chain(pass.missing_delegates()))
             .find(|job| self.job_ending(*job) != Some(&Ending::Skipped));
         let absent = absent.map(|job| {
             format!("the review is incomplete: {} (step {job}) gave no result", self[job].name())
         });
-        self.latest_pass()?.objection().or(absent)
+        // With its judge skipped, the last review that was given stands.
+        let unjudged = self.last_review().filter(|review| {
+            let is_judged_later =
+                |pass: &Pass| pass.index > review.index && pass.stage.owes == Some(Owes::Verdict);
+            self.standing_passes().iter().any(is_judged_later)
+        });
+        self.latest_pass()?.objection().or(absent).or_else(|| unjudged?.fault())
+    }
+
+    /// The latest pass that ended in a review.
+    pub fn last_review(&self) -> Option<Pass<'_>> {
+        let gave_one =
+            |pass: &Pass| pass.outputs().into_iter().any(|job| self.review(job).is_some());
+        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
+        reviews.filter(gave_one).max_by_key(|pass| pass.start)
     }
 }
 
@@ -128,6 +142,24 @@ impl<'a> Pass<'a> {
         })
     }
 
+    /// The delegates that ended without a result, and whose agent gave none when asked again.
+    pub fn missing_delegates(self) -> Vec<StepId> {
+        let run = self.run;
+        let steps = self.jobs().flat_map(|job| run.job(job));
+        let asked: Vec<_> =
+            steps.flat_map(|step| step.progress.delegates.iter().copied()).collect();
+        let made_up_for = |job: StepId| {
+            let is_again = |again: &StepId| {
+                run[*again].requester() > run[job].requester()
+                    && run[*again].name() == run[job].name()
+            };
+            asked.iter().any(|again| is_again(again) && run.last_of(*again).is_completed())
+        };
+        let gave_none =
+            |job: &StepId| run.job_ending(*job).is_some_and(|end| *end != Ending::Completed);
+        asked.iter().copied().filter(gave_none).filter(|job| !made_up_for(*job)).collect()
+    }
+
     /// The jobs whose results are the stage's: those of its last round, and a mediator's.
     pub fn outputs(self) -> Vec<StepId> {
         let last = self.rounds.last().into_iter().flat_map(|round| round.jobs.iter().copied());
@@ -158,9 +190,11 @@ impl<'a> Pass<'a> {
 
     /// Why the stage's verdict is `fail`.
     pub fn objection(self) -> Option<String> {
-        let mut jobs =
-            self.outputs().into_iter().filter(|_| self.stage.owes == Some(Owes::Verdict));
-        jobs.find_map(|job| {
+        self.fault().filter(|_| self.stage.owes == Some(Owes::Verdict))
+    }
+
+    fn fault(self) -> Option<String> {
+        self.outputs().into_iter().find_map(|job| {
             let review = self.run.review(job).filter(|review| review.blocks())?;
             let why =
                 review.high().next().map(|finding| format!(": {finding}")).unwrap_or_default();

@@ -3,7 +3,7 @@
 use super::prompt::Sections;
 use crate::catalog::{Owes, Pattern};
 use crate::engine::{Duty, Ending, Pass, Run, StepId};
-use crate::reply::{Ballot, Finding};
+use crate::reply::{Ballot, Finding, Review};
 use crate::store::{Journal, Result};
 use crate::text::{count, headline};
 
@@ -67,17 +67,25 @@ fn vote(pass: Pass) -> String {
 
 /// The findings of the last stage that reviewed, the gravest first. `None` if no review was given.
 pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
-    let pass = run
-        .standing_passes()
-        .into_iter()
-        .filter(|pass| pass.is_review())
-        .max_by_key(|pass| pass.jobs().next())?;
+    let pass = run.last_review()?;
     let reviews: Vec<_> = pass.outputs().into_iter().filter_map(|job| run.review(job)).collect();
     let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
     findings
         .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), &finding.file, finding.line));
     findings.dedup();
-    (!reviews.is_empty()).then_some(findings)
+    Some(findings)
+}
+
+/// Reviewers' HIGH findings at whose place the last review finds nothing.
+fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
+    let reviews = run.standing_passes().into_iter().filter(|pass| pass.is_review());
+    let all = reviews.flat_map(Pass::jobs).filter_map(|job| run.review(job)).flat_map(Review::high);
+    let is_kept = |high: &Finding| {
+        standing.iter().any(|kept| (&kept.file, kept.line) == (&high.file, high.line))
+    };
+    let mut overruled: Vec<_> = all.filter(|high| !is_kept(high)).collect();
+    overruled.dedup();
+    overruled
 }
 
 /// What follows the last stage's own words in a run's result.
@@ -99,6 +107,9 @@ pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     if let Some(findings) = findings(run) {
         let lines: Vec<_> = findings.iter().map(|finding| format!("- {finding}")).collect();
         section("Findings", &if lines.is_empty() { "None.".to_owned() } else { lines.join("\n") });
+        let lines: Vec<_> =
+            overruled(run, &findings).iter().map(|finding| format!("- {finding}")).collect();
+        section("Raised, and not upheld", &lines.join("\n"));
     }
     let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
     section("Missing", &gaps.join("\n"));
@@ -117,21 +128,13 @@ pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     Ok(text.0)
 }
 
-/// The branches and the experts that gave no result.
+/// The branches and the delegates that gave no result.
 fn gaps(pass: Pass) -> Vec<String> {
     let run = pass.run;
-    let jobs: Vec<_> = match &pass.stage.pattern {
-        Pattern::FanOut { .. } | Pattern::Each { .. } => pass.jobs().collect(),
-        Pattern::ExpertPool { .. } => pass
-            .jobs()
-            .flat_map(|job| run.job(job))
-            .flat_map(|step| step.progress.delegates.clone())
-            .collect(),
-        _ => Vec::new(),
-    };
+    let has_branches = matches!(pass.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
+    let jobs = pass.missing().filter(|_| has_branches).chain(pass.missing_delegates());
     let gap = |job: StepId| {
         let why = match run.job_ending(job)? {
-            Ending::Completed => return None,
             Ending::Failed { error } => format!("failed: {}", headline(error, 200)),
             _ => format!("was {}", run.last_of(job).status()),
         };
@@ -141,7 +144,7 @@ fn gaps(pass: Pass) -> Vec<String> {
             .unwrap_or_default();
         Some(format!("- {}{item} {why}", who(run, job)))
     };
-    jobs.into_iter().filter_map(gap).collect()
+    jobs.filter_map(gap).collect()
 }
 
 fn who(run: &Run, job: StepId) -> String {

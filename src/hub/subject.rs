@@ -58,7 +58,9 @@ pub(super) fn diff(
             ))),
         });
     let path = path.transpose()?;
-    if path.is_none() && task.contains('/') && !task.contains(char::is_whitespace) {
+    let is_like_a_path =
+        task.contains('/') || Path::new(task).extension().is_some_and(|end| !end.is_empty());
+    if path.is_none() && is_like_a_path && !task.contains(char::is_whitespace) {
         return Err(Error::Usage(format!("there is nothing to review at {task}; check the path")));
     }
     let from = match (since, &path) {

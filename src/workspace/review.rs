@@ -47,7 +47,7 @@ impl Repo {
         Ok(git::fields(&listing).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
     }
 
-    /// A patch that only names the binary files.
+    /// A patch from which no text can be hidden: it only names the files that really are binary.
     pub fn readable_patch(
         &self,
         from: &Commit,
@@ -55,6 +55,40 @@ impl Repo {
         path: Option<&str>,
     ) -> Result<Vec<u8>> {
         let diff = ["diff-tree", "-r", "--find-renames", "--patch", &from.0, &to.0, "--"];
-        self.git.call(diff).args(path.map(git::literal)).bytes()
+        let mut patch = self.git.call(diff).args(path.map(git::literal)).bytes()?;
+        let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
+
+        // One NUL byte is enough for git to call a source file binary.
+        for file in self
+            .changes(from, to)?
+            .iter()
+            .filter(|file| file.binary && is_wanted(file.path.as_ref()))
+        {
+            let diff = ["diff-tree", "-r", "--text", "--patch", &from.0, &to.0, "--"];
+            let forced = self.git.call(diff).args([git::literal(&file.path)]).bytes()?;
+            if is_mostly_text(&forced) {
+                patch.extend(forced);
+            }
+        }
+
+        // No commit of ours holds the run-time folders, but the user's can.
+        let since = (*from != self.nothing()?).then(|| self.origin(from)).transpose()?;
+        if let (Some(users), Some(head)) =
+            (self.project.git(), since.and_then(|origin| origin.head))
+        {
+            let mut files = users.call(["diff-index", "--name-only", "-z", &head, "--"]).paths()?;
+            files.retain(|file| self.project.is_run_time(file) && is_wanted(file));
+            for files in files.chunks(200) {
+                let diff = users.call(["diff-index", "--text", "--patch", &head, "--"]);
+                patch.extend(diff.args(files.iter().map(git::literal)).bytes()?);
+            }
+        }
+        Ok(patch)
     }
+}
+
+fn is_mostly_text(bytes: &[u8]) -> bool {
+    let is_odd =
+        |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    String::from_utf8_lossy(bytes).chars().filter(is_odd).count() * 10 < bytes.len()
 }
