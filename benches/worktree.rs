@@ -1,6 +1,6 @@
 //! What a step costs in a reused worktree of 20,000 files, against a `git status` of the same project.
 //!
-//! `cargo bench --bench worktree`, or with `--profile dev`: git does nearly all the work. The target is five times.
+//! Run it with `cargo bench --bench worktree`. The target is five times.
 
 use std::error::Error;
 use std::path::Path;
