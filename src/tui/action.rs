@@ -104,7 +104,7 @@ actions! {
         ApprovePlan "approve_plan" "P" "" "Let all the steps of the plan start in their turn",
         EditPlan "edit_plan" "E" "" "Edit all the prompts of the plan as one text",
         AnswerPlan "answer_plan" "W" "" "Skip the plan, and answer its author instead",
-        ResetBreaker "reset-breaker" "" "" "Close an agent's circuit breaker",
+        ResetBreaker "reset_breaker" "" "" "Close an agent's circuit breaker",
         Breakpoints "breakpoints" "B" "" "Set and clear breakpoints of any kind",
         UndoRewind "undo_rewind" "U" "" "Return to what the last rewind superseded",
         Notices "notices" "" "" "Read the hub's remarks on this run",

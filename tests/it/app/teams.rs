@@ -41,7 +41,7 @@ fn one_key_has_the_senior_plan_anew_and_the_breaker_can_be_reset() {
         .see("let lead re-plan")
         .see("stronger model");
     app.armed("ann keeps failing").press("y").see("breaker open 59:");
-    app.command("reset-breaker").see("3 failures").press("\r").see("Completed.");
+    app.command("reset_breaker").see("3 failures").press("\r").see("Completed.");
     assert_eq!(rig.callers(), ["ann", "ann", "ann", "lead", "ann"]);
 }
 
