@@ -2,9 +2,7 @@
 
 fn main() {
     for folder in ["assets/demo", "teams", "themes"] {
-        if std::path::Path::new(folder).exists() {
-            println!("cargo::rerun-if-changed={folder}");
-        }
+        println!("cargo::rerun-if-changed={folder}");
     }
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -7,7 +7,7 @@ mod limits;
 mod link;
 mod mcp;
 mod program;
-pub mod script;
+mod script;
 mod stdio;
 
 use std::sync::Arc;

@@ -15,11 +15,6 @@ use super::{Backend, Link, Turn};
 use crate::text::decode;
 use crate::turn::{Activity, Failure, Reply};
 
-/// Says what is wrong with the script at `path`, if anything is.
-pub fn check(path: &Path) -> Result<(), Failure> {
-    Script::load(path).map(drop)
-}
-
 pub(super) struct Script {
     path: PathBuf,
     /// Between streamed words.

@@ -33,7 +33,7 @@ pub use config::{
     Permissions, Price, Profile, UiConfig, Untrusted, WorkspaceConfig, save,
 };
 pub use copy::copy_built_in;
-pub use places::Places;
+pub use places::{Places, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use shelf::AgentSkills;
 pub use skill::Skill;

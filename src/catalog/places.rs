@@ -83,8 +83,8 @@ impl Places {
     }
 }
 
-/// Outside a repository, only `dir` itself.
-fn up_to_git_top(dir: &Path) -> Vec<&Path> {
+/// `dir`, then the folders above it in its repository. Outside a repository, only `dir` itself.
+pub fn up_to_git_top(dir: &Path) -> Vec<&Path> {
     let top = dir.ancestors().position(|folder| folder.join(".git").exists());
     dir.ancestors().take(top.unwrap_or(0) + 1).collect()
 }

@@ -13,7 +13,6 @@ use super::{Changes, Client, Error, Project, Result, auto, subject};
 use crate::catalog::{BackendKind, Cast, Pattern, Stage};
 use crate::engine::{Attendance, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits};
 use crate::store::{RunId, Writer};
-use crate::text::nearest;
 use crate::tools::{self, Rules};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -228,16 +227,8 @@ fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) ->
     match config.backends.get(backend).map(|backend| backend.kind) {
         // A stored run can be answered or rewound without its backend.
         None if kept.is_some() => {}
-        None => {
-            let known = || config.backends.keys().map(String::as_str);
-            let hint = match nearest(backend, known()) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!("choose from {}", known().collect::<Vec<_>>().join(", ")),
-            };
-            return Err(Error::Usage(format!("there is no backend `{backend}`; {hint}")));
-        }
-        // A mistake in a script is one in the config, and no reason to begin a run.
-        Some(BackendKind::Script) => {
+        // An unknown name or a mistake in a script is no reason to begin a run.
+        None | Some(BackendKind::Script) => {
             backend::open(backend, config).map_err(|cause| Error::Usage(cause.to_string()))?;
         }
         Some(_) => {}

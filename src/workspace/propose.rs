@@ -1,11 +1,11 @@
-//! A first `[workspace]` table, read off the project's lockfiles.
+//! A first `[workspace]` table, read off the project's lockfiles, which a monorepo keeps at its top.
 
 use std::fs;
 use std::path::Path;
 
 use ignore::WalkBuilder;
 
-use crate::catalog::WorkspaceConfig;
+use crate::catalog::{WorkspaceConfig, up_to_git_top};
 use crate::text;
 
 /// How deep, and through how many entries, tests and `.env` files are looked for.
@@ -67,16 +67,10 @@ fn read(folder: &Path, name: &str) -> Option<String> {
     fs::read(folder.join(name)).ok().map(|bytes| text::decode(&bytes).into_owned())
 }
 
-/// The project's folder, then those above it in its repository: a monorepo keeps its lockfile at the top.
-fn upwards(project: &Path) -> impl Iterator<Item = &Path> {
-    let depth = project.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    project.ancestors().take(depth + 1)
-}
-
 fn node(project: &Path) -> Option<Toolchain> {
     let package: serde_json::Value =
         serde_json::from_str(&read(project, "package.json")?).unwrap_or_default();
-    let locked = upwards(project).find_map(|folder| {
+    let locked = up_to_git_top(project).into_iter().find_map(|folder| {
         let has = |name| folder.join(name).exists();
         if has("pnpm-lock.yaml") {
             Some(("pnpm", "pnpm install --frozen-lockfile"))
@@ -113,7 +107,8 @@ fn node(project: &Path) -> Option<Toolchain> {
 fn cargo(project: &Path) -> Option<Toolchain> {
     let is_workspace =
         read(project, "Cargo.toml")?.lines().any(|line| line.trim() == "[workspace]");
-    let is_locked = upwards(project).any(|folder| folder.join("Cargo.lock").exists());
+    let is_locked =
+        up_to_git_top(project).into_iter().any(|folder| folder.join("Cargo.lock").exists());
     Some(Toolchain {
         setup: is_locked.then(|| "cargo fetch".to_owned()),
         check: Some(if is_workspace { "cargo test --workspace" } else { "cargo test" }.to_owned()),
@@ -122,7 +117,7 @@ fn cargo(project: &Path) -> Option<Toolchain> {
 
 fn python(project: &Path, names: &Names) -> Option<Toolchain> {
     let has_tests = names.any("test_", ".py") || names.any("", "_test.py");
-    let uv_lock = upwards(project).find_map(|folder| read(folder, "uv.lock"));
+    let uv_lock = up_to_git_top(project).into_iter().find_map(|folder| read(folder, "uv.lock"));
     let (setup, python, packages) = if let Some(lockfile) =
         uv_lock.filter(|_| project.join("pyproject.toml").exists())
     {

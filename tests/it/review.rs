@@ -81,9 +81,7 @@ impl Fixture {
 
     #[track_caller]
     fn cli(&self, code: i32, args: &[&str]) -> Ran {
-        let ran = self.sandbox.run(args);
-        assert_eq!(ran.code, code, "{args:?}\n{}\n{}", ran.stdout, ran.stderr);
-        ran
+        self.sandbox.exits(code, args)
     }
 
     fn show(&self) -> Value {

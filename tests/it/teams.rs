@@ -44,9 +44,7 @@ impl Rig {
 
     #[track_caller]
     fn exits(&self, code: i32, args: &[&str]) -> Ran {
-        let ran = self.sandbox.run(args);
-        assert!(ran.code == code && !ran.stderr.contains("panicked"), "{args:?}: {ran:#?}");
-        ran
+        self.sandbox.exits(code, args)
     }
 
     #[track_caller]

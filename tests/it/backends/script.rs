@@ -1,6 +1,6 @@
 //! The `script` backend.
 
-use harness_tui::backend::{Turn, script};
+use harness_tui::backend::Turn;
 use harness_tui::turn::Failure;
 
 use super::{Bench, assert_says};
@@ -71,7 +71,7 @@ fn a_mistake_is_named_with_its_line() {
         ("\n\n[[turn]\n", "play.toml:3: "),
     ] {
         let bench = bench(text);
-        let error = script::check(bench.config.script.as_ref().unwrap()).unwrap_err();
+        let error = bench.open().map(drop).unwrap_err();
         assert_says(&error.to_string(), expected);
     }
 }

@@ -95,6 +95,14 @@ impl Sandbox {
     pub fn run(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Ran {
         self.command(args).output().unwrap().into()
     }
+
+    /// Runs the binary, which must end with this code and without a panic.
+    #[track_caller]
+    pub fn exits(&self, code: i32, args: &[&str]) -> Ran {
+        let ran = self.run(args);
+        assert!(ran.code == code && !ran.stderr.contains("panicked"), "{args:?}: {ran:#?}");
+        ran
+    }
 }
 
 impl From<Output> for Ran {
