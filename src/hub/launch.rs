@@ -80,7 +80,7 @@ pub fn start(project: &Project, new: NewRun) -> Result<Client> {
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let NewRun { task, team, mut start, pace, options } = new;
-    let (project, base) = &judged_by(project, &team, &start)?;
+    let (project, base) = &subject::judged_by(project, &team, &start)?;
     if base.is_some() {
         start = Start::Snapshot;
     }
@@ -154,18 +154,6 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         let _ = engine.handle(Input::Notice(notice), Timestamp::now());
     }
     Ok(Prepared { engine, crew: Crew::new(project.clone(), id, repo, rules, secrets), settings })
-}
-
-/// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
-fn judged_by(project: &Project, team: &str, start: &Start) -> Result<(Project, Option<String>)> {
-    let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
-    let reviews =
-        |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
-    match project.as_of(name) {
-        Ok((then, commit)) if reviews(&then) || reviews(project) => Ok((then, Some(commit))),
-        Err(error) if reviews(project) => Err(error),
-        _ => Ok((project.clone(), None)),
-    }
 }
 
 fn web_notices(project: &Project, settings: &Settings, options: &Options) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSetBuilder};
 
-use super::{Error, Project, Result};
+use super::{Error, Project, Result, Start};
 use crate::catalog::{Pattern, Shards, Team};
 use crate::text::decode;
 use crate::turn::Commit;
@@ -36,6 +36,22 @@ impl Project {
     /// The project's folder, from the top of its repository.
     fn within(&self, repo: &Repo) -> &Path {
         self.catalog.places.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
+    }
+}
+
+/// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
+pub(super) fn judged_by(
+    project: &Project,
+    team: &str,
+    start: &Start,
+) -> Result<(Project, Option<String>)> {
+    let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
+    let reviews =
+        |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
+    match project.as_of(name) {
+        Ok((then, commit)) if reviews(&then) || reviews(project) => Ok((then, Some(commit))),
+        Err(error) if reviews(project) => Err(error),
+        _ => Ok((project.clone(), None)),
     }
 }
 
