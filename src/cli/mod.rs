@@ -9,6 +9,7 @@ mod diff;
 mod discard;
 mod doctor;
 mod error;
+mod export;
 mod gc;
 mod headless;
 mod hub;
@@ -25,6 +26,7 @@ mod teams;
 mod trial;
 mod trust;
 mod validate;
+mod verify;
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal as _, Write as _};
@@ -91,6 +93,10 @@ enum Command {
     Rewind(rewind::Args),
     /// Close an agent's circuit breaker
     Reset(reset::Args),
+    /// Check that a run's record, or an export of it, is as it was signed
+    Verify(verify::Args),
+    /// Write a run's record as JSON Lines, Markdown or an HTML page
+    Export(export::Args),
     /// Free the disk space of idle worktrees and old runs
     Gc(gc::Args),
     /// List the agents in force
@@ -144,6 +150,8 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Rewind(args)) => rewind::run(&global, args),
         Some(Command::Reset(args)) => reset::run(&global, args),
         Some(Command::Copy(args)) => copy::run(&global, args),
+        Some(Command::Verify(args)) => verify::run(&global, args),
+        Some(Command::Export(args)) => export::run(&global, args),
         Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),
@@ -213,10 +221,17 @@ fn agrees(question: &str) -> bool {
     }
 }
 
-/// Prints one line of JSON. What could steer a terminal is escaped in JSON's own way, so the data stays exact.
 fn print_json(value: &impl Serialize) -> Result {
-    let json = serde_json::to_string(value)
-        .map_err(|error| Error::failed(format!("can't write JSON: {error}")))?;
+    let json = json_line(value);
+    print(json.map_err(|error| Error::failed(format!("can't write JSON: {error}")))?)
+}
+
+/// What could steer a terminal is escaped in JSON's own way, so the data stays exact.
+fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string(value)?;
+    if text::visible(&json).len() == json.len() {
+        return Ok(json);
+    }
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         if text::visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
@@ -225,7 +240,7 @@ fn print_json(value: &impl Serialize) -> Result {
             let _ = write!(escaped, "\\u{:04x}", u32::from(c));
         }
     }
-    print(escaped)
+    Ok(escaped)
 }
 
 /// Prints rows in aligned columns.

@@ -74,7 +74,7 @@ pub(super) struct Prepared {
 
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
     let Prepared { engine, crew, settings } = prepare(project, new)?;
-    let writer = Writer::create(&project.layout, crew.run.clone())?;
+    let writer = Writer::create(&project.layout, &project.catalog.places.state, crew.run.clone())?;
     Driver::spawn(engine, writer, Arc::new(crew), settings)
 }
 
@@ -173,7 +173,7 @@ fn web_notices(project: &Project, settings: &Settings, options: &Options) -> Vec
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
 pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
-    let writer = Writer::reopen(&project.layout, id.clone())?;
+    let writer = Writer::reopen(&project.layout, &project.catalog.places.state, id.clone())?;
     tools::process::reap_orphans();
     let run = writer.journal().replay(&id)?;
     let base = run.subject.as_ref().and_then(|subject| subject.base.as_ref());

@@ -26,7 +26,8 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     let Prepared { mut engine, crew, .. } = launch::prepare(project, new)?;
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
-    let mut writer = Writer::create(&Layout::new(scratch.path()), crew.run.clone())?;
+    let mut writer =
+        Writer::create(&Layout::new(scratch.path()), scratch.path(), crew.run.clone())?;
     let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
     loop {
         let output = engine.take_output();

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::chain::Chain;
 use super::{Error, Layout, Result};
 use crate::engine::{Event, Record, Run, Setback, Stop, Text};
 use crate::turn::Usage;
@@ -107,6 +109,9 @@ impl Journal {
             std::fs::File::open(layout.harness()).and_then(|folder| folder.lock().map(|()| folder));
         let db = file.map_or_else(Connection::open_in_memory, Connection::open).and_then(|db| {
             db.busy_timeout(Duration::from_secs(30))?;
+            // In a journal that came with a repository, these could answer each reader differently.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
             db.pragma_update(None, "journal_mode", "WAL")?;
             db.pragma_update(None, "synchronous", "FULL")?;
             Ok(db)
@@ -155,13 +160,12 @@ impl Journal {
     pub fn records(&self, run: &RunId) -> Result<Vec<Record>> {
         let sql = "SELECT body, hash FROM events WHERE run = ? ORDER BY seq";
         let rows: Vec<(String, Vec<u8>)> = self.query(sql, [self.key(run)?])?;
-        let mut previous = Vec::new();
+        let mut chain = Chain::of_events(run.as_str());
         let read = |(seq, (body, hash)): (u64, (String, Vec<u8>))| {
             let damaged = |cause| Error::Damaged { run: run.clone(), cause };
-            if chain(&previous, &body) != hash {
+            if hash != chain.push(&body) {
                 return Err(damaged(format!("event {seq} doesn't match its hash")));
             }
-            previous = hash;
             serde_json::from_str(&body).map_err(|cause| damaged(format!("event {seq}: {cause}")))
         };
         (1..).zip(rows).map(read).collect()
@@ -225,11 +229,29 @@ impl Journal {
         rows.map_err(|cause| self.failed(cause))
     }
 
+    /// Like `query`, for more rows than should be held at once.
+    pub(super) fn each_row<T, E: From<Error>>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        mut visit: impl FnMut(T) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E>
+    where
+        T: for<'a> TryFrom<&'a rusqlite::Row<'a>, Error = rusqlite::Error>,
+    {
+        let failed = |cause| self.failed(cause);
+        let mut statement = self.db.prepare_cached(sql).map_err(failed)?;
+        let mut rows = statement.query_map(params, |row| T::try_from(row)).map_err(failed)?;
+        rows.try_for_each(|row| visit(row.map_err(failed)?))
+    }
+
+    /// Until it is dropped, every read sees the journal as the first one did.
+    pub fn freeze(&self) -> Result<Option<impl Sized + '_>> {
+        let frozen = self.db.is_autocommit().then(|| self.db.unchecked_transaction());
+        frozen.transpose().map_err(|cause| self.failed(cause))
+    }
+
     pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {
         Error::Journal { path: self.layout.journal(), cause: cause.to_string() }
     }
-}
-
-pub(super) fn chain(previous: &[u8], body: &str) -> Vec<u8> {
-    Sha256::new().chain_update(previous).chain_update(body).finalize().to_vec()
 }

@@ -1,8 +1,14 @@
-//! What a project keeps on disk: the journal, and the files that show a run's state. Decides nothing.
+//! What a project keeps on disk: the signed journal, and the files that show a run's state.
+//! Decides nothing.
 
+mod anchor;
+mod audit;
+mod chain;
 mod journal;
 mod layout;
 mod notes;
+mod record;
+mod signer;
 mod state_files;
 mod transcript;
 mod writer;
@@ -10,8 +16,11 @@ mod writer;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use audit::{Fault, Finding, Intact};
 pub use journal::{Journal, RunId, Summary};
 pub use layout::{Layout, RunLock, agent_folder};
+pub use record::{Line, verify_export};
+pub use signer::{PublicKey, Signer};
 pub use state_files::StateFiles;
 pub use transcript::Entry;
 pub use writer::Writer;
@@ -28,8 +37,14 @@ pub enum Error {
     Journal { path: PathBuf, cause: String },
     #[error("the journal {} was written by a newer harness-tui; upgrade to open it", .0.display())]
     TooNew(PathBuf),
-    #[error("run {run} is damaged in the journal: {cause}")]
+    #[error("run {run} is damaged in the journal: {cause}; `harness-tui verify {run}` says more")]
     Damaged { run: RunId, cause: String },
+    #[error(
+        "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only your own is obeyed. Read it with `harness-tui show {run}`, and start a new run for what is left"
+    )]
+    Unverified { run: RunId, fault: Fault },
+    #[error("can't use the signing key {}: {problem}", path.display())]
+    Key { path: PathBuf, problem: String },
     #[error("this project has no runs yet; start one with `harness-tui run TASK`")]
     NoRuns,
     #[error("this project has no run `{0}`; `harness-tui runs` lists them")]

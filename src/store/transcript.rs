@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, Result, RunId};
+use super::{Error, Journal, Result, RunId};
 use crate::engine::Take;
 use crate::turn::Activity;
 
@@ -60,5 +60,20 @@ impl Journal {
             Ok(Entry { take, position, activity })
         };
         rows.into_iter().rev().map(read).collect()
+    }
+
+    /// All of a take's transcript, oldest first, holding one entry at a time.
+    pub fn each_activity<E: From<Error>>(
+        &self,
+        run: &RunId,
+        take: Take,
+        mut visit: impl FnMut(Activity) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let sql = "SELECT body FROM transcripts
+            WHERE run = ? AND step = ? AND take = ? ORDER BY position";
+        let params = (self.key(run)?, take.step.index() + 1, take.take);
+        self.each_row(sql, params, |(body,): (String,)| {
+            visit(serde_json::from_str(&body).map_err(|cause| self.failed(cause))?)
+        })
     }
 }

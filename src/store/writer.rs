@@ -1,12 +1,14 @@
-//! Appends to one run's journal.
+//! Appends to one run's journal, and seals each transaction.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Transaction, TransactionBehavior};
 use serde::Serialize;
 
-use super::journal::chain;
-use super::{Entry, Journal, Layout, Result, RunId, RunLock, Summary};
+use super::anchor::Anchor;
+use super::chain::{Head, digest};
+use super::{Entry, Error, Journal, Layout, Result, RunId, RunLock, Signer, Summary};
 use crate::engine::{Blob, Record, Run, Take};
 use crate::turn::Activity;
 
@@ -16,7 +18,11 @@ pub struct Writer {
     id: RunId,
     /// `None` until the run's first commit.
     key: Option<i64>,
-    last_hash: Vec<u8>,
+    head: Head,
+    signer: Signer,
+    state: PathBuf,
+    /// Opened by the first commit of this writer.
+    anchor: Option<Anchor>,
     /// Transcript entries that wait for the next commit.
     unsaved: BTreeMap<Take, Vec<Entry>>,
     next_position: BTreeMap<Take, u64>,
@@ -25,25 +31,37 @@ pub struct Writer {
 
 impl Writer {
     /// For a new run, which appears in the journal with its first commit.
-    pub fn create(layout: &Layout, id: RunId) -> Result<Self> {
+    ///
+    /// `state` is the user's state folder, which holds the key and the anchors.
+    pub fn create(layout: &Layout, state: &Path, id: RunId) -> Result<Self> {
         layout.prepare(&id)?;
         Ok(Self {
             _lock: layout.lock(&id)?,
             journal: Journal::create(layout)?,
+            head: Head::new(id.as_str()),
             id,
             key: None,
-            last_hash: Vec::new(),
+            signer: Signer::open(state)?,
+            state: state.to_owned(),
+            anchor: None,
             unsaved: BTreeMap::new(),
             next_position: BTreeMap::new(),
         })
     }
 
-    pub fn reopen(layout: &Layout, id: RunId) -> Result<Self> {
-        let mut writer = Self::create(layout, id)?;
-        let key = writer.journal.key(&writer.id)?;
-        let sql = "SELECT hash FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1";
-        let last: Vec<(Vec<u8>,)> = writer.journal.query(sql, [key])?;
-        (writer.key, writer.last_hash) = (Some(key), last.into_iter().next().unwrap_or_default().0);
+    /// Refuses a run that doesn't verify under this user's key: its events name commands to run,
+    /// and whatever is appended would put this user's signature on all that came before.
+    pub fn reopen(layout: &Layout, state: &Path, id: RunId) -> Result<Self> {
+        let mut writer = Self::create(layout, state, id)?;
+        let (journal, id) = (&writer.journal, &writer.id);
+        match journal.verify(id, state, Some(writer.signer.public_key()))? {
+            Ok(intact) => (writer.key, writer.head) = (Some(journal.key(id)?), intact.head),
+            Err(fault) => {
+                // The refusal says that the run can still be read, so that had better be true.
+                journal.records(id)?;
+                return Err(Error::Unverified { run: writer.id, fault });
+            }
+        }
         Ok(writer)
     }
 
@@ -77,9 +95,14 @@ impl Writer {
             return Ok(());
         }
         let stored = self.store(run, records, blobs).map_err(|cause| self.journal.failed(cause))?;
-        (self.key, self.last_hash) = (Some(stored.0), stored.1);
+        (self.key, self.head) = (Some(stored.0), stored.1);
         self.unsaved.clear();
-        Ok(())
+        // Only now, so that a crash can leave the anchor behind the journal but never ahead of it.
+        let anchor = match &mut self.anchor {
+            Some(anchor) => anchor,
+            none => none.insert(Anchor::open(self.journal.anchor_path(&self.id, &self.state)?)?),
+        };
+        anchor.advance(&self.head)
     }
 
     fn store(
@@ -87,36 +110,49 @@ impl Writer {
         run: &Run,
         records: &[Record],
         blobs: &[Blob],
-    ) -> rusqlite::Result<(i64, Vec<u8>)> {
+    ) -> rusqlite::Result<(i64, Head)> {
         let tx = Transaction::new_unchecked(&self.journal.db, TransactionBehavior::Immediate)?;
         let summary = json(&Summary::of(run))?;
         let key = match self.key {
             Some(key) => {
                 tx.prepare_cached("UPDATE runs SET summary = ? WHERE key = ?")?
-                    .execute((summary, key))?;
+                    .execute((&summary, key))?;
                 key
             }
             None => tx
                 .prepare("INSERT INTO runs (id, summary) VALUES (?, ?)")?
-                .insert((self.id.as_str(), summary))?,
+                .insert((self.id.as_str(), &summary))?,
         };
         for blob in blobs {
             tx.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)")?
                 .execute((&blob.hash, &blob.text))?;
         }
-        let mut hash = self.last_hash.clone();
+        let mut head = self.head.clone();
         for record in records {
             let body = json(record)?;
-            hash = chain(&hash, &body);
+            let hash = head.events.push(&body);
             tx.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
-                .execute((key, record.seq, body, &hash))?;
+                .execute((key, record.seq, body, hash))?;
         }
         for Entry { take, position, activity } in self.unsaved.values().flatten() {
-            let row = (key, take.step.index() + 1, take.take, position, json(activity)?);
-            tx.prepare_cached("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            let (step, take, body) = (take.step.index() + 1, take.take, json(activity)?);
+            let hash = head.push_entry(step, take, *position, &body);
+            tx.prepare_cached("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?)")?
+                .execute((key, step, take, position, body, head.entries.length, hash))?;
         }
+        head.seals += 1;
+        let summary = digest(&summary);
+        tx.prepare_cached("INSERT INTO seals VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute((
+            key,
+            head.seals,
+            head.events.length,
+            head.entries.length,
+            summary,
+            self.signer.public_key().to_bytes(),
+            self.signer.sign(head.seal(&hex::encode(summary)).as_bytes()),
+        ))?;
         tx.commit()?;
-        Ok((key, hash))
+        Ok((key, head))
     }
 }
 

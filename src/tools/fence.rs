@@ -23,7 +23,8 @@ const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/age
                       .codex .claude/agents .claude/settings.json .claude/settings.local.json";
 
 const SECRETS: &str = ".env.* .env-* *.env .envrc id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key \
-                       *.p8 *.p12 *.pfx *.ppk *.jks *.keystore .netrc .pgpass .pypirc .git-credentials";
+                       *.p8 *.p12 *.pfx *.ppk *.jks *.keystore .netrc .pgpass .pypirc .git-credentials \
+                       signing-key";
 const NOT_SECRETS: &str = "*example* *sample* *template* *.dist *.defaults *.pub";
 
 const LINK_LIMIT: usize = 40;

@@ -9,6 +9,7 @@ mod backends;
 mod catalog;
 mod engine;
 mod programs;
+mod record;
 mod replies;
 mod review;
 mod runs;

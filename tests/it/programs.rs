@@ -2,4 +2,4 @@
 
 mod conformance;
 mod particulars;
-mod rig;
+pub mod rig;

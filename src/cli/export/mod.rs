@@ -1,0 +1,97 @@
+//! `export`: a run's record, for a program to check or for people to read.
+
+mod html;
+mod markdown;
+mod report;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use self::html::Html;
+use self::markdown::Markdown;
+use self::report::Report;
+use super::{Error, Global, Result, json_line, note};
+use crate::store::{self, Finding, Journal, RunId, Signer};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, or the start of it [default: the latest]
+    run: Option<String>,
+    /// Only jsonl can be verified [default: by the file's extension, or else jsonl]
+    #[arg(long, short)]
+    format: Option<Format>,
+    /// Write to this file [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Jsonl,
+    #[value(alias = "md")]
+    Markdown,
+    #[value(alias = "htm")]
+    Html,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    Store(#[from] store::Error),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let (journal, state) = (global.journal()?, global.places()?.state);
+    let id = journal.find(args.run.as_deref())?;
+    let extension = args.output.as_ref().and_then(|path| path.extension()?.to_str());
+    let implied = extension.and_then(|extension| clap::ValueEnum::from_str(extension, true).ok());
+    let format = args.format.or(implied).unwrap_or(Format::Jsonl);
+    match write(&journal, &id, &state, format, args.output.as_deref()) {
+        Ok(Ok(_)) => {}
+        Ok(Err(fault)) => note(format_args!("warning: run {id} doesn't verify: {fault}")),
+        Err(Trouble::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {}
+        Err(Trouble::Output(cause)) => {
+            let place = args.output.map_or("the output".into(), |path| path.display().to_string());
+            return Err(Error::failed(format!("can't write {place}: {cause}"))
+                .hint("check the path and the free disk space"));
+        }
+        Err(Trouble::Store(cause)) => return Err(cause.into()),
+    }
+    Ok(())
+}
+
+fn write(
+    journal: &Journal,
+    id: &RunId,
+    state: &Path,
+    format: Format,
+    file: Option<&Path>,
+) -> std::result::Result<Finding, Trouble> {
+    if let Format::Jsonl = format {
+        let mut out = open(file)?;
+        let finding = journal.export(id, state, |line| {
+            writeln!(out, "{}", json_line(line).map_err(io::Error::from)?).map_err(Trouble::Output)
+        })?;
+        return Ok(out.flush().map(|()| finding)?);
+    }
+    let finding =
+        journal.verify(id, state, Signer::existing(state)?.map(|own| own.public_key()))?;
+    let _frozen = journal.freeze()?;
+    let report = Report { journal, id, run: &journal.view(id)?, finding: &finding };
+    let mut out = open(file)?;
+    match format {
+        Format::Html => report.write(&mut Html::new(&mut out))?,
+        _ => report.write(&mut Markdown::new(&mut out))?,
+    }
+    Ok(out.flush().map(|()| finding)?)
+}
+
+fn open(file: Option<&Path>) -> io::Result<BufWriter<Box<dyn Write>>> {
+    Ok(BufWriter::new(match file {
+        Some(path) => Box::new(File::create(path)?),
+        None => Box::new(io::stdout().lock()),
+    }))
+}

@@ -1,0 +1,89 @@
+//! `verify`: whether a run's record, or an export of it, is as it was signed.
+
+use std::fs::File;
+use std::io::BufReader;
+
+use serde_json::json;
+
+use super::{Error, Global, Result, print, print_json};
+use crate::store::{Fault, Finding, Intact, PublicKey, Signer, verify_export};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, or the start of it, or the path of an export [default: the latest run]
+    run: Option<String>,
+    /// The public key that must have signed it [default: your own]
+    #[arg(long)]
+    key: Option<PublicKey>,
+    /// Print the finding as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print your public key, for others to check your exports with
+    #[arg(long, conflicts_with_all = ["run", "key", "json"])]
+    public_key: bool,
+}
+
+pub(super) fn run(global: &Global, args: Args) -> Result {
+    let state = global.places()?.state;
+    if args.public_key {
+        return print(Signer::open(&state)?.public_key());
+    }
+    let key = match args.key {
+        Some(key) => Some(key),
+        None => Signer::existing(&state)?.map(|signer| signer.public_key()),
+    };
+    // No id has either character.
+    let (subject, finding) = match args.run.as_deref().filter(|name| name.contains(['.', '/'])) {
+        Some(path) => (path.to_owned(), of_export(path, key)?),
+        None => {
+            let journal = global.journal()?;
+            let id = journal.find(args.run.as_deref())?;
+            (format!("run {id}"), journal.verify(&id, &state, key)?)
+        }
+    };
+    match &finding {
+        Ok(intact) if args.json => print_json(&json!({
+            "verified": true,
+            "run": intact.run(),
+            "events": intact.events(),
+            "status": intact.status,
+            "key": intact.key.to_string(),
+            "anchored": intact.anchored,
+            "exported": intact.exported,
+        })),
+        Ok(intact) => print(format_args!("Run {} verifies: {}", intact.run(), describe(intact))),
+        Err(fault) => {
+            if args.json {
+                print_json(&json!({"verified": false, "fault": fault}))?;
+            }
+            Err(Error::failed(format!("{subject} doesn't verify: {fault}")).hint(advice(fault)))
+        }
+    }
+}
+
+fn of_export(path: &str, key: Option<PublicKey>) -> Result<Finding> {
+    File::open(path).and_then(|file| verify_export(BufReader::new(file), key)).map_err(|cause| {
+        Error::usage(format!("can't check {path}: {cause}"))
+            .hint("give a file that `harness-tui export --format jsonl` wrote")
+    })
+}
+
+pub(super) fn describe(intact: &Intact) -> String {
+    let status = intact.status.as_deref().unwrap_or("not stopped");
+    let mut words = format!("{} events, {status}, signed by {}.", intact.events(), intact.key);
+    words.extend(intact.exported.iter().map(|time| format!(" Exported at {time}.")));
+    if !intact.anchored {
+        words += " No anchor vouches for its end, so there may have been more.";
+    }
+    words
+}
+
+fn advice(fault: &Fault) -> &'static str {
+    match fault {
+        Fault::UnknownKey { .. } => {
+            "ask whoever made the run for what `harness-tui verify --public-key` prints, and pass that as --key"
+        }
+        Fault::Endless { .. } => "export it again, on the machine that made the run",
+        _ => "don't rely on it from there on; compare it with a backup or an earlier export",
+    }
+}

@@ -1,0 +1,224 @@
+//! Follows a record line by line, and finds the first place where it isn't as it was signed.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::anchor::Reach;
+use super::chain::{Head, digest};
+use super::record::blobs_in;
+use super::{Line, PublicKey};
+
+pub type Finding = Result<Intact, Fault>;
+
+/// A record that is as it was signed.
+#[derive(Debug)]
+pub struct Intact {
+    pub key: PublicKey,
+    /// How the run had stopped, if it had.
+    pub status: Option<String>,
+    /// Whether anything vouches that the record isn't an earlier state of a longer one.
+    pub anchored: bool,
+    /// When the export was made, if it is one.
+    pub exported: Option<String>,
+    pub(super) head: Head,
+}
+
+impl Intact {
+    pub fn run(&self) -> &str {
+        &self.head.run
+    }
+
+    pub fn events(&self) -> u64 {
+        self.head.events.length
+    }
+}
+
+/// `event` is the first event that is in doubt.
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Fault {
+    #[error("event {event} was changed, or comes from another run")]
+    Changed { event: u64 },
+    #[error("event {event} was removed")]
+    Removed { event: u64 },
+    #[error("event {event} was reordered: another stands in its place")]
+    Reordered { event: u64 },
+    #[error("a long text of event {event} is missing or damaged")]
+    Blob { event: u64 },
+    #[error("entry {entry} of the transcripts was changed, removed or moved")]
+    Transcript { entry: u64 },
+    /// The hashes were made to fit, so only the transaction is known.
+    #[error(
+        "event {event}, or something stored with it up to event {last}, doesn't match its signature"
+    )]
+    Forged { event: u64, last: u64 },
+    #[error("event {event} is signed by an unknown key, {key}")]
+    UnknownKey { event: u64, key: String },
+    #[error("a signature is missing at event {event}")]
+    Unsigned { event: u64 },
+    #[error("its end was cut off at event {event}: it had {events} events and {seals} signatures")]
+    CutOff { event: u64, events: u64, seals: u64 },
+    #[error("its row in the list of runs was changed")]
+    Summary,
+    #[error("it has no signed end, so it may have been cut off at event {event}")]
+    Endless { event: u64 },
+    #[error("something that was never signed was added before event {event}")]
+    Added { event: u64 },
+    #[error("line {line}, at event {event}, can't be read")]
+    Unreadable { event: u64, line: u64 },
+}
+
+pub(super) struct Audit {
+    key: Option<PublicKey>,
+    head: Head,
+    fault: Option<Fault>,
+    /// The lengths of the two chains at the last seal.
+    sealed: (u64, u64),
+    /// The hash of the run's summary, as the last seal has it.
+    summary: String,
+    blobs: HashSet<String>,
+    /// The blobs that the last event named, and that haven't come yet.
+    owed: HashSet<String>,
+    status: Option<String>,
+    /// An export's time, and whether it was anchored.
+    end: Option<(String, bool)>,
+}
+
+impl Audit {
+    /// With no `key`, every signature is a stranger's.
+    pub fn new(run: &str, key: Option<PublicKey>) -> Self {
+        Self {
+            key,
+            head: Head::new(run),
+            fault: None,
+            sealed: (0, 0),
+            summary: String::new(),
+            blobs: HashSet::new(),
+            owed: HashSet::new(),
+            status: None,
+            end: None,
+        }
+    }
+
+    pub fn take(&mut self, line: &Line) {
+        match (&self.fault, line) {
+            (None, _) => self.fault = self.check(line).err(),
+            (&Some(Fault::Removed { event }), Line::Event { body, .. })
+                if parse(body)["seq"] == event =>
+            {
+                self.fault = Some(Fault::Reordered { event });
+            }
+            _ => {}
+        }
+    }
+
+    /// Notes a fault at the next event, unless there is an earlier one.
+    pub fn fail(&mut self, fault: impl FnOnce(u64) -> Fault) {
+        self.fault.get_or_insert(fault(self.head.events.length + 1));
+    }
+
+    pub fn close_journal(mut self, reach: Option<Reach>, summary: &str) -> Finding {
+        if let Some(Reach { seals, events }) = reach.filter(|reach| reach.seals > self.head.seals) {
+            let event = self.sealed.0 + 1;
+            self.fail(|_| Fault::CutOff { event, events, seals });
+        }
+        let is_listed_truly = self.summary == summary;
+        let intact = self.close(reach.is_some())?;
+        if is_listed_truly { Ok(intact) } else { Err(Fault::Summary) }
+    }
+
+    pub fn close_export(mut self) -> Finding {
+        if self.end.is_none() {
+            self.fail(|event| Fault::Endless { event });
+        }
+        let anchored = self.end.as_ref().is_some_and(|end| end.1);
+        self.close(anchored)
+    }
+
+    fn close(self, anchored: bool) -> Finding {
+        let is_sealed = self.sealed.0 > 0 && self.sealed == self.lengths();
+        let Self { key, head, fault, status, end, sealed, .. } = self;
+        match (fault, key.filter(|_| is_sealed)) {
+            (Some(fault), _) => Err(fault),
+            (None, None) => Err(Fault::Unsigned { event: sealed.0 + 1 }),
+            (None, Some(key)) => {
+                Ok(Intact { key, status, anchored, exported: end.map(|end| end.0), head })
+            }
+        }
+    }
+
+    fn check(&mut self, line: &Line) -> Result<(), Fault> {
+        let (last, entry) = (self.head.events.length, self.head.entries.length + 1);
+        let event = last + 1;
+        require(self.end.is_none(), Fault::Added { event })?;
+        let is_blob = matches!(line, Line::Blob { .. });
+        require(is_blob || self.owed.is_empty(), Fault::Blob { event: last })?;
+        match line {
+            Line::Run { .. } => Err(Fault::Added { event }),
+            Line::Event { body, hash } => self.on_event(body, hash),
+            Line::Blob { hash, text } => {
+                require(self.owed.remove(hash), Fault::Added { event })?;
+                require(hex::encode(digest(text)) == *hash, Fault::Blob { event: last })
+            }
+            Line::Entry { step, take, position, body, hash } => {
+                let link = self.head.push_entry(*step, *take, *position, body);
+                require(hex::encode(link) == *hash, Fault::Transcript { entry })
+            }
+            Line::Seal { number, events, entries, summary, key, signature } => {
+                require(*events <= last, Fault::Removed { event })?;
+                require(*entries < entry, Fault::Transcript { entry })?;
+                // A transaction that holds only transcript goes by the event before it.
+                let event = (self.sealed.0 + 1).min(last);
+                self.head.seals += 1;
+                require(*number == self.head.seals, Fault::Unsigned { event })?;
+                let is_known = self.key.is_some_and(|known| known.to_string() == *key);
+                require(is_known, Fault::UnknownKey { event, key: key.clone() })?;
+                self.sealed = (*events, *entries);
+                self.summary.clone_from(summary);
+                let is_signed = self.is_signed(&self.head.seal(summary), signature);
+                require(is_signed && self.sealed == self.lengths(), Fault::Forged { event, last })
+            }
+            Line::End { exported, anchored, signature } => {
+                self.end = Some((exported.clone(), *anchored));
+                let message = self.head.end(exported, *anchored);
+                require(self.is_signed(&message, signature), Fault::Endless { event })
+            }
+        }
+    }
+
+    fn on_event(&mut self, body: &str, hash: &str) -> Result<(), Fault> {
+        let link = self.head.events.push(body);
+        let (event, json) = (self.head.events.length, parse(body));
+        match json["seq"].as_u64() {
+            // Until it turns up further on.
+            Some(seq) if seq > event => return Err(Fault::Removed { event }),
+            Some(seq) if seq < event => return Err(Fault::Reordered { event }),
+            _ => require(hex::encode(link) == hash, Fault::Changed { event })?,
+        }
+        let named = blobs_in(&json).into_iter();
+        self.owed = named.filter(|blob| self.blobs.insert(blob.clone())).collect();
+        if matches!(json["event"].as_str(), Some("run_stopped" | "run_resumed")) {
+            self.status = json["stop"]["status"].as_str().map(str::to_owned);
+        }
+        Ok(())
+    }
+
+    fn lengths(&self) -> (u64, u64) {
+        (self.head.events.length, self.head.entries.length)
+    }
+
+    fn is_signed(&self, message: &str, signature: &str) -> bool {
+        let signature = hex::decode(signature).unwrap_or_default();
+        self.key.is_some_and(|key| key.verifies(message.as_bytes(), &signature))
+    }
+}
+
+fn require(holds: bool, fault: Fault) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(fault) }
+}
+
+fn parse(body: &str) -> Value {
+    serde_json::from_str(body).unwrap_or_default()
+}

@@ -1,0 +1,112 @@
+//! The user's Ed25519 key, which lives outside every project.
+
+use std::fmt;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
+use hex::FromHex as _;
+
+use super::{Error, Result};
+use crate::text::decode;
+
+#[derive(Clone)]
+pub struct Signer(SigningKey);
+
+/// Written as 64 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PublicKey(VerifyingKey);
+
+impl Signer {
+    /// The key in the user's state folder, which is made on first use.
+    pub fn open(state: &Path) -> Result<Self> {
+        let path = key_file(state);
+        if !path.exists() {
+            generate(&path).map_err(Error::file(&path))?;
+        }
+        Self::read(path)
+    }
+
+    /// For those who only check, and so have no reason to make a key.
+    pub fn existing(state: &Path) -> Result<Option<Self>> {
+        let path = key_file(state);
+        path.exists().then(|| Self::read(path)).transpose()
+    }
+
+    fn read(path: PathBuf) -> Result<Self> {
+        let mode = fs::metadata(&path).map_err(Error::file(&path))?.permissions().mode();
+        let bytes = fs::read(&path).map_err(Error::file(&path))?;
+        let problem = match <[u8; 32]>::from_hex(decode(&bytes).trim()) {
+            _ if mode & 0o077 != 0 => "other users have access to it; run `chmod 600` on it",
+            Ok(seed) => return Ok(Self(SigningKey::from_bytes(&seed))),
+            Err(_) => {
+                "it isn't 64 hexadecimal digits; restore it, or move it away to get a new key, \
+                 under which your earlier runs can't go on"
+            }
+        };
+        Err(Error::Key { path, problem: problem.to_owned() })
+    }
+
+    /// The record's own messages begin with `harness-tui `; any other use must not.
+    pub fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
+    }
+
+    pub fn public_key(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
+    }
+}
+
+impl PublicKey {
+    pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        let signature = Signature::from_slice(signature);
+        signature.and_then(|signature| self.0.verify_strict(message, &signature)).is_ok()
+    }
+
+    pub fn to_bytes(self) -> [u8; 32] {
+        self.0.to_bytes()
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(self.to_bytes()))
+    }
+}
+
+impl FromStr for PublicKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let bytes = <[u8; 32]>::from_hex(text.trim()).ok();
+        let key = bytes.and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
+        key.map(Self).ok_or("give the 64 digits that `harness-tui verify --public-key` prints")
+    }
+}
+
+fn key_file(state: &Path) -> PathBuf {
+    state.join("keys/signing-key")
+}
+
+/// Makes the folder that `file` belongs in, for its owner alone.
+pub(super) fn private_folder(file: &Path) -> io::Result<&Path> {
+    let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
+}
+
+/// The file appears whole or not at all, and of two first runs the slower takes the other's key.
+fn generate(path: &Path) -> io::Result<()> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).map_err(|cause| io::Error::other(cause.to_string()))?;
+    let folder = private_folder(path)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{}", hex::encode(seed))?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
+        _ => File::open(folder)?.sync_all(),
+    }
+}
