@@ -1,6 +1,7 @@
 //! Each view, drawn at several sizes from a real engine's run.
 
 mod documents;
+mod patterns;
 mod play;
 mod properties;
 mod run;

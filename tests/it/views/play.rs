@@ -39,6 +39,10 @@ pub fn specialists() -> Vec<Agent> {
 
 impl Play {
     pub fn start(stage: Stage, agents: Vec<Agent>, parallel: usize) -> Self {
+        Self::staged(vec![stage], agents, parallel)
+    }
+
+    pub fn staged(stages: Vec<Stage>, agents: Vec<Agent>, parallel: usize) -> Self {
         let settings = Settings {
             attendance: Attendance::Attached,
             backend: "claude".into(),
@@ -53,7 +57,7 @@ impl Play {
             task: "Add user authentication".into(),
             subject: None,
             pasted: None,
-            team: Team { name: "hub".into(), stages: vec![stage], ..Team::default() },
+            team: Team { name: "hub".into(), stages, ..Team::default() },
             agents: agents.into_iter().map(|agent| (agent, Access::None)).collect(),
             ground: Ground::None,
             settings,
@@ -149,7 +153,7 @@ impl Play {
         self.handle(Input::Step(id(step), News::Finished { outcome, files: None }));
     }
 
-    fn handle(&mut self, input: Input) {
+    pub fn handle(&mut self, input: Input) {
         self.engine.handle(input, self.now).unwrap();
     }
 }

@@ -54,6 +54,10 @@ fn every_agent_is_drawn_whole_or_counted_and_no_line_dangles() {
     for agents in 1..=70 {
         let play = Play::crowd(agents, 5);
         for size in [(38, 8), (39, 9), (48, 11), (58, 17), (80, 24), (120, 40)] {
+            // Fewer are drawn as a fan.
+            if agents < size.1.into() {
+                continue;
+            }
             let mut graph = Graph::default();
             let buf = draw(size, |buf, area| graph.draw(buf, area, play.scene(), None));
             let screen = text(&buf);

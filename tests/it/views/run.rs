@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_tui::catalog::{Member, Pattern, Team};
+use harness_tui::catalog::{Pattern, Team};
 use harness_tui::engine::Command;
 use harness_tui::tui::view::{Graph, Steps, team_shape};
 use harness_tui::turn::Failure;
@@ -10,7 +10,7 @@ use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
 use ratatui::style::Modifier;
 
-use super::play::{Play, agent, id, specialists, stage};
+use super::play::{Play, id, specialists, stage};
 use super::{at_three_sizes, draw, find, text};
 
 fn steps_of(play: &Play, steps: &mut Steps) -> Buffer {
@@ -44,32 +44,6 @@ fn graph_of_a_crowd() {
         play.scene(),
         None
     )));
-}
-
-#[test]
-fn graph_of_a_vote_and_of_a_blackboard() {
-    let voters = ["backend", "frontend", "ios"].map(Into::into).into();
-    let vote = stage(Pattern::Vote { mediator: "architect".into(), voters }, &[]);
-    let cast = |names: &[&str]| names.iter().map(|name| agent(name, None)).collect();
-    let mut vote = Play::start(vote, cast(&["architect", "backend", "frontend", "ios"]), 4);
-    vote.reply(1, r#"{"ballot": {"options": ["A", "B"]}}"#);
-    vote.reply(2, r#"{"vote": {"option": 1}}"#);
-    vote.reply(3, r#"{"vote": {"option": 2}}"#);
-
-    let member = |agent: &str, reads: &[&str], writes: &str| Member {
-        agent: agent.into(),
-        reads: reads.iter().map(|file| (*file).into()).collect(),
-        writes: vec![writes.into()],
-    };
-    let members =
-        vec![member("planner", &[], "plan.md"), member("synthesizer", &["plan.md"], "answer.md")];
-    let board = stage(Pattern::Blackboard { members, headings: Default::default() }, &[]);
-    let board = Play::start(board, cast(&["planner", "synthesizer"]), 4);
-
-    let graph = |play: Play| {
-        at_three_sizes(|buf, area| Graph::default().draw(buf, area, play.scene(), None))
-    };
-    assert_snapshot!([vote, board].map(graph).concat());
 }
 
 #[test]

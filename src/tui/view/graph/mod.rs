@@ -1,7 +1,14 @@
-//! The hub and its agents.
+//! A run's graph: its stages, each in the figure of its pattern, or else the hub and its agents.
 
+mod board;
+mod debate;
+mod flow;
 mod pattern;
+mod pen;
+mod row;
+mod stages;
 mod team;
+mod vote;
 mod wheel;
 
 use std::cmp::Reverse;
@@ -15,7 +22,7 @@ use ratatui::text::{Line, Span};
 pub use team::team_shape;
 use wheel::{Flow, Node};
 
-use super::{Look, Scene, Tone, empty, put, width};
+use super::{Look, Scene, Tone, empty, width};
 use crate::engine::{Ending, Run, State, Step, StepId};
 use crate::text::count;
 
@@ -57,18 +64,15 @@ impl Graph {
     }
 
     pub fn draw(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, selected: Option<StepId>) {
-        let mut area = area.intersection(buf.area);
-        if let Some(standing) = pattern::standing(scene.run).filter(|_| area.height > 1) {
-            put(
-                buf,
-                area,
-                0,
-                &scene.look.span(Tone::Muted, format!(" {standing}")).into(),
-                scene.look,
-            );
-            (area.y, area.height) = (area.y + 1, area.height - 1);
+        let area = area.intersection(buf.area);
+        let selected = selected.and_then(|step| scene.run.step(step));
+        match stages::rows(scene, area) {
+            Some(rows) => self.places = row::draw(buf, area, rows, scene, selected),
+            None => self.draw_wheel(buf, area, scene, selected.and_then(Step::agent)),
         }
-        let selected = selected.and_then(|step| scene.run.step(step)?.agent());
+    }
+
+    fn draw_wheel(&mut self, buf: &mut Buffer, area: Rect, scene: Scene, selected: Option<&str>) {
         let mut members = members(scene.run);
         let room = wheel::capacity(area);
         self.places.clear();
@@ -97,11 +101,7 @@ impl Graph {
             nodes.push(more(hidden.len(), glyph, scene.look));
             steps.push(first.step);
         }
-        let files: Vec<_> =
-            members.iter().filter_map(|member| pattern::files(scene.run, member.name)).collect();
-        let texts =
-            members.iter().map(|member| member.name).chain(files.iter().map(String::as_str));
-        let label = label_width(texts, !hidden.is_empty());
+        let label = label_width(members.iter().map(|member| member.name), !hidden.is_empty());
         let places = wheel::draw(buf, area, &nodes, label, scene.look).into_iter().zip(steps);
         self.places = places.filter_map(|(place, step)| Some((place, step?.id))).collect();
     }
@@ -156,12 +156,9 @@ impl<'a> Member<'a> {
 
     fn node(&self, scene: Scene, selected: bool) -> Node {
         let Scene { run, look, .. } = scene;
-        let files = pattern::files(run, self.name);
-        let files: Line =
-            files.map(|files| look.span(Tone::Muted, files).into()).unwrap_or_default();
         let Some(step) = self.step else {
             let label = look.span(Tone::Muted, format!("{} {}", look.glyphs.dot, self.name));
-            return Node { label: label.into(), caption: files, ..Node::default() };
+            return Node { label: label.into(), ..Node::default() };
         };
         let color = scene.tint(step);
         let is_active = self.urgency >= Urgency::Running;
@@ -184,7 +181,7 @@ impl<'a> Member<'a> {
             (Some(by), _) if is_active => {
                 look.span(Tone::Muted, format!("for {}", by.name())).into()
             }
-            _ => files,
+            _ => Line::default(),
         };
         let label = vec![scene.glyph(step), " ".into(), name].into();
         Node { label, caption, lit: is_active.then_some(color), flow, selected }

@@ -1,79 +1,79 @@
-//! What a pattern adds to the graph: where its stage stands, and each agent's part in it.
+//! A few words on where a stage stands, and on each agent's part in it.
 
 use crate::catalog::Pattern;
-use crate::engine::{CircuitState, Duty, Run, Step};
+use crate::engine::{CircuitState, Duty, Pass, Run, Step};
 use crate::reply::Statement;
 use crate::text::count;
 use crate::tui::view::Tone;
 
-/// `None` for a team of one plain stage, whose wheel says it all.
-pub(super) fn standing(run: &Run) -> Option<String> {
-    let pass = run.latest_pass()?;
-    let (stage, stages) = (pass.stage, run.team.stages.len());
-    let mut parts = Vec::new();
-    if stages > 1 {
-        let name = stage.id.as_deref().unwrap_or(stage.pattern.name());
-        parts.push(format!("stage {} of {stages}: {name}", pass.index + 1));
-    }
+pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
+    let Pass { run, stage, .. } = pass;
+    let round = |number: usize| {
+        (Tone::Muted, format!("round {} of {}", number.min(stage.max_rounds), stage.max_rounds))
+    };
     match &stage.pattern {
+        _ if pass.overruling().is_some() && has_ended(pass) => {
+            Some((Tone::Error, "overruled".into()))
+        }
         Pattern::Vote { .. } | Pattern::Debate { .. } => {
-            let last = pass.jobs().next_back().map(|job| run[job].spec.duty);
-            let arguing = matches!(last, Some(Duty::Argue(_) | Duty::Challenge | Duty::Examine(_)));
-            let round =
-                (pass.polls().count() + usize::from(arguing)).clamp(1, stage.max_rounds.max(1));
-            parts.push(format!("round {round} of {}", stage.max_rounds));
-            parts.extend(pass.polls().next_back().filter(|_| !arguing).map(|poll| {
-                let votes: Vec<_> = pass.tally(poll).votes.iter().map(usize::to_string).collect();
-                format!("votes {}", votes.join(":"))
-            }));
+            let last = run[pass.jobs().next_back()?].spec.duty;
+            let arguing = matches!(last, Duty::Argue(_) | Duty::Challenge | Duty::Examine(_));
+            let number = pass.polls().count() + usize::from(arguing);
+            Some(match pass.winner().filter(|_| !arguing) {
+                Some(_) if last == (Duty::Rule { forced: true }) => {
+                    (Tone::Warning, "forced".into())
+                }
+                Some(0) if pass.weighs_work() => {
+                    (Tone::Success, format!("passed in round {number}"))
+                }
+                Some(_) if pass.weighs_work() => (Tone::Error, format!("failed in round {number}")),
+                Some(_) => (Tone::Success, format!("decided in round {number}")),
+                None if pass.ballot()?.options.is_empty() => (Tone::Muted, "no dispute".into()),
+                None if number == stage.max_rounds && last == Duty::Vote && has_ended(pass) => {
+                    (Tone::Warning, "no majority".into())
+                }
+                None => round(number.max(1)),
+            })
         }
-        Pattern::Blackboard { .. } => {
-            parts.push(format!("round {} of {}", pass.rounds.len(), stage.max_rounds))
-        }
-        Pattern::FanOut { .. } | Pattern::Each { .. }
-            if stages > 1 || pass.missing().next().is_some() =>
-        {
+        Pattern::Blackboard { .. } => Some(round(pass.rounds.len())),
+        Pattern::FanOut { .. } | Pattern::Each { .. } => {
             let branches = &pass.rounds.first()?.jobs;
-            let missing = pass.missing().count();
             let ended = branches.iter().filter(|job| run.job_ending(**job).is_some()).count();
-            parts.push(format!("{} of {} in", ended.saturating_sub(missing), branches.len()));
-            parts.extend((missing > 0).then(|| format!("{missing} missing")));
+            let missing = pass.missing().filter(|job| branches.contains(job)).count();
+            let arrived = format!("{} of {} in", ended - missing, branches.len());
+            Some(match missing {
+                0 => (Tone::Muted, arrived),
+                _ => (Tone::Error, format!("{arrived}, {missing} missing")),
+            })
         }
-        _ => {}
+        _ => None,
     }
-    let sent_back: usize = (0..stages).map(|stage| run.send_backs(stage)).sum();
-    parts.extend((sent_back > 0).then(|| count(sent_back, "send-back")));
-    (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// A few words under the agent that this step speaks for.
+/// Whether all the jobs that it has so far have ended.
+pub(super) fn has_ended(pass: Pass) -> bool {
+    pass.jobs().all(|job| pass.run.job_ending(job).is_some())
+}
+
+/// A few words on the agent that this step speaks for.
 pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
     match run.circuits.get(step.name()).map(|circuit| circuit.state) {
         Some(CircuitState::Open) => return Some((Tone::Error, "breaker open".into())),
         Some(CircuitState::HalfOpen) => return Some((Tone::Warning, "on trial".into())),
         Some(CircuitState::Closed) | None => {}
     }
-    let words = match (&step.progress.statement, step.spec.duty) {
+    Some(match (&step.progress.statement, step.spec.duty) {
         (Some(Statement::Review(review)), _) => {
-            let tone = if review.blocks() { Tone::Error } else { Tone::Success };
-            return Some((tone, count(review.findings.len(), "finding")));
+            match (review.high().count(), review.findings.len()) {
+                (0, _) if review.blocks() => (Tone::Error, "fails it".into()),
+                (0, 0) => (Tone::Success, "clean".into()),
+                (0, notes) => (Tone::Success, count(notes, "note")),
+                (high, _) => (Tone::Error, format!("{high} HIGH")),
+            }
         }
-        (Some(Statement::Vote(vote)), _) => {
-            vote.option.map_or("a tie".into(), |option| format!("for {}", option + 1))
+        (_, Duty::Reflect | Duty::Replan) => {
+            (Tone::Muted, format!("for {}", run.worker(step).name()))
         }
-        (_, Duty::Argue(side) | Duty::Examine(side)) => format!("side {}", side + 1),
-        (_, Duty::Reflect | Duty::Replan) => format!("for {}", run.worker(step).name()),
         _ => return None,
-    };
-    Some((Tone::Muted, words))
-}
-
-/// What a member of the current stage's blackboard reads and writes.
-pub(super) fn files(run: &Run, agent: &str) -> Option<String> {
-    let member =
-        run.latest_pass()?.stage.pattern.members().iter().find(|member| member.agent == agent)?;
-    let stems = |files: &[String]| {
-        files.iter().map(|file| file.trim_end_matches(".md")).collect::<Vec<_>>().join("+")
-    };
-    Some(format!("{}>{}", stems(&member.reads), stems(&member.writes)))
+    })
 }

@@ -1,0 +1,142 @@
+//! What the figures of all patterns are drawn with: seats, notes and wires.
+
+use ratatui::style::{Modifier, Style};
+use ratatui::text::Span;
+
+use super::pattern;
+use super::row::Row;
+use crate::catalog::Stage;
+use crate::engine::{Duty, Ending, Pass, Step, StepId};
+use crate::tui::view::{Glyphs, Scene, Tone};
+
+/// Below this width, names lose the prefix that they all share.
+const FULL_NAMES: usize = 60;
+
+#[derive(Clone, Copy)]
+pub struct Pen<'a> {
+    pub scene: Scene<'a>,
+    pub stage: &'a Stage,
+    /// `None` until the stage begins.
+    pub pass: Option<Pass<'a>>,
+    pub width: usize,
+}
+
+impl<'a> Pen<'a> {
+    pub fn text(self, tone: Tone, text: impl AsRef<str>) -> Row {
+        self.scene.look.span(tone, text).into()
+    }
+
+    /// Lines and arrows, written in Unicode, in the terminal's own glyphs.
+    pub fn wire(self, drawing: &str, style: Style) -> Row {
+        let (unicode, own) = (&Glyphs::UNICODE, self.scene.look.glyphs);
+        let glyph = |piece| match piece {
+            "▸" => own.right,
+            "◂" => own.left,
+            "▾" => own.down,
+            "▴" => own.up,
+            _ => {
+                (0..16).find(|way| unicode.joint(*way) == piece).map_or(piece, |way| own.joint(way))
+            }
+        };
+        let pieces = drawing.split_inclusive(|_| true).map(glyph);
+        Span::styled(pieces.collect::<String>(), style).into()
+    }
+
+    pub fn line(self, cells: usize, style: Style) -> Row {
+        self.wire(&"─".repeat(cells), style)
+    }
+
+    /// The row, and a line from it up to the width of `cells`.
+    pub fn lead(self, row: Row, cells: usize, style: Style) -> Row {
+        let row = row.cut(cells.saturating_sub(1), self.scene.look) + " ";
+        let rest = cells.saturating_sub(row.width());
+        row + self.line(rest, style)
+    }
+
+    pub fn dim(self) -> Style {
+        self.scene.look[Tone::Border]
+    }
+
+    /// The style of a job's wires, which have its colour while it works.
+    pub fn lit(self, job: Option<StepId>) -> Style {
+        match job.map(|job| self.speaker(job)) {
+            Some(step) if !step.asks.is_empty() => self.scene.look[Tone::Warning],
+            Some(step) if step.is_running() => self.scene.tint(step),
+            _ => self.dim(),
+        }
+    }
+
+    /// The stage's latest job with this duty.
+    pub fn latest(self, duty: Duty) -> Option<StepId> {
+        self.pass?.jobs().rfind(|job| self.scene.run[*job].spec.duty == duty)
+    }
+
+    /// The step that says how a job is doing.
+    pub fn speaker(self, job: StepId) -> &'a Step {
+        let run = self.scene.run;
+        let mut steps = run.job(job);
+        steps.find(|step| step.is_running() || !step.asks.is_empty()).unwrap_or(run.last_of(job))
+    }
+
+    pub fn name(self, agent: &str) -> &str {
+        let parts = self.stage.pattern.parts();
+        let is_shared = |prefix: &str| {
+            let mut names = parts.iter().map(|(name, _)| name.split_once('-'));
+            names.all(|name| name.is_some_and(|(start, _)| start == prefix))
+        };
+        match agent.split_once('-') {
+            Some((prefix, rest))
+                if self.width < FULL_NAMES
+                    && parts.len() > 1
+                    && rest.starts_with(char::is_alphabetic)
+                    && is_shared(prefix) =>
+            {
+                rest
+            }
+            _ => agent,
+        }
+    }
+
+    /// An agent, and the state of its job if it has one yet.
+    pub fn seat(self, agent: &str, job: Option<StepId>) -> Row {
+        let Scene { run, look, .. } = self.scene;
+        let Some(job) = job else {
+            return self.text(Tone::Muted, format!("{} {}", look.glyphs.dot, self.name(agent)));
+        };
+        // The operator may have given the job to another agent.
+        let (step, agent) = (self.speaker(job), run[job].agent().unwrap_or(agent));
+        let bold = if step.is_running() { Modifier::BOLD } else { Modifier::empty() };
+        let style = self.scene.tint(&run[job]).add_modifier(bold);
+        let name = look.span(Tone::Text, self.name(agent)).style(style);
+        (Row::from(self.scene.glyph(step)) + " " + name).standing_for(Some(step.id))
+    }
+
+    /// What else there is to say of a job.
+    pub fn note(self, job: Option<StepId>) -> Row {
+        let (run, Some(step)) = (self.scene.run, job.map(|job| self.speaker(job))) else {
+            return Row::default();
+        };
+        let note = match (step.ending(), step.spec.duty) {
+            (None, Duty::Reflect) => Some((Tone::Accent, "being checked".into())),
+            (None, Duty::Replan) => Some((Tone::Warning, "re-planning".into())),
+            (Some(Ending::Failed { .. }), _) => Some((Tone::Error, step.status().into())),
+            (None | Some(Ending::Completed), _) => pattern::caption(run, step),
+            (Some(_), _) => Some((Tone::Muted, step.status().into())),
+        };
+        note.map(|(tone, words)| self.remark(tone, words)).unwrap_or_default()
+    }
+
+    pub fn remark(self, tone: Tone, words: impl AsRef<str>) -> Row {
+        self.text(Tone::Muted, format!(" {} ", self.scene.look.glyphs.dot)) + self.text(tone, words)
+    }
+}
+
+/// Where a row is among some that one wire joins: alone, first, between others or last.
+pub fn by_place(place: usize, rows: usize, [alone, first, between, last]: [&str; 4]) -> &str {
+    match (place, rows - place) {
+        (0, 1) => alone,
+        (0, _) => first,
+        (_, 1) => last,
+        _ => between,
+    }
+}

@@ -1,0 +1,142 @@
+//! Rows of a figure, whose parts know the steps that they stand for.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use crate::engine::{Step, StepId};
+use crate::tui::view::{Look, Scene, Tone, fit, put, width};
+
+/// How much room there must be for a row to be drawn, the least first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Room {
+    #[default]
+    Tight,
+    Fair,
+    Ample,
+}
+
+#[derive(Clone, Default)]
+pub struct Row {
+    parts: Vec<(Span<'static>, Option<StepId>)>,
+    pub needs: Room,
+}
+
+impl From<Span<'static>> for Row {
+    fn from(span: Span<'static>) -> Self {
+        Self { parts: vec![(span, None)], ..Self::default() }
+    }
+}
+
+impl From<&'static str> for Row {
+    fn from(text: &'static str) -> Self {
+        Span::raw(text).into()
+    }
+}
+
+impl<T: Into<Self>> std::ops::Add<T> for Row {
+    type Output = Self;
+
+    fn add(mut self, more: T) -> Self {
+        let more = more.into();
+        self.parts.extend(more.parts);
+        Self { needs: self.needs.max(more.needs), ..self }
+    }
+}
+
+impl Row {
+    pub fn blank(cells: usize) -> Self {
+        Span::raw(" ".repeat(cells)).into()
+    }
+
+    pub fn needing(self, needs: Room) -> Self {
+        Self { needs, ..self }
+    }
+
+    pub fn standing_for(mut self, step: Option<StepId>) -> Self {
+        self.parts.iter_mut().for_each(|part| part.1 = step);
+        self
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = StepId> {
+        self.parts.iter().filter_map(|(_, step)| *step)
+    }
+
+    pub fn width(&self) -> usize {
+        self.parts.iter().map(|(span, _)| width(&span.content)).sum()
+    }
+
+    /// At most `cells` wide.
+    pub fn cut(self, cells: usize, look: &Look) -> Self {
+        if self.width() <= cells {
+            return self;
+        }
+        let (spans, steps): (Vec<_>, Vec<_>) = self.parts.into_iter().unzip();
+        let parts = fit(&Line::from(spans), cells, look).into_iter().zip(steps).collect();
+        Self { parts, ..self }
+    }
+
+    /// Exactly `cells` wide.
+    pub fn padded(self, cells: usize, look: &Look) -> Self {
+        let row = self.cut(cells, look);
+        let rest = cells - row.width();
+        row + Self::blank(rest)
+    }
+
+    pub fn centred(self, cells: usize, look: &Look) -> Self {
+        (Self::blank(cells.saturating_sub(self.width()).div_ceil(2)) + self).padded(cells, look)
+    }
+}
+
+pub fn widest<'a>(rows: impl IntoIterator<Item = &'a Row>) -> usize {
+    rows.into_iter().map(Row::width).max().unwrap_or(0)
+}
+
+/// Those of the rows that are drawn in this much room.
+pub fn within(rows: &[Row], room: Room) -> Vec<Row> {
+    rows.iter().filter(|row| row.needs <= room).cloned().collect()
+}
+
+/// As many of the rows as `height` holds, from where the work is, and a count of the others.
+pub fn window(mut rows: Vec<Row>, height: usize, Scene { run, look, .. }: Scene) -> Vec<Row> {
+    if rows.len() <= height {
+        return rows;
+    }
+    let first =
+        |is: fn(&Step) -> bool| rows.iter().position(|row| row.steps().any(|id| is(&run[id])));
+    let busy = first(|step| !step.asks.is_empty())
+        .or_else(|| first(Step::is_running))
+        .or_else(|| first(Step::is_pending));
+    let shown = height.saturating_sub(1);
+    let hidden = rows.len() - shown;
+    rows.drain(..busy.unwrap_or(0).saturating_sub(1).min(hidden));
+    rows.truncate(shown);
+    rows.push(look.span(Tone::Muted, format!("{} {hidden} more", look.glyphs.gap)).into());
+    rows
+}
+
+/// Draws the rows as one block in the middle of the area, and says where each step is.
+pub fn draw(
+    buf: &mut Buffer,
+    area: Rect,
+    rows: Vec<Row>,
+    Scene { run, look, .. }: Scene,
+    selected: Option<&Step>,
+) -> Vec<(Rect, StepId)> {
+    let margin = |room: u16, used: usize| (usize::from(room).saturating_sub(used) / 2) as u16;
+    let (left, top) = (margin(area.width, widest(&rows)), margin(area.height, rows.len()));
+    let mut places = Vec::new();
+    for (row, line) in rows.into_iter().zip(area.rows().skip(top.into())) {
+        let mut x = line.x + left;
+        for (span, step) in row.cut(area.width.into(), look).parts {
+            let place = Rect { x, width: width(&span.content) as u16, ..line };
+            put(buf, place, 0, &span.into(), look);
+            if step.zip(selected).is_some_and(|(step, selected)| run[step].job == selected.job) {
+                look.highlight(buf, place, Tone::Selection);
+            }
+            places.extend(step.map(|step| (place, step)));
+            x = place.right();
+        }
+    }
+    places
+}
