@@ -62,6 +62,7 @@ pub struct Catalog {
     teams: BTreeMap<String, Result<TeamFile, Problems>>,
     stacks: OnceLock<BTreeSet<&'static str>>,
     warnings: Vec<Problem>,
+    flaws: Vec<Problem>,
 }
 
 impl Catalog {
@@ -72,12 +73,19 @@ impl Catalog {
     }
 
     /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as
-    /// a checkout of another commit.
-    pub fn as_of(&self, copy: &Path) -> Result<Self, Problems> {
+    /// a checkout of another commit. So is any file of the repository that is named by its path.
+    pub fn as_of(&self, copy: &Path) -> Self {
         let files = Places { project: copy.to_owned(), ..self.places.clone() };
-        let (catalog, problems) =
-            Self::read(self.places.clone(), files, self.config_file.as_deref());
-        Problems::or(problems, catalog)
+        let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
+        let (flag, missing) = flag.transpose().map_or_else(|why| (None, Some(why)), |f| (f, None));
+        let (catalog, mut flaws) = Self::read(self.places.clone(), files, flag.as_deref());
+        flaws.extend(missing);
+        Self { flaws, ..catalog }
+    }
+
+    /// Fails if its config couldn't all be read.
+    pub fn sound(&self) -> Result<(), Problems> {
+        Problems::or(self.flaws.clone(), ())
     }
 
     /// From the same places, as their files are now.
@@ -96,6 +104,7 @@ impl Catalog {
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),
             warnings: Vec::new(),
+            flaws: Vec::new(),
             places,
             files,
             config,
@@ -167,7 +176,7 @@ impl Catalog {
     /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
     pub fn team(&self, team: &str) -> Result<TeamFile, Problems> {
         if team.contains('/') || source::has_extension(Path::new(team), "toml") {
-            return team_file::open(Path::new(team), self);
+            return team_file::open(&self.places.as_in(&self.files, Path::new(team))?, self);
         }
         self.teams.get(team).cloned().unwrap_or_else(|| {
             let hint = problem::suggest(team, self.teams.keys().map(String::as_str));
@@ -176,7 +185,7 @@ impl Catalog {
     }
 
     pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
-        self.shelf.for_agent(agent, self.stacks.get_or_init(|| stack::detect(&self.places.project)))
+        self.shelf.for_agent(agent, self.stacks.get_or_init(|| stack::detect(&self.files.project)))
     }
 
     /// The project's AGENTS.md and CLAUDE.md as they are now, each under its name. `None` if it has neither.

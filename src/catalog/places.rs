@@ -1,7 +1,7 @@
 //! The folders in which things are looked for.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
@@ -60,6 +60,34 @@ impl Places {
     /// The project, then its ancestors up to the top of its repository.
     pub(super) fn roots(&self) -> Vec<&Path> {
         up_to_git_top(&self.project)
+    }
+
+    /// Where `copy` has a file that the operator named. One outside the repository stays as it is.
+    pub(super) fn as_in(&self, copy: &Self, file: &Path) -> Result<PathBuf, Problem> {
+        let (roots, copies) = (self.roots(), copy.roots());
+        let (Some(top), Some(copy), Ok(whole), false) =
+            (roots.last(), copies.last(), std::path::absolute(file), self == copy)
+        else {
+            return Ok(file.to_owned());
+        };
+        // A link inside the repository is the change's to aim, so none is followed.
+        let mut real = PathBuf::new();
+        for part in whole.components() {
+            match part {
+                Component::ParentDir => drop(real.pop()),
+                _ if real.starts_with(top) => real.push(part),
+                _ => real = real.join(part).canonicalize().unwrap_or_else(|_| real.join(part)),
+            }
+        }
+        match real.strip_prefix(top).map(|inside| copy.join(inside)) {
+            Ok(then) if then.exists() => Ok(then),
+            Ok(_) => Err(Problem::new(
+                file,
+                "a review takes its rules from --base, which doesn't have this file",
+                "commit it there, or keep it outside the repository",
+            )),
+            Err(_) => Ok(real),
+        }
     }
 
     /// The existing folders called `name`, ours and those of `other_tools`, the strongest first.

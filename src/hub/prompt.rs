@@ -244,8 +244,11 @@ fn introduce(
     let superseded: Vec<_> = superseded
         .filter(|take| run[take.step].is_superseded() || run[take.step].take != take.take)
         .collect();
+    // A change under review can commit notes in any agent's name.
+    let is_strangers = run.subject.as_ref().is_some_and(|subject| subject.base.is_some());
     let notes = step
         .agent()
+        .filter(|_| !is_strangers)
         .and_then(|agent| crew.project.layout.recent_notes(agent, &crew.run, &superseded));
     text.section("Your notes from earlier work on this project", &notes.unwrap_or_default());
     Ok(())

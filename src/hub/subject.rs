@@ -19,10 +19,16 @@ impl Project {
     /// The project with its config, agents, teams and instructions as a commit of the user's has
     /// them, and that commit's id.
     pub(super) fn as_of(&self, name: &str) -> Result<(Self, String)> {
+        let (then, commit) = self.read_at(name)?;
+        then.catalog.sound()?;
+        Ok((then, commit))
+    }
+
+    fn read_at(&self, name: &str) -> Result<(Self, String)> {
         let repo = self.repo()?;
         let (copy, commit) = repo.copy_of(name)?;
         let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
-        let catalog = self.catalog.as_of(&folder.join(self.within(&repo)))?;
+        let catalog = self.catalog.as_of(&folder.join(self.within(&repo)));
         Ok((
             Self {
                 catalog: Arc::new(catalog),
@@ -48,11 +54,12 @@ pub(super) fn judged_by(
     let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
     let reviews =
         |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
-    match project.as_of(name) {
-        Ok((then, commit)) if reviews(&then) || reviews(project) => Ok((then, Some(commit))),
-        Err(error) if reviews(project) => Err(error),
-        _ => Ok((project.clone(), None)),
+    let (then, commit) = project.read_at(name)?;
+    if !reviews(&then) && !reviews(project) {
+        return Ok((project.clone(), None));
     }
+    then.catalog.sound()?;
+    Ok((then, Some(commit)))
 }
 
 /// What is to be reviewed in `tip`: all since `since`, or else the files at the path that the task

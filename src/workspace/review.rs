@@ -1,6 +1,8 @@
 //! What a review needs of the user's history.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
 use tempfile::TempDir;
@@ -59,13 +61,12 @@ impl Repo {
         let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
 
         // One NUL byte is enough for git to call a source file binary.
-        for file in self
-            .changes(from, to)?
-            .iter()
-            .filter(|file| file.binary && is_wanted(file.path.as_ref()))
-        {
+        let counts = ["diff-tree", "-r", "-z", "--numstat", &from.0, &to.0, "--"];
+        let counts = self.git.call(counts).args(path.map(git::literal)).bytes()?;
+        for file in git::fields(&counts).filter_map(|count| count.strip_prefix(b"-\t-\t")) {
             let diff = ["diff-tree", "-r", "--text", "--patch", &from.0, &to.0, "--"];
-            let forced = self.git.call(diff).args([git::literal(&file.path)]).bytes()?;
+            let forced =
+                self.git.call(diff).args([git::literal(OsStr::from_bytes(file))]).bytes()?;
             if is_mostly_text(&forced) {
                 patch.extend(forced);
             }
