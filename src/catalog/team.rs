@@ -157,6 +157,10 @@ impl Stage {
             escalate_to: None,
         }
     }
+
+    pub fn is_review(&self) -> bool {
+        matches!(self.owes, Some(Owes::Findings | Owes::Verdict))
+    }
 }
 
 impl Pattern {

@@ -8,7 +8,7 @@ use super::{
     StepId,
 };
 use crate::catalog::Pattern;
-use crate::reply::Statement;
+use crate::reply::{Review, Statement};
 use crate::text::cut_middle;
 use crate::turn::Access;
 
@@ -65,6 +65,18 @@ impl Run {
     }
 }
 
+/// The HIGH findings or, behind a verdict of `fail` without one, whatever else was found.
+fn faults(review: &Review) -> String {
+    let gravest = review.findings.iter().map(|finding| finding.severity).max();
+    let found = review.findings.iter().filter(|finding| Some(finding.severity) == gravest);
+    let lines: Vec<_> = found.map(|finding| format!("- {finding}")).collect();
+    if lines.is_empty() {
+        "its verdict is `fail`, and it names none".into()
+    } else {
+        lines.join("\n")
+    }
+}
+
 impl Engine {
     /// The step's agent has given its result: ends the step, and has an aide or the worker go on.
     pub(super) fn complete(&mut self, id: StepId) {
@@ -91,21 +103,19 @@ impl Engine {
     fn on_reflected(&mut self, id: StepId) {
         let worker = self.run.worker(&self.run[id]);
         let (worker, strikes) = (worker.id, worker.progress.strikes + 1);
-        let high: Vec<_> = match &self.run[id].progress.statement {
-            Some(Statement::Review(review)) => {
-                review.high().map(|finding| format!("- {finding}")).collect()
-            }
-            _ => Vec::new(),
+        let faults = match &self.run[id].progress.statement {
+            Some(Statement::Review(review)) if review.blocks() => Some(faults(review)),
+            _ => None,
         };
         self.count_success(id);
-        if high.is_empty() {
+        let Some(faults) = faults else {
             self.count_success(worker);
             return self.end_step(id, Ending::Completed);
-        }
+        };
         let cause = format!(
             "{} found faults: {}",
             self.run[id].name(),
-            cut_middle(&high.join("\n"), FINDINGS_BYTES)
+            cut_middle(&faults, FINDINGS_BYTES)
         );
         let again = self.hand_back(id, Sequel::Rework, Some(cause), strikes.min(ATTEMPTS));
         self.end_step(id, Ending::Completed);

@@ -67,6 +67,8 @@ impl Run {
         match step.spec.duty {
             _ if step.spec.kind.merges() || step.agent().is_none() => None,
             Duty::Reflect => Some(Form::Review),
+            // With work to send back, a mediator must not pass it alone by calling no vote.
+            Duty::Mediate if self.stage(step)?.on_fail.is_some() => Some(Form::Sides),
             Duty::Mediate => Some(Form::Ballot),
             Duty::Frame => Some(Form::Sides),
             Duty::Vote => {

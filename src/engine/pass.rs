@@ -128,7 +128,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn is_review(self) -> bool {
-        matches!(self.stage.owes, Some(Owes::Findings | Owes::Verdict))
+        self.stage.is_review()
     }
 
     pub fn jobs(self) -> impl DoubleEndedIterator<Item = StepId> {
@@ -190,7 +190,16 @@ impl<'a> Pass<'a> {
 
     /// Why the stage's verdict is `fail`.
     pub fn objection(self) -> Option<String> {
-        self.fault().filter(|_| self.stage.owes == Some(Owes::Verdict))
+        // A vote with no way back leaves the verdict to a later stage, which its count binds.
+        let is_last = self.index + 1 == self.run.team.stages.len();
+        let decides = self.stage.owes == Some(Owes::Verdict)
+            || (self.weighs_work() && (self.stage.on_fail.is_some() || is_last));
+        decides.then(|| self.fault().or_else(|| self.counted_against()))?
+    }
+
+    /// Why the stage fails the work although its own judge doesn't.
+    pub fn overruling(self) -> Option<String> {
+        self.objection().filter(|_| self.is_review() && self.fault().is_none())
     }
 
     fn fault(self) -> Option<String> {

@@ -52,7 +52,7 @@ impl Engine {
         let failed = match &next {
             Move::Assign(_) => false,
             Move::Done => objection.is_some(),
-            Move::Unsettled(_) => true,
+            Move::Unsettled(_) | Move::Empty(_) => true,
             Move::GiveUp => self.first_failure(&pass.outputs()).is_some(),
         };
         match (next, back) {
@@ -62,6 +62,9 @@ impl Engine {
             (Move::Done, _) if failed => self.close(),
             (Move::Done, _) => self.leave(index),
             (Move::Unsettled(reason), _) if stage.on_fail.is_some() => {
+                self.emit(Event::RunStopped { stop: Stop::Failed { reason } });
+            }
+            (Move::Empty(reason), _) => {
                 self.emit(Event::RunStopped { stop: Stop::Failed { reason } });
             }
             (Move::Unsettled(text), _) => {

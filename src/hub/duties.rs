@@ -106,7 +106,7 @@ fn values(crew: &Crew, pass: Pass, item: &str, journal: &Journal) -> Result<Valu
 }
 
 fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
-    let ballot = pass.ballot().map(outcome::ballot).unwrap_or_default();
+    let ballot = outcome::ballot(pass);
     let round = |ahead| {
         format!(
             "This is round {} of at most {}.",
@@ -123,11 +123,21 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
             let none = if optional { " If none is needed, say why, and make no request." } else { "" };
             format!("Split the work, and give each part to the expert that suits it, in a delegation request. Leave out those that aren't needed.{none}")
         }
+        Duty::Mediate if pass.weighs_work() => {
+            let when = match pass.stage.on_fail {
+                Some(_) => "The voters decide whether the work below passes, or is sent back.",
+                None => "If the results below differ on whether the work can be accepted, the voters decide that.",
+            };
+            format!("{when} Frame the options fairly, in this order: first the case for passing the work as it is, then the case for failing it. You have no vote.")
+        }
         Duty::Mediate => "Find where the results below conflict, and frame the options fairly for a vote. You have no vote.".into(),
-        Duty::Vote => format!(
-            "Vote on this by your own judgment. {} Change your mind for an argument, never for a count.\n\n{ballot}",
-            round(0)
-        ),
+        Duty::Vote => {
+            let binds = match pass.weighs_work() {
+                true => " Your vote counts as the Pass or Fail before its option, however that is worded.",
+                false => "",
+            };
+            format!("Vote on this by your own judgment. {} Change your mind for an argument, never for a count.{binds}\n\n{ballot}", round(0))
+        }
         Duty::Frame => "Frame the task as a choice between two positions, each put as its best advocate would put it. Don't judge yet.".into(),
         Duty::Argue(side) => format!(
             "Make the strongest honest case for option {}, and answer what has been said against it. {}\n\n{ballot}",

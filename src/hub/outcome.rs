@@ -1,9 +1,11 @@
 //! What the hub itself has to say of a stage: the count of a vote, a verdict, what is missing.
 
+use std::collections::BTreeSet;
+
 use super::prompt::Sections;
 use crate::catalog::{Owes, Pattern};
 use crate::engine::{Duty, Ending, Pass, Run, StepId};
-use crate::reply::{Ballot, Finding, Review};
+use crate::reply::{Finding, Review};
 use crate::store::{Journal, Result};
 use crate::text::{count, headline};
 
@@ -17,32 +19,43 @@ pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
             let page = files.rev().find_map(|file| pass.run.board.get(file));
             page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default()
         }
-        _ => String::new(),
+        // Whoever gets the work back must learn why, if the judge found no fault.
+        _ => pass.overruling().map_or_else(String::new, |why| {
+            let findings: String = raised(pass.run).map(|found| format!("\n- {found}")).collect();
+            format!("**A count overrules the judge:** {why}.\n{findings}")
+        }),
     })
 }
 
-pub(super) fn ballot(ballot: &Ballot) -> String {
-    let options =
-        (1..).zip(&ballot.options).map(|(number, option)| format!("\n{number}. {option}"));
+pub(super) fn ballot(pass: Pass) -> String {
+    let Some(ballot) = pass.ballot() else { return String::new() };
+    let options = (1..).zip(options(pass)).map(|(number, option)| format!("\n{number}. {option}"));
     format!("{}\n{}", ballot.question, options.collect::<String>()).trim().to_owned()
 }
 
-fn vote(pass: Pass) -> String {
-    let (Some(ballot), Some(poll)) = (pass.ballot(), pass.polls().next_back()) else {
-        return String::new();
+fn options(pass: Pass) -> Vec<String> {
+    let worded = pass.ballot().into_iter().flat_map(|ballot| &ballot.options);
+    let label = |(index, option): (usize, &String)| match pass.effect_of(index) {
+        Some(effect) => format!("{effect}: {option}"),
+        None => option.clone(),
     };
-    let (run, tally) = (pass.run, pass.tally(poll));
+    worded.enumerate().map(label).collect()
+}
+
+fn vote(pass: Pass) -> String {
+    let Some(poll) = pass.polls().next_back() else { return String::new() };
+    let (run, tally, options) = (pass.run, pass.tally(poll), options(pass));
     let forced = poll.jobs.iter().any(|job| run[*job].spec.duty == Duty::Rule { forced: true });
     let rounds = count(pass.polls().count() - usize::from(forced), "round");
     let mut text = Sections::default();
-    text.plain(&self::ballot(ballot));
+    text.plain(&ballot(pass));
     text.plain(&match tally.winner() {
         Some(won) if forced => {
-            format!("**Forced after a tie in {rounds}:** {}", ballot.options[won])
+            format!("**Forced after a tie in {rounds}:** {}", options[won])
         }
         Some(won) => format!(
             "**Decided, by {} of {} after {rounds}:** {}",
-            tally.votes[won], tally.seats, ballot.options[won]
+            tally.votes[won], tally.seats, options[won]
         ),
         None => format!("**No consensus** after {rounds}."),
     });
@@ -70,20 +83,28 @@ pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
     let pass = run.last_review()?;
     let reviews: Vec<_> = pass.outputs().into_iter().filter_map(|job| run.review(job)).collect();
     let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
+    // A count has overruled the judge, so the author needs the findings that it rests on.
+    if pass.overruling().is_some() {
+        findings.extend(raised(run));
+    }
     findings
         .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), &finding.file, finding.line));
     findings.dedup();
     Some(findings)
 }
 
+/// Every reviewer's HIGH findings.
+fn raised(run: &Run) -> impl Iterator<Item = &Finding> {
+    let reviews = run.standing_passes().into_iter().filter(|pass| pass.is_review());
+    reviews.flat_map(Pass::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
+}
+
 /// Reviewers' HIGH findings at whose place the last review finds nothing.
 fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
-    let reviews = run.standing_passes().into_iter().filter(|pass| pass.is_review());
-    let all = reviews.flat_map(Pass::jobs).filter_map(|job| run.review(job)).flat_map(Review::high);
     let is_kept = |high: &Finding| {
         standing.iter().any(|kept| (&kept.file, kept.line) == (&high.file, high.line))
     };
-    let mut overruled: Vec<_> = all.filter(|high| !is_kept(high)).collect();
+    let mut overruled: Vec<_> = raised(run).filter(|high| !is_kept(high)).collect();
     overruled.dedup();
     overruled
 }
@@ -128,7 +149,7 @@ pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     Ok(text.0)
 }
 
-/// The branches and the delegates that gave no result.
+/// The branches and the delegates that gave no result, and the files that no member wrote.
 fn gaps(pass: Pass) -> Vec<String> {
     let run = pass.run;
     let has_branches = matches!(pass.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
@@ -144,7 +165,10 @@ fn gaps(pass: Pass) -> Vec<String> {
             .unwrap_or_default();
         Some(format!("- {}{item} {why}", who(run, job)))
     };
-    jobs.filter_map(gap).collect()
+    let files = pass.stage.pattern.members().iter().flat_map(|member| &member.writes);
+    let unwritten: BTreeSet<_> = files.filter(|file| !run.board.contains_key(*file)).collect();
+    let unwritten = unwritten.into_iter().map(|file| format!("- {file} was never written"));
+    jobs.filter_map(gap).chain(unwritten).collect()
 }
 
 fn who(run: &Run, job: StepId) -> String {

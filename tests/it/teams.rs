@@ -1,5 +1,7 @@
 //! The shipped teams and users' own, through the real binary, against a mock model.
 
+mod base;
+mod board;
 mod building;
 mod own;
 mod reading;
@@ -29,7 +31,8 @@ impl Rig {
         let model = Model::start(move |request| {
             let name = agent(request);
             let reviews = request.last_user_text().contains("<HIGH, MEDIUM or LOW>");
-            let findings = if reviews { "\n\n```json\n{\"findings\": []}\n```" } else { "" };
+            let clean = "\n\n```json\n{\"findings\": [], \"verdict\": \"pass\"}\n```";
+            let findings = if reviews { clean } else { "" };
             answer(name, request)
                 .unwrap_or_else(|| Answer::text(format!("Result of {name}.{findings}")))
         });

@@ -1,5 +1,7 @@
 //! Members wake when a file that they read has changed, until all is quiet.
 
+use std::collections::BTreeSet;
+
 use super::{Duty, Job, Move, Pass};
 use crate::catalog::Member;
 use crate::text::count;
@@ -11,7 +13,7 @@ pub fn next(pass: Pass, members: &[Member]) -> Move {
     let awake: Vec<_> =
         members.iter().zip(0..).filter(|(member, index)| is_awake(pass, member, *index)).collect();
     if awake.is_empty() {
-        return Move::Done;
+        return quiet(pass, members);
     }
     if pass.rounds.len() >= pass.stage.max_rounds {
         let rounds = count(pass.rounds.len(), "round");
@@ -29,6 +31,20 @@ pub fn next(pass: Pass, members: &[Member]) -> Move {
     Move::Assign(
         free.map(|(_, (member, index))| Job::of(&member.agent, Duty::Member(*index))).collect(),
     )
+}
+
+fn quiet(pass: Pass, members: &[Member]) -> Move {
+    let files: BTreeSet<_> =
+        members.iter().flat_map(|member| &member.writes).map(String::as_str).collect();
+    let is_written = files.iter().any(|file| pass.run.board.contains_key(*file));
+    // An operator who skips a member knows that it wrote nothing.
+    if is_written || files.is_empty() || pass.missing().next().is_some() {
+        return Move::Done;
+    }
+    let files = Vec::from_iter(files).join(", ");
+    Move::Empty(format!(
+        "no member wrote any of {files} on the blackboard; check that they have the tool Write"
+    ))
 }
 
 fn is_awake(pass: Pass, member: &Member, index: usize) -> bool {

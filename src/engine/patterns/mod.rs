@@ -19,6 +19,8 @@ pub enum Move {
     Unsettled(String),
     /// The stage has no result to pass on.
     GiveUp,
+    /// Its jobs went well, and still it has no result.
+    Empty(String),
 }
 
 pub enum Job {

@@ -1,6 +1,6 @@
 //! Approvals, votes and the blackboard, where they go wrong.
 
-use harness_tui::catalog::{Member, Pattern, Stage};
+use harness_tui::catalog::{Member, Owes, Pattern, Stage};
 use harness_tui::engine::*;
 use serde_json::json;
 
@@ -96,4 +96,64 @@ fn a_file_has_one_writer_at_a_time() {
     bench.reply(1, "Done");
     bench.reply(2, "Done");
     assert_eq!(bench.step(3).name(), "api");
+}
+
+#[test]
+fn an_aborted_approval_ends_the_run_before_the_next_stage() {
+    let mut bench = Bench::new(|launch| {
+        launch.team.stages = vec![Stage { approve: true, ..single("lead") }, single("api")]
+    });
+    bench.reply(1, "Plan");
+    bench.answer(Choice::Abort, None);
+    assert_eq!((bench.run().status(), bench.statuses().as_str()), ("cancelled", "completed"));
+}
+
+#[test]
+fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
+    let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
+    let voting = Stage { on_fail: Some(0), max_rounds: 1, ..voting };
+    let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), voting]);
+    for first in [1, 6] {
+        bench.reply(first, "Built");
+        bench.reply(first + 1, r#"{"ballot": {"options": []}}"#);
+        assert_eq!(bench.step(first + 1).progress.failures.len(), 1);
+        bench.reply(first + 1, &ballot());
+        (2..).zip([2, 1, 2]).for_each(|(seat, option)| bench.reply(first + seat, &vote(option)));
+    }
+    let blocking = Some("the vote fails the work, by 2 of 3".into());
+    assert_eq!(bench.run().stop, Some(Stop::Completed { blocking }));
+}
+
+#[test]
+fn voters_who_differ_on_why_the_work_fails_still_fail_it() {
+    let review = Stage { owes: Some(Owes::Findings), ..single("lead") };
+    let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
+    let stages = vec![review, Stage { max_rounds: 1, ..voting }];
+    let mut bench = Bench::new(|launch| launch.team.stages = stages);
+    bench.reply(1, r#"{"findings": []}"#);
+    bench.reply(2, r#"{"ballot": {"options": ["Fine", "Too slow", "Unsafe"]}}"#);
+    (1..=3).for_each(|option| bench.reply(2 + option, &vote(option)));
+    assert_eq!(bench.run().objection().unwrap(), "the vote fails the work, by 2 of 3");
+}
+
+#[test]
+fn an_edit_while_paused_or_in_mid_round_wakes_only_the_files_reader() {
+    let stage = board(&[("db", &[], &["a"]), ("api", &["a"], &["b"]), ("web", &["b"], &[])], &[]);
+    for paused in [true, false] {
+        let mut bench = Bench::new(|launch| launch.team.stages = vec![stage.clone()]);
+        bench.feed(pages("plan", "")).unwrap();
+        bench.reply(1, "Done");
+        if paused {
+            bench.command(Command::SetPace { pace: Pace::Step });
+        }
+        bench.feed(pages("plan", "work")).unwrap();
+        bench.reply(2, "Done");
+        assert_eq!(bench.is_idle(), paused);
+        bench.feed(pages("edited plan", "work")).unwrap();
+        bench.command(Command::SetPace { pace: Pace::Auto });
+        bench.reply(3, "Done");
+        bench.reply(4, "Done");
+        let names: Vec<_> = bench.run().steps.iter().map(Step::name).collect();
+        assert_eq!((names, bench.run().status()), (vec!["db", "api", "web", "api"], "completed"));
+    }
 }

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::bench::*;
 
 pub const HIGH: &str = r#"{"findings": [{"severity": "HIGH", "issue": "Wrong"}]}"#;
-pub const CLEAN: &str = r#"{"findings": []}"#;
+pub const CLEAN: &str = r#"{"findings": [], "verdict": "pass"}"#;
 
 fn state(bench: &Bench) -> CircuitState {
     bench.run().circuits["api"].state
@@ -110,4 +110,12 @@ fn skipping_the_reflector_keeps_the_work_and_skipping_the_rework_drops_it() {
         bench.command(Command::Skip { step: id(2 + usize::from(rejected)) });
         assert_eq!((bench.run().status(), bench.run().heads()), ("completed", vec![commit(head)]));
     }
+}
+
+#[test]
+fn a_reflectors_verdict_of_fail_goes_back_without_a_high_finding() {
+    let mut bench = guarded(true);
+    bench.write(1, "a");
+    bench.reply(2, r#"{"findings": [{"severity": "MEDIUM", "issue": "Odd"}], "verdict": "fail"}"#);
+    assert_eq!(bench.step(3).progress.failures, ["lead found faults: - MEDIUM: Odd"]);
 }
