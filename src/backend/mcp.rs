@@ -11,7 +11,7 @@ use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, Output, Scope, Spec};
 use crate::turn::Failure;
 
-const VERSION: &str = "2025-06-18";
+pub const VERSION: &str = "2025-06-18";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 /// What every model API takes as a tool's name.

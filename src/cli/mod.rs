@@ -15,6 +15,8 @@ mod headless;
 mod hub;
 mod init;
 mod launch;
+mod mcp;
+mod memory;
 mod reset;
 mod resume;
 mod rewind;
@@ -97,6 +99,10 @@ enum Command {
     Verify(verify::Args),
     /// Write a run's record as JSON Lines, Markdown or an HTML page
     Export(export::Args),
+    /// List, read, store and delete what agents remember
+    Memory(memory::Args),
+    /// Serve the memory to an agent program, over MCP (the hub starts this)
+    Mcp,
     /// Free the disk space of idle worktrees and old runs
     Gc(gc::Args),
     /// List the agents in force
@@ -152,6 +158,8 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Copy(args)) => copy::run(&global, args),
         Some(Command::Verify(args)) => verify::run(&global, args),
         Some(Command::Export(args)) => export::run(&global, args),
+        Some(Command::Memory(args)) => memory::run(&global, args),
+        Some(Command::Mcp) => mcp::run(),
         Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),

@@ -17,9 +17,10 @@ use super::site::{self, Arrival, Site};
 use crate::backend::{Link, Turn};
 use crate::catalog::ToolLimit;
 use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
+use crate::store::memory::Memory;
 use crate::text::cut_middle;
 use crate::tools::shell::{self, Exit, Ran, Shell};
-use crate::tools::{Clearance, Scope, Toolbox};
+use crate::tools::{Clearance, Recall, Scope, Toolbox};
 use crate::turn::{Access, Activity, Failure};
 
 /// For the check and the set-up command.
@@ -153,7 +154,8 @@ impl Attempt {
     }
 
     fn scope(&self, agent: &AgentOrder, site: Option<&Site>) -> Scope {
-        let project = &self.crew.project.catalog.places.project;
+        let (places, secrets) = (&self.crew.project.catalog.places, self.crew.secrets.clone());
+        let project = &places.project;
         Scope {
             workspace: site.map_or(project, |site| &site.root).clone(),
             cwd: site.map_or(project, |site| &site.seat.folder).clone(),
@@ -162,6 +164,10 @@ impl Attempt {
             rules: self.crew.rules.clone(),
             check: agent.check.clone(),
             skills: agent.skills.clone(),
+            memory: Some(Recall {
+                visitor: Memory::of(places).visitor(agent.identity.clone()),
+                redact: Arc::new(move |text| secrets.redact(text)),
+            }),
             env: self.env(site),
         }
     }

@@ -11,6 +11,7 @@ use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
 use crate::catalog::{Agent, Skill, ToolLimit};
 use crate::engine::{Change, Duty, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
+use crate::store::memory::Identity;
 use crate::store::{self, Journal, RunId};
 use crate::tools::Rules;
 use crate::turn::{Access, Commit, Failure};
@@ -74,6 +75,7 @@ pub(super) enum Work {
 
 pub(super) struct AgentOrder {
     pub route: Route,
+    pub identity: Identity,
     pub tools: ToolLimit,
     /// Whether its file changes are kept. Only a program can make any without the tools for it.
     pub may_write: bool,
@@ -229,6 +231,13 @@ impl AgentOrder {
         });
         Ok(Self {
             route: route.clone(),
+            identity: Identity {
+                run: crew.run.clone(),
+                started: run.started,
+                team: run.team.name.clone(),
+                stage: step.spec.stage,
+                agent: role.name.clone(),
+            },
             tools: tools(crew, run, step, role),
             may_write: role.access == Access::Write,
             on_program: run.traits(route).program,

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Project;
 use crate::catalog::{BackendConfig, Config};
 use crate::engine::Outcome;
 use crate::turn::Failure;
@@ -17,6 +18,13 @@ pub(super) struct Secrets {
     /// The longest first, so that one which holds another goes whole.
     values: Vec<String>,
     variables: Vec<String>,
+}
+
+impl Project {
+    /// For text that agents will read, and that enters by no run.
+    pub fn redact(&self, text: String) -> String {
+        Secrets::of(&self.catalog.config).redact(text)
+    }
 }
 
 impl Secrets {

@@ -1,4 +1,4 @@
-//! What a project keeps on disk: the signed journal, and the files that show a run's state.
+//! What a project keeps on disk: the signed journal, its memory, and the files that show a run's state.
 //! Decides nothing.
 
 mod anchor;
@@ -6,6 +6,7 @@ mod audit;
 mod chain;
 mod journal;
 mod layout;
+pub mod memory;
 mod notes;
 mod record;
 mod signer;

@@ -12,7 +12,7 @@ pub fn granted(limit: &ToolLimit) -> Vec<&'static str> {
 
 pub fn access(limit: &ToolLimit) -> Access {
     let of = |tool| match tool {
-        Tool::Skill | Tool::WebFetch => Access::None,
+        Tool::Skill | Tool::WebFetch | Tool::Memory => Access::None,
         Tool::Read | Tool::Glob | Tool::Grep => Access::Read,
         Tool::Bash if limit.read_only => Access::Read,
         Tool::Write | Tool::Edit | Tool::Bash => Access::Write,

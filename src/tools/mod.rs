@@ -8,6 +8,7 @@ mod fetch;
 mod foreign;
 mod grant;
 pub mod http;
+mod memory;
 pub mod process;
 mod read;
 mod rules;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use foreign::{Original, Ruling};
 pub use grant::{access, granted};
+pub use memory::Recall;
 pub use rules::{BadRule, Rule, Rules};
 pub use spec::Spec;
 pub use toolbox::{Call, Clearance, Output, Toolbox};
@@ -47,6 +49,8 @@ pub struct Scope {
     pub check: Option<String>,
     /// What the Skill tool offers.
     pub skills: Vec<Arc<Skill>>,
+    /// What the Memory tool reaches.
+    pub memory: Option<Recall>,
     /// Changes to a child's environment; `None` removes the variable, as for the backends' keys.
     pub env: Vec<(String, Option<String>)>,
 }

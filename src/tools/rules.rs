@@ -108,6 +108,7 @@ impl FromStr for Rule {
                 Some(host) => Target::Name(host.trim().trim_end_matches('.').to_lowercase()),
                 None => return Err(bad("must name a host, like `WebFetch(domain:docs.rs)`")),
             },
+            (Some(Tool::Memory), _) => return Err(bad("can't be narrowed; write `Memory`")),
             (Some(Tool::Skill) | None, _) => Target::Name(inner.replace(":*", "*")),
             (Some(_), _) => Target::path(inner).map_err(|problem| bad(&problem))?,
         };

@@ -14,7 +14,7 @@ use super::grant::Grant;
 use super::search::{Glob, Grep};
 use super::shell::{self, Exit, Shell};
 use super::spec::{Spec, Tool};
-use super::{Ruling, Scope, bash, read};
+use super::{Ruling, Scope, bash, memory, read};
 use crate::text;
 use crate::turn::{Edit, Permission};
 
@@ -93,8 +93,7 @@ impl Toolbox {
 
     /// Judges a call by the files as they are now, so prepare each just before it is to run.
     pub async fn prepare(&self, name: &str, input: &Value) -> Call {
-        let subject = Tool::listed_as(name).and_then(|tool| input.get(tool.subject())?.as_str());
-        let subject = subject.unwrap_or_default().to_owned();
+        let subject = Tool::listed_as(name).map(|tool| tool.aim(input)).unwrap_or_default();
         let (toolbox, name, input) = (self.clone(), name.to_owned(), input.clone());
         let plan = blocking(move || toolbox.plan(toolbox.find(&name)?, &Args::new(&input)?)).await;
         Call {
@@ -104,7 +103,11 @@ impl Toolbox {
     }
 
     fn tools(&self) -> Vec<Tool> {
-        let on_offer = |tool: &Tool| *tool != Tool::Skill || !self.scope.skills.is_empty();
+        let on_offer = |tool: &Tool| match tool {
+            Tool::Skill => !self.scope.skills.is_empty(),
+            Tool::Memory => self.scope.memory.is_some(),
+            _ => true,
+        };
         Grant::new(&self.scope.limit).tools().filter(on_offer).collect()
     }
 
@@ -169,6 +172,10 @@ impl Toolbox {
             Tool::Skill => {
                 let text = self.skill(subject, &fence)?;
                 Work::text(|_| Ok(text))
+            }
+            Tool::Memory => {
+                let request = memory::Request::new(&self.scope, args, &fence)?;
+                Work::text(|_| request.run())
             }
         };
         Ok(Plan { tool, question, work })

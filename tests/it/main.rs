@@ -8,6 +8,7 @@ mod app;
 mod backends;
 mod catalog;
 mod engine;
+mod memory;
 mod programs;
 mod record;
 mod replies;

@@ -10,6 +10,7 @@ use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
 use super::Program;
+use super::door::Door;
 use crate::backend::{Backend as _, Link, Turn, command};
 use crate::catalog::Skill;
 use crate::text::headline;
@@ -21,6 +22,8 @@ pub(super) struct Briefing {
     pub turn: Turn,
     pub model: Option<String>,
     pub tools: Toolbox,
+    /// Open for as long as the turn lasts, if the agent has the Memory tool.
+    pub door: Option<Door>,
     /// The session to fork.
     pub earlier: Option<Handle>,
 }
@@ -61,10 +64,15 @@ impl Briefing {
                 folder: Some(folder),
             }));
         }
+        let door = Door::open(&tools);
+        if let Err(cause) = &door {
+            link.notice(format!("going on without the Memory tool: {cause}; check TMPDIR")).await;
+        }
         let handle = turn.history.last().and_then(|last| last.conversation.as_deref());
         Ok(Self {
             model: program.model(turn.model.as_deref()),
             tools: Toolbox::new(turn.scope.clone()),
+            door: door.unwrap_or_default(),
             earlier: handle.and_then(|handle| serde_json::from_str(handle).ok()),
             turn,
         })

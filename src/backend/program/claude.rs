@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::briefing::{Briefing, hand_over};
+use super::door;
 use super::trouble::Trouble;
 use super::warden::{Act, Warden};
 use super::{Loose as _, Program};
@@ -105,8 +106,11 @@ fn command(program: &Program, briefing: &Briefing, fork: Option<&str>) -> Result
         .arg(hand_over(folder, "md", &turn.system)?)
         .args(briefing.model.iter().map(|model| format!("--model={model}")))
         .envs(SWITCHES.map(|name| (name, "1")));
-    if !program.claude_servers.is_empty() {
-        let servers = json!({"mcpServers": program.claude_servers}).to_string();
+    let mut servers = program.claude_servers.clone();
+    servers.extend(briefing.door.iter().map(|door| (door::SERVER.into(), door.server.clone())));
+    if !servers.is_empty() {
+        let folder = briefing.door.as_ref().map_or(folder, door::Door::folder);
+        let servers = json!({"mcpServers": servers}).to_string();
         command.arg("--mcp-config").arg(hand_over(folder, "json", &servers)?);
     }
     if let Some(session) = fork {

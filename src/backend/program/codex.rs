@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::briefing::{Briefing, unwritable};
+use super::door::SERVER;
 use super::trouble::Trouble;
 use super::warden::{Act, Warden};
 use super::{Loose as _, Program};
@@ -138,7 +139,7 @@ impl Session<'_> {
 
     /// Gives the prompt that the thread needs.
     async fn open_thread(&mut self) -> Result<String, Failure> {
-        let Briefing { turn, model, tools, earlier } = self.briefing;
+        let Briefing { turn, model, tools, door, earlier } = self.briefing;
         let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
             .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
         let mut config = json!({
@@ -149,6 +150,9 @@ impl Session<'_> {
         });
         if !tools.has("WebSearch") {
             config["web_search"] = "disabled".into();
+        }
+        if let Some(door) = door {
+            config[format!("mcp_servers.{SERVER}")] = door.server.clone();
         }
         // A thread that starts writable would mark the project as trusted in the user's config.
         let params = json!({

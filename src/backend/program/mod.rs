@@ -7,6 +7,7 @@ mod acp;
 mod briefing;
 mod claude;
 mod codex;
+pub(super) mod door;
 mod trouble;
 mod warden;
 

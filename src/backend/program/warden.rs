@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::briefing::Briefing;
+use super::door;
 use super::trouble::Trouble;
 use crate::backend::api::Kind;
 use crate::backend::{Link, hands};
@@ -169,7 +170,8 @@ impl<'a> Warden<'a> {
         for act in acts {
             self.acts += 1;
             let call = format!("{}.{}", self.briefing.turn.ordinal, self.acts);
-            let (tool, subject) = (act.tool.clone(), act.subject.clone());
+            let tool = if self.is_ours(&act.tool) { door::TOOL } else { &act.tool }.to_owned();
+            let subject = act.subject.clone();
             self.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
             open.push(Open { call, act, original: None, denial: None });
         }
@@ -192,7 +194,15 @@ impl<'a> Warden<'a> {
         Ok(())
     }
 
+    fn is_ours(&self, tool: &str) -> bool {
+        tool == door::SERVED_AS && self.briefing.door.is_some()
+    }
+
     async fn review(&self, Act { tool, target, .. }: &Act) -> Ruling {
+        // It is judged at the door, whether or not the program asks.
+        if self.is_ours(tool) {
+            return Ruling { clearance: Clearance::Allowed, reaches_out: false };
+        }
         // A search of one file shows it as well as reading would.
         let reads = tool == "Grep" && self.briefing.cwd().join(target).is_file();
         let ruling = self.briefing.tools.review(if reads { "Read" } else { tool }, target).await;

@@ -78,6 +78,7 @@ impl Bench {
             rules: Arc::default(),
             check: None,
             skills: Vec::new(),
+            memory: None,
             env: Vec::new(),
         };
         Turn {

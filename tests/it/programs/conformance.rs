@@ -43,6 +43,7 @@ suite!(
     a_read_only_agent_stays_so,
     goes_on_with_results_and_forgets_them_on_a_rewind,
     has_the_users_mcp_servers_and_not_the_projects,
+    remembers_as_itself,
     #[cfg(target_os = "linux")]
     a_cancel_leaves_nothing_running,
     #[cfg(target_os = "linux")]
@@ -276,6 +277,38 @@ fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {
     rig.complete(&[]);
     assert!(!started.exists());
     assert_eq!(configs(), before);
+}
+
+fn remembers_as_itself(rig: &Rig) {
+    let agent = rig.agent;
+    rig.agent_file("helper", "tools: Read, Memory");
+    rig.agent_file("forgetful", "tools: Read");
+    let get = || agent.uses_memory(json!({"action": "get", "key": "plan"}));
+    let set = |level: u8, value: &str| {
+        agent.uses_memory(json!({"action": "set", "key": "plan", "level": level, "value": value}))
+    };
+    rig.script([
+        set(1, "for-lead-alone"),
+        set(2, "for-the-stage"),
+        delegation(&["helper", "forgetful"]),
+        get(),
+        set(3, "from-the-helper"),
+        Answer::text("Helped."),
+        Answer::text("Forgot."),
+        get(),
+        Answer::text("Done."),
+    ]);
+    assert_lacks(&rig.complete(&[]).stderr, "nobody there");
+    let sent: Vec<_> = rig.requests().iter().map(|request| request.body.to_string()).collect();
+    assert_has(&sent[4], "for-the-stage");
+    assert_lacks(&sent[4], "for-lead-alone");
+    assert_has(&sent[3], "Keeps short notes");
+    assert_lacks(&sent[6], "Keeps short notes");
+    assert_has(&sent[8], "from-the-helper");
+    assert_eq!(rig.cli(&["memory", "--level", "3", "--json"]).json()[0]["author"], "agent helper");
+    let is_shown =
+        |activity: &_| matches!(activity, Activity::ToolStarted { tool, .. } if tool == "Memory");
+    assert!(rig.transcript().iter().any(is_shown));
 }
 
 /// Starts a run whose command hangs, beside a daemon that has left its session and its parent.

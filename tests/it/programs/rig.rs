@@ -94,13 +94,23 @@ impl Agent {
 
     /// Calls a tool of the MCP server `mine`.
     pub fn calls(self, tool: &str) -> Answer {
-        let prefix = match self {
-            Self::BuiltIn | Self::Claude => "mcp__mine__",
-            Self::Codex => "mcp__mine.",
-            Self::Gemini => "mcp_mine_",
-            Self::Opencode => "mine_",
-        };
-        Answer::tool(&format!("{prefix}{tool}"), json!({"word": "hello"}))
+        Answer::tool(&self.served("mine", tool), json!({"word": "hello"}))
+    }
+
+    pub fn uses_memory(self, input: Value) -> Answer {
+        match self {
+            Self::BuiltIn => Answer::tool("Memory", input),
+            _ => Answer::tool(&self.served("harness", "memory"), input),
+        }
+    }
+
+    fn served(self, server: &str, tool: &str) -> String {
+        match self {
+            Self::BuiltIn | Self::Claude => format!("mcp__{server}__{tool}"),
+            Self::Codex => format!("mcp__{server}.{tool}"),
+            Self::Gemini => format!("mcp_{server}_{tool}"),
+            Self::Opencode => format!("{server}_{tool}"),
+        }
     }
 }
 
@@ -256,6 +266,7 @@ impl Rig {
             rules: Arc::default(),
             check: None,
             skills: Vec::new(),
+            memory: None,
             env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
         };
         let (agent, system, prompt) = ("lead".into(), "Be brief.".into(), "Do the task.".into());

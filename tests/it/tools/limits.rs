@@ -13,9 +13,14 @@ fn limit(allowed: Option<&[&str]>, denied: &[&str], read_only: bool) -> ToolLimi
 #[test]
 fn a_limit_grants_only_what_it_names() {
     for (limit, tools, most) in [
-        (limit(None, &[], false), "Read Write Edit Glob Grep Bash WebFetch Skill", Access::Write),
+        (
+            limit(None, &[], false),
+            "Read Write Edit Glob Grep Bash WebFetch Skill Memory",
+            Access::Write,
+        ),
         (limit(Some(&[]), &[], false), "", Access::None),
         (limit(Some(&["read", "*", "WebSearch", "Bash(ls"]), &[], false), "", Access::None),
+        (limit(Some(&["Memory"]), &[], false), "Memory", Access::None),
         (limit(Some(&["Skill"]), &[], false), "Skill", Access::None),
         (limit(Some(&["LS", "MultiEdit"]), &[], false), "Edit Glob", Access::Write),
         (limit(Some(&["Read"]), &[], false), "Read Skill", Access::Read),
@@ -23,10 +28,14 @@ fn a_limit_grants_only_what_it_names() {
         (limit(Some(&["Bash(git log *)"]), &[], false), "Bash", Access::Write),
         (
             limit(None, &["Write", "Edit", "Bash(rm"], false),
-            "Read Glob Grep WebFetch Skill",
+            "Read Glob Grep WebFetch Skill Memory",
             Access::Read,
         ),
-        (limit(None, &["Bash(rm *)"], true), "Read Glob Grep Bash WebFetch Skill", Access::Read),
+        (
+            limit(None, &["Bash(rm *)"], true),
+            "Read Glob Grep Bash WebFetch Skill Memory",
+            Access::Read,
+        ),
     ] {
         assert_eq!((granted(&limit).join(" "), access(&limit)), (tools.into(), most), "{limit:?}");
     }

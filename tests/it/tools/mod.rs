@@ -35,6 +35,7 @@ impl Bench {
             rules: Arc::default(),
             check: None,
             skills: Vec::new(),
+            memory: None,
             env: vec![
                 ("HOME".into(), Some(root.join("outside").display().to_string())),
                 ("XDG_CONFIG_HOME".into(), None),

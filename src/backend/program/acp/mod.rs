@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use self::call::Call;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use super::briefing::Briefing;
+use super::door::{self, Door};
 use super::trouble::Trouble;
 use super::warden::Warden;
 use super::{Loose as _, Program};
@@ -52,7 +53,9 @@ pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Fail
     let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
     let found = async {
         let agent = greet(program, &mut peer).await?;
-        peer.call("session/new", place(folder)).await?.map_err(|error| failure(program, &error))?;
+        peer.call("session/new", place(folder, None))
+            .await?
+            .map_err(|error| failure(program, &error))?;
         let about = ["name", "version"].map(|key| agent["agentInfo"][key].text()).join(" ");
         Ok(format!("{about} opens a session").trim().to_owned())
     };
@@ -70,8 +73,13 @@ async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure>
     peer.call("initialize", params).await?.map_err(|error| failure(program, &error))
 }
 
-fn place(cwd: &Path) -> Value {
-    json!({"cwd": cwd.to_string_lossy(), "mcpServers": []})
+fn place(cwd: &Path, door: Option<&Door>) -> Value {
+    let servers = door.map(|Door { server, .. }| {
+        let env = server["env"].as_object().into_iter().flatten();
+        let env: Vec<_> = env.map(|(name, value)| json!({"name": name, "value": value})).collect();
+        json!({"name": door::SERVER, "command": server["command"], "args": server["args"], "env": env})
+    });
+    json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers.as_slice()})
 }
 
 struct Session<'a> {
@@ -131,7 +139,7 @@ impl Session<'_> {
         let (program, briefing) = (self.program, self.briefing);
         let agent = greet(program, &mut self.peer).await?;
         let can = |what: &str| agent["agentCapabilities"]["sessionCapabilities"][what].is_object();
-        let mut params = place(briefing.cwd());
+        let mut params = place(briefing.cwd(), briefing.door.as_ref());
         if can("systemPrompt") {
             let content = json!([{"type": "text", "text": briefing.turn.system}]);
             params["systemPrompt"] = json!({"mode": "append", "content": content});

@@ -1,0 +1,120 @@
+//! Who writes an entry, and who may read it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::store::RunId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Agent = 1,
+    Stage = 2,
+    Team = 3,
+    Project = 4,
+    Hub = 5,
+}
+
+impl Level {
+    pub fn numbered(number: usize) -> Option<Self> {
+        let all = [Self::Agent, Self::Stage, Self::Team, Self::Project, Self::Hub];
+        all.into_iter().find(|level| usize::from(level.number()) == number)
+    }
+
+    pub fn number(self) -> u8 {
+        self as u8
+    }
+}
+
+/// An agent at work, as the hub knows it.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub run: RunId,
+    /// When the run started.
+    pub started: Timestamp,
+    pub team: String,
+    pub stage: usize,
+    pub agent: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Author {
+    Hub,
+    Operator,
+    Agent(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Audience {
+    Agent {
+        run: RunId,
+        agent: String,
+    },
+    Stage {
+        run: RunId,
+        stage: usize,
+    },
+    /// The runs of a team that started at `since` or later.
+    Team {
+        team: String,
+        since: Timestamp,
+    },
+    Project,
+    /// And the operator, who is in every audience.
+    Hub,
+}
+
+impl Identity {
+    /// The audience of that level that the agent is in. It is in none of level 5.
+    pub(super) fn audience(&self, level: Level) -> Option<Audience> {
+        let Self { run, started, team, stage, agent } = self.clone();
+        match level {
+            Level::Agent => Some(Audience::Agent { run, agent }),
+            Level::Stage => Some(Audience::Stage { run, stage }),
+            Level::Team => Some(Audience::Team { team, since: started }),
+            Level::Project => Some(Audience::Project),
+            Level::Hub => None,
+        }
+    }
+}
+
+impl Audience {
+    pub fn level(&self) -> Level {
+        match self {
+            Self::Agent { .. } => Level::Agent,
+            Self::Stage { .. } => Level::Stage,
+            Self::Team { .. } => Level::Team,
+            Self::Project => Level::Project,
+            Self::Hub => Level::Hub,
+        }
+    }
+
+    /// Tells the audiences of one level apart.
+    pub(super) fn scope(&self) -> String {
+        match self {
+            Self::Agent { run, agent } => format!("run {run}, agent {agent}"),
+            Self::Stage { run, stage } => format!("run {run}, stage {}", stage + 1),
+            Self::Team { team, .. } => format!("team {team}"),
+            Self::Project => "project".to_owned(),
+            Self::Hub => "hub and operator".to_owned(),
+        }
+    }
+
+    pub(super) fn since(&self) -> i64 {
+        match self {
+            Self::Team { since, .. } => since.as_microsecond(),
+            _ => i64::MIN,
+        }
+    }
+}
+
+/// An agent can be called `hub`, and still can't pass for it.
+impl fmt::Display for Author {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hub => f.write_str("hub"),
+            Self::Operator => f.write_str("operator"),
+            Self::Agent(name) => write!(f, "agent {name}"),
+        }
+    }
+}

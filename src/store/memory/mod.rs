@@ -1,0 +1,220 @@
+//! A project's key-value memory, with expiry and five access levels.
+//!
+//! It lies in the user's state folder, where no file tool reaches and no repository can ship one.
+
+mod audience;
+mod visitor;
+
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, Row, TransactionBehavior};
+use serde::Serialize;
+
+pub use self::audience::{Audience, Author, Identity, Level};
+pub use self::visitor::Visitor;
+use super::chain::digest;
+use super::signer::private_folder;
+use crate::catalog::Places;
+use crate::engine::Run;
+use crate::text::visible;
+
+pub const KEY_BYTES: usize = 200;
+pub const VALUE_BYTES: usize = 32 << 10;
+/// How long an agent's entry lasts unless it says otherwise, and the hub's outcomes too.
+pub const LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
+
+const SCHEMA: &str = include_str!("schema.sql");
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("can't use the memory {}: {cause}; check the free disk space, or move the file away to start a new one", path.display())]
+    Database { path: PathBuf, cause: String },
+    /// Says what to do instead.
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// With the rights of the hub and the operator. It holds nothing open, and its calls block.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    path: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    pub key: String,
+    pub value: String,
+    pub level: u8,
+    /// Which agent, stage or team, at the levels that have several.
+    pub scope: String,
+    /// `hub`, `operator`, or `agent` and a name.
+    pub author: String,
+    pub written: Timestamp,
+    pub expires: Option<Timestamp>,
+}
+
+/// The keys that are asked for.
+#[derive(Clone, Copy)]
+pub enum Keys<'a> {
+    Exactly(&'a str),
+    StartingWith(&'a str),
+}
+
+impl Memory {
+    pub fn of(Places { state, project, .. }: &Places) -> Self {
+        let name = hex::encode(&digest(&project.to_string_lossy())[..16]);
+        Self { path: state.join("memory").join(name).with_extension("db") }
+    }
+
+    /// What is left of it for one agent.
+    pub fn visitor(&self, identity: Identity) -> Visitor {
+        Visitor::new(self.clone(), identity)
+    }
+
+    /// The hub's word to a run and its team's later runs: level 3, for [`LIFETIME`].
+    pub fn tell_team(&self, run: &Run, key: &str, value: &str) -> Result<()> {
+        let audience = Audience::Team { team: run.team.name.clone(), since: run.started };
+        self.set(&Author::Hub, &audience, key, value, Some(LIFETIME))
+    }
+
+    /// Replaces what `audience` had under `key`. With no `lifetime`, the entry stays.
+    pub fn set(
+        &self,
+        author: &Author,
+        audience: &Audience,
+        key: &str,
+        value: &str,
+        lifetime: Option<SignedDuration>,
+    ) -> Result<()> {
+        let new = New::checked(author, audience, key, value, lifetime)?;
+        self.change(|db| {
+            let sql = "DELETE FROM entries WHERE key = ? AND level = ? AND scope = ?";
+            db.execute(sql, (key, audience.level().number(), audience.scope()))?;
+            new.insert(db)
+        })
+    }
+
+    /// The entries of every level, by key.
+    pub fn find(&self, keys: Keys<'_>) -> Result<Vec<Entry>> {
+        self.read(|db| select(db, keys, "true", &[], usize::MAX))
+    }
+
+    /// Deletes a key at one level or at all, and says how many entries that was.
+    pub fn delete(&self, key: &str, level: Option<Level>) -> Result<usize> {
+        let sql = "DELETE FROM entries WHERE key = ? AND level = coalesce(?, level)";
+        self.change(|db| db.execute(sql, (key, level.map(Level::number))))
+    }
+
+    /// Reading makes no file.
+    fn read<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        if self.path.exists() { self.change(work) } else { Ok(T::default()) }
+    }
+
+    /// One transaction, which never sees an expired entry.
+    fn change<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let failed = |cause: String| Error::Database { path: self.path.clone(), cause };
+        private_folder(&self.path).map_err(|cause| failed(cause.to_string()))?;
+        let done = Connection::open(&self.path).and_then(|mut db| {
+            db.busy_timeout(std::time::Duration::from_secs(30))?;
+            db.pragma_update(None, "secure_delete", true)?;
+            let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            tx.execute_batch(SCHEMA)?;
+            tx.execute(
+                "DELETE FROM entries WHERE expires <= ?",
+                [Timestamp::now().as_millisecond()],
+            )?;
+            let outcome = work(&tx)?;
+            tx.commit().map(|()| outcome)
+        });
+        done.map_err(|cause| failed(cause.to_string()))
+    }
+}
+
+/// An entry that is within the limits.
+struct New<'a> {
+    author: &'a Author,
+    audience: &'a Audience,
+    key: &'a str,
+    value: &'a str,
+    expires: Option<Timestamp>,
+}
+
+impl<'a> New<'a> {
+    fn checked(
+        author: &'a Author,
+        audience: &'a Audience,
+        key: &'a str,
+        value: &'a str,
+        lifetime: Option<SignedDuration>,
+    ) -> Result<Self> {
+        let is_plain = key == key.trim() && !key.contains(['\n', '\t']) && visible(key) == key;
+        if !(1..=KEY_BYTES).contains(&key.len()) || !is_plain {
+            return Err(Error::Refused(format!(
+                "a key is one line of 1 to {KEY_BYTES} bytes, with no space at its ends; use one like `api/auth`"
+            )));
+        }
+        if value.len() > VALUE_BYTES {
+            return Err(Error::Refused(format!(
+                "a value may have {VALUE_BYTES} bytes at most; put the text in a file, and store its path"
+            )));
+        }
+        let expiry = |lifetime: SignedDuration| {
+            let end =
+                Timestamp::now().checked_add(lifetime).ok().filter(|_| lifetime.is_positive());
+            end.ok_or_else(|| {
+                Error::Refused(
+                    "the lifetime must be above zero, and end before the year 9999".into(),
+                )
+            })
+        };
+        Ok(Self { author, audience, key, value, expires: lifetime.map(expiry).transpose()? })
+    }
+
+    fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
+        let Self { author, audience, key, value, expires } = *self;
+        let row = (
+            key,
+            audience.level().number(),
+            audience.scope(),
+            audience.since(),
+            author.to_string(),
+            !matches!(author, Author::Agent(_)),
+            Timestamp::now().as_millisecond(),
+            expires.map(Timestamp::as_millisecond),
+            value,
+        );
+        db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+}
+
+type Bindings<'a> = [(&'a str, &'a dyn rusqlite::ToSql)];
+
+/// Under one key, the hub's and the operator's entries come first, and then the narrowest.
+fn select(
+    db: &Connection,
+    keys: Keys<'_>,
+    condition: &str,
+    bindings: &Bindings<'_>,
+    limit: usize,
+) -> rusqlite::Result<Vec<Entry>> {
+    let (wanted, key) = match keys {
+        Keys::Exactly(key) => ("key = :key", key),
+        Keys::StartingWith(start) => ("key BETWEEN :key AND :key || x'ff'", start),
+    };
+    let sql = format!(
+        "SELECT key, value, level, scope, author, written, expires FROM entries
+        WHERE {wanted} AND {condition} ORDER BY key, fixed DESC, level, scope, since DESC"
+    );
+    let bindings = [bindings, &[(":key", &key)]].concat();
+    db.prepare(&sql)?.query_map(&*bindings, entry)?.take(limit).collect()
+}
+
+fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    let (key, value, level, scope, author, written, expires) = row.try_into()?;
+    let time = |millis| Timestamp::from_millisecond(millis).unwrap_or_default();
+    let (written, expires) = (time(written), Option::map(expires, time));
+    Ok(Entry { key, value, level, scope, author, written, expires })
+}

@@ -1,0 +1,124 @@
+//! The memory as one agent has it. No answer here depends on an entry that the agent can't read.
+
+use jiff::SignedDuration;
+use rusqlite::Connection;
+
+use super::{Audience, Author, Entry, Error, Identity, Keys, Level, Memory, New, Result, select};
+
+/// How many entries agents may keep for one audience.
+const ENTRIES: usize = 1000;
+const LONGEST_DAYS: i64 = 365;
+/// Kept for the hub, so that nothing can be planted under a key that it has yet to write.
+const RESERVED: &str = "cfn/";
+
+/// The entries of one audience that the agent can read, under the parameters 1 to 3.
+const OF_AUDIENCE: &str = "level = ?1 AND scope = ?2 AND since <= ?3";
+
+#[derive(Clone, Debug)]
+pub struct Visitor {
+    memory: Memory,
+    identity: Identity,
+}
+
+impl Visitor {
+    pub(super) fn new(memory: Memory, identity: Identity) -> Self {
+        Self { memory, identity }
+    }
+
+    /// The first `limit` entries that it can read. Several may share a key, and none hides another.
+    pub fn find(&self, keys: Keys<'_>, limit: usize) -> Result<Vec<Entry>> {
+        self.memory.read(|db| self.select(db, keys, "true", limit))
+    }
+
+    pub fn set(
+        &self,
+        key: &str,
+        value: &str,
+        level: Level,
+        lifetime: SignedDuration,
+    ) -> Result<()> {
+        let (author, audience) =
+            (Author::Agent(self.identity.agent.clone()), self.audience(level)?);
+        if lifetime > SignedDuration::from_hours(24 * LONGEST_DAYS) {
+            return refuse(format!("an entry lasts {LONGEST_DAYS} days at most; ask for less"));
+        }
+        let new = New::checked(&author, &audience, key, value, Some(lifetime))?;
+        self.change(key, |db| {
+            let sql = format!(
+                "SELECT count(*) FROM entries WHERE {OF_AUDIENCE} AND key != ?4 AND NOT fixed"
+            );
+            let others: usize = db.query_row(&sql, place(&audience, key), |row| row.get(0))?;
+            if others >= ENTRIES {
+                return Ok(refuse(format!(
+                    "this level is full, with {ENTRIES} entries; delete some"
+                )));
+            }
+            remove(db, &audience, key)?;
+            new.insert(db).map(Ok)
+        })
+    }
+
+    /// Whether there was such an entry.
+    pub fn delete(&self, key: &str, level: Level) -> Result<bool> {
+        let audience = self.audience(level)?;
+        self.change(key, |db| Ok(Ok(remove(db, &audience, key)? > 0)))
+    }
+
+    /// Does `work`, unless the key is the hub's or the operator's at any level that the agent reads.
+    fn change<T>(
+        &self,
+        key: &str,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<Result<T>>,
+    ) -> Result<T> {
+        if key.starts_with(RESERVED) {
+            return refuse(format!("keys that begin with `{RESERVED}` are the hub's; use another"));
+        }
+        self.memory.change(|db| match self.select(db, Keys::Exactly(key), "fixed", 1)?.first() {
+            Some(Entry { author, .. }) => {
+                Ok(refuse(format!("the {author} wrote this key, and it stays so; use another")))
+            }
+            None => work(db),
+        })?
+    }
+
+    fn audience(&self, level: Level) -> Result<Audience> {
+        let closed =
+            || Error::Refused("level 5 is the hub's and the operator's; use 1 to 4".into());
+        self.identity.audience(level).ok_or_else(closed)
+    }
+
+    fn select(
+        &self,
+        db: &Connection,
+        keys: Keys<'_>,
+        condition: &str,
+        limit: usize,
+    ) -> rusqlite::Result<Vec<Entry>> {
+        let [agent, stage, team] = [Level::Agent, Level::Stage, Level::Team]
+            .map(|level| self.identity.audience(level).map(|audience| audience.scope()));
+        let readable = format!(
+            "{condition} AND since <= :started
+            AND (level = 4 OR (level, scope) IN (VALUES (1, :agent), (2, :stage), (3, :team)))"
+        );
+        let started = self.identity.started.as_microsecond();
+        let bindings = rusqlite::named_params! {
+            ":agent": agent, ":stage": stage, ":team": team, ":started": started,
+        };
+        select(db, keys, &readable, bindings, limit)
+    }
+}
+
+fn place<'a>(audience: &Audience, key: &'a str) -> (u8, String, i64, &'a str) {
+    (audience.level().number(), audience.scope(), audience.since(), key)
+}
+
+fn remove(db: &Connection, audience: &Audience, key: &str) -> rusqlite::Result<usize> {
+    db.execute(
+        &format!("DELETE FROM entries WHERE {OF_AUDIENCE} AND key = ?4"),
+        place(audience, key),
+    )
+}
+
+fn refuse<T>(why: String) -> Result<T> {
+    Err(Error::Refused(why))
+}

@@ -1,0 +1,109 @@
+//! The `Memory` tool. No argument says who calls: the hub has settled that beforehand.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::args::Args;
+use super::fence::Fence;
+use super::spec::Tool;
+use super::{OUTPUT_LIMIT, Scope};
+use crate::store::memory::{self, Entry, Keys, LIFETIME, Level, Visitor};
+use crate::text::headline;
+
+/// How many entries a list shows at most.
+const LISTED: usize = 100;
+
+/// One attempt's way into the project's memory.
+#[derive(Clone)]
+pub struct Recall {
+    pub visitor: Visitor,
+    /// Takes the configured keys out of what is stored.
+    pub redact: Arc<dyn Fn(String) -> String + Send + Sync>,
+}
+
+pub(super) struct Request {
+    visitor: Visitor,
+    key: String,
+    action: Action,
+}
+
+enum Action {
+    Get,
+    List,
+    Set { value: String, level: Level, lifetime: SignedDuration },
+    Delete { level: Level },
+}
+
+impl Request {
+    pub fn new(scope: &Scope, args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
+        let recall = scope.memory.as_ref().ok_or("You have no memory here.")?;
+        if let Some(rule) = fence.deny.iter().find(|rule| rule.is_for(Tool::Memory)) {
+            return Err(rule.refusal("the memory"));
+        }
+        let level = || {
+            let level = args.number("level")?.and_then(Level::numbered);
+            level.ok_or_else(|| "`level` must be 1, 2, 3 or 4. Call again with one.".to_owned())
+        };
+        let action = match args.text("action")? {
+            "get" => Action::Get,
+            "list" => Action::List,
+            "set" | "delete" if scope.limit.read_only => {
+                return Err("You are read-only, so you may only `get` and `list`.".into());
+            }
+            "set" => {
+                let days = args.number("days")?.map(|days| u16::try_from(days).unwrap_or(u16::MAX));
+                let lifetime = days.map(|days| SignedDuration::from_hours(24 * i64::from(days)));
+                let value = (recall.redact)(args.text("value")?.to_owned());
+                Action::Set { value, level: level()?, lifetime: lifetime.unwrap_or(LIFETIME) }
+            }
+            "delete" => Action::Delete { level: level()? },
+            _ => {
+                return Err("`action` must be get, list, set or delete. Call again with one.".into());
+            }
+        };
+        let key = match action {
+            Action::List => args.optional("key")?.unwrap_or_default(),
+            _ => args.text("key")?,
+        };
+        Ok(Self { visitor: recall.visitor.clone(), key: (recall.redact)(key.to_owned()), action })
+    }
+
+    pub fn run(self) -> Result<String, String> {
+        self.answer().map_err(|cause| format!("Not done: {cause}."))
+    }
+
+    fn answer(&self) -> memory::Result<String> {
+        let Self { visitor, key, action } = self;
+        Ok(match action {
+            Action::Get => {
+                describe(&visitor.find(Keys::Exactly(key), LISTED)?, "value", str::to_owned)
+            }
+            Action::List => {
+                let entries = visitor.find(Keys::StartingWith(key), LISTED + 1)?;
+                describe(&entries, "begins", |value| headline(value, 80))
+            }
+            Action::Set { value, level, lifetime } => {
+                visitor.set(key, value, *level, *lifetime)?;
+                "Stored.".to_owned()
+            }
+            Action::Delete { level } if visitor.delete(key, *level)? => "Deleted.".to_owned(),
+            Action::Delete { .. } => "There is no such entry at that level.".to_owned(),
+        })
+    }
+}
+
+/// One line of JSON each, so that no value can pose as another entry.
+fn describe(entries: &[Entry], field: &str, show: impl Fn(&str) -> String) -> String {
+    let mut text = String::new();
+    for (index, Entry { key, level, author, written, value, .. }) in entries.iter().enumerate() {
+        if index == LISTED || text.len() > OUTPUT_LIMIT {
+            return text + "[There are more. To list them, give more of the key.]";
+        }
+        let written = written.strftime("%F").to_string();
+        let line = json!({"key": key, "level": level, "author": author, "written": written, field: show(value)});
+        text += &format!("{line}\n");
+    }
+    if text.is_empty() { "There is no such entry.".to_owned() } else { text }
+}

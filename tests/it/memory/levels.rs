@@ -1,0 +1,99 @@
+//! Who can read and change what.
+
+use harness_tui::store::RunId;
+use harness_tui::store::memory::{Audience, Author, Identity, Keys, LIFETIME, Level, Visitor};
+use jiff::SignedDuration;
+
+use super::*;
+
+const OPEN: [Level; 4] = [Level::Agent, Level::Stage, Level::Team, Level::Project];
+
+fn writer() -> Identity {
+    let (team, agent) = ("ours".into(), "lead".into());
+    Identity { run: RunId::random(), started: Timestamp::now(), team, stage: 0, agent }
+}
+
+/// Each with the lowest level at which it reads what the writer stores.
+fn others(writer: &Identity) -> [(Identity, u8); 5] {
+    let run = |team: &str, hours| Identity {
+        run: RunId::random(),
+        started: writer.started + SignedDuration::from_hours(hours),
+        team: team.into(),
+        ..writer.clone()
+    };
+    [
+        (Identity { agent: "peer".into(), ..writer.clone() }, 2),
+        (Identity { agent: "judge".into(), stage: 1, ..writer.clone() }, 3),
+        (run("ours", 1), 3),
+        (run("ours", -1), 4),
+        (run("theirs", 1), 4),
+    ]
+}
+
+fn read(visitor: &Visitor) -> Vec<(u8, String)> {
+    let entries = visitor.find(Keys::Exactly("k"), 100).unwrap();
+    assert_eq!(entries, visitor.find(Keys::StartingWith(""), 100).unwrap());
+    entries.into_iter().map(|entry| (entry.level, entry.value)).collect()
+}
+
+#[test]
+fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
+    let writer = writer();
+    for (other, lowest) in others(&writer) {
+        let sandbox = Sandbox::new();
+        let memory = Memory::of(&sandbox.places());
+        let (writer, other) = (memory.visitor(writer.clone()), memory.visitor(other));
+        memory.set(&Author::Hub, &Audience::Hub, "k", "the hub's", None).unwrap();
+        OPEN.into_iter().for_each(|level| writer.set("k", "first", level, LIFETIME).unwrap());
+        let first = |level| (level, "first".to_owned());
+        assert_eq!(read(&other), Vec::from_iter((lowest..=4).map(first)));
+
+        for level in OPEN {
+            assert_eq!(other.delete("k", level).unwrap(), level.number() >= lowest);
+            other.set("k", "second", level, LIFETIME).unwrap();
+        }
+        let mut kept = read(&writer);
+        kept.retain(|(_, value)| value == "first");
+        assert_eq!(kept, Vec::from_iter((1..lowest).map(first)));
+        assert!(other.delete("k", Level::Hub).is_err());
+        assert_eq!(memory.find(Keys::Exactly("k")).unwrap()[0].value, "the hub's");
+    }
+}
+
+#[test]
+fn the_hubs_and_the_operators_entries_are_neither_replaced_nor_shadowed() {
+    for author in [Author::Hub, Author::Operator] {
+        let sandbox = Sandbox::new();
+        let memory = Memory::of(&sandbox.places());
+        let visitor = memory.visitor(Identity { agent: "hub".into(), ..writer() });
+        visitor.set("k", "planted", Level::Agent, LIFETIME).unwrap();
+        memory.set(&author, &Audience::Project, "k", "fixed", None).unwrap();
+        for level in OPEN {
+            assert_has(
+                &visitor.set("k", "other", level, LIFETIME).unwrap_err().to_string(),
+                "stays so",
+            );
+            assert!(visitor.delete("k", level).is_err());
+        }
+        assert_eq!(read(&visitor), [(4, "fixed".into()), (1, "planted".into())]);
+    }
+}
+
+#[test]
+fn a_full_level_holds_up_nobody_else() {
+    let (sandbox, writer) = (Sandbox::new(), writer());
+    let memory = Memory::of(&sandbox.places());
+    let set =
+        |who: &Identity, key, level| memory.visitor(who.clone()).set(key, "v", level, LIFETIME);
+    set(&writer, "k", Level::Agent).unwrap();
+    let file = std::fs::read_dir(sandbox.places().state.join("memory")).unwrap().next().unwrap();
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < 1000)
+        INSERT INTO entries SELECT i, level, scope, since, author, fixed, written, expires, value
+        FROM entries, n";
+    rusqlite::Connection::open(file.unwrap().path()).unwrap().execute_batch(fill).unwrap();
+
+    assert_has(&set(&writer, "new", Level::Agent).unwrap_err().to_string(), "1000 entries");
+    set(&writer, "k", Level::Agent).unwrap();
+    set(&writer, "new", Level::Stage).unwrap();
+    set(&others(&writer)[0].0, "new", Level::Agent).unwrap();
+}
