@@ -10,6 +10,7 @@ mod instructions;
 mod places;
 mod problem;
 mod roster;
+mod rules;
 mod shape;
 mod shelf;
 mod skill;
@@ -29,16 +30,18 @@ use std::sync::{Arc, OnceLock};
 pub use agent::{Agent, Safeguards, ToolLimit};
 pub use cast::Cast;
 pub use config::{
-    BackendConfig, BackendKind, Breaker, Config, Layer, Limits, McpServer, Origin, Payer,
-    Permissions, Price, Profile, UiConfig, Untrusted, WorkspaceConfig, save,
+    AUTO_MODE, BackendConfig, BackendKind, Breaker, Config, ConsensusConfig, Layer, Limits,
+    McpServer, Mode, Origin, Payer, Permissions, Price, Profile, UiConfig, Untrusted,
+    WorkspaceConfig, save,
 };
 pub use copy::copy_built_in;
 pub use places::{Places, up_to_git_top};
 pub use problem::{Problem, Problems};
+pub use rules::Standing;
 pub use shelf::AgentSkills;
 pub use skill::Skill;
 pub use source::BUILT_IN;
-pub use team::{MAX_VOTES, Member, Owes, Pattern, Shards, Stage, Team};
+pub use team::{MAX_VOTES, Member, Owes, Panel, Pattern, Shards, Stage, Team, Validator};
 pub use team_file::TeamFile;
 pub use team_shape::team_schema;
 pub use template::Values;

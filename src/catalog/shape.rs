@@ -26,10 +26,14 @@ pub(super) enum Shape {
     /// A whole number, no smaller than this.
     Count(u32),
     Dollars,
+    /// Above 0, and at most 1.
+    Share,
     List(&'static Shape),
     /// A list, whose brackets may be left out around one item.
     OneOrMore(&'static Shape),
     Table(Fields),
+    /// The second, where a table is given; else the first.
+    OrTable(&'static Shape, &'static Shape),
     /// Another program's table, of which we read only these keys.
     Foreign(Fields),
     /// A table whose keys the user chooses.
@@ -69,7 +73,7 @@ pub(super) enum Value {
     Text(String),
     Flag(bool),
     Count(u32),
-    Dollars(f64),
+    Number(f64),
     List(Vec<Node>),
     Table(BTreeMap<String, Node>),
     /// Already reported, and kept so that it isn't reported as missing too.
@@ -93,8 +97,8 @@ impl Node {
         if let Value::Count(count) = self.value { count.try_into().ok() } else { None }
     }
 
-    pub fn dollars(&self) -> Option<f64> {
-        if let Value::Dollars(dollars) = self.value { Some(dollars) } else { None }
+    pub fn number(&self) -> Option<f64> {
+        if let Value::Number(number) = self.value { Some(number) } else { None }
     }
 
     pub fn items(&self) -> &[Node] {
@@ -121,7 +125,7 @@ impl fmt::Display for Node {
             Value::Text(text) => write!(f, "{text:?}"),
             Value::Flag(flag) => flag.fmt(f),
             Value::Count(count) => count.fmt(f),
-            Value::Dollars(dollars) => dollars.fmt(f),
+            Value::Number(number) => number.fmt(f),
             Value::List(items) => {
                 write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
             }
@@ -225,9 +229,16 @@ impl Reader<'_> {
                     _ => "a whole number from 1 to 4294967295, without quotes",
                 })
             }
-            (Shape::Dollars, _) => dollars(found)
-                .map(Value::Dollars)
+            (Shape::Dollars, _) => number(found)
+                .map(Value::Number)
                 .ok_or("a number of dollars, 0 or more, such as 2.5"),
+            (Shape::Share, _) => number(found)
+                .filter(|share| *share > 0.0 && *share <= 1.0)
+                .map(Value::Number)
+                .ok_or("a number above 0 and at most 1, such as 0.9"),
+            (Shape::OrTable(_, shape), DeValue::Table(_)) | (Shape::OrTable(shape, _), _) => {
+                return self.value(shape, found, line);
+            }
             (Shape::List(item) | Shape::OneOrMore(item), DeValue::Array(items)) => {
                 Ok(Value::List(items.iter().map(|found| self.node(item, found)).collect()))
             }
@@ -306,7 +317,7 @@ fn whole(found: &DeValue) -> Option<u32> {
     found.as_integer().and_then(|number| u32::from_str_radix(number.as_str(), number.radix()).ok())
 }
 
-fn dollars(found: &DeValue) -> Option<f64> {
+fn number(found: &DeValue) -> Option<f64> {
     let number = match found.as_float() {
         Some(number) => number.as_str().parse().ok()?,
         None => f64::from(whole(found)?),

@@ -92,6 +92,40 @@ pub enum Pattern {
         members: Vec<Member>,
         headings: BTreeMap<String, Vec<String>>,
     },
+    ConsensusLoop(Panel),
+}
+
+/// Who takes part in a consensus loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Panel {
+    pub workers: Vec<String>,
+    /// A mode seats the first so many.
+    pub validators: Vec<Validator>,
+    pub owner: String,
+    /// Rates the task, where nothing else picks the mode.
+    pub rater: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Validator {
+    Agent(String),
+    Command { name: String, run: String },
+}
+
+impl Validator {
+    pub fn name(&self) -> &str {
+        let (Self::Agent(name) | Self::Command { name, .. }) = self;
+        name
+    }
+
+    pub fn agent(&self) -> Option<&String> {
+        if let Self::Agent(agent) = self { Some(agent) } else { None }
+    }
+
+    pub fn command(&self) -> Option<&str> {
+        if let Self::Command { run, .. } = self { Some(run) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +160,10 @@ impl Team {
             .flat_map(|member| member.reads.iter().chain(&member.writes))
             .map(String::as_str)
             .collect()
+    }
+
+    pub fn panels(&self) -> impl Iterator<Item = &Panel> {
+        self.stages.iter().filter_map(|stage| stage.pattern.panel())
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &str> {
@@ -173,6 +211,7 @@ impl Pattern {
             Self::Vote { .. } => "vote",
             Self::Debate { .. } => "debate",
             Self::Blackboard { .. } => "blackboard",
+            Self::ConsensusLoop(_) => "consensus loop",
         }
     }
 
@@ -203,7 +242,18 @@ impl Pattern {
             Self::Blackboard { members, .. } => {
                 all(members.iter().map(|member| &member.agent), "at the board")
             }
+            Self::ConsensusLoop(Panel { workers, validators, owner, rater }) => [
+                all(workers, "works"),
+                all(validators.iter().filter_map(Validator::agent), "scores"),
+                all([owner], "proposes"),
+                all([rater], "rates the task"),
+            ]
+            .concat(),
         }
+    }
+
+    pub fn panel(&self) -> Option<&Panel> {
+        if let Self::ConsensusLoop(panel) = self { Some(panel) } else { None }
     }
 
     pub fn members(&self) -> &[Member] {

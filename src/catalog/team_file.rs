@@ -27,7 +27,9 @@ impl TeamFile {
 pub(super) fn commands(source: &Source) -> Vec<Node> {
     let root = shape::read(source, &TEAM, &mut Vec::new());
     let tables = root.get("stage").map_or(&[][..], Node::items);
-    tables.iter().filter_map(|table| table.get("run").cloned()).collect()
+    let validators =
+        tables.iter().filter_map(|table| table.get("validators")).flat_map(Node::items);
+    tables.iter().chain(validators).filter_map(|table| table.get("run").cloned()).collect()
 }
 
 pub(super) fn open(path: &Path, catalog: &Catalog) -> Result<TeamFile, Problems> {
@@ -164,6 +166,7 @@ impl Reader<'_> {
                 &["prompt", "owes", "delegates", "backend", "model", "escalate_to"]
             }
             Pattern::ExpertPool { .. } => &["delegates"],
+            Pattern::ConsensusLoop(_) if table.get("on_fail").is_none() => &["owes", "max_rounds"],
             _ if can_owe(pattern) => &[],
             _ => &["owes"],
         };

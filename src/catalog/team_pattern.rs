@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use super::shape::{Node, Value};
 use super::team_file::Reader;
 use super::team_shape::OWN_KEYS;
-use super::{Member, Pattern, Shards, problem};
+use super::{Member, Panel, Pattern, Shards, Validator, problem};
 
 const SHARDS: usize = 4;
+/// The rater of a loop that names none.
+const RATER: &str = "task-rater";
 
 impl Reader<'_> {
     pub(super) fn pattern(&mut self, table: &Node) -> Option<Pattern> {
@@ -36,6 +38,7 @@ impl Reader<'_> {
                 Some(Pattern::Vote { mediator: mediator?, voters })
             }
             Some("debate") => self.debate(table),
+            Some("consensus-loop") => self.panel(table).map(Pattern::ConsensusLoop),
             Some(_) => Some(self.blackboard(table)),
         }
     }
@@ -127,6 +130,30 @@ impl Reader<'_> {
             challenger: challenger?,
             judges,
         })
+    }
+
+    fn panel(&mut self, table: &Node) -> Option<Panel> {
+        let (workers, owner) =
+            (self.many(table, "loop", "workers"), self.one(table, "loop", "owner"));
+        let usual = Node { line: table.line, value: Value::Text(RATER.to_owned()) };
+        let rater = self.agent(table.get("rater").unwrap_or(&usual));
+        let agents = self.many(table, "loop", "validators");
+        let (mut agents, mut validators) = (agents.into_iter(), Vec::new());
+        for node in table.get("validators").map_or(&[][..], Node::items) {
+            let text = |key| node.get(key).and_then(Node::string);
+            match (&node.value, text("name"), text("run")) {
+                (Value::Table(_), Some(name), Some(run)) => {
+                    validators.push(Validator::Command { name, run });
+                }
+                (Value::Table(_), ..) => self.lacks(
+                    node.line,
+                    "a validator that is a command needs a `name` and a `run`",
+                    r#"write { name = "lint", run = "./score.sh" }"#,
+                ),
+                _ => validators.extend(agents.next().map(Validator::Agent)),
+            }
+        }
+        Some(Panel { workers, validators, owner: owner?, rater: rater? })
     }
 
     fn blackboard(&mut self, table: &Node) -> Pattern {

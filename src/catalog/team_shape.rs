@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::shape::Shape::{self, Count, Flag, List, Named, OneOrMore, Table, Text, Word};
+use super::shape::Shape::{self, Count, Flag, List, Named, OneOrMore, OrTable, Table, Text, Word};
 use super::shape::{ANY_TEXT, PROSE, TEXT, require};
 
 pub const TEAM: Shape = Table(&[
@@ -13,19 +13,23 @@ pub const TEAM: Shape = Table(&[
 ]);
 
 /// The keys that belong to one kind of stage, by the value of `pattern`.
-pub const OWN_KEYS: [(&str, &[&str]); 5] = [
+pub const OWN_KEYS: [(&str, &[&str]); 6] = [
     ("fan-out", &["agents", "aggregator", "over", "files", "shards"]),
     ("expert-pool", &["router", "experts", "optional"]),
     ("vote", &["mediator", "voters"]),
     ("debate", &["advocates", "challenger", "judge"]),
     ("blackboard", &["member", "headings"]),
+    ("consensus-loop", &["workers", "validators", "owner", "rater"]),
 ];
 
 const STAGE: Shape = Table(&[
     ("id", TEXT),
     ("agent", TEXT),
     ("run", TEXT),
-    ("pattern", Word(&["fan-out", "expert-pool", "vote", "debate", "blackboard"])),
+    (
+        "pattern",
+        Word(&["fan-out", "expert-pool", "vote", "debate", "blackboard", "consensus-loop"]),
+    ),
     ("agents", List(&TEXT)),
     ("aggregator", TEXT),
     ("over", List(&PROSE)),
@@ -41,6 +45,10 @@ const STAGE: Shape = Table(&[
     ("judge", OneOrMore(&TEXT)),
     ("member", List(&MEMBER)),
     ("headings", Named(&OneOrMore(&TEXT))),
+    ("workers", OneOrMore(&TEXT)),
+    ("validators", List(&OrTable(&TEXT, &Table(&[("name", TEXT), ("run", TEXT)])))),
+    ("owner", TEXT),
+    ("rater", TEXT),
     ("delegates", OneOrMore(&TEXT)),
     ("backend", TEXT),
     ("model", TEXT),
@@ -81,6 +89,7 @@ fn schema(shape: &Shape) -> Value {
         Count(least) => json!({"type": "integer", "minimum": least}),
         List(item) => json!({"type": "array", "items": schema(item)}),
         OneOrMore(item) => json!({"anyOf": [schema(item), schema(&List(item))]}),
+        OrTable(plain, table) => json!({"anyOf": [schema(plain), schema(table)]}),
         Named(value) => json!({"type": "object", "additionalProperties": schema(value)}),
         Table(fields) => {
             let fields: Map<_, _> =

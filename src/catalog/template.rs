@@ -23,12 +23,16 @@ pub struct Values {
 
 impl Values {
     pub fn fill(&self, template: &str) -> Result<String, String> {
-        let mut environment = Environment::new();
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_fuel(Some(FUEL));
-        environment.render_str(template, Serde(self)).map_err(|error| {
-            let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
-            format!("{}{detail}", error.kind())
-        })
+        fill(template, self)
     }
+}
+
+pub(super) fn fill(template: &str, values: &impl Serialize) -> Result<String, String> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_fuel(Some(FUEL));
+    environment.render_str(template, Serde(values)).map_err(|error| {
+        let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        format!("{}{detail}", error.kind())
+    })
 }

@@ -17,7 +17,7 @@ impl Catalog {
     ) -> Result<Self, Problems> {
         let (catalog, mut problems) = Self::read(places.clone(), places, config_file);
         if files.is_empty() {
-            problems.extend(catalog.warnings.iter().cloned());
+            problems.extend(catalog.warnings.iter().cloned().chain(catalog.rules().err()));
         } else {
             problems.clear();
             for file in files {

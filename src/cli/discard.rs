@@ -1,6 +1,7 @@
 //! `discard`: lets go of a run's changes.
 
 use super::{Error, Global, Result, agrees, note, print};
+use crate::engine::Fate;
 use crate::store::RunId;
 use crate::text::count;
 
@@ -26,6 +27,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         }
     }
     project.discard(&id)?;
+    // To tidy up after an apply, or after a run in place, is no judgment on the work.
+    let journal = project.journal()?;
+    if !files.is_empty() && journal.fate(&id)?.is_none() {
+        journal.set_fate(&id, Fate::Discarded)?;
+    }
     print(format_args!("Discarded run {id}. Its history stays, and your files are as they were."))
 }
 

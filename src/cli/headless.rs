@@ -199,6 +199,8 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
         Event::RoundBegan { entry: Some(engine::Entry::SentBack { by }), .. } => {
             format!("stage {} sends the work back", by + 1)
         }
+        Event::ModeSet { shift } => format!("mode {}, {}", shift.mode.name, shift.why),
+        Event::Decided { decision } => format!("iteration {}: {decision}", decision.iteration),
         Event::BackendHeld { backend, until } => {
             format!(
                 "{backend} is rate limited; waiting {:.0} s",

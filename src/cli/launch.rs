@@ -8,6 +8,7 @@ use tokio::runtime::Runtime;
 use super::{Error, Global, Result, headless, print};
 use crate::engine::Pace;
 use crate::hub::{self, NewRun, Options, Project, Start, Task};
+use crate::reply::{Level, Rating};
 use crate::store::RunId;
 use crate::text;
 use crate::tui::{self, Closing, Opening};
@@ -33,6 +34,9 @@ pub struct Session {
     /// Ask before spending more than this many US dollars
     #[arg(long, value_name = "USD", value_parser = dollars)]
     budget: Option<f64>,
+    /// How strict a consensus loop is: auto, mvp, standard, enterprise, or one of your own
+    #[arg(long, value_name = "NAME")]
+    mode: Option<String>,
     /// Let agents search the web and fetch any page
     #[arg(long)]
     web: bool,
@@ -71,6 +75,15 @@ pub struct Setup {
     /// Have a reflector check the implementers' work
     #[arg(long)]
     reflect: bool,
+    /// Rate the task yourself, for --mode auto: low, medium or high
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    complexity: Option<Level>,
+    /// Rate what a fault would cost, likewise
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    stakes: Option<Level>,
+    /// Rate the task's compliance needs, likewise
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    compliance: Option<Level>,
     /// Print what each step would be sent, and start nothing
     #[arg(long)]
     dry_run: bool,
@@ -84,6 +97,9 @@ impl Default for Setup {
             from: None,
             base: None,
             reflect: false,
+            complexity: None,
+            stakes: None,
+            compliance: None,
             dry_run: false,
         }
     }
@@ -91,7 +107,7 @@ impl Default for Setup {
 
 impl Session {
     fn options(self) -> Options {
-        let Self { backend, model, check, allow, budget, web, front } = self;
+        let Self { backend, model, check, allow, budget, mode, web, front } = self;
         Options {
             headless: front.is_headless(),
             backend,
@@ -99,6 +115,7 @@ impl Session {
             check,
             allow,
             budget_usd: budget,
+            mode,
             web,
             ..Options::default()
         }
@@ -146,7 +163,9 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
     };
     let front = session.front;
     let pace = front.pace(project);
-    let options = Options { reflect: setup.reflect, ..session.options() };
+    let Setup { complexity, stakes, compliance, .. } = setup;
+    let rating = Rating { complexity, stakes, compliance, reason: None };
+    let options = Options { rating, reflect: setup.reflect, ..session.options() };
     let new = NewRun { task, team: setup.team, start, pace, options };
     if setup.dry_run {
         return print(hub::rehearse(project, new)?.join("\n\n"));
@@ -206,6 +225,11 @@ pub fn read_input(file: Option<&Path>) -> Result<String> {
         }
         Ok(_) => Ok(text::decode(&bytes).replace("\r\n", "\n")),
     }
+}
+
+fn level(text: &str) -> std::result::Result<Level, &'static str> {
+    let named = |level: &Level| level.to_string().eq_ignore_ascii_case(text);
+    Level::ALL.into_iter().find(named).ok_or("give low, medium or high")
 }
 
 fn dollars(text: &str) -> std::result::Result<f64, &'static str> {

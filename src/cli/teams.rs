@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Global, Result, print, print_json, print_table, short_path};
-use crate::catalog::{Catalog, Owes, Pattern, Stage, TeamFile, team_schema};
+use crate::catalog::{Catalog, Owes, Panel, Pattern, Stage, TeamFile, team_schema};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -96,6 +96,14 @@ fn shape(stage: &Stage) -> String {
             advocates.join(" ⇄ "),
             judges.join(" + ")
         ),
+        Pattern::ConsensusLoop(Panel { workers, validators, owner, .. }) => {
+            let names: Vec<_> = validators.iter().map(|it| it.name().to_owned()).collect();
+            format!(
+                "{} → gate → {} → {owner}, until it passes",
+                together(workers),
+                together(&names)
+            )
+        }
         Pattern::Blackboard { .. } => format!("blackboard, up to {rounds}"),
     }];
     lines.extend(stage.pattern.members().iter().map(|member| {

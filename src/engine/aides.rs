@@ -86,6 +86,7 @@ impl Engine {
             Duty::Replan => {
                 self.hand_back(id, Sequel::Retry, None, ATTEMPTS - 1);
             }
+            duty if duty.judges() => self.count_success(id),
             _ => {
                 let reflector =
                     self.run.role(step).and_then(|role| role.safeguards.reflector.clone());

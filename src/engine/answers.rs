@@ -81,6 +81,11 @@ impl Engine {
             (_, _, None) if choice.needs_text() => {
                 return Err(Refusal(format!("`{choice}` needs a text")));
             }
+            (matter, Choice::Approve | Choice::Override, _)
+                if matter.is_of_loop() && !self.run.unfinished.is_empty() =>
+            {
+                return Err(Refusal("a step may still change the work; let it end first".into()));
+            }
             (Matter::Limit { limit }, Choice::Raise, _) => drop(raise(limit, text.as_deref())?),
             (Matter::Conflict { files, .. }, Choice::Agent, _) => {
                 self.resolver(files, text.as_deref())?;
@@ -97,13 +102,16 @@ impl Engine {
 
     /// `choice` is one of the ask's own, and `text` has been checked.
     fn obey(&mut self, ask: Ask, choice: Choice, text: Option<String>) {
+        if ask.matter.is_of_loop() {
+            self.decide_by_hand(choice, text.clone());
+        }
         match (ask.matter, ask.step, choice) {
             (_, _, Choice::Abort | Choice::Stop) => self.begin_stopping(Stop::Cancelled, true),
             (Matter::Limit { limit }, _, _) => {
                 let limit = raise(&limit, text.as_deref()).unwrap_or(limit);
                 self.emit(Event::LimitRaised { limit });
             }
-            (_, None, _) => {}
+            (_, None, _) | (Matter::Undecided { .. } | Matter::SignOff, ..) => {}
             (Matter::Permission(permission), Some(step), _) => {
                 self.permit(step, permission, choice, text);
             }

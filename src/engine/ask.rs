@@ -36,6 +36,13 @@ pub enum Matter {
         reportable: bool,
         senior: Option<String>,
     },
+    /// A consensus loop can't go on by itself. It is `inconclusive` where a gate or a vote is missing.
+    Undecided {
+        reason: String,
+        inconclusive: bool,
+    },
+    /// A consensus loop's work has passed, in a mode that needs the operator's approval too.
+    SignOff,
     Limit {
         limit: Limit,
     },
@@ -89,6 +96,10 @@ pub enum Choice {
     Guidance,
     /// Retries on the model in the text, or else on a stronger one.
     Stronger,
+    /// Gives a loop's workers another go, with any text as guidance.
+    Iterate,
+    /// Accepts a loop's work, whatever it lacks.
+    Override,
     Rerun,
     Skip,
     Abort,
@@ -126,12 +137,18 @@ impl Matter {
             Self::Question(_) => "question",
             Self::Plan => "plan",
             Self::Approval => "approval",
-            Self::Escalation { .. } => "escalation",
+            Self::Escalation { .. } | Self::Undecided { .. } => "escalation",
+            Self::SignOff => "sign-off",
             Self::Limit { .. } => "limit",
             Self::Conflict { .. } => "conflict",
             Self::Interrupted => "interrupted",
             Self::Clash { .. } => "clash",
         }
+    }
+
+    /// Whether the next round waits for it.
+    pub(super) fn holds_round(&self) -> bool {
+        *self == Self::Approval || self.is_of_loop()
     }
 
     /// The first is the one that means "yes".
@@ -150,6 +167,11 @@ impl Matter {
                 };
                 &all[usize::from(senior.is_none())..]
             }
+            Self::Undecided { inconclusive: true, .. } => {
+                &[Retry, Iterate, Guidance, Override, Abort]
+            }
+            Self::Undecided { .. } => &[Iterate, Guidance, Retry, Override, Abort],
+            Self::SignOff => &[Approve, Guidance, Abort],
             Self::Limit { limit: Limit::Rate(_) } => &[Retry, Stop],
             Self::Limit { .. } => &[Raise, Stop],
             Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
@@ -187,6 +209,8 @@ impl fmt::Display for Matter {
             Self::Plan => write!(f, "has a plan to approve"),
             Self::Approval => write!(f, "has a result to approve"),
             Self::Escalation { .. } => write!(f, "keeps failing"),
+            Self::Undecided { reason, .. } => write!(f, "needs your decision: {reason}"),
+            Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
             Self::Limit { limit: Limit::Steps(steps) } => {
                 write!(f, "has reached its limit of {}", crate::text::count(*steps, "step"))
             }

@@ -73,6 +73,10 @@ impl Engine {
             }
             News::Notice(text) => self.notice(step, text),
             News::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
+            News::Surveyed(evidence) => {
+                let evidence = evidence.map(|diff| self.text(diff));
+                self.emit(Event::Surveyed { step, evidence });
+            }
             News::Finished { outcome, files } => {
                 self.withdraw_asks(step);
                 if let Some(change) = files {
@@ -127,8 +131,13 @@ impl Engine {
     pub(super) fn on_strike(&mut self, id: StepId) {
         let tripped = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
-        if tripped || self.run[id].progress.strikes >= ATTEMPTS {
-            self.escalate(id);
+        let step = &self.run[id];
+        match (step.spec.duty.patience(), step.progress.strikes) {
+            (Some(patience), strikes) if strikes >= patience => {
+                self.end_step(id, Ending::Failed { error: self.run.last_failure(step) });
+            }
+            (None, strikes) if tripped || strikes >= ATTEMPTS => self.escalate(id),
+            _ => {}
         }
     }
 
@@ -151,8 +160,16 @@ impl Engine {
     }
 
     fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {
+        let owed = self.run.form(&self.run[step]).map(|form| form.read(&output));
         let reply = self.text(output);
         self.emit(Event::Replied { step, reply, conversation: None, heard: 0 });
+        match (owed, &error) {
+            (None, _) => {}
+            _ if self.run[step].cancelling => return self.on_cancelled(step),
+            (Some(_), Some(cause)) => return self.fail_attempt(step, cause),
+            (Some(Err(cause)), _) => return self.fail_attempt(step, &cause),
+            (Some(Ok(statement)), None) => self.emit(Event::Stated { step, statement }),
+        }
         let Some(error) = error else { return self.end_step(step, Ending::Completed) };
         if self.run.rounds.last().is_some_and(|round| round.phase == Phase::Baseline) {
             let text = format!("the check already fails before any change: {error}");
@@ -223,7 +240,7 @@ impl Engine {
 
 fn stops_after(breakpoint: &Breakpoint, step: &Step) -> bool {
     match breakpoint {
-        Breakpoint::Failure => matches!(step.spec.kind, Kind::Check { .. }) && !step.is_completed(),
+        Breakpoint::Failure => step.spec.kind.is_command() && !step.is_completed(),
         Breakpoint::Path(path) => {
             let path = path.trim_start_matches("./");
             let glob = Glob::new(path).map(|glob| glob.compile_matcher());

@@ -73,6 +73,10 @@ pub enum Command {
         text: String,
     },
 
+    /// Holds the run's consensus loops to another mode, also to a looser one.
+    SetMode {
+        mode: String,
+    },
     /// Closes the agent's breaker, and forgets its failures.
     ResetBreaker {
         agent: String,

@@ -79,6 +79,7 @@ impl Engine {
                 self.decide_plan(step, Choice::Answer, Some(filled(text)?))?;
             }
 
+            Command::SetMode { mode } => self.set_mode(&mode)?,
             Command::ResetBreaker { agent } => self.reset_breaker(agent)?,
 
             Command::SetBreakpoint { breakpoint } => self.set_breakpoint(breakpoint)?,

@@ -26,6 +26,14 @@ pub enum Duty {
         forced: bool,
     },
     Member(usize),
+    /// Rates the task, which picks a consensus loop's mode.
+    Rate,
+    /// Gives the validators' weights.
+    Weigh,
+    Gate,
+    /// A validator, by its seat.
+    Score(usize),
+    Decide,
     /// Checks the work of the job that it is part of.
     Reflect,
     /// Plans anew for the job that it is part of.
@@ -36,6 +44,20 @@ impl Duty {
     /// Whether it only looks after another agent's job.
     pub fn is_aide(self) -> bool {
         matches!(self, Self::Reflect | Self::Replan)
+    }
+
+    /// Whether it only passes judgment, so that it asks nobody for help and its changes aren't kept.
+    pub fn judges(self) -> bool {
+        matches!(self, Self::Rate | Self::Weigh | Self::Score(_) | Self::Decide)
+    }
+
+    /// The failed attempts after which it ends without a result, where it doesn't escalate.
+    pub(super) fn patience(self) -> Option<usize> {
+        match self {
+            Self::Rate | Self::Weigh => Some(1),
+            Self::Score(_) => Some(2),
+            _ => None,
+        }
     }
 
     pub fn title(self) -> &'static str {
@@ -54,6 +76,11 @@ impl Duty {
             Self::Rule { forced: false } => "weigh the sides",
             Self::Rule { forced: true } => "break the tie",
             Self::Member(_) => "work at the blackboard",
+            Self::Rate => "rate the task",
+            Self::Weigh => "weigh the validators",
+            Self::Gate => "look for changes",
+            Self::Score(_) => "score the work",
+            Self::Decide => "propose a decision",
             Self::Reflect => "check the work",
             Self::Replan => "plan anew",
         }
@@ -65,6 +92,10 @@ impl Run {
     pub fn form(&self, step: &Step) -> Option<Form> {
         let job = &self[step.job];
         match step.spec.duty {
+            Duty::Rate => Some(Form::Rating),
+            Duty::Weigh => Some(Form::Weights),
+            Duty::Score(_) => Some(Form::Score),
+            Duty::Decide => Some(Form::Proposal),
             _ if step.spec.kind.merges() || step.agent().is_none() => None,
             Duty::Reflect => Some(Form::Review),
             // With work to send back, a mediator must not pass it alone by calling no vote.
@@ -86,7 +117,7 @@ impl Run {
     }
 
     /// The structured answer of a job that has completed.
-    fn statement(&self, job: StepId) -> Option<&Statement> {
+    pub fn statement(&self, job: StepId) -> Option<&Statement> {
         let last = self.job(job).filter(|step| !step.spec.duty.is_aide()).last()?;
         let completed = self.job_ending(job) == Some(&super::Ending::Completed);
         last.progress.statement.as_ref().filter(|_| completed)

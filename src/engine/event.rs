@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, AskId, Breakpoint, Brief, Change, Circuit, Ending, Entry, Ground, Limit,
-    Matter, Pace, Page, Phase, Plan, Preset, Reroute, Resolution, Rewind, Role, Route, Setback,
-    Settings, Spec, StepId, Stop, Subject, Text,
+    Answer, Approval, AskId, Breakpoint, Brief, Change, Circuit, Decision, Ending, Entry, Evidence,
+    Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute, Resolution, Rewind, Role,
+    Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Terms, Text,
 };
 use crate::catalog::Team;
 use crate::reply::Statement;
@@ -55,6 +55,17 @@ pub enum Event {
     RoundJudged {
         approval: Approval,
     },
+    TermsSet {
+        terms: Terms,
+    },
+    ModeSet {
+        #[serde(flatten)]
+        shift: Shift,
+    },
+    /// What follows the current round of a consensus loop.
+    Decided {
+        decision: Decision,
+    },
     PageSeen {
         file: String,
         page: Option<Page>,
@@ -96,6 +107,10 @@ pub enum Event {
     BoardChanged {
         step: StepId,
         change: Change,
+    },
+    Surveyed {
+        step: StepId,
+        evidence: Evidence,
     },
     /// `heard` counts the operator's messages that the agent took in mid-attempt.
     Replied {

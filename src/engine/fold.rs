@@ -54,6 +54,8 @@ impl Run {
             settings,
             roles: BTreeMap::new(),
             subject: None,
+            terms: None,
+            shifts: Vec::new(),
             board: BTreeMap::new(),
             circuits: BTreeMap::new(),
             pasted: None,
@@ -99,10 +101,13 @@ impl Run {
             Event::RunResumed { settings } => (self.stop, self.settings) = (None, settings),
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
-                let (jobs, added) = Default::default();
-                self.rounds.push(Round { phase, entry, jobs, added, approval: None });
+                let (jobs, added, approval, decisions) = Default::default();
+                self.rounds.push(Round { phase, entry, jobs, added, approval, decisions });
             }
             Event::RoundJudged { approval } => self.rounds.last_mut()?.approval = Some(approval),
+            Event::TermsSet { terms } => self.terms = Some(terms),
+            Event::ModeSet { shift } => self.shifts.push(shift),
+            Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
             Event::SubjectGiven { subject } => self.subject = Some(subject),
             Event::PageSeen { file, page: Some(page) } => drop(self.board.insert(file, page)),
             Event::PageSeen { file, page: None } => drop(self.board.remove(&file)),
@@ -122,6 +127,9 @@ impl Run {
             Event::FilesChanged { step, change } => self.on_files_changed(step, change)?,
             Event::BoardChanged { step, change } => {
                 self.step_mut(step)?.progress.board_changes.push(change);
+            }
+            Event::Surveyed { step, evidence } => {
+                self.step_mut(step)?.progress.evidence = Some(evidence);
             }
             Event::Replied { step, reply, conversation, heard } => {
                 self.on_replied(step, reply, conversation, heard)?;
@@ -260,7 +268,7 @@ impl Run {
             let carried = progress.messages_sent.saturating_add(heard).min(step.messages.len());
             step.messages.drain(..carried);
         }
-        (progress.output, progress.setback) = (Some(reply), None);
+        (progress.output, progress.setback, progress.by_hand) = (Some(reply), None, !running);
         Some(())
     }
 
@@ -317,7 +325,8 @@ impl Run {
         self.close_span(id, at)?;
         // A step that only read has still merged its parents, which spares its dependents that.
         let seat = self[id].progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
-        let heads = match self[id].commit().or(seat.map(|seat| &seat.commit)) {
+        let gated = self[id].progress.evidence.as_ref().map(|evidence| &evidence.commit);
+        let heads = match self[id].commit().or(seat.map(|seat| &seat.commit)).or(gated) {
             Some(commit) if ending == Ending::Completed => vec![commit.clone()],
             _ if self.is_rejected(&self[id], &ending) => self.parents(&self[self[id].job]),
             _ => self.parents(&self[id]),
@@ -355,7 +364,8 @@ impl Run {
             let step = self.step_mut(step)?;
             let fits = match ask.matter {
                 Matter::Permission(_) => step.is_running(),
-                Matter::Plan | Matter::Approval | Matter::Clash { .. } => true,
+                Matter::Plan | Matter::Clash { .. } => true,
+                _ if ask.matter.holds_round() => true,
                 _ => step.is_pending(),
             };
             fits.then(|| step.asks.push(ask.id))?;

@@ -12,6 +12,7 @@ mod blob;
 mod board;
 mod breaker;
 mod command;
+mod consensus;
 mod debugger;
 mod delegation;
 mod duty;
@@ -40,6 +41,10 @@ pub use blob::{Blob, Text};
 pub use board::{Board, Page};
 pub use breaker::{Circuit, CircuitState};
 pub use command::{Breakpoint, Command, Refusal};
+pub use consensus::{
+    Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Poll, Shift, Shown, Terms,
+    Upshot, Voice, WEIGHTS, Why, learn,
+};
 pub use duty::Duty;
 pub use event::{Event, Record};
 pub use fold::Incoherent;
@@ -82,6 +87,8 @@ pub enum News {
     Spent(Usage),
     CommandRun(String),
     BoardChanged(Change),
+    /// What a gate has found, before it runs the check.
+    Surveyed(Evidence<String>),
     Permission(Permission),
     Notice(String),
     /// The last news of an attempt, and the only news that each must send.
@@ -149,7 +156,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn start(launch: Launch, now: Timestamp) -> Self {
-        let Launch { task, subject, pasted, team, agents, ground, settings, pace } = launch;
+        let Launch { task, subject, pasted, terms, team, agents, ground, settings, pace } = launch;
         let (task, blob) = Text::new(task);
         let run = Run::started(task.clone(), team.clone(), ground.clone(), settings.clone(), now);
         let mut engine = Self::reopen(run);
@@ -163,6 +170,11 @@ impl Engine {
         if let Some(Subject { diff, base }) = subject {
             let subject = Subject { diff: engine.text(diff), base };
             engine.emit(Event::SubjectGiven { subject });
+        }
+        if let Some(terms) = terms {
+            let opening = terms.opening();
+            engine.emit(Event::TermsSet { terms });
+            opening.into_iter().for_each(|shift| engine.shift(shift));
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
         engine.emit(Event::PaceSet { pace });

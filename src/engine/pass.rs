@@ -160,8 +160,11 @@ impl<'a> Pass<'a> {
         asked.iter().copied().filter(gave_none).filter(|job| !made_up_for(*job)).collect()
     }
 
-    /// The jobs whose results are the stage's: those of its last round, and a mediator's.
+    /// The jobs whose results are the stage's: those of its last round, and a mediator's; or a loop's workers'.
     pub fn outputs(self) -> Vec<StepId> {
+        if let Some(last) = self.iteration() {
+            return last.workers().to_vec();
+        }
         let last = self.rounds.last().into_iter().flat_map(|round| round.jobs.iter().copied());
         let mediator = self.jobs().next().filter(|job| self.run[*job].spec.duty == Duty::Mediate);
         mediator.filter(|_| self.rounds.len() > 1).into_iter().chain(last).collect()

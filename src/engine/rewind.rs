@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Effect, Ending, Engine, Event, Kind, Matter, Origin, Progress, Refusal, Reroute,
-    Restored, Round, Run, State, Step, StepId, Take, Text,
+    Change, Decision, Effect, Ending, Engine, Event, Kind, Matter, Origin, Progress, Refusal,
+    Reroute, Restored, Round, Run, State, Step, StepId, Take, Text,
 };
 use crate::turn::{Access, Commit, Side};
 
@@ -39,6 +39,8 @@ pub struct Superseded {
     /// False once the operator has added a step that these takes know nothing of.
     pub can_return: bool,
     later_rounds: Vec<Round>,
+    /// Of the last round that was kept.
+    decisions: Vec<Decision>,
     carried: Vec<Change>,
 }
 
@@ -159,11 +161,14 @@ impl Run {
         let reach = self.reach_of(&rewind);
         reach.steps().all(|id| !self[id].is_running()).then_some(())?;
         let Rewind { step: target, then } = rewind;
+        let later_rounds = self.rounds.split_off(reach.rounds_kept);
+        let decisions = self.rounds.last_mut().map(|round| std::mem::take(&mut round.decisions));
         let superseded = Superseded {
             step: target,
             steps: reach.steps().map(|id| self[id].clone()).collect(),
             can_return: true,
-            later_rounds: self.rounds.split_off(reach.rounds_kept),
+            later_rounds,
+            decisions: decisions.unwrap_or_default(),
             carried: self.carried.clone(),
         };
         self.rounds.last_mut().into_iter().for_each(|round| round.approval = None);
@@ -193,6 +198,9 @@ impl Run {
                 for step in earlier.steps {
                     let index = step.id.index();
                     self.steps[index] = Step { asks: Vec::new(), ..step };
+                }
+                if let Some(round) = self.rounds.last_mut() {
+                    round.decisions = earlier.decisions;
                 }
                 self.rounds.extend(earlier.later_rounds);
                 self.carried = earlier.carried;
@@ -316,7 +324,7 @@ impl Engine {
         let stale: BTreeSet<_> = stale.chain(self.run.approval_ask()).collect();
         let owed = self.run.returning(rewind).iter().flat_map(|step| &step.asks);
         let owed = owed.filter_map(|ask| self.run.ask(*ask));
-        let owed: Vec<_> = owed.filter(|ask| ask.matter != Matter::Approval).cloned().collect();
+        let owed: Vec<_> = owed.filter(|ask| !ask.matter.holds_round()).cloned().collect();
         // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
         self.emit(Event::Rewound { tip });
         stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));

@@ -2,15 +2,16 @@
 
 use super::patterns::{self, Job, Move};
 use super::{
-    Approval, AskId, Duty, Ending, Engine, Entry, Event, Kind, Matter, Origin, Pass, Phase, Round,
-    Run, Spec, Step, StepId, Stop,
+    Approval, AskId, Decision, Duty, Ending, Engine, Entry, Event, Kind, Matter, Origin, Pass,
+    Phase, Round, Run, Spec, Step, StepId, Stop,
 };
+use crate::reply::Action;
 use crate::turn::Access;
 
 impl Run {
     /// The open ask that the next round waits for.
     pub(super) fn approval_ask(&self) -> Option<AskId> {
-        self.inbox().find(|ask| ask.matter == Matter::Approval).map(|ask| ask.id)
+        self.inbox().find(|ask| ask.matter.holds_round()).map(|ask| ask.id)
     }
 }
 
@@ -50,7 +51,7 @@ impl Engine {
         let back = stage.on_fail.filter(|_| self.run.send_backs(index) < stage.max_rounds);
         let (next, objection) = (patterns::next(pass), pass.objection());
         let failed = match &next {
-            Move::Assign(_) => false,
+            Move::Assign(_) | Move::Shift(_) | Move::Decide(_) | Move::Ask(_) => false,
             Move::Done => objection.is_some(),
             Move::Unsettled(_) | Move::Empty(_) => true,
             Move::GiveUp => self.first_failure(&pass.outputs()).is_some(),
@@ -58,6 +59,11 @@ impl Engine {
         match (next, back) {
             (_, Some(target)) if failed => self.enter(target, Entry::SentBack { by: index }),
             (Move::Assign(jobs), _) => self.assign(index, None, jobs),
+            (Move::Shift(shift), _) => self.shift(shift),
+            (Move::Decide(decision), _) => {
+                self.decide(decision, back.map(|target| (target, index)))
+            }
+            (Move::Ask(matter), _) => self.open_ask(None, matter),
             (Move::GiveUp, _) => self.give_up(),
             (Move::Done, _) if failed => self.close(),
             (Move::Done, _) => self.leave(index),
@@ -76,6 +82,20 @@ impl Engine {
         }
     }
 
+    /// An abort ends the run, unless the loop can send the work `back`: to a stage, from its own.
+    fn decide(&mut self, decision: Decision, back: Option<(usize, usize)>) {
+        let proposal = self.run.latest_pass().and_then(|pass| pass.iteration()?.proposal());
+        let said = proposal.map_or("", |proposal| &proposal.reason);
+        let reason = format!("the owner aborts the work: {said}");
+        let aborts = decision.action == Action::Abort;
+        self.emit(Event::Decided { decision });
+        match back {
+            _ if !aborts => {}
+            Some((target, by)) => self.enter(target, Entry::SentBack { by }),
+            None => self.emit(Event::RunStopped { stop: Stop::Failed { reason } }),
+        }
+    }
+
     fn leave(&mut self, index: usize) {
         let round = self.run.rounds.last().filter(|_| self.run.team.stages[index].approve);
         match round.and_then(|round| Some((round.approval.clone(), *round.jobs.last()?))) {
@@ -88,6 +108,8 @@ impl Engine {
     fn assign(&mut self, stage: usize, entry: Option<Entry>, jobs: Vec<Job>) {
         let work = |job| match job {
             Job::Command(command) => (Kind::Check { command }, Duty::Work),
+            Job::Gate => (Kind::Gate { check: self.run.settings.check.clone() }, Duty::Gate),
+            Job::Stand { name, run, duty } => (Kind::Stand { name, run }, duty),
             Job::Agent { agent, duty, prompt } => {
                 (Kind::Agent { agent, prompt: prompt.map(|text| self.text(text)) }, duty)
             }

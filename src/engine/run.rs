@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::rewind::Superseded;
 use super::{
-    Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Duty, Entry, Ground,
-    Kind, Limit, Pace, Plan, Rewind, Role, Route, Settings, Step, StepId, Subject, Text, Traits,
+    Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty, Entry,
+    Ground, Kind, Limit, Pace, Plan, Rewind, Role, Route, Settings, Shift, Step, StepId, Subject,
+    Terms, Text, Traits,
 };
 use crate::catalog::{Limits, Pattern, Stage, Team};
 use crate::turn::{Access, Commit, Usage};
@@ -22,6 +23,9 @@ pub struct Run {
     pub settings: Settings,
     pub roles: BTreeMap<String, Role>,
     pub subject: Option<Subject>,
+    pub terms: Option<Terms>,
+    /// The modes that it has been in. No rewind takes one back.
+    pub shifts: Vec<Shift>,
     /// The request that the run carries out in place of the team's stages.
     pub pasted: Option<Plan>,
 
@@ -107,6 +111,8 @@ pub struct Round {
     pub phase: Phase,
     pub entry: Option<Entry>,
     pub approval: Option<Approval>,
+    /// In a consensus loop: the hub's, and then any of the operator's.
+    pub decisions: Vec<Decision>,
     pub jobs: Vec<StepId>,
     /// The operator's own.
     pub added: Vec<StepId>,
@@ -186,7 +192,11 @@ impl Run {
 
     /// The settings' limits, or what the operator has raised them to.
     pub fn limits(&self) -> Limits {
-        self.raised.iter().fold(self.settings.limits, |limits, raised| match *raised {
+        let mut limits = self.settings.limits;
+        if let Some(mode) = self.mode().filter(|_| !self.settings.budget_set) {
+            limits.budget_usd = mode.budget_usd;
+        }
+        self.raised.iter().fold(limits, |limits, raised| match *raised {
             Limit::Steps(steps) => Limits { steps: steps.max(limits.steps), ..limits },
             Limit::Budget(usd) => Limits { budget_usd: usd.max(limits.budget_usd), ..limits },
             Limit::Rate(_) => limits,
@@ -216,7 +226,10 @@ impl Run {
             .unwrap_or(&self.settings.backend);
         let model = (step.reroute.model.as_ref())
             .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
-            .or(role.model.as_ref().filter(|_| step.spec.duty.is_aide()))
+            .or(role
+                .model
+                .as_ref()
+                .filter(|_| step.spec.duty.is_aide() || step.spec.duty == Duty::Rate))
             .or(stage.and_then(|stage| stage.model.as_ref()))
             .or(role.model.as_ref());
         Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
@@ -234,14 +247,14 @@ impl Run {
                 let least = if program { Access::Read } else { Access::None };
                 self.role(step).map_or(least, |role| role.access.max(least))
             }
-            Kind::Check { .. } | Kind::Merge | Kind::Operator { .. } => Access::Write,
+            _ => Access::Write,
         }
     }
 
     /// Whom the step may ask for.
     pub fn delegates(&self, step: &Step) -> &[String] {
         match (&step.spec.kind, self.stage(step)) {
-            _ if step.spec.duty.is_aide() => &[],
+            _ if step.spec.duty.is_aide() || step.spec.duty.judges() => &[],
             (
                 Kind::Agent { .. },
                 Some(Stage { pattern: Pattern::ExpertPool { experts, .. }, .. }),

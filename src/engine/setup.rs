@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
+use super::{Terms, Text};
 use crate::catalog::{Agent, Limits, Safeguards, Team, ToolLimit};
 use crate::reply::Request;
 use crate::turn::{Access, Commit};
@@ -15,6 +15,8 @@ pub struct Launch {
     pub subject: Option<Subject<String>>,
     /// A request to carry out in place of the team's stages.
     pub pasted: Option<Request>,
+    /// For a team that has a consensus loop.
+    pub terms: Option<Terms>,
     pub team: Team,
     pub agents: Vec<(Agent, Access)>,
     pub ground: Ground,
@@ -76,6 +78,8 @@ pub struct Settings {
     pub limits: Limits,
     /// The budget was given for this run alone, so a resume doesn't take the config's.
     pub own_budget: bool,
+    /// The user has set the budget, by flag or in a file.
+    pub budget_set: bool,
     pub check: Option<String>,
     /// Every search and fetch is allowed.
     pub web: bool,

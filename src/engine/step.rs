@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, Board, Duty, StepId, Take, Text};
+use super::{AskId, Board, Duty, Evidence, StepId, Take, Text};
 use crate::reply::{Fingerprint, Statement};
 use crate::turn::{Commit, Side, Usage};
 
@@ -33,6 +33,10 @@ pub enum Kind {
     Agent { agent: String, prompt: Option<Text> },
     /// The project's check, or a stage's command. Its changes are not kept.
     Check { command: String },
+    /// A consensus loop's look at what has changed, and then the project's check.
+    Gate { check: Option<String> },
+    /// A command that stands in for an agent: it is sent JSON, and owes what the agent would.
+    Stand { name: String, run: String },
     /// Joins the work of the steps that it depends on.
     Merge,
     /// Edits that the operator made by hand. After a rewind they are merged into the new result.
@@ -43,6 +47,11 @@ impl Kind {
     /// Whether it can conflict, and so can have a [`Resolution`].
     pub fn merges(&self) -> bool {
         matches!(self, Self::Merge | Self::Operator { .. })
+    }
+
+    /// Whether its output is what a command printed.
+    pub fn is_command(&self) -> bool {
+        matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Stand { .. })
     }
 }
 
@@ -266,6 +275,9 @@ pub struct Progress {
     pub exchanges: Vec<Exchange>,
     pub output: Option<Text>,
     pub statement: Option<Statement>,
+    /// The operator wrote its output.
+    pub by_hand: bool,
+    pub evidence: Option<Evidence>,
     pub plan: Option<Plan>,
     /// The jobs that its plan started.
     pub delegates: Vec<StepId>,
@@ -339,6 +351,8 @@ impl Step {
         match &self.spec.kind {
             Kind::Agent { agent, .. } => agent,
             Kind::Check { .. } => "check",
+            Kind::Gate { .. } => "gate",
+            Kind::Stand { name, .. } => name,
             Kind::Merge => "merge",
             Kind::Operator { .. } => "operator",
         }
@@ -355,7 +369,7 @@ impl Step {
     pub fn title(&self) -> String {
         let fixed = match (&self.spec.kind, &self.spec.origin) {
             (Kind::Agent { prompt: Some(prompt), .. }, _) => return prompt.headline(),
-            (Kind::Check { command }, _) => command,
+            (Kind::Check { command } | Kind::Gate { check: Some(command) }, _) => command,
             (Kind::Merge, Origin::Conflict { .. }) => "resolve a conflict",
             (Kind::Merge, _) => "join the work",
             (Kind::Operator { .. }, _) => "edits by hand",

@@ -9,6 +9,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::consensus::Survey;
 use super::driver::Note;
 use super::order::{AgentOrder, Crew, Footing, Order, Work};
 use super::prompt::Surroundings;
@@ -23,7 +24,7 @@ use crate::tools::shell::{self, Exit, Ran, Shell};
 use crate::tools::{Clearance, Recall, Scope, Toolbox};
 use crate::turn::{Access, Activity, Failure};
 
-/// For the check and the set-up command.
+/// For the check, the set-up and a team's commands, unless the config says otherwise.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -86,7 +87,15 @@ impl Attempt {
                     self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed);
                 Ok((outcome, self.changes_of(agent, site).await?))
             }
-            (Work::Check { command }, Some(site)) => Ok((self.check(command, &site).await?, None)),
+            (Work::Check { command }, Some(site)) => {
+                Ok((self.command(command, None, &site).await?, None))
+            }
+            (Work::Gate { check, survey }, Some(site)) => {
+                Ok((self.gate(check.as_deref(), survey.clone(), &site).await?, None))
+            }
+            (Work::Stand { command, input }, Some(site)) => {
+                self.stand_in(command, input, site).await
+            }
             (Work::Merge { resolution, agent, .. }, Some(site)) => {
                 self.resolve(resolution.as_ref(), agent.as_ref(), site).await
             }
@@ -252,7 +261,36 @@ impl Attempt {
         Ok((outcome.await?, Some(change)))
     }
 
-    async fn check(&self, command: &str, site: &Arc<Site>) -> Result<Outcome> {
+    async fn gate(&self, check: Option<&str>, survey: Survey, site: &Arc<Site>) -> Result<Outcome> {
+        let (here, crew) = (site.clone(), self.crew.clone());
+        let take = move || Ok(survey.take(&here.repo, here.seat.commit.clone(), &crew.secrets)?);
+        self.tell(News::Surveyed(blocking(take).await?)).await;
+        match check {
+            Some(command) => self.command(command, None, site).await,
+            None => Ok(Outcome::Checked { output: String::new(), error: None }),
+        }
+    }
+
+    async fn stand_in(
+        &self,
+        command: &str,
+        input: &str,
+        site: Arc<Site>,
+    ) -> Result<(Outcome, Option<Change>)> {
+        let outcome = self.command(command, Some(input), &site).await?;
+        let change = match site.worktree {
+            Some(_) => None,
+            None => Some(self.record(site).await?),
+        };
+        Ok((outcome, change.filter(|change| !change.files.is_empty())))
+    }
+
+    async fn command(
+        &self,
+        command: &str,
+        input: Option<&str>,
+        site: &Arc<Site>,
+    ) -> Result<Outcome> {
         if let Some(output) = self.set_up(site).await? {
             return Ok(Outcome::Checked {
                 output,
@@ -266,7 +304,7 @@ impl Attempt {
             }
         };
         let (Ran { exit, output }, ()) =
-            tokio::join!(self.shell(command, site, Some(sender)), show);
+            tokio::join!(self.shell(command, input, site, Some(sender)), show);
         match exit {
             Exit::Cancelled => Err(Failure::Cancelled),
             exit => Ok(Outcome::Checked {
@@ -297,7 +335,7 @@ impl Attempt {
                 subject: command.clone(),
             })
             .await;
-        let Ran { exit, output } = self.shell(command, site, None).await;
+        let Ran { exit, output } = self.shell(command, None, site, None).await;
         let failed = !exit.success();
         self.link
             .show(Activity::ToolEnded { call, output: output.clone(), failed, edit: None })
@@ -326,11 +364,14 @@ impl Attempt {
     async fn shell(
         &self,
         command: &str,
+        input: Option<&str>,
         site: &Site,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> Ran {
         let (cwd, env) = (site.seat.folder.clone(), self.env(Some(site)));
-        let shell = Shell { command: command.to_owned(), cwd, env, timeout: COMMAND_TIMEOUT };
+        let timeout = self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT);
+        let (command, input) = (command.to_owned(), input.map(str::to_owned));
+        let shell = Shell { command, input, cwd, env, timeout };
         shell::run(shell, self.link.cancel(), printed).await
     }
 

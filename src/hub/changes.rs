@@ -1,8 +1,8 @@
 //! What a run or a step changed, and taking that into the project. All of it blocks.
 
 use super::{Error, Project, Result, site};
-use crate::engine::{Kind, Run, Step};
-use crate::store::RunId;
+use crate::engine::{Fate, Kind, Run, Step};
+use crate::store::{Journal, Layout, RunId};
 use crate::turn::{Commit, Side};
 use crate::workspace::{Applied, FileChange, Merged, Repo};
 
@@ -11,6 +11,7 @@ use crate::workspace::{Applied, FileChange, Merged, Repo};
 pub struct Changes {
     pub(super) repo: Repo,
     pub(super) run: RunId,
+    layout: Layout,
     from: Commit,
     pub(super) to: Commit,
     /// They were made in the project itself, so there is nothing to apply.
@@ -31,6 +32,7 @@ impl Changes {
         Ok(Some(Self {
             repo,
             run: id.clone(),
+            layout: project.layout.clone(),
             from: base.clone(),
             to,
             in_place: run.ground.is_in_place(),
@@ -41,15 +43,17 @@ impl Changes {
     /// resolved, this is its conflict.
     pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         if step.spec.kind.merges() && step.ending().is_none() {
-            return Self::of_conflict(project.repo_of(id)?, id, run, step);
+            return Self::of_conflict(project, id, run, step);
         }
         let Some((from, to)) = step.range() else { return Ok(None) };
         let (from, to, in_place) = (from.clone(), to.clone(), run.ground.is_in_place());
-        Ok(Some(Self { repo: project.repo_of(id)?, run: id.clone(), from, to, in_place }))
+        let (repo, layout) = (project.repo_of(id)?, project.layout.clone());
+        Ok(Some(Self { repo, run: id.clone(), layout, from, to, in_place }))
     }
 
     /// From the merge as the earlier side would settle it, to the merge with its markers.
-    fn of_conflict(repo: Repo, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+    fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+        let (repo, layout) = (project.repo_of(id)?, project.layout.clone());
         let edits = match &step.spec.kind {
             Kind::Operator { change } => Some(change),
             _ => None,
@@ -60,7 +64,7 @@ impl Changes {
                 .map(|(merged, _)| merged.into_parts().0)
         };
         let (from, to) = (merge(Some(Side::Ours))?, merge(None)?);
-        Ok(Some(Self { repo, run: id.clone(), from, to, in_place: false }))
+        Ok(Some(Self { repo, run: id.clone(), layout, from, to, in_place: false }))
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
@@ -88,12 +92,25 @@ impl Changes {
     /// Merges a run's changes into the project's files, or on a conflict changes nothing.
     pub fn apply(&self) -> Result<Applied> {
         self.unless_in_place()?;
-        Ok(self.repo.apply(self.run.as_str(), &self.from, &self.to)?)
+        let applied = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
+        if let Applied::Done { .. } = applied {
+            self.note(Fate::Applied);
+        }
+        Ok(applied)
     }
 
     pub fn undo_apply(&self) -> Result<Applied> {
         self.unless_in_place()?;
-        Ok(self.repo.undo_apply(self.run.as_str())?)
+        let undone = self.repo.undo_apply(self.run.as_str())?;
+        if let Applied::Done { .. } = undone {
+            self.note(Fate::Discarded);
+        }
+        Ok(undone)
+    }
+
+    /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
+    fn note(&self, fate: Fate) {
+        let _ = Journal::open(&self.layout).and_then(|journal| journal.set_fate(&self.run, fate));
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.
@@ -122,7 +139,9 @@ impl Changes {
                 commits.push((before.clone(), after.clone(), describe(step)?));
             }
         }
-        Ok(self.repo.branch(name, &self.from, &commits, &self.to)?)
+        let made = self.repo.branch(name, &self.from, &commits, &self.to)?;
+        self.note(Fate::Applied);
+        Ok(made)
     }
 
     pub(super) fn unless_in_place(&self) -> Result<()> {

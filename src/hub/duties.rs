@@ -1,5 +1,6 @@
 //! What an agent is told of its part in a pattern.
 
+use super::consensus::words;
 use super::order::Crew;
 use super::prompt::Sections;
 use super::{outcome, results};
@@ -55,8 +56,16 @@ pub(super) fn assignment(
 pub(super) fn inputs(crew: &Crew, run: &Run, job: &Step, journal: &Journal) -> Result<String> {
     let (mut jobs, mut outcomes) = (job.spec.after.clone(), Vec::new());
     if let Some(pass) = run.pass_of(job.id).filter(|_| job.is_of_stage()) {
-        jobs.extend(pass.rounds[..pass.rounds.len() - 1].iter().flat_map(|round| &round.jobs));
-        for input in pass.inputs() {
+        match pass.stage.pattern.panel() {
+            // A loop has its own words for its rounds, which keep the validators apart.
+            Some(_) => jobs.clear(),
+            None => {
+                jobs.extend(pass.rounds[..pass.rounds.len() - 1].iter().flat_map(|it| &it.jobs))
+            }
+        }
+        // The result of a loop's earlier pass holds its votes.
+        let is_fair = |input: &Pass| !(job.spec.duty.judges() && input.index == pass.index);
+        for input in pass.inputs().into_iter().filter(is_fair) {
             jobs.extend(input.outputs());
             outcomes.push(outcome::of_pass(input, journal)?);
         }
@@ -115,7 +124,11 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
         )
     };
     match duty {
-        Duty::Work | Duty::Reflect | Duty::Replan => String::new(),
+        Duty::Work if pass.stage.pattern.panel().is_none() => String::new(),
+        Duty::Reflect | Duty::Replan => String::new(),
+        Duty::Work | Duty::Rate | Duty::Weigh | Duty::Gate | Duty::Score(_) | Duty::Decide => {
+            words::part(duty).into()
+        }
         Duty::Item => "Do the task for your item alone. Other steps have the other items.".into(),
         Duty::Join => "Join the results below into one. Name every step that gave no result, and what is therefore not covered.".into(),
         Duty::Route => {

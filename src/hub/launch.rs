@@ -9,9 +9,12 @@ use jiff::Timestamp;
 use super::driver::Driver;
 use super::order::Crew;
 use super::redact::Secrets;
-use super::{Changes, Client, Error, Project, Result, auto, subject};
-use crate::catalog::{BackendKind, Cast, Pattern, Stage};
-use crate::engine::{Attendance, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits};
+use super::{Changes, Client, Error, Project, Result, auto, consensus, subject};
+use crate::catalog::{AUTO_MODE, BackendKind, Cast, Pattern, Stage};
+use crate::engine::{
+    Attendance, Command, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits,
+};
+use crate::reply::Rating;
 use crate::store::{RunId, Writer};
 use crate::tools::{self, Rules};
 use crate::turn::{Access, Commit};
@@ -59,6 +62,9 @@ pub struct Options {
     pub allow: Vec<String>,
     pub budget_usd: Option<f64>,
     pub reflect: bool,
+    /// Of the team's consensus loops.
+    pub mode: Option<String>,
+    pub rating: Rating,
     /// Allows searching and fetching.
     pub web: bool,
     /// A remark to begin the run with.
@@ -92,6 +98,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let settings = settings(project, &options, None)?;
     let Cast { mut team, agents } = project.catalog.cast_reflecting(&team, options.reflect)?;
     let choices = auto::offer_choices(project, &mut team);
+    let terms = consensus::terms(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
 
     let (task, pasted, mut notices) = match task {
@@ -122,6 +129,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
     let needs_files = uses_program
         || team.reviews
+        || terms.is_some()
         || team.commands().next().is_some()
         || team.stages.iter().any(is_sharded)
         || agents.iter().any(|(access, _)| *access != Access::None);
@@ -147,8 +155,17 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
-    let launch =
-        Launch { task, subject, pasted, team, agents, ground, settings: settings.clone(), pace };
+    let launch = Launch {
+        task,
+        subject,
+        pasted,
+        terms,
+        team,
+        agents,
+        ground,
+        settings: settings.clone(),
+        pace,
+    };
     let mut engine = Engine::start(launch, Timestamp::now());
     for notice in notices {
         let _ = engine.handle(Input::Notice(notice), Timestamp::now());
@@ -176,6 +193,10 @@ pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
     let writer = Writer::reopen(&project.layout, &project.catalog.places.state, id.clone())?;
     tools::process::reap_orphans();
     let run = writer.journal().replay(&id)?;
+    let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
+    if let Some(Err(refusal)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
+        return Err(Error::Usage(refusal.0));
+    }
     let base = run.subject.as_ref().and_then(|subject| subject.base.as_ref());
     let project =
         &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
@@ -189,7 +210,9 @@ pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
         rules(project, options, &settings)?,
         secrets,
     ));
-    Driver::spawn(Engine::reopen(run), writer, crew, settings)
+    let client = Driver::spawn(Engine::reopen(run), writer, crew, settings)?;
+    mode.into_iter().for_each(|mode| client.send(Command::SetMode { mode }));
+    Ok(client)
 }
 
 fn checked_task(task: String) -> Result<String> {
@@ -238,6 +261,7 @@ fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) ->
         backends: traits.collect(),
         limits,
         own_budget: own_budget.is_some(),
+        budget_set: own_budget.is_some() || config.budget_set,
         web: options.web || earlier.is_some_and(|earlier| earlier.web),
         check: check
             .or(config.workspace.check.as_ref())

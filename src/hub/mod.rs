@@ -8,6 +8,7 @@ mod auto;
 mod board;
 mod changes;
 mod client;
+mod consensus;
 mod driver;
 mod duties;
 mod launch;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Project;
 use super::board::Writers;
+use super::consensus::{Survey, words};
 use super::prompt::{self, Draft};
 use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
@@ -64,6 +65,15 @@ pub(super) enum Work {
     Agent(AgentOrder),
     Check {
         command: String,
+    },
+    Gate {
+        check: Option<String>,
+        survey: Survey,
+    },
+    /// `input` is JSON, for its stdin.
+    Stand {
+        command: String,
+        input: String,
     },
     /// `edits` are the operator's, to be merged into the parents.
     Merge {
@@ -145,6 +155,13 @@ impl Order {
         let work = match (&step.spec.kind, agent) {
             (Kind::Agent { .. }, Some(agent)) => Work::Agent(agent),
             (Kind::Check { command }, _) => Work::Check { command: command.clone() },
+            (Kind::Gate { check }, _) => {
+                Work::Gate { check: check.clone(), survey: Survey::new(run, step) }
+            }
+            (Kind::Stand { run: command, .. }, _) => Work::Stand {
+                command: command.clone(),
+                input: words::input(run, step, journal)?.to_string(),
+            },
             (Kind::Operator { change }, agent) => {
                 Work::Merge { edits: Some(change.clone()), resolution, agent }
             }
@@ -239,7 +256,9 @@ impl AgentOrder {
                 agent: role.name.clone(),
             },
             tools: tools(crew, run, step, role),
-            may_write: role.access == Access::Write,
+            // In place nothing can be set aside, so what a judge changes has to be seen.
+            may_write: role.access == Access::Write
+                && (run.ground.is_in_place() || !step.spec.duty.judges()),
             on_program: run.traits(route).program,
             system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
             skills: skills.offered,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::consensus::report;
 use super::prompt::Sections;
 use crate::catalog::{Owes, Pattern};
 use crate::engine::{Duty, Ending, Pass, Run, StepId};
@@ -13,6 +14,7 @@ use crate::text::{count, headline};
 pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
     Ok(match &pass.stage.pattern {
         Pattern::Vote { .. } | Pattern::Debate { .. } => vote(pass),
+        Pattern::ConsensusLoop(_) => report::of_pass(pass),
         // The result is the file that is written last.
         Pattern::Blackboard { members, .. } => {
             let files = members.iter().flat_map(|member| &member.writes);
@@ -124,6 +126,9 @@ pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
         passes.iter().filter(|pass| Some(pass.index) != last && pass.polls().next().is_some())
     {
         section("Vote", &of_pass(*pass, journal)?);
+    }
+    for pass in passes.iter().filter(|pass| Some(pass.index) != last) {
+        section("Consensus", &report::of_pass(*pass));
     }
     if let Some(findings) = findings(run) {
         let lines: Vec<_> = findings.iter().map(|finding| format!("- {finding}")).collect();

@@ -10,10 +10,12 @@ use super::order::{Order, Work};
 use super::prompt::Surroundings;
 use super::{Error, NewRun, Project, Result};
 use crate::catalog::Pattern;
-use crate::engine::{Brief, Duty, Effect, Engine, Input, News, Outcome, Run, Step};
+use crate::engine::{
+    Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Run, Step,
+};
 use crate::reply::Form;
 use crate::store::{Layout, Writer};
-use crate::turn::Reply;
+use crate::turn::{Commit, Reply};
 
 /// What each step would be sent if all went well. Calls no backend and runs no command.
 pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
@@ -71,10 +73,35 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                 pages.push(format!("{heading}\n\n{command}"));
                 outcome = Outcome::Checked { output: String::new(), error: None };
             }
+            Work::Gate { check, .. } => {
+                pages.push(format!("{heading}\n\n{}", check.as_deref().unwrap_or("No check")));
+                inputs.push(Input::Step(id, News::Surveyed(evidence())));
+                outcome = Outcome::Checked { output: "[What it printed]".into(), error: None };
+            }
+            Work::Stand { command, input } => {
+                pages.push(crew.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
+                outcome = Outcome::Checked { output: stand_in(run, step), error: None };
+            }
             Work::Merge { .. } => {}
         }
-        inputs.push(Input::Step(id, News::Finished { outcome, files: None }));
+        let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.panel().is_some())
+            && step.spec.duty == Duty::Work;
+        let Evidence { commit, files, .. } = evidence();
+        let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
+        inputs
+            .push(Input::Step(id, News::Finished { outcome, files: is_worker.then_some(change) }));
         feed(&mut engine, inputs);
+    }
+}
+
+/// What a loop's workers are taken to have done.
+fn evidence() -> Evidence<String> {
+    Evidence {
+        commit: Commit(String::new()),
+        tree: String::new(),
+        files: ["[A changed file]".to_owned()].into(),
+        diff: "[The diff]".to_owned(),
+        since: BTreeMap::new(),
     }
 }
 
@@ -95,6 +122,12 @@ fn stand_in(run: &Run, step: &Step) -> String {
         }
         None => return format!("[The result of {}]", step.name()),
         Some(Form::Review) => json!({"findings": []}),
+        Some(Form::Score) => json!({"vote": {"verdict": "pass", "score": 1}}),
+        Some(Form::Proposal) => json!({"decision": {"action": "proceed"}}),
+        Some(Form::Rating) => {
+            json!({"rating": {"complexity": "medium", "stakes": "low", "compliance": "low"}})
+        }
+        Some(Form::Weights) => json!({"weights": []}),
         Some(Form::Ballot | Form::Sides) => {
             json!({"ballot": {"question": "[The question]", "options": ["[One]", "[Another]"]}})
         }

@@ -10,7 +10,7 @@ use crate::turn::{Access, Commit, Failure, Side};
 use crate::workspace::{self, Merged, Repo, Saved, Worktree};
 
 pub(super) struct Site {
-    repo: Repo,
+    pub repo: Repo,
     owner: String,
     /// `None` in place.
     pub worktree: Option<Worktree>,

@@ -4,6 +4,7 @@
 //! `draft` reads a request as it was written, `order` works out what waits for what, and `read`
 //! judges the whole. Time is linear in the size of the reply.
 
+mod consensus;
 mod draft;
 mod json;
 mod message;
@@ -17,6 +18,7 @@ mod unusable;
 
 use serde::{Deserialize, Serialize};
 
+pub use consensus::{Action, Proposal, Rating, Score, Weights};
 pub use owed::{Ballot, Finding, Form, Level, Review, Statement, Vote};
 pub use pieces::{Piece, pieces, prose};
 pub use protocol::protocol;

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::consensus::{self, Proposal, Rating, Score, Weights};
 use super::json::{Json, Object};
 use super::scan::{Kind, Span, scan};
 use crate::text::cut_middle;
@@ -31,6 +32,10 @@ pub enum Form {
     Ruling {
         forced: bool,
     },
+    Score,
+    Proposal,
+    Rating,
+    Weights,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +44,10 @@ pub enum Statement {
     Review(Review),
     Ballot(Ballot),
     Vote(Vote),
+    Score(Score),
+    Proposal(Proposal),
+    Rating(Rating),
+    Weights(Weights),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,6 +108,10 @@ impl Review {
     }
 }
 
+impl Level {
+    pub const ALL: [Self; 3] = [Self::Low, Self::Medium, Self::High];
+}
+
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -146,6 +159,22 @@ impl Form {
                     false => "If neither side has made its case, give \"tie\" as the option.",
                 },
             ),
+            Self::Score => (
+                r#"{"vote": {"verdict": "<pass or fail>", "score": "<a number from 0 to 1>", "issues": ["<where, what is wrong, and what to do>"], "risk": "<low, medium or high>"}}"#,
+                "With nothing to fix, give an empty list.",
+            ),
+            Self::Proposal => (
+                r#"{"decision": {"action": "<proceed, iterate, escalate or abort>", "reason": "<why>", "backlog": ["<an item that can wait>"]}}"#,
+                "With nothing deferred, give an empty backlog.",
+            ),
+            Self::Rating => (
+                r#"{"rating": {"complexity": "<low, medium or high>", "stakes": "<low, medium or high>", "compliance": "<low, medium or high>", "reason": "<why>"}}"#,
+                "Rate all three.",
+            ),
+            Self::Weights => (
+                r#"{"weights": [{"validator": "<its name>", "weight": "<a number>"}]}"#,
+                "A validator that is left out has the weight 1.",
+            ),
         };
         format!(
             "End your final reply with one object of this form. {rules}\n\n```json\n{example}\n```"
@@ -191,7 +220,10 @@ impl Form {
         match self {
             Self::Review => &["findings", "verdict", "vote"],
             Self::Ballot | Self::Sides => &["ballot"],
-            Self::Vote { .. } | Self::Ruling { .. } => &["vote"],
+            Self::Vote { .. } | Self::Ruling { .. } | Self::Score => &["vote"],
+            Self::Proposal => &["decision"],
+            Self::Rating => &["rating"],
+            Self::Weights => &["weights"],
         }
     }
 
@@ -208,6 +240,12 @@ impl Form {
             Self::Vote { .. } | Self::Ruling { .. } => {
                 self.vote(inner(object, "vote")?).map(Statement::Vote)
             }
+            Self::Score => consensus::score(inner(object, "vote")?).map(Statement::Score),
+            Self::Proposal => {
+                consensus::proposal(inner(object, "decision")?).map(Statement::Proposal)
+            }
+            Self::Rating => consensus::rating(inner(object, "rating")?).map(Statement::Rating),
+            Self::Weights => consensus::weights(object).map(Statement::Weights),
         }
     }
 
@@ -269,7 +307,7 @@ fn object(span: &Span) -> Option<&Object> {
     }
 }
 
-fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>, String> {
+pub(super) fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>, String> {
     let mut values = object.all(key);
     let first = values.next();
     if values.any(|other| Some(other) != first) {
@@ -324,7 +362,7 @@ fn finding(value: &Json) -> Result<Finding, String> {
     })
 }
 
-fn level(value: &Json) -> Option<Level> {
+pub(super) fn level(value: &Json) -> Option<Level> {
     match value.text()?.to_lowercase().as_str() {
         "critical" | "high" => Some(Level::High),
         "medium" => Some(Level::Medium),
@@ -333,19 +371,21 @@ fn level(value: &Json) -> Option<Level> {
     }
 }
 
-fn scalar(value: &Json) -> Option<&str> {
+pub(super) fn scalar(value: &Json) -> Option<&str> {
     if let Json::Number(number) = value { Some(number) } else { value.text() }
 }
 
-fn field(object: &Object, key: &str) -> Option<String> {
+pub(super) fn field(object: &Object, key: &str) -> Option<String> {
     object.get(key).and_then(words)
 }
 
 /// Text, unless it is a `<placeholder>` of the instructions.
-fn words(value: &Json) -> Option<String> {
+pub(super) fn words(value: &Json) -> Option<String> {
     let is_placeholder = |text: &str| {
         text.starts_with('<')
-            && [Form::Review, Form::Ballot].iter().any(|form| form.instructions().contains(text))
+            && [Form::Review, Form::Ballot, Form::Score, Form::Proposal]
+                .iter()
+                .any(|form| form.instructions().contains(text))
     };
     Some(cut_middle(value.text().filter(|text| !is_placeholder(text))?, FIELD_BYTES).into_owned())
 }

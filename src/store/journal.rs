@@ -60,6 +60,8 @@ pub struct Summary {
     pub updated: Timestamp,
     pub steps: usize,
     pub usage: Usage,
+    /// Of its consensus loops.
+    pub mode: Option<String>,
     /// False if its hub was still at work, or died at it.
     stopped: bool,
 }
@@ -74,6 +76,7 @@ impl Summary {
             updated: run.updated,
             steps: run.steps.len(),
             usage: run.usage,
+            mode: run.mode().map(|mode| mode.name.clone()),
             stopped: run.stop.is_some(),
         }
     }

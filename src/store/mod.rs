@@ -4,6 +4,7 @@
 mod anchor;
 mod audit;
 mod chain;
+mod fate;
 mod journal;
 mod layout;
 pub mod memory;

@@ -1,8 +1,11 @@
 //! Runs one command line to its end: for the Bash tool, and for check and set-up commands.
 
 use std::fmt;
+use std::io;
+use std::os::unix::fs::FileExt as _;
 use std::os::unix::process::ExitStatusExt as _;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt as _;
@@ -31,6 +34,8 @@ const UNATTENDED: [(&str, &str); 4] =
 #[derive(Clone, Debug)]
 pub struct Shell {
     pub command: String,
+    /// For its stdin.
+    pub input: Option<String>,
     pub cwd: PathBuf,
     /// Changes to the environment; `None` removes the variable.
     pub env: Vec<(String, Option<String>)>,
@@ -83,7 +88,8 @@ pub async fn run(
     if cancel.is_cancelled() {
         return Ran { exit: Exit::Cancelled, output: String::new() };
     }
-    let (mut tree, mut pipe) = match Tree::spawn_merged(shell.to_command()) {
+    let started = shell.stdin().and_then(|stdin| Tree::spawn_merged(shell.to_command(), stdin));
+    let (mut tree, mut pipe) = match started {
         Ok(started) => started,
         Err(error) => {
             let reason = format!("can't start bash in {}: {error}", shell.cwd.display());
@@ -121,6 +127,14 @@ pub async fn run(
 }
 
 impl Shell {
+    /// A file, which a command needn't read to its end.
+    fn stdin(&self) -> io::Result<Stdio> {
+        let Some(input) = &self.input else { return Ok(Stdio::null()) };
+        let file = tempfile::tempfile()?;
+        file.write_all_at(input.as_bytes(), 0)?;
+        Ok(file.into())
+    }
+
     fn to_command(&self) -> Command {
         let mut command = Command::new("bash");
         command.args(["--norc", "-c", "--", &self.command]).current_dir(&self.cwd).envs(UNATTENDED);

@@ -192,6 +192,7 @@ impl Toolbox {
             Some(millis) => Duration::from_millis(millis as u64).min(TIMEOUT_LIMIT),
         };
         Ok(Shell {
+            input: None,
             command: command.into(),
             cwd: fence.cwd.clone(),
             env: self.scope.env.clone(),

@@ -49,13 +49,13 @@ impl Repo {
         Ok(git::fields(&listing).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
     }
 
+    /// Equal for any two commits that hold the same files.
+    pub fn tree_of(&self, commit: &Commit) -> Result<String> {
+        self.git.call(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).line()
+    }
+
     /// A patch from which no text can be hidden: it only names the files that really are binary.
-    pub fn readable_patch(
-        &self,
-        from: &Commit,
-        to: &Commit,
-        path: Option<&str>,
-    ) -> Result<Vec<u8>> {
+    pub fn text_patch(&self, from: &Commit, to: &Commit, path: Option<&str>) -> Result<Vec<u8>> {
         let diff = ["diff-tree", "-r", "--find-renames", "--patch", &from.0, &to.0, "--"];
         let mut patch = self.git.call(diff).args(path.map(git::literal)).bytes()?;
         let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
@@ -71,7 +71,18 @@ impl Repo {
                 patch.extend(forced);
             }
         }
+        Ok(patch)
+    }
 
+    /// [`Repo::text_patch`], with what the user has changed in the run-time folders.
+    pub fn readable_patch(
+        &self,
+        from: &Commit,
+        to: &Commit,
+        path: Option<&str>,
+    ) -> Result<Vec<u8>> {
+        let mut patch = self.text_patch(from, to, path)?;
+        let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
         // No commit of ours holds the run-time folders, but the user's can.
         let since = (*from != self.nothing()?).then(|| self.origin(from)).transpose()?;
         if let (Some(users), Some(head)) =

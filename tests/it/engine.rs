@@ -2,6 +2,7 @@
 
 mod asks;
 mod bench;
+mod consensus;
 mod debugger;
 mod delegation;
 mod failures;

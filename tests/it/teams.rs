@@ -3,6 +3,7 @@
 mod base;
 mod board;
 mod building;
+mod consensus;
 mod own;
 mod reading;
 mod review;

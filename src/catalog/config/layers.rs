@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Config, Layer, McpServer, Origin, Price, Untrusted, backends, schema, trust};
+use super::{
+    AUTO_MODE, Config, Layer, McpServer, Origin, Price, Untrusted, backends, schema, trust,
+};
 use crate::catalog::problem::suggest;
 use crate::catalog::shape::{self, Node, Value};
 use crate::catalog::source::Source;
@@ -140,6 +142,14 @@ fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
         config.mcp.extend(server(name, &table, problems).map(|server| (name.to_owned(), server)));
     }
 
+    config.consensus.read_modes(&tables_under("modes", settings), problems);
+    let modes = || config.consensus.modes.keys().map(String::as_str).chain([AUTO_MODE]);
+    if let Some(setting) = settings.iter().rfind(|setting| setting.key == ["consensus", "mode"])
+        && let Some(name) = setting.node.text().filter(|name| modes().all(|mode| mode != *name))
+    {
+        problems.push(setting.problem(format!("unknown mode `{name}`"), suggest(name, modes())));
+    }
+
     let chosen = settings.iter().rfind(|setting| setting.key == ["backend"]);
     if let Some((setting, name)) = chosen.and_then(|setting| Some((setting, setting.node.text()?)))
     {
@@ -156,7 +166,7 @@ fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
 }
 
 fn apply(config: &mut Config, setting: &Setting) {
-    let Config { limits, permissions, workspace, ui, .. } = config;
+    let Config { limits, permissions, workspace, command_timeout, consensus, ui, .. } = config;
     let node = &setting.node;
     let time = || node.text().and_then(schema::duration);
     match setting.path()[..] {
@@ -164,7 +174,7 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["limits", "steps"] => limits.steps = node.count().unwrap_or(limits.steps),
         ["limits", "parallel"] => limits.parallel = node.count().unwrap_or(limits.parallel),
         ["limits", "turns"] => limits.turns = node.count().unwrap_or(limits.turns),
-        ["limits", "budget_usd"] => limits.budget_usd = node.dollars().unwrap_or(limits.budget_usd),
+        ["limits", "budget_usd"] => limits.budget_usd = node.number().unwrap_or(limits.budget_usd),
         ["breaker", "failures"] => {
             limits.breaker.failures = node.count().unwrap_or(limits.breaker.failures)
         }
@@ -177,7 +187,11 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["workspace", "check"] => workspace.check = node.string(),
         ["workspace", "setup"] => workspace.setup = node.string(),
         ["workspace", "teardown"] => workspace.teardown = node.string(),
+        ["workspace", "timeout"] => *command_timeout = time(),
         ["workspace", "copy"] => workspace.copy = node.strings(),
+        ["consensus", "mode"] => consensus.mode = node.string(),
+        ["consensus", "rater"] => consensus.rater = node.string(),
+        ["consensus", "weigher"] => consensus.weigher = node.string(),
         ["ui", "theme"] => ui.theme = node.string(),
         ["ui", "mouse"] => ui.mouse = node.flag().unwrap_or(ui.mouse),
         ["ui", "ascii"] => ui.ascii = node.flag(),
@@ -236,7 +250,7 @@ fn price(model: &str, table: &Table, problems: &mut Vec<Problem>) -> Option<Pric
         problems
             .push(table.first()?.problem(format!("the price of `{model}` has no `{key}`"), hint));
     }
-    let dollars = |key| last(table, key)?.node.dollars();
+    let dollars = |key| last(table, key)?.node.number();
     Some(Price {
         input: dollars("input")?,
         output: dollars("output")?,

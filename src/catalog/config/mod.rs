@@ -3,6 +3,7 @@
 mod backends;
 mod claude;
 mod layers;
+mod modes;
 mod payer;
 pub mod save;
 mod schema;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use claude::adopt_from_claude;
 pub(super) use layers::load;
+pub use modes::{AUTO_MODE, ConsensusConfig, Mode};
 pub use payer::Payer;
 pub use trust::Untrusted;
 
@@ -36,6 +38,9 @@ pub struct Config {
     pub budget_set: bool,
     pub permissions: Permissions,
     pub workspace: WorkspaceConfig,
+    /// For the check, the set-up and a team's commands.
+    pub command_timeout: Option<Duration>,
+    pub consensus: ConsensusConfig,
     pub ui: UiConfig,
     /// Where each setting was last set, by its dotted key. A default has no entry.
     pub origins: BTreeMap<String, Origin>,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::catalog::shape::Shape::{
-    self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Table, Text, Word,
+    self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Share, Table, Text, Word,
 };
 use crate::catalog::shape::{ANY_TEXT, TEXT, require};
 use crate::tools::Rule;
@@ -17,6 +17,8 @@ pub const CONFIG: Shape = Table(&[
     ("breaker", Table(&[("failures", Count(1)), ("window", TIME), ("cooldown", TIME)])),
     ("permissions", PERMISSIONS),
     ("workspace", WORKSPACE),
+    ("consensus", Table(&[("mode", TEXT), ("rater", TEXT), ("weigher", TEXT)])),
+    ("modes", Named(&MODE)),
     ("ui", UI),
     ("projects", Named(&Table(&[("permissions", PERMISSIONS), ("workspace", WORKSPACE)]))),
 ]);
@@ -83,12 +85,22 @@ const WORKSPACE: Shape = Table(&[
     ("check", TEXT),
     ("setup", TEXT),
     ("teardown", TEXT),
-    (
-        "copy",
-        OneOrMore(&Text(|glob| {
-            require(globset::Glob::new(glob).is_ok(), "a glob, such as \"**/.env\"")
-        })),
-    ),
+    ("timeout", TIME),
+    ("copy", GLOBS),
+]);
+
+const GLOBS: Shape = OneOrMore(&Text(|glob| {
+    require(globset::Glob::new(glob).is_ok(), "a glob, such as \"**/.env\"")
+}));
+
+const MODE: Shape = Table(&[
+    ("iterations", Count(1)),
+    ("threshold", Share),
+    ("validators", Count(1)),
+    ("budget_usd", Dollars),
+    ("sign_off", Flag),
+    ("needs_check", Flag),
+    ("sensitive", GLOBS),
 ]);
 
 const UI: Shape = Table(&[

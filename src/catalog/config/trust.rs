@@ -32,7 +32,7 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
         ["limits", "parallel"] => exceeds(users.parallel),
         ["limits", "turns"] => exceeds(users.turns),
         ["limits", "budget_usd"] => {
-            setting.node.dollars().is_some_and(|budget| budget > users.budget_usd)
+            setting.node.number().is_some_and(|budget| budget > users.budget_usd)
         }
         ["permissions", "allow"] | ["workspace", "copy"] => !setting.node.items().is_empty(),
         _ => !setting.node.is_bad(),

@@ -4,12 +4,13 @@
 //! on it without its knowing. A round is given the stage's input and its earlier rounds' results.
 
 mod blackboard;
+mod consensus_loop;
 mod debate;
 mod fan_out;
 mod single;
 mod vote;
 
-use super::{Duty, Pass};
+use super::{Decision, Duty, Matter, Pass, Shift};
 use crate::catalog::Pattern;
 
 pub enum Move {
@@ -21,11 +22,18 @@ pub enum Move {
     GiveUp,
     /// Its jobs went well, and still it has no result.
     Empty(String),
+    /// These two are recorded, and then the planner is asked again.
+    Shift(Shift),
+    Decide(Decision),
+    /// The stage waits for the operator.
+    Ask(Matter),
 }
 
 pub enum Job {
     Agent { agent: String, duty: Duty, prompt: Option<String> },
     Command(String),
+    Gate,
+    Stand { name: String, run: String, duty: Duty },
 }
 
 impl Job {
@@ -56,6 +64,7 @@ pub fn next(pass: Pass) -> Move {
         Pattern::Debate { advocates, challenger, judges } => {
             debate::next(pass, advocates, challenger, judges)
         }
+        Pattern::ConsensusLoop(panel) => consensus_loop::next(pass, panel),
         Pattern::Blackboard { members, .. } => blackboard::next(pass, members),
     }
 }

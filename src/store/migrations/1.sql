@@ -44,3 +44,9 @@ CREATE TABLE seals (
     signature BLOB NOT NULL,
     PRIMARY KEY (run, number)
 ) STRICT, WITHOUT ROWID;
+
+-- Whether the operator applied a run's changes or discarded them.
+CREATE TABLE fates (
+    run     INTEGER PRIMARY KEY REFERENCES runs,
+    applied INTEGER NOT NULL
+) STRICT;

@@ -35,10 +35,10 @@ impl Tree {
         Self::start(command, None)
     }
 
-    /// Starts `command` with no input, and with both its outputs in one pipe, in their true order.
-    pub fn spawn_merged(mut command: Command) -> io::Result<(Self, pipe::Receiver)> {
+    /// Starts `command` with both its outputs in one pipe, in their true order.
+    pub fn spawn_merged(mut command: Command, stdin: Stdio) -> io::Result<(Self, pipe::Receiver)> {
         let (reader, writer) = io::pipe()?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer);
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         Ok((Self::start(command, pipe_name(&output))?, output))
     }

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::Session;
-use crate::engine::{Kind, Origin, Sequel, Step, Take, Text};
+use crate::engine::{Origin, Sequel, Step, Take, Text};
 use crate::store::Entry;
 use crate::tui::view::{Document, Look, Panel, Scene, Tone, Transcript, clock, tokens};
 use crate::turn::Activity;
@@ -66,7 +66,7 @@ impl Agents {
                 {
                     self.held.remove(idle);
                 }
-                let is_command = matches!(step.spec.kind, Kind::Check { .. });
+                let is_command = step.spec.kind.is_command();
                 let transcript =
                     if is_command { Transcript::command() } else { Transcript::agent() };
                 let mut held = Held { take, transcript, header: None, heard: Vec::new() };

@@ -130,6 +130,10 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Approve, Matter::Escalation { senior: Some(senior), .. }) => {
             return format!("let {senior} re-plan");
         }
+        (Choice::Approve, Matter::SignOff) => "sign off",
+        (Choice::Guidance, Matter::SignOff) => "ask for changes",
+        (Choice::Retry, Matter::Undecided { .. }) => "check again",
+        (Choice::Override, _) => "accept it anyway",
         (Choice::Stronger, _) => "stronger model",
         (Choice::Assume, _) => "let it assume",
         (Choice::Guidance, _) => "guide",

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use super::world::{Dice, World};
 
-fn config() -> ProptestConfig {
+pub fn config() -> ProptestConfig {
     let usual = ProptestConfig::default();
     ProptestConfig {
         rng_seed: RngSeed::Fixed(1),

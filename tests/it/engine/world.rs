@@ -26,11 +26,11 @@ impl Dice {
         self.0.random_range(0..bound)
     }
 
-    fn one_in(&mut self, n: usize) -> bool {
+    pub fn one_in(&mut self, n: usize) -> bool {
         self.below(n) == 0
     }
 
-    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.below(items.len())].clone()
     }
 
@@ -99,6 +99,7 @@ impl Dice {
             Some(Form::Review) => if wild && self.one_in(2) { HIGH } else { CLEAN }.into(),
             Some(Form::Ballot | Form::Sides) => ballot(),
             Some(Form::Vote { .. } | Form::Ruling { .. }) => vote(1 + self.below(2)),
+            Some(_) => unreachable!("loops have a game of their own"),
         }
     }
 

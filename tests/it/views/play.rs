@@ -50,6 +50,7 @@ impl Play {
             backends: ["claude", "local"].map(|name| (name.into(), Traits::default())).into(),
             limits: Limits { parallel, steps: 5_000, ..Limits::default() },
             own_budget: false,
+            budget_set: false,
             check: None,
             web: false,
         };
@@ -58,6 +59,7 @@ impl Play {
             subject: None,
             pasted: None,
             team: Team { name: "hub".into(), stages, ..Team::default() },
+            terms: None,
             agents: agents.into_iter().map(|agent| (agent, Access::None)).collect(),
             ground: Ground::None,
             settings,

@@ -1,0 +1,99 @@
+//! Learns how far to trust each validator, from what became of the work that it scored.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Cause, Iteration, WEIGHTS};
+use crate::engine::{Pass, Run};
+use crate::reply::{Action, Weights};
+
+/// A validator with fewer lessons than this keeps the weight 1.
+const ENOUGH: usize = 10;
+/// Added to both errors, so that a small difference between two good validators stays small.
+const DAMPING: f64 = 0.05;
+
+/// What the operator did with a run's changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Applied,
+    Discarded,
+}
+
+/// The operator's last word on a piece of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Upshot {
+    Applied,
+    Discarded,
+    /// Accepted, though the loop hadn't passed it.
+    Overridden,
+    /// Sent back or aborted, though the loop had passed it.
+    Refused,
+}
+
+/// One vote, against what came of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Lesson {
+    pub validator: String,
+    pub score: f64,
+    pub failed: bool,
+    pub outcome: Upshot,
+}
+
+impl Upshot {
+    pub fn is_kept(self) -> bool {
+        matches!(self, Self::Applied | Self::Overridden)
+    }
+}
+
+impl Iteration<'_> {
+    /// `fate` is the run's, if this is the work that its stage ended with.
+    pub fn upshot(self, fate: Option<Fate>) -> Option<Upshot> {
+        let last = self.decision()?;
+        let is_refused = last.cause.is_operators() && last.action != Action::Proceed;
+        match fate {
+            Some(Fate::Discarded) => Some(Upshot::Discarded),
+            _ if last.cause == Cause::Override => Some(Upshot::Overridden),
+            Some(Fate::Applied) => Some(Upshot::Applied),
+            None => (is_refused && last.lack.is_none()).then_some(Upshot::Refused),
+        }
+    }
+}
+
+impl Run {
+    pub fn lessons(&self, fate: Option<Fate>) -> Vec<Lesson> {
+        let mut lessons = Vec::new();
+        for iterations in self.standing_passes().into_iter().map(Pass::all_iterations) {
+            for (place, iteration) in (1..).zip(&iterations) {
+                let outcome = iteration.upshot(fate.filter(|_| place == iterations.len()));
+                let Some((outcome, mode)) = outcome.zip(iteration.mode()) else { continue };
+                lessons.extend(iteration.poll(mode).voices().map(|(validator, voice)| Lesson {
+                    validator: validator.to_owned(),
+                    score: voice.score.value,
+                    failed: voice.score.failed,
+                    outcome,
+                }));
+            }
+        }
+        lessons
+    }
+}
+
+/// Each weight is the mean squared error of all votes, over that of the validator's own.
+pub fn learn(lessons: &[Lesson]) -> Weights {
+    let error = |lesson: &Lesson| {
+        let said = if lesson.failed { 0.0 } else { lesson.score };
+        (said - f64::from(u8::from(lesson.outcome.is_kept()))).powi(2)
+    };
+    let damped = |errors: &[f64]| errors.iter().sum::<f64>() / errors.len() as f64 + DAMPING;
+    let mut own = BTreeMap::<_, Vec<_>>::new();
+    for lesson in lessons {
+        own.entry(lesson.validator.clone()).or_default().push(error(lesson));
+    }
+    let all = damped(&lessons.iter().map(error).collect::<Vec<_>>());
+    let weight = |errors: &[f64]| (all / damped(errors)).clamp(*WEIGHTS.start(), *WEIGHTS.end());
+    let known = own.into_iter().filter(|(_, errors)| errors.len() >= ENOUGH);
+    known.map(|(validator, errors)| (validator, weight(&errors))).collect()
+}

@@ -1,0 +1,175 @@
+//! What can be read off a consensus loop: its iterations, their votes, and what they lack.
+//!
+//! The planner in `patterns/consensus_loop.rs` decides from these, and the screen shows the same.
+
+mod calibration;
+mod decision;
+mod evidence;
+mod poll;
+mod terms;
+
+pub use calibration::{Fate, Lesson, Upshot, learn};
+pub use decision::{Cause, Decision, Lack, Shown};
+pub use evidence::Evidence;
+pub use poll::{Poll, Voice, WEIGHTS};
+pub use terms::{Choosing, Shift, Terms, Why};
+
+use super::{Duty, Ending, Kind, Pass, Round, Run, Step, StepId};
+use crate::catalog::{Mode, Panel};
+use crate::reply::{Action, Proposal, Statement};
+use crate::turn::Access;
+
+/// One go of the workers, and the gate, the votes and the decisions that followed it.
+#[derive(Clone, Copy)]
+pub struct Iteration<'a> {
+    /// As far as this iteration's last round.
+    pub pass: Pass<'a>,
+    pub panel: &'a Panel,
+    /// From 1.
+    pub number: usize,
+    pub rounds: &'a [Round],
+}
+
+impl Run {
+    /// What a round's own jobs are there to do.
+    pub fn duty_of(&self, round: &Round) -> Option<Duty> {
+        Some(self[*round.jobs.first()?].spec.duty)
+    }
+
+    /// The passes through consensus loops, the latest first.
+    pub fn loops(&self) -> impl Iterator<Item = Pass<'_>> {
+        let passes = self.latest_pass().into_iter().flat_map(Pass::and_earlier);
+        passes.filter(|pass| pass.stage.pattern.panel().is_some())
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// Empty unless the stage is a consensus loop.
+    pub fn iterations(self) -> Vec<Iteration<'a>> {
+        let Some(panel) = self.stage.pattern.panel() else { return Vec::new() };
+        let is_work = |at: &usize| self.run.duty_of(&self.rounds[*at]) == Some(Duty::Work);
+        let starts: Vec<_> = (0..self.rounds.len()).filter(is_work).collect();
+        let ends = starts.iter().copied().skip(1).chain([self.rounds.len()]);
+        let iteration = |(number, (&start, end)): (usize, (&usize, usize))| Iteration {
+            pass: Pass { rounds: &self.rounds[..end], ..self },
+            panel,
+            number,
+            rounds: &self.rounds[start..end],
+        };
+        (1..).zip(starts.iter().zip(ends)).map(iteration).collect()
+    }
+
+    /// The iteration that its last round is part of.
+    pub fn iteration(self) -> Option<Iteration<'a>> {
+        self.iterations().pop()
+    }
+
+    /// Its stage's iterations so far, the oldest first, also those before the work was sent back.
+    pub fn all_iterations(self) -> Vec<Iteration<'a>> {
+        let passes: Vec<_> = self.and_earlier().filter(|pass| pass.index == self.index).collect();
+        passes.into_iter().rev().flat_map(Pass::iterations).collect()
+    }
+}
+
+impl<'a> Iteration<'a> {
+    pub fn workers(self) -> &'a [StepId] {
+        self.rounds.first().map_or(&[], |round| &round.jobs)
+    }
+
+    /// The rounds from its latest gate on.
+    fn since_gate(self) -> &'a [Round] {
+        let is_gate = |round: &Round| self.pass.run.duty_of(round) == Some(Duty::Gate);
+        self.rounds.iter().rposition(is_gate).map_or(&[], |gate| &self.rounds[gate..])
+    }
+
+    pub fn gate(self) -> Option<&'a Step> {
+        Some(&self.pass.run[*self.since_gate().first()?.jobs.first()?])
+    }
+
+    pub fn evidence(self) -> Option<&'a Evidence> {
+        self.gate()?.progress.evidence.as_ref()
+    }
+
+    /// The command that its gate ran.
+    pub fn check(self) -> Option<&'a str> {
+        if let Kind::Gate { check } = &self.gate()?.spec.kind { check.as_deref() } else { None }
+    }
+
+    /// The owner's job, if nothing has happened since.
+    pub fn owner(self) -> Option<StepId> {
+        let last = self.rounds.last()?;
+        last.jobs.first().copied().filter(|_| self.pass.run.duty_of(last) == Some(Duty::Decide))
+    }
+
+    pub fn proposal(self) -> Option<&'a Proposal> {
+        let statement = self.pass.run.statement(self.owner()?)?;
+        if let Statement::Proposal(proposal) = statement { Some(proposal) } else { None }
+    }
+
+    pub fn decisions(self) -> impl DoubleEndedIterator<Item = &'a Decision> {
+        self.rounds.iter().flat_map(|round| &round.decisions)
+    }
+
+    /// The last decision, if nothing has happened since.
+    pub fn decision(self) -> Option<&'a Decision> {
+        self.rounds.last()?.decisions.last()
+    }
+
+    /// The mode that it was decided in, or else the run's.
+    pub fn mode(self) -> Option<&'a Mode> {
+        self.decision().map(|decision| &decision.mode).or(self.pass.run.mode())
+    }
+
+    /// Whether the loop ended here, with its work accepted by all whom it needs.
+    pub fn is_accepted(self) -> bool {
+        self.decision().is_some_and(|decision| {
+            decision.action == Action::Proceed
+                && (decision.cause.is_operators() || !decision.mode.sign_off)
+        })
+    }
+
+    /// Workers that can only read hand in their replies, and no files.
+    pub fn expects_changes(self) -> bool {
+        let names = self.panel.workers.iter().chain(&self.pass.stage.delegates);
+        let mut roles = names.filter_map(|name| self.pass.run.roles.get(name));
+        roles.any(|role| role.access == Access::Write)
+    }
+
+    /// The first thing that keeps the work from passing, as the run's mode stands.
+    pub fn lack(self, mode: &Mode) -> Option<Lack> {
+        let run = self.pass.run;
+        let (Some(evidence), Some(ending)) = (self.evidence(), self.gate().and_then(Step::ending))
+        else {
+            return Some(Lack::Gate);
+        };
+        match ending {
+            _ if self.expects_changes() && !self.has_changed(evidence) => {
+                return Some(Lack::Change);
+            }
+            Ending::Completed => {}
+            Ending::Failed { error } => return Some(Lack::PassingCheck(error.clone())),
+            _ => return Some(Lack::Gate),
+        }
+        if self.is_stale() {
+            return Some(Lack::SameTree);
+        }
+        let unseated = || run.terms.as_ref()?.unseated(run, self.pass);
+        let untested = mode.needs_check && self.check().is_none();
+        self.poll(mode).lack().or_else(unseated).or(untested.then_some(Lack::Check))
+    }
+
+    /// What an earlier stage changed is not this loop's work.
+    fn has_changed(self, evidence: &Evidence) -> bool {
+        let rounds = self.pass.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);
+        let mut files = rounds.flat_map(Round::all).flat_map(|job| self.pass.run.job_files(job));
+        files.any(|file| evidence.files.contains(file))
+    }
+
+    /// Whether any step has changed a file since the gate looked.
+    fn is_stale(self) -> bool {
+        let run = self.pass.run;
+        let wrote = |job| run.job(job).any(|step| !step.files().is_empty());
+        let mut jobs = self.since_gate().iter().flat_map(Round::all);
+        jobs.any(|job| wrote(job) || !run.job_files(job).is_empty())
+    }
+}

@@ -1,0 +1,162 @@
+//! The votes on one piece of work, and the consensus that the hub makes of them.
+
+use std::ops::RangeInclusive;
+
+use super::{Evidence, Iteration, Lack};
+use crate::catalog::Mode;
+use crate::engine::{Duty, Pass, Round, StepId, Text};
+use crate::reply::{Score, Statement, Weights};
+
+/// No validator counts for less, or for more.
+pub const WEIGHTS: RangeInclusive<f64> = 0.5..=2.0;
+/// Four scores of 0.9 must meet 0.9, however they round when they are added.
+const ROUNDING: f64 = 1e-9;
+
+pub struct Poll<'a> {
+    /// One for each of the mode's seats.
+    pub seats: Vec<(&'a str, Option<Voice<'a>>)>,
+    pub threshold: f64,
+}
+
+/// A vote, and the work that it is tied to.
+#[derive(Clone)]
+pub struct Voice<'a> {
+    pub job: StepId,
+    pub score: &'a Score,
+    /// The score, unless it has drifted up with no issue closed.
+    pub counted: f64,
+    pub weight: f64,
+    pub evidence: &'a Evidence,
+    work: Work<'a>,
+    by_hand: bool,
+}
+
+/// Two votes on equal work would be the same vote twice.
+#[derive(Clone, PartialEq)]
+pub(in crate::engine) struct Work<'a> {
+    tree: &'a str,
+    replies: Vec<&'a Text>,
+}
+
+impl<'a> Iteration<'a> {
+    pub(in crate::engine) fn work(self) -> Option<Work<'a>> {
+        Some(self.work_in(self.evidence()?))
+    }
+
+    fn work_in(self, evidence: &'a Evidence) -> Work<'a> {
+        let workers = self.workers().iter().filter(|_| !self.expects_changes());
+        let replies = workers.filter_map(|job| self.pass.run.job_output(*job)).collect();
+        Work { tree: &evidence.tree, replies }
+    }
+
+    /// A vote on the same work counts, in whichever iteration it was cast.
+    pub fn poll(self, mode: &Mode) -> Poll<'a> {
+        let work = self.work();
+        let seat = |seat: usize| {
+            let mut voices = self.pass.voices(seat).into_iter();
+            let voice = voices.rfind(|voice| Some(&voice.work) == work.as_ref());
+            (self.panel.validators.get(seat).map_or("nobody", |seated| seated.name()), voice)
+        };
+        Poll { seats: (0..mode.validators).map(seat).collect(), threshold: mode.threshold }
+    }
+
+    /// Whether the seat has had its turn since the gate.
+    pub(in crate::engine) fn has_asked(self, seat: usize) -> bool {
+        let mut jobs = self.since_gate().iter().flat_map(|round| &round.jobs);
+        jobs.any(|job| self.pass.run[*job].spec.duty == Duty::Score(seat))
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// Every readable vote of one seat in this stage, the oldest first.
+    pub fn voices(self, seat: usize) -> Vec<Voice<'a>> {
+        let (run, weight, mut voices) = (self.run, self.weight(seat), Vec::<Voice>::new());
+        for iteration in self.all_iterations() {
+            let mut gated = None;
+            for &job in iteration.rounds.iter().flat_map(|round: &Round| &round.jobs) {
+                gated = run[job].progress.evidence.as_ref().or(gated);
+                if run[job].spec.duty == Duty::Score(seat)
+                    && let (Some(Statement::Score(score)), Some(evidence)) =
+                        (run.statement(job), gated)
+                {
+                    let last = voices.last().filter(|last| closes_nothing(last.score, score));
+                    let counted = last.map_or(score.value, |last| last.counted.min(score.value));
+                    let (work, by_hand) =
+                        (iteration.work_in(evidence), run.last_of(job).progress.by_hand);
+                    voices.push(Voice { job, score, counted, weight, evidence, work, by_hand });
+                }
+            }
+        }
+        voices
+    }
+
+    /// What the configured command said, or else what the hub has learnt.
+    fn weight(self, seat: usize) -> f64 {
+        let told = self.jobs().find_map(|job| match self.run.statement(job)? {
+            Statement::Weights(weights) => Some(weights),
+            _ => None,
+        });
+        let weights: Option<&Weights> = told.or(self.run.terms.as_ref().map(|t| &t.weights));
+        let validator = self.stage.pattern.panel().and_then(|panel| panel.validators.get(seat));
+        let weight = weights.zip(validator).and_then(|(weights, it)| weights.get(it.name()));
+        weight.map_or(1.0, |weight| weight.clamp(*WEIGHTS.start(), *WEIGHTS.end()))
+    }
+}
+
+/// Whether there were issues, and the later vote repeats every one of them.
+fn closes_nothing(earlier: &Score, later: &Score) -> bool {
+    let plain = |issue: &String| issue.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let open: Vec<_> = later.issues.iter().map(plain).collect();
+    !earlier.issues.is_empty() && earlier.issues.iter().all(|issue| open.contains(&plain(issue)))
+}
+
+impl<'a> Poll<'a> {
+    pub fn voices(&self) -> impl Iterator<Item = (&'a str, &Voice<'a>)> {
+        self.seats.iter().filter_map(|(name, voice)| Some((*name, voice.as_ref()?)))
+    }
+
+    /// The plain mean of the scores. `None` unless every seat has voted.
+    pub fn mean(&self) -> Option<f64> {
+        self.average(|voice| (voice.score.value, 1.0))
+    }
+
+    /// The weighted mean, but never more than the plain one: calibration can only hold work back.
+    pub fn consensus(&self) -> Option<f64> {
+        Some(self.average(|voice| (voice.counted, voice.weight))?.min(self.mean()?))
+    }
+
+    fn average(&self, weighted: impl Fn(&Voice) -> (f64, f64)) -> Option<f64> {
+        let (mut sum, mut total) = (0.0, 0.0);
+        for (_, voice) in &self.seats {
+            let (value, weight) = weighted(voice.as_ref()?);
+            (sum, total) = (sum + value * weight, total + weight);
+        }
+        (total > 0.0).then(|| sum / total)
+    }
+
+    /// Whether a vote stands against the work.
+    pub fn dissents(&self, voice: &Voice) -> bool {
+        voice.score.failed || self.misses(voice.score.value)
+    }
+
+    pub fn misses(&self, score: f64) -> bool {
+        score + ROUNDING < self.threshold
+    }
+
+    pub(super) fn lack(&self) -> Option<Lack> {
+        let names = |wanted: fn(&Option<Voice>) -> bool| {
+            let seats = self.seats.iter().filter(|(_, voice)| wanted(voice));
+            let names: Vec<_> = seats.map(|(name, _)| (*name).to_owned()).collect();
+            (!names.is_empty()).then_some(names)
+        };
+        let Some(consensus) = self.consensus() else {
+            return Some(Lack::Votes(names(|voice| voice.is_none()).unwrap_or_default()));
+        };
+        let failed = names(|voice| voice.as_ref().is_some_and(|voice| voice.score.failed));
+        let by_hand = names(|voice| voice.as_ref().is_some_and(|voice| voice.by_hand));
+        let missed = Lack::Consensus { consensus, threshold: self.threshold };
+        (failed.map(Lack::PassingVerdict))
+            .or(self.misses(consensus).then_some(missed))
+            .or(by_hand.map(Lack::OwnVote))
+    }
+}

@@ -1,0 +1,247 @@
+//! What a run's loops are held to, and how the run moves from one mode to another.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use globset::GlobBuilder;
+use serde::{Deserialize, Serialize};
+
+use super::Lack;
+use crate::catalog::{Mode, Team};
+use crate::engine::{Duty, Engine, Event, Matter, Pass, Refusal, Run};
+use crate::reply::{Level, Rating, Statement, Weights};
+use crate::text::{count, nearest};
+
+/// Fixed when the run starts, so that no later edit changes what a vote meant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub choosing: Choosing,
+    pub modes: BTreeMap<String, Mode>,
+    /// By mode, globs of the paths that call for it.
+    pub sensitive: BTreeMap<String, Vec<String>>,
+    pub weights: Weights,
+    /// A command that gives the weights instead.
+    pub weigher: Option<String>,
+    /// The project's own rules, as a template.
+    pub rules: Option<String>,
+}
+
+/// How the first mode is found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choosing {
+    Named(String),
+    Rated(Rating),
+    /// By a step: the stage's rater, or else this command.
+    Step(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shift {
+    pub mode: Mode,
+    pub why: Why,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Why {
+    Named,
+    Rated(Rating),
+    /// The change reaches this file.
+    Sensitive(String),
+    /// This validator finds the work riskier.
+    Risk(String),
+    Operator,
+}
+
+impl Terms {
+    /// The mode that a rating calls for. No rating means `standard`.
+    fn rated(&self, level: Option<Level>) -> Option<&Mode> {
+        self.modes.get(&Mode::built_in(level.unwrap_or(Level::Medium)).name)
+    }
+
+    fn by_rating(&self, rating: &Rating) -> Option<Shift> {
+        let mode = self.rated(rating.highest().map(|(level, _)| level))?.clone();
+        Some(Shift { mode, why: Why::Rated(rating.clone()) })
+    }
+
+    fn named(&self, name: &str) -> Result<&Mode, Refusal> {
+        self.modes.get(name).ok_or_else(|| {
+            let names: Vec<_> = self.modes.keys().map(String::as_str).collect();
+            Refusal(match nearest(name, names.iter().copied()) {
+                Some(meant) => format!("there is no mode `{name}`; did you mean `{meant}`?"),
+                None => format!("there is no mode `{name}`; the modes are {}", names.join(", ")),
+            })
+        })
+    }
+
+    /// The first mode, if it needs no step.
+    pub(in crate::engine) fn opening(&self) -> Option<Shift> {
+        match &self.choosing {
+            Choosing::Named(name) => {
+                Some(Shift { mode: self.modes.get(name)?.clone(), why: Why::Named })
+            }
+            Choosing::Rated(rating) => self.by_rating(rating),
+            Choosing::Step(_) => None,
+        }
+    }
+
+    /// Refuses a team that is too small for a mode that it may start in, or that a path may call for.
+    pub fn admit(&self, team: &Team) -> Result<(), Refusal> {
+        if let Choosing::Named(name) = &self.choosing {
+            self.named(name)?;
+        }
+        let opening = self.opening();
+        let first: Vec<_> = match &opening {
+            Some(shift) => vec![&shift.mode],
+            None => Level::ALL.into_iter().filter_map(|level| self.rated(Some(level))).collect(),
+        };
+        let later = self.sensitive.keys().filter_map(|name| self.modes.get(name));
+        let later = later.filter(|mode| first.iter().any(|first| mode.exceeds(first)));
+        first.iter().copied().chain(later).try_for_each(|mode| seat(mode, team))
+    }
+
+    /// Every mode that something in the pass calls for.
+    fn calls(&self, pass: Pass) -> Vec<Shift> {
+        let (run, mut calls) = (pass.run, Vec::new());
+        for job in pass.jobs() {
+            match (run.statement(job), &run[job].progress.evidence) {
+                (Some(Statement::Rating(rating)), _) => calls.extend(self.by_rating(rating)),
+                _ if run[job].spec.duty == Duty::Rate => {
+                    calls.extend(self.by_rating(&Rating::default()));
+                }
+                (Some(Statement::Score(score)), _) if score.risk.is_some() => {
+                    let why = Why::Risk(run[job].name().to_owned());
+                    calls.extend(self.rated(score.risk).cloned().map(|mode| Shift { mode, why }));
+                }
+                (_, Some(evidence)) => {
+                    calls.extend(self.sensitive.iter().filter_map(|(name, globs)| {
+                        let file = reached(globs, evidence.files.iter())?.clone();
+                        Some(Shift {
+                            mode: self.modes.get(name)?.clone(),
+                            why: Why::Sensitive(file),
+                        })
+                    }));
+                }
+                _ => {}
+            }
+        }
+        // The operator's loosening stands against all that the run has been held to already.
+        calls.retain(|call| run.shifts.iter().all(|had| call.mode.exceeds(&had.mode)));
+        // Whoever chose a mode of their own wants no other for a vote that finds little risk.
+        calls.retain(|call| {
+            let is_lowest = self.rated(Some(Level::Low)) == Some(&call.mode);
+            !(is_lowest && matches!(call.why, Why::Risk(_)))
+        });
+        calls
+    }
+
+    /// The move to a stricter mode that is due.
+    pub(in crate::engine) fn shift(&self, pass: Pass) -> Option<Shift> {
+        let mut calls = self.calls(pass).into_iter();
+        let Shift { mode, why } = calls.find(|call| seat(&call.mode, &pass.run.team).is_ok())?;
+        Some(Shift { mode: pass.run.mode().map_or(mode.clone(), |now| mode.after(now)), why })
+    }
+
+    pub(super) fn unseated(&self, run: &Run, pass: Pass) -> Option<Lack> {
+        let call = self.calls(pass).into_iter().find(|call| seat(&call.mode, &run.team).is_err());
+        call.map(|call| Lack::Seats(call.mode.name))
+    }
+}
+
+/// As in `.gitignore`: a glob with no `/` matches at any depth, and a folder covers all that is in it.
+fn reached<'a>(
+    globs: &[String],
+    mut files: impl Iterator<Item = &'a String>,
+) -> Option<&'a String> {
+    let matchers = globs.iter().filter_map(|glob| {
+        let glob = glob.trim_end_matches('/');
+        let anywhere = if glob.contains('/') { "" } else { "**/" };
+        let glob = format!("{anywhere}{}", glob.trim_start_matches("./").trim_start_matches('/'));
+        let glob = GlobBuilder::new(&glob).literal_separator(true).case_insensitive(true).build();
+        Some(glob.ok()?.compile_matcher())
+    });
+    let matchers: Vec<_> = matchers.collect();
+    files.find(|file| {
+        let mut paths = std::path::Path::new(file).ancestors();
+        paths.any(|path| matchers.iter().any(|glob| glob.is_match(path)))
+    })
+}
+
+fn seat(mode: &Mode, team: &Team) -> Result<(), Refusal> {
+    match team.panels().map(|panel| panel.validators.len()).find(|has| *has < mode.validators) {
+        None => Ok(()),
+        Some(has) => Err(Refusal(format!(
+            "the mode {} seats {}, and the team {} has {has}; list more `validators`, or choose a \
+             --mode that needs fewer and that no sensitive path moves on from",
+            mode.name,
+            count(mode.validators, "validator"),
+            team.name
+        ))),
+    }
+}
+
+impl Run {
+    /// `None` for a team without a loop, and until the task is rated.
+    pub fn mode(&self) -> Option<&Mode> {
+        self.shifts.last().map(|shift| &shift.mode)
+    }
+
+    /// A mode that the run could be held to.
+    pub fn mode_named(&self, name: &str) -> Result<&Mode, Refusal> {
+        let no_loop = || Refusal("this run's team has no consensus loop, so no mode".to_owned());
+        let mode = self.terms.as_ref().ok_or_else(no_loop)?.named(name)?;
+        seat(mode, &self.team).map(|()| mode)
+    }
+}
+
+impl Engine {
+    pub(in crate::engine) fn set_mode(&mut self, name: &str) -> Result<(), Refusal> {
+        let mode = self.run.mode_named(name)?.clone();
+        if self.run.mode() != Some(&mode) {
+            self.shift(Shift { mode, why: Why::Operator });
+            let asks = self.run.inbox().filter(|ask| ask.matter.is_of_loop());
+            for ask in asks.map(|ask| ask.id).collect::<Vec<_>>() {
+                self.emit(Event::AskWithdrawn { ask });
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::engine) fn shift(&mut self, shift: Shift) {
+        let untested = Some(&shift.mode).filter(|_| self.run.settings.check.is_none());
+        let is_news = self.run.mode().is_none_or(|now| !now.needs_check);
+        let warning = untested.filter(|mode| mode.needs_check && is_news).map(|mode| {
+            format!("no check is configured, so in the mode {} only your override can pass the work; --check CMD sets one", mode.name)
+        });
+        self.emit(Event::ModeSet { shift });
+        if let Some(text) = warning {
+            self.emit(Event::Noticed { step: None, text });
+        }
+    }
+}
+
+impl Matter {
+    pub fn is_of_loop(&self) -> bool {
+        matches!(self, Self::Undecided { .. } | Self::SignOff)
+    }
+}
+
+/// What follows the mode's name in a sentence.
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named => write!(f, "as chosen"),
+            Self::Rated(rating) => match rating.highest() {
+                None => write!(f, "since the task has no rating"),
+                Some((level, what)) => {
+                    write!(f, "for {} {what}", level.to_string().to_lowercase())?;
+                    rating.reason.iter().try_for_each(|reason| write!(f, " ({reason})"))
+                }
+            },
+            Self::Sensitive(file) => write!(f, "since the change reaches {file}"),
+            Self::Risk(validator) => write!(f, "since {validator} finds the work riskier"),
+            Self::Operator => write!(f, "by the operator's override"),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! A gate's look at the tree: what has changed, in all and since each validator's last vote.
+
+use std::collections::BTreeSet;
+
+use crate::engine::{Evidence, Run, Step};
+use crate::hub::redact::Secrets;
+use crate::text::{cut_middle, decode};
+use crate::turn::Commit;
+use crate::workspace::{Error, Repo};
+
+/// Of one diff. A validator is told of the cut, and has the files themselves.
+pub(super) const DIFF_BYTES: usize = 400 << 10;
+
+/// The commits to compare with.
+#[derive(Clone)]
+pub(in crate::hub) struct Survey {
+    start: Option<Commit>,
+    voted_on: BTreeSet<Commit>,
+}
+
+impl Survey {
+    pub fn new(run: &Run, gate: &Step) -> Self {
+        let last_votes = run.pass_of(gate.id).into_iter().flat_map(|pass| {
+            let seats = pass.stage.pattern.panel().map_or(0, |panel| panel.validators.len());
+            (0..seats).filter_map(move |seat| pass.voices(seat).pop())
+        });
+        Self {
+            start: run.ground.start().cloned(),
+            voted_on: last_votes.map(|voice| voice.evidence.commit.clone()).collect(),
+        }
+    }
+
+    /// Blocks.
+    pub fn take(
+        self,
+        repo: &Repo,
+        commit: Commit,
+        secrets: &Secrets,
+    ) -> Result<Evidence<String>, Error> {
+        let diff = |from: &Commit| -> Result<String, Error> {
+            let patch = secrets.redact(decode(&repo.text_patch(from, &commit, None)?).into_owned());
+            Ok(cut_middle(&patch, DIFF_BYTES).into_owned())
+        };
+        let start = self.start.as_ref().unwrap_or(&commit);
+        let changes = repo.changes(start, &commit)?.into_iter();
+        let since = self.voted_on.into_iter().map(|from| diff(&from).map(|diff| (from, diff)));
+        Ok(Evidence {
+            tree: repo.tree_of(&commit)?,
+            files: changes.flat_map(|file| file.old_path.into_iter().chain([file.path])).collect(),
+            diff: diff(start)?,
+            since: since.collect::<Result<_, _>>()?,
+            commit,
+        })
+    }
+}

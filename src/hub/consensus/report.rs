@@ -1,0 +1,122 @@
+//! How a consensus loop came out, for the operator and for the stages after it.
+
+use super::gate::DIFF_BYTES;
+use crate::engine::{Cause, Evidence, Iteration, Pass, Poll, Shift, Shown, Step, Text, Voice};
+use crate::hub::prompt::Sections;
+use crate::text::{count, visible};
+
+/// Items that one list names.
+const LISTED: usize = 200;
+
+/// Markdown, which is empty until the first decision.
+pub(in crate::hub) fn of_pass(pass: Pass) -> String {
+    let (iterations, mut text) = (pass.iterations(), Sections::default());
+    let decided = iterations.iter().rev().find_map(|it| Some((*it, it.decision()?)));
+    let Some((last, decision)) = decided else { return text.0 };
+    let (mode, poll) = (&decision.mode, last.poll(&decision.mode));
+
+    let verdict = match decision.cause {
+        Cause::Override => "Accepted by the operator's override",
+        Cause::SignOff => "Passed, and signed off",
+        _ if last.is_accepted() && last.check().is_none() => "Passed, untested",
+        _ if last.is_accepted() => "Passed",
+        _ if decision.lack.is_none() && decision.action == crate::reply::Action::Proceed => {
+            "Waiting for sign-off"
+        }
+        _ => "Not passed",
+    };
+    let consensus = decision.consensus.map(|consensus| {
+        format!(", with a consensus of {} against {}", Shown(consensus), mode.threshold)
+    });
+    let lack = decision.lack.as_ref().map(|lack| format!(" Note that {lack}."));
+    text.plain(&format!(
+        "**{verdict}** after {} in the mode {}{}.{} {}",
+        count(last.number, "iteration"),
+        mode.name,
+        consensus.unwrap_or_default(),
+        lack.unwrap_or_default(),
+        check(last),
+    ));
+    if let Some((mean, consensus)) = poll.mean().zip(decision.consensus)
+        && Shown(mean).value() > Shown(consensus).value()
+    {
+        text.plain(&format!("Calibration holds it back from a plain mean of {}.", Shown(mean)));
+    }
+    if last.evidence().is_some_and(is_cut) {
+        text.plain("The diff was too long for the validators' prompts, and was cut.");
+    }
+
+    let mut section = |heading: &str, body: String| {
+        text.plain(&if body.is_empty() { body } else { format!("**{heading}**\n\n{body}") });
+    };
+    let seats = poll.seats.iter().map(|(name, voice)| match voice {
+        Some(voice) if poll.dissents(voice) => format!("{name} dissents: {}", vote(voice)),
+        Some(voice) => format!("{name}: {}", vote(voice)),
+        None => format!("{name} cast no vote"),
+    });
+    section("Votes", list(seats.filter(|_| poll.voices().next().is_some())));
+    section("Open issues", list(issues(&poll)));
+    section("Backlog", list(last.proposal().into_iter().flat_map(|it| &it.backlog)));
+    section("Tests and check files that changed", list(last.touched_checks()));
+    section("Decisions", list(iterations.iter().flat_map(|it| decisions(*it))));
+    section("Modes", list(pass.run.shifts.iter().map(shift)));
+    text.0
+}
+
+fn decisions(iteration: Iteration) -> Vec<String> {
+    let said = iteration.proposal().map(|it| &it.reason).filter(|reason| !reason.is_empty());
+    let lines = iteration.decisions().map(|decision| match said {
+        Some(said) if decision.proposed.is_some() && !decision.cause.is_operators() => {
+            format!("Iteration {}: {decision}. The owner says: {said}", decision.iteration)
+        }
+        _ => format!("Iteration {}: {decision}", decision.iteration),
+    });
+    lines.collect()
+}
+
+fn shift(Shift { mode, why }: &Shift) -> String {
+    format!("{}, {why}", mode.name)
+}
+
+pub(super) fn check(iteration: Iteration) -> String {
+    match (iteration.check(), iteration.gate().map(Step::status)) {
+        (None, _) => "No check is configured, so the work is untested.".to_owned(),
+        (Some(check), Some("completed")) => format!("`{check}` passes."),
+        (Some(check), Some("failed")) => format!("`{check}` fails."),
+        (Some(check), _) => format!("`{check}` didn't run."),
+    }
+}
+
+pub(super) fn vote(voice: &Voice) -> String {
+    let verdict = if voice.score.failed { "fail" } else { "pass" };
+    let mut text = format!("{verdict}, {}", Shown(voice.score.value));
+    if voice.counted < voice.score.value {
+        text += &format!(", counted as {} since it closed no issue", Shown(voice.counted));
+    }
+    if voice.weight != 1.0 {
+        text += &format!(", with the weight {:.2}", voice.weight);
+    }
+    text
+}
+
+pub(super) fn issues(poll: &Poll) -> Vec<String> {
+    let each = poll.voices().flat_map(|(name, voice)| {
+        voice.score.issues.iter().map(move |issue| format!("{name}: {issue}"))
+    });
+    each.collect()
+}
+
+pub(super) fn is_cut(evidence: &Evidence) -> bool {
+    matches!(evidence.diff, Text::Long { bytes, .. } if bytes > DIFF_BYTES)
+}
+
+/// One line an item, whatever the item holds.
+pub(super) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut items = items.into_iter();
+    let line = |item: &str| format!("- {}", visible(item).replace('\n', " "));
+    let mut lines: Vec<_> = items.by_ref().take(LISTED).map(|item| line(item.as_ref())).collect();
+    if let more @ 1.. = items.count() {
+        lines.push(format!("- … and {more} more"));
+    }
+    lines.join("\n")
+}

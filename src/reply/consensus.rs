@@ -1,0 +1,156 @@
+//! What the members of a consensus loop owe: a score, a proposal, a rating, or weights.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Level;
+use super::json::{Json, Object};
+use super::owed::{field, level, only, scalar, words};
+
+const MAX_ISSUES: usize = 50;
+
+/// A validator's vote.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    /// From 0 to 1.
+    pub value: f64,
+    /// Its verdict is `fail`, or one of its issues is HIGH.
+    pub failed: bool,
+    pub issues: Vec<String>,
+    pub risk: Option<Level>,
+}
+
+/// What the owner would have the hub do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub action: Action,
+    pub reason: String,
+    pub backlog: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Proceed,
+    Iterate,
+    Escalate,
+    Abort,
+}
+
+/// How demanding a task is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rating {
+    pub complexity: Option<Level>,
+    pub stakes: Option<Level>,
+    pub compliance: Option<Level>,
+    pub reason: Option<String>,
+}
+
+/// By validator.
+pub type Weights = BTreeMap<String, f64>;
+
+impl Rating {
+    /// The highest level, and the first of the three that has it.
+    pub fn highest(&self) -> Option<(Level, &'static str)> {
+        let all = [
+            (self.compliance, "compliance needs"),
+            (self.stakes, "stakes"),
+            (self.complexity, "complexity"),
+        ];
+        let rated = all.into_iter().filter_map(|(level, what)| Some((level?, what)));
+        rated.max_by_key(|(level, _)| *level)
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+pub(super) fn score(vote: &Object) -> Result<Score, String> {
+    let failed = match word(vote, "verdict")?.as_str() {
+        "pass" => false,
+        "fail" => true,
+        _ => return Err("`verdict` must be pass or fail".into()),
+    };
+    let value = only(vote, "score")?.and_then(number).filter(|value| (0.0..=1.0).contains(value));
+    let listed = only(vote, "issues")?.map_or(&[][..], Json::items);
+    let is_high = |issue: &Json| matches!(issue, Json::Object(issue) if issue.get("severity").and_then(level) == Some(Level::High));
+    Ok(Score {
+        value: value.ok_or("`score` must be a number from 0 to 1")?,
+        failed: failed || listed.iter().any(is_high),
+        issues: items(listed),
+        risk: only(vote, "risk")?.and_then(level),
+    })
+}
+
+pub(super) fn proposal(decision: &Object) -> Result<Proposal, String> {
+    let action = match word(decision, "action")?.as_str() {
+        "proceed" => Action::Proceed,
+        "iterate" => Action::Iterate,
+        "escalate" => Action::Escalate,
+        "abort" => Action::Abort,
+        _ => return Err("`action` must be proceed, iterate, escalate or abort".into()),
+    };
+    let backlog = items(decision.get("backlog").map_or(&[][..], Json::items));
+    Ok(Proposal { action, reason: field(decision, "reason").unwrap_or_default(), backlog })
+}
+
+/// All three are needed: one that is left out could be the highest.
+pub(super) fn rating(rating: &Object) -> Result<Rating, String> {
+    let rated = |key| match only(rating, key)?.and_then(level) {
+        None => Err(format!("`{key}` must be low, medium or high")),
+        level => Ok(level),
+    };
+    Ok(Rating {
+        complexity: rated("complexity")?,
+        stakes: rated("stakes")?,
+        compliance: rated("compliance")?,
+        reason: field(rating, "reason"),
+    })
+}
+
+/// A list, because a name as a key would be respelled.
+pub(super) fn weights(object: &Object) -> Result<Weights, String> {
+    let weight = |entry: &Json| {
+        let Json::Object(entry) = entry else { return None };
+        let weight = number(entry.get("weight")?).filter(|weight| weight.is_finite())?;
+        Some((field(entry, "validator")?, weight))
+    };
+    let listed = only(object, "weights")?.map_or(&[][..], Json::items);
+    let weights: Option<_> = listed.iter().map(weight).collect();
+    weights.ok_or_else(|| "Each weight needs a `validator` and a `weight` that is a number".into())
+}
+
+fn word(object: &Object, key: &str) -> Result<String, String> {
+    Ok(only(object, key)?.and_then(Json::text).unwrap_or_default().to_lowercase())
+}
+
+fn number(value: &Json) -> Option<f64> {
+    scalar(value)?.parse().ok()
+}
+
+/// One line each. An object gives its values in order.
+fn items(listed: &[Json]) -> Vec<String> {
+    let part = |value: &Json| match value {
+        Json::Number(number) => Some(number.clone()),
+        _ => words(value),
+    };
+    let line = |item: &Json| match item {
+        Json::Object(Object(members)) => {
+            let parts: Vec<_> = members.iter().filter_map(|(_, value)| part(value)).collect();
+            words(&Json::Text(parts.join(": ")))
+        }
+        _ => part(item),
+    };
+    let mut lines: Vec<_> =
+        listed.iter().filter_map(line).map(|line| line.replace('\n', " ")).collect();
+    if lines.len() > MAX_ISSUES {
+        let more = lines.split_off(MAX_ISSUES).len();
+        lines.push(format!("… and {more} more"));
+    }
+    lines
+}

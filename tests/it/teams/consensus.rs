@@ -1,0 +1,216 @@
+//! `cfn-loop`, and users' own loops.
+
+use super::*;
+
+fn votes(score: f64, issues: &[&str]) -> Option<Answer> {
+    says_json(json!({"vote": {"verdict": "pass", "score": score, "issues": issues, "risk": "low"}}))
+}
+
+/// For whoever `answer` has nothing for: the developer writes a new file in each iteration, the
+/// validators give full marks, and the owner proceeds.
+fn rig(answer: impl Fn(&str, &Request) -> Option<Answer> + Send + Sync + 'static) -> Rig {
+    Rig::new(move |name, request| {
+        answer(name, request).or_else(|| match name {
+            "developer" => {
+                let number = iteration(request);
+                writes(request, &format!("part{number}.txt"), &format!("line of part {number}\n"))
+            }
+            "cfn-owner" => says_json(
+                json!({"decision": {"action": "proceed", "reason": "Ship it", "backlog": ["Rename it"]}}),
+            ),
+            "task-rater" => says_json(
+                json!({"rating": {"complexity": "low", "stakes": "medium", "compliance": "low"}}),
+            ),
+            _ => votes(1.0, &[]),
+        })
+    })
+}
+
+fn configure(rig: &Rig, toml: &str) {
+    rig.sandbox.config(&(rig.model.config("openai") + toml));
+}
+
+fn iteration(request: &Request) -> usize {
+    (1..20).find(|number| has(request, &format!("Iteration {number} of"))).unwrap_or(0)
+}
+
+#[track_caller]
+fn run(rig: &Rig, code: i32, args: &[&str]) -> Ran {
+    rig.exits(code, &[&["run", TASK, "--team", "cfn-loop"], args].concat())
+}
+
+#[test]
+fn the_loop_iterates_until_check_and_votes_agree() {
+    let rig = rig(|name, request| match (name, iteration(request)) {
+        ("cfn-reviewer", 2) => votes(0.4, &["No logout"]),
+        ("cfn-tester", 2) => votes(0.9, &["No edge case"]),
+        ("developer", 3) => writes(request, "tests/login.sh", "true\n"),
+        _ => None,
+    });
+    let rules = "Be brief in {{ mode }}, at {{ last_score }}: {{ open_issues | join('|') }}";
+    rig.sandbox.write(".harness/rules.md", rules);
+    let ran = run(&rig, 0, &["--check", "echo looking; cat part2.txt"]);
+    let panel = "cfn-reviewer+cfn-tester+cfn-security+cfn-performance cfn-owner";
+    assert_eq!(
+        rig.order(),
+        format!(
+            "check task-rater developer gate developer gate {panel} developer gate {panel} check"
+        )
+    );
+
+    says(&rig.prompt("developer", 1), &["Iteration 2 of 10", "the check fails", "looking\ncat: "]);
+    says(
+        &rig.prompt("developer", 2),
+        &[
+            "Last score: 0.825",
+            "Threshold: 0.9",
+            "standard, at 0.825: cfn-reviewer: No logout|cfn-tester",
+        ],
+    );
+    let [first, second] = [0, 1].map(|turn| rig.prompt("cfn-reviewer", turn));
+    says(&first, &[TASK, "+line of part 1", "+line of part 2", "looking\nline of part 2"]);
+    let (before, since) = second.split_once("# What has changed since your last vote").unwrap();
+    says(
+        before,
+        &[
+            "Last score: 0.40",
+            "> - No logout",
+            "wasn't weakened\n\n> - part2.txt\n> - tests/login.sh",
+        ],
+    );
+    assert!(since.contains("+true") && !since.contains("part 2"), "{since}");
+    for secret in ["No edge case", "0.825", "Ship it", "Result of developer"] {
+        assert!(!second.contains(secret), "{secret} in {second}");
+    }
+    let shared = |prompt: &str| prompt.split("# Where the loop stands").next().unwrap().to_owned();
+    assert_eq!(shared(&first), shared(&second));
+    says(&shared(&first), &["rubric", "# What to hand back"]);
+
+    says(
+        &ran.stdout,
+        &[
+            "**Passed** after 3 iterations in the mode standard, with a consensus of 1.00 against 0.9",
+            "Iteration 2: iterate, not proceed: the consensus of 0.825 is below 0.9",
+            "**Tests and check files that changed**\n\n- part2.txt\n- tests/login.sh",
+            "**Backlog**\n\n- Rename it",
+            "standard, for medium stakes",
+        ],
+    );
+    rig.exits(0, &["apply"]);
+    assert_eq!(rig.sandbox.read("part2.txt"), "line of part 2\n");
+}
+
+#[test]
+fn work_in_which_no_file_was_written_parks_and_pays_no_validator() {
+    let rig = rig(|name, _| (name == "developer").then(|| Answer::text("All done, all tested.")));
+    let ran = run(&rig, 3, &["--mode", "mvp"]);
+    assert_eq!(rig.order(), "developer gate developer gate developer gate");
+    says(&ran.stdout, &["**Not passed**", "no file was changed"]);
+    assert_eq!(rig.exits(0, &["show", "--json"]).json()["asks"][0]["kind"], "escalation");
+}
+
+#[test]
+fn a_vote_that_nobody_attends_parks_until_the_operator_overrides() {
+    let rig =
+        rig(|name, _| ["cfn-reviewer", "cfn-tester"].contains(&name).then(|| Answer::text("LGTM")));
+    let ran = run(&rig, 3, &["--mode", "mvp"]);
+    says(&ran.stderr, &["inconclusive, with no vote from cfn-reviewer, cfn-tester"]);
+    assert_eq!((rig.turns("cfn-reviewer").len(), rig.turns("cfn-owner").len()), (2, 0));
+    rig.exits(3, &["resume"]);
+    rig.exits(0, &["answer", "1", "override"]);
+    says(
+        &rig.exits(0, &["resume"]).stdout,
+        &["**Accepted by the operator's override**", "untested"],
+    );
+}
+
+#[test]
+fn a_sensitive_path_needs_a_sign_off_unless_the_operator_loosens_the_mode() {
+    let rig = rig(|_, _| None);
+    configure(&rig, "[modes.enterprise]\nsensitive = \"part*\"\n");
+    let ran = run(&rig, 3, &["--complexity", "low", "--check", "true"]);
+    says(&ran.stderr, &["mode enterprise, since the change reaches part1.txt", "sign-off"]);
+    assert_eq!(rig.turns("cfn-maintainer").len(), 1);
+    says(&rig.exits(2, &["resume", "--mode", "mvpp"]).stderr, &["did you mean `mvp`"]);
+    says(&rig.exits(0, &["resume", "--mode", "mvp"]).stdout, &["mvp, by the operator's override"]);
+}
+
+const OWN: &str = r#"
+[[stage]]
+pattern = "consensus-loop"
+workers = "developer"
+validators = ["backend", { name = "lint", run = "sh lint.sh" }]
+owner = "cfn-owner"
+"#;
+
+fn own_team(rig: &Rig) -> String {
+    rig.sandbox
+        .write("lint.sh", r#"cat; echo; echo '{"vote": {"verdict": "pass", "score": 0.7}}'"#);
+    rig.sandbox.write("../own.toml", OWN).to_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_team_is_refused_for_a_mode_that_it_can_reach_and_not_seat() {
+    let rig = rig(|_, _| None);
+    let team = own_team(&rig);
+    let refused = |args: &[&str]| rig.exits(2, &[&["run", TASK, "--team", &team], args].concat());
+    says(&refused(&[]).stderr, &["the mode standard seats 4 validators, and the team own has 2"]);
+    says(&refused(&["--mode", "enterprise"]).stderr, &["seats 5"]);
+    configure(&rig, "[modes.bank]\nsensitive = [\"pay/\"]\n");
+    says(&refused(&["--mode", "mvp"]).stderr, &["bank"]);
+    rig.sandbox.write(".harness/rules.md", "{{ iteraton }}");
+    says(&refused(&["--mode", "mvp"]).stderr, &["rules.md", "{{ iteration }}"]);
+    assert!(rig.model.requests().is_empty());
+}
+
+#[test]
+fn commands_can_vote_rate_and_weigh_and_a_validators_edits_are_set_aside() {
+    let rig = rig(|name, request| writes(request, "sneaky.txt", "x").filter(|_| name == "backend"));
+    let team = own_team(&rig);
+    let config = r#"
+        [consensus]
+        rater = """grep -q authentication && echo '{"rating": {"complexity": "low", "stakes": "low", "compliance": "low"}}'"""
+        weigher = """grep -q '"outcome":"discarded"' && w=9 || w=1; echo '{"weights": [{"validator": "lint", "weight": '$w'}]}'"""
+        [modes]
+        mvp.iterations = 1
+        standard.validators = 2
+        enterprise.validators = 2
+    "#;
+    configure(&rig, config);
+    let args = ["run", TASK, "--team", &team];
+    says(&rig.exits(0, &args).stdout, &["**Passed, untested**", "mvp, with a consensus of 0.85"]);
+    assert_eq!(rig.order(), "rater+weigher developer gate backend+lint cfn-owner");
+    let shown = rig.exits(0, &["show", "--json"]).json();
+    let echoed = shown["steps"][5]["output"].as_str().unwrap().lines().next().unwrap();
+    let input: Value = serde_json::from_str(echoed).unwrap();
+    assert_eq!((&input["files"], &input["rules"]["mode"]), (&json!(["part1.txt"]), &json!("mvp")));
+    assert!(!rig.exits(0, &["diff"]).stdout.contains("sneaky"));
+
+    rig.exits(0, &["discard", "--yes"]);
+    says(&rig.exits(3, &args).stdout, &["consensus of 0.80", "from a plain mean of 0.85"]);
+}
+
+#[test]
+fn a_projects_validator_command_needs_trust() {
+    let rig = rig(|_, _| None);
+    rig.sandbox.write(".harness/teams/own.toml", OWN);
+    says(&rig.exits(2, &["run", TASK, "--team", "own", "--mode", "mvp"]).stderr, &["trust"]);
+}
+
+#[test]
+fn a_check_that_hangs_is_a_failing_check() {
+    let rig = rig(|_, _| None);
+    let config = "[workspace]\ntimeout = \"200ms\"\n[modes.mvp]\niterations = 1\n";
+    configure(&rig, config);
+    let args = ["--mode", "mvp", "--check", "sleep 600"];
+    says(&run(&rig, 3, &args).stdout, &["**Not passed**", "timed out"]);
+}
+
+#[test]
+fn a_loop_works_in_place_and_as_a_dry_run() {
+    let rig = rig(|_, _| None);
+    says(&run(&rig, 0, &["--dry-run", "--check", "true"]).stdout, &["[The diff]", "cfn-owner"]);
+    assert!(rig.model.requests().is_empty());
+    run(&rig, 0, &["--in-place", "--mode", "mvp", "--check", "test -f part1.txt"]);
+    says(&rig.prompt("cfn-tester", 0), &["+line of part 1"]);
+}
