@@ -72,8 +72,10 @@ pub struct Usage {
 pub enum Pricing {
     #[default]
     Known,
-    /// The tokens were guessed, as for a cut stream, or a subscription pays for them.
+    /// The tokens were guessed, as for a cut stream.
     Estimated,
+    /// A subscription pays, so the dollars are what a key would have been charged.
+    Covered,
     Unknown,
 }
 
@@ -108,7 +110,7 @@ impl fmt::Display for Usage {
         let usd = format!("${:.digits$}", self.usd);
         f.pad(&match self.pricing {
             Pricing::Known => usd,
-            Pricing::Estimated => format!("~{usd}"),
+            Pricing::Estimated | Pricing::Covered => format!("~{usd}"),
             Pricing::Unknown if self.usd > 0.0 => format!("{usd}+?"),
             Pricing::Unknown => "$?".to_owned(),
         })
@@ -157,6 +159,8 @@ pub struct Reply {
     pub text: String,
     /// The model ran into its output limit.
     pub cut_short: bool,
+    /// A budget ran out before the agent had finished, so there is no text yet.
+    pub paused: bool,
     /// Whatever the backend needs to go on from exactly this point, as often as it is asked to.
     pub conversation: Option<String>,
 }

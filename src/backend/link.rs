@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::turn::{Activity, Permission, Usage, Verdict};
+use crate::turn::{Activity, Failure, Permission, Usage, Verdict};
 
 pub enum Report {
     Activity(Activity),
@@ -16,6 +16,8 @@ pub enum Report {
     Permission(Permission, oneshot::Sender<Verdict>),
     /// A command is about to run, as soon as the sender is used or dropped.
     Command(String, oneshot::Sender<()>),
+    /// Another model call is next. The sender is used to forbid it, and dropped to allow it.
+    Calling(oneshot::Sender<()>),
     /// To be dropped once the reports before it have been dealt with.
     Marker(oneshot::Sender<()>),
 }
@@ -26,6 +28,7 @@ pub struct Link {
     messages: watch::Receiver<Vec<String>>,
     heard: Arc<AtomicUsize>,
     edited: Arc<Mutex<BTreeSet<String>>>,
+    fault: Arc<OnceLock<Failure>>,
     cancel: CancellationToken,
 }
 
@@ -36,7 +39,8 @@ impl Link {
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
-        Self { reports, messages, heard: Arc::default(), edited: Arc::default(), cancel }
+        let (heard, edited, fault) = Default::default();
+        Self { reports, messages, heard, edited, fault, cancel }
     }
 
     /// For the start of a tool call, this returns once the hub is ready for the tool to run.
@@ -59,6 +63,23 @@ impl Link {
 
     pub async fn spent(&self, usage: Usage) {
         self.report(Report::Spent(usage)).await;
+    }
+
+    /// Whether a budget leaves no room for another model call, with all that was reported counted.
+    pub async fn is_out_of_budget(&self) -> bool {
+        let (forbid, forbidden) = oneshot::channel();
+        self.report(Report::Calling(forbid)).await;
+        forbidden.await.is_ok()
+    }
+
+    /// Cancels the turn, for a fault that only we can see.
+    pub fn halt(&self, fault: Failure) {
+        self.fault.get_or_init(|| fault);
+        self.cancel.cancel();
+    }
+
+    pub fn fault(&self) -> Option<Failure> {
+        self.fault.get().cloned()
     }
 
     /// Waits for the operator. No answer is a denial.

@@ -7,6 +7,7 @@ mod limits;
 mod link;
 mod mcp;
 mod program;
+mod rut;
 mod script;
 mod stdio;
 

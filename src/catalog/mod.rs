@@ -30,9 +30,9 @@ use std::sync::{Arc, OnceLock};
 pub use agent::{Agent, Safeguards, ToolLimit};
 pub use cast::Cast;
 pub use config::{
-    AUTO_MODE, BackendConfig, BackendKind, Breaker, Config, ConsensusConfig, Layer, Limits,
-    McpServer, Mode, Origin, Payer, Permissions, Price, Profile, UiConfig, Untrusted,
-    WorkspaceConfig, save,
+    AUTO_MODE, Allowance, BackendConfig, BackendKind, Breaker, Config, ConsensusConfig, Layer,
+    Limits, McpServer, Mode, Origin, Payer, Permissions, Price, Profile, UNPRICED_TOKENS, UiConfig,
+    Untrusted, WorkspaceConfig, save,
 };
 pub use copy::copy_built_in;
 pub use places::{Places, up_to_git_top};

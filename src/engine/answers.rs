@@ -217,18 +217,8 @@ impl Engine {
 }
 
 fn raise(limit: &Limit, to: Option<&str>) -> Result<Limit, Refusal> {
-    let to = to.map(|text| text.trim().trim_start_matches('$'));
-    let refusal = |now: &dyn std::fmt::Display| Refusal(format!("give a number above {now}"));
-    match (limit, to) {
-        (Limit::Steps(steps), None) => Ok(Limit::Steps(steps.saturating_mul(2).max(1))),
-        (Limit::Budget(usd), None) => Ok(Limit::Budget((usd * 2.0).clamp(0.01, f64::MAX))),
-        (Limit::Steps(steps), Some(to)) => {
-            to.parse().ok().filter(|to| to > steps).map(Limit::Steps).ok_or_else(|| refusal(steps))
-        }
-        (Limit::Budget(usd), Some(to)) => {
-            let to = to.parse().ok().filter(|to: &f64| to > usd && to.is_finite());
-            to.map(Limit::Budget).ok_or_else(|| refusal(usd))
-        }
-        (Limit::Rate(_), _) => Ok(limit.clone()),
+    match limit {
+        Limit::Budget(cap) => cap.raised(to).map(Limit::Budget),
+        Limit::Rate(_) => Ok(limit.clone()),
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, StepId, Text};
+use super::{AskId, Cap, StepId, Text};
 use crate::reply::Question;
 use crate::turn::Permission;
 
@@ -62,8 +62,7 @@ pub enum Matter {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
-    Steps(usize),
-    Budget(f64),
+    Budget(Cap),
     /// This backend keeps refusing calls.
     Rate(String),
 }
@@ -211,10 +210,7 @@ impl fmt::Display for Matter {
             Self::Escalation { .. } => write!(f, "keeps failing"),
             Self::Undecided { reason, .. } => write!(f, "needs your decision: {reason}"),
             Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
-            Self::Limit { limit: Limit::Steps(steps) } => {
-                write!(f, "has reached its limit of {}", crate::text::count(*steps, "step"))
-            }
-            Self::Limit { limit: Limit::Budget(usd) } => write!(f, "has spent its ${usd} budget"),
+            Self::Limit { limit: Limit::Budget(cap) } => f.write_str(&cap.reached()),
             Self::Limit { limit: Limit::Rate(backend) } => {
                 write!(f, "keeps running into the rate limit of {backend}")
             }

@@ -8,6 +8,9 @@ use crate::catalog::Pattern;
 use crate::reply::{self, Entry, Fingerprint, Intent, Reading, Request, Speaker, Statement};
 use crate::turn::Reply;
 
+/// How often one job may make the same request to no effect.
+const REPEATS: usize = 3;
+
 impl Engine {
     pub(super) fn on_reply(&mut self, id: StepId, reply: Reply, heard: usize) {
         let reading = self.read(id, &reply.text, reply.cut_short);
@@ -18,6 +21,7 @@ impl Engine {
         let step = &self.run[id];
         match reading {
             _ if step.cancelling => self.on_cancelled(id),
+            _ if reply.paused => self.set_back(id, Setback::Paused),
             _ if !step.messages.is_empty() => self.set_back(id, Setback::Unheard),
             // Its work is the merged tree, which the hub has found free of markers.
             _ if step.spec.kind.merges() => self.end_step(id, Ending::Completed),
@@ -60,6 +64,9 @@ impl Engine {
                 "Nobody is there to answer questions. State your assumption and go on.".into()
             );
         }
+        if let Intent::Delegate(request) = &reading.intent {
+            self.check_progress(step, &request.fingerprint)?;
+        }
         // A step that goes on meanwhile doesn't give its job's result.
         if reading.intent == Intent::Done && step.next.is_none() {
             self.check_routed(step)?;
@@ -71,6 +78,24 @@ impl Engine {
             review.count_paths_from(&seat.folder);
         }
         Ok(reading)
+    }
+
+    /// Refuses a request that the job has made too often since any of its work changed a file.
+    fn check_progress(&self, step: &Step, request: &Fingerprint) -> Result<(), String> {
+        let is_idle = |earlier: &&Step| {
+            let mut delegates = earlier.progress.delegates.iter();
+            earlier.files().is_empty() && delegates.all(|job| self.run.job_files(*job).is_empty())
+        };
+        let earlier = self.run.lineage(step).take_while(|earlier| earlier.job == step.job);
+        let plans =
+            earlier.take_while(is_idle).filter_map(|earlier| earlier.progress.plan.as_ref());
+        if plans.filter(|plan| plan.fingerprint == *request).count() >= REPEATS {
+            return Err(format!(
+                "You have made this very request {REPEATS} times, and no file has changed since. \
+                 Ask for something else, or finish and say what failed."
+            ));
+        }
+        Ok(())
     }
 
     fn check_routed(&self, step: &Step) -> Result<(), String> {

@@ -77,12 +77,12 @@ impl Run {
             holds: BTreeMap::new(),
             notices: Vec::new(),
             usage: Usage::default(),
-            steps_begun: 0,
             tip: None,
             rewinding: None,
             rewinds: Vec::new(),
             carried: Vec::new(),
-            raised: Vec::new(),
+            meters: BTreeMap::new(),
+            raised: BTreeMap::new(),
             turns: BTreeMap::new(),
             unfinished: BTreeSet::new(),
         }
@@ -90,6 +90,7 @@ impl Run {
 
     /// `None` if the event names something that the run doesn't have, or can't happen to it now.
     pub(super) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
+        self.tick(at);
         self.seq += 1;
         self.updated = at;
         match event {
@@ -120,6 +121,7 @@ impl Run {
             Event::Spent { step, usage } => {
                 self.step_mut(step)?.progress.usage += usage;
                 self.usage += usage;
+                self.count_usage(step, usage);
             }
             Event::CommandRun { step, command } => {
                 self.step_mut(step)?.progress.commands.push(command);
@@ -159,7 +161,9 @@ impl Run {
             Event::AskAnswered { ask, answer } => self.on_ask_closed(ask, Some(answer))?,
             Event::AskWithdrawn { ask } => self.on_ask_closed(ask, None)?,
             Event::LimitRaised { limit: Limit::Rate(backend) } => drop(self.holds.remove(&backend)),
-            Event::LimitRaised { limit } => self.raised.push(limit),
+            Event::LimitRaised { limit: Limit::Budget(cap) } => {
+                self.raised.insert((cap.account, cap.measure), cap.amount);
+            }
             Event::BackendHeld { backend, until } => {
                 let hold = self.holds.entry(backend).or_default();
                 hold.count += u32::from(hold.until.is_none());
@@ -222,9 +226,11 @@ impl Run {
 
     fn on_started(&mut self, id: StepId, route: Option<Route>, at: Timestamp) -> Option<()> {
         self.ready.remove(&id).then_some(())?;
+        if route.is_some() && self[id].progress.spans.is_empty() {
+            self.count_step(id);
+        }
         let step = self.steps.get_mut(id.index())?;
         if let Some(route) = &route {
-            self.steps_begun += usize::from(step.progress.spans.is_empty());
             *self.turns.entry(route.agent.clone()).or_default() += 1;
             step.progress.turns += 1;
         }
@@ -290,13 +296,16 @@ impl Run {
                     progress.turns = progress.turns.saturating_sub(1);
                 }
             }
-            Setback::Unheard => {}
+            Setback::Unheard | Setback::Paused => {}
         }
         // An agent that gave no reply still has to hear why its attempt before that didn't do.
         let outranked = matches!(
             (&setback, &progress.setback),
             (Setback::Unavailable { .. }, Some(_))
-                | (Setback::Interrupted, Some(Setback::Failed { .. } | Setback::Unheard))
+                | (
+                    Setback::Interrupted,
+                    Some(Setback::Failed { .. } | Setback::Unheard | Setback::Paused)
+                )
         );
         if !outranked {
             progress.setback = Some(setback);

@@ -11,6 +11,7 @@ mod attempt;
 mod blob;
 mod board;
 mod breaker;
+mod budget;
 mod command;
 mod consensus;
 mod debugger;
@@ -40,6 +41,7 @@ pub use attempt::{ATTEMPTS, Outcome};
 pub use blob::{Blob, Text};
 pub use board::{Board, Page};
 pub use breaker::{Circuit, CircuitState};
+pub use budget::{Account, Cap, Measure, Meter};
 pub use command::{Breakpoint, Command, Refusal};
 pub use consensus::{
     Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Poll, Shift, Shown, Terms,

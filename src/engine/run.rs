@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::rewind::Superseded;
 use super::{
-    Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty, Entry,
-    Ground, Kind, Limit, Pace, Plan, Rewind, Role, Route, Settings, Shift, Step, StepId, Subject,
-    Terms, Text, Traits,
+    Account, Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty,
+    Entry, Ground, Kind, Measure, Meter, Pace, Plan, Rewind, Role, Route, Settings, Shift, Step,
+    StepId, Subject, Terms, Text, Traits,
 };
-use crate::catalog::{Limits, Pattern, Stage, Team};
+use crate::catalog::{Pattern, Stage, Team};
 use crate::turn::{Access, Commit, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,8 +60,6 @@ pub struct Run {
 
     /// Superseded takes included: they were paid for.
     pub usage: Usage,
-    /// How many agent steps have started, which is what `limits.steps` bounds.
-    pub steps_begun: usize,
     /// In place: the latest snapshot of the project folder.
     pub tip: Option<Commit>,
 
@@ -71,7 +69,9 @@ pub struct Run {
 
     /// The operator's edits that a rewind took out, and that go back in before the run closes.
     pub(super) carried: Vec<Change>,
-    pub(super) raised: Vec<Limit>,
+    pub(super) meters: BTreeMap<Account, Meter>,
+    /// What the operator has raised budgets to.
+    pub(super) raised: BTreeMap<(Account, Measure), f64>,
     pub(super) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended.
     pub(super) unfinished: BTreeSet<StepId>,
@@ -188,19 +188,6 @@ impl Run {
 
     pub fn is_headless(&self) -> bool {
         self.settings.attendance == Attendance::Headless
-    }
-
-    /// The settings' limits, or what the operator has raised them to.
-    pub fn limits(&self) -> Limits {
-        let mut limits = self.settings.limits;
-        if let Some(mode) = self.mode().filter(|_| !self.settings.budget_set) {
-            limits.budget_usd = mode.budget_usd;
-        }
-        self.raised.iter().fold(limits, |limits, raised| match *raised {
-            Limit::Steps(steps) => Limits { steps: steps.max(limits.steps), ..limits },
-            Limit::Budget(usd) => Limits { budget_usd: usd.max(limits.budget_usd), ..limits },
-            Limit::Rate(_) => limits,
-        })
     }
 
     /// When the engine next needs to be told the time.

@@ -69,11 +69,10 @@ impl Engine {
         if self.run.is_headless() && self.run.pace != Pace::Auto {
             self.emit(Event::PaceSet { pace: Pace::Auto });
         }
-        let limits = self.run.limits();
         for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
             match ask.matter {
-                Matter::Limit { limit: Limit::Steps(steps) } if steps == limits.steps => {}
-                Matter::Limit { limit: Limit::Budget(usd) } if usd == limits.budget_usd => {}
+                Matter::Limit { limit: Limit::Budget(cap) }
+                    if self.run.cap(cap.account, cap.measure) == Some(cap) => {}
                 Matter::Limit { limit } => {
                     self.emit(Event::AskWithdrawn { ask: ask.id });
                     if let Limit::Rate(_) = limit {

@@ -92,6 +92,8 @@ pub struct Traits {
     pub parallel: Option<usize>,
     /// It starts a program, which needs a workspace even for an agent that has no tools.
     pub program: bool,
+    /// A key pays for each token.
+    pub paid: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -232,6 +232,8 @@ pub enum Setback {
     Interrupted,
     /// The reply came before the agent had read the operator's message.
     Unheard,
+    /// A budget ran out between two model calls. The conversation so far is kept.
+    Paused,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{AskId, Limit, Matter, Pace, Run, Step, StepId};
+use super::{AskId, Limit, Matter, Measure, Pace, Run, Step, StepId};
 use crate::turn::Access;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,14 +84,10 @@ impl Run {
     }
 
     fn wait_for_room(&self, step: &Step) -> Option<Wait> {
-        let limits = self.limits();
         let running = || self.running.iter().map(|id| &self[*id]);
         if let Some(route) = self.route(step) {
-            if step.progress.spans.is_empty() && self.steps_begun >= limits.steps {
-                return Some(Wait::Limit(Limit::Steps(limits.steps)));
-            }
-            if self.usage.usd >= limits.budget_usd {
-                return Some(Wait::Limit(Limit::Budget(limits.budget_usd)));
+            if let Some(cap) = self.exhausted(step, self.updated) {
+                return Some(Wait::Limit(Limit::Budget(cap)));
             }
             if let Some(until) = self.holds.get(&route.backend).and_then(|hold| hold.until) {
                 return Some(Wait::Held { backend: route.backend, until });
@@ -141,7 +137,9 @@ impl fmt::Display for Wait {
             Self::Run => write!(f, "on hold"),
             Self::Key => write!(f, "ready"),
             Self::Breakpoint => write!(f, "breakpoint"),
-            Self::Limit(Limit::Steps(_)) => write!(f, "step limit"),
+            Self::Limit(Limit::Budget(cap)) if cap.measure == Measure::Steps => {
+                write!(f, "step limit")
+            }
             Self::Limit(Limit::Budget(_)) => write!(f, "budget spent"),
             Self::Limit(Limit::Rate(backend)) | Self::Held { backend, .. } => {
                 write!(f, "{backend} rate limit")

@@ -33,6 +33,8 @@ pub(super) enum Note {
     Input(Input),
     Activity(Take, Activity),
     Permission(StepId, Permission, oneshot::Sender<Verdict>),
+    /// The step is about to call its model. The sender forbids it.
+    Calling(StepId, oneshot::Sender<()>),
     /// Answered once all notes before it are on disk.
     Barrier(oneshot::Sender<()>),
 }
@@ -104,13 +106,15 @@ impl Driver {
 
     /// Ends the attempts that an earlier hub died in, keeping what they wrote.
     fn recover(&mut self) -> Result<()> {
-        self.feed(Input::Command(Command::Interrupt));
+        // As of the last event, so that the time in which no hub ran counts against no budget.
+        let _ = self.engine.handle(Input::Command(Command::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
             let writes = run.role(&run[step]).is_some_and(|role| role.access == Access::Write);
             let files = site::recover(&self.crew, &run[step], writes)?;
             let outcome = Outcome::Failed(Failure::Cancelled);
-            self.feed(Input::Step(step, News::Finished { outcome, files }));
+            let news = Input::Step(step, News::Finished { outcome, files });
+            let _ = self.engine.handle(news, self.engine.run().updated);
         }
         Ok(self.settle()?)
     }
@@ -201,6 +205,12 @@ impl Driver {
                 if let Some(attempt) = self.attempts.get_mut(&step) {
                     attempt.permissions.insert(permission.call.clone(), answer);
                     self.feed(Input::Step(step, News::Permission(permission)));
+                }
+            }
+            Note::Calling(step, forbid) => {
+                let run = self.engine.run();
+                if run.exhausted(&run[step], Timestamp::now()).is_some() {
+                    let _ = forbid.send(());
                 }
             }
             Note::Barrier(passed) => self.barriers.push(passed),

@@ -10,7 +10,7 @@ use super::driver::Driver;
 use super::order::Crew;
 use super::redact::Secrets;
 use super::{Changes, Client, Error, Project, Result, auto, consensus, subject};
-use crate::catalog::{AUTO_MODE, BackendKind, Cast, Pattern, Stage};
+use crate::catalog::{AUTO_MODE, BackendKind, Cast, Pattern, Payer, Stage};
 use crate::engine::{
     Attendance, Command, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits,
 };
@@ -246,7 +246,9 @@ fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) ->
     }
 
     let traits = config.backends.iter().map(|(name, backend)| {
-        (name.clone(), Traits { parallel: backend.parallel, program: backend.kind.is_program() })
+        let paid = matches!(backend.payer(|key| std::env::var_os(key).is_some()), Payer::Key(_));
+        let (parallel, program) = (backend.parallel, backend.kind.is_program());
+        (name.clone(), Traits { parallel, program, paid })
     });
     let own_budget =
         earlier.filter(|earlier| earlier.own_budget).map(|earlier| earlier.limits.budget_usd);

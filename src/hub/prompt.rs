@@ -122,6 +122,9 @@ impl Draft {
             Some(Setback::Unheard) => "The hub hasn't acted on your last reply, because a message \
                 came in. Take it into account, and give your whole reply again."
                 .to_owned(),
+            Some(Setback::Paused) => {
+                "You were paused until a budget was raised. Go on where you were.".to_owned()
+            }
             Some(_) if step.commit().is_some() => {
                 format!("An earlier attempt at this was cut off.{kept}")
             }

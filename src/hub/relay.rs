@@ -67,6 +67,7 @@ impl Relay {
             }
             // It can come between two chunks of the text, so what is held stays held.
             Report::Spent(usage) => return self.tell(Some(News::Spent(usage))).await,
+            Report::Calling(forbid) => Note::Calling(step, forbid),
             Report::Marker(_) => return,
             Report::Command(command, stored) => {
                 let news = self.board.restart().await;

@@ -60,7 +60,9 @@ impl Request {
             }
             "delete" => Action::Delete { level: level()? },
             _ => {
-                return Err("`action` must be get, list, set or delete. Call again with one.".into());
+                return Err(
+                    "`action` must be get, list, set or delete. Call again with one.".into()
+                );
             }
         };
         let key = match action {

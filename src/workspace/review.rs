@@ -58,7 +58,6 @@ impl Repo {
     pub fn text_patch(&self, from: &Commit, to: &Commit, path: Option<&str>) -> Result<Vec<u8>> {
         let diff = ["diff-tree", "-r", "--find-renames", "--patch", &from.0, &to.0, "--"];
         let mut patch = self.git.call(diff).args(path.map(git::literal)).bytes()?;
-        let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
 
         // One NUL byte is enough for git to call a source file binary.
         let counts = ["diff-tree", "-r", "-z", "--numstat", &from.0, &to.0, "--"];

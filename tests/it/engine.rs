@@ -2,6 +2,7 @@
 
 mod asks;
 mod bench;
+mod budgets;
 mod consensus;
 mod debugger;
 mod delegation;

@@ -2,6 +2,7 @@
 
 mod base;
 mod board;
+mod budgets;
 mod building;
 mod consensus;
 mod own;

@@ -26,13 +26,11 @@ use self::models::Model;
 pub use self::models::{ALIASES, bill, is_foreign, resolve};
 use self::session::Session;
 use super::hands::Hands;
+use super::rut::Rut;
 use super::{Backend, Link, Turn, unfinished};
 use crate::catalog::{BackendConfig, Config, McpServer, Price};
 use crate::text::cut_middle;
 use crate::turn::{Activity, Failure, Reply};
-
-/// After this many identical rounds of tool calls the agent is warned; after twice as many, stopped.
-const RUT: usize = 4;
 
 pub struct Api {
     endpoint: Endpoint,
@@ -126,7 +124,12 @@ impl Api {
             Session::new(&self.endpoint, link, model, turn.system, hands.specs(), conversation);
         let mut rut = Rut::default();
 
-        for _ in 0..turn.call_limit {
+        for calls in 0..turn.call_limit {
+            // The first call was allowed when the attempt began.
+            if calls > 0 && link.is_out_of_budget().await {
+                let conversation = session.conversation.save();
+                return Ok(Reply { paused: true, conversation, ..Reply::default() });
+            }
             for text in link.take_messages() {
                 session.conversation.messages.push(Message::User { text: text.clone() });
                 link.show(Activity::Message { text }).await;
@@ -137,15 +140,21 @@ impl Api {
             if said.calls.is_empty() {
                 let text = said.text.clone();
                 conversation.messages.push(Message::Assistant(said));
-                return Ok(Reply { text, cut_short, conversation: conversation.save() });
+                return Ok(Reply {
+                    text,
+                    cut_short,
+                    paused: false,
+                    conversation: conversation.save(),
+                });
             }
 
-            let mut results = Vec::new();
+            let (mut results, mut warning) = (Vec::new(), None);
             for call in &mut said.calls {
                 conversation.identify(call);
-                results.push(carry_out(call, cut_short, hands).await?);
+                let result = carry_out(call, cut_short, hands).await?;
+                warning = rut.note(&call.name, (&call.input, &result.output))?.or(warning);
+                results.push(result);
             }
-            let warning = rut.note(&said.calls, &results)?;
             conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);
             if let Some(text) = warning {
                 conversation.messages.push(Message::User { text: text.clone() });
@@ -197,35 +206,4 @@ async fn carry_out(
     };
     let (id, name) = (call.id.clone(), call.name.clone());
     Ok(ToolResult { id, name, output: output.text, failed: output.failed })
-}
-
-/// Notices an agent that keeps doing the same thing with the same result.
-#[derive(Default)]
-struct Rut {
-    round: Vec<(String, Value, String)>,
-    times: usize,
-}
-
-impl Rut {
-    /// Returns a warning for the agent, when one is due.
-    fn note(
-        &mut self,
-        calls: &[ToolCall],
-        results: &[ToolResult],
-    ) -> Result<Option<String>, Failure> {
-        let round = calls.iter().zip(results);
-        let round =
-            round.map(|(c, r)| (c.name.clone(), c.input.clone(), r.output.clone())).collect();
-        self.times = if round == self.round { self.times + 1 } else { 1 };
-        self.round = round;
-        let tool = calls.first().map_or("", |call| &call.name);
-        let habit = format!("the same {tool} call with the same result {} times", self.times);
-        if self.times >= 2 * RUT {
-            return Err(Failure::Fault(format!(
-                "the agent is stuck: it made {habit} in a row; give it guidance, or another model"
-            )));
-        }
-        Ok((self.times == RUT)
-            .then(|| format!("You have made {habit}. Try another way, or finish.")))
-    }
 }

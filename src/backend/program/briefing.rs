@@ -103,6 +103,7 @@ impl Briefing {
         let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
         let handle = Handle { session: session.to_owned(), cwd, system, usd };
         Reply {
+            paused: false,
             text: text.trim().to_owned(),
             cut_short,
             conversation: serde_json::to_string(&handle).ok(),

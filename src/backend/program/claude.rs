@@ -208,7 +208,7 @@ impl Session<'_> {
             "init" => {
                 self.id = Some(message["session_id"].text().to_owned());
                 let by_login = message["apiKeySource"] == "none";
-                self.meter.pricing = if by_login { Pricing::Estimated } else { Pricing::Known };
+                self.meter.pricing = if by_login { Pricing::Covered } else { Pricing::Known };
             }
             "api_retry" => {
                 let retry_after = message["retry_delay_ms"]

@@ -98,7 +98,7 @@ struct State {
 impl Session<'_> {
     async fn converse(&mut self) -> Result<Reply, Failure> {
         if greet(self.program, &mut self.peer).await?["type"] == "chatgpt" {
-            self.state.pricing = Pricing::Estimated;
+            self.state.pricing = Pricing::Covered;
         }
         let prompt = self.open_thread().await?;
         let scope = &self.briefing.turn.scope;

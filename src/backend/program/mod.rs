@@ -126,7 +126,7 @@ impl Program {
 
     /// How far dollars can be trusted, unless the program says what pays.
     fn pricing(&self) -> Pricing {
-        if self.payer == Payer::Login { Pricing::Estimated } else { Pricing::Known }
+        if self.payer == Payer::Login { Pricing::Covered } else { Pricing::Known }
     }
 
     fn bill(&self, model: &str, tokens: Usage) -> Usage {
@@ -154,7 +154,9 @@ impl Backend for Program {
     }
 
     fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(self.run(turn, link))
+        Box::pin(async {
+            self.run(turn, link).await.map_err(|cause| link.fault().unwrap_or(cause))
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use super::briefing::Briefing;
 use super::door;
 use super::trouble::Trouble;
 use crate::backend::api::Kind;
+use crate::backend::rut::Rut;
 use crate::backend::{Link, hands};
 use crate::catalog::ToolLimit;
 use crate::text::cut_middle;
@@ -31,6 +32,7 @@ pub(super) struct Warden<'a> {
     /// The calls that have begun, by the program's ids.
     open: HashMap<String, Vec<Open>>,
     acts: usize,
+    rut: Rut,
     was_refused: bool,
 }
 
@@ -58,7 +60,15 @@ impl Act {
 
 impl<'a> Warden<'a> {
     pub fn new(briefing: &'a Briefing, link: &'a Link) -> Self {
-        Self { briefing, link, reader: None, open: HashMap::new(), acts: 0, was_refused: false }
+        Self {
+            briefing,
+            link,
+            reader: None,
+            open: HashMap::new(),
+            acts: 0,
+            rut: Rut::default(),
+            was_refused: false,
+        }
     }
 
     /// Lets an agent that has all of `Read` run plainly read-only commands, even without `Bash`.
@@ -136,10 +146,14 @@ impl<'a> Warden<'a> {
     }
 
     pub async fn end(&mut self, id: &str, output: &str, failed: bool) {
-        for Open { call, original, denial, .. } in self.open.remove(id).unwrap_or_default() {
+        for Open { call, act, original, denial } in self.open.remove(id).unwrap_or_default() {
             let failed = failed || denial.is_some();
             let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
+            let diff = edit.as_ref().map(|edit| &edit.diff);
+            if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, &output, diff)) {
+                self.link.halt(stuck);
+            }
             self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
         }
     }
@@ -166,6 +180,10 @@ impl<'a> Warden<'a> {
     }
 
     async fn open_as(&mut self, id: &str, acts: Vec<Act>) {
+        // A tool call means another model call, and this is the last moment to stop that.
+        if self.link.is_out_of_budget().await {
+            self.link.cancel().cancel();
+        }
         let mut open = Vec::new();
         for act in acts {
             self.acts += 1;

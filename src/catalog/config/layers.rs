@@ -175,6 +175,17 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["limits", "parallel"] => limits.parallel = node.count().unwrap_or(limits.parallel),
         ["limits", "turns"] => limits.turns = node.count().unwrap_or(limits.turns),
         ["limits", "budget_usd"] => limits.budget_usd = node.number().unwrap_or(limits.budget_usd),
+        ["limits", "tokens"] => limits.tokens = node.count(),
+        ["limits", "time"] => limits.time = time(),
+        ["limits", whose, key] => {
+            let allowance = if whose == "job" { &mut limits.job } else { &mut limits.step };
+            match key {
+                "budget_usd" => allowance.budget_usd = node.number(),
+                "tokens" => allowance.tokens = node.count(),
+                "steps" => allowance.steps = node.count(),
+                _ => allowance.time = time(),
+            }
+        }
         ["breaker", "failures"] => {
             limits.breaker.failures = node.count().unwrap_or(limits.breaker.failures)
         }

@@ -134,7 +134,30 @@ pub struct Limits {
     /// Model calls in one attempt of the built-in agent.
     pub turns: usize,
     pub budget_usd: f64,
+    pub tokens: Option<usize>,
+    pub time: Option<Duration>,
+    /// For a job together with all that it delegates.
+    pub job: Allowance,
+    pub step: Allowance,
     pub breaker: Breaker,
+}
+
+/// The tokens that a run may buy at no known price, unless `limits.tokens` is set.
+pub const UNPRICED_TOKENS: usize = 3_000_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub budget_usd: Option<f64>,
+    pub tokens: Option<usize>,
+    pub steps: Option<usize>,
+    pub time: Option<Duration>,
+}
+
+impl Limits {
+    pub fn of_run(&self) -> Allowance {
+        let Self { budget_usd, tokens, steps, time, .. } = *self;
+        Allowance { budget_usd: Some(budget_usd), tokens, steps: Some(steps), time }
+    }
 }
 
 /// This many failed attempts in a row, within the window, rest an agent for the cooldown.
@@ -149,7 +172,19 @@ impl Default for Limits {
     fn default() -> Self {
         let minute = Duration::from_secs(60);
         let breaker = Breaker { failures: 3, window: minute, cooldown: minute };
-        Self { depth: 2, steps: 200, parallel: 4, turns: 100, budget_usd: 10.0, breaker }
+        let (tokens, time, job, step) = Default::default();
+        Self {
+            depth: 2,
+            steps: 200,
+            parallel: 4,
+            turns: 100,
+            budget_usd: 10.0,
+            tokens,
+            time,
+            job,
+            step,
+            breaker,
+        }
     }
 }
 

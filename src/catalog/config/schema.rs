@@ -75,6 +75,18 @@ const LIMITS: Shape = Table(&[
     ("parallel", Count(1)),
     ("turns", Count(1)),
     ("budget_usd", Dollars),
+    ("tokens", Count(1)),
+    ("time", TIME),
+    (
+        "job",
+        Table(&[
+            ("budget_usd", Dollars),
+            ("tokens", Count(1)),
+            ("steps", Count(1)),
+            ("time", TIME),
+        ]),
+    ),
+    ("step", Table(&[("budget_usd", Dollars), ("tokens", Count(1)), ("time", TIME)])),
 ]);
 
 const RULE: Shape = Parsed(|text| text.parse::<Rule>().map(drop).map_err(|bad| bad.to_string()));

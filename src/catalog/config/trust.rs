@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
-use super::{Layer, Limits, Origin};
+use super::{Allowance, Layer, Limits, Origin, UNPRICED_TOKENS, schema};
 use crate::catalog::problem::one_line;
 use crate::catalog::{Places, Problem, shape, source, team_file};
 
@@ -28,14 +28,27 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
         ["permissions", "deny"]
         | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
         ["limits", "depth"] => exceeds(users.depth),
-        ["limits", "steps"] => exceeds(users.steps),
         ["limits", "parallel"] => exceeds(users.parallel),
         ["limits", "turns"] => exceeds(users.turns),
-        ["limits", "budget_usd"] => {
-            setting.node.number().is_some_and(|budget| budget > users.budget_usd)
-        }
+        // It takes the place of the limit on tokens of no known price.
+        ["limits", "tokens"] => exceeds(users.tokens.unwrap_or(UNPRICED_TOKENS)),
+        ["limits", "job", key] => widens(setting, key, users.job),
+        ["limits", "step", key] => widens(setting, key, users.step),
+        ["limits", key] => widens(setting, key, users.of_run()),
         ["permissions", "allow"] | ["workspace", "copy"] => !setting.node.items().is_empty(),
         _ => !setting.node.is_bad(),
+    }
+}
+
+fn widens(Setting { node, .. }: &Setting, key: &str, users: Allowance) -> bool {
+    fn above<T: PartialOrd>(given: Option<T>, users: Option<T>) -> bool {
+        users.is_some() && given > users
+    }
+    match key {
+        "budget_usd" => above(node.number(), users.budget_usd),
+        "tokens" => above(node.count(), users.tokens),
+        "steps" => above(node.count(), users.steps),
+        _ => above(node.text().and_then(schema::duration), users.time),
     }
 }
 

@@ -1,12 +1,11 @@
 //! The line above a run's panes, which says how it stands, and the one below, which says what next.
 
-use jiff::{SignedDuration, Timestamp};
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
 use super::{Cockpit, Delivery, Mode, offers};
 use crate::catalog::Catalog;
-use crate::engine::{Matter, Run, Stop};
+use crate::engine::{Matter, Stop};
 use crate::text::count;
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
@@ -42,11 +41,12 @@ impl Cockpit {
         }
         let done = run.live_steps().filter(|step| step.ending().is_some()).count();
         let progress = format!("{done}/{}", run.live_steps().count());
-        let cost = format!("{} of ${}", run.usage, run.limits().budget_usd);
+        let budget = run.budget_usd().map(|usd| format!(" of ${usd}"));
+        let cost = format!("{}{}", run.usage, budget.unwrap_or_default());
         let name = &run.settings.backend;
         let backend = catalog.config.backends.get(name);
         let pays = backend.map_or(name.clone(), payer);
-        let time = clock(time_worked(run, scene.now));
+        let time = clock(run.time_worked(scene.now));
         let forms = [
             [format!("{progress} done"), cost.clone(), pays.clone(), time.clone()],
             [
@@ -195,17 +195,4 @@ impl Cockpit {
             ),
         }
     }
-}
-
-/// The time in which at least one step ran, so that a pause of a day adds nothing.
-fn time_worked(run: &Run, now: Timestamp) -> SignedDuration {
-    let spans = run.steps.iter().flat_map(|step| &step.progress.spans);
-    let mut spans: Vec<_> = spans.map(|(start, end)| (*start, end.unwrap_or(now))).collect();
-    spans.sort_unstable();
-    let (mut total, mut reached) = (SignedDuration::ZERO, run.started);
-    for (start, end) in spans {
-        total += end.max(reached).duration_since(start.max(reached));
-        reached = reached.max(end);
-    }
-    total
 }

@@ -5,14 +5,14 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Session, offers};
-use crate::engine::{Ask, AskId, Limit, Matter, Pass, Run, Step};
+use crate::engine::{Ask, AskId, Limit, Matter, Meter, Pass, Run, Step};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::guard::Guard;
 use crate::tui::hints;
 use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
-use crate::tui::view::{Document, Look, Panel, Scene, Tone, put, reveal};
+use crate::tui::view::{Document, Look, Panel, Scene, Tone, clock, put, reveal};
 
 #[derive(Default)]
 pub struct Inbox {
@@ -255,12 +255,12 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
         (Matter::Clash { files }, _) => {
             section("The rewind would take back lines that were edited since, in", list(files))
         }
-        (Matter::Limit { limit: Limit::Steps(_) | Limit::Budget(_) }, _) => {
-            let (steps, left) = (
-                count(run.steps_begun, "step"),
-                run.live_steps().filter(|s| s.is_pending()).count(),
-            );
-            text(Tone::Text, &format!("So far: {steps}, {}. Still planned: {left}.", run.usage))
+        (Matter::Limit { limit: Limit::Budget(cap) }, _) => {
+            let Meter { steps, usage, time, .. } = run.meter(cap.account);
+            let (steps, tokens, time) = (count(steps, "step"), usage.tokens(), clock(time));
+            let left = run.live_steps().filter(|step| step.is_pending()).count();
+            let used = format!("{steps}, {usage}, {tokens} tokens, {time}");
+            text(Tone::Text, &format!("So far: {used}. Still planned: {left}."))
         }
         _ => text(Tone::Text, &run.describe(ask)),
     }

@@ -59,7 +59,7 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
                 .iter()
                 .map(|option| (option.clone(), Way::Answer(Choice::Answer, Some(option.clone())))),
         ),
-        Matter::Limit { limit: Limit::Steps(_) | Limit::Budget(_) } => {
+        Matter::Limit { limit: Limit::Budget(_) } => {
             others.push(("raise to another figure".to_owned(), Way::Write(Choice::Raise)));
         }
         _ => {}
@@ -114,11 +114,8 @@ fn way(choice: Choice) -> Way {
 
 fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
     let fixed = match (choice, &ask.matter) {
-        (Choice::Raise, Matter::Limit { limit: Limit::Steps(steps) }) => {
-            return format!("raise to {}", steps.saturating_mul(2));
-        }
-        (Choice::Raise, Matter::Limit { limit: Limit::Budget(usd) }) => {
-            return format!("raise to ${}", usd * 2.0);
+        (Choice::Raise, Matter::Limit { limit: Limit::Budget(cap) }) => {
+            return format!("raise to {}", cap.doubled());
         }
         (Choice::Report, _) => {
             let requester = ask.step.and_then(|step| run[run[step].job].requester());

@@ -142,13 +142,13 @@ async fn an_agent_that_never_finishes_is_stopped() {
 #[tokio::test]
 async fn old_output_is_trimmed_before_the_context_overflows() {
     let model = Model::start(|request| match request.number {
-        n @ 0..20 => Answer::tool("Read", json!({"file_path": format!("{}.txt", n % 2)})),
+        n @ 0..20 => Answer::tool("Read", json!({"file_path": format!("{n}.txt")})),
         _ => Answer::text("Done."),
     });
     let mut bench = Bench::api("anthropic", &model);
     bench.config.context = Some(16_000);
-    for name in ["0.txt", "1.txt"] {
-        bench.write(name, &format!("{}\n", "word ".repeat(20)).repeat(50));
+    for n in 0..20 {
+        bench.write(&format!("{n}.txt"), &format!("{}\n", "word ".repeat(20)).repeat(50));
     }
     let outcome = bench.run().await;
     assert_eq!(outcome.reply(), "Done.");

@@ -70,7 +70,8 @@ fn the_step_limit_parks_the_run_once_nothing_else_can_go_on() {
     bench.refuses(Command::Answer { ask, choice: Choice::Raise, text }, "above 2");
     bench.answer(Choice::Raise, None);
     bench.command(Command::Resume);
-    assert_eq!((bench.running(), bench.run().limits().steps), (vec![3], 4));
+    let steps = bench.run().cap(Account::Run, Measure::Steps).unwrap();
+    assert_eq!((bench.running(), steps.amount), (vec![3], 4.0));
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn each_mode_has_its_seats_threshold_iterations_and_budget() {
         ("enterprise", 5, 0.95, 15, 60.0),
     ] {
         let mut bench = looping(mode, |_| {});
-        assert_eq!(bench.run().limits().budget_usd, budget);
+        assert_eq!(bench.run().budget_usd(), Some(budget));
         for number in 1..=iterations {
             assert_eq!(bench.asks(), "");
             let value = threshold - 0.001 - 0.02 * (iterations - number) as f64;
@@ -164,7 +164,7 @@ fn each_mode_has_its_seats_threshold_iterations_and_budget() {
         assert_eq!(bench.run().stop, PASSED);
     }
     let own = looping("enterprise", |launch| launch.settings.budget_set = true);
-    assert_eq!(own.run().limits().budget_usd, 10.0);
+    assert_eq!(own.run().budget_usd(), Some(10.0));
 }
 
 #[test]

@@ -370,10 +370,12 @@ impl World {
 }
 
 fn check_limits(run: &Run) {
-    let limits = run.limits();
+    let limits = run.settings.limits;
     let count =
         |wanted: &dyn Fn(&Step) -> bool| run.running.iter().filter(|id| wanted(&run[**id])).count();
-    assert!(run.running.len() <= limits.parallel && run.steps_begun <= limits.steps);
+    assert!(run.running.len() <= limits.parallel);
+    let steps = run.cap(Account::Run, Measure::Steps).unwrap().amount;
+    assert!(run.meter(Account::Run).steps as f64 <= steps);
     assert!(
         count(&|step| step.progress.route.as_ref().is_some_and(|r| r.backend == "narrow")) <= 1
     );

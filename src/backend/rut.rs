@@ -1,0 +1,53 @@
+//! Notices an agent that keeps making the same tool calls with the same results.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
+
+use crate::turn::Failure;
+
+/// At this many repeats of a call the agent is warned; at twice as many, stopped.
+const REPEATS: usize = 4;
+
+#[derive(Default)]
+pub struct Rut {
+    /// For each call and result that was ever seen: when it last was, and how often in that stretch.
+    seen: HashMap<u64, (usize, usize)>,
+}
+
+impl Rut {
+    /// `call` is its arguments and its result. Anything new starts every count again, so an agent
+    /// may run one test a hundred times between its edits. Gives a warning when one is due.
+    pub fn note(&mut self, tool: &str, call: impl Hash) -> Result<Option<String>, Failure> {
+        let key = self.seen.hasher().hash_one((tool, call));
+        self.seen.entry(key).or_default();
+        let stretch = self.seen.len();
+        let (since, times) = self.seen.entry(key).or_default();
+        (*times, *since) = (if *since == stretch { *times + 1 } else { 1 }, stretch);
+
+        let habit = format!("the same {tool} call with the same result {times} times");
+        if *times >= 2 * REPEATS {
+            return Err(Failure::Fault(format!(
+                "the agent is stuck: it made {habit}, and nothing new; give it guidance, or another model"
+            )));
+        }
+        Ok((*times == REPEATS)
+            .then(|| format!("You have made {habit}. Try another way, or finish.")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stops(calls: impl Iterator<Item = usize>) -> Option<usize> {
+        let mut rut = Rut::default();
+        calls.take(1_000).position(|call| rut.note("Read", call).is_err())
+    }
+
+    #[test]
+    fn a_cycle_is_stopped_and_repeats_between_new_calls_are_not() {
+        assert_eq!(stops([1].into_iter().cycle()), Some(7));
+        assert_eq!(stops([1, 2, 3].into_iter().cycle()), Some(23));
+        assert_eq!(stops((1..).flat_map(|edit| [edit, 0, 0, 0])), None);
+    }
+}

@@ -1,0 +1,236 @@
+//! What a run, a job and a step have used, and whether they may use more.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Refusal, Run, Step, StepId, Take};
+use crate::catalog::{Allowance, UNPRICED_TOKENS};
+use crate::text::count;
+use crate::turn::{Pricing, Usage};
+
+/// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Account {
+    Run,
+    /// A job that no agent asked for, with all of its delegates and theirs.
+    Job(Take),
+    Step(Take),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    Steps,
+    Dollars,
+    Tokens,
+    /// Those that a key pays for, at a price that isn't known.
+    UnpricedTokens,
+    Seconds,
+}
+
+/// One budget.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cap {
+    pub account: Account,
+    pub measure: Measure,
+    pub amount: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Meter {
+    /// Agents' steps that have started.
+    pub steps: usize,
+    pub usage: Usage,
+    /// The part of the dollars that a subscription covers.
+    covered_usd: f64,
+    unpriced_tokens: u64,
+    /// While a step of it ran, and waited for no answer.
+    pub time: SignedDuration,
+}
+
+impl Run {
+    pub fn meter(&self, account: Account) -> Meter {
+        self.meters.get(&account).copied().unwrap_or_default()
+    }
+
+    /// The time in which any step was at work.
+    pub fn time_worked(&self, now: Timestamp) -> SignedDuration {
+        self.time_of(Account::Run, now)
+    }
+
+    /// `None` if nothing bounds it.
+    pub fn cap(&self, account: Account, measure: Measure) -> Option<Cap> {
+        let limits = &self.settings.limits;
+        let mode = self.mode().filter(|_| !self.settings.budget_set);
+        let allowance = match account {
+            Account::Run => Allowance {
+                budget_usd: Some(mode.map_or(limits.budget_usd, |mode| mode.budget_usd)),
+                ..limits.of_run()
+            },
+            Account::Job(_) => limits.job,
+            Account::Step(_) => limits.step,
+        };
+        let given = match measure {
+            Measure::Steps => allowance.steps? as f64,
+            Measure::Dollars => allowance.budget_usd?,
+            Measure::Tokens => allowance.tokens? as f64,
+            Measure::Seconds => allowance.time?.as_secs_f64(),
+            Measure::UnpricedTokens => (account == Account::Run && limits.tokens.is_none())
+                .then_some(UNPRICED_TOKENS)? as f64,
+        };
+        let amount = self.raised.get(&(account, measure)).map_or(given, |to| given.max(*to));
+        Some(Cap { account, measure, amount })
+    }
+
+    /// The run's dollars, unless a subscription has covered all so far and the user has set none.
+    pub fn budget_usd(&self) -> Option<f64> {
+        let meter = self.meter(Account::Run);
+        let is_covered = meter.covered_usd > 0.0 && self.dollars(Account::Run, meter) <= 0.0;
+        self.cap(Account::Run, Measure::Dollars).filter(|_| !is_covered).map(|cap| cap.amount)
+    }
+
+    /// The first budget that leaves no room for the step's next model call.
+    pub fn exhausted(&self, step: &Step, now: Timestamp) -> Option<Cap> {
+        use Measure::*;
+        let is_paid = self.route(step).is_some_and(|route| self.traits(&route).paid);
+        let accounts = self.accounts(step).into_iter();
+        let caps = accounts.flat_map(|account| {
+            [Steps, Dollars, Tokens, UnpricedTokens, Seconds].map(|it| self.cap(account, it))
+        });
+        caps.flatten().find(|&Cap { account, measure, amount }| {
+            let meter = self.meter(account);
+            let used = match measure {
+                Steps if !step.progress.spans.is_empty() => return false,
+                UnpricedTokens if !is_paid => return false,
+                Steps => meter.steps as f64,
+                Dollars => self.dollars(account, meter),
+                Tokens => meter.usage.tokens() as f64,
+                UnpricedTokens => meter.unpriced_tokens as f64,
+                Seconds => self.time_of(account, now).as_secs_f64(),
+            };
+            used >= amount
+        })
+    }
+
+    /// Dollars that nobody is charged count only against a budget that the user has set.
+    fn dollars(&self, account: Account, meter: Meter) -> f64 {
+        let is_default = account == Account::Run && !self.settings.budget_set;
+        meter.usage.usd - if is_default { meter.covered_usd } else { 0.0 }
+    }
+
+    fn time_of(&self, account: Account, now: Timestamp) -> SignedDuration {
+        let ticking = self.at_work().contains(&account).then(|| now.duration_since(self.updated));
+        self.meter(account)
+            .time
+            .saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
+    }
+
+    fn accounts(&self, step: &Step) -> [Account; 3] {
+        let mut job = &self[step.job];
+        while let Some(requester) = job.requester() {
+            job = &self[self[requester].job];
+        }
+        [Account::Run, Account::Job(job.this_take()), Account::Step(step.this_take())]
+    }
+
+    /// Each account that a running step works on, once.
+    fn at_work(&self) -> Vec<Account> {
+        let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
+        let mut accounts: Vec<_> = working.flat_map(|step| self.accounts(step)).collect();
+        accounts.sort_unstable();
+        accounts.dedup();
+        accounts
+    }
+
+    /// Before an event is folded: counts the time since the one before it.
+    pub(super) fn tick(&mut self, at: Timestamp) {
+        let passed = at.duration_since(self.updated);
+        if passed.is_positive() {
+            for account in self.at_work() {
+                let meter = self.meters.entry(account).or_default();
+                meter.time = meter.time.saturating_add(passed);
+            }
+        }
+    }
+
+    pub(super) fn count_step(&mut self, id: StepId) {
+        for account in self.accounts(&self[id]) {
+            self.meters.entry(account).or_default().steps += 1;
+        }
+    }
+
+    pub(super) fn count_usage(&mut self, id: StepId, usage: Usage) {
+        let is_paid = self[id].progress.route.as_ref().is_some_and(|it| self.traits(it).paid);
+        for account in self.accounts(&self[id]) {
+            let meter = self.meters.entry(account).or_default();
+            meter.usage += usage;
+            match usage.pricing {
+                Pricing::Covered => meter.covered_usd += usage.usd,
+                Pricing::Unknown if is_paid => {
+                    meter.unpriced_tokens = meter.unpriced_tokens.saturating_add(usage.tokens());
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Cap {
+    pub fn doubled(self) -> Self {
+        let least = if self.measure == Measure::Dollars { 0.01 } else { 1.0 };
+        Self { amount: (self.amount * 2.0).clamp(least, f64::MAX), ..self }
+    }
+
+    /// To what the operator has typed, or else to twice as much.
+    pub(super) fn raised(self, to: Option<&str>) -> Result<Self, Refusal> {
+        let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
+        let amount = match self.measure {
+            Measure::Dollars => to.trim_start_matches('$').parse().ok(),
+            Measure::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
+            _ => to.replace('_', "").parse().ok().map(|whole: u64| whole as f64),
+        };
+        let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);
+        let what = if self.measure == Measure::Seconds { "time" } else { "number" };
+        let refusal = || Refusal(format!("give a {what} above {self}"));
+        amount.map(|amount| Self { amount, ..self }).ok_or_else(refusal)
+    }
+
+    /// What follows "the run" in a sentence.
+    pub(super) fn reached(self) -> String {
+        match (self.account, self.measure) {
+            (Account::Run, Measure::Dollars) => format!("has spent its {self} budget"),
+            (Account::Run, Measure::UnpricedTokens) => {
+                format!("has used {self} on a model with no known price")
+            }
+            (Account::Run, _) => format!("has reached its limit of {self}"),
+            (Account::Job(job), _) => {
+                format!("has reached the limit of {self} for step {} and its delegates", job.step)
+            }
+            (Account::Step(take), _) => {
+                format!("has reached the limit of {self} for step {}", take.step)
+            }
+        }
+    }
+}
+
+/// The amount, with its unit.
+impl fmt::Display for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.measure {
+            Measure::Steps => f.write_str(&count(self.amount as usize, "step")),
+            Measure::Dollars => write!(f, "${}", self.amount),
+            Measure::Tokens | Measure::UnpricedTokens => {
+                f.write_str(&count(self.amount as usize, "token"))
+            }
+            Measure::Seconds => {
+                let time = Duration::try_from_secs_f64(self.amount).ok();
+                let time = time.and_then(|time| SignedDuration::try_from(time).ok());
+                write!(f, "{:#}", time.unwrap_or(SignedDuration::MAX))
+            }
+        }
+    }
+}
