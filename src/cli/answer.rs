@@ -1,6 +1,6 @@
-//! `answer`: answers an ask of a parked run.
+//! `answer`: answers an ask of a live or parked run.
 
-use super::stopped::Owned;
+use super::stopped::{self, Steered};
 use super::{Error, Global, Result, note};
 use crate::engine::{Command, Stop};
 
@@ -37,12 +37,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if choice.needs_text() && args.text.is_none() {
         return Err(Error::usage(format!("`{choice}` needs a text")).hint("add --text TEXT"));
     }
-    let owned = Owned::open(&project, id.clone())?;
-    owned.send(Command::Answer { ask: ask.id, choice, text: args.text });
-    let run = owned.close()?;
-    match run.stop {
+    let mut steered = Steered::reach(&project, id.clone())?;
+    steered.order(Command::Answer { ask: ask.id, choice, text: args.text })?;
+    let run = steered.close()?;
+    match run.stop.as_ref().or(run.stopping.as_ref()) {
         Some(Stop::Cancelled) => note(format_args!("Run {id} is stopped.")),
-        _ => note(format_args!("Answered. `harness-tui resume {id}` goes on.")),
+        Some(Stop::Completed { .. }) => note(format_args!("Answered. Run {id} has completed.")),
+        _ => note(format_args!("Answered. {}", stopped::sequel(&id, &run))),
     }
     Ok(())
 }

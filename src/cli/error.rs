@@ -72,7 +72,10 @@ impl From<store::Error> for Error {
     fn from(error: store::Error) -> Self {
         use store::Error::{AmbiguousRun, Busy, Link, NoRuns, ProjectBusy, UnknownRun};
         match error {
-            NoRuns | UnknownRun(_) | AmbiguousRun(_) | Busy(_) | ProjectBusy | Link(_) => {
+            Busy(ref run) => Self::usage(error.to_string()).hint(format!(
+                "`harness-tui attach {run}` joins it, and `harness-tui stop {run}` ends it"
+            )),
+            NoRuns | UnknownRun(_) | AmbiguousRun(_) | ProjectBusy | Link(_) => {
                 Self::usage(error.to_string())
             }
             _ => Self::failed(error.to_string()),
@@ -94,7 +97,15 @@ impl From<hub::Error> for Error {
             }
             hub::Error::Catalog(problems) => problems.into(),
             hub::Error::Store(error) => error.into(),
-            hub::Error::Workspace(_) | hub::Error::Thread(_) => Self::failed(cause),
+            hub::Error::NoToken { .. } | hub::Error::WrongToken { .. } => Self::usage(cause)
+                .hint("only the operator can: use a terminal of the user who started the run"),
+            hub::Error::Relayed(hub::Relayed { is_usage, cause, hint }) => {
+                Self { kind: if is_usage { Kind::Usage } else { Kind::Failed }, cause, hint }
+            }
+            hub::Error::Workspace(_)
+            | hub::Error::Thread(_)
+            | hub::Error::Line(_)
+            | hub::Error::Background { .. } => Self::failed(cause),
         }
     }
 }

@@ -6,7 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{Error, Kind, Result, diff, note, print, print_json, show};
 use crate::catalog::WorkspaceConfig;
 use crate::engine::{self, Command, Ending, Event, Record, Run, Setback, StepId, Stop, Text};
-use crate::hub::{Changes, Client, Project, Update, results};
+use crate::hub::{Changes, Client, Project, Update, hazards, results};
 use crate::store::{Entry, Journal, RunId};
 use crate::text::{count, headline};
 use crate::turn::Activity;
@@ -26,26 +26,34 @@ impl Signals {
         ]))
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }
 }
 
-/// Resumes the run if it is stopped, and returns when it stops again.
+/// What this process has to do with the run that it follows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Starts,
+    Resumes,
+    /// The hub is another's, and goes on without it.
+    Watches,
+}
+
+/// Returns when the run stops.
 pub async fn follow(
     project: &Project,
     mut client: Client,
+    part: Part,
     mut signals: Signals,
     json: bool,
 ) -> Result {
     let (journal, id) = (project.journal()?, client.id().clone());
-    let mut going = client.run().seq == 1;
-    if !going {
-        client.send(Command::Resume);
-    } else if let Some(proposal) =
-        project.proposal().filter(|_| client.run().ground.base().is_some())
-    {
-        note(proposed(&proposal));
+    let mut going = part != Part::Resumes;
+    match part {
+        Part::Starts => propose(project, client.run()),
+        Part::Resumes => client.send(Command::Resume),
+        Part::Watches => {}
     }
     let (mut signalled, mut trouble) = (false, None);
     loop {
@@ -62,16 +70,15 @@ pub async fn follow(
         match update {
             None => break,
             Some(Update::Record(record)) => {
-                if json {
-                    print_json(&expanded(&id, &record, &journal)?)?;
-                }
-                progress(&id, client.run(), &record).into_iter().for_each(note);
+                report(&id, client.run(), &record, &journal, json)?;
                 going |= matches!(record.event, Event::RunResumed { .. });
-                if going && client.run().stop.is_some() {
+                if going && client.is_caught_up() && client.run().stop.is_some() {
                     client.hang_up();
                 }
             }
             Some(Update::Activity(entry)) => activity(&entry).into_iter().for_each(note),
+            Some(Update::Skipped) => note("note: this fell behind, and left some tool calls out"),
+            Some(Update::Accepted) => {}
             // Resuming a completed run only reports it again.
             Some(Update::Refused(_)) if client.run().status() == "completed" => client.hang_up(),
             Some(Update::Refused(refusal)) => {
@@ -90,8 +97,42 @@ pub async fn follow(
     conclude(project, &id, client.run(), !json)
 }
 
+/// Prints what following a run would have, for one that has no hub.
+pub fn recount(project: &Project, id: &RunId, json: bool) -> Result {
+    let (journal, mut so_far) = (project.journal()?, None::<Run>);
+    let ended = journal.view(id)?;
+    for record in journal.records(id)? {
+        match &mut so_far {
+            Some(run) => drop(run.apply(&record)),
+            None => so_far = Run::new(&record).ok(),
+        }
+        so_far.iter().try_for_each(|run| report(id, run, &record, &journal, json))?;
+    }
+    conclude(project, id, &ended, !json)
+}
+
+/// Says how to come back to a run that goes on in the background.
+pub fn part_from(id: &RunId, run: &Run) {
+    note(format_args!(
+        "Run {id} goes on in the background: `harness-tui attach {id}` comes back, and `harness-tui stop {id}` ends it.\n{}",
+        hazards(run)
+    ));
+}
+
+fn report(id: &RunId, run: &Run, record: &Record, journal: &Journal, json: bool) -> Result {
+    if json {
+        print_json(&expanded(id, record, journal)?)?;
+    }
+    progress(id, run, record).into_iter().for_each(note);
+    Ok(())
+}
+
 /// Prints a stopped run's result, and turns how it stopped into an exit code.
 pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> Result {
+    if run.stop.is_none() && run.stopping.is_none() && project.layout.is_live(id) {
+        part_from(id, run);
+        return Ok(());
+    }
     if with_result && let Some(result) = results::of_run(run, &project.journal()?)? {
         print(result)?;
     }
@@ -129,6 +170,12 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
                 .hint(format!("then `harness-tui resume {id}` goes on")))
         }
         Some(Stop::Interrupted) | None => Err(interrupted(id)),
+    }
+}
+
+pub fn propose(project: &Project, run: &Run) {
+    if let Some(proposal) = project.proposal().filter(|_| run.ground.base().is_some()) {
+        note(proposed(&proposal));
     }
 }
 
@@ -185,12 +232,13 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
         Event::Noticed { step: None, text } | Event::RewindAbandoned { cause: text } => {
             format!("note: {text}")
         }
+        Event::AskOpened { ask, .. } => {
+            let ask = run.ask(*ask).filter(|ask| run.unattended_choice(ask).is_none())?;
+            format!("ask {id}.{}: {}", ask.id, headline(&run.describe(ask), 200))
+        }
         Event::AskAnswered { ask, answer } => {
-            format!(
-                "{}; with nobody there: {}",
-                headline(&run.describe(run.ask(*ask)?), 200),
-                answer.choice
-            )
+            let by = if answer.unattended { "with nobody there" } else { "the operator's answer" };
+            format!("{}; {by}: {}", headline(&run.describe(run.ask(*ask)?), 200), answer.choice)
         }
         Event::CircuitSet { agent, circuit } => {
             let wait = run.trial_at(circuit)?.duration_since(record.at).as_secs_f64();

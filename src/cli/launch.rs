@@ -1,13 +1,15 @@
-//! What `run`, `hub`, `resume` and `demo` share: their options, and the choice of a front end.
+//! What `run`, `hub`, `resume`, `attach` and `demo` share: their options, and the choice of a front end.
 
 use std::io::{self, IsTerminal as _, Read as _};
 use std::path::Path;
 
 use tokio::runtime::Runtime;
 
-use super::{Error, Global, Result, headless, print};
-use crate::engine::Pace;
-use crate::hub::{self, NewRun, Options, Project, Start, Task};
+use super::headless::{self, Part, Signals};
+use super::stopped::order;
+use super::{Error, Global, Result, note, print, print_json};
+use crate::engine::{Command, Pace};
+use crate::hub::{self, Client, NewRun, Options, Presence, Project, Start, Task, background};
 use crate::reply::{Level, Rating};
 use crate::store::RunId;
 use crate::text;
@@ -48,13 +50,16 @@ pub struct Session {
 pub struct Front {
     /// Don't stop before each step
     #[arg(long)]
-    auto: bool,
+    pub auto: bool,
     /// Run without the app: progress on stderr, the result on stdout
     #[arg(long)]
-    headless: bool,
+    pub headless: bool,
     /// Run headless, and print the events as JSON Lines
     #[arg(long)]
-    json: bool,
+    pub json: bool,
+    /// Run in the background, and print the run's id
+    #[arg(long)]
+    pub detach: bool,
 }
 
 /// For a new run.
@@ -109,7 +114,7 @@ impl Session {
     fn options(self) -> Options {
         let Self { backend, model, check, allow, budget, mode, web, front } = self;
         Options {
-            headless: front.is_headless(),
+            headless: if front.detach { front.headless } else { front.is_headless() },
             backend,
             model,
             check,
@@ -124,11 +129,11 @@ impl Session {
 
 impl Front {
     fn pace(self, project: &Project) -> Pace {
-        if self.auto { Pace::Auto } else { tui::usual_pace(&project.catalog.places) }
+        if self.auto || self.detach { Pace::Auto } else { tui::usual_pace(&project.catalog.places) }
     }
 
     pub fn is_headless(self) -> bool {
-        self.headless || self.json || !io::stdout().is_terminal()
+        self.headless || self.json || self.detach || !io::stdout().is_terminal()
     }
 }
 
@@ -149,6 +154,10 @@ fn open_app(project: &Project, opening: Opening) -> Result {
     });
     match closing? {
         Closing::Home => Ok(()),
+        // The app may not have waited for its last command to take effect.
+        Closing::Run(id, run) if run.stop.is_none() => {
+            headless::conclude(project, &id, &project.journal()?.view(&id)?, true)
+        }
         Closing::Run(id, run) => headless::conclude(project, &id, &run, true),
         Closing::Refused(error) => Err(error.into()),
     }
@@ -176,21 +185,65 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
     }
     block_on(async {
         let new = hub::pick_team(project, new).await?;
-        let signals = headless::Signals::new()?;
-        headless::follow(project, hub::start(project, new)?, signals, front.json).await
+        if front.detach {
+            let client = background::start(project, new, Presence::Visitor)?.caught_up()?;
+            headless::propose(project, client.run());
+            client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
+            return leave(&client, front);
+        }
+        let signals = Signals::new()?;
+        headless::follow(project, hub::start(project, new)?, Part::Starts, signals, front.json)
+            .await
     })
 }
 
 pub fn resume(project: &Project, run: RunId, session: Session) -> Result {
-    let front = session.front;
+    let (front, options) = (session.front, session.options());
     if !front.is_headless() {
-        let (options, pace) = (session.options(), front.pace(project));
-        return open_app(project, Opening::Resume { run, options, pace });
+        return open_app(project, Opening::Resume { run, options, pace: front.pace(project) });
     }
     block_on(async {
-        let signals = headless::Signals::new()?;
-        let client = hub::open(project, run, &session.options())?;
-        headless::follow(project, client, signals, front.json).await
+        if front.detach {
+            let client = background::open(project, &run, options, Presence::Visitor)?;
+            return resume_detached(project, client, front).await;
+        }
+        let signals = Signals::new()?;
+        let client = hub::patiently(|| hub::open(project, run.clone(), &options))?;
+        headless::follow(project, client, Part::Resumes, signals, front.json).await
+    })
+}
+
+async fn resume_detached(project: &Project, mut client: Client, front: Front) -> Result {
+    if client.run().status() == "completed" {
+        return headless::conclude(project, client.id(), client.run(), !front.json);
+    }
+    for command in [Command::SetPace { pace: Pace::Auto }, Command::Resume] {
+        order(&mut client, command).await?;
+    }
+    // An ask that is still open parks it again at once.
+    match client.run().stop {
+        Some(_) => headless::conclude(project, client.id(), client.run(), !front.json),
+        None => leave(&client, front),
+    }
+}
+
+fn leave(client: &Client, front: Front) -> Result {
+    let id = client.id();
+    headless::part_from(id, client.run());
+    if front.json { print_json(&serde_json::json!({"run": id})) } else { print(id) }
+}
+
+pub fn attach(project: &Project, run: RunId, front: Front) -> Result {
+    if !front.is_headless() {
+        return open_app(project, Opening::Attach(run));
+    }
+    block_on(async {
+        match Client::connect(project, &run, Presence::Visitor)? {
+            Some(client) => {
+                headless::follow(project, client, Part::Watches, Signals::new()?, front.json).await
+            }
+            None => headless::recount(project, &run, front.json),
+        }
     })
 }
 

@@ -3,6 +3,7 @@
 mod agents;
 mod answer;
 mod apply;
+mod attach;
 mod copy;
 mod demo;
 mod diff;
@@ -22,7 +23,9 @@ mod resume;
 mod rewind;
 mod run;
 mod runs;
+mod serve;
 mod show;
+mod stop;
 mod stopped;
 mod teams;
 mod trial;
@@ -77,11 +80,18 @@ enum Command {
     Hub(hub::Args),
     /// Go on with a run after a stop or a crash
     Resume(resume::Args),
+    /// Watch a live run again
+    Attach(attach::Args),
+    /// Stop a live run; resume goes on with it
+    Stop(stop::Args),
+    /// Be the background process of a run
+    #[command(hide = true)]
+    Serve(serve::Args),
     /// List this project's runs
     Runs(runs::Args),
     /// Show a run's steps, asks and result
     Show(show::Args),
-    /// Answer an ask of a parked run
+    /// Answer an ask of a live or parked run
     Answer(answer::Args),
     /// Show what a run changed
     Diff(diff::Args),
@@ -146,6 +156,9 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Run(args)) => run::run(&global, args),
         Some(Command::Hub(args)) => hub::run(&global, args),
         Some(Command::Resume(args)) => resume::run(&global, args),
+        Some(Command::Attach(args)) => attach::run(&global, args),
+        Some(Command::Stop(args)) => stop::run(&global, args),
+        Some(Command::Serve(args)) => serve::run(&global, args),
         Some(Command::Runs(args)) => runs::run(&global, args),
         Some(Command::Show(args)) => show::run(&global, args),
         Some(Command::Answer(args)) => answer::run(&global, args),

@@ -1,6 +1,6 @@
-//! `reset`: closes an agent's circuit breaker in a run that isn't live.
+//! `reset`: closes an agent's circuit breaker.
 
-use super::stopped::Owned;
+use super::stopped::{self, Steered};
 use super::{Global, Result, note};
 use crate::engine::Command;
 
@@ -15,9 +15,9 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, Args { agent, run }: Args) -> Result {
     let (project, id, _) = global.stored_run(run.as_deref())?;
-    let owned = Owned::open(&project, id.clone())?;
-    owned.send(Command::ResetBreaker { agent: agent.clone() });
-    owned.close()?;
-    note(format_args!("The breaker of {agent} is closed. `harness-tui resume {id}` goes on."));
+    let mut steered = Steered::reach(&project, id.clone())?;
+    steered.order(Command::ResetBreaker { agent: agent.clone() })?;
+    let sequel = stopped::sequel(&id, &steered.close()?);
+    note(format_args!("The breaker of {agent} is closed. {sequel}"));
     Ok(())
 }

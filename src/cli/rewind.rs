@@ -1,9 +1,9 @@
-//! `rewind`: supersedes a step and its dependents, for `resume` to redo.
+//! `rewind`: supersedes a step and its dependents, for the run to redo.
 
 use std::collections::BTreeSet;
 
 use super::{Error, Global, Kind, Result, note, print, show, stopped};
-use crate::engine::{Command, Reroute, Run, StepId};
+use crate::engine::{Command, Matter, Reroute, Run, StepId};
 use crate::text::headline;
 
 #[derive(clap::Args)]
@@ -49,10 +49,12 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(preview);
     }
 
-    let owned = stopped::Owned::open(&project, id.clone())?;
+    let mut steered = stopped::Steered::reach(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
-    owned.send(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }));
-    let run = owned.close()?;
+    steered.order(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }))?;
+    let clashes = |run: &Run| run.inbox().any(|ask| matches!(ask.matter, Matter::Clash { .. }));
+    steered.wait_until(|run| run.rewinding.is_none() || clashes(run))?;
+    let run = steered.close()?;
     if run.rewinding.is_some() {
         let asks: Vec<_> = run.inbox().map(|ask| show::ask(&id, &run, ask)).collect();
         return Err(Error::new(Kind::Parked, asks.join("\n")));
@@ -61,7 +63,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return Err(Error::failed(run.notices.last().cloned().unwrap_or_default()));
     }
     print(preview)?;
-    note(format_args!("`harness-tui resume {id}` goes on."));
+    note(stopped::sequel(&id, &run));
     Ok(())
 }
 

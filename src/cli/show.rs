@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
 use crate::engine::{Ask, Ending, Matter, Run, Step, Stop};
-use crate::hub::results;
+use crate::hub::{ask_json, results};
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
 use crate::turn::Usage;
@@ -134,15 +134,7 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
         json["earlier_takes"] = earlier.collect::<Result<_>>()?;
         Ok(json)
     });
-    let asks = run.inbox().map(|ask| {
-        json!({
-            "id": format!("{id}.{}", ask.id),
-            "kind": ask.matter.kind(),
-            "choices": ask.matter.choices(),
-            "step": ask.step,
-            "text": run.describe(ask),
-        })
-    });
+    let asks = run.inbox().map(|ask| ask_json(id, run, ask));
     Ok(json!({
         "run": id,
         "status": run.status(),

@@ -1,11 +1,11 @@
-//! Gives commands to a run that no other process has open.
+//! Gives commands to a run: through its hub if it has one, and else through one in this process.
 
 use tokio::runtime::Runtime;
 
-use super::headless::{self, Signals};
+use super::headless::{self, Part, Signals};
 use super::{Error, Result, launch};
 use crate::engine::{Command, Run};
-use crate::hub::{self, Client, Options, Project, Update};
+use crate::hub::{self, Client, Presence, Project, Update};
 use crate::store::RunId;
 
 /// A run, with whatever its steps had written if its hub died.
@@ -13,58 +13,92 @@ pub fn load(project: &Project, id: &RunId) -> Result<Run> {
     let live = project.layout.is_live(id);
     match project.journal()?.replay(id)? {
         run if live || run.stop.is_some() => Ok(run),
-        _ => Owned::open(project, id.clone())?.close(),
+        _ => Steered::reach(project, id.clone())?.close(),
     }
 }
 
-/// While it lives, Ctrl-C doesn't end this process.
-pub struct Owned {
-    client: Client,
-    runtime: Runtime,
-    _signals: Signals,
+/// What the operator has to do for the run to go on.
+pub fn sequel(id: &RunId, run: &Run) -> String {
+    match run.stop {
+        Some(_) => format!("`harness-tui resume {id}` goes on."),
+        None => format!("Run {id} goes on."),
+    }
 }
 
-impl Owned {
-    pub fn open(project: &Project, id: RunId) -> Result<Self> {
+pub struct Steered {
+    client: Client,
+    runtime: Runtime,
+    /// While this process owns the run, Ctrl-C doesn't end it.
+    _signals: Option<Signals>,
+}
+
+impl Steered {
+    pub fn reach(project: &Project, id: RunId) -> Result<Self> {
         let runtime = launch::runtime()?;
-        let (signals, mut client) = {
-            let _inside = runtime.enter();
-            (
-                Signals::new()?,
-                hub::open(project, id, &Options { headless: true, ..Options::default() })?,
-            )
-        };
-        // What was recovered from a hub that died.
-        while client.try_next().is_some() {}
-        Ok(Self { client, runtime, _signals: signals })
+        let handle = runtime.handle().clone();
+        let _inside = handle.enter();
+        let (client, owns) =
+            hub::patiently(|| match Client::connect(project, &id, Presence::Visitor)? {
+                Some(client) => Ok((client.caught_up()?, false)),
+                None => Ok((hub::borrow(project, id.clone())?, true)),
+            })?;
+        Ok(Self { client, _signals: owns.then(Signals::new).transpose()?, runtime })
+    }
+
+    /// Nobody else can act on the run meanwhile.
+    pub fn own(project: &Project, id: RunId) -> Result<Self> {
+        let runtime = launch::runtime()?;
+        let handle = runtime.handle().clone();
+        let _inside = handle.enter();
+        let client = hub::patiently(|| hub::borrow(project, id.clone()))?;
+        Ok(Self { client, _signals: Some(Signals::new()?), runtime })
     }
 
     pub fn run(&self) -> &Run {
         self.client.run()
     }
 
-    pub fn send(&self, command: Command) {
-        self.client.send(command);
+    pub fn order(&mut self, command: Command) -> Result {
+        self.runtime.block_on(order(&mut self.client, command))
     }
 
-    /// Goes on with the run, headless, until it stops again.
+    /// Or until the hub ends.
+    pub fn wait_until(&mut self, condition: impl Fn(&Run) -> bool) -> Result {
+        while !condition(self.run()) && self.runtime.block_on(next(&mut self.client))?.is_some() {}
+        Ok(())
+    }
+
+    /// Goes on with a run that this process owns, headless, until it stops again.
     pub fn resume(self, project: &Project) -> Result {
         self.runtime.block_on(async {
-            headless::follow(project, self.client, Signals::new()?, false).await
+            headless::follow(project, self.client, Part::Resumes, Signals::new()?, false).await
         })
     }
 
-    /// Waits until the commands are through, and hands back the run as they leave it.
+    /// Hands back the run as the commands leave it.
     pub fn close(mut self) -> Result<Run> {
         self.client.hang_up();
-        let mut outcome = Ok(());
-        while let Some(update) = self.runtime.block_on(self.client.next()) {
-            match update {
-                Update::Refused(refusal) => outcome = Err(Error::usage(refusal.0)),
-                Update::Broken(cause) => outcome = Err(Error::failed(cause)),
-                Update::Record(_) | Update::Activity(_) => {}
-            }
+        self.wait_until(|_| false)?;
+        Ok(self.run().clone())
+    }
+}
+
+/// Returns once the command is in the journal.
+pub async fn order(client: &mut Client, command: Command) -> Result {
+    client.send(command);
+    while let Some(update) = next(client).await? {
+        match update {
+            Update::Accepted => return Ok(()),
+            Update::Refused(refusal) => return Err(Error::usage(refusal.0)),
+            _ => {}
         }
-        outcome.map(|()| self.client.run().clone())
+    }
+    Err(Error::failed("the run's hub ended before it had answered").hint("try again"))
+}
+
+async fn next(client: &mut Client) -> Result<Option<Update>> {
+    match client.next().await {
+        Some(Update::Broken(cause)) => Err(Error::failed(cause)),
+        update => Ok(update),
     }
 }

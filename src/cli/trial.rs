@@ -20,7 +20,7 @@ pub struct Args {
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, _) = global.stored_run(args.run.as_deref())?;
     // Owning the run from the start means that there is somewhere for the edits to go.
-    let owned = stopped::Owned::open(&project, id.clone())?;
+    let mut owned = stopped::Steered::own(&project, id.clone())?;
     let changes = Changes::of_run(&project, &id, owned.run())?;
     let changes = changes.ok_or_else(|| {
         Error::usage(format!("run {id} has no files to try: its agents have no tools"))
@@ -39,7 +39,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         let files = count(change.files.len(), "file");
         // All that a completed run has left to do is to merge the edits and check them.
         let completed = matches!(owned.run().stop, Some(Stop::Completed { .. }));
-        owned.send(Command::Adopt { change });
+        owned.order(Command::Adopt { change })?;
         if completed {
             note(format_args!("Your edits to {files} are a step of run {id} now."));
             outcome = owned.resume(&project);

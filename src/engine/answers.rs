@@ -2,7 +2,7 @@
 
 use super::{
     Answer, Approval, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Refusal,
-    Resolution, Step, StepId, Stop,
+    Resolution, Step, StepId, Stop, Text,
 };
 use crate::turn::{Access, Permission, Side, Verdict};
 
@@ -15,13 +15,34 @@ impl Engine {
     pub(super) fn open_ask(&mut self, step: Option<StepId>, matter: Matter) {
         let ask = AskId::from_index(self.run.asks.len());
         self.emit(Event::AskOpened { ask, step, matter });
+        self.repeat_late_answer(ask);
         self.answer_if_unattended(ask);
     }
 
+    fn repeat_late_answer(&mut self, id: AskId) {
+        if let Some(ask) = self.run.ask(id).cloned()
+            && let Some(late) = self.run.late_answer(&ask).filter(|late| !late.unattended)
+        {
+            let (choice, text) = match late.choice {
+                Choice::Deny => (Choice::Deny, late.text.clone()),
+                _ => (Choice::Allow, None),
+            };
+            let reason = text.as_ref().map(|text| match text {
+                Text::Short(text) => text.clone(),
+                Text::Long { headline, .. } => headline.clone(),
+            });
+            self.emit(Event::AskAnswered {
+                ask: id,
+                answer: Answer { choice, text, unattended: false },
+            });
+            self.obey(ask, choice, reason);
+        }
+    }
+
     pub(super) fn answer_if_unattended(&mut self, id: AskId) {
-        if let Some(ask) = self.run.ask(id).filter(|_| self.run.is_headless()).cloned()
+        if let Some(ask) = self.run.ask(id).cloned()
             && ask.step.is_some_and(|step| self.run[step].waits_on(id))
-            && let Some(choice) = ask.matter.unattended_choice()
+            && let Some(choice) = self.run.unattended_choice(&ask)
         {
             let answer = Answer { choice, text: None, unattended: true };
             self.emit(Event::AskAnswered { ask: id, answer });
@@ -30,9 +51,12 @@ impl Engine {
         }
     }
 
+    /// A lapsed permission outlasts the attempt that asked for it.
     pub(super) fn withdraw_asks(&mut self, step: StepId) {
         for ask in self.run[step].asks.clone() {
-            self.emit(Event::AskWithdrawn { ask });
+            if !(self.run[step].is_running() && self.run.asks[ask.index()].lapsed) {
+                self.emit(Event::AskWithdrawn { ask });
+            }
         }
     }
 
@@ -113,7 +137,11 @@ impl Engine {
             }
             (_, None, _) | (Matter::Undecided { .. } | Matter::SignOff, ..) => {}
             (Matter::Permission(permission), Some(step), _) => {
-                self.permit(step, permission, choice, text);
+                let call = permission.call.clone();
+                let verdict = self.judge(permission, choice, text);
+                if !ask.lapsed {
+                    self.effect(Effect::Permit { step, call, verdict });
+                }
             }
             (Matter::Question(_), Some(step), _) => {
                 let answer = text.filter(|_| choice == Choice::Answer);
@@ -165,13 +193,7 @@ impl Engine {
         }
     }
 
-    fn permit(
-        &mut self,
-        step: StepId,
-        permission: Permission,
-        choice: Choice,
-        text: Option<String>,
-    ) {
+    fn judge(&mut self, permission: Permission, choice: Choice, text: Option<String>) -> Verdict {
         let verdict = match choice {
             Choice::Deny => Verdict::Deny {
                 reason: text.clone().unwrap_or_else(|| "the operator said no".into()),
@@ -185,7 +207,7 @@ impl Engine {
             self.effect(Effect::SaveRules { rules: rules.clone() });
             self.allow_covered(&rules);
         }
-        self.effect(Effect::Permit { step, call: permission.call, verdict });
+        verdict
     }
 
     /// Allows the open asks that wanted no other rules than these.

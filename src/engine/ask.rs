@@ -17,6 +17,8 @@ pub struct Ask {
     pub step: Option<StepId>,
     pub matter: Matter,
     pub opened: Timestamp,
+    /// Its attempt was interrupted for want of an answer, which now goes to the next one.
+    pub lapsed: bool,
     /// `None` while it is open, and if it was withdrawn.
     pub answer: Option<Answer>,
 }

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, AskId, Breakpoint, Brief, Change, Circuit, Decision, Ending, Entry, Evidence,
-    Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute, Resolution, Rewind, Role,
-    Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Terms, Text,
+    Answer, Approval, AskId, Attendance, Breakpoint, Brief, Change, Circuit, Decision, Ending,
+    Entry, Evidence, Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute, Resolution,
+    Rewind, Role, Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Terms, Text,
 };
 use crate::catalog::Team;
 use crate::reply::Statement;
@@ -42,6 +42,13 @@ pub enum Event {
     },
     RunResumed {
         settings: Settings,
+    },
+    AttendanceSet {
+        attendance: Attendance,
+    },
+    /// Only the holder of the operator token with this hash may act on the run.
+    TokenSet {
+        hash: String,
     },
     SubjectGiven {
         subject: Subject,
@@ -162,6 +169,10 @@ pub enum Event {
     AskAnswered {
         ask: AskId,
         answer: Answer,
+    },
+    /// A permission has waited too long, and its step is interrupted. It stays open.
+    AskLapsed {
+        ask: AskId,
     },
     AskWithdrawn {
         ask: AskId,

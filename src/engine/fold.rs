@@ -100,6 +100,8 @@ impl Run {
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
             Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
             Event::RunResumed { settings } => (self.stop, self.settings) = (None, settings),
+            Event::AttendanceSet { attendance } => self.settings.attendance = attendance,
+            Event::TokenSet { .. } => {}
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
                 let (jobs, added, approval, decisions) = Default::default();
@@ -156,9 +158,17 @@ impl Run {
             Event::StepEnded { step, ending } => self.on_ended(step, ending, at)?,
 
             Event::AskOpened { ask, step, matter } => {
-                self.on_asked(Ask { id: ask, step, matter, opened: at, answer: None })?;
+                self.on_asked(Ask {
+                    id: ask,
+                    step,
+                    matter,
+                    opened: at,
+                    lapsed: false,
+                    answer: None,
+                })?;
             }
             Event::AskAnswered { ask, answer } => self.on_ask_closed(ask, Some(answer))?,
+            Event::AskLapsed { ask } => self.asks.get_mut(ask.index())?.lapsed = true,
             Event::AskWithdrawn { ask } => self.on_ask_closed(ask, None)?,
             Event::LimitRaised { limit: Limit::Rate(backend) } => drop(self.holds.remove(&backend)),
             Event::LimitRaised { limit: Limit::Budget(cap) } => {

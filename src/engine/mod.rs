@@ -8,6 +8,7 @@ mod aides;
 mod answers;
 mod ask;
 mod attempt;
+mod attendance;
 mod blob;
 mod board;
 mod breaker;
@@ -68,8 +69,12 @@ use crate::turn::{Access, Commit, Permission, Side, Usage, Verdict};
 #[derive(Debug)]
 pub enum Input {
     Command(Command),
-    /// [`Run::next_deadline`] has come.
+    /// [`Run::next_deadline`] or [`Run::next_lapse`] has come.
     Tick,
+    /// Whether an operator is attached. A headless hub never says.
+    Attended(bool),
+    /// The hash of the operator token.
+    Token(String),
     /// Like [`Command::Resume`], with the settings as they are now.
     Resume(Settings),
     /// An agent from outside the team, for the operator to give a step to.
@@ -203,6 +208,8 @@ impl Engine {
         match input {
             Input::Command(command) => self.on_command(command)?,
             Input::Tick => {}
+            Input::Attended(attended) => self.attend(attended),
+            Input::Token(hash) => self.emit(Event::TokenSet { hash }),
             Input::Resume(settings) => self.resume(settings)?,
             Input::Enroll(agent, access) => self.enroll(agent, access),
             Input::Notice(text) => self.emit(Event::Noticed { step: None, text }),

@@ -3,12 +3,13 @@
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::{
-    Breakpoint, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal, Settings,
-    Step, StepId, Stop, Wait,
+    Attendance, Breakpoint, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal,
+    Settings, Step, StepId, Stop, Wait,
 };
 
 impl Engine {
     pub(super) fn advance(&mut self) {
+        self.lapse_permissions();
         self.release_holds();
         self.allow_trials();
         self.proceed_with_rewind();
@@ -25,7 +26,9 @@ impl Engine {
     }
 
     pub(super) fn end_step(&mut self, id: StepId, ending: Ending) {
-        self.withdraw_asks(id);
+        for ask in self.run[id].asks.clone() {
+            self.emit(Event::AskWithdrawn { ask });
+        }
         self.emit(Event::StepEnded { step: id, ending });
         let step = &self.run[id];
         match step.next {
@@ -162,8 +165,12 @@ impl Engine {
         }
         if let Some(stop) = self.run.stopping.clone() {
             self.emit(Event::RunStopped { stop });
-        } else if self.run.is_headless() && self.run.next_deadline().is_none() {
-            self.emit(Event::RunStopped { stop: Stop::Waiting });
+        } else if self.run.settings.attendance != Attendance::Attached
+            && self.run.next_deadline().is_none()
+        {
+            let is_paused = !self.run.is_headless() && self.run.open_asks.is_empty();
+            let stop = if is_paused { Stop::Interrupted } else { Stop::Waiting };
+            self.emit(Event::RunStopped { stop });
         }
     }
 }

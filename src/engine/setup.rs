@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Terms, Text};
@@ -100,6 +101,10 @@ pub struct Traits {
 #[serde(rename_all = "snake_case")]
 pub enum Attendance {
     Attached,
+    /// The operator has left, and may come back.
+    Detached {
+        since: Timestamp,
+    },
     Headless,
 }
 

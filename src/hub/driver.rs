@@ -1,7 +1,10 @@
 //! The hub's loop: take what has come in, commit what the engine made of it, then act.
 
+mod calls;
+
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,15 +13,17 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::hooks::Hooks;
+use super::host::Host;
 use super::order::{Crew, Order};
-use super::{Client, Error, Result, Update, attempt, papers, restore, site};
+use super::server::Server;
+use super::{Error, Result, Update, attempt, papers, restore, site};
 use crate::catalog::save;
 use crate::engine::{
-    Choice, Command, Effect, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Run,
-    Settings, StepId, Take,
+    Command, Effect, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Settings,
+    StepId, Take,
 };
 use crate::store::{self, Layout, RunLock, StateFiles, Writer};
-use crate::tools::{self, Rule};
 use crate::turn::{Access, Activity, Failure, Permission, Verdict};
 
 /// How long streamed text and the state files may wait to be written.
@@ -29,6 +34,7 @@ const BACKLOG: usize = 1024;
 const LONGEST_NAP: Duration = Duration::from_secs(30);
 
 /// From an attempt, or a restore, to the hub.
+#[allow(clippy::large_enum_variant, reason = "at most BACKLOG of them exist at once")]
 pub(super) enum Note {
     Input(Input),
     Activity(Take, Activity),
@@ -59,31 +65,31 @@ pub(super) struct Driver {
     barriers: Vec<oneshot::Sender<()>>,
     flush_at: Option<Instant>,
     notes: mpsc::Sender<Note>,
-    updates: mpsc::UnboundedSender<Update>,
+    server: Server,
+    hooks: Hooks,
 }
 
 impl Driver {
+    /// `first` is carried out before any client's command.
     pub fn spawn(
         mut engine: Engine,
         writer: Writer,
         crew: Arc<Crew>,
         settings: Settings,
-    ) -> Result<Client> {
-        let (commands, command_queue) = mpsc::unbounded_channel();
-        let (updates, update_queue) = mpsc::unbounded_channel();
+        server: Server,
+        host: Host,
+        first: Option<Command>,
+    ) -> Result<JoinHandle<()>> {
         let (notes, note_queue) = mpsc::channel(BACKLOG);
         let in_place = engine.run().ground.is_in_place();
         let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
         let opening = engine.take_output();
-        let begun = opening.records.first().and_then(|first| Run::new(first).ok());
-        let is_new = begun.is_some();
-        let run = begun.unwrap_or_else(|| engine.run().clone());
-        let client = Client::new(crew.run.clone(), run, commands, update_queue);
-
+        let is_new = opening.records.first().is_some_and(|first| first.seq == 1);
         let mut driver = Self {
             engine,
             writer,
             project_lock,
+            hooks: Hooks::new(crew.clone(), server.caller.clone()),
             crew,
             settings,
             state_files: StateFiles::default(),
@@ -91,17 +97,21 @@ impl Driver {
             barriers: Vec::new(),
             flush_at: None,
             notes,
-            updates,
+            server,
         };
-        if is_new {
-            driver.carry_out(opening)?;
-        } else {
+        driver.carry_out(opening)?;
+        if !is_new {
             driver.recover()?;
         }
+        if let Some(command) = first {
+            driver.offer(Input::Command(command)).map_err(|refusal| Error::Usage(refusal.0))?;
+            driver.settle()?;
+        }
+        let feed = driver.server.feed(driver.engine.run().seq);
+        driver.server.seat_host(host, feed).map_err(Error::Line)?;
         let runtime = Handle::current();
-        let serve = move || runtime.block_on(driver.serve(command_queue, note_queue));
-        std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)?;
-        Ok(client)
+        let serve = move || runtime.block_on(driver.serve(note_queue));
+        std::thread::Builder::new().name("hub".to_owned()).spawn(serve).map_err(Error::Thread)
     }
 
     /// Ends the attempts that an earlier hub died in, keeping what they wrote.
@@ -119,40 +129,34 @@ impl Driver {
         Ok(self.settle()?)
     }
 
-    async fn serve(
-        mut self,
-        mut commands: mpsc::UnboundedReceiver<Command>,
-        mut notes: mpsc::Receiver<Note>,
-    ) {
-        if let Err(cause) = self.run_until_hung_up(&mut commands, &mut notes).await {
-            self.update(Update::Broken(cause.to_string()));
+    async fn serve(mut self, mut notes: mpsc::Receiver<Note>) {
+        if let Err(cause) = self.run_while_wanted(&mut notes).await {
+            self.server.tell_of_breakdown(&cause.to_string());
         }
         // Nothing more can be recorded, so nothing may go on; the next hub recovers the work.
-        let Self { attempts, notes: sender, writer, updates, .. } = self;
+        let Self { attempts, notes: sender, mut server, .. } = self;
+        server.stop_listening();
         attempts.into_values().for_each(|attempt| attempt.cancel.cancel());
         drop((sender, self.barriers));
         while notes.recv().await.is_some() {}
-        // The client learns of the end only when the run is free for the next hub.
-        drop((self.project_lock, writer, updates));
+        // Clients learn of the end only when the run is free for the next hub.
+        drop((self.project_lock, self.writer));
+        server.close(self.hooks.finish()).await;
     }
 
-    async fn run_until_hung_up(
-        &mut self,
-        commands: &mut mpsc::UnboundedReceiver<Command>,
-        notes: &mut mpsc::Receiver<Note>,
-    ) -> store::Result<()> {
-        let mut attached = true;
+    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<Note>) -> store::Result<()> {
         let mut batch = Vec::new();
-        while attached || !self.engine.is_at_rest() {
-            let deadline = self.engine.run().next_deadline().map(|at| {
-                let left = Timestamp::now().duration_until(at);
-                Instant::now() + Duration::try_from(left).unwrap_or_default().min(LONGEST_NAP)
-            });
+        self.attend()?;
+        while self.server.is_wanted() || !self.engine.is_at_rest() {
+            self.server.release();
+            let run = self.engine.run();
+            let deadline =
+                run.next_deadline().into_iter().chain(run.next_lapse()).min().map(|at| {
+                    let left = Timestamp::now().duration_until(at);
+                    Instant::now() + Duration::try_from(left).unwrap_or_default().min(LONGEST_NAP)
+                });
             tokio::select! {
-                command = commands.recv(), if attached => {
-                    attached = command.is_some();
-                    self.on_command(command.unwrap_or(Command::Interrupt));
-                }
+                call = self.server.next() => self.on_call(call)?,
                 _ = notes.recv_many(&mut batch, BACKLOG) => {
                     batch.drain(..).try_for_each(|note| self.on_note(note))?;
                 }
@@ -162,30 +166,6 @@ impl Driver {
             self.settle()?;
         }
         self.flush()
-    }
-
-    fn on_command(&mut self, command: Command) {
-        let command = self.crew.secrets.redact_in(command);
-        let newcomer = match &command {
-            Command::Resume => return self.feed(Input::Resume(self.settings.clone())),
-            Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
-                let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
-                if let Some(bad) = rules.find_map(|rule| rule.parse::<Rule>().err()) {
-                    return self.update(Update::Refused(Refusal(bad.to_string())));
-                }
-                None
-            }
-            Command::AddStep { agent, .. } => Some(agent),
-            Command::Reroute { to, .. } | Command::Rewind { to, .. } => to.agent.as_ref(),
-            _ => None,
-        };
-        if let Some(name) = newcomer.filter(|name| !self.engine.run().roles.contains_key(*name))
-            && let Some(agent) =
-                self.crew.project.catalog.agents().into_iter().find(|a| a.name == *name)
-        {
-            self.feed(Input::Enroll(agent.clone(), tools::access(&agent.tools)));
-        }
-        self.feed(Input::Command(command));
     }
 
     fn on_note(&mut self, note: Note) -> store::Result<()> {
@@ -198,7 +178,7 @@ impl Driver {
             }
             Note::Activity(take, activity) => {
                 let entry = self.writer.transcribe(take, activity)?;
-                self.update(Update::Activity(entry));
+                self.server.publish(Update::Activity(entry));
                 self.flush_soon();
             }
             Note::Permission(step, permission, answer) => {
@@ -219,12 +199,14 @@ impl Driver {
     }
 
     fn feed(&mut self, input: Input) {
+        let _ = self.offer(input);
+    }
+
+    fn offer(&mut self, input: Input) -> std::result::Result<(), Refusal> {
         if !matches!(&input, Input::Step(_, news) if !matches!(news, News::Finished { .. })) {
             self.look_at_board();
         }
-        if let Err(refusal) = self.engine.handle(input, Timestamp::now()) {
-            self.update(Update::Refused(refusal));
-        }
+        self.engine.handle(input, Timestamp::now())
     }
 
     /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
@@ -238,10 +220,6 @@ impl Driver {
             let board = Input::Board(files.into_iter().filter_map(page).collect());
             let _ = self.engine.handle(board, Timestamp::now());
         }
-    }
-
-    fn update(&self, update: Update) {
-        let _ = self.updates.send(update);
     }
 
     /// Carries out the engine's output, and what that gives rise to.
@@ -274,7 +252,8 @@ impl Driver {
             self.flush_soon();
         }
         for record in records {
-            self.update(Update::Record(Box::new(record)));
+            self.hooks.observe(self.engine.run(), &record);
+            self.server.publish(Update::Record(Box::new(record)));
         }
         for effect in effects {
             troubles.extend(self.perform(effect)?);

@@ -1,21 +1,25 @@
 //! Starts a hub, on a new run or a stored one, once all that can be checked beforehand has been.
 //!
-//! Both block, for as long as a snapshot takes, and must be called within a tokio runtime.
+//! All of it blocks, for as long as a snapshot takes, and must be called within a tokio runtime.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::driver::Driver;
+use super::host::Host;
 use super::order::Crew;
 use super::redact::Secrets;
-use super::{Changes, Client, Error, Project, Result, auto, consensus, subject};
+use super::token::Token;
+use super::{Changes, Error, Project, Result, auto, consensus, subject};
 use crate::catalog::{AUTO_MODE, BackendKind, Cast, Pattern, Payer, Stage};
 use crate::engine::{
     Attendance, Command, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits,
 };
 use crate::reply::Rating;
-use crate::store::{RunId, Writer};
+use crate::store::{self, RunId, Writer};
 use crate::tools::{self, Rules};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -24,6 +28,7 @@ use crate::{backend, reply};
 /// A task longer than this is a file that was pasted by mistake.
 const TASK_BYTES: usize = 1 << 20;
 
+#[derive(Serialize, Deserialize)]
 pub struct NewRun {
     pub task: Task,
     /// A team's name, or its file.
@@ -33,6 +38,7 @@ pub struct NewRun {
     pub options: Options,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Task {
     Text(String),
     /// Any text that holds a delegation request.
@@ -40,7 +46,7 @@ pub enum Task {
 }
 
 /// What a run's steps start from.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Start {
     /// A snapshot of the project as it stands.
     #[default]
@@ -49,11 +55,12 @@ pub enum Start {
     /// A branch, tag or commit of the user's.
     Ref(String),
     /// An earlier run's result.
+    #[serde(skip)]
     Run(RunId),
 }
 
 /// What the operator sets over the config.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
     pub headless: bool,
     pub backend: Option<String>,
@@ -78,10 +85,14 @@ pub(super) struct Prepared {
     settings: Settings,
 }
 
-pub fn start(project: &Project, new: NewRun) -> Result<Client> {
-    let Prepared { engine, crew, settings } = prepare(project, new)?;
+pub(super) fn begin(project: &Project, new: NewRun, host: Host) -> Result<JoinHandle<()>> {
+    let Prepared { mut engine, crew, settings } = prepare(project, new)?;
+    host.is_waiting().map_err(Error::Line)?;
+    let token = Token::read_or_make(&project.catalog.places)?;
+    let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
     let writer = Writer::create(&project.layout, &project.catalog.places.state, crew.run.clone())?;
-    Driver::spawn(engine, writer, Arc::new(crew), settings)
+    let server = host.server(&crew, &mut engine, &token)?;
+    Driver::spawn(engine, writer, Arc::new(crew), settings, server, host, None)
 }
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
@@ -188,9 +199,19 @@ fn web_notices(project: &Project, settings: &Settings, options: &Options) -> Vec
     blind.into_iter().chain(unasked).collect()
 }
 
-/// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
-pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
-    let writer = Writer::reopen(&project.layout, &project.catalog.places.state, id.clone())?;
+pub(super) fn take_over(
+    project: &Project,
+    id: RunId,
+    options: &Options,
+    host: Host,
+) -> Result<JoinHandle<()>> {
+    let places = &project.catalog.places;
+    let writer = Writer::reopen(&project.layout, &places.state, id.clone());
+    // Where `keys/` is closed, as in a sandbox, the token is the cause to name.
+    if let Err(store::Error::Key { .. }) = writer {
+        Token::read(places)?;
+    }
+    let writer = writer?;
     tools::process::reap_orphans();
     let run = writer.journal().replay(&id)?;
     let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
@@ -202,6 +223,7 @@ pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
         &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;
+    let token = Token::of_run(places, writer.journal(), &id)?;
     let secrets = Secrets::of(&project.catalog.config);
     let crew = Arc::new(Crew::new(
         project.clone(),
@@ -210,9 +232,17 @@ pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
         rules(project, options, &settings)?,
         secrets,
     ));
-    let client = Driver::spawn(Engine::reopen(run), writer, crew, settings)?;
-    mode.into_iter().for_each(|mode| client.send(Command::SetMode { mode }));
-    Ok(client)
+    let mut engine = Engine::reopen(run);
+    let server = host.server(&crew, &mut engine, &token)?;
+    Driver::spawn(
+        engine,
+        writer,
+        crew,
+        settings,
+        server,
+        host,
+        mode.map(|mode| Command::SetMode { mode }),
+    )
 }
 
 fn checked_task(task: String) -> Result<String> {

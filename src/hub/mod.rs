@@ -2,15 +2,21 @@
 //!
 //! A hub runs on a thread of its own, because the journal blocks, and its attempts run as tokio
 //! tasks. A front end holds a [`Client`], and does nothing but send commands and receive updates.
+//! The thread is in the front end's process, or in a [`background`] one; other clients reach it
+//! over a socket.
 
+mod absence;
 mod attempt;
 mod auto;
+pub mod background;
 mod board;
 mod changes;
 mod client;
 mod consensus;
 mod driver;
 mod duties;
+mod hooks;
+mod host;
 mod launch;
 mod order;
 mod outcome;
@@ -22,21 +28,31 @@ mod relay;
 mod restore;
 pub mod results;
 mod sarif;
+mod server;
 mod site;
+mod socket;
 mod subject;
+mod token;
 mod trial;
 mod upkeep;
 pub mod watch;
+mod wire;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+pub use absence::{ask_json, hazards};
 pub use auto::{AUTO, pick_team};
 pub use changes::Changes;
 pub use client::{Client, Update};
-pub use launch::{NewRun, Options, Start, Task, open, start};
+pub use host::{borrow, open, patiently, start};
+pub use launch::{NewRun, Options, Start, Task};
 pub use rehearsal::rehearse;
 pub use sarif::sarif;
 pub use trial::Trial;
+pub use wire::Presence;
 
 use crate::catalog::{Catalog, Problem, Problems};
 use crate::store::{self, Journal, Layout, RunId};
@@ -102,6 +118,24 @@ pub enum Error {
     Workspace(#[from] workspace::Error),
     #[error("can't start the hub's thread: {0}")]
     Thread(std::io::Error),
+    #[error("can't reach the run's hub: {0}")]
+    Line(std::io::Error),
+    #[error("can't start the run's background process: {cause}; {} may say more", log.display())]
+    Background { cause: std::io::Error, log: PathBuf },
+    #[error("this takes the operator token, and {} can't be read: {cause}", path.display())]
+    NoToken { path: PathBuf, cause: std::io::Error },
+    #[error("run {run} began under another operator token than the one in {}", path.display())]
+    WrongToken { run: RunId, path: PathBuf },
+    #[error("{}", .0.cause)]
+    Relayed(Relayed),
+}
+
+/// An error of a background process, as that process worded it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    pub is_usage: bool,
+    pub cause: String,
+    pub hint: Option<String>,
 }
 
 impl From<Problem> for Error {

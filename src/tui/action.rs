@@ -12,6 +12,7 @@ pub enum Scope {
     Step,
     Reading,
     Move,
+    Leaving,
     App,
 }
 
@@ -27,6 +28,7 @@ impl Scope {
             Self::Step => "The selected step",
             Self::Reading => "Reading",
             Self::Move => "Moving",
+            Self::Leaving => "Leaving a run at work",
             Self::App => "Anywhere",
         }
     }
@@ -147,6 +149,9 @@ actions! {
         Top "top" "g home" "" "Go to the top",
         Bottom "bottom" "G end" "" "Go to the end, and follow it",
         Open "open" "enter" "open" "Open what is selected, or unfold it",
+    }
+    Leaving {
+        Detach "detach" "d" "" "Let the run go on in the background",
     }
     App {
         NextPane "next_pane" "tab" "pane" "Go to the next pane",

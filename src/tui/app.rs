@@ -17,7 +17,6 @@ use super::keymap::Keymap;
 use super::typing::Stray;
 use super::view::{Look, SPIN, Terminal, Theme, Tone};
 use super::{Closing, Opening};
-use crate::engine::Command;
 use crate::hub::{self, Options, Project, Update};
 
 /// How long good news stays. Bad news stays until the next key.
@@ -50,11 +49,20 @@ pub struct Toast {
     pub until: Option<Instant>,
 }
 
+/// What becomes of a run that is going when the app leaves it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parting {
+    Interrupt,
+    Detach,
+    /// Interrupts it only if this app has steered it.
+    Unasked,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
     No,
-    /// Once the run has stopped and nothing is half done.
-    Soon,
+    /// Once it has left the run, and nothing is half done.
+    Soon(Parting),
     Now,
 }
 
@@ -134,8 +142,9 @@ impl App {
             }
             Opening::Resume { run, options, pace } => {
                 self.options = options;
-                self.reopen(run, move |app| app.go_on(vec![Command::SetPace { pace }]));
+                self.reopen(run, move |app| app.resume(pace));
             }
+            Opening::Attach(run) => self.reopen(run, |app| app.on_behalf_of_cli = false),
         }
     }
 
@@ -213,13 +222,13 @@ impl App {
     }
 
     /// Asked a second time, it waits for nothing.
-    pub fn quit(&mut self) {
-        if self.exit == Exit::No { self.wind_down() } else { self.exit = Exit::Now }
+    pub fn quit(&mut self, parting: Parting) {
+        if self.exit == Exit::No { self.wind_down(parting) } else { self.exit = Exit::Now }
     }
 
-    pub fn wind_down(&mut self) {
+    pub fn wind_down(&mut self, parting: Parting) {
         if self.exit == Exit::No {
-            self.exit = Exit::Soon;
+            self.exit = Exit::Soon(parting);
         }
     }
 
@@ -229,8 +238,10 @@ impl App {
 
     /// Once the operator has quit, each call also does what is left to do before the end.
     pub fn is_over(&mut self, terminal_is_lent: bool) -> bool {
-        if self.exit == Exit::Soon && self.busy.is_none() {
-            self.hang_up(|_| {});
+        if let Exit::Soon(parting) = self.exit
+            && self.busy.is_none()
+        {
+            self.hang_up(parting, |_| {});
             return self.busy.is_none() && !terminal_is_lent;
         }
         self.exit == Exit::Now
@@ -239,7 +250,9 @@ impl App {
     pub fn closing(self) -> Closing {
         match (self.refusal, self.page.cockpit) {
             (Some(error), _) => Closing::Refused(error),
-            (None, Some(Cockpit { session, .. })) if session.steered => {
+            (None, Some(Cockpit { session, .. }))
+                if session.steered || session.run().stop.is_none() =>
+            {
                 Closing::Run(session.id.clone(), Box::new(session.run().clone()))
             }
             (None, _) => Closing::Home,

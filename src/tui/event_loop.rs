@@ -8,7 +8,7 @@ use futures::StreamExt as _;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use super::app::{App, Errand, Finish, Job};
+use super::app::{App, Errand, Finish, Job, Parting};
 use super::screen::Screen;
 use crate::hub::watch::Watch;
 
@@ -60,11 +60,11 @@ pub async fn run(app: &mut App) -> io::Result<()> {
                 finish(app);
             }
             () = sleep_until(alarm.unwrap_or(next_frame)), if alarm.is_some() && screen.is_taken() => {}
-            _ = terminate.recv() => app.quit(),
+            _ = terminate.recv() => app.quit(Parting::Unasked),
             _ = hangup.recv() => lose_terminal(app, &mut screen),
             // While another program has the terminal, Ctrl-C is meant for that one.
             _ = interrupt.recv() => if guest.is_none() {
-                app.quit();
+                app.quit(Parting::Unasked);
             },
         }
         stale = true;
@@ -94,10 +94,10 @@ fn carry_out(
     }
 }
 
-/// With nobody to see or steer it, the run is interrupted, and its work kept.
+/// The run goes on without the app, at the pace that it had.
 fn lose_terminal(app: &mut App, screen: &mut Screen) {
     screen.lend();
-    app.wind_down();
+    app.wind_down(Parting::Detach);
 }
 
 async fn exit_of(guest: &mut Option<Job>) -> Finish {

@@ -138,6 +138,7 @@ fn overlap(a: Scope, b: Scope) -> bool {
     let apart = |a, b| match a {
         Text => !matches!(b, Text | Home | App),
         Home => !matches!(b, Text | Home | Move | App),
+        Leaving => !matches!(b, Leaving | Ask | Move | App),
         Diff | Files => b != a && matches!(b, Diff | Files | Step),
         _ => false,
     };

@@ -45,12 +45,13 @@ pub enum Opening {
     Home,
     New(NewRun),
     Resume { run: RunId, options: Options, pace: Pace },
+    Attach(RunId),
 }
 
 /// How the app ended.
 pub enum Closing {
     Home,
-    /// On a run that it had been steering.
+    /// On a run that it had been steering, or that goes on without it.
     Run(RunId, Box<Run>),
     /// The run that it was opened for couldn't begin.
     Refused(hub::Error),

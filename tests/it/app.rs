@@ -2,6 +2,7 @@
 
 mod asks;
 mod debugger;
+mod detach;
 mod files;
 mod habits;
 mod home;

@@ -1,12 +1,15 @@
 //! Whole runs through the real binary, against a mock model.
 
 mod asks;
+mod background;
 mod commands;
 mod delegation;
+mod hooks;
 mod local_model;
 mod recovery;
 mod safety;
 mod story;
+mod token;
 
 use std::fs;
 use std::process::{Child, Stdio};
@@ -15,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::{Answer, Model, Request};
 use crate::support::sandbox::{Ran, Sandbox};
+use crate::support::until;
 
 const TASK: &str = "Add user authentication";
 
@@ -63,6 +67,26 @@ impl Stage {
     #[track_caller]
     fn show(&self) -> Value {
         self.exits(0, &["show", "--json"]).json()
+    }
+
+    /// Starts the team `solo` in the background, and gives the run's id.
+    #[track_caller]
+    fn detach(&self) -> String {
+        self.solo(0, &["--detach"]).stdout.trim().to_owned()
+    }
+
+    /// The latest run, once no background process is left.
+    #[track_caller]
+    fn at_rest(&self) -> Value {
+        until(|| self.sandbox.hubs().is_empty());
+        self.show()
+    }
+
+    /// The id of the latest run's first open ask, once it has one.
+    #[track_caller]
+    fn ask(&self) -> String {
+        until(|| self.sandbox.run(["show", "--json"]).stdout.contains("\"choices\""));
+        self.show()["asks"][0]["id"].as_str().unwrap().to_owned()
     }
 
     /// What the agent was sent last.

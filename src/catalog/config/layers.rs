@@ -36,6 +36,7 @@ pub fn load(
     flag: Option<&Path>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
+    let flag_file = flag.map(Path::to_owned);
     let is_flag = |path: &Path| flag.is_some_and(|flag| is_same(flag, path));
     let mut layer = |source: Result<Option<Source>, Problem>, layer| match source {
         Ok(source) => {
@@ -59,12 +60,13 @@ pub fn load(
     let users_limits = fold(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
-    match Untrusted::among(gated, trust::team_commands(files), places) {
+    let (config, untrusted) = match Untrusted::among(gated, trust::team_commands(files), places) {
         Some(untrusted) if untrusted.holds_config() => {
             (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
         }
         untrusted => (whole, untrusted),
-    }
+    };
+    (Config { flag_file, ..config }, untrusted)
 }
 
 /// What is wrong with `source` as the user's config, with no other layer.
@@ -166,7 +168,8 @@ fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
 }
 
 fn apply(config: &mut Config, setting: &Setting) {
-    let Config { limits, permissions, workspace, command_timeout, consensus, ui, .. } = config;
+    let Config { limits, permissions, workspace, command_timeout, consensus, hooks, ui, .. } =
+        config;
     let node = &setting.node;
     let time = || node.text().and_then(schema::duration);
     match setting.path()[..] {
@@ -186,6 +189,9 @@ fn apply(config: &mut Config, setting: &Setting) {
                 _ => allowance.time = time(),
             }
         }
+        ["limits", "permission_wait"] => {
+            limits.permission_wait = time().unwrap_or(limits.permission_wait)
+        }
         ["breaker", "failures"] => {
             limits.breaker.failures = node.count().unwrap_or(limits.breaker.failures)
         }
@@ -203,6 +209,8 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["consensus", "mode"] => consensus.mode = node.string(),
         ["consensus", "rater"] => consensus.rater = node.string(),
         ["consensus", "weigher"] => consensus.weigher = node.string(),
+        ["hooks", "timeout"] => hooks.timeout = time().unwrap_or(hooks.timeout),
+        ["hooks", hook] => hooks.commands.extend(node.string().map(|line| (hook.to_owned(), line))),
         ["ui", "theme"] => ui.theme = node.string(),
         ["ui", "mouse"] => ui.mouse = node.flag().unwrap_or(ui.mouse),
         ["ui", "ascii"] => ui.ascii = node.flag(),

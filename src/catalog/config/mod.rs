@@ -41,7 +41,10 @@ pub struct Config {
     /// For the check, the set-up and a team's commands.
     pub command_timeout: Option<Duration>,
     pub consensus: ConsensusConfig,
+    pub hooks: HooksConfig,
     pub ui: UiConfig,
+    /// The file named by `--config`.
+    pub flag_file: Option<PathBuf>,
     /// Where each setting was last set, by its dotted key. A default has no entry.
     pub origins: BTreeMap<String, Origin>,
 }
@@ -139,6 +142,8 @@ pub struct Limits {
     /// For a job together with all that it delegates.
     pub job: Allowance,
     pub step: Allowance,
+    /// How long a detached run's step waits for a permission.
+    pub permission_wait: Duration,
     pub breaker: Breaker,
 }
 
@@ -183,6 +188,7 @@ impl Default for Limits {
             time,
             job,
             step,
+            permission_wait: 10 * minute,
             breaker,
         }
     }
@@ -203,6 +209,19 @@ pub struct WorkspaceConfig {
     pub teardown: Option<String>,
     /// Globs of ignored files that a worktree needs.
     pub copy: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HooksConfig {
+    /// By key, such as `on_ask`.
+    pub commands: BTreeMap<String, String>,
+    pub timeout: Duration,
+}
+
+impl Default for HooksConfig {
+    fn default() -> Self {
+        Self { commands: BTreeMap::new(), timeout: Duration::from_secs(10) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -19,6 +19,7 @@ pub const CONFIG: Shape = Table(&[
     ("workspace", WORKSPACE),
     ("consensus", Table(&[("mode", TEXT), ("rater", TEXT), ("weigher", TEXT)])),
     ("modes", Named(&MODE)),
+    ("hooks", HOOKS),
     ("ui", UI),
     ("projects", Named(&Table(&[("permissions", PERMISSIONS), ("workspace", WORKSPACE)]))),
 ]);
@@ -75,6 +76,7 @@ const LIMITS: Shape = Table(&[
     ("parallel", Count(1)),
     ("turns", Count(1)),
     ("budget_usd", Dollars),
+    ("permission_wait", TIME),
     ("tokens", Count(1)),
     ("time", TIME),
     (
@@ -88,6 +90,9 @@ const LIMITS: Shape = Table(&[
     ),
     ("step", Table(&[("budget_usd", Dollars), ("tokens", Count(1)), ("time", TIME)])),
 ]);
+
+const HOOKS: Shape =
+    Table(&[("on_ask", TEXT), ("on_escalation", TEXT), ("on_end", TEXT), ("timeout", TIME)]);
 
 const RULE: Shape = Parsed(|text| text.parse::<Rule>().map(drop).map_err(|bad| bad.to_string()));
 

@@ -1,9 +1,13 @@
 //! Beginning, reopening and leaving runs.
 
-use crate::hub::{self, NewRun, Start, Task};
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::engine::{Command, Pace};
+use crate::hub::{self, Client, NewRun, Presence, Start, Task, background};
 use crate::store::RunId;
 use crate::text::count;
-use crate::tui::app::{App, job};
+use crate::tui::app::{App, Parting, job};
 use crate::tui::cockpit::{Cockpit, Session};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::home::project_files;
@@ -33,12 +37,14 @@ impl App {
         };
         let start = move || {
             let new = tokio::runtime::Handle::current().block_on(hub::pick_team(&project, new))?;
-            Ok((hub::start(&project, new)?, project.journal()?))
+            let client = background::start(&project, new, Presence::Operator)?;
+            Ok((client, project.journal()?))
         };
         self.wait_for(doing, start, |app, started| match started {
             Ok((client, journal)) => {
                 let mut session = Session::new(client.id().clone(), client.run().clone(), journal);
                 session.attach(client);
+                session.steered = true;
                 app.page.home.clear();
                 app.on_behalf_of_cli = false;
                 app.enter(session);
@@ -47,21 +53,41 @@ impl App {
         });
     }
 
-    /// Shows a stored run. No hub takes it over until the operator acts on it.
+    /// Shows a run, live if it has a hub. None is started until the operator acts on it.
     pub fn reopen(&mut self, id: RunId, then: impl FnOnce(&mut Self) + 'static) {
         let project = self.project.clone();
         let read = move || {
+            let client = Client::connect(&project, &id, Presence::Operator)
+                .and_then(|client| client.map(Client::caught_up).transpose());
             let journal = project.journal()?;
             let run = journal.view(&id)?;
-            Ok((id, run, journal))
+            Ok((Session::new(id, run, journal), client))
         };
         self.wait_for("Reading the run", read, |app, read| match read {
-            Ok((id, run, journal)) => {
-                app.enter(Session::new(id, run, journal));
+            Ok((mut session, Ok(client))) => {
+                client.into_iter().for_each(|client| session.attach(client));
+                app.enter(session);
                 then(app);
+            }
+            Ok((session, Err(error))) => {
+                app.enter(session);
+                app.fail(error);
             }
             Err(error) => app.fail(error),
         });
+    }
+
+    /// For the command line's `resume`, whose options a hub that is there already can't take.
+    pub fn resume(&mut self, pace: Pace) {
+        let Some(session) = self.session() else { return };
+        let (is_live, is_going) = (session.is_live(), session.is_going());
+        if is_live {
+            self.on_behalf_of_cli = false;
+            self.say("The run was live already, and keeps its settings.");
+        }
+        if !is_going {
+            self.go_on(vec![Command::SetPace { pace }]);
+        }
     }
 
     fn enter(&mut self, session: Session) {
@@ -74,10 +100,14 @@ impl App {
     pub(super) fn fail(&mut self, error: hub::Error) {
         if self.on_behalf_of_cli {
             self.refusal = Some(error);
-            self.wind_down();
+            self.wind_down(Parting::Detach);
         } else {
             self.drafts.extend(self.submitted.take());
-            self.complain(error);
+            match error {
+                // A new hub reads the config anew, and may have found what the app hasn't seen.
+                hub::Error::Relayed(_) => self.save(Ok(()), |app| app.complain(error)),
+                _ => self.complain(error),
+            }
         }
     }
 
@@ -98,31 +128,46 @@ impl App {
         );
     }
 
-    /// Lets the hub go, which interrupts the run if it is going, and waits until that is through.
-    pub fn hang_up(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+    /// Leaves the hub, and waits until that is through.
+    pub fn hang_up(&mut self, parting: Parting, then: impl FnOnce(&mut Self) + 'static) {
+        let interrupts = match parting {
+            Parting::Interrupt => true,
+            Parting::Detach => false,
+            Parting::Unasked => self.session().is_some_and(|session| session.steered),
+        };
         let session = self.page.cockpit.as_mut().map(|cockpit| &mut cockpit.session);
         let Some(mut client) = session.filter(|s| s.is_live()).and_then(Session::detach) else {
             return then(self);
         };
-        self.busy = Some("Stopping the agents, and keeping their work".to_owned());
+        let doing = if interrupts {
+            "Stopping the agents, and keeping their work"
+        } else {
+            "Leaving the run"
+        };
+        self.busy = Some(doing.to_owned());
+        if interrupts {
+            client.send(Command::Interrupt);
+        }
         let drain = async move {
+            while interrupts && client.run().stop.is_none() && client.next().await.is_some() {}
             client.hang_up();
             while client.next().await.is_some() {}
             client.run().clone()
         };
-        self.jobs.push(job(drain, |app, run| {
+        self.jobs.push(job(drain, move |app, run| {
             app.busy = None;
             if let Some(cockpit) = &mut app.page.cockpit {
                 cockpit.session.store(run);
+                cockpit.session.steered |= interrupts;
             }
             then(app);
         }));
     }
 
-    /// Goes home, once the operator has agreed to what that interrupts.
+    /// Goes home, once the operator has said what becomes of the run.
     pub fn leave(&mut self, then: impl FnOnce(&mut Self) + 'static) {
-        self.unless_at_work("Leave the run?", "leave", |app| {
-            app.hang_up(|app| {
+        self.settle_parting("Leave the run?", "stop and leave", |app, parting| {
+            app.hang_up(parting, |app| {
                 app.show_home();
                 then(app);
             });
@@ -141,28 +186,41 @@ impl App {
             self.remember(|memory| memory.add_task(&unsent));
         }
         match self.is_quitting() {
-            true => self.quit(),
-            false => self.unless_at_work("Quit?", "quit", Self::quit),
+            true => self.quit(Parting::Unasked),
+            false => self.settle_parting("Quit?", "stop and quit", Self::quit),
         }
     }
 
-    fn unless_at_work(
+    /// Asks whether to stop the run or to detach, unless it would stand still either way.
+    fn settle_parting(
         &mut self,
         title: &str,
         verb: &'static str,
-        then: impl FnOnce(&mut Self) + 'static,
+        then: impl FnOnce(&mut Self, Parting) + 'static,
     ) {
-        let going = self.session().filter(|session| session.is_going());
-        match going.map(|session| session.run().running.len()) {
-            None | Some(0) => then(self),
-            Some(steps) => {
-                let steps = count(steps, "running step");
-                let text = format!(
-                    "This interrupts {steps}. The work so far is kept, and the run can be resumed."
-                );
-                self.open(Confirm::new(title, &text, verb, then));
-            }
+        let Some(session) = self.session().filter(|session| session.is_going()) else {
+            return then(self, Parting::Unasked);
+        };
+        let run = session.run();
+        if run.pace == Pace::Step && run.running.is_empty() && !session.is_working() {
+            return then(self, Parting::Detach);
         }
+        let cut = match run.running.len() {
+            0 => "the run".to_owned(),
+            steps => count(steps, "running step"),
+        };
+        let text = format!(
+            "Stopping interrupts {cut}. The work so far is kept, and the run can be resumed.\n\n\
+             Detached, it goes on in the background. {}",
+            hub::hazards(run)
+        );
+        let then = Rc::new(Cell::new(Some(then)));
+        let part = |parting| {
+            let then = then.clone();
+            move |app: &mut Self| then.take().into_iter().for_each(|then| then(app, parting))
+        };
+        let stop = Confirm::new(title, &text, verb, part(Parting::Interrupt));
+        self.open(stop.or_detach(part(Parting::Detach)));
     }
 
     pub fn take_request(&mut self) {

@@ -1,9 +1,9 @@
 //! The line to the hub: commands out, updates in.
 
 use crate::engine::{Choice, Command, Event, Pace, Stop};
-use crate::hub::{self, Options, Update};
+use crate::hub::{Client, Options, Presence, Update, background};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Errand};
+use crate::tui::app::{App, Errand, Parting};
 use crate::tui::dialog::{Confirm, Reader};
 
 /// Updates taken at once before keys get their turn.
@@ -40,6 +40,7 @@ impl App {
         let Some(cockpit) = &mut self.page.cockpit else { return };
         let session = &mut cockpit.session;
         session.resume_if_accepted |= resume && session.is_live() && !session.is_going();
+        session.steered |= session.is_live();
         match session.client() {
             Some(client) => commands.into_iter().for_each(|command| client.send(command)),
             None => self.settle_trust(None, move |app| app.take_over(commands, resume)),
@@ -51,13 +52,15 @@ impl App {
         // A run keeps its own backend and budget, unless `resume` was given others for it.
         let options = if self.on_behalf_of_cli { self.options.clone() } else { Options::default() };
         let project = self.project.clone();
-        let open = move || hub::open(&project, id, &options);
+        let open = move || match Client::connect(&project, &id, Presence::Operator)? {
+            Some(client) => client.caught_up(),
+            None => background::open(&project, &id, options, Presence::Operator),
+        };
         self.wait_for("Opening the run", open, move |app, client| {
             match (client, &mut app.page.cockpit) {
-                (Ok(mut client), Some(cockpit)) => {
-                    // What the hub recovered from a crash is no answer to these commands.
-                    while client.try_next().is_some() {}
+                (Ok(client), Some(cockpit)) => {
                     cockpit.session.attach(client);
+                    cockpit.reread();
                     app.on_behalf_of_cli = false;
                     app.send_all(commands, resume);
                 }
@@ -109,14 +112,14 @@ impl App {
             Update::Activity(entry) => cockpit.on_activity(entry),
             Update::Record(record) => {
                 cockpit.on_event(&record.event);
-                // An agent is enrolled before the command that names it is judged.
-                if !matches!(record.event, Event::Enrolled { .. })
-                    && std::mem::take(&mut cockpit.session.resume_if_accepted)
-                {
-                    cockpit.following = true;
-                    self.send(Command::Resume);
-                }
                 self.announce(&record.event);
+            }
+            Update::Skipped => cockpit.reread(),
+            Update::Accepted => {
+                if std::mem::take(&mut cockpit.session.resume_if_accepted) {
+                    cockpit.following = true;
+                    self.go_on(Vec::new());
+                }
             }
             Update::Refused(refusal) => {
                 cockpit.session.resume_if_accepted = false;
@@ -125,7 +128,7 @@ impl App {
             }
             Update::Broken(cause) => {
                 let id = cockpit.session.id.clone();
-                self.hang_up(|app| app.reopen(id, |_| {}));
+                self.hang_up(Parting::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(
                     "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
                 );

@@ -151,7 +151,7 @@ impl Cockpit {
             (None, _) if !self.session.is_live() => say(
                 Tone::Muted,
                 glyphs.bullet,
-                "Another harness-tui is running this; here it stands as it did when opened.".into(),
+                "The run's hub is out of reach; here it stands as it was last seen.".into(),
             ),
             (None, _) if run.stopping.is_some() => {
                 say(Tone::Muted, glyphs.cancelled, "Stopping".into())

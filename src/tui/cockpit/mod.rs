@@ -205,6 +205,12 @@ impl Cockpit {
         self.agents.push(&self.session, step, entry);
     }
 
+    /// After a gap in the updates: what was streamed is read from the journal again.
+    pub fn reread(&mut self) {
+        self.agents = Agents::default();
+        self.read_result();
+    }
+
     fn read_result(&mut self) {
         let Session { journal, .. } = &self.session;
         let run = self.session.run();

@@ -16,7 +16,7 @@ enum Link {
 pub struct Session {
     pub id: RunId,
     pub journal: Journal,
-    /// It has had a hub of this app's.
+    /// This app has started it, or given it a command.
     pub steered: bool,
     /// The last command was for a stopped run, which goes on once the hub has accepted it.
     pub resume_if_accepted: bool,
@@ -37,7 +37,7 @@ impl Session {
     }
 
     pub fn attach(&mut self, client: Client) {
-        (self.link, self.steered) = (Link::Live(Box::new(client)), true);
+        self.link = Link::Live(Box::new(client));
     }
 
     pub fn detach(&mut self) -> Option<Client> {
@@ -70,7 +70,6 @@ impl Session {
         matches!(self.link, Link::Live(_))
     }
 
-    /// Whether leaving it would interrupt it.
     pub fn is_going(&self) -> bool {
         self.is_live() && self.run().stop.is_none()
     }

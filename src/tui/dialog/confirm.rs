@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
 use super::{Dialog, columns, frame};
-use crate::tui::app::{App, Then};
+use crate::tui::app::{App, Finish, Then};
 use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::view::{Document, Look, Panel, Tone, put, reveal, wrap};
@@ -18,6 +18,7 @@ pub struct Confirm {
     pub(super) no: &'static str,
     pub(super) guard: Guard,
     then: Then<bool>,
+    pub(super) detach: Option<Finish>,
 }
 
 impl Confirm {
@@ -45,7 +46,16 @@ impl Confirm {
     ) -> Self {
         let lines: Vec<_> = reveal(text).lines().map(|line| Line::from(line.to_owned())).collect();
         let (title, body) = (title.into(), Document::lines(lines.clone()));
-        Self { title, lines, body, yes, no, guard: Guard::Unseen, then: Box::new(then) }
+        Self {
+            title,
+            lines,
+            body,
+            yes,
+            no,
+            guard: Guard::Unseen,
+            then: Box::new(then),
+            detach: None,
+        }
     }
 
     /// For a question whose own key and whose yes could both come from one word.
@@ -56,6 +66,11 @@ impl Confirm {
     /// Another word for the no.
     pub fn or(self, no: &'static str) -> Self {
         Self { no, ..self }
+    }
+
+    /// A third answer, for a question about leaving a run.
+    pub fn or_detach(self, then: impl FnOnce(&mut App) + 'static) -> Self {
+        Self { detach: Some(Box::new(then)), ..self }
     }
 
     pub(super) fn answer(mut self, app: &mut App, agreed: bool) {

@@ -31,6 +31,9 @@ pub enum Dialog {
 impl Dialog {
     pub fn scopes(&self) -> &'static [Scope] {
         match self {
+            Self::Confirm(Confirm { detach: Some(_), .. }) => {
+                &[Scope::Leaving, Scope::Ask, Scope::Move, Scope::App]
+            }
             Self::Confirm(_) => &[Scope::Ask, Scope::Move, Scope::App],
             Self::Pick(_) | Self::Prompt(_) => &[Scope::Text, Scope::App],
             Self::Read(_) => &[Scope::Reading, Scope::Move, Scope::App],
@@ -51,6 +54,9 @@ impl Dialog {
 
     pub fn hints(&self, keymap: &Keymap) -> Vec<Hint> {
         let hints: &[(Action, &str)] = match self {
+            Self::Confirm(confirm) if confirm.detach.is_some() => {
+                &[(Action::Yes, confirm.yes), (Action::Detach, "detach"), (Action::No, confirm.no)]
+            }
             Self::Confirm(confirm) => &[(Action::Yes, confirm.yes), (Action::No, confirm.no)],
             Self::Pick(_) => &[(Action::Submit, "choose"), (Action::Back, "cancel")],
             Self::Prompt(prompt) if prompt.field.is_multiline() => &[
@@ -120,6 +126,7 @@ impl App {
             (Dialog::Confirm(confirm), Action::Yes | Action::No) => {
                 confirm.answer(self, action == Action::Yes);
             }
+            (Dialog::Confirm(Confirm { detach: Some(detach), .. }), Action::Detach) => detach(self),
             (Dialog::Pick(picker), Action::Submit) => picker.choose(self),
             (Dialog::Prompt(prompt), Action::Submit) => prompt.submit(self),
             (Dialog::Prompt(mut prompt), Action::Editor) if prompt.field.is_multiline() => {

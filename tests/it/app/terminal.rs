@@ -27,7 +27,7 @@ fn quitting_with_live_agents_asks_first() {
     let mut app = rig.auto();
     app.see("Half a thought")
         .press("q")
-        .see("This interrupts 1 running step")
+        .see("Stopping interrupts 1 running step")
         .press("n")
         .see_no("Quit?");
     app.press("\x03").see("Quit?").press("y");
@@ -93,15 +93,6 @@ fn a_panic_restores_the_terminal_before_it_is_reported() {
     assert_ne!(terminal.exit(), 0);
     assert!(terminal.output().contains("\x1b[?1049h"));
     terminal.see("on purpose").assert_restored();
-}
-
-#[test]
-fn a_hang_up_interrupts_the_run() {
-    let rig = hanging();
-    let mut app = rig.auto();
-    app.see("Half a thought").signal(Signal::HUP);
-    assert_eq!(app.exit(), 130);
-    app.assert_restored();
 }
 
 #[test]

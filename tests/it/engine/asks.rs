@@ -1,7 +1,7 @@
 //! Permissions, questions and limits, with an operator and without.
 
 use harness_tui::engine::*;
-use harness_tui::turn::Verdict;
+use harness_tui::turn::{Failure, Verdict};
 
 use super::bench::*;
 
@@ -84,4 +84,66 @@ fn a_spent_budget_asks_and_a_resume_with_more_withdraws_the_ask() {
     settings.limits.budget_usd = 11.0;
     bench.feed(Input::Resume(settings)).unwrap();
     assert_eq!((bench.asks(), bench.running()), (String::new(), vec![2]));
+}
+
+/// Lets the time pass until a permission has waited long enough.
+fn lapse(bench: &mut Bench) {
+    bench.now = bench.run().next_lapse().unwrap();
+    bench.feed(Input::Tick).unwrap();
+}
+
+#[test]
+fn detached_a_permission_waits_then_parks_and_its_late_answer_counts_once() {
+    let mut bench = Bench::new(|_| {});
+    bench.news(1, permission("a"));
+    assert_eq!(bench.run().next_lapse(), None);
+    bench.feed(Input::Attended(false)).unwrap();
+    assert_eq!((bench.asks(), &bench.run().stop), ("permission".into(), &None));
+    lapse(&mut bench);
+    assert_eq!(bench.effects, [Effect::Cancel { step: id(1) }]);
+    bench.fail(1, Failure::Cancelled);
+    assert_eq!((bench.asks(), &bench.run().stop), ("permission".into(), &Some(Stop::Waiting)));
+
+    bench.reopen();
+    bench.answer(Choice::Allow, None);
+    bench.command(Command::Resume);
+    bench.effects.clear();
+    bench.news(1, permission("b"));
+    let allowed = Effect::Permit { step: id(1), call: "b".into(), verdict: Verdict::Allow };
+    assert_eq!(bench.effects, [allowed]);
+    bench.news(1, permission("c"));
+    assert_eq!(bench.asks(), "permission");
+}
+
+#[test]
+fn an_operator_who_comes_back_stops_the_wait() {
+    let mut bench = Bench::new(|_| {});
+    bench.feed(Input::Attended(false)).unwrap();
+    bench.news(1, permission("a"));
+    assert!(bench.run().next_lapse().is_some());
+    bench.feed(Input::Attended(true)).unwrap();
+    assert_eq!(bench.run().next_lapse(), None);
+}
+
+#[test]
+fn detached_a_plan_goes_ahead_unless_a_breakpoint_holds_it() {
+    let detached = |breakpoint: Option<Breakpoint>| {
+        let mut bench = Bench::planned("sequential", &["db"], |l| l.pace = Pace::Plan);
+        breakpoint
+            .into_iter()
+            .for_each(|breakpoint| bench.command(Command::SetBreakpoint { breakpoint }));
+        assert_eq!(bench.asks(), "plan");
+        bench.feed(Input::Attended(false)).unwrap();
+        (bench.running(), bench.run().stop.clone())
+    };
+    assert_eq!(detached(None), (vec![2], None));
+    assert_eq!(detached(Some(Breakpoint::Plan)), (vec![], Some(Stop::Waiting)));
+}
+
+#[test]
+fn detached_an_escalation_to_the_operator_parks() {
+    let mut bench = Bench::new(|_| {});
+    bench.feed(Input::Attended(false)).unwrap();
+    bench.keep_failing(1);
+    assert_eq!((bench.asks(), &bench.run().stop), ("escalation".into(), &Some(Stop::Waiting)));
 }

@@ -4,8 +4,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use harness_tui::catalog::Places;
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 pub struct Sandbox {
@@ -103,6 +105,46 @@ impl Sandbox {
         assert!(ran.code == code && !ran.stderr.contains("panicked"), "{args:?}: {ran:#?}");
         ran
     }
+
+    /// The background processes of this sandbox's runs, which alone write to its log.
+    pub fn hubs(&self) -> Vec<Pid> {
+        let moved = self.env.iter().rfind(|(key, _)| key == "XDG_STATE_HOME");
+        let state = moved.map(|(_, folder)| Path::new(folder).join("harness-tui"));
+        let log = state.unwrap_or(self.places().state).join("hub.log");
+        let ids = if log.exists() { writers_to(&log) } else { Vec::new() };
+        ids.iter().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
+    }
+}
+
+/// Also when the test has failed, no run outlives it.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        for signal in [Signal::TERM, Signal::KILL] {
+            for hub in self.hubs() {
+                let _ = kill_process(hub, signal);
+            }
+            let deadline = Instant::now() + Duration::from_secs(5);
+            while !self.hubs().is_empty() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn writers_to(log: &Path) -> Vec<String> {
+    let writes = |process: &fs::DirEntry| {
+        fs::read_link(process.path().join("fd/2")).is_ok_and(|stderr| stderr == log)
+    };
+    let writers = fs::read_dir("/proc").into_iter().flatten().flatten().filter(writes);
+    writers.flat_map(|process| process.file_name().into_string()).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn writers_to(log: &Path) -> Vec<String> {
+    let listed = Command::new("lsof").args(["-t", "-a", "-d", "2"]).arg(log).output();
+    let ids = listed.map(|listed| listed.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&ids).lines().map(str::to_owned).collect()
 }
 
 impl From<Output> for Ran {

@@ -1,0 +1,30 @@
+//! `serve`: the background process of a run. The app and `--detach` start it.
+
+use tokio_util::sync::CancellationToken;
+
+use super::headless::Signals;
+use super::{Error, Global, Kind, Result, launch};
+use crate::hub::{self, Relayed, background};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub(super) fn run(_: &Global, _: Args) -> Result {
+    let runtime = launch::runtime()?;
+    let _inside = runtime.enter();
+    let (mut signals, dismissal) = (Signals::new()?, CancellationToken::new());
+    let dismiss = dismissal.clone();
+    runtime.spawn(async move {
+        signals.next().await;
+        dismiss.cancel();
+    });
+    background::serve(dismissal, relayed).map_err(|cause| {
+        Error::usage(format!("can't serve a run: {cause}"))
+            .hint("`harness-tui run --detach` starts this command; it isn't for use by hand")
+    })
+}
+
+fn relayed(error: hub::Error) -> Relayed {
+    let Error { kind, cause, hint } = error.into();
+    Relayed { is_usage: kind == Kind::Usage, cause, hint }
+}

@@ -1,0 +1,78 @@
+//! What becomes of asks while the operator is away.
+
+use jiff::Timestamp;
+
+use super::{
+    Answer, Ask, Attendance, Breakpoint, Choice, Effect, Engine, Event, Matter, Pace, Run,
+};
+use crate::turn::Permission;
+
+impl Run {
+    /// What the hub answers in the operator's absence. The other asks wait, and at last park the run.
+    pub fn unattended_choice(&self, ask: &Ask) -> Option<Choice> {
+        let choice = ask.matter.unattended_choice()?;
+        let goes_ahead = match (self.settings.attendance, &ask.matter) {
+            (Attendance::Headless, _) => true,
+            (Attendance::Attached, _) | (_, Matter::Permission(_) | Matter::Question(_)) => false,
+            (_, Matter::Plan) if self.breakpoints.contains(&Breakpoint::Plan) => false,
+            _ => self.pace != Pace::Step && self.is_going(),
+        };
+        goes_ahead.then_some(choice)
+    }
+
+    /// When the next permission will have waited long enough.
+    pub fn next_lapse(&self) -> Option<Timestamp> {
+        self.inbox().filter_map(|ask| self.lapse_of(ask)).min()
+    }
+
+    fn lapse_of(&self, ask: &Ask) -> Option<Timestamp> {
+        match (self.settings.attendance, &ask.matter) {
+            (Attendance::Detached { since }, Matter::Permission(_)) if !ask.lapsed => {
+                since.max(ask.opened).checked_add(self.settings.limits.permission_wait).ok()
+            }
+            _ => None,
+        }
+    }
+
+    /// The answer that came too late for this step's last request of the very same thing.
+    pub(super) fn late_answer(&self, ask: &Ask) -> Option<&Answer> {
+        let Matter::Permission(wish) = &ask.matter else { return None };
+        let (began, _) = *self[ask.step?].progress.spans.first()?;
+        let is_same = |earlier: &&Ask| match &earlier.matter {
+            Matter::Permission(Permission { tool, subject, diff, .. }) => {
+                (earlier.step, tool, subject, diff)
+                    == (ask.step, &wish.tool, &wish.subject, &wish.diff)
+            }
+            _ => false,
+        };
+        let earlier = self.asks[..ask.id.index()].iter().rev();
+        let last = earlier.take_while(|earlier| earlier.opened >= began).find(is_same)?;
+        last.answer.as_ref().filter(|_| last.lapsed)
+    }
+}
+
+impl Engine {
+    pub(super) fn attend(&mut self, attended: bool) {
+        let attendance = match (self.run.settings.attendance, attended) {
+            (Attendance::Detached { .. } | Attendance::Headless, true) => Attendance::Attached,
+            (Attendance::Attached, false) if self.run.stop.is_none() => {
+                Attendance::Detached { since: self.now }
+            }
+            _ => return,
+        };
+        self.emit(Event::AttendanceSet { attendance });
+        for ask in self.run.open_asks.clone() {
+            self.answer_if_unattended(ask);
+        }
+    }
+
+    /// Interrupts the steps whose permission nobody has come to give.
+    pub(super) fn lapse_permissions(&mut self) {
+        let is_due = |ask: &&Ask| self.run.lapse_of(ask).is_some_and(|at| at <= self.now);
+        let due = self.run.inbox().filter(is_due).filter_map(|ask| Some((ask.id, ask.step?)));
+        for (ask, step) in due.collect::<Vec<_>>() {
+            self.emit(Event::AskLapsed { ask });
+            self.effect(Effect::Cancel { step });
+        }
+    }
+}

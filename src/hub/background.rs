@@ -1,0 +1,128 @@
+//! A hub in a process of its own, which outlives the terminal.
+//!
+//! The process is this program's `serve`, and its standard input is a socket. What to do comes
+//! over that, not on the command line, and then the socket is its first client's line.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::os::fd::{AsFd as _, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt as _;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::JoinHandle;
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::host::{Host, Tenure, patiently};
+use super::launch;
+use super::wire::{self, Greeting, Message};
+use super::{Client, Error, NewRun, Options, Presence, Project, Relayed, Result, Start};
+use crate::catalog::{Catalog, Places};
+use crate::store::RunId;
+
+#[derive(Serialize, Deserialize)]
+struct Commission {
+    /// The project, home, config and state folders. A path needn't be UTF-8.
+    places: [OsString; 4],
+    config_file: Option<OsString>,
+    presence: Presence,
+    job: Job,
+}
+
+/// Run ids go as text, and are looked up in the journal like any other input.
+#[derive(Serialize, Deserialize)]
+enum Job {
+    Start { new: NewRun, from: Option<String> },
+    Open { run: String, options: Options },
+}
+
+/// Like [`super::start`], in a new process.
+pub fn start(project: &Project, mut new: NewRun, presence: Presence) -> Result<Client> {
+    let mut from = None;
+    if let Start::Run(earlier) = &new.start {
+        (from, new.start) = (Some(earlier.to_string()), Start::Snapshot);
+    }
+    commission(project, Job::Start { new, from }, presence)
+}
+
+/// Like [`super::open`], in a new process.
+pub fn open(project: &Project, id: &RunId, options: Options, presence: Presence) -> Result<Client> {
+    commission(project, Job::Open { run: id.to_string(), options }, presence)?.caught_up()
+}
+
+fn commission(project: &Project, job: Job, presence: Presence) -> Result<Client> {
+    let Catalog { places, config, .. } = &*project.catalog;
+    let Places { project: folder, home, config: settings, state } = places.clone();
+    let commission = Commission {
+        places: [folder, home, settings, state].map(PathBuf::into_os_string),
+        config_file: config.flag_file.clone().map(PathBuf::into_os_string),
+        presence,
+        job,
+    };
+    let log = places.state.join("hub.log");
+    let call = || {
+        let mut line = BufReader::new(spawn(&places.state, &log).map_err(Error::Line)?);
+        wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;
+        wire::write(line.get_ref(), &commission).map_err(Error::Line)?;
+        Client::first(project, line)
+    };
+    call().map_err(|error| match error {
+        Error::Line(cause) => Error::Background { cause, log },
+        error => error,
+    })
+}
+
+fn spawn(state: &Path, log: &Path) -> io::Result<UnixStream> {
+    fs::create_dir_all(state)?;
+    let log = File::options().create(true).append(true).mode(0o600).open(log)?;
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("serve").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
+    let mut child = command.spawn()?;
+    // An app outlives many hubs, and would else collect their zombies.
+    std::thread::Builder::new().spawn(move || child.wait())?;
+    Ok(ours)
+}
+
+/// Is the process that `start` and `open` spawn, until its hub has ended. Must be called within a
+/// tokio runtime. `word` puts an error into the form in which the client reports it.
+pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Result<()> {
+    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    line.local_addr()?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::process::setsid()?;
+    wire::write(&line, &Greeting::ours())?;
+    let commission: Commission = wire::read(&mut BufReader::new(&line))?;
+    let tenure = Tenure::Background { presence: commission.presence, dismissal };
+    match commission.carry_out(Host { line: line.try_clone()?, tenure }) {
+        Ok(hub) => {
+            drop(line);
+            hub.join().map_err(|_| io::Error::other("the hub panicked"))
+        }
+        Err(Error::Line(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => wire::write(&line, &Message::Failed(word(error))),
+    }
+}
+
+impl Commission {
+    fn carry_out(self, host: Host) -> Result<JoinHandle<()>> {
+        let [project, home, config, state] = self.places.map(PathBuf::from);
+        let (places, file) = (Places { project, home, config, state }, self.config_file);
+        let project = Project::new(Catalog::load(places, file.as_ref().map(Path::new))?);
+        let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
+        match self.job {
+            Job::Start { mut new, from } => {
+                new.start = from.map(find).transpose()?.map_or(new.start, Start::Run);
+                launch::begin(&project, new, host)
+            }
+            Job::Open { run, options } => {
+                let id = find(run)?;
+                patiently(|| Ok(project.layout.lock(&id).map(drop)?))?;
+                launch::take_over(&project, id, &options, host)
+            }
+        }
+    }
+}

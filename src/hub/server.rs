@@ -1,0 +1,314 @@
+//! The hub's side of its clients' lines. Nothing here waits for a client.
+//!
+//! Updates go into one ring of a fixed size. A client that falls off its end is told how far the
+//! journal has come, and reads the rest from there.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt as _;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt as _};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Update;
+use super::host::{Host, Tenure};
+use super::socket::Bound;
+use super::wire::{self, Greeting, Hello, Message, Presence};
+use crate::engine::Command;
+use crate::store::RunId;
+
+/// Updates that are kept for the slowest client.
+const RING: usize = 2048;
+const LONGEST_LINE: usize = 64 << 20;
+/// How long a caller has to say who it is.
+const HELLO: Duration = Duration::from_secs(30);
+/// How long an ending hub lets its clients read its last words.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub(super) enum Call {
+    Join(UnixStream, Presence),
+    Command(SeatId, Command),
+    /// From a client that has missed updates.
+    Behind(oneshot::Sender<Feed>),
+    Leave(SeatId),
+    /// The hub is to interrupt the run and end, whoever is attached.
+    Dismiss,
+    Notice(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct SeatId(u64);
+
+/// The updates after record `seq`.
+pub(super) struct Feed {
+    seq: u64,
+    updates: broadcast::Receiver<Arc<Update>>,
+}
+
+/// Its line closes when it is dropped.
+struct Seat {
+    /// `None` once the client has left, and only waits for the line to close.
+    presence: Option<Presence>,
+    /// At most one for each of its commands.
+    replies: mpsc::UnboundedSender<Update>,
+}
+
+pub(super) struct Server {
+    run: RunId,
+    updates: broadcast::Sender<Arc<Update>>,
+    calls: mpsc::Receiver<Call>,
+    pub caller: mpsc::Sender<Call>,
+    socket: Option<Bound>,
+    /// Of the token that a caller must have.
+    token_hash: String,
+    seats: HashMap<SeatId, Seat>,
+    seated: u64,
+    /// The client in whose process the hub lives, and with which it ends.
+    host: Option<SeatId>,
+    dismissal: CancellationToken,
+    pub dismissed: bool,
+    /// The lines to other processes.
+    guests: TaskTracker,
+}
+
+impl Server {
+    pub fn new(
+        run: RunId,
+        socket: Option<Bound>,
+        token_hash: String,
+        dismissal: CancellationToken,
+    ) -> Self {
+        let (caller, calls) = mpsc::channel(64);
+        Self {
+            run,
+            updates: broadcast::Sender::new(RING),
+            calls,
+            caller,
+            socket,
+            token_hash,
+            seats: HashMap::new(),
+            seated: 0,
+            host: None,
+            dismissal,
+            dismissed: false,
+            guests: TaskTracker::new(),
+        }
+    }
+
+    pub fn stop_listening(&mut self) {
+        self.socket = None;
+        self.calls.close();
+        while self.calls.try_recv().is_ok() {}
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Call {
+        loop {
+            tokio::select! {
+                Some(call) = self.calls.recv() => return call,
+                () = self.dismissal.cancelled(), if !self.dismissed => {
+                    self.dismissed = true;
+                    return Call::Dismiss;
+                }
+                stream = accept(self.socket.as_ref()) => {
+                    let admission = admit(stream, self.token_hash.clone(), self.caller.clone());
+                    tokio::spawn(timeout(HELLO, admission));
+                }
+            }
+        }
+    }
+
+    /// All up to record `seq` must be in the journal, streamed text too.
+    pub fn feed(&self, seq: u64) -> Feed {
+        Feed { seq, updates: self.updates.subscribe() }
+    }
+
+    /// Seats the client that the hub was started for.
+    pub fn seat_host(&mut self, Host { line, tenure }: Host, feed: Feed) -> io::Result<()> {
+        line.set_nonblocking(true)?;
+        let line = UnixStream::from_std(line)?;
+        match tenure {
+            Tenure::Background { presence, .. } => self.seat(line, presence, feed),
+            Tenure::Private | Tenure::Foreground => {
+                tokio::spawn(self.open_line(line, Presence::Visitor, feed));
+                self.host = Some(SeatId(self.seated));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn seat(&mut self, stream: UnixStream, presence: Presence, feed: Feed) {
+        let line = self.open_line(stream, presence, feed);
+        self.guests.spawn(line);
+    }
+
+    fn open_line(
+        &mut self,
+        stream: UnixStream,
+        presence: Presence,
+        feed: Feed,
+    ) -> impl Future<Output = io::Result<()>> + use<> {
+        self.seated += 1;
+        let (id, (replies, queue)) = (SeatId(self.seated), mpsc::unbounded_channel());
+        self.seats.insert(id, Seat { presence: Some(presence), replies });
+        let (input, output) = stream.into_split();
+        tokio::spawn(hear(input, id, self.caller.clone()));
+        Line { output, run: self.run.clone(), feed, caller: self.caller.clone() }.tell(queue)
+    }
+
+    pub fn publish(&self, update: Update) {
+        let _ = self.updates.send(Arc::new(update));
+    }
+
+    /// It arrives after all that has been published.
+    pub fn reply(&self, to: SeatId, update: Update) {
+        if let Some(seat) = self.seats.get(&to) {
+            let _ = seat.replies.send(update);
+        }
+    }
+
+    pub fn tell_of_breakdown(&self, cause: &str) {
+        self.seats.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
+    }
+
+    pub fn leave(&mut self, id: SeatId) {
+        if self.host == Some(id) {
+            self.dismissal.cancel();
+        } else if let Some(seat) = self.seats.get_mut(&id) {
+            seat.presence = None;
+        }
+    }
+
+    /// Closes the lines of the clients that have left.
+    pub fn release(&mut self) {
+        self.seats.retain(|_, seat| seat.presence.is_some());
+    }
+
+    pub fn has_operator(&self) -> bool {
+        self.seats.values().any(|seat| seat.presence == Some(Presence::Operator))
+    }
+
+    /// Whether anyone keeps the hub of a stopped run.
+    pub fn is_wanted(&self) -> bool {
+        !self.dismissed && self.seats.values().any(|seat| seat.presence.is_some())
+    }
+
+    /// Closes every line. The host's is the last, since its process ends with it.
+    pub async fn close(mut self, last_work: impl Future<Output = ()>) {
+        self.seats.retain(|id, _| self.host == Some(*id));
+        self.guests.close();
+        let _ = tokio::join!(timeout(FAREWELL, self.guests.wait()), last_work);
+    }
+}
+
+async fn accept(socket: Option<&Bound>) -> UnixStream {
+    let Some(socket) = socket else { return std::future::pending().await };
+    loop {
+        match socket.listener.accept().await {
+            Ok((stream, _)) => return stream,
+            // Most likely out of file descriptors, which running steps will give back.
+            Err(_) => sleep(Duration::from_millis(200)).await,
+        }
+    }
+}
+
+async fn admit(mut stream: UnixStream, token_hash: String, hub: mpsc::Sender<Call>) -> Option<()> {
+    say(&mut stream, &Greeting::ours()).await.ok()?;
+    let Hello { token, presence } = next(&mut lines(&mut stream)).await?;
+    if token.hash() != token_hash {
+        return say(&mut stream, &Message::WrongToken).await.ok();
+    }
+    hub.send(Call::Join(stream, presence)).await.ok()
+}
+
+async fn hear(input: OwnedReadHalf, seat: SeatId, hub: mpsc::Sender<Call>) {
+    let mut lines = lines(input);
+    while let Some(command) = next(&mut lines).await {
+        let _ = hub.send(Call::Command(seat, command)).await;
+    }
+    let _ = hub.send(Call::Leave(seat)).await;
+}
+
+/// The half of a line that leads to the client.
+struct Line {
+    output: OwnedWriteHalf,
+    run: RunId,
+    feed: Feed,
+    caller: mpsc::Sender<Call>,
+}
+
+impl Line {
+    async fn tell(mut self, mut replies: mpsc::UnboundedReceiver<Update>) -> io::Result<()> {
+        self.point_at_journal().await?;
+        loop {
+            let reply = tokio::select! {
+                update = self.feed.updates.recv() => match update {
+                    Ok(update) => {
+                        say(&mut self.output, &Message::Update(update)).await?;
+                        continue;
+                    }
+                    Err(RecvError::Lagged(_)) => {
+                        self.skip_ahead().await?;
+                        continue;
+                    }
+                    Err(RecvError::Closed) => replies.recv().await,
+                },
+                reply = replies.recv() => reply,
+            };
+            self.pass_on_published().await?;
+            let Some(reply) = reply else { return say(&mut self.output, &Message::Bye).await };
+            say(&mut self.output, &Message::Update(Arc::new(reply))).await?;
+        }
+    }
+
+    async fn pass_on_published(&mut self) -> io::Result<()> {
+        for _ in 0..self.feed.updates.len() {
+            match self.feed.updates.try_recv() {
+                Ok(update) => say(&mut self.output, &Message::Update(update)).await?,
+                Err(TryRecvError::Lagged(_)) => return self.skip_ahead().await,
+                Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+            }
+        }
+        Ok(())
+    }
+
+    async fn skip_ahead(&mut self) -> io::Result<()> {
+        let (asked, feed) = oneshot::channel();
+        let _ = self.caller.send(Call::Behind(asked)).await;
+        // A hub that has ended has stored all that it had.
+        let ended = || Feed { seq: u64::MAX, updates: self.feed.updates.resubscribe() };
+        self.feed = feed.await.unwrap_or_else(|_| ended());
+        self.point_at_journal().await
+    }
+
+    async fn point_at_journal(&mut self) -> io::Result<()> {
+        let stored = Message::Stored { run: self.run.to_string(), seq: self.feed.seq };
+        say(&mut self.output, &stored).await
+    }
+}
+
+fn lines<R: AsyncRead>(input: R) -> FramedRead<R, LinesCodec> {
+    FramedRead::new(input, LinesCodec::new_with_max_length(LONGEST_LINE))
+}
+
+/// `None` at the end of the input, and for anything that isn't a `T`.
+async fn next<T: DeserializeOwned>(
+    lines: &mut FramedRead<impl AsyncRead + Unpin, LinesCodec>,
+) -> Option<T> {
+    serde_json::from_str(&lines.next().await?.ok()?).ok()
+}
+
+async fn say(output: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> io::Result<()> {
+    output.write_all(&wire::line(value)?).await
+}

@@ -1,0 +1,86 @@
+//! The operator token: what the operator can read, and a sandboxed command can't.
+//!
+//! A run records the hash of the token that it began under, so one that was made later, or in
+//! another state folder, opens nothing.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::{Error, Result};
+use crate::catalog::Places;
+use crate::engine::Event;
+use crate::store::{Journal, RunId};
+
+const BYTES: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Token(String);
+
+impl Token {
+    pub fn read(places: &Places) -> Result<Self> {
+        let path = path(places);
+        Self::load(&path).map_err(|cause| Error::NoToken { path, cause })
+    }
+
+    /// For a new run. Only a token that is known not to exist is made.
+    pub fn read_or_make(places: &Places) -> Result<Self> {
+        let path = path(places);
+        let token = match Self::load(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                make(&path).and_then(|()| Self::load(&path))
+            }
+            loaded => loaded,
+        };
+        token.map_err(|cause| Error::NoToken { path, cause })
+    }
+
+    /// The token, if it is the one that the run began under.
+    pub fn of_run(places: &Places, journal: &Journal, run: &RunId) -> Result<Self> {
+        let token = Self::read(places)?;
+        let ours = Event::TokenSet { hash: token.hash() };
+        match journal.records(run)?.iter().any(|record| record.event == ours) {
+            true => Ok(token),
+            false => Err(Error::WrongToken { run: run.clone(), path: path(places) }),
+        }
+    }
+
+    pub fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.0))
+    }
+
+    fn load(path: &Path) -> io::Result<Self> {
+        let metadata = fs::metadata(path)?;
+        if !metadata.is_file() || metadata.permissions().mode() & 0o077 != 0 {
+            return Err(io::Error::other("it must be a file that only you can read (chmod 600)"));
+        }
+        match fs::read_to_string(path)?.trim() {
+            token if token.len() == 2 * BYTES => Ok(Self(token.to_owned())),
+            _ => Err(io::Error::other("it is damaged")),
+        }
+    }
+}
+
+pub(super) fn path(places: &Places) -> PathBuf {
+    places.state.join("keys/operator-token")
+}
+
+fn make(path: &Path) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).map_err(|cause| io::Error::other(cause.to_string()))?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{}", hex::encode(bytes))?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        // Of two first runs at once, one wins.
+        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
+        _ => fs::File::open(folder)?.sync_all(),
+    }
+}
