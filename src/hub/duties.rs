@@ -151,6 +151,7 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
             };
             format!("Vote on this by your own judgment. {} Change your mind for an argument, never for a count.{binds}\n\n{ballot}", round(0))
         }
+        Duty::Frame if pass.weighs_work() => "The debate decides whether the work below passes, or is sent back. Frame two positions, in this order: first the case for passing it as it is, then the case for failing it. Don't judge yet.".into(),
         Duty::Frame => "Frame the task as a choice between two positions, each put as its best advocate would put it. Don't judge yet.".into(),
         Duty::Argue(side) => format!(
             "Make the strongest honest case for option {}, and answer what has been said against it. {}\n\n{ballot}",

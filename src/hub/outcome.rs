@@ -55,6 +55,7 @@ fn vote(pass: Pass) -> String {
         Some(won) if forced => {
             format!("**Forced after a tie in {rounds}:** {}", options[won])
         }
+        Some(won) if tally.seats == 1 => format!("**Decided after {rounds}:** {}", options[won]),
         Some(won) => format!(
             "**Decided, by {} of {} after {rounds}:** {}",
             tally.votes[won], tally.seats, options[won]

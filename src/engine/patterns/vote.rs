@@ -20,12 +20,16 @@ pub fn next(pass: Pass, mediator: &String, voters: &[String]) -> Move {
 }
 
 impl Pass<'_> {
-    /// Whether it is a vote on the work: one that can send it back, or that follows a review.
+    /// Whether its votes are on the work: it can send that back, or is a vote after a review.
     pub fn weighs_work(self) -> bool {
         let mut before = self.run.team.stages[..self.index].iter().rev();
         let input = before.find(|stage| !matches!(stage.pattern, Pattern::Command { .. }));
-        matches!(self.stage.pattern, Pattern::Vote { .. })
-            && (self.stage.on_fail.is_some() || input.is_some_and(|stage| stage.is_review()))
+        let sends_back = self.stage.on_fail.is_some();
+        match self.stage.pattern {
+            Pattern::Vote { .. } => sends_back || input.is_some_and(|stage| stage.is_review()),
+            Pattern::Debate { .. } => sends_back,
+            _ => false,
+        }
     }
 
     /// What an option does to the work, in the hub's own word.

@@ -125,6 +125,23 @@ fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
 }
 
 #[test]
+fn a_debate_sends_the_work_back_if_the_case_against_it_wins() {
+    let lead = || "lead".to_owned();
+    let debate =
+        Pattern::Debate { advocates: [lead(), lead()], challenger: lead(), judges: vec![lead()] };
+    let debate = Stage { on_fail: Some(0), ..stage(debate) };
+    let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), debate]);
+    for (first, side) in [(1, 2), (9, 1)] {
+        bench.reply(first, "Built");
+        bench.reply(first + 1, &ballot());
+        (2..7).for_each(|turn| bench.reply(first + turn, "Said"));
+        bench.reply(first + 7, &vote(side));
+    }
+    assert_eq!(bench.step(9).name(), "api");
+    assert_eq!(bench.run().stop, Some(Stop::Completed { blocking: None }));
+}
+
+#[test]
 fn voters_who_differ_on_why_the_work_fails_still_fail_it() {
     let review = Stage { owes: Some(Owes::Findings), ..single("lead") };
     let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
