@@ -326,8 +326,18 @@ fn words(name: &str) -> Vec<String> {
 
 /// `Read Grep` is two tools, but another program's `Colour Atlas` is one.
 fn split_if_only_tools(name: String) -> Vec<String> {
-    const TOOLS: [&str; 9] =
-        ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "Skill", "WebFetch", "WebSearch"];
+    const TOOLS: [&str; 10] = [
+        "Read",
+        "Write",
+        "Edit",
+        "Glob",
+        "Grep",
+        "Bash",
+        "Skill",
+        "Memory",
+        "WebFetch",
+        "WebSearch",
+    ];
     let words = words(&name);
     let is_tool = |word: &String| word.split('(').next().is_some_and(|tool| TOOLS.contains(&tool));
     if words.len() > 1 && words.iter().all(is_tool) { words } else { vec![name] }

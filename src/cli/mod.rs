@@ -25,6 +25,7 @@ mod run;
 mod runs;
 mod serve;
 mod show;
+mod stats;
 mod stop;
 mod stopped;
 mod teams;
@@ -115,6 +116,8 @@ enum Command {
     Mcp,
     /// Free the disk space of idle worktrees and old runs
     Gc(gc::Args),
+    /// Sum up how the consensus loops went, and what the runs cost
+    Stats(stats::Args),
     /// List the agents in force
     Agents(agents::Args),
     /// List the teams, or show the stages of one
@@ -174,6 +177,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Memory(args)) => memory::run(&global, args),
         Some(Command::Mcp) => mcp::run(),
         Some(Command::Gc(args)) => gc::run(&global, args),
+        Some(Command::Stats(args)) => stats::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),
         Some(Command::Teams(args)) => teams::run(&global, args),
         Some(Command::Validate(args)) => validate::run(&global, args),
@@ -269,18 +273,20 @@ fn print_table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result {
-    let rows: Vec<[String; N]> = std::iter::once(heading.map(str::to_owned))
-        .chain(
-            rows.into_iter()
-                .map(|row| row.map(|cell| text::visible(&cell).replace(['\n', '\t'], " "))),
-        )
-        .collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    print_rows(std::iter::once(heading.map(str::to_owned)).chain(rows).map(Vec::from).collect())
+}
+
+fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
+    for cell in rows.iter_mut().flatten() {
+        *cell = text::visible(cell).replace(['\n', '\t'], " ");
+    }
+    let width =
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
     rows.iter().try_for_each(|row| {
         let padded = row
             .iter()
-            .zip(widths)
+            .zip(&widths)
             .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
         print(padded.collect::<String>().trim_end())
     })

@@ -105,7 +105,15 @@ impl Run {
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
                 let (jobs, added, approval, decisions) = Default::default();
-                self.rounds.push(Round { phase, entry, jobs, added, approval, decisions });
+                self.rounds.push(Round {
+                    phase,
+                    began: at,
+                    entry,
+                    jobs,
+                    added,
+                    approval,
+                    decisions,
+                });
             }
             Event::RoundJudged { approval } => self.rounds.last_mut()?.approval = Some(approval),
             Event::TermsSet { terms } => self.terms = Some(terms),

@@ -109,6 +109,7 @@ impl Stop {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Round {
     pub phase: Phase,
+    pub began: Timestamp,
     pub entry: Option<Entry>,
     pub approval: Option<Approval>,
     /// In a consensus loop: the hub's, and then any of the operator's.

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::consensus::Herald;
 use super::hooks::Hooks;
 use super::host::Host;
 use super::order::{Crew, Order};
@@ -61,6 +62,7 @@ pub(super) struct Driver {
     /// What a resume would set.
     settings: Settings,
     state_files: StateFiles,
+    herald: Herald,
     attempts: HashMap<StepId, Attempt>,
     barriers: Vec<oneshot::Sender<()>>,
     flush_at: Option<Instant>,
@@ -85,6 +87,12 @@ impl Driver {
         let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
         let opening = engine.take_output();
         let is_new = opening.records.first().is_some_and(|first| first.seq == 1);
+        let hub = notes.downgrade();
+        let herald = Herald::new(&crew, engine.run(), move |trouble| {
+            if let Some(hub) = hub.upgrade() {
+                let _ = hub.try_send(Note::Input(Input::Notice(trouble)));
+            }
+        });
         let mut driver = Self {
             engine,
             writer,
@@ -93,6 +101,7 @@ impl Driver {
             crew,
             settings,
             state_files: StateFiles::default(),
+            herald,
             attempts: HashMap::new(),
             barriers: Vec::new(),
             flush_at: None,
@@ -140,7 +149,7 @@ impl Driver {
         drop((sender, self.barriers));
         while notes.recv().await.is_some() {}
         // Clients learn of the end only when the run is free for the next hub.
-        drop((self.project_lock, self.writer));
+        drop((self.herald, self.project_lock, self.writer));
         server.close(self.hooks.finish()).await;
     }
 
@@ -239,7 +248,7 @@ impl Driver {
 
     fn carry_out(&mut self, Output { records, blobs, effects }: Output) -> store::Result<()> {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
-        let mut troubles = Vec::new();
+        let mut troubles = self.herald.observe(self.engine.run(), &records);
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
             let papers = papers::file(&self.crew, self.engine.run(), record, self.writer.journal());

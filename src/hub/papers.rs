@@ -3,7 +3,7 @@
 use super::order::Crew;
 use super::{duties, results, sarif};
 use crate::engine::{Choice, Duty, Ending, Event, Matter, Record, Run, StepId, Stop};
-use crate::reply;
+use crate::reply::{self, Action};
 use crate::store::{Journal, Layout, Result};
 
 pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -> Result<()> {
@@ -49,6 +49,14 @@ pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -
             let Some(plan) = &run[*step].progress.output else { return Ok(()) };
             let plan = results::quote(&reply::prose(&journal.text(plan)?));
             log(*step, format!("The new plan for {}:\n\n{plan}", run.worker(&run[*step]).name()))
+        }
+        Event::Decided { decision }
+            if decision.action == Action::Escalate || decision.cause.is_operators() =>
+        {
+            let last = run.rounds.iter().rfind(|round| round.decisions.contains(decision));
+            let Some(&step) = last.and_then(|round| round.jobs.last()) else { return Ok(()) };
+            let (stage, iteration) = (decision.stage + 1, decision.iteration);
+            log(step, format!("The loop of stage {stage}, in iteration {iteration}: {decision}."))
         }
         Event::RunStopped { stop: Stop::Completed { .. } | Stop::Failed { .. } } => {
             if let Some(result) = results::of_run(run, journal)? {

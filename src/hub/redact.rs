@@ -27,6 +27,14 @@ impl Project {
     }
 }
 
+/// As the address spells it, and as the server gets it.
+fn redis_passwords(url: &str) -> Vec<String> {
+    let written = reqwest::Url::parse(url).ok().and_then(|url| url.password().map(str::to_owned));
+    let client = redis::Client::open(url).ok();
+    let sent = client.as_ref().and_then(|it| it.get_connection_info().redis_settings().password());
+    written.into_iter().chain(sent.map(str::to_owned)).collect()
+}
+
 impl Secrets {
     pub fn of(config: &Config) -> Self {
         let backends = || config.backends.values();
@@ -43,6 +51,7 @@ impl Secrets {
             .chain(served)
             .filter(|(name, _)| is_secret(name));
         let values = variables.iter().filter_map(|name| std::env::var(name).ok());
+        let values = values.chain(config.redis_url.iter().flat_map(|url| redis_passwords(url)));
         Self::new(values.chain(given.map(|(_, value)| value.clone())).collect(), variables)
     }
 

@@ -10,6 +10,7 @@ mod layout;
 pub mod memory;
 mod notes;
 mod record;
+mod redis;
 mod signer;
 mod state_files;
 mod transcript;
@@ -18,6 +19,7 @@ mod writer;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use self::redis::{Phase, Redis};
 pub use audit::{Fault, Finding, Intact};
 pub use journal::{Journal, RunId, Summary};
 pub use layout::{Layout, RunLock, agent_folder};

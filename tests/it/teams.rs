@@ -7,6 +7,7 @@ mod building;
 mod consensus;
 mod own;
 mod reading;
+mod redis;
 mod review;
 mod safeguards;
 

@@ -168,8 +168,17 @@ fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
 }
 
 fn apply(config: &mut Config, setting: &Setting) {
-    let Config { limits, permissions, workspace, command_timeout, consensus, hooks, ui, .. } =
-        config;
+    let Config {
+        limits,
+        permissions,
+        workspace,
+        command_timeout,
+        consensus,
+        redis_url,
+        hooks,
+        ui,
+        ..
+    } = config;
     let node = &setting.node;
     let time = || node.text().and_then(schema::duration);
     match setting.path()[..] {
@@ -206,6 +215,7 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["workspace", "teardown"] => workspace.teardown = node.string(),
         ["workspace", "timeout"] => *command_timeout = time(),
         ["workspace", "copy"] => workspace.copy = node.strings(),
+        ["redis", "url"] => *redis_url = node.string(),
         ["consensus", "mode"] => consensus.mode = node.string(),
         ["consensus", "rater"] => consensus.rater = node.string(),
         ["consensus", "weigher"] => consensus.weigher = node.string(),

@@ -42,6 +42,7 @@ pub struct Config {
     pub command_timeout: Option<Duration>,
     pub consensus: ConsensusConfig,
     pub hooks: HooksConfig,
+    pub redis_url: Option<String>,
     pub ui: UiConfig,
     /// The file named by `--config`.
     pub flag_file: Option<PathBuf>,

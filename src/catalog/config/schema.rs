@@ -20,6 +20,7 @@ pub const CONFIG: Shape = Table(&[
     ("consensus", Table(&[("mode", TEXT), ("rater", TEXT), ("weigher", TEXT)])),
     ("modes", Named(&MODE)),
     ("hooks", HOOKS),
+    ("redis", Table(&[("url", Text(redis_address))])),
     ("ui", UI),
     ("projects", Named(&Table(&[("permissions", PERMISSIONS), ("workspace", WORKSPACE)]))),
 ]);
@@ -139,6 +140,13 @@ fn address(text: &str) -> Result<(), &'static str> {
     let is_web =
         reqwest::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     require(is_web && text.trim() == text, "an address that starts with http:// or https://")
+}
+
+fn redis_address(text: &str) -> Result<(), &'static str> {
+    require(
+        redis::Client::open(text).is_ok(),
+        "an address such as redis://127.0.0.1:6379, or rediss:// for TLS",
+    )
 }
 
 /// Some keys are valid variable names too, but no one names a variable like that.

@@ -12,6 +12,7 @@ use crate::text::headline;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
+    pub stage: usize,
     pub iteration: usize,
     pub mode: Mode,
     /// `None` unless every seat voted on the work.
@@ -68,6 +69,21 @@ pub enum Lack {
 }
 
 impl Cause {
+    /// Without any of the operator's words.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Proposal => "proposal",
+            Self::Lack => "lack",
+            Self::NoProposal => "no_proposal",
+            Self::NoIterationsLeft => "no_iterations_left",
+            Self::Stalled => "stalled",
+            Self::Operator(_) => "operator",
+            Self::Retry => "retry",
+            Self::SignOff => "sign_off",
+            Self::Override => "override",
+        }
+    }
+
     pub fn is_operators(&self) -> bool {
         matches!(self, Self::Operator(_) | Self::Retry | Self::SignOff | Self::Override)
     }
@@ -168,6 +184,7 @@ impl Iteration<'_> {
         let lack = self.lack(mode);
         let is_gated = !matches!(lack, Some(Lack::Gate | Lack::Change | Lack::PassingCheck(_)));
         Decision {
+            stage: self.pass.index,
             iteration: self.number,
             mode: mode.clone(),
             consensus: self.poll(mode).consensus().filter(|_| is_gated),

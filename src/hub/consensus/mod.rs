@@ -1,10 +1,12 @@
 //! The hub's share of a consensus loop: its terms, its gate's look at the tree, and its words.
 
 mod gate;
+mod herald;
 pub(super) mod report;
 pub(super) mod words;
 
 pub(super) use gate::Survey;
+pub(super) use herald::Herald;
 
 use super::{Error, Options, Project, Result};
 use crate::catalog::{AUTO_MODE, Team};

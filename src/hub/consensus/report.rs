@@ -9,7 +9,7 @@ use crate::text::{count, visible};
 const LISTED: usize = 200;
 
 /// Markdown, which is empty until the first decision.
-pub(in crate::hub) fn of_pass(pass: Pass) -> String {
+pub fn of_pass(pass: Pass) -> String {
     let (iterations, mut text) = (pass.iterations(), Sections::default());
     let decided = iterations.iter().rev().find_map(|it| Some((*it, it.decision()?)));
     let Some((last, decision)) = decided else { return text.0 };

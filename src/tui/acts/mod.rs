@@ -2,6 +2,7 @@
 
 mod answer;
 mod breakpoints;
+mod consensus;
 mod debug;
 mod editor;
 mod first_use;

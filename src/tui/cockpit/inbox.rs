@@ -6,6 +6,7 @@ use ratatui::text::Line;
 
 use super::{Session, offers};
 use crate::engine::{Ask, AskId, Limit, Matter, Meter, Pass, Run, Step};
+use crate::hub::loop_report;
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::guard::Guard;
@@ -216,6 +217,9 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
                 heading.extend(scene.why(step));
                 all.then(Document::lines(vec![heading])).then(prompt(step))
             })
+        }
+        (Matter::Undecided { .. } | Matter::SignOff, _) => {
+            Document::markdown(&run.latest_pass().map(loop_report).unwrap_or_default())
         }
         (Matter::Approval, _) => {
             let jobs = run.latest_pass().map(Pass::outputs).unwrap_or_default();

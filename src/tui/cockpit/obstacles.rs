@@ -36,6 +36,7 @@ impl Cockpit {
                 "No agent's plan is waiting to start.",
             ),
             UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
+            SetMode => unless(run.terms.is_some(), "This team has no consensus loop."),
             ResetBreaker => unless(
                 run.circuits.values().any(|circuit| !circuit.failures.is_empty()),
                 "No agent has failures to forget.",

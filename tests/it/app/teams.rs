@@ -64,3 +64,35 @@ fn auto_picks_a_team_and_shows_why_and_another_teams_command_needs_no_trust() {
         .see(".harness/teams/lint.toml asks for")
         .see("make lint");
 }
+
+#[test]
+fn a_loop_shows_its_scores_and_its_escalation_takes_a_key_or_another_mode() {
+    let rig = Rig::new(|agent, request| {
+        let text = request.last_user_text();
+        let number = text.split("- Iteration ").nth(1).unwrap_or("0").chars().next().unwrap();
+        let vote = |score: f64, issues: &[&str]| {
+            Answer::text(
+                json!({"vote": {"verdict": "pass", "score": score, "issues": issues}}).to_string(),
+            )
+        };
+        match (agent, number) {
+            ("ann", _) if request.tool_results().is_empty() => {
+                Answer::tool("Write", json!({"file_path": "a.txt", "content": number.to_string()}))
+            }
+            ("ann", _) => Answer::text("Written"),
+            ("bob", _) => vote(0.96, &[]),
+            ("cy", '1') => vote(0.4, &["Nothing is logged"]),
+            ("cy", _) => vote(0.8, &["The log is too long"]),
+            _ => Answer::text(r#"{"decision": {"action": "proceed"}}"#),
+        }
+    });
+    rig.configure("[modes.own]\nvalidators = 2\niterations = 1\n[consensus]\nmode = \"own\"");
+    let stage = "workers = \"ann\"\nvalidators = [\"bob\", \"cy\"]\nowner = \"lead\"";
+    team(&rig, &format!("[[stage]]\npattern = \"consensus-loop\"\n{stage}"));
+    let mut app = rig.auto();
+    app.see("0.40 dissents").see("own 1 of 1");
+    app.armed("no iterations are left").press("i").see("Nothing is logged").see("accept it anyway");
+    app.armed("no iterations are left").press("y").see("own 2 of 2").see("0.68  0.88").see("0.90┼");
+    app.command("mode").see("0.85 from 2 validators").press("mvp\r").see("Completed.");
+    app.command("stats").see("own to mvp (operator)").see("Cost by agent");
+}

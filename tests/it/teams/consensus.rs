@@ -2,13 +2,13 @@
 
 use super::*;
 
-fn votes(score: f64, issues: &[&str]) -> Option<Answer> {
+pub fn votes(score: f64, issues: &[&str]) -> Option<Answer> {
     says_json(json!({"vote": {"verdict": "pass", "score": score, "issues": issues, "risk": "low"}}))
 }
 
 /// For whoever `answer` has nothing for: the developer writes a new file in each iteration, the
 /// validators give full marks, and the owner proceeds.
-fn rig(answer: impl Fn(&str, &Request) -> Option<Answer> + Send + Sync + 'static) -> Rig {
+pub fn rig(answer: impl Fn(&str, &Request) -> Option<Answer> + Send + Sync + 'static) -> Rig {
     Rig::new(move |name, request| {
         answer(name, request).or_else(|| match name {
             "developer" => {
@@ -26,16 +26,16 @@ fn rig(answer: impl Fn(&str, &Request) -> Option<Answer> + Send + Sync + 'static
     })
 }
 
-fn configure(rig: &Rig, toml: &str) {
+pub fn configure(rig: &Rig, toml: &str) {
     rig.sandbox.config(&(rig.model.config("openai") + toml));
 }
 
-fn iteration(request: &Request) -> usize {
+pub fn iteration(request: &Request) -> usize {
     (1..20).find(|number| has(request, &format!("Iteration {number} of"))).unwrap_or(0)
 }
 
 #[track_caller]
-fn run(rig: &Rig, code: i32, args: &[&str]) -> Ran {
+pub fn run(rig: &Rig, code: i32, args: &[&str]) -> Ran {
     rig.exits(code, &[&["run", TASK, "--team", "cfn-loop"], args].concat())
 }
 
@@ -213,4 +213,47 @@ fn a_loop_works_in_place_and_as_a_dry_run() {
     assert!(rig.model.requests().is_empty());
     run(&rig, 0, &["--in-place", "--mode", "mvp", "--check", "test -f part1.txt"]);
     says(&rig.prompt("cfn-tester", 0), &["+line of part 1"]);
+}
+
+#[test]
+fn outcomes_go_to_the_memory_the_escalation_log_and_the_stats() {
+    let rig = rig(|name, request| match (name, has(request, "Hard"), iteration(request)) {
+        ("cfn-tester", true, _) | ("cfn-tester", _, 1) => votes(0.5, &[]),
+        _ => None,
+    });
+    configure(&rig, "[modes.mvp]\niterations = 2\n[modes.standard]\niterations = 2\n");
+    run(&rig, 0, &["--mode", "mvp"]);
+    rig.exits(0, &["apply"]);
+    rig.exits(0, &["discard"]);
+    let id = rig.exits(0, &["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
+    let entries = rig.exits(0, &["memory", "list", "--json"]).json();
+    let key = format!("cfn/phase-{id}-1/coordination/mvp");
+    assert_eq!((&entries[0]["key"], &entries[0]["level"]), (&json!(key), &json!(3)));
+    let time = |key: &str| entries[0][key].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert_eq!((time("expires").duration_since(time("written")).as_mins() + 1) / 60 / 24, 90);
+    says(entries[0]["value"].as_str().unwrap(), &[r#""accepted":true"#, "Rename it"]);
+
+    fs::remove_file(rig.sandbox.project().join("part1.txt")).unwrap();
+    fs::remove_file(rig.sandbox.project().join("part2.txt")).unwrap();
+    rig.exits(3, &["run", "Hard", "--team", "cfn-loop", "--mode", "standard"]);
+    says(&rig.sandbox.read(".harness/escalation-log.md"), &["no iterations are left"]);
+    rig.exits(3, &["resume", "--mode", "mvp"]);
+
+    let stats = rig.exits(0, &["stats"]).stdout;
+    let stats = stats.split_whitespace().collect::<Vec<_>>().join(" ");
+    says(
+        &stats,
+        &[
+            "Runs Escalated 2 50% (1/2)",
+            "mvp 2 50% (1/2) 2.0 50% (1/2) 0% (0/2)",
+            "standard to mvp (operator) 1 0% (0/1) - 100% (1/1)",
+            "2 50% (1/2) 80% (4/5) 100% (1/1)",
+        ],
+    );
+    let stats = rig.exits(0, &["stats", "--json"]).json();
+    let tokens = |by: &str| -> u64 {
+        stats[by].as_object().unwrap().values().map(|it| it["input"].as_u64().unwrap()).sum()
+    };
+    assert!(tokens("cost_by_team") > 0);
+    assert_eq!([tokens("cost_by_agent"), tokens("cost_by_model")], [tokens("cost_by_team"); 2]);
 }

@@ -2,7 +2,6 @@
 
 use super::pen::{Pen, by_place};
 use super::row::{Room, Row, widest};
-use crate::catalog::Pattern;
 use crate::engine::{Duty, StepId};
 use crate::tui::view::Tone;
 
@@ -53,22 +52,9 @@ pub fn fan(pen: Pen, agents: &[String], aggregator: Option<&String>) -> Vec<Row>
     rows
 }
 
-/// Each of the stage's own agents, and under it those that it has asked for or may pick.
-pub fn tree(pen: Pen) -> Vec<Row> {
-    let run = pen.scene.run;
+/// The stage's own agent, and under it those that it has asked for or may pick.
+pub fn tree(pen: Pen, lead: &str, pool: &[String]) -> Vec<Row> {
     let first = pen.pass.and_then(|pass| pass.jobs().next());
-    let (lead, pool) = match &pen.stage.pattern {
-        Pattern::Single { agent } | Pattern::Command { run: agent } => (agent, &[][..]),
-        Pattern::ExpertPool { router, experts, .. } => (router, &experts[..]),
-        pattern => {
-            let seat = |(agent, part): (&str, &str)| {
-                let job =
-                    pen.pass.and_then(|pass| pass.jobs().rfind(|job| run[*job].name() == agent));
-                pen.seat(agent, job) + pen.remark(Tone::Muted, part) + pen.note(job)
-            };
-            return pattern.parts().into_iter().map(seat).collect();
-        }
-    };
     let mut rows = vec![pen.seat(lead, first) + pen.note(first)];
     branch(pen, first, pool, "", &mut rows);
     rows

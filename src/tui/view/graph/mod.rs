@@ -1,6 +1,7 @@
 //! A run's graph: its stages, each in the figure of its pattern, or else the hub and its agents.
 
 mod board;
+mod consensus;
 mod debate;
 mod flow;
 mod pattern;

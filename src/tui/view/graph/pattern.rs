@@ -35,6 +35,7 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
                 None => round(number.max(1)),
             })
         }
+        Pattern::ConsensusLoop(_) => super::consensus::standing(pass),
         Pattern::Blackboard { .. } => Some(round(pass.rounds.len())),
         Pattern::FanOut { .. } | Pattern::Each { .. } => {
             let branches = &pass.rounds.first()?.jobs;

@@ -79,7 +79,10 @@ impl<'a> Pen<'a> {
     }
 
     pub fn name(self, agent: &str) -> &str {
-        let parts = self.stage.pattern.parts();
+        let mut parts = self.stage.pattern.parts();
+        if let Some(panel) = self.stage.pattern.panel() {
+            parts.retain(|(name, _)| panel.validators.iter().any(|it| it.name() == *name));
+        }
         let is_shared = |prefix: &str| {
             let mut names = parts.iter().map(|(name, _)| name.split_once('-'));
             names.all(|name| name.is_some_and(|(start, _)| start == prefix))

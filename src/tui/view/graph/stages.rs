@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::pen::Pen;
 use super::row::{self, Room, Row, widest};
-use super::{board, debate, flow, pattern, vote};
+use super::{board, consensus, debate, flow, pattern, vote};
 use crate::catalog::Pattern;
 use crate::engine::{Approval, Matter, Pass, Stop};
 use crate::tui::view::{Glyphs, Scene, Tone};
@@ -68,7 +68,9 @@ fn figure(pen: Pen) -> Vec<Row> {
             debate::figure(pen, advocates, challenger, judges)
         }
         Pattern::Blackboard { members, .. } => board::figure(pen, members),
-        _ => flow::tree(pen),
+        Pattern::ConsensusLoop(panel) => consensus::figure(pen, panel),
+        Pattern::Single { agent } | Pattern::Command { run: agent } => flow::tree(pen, agent, &[]),
+        Pattern::ExpertPool { router, experts, .. } => flow::tree(pen, router, experts),
     }
 }
 

@@ -1,0 +1,203 @@
+//! What a project's runs add up to: how their loops went, and what they cost.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Result;
+use crate::engine::{Cause, Event, Fate, Pass, Record, Run, Why};
+use crate::reply::Action;
+use crate::store::Journal;
+use crate::turn::Usage;
+
+#[derive(Default, Serialize)]
+pub struct Stats {
+    pub runs: usize,
+    /// Runs in which a step or a loop escalated.
+    pub escalated: usize,
+    /// Runs whose journal is damaged, and which are left out.
+    pub unreadable: usize,
+    /// By the mode that they ended in.
+    pub loops: BTreeMap<String, Loops>,
+    /// By the move and its cause.
+    pub switches: BTreeMap<String, Loops>,
+    /// By the month in which their run began, in UTC.
+    pub months: BTreeMap<String, Loops>,
+    pub cost_by_team: BTreeMap<String, Usage>,
+    pub cost_by_agent: BTreeMap<String, Usage>,
+    pub cost_by_model: BTreeMap<String, Usage>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Loops {
+    pub loops: usize,
+    /// Accepted with no override.
+    pub passed: usize,
+    pub overridden: usize,
+    pub escalated: usize,
+    /// The sum over those that passed.
+    pub iterations_to_pass: usize,
+    /// The owners' proposals, and those that the hub had to correct.
+    pub proposals: usize,
+    pub corrected: usize,
+    /// Of those that passed.
+    pub applied: usize,
+    pub discarded: usize,
+}
+
+pub struct Table {
+    pub title: &'static str,
+    /// The first is the heading.
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Stats {
+    /// Reads one run at a time. Blocks.
+    pub fn gather(journal: &Journal) -> Result<Self> {
+        let mut stats = Self::default();
+        for (id, _) in journal.runs()? {
+            let read = journal.records(&id).ok().and_then(|records| replay(&records));
+            let Some((run, spent)) = read else {
+                stats.unreadable += 1;
+                continue;
+            };
+            stats.add(&run, journal.fate(&id)?);
+            for (agent, model, usage) in spent {
+                *stats.cost_by_agent.entry(agent).or_default() += usage;
+                *stats.cost_by_model.entry(model).or_default() += usage;
+            }
+        }
+        Ok(stats)
+    }
+
+    fn add(&mut self, run: &Run, fate: Option<Fate>) {
+        self.runs += 1;
+        self.escalated += usize::from(run.asks.iter().any(|ask| ask.matter.kind() == "escalation"));
+        *self.cost_by_team.entry(run.team.name.clone()).or_default() += run.usage;
+        let month = run.started.strftime("%Y-%m").to_string();
+        for pass in run.standing_passes() {
+            let Some(mode) = pass.iteration().and_then(|last| last.mode()) else { continue };
+            self.loops.entry(mode.name.clone()).or_default().add(pass, fate);
+            self.months.entry(month.clone()).or_default().add(pass, fate);
+            for (from, to) in run.shifts.iter().zip(run.shifts.iter().skip(1)) {
+                let cause = match to.why {
+                    Why::Named | Why::Rated(_) => "rating",
+                    Why::Sensitive(_) => "sensitive path",
+                    Why::Risk(_) => "risk",
+                    Why::Operator => "operator",
+                };
+                let switch = format!("{} to {} ({cause})", from.mode.name, to.mode.name);
+                self.switches.entry(switch).or_default().add(pass, fate);
+            }
+        }
+    }
+
+    /// Those that have something to say.
+    pub fn tables(&self) -> Vec<Table> {
+        let mut runs = vec![
+            vec!["Runs".to_owned(), "Escalated".to_owned()],
+            vec![self.runs.to_string(), share(self.escalated, self.runs)],
+        ];
+        if self.unreadable > 0 {
+            runs[0].push("Unreadable".to_owned());
+            runs[1].push(self.unreadable.to_string());
+        }
+        let outcomes = ["Loops", "Consensus", "Iterations", "Escalated", "Overridden"];
+        let quality = ["Loops", "Consensus", "Proposals corrected", "Passes applied"];
+        let cost = ["Cost", "Tokens"];
+        let spend = |usage: &Usage| [usage.to_string(), usage.tokens().to_string()];
+        let by_cost = |title, first, all: &BTreeMap<String, Usage>| {
+            let mut all: Vec<_> = all.iter().collect();
+            all.sort_by(|a, b| b.1.usd.total_cmp(&a.1.usd));
+            table(title, first, cost, all, spend)
+        };
+        let tables = [
+            Table { title: "All runs", rows: runs },
+            table("Consensus loops", "Mode", outcomes, &self.loops, Loops::outcomes),
+            table("Mode switches", "Switch", outcomes, &self.switches, Loops::outcomes),
+            table("Decision quality", "Month", quality, &self.months, Loops::quality),
+            by_cost("Cost by team", "Team", &self.cost_by_team),
+            by_cost("Cost by agent", "Agent", &self.cost_by_agent),
+            by_cost("Cost by model", "Model", &self.cost_by_model),
+        ];
+        tables.into_iter().filter(|table| table.rows.len() > 1).collect()
+    }
+}
+
+impl Loops {
+    fn add(&mut self, pass: Pass, fate: Option<Fate>) {
+        let iterations = pass.iterations();
+        let decisions: Vec<_> = iterations.iter().flat_map(|it| it.decisions()).collect();
+        let accepted = iterations.last().is_some_and(|last| last.is_accepted());
+        let overridden = decisions.last().is_some_and(|last| last.cause == Cause::Override);
+        self.loops += 1;
+        self.overridden += usize::from(overridden);
+        self.escalated += usize::from(decisions.iter().any(|it| it.action == Action::Escalate));
+        for decision in decisions.iter().filter(|it| !it.cause.is_operators()) {
+            self.proposals += usize::from(decision.proposed.is_some());
+            self.corrected += usize::from(decision.corrects().is_some());
+        }
+        if accepted && !overridden {
+            self.passed += 1;
+            self.iterations_to_pass += iterations.len();
+            self.applied += usize::from(fate == Some(Fate::Applied));
+            self.discarded += usize::from(fate == Some(Fate::Discarded));
+        }
+    }
+
+    fn outcomes(&self) -> [String; 5] {
+        let iterations = match self.passed {
+            0 => "-".to_owned(),
+            passed => format!("{:.1}", self.iterations_to_pass as f64 / passed as f64),
+        };
+        let of_all = |part| share(part, self.loops);
+        let (escalated, overridden) = (of_all(self.escalated), of_all(self.overridden));
+        [self.loops.to_string(), of_all(self.passed), iterations, escalated, overridden]
+    }
+
+    fn quality(&self) -> [String; 4] {
+        [
+            self.loops.to_string(),
+            share(self.passed, self.loops),
+            share(self.corrected, self.proposals),
+            share(self.applied, self.applied + self.discarded),
+        ]
+    }
+}
+
+/// The agent and the model that each sum was spent on. Rewound takes were paid for too.
+type Spent = Vec<(String, String, Usage)>;
+
+fn replay(records: &[Record]) -> Option<(Run, Spent)> {
+    let (mut run, mut spent) = (Run::new(records.first()?).ok()?, Vec::new());
+    for record in &records[1..] {
+        run.apply(record).ok()?;
+        if let Event::Spent { step, usage } = record.event {
+            let progress = &run[step].progress;
+            let route = progress.route.as_ref()?;
+            let model = progress.brief.as_ref().and_then(|brief| brief.model.as_ref());
+            let model = model.map_or(route.backend.clone(), |it| format!("{}/{it}", route.backend));
+            spent.push((route.agent.clone(), model, usage));
+        }
+    }
+    Some((run, spent))
+}
+
+fn table<'a, T: 'a, const N: usize>(
+    title: &'static str,
+    first: &str,
+    heading: [&str; N],
+    all: impl IntoIterator<Item = (&'a String, &'a T)>,
+    cells: impl Fn(&T) -> [String; N],
+) -> Table {
+    let heading = std::iter::once(first).chain(heading).map(str::to_owned).collect();
+    let row = |(name, it): (&String, &T)| std::iter::once(name.clone()).chain(cells(it)).collect();
+    Table { title, rows: std::iter::once(heading).chain(all.into_iter().map(row)).collect() }
+}
+
+fn share(part: usize, whole: usize) -> String {
+    match (100 * part).checked_div(whole) {
+        Some(percent) => format!("{percent}% ({part}/{whole})"),
+        None => "-".to_owned(),
+    }
+}
