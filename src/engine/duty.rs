@@ -108,7 +108,8 @@ impl Run {
             Duty::Rule { forced } => Some(Form::Ruling { forced }),
             Duty::Work | Duty::Item | Duty::Join | Duty::Route if job.is_of_stage() => {
                 Some(match self.stage(step)?.owes? {
-                    Owes::Findings | Owes::Verdict => Form::Review,
+                    Owes::Findings => Form::Review,
+                    Owes::Verdict => Form::Verdict,
                     Owes::Choice(options) => Form::Vote { options },
                 })
             }

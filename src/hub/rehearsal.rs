@@ -121,7 +121,7 @@ fn stand_in(run: &Run, step: &Step) -> String {
             json!({"delegation_request": {"type": "parallel", "agents": run.delegates(step).iter().map(entry).collect::<Vec<_>>()}})
         }
         None => return format!("[The result of {}]", step.name()),
-        Some(Form::Review) => json!({"findings": []}),
+        Some(Form::Review | Form::Verdict) => json!({"findings": [], "verdict": "pass"}),
         Some(Form::Score) => json!({"vote": {"verdict": "pass", "score": 1}}),
         Some(Form::Proposal) => json!({"decision": {"action": "proceed"}}),
         Some(Form::Rating) => {

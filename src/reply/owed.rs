@@ -21,6 +21,8 @@ const FIELD_BYTES: usize = 2_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Review,
+    /// A review that decides whether the work goes on, so silence in it is no pass.
+    Verdict,
     /// What to vote on, or that nothing is in dispute.
     Ballot,
     /// A ballot with exactly two options.
@@ -136,7 +138,7 @@ impl Form {
     /// How to write it, for the prompt and for the agent that got it wrong.
     pub fn instructions(self) -> String {
         let (example, rules) = match self {
-            Self::Review => (
+            Self::Review | Self::Verdict => (
                 r#"{"findings": [{"severity": "<HIGH, MEDIUM or LOW>", "issue": "<what is wrong>", "file": "<relative path>", "line": 1, "fix": "<what to do>"}], "verdict": "<pass or fail>"}"#,
                 "HIGH means that the work can't be accepted as it is, and fails it. With nothing to report, give an empty list.",
             ),
@@ -218,7 +220,7 @@ impl Form {
 
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Self::Review => &["findings", "verdict", "vote"],
+            Self::Review | Self::Verdict => &["findings", "verdict", "vote"],
             Self::Ballot | Self::Sides => &["ballot"],
             Self::Vote { .. } | Self::Ruling { .. } | Self::Score => &["vote"],
             Self::Proposal => &["decision"],
@@ -233,7 +235,9 @@ impl Form {
 
     fn parse(self, object: &Object) -> Result<Statement, String> {
         match self {
-            Self::Review => review(object).map(Statement::Review),
+            Self::Review | Self::Verdict => {
+                review(object, self == Self::Verdict).map(Statement::Review)
+            }
             Self::Ballot | Self::Sides => {
                 self.ballot(inner(object, "ballot")?).map(Statement::Ballot)
             }
@@ -324,7 +328,7 @@ fn inner<'a>(object: &'a Object, key: &str) -> Result<&'a Object, String> {
     }
 }
 
-fn review(object: &Object) -> Result<Review, String> {
+fn review(object: &Object, decides: bool) -> Result<Review, String> {
     let vote = inner(object, "vote").ok().map(|vote| only(vote, "verdict")).transpose()?.flatten();
     let verdict = only(object, "verdict")?.or(vote);
     let failed =
@@ -341,7 +345,11 @@ fn review(object: &Object) -> Result<Review, String> {
         None if verdict.is_some() => Vec::new(),
         _ => return Err("`findings` must be a list".into()),
     };
-    Ok(Review { findings, failed })
+    let review = Review { findings, failed };
+    if decides && verdict.is_none() && !review.blocks() {
+        return Err("The answer lacks its `verdict`".into());
+    }
+    Ok(review)
 }
 
 fn finding(value: &Json) -> Result<Finding, String> {

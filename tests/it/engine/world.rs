@@ -96,7 +96,9 @@ impl Dice {
     fn statement(&mut self, form: Option<Form>, wild: bool) -> String {
         match form {
             None => "Done.".into(),
-            Some(Form::Review) => if wild && self.one_in(2) { HIGH } else { CLEAN }.into(),
+            Some(Form::Review | Form::Verdict) => {
+                if wild && self.one_in(2) { HIGH } else { CLEAN }.into()
+            }
             Some(Form::Ballot | Form::Sides) => ballot(),
             Some(Form::Vote { .. } | Form::Ruling { .. }) => vote(1 + self.below(2)),
             Some(_) => unreachable!("loops have a game of their own"),

@@ -250,3 +250,14 @@ fn a_diff_or_a_fan_out_past_its_limit_is_refused_before_any_call() {
     rig.exits(0, &["run", "src", "--team", "review-team", "--base", "main"]);
     assert!(!rig.prompt("review-security", 0).contains("big.txt"));
 }
+
+#[test]
+fn a_judge_owes_a_verdict_where_a_reviewer_owes_only_findings() {
+    let rig = repository(|name, _| {
+        says_json(json!({"findings": []})).filter(|_| name != "review-moderator")
+    });
+    rig.sandbox.write("new.js", "new\n");
+    says(&rig.exits(3, &REVIEW).stderr, &["review-judge keeps failing"]);
+    says(&rig.prompt("review-judge", 1), &["lacks its `verdict`"]);
+    assert_eq!(rig.turns("review-security").len(), 1);
+}
