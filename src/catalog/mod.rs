@@ -71,8 +71,14 @@ pub struct Catalog {
 impl Catalog {
     /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
     pub fn load(places: Places, config_file: Option<&Path>) -> Result<Self, Problems> {
-        let (catalog, problems) = Self::read(places.clone(), places, config_file);
-        Problems::or(problems, catalog)
+        let catalog = Self::load_as_is(places, config_file);
+        catalog.sound().map(|()| catalog)
+    }
+
+    /// For a run that may take its rules from another commit. It isn't [sound](Self::sound) yet.
+    pub fn load_as_is(places: Places, config_file: Option<&Path>) -> Self {
+        let (catalog, flaws) = Self::read(places.clone(), places, config_file);
+        Self { flaws, ..catalog }
     }
 
     /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as

@@ -76,7 +76,7 @@ pub struct Setup {
     from: Option<String>,
     /// Start from a branch, tag or commit, not from the files as they stand; a reviewing team reviews all since it
     #[arg(long, value_name = "REF", group = "start")]
-    base: Option<String>,
+    pub base: Option<String>,
     /// Have a reflector check the implementers' work
     #[arg(long)]
     reflect: bool,

@@ -196,6 +196,13 @@ impl Global {
         self.catalog().map(Project::new)
     }
 
+    /// For a review since a ref, which a broken config in the change must not stop. The hub
+    /// refuses any other run on it.
+    fn project_as_is(&self) -> Result<Project> {
+        let as_is = |_| Ok(Catalog::load_as_is(self.places()?, self.config.as_deref()));
+        self.catalog().or_else(as_is).map(Project::new)
+    }
+
     /// The run whose id begins with `prefix`, or else the latest.
     fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
         let project = self.project()?;

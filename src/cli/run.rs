@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, Args { task, setup, session }: Args) -> Result {
-    let project = global.project()?;
+    let project = if setup.base.is_some() { global.project_as_is()? } else { global.project()? };
     let task = task.unwrap_or_default();
     let task = if task == "-" { launch::read_input(None)? } else { task };
     launch::start(&project, Task::Text(task), setup, session)

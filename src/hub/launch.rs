@@ -258,6 +258,7 @@ fn checked_task(task: String) -> Result<String> {
 /// Flags win; then what the run had, where the config would otherwise change it unasked.
 fn settings(project: &Project, options: &Options, earlier: Option<&Settings>) -> Result<Settings> {
     let (catalog, config) = (&project.catalog, &project.catalog.config);
+    catalog.sound()?;
     if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.holds_config()) {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }

@@ -105,3 +105,14 @@ fn the_file_of_config_and_the_judges_notes_are_not_the_changes() {
         assert_eq!(has(&judge, "Your notes from earlier work"), is_the_changes);
     }
 }
+
+#[test]
+fn a_broken_config_in_the_change_stops_any_run_but_its_review() {
+    let rig = repository(|_, _| None);
+    rig.git("checkout -qb change");
+    rig.sandbox.write(".harness/config.toml", "[limits\n");
+    commit(&rig);
+    rig.exits(0, &[&REVIEW[..], &["--base", "main"]].concat());
+    says(&rig.prompt("review-judge", 0), &["+[limits"]);
+    says(&rig.exits(2, &["run", TASK, "--base", "main"]).stderr, &["config.toml:1"]);
+}
