@@ -149,17 +149,21 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let id = RunId::random();
     let rules = rules(project, &options, &settings)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
-    let ground =
+    let mut ground =
         repo.as_ref().map_or(Ok(Ground::None), |repo| ground(project, repo, &id, start))?;
     let mut subject = None;
-    if let (Some(repo), Some(tip)) = (&repo, ground.start()) {
+    if let (Some(repo), Some(tip)) = (&repo, &ground.start().cloned()) {
         subject::deal(project, repo, tip, &mut team)?;
         if team.reviews {
             let keep = format!("{id}/since");
             let fork = base.as_ref().map(|base| repo.fork_point(base, &keep)).transpose()?;
-            let since = fork.or(ground.base().filter(|base| *base != tip).cloned());
+            let since = fork.clone().or(ground.base().filter(|base| *base != tip).cloned());
             let diff = secrets.redact(subject::diff(project, repo, tip, since, &task, &keep)?);
             subject = Some(Subject { diff, base: base.clone() });
+            if let Some(fork) = fork {
+                let base = repo.with_instructions_of(&fork, tip, &format!("{id}/judged"))?;
+                ground = Ground::Worktrees { start: base.clone(), base };
+            }
         }
     }
     notices.extend(options.notice.clone());

@@ -12,7 +12,26 @@ use super::git;
 use super::repo::Repo;
 use crate::turn::Commit;
 
+/// The files and folders that agent programs obey by themselves, at any depth.
+const INSTRUCTIONS: &str = "agents.md agents.override.md claude.md claude.local.md gemini.md \
+    qwen.md opencode.json opencode.jsonc copilot-instructions.md .cursorrules .mcp.json \
+    .claude .codex .cursor .gemini .opencode .qwen";
+
 impl Repo {
+    /// `change`, with what instructs agent programs put back as it is in `base`.
+    pub fn with_instructions_of(
+        &self,
+        base: &Commit,
+        change: &Commit,
+        keep: &str,
+    ) -> Result<Commit> {
+        let instructs =
+            |part: &str| INSTRUCTIONS.split(' ').any(|name| name.eq_ignore_ascii_case(part));
+        let mut files = self.changed_files(&base.0, &change.0)?;
+        files.retain(|file| file.split('/').any(instructs));
+        if files.is_empty() { Ok(change.clone()) } else { self.narrow(change, base, &files, keep) }
+    }
+
     /// Stands for no files at all, as the start of a diff.
     pub fn nothing(&self) -> Result<Commit> {
         self.git.call(["hash-object", "-t", "tree", "/dev/null"]).line().map(Commit)

@@ -116,3 +116,22 @@ fn a_broken_config_in_the_change_stops_any_run_but_its_review() {
     says(&rig.prompt("review-judge", 0), &["+[limits"]);
     says(&rig.exits(2, &["run", TASK, "--base", "main"]).stderr, &["config.toml:1"]);
 }
+
+#[test]
+fn a_program_finds_only_the_bases_instructions_in_its_workspace() {
+    let rig = repository(|_, _| None);
+    rig.git("checkout -qb change");
+    for file in ["AGENTS.md", "src/Claude.md", ".gemini/system.md", "src/new.js"] {
+        rig.sandbox.write(file, format!("New text of {file}\n"));
+    }
+    commit(&rig);
+    let reads = "cat AGENTS.md src/Claude.md .gemini/system.md src/new.js 2>/dev/null; true";
+    rig.sandbox.config(&format!(
+        "backend = \"own\"\n[backends.own]\nkind = \"command\"\ncommand = [\"sh\", \"-c\", {reads:?}]\n"
+    ));
+    let team = "input = \"diff\"\n[[stage]]\nagent = \"review-judge\"";
+    let team = rig.sandbox.write(rig.sandbox.home().join("look.toml"), team);
+    let ran = rig.exits(0, &["run", "--team", team.to_str().unwrap(), "--base", "main"]);
+    assert_eq!(ran.stdout, "Be strict.\nNew text of src/new.js\n");
+    assert_eq!(rig.sandbox.read("AGENTS.md"), "New text of AGENTS.md\n");
+}
