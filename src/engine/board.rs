@@ -34,6 +34,17 @@ impl Engine {
 }
 
 impl Run {
+    /// The declared files that aren't the step's to write, if it works for a member.
+    pub fn others_pages(&self, step: &Step) -> Vec<String> {
+        let member = std::iter::once(step).chain(self.lineage(step)).find_map(|step| {
+            let Duty::Member(index) = step.spec.duty else { return None };
+            self.stage(step)?.pattern.members().get(index)
+        });
+        let Some(member) = member else { return Vec::new() };
+        let files = self.team.board_files().into_iter().map(str::to_owned);
+        files.filter(|file| !member.writes.contains(file)).collect()
+    }
+
     /// What is wrong with the files that a member answers for.
     pub(super) fn check_pages(&self, step: &Step) -> Result<(), String> {
         let (Duty::Member(index), Some(Pattern::Blackboard { members, headings })) =

@@ -37,7 +37,7 @@ pub(super) async fn run(
     cancel: CancellationToken,
 ) {
     let (reports, report_queue) = mpsc::channel(64);
-    let relay = Relay::new(order.take, crew.clone(), notes.clone());
+    let relay = Relay::new(&order, crew.clone(), notes.clone());
     let (step, secrets) = (order.take.step, crew.secrets.clone());
     let on_program = matches!(&order.work, Work::Agent(agent) if agent.on_program);
     let attempt = Attempt {

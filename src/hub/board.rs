@@ -4,14 +4,16 @@
 //! The folder is live and shared, so it is recorded just before and just after each tool call that
 //! names it; for a program that reports no tool calls, before and after its turn. If another step
 //! may have written meanwhile, only the files that the call names count as this one's.
+//!
+//! No rule sees what a shell command writes, so a member's write to another's file is put back here.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::order::Crew;
+use super::order::{Crew, Order};
 use crate::engine::{Change, News, Take};
 use crate::turn::{Activity, Commit};
-use crate::workspace::{self, Repo, Saved};
+use crate::workspace::{self, Applied, Repo, Saved};
 
 /// What any path into a blackboard holds, however it begins.
 const SIGN: &str = "blackboard";
@@ -43,6 +45,7 @@ impl Writers {
 pub(super) struct Board {
     crew: Arc<Crew>,
     take: Take,
+    others_pages: Vec<String>,
     /// The calls under way that may write to it.
     calls: HashSet<String>,
     /// What the calls since `before` were aimed at.
@@ -51,11 +54,19 @@ pub(super) struct Board {
 }
 
 impl Board {
-    pub fn new(crew: Arc<Crew>, take: Take) -> Self {
-        Self { crew, take, calls: HashSet::new(), subjects: String::new(), before: None }
+    pub fn new(crew: Arc<Crew>, order: &Order) -> Self {
+        let (take, others_pages) = (order.take, order.others_pages.clone());
+        Self {
+            crew,
+            take,
+            others_pages,
+            calls: HashSet::new(),
+            subjects: String::new(),
+            before: None,
+        }
     }
 
-    pub async fn observe(&mut self, activity: &Activity) -> Option<News> {
+    pub async fn observe(&mut self, activity: &Activity) -> Vec<News> {
         match activity {
             Activity::ToolStarted { call, tool, subject } => {
                 if self.calls.is_empty() && self.before.take().is_some() {
@@ -63,18 +74,18 @@ impl Board {
                 }
                 let reads = matches!(tool.as_str(), "Read" | "Glob" | "Grep");
                 if reads || !subject.contains(SIGN) {
-                    return None;
+                    return Vec::new();
                 }
                 self.calls.insert(call.clone());
                 self.subjects = format!("{} {subject}", self.subjects);
-                self.restart().await
+                Vec::from_iter(self.restart().await)
             }
             Activity::ToolEnded { call, .. }
                 if self.calls.remove(call) && self.calls.is_empty() =>
             {
                 self.end().await
             }
-            _ => None,
+            _ => Vec::new(),
         }
     }
 
@@ -94,24 +105,40 @@ impl Board {
         None
     }
 
-    pub async fn end(&mut self) -> Option<News> {
-        let (before, subjects) = (self.before.take()?, std::mem::take(&mut self.subjects));
-        let (crew, take) = (self.crew.clone(), self.take);
+    pub async fn end(&mut self) -> Vec<News> {
+        let Some(before) = self.before.take() else { return Vec::new() };
+        let subjects = std::mem::take(&mut self.subjects);
+        let (crew, take, others) = (self.crew.clone(), self.take, self.others_pages.clone());
         let own_change = move |repo: &Repo| {
             let owner = crew.owner(take);
             let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
             let alone = crew.board_writers.leave(take);
-            let Saved { commit: mut after, mut files } = saved?;
-            if !alone {
-                files.retain(|file| names(&subjects, file));
-                after = repo.narrow(&before, &after, &files, &owner)?;
+            let Saved { commit: after, mut files } = saved?;
+            let (changed, mut news) = (files.len(), Vec::new());
+            if alone {
+                // A change to a file that the call doesn't name may be the operator's.
+                let strays = files
+                    .extract_if(.., |file| others.contains(file) && subjects.contains(&**file));
+                for file in strays {
+                    let stray =
+                        repo.narrow(&before, &after, std::slice::from_ref(&file), &owner)?;
+                    news.push(News::Notice(put_back(&crew, repo, take, &file, &before, &stray)?));
+                }
+            } else {
+                files.retain(|file| names(&subjects, file) && !others.contains(file));
             }
-            Ok(Change { before, after, files })
+            let is_whole = files.len() == changed;
+            let after =
+                if is_whole { after } else { repo.narrow(&before, &after, &files, &owner)? };
+            if !files.is_empty() {
+                news.push(News::BoardChanged(Change { before, after, files }));
+            }
+            Ok(news)
         };
-        match self.with_repo(own_change).await? {
-            Ok(change) => (!change.files.is_empty()).then_some(News::BoardChanged(change)),
-            Err(notice) => Some(notice),
-        }
+        self.with_repo(own_change)
+            .await
+            .unwrap_or(Ok(Vec::new()))
+            .unwrap_or_else(|notice| vec![notice])
     }
 
     async fn with_repo<T: Send + 'static>(
@@ -124,6 +151,28 @@ impl Board {
         };
         Some(tokio::task::spawn_blocking(move || work(&repo)).await.ok()?.map_err(notice))
     }
+}
+
+/// Takes back a write to another member's file, keeps its text aside, and says what happened.
+fn put_back(
+    crew: &Crew,
+    repo: &Repo,
+    take: Take,
+    file: &str,
+    before: &Commit,
+    after: &Commit,
+) -> Result<String, workspace::Error> {
+    let (layout, wrong) =
+        (&crew.project.layout, format!("it changed {file}, which isn't its to write"));
+    let text = layout.page(&crew.run, file).unwrap_or_default();
+    let aside = match layout.post(&crew.run, &format!("{take}-{}", file.replace('/', "-")), &text) {
+        Ok(aside) => aside,
+        Err(cause) => return Ok(format!("{wrong}, and that can't be put back: {cause}")),
+    };
+    Ok(match repo.revert_folder(&crew.blackboard(), before, after, None)? {
+        Applied::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
+        _ => format!("{wrong}. It was put back, and its version is {}", aside.display()),
+    })
 }
 
 /// Whether a path or a command ends a word with this file of the blackboard.

@@ -11,7 +11,7 @@ use super::prompt::{self, Draft};
 use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
 use crate::catalog::{Agent, Skill, ToolLimit};
-use crate::engine::{Change, Duty, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
+use crate::engine::{Change, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
 use crate::store::memory::Identity;
 use crate::store::{self, Journal, RunId};
 use crate::tools::Rules;
@@ -41,6 +41,8 @@ pub(super) struct Order {
     pub message: String,
     /// Which attempt of the take this is, from 1.
     pub number: usize,
+    /// The files of the blackboard that it must leave alone.
+    pub others_pages: Vec<String>,
 }
 
 /// What an attempt starts from.
@@ -175,6 +177,7 @@ impl Order {
             work,
             message: format!("{}: {}", step.name(), step.title()),
             number: step.progress.spans.len(),
+            others_pages: run.others_pages(step),
         })
     }
 }
@@ -199,18 +202,8 @@ fn footing(run: &Run, step: &Step, access: Access) -> Footing {
 /// The role's tools, which for a member of a blackboard don't reach the other members' files.
 fn tools(crew: &Crew, run: &Run, step: &Step, role: &Role) -> ToolLimit {
     let mut tools = role.tools.clone();
-    if let Duty::Member(index) = step.spec.duty
-        && let Some(member) = run.stage(step).and_then(|stage| stage.pattern.members().get(index))
-    {
-        let others = run
-            .team
-            .board_files()
-            .into_iter()
-            .filter(|file| !member.writes.iter().any(|own| own == file));
-        tools
-            .denied
-            .extend(others.map(|file| format!("Edit(//**/blackboard/{}/{file})", crew.run)));
-    }
+    let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
+    tools.denied.extend(run.others_pages(step).into_iter().map(deny));
     tools
 }
 

@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 
 use super::board::Board;
 use super::driver::Note;
-use super::order::Crew;
+use super::order::{Crew, Order};
 use crate::backend::Report;
 use crate::engine::{Input, News, Take};
 use crate::turn::Activity;
@@ -22,10 +22,10 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn new(take: Take, crew: Arc<Crew>, notes: mpsc::Sender<Note>) -> Self {
+    pub fn new(order: &Order, crew: Arc<Crew>, notes: mpsc::Sender<Note>) -> Self {
         Self {
-            take,
-            board: Board::new(crew.clone(), take),
+            take: order.take,
+            board: Board::new(crew.clone(), order),
             crew,
             notes,
             held: String::new(),
@@ -83,8 +83,8 @@ impl Relay {
         let _ = self.notes.send(note).await;
     }
 
-    async fn tell(&self, news: Option<News>) {
-        if let Some(news) = news {
+    async fn tell(&self, news: impl IntoIterator<Item = News>) {
+        for news in news {
             let _ = self.notes.send(Note::Input(Input::Step(self.take.step, news))).await;
         }
     }

@@ -165,3 +165,22 @@ fn research_team_searches_through_a_configured_server() {
     says(&ran.stdout, &["A page on passkeys"]);
     assert!(!ran.stderr.contains("no web search"), "{ran:?}");
 }
+
+#[test]
+fn a_shell_write_to_anothers_file_is_put_back_and_wakes_nobody() {
+    let rig = Rig::new(|_, request| {
+        let board = board_of(request);
+        let command = format!("sh -c 'cd {}; echo Mine | tee a.md b.md'", board.display());
+        request.tool_results().is_empty().then(|| Answer::tool("Bash", json!({"command": command})))
+    });
+    let team = "[[stage]]\npattern = \"blackboard\"\n[[stage.member]]\nagent = \"developer\"\nwrites = \"a.md\"\n\
+        [[stage.member]]\nagent = \"backend\"\nreads = \"b.md\"\nwrites = \"b.md\"\n";
+    rig.sandbox.write("board.toml", team);
+    let ran = rig.exits(0, &["run", TASK, "--team", "board.toml", "--allow", "Bash"]);
+    says(&ran.stderr, &["it changed b.md", "was put back"]);
+    assert!(rig.board().join("a.md").exists() && !rig.board().join("b.md").exists());
+    assert_eq!(rig.order(), "developer");
+    let mut aside = fs::read_dir(rig.board().join("results")).unwrap().flatten();
+    let aside = aside.find(|file| file.path().to_str().unwrap().ends_with("b.md")).unwrap();
+    assert_eq!(fs::read_to_string(aside.path()).unwrap(), "Mine\n");
+}
