@@ -254,7 +254,10 @@ impl Run {
         }
         (step.state, step.released) = (State::Running, true);
         step.progress.route = route;
-        step.progress.board_found = Some(self.board.clone());
+        // An attempt that goes on with a conversation isn't told to read its files again.
+        if step.progress.exchanges.is_empty() {
+            step.progress.board_found = Some(self.board.clone());
+        }
         step.progress.messages_sent = step.messages.len();
         step.progress.spans.push((at, None));
         self.running.insert(id);

@@ -174,3 +174,14 @@ fn an_edit_while_paused_or_in_mid_round_wakes_only_the_files_reader() {
         assert_eq!((names, bench.run().status()), (vec!["db", "api", "web", "api"], "completed"));
     }
 }
+
+#[test]
+fn an_edit_during_a_failed_attempt_still_wakes_its_reader() {
+    let stage = board(&[("db", &["b"], &["a"])], &["Plan"]);
+    let mut bench = Bench::new(|launch| launch.team.stages = vec![stage]);
+    bench.feed(pages("no heading", "edited")).unwrap();
+    bench.reply(1, "Done");
+    bench.feed(pages("# Plan", "edited")).unwrap();
+    bench.reply(1, "Mended");
+    assert_eq!(bench.running(), [2]);
+}
