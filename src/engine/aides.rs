@@ -4,8 +4,8 @@
 //! job therefore waits for all of that, and a rewind needs to know nothing of it.
 
 use super::{
-    ATTEMPTS, Duty, Ending, Engine, Event, Kind, Matter, Origin, Reroute, Run, Sequel, Spec, Step,
-    StepId,
+    ATTEMPTS, Choice, Duty, Ending, Engine, Event, Kind, Matter, Origin, Reroute, Run, Sequel,
+    Spec, Step, StepId,
 };
 use crate::catalog::Pattern;
 use crate::reply::{Review, Statement};
@@ -154,6 +154,25 @@ impl Engine {
     fn go_on(&mut self, of: StepId, agent: String, with: Sequel, duty: Duty) -> StepId {
         let (kind, origin) = (Kind::Agent { agent, prompt: None }, Origin::Continues { of, with });
         self.plan(Spec { kind, origin, duty, after: Vec::new(), ..self.run[of].spec })
+    }
+
+    /// Only the backend knows what an alias stands for, so this shows when the attempt is briefed.
+    pub(super) fn note_same_model(&mut self, id: StepId, model: Option<&str>) {
+        let step = &self.run[id];
+        let is_same =
+            step.progress.brief.as_ref().is_some_and(|last| last.model.as_deref() == model);
+        if !is_same || step.reroute.model.is_none() || step.progress.strikes > 0 {
+            return;
+        }
+        let mut asks = self.run.asks.iter().filter(|ask| ask.step == Some(id));
+        let answer = asks.next_back().and_then(|ask| ask.answer.as_ref());
+        if answer.is_some_and(|answer| answer.choice == Choice::Stronger) {
+            let model = model.unwrap_or("the default");
+            let text = format!(
+                "this is the same model as before, {model}; name a stronger one, or map `opus` in the backend's `models`"
+            );
+            self.notice(id, text);
+        }
     }
 
     /// To the model that the operator names, or else to the next alias up.

@@ -52,6 +52,7 @@ impl Engine {
         }
         match news {
             News::Briefed(Brief { system, prompt, tools, model, seat }) => {
+                self.note_same_model(step, model.as_deref());
                 let (system, prompt) = (self.text(system), self.text(prompt));
                 let brief = Brief { system, prompt, tools, model, seat };
                 self.emit(Event::Briefed { step, brief });

@@ -62,3 +62,19 @@ fn an_open_breaker_shows_in_its_file_until_it_is_reset() {
     );
     rig.exits(2, &["reset", "developer"]);
 }
+
+#[test]
+fn a_stronger_model_that_is_the_same_one_is_called_so() {
+    for (models, is_same) in [("", true), ("models = { opus = \"big\" }\n", false)] {
+        let rig = Rig::new(|_, _| Some(Answer::status(400, &[])));
+        rig.sandbox.config(&(rig.model.config("openai") + models));
+        rig.sandbox.write("one.toml", "[[stage]]\nagent = \"review-judge\"\n");
+        rig.run(3, "one.toml");
+        rig.exits(0, &["answer", "1", "stronger"]);
+        let said = rig.exits(3, &["resume"]).stderr;
+        assert_eq!(
+            said.matches("the same model as before, mock-model").count(),
+            usize::from(is_same)
+        );
+    }
+}
