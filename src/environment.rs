@@ -1,4 +1,4 @@
-//! Changes to the environment of a child process.
+//! What a child process starts with.
 
 use std::process::Command;
 
@@ -13,4 +13,18 @@ pub fn change(command: &mut Command, variables: &[Variable]) {
             None => command.env_remove(name),
         };
     }
+}
+
+/// On Linux, the child is asked to end when the thread that started it has ended.
+pub fn end_with_this_thread(command: &mut Command) {
+    // SAFETY: between fork and exec this makes one async-signal-safe call and allocates nothing.
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    unsafe {
+        use rustix::process::{Signal, set_parent_process_death_signal};
+        let arm = || Ok(set_parent_process_death_signal(Some(Signal::TERM))?);
+        std::os::unix::process::CommandExt::pre_exec(command, arm);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = command;
 }

@@ -16,6 +16,7 @@ use tokio_util::io::ReaderStream;
 use super::{Backend, Exchange, Link, Turn, api, stdio};
 use crate::catalog::BackendConfig;
 use crate::text::decode;
+use crate::tools::Toolbox;
 use crate::tools::process::Tree;
 use crate::turn::{Activity, Failure, Pricing, Reply, Usage};
 
@@ -44,6 +45,10 @@ impl Filter {
         let system = system_file(&turn.system).map_err(|error| {
             Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
         })?;
+        // What it does can't be seen, so its agent's tools have to say whether it runs commands.
+        if Toolbox::new(turn.scope.clone()).has("Bash") {
+            link.announce(&self.config.command.join(" ")).await;
+        }
         let mut tree = Tree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
             Failure::Setup(format!(
                 "can't start `{program}` in {}: {error}; install it, or correct `command` under \

@@ -87,7 +87,10 @@ impl Attempt {
                     self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed);
                 Ok((outcome, self.changes_of(agent, site).await?))
             }
-            (Work::Check { command }, Some(site)) => {
+            (Work::Check { command, reaches_out }, Some(site)) => {
+                if *reaches_out {
+                    self.link.announce(command).await;
+                }
                 Ok((self.command(command, None, &site).await?, None))
             }
             (Work::Gate { check, survey }, Some(site)) => {

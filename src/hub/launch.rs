@@ -227,6 +227,7 @@ pub(super) fn take_over(
         &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;
+    repo.iter().try_for_each(|repo| repo.unlock(id.as_str()))?;
     let token = Token::of_run(places, writer.journal(), &id)?;
     let secrets = Secrets::of(&project.catalog.config);
     let crew = Arc::new(Crew::new(

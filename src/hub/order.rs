@@ -65,8 +65,10 @@ pub(super) enum Footing {
 
 pub(super) enum Work {
     Agent(AgentOrder),
+    /// A team's own command may do anything, where the project's check only looks.
     Check {
         command: String,
+        reaches_out: bool,
     },
     Gate {
         check: Option<String>,
@@ -156,7 +158,11 @@ impl Order {
         let resolution = step.resolution.clone();
         let work = match (&step.spec.kind, agent) {
             (Kind::Agent { .. }, Some(agent)) => Work::Agent(agent),
-            (Kind::Check { command }, _) => Work::Check { command: command.clone() },
+            (Kind::Check { command }, _) => Work::Check {
+                command: command.clone(),
+                reaches_out: run.pass_of(id).is_some()
+                    && run.settings.check.as_ref() != Some(command),
+            },
             (Kind::Gate { check }, _) => {
                 Work::Gate { check: check.clone(), survey: Survey::new(run, step) }
             }

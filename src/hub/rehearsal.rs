@@ -69,7 +69,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                     heard: 0,
                 };
             }
-            Work::Check { command } => {
+            Work::Check { command, .. } => {
                 pages.push(format!("{heading}\n\n{command}"));
                 outcome = Outcome::Checked { output: String::new(), error: None };
             }

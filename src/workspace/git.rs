@@ -9,7 +9,7 @@ use std::process::{Command, Output, Stdio};
 use std::{env, thread};
 
 use super::error::{At, Error, Result};
-use crate::text;
+use crate::{environment, text};
 
 pub const NAME: &str = "harness-tui";
 pub const EMAIL: &str = "harness-tui@localhost";
@@ -202,6 +202,8 @@ impl Call<'_> {
             .stdin(if self.input.is_empty() { Stdio::null() } else { Stdio::piped() })
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        // An orphan could still be writing to a worktree when the next hub takes that over.
+        environment::end_with_this_thread(&mut command);
         command
     }
 

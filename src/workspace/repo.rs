@@ -76,6 +76,16 @@ impl Repo {
         Ok(!self.git.call(["for-each-ref", "--count=1", &refs_of(run)]).line()?.is_empty())
     }
 
+    /// Removes the locks that a power cut left on a run's refs. The caller must own the run.
+    pub fn unlock(&self, run: &str) -> Result<()> {
+        let refs = ignore::WalkBuilder::new(self.home.join("git").join(refs_of(run)))
+            .standard_filters(false)
+            .build();
+        let is_lock =
+            |file: &ignore::DirEntry| file.path().extension().is_some_and(|it| it == "lock");
+        refs.flatten().filter(is_lock).try_for_each(|lock| disk::remove(lock.path()))
+    }
+
     fn create(&self) -> Result<()> {
         let _writing = self.writing()?;
         let _creating = Lock::exclusive(&self.home.join("create.lock"))?;

@@ -11,4 +11,4 @@ mod patterns;
 mod properties;
 mod rewind;
 mod safeguards;
-mod world;
+pub mod world;

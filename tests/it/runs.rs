@@ -4,6 +4,7 @@ mod asks;
 mod background;
 mod commands;
 mod delegation;
+mod disasters;
 mod hooks;
 mod local_model;
 mod recovery;

@@ -102,3 +102,30 @@ fn a_damaged_or_newer_journal_is_named() {
     stage.sandbox.write(".harness/journal.db", "no database ".repeat(100));
     says(&stage.solo(1, &[]).stderr, &["journal.db", "move the file away"]);
 }
+
+#[test]
+fn a_cut_off_step_asks_only_if_it_could_have_reached_beyond_its_worktree() {
+    let stage = Stage::new(Model::play([]));
+    let agents = stage.sandbox.places().config.join("agents");
+    for (name, tools) in [("writer", "Read, Write"), ("runner", "Bash")] {
+        let file = format!("---\nname: {name}\ndescription: x\ntools: {tools}\n---\nWork.\n");
+        stage.sandbox.write(agents.join(format!("{name}.md")), file);
+    }
+    let script = "echo working; test -e ran || { touch ran; sleep 600; }";
+    stage.sandbox.config(&format!(
+        "backend = \"mine\"\n[backends.mine]\nkind = \"command\"\ncommand = [\"sh\", \"-c\", {script:?}]"
+    ));
+    let stages =
+        ["agent = \"writer\"".into(), "agent = \"runner\"".into(), format!("run = {script:?}")];
+    for (keys, code) in stages.into_iter().zip([0, 3, 3]) {
+        let team = stage.sandbox.write("../team.toml", format!("[[stage]]\n{keys}"));
+        let mut hub = stage.spawn(&["run", TASK, "--in-place", "--team", team.to_str().unwrap()]);
+        until(|| stage.sandbox.project().join("ran").exists());
+        hub.kill().and_then(|()| hub.wait()).unwrap();
+        stage.exits(code, &["resume"]);
+        if code == 3 {
+            assert_eq!(stage.show()["asks"][0]["choices"], json!(["rerun", "skip"]));
+        }
+        fs::remove_file(stage.sandbox.project().join("ran")).unwrap();
+    }
+}
