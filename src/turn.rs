@@ -198,3 +198,6 @@ pub enum Side {
     Ours,
     Theirs,
 }
+
+/// How the name of a file begins and ends while it is being written, before it takes its place.
+pub const DRAFT: (&str, &str) = (".harness-", ".tmp");

@@ -15,10 +15,16 @@ pub struct Rut {
 }
 
 impl Rut {
-    /// `call` is its arguments and its result. Anything new starts every count again, so an agent
+    /// `call` is what it was aimed at. Anything new starts every count again, so an agent
     /// may run one test a hundred times between its edits. Gives a warning when one is due.
-    pub fn note(&mut self, tool: &str, call: impl Hash) -> Result<Option<String>, Failure> {
-        let key = self.seen.hasher().hash_one((tool, call));
+    pub fn note(
+        &mut self,
+        tool: &str,
+        call: impl Hash,
+        result: &str,
+    ) -> Result<Option<String>, Failure> {
+        let words: Vec<_> = result.split_whitespace().filter(|word| !is_a_time(word)).collect();
+        let key = self.seen.hasher().hash_one((tool, call, words));
         self.seen.entry(key).or_default();
         let stretch = self.seen.len();
         let (since, times) = self.seen.entry(key).or_default();
@@ -35,13 +41,22 @@ impl Rut {
     }
 }
 
+/// Such as `0.31s`, `(12ms)` or `10:04:59`, which differ between two runs of one failing test.
+fn is_a_time(word: &str) -> bool {
+    let word = word.trim_matches(|c: char| !c.is_alphanumeric());
+    let number = word.strip_suffix("ms").or(word.strip_suffix('s'));
+    let is_clock = word.matches(':').count() == 2 && word.starts_with(|c: char| c.is_ascii_digit());
+    is_clock || number.is_some_and(|number| number.parse::<f64>().is_ok())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn stops(calls: impl Iterator<Item = usize>) -> Option<usize> {
         let mut rut = Rut::default();
-        calls.take(1_000).position(|call| rut.note("Read", call).is_err())
+        let mut calls = calls.take(1_000).enumerate();
+        calls.position(|(n, call)| rut.note("Bash", call, &format!("1 failed in 0.{n}s")).is_err())
     }
 
     #[test]

@@ -163,6 +163,12 @@ fn markdown(
         let cause = format!("`{}` is given twice, and the first counts", field.key);
         warnings.push(source.problem(field.line, cause, "keep only one of the two"));
     }
+    for field in &header.fields {
+        if let Some(meant) = header::misspelt_key(&field.key) {
+            let cause = format!("unknown key `{}`", field.key);
+            warnings.push(source.problem(field.line, cause, format!("did you mean `{meant}`?")));
+        }
+    }
     let agent = Agent {
         name,
         description,

@@ -229,7 +229,8 @@ fn cut(lines: &[&str], first_line: usize) -> Vec<Field> {
     for (index, line) in lines.iter().enumerate() {
         let line = line.get(margin..).unwrap_or_default();
         let in_description = pieces.last().is_some_and(|piece| piece.key == "description");
-        let is_known = |key: &str| KNOWN.contains(&key) || misspelt_limit(key).is_some();
+        let is_known =
+            |key: &str| KNOWN.contains(&key) || misspelt_limit(key).or(misspelt_key(key)).is_some();
         match (key_of(line).filter(|(key, _)| !in_description || is_known(key)), pieces.last_mut())
         {
             (Some((key, rest)), _) => {
@@ -256,4 +257,10 @@ pub(super) fn misspelt_limit(key: &str) -> Option<&'static str> {
     LIMITS
         .into_iter()
         .find(|limit| key.len().abs_diff(limit.len()) <= 1 && strsim::osa_distance(key, limit) == 1)
+}
+
+/// Other programs have keys of their own, so only a near miss of one of ours is taken for a mistake.
+pub(super) fn misspelt_key(key: &str) -> Option<&'static str> {
+    let ours = ["backend", "reflect", "reflector", "escalate_to", "breaker"];
+    ours.into_iter().find(|ours| strsim::osa_distance(key, &plain(ours)) == 1)
 }

@@ -175,6 +175,11 @@ impl Team {
 }
 
 impl Stage {
+    /// At a blackboard that can send work back: the member that gives the verdict.
+    pub fn judging_member(&self) -> Option<usize> {
+        self.pattern.members().len().checked_sub(1).filter(|_| self.on_fail.is_some())
+    }
+
     pub fn new(pattern: Pattern) -> Self {
         let max_rounds = match pattern {
             Pattern::Vote { .. } | Pattern::Debate { .. } => MAX_VOTES,

@@ -110,6 +110,7 @@ impl Reader<'_> {
         self.check_fit(table, &plain.pattern);
         let owes = match text("owes").as_deref() {
             Some("findings") if on_fail.is_none() => Some(Owes::Findings),
+            None if on_fail.is_some() && !plain.pattern.members().is_empty() => Some(Owes::Verdict),
             None if on_fail.is_none() || !can_owe(&plain.pattern) => None,
             _ => Some(Owes::Verdict),
         };

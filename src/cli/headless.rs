@@ -60,6 +60,10 @@ pub async fn follow(
         let update = tokio::select! {
             update = client.next() => update,
             () = signals.next() => {
+                // Only hooks are left to wait for.
+                if going && client.run().stop.is_some() {
+                    break;
+                }
                 if std::mem::replace(&mut signalled, true) {
                     return Err(interrupted(&id));
                 }

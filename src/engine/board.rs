@@ -6,7 +6,7 @@ use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::{Deserialize, Serialize};
 
 use super::{Duty, Engine, Event, Pass, Run, Step, StepId, Text};
-use crate::catalog::Pattern;
+use crate::catalog::{Member, Pattern};
 
 /// By name. A file that doesn't exist, or is blank, has no entry.
 pub type Board = BTreeMap<String, Page>;
@@ -34,13 +34,17 @@ impl Engine {
 }
 
 impl Run {
-    /// The declared files that aren't the step's to write, if it works for a member.
-    pub fn others_pages(&self, step: &Step) -> Vec<String> {
-        let member = std::iter::once(step).chain(self.lineage(step)).find_map(|step| {
+    /// The member of a blackboard that the step works for.
+    pub fn member<'a>(&'a self, step: &'a Step) -> Option<&'a Member> {
+        std::iter::once(step).chain(self.lineage(step)).find_map(|step| {
             let Duty::Member(index) = step.spec.duty else { return None };
             self.stage(step)?.pattern.members().get(index)
-        });
-        let Some(member) = member else { return Vec::new() };
+        })
+    }
+
+    /// The declared files that aren't the step's to write, if it works for a member.
+    pub fn others_pages(&self, step: &Step) -> Vec<String> {
+        let Some(member) = self.member(step) else { return Vec::new() };
         let files = self.team.board_files().into_iter().map(str::to_owned);
         files.filter(|file| !member.writes.contains(file)).collect()
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Event, Refusal, Run, Step, StepId, Wait};
+use super::{Duty, Engine, Event, Refusal, Run, Step, StepId, Wait};
 use crate::turn::Access;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,11 +42,16 @@ impl Run {
         match circuit.state {
             CircuitState::Closed => None,
             CircuitState::Open => self.trial_at(circuit).map(|until| Wait::Breaker { until }),
-            CircuitState::HalfOpen => self
-                .running
-                .iter()
-                .find(|id| self[**id].agent() == Some(agent))
-                .map(|id| Wait::Trial(*id)),
+            CircuitState::HalfOpen => {
+                // A trial isn't over until its reflector has spoken.
+                let is_reflection = |step: &Step| step.spec.duty == Duty::Reflect;
+                let is_trial = |other: &&Step| match is_reflection(other) && !is_reflection(step) {
+                    true if self.worker(other).agent() == Some(agent) => true,
+                    _ => other.is_running() && other.agent() == Some(agent),
+                };
+                let mut open = self.running.iter().chain(&self.ready).map(|id| &self[*id]);
+                open.find(is_trial).map(|trial| Wait::Trial(trial.id))
+            }
         }
     }
 

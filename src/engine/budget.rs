@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, Run, Step, StepId, Take};
+use super::{Refusal, Run, Settings, Step, StepId, Take};
 use crate::catalog::{Allowance, UNPRICED_TOKENS};
 use crate::text::count;
 use crate::turn::{Pricing, Usage};
@@ -64,6 +64,21 @@ impl Run {
 
     /// `None` if nothing bounds it.
     pub fn cap(&self, account: Account, measure: Measure) -> Option<Cap> {
+        let given = self.given(account, measure)?;
+        let amount = self.raised.get(&(account, measure)).map_or(given, |to| given.max(*to));
+        Some(Cap { account, measure, amount })
+    }
+
+    /// A figure that is given anew outranks what the old one was raised to.
+    pub(super) fn on_settings(&mut self, settings: Settings) {
+        let raised = std::mem::take(&mut self.raised).into_iter();
+        let raised: Vec<_> = raised.map(|(key, to)| (key, to, self.given(key.0, key.1))).collect();
+        self.settings = settings;
+        let standing = raised.into_iter().filter(|(key, _, was)| self.given(key.0, key.1) == *was);
+        self.raised = standing.map(|(key, to, _)| (key, to)).collect();
+    }
+
+    fn given(&self, account: Account, measure: Measure) -> Option<f64> {
         let limits = &self.settings.limits;
         let mode = self.mode().filter(|_| !self.settings.budget_set);
         let allowance = match account {
@@ -74,16 +89,14 @@ impl Run {
             Account::Job(_) => limits.job,
             Account::Step(_) => limits.step,
         };
-        let given = match measure {
+        Some(match measure {
             Measure::Steps => allowance.steps? as f64,
             Measure::Dollars => allowance.budget_usd?,
             Measure::Tokens => allowance.tokens? as f64,
             Measure::Seconds => allowance.time?.as_secs_f64(),
             Measure::UnpricedTokens => (account == Account::Run && limits.tokens.is_none())
                 .then_some(UNPRICED_TOKENS)? as f64,
-        };
-        let amount = self.raised.get(&(account, measure)).map_or(given, |to| given.max(*to));
-        Some(Cap { account, measure, amount })
+        })
     }
 
     /// The run's dollars, unless a subscription has covered all so far and the user has set none.
@@ -191,7 +204,7 @@ impl Cap {
         let amount = match self.measure {
             Measure::Dollars => to.trim_start_matches('$').parse().ok(),
             Measure::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
-            _ => to.replace('_', "").parse().ok().map(|whole: u64| whole as f64),
+            _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
         };
         let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);
         let what = if self.measure == Measure::Seconds { "time" } else { "number" };

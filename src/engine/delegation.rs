@@ -131,7 +131,9 @@ impl Engine {
         for notice in notices {
             self.notice(id, notice);
         }
-        if notes.is_some() || !decisions.is_empty() {
+        // A validator's would be filed where the other validators can read them.
+        let is_secret = matches!(self.run[id].spec.duty, Duty::Score(_));
+        if !is_secret && (notes.is_some() || !decisions.is_empty()) {
             let notes = notes.map(|notes| self.text(notes));
             self.emit(Event::Noted { step: id, notes, decisions });
         }

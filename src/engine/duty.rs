@@ -101,6 +101,9 @@ impl Run {
             // With work to send back, a mediator must not pass it alone by calling no vote.
             Duty::Mediate if self.stage(step)?.on_fail.is_some() => Some(Form::Sides),
             Duty::Mediate => Some(Form::Ballot),
+            Duty::Member(index) if self.stage(step)?.judging_member() == Some(index) => {
+                Some(Form::Verdict)
+            }
             Duty::Frame => Some(Form::Sides),
             Duty::Vote => {
                 Some(Form::Vote { options: self.pass_of(job.id)?.ballot()?.options.len() })

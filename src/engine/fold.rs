@@ -99,7 +99,10 @@ impl Run {
             Event::RunStopping { stop } => self.stopping = Some(stop),
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
             Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
-            Event::RunResumed { settings } => (self.stop, self.settings) = (None, settings),
+            Event::RunResumed { settings } => {
+                self.stop = None;
+                self.on_settings(settings);
+            }
             Event::AttendanceSet { attendance } => self.settings.attendance = attendance,
             Event::TokenSet { .. } => {}
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
@@ -382,7 +385,7 @@ impl Run {
     }
 
     /// Whether this ends a job whose work neither its reflector nor the operator has accepted.
-    fn is_rejected(&self, step: &Step, ending: &Ending) -> bool {
+    pub(super) fn is_rejected(&self, step: &Step, ending: &Ending) -> bool {
         let waived = *ending == Ending::Skipped && step.spec.duty == Duty::Reflect;
         let given_up = *ending != Ending::Completed && !waived && step.next.is_none();
         given_up && self.job(step.job).any(|step| step.spec.duty == Duty::Reflect)

@@ -34,11 +34,18 @@ impl Run {
         completed.filter_map(|step| step.progress.output.as_ref()).last()
     }
 
+    /// Whether the job ended with work that nobody accepted, and that no later step starts from.
+    pub fn is_set_aside(&self, job: StepId) -> bool {
+        let last = self.last_of(job);
+        !self.ground.is_in_place() && last.ending().is_some_and(|end| self.is_rejected(last, end))
+    }
+
     /// The files that a job changed, its delegates' included.
     pub fn job_files(&self, job: StepId) -> BTreeSet<&str> {
         let (mut files, mut jobs) = (BTreeSet::new(), vec![job]);
         while let Some(job) = jobs.pop() {
-            for step in self.job(job).filter(|step| step.is_completed()) {
+            let is_kept = !self.is_set_aside(job);
+            for step in self.job(job).filter(|step| is_kept && step.is_completed()) {
                 files.extend(step.files());
                 jobs.extend(&step.progress.delegates);
             }

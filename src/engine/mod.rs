@@ -94,7 +94,7 @@ pub enum News {
     Spent(Usage),
     CommandRun(String),
     BoardChanged(Change),
-    /// What a gate has found, before it runs the check.
+    /// What a gate has found.
     Surveyed(Evidence<String>),
     Permission(Permission),
     Notice(String),

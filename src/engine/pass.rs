@@ -1,5 +1,7 @@
 //! One pass through a stage: its rounds, from when it begins until the run moves on or goes back.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Duty, Ending, Phase, Round, Run, StepId, Text};
@@ -160,10 +162,14 @@ impl<'a> Pass<'a> {
         asked.iter().copied().filter(gave_none).filter(|job| !made_up_for(*job)).collect()
     }
 
-    /// The jobs whose results are the stage's: those of its last round, and a mediator's; or a loop's workers'.
+    /// The jobs whose results are the stage's: those of its last round, and a mediator's. A loop's
+    /// are its workers', and a blackboard's that gives a verdict is its last member's.
     pub fn outputs(self) -> Vec<StepId> {
         if let Some(last) = self.iteration() {
             return last.workers().to_vec();
+        }
+        if let Some(verdict) = self.stage.judging_member().and_then(|last| self.last_turn(last)) {
+            return vec![verdict];
         }
         let last = self.rounds.last().into_iter().flat_map(|round| round.jobs.iter().copied());
         let mediator = self.jobs().next().filter(|job| self.run[*job].spec.duty == Duty::Mediate);
@@ -206,6 +212,9 @@ impl<'a> Pass<'a> {
     }
 
     fn fault(self) -> Option<String> {
+        if self.stage.judging_member().is_some_and(|last| self.last_turn(last).is_none()) {
+            return Some("the blackboard's last member never woke to give its verdict".to_owned());
+        }
         self.outputs().into_iter().find_map(|job| {
             let review = self.run.review(job).filter(|review| review.blocks())?;
             let why =
@@ -215,7 +224,16 @@ impl<'a> Pass<'a> {
     }
 
     pub fn ballot(self) -> Option<&'a Ballot> {
-        self.run.ballot(self.jobs().next()?)
+        static PLAIN: LazyLock<Ballot> = LazyLock::new(|| Ballot {
+            question: "Can the work be accepted as it is?".to_owned(),
+            options: vec!["Yes".to_owned(), "No".to_owned()],
+        });
+        let framing = self.jobs().next()?;
+        // To skip the mediator is not to skip a vote that can send work back.
+        let is_owed = self.stage.on_fail.is_some()
+            && self.weighs_work()
+            && self.run.job_ending(framing) == Some(&Ending::Skipped);
+        self.run.ballot(framing).or(is_owed.then(|| &*PLAIN))
     }
 
     /// The rounds in which votes were cast.

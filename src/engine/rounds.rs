@@ -108,7 +108,7 @@ impl Engine {
     fn assign(&mut self, stage: usize, entry: Option<Entry>, jobs: Vec<Job>) {
         let work = |job| match job {
             Job::Command(command) => (Kind::Check { command }, Duty::Work),
-            Job::Gate => (Kind::Gate { check: self.run.settings.check.clone() }, Duty::Gate),
+            Job::Gate => self.gate(),
             Job::Stand { name, run, duty } => (Kind::Stand { name, run }, duty),
             Job::Agent { agent, duty, prompt } => {
                 (Kind::Agent { agent, prompt: prompt.map(|text| self.text(text)) }, duty)
@@ -149,6 +149,10 @@ impl Engine {
         self.run.settings.check.clone().map(|command| Kind::Check { command })
     }
 
+    fn gate(&self) -> (Kind, Duty) {
+        (Kind::Gate { check: self.run.settings.check.clone() }, Duty::Gate)
+    }
+
     fn close(&mut self) {
         if let Some(change) = self.run.carried.first() {
             return self.plan_edits(change.clone());
@@ -157,6 +161,10 @@ impl Engine {
         let heads = self.run.heads_of(jobs.map(|job| self.run.last_of(job).id));
         let wrote = self.run.live_steps().any(|step| !step.files().is_empty());
         match self.check() {
+            // A loop's votes are on one tree, so the result must say whether it is still that one.
+            _ if self.run.loops().next().is_some() => {
+                self.begin_round(Phase::Closing, None, vec![self.gate()])
+            }
             Some(check) if wrote => {
                 self.begin_round(Phase::Closing, None, vec![(check, Duty::Work)])
             }
@@ -183,7 +191,8 @@ impl Engine {
                 blocking: self
                     .run
                     .objection()
-                    .or(failure.map(|(_, error)| format!("the check fails: {error}"))),
+                    .or(failure.map(|(_, error)| format!("the check fails: {error}")))
+                    .or_else(|| self.run.unjudged_change()),
             }
         };
         self.emit(Event::RunStopped { stop });

@@ -3,7 +3,8 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::engine::{Account, Ask, Measure, Pace, Run};
+use crate::catalog::Allowance;
+use crate::engine::{Account, Ask, Matter, Measure, Pace, Run};
 use crate::store::RunId;
 use crate::text::headline;
 
@@ -14,7 +15,13 @@ pub fn hazards(run: &Run) -> String {
         lines.push("Its pace is step: it pauses once the running steps have ended.".to_owned());
     }
     let open = |ask: &Ask| format!("An open ask: {}", headline(&run.describe(ask), 100));
-    lines.extend(run.inbox().map(open));
+    // With nobody attached, these go ahead unless the run is stepped.
+    let goes_ahead = |ask: &&Ask| {
+        let is_replan = matches!(ask.matter, Matter::Escalation { senior: Some(_), .. });
+        run.pace != Pace::Step
+            && (is_replan || matches!(ask.matter, Matter::Plan | Matter::Approval))
+    };
+    lines.extend(run.inbox().filter(|ask| !goes_ahead(ask)).map(open));
     if !run.is_headless() {
         let wait = SignedDuration::try_from(limits.permission_wait).unwrap_or(SignedDuration::MAX);
         lines.extend(run.breakpoints.iter().map(|at| format!("A breakpoint on {at}.")));
@@ -29,6 +36,14 @@ pub fn hazards(run: &Run) -> String {
     let measures = run.budget_usd().map(|_| Measure::Dollars).into_iter().chain(measures);
     let caps = measures.filter_map(|measure| Some(run.cap(Account::Run, measure)?.to_string()));
     lines.push(format!("A budget: the run may take {}.", Vec::from_iter(caps).join(", ")));
+    let is_paid = run.settings.backends.get(&run.settings.backend).is_some_and(|it| it.paid);
+    let unpriced = run.cap(Account::Run, Measure::UnpricedTokens).filter(|_| is_paid);
+    lines.extend(
+        unpriced.map(|cap| format!("On a model with no known price, {cap} instead of dollars.")),
+    );
+    if [limits.job, limits.step] != [Allowance::default(); 2] {
+        lines.push("The budget of one job or step.".to_owned());
+    }
     format!("What could still stop it:\n- {}", lines.join("\n- "))
 }
 

@@ -67,7 +67,7 @@ struct Attempt {
 
 impl Attempt {
     async fn work(self) -> Result<(Outcome, Option<Change>)> {
-        if self.order.number > 1 && matches!(self.order.work, Work::Agent(_)) {
+        if self.order.is_retry && matches!(self.order.work, Work::Agent(_)) {
             self.link.notice(format!("attempt {}", self.order.number)).await;
         }
         let (crew, order) = (self.crew.clone(), self.order.clone());
@@ -94,7 +94,7 @@ impl Attempt {
                 Ok((self.command(command, None, &site).await?, None))
             }
             (Work::Gate { check, survey }, Some(site)) => {
-                Ok((self.gate(check.as_deref(), survey.clone(), &site).await?, None))
+                self.gate(check.as_deref(), survey.clone(), site).await
             }
             (Work::Stand { command, input }, Some(site)) => {
                 self.stand_in(command, input, site).await
@@ -264,13 +264,29 @@ impl Attempt {
         Ok((outcome.await?, Some(change)))
     }
 
-    async fn gate(&self, check: Option<&str>, survey: Survey, site: &Arc<Site>) -> Result<Outcome> {
-        let (here, crew) = (site.clone(), self.crew.clone());
-        let take = move || Ok(survey.take(&here.repo, here.seat.commit.clone(), &crew.secrets)?);
+    async fn gate(
+        &self,
+        check: Option<&str>,
+        survey: Survey,
+        site: Arc<Site>,
+    ) -> Result<(Outcome, Option<Change>)> {
+        let outcome = match check {
+            Some(command) => self.command(command, None, &site).await?,
+            None => Outcome::Checked { output: String::new(), error: None },
+        };
+        // In place, what the check has written is part of what the validators see.
+        let change = self.record_in_place(site.clone()).await?;
+        let commit = change.as_ref().map_or(&site.seat.commit, |change| &change.after).clone();
+        let crew = self.crew.clone();
+        let take = move || Ok(survey.take(&site.repo, commit, &crew.secrets)?);
         self.tell(News::Surveyed(blocking(take).await?)).await;
-        match check {
-            Some(command) => self.command(command, None, site).await,
-            None => Ok(Outcome::Checked { output: String::new(), error: None }),
+        Ok((outcome, change))
+    }
+
+    async fn record_in_place(&self, site: Arc<Site>) -> Result<Option<Change>> {
+        match site.worktree {
+            Some(_) => Ok(None),
+            None => self.record(site).await.map(Some),
         }
     }
 
@@ -281,10 +297,7 @@ impl Attempt {
         site: Arc<Site>,
     ) -> Result<(Outcome, Option<Change>)> {
         let outcome = self.command(command, Some(input), &site).await?;
-        let change = match site.worktree {
-            Some(_) => None,
-            None => Some(self.record(site).await?),
-        };
+        let change = self.record_in_place(site).await?;
         Ok((outcome, change.filter(|change| !change.files.is_empty())))
     }
 

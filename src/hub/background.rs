@@ -22,6 +22,7 @@ use super::wire::{self, Greeting, Message};
 use super::{Client, Error, NewRun, Options, Presence, Project, Relayed, Result, Start};
 use crate::catalog::{Catalog, Places};
 use crate::store::RunId;
+use crate::tools::process::MARK;
 
 #[derive(Serialize, Deserialize)]
 struct Commission {
@@ -81,6 +82,8 @@ fn spawn(state: &Path, log: &Path) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("serve").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(log);
+    // Started by a hook, it must outlive the hook.
+    command.env_remove(MARK);
     let mut child = command.spawn()?;
     // An app outlives many hubs, and would else collect their zombies.
     std::thread::Builder::new().spawn(move || child.wait())?;

@@ -46,6 +46,8 @@ pub(super) struct Board {
     crew: Arc<Crew>,
     take: Take,
     others_pages: Vec<String>,
+    /// `None` for a step that is no member of a blackboard.
+    own_pages: Option<Vec<String>>,
     /// The calls under way that may write to it.
     calls: HashSet<String>,
     /// What the calls since `before` were aimed at.
@@ -60,6 +62,7 @@ impl Board {
             crew,
             take,
             others_pages,
+            own_pages: order.own_pages.clone(),
             calls: HashSet::new(),
             subjects: String::new(),
             before: None,
@@ -109,6 +112,7 @@ impl Board {
         let Some(before) = self.before.take() else { return Vec::new() };
         let subjects = std::mem::take(&mut self.subjects);
         let (crew, take, others) = (self.crew.clone(), self.take, self.others_pages.clone());
+        let own = self.own_pages.clone();
         let own_change = move |repo: &Repo| {
             let owner = crew.owner(take);
             let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
@@ -124,6 +128,10 @@ impl Board {
                         repo.narrow(&before, &after, std::slice::from_ref(&file), &owner)?;
                     news.push(News::Notice(put_back(&crew, repo, take, &file, &before, &stray)?));
                 }
+                // A member's own are those that it declares or names. The rest may be the operator's.
+                files.retain(|file| {
+                    own.as_ref().is_none_or(|own| own.contains(file) || subjects.contains(&**file))
+                });
             } else {
                 files.retain(|file| names(&subjects, file) && !others.contains(file));
             }

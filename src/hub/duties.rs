@@ -28,25 +28,31 @@ pub(super) fn assignment(
     if let Some(pass) = run.pass_of(job.id) {
         text.section("Your part", &part(crew, pass, job.spec.duty));
         if let Some(template) = pass.stage.prompt.as_ref().filter(|_| job.spec.duty != Duty::Join) {
-            let filled = values(crew, pass, &prompt, journal)?.fill(template);
+            let filled = values(crew, pass, job, &prompt, journal)?.fill(template);
             let unfilled =
                 |cause| format!("{template}\n\n[The hub couldn't fill this in: {cause}]");
             text.section("Instructions for this stage", &filled.unwrap_or_else(unfilled));
         }
-        match pass.entry() {
-            Some(Entry::SentBack { .. }) => text.section(
+        if let Some(Entry::SentBack { .. }) = pass.entry() {
+            text.section(
                 "The work was sent back",
                 "The last of the results below says why. The work so far is in your workspace: \
                  mend what falls to you, and leave the rest as it is.",
-            ),
-            Some(Entry::Refused(reason)) => {
-                text.section(
-                    "The operator didn't approve the last result, and says",
-                    &journal.text(reason)?,
-                );
-            }
-            Some(Entry::Onward) | None => {}
+            );
         }
+        let own = pass.and_earlier().filter(|earlier| earlier.index == pass.index);
+        let refusals = own.filter_map(|earlier| match earlier.entry()? {
+            Entry::Refused(reason) => Some(journal.text(reason)),
+            _ => None,
+        });
+        let mut refusals = refusals.collect::<Result<Vec<_>>>()?;
+        let last = matches!(pass.entry(), Some(Entry::Refused(_))).then(|| refusals.remove(0));
+        refusals.reverse();
+        text.section("What the operator said of earlier results", &refusals.join("\n\n"));
+        text.section(
+            "The operator didn't approve the last result, and says",
+            &last.unwrap_or_default(),
+        );
     }
     text.section(if job.spec.duty == Duty::Item { "Your item" } else { "Instructions" }, &prompt);
     Ok(text)
@@ -63,15 +69,18 @@ pub(super) fn inputs(crew: &Crew, run: &Run, job: &Step, journal: &Journal) -> R
                 jobs.extend(pass.rounds[..pass.rounds.len() - 1].iter().flat_map(|it| &it.jobs))
             }
         }
-        // The result of a loop's earlier pass holds its votes.
-        let is_fair = |input: &Pass| !(job.spec.duty.judges() && input.index == pass.index);
-        for input in pass.inputs().into_iter().filter(is_fair) {
+        for input in pass.inputs().into_iter().filter(|input| may_see(job, *input)) {
             jobs.extend(input.outputs());
             outcomes.push(outcome::of_pass(input, journal)?);
         }
     }
     jobs.retain(|job| !matches!(run[*job].spec.duty, Duty::Member(_)));
     reports(crew, run, &jobs, outcomes, journal)
+}
+
+/// The result of a loop holds its validators' votes.
+fn may_see(job: &Step, result: Pass) -> bool {
+    !(matches!(job.spec.duty, Duty::Score(_)) && result.stage.pattern.panel().is_some())
 }
 
 fn reports(
@@ -90,9 +99,9 @@ fn reports(
     Ok(text.0)
 }
 
-fn values(crew: &Crew, pass: Pass, item: &str, journal: &Journal) -> Result<Values> {
+fn values(crew: &Crew, pass: Pass, job: &Step, item: &str, journal: &Journal) -> Result<Values> {
     let run = pass.run;
-    let result = |pass: Option<Pass>| match pass {
+    let result = |pass: Option<Pass>| match pass.filter(|pass| may_see(job, *pass)) {
         Some(pass) => {
             reports(crew, run, &pass.outputs(), vec![outcome::of_pass(pass, journal)?], journal)
         }

@@ -44,7 +44,7 @@ impl Hooks {
                 if run.open_asks.contains(ask) {
                     self.fire("on_ask", run, record);
                 }
-                if let Matter::Escalation { .. } = matter {
+                if let Matter::Escalation { .. } | Matter::Undecided { .. } = matter {
                     self.fire("on_escalation", run, record);
                 }
             }
@@ -89,7 +89,9 @@ fn payload(id: &RunId, run: &Run, record: &Record) -> Value {
             (Vec::from_iter(ask), run.status(), ask.map(|ask| run.describe(ask)))
         }
         Event::RunStopped { stop } => {
+            let ask = run.inbox().next().map(|ask| run.describe(ask));
             let text = match stop {
+                Stop::Waiting if let Some(ask) = &ask => ask,
                 Stop::Failed { reason } | Stop::Completed { blocking: Some(reason) } => reason,
                 _ => &run.task.headline(),
             };

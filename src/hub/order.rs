@@ -11,7 +11,9 @@ use super::prompt::{self, Draft};
 use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
 use crate::catalog::{Agent, Skill, ToolLimit};
-use crate::engine::{Change, Kind, Resolution, Role, Route, Run, Step, StepId, Take};
+use crate::engine::{
+    Change, Duty, Kind, Resolution, Role, Route, Run, Setback, Step, StepId, Take,
+};
 use crate::store::memory::Identity;
 use crate::store::{self, Journal, RunId};
 use crate::tools::Rules;
@@ -41,8 +43,12 @@ pub(super) struct Order {
     pub message: String,
     /// Which attempt of the take this is, from 1.
     pub number: usize,
+    /// The attempt before it failed.
+    pub is_retry: bool,
     /// The files of the blackboard that it must leave alone.
     pub others_pages: Vec<String>,
+    /// `None` unless it works for a member.
+    pub own_pages: Option<Vec<String>>,
 }
 
 /// What an attempt starts from.
@@ -183,6 +189,9 @@ impl Order {
             work,
             message: format!("{}: {}", step.name(), step.title()),
             number: step.progress.spans.len(),
+            is_retry: step.progress.spans.len() > 1
+                && matches!(step.progress.setback, Some(Setback::Failed { .. })),
+            own_pages: run.member(step).map(|member| member.writes.clone()),
             others_pages: run.others_pages(step),
         })
     }
@@ -205,11 +214,14 @@ fn footing(run: &Run, step: &Step, access: Access) -> Footing {
     }
 }
 
-/// The role's tools, which for a member of a blackboard don't reach the other members' files.
+/// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
 fn tools(crew: &Crew, run: &Run, step: &Step, role: &Role) -> ToolLimit {
     let mut tools = role.tools.clone();
     let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
     tools.denied.extend(run.others_pages(step).into_iter().map(deny));
+    tools.read_only |= step.spec.duty.judges() && run.ground.is_in_place();
+    // Through it, validators could read each other.
+    tools.denied.extend(matches!(step.spec.duty, Duty::Score(_)).then(|| "Memory".to_owned()));
     tools
 }
 

@@ -19,7 +19,14 @@ pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
         Pattern::Blackboard { members, .. } => {
             let files = members.iter().flat_map(|member| &member.writes);
             let page = files.rev().find_map(|file| pass.run.board.get(file));
-            page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default()
+            let page = page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default();
+            let reviews = pass.outputs().into_iter().filter_map(|job| pass.run.review(job));
+            let high: String =
+                reviews.flat_map(Review::high).map(|it| format!("\n- {it}")).collect();
+            page + &pass
+                .objection()
+                .map(|why| format!("\n\n**Fail:** {why}\n{high}"))
+                .unwrap_or_default()
         }
         // Whoever gets the work back must learn why, if the judge found no fault.
         _ => pass.overruling().map_or_else(String::new, |why| {
@@ -173,7 +180,7 @@ fn gaps(pass: Pass) -> Vec<String> {
     };
     let files = pass.stage.pattern.members().iter().flat_map(|member| &member.writes);
     let unwritten: BTreeSet<_> = files.filter(|file| !run.board.contains_key(*file)).collect();
-    let unwritten = unwritten.into_iter().map(|file| format!("- {file} was never written"));
+    let unwritten = unwritten.into_iter().map(|file| format!("- {file} is missing or blank"));
     jobs.filter_map(gap).chain(unwritten).collect()
 }
 

@@ -61,6 +61,8 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         [only] if only.ending == Ending::Completed => only.summary.clone(),
         _ => reports.iter().map(Report::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
+    let is_loop = pass.is_some_and(|pass| pass.stage.pattern.panel().is_some());
+    let said = if is_loop { format!("**What the workers say**\n\n{said}") } else { said };
     let parts = [outcome, said, outcome::of_run(run, journal)?];
     let mut text = parts
         .iter()
@@ -101,6 +103,9 @@ pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<V
     let report = |(job, ending): (StepId, Ending)| {
         let last = run.last_of(job);
         let mut summary = match (&last.spec.kind, &last.progress.output) {
+            _ if run.is_set_aside(job) => {
+                "Its work was never accepted, and is set aside.".to_owned()
+            }
             (Kind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
             (Kind::Check { command }, Some(output)) => {
                 format!("`{command}` printed:\n\n```\n{}\n```", journal.text(output)?.trim_end())

@@ -60,7 +60,10 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         }
     };
     let lease = |commit: &Commit, conflicts| {
-        let worktree = repo.checkout(commit, &owner, slot)?;
+        let worktree = match order.work {
+            Work::Agent(_) | Work::Merge { .. } => repo.checkout(commit, &owner, slot)?,
+            _ => repo.checkout_to_check(commit, &owner)?,
+        };
         Ok(Arrival::Site(Box::new(Site::in_worktree(repo, &owner, worktree, commit, conflicts))))
     };
 

@@ -133,7 +133,8 @@ impl Loops {
         self.loops += 1;
         self.overridden += usize::from(overridden);
         self.escalated += usize::from(decisions.iter().any(|it| it.action == Action::Escalate));
-        for decision in decisions.iter().filter(|it| !it.cause.is_operators()) {
+        // A proposal is decided on again when the operator changes the mode.
+        for decision in pass.rounds.iter().filter_map(|round| round.decisions.first()) {
             self.proposals += usize::from(decision.proposed.is_some());
             self.corrected += usize::from(decision.corrects().is_some());
         }

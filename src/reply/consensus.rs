@@ -70,21 +70,41 @@ impl fmt::Display for Action {
     }
 }
 
-pub(super) fn score(vote: &Object) -> Result<Score, String> {
+/// Whatever stands against the work counts, also where it is put `beside` the vote.
+pub(super) fn score(vote: &Object, beside: &Object) -> Result<Score, String> {
     let failed = match word(vote, "verdict")?.as_str() {
-        "pass" => false,
+        "pass" => word(beside, "verdict")? == "fail",
         "fail" => true,
         _ => return Err("`verdict` must be pass or fail".into()),
     };
     let value = only(vote, "score")?.and_then(number).filter(|value| (0.0..=1.0).contains(value));
-    let listed = only(vote, "issues")?.map_or(&[][..], Json::items);
-    let is_high = |issue: &Json| matches!(issue, Json::Object(issue) if issue.get("severity").and_then(level) == Some(Level::High));
+    let all = |key| [vote, beside].into_iter().flat_map(move |object| object.all(key));
+    let listed: Vec<_> =
+        all("issues").chain(all("findings")).flat_map(Json::items).cloned().collect();
     Ok(Score {
         value: value.ok_or("`score` must be a number from 0 to 1")?,
         failed: failed || listed.iter().any(is_high),
-        issues: items(listed),
-        risk: only(vote, "risk")?.and_then(level),
+        issues: items(&listed),
+        risk: all("risk").filter_map(opening_level).max(),
     })
+}
+
+/// As text it takes capitals, so that "High memory use" is no verdict.
+fn is_high(issue: &Json) -> bool {
+    match issue {
+        Json::Object(issue) => {
+            issue.all("severity").any(|it| opening_level(it) == Some(Level::High))
+        }
+        _ => matches!(first_word(issue), Some("HIGH" | "CRITICAL")),
+    }
+}
+
+fn opening_level(value: &Json) -> Option<Level> {
+    level(&Json::Text(first_word(value)?.to_owned()))
+}
+
+fn first_word(value: &Json) -> Option<&str> {
+    value.text()?.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty())
 }
 
 pub(super) fn proposal(decision: &Object) -> Result<Proposal, String> {

@@ -14,6 +14,8 @@ use crate::text::cut_middle;
 
 const MAX_FINDINGS: usize = 200;
 const MAX_OPTIONS: usize = 9;
+/// Quoted ones included.
+const MAX_ANSWERS: usize = 50;
 /// Keeps the events that carry an answer small. The whole reply is kept too.
 const FIELD_BYTES: usize = 2_000;
 
@@ -163,7 +165,7 @@ impl Form {
             ),
             Self::Score => (
                 r#"{"vote": {"verdict": "<pass or fail>", "score": "<a number from 0 to 1>", "issues": ["<where, what is wrong, and what to do>"], "risk": "<low, medium or high>"}}"#,
-                "With nothing to fix, give an empty list.",
+                "Begin an issue that must not ship with `HIGH:`. With nothing to fix, give an empty list.",
             ),
             Self::Proposal => (
                 r#"{"decision": {"action": "<proceed, iterate, escalate or abort>", "reason": "<why>", "backlog": ["<an item that can wait>"]}}"#,
@@ -204,12 +206,13 @@ impl Form {
             }
             from = read.end;
         }
-        let is_sample = |span: &&Span| {
-            let before = &text[..span.range.start];
-            before.ends_with("> ") || (before.ends_with('`') && !before.ends_with("```"))
-        };
-        let own = spans.iter().filter(|span| !is_sample(span));
-        let mut objects = own.filter_map(object).filter(|object| self.is_meant(object));
+        let meant = spans.iter().filter_map(|span| Some((span, object(span)?)));
+        let meant: Vec<_> = meant.filter(|(_, object)| self.is_meant(object)).collect();
+        if meant.len() > MAX_ANSWERS {
+            return Err("The reply holds too many answers".into());
+        }
+        let own = meant.into_iter().filter(|(span, _)| !is_quoted(&text[..span.range.start]));
+        let mut objects = own.map(|(_, object)| object);
         let first = objects.next().ok_or("The reply lacks the JSON object that it owes")?;
         let statement = self.parse(first)?;
         if objects.any(|other| self.parse(other).as_ref() != Ok(&statement)) {
@@ -244,7 +247,7 @@ impl Form {
             Self::Vote { .. } | Self::Ruling { .. } => {
                 self.vote(inner(object, "vote")?).map(Statement::Vote)
             }
-            Self::Score => consensus::score(inner(object, "vote")?).map(Statement::Score),
+            Self::Score => consensus::score(inner(object, "vote")?, object).map(Statement::Score),
             Self::Proposal => {
                 consensus::proposal(inner(object, "decision")?).map(Statement::Proposal)
             }
@@ -301,6 +304,18 @@ impl Form {
         let (before, after) = fenced.unwrap_or((before, after));
         [before.trim(), after.trim()].join("\n\n").trim().to_owned()
     }
+}
+
+/// Whether what follows is in a quotation, inline code, a line of a diff, or a listing that isn't JSON.
+fn is_quoted(before: &str) -> bool {
+    let (earlier, line) = before.rsplit_once('\n').unwrap_or(("", before));
+    let fences = earlier.lines().filter_map(|line| line.trim().strip_prefix("```"));
+    let open = fences.fold(None, |open: Option<&str>, language| open.xor(Some(language)));
+    let language = open.unwrap_or_default().trim_matches(['`', ' ']).to_lowercase();
+    let is_listing = !(language.is_empty() || language.starts_with("json"));
+    let is_inline = line.ends_with('`') && !line.ends_with("```");
+    let is_diff = line.starts_with('+') || (open.is_some() && line.starts_with('-'));
+    is_listing || is_inline || is_diff || line.trim_start().starts_with('>')
 }
 
 fn object(span: &Span) -> Option<&Object> {

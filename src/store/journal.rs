@@ -174,6 +174,13 @@ impl Journal {
         (1..).zip(rows).map(read).collect()
     }
 
+    /// How many events the run has.
+    pub fn length(&self, run: &RunId) -> Result<u64> {
+        let sql = "SELECT seq FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1";
+        let last: Vec<(u64,)> = self.query(sql, [self.key(run)?])?;
+        Ok(last.first().map_or(0, |(seq,)| *seq))
+    }
+
     /// The run as its events leave it.
     pub fn replay(&self, run: &RunId) -> Result<Run> {
         let replayed = Run::replay(&self.records(run)?);

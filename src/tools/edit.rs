@@ -131,7 +131,7 @@ fn store(place: &Place, content: &str) -> io::Result<()> {
         root.create_dir_all(folder)?;
     }
     let nonce = getrandom::u64().map_err(io::Error::other)?;
-    let draft = inner.with_file_name(format!(".harness-{nonce:x}.tmp"));
+    let draft = inner.with_file_name(format!("{}{nonce:x}{}", turn::DRAFT.0, turn::DRAFT.1));
     let mut file =
         root.open_with(&draft, cap_std::fs::OpenOptions::new().write(true).create_new(true))?;
     mode.map_or(Ok(()), |mode| file.set_permissions(mode))

@@ -218,6 +218,10 @@ impl App {
         }
         if let Some(cockpit) = &mut self.page.cockpit {
             cockpit.files.rescan();
+            if self.busy.is_none() && cockpit.session.is_outdated() {
+                let id = cockpit.session.id.clone();
+                self.reopen(id, |_| {});
+            }
         }
     }
 

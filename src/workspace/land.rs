@@ -15,6 +15,7 @@ use super::error::{At, Result};
 use super::git::{self, Delta, Mode};
 use super::repo::Repo;
 use super::snapshot::Reading;
+use crate::turn::DRAFT;
 
 impl Repo {
     /// Turns the folder that was read into `tree`. Gives the files that changed, or those that stood in the way.
@@ -129,7 +130,8 @@ fn draft(source: &Path, root: &Path, delta: &Delta) -> Result<TempPath> {
         file.sync_data()
     };
     let draft = tempfile::Builder::new()
-        .prefix(".harness-")
+        .prefix(DRAFT.0)
+        .suffix(DRAFT.1)
         .make_in(nearest_folder(root, &delta.path), write);
     Ok(draft.at(&target)?.into_temp_path())
 }

@@ -15,7 +15,7 @@ use super::error::{At, Result};
 use super::git::{self, Delta, Git};
 use super::index::Index;
 use super::project::Project;
-use crate::turn::Commit;
+use crate::turn::{Commit, DRAFT};
 
 /// Overrides every `.gitattributes`, so that a blob is a file's exact bytes.
 pub(super) const RAW_BYTES: &str = "* -text -eol -filter -ident -working-tree-encoding\n";
@@ -122,7 +122,10 @@ impl Repo {
     /// Whether an untracked file may enter a commit.
     pub(super) fn admits(&self, path: &Path) -> bool {
         let is_ours = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
-        !is_ours && !self.project.is_run_time(path) && !self.copies.matches(path)
+        // A crash leaves one behind.
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_draft = name.starts_with(DRAFT.0) && name.ends_with(DRAFT.1);
+        !is_ours && !is_draft && !self.project.is_run_time(path) && !self.copies.matches(path)
     }
 
     /// Keeps `gc` away from objects that no ref holds yet. It is taken before any other lock.

@@ -21,6 +21,15 @@ pub struct Record {
     /// The `workspace.copy` files that were put in the worktree.
     pub copied: Vec<String>,
     pub setup: Option<Setup>,
+    /// Set by its first lease, for good.
+    pub purpose: Option<Purpose>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Work,
+    Checks,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

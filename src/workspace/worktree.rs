@@ -11,7 +11,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::error::{At, Error, Result};
 use super::repo::{Repo, Saved};
-use super::slot::{Setup, Slot, Tenant};
+use super::slot::{Purpose, Setup, Slot, Tenant};
 use super::{copy, disk, environment, git};
 use crate::turn::Commit;
 
@@ -40,22 +40,39 @@ pub struct Worktree {
 impl Repo {
     /// Leases a worktree that holds `commit`: the preferred slot if it is free, else the lowest free one.
     pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
+        self.lease(commit, owner, prefer, Purpose::Work)
+    }
+
+    /// Leases one in which no agent has worked, so that no ignored file of theirs can sway a check.
+    pub fn checkout_to_check(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
+        self.lease(commit, owner, None, Purpose::Checks)
+    }
+
+    fn lease(
+        &self,
+        commit: &Commit,
+        owner: &str,
+        prefer: Option<u32>,
+        purpose: Purpose,
+    ) -> Result<Worktree> {
         let _writing = self.writing()?;
         self.hold(commit, owner)?;
         let find_copies = || self.copies.find(&self.project, &self.excludes());
-        let (copies, slot) = disk::side_by_side(find_copies, || self.prepare_slot(commit, prefer));
+        let (copies, slot) =
+            disk::side_by_side(find_copies, || self.prepare_slot(commit, prefer, purpose));
         Worktree::new(slot?.let_to(owner, commit, copies)?)
     }
 
     /// A vacant slot whose worktree holds exactly `commit`, and whatever ignored files it had.
-    fn prepare_slot(&self, commit: &Commit, prefer: Option<u32>) -> Result<Slot> {
+    fn prepare_slot(&self, commit: &Commit, prefer: Option<u32>, purpose: Purpose) -> Result<Slot> {
         let known = self.slots()?;
         let prefer = prefer.filter(|number| known.contains(number));
         for number in
             prefer.into_iter().chain((1..u32::MAX).filter(|&number| Some(number) != prefer))
         {
             let vacant = self.with_slot(number, |mut slot| {
-                if slot.record.is_parked() {
+                if slot.record.is_parked() || *slot.record.purpose.get_or_insert(purpose) != purpose
+                {
                     Ok(None)
                 } else {
                     slot.vacate().map(|held| Some((slot, held)))

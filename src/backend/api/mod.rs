@@ -124,17 +124,15 @@ impl Api {
             Session::new(&self.endpoint, link, model, turn.system, hands.specs(), conversation);
         let mut rut = Rut::default();
 
-        for calls in 0..turn.call_limit {
-            // The first call was allowed when the attempt began.
-            if calls > 0 && link.is_out_of_budget().await {
-                let conversation = session.conversation.save();
-                return Ok(Reply { paused: true, conversation, ..Reply::default() });
-            }
+        for _ in 0..turn.call_limit {
             for text in link.take_messages() {
                 session.conversation.messages.push(Message::User { text: text.clone() });
                 link.show(Activity::Message { text }).await;
             }
-            let Completion { mut said, stop, .. } = session.next().await?;
+            let Some(Completion { mut said, stop, .. }) = session.next().await? else {
+                let conversation = session.conversation.save();
+                return Ok(Reply { paused: true, conversation, ..Reply::default() });
+            };
             let conversation = &mut session.conversation;
             let cut_short = matches!(stop, Stop::TokenLimit);
             if said.calls.is_empty() {
@@ -152,7 +150,7 @@ impl Api {
             for call in &mut said.calls {
                 conversation.identify(call);
                 let result = carry_out(call, cut_short, hands).await?;
-                warning = rut.note(&call.name, (&call.input, &result.output))?.or(warning);
+                warning = rut.note(&call.name, &call.input, &result.output)?.or(warning);
                 results.push(result);
             }
             conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);

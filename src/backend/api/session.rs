@@ -28,6 +28,7 @@ pub struct Session<'a> {
     window: Window,
     /// The last whole call's tokens. Once there is one, giving up throws away paid work.
     last: Option<Usage>,
+    has_called: bool,
 }
 
 impl<'a> Session<'a> {
@@ -41,16 +42,30 @@ impl<'a> Session<'a> {
     ) -> Self {
         let specs = tools.iter().map(|tool| tool.description.len() + tool.schema.to_string().len());
         let window = Window::new(model.context, system.len() + specs.sum::<usize>());
-        Self { conversation, endpoint, link, model, system, tools, window, last: None }
+        Self {
+            conversation,
+            endpoint,
+            link,
+            model,
+            system,
+            tools,
+            window,
+            last: None,
+            has_called: false,
+        }
     }
 
-    /// The result has either finished or reached the token limit.
-    pub async fn next(&mut self) -> Result<Completion, Failure> {
+    /// The result has either finished or reached the token limit. `None` if a budget has run out.
+    pub async fn next(&mut self) -> Result<Option<Completion>, Failure> {
         self.trim().await;
         let (mut retries, mut overflowed) = (0, false);
         loop {
+            // The first call was allowed when the attempt began.
+            if std::mem::replace(&mut self.has_called, true) && self.link.is_out_of_budget().await {
+                return Ok(None);
+            }
             let error = match self.call().await.ok_or(Failure::Cancelled)? {
-                Ok(completion) => return Ok(completion),
+                Ok(completion) => return Ok(Some(completion)),
                 Err(error) => error,
             };
             if error.kind == Kind::Overflow && !std::mem::replace(&mut overflowed, true) {
@@ -127,8 +142,7 @@ impl<'a> Session<'a> {
             }
         };
 
-        let uncounted = Usage { pricing: Pricing::Unknown, ..Usage::default() };
-        let tokens = completion.tokens.unwrap_or(uncounted);
+        let tokens = completion.tokens.unwrap_or_else(|| self.estimate(progress.generated));
         self.link.spent(self.model.bill(tokens)).await;
         if completion.tokens.is_some() {
             self.window.calibrate(messages, tokens.tokens() - tokens.output);
@@ -144,7 +158,7 @@ impl<'a> Session<'a> {
         Some(Err(CallError::new(kind, format!("the reply was stopped: {reason}"))))
     }
 
-    /// The tokens of a call that ended before the server counted them.
+    /// The tokens of a call that the server hasn't counted.
     fn estimate(&self, generated: usize) -> Usage {
         let prompt = self.window.tokens(&self.conversation.messages);
         let cache_read = self.last.map_or(0, |last| last.cache_read + last.cache_write).min(prompt);

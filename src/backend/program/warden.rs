@@ -151,7 +151,7 @@ impl<'a> Warden<'a> {
             let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
             let diff = edit.as_ref().map(|edit| &edit.diff);
-            if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, &output, diff)) {
+            if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, diff), &output) {
                 self.link.halt(stuck);
             }
             self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;

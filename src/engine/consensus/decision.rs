@@ -51,8 +51,8 @@ pub enum Lack {
     Gate,
     Change,
     PassingCheck(String),
-    /// Files changed after the gate.
-    SameTree,
+    /// These files changed after the gate.
+    SameTree(Vec<String>),
     /// These seats have no readable vote.
     Votes(Vec<String>),
     PassingVerdict(Vec<String>),
@@ -102,7 +102,7 @@ impl Lack {
 impl Decision {
     /// Whether the loop goes back to the gate, and not to the workers.
     pub fn rechecks(&self) -> bool {
-        let is_stale = self.cause == Cause::Lack && self.lack == Some(Lack::SameTree);
+        let is_stale = self.cause == Cause::Lack && matches!(self.lack, Some(Lack::SameTree(_)));
         self.action == Action::Iterate && (is_stale || self.cause == Cause::Retry)
     }
 
@@ -146,7 +146,7 @@ impl fmt::Display for Lack {
             Self::Gate => write!(f, "the gate didn't run to its end"),
             Self::Change => write!(f, "no file was changed"),
             Self::PassingCheck(error) => write!(f, "the check fails ({})", headline(error, 200)),
-            Self::SameTree => write!(f, "files changed after the gate"),
+            Self::SameTree(files) => write!(f, "{} changed after the gate", files.join(", ")),
             Self::Votes(seats) => {
                 write!(f, "the round is inconclusive, with no vote from {}", seats.join(", "))
             }

@@ -14,10 +14,15 @@ pub use evidence::Evidence;
 pub use poll::{Poll, Voice, WEIGHTS};
 pub use terms::{Choosing, Shift, Terms, Why};
 
-use super::{Duty, Ending, Kind, Pass, Round, Run, Step, StepId};
+use std::collections::BTreeSet;
+
+use super::{Duty, Ending, Kind, Pass, Phase, Round, Run, Step, StepId};
 use crate::catalog::{Mode, Panel};
 use crate::reply::{Action, Proposal, Statement};
 use crate::turn::Access;
+
+/// Files that a decision names.
+const NAMED: usize = 10;
 
 /// One go of the workers, and the gate, the votes and the decisions that followed it.
 #[derive(Clone, Copy)]
@@ -34,6 +39,13 @@ impl Run {
     /// What a round's own jobs are there to do.
     pub fn duty_of(&self, round: &Round) -> Option<Duty> {
         Some(self[*round.jobs.first()?].spec.duty)
+    }
+
+    /// The last look at the result of a run that has a loop, once it has been taken.
+    pub fn closing_gate(&self) -> Option<(&Step, &Evidence)> {
+        let round = self.rounds.last().filter(|round| round.phase == Phase::Closing)?;
+        let gate = &self[*round.jobs.first()?];
+        Some((gate, gate.progress.evidence.as_ref()?))
     }
 
     /// The passes through consensus loops, the latest first.
@@ -150,26 +162,36 @@ impl<'a> Iteration<'a> {
             Ending::Failed { error } => return Some(Lack::PassingCheck(error.clone())),
             _ => return Some(Lack::Gate),
         }
-        if self.is_stale() {
-            return Some(Lack::SameTree);
+        let (lack, changed) = (self.poll(mode).lack(), self.changed_since_gate());
+        // Votes against the work stand, or a stray file would buy it a second hearing.
+        if !changed.is_empty() && !lack.as_ref().is_some_and(Lack::is_mendable) {
+            return Some(Lack::SameTree(changed));
         }
         let unseated = || run.terms.as_ref()?.unseated(run, self.pass);
         let untested = mode.needs_check && self.check().is_none();
-        self.poll(mode).lack().or_else(unseated).or(untested.then_some(Lack::Check))
+        lack.or_else(unseated).or(untested.then_some(Lack::Check))
     }
 
-    /// What an earlier stage changed is not this loop's work.
+    /// What an earlier stage or the check changed is not this loop's work.
     fn has_changed(self, evidence: &Evidence) -> bool {
+        let run = self.pass.run;
         let rounds = self.pass.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);
-        let mut files = rounds.flat_map(Round::all).flat_map(|job| self.pass.run.job_files(job));
-        files.any(|file| evidence.files.contains(file))
+        let jobs = rounds.flat_map(Round::all).filter(|job| run[*job].spec.duty == Duty::Work);
+        jobs.flat_map(|job| run.job_files(job)).any(|file| evidence.files.contains(file))
     }
 
-    /// Whether any step has changed a file since the gate looked.
-    fn is_stale(self) -> bool {
+    fn changed_since_gate(self) -> Vec<String> {
         let run = self.pass.run;
-        let wrote = |job| run.job(job).any(|step| !step.files().is_empty());
-        let mut jobs = self.since_gate().iter().flat_map(Round::all);
-        jobs.any(|job| wrote(job) || !run.job_files(job).is_empty())
+        let jobs = self.since_gate().iter().flat_map(Round::all).skip(1);
+        let files =
+            jobs.flat_map(|job| run.job(job).flat_map(Step::files).chain(run.job_files(job)));
+        files.collect::<BTreeSet<_>>().into_iter().take(NAMED).map(str::to_owned).collect()
+    }
+
+    /// What the run's validators and owners have changed. Only in place can they change anything.
+    pub fn judges_files(self) -> BTreeSet<&'a str> {
+        let run = self.pass.run;
+        let judges = self.pass.jobs().filter(|job| run[*job].spec.duty.judges());
+        judges.flat_map(|job| run.job(job).flat_map(Step::files)).collect()
     }
 }

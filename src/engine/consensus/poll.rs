@@ -15,6 +15,8 @@ const ROUNDING: f64 = 1e-9;
 pub struct Poll<'a> {
     /// One for each of the mode's seats.
     pub seats: Vec<(&'a str, Option<Voice<'a>>)>,
+    /// The `fail` votes of validators that a looser mode has unseated since. They stand.
+    pub vetoes: Vec<(&'a str, Voice<'a>)>,
     pub threshold: f64,
 }
 
@@ -57,7 +59,10 @@ impl<'a> Iteration<'a> {
             let voice = voices.rfind(|voice| Some(&voice.work) == work.as_ref());
             (self.panel.validators.get(seat).map_or("nobody", |seated| seated.name()), voice)
         };
-        Poll { seats: (0..mode.validators).map(seat).collect(), threshold: mode.threshold }
+        let unseated = (mode.validators..self.panel.validators.len()).map(seat);
+        let vetoes = unseated.filter_map(|(name, voice)| Some((name, voice?)));
+        let vetoes = vetoes.filter(|(_, voice)| voice.score.failed).collect();
+        Poll { seats: (0..mode.validators).map(seat).collect(), vetoes, threshold: mode.threshold }
     }
 
     /// Whether the seat has had its turn since the gate.
@@ -112,7 +117,8 @@ fn closes_nothing(earlier: &Score, later: &Score) -> bool {
 
 impl<'a> Poll<'a> {
     pub fn voices(&self) -> impl Iterator<Item = (&'a str, &Voice<'a>)> {
-        self.seats.iter().filter_map(|(name, voice)| Some((*name, voice.as_ref()?)))
+        let seated = self.seats.iter().filter_map(|(name, voice)| Some((*name, voice.as_ref()?)));
+        seated.chain(self.vetoes.iter().map(|(name, voice)| (*name, voice)))
     }
 
     /// The plain mean of the scores. `None` unless every seat has voted.
@@ -144,16 +150,16 @@ impl<'a> Poll<'a> {
     }
 
     pub(super) fn lack(&self) -> Option<Lack> {
-        let names = |wanted: fn(&Option<Voice>) -> bool| {
-            let seats = self.seats.iter().filter(|(_, voice)| wanted(voice));
-            let names: Vec<_> = seats.map(|(name, _)| (*name).to_owned()).collect();
+        let Some(consensus) = self.consensus() else {
+            let empty = self.seats.iter().filter(|(_, voice)| voice.is_none());
+            return Some(Lack::Votes(empty.map(|(name, _)| (*name).to_owned()).collect()));
+        };
+        let names = |wanted: fn(&Voice) -> bool| {
+            let voices = self.voices().filter(|(_, voice)| wanted(voice));
+            let names: Vec<_> = voices.map(|(name, _)| name.to_owned()).collect();
             (!names.is_empty()).then_some(names)
         };
-        let Some(consensus) = self.consensus() else {
-            return Some(Lack::Votes(names(|voice| voice.is_none()).unwrap_or_default()));
-        };
-        let failed = names(|voice| voice.as_ref().is_some_and(|voice| voice.score.failed));
-        let by_hand = names(|voice| voice.as_ref().is_some_and(|voice| voice.by_hand));
+        let (failed, by_hand) = (names(|voice| voice.score.failed), names(|voice| voice.by_hand));
         let missed = Lack::Consensus { consensus, threshold: self.threshold };
         (failed.map(Lack::PassingVerdict))
             .or(self.misses(consensus).then_some(missed))

@@ -6,7 +6,7 @@ use std::fmt;
 use globset::GlobBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::Lack;
+use super::{Evidence, Lack};
 use crate::catalog::{Mode, Team};
 use crate::engine::{Duty, Engine, Event, Matter, Pass, Refusal, Run};
 use crate::reply::{Level, Rating, Statement, Weights};
@@ -65,6 +65,13 @@ impl Terms {
         Some(Shift { mode, why: Why::Rated(rating.clone()) })
     }
 
+    fn by_paths(&self, evidence: &Evidence) -> impl Iterator<Item = Shift> {
+        self.sensitive.iter().filter_map(|(name, globs)| {
+            let file = reached(globs, evidence.files.iter())?.clone();
+            Some(Shift { mode: self.modes.get(name)?.clone(), why: Why::Sensitive(file) })
+        })
+    }
+
     fn named(&self, name: &str) -> Result<&Mode, Refusal> {
         self.modes.get(name).ok_or_else(|| {
             let names: Vec<_> = self.modes.keys().map(String::as_str).collect();
@@ -114,20 +121,12 @@ impl Terms {
                     let why = Why::Risk(run[job].name().to_owned());
                     calls.extend(self.rated(score.risk).cloned().map(|mode| Shift { mode, why }));
                 }
-                (_, Some(evidence)) => {
-                    calls.extend(self.sensitive.iter().filter_map(|(name, globs)| {
-                        let file = reached(globs, evidence.files.iter())?.clone();
-                        Some(Shift {
-                            mode: self.modes.get(name)?.clone(),
-                            why: Why::Sensitive(file),
-                        })
-                    }));
-                }
+                (_, Some(evidence)) => calls.extend(self.by_paths(evidence)),
                 _ => {}
             }
         }
         // The operator's loosening stands against all that the run has been held to already.
-        calls.retain(|call| run.shifts.iter().all(|had| call.mode.exceeds(&had.mode)));
+        calls.retain(|call| run.has_never_met(&call.mode));
         // Whoever chose a mode of their own wants no other for a vote that finds little risk.
         calls.retain(|call| {
             let is_lowest = self.rated(Some(Level::Low)) == Some(&call.mode);
@@ -185,6 +184,17 @@ impl Run {
     /// `None` for a team without a loop, and until the task is rated.
     pub fn mode(&self) -> Option<&Mode> {
         self.shifts.last().map(|shift| &shift.mode)
+    }
+
+    fn has_never_met(&self, mode: &Mode) -> bool {
+        self.shifts.iter().all(|had| mode.exceeds(&had.mode))
+    }
+
+    /// Why the result is blocked, if it has come to a sensitive path with no loop left to judge it.
+    pub(in crate::engine) fn unjudged_change(&self) -> Option<String> {
+        let mut calls = self.terms.as_ref()?.by_paths(self.closing_gate()?.1);
+        let Shift { mode, why } = calls.find(|call| self.has_never_met(&call.mode))?;
+        Some(format!("the work needs the mode {}, {why}, and no loop has judged it so", mode.name))
     }
 
     /// A mode that the run could be held to.

@@ -5,7 +5,8 @@
 use super::{Duty, Job, Move, Pass};
 use crate::catalog::{Mode, Panel, Validator};
 use crate::engine::{Cause, Choosing, Decision, Iteration, Lack, Matter, Terms};
-use crate::reply::Action;
+use crate::reply::{Action, Proposal};
+use crate::text::headline;
 
 /// So many iterations in a row that gain less than this have stopped improving.
 const PATIENCE: usize = 2;
@@ -31,7 +32,12 @@ pub fn next(pass: Pass, panel: &Panel) -> Move {
             Action::Iterate => work(),
             Action::Proceed => Move::Ask(Matter::SignOff),
             Action::Escalate | Action::Abort => Move::Ask(Matter::Undecided {
-                reason: decision.reason(),
+                reason: match now.proposal().filter(|_| decision.cause == Cause::Proposal) {
+                    Some(Proposal { action, reason, .. }) => {
+                        format!("the owner would {action}: {}", headline(reason, 300))
+                    }
+                    None => decision.reason(),
+                },
                 inconclusive: matches!(decision.lack, Some(Lack::Votes(_) | Lack::Gate)),
             }),
         },
@@ -69,7 +75,7 @@ fn stands(decision: &Decision, mode: &Mode) -> bool {
 fn judge(now: Iteration, mode: &Mode) -> Move {
     let lack = now.lack(mode);
     match &lack {
-        Some(Lack::Gate | Lack::Change | Lack::PassingCheck(_) | Lack::SameTree) => {}
+        Some(Lack::Gate | Lack::Change | Lack::PassingCheck(_) | Lack::SameTree(_)) => {}
         Some(Lack::Votes(_)) => {
             let seats = now.poll(mode).seats.into_iter().zip(&now.panel.validators).zip(0..);
             let unasked =
@@ -105,7 +111,7 @@ fn correct(now: Iteration, mode: &Mode, lack: Option<Lack>) -> (Action, Cause) {
     match (now.proposal().map(|proposal| proposal.action), lack) {
         (Some(action @ (Action::Escalate | Action::Abort)), _) => (action, Cause::Proposal),
         // Once only: something that keeps writing would otherwise keep the gate running.
-        (_, Some(Lack::SameTree)) if !now.decisions().any(Decision::rechecks) => {
+        (_, Some(Lack::SameTree(_))) if !now.decisions().any(Decision::rechecks) => {
             (Action::Iterate, Cause::Lack)
         }
         (None, _) if now.owner().is_some() => (Action::Escalate, Cause::NoProposal),

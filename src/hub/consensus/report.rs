@@ -1,7 +1,9 @@
 //! How a consensus loop came out, for the operator and for the stages after it.
 
 use super::gate::DIFF_BYTES;
-use crate::engine::{Cause, Evidence, Iteration, Pass, Poll, Shift, Shown, Step, Text, Voice};
+use crate::engine::{
+    Cause, Evidence, Iteration, Lack, Pass, Poll, Shift, Shown, Step, Text, Voice,
+};
 use crate::hub::prompt::Sections;
 use crate::text::{count, visible};
 
@@ -28,7 +30,8 @@ pub fn of_pass(pass: Pass) -> String {
     let consensus = decision.consensus.map(|consensus| {
         format!(", with a consensus of {} against {}", Shown(consensus), mode.threshold)
     });
-    let lack = decision.lack.as_ref().map(|lack| format!(" Note that {lack}."));
+    let lack = decision.lack.as_ref().filter(|lack| **lack != Lack::Check);
+    let lack = lack.map(|lack| format!(" Note that {lack}."));
     text.plain(&format!(
         "**{verdict}** after {} in the mode {}{}.{} {}",
         count(last.number, "iteration"),
@@ -42,6 +45,15 @@ pub fn of_pass(pass: Pass) -> String {
     {
         text.plain(&format!("Calibration holds it back from a plain mean of {}.", Shown(mean)));
     }
+    if let Some((gate, result)) = pass.run.closing_gate()
+        && pass.run.loops().next().is_some_and(|latest| latest.index == pass.index)
+        && last.evidence().is_some_and(|judged| judged.tree != result.tree)
+    {
+        let fails = if gate.is_completed() { "" } else { " The check fails on them." };
+        text.plain(&format!(
+            "**Files have changed since, and no validator has seen them.**{fails}"
+        ));
+    }
     if last.evidence().is_some_and(is_cut) {
         text.plain("The diff was too long for the validators' prompts, and was cut.");
     }
@@ -49,15 +61,14 @@ pub fn of_pass(pass: Pass) -> String {
     let mut section = |heading: &str, body: String| {
         text.plain(&if body.is_empty() { body } else { format!("**{heading}**\n\n{body}") });
     };
-    let seats = poll.seats.iter().map(|(name, voice)| match voice {
-        Some(voice) if poll.dissents(voice) => format!("{name} dissents: {}", vote(voice)),
-        Some(voice) => format!("{name}: {}", vote(voice)),
-        None => format!("{name} cast no vote"),
+    let cast = poll.voices().map(|(name, voice)| {
+        format!("{name}{}: {}", if poll.dissents(voice) { " dissents" } else { "" }, vote(voice))
     });
-    section("Votes", list(seats.filter(|_| poll.voices().next().is_some())));
+    section("Votes", list(cast));
     section("Open issues", list(issues(&poll)));
     section("Backlog", list(last.proposal().into_iter().flat_map(|it| &it.backlog)));
     section("Tests and check files that changed", list(last.touched_checks()));
+    section("Changed by a validator or the owner", list(last.judges_files()));
     section("Decisions", list(iterations.iter().flat_map(|it| decisions(*it))));
     section("Modes", list(pass.run.shifts.iter().map(shift)));
     text.0

@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use sha2::{Digest as _, Sha256};
 use tokio::process::Command;
 
-use super::Process;
-
-const VARIABLE: &str = "HARNESS_TREE";
+use super::{MARK, Process};
 
 static TREES: AtomicU64 = AtomicU64::new(0);
 static THIS_HUB: LazyLock<Option<Hub>> = LazyLock::new(|| {
@@ -36,7 +34,7 @@ pub(super) struct Mark {
 impl Mark {
     pub fn put_on(command: &mut Command) -> Option<Self> {
         let (hub, tree) = ((*THIS_HUB)?, TREES.fetch_add(1, Ordering::Relaxed));
-        command.env(VARIABLE, format!("{}-{}-{}-{tree}", hub.realm, hub.id, hub.started));
+        command.env(MARK, format!("{}-{}-{}-{tree}", hub.realm, hub.id, hub.started));
         Some(Self { hub, tree })
     }
 
@@ -47,7 +45,7 @@ impl Mark {
     fn of(process: &Process) -> Option<Self> {
         let environment = std::fs::read(format!("/proc/{}/environ", process.id)).ok()?;
         let mut entries = environment.split(|byte| *byte == 0).flat_map(str::from_utf8);
-        let value = entries.find_map(|entry| entry.strip_prefix(VARIABLE)?.strip_prefix('='))?;
+        let value = entries.find_map(|entry| entry.strip_prefix(MARK)?.strip_prefix('='))?;
         let numbers: Vec<u64> = value.split('-').flat_map(str::parse).collect();
         let [realm, id, started, tree] = numbers[..] else { return None };
         Some(Self { hub: Hub { realm, id: id.try_into().ok()?, started }, tree })

@@ -14,6 +14,9 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
+/// The variable by which the processes of a tree are known.
+pub const MARK: &str = "HARNESS_TREE";
+
 /// How long processes get to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(20);

@@ -34,6 +34,14 @@ impl App {
                     app.send(answer(choice, None))
                 }));
             }
+            Way::Override => {
+                let text = format!(
+                    "{sentence}.\n\nTo accept the work anyway is recorded as your override."
+                );
+                self.open(Confirm::new("Override the loop?", &text, "accept it", move |app| {
+                    app.send(answer(Choice::Override, None))
+                }));
+            }
             Way::PickAgent => {
                 let writers = run.roles.values().filter(|role| role.access == Access::Write);
                 let writers = writers.map(|role| (role.name.clone(), role.trade.clone())).collect();

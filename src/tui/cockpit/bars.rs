@@ -173,7 +173,13 @@ impl Cockpit {
             (None, None) => {
                 let names: Vec<_> = run.running.iter().map(|id| run[*id].name()).collect();
                 let words = match names.is_empty() {
-                    true => "Waiting for a rate limit to reset".to_owned(),
+                    true if run.holds.values().any(|hold| hold.until.is_some()) => {
+                        "Waiting for a rate limit to reset".to_owned()
+                    }
+                    true if run.next_deadline().is_some() => {
+                        "Waiting for a breaker's trial".to_owned()
+                    }
+                    true => "Nothing is at work".to_owned(),
                     false => format!("At work: {}", names.join(", ")),
                 };
                 vec![look.span(Tone::Muted, words)]

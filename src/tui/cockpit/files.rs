@@ -142,9 +142,15 @@ impl Files {
     }
 
     fn author(&self, path: &Path, changed: SystemTime) -> &str {
-        let is_hubs = ["state.json", "status.json", "current-plan.json", "circuit-state.json"]
-            .into_iter()
-            .any(|name| path.ends_with(name));
+        let is_hubs = [
+            "state.json",
+            "status.json",
+            "current-plan.json",
+            "circuit-state.json",
+            "escalation-log.md",
+        ]
+        .into_iter()
+        .any(|name| path.ends_with(name));
         match self.credits.get(path) {
             _ if is_hubs || path.starts_with(self.blackboard.join("results")) => "hub",
             Some((author, known)) if *known + SLACK >= changed => author,

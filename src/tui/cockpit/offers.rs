@@ -23,6 +23,8 @@ pub enum Way {
     Write(Choice),
     /// Ends the run, so it asks again.
     End(Choice),
+    /// Accepts work that a loop hasn't passed, so it asks again too.
+    Override,
     PickAgent,
     /// Opens these files, and leaves the ask open.
     Editor(Vec<PathBuf>),
@@ -106,6 +108,7 @@ pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
 fn way(choice: Choice) -> Way {
     match choice {
         Choice::Abort | Choice::Stop => Way::End(choice),
+        Choice::Override => Way::Override,
         Choice::Agent => Way::PickAgent,
         _ if choice.needs_text() || choice == Choice::Always => Way::Write(choice),
         _ => Way::Answer(choice, None),
@@ -130,7 +133,6 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Approve, Matter::SignOff) => "sign off",
         (Choice::Guidance, Matter::SignOff) => "ask for changes",
         (Choice::Retry, Matter::Undecided { .. }) => "check again",
-        (Choice::Override, _) => "accept it anyway",
         (Choice::Stronger, _) => "stronger model",
         (Choice::Assume, _) => "let it assume",
         (Choice::Guidance, _) => "guide",

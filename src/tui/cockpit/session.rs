@@ -70,6 +70,11 @@ impl Session {
         matches!(self.link, Link::Live(_))
     }
 
+    /// Whether another process has gone on with a run that is only being looked at.
+    pub fn is_outdated(&self) -> bool {
+        !self.is_live() && self.journal.length(&self.id).is_ok_and(|events| events > self.run().seq)
+    }
+
     pub fn is_going(&self) -> bool {
         self.is_live() && self.run().stop.is_none()
     }

@@ -126,3 +126,14 @@ fn settings_that_came_since_the_app_opened_are_shown_for_trust() {
     app.press("Ship it\r").see("isn't trusted yet").press("\r").see("hooks.on_end");
     assert!(rig.callers().is_empty());
 }
+
+#[test]
+fn an_app_on_a_parked_run_follows_it_when_another_terminal_resumes_it() {
+    let rig = Rig::planning("sequential", &["ann"]);
+    rig.sandbox.exits(3, &["run", TASK, "--team", "crew", "--budget", "0.001"]);
+    let mut app = rig.open(&["attach"]);
+    app.see("has spent its");
+    rig.sandbox.exits(0, &["answer", "1", "raise", "--text", "5"]);
+    rig.sandbox.exits(0, &["resume", "--detach"]);
+    app.see("Completed.");
+}

@@ -21,8 +21,9 @@ fn a_stages_result_is_read_sent_back_and_approved() {
         .see("All that lead says")
         .see("ask for changes");
     app.armed("lead has a result to approve").press("nMake it smaller\r").see("The small plan");
+    app.armed("lead has a result to approve").press("nAdd logs\r").see("3 lead");
     app.armed("lead has a result to approve").press("y").see("Completed.");
-    assert_eq!(rig.callers(), ["lead", "lead", "ann"]);
+    assert_eq!(rig.callers(), ["lead", "lead", "lead", "ann"]);
     assert!(rig.sent("ann").last_user_text().contains("The small plan"));
 }
 
@@ -91,7 +92,7 @@ fn a_loop_shows_its_scores_and_its_escalation_takes_a_key_or_another_mode() {
     team(&rig, &format!("[[stage]]\npattern = \"consensus-loop\"\n{stage}"));
     let mut app = rig.auto();
     app.see("0.40 dissents").see("own 1 of 1");
-    app.armed("no iterations are left").press("i").see("Nothing is logged").see("accept it anyway");
+    app.armed("no iterations are left").press("i").see("Nothing is logged").see("override");
     app.armed("no iterations are left").press("y").see("own 2 of 2").see("0.68  0.88").see("0.90┼");
     app.command("mode").see("0.85 from 2 validators").press("mvp\r").see("Completed.");
     app.command("stats").see("own to mvp (operator)").see("Cost by agent");

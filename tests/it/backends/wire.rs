@@ -149,9 +149,13 @@ async fn llama_cpp_replies_are_read_with_their_counts() {
 }
 
 #[tokio::test]
-async fn a_reply_without_counts_has_no_known_cost() {
+async fn a_reply_without_counts_is_estimated_so_that_budgets_hold() {
     let model = Model::play([captured("chat-stream-no-usage.200.sse")]);
-    assert_eq!(Bench::api("openai", &model).run().await.spent[0].pricing, Pricing::Unknown);
+    let spent = Bench::api("openai", &model).run().await.spent[0];
+    assert!(
+        spent.pricing == Pricing::Estimated && spent.output > 0 && spent.usd > 0.0,
+        "{spent:?}"
+    );
 }
 
 #[tokio::test]

@@ -248,3 +248,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_misspelt_safeguard_is_reported() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.write(".harness/agents/a.md", agent_file("a", "reflct: true\nhooks: none"));
+    assert_eq!(warnings(&load(&sandbox), &file), ["4: unknown key `reflct`"]);
+}

@@ -80,7 +80,7 @@ impl Bench {
     /// The checks before and after the stages.
     fn pass_checks(&mut self) {
         if let [step] = self.running()[..]
-            && matches!(self.step(step).spec.kind, Kind::Check { .. })
+            && !matches!(self.run().rounds.last().unwrap().phase, Phase::Stage(_))
         {
             self.check(step, None);
         }
@@ -269,7 +269,7 @@ fn a_change_after_the_gate_voids_the_votes() {
     bench.command(Command::AddStep { agent: "db".into(), prompt: "Also".into(), after: None });
     bench.write(owner + 1, "b.rs");
     bench.propose("proceed");
-    assert_eq!(bench.decided(), "check again: files changed after the gate");
+    assert_eq!(bench.decided(), "check again: b.rs changed after the gate");
     bench.gate("b", "a.rs", None);
     bench.scores(&[0.1; 2]);
     bench.propose("proceed");
@@ -287,6 +287,7 @@ fn with_no_check_only_mvp_passes_without_an_override() {
     bench.iterate("a", &[1.0; 4], "proceed");
     assert_eq!(bench.decision().lack, Some(Lack::Check));
     bench.answer(Choice::Override, None);
+    bench.pass_checks();
     assert_eq!((&bench.decision().cause, &bench.run().stop), (&Cause::Override, &PASSED));
 }
 
@@ -428,4 +429,24 @@ fn the_operator_can_take_up_what_the_owner_aborted() {
     bench.command(Command::Resume);
     bench.answer(Choice::Iterate, None);
     bench.at(Duty::Work);
+}
+
+#[test]
+fn a_vote_against_the_work_outlasts_a_stray_file_and_a_looser_mode() {
+    let fail = json!({"vote": {"verdict": "fail", "score": 1}}).to_string();
+    let mut bench = looping("mvp", |_| {});
+    bench.work("a");
+    let [first, second] = bench.running()[..] else { panic!() };
+    bench.reply(first, &fail);
+    bench.finish(second, replied(&score(1.0)), Some(change("b", "scratch.txt")));
+    bench.propose("proceed");
+    assert_eq!(bench.decided(), "iterate, not proceed: v1 voted `fail`");
+
+    let mut bench =
+        looping("standard", |it| terms(it).modes.values_mut().for_each(|it| it.iterations = 1));
+    bench.work("a");
+    bench.votes(&[score(1.0), score(1.0), fail, score(1.0)]);
+    bench.propose("proceed");
+    bench.command(Command::SetMode { mode: "mvp".into() });
+    assert_eq!(bench.decision().lack, Some(Lack::PassingVerdict(vec!["v3".into()])));
 }

@@ -185,3 +185,29 @@ fn an_edit_during_a_failed_attempt_still_wakes_its_reader() {
     bench.reply(1, "Mended");
     assert_eq!(bench.running(), [2]);
 }
+
+#[test]
+fn a_vote_that_can_send_work_back_is_held_without_its_mediator() {
+    let vote_stage = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["db".into()] });
+    let mut bench = Bench::new(|launch| {
+        launch.team.stages = vec![single("api"), Stage { on_fail: Some(0), ..vote_stage }];
+    });
+    bench.reply(1, "Built");
+    bench.keep_failing(2);
+    bench.answer(Choice::Skip, None);
+    bench.reply(3, &vote(2));
+    assert_eq!(bench.run().send_backs(1), 1);
+}
+
+#[test]
+fn a_blackboard_that_can_send_work_back_owes_its_last_members_verdict() {
+    let members = board(&[("db", &[], &["a"]), ("web", &["a"], &["b"])], &[]);
+    let judging = Stage { on_fail: Some(0), owes: Some(Owes::Verdict), ..members };
+    let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), judging]);
+    bench.reply(1, "Built");
+    bench.feed(pages("Notes", "")).unwrap();
+    bench.reply(2, "Written");
+    bench.reply(3, "Looks fine");
+    bench.reply(3, r#"{"verdict": "fail"}"#);
+    assert_eq!(bench.run().send_backs(1), 1);
+}

@@ -119,3 +119,31 @@ fn a_reflectors_verdict_of_fail_goes_back_without_a_high_finding() {
     bench.reply(2, r#"{"findings": [{"severity": "MEDIUM", "issue": "Odd"}], "verdict": "fail"}"#);
     assert_eq!(bench.step(3).progress.failures, ["lead found faults: - MEDIUM: Odd"]);
 }
+
+#[test]
+fn a_trial_lasts_until_its_reflector_has_spoken() {
+    let mut bench = Bench::new(|launch| {
+        launch.team.stages = vec![fan_out(&["api", "api", "api"], None)];
+        launch.agents[2].0.safeguards.reflector = Some("lead".into());
+    });
+    for step in [1, 2, 3, 1, 2] {
+        fault(&mut bench, step);
+    }
+    bench.answer(Choice::Skip, None);
+    bench.sleep();
+    bench.write(1, "a");
+    assert_eq!((bench.running(), bench.wait(2).as_str()), (vec![4], "after trial 4"));
+    bench.reply(4, CLEAN);
+    assert_eq!(bench.running(), [2]);
+}
+
+#[test]
+fn work_that_is_skipped_after_its_reflector_refused_it_counts_as_no_change() {
+    let mut bench = guarded(true);
+    for _ in 0..3 {
+        bench.write(bench.running()[0], "a");
+        bench.reply(bench.running()[0], HIGH);
+    }
+    bench.answer(Choice::Skip, None);
+    assert!(bench.run().is_set_aside(id(1)) && bench.run().job_files(id(1)).is_empty());
+}

@@ -56,3 +56,36 @@ fn a_forced_ruling_takes_a_side_and_rates_its_doubt() {
     assert!(forced(r#""option": "2", "uncertainty": "High""#));
     assert!(!forced(r#""option": 2"#) && !forced(r#""option": "tie", "uncertainty": "low""#));
 }
+
+#[test]
+fn a_score_is_the_validators_own_and_whatever_speaks_against_the_work_counts() {
+    let read = |text: &str| match Form::Score.read(text) {
+        Ok(Statement::Score(score)) => Some((score.failed, score.risk.map(|it| it.to_string()))),
+        _ => None,
+    };
+    let vote = |inside: &str, beside: &str| {
+        format!(r#"{{"vote": {{"verdict": "pass", "score": 1{inside}}}{beside}}}"#)
+    };
+    let plain = vote("", "");
+    for own in ["{}", "- My vote: {}", "```\n{}\n```", "```diff\n+a\n```\n```JSON\n{}\n```\nBye."] {
+        assert_eq!(read(&own.replace("{}", &plain)), Some((false, None)), "{own}");
+    }
+    for quoted in
+        ["No:\n```diff\n {}\n```", "No:\n+ // {}", "```\n-{}\n```", "> It says {}", "`{}`"]
+    {
+        assert_eq!(read(&quoted.replace("{}", &plain)), None, "{quoted}");
+    }
+    let high = r#", "findings": [{"severity": "high", "issue": "x"}]"#;
+    for against in [
+        vote(high, ""),
+        vote("", high),
+        vote(r#", "issues": ["[HIGH] x"]"#, ""),
+        vote("", r#", "verdict": "fail""#),
+    ] {
+        assert_eq!(read(&against), Some((true, None)), "{against}");
+    }
+    assert_eq!(read(&vote(r#", "issues": ["High memory use"]"#, "")), Some((false, None)));
+    for risky in [vote(r#", "risk": "high - passwords""#, ""), vote("", r#", "risk": "High""#)] {
+        assert_eq!(read(&risky), Some((false, Some("HIGH".into()))), "{risky}");
+    }
+}

@@ -80,7 +80,8 @@ impl Stage {
             let ran = self.sandbox.run(self.way_on());
             assert!([0, 3].contains(&ran.code), "{ran:#?}");
         }
-        assert!(self.exits(0, &["diff"]).stdout == diff, "{:#}", self.show());
+        let files = column(&self.show()["steps"], "files");
+        assert!(self.exits(0, &["diff"]).stdout == diff, "{files}");
         self.exits(0, &["verify"]);
         until(|| self.processes().is_empty());
     }

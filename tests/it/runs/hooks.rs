@@ -79,3 +79,16 @@ fn a_projects_hooks_wait_for_trust() {
     stage.solo(0, &[]);
     assert_eq!(column(&heard(&stage, "end"), "status"), json!(["completed"]));
 }
+
+#[test]
+fn a_hook_is_told_why_a_run_parked_and_can_send_it_on() {
+    let program = env!("CARGO_BIN_EXE_harness-tui");
+    let hook = format!(
+        "grep -q 'has spent' || exit 0; h() {{ {program} --config ../config.toml $@; }}; \
+         h answer 1 raise --text 5; h resume --detach"
+    );
+    let model = Model::play([write("a.txt", "a"), Answer::text("Done.")]);
+    let stage = Stage::with(model, &format!("[hooks]\non_end = {hook:?}\ntimeout = \"1m\""));
+    stage.solo(3, &["--budget", "0.001"]);
+    assert_eq!(stage.at_rest()["status"], "completed");
+}

@@ -120,7 +120,7 @@ fn a_board_that_stays_empty_fails_and_a_missing_file_is_named() {
     rig.sandbox.write("board.toml", &idle);
     says(&rig.run(1, "board.toml").stderr, &["no member wrote any of b.md"]);
     rig.sandbox.write("board.toml", idle + &member("developer", "a.md"));
-    says(&rig.run(0, "board.toml").stdout, &["Mine", "## Missing\n\n- b.md was never written"]);
+    says(&rig.run(0, "board.toml").stdout, &["Mine", "## Missing\n\n- b.md is missing or blank"]);
 }
 
 const SEARCH_SERVER: &str = r#"while read -r line; do
@@ -183,4 +183,18 @@ fn a_shell_write_to_anothers_file_is_put_back_and_wakes_nobody() {
     let mut aside = fs::read_dir(rig.board().join("results")).unwrap().flatten();
     let aside = aside.find(|file| file.path().to_str().unwrap().ends_with("b.md")).unwrap();
     assert_eq!(fs::read_to_string(aside.path()).unwrap(), "Mine\n");
+}
+
+#[test]
+fn a_rewind_spares_what_the_operator_wrote_while_a_program_was_a_member() {
+    let rig = Rig::plain();
+    // The file that isn't the member's stands for the operator's.
+    let script = r#"cd "$(sed -n 's|^- Write \(.*\)/a.md$|\1|p')" && echo x | tee a.md mine.md"#;
+    let backend = format!("kind = \"command\"\ncommand = [\"sh\", \"-c\", {script:?}]");
+    rig.sandbox.config(&format!("backend = \"mine\"\n[backends.mine]\n{backend}"));
+    let team = "[[stage]]\npattern = \"blackboard\"\n[[stage.member]]\nagent = \"developer\"\nwrites = \"a.md\"";
+    rig.sandbox.write("board.toml", team);
+    rig.run(0, "board.toml");
+    rig.exits(0, &["rewind", "1"]);
+    assert_eq!(["a.md", "mine.md"].map(|file| rig.board().join(file).exists()), [false, true]);
 }

@@ -35,3 +35,12 @@ fn a_project_can_tighten_a_budget_but_not_widen_one() {
         rig.run(code, "solo");
     }
 }
+
+#[test]
+fn neither_a_retry_nor_a_lower_figure_after_a_raise_spends_past_the_budget() {
+    let rig = Rig::new(|_, _| Some(Answer::text("word ".repeat(2_000)).cut()));
+    rig.exits(3, &["run", TASK, "--team", "solo", "--budget", "0.01"]);
+    rig.exits(0, &["answer", "1", "raise", "--text", "100"]);
+    rig.exits(3, &["resume", "--budget", "0.02"]);
+    assert_eq!(rig.model.requests().len(), 1);
+}

@@ -54,7 +54,7 @@ fn the_loop_iterates_until_check_and_votes_agree() {
     assert_eq!(
         rig.order(),
         format!(
-            "check task-rater developer gate developer gate {panel} developer gate {panel} check"
+            "check task-rater developer gate developer gate {panel} developer gate {panel} gate"
         )
     );
 
@@ -179,7 +179,7 @@ fn commands_can_vote_rate_and_weigh_and_a_validators_edits_are_set_aside() {
     configure(&rig, config);
     let args = ["run", TASK, "--team", &team];
     says(&rig.exits(0, &args).stdout, &["**Passed, untested**", "mvp, with a consensus of 0.85"]);
-    assert_eq!(rig.order(), "rater+weigher developer gate backend+lint cfn-owner");
+    assert_eq!(rig.order(), "rater+weigher developer gate backend+lint cfn-owner gate");
     let shown = rig.exits(0, &["show", "--json"]).json();
     let echoed = shown["steps"][5]["output"].as_str().unwrap().lines().next().unwrap();
     let input: Value = serde_json::from_str(echoed).unwrap();
@@ -211,8 +211,8 @@ fn a_loop_works_in_place_and_as_a_dry_run() {
     let rig = rig(|_, _| None);
     says(&run(&rig, 0, &["--dry-run", "--check", "true"]).stdout, &["[The diff]", "cfn-owner"]);
     assert!(rig.model.requests().is_empty());
-    run(&rig, 0, &["--in-place", "--mode", "mvp", "--check", "test -f part1.txt"]);
-    says(&rig.prompt("cfn-tester", 0), &["+line of part 1"]);
+    run(&rig, 0, &["--in-place", "--mode", "mvp", "--check", "cat part1.txt > report.txt"]);
+    says(&rig.prompt("cfn-tester", 0), &["+line of part 1", "report.txt"]);
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn outcomes_go_to_the_memory_the_escalation_log_and_the_stats() {
             "Runs Escalated 2 50% (1/2)",
             "mvp 2 50% (1/2) 2.0 50% (1/2) 0% (0/2)",
             "standard to mvp (operator) 1 0% (0/1) - 100% (1/1)",
-            "2 50% (1/2) 80% (4/5) 100% (1/1)",
+            "2 50% (1/2) 75% (3/4) 100% (1/1)",
         ],
     );
     let stats = rig.exits(0, &["stats", "--json"]).json();
@@ -256,4 +256,54 @@ fn outcomes_go_to_the_memory_the_escalation_log_and_the_stats() {
     };
     assert!(tokens("cost_by_team") > 0);
     assert_eq!([tokens("cost_by_agent"), tokens("cost_by_model")], [tokens("cost_by_team"); 2]);
+}
+
+#[test]
+fn an_ignored_file_that_an_agent_left_passes_no_check() {
+    let rig = rig(|name, request| {
+        let command = json!({"command": "echo a > kept.txt; echo b > ignored.py"});
+        (name == "developer" && request.tool_results().is_empty())
+            .then(|| Answer::tool("Bash", command))
+    });
+    rig.sandbox.write(".gitignore", "ignored.py\n");
+    let ran = run(&rig, 3, &["--mode", "mvp", "--allow", "Bash", "--check", "test -f ignored.py"]);
+    says(&ran.stdout, &["**Not passed**", "the check fails"]);
+}
+
+#[test]
+fn what_changes_after_the_votes_is_owned_up_to_and_can_block_the_result() {
+    let rig = rig(|name, request| match name {
+        "backend" => writes(request, "auth/late.txt", "x").or(Some(Answer::text("Done."))),
+        _ => None,
+    });
+    let stage =
+        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/teams/cfn-loop.toml")).unwrap();
+    let team = rig.sandbox.write("../late.toml", stage + "[[stage]]\nagent = \"backend\"");
+    let args = ["run", TASK, "--team", team.to_str().unwrap(), "--mode", "mvp"];
+    says(
+        &rig.exits(0, &args).stdout,
+        &["Files have changed since, and no validator has seen them"],
+    );
+    configure(&rig, "[modes.standard]\nsensitive = \"auth\"");
+    says(&rig.exits(4, &args).stderr, &["needs the mode standard", "auth/late.txt"]);
+}
+
+#[test]
+fn no_validator_learns_of_anothers_vote_through_notes_or_an_earlier_loop() {
+    let rig = rig(|name, request| match name {
+        "developer" if has(request, "How that stage came out") => {
+            writes(request, "second.txt", "x")
+        }
+        "cfn-reviewer" => says_json(json!({
+            "vote": {"verdict": "pass", "score": 0.9, "issues": ["A private doubt"]},
+            "notes": "A private doubt",
+        })),
+        _ => None,
+    });
+    let stage = "[[stage]]\npattern = \"consensus-loop\"\nworkers = \"developer\"\nprompt = \"{{ previous }}\"\n\
+                 validators = [\"cfn-reviewer\", \"cfn-tester\"]\nowner = \"cfn-owner\"\n";
+    let team = rig.sandbox.write("../two.toml", stage.repeat(2));
+    rig.exits(0, &["run", TASK, "--team", team.to_str().unwrap(), "--mode", "mvp"]);
+    assert!(!rig.prompt("cfn-tester", 1).contains("private"));
+    assert!(!rig.sandbox.project().join(".agents/cfn-reviewer/notes.md").exists());
 }

@@ -12,6 +12,8 @@ const BAR: usize = 10;
 const WITH_BARS: usize = 50;
 /// The cells of one iteration in the chart, and of its scale.
 const COLUMN: usize = 6;
+/// The cells of the threshold beside the figures.
+const GOAL: usize = 8;
 /// The chart's rows below the threshold.
 const DEPTH: usize = 3;
 
@@ -116,7 +118,9 @@ fn chart(pen: Pen, iterations: &[Iteration], mode: &Mode) -> Vec<Row> {
         Some(decision.consensus.map(|value| (value, has_fail)))
     });
     let mut points: Vec<_> = points.collect();
-    points.drain(..points.len().saturating_sub((pen.width / COLUMN).saturating_sub(1)));
+    points.drain(
+        ..points.len().saturating_sub((pen.width.saturating_sub(GOAL) / COLUMN).saturating_sub(1)),
+    );
     if points.is_empty() {
         return Vec::new();
     }
@@ -154,6 +158,8 @@ fn chart(pen: Pen, iterations: &[Iteration], mode: &Mode) -> Vec<Row> {
         let figure = point.map_or("none".to_owned(), |(value, _)| Shown(value).to_string());
         pen.text(mark(*point).0, format!(" {figure:<5}"))
     });
-    rows.push(figures.fold(Row::blank(COLUMN), |row, figure| row + figure));
+    // Where there is no room for the chart, this row has to say it all.
+    let goal = pen.text(Tone::Muted, format!(" of {}", Shown(threshold)));
+    rows.push(figures.fold(Row::blank(COLUMN), |row, figure| row + figure) + goal);
     rows
 }
