@@ -182,8 +182,18 @@ pub enum Failure {
 
 /// The id of a commit in the project's private repository.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "String")]
 pub struct Commit(pub String);
+
+/// A journal can come with a cloned repository, and git would take other text for an option.
+impl TryFrom<String> for Commit {
+    type Error = &'static str;
+
+    fn try_from(id: String) -> Result<Self, Self::Error> {
+        let is_id = matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_id { Ok(Self(id)) } else { Err("a commit's id must be 40 or 64 hex digits") }
+    }
+}
 
 impl fmt::Display for Commit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

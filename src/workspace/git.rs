@@ -26,6 +26,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("core.fsyncMethod", "batch"),
     ("core.filesRefLockTimeout", "30000"),
     ("core.packedRefsTimeout", "30000"),
+    // A clone can hold a folder that looks like a repository, with settings of its own.
+    ("safe.bareRepository", "explicit"),
     ("gc.auto", "0"),
     ("maintenance.auto", "false"),
     ("i18n.commitEncoding", "UTF-8"),

@@ -76,7 +76,8 @@ pub fn headless(launch: &mut Launch) {
 }
 
 pub fn commit(name: &str) -> Commit {
-    Commit(name.into())
+    let id = || Commit(format!("{:0>64}", hex::encode(name)));
+    Commit::try_from(name.to_owned()).unwrap_or_else(|_| id())
 }
 
 pub fn change(after: &str, file: &str) -> Change {

@@ -42,7 +42,7 @@ impl Game {
         let run = self.bench.run();
         let jobs = run.rounds.iter().flat_map(Round::all);
         let changes = jobs.filter_map(|job| run[job].commit().filter(|_| run[job].is_completed()));
-        changes.last().map_or("base".into(), |commit| commit.0.clone())
+        changes.last().cloned().unwrap_or_else(|| commit("base")).0
     }
 
     fn play(&mut self) {
