@@ -12,6 +12,8 @@ use crate::turn::Failure;
 const MARK: &str = "[redacted]";
 /// A shorter value is a placeholder such as `none`, and would be found in ordinary words.
 const SHORTEST: usize = 8;
+/// This much of either end of a key is taken for the key.
+const STUB: usize = 16;
 
 #[derive(Clone, Default)]
 pub(super) struct Secrets {
@@ -68,6 +70,29 @@ impl Secrets {
     }
 
     pub fn redact(&self, text: String) -> String {
+        self.without_stubs(self.without_whole(text))
+    }
+
+    /// A cut in a long output, or a stream that broke off, leaves one end of a secret.
+    fn without_stubs(&self, mut text: String) -> String {
+        for value in self.values.iter().filter(|value| value.is_ascii() && value.len() > STUB) {
+            let (head, tail) = (&value[..STUB], &value[value.len() - STUB..]);
+            let mut parts = text.split(head);
+            let first = parts.next().unwrap_or_default().to_owned();
+            text = parts.fold(first, |done, part| {
+                done + MARK + &part[alike(part.bytes(), value[STUB..].bytes())..]
+            });
+            let mut parts: Vec<_> = text.split(tail).collect();
+            for part in parts.iter_mut().rev().skip(1) {
+                let more = alike(part.bytes().rev(), value.bytes().rev().skip(STUB));
+                *part = &part[..part.len() - more];
+            }
+            text = parts.join(MARK);
+        }
+        text
+    }
+
+    fn without_whole(&self, text: String) -> String {
         self.values.iter().fold(text, |text, value| {
             if text.contains(value) { text.replace(value, MARK) } else { text }
         })
@@ -113,7 +138,7 @@ impl Secrets {
 
     /// Redacts a chunk of a stream. An end that may be the start of a secret stays in `held`.
     pub fn redact_chunk(&self, held: &mut String, chunk: &str) -> String {
-        let mut text = self.redact(std::mem::take(held) + chunk);
+        let mut text = self.without_whole(std::mem::take(held) + chunk);
         let longest = self.values.first().map_or(0, String::len);
         let starts = text.ceil_char_boundary(text.len().saturating_sub(longest))..text.len();
         let mut starts = starts.filter(|start| text.is_char_boundary(*start));
@@ -122,13 +147,29 @@ impl Secrets {
         {
             *held = text.split_off(start);
         }
-        text
+        self.without_stubs(text)
     }
+}
+
+/// How many bytes two texts begin with alike.
+fn alike(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
+    a.zip(b).take_while(|(a, b)| a == b).count()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_a_cut_leaves_of_a_secret_is_redacted() {
+        let key = "dummy-0123456789-abcdefghij-ABCDEFGHIJ";
+        let secrets = Secrets::new(vec![key.into()], Vec::new());
+        for kept in STUB..key.len() {
+            let cut = format!("ä{}…{}ä", &key[..kept], &key[key.len() - kept..]);
+            assert_eq!(secrets.redact(cut), "ä[redacted]…[redacted]ä");
+        }
+        assert_eq!(secrets.redact("dummy-0123".into()), "dummy-0123");
+    }
 
     #[test]
     fn a_secret_is_redacted_wherever_the_stream_is_split() {

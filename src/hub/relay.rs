@@ -99,7 +99,7 @@ impl Relay {
     }
 
     async fn release(&mut self) {
-        let text = std::mem::take(&mut self.held);
+        let text = self.crew.secrets.redact(std::mem::take(&mut self.held));
         self.show(text).await;
     }
 
