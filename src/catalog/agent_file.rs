@@ -11,6 +11,9 @@ use super::{Agent, Problem, Safeguards, ToolLimit};
 
 const MAX_NAME: usize = 128;
 
+const TOOLS: [&str; 10] =
+    ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "Skill", "Memory", "WebFetch", "WebSearch"];
+
 const CODEX: Shape = Shape::Foreign(&[
     ("name", TEXT),
     ("description", ANY_TEXT),
@@ -62,6 +65,9 @@ pub(super) fn read(source: &Source, warnings: &mut Vec<Problem>) -> Reading {
         (header.text("name"), markdown(source, &header, warnings))
     } else if let Some(problem) = source.garbled() {
         (None, Err(problem))
+    } else if is_fenced(&source.text) {
+        let cause = "this agent is inside a code block";
+        (None, Err(source.problem(1, cause, "remove the Markdown fence")))
     } else {
         return Reading::Prose;
     };
@@ -77,6 +83,12 @@ pub(super) fn read(source: &Source, warnings: &mut Vec<Problem>) -> Reading {
         }
         Err(problem) => Reading::Broken { name, problem },
     }
+}
+
+/// As when it was pasted from a chat.
+fn is_fenced(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.next().is_some_and(|line| line.starts_with("```")) && lines.next() == Some("---")
 }
 
 pub(super) fn no_header(path: &Path) -> Problem {
@@ -293,6 +305,11 @@ fn tool_limit(
     }
     if let Some(field) = header.get("disallowedtools") {
         limit.denied = names(source, field)?.iter().flat_map(|name| words(name)).collect();
+        if let Some((written, tool)) = limit.denied.iter().find_map(|it| Some((it, misspelt(it)?)))
+        {
+            let cause = format!("`{written}` names no tool, so it would not limit the agent");
+            return Err(source.problem(field.line, cause, format!("did you mean `{tool}`?")));
+        }
         if limit.denied.iter().any(|tool| tool == "*") {
             limit.allowed = Some(Vec::new());
         }
@@ -325,6 +342,17 @@ fn tool_limit(
     Ok(limit)
 }
 
+/// The tool that an entry means and doesn't name, as with `bash`, `Write.` or full-width letters.
+fn misspelt(entry: &str) -> Option<&'static str> {
+    let name = entry.split('(').next()?;
+    let narrow = |c: char| match c {
+        '！'..='～' => char::from_u32(u32::from(c) - 0xfee0),
+        c => Some(c),
+    };
+    let letters: String = name.chars().filter_map(narrow).filter(|c| c.is_alphanumeric()).collect();
+    TOOLS.into_iter().find(|tool| *tool != name && tool.eq_ignore_ascii_case(&letters))
+}
+
 fn words(name: &str) -> Vec<String> {
     header::split_outside_parentheses(&name.replace(" (", "("), char::is_whitespace)
         .unwrap_or_default()
@@ -332,18 +360,6 @@ fn words(name: &str) -> Vec<String> {
 
 /// `Read Grep` is two tools, but another program's `Colour Atlas` is one.
 fn split_if_only_tools(name: String) -> Vec<String> {
-    const TOOLS: [&str; 10] = [
-        "Read",
-        "Write",
-        "Edit",
-        "Glob",
-        "Grep",
-        "Bash",
-        "Skill",
-        "Memory",
-        "WebFetch",
-        "WebSearch",
-    ];
     let words = words(&name);
     let is_tool = |word: &String| word.split('(').next().is_some_and(|tool| TOOLS.contains(&tool));
     if words.len() > 1 && words.iter().all(is_tool) { words } else { vec![name] }

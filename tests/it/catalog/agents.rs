@@ -92,6 +92,18 @@ fn a_doubtful_file_is_refused_and_stops_no_other() {
             agent_file("a", "disallowedTools: {Write"),
             "4: `disallowedTools` can't be read as a list",
         ),
+        (
+            agent_file("a", "disallowedTools: Edit, bash(rm *)"),
+            "4: `bash(rm *)` names no tool, so it would not limit the agent",
+        ),
+        (
+            agent_file("a", "disallowedTools: Ｗrite."),
+            "4: `Ｗrite.` names no tool, so it would not limit the agent",
+        ),
+        (
+            format!("```markdown\n{}\n```", agent_file("a", "")),
+            "1: this agent is inside a code block",
+        ),
         (agent_file("a", "tool: Read"), "4: unknown key `tool`"),
         (
             agent_file("a", "  tools: Read"),
