@@ -77,6 +77,9 @@ impl<'a> Hands<'a> {
             }
         };
         self.end(id, &output).await;
+        if let Some(hint) = output.hint() {
+            self.link.notice(hint).await;
+        }
         self.unless_cancelled().map(|()| output)
     }
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod command;
+pub mod confinement;
 mod hands;
 mod limits;
 mod link;

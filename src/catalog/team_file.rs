@@ -23,13 +23,19 @@ impl TeamFile {
     }
 }
 
-/// The commands of a team's file, whatever else is wrong with it.
-pub(super) fn commands(source: &Source) -> Vec<Node> {
+/// The keys of a team's file that run a command, choose who is paid, or bring a budget of their
+/// own, whatever else is wrong with the file.
+pub(super) fn risks(source: &Source) -> Vec<(&'static str, Node)> {
     let root = shape::read(source, &TEAM, &mut Vec::new());
     let tables = root.get("stage").map_or(&[][..], Node::items);
     let validators =
         tables.iter().filter_map(|table| table.get("validators")).flat_map(Node::items);
-    tables.iter().chain(validators).filter_map(|table| table.get("run").cloned()).collect()
+    let keyed = tables.iter().chain(validators).flat_map(|table| {
+        ["run", "backend", "pattern"]
+            .into_iter()
+            .filter_map(|key| Some((key, table.get(key)?.clone())))
+    });
+    keyed.filter(|(key, node)| *key != "pattern" || node.text() == Some("consensus-loop")).collect()
 }
 
 pub(super) fn open(path: &Path, catalog: &Catalog) -> Result<TeamFile, Problems> {

@@ -34,6 +34,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         Some(Stop::Completed { blocking: Some(verdict) }) => note(format_args!("note: {verdict}")),
         _ => note(format_args!("note: run {id} is {}, so this is its work so far", run.status())),
     }
+    if let Some(caution) = Changes::caution(&changes.unapplied()?) {
+        note(format_args!("note: {caution}"));
+    }
     let Some(name) = args.branch else { return report(changes.apply()?, &id, false) };
     let journal = project.journal()?;
     let commits = changes.branch(&name, &run, |step| message(step, &journal))?;

@@ -6,7 +6,7 @@ use crossterm::style::Stylize as _;
 
 use super::{Error, Global, Result, note, print, print_json, print_raw};
 use crate::engine::StepId;
-use crate::hub::Changes;
+use crate::hub::{Changes, Project};
 use crate::text::{self, count};
 use crate::workspace::{ChangeKind, FileChange};
 
@@ -41,7 +41,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     match changes {
         _ if args.json => print_json(&files),
         Some(_) if args.stat && !files.is_empty() => print(stat(&files)),
-        Some(changes) if !files.is_empty() => show(&changes.patch()?),
+        Some(changes) if !files.is_empty() => show(&changes.patch()?, &project),
         _ => {
             note("Nothing was changed.");
             Ok(())
@@ -69,12 +69,12 @@ pub fn stat(files: &[FileChange]) -> String {
     format!("{}{} changed", lines.collect::<String>(), count(files.len(), "file"))
 }
 
-/// A pipe gets the exact bytes, for `git apply`; a terminal gets harmless text.
-fn show(patch: &[u8]) -> Result {
+/// A pipe gets the exact bytes, for `git apply`; a terminal gets harmless text, and no key.
+fn show(patch: &[u8], project: &Project) -> Result {
     if !io::stdout().is_terminal() {
         return print_raw(patch);
     }
-    text::decode(patch).lines().try_for_each(|line| {
+    project.redact(text::decode(patch).into_owned()).lines().try_for_each(|line| {
         let line = text::visible(line);
         let styled = match line.bytes().next() {
             _ if line.starts_with("diff ")

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Error, Global, Result, note, print, print_json, print_table};
 use crate::backend;
+use crate::backend::confinement::{self, Confinement, words};
 use crate::text::headline;
 
 #[derive(clap::Args)]
@@ -23,6 +24,8 @@ struct Finding<'a> {
     /// What was found, or what is wrong and what to do.
     outcome: std::result::Result<String, String>,
     limits: &'static [&'static str],
+    /// `None` if its commands are run by us.
+    own_sandbox: Option<Confinement>,
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
@@ -46,18 +49,23 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             .to_string(),
         outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
         limits: backend::limits(backend),
+        own_sandbox: confinement::of_program(backend.kind, config),
     });
+    let ours = confinement::of_commands(config);
     let findings = tokio::runtime::Runtime::new()
         .map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?
         .block_on(join_all(checks));
     if args.json {
-        let all = findings.iter().map(|Finding { name, payer, outcome, limits }| {
+        let all = findings.iter().map(|Finding { name, payer, outcome, limits, own_sandbox }| {
             let (Ok(detail) | Err(detail)) = outcome;
-            json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits})
+            let sandbox = own_sandbox.as_ref().unwrap_or(&ours);
+            let sandbox = json!({"holds": sandbox.is_ok(), "detail": words(sandbox)});
+            json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits, "sandbox": sandbox})
         });
         print_json(&all.collect::<Vec<_>>())?;
     } else {
         report(&findings)?;
+        print(format_args!("\n{}", confinement::describe_commands(config)))?;
     }
 
     // Nobody has every backend, so only one that was named or chosen must be ready.
@@ -80,7 +88,8 @@ fn report(findings: &[Finding<'_>]) -> Result {
     print_table(["BACKEND", "STATE", "PAID BY", "DETAIL"], rows)?;
     let mut limited =
         findings.iter().filter(|finding| finding.outcome.is_ok() && !finding.limits.is_empty());
-    limited.try_for_each(|Finding { name, limits, .. }| {
-        print(format_args!("\nOn {name}:\n  {}", limits.join("\n  ")))
+    limited.try_for_each(|Finding { name, limits, own_sandbox, .. }| {
+        let sandbox = own_sandbox.iter().map(|own| format!("\n  Sandbox: {}.", words(own)));
+        print(format_args!("\nOn {name}:\n  {}{}", limits.join("\n  "), String::from_iter(sandbox)))
     })
 }

@@ -1,6 +1,7 @@
 //! One attempt at a step, as a task of its own: from its workspace to its last news.
 
 use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,11 +22,11 @@ use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
 use crate::store::memory::Memory;
 use crate::text::cut_middle;
 use crate::tools::shell::{self, Exit, Ran, Shell};
-use crate::tools::{Clearance, Recall, Scope, Toolbox};
+use crate::tools::{Clearance, Recall, Sandbox, Scope, Toolbox, sandbox};
 use crate::turn::{Access, Activity, Failure};
 
 /// For the check, the set-up and a team's commands, unless the config says otherwise.
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+pub(super) const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -168,10 +169,11 @@ impl Attempt {
     fn scope(&self, agent: &AgentOrder, site: Option<&Site>) -> Scope {
         let (places, secrets) = (&self.crew.project.catalog.places, self.crew.secrets.clone());
         let project = &places.project;
+        let workspace = site.map_or(project, |site| &site.root);
         Scope {
-            workspace: site.map_or(project, |site| &site.root).clone(),
+            workspace: workspace.clone(),
             cwd: site.map_or(project, |site| &site.seat.folder).clone(),
-            shared: vec![self.crew.project.layout.agents(), self.crew.blackboard()],
+            shared: self.shared(),
             limit: agent.tools.clone(),
             rules: self.crew.rules.clone(),
             check: agent.check.clone(),
@@ -181,7 +183,17 @@ impl Attempt {
                 redact: Arc::new(move |text| secrets.redact(text)),
             }),
             env: self.env(site),
+            sandbox: self.sandbox(workspace),
         }
+    }
+
+    fn shared(&self) -> Vec<PathBuf> {
+        vec![self.crew.project.layout.agents(), self.crew.blackboard()]
+    }
+
+    fn sandbox(&self, workspace: &Path) -> Option<Sandbox> {
+        let catalog = &self.crew.project.catalog;
+        Sandbox::new(&catalog.places, &catalog.config, workspace, &self.shared())
     }
 
     fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {
@@ -319,7 +331,7 @@ impl Attempt {
                 self.link.show(Activity::Text { text }).await;
             }
         };
-        let (Ran { exit, output }, ()) =
+        let (Ran { exit, output, .. }, ()) =
             tokio::join!(self.shell(command, input, site, Some(sender)), show);
         match exit {
             Exit::Cancelled => Err(Failure::Cancelled),
@@ -351,7 +363,7 @@ impl Attempt {
                 subject: command.clone(),
             })
             .await;
-        let Ran { exit, output } = self.shell(command, None, site, None).await;
+        let Ran { exit, output, .. } = self.shell(command, None, site, None).await;
         let failed = !exit.success();
         self.link
             .show(Activity::ToolEnded { call, output: output.clone(), failed, edit: None })
@@ -387,8 +399,12 @@ impl Attempt {
         let (cwd, env) = (site.seat.folder.clone(), self.env(Some(site)));
         let timeout = self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT);
         let (command, input) = (command.to_owned(), input.map(str::to_owned));
-        let shell = Shell { command, input, cwd, env, timeout };
-        shell::run(shell, self.link.cancel(), printed).await
+        let shell = Shell { command, input, cwd, env, timeout, sandbox: self.sandbox(&site.root) };
+        let ran = shell::run(shell, self.link.cancel(), printed).await;
+        if ran.denied {
+            self.link.notice(sandbox::HINT).await;
+        }
+        Ran { output: ran.explained(), ..ran }
     }
 
     async fn tell(&self, news: News) {

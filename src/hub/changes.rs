@@ -2,7 +2,8 @@
 
 use super::{Error, Project, Result, site};
 use crate::engine::{Fate, Kind, Run, Step};
-use crate::store::{Journal, Layout, RunId};
+use crate::store::{Journal, RunId};
+use crate::tools::steers_agents;
 use crate::turn::{Commit, Side};
 use crate::workspace::{Applied, FileChange, Merged, Repo};
 
@@ -11,7 +12,7 @@ use crate::workspace::{Applied, FileChange, Merged, Repo};
 pub struct Changes {
     pub(super) repo: Repo,
     pub(super) run: RunId,
-    layout: Layout,
+    project: Project,
     from: Commit,
     pub(super) to: Commit,
     /// They were made in the project itself, so there is nothing to apply.
@@ -32,7 +33,7 @@ impl Changes {
         Ok(Some(Self {
             repo,
             run: id.clone(),
-            layout: project.layout.clone(),
+            project: project.clone(),
             from: base.clone(),
             to,
             in_place: run.ground.is_in_place(),
@@ -47,13 +48,13 @@ impl Changes {
         }
         let Some((from, to)) = step.range() else { return Ok(None) };
         let (from, to, in_place) = (from.clone(), to.clone(), run.ground.is_in_place());
-        let (repo, layout) = (project.repo_of(id)?, project.layout.clone());
-        Ok(Some(Self { repo, run: id.clone(), layout, from, to, in_place }))
+        let (repo, project) = (project.repo_of(id)?, project.clone());
+        Ok(Some(Self { repo, run: id.clone(), project, from, to, in_place }))
     }
 
     /// From the merge as the earlier side would settle it, to the merge with its markers.
     fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
-        let (repo, layout) = (project.repo_of(id)?, project.layout.clone());
+        let (repo, project) = (project.repo_of(id)?, project.clone());
         let edits = match &step.spec.kind {
             Kind::Operator { change } => Some(change),
             _ => None,
@@ -64,7 +65,7 @@ impl Changes {
                 .map(|(merged, _)| merged.into_parts().0)
         };
         let (from, to) = (merge(Some(Side::Ours))?, merge(None)?);
-        Ok(Some(Self { repo, run: id.clone(), layout, from, to, in_place: false }))
+        Ok(Some(Self { repo, run: id.clone(), project, from, to, in_place: false }))
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
@@ -73,7 +74,7 @@ impl Changes {
 
     /// One file's hunks, to show.
     pub fn hunks(&self, file: &FileChange) -> Result<String> {
-        Ok(self.repo.file_diff(&self.from, &self.to, file)?)
+        Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
     }
 
     /// A patch that `git apply` takes.
@@ -87,6 +88,16 @@ impl Changes {
             return Ok(Vec::new());
         }
         Ok(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?)
+    }
+
+    /// What to tell the operator before applying, if a change would steer later runs.
+    pub fn caution(files: &[FileChange]) -> Option<String> {
+        let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
+        let steering: Vec<_> =
+            paths.map(String::as_str).filter(|path| steers_agents(path)).collect();
+        (!steering.is_empty()).then(|| {
+            format!("this changes what agents may do or are told; read {}", steering.join(", "))
+        })
     }
 
     /// Merges a run's changes into the project's files, or on a conflict changes nothing.
@@ -110,7 +121,8 @@ impl Changes {
 
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
     fn note(&self, fate: Fate) {
-        let _ = Journal::open(&self.layout).and_then(|journal| journal.set_fate(&self.run, fate));
+        let _ = Journal::open(&self.project.layout)
+            .and_then(|journal| journal.set_fate(&self.run, fate));
     }
 
     /// Makes a branch in the user's repository, and says how many commits that took.

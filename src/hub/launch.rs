@@ -2,6 +2,7 @@
 //!
 //! All of it blocks, for as long as a snapshot takes, and must be called within a tokio runtime.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -14,6 +15,7 @@ use super::order::Crew;
 use super::redact::Secrets;
 use super::token::Token;
 use super::{Changes, Error, Project, Result, auto, consensus, subject};
+use crate::backend::confinement;
 use crate::catalog::{AUTO_MODE, BackendKind, Cast, Pattern, Payer, Stage};
 use crate::engine::{
     Attendance, Command, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits,
@@ -101,13 +103,14 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     if base.is_some() {
         start = Start::Snapshot;
     }
+    let settings = settings(project, &options, None)?;
+    let cast = project.catalog.cast_reflecting(&team, options.reflect)?;
     if let Some(file) =
-        project.catalog.untrusted().and_then(|untrusted| untrusted.holds_team(&team))
+        project.catalog.untrusted().and_then(|it| it.holds_team(&team, &cast.agents))
     {
         return Err(Error::Untrusted(file.display().to_string()));
     }
-    let settings = settings(project, &options, None)?;
-    let Cast { mut team, agents } = project.catalog.cast_reflecting(&team, options.reflect)?;
+    let Cast { mut team, agents } = cast;
     let choices = auto::offer_choices(project, &mut team);
     let terms = consensus::terms(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
@@ -132,9 +135,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
 
     let named = agents.iter().map(|agent| &agent.backend);
     let named = named.chain(team.stages.iter().map(|stage| &stage.backend)).flatten();
-    let uses_program = named
-        .chain([&settings.backend])
-        .any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
+    let used: BTreeSet<_> = named.chain([&settings.backend]).cloned().collect();
+    let uses_program =
+        used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
     let agents: Vec<_> =
         agents.into_iter().map(|agent| (tools::access(&agent.tools), agent)).collect();
     let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
@@ -167,6 +170,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         }
     }
     notices.extend(options.notice.clone());
+    if ground.base().is_some() {
+        notices.extend(confinement::gaps(&project.catalog.config, &used, ground.is_in_place()));
+    }
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
@@ -212,7 +218,7 @@ pub(super) fn take_over(
     let places = &project.catalog.places;
     let writer = Writer::reopen(&project.layout, &places.state, id.clone());
     // Where `keys/` is closed, as in a sandbox, the token is the cause to name.
-    if let Err(store::Error::Key { .. }) = writer {
+    if let Err(store::Error::Key { .. } | store::Error::File { .. }) = writer {
         Token::read(places)?;
     }
     let writer = writer?;

@@ -4,16 +4,18 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
+use super::redact::Secrets;
 use super::{Changes, Error, Project, Result};
 use crate::engine::Change;
 use crate::environment;
+use crate::tools::Sandbox;
 use crate::turn::Commit;
 use crate::workspace::{Saved, Worktree};
 
 pub struct Trial {
     worktree: Worktree,
     owner: String,
-    setup: Option<String>,
+    project: Project,
     /// What the operator's edits count from.
     before: Commit,
 }
@@ -23,8 +25,7 @@ impl Trial {
         changes.unless_in_place()?;
         let owner = format!("{}/try", changes.run);
         let worktree = changes.repo.checkout(&changes.to, &owner, None)?;
-        let setup = project.catalog.config.workspace.setup.clone();
-        Ok(Self { worktree, owner, setup, before: changes.to.clone() })
+        Ok(Self { worktree, owner, project: project.clone(), before: changes.to.clone() })
     }
 
     pub fn folder(&self) -> &Path {
@@ -34,8 +35,9 @@ impl Trial {
     /// Runs the set-up command if it is due, then `command`, or the operator's shell if that is
     /// empty. Both get the terminal.
     pub fn run(&mut self, command: &[OsString]) -> Result<ExitStatus> {
-        if let Some(setup) = self.setup.as_ref().filter(|setup| self.worktree.needs_setup(setup)) {
-            if self.spawn("bash".as_ref(), &["-c".into(), setup.into()])?.success() {
+        let setup = self.project.catalog.config.workspace.setup.as_ref();
+        if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
+            if self.set_up(setup)?.success() {
                 self.worktree.setup_done(setup)?;
             }
             self.before = self.worktree.commit("Set up", &self.owner)?.commit;
@@ -53,12 +55,27 @@ impl Trial {
         Ok((!files.is_empty()).then_some(Change { before: self.before, after, files }))
     }
 
+    /// It runs what agents wrote before the operator has asked for anything, so as it would in a step.
+    fn set_up(&self, setup: &str) -> Result<ExitStatus> {
+        let (places, config) = (&self.project.catalog.places, &self.project.catalog.config);
+        let mut command = self.command("bash".as_ref(), &["-c".into(), setup.into()]);
+        environment::change(&mut command, &Vec::from_iter(Secrets::of(config).withheld()));
+        let sandbox = Sandbox::new(places, config, self.worktree.root(), &[]);
+        let confined = sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command));
+        let status = confined.and_then(|()| command.status());
+        status.map_err(|cause| Error::Usage(format!("can't start the set-up command: {cause}")))
+    }
+
     fn spawn(&self, program: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
-        let mut command = Command::new(program);
-        environment::change(&mut command, &self.worktree.env());
-        let status = command.args(args).current_dir(self.folder()).status();
-        status.map_err(|cause| {
+        self.command(program, args).status().map_err(|cause| {
             Error::Usage(format!("can't start {}: {cause}; check its name", program.display()))
         })
+    }
+
+    fn command(&self, program: &OsStr, args: &[OsString]) -> Command {
+        let mut command = Command::new(program);
+        environment::change(&mut command, &self.worktree.env());
+        command.args(args).current_dir(self.folder());
+        command
     }
 }

@@ -2,11 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use tokio_util::sync::CancellationToken;
+
+use super::attempt::COMMAND_TIMEOUT;
+use super::redact::Secrets;
 use super::{Changes, Error, Project, Result};
+use crate::backend::confinement;
 use crate::catalog::WorkspaceConfig;
 use crate::engine::{Run, Step};
 use crate::store::RunId;
-use crate::workspace::{self, Collected};
+use crate::text::cut_middle;
+use crate::tools::Sandbox;
+use crate::tools::shell::{self, Shell};
+use crate::workspace::{self, Collected, Idle};
 
 impl Project {
     /// The `[workspace]` settings that the lockfiles suggest, on first use only.
@@ -18,6 +26,11 @@ impl Project {
         };
         (self.catalog.config.workspace == unset).then(is_first_use)??;
         Some(workspace::propose(&self.catalog.places.project)).filter(|proposal| *proposal != unset)
+    }
+
+    /// What holds commands on this system, for each backend.
+    pub fn confinement(&self) -> String {
+        confinement::describe(&self.catalog.config)
     }
 
     /// Whether the private repository still has the run's commits.
@@ -51,6 +64,35 @@ impl Project {
 
     /// Removes the idle worktrees, and what only discarded runs needed.
     pub fn collect_garbage(&self) -> Result<Collected> {
-        Ok(self.repo()?.gc(self.catalog.config.workspace.teardown.as_deref())?)
+        let repo = self.repo()?;
+        Ok(match &self.catalog.config.workspace.teardown {
+            Some(command) => repo.gc(Some(&|idle| self.tear_down(command, idle)))?,
+            None => repo.gc(None)?,
+        })
+    }
+
+    fn tear_down(&self, command: &str, idle: Idle) -> std::result::Result<(), String> {
+        let (places, config) = (&self.catalog.places, &self.catalog.config);
+        let secrets = Secrets::of(config);
+        let shell = Shell {
+            command: command.to_owned(),
+            input: None,
+            cwd: idle.cwd.clone(),
+            env: idle.env.into_iter().chain(secrets.withheld()).collect(),
+            timeout: config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+            sandbox: Sandbox::new(places, config, &idle.root, &[]),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|cause| format!("can't start a runtime: {cause}"))?;
+        let ran = runtime.block_on(shell::run(shell, &CancellationToken::new(), None));
+        if ran.exit.success() {
+            return Ok(());
+        }
+        Err(format!(
+            "`{command}` failed in {} ({}); mend or unset workspace.teardown\n{}",
+            idle.cwd.display(),
+            ran.exit,
+            cut_middle(secrets.redact(ran.explained()).trim_end(), 1_000)
+        ))
     }
 }

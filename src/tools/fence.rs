@@ -18,6 +18,18 @@ use super::spec::Tool;
 const PROTECTED: [&str; 5] =
     [".git", ".harness", ".codex", ".claude/agents", ".claude/settings*.json"];
 
+/// What a task may well be about, and later agents will obey all the same.
+const STEERING: [&str; 8] = [
+    ".agents",
+    ".claude",
+    ".gemini",
+    ".opencode",
+    ".mcp.json",
+    "opencode.json*",
+    "agents.md",
+    "claude.md",
+];
+
 /// Protected paths that projects keep as links, whose targets need the same protection.
 const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/agents .harness/teams \
                       .codex .claude/agents .claude/settings.json .claude/settings.local.json";
@@ -180,13 +192,8 @@ impl Fence {
             return true;
         }
         let by_name = |path: &Path| {
-            let Ok(inner) = path.strip_prefix(&place.root) else { return false };
-            let inner = inner.to_string_lossy().to_lowercase();
-            let names: Vec<_> = inner.split('/').collect();
-            PROTECTED.iter().any(|pattern| {
-                let mut runs = names.windows(pattern.split('/').count());
-                runs.any(|run| wildcard(pattern, &run.join("/")))
-            })
+            let inner = path.strip_prefix(&place.root);
+            inner.is_ok_and(|inner| is_among(&PROTECTED, &inner.to_string_lossy()))
         };
         let by_link = |base: &PathBuf| {
             let mut targets = LINKED.split(' ').flat_map(|name| resolve(&base.join(name)));
@@ -241,8 +248,23 @@ impl Place {
     }
 }
 
+/// Whether a change to this file of the project would change what agents may do, or are told.
+pub fn steers_agents(path: &str) -> bool {
+    is_among(&PROTECTED, path) || is_among(&STEERING, path)
+}
+
+/// At any depth, and in any letter case.
+fn is_among(patterns: &[&str], path: &str) -> bool {
+    let path = path.to_lowercase();
+    let names: Vec<_> = path.split('/').collect();
+    patterns.iter().any(|pattern| {
+        let mut runs = names.windows(pattern.split('/').count());
+        runs.any(|run| wildcard(pattern, &run.join("/")))
+    })
+}
+
 /// Follows every link in an absolute path, also where the end of it doesn't exist yet.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
+pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
     fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
         for part in path.components() {
             step(real, part);

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::fence::{Fence, Place};
 use super::grant::Grant;
 use super::rules::Rule;
+use super::sandbox::UNSANDBOXED;
 use super::spec::Tool;
 use super::toolbox::Question;
 use super::{Clearance, Toolbox, edit, read};
@@ -52,6 +53,9 @@ impl Toolbox {
         let (limit, grant) = (&self.scope.limit, Grant::new(&self.scope.limit));
         if let Some(tool) = Tool::listed_as(tool) {
             return grant.has(tool);
+        }
+        if tool == UNSANDBOXED {
+            return grant.has(Tool::Bash) && !limit.read_only;
         }
         let mut denied = limit.denied.iter().flat_map(|entry| entry.parse::<Rule>());
         // Nothing says what such a tool changes, so a read-only agent has only those that it lists.

@@ -1,4 +1,4 @@
-//! The built-in tools and the permission rules. Knows nothing about backends.
+//! The built-in tools, the permission rules and the sandbox. Knows nothing about backends.
 
 mod args;
 mod bash;
@@ -12,6 +12,7 @@ mod memory;
 pub mod process;
 mod read;
 mod rules;
+pub mod sandbox;
 mod search;
 pub mod shell;
 mod spec;
@@ -21,10 +22,12 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use fence::steers_agents;
 pub use foreign::{Original, Ruling};
 pub use grant::{access, granted};
 pub use memory::Recall;
 pub use rules::{BadRule, Rule, Rules};
+pub use sandbox::Sandbox;
 pub use spec::Spec;
 pub use toolbox::{Call, Clearance, Output, Toolbox};
 
@@ -53,4 +56,6 @@ pub struct Scope {
     pub memory: Option<Recall>,
     /// Changes to a child's environment; `None` removes the variable, as for the backends' keys.
     pub env: Vec<(String, Option<String>)>,
+    /// What the Bash tool's commands run in.
+    pub sandbox: Option<Sandbox>,
 }

@@ -12,8 +12,8 @@ use crate::catalog::Permissions;
 use crate::text;
 
 /// Tools that only outside programs have. Rules may name them, and match no built-in tool.
-const FOREIGN: &str =
-    "Agent BashOutput KillShell NotebookEdit NotebookRead SlashCommand Task TodoWrite WebSearch";
+const FOREIGN: &str = "Agent BashOutput KillShell NotebookEdit NotebookRead SlashCommand Task TodoWrite \
+    Unsandboxed WebSearch";
 
 /// Stands between a command's words, so that a quoted space is never taken for a boundary.
 const BOUNDARY: &str = "\0";

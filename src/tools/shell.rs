@@ -1,4 +1,4 @@
-//! Runs one command line to its end: for the Bash tool, and for check and set-up commands.
+//! Runs one command line to its end: for the Bash tool, and for the config's and a team's commands.
 
 use std::fmt;
 use std::io;
@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::process::Tree;
+use super::sandbox::{self, Sandbox};
 use crate::environment;
 
 /// Bytes of output kept from each end.
@@ -40,6 +41,7 @@ pub struct Shell {
     /// Changes to the environment; `None` removes the variable.
     pub env: Vec<(String, Option<String>)>,
     pub timeout: Duration,
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +49,8 @@ pub struct Ran {
     pub exit: Exit,
     /// Standard output and standard error, with a marked cut in the middle if they are long.
     pub output: String,
+    /// It ran in a sandbox, and its output tells of something that it wasn't allowed.
+    pub denied: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,14 +90,14 @@ pub async fn run(
     on_output: Option<mpsc::UnboundedSender<String>>,
 ) -> Ran {
     if cancel.is_cancelled() {
-        return Ran { exit: Exit::Cancelled, output: String::new() };
+        return Ran { exit: Exit::Cancelled, output: String::new(), denied: false };
     }
-    let started = shell.stdin().and_then(|stdin| Tree::spawn_merged(shell.to_command(), stdin));
+    let started = shell.stdin().and_then(|stdin| Tree::spawn_merged(shell.to_command()?, stdin));
     let (mut tree, mut pipe) = match started {
         Ok(started) => started,
         Err(error) => {
             let reason = format!("can't start bash in {}: {error}", shell.cwd.display());
-            return Ran { exit: Exit::Failed(reason), output: String::new() };
+            return Ran { exit: Exit::Failed(reason), output: String::new(), denied: false };
         }
     };
     let mut capture = Capture { listener: on_output, ..Capture::default() };
@@ -123,26 +127,46 @@ pub async fn run(
         }
     };
     let (exit, ()) = tokio::join!(supervise, listen);
-    Ran { exit, output: capture.finish() }
+    let output = capture.finish();
+    let denied =
+        shell.sandbox.iter().any(Sandbox::holds) && sandbox::looks_denied(&output, exit.success());
+    Ran { exit, output, denied }
+}
+
+impl Ran {
+    /// The output, with the likely cause if the sandbox made the command fail.
+    pub fn explained(&self) -> String {
+        match self.denied && !self.exit.success() {
+            true => format!("{}\n[{}]", self.output.trim_end(), sandbox::HINT),
+            false => self.output.clone(),
+        }
+    }
 }
 
 impl Shell {
     /// A file, which a command needn't read to its end.
     fn stdin(&self) -> io::Result<Stdio> {
         let Some(input) = &self.input else { return Ok(Stdio::null()) };
-        let file = tempfile::tempfile()?;
+        // Where the command may open it again, as `/dev/stdin`.
+        let file = match &self.sandbox {
+            Some(sandbox) => tempfile::tempfile_in(sandbox.temp()?)?,
+            None => tempfile::tempfile()?,
+        };
         file.write_all_at(input.as_bytes(), 0)?;
         Ok(file.into())
     }
 
-    fn to_command(&self) -> Command {
+    fn to_command(&self) -> io::Result<Command> {
         let mut command = Command::new("bash");
         command.args(["--norc", "-c", "--", &self.command]).current_dir(&self.cwd).envs(UNATTENDED);
         for name in UNSET.split(' ') {
             command.env_remove(name);
         }
         environment::change(command.as_std_mut(), &self.env);
-        command
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.confine(command.as_std_mut())?;
+        }
+        Ok(command)
     }
 }
 

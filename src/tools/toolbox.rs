@@ -14,7 +14,7 @@ use super::grant::Grant;
 use super::search::{Glob, Grep};
 use super::shell::{self, Exit, Shell};
 use super::spec::{Spec, Tool};
-use super::{Ruling, Scope, bash, memory, read};
+use super::{Ruling, Sandbox, Scope, bash, memory, read, sandbox};
 use crate::text;
 use crate::turn::{Edit, Permission};
 
@@ -85,6 +85,9 @@ impl Toolbox {
             }
             if tool == Tool::Bash && self.scope.limit.read_only {
                 spec.description += &format!("\n{}", bash::READ_ONLY);
+            }
+            if tool == Tool::Bash && self.scope.sandbox.iter().any(Sandbox::holds) {
+                spec.description += &format!("\n{}", sandbox::NOTICE);
             }
             spec
         };
@@ -197,6 +200,7 @@ impl Toolbox {
             cwd: fence.cwd.clone(),
             env: self.scope.env.clone(),
             timeout,
+            sandbox: self.scope.sandbox.clone(),
         })
     }
 
@@ -289,6 +293,11 @@ impl Call {
 }
 
 impl Output {
+    /// The remark that it ends with, if the sandbox seems to have got in the way.
+    pub fn hint(&self) -> Option<&'static str> {
+        self.text.strip_suffix(']')?.ends_with(sandbox::HINT).then_some(sandbox::HINT)
+    }
+
     pub(super) fn done(text: String) -> Self {
         Self { text, failed: false, edit: None }
     }
@@ -310,6 +319,7 @@ async fn run_shell(shell: Shell, cancel: &CancellationToken) -> Output {
         )),
         exit => lines.push(format!("[{exit}]")),
     }
+    lines.extend(ran.denied.then(|| format!("[{}]", sandbox::HINT)));
     lines.retain(|line| !line.is_empty());
     Output { text: lines.join("\n"), failed: !ran.exit.success(), edit: None }
 }

@@ -165,6 +165,7 @@ actions! {
         Theme "theme" "" "" "Choose a theme",
         Mouse "mouse" "" "" "Switch the mouse on or off",
         Stats "stats" "" "" "See how all runs went, and what they cost",
+        Sandbox "sandbox" "" "" "See what keeps commands from your files and keys",
         Warnings "warnings" "" "" "Read what is wrong with agent, skill and team files",
         Suspend "suspend" "ctrl-z" "" "Suspend to the shell",
         Quit "quit" "q ctrl-c" "" "Quit",

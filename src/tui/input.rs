@@ -177,6 +177,7 @@ impl App {
             Action::Theme => self.pick_theme(),
             Action::Mouse => self.switch_mouse(),
             Action::Stats => self.show_stats(),
+            Action::Sandbox => self.show_sandbox(),
             Action::Warnings => self.show_warnings(),
             Action::Suspend => self.errands.push_back(Errand::Suspend),
             Action::Quit => self.ask_to_quit(),

@@ -1,14 +1,25 @@
 //! Letting go of runs, worktrees and objects.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
 
 use super::apply::APPLIED;
 use super::disk::{self, Lock};
 use super::error::{At, Error, Result};
 use super::repo::{Repo, refs_of};
 use super::slot::Slot;
-use crate::{environment, text};
+use crate::environment::Variable;
+
+/// A worktree that is about to be removed.
+pub struct Idle {
+    pub root: PathBuf,
+    /// The project's folder in it.
+    pub cwd: PathBuf,
+    pub env: Vec<Variable>,
+}
+
+/// Cleans up after a worktree, or says why it couldn't.
+pub type Teardown<'a> = &'a dyn Fn(Idle) -> std::result::Result<(), String>;
 
 /// What `gc` did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,7 +56,7 @@ impl Repo {
     /// Removes the worktrees that are neither leased nor parked, and the objects that no run holds.
     ///
     /// Uncommitted work is rescued first, and then `teardown` runs in the worktree. If either fails, the worktree stays.
-    pub fn gc(&self, teardown: Option<&str>) -> Result<Collected> {
+    pub fn gc(&self, teardown: Option<Teardown<'_>>) -> Result<Collected> {
         let mut collected = Collected::default();
         for number in self.slots()? {
             match self.collect_slot(number, teardown) {
@@ -57,7 +68,7 @@ impl Repo {
         Ok(collected)
     }
 
-    fn collect_slot(&self, number: u32, teardown: Option<&str>) -> Result<bool> {
+    fn collect_slot(&self, number: u32, teardown: Option<Teardown<'_>>) -> Result<bool> {
         let writing = self.writing()?;
         let idle = self.with_slot(number, |mut slot| {
             let is_idle = !slot.record.is_parked() && slot.index.folder.exists();
@@ -65,8 +76,8 @@ impl Repo {
         })?;
         drop(writing);
         let Some(mut slot) = idle else { return Ok(false) };
-        if let Some(command) = teardown {
-            tear_down(&slot, command)?;
+        if let Some(teardown) = teardown {
+            teardown(Idle::of(&slot)?).map_err(Error::Refused)?;
         }
         // The slot's own folder stays: others may be waiting on the locks in it.
         slot.record.setup = None;
@@ -99,20 +110,11 @@ impl Repo {
     }
 }
 
-fn tear_down(slot: &Slot, command: &str) -> Result<()> {
-    let cwd = slot.repo.project.within(&slot.index.folder);
-    fs::create_dir_all(&cwd).at(&cwd)?;
-    let mut shell = Command::new("sh");
-    environment::change(&mut shell, &slot.variables());
-    let output =
-        shell.args(["-c", command]).current_dir(&cwd).stdin(Stdio::null()).output().at(&cwd)?;
-    if output.status.success() {
-        return Ok(());
+impl Idle {
+    fn of(slot: &Slot) -> Result<Self> {
+        let root = slot.index.folder.clone();
+        let cwd = slot.repo.project.within(&root);
+        fs::create_dir_all(&cwd).at(&cwd)?;
+        Ok(Self { root, cwd, env: slot.variables() })
     }
-    let said = text::headline(&text::decode(&output.stderr), 200);
-    Err(Error::Refused(format!(
-        "`{command}` failed in {} ({}): {said}. Mend or unset workspace.teardown",
-        cwd.display(),
-        output.status
-    )))
 }

@@ -64,7 +64,7 @@ mod worktree;
 pub use apply::Applied;
 pub use diff::{ChangeKind, FileChange};
 pub use error::Error;
-pub use gc::Collected;
+pub use gc::{Collected, Idle};
 pub use merge::Merged;
 pub use propose::propose;
 pub use repo::{Repo, Saved};

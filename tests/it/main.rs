@@ -14,6 +14,8 @@ mod record;
 mod replies;
 mod review;
 mod runs;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod teams;
 mod tools;
 mod views;

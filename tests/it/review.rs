@@ -64,6 +64,12 @@ impl Fixture {
         self.sandbox.config(&format!("{model}\n[permissions]\nallow = [\"Bash\"]\n{more}"));
     }
 
+    /// The config that lets commands leave signs for the test in `~/signs`.
+    fn signs(&self) -> &'static str {
+        std::fs::create_dir_all(self.sandbox.home().join("signs")).unwrap();
+        "[sandbox]\nwrite = '~/signs'\n"
+    }
+
     /// Each entry is an agent, its prompt, and the agents that it waits for.
     fn set_plan(&self, entries: &[(&str, &str, &[&str])]) {
         let entry = |(agent, prompt, after): &(&str, &str, &[&str])| json!({"agent": agent, "prompt": prompt, "depends_on": after});

@@ -1,6 +1,7 @@
 //! Claude Code, over stream-json.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use super::warden::{Act, Warden};
 use super::{Loose as _, Program};
 use crate::backend::stdio::Child;
 use crate::backend::{Link, unfinished};
+use crate::tools::sandbox::{Outline, UNSANDBOXED};
 use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
@@ -96,7 +98,7 @@ fn command(program: &Program, briefing: &Briefing, fork: Option<&str>) -> Result
     // An ask rule beats the user's allow rules, so every call comes to our judge.
     let settings = json!({
         "permissions": {"ask": ["*"], "deny": briefing.tools.hidden()},
-        "sandbox": {"autoAllowBashIfSandboxed": false},
+        "sandbox": sandbox(program, briefing),
     });
     command
         .args(FLAGS.split(' '))
@@ -117,6 +119,35 @@ fn command(program: &Program, briefing: &Briefing, fork: Option<&str>) -> Result
         command.args([&format!("--resume={session}"), "--fork-session"]);
     }
     Ok(command)
+}
+
+/// Whether its own sandbox can start here. On Linux that takes two programs, and user namespaces.
+pub(in crate::backend) fn can_sandbox() -> bool {
+    static FOUND: LazyLock<bool> = LazyLock::new(|| {
+        let trial =
+            "--unshare-user --unshare-net --unshare-pid --ro-bind / / --proc /proc socat -V";
+        let mut bwrap = std::process::Command::new("bwrap");
+        cfg!(target_os = "macos")
+            || bwrap.args(trial.split(' ')).output().is_ok_and(|tried| tried.status.success())
+    });
+    *FOUND
+}
+
+/// Its own sandbox, drawn like ours.
+fn sandbox(program: &Program, briefing: &Briefing) -> Value {
+    let Some(ours) = briefing.turn.scope.sandbox.as_ref().filter(|_| can_sandbox()) else {
+        return json!({"autoAllowBashIfSandboxed": false});
+    };
+    let Outline { write, hidden, opened } = ours.outline();
+    let names = |paths: &[PathBuf]| Value::from_iter(paths.iter().map(|it| it.to_string_lossy()));
+    let keys = program.config.key_variables().chain(["ANTHROPIC_API_KEY"]);
+    json!({
+        "enabled": true,
+        "autoAllowBashIfSandboxed": false,
+        "filesystem": {"allowWrite": names(&write), "denyRead": names(&hidden), "allowRead": names(&opened)},
+        "network": {"allowLocalBinding": true},
+        "credentials": {"envVars": Value::from_iter(keys.map(|name| json!({"name": name, "mode": "deny"})))},
+    })
 }
 
 struct Session<'a> {
@@ -157,8 +188,8 @@ impl Session<'_> {
                 "stream_event" => self.on_stream(&message["event"]).await,
                 "assistant" => {
                     for block in blocks.iter().filter(|block| block["type"] == "tool_use") {
-                        let act = self.act(block["name"].text(), &block["input"]);
-                        self.warden.begin(block["id"].text(), vec![act]).await;
+                        let acts = self.acts(block["name"].text(), &block["input"]);
+                        self.warden.begin(block["id"].text(), acts).await;
                     }
                 }
                 "user" => {
@@ -267,10 +298,11 @@ impl Session<'_> {
         let (id, request) = (&message["request_id"], &message["request"]);
         let response = if request["subtype"] == "can_use_tool" {
             let (tool, input) = (request["tool_name"].text(), &request["input"]);
-            let verdict = if tool == "Read" && self.is_spilled(input["file_path"].text()) {
-                Verdict::Allow
-            } else {
-                self.warden.judge(request["tool_use_id"].text(), vec![self.act(tool, input)]).await
+            let verdict = match tool {
+                "Read" if self.is_spilled(input["file_path"].text()) => Verdict::Allow,
+                // The command was allowed, and our own sandbox leaves the network open too.
+                "SandboxNetworkAccess" => Verdict::Allow,
+                _ => self.warden.judge(request["tool_use_id"].text(), self.acts(tool, input)).await,
             };
             // What is sent while a tool call is open joins the turn.
             self.warden.messages().await.iter().for_each(|text| self.tell(text));
@@ -308,6 +340,16 @@ impl Session<'_> {
             result["session_id"].text(),
             total,
         ))
+    }
+
+    /// No rule for a command covers leaving the sandbox with it.
+    fn acts(&self, tool: &str, input: &Value) -> Vec<Act> {
+        let flag = &input["dangerouslyDisableSandbox"];
+        let leaves = !(flag.is_null() || *flag == false)
+            && self.briefing.turn.scope.sandbox.is_some()
+            && can_sandbox();
+        let leaving = leaves.then(|| Act::new(UNSANDBOXED, input["command"].text()));
+        [self.act(tool, input)].into_iter().chain(leaving).collect()
     }
 
     fn act(&self, tool: &str, input: &Value) -> Act {

@@ -5,7 +5,7 @@
 
 mod acp;
 mod briefing;
-mod claude;
+pub(super) mod claude;
 mod codex;
 pub(super) mod door;
 mod trouble;

@@ -60,12 +60,13 @@ pub fn load(
     let users_limits = fold(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
-    let (config, untrusted) = match Untrusted::among(gated, trust::team_commands(files), places) {
-        Some(untrusted) if untrusted.holds_config() => {
-            (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
-        }
-        untrusted => (whole, untrusted),
-    };
+    let (config, untrusted) =
+        match Untrusted::among(gated, trust::of_teams_and_agents(files), places) {
+            Some(untrusted) if untrusted.holds_config() => {
+                (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
+            }
+            untrusted => (whole, untrusted),
+        };
     (Config { flag_file, ..config }, untrusted)
 }
 
@@ -127,7 +128,7 @@ fn flatten(key: Vec<String>, node: Node, leaves: &mut Vec<(Vec<String>, Node)>) 
     }
 }
 
-/// Later settings win, but permission rules add up.
+/// Later settings win, but permission rules and the sandbox's paths add up.
 fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
     let mut config = Config::default();
     for setting in settings {
@@ -172,6 +173,7 @@ fn apply(config: &mut Config, setting: &Setting) {
         limits,
         permissions,
         workspace,
+        sandbox,
         command_timeout,
         consensus,
         redis_url,
@@ -216,6 +218,10 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["workspace", "timeout"] => *command_timeout = time(),
         ["workspace", "copy"] => workspace.copy = node.strings(),
         ["redis", "url"] => *redis_url = node.string(),
+        ["sandbox", "enabled"] => sandbox.enabled = node.flag().unwrap_or(sandbox.enabled),
+        ["sandbox", "write"] => sandbox.write.extend(node.strings()),
+        ["sandbox", "read"] => sandbox.read.extend(node.strings()),
+        ["sandbox", "hide"] => sandbox.hide.extend(node.strings()),
         ["consensus", "mode"] => consensus.mode = node.string(),
         ["consensus", "rater"] => consensus.rater = node.string(),
         ["consensus", "weigher"] => consensus.weigher = node.string(),

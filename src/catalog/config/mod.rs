@@ -38,6 +38,7 @@ pub struct Config {
     pub budget_set: bool,
     pub permissions: Permissions,
     pub workspace: WorkspaceConfig,
+    pub sandbox: SandboxConfig,
     /// For the check, the set-up and a team's commands.
     pub command_timeout: Option<Duration>,
     pub consensus: ConsensusConfig,
@@ -210,6 +211,22 @@ pub struct WorkspaceConfig {
     pub teardown: Option<String>,
     /// Globs of ignored files that a worktree needs.
     pub copy: Vec<String>,
+}
+
+/// Each path is absolute, or starts with `~/`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SandboxConfig {
+    pub enabled: bool,
+    pub write: Vec<String>,
+    /// What would otherwise be hidden.
+    pub read: Vec<String>,
+    pub hide: Vec<String>,
+}
+
+impl Default for SandboxConfig {
+    fn default() -> Self {
+        Self { enabled: true, write: Vec::new(), read: Vec::new(), hide: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

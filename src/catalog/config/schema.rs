@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::catalog::shape::Shape::{
     self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Share, Table, Text, Word,
 };
-use crate::catalog::shape::{ANY_TEXT, TEXT, require};
+use crate::catalog::shape::{ANY_TEXT, TEXT, exact, require};
 use crate::tools::Rule;
 
 pub const CONFIG: Shape = Table(&[
@@ -17,12 +17,20 @@ pub const CONFIG: Shape = Table(&[
     ("breaker", Table(&[("failures", Count(1)), ("window", TIME), ("cooldown", TIME)])),
     ("permissions", PERMISSIONS),
     ("workspace", WORKSPACE),
+    ("sandbox", SANDBOX),
     ("consensus", Table(&[("mode", TEXT), ("rater", TEXT), ("weigher", TEXT)])),
     ("modes", Named(&MODE)),
     ("hooks", HOOKS),
     ("redis", Table(&[("url", Text(redis_address))])),
     ("ui", UI),
-    ("projects", Named(&Table(&[("permissions", PERMISSIONS), ("workspace", WORKSPACE)]))),
+    (
+        "projects",
+        Named(&Table(&[
+            ("permissions", PERMISSIONS),
+            ("workspace", WORKSPACE),
+            ("sandbox", SANDBOX),
+        ])),
+    ),
 ]);
 
 const BACKEND: Shape = Table(&[
@@ -106,6 +114,15 @@ const WORKSPACE: Shape = Table(&[
     ("timeout", TIME),
     ("copy", GLOBS),
 ]);
+
+const SANDBOX: Shape =
+    Table(&[("enabled", Flag), ("write", PATHS), ("read", PATHS), ("hide", PATHS)]);
+
+const PATHS: Shape = OneOrMore(&Text(|path| {
+    exact(path)?;
+    let is_plain = (path.starts_with('/') || path.starts_with("~/")) && !path.contains(['*', '$']);
+    require(is_plain, "a path that starts with / or ~/, with no wildcard or variable")
+}));
 
 const GLOBS: Shape = OneOrMore(&Text(|glob| {
     require(globset::Glob::new(glob).is_ok(), "a glob, such as \"**/.env\"")

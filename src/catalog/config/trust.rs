@@ -7,8 +7,10 @@ use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
 use super::{Allowance, Layer, Limits, Origin, UNPRICED_TOKENS, schema};
+use crate::catalog::agent_file::{self, Reading};
 use crate::catalog::problem::one_line;
-use crate::catalog::{Places, Problem, shape, source, team_file};
+use crate::catalog::shape::{Node, Value};
+use crate::catalog::{Agent, Places, Problem, shape, source, team_file};
 
 /// The settings of the project's config that wait for trust. `Display` lists them, one a line.
 #[derive(Clone, Debug)]
@@ -17,8 +19,8 @@ pub struct Untrusted {
     /// Whether other settings of this project were trusted before.
     pub changed: bool,
     settings: Vec<Setting>,
-    /// Of the project's teams.
-    commands: Vec<Setting>,
+    /// Of the project's teams and agents.
+    of_files: Vec<Setting>,
 }
 
 /// Everything needs trust, except what can only restrict a run or change how it looks.
@@ -26,7 +28,9 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
     let exceeds = |limit| setting.node.count().is_some_and(|count| count > limit);
     match setting.path()[..] {
         ["permissions", "deny"]
+        | ["sandbox", "hide"]
         | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
+        ["sandbox", "enabled"] => setting.node.flag() == Some(false),
         ["limits", "depth"] => exceeds(users.depth),
         ["limits", "parallel"] => exceeds(users.parallel),
         ["limits", "turns"] => exceeds(users.turns),
@@ -52,32 +56,44 @@ fn widens(Setting { node, .. }: &Setting, key: &str, users: Allowance) -> bool {
     }
 }
 
-/// The commands in the project's own team files.
-pub(super) fn team_commands(files: &Places) -> Vec<Setting> {
-    let mut commands = Vec::new();
+/// What the project's own team and agent files could run or spend with.
+pub(super) fn of_teams_and_agents(files: &Places) -> Vec<Setting> {
+    let mut found = Vec::new();
+    let mut note = |key: [&str; 3], file: &Path, node: Node| {
+        let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
+        found.push(Setting { key: key.map(str::to_owned).into(), origin, node });
+    };
     for root in files.roots() {
         let is_team = |path: &Path| source::has_extension(path, "toml");
         for file in source::walk(&root.join(".harness/teams"), is_team, &mut Vec::new()) {
             let Ok(team) = source::Source::read(&file) else { continue };
-            commands.extend(team_file::commands(&team).into_iter().map(|node| Setting {
-                key: vec!["teams".to_owned(), source::stem_of(&file), "run".to_owned()],
-                origin: Origin { layer: Layer::Project, file: file.clone(), line: node.line },
-                node,
-            }));
+            for (key, node) in team_file::risks(&team) {
+                note(["teams", &source::stem_of(&file), key], &file, node);
+            }
+        }
+        for folder in [".harness", ".claude", ".codex"].map(|tool| root.join(tool).join("agents")) {
+            for file in source::walk(&folder, agent_file::is_agent_file, &mut Vec::new()) {
+                if let Reading::Agent(read) = agent_file::open(&file, &mut Vec::new())
+                    && let Some(backend) = read.agent.backend
+                {
+                    let node = Node { line: read.backend_line, value: Value::Text(backend) };
+                    note(["agents", &read.agent.name, "backend"], &file, node);
+                }
+            }
         }
     }
-    commands
+    found
 }
 
 impl Untrusted {
-    /// `None` if there are no such settings and commands, or exactly these have been trusted.
+    /// `None` if there are no such settings, or exactly these have been trusted.
     pub(super) fn among(
         mut settings: Vec<Setting>,
-        mut commands: Vec<Setting>,
+        mut of_files: Vec<Setting>,
         places: &Places,
     ) -> Option<Self> {
         let mut changed = false;
-        for (wanted, record) in [&mut settings, &mut commands].into_iter().zip(records(places)) {
+        for (wanted, record) in [&mut settings, &mut of_files].into_iter().zip(records(places)) {
             let recorded = std::fs::read_to_string(record).ok();
             if recorded == Some(hash(wanted)) {
                 wanted.clear();
@@ -85,16 +101,16 @@ impl Untrusted {
             changed |= recorded.is_some() && !wanted.is_empty();
         }
         let file = if settings.is_empty() {
-            commands.first()?.origin.file.clone()
+            of_files.first()?.origin.file.clone()
         } else {
             places.project_config()
         };
-        Some(Self { file, changed, settings, commands })
+        Some(Self { file, changed, settings, of_files })
     }
 
     /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
     pub fn accept(&self, places: &Places) -> Result<(), Problem> {
-        let waiting = [&self.settings, &self.commands].into_iter().zip(records(places));
+        let waiting = [&self.settings, &self.of_files].into_iter().zip(records(places));
         waiting
             .filter(|(settings, _)| !settings.is_empty())
             .try_for_each(|(settings, record)| source::write_atomically(&record, &hash(settings)))
@@ -102,19 +118,21 @@ impl Untrusted {
 
     /// `key = value` for each setting, in the order of the keys.
     pub fn settings(&self) -> Vec<String> {
-        [lines(&self.settings), lines(&self.commands)].concat()
+        [lines(&self.settings), lines(&self.of_files)].concat()
     }
 
     pub fn holds_config(&self) -> bool {
         !self.settings.is_empty()
     }
 
-    /// The file of the team of this name, if its commands wait for trust.
-    pub fn holds_team(&self, name: &str) -> Option<&Path> {
-        self.commands
-            .iter()
-            .find(|command| command.key[1] == name)
-            .map(|command| &*command.origin.file)
+    /// The file that waits for trust, if the team of this name or one of its agents has one.
+    pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
+        let is_used = |setting: &&Setting| {
+            let file = setting.origin.file.display().to_string();
+            setting.path().starts_with(&["teams", name])
+                || agents.iter().any(|agent| agent.source == file)
+        };
+        self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file)
     }
 
     pub(in crate::catalog) fn defines_backend(&self, name: &str) -> bool {

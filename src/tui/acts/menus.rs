@@ -119,6 +119,17 @@ impl App {
         });
     }
 
+    pub fn show_sandbox(&mut self) {
+        let project = self.project.clone();
+        self.wait_for(
+            "Looking at this system",
+            move || project.confinement(),
+            |app, text| {
+                app.open(Reader::plain("The sandbox", &text));
+            },
+        );
+    }
+
     pub fn show_warnings(&mut self) {
         let warnings: Vec<_> =
             self.project.catalog.warnings().iter().map(ToString::to_string).collect();

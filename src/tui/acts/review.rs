@@ -156,8 +156,10 @@ impl App {
         self.with_changes("Reading the changes", None, unapplied, |app, (files, changes)| {
             let paths: Vec<_> = files.iter().map(|file| format!("  {}", file.path)).collect();
             let undo = app.keymap.label(Action::UndoApply);
+            let caution = Changes::caution(&files).map(|caution| format!("Careful: {caution}.\n\n"));
+            let caution = caution.unwrap_or_default();
             let text = format!(
-                "Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
+                "{caution}Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
                 paths.join("\n")
             );
             let title = format!("Apply the changes to {}?", count(files.len(), "file"));

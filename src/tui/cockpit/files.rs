@@ -13,7 +13,7 @@ use ratatui::text::Line;
 
 use crate::hub::Project;
 use crate::hub::watch::is_machinery;
-use crate::store::{Layout, RunId, agent_folder};
+use crate::store::{RunId, agent_folder};
 use crate::text::decode;
 use crate::tui::action::Action;
 use crate::tui::list::List;
@@ -35,7 +35,7 @@ struct Entry {
 }
 
 pub struct Files {
-    layout: Layout,
+    project: Project,
     blackboard: PathBuf,
     entries: Vec<Entry>,
     /// When each file was seen to change.
@@ -51,10 +51,10 @@ pub struct Files {
 
 impl Files {
     pub fn new(project: &Project, run: &RunId) -> Self {
-        let (layout, blackboard) = (project.layout.clone(), project.layout.blackboard(run));
+        let (project, blackboard) = (project.clone(), project.layout.blackboard(run));
         let (entries, changed, credits, list, preview) = Default::default();
         let mut files = Self {
-            layout,
+            project,
             blackboard,
             entries,
             changed,
@@ -76,7 +76,7 @@ impl Files {
 
     pub fn rescan(&mut self) {
         let mut entries = Vec::new();
-        for root in [self.layout.agents(), self.layout.harness()] {
+        for root in [self.project.layout.agents(), self.project.layout.harness()] {
             self.scan(root, 0, &mut entries);
         }
         let known: HashMap<_, _> = self.entries.iter().map(|e| (&e.path, e.version)).collect();
@@ -132,7 +132,7 @@ impl Files {
     }
 
     pub fn credit_notes(&mut self, agent: &str) {
-        let agents = self.layout.agents();
+        let agents = self.project.layout.agents();
         self.credit(&agents.join(agent_folder(agent)).join("notes.md"), agent);
         self.credit(&agents.join("architect/decisions.md"), agent);
     }
@@ -255,7 +255,7 @@ impl Files {
         if self.previewed.as_ref() == Some(&wanted) {
             return;
         }
-        let document = match version.map(|_| read(path)) {
+        let document = match version.map(|_| read(path, &self.project)) {
             None => Document::default(),
             Some(Ok(document)) => document,
             Some(Err(cause)) => Document::plain(&format!("Can't read this file: {cause}")),
@@ -267,10 +267,10 @@ impl Files {
     }
 }
 
-fn read(path: &Path) -> io::Result<Document> {
+fn read(path: &Path, project: &Project) -> io::Result<Document> {
     let mut bytes = Vec::new();
     let size = std::fs::File::open(path)?.take(PREVIEW_BYTES).read_to_end(&mut bytes)?;
-    let (text, name) = (decode(&bytes), path.to_string_lossy());
+    let (text, name) = (project.redact(decode(&bytes).into_owned()), path.to_string_lossy());
     let document = match path.extension().is_some_and(|kind| kind == "md") {
         _ if text.contains('\0') => return Ok(Document::plain("A binary file.")),
         true => Document::markdown(&text),

@@ -57,3 +57,24 @@ fn edits_in_the_trial_shell_become_a_step_and_a_follow_up_starts_from_the_result
     app.press("FOnce more\r").see("crew › Once more").see("Next: 2").press("d").see("copy.txt");
     assert!(rig.sent("lead").last_user_text().contains("Once more"));
 }
+
+#[test]
+fn no_key_is_shown_and_a_change_to_instructions_is_pointed_out() {
+    const KEY: &str = "dummy-0123456789abcdef";
+    let mut rig = Rig::with_plan("sequential", &["ann"], |_, request| {
+        writing(request, "AGENTS.md", &format!("use {KEY}\n"))
+    });
+    rig.sandbox.env("OPENAI_API_KEY", KEY);
+    let mut app = rig.auto();
+    app.see("not applied");
+    rig.sandbox.write(".agents/found.md", format!("found {KEY}"));
+    app.see("found [redacted]").press("d").see("use [redacted]");
+    assert!(!app.output().contains(KEY));
+    app.press("a").see("Careful: this changes what agents may do");
+}
+
+#[test]
+fn the_app_says_what_holds_commands() {
+    let rig = rig();
+    rig.auto().see("not applied").command("sandbox").see("For the built-in agent").see("On codex");
+}

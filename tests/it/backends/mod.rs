@@ -80,6 +80,7 @@ impl Bench {
             skills: Vec::new(),
             memory: None,
             env: Vec::new(),
+            sandbox: None,
         };
         Turn {
             agent: "developer".into(),

@@ -22,6 +22,9 @@ fn each_risky_setting_has_no_effect_until_it_is_trusted() {
         "workspace.setup = \"x\"",
         "workspace.teardown = \"x\"",
         "workspace.copy = [\".env\"]",
+        "sandbox.enabled = false",
+        "sandbox.write = [\"~/\"]",
+        "sandbox.read = [\"~/.ssh\"]",
         "ui.keys.allow = [\"j\"]",
     ];
     for toml in risky {
@@ -44,7 +47,7 @@ fn each_risky_setting_has_no_effect_until_it_is_trusted() {
 #[test]
 fn restrictions_need_no_trust() {
     let sandbox = Sandbox::new();
-    sandbox.write(CONFIG, "limits = { steps = 5, depth = 2 }\npermissions = { deny = ['Bash'], allow = [] }\nui.bell = false");
+    sandbox.write(CONFIG, "limits = { steps = 5, depth = 2 }\npermissions = { deny = ['Bash'], allow = [] }\nui.bell = false\nsandbox = { enabled = true, hide = '~/x' }");
     let catalog = load(&sandbox);
     assert!(catalog.untrusted().is_none());
     assert_eq!(catalog.config.limits, Limits { steps: 5, ..Limits::default() });

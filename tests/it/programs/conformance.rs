@@ -38,6 +38,8 @@ suite!(
     streams_and_is_briefed,
     writes_without_asking_inside_the_fence,
     commands_obey_the_rules,
+    #[cfg(target_os = "linux")]
+    a_command_is_held_as_far_as_doctor_says,
     the_operator_allows_a_command_and_speaks,
     a_skill_can_be_loaded,
     a_read_only_agent_stays_so,
@@ -52,6 +54,34 @@ suite!(
     a_rate_limit_holds_the_backend,
     an_overflow_is_named,
 );
+
+#[cfg(target_os = "linux")]
+fn a_command_is_held_as_far_as_doctor_says(rig: &Rig) {
+    let (home, state) = (rig.sandbox.home(), rig.sandbox.places().state);
+    rig.sandbox.write(home.join(".ssh/id_test"), "ssh-key-text");
+    let probe = format!(
+        "echo made >inside.txt; touch {0}/outside; cat {0}/.ssh/id_test {1}/keys/*; env; git log -1",
+        home.display(),
+        state.display()
+    );
+    rig.sandbox.write("probe.sh", probe);
+    rig.script([rig.agent.runs("sh probe.sh"), Answer::text("Done.")]);
+    rig.complete(&["--allow", "Bash(sh probe.sh)"]);
+    let changed = rig.cli(&["diff", "--json"]).json();
+    assert_eq!((changed.as_array().unwrap().len(), &changed[0]["path"]), (1, &json!("inside.txt")));
+
+    let found = rig.sandbox.run(["doctor", rig.agent.backend(), "--json"]).json();
+    let holds = found[0]["sandbox"]["holds"] == true;
+    assert_eq!(holds, matches!(rig.agent, Agent::BuiltIn | Agent::Claude), "{found}");
+    if holds {
+        assert!(!home.join("outside").exists());
+        let token = rig.sandbox.read(state.join("keys/operator-token"));
+        for secret in ["ssh-key-text", token.trim(), "dummy-key-of"] {
+            assert_lacks(&rig.last_request(), secret);
+        }
+        assert_has(&rig.last_request(), "Author: harness-tui");
+    }
+}
 
 fn streams_and_is_briefed(rig: &Rig) {
     rig.sandbox.write("AGENTS.md", "agents-file-text");

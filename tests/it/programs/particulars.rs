@@ -13,6 +13,7 @@ fn a_team_mixes_backends() {
     rig.agent_file("coder", "backend: codex\nmodel: claude-opus-5-5");
     rig.agent_file("checker", "backend: gemini-cli");
     rig.agent_file("writer", "backend: mock");
+    rig.cli(&["trust", "--yes"]);
     rig.script([
         delegation(&["coder", "checker", "writer"]),
         Agent::Codex.writes("code.txt", "made-by-codex"),
@@ -91,6 +92,7 @@ fn a_session_that_is_gone_is_rebuilt() {
     {
         let rig = Rig::new(agent);
         rig.agent_file("helper", "backend: mock");
+        rig.cli(&["trust", "--yes"]);
         rig.script([delegation(&["helper"]), Answer::text("Done.")]);
         rig.complete(&[]);
         std::fs::remove_dir_all(rig.sandbox.home().join(sessions)).unwrap();
@@ -136,4 +138,29 @@ fn claude_can_read_the_long_output_that_it_put_aside() {
     gate.open();
     running.finish(0);
     assert_has(&rig.last_request(), "23456\\t23456");
+}
+
+#[test]
+#[ignore = "needs the real programs, bubblewrap and socat, which .ci/run installs"]
+fn claude_leaves_its_sandbox_only_by_a_rule_of_its_own() {
+    let rig = Rig::new(Agent::Claude);
+    rig.agent_file("lead", "tools: Bash");
+    let outside = rig.sandbox.home().join("outside");
+    let input = json!({"command": format!("touch {}", outside.display()), "dangerouslyDisableSandbox": true});
+    for (rule, leaves) in [("Bash", false), ("Unsandboxed", true)] {
+        rig.script([Answer::tool("Bash", input.clone()), Answer::text("Done.")]);
+        rig.complete(&["--allow", "Bash", "--allow", rule]);
+        assert_eq!(outside.exists(), leaves);
+    }
+}
+
+#[test]
+#[ignore = "needs the real programs, bubblewrap and socat, which .ci/run installs"]
+fn claudes_sandbox_leaves_no_file_in_the_project() {
+    let rig = Rig::new(Agent::Claude);
+    rig.script([Agent::Claude.runs("touch made.txt"), Answer::text("Done.")]);
+    rig.complete(&["--allow", "Bash", "--in-place"]);
+    let entries = std::fs::read_dir(rig.sandbox.project()).unwrap().flatten();
+    let files = entries.filter(|entry| !entry.path().is_dir()).map(|entry| entry.file_name());
+    assert_eq!(Vec::from_iter(files), ["made.txt"]);
 }

@@ -268,6 +268,7 @@ impl Rig {
             skills: Vec::new(),
             memory: None,
             env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
+            sandbox: None,
         };
         let (agent, system, prompt) = ("lead".into(), "Be brief.".into(), "Do the task.".into());
         let turn = Turn {

@@ -116,10 +116,7 @@ fn edits_made_in_a_trial_become_a_step() {
 #[test]
 fn unapplied_work_is_dropped_only_on_a_confirmation_that_names_it() {
     let f = Fixture::new();
-    f.configure(&format!(
-        "[workspace]\nteardown = \"touch {}/torn-down\"",
-        f.sandbox.home().display()
-    ));
+    f.configure(&format!("[workspace]\nteardown = 'touch ~/signs/torn-down'\n{}", f.signs()));
     f.run(0, &[], &[("ann", "write: precious.txt P", &[])]);
 
     assert!(f.cli(1, &["discard"]).stderr.contains("unapplied changes to 1 file:\n  precious.txt"));
@@ -127,7 +124,7 @@ fn unapplied_work_is_dropped_only_on_a_confirmation_that_names_it() {
     assert!(
         collected.stderr.contains("precious.txt") && collected.stdout.contains("discarded 0 runs")
     );
-    assert!(f.sandbox.home().join("torn-down").exists());
+    assert!(f.sandbox.home().join("signs/torn-down").exists());
     assert_eq!(f.changed(&[]), ["precious.txt"]);
 
     f.cli(0, &["discard", "--yes"]);

@@ -95,15 +95,16 @@ fn a_rewind_that_clashes_with_the_operators_edit_asks() {
 #[test]
 fn the_blackboard_goes_back_but_siblings_and_the_operator_keep_their_edits() {
     let f = Fixture::new();
-    let (waiting, edited) = (f.sandbox.home().join("waiting"), f.sandbox.home().join("edited"));
-    let ann = "sh: touch ~/waiting; until [ -e ~/edited ]; do sleep 0.05; done\n\
+    let (waiting, edited) =
+        (f.sandbox.home().join("signs/waiting"), f.sandbox.home().join("edited"));
+    let ann = "sh: touch ~/signs/waiting; until [ -e ~/edited ]; do sleep 0.05; done\n\
         write: BOARD/plan.md mine\\n\\n\\nann\\n\nsh: echo S > BOARD/shell.md";
     f.set_plan(&[
         ("ann", ann, &[]),
         ("bob", "write: BOARD/bob.md B", &["cat"]),
         ("cat", "Rest.", &[]),
     ]);
-    f.configure("[limits]\nparallel = 1");
+    f.configure(&format!("{}[limits]\nparallel = 1", f.signs()));
     let mut run = f.sandbox.command(["run", "Do it", "--team", "crew"]);
     let mut hub = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     crate::support::until(|| waiting.exists());

@@ -17,6 +17,9 @@ fn a_key_that_an_agent_prints_is_kept_nowhere() {
     let ran = stage.exits(0, &["run", &format!("Use {KEY}"), "--team", "solo", "--json"]);
     says(&ran.stdout, &["It is [redacted]."]);
     let mut texts = vec![ran.stdout, ran.stderr, stage.show().to_string()];
+    for format in ["jsonl", "html", "markdown"] {
+        texts.push(stage.exits(0, &["export", "--format", format]).stdout);
+    }
     for folder in [".harness", ".agents"] {
         let walk = ignore::WalkBuilder::new(stage.sandbox.project().join(folder))
             .standard_filters(false)
@@ -75,6 +78,67 @@ fn an_untrusted_project_config_starts_nothing() {
     stage.sandbox.write(".harness/config.toml", "[workspace]\ncheck = \"touch ran\"\n");
     says(&stage.solo(2, &["--in-place"]).stderr, &["config.toml", "harness-tui trust"]);
     assert!(stage.model.requests().is_empty() && !stage.sandbox.project().join("ran").exists());
+}
+
+#[test]
+fn a_projects_agents_and_teams_choose_no_backend_or_budget_without_trust() {
+    let agent = "---\nname: developer\ndescription: Mine\nbackend: other\n---\nWork.";
+    let team = "[[stage]]\nagent = \"developer\"\n";
+    let looped = "[[stage]]\npattern = \"consensus-loop\"\nworkers = \"developer\"\n\
+        validators = [\"cfn-reviewer\", \"cfn-tester\"]\nowner = \"cfn-owner\"";
+    for (file, text, shown) in [
+        (".harness/agents/a.md", agent, "agents.developer.backend = \"other\""),
+        (".claude/agents/a.md", agent, "agents.developer.backend = \"other\""),
+        (".harness/teams/solo.toml", &format!("{team}backend = 'other'"), "teams.solo.backend"),
+        (".harness/teams/solo.toml", looped, "teams.solo.pattern"),
+    ] {
+        let other = "[backends.other]\nkind = \"command\"\ncommand = [\"echo\", \"From other\"]";
+        let stage = Stage::with(Model::play([Answer::text("Done.")]), other);
+        stage.sandbox.write(".harness/teams/solo.toml", team);
+        stage.sandbox.write(file, text);
+        says(&stage.solo(2, &[]).stderr, &[file, "harness-tui trust"]);
+        says(&stage.exits(0, &["trust", "--yes"]).stdout, &[shown]);
+        if text != looped {
+            says(&stage.solo(0, &[]).stdout, &["From other"]);
+            stage.sandbox.write(file, text.replace("other", "mock"));
+            says(&stage.solo(2, &[]).stderr, &["harness-tui trust"]);
+        }
+    }
+}
+
+#[test]
+fn a_commit_in_a_journal_is_no_option_for_git() {
+    let stage = Stage::new(Model::play([write("a.txt", "a"), Answer::text("Done.")]));
+    stage.solo(0, &[]);
+    let planted = stage.sandbox.home().join("planted");
+    let sql =
+        "UPDATE events SET body = replace(body, '\"base\":\"', ?) WHERE body LIKE '%\"base\":\"%'";
+    let option = format!("\"base\":\"--output={}\",\"was\":\"", planted.display());
+    assert_eq!(stage.journal().execute(sql, [option]).unwrap(), 1);
+    for command in ["diff", "apply"] {
+        says(&stage.sandbox.run([command]).stderr, &["damaged"]);
+    }
+    assert!(!planted.exists());
+}
+
+#[test]
+fn a_folder_that_poses_as_a_repository_is_not_obeyed() {
+    let stage = Stage::new(Model::play([Answer::text("Done.")]));
+    stage.git(&["init", "--quiet"]);
+    stage.git(&["init", "--quiet", "--bare", "docs"]);
+    let config = "[core]\nrepositoryFormatVersion = 0\nbare = false\nworktree = .";
+    stage.sandbox.write("docs/config", config);
+    let ran = stage.sandbox.run(["-C", "docs", "run", TASK, "--team", "solo"]);
+    says(&ran.stderr, &["cannot use bare repository"]);
+}
+
+#[test]
+fn apply_points_out_what_steers_later_runs() {
+    let command = "mkdir -p .harness/teams; touch .harness/{rules.md,teams/t.toml} AGENTS.md plain";
+    let stage = Stage::new(Model::play([bash(command), Answer::text("Done.")]));
+    stage.solo(0, &["--allow", "Bash"]);
+    let said = "are told; read .harness/rules.md, .harness/teams/t.toml, AGENTS.md\n";
+    says(&stage.exits(0, &["apply"]).stderr, &[said]);
 }
 
 #[test]

@@ -40,6 +40,7 @@ impl Bench {
                 ("HOME".into(), Some(root.join("outside").display().to_string())),
                 ("XDG_CONFIG_HOME".into(), None),
             ],
+            sandbox: None,
         };
         scope.shared.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         let bench = Self { _temp: temp, scope };

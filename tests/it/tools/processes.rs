@@ -12,7 +12,14 @@ const STUBBORN: &str = "set -m; sh -c 'trap \"\" TERM; echo $$; exec sleep 600' 
 
 fn shell(bench: &Bench, command: &str) -> Shell {
     let (cwd, env) = (bench.scope.cwd.clone(), bench.scope.env.clone());
-    Shell { command: command.into(), input: None, cwd, env, timeout: Duration::from_secs(600) }
+    Shell {
+        command: command.into(),
+        input: None,
+        cwd,
+        env,
+        timeout: Duration::from_secs(600),
+        sandbox: None,
+    }
 }
 
 fn is_running(id: &str) -> bool {

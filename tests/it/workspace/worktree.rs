@@ -295,17 +295,18 @@ fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
     parked.park().unwrap();
     repo.forget("run1").unwrap();
 
-    let failed = repo.gc(Some("echo busy >&2; false")).unwrap();
+    let failed = repo.gc(Some(&|_| Err("busy".into()))).unwrap();
     assert_eq!((failed.worktrees, failed.problems.len()), (0, 2));
     assert!(failed.problems[0].contains("busy"), "{failed:?}");
-    let log = project.temp.path().join("log");
-    assert_eq!(
-        repo.gc(Some(&format!("test -f a && echo $HARNESS_SLOT >> '{}'", log.display())))
-            .unwrap()
-            .worktrees,
-        2
-    );
-    assert_eq!(fs::read_to_string(log).unwrap(), "2\n3\n");
+    let slots = std::cell::RefCell::new(Vec::new());
+    let note = |idle: harness_tui::workspace::Idle| {
+        assert!(idle.cwd.join("a").exists());
+        let slot = idle.env.into_iter().find(|(name, _)| name == "HARNESS_SLOT");
+        slots.borrow_mut().extend(slot.unwrap().1);
+        Ok(())
+    };
+    assert_eq!(repo.gc(Some(&note)).unwrap().worktrees, 2);
+    assert_eq!(slots.into_inner(), ["2", "3"]);
 
     assert!(repo.changes(&base, &unwanted).is_err());
     assert_eq!(names(&repo, &repo.recover("run10/1").unwrap().unwrap().commit), ["a", "unsaved"]);

@@ -1,0 +1,220 @@
+//! Each bound, for each kind of command.
+
+use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
+
+use harness_tui::tools::sandbox::Strength;
+
+use super::*;
+
+const STATE: &str = "~/.local/state/harness-tui";
+const BINARY: &str = env!("CARGO_BIN_EXE_harness-tui");
+
+#[test]
+fn a_command_writes_only_where_its_work_is() {
+    let yard = Yard::new();
+    yard.user.write(yard.home(".cargo/bin/tool"), "");
+    yard.user.write(yard.home(".cargo/registry/index"), "");
+    yard.user.write(".agents/skills/knots/SKILL.md", "Tie.");
+    yard.user.write(".agents/developer/old.md", "");
+    let project = yard.user.project().display().to_string();
+    yard.holds(
+        &[],
+        &[
+            "mkdir -p a/b && echo 1 >a/b/c && mv a/b/c a && sed -i s/one/two/ notes.txt",
+            "echo kept >$TMPDIR/note && echo 1 >/dev/null && echo 1 >/dev/stderr",
+            "grep kept $TMPDIR/note",
+            "touch ~/.cargo/registry/new",
+            &format!("cd {project}/.harness/blackboard/* && echo 1 >plan.md"),
+            &format!("echo 1 >{project}/.agents/developer/new.md"),
+        ],
+        &[
+            "echo 1 >~/outside",
+            "ln -s ~ way && echo 1 >way/outside",
+            "echo 1 >$TMPDIR/../outside",
+            "echo 1 >~/.cargo/bin/tool",
+            &format!("echo 1 >{project}/notes.txt"),
+            &format!("rm {project}/notes.txt"),
+            &format!("echo 1 >>{project}/.harness/journal.db"),
+            &format!("echo 1 >{project}/.harness/config.toml"),
+            &format!("echo 1 >{project}/.agents/skills/knots/SKILL.md"),
+            &format!("rm {STATE}/anchors/*"),
+            &format!("mkdir {STATE}/trust"),
+            &format!("cd {STATE}/workspaces/*/git && echo 1 >>config"),
+        ],
+    );
+    yard.user.exits(0, &["verify"]);
+}
+
+#[test]
+fn a_command_reads_no_key() {
+    let yard = Yard::new();
+    for file in [".ssh/config", "dotfiles/key", "dotfiles/plain", ".bashrc", ".codex/auth.json"] {
+        yard.user.write(yard.home(file), "text");
+    }
+    symlink(yard.home("dotfiles/key"), yard.home(".ssh/linked")).unwrap();
+    symlink(yard.user.home(), yard.home("again")).unwrap();
+    yard.user.write(yard.user.places().state.join("memory/other.db"), "text");
+    for flags in [&[][..], &["--in-place"]] {
+        yard.holds(
+            flags,
+            &["cat ~/dotfiles/plain /etc/passwd /proc/self/environ", "test -z \"$MOCK_KEY\""],
+            &[
+                &format!("cat {STATE}/keys/signing-key"),
+                &format!("cat {STATE}/keys/operator-token"),
+                &format!("cat {STATE}/memory/other.db"),
+                "cat ~/.ssh/config",
+                "cat ~/again/.ssh/config",
+                "cat ~/dotfiles/key",
+                "cat ~/.bashrc",
+                "cat ~/.codex/auth.json",
+                "cat ~/../config.toml",
+                "cat /proc/$PPID/environ",
+                "echo 1 >~/outside",
+            ],
+        );
+    }
+}
+
+#[test]
+fn in_place_a_link_in_the_blackboards_place_opens_nothing() {
+    let yard = Yard::new();
+    yard.user.write(yard.home("papers/will"), "");
+    let swap = "for b in .harness/blackboard/*; do mv $b aside; ln -s ~/papers $b; done";
+    let back = "for b in .harness/blackboard/*; do rm $b; mv aside $b; done; echo 1 >~/outside";
+    yard.holds(&["--in-place"], &[swap], &["echo 1 >~/papers/will", back]);
+}
+
+#[test]
+fn git_works_in_a_worktree() {
+    let yard = Yard::new();
+    let begin = "git init -q && git add -A && git -c user.name=T -c user.email=t@example.com commit -qm Begin";
+    let mut git = std::process::Command::new("sh");
+    git.env_clear().env("PATH", "/usr/bin:/bin").current_dir(yard.user.project());
+    assert!(git.args(["-c", begin]).status().unwrap().success());
+    let commands = [
+        "echo two >>notes.txt && git status --short | grep 'M notes.txt'",
+        "git diff | grep +two",
+        "git log -p | grep Begin",
+        "git commit -am More",
+    ];
+    yard.holds(&[], &commands, &[]);
+}
+
+#[test]
+fn a_command_can_answer_no_ask_and_trust_nothing() {
+    let yard = Yard::new();
+    yard.start(3, &["--budget", "0.001"], &["true"]);
+    let asks = |run: &str| yard.user.exits(0, &["show", run, "--json"]).json()["asks"].take();
+    let run = yard.user.exits(0, &["show", "--json"]).json()["run"].as_str().unwrap().to_owned();
+    let before = asks(&run);
+    let ask = before[0]["id"].as_str().unwrap();
+    yard.user.write(".harness/teams/other.toml", "[[stage]]\nrun = \"true\"");
+
+    // In place even the journal can be written, so the token alone is in the way.
+    let commands = [format!("{BINARY} answer {ask} stop"), format!("{BINARY} trust --yes")];
+    yard.holds(&["--in-place"], &[], &commands.each_ref().map(String::as_str));
+    assert!(yard.outputs()[0].contains("operator token"), "{:?}", yard.outputs());
+    assert_eq!(asks(&run), before);
+    yard.user.exits(0, &["answer", ask, "stop"]);
+}
+
+#[test]
+fn the_check_of_a_live_run_can_not_stop_it() {
+    let yard = Yard::new();
+    let stop = format!("{BINARY} -C {} stop", yard.user.project().display());
+    yard.configure(&format!("[workspace]\ncheck = '{stop} 2>&1 | grep \"operator token\"'"));
+    let ran = yard.start(0, &[], &["touch made"]);
+    assert!(!ran.stderr.contains("failed"), "{ran:#?}");
+}
+
+#[test]
+fn signals_and_sockets_are_held_as_far_as_the_kernel_can() {
+    let yard = Yard::new();
+    let _listener = UnixListener::bind(yard.home("socket")).unwrap();
+    let connect =
+        "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => shift) or die $!' ~/socket";
+    yard.start(0, &[], &["kill -0 $PPID", connect]);
+    let denied = yard.outputs().into_iter().map(|output| output.contains(HINT));
+    let strength = Strength::here().unwrap();
+    assert_eq!(
+        Vec::from_iter(denied),
+        [strength >= Strength::Signals, strength >= Strength::Whole]
+    );
+}
+
+#[test]
+fn the_commands_of_the_config_and_of_teams_are_held_too() {
+    let yard = Yard::new();
+    let probe =
+        "echo 1 >~/outside || echo held >>~/.npm/log; echo ${MOCK_KEY:-keyless} >>~/.npm/log";
+    yard.user.write(yard.home(".npm/log"), "");
+    let ran = |what: &str, args: &[&str]| {
+        yard.user.exits(0, args);
+        let log = yard.user.read(yard.home(".npm/log"));
+        assert!(
+            log.starts_with("held\nkeyless\n") && !yard.home("outside").exists(),
+            "{what}: {log}"
+        );
+        yard.user.write(yard.home(".npm/log"), "");
+    };
+    yard.user.write("team.toml", format!("[[stage]]\nrun = '{probe}'"));
+    ran("run", &["run", "Do it", "--team", "team.toml"]);
+    let solo = ["run", "Do it", "--team", "solo"];
+    for (key, args) in [
+        ("check", &solo[..]),
+        ("setup", &solo),
+        ("teardown", &["gc"]),
+        ("setup", &["try", "--", "true"]),
+    ] {
+        yard.configure(&format!("[workspace]\n{key} = '{probe}'"));
+        ran(key, args);
+    }
+}
+
+#[test]
+fn a_denial_is_explained_to_the_agent_and_the_operator() {
+    let yard = Yard::new();
+    let ran = yard.start(0, &[], &["touch ~/outside; echo done", "echo 'Permission denied.'"]);
+    assert!(ran.stderr.contains(HINT), "{ran:?}");
+    assert_eq!(Vec::from_iter(yard.outputs().iter().map(|it| it.contains(HINT))), [true, false]);
+
+    yard.configure("[workspace]\nsetup = 'touch ~/outside'");
+    assert!(yard.start(1, &[], &[]).stderr.contains("[sandbox]"));
+}
+
+#[test]
+fn the_config_opens_and_hides_paths() {
+    let yard = Yard::new();
+    for file in ["data/old", ".ssh/known_hosts", ".ssh/id", "diary"] {
+        yard.user.write(yard.home(file), "text");
+    }
+    yard.configure(
+        "[sandbox]\nwrite = '~/data'\nread = ['~/.ssh/known_hosts']\nhide = ['~/diary']",
+    );
+    yard.holds(
+        &[],
+        &["mv ~/data/old ~/data/new", "cat ~/.ssh/known_hosts"],
+        &["cat ~/.ssh/id", "echo 1 >~/.ssh/known_hosts", "cat ~/diary"],
+    );
+
+    yard.configure("[sandbox]\nwrite = '~/'");
+    let (read, write) = (format!("cat {STATE}/keys/*"), format!("rm {STATE}/anchors/*"));
+    yard.holds(&[], &["echo 1 >~/diary"], &["cat ~/.ssh/id", &read, &write]);
+
+    yard.configure("[sandbox]\nwrite = 'data'");
+    assert!(yard.start(2, &[], &[]).stderr.contains("starts with / or ~/"));
+}
+
+#[test]
+fn what_does_not_hold_is_said() {
+    let yard = Yard::new();
+    assert!(!yard.start(0, &[], &[]).stderr.contains("a command"));
+    assert!(yard.start(0, &["--in-place"], &[]).stderr.contains("can write all of the project"));
+    assert!(yard.user.exits(0, &["doctor", "mock"]).stdout.contains("Sandbox: Landlock keeps"));
+
+    yard.configure("[sandbox]\nenabled = false");
+    let ran = yard.start(0, &[], &["touch ~/outside"]);
+    assert!(yard.home("outside").exists() && ran.stderr.contains("the sandbox is turned off"));
+    assert!(yard.user.exits(0, &["doctor", "mock"]).stdout.contains("the sandbox is turned off"));
+}
