@@ -4,6 +4,7 @@ mod agents;
 mod answer;
 mod apply;
 mod attach;
+mod completions;
 mod copy;
 mod demo;
 mod diff;
@@ -50,9 +51,17 @@ use crate::store::{Journal, Layout, RunId};
 use crate::text;
 pub use error::{Error, Kind, Result};
 
+const EXAMPLES: &str = "\
+Examples:
+  harness-tui demo
+  harness-tui run 'Add sign-in' --backend claude
+  harness-tui run 'Fix the flaky test' --team cfn-loop --check 'npm test' --detach
+  harness-tui run --team review-team --base main --headless
+  harness-tui apply";
+
 /// A debugger for teams of AI coding agents
 #[derive(Parser)]
-#[command(name = "harness-tui", version)]
+#[command(name = "harness-tui", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(flatten)]
     global: Global,
@@ -132,6 +141,10 @@ enum Command {
     Trust(trust::Args),
     /// Write a commented config for this project
     Init(init::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print the manual page, for `man -l -`
+    Man,
 }
 
 pub fn main() -> ExitCode {
@@ -183,6 +196,8 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Validate(args)) => validate::run(&global, args),
         Some(Command::Doctor(args)) => doctor::run(&global, args),
         Some(Command::Trust(args)) => trust::run(&global, args),
+        Some(Command::Completions(args)) => completions::run(args),
+        Some(Command::Man) => completions::man(),
         Some(Command::Init(args)) => init::run(&global, args),
     }
 }

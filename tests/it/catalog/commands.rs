@@ -117,3 +117,34 @@ fn a_closed_stdout_is_no_error() {
     let ran = Ran::from(sandbox.command(["agents"]).stdout(writer).output().unwrap());
     assert_eq!(ran.code, 0, "{ran:?}");
 }
+
+/// The names in one section of a help text.
+fn listed<'a>(help: &'a str, heading: &str) -> Vec<&'a str> {
+    let section = help.split_once(heading).unwrap().1.split("\n\n").next().unwrap();
+    let entries = section.lines().filter(|line| line.len() - line.trim_start().len() <= 6);
+    let name = |line: &'a str| line.split_whitespace().find(|word| !word.ends_with(','));
+    entries.filter_map(name).filter(|name| !name.ends_with("help")).collect()
+}
+
+#[test]
+fn the_reference_the_manual_and_the_completions_name_every_command() {
+    let sandbox = Sandbox::new();
+    let said = |args: &[&str]| sandbox.exits(0, args).stdout;
+    let (reference, help) = (include_str!("../../../docs/cli.md"), said(&["--help"]));
+    let (manual, script) = (said(&["man"]), said(&["completions", "fish"]));
+    let commands = listed(&help, "Commands:");
+    assert!(commands.len() > 20, "{help}");
+    for command in commands {
+        assert!(reference.contains(&format!("`{command}")), "docs/cli.md lacks {command}");
+        assert!(manual.contains(&format!(".SH {}", command.to_uppercase())), "{command}");
+        assert!(script.contains(&format!("\"{command}\"")), "{command}");
+    }
+    for option in listed(&said(&["run", "--help"]), "Options:") {
+        assert!(reference.contains(&format!("`{option}")), "docs/cli.md lacks {option}");
+    }
+    for example in help.split_once("Examples:").unwrap().1.lines().skip(1) {
+        let words = shlex::split(example).unwrap();
+        let args: Vec<_> = words.iter().skip(1).map(String::as_str).chain(["--help"]).collect();
+        said(&args);
+    }
+}
