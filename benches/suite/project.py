@@ -35,7 +35,12 @@ class Project:
     def env(self) -> dict[str, str]:
         """No key, proxy or setting of whoever runs this."""
         home = str(self.root / "home")
-        return {"HOME": home, "LANG": "C.UTF-8", "PATH": "/usr/bin:/bin", "TERM": "xterm-256color"}
+        return {
+            "HOME": home,
+            "LANG": "C.UTF-8",
+            "PATH": "/usr/bin:/bin",
+            "TERM": "xterm-256color",
+        }
 
     def define(self, path: str, text: str) -> None:
         file = self.root / "home/.config/harness-tui" / path
@@ -58,7 +63,11 @@ class Project:
 
     def run(self, *args: str) -> str:
         ran = subprocess.run(
-            self.command(*args), cwd=self.folder, env=self.env, capture_output=True, check=False
+            self.command(*args),
+            cwd=self.folder,
+            env=self.env,
+            capture_output=True,
+            check=False,
         )
         if ran.returncode != 0:
             raise RuntimeError(f"{args} failed: {ran.stderr.decode()[-2000:]}")
@@ -73,6 +82,8 @@ def project(bench: Bench, model: str = "mock", parallel: int = 32) -> Iterator[P
     with tempfile.TemporaryDirectory() as root:
         made = Project(bench, Path(root))
         made.folder.mkdir()
-        made.define("config.toml", CONFIG.format(url=bench.url, model=model, parallel=parallel))
+        made.define(
+            "config.toml", CONFIG.format(url=bench.url, model=model, parallel=parallel)
+        )
         made.agent("worker")
         yield made

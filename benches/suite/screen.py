@@ -35,12 +35,21 @@ def start(bench: Bench) -> None:
         for number in range(1000):
             made.agent(f"agent-{number}")
         ours, _ = opening(made, "Teams")
-    theirs = median(peer(bench, "LangGraph", "chain", 1).wall_s for _ in range(5)) * 1000
-    row("First frame, with 1,000 agents and 1,000 runs", f"{ours:.0f} ms; LangGraph {theirs:.0f} ms")
+    theirs = (
+        median(peer(bench, "LangGraph", "chain", 1).wall_s for _ in range(5)) * 1000
+    )
+    row(
+        "First frame, with 1,000 agents and 1,000 runs",
+        f"{ours:.0f} ms; LangGraph {theirs:.0f} ms",
+    )
 
 
 def streaming(bench: Bench) -> None:
-    names, dice, delays = [f"agent-{number}" for number in range(64)], random.Random(1), []
+    names, dice, delays = (
+        [f"agent-{number}" for number in range(64)],
+        random.Random(1),
+        [],
+    )
     with project(bench, model="stream", parallel=64) as made:
         for name in names:
             made.agent(name)
@@ -62,9 +71,14 @@ def streaming(bench: Bench) -> None:
             app.press("\x1b")
             app.see("Completed.")
         whole = [f"w{number:05}" for number in range(STREAM_SECONDS * TOKENS_A_SECOND)]
-        lost = sum(step["output"].split() != whole for step in made.json("show")["steps"])
+        lost = sum(
+            step["output"].split() != whole for step in made.json("show")["steps"]
+        )
     paint = f"{median(delays):.1f} ms, p99 {quantiles(delays, n=100)[98]:.1f} ms of {len(delays)}"
-    row("64 agents streaming", f"key to paint {paint}; {cores:.2f} cores; {lost} replies differ")
+    row(
+        "64 agents streaming",
+        f"key to paint {paint}; {cores:.2f} cores; {lost} replies differ",
+    )
 
 
 def waiting(bench: Bench) -> None:
@@ -79,11 +93,17 @@ def waiting(bench: Bench) -> None:
                 (board / f"{letter}.md").write_text("An edit\n")
                 delays.append((app.see(letter) - written) * 1000)
                 (board / f"{letter}.md").unlink()
-            row("A file on the blackboard", f"{median(delays):.0f} ms, at most {max(delays):.0f}")
+            row(
+                "A file on the blackboard",
+                f"{median(delays):.0f} ms, at most {max(delays):.0f}",
+            )
             app.watch(70)
             used = app.cpu_s()
             drawn = app.watch(30)
-            row("Waiting 30 s", f"{drawn} bytes drawn, {app.cpu_s() - used:.2f} s of CPU")
+            row(
+                "Waiting 30 s",
+                f"{drawn} bytes drawn, {app.cpu_s() - used:.2f} s of CPU",
+            )
 
 
 def long_run(bench: Bench) -> None:
@@ -98,4 +118,7 @@ def long_run(bench: Bench) -> None:
             figures[model] = (live, *opening(made, "Completed.", "attach"))
     (live, opens, reopened), (_, small, _) = figures["flood"], figures["mock"]
     memory = f"{live:.0f} MiB live, {reopened:.0f} MiB reopened"
-    row("500 MB of transcripts", f"{memory}; opens in {opens:.0f} ms, a small run in {small:.0f} ms")
+    row(
+        "500 MB of transcripts",
+        f"{memory}; opens in {opens:.0f} ms, a small run in {small:.0f} ms",
+    )

@@ -82,9 +82,16 @@ class App:
         return found
 
     def cpu_s(self) -> float:
-        stats = [(it / "stat").read_text().rsplit(")", 1)[1].split() for it in self.processes()]
-        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+        stats = [
+            (it / "stat").read_text().rsplit(")", 1)[1].split()
+            for it in self.processes()
+        ]
+        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf(
+            "SC_CLK_TCK"
+        )
 
     def peak_mib(self) -> float:
         statuses = [(process / "status").read_text() for process in self.processes()]
-        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
+        return (
+            sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
+        )

@@ -27,28 +27,46 @@ class Cost(NamedTuple):
 
 
 def calls_since_last_asked(url: str) -> int:
-    with build_opener(ProxyHandler({})).open(url.removesuffix("/v1") + "/stats") as reply:
+    with build_opener(ProxyHandler({})).open(
+        url.removesuffix("/v1") + "/stats"
+    ) as reply:
         return int(json.load(reply).get("calls", 0))
 
 
-def timed(url: str, command: list[str], folder: Path, env: dict[str, str], calls: int) -> Cost:
+def timed(
+    url: str, command: list[str], folder: Path, env: dict[str, str], calls: int
+) -> Cost:
     """A run counts only if it ends well and the mock saw exactly so many calls."""
     calls_since_last_asked(url)
     with tempfile.TemporaryFile() as output:
         began = time.perf_counter()
-        child = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
+        child = subprocess.Popen(
+            command, cwd=folder, env=env, stdout=output, stderr=output
+        )
         _, status, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - began
         if (status, seen := calls_since_last_asked(url)) != (0, calls):
             output.seek(0)
-            sys.exit(f"{command}: status {status}, {seen} calls\n{output.read().decode()[-2000:]}")
+            sys.exit(
+                f"{command}: status {status}, {seen} calls\n{output.read().decode()[-2000:]}"
+            )
     disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, disk / 2**20)
+    return Cost(
+        wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, disk / 2**20
+    )
 
 
 def peer(bench: Bench, name: str, workload: str, steps: int) -> Cost:
     script, *flags = PEERS[name]
-    command = [sys.executable, "-B", str(HERE / script), bench.url, workload, str(steps), *flags]
+    command = [
+        sys.executable,
+        "-B",
+        str(HERE / script),
+        bench.url,
+        workload,
+        str(steps),
+        *flags,
+    ]
     with tempfile.TemporaryDirectory() as folder:
         return timed(bench.url, command, Path(folder), {"LANG": "C.UTF-8"}, steps)
 
@@ -66,7 +84,9 @@ def ours(bench: Bench, workload: str, steps: int) -> Cost:
 
 
 def measure(bench: Bench) -> None:
-    print("| Work | Program | Wall s | CPU s | Peak MiB | Disk MiB |\n|---|---|---|---|---|---|")
+    print(
+        "| Work | Program | Wall s | CPU s | Peak MiB | Disk MiB |\n|---|---|---|---|---|---|"
+    )
     for steps, repeats in REPEATS.items():
         for workload in ["chain", "fanout"]:
             costs = defaultdict(list)

@@ -8,7 +8,7 @@ use super::header::Header;
 use super::problem::suggest;
 use super::source::{self, Source};
 use super::stack::STACKS;
-use super::{Agent, Places, Problem, Skill};
+use super::{Agent, Places, Problem, Skill, up_to_git_top};
 
 /// A longer skill would be paid for on every model call, whether the task needs it or not.
 const MAX_INLINE_BYTES: usize = 6 * 1024;
@@ -103,13 +103,15 @@ pub(super) fn is_skill_file(path: &Path) -> bool {
 }
 
 pub(super) fn open(path: &Path, warnings: &mut Vec<Problem>) -> Result<SkillFile, Problem> {
-    // A skill needs no header, so a cloned repository could otherwise link one to a private key.
-    if path.canonicalize().is_ok_and(|real| !source::has_extension(&real, "md")) {
-        return Err(Problem::new(
-            path,
-            "this links to a file that is not Markdown",
-            "link it to a .md file",
-        ));
+    // A skill needs no header, so a cloned repository could otherwise link one to a private file.
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    let is_at_home = |real: &Path| {
+        let top = up_to_git_top(&folder).pop();
+        source::has_extension(real, "md") && top.is_some_and(|top| real.starts_with(top))
+    };
+    if path.canonicalize().is_ok_and(|real| !is_skill_file(&real) && !is_at_home(&real)) {
+        let hint = "link it to a SKILL.md, or to a Markdown file of the same repository";
+        return Err(Problem::new(path, "this links to a file that is no skill", hint));
     }
     read(&Source::read(path)?, warnings)
 }

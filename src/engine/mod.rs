@@ -235,6 +235,14 @@ impl Engine {
         std::mem::take(&mut self.output)
     }
 
+    /// Whether the output only describes running attempts, so that it can share a later commit.
+    pub fn can_wait(&self) -> bool {
+        let describes =
+            |record: &Record| matches!(record.event, Event::Briefed { .. } | Event::Spent { .. });
+        let Output { records, effects, .. } = &self.output;
+        !records.is_empty() && effects.is_empty() && records.iter().all(describes)
+    }
+
     /// Whether the run has stopped, with nothing left for the hub to finish.
     pub fn is_at_rest(&self) -> bool {
         self.run.stop.is_some() && !self.restoring

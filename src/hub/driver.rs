@@ -27,7 +27,7 @@ use crate::engine::{
 use crate::store::{self, Layout, RunLock, StateFiles, Writer};
 use crate::turn::{Access, Activity, Failure, Permission, Verdict};
 
-/// How long streamed text and the state files may wait to be written.
+/// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
 /// Notes that may queue before attempts have to wait, and that one commit takes at most.
 const BACKLOG: usize = 1024;
@@ -172,7 +172,11 @@ impl Driver {
                 () = alarm(deadline) => self.feed(Input::Tick),
                 () = alarm(self.flush_at) => self.flush()?,
             }
-            self.settle()?;
+            if self.engine.can_wait() && self.barriers.is_empty() {
+                self.flush_soon();
+            } else {
+                self.settle()?;
+            }
         }
         self.flush()
     }
@@ -197,6 +201,8 @@ impl Driver {
                 }
             }
             Note::Calling(step, forbid) => {
+                // What has been spent is on disk before more is.
+                self.settle()?;
                 let run = self.engine.run();
                 if run.exhausted(&run[step], Timestamp::now()).is_some() {
                     let _ = forbid.send(());
@@ -342,8 +348,9 @@ impl Driver {
     }
 
     fn flush(&mut self) -> store::Result<()> {
-        self.flush_at = None;
         self.write_state_files();
+        self.settle()?;
+        self.flush_at = None;
         self.writer.commit(self.engine.run(), &[], &[])
     }
 

@@ -40,7 +40,8 @@ pub(super) fn assignment(
                  mend what falls to you, and leave the rest as it is.",
             );
         }
-        let own = pass.and_earlier().filter(|earlier| earlier.index == pass.index);
+        let earlier = pass.and_earlier().take_while(|_| pass.stage.approve);
+        let own = earlier.filter(|earlier| earlier.index == pass.index);
         let refusals = own.filter_map(|earlier| match earlier.entry()? {
             Entry::Refused(reason) => Some(journal.text(reason)),
             _ => None,

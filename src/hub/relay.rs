@@ -45,8 +45,12 @@ impl Relay {
             self.tell(news).await;
         }
         let relay = async {
-            while let Some(report) = reports.recv().await {
-                self.pass(report).await;
+            let mut batch = Vec::new();
+            while reports.recv_many(&mut batch, usize::MAX).await > 0 {
+                batch.dedup_by(|next, earlier| absorb(earlier, next));
+                for report in batch.drain(..) {
+                    self.pass(report).await;
+                }
             }
             self.release().await;
             let news = self.board.end().await;
@@ -109,5 +113,18 @@ impl Relay {
                 if self.thinking { Activity::Thought { text } } else { Activity::Text { text } };
             let _ = self.notes.send(Note::Activity(self.take, activity)).await;
         }
+    }
+}
+
+/// Joins two chunks of one stream that arrived together.
+fn absorb(earlier: &mut Report, next: &Report) -> bool {
+    use Activity::{Text, Thought};
+    match (earlier, next) {
+        (Report::Activity(Text { text }), Report::Activity(Text { text: more }))
+        | (Report::Activity(Thought { text }), Report::Activity(Thought { text: more })) => {
+            text.push_str(more);
+            true
+        }
+        _ => false,
     }
 }

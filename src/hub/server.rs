@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures::StreamExt as _;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt as _};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt as _, BufWriter};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
@@ -30,6 +30,8 @@ use crate::store::RunId;
 
 /// Updates that are kept for the slowest client.
 const RING: usize = 2048;
+/// How long streamed text waits for more, since every write wakes two threads of the client.
+const GATHER: Duration = Duration::from_millis(8);
 const LONGEST_LINE: usize = 64 << 20;
 /// How long a caller has to say who it is.
 const HELLO: Duration = Duration::from_secs(30);
@@ -164,7 +166,13 @@ impl Server {
         self.seats.insert(id, Seat { presence: Some(presence), replies });
         let (input, output) = stream.into_split();
         tokio::spawn(hear(input, id, self.caller.clone()));
-        Line { output, run: self.run.clone(), feed, caller: self.caller.clone() }.tell(queue)
+        Line {
+            output: BufWriter::new(output),
+            run: self.run.clone(),
+            feed,
+            caller: self.caller.clone(),
+        }
+        .tell(queue)
     }
 
     pub fn publish(&self, update: Update) {
@@ -242,7 +250,7 @@ async fn hear(input: OwnedReadHalf, seat: SeatId, hub: mpsc::Sender<Call>) {
 
 /// The half of a line that leads to the client.
 struct Line {
-    output: OwnedWriteHalf,
+    output: BufWriter<OwnedWriteHalf>,
     run: RunId,
     feed: Feed,
     caller: mpsc::Sender<Call>,
@@ -255,7 +263,12 @@ impl Line {
             let reply = tokio::select! {
                 update = self.feed.updates.recv() => match update {
                     Ok(update) => {
-                        say(&mut self.output, &Message::Update(update)).await?;
+                        let streams = matches!(*update, Update::Activity(_));
+                        self.output.write_all(&wire::line(&Message::Update(update))?).await?;
+                        if streams && self.feed.updates.len() < RING / 8 {
+                            sleep(GATHER).await;
+                        }
+                        self.pass_on_published().await?;
                         continue;
                     }
                     Err(RecvError::Lagged(_)) => {
@@ -275,12 +288,12 @@ impl Line {
     async fn pass_on_published(&mut self) -> io::Result<()> {
         for _ in 0..self.feed.updates.len() {
             match self.feed.updates.try_recv() {
-                Ok(update) => say(&mut self.output, &Message::Update(update)).await?,
+                Ok(update) => self.output.write_all(&wire::line(&Message::Update(update))?).await?,
                 Err(TryRecvError::Lagged(_)) => return self.skip_ahead().await,
                 Err(TryRecvError::Empty | TryRecvError::Closed) => break,
             }
         }
-        Ok(())
+        self.output.flush().await
     }
 
     async fn skip_ahead(&mut self) -> io::Result<()> {
@@ -310,5 +323,6 @@ async fn next<T: DeserializeOwned>(
 }
 
 async fn say(output: &mut (impl AsyncWrite + Unpin), value: &impl Serialize) -> io::Result<()> {
-    output.write_all(&wire::line(value)?).await
+    output.write_all(&wire::line(value)?).await?;
+    output.flush().await
 }

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 /// An editor's save is several events; they are told as one.
-const SETTLE: Duration = Duration::from_millis(80);
+const SETTLE: Duration = Duration::from_millis(30);
 
 pub struct Watch {
     folders: Vec<PathBuf>,

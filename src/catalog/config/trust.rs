@@ -129,10 +129,15 @@ impl Untrusted {
     pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
         let is_used = |setting: &&Setting| {
             let file = setting.origin.file.display().to_string();
-            setting.path().starts_with(&["teams", name])
+            matches!(setting.path()[..], ["teams", team, key] if team == name && key != "pattern")
                 || agents.iter().any(|agent| agent.source == file)
         };
         self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file)
+    }
+
+    /// Whether the team's loop waits for trust before its modes may raise the budget.
+    pub fn holds_budget(&self, team: &str) -> bool {
+        self.of_files.iter().any(|setting| setting.path() == ["teams", team, "pattern"])
     }
 
     pub(in crate::catalog) fn defines_backend(&self, name: &str) -> bool {

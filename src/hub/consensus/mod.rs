@@ -25,13 +25,18 @@ pub(super) fn terms(project: &Project, team: &Team, options: &Options) -> Result
     let is_rated = options.rating.highest().is_some();
     // A rating on the command line outranks a mode in the config.
     let named = options.mode.as_ref().or(config.mode.as_ref().filter(|_| !is_rated));
+    let mut modes = config.modes.clone();
+    if project.catalog.untrusted().is_some_and(|untrusted| untrusted.holds_budget(&team.name)) {
+        let usual = project.catalog.config.limits.budget_usd;
+        modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
+    }
     let terms = Terms {
         choosing: match named.filter(|name| *name != AUTO_MODE) {
             Some(name) => Choosing::Named(name.clone()),
             None if is_rated => Choosing::Rated(options.rating.clone()),
             None => Choosing::Step(config.rater.clone()),
         },
-        modes: config.modes.clone(),
+        modes,
         sensitive: config.sensitive.clone(),
         weights: learn(&history(&project.journal()?)?),
         weigher: config.weigher.clone(),

@@ -49,15 +49,12 @@ impl Tree {
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         let mark = mark::Mark::put_on(&mut command);
+        // A runtime's own threads end last.
+        crate::environment::end_with_this_thread(command.as_std_mut());
         // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
         #[allow(unsafe_code)]
         unsafe {
-            command.pre_exec(|| {
-                // It comes when the spawning thread ends, which a runtime's own threads do last.
-                #[cfg(target_os = "linux")]
-                rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
-                Ok(rustix::process::setsid().map(drop)?)
-            });
+            command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?));
         }
         let mut child = command.spawn()?;
         let (stdin, stdout, stderr) =

@@ -119,9 +119,9 @@ fn links_and_imports_do_not_reach_private_files() {
     sandbox.write("CLAUDE.md", format!("@../home/diary @{} @.env @.git/config", private.display()));
     symlink(&private, sandbox.project().join("AGENTS.md")).unwrap();
     let link = sandbox.write(".claude/skills/diary/notes.md", "").with_file_name("SKILL.md");
-    symlink(&private, &link).unwrap();
+    symlink(sandbox.write("../home/diary.md", "Private."), &link).unwrap();
     let catalog = load(&sandbox);
     assert!(!catalog.instructions().unwrap().contains("Private."));
-    assert_eq!(warnings(&catalog, &link), ["0: this links to a file that is not Markdown"]);
+    assert_eq!(warnings(&catalog, &link), ["0: this links to a file that is no skill"]);
     assert!(catalog.skills().iter().all(|skill| skill.name != "diary"));
 }

@@ -81,16 +81,13 @@ fn an_untrusted_project_config_starts_nothing() {
 }
 
 #[test]
-fn a_projects_agents_and_teams_choose_no_backend_or_budget_without_trust() {
+fn a_projects_agents_and_teams_choose_no_backend_without_trust() {
     let agent = "---\nname: developer\ndescription: Mine\nbackend: other\n---\nWork.";
     let team = "[[stage]]\nagent = \"developer\"\n";
-    let looped = "[[stage]]\npattern = \"consensus-loop\"\nworkers = \"developer\"\n\
-        validators = [\"cfn-reviewer\", \"cfn-tester\"]\nowner = \"cfn-owner\"";
     for (file, text, shown) in [
         (".harness/agents/a.md", agent, "agents.developer.backend = \"other\""),
         (".claude/agents/a.md", agent, "agents.developer.backend = \"other\""),
         (".harness/teams/solo.toml", &format!("{team}backend = 'other'"), "teams.solo.backend"),
-        (".harness/teams/solo.toml", looped, "teams.solo.pattern"),
     ] {
         let other = "[backends.other]\nkind = \"command\"\ncommand = [\"echo\", \"From other\"]";
         let stage = Stage::with(Model::play([Answer::text("Done.")]), other);
@@ -98,11 +95,9 @@ fn a_projects_agents_and_teams_choose_no_backend_or_budget_without_trust() {
         stage.sandbox.write(file, text);
         says(&stage.solo(2, &[]).stderr, &[file, "harness-tui trust"]);
         says(&stage.exits(0, &["trust", "--yes"]).stdout, &[shown]);
-        if text != looped {
-            says(&stage.solo(0, &[]).stdout, &["From other"]);
-            stage.sandbox.write(file, text.replace("other", "mock"));
-            says(&stage.solo(2, &[]).stderr, &["harness-tui trust"]);
-        }
+        says(&stage.solo(0, &[]).stdout, &["From other"]);
+        stage.sandbox.write(file, text.replace("other", "mock"));
+        says(&stage.solo(2, &[]).stderr, &["harness-tui trust"]);
     }
 }
 

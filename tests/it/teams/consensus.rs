@@ -307,3 +307,17 @@ fn no_validator_learns_of_anothers_vote_through_notes_or_an_earlier_loop() {
     assert!(!rig.prompt("cfn-tester", 1).contains("private"));
     assert!(!rig.sandbox.project().join(".agents/cfn-reviewer/notes.md").exists());
 }
+
+#[test]
+fn a_projects_own_loop_gets_its_modes_budget_only_with_trust() {
+    let rig = rig(|_, _| None);
+    rig.exits(0, &["copy", "cfn-loop"]);
+    let budget = || {
+        let events = run(&rig, 3, &["--mode", "enterprise", "--json"]).stdout;
+        let set = events.lines().find(|event| event.contains("\"mode_set\"")).unwrap();
+        serde_json::from_str::<Value>(set).unwrap()["mode"]["budget_usd"].as_f64()
+    };
+    assert_eq!(budget(), Some(10.0));
+    rig.exits(0, &["trust", "--yes"]);
+    assert_eq!(budget(), Some(60.0));
+}
