@@ -7,6 +7,7 @@ pub mod engine;
 pub mod environment;
 pub mod hub;
 pub mod reply;
+pub mod rules;
 pub mod store;
 pub mod text;
 pub mod tools;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::rules::ToolLimit;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
     pub name: String,
@@ -15,17 +17,6 @@ pub struct Agent {
     pub safeguards: Safeguards,
     /// The file's path, or `built-in`.
     pub source: String,
-}
-
-/// The tools that an agent's file grants, as written there: `Read`, `Bash(git log *)`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ToolLimit {
-    /// `None` sets no limit; an empty list grants nothing.
-    pub allowed: Option<Vec<String>>,
-    /// Taken away again, whatever `allowed` says.
-    pub denied: Vec<String>,
-    /// Nothing may be changed, by any tool.
-    pub read_only: bool,
 }
 
 /// What looks after an agent's work.

@@ -7,7 +7,8 @@ use std::path::Path;
 use super::header::{self, Field, Header, LIMITS};
 use super::shape::{self, ANY_TEXT, Node, PROSE, Shape, TEXT};
 use super::source::{self, Source};
-use super::{Agent, Problem, Safeguards, ToolLimit};
+use super::{Agent, Problem, Safeguards};
+use crate::rules::ToolLimit;
 
 const MAX_NAME: usize = 128;
 

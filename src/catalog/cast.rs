@@ -33,7 +33,7 @@ impl Catalog {
         let (mut agents, mut aides, mut problems) = (BTreeMap::new(), Vec::new(), Vec::new());
         for found in named {
             let mut agent = found.agent.clone();
-            let writes = crate::tools::access(&agent.tools) == crate::turn::Access::Write;
+            let writes = crate::rules::access(&agent.tools) == crate::turn::Access::Write;
             let guards = &mut agent.safeguards;
             guards.reflect |= reflect && if has_own { guards.reflector.is_some() } else { writes };
             let reflector = guards.reflector.take().unwrap_or_else(|| REFLECTOR.to_owned());

@@ -27,12 +27,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-pub use agent::{Agent, Safeguards, ToolLimit};
+pub use agent::{Agent, Safeguards};
 pub use cast::Cast;
 pub use config::{
     AUTO_MODE, Allowance, BackendConfig, BackendKind, Breaker, Config, ConsensusConfig, Layer,
-    Limits, McpServer, Mode, Origin, Payer, Permissions, Price, Profile, UNPRICED_TOKENS, UiConfig,
-    Untrusted, WorkspaceConfig, save,
+    Limits, McpServer, Mode, Origin, Payer, Price, Profile, UNPRICED_TOKENS, UiConfig, Untrusted,
+    WorkspaceConfig, save,
 };
 pub use copy::copy_built_in;
 pub use places::{Places, up_to_git_top};

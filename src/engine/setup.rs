@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Terms, Text};
-use crate::catalog::{Agent, Limits, Safeguards, Team, ToolLimit};
+use crate::catalog::{Agent, Limits, Safeguards, Team};
 use crate::reply::Request;
+use crate::rules::ToolLimit;
 use crate::turn::{Access, Commit};
 
 /// All that [`Engine::start`](super::Engine::start) needs.

@@ -21,8 +21,9 @@ use crate::engine::{
     Attendance, Command, Engine, Ground, Input, Launch, Pace, Settings, Subject, Traits,
 };
 use crate::reply::Rating;
+use crate::rules::{self, Rules};
 use crate::store::{self, RunId, Writer};
-use crate::tools::{self, Rules};
+use crate::tools::{self};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
 use crate::{backend, reply};
@@ -139,7 +140,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let uses_program =
         used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
     let agents: Vec<_> =
-        agents.into_iter().map(|agent| (tools::access(&agent.tools), agent)).collect();
+        agents.into_iter().map(|agent| (rules::access(&agent.tools), agent)).collect();
     let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
     let needs_files = uses_program
         || team.reviews

@@ -10,13 +10,13 @@ use super::consensus::{Survey, words};
 use super::prompt::{self, Draft};
 use super::redact::Secrets;
 use crate::backend::{self, Backend, Exchange};
-use crate::catalog::{Agent, Skill, ToolLimit};
+use crate::catalog::{Agent, Skill};
 use crate::engine::{
     Change, Duty, Kind, Resolution, Role, Route, Run, Setback, Step, StepId, Take,
 };
+use crate::rules::{Rules, ToolLimit};
 use crate::store::memory::Identity;
 use crate::store::{self, Journal, RunId};
-use crate::tools::Rules;
 use crate::turn::{Access, Commit, Failure};
 use crate::workspace::Repo;
 

@@ -10,9 +10,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt as _};
 use rustix::fs::OFlags;
 
 use super::Scope;
-use super::grant::Grant;
-use super::rules::{Rule, wildcard};
-use super::spec::Tool;
+use crate::rules::{Grant, Rule, Tool, wildcard};
 
 /// What could make git, the hub or an agent program run a command or widen a permission.
 const PROTECTED: [&str; 5] =

@@ -9,9 +9,8 @@ use reqwest::{Response, Url};
 use super::OUTPUT_LIMIT;
 use super::fence::Fence;
 use super::http::{client, root_cause};
-use super::rules::Rule;
-use super::spec::Tool;
 use super::toolbox::Question;
+use crate::rules::{Rule, Tool};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(60);

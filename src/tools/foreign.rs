@@ -5,12 +5,10 @@ use std::path::Path;
 use serde_json::json;
 
 use super::fence::{Fence, Place};
-use super::grant::Grant;
-use super::rules::Rule;
 use super::sandbox::UNSANDBOXED;
-use super::spec::Tool;
 use super::toolbox::Question;
 use super::{Clearance, Toolbox, edit, read};
+use crate::rules::{Grant, Rule, Tool};
 use crate::text::decode;
 use crate::turn::Edit;
 

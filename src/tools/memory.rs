@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::args::Args;
 use super::fence::Fence;
-use super::spec::Tool;
 use super::{OUTPUT_LIMIT, Scope};
+use crate::rules::Tool;
 use crate::store::memory::{self, Entry, Keys, LIFETIME, Level, Visitor};
 use crate::text::headline;
 

@@ -1,4 +1,4 @@
-//! The built-in tools, the permission rules and the sandbox. Knows nothing about backends.
+//! The built-in tools, how the rules judge their calls, and the sandbox. Knows nothing about backends.
 
 mod args;
 mod bash;
@@ -6,12 +6,10 @@ mod edit;
 mod fence;
 mod fetch;
 mod foreign;
-mod grant;
 pub mod http;
 mod memory;
 pub mod process;
 mod read;
-mod rules;
 pub mod sandbox;
 mod search;
 pub mod shell;
@@ -24,14 +22,13 @@ use std::sync::Arc;
 
 pub use fence::steers_agents;
 pub use foreign::{Original, Ruling};
-pub use grant::{access, granted};
 pub use memory::Recall;
-pub use rules::{BadRule, Rule, Rules};
 pub use sandbox::Sandbox;
 pub use spec::Spec;
 pub use toolbox::{Call, Clearance, Output, Toolbox};
 
-use crate::catalog::{Skill, ToolLimit};
+use crate::catalog::Skill;
+use crate::rules::{Rules, ToolLimit};
 
 /// About how many bytes a tool gives back at most.
 pub const OUTPUT_LIMIT: usize = 50_000;

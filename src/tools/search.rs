@@ -15,8 +15,8 @@ use super::OUTPUT_LIMIT;
 use super::args::Args;
 use super::fence::{Fence, Place};
 use super::read::{self, FILE_LIMIT};
-use super::spec::Tool;
 use super::walk::{Entry, walk};
+use crate::rules::Tool;
 use crate::text;
 
 const LINES: usize = 500;

@@ -10,11 +10,11 @@ use super::args::Args;
 use super::edit::{self, Change};
 use super::fence::Fence;
 use super::fetch::Fetch;
-use super::grant::Grant;
 use super::search::{Glob, Grep};
 use super::shell::{self, Exit, Shell};
-use super::spec::{Spec, Tool};
+use super::spec::Spec;
 use super::{Ruling, Sandbox, Scope, bash, memory, read, sandbox};
+use crate::rules::{Grant, Tool};
 use crate::text;
 use crate::turn::{Edit, Permission};
 

@@ -8,6 +8,7 @@ mod app;
 mod backends;
 mod catalog;
 mod engine;
+mod layers;
 mod memory;
 mod programs;
 mod record;

@@ -13,7 +13,7 @@ use super::{Loose as _, Program};
 use crate::backend::api::Kind;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::backend::{Link, unfinished};
-use crate::tools::access;
+use crate::rules::access;
 use crate::turn::{Access, Failure, Pricing, Reply, Usage, Verdict};
 
 /// The model may name any shell, so only a system's own is taken to mean what bash would.

@@ -9,7 +9,7 @@ use super::trouble::Trouble;
 use crate::backend::api::Kind;
 use crate::backend::rut::Rut;
 use crate::backend::{Link, hands};
-use crate::catalog::ToolLimit;
+use crate::rules::ToolLimit;
 use crate::text::cut_middle;
 use crate::tools::{Clearance, OUTPUT_LIMIT, Original, Ruling, Scope, Toolbox};
 use crate::turn::{Activity, Verdict};

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use super::Config;
 use crate::catalog::{Places, Problem, source};
+use crate::rules::Rule;
 use crate::text::decode;
-use crate::tools::Rule;
 
 /// Claude Code's state file grows with use.
 const FILE_LIMIT: u64 = 64 << 20;

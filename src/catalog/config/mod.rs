@@ -15,6 +15,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::rules::Permissions;
+
 pub(super) use claude::adopt_from_claude;
 pub(super) use layers::load;
 pub use modes::{AUTO_MODE, ConsensusConfig, Mode};
@@ -194,13 +196,6 @@ impl Default for Limits {
             breaker,
         }
     }
-}
-
-/// Rules in Claude Code's syntax.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Permissions {
-    pub allow: Vec<String>,
-    pub deny: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,7 +6,7 @@ use crate::catalog::shape::Shape::{
     self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Share, Table, Text, Word,
 };
 use crate::catalog::shape::{ANY_TEXT, TEXT, exact, require};
-use crate::tools::Rule;
+use crate::rules::Rule;
 
 pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),

@@ -4,8 +4,8 @@ use super::Driver;
 use crate::engine::{Attendance, Choice, Command, Input, Refusal};
 use crate::hub::Update;
 use crate::hub::server::Call;
+use crate::rules::{self, Rule};
 use crate::store;
-use crate::tools::{self, Rule};
 
 impl Driver {
     pub(super) fn on_call(&mut self, call: Call) -> store::Result<()> {
@@ -63,7 +63,7 @@ impl Driver {
             && let Some(agent) =
                 self.crew.project.catalog.agents().into_iter().find(|a| a.name == *name)
         {
-            self.feed(Input::Enroll(agent.clone(), tools::access(&agent.tools)));
+            self.feed(Input::Enroll(agent.clone(), rules::access(&agent.tools)));
         }
         self.offer(Input::Command(command))
     }

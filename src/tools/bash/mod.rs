@@ -15,9 +15,8 @@ use self::sight::{Doubt, Sight};
 use self::word::{Form, Word, texts};
 use super::Scope;
 use super::fence::Fence;
-use super::rules::{Rule, wildcard};
-use super::spec::Tool;
 use super::toolbox::Question;
+use crate::rules::{Rule, Tool, wildcard};
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \
     workspace, such as ls, cat, grep, find, git diff and git log, without variables or redirects.";

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ignore::overrides::OverrideBuilder;
 
+use crate::rules::{Tool, wildcard};
 use crate::tools::fence::{Fence, Place, normalize};
-use crate::tools::rules::wildcard;
-use crate::tools::spec::Tool;
 use crate::tools::walk::{Entry, walk};
 
 /// How many files are looked at for one pattern or one search before the operator is asked.

@@ -11,7 +11,8 @@ mod wire;
 use std::sync::Arc;
 
 use harness_tui::backend::{self, Backend, Link, Report, Turn};
-use harness_tui::catalog::{BackendConfig, Config, Price, ToolLimit};
+use harness_tui::catalog::{BackendConfig, Config, Price};
+use harness_tui::rules::ToolLimit;
 use harness_tui::tools::Scope;
 use harness_tui::turn::{Activity, Failure, Permission, Reply, Usage, Verdict};
 use tempfile::TempDir;

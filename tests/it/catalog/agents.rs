@@ -1,13 +1,13 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use harness_tui::catalog::ToolLimit;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Map, Value};
 
 use super::{agent, agent_file, fixtures, load, warnings};
 use crate::support::sandbox::Sandbox;
+use harness_tui::rules::ToolLimit;
 
 #[test]
 fn every_fixture_reads_as_expected() {

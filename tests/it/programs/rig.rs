@@ -7,8 +7,9 @@ use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 
 use harness_tui::backend::{self, Backend, Turn};
-use harness_tui::catalog::{Catalog, ToolLimit};
+use harness_tui::catalog::Catalog;
 use harness_tui::engine::Run;
+use harness_tui::rules::ToolLimit;
 use harness_tui::store::{Journal, Layout};
 use harness_tui::tools::Scope;
 use harness_tui::turn::Activity;

@@ -110,7 +110,7 @@ impl Sandbox {
     pub fn hubs(&self) -> Vec<Pid> {
         let moved = self.env.iter().rfind(|(key, _)| key == "XDG_STATE_HOME");
         let state = moved.map(|(_, folder)| Path::new(folder).join("harness-tui"));
-        let log = state.unwrap_or(self.places().state).join("hub.log");
+        let log = state.unwrap_or(self.places().state).join("harness-tui.log");
         let ids = if log.exists() { writers_to(&log) } else { Vec::new() };
         ids.iter().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
     }

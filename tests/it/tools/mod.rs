@@ -11,8 +11,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_tui::catalog::{Permissions, ToolLimit};
-use harness_tui::tools::{Clearance, Output, Rules, Scope, Toolbox};
+use harness_tui::rules::{Permissions, Rules, ToolLimit};
+use harness_tui::tools::{Clearance, Output, Scope, Toolbox};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 

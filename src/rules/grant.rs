@@ -1,9 +1,20 @@
 //! What an agent's own file lets it use. A grant is not a permission: the rules still apply.
 
-use super::rules::Rule;
-use super::spec::Tool;
-use crate::catalog::ToolLimit;
+use serde::{Deserialize, Serialize};
+
+use super::{Rule, Tool};
 use crate::turn::Access;
+
+/// The tools that an agent's file grants, as written there: `Read`, `Bash(git log *)`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolLimit {
+    /// `None` sets no limit; an empty list grants nothing.
+    pub allowed: Option<Vec<String>>,
+    /// Taken away again, whatever `allowed` says.
+    pub denied: Vec<String>,
+    /// Nothing may be changed, by any tool.
+    pub read_only: bool,
+}
 
 /// The names of the built-in tools that a limit grants, wholly or in part.
 pub fn granted(limit: &ToolLimit) -> Vec<&'static str> {
@@ -20,7 +31,7 @@ pub fn access(limit: &ToolLimit) -> Access {
     Grant::new(limit).tools().map(of).max().unwrap_or(Access::None)
 }
 
-pub(super) struct Grant {
+pub(crate) struct Grant {
     allowed: Option<Vec<Rule>>,
     removed: Vec<Tool>,
     /// Entries that take away part of a tool, such as `Bash(rm *)`.
@@ -66,7 +77,7 @@ impl Grant {
     }
 }
 
-pub(super) struct Only<'a>(Vec<&'a Rule>);
+pub(crate) struct Only<'a>(Vec<&'a Rule>);
 
 impl Only<'_> {
     pub fn admits(&self, covers: impl Fn(&Rule) -> bool) -> bool {

@@ -7,8 +7,7 @@ use std::sync::{PoisonError, RwLock};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::spec::Tool;
-use crate::catalog::Permissions;
+use super::Tool;
 use crate::text;
 
 /// Tools that only outside programs have. Rules may name them, and match no built-in tool.
@@ -17,6 +16,13 @@ const FOREIGN: &str = "Agent BashOutput KillShell NotebookEdit NotebookRead Slas
 
 /// Stands between a command's words, so that a quoted space is never taken for a boundary.
 const BOUNDARY: &str = "\0";
+
+/// The operator's rules, as they are written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+}
 
 /// The operator's rules. Deny beats allow.
 #[derive(Debug, Default)]
@@ -40,11 +46,11 @@ impl Rules {
         Ok(())
     }
 
-    pub(super) fn allowed(&self) -> Vec<Rule> {
+    pub(crate) fn allowed(&self) -> Vec<Rule> {
         self.allow.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn denied(&self) -> &[Rule] {
+    pub(crate) fn denied(&self) -> &[Rule] {
         &self.deny
     }
 }
@@ -157,17 +163,17 @@ impl Target {
 }
 
 impl Rule {
-    pub(super) fn is_for(&self, tool: Tool) -> bool {
+    pub(crate) fn is_for(&self, tool: Tool) -> bool {
         self.tool == Some(tool)
     }
 
     /// Whether this is about a tool that isn't built in. `mcp__db` is about all of that server's.
-    pub(super) fn names(&self, tool: &str) -> bool {
+    pub(crate) fn names(&self, tool: &str) -> bool {
         let name = self.tool_name();
         wildcard(name, tool) || (name.starts_with("mcp__") && wildcard(&format!("{name}__*"), tool))
     }
 
-    pub(super) fn tool_name(&self) -> &str {
+    pub(crate) fn tool_name(&self) -> &str {
         self.written.split('(').next().unwrap_or_default().trim_end()
     }
 
@@ -187,25 +193,25 @@ impl Rule {
             }
     }
 
-    pub(super) fn is_blanket(&self) -> bool {
+    pub(crate) fn is_blanket(&self) -> bool {
         matches!(self.target, Target::Everything)
     }
 
     /// Whether this covers one simple command.
-    pub(super) fn covers_command(&self, words: &[&str]) -> bool {
+    pub(crate) fn covers_command(&self, words: &[&str]) -> bool {
         let Target::Command { shapes, .. } = &self.target else { return self.is_blanket() };
         let command = words.join(BOUNDARY);
         shapes.iter().any(|shape| wildcard(shape, &command))
     }
 
     /// The command line that this was written with, wildcards and all.
-    pub(super) fn line(&self) -> Option<&str> {
+    pub(crate) fn line(&self) -> Option<&str> {
         let Target::Command { line, .. } = &self.target else { return None };
         Some(line)
     }
 
     /// Whether this covers an absolute path. A relative pattern counts from any of `bases`.
-    pub(super) fn covers_path(&self, path: &Path, bases: &[PathBuf]) -> bool {
+    pub(crate) fn covers_path(&self, path: &Path, bases: &[PathBuf]) -> bool {
         let Target::Path { glob, absolute } = &self.target else { return self.is_blanket() };
         let under = |path: &Path| {
             path.ancestors().any(|part| !part.as_os_str().is_empty() && glob.is_match(part))
@@ -219,13 +225,13 @@ impl Rule {
         bases.filter_map(|base| path.strip_prefix(base).ok()).any(under)
     }
 
-    pub(super) fn covers_name(&self, name: &str) -> bool {
+    pub(crate) fn covers_name(&self, name: &str) -> bool {
         let Target::Name(pattern) = &self.target else { return self.is_blanket() };
         wildcard(pattern, name)
     }
 
     /// What an agent is told when this rule stops it.
-    pub(super) fn refusal(&self, what: &str) -> String {
+    pub(crate) fn refusal(&self, what: &str) -> String {
         format!("The rule `{self}` denies {what}. Do without it, and say so if that matters.")
     }
 }
@@ -237,7 +243,7 @@ impl fmt::Display for Rule {
 }
 
 /// Whether all of `text` matches `pattern`, in which only `*` is special.
-pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
+pub(crate) fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
