@@ -53,6 +53,10 @@ impl Places {
         self.config.join("config.toml")
     }
 
+    pub fn log(&self) -> PathBuf {
+        self.state.join("harness-tui.log")
+    }
+
     pub fn project_config(&self) -> PathBuf {
         self.project.join(".harness/config.toml")
     }

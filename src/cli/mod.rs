@@ -17,6 +17,7 @@ mod headless;
 mod hub;
 mod init;
 mod launch;
+mod log;
 mod mcp;
 mod memory;
 mod reset;
@@ -57,7 +58,9 @@ Examples:
   harness-tui run 'Add sign-in' --backend claude
   harness-tui run 'Fix the flaky test' --team cfn-loop --check 'npm test' --detach
   harness-tui run --team review-team --base main --headless
-  harness-tui apply";
+  harness-tui apply
+
+For a bug report, see ~/.local/state/harness-tui/harness-tui.log";
 
 /// A debugger for teams of AI coding agents
 #[derive(Parser)]
@@ -150,10 +153,14 @@ enum Command {
 pub fn main() -> ExitCode {
     // Only a panic, which is a bug of ours, gets a report with a backtrace.
     color_eyre::config::HookBuilder::default().into_hooks().0.install();
+    log::keep_panics();
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&error);
+            if error.kind == Kind::Failed {
+                log::keep(&error);
+            }
             error.kind.into()
         }
     }

@@ -63,7 +63,7 @@ fn commission(project: &Project, job: Job, presence: Presence) -> Result<Client>
         presence,
         job,
     };
-    let log = places.state.join("hub.log");
+    let log = places.log();
     let call = || {
         let mut line = BufReader::new(spawn(&places.state, &log).map_err(Error::Line)?);
         wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;

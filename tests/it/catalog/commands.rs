@@ -142,9 +142,22 @@ fn the_reference_the_manual_and_the_completions_name_every_command() {
     for option in listed(&said(&["run", "--help"]), "Options:") {
         assert!(reference.contains(&format!("`{option}")), "docs/cli.md lacks {option}");
     }
-    for example in help.split_once("Examples:").unwrap().1.lines().skip(1) {
+    for example in
+        help.split_once("Examples:").unwrap().1.lines().skip(1).take_while(|line| !line.is_empty())
+    {
         let words = shlex::split(example).unwrap();
         let args: Vec<_> = words.iter().skip(1).map(String::as_str).chain(["--help"]).collect();
         said(&args);
     }
+}
+
+#[test]
+fn a_failure_is_logged_with_the_version_and_bad_usage_is_not() {
+    let sandbox = Sandbox::new();
+    sandbox.exits(2, &["show"]);
+    assert!(!sandbox.places().log().exists());
+    sandbox.write(".harness/journal.db", "no database ".repeat(100));
+    sandbox.exits(1, &["show"]);
+    let log = sandbox.read(sandbox.places().log());
+    assert!(log.contains(env!("CARGO_PKG_VERSION")) && log.contains("journal.db"), "{log}");
 }
