@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Global, Result, note, print};
 use crate::catalog::Catalog;
 use crate::text::count;
+use crate::tools::Sandbox;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +24,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         note(format_args!(
             "note: these settings take effect only after `harness-tui trust`:\n{untrusted}"
         ));
+    }
+    for shortfall in Sandbox::shortfalls(&catalog.places, &catalog.config) {
+        note(format_args!("note: in `sandbox.write`, {shortfall}"));
     }
     print(format_args!(
         "No problems in the config, {}, {} and {}.",

@@ -29,6 +29,14 @@ impl Engine {
         for ask in self.run[id].asks.clone() {
             self.emit(Event::AskWithdrawn { ask });
         }
+        if ending == Ending::Skipped
+            && !self.run[id].files().is_empty()
+            && !self.run.ground.is_in_place()
+        {
+            let text =
+                format!("its changes are set aside; `harness-tui diff --step {id}` shows them");
+            self.emit(Event::Noticed { step: Some(id), text });
+        }
         self.emit(Event::StepEnded { step: id, ending });
         let step = &self.run[id];
         match step.next {

@@ -39,7 +39,7 @@ pub(super) async fn run(
 ) {
     let (reports, report_queue) = mpsc::channel(64);
     let relay = Relay::new(&order, crew.clone(), notes.clone());
-    let (step, secrets) = (order.take.step, crew.secrets.clone());
+    let step = order.take.step;
     let on_program = matches!(&order.work, Work::Agent(agent) if agent.on_program);
     let attempt = Attempt {
         order: Arc::new(order),
@@ -55,7 +55,7 @@ pub(super) async fn run(
         Ok(Err(failure)) => (Outcome::Failed(failure), None),
         Err(_) => (Outcome::Failed(bug()), None),
     };
-    let news = News::Finished { outcome: secrets.redact_outcome(outcome), files };
+    let news = News::Finished { outcome, files };
     let _ = notes.send(Note::Input(Input::Step(step, news))).await;
 }
 
@@ -401,8 +401,8 @@ impl Attempt {
         let (command, input) = (command.to_owned(), input.map(str::to_owned));
         let shell = Shell { command, input, cwd, env, timeout, sandbox: self.sandbox(&site.root) };
         let ran = shell::run(shell, self.link.cancel(), printed).await;
-        if ran.denied {
-            self.link.notice(sandbox::HINT).await;
+        if let Some(denial) = &ran.denial {
+            self.link.notice(sandbox::remark(denial)).await;
         }
         Ran { output: ran.explained(), ..ran }
     }

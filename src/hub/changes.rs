@@ -1,5 +1,6 @@
 //! What a run or a step changed, and taking that into the project. All of it blocks.
 
+use super::redact::{MARK, Secrets};
 use super::{Error, Project, Result, site};
 use crate::engine::{Fate, Kind, Run, Step};
 use crate::store::{Journal, RunId};
@@ -69,12 +70,18 @@ impl Changes {
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
-        Ok(self.repo.changes(&self.from, &self.to)?)
+        Ok(self.shown(self.repo.changes(&self.from, &self.to)?))
     }
 
     /// One file's hunks, to show.
     pub fn hunks(&self, file: &FileChange) -> Result<String> {
-        Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
+        let mut file = file.clone();
+        if file.old_path.iter().chain([&file.path]).any(|path| path.contains(MARK)) {
+            let mut real = self.repo.changes(&self.from, &self.to)?.into_iter();
+            file =
+                real.find(|it| self.project.redact(it.path.clone()) == file.path).unwrap_or(file);
+        }
+        Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, &file)?))
     }
 
     /// A patch that `git apply` takes.
@@ -87,7 +94,7 @@ impl Changes {
         if self.in_place {
             return Ok(Vec::new());
         }
-        Ok(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?)
+        Ok(self.shown(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
     }
 
     /// What to tell the operator before applying, if a change would steer later runs.
@@ -107,7 +114,7 @@ impl Changes {
         if let Applied::Done { .. } = applied {
             self.note(Fate::Applied);
         }
-        Ok(applied)
+        Ok(self.told(applied))
     }
 
     pub fn undo_apply(&self) -> Result<Applied> {
@@ -116,7 +123,21 @@ impl Changes {
         if let Applied::Done { .. } = undone {
             self.note(Fate::Discarded);
         }
-        Ok(undone)
+        Ok(self.told(undone))
+    }
+
+    /// A key may be in a file's name, too.
+    fn shown(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
+        let paths = files.iter_mut().flat_map(|it| it.old_path.iter_mut().chain([&mut it.path]));
+        Secrets::of(&self.project.catalog.config).redact_each(paths);
+        files
+    }
+
+    fn told(&self, mut applied: Applied) -> Applied {
+        if let Applied::Done { files } | Applied::Conflict { files } = &mut applied {
+            Secrets::of(&self.project.catalog.config).redact_each(files);
+        }
+        applied
     }
 
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.

@@ -133,6 +133,7 @@ impl Driver {
             let files = site::recover(&self.crew, &run[step], writes)?;
             let outcome = Outcome::Failed(Failure::Cancelled);
             let news = Input::Step(step, News::Finished { outcome, files });
+            let news = self.crew.secrets.redact_input(news);
             let _ = self.engine.handle(news, self.engine.run().updated);
         }
         Ok(self.settle()?)
@@ -184,6 +185,7 @@ impl Driver {
     fn on_note(&mut self, note: Note) -> store::Result<()> {
         match note {
             Note::Input(input) => {
+                let input = self.crew.secrets.redact_input(input);
                 if let Input::Step(step, News::Finished { .. }) = &input {
                     self.attempts.remove(step);
                 }

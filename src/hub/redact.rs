@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::Project;
 use crate::catalog::{BackendConfig, Config};
-use crate::engine::Outcome;
+use crate::engine::{Change, Input, News, Outcome, Restored};
 use crate::turn::Failure;
 
-const MARK: &str = "[redacted]";
+pub(super) const MARK: &str = "[redacted]";
 /// A shorter value is a placeholder such as `none`, and would be found in ordinary words.
 const SHORTEST: usize = 8;
 /// This much of either end of a key is taken for the key.
@@ -98,23 +98,28 @@ impl Secrets {
         })
     }
 
-    pub fn redact_outcome(&self, mut outcome: Outcome) -> Outcome {
-        let texts = match &mut outcome {
-            Outcome::Replied { reply, .. } => [Some(&mut reply.text), reply.conversation.as_mut()],
-            Outcome::Checked { output, error } => [Some(output), error.as_mut()],
-            Outcome::Failed(
-                Failure::Setup(message)
-                | Failure::Fault(message)
-                | Failure::RateLimited { message, .. },
-            ) => [Some(message), None],
-            Outcome::Failed(Failure::Cancelled) | Outcome::Merged | Outcome::Conflict { .. } => {
-                [None, None]
+    /// Redacts what work and git report, down to the names of files. Briefs and evidence are made redacted.
+    pub fn redact_input(&self, mut input: Input) -> Input {
+        let texts: Vec<&mut String> = match &mut input {
+            Input::Step(_, News::Finished { outcome, files }) => {
+                let files = files.iter_mut().flat_map(|change| &mut change.files);
+                texts_of(outcome).into_iter().chain(files).collect()
             }
+            Input::Step(_, News::BoardChanged(Change { files, .. }))
+            | Input::Restored(Restored::Clash { files }) => files.iter_mut().collect(),
+            Input::Step(_, News::Notice(text) | News::CommandRun(text))
+            | Input::Restored(Restored::Failed { cause: text })
+            | Input::Notice(text) => vec![text],
+            _ => Vec::new(),
         };
-        for text in texts.into_iter().flatten() {
+        self.redact_each(texts);
+        input
+    }
+
+    pub fn redact_each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
+        for text in texts {
             *text = self.redact(std::mem::take(text));
         }
-        outcome
     }
 
     /// Redacts every string in a value.
@@ -148,6 +153,22 @@ impl Secrets {
             *held = text.split_off(start);
         }
         self.without_stubs(text)
+    }
+}
+
+fn texts_of(outcome: &mut Outcome) -> Vec<&mut String> {
+    match outcome {
+        Outcome::Replied { reply, .. } => {
+            [&mut reply.text].into_iter().chain(&mut reply.conversation).collect()
+        }
+        Outcome::Checked { output, error } => [output].into_iter().chain(error).collect(),
+        Outcome::Failed(
+            Failure::Setup(message)
+            | Failure::Fault(message)
+            | Failure::RateLimited { message, .. },
+        ) => vec![message],
+        Outcome::Conflict { files, .. } => files.iter_mut().collect(),
+        Outcome::Failed(Failure::Cancelled) | Outcome::Merged => Vec::new(),
     }
 }
 

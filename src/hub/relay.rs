@@ -76,7 +76,7 @@ impl Relay {
             Report::Command(command, stored) => {
                 let news = self.board.restart().await;
                 self.tell(news).await;
-                self.tell(Some(News::CommandRun(self.crew.secrets.redact(command)))).await;
+                self.tell(Some(News::CommandRun(command))).await;
                 Note::Barrier(stored)
             }
             Report::Permission(permission, answer) => {

@@ -24,6 +24,8 @@ pub(super) const KEPT: usize = 15_000;
 const STREAMED: usize = 1 << 20;
 /// How long to wait for the pipe to close once every process that we know of has ended.
 const LINGER: Duration = Duration::from_millis(500);
+/// Bash says "Permission denied" here too, but means the file's mode.
+const NOT_EXECUTABLE: Exit = Exit::Code(126);
 
 /// With these, a command line would mean something other than what was judged.
 const UNSET: &str =
@@ -49,8 +51,8 @@ pub struct Ran {
     pub exit: Exit,
     /// Standard output and standard error, with a marked cut in the middle if they are long.
     pub output: String,
-    /// It ran in a sandbox, and its output tells of something that it wasn't allowed.
-    pub denied: bool,
+    /// The line of its output that tells of something that its sandbox may have denied.
+    pub denial: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,14 +92,14 @@ pub async fn run(
     on_output: Option<mpsc::UnboundedSender<String>>,
 ) -> Ran {
     if cancel.is_cancelled() {
-        return Ran { exit: Exit::Cancelled, output: String::new(), denied: false };
+        return Ran { exit: Exit::Cancelled, output: String::new(), denial: None };
     }
     let started = shell.stdin().and_then(|stdin| Tree::spawn_merged(shell.to_command()?, stdin));
     let (mut tree, mut pipe) = match started {
         Ok(started) => started,
         Err(error) => {
             let reason = format!("can't start bash in {}: {error}", shell.cwd.display());
-            return Ran { exit: Exit::Failed(reason), output: String::new(), denied: false };
+            return Ran { exit: Exit::Failed(reason), output: String::new(), denial: None };
         }
     };
     let mut capture = Capture { listener: on_output, ..Capture::default() };
@@ -128,15 +130,15 @@ pub async fn run(
     };
     let (exit, ()) = tokio::join!(supervise, listen);
     let output = capture.finish();
-    let denied =
-        shell.sandbox.iter().any(Sandbox::holds) && sandbox::looks_denied(&output, exit.success());
-    Ran { exit, output, denied }
+    let may_be_denied = shell.sandbox.iter().any(Sandbox::holds) && exit != NOT_EXECUTABLE;
+    let denial = sandbox::denial(&output, exit.success()).filter(|_| may_be_denied);
+    Ran { denial: denial.map(str::to_owned), exit, output }
 }
 
 impl Ran {
     /// The output, with the likely cause if the sandbox made the command fail.
     pub fn explained(&self) -> String {
-        match self.denied && !self.exit.success() {
+        match self.denial.is_some() && !self.exit.success() {
             true => format!("{}\n[{}]", self.output.trim_end(), sandbox::HINT),
             false => self.output.clone(),
         }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::Args;
 use super::edit::{self, Change};
-use super::fence::Fence;
+use super::fence::{Fence, Place};
 use super::fetch::Fetch;
 use super::search::{Glob, Grep};
 use super::shell::{self, Exit, Shell};
@@ -133,14 +133,13 @@ impl Toolbox {
             Tool::Read => {
                 let place = fence.admit(tool, subject)?;
                 let (offset, limit) = (args.number("offset")?.unwrap_or(1), args.number("limit")?);
-                question = (place.real.exists() && fence.is_secret(&place)).then(|| Question {
-                    reason: format!("`{}` may hold secrets", place.shown),
-                    rules: vec![fence.rule_to_read(&place)],
-                });
+                question = Question::if_secret(&place, &fence);
                 Work::text(move |_| read::read(&place, offset, limit))
             }
             Tool::Write | Tool::Edit => {
                 let place = fence.admit(tool, subject)?;
+                // An edit can test a guess, or take away the line by which a secret is known.
+                question = Question::if_secret(&place, &fence);
                 let change = if tool == Tool::Write {
                     Change::Write { content: args.text("content")?.into() }
                 } else {
@@ -223,6 +222,13 @@ impl Toolbox {
 }
 
 impl Question {
+    fn if_secret(place: &Place, fence: &Fence) -> Option<Self> {
+        (place.real.exists() && fence.is_secret(place)).then(|| Self {
+            reason: format!("`{}` may hold secrets", place.shown),
+            rules: vec![fence.rule_to_read(place)],
+        })
+    }
+
     pub fn put(&self, tool: &str, subject: &str) -> Clearance {
         Clearance::Ask(Permission {
             call: String::new(),
@@ -293,9 +299,10 @@ impl Call {
 }
 
 impl Output {
-    /// The remark that it ends with, if the sandbox seems to have got in the way.
-    pub fn hint(&self) -> Option<&'static str> {
-        self.text.strip_suffix(']')?.ends_with(sandbox::HINT).then_some(sandbox::HINT)
+    /// For the operator, if the sandbox seems to have got in the way.
+    pub fn hint(&self) -> Option<String> {
+        let output = self.text.strip_suffix(']')?.strip_suffix(sandbox::HINT)?;
+        sandbox::denial(output, !self.failed).map(sandbox::remark)
     }
 
     pub(super) fn done(text: String) -> Self {
@@ -319,7 +326,7 @@ async fn run_shell(shell: Shell, cancel: &CancellationToken) -> Output {
         )),
         exit => lines.push(format!("[{exit}]")),
     }
-    lines.extend(ran.denied.then(|| format!("[{}]", sandbox::HINT)));
+    lines.extend(ran.denial.map(|_| format!("[{}]", sandbox::HINT)));
     lines.retain(|line| !line.is_empty());
     Output { text: lines.join("\n"), failed: !ran.exit.success(), edit: None }
 }

@@ -43,10 +43,11 @@ impl Survey {
         };
         let start = self.start.as_ref().unwrap_or(&commit);
         let changes = repo.changes(start, &commit)?.into_iter();
+        let files = changes.flat_map(|file| file.old_path.into_iter().chain([file.path]));
         let since = self.voted_on.into_iter().map(|from| diff(&from).map(|diff| (from, diff)));
         Ok(Evidence {
             tree: repo.tree_of(&commit)?,
-            files: changes.flat_map(|file| file.old_path.into_iter().chain([file.path])).collect(),
+            files: files.map(|path| secrets.redact(path)).collect(),
             diff: diff(start)?,
             since: since.collect::<Result<_, _>>()?,
             commit,

@@ -6,21 +6,20 @@
 mod linux;
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads the grants"))]
 mod reach;
+mod temp;
 mod usual;
 
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, OnceLock};
-
-use tempfile::TempDir;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
 pub use self::reach::Outline;
 use self::reach::Reach;
+use self::temp::Temp;
+pub use self::temp::sweep;
 use crate::catalog::{Config, Places};
 
 /// The tool under whose name a program asks to run a command outside its own sandbox.
@@ -30,11 +29,21 @@ pub const UNSANDBOXED: &str = "Unsandboxed";
 pub(super) const NOTICE: &str = "Commands run in a sandbox, and can write only to the workspace, \
     the shared folders, package caches and $TMPDIR. Use $TMPDIR, not /tmp.";
 
-/// For the agent and the operator alike, after an output that looks like a denial.
-pub const HINT: &str = "The sandbox may have denied this. A command can write only to its \
+/// After an output that looks like a denial.
+pub(super) const HINT: &str = "The sandbox may have denied this. A command can write only to its \
     workspace, the shared folders, package caches and $TMPDIR, and can't read keys or reach \
     sockets such as Docker's. The operator can add a path to `write` or `read` under [sandbox] in \
-    the config.";
+    the config, and check it with `harness-tui validate`.";
+
+/// The last two are git's, when it can't read the key that it signs with.
+const DENIALS: [&str; 6] = [
+    "permission denied",
+    "eacces",
+    "operation not permitted",
+    "accessdenied",
+    "couldn't load public key",
+    "gpg failed to sign",
+];
 
 /// The bounds of one attempt's commands. Clones share one temp folder, which goes with the last.
 #[derive(Clone, Debug)]
@@ -43,7 +52,7 @@ pub struct Sandbox(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     reach: Reach,
-    temp: OnceLock<TempDir>,
+    temp: OnceLock<Temp>,
 }
 
 /// How much this system can enforce, the least first.
@@ -72,6 +81,12 @@ impl Sandbox {
         })
     }
 
+    /// Why paths that the config opens for writing would stay closed, wholly or in part.
+    pub fn shortfalls(places: &Places, config: &Config) -> Vec<String> {
+        let sandbox = Self::new(places, config, &places.state.join("workspaces"), &[]);
+        sandbox.filter(Self::holds).map(|it| it.0.reach.shortfalls()).unwrap_or_default()
+    }
+
     /// For a program that has a sandbox of its own.
     pub fn outline(&self) -> Outline {
         self.0.reach.outline()
@@ -96,22 +111,23 @@ impl Sandbox {
         if let Some(temp) = self.0.temp.get() {
             return Ok(temp.path());
         }
-        let private = Permissions::from_mode(0o700);
-        let made = tempfile::Builder::new().prefix("harness-").permissions(private).tempdir()?;
+        let made = Temp::new()?;
         Ok(self.0.temp.get_or_init(|| made).path())
     }
 }
 
-/// The kernel doesn't tell who denied what, so this goes by how programs word the error.
-pub(super) fn looks_denied(output: &str, succeeded: bool) -> bool {
-    let output = output.to_lowercase();
-    if succeeded {
+/// The line that tells of a denial. The kernel doesn't say who denied what, so this goes by wording.
+pub(super) fn denial(output: &str, succeeded: bool) -> Option<&str> {
+    output.lines().find(|line| match line.to_lowercase() {
         // As in `touch /x; echo done`, and not as in a search for these words.
-        return output.lines().any(|line| line.ends_with(": permission denied"));
-    }
-    ["permission denied", "eacces", "operation not permitted", "accessdenied"]
-        .iter()
-        .any(|words| output.contains(words))
+        line if succeeded => line.ends_with(": permission denied"),
+        line => DENIALS.iter().any(|words| line.contains(words)),
+    })
+}
+
+/// For the operator, who may see no more of the output than this line.
+pub fn remark(denial: &str) -> String {
+    format!("The sandbox may have denied this ([sandbox] in the config opens a path): {denial}")
 }
 
 impl Strength {

@@ -82,8 +82,28 @@ impl Reach {
         Outline { write: existing(self.writable([])), opened: existing(opened), hidden }
     }
 
+    pub fn shortfalls(&self) -> Vec<String> {
+        let holes = self.unwritable();
+        let shortfall = |path: &PathBuf| {
+            let name = path.display();
+            let Some(root) = real(path).filter(|root| root.exists()) else {
+                return Some(format!("{name} doesn't exist, so it stays closed; make it first"));
+            };
+            let hole = holes.iter().find(|hole| hole.starts_with(&root) && **hole != root)?;
+            Some(format!(
+                "{name} holds {}, so nothing can be made directly in it; name a folder inside it",
+                hole.display()
+            ))
+        };
+        self.write.iter().filter_map(shortfall).collect()
+    }
+
+    fn unwritable(&self) -> Vec<PathBuf> {
+        [self.unreadable(), self.outside(self.sealed.clone())].concat()
+    }
+
     fn writable(&self, more: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-        let holes = [self.unreadable(), self.outside(self.sealed.clone())].concat();
+        let holes = self.unwritable();
         let mut caches = usual::caches(&self.home);
         // A variable such as `CARGO_TARGET_DIR` may lead into the operator's checkout.
         caches.retain(|cache| !cache.starts_with(&self.checkout));

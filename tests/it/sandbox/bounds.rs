@@ -176,7 +176,8 @@ fn the_commands_of_the_config_and_of_teams_are_held_too() {
 fn a_denial_is_explained_to_the_agent_and_the_operator() {
     let yard = Yard::new();
     let ran = yard.start(0, &[], &["touch ~/outside; echo done", "echo 'Permission denied.'"]);
-    assert!(ran.stderr.contains(HINT), "{ran:?}");
+    let remark = ran.stderr.lines().find(|line| line.contains(HINT));
+    assert!(remark.is_some_and(|it| it.contains("[sandbox]") && it.contains("outside")), "{ran:?}");
     assert_eq!(Vec::from_iter(yard.outputs().iter().map(|it| it.contains(HINT))), [true, false]);
 
     yard.configure("[workspace]\nsetup = 'touch ~/outside'");
@@ -217,4 +218,49 @@ fn what_does_not_hold_is_said() {
     let ran = yard.start(0, &[], &["touch ~/outside"]);
     assert!(yard.home("outside").exists() && ran.stderr.contains("the sandbox is turned off"));
     assert!(yard.user.exits(0, &["doctor", "mock"]).stdout.contains("the sandbox is turned off"));
+}
+
+#[test]
+fn a_script_that_is_not_executable_is_not_blamed_on_the_sandbox() {
+    assert!(!Yard::new().start(0, &[], &["./notes.txt"]).stderr.contains(HINT));
+}
+
+#[test]
+fn validate_names_a_path_that_would_stay_closed() {
+    let yard = Yard::new();
+    std::fs::create_dir_all(yard.home("open")).unwrap();
+    let home = yard.user.home().display().to_string();
+    yard.configure(&format!("[sandbox]\nwrite = ['~/open', '~/.gradle', '{home}']"));
+    let notes = yard.user.exits(0, &["validate"]).stderr;
+    let notes: Vec<_> = notes.lines().collect();
+    let [missing, holed] = notes[..] else { panic!("{notes:?}") };
+    assert!(missing.contains(".gradle doesn't exist") && holed.contains("directly in it"));
+}
+
+#[test]
+fn a_temp_folder_that_a_killed_hub_left_goes_with_the_next_run() {
+    let mut yard = Yard::new();
+    let temp = yard.home("temp");
+    let (left, users) = (temp.join("harness-tui-step-left/t"), temp.join("harness-notes/t"));
+    let held = temp.join("harness-tui-step-held");
+    for folder in [&left, &users, &held.join("t")] {
+        std::fs::create_dir_all(folder).unwrap();
+    }
+    let lock = std::fs::File::open(&held).unwrap();
+    lock.lock().unwrap();
+    yard.user.env("TMPDIR", temp.to_str().unwrap());
+    yard.start(0, &[], &["touch $TMPDIR/mine"]);
+    assert!(!left.exists() && users.exists() && held.exists());
+    assert_eq!(temp.read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn a_key_in_the_name_of_a_file_is_shown_nowhere() {
+    let yard = Yard::new();
+    let ran = yard.start(0, &["--json"], &[&format!("echo x > out-{KEY}")]);
+    assert!(ran.stdout.contains("out-[redacted]") && !ran.stdout.contains(KEY), "{ran:?}");
+    for args in [&["show", "--json"][..], &["diff", "--stat"], &["diff", "--json"], &["apply"]] {
+        let shown = yard.user.exits(0, args).stdout;
+        assert!(shown.contains("out-[redacted]") && !shown.contains(KEY), "{shown}");
+    }
 }

@@ -186,6 +186,11 @@ async fn reading_a_likely_secret_asks_until_its_rule_is_added() {
         .link("plain.txt", ".env");
     bench.put("deploy [1]", "-----BEGIN OPENSSH PRIVATE KEY-----\n");
     for path in ["plain.txt", ".env.local", "id_rsa", "deploy [1]"] {
+        for (tool, input) in
+            [("Edit", edit(path, "-", "x")), ("Write", json!({"file_path": path, "content": ""}))]
+        {
+            assert!(matches!(bench.clearance(tool, input).await, Clearance::Ask(_)), "{path}");
+        }
         let Clearance::Ask(ask) = bench.clearance("Read", file(path)).await else {
             panic!("{path}")
         };
