@@ -5,6 +5,7 @@ mod background;
 mod commands;
 mod delegation;
 mod disasters;
+mod fixture;
 mod hooks;
 mod local_model;
 mod recovery;
