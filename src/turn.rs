@@ -43,6 +43,25 @@ pub enum Activity {
     },
 }
 
+impl Activity {
+    /// Queues are bounded by count, so what is joined must stay small.
+    const JOINED_BYTES: usize = 4 << 10;
+
+    /// Adds the next chunk of the same stream, unless it is something else or there is no room.
+    pub fn join(&mut self, next: &Self) -> bool {
+        match (self, next) {
+            (Self::Text { text }, Self::Text { text: more })
+            | (Self::Thought { text }, Self::Thought { text: more })
+                if text.len() + more.len() <= Self::JOINED_BYTES =>
+            {
+                text.push_str(more);
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
 /// A change that a file tool made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {

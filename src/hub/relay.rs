@@ -47,7 +47,10 @@ impl Relay {
         let relay = async {
             let mut batch = Vec::new();
             while reports.recv_many(&mut batch, usize::MAX).await > 0 {
-                batch.dedup_by(|next, earlier| absorb(earlier, next));
+                batch.dedup_by(|next, earlier| match (earlier, next) {
+                    (Report::Activity(earlier), Report::Activity(next)) => earlier.join(next),
+                    _ => false,
+                });
                 for report in batch.drain(..) {
                     self.pass(report).await;
                 }
@@ -113,18 +116,5 @@ impl Relay {
                 if self.thinking { Activity::Thought { text } } else { Activity::Text { text } };
             let _ = self.notes.send(Note::Activity(self.take, activity)).await;
         }
-    }
-}
-
-/// Joins two chunks of one stream that arrived together.
-fn absorb(earlier: &mut Report, next: &Report) -> bool {
-    use Activity::{Text, Thought};
-    match (earlier, next) {
-        (Report::Activity(Text { text }), Report::Activity(Text { text: more }))
-        | (Report::Activity(Thought { text }), Report::Activity(Thought { text: more })) => {
-            text.push_str(more);
-            true
-        }
-        _ => false,
     }
 }

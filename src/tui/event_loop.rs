@@ -12,8 +12,10 @@ use super::app::{App, Errand, Finish, Job, Parting};
 use super::screen::Screen;
 use crate::hub::watch::Watch;
 
-/// The least time between two frames.
-const FRAME: Duration = Duration::from_millis(16);
+/// The least time between two frames, while only agents change what is shown.
+const FRAME: Duration = Duration::from_millis(50);
+/// The same after a key, which leaves a burst of them time to be read.
+const QUICK_FRAME: Duration = Duration::from_millis(2);
 
 pub async fn run(app: &mut App) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
@@ -24,7 +26,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
     let mut screen = Screen::open(app.mouse)?;
     // The program that has the terminal.
     let mut guest: Option<Job> = None;
-    let (mut stale, mut next_frame) = (true, Instant::now());
+    let mut last_frame = Instant::now();
+    let (mut stale, mut next_frame) = (true, last_frame);
 
     while !app.is_over(guest.is_some()) {
         let mut outcome = Ok(());
@@ -35,7 +38,8 @@ pub async fn run(app: &mut App) -> io::Result<()> {
         }
         if stale && screen.is_taken() && Instant::now() >= next_frame {
             outcome = outcome.and(screen.draw(|buf| app.draw(buf)));
-            (stale, next_frame) = (false, Instant::now() + FRAME);
+            last_frame = Instant::now();
+            (stale, next_frame) = (false, last_frame + FRAME);
         }
         if outcome.is_err() {
             lose_terminal(app, &mut screen);
@@ -45,11 +49,17 @@ pub async fn run(app: &mut App) -> io::Result<()> {
         let alarm = if stale { Some(next_frame) } else { app.next_change() };
         tokio::select! {
             event = screen.event() => match event {
-                Ok(event) => app.on_input(event),
+                Ok(event) => {
+                    app.on_input(event);
+                    next_frame = last_frame + QUICK_FRAME;
+                }
                 Err(_) => lose_terminal(app, &mut screen),
             },
             update = app.page.next_update() => app.on_update(update),
-            Some(finish) = app.jobs.next() => finish(app),
+            Some(finish) = app.jobs.next() => {
+                finish(app);
+                next_frame = last_frame + QUICK_FRAME;
+            }
             folders = changes(&mut watch) => app.on_files_changed(&folders),
             finish = exit_of(&mut guest) => {
                 guest = None;

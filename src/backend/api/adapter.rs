@@ -12,11 +12,12 @@ use genai::resolver::{self, AuthData};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::json;
 
-use super::call::{Completion, Progress, Request, Stop};
+use super::call::{Completion, Request, Stop};
 use super::conversation::{Message, Said, Thought, ToolCall, ToolResult};
 use super::deltas::Deltas;
 use super::endpoint::{Endpoint, Protocol};
 use super::error::{CallError, Kind};
+use super::progress::Progress;
 use crate::turn::Usage;
 
 pub async fn complete(
@@ -36,7 +37,7 @@ pub async fn complete(
     let client = genai::Client::builder().with_reqwest(endpoint.http.clone()).build()?;
     let response = client.exec_chat_stream(target, chat(kind, request), Some(&options)).await?;
     let mut stream = response.stream;
-    while let Some(event) = stream.try_next().await? {
+    while let Some(event) = progress.wait(stream.try_next()).await? {
         match event {
             ChatStreamEvent::Chunk(chunk) => progress.text(chunk.content).await,
             ChatStreamEvent::ReasoningChunk(chunk) => progress.thought(chunk.content).await,

@@ -24,6 +24,11 @@ struct Partial {
 
 impl Deltas {
     pub fn read(&mut self, frame: &str) {
+        // Most frames are plain text, and not worth parsing a second time.
+        let may_reason = !self.wants_reasoning_back && frame.contains("reasoning_content");
+        if !may_reason && !frame.contains("tool_calls") {
+            return;
+        }
         let Ok(frame) = serde_json::from_str::<Value>(frame) else { return };
         let delta = &frame["choices"][0]["delta"];
         self.wants_reasoning_back |= delta["reasoning_content"].is_string();

@@ -8,6 +8,7 @@ mod endpoint;
 mod error;
 mod models;
 mod ollama;
+mod progress;
 mod session;
 mod window;
 

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 
-use super::call::{Completion, Progress, Request, Stop};
+use super::call::{Completion, Request, Stop};
 use super::conversation::{Message, Said, ToolCall};
 use super::endpoint::Endpoint;
 use super::error::{CallError, Kind};
+use super::progress::Progress;
 use crate::turn::Usage;
 
 const LONGEST_LINE: usize = 16 << 20;
@@ -52,7 +53,7 @@ pub async fn complete(
     let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
     let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_LINE));
     let mut said = Said::default();
-    while let Some(line) = lines.try_next().await.map_err(broken)? {
+    while let Some(line) = progress.wait(lines.try_next()).await.map_err(broken)? {
         if line.trim().is_empty() {
             continue;
         }

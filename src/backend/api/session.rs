@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use super::call::{Completion, Progress, Request, Stop};
+use super::call::{Completion, Request, Stop};
 use super::conversation::Conversation;
 use super::endpoint::{Endpoint, Protocol};
 use super::error::{CallError, Kind};
 use super::models::Model;
+use super::progress::Progress;
 use super::window::Window;
 use super::{adapter, ollama};
 use crate::backend::Link;
@@ -132,7 +133,9 @@ impl<'a> Session<'a> {
                 _ => adapter::complete(self.endpoint, &request, &mut progress).await,
             }
         };
-        let completion = match self.link.cancel().run_until_cancelled(call).await {
+        let ended = self.link.cancel().run_until_cancelled(call).await;
+        progress.flush().await;
+        let completion = match ended {
             Some(Ok(completion)) => completion,
             unfinished => {
                 if progress.generated > 0 {

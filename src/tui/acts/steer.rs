@@ -104,6 +104,10 @@ impl App {
             let Some(update) = client.and_then(|client| client.try_next()) else { break };
             self.take_update(update);
         }
+        // A key may come before the next frame.
+        if self.dialogs.is_empty() && self.busy.is_none() {
+            self.page.cockpit.iter_mut().for_each(|cockpit| cockpit.follow());
+        }
     }
 
     fn take_update(&mut self, update: Update) {

@@ -1,5 +1,7 @@
 //! The agent panes, and the few transcripts that are held in memory for them.
 
+use std::collections::BTreeMap;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
@@ -15,14 +17,16 @@ const HELD: usize = 8;
 
 #[derive(Default)]
 pub struct Agents {
-    /// The one used last comes last.
-    held: Vec<Held>,
+    held: BTreeMap<Take, Held>,
+    uses: u64,
     /// A transcript changed after it was drawn.
     wants_frame: bool,
 }
 
 struct Held {
     take: Take,
+    /// The count of uses at its last one.
+    used: u64,
     transcript: Transcript,
     /// What the header was made from, so that long texts are read only when they change.
     header: Option<Step>,
@@ -55,26 +59,24 @@ impl Agents {
 
     fn get(&mut self, session: &Session, step: &Step) -> &mut Held {
         let take = step.this_take();
-        let held = match self.held.iter().position(|held| held.take == take) {
-            Some(index) => self.held.remove(index),
-            None => {
-                // The journal is a moment behind a running step, so its transcript has to stay.
-                let running = &session.run().running;
-                if self.held.len() >= HELD + running.len()
-                    && let Some(idle) =
-                        self.held.iter().position(|h| !running.contains(&h.take.step))
-                {
-                    self.held.remove(idle);
-                }
-                let is_command = step.spec.kind.is_command();
-                let transcript =
-                    if is_command { Transcript::command() } else { Transcript::agent() };
-                let mut held = Held { take, transcript, header: None, heard: Vec::new() };
-                held.read_older(session);
-                held
+        // The journal is a moment behind a running step, so its transcript has to stay.
+        let running = &session.run().running;
+        if !self.held.contains_key(&take) && self.held.len() >= HELD + running.len() {
+            let idle = self.held.values().filter(|held| !running.contains(&held.take.step));
+            if let Some(oldest) = idle.min_by_key(|held| held.used).map(|held| held.take) {
+                self.held.remove(&oldest);
             }
-        };
-        self.held.push_mut(held)
+        }
+        let held = self.held.entry(take).or_insert_with(|| {
+            let is_command = step.spec.kind.is_command();
+            let transcript = if is_command { Transcript::command() } else { Transcript::agent() };
+            let mut held = Held { take, used: 0, transcript, header: None, heard: Vec::new() };
+            held.read_older(session);
+            held
+        });
+        self.uses += 1;
+        held.used = self.uses;
+        held
     }
 
     pub fn draw(

@@ -160,7 +160,7 @@ impl Cockpit {
         self.searching = self.document().is_some_and(|document| !document.query().is_empty());
     }
 
-    fn follow(&mut self) {
+    pub fn follow(&mut self) {
         let run = self.session.run();
         let selected = self.selected().filter(|step| !step.is_superseded());
         if !self.following && selected.is_some() {

@@ -18,7 +18,7 @@ const KEPT_BYTES: usize = 128 << 10;
 /// The most that is held while the operator reads back.
 const MOST_BYTES: usize = 8 << 20;
 /// How many live entries are remembered, in case the journal doesn't have them yet.
-const RECENT: usize = 512;
+const RECENT: usize = 128;
 /// An edit up to this many lines starts unfolded.
 const SHORT_EDIT: usize = 16;
 /// How far from the end a call may be and still show that it runs.
@@ -117,7 +117,19 @@ impl Transcript {
     }
 
     /// Takes the page that it wanted, oldest first. An empty one says that there is no more.
-    pub fn prepend(&mut self, page: Vec<Entry>) {
+    pub fn prepend(&mut self, mut page: Vec<Entry>) {
+        // Entries can be long, and the rest is asked for again if it is wanted.
+        let mut bytes = 0;
+        let fills = |entry: &Entry| {
+            if let Activity::Text { text }
+            | Activity::Thought { text }
+            | Activity::ToolEnded { output: text, .. } = &entry.activity
+            {
+                bytes += text.len();
+            }
+            bytes > KEPT_BYTES
+        };
+        page.drain(..page.iter().rposition(fills).unwrap_or(0));
         let (Some(first), Some(last)) = (page.first(), page.last()) else {
             self.start = Start::Beginning;
             return;

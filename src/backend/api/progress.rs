@@ -1,0 +1,77 @@
+//! Shows a reply as it arrives, in sips: to wake for every token would cost more than all else.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::backend::Link;
+use crate::turn::Activity;
+
+/// A stream that has nothing for this long is read to its present end.
+const LULL: Duration = Duration::from_millis(1);
+/// How long tokens may gather before they are shown.
+const SIP: Duration = Duration::from_millis(50);
+/// A reply that is over sooner than this is never kept waiting.
+const QUICK: Duration = Duration::from_millis(250);
+
+pub struct Progress<'a> {
+    link: &'a Link,
+    /// The bytes generated so far, which are paid for even if the reply never ends.
+    pub generated: usize,
+    held: Option<Activity>,
+    began: Option<Instant>,
+    shown: Instant,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(link: &'a Link) -> Self {
+        Self { link, generated: 0, held: None, began: None, shown: Instant::now() }
+    }
+
+    /// Waits for more of the stream, and meanwhile shows what has come.
+    pub async fn wait<T>(&mut self, more: impl Future<Output = T>) -> T {
+        let mut more = pin!(more);
+        if self.held.is_some() {
+            if let Ok(more) = timeout(LULL, &mut more).await {
+                return more;
+            }
+            self.flush().await;
+            if self.began.is_some_and(|began| began.elapsed() > QUICK) {
+                sleep(SIP).await;
+                self.shown = Instant::now();
+            }
+        }
+        more.await
+    }
+
+    pub async fn text(&mut self, text: String) {
+        self.hold(text.len(), Activity::Text { text }).await;
+    }
+
+    pub async fn thought(&mut self, text: String) {
+        self.hold(text.len(), Activity::Thought { text }).await;
+    }
+
+    /// Must follow the stream's end, however that came.
+    pub async fn flush(&mut self) {
+        // A copy, so that being cancelled in the middle loses nothing.
+        if let Some(activity) = self.held.clone() {
+            self.link.show(activity).await;
+            (self.held, self.shown) = (None, Instant::now());
+        }
+    }
+
+    async fn hold(&mut self, bytes: usize, chunk: Activity) {
+        if bytes == 0 {
+            return;
+        }
+        self.generated += bytes;
+        self.began.get_or_insert_with(Instant::now);
+        let is_due = self.shown.elapsed() > SIP;
+        if is_due || !self.held.as_mut().is_some_and(|held| held.join(&chunk)) {
+            self.flush().await;
+            self.held = Some(chunk);
+        }
+    }
+}
