@@ -91,6 +91,7 @@ class App:
         )
 
     def peak_mib(self) -> float:
+        """The sum of their peaks, which counts the program's own pages in each."""
         statuses = [(process / "status").read_text() for process in self.processes()]
         return (
             sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
