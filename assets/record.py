@@ -79,7 +79,7 @@ def play(program: Path, home: str) -> list[Cells]:
             os.write(terminal, keys.encode())
             film()
             if keys == "dark\r":
-                frames.clear()
+                frames.clear()  # The film begins once the theme is on.
     finally:
         app.terminate()
         app.wait()

@@ -38,7 +38,9 @@ def timed(
 ) -> Cost:
     """A run counts only if it ends well and the mock saw exactly so many calls."""
     calls_since_last_asked(url)
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, tempfile.NamedTemporaryFile() as peak:
+        # A child of this process would start with this one's peak memory as its own.
+        command = ["/usr/bin/time", "--format=%M", f"--output={peak.name}", *command]
         began = time.perf_counter()
         child = subprocess.Popen(
             command, cwd=folder, env=env, stdout=output, stderr=output
@@ -50,10 +52,9 @@ def timed(
             sys.exit(
                 f"{command}: status {status}, {seen} calls\n{output.read().decode()[-2000:]}"
             )
+        peak_mib = int(peak.read()) / 1024
     disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    return Cost(
-        wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, disk / 2**20
-    )
+    return Cost(wall, usage.ru_utime + usage.ru_stime, peak_mib, disk / 2**20)
 
 
 def peer(bench: Bench, name: str, workload: str, steps: int) -> Cost:

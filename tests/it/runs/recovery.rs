@@ -129,3 +129,22 @@ fn a_cut_off_step_asks_only_if_it_could_have_reached_beyond_its_worktree() {
         fs::remove_file(stage.sandbox.project().join("ran")).unwrap();
     }
 }
+
+#[test]
+fn skipping_a_cut_off_step_says_where_its_work_is() {
+    let stage = Stage::with(
+        Model::play([write("half.txt", "half"), bash("rm -f none; sleep 600")]),
+        "[permissions]\nallow = [\"Bash\"]",
+    );
+    let mut hub = stage.spawn(&["run", TASK, "--team", "solo"]);
+    until(|| {
+        let events = "SELECT count(*) FROM events WHERE body LIKE '%sleep 600%'";
+        stage.model.requests().len() == 2
+            && stage.journal().query_row(events, [], |row| row.get::<_, u32>(0)).unwrap() > 0
+    });
+    hub.kill().and_then(|()| hub.wait()).unwrap();
+    stage.exits(3, &["resume"]);
+    stage.exits(0, &["answer", "1", "skip"]);
+    says(&stage.exits(0, &["show"]).stdout, &["set aside", "diff --step 1"]);
+    says(&stage.exits(0, &["diff", "--step", "1"]).stdout, &["+half"]);
+}
