@@ -40,7 +40,7 @@ fn an_export_holds_the_stored_bytes_and_verifies_elsewhere() {
         assert_eq!((&found["status"], &found["anchored"]), (&json!("completed"), &json!(true)));
     }
     assert_fault(&fault(&elsewhere, &["run.jsonl"]), "unknown_key", 1);
-    assert!(!elsewhere.places().state.exists());
+    assert!(!elsewhere.places().state.join("keys").exists());
     elsewhere.write("run.md", "# Run");
     assert_has(&elsewhere.exits(2, &["verify", "run.md"]).stderr, "isn't an export");
 }

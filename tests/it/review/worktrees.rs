@@ -137,17 +137,17 @@ fn a_killed_run_loses_nothing_that_an_agent_wrote() {
 #[test]
 fn an_ignored_file_that_an_agent_writes_is_kept_unless_it_is_a_copy() {
     let f = Fixture::new();
-    f.sandbox.write(".gitignore", "lib/\n.env\n");
-    f.sandbox.write(".env", "A=1\n");
-    f.configure("[workspace]\ncopy = [\".env\"]");
-    let ann = "write: src/lib/auth.js A\nwrite: .env A=2\nsh: echo cache > src/lib/cache";
+    f.sandbox.write(".gitignore", "lib/\nlocal.ini\n");
+    f.sandbox.write("local.ini", "A=1\n");
+    f.configure("[workspace]\ncopy = [\"local.ini\"]");
+    let ann = "write: src/lib/auth.js A\nwrite: local.ini A=2\nsh: echo cache > src/lib/cache";
     let ran = f.run(0, &[], &[("ann", ann, &[])]);
 
-    assert!(ran.stderr.contains("its edits to these are lost: .env"), "{}", ran.stderr);
+    assert!(ran.stderr.contains("its edits to these are lost: local.ini"), "{}", ran.stderr);
     assert_eq!(f.changed(&[]), ["src/lib/auth.js"]);
     f.cli(0, &["apply"]);
     assert_eq!(
-        (f.sandbox.read("src/lib/auth.js"), f.sandbox.read(".env")),
+        (f.sandbox.read("src/lib/auth.js"), f.sandbox.read("local.ini")),
         ("A".into(), "A=1\n".into())
     );
 }

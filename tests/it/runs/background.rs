@@ -220,7 +220,10 @@ fn a_killed_hub_is_noticed_and_its_socket_replaced() {
 #[test]
 fn a_client_that_stands_still_holds_nothing_up_and_misses_no_event() {
     let gate = Gate::default();
-    let flood = |answer: Answer| (0..12_000).fold(answer, |answer, _| answer.and_text("word\n"));
+    // In turns, so that no two chunks can be joined.
+    let flood = |answer: Answer| {
+        (0..4_000).fold(answer, |answer, _| answer.and_text("word\n").and_thought("hm"))
+    };
     let first = flood(Answer::text("Go\n").and_wait(&gate));
     let stage = Stage::new(Model::play([
         first.and_tool("Glob", json!({"pattern": "*"})),

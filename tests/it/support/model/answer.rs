@@ -96,6 +96,10 @@ impl Answer {
         self.and(Part::Text(text.into()))
     }
 
+    pub fn and_thought(self, text: impl Into<String>) -> Self {
+        self.and(Part::Thought(text.into()))
+    }
+
     pub fn and_tool(self, name: &str, input: Value) -> Self {
         self.and(Part::Tool { name: name.to_owned(), input })
     }
