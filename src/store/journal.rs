@@ -12,43 +12,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::chain::Chain;
-use super::{Error, Layout, Result};
+use super::{Error, Layout, Result, RunId};
 use crate::engine::{Event, Record, Run, Setback, Stop, Text};
 use crate::turn::Usage;
 
 /// The schema's version is the number of these that have been applied.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
-
-/// Lower case, without the letters that pass for digits.
-const ID_ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-
-/// Safe as a file name and in a git ref.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(transparent)]
-pub struct RunId(String);
-
-impl RunId {
-    pub fn random() -> Self {
-        let bits =
-            getrandom::u64().unwrap_or_else(|_| Timestamp::now().as_microsecond().cast_unsigned());
-        Self((0..7).map(|i| char::from(ID_ALPHABET[(bits >> (5 * i)) as usize % 32])).collect())
-    }
-
-    /// A journal can come with a cloned repository, so its ids are checked like any input.
-    fn stored(id: String) -> Option<Self> {
-        (!id.is_empty() && id.bytes().all(|byte| ID_ALPHABET.contains(&byte))).then_some(Self(id))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for RunId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
 
 /// A run, as listings show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

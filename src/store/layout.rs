@@ -3,14 +3,13 @@
 //! A cloned repository can put symbolic links there, so every path is opened through a handle that
 //! can't leave its folder.
 
-use std::fs::{File, TryLockError};
-use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
+use super::folder::Folder;
 use super::{Error, Result, RunId};
 
 /// These ignore themselves too, so `git status` stays clean while config and teams stay committable.
@@ -20,17 +19,6 @@ const AGENTS_IGNORES: &str = "/.gitignore\n/state.json\n/*.tmp\n";
 #[derive(Clone, Debug)]
 pub struct Layout {
     project: PathBuf,
-}
-
-/// While it lives, no other hub can own the run.
-pub struct RunLock {
-    _file: File,
-}
-
-/// A folder that paths can't leave.
-pub(super) struct Folder {
-    dir: Dir,
-    path: PathBuf,
 }
 
 impl Layout {
@@ -59,44 +47,6 @@ impl Layout {
         self.open(".harness")?.ignore(HARNESS_IGNORES)?;
         self.open(".agents")?.ignore(AGENTS_IGNORES)?;
         self.open(self.blackboard(run)).map(drop)
-    }
-
-    pub fn lock(&self, run: &RunId) -> Result<RunLock> {
-        let (file, path) = self.lock_file(run.as_str())?;
-        // Someone who only looks holds it for an instant; an owner holds it exclusively.
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(RunLock { _file: file }),
-                Err(TryLockError::WouldBlock) if self.is_live(run) => {
-                    return Err(Error::Busy(run.clone()));
-                }
-                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
-                Err(TryLockError::Error(cause)) => return Err(Error::File { path, cause }),
-            }
-        }
-    }
-
-    /// For a run that works in the project folder itself, which only one at a time may.
-    pub fn lock_project(&self) -> Result<RunLock> {
-        let (file, path) = self.lock_file("in-place")?;
-        match file.try_lock() {
-            Ok(()) => Ok(RunLock { _file: file }),
-            Err(TryLockError::WouldBlock) => Err(Error::ProjectBusy),
-            Err(TryLockError::Error(cause)) => Err(Error::File { path, cause }),
-        }
-    }
-
-    fn lock_file(&self, name: &str) -> Result<(File, PathBuf)> {
-        let locks = self.open(".harness/locks")?;
-        let path = locks.path.join(name);
-        let file = locks.dir.open_with(name, OpenOptions::new().create(true).append(true));
-        Ok((file.map_err(Error::file(&path))?.into_std(), path))
-    }
-
-    /// Whether a hub owns the run right now.
-    pub fn is_live(&self, run: &RunId) -> bool {
-        let file = File::open(self.harness().join("locks").join(run.as_str()));
-        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// Puts a file of the hub's on the blackboard, and says where.
@@ -128,42 +78,6 @@ impl Layout {
         let folder = self.open(self.agents().join(agent_folder(agent)))?;
         folder.ignore("*\n")?;
         Ok(folder)
-    }
-}
-
-impl Folder {
-    /// Readers see the old text or the new, never a part.
-    pub fn replace(&self, name: &str, text: &str) -> Result<()> {
-        let draft = format!("{name}.{}.tmp", std::process::id());
-        let written = self.dir.write(&draft, text);
-        let renamed = written.and_then(|()| self.dir.rename(&draft, &self.dir, name));
-        renamed.map_err(Error::file(self.path.join(name)))
-    }
-
-    pub fn append(&self, name: &str, text: &str) -> Result<()> {
-        let file = self.dir.open_with(name, OpenOptions::new().create(true).append(true));
-        let appended = file.and_then(|mut file| file.write_all(text.as_bytes()));
-        appended.map_err(Error::file(self.path.join(name)))
-    }
-
-    pub fn read_end(&self, name: &str, bytes: u64) -> io::Result<Vec<u8>> {
-        use std::io::{Read as _, Seek as _};
-        if !self.dir.metadata(name)?.is_file() {
-            return Ok(Vec::new());
-        }
-        let mut file = self.dir.open(name)?;
-        file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
-        let mut end = Vec::new();
-        file.read_to_end(&mut end)?;
-        Ok(end)
-    }
-
-    /// A `.gitignore` that is there already is the user's.
-    fn ignore(&self, patterns: &str) -> Result<()> {
-        match self.dir.symlink_metadata(".gitignore") {
-            Ok(_) => Ok(()),
-            Err(_) => self.replace(".gitignore", patterns),
-        }
     }
 }
 

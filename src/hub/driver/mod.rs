@@ -1,6 +1,7 @@
 //! The hub's loop: take what has come in, commit what the engine made of it, then act.
 
 mod calls;
+mod effects;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,20 +10,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
 
+use self::effects::Attempt;
 use super::consensus::Herald;
 use super::hooks::Hooks;
 use super::host::Host;
-use super::order::{Crew, Order};
+use super::order::Crew;
 use super::server::Server;
-use super::{Error, Result, Update, attempt, papers, restore, site};
-use crate::catalog::save;
+use super::{Error, Result, Update, papers, site};
 use crate::engine::{
-    Command, Effect, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Settings,
-    StepId, Take,
+    Command, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Settings, StepId, Take,
 };
 use crate::store::{self, Layout, RunLock, StateFiles, Writer};
 use crate::turn::{Access, Activity, Failure, Permission, Verdict};
@@ -44,14 +43,6 @@ pub(super) enum Note {
     Calling(StepId, oneshot::Sender<()>),
     /// Answered once all notes before it are on disk.
     Barrier(oneshot::Sender<()>),
-}
-
-/// The hub's end of a running attempt.
-struct Attempt {
-    cancel: CancellationToken,
-    messages: watch::Sender<Vec<String>>,
-    /// By tool call.
-    permissions: HashMap<String, oneshot::Sender<Verdict>>,
 }
 
 pub(super) struct Driver {
@@ -277,59 +268,6 @@ impl Driver {
         }
         troubles.into_iter().for_each(|trouble| self.feed(Input::Notice(trouble)));
         Ok(())
-    }
-
-    /// Gives back any trouble that needn't stop the run.
-    fn perform(&mut self, effect: Effect) -> store::Result<Option<String>> {
-        match effect {
-            Effect::Start { step } => {
-                let order = Order::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
-                let (messages, inbox) = watch::channel(Vec::new());
-                let cancel = CancellationToken::new();
-                tokio::spawn(attempt::run(
-                    order,
-                    self.crew.clone(),
-                    self.notes.clone(),
-                    inbox,
-                    cancel.clone(),
-                ));
-                self.attempts
-                    .insert(step, Attempt { cancel, messages, permissions: HashMap::new() });
-            }
-            Effect::Cancel { step } => {
-                self.attempts.get(&step).into_iter().for_each(|a| a.cancel.cancel())
-            }
-            Effect::Tell { step, text } => {
-                if let Some(attempt) = self.attempts.get(&step) {
-                    attempt.messages.send_modify(|messages| messages.push(text));
-                }
-            }
-            Effect::Permit { step, call, verdict } => {
-                let attempt = self.attempts.get_mut(&step);
-                if let Some(answer) = attempt.and_then(|attempt| attempt.permissions.remove(&call))
-                {
-                    let _ = answer.send(verdict);
-                }
-            }
-            Effect::SaveRules { rules } => {
-                return Ok(rules.iter().try_for_each(|rule| self.allow(rule)).err());
-            }
-            Effect::Restore { files, board, side } => {
-                let (crew, notes) = (self.crew.clone(), self.notes.clone());
-                let tip = self.engine.run().tip.clone();
-                tokio::task::spawn_blocking(move || {
-                    let restored = restore::restore(&crew, tip, &files, &board, side);
-                    let _ = notes.blocking_send(Note::Input(Input::Restored(restored)));
-                });
-            }
-        }
-        Ok(None)
-    }
-
-    fn allow(&self, rule: &str) -> std::result::Result<(), String> {
-        self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
-        let saved = save::allow_rule(&self.crew.project.catalog.places, rule);
-        saved.map_err(|cause| format!("{rule} holds for this run only: {cause}"))
     }
 
     fn file_notes(&self, record: &Record) -> store::Result<()> {

@@ -1,0 +1,148 @@
+//! An agent's part of an attempt: its brief, its turn, and which of its changes are kept.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Attempt, Result, blocking};
+use crate::backend::Turn;
+use crate::engine::{Brief, Change, News, Outcome};
+use crate::hub::order::AgentOrder;
+use crate::hub::prompt::Surroundings;
+use crate::hub::site::Site;
+use crate::rules::ToolLimit;
+use crate::store::memory::Memory;
+use crate::tools::{Clearance, Recall, Scope, Toolbox};
+use crate::turn::{Access, Activity, Failure};
+
+impl Attempt {
+    pub(super) async fn converse(
+        &self,
+        agent: &AgentOrder,
+        site: Option<&Arc<Site>>,
+    ) -> Result<Outcome> {
+        let backend = self.crew.backend(&agent.route.backend)?;
+        let scope = self.scope(agent, site.map(AsRef::as_ref));
+        let mut around = Surroundings::default();
+        if let Some(site) = site {
+            around.seat = Some(site.seat.clone());
+            around.conflicts.clone_from(&site.conflicts);
+            if self.order.access == Access::Write {
+                around.failed_setup = self.set_up(site).await?;
+            }
+        }
+        if let Some(path) = &agent.draft.context_file {
+            around.context = Some(self.read_context(path, &scope).await);
+        }
+
+        let redact = |text| self.crew.secrets.redact(text);
+        let prompt = redact(agent.draft.finish(&self.crew, &agent.route.agent, &around));
+        let system = redact(agent.system.clone());
+        let tools = Toolbox::new(scope.clone())
+            .specs()
+            .into_iter()
+            .map(|spec| spec.name.to_string())
+            .collect();
+        let model = backend.model(agent.route.model.as_deref());
+        let brief = Brief {
+            system: system.clone(),
+            prompt: prompt.clone(),
+            tools,
+            model,
+            seat: around.seat,
+        };
+        self.tell(News::Briefed(brief)).await;
+        if site.is_some() {
+            // A later hub needs the seat to find what this attempt wrote.
+            self.until_stored().await;
+        }
+        for text in agent.messages.iter().cloned() {
+            self.link.show(Activity::Message { text }).await;
+        }
+        if self.link.cancel().is_cancelled() {
+            return Err(Failure::Cancelled);
+        }
+
+        let turn = Turn {
+            agent: agent.route.agent.clone(),
+            model: agent.route.model.clone(),
+            system,
+            history: agent.history.clone(),
+            prompt,
+            ordinal: agent.ordinal,
+            call_limit: agent.call_limit,
+            scope,
+        };
+        let reply = backend.turn(turn, &self.link).await?;
+        Ok(Outcome::Replied { reply, heard: self.link.heard() })
+    }
+
+    fn scope(&self, agent: &AgentOrder, site: Option<&Site>) -> Scope {
+        let (places, secrets) = (&self.crew.project.catalog.places, self.crew.secrets.clone());
+        let project = &places.project;
+        let workspace = site.map_or(project, |site| &site.root);
+        Scope {
+            workspace: workspace.clone(),
+            cwd: site.map_or(project, |site| &site.seat.folder).clone(),
+            shared: self.shared(),
+            limit: agent.tools.clone(),
+            rules: self.crew.rules.clone(),
+            check: agent.check.clone(),
+            skills: agent.skills.clone(),
+            memory: Some(Recall {
+                visitor: Memory::of(places).visitor(agent.identity.clone()),
+                redact: Arc::new(move |text| secrets.redact(text)),
+            }),
+            env: self.env(site),
+            sandbox: self.sandbox(workspace),
+        }
+    }
+
+    /// A model named the file, so it is read as a model would have to read it.
+    async fn read_context(&self, path: &str, scope: &Scope) -> String {
+        let toolbox = Toolbox::new(Scope { limit: ToolLimit::default(), ..scope.clone() });
+        let call = toolbox.prepare("Read", &json!({"file_path": path})).await;
+        let cause = match call.clearance() {
+            Clearance::Ask(permission) => permission.reason,
+            Clearance::Allowed | Clearance::Refused(_) => {
+                match call.run(self.link.cancel()).await {
+                    output if output.failed => output.text,
+                    output => return output.text,
+                }
+            }
+        };
+        self.tell(News::Notice(format!("the context file {path} wasn't passed on: {cause}"))).await;
+        format!("It couldn't be read: {cause}")
+    }
+
+    pub(super) async fn changes_of(
+        &self,
+        agent: &AgentOrder,
+        site: Arc<Site>,
+    ) -> Result<Option<Change>> {
+        if !(agent.may_write || agent.on_program) {
+            return Ok(None);
+        }
+        let in_worktree = site.worktree.is_some();
+        let (here, edited) = (site.clone(), self.link.edited());
+        let mut left_out = blocking(move || here.include(&edited)).await?;
+        let change = self.record(site).await?;
+        left_out.retain(|file| !change.files.contains(file));
+        if !left_out.is_empty() {
+            let files = left_out.join(", ");
+            let notice = format!(
+                "no result holds copied or run-time files, so its edits to these are lost: {files}"
+            );
+            self.tell(News::Notice(notice)).await;
+        }
+        if !agent.may_write && in_worktree && !change.files.is_empty() {
+            let files = change.files.join(", ");
+            self.tell(News::Notice(format!(
+                "this agent is read-only, so its changes were set aside: {files}"
+            )))
+            .await;
+            return Ok(None);
+        }
+        Ok(Some(change).filter(|change| !change.files.is_empty()))
+    }
+}

@@ -1,0 +1,169 @@
+//! One attempt at a step, as a task of its own: from its workspace to its last news.
+
+mod agent;
+mod command;
+
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures::FutureExt as _;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::command::COMMAND_TIMEOUT;
+use super::driver::Note;
+use super::order::{AgentOrder, Crew, Footing, Order, Work};
+use super::relay::Relay;
+use super::site::{self, Arrival, Site};
+use crate::backend::Link;
+use crate::engine::{Change, Input, News, Outcome, Resolution};
+use crate::tools::Sandbox;
+use crate::turn::Failure;
+
+type Result<T> = std::result::Result<T, Failure>;
+
+pub(super) async fn run(
+    order: Order,
+    crew: Arc<Crew>,
+    notes: mpsc::Sender<Note>,
+    messages: watch::Receiver<Vec<String>>,
+    cancel: CancellationToken,
+) {
+    let (reports, report_queue) = mpsc::channel(64);
+    let relay = Relay::new(&order, crew.clone(), notes.clone());
+    let step = order.take.step;
+    let on_program = matches!(&order.work, Work::Agent(agent) if agent.on_program);
+    let attempt = Attempt {
+        order: Arc::new(order),
+        crew,
+        notes: notes.clone(),
+        link: Link::new(reports, messages, cancel),
+    };
+    let ended = relay
+        .during(report_queue, on_program, AssertUnwindSafe(attempt.work()).catch_unwind())
+        .await;
+    let (outcome, files) = match ended {
+        Ok(Ok(ended)) => ended,
+        Ok(Err(failure)) => (Outcome::Failed(failure), None),
+        Err(_) => (Outcome::Failed(bug()), None),
+    };
+    let news = News::Finished { outcome, files };
+    let _ = notes.send(Note::Input(Input::Step(step, news))).await;
+}
+
+struct Attempt {
+    order: Arc<Order>,
+    crew: Arc<Crew>,
+    notes: mpsc::Sender<Note>,
+    link: Link,
+}
+
+impl Attempt {
+    async fn work(self) -> Result<(Outcome, Option<Change>)> {
+        if self.order.is_retry && matches!(self.order.work, Work::Agent(_)) {
+            self.link.notice(format!("attempt {}", self.order.number)).await;
+        }
+        let (crew, order) = (self.crew.clone(), self.order.clone());
+        let arrival = match order.footing {
+            Footing::None => Arrival::Nowhere,
+            _ => blocking(move || site::enter(&crew, &order)).await?,
+        };
+        let site = match arrival {
+            Arrival::Site(site) => Some(Arc::new(*site)),
+            Arrival::Nowhere => None,
+            Arrival::Over(outcome, change) => return Ok((outcome, change)),
+        };
+        match (&self.order.work, site) {
+            (Work::Agent(agent), None) => Ok((self.converse(agent, None).await?, None)),
+            (Work::Agent(agent), Some(site)) => {
+                let outcome =
+                    self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed);
+                Ok((outcome, self.changes_of(agent, site).await?))
+            }
+            (Work::Check { command, reaches_out }, Some(site)) => {
+                if *reaches_out {
+                    self.link.announce(command).await;
+                }
+                Ok((self.command(command, None, &site).await?, None))
+            }
+            (Work::Gate { check, survey }, Some(site)) => {
+                self.gate(check.as_deref(), survey.clone(), site).await
+            }
+            (Work::Stand { command, input }, Some(site)) => {
+                self.stand_in(command, input, site).await
+            }
+            (Work::Merge { resolution, agent, .. }, Some(site)) => {
+                self.resolve(resolution.as_ref(), agent.as_ref(), site).await
+            }
+            (_, None) => {
+                Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
+            }
+        }
+    }
+
+    fn shared(&self) -> Vec<PathBuf> {
+        vec![self.crew.project.layout.agents(), self.crew.blackboard()]
+    }
+
+    fn sandbox(&self, workspace: &Path) -> Option<Sandbox> {
+        let catalog = &self.crew.project.catalog;
+        Sandbox::new(&catalog.places, &catalog.config, workspace, &self.shared())
+    }
+
+    fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {
+        site.map(Site::env).into_iter().flatten().chain(self.crew.secrets.withheld()).collect()
+    }
+
+    async fn record(&self, site: Arc<Site>) -> Result<Change> {
+        let order = self.order.clone();
+        blocking(move || site.record(&order.message)).await
+    }
+
+    async fn resolve(
+        &self,
+        resolution: Option<&Resolution>,
+        agent: Option<&AgentOrder>,
+        site: Arc<Site>,
+    ) -> Result<(Outcome, Option<Change>)> {
+        let outcome = match agent {
+            Some(agent) => self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed),
+            None => Outcome::Merged,
+        };
+        let change = self.record(site.clone()).await?;
+        let (resolution, after) = (resolution.cloned(), change.after.clone());
+        let outcome = blocking(move || {
+            let files = match resolution {
+                Some(Resolution::Edit) => site.conflicts.clone(),
+                _ => site.unresolved(&after)?,
+            };
+            if files.is_empty() || matches!(outcome, Outcome::Failed(_)) {
+                return Ok(outcome);
+            }
+            let by_hand = !matches!(resolution, Some(Resolution::Agent(_)));
+            let edit_in = Arc::into_inner(site).filter(|_| by_hand).map(Site::park).transpose()?;
+            Ok(Outcome::Conflict { files, edit_in })
+        });
+        Ok((outcome.await?, Some(change)))
+    }
+
+    async fn tell(&self, news: News) {
+        let _ = self.notes.send(Note::Input(Input::Step(self.order.take.step, news))).await;
+    }
+
+    async fn until_stored(&self) {
+        let (passed, barrier) = oneshot::channel();
+        let _ = self.notes.send(Note::Barrier(passed)).await;
+        let _ = barrier.await;
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(bug()))
+}
+
+fn bug() -> Failure {
+    Failure::Fault("harness-tui crashed in this step, which is a bug; please report it".to_owned())
+}

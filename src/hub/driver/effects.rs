@@ -1,0 +1,77 @@
+//! Carries out the engine's effects, once the events that caused them are on disk.
+
+use std::collections::HashMap;
+
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{Driver, Note};
+use crate::catalog::save;
+use crate::engine::{Effect, Input};
+use crate::hub::order::Order;
+use crate::hub::{attempt, restore};
+use crate::store;
+use crate::turn::Verdict;
+
+/// The hub's end of a running attempt.
+pub(super) struct Attempt {
+    pub cancel: CancellationToken,
+    messages: watch::Sender<Vec<String>>,
+    /// By tool call.
+    pub permissions: HashMap<String, oneshot::Sender<Verdict>>,
+}
+
+impl Driver {
+    /// Gives back any trouble that needn't stop the run.
+    pub(super) fn perform(&mut self, effect: Effect) -> store::Result<Option<String>> {
+        match effect {
+            Effect::Start { step } => {
+                let order = Order::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
+                let (messages, inbox) = watch::channel(Vec::new());
+                let cancel = CancellationToken::new();
+                tokio::spawn(attempt::run(
+                    order,
+                    self.crew.clone(),
+                    self.notes.clone(),
+                    inbox,
+                    cancel.clone(),
+                ));
+                self.attempts
+                    .insert(step, Attempt { cancel, messages, permissions: HashMap::new() });
+            }
+            Effect::Cancel { step } => {
+                self.attempts.get(&step).into_iter().for_each(|a| a.cancel.cancel())
+            }
+            Effect::Tell { step, text } => {
+                if let Some(attempt) = self.attempts.get(&step) {
+                    attempt.messages.send_modify(|messages| messages.push(text));
+                }
+            }
+            Effect::Permit { step, call, verdict } => {
+                let attempt = self.attempts.get_mut(&step);
+                if let Some(answer) = attempt.and_then(|attempt| attempt.permissions.remove(&call))
+                {
+                    let _ = answer.send(verdict);
+                }
+            }
+            Effect::SaveRules { rules } => {
+                return Ok(rules.iter().try_for_each(|rule| self.allow(rule)).err());
+            }
+            Effect::Restore { files, board, side } => {
+                let (crew, notes) = (self.crew.clone(), self.notes.clone());
+                let tip = self.engine.run().tip.clone();
+                tokio::task::spawn_blocking(move || {
+                    let restored = restore::restore(&crew, tip, &files, &board, side);
+                    let _ = notes.blocking_send(Note::Input(Input::Restored(restored)));
+                });
+            }
+        }
+        Ok(None)
+    }
+
+    fn allow(&self, rule: &str) -> Result<(), String> {
+        self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
+        let saved = save::allow_rule(&self.crew.project.catalog.places, rule);
+        saved.map_err(|cause| format!("{rule} holds for this run only: {cause}"))
+    }
+}

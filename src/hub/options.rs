@@ -1,0 +1,109 @@
+//! What a run is set to: the operator's flags, over what it had before, over the config.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Project, Result};
+use crate::backend;
+use crate::catalog::{BackendKind, Payer};
+use crate::engine::{Attendance, Settings, Traits};
+use crate::reply::Rating;
+use crate::rules::Rules;
+
+/// What the operator sets over the config.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    pub headless: bool,
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    pub check: Option<String>,
+    pub allow: Vec<String>,
+    pub budget_usd: Option<f64>,
+    pub reflect: bool,
+    /// Of the team's consensus loops.
+    pub mode: Option<String>,
+    pub rating: Rating,
+    /// Allows searching and fetching.
+    pub web: bool,
+    /// A remark to begin the run with.
+    pub notice: Option<String>,
+}
+
+/// Flags win; then what the run had, where the config would otherwise change it unasked.
+pub(super) fn settings(
+    project: &Project,
+    options: &Options,
+    earlier: Option<&Settings>,
+) -> Result<Settings> {
+    let (catalog, config) = (&project.catalog, &project.catalog.config);
+    catalog.sound()?;
+    if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.holds_config()) {
+        return Err(Error::Untrusted(untrusted.file.display().to_string()));
+    }
+    let kept = earlier.filter(|_| options.backend.is_none());
+    let backend =
+        options.backend.as_ref().or(kept.map(|kept| &kept.backend)).or(config.backend.as_ref());
+    let backend = backend.ok_or(Error::NoBackend)?;
+    match config.backends.get(backend).map(|backend| backend.kind) {
+        // A stored run can be answered or rewound without its backend.
+        None if kept.is_some() => {}
+        // An unknown name or a mistake in a script is no reason to begin a run.
+        None | Some(BackendKind::Script) => {
+            backend::open(backend, config).map_err(|cause| Error::Usage(cause.to_string()))?;
+        }
+        Some(_) => {}
+    }
+
+    let traits = config.backends.iter().map(|(name, backend)| {
+        let paid = matches!(backend.payer(|key| std::env::var_os(key).is_some()), Payer::Key(_));
+        let (parallel, program) = (backend.parallel, backend.kind.is_program());
+        (name.clone(), Traits { parallel, program, paid })
+    });
+    let own_budget =
+        earlier.filter(|earlier| earlier.own_budget).map(|earlier| earlier.limits.budget_usd);
+    let own_budget = options.budget_usd.or(own_budget);
+    let mut limits = config.limits;
+    limits.budget_usd = own_budget.unwrap_or(limits.budget_usd);
+    let check = options.check.as_ref().or(earlier.and_then(|earlier| earlier.check.as_ref()));
+    Ok(Settings {
+        attendance: if options.headless { Attendance::Headless } else { Attendance::Attached },
+        backend: backend.clone(),
+        model: options.model.clone().or(kept.and_then(|kept| kept.model.clone())),
+        backends: traits.collect(),
+        limits,
+        own_budget: own_budget.is_some(),
+        budget_set: own_budget.is_some() || config.budget_set,
+        web: options.web || earlier.is_some_and(|earlier| earlier.web),
+        check: check
+            .or(config.workspace.check.as_ref())
+            .filter(|check| !check.trim().is_empty())
+            .cloned(),
+    })
+}
+
+pub(super) fn rules(project: &Project, options: &Options, settings: &Settings) -> Result<Rules> {
+    let mut permissions = project.catalog.config.permissions.clone();
+    permissions.allow.extend(options.allow.iter().cloned());
+    permissions
+        .allow
+        .extend(["WebSearch", "WebFetch"].map(String::from).into_iter().filter(|_| settings.web));
+    Rules::new(&permissions).map_err(|cause| Error::Usage(cause.to_string()))
+}
+
+pub(super) fn web_notices(
+    project: &Project,
+    settings: &Settings,
+    options: &Options,
+) -> Vec<String> {
+    let (config, backend) = (&project.catalog.config, &settings.backend);
+    let kind = config.backends.get(backend).map(|backend| backend.kind);
+    let searches =
+        matches!(kind, Some(BackendKind::Claude | BackendKind::Codex | BackendKind::Acp));
+    let blind = (!searches && config.mcp.is_empty()).then(|| {
+        format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
+    });
+    let unasked = (options.headless && !options.web).then(|| {
+        "only the sites that a rule allows can be reached; --web allows all, for this run"
+            .to_owned()
+    });
+    blind.into_iter().chain(unasked).collect()
+}

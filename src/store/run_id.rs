@@ -1,0 +1,37 @@
+//! The name of a run.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+/// Lower case, without the letters that pass for digits.
+const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+
+/// Safe as a file name and in a git ref.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(transparent)]
+pub struct RunId(String);
+
+impl RunId {
+    pub fn random() -> Self {
+        let bits =
+            getrandom::u64().unwrap_or_else(|_| Timestamp::now().as_microsecond().cast_unsigned());
+        Self((0..7).map(|i| char::from(ALPHABET[(bits >> (5 * i)) as usize % 32])).collect())
+    }
+
+    /// A journal can come with a cloned repository, so its ids are checked like any input.
+    pub(super) fn stored(id: String) -> Option<Self> {
+        (!id.is_empty() && id.bytes().all(|byte| ALPHABET.contains(&byte))).then_some(Self(id))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
