@@ -147,6 +147,10 @@ impl Matter {
         }
     }
 
+    pub fn is_of_loop(&self) -> bool {
+        matches!(self, Self::Undecided { .. } | Self::SignOff)
+    }
+
     /// Whether the next round waits for it.
     pub(super) fn holds_round(&self) -> bool {
         *self == Self::Approval || self.is_of_loop()

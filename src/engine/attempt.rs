@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use globset::Glob;
-
+use super::breakpoint::stops_after;
 use super::{
     Breakpoint, Brief, Duty, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Phase,
-    Setback, Spec, Step, StepId, Stop,
+    Setback, Spec, StepId, Stop,
 };
 use crate::text::cut_middle;
 use crate::turn::{Failure, Reply};
@@ -236,20 +235,5 @@ impl Engine {
             }
         };
         self.emit(Event::StepJoined { step: merge, waiter: id });
-    }
-}
-
-fn stops_after(breakpoint: &Breakpoint, step: &Step) -> bool {
-    match breakpoint {
-        Breakpoint::Failure => step.spec.kind.is_command() && !step.is_completed(),
-        Breakpoint::Path(path) => {
-            let path = path.trim_start_matches("./");
-            let glob = Glob::new(path).map(|glob| glob.compile_matcher());
-            step.files().into_iter().any(|file| {
-                std::path::Path::new(file).starts_with(path)
-                    || glob.as_ref().is_ok_and(|glob| glob.is_match(file))
-            })
-        }
-        _ => false,
     }
 }

@@ -1,10 +1,8 @@
 //! What the operator can do to a run.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, Change, Choice, Pace, Reroute, StepId};
+use super::{AskId, Breakpoint, Change, Choice, Pace, Reroute, StepId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
@@ -105,40 +103,3 @@ pub enum Command {
     /// The same, but leaves the run cancelled.
     Stop,
 }
-
-/// Reaching one puts the run in step mode.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Breakpoint {
-    Step(StepId),
-    Agent(String),
-    /// Before a step at this depth or deeper.
-    Depth(usize),
-    /// After each new plan.
-    Plan,
-    /// Once, when the run has cost this many dollars.
-    Cost(f64),
-    /// After any failed attempt.
-    Failure,
-    /// After a step that changed this file, a file in this folder, or one that matches this glob.
-    Path(String),
-}
-
-impl fmt::Display for Breakpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Step(step) => write!(f, "step {step}"),
-            Self::Agent(agent) => write!(f, "agent {agent}"),
-            Self::Depth(depth) => write!(f, "depth {depth}"),
-            Self::Plan => write!(f, "each new plan"),
-            Self::Cost(usd) => write!(f, "cost ${usd}"),
-            Self::Failure => write!(f, "any failure"),
-            Self::Path(path) => write!(f, "changes to {path}"),
-        }
-    }
-}
-
-/// Why a command changed nothing, and what to try.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(pub String);

@@ -1,11 +1,9 @@
 //! The operator's commands: each is checked in full before it changes anything.
 
+use super::refusal::{filled, refuse};
 use super::{
-    Breakpoint, Change, Choice, Command, Duty, Effect, Engine, Event, Ground, Kind, Matter, Origin,
-    Pace, Preset, Refusal, Reroute, Settings, Spec, Step, StepId, Stop,
+    Choice, Command, Effect, Engine, Event, Kind, Matter, Pace, Preset, Refusal, StepId, Stop,
 };
-use crate::text::nearest;
-use crate::turn::Access;
 
 impl Engine {
     pub(super) fn on_command(&mut self, command: Command) -> Result<(), Refusal> {
@@ -105,65 +103,6 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn live_step(&self, id: StepId) -> Result<&Step, Refusal> {
-        match self.run.step(id) {
-            None => {
-                refuse(format!("this run has no step {id}; its last is {}", self.run.steps.len()))
-            }
-            Some(step) if step.is_superseded() => refuse(format!("a rewind superseded step {id}")),
-            Some(step) => Ok(step),
-        }
-    }
-
-    fn pending_step(&self, id: StepId) -> Result<&Step, Refusal> {
-        match self.live_step(id)? {
-            step if step.is_pending() => Ok(step),
-            step => {
-                refuse(format!("step {id} is {}; rewind it to do it differently", step.status()))
-            }
-        }
-    }
-
-    pub(super) fn agent_step(&self, id: StepId) -> Result<&Step, Refusal> {
-        match self.live_step(id)? {
-            step if matches!(step.spec.kind, Kind::Agent { .. }) => Ok(step),
-            step => refuse(format!("step {id} is a {} step, not an agent's", step.name())),
-        }
-    }
-
-    fn check_agent(&self, name: &str) -> Result<(), Refusal> {
-        match self.run.roles.get(name) {
-            None => unknown("agent", name, self.run.roles.keys()),
-            Some(role) if role.access != Access::None && self.run.ground == Ground::None => {
-                refuse(format!("{name} uses tools, and this run took no snapshot of the project"))
-            }
-            Some(_) => Ok(()),
-        }
-    }
-
-    pub(super) fn check_reroute(&self, to: &Reroute) -> Result<(), Refusal> {
-        let backends = &self.run.settings.backends;
-        if let Some(backend) = to.backend.as_ref().filter(|name| !backends.contains_key(*name)) {
-            return unknown("backend", backend, backends.keys());
-        }
-        if let Some(backend) = &to.backend {
-            self.check_ground(backend, &self.run.settings)?;
-        }
-        to.agent.as_deref().map_or(Ok(()), |agent| self.check_agent(agent))
-    }
-
-    /// Without a snapshot, a program would work in the project folder itself, unrecorded.
-    pub(super) fn check_ground(&self, backend: &str, settings: &Settings) -> Result<(), Refusal> {
-        let program = settings.backends.get(backend).is_some_and(|traits| traits.program);
-        if program && self.run.ground == Ground::None {
-            return refuse(format!(
-                "{backend} starts a program, and this run took no snapshot of the project; \
-                 start a new run on it"
-            ));
-        }
-        Ok(())
-    }
-
     fn set_pace(&mut self, pace: Pace) {
         self.emit(Event::PaceSet { pace });
         if pace == Pace::Auto {
@@ -205,71 +144,6 @@ impl Engine {
         Ok(())
     }
 
-    fn add_step(
-        &mut self,
-        agent: String,
-        prompt: String,
-        after: Option<StepId>,
-    ) -> Result<(), Refusal> {
-        self.check_agent(&agent)?;
-        let after = after.map(|step| self.live_step(step)).transpose()?;
-        let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
-        let open_plan = |requester: StepId| {
-            let receiver = self.run.receiver(requester)?;
-            let progress = &receiver.progress;
-            let untouched = progress.changes.is_empty() && progress.exchanges.is_empty();
-            (receiver.is_pending() && untouched).then_some((requester, receiver.id))
-        };
-        let (plan, after) = match after {
-            Some(step) if open_plan(step.id).is_some() => (open_plan(step.id), Vec::new()),
-            Some(step) => (self.run[step.job].requester().and_then(open_plan), vec![step.job]),
-            None => (None, self.finished_work()),
-        };
-        let (origin, depth) = match plan {
-            Some((by, _)) => (Origin::Delegated { by }, self.run[by].spec.depth + 1),
-            None => (Origin::Added, 0),
-        };
-        let kind = Kind::Agent { agent, prompt: Some(self.text(filled(prompt)?)) };
-        let step = self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after });
-        match plan {
-            Some((_, waiter)) => self.emit(Event::StepJoined { step, waiter }),
-            None => self.emit(Event::StepReleased { step }),
-        }
-        self.woken.push(step);
-        self.unfinish();
-        Ok(())
-    }
-
-    fn adopt(&mut self, change: Change) -> Result<(), Refusal> {
-        if !matches!(self.run.ground, Ground::Worktrees { .. }) {
-            return refuse("this run has no worktrees, so edit the project itself");
-        }
-        self.plan_edits(change);
-        self.unfinish();
-        Ok(())
-    }
-
-    pub(super) fn plan_edits(&mut self, change: Change) {
-        let (kind, after) = (Kind::Operator { change }, self.finished_work());
-        let step = self.plan(Spec {
-            kind,
-            origin: Origin::Added,
-            duty: Duty::Work,
-            stage: 0,
-            depth: 0,
-            after,
-        });
-        self.emit(Event::StepReleased { step });
-    }
-
-    /// The current round's jobs that have ended, and the round before it unless they all have.
-    fn finished_work(&self) -> Vec<StepId> {
-        let rounds =
-            self.run.rounds.iter().rev().take(if self.run.unfinished.is_empty() { 1 } else { 2 });
-        let jobs = rounds.rev().flat_map(|round| round.all());
-        jobs.filter(|job| self.run.job_ending(*job).is_some()).collect()
-    }
-
     fn decide_plan(
         &mut self,
         id: StepId,
@@ -300,42 +174,5 @@ impl Engine {
             self.emit(Event::MessageSent { step, text });
             self.emit(Event::StepReleased { step });
         }
-    }
-
-    fn set_breakpoint(&mut self, breakpoint: Breakpoint) -> Result<(), Refusal> {
-        match &breakpoint {
-            Breakpoint::Step(step) => drop(self.pending_step(*step)?),
-            Breakpoint::Agent(agent) => self.check_agent(agent)?,
-            Breakpoint::Cost(usd) if !(usd.is_finite() && *usd > 0.0) => {
-                return refuse("give the cost in dollars, above 0");
-            }
-            Breakpoint::Path(path) if path.trim().is_empty() => {
-                return refuse("give a file, a folder or a glob");
-            }
-            _ => {}
-        }
-        if !self.run.breakpoints.contains(&breakpoint) {
-            self.emit(Event::BreakpointSet { breakpoint });
-        }
-        Ok(())
-    }
-}
-
-fn refuse<T>(cause: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal(cause.into()))
-}
-
-fn filled(text: String) -> Result<String, Refusal> {
-    if text.trim().is_empty() { refuse("the text is empty") } else { Ok(text) }
-}
-
-fn unknown<'a>(
-    what: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a String>,
-) -> Result<(), Refusal> {
-    match nearest(name, known.map(String::as_str)) {
-        Some(meant) => refuse(format!("there is no {what} `{name}`; did you mean `{meant}`?")),
-        None => refuse(format!("there is no {what} `{name}`")),
     }
 }

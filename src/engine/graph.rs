@@ -40,6 +40,13 @@ impl Run {
         !self.ground.is_in_place() && last.ending().is_some_and(|end| self.is_rejected(last, end))
     }
 
+    /// Whether this ends a job whose work neither its reflector nor the operator has accepted.
+    pub(super) fn is_rejected(&self, step: &Step, ending: &Ending) -> bool {
+        let waived = *ending == Ending::Skipped && step.spec.duty == Duty::Reflect;
+        let given_up = *ending != Ending::Completed && !waived && step.next.is_none();
+        given_up && self.job(step.job).any(|step| step.spec.duty == Duty::Reflect)
+    }
+
     /// The files that a job changed, its delegates' included.
     pub fn job_files(&self, job: StepId) -> BTreeSet<&str> {
         let (mut files, mut jobs) = (BTreeSet::new(), vec![job]);

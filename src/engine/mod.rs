@@ -4,6 +4,7 @@
 //! to store, and effects to carry out once those are on disk. The engine changes its [`Run`] only
 //! by folding the events that it emits, so replaying the journal gives the same run.
 
+mod added;
 mod aides;
 mod answers;
 mod ask;
@@ -12,6 +13,7 @@ mod attendance;
 mod blob;
 mod board;
 mod breaker;
+mod breakpoint;
 mod budget;
 mod command;
 mod consensus;
@@ -22,15 +24,23 @@ mod event;
 mod fold;
 mod graph;
 mod id;
+mod lifecycle;
 mod links;
 mod pass;
 mod patterns;
+mod progress;
+mod reach;
+mod refusal;
 mod rewind;
 mod rounds;
 mod run;
 mod schedule;
 mod setup;
+mod spec;
 mod step;
+mod superseded;
+mod tally;
+mod verdict;
 mod wait;
 
 use std::collections::BTreeMap;
@@ -42,8 +52,9 @@ pub use attempt::{ATTEMPTS, Outcome};
 pub use blob::{Blob, Text};
 pub use board::{Board, Page};
 pub use breaker::{Circuit, CircuitState};
+pub use breakpoint::Breakpoint;
 pub use budget::{Account, Cap, Measure, Meter};
-pub use command::{Breakpoint, Command, Refusal};
+pub use command::Command;
 pub use consensus::{
     Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Poll, Shift, Shown, Terms,
     Upshot, Voice, WEIGHTS, Why, learn,
@@ -52,14 +63,17 @@ pub use duty::Duty;
 pub use event::{Event, Record};
 pub use fold::Incoherent;
 pub use id::{AskId, StepId, Take};
-pub use pass::{Approval, Entry, Pass, Tally};
-pub use rewind::{Reach, Rewind, Superseded, Then};
+pub use pass::{Approval, Entry, Pass};
+pub use progress::{Brief, Change, Exchange, Plan, Progress, Route, Seat, Setback};
+pub use reach::Reach;
+pub use refusal::Refusal;
+pub use rewind::{Rewind, Then};
 pub use run::{Hold, Phase, Round, Run, Stop};
 pub use setup::{Attendance, Ground, Launch, Pace, Role, Settings, Subject, Traits};
-pub use step::{
-    Brief, Change, Ending, Exchange, Kind, Origin, Plan, Preset, Progress, Reroute, Resolution,
-    Route, Seat, Sequel, Setback, Spec, State, Step,
-};
+pub use spec::{Kind, Origin, Sequel, Spec};
+pub use step::{Ending, Preset, Reroute, Resolution, State, Step};
+pub use superseded::Superseded;
+pub use tally::Tally;
 pub use wait::Wait;
 
 use crate::catalog::Agent;

@@ -1,12 +1,9 @@
 //! One pass through a stage: its rounds, from when it begins until the run moves on or goes back.
 
-use std::sync::LazyLock;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Duty, Ending, Phase, Round, Run, StepId, Text};
-use crate::catalog::{Owes, Pattern, Stage};
-use crate::reply::Ballot;
+use crate::catalog::{Pattern, Stage};
 
 /// Why a stage begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,20 +32,6 @@ pub struct Pass<'a> {
     /// Where its rounds start among the run's.
     pub(super) start: usize,
     pub rounds: &'a [Round],
-}
-
-/// How one round of votes came out.
-pub struct Tally {
-    /// For each option.
-    pub votes: Vec<usize>,
-    pub seats: usize,
-}
-
-impl Tally {
-    /// The option that more than half of all seats chose, so that a missing vote helps none.
-    pub fn winner(&self) -> Option<usize> {
-        self.votes.iter().position(|votes| votes * 2 > self.seats)
-    }
 }
 
 impl Run {
@@ -86,32 +69,6 @@ impl Run {
     /// How many times this stage has sent work back.
     pub fn send_backs(&self, by: usize) -> usize {
         self.rounds.iter().filter(|round| round.entry == Some(Entry::SentBack { by })).count()
-    }
-
-    /// Why the stages' verdict is against the result, if it is. A review that lacks a reviewer is no pass.
-    pub fn objection(&self) -> Option<String> {
-        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
-        let absent = reviews
-            .flat_map(|pass| pass.missing().chain(pass.missing_delegates()))
-            .find(|job| self.job_ending(*job) != Some(&Ending::Skipped));
-        let absent = absent.map(|job| {
-            format!("the review is incomplete: {} (step {job}) gave no result", self[job].name())
-        });
-        // With its judge skipped, the last review that was given stands.
-        let unjudged = self.last_review().filter(|review| {
-            let is_judged_later =
-                |pass: &Pass| pass.index > review.index && pass.stage.owes == Some(Owes::Verdict);
-            self.standing_passes().iter().any(is_judged_later)
-        });
-        self.latest_pass()?.objection().or(absent).or_else(|| unjudged?.fault())
-    }
-
-    /// The latest pass that ended in a review.
-    pub fn last_review(&self) -> Option<Pass<'_>> {
-        let gave_one =
-            |pass: &Pass| pass.outputs().into_iter().any(|job| self.review(job).is_some());
-        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
-        reviews.filter(gave_one).max_by_key(|pass| pass.start)
     }
 }
 
@@ -195,68 +152,6 @@ impl<'a> Pass<'a> {
         inputs.sort_by_key(|pass| pass.start);
         inputs.dedup_by_key(|pass| pass.start);
         inputs
-    }
-
-    /// Why the stage's verdict is `fail`.
-    pub fn objection(self) -> Option<String> {
-        // A vote with no way back leaves the verdict to a later stage, which its count binds.
-        let is_last = self.index + 1 == self.run.team.stages.len();
-        let decides = self.stage.owes == Some(Owes::Verdict)
-            || (self.weighs_work() && (self.stage.on_fail.is_some() || is_last));
-        decides.then(|| self.fault().or_else(|| self.counted_against()))?
-    }
-
-    /// Why the stage fails the work although its own judge doesn't.
-    pub fn overruling(self) -> Option<String> {
-        self.objection().filter(|_| self.is_review() && self.fault().is_none())
-    }
-
-    fn fault(self) -> Option<String> {
-        if self.stage.judging_member().is_some_and(|last| self.last_turn(last).is_none()) {
-            return Some("the blackboard's last member never woke to give its verdict".to_owned());
-        }
-        self.outputs().into_iter().find_map(|job| {
-            let review = self.run.review(job).filter(|review| review.blocks())?;
-            let why =
-                review.high().next().map(|finding| format!(": {finding}")).unwrap_or_default();
-            Some(format!("{} (step {job}) fails the work{why}", self.run[job].name()))
-        })
-    }
-
-    pub fn ballot(self) -> Option<&'a Ballot> {
-        static PLAIN: LazyLock<Ballot> = LazyLock::new(|| Ballot {
-            question: "Can the work be accepted as it is?".to_owned(),
-            options: vec!["Yes".to_owned(), "No".to_owned()],
-        });
-        let framing = self.jobs().next()?;
-        // To skip the mediator is not to skip a vote that can send work back.
-        let is_owed = self.stage.on_fail.is_some()
-            && self.weighs_work()
-            && self.run.job_ending(framing) == Some(&Ending::Skipped);
-        self.run.ballot(framing).or(is_owed.then(|| &*PLAIN))
-    }
-
-    /// The rounds in which votes were cast.
-    pub fn polls(self) -> impl DoubleEndedIterator<Item = &'a Round> {
-        let votes =
-            move |job: &StepId| matches!(self.run[*job].spec.duty, Duty::Vote | Duty::Rule { .. });
-        self.rounds.iter().filter(move |round| round.jobs.first().is_some_and(votes))
-    }
-
-    pub fn tally(self, poll: &Round) -> Tally {
-        let cast = |option| {
-            poll.jobs
-                .iter()
-                .filter(|job| self.run.vote(**job).is_some_and(|vote| vote.option == Some(option)))
-                .count()
-        };
-        let options = self.ballot().map_or(0, |ballot| ballot.options.len());
-        Tally { votes: (0..options).map(cast).collect(), seats: poll.jobs.len() }
-    }
-
-    /// The option that has won.
-    pub fn winner(self) -> Option<usize> {
-        self.tally(self.polls().next_back()?).winner()
     }
 
     /// For each job of the round, whether what waits for it may go on.

@@ -6,11 +6,10 @@ use std::ops::Index;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::rewind::Superseded;
 use super::{
     Account, Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty,
     Entry, Ground, Kind, Measure, Meter, Pace, Plan, Rewind, Role, Route, Settings, Shift, Step,
-    StepId, Subject, Terms, Text, Traits,
+    StepId, Subject, Superseded, Terms, Text, Traits,
 };
 use crate::catalog::{Pattern, Stage, Team};
 use crate::turn::{Access, Commit, Usage};
@@ -154,6 +153,54 @@ impl Index<StepId> for Run {
 }
 
 impl Run {
+    pub(super) fn started(
+        task: Text,
+        team: Team,
+        ground: Ground,
+        settings: Settings,
+        at: Timestamp,
+    ) -> Self {
+        Self {
+            task,
+            team,
+            ground,
+            settings,
+            roles: BTreeMap::new(),
+            subject: None,
+            terms: None,
+            shifts: Vec::new(),
+            board: BTreeMap::new(),
+            circuits: BTreeMap::new(),
+            pasted: None,
+            started: at,
+            updated: at,
+            seq: 1,
+            stop: None,
+            stopping: None,
+            pace: Pace::default(),
+            steps: Vec::new(),
+            rounds: Vec::new(),
+            running: BTreeSet::new(),
+            ready: BTreeSet::new(),
+            approved: BTreeSet::new(),
+            asks: Vec::new(),
+            open_asks: BTreeSet::new(),
+            breakpoints: Vec::new(),
+            paused_at: None,
+            holds: BTreeMap::new(),
+            notices: Vec::new(),
+            usage: Usage::default(),
+            tip: None,
+            rewinding: None,
+            rewinds: Vec::new(),
+            carried: Vec::new(),
+            meters: BTreeMap::new(),
+            raised: BTreeMap::new(),
+            turns: BTreeMap::new(),
+            unfinished: BTreeSet::new(),
+        }
+    }
+
     pub fn step(&self, id: StepId) -> Option<&Step> {
         self.steps.get(id.index())
     }

@@ -2,9 +2,10 @@
 
 use std::ops::Bound::{Excluded, Unbounded};
 
+use super::breakpoint::stops_before;
 use super::{
-    Attendance, Breakpoint, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal,
-    Settings, Step, StepId, Stop, Wait,
+    Attendance, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal, Settings,
+    StepId, Stop, Wait,
 };
 
 impl Engine {
@@ -96,23 +97,6 @@ impl Engine {
         Ok(())
     }
 
-    /// Pauses at the first of the operator's breakpoints that `applies`.
-    pub(super) fn check_breakpoints(
-        &mut self,
-        step: StepId,
-        applies: impl Fn(&Breakpoint, &Step) -> bool,
-    ) -> bool {
-        let mut breakpoints = self.run.breakpoints.iter().filter(|_| !self.run.is_headless());
-        let Some(breakpoint) = breakpoints.find(|b| applies(b, &self.run[step])).cloned() else {
-            return false;
-        };
-        if let Breakpoint::Cost(_) = breakpoint {
-            self.emit(Event::BreakpointCleared { breakpoint: breakpoint.clone() });
-        }
-        self.emit(Event::BreakpointHit { breakpoint, step });
-        true
-    }
-
     fn release_holds(&mut self) {
         let due =
             self.run.holds.iter().filter(|(_, hold)| hold.until.is_some_and(|at| at <= self.now));
@@ -181,14 +165,4 @@ impl Engine {
             self.emit(Event::RunStopped { stop });
         }
     }
-}
-
-fn stops_before(breakpoint: &Breakpoint, step: &Step) -> bool {
-    let applies = match breakpoint {
-        Breakpoint::Step(id) => step.id == *id,
-        Breakpoint::Agent(agent) => step.agent() == Some(agent),
-        Breakpoint::Depth(depth) => step.spec.depth >= *depth,
-        Breakpoint::Plan | Breakpoint::Cost(_) | Breakpoint::Failure | Breakpoint::Path(_) => false,
-    };
-    applies && !step.released && !step.hit_breakpoint
 }

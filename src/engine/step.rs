@@ -4,96 +4,12 @@
 //! steps is a *job*, named by its first step. Whoever depends on an agent waits for the whole job.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, Board, Duty, Evidence, StepId, Take, Text};
-use crate::reply::{Fingerprint, Statement};
-use crate::turn::{Commit, Side, Usage};
-
-/// A step as it is planned.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spec {
-    pub kind: Kind,
-    pub origin: Origin,
-    pub duty: Duty,
-    /// The stage whose `delegates`, `backend` and `model` apply.
-    pub stage: usize,
-    pub depth: usize,
-    /// The jobs that it waits for.
-    pub after: Vec<StepId>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Kind {
-    /// `prompt` is what this step is told beyond the task and the results that it waited for.
-    Agent { agent: String, prompt: Option<Text> },
-    /// The project's check, or a stage's command. Its changes are not kept.
-    Check { command: String },
-    /// A consensus loop's look at what has changed, and then the project's check.
-    Gate { check: Option<String> },
-    /// A command that stands in for an agent: it is sent JSON, and owes what the agent would.
-    Stand { name: String, run: String },
-    /// Joins the work of the steps that it depends on.
-    Merge,
-    /// Edits that the operator made by hand. After a rewind they are merged into the new result.
-    Operator { change: Change },
-}
-
-impl Kind {
-    /// Whether it can conflict, and so can have a [`Resolution`].
-    pub fn merges(&self) -> bool {
-        matches!(self, Self::Merge | Self::Operator { .. })
-    }
-
-    /// Whether its output is what a command printed.
-    pub fn is_command(&self) -> bool {
-        matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Stand { .. })
-    }
-}
-
-/// Why a step exists.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Origin {
-    /// It is one of the current round's jobs.
-    Round,
-    /// The operator added it to the current round.
-    Added,
-    Delegated {
-        by: StepId,
-    },
-    /// The agent of step `of` goes on.
-    Continues {
-        of: StepId,
-        with: Sequel,
-    },
-    /// The work of these steps conflicts.
-    Conflict {
-        between: Vec<StepId>,
-    },
-}
-
-/// What an agent goes on with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Sequel {
-    /// Its delegates' results.
-    Results,
-    /// Its own work, while its delegates do theirs.
-    Meanwhile,
-    /// The answer to its question.
-    Answer,
-    /// Another agent's work, to check it or to plan it anew.
-    Aid,
-    /// What its reflector found.
-    Rework,
-    /// Its senior's new plan.
-    Retry,
-}
+use super::{AskId, Kind, Origin, Progress, Sequel, Spec, StepId, Take, Text};
+use crate::turn::{Commit, Side};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
@@ -126,75 +42,12 @@ impl Ending {
     }
 }
 
-/// Who runs an attempt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Route {
-    pub agent: String,
-    pub backend: String,
-    pub model: Option<String>,
-}
-
 /// The operator's changes to a step's route.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reroute {
     pub agent: Option<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
-}
-
-/// Exactly what a backend was sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Brief<T = Text> {
-    pub system: T,
-    pub prompt: T,
-    pub tools: Vec<String>,
-    /// With its alias resolved.
-    pub model: Option<String>,
-    pub seat: Option<Seat>,
-}
-
-/// Where an attempt works.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
-    pub folder: PathBuf,
-    /// The worktree's slot. The project folder has none.
-    pub slot: Option<u32>,
-    /// What the folder held when the attempt began.
-    pub commit: Commit,
-}
-
-/// A prompt and the reply to it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Exchange {
-    pub backend: String,
-    /// Where the agent worked.
-    pub folder: Option<PathBuf>,
-    pub prompt: Text,
-    pub reply: Text,
-    pub conversation: Option<Text>,
-}
-
-/// What an attempt did to the workspace or the blackboard.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    pub before: Commit,
-    pub after: Commit,
-    pub files: Vec<String>,
-}
-
-impl Change {
-    pub(super) fn reversed(&self) -> Self {
-        Self { before: self.after.clone(), after: self.before.clone(), files: self.files.clone() }
-    }
-}
-
-/// A delegation request that is being carried out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    pub summary: Option<Text>,
-    pub task_id: Option<String>,
-    pub context_file: Option<String>,
-    pub fingerprint: Fingerprint,
 }
 
 /// How the operator has settled a step ahead of its turn.
@@ -215,25 +68,6 @@ pub enum Resolution {
     Edit,
     /// Take what the operator left there.
     Edited,
-}
-
-/// Why the last attempt gave no result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Setback {
-    /// The only kind that counts as a failed attempt.
-    Failed {
-        cause: String,
-    },
-    /// The backend or the workspace wasn't to be had.
-    Unavailable {
-        cause: String,
-    },
-    Interrupted,
-    /// The reply came before the agent had read the operator's message.
-    Unheard,
-    /// A budget ran out between two model calls. The conversation so far is kept.
-    Paused,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -268,50 +102,6 @@ pub struct Step {
     pub progress: Progress,
 }
 
-/// What a take has done so far.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Progress {
-    /// Of the latest attempt, like `brief`.
-    pub route: Option<Route>,
-    pub brief: Option<Brief>,
-    pub exchanges: Vec<Exchange>,
-    pub output: Option<Text>,
-    pub statement: Option<Statement>,
-    /// The operator wrote its output.
-    pub by_hand: bool,
-    pub evidence: Option<Evidence>,
-    pub plan: Option<Plan>,
-    /// The jobs that its plan started.
-    pub delegates: Vec<StepId>,
-    pub notices: Vec<String>,
-
-    pub setback: Option<Setback>,
-    /// The cause of every failed attempt.
-    pub failures: Vec<String>,
-    /// Failed attempts since the operator last stepped in.
-    pub strikes: usize,
-    /// When each attempt ran. The last has no end while it runs.
-    pub spans: Vec<(Timestamp, Option<Timestamp>)>,
-    pub usage: Usage,
-
-    /// One for each attempt that changed something.
-    pub changes: Vec<Change>,
-    pub board_changes: Vec<Change>,
-    /// The commands that it ran whose effects may reach beyond the workspace.
-    pub commands: Vec<String>,
-    /// Once it has ended: the commits that its dependents start from.
-    pub heads: Vec<Commit>,
-
-    /// The declared files of the blackboard when its latest attempt began, and when it ended.
-    pub(super) board_found: Option<Board>,
-    pub(super) board_left: Board,
-
-    /// How many of the step's messages went out with the running attempt's prompt.
-    pub messages_sent: usize,
-    /// Attempts that run, or ended in a reply or a failure.
-    pub(super) turns: usize,
-}
-
 impl Step {
     pub(super) fn new(id: StepId, take: usize, spec: Spec) -> Self {
         Self {
@@ -334,6 +124,27 @@ impl Step {
             asks: Vec::new(),
             progress: Progress::default(),
         }
+    }
+
+    /// The conversation starts over: it was about the old prompt.
+    pub(super) fn edit_prompt(&mut self, text: Text) {
+        if let Kind::Agent { prompt, .. } = &mut self.spec.kind {
+            *prompt = Some(text);
+            self.progress.exchanges.clear();
+        }
+    }
+
+    pub(super) fn change_route(&mut self, to: Reroute) {
+        if let (Kind::Agent { agent, .. }, Some(other)) = (&mut self.spec.kind, &to.agent)
+            && agent != other
+        {
+            agent.clone_from(other);
+            self.progress.exchanges.clear();
+        }
+        // A model's name means nothing on another backend.
+        let model = self.reroute.model.take().filter(|_| to.backend.is_none());
+        let backend = to.backend.or(self.reroute.backend.take());
+        self.reroute = Reroute { agent: None, backend, model: to.model.or(model) };
     }
 
     pub fn this_take(&self) -> Take {

@@ -2,7 +2,7 @@
 
 use super::consensus::words;
 use super::order::Crew;
-use super::prompt::Sections;
+use super::prompt::{Sections, quote};
 use super::{outcome, results};
 use crate::catalog::{Pattern, Values};
 use crate::engine::{Duty, Entry, Pass, Run, Step, StepId};
@@ -95,7 +95,7 @@ fn reports(
     let mut text = Sections::default();
     reports.into_iter().for_each(|report| text.plain(&report.quoted().to_markdown()));
     for outcome in outcomes.iter().filter(|outcome| !outcome.is_empty()) {
-        text.plain(&format!("## How that stage came out\n\n{}", results::quote(outcome)));
+        text.plain(&format!("## How that stage came out\n\n{}", quote(outcome)));
     }
     Ok(text.0)
 }
@@ -212,10 +212,10 @@ pub(super) fn aid(
     let worker = run.worker(step);
     let name = worker.name();
     let asked = assignment(crew, run, &run[step.job], journal)?;
-    text.section(&format!("What {name} was asked"), &results::quote(&asked.0));
+    text.section(&format!("What {name} was asked"), &quote(&asked.0));
     if step.spec.duty == Duty::Reflect {
         let files = Vec::from_iter(run.job_files(step.job)).join("\n");
-        text.section("The files that it changed", &results::quote(&files));
+        text.section("The files that it changed", &quote(&files));
         text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
     } else {
         text.section("How its attempts failed", &failures(worker));
@@ -227,5 +227,5 @@ pub(super) fn aid(
 pub(super) fn failures(step: &Step) -> String {
     let numbered =
         (1..).zip(&step.progress.failures).map(|(n, cause)| format!("Attempt {n}: {cause}"));
-    results::quote(&numbered.collect::<Vec<_>>().join("\n\n"))
+    quote(&numbered.collect::<Vec<_>>().join("\n\n"))
 }

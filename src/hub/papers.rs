@@ -1,6 +1,7 @@
 //! What the hub writes down for people as a run goes: its escalations, and its result.
 
 use super::order::Crew;
+use super::prompt::quote;
 use super::{duties, results, sarif};
 use crate::engine::{Choice, Duty, Ending, Event, Matter, Record, Run, StepId, Stop};
 use crate::reply::{self, Action};
@@ -41,13 +42,13 @@ pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -
                 .map(|text| journal.text(text))
                 .transpose()?
                 .unwrap_or_default();
-            log(step, format!("{who} chose {choice}.\n\n{}", results::quote(&text)))
+            log(step, format!("{who} chose {choice}.\n\n{}", quote(&text)))
         }
         Event::StepEnded { step, ending: Ending::Completed }
             if run[*step].spec.duty == Duty::Replan =>
         {
             let Some(plan) = &run[*step].progress.output else { return Ok(()) };
-            let plan = results::quote(&reply::prose(&journal.text(plan)?));
+            let plan = quote(&reply::prose(&journal.text(plan)?));
             log(*step, format!("The new plan for {}:\n\n{plan}", run.worker(&run[*step]).name()))
         }
         Event::Decided { decision }

@@ -1,63 +1,21 @@
 //! The words that agents are sent.
-//!
-//! The system prompt holds only what stays the same for an agent, so that providers can cache it.
+
+mod markdown;
+mod system;
+
+pub(super) use markdown::{Sections, fenced, quote};
+pub(super) use system::system;
 
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::consensus::words;
 use super::order::Crew;
 use super::{duties, results};
-use crate::catalog::Skill;
-use crate::engine::{Kind, Origin, Run, Seat, Sequel, Setback, Step};
+use crate::engine::{Origin, Run, Seat, Sequel, Setback, Step};
 use crate::reply;
 use crate::store::{Journal, Result, agent_folder};
-use crate::text::headline;
 use crate::turn::Access;
-
-/// Past this many, the roster gives a few words on each; past the second, names alone.
-const FULL_ROSTER: usize = 40;
-const SHORT_ROSTER: usize = 200;
-
-pub(super) fn system(
-    crew: &Crew,
-    run: &Run,
-    step: &Step,
-    role: &str,
-    skills: &[Arc<Skill>],
-) -> String {
-    let mut text = Sections::default();
-    text.plain(role);
-    for skill in skills {
-        let files = skill
-            .folder
-            .as_ref()
-            .map(|folder| format!("\n\nIts files are in {}.", folder.display()));
-        text.section(
-            &format!("Skill: {}", skill.name),
-            &(skill.body.clone() + &files.unwrap_or_default()),
-        );
-    }
-    if let Some(instructions) = &crew.instructions {
-        let lead = "Follow these, and the project's own stack and conventions, before any skill.";
-        text.section("The project's instructions", &format!("{lead}\n\n{instructions}"));
-    }
-    if matches!(step.spec.kind, Kind::Agent { .. }) {
-        let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
-        let roster: Vec<_> = others.filter_map(|name| run.roles.get(name)).collect();
-        text.plain(&reply::protocol(!run.delegates(step).is_empty()));
-        let lines = roster.iter().map(|role| match roster.len() {
-            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.trade),
-            size if size <= SHORT_ROSTER => {
-                format!("- {}: {}", role.name, headline(&role.trade, 60))
-            }
-            _ => format!("- {}", role.name),
-        });
-        text.section("Agents that you can ask for", &lines.collect::<Vec<_>>().join("\n"));
-    }
-    text.0
-}
 
 /// A prompt that lacks only what depends on the workspace.
 pub(super) struct Draft {
@@ -281,14 +239,14 @@ fn go_on(
     {
         text.section(
             &format!("What {} said", run[of].name()),
-            &results::quote(&reply::prose(&journal.text(reply)?)),
+            &quote(&reply::prose(&journal.text(reply)?)),
         );
     }
     match with {
         Sequel::Answer => {}
         Sequel::Aid => duties::aid(text, crew, run, step, journal)?,
         Sequel::Rework => {
-            let findings = step.progress.failures.last().map(|cause| results::quote(cause));
+            let findings = step.progress.failures.last().map(|cause| quote(cause));
             text.section("Mend this, then give your whole result again", &findings.unwrap_or_default());
         }
         Sequel::Retry => {
@@ -317,33 +275,4 @@ fn go_on(
         if with == Sequel::Answer { "The answer to your question" } else { "Instructions" };
     text.section(heading, &prompt);
     Ok(())
-}
-
-/// A block that nothing inside it can end. Empty text gives none.
-pub(super) fn fenced(language: &str, text: &str) -> String {
-    if text.trim().is_empty() {
-        return String::new();
-    }
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
-}
-
-/// Markdown in parts, of which the empty ones are left out.
-#[derive(Default)]
-pub(super) struct Sections(pub String);
-
-impl Sections {
-    pub fn plain(&mut self, text: &str) {
-        let text = text.trim();
-        if !self.0.is_empty() && !text.is_empty() {
-            self.0.push_str("\n\n");
-        }
-        self.0.push_str(text);
-    }
-
-    pub fn section(&mut self, heading: &str, body: &str) {
-        if !body.trim().is_empty() {
-            self.plain(&format!("# {heading}\n\n{}", body.trim_matches('\n')));
-        }
-    }
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::order::Crew;
 use super::outcome;
+use super::prompt::quote;
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
 use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
@@ -203,12 +204,6 @@ pub(super) fn hub_results(reports: &[Report]) -> Value {
         results["skipped_by_operator"] = json!(skipped);
     }
     json!({"hub_results": results})
-}
-
-/// Sets an agent's words off, so that a heading in them doesn't pass for one of the hub's.
-pub(super) fn quote(text: &str) -> String {
-    let lines = text.trim().lines().map(|line| format!("> {line}").trim_end().to_owned());
-    lines.collect::<Vec<_>>().join("\n")
 }
 
 impl Report {

@@ -6,8 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Level;
+use super::fields::{field, level, only, scalar, words};
 use super::json::{Json, Object};
-use super::owed::{field, level, only, scalar, words};
 
 const MAX_ISSUES: usize = 50;
 

@@ -2,10 +2,13 @@
 //!
 //! `scan` finds the JSON objects that are the agent's own, `message` tells protocol from sample data,
 //! `draft` reads a request as it was written, `order` works out what waits for what, and `read`
-//! judges the whole. Time is linear in the size of the reply.
+//! judges the whole. `owed` finds the structured answer that a step owes, if it owes one.
+//! Time is linear in the size of the reply.
 
+mod ballot;
 mod consensus;
 mod draft;
+mod fields;
 mod json;
 mod message;
 mod order;
@@ -13,16 +16,19 @@ mod owed;
 mod pieces;
 mod protocol;
 mod read;
+mod review;
 mod scan;
 mod unusable;
 
 use serde::{Deserialize, Serialize};
 
+pub use ballot::{Ballot, Vote};
 pub use consensus::{Action, Proposal, Rating, Score, Weights};
-pub use owed::{Ballot, Finding, Form, Level, Review, Statement, Vote};
+pub use owed::{Form, Statement};
 pub use pieces::{Piece, pieces, prose};
 pub use protocol::protocol;
 pub use read::{read, read_pasted};
+pub use review::{Finding, Level, Review};
 pub use unusable::Unusable;
 
 /// The largest reply that is read, in bytes.

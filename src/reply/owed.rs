@@ -1,23 +1,18 @@
-//! The structured answers that a step can owe: findings, a ballot or a vote.
+//! The forms of answer that a step can owe, and where in its reply the answer is.
 //!
 //! Nothing is guessed. An answer that is missing, broken or given twice in two ways is refused.
-
-use std::fmt;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::consensus::{self, Proposal, Rating, Score, Weights};
-use super::json::{Json, Object};
+use super::fields::inner;
+use super::json::Object;
+use super::review::review;
 use super::scan::{Kind, Span, scan};
-use crate::text::cut_middle;
+use super::{Ballot, Review, Vote};
 
-const MAX_FINDINGS: usize = 200;
-const MAX_OPTIONS: usize = 9;
 /// Quoted ones included.
 const MAX_ANSWERS: usize = 50;
-/// Keeps the events that carry an answer small. The whole reply is kept too.
-const FIELD_BYTES: usize = 2_000;
 
 /// What a reply must hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,88 +47,6 @@ pub enum Statement {
     Proposal(Proposal),
     Rating(Rating),
     Weights(Weights),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Review {
-    pub findings: Vec<Finding>,
-    /// The agent's own verdict is `fail`.
-    pub failed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub severity: Level,
-    pub issue: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub fix: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Level {
-    Low,
-    Medium,
-    High,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ballot {
-    pub question: String,
-    pub options: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Vote {
-    /// Counts from 0. `None` is a judge's tie.
-    pub option: Option<usize>,
-    pub reason: String,
-    pub uncertainty: Option<Level>,
-}
-
-impl Review {
-    pub fn high(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(|finding| finding.severity == Level::High)
-    }
-
-    /// Names the files from the folder in which the agent worked, as everyone else knows them.
-    pub fn count_paths_from(&mut self, folder: &Path) {
-        for file in self.findings.iter_mut().filter_map(|finding| finding.file.as_mut()) {
-            if let Ok(inside) = Path::new(file).strip_prefix(folder) {
-                *file = inside.display().to_string();
-            }
-        }
-    }
-
-    /// A HIGH finding blocks, whatever verdict stands beside it.
-    pub fn blocks(&self) -> bool {
-        self.failed || self.high().next().is_some()
-    }
-}
-
-impl Level {
-    pub const ALL: [Self; 3] = [Self::Low, Self::Medium, Self::High];
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One line.
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = match (&self.file, self.line) {
-            (Some(file), Some(line)) => format!(" {file}:{line}"),
-            (Some(file), None) => format!(" {file}"),
-            (None, _) => String::new(),
-        };
-        let fix = self.fix.as_ref().map(|fix| format!(" Fix: {fix}")).unwrap_or_default();
-        let line = format!("{}{place}: {}{fix}", self.severity, self.issue);
-        f.write_str(&line.replace('\n', " "))
-    }
 }
 
 impl Form {
@@ -256,41 +169,6 @@ impl Form {
         }
     }
 
-    fn ballot(self, object: &Object) -> Result<Ballot, String> {
-        let Some(Json::List(listed)) = only(object, "options")? else {
-            return Err("`options` must be a list".into());
-        };
-        let options: Option<Vec<_>> = listed.iter().map(words).collect();
-        let options = options.ok_or("Each option must be a sentence of your own")?;
-        match (self, options.len()) {
-            (_, 2) | (Self::Ballot, 0 | 3..=MAX_OPTIONS) => {
-                Ok(Ballot { question: field(object, "question").unwrap_or_default(), options })
-            }
-            (_, size) => Err(format!("A ballot can't have {}", crate::text::count(size, "option"))),
-        }
-    }
-
-    fn vote(self, object: &Object) -> Result<Vote, String> {
-        let options = if let Self::Vote { options } = self { options } else { 2 };
-        let option = match only(object, "option")?.and_then(scalar) {
-            Some(tie)
-                if tie.eq_ignore_ascii_case("tie") && self == (Self::Ruling { forced: false }) =>
-            {
-                None
-            }
-            written => {
-                let number = written.and_then(|number| number.parse::<usize>().ok());
-                let number = number.filter(|number| (1..=options).contains(number));
-                Some(number.ok_or(format!("`option` must be a number from 1 to {options}"))? - 1)
-            }
-        };
-        let uncertainty = object.get("uncertainty").and_then(level);
-        if self == (Self::Ruling { forced: true }) && uncertainty.is_none() {
-            return Err("`uncertainty` must be low, medium or high".into());
-        }
-        Ok(Vote { option, reason: field(object, "reason").unwrap_or_default(), uncertainty })
-    }
-
     /// The reply's prose, without the object that [`Form::read`] reads.
     pub fn strip(self, text: &str) -> String {
         let text = super::prose(text);
@@ -324,91 +202,4 @@ fn object(span: &Span) -> Option<&Object> {
         Kind::Message(message) => Some(&message.object),
         _ => None,
     }
-}
-
-pub(super) fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>, String> {
-    let mut values = object.all(key);
-    let first = values.next();
-    if values.any(|other| Some(other) != first) {
-        Err(format!("`{key}` is given twice"))
-    } else {
-        Ok(first)
-    }
-}
-
-fn inner<'a>(object: &'a Object, key: &str) -> Result<&'a Object, String> {
-    match only(object, key)? {
-        Some(Json::Object(inner)) => Ok(inner),
-        _ => Err(format!("`{key}` must be an object")),
-    }
-}
-
-fn review(object: &Object, decides: bool) -> Result<Review, String> {
-    let vote = inner(object, "vote").ok().map(|vote| only(vote, "verdict")).transpose()?.flatten();
-    let verdict = only(object, "verdict")?.or(vote);
-    let failed =
-        match verdict.map(|verdict| verdict.text().unwrap_or_default().to_lowercase()).as_deref() {
-            None | Some("pass" | "approve") => false,
-            Some("fail" | "block") => true,
-            Some(_) => return Err("`verdict` must be pass or fail".into()),
-        };
-    let findings = match only(object, "findings")? {
-        Some(Json::List(listed)) if listed.len() > MAX_FINDINGS => {
-            return Err(format!("Give at most {MAX_FINDINGS} findings"));
-        }
-        Some(Json::List(listed)) => listed.iter().map(finding).collect::<Result<_, _>>()?,
-        None if verdict.is_some() => Vec::new(),
-        _ => return Err("`findings` must be a list".into()),
-    };
-    let review = Review { findings, failed };
-    if decides && verdict.is_none() && !review.blocks() {
-        return Err("The answer lacks its `verdict`".into());
-    }
-    Ok(review)
-}
-
-fn finding(value: &Json) -> Result<Finding, String> {
-    let Json::Object(object) = value else { return Err("Each finding must be an object".into()) };
-    // A range counts as its first line.
-    let line = object
-        .get("line")
-        .and_then(scalar)
-        .and_then(|line| line.split('-').next()?.trim().parse().ok());
-    Ok(Finding {
-        severity: only(object, "severity")?
-            .and_then(level)
-            .ok_or("`severity` must be HIGH, MEDIUM or LOW")?,
-        issue: field(object, "issue").ok_or("Each finding needs an `issue`")?,
-        file: field(object, "file").map(|file| file.trim_start_matches("./").to_owned()),
-        line: line.filter(|line| *line > 0),
-        fix: field(object, "fix"),
-    })
-}
-
-pub(super) fn level(value: &Json) -> Option<Level> {
-    match value.text()?.to_lowercase().as_str() {
-        "critical" | "high" => Some(Level::High),
-        "medium" => Some(Level::Medium),
-        "low" => Some(Level::Low),
-        _ => None,
-    }
-}
-
-pub(super) fn scalar(value: &Json) -> Option<&str> {
-    if let Json::Number(number) = value { Some(number) } else { value.text() }
-}
-
-pub(super) fn field(object: &Object, key: &str) -> Option<String> {
-    object.get(key).and_then(words)
-}
-
-/// Text, unless it is a `<placeholder>` of the instructions.
-pub(super) fn words(value: &Json) -> Option<String> {
-    let is_placeholder = |text: &str| {
-        text.starts_with('<')
-            && [Form::Review, Form::Ballot, Form::Score, Form::Proposal]
-                .iter()
-                .any(|form| form.instructions().contains(text))
-    };
-    Some(cut_middle(value.text().filter(|text| !is_placeholder(text))?, FIELD_BYTES).into_owned())
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Lack};
 use crate::catalog::{Mode, Team};
-use crate::engine::{Duty, Engine, Event, Matter, Pass, Refusal, Run};
+use crate::engine::{Duty, Engine, Event, Pass, Refusal, Run};
 use crate::reply::{Level, Rating, Statement, Weights};
 use crate::text::{count, nearest};
 
@@ -228,12 +228,6 @@ impl Engine {
         if let Some(text) = warning {
             self.emit(Event::Noticed { step: None, text });
         }
-    }
-}
-
-impl Matter {
-    pub fn is_of_loop(&self) -> bool {
-        matches!(self, Self::Undecided { .. } | Self::SignOff)
     }
 }
 

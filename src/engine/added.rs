@@ -1,0 +1,71 @@
+//! The steps that the operator adds to a run: for an agent, or of edits made by hand.
+
+use super::refusal::{filled, refuse};
+use super::{Change, Duty, Engine, Event, Ground, Kind, Origin, Refusal, Spec, StepId};
+
+impl Engine {
+    pub(super) fn add_step(
+        &mut self,
+        agent: String,
+        prompt: String,
+        after: Option<StepId>,
+    ) -> Result<(), Refusal> {
+        self.check_agent(&agent)?;
+        let after = after.map(|step| self.live_step(step)).transpose()?;
+        let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
+        let open_plan = |requester: StepId| {
+            let receiver = self.run.receiver(requester)?;
+            let progress = &receiver.progress;
+            let untouched = progress.changes.is_empty() && progress.exchanges.is_empty();
+            (receiver.is_pending() && untouched).then_some((requester, receiver.id))
+        };
+        let (plan, after) = match after {
+            Some(step) if open_plan(step.id).is_some() => (open_plan(step.id), Vec::new()),
+            Some(step) => (self.run[step.job].requester().and_then(open_plan), vec![step.job]),
+            None => (None, self.finished_work()),
+        };
+        let (origin, depth) = match plan {
+            Some((by, _)) => (Origin::Delegated { by }, self.run[by].spec.depth + 1),
+            None => (Origin::Added, 0),
+        };
+        let kind = Kind::Agent { agent, prompt: Some(self.text(filled(prompt)?)) };
+        let step = self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after });
+        match plan {
+            Some((_, waiter)) => self.emit(Event::StepJoined { step, waiter }),
+            None => self.emit(Event::StepReleased { step }),
+        }
+        self.woken.push(step);
+        self.unfinish();
+        Ok(())
+    }
+
+    pub(super) fn adopt(&mut self, change: Change) -> Result<(), Refusal> {
+        if !matches!(self.run.ground, Ground::Worktrees { .. }) {
+            return refuse("this run has no worktrees, so edit the project itself");
+        }
+        self.plan_edits(change);
+        self.unfinish();
+        Ok(())
+    }
+
+    pub(super) fn plan_edits(&mut self, change: Change) {
+        let (kind, after) = (Kind::Operator { change }, self.finished_work());
+        let step = self.plan(Spec {
+            kind,
+            origin: Origin::Added,
+            duty: Duty::Work,
+            stage: 0,
+            depth: 0,
+            after,
+        });
+        self.emit(Event::StepReleased { step });
+    }
+
+    /// The current round's jobs that have ended, and the round before it unless they all have.
+    fn finished_work(&self) -> Vec<StepId> {
+        let rounds =
+            self.run.rounds.iter().rev().take(if self.run.unfinished.is_empty() { 1 } else { 2 });
+        let jobs = rounds.rev().flat_map(|round| round.all());
+        jobs.filter(|job| self.run.job_ending(*job).is_some()).collect()
+    }
+}

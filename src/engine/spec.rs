@@ -1,0 +1,86 @@
+//! A step as it is planned: what it does, and why it exists.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Duty, StepId, Text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub kind: Kind,
+    pub origin: Origin,
+    pub duty: Duty,
+    /// The stage whose `delegates`, `backend` and `model` apply.
+    pub stage: usize,
+    pub depth: usize,
+    /// The jobs that it waits for.
+    pub after: Vec<StepId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Kind {
+    /// `prompt` is what this step is told beyond the task and the results that it waited for.
+    Agent { agent: String, prompt: Option<Text> },
+    /// The project's check, or a stage's command. Its changes are not kept.
+    Check { command: String },
+    /// A consensus loop's look at what has changed, and then the project's check.
+    Gate { check: Option<String> },
+    /// A command that stands in for an agent: it is sent JSON, and owes what the agent would.
+    Stand { name: String, run: String },
+    /// Joins the work of the steps that it depends on.
+    Merge,
+    /// Edits that the operator made by hand. After a rewind they are merged into the new result.
+    Operator { change: Change },
+}
+
+impl Kind {
+    /// Whether it can conflict, and so can have a [`Resolution`](super::Resolution).
+    pub fn merges(&self) -> bool {
+        matches!(self, Self::Merge | Self::Operator { .. })
+    }
+
+    /// Whether its output is what a command printed.
+    pub fn is_command(&self) -> bool {
+        matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Stand { .. })
+    }
+}
+
+/// Why a step exists.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Origin {
+    /// It is one of the current round's jobs.
+    Round,
+    /// The operator added it to the current round.
+    Added,
+    Delegated {
+        by: StepId,
+    },
+    /// The agent of step `of` goes on.
+    Continues {
+        of: StepId,
+        with: Sequel,
+    },
+    /// The work of these steps conflicts.
+    Conflict {
+        between: Vec<StepId>,
+    },
+}
+
+/// What an agent goes on with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sequel {
+    /// Its delegates' results.
+    Results,
+    /// Its own work, while its delegates do theirs.
+    Meanwhile,
+    /// The answer to its question.
+    Answer,
+    /// Another agent's work, to check it or to plan it anew.
+    Aid,
+    /// What its reflector found.
+    Rework,
+    /// Its senior's new plan.
+    Retry,
+}

@@ -1,0 +1,53 @@
+//! The system prompt. It holds only what stays the same for an agent, so that providers can cache it.
+
+use std::sync::Arc;
+
+use super::Sections;
+use crate::catalog::Skill;
+use crate::engine::{Kind, Run, Step};
+use crate::hub::order::Crew;
+use crate::reply;
+use crate::text::headline;
+
+/// Past this many, the roster gives a few words on each; past the second, names alone.
+const FULL_ROSTER: usize = 40;
+const SHORT_ROSTER: usize = 200;
+
+pub(in crate::hub) fn system(
+    crew: &Crew,
+    run: &Run,
+    step: &Step,
+    role: &str,
+    skills: &[Arc<Skill>],
+) -> String {
+    let mut text = Sections::default();
+    text.plain(role);
+    for skill in skills {
+        let files = skill
+            .folder
+            .as_ref()
+            .map(|folder| format!("\n\nIts files are in {}.", folder.display()));
+        text.section(
+            &format!("Skill: {}", skill.name),
+            &(skill.body.clone() + &files.unwrap_or_default()),
+        );
+    }
+    if let Some(instructions) = &crew.instructions {
+        let lead = "Follow these, and the project's own stack and conventions, before any skill.";
+        text.section("The project's instructions", &format!("{lead}\n\n{instructions}"));
+    }
+    if matches!(step.spec.kind, Kind::Agent { .. }) {
+        let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
+        let roster: Vec<_> = others.filter_map(|name| run.roles.get(name)).collect();
+        text.plain(&reply::protocol(!run.delegates(step).is_empty()));
+        let lines = roster.iter().map(|role| match roster.len() {
+            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.trade),
+            size if size <= SHORT_ROSTER => {
+                format!("- {}: {}", role.name, headline(&role.trade, 60))
+            }
+            _ => format!("- {}", role.name),
+        });
+        text.section("Agents that you can ask for", &lines.collect::<Vec<_>>().join("\n"));
+    }
+    text.0
+}

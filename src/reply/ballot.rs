@@ -1,0 +1,60 @@
+//! What a mediator and a voter owe: a ballot, and a vote on it.
+
+use serde::{Deserialize, Serialize};
+
+use super::fields::{field, level, only, scalar, words};
+use super::json::{Json, Object};
+use super::{Form, Level};
+
+const MAX_OPTIONS: usize = 9;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ballot {
+    pub question: String,
+    pub options: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vote {
+    /// Counts from 0. `None` is a judge's tie.
+    pub option: Option<usize>,
+    pub reason: String,
+    pub uncertainty: Option<Level>,
+}
+
+impl Form {
+    pub(super) fn ballot(self, object: &Object) -> Result<Ballot, String> {
+        let Some(Json::List(listed)) = only(object, "options")? else {
+            return Err("`options` must be a list".into());
+        };
+        let options: Option<Vec<_>> = listed.iter().map(words).collect();
+        let options = options.ok_or("Each option must be a sentence of your own")?;
+        match (self, options.len()) {
+            (_, 2) | (Self::Ballot, 0 | 3..=MAX_OPTIONS) => {
+                Ok(Ballot { question: field(object, "question").unwrap_or_default(), options })
+            }
+            (_, size) => Err(format!("A ballot can't have {}", crate::text::count(size, "option"))),
+        }
+    }
+
+    pub(super) fn vote(self, object: &Object) -> Result<Vote, String> {
+        let options = if let Self::Vote { options } = self { options } else { 2 };
+        let option = match only(object, "option")?.and_then(scalar) {
+            Some(tie)
+                if tie.eq_ignore_ascii_case("tie") && self == (Self::Ruling { forced: false }) =>
+            {
+                None
+            }
+            written => {
+                let number = written.and_then(|number| number.parse::<usize>().ok());
+                let number = number.filter(|number| (1..=options).contains(number));
+                Some(number.ok_or(format!("`option` must be a number from 1 to {options}"))? - 1)
+            }
+        };
+        let uncertainty = object.get("uncertainty").and_then(level);
+        if self == (Self::Ruling { forced: true }) && uncertainty.is_none() {
+            return Err("`uncertainty` must be low, medium or high".into());
+        }
+        Ok(Vote { option, reason: field(object, "reason").unwrap_or_default(), uncertainty })
+    }
+}
