@@ -2,6 +2,7 @@
 
 mod agent;
 mod agent_file;
+mod agent_tools;
 mod cast;
 mod config;
 mod copy;

@@ -7,9 +7,9 @@ use reqwest::redirect::Policy;
 use reqwest::{Response, Url};
 
 use super::OUTPUT_LIMIT;
+use super::call::Question;
 use super::fence::Fence;
 use super::http::{client, root_cause};
-use super::toolbox::Question;
 use crate::rules::{Rule, Tool};
 use crate::text;
 

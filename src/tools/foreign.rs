@@ -4,19 +4,13 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::call::Question;
 use super::fence::{Fence, Place};
 use super::sandbox::UNSANDBOXED;
-use super::toolbox::Question;
-use super::{Clearance, Toolbox, edit, read};
+use super::{Clearance, Ruling, Toolbox, edit, read};
 use crate::rules::{Grant, Rule, Tool};
 use crate::text::decode;
 use crate::turn::Edit;
-
-pub struct Ruling {
-    pub clearance: Clearance,
-    /// Whether it could have an effect that no commit records.
-    pub reaches_out: bool,
-}
 
 /// A file as it was before a program changed it.
 pub struct Original {

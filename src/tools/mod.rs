@@ -2,6 +2,7 @@
 
 mod args;
 mod bash;
+mod call;
 mod edit;
 mod fence;
 mod fetch;
@@ -20,12 +21,13 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use call::{Call, Clearance, Output, Ruling};
 pub use fence::steers_agents;
-pub use foreign::{Original, Ruling};
+pub use foreign::Original;
 pub use memory::Recall;
 pub use sandbox::Sandbox;
 pub use spec::Spec;
-pub use toolbox::{Call, Clearance, Output, Toolbox};
+pub use toolbox::Toolbox;
 
 use crate::catalog::Skill;
 use crate::rules::{Rules, ToolLimit};

@@ -1,25 +1,23 @@
-//! One step's tools: a call is first prepared and judged, then run.
+//! One step's tools: which it has, and how a call of one is judged.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use super::args::Args;
+use super::call::{Call, Plan, Question, TIMEOUT_LIMIT, Work, blocking};
 use super::edit::{self, Change};
-use super::fence::{Fence, Place};
+use super::fence::Fence;
 use super::fetch::Fetch;
 use super::search::{Glob, Grep};
-use super::shell::{self, Exit, Shell};
+use super::shell::Shell;
 use super::spec::Spec;
-use super::{Ruling, Sandbox, Scope, bash, memory, read, sandbox};
+use super::{Sandbox, Scope, bash, memory, read, sandbox};
 use crate::rules::{Grant, Tool};
 use crate::text;
-use crate::turn::{Edit, Permission};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
 /// A refusal may quote the call's arguments, which can be of any length.
 const REFUSAL_LIMIT: usize = 2000;
 
@@ -27,48 +25,6 @@ const REFUSAL_LIMIT: usize = 2000;
 pub struct Toolbox {
     pub(super) scope: Arc<Scope>,
 }
-
-/// A tool call that has been judged, and has had no effect yet.
-pub struct Call {
-    subject: String,
-    plan: Result<Plan, String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Clearance {
-    Allowed,
-    /// The caller fills in [`Permission::call`], and runs the call only if the operator agrees.
-    Ask(Permission),
-    /// Why not, and what to do instead, in words for the model.
-    Refused(String),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Output {
-    pub text: String,
-    pub failed: bool,
-    pub edit: Option<Edit>,
-}
-
-/// Why the operator is asked, and the rules that would spare them the next time.
-pub(super) struct Question {
-    pub reason: String,
-    pub rules: Vec<String>,
-}
-
-struct Plan {
-    tool: Tool,
-    question: Option<Question>,
-    work: Work,
-}
-
-enum Work {
-    Files(Box<FileWork>),
-    Shell { shell: Shell, is_plain: bool },
-    Fetch(Box<Fetch>),
-}
-
-type FileWork = dyn FnOnce(&CancellationToken) -> Result<Output, String> + Send + Sync;
 
 impl Toolbox {
     pub fn new(scope: Scope) -> Self {
@@ -219,122 +175,4 @@ impl Toolbox {
             _ => Ok(read::skill(skill)),
         }
     }
-}
-
-impl Question {
-    fn if_secret(place: &Place, fence: &Fence) -> Option<Self> {
-        (place.real.exists() && fence.is_secret(place)).then(|| Self {
-            reason: format!("`{}` may hold secrets", place.shown),
-            rules: vec![fence.rule_to_read(place)],
-        })
-    }
-
-    pub fn put(&self, tool: &str, subject: &str) -> Clearance {
-        Clearance::Ask(Permission {
-            call: String::new(),
-            tool: tool.into(),
-            subject: subject.into(),
-            reason: self.reason.clone(),
-            rules: self.rules.clone(),
-            diff: None,
-        })
-    }
-}
-
-impl Work {
-    fn text(
-        work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
-    ) -> Self {
-        Self::Files(Box::new(|cancel| work(cancel).map(Output::done)))
-    }
-}
-
-impl Call {
-    /// What the tool is aimed at: a path, a pattern, a whole command.
-    pub fn subject(&self) -> &str {
-        &self.subject
-    }
-
-    /// Whether it could have an effect that no commit records, as on a database.
-    pub fn reaches_out(&self) -> bool {
-        matches!(self.plan, Ok(Plan { work: Work::Shell { is_plain: false, .. }, .. }))
-    }
-
-    pub fn ruling(&self) -> Ruling {
-        Ruling { clearance: self.clearance(), reaches_out: self.reaches_out() }
-    }
-
-    pub fn clearance(&self) -> Clearance {
-        match &self.plan {
-            Err(why) => Clearance::Refused(why.clone()),
-            Ok(Plan { question: None, .. }) => Clearance::Allowed,
-            Ok(Plan { question: Some(question), tool, .. }) => {
-                question.put(tool.name(), &self.subject)
-            }
-        }
-    }
-
-    /// A refused call does nothing, and fails with its refusal.
-    pub async fn run(self, cancel: &CancellationToken) -> Output {
-        let outcome = match self.plan.map(|plan| plan.work) {
-            Err(why) => Err(why),
-            Ok(Work::Shell { shell, .. }) => Ok(run_shell(shell, cancel).await),
-            Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
-                Some(page) => page.map(Output::done),
-                None => Err("[cancelled]".to_owned()),
-            },
-            Ok(Work::Files(work)) => {
-                let cancel = cancel.clone();
-                blocking(move || {
-                    // A search that was cut off is no result, but an edit that was made is one.
-                    let outcome = (!cancel.is_cancelled()).then(|| work(&cancel)).transpose()?;
-                    let stands = |output: &Output| output.edit.is_some() || !cancel.is_cancelled();
-                    outcome.filter(stands).ok_or_else(|| "[cancelled]".to_owned())
-                })
-                .await
-            }
-        };
-        outcome.unwrap_or_else(|text| Output { text, failed: true, edit: None })
-    }
-}
-
-impl Output {
-    /// For the operator, if the sandbox seems to have got in the way.
-    pub fn hint(&self) -> Option<String> {
-        let output = self.text.strip_suffix(']')?.strip_suffix(sandbox::HINT)?;
-        sandbox::denial(output, !self.failed).map(sandbox::remark)
-    }
-
-    pub(super) fn done(text: String) -> Self {
-        Self { text, failed: false, edit: None }
-    }
-}
-
-async fn run_shell(shell: Shell, cancel: &CancellationToken) -> Output {
-    let millis = shell.timeout.as_millis();
-    let ran = shell::run(shell, cancel, None).await;
-    let mut lines = vec![ran.output.trim_end().to_owned()];
-    if ran.output.len() > 2 * shell::KEPT {
-        lines.push("[For the part left out, pipe the command through grep, head or tail.]".into());
-    }
-    match &ran.exit {
-        Exit::Code(0) if ran.output.trim_end().is_empty() => lines.push("[no output]".into()),
-        Exit::Code(0) => {}
-        Exit::TimedOut => lines.push(format!(
-            "[timed out after {millis} ms; if it needs longer, raise `timeout`, up to {}]",
-            TIMEOUT_LIMIT.as_millis()
-        )),
-        exit => lines.push(format!("[{exit}]")),
-    }
-    lines.extend(ran.denial.map(|_| format!("[{}]", sandbox::HINT)));
-    lines.retain(|line| !line.is_empty());
-    Output { text: lines.join("\n"), failed: !ran.exit.success(), edit: None }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| format!("The tool broke off: {error}."))?
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::delta::Delta;
 use super::diff::FileChange;
 use super::disk;
 use super::error::{At, Result};
-use super::git::{self, Delta};
+use super::git;
 use super::merge::Merge;
 use super::repo::Repo;
 use super::snapshot::Reading;

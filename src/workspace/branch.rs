@@ -7,9 +7,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::delta::Delta;
 use super::disk;
 use super::error::{Error, Result};
-use super::git::{self, Delta, Git};
+use super::git::{self, Git};
 use super::index::Index;
 use super::merge::Merge;
 use super::repo::Repo;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
+use super::delta::{Delta, Mode};
 use super::disk;
 use super::error::Result;
-use super::git::{Delta, Git, Mode};
+use super::git::Git;
 
 /// From this many new files on, one pack is cheaper than an object each.
 const PACK_FROM: usize = 200;

@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, access};
 use tempfile::TempPath;
 
+use super::delta::{Delta, Mode};
 use super::disk;
 use super::error::{At, Result};
-use super::git::{self, Delta, Mode};
+use super::git;
 use super::repo::Repo;
 use super::snapshot::Reading;
 use crate::turn::DRAFT;

@@ -5,8 +5,9 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
+use super::delta::Mode;
 use super::error::{At, Error, Result};
-use super::git::{self, Git, Mode};
+use super::git::{self, Git};
 use super::repo::Repo;
 use crate::text;
 use crate::turn::{Commit, Side};

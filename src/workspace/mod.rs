@@ -43,6 +43,7 @@
 mod apply;
 mod branch;
 mod copy;
+mod delta;
 mod diff;
 mod disk;
 mod dot_git;

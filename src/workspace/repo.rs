@@ -10,9 +10,10 @@ use sha2::{Digest as _, Sha256};
 use tempfile::TempDir;
 
 use super::copy::Copies;
+use super::delta::Delta;
 use super::disk::{self, Lock};
 use super::error::{At, Result};
-use super::git::{self, Delta, Git};
+use super::git::{self, Git};
 use super::index::Index;
 use super::project::Project;
 use crate::turn::{Commit, DRAFT};

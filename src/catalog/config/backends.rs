@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::layers::{Setting, Table, last};
+use super::fold::{Table, last};
+use super::layers::Setting;
 use super::{BackendConfig, BackendKind, Profile, schema};
 use crate::catalog::Problem;
 

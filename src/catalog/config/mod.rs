@@ -2,6 +2,7 @@
 
 mod backends;
 mod claude;
+mod fold;
 mod layers;
 mod modes;
 mod payer;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::layers::Table;
+use super::fold::Table;
 use crate::catalog::Problem;
 use crate::reply::Level;
 

@@ -14,8 +14,8 @@ use self::script::Script;
 use self::sight::{Doubt, Sight};
 use self::word::{Form, Word, texts};
 use super::Scope;
+use super::call::Question;
 use super::fence::Fence;
-use super::toolbox::Question;
 use crate::rules::{Rule, Tool, wildcard};
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \

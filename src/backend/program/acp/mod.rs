@@ -1,18 +1,18 @@
 //! Any agent that speaks version 1 of the Agent Client Protocol.
 
 mod call;
+mod opening;
 mod profile;
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use self::call::Call;
+pub(super) use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use super::briefing::Briefing;
-use super::door::{self, Door};
 use super::trouble::Trouble;
 use super::warden::Warden;
 use super::{Loose as _, Program};
@@ -46,40 +46,6 @@ pub(super) async fn turn(
     session.peer.child.close().await;
     session.warden.close().await;
     outcome
-}
-
-pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
-    let folder = program.folder.path();
-    let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
-    let found = async {
-        let agent = greet(program, &mut peer).await?;
-        peer.call("session/new", place(folder, None))
-            .await?
-            .map_err(|error| failure(program, &error))?;
-        let about = ["name", "version"].map(|key| agent["agentInfo"][key].text()).join(" ");
-        Ok(format!("{about} opens a session").trim().to_owned())
-    };
-    let found = found.await;
-    peer.child.close().await;
-    found
-}
-
-async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure> {
-    let params = json!({
-        "protocolVersion": 1,
-        "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
-        "clientInfo": Peer::client(),
-    });
-    peer.call("initialize", params).await?.map_err(|error| failure(program, &error))
-}
-
-fn place(cwd: &Path, door: Option<&Door>) -> Value {
-    let servers = door.map(|Door { server, .. }| {
-        let env = server["env"].as_object().into_iter().flatten();
-        let env: Vec<_> = env.map(|(name, value)| json!({"name": name, "value": value})).collect();
-        json!({"name": door::SERVER, "command": server["command"], "args": server["args"], "env": env})
-    });
-    json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers.as_slice()})
 }
 
 struct Session<'a> {
@@ -132,111 +98,6 @@ impl Session<'_> {
             }
             _ => Ok(self.briefing.reply(reply, stop == "max_tokens", id, *usd)),
         }
-    }
-
-    /// Gives the prompt that the session needs.
-    async fn open_session(&mut self) -> Result<String, Failure> {
-        let (program, briefing) = (self.program, self.briefing);
-        let agent = greet(program, &mut self.peer).await?;
-        let can = |what: &str| agent["agentCapabilities"]["sessionCapabilities"][what].is_object();
-        let mut params = place(briefing.cwd(), briefing.door.as_ref());
-        if can("systemPrompt") {
-            let content = json!([{"type": "text", "text": briefing.turn.system}]);
-            params["systemPrompt"] = json!({"mode": "append", "content": content});
-        }
-        let mut forked = None;
-        // opencode's fork stays tied to its first folder, and hangs in any other.
-        if let Some(earlier) =
-            briefing.earlier.as_ref().filter(|earlier| can("fork") && earlier.cwd == briefing.cwd())
-        {
-            let mut params = params.clone();
-            params["sessionId"] = earlier.session.as_str().into();
-            forked = self.peer.call("session/fork", params).await?.ok();
-            self.state.usd = if forked.is_some() { earlier.usd } else { 0.0 };
-        }
-        let is_fork = forked.is_some();
-        let opened = match forked {
-            Some(opened) => opened,
-            None => self
-                .peer
-                .call("session/new", params)
-                .await?
-                .map_err(|error| failure(program, &error))?,
-        };
-        self.state.id = opened["sessionId"].text().to_owned();
-        self.make_it_ask(&opened["modes"]).await?;
-        self.choose_model(&opened).await?;
-        let knows_system =
-            (can("systemPrompt") && !is_fork) || program.config.profile == Some(Profile::Opencode);
-        Ok(if knows_system {
-            briefing.prompt(is_fork)
-        } else {
-            briefing.prompt_with_system(is_fork)
-        })
-    }
-
-    async fn make_it_ask(&mut self, modes: &Value) -> Result<(), Failure> {
-        let offered =
-            |id: &&str| modes["availableModes"].items().iter().any(|mode| mode["id"] == *id);
-        match ["read-only", "default"].into_iter().find(offered) {
-            Some(id) if modes["currentModeId"] != id => {
-                self.set("session/set_mode", json!({"modeId": id})).await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    async fn choose_model(&mut self, opened: &Value) -> Result<(), Failure> {
-        let option =
-            opened["configOptions"].items().iter().find(|option| option["category"] == "model");
-        let current =
-            option.map_or(&opened["models"]["currentModelId"], |option| &option["currentValue"]);
-        self.state.model = current.text().to_owned();
-        let by_flag = self.program.config.profile == Some(Profile::GeminiCli);
-        let Some(wanted) =
-            self.briefing.model.as_deref().filter(|wanted| !by_flag && current != wanted)
-        else {
-            return Ok(());
-        };
-        let (choices, key) = option
-            .map_or((&opened["models"]["availableModels"], "modelId"), |option| {
-                (&option["options"], "value")
-            });
-        let grouped = choices.items().iter().flat_map(|group| group["options"].items());
-        let ids: Vec<_> =
-            choices.items().iter().chain(grouped).map(|choice| choice[key].text()).collect();
-        // A bare name is looked for at the current provider only: another may bill another account.
-        let beside =
-            current.text().split_once('/').map(|(provider, _)| format!("{provider}/{wanted}"));
-        let Some(id) =
-            [Some(wanted), beside.as_deref()].into_iter().flatten().find(|id| ids.contains(id))
-        else {
-            let program = &self.program.label.program;
-            self.link
-                .notice(format!("`{program}` has no model `{wanted}`, and uses its default"))
-                .await;
-            return Ok(());
-        };
-        self.state.model = id.to_owned();
-        match option {
-            Some(option) => {
-                self.set(
-                    "session/set_config_option",
-                    json!({"configId": option["id"], "value": id}),
-                )
-                .await
-            }
-            None => self.set("session/set_model", json!({"modelId": id})).await,
-        }
-    }
-
-    async fn set(&mut self, method: &str, mut params: Value) -> Result<(), Failure> {
-        params["sessionId"] = self.state.id.as_str().into();
-        self.peer
-            .call(method, params)
-            .await?
-            .map(drop)
-            .map_err(|error| failure(self.program, &error))
     }
 
     async fn prompt(&mut self, text: &str) -> Result<Value, Failure> {

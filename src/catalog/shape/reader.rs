@@ -1,150 +1,23 @@
-//! Checks a TOML file against the shape that it should have, keeping every value's line.
+//! Checks a TOML file against its shape, keeping every value's line.
 //!
 //! Serde would stop at the first problem. No message here repeats a value unasked, since it may be a secret.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Problem;
-use super::problem::suggest;
-use super::source::Source;
-
-pub(super) type Fields = &'static [(&'static str, Shape)];
-
-/// Judges a string. The error says what it must be.
-pub(super) type Check = fn(&str) -> Result<(), &'static str>;
-
-pub(super) enum Shape {
-    Text(Check),
-    Word(&'static [&'static str]),
-    /// Text in another module's syntax. The error is that module's reason for refusing it.
-    Parsed(fn(&str) -> Result<(), String>),
-    Flag,
-    /// A whole number, no smaller than this.
-    Count(u32),
-    Dollars,
-    /// Above 0, and at most 1.
-    Share,
-    List(&'static Shape),
-    /// A list, whose brackets may be left out around one item.
-    OneOrMore(&'static Shape),
-    Table(Fields),
-    /// The second, where a table is given; else the first.
-    OrTable(&'static Shape, &'static Shape),
-    /// Another program's table, of which we read only these keys.
-    Foreign(Fields),
-    /// A table whose keys the user chooses.
-    Named(&'static Shape),
-}
-
-pub(super) const ANY_TEXT: Shape = Shape::Text(|_| Ok(()));
-pub(super) const TEXT: Shape = Shape::Text(exact);
-pub(super) const PROSE: Shape =
-    Shape::Text(|text| require(!text.trim().is_empty(), "some text, and not empty"));
-
-/// A name or a command, in which a space that only looks like one would silently change the meaning.
-pub(super) fn exact(text: &str) -> Result<(), &'static str> {
-    require(!text.trim().is_empty(), "some text, and not empty")?;
-    require(
-        !text.contains(is_invisible),
-        "retyped: it holds an invisible character, such as a no-break space",
-    )
-}
-
-pub(super) fn is_invisible(c: char) -> bool {
-    !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))
-}
-
-pub(super) fn require(holds: bool, wanted: &'static str) -> Result<(), &'static str> {
-    if holds { Ok(()) } else { Err(wanted) }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Node {
-    pub line: usize,
-    pub value: Value,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Value {
-    Text(String),
-    Flag(bool),
-    Count(u32),
-    Number(f64),
-    List(Vec<Node>),
-    Table(BTreeMap<String, Node>),
-    /// Already reported, and kept so that it isn't reported as missing too.
-    Bad,
-}
-
-impl Node {
-    pub fn text(&self) -> Option<&str> {
-        if let Value::Text(text) = &self.value { Some(text) } else { None }
-    }
-
-    pub fn string(&self) -> Option<String> {
-        self.text().map(str::to_owned)
-    }
-
-    pub fn flag(&self) -> Option<bool> {
-        if let Value::Flag(flag) = self.value { Some(flag) } else { None }
-    }
-
-    pub fn count(&self) -> Option<usize> {
-        if let Value::Count(count) = self.value { count.try_into().ok() } else { None }
-    }
-
-    pub fn number(&self) -> Option<f64> {
-        if let Value::Number(number) = self.value { Some(number) } else { None }
-    }
-
-    pub fn items(&self) -> &[Node] {
-        if let Value::List(items) = &self.value { items } else { &[] }
-    }
-
-    pub fn strings(&self) -> Vec<String> {
-        self.items().iter().filter_map(Self::string).collect()
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Node> {
-        if let Value::Table(table) = &self.value { table.get(key) } else { None }
-    }
-
-    pub fn is_bad(&self) -> bool {
-        matches!(self.value, Value::Bad)
-    }
-}
-
-/// One line, and never the same for two values.
-impl fmt::Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.value {
-            Value::Text(text) => write!(f, "{text:?}"),
-            Value::Flag(flag) => flag.fmt(f),
-            Value::Count(count) => count.fmt(f),
-            Value::Number(number) => number.fmt(f),
-            Value::List(items) => {
-                write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
-            }
-            Value::Table(table) => f
-                .debug_map()
-                .entries(table.iter().map(|(key, node)| (key, node.to_string())))
-                .finish(),
-            Value::Bad => f.write_str("?"),
-        }
-    }
-}
-
-/// A key's path, as TOML spells it.
-pub(super) fn dotted(path: &[String]) -> String {
-    path.iter().map(|part| toml_edit::Key::new(part).to_string()).collect::<Vec<_>>().join(".")
-}
+use super::{Node, Shape, Value, dotted, exact, is_invisible};
+use crate::catalog::Problem;
+use crate::catalog::problem::suggest;
+use crate::catalog::source::Source;
 
 /// Reads `source`, adding what is wrong with it to `problems` in the order of its lines.
-pub(super) fn read(source: &Source, shape: &Shape, problems: &mut Vec<Problem>) -> Node {
+pub(in crate::catalog) fn read(
+    source: &Source,
+    shape: &Shape,
+    problems: &mut Vec<Problem>,
+) -> Node {
     let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { source, line_ends, path: Vec::new(), problems: Vec::new() };
     let parsed = match source.garbled() {

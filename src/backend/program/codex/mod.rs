@@ -1,27 +1,21 @@
 //! Codex, through `codex app-server`.
 
+mod approval;
+
 use std::collections::HashMap;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::briefing::{Briefing, unwritable};
 use super::door::SERVER;
 use super::trouble::Trouble;
-use super::warden::{Act, Warden};
+use super::warden::Warden;
 use super::{Loose as _, Program};
 use crate::backend::api::Kind;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::backend::{Link, unfinished};
 use crate::rules::access;
-use crate::turn::{Access, Failure, Pricing, Reply, Usage, Verdict};
-
-/// The model may name any shell, so only a system's own is taken to mean what bash would.
-const SHELL_FOLDERS: [&str; 5] =
-    ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
-
-const ASK_THE_HUB: &str =
-    "Nobody can answer here. To ask the operator, end your reply with the hub's `question` object.";
+use crate::turn::{Access, Failure, Pricing, Reply, Usage};
 
 pub(super) async fn turn(
     program: &Program,
@@ -272,82 +266,6 @@ impl Session<'_> {
         }
     }
 
-    /// `None` for a request that we don't serve.
-    async fn answer(&mut self, method: &str, params: &Value) -> Option<Value> {
-        let id = params["itemId"].text();
-        let (field, id, acts) = match method {
-            "item/commandExecution/requestApproval" => match params["kind"].text() {
-                "" | "command" => ("decision", id.to_owned(), vec![self.command(params)]),
-                kind => (
-                    "decision",
-                    format!("{id} {kind}"),
-                    vec![Act::new(kind, params["command"].text())],
-                ),
-            },
-            "item/fileChange/requestApproval" => (
-                "decision",
-                id.to_owned(),
-                self.state.items.get(id).map(|item| self.acts(item)).unwrap_or_default(),
-            ),
-            "mcpServer/elicitation/request" => {
-                let about = &params["_meta"];
-                let is_it = |item: &&Value| {
-                    about["codex_approval_kind"] == "mcp_tool_call"
-                        && item["server"] == params["serverName"]
-                        && (about["tool_name"].is_null() || item["tool"] == about["tool_name"])
-                        && (about["tool_params"].is_null()
-                            || item["arguments"] == about["tool_params"])
-                };
-                let Some(item) = self.state.items.values().find(is_it) else {
-                    return Some(json!({"action": "decline"}));
-                };
-                ("action", item["id"].text().to_owned(), self.acts(item))
-            }
-            "item/permissions/requestApproval" => return Some(json!({"permissions": {}})),
-            "item/tool/requestUserInput" => {
-                let ids = params["questions"].items().iter().map(|question| question["id"].text());
-                let answers = ids.map(|id| (id, json!({"answers": [ASK_THE_HUB]})));
-                return Some(json!({"answers": Value::from_iter(answers)}));
-            }
-            _ => return None,
-        };
-        let verdict = self.warden.judge(&id, acts).await;
-        let mut words = self.warden.messages().await;
-        if let Verdict::Deny { reason } = &verdict {
-            // An answer has no room for the reason.
-            words.push(format!("Your tool call was not run. {reason}"));
-        }
-        if !words.is_empty() && !self.link.cancel().is_cancelled() {
-            let State { thread, turn, .. } = &self.state;
-            let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input(&words.join("\n\n"))});
-            self.peer.send("turn/steer", params);
-        }
-        Some(json!({field: if verdict == Verdict::Allow { "accept" } else { "decline" }}))
-    }
-
-    fn acts(&self, item: &Value) -> Vec<Act> {
-        match item["type"].text() {
-            "commandExecution" => vec![self.command(item)],
-            "fileChange" => {
-                let changes = item["changes"].items().iter();
-                let paths =
-                    changes.flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
-                paths.filter_map(Value::as_str).map(|path| self.warden.change(path)).collect()
-            }
-            "mcpToolCall" => {
-                let name = format!("mcp__{}__{}", item["server"].text(), item["tool"].text());
-                vec![Act::new(&name, &item["arguments"].to_string())]
-            }
-            "webSearch" => vec![Act::new("WebSearch", item["query"].text())],
-            "imageView" => vec![self.warden.file("Read", item["path"].text())],
-            _ => Vec::new(),
-        }
-    }
-
-    fn command(&self, item: &Value) -> Act {
-        self.warden.command(&without_shell(item["command"].text()), item["cwd"].text())
-    }
-
     fn conclude(&self, turn: &Value) -> Result<Reply, Failure> {
         let State { reply, question, thread, resets, .. } = &self.state;
         if turn["status"] != "completed" {
@@ -365,23 +283,6 @@ fn input(text: &str) -> Value {
     json!([{"type": "text", "text": text}])
 }
 
-/// The line inside `/bin/bash -lc '…'`.
-fn without_shell(command: &str) -> String {
-    let is_shell = |shell: &Path| {
-        ["bash", "zsh", "sh"]
-            .iter()
-            .any(|name| SHELL_FOLDERS.iter().any(|folder| shell == Path::new(folder).join(name)))
-    };
-    match shlex::split(command).as_deref() {
-        Some([shell, flag, line])
-            if is_shell(Path::new(shell)) && matches!(flag.as_str(), "-lc" | "-c") =>
-        {
-            line.clone()
-        }
-        _ => command.to_owned(),
-    }
-}
-
 fn trouble(error: &Value) -> Trouble {
     let info = &error["codexErrorInfo"];
     let status = info.as_object().and_then(|info| info.values().next()?["httpStatusCode"].as_u64());
@@ -397,19 +298,4 @@ fn trouble(error: &Value) -> Trouble {
         _ => trouble.kind,
     };
     Trouble { kind, ..trouble }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_systems_shell_is_seen_through() {
-        assert_eq!(without_shell("/bin/bash -lc 'ls -l'"), "ls -l");
-        for command in
-            ["./bash -lc ls", "/tmp/bash -c ls", "/bin/bash -lc ls extra", "/bin/bash -ic ls"]
-        {
-            assert_eq!(without_shell(command), command);
-        }
-    }
 }

@@ -1,0 +1,93 @@
+//! How Claude Code is started: set to ask, in its sandbox, with no subagents and no project config.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::backend::program::briefing::{Briefing, hand_over};
+use crate::backend::program::{Program, door};
+use crate::tools::sandbox::Outline;
+use crate::turn::Failure;
+
+/// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
+pub(super) const FLAGS: &str = "--output-format stream-json --input-format stream-json --verbose \
+    --include-partial-messages --permission-prompt-tool stdio --permission-mode manual \
+    --setting-sources user --system-prompt-snapshot off";
+
+/// Its subagents, its way to ask and its own skills are left out: the hub has ours.
+const TOOLS: [&str; 9] =
+    ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "NotebookEdit", "WebFetch", "WebSearch"];
+
+const SWITCHES: [&str; 3] = [
+    // The rules judge a command as if it started in the working folder.
+    "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR",
+    // One that finishes would start a turn of its own.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+    // It would remember what a rewind has superseded.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+];
+
+pub(super) fn command(
+    program: &Program,
+    briefing: &Briefing,
+    fork: Option<&str>,
+) -> Result<Command, Failure> {
+    let (turn, folder) = (&briefing.turn, program.folder.path());
+    let mut command = program.command("-p", briefing.cwd(), &turn.scope.env);
+    let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
+    // An ask rule beats the user's allow rules, so every call comes to our judge.
+    let settings = json!({
+        "permissions": {"ask": ["*"], "deny": briefing.tools.hidden()},
+        "sandbox": sandbox(program, briefing),
+    });
+    command
+        .args(FLAGS.split(' '))
+        .args(["--tools", &tools.join(","), "--settings", &settings.to_string()])
+        .args(["--max-turns", &turn.call_limit.to_string()])
+        .arg("--append-system-prompt-file")
+        .arg(hand_over(folder, "md", &turn.system)?)
+        .args(briefing.model.iter().map(|model| format!("--model={model}")))
+        .envs(SWITCHES.map(|name| (name, "1")));
+    let mut servers = program.claude_servers.clone();
+    servers.extend(briefing.door.iter().map(|door| (door::SERVER.into(), door.server.clone())));
+    if !servers.is_empty() {
+        let folder = briefing.door.as_ref().map_or(folder, door::Door::folder);
+        let servers = json!({"mcpServers": servers}).to_string();
+        command.arg("--mcp-config").arg(hand_over(folder, "json", &servers)?);
+    }
+    if let Some(session) = fork {
+        command.args([&format!("--resume={session}"), "--fork-session"]);
+    }
+    Ok(command)
+}
+
+/// Whether its own sandbox can start here. On Linux that takes two programs, and user namespaces.
+pub(in crate::backend) fn can_sandbox() -> bool {
+    static FOUND: LazyLock<bool> = LazyLock::new(|| {
+        let trial =
+            "--unshare-user --unshare-net --unshare-pid --ro-bind / / --proc /proc socat -V";
+        let mut bwrap = std::process::Command::new("bwrap");
+        cfg!(target_os = "macos")
+            || bwrap.args(trial.split(' ')).output().is_ok_and(|tried| tried.status.success())
+    });
+    *FOUND
+}
+
+/// Its own sandbox, drawn like ours.
+fn sandbox(program: &Program, briefing: &Briefing) -> Value {
+    let Some(ours) = briefing.turn.scope.sandbox.as_ref().filter(|_| can_sandbox()) else {
+        return json!({"autoAllowBashIfSandboxed": false});
+    };
+    let Outline { write, hidden, opened } = ours.outline();
+    let names = |paths: &[PathBuf]| Value::from_iter(paths.iter().map(|it| it.to_string_lossy()));
+    let keys = program.config.key_variables().chain(["ANTHROPIC_API_KEY"]);
+    json!({
+        "enabled": true,
+        "autoAllowBashIfSandboxed": false,
+        "filesystem": {"allowWrite": names(&write), "denyRead": names(&hidden), "allowRead": names(&opened)},
+        "network": {"allowLocalBinding": true},
+        "credentials": {"envVars": Value::from_iter(keys.map(|name| json!({"name": name, "mode": "deny"})))},
+    })
+}
