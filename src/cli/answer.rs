@@ -1,6 +1,6 @@
 //! `answer`: answers an ask of a live or parked run.
 
-use super::stopped::{self, Steered};
+use super::steer::{self, Steered};
 use super::{Error, Global, Result, note};
 use crate::engine::{Command, Stop};
 
@@ -43,7 +43,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     match run.stop.as_ref().or(run.stopping.as_ref()) {
         Some(Stop::Cancelled) => note(format_args!("Run {id} is stopped.")),
         Some(Stop::Completed { .. }) => note(format_args!("Answered. Run {id} has completed.")),
-        _ => note(format_args!("Answered. {}", stopped::sequel(&id, &run))),
+        _ => note(format_args!("Answered. {}", steer::sequel(&id, &run))),
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `attach`: comes back to a run, with all its history.
 
-use super::launch::{self, Front};
-use super::{Global, Result};
+use super::options::Front;
+use super::{Global, Result, launch};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,8 +5,8 @@ use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
 
-use super::launch::{self, Front, Session, Setup};
-use super::{Error, Global, Result, note};
+use super::options::{Front, Session, Setup};
+use super::{Error, Global, Result, launch, note};
 use crate::catalog::{Catalog, Places};
 use crate::hub::{Project, Task};
 

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Error, Global, Result, agrees, discard, note, print, stopped};
+use super::{Error, Global, Result, agrees, discard, note, print, steer};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         if !is_old || project.layout.is_live(&id) || !project.keeps(&id)? {
             continue;
         }
-        let files = project.at_stake(&id, &stopped::load(&project, &id)?)?;
+        let files = project.at_stake(&id, &steer::load(&project, &id)?)?;
         if !files.is_empty() {
             note(discard::stake(&id, &summary.task.headline(), &files));
             if !args.yes && !agrees("Drop them for good?") {

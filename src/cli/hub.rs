@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal as _};
 use std::path::PathBuf;
 
-use super::launch::{self, Session, Setup};
-use super::{Global, Result, note};
+use super::options::{Session, Setup};
+use super::{Global, Result, launch, note, read_input};
 use crate::hub::Task;
 
 #[derive(clap::Args)]
@@ -23,5 +23,5 @@ pub(super) fn run(global: &Global, Args { file, setup, session }: Args) -> Resul
     if file.is_none() && io::stdin().is_terminal() {
         note("Paste the text that holds the request, then press Ctrl-D.");
     }
-    launch::start(&project, Task::Pasted(launch::read_input(file.as_deref())?), setup, session)
+    launch::start(&project, Task::Pasted(read_input(file.as_deref())?), setup, session)
 }

@@ -5,6 +5,7 @@ mod answer;
 mod apply;
 mod attach;
 mod completions;
+mod console;
 mod copy;
 mod demo;
 mod diff;
@@ -20,37 +21,39 @@ mod launch;
 mod log;
 mod mcp;
 mod memory;
+mod options;
+mod progress;
 mod reset;
 mod resume;
 mod rewind;
 mod run;
 mod runs;
+mod runtime;
 mod serve;
 mod show;
 mod stats;
+mod steer;
 mod stop;
-mod stopped;
 mod teams;
 mod trial;
 mod trust;
 mod validate;
 mod verify;
 
-use std::fmt::{Display, Write as _};
-use std::io::{self, IsTerminal as _, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
 
+use self::console::{
+    agrees, json_line, note, print, print_json, print_raw, print_rows, print_table, read_input,
+    short_path,
+};
+pub use self::error::{Error, Kind, Result};
 use crate::catalog::{Catalog, Places};
 use crate::engine::Run;
 use crate::hub::Project;
 use crate::store::{Journal, Layout, RunId};
-use crate::text;
-pub use error::{Error, Kind, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -229,7 +232,7 @@ impl Global {
     fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
         let project = self.project()?;
         let id = project.journal()?.find(prefix)?;
-        let run = stopped::load(&project, &id)?;
+        let run = steer::load(&project, &id)?;
         Ok((project, id, run))
     }
 
@@ -243,90 +246,5 @@ impl Global {
         let catalog = Catalog::load(self.places()?, self.config.as_deref())?;
         catalog.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
         Ok(catalog)
-    }
-}
-
-/// Prints a line of the result.
-fn print(line: impl Display) -> Result {
-    print_raw(format!("{}\n", text::visible(&line.to_string())).as_bytes())
-}
-
-/// A reader that has gone, as after `| head`, is no error.
-fn print_raw(bytes: &[u8]) -> Result {
-    match io::stdout().write_all(bytes) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::failed(format!("can't write the output: {error}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Prints a line for the operator, on stderr.
-fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", text::visible(&line.to_string()));
-}
-
-/// Asks on the terminal. With no terminal, the answer is no.
-fn agrees(question: &str) -> bool {
-    io::stdin().is_terminal() && {
-        note(format_args!("{question} [y/N]"));
-        let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
-    }
-}
-
-fn print_json(value: &impl Serialize) -> Result {
-    let json = json_line(value);
-    print(json.map_err(|error| Error::failed(format!("can't write JSON: {error}")))?)
-}
-
-/// What could steer a terminal is escaped in JSON's own way, so the data stays exact.
-fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
-    let json = serde_json::to_string(value)?;
-    if text::visible(&json).len() == json.len() {
-        return Ok(json);
-    }
-    let mut escaped = String::with_capacity(json.len());
-    for c in json.chars() {
-        if text::visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
-            escaped.push(c);
-        } else {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
-        }
-    }
-    Ok(escaped)
-}
-
-/// Prints rows in aligned columns.
-fn print_table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> Result {
-    print_rows(std::iter::once(heading.map(str::to_owned)).chain(rows).map(Vec::from).collect())
-}
-
-fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
-    for cell in rows.iter_mut().flatten() {
-        *cell = text::visible(cell).replace(['\n', '\t'], " ");
-    }
-    let width =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    rows.iter().try_for_each(|row| {
-        let padded = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
-        print(padded.collect::<String>().trim_end())
-    })
-}
-
-/// A path as short as it can be told: from the project, or from `~`.
-fn short_path(places: &Places, path: impl AsRef<Path>) -> String {
-    let path = path.as_ref();
-    match (path.strip_prefix(&places.project), path.strip_prefix(&places.home)) {
-        (Ok(inside), _) => inside.display().to_string(),
-        (_, Ok(inside)) => format!("~/{}", inside.display()),
-        _ => path.display().to_string(),
     }
 }

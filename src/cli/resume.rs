@@ -1,7 +1,7 @@
 //! `resume`: goes on after a stop or a crash.
 
-use super::launch::{self, Session};
-use super::{Global, Result};
+use super::options::Session;
+use super::{Global, Result, launch};
 
 #[derive(clap::Args)]
 pub struct Args {

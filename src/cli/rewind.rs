@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Error, Global, Kind, Result, note, print, show, stopped};
+use super::{Error, Global, Kind, Result, note, print, show, steer};
 use crate::engine::{Command, Matter, Reroute, Run, StepId};
 use crate::text::headline;
 
@@ -49,7 +49,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(preview);
     }
 
-    let mut steered = stopped::Steered::reach(&project, id.clone())?;
+    let mut steered = steer::Steered::reach(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
     steered.order(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }))?;
     let clashes = |run: &Run| run.inbox().any(|ask| matches!(ask.matter, Matter::Clash { .. }));
@@ -63,7 +63,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return Err(Error::failed(run.notices.last().cloned().unwrap_or_default()));
     }
     print(preview)?;
-    note(stopped::sequel(&id, &run));
+    note(steer::sequel(&id, &run));
     Ok(())
 }
 

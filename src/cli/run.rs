@@ -1,7 +1,7 @@
 //! `run`: gives a task to a team.
 
-use super::launch::{self, Session, Setup};
-use super::{Global, Result};
+use super::options::{Session, Setup};
+use super::{Global, Result, launch, read_input};
 use crate::hub::Task;
 
 #[derive(clap::Args)]
@@ -17,6 +17,6 @@ pub struct Args {
 pub(super) fn run(global: &Global, Args { task, setup, session }: Args) -> Result {
     let project = if setup.base.is_some() { global.project_as_is()? } else { global.project()? };
     let task = task.unwrap_or_default();
-    let task = if task == "-" { launch::read_input(None)? } else { task };
+    let task = if task == "-" { read_input(None)? } else { task };
     launch::start(&project, Task::Text(task), setup, session)
 }

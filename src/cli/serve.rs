@@ -2,15 +2,15 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::headless::Signals;
-use super::{Error, Global, Kind, Result, launch};
+use super::runtime::{Signals, runtime};
+use super::{Error, Global, Kind, Result};
 use crate::hub::{self, Relayed, background};
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub(super) fn run(_: &Global, _: Args) -> Result {
-    let runtime = launch::runtime()?;
+    let runtime = runtime()?;
     let _inside = runtime.enter();
     let (mut signals, dismissal) = (Signals::new()?, CancellationToken::new());
     let dismiss = dismissal.clone();

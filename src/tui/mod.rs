@@ -17,6 +17,7 @@ mod dialog;
 mod event_loop;
 mod field;
 mod frame;
+mod fuzzy;
 mod guard;
 mod hints;
 mod home;

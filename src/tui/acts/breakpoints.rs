@@ -6,19 +6,6 @@ use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
 
 impl App {
-    pub fn pick_breaker(&mut self) {
-        let Some(session) = self.session() else { return };
-        let tripped =
-            session.run().circuits.iter().filter(|(_, circuit)| !circuit.failures.is_empty());
-        let items = tripped.map(|(agent, circuit)| {
-            let reset = Command::ResetBreaker { agent: agent.clone() };
-            Item::new(agent, crate::text::count(circuit.failures.len(), "failure"), |app| {
-                app.send(reset)
-            })
-        });
-        self.open(Picker::new("Close the breaker of", items.collect::<Vec<_>>()));
-    }
-
     pub fn pick_breakpoint(&mut self) {
         let Some(session) = self.session() else { return };
         let set = &session.run().breakpoints;

@@ -1,21 +1,24 @@
 //! What the operator can do. Each act asks what it must through dialogs, and ends in a command.
 
 mod answer;
+mod backends;
 mod breakpoints;
-mod consensus;
 mod debug;
 mod editor;
 mod first_use;
 mod menus;
+mod overrides;
 mod plan;
+mod preferences;
 mod reading;
+mod reports;
 mod review;
 mod rewind;
 mod runs;
 mod steer;
 
-pub use first_use::payer;
-pub use menus::pace_words;
+pub use backends::payer;
+pub use preferences::pace_words;
 
 use super::app::App;
 use super::cockpit::Session;

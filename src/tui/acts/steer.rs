@@ -4,7 +4,7 @@ use crate::engine::{Choice, Command, Event, Pace, Stop};
 use crate::hub::{Client, Options, Presence, Update, background};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Errand, Parting};
-use crate::tui::dialog::{Confirm, Reader};
+use crate::tui::dialog::Confirm;
 
 /// Updates taken at once before keys get their turn.
 const BATCH: usize = 512;
@@ -86,11 +86,6 @@ impl App {
     pub fn stop_run(&mut self) {
         let text = "Running steps are cancelled, and no more start. The work so far is kept.";
         self.open(Confirm::new("Stop the run?", text, "stop", |app| app.send(Command::Stop)));
-    }
-
-    pub fn show_notices(&mut self) {
-        let notices = self.session().map(|session| session.run().notices.join("\n\n"));
-        self.open(Reader::plain("The hub's remarks", &notices.unwrap_or_default()));
     }
 
     /// `None` when the hub has ended by itself.

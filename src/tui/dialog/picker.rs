@@ -8,7 +8,8 @@ use ratatui::text::Line;
 use super::{Dialog, columns, frame};
 use crate::tui::app::{App, Finish};
 use crate::tui::field::Field;
-use crate::tui::list::{List, rank};
+use crate::tui::fuzzy::rank;
+use crate::tui::list::List;
 use crate::tui::view::{Look, Panel, Tone, empty, put, spread, width, wrap};
 
 const MOST_ROWS: usize = 16;

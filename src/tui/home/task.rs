@@ -5,7 +5,8 @@ use std::path::Path;
 use crossterm::event::{KeyCode, KeyEvent};
 
 use crate::tui::field::Field;
-use crate::tui::list::{List, rank};
+use crate::tui::fuzzy::rank;
+use crate::tui::list::List;
 
 const MOST_FILES: usize = 50_000;
 const MOST_OFFERS: usize = 50;

@@ -1,32 +1,31 @@
-//! A run's mode, and the figures of all runs.
+//! What is there only to be read: remarks, the sandbox, warnings and the figures of all runs.
 
-use crate::engine::Command;
 use crate::hub::{Stats, Table};
-use crate::text::count;
 use crate::tui::app::App;
-use crate::tui::dialog::{Item, Picker, Reader};
+use crate::tui::dialog::Reader;
 use crate::tui::view::Document;
 
 impl App {
-    pub fn pick_mode(&mut self) {
-        let Some(run) = self.session().map(|session| session.run()) else { return };
-        let modes = run.terms.iter().flat_map(|terms| terms.modes.values());
-        let mut modes: Vec<_> = modes.filter(|mode| run.mode_named(&mode.name).is_ok()).collect();
-        modes.sort_by(|a, b| a.threshold.total_cmp(&b.threshold));
-        let items = modes.into_iter().map(|mode| {
-            let about = format!(
-                "{} from {}, in {}",
-                mode.threshold,
-                count(mode.validators, "validator"),
-                count(mode.iterations, "iteration")
-            );
-            let command = Command::SetMode { mode: mode.name.clone() };
-            Item::new(&mode.name, about, |app| app.send(command))
-        });
-        let picker = Picker::new("Mode", items.collect::<Vec<_>>())
-            .note("Your choice is recorded as an override.")
-            .starting_at(run.mode().map_or("", |mode| &mode.name));
-        self.open(picker);
+    pub fn show_notices(&mut self) {
+        let notices = self.session().map(|session| session.run().notices.join("\n\n"));
+        self.open(Reader::plain("The hub's remarks", &notices.unwrap_or_default()));
+    }
+
+    pub fn show_sandbox(&mut self) {
+        let project = self.project.clone();
+        self.wait_for(
+            "Looking at this system",
+            move || project.confinement(),
+            |app, text| {
+                app.open(Reader::plain("The sandbox", &text));
+            },
+        );
+    }
+
+    pub fn show_warnings(&mut self) {
+        let warnings: Vec<_> =
+            self.project.catalog.warnings().iter().map(ToString::to_string).collect();
+        self.open(Reader::plain("Warnings", &warnings.join("\n\n")));
     }
 
     pub fn show_stats(&mut self) {

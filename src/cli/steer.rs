@@ -2,8 +2,9 @@
 
 use tokio::runtime::Runtime;
 
-use super::headless::{self, Part, Signals};
-use super::{Error, Result, launch};
+use super::headless::{self, Part};
+use super::runtime::{Signals, runtime};
+use super::{Error, Result};
 use crate::engine::{Command, Run};
 use crate::hub::{self, Client, Presence, Project, Update};
 use crate::store::RunId;
@@ -34,7 +35,7 @@ pub struct Steered {
 
 impl Steered {
     pub fn reach(project: &Project, id: RunId) -> Result<Self> {
-        let runtime = launch::runtime()?;
+        let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
         let (client, owns) =
@@ -47,7 +48,7 @@ impl Steered {
 
     /// Nobody else can act on the run meanwhile.
     pub fn own(project: &Project, id: RunId) -> Result<Self> {
-        let runtime = launch::runtime()?;
+        let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
         let client = hub::patiently(|| hub::borrow(project, id.clone()))?;

@@ -1,0 +1,121 @@
+//! The standard streams: results on stdout, remarks on stderr, and nothing that steers a terminal.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, IsTerminal as _, Read as _, Write as _};
+use std::path::Path;
+
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Error, Result};
+use crate::catalog::Places;
+use crate::text;
+
+/// More than this on stdin or in a file is refused before it is all read.
+const INPUT_BYTES: u64 = 8 << 20;
+
+/// Prints a line of the result.
+pub fn print(line: impl Display) -> Result {
+    print_raw(format!("{}\n", text::visible(&line.to_string())).as_bytes())
+}
+
+/// A reader that has gone, as after `| head`, is no error.
+pub fn print_raw(bytes: &[u8]) -> Result {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("can't write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a line for the operator, on stderr.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", text::visible(&line.to_string()));
+}
+
+/// Asks on the terminal. With no terminal, the answer is no.
+pub fn agrees(question: &str) -> bool {
+    io::stdin().is_terminal() && {
+        note(format_args!("{question} [y/N]"));
+        let answer = io::stdin().lines().next().and_then(io::Result::ok).unwrap_or_default();
+        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result {
+    let json = json_line(value);
+    print(json.map_err(|error| Error::failed(format!("can't write JSON: {error}")))?)
+}
+
+/// What could steer a terminal is escaped in JSON's own way, so the data stays exact.
+pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string(value)?;
+    if text::visible(&json).len() == json.len() {
+        return Ok(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if text::visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
+            escaped.push(c);
+        } else {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+        }
+    }
+    Ok(escaped)
+}
+
+/// Prints rows in aligned columns.
+pub fn print_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result {
+    print_rows(std::iter::once(heading.map(str::to_owned)).chain(rows).map(Vec::from).collect())
+}
+
+pub fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
+    for cell in rows.iter_mut().flatten() {
+        *cell = text::visible(cell).replace(['\n', '\t'], " ");
+    }
+    let width =
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.width()).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    rows.iter().try_for_each(|row| {
+        let padded = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+        print(padded.collect::<String>().trim_end())
+    })
+}
+
+/// A path as short as it can be told: from the project, or from `~`.
+pub fn short_path(places: &Places, path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    match (path.strip_prefix(&places.project), path.strip_prefix(&places.home)) {
+        (Ok(inside), _) => inside.display().to_string(),
+        (_, Ok(inside)) => format!("~/{}", inside.display()),
+        _ => path.display().to_string(),
+    }
+}
+
+/// The text of a file, or of stdin.
+pub fn read_input(file: Option<&Path>) -> Result<String> {
+    let name = file.map_or("stdin".into(), Path::to_string_lossy);
+    let mut bytes = Vec::new();
+    let read = match file {
+        Some(file) => std::fs::File::open(file)
+            .and_then(|file| file.take(INPUT_BYTES + 1).read_to_end(&mut bytes)),
+        None => io::stdin().take(INPUT_BYTES + 1).read_to_end(&mut bytes),
+    };
+    match read {
+        Err(cause) => {
+            Err(Error::usage(format!("can't read {name}: {cause}")).hint("check the path"))
+        }
+        Ok(size) if size as u64 > INPUT_BYTES => {
+            Err(Error::usage(format!("{name} holds more than 8 MiB"))
+                .hint("give only the part that matters"))
+        }
+        Ok(_) => Ok(text::decode(&bytes).replace("\r\n", "\n")),
+    }
+}

@@ -1,0 +1,138 @@
+//! The options that `run`, `hub`, `resume` and `demo` share.
+
+use std::io::{self, IsTerminal as _};
+
+use crate::engine::Pace;
+use crate::hub::{Options, Project};
+use crate::reply::Level;
+use crate::tui;
+
+/// For any run, new or resumed.
+#[derive(clap::Args, Default)]
+pub struct Session {
+    /// The backend for agents that name none
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// The model for every step on that backend
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The command that says whether the project works
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Allow what this rule covers, such as 'Bash(npm test *)'; may be repeated
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    /// Ask before spending more than this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    budget: Option<f64>,
+    /// How strict a consensus loop is: auto, mvp, standard, enterprise, or one of your own
+    #[arg(long, value_name = "NAME")]
+    mode: Option<String>,
+    /// Let agents search the web and fetch any page
+    #[arg(long)]
+    web: bool,
+    #[command(flatten)]
+    pub front: Front,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Front {
+    /// Don't stop before each step
+    #[arg(long)]
+    pub auto: bool,
+    /// Run without the app: progress on stderr, the result on stdout
+    #[arg(long)]
+    pub headless: bool,
+    /// Run headless, and print the events as JSON Lines
+    #[arg(long)]
+    pub json: bool,
+    /// Run in the background, and print the run's id
+    #[arg(long)]
+    pub detach: bool,
+}
+
+/// For a new run.
+#[derive(clap::Args)]
+pub struct Setup {
+    /// A team's name, or its file; `auto` has a model pick one
+    #[arg(long, value_name = "NAME|FILE", default_value = "hub")]
+    pub team: String,
+    /// Work in the project folder itself, one writer at a time
+    #[arg(long, group = "start")]
+    pub in_place: bool,
+    /// Go on from an earlier run's result
+    #[arg(long, value_name = "RUN", group = "start")]
+    pub from: Option<String>,
+    /// Start from a branch, tag or commit, not from the files as they stand; a reviewing team reviews all since it
+    #[arg(long, value_name = "REF", group = "start")]
+    pub base: Option<String>,
+    /// Have a reflector check the implementers' work
+    #[arg(long)]
+    pub reflect: bool,
+    /// Rate the task yourself, for --mode auto: low, medium or high
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    pub complexity: Option<Level>,
+    /// Rate what a fault would cost, likewise
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    pub stakes: Option<Level>,
+    /// Rate the task's compliance needs, likewise
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    pub compliance: Option<Level>,
+    /// Print what each step would be sent, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            team: "hub".to_owned(),
+            in_place: false,
+            from: None,
+            base: None,
+            reflect: false,
+            complexity: None,
+            stakes: None,
+            compliance: None,
+            dry_run: false,
+        }
+    }
+}
+
+impl Session {
+    pub fn options(self) -> Options {
+        let Self { backend, model, check, allow, budget, mode, web, front } = self;
+        Options {
+            headless: if front.detach { front.headless } else { front.is_headless() },
+            backend,
+            model,
+            check,
+            allow,
+            budget_usd: budget,
+            mode,
+            web,
+            ..Options::default()
+        }
+    }
+}
+
+impl Front {
+    pub fn pace(self, project: &Project) -> Pace {
+        if self.auto || self.detach { Pace::Auto } else { tui::usual_pace(&project.catalog.places) }
+    }
+
+    pub fn is_headless(self) -> bool {
+        self.headless || self.json || self.detach || !io::stdout().is_terminal()
+    }
+}
+
+fn level(text: &str) -> Result<Level, &'static str> {
+    let named = |level: &Level| level.to_string().eq_ignore_ascii_case(text);
+    Level::ALL.into_iter().find(named).ok_or("give low, medium or high")
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let usd = text.trim_start_matches('$').parse().ok();
+    usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
+        .ok_or("give an amount above 0, such as 2.50")
+}

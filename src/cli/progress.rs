@@ -1,0 +1,108 @@
+//! A run's events as they pass: a line for people, or JSON for programs.
+
+use serde_json::{Value, json};
+
+use super::{Result, note, print_json};
+use crate::engine::{self, Ending, Event, Record, Run, Setback, StepId, Text};
+use crate::store::{Entry, Journal, RunId};
+use crate::text::{count, headline};
+use crate::turn::Activity;
+
+pub fn report(id: &RunId, run: &Run, record: &Record, journal: &Journal, json: bool) -> Result {
+    if json {
+        print_json(&expanded(id, record, journal)?)?;
+    }
+    progress(id, run, record).into_iter().for_each(note);
+    Ok(())
+}
+
+fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
+    let about = |step: &StepId, what: String| format!("[{step} {}] {what}", run[*step].name());
+    Some(match &record.event {
+        Event::RunStarted { .. } | Event::RunResumed { .. } => {
+            format!("run {id}: team {}, backend {}", run.team.name, run.settings.backend)
+        }
+        Event::AttemptStarted { step, .. } => {
+            about(step, format!("started: {}", run[*step].title()))
+        }
+        Event::AttemptEnded { step, setback: Setback::Failed { cause } } => {
+            about(step, format!("attempt failed: {}", headline(cause, 200)))
+        }
+        Event::StepEnded { step, ending } => {
+            let ended = &run[*step];
+            about(
+                step,
+                match ending {
+                    Ending::Failed { error } => format!("failed: {}", headline(error, 200)),
+                    Ending::Blocked { by } => format!("blocked by step {by}"),
+                    Ending::Completed => {
+                        let (time, files) = (
+                            ended.elapsed(record.at).as_secs_f64(),
+                            count(ended.files().len(), "file"),
+                        );
+                        format!("completed: {time:.1} s, {}, {files} changed", ended.progress.usage)
+                    }
+                    _ => ended.status().to_owned(),
+                },
+            )
+        }
+        Event::Noticed { step: Some(step), text } => about(step, format!("note: {text}")),
+        Event::Noticed { step: None, text } | Event::RewindAbandoned { cause: text } => {
+            format!("note: {text}")
+        }
+        Event::AskOpened { ask, .. } => {
+            let ask = run.ask(*ask).filter(|ask| run.unattended_choice(ask).is_none())?;
+            format!("ask {id}.{}: {}", ask.id, headline(&run.describe(ask), 200))
+        }
+        Event::AskAnswered { ask, answer } => {
+            let by = if answer.unattended { "with nobody there" } else { "the operator's answer" };
+            format!("{}; {by}: {}", headline(&run.describe(run.ask(*ask)?), 200), answer.choice)
+        }
+        Event::CircuitSet { agent, circuit } => {
+            let wait = run.trial_at(circuit)?.duration_since(record.at).as_secs_f64();
+            format!("the breaker of {agent} is open; its next attempt waits {wait:.0} s")
+        }
+        Event::RoundBegan { entry: Some(engine::Entry::SentBack { by }), .. } => {
+            format!("stage {} sends the work back", by + 1)
+        }
+        Event::ModeSet { shift } => format!("mode {}, {}", shift.mode.name, shift.why),
+        Event::Decided { decision } => format!("iteration {}: {decision}", decision.iteration),
+        Event::BackendHeld { backend, until } => {
+            format!(
+                "{backend} is rate limited; waiting {:.0} s",
+                until.duration_since(record.at).as_secs_f64()
+            )
+        }
+        _ => return None,
+    })
+}
+
+pub fn activity(entry: &Entry) -> Option<String> {
+    let line = match &entry.activity {
+        Activity::ToolStarted { tool, subject, .. } => format!("{tool} {}", headline(subject, 100)),
+        Activity::Notice { text } => headline(text, 200),
+        _ => return None,
+    };
+    Some(format!("[{}]   {line}", entry.take.step))
+}
+
+/// A record with its run's id, and its long texts in place of their hashes.
+fn expanded(id: &RunId, record: &Record, journal: &Journal) -> Result<Value> {
+    fn expand(value: &mut Value, journal: &Journal) -> Result {
+        if value.get("blob").is_some()
+            && let Ok(text) = serde_json::from_value::<Text>(value.clone())
+        {
+            *value = journal.text(&text)?.into();
+        }
+        match value {
+            Value::Object(fields) => {
+                fields.values_mut().try_for_each(|field| expand(field, journal))
+            }
+            _ => Ok(()),
+        }
+    }
+    let mut value = json!(record);
+    expand(&mut value, journal)?;
+    value["run"] = json!(id);
+    Ok(value)
+}
