@@ -254,13 +254,18 @@ pub(super) const LIMITS: [&str; 5] =
 
 /// The key of `LIMITS` that `key` misses by one letter.
 pub(super) fn misspelt_limit(key: &str) -> Option<&'static str> {
-    LIMITS
-        .into_iter()
-        .find(|limit| key.len().abs_diff(limit.len()) <= 1 && strsim::osa_distance(key, limit) == 1)
+    LIMITS.into_iter().find(|limit| is_near_miss(key, limit))
 }
 
 /// Other programs have keys of their own, so only a near miss of one of ours is taken for a mistake.
 pub(super) fn misspelt_key(key: &str) -> Option<&'static str> {
     let ours = ["backend", "reflect", "reflector", "escalate_to", "breaker"];
-    ours.into_iter().find(|ours| strsim::osa_distance(key, &plain(ours)) == 1)
+    ours.into_iter().find(|ours| is_near_miss(key, &ours.replace('_', "")))
+}
+
+/// Every key of every file comes here, so the cheap tests go first.
+fn is_near_miss(key: &str, meant: &str) -> bool {
+    key.chars().count().abs_diff(meant.len()) <= 1
+        && !KNOWN.contains(&key)
+        && strsim::osa_distance(key, meant) == 1
 }

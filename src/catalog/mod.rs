@@ -106,10 +106,12 @@ impl Catalog {
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(places: Places, files: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
-        let (mut config, untrusted) = config::load(&places, &files, config_file, &mut problems);
+        let roster = Roster::find(&files, &mut warnings);
+        let (mut config, untrusted) =
+            config::load(&places, &files, config_file, &roster, &mut problems);
         config::adopt_from_claude(&mut config, &files, &mut warnings);
         let mut catalog = Self {
-            roster: Roster::find(&files, &mut warnings),
+            roster,
             shelf: Shelf::find(&files, &mut warnings),
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),

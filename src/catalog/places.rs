@@ -26,6 +26,8 @@ pub(super) struct Folder {
     pub path: PathBuf,
     /// Whether its files were written for this program, and not for another.
     pub ours: bool,
+    /// Whether it came with the repository.
+    pub in_project: bool,
 }
 
 impl Places {
@@ -96,18 +98,20 @@ impl Places {
 
     /// The existing folders called `name`, ours and those of `other_tools`, the strongest first.
     pub(super) fn folders(&self, name: &str, other_tools: &[&str]) -> Vec<Folder> {
-        let under = |root: &Path| {
-            let mut folders = vec![Folder { path: root.join(".harness").join(name), ours: true }];
-            folders.extend(
-                other_tools
-                    .iter()
-                    .map(|tool| Folder { path: root.join(tool).join(name), ours: false }),
-            );
-            folders
+        let under = |root: &Path, in_project| {
+            let tools = [(".harness", true)]
+                .into_iter()
+                .chain(other_tools.iter().map(|&tool| (tool, false)));
+            Vec::from_iter(tools.map(|(tool, ours)| Folder {
+                path: root.join(tool).join(name),
+                ours,
+                in_project,
+            }))
         };
-        let mut folders: Vec<Folder> = self.roots().into_iter().flat_map(under).collect();
-        folders.push(Folder { path: self.config.join(name), ours: true });
-        folders.extend(under(&self.home));
+        let mut folders: Vec<_> =
+            self.roots().into_iter().flat_map(|root| under(root, true)).collect();
+        folders.push(Folder { path: self.config.join(name), ours: true, in_project: false });
+        folders.extend(under(&self.home, false));
         // The project may be the home folder, and one tool's folder is often a link to another's.
         let mut seen = HashSet::new();
         folders.retain(|folder| folder.path.canonicalize().is_ok_and(|real| seen.insert(real)));

@@ -16,6 +16,7 @@ pub(super) enum Asker {
 
 struct Entry {
     ours: bool,
+    in_project: bool,
     /// A broken file keeps its place, since the agent behind it may have wider tools.
     file: Result<AgentFile, Problem>,
 }
@@ -35,15 +36,15 @@ impl Roster {
             let paths = source::walk(&folder.path, agent_file::is_agent_file, warnings);
             let readings =
                 paths.into_iter().map(|path| (path.clone(), agent_file::open(&path, warnings)));
-            folders.push((folder.ours, readings.collect()));
+            folders.push((folder.ours, folder.in_project, readings.collect()));
         }
-        folders.push((true, built_ins));
+        folders.push((true, false, built_ins));
 
         // The weakest first, so that a file knows whether it overrides anything.
         let mut roster = Self::default();
-        for (ours, readings) in folders.into_iter().rev() {
+        for (ours, in_project, readings) in folders.into_iter().rev() {
             for (name, file) in roster.settle(ours, readings, warnings) {
-                roster.0.entry(name).or_default().insert(0, Entry { ours, file });
+                roster.0.entry(name).or_default().insert(0, Entry { ours, in_project, file });
             }
         }
         roster
@@ -102,6 +103,11 @@ impl Roster {
         self.0.values().filter_map(|entries| {
             pick(entries, Asker::User)?.or(pick(entries, Asker::BuiltIn)?).ok()
         })
+    }
+
+    /// The agents that came with the repository, also those that a stronger file overrides.
+    pub fn of_project(&self) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().flatten().filter(|entry| entry.in_project).flat_map(|entry| &entry.file)
     }
 
     /// Whether the built-in teams use another agent of this name.

@@ -95,10 +95,11 @@ impl Source {
 
 /// Up to `limit` bytes of a regular file. Opening anything else, such as a FIFO, could wait for ever.
 pub(super) fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    if !fs::metadata(path)?.is_file() {
+    let found = fs::metadata(path)?;
+    if !found.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(found.len().min(limit) as usize);
     File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
@@ -119,10 +120,8 @@ pub(super) fn walk(
         if !dir.canonicalize().is_ok_and(|real| entered.insert(real)) {
             continue;
         }
-        let mut paths: Vec<PathBuf> = match fs::read_dir(&dir) {
-            Ok(entries) => {
-                entries.flatten().take(MAX_ENTRIES + 1).map(|entry| entry.path()).collect()
-            }
+        let mut entries: Vec<_> = match fs::read_dir(&dir) {
+            Ok(entries) => entries.flatten().take(MAX_ENTRIES + 1).collect(),
             Err(error) => {
                 warnings.push(Problem::new(
                     dir,
@@ -132,17 +131,21 @@ pub(super) fn walk(
                 continue;
             }
         };
-        seen += paths.len();
+        seen += entries.len();
         if seen > MAX_ENTRIES {
             let cause =
                 format!("the search stopped at the limit of {MAX_ENTRIES} files and folders");
             warnings.push(Problem::new(folder, cause, "move what doesn't belong here elsewhere"));
             break;
         }
-        paths.retain(|path| !name_of(path).starts_with('.') && name_of(path) != "node_modules");
-        paths.sort();
-        for path in paths {
-            if path.is_dir() {
+        entries.sort_by_cached_key(fs::DirEntry::file_name);
+        for entry in entries {
+            let path = entry.path();
+            let name = name_of(&path);
+            if name.starts_with('.') || name == "node_modules" {
+                continue;
+            }
+            if !entry.file_type().is_ok_and(|kind| kind.is_file()) && path.is_dir() {
                 queue.push_back(path);
             } else if wanted(&path) {
                 found.push(path);

@@ -37,7 +37,8 @@ impl Catalog {
             Some(Kind::Config) => {
                 let is_projects =
                     path.canonicalize().ok() == self.places.project_config().canonicalize().ok();
-                config::load(&self.places, &self.places, (!is_projects).then_some(path), problems);
+                let flag = (!is_projects).then_some(path);
+                config::load(&self.places, &self.places, flag, &self.roster, problems);
             }
             Some(Kind::Agent) => match agent_file::read(&source, problems) {
                 Reading::Agent(file) => problems.extend(self.loose_ends(&file)),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::fold::fold;
 use super::{Config, Layer, Origin, Untrusted, schema, trust};
+use crate::catalog::roster::Roster;
 use crate::catalog::shape::{self, Node, Value};
 use crate::catalog::source::Source;
 use crate::catalog::{Places, Problem};
@@ -27,10 +28,11 @@ impl Setting {
 }
 
 /// The config in force, and what was left out of it for want of trust.
-pub fn load(
+pub(in crate::catalog) fn load(
     places: &Places,
     files: &Places,
     flag: Option<&Path>,
+    roster: &Roster,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
     let flag_file = flag.map(Path::to_owned);
@@ -58,7 +60,7 @@ pub fn load(
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
     let (config, untrusted) =
-        match Untrusted::among(gated, trust::of_teams_and_agents(files), places) {
+        match Untrusted::among(gated, trust::of_teams_and_agents(files, roster), places) {
             Some(untrusted) if untrusted.holds_config() => {
                 (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
             }

@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
 use super::{Allowance, Layer, Limits, Origin, UNPRICED_TOKENS, schema};
-use crate::catalog::agent_file::{self, Reading};
 use crate::catalog::problem::one_line;
+use crate::catalog::roster::Roster;
 use crate::catalog::shape::{Node, Value};
 use crate::catalog::{Agent, Places, Problem, shape, source, team_file};
 
@@ -57,7 +57,7 @@ fn widens(Setting { node, .. }: &Setting, key: &str, users: Allowance) -> bool {
 }
 
 /// What the project's own team and agent files could run or spend with.
-pub(super) fn of_teams_and_agents(files: &Places) -> Vec<Setting> {
+pub(super) fn of_teams_and_agents(files: &Places, roster: &Roster) -> Vec<Setting> {
     let mut found = Vec::new();
     let mut note = |key: [&str; 3], file: &Path, node: Node| {
         let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
@@ -71,15 +71,11 @@ pub(super) fn of_teams_and_agents(files: &Places) -> Vec<Setting> {
                 note(["teams", &source::stem_of(&file), key], &file, node);
             }
         }
-        for folder in [".harness", ".claude", ".codex"].map(|tool| root.join(tool).join("agents")) {
-            for file in source::walk(&folder, agent_file::is_agent_file, &mut Vec::new()) {
-                if let Reading::Agent(read) = agent_file::open(&file, &mut Vec::new())
-                    && let Some(backend) = read.agent.backend
-                {
-                    let node = Node { line: read.backend_line, value: Value::Text(backend) };
-                    note(["agents", &read.agent.name, "backend"], &file, node);
-                }
-            }
+    }
+    for file in roster.of_project() {
+        if let Agent { name, backend: Some(backend), source, .. } = &file.agent {
+            let node = Node { line: file.backend_line, value: Value::Text(backend.clone()) };
+            note(["agents", name, "backend"], Path::new(source), node);
         }
     }
     found
@@ -158,7 +154,8 @@ fn hash(settings: &[Setting]) -> String {
 
 /// Config and teams are trusted apart, so that a new team stops no other from running.
 fn records(places: &Places) -> [PathBuf; 2] {
-    [record(places), record(places).with_extension("teams")]
+    let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
+    ["", "teams"].map(|extension| places.state.join("trust").join(&name).with_extension(extension))
 }
 
 impl fmt::Display for Untrusted {
@@ -167,11 +164,4 @@ impl fmt::Display for Untrusted {
             self.settings().iter().map(|setting| format!("  {}", one_line(setting))).collect();
         f.write_str(&lines.join("\n"))
     }
-}
-
-fn record(places: &Places) -> PathBuf {
-    places
-        .state
-        .join("trust")
-        .join(hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes())))
 }

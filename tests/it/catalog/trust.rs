@@ -1,6 +1,6 @@
 use harness_tui::catalog::{Catalog, Limits, Places};
 
-use super::{load, user_config};
+use super::{agent_file, load, user_config};
 use crate::support::sandbox::Sandbox;
 
 const CONFIG: &str = ".harness/config.toml";
@@ -101,4 +101,22 @@ fn a_backend_that_waits_for_trust_can_be_named_but_not_used() {
     let catalog = Catalog::load(sandbox.places(), Some(&sandbox.config("backend = 'x'"))).unwrap();
     assert_eq!(catalog.config.backend, None);
     assert!(catalog.untrusted().is_some() && !catalog.config.backends.contains_key("x"));
+}
+
+#[test]
+fn only_the_projects_own_agents_need_trust_for_their_backend() {
+    let sandbox = Sandbox::new();
+    let (home, own) = (sandbox.home(), sandbox.places().config);
+    for (folder, name) in [
+        (".harness".into(), "a"),
+        (".claude".into(), "a"),
+        (".claude".into(), "b"),
+        (home.join(".claude"), "c"),
+        (own, "d"),
+    ] {
+        sandbox
+            .write(folder.join(format!("agents/{name}.md")), agent_file(name, "backend: openai"));
+    }
+    let waiting = ["a", "a", "b"].map(|name| format!("agents.{name}.backend = \"openai\""));
+    assert_eq!(load(&sandbox).untrusted().unwrap().settings(), waiting);
 }
