@@ -36,6 +36,9 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
         ["limits", "turns"] => exceeds(users.turns),
         // It takes the place of the limit on tokens of no known price.
         ["limits", "tokens"] => exceeds(users.tokens.unwrap_or(UNPRICED_TOKENS)),
+        ["limits", "permission_wait"] => {
+            setting.node.text().and_then(schema::duration) > Some(users.permission_wait)
+        }
         ["limits", "job", key] => widens(setting, key, users.job),
         ["limits", "step", key] => widens(setting, key, users.step),
         ["limits", key] => widens(setting, key, users.of_run()),

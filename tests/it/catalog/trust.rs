@@ -17,6 +17,7 @@ fn each_risky_setting_has_no_effect_until_it_is_trusted() {
         "limits.parallel = 5",
         "limits.turns = 101",
         "limits.budget_usd = 10.5",
+        "limits.permission_wait = \"11m\"",
         "permissions.allow = [\"Bash\"]",
         "workspace.check = \"x\"",
         "workspace.setup = \"x\"",
