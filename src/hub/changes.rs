@@ -1,6 +1,8 @@
 //! What a run or a step changed, and taking that into the project. All of it blocks.
 
-use super::redact::{MARK, Secrets};
+use std::sync::{Arc, OnceLock};
+
+use super::redact::Secrets;
 use super::{Error, Project, Result, site};
 use crate::engine::{Fate, Kind, Run, Step};
 use crate::store::{Journal, RunId};
@@ -18,9 +20,16 @@ pub struct Changes {
     pub(super) to: Commit,
     /// They were made in the project itself, so there is nothing to apply.
     pub(super) in_place: bool,
+    /// The files that have a key in their names: as they were shown, and as they are.
+    redacted: Arc<OnceLock<Vec<(FileChange, FileChange)>>>,
 }
 
 impl Changes {
+    fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
+        let (project, in_place) = (project.clone(), run.ground.is_in_place());
+        Self { repo, run: id.clone(), project, from, to, in_place, redacted: Arc::default() }
+    }
+
     /// From the run's snapshot to its result so far. `None` for a team that has no tools.
     pub fn of_run(project: &Project, id: &RunId, run: &Run) -> Result<Option<Self>> {
         let Some(base) = run.ground.base() else { return Ok(None) };
@@ -31,14 +40,7 @@ impl Changes {
                 return Err(Error::Unmerged { run: id.clone(), files });
             }
         };
-        Ok(Some(Self {
-            repo,
-            run: id.clone(),
-            project: project.clone(),
-            from: base.clone(),
-            to,
-            in_place: run.ground.is_in_place(),
-        }))
+        Ok(Some(Self::new(project, id, run, repo, base.clone(), to)))
     }
 
     /// `step` may be an earlier take. `None` if it changed nothing. For a merge that is yet to be
@@ -48,14 +50,12 @@ impl Changes {
             return Self::of_conflict(project, id, run, step);
         }
         let Some((from, to)) = step.range() else { return Ok(None) };
-        let (from, to, in_place) = (from.clone(), to.clone(), run.ground.is_in_place());
-        let (repo, project) = (project.repo_of(id)?, project.clone());
-        Ok(Some(Self { repo, run: id.clone(), project, from, to, in_place }))
+        Ok(Some(Self::new(project, id, run, project.repo_of(id)?, from.clone(), to.clone())))
     }
 
     /// From the merge as the earlier side would settle it, to the merge with its markers.
     fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
-        let (repo, project) = (project.repo_of(id)?, project.clone());
+        let repo = project.repo_of(id)?;
         let edits = match &step.spec.kind {
             Kind::Operator { change } => Some(change),
             _ => None,
@@ -66,27 +66,27 @@ impl Changes {
                 .map(|(merged, _)| merged.into_parts().0)
         };
         let (from, to) = (merge(Some(Side::Ours))?, merge(None)?);
-        Ok(Some(Self { repo, run: id.clone(), project, from, to, in_place: false }))
+        Ok(Some(Self::new(project, id, run, repo, from, to)))
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
-        Ok(self.shown(self.repo.changes(&self.from, &self.to)?))
+        let real = self.repo.changes(&self.from, &self.to)?;
+        let shown = self.shown(real.clone());
+        let redacted = shown.iter().cloned().zip(real).filter(|(shown, real)| shown != real);
+        self.redacted.get_or_init(|| redacted.collect());
+        Ok(shown)
     }
 
-    /// One file's hunks, to show.
+    /// The hunks of one of [`Changes::files`], to show.
     pub fn hunks(&self, file: &FileChange) -> Result<String> {
-        let mut file = file.clone();
-        if file.old_path.iter().chain([&file.path]).any(|path| path.contains(MARK)) {
-            let mut real = self.repo.changes(&self.from, &self.to)?.into_iter();
-            file =
-                real.find(|it| self.project.redact(it.path.clone()) == file.path).unwrap_or(file);
-        }
-        Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, &file)?))
+        let mut redacted = self.redacted.get().into_iter().flatten();
+        let file = redacted.find(|(shown, _)| shown == file).map_or(file, |(_, real)| real);
+        Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
     }
 
     /// A patch that `git apply` takes.
     pub fn patch(&self) -> Result<Vec<u8>> {
-        Ok(self.repo.patch(&self.from, &self.to, None)?)
+        Ok(self.repo.patch(&self.from, &self.to)?)
     }
 
     /// What [`Changes::apply`] would bring.

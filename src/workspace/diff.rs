@@ -70,19 +70,9 @@ impl Repo {
         Ok(changes)
     }
 
-    /// A patch that `git apply` takes, of everything or of one file or folder.
-    pub fn patch(&self, from: &Commit, to: &Commit, path: Option<&str>) -> Result<Vec<u8>> {
-        let mut paths = Vec::from_iter(path.map(str::to_owned));
-        if path.is_some() {
-            let renamed = self
-                .changes(from, to)?
-                .into_iter()
-                .find(|change| Some(change.path.as_str()) == path);
-            paths.extend(renamed.and_then(|change| change.old_path));
-        }
-        diff(&self.git, from, to, &["--patch", "--binary"])
-            .args(paths.iter().map(git::literal))
-            .bytes()
+    /// A patch that `git apply` takes.
+    pub fn patch(&self, from: &Commit, to: &Commit) -> Result<Vec<u8>> {
+        diff(&self.git, from, to, &["--patch", "--binary"]).bytes()
     }
 
     /// One file's unified hunks, from the first `@@` on; empty for a binary file, a plain rename or a new mode.

@@ -1,3 +1,6 @@
+use harness_tui::catalog::Catalog;
+use harness_tui::hub::{Changes, Project};
+
 use super::Fixture;
 
 const FIRST_LINE: &str = "write: notes.txt ONE\\ntwo\\nthree\\nfour\\nfive\\n";
@@ -45,6 +48,22 @@ fn the_diff_is_a_patch_that_git_takes() {
         (f.sandbox.read("odd.txt").as_str(), f.exists("moved.txt")),
         ("a\r\n\x1b[2J\n", true)
     );
+}
+
+#[test]
+fn a_file_with_a_key_in_its_name_shows_its_hunks() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "write: out-dummy-0123456789 A\\n", &[])]);
+    let keyed = "[mcp.docs]\ncommand = ['true']\nenv.DOCS_KEY = 'dummy-0123456789'";
+    let config = f.sandbox.config(keyed);
+    let project = Project::new(Catalog::load(f.sandbox.places(), Some(&config)).unwrap());
+    let journal = project.journal().unwrap();
+    let id = journal.find(None).unwrap();
+    let changes = Changes::of_run(&project, &id, &journal.replay(&id).unwrap()).unwrap().unwrap();
+
+    let file = &changes.files().unwrap()[0];
+    assert_eq!(file.path, "out-[redacted]");
+    assert_eq!(changes.hunks(file).unwrap(), "@@ -0,0 +1 @@\n+A\n");
 }
 
 #[test]

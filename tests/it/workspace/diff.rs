@@ -38,9 +38,7 @@ fn changes_are_listed_shown_and_exported() {
         ["", "@@ -0,0 +1 @@\n+y\n", "@@ -1 +0,0 @@\n-x\n", renamed, "", "@@ -1 +1 @@\n-a\n+b\n"]
     );
 
-    let one = String::from_utf8(repo.patch(&base, &end, Some("new")).unwrap()).unwrap();
-    assert!(one.contains("rename from old") && one.matches("diff --git").count() == 1, "{one}");
-    fs::write(project.temp.path().join("patch"), repo.patch(&base, &end, None).unwrap()).unwrap();
+    fs::write(project.temp.path().join("patch"), repo.patch(&base, &end).unwrap()).unwrap();
     project.git("apply ../patch");
     assert_eq!(contents(&project.dir), checked_out(&repo, &end));
 }
