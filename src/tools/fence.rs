@@ -17,7 +17,7 @@ const PROTECTED: [&str; 5] =
     [".git", ".harness", ".codex", ".claude/agents", ".claude/settings*.json"];
 
 /// What a task may well be about, and later agents will obey all the same.
-const STEERING: [&str; 8] = [
+const STEERING: [&str; 11] = [
     ".agents",
     ".claude",
     ".gemini",
@@ -25,7 +25,10 @@ const STEERING: [&str; 8] = [
     ".mcp.json",
     "opencode.json*",
     "agents.md",
+    "agents.override.md",
     "claude.md",
+    "claude.local.md",
+    "gemini.md",
 ];
 
 /// Protected paths that projects keep as links, whose targets need the same protection.

@@ -177,6 +177,10 @@ impl Repo {
         Ok(Saved { commit: self.commit(tree, &[&parent.0], message, keep)?, files })
     }
 
+    pub(super) fn paths_in(&self, commit: &Commit) -> Result<Vec<PathBuf>> {
+        self.git.call(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
+    }
+
     pub(super) fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>> {
         Ok(git::names(Delta::between(&self.git, from, to)?.iter().map(|delta| &delta.path)))
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
+use super::delta::Delta;
 use super::error::{At, Error, Result};
 use super::git;
 use super::repo::Repo;
@@ -26,15 +27,15 @@ impl Repo {
         keep: &str,
     ) -> Result<Commit> {
         let instructs =
-            |part: &str| INSTRUCTIONS.split(' ').any(|name| name.eq_ignore_ascii_case(part));
-        let mut files = self.changed_files(&base.0, &change.0)?;
-        files.retain(|file| file.split('/').any(instructs));
+            |part: &OsStr| INSTRUCTIONS.split(' ').any(|name| part.eq_ignore_ascii_case(name));
+        let changed = Delta::between(&self.git, &base.0, &change.0)?.into_iter().map(|it| it.path);
+        let files: Vec<_> = changed.filter(|file| file.iter().any(instructs)).collect();
         if files.is_empty() { Ok(change.clone()) } else { self.narrow(change, base, &files, keep) }
     }
 
     /// Stands for no files at all, as the start of a diff.
     pub fn nothing(&self) -> Result<Commit> {
-        self.git.call(["hash-object", "-t", "tree", "/dev/null"]).line().map(Commit)
+        self.git.empty_tree().map(Commit)
     }
 
     pub fn last_commit(&self, keep: &str) -> Result<Commit> {
@@ -64,8 +65,7 @@ impl Repo {
     }
 
     pub fn files(&self, commit: &Commit) -> Result<Vec<String>> {
-        let listing = self.git.call(["ls-tree", "-r", "-z", "--name-only", &commit.0]).bytes()?;
-        Ok(git::fields(&listing).map(|path| String::from_utf8_lossy(path).into_owned()).collect())
+        self.paths_in(commit).map(git::names)
     }
 
     /// Equal for any two commits that hold the same files.

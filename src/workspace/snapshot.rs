@@ -1,6 +1,7 @@
 //! Commits of the user's files: as they stand, or as they were at a ref.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -105,7 +106,7 @@ impl Repo {
         &self,
         before: &Commit,
         after: &Commit,
-        files: &[String],
+        files: &[impl AsRef<OsStr>],
         keep: &str,
     ) -> Result<Commit> {
         let _writing = self.writing()?;
@@ -131,7 +132,7 @@ impl Repo {
         self.refresh_excludes()?;
         let mut files = self.project.files(&self.excludes(), &|path| self.admits(path))?;
         if let Some(known) = known {
-            files.extend(self.git.call(["ls-tree", "-r", "-z", "--name-only", &known.0]).paths()?);
+            files.extend(self.paths_in(known)?);
         }
         read(Index::new(&self.git, self.home.join("index"), self.top()), &files)
     }

@@ -67,6 +67,18 @@ fn a_file_with_a_key_in_its_name_shows_its_hunks() {
 }
 
 #[test]
+fn apply_points_out_the_files_that_agent_programs_obey() {
+    let f = Fixture::new();
+    f.run(
+        0,
+        &[],
+        &[("ann", "sh: touch AGENTS.override.md CLAUDE.local.md GEMINI.md NOTES.md", &[])],
+    );
+    let caution = f.cli(0, &["apply"]).stderr;
+    assert!(caution.contains("read AGENTS.override.md, CLAUDE.local.md, GEMINI.md\n"), "{caution}");
+}
+
+#[test]
 fn a_branch_has_a_commit_a_step_and_none_of_the_users_uncommitted_work() {
     let f = Fixture::new();
     f.sandbox.write("private.txt", "mine");

@@ -51,3 +51,27 @@ fn a_long_diff_is_cut_and_says_so() {
     let shown = repo.file_diff(&base, &end, &repo.changes(&base, &end).unwrap()[0]).unwrap();
     assert!(shown.len() < 600_000 && shown.ends_with(" lines left out\n"));
 }
+
+#[test]
+fn a_review_of_one_path_names_no_other_file() {
+    let project = Project::committed(&[(".agents/notes.md", "old\n")]);
+    let (repo, base) = project.start();
+    write(&project.dir, &[(".agents/notes.md", "new\n")]);
+    let end = step(&repo, &base, "mkdir src; echo a > src/a; echo b > b; printf '\\0' > bin");
+    let named = |path| {
+        let patch = String::from_utf8(repo.readable_patch(&base, &end, path).unwrap()).unwrap();
+        ["src/a", "b/b", "bin", "notes.md"].map(|file| patch.contains(file))
+    };
+    assert_eq!(named(None), [true; 4]);
+    assert_eq!(named(Some("src")), [true, false, false, false]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn instructions_are_put_back_even_in_a_folder_whose_name_is_not_utf8() {
+    let project = Project::committed(&[]);
+    let (repo, base) = project.start();
+    let script = r#"d=$(printf 'caf\351'); mkdir "$d"; touch "$d/CLAUDE.md" code"#;
+    let judged = repo.with_instructions_of(&base, &step(&repo, &base, script), "run/judged");
+    assert_eq!(repo.files(&judged.unwrap()).unwrap(), ["code"]);
+}
