@@ -125,6 +125,16 @@ fn doctor_tells_who_is_logged_in_and_spends_nothing() {
 
 #[test]
 #[ignore = "needs the real programs, which .ci/run installs"]
+fn doctor_says_when_opencode_has_only_its_free_models() {
+    let mut rig = Rig::new(Agent::Opencode);
+    rig.sandbox.write(rig.sandbox.home().join(".config/opencode/opencode.json"), "{}");
+    assert_lacks(&rig.cli(&["doctor", "opencode"]).stdout, "has no login");
+    rig.sandbox.env("OPENCODE_API_KEY", "");
+    assert_has(&rig.cli(&["doctor", "opencode"]).stdout, "has no login");
+}
+
+#[test]
+#[ignore = "needs the real programs, which .ci/run installs"]
 fn claude_can_read_the_long_output_that_it_put_aside() {
     let rig = Rig::new(Agent::Claude);
     let gate = Gate::default();

@@ -17,11 +17,17 @@ pub async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
     let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
     let found = async {
         let agent = greet(program, &mut peer).await?;
-        peer.call("session/new", place(folder, None))
-            .await?
-            .map_err(|error| failure(program, &error))?;
+        let opened = peer.call("session/new", place(folder, None)).await?;
+        let opened = opened.map_err(|error| failure(program, &error))?;
         let about = ["name", "version"].map(|key| agent["agentInfo"][key].text()).join(" ");
-        Ok(format!("{about} opens a session").trim().to_owned())
+        let mut found = format!("{about} opens a session").trim().to_owned();
+        if program.config.profile == Some(Profile::Opencode) && Models::of(&opened).are_free() {
+            let program = &program.label.program;
+            found += &format!(
+                ", but has no login, so only its vendor's free models; run `{program} auth login`"
+            );
+        }
+        Ok(found)
     };
     let found = found.await;
     peer.child.close().await;
@@ -44,6 +50,34 @@ fn place(cwd: &Path, door: Option<&Door>) -> Value {
         json!({"name": door::SERVER, "command": server["command"], "args": server["args"], "env": env})
     });
     json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers.as_slice()})
+}
+
+/// The models that a session offers, in either form of the protocol.
+struct Models<'a> {
+    /// The config option that chooses among them, unless a method of its own does.
+    option: Option<&'a Value>,
+    current: &'a str,
+    ids: Vec<&'a str>,
+}
+
+impl<'a> Models<'a> {
+    fn of(opened: &'a Value) -> Self {
+        let option =
+            opened["configOptions"].items().iter().find(|option| option["category"] == "model");
+        let (current, choices, key) = match (option, &opened["models"]) {
+            (Some(option), _) => (&option["currentValue"], &option["options"], "value"),
+            (None, models) => (&models["currentModelId"], &models["availableModels"], "modelId"),
+        };
+        let grouped = choices.items().iter().flat_map(|group| group["options"].items());
+        let ids = choices.items().iter().chain(grouped).filter_map(|choice| choice[key].as_str());
+        Self { option, current: current.text(), ids: ids.collect() }
+    }
+
+    /// As on opencode with no login, where only the default's name doesn't say so.
+    fn are_free(&self) -> bool {
+        let is_free = |id: &str| id.ends_with("-free") || id == self.current;
+        self.ids.iter().all(|id| id.starts_with("opencode/") && is_free(id))
+    }
 }
 
 impl Session<'_> {
@@ -100,27 +134,16 @@ impl Session<'_> {
     }
 
     async fn choose_model(&mut self, opened: &Value) -> Result<(), Failure> {
-        let option =
-            opened["configOptions"].items().iter().find(|option| option["category"] == "model");
-        let current =
-            option.map_or(&opened["models"]["currentModelId"], |option| &option["currentValue"]);
-        self.state.model = current.text().to_owned();
+        let Models { option, current, ids } = Models::of(opened);
+        self.state.model = current.to_owned();
         let by_flag = self.program.config.profile == Some(Profile::GeminiCli);
         let Some(wanted) =
-            self.briefing.model.as_deref().filter(|wanted| !by_flag && current != wanted)
+            self.briefing.model.as_deref().filter(|wanted| !by_flag && current != *wanted)
         else {
             return Ok(());
         };
-        let (choices, key) = option
-            .map_or((&opened["models"]["availableModels"], "modelId"), |option| {
-                (&option["options"], "value")
-            });
-        let grouped = choices.items().iter().flat_map(|group| group["options"].items());
-        let ids: Vec<_> =
-            choices.items().iter().chain(grouped).map(|choice| choice[key].text()).collect();
         // A bare name is looked for at the current provider only: another may bill another account.
-        let beside =
-            current.text().split_once('/').map(|(provider, _)| format!("{provider}/{wanted}"));
+        let beside = current.split_once('/').map(|(provider, _)| format!("{provider}/{wanted}"));
         let Some(id) =
             [Some(wanted), beside.as_deref()].into_iter().flatten().find(|id| ids.contains(id))
         else {
