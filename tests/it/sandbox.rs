@@ -48,6 +48,16 @@ impl Yard {
         self.user.home().join(path)
     }
 
+    /// Runs a script as the user would, with no sandbox.
+    #[track_caller]
+    fn outside(&self, script: &str) {
+        let mut shell = std::process::Command::new("sh");
+        shell.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.user.home());
+        assert!(
+            shell.args(["-c", script]).current_dir(self.user.project()).status().unwrap().success()
+        );
+    }
+
     #[track_caller]
     fn start(&self, code: i32, flags: &[&str], commands: &[&str]) -> Ran {
         *self.commands.lock().unwrap() = commands.iter().map(|&line| line.to_owned()).collect();

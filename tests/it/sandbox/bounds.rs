@@ -1,5 +1,6 @@
 //! Each bound, for each kind of command.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 
@@ -8,6 +9,8 @@ use harness_tui::tools::sandbox::Strength;
 use super::*;
 
 const STATE: &str = "~/.local/state/harness-tui";
+const BEGIN: &str =
+    "git init -q && git add -A && git -c user.name=T -c user.email=t@example.com commit -qm Begin";
 const BINARY: &str = env!("CARGO_BIN_EXE_harness-tui");
 
 #[test]
@@ -88,10 +91,7 @@ fn in_place_a_link_in_the_blackboards_place_opens_nothing() {
 #[test]
 fn git_works_in_a_worktree() {
     let yard = Yard::new();
-    let begin = "git init -q && git add -A && git -c user.name=T -c user.email=t@example.com commit -qm Begin";
-    let mut git = std::process::Command::new("sh");
-    git.env_clear().env("PATH", "/usr/bin:/bin").current_dir(yard.user.project());
-    assert!(git.args(["-c", begin]).status().unwrap().success());
+    yard.outside(BEGIN);
     let commands = [
         "echo two >>notes.txt && git status --short | grep 'M notes.txt'",
         "git diff | grep +two",
@@ -99,6 +99,25 @@ fn git_works_in_a_worktree() {
         "git commit -am More",
     ];
     yard.holds(&[], &commands, &[]);
+}
+
+#[test]
+fn a_commit_that_can_not_be_signed_is_explained() {
+    let yard = Yard::new();
+    let key = yard.home(".ssh/id");
+    yard.outside(BEGIN);
+    yard.outside("mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id");
+    let signing = format!(
+        "[user]\nname = T\nemail = t@example.com\nsigningKey = {}\n\
+         [commit]\ngpgSign = true\n[gpg]\nformat = ssh\n",
+        key.display()
+    );
+    yard.user.write(yard.home(".gitconfig"), signing);
+    let commit = ["git commit --allow-empty -m More"];
+    yard.holds(&[], &commit, &[]);
+    yard.holds(&["--in-place"], &[], &commit);
+    yard.configure("[sandbox]\nread = '~/.ssh'");
+    yard.holds(&["--in-place"], &commit, &[]);
 }
 
 #[test]
@@ -170,6 +189,34 @@ fn the_commands_of_the_config_and_of_teams_are_held_too() {
         yard.configure(&format!("[workspace]\n{key} = '{probe}'"));
         ran(key, args);
     }
+}
+
+#[test]
+fn the_commands_of_a_consensus_loop_are_held_too() {
+    let yard = Yard::new();
+    let log = yard.user.write(yard.home(".npm/log"), "");
+    let probe = |who: &str| {
+        format!("(echo 1 >~/outside) 2>/dev/null || echo {who} ${{MOCK_KEY:-held}} >>~/.npm/log")
+    };
+    let [rater, weigher, gate, validator] = ["rater", "weigher", "gate", "validator"].map(probe);
+    yard.configure(&format!(
+        "[workspace]\ncheck = '! test -e made || {gate}'\n[modes]\nmvp.validators = 1\n\
+         standard.validators = 1\nenterprise.validators = 1\n\
+         [consensus]\nrater = '{rater}'\nweigher = '{weigher}'"
+    ));
+    let team = format!(
+        "[[stage]]\npattern = 'consensus-loop'\nworkers = 'developer'\nowner = 'cfn-owner'\n\
+         validators = [{{ name = 'probe', run = '{validator}' }}]"
+    );
+    yard.user.write("loop.toml", team);
+    *yard.commands.lock().unwrap() = vec!["touch made".into()];
+    // The validator gives no vote, so the loop escalates.
+    yard.user.exits(3, &["run", "Do it", "--team", "loop.toml"]);
+
+    let log = yard.user.read(log);
+    let held = BTreeSet::from(["gate held", "rater held", "validator held", "weigher held"]);
+    assert_eq!(BTreeSet::from_iter(log.lines()), held);
+    assert!(!yard.home("outside").exists());
 }
 
 #[test]
