@@ -8,6 +8,13 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// Decodes the next bytes of a stream, in which a character may be cut. No bytes mark its end.
+pub fn decode_next(decoder: &mut encoding_rs::Decoder, bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
+    let _ = decoder.decode_to_string(bytes, &mut text, bytes.is_empty());
+    text
+}
+
 /// The first line that says something, cut to `limit` characters.
 pub fn headline(text: &str, limit: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();

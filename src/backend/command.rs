@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 
 use super::{Backend, Exchange, Link, Turn, api, stdio};
 use crate::catalog::BackendConfig;
-use crate::text::decode;
+use crate::text::{decode, decode_next};
 use crate::tools::Toolbox;
 use crate::tools::process::Tree;
 use crate::turn::{Activity, Failure, Pricing, Reply, Usage};
@@ -170,9 +170,7 @@ impl Heard {
     }
 
     async fn out(&mut self, bytes: &[u8], link: &Link) -> Result<(), String> {
-        let room = self.decoder.max_utf8_buffer_length(bytes.len());
-        let mut text = String::with_capacity(room.unwrap_or_default());
-        let _ = self.decoder.decode_to_string(bytes, &mut text, false);
+        let text = decode_next(&mut self.decoder, bytes);
         self.reply.push_str(&text);
         if self.reply.len() > REPLY_MIB << 20 {
             return Err(format!("printed more than {REPLY_MIB} MiB; send its logs to stderr"));

@@ -61,10 +61,14 @@ impl<'a> Hands<'a> {
                 let ruling = self.toolbox.review(tool, &subject).await;
                 let id = self.start(tool, subject).await;
                 match clear(ruling, &id, tool, self.link).await {
-                    Ok(()) => {
-                        (id, self.servers[server].call(tool, input).await.unwrap_or_else(failed))
-                    }
-                    Err(reason) => (id, failed(reason)),
+                    Ok(()) => (
+                        id,
+                        self.servers[server]
+                            .call(tool, input)
+                            .await
+                            .unwrap_or_else(Output::failure),
+                    ),
+                    Err(reason) => (id, Output::failure(reason)),
                 }
             }
             None => {
@@ -72,7 +76,7 @@ impl<'a> Hands<'a> {
                 let id = self.start(tool, call.subject().to_owned()).await;
                 match clear(call.ruling(), &id, call.subject(), self.link).await {
                     Ok(()) => (id, call.run(self.link.cancel()).await),
-                    Err(reason) => (id, failed(reason)),
+                    Err(reason) => (id, Output::failure(reason)),
                 }
             }
         };
@@ -86,7 +90,7 @@ impl<'a> Hands<'a> {
     /// Shows a call that isn't fit to run.
     pub async fn decline(&mut self, tool: &str, reason: String) -> Output {
         let id = self.start(tool, String::new()).await;
-        let output = failed(reason);
+        let output = Output::failure(reason);
         self.end(id, &output).await;
         output
     }
@@ -130,8 +134,4 @@ pub async fn clear(ruling: Ruling, call: &str, deed: &str, link: &Link) -> Resul
         link.announce(deed).await;
     }
     Ok(())
-}
-
-fn failed(text: String) -> Output {
-    Output { text, failed: true, edit: None }
 }

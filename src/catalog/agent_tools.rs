@@ -5,10 +5,12 @@
 use super::Problem;
 use super::header::{self, Field, Header, LIMITS};
 use super::source::Source;
-use crate::rules::ToolLimit;
+use crate::rules::{Tool, ToolLimit};
 
-const TOOLS: [&str; 10] =
-    ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "Skill", "Memory", "WebFetch", "WebSearch"];
+/// The built-in tools, and the one that only programs have and people often name.
+fn tools() -> impl Iterator<Item = &'static str> {
+    Tool::ALL.map(Tool::name).into_iter().chain(["WebSearch"])
+}
 
 /// The usual spelling of a key of `LIMITS`.
 fn spelled(key: &str) -> &str {
@@ -89,9 +91,9 @@ pub(super) fn tool_limit(
                 hint,
             ));
         }
-        let tools: Vec<String> =
+        let listed: Vec<String> =
             names(source, field)?.into_iter().flat_map(split_if_only_tools).collect();
-        limit.allowed = (!tools.iter().any(|tool| tool == "*")).then_some(tools);
+        limit.allowed = (!listed.iter().any(|tool| tool == "*")).then_some(listed);
     }
     if let Some(field) = header.get("disallowedtools") {
         limit.denied = names(source, field)?.iter().flat_map(|name| words(name)).collect();
@@ -140,7 +142,7 @@ fn misspelt(entry: &str) -> Option<&'static str> {
         c => Some(c),
     };
     let letters: String = name.chars().filter_map(narrow).filter(|c| c.is_alphanumeric()).collect();
-    TOOLS.into_iter().find(|tool| *tool != name && tool.eq_ignore_ascii_case(&letters))
+    tools().find(|tool| *tool != name && tool.eq_ignore_ascii_case(&letters))
 }
 
 fn words(name: &str) -> Vec<String> {
@@ -151,6 +153,6 @@ fn words(name: &str) -> Vec<String> {
 /// `Read Grep` is two tools, but another program's `Colour Atlas` is one.
 fn split_if_only_tools(name: String) -> Vec<String> {
     let words = words(&name);
-    let is_tool = |word: &String| word.split('(').next().is_some_and(|tool| TOOLS.contains(&tool));
+    let is_tool = |word: &String| tools().any(|tool| word.split('(').next() == Some(tool));
     if words.len() > 1 && words.iter().all(is_tool) { words } else { vec![name] }
 }

@@ -134,7 +134,7 @@ impl Call {
                 .await
             }
         };
-        outcome.unwrap_or_else(|text| Output { text, failed: true, edit: None })
+        outcome.unwrap_or_else(Output::failure)
     }
 }
 
@@ -143,6 +143,10 @@ impl Output {
     pub fn hint(&self) -> Option<String> {
         let output = self.text.strip_suffix(']')?.strip_suffix(sandbox::HINT)?;
         sandbox::denial(output, !self.failed).map(sandbox::remark)
+    }
+
+    pub fn failure(text: String) -> Self {
+        Self { text, failed: true, edit: None }
     }
 
     pub(super) fn done(text: String) -> Self {

@@ -30,6 +30,7 @@ pub use spec::Spec;
 pub use toolbox::Toolbox;
 
 use crate::catalog::Skill;
+use crate::environment::Variable;
 use crate::rules::{Rules, ToolLimit};
 
 /// About how many bytes a tool gives back at most.
@@ -53,8 +54,8 @@ pub struct Scope {
     pub skills: Vec<Arc<Skill>>,
     /// What the Memory tool reaches.
     pub memory: Option<Recall>,
-    /// Changes to a child's environment; `None` removes the variable, as for the backends' keys.
-    pub env: Vec<(String, Option<String>)>,
+    /// Changes to a child's environment, such as taking out the backends' keys.
+    pub env: Vec<Variable>,
     /// What the Bash tool's commands run in.
     pub sandbox: Option<Sandbox>,
 }

@@ -16,7 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::process::Tree;
 use super::sandbox::{self, Sandbox};
-use crate::environment;
+use crate::environment::{self, Variable};
+use crate::text;
 
 /// Bytes of output kept from each end.
 pub(super) const KEPT: usize = 15_000;
@@ -40,8 +41,7 @@ pub struct Shell {
     /// For its stdin.
     pub input: Option<String>,
     pub cwd: PathBuf,
-    /// Changes to the environment; `None` removes the variable.
-    pub env: Vec<(String, Option<String>)>,
+    pub env: Vec<Variable>,
     pub timeout: Duration,
     pub sandbox: Option<Sandbox>,
 }
@@ -188,9 +188,7 @@ impl Capture {
         let mut bytes = vec![0; 16 << 10];
         loop {
             let read = pipe.read(&mut bytes).await.unwrap_or(0);
-            let mut text = String::with_capacity(decoder.max_utf8_buffer_length(read).unwrap_or(0));
-            let _ = decoder.decode_to_string(&bytes[..read], &mut text, read == 0);
-            self.push(&text);
+            self.push(&text::decode_next(&mut decoder, &bytes[..read]));
             if read == 0 {
                 return;
             }

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::environment::Variable;
+
 /// Variables that name a Python environment.
 const ENVIRONMENTS: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
 /// Variables that name a folder to build or install into.
 const FOLDERS: [&str; 2] = ["UV_PROJECT_ENVIRONMENT", "CARGO_TARGET_DIR"];
 const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", "NODE_PATH"];
 
-/// The variables to set, or with `None` to remove, so that none of `inherited` leads into `checkout`.
-pub fn detach(
-    inherited: &BTreeMap<String, String>,
-    checkout: &Path,
-) -> Vec<(String, Option<String>)> {
+/// What to change so that none of `inherited` leads into `checkout`.
+pub fn detach(inherited: &BTreeMap<String, String>, checkout: &Path) -> Vec<Variable> {
     let is_inside = |path: &Path| {
         path.is_absolute()
             && (path.starts_with(checkout)
@@ -77,9 +76,8 @@ mod tests {
     fn detached(inherited: &[(&str, &str)]) -> Vec<String> {
         let inherited =
             inherited.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let show = |(name, value): (String, Option<String>)| {
-            value.map_or(format!("-{name}"), |it| format!("{name}={it}"))
-        };
+        let show =
+            |(name, value): Variable| value.map_or(format!("-{name}"), |it| format!("{name}={it}"));
         detach(&inherited, Path::new("/code/app")).into_iter().map(show).collect()
     }
 

@@ -20,8 +20,9 @@
 //! # Limits
 //!
 //! - Git records neither empty folders, nor owners, nor any permission but the executable bit.
-//! - Ignored files are in no commit: they stay in their slot as caches, and no rewind restores them. The same goes for
-//!   `.agents` and `.harness`, but for their committable parts. A `copy` file is reset at each checkout.
+//! - Unless they are [included](Worktree::include), ignored files are in no commit: they stay in their slot as caches,
+//!   and no rewind restores them. The same goes for `.agents` and `.harness`, but for their committable parts.
+//!   A `copy` file is reset at each checkout.
 //! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
 //! - What set-up makes and git doesn't ignore counts as the step's work.
 //! - A crash during `apply` leaves each file either old or new; applying again finishes it.

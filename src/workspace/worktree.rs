@@ -13,6 +13,7 @@ use super::error::{At, Error, Result};
 use super::repo::{Repo, Saved};
 use super::slot::{Purpose, Setup, Slot, Tenant};
 use super::{copy, disk, environment, git};
+use crate::environment::Variable;
 use crate::turn::Commit;
 
 /// Pathspecs of the files that say what set-up installs.
@@ -33,7 +34,7 @@ pub struct Worktree {
     root: PathBuf,
     cwd: PathBuf,
     number: u32,
-    env: Vec<(String, Option<String>)>,
+    env: Vec<Variable>,
     slot: Mutex<Slot>,
 }
 
@@ -177,7 +178,7 @@ impl Slot {
     }
 
     /// The variables for commands in the worktree, with a port that is free now.
-    pub fn variables(&self) -> Vec<(String, Option<String>)> {
+    pub fn variables(&self) -> Vec<Variable> {
         let inherited = env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let mut env = environment::detach(&inherited.collect(), self.repo.top());
@@ -234,8 +235,8 @@ impl Worktree {
         self.number
     }
 
-    /// The variables to set, or with `None` to remove, for whatever runs here. They last as long as the lease.
-    pub fn env(&self) -> Vec<(String, Option<String>)> {
+    /// The variables for whatever runs here. They last as long as the lease.
+    pub fn env(&self) -> Vec<Variable> {
         self.env.clone()
     }
 
