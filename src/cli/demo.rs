@@ -1,6 +1,6 @@
 //! `demo`: a whole run on a sample project, with a script in the model's place.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use include_dir::{Dir, include_dir};
@@ -37,7 +37,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut session = Session::default();
     session.front = args.front;
     let outcome = launch::start(&project, Task::Text(TASK.to_owned()), Setup::default(), session);
-    let project: &Path = &project.catalog.places.project;
+    let project = &project.catalog.places.project;
     note(format_args!(
         "The sample project stays in {0}. Try `harness-tui -C {0} show`.",
         project.display()

@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use serde_json::json;
 
+use super::runtime::runtime;
 use super::{Error, Global, Result, note, print, print_json, print_table};
 use crate::backend;
 use crate::backend::confinement::{self, Confinement, words};
@@ -52,9 +53,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         own_sandbox: confinement::of_program(backend.kind, config),
     });
     let ours = confinement::of_commands(config);
-    let findings = tokio::runtime::Runtime::new()
-        .map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?
-        .block_on(join_all(checks));
+    let findings = runtime()?.block_on(join_all(checks));
     if args.json {
         let all = findings.iter().map(|Finding { name, payer, outcome, limits, own_sandbox }| {
             let (Ok(detail) | Err(detail)) = outcome;

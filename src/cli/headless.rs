@@ -138,11 +138,8 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
             Err(Error::failed(reason).hint("`harness-tui rewind STEP` redoes a step"))
         }
         Some(Stop::Cancelled) => Err(Error::failed("the run was stopped")),
-        Some(Stop::Waiting) => {
-            let asks: Vec<_> = run.inbox().map(|ask| show::ask(id, run, ask)).collect();
-            Err(Error::new(Kind::Parked, asks.join("\n"))
-                .hint(format!("then `harness-tui resume {id}` goes on")))
-        }
+        Some(Stop::Waiting) => Err(Error::new(Kind::Parked, show::asks(id, run).join("\n"))
+            .hint(format!("then `harness-tui resume {id}` goes on"))),
         Some(Stop::Interrupted) | None => Err(interrupted(id)),
     }
 }

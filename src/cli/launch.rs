@@ -51,7 +51,8 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
     let Setup { complexity, stakes, compliance, .. } = setup;
     let rating = Rating { complexity, stakes, compliance, reason: None };
     let options = Options { rating, reflect: setup.reflect, ..session.options() };
-    let new = NewRun { task, team: setup.team, start, pace, options };
+    let team = setup.team.unwrap_or_else(|| tui::USUAL_TEAM.to_owned());
+    let new = NewRun { task, team, start, pace, options };
     if setup.dry_run {
         return print(hub::rehearse(project, new)?.join("\n\n"));
     }

@@ -52,11 +52,11 @@ pub struct Front {
 }
 
 /// For a new run.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Setup {
-    /// A team's name, or its file; `auto` has a model pick one
-    #[arg(long, value_name = "NAME|FILE", default_value = "hub")]
-    pub team: String,
+    /// A team's name, or its file; `auto` has a model pick one [default: hub]
+    #[arg(long, value_name = "NAME|FILE")]
+    pub team: Option<String>,
     /// Work in the project folder itself, one writer at a time
     #[arg(long, group = "start")]
     pub in_place: bool,
@@ -81,22 +81,6 @@ pub struct Setup {
     /// Print what each step would be sent, and start nothing
     #[arg(long)]
     pub dry_run: bool,
-}
-
-impl Default for Setup {
-    fn default() -> Self {
-        Self {
-            team: "hub".to_owned(),
-            in_place: false,
-            from: None,
-            base: None,
-            reflect: false,
-            complexity: None,
-            stakes: None,
-            compliance: None,
-            dry_run: false,
-        }
-    }
 }
 
 impl Session {

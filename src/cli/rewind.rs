@@ -56,8 +56,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     steered.wait_until(|run| run.rewinding.is_none() || clashes(run))?;
     let run = steered.close()?;
     if run.rewinding.is_some() {
-        let asks: Vec<_> = run.inbox().map(|ask| show::ask(&id, &run, ask)).collect();
-        return Err(Error::new(Kind::Parked, asks.join("\n")));
+        return Err(Error::new(Kind::Parked, show::asks(&id, &run).join("\n")));
     }
     if run.rewinds.len() == before.rewinds.len() {
         return Err(Error::failed(run.notices.last().cloned().unwrap_or_default()));

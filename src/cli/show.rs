@@ -53,7 +53,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     });
     let remarks =
         run.notices.iter().cloned().chain(of_steps).chain(reason(&run).map(str::to_owned));
-    let remarks: Vec<_> = remarks.chain(run.inbox().map(|open| ask(&id, &run, open))).collect();
+    let remarks: Vec<_> = remarks.chain(asks(&id, &run)).collect();
     if !remarks.is_empty() {
         print(format_args!("\n{}", remarks.join("\n")))?;
     }
@@ -69,8 +69,12 @@ pub fn spend(usage: &Usage) -> String {
     }
 }
 
-/// An open ask, and the command that answers it.
-pub fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
+/// The open asks, each with the command that answers it.
+pub fn asks(id: &RunId, run: &Run) -> Vec<String> {
+    run.inbox().map(|open| ask(id, run, open)).collect()
+}
+
+fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
     let detail = match (&ask.matter, ask.step.map(|step| &run[step].progress)) {
         (Matter::Escalation { .. }, Some(progress)) => {
             progress.failures.last().map(|last| headline(last, 300))
@@ -112,14 +116,14 @@ fn row(run: &Run, step: &Step) -> [String; 8] {
     ]
 }
 
-fn error(step: &Step) -> Option<&str> {
+pub fn error(step: &Step) -> Option<&str> {
     match step.ending()? {
         Ending::Failed { error } => Some(error),
         _ => None,
     }
 }
 
-fn reason(run: &Run) -> Option<&str> {
+pub fn reason(run: &Run) -> Option<&str> {
     match run.stop.as_ref()? {
         Stop::Failed { reason } | Stop::Completed { blocking: Some(reason) } => Some(reason),
         _ => None,

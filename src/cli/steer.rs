@@ -35,24 +35,24 @@ pub struct Steered {
 
 impl Steered {
     pub fn reach(project: &Project, id: RunId) -> Result<Self> {
-        let runtime = runtime()?;
-        let handle = runtime.handle().clone();
-        let _inside = handle.enter();
-        let (client, owns) =
-            hub::patiently(|| match Client::connect(project, &id, Presence::Visitor)? {
-                Some(client) => Ok((client.caught_up()?, false)),
-                None => Ok((hub::borrow(project, id.clone())?, true)),
-            })?;
-        Ok(Self { client, _signals: owns.then(Signals::new).transpose()?, runtime })
+        Self::through(|| match Client::connect(project, &id, Presence::Visitor)? {
+            Some(client) => Ok((client.caught_up()?, false)),
+            None => Ok((hub::borrow(project, id.clone())?, true)),
+        })
     }
 
     /// Nobody else can act on the run meanwhile.
     pub fn own(project: &Project, id: RunId) -> Result<Self> {
+        Self::through(|| Ok((hub::borrow(project, id.clone())?, true)))
+    }
+
+    /// `open` also says whether the hub is in this process.
+    fn through(open: impl FnMut() -> hub::Result<(Client, bool)>) -> Result<Self> {
         let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();
-        let client = hub::patiently(|| hub::borrow(project, id.clone()))?;
-        Ok(Self { client, _signals: Some(Signals::new()?), runtime })
+        let (client, owns) = hub::patiently(open)?;
+        Ok(Self { client, _signals: owns.then(Signals::new).transpose()?, runtime })
     }
 
     pub fn run(&self) -> &Run {

@@ -184,3 +184,8 @@ impl Action {
         self.spec().keys.split(' ').next().filter(|_| is_fixed)
     }
 }
+
+/// The actions of these scopes, in their order.
+pub fn specs(scopes: &[Scope]) -> impl Iterator<Item = &'static Spec> {
+    scopes.iter().flat_map(|scope| ACTIONS.iter().filter(|spec| spec.scope == *scope))
+}

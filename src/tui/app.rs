@@ -185,6 +185,15 @@ impl App {
         });
     }
 
+    /// The same, for work that needs the terminal to itself.
+    pub fn lend_terminal<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        self.errands.push_back(Errand::Lend(job(blocking(work), then)));
+    }
+
     /// When the screen will change by itself. Never, while everything waits for the operator.
     pub fn next_change(&self) -> Option<Instant> {
         let cockpit = self.page.cockpit.as_ref();
@@ -272,7 +281,7 @@ pub fn job<T: 'static>(
 }
 
 /// Starts when it is first polled. A panic in the work is the app's own.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(outcome) => outcome,
         Err(cause) => panic!("background work failed: {cause}"),

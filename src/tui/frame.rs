@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Line;
 use tokio::time::Instant;
 
-use super::action::{ACTIONS, Action, Scope};
+use super::action::{Action, Scope, specs};
 use super::app::{App, Toast};
 use super::hints::{self, Hint};
 use super::view::{Look, Panel, Tone, empty, put, spread, width, wrap};
@@ -90,8 +90,7 @@ impl App {
                 .then(|| Hint { key: key.to_string(), word: word.to_owned() })
         };
         let kept = [Action::Palette, Action::Help];
-        let specs = scopes.iter().flat_map(|scope| ACTIONS.iter().filter(|s| s.scope == *scope));
-        let actions = specs.map(|spec| spec.action).filter(|action| !kept.contains(action));
+        let actions = specs(scopes).map(|spec| spec.action).filter(|action| !kept.contains(action));
         let left: Vec<_> = actions.filter_map(hint).collect();
         let mut right: Vec<_> =
             kept.into_iter().skip((room < 90).into()).filter_map(hint).collect();

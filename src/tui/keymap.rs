@@ -4,7 +4,7 @@ use std::fmt;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::action::{ACTIONS, Action, Scope, Spec};
+use super::action::{ACTIONS, Action, Scope, Spec, specs};
 use crate::catalog::{Catalog, Problem};
 use crate::text::nearest;
 
@@ -123,8 +123,7 @@ impl Keymap {
     }
 
     pub fn action(&self, key: Key, scopes: &[Scope]) -> Option<Action> {
-        let specs = scopes.iter().flat_map(|scope| ACTIONS.iter().filter(|s| s.scope == *scope));
-        specs.map(|spec| spec.action).find(|action| self.keys(*action).contains(&key))
+        specs(scopes).map(|spec| spec.action).find(|action| self.keys(*action).contains(&key))
     }
 }
 

@@ -32,6 +32,7 @@ pub mod view;
 use std::io;
 
 use self::app::App;
+pub use self::home::USUAL_TEAM;
 use self::keymap::Keymap;
 use self::memory::Memory;
 pub use self::screen::Screen;

@@ -4,7 +4,7 @@ use std::io;
 
 use super::Trouble;
 use crate::cli::{show, verify};
-use crate::engine::{Ask, Ending, Run, Step, Stop};
+use crate::engine::{Ask, Run, Step};
 use crate::hub::results;
 use crate::store::{Finding, Journal, RunId};
 use crate::turn::Activity;
@@ -62,9 +62,7 @@ impl Report<'_> {
         if let Some(result) = results::of_run(run, journal)? {
             page.passage(Look::Plain, "Result", &result)?;
         }
-        if let Some(Stop::Failed { reason } | Stop::Completed { blocking: Some(reason) }) =
-            &run.stop
-        {
+        if let Some(reason) = show::reason(run) {
             page.passage(Look::Trouble, "Reason", reason)?;
         }
         run.notices.iter().try_for_each(|notice| page.passage(Look::Plain, "Notice", notice))?;
@@ -119,7 +117,7 @@ impl Report<'_> {
             let look = if transcript.has_spoken { Look::Aside } else { Look::Plain };
             page.passage(look, "Output", &journal.text(output)?)?;
         }
-        if let Some(Ending::Failed { error }) = step.ending() {
+        if let Some(error) = show::error(step) {
             page.passage(Look::Trouble, "Error", error)?;
         }
         Ok(page.end_step()?)

@@ -5,44 +5,42 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::text::decode;
-use crate::tui::app::{App, Errand, blocking, job};
+use crate::tui::app::App;
 
 impl App {
     /// If the editor fails, `then` gets the text as it was.
     pub fn edit_text(&mut self, text: &str, then: impl FnOnce(&mut Self, String) + 'static) {
         let (before, draft) = (text.to_owned(), format!("{text}\n"));
-        let edit = blocking(move || {
+        let edit = move || {
             let mut file =
                 tempfile::Builder::new().prefix("harness-tui-").suffix(".md").tempfile()?;
             file.write_all(draft.as_bytes())?;
             run_editor(file.path())?;
             // By path, since many editors save to a new file and rename it.
             Ok(decode(&std::fs::read(file.path())?).trim_end().to_owned())
-        });
-        self.errands.push_back(Errand::Lend(job(edit, |app, edited: io::Result<_>| {
+        };
+        self.lend_terminal(edit, |app, edited: io::Result<_>| {
             let text = edited.map_err(|cause| app.complain(cause)).unwrap_or(before);
             then(app, text);
-        })));
+        });
     }
 
     pub fn edit_files(&mut self, files: Vec<PathBuf>) {
-        let edit = blocking(move || files.iter().try_for_each(|file| run_editor(file)));
-        self.errands.push_back(Errand::Lend(job(edit, |app, edited| {
+        let edit = move || files.iter().try_for_each(|file| run_editor(file));
+        self.lend_terminal(edit, |app, edited| {
             edited.unwrap_or_else(|cause| app.complain(cause));
-        })));
+        });
     }
 
     pub fn edit_shown_file(&mut self) {
         let Some(cockpit) = &self.page.cockpit else { return };
         let Some(path) = cockpit.files.selected().map(Path::to_owned) else { return };
-        let edit = blocking(move || run_editor(&path).map(|()| path));
-        self.errands.push_back(Errand::Lend(job(edit, |app, edited| {
-            match (edited, &mut app.page.cockpit) {
-                (Ok(path), Some(cockpit)) => cockpit.files.credit(&path, "you"),
-                (Ok(_), None) => {}
-                (Err(cause), _) => app.complain(cause),
-            }
-        })));
+        let edit = move || run_editor(&path).map(|()| path);
+        self.lend_terminal(edit, |app, edited| match (edited, &mut app.page.cockpit) {
+            (Ok(path), Some(cockpit)) => cockpit.files.credit(&path, "you"),
+            (Ok(_), None) => {}
+            (Err(cause), _) => app.complain(cause),
+        });
     }
 }
 

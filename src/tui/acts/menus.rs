@@ -2,22 +2,16 @@
 
 use ratatui::text::Line;
 
-use crate::tui::action::{ACTIONS, Action, Scope, Spec};
+use crate::tui::action::{Action, Scope, Spec, specs};
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker, Reader};
 use crate::tui::keymap::Key;
 use crate::tui::view::{Document, Tone};
 
 impl App {
-    fn specs(&self) -> impl Iterator<Item = &'static Spec> + use<> {
-        self.scopes()
-            .iter()
-            .flat_map(|scope| ACTIONS.iter().filter(move |spec| spec.scope == *scope))
-    }
-
     pub fn help(&mut self) {
         let (look, mut lines, mut last) = (&self.look, Vec::new(), None);
-        let mut specs: Vec<_> = self.specs().collect();
+        let mut specs: Vec<_> = specs(self.scopes()).collect();
         // With no ask open, its keys aren't what the operator is looking for.
         specs.sort_by_key(|spec| spec.scope == Scope::Ask && self.obstacle(spec.action).is_some());
         for Spec { action, scope, name, about, .. } in specs {
@@ -45,7 +39,7 @@ impl App {
                 && spec.action != Action::Palette
                 && self.obstacle(spec.action).is_none()
         };
-        let items = self.specs().filter(is_listed).map(|spec| {
+        let items = specs(self.scopes()).filter(is_listed).map(|spec| {
             let key = self.keymap.keys(spec.action).first().map(Key::to_string);
             Item::new(spec.name, spec.about, |app| app.perform(spec.action))
                 .tag(Tone::Key, key.unwrap_or_default())

@@ -22,9 +22,14 @@ pub use preferences::pace_words;
 
 use super::app::App;
 use super::cockpit::Session;
+use crate::engine::Run;
 
 impl App {
     fn session(&self) -> Option<&Session> {
         self.page.cockpit.as_ref().map(|cockpit| &cockpit.session)
+    }
+
+    fn run(&self) -> Option<&Run> {
+        self.session().map(Session::run)
     }
 }

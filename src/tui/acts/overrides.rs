@@ -7,7 +7,7 @@ use crate::tui::dialog::{Item, Picker};
 
 impl App {
     pub fn pick_mode(&mut self) {
-        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let Some(run) = self.run() else { return };
         let modes = run.terms.iter().flat_map(|terms| terms.modes.values());
         let mut modes: Vec<_> = modes.filter(|mode| run.mode_named(&mode.name).is_ok()).collect();
         modes.sort_by(|a, b| a.threshold.total_cmp(&b.threshold));

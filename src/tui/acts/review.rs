@@ -7,7 +7,7 @@ use crate::engine::{Command, Step};
 use crate::hub::{self, Changes, Trial};
 use crate::text::{count, visible};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Errand, blocking, job};
+use crate::tui::app::App;
 use crate::tui::cockpit::{Delivery, Mode, Review};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::view::Diff;
@@ -130,7 +130,7 @@ impl App {
             return self.say("There is no hunk here to comment on.");
         };
         let (path, step) = (path.to_owned(), review.step);
-        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let Some(run) = self.run() else { return };
         let wrote =
             |s: &&Step| step.is_none_or(|id| id == s.id) && s.files().contains(path.as_str());
         let author =
@@ -201,7 +201,7 @@ impl App {
         let project = self.project.clone();
         let begin = move |changes: Changes| Trial::begin(&project, &changes);
         self.with_changes("Preparing a worktree of the result", None, begin, |app, mut trial| {
-            let visit = blocking(move || {
+            let visit = move || {
                 let folder = visible(&trial.folder().to_string_lossy()).into_owned();
                 let _ = writeln!(
                     io::stdout(),
@@ -209,12 +209,12 @@ impl App {
                 );
                 let shell = trial.run(&[]);
                 (shell, trial.finish())
-            });
-            app.errands.push_back(Errand::Lend(job(visit, |app, outcome| match outcome {
+            };
+            app.lend_terminal(visit, |app, outcome| match outcome {
                 (_, Ok(Some(change))) => app.send(Command::Adopt { change }),
                 (Err(cause), _) | (_, Err(cause)) => app.complain(cause),
                 (Ok(_), Ok(None)) => app.say("You changed no file there."),
-            })));
+            });
         });
     }
 }

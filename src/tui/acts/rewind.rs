@@ -14,7 +14,7 @@ const COMMANDS_LISTED: usize = 5;
 impl App {
     pub(super) fn rewind(&mut self, target: &Step) {
         let Some(prompt) = self.prompt_of(target) else { return };
-        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let Some(run) = self.run() else { return };
         let (step, title) = (target.id, format!("Rewind step {}, {}", target.id, target.name()));
         let redo = move |app: &mut Self, prompt, to| app.send(Command::Rewind { step, prompt, to });
         let mut items =
@@ -45,7 +45,7 @@ impl App {
     }
 
     pub(super) fn pick_take(&mut self, id: StepId) {
-        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let Some(run) = self.run() else { return };
         let mut items = Vec::new();
         for (number, take) in (1..).zip(run.earlier_takes(id)) {
             let about = format!("{}, {}, {}", take.name(), take.status(), take.title());

@@ -137,7 +137,7 @@ impl App {
     }
 
     fn announce(&mut self, event: &Event) {
-        let Some(run) = self.session().map(|session| session.run()) else { return };
+        let Some(run) = self.run() else { return };
         match event {
             Event::AskOpened { ask, .. } => {
                 let alert = run.ask(*ask).map(|ask| Errand::Alert(run.describe(ask)));

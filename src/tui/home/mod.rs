@@ -17,7 +17,7 @@ use crate::engine::Pace;
 use crate::hub::{NewRun, Start, Task};
 use crate::store::{RunId, Summary};
 
-const USUAL_TEAM: &str = "hub";
+pub const USUAL_TEAM: &str = "hub";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Focus {

@@ -30,7 +30,7 @@ impl Diff {
         Self { files, selected: 0, offset: 0, list, hunks, is_loaded: false, from_below: false }
     }
 
-    pub fn selected_file(&self) -> Option<&FileChange> {
+    fn selected_file(&self) -> Option<&FileChange> {
         self.files.get(self.selected)
     }
 

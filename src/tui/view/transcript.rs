@@ -24,6 +24,8 @@ const SHORT_EDIT: usize = 16;
 /// How far from the end a call may be and still show that it runs.
 const LIVE_BLOCKS: usize = 64;
 
+/// Live entries are [pushed](Self::push). Stored ones, the first page included, come only when it
+/// [wants](Self::wants_older) them, which is worth asking after each draw.
 pub struct Transcript {
     format: Format,
     document: Document,
