@@ -65,6 +65,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     } else {
         report(&findings)?;
         print(format_args!("\n{}", confinement::describe_commands(config)))?;
+        if args.backends.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
+            print(
+                "\nNo backend is ready, and any one will do. For a server of your own, `harness-tui init` writes an example.",
+            )?;
+        }
     }
 
     // Nobody has every backend, so only one that was named or chosen must be ready.

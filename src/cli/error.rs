@@ -88,7 +88,7 @@ impl From<hub::Error> for Error {
         let cause = error.to_string();
         match error {
             hub::Error::NoBackend => Self::usage(cause).hint(
-                "pass --backend NAME, or set `backend = \"NAME\"` in the config; `harness-tui init` lists the names",
+                "pass --backend NAME, or set `backend = \"NAME\"` in the config; `harness-tui doctor` says which are ready",
             ),
             hub::Error::Untrusted(_) => Self::usage(cause).hint("review them with `harness-tui trust`"),
             hub::Error::Usage(_) | hub::Error::Discarded(_) | hub::Error::Workspace(workspace::Error::Refused(_)) => Self::usage(cause),

@@ -1,6 +1,7 @@
 //! Choosing the default backend, and saying what pays for one.
 
 use std::cell::Cell;
+use std::path::Path;
 use std::rc::Rc;
 
 use crate::catalog::{BackendConfig, BackendKind, Payer, save};
@@ -20,22 +21,60 @@ pub fn payer(backend: &BackendConfig) -> String {
     }
 }
 
-/// What can be told of a backend without starting it. The error comes with its remedy.
-fn readiness(backend: &BackendConfig) -> Result<&'static str, (&'static str, String)> {
-    let is_installed = |program: &str| {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        program.contains('/')
-            || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
-    };
-    match (backend.command.first(), &backend.api_key_env) {
-        (Some(program), _) if is_installed(program) => Ok("installed"),
-        (Some(program), _) => Err(("not installed", format!("`{program}` is not on the PATH"))),
-        (None, Some(key)) if is_set(key) => Ok("key is set"),
-        (None, Some(key)) => {
-            Err(("key is not set", format!("export {key}, and start harness-tui again")))
+/// What `doctor` would say of a backend, as far as that takes no process and no network.
+enum Readiness {
+    /// With what was found.
+    Ready(&'static str),
+    /// The picker can ask for one.
+    NoModel,
+    Lacks {
+        what: &'static str,
+        remedy: String,
+    },
+}
+
+impl Readiness {
+    fn of(name: &str, backend: &BackendConfig, has_model: bool) -> Self {
+        if let Some(program) = backend.command.first() {
+            let remedy = || format!("install `{program}`, and log in to it");
+            return match is_installed(Path::new(program)) {
+                true => Self::Ready("installed"),
+                false => Self::Lacks { what: "not installed", remedy: remedy() },
+            };
         }
-        (None, None) => Ok(""),
+        // Another server than the vendor's may need no key, and has a default model only as a gateway.
+        let usual = BackendConfig::ready_made(backend.kind);
+        let is_moved = backend.base_url.is_some() && backend.base_url != usual.base_url;
+        let needs_key = !is_moved || backend.api_key_env != usual.api_key_env;
+        let is_gateway = matches!(name, "anthropic" | "openai" | "gemini");
+        let needs_model = (is_moved && !is_gateway) || backend.kind == BackendKind::Ollama;
+        match &backend.api_key_env {
+            Some(key) if needs_key && !is_set(key) => {
+                let remedy = format!("export {key}, and start harness-tui again");
+                Self::Lacks { what: "key is not set", remedy }
+            }
+            _ if needs_model && !has_model && backend.model.is_none() => Self::NoModel,
+            Some(key) if is_set(key) => Self::Ready("key is set"),
+            _ => Self::Ready(""),
+        }
     }
+
+    fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready(_))
+    }
+
+    fn tag(&self) -> (Tone, &'static str) {
+        match self {
+            Self::Ready(found) => (Tone::Success, found),
+            Self::NoModel => (Tone::Warning, "no model yet"),
+            Self::Lacks { what, .. } => (Tone::Warning, what),
+        }
+    }
+}
+
+fn is_installed(program: &Path) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    program.is_file() || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 
 fn is_set(variable: &str) -> bool {
@@ -51,57 +90,60 @@ impl App {
     }
 
     pub fn pick_backend(&mut self, then: Finish) {
-        let then = Rc::new(Cell::new(Some(then)));
         let config = &self.project.catalog.config;
-        let mut backends: Vec<_> = config.backends.iter().collect();
-        backends.sort_by_cached_key(|(_, backend)| match readiness(backend) {
-            Ok(state) => u8::from(state.is_empty()),
-            Err(_) => 2,
+        let has_model = self.options.model.is_some();
+        let mut backends: Vec<_> = (config.backends.iter())
+            .map(|(name, backend)| {
+                (name.clone(), payer(backend), Readiness::of(name, backend, has_model))
+            })
+            .collect();
+        backends.sort_by_key(|(.., readiness)| !readiness.is_ready());
+        let note = match backends.iter().any(|(.., readiness)| readiness.is_ready()) {
+            true => {
+                "A backend runs the agents, and may spend money. Your choice is saved in your own config."
+            }
+            false => {
+                "A backend runs the agents, and none is ready. Choose one to see what it lacks. For a server of your own, `harness-tui init` writes an example."
+            }
+        };
+        let then = Rc::new(Cell::new(Some(then)));
+        let items = backends.into_iter().map(|(name, payer, readiness)| {
+            let (then, (tone, state)) = (then.clone(), readiness.tag());
+            let item = Item::new(name.clone(), payer, move |app| {
+                then.take().into_iter().for_each(|then| app.take_backend(&name, &readiness, then));
+            });
+            item.tag(tone, state)
         });
-        let items = backends.into_iter().map(|(name, backend)| {
-            let (tone, state, lack) = match readiness(backend) {
-                Ok(state) => (Tone::Success, state, None),
-                Err((state, remedy)) => (Tone::Warning, state, Some(remedy)),
-            };
-            let (then, chosen, needs_model) =
-                (then.clone(), name.clone(), needs_model(name, backend));
-            let choose = move |app: &mut Self| {
-                if let Some(remedy) = lack {
-                    app.complain(format!("{chosen} isn't ready: {remedy}."));
-                    return then.take().into_iter().for_each(|then| app.pick_backend(then));
-                }
-                let title = format!("Model for {chosen}");
-                let save = move |app: &mut Self, model: Option<String>| {
-                    let saved =
-                        save::backend(&app.project.catalog.places, &chosen, model.as_deref());
-                    // The project's own config may name another, and this choice must win now.
-                    if saved.is_ok() && app.options.backend.replace(chosen).is_some() {
-                        app.options.model = None;
-                    }
-                    app.save(saved, move |app| then.take().into_iter().for_each(|then| then(app)));
-                };
-                if needs_model && app.options.model.is_none() {
-                    let prompt = Prompt::line(title, "save", |app, model| save(app, Some(model)));
-                    app.open(prompt.note(
-                        "The model's name, as the server knows it. It must be able to call tools.",
-                    ));
-                } else {
-                    save(app, None);
-                }
-            };
-            Item::new(name, payer(backend), choose).tag(tone, state)
-        });
-        let note = "A backend runs the agents, and may spend money. Your choice is saved in your own config.";
         let current = self.options.backend.as_ref().or(config.backend.as_ref());
         let picker = Picker::new("Choose a backend", items).note(note);
         self.open(picker.starting_at(current.map_or("", String::as_str)));
     }
-}
 
-/// The makers' own services have a default model, and a program chooses its own.
-fn needs_model(name: &str, backend: &BackendConfig) -> bool {
-    let has_default = matches!(name, "anthropic" | "openai" | "gemini")
-        || backend.kind.is_program()
-        || backend.kind == BackendKind::Script;
-    backend.model.is_none() && !has_default
+    fn take_backend(&mut self, name: &str, readiness: &Readiness, then: Finish) {
+        match readiness {
+            Readiness::Ready(_) => self.save_backend(name, None, then),
+            Readiness::NoModel => {
+                let (title, name) = (format!("Model for {name}"), name.to_owned());
+                let save = move |app: &mut Self, model: String| {
+                    app.save_backend(&name, Some(&model), then)
+                };
+                let note =
+                    "The model's name, as the server knows it. It must be able to call tools.";
+                self.open(Prompt::line(title, "save", save).note(note));
+            }
+            Readiness::Lacks { remedy, .. } => {
+                self.complain(format!("{name} isn't ready: {remedy}."));
+                self.pick_backend(then);
+            }
+        }
+    }
+
+    fn save_backend(&mut self, name: &str, model: Option<&str>, then: Finish) {
+        let saved = save::backend(&self.project.catalog.places, name, model);
+        // The project's own config may name another, and this choice must win now.
+        if saved.is_ok() && self.options.backend.replace(name.to_owned()).is_some() {
+            self.options.model = None;
+        }
+        self.save(saved, then);
+    }
 }

@@ -180,3 +180,24 @@ fn a_task_that_was_never_sent_is_in_the_history_after_quitting() {
     );
     rig.open(&[]).see("New task").press(UP).see("Half a thought");
 }
+
+#[test]
+fn with_no_backend_ready_the_picker_and_doctor_agree_and_say_what_to_do() {
+    let mut rig = Rig::planning("sequential", &[]);
+    let url = rig.model.url();
+    let moved = |name| format!("[backends.{name}]\nbase_url = \"{url}\"\n");
+    let config = moved("ollama") + "[backends.codex]\ncommand = [\"/nonexistent/codex\"]\n";
+    rig.sandbox.env("PATH", "/nonexistent").config(&config);
+    assert!(rig.sandbox.exits(0, &["doctor"]).stdout.contains("No backend is ready"));
+
+    let mut app = rig.open(&[]);
+    let picker = app.see("New task").press("\x0f").see("none is ready").text();
+    let row = |name| picker.lines().find(|line| line.contains(name)).unwrap();
+    assert!(row("ollama ").contains("no model yet") && row("codex ").contains("not installed"));
+    app.press(ENTER).see("export ANTHROPIC_API_KEY");
+
+    // At another address than the vendor's, it needs no key.
+    rig.sandbox.config(&moved("openai"));
+    rig.open(&[]).see("New task").press("\x0f\r").see("Backend: openai");
+    rig.sandbox.exits(0, &["doctor", "openai"]);
+}
