@@ -16,12 +16,10 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let project = global.project()?;
-    let journal = project.journal()?;
     let (run, number) =
         args.ask.split_once('.').map_or((None, &*args.ask), |(run, ask)| (Some(run), ask));
-    let id = journal.find(run)?;
-    let run = journal.replay(&id)?;
+    let (project, id) = global.run_to_steer(run)?;
+    let run = project.journal()?.replay(&id)?;
     let ask = number.parse().ok().and_then(|ask| run.ask(ask)).ok_or_else(|| {
         Error::usage(format!("there is no ask `{}`", args.ask))
             .hint("`harness-tui show` lists the open ones")

@@ -16,7 +16,6 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, Args { run, headless, json }: Args) -> Result {
-    let project = global.project()?;
-    let run = project.journal()?.find(run.as_deref())?;
+    let (project, run) = global.run_to_steer(run.as_deref())?;
     launch::attach(&project, run, Front { headless, json, ..Front::default() })
 }

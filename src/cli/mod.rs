@@ -221,14 +221,21 @@ impl Global {
         self.catalog().map(Project::new)
     }
 
-    /// For a review since a ref, which a broken config in the change must not stop. The hub
-    /// refuses any other run on it.
+    /// For what a broken config must not stop: reaching a live run, and a review of the change
+    /// that broke it. The hub refuses to take on any other run with it.
     fn project_as_is(&self) -> Result<Project> {
         let as_is = |_| Ok(Catalog::load_as_is(self.places()?, self.config.as_deref()));
         self.catalog().or_else(as_is).map(Project::new)
     }
 
-    /// The run whose id begins with `prefix`, or else the latest.
+    /// The run whose id begins with `prefix`, or else the latest, to give commands to.
+    fn run_to_steer(&self, prefix: Option<&str>) -> Result<(Project, RunId)> {
+        let project = self.project_as_is()?;
+        let id = project.journal()?.find(prefix)?;
+        Ok((project, id))
+    }
+
+    /// The same run, with its state, to work on its files.
     fn stored_run(&self, prefix: Option<&str>) -> Result<(Project, RunId, Run)> {
         let project = self.project()?;
         let id = project.journal()?.find(prefix)?;

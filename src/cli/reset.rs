@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, Args { agent, run }: Args) -> Result {
-    let (project, id, _) = global.stored_run(run.as_deref())?;
+    let (project, id) = global.run_to_steer(run.as_deref())?;
     let mut steered = Steered::reach(&project, id.clone())?;
     steered.order(Command::ResetBreaker { agent: agent.clone() })?;
     let sequel = steer::sequel(&id, &steered.close()?);

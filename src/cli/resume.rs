@@ -12,7 +12,6 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let project = global.project_as_is()?;
-    let run = project.journal()?.find(args.run.as_deref())?;
+    let (project, run) = global.run_to_steer(args.run.as_deref())?;
     launch::resume(&project, run, args.session)
 }

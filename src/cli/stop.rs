@@ -11,8 +11,7 @@ pub struct Args {
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
-    let project = global.project()?;
-    let id = project.journal()?.find(args.run.as_deref())?;
+    let (project, id) = global.run_to_steer(args.run.as_deref())?;
     let mut steered = Steered::reach(&project, id.clone())?;
     steered.order(Command::Stop)?;
     steered.wait_until(|run| run.stop.is_some())?;

@@ -69,8 +69,16 @@ pub enum Error {
 
 /// Takes over the terminal until the operator quits.
 pub async fn run(project: Project, opening: Opening) -> Result<Closing, Error> {
-    let (keymap, theme) = settings(&project.catalog)?;
-    let mut app = App::new(project, keymap, &theme);
+    let mut app = match settings(&project.catalog) {
+        Ok((keymap, theme)) => App::new(project, keymap, &theme),
+        // A live run stays within reach, whatever has become of the config.
+        Err(problems) if matches!(opening, Opening::Attach(_)) => {
+            let mut app = App::new(project, Keymap::default(), &Theme::default());
+            app.complain(problems);
+            app
+        }
+        Err(problems) => return Err(problems.into()),
+    };
     app.begin(opening);
     event_loop::run(&mut app).await?;
     Ok(app.closing())

@@ -137,3 +137,19 @@ fn an_app_on_a_parked_run_follows_it_when_another_terminal_resumes_it() {
     rig.sandbox.exits(0, &["resume", "--detach"]);
     app.see("Completed.");
 }
+
+#[test]
+fn a_live_run_can_be_joined_answered_and_stopped_whatever_has_become_of_the_config() {
+    let rig = Rig::with_plan("sequential", &["ann", "bob"], |_, r| running(r, "sh -c 'echo made'"));
+    rig.sandbox.exits(0, &["run", TASK, "--team", "crew", "--detach"]);
+    rig.configure("[ui]\ntheme = \"none\"");
+    let mut app = rig.open(&["attach"]);
+    app.see("no theme called `none`").see("ann wants to run");
+
+    rig.sandbox.config("broken = [");
+    rig.sandbox.exits(0, &["answer", "1", "allow"]);
+    rig.open(&["attach"]).see("bob wants to run");
+    rig.sandbox.exits(0, &["stop"]);
+    app.see("CANCELLED").press("q").exit();
+    assert_eq!(at_rest(&rig)["status"], "cancelled");
+}
