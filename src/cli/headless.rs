@@ -129,7 +129,9 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
     match &run.stop {
         Some(Stop::Completed { blocking: None }) => Ok(()),
         Some(Stop::Completed { blocking: Some(verdict) }) => {
-            Err(Error::new(Kind::Blocked, verdict))
+            let hint = show::failed_command(run)
+                .map(|_| format!("`harness-tui show {id}` has what it printed"));
+            Err(Error { hint, ..Error::new(Kind::Blocked, verdict) })
         }
         Some(Stop::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
             Err(Error::failed(reason).hint(format!("then `harness-tui resume {id}` goes on")))

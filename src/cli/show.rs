@@ -3,11 +3,15 @@
 use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
-use crate::engine::{Ask, Ending, Matter, Run, Step, Stop};
+use crate::engine::{Ask, Ending, Matter, Run, Step, StepId, Stop, Text};
 use crate::hub::{ask_json, results};
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
+use crate::tui::view::clean;
 use crate::turn::Usage;
+
+/// How much is shown of what a failed command printed.
+const OUTPUT_LINES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +61,35 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if !remarks.is_empty() {
         print(format_args!("\n{}", remarks.join("\n")))?;
     }
-    results::of_run(&run, &journal)?.map_or(Ok(()), |result| print(format_args!("\n{result}")))
+    let result = results::of_run(&run, &journal)?;
+    if let Some((step, output)) = failed_command(&run) {
+        let output = journal.text(output)?;
+        // The result of a team that ends in a command quotes it already.
+        if !result.as_deref().unwrap_or_default().contains(output.trim_end()) {
+            print(format_args!("\nstep {step} printed:\n{}", last_lines(&output)))?;
+        }
+    }
+    result.map_or(Ok(()), |result| print(format_args!("\n{result}")))
+}
+
+/// The latest command that the hub ran, with its output, if it failed.
+pub fn failed_command(run: &Run) -> Option<(StepId, &Text)> {
+    let has_run = |step: &&Step| step.spec.kind.is_command() && step.progress.output.is_some();
+    let step = run.live_steps().filter(has_run).last().filter(|step| error(step).is_some())?;
+    Some((step.id, step.progress.output.as_ref()?))
+}
+
+/// Indented, and with no colours or progress bars.
+fn last_lines(output: &str) -> String {
+    let output = clean(output.trim_end());
+    let mut lines: Vec<_> = output.lines().map(|line| format!("  {line}")).collect();
+    if let earlier @ 1.. = lines.len().saturating_sub(OUTPUT_LINES) {
+        lines.splice(
+            ..earlier,
+            [format!("  [{} left out; --json has all]", count(earlier, "line"))],
+        );
+    }
+    lines.join("\n")
 }
 
 /// Tokens and cost, in words.

@@ -78,3 +78,20 @@ fn the_app_says_what_holds_commands() {
     let rig = rig();
     rig.auto().see("not applied").command("sandbox").see("For the built-in agent").see("On codex");
 }
+
+#[test]
+fn diff_hides_a_key_on_a_terminal_and_gives_a_pipe_the_exact_patch() {
+    const KEY: &str = "dummy-0123456789abcdef";
+    let mut rig = Rig::new(|_, request| writing(request, "greet.txt", "hello\n"));
+    rig.configure("api_key_env = \"MOCK_KEY\"");
+    rig.sandbox.env("MOCK_KEY", KEY);
+    rig.sandbox.exits(0, &["run", "Greet", "--team", "crew"]);
+    rig.sandbox
+        .exits(0, &["try", "--", "sh", "-c", &format!(r"printf '{KEY}\033[2J' >> greet.txt")]);
+
+    let mut terminal = rig.open(&["diff"]);
+    assert_eq!(terminal.exit(), 0);
+    terminal.see("+hello").see("+[redacted]<U+001B>[2J");
+    assert!(!terminal.output().contains(KEY));
+    assert!(rig.sandbox.exits(0, &["diff"]).stdout.contains(&format!("+{KEY}\x1b[2J")));
+}

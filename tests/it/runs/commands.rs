@@ -70,8 +70,13 @@ fn json_is_one_event_a_line_with_long_texts_in_full() {
 #[test]
 fn a_check_that_fails_on_the_result_is_a_blocking_verdict() {
     let stage = Stage::new(Model::play([write("broken", ""), Answer::text("Done.")]));
-    let ran = stage.solo(4, &["--check", "test ! -e broken"]);
-    says(&ran.stderr, &["the check fails"]);
+    let ran = stage.solo(4, &["--check", r"seq 50; printf '\033[31mred'; test ! -e broken"]);
+    says(&ran.stderr, &["the check fails", "has what it printed"]);
+    let shown = stage.exits(0, &["show"]).stdout;
+    says(
+        &shown,
+        &["step 3 printed:\n  [11 lines left out; --json has all]\n  12\n", "  50\n  red\n"],
+    );
     assert_eq!(ran.stdout, "Done.\n");
     assert_eq!(
         column(&stage.show()["steps"], "status"),
