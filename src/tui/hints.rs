@@ -8,7 +8,6 @@ use super::view::{Look, Tone, width};
 
 const GAP: &str = "  ";
 
-#[derive(Clone)]
 pub struct Hint {
     pub key: String,
     pub word: String,
@@ -24,8 +23,8 @@ impl Hint {
     }
 }
 
-pub fn width_of(hints: &[Hint]) -> usize {
-    hints.iter().map(|hint| hint.width() + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
+pub fn width_of<'a>(hints: impl IntoIterator<Item = &'a Hint>) -> usize {
+    hints.into_iter().map(|hint| hint.width() + GAP.len()).sum::<usize>().saturating_sub(GAP.len())
 }
 
 /// As many as fit whole. Keys that don't count yet are drawn faint.

@@ -177,7 +177,8 @@ impl Cockpit {
                         "Waiting for a rate limit to reset".to_owned()
                     }
                     true if run.next_deadline().is_some() => {
-                        "Waiting for a breaker's trial".to_owned()
+                        let reset = keymap.label(Action::ResetBreaker);
+                        format!("Waiting for a breaker's trial; {reset} ends the wait.")
                     }
                     true => "Nothing is at work".to_owned(),
                     false => format!("At work: {}", names.join(", ")),

@@ -10,10 +10,10 @@ use crate::hub::loop_report;
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::guard::Guard;
-use crate::tui::hints;
+use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
-use crate::tui::view::{Document, Look, Panel, Scene, Tone, clock, put, reveal};
+use crate::tui::view::{Document, Look, Panel, Scene, Tone, clock, failures, put, reveal};
 
 #[derive(Default)]
 pub struct Inbox {
@@ -121,7 +121,7 @@ impl Inbox {
         });
         let inner = Panel::new(title).draw(buf, details, look);
         let keys = key_rows(
-            &offers(run, ask).iter().map(|o| o.hint(keymap)).collect::<Vec<_>>(),
+            offers(run, ask).iter().map(|offer| offer.hint(keymap)),
             inner.width.saturating_sub(2).into(),
         );
         let parts = [Constraint::Fill(1), 1.into(), (keys.len() as u16).into()];
@@ -150,10 +150,16 @@ impl Inbox {
     }
 }
 
-/// All on one row if they fit, and else one a row.
-fn key_rows(keys: &[hints::Hint], room: usize) -> Vec<Vec<hints::Hint>> {
-    let each = if hints::width_of(keys) <= room { keys.len().max(1) } else { 1 };
-    keys.chunks(each).map(<[_]>::to_vec).collect()
+/// As many on each row as fit.
+fn key_rows(keys: impl Iterator<Item = Hint>, room: usize) -> Vec<Vec<Hint>> {
+    let mut rows: Vec<Vec<Hint>> = Vec::new();
+    for key in keys {
+        match rows.last_mut() {
+            Some(row) if hints::width_of(row.iter().chain([&key])) <= room => row.push(key),
+            _ => rows.push(vec![key]),
+        }
+    }
+    rows
 }
 
 fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
@@ -230,10 +236,7 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
             })
         }
         (Matter::Escalation { .. }, Some(step)) => {
-            let attempts = (1..).zip(&step.progress.failures);
-            let history: Vec<_> =
-                attempts.map(|(n, cause)| format!("Attempt {n}: {cause}")).collect();
-            section("What went wrong", text(Tone::Error, &history.join("\n")))
+            section("What went wrong", text(Tone::Error, &failures(step).join("\n")))
                 .then(section("What it was asked", prompt(step)))
         }
         (Matter::Interrupted, Some(step)) => section(

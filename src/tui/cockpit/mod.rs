@@ -170,6 +170,7 @@ impl Cockpit {
             .or_else(|| run.running.first().copied())
             .or_else(|| self.ask_on_show()?.step)
             .or_else(|| run.awaiting_key().next().map(|step| step.id))
+            .or_else(|| self.session.held_step().map(|step| step.id))
             .or(self.last_ended.filter(|id| !run[*id].is_superseded()))
             .or_else(|| run.live_steps().next().map(|step| step.id));
         if let Some(step) = step {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::engine::{Run, Step, StepId, Stop, Text};
+use crate::engine::{Run, Step, StepId, Stop, Text, Wait};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
 use crate::tui::view::{Look, Scene};
@@ -86,6 +86,13 @@ impl Session {
     /// Whether anything moves without the operator.
     pub fn is_working(&self) -> bool {
         self.is_live() && self.run().status() == "running"
+    }
+
+    /// The first step that would start, but for a rate limit or an open breaker.
+    pub fn held_step(&self) -> Option<&Step> {
+        let run = self.run();
+        let mut ready = run.ready.iter().map(|id| &run[*id]);
+        ready.find(|step| matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Breaker { .. })))
     }
 
     /// The clocks stand still while everything waits for the operator.

@@ -34,7 +34,7 @@ pub use glyphs::Glyphs;
 pub use graph::{Graph, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};
 pub use look::{Colors, Look, SPIN, Terminal};
-pub use scene::Scene;
+pub use scene::{Scene, failures};
 pub use steps::Steps;
 pub use theme::{Theme, Tone};
 pub use transcript::Transcript;

@@ -102,8 +102,10 @@ impl Scene<'_> {
         for notice in &step.progress.notices {
             say(Tone::Muted, glyphs.bullet, notice);
         }
-        for (index, cause) in step.progress.failures.iter().enumerate() {
-            say(Tone::Error, glyphs.failed, &format!("Attempt {}: {cause}", index + 1));
+        // Once an attempt has succeeded, the earlier ones are only history.
+        let tone = if step.is_completed() { Tone::Muted } else { Tone::Error };
+        for failure in failures(step) {
+            say(tone, glyphs.failed, &failure);
         }
         match (&step.state, &step.progress.setback) {
             (State::Ended(Ending::Failed { error }), _) => {
@@ -124,4 +126,18 @@ impl Scene<'_> {
         }
         lines
     }
+}
+
+/// Why a step's attempts failed. A cause that repeats is told once.
+pub fn failures(step: &Step) -> Vec<String> {
+    let mut last = 0;
+    let told = step.progress.failures.chunk_by(|a, b| a == b).map(|same| {
+        let first = last + 1;
+        last += same.len();
+        match same.len() {
+            1 => format!("Attempt {first}: {}", same[0]),
+            _ => format!("Attempts {first} to {last}: {}", same[0]),
+        }
+    });
+    told.collect()
 }

@@ -79,7 +79,7 @@ fn an_escalation_in_mid_sentence_takes_no_key_and_no_text() {
     app.press("gjje").see("Prompt of step 3").press(" and the");
     gate.open();
     app.see("ann keeps failing").press("n say yes, quickly 1 2 3\r");
-    app.armed("ann keeps failing").press("i").see("What went wrong").see("Attempt 3:");
+    app.armed("ann keeps failing").press("i").see("What went wrong").see("Attempts 1 to 3:");
     app.armed("ann keeps failing")
         .press("1Ask nobody\r")
         .see("✓ 2 ann")

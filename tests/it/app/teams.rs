@@ -36,12 +36,14 @@ fn one_key_has_the_senior_plan_anew_and_the_breaker_can_be_reset() {
     rig.configure("[breaker]\ncooldown = \"1h\"");
     team(&rig, "[[stage]]\nagent = \"ann\"\nescalate_to = \"lead\"");
     let mut app = rig.auto();
-    app.armed("ann keeps failing")
+    app.resize((80, 24))
+        .armed("ann keeps failing")
         .press("i")
         .see("esc back")
         .see("let lead re-plan")
-        .see("stronger model");
+        .see("1 retry  2 guide");
     app.armed("ann keeps failing").press("y").see("breaker open 59:");
+    app.see("─ ◔ 3 ann").see(":reset_breaker ends the wait");
     app.command("reset_breaker").see("3 failures").press("\r").see("Completed.");
     assert_eq!(rig.callers(), ["ann", "ann", "ann", "lead", "ann"]);
 }

@@ -75,7 +75,9 @@ fn a_failure_shows_under_the_stream() {
     let mut transcript = transcript([say("Half a")]);
     transcript.set_footer(play.scene().footer(play.step(1)));
     let screen = pane(&play, &mut transcript, (50, 10));
-    assert!(find(&screen, "Half a").y < find(&screen, "Attempt 3: the server answered 500").y);
+    assert!(
+        find(&screen, "Half a").y < find(&screen, "Attempts 1 to 3: the server answered 500").y
+    );
     find(&screen, "waiting for you");
 }
 
