@@ -24,7 +24,8 @@ impl App {
                 |text| text.parse().ok().map(Breakpoint::Depth),
             ),
             typed("Cost", "once the run has cost this much", "US dollars, such as 2.50", |text| {
-                text.trim_start_matches('$').parse().ok().map(Breakpoint::Cost)
+                let usd = text.trim_start_matches('$').parse().ok();
+                usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).map(Breakpoint::Cost)
             }),
             typed("Path", "after a step that changed it", "a file, a folder or a glob", |text| {
                 (!text.is_empty()).then(|| Breakpoint::Path(text.to_owned()))

@@ -173,12 +173,15 @@ impl App {
     fn submit_task(&mut self) {
         let home = &mut self.page.home;
         let task = home.task.field.text();
-        if task.trim().is_empty() {
+        let (team, start) = (home.team().to_owned(), home.start.clone());
+        let reviews =
+            home.teams.get(home.team_list.cursor).is_some_and(|(_, cast)| cast.team.reviews);
+        if !task.trim().is_empty() {
+            home.task.remember(&task);
+            self.remember(|memory| memory.add_task(&task));
+        } else if !reviews {
             return self.say("Type what the team should do first.");
         }
-        home.task.remember(&task);
-        let (team, start) = (home.team().to_owned(), home.start.clone());
-        self.remember(|memory| memory.add_task(&task));
         self.launch(self.new_run(Task::Text(task), team, start));
     }
 }

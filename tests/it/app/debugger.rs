@@ -213,3 +213,11 @@ fn a_refused_command_says_why_and_keeps_the_draft() {
     app.press("w").paste(&super::plan("sequential", &["zed"]).to_string()).press(ENTER);
     app.see("Not done:").press("w").see("your draft").see("zed");
 }
+
+#[test]
+fn a_cost_to_break_at_must_be_an_amount() {
+    let rig = Rig::planning("sequential", &["ann"]);
+    let mut app = rig.paused();
+    app.press("Bcost\rinf\r").see("give US dollars").press(CLEAR_LINE).press("$2.5\r");
+    app.see("◆ ").see("$2.5").see("Next: 2");
+}

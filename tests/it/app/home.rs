@@ -201,3 +201,19 @@ fn with_no_backend_ready_the_picker_and_doctor_agree_and_say_what_to_do() {
     rig.open(&[]).see("New task").press("\x0f\r").see("Backend: openai");
     rig.sandbox.exits(0, &["doctor", "openai"]);
 }
+
+#[test]
+fn only_a_team_that_reviews_starts_without_a_task() {
+    let rig = Rig::new(|_, _| Answer::text("Looks fine."));
+    let team = "input = \"diff\"\n[[stage]]\nagent = \"lead\"";
+    rig.sandbox.write(rig.sandbox.places().config.join("teams/critics.toml"), team);
+    for args in ["init -q", "-c user.name=a -c user.email=a@b commit -q --allow-empty -m first"] {
+        let mut git = std::process::Command::new("git");
+        git.env_clear().env("PATH", "/usr/bin:/bin").current_dir(rig.sandbox.project());
+        assert!(git.args(args.split(' ')).status().unwrap().success());
+    }
+    let mut app = rig.open(&[]);
+    app.see("New task").press(ENTER).see("Type what the team should do");
+    app.press(TAB).press(UP).see("for critics").press(ENTER).press(ENTER).see("Looks fine.");
+    assert!(rig.sent("lead").last_user_text().contains("+# Shop"));
+}
