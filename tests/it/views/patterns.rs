@@ -2,7 +2,7 @@
 
 use harness_tui::catalog::{Catalog, Pattern};
 use harness_tui::engine::{Choice, Command, Input, Pace};
-use harness_tui::tui::view::{Graph, Look, Terminal, Theme};
+use harness_tui::tui::view::{Graph, Look, Terminal, Theme, team_shape};
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
 use ratatui::style::Modifier;
@@ -137,4 +137,19 @@ fn each_advocate_has_a_seat_of_its_own() {
         [left, right].map(|at| screen[at].modifier.contains(Modifier::REVERSED)),
         [false, true]
     );
+}
+
+#[test]
+fn previews() {
+    let catalog = Catalog::load(Sandbox::new().places(), None).unwrap();
+    let mut screens = String::new();
+    for name in ["web-app", "dev-team", "review-team", "debate-team", "cfn-loop", "research-team"] {
+        let (cast, look) = (catalog.cast(name).unwrap(), Look::default());
+        for size in [(59, 7), (72, 15)] {
+            let shape =
+                draw(size, |buf, area| team_shape(buf, area, &look, &cast.team, &cast.agents));
+            screens += &format!("== {name} {}x{}\n{}\n", size.0, size.1, text(&shape).trim_end());
+        }
+    }
+    assert_snapshot!(screens);
 }

@@ -69,6 +69,10 @@ fn figure(pen: Pen) -> Vec<Row> {
         }
         Pattern::Blackboard { members, .. } => board::figure(pen, members),
         Pattern::ConsensusLoop(panel) => consensus::figure(pen, panel),
+        // A preview shows whom it may ask; a run, whom it has asked.
+        Pattern::Single { agent } if pen.scene.run.steps.is_empty() => {
+            flow::tree(pen, agent, &pen.stage.delegates)
+        }
         Pattern::Single { agent } | Pattern::Command { run: agent } => flow::tree(pen, agent, &[]),
         Pattern::ExpertPool { router, experts, .. } => flow::tree(pen, router, experts),
     }
@@ -213,7 +217,8 @@ impl Pipeline<'_> {
                     Pattern::Single { agent: who } | Pattern::Command { run: who } => who,
                     pattern => pattern.name(),
                 };
-                pen.remark(Tone::Muted, who) + pen.note(job)
+                let who = (who != name(pen)).then(|| pen.remark(Tone::Muted, who));
+                who.unwrap_or_default() + pen.note(job)
             }
         };
         let label = self.label(index).standing_for(job.map(|job| pen.speaker(job).id));

@@ -1,16 +1,18 @@
 //! A team before any run: its stages in order, and who takes part.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::wheel::{self, Flow, Node};
-use super::{label_width, more};
-use crate::catalog::{Agent, Pattern, Stage, Team};
+use super::{label_width, more, row, stages};
+use crate::catalog::{Agent, Limits, Pattern, Stage, Team};
+use crate::engine::{Attendance, Event, Ground, Record, Run, Settings, Text};
 use crate::text::count;
-use crate::tui::view::{Look, Tone, empty};
+use crate::tui::view::{Look, Scene, Tone, empty};
 
 /// The agents that a stage starts by itself, each with its part in it.
 fn leads(stage: &Stage) -> Vec<(&str, &'static str)> {
@@ -26,8 +28,35 @@ pub(super) fn in_order(team: &Team) -> impl Iterator<Item = &str> {
     leads.chain(team.stages.iter().flat_map(|stage| &stage.delegates).map(String::as_str))
 }
 
+/// As a run of it would be drawn before its first step.
 pub fn team_shape(buf: &mut Buffer, area: Rect, look: &Look, team: &Team, agents: &[Agent]) {
     let area = area.intersection(buf.area);
+    let run = unstarted(team);
+    let scene = run.as_ref().map(|run| Scene { run, look, now: run.started });
+    match scene.and_then(|scene| Some((scene, stages::rows(scene, area)?))) {
+        Some((scene, rows)) => drop(row::draw(buf, area, rows, scene, None)),
+        None => draw_wheel(buf, area, look, team, agents),
+    }
+}
+
+fn unstarted(team: &Team) -> Option<Run> {
+    let settings = Settings {
+        attendance: Attendance::Attached,
+        backend: String::new(),
+        model: None,
+        backends: BTreeMap::new(),
+        limits: Limits::default(),
+        own_budget: false,
+        budget_set: false,
+        check: None,
+        web: false,
+    };
+    let (task, team) = (Text::new(String::new()).0, team.clone());
+    let event = Event::RunStarted { task, team, ground: Ground::None, settings };
+    Run::new(&Record { seq: 1, at: Timestamp::UNIX_EPOCH, event }).ok()
+}
+
+fn draw_wheel(buf: &mut Buffer, area: Rect, look: &Look, team: &Team, agents: &[Agent]) {
     let mut seen = BTreeSet::new();
     let mut names: Vec<_> = in_order(team).filter(|name| seen.insert(*name)).collect();
     let room = wheel::capacity(area);
@@ -45,15 +74,8 @@ pub fn team_shape(buf: &mut Buffer, area: Rect, look: &Look, team: &Team, agents
     let node = |name: &&str| {
         let agent = agents.iter().find(|agent| agent.name == *name);
         let color = look.agent(name, agent.and_then(|agent| agent.color.as_deref()));
-        let part = team.stages.iter().zip(1..).find_map(|(stage, number)| {
-            let (_, part) = leads(stage).into_iter().find(|(lead, _)| lead == name)?;
-            Some((number, part))
-        });
-        let mark = match part {
-            Some((number, _)) if team.stages.len() > 1 => format!("{number}"),
-            Some(_) => look.glyphs.changed.to_owned(),
-            None => look.glyphs.pending.to_owned(),
-        };
+        let part = team.stages.iter().flat_map(leads).find(|(lead, _)| lead == name);
+        let mark = if part.is_some() { look.glyphs.changed } else { look.glyphs.pending };
         Node {
             label: look.span(Tone::Text, format!("{mark} {name}")).style(color).into(),
             caption: part
