@@ -130,9 +130,10 @@ fn the_blackboard_goes_back_but_siblings_and_the_operator_keep_their_edits() {
 #[test]
 fn a_sibling_that_wrote_to_the_blackboard_at_the_same_time_keeps_its_file() {
     let f = Fixture::new();
+    f.configure(f.signs());
     let write = |own: &str, other: &str| {
         format!(
-            "sh: echo x > BOARD/{own}.md; touch ~/{own}; until [ -e ~/{other} ]; do sleep 0.05; done"
+            "sh: echo x > BOARD/{own}.md; touch ~/signs/{own}; until [ -e ~/signs/{other} ]; do sleep 0.05; done"
         )
     };
     f.run(0, &[], &[("ann", &write("ann", "bob"), &[]), ("bob", &write("bob", "ann"), &[])]);
