@@ -1,5 +1,6 @@
 //! Opens asks, and does what their answers say.
 
+use super::refusal::refuse;
 use super::{
     Answer, Approval, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Refusal,
     Resolution, Step, StepId, Stop, Text,
@@ -60,6 +61,13 @@ impl Engine {
         }
     }
 
+    pub(super) fn withdraw_where(&mut self, is_moot: fn(&Matter) -> bool) {
+        let moot = self.run.inbox().filter(|ask| is_moot(&ask.matter));
+        for ask in moot.map(|ask| ask.id).collect::<Vec<_>>() {
+            self.emit(Event::AskWithdrawn { ask });
+        }
+    }
+
     /// A plan needs no approval once the operator has dealt with each of its steps.
     pub(super) fn withdraw_spent_plan(&mut self, delegate: StepId) {
         let Some(requester) = self.run[delegate].requester().map(|id| &self.run[id]) else {
@@ -93,22 +101,22 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let ask = self.run.ask(id).ok_or_else(|| Refusal(format!("this run has no ask {id}")))?;
         if !self.run.open_asks.contains(&id) {
-            return Err(Refusal(format!("ask {id} is no longer open")));
+            return refuse(format!("ask {id} is no longer open"));
         }
         let choices = ask.matter.choices();
         if !choices.contains(&choice) {
             let choices: Vec<_> = choices.iter().map(Choice::to_string).collect();
-            return Err(Refusal(format!("ask {id} takes one of: {}", choices.join(", "))));
+            return refuse(format!("ask {id} takes one of: {}", choices.join(", ")));
         }
         let text = text.filter(|text| !text.trim().is_empty());
         match (&ask.matter, choice, &text) {
             (_, _, None) if choice.needs_text() => {
-                return Err(Refusal(format!("`{choice}` needs a text")));
+                return refuse(format!("`{choice}` needs a text"));
             }
             (matter, Choice::Approve | Choice::Override, _)
                 if matter.is_of_loop() && !self.run.unfinished.is_empty() =>
             {
-                return Err(Refusal("a step may still change the work; let it end first".into()));
+                return refuse("a step may still change the work; let it end first");
             }
             (Matter::Limit { limit }, Choice::Raise, _) => drop(raise(limit, text.as_deref())?),
             (Matter::Conflict { files, .. }, Choice::Agent, _) => {

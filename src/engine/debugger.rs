@@ -106,10 +106,7 @@ impl Engine {
     fn set_pace(&mut self, pace: Pace) {
         self.emit(Event::PaceSet { pace });
         if pace == Pace::Auto {
-            let plans = self.run.inbox().filter(|ask| ask.matter == Matter::Plan);
-            for ask in plans.map(|ask| ask.id).collect::<Vec<_>>() {
-                self.emit(Event::AskWithdrawn { ask });
-            }
+            self.withdraw_where(|matter| *matter == Matter::Plan);
         }
     }
 

@@ -73,8 +73,8 @@ impl Engine {
             self.run.check_pages(step)?;
             reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
         }
-        let seat = step.progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
-        if let (Some(Statement::Review(review)), Some(seat)) = (&mut reading.statement, seat) {
+        if let (Some(Statement::Review(review)), Some(seat)) = (&mut reading.statement, step.seat())
+        {
             review.count_paths_from(&seat.folder);
         }
         Ok(reading)

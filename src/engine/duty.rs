@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Origin, Run, Step, StepId};
+use super::{Ending, Origin, Run, Step, StepId};
 use crate::catalog::Owes;
 use crate::reply::{Ballot, Form, Review, Statement, Vote};
 
@@ -123,7 +123,7 @@ impl Run {
     /// The structured answer of a job that has completed.
     pub fn statement(&self, job: StepId) -> Option<&Statement> {
         let last = self.job(job).filter(|step| !step.spec.duty.is_aide()).last()?;
-        let completed = self.job_ending(job) == Some(&super::Ending::Completed);
+        let completed = self.job_ending(job) == Some(&Ending::Completed);
         last.progress.statement.as_ref().filter(|_| completed)
     }
 

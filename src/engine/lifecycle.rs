@@ -122,7 +122,7 @@ impl Run {
         (possible && open).then_some(())?;
         self.close_span(id, at)?;
         // A step that only read has still merged its parents, which spares its dependents that.
-        let seat = self[id].progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
+        let seat = self[id].seat();
         let gated = self[id].progress.evidence.as_ref().map(|evidence| &evidence.commit);
         let heads = match self[id].commit().or(seat.map(|seat| &seat.commit)).or(gated) {
             Some(commit) if ending == Ending::Completed => vec![commit.clone()],

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::refusal::refuse;
 use super::{
     Change, Effect, Ending, Engine, Event, Matter, Refusal, Reroute, Restored, Step, StepId, Text,
 };
@@ -39,13 +40,11 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let step = self.live_step(id)?;
         if step.is_pending() && step.progress.spans.is_empty() {
-            return Err(Refusal(format!(
-                "step {id} hasn't started, so there is nothing to rewind"
-            )));
+            return refuse(format!("step {id} hasn't started, so there is nothing to rewind"));
         }
         if let Some(Ending::Blocked { by }) = step.ending() {
             let cause = self.run.last_of(*by).id;
-            return Err(Refusal(format!("step {id} is blocked by step {cause}; rewind that one")));
+            return refuse(format!("step {id} is blocked by step {cause}; rewind that one"));
         }
         if prompt.is_some() || to != Reroute::default() {
             self.agent_step(id)?;
@@ -58,10 +57,10 @@ impl Engine {
 
     pub(super) fn undo_rewind(&mut self) -> Result<(), Refusal> {
         match self.run.rewinds.last() {
-            None => Err(Refusal("nothing has been rewound in this run".to_owned())),
-            Some(latest) if !latest.can_return => Err(Refusal(
-                "steps have been added since the rewind; rewind the step again instead".to_owned(),
-            )),
+            None => refuse("nothing has been rewound in this run"),
+            Some(latest) if !latest.can_return => {
+                refuse("steps have been added since the rewind; rewind the step again instead")
+            }
             Some(latest) => {
                 self.begin_rewind(Rewind { step: latest.step, then: Then::Return });
                 Ok(())

@@ -176,34 +176,28 @@ impl Engine {
     }
 
     fn finish(&mut self) {
-        for ask in self.run.open_asks.clone() {
-            self.emit(Event::AskWithdrawn { ask });
-        }
-        let pasted = self.run.rounds.iter().find(|round| round.phase == Phase::Pasted);
-        let stop = if let Some((step, error)) =
-            pasted.and_then(|round| self.first_failure(&round.jobs))
-        {
-            Stop::Failed { reason: format!("step {} ({}) failed: {error}", step.id, step.name()) }
-        } else {
-            let closing = self.run.rounds.last().filter(|round| round.phase == Phase::Closing);
-            let failure = closing.and_then(|round| self.first_failure(&round.jobs));
+        self.withdraw_where(|_| true);
+        let run = &self.run;
+        let pasted = run.rounds.iter().find(|round| round.phase == Phase::Pasted);
+        let closing = run.rounds.last().filter(|round| round.phase == Phase::Closing);
+        let stop = pasted.and_then(|round| self.failure_in(round)).unwrap_or_else(|| {
+            let check = closing.and_then(|round| self.first_failure(&round.jobs));
+            let check = check.map(|(_, error)| format!("the check fails: {error}"));
             Stop::Completed {
-                blocking: self
-                    .run
-                    .objection()
-                    .or(failure.map(|(_, error)| format!("the check fails: {error}")))
-                    .or_else(|| self.run.unjudged_change()),
+                blocking: run.objection().or(check).or_else(|| run.unjudged_change()),
             }
-        };
+        });
         self.emit(Event::RunStopped { stop });
     }
 
     fn give_up(&mut self) {
-        let jobs = self.run.rounds.last().map_or(&[][..], |round| &round.jobs);
-        let stop = self.first_failure(jobs).map_or(Stop::Cancelled, |(step, error)| Stop::Failed {
-            reason: format!("step {} ({}) failed: {error}", step.id, step.name()),
-        });
-        self.emit(Event::RunStopped { stop });
+        let failure = self.run.rounds.last().and_then(|round| self.failure_in(round));
+        self.emit(Event::RunStopped { stop: failure.unwrap_or(Stop::Cancelled) });
+    }
+
+    fn failure_in(&self, round: &Round) -> Option<Stop> {
+        let (step, error) = self.first_failure(&round.jobs)?;
+        Some(Stop::Failed { reason: format!("step {} ({}) failed: {error}", step.id, step.name()) })
     }
 
     fn first_failure(&self, jobs: &[StepId]) -> Option<(&Step, &str)> {

@@ -3,6 +3,7 @@
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::breakpoint::stops_before;
+use super::refusal::refuse;
 use super::{
     Attendance, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal, Settings,
     StepId, Stop, Wait,
@@ -71,10 +72,9 @@ impl Engine {
     pub(super) fn resume(&mut self, settings: Settings) -> Result<(), Refusal> {
         self.check_ground(&settings.backend, &settings)?;
         match self.run.stop {
-            None => return Err(Refusal("the run is already going".to_owned())),
+            None => return refuse("the run is already going"),
             Some(Stop::Completed { .. }) if self.run.rewinding.is_none() => {
-                let cause = "the run has completed; rewind a step to redo part of it";
-                return Err(Refusal(cause.to_owned()));
+                return refuse("the run has completed; rewind a step to redo part of it");
             }
             Some(_) => self.emit(Event::RunResumed { settings }),
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, Kind, Origin, Progress, Sequel, Spec, StepId, Take, Text};
+use super::{AskId, Kind, Origin, Progress, Seat, Sequel, Spec, StepId, Take, Text};
 use crate::turn::{Commit, Side};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -248,6 +248,11 @@ impl Step {
     /// A job that was asked for in a delegation request, an agent's or a pasted one.
     pub fn is_delegate(&self) -> bool {
         self.spec.depth > 0 && matches!(self.spec.origin, Origin::Delegated { .. } | Origin::Round)
+    }
+
+    /// Where its latest attempt worked.
+    pub fn seat(&self) -> Option<&Seat> {
+        self.progress.brief.as_ref()?.seat.as_ref()
     }
 
     pub fn files(&self) -> BTreeSet<&str> {

@@ -2,37 +2,39 @@
 
 use super::consensus::words;
 use super::order::Crew;
-use super::prompt::{Sections, quote};
-use super::{outcome, results};
-use crate::catalog::{Pattern, Values};
-use crate::engine::{Duty, Entry, Pass, Run, Step, StepId};
-use crate::store::{Journal, Result};
+use super::outcome;
+use super::prompt::{Sections, Sources, or_unfilled, quote};
+use crate::catalog::Pattern;
+use crate::engine::{Duty, Entry, Pass, Step};
+use crate::store::Result;
 
-/// What a job was asked to do, beyond the task.
-pub(super) fn assignment(
-    crew: &Crew,
-    run: &Run,
-    job: &Step,
-    journal: &Journal,
-) -> Result<Sections> {
-    let mut text = Sections::default();
-    let prompt = job.prompt().map(|prompt| journal.text(prompt)).transpose()?.unwrap_or_default();
-    if job.is_delegate() {
-        let asker = job.requester().map_or("The operator", |requester| run[requester].name());
-        text.section(
-            "Your part",
-            &format!("{asker} asks you for this part of the task, and no more:\n\n{prompt}"),
-        );
-        return Ok(text);
-    }
-    if let Some(pass) = run.pass_of(job.id) {
-        text.section("Your part", &part(crew, pass, job.spec.duty));
-        if let Some(template) = pass.stage.prompt.as_ref().filter(|_| job.spec.duty != Duty::Join) {
-            let filled = values(crew, pass, job, &prompt, journal)?.fill(template);
-            let unfilled =
-                |cause| format!("{template}\n\n[The hub couldn't fill this in: {cause}]");
-            text.section("Instructions for this stage", &filled.unwrap_or_else(unfilled));
+impl Sources<'_> {
+    /// What a job was asked to do, beyond the task.
+    pub(super) fn assignment(self, job: &Step) -> Result<String> {
+        let (run, mut text, prompt) = (self.run, Sections::default(), self.text(job.prompt())?);
+        if job.is_delegate() {
+            let asker = job.requester().map_or("The operator", |requester| run[requester].name());
+            text.section(
+                "Your part",
+                &format!("{asker} asks you for this part of the task, and no more:\n\n{prompt}"),
+            );
+            return Ok(text.0);
         }
+        let duty = job.spec.duty;
+        if let Some(pass) = run.pass_of(job.id) {
+            text.section("Your part", &part(self.crew, pass, duty));
+            if let Some(template) = pass.stage.prompt.as_ref().filter(|_| duty != Duty::Join) {
+                let filled = self.values(pass, job)?.fill(template);
+                text.section("Instructions for this stage", &or_unfilled(filled, template));
+            }
+            self.why_again(&mut text, pass)?;
+        }
+        text.section(if duty == Duty::Item { "Your item" } else { "Instructions" }, &prompt);
+        Ok(text.0)
+    }
+
+    /// Why the stage has begun again, if it has.
+    fn why_again(self, text: &mut Sections, pass: Pass) -> Result<()> {
         if let Some(Entry::SentBack { .. }) = pass.entry() {
             text.section(
                 "The work was sent back",
@@ -43,7 +45,7 @@ pub(super) fn assignment(
         let earlier = pass.and_earlier().take_while(|_| pass.stage.approve);
         let own = earlier.filter(|earlier| earlier.index == pass.index);
         let refusals = own.filter_map(|earlier| match earlier.entry()? {
-            Entry::Refused(reason) => Some(journal.text(reason)),
+            Entry::Refused(reason) => Some(self.journal.text(reason)),
             _ => None,
         });
         let mut refusals = refusals.collect::<Result<Vec<_>>>()?;
@@ -54,74 +56,24 @@ pub(super) fn assignment(
             "The operator didn't approve the last result, and says",
             &last.unwrap_or_default(),
         );
+        Ok(())
     }
-    text.section(if job.spec.duty == Duty::Item { "Your item" } else { "Instructions" }, &prompt);
-    Ok(text)
-}
 
-/// The results that a job starts from.
-pub(super) fn inputs(crew: &Crew, run: &Run, job: &Step, journal: &Journal) -> Result<String> {
-    let (mut jobs, mut outcomes) = (job.spec.after.clone(), Vec::new());
-    if let Some(pass) = run.pass_of(job.id).filter(|_| job.is_of_stage()) {
-        match pass.stage.pattern.panel() {
-            // A loop has its own words for its rounds, which keep the validators apart.
-            Some(_) => jobs.clear(),
-            None => {
-                jobs.extend(pass.rounds[..pass.rounds.len() - 1].iter().flat_map(|it| &it.jobs))
-            }
+    /// What a reflector or a senior is told about the job that it steps into.
+    pub(super) fn aid(self, text: &mut Sections, step: &Step) -> Result<()> {
+        let (run, worker) = (self.run, self.run.worker(step));
+        let name = worker.name();
+        text.section(&format!("What {name} was asked"), &quote(&self.assignment(&run[step.job])?));
+        if step.spec.duty == Duty::Reflect {
+            let files = Vec::from_iter(run.job_files(step.job)).join("\n");
+            text.section("The files that it changed", &quote(&files));
+            text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
+        } else {
+            text.section("How its attempts failed", &failures(worker));
+            text.section("Your part", &format!("{name} keeps failing at this, and gets one more attempt. Work out why from the failures, and reply with a new plan for it to follow. Make no request."));
         }
-        for input in pass.inputs().into_iter().filter(|input| may_see(job, *input)) {
-            jobs.extend(input.outputs());
-            outcomes.push(outcome::of_pass(input, journal)?);
-        }
+        Ok(())
     }
-    jobs.retain(|job| !matches!(run[*job].spec.duty, Duty::Member(_)));
-    reports(crew, run, &jobs, outcomes, journal)
-}
-
-/// The result of a loop holds its validators' votes.
-fn may_see(job: &Step, result: Pass) -> bool {
-    !(matches!(job.spec.duty, Duty::Score(_)) && result.stage.pattern.panel().is_some())
-}
-
-fn reports(
-    crew: &Crew,
-    run: &Run,
-    jobs: &[StepId],
-    outcomes: Vec<String>,
-    journal: &Journal,
-) -> Result<String> {
-    let reports = results::handed_on(crew, run, jobs, journal)?;
-    let mut text = Sections::default();
-    reports.into_iter().for_each(|report| text.plain(&report.quoted().to_markdown()));
-    for outcome in outcomes.iter().filter(|outcome| !outcome.is_empty()) {
-        text.plain(&format!("## How that stage came out\n\n{}", quote(outcome)));
-    }
-    Ok(text.0)
-}
-
-fn values(crew: &Crew, pass: Pass, job: &Step, item: &str, journal: &Journal) -> Result<Values> {
-    let run = pass.run;
-    let result = |pass: Option<Pass>| match pass.filter(|pass| may_see(job, *pass)) {
-        Some(pass) => {
-            reports(crew, run, &pass.outputs(), vec![outcome::of_pass(pass, journal)?], journal)
-        }
-        None => Ok(String::new()),
-    };
-    let stages = run.team.stages.iter().zip(0..).filter_map(|(stage, index)| {
-        let id = stage.id.clone()?;
-        Some(
-            result(pass.and_earlier().skip(1).find(|pass| pass.index == index))
-                .map(|result| (id, result)),
-        )
-    });
-    Ok(Values {
-        task: journal.text(&run.task)?,
-        previous: result(pass.previous())?,
-        stages: stages.collect::<Result<_>>()?,
-        item: item.to_owned(),
-        round: pass.and_earlier().filter(|earlier| earlier.index == pass.index).count(),
-    })
 }
 
 fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
@@ -199,29 +151,6 @@ fn member(crew: &Crew, pass: Pass, index: usize) -> String {
         ));
     }
     lines.join("\n")
-}
-
-/// What a reflector or a senior is told about the job that it steps into.
-pub(super) fn aid(
-    text: &mut Sections,
-    crew: &Crew,
-    run: &Run,
-    step: &Step,
-    journal: &Journal,
-) -> Result<()> {
-    let worker = run.worker(step);
-    let name = worker.name();
-    let asked = assignment(crew, run, &run[step.job], journal)?;
-    text.section(&format!("What {name} was asked"), &quote(&asked.0));
-    if step.spec.duty == Duty::Reflect {
-        let files = Vec::from_iter(run.job_files(step.job)).join("\n");
-        text.section("The files that it changed", &quote(&files));
-        text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
-    } else {
-        text.section("How its attempts failed", &failures(worker));
-        text.section("Your part", &format!("{name} keeps failing at this, and gets one more attempt. Work out why from the failures, and reply with a new plan for it to follow. Make no request."));
-    }
-    Ok(())
 }
 
 pub(super) fn failures(step: &Step) -> String {

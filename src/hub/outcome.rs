@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::consensus::report;
-use super::prompt::Sections;
+use super::prompt::{Sections, bullets};
 use crate::catalog::{Owes, Pattern};
 use crate::engine::{Duty, Ending, Pass, Run, StepId};
 use crate::reply::{Finding, Review};
@@ -21,17 +21,13 @@ pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
             let page = files.rev().find_map(|file| pass.run.board.get(file));
             let page = page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default();
             let reviews = pass.outputs().into_iter().filter_map(|job| pass.run.review(job));
-            let high: String =
-                reviews.flat_map(Review::high).map(|it| format!("\n- {it}")).collect();
-            page + &pass
-                .objection()
-                .map(|why| format!("\n\n**Fail:** {why}\n{high}"))
-                .unwrap_or_default()
+            let high = bullets(reviews.flat_map(Review::high));
+            let verdict = pass.objection().map(|why| format!("\n\n**Fail:** {why}\n\n{high}"));
+            page + &verdict.unwrap_or_default()
         }
         // Whoever gets the work back must learn why, if the judge found no fault.
         _ => pass.overruling().map_or_else(String::new, |why| {
-            let findings: String = raised(pass.run).map(|found| format!("\n- {found}")).collect();
-            format!("**A count overrules the judge:** {why}.\n{findings}")
+            format!("**A count overrules the judge:** {why}.\n\n{}", bullets(raised(pass.run)))
         }),
     })
 }
@@ -120,30 +116,16 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
 }
 
 /// What follows the last stage's own words in a run's result.
-pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
+pub(super) fn of_run(run: &Run) -> String {
     let (mut text, passes) = (Sections::default(), run.standing_passes());
-    let mut section = |heading: &str, body: &str| {
-        text.plain(&if body.is_empty() {
-            String::new()
-        } else {
-            format!("## {heading}\n\n{body}")
-        });
-    };
+    let mut section = |heading: &str, body: &str| text.under(&format!("## {heading}"), body);
     let last = run.latest_pass().map(|pass| pass.index);
-    for pass in
-        passes.iter().filter(|pass| Some(pass.index) != last && pass.polls().next().is_some())
-    {
-        section("Vote", &of_pass(*pass, journal)?);
-    }
-    for pass in passes.iter().filter(|pass| Some(pass.index) != last) {
-        section("Consensus", &report::of_pass(*pass));
-    }
+    let earlier = || passes.iter().copied().filter(|pass| Some(pass.index) != last);
+    earlier().for_each(|pass| section("Vote", &vote(pass)));
+    earlier().for_each(|pass| section("Consensus", &report::of_pass(pass)));
     if let Some(findings) = findings(run) {
-        let lines: Vec<_> = findings.iter().map(|finding| format!("- {finding}")).collect();
-        section("Findings", &if lines.is_empty() { "None.".to_owned() } else { lines.join("\n") });
-        let lines: Vec<_> =
-            overruled(run, &findings).iter().map(|finding| format!("- {finding}")).collect();
-        section("Raised, and not upheld", &lines.join("\n"));
+        section("Findings", &if findings.is_empty() { "None.".into() } else { bullets(&findings) });
+        section("Raised, and not upheld", &bullets(overruled(run, &findings)));
     }
     let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
     section("Missing", &gaps.join("\n"));
@@ -159,7 +141,7 @@ pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
         None => "None was given.".to_owned(),
     };
     section("Verdict", &verdict);
-    Ok(text.0)
+    text.0
 }
 
 /// The branches and the delegates that gave no result, and the files that no member wrote.

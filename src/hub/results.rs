@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::order::Crew;
 use super::outcome;
-use super::prompt::quote;
+use super::prompt::{Sections, bullets, quote};
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
 use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
@@ -64,17 +64,12 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     };
     let is_loop = pass.is_some_and(|pass| pass.stage.pattern.panel().is_some());
     let said = if is_loop { format!("**What the workers say**\n\n{said}") } else { said };
-    let parts = [outcome, said, outcome::of_run(run, journal)?];
-    let mut text = parts
-        .iter()
-        .map(|part| part.trim())
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n\n");
+    let mut text = Sections::default();
+    [outcome, said, outcome::of_run(run)].iter().for_each(|part| text.plain(part));
     if !caveats.is_empty() {
-        text = format!("{text}\n\nNobody was there to ask, so:\n- {}", caveats.join("\n- "));
+        text.plain(&format!("Nobody was there to ask, so:\n{}", bullets(caveats)));
     }
-    Ok(Some(text))
+    Ok(Some(text.0))
 }
 
 /// What the hub decided by itself in the operator's absence, and the operator should know.
@@ -122,9 +117,7 @@ pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<V
             (last.spec.duty, &last.progress.statement)
             && !review.findings.is_empty()
         {
-            let notes: String =
-                review.findings.iter().map(|finding| format!("\n- {finding}")).collect();
-            summary = format!("{summary}\n\nNotes from {}:{notes}", last.name());
+            summary += &format!("\n\nNotes from {}:\n{}", last.name(), bullets(&review.findings));
         }
         let blocked_by = match ending {
             Ending::Blocked { by } => Some(run[by].name().to_owned()),
@@ -229,7 +222,8 @@ impl Report {
             duty => format!(", to {}", duty.title()),
         };
         let heading = format!("## {} (step {}){part}", self.name, self.take.step);
-        let parts = [&heading, &how, &self.summary, &files].map(|part| part.trim());
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+        let mut text = Sections(heading);
+        [&how, &self.summary, &files].into_iter().for_each(|part| text.plain(part));
+        text.0
     }
 }

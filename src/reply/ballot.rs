@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::fields::{field, level, only, scalar, words};
 use super::json::{Json, Object};
 use super::{Form, Level};
+use crate::text::count;
 
 const MAX_OPTIONS: usize = 9;
 
@@ -33,7 +34,7 @@ impl Form {
             (_, 2) | (Self::Ballot, 0 | 3..=MAX_OPTIONS) => {
                 Ok(Ballot { question: field(object, "question").unwrap_or_default(), options })
             }
-            (_, size) => Err(format!("A ballot can't have {}", crate::text::count(size, "option"))),
+            (_, size) => Err(format!("A ballot can't have {}", count(size, "option"))),
         }
     }
 

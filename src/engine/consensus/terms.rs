@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Lack};
 use crate::catalog::{Mode, Team};
-use crate::engine::{Duty, Engine, Event, Pass, Refusal, Run};
+use crate::engine::{Duty, Engine, Event, Matter, Pass, Refusal, Run};
 use crate::reply::{Level, Rating, Statement, Weights};
 use crate::text::{count, nearest};
 
@@ -210,10 +210,7 @@ impl Engine {
         let mode = self.run.mode_named(name)?.clone();
         if self.run.mode() != Some(&mode) {
             self.shift(Shift { mode, why: Why::Operator });
-            let asks = self.run.inbox().filter(|ask| ask.matter.is_of_loop());
-            for ask in asks.map(|ask| ask.id).collect::<Vec<_>>() {
-                self.emit(Event::AskWithdrawn { ask });
-            }
+            self.withdraw_where(Matter::is_of_loop);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use crate::engine::{
     Cause, Evidence, Iteration, Lack, Pass, Poll, Shift, Shown, Step, Text, Voice,
 };
 use crate::hub::prompt::Sections;
+use crate::reply::Action;
 use crate::text::{count, visible};
 
 /// Items that one list names.
@@ -22,7 +23,7 @@ pub fn of_pass(pass: Pass) -> String {
         Cause::SignOff => "Passed, and signed off",
         _ if last.is_accepted() && last.check().is_none() => "Passed, untested",
         _ if last.is_accepted() => "Passed",
-        _ if decision.lack.is_none() && decision.action == crate::reply::Action::Proceed => {
+        _ if decision.lack.is_none() && decision.action == Action::Proceed => {
             "Waiting for sign-off"
         }
         _ => "Not passed",
@@ -58,9 +59,7 @@ pub fn of_pass(pass: Pass) -> String {
         text.plain("The diff was too long for the validators' prompts, and was cut.");
     }
 
-    let mut section = |heading: &str, body: String| {
-        text.plain(&if body.is_empty() { body } else { format!("**{heading}**\n\n{body}") });
-    };
+    let mut section = |heading: &str, body: String| text.under(&format!("**{heading}**"), &body);
     let cast = poll.voices().map(|(name, voice)| {
         format!("{name}{}: {}", if poll.dissents(voice) { " dissents" } else { "" }, vote(voice))
     });

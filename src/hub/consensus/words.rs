@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{history, report};
 use crate::catalog::{Mode, Standing};
 use crate::engine::{Cause, Duty, Iteration, Pass, Run, Shown, Step, Voice};
-use crate::hub::prompt::{Sections, fenced, quote};
+use crate::hub::prompt::{Sections, fenced, or_unfilled, quote};
 use crate::hub::results::{self, RESULT_BYTES};
 use crate::reply::Form;
 use crate::store::{Journal, Result};
@@ -71,8 +71,7 @@ pub(in crate::hub) fn standing(run: &Run, job: &Step, journal: &Journal) -> Resu
     let standing = values(now, mode, job.spec.duty);
     text.section("Where the loop stands", &rules(&standing, mode));
     if let Some(rules) = run.terms.as_ref().and_then(|terms| terms.rules.as_ref()) {
-        let unfilled = |cause| format!("{rules}\n\n[The hub couldn't fill this in: {cause}]");
-        text.section("The project's rules", &standing.fill(rules).unwrap_or_else(unfilled));
+        text.section("The project's rules", &or_unfilled(standing.fill(rules), rules));
     }
     match job.spec.duty {
         Duty::Score(seat) => {

@@ -1,5 +1,7 @@
 //! Puts Markdown together, so that no text inside it passes for the hub's own.
 
+use std::fmt::Display;
+
 /// Markdown in parts, of which the empty ones are left out.
 #[derive(Default)]
 pub struct Sections(pub String);
@@ -14,8 +16,13 @@ impl Sections {
     }
 
     pub fn section(&mut self, heading: &str, body: &str) {
+        self.under(&format!("# {heading}"), body);
+    }
+
+    /// `lead` is left out too, if there is no body.
+    pub fn under(&mut self, lead: &str, body: &str) {
         if !body.trim().is_empty() {
-            self.plain(&format!("# {heading}\n\n{}", body.trim_matches('\n')));
+            self.plain(&format!("{lead}\n\n{}", body.trim_matches('\n')));
         }
     }
 }
@@ -33,4 +40,14 @@ pub fn fenced(language: &str, text: &str) -> String {
 pub fn quote(text: &str) -> String {
     let lines = text.trim().lines().map(|line| format!("> {line}").trim_end().to_owned());
     lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A list, of items that are one line each.
+pub fn bullets(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| format!("- {item}")).collect::<Vec<_>>().join("\n")
+}
+
+/// A template that couldn't be filled in is sent as it is, with the cause.
+pub fn or_unfilled(filled: Result<String, String>, template: &str) -> String {
+    filled.unwrap_or_else(|cause| format!("{template}\n\n[The hub couldn't fill this in: {cause}]"))
 }

@@ -1,0 +1,63 @@
+//! The results of earlier steps that a job is given: in its prompt, and as a template's values.
+
+use super::{Sections, Sources, quote};
+use crate::catalog::Values;
+use crate::engine::{Duty, Pass, Step, StepId};
+use crate::hub::{outcome, results};
+use crate::store::Result;
+
+impl Sources<'_> {
+    /// The results that a job starts from.
+    pub(super) fn inputs(self, job: &Step) -> Result<String> {
+        let (run, mut jobs, mut passes) = (self.run, job.spec.after.clone(), Vec::new());
+        if let Some(pass) = run.pass_of(job.id).filter(|_| job.is_of_stage()) {
+            let earlier = &pass.rounds[..pass.rounds.len() - 1];
+            match pass.stage.pattern.panel() {
+                // A loop has its own words for its rounds, which keep the validators apart.
+                Some(_) => jobs.clear(),
+                None => jobs.extend(earlier.iter().flat_map(|round| &round.jobs)),
+            }
+            passes.extend(pass.inputs().into_iter().filter(|input| may_see(job, *input)));
+        }
+        jobs.extend(passes.iter().flat_map(|pass| pass.outputs()));
+        jobs.retain(|job| !matches!(run[*job].spec.duty, Duty::Member(_)));
+        self.reports(&jobs, &passes)
+    }
+
+    pub(in crate::hub) fn values(self, pass: Pass, job: &Step) -> Result<Values> {
+        let result = |pass: Option<Pass>| match pass.filter(|pass| may_see(job, *pass)) {
+            Some(pass) => self.reports(&pass.outputs(), &[pass]),
+            None => Ok(String::new()),
+        };
+        let stages = self.run.team.stages.iter().zip(0..).filter_map(|(stage, index)| {
+            let id = stage.id.clone()?;
+            let latest = pass.and_earlier().skip(1).find(|pass| pass.index == index);
+            Some(result(latest).map(|result| (id, result)))
+        });
+        Ok(Values {
+            task: self.journal.text(&self.run.task)?,
+            previous: result(pass.previous())?,
+            stages: stages.collect::<Result<_>>()?,
+            item: self.text(job.prompt())?,
+            round: pass.and_earlier().filter(|earlier| earlier.index == pass.index).count(),
+        })
+    }
+
+    /// What the jobs have handed on, and then how the passes came out.
+    fn reports(self, jobs: &[StepId], passes: &[Pass]) -> Result<String> {
+        let mut text = Sections::default();
+        for report in results::handed_on(self.crew, self.run, jobs, self.journal)? {
+            text.plain(&report.quoted().to_markdown());
+        }
+        for pass in passes {
+            let outcome = outcome::of_pass(*pass, self.journal)?;
+            text.under("## How that stage came out", &quote(&outcome));
+        }
+        Ok(text.0)
+    }
+}
+
+/// The result of a loop holds its validators' votes.
+fn may_see(job: &Step, result: Pass) -> bool {
+    !(matches!(job.spec.duty, Duty::Score(_)) && result.stage.pattern.panel().is_some())
+}
