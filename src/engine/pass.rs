@@ -94,6 +94,11 @@ impl<'a> Pass<'a> {
         self.rounds.iter().flat_map(|round| round.jobs.iter().copied())
     }
 
+    /// Whether all the jobs that it has so far have ended.
+    pub fn has_ended(self) -> bool {
+        self.jobs().all(|job| self.run.job_ending(job).is_some())
+    }
+
     /// The jobs that ended without a result.
     pub fn missing(self) -> impl Iterator<Item = StepId> {
         self.jobs().filter(move |job| {

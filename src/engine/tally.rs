@@ -47,9 +47,9 @@ impl<'a> Pass<'a> {
             options: vec!["Yes".to_owned(), "No".to_owned()],
         });
         let framing = self.jobs().next()?;
-        // To skip the mediator is not to skip a vote that can send work back.
-        let is_owed = self.stage.on_fail.is_some()
-            && self.weighs_work()
+        // To skip the mediator is not to skip the vote that gives the verdict.
+        let is_owed = self.weighs_work()
+            && self.decides()
             && self.run.job_ending(framing) == Some(&Ending::Skipped);
         self.run.ballot(framing).or(is_owed.then(|| &*PLAIN))
     }

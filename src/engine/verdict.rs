@@ -1,25 +1,21 @@
 //! Whether the work passes its reviews and votes. What is missing never counts as a yes.
 
-use super::{Ending, Pass, Run};
+use super::{Duty, Ending, Pass, Run, StepId};
 use crate::catalog::{Owes, Pattern};
 
 impl Run {
-    /// Why the stages' verdict is against the result, if it is. A review that lacks a reviewer is no pass.
+    /// Why the result hasn't passed, if it hasn't. A review that lacks a reviewer is no pass.
     pub fn objection(&self) -> Option<String> {
-        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
-        let absent = reviews
-            .flat_map(|pass| pass.missing().chain(pass.missing_delegates()))
-            .find(|job| self.job_ending(*job) != Some(&Ending::Skipped));
-        let absent = absent.map(|job| {
-            format!("the review is incomplete: {} (step {job}) gave no result", self[job].name())
-        });
-        // With its judge skipped, the last review that was given stands.
-        let unjudged = self.last_review().filter(|review| {
-            let is_judged_later =
-                |pass: &Pass| pass.index > review.index && pass.stage.owes == Some(Owes::Verdict);
-            self.standing_passes().iter().any(is_judged_later)
-        });
-        self.latest_pass()?.objection().or(absent).or_else(|| unjudged?.fault())
+        self.latest_pass()?.objection().or_else(|| {
+            let absent = self.standing_passes().into_iter().flat_map(Pass::absent_reviewers).next();
+            absent.map(|job| self.absence(job))
+        })
+    }
+
+    fn absence(&self, job: StepId) -> String {
+        let skipped = self.job_ending(job) == Some(&Ending::Skipped);
+        let how = if skipped { "was skipped" } else { "gave no result" };
+        format!("the review is incomplete: {} (step {job}) {how}", self[job].name())
     }
 
     /// The latest pass that ended in a review.
@@ -32,18 +28,62 @@ impl Run {
 }
 
 impl Pass<'_> {
-    /// Why the stage's verdict is `fail`.
-    pub fn objection(self) -> Option<String> {
+    /// Whether the work passes or fails here.
+    pub(super) fn decides(self) -> bool {
         // A vote with no way back leaves the verdict to a later stage, which its count binds.
         let is_last = self.index + 1 == self.run.team.stages.len();
-        let decides = self.stage.owes == Some(Owes::Verdict)
-            || (self.weighs_work() && (self.stage.on_fail.is_some() || is_last));
-        decides.then(|| self.fault().or_else(|| self.counted_against()))?
+        self.stage.owes == Some(Owes::Verdict)
+            || (self.weighs_work() && (self.stage.on_fail.is_some() || is_last))
+    }
+
+    /// Why the stage doesn't let the work go on.
+    pub fn objection(self) -> Option<String> {
+        let against = || self.fault().or_else(|| self.counted_against());
+        self.decides().then(|| against().or_else(|| self.inconclusive()))?
     }
 
     /// Why the stage fails the work although its own judge doesn't.
     pub fn overruling(self) -> Option<String> {
-        self.objection().filter(|_| self.is_review() && self.fault().is_none())
+        let judge_passes = self.stage.owes == Some(Owes::Verdict) && self.fault().is_none();
+        judge_passes.then(|| self.counted_against())?
+    }
+
+    /// Why the stage has ended with no verdict to go by. Past a reviewer that the operator has
+    /// skipped or cancelled the run goes on, and only its result is held back.
+    pub fn inconclusive(self) -> Option<String> {
+        let run = self.run;
+        if !self.has_ended() {
+            return None;
+        }
+        if let Pattern::Vote { .. } = self.stage.pattern {
+            let is_over = self.polls().count() >= self.stage.max_rounds;
+            return (is_over && self.count().is_none())
+                .then(|| "the vote on the work has no majority".to_owned());
+        }
+        let failed = |job: &StepId| matches!(run.job_ending(*job), Some(Ending::Failed { .. }));
+        self.absent_reviewers().into_iter().find(failed).map(|job| run.absence(job))
+    }
+
+    /// The jobs of a review that ended without a result.
+    fn absent_reviewers(self) -> Vec<StepId> {
+        if !self.is_review() {
+            return Vec::new();
+        }
+        let run = self.run;
+        // At a blackboard, only the last member's last turn is the review.
+        let reviews = |job: &StepId| {
+            self.stage.judging_member().is_none_or(|last| self.last_turn(last) == Some(*job))
+        };
+        // A skipped delegate leaves a gap only as one of the experts that a router picked last.
+        let is_last_pick = |by: StepId| {
+            run[by].spec.duty == Duty::Route
+                && run.job(by).skip(1).all(|later| later.progress.plan.is_none())
+        };
+        let delegates = self.missing_delegates().into_iter().filter(|job| {
+            run.job_ending(*job) != Some(&Ending::Skipped)
+                || run[*job].requester().is_some_and(is_last_pick)
+        });
+        self.missing().filter(reviews).chain(delegates).collect()
     }
 
     fn fault(self) -> Option<String> {

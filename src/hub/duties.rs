@@ -36,10 +36,13 @@ impl Sources<'_> {
     /// Why the stage has begun again, if it has.
     fn why_again(self, text: &mut Sections, pass: Pass) -> Result<()> {
         if let Some(Entry::SentBack { .. }) = pass.entry() {
+            let why = match pass.previous().and_then(Pass::inconclusive) {
+                Some(why) => format!("It hasn't passed, because {why}. See the results below."),
+                None => "The last of the results below says why.".to_owned(),
+            };
             text.section(
                 "The work was sent back",
-                "The last of the results below says why. The work so far is in your workspace: \
-                 mend what falls to you, and leave the rest as it is.",
+                &format!("{why} The work so far is in your workspace: mend what falls to you, and leave the rest as it is."),
             );
         }
         let earlier = pass.and_earlier().take_while(|_| pass.stage.approve);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::consensus::report;
 use super::prompt::{Sections, bullets};
-use crate::catalog::{Owes, Pattern};
+use crate::catalog::{Owes, Pattern, Stage};
 use crate::engine::{Duty, Ending, Pass, Run, StepId};
 use crate::reply::{Finding, Review};
 use crate::store::{Journal, Result};
@@ -129,26 +129,35 @@ pub(super) fn of_run(run: &Run) -> String {
     }
     let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
     section("Missing", &gaps.join("\n"));
-    let mut judges = passes
-        .iter()
-        .filter(|pass| pass.stage.owes == Some(Owes::Verdict))
-        .flat_map(|pass| pass.outputs())
-        .peekable();
-    let verdict = match run.objection() {
-        Some(objection) => format!("Fail: {objection}"),
-        None if judges.peek().is_none() => String::new(),
-        None if judges.all(|job| run.review(job).is_some()) => "Pass.".to_owned(),
-        None => "None was given.".to_owned(),
-    };
-    section("Verdict", &verdict);
+    section("Verdict", &verdict(run, &passes));
     text.0
 }
 
-/// The branches and the delegates that gave no result, and the files that no member wrote.
+/// Empty until a stage that gives one has begun.
+fn verdict(run: &Run, passes: &[Pass]) -> String {
+    let judges = |stage: &Stage| stage.owes == Some(Owes::Verdict);
+    let last = run.latest_pass().map(|pass| pass.index);
+    // A stage beyond the latest has judged work that was sent back since.
+    let is_given = |pass: &&Pass| {
+        Some(pass.index) <= last && pass.outputs().into_iter().all(|job| run.review(job).is_some())
+    };
+    let begun = || passes.iter().filter(|pass| judges(pass.stage));
+    let owed = run.team.stages.iter().filter(|stage| judges(stage)).count();
+    match run.objection() {
+        Some(objection) => format!("Fail: {objection}"),
+        None if begun().next().is_none() => String::new(),
+        None if begun().filter(is_given).count() == owed => "Pass.".to_owned(),
+        None => "None was given on the work as it stands.".to_owned(),
+    }
+}
+
+/// The branches, reviewers, mediators and delegates that gave no result, and the files that no member wrote.
 fn gaps(pass: Pass) -> Vec<String> {
     let run = pass.run;
     let has_branches = matches!(pass.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
-    let jobs = pass.missing().filter(|_| has_branches).chain(pass.missing_delegates());
+    let is_missed =
+        |job: &StepId| has_branches || pass.is_review() || run[*job].spec.duty == Duty::Mediate;
+    let jobs = pass.missing().filter(is_missed).chain(pass.missing_delegates());
     let gap = |job: StepId| {
         let why = match run.job_ending(job)? {
             Ending::Failed { error } => format!("failed: {}", headline(error, 200)),

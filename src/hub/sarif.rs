@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::outcome;
-use crate::engine::Run;
+use crate::engine::{Pass, Run};
 use crate::reply::{Finding, Level};
 
 /// `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
-    let whole = run.status() == "completed"
-        && run.standing_passes().iter().all(|pass| pass.missing().next().is_none());
+    let is_whole = |pass: &Pass| pass.missing().chain(pass.missing_delegates()).next().is_none();
+    let whole = run.status() == "completed" && run.standing_passes().iter().all(is_whole);
     Some(json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

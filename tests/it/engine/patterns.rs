@@ -211,3 +211,65 @@ fn a_blackboard_that_can_send_work_back_owes_its_last_members_verdict() {
     bench.reply(3, r#"{"verdict": "fail"}"#);
     assert_eq!(bench.run().send_backs(1), 1);
 }
+
+const PASS: &str = r#"{"verdict": "pass"}"#;
+
+fn judging(stage: Stage) -> Stage {
+    Stage { owes: Some(Owes::Verdict), on_fail: Some(0), ..stage }
+}
+
+fn blocked(why: &str) -> Option<Stop> {
+    Some(Stop::Completed { blocking: Some(why.into()) })
+}
+
+#[test]
+fn a_run_goes_on_past_a_skipped_reviewer_and_back_from_a_failed_one() {
+    for choice in [Choice::Skip, Choice::Report] {
+        let stages = vec![single("api"), judging(fan_out(&["lead", "lead"], None)), single("web")];
+        let mut bench = Bench::new(|launch| launch.team.stages = stages);
+        bench.reply(1, "Built");
+        bench.reply(2, PASS);
+        bench.keep_failing(3);
+        bench.answer(choice, None);
+        if choice == Choice::Report {
+            assert_eq!((bench.step(4).name(), bench.run().send_backs(1)), ("api", 1));
+        } else {
+            bench.reply(4, "Shipped");
+            let why = "the review is incomplete: lead (step 3) was skipped";
+            assert_eq!((bench.step(4).name(), &bench.run().stop), ("web", &blocked(why)));
+        }
+    }
+}
+
+#[test]
+fn a_skipped_expert_leaves_a_review_incomplete_unless_the_router_picks_anew() {
+    for picks_anew in [false, true] {
+        let experts = vec!["db".into(), "api".into()];
+        let pool = stage(Pattern::ExpertPool { router: "lead".into(), experts, optional: false });
+        let mut bench =
+            Bench::planned("parallel", &["db"], |launch| launch.team.stages = vec![judging(pool)]);
+        bench.keep_failing(2);
+        bench.answer(Choice::Skip, None);
+        if picks_anew {
+            bench.reply(3, &delegation(request("parallel", &["api"])));
+            bench.reply(4, "Fine");
+        }
+        bench.reply(bench.running()[0], PASS);
+        let why = "the review is incomplete: db (step 2) was skipped";
+        let blocking = (!picks_anew).then(|| why.to_owned());
+        assert_eq!(bench.run().stop, Some(Stop::Completed { blocking }));
+    }
+}
+
+#[test]
+fn a_last_vote_on_the_work_is_held_without_its_mediator_and_a_tie_is_no_pass() {
+    let review = Stage { owes: Some(Owes::Findings), ..single("lead") };
+    let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 2] });
+    let stages = vec![review, Stage { max_rounds: 1, ..voting }];
+    let mut bench = Bench::new(|launch| launch.team.stages = stages);
+    bench.reply(1, r#"{"findings": []}"#);
+    bench.keep_failing(2);
+    bench.answer(Choice::Skip, None);
+    (1..=2).for_each(|option| bench.reply(2 + option, &vote(option)));
+    assert_eq!(bench.run().stop, blocked("the vote on the work has no majority"));
+}

@@ -426,5 +426,8 @@ fn check_patterns(run: &Run) {
     }
     if run.stop == Some(Stop::Completed { blocking: None }) {
         assert_eq!(run.objection(), None);
+        let outputs = run.standing_passes().into_iter().flat_map(Pass::outputs);
+        let mut judges = outputs.filter(|job| run.form(&run[*job]) == Some(Form::Verdict));
+        assert!(judges.all(|job| run.review(job).is_some()));
     }
 }

@@ -154,7 +154,10 @@ fn with_the_judge_skipped_the_reviewers_findings_stand() {
     rig.sandbox.write("new.js", "query(input)\n");
     rig.exits(3, &REVIEW);
     rig.exits(0, &["answer", "1", "skip"]);
-    says(&rig.exits(4, &["resume"]).stdout, &["## Findings\n\n- HIGH", "Fail: review-security"]);
+    says(
+        &rig.exits(4, &["resume"]).stdout,
+        &["## Findings\n\n- HIGH", "review-judge (step 5) was skipped"],
+    );
     assert_eq!(
         rig.exits(0, &["show", "--sarif"]).json()["runs"][0]["results"][0]["level"],
         "error"
@@ -162,18 +165,72 @@ fn with_the_judge_skipped_the_reviewers_findings_stand() {
 }
 
 #[test]
-fn a_pool_of_reviewers_does_not_pass_without_its_expert() {
+fn a_clean_review_whose_judge_was_skipped_is_no_pass() {
+    let rig = repository(|name, _| (name == "review-judge").then(|| Answer::text("Hm.")));
+    rig.sandbox.write("new.js", "new\n");
+    rig.exits(3, &REVIEW);
+    rig.exits(0, &["answer", "1", "skip"]);
+    let skipped = "review-judge (step 5) was skipped";
+    says(
+        &rig.exits(4, &["resume"]).stdout,
+        &[
+            &format!("## Missing\n\n- {skipped}"),
+            &format!("Fail: the review is incomplete: {skipped}"),
+        ],
+    );
+}
+
+#[test]
+fn work_that_was_sent_back_and_never_mended_has_no_pass() {
     let rig = Rig::new(|name, request| match name {
-        "developer" if !has(request, "hub_results") => {
-            says_json(json!({"delegation_request": {"agent": "review-security", "prompt": "Look"}}))
-        }
-        "developer" => says_json(json!({"verdict": "pass"})),
-        _ => Some(Answer::status(400, &[])),
+        "review-judge" => finds("HIGH", "Injection"),
+        _ if has(request, "sent back") => writes(request, "broken", "x"),
+        _ => None,
     });
-    let team = "[[stage]]\npattern = \"expert-pool\"\nrouter = \"developer\"\n\
-        experts = [\"review-security\"]\nowes = \"verdict\"";
-    rig.sandbox.write(".harness/teams/pool.toml", team);
-    says(&rig.run(4, "pool").stdout, &["## Missing", "the review is incomplete: review-security"]);
+    let team = "[[stage]]\nid = \"build\"\nagent = \"developer\"\n\
+        [[stage]]\nrun = \"test ! -f broken\"\n\
+        [[stage]]\nagent = \"review-judge\"\non_fail = \"build\"";
+    rig.sandbox.write("once.toml", team);
+    says(&rig.run(1, "once.toml").stdout, &["## Verdict\n\nNone was given"]);
+}
+
+/// `architect` has `review-security` look at the work of `developer`, and then gives this verdict.
+fn pool(verdict: &'static str, expert: fn() -> Answer, keys: &str) -> Rig {
+    let rig = Rig::new(move |name, request| match name {
+        "architect" => picks(request, "parallel", &["review-security"])
+            .or(says_json(json!({"verdict": verdict}))),
+        "review-security" => Some(expert()),
+        _ => None,
+    });
+    let team = "[[stage]]\nid = \"build\"\nagent = \"developer\"\n[[stage]]\npattern = \"expert-pool\"\n\
+        router = \"architect\"\nexperts = [\"review-security\"]\n";
+    rig.sandbox.write("pool.toml", format!("{team}{keys}"));
+    rig
+}
+
+#[test]
+fn a_pool_of_reviewers_does_not_pass_without_its_expert() {
+    let rig = pool("pass", || Answer::status(400, &[]), "owes = \"verdict\"");
+    says(
+        &rig.run(4, "pool.toml").stdout,
+        &["## Missing", "the review is incomplete: review-security"],
+    );
+    let sarif = rig.exits(0, &["show", "--sarif"]).json();
+    assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], false);
+}
+
+#[test]
+fn a_pool_sends_back_work_that_it_fails_or_could_not_review() {
+    let keys = "on_fail = \"build\"\nmax_rounds = 1";
+    let failing = pool("fail", || Answer::text("A hole"), keys);
+    let incomplete = pool("pass", || Answer::status(400, &[]), keys);
+    for (rig, why) in [(failing, "results below says why"), (incomplete, "(step 3) gave no result")]
+    {
+        rig.run(4, "pool.toml");
+        let once = "developer architect review-security architect";
+        assert_eq!(rig.order(), format!("{once} {once}"));
+        says(&rig.prompt("developer", 1), &["The work was sent back", why]);
+    }
 }
 
 #[test]
