@@ -20,7 +20,7 @@ pub enum Move {
     Unsettled(String),
     /// The stage has no result to pass on.
     GiveUp,
-    /// Its jobs went well, and still it has no result.
+    /// None of its jobs failed, and still it has no result.
     Empty(String),
     /// These two are recorded, and then the planner is asked again.
     Shift(Shift),

@@ -273,3 +273,24 @@ fn a_last_vote_on_the_work_is_held_without_its_mediator_and_a_tie_is_no_pass() {
     (1..=2).for_each(|option| bench.reply(2 + option, &vote(option)));
     assert_eq!(bench.run().stop, blocked("the vote on the work has no majority"));
 }
+
+#[test]
+fn a_debate_whose_judge_is_skipped_says_what_it_lacks() {
+    let lead = || "lead".to_owned();
+    for (judge, lack) in [(1, "has no sides"), (8, "ends in a tie")] {
+        let debate = Pattern::Debate {
+            advocates: [lead(), lead()],
+            challenger: lead(),
+            judges: vec![lead()],
+        };
+        let debate = Stage { max_rounds: 1, ..stage(debate) };
+        let mut bench = Bench::new(|launch| launch.team.stages = vec![debate]);
+        let replies =
+            [&ballot(), "For", "Against", "Why?", "So", "So", r#"{"vote": {"option": "tie"}}"#];
+        (1..judge).zip(replies).for_each(|(step, reply)| bench.reply(step, reply));
+        bench.keep_failing(judge);
+        bench.answer(Choice::Skip, None);
+        let reason = format!("lead (step {judge}) was skipped, so the debate {lack}");
+        assert_eq!(bench.run().stop, Some(Stop::Failed { reason }));
+    }
+}
