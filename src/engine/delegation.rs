@@ -1,7 +1,7 @@
 //! Carries out what an agent's reply asks for: a plan, a question, or nothing more.
 
 use super::{
-    Breakpoint, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pace, Phase, Plan, Sequel,
+    Breakpoint, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pace, Pass, Phase, Plan, Sequel,
     Setback, Spec, Step, StepId,
 };
 use crate::catalog::Pattern;
@@ -73,9 +73,14 @@ impl Engine {
             self.run.check_pages(step)?;
             reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
         }
-        if let (Some(Statement::Review(review)), Some(seat)) = (&mut reading.statement, step.seat())
-        {
-            review.count_paths_from(&seat.folder);
+        match (&mut reading.statement, step.seat()) {
+            (Some(Statement::Review(review)), Some(seat)) => review.count_paths_from(&seat.folder),
+            (Some(Statement::Ballot(ballot)), _)
+                if self.run.pass_of(step.job).is_some_and(Pass::weighs_work) =>
+            {
+                ballot.put_pass_first()?;
+            }
+            _ => {}
         }
         Ok(reading)
     }

@@ -1,7 +1,7 @@
 //! The ballot of a vote or a debate, and how its rounds of votes come out.
 //!
 //! A vote can weigh the work itself. Then its first option passes the work and every other fails
-//! it. The hub says so on the ballot, so no mediator's wording changes what a vote counts for.
+//! it. The mediator says which is which, and the hub spells that out on the ballot.
 
 use std::sync::LazyLock;
 

@@ -8,6 +8,11 @@ use crate::catalog::Pattern;
 use crate::engine::{Duty, Entry, Pass, Step};
 use crate::store::Result;
 
+/// How the options of a vote on the work are written.
+const LABELS: &str = "The first begins with `Pass:`, and is the case for accepting the work as it \
+is. The second begins with `Fail:`, and is the case against. The hub counts by these labels, so \
+make each option a statement that can be read without the question, never a yes or a no.";
+
 impl Sources<'_> {
     /// What a job was asked to do, beyond the task.
     pub(super) fn assignment(self, job: &Step) -> Result<String> {
@@ -106,7 +111,7 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
                 Some(_) => "The voters decide whether the work below passes, or is sent back.",
                 None => "If the results below differ on whether the work can be accepted, the voters decide that.",
             };
-            format!("{when} Frame the options fairly, in this order: first the case for passing the work as it is, then the case for failing it. You have no vote.")
+            format!("{when} Frame two options fairly. {LABELS} You have no vote.")
         }
         Duty::Mediate => "Find where the results below conflict, and frame the options fairly for a vote. You have no vote.".into(),
         Duty::Vote => {
@@ -116,7 +121,7 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
             };
             format!("Vote on this by your own judgment. {} Change your mind for an argument, never for a count.{binds}\n\n{ballot}", round(0))
         }
-        Duty::Frame if pass.weighs_work() => "The debate decides whether the work below passes, or is sent back. Frame two positions, in this order: first the case for passing it as it is, then the case for failing it. Don't judge yet.".into(),
+        Duty::Frame if pass.weighs_work() => format!("The debate decides whether the work below passes, or is sent back. Frame two options. {LABELS} Don't judge yet."),
         Duty::Frame => "Frame the task as a choice between two positions, each put as its best advocate would put it. Don't judge yet.".into(),
         Duty::Argue(side) => format!(
             "Make the strongest honest case for option {}, and answer what has been said against it. {}\n\n{ballot}",

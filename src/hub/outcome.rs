@@ -41,7 +41,10 @@ pub(super) fn ballot(pass: Pass) -> String {
 fn options(pass: Pass) -> Vec<String> {
     let worded = pass.ballot().into_iter().flat_map(|ballot| &ballot.options);
     let label = |(index, option): (usize, &String)| match pass.effect_of(index) {
-        Some(effect) => format!("{effect}: {option}"),
+        Some(effect) => {
+            let not = if index == 0 { "" } else { "not " };
+            format!("{effect} (the work is {not}accepted): {option}")
+        }
         None => option.clone(),
     };
     worded.enumerate().map(label).collect()

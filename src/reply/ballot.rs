@@ -23,6 +23,31 @@ pub struct Vote {
     pub uncertainty: Option<Level>,
 }
 
+impl Ballot {
+    /// For a vote on the work: puts the option that is labelled `Pass:` before those that are
+    /// labelled `Fail:`, and takes the labels off. The error is for the mediator to mend.
+    pub fn put_pass_first(&mut self) -> Result<(), String> {
+        let labelled = |wanted: &str| -> Vec<_> {
+            let parts = self.options.iter().filter_map(|option| option.split_once(':'));
+            let own =
+                parts.filter(|(label, _)| label.trim_matches('*').eq_ignore_ascii_case(wanted));
+            own.map(|(_, words)| words.trim_start_matches('*').trim().to_owned()).collect()
+        };
+        let (pass, fail) = (labelled("pass"), labelled("fail"));
+        match (pass.len(), fail.len()) {
+            // Then they stand in the order that the mediator was asked for.
+            (0, 0) => {}
+            (1, others) if others + 1 == self.options.len() => self.options = [pass, fail].concat(),
+            _ => {
+                return Err(
+                    "Begin exactly one option with `Pass:`, and every other with `Fail:`.".into()
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Form {
     pub(super) fn ballot(self, object: &Object) -> Result<Ballot, String> {
         let Some(Json::List(listed)) = only(object, "options")? else {

@@ -1,6 +1,6 @@
 //! Findings, ballots and votes: what can't be read never counts as a yes.
 
-use harness_tui::reply::{Form, Statement};
+use harness_tui::reply::{Ballot, Form, Statement};
 
 /// `None` if the reply is refused.
 fn blocks(reply: &str) -> Option<bool> {
@@ -87,5 +87,21 @@ fn a_score_is_the_validators_own_and_whatever_speaks_against_the_work_counts() {
     assert_eq!(read(&vote(r#", "issues": ["High memory use"]"#, "")), Some((false, None)));
     for risky in [vote(r#", "risk": "high - passwords""#, ""), vote("", r#", "risk": "High""#)] {
         assert_eq!(read(&risky), Some((false, Some("HIGH".into()))), "{risky}");
+    }
+}
+
+#[test]
+fn the_labels_of_a_ballot_on_the_work_outrank_its_order() {
+    let sorted = |options: &[&str]| {
+        let options = options.iter().map(|option| (*option).to_owned()).collect();
+        let mut ballot = Ballot { question: String::new(), options };
+        ballot.put_pass_first().ok().map(|()| ballot.options.join("|"))
+    };
+    assert_eq!(sorted(&["FAIL: slow", "pass: fine", "Fail: a: b"]).unwrap(), "fine|slow|a: b");
+    assert_eq!(sorted(&["Passwords: hashed", "Not so"]).unwrap(), "Passwords: hashed|Not so");
+    for unclear in
+        [["Pass: a", "Pass: b"], ["Fail: a", "Fail: b"], ["Fail: a", "b"], ["a", "Pass: b"]]
+    {
+        assert_eq!(sorted(&unclear), None, "{unclear:?}");
     }
 }

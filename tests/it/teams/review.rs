@@ -242,12 +242,18 @@ fn a_judge_cannot_pass_what_the_vote_has_failed() {
                 says_json(json!({"vote": {"option": if seat < against { 2 } else { 1 }}}))
             }
             "review-security" => finds("HIGH", "Injection"),
-            "review-moderator" => says_json(json!({"ballot": {"options": ["Safe", "A hole"]}})),
+            "review-moderator" => {
+                says_json(json!({"ballot": {"options": ["Fail: A hole", "**Pass:** Safe"]}}))
+            }
             _ => None,
         });
         rig.sandbox.write("new.js", "query(input)\n");
         let result = rig.exits(code, &REVIEW).stdout;
-        says(&rig.prompt("review-security", 1), &["1. Pass: Safe\n2. Fail: A hole"]);
+        says(&rig.prompt("review-moderator", 0), &["begins with `Pass:`", "begins with `Fail:`"]);
+        let ballot =
+            "1. Pass (the work is accepted): Safe\n2. Fail (the work is not accepted): A hole";
+        says(&rig.prompt("review-security", 1), &[ballot]);
+        says(&result, &[ballot]);
         let sarif = rig.exits(0, &["show", "--sarif"]).json();
         assert_eq!(sarif["runs"][0]["results"][0]["level"] == "error", code == 4);
         if code == 4 {
@@ -282,10 +288,13 @@ fn a_vote_sends_the_work_back_with_its_reasons() {
     let team = "[[stage]]\nid = \"build\"\nagent = \"developer\"\n[[stage]]\npattern = \"vote\"\n\
         mediator = \"review-moderator\"\nvoters = [\"dev-qa\", \"dev-reviewer\"]\non_fail = \"build\"";
     rig.sandbox.write(".harness/teams/gate.toml", team);
-    says(&rig.run(0, "gate").stdout, &["by 2 of 2 after 1 round:** Pass: Enough"]);
+    says(
+        &rig.run(0, "gate").stdout,
+        &["by 2 of 2 after 1 round:** Pass (the work is accepted): Enough"],
+    );
     let once = "developer review-moderator dev-qa+dev-reviewer";
     assert_eq!(rig.order(), format!("{once} {once}"));
-    says(&rig.prompt("developer", 1), &["The work was sent back", "Fail: Too thin"]);
+    says(&rig.prompt("developer", 1), &["The work was sent back", "not accepted): Too thin"]);
 }
 
 #[test]
