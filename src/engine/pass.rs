@@ -50,7 +50,11 @@ impl Run {
 
     /// The pass of a stage's job, as far as that job's round.
     pub fn pass_of(&self, job: StepId) -> Option<Pass<'_>> {
-        self.pass_to(self.rounds.iter().rposition(|round| round.jobs.contains(&job))?)
+        // Jobs are numbered as they are planned, so the rounds and the jobs of each are in order.
+        let began_before = |round: &Round| round.jobs.first().is_some_and(|first| *first <= job);
+        let round = self.rounds.partition_point(began_before).checked_sub(1)?;
+        self.rounds[round].jobs.binary_search(&job).ok()?;
+        self.pass_to(round)
     }
 
     pub fn latest_pass(&self) -> Option<Pass<'_>> {

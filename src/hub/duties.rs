@@ -29,7 +29,7 @@ impl Sources<'_> {
         if let Some(pass) = run.pass_of(job.id) {
             text.section("Your part", &part(self.crew, pass, duty));
             if let Some(template) = pass.stage.prompt.as_ref().filter(|_| duty != Duty::Join) {
-                let filled = self.values(pass, job)?.fill(template);
+                let filled = self.values(template, pass, job)?.fill(template);
                 text.section("Instructions for this stage", &or_unfilled(filled, template));
             }
             self.why_again(&mut text, pass)?;

@@ -1,10 +1,12 @@
 //! What jobs hand on: to the steps that wait for them, to their requester, and to the operator.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::order::Crew;
 use super::outcome;
-use super::prompt::{Sections, bullets, quote};
+use super::prompt::{Sections, Sources, bullets, fenced, quote};
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
 use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
@@ -45,7 +47,8 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         outcome.is_empty() || !matches!(run[*job].spec.duty, Duty::Member(_) | Duty::Vote)
     });
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
-    let (mut reports, caveats) = (of_jobs(run, &jobs, journal)?, caveats(run));
+    let mut reports = of_jobs(run, &jobs, journal).collect::<Result<Vec<_>>>()?;
+    let caveats = caveats(run);
     if round.phase == Phase::Pasted {
         let mut results = hub_results(&reports);
         if !caveats.is_empty() {
@@ -94,83 +97,69 @@ fn caveats(run: &Run) -> Vec<String> {
     caveats
 }
 
-pub(super) fn of_jobs(run: &Run, jobs: &[StepId], journal: &Journal) -> Result<Vec<Report>> {
-    let ended = jobs.iter().filter_map(|job| Some((*job, run.job_ending(*job)?.clone())));
-    let report = |(job, ending): (StepId, Ending)| {
-        let last = run.last_of(job);
-        let mut summary = match (&last.spec.kind, &last.progress.output) {
-            _ if run.is_set_aside(job) => {
-                "Its work was never accepted, and is set aside.".to_owned()
-            }
-            (Kind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
-            (Kind::Check { command }, Some(output)) => {
-                format!("`{command}` printed:\n\n```\n{}\n```", journal.text(output)?.trim_end())
-            }
-            _ => run
-                .job_output(job)
-                .map(|text| journal.text(text))
-                .transpose()?
-                .map(|text| reply::prose(&text))
-                .unwrap_or_default(),
-        };
-        if let (Duty::Reflect, Some(Statement::Review(review))) =
-            (last.spec.duty, &last.progress.statement)
-            && !review.findings.is_empty()
-        {
-            summary += &format!("\n\nNotes from {}:\n{}", last.name(), bullets(&review.findings));
-        }
-        let blocked_by = match ending {
-            Ending::Blocked { by } => Some(run[by].name().to_owned()),
-            _ => None,
-        };
-        let files = run.job_files(job).into_iter().map(str::to_owned).collect();
+/// Of the jobs that have ended. Each is read in its turn, so that no two need be held whole.
+pub(super) fn of_jobs(
+    run: &Run,
+    jobs: &[StepId],
+    journal: &Journal,
+) -> impl Iterator<Item = Result<Report>> {
+    let ended = jobs.iter().filter_map(move |job| Some((*job, run.job_ending(*job)?)));
+    ended.map(move |(job, ending)| {
         Ok(Report {
-            take: last.this_take(),
+            take: run.last_of(job).this_take(),
             name: run[job].name().to_owned(),
             duty: run[job].spec.duty,
-            ending,
-            blocked_by,
-            summary,
-            files,
+            ending: ending.clone(),
+            blocked_by: match ending {
+                Ending::Blocked { by } => Some(run[*by].name().to_owned()),
+                _ => None,
+            },
+            summary: summary(run, job, journal)?,
+            files: run.job_files(job).into_iter().map(str::to_owned).collect(),
         })
+    })
+}
+
+fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
+    let last = run.last_of(job);
+    let mut summary = match (&last.spec.kind, &last.progress.output) {
+        _ if run.is_set_aside(job) => "Its work was never accepted, and is set aside.".to_owned(),
+        (Kind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
+        (Kind::Check { command }, Some(output)) => match fenced("", &journal.text(output)?) {
+            block if block.is_empty() => format!("`{command}` printed nothing."),
+            block => format!("`{command}` printed:\n\n{block}"),
+        },
+        _ => match run.job_output(job) {
+            Some(output) => reply::prose(&journal.text(output)?),
+            None => String::new(),
+        },
     };
-    ended.map(report).collect()
+    if let (Duty::Reflect, Some(Statement::Review(review))) =
+        (last.spec.duty, &last.progress.statement)
+        && !review.findings.is_empty()
+    {
+        summary += &format!("\n\nNotes from {}:\n{}", last.name(), bullets(&review.findings));
+    }
+    Ok(summary)
+}
+
+/// As much of each job's report as another agent is given.
+pub(super) fn for_agent(sources: Sources, jobs: &[StepId]) -> Result<Vec<Report>> {
+    let Sources { crew, run, journal } = sources;
+    of_jobs(run, jobs, journal).map(|report| Ok(report?.cut(crew))).collect()
 }
 
 /// For a step that waited for these jobs. A skipped job hands on what it would have been given.
-pub(super) fn handed_on(
-    crew: &Crew,
-    run: &Run,
-    after: &[StepId],
-    journal: &Journal,
-) -> Result<Vec<Report>> {
-    let (mut jobs, mut todo) = (std::collections::BTreeSet::new(), after.to_vec());
+pub(super) fn handed_on(sources: Sources, after: &[StepId]) -> Result<Vec<Report>> {
+    let run = sources.run;
+    let (mut jobs, mut todo) = (BTreeSet::new(), after.to_vec());
     while let Some(job) = todo.pop() {
         if jobs.insert(job) && run[job].ending() == Some(&Ending::Skipped) {
             todo.extend(&run[job].spec.after);
         }
     }
     let jobs: Vec<_> = jobs.into_iter().filter(|job| run[*job].spec.kind != Kind::Merge).collect();
-    Ok(cut(crew, of_jobs(run, &jobs, journal)?))
-}
-
-pub(super) fn cut(crew: &Crew, mut reports: Vec<Report>) -> Vec<Report> {
-    for report in &mut reports {
-        if report.files.len() > FILES_LISTED {
-            let more = report.files.split_off(FILES_LISTED).len();
-            report.files.push(format!("… and {more} more"));
-        }
-        if report.summary.len() > RESULT_BYTES {
-            let name = format!("{}-{}.md", report.take, agent_folder(&report.name));
-            let whole = match crew.project.layout.post(&crew.run, &name, &report.summary) {
-                Ok(path) => format!("The whole text is in {}", path.display()),
-                Err(cause) => format!("The whole text couldn't be saved: {cause}"),
-            };
-            let kept = cut_middle(&report.summary, RESULT_BYTES);
-            report.summary = format!("{kept}\n\n[Cut to {RESULT_BYTES} bytes. {whole} ]");
-        }
-    }
-    reports
+    for_agent(sources, &jobs)
 }
 
 pub(super) fn hub_results(reports: &[Report]) -> Value {
@@ -200,6 +189,23 @@ pub(super) fn hub_results(reports: &[Report]) -> Value {
 }
 
 impl Report {
+    fn cut(mut self, crew: &Crew) -> Self {
+        if self.files.len() > FILES_LISTED {
+            let more = self.files.split_off(FILES_LISTED).len();
+            self.files.push(format!("… and {more} more"));
+        }
+        if self.summary.len() > RESULT_BYTES {
+            let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
+            let whole = match crew.project.layout.post(&crew.run, &name, &self.summary) {
+                Ok(path) => format!("The whole text is in {}", path.display()),
+                Err(cause) => format!("The whole text couldn't be saved: {cause}"),
+            };
+            let kept = cut_middle(&self.summary, RESULT_BYTES);
+            self.summary = format!("{kept}\n\n[Cut to {RESULT_BYTES} bytes. {whole} ]");
+        }
+        self
+    }
+
     pub(super) fn quoted(self) -> Self {
         Self { summary: quote(&self.summary), ..self }
     }

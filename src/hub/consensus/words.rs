@@ -198,10 +198,9 @@ fn evidence(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()
 /// In full where they are the work itself.
 fn summaries(now: Iteration, journal: &Journal) -> Result<String> {
     let limit = if now.expects_changes() { RESULT_BYTES } else { super::gate::DIFF_BYTES };
-    let reports = results::of_jobs(now.pass.run, now.workers(), journal)?;
-    let each =
-        reports.into_iter().map(|it| cut_middle(&it.quoted().to_markdown(), limit).into_owned());
-    Ok(each.collect::<Vec<_>>().join("\n\n"))
+    let each = results::of_jobs(now.pass.run, now.workers(), journal)
+        .map(|report| Ok(cut_middle(&report?.quoted().to_markdown(), limit).into_owned()));
+    Ok(each.collect::<Result<Vec<_>>>()?.join("\n\n"))
 }
 
 fn votes(now: Iteration, mode: &Mode, journal: &Journal) -> Result<String> {

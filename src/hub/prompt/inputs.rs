@@ -24,29 +24,32 @@ impl Sources<'_> {
         self.reports(&jobs, &passes)
     }
 
-    pub(in crate::hub) fn values(self, pass: Pass, job: &Step) -> Result<Values> {
+    /// Only those that the template may use, so that a step doesn't read all the run before it.
+    pub(in crate::hub) fn values(self, template: &str, pass: Pass, job: &Step) -> Result<Values> {
         let result = |pass: Option<Pass>| match pass.filter(|pass| may_see(job, *pass)) {
             Some(pass) => self.reports(&pass.outputs(), &[pass]),
             None => Ok(String::new()),
         };
-        let stages = self.run.team.stages.iter().zip(0..).filter_map(|(stage, index)| {
-            let id = stage.id.clone()?;
+        let stages = self.run.team.stages.iter().take_while(|_| template.contains("stages"));
+        let stages = stages.zip(0..).filter_map(|(stage, index)| {
+            let id = stage.id.as_ref().filter(|id| may_name(template, id))?;
             let latest = pass.and_earlier().skip(1).find(|pass| pass.index == index);
-            Some(result(latest).map(|result| (id, result)))
+            Some(result(latest).map(|result| (id.clone(), result)))
         });
+        let passes = pass.and_earlier().take_while(|_| template.contains("round"));
         Ok(Values {
             task: self.journal.text(&self.run.task)?,
-            previous: result(pass.previous())?,
+            previous: result(pass.previous().filter(|_| template.contains("previous")))?,
             stages: stages.collect::<Result<_>>()?,
             item: self.text(job.prompt())?,
-            round: pass.and_earlier().filter(|earlier| earlier.index == pass.index).count(),
+            round: passes.filter(|earlier| earlier.index == pass.index).count(),
         })
     }
 
     /// What the jobs have handed on, and then how the passes came out.
     fn reports(self, jobs: &[StepId], passes: &[Pass]) -> Result<String> {
         let mut text = Sections::default();
-        for report in results::handed_on(self.crew, self.run, jobs, self.journal)? {
+        for report in results::handed_on(self, jobs)? {
             text.plain(&report.quoted().to_markdown());
         }
         for pass in passes {
@@ -60,4 +63,12 @@ impl Sources<'_> {
 /// The result of a loop holds its validators' votes.
 fn may_see(job: &Step, result: Pass) -> bool {
     !(matches!(job.spec.duty, Duty::Score(_)) && result.stage.pattern.panel().is_some())
+}
+
+/// Any use of `stages` but `stages.OTHER`, such as a loop over it, may reach this stage.
+fn may_name(template: &str, id: &str) -> bool {
+    template.match_indices("stages").any(|(at, word)| {
+        let key = template[at + word.len()..].strip_prefix('.');
+        key.is_none_or(|key| key.trim_start().starts_with(id))
+    })
 }

@@ -48,7 +48,7 @@ impl Sources<'_> {
 
     /// What a step that continues another is told.
     pub(super) fn go_on(self, text: &mut Sections, step: &Step) -> Result<()> {
-        let Self { run, journal, .. } = self;
+        let run = self.run;
         let Origin::Continues { of, with } = step.spec.origin else { return Ok(()) };
         let remembers = |recalled: &Step| Some(recalled.id) == step.previous || recalled.id == of;
         if !run.recalls(step).is_some_and(remembers) {
@@ -81,10 +81,7 @@ impl Sources<'_> {
                  for them: you get `hub_results` in a later turn.",
             ),
             Sequel::Results => {
-                let reports = results::cut(
-                    self.crew,
-                    results::of_jobs(run, &run[of].progress.delegates, journal)?,
-                );
+                let reports = results::for_agent(self, &run[of].progress.delegates)?;
                 text.plain(&format!("```json\n{:#}\n```", results::hub_results(&reports)));
                 text.plain(
                     "Your delegates have ended, and the work of those that completed is in your \

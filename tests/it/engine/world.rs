@@ -411,6 +411,8 @@ fn check_graph(run: &Run) {
 }
 
 fn check_patterns(run: &Run) {
+    assert!(run.rounds.iter().flat_map(|round| &round.jobs).is_sorted());
+    assert!(run.rounds.iter().all(|round| !round.jobs.is_empty()));
     for (index, stage) in run.team.stages.iter().enumerate() {
         assert!(run.send_backs(index) <= stage.max_rounds);
     }

@@ -321,3 +321,12 @@ fn a_projects_own_loop_gets_its_modes_budget_only_with_trust() {
     rig.exits(0, &["trust", "--yes"]);
     assert_eq!(budget(), Some(60.0));
 }
+
+#[test]
+fn a_low_score_that_names_no_issue_holds_the_work_back_in_the_validators_own_words() {
+    let rig = rig(|name, request| {
+        votes(0.5, &[]).filter(|_| name == "cfn-reviewer" && iteration(request) == 1)
+    });
+    says(&run(&rig, 0, &["--mode", "mvp"]).stdout, &["the consensus of 0.75 is below 0.85"]);
+    says(&rig.prompt("developer", 1), &["## cfn-reviewer: pass, 0.50\n\n> I have looked."]);
+}

@@ -134,3 +134,37 @@ fn a_copy_stands_in_for_the_built_in_and_is_never_overwritten() {
     says(&rig.exits(2, &["copy", "dev-team"]).stderr, &["there already"]);
     says(&rig.exits(2, &["copy", "dev-taem"]).stderr, &["did you mean `dev-team`"]);
 }
+
+#[test]
+fn a_template_reads_only_the_results_that_it_may_use() {
+    for (template, reads) in [
+        ("{{ stages.short }}", false),
+        ("{{ stages.long }}", true),
+        ("{% for id in stages %}{{ stages[id] }}{% endfor %}", true),
+    ] {
+        // Whenever a long result is read for an agent, its whole text is saved anew.
+        let rig = Rig::new(|name, request| match name {
+            "architect" => Some(Answer::text("A long result. ".repeat(1_000))),
+            "dev-planner" => {
+                let (_, path) = request.last_user_text().split_once("The whole text is in ")?;
+                fs::remove_file(path.split_once(" ]")?.0).unwrap();
+                None
+            }
+            _ => None,
+        });
+        let team = "[[stage]]\nid = \"long\"\nagent = \"architect\"\n\
+            [[stage]]\nid = \"short\"\nagent = \"dev-planner\"\n[[stage]]\nagent = \"developer\"";
+        rig.sandbox.write("chain.toml", format!("{team}\nprompt = \"{template}\""));
+        rig.run(0, "chain.toml");
+        assert_eq!(rig.prompt("developer", 0).contains("A long result."), reads, "{template}");
+        assert_eq!(rig.board().join("results/1.0-architect.md").exists(), reads, "{template}");
+    }
+}
+
+#[test]
+fn a_fence_in_a_commands_output_does_not_end_its_block() {
+    let rig = Rig::plain();
+    let team = "[[stage]]\nagent = \"developer\"\n[[stage]]\nrun = \"echo '```'; exit 1\"";
+    rig.sandbox.write("lint.toml", team);
+    says(&rig.run(1, "lint.toml").stdout, &["printed:\n\n````\n```\n````"]);
+}
