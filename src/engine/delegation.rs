@@ -1,15 +1,11 @@
 //! Carries out what an agent's reply asks for: a plan, a question, or nothing more.
 
 use super::{
-    Breakpoint, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pace, Pass, Phase, Plan, Sequel,
-    Setback, Spec, Step, StepId,
+    Breakpoint, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pace, Phase, Plan, Sequel,
+    Setback, Spec, StepId,
 };
-use crate::catalog::Pattern;
-use crate::reply::{self, Entry, Fingerprint, Intent, Reading, Request, Speaker, Statement};
+use crate::reply::{Entry, Intent, Reading, Request};
 use crate::turn::Reply;
-
-/// How often one job may make the same request to no effect.
-const REPEATS: usize = 3;
 
 impl Engine {
     pub(super) fn on_reply(&mut self, id: StepId, reply: Reply, heard: usize) {
@@ -44,85 +40,6 @@ impl Engine {
                 self.notice(id, format!("the answer by hand can't be used: {cause}"));
             }
         }
-    }
-
-    /// The error is what the agent is told.
-    pub(super) fn read(&self, id: StepId, text: &str, cut_short: bool) -> Result<Reading, String> {
-        let step = &self.run[id];
-        let leads = std::iter::once(step).chain(self.run.lineage(step));
-        let mut leads: Vec<_> = leads.filter_map(Step::agent).collect();
-        leads.dedup();
-        let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
-        let delegates = self.run.delegates(step);
-        let speaker = Speaker { delegates, leads: &leads, done: self.quotable(step), cut_short };
-        let mut reading = reply::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
-
-        let was_answered =
-            matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
-        if matches!(reading.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
-            return Err(
-                "Nobody is there to answer questions. State your assumption and go on.".into()
-            );
-        }
-        if let Intent::Delegate(request) = &reading.intent {
-            self.check_progress(step, &request.fingerprint)?;
-        }
-        // A step that goes on meanwhile doesn't give its job's result.
-        if reading.intent == Intent::Done && step.next.is_none() {
-            self.check_routed(step)?;
-            self.run.check_pages(step)?;
-            reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
-        }
-        match (&mut reading.statement, step.seat()) {
-            (Some(Statement::Review(review)), Some(seat)) => review.count_paths_from(&seat.folder),
-            (Some(Statement::Ballot(ballot)), _)
-                if self.run.pass_of(step.job).is_some_and(Pass::weighs_work) =>
-            {
-                ballot.put_pass_first()?;
-            }
-            _ => {}
-        }
-        Ok(reading)
-    }
-
-    /// Refuses a request that the job has made too often since any of its work changed a file.
-    fn check_progress(&self, step: &Step, request: &Fingerprint) -> Result<(), String> {
-        let is_idle = |earlier: &&Step| {
-            let mut delegates = earlier.progress.delegates.iter();
-            earlier.files().is_empty() && delegates.all(|job| self.run.job_files(*job).is_empty())
-        };
-        let earlier = self.run.lineage(step).take_while(|earlier| earlier.job == step.job);
-        let plans =
-            earlier.take_while(is_idle).filter_map(|earlier| earlier.progress.plan.as_ref());
-        if plans.filter(|plan| plan.fingerprint == *request).count() >= REPEATS {
-            return Err(format!(
-                "You have made this very request {REPEATS} times, and no file has changed since. \
-                 Ask for something else, or finish and say what failed."
-            ));
-        }
-        Ok(())
-    }
-
-    fn check_routed(&self, step: &Step) -> Result<(), String> {
-        let pattern = self.run.stage(step).map(|stage| &stage.pattern);
-        let must = step.spec.duty == Duty::Route
-            && matches!(pattern, Some(Pattern::ExpertPool { optional: false, .. }));
-        if must && self.run.job(step.job).all(|step| step.progress.plan.is_none()) {
-            return Err("The reply picks no expert. End it with a delegation request.".into());
-        }
-        Ok(())
-    }
-
-    /// The request that this step follows up on, unless there is a reason to run it again.
-    fn quotable<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
-        while let Origin::Continues { of, with: Sequel::Answer } = step.spec.origin {
-            step = &self.run[of];
-        }
-        let Origin::Continues { of, with } = step.spec.origin else { return None };
-        let requester = &self.run[of].progress;
-        let succeeded = |job: &StepId| self.run.job_ending(*job) == Some(&Ending::Completed);
-        let settled = with == Sequel::Meanwhile || requester.delegates.iter().all(succeeded);
-        requester.plan.as_ref().filter(|_| settled).map(|plan| &plan.fingerprint)
     }
 
     fn carry_out(&mut self, id: StepId, reading: Reading) {

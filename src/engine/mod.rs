@@ -30,6 +30,7 @@ mod pass;
 mod patterns;
 mod progress;
 mod reach;
+mod reading;
 mod refusal;
 mod rewind;
 mod rounds;
