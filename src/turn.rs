@@ -44,15 +44,15 @@ pub enum Activity {
 }
 
 impl Activity {
-    /// Queues are bounded by count, so what is joined must stay small.
-    const JOINED_BYTES: usize = 4 << 10;
+    /// How much may be joined in a queue, which is bounded only by count.
+    pub const QUEUED_BYTES: usize = 4 << 10;
 
-    /// Adds the next chunk of the same stream, unless it is something else or there is no room.
-    pub fn join(&mut self, next: &Self) -> bool {
+    /// Adds the next chunk of the same stream, unless it is something else or would pass `room`.
+    pub fn join(&mut self, next: &Self, room: usize) -> bool {
         match (self, next) {
             (Self::Text { text }, Self::Text { text: more })
             | (Self::Thought { text }, Self::Thought { text: more })
-                if text.len() + more.len() <= Self::JOINED_BYTES =>
+                if text.len() + more.len() <= room =>
             {
                 text.push_str(more);
                 true

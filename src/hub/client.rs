@@ -93,8 +93,7 @@ impl Client {
         let _ = line.set_read_timeout(None);
         let journal = project.journal()?;
         let id = journal.find(Some(&id))?;
-        let mut history = VecDeque::from(journal.records(&id)?);
-        history.retain(|record| record.seq <= seq);
+        let history = VecDeque::from(journal.records_in(&id, ..=seq)?);
         let Some(run) = history.front().and_then(|first| Run::new(first).ok()) else {
             let cause = "its first event is missing".to_owned();
             return Err(store::Error::Damaged { run: id, cause }.into());
@@ -220,11 +219,11 @@ impl Listener {
     }
 
     fn catch_up(&mut self, to: u64) -> Option<()> {
-        let (records, missed) = (self.journal.records(&self.id), self.seq + 1..=to);
-        match records {
-            Ok(records) => {
-                let mut missed = records.into_iter().filter(|record| missed.contains(&record.seq));
-                missed.try_for_each(|record| self.pass(Update::Record(Box::new(record))))?;
+        match self.journal.records_in(&self.id, self.seq + 1..=to) {
+            Ok(missed) => {
+                for record in missed {
+                    self.pass(Update::Record(Box::new(record)))?;
+                }
                 self.pass(Update::Skipped)
             }
             Err(cause) => self.pass(Update::Broken(cause.to_string())).and(None),

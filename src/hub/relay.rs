@@ -47,8 +47,11 @@ impl Relay {
         let relay = async {
             let mut batch = Vec::new();
             while reports.recv_many(&mut batch, usize::MAX).await > 0 {
+                // Programs and commands report every chunk by itself.
                 batch.dedup_by(|next, earlier| match (earlier, next) {
-                    (Report::Activity(earlier), Report::Activity(next)) => earlier.join(next),
+                    (Report::Activity(earlier), Report::Activity(next)) => {
+                        earlier.join(next, Activity::QUEUED_BYTES)
+                    }
                     _ => false,
                 });
                 for report in batch.drain(..) {

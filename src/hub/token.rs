@@ -3,10 +3,9 @@
 //! A run records the hash of the token that it began under, so one that was made later, or in
 //! another state folder, opens nothing.
 
-use std::fs::{self, DirBuilder, Permissions};
-use std::io::{self, Write as _};
-use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -14,9 +13,9 @@ use sha2::{Digest as _, Sha256};
 use super::{Error, Result};
 use crate::catalog::Places;
 use crate::engine::Event;
-use crate::store::{Journal, RunId};
+use crate::store::{Journal, RunId, make_secret};
 
-const BYTES: usize = 32;
+const DIGITS: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Token(String);
@@ -32,7 +31,7 @@ impl Token {
         let path = path(places);
         let token = match Self::load(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                make(&path).and_then(|()| Self::load(&path))
+                make_secret(&path).and_then(|()| Self::load(&path))
             }
             loaded => loaded,
         };
@@ -59,7 +58,7 @@ impl Token {
             return Err(io::Error::other("it must be a file that only you can read (chmod 600)"));
         }
         match fs::read_to_string(path)?.trim() {
-            token if token.len() == 2 * BYTES => Ok(Self(token.to_owned())),
+            token if token.len() == DIGITS => Ok(Self(token.to_owned())),
             _ => Err(io::Error::other("it is damaged")),
         }
     }
@@ -67,20 +66,4 @@ impl Token {
 
 pub(super) fn path(places: &Places) -> PathBuf {
     places.state.join("keys/operator-token")
-}
-
-fn make(path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).map_err(|cause| io::Error::other(cause.to_string()))?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{}", hex::encode(bytes))?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
-        // Of two first runs at once, one wins.
-        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-        _ => fs::File::open(folder)?.sync_all(),
-    }
 }

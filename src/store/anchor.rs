@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
 use super::chain::Head;
-use super::signer::private_folder;
+use super::private::private_folder;
 use super::{Error, Journal, Result, RunId};
 use crate::text::decode;
 

@@ -1,6 +1,7 @@
 //! The project's SQLite journal: opening it, and reading runs back.
 
 use std::fmt;
+use std::ops::RangeBounds;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -130,17 +131,26 @@ impl Journal {
 
     /// A run's events, once their hash chain has been checked.
     pub fn records(&self, run: &RunId) -> Result<Vec<Record>> {
+        self.records_in(run, ..)
+    }
+
+    /// The same, without the work of reading those outside `wanted`.
+    pub fn records_in(&self, run: &RunId, wanted: impl RangeBounds<u64>) -> Result<Vec<Record>> {
         let sql = "SELECT body, hash FROM events WHERE run = ? ORDER BY seq";
-        let rows: Vec<(String, Vec<u8>)> = self.query(sql, [self.key(run)?])?;
-        let mut chain = Chain::of_events(run.as_str());
-        let read = |(seq, (body, hash)): (u64, (String, Vec<u8>))| {
-            let damaged = |cause| Error::Damaged { run: run.clone(), cause };
-            if hash != chain.push(&body) {
+        let (mut chain, mut records) = (Chain::of_events(run.as_str()), Vec::new());
+        let damaged = |cause| Error::Damaged { run: run.clone(), cause };
+        self.each_row(sql, [self.key(run)?], |(body, hash): (String, Vec<u8>)| {
+            let (link, seq) = (chain.push(&body), chain.length);
+            if hash != link {
                 return Err(damaged(format!("event {seq} doesn't match its hash")));
             }
-            serde_json::from_str(&body).map_err(|cause| damaged(format!("event {seq}: {cause}")))
-        };
-        (1..).zip(rows).map(read).collect()
+            if wanted.contains(&seq) {
+                let record = serde_json::from_str(&body);
+                records.push(record.map_err(|cause| damaged(format!("event {seq}: {cause}")))?);
+            }
+            Ok(())
+        })?;
+        Ok(records)
     }
 
     /// How many events the run has.

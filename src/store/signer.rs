@@ -1,16 +1,14 @@
 //! The user's Ed25519 key, which lives outside every project.
 
-use std::fmt;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write as _};
-use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{fmt, fs};
 
 use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 use hex::FromHex as _;
 
-use super::{Error, Result};
+use super::{Error, Result, make_secret};
 use crate::text::decode;
 
 #[derive(Clone)]
@@ -25,7 +23,7 @@ impl Signer {
     pub fn open(state: &Path) -> Result<Self> {
         let path = key_file(state);
         if !path.exists() {
-            generate(&path).map_err(Error::file(&path))?;
+            make_secret(&path).map_err(Error::file(&path))?;
         }
         Self::read(path)
     }
@@ -89,24 +87,4 @@ impl FromStr for PublicKey {
 
 fn key_file(state: &Path) -> PathBuf {
     state.join("keys/signing-key")
-}
-
-/// Makes the folder that `file` belongs in, for its owner alone.
-pub(super) fn private_folder(file: &Path) -> io::Result<&Path> {
-    let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
-}
-
-/// The file appears whole or not at all, and of two first runs the slower takes the other's key.
-fn generate(path: &Path) -> io::Result<()> {
-    let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(|cause| io::Error::other(cause.to_string()))?;
-    let folder = private_folder(path)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{}", hex::encode(seed))?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
-        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
-        _ => File::open(folder)?.sync_all(),
-    }
 }

@@ -8,7 +8,7 @@ use super::{Error, Journal, Result, RunId};
 use crate::engine::Take;
 use crate::turn::Activity;
 
-/// Text that streams in is joined into rows of about this size.
+/// Text that streams in is joined into rows of up to this size.
 const ROW_BYTES: usize = 16 << 10;
 
 /// A piece of a take's transcript.
@@ -22,19 +22,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Takes in the text that directly follows, or hands it back.
-    pub(super) fn absorb(&mut self, next: Self) -> Option<Self> {
-        match (&mut self.activity, &next.activity) {
-            (Activity::Text { text }, Activity::Text { text: more })
-            | (Activity::Thought { text }, Activity::Thought { text: more })
-                if text.len() < ROW_BYTES =>
-            {
-                text.push_str(more);
-                self.position = next.position;
-                None
-            }
-            _ => Some(next),
+    /// Takes in the text that directly follows, if there is room for it.
+    pub(super) fn absorb(&mut self, next: &Self) -> bool {
+        let joined = self.activity.join(&next.activity, ROW_BYTES);
+        if joined {
+            self.position = next.position;
         }
+        joined
     }
 }
 

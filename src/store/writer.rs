@@ -81,11 +81,9 @@ impl Writer {
         self.next_position.insert(take, position + 1);
         let entry = Entry { take, position, activity };
         let unsaved = self.unsaved.entry(take).or_default();
-        let rest = match unsaved.last_mut() {
-            Some(last) => last.absorb(entry.clone()),
-            None => Some(entry.clone()),
-        };
-        unsaved.extend(rest);
+        if !unsaved.last_mut().is_some_and(|last| last.absorb(&entry)) {
+            unsaved.push(entry.clone());
+        }
         Ok(entry)
     }
 

@@ -69,7 +69,9 @@ impl<'a> Progress<'a> {
         self.generated += bytes;
         self.began.get_or_insert_with(Instant::now);
         let is_due = self.shown.elapsed() > SIP;
-        if is_due || !self.held.as_mut().is_some_and(|held| held.join(&chunk)) {
+        if is_due
+            || !self.held.as_mut().is_some_and(|held| held.join(&chunk, Activity::QUEUED_BYTES))
+        {
             self.flush().await;
             self.held = Some(chunk);
         }

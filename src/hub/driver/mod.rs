@@ -53,6 +53,8 @@ pub(super) struct Driver {
     /// What a resume would set.
     settings: Settings,
     state_files: StateFiles,
+    /// Those that the team's blackboards declare.
+    board_files: Vec<String>,
     herald: Herald,
     attempts: HashMap<StepId, Attempt>,
     barriers: Vec<oneshot::Sender<()>>,
@@ -85,6 +87,7 @@ impl Driver {
             }
         });
         let mut driver = Self {
+            board_files: engine.run().team.board_files().into_iter().map(str::to_owned).collect(),
             engine,
             writer,
             project_lock,
@@ -219,13 +222,12 @@ impl Driver {
 
     /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
     fn look_at_board(&mut self) {
-        let (Crew { project, run, secrets, .. }, files) =
-            (&*self.crew, self.engine.run().team.board_files());
-        if !files.is_empty() {
-            let page = |file: &str| {
-                Some((file.to_owned(), secrets.redact(project.layout.page(run, file)?)))
+        let Crew { project, run, secrets, .. } = &*self.crew;
+        if !self.board_files.is_empty() {
+            let page = |file: &String| {
+                Some((file.clone(), secrets.redact(project.layout.page(run, file)?)))
             };
-            let board = Input::Board(files.into_iter().filter_map(page).collect());
+            let board = Input::Board(self.board_files.iter().filter_map(page).collect());
             let _ = self.engine.handle(board, Timestamp::now());
         }
     }

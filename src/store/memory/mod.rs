@@ -14,7 +14,7 @@ use serde::Serialize;
 pub use self::audience::{Audience, Author, Identity, Level};
 pub use self::visitor::Visitor;
 use super::chain::digest;
-use super::signer::private_folder;
+use super::private::private_folder;
 use crate::catalog::Places;
 use crate::engine::Run;
 use crate::text::visible;
