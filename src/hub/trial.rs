@@ -24,7 +24,7 @@ impl Trial {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
         changes.unless_in_place()?;
         let owner = format!("{}/try", changes.run);
-        let worktree = changes.repo.checkout(&changes.to, &owner, None)?;
+        let worktree = changes.repo.checkout_to_try(&changes.to, &owner)?;
         Ok(Self { worktree, owner, project: project.clone(), before: changes.to.clone() })
     }
 
@@ -42,6 +42,7 @@ impl Trial {
             }
             self.before = self.worktree.commit("Set up", &self.owner)?.commit;
         }
+        self.worktree.restore_cut_off()?;
         match command.split_first() {
             Some((program, args)) => self.spawn(program, args),
             None => self.spawn(&std::env::var_os("SHELL").unwrap_or_else(|| "sh".into()), &[]),

@@ -15,6 +15,9 @@ use super::index::Index;
 use super::repo::{Repo, Saved};
 use crate::turn::Commit;
 
+/// A record of the changes that killed trials left, each as the commits before and after.
+pub const CUT_OFF: &str = "cut-off.json";
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     pub tenant: Option<Tenant>,
@@ -30,6 +33,7 @@ pub struct Record {
 pub enum Purpose {
     Work,
     Checks,
+    Trials,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -150,7 +154,14 @@ impl Slot {
         // Someone who clears out the state folder doesn't mean to delete every file of the project.
         let is_there = self.index.folder.exists();
         if is_there {
-            tenant.head = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
+            let rescued = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
+            if self.record.purpose == Some(Purpose::Trials) && rescued != tenant.head {
+                let record = self.repo.record(&tenant.owner, CUT_OFF);
+                let mut changes: Vec<(Commit, Commit)> = disk::load(&record)?;
+                changes.push((tenant.head, rescued.clone()));
+                disk::save(&record, &changes)?;
+            }
+            tenant.head = rescued;
             self.rescue_agents_commits(&tenant);
         }
         if self.repo.past_lease(&tenant.owner)?.is_none_or(|past| past.since <= tenant.since) {

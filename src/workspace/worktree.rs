@@ -11,10 +11,10 @@ use sha2::{Digest as _, Sha256};
 
 use super::error::{At, Error, Result};
 use super::repo::{Repo, Saved};
-use super::slot::{Purpose, Setup, Slot, Tenant};
+use super::slot::{CUT_OFF, Purpose, Setup, Slot, Tenant};
 use super::{copy, disk, environment, git};
 use crate::environment::Variable;
-use crate::turn::Commit;
+use crate::turn::{Commit, Side};
 
 /// Pathspecs of the files that say what set-up installs.
 const LOCKFILES: [&str; 9] = [
@@ -47,6 +47,12 @@ impl Repo {
     /// Leases one in which no agent has worked, so that no ignored file of theirs can sway a check.
     pub fn checkout_to_check(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
         self.lease(commit, owner, None, Purpose::Checks)
+    }
+
+    /// Leases one for the operator, in which neither agents nor checks have left an ignored file.
+    pub fn checkout_to_try(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
+        self.recover(owner)?;
+        self.lease(commit, owner, None, Purpose::Trials)
     }
 
     fn lease(
@@ -268,6 +274,20 @@ impl Worktree {
             paths.into_iter().filter(is_file).partition(|path| slot.admits(path));
         slot.index.add(&admitted)?;
         Ok(refused)
+    }
+
+    /// Puts back, uncommitted, the edits of the owner's trials that were killed. They win any clash.
+    pub fn restore_cut_off(&self) -> Result<()> {
+        let slot = self.locked();
+        let Some(Tenant { owner, head, .. }) = &slot.record.tenant else { return Ok(()) };
+        let (repo, mut tip) = (&slot.repo, head.clone());
+        let _writing = repo.writing()?;
+        let record = repo.record(owner, CUT_OFF);
+        for (before, after) in disk::load::<Vec<_>>(&record)? {
+            (tip, _) = repo.graft(&tip, &before, &after, Some(Side::Theirs), owner)?.into_parts();
+        }
+        slot.index.switch(Some(&head.0), &tip.0, |path| slot.admits(path))?;
+        disk::remove(&record)
     }
 
     /// Commits whatever changed since the checkout or the last call; if nothing did, gives that commit again.

@@ -145,6 +145,31 @@ fn edits_made_in_a_trial_become_a_step() {
 }
 
 #[test]
+fn edits_in_a_try_that_was_killed_come_back_with_the_next() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "write: a.txt A", &[])]);
+    for file in ["first.txt", "second.txt"] {
+        let script = format!("echo mine > {file}; kill -KILL $PPID");
+        assert!(!f.sandbox.command(["try", "--", "sh", "-c", &script]).status().unwrap().success());
+    }
+    f.configure("[workspace]\nsetup = 'touch litter'");
+    assert_eq!(f.cli(0, &["try", "--", "cat", "first.txt"]).stdout.lines().next(), Some("mine"));
+    assert_eq!(f.changed(&[]), ["a.txt", "first.txt", "second.txt"]);
+
+    f.cli(0, &["try", "--", "rm", "first.txt"]);
+    f.cli(0, &["try", "--", "true"]);
+    assert_eq!(f.changed(&[]), ["a.txt", "second.txt"]);
+}
+
+#[test]
+fn try_shows_no_ignored_file_that_apply_would_not_bring() {
+    let f = Fixture::new();
+    f.sandbox.write(".gitignore", "generated\n");
+    f.run(0, &[], &[("ann", "sh: touch a.txt generated", &[])]);
+    f.cli(1, &["try", "--", "test", "-e", "generated"]);
+}
+
+#[test]
 fn unapplied_work_is_dropped_only_on_a_confirmation_that_names_it() {
     let f = Fixture::new();
     f.configure(&format!("[workspace]\nteardown = 'touch ~/signs/torn-down'\n{}", f.signs()));
