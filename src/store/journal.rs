@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rusqlite::Connection;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OptionalExtension};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -200,12 +200,8 @@ impl Journal {
     }
 
     pub(super) fn key(&self, run: &RunId) -> Result<i64> {
-        let key = self
-            .db
-            .query_row("SELECT key FROM runs WHERE id = ?", [run.as_str()], |row| row.get(0));
-        key.optional()
-            .map_err(|cause| self.failed(cause))?
-            .ok_or_else(|| Error::UnknownRun(run.to_string()))
+        let keys: Vec<(i64,)> = self.query("SELECT key FROM runs WHERE id = ?", [run.as_str()])?;
+        keys.first().map(|(key,)| *key).ok_or_else(|| Error::UnknownRun(run.to_string()))
     }
 
     pub(super) fn query<T>(&self, sql: &str, params: impl rusqlite::Params) -> Result<Vec<T>>

@@ -56,6 +56,12 @@ impl Journal {
         rows.into_iter().rev().map(read).collect()
     }
 
+    pub(super) fn next_position(&self, run: i64, take: Take) -> Result<u64> {
+        let sql = "SELECT max(position) FROM transcripts WHERE run = ? AND step = ? AND take = ?";
+        let last: Vec<(Option<u64>,)> = self.query(sql, (run, take.step.index() + 1, take.take))?;
+        Ok(last.first().and_then(|(last,)| *last).map_or(0, |last| last + 1))
+    }
+
     /// All of a take's transcript, oldest first, holding one entry at a time.
     pub fn each_activity<E: From<Error>>(
         &self,

@@ -73,10 +73,7 @@ impl Writer {
     pub fn transcribe(&mut self, take: Take, activity: Activity) -> Result<Entry> {
         let position = match self.next_position.get(&take) {
             Some(position) => *position,
-            None => {
-                let stored = self.journal.transcript(&self.id, take, 0..u64::MAX, 1)?;
-                stored.last().map_or(0, |entry| entry.position + 1)
-            }
+            None => self.key.map_or(Ok(0), |key| self.journal.next_position(key, take))?,
         };
         self.next_position.insert(take, position + 1);
         let entry = Entry { take, position, activity };

@@ -1,6 +1,4 @@
-//! Anthropic, OpenAI and Gemini, through genai. No other file names its types.
-
-use std::sync::{Arc, Mutex, PoisonError};
+//! Anthropic, Gemini and OpenAI's Responses API, through genai. No other file names its types.
 
 use futures::TryStreamExt;
 use genai::adapter::AdapterKind;
@@ -12,9 +10,8 @@ use genai::resolver::{self, AuthData};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::json;
 
-use super::call::{Completion, Request, Stop};
+use super::call::{Completion, Counts, Request, Stop};
 use super::conversation::{Message, Said, Thought, ToolCall, ToolResult};
-use super::deltas::Deltas;
 use super::endpoint::{Endpoint, Protocol};
 use super::error::{CallError, Kind};
 use super::progress::Progress;
@@ -26,14 +23,7 @@ pub async fn complete(
     progress: &mut Progress<'_>,
 ) -> Result<Completion, CallError> {
     let (kind, target) = target(endpoint, &request.model.id);
-    let deltas = Arc::new(Mutex::new(Deltas::default()));
-    let mut options = options(kind, request);
-    if kind == AdapterKind::OpenAI {
-        let deltas = Arc::clone(&deltas);
-        options = options.with_capture_tool_calls(false).with_raw_frame_fn(move |_, frame| {
-            deltas.lock().unwrap_or_else(PoisonError::into_inner).read(frame.data);
-        });
-    }
+    let options = options(kind, request);
     let client = genai::Client::builder().with_reqwest(endpoint.http.clone()).build()?;
     let response = client.exec_chat_stream(target, chat(kind, request), Some(&options)).await?;
     let mut stream = response.stream;
@@ -43,20 +33,22 @@ pub async fn complete(
             ChatStreamEvent::ReasoningChunk(chunk) => progress.thought(chunk.content).await,
             // A chunk is about a token, but may repeat all the arguments so far.
             ChatStreamEvent::ToolCallChunk(_) => progress.generated += 4,
-            ChatStreamEvent::End(end) => {
-                let deltas = &mut *deltas.lock().unwrap_or_else(PoisonError::into_inner);
-                return completion(kind, end, std::mem::take(deltas));
-            }
+            ChatStreamEvent::End(end) => return completion(kind, end),
             _ => {}
         }
     }
     Err(CallError::cut())
 }
 
+/// Whether an OpenAI endpoint is to be called by the Responses API, in place of Chat Completions.
+pub fn takes_responses(endpoint: &Endpoint, model: &str) -> bool {
+    let needs_it = matches!(AdapterKind::from_model(model), Ok(AdapterKind::OpenAIResp));
+    endpoint.names_responses() || endpoint.vendor && needs_it
+}
+
 /// Spells out the address and the headers, so that genai guesses nothing from the model's name
 /// and reads no key from the environment.
 fn target(endpoint: &Endpoint, model: &str) -> (AdapterKind, ServiceTarget) {
-    let needs_responses = || matches!(AdapterKind::from_model(model), Ok(AdapterKind::OpenAIResp));
     let (kind, url) = match endpoint.protocol {
         Protocol::Anthropic => (AdapterKind::Anthropic, endpoint.url("messages")),
         Protocol::Gemini => {
@@ -65,10 +57,7 @@ fn target(endpoint: &Endpoint, model: &str) -> (AdapterKind, ServiceTarget) {
             url.query_pairs_mut().append_pair("alt", "sse");
             (AdapterKind::Gemini, url)
         }
-        _ if endpoint.names_responses() || endpoint.vendor && needs_responses() => {
-            (AdapterKind::OpenAIResp, endpoint.url("responses"))
-        }
-        _ => (AdapterKind::OpenAI, endpoint.url("chat/completions")),
+        _ => (AdapterKind::OpenAIResp, endpoint.url("responses")),
     };
     let target = ServiceTarget {
         endpoint: resolver::Endpoint::from_owned(endpoint.url("").to_string()),
@@ -90,7 +79,7 @@ fn options(kind: AdapterKind, request: &Request<'_>) -> ChatOptions {
     // one. These are the efforts that add nothing to the request.
     if ReasoningEffort::from_model_name(model).0.is_some() {
         options.reasoning_effort = Some(match kind {
-            AdapterKind::OpenAI | AdapterKind::OpenAIResp => ReasoningEffort::Budget(0),
+            AdapterKind::OpenAIResp => ReasoningEffort::Budget(0),
             _ => ReasoningEffort::Zero,
         });
     }
@@ -167,16 +156,11 @@ fn tool_result(kind: AdapterKind, result: &ToolResult) -> ContentPart {
         let block = json!({"type": "tool_result", "tool_use_id": id, "content": output, "is_error": failed});
         return ContentPart::from_custom(block, None);
     }
-    let output = if *failed { format!("Error: {output}") } else { output.clone() };
-    chat::ToolResponse::new(id, output).with_fn_name(name).into()
+    chat::ToolResponse::new(id, result.flagged()).with_fn_name(name).into()
 }
 
-fn completion(kind: AdapterKind, end: StreamEnd, deltas: Deltas) -> Result<Completion, CallError> {
+fn completion(kind: AdapterKind, end: StreamEnd) -> Result<Completion, CallError> {
     let mut said = Said::default();
-    if deltas.wants_reasoning_back {
-        said.thoughts.extend(end.captured_reasoning_content.map(Thought::Text));
-    }
-    said.calls = deltas.into_calls();
     for part in end.captured_content.into_iter().flatten() {
         match part {
             ContentPart::Text(text) => said.text.push_str(&text),
@@ -194,27 +178,38 @@ fn completion(kind: AdapterKind, end: StreamEnd, deltas: Deltas) -> Result<Compl
         }
     }
     // genai ends a cut stream like a whole one, but for the reason.
-    let stop = match end.captured_stop_reason.ok_or_else(CallError::cut)? {
+    let stop = stop(end.captured_stop_reason.ok_or_else(CallError::cut)?, &said);
+    Ok(Completion { said, stop, tokens: end.captured_usage.and_then(tokens) })
+}
+
+impl Stop {
+    /// From a server's word for it. genai knows those of many.
+    pub fn named(reason: String, said: &Said) -> Self {
+        stop(reason.into(), said)
+    }
+}
+
+fn stop(reason: StopReason, said: &Said) -> Stop {
+    match reason {
         StopReason::MaxTokens(_) => Stop::TokenLimit,
         StopReason::ContentFilter(reason) => Stop::Filtered(reason),
         StopReason::ToolCall(_) if said.calls.is_empty() => Stop::Failed("a lost tool call".into()),
         StopReason::Other(reason) if !reason.starts_with("eos") => Stop::Failed(reason),
         _ => Stop::Finished,
-    };
-    Ok(Completion { said, stop, tokens: end.captured_usage.and_then(tokens) })
+    }
 }
 
 fn tokens(usage: chat::Usage) -> Option<Usage> {
     let count = |tokens: Option<i32>| tokens.and_then(|n| u64::try_from(n).ok()).unwrap_or(0);
     let cache = usage.prompt_tokens_details.unwrap_or_default();
-    let (cache_read, cache_write) =
-        (count(cache.cached_tokens), count(cache.cache_creation_tokens));
-    let prompt = count(usage.prompt_tokens);
-    // Some servers count reasoning in the total alone.
-    let output =
-        count(usage.completion_tokens).max(count(usage.total_tokens).saturating_sub(prompt));
-    let input = prompt.saturating_sub(cache_read + cache_write);
-    (prompt > 0).then(|| Usage { input, output, cache_read, cache_write, ..Usage::default() })
+    let counts = Counts {
+        prompt: count(usage.prompt_tokens),
+        output: count(usage.completion_tokens),
+        total: count(usage.total_tokens),
+        cache_read: count(cache.cached_tokens),
+        cache_write: count(cache.cache_creation_tokens),
+    };
+    counts.usage()
 }
 
 impl From<genai::Error> for CallError {

@@ -60,6 +60,13 @@ pub struct ToolResult {
     pub failed: bool,
 }
 
+impl ToolResult {
+    /// For a protocol that has no field to say that the call failed.
+    pub fn flagged(&self) -> String {
+        if self.failed { format!("Error: {}", self.output) } else { self.output.clone() }
+    }
+}
+
 pub struct Conversation {
     pub messages: Vec<Message>,
     /// Where this turn's messages begin.

@@ -1,7 +1,6 @@
 //! Puts together the tool calls of an OpenAI-compatible stream.
 //!
-//! genai drops a call that has no `index` and doubles one whose index isn't the next, and
-//! compatible servers send both.
+//! Some servers send no `index`, some skip numbers, and some give every call the same.
 
 use serde_json::Value;
 
@@ -10,8 +9,6 @@ use super::conversation::ToolCall;
 #[derive(Default)]
 pub struct Deltas {
     calls: Vec<Partial>,
-    /// Servers that send `reasoning_content` need it back; some others refuse the field.
-    pub wants_reasoning_back: bool,
 }
 
 #[derive(Default)]
@@ -23,21 +20,8 @@ struct Partial {
 }
 
 impl Deltas {
-    pub fn read(&mut self, frame: &str) {
-        // Most frames are plain text, and not worth parsing a second time.
-        let may_reason = !self.wants_reasoning_back && frame.contains("reasoning_content");
-        if !may_reason && !frame.contains("tool_calls") {
-            return;
-        }
-        let Ok(frame) = serde_json::from_str::<Value>(frame) else { return };
-        let delta = &frame["choices"][0]["delta"];
-        self.wants_reasoning_back |= delta["reasoning_content"].is_string();
-        for piece in delta["tool_calls"].as_array().into_iter().flatten() {
-            self.add(piece);
-        }
-    }
-
-    fn add(&mut self, piece: &Value) {
+    /// Says by how many bytes the calls have grown.
+    pub fn add(&mut self, piece: &Value) -> usize {
         let index = piece["index"].as_u64();
         let id = piece["id"].as_str().unwrap_or_default();
         let name = piece["function"]["name"].as_str().unwrap_or_default();
@@ -53,11 +37,13 @@ impl Deltas {
         if !name.is_empty() {
             name.clone_into(&mut call.name);
         }
+        let before = call.arguments.len();
         match &piece["function"]["arguments"] {
             Value::Null => {}
             Value::String(more) => call.arguments.push_str(more),
             whole => call.arguments = whole.to_string(),
         }
+        name.len() + call.arguments.len().saturating_sub(before)
     }
 
     pub fn into_calls(self) -> Vec<ToolCall> {
@@ -96,7 +82,9 @@ mod tests {
             ],
         ] {
             let mut deltas = Deltas::default();
-            deltas.read(&json!({"choices": [{"delta": {"tool_calls": pieces}}]}).to_string());
+            for piece in &pieces {
+                deltas.add(piece);
+            }
             let calls: Vec<_> =
                 deltas.into_calls().into_iter().map(|c| (c.name, c.input)).collect();
             assert_eq!(calls, [("A".to_owned(), json!({})), ("B".to_owned(), json!({}))]);

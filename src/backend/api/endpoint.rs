@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use reqwest::Url;
 use reqwest::redirect::Policy;
+use reqwest::{Method, RequestBuilder, Url};
 
 use crate::catalog::BackendConfig;
 use crate::tools::http;
@@ -109,6 +109,13 @@ impl Endpoint {
         });
         let version = ("anthropic-version", "2023-06-01".to_owned());
         key.into_iter().chain((self.protocol == Protocol::Anthropic).then_some(version)).collect()
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.http.request(method, self.url(path));
+        self.headers()
+            .into_iter()
+            .fold(request, |request, (name, value)| request.header(name, value))
     }
 
     /// Takes the key out of what a server said, since some quote it.

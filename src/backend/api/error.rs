@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
+use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
 use super::endpoint::{Endpoint, Protocol};
@@ -85,6 +85,11 @@ impl CallError {
 
     pub fn cut() -> Self {
         Self::new(Kind::Transient, "the reply broke off before its end")
+    }
+
+    pub async fn refusal(response: Response) -> Self {
+        let (status, headers) = (response.status(), response.headers().clone());
+        Self::http(status, &headers, &response.text().await.unwrap_or_default())
     }
 
     pub fn http(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {

@@ -6,8 +6,10 @@ mod conversation;
 mod deltas;
 mod endpoint;
 mod error;
+mod lines;
 mod models;
 mod ollama;
+mod openai;
 mod progress;
 mod session;
 mod window;
@@ -84,18 +86,13 @@ impl Api {
         let endpoint = &self.endpoint;
         let model = self.choose(None)?.id;
         let path = if endpoint.protocol == Protocol::Ollama { "tags" } else { "models" };
-        let request = endpoint.http.get(endpoint.url(path));
-        let request = endpoint.headers().into_iter().fold(request, |r, (k, v)| r.header(k, v));
-        let error = match request.send().await {
+        let error = match endpoint.request(reqwest::Method::GET, path).send().await {
             Err(error) => CallError::from(&error),
-            Ok(response) => {
-                let (status, headers) = (response.status(), response.headers().clone());
-                // Not every server lists its models.
-                if status.is_success() || matches!(status.as_u16(), 404 | 405) {
-                    return Ok(format!("{endpoint} answers"));
-                }
-                CallError::http(status, &headers, &response.text().await.unwrap_or_default())
+            // Not every server lists its models.
+            Ok(response) if matches!(response.status().as_u16(), 200..300 | 404 | 405) => {
+                return Ok(format!("{endpoint} answers"));
             }
+            Ok(response) => CallError::refusal(response).await,
         };
         Err(error.failure(error.describe(endpoint, &model)))
     }

@@ -1,22 +1,16 @@
 //! Ollama's own protocol. genai can't send `num_ctx`, without which Ollama silently drops the
 //! start of a long prompt, and it loses errors in mid-stream.
 
-use std::io;
-
-use futures::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
-use tokio_util::io::StreamReader;
 
 use super::call::{Completion, Request, Stop};
 use super::conversation::{Message, Said, ToolCall};
 use super::endpoint::Endpoint;
-use super::error::{CallError, Kind};
+use super::error::CallError;
+use super::lines::{Lines, parse};
 use super::progress::Progress;
 use crate::turn::Usage;
-
-const LONGEST_LINE: usize = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -42,24 +36,13 @@ pub async fn complete(
     request: &Request<'_>,
     progress: &mut Progress<'_>,
 ) -> Result<Completion, CallError> {
-    let post = endpoint.http.post(endpoint.url("chat")).json(&body(request));
-    let post = endpoint.headers().into_iter().fold(post, |post, (k, v)| post.header(k, v));
-    let response = post.send().await.map_err(|error| CallError::from(&error))?;
-    if !response.status().is_success() {
-        let (status, headers) = (response.status(), response.headers().clone());
-        return Err(CallError::http(status, &headers, &response.text().await.unwrap_or_default()));
-    }
-
-    let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
-    let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_LINE));
+    let mut lines = Lines::post(endpoint, "chat", &body(request)).await?;
     let mut said = Said::default();
-    while let Some(line) = progress.wait(lines.try_next()).await.map_err(broken)? {
+    while let Some(line) = progress.wait(lines.next()).await? {
         if line.trim().is_empty() {
             continue;
         }
-        let line: Line = serde_json::from_str(&line).map_err(|error| {
-            CallError::new(Kind::Transient, format!("unreadable reply: {error}"))
-        })?;
+        let line: Line = parse(&line)?;
         if let Some(error) = line.error {
             return Err(CallError::in_stream(&error));
         }
@@ -70,8 +53,7 @@ pub async fn complete(
         progress.thought(thinking.unwrap_or_default()).await;
         progress.text(content).await;
         if line.done {
-            // Reading to the end frees the connection for the next call.
-            let _ = tokio::time::timeout(std::time::Duration::from_millis(100), lines.next()).await;
+            lines.finish().await;
             let cut = line.done_reason.as_deref() == Some("length");
             let stop = if cut { Stop::TokenLimit } else { Stop::Finished };
             let (input, output) = (line.prompt_eval_count.into(), line.eval_count.into());
@@ -80,11 +62,6 @@ pub async fn complete(
         }
     }
     Err(CallError::cut())
-}
-
-fn broken(error: LinesCodecError) -> CallError {
-    let LinesCodecError::Io(error) = error else { return CallError::cut() };
-    error.downcast::<reqwest::Error>().map_or_else(|_| CallError::cut(), |error| (&error).into())
 }
 
 fn tool_call(call: &Value) -> ToolCall {
@@ -115,16 +92,11 @@ fn body(request: &Request<'_>) -> Value {
             })),
         }
     }
-    let tools = request.tools.iter().map(|tool| {
-        let function =
-            json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
-        json!({"type": "function", "function": function})
-    });
     json!({
         "model": request.model.id,
         "stream": true,
         "messages": messages,
-        "tools": tools.collect::<Value>(),
+        "tools": request.functions(),
         "options": {"num_ctx": request.model.context, "num_predict": request.model.max_tokens},
     })
 }

@@ -1,9 +1,9 @@
 //! Shows a reply as it arrives, in sips: to wake for every token would cost more than all else.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, Sleep, sleep};
 
 use crate::backend::Link;
 use crate::turn::Activity;
@@ -22,19 +22,25 @@ pub struct Progress<'a> {
     held: Option<Activity>,
     began: Option<Instant>,
     shown: Instant,
+    /// Kept, since to put a timer off is far cheaper than to set a new one for every token.
+    lull: Pin<Box<Sleep>>,
 }
 
 impl<'a> Progress<'a> {
     pub fn new(link: &'a Link) -> Self {
-        Self { link, generated: 0, held: None, began: None, shown: Instant::now() }
+        let (shown, lull) = (Instant::now(), Box::pin(sleep(LULL)));
+        Self { link, generated: 0, held: None, began: None, shown, lull }
     }
 
     /// Waits for more of the stream, and meanwhile shows what has come.
     pub async fn wait<T>(&mut self, more: impl Future<Output = T>) -> T {
         let mut more = pin!(more);
         if self.held.is_some() {
-            if let Ok(more) = timeout(LULL, &mut more).await {
-                return more;
+            self.lull.as_mut().reset(Instant::now() + LULL);
+            tokio::select! {
+                biased;
+                more = &mut more => return more,
+                () = &mut self.lull => {}
             }
             self.flush().await;
             if self.began.is_some_and(|began| began.elapsed() > QUICK) {

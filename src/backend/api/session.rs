@@ -10,7 +10,7 @@ use super::error::{CallError, Kind};
 use super::models::Model;
 use super::progress::Progress;
 use super::window::Window;
-use super::{adapter, ollama};
+use super::{adapter, ollama, openai};
 use crate::backend::Link;
 use crate::tools::Spec;
 use crate::turn::{Failure, Pricing, Usage};
@@ -130,6 +130,9 @@ impl<'a> Session<'a> {
         let call = async {
             match self.endpoint.protocol {
                 Protocol::Ollama => ollama::complete(self.endpoint, &request, &mut progress).await,
+                Protocol::OpenAi if !adapter::takes_responses(self.endpoint, &self.model.id) => {
+                    openai::complete(self.endpoint, &request, &mut progress).await
+                }
                 _ => adapter::complete(self.endpoint, &request, &mut progress).await,
             }
         };

@@ -58,7 +58,7 @@ pub(super) fn one_line(text: &str) -> Cow<'_, str> {
 
 /// The cells that clean text takes.
 pub fn width(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.graphemes(true).map(cells).sum() }
+    if text.is_ascii() { text.len() } else { graphemes(text).map(cells).sum() }
 }
 
 pub(super) fn line_width(line: &Line) -> usize {
@@ -66,7 +66,21 @@ pub(super) fn line_width(line: &Line) -> usize {
 }
 
 fn cells(grapheme: &str) -> usize {
-    if grapheme.contains(char::is_control) { 0 } else { grapheme.cell_width().into() }
+    match grapheme.as_bytes() {
+        [b' '..=b'~'] => 1,
+        _ if grapheme.contains(char::is_control) => 0,
+        _ => grapheme.cell_width().into(),
+    }
+}
+
+/// Of clean text. Finding them is much of a frame's cost, so ASCII takes a short cut.
+fn graphemes(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let is_ascii = text.as_bytes().get(..2).is_some_and(<[u8]>::is_ascii);
+        let first = if is_ascii { &text[..1] } else { text.graphemes(true).next()? };
+        text = &text[first.len()..];
+        Some(first)
+    })
 }
 
 /// The line's spans, cleaned, each with the whole of its style.
@@ -87,7 +101,7 @@ pub fn fit(line: &Line, limit: usize, look: &Look) -> Line<'static> {
     let Some(mut room) = limit.checked_sub(1) else { return cut };
     for (text, style) in parts {
         let fits = |grapheme: &&str| room.checked_sub(cells(grapheme)).map(|r| room = r).is_some();
-        let kept: String = text.graphemes(true).take_while(fits).collect();
+        let kept: String = graphemes(&text).take_while(fits).collect();
         if kept.len() < text.len() {
             cut.push_span(Span::styled(kept + look.glyphs.ellipsis, style));
             break;
@@ -115,7 +129,7 @@ pub fn wrap(line: &Line, limit: usize) -> Vec<Line<'static>> {
 fn wrap_within(line: &Line, first: usize, later: usize) -> Vec<Line<'static>> {
     let parts = parts(line);
     let graphemes: Vec<_> = (parts.iter())
-        .flat_map(|(text, style)| text.graphemes(true).map(move |grapheme| (grapheme, style)))
+        .flat_map(|(text, style)| graphemes(text).map(move |grapheme| (grapheme, style)))
         .collect();
     let mut rows = Vec::new();
     let mut rest = &graphemes[..];

@@ -5,7 +5,7 @@ use std::ops::Index;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ratatui::buffer::Buffer;
+use ratatui::buffer::{Buffer, Cell};
 use ratatui::layout::Rect;
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
@@ -133,9 +133,10 @@ impl Look {
 
     /// Empties an area to the theme's background.
     pub fn clear(&self, buf: &mut Buffer, area: Rect) {
+        let mut blank = Cell::EMPTY;
+        blank.set_style(self[Tone::Base]);
         for position in area.intersection(buf.area).positions() {
-            buf[position].reset();
-            buf[position].set_style(self[Tone::Base]);
+            buf[position].clone_from(&blank);
         }
     }
 

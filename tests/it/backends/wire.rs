@@ -186,3 +186,37 @@ fn the_mocks_config_names_it() {
     let config: toml::Table = model.config("gemini").parse().unwrap();
     assert_eq!(config["backends"]["mock"]["base_url"].as_str(), Some(&*model.url()));
 }
+
+#[tokio::test]
+async fn a_compatible_servers_stream_is_read_however_it_is_spelled() {
+    let delta = |delta: Value| json!({"choices": [{"delta": delta, "finish_reason": ""}]});
+    let plain = [delta(json!({"reasoning": "Hm."})), delta(json!({"content": "Grüß dich."}))];
+    let parts = json!([
+        {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
+        {"type": "text", "text": "Grüß dich."},
+    ]);
+    let nulls = json!({"content": parts, "reasoning_content": null, "tool_calls": null});
+    let end = json!({"error": null, "usage": null, "choices": [{"finish_reason": "stop"}]});
+    let events = |events: &[Value], spell: fn(&Value) -> String| -> String {
+        events.iter().chain([&end]).map(spell).collect()
+    };
+    for stream in [
+        events(&plain, |event| format!("data: {event}\n\n")) + "data: [DONE]\n\n",
+        events(&[delta(nulls)], |event| format!("data: {event}\n\n")) + "data: [DONE]",
+        events(&plain, |event| format!(": waiting\r\n\r\nevent: chunk\r\ndata:{event}\r\n\r\n")),
+        events(&plain, |event| format!("data: {event:#}").replace('\n', "\ndata: ") + "\n\n"),
+    ] {
+        let model = Model::play([Answer::raw(200, stream.clone())]);
+        let outcome = Bench::api("openai", &model).run().await;
+        assert_eq!(outcome.reply(), "Grüß dich.", "{stream}");
+        assert_says(&outcome.transcript(), "Hm.");
+    }
+}
+
+#[tokio::test]
+async fn an_endless_line_is_refused() {
+    for kind in ["openai", "ollama"] {
+        let model = Model::play([Answer::raw(200, format!("data: {}", "x".repeat(17 << 20)))]);
+        assert_says(Bench::api(kind, &model).run().await.fault(), "over 16 MiB");
+    }
+}

@@ -1,0 +1,148 @@
+//! OpenAI's Chat Completions, as it and the many compatible servers speak it. genai loses some of
+//! their tool calls, and spends several times the CPU on each token.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::{Completion, Counts, Request, Stop};
+use super::conversation::{Message, Said, Thought, ToolCall};
+use super::deltas::Deltas;
+use super::endpoint::Endpoint;
+use super::error::CallError;
+use super::lines::{Lines, parse};
+use super::progress::Progress;
+use crate::turn::Usage;
+
+#[derive(Deserialize)]
+struct Chunk {
+    error: Option<Value>,
+    choices: Option<Vec<Choice>>,
+    usage: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    /// Text, or from Mistral a list of parts.
+    content: Value,
+    /// Servers that send this need it back; some others refuse the field.
+    reasoning_content: Option<String>,
+    reasoning: Value,
+    tool_calls: Option<Vec<Value>>,
+}
+
+pub async fn complete(
+    endpoint: &Endpoint,
+    request: &Request<'_>,
+    progress: &mut Progress<'_>,
+) -> Result<Completion, CallError> {
+    let mut lines = Lines::post(endpoint, "chat/completions", &body(request)).await?;
+    let (mut text, mut reasoning, mut calls) = (String::new(), String::new(), Deltas::default());
+    let (mut reason, mut tokens) = (None, None);
+    while let Some(data) = progress.wait(lines.next_event()).await?.filter(|data| data != "[DONE]")
+    {
+        let Chunk { error, choices, usage } = parse(&data)?;
+        if let Some(error) = error {
+            return Err(CallError::in_stream(&error));
+        }
+        tokens = usage.as_ref().and_then(counted).or(tokens);
+        let Some(choice) = choices.into_iter().flatten().next() else { continue };
+        reason = choice.finish_reason.filter(|reason| !reason.is_empty()).or(reason);
+        let mut delta = choice.delta.unwrap_or_default();
+        reasoning.extend(delta.reasoning_content.as_deref());
+        let (thought, said) = delta.take_words();
+        text.push_str(&said);
+        progress.thought(thought).await;
+        progress.text(said).await;
+        for piece in delta.tool_calls.iter().flatten() {
+            progress.generated += calls.add(piece);
+        }
+    }
+    lines.finish().await;
+
+    let thoughts = Vec::from_iter((!reasoning.is_empty()).then_some(Thought::Text(reasoning)));
+    let said = Said { text, thoughts, calls: calls.into_calls() };
+    let reason = reason.ok_or_else(CallError::cut)?;
+    Ok(Completion { stop: Stop::named(reason, &said), said, tokens })
+}
+
+impl Delta {
+    /// What the model thought, and what it said.
+    fn take_words(&mut self) -> (String, String) {
+        let thought = self.reasoning_content.take().filter(|thought| !thought.is_empty());
+        let thought = thought.unwrap_or_else(|| text_of(&self.reasoning));
+        match self.content.take() {
+            Value::String(said) => (thought, said),
+            parts => {
+                let thinking = parts.as_array().into_iter().flatten().map(|part| &part["thinking"]);
+                (thinking.map(text_of).chain([thought]).collect(), text_of(&parts))
+            }
+        }
+    }
+}
+
+fn text_of(content: &Value) -> String {
+    match content {
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        text => text.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+fn counted(usage: &Value) -> Option<Usage> {
+    let count = |value: &Value| value.as_u64().unwrap_or(0);
+    let cache = &usage["prompt_tokens_details"];
+    let counts = Counts {
+        prompt: count(&usage["prompt_tokens"]),
+        output: count(&usage["completion_tokens"]),
+        total: count(&usage["total_tokens"]),
+        cache_read: count(&cache["cached_tokens"]),
+        cache_write: count(&cache["cache_write_tokens"])
+            .max(count(&cache["cache_creation_tokens"])),
+    };
+    counts.usage()
+}
+
+fn body(request: &Request<'_>) -> Value {
+    let system = Some(request.system).filter(|system| !system.trim().is_empty());
+    let mut messages =
+        Vec::from_iter(system.map(|text| json!({"role": "system", "content": text})));
+    for message in request.messages.iter().filter(|message| !message.is_blank()) {
+        match message {
+            Message::User { text } => messages.push(json!({"role": "user", "content": text})),
+            Message::Assistant(said) => messages.push(assistant(said)),
+            Message::Tools { results } => messages.extend(results.iter().map(|result| {
+                json!({"role": "tool", "tool_call_id": result.id, "content": result.flagged()})
+            })),
+        }
+    }
+    let mut body = json!({"model": request.model.id, "stream": true, "stream_options": {"include_usage": true}});
+    body["messages"] = messages.into();
+    if !request.tools.is_empty() {
+        body["tools"] = request.functions();
+    }
+    if let Some(most) = request.model.max_tokens {
+        body["max_completion_tokens"] = most.into();
+    }
+    body
+}
+
+fn assistant(Said { text, thoughts, calls }: &Said) -> Value {
+    let mut message = json!({"role": "assistant", "content": text});
+    if !calls.is_empty() {
+        let calls = calls.iter().map(|ToolCall { id, name, input, .. }| {
+            let function = json!({"name": name, "arguments": input.to_string()});
+            json!({"type": "function", "id": id, "function": function})
+        });
+        message["tool_calls"] = calls.collect();
+    }
+    if let [Thought::Text(reasoning)] = thoughts.as_slice() {
+        message["reasoning_content"] = reasoning.as_str().into();
+    }
+    message
+}

@@ -1,0 +1,28 @@
+//! Folders and secrets that only their owner can read.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
+use std::path::Path;
+
+/// Makes the folder that `file` belongs in, for its owner alone.
+pub(super) fn private_folder(file: &Path) -> io::Result<&Path> {
+    let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
+}
+
+/// Writes 32 random bytes in hexadecimal. The file appears whole or not at all, and of two first
+/// runs the slower takes the other's secret.
+pub fn make_secret(path: &Path) -> io::Result<()> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|cause| io::Error::other(cause.to_string()))?;
+    let folder = private_folder(path)?;
+    fs::set_permissions(folder, Permissions::from_mode(0o700))?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{}", hex::encode(secret))?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
+        _ => File::open(folder)?.sync_all(),
+    }
+}
