@@ -10,7 +10,8 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::order::{Crew, Order};
+use super::crew::Crew;
+use super::order::Order;
 use crate::engine::{Change, News, Take};
 use crate::turn::{Activity, Commit};
 use crate::workspace::{self, Applied, Repo, Saved};

@@ -1,7 +1,7 @@
 //! What an agent is told of its part in a pattern.
 
 use super::consensus::words;
-use super::order::Crew;
+use super::crew::Crew;
 use super::outcome;
 use super::prompt::{Sections, Sources, or_unfilled, quote};
 use crate::catalog::Pattern;

@@ -10,7 +10,7 @@ use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
-use super::order::Crew;
+use super::crew::Crew;
 use super::server::Call;
 use super::{AUTO, absence};
 use crate::engine::{Event, Matter, Record, Run, Stop};

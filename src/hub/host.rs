@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::crew::Crew;
 use super::launch::{begin, take_over};
-use super::order::Crew;
 use super::server::Server;
 use super::socket::Address;
 use super::token::Token;

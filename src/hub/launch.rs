@@ -9,10 +9,10 @@ use std::thread::JoinHandle;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::crew::Crew;
 use super::driver::Driver;
 use super::host::Host;
 use super::options::{Options, rules, settings, web_notices};
-use super::order::Crew;
 use super::redact::Secrets;
 use super::token::Token;
 use super::{Changes, Error, Project, Result, auto, consensus, subject};

@@ -13,6 +13,7 @@ mod board;
 mod changes;
 mod client;
 mod consensus;
+mod crew;
 mod driver;
 mod duties;
 mod hooks;

@@ -1,38 +1,19 @@
 //! What an attempt takes along, since it can't look at the run once it has started.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use super::Project;
-use super::board::Writers;
 use super::consensus::{Survey, words};
+use super::crew::Crew;
 use super::prompt::{self, Draft};
-use super::redact::Secrets;
-use crate::backend::{self, Backend, Exchange};
+use crate::backend::Exchange;
 use crate::catalog::{Agent, Skill};
 use crate::engine::{
     Change, Duty, Kind, Resolution, Role, Route, Run, Setback, Step, StepId, Take,
 };
-use crate::rules::{Rules, ToolLimit};
+use crate::rules::ToolLimit;
 use crate::store::memory::Identity;
-use crate::store::{self, Journal, RunId};
-use crate::turn::{Access, Commit, Failure};
-use crate::workspace::Repo;
-
-/// What all the attempts of a run share.
-pub(super) struct Crew {
-    pub project: Project,
-    pub run: RunId,
-    /// `None` for a team that has no tools.
-    pub repo: Option<Repo>,
-    pub rules: Arc<Rules>,
-    pub secrets: Secrets,
-    /// The project's AGENTS.md and CLAUDE.md.
-    pub instructions: Option<String>,
-    pub board_writers: Writers,
-    backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
-}
+use crate::store::{self, Journal};
+use crate::turn::{Access, Commit};
 
 pub(super) struct Order {
     pub take: Take,
@@ -109,47 +90,6 @@ pub(super) struct AgentOrder {
     pub ordinal: usize,
     pub call_limit: usize,
     pub check: Option<String>,
-}
-
-impl Crew {
-    pub fn new(
-        project: Project,
-        run: RunId,
-        repo: Option<Repo>,
-        rules: Rules,
-        secrets: Secrets,
-    ) -> Self {
-        let instructions = project.catalog.instructions();
-        Self {
-            project,
-            run,
-            repo,
-            rules: Arc::new(rules),
-            secrets,
-            instructions,
-            board_writers: Writers::default(),
-            backends: Mutex::default(),
-        }
-    }
-
-    pub fn backend(&self, name: &str) -> Result<Arc<dyn Backend>, Failure> {
-        let mut backends = self.backends.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(backend) = backends.get(name) {
-            return Ok(backend.clone());
-        }
-        let backend = backend::open(name, &self.project.catalog.config)?;
-        backends.insert(name.to_owned(), backend.clone());
-        Ok(backend)
-    }
-
-    pub fn blackboard(&self) -> PathBuf {
-        self.project.layout.blackboard(&self.run)
-    }
-
-    /// The name under which the private repository knows a take's lease and commits.
-    pub fn owner(&self, take: Take) -> String {
-        format!("{}/{}-{}", self.run, take.step, take.take)
-    }
 }
 
 impl Order {

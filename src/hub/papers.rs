@@ -1,6 +1,6 @@
-//! What the hub writes down for people as a run goes: its escalations, and its result.
+//! What the hub writes down for people as a run goes: its agents' notes, its escalations, and its result.
 
-use super::order::Crew;
+use super::crew::Crew;
 use super::prompt::quote;
 use super::{duties, results, sarif};
 use crate::engine::{Choice, Duty, Ending, Event, Matter, Record, Run, StepId, Stop};
@@ -9,12 +9,20 @@ use crate::store::{Journal, Layout, Result};
 
 pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -> Result<()> {
     let layout = &crew.project.layout;
-    let log = |step: StepId, entry: String| {
-        let heading =
-            Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take());
-        layout.file_escalation(&heading, &entry)
+    let heading = |step: StepId| {
+        Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take())
     };
+    let log = |step: StepId, entry: String| layout.file_escalation(&heading(step), &entry);
     match &record.event {
+        Event::Noted { step, notes, decisions } => {
+            if let Some(notes) = notes {
+                layout.file_notes(run[*step].name(), &heading(*step), &journal.text(notes)?)?;
+            }
+            if !decisions.is_empty() {
+                layout.file_decisions(&heading(*step), decisions)?;
+            }
+            Ok(())
+        }
         Event::AskOpened {
             step: Some(step), matter: Matter::Escalation { senior, .. }, ..
         } => {

@@ -12,7 +12,7 @@ use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
 use super::consensus::words;
-use super::order::Crew;
+use super::crew::Crew;
 use crate::engine::{Run, Seat, Setback, Step, Text};
 use crate::store::{Journal, Result, agent_folder};
 use crate::turn::Access;

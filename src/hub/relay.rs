@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::board::Board;
+use super::crew::Crew;
 use super::driver::Note;
-use super::order::{Crew, Order};
+use super::order::Order;
 use crate::backend::Report;
 use crate::engine::{Input, News, Take};
 use crate::turn::Activity;

@@ -1,6 +1,6 @@
 //! Takes a rewind's changes back out of the folders that have no history of their own. It blocks.
 
-use super::order::Crew;
+use super::crew::Crew;
 use crate::engine::{Change, Restored};
 use crate::turn::{Commit, Side};
 use crate::workspace::{self, Applied};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::order::Crew;
+use super::crew::Crew;
 use super::outcome;
 use super::prompt::{Sections, Sources, bullets, fenced, quote};
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};

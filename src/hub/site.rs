@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Result;
-use super::order::{Crew, Footing, Order, Work};
+use super::crew::Crew;
+use super::order::{Footing, Order, Work};
 use crate::engine::{Change, Outcome, Resolution, Seat, Step};
 use crate::turn::{Access, Commit, Failure, Side};
 use crate::workspace::{self, Merged, Repo, Saved, Worktree};

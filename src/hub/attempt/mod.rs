@@ -12,8 +12,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::command::COMMAND_TIMEOUT;
+use super::crew::Crew;
 use super::driver::Note;
-use super::order::{AgentOrder, Crew, Footing, Order, Work};
+use super::order::{AgentOrder, Footing, Order, Work};
 use super::relay::Relay;
 use super::site::{self, Arrival, Site};
 use crate::backend::Link;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::engine::{Decision, Event, Iteration, Pass, Record, Run, Stop};
-use crate::hub::order::Crew;
+use crate::hub::crew::Crew;
 use crate::reply::Action;
 use crate::store::memory::{Memory, VALUE_BYTES};
 use crate::store::{Phase, Redis, RunId, Signer};

@@ -15,15 +15,15 @@ use tokio::time::{Instant, sleep_until};
 
 use self::effects::Attempt;
 use super::consensus::Herald;
+use super::crew::Crew;
 use super::hooks::Hooks;
 use super::host::Host;
-use super::order::Crew;
 use super::server::Server;
 use super::{Error, Result, Update, papers, site};
 use crate::engine::{
-    Command, Engine, Event, Input, News, Outcome, Output, Record, Refusal, Settings, StepId, Take,
+    Command, Engine, Input, News, Outcome, Output, Refusal, Settings, StepId, Take,
 };
-use crate::store::{self, Layout, RunLock, StateFiles, Writer};
+use crate::store::{self, RunLock, StateFiles, Writer};
 use crate::turn::{Access, Activity, Failure, Permission, Verdict};
 
 /// How long streamed text, its cost and the state files may wait to be written.
@@ -253,8 +253,7 @@ impl Driver {
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
             let papers = papers::file(&self.crew, self.engine.run(), record, self.writer.journal());
-            troubles
-                .extend(self.file_notes(record).and(papers).err().map(|cause| cause.to_string()));
+            troubles.extend(papers.err().map(|cause| cause.to_string()));
         }
         if self.engine.run().stop.is_some() {
             self.write_state_files();
@@ -269,19 +268,6 @@ impl Driver {
             troubles.extend(self.perform(effect)?);
         }
         troubles.into_iter().for_each(|trouble| self.feed(Input::Notice(trouble)));
-        Ok(())
-    }
-
-    fn file_notes(&self, record: &Record) -> store::Result<()> {
-        let Event::Noted { step, notes, decisions } = &record.event else { return Ok(()) };
-        let (step, layout) = (&self.engine.run()[*step], &self.crew.project.layout);
-        let heading = Layout::heading(record.at, step.name(), &self.crew.run, step.this_take());
-        if let Some(notes) = notes {
-            layout.file_notes(step.name(), &heading, &self.writer.journal().text(notes)?)?;
-        }
-        if !decisions.is_empty() {
-            layout.file_decisions(&heading, decisions)?;
-        }
         Ok(())
     }
 

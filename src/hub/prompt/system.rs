@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Sections;
 use crate::catalog::Skill;
 use crate::engine::{Kind, Run, Step};
-use crate::hub::order::Crew;
+use crate::hub::crew::Crew;
 use crate::reply;
 use crate::text::headline;
 
