@@ -70,16 +70,10 @@ impl Endpoint {
                 "`base_url` under [backends.{name}] isn't a web address; write it like \"{home}\""
             ))
         })?;
-        let vendor = protocol != Protocol::Ollama
-            && Url::parse(home).is_ok_and(|home| home.origin() == base.origin());
-
-        let key = match config.api_key_env.as_deref() {
-            // A ready-made backend that was pointed at another server may well need no key.
-            Some(variable) if !vendor && config.api_key_env == usual.api_key_env => {
-                Key::read(name, variable, env).ok()
-            }
-            Some(variable) => Some(Key::read(name, variable, env)?),
-            None => None,
+        let vendor = protocol != Protocol::Ollama && !config.is_moved();
+        let key = match config.api_key_env.as_deref().map(|key| Key::read(name, key, env)) {
+            Some(Err(_)) if !config.needs_key() => None,
+            key => key.transpose()?,
         };
         let stall_timeout = config.stall_timeout.unwrap_or(STALL_TIMEOUT);
         let http = client(&base, stall_timeout).map_err(|error| {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use reqwest::Url;
+
 use super::{BackendConfig, BackendKind, Profile};
 
 /// `Display` gives a few words for a header or a picker.
@@ -24,10 +26,22 @@ impl BackendConfig {
             (BackendKind::Claude | BackendKind::Codex | BackendKind::Acp, key) => {
                 key.filter(has).map_or(Payer::Login, |key| Payer::Key(key.to_owned()))
             }
-            (_, Some(key)) => Payer::Key(key.to_owned()),
+            (_, Some(key)) if self.needs_key() || is_set(key) => Payer::Key(key.to_owned()),
             (BackendKind::Ollama | BackendKind::Script, None) => Payer::Free,
-            (_, None) => Payer::Unknown,
+            _ => Payer::Unknown,
         }
+    }
+
+    /// Whether it calls another server than the one that its kind usually does.
+    pub fn is_moved(&self) -> bool {
+        let origin =
+            |config: &Self| Url::parse(config.base_url.as_ref()?).ok().map(|it| it.origin());
+        self.base_url.is_some() && origin(self) != origin(&Self::ready_made(self.kind))
+    }
+
+    /// A ready-made backend that was pointed at another server may well do without its key.
+    pub fn needs_key(&self) -> bool {
+        !self.is_moved() || self.api_key_env != Self::ready_made(self.kind).api_key_env
     }
 
     /// Every variable that may hold a key of this backend. No other's child gets them.

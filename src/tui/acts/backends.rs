@@ -42,14 +42,12 @@ impl Readiness {
                 false => Self::Lacks { what: "not installed", remedy: remedy() },
             };
         }
-        // Another server than the vendor's may need no key, and has a default model only as a gateway.
-        let usual = BackendConfig::ready_made(backend.kind);
-        let is_moved = backend.base_url.is_some() && backend.base_url != usual.base_url;
-        let needs_key = !is_moved || backend.api_key_env != usual.api_key_env;
+        // Another server than the vendor's has a default model only as a gateway.
         let is_gateway = matches!(name, "anthropic" | "openai" | "gemini");
-        let needs_model = (is_moved && !is_gateway) || backend.kind == BackendKind::Ollama;
+        let needs_model =
+            (backend.is_moved() && !is_gateway) || backend.kind == BackendKind::Ollama;
         match &backend.api_key_env {
-            Some(key) if needs_key && !is_set(key) => {
+            Some(key) if backend.needs_key() && !is_set(key) => {
                 let remedy = format!("export {key}, and start harness-tui again");
                 Self::Lacks { what: "key is not set", remedy }
             }

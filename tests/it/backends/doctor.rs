@@ -24,6 +24,7 @@ fn doctor_says_what_to_do_about_each_backend() {
     let row =
         |name: &str| ran.stdout.lines().find(|line| line.starts_with(&format!("{name} "))).unwrap();
     assert_says(row("mock"), "answers");
+    assert_says(row("openai"), "no key");
     assert_says(row("anthropic"), "refused the key in ANTHROPIC_API_KEY");
     assert_says(row("ollama"), "has no model; set `model");
     for program in ["claude", "codex", "gemini-cli", "opencode"] {
