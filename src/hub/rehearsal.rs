@@ -11,7 +11,7 @@ use super::prompt::Surroundings;
 use super::{Error, NewRun, Project, Result};
 use crate::catalog::Pattern;
 use crate::engine::{
-    Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Run, Step,
+    Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Pass, Run, Step,
 };
 use crate::reply::Form;
 use crate::store::{Layout, Writer};
@@ -128,6 +128,11 @@ fn stand_in(run: &Run, step: &Step) -> String {
             json!({"rating": {"complexity": "medium", "stakes": "low", "compliance": "low"}})
         }
         Some(Form::Weights) => json!({"weights": []}),
+        Some(Form::Ballot | Form::Sides)
+            if run.pass_of(step.job).is_some_and(Pass::weighs_work) =>
+        {
+            json!({"ballot": {"question": "[The question]", "options": ["Pass: [One]", "Fail: [Another]"]}})
+        }
         Some(Form::Ballot | Form::Sides) => {
             json!({"ballot": {"question": "[The question]", "options": ["[One]", "[Another]"]}})
         }

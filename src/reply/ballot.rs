@@ -35,8 +35,7 @@ impl Ballot {
         };
         let (pass, fail) = (labelled("pass"), labelled("fail"));
         match (pass.len(), fail.len()) {
-            // Then they stand in the order that the mediator was asked for.
-            (0, 0) => {}
+            _ if self.options.is_empty() => {}
             (1, others) if others + 1 == self.options.len() => self.options = [pass, fail].concat(),
             _ => {
                 return Err(

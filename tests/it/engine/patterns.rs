@@ -7,7 +7,7 @@ use serde_json::json;
 use super::bench::*;
 
 pub fn ballot() -> String {
-    json!({"ballot": {"options": ["A", "B"]}}).to_string()
+    json!({"ballot": {"options": ["Pass: A", "Fail: B"]}}).to_string()
 }
 
 pub fn vote(option: usize) -> String {
@@ -148,7 +148,10 @@ fn voters_who_differ_on_why_the_work_fails_still_fail_it() {
     let stages = vec![review, Stage { max_rounds: 1, ..voting }];
     let mut bench = Bench::new(|launch| launch.team.stages = stages);
     bench.reply(1, r#"{"findings": []}"#);
-    bench.reply(2, r#"{"ballot": {"options": ["Fine", "Too slow", "Unsafe"]}}"#);
+    // Without labels, nobody can tell which option accepts the work.
+    bench.reply(2, r#"{"ballot": {"options": ["Too slow", "Fine", "Unsafe"]}}"#);
+    assert_eq!(bench.step(2).ending(), None);
+    bench.reply(2, r#"{"ballot": {"options": ["Fail: Too slow", "Pass: Fine", "Fail: Unsafe"]}}"#);
     (1..=3).for_each(|option| bench.reply(2 + option, &vote(option)));
     assert_eq!(bench.run().objection().unwrap(), "the vote fails the work, by 2 of 3");
 }

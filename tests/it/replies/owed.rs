@@ -98,10 +98,13 @@ fn the_labels_of_a_ballot_on_the_work_outrank_its_order() {
         ballot.put_pass_first().ok().map(|()| ballot.options.join("|"))
     };
     assert_eq!(sorted(&["FAIL: slow", "pass: fine", "Fail: a: b"]).unwrap(), "fine|slow|a: b");
-    assert_eq!(sorted(&["Passwords: hashed", "Not so"]).unwrap(), "Passwords: hashed|Not so");
-    for unclear in
-        [["Pass: a", "Pass: b"], ["Fail: a", "Fail: b"], ["Fail: a", "b"], ["a", "Pass: b"]]
-    {
+    for unclear in [
+        ["Passwords: a", "b"],
+        ["Pass: a", "Pass: b"],
+        ["Fail: a", "Fail: b"],
+        ["Fail: a", "b"],
+        ["a", "Pass: b"],
+    ] {
         assert_eq!(sorted(&unclear), None, "{unclear:?}");
     }
 }

@@ -33,9 +33,9 @@ fn disputed() -> Rig {
                 json!({"findings": [{"severity": "HIGH", "issue": "Injection", "file": file, "line": 3}]}),
             )
         }
-        "review-moderator" => {
-            says_json(json!({"ballot": {"question": "Reachable?", "options": ["No", "Yes"]}}))
-        }
+        "review-moderator" => says_json(
+            json!({"ballot": {"question": "Reachable?", "options": ["Pass: No", "Fail: Yes"]}}),
+        ),
         _ => None,
     });
     rig.sandbox.write("src/a b.js", "query(input)\n");
@@ -281,7 +281,9 @@ fn a_vote_sends_the_work_back_with_its_reasons() {
     let rig = Rig::new(|name, request| match name {
         "developer" if has(request, "No tests") => Some(Answer::text("Now with tests")),
         "developer" => None,
-        "review-moderator" => says_json(json!({"ballot": {"options": ["Enough", "Too thin"]}})),
+        "review-moderator" => {
+            says_json(json!({"ballot": {"options": ["Pass: Enough", "Fail: Too thin"]}}))
+        }
         _ if has(request, "Now with tests") => says_json(json!({"vote": {"option": 1}})),
         _ => says_json(json!({"vote": {"option": 2, "reason": "No tests"}})),
     });

@@ -30,7 +30,7 @@ fn played(team: &str, replies: &[&str]) -> Play {
 }
 
 fn vote() -> Play {
-    let ballot = r#"{"ballot": {"question": "Can input reach the query?", "options": ["It is escaped", "Through /login"]}}"#;
+    let ballot = r#"{"ballot": {"question": "Can input reach the query?", "options": ["Pass: It is escaped", "Fail: Through /login"]}}"#;
     let votes = [r#"{"vote": {"option": 1}}"#, r#"{"vote": {"option": 2}}"#];
     played("review-team", &[CLEAN, HIGH, CLEAN, ballot, votes[0], votes[1]])
 }

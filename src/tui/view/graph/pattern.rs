@@ -12,7 +12,7 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
         (Tone::Muted, format!("round {} of {}", number.min(stage.max_rounds), stage.max_rounds))
     };
     match &stage.pattern {
-        _ if pass.overruling().is_some() && has_ended(pass) => {
+        _ if pass.overruling().is_some() && pass.has_ended() => {
             Some((Tone::Error, "overruled".into()))
         }
         Pattern::Vote { .. } | Pattern::Debate { .. } => {
@@ -29,7 +29,7 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
                 Some(_) if pass.weighs_work() => (Tone::Error, format!("failed in round {number}")),
                 Some(_) => (Tone::Success, format!("decided in round {number}")),
                 None if pass.ballot()?.options.is_empty() => (Tone::Muted, "no dispute".into()),
-                None if number == stage.max_rounds && last == Duty::Vote && has_ended(pass) => {
+                None if number == stage.max_rounds && last == Duty::Vote && pass.has_ended() => {
                     (Tone::Warning, "no majority".into())
                 }
                 None => round(number.max(1)),
@@ -52,10 +52,6 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
 }
 
 /// Whether all the jobs that it has so far have ended.
-pub(super) fn has_ended(pass: Pass) -> bool {
-    pass.jobs().all(|job| pass.run.job_ending(job).is_some())
-}
-
 /// A few words on the agent that this step speaks for.
 pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
     match run.circuits.get(step.name()).map(|circuit| circuit.state) {
