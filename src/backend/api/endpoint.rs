@@ -6,6 +6,7 @@ use std::time::Duration;
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Url};
 
+use super::progress::Beat;
 use crate::catalog::BackendConfig;
 use crate::tools::http;
 use crate::turn::Failure;
@@ -51,6 +52,7 @@ pub struct Endpoint {
     pub key: Option<Key>,
     pub stall_timeout: Duration,
     pub http: reqwest::Client,
+    pub beat: Beat,
     base: Url,
 }
 
@@ -80,7 +82,8 @@ impl Endpoint {
             let cause = http::root_cause(&error);
             Failure::Setup(format!("can't prepare a connection for backend `{name}`: {cause}"))
         })?;
-        Ok(Self { name: name.to_owned(), protocol, vendor, key, stall_timeout, http, base })
+        let (name, beat) = (name.to_owned(), Beat::starting_now());
+        Ok(Self { name, protocol, vendor, key, stall_timeout, http, beat, base })
     }
 
     pub fn url(&self, path: &str) -> Url {

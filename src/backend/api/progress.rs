@@ -1,9 +1,10 @@
 //! Shows a reply as it arrives, in sips: to wake for every token would cost more than all else.
 
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
 use crate::backend::Link;
 use crate::turn::Activity;
@@ -14,9 +15,31 @@ const LULL: Duration = Duration::from_millis(1);
 const SIP: Duration = Duration::from_millis(50);
 /// A reply that is over sooner than this is never kept waiting.
 const QUICK: Duration = Duration::from_millis(250);
+/// For each this many streams, sips are one more `SIP` apart.
+const CROWD: usize = 16;
+const LONGEST_SIP: Duration = Duration::from_millis(200);
+
+/// Has a backend's streams sip together, so that one frame shows them all, and less often once they
+/// are more than anyone can read. Each stream holds a clone.
+#[derive(Clone)]
+pub struct Beat(Arc<Instant>);
+
+impl Beat {
+    pub fn starting_now() -> Self {
+        Self(Arc::new(Instant::now()))
+    }
+
+    fn after(&self, now: Instant) -> Instant {
+        let crowds = (Arc::strong_count(&self.0) - 1).div_ceil(CROWD);
+        let period = (SIP * crowds as u32).clamp(SIP, LONGEST_SIP);
+        let past = (now - *self.0).as_nanos() % period.as_nanos();
+        now + period - Duration::from_nanos_u128(past)
+    }
+}
 
 pub struct Progress<'a> {
     link: &'a Link,
+    beat: Beat,
     /// The bytes generated so far, which are paid for even if the reply never ends.
     pub generated: usize,
     held: Option<Activity>,
@@ -27,9 +50,9 @@ pub struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(link: &'a Link) -> Self {
+    pub fn new(link: &'a Link, beat: Beat) -> Self {
         let (shown, lull) = (Instant::now(), Box::pin(sleep(LULL)));
-        Self { link, generated: 0, held: None, began: None, shown, lull }
+        Self { link, beat, generated: 0, held: None, began: None, shown, lull }
     }
 
     /// Waits for more of the stream, and meanwhile shows what has come.
@@ -44,7 +67,7 @@ impl<'a> Progress<'a> {
             }
             self.flush().await;
             if self.began.is_some_and(|began| began.elapsed() > QUICK) {
-                sleep(SIP).await;
+                sleep_until(self.beat.after(Instant::now())).await;
                 self.shown = Instant::now();
             }
         }
@@ -80,6 +103,21 @@ impl<'a> Progress<'a> {
         {
             self.flush().await;
             self.held = Some(chunk);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_sip_together_and_less_often_in_a_crowd() {
+        let beat = Beat::starting_now();
+        let at = |millis| *beat.0 + Duration::from_millis(millis);
+        for (streams, next) in [(1, 450), (16, 450), (17, 500), (64, 600), (500, 600)] {
+            let streams = vec![beat.clone(); streams];
+            assert_eq!([400, 449].map(|now| streams[0].after(at(now))), [at(next); 2]);
         }
     }
 }

@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
         }
         let request =
             Request { model: &self.model, system: &self.system, tools: &self.tools, messages };
-        let mut progress = Progress::new(self.link);
+        let mut progress = Progress::new(self.link, self.endpoint.beat.clone());
         let call = async {
             match self.endpoint.protocol {
                 Protocol::Ollama => ollama::complete(self.endpoint, &request, &mut progress).await,
