@@ -26,7 +26,7 @@ pub async fn complete(
     let options = options(kind, request);
     let client = genai::Client::builder().with_reqwest(endpoint.http.clone()).build()?;
     let response = client.exec_chat_stream(target, chat(kind, request), Some(&options)).await?;
-    let mut stream = response.stream;
+    let mut stream = response.stream.map_err(CallError::from);
     while let Some(event) = progress.wait(stream.try_next()).await? {
         match event {
             ChatStreamEvent::Chunk(chunk) => progress.text(chunk.content).await,

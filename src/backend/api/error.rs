@@ -53,6 +53,8 @@ pub enum Kind {
     /// The same request would be refused again.
     Refused,
     Stalled,
+    /// The reply passed every sensible size.
+    Endless,
     /// The same request may well succeed.
     Transient,
 }
@@ -164,6 +166,10 @@ impl CallError {
                  {table}",
                 endpoint.stall_timeout
             ),
+            (Kind::Endless, _) => format!(
+                "`{model}` at {endpoint} didn't stop ({detail}); set an output limit on the server, \
+                 or use another model"
+            ),
             (Kind::Transient, _) => format!("the call to {endpoint} failed ({detail})"),
         }
     }
@@ -179,6 +185,7 @@ impl CallError {
             | Kind::StaleThoughts
             | Kind::Refused
             | Kind::Stalled
+            | Kind::Endless
             | Kind::Transient => Failure::Fault(message),
         }
     }

@@ -12,6 +12,7 @@ use tokio_util::io::StreamReader;
 
 use super::endpoint::Endpoint;
 use super::error::{CallError, Kind};
+use crate::text::cut_middle;
 
 const LONGEST_MIB: usize = 16;
 /// How long the end of the body may trail the end of the reply.
@@ -39,16 +40,19 @@ impl Lines {
         })
     }
 
-    /// The data of the next server-sent event.
+    /// The data of the next server-sent event. Some servers send an error outside of any, as a line
+    /// of its own or as the whole body, so whatever isn't a known field counts as data too.
     pub async fn next_event(&mut self) -> Result<Option<String>, CallError> {
         let mut data = String::new();
         while let Some(line) = self.next().await? {
-            match line.strip_prefix("data:") {
-                Some(_) if data.len() > LONGEST_MIB << 20 => return Err(too_long()),
+            let line = line.trim_start_matches('\u{feff}');
+            match line.split_once(':') {
+                _ if data.len() > LONGEST_MIB << 20 => return Err(too_long()),
+                _ if line.is_empty() && !data.is_empty() => break,
+                Some(("" | "event" | "id" | "retry", _)) => {}
                 // It is JSON, which can do without the breaks between its lines.
-                Some(more) => data.push_str(more.trim()),
-                None if line.is_empty() && !data.is_empty() => break,
-                None => {}
+                Some(("data" | "error", more)) => data.push_str(more.trim()),
+                _ => data.push_str(line),
             }
         }
         Ok((!data.is_empty()).then_some(data))
@@ -61,10 +65,13 @@ impl Lines {
 }
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, CallError> {
-    serde_json::from_str(json)
-        .map_err(|error| CallError::new(Kind::Transient, format!("unreadable reply: {error}")))
+    serde_json::from_str(json).map_err(|error| {
+        CallError::in_stream(
+            &format!("unreadable reply, {error}: {}", cut_middle(json, 1000)).into(),
+        )
+    })
 }
 
 fn too_long() -> CallError {
-    CallError::new(Kind::Transient, format!("a piece of the reply is over {LONGEST_MIB} MiB"))
+    CallError::new(Kind::Endless, format!("a piece of the reply is over {LONGEST_MIB} MiB"))
 }

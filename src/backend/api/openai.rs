@@ -8,7 +8,7 @@ use super::call::{Completion, Counts, Request, Stop};
 use super::conversation::{Message, Said, Thought, ToolCall};
 use super::deltas::Deltas;
 use super::endpoint::Endpoint;
-use super::error::CallError;
+use super::error::{CallError, Kind};
 use super::lines::{Lines, parse};
 use super::progress::Progress;
 use crate::turn::Usage;
@@ -16,6 +16,8 @@ use crate::turn::Usage;
 #[derive(Deserialize)]
 struct Chunk {
     error: Option<Value>,
+    /// Of an error that is sent bare.
+    message: Option<Value>,
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
 }
@@ -34,7 +36,7 @@ struct Delta {
     /// Servers that send this need it back; some others refuse the field.
     reasoning_content: Option<String>,
     reasoning: Value,
-    tool_calls: Option<Vec<Value>>,
+    tool_calls: Value,
 }
 
 pub async fn complete(
@@ -45,11 +47,16 @@ pub async fn complete(
     let mut lines = Lines::post(endpoint, "chat/completions", &body(request)).await?;
     let (mut text, mut reasoning, mut calls) = (String::new(), String::new(), Deltas::default());
     let (mut reason, mut tokens) = (None, None);
-    while let Some(data) = progress.wait(lines.next_event()).await?.filter(|data| data != "[DONE]")
-    {
-        let Chunk { error, choices, usage } = parse(&data)?;
-        if let Some(error) = error {
-            return Err(CallError::in_stream(&error));
+    loop {
+        let data = match progress.wait(lines.next_event()).await {
+            Ok(Some(data)) if data != "[DONE]" => data,
+            // Once the reply is whole, only the count of its tokens can be lost.
+            Err(error) if reason.is_none() || error.kind == Kind::Endless => return Err(error),
+            _ => break,
+        };
+        let Chunk { error, message, choices, usage } = parse(&data)?;
+        if error.is_some() || message.is_some() && choices.is_none() {
+            return Err(CallError::in_stream(&parse(&data)?));
         }
         tokens = usage.as_ref().and_then(counted).or(tokens);
         let Some(choice) = choices.into_iter().flatten().next() else { continue };
@@ -60,7 +67,7 @@ pub async fn complete(
         text.push_str(&said);
         progress.thought(thought).await;
         progress.text(said).await;
-        for piece in delta.tool_calls.iter().flatten() {
+        for piece in delta.tool_calls.as_array().into_iter().flatten() {
             progress.generated += calls.add(piece);
         }
     }

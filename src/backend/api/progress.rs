@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
+use super::error::{CallError, Kind};
 use crate::backend::Link;
 use crate::turn::Activity;
 
@@ -18,6 +19,8 @@ const QUICK: Duration = Duration::from_millis(250);
 /// For each this many streams, sips are one more `SIP` apart.
 const CROWD: usize = 16;
 const LONGEST_SIP: Duration = Duration::from_millis(200);
+/// Of text, reasoning and tool calls together. No model writes so much in one call.
+const MOST_MIB: usize = 8;
 
 /// Has a backend's streams sip together, so that one frame shows them all, and less often once they
 /// are more than anyone can read. Each stream holds a clone.
@@ -56,7 +59,14 @@ impl<'a> Progress<'a> {
     }
 
     /// Waits for more of the stream, and meanwhile shows what has come.
-    pub async fn wait<T>(&mut self, more: impl Future<Output = T>) -> T {
+    pub async fn wait<T>(
+        &mut self,
+        more: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        if self.generated > MOST_MIB << 20 {
+            let detail = format!("the reply went on past {MOST_MIB} MiB");
+            return Err(CallError::new(Kind::Endless, detail));
+        }
         let mut more = pin!(more);
         if self.held.is_some() {
             self.lull.as_mut().reset(Instant::now() + LULL);

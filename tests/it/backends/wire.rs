@@ -195,13 +195,13 @@ async fn a_compatible_servers_stream_is_read_however_it_is_spelled() {
         {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
         {"type": "text", "text": "Grüß dich."},
     ]);
-    let nulls = json!({"content": parts, "reasoning_content": null, "tool_calls": null});
+    let nulls = json!({"content": parts, "reasoning_content": null, "tool_calls": {}});
     let end = json!({"error": null, "usage": null, "choices": [{"finish_reason": "stop"}]});
     let events = |events: &[Value], spell: fn(&Value) -> String| -> String {
         events.iter().chain([&end]).map(spell).collect()
     };
     for stream in [
-        events(&plain, |event| format!("data: {event}\n\n")) + "data: [DONE]\n\n",
+        events(&plain, |event| format!("\u{feff}data: {event}\n\n")) + "data: [DONE]\n\n",
         events(&[delta(nulls)], |event| format!("data: {event}\n\n")) + "data: [DONE]",
         events(&plain, |event| format!(": waiting\r\n\r\nevent: chunk\r\ndata:{event}\r\n\r\n")),
         events(&plain, |event| format!("data: {event:#}").replace('\n', "\ndata: ") + "\n\n"),
@@ -214,7 +214,28 @@ async fn a_compatible_servers_stream_is_read_however_it_is_spelled() {
 }
 
 #[tokio::test]
-async fn an_endless_line_is_refused() {
+async fn a_servers_error_is_told_however_it_is_spelled() {
+    let error = json!({"object": "error", "message": "Out of order"});
+    for body in [
+        format!("data: {error}\n\n"),
+        format!("error: {error}\n\n"),
+        format!("{:#}", json!({"error": error})),
+        "event: error\ndata: Out of order\n\n".to_owned(),
+        "<html>Out of order</html>".to_owned(),
+    ] {
+        let model = Model::play([Answer::raw(200, body)]);
+        assert_says(Bench::api("openai", &model).run().await.fault(), "Out of order");
+    }
+}
+
+#[tokio::test]
+async fn a_reply_that_never_ends_is_cut_off_and_not_asked_for_again() {
+    for kind in KINDS {
+        let words = "word ".repeat(20_000);
+        let model = Model::play([(0..90).fold(Answer::text(""), |more, _| more.and_text(&words))]);
+        assert_says(Bench::api(kind, &model).run().await.fault(), "went on past 8 MiB");
+        assert_eq!(model.requests().len(), 1);
+    }
     for kind in ["openai", "ollama"] {
         let model = Model::play([Answer::raw(200, format!("data: {}", "x".repeat(17 << 20)))]);
         assert_says(Bench::api(kind, &model).run().await.fault(), "over 16 MiB");
