@@ -161,7 +161,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(&error);
-            if error.kind == Kind::Failed {
+            if matches!(error.kind, Kind::Failed | Kind::Parked) {
                 log::keep(&error);
             }
             error.kind.into()
