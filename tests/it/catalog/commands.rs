@@ -126,22 +126,67 @@ fn listed<'a>(help: &'a str, heading: &str) -> Vec<&'a str> {
     entries.filter_map(name).filter(|name| !name.ends_with("help")).collect()
 }
 
+/// The words in backticks that begin with `start`, up to their first space.
+fn quoted<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
+    let spans = text.split('`').skip(1).step_by(2).filter(|span| span.starts_with(start));
+    spans.filter_map(|span| span.split(' ').next()).collect()
+}
+
 #[test]
-fn the_reference_the_manual_and_the_completions_name_every_command() {
+fn the_reference_has_exactly_the_commands_and_options_that_exist() {
+    let sandbox = Sandbox::new();
+    let rows = |heading: &str| -> Vec<Vec<&str>> {
+        let table = include_str!("../../../docs/cli.md").split_once(heading).unwrap().1;
+        let rows = table.lines().take_while(|line| !line.is_empty());
+        rows.filter(|row| row.starts_with("| `")).map(|row| row.split(" |").collect()).collect()
+    };
+    let mut documented = Vec::new();
+    for row in rows("| Command ") {
+        let command = quoted(row[0], "")[0];
+        let mut options = quoted(row[2], "--");
+        if row[2].contains("#running") {
+            let shared = rows("| Option ").into_iter();
+            let own = shared.filter(|row| command != "resume" || !row[2].is_empty());
+            options.extend(own.flat_map(|row| quoted(row[0], "--")));
+        }
+        let help = sandbox.exits(0, &[command, "--help"]).stdout;
+        let mut real = listed(&help, "Options:");
+        real.sort_unstable();
+        options.sort_unstable();
+        assert_eq!(options, real, "{command}");
+        documented.push(command);
+    }
+    assert_eq!(documented, listed(&sandbox.exits(0, &["--help"]).stdout, "Commands:"));
+}
+
+#[test]
+fn bash_completes_commands_and_their_options() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.exits(0, &["completions", "bash"]).stdout;
+    for (typed, completed) in
+        [("ru", "run runs"), ("run --headl", "--headless"), ("memory g", "get")]
+    {
+        let complete = format!(
+            r#"{script}
+            COMP_WORDS=(harness-tui {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _harness__tui harness-tui "${{COMP_WORDS[COMP_CWORD]}}" "${{COMP_WORDS[COMP_CWORD - 1]}}"
+            echo "${{COMPREPLY[@]}}""#
+        );
+        let ran =
+            std::process::Command::new("bash").arg(sandbox.write("try.sh", &complete)).output();
+        assert_eq!(Ran::from(ran.unwrap()).stdout.trim(), completed);
+    }
+}
+
+#[test]
+fn the_manual_has_every_command_and_the_examples_are_well_formed() {
     let sandbox = Sandbox::new();
     let said = |args: &[&str]| sandbox.exits(0, args).stdout;
-    let (reference, help) = (include_str!("../../../docs/cli.md"), said(&["--help"]));
-    let (manual, script) = (said(&["man"]), said(&["completions", "fish"]));
-    let commands = listed(&help, "Commands:");
-    assert!(commands.len() > 20, "{help}");
-    for command in commands {
-        assert!(reference.contains(&format!("`{command}")), "docs/cli.md lacks {command}");
-        assert!(manual.contains(&format!(".SH {}", command.to_uppercase())), "{command}");
-        assert!(script.contains(&format!("\"{command}\"")), "{command}");
+    let (manual, help) = (said(&["man"]), said(&["--help"]));
+    for section in listed(&help, "Commands:").into_iter().chain(["synopsis", "examples"]) {
+        assert!(manual.contains(&format!(".SH {}", section.to_uppercase())), "{section}");
     }
-    for option in listed(&said(&["run", "--help"]), "Options:") {
-        assert!(reference.contains(&format!("`{option}")), "docs/cli.md lacks {option}");
-    }
+    assert!(!manual.contains("(1)"), "it names pages that don't exist: {manual}");
     for example in
         help.split_once("Examples:").unwrap().1.lines().skip(1).take_while(|line| !line.is_empty())
     {

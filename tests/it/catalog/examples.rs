@@ -1,4 +1,4 @@
-//! Loads the examples of the docs: each fence marked `toml config`, `toml team`, `markdown agent` or `markdown skill`.
+//! Loads the examples of the docs: every fence of TOML, and those marked `markdown agent` or `markdown skill`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ fn fences(markdown: &str) -> Vec<(String, String)> {
 
 /// A page's examples share a project, so a team may use an agent from further up.
 #[test]
-fn every_marked_example_is_valid() {
+fn every_example_is_valid() {
     let mut checked = 0;
     for page in pages() {
         let sandbox = Sandbox::new();
@@ -44,7 +44,19 @@ fn every_marked_example_is_valid() {
                 "toml team" => format!(".harness/teams/{n}.toml").into(),
                 "markdown agent" => format!(".harness/agents/{n}.md").into(),
                 "markdown skill" => format!(".harness/skills/{n}/SKILL.md").into(),
-                _ => continue,
+                "toml script" => {
+                    let script = sandbox.write("script.toml", &text);
+                    sandbox
+                        .config(&format!("[backends.it]\nkind = \"script\"\nscript = {script:?}"));
+                    sandbox.exits(0, &["doctor", "it"]);
+                    continue;
+                }
+                // The tests of themes load this one.
+                "toml theme" => continue,
+                unmarked => {
+                    assert!(!unmarked.starts_with("toml"), "mark in {}:\n{text}", page.display());
+                    continue;
+                }
             };
             let ran = sandbox.run([Path::new("validate"), &sandbox.write(path, &text)]);
             assert_eq!(ran.code, 0, "{}:\n{text}\n{}", page.display(), ran.stderr);
