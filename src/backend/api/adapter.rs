@@ -11,7 +11,7 @@ use genai::{ModelIden, ServiceTarget};
 use serde_json::json;
 
 use super::call::{Completion, Counts, Request, Stop};
-use super::conversation::{Message, Said, Thought, ToolCall, ToolResult};
+use super::conversation::{Message, Said, Signature, Thought, ToolCall, ToolResult};
 use super::endpoint::{Endpoint, Protocol};
 use super::error::{CallError, Kind};
 use super::progress::Progress;
@@ -125,10 +125,11 @@ fn message(kind: AdapterKind, message: &Message) -> ChatMessage {
     match message {
         Message::User { text } => ChatMessage::user(text.as_str()),
         Message::Assistant(Said { text, thoughts, calls }) => {
-            let thoughts = thoughts.iter().cloned().map(|thought| match thought {
-                Thought::Text(text) => ContentPart::ReasoningContent(text),
-                Thought::Signature(signature) => ContentPart::ThoughtSignature(signature),
-                Thought::Opaque(block) => ContentPart::from_custom(block, None),
+            let thoughts = thoughts.iter().cloned().filter_map(|thought| match thought {
+                Thought::Text(text) => Some(ContentPart::ReasoningContent(text)),
+                Thought::Signature(signature) => Some(ContentPart::ThoughtSignature(signature)),
+                Thought::Opaque(block) => Some(ContentPart::from_custom(block, None)),
+                Thought::Detail(_) => None,
             });
             let text = (!text.trim().is_empty()).then(|| ContentPart::Text(text.clone()));
             let calls = calls.iter().cloned().map(|ToolCall { id, name, input, signature }| {
@@ -136,7 +137,10 @@ fn message(kind: AdapterKind, message: &Message) -> ChatMessage {
                     call_id: id,
                     fn_name: name,
                     fn_arguments: input,
-                    thought_signatures: signature.map(|signature| vec![signature]),
+                    thought_signatures: match signature {
+                        Some(Signature::Native(signature)) => Some(vec![signature]),
+                        Some(Signature::Extra(_)) | None => None,
+                    },
                 })
             });
             let parts: Vec<_> = thoughts.chain(text).chain(calls).collect();
@@ -170,7 +174,7 @@ fn completion(kind: AdapterKind, end: StreamEnd) -> Result<Completion, CallError
             ContentPart::ToolCall(call) => {
                 // Only Gemini signs calls; for the others genai copies the thoughts' signatures.
                 let signatures = call.thought_signatures.filter(|_| kind == AdapterKind::Gemini);
-                let signature = signatures.into_iter().flatten().next();
+                let signature = signatures.into_iter().flatten().next().map(Signature::Native);
                 let (id, name, input) = (call.call_id, call.fn_name, call.fn_arguments);
                 said.calls.push(ToolCall { id, name, input, signature });
             }

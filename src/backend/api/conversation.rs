@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::backend::Exchange;
 
@@ -40,6 +40,8 @@ pub enum Thought {
     Signature(String),
     /// An encrypted block.
     Opaque(Value),
+    /// One of the `reasoning_details` of OpenRouter and its like.
+    Detail(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +51,16 @@ pub struct ToolCall {
     /// An object; or, fresh from the model, a string that holds whatever it sent instead.
     pub input: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub signature: Option<String>,
+    pub signature: Option<Signature>,
+}
+
+/// Gemini refuses a call of its own that comes back without this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Signature {
+    Native(String),
+    /// The call's `extra_content`, which holds it under Chat Completions.
+    Extra(Map<String, Value>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,7 +151,7 @@ impl Message {
             Self::Assistant(Said { text, thoughts, calls }) => {
                 let thoughts = thoughts.iter().map(|thought| match thought {
                     Thought::Text(text) => text.len(),
-                    Thought::Signature(_) | Thought::Opaque(_) => FRAME,
+                    Thought::Signature(_) | Thought::Opaque(_) | Thought::Detail(_) => FRAME,
                 });
                 let calls = calls.iter().map(|call| FRAME + call.input.to_string().len());
                 FRAME + text.len() + thoughts.chain(calls).sum::<usize>()

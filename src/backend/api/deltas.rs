@@ -1,13 +1,12 @@
-//! Puts together the tool calls of an OpenAI-compatible stream.
-//!
-//! Some servers send no `index`, some skip numbers, and some give every call the same.
+//! Puts together what an OpenAI-compatible stream sends in pieces.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::conversation::ToolCall;
+use super::conversation::{Signature, Thought, ToolCall};
 
+/// Some servers send no `index`, some skip numbers, and some give every call the same.
 #[derive(Default)]
-pub struct Deltas {
+pub struct Calls {
     calls: Vec<Partial>,
 }
 
@@ -17,9 +16,10 @@ struct Partial {
     id: String,
     name: String,
     arguments: String,
+    signature: Option<Signature>,
 }
 
-impl Deltas {
+impl Calls {
     /// Says by how many bytes the calls have grown.
     pub fn add(&mut self, piece: &Value) -> usize {
         let index = piece["index"].as_u64();
@@ -37,6 +37,9 @@ impl Deltas {
         if !name.is_empty() {
             name.clone_into(&mut call.name);
         }
+        if let Some(extra) = piece["extra_content"].as_object() {
+            call.signature = Some(Signature::Extra(extra.clone()));
+        }
         let before = call.arguments.len();
         match &piece["function"]["arguments"] {
             Value::Null => {}
@@ -47,12 +50,44 @@ impl Deltas {
     }
 
     pub fn into_calls(self) -> Vec<ToolCall> {
-        let calls = self.calls.into_iter().map(|Partial { id, name, arguments, .. }| {
-            let input = serde_json::from_str(&arguments).unwrap_or(Value::String(arguments));
-            ToolCall { id, name, input, signature: None }
-        });
+        let calls =
+            self.calls.into_iter().map(|Partial { id, name, arguments, signature, .. }| {
+                let input = serde_json::from_str(&arguments).unwrap_or(Value::String(arguments));
+                ToolCall { id, name, input, signature }
+            });
         calls.collect()
     }
+}
+
+/// The blocks of `reasoning_details`. A signature holds only for the whole text of its block.
+#[derive(Default)]
+pub struct Details(Vec<Map<String, Value>>);
+
+impl Details {
+    pub fn add(&mut self, piece: &Value) {
+        let Some(piece) = piece.as_object().cloned() else { return };
+        let goes_on = |block: &&mut Map<String, Value>| {
+            let is_set = |key| block.get(key).is_some_and(|value| !is_empty(value));
+            let is_sealed = is_set("signature") || is_set("data");
+            !is_sealed && ["type", "index"].iter().all(|&key| block.get(key) == piece.get(key))
+        };
+        let Some(block) = self.0.last_mut().filter(goes_on) else { return self.0.push(piece) };
+        for (key, value) in piece.into_iter().filter(|(_, value)| !is_empty(value)) {
+            let is_words = key == "text" || key == "summary";
+            match (block.entry(key).or_insert(Value::Null), value) {
+                (Value::String(words), Value::String(more)) if is_words => words.push_str(&more),
+                (old, new) => *old = new,
+            }
+        }
+    }
+
+    pub fn into_thoughts(self) -> impl Iterator<Item = Thought> {
+        self.0.into_iter().map(|block| Thought::Detail(block.into()))
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value == ""
 }
 
 #[cfg(test)]
@@ -81,7 +116,7 @@ mod tests {
                 start(json!(0), "b", "B", "{}"),
             ],
         ] {
-            let mut deltas = Deltas::default();
+            let mut deltas = Calls::default();
             for piece in &pieces {
                 deltas.add(piece);
             }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::call::{Completion, Counts, Request, Stop};
-use super::conversation::{Message, Said, Thought, ToolCall};
-use super::deltas::Deltas;
+use super::conversation::{Message, Said, Signature, Thought, ToolCall};
+use super::deltas::{Calls, Details};
 use super::endpoint::Endpoint;
 use super::error::{CallError, Kind};
 use super::lines::{Lines, parse};
@@ -25,6 +25,8 @@ struct Chunk {
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Delta>,
+    /// The whole reply, from a server that doesn't stream.
+    message: Option<Delta>,
     finish_reason: Option<String>,
 }
 
@@ -36,6 +38,8 @@ struct Delta {
     /// Servers that send this need it back; some others refuse the field.
     reasoning_content: Option<String>,
     reasoning: Value,
+    reasoning_details: Value,
+    refusal: Option<String>,
     tool_calls: Value,
 }
 
@@ -45,8 +49,7 @@ pub async fn complete(
     progress: &mut Progress<'_>,
 ) -> Result<Completion, CallError> {
     let mut lines = Lines::post(endpoint, "chat/completions", &body(request)).await?;
-    let (mut text, mut reasoning, mut calls) = (String::new(), String::new(), Deltas::default());
-    let (mut reason, mut tokens) = (None, None);
+    let (mut draft, mut reason, mut tokens) = (Draft::default(), None, None);
     loop {
         let data = match progress.wait(lines.next_event()).await {
             Ok(Some(data)) if data != "[DONE]" => data,
@@ -61,22 +64,55 @@ pub async fn complete(
         tokens = usage.as_ref().and_then(counted).or(tokens);
         let Some(choice) = choices.into_iter().flatten().next() else { continue };
         reason = choice.finish_reason.filter(|reason| !reason.is_empty()).or(reason);
-        let mut delta = choice.delta.unwrap_or_default();
-        reasoning.extend(delta.reasoning_content.as_deref());
-        let (thought, said) = delta.take_words();
-        text.push_str(&said);
-        progress.thought(thought).await;
-        progress.text(said).await;
-        for piece in delta.tool_calls.as_array().into_iter().flatten() {
-            progress.generated += calls.add(piece);
+        let whole = choice.message.filter(|_| progress.generated == 0);
+        if let Some(delta) = choice.delta.or(whole) {
+            draft.add(delta, progress).await;
         }
     }
     lines.finish().await;
+    Ok(draft.finish(reason.ok_or_else(CallError::cut)?, tokens))
+}
 
-    let thoughts = Vec::from_iter((!reasoning.is_empty()).then_some(Thought::Text(reasoning)));
-    let said = Said { text, thoughts, calls: calls.into_calls() };
-    let reason = reason.ok_or_else(CallError::cut)?;
-    Ok(Completion { stop: Stop::named(reason, &said), said, tokens })
+/// The reply so far.
+#[derive(Default)]
+struct Draft {
+    text: String,
+    reasoning: String,
+    refusal: String,
+    details: Details,
+    calls: Calls,
+}
+
+impl Draft {
+    async fn add(&mut self, mut delta: Delta, progress: &mut Progress<'_>) {
+        self.reasoning.extend(delta.reasoning_content.as_deref());
+        self.refusal.extend(delta.refusal.as_deref());
+        let (thought, mut said) = delta.take_words();
+        said.extend(delta.refusal);
+        self.text.push_str(&said);
+        for piece in delta.reasoning_details.as_array().into_iter().flatten() {
+            self.details.add(piece);
+            // Beside a thought, they only repeat it.
+            if thought.is_empty() {
+                progress.generated += piece.to_string().len();
+            }
+        }
+        for piece in delta.tool_calls.as_array().into_iter().flatten() {
+            progress.generated += self.calls.add(piece);
+        }
+        progress.thought(thought).await;
+        progress.text(said).await;
+    }
+
+    fn finish(self, reason: String, tokens: Option<Usage>) -> Completion {
+        let Self { text, reasoning, refusal, details, calls } = self;
+        let reasoning = (!reasoning.is_empty()).then_some(Thought::Text(reasoning));
+        let thoughts = reasoning.into_iter().chain(details.into_thoughts()).collect();
+        let said = Said { text, thoughts, calls: calls.into_calls() };
+        let stop =
+            if refusal.is_empty() { Stop::named(reason, &said) } else { Stop::Filtered(refusal) };
+        Completion { stop, said, tokens }
+    }
 }
 
 impl Delta {
@@ -142,14 +178,28 @@ fn body(request: &Request<'_>) -> Value {
 fn assistant(Said { text, thoughts, calls }: &Said) -> Value {
     let mut message = json!({"role": "assistant", "content": text});
     if !calls.is_empty() {
-        let calls = calls.iter().map(|ToolCall { id, name, input, .. }| {
-            let function = json!({"name": name, "arguments": input.to_string()});
-            json!({"type": "function", "id": id, "function": function})
-        });
-        message["tool_calls"] = calls.collect();
+        message["tool_calls"] = calls.iter().map(tool_call).collect();
     }
-    if let [Thought::Text(reasoning)] = thoughts.as_slice() {
+    if let [Thought::Text(reasoning)] | [Thought::Text(reasoning), Thought::Detail(_), ..] =
+        thoughts.as_slice()
+    {
         message["reasoning_content"] = reasoning.as_str().into();
     }
+    let details = Vec::from_iter(thoughts.iter().filter_map(|thought| match thought {
+        Thought::Detail(detail) => Some(detail),
+        _ => None,
+    }));
+    if !details.is_empty() {
+        message["reasoning_details"] = json!(details);
+    }
     message
+}
+
+fn tool_call(ToolCall { id, name, input, signature }: &ToolCall) -> Value {
+    let function = json!({"name": name, "arguments": input.to_string()});
+    let mut call = json!({"type": "function", "id": id, "function": function});
+    if let Some(Signature::Extra(extra)) = signature {
+        call["extra_content"] = extra.clone().into();
+    }
+    call
 }

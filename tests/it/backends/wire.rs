@@ -213,6 +213,60 @@ async fn a_compatible_servers_stream_is_read_however_it_is_spelled() {
     }
 }
 
+/// A Chat Completions stream.
+fn stream(deltas: impl IntoIterator<Item = Value>, reason: &str) -> Answer {
+    let choices = deltas.into_iter().map(|delta| json!({"delta": delta}));
+    let choices = choices.chain([json!({"finish_reason": reason})]);
+    let events = choices.map(|choice| format!("data: {}\n\n", json!({"choices": [choice]})));
+    Answer::raw(200, events.collect::<String>())
+}
+
+fn read_call() -> Value {
+    let function = json!({"name": "Read", "arguments": r#"{"file_path":"missing"}"#});
+    json!({"type": "function", "id": "c", "function": function})
+}
+
+#[tokio::test]
+async fn a_gateway_gets_its_models_signatures_back() {
+    let text = |text, signature| json!({"type": "reasoning.text", "index": 0, "text": text, "signature": signature});
+    let sealed = |data| json!({"type": "reasoning.encrypted", "index": 0, "id": "c", "data": data});
+    let pieces = [text("Let me ", ""), text("look.", ""), text("", "one"), text("More.", "two")];
+    let pieces = pieces.into_iter().chain([sealed("a"), sealed("b")]);
+    let thoughts =
+        pieces.map(|piece| json!({"reasoning": piece["text"], "reasoning_details": [piece]}));
+    let mut call = read_call();
+    call["extra_content"] = json!({"google": {"thought_signature": "signed"}});
+    let first = stream(thoughts.chain([json!({"tool_calls": [call]})]), "tool_calls");
+    let model = Model::play([first, Answer::text("Done.")]);
+    assert_says(&Bench::api("openai", &model).run().await.transcript(), "Let me look.More.");
+
+    let details = [text("Let me look.", "one"), text("More.", "two"), sealed("a"), sealed("b")];
+    let said = json!({"role": "assistant", "content": "", "tool_calls": [call], "reasoning_details": details});
+    assert_eq!(model.requests()[1].body["messages"][2], said);
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_stream_is_understood() {
+    let whole = |message: Value, reason| {
+        let reply = json!({"choices": [{"message": message, "finish_reason": reason}]});
+        Answer::raw(200, format!("{reply:#}"))
+    };
+    let model = Model::play([
+        whole(json!({"content": null, "tool_calls": [read_call()]}), "tool_calls"),
+        whole(json!({"content": "Done.", "refusal": null}), "stop"),
+    ]);
+    assert_eq!(Bench::api("openai", &model).run().await.reply(), "Done.");
+    assert_eq!(model.requests()[1].tool_results().len(), 1);
+}
+
+#[tokio::test]
+async fn a_models_refusal_fails_the_attempt_in_its_own_words() {
+    let refusal = ["I can't ", "help."].map(|words| json!({"refusal": words}));
+    let model = Model::play([stream(refusal, "stop")]);
+    assert_says(Bench::api("openai", &model).run().await.fault(), "I can't help.");
+    assert_eq!(model.requests().len(), 1);
+}
+
 #[tokio::test]
 async fn a_servers_error_is_told_however_it_is_spelled() {
     let error = json!({"object": "error", "message": "Out of order"});
