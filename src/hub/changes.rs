@@ -1,7 +1,5 @@
 //! What a run or a step changed, and taking that into the project. All of it blocks.
 
-use std::sync::{Arc, OnceLock};
-
 use super::redact::Secrets;
 use super::{Error, Project, Result, site};
 use crate::engine::{Fate, Kind, Run, Step};
@@ -20,14 +18,12 @@ pub struct Changes {
     pub(super) to: Commit,
     /// They were made in the project itself, so there is nothing to apply.
     pub(super) in_place: bool,
-    /// The files that have a key in their names: as they were shown, and as they are.
-    redacted: Arc<OnceLock<Vec<(FileChange, FileChange)>>>,
 }
 
 impl Changes {
     fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
         let (project, in_place) = (project.clone(), run.ground.is_in_place());
-        Self { repo, run: id.clone(), project, from, to, in_place, redacted: Arc::default() }
+        Self { repo, run: id.clone(), project, from, to, in_place }
     }
 
     /// From the run's snapshot to its result so far. `None` for a team that has no tools.
@@ -70,17 +66,11 @@ impl Changes {
     }
 
     pub fn files(&self) -> Result<Vec<FileChange>> {
-        let real = self.repo.changes(&self.from, &self.to)?;
-        let shown = self.shown(real.clone());
-        let redacted = shown.iter().cloned().zip(real).filter(|(shown, real)| shown != real);
-        self.redacted.get_or_init(|| redacted.collect());
-        Ok(shown)
+        Ok(self.shown(self.repo.changes(&self.from, &self.to)?))
     }
 
     /// The hunks of one of [`Changes::files`], to show.
     pub fn hunks(&self, file: &FileChange) -> Result<String> {
-        let mut redacted = self.redacted.get().into_iter().flatten();
-        let file = redacted.find(|(shown, _)| shown == file).map_or(file, |(_, real)| real);
         Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
     }
 

@@ -1,6 +1,9 @@
 //! What differs between two commits.
 
-use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use serde::Serialize;
 
 use super::error::Result;
 use super::git::{self, Call};
@@ -13,7 +16,7 @@ const MAX_SHOWN: usize = 512 << 10;
 /// A larger file is treated as binary when counting and showing lines.
 const MAX_COMPARED: &str = "16m";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct FileChange {
     pub path: String,
     /// Where a renamed file was before.
@@ -23,9 +26,12 @@ pub struct FileChange {
     pub added: u64,
     pub removed: u64,
     pub binary: bool,
+    /// The paths as git has them. Those above are to show, and may have lost bytes or a key.
+    #[serde(skip)]
+    pub real_paths: Vec<Vec<u8>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     Added,
@@ -40,22 +46,30 @@ impl Repo {
     pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<FileChange>> {
         let git = (*self.git).clone().set("core.bigFileThreshold", MAX_COMPARED);
         let output = diff(&git, from, to, &["-z", "--raw", "--numstat"]).bytes()?;
-        let mut fields = git::fields(&output).map(String::from_utf8_lossy).peekable();
+        let mut fields = git::fields(&output).peekable();
         let mut changes = Vec::new();
-        while let Some(header) = fields.next_if(|field| field.starts_with(':')) {
-            let kind = match header.rsplit(' ').next().and_then(|status| status.chars().next()) {
-                Some('A') => ChangeKind::Added,
-                Some('D') => ChangeKind::Deleted,
-                Some('R') => ChangeKind::Renamed,
+        while let Some(header) = fields.next_if(|field| field.starts_with(b":")) {
+            let kind = match header.rsplit(|&byte| byte == b' ').next().and_then(<[u8]>::first) {
+                Some(b'A') => ChangeKind::Added,
+                Some(b'D') => ChangeKind::Deleted,
+                Some(b'R') => ChangeKind::Renamed,
                 _ => ChangeKind::Modified,
             };
-            let old_path = fields.next_if(|_| kind == ChangeKind::Renamed).map(String::from);
-            let path = fields.next().unwrap_or_default().into_owned();
-            changes.push(FileChange { path, old_path, kind, added: 0, removed: 0, binary: false });
+            let old = fields.next_if(|_| kind == ChangeKind::Renamed);
+            let new = fields.next().unwrap_or_default();
+            changes.push(FileChange {
+                path: String::from_utf8_lossy(new).into(),
+                old_path: old.map(|old| String::from_utf8_lossy(old).into()),
+                kind,
+                added: 0,
+                removed: 0,
+                binary: false,
+                real_paths: old.into_iter().chain([new]).map(Vec::from).collect(),
+            });
         }
         // The counts follow in the same order, those of a rename with both its paths after them.
         for change in &mut changes {
-            let counts = fields.next().unwrap_or_default();
+            let counts = String::from_utf8_lossy(fields.next().unwrap_or_default());
             let mut counts = counts.split('\t').map(str::parse);
             match (counts.next(), counts.next()) {
                 (Some(Ok(added)), Some(Ok(removed))) => {
@@ -83,10 +97,8 @@ impl Repo {
             return Ok(String::new());
         }
         // As a pathspec, a file that took the place of a folder would bring the folder's files along.
-        let paths = change.old_path.iter().chain([&change.path]);
-        let paths = paths.flat_map(|path| {
-            [git::literal(path), format!(":(exclude,glob){}/**", escape_glob(path)).into()]
-        });
+        let paths = change.real_paths.iter();
+        let paths = paths.flat_map(|path| [git::literal(git::path(path)), nothing_under(path)]);
         let patch = diff(&self.git, from, to, &["--patch"]).args(paths).bytes()?;
         let mut lines = patch.split_inclusive(|&byte| byte == b'\n');
         let (mut shown, mut in_hunks) = (String::new(), false);
@@ -109,6 +121,12 @@ fn diff<'a>(git: &'a git::Git, from: &Commit, to: &Commit, format: &[&str]) -> C
     git.call(["diff-tree", "-r", "--find-renames"]).args(format).args([&from.0, &to.0, "--"])
 }
 
-fn escape_glob(path: &str) -> String {
-    globset::escape(&path.replace('\\', "\\\\"))
+/// A pathspec that leaves out what a folder of this name holds.
+fn nothing_under(path: &[u8]) -> OsString {
+    let mut spec = b":(exclude,glob)".to_vec();
+    for byte in path {
+        spec.extend(br"*?[\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+    }
+    spec.extend(b"/**");
+    OsString::from_vec(spec)
 }

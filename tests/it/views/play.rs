@@ -277,6 +277,7 @@ pub fn changes() -> Diff {
         added,
         removed,
         binary: added + removed == 0,
+        real_paths: Vec::new(),
     };
     let mut diff = Diff::new(vec![
         file("src/routes.js", ChangeKind::Modified, 4, 3),

@@ -156,7 +156,7 @@ proptest! {
         let mut screens = every_view(&play, &mut transcript, size);
 
         let kind = ChangeKind::Renamed;
-        let file = FileChange { path: text(), old_path: Some(text()), kind, added: 1, removed: 1, binary: false };
+        let file = FileChange { path: text(), old_path: Some(text()), kind, added: 1, removed: 1, binary: false, real_paths: Vec::new() };
         let mut diff = Diff::new(vec![file]);
         diff.set_hunks(&foreign, &foreign);
         screens.push(draw(size, |buf, area| diff.draw(buf, area, &play.look)));

@@ -44,6 +44,19 @@ fn changes_are_listed_shown_and_exported() {
 }
 
 #[test]
+#[cfg_attr(target_os = "macos", ignore = "its file system takes only UTF-8 names")]
+fn no_name_hides_a_files_hunks() {
+    let project = Project::committed(&[(r"[a]\*/x", "x\n")]);
+    let (repo, base) = project.start();
+    let script = r#"rm -r '[a]\*'; echo 0 > '[a]\*'; for n in 1 2; do echo $n > "$(printf "caf\35$n")"; done"#;
+    let end = step(&repo, &base, script);
+    let changes = repo.changes(&base, &end).unwrap();
+    let hunks = changes.iter().map(|change| repo.file_diff(&base, &end, change).unwrap());
+    let lines: Vec<_> = hunks.map(|hunk| hunk.split_once('\n').unwrap().1.to_owned()).collect();
+    assert_eq!(lines, ["+0\n", "-x\n", "+1\n", "+2\n"]);
+}
+
+#[test]
 fn a_long_diff_is_cut_and_says_so() {
     let project = Project::committed(&[]);
     let (repo, base) = project.start();
