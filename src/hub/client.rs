@@ -18,7 +18,7 @@ use crate::engine::{Command, Record, Refusal, Run};
 use crate::store::{self, Entry, Journal, RunId};
 
 /// Updates that may wait for the front end. Past that they wait in the hub's ring, or in the journal.
-const QUEUE: usize = 1024;
+const QUEUE: usize = 256;
 /// How long a hub has to let a caller in.
 const PATIENCE: Duration = Duration::from_secs(20);
 

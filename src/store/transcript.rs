@@ -10,6 +10,9 @@ use crate::turn::Activity;
 
 /// Text that streams in is joined into rows of up to this size.
 const ROW_BYTES: usize = 16 << 10;
+/// A page ends with the row that brings it to either of these.
+const PAGE_ROWS: usize = 200;
+const PAGE_BYTES: usize = 128 << 10;
 
 /// A piece of a take's transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,27 +36,27 @@ impl Entry {
 }
 
 impl Journal {
-    /// The last `limit` entries whose positions are in `range`, oldest first.
-    pub fn transcript(
-        &self,
-        run: &RunId,
-        take: Take,
-        range: Range<u64>,
-        limit: usize,
-    ) -> Result<Vec<Entry>> {
+    /// The last page of the entries whose positions are in `range`, oldest first.
+    pub fn transcript(&self, run: &RunId, take: Take, range: Range<u64>) -> Result<Vec<Entry>> {
         let sql = "SELECT position, body FROM transcripts
             WHERE run = ? AND step = ? AND take = ? AND position >= ? AND position < ?
             ORDER BY position DESC LIMIT ?";
-        let stored = |n: u64| i64::try_from(n).unwrap_or(i64::MAX);
-        let bounds = (stored(range.start), stored(range.end), stored(limit as u64));
-        let params =
-            (self.key(run)?, take.step.index() + 1, take.take, bounds.0, bounds.1, bounds.2);
-        let rows: Vec<(u64, String)> = self.query(sql, params)?;
-        let read = |(position, body): (u64, String)| {
+        let [start, end] = [range.start, range.end].map(|n| i64::try_from(n).unwrap_or(i64::MAX));
+        let params = (self.key(run)?, take.step.index() + 1, take.take, start, end, PAGE_ROWS);
+        let failed = |cause| self.failed(cause);
+        let mut statement = self.db.prepare_cached(sql).map_err(failed)?;
+        let mut rows = statement.query_map(params, |row| row.try_into()).map_err(failed)?;
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while bytes < PAGE_BYTES
+            && let Some(row) = rows.next()
+        {
+            let (position, body): (u64, String) = row.map_err(failed)?;
             let activity = serde_json::from_str(&body).map_err(|cause| self.failed(cause))?;
-            Ok(Entry { take, position, activity })
-        };
-        rows.into_iter().rev().map(read).collect()
+            page.push(Entry { take, position, activity });
+            bytes += body.len();
+        }
+        page.reverse();
+        Ok(page)
     }
 
     pub(super) fn next_position(&self, run: i64, take: Take) -> Result<u64> {

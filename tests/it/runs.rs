@@ -12,6 +12,7 @@ mod recovery;
 mod safety;
 mod story;
 mod token;
+mod transcripts;
 
 use std::fs;
 use std::process::{Child, Stdio};

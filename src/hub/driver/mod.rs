@@ -29,7 +29,7 @@ use crate::turn::{Access, Activity, Failure, Permission, Verdict};
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
 /// Notes that may queue before attempts have to wait, and that one commit takes at most.
-const BACKLOG: usize = 1024;
+const BACKLOG: usize = 256;
 /// The monotonic clock stops while a laptop sleeps, so a long wait is taken in parts.
 const LONGEST_NAP: Duration = Duration::from_secs(30);
 

@@ -131,8 +131,7 @@ impl Held {
     /// Whether it got a page.
     fn read_older(&mut self, session: &Session) -> bool {
         let Some(range) = self.transcript.wants_older() else { return false };
-        let page =
-            session.journal.transcript(&session.id, self.take, range.clone(), Transcript::PAGE);
+        let page = session.journal.transcript(&session.id, self.take, range.clone());
         self.transcript.prepend(page.unwrap_or_default());
         self.transcript.wants_older() != Some(range)
     }

@@ -63,9 +63,6 @@ enum Start {
 }
 
 impl Transcript {
-    /// How many entries to fetch at a time.
-    pub const PAGE: usize = 200;
-
     pub fn agent() -> Self {
         Self::new(Format::Reply)
     }
@@ -107,7 +104,7 @@ impl Transcript {
         }
     }
 
-    /// The positions of which it wants the last [`Self::PAGE`] entries.
+    /// The positions of which it wants the last page.
     pub fn wants_older(&self) -> Option<Range<u64>> {
         let is_near = || self.document.is_near_start();
         match self.start {
@@ -119,19 +116,7 @@ impl Transcript {
     }
 
     /// Takes the page that it wanted, oldest first. An empty one says that there is no more.
-    pub fn prepend(&mut self, mut page: Vec<Entry>) {
-        // Entries can be long, and the rest is asked for again if it is wanted.
-        let mut bytes = 0;
-        let fills = |entry: &Entry| {
-            if let Activity::Text { text }
-            | Activity::Thought { text }
-            | Activity::ToolEnded { output: text, .. } = &entry.activity
-            {
-                bytes += text.len();
-            }
-            bytes > KEPT_BYTES
-        };
-        page.drain(..page.iter().rposition(fills).unwrap_or(0));
+    pub fn prepend(&mut self, page: Vec<Entry>) {
         let (Some(first), Some(last)) = (page.first(), page.last()) else {
             self.start = Start::Beginning;
             return;

@@ -330,8 +330,7 @@ impl Rig {
     /// What the operator has been shown of the first step so far.
     pub fn transcript(&self) -> Vec<Activity> {
         let (journal, take) = (self.journal(), self.run().steps[0].this_take());
-        let entries =
-            journal.transcript(&journal.find(None).unwrap(), take, 0..u64::MAX, 1000).unwrap();
+        let entries = journal.transcript(&journal.find(None).unwrap(), take, 0..u64::MAX).unwrap();
         entries.into_iter().map(|entry| entry.activity).collect()
     }
 

@@ -174,7 +174,7 @@ fn a_long_stream_is_held_in_part_and_can_be_read_back() {
     let line = |n| format!("Line {n} {}\n", "of output ".repeat(20));
     let stored = entries((0..3_000).map(|n| say(&line(n))));
     let mut transcript = Transcript::command();
-    serve(&mut transcript, &[], Transcript::PAGE);
+    serve(&mut transcript, &[], 0);
     stored.iter().for_each(|entry| transcript.push(entry.clone()));
     pane(&play, &mut transcript, (40, 6));
     assert!(transcript.document().copy_all().len() < 300 << 10);
