@@ -12,6 +12,9 @@ use super::{Entry, Error, Journal, Layout, Result, RunId, RunLock, Signer, Summa
 use crate::engine::{Blob, Record, Run, Take};
 use crate::turn::Activity;
 
+/// Beside the row that each take is filling: about a megabyte of text.
+const UNSAVED_ROWS: usize = 64;
+
 /// The one writer of a run: it holds the run's lock.
 pub struct Writer {
     journal: Journal,
@@ -82,6 +85,11 @@ impl Writer {
             unsaved.push(entry.clone());
         }
         Ok(entry)
+    }
+
+    /// Whether so much waits for a commit that it shouldn't wait any longer.
+    pub fn is_backed_up(&self) -> bool {
+        self.unsaved.values().map(Vec::len).sum::<usize>() >= self.unsaved.len() + UNSAVED_ROWS
     }
 
     /// Stores all of it or none, and returns once it is on disk. `run` is the state after `records`.

@@ -189,6 +189,9 @@ impl Driver {
                 let entry = self.writer.transcribe(take, activity)?;
                 self.server.publish(Update::Activity(entry));
                 self.flush_soon();
+                if self.writer.is_backed_up() {
+                    self.flush()?;
+                }
             }
             Note::Permission(step, permission, answer) => {
                 if let Some(attempt) = self.attempts.get_mut(&step) {
