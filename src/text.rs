@@ -15,6 +15,11 @@ pub fn decode_next(decoder: &mut encoding_rs::Decoder, bytes: &[u8]) -> String {
     text
 }
 
+/// An amount above 0, as someone typed it.
+pub fn dollars(text: &str) -> Option<f64> {
+    text.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
+}
+
 /// The first line that says something, cut to `limit` characters.
 pub fn headline(text: &str, limit: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();

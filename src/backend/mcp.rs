@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Link;
+use super::loose::Loose as _;
 use super::stdio::{self, Child, Label, Peer};
 use crate::catalog::McpServer;
 use crate::text::cut_middle;
@@ -56,7 +57,7 @@ impl<'a> Server<'a> {
             self.tools.iter().find(|(spec, _)| spec.name == tool).map(|(_, own)| own.clone());
         let result = self.ask("tools/call", json!({"name": name, "arguments": input})).await;
         let result = result.map_err(|failure| failure.to_string())?;
-        let parts = result["content"].as_array().into_iter().flatten().map(|part| {
+        let parts = result["content"].items().iter().map(|part| {
             let text = part["text"]
                 .as_str()
                 .or(part["resource"]["text"].as_str())
@@ -87,7 +88,7 @@ impl<'a> Server<'a> {
         let mut params = json!({});
         loop {
             let (page, known) = (self.ask("tools/list", params).await?, self.tools.len());
-            for tool in page["tools"].as_array().into_iter().flatten() {
+            for tool in page["tools"].items() {
                 let Some(own) = tool["name"].as_str() else { continue };
                 let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-';
                 let mut name = format!("mcp__{server}__{own}").replace(is_odd, "_");
@@ -110,7 +111,7 @@ impl<'a> Server<'a> {
 
     async fn ask(&mut self, method: &str, params: Value) -> Result<Value, Failure> {
         self.peer.call(method, params).await?.map_err(|error| {
-            let words = error["message"].as_str().unwrap_or_default();
+            let words = error["message"].text();
             Failure::Fault(format!(
                 "the MCP server refused `{method}`: {}",
                 cut_middle(words, 2000)

@@ -6,6 +6,7 @@ pub mod confinement;
 mod hands;
 mod limits;
 mod link;
+mod loose;
 mod mcp;
 mod program;
 mod rut;

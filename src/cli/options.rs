@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal as _};
 use crate::engine::Pace;
 use crate::hub::{Options, Project};
 use crate::reply::Level;
-use crate::tui;
+use crate::{text, tui};
 
 /// For any run, new or resumed.
 #[derive(clap::Args, Default)]
@@ -116,7 +116,5 @@ fn level(text: &str) -> Result<Level, &'static str> {
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
-    let usd = text.trim_start_matches('$').parse().ok();
-    usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
-        .ok_or("give an amount above 0, such as 2.50")
+    text::dollars(text).ok_or("give an amount above 0, such as 2.50")
 }

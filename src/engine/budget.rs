@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Refusal, Run, Settings, Step, StepId, Take};
 use crate::catalog::{Allowance, UNPRICED_TOKENS};
 use crate::text::count;
+use crate::text::dollars;
 use crate::turn::{Pricing, Usage};
 
 /// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.
@@ -202,7 +203,7 @@ impl Cap {
     pub(super) fn raised(self, to: Option<&str>) -> Result<Self, Refusal> {
         let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
         let amount = match self.measure {
-            Measure::Dollars => to.trim_start_matches('$').parse().ok(),
+            Measure::Dollars => dollars(to),
             Measure::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
             _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
         };

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::conversation::{Signature, Thought, ToolCall};
+use crate::backend::loose::Loose as _;
 
 /// Some servers send no `index`, some skip numbers, and some give every call the same.
 #[derive(Default)]
@@ -23,8 +24,8 @@ impl Calls {
     /// Says by how many bytes the calls have grown.
     pub fn add(&mut self, piece: &Value) -> usize {
         let index = piece["index"].as_u64();
-        let id = piece["id"].as_str().unwrap_or_default();
-        let name = piece["function"]["name"].as_str().unwrap_or_default();
+        let id = piece["id"].text();
+        let name = piece["function"]["name"].text();
         let begun = self.calls.iter().rposition(|call| call.index == index).filter(|&at| {
             let other_id = !id.is_empty() && id != self.calls[at].id;
             name.is_empty() || index.is_some() && !other_id

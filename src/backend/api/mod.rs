@@ -53,9 +53,7 @@ impl Api {
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, Failure> {
         let endpoint = Endpoint::new(name, protocol, config, env)?;
-        // A ready-made backend at another address, and with no model of its own, is a gateway.
-        let gateway = matches!(name, "anthropic" | "openai" | "gemini") && config.model.is_none();
-        let defaults = (endpoint.vendor || gateway).then_some(protocol);
+        let defaults = (endpoint.vendor || config.is_gateway(name)).then_some(protocol);
         Ok(Self {
             endpoint,
             config: config.clone(),

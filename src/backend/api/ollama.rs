@@ -10,6 +10,7 @@ use super::endpoint::Endpoint;
 use super::error::CallError;
 use super::lines::{Lines, parse};
 use super::progress::Progress;
+use crate::backend::loose::Loose as _;
 use crate::turn::Usage;
 
 #[derive(Default, Deserialize)]
@@ -65,7 +66,7 @@ pub async fn complete(
 }
 
 fn tool_call(call: &Value) -> ToolCall {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let text = |value: &Value| value.text().to_owned();
     let (id, name) = (text(&call["id"]), text(&call["function"]["name"]));
     ToolCall { id, name, input: call["function"]["arguments"].clone(), signature: None }
 }

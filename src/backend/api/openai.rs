@@ -11,6 +11,7 @@ use super::endpoint::Endpoint;
 use super::error::{CallError, Kind};
 use super::lines::{Lines, parse};
 use super::progress::Progress;
+use crate::backend::loose::Loose as _;
 use crate::turn::Usage;
 
 #[derive(Deserialize)]
@@ -90,14 +91,14 @@ impl Draft {
         let (thought, mut said) = delta.take_words();
         said.extend(delta.refusal);
         self.text.push_str(&said);
-        for piece in delta.reasoning_details.as_array().into_iter().flatten() {
+        for piece in delta.reasoning_details.items() {
             self.details.add(piece);
             // Beside a thought, they only repeat it.
             if thought.is_empty() {
                 progress.generated += piece.to_string().len();
             }
         }
-        for piece in delta.tool_calls.as_array().into_iter().flatten() {
+        for piece in delta.tool_calls.items() {
             progress.generated += self.calls.add(piece);
         }
         progress.thought(thought).await;
@@ -123,7 +124,7 @@ impl Delta {
         match self.content.take() {
             Value::String(said) => (thought, said),
             parts => {
-                let thinking = parts.as_array().into_iter().flatten().map(|part| &part["thinking"]);
+                let thinking = parts.items().iter().map(|part| &part["thinking"]);
                 (thinking.map(text_of).chain([thought]).collect(), text_of(&parts))
             }
         }
@@ -133,20 +134,20 @@ impl Delta {
 fn text_of(content: &Value) -> String {
     match content {
         Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        text => text.as_str().unwrap_or_default().to_owned(),
+        text => text.text().to_owned(),
     }
 }
 
 fn counted(usage: &Value) -> Option<Usage> {
-    let count = |value: &Value| value.as_u64().unwrap_or(0);
     let cache = &usage["prompt_tokens_details"];
     let counts = Counts {
-        prompt: count(&usage["prompt_tokens"]),
-        output: count(&usage["completion_tokens"]),
-        total: count(&usage["total_tokens"]),
-        cache_read: count(&cache["cached_tokens"]),
-        cache_write: count(&cache["cache_write_tokens"])
-            .max(count(&cache["cache_creation_tokens"])),
+        prompt: usage["prompt_tokens"].count(),
+        output: usage["completion_tokens"].count(),
+        total: usage["total_tokens"].count(),
+        cache_read: cache["cached_tokens"].count(),
+        cache_write: cache["cache_write_tokens"]
+            .count()
+            .max(cache["cache_creation_tokens"].count()),
     };
     counts.usage()
 }

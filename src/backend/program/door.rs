@@ -20,7 +20,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Loose as _;
+use crate::backend::loose::Loose as _;
 use crate::backend::mcp::VERSION;
 use crate::backend::stdio::Peer;
 use crate::tools::{Spec, Toolbox};

@@ -159,24 +159,3 @@ impl Backend for Program {
         })
     }
 }
-
-/// Reads a program's messages, in which any field may be missing or of a newer shape.
-trait Loose {
-    fn text(&self) -> &str;
-    fn count(&self) -> u64;
-    fn items(&self) -> &[Value];
-}
-
-impl Loose for Value {
-    fn text(&self) -> &str {
-        self.as_str().unwrap_or_default()
-    }
-
-    fn count(&self) -> u64 {
-        self.as_u64().unwrap_or_default()
-    }
-
-    fn items(&self) -> &[Value] {
-        self.as_array().map_or(&[], Vec::as_slice)
-    }
-}

@@ -39,6 +39,12 @@ impl BackendConfig {
         self.base_url.is_some() && origin(self) != origin(&Self::ready_made(self.kind))
     }
 
+    /// Whether it keeps the vendor's models at another address, as a ready-made backend with no
+    /// model of its own does.
+    pub fn is_gateway(&self, name: &str) -> bool {
+        matches!(name, "anthropic" | "openai" | "gemini") && self.model.is_none()
+    }
+
     /// A ready-made backend that was pointed at another server may well do without its key.
     pub fn needs_key(&self) -> bool {
         !self.is_moved() || self.api_key_env != Self::ready_made(self.kind).api_key_env

@@ -43,9 +43,8 @@ impl Readiness {
             };
         }
         // Another server than the vendor's has a default model only as a gateway.
-        let is_gateway = matches!(name, "anthropic" | "openai" | "gemini");
-        let needs_model =
-            (backend.is_moved() && !is_gateway) || backend.kind == BackendKind::Ollama;
+        let needs_model = (backend.is_moved() && !backend.is_gateway(name))
+            || backend.kind == BackendKind::Ollama;
         match &backend.api_key_env {
             Some(key) if backend.needs_key() && !is_set(key) => {
                 let remedy = format!("export {key}, and start harness-tui again");

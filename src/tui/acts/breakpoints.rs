@@ -1,6 +1,7 @@
 //! Setting and clearing breakpoints of every kind.
 
 use crate::engine::{Breakpoint, Command};
+use crate::text::dollars;
 use crate::tui::app::App;
 use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
@@ -24,8 +25,7 @@ impl App {
                 |text| text.parse().ok().map(Breakpoint::Depth),
             ),
             typed("Cost", "once the run has cost this much", "US dollars, such as 2.50", |text| {
-                let usd = text.trim_start_matches('$').parse().ok();
-                usd.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).map(Breakpoint::Cost)
+                dollars(text).map(Breakpoint::Cost)
             }),
             typed("Path", "after a step that changed it", "a file, a folder or a glob", |text| {
                 (!text.is_empty()).then(|| Breakpoint::Path(text.to_owned()))

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::backend::program::Loose as _;
+use crate::backend::loose::Loose as _;
 use crate::backend::program::warden::{Act, Warden};
 use crate::catalog::Profile;
 

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Session, failure, profile};
 use crate::backend::Link;
+use crate::backend::loose::Loose as _;
+use crate::backend::program::Program;
 use crate::backend::program::door::{self, Door};
-use crate::backend::program::{Loose as _, Program};
 use crate::backend::stdio::Peer;
 use crate::catalog::Profile;
 use crate::turn::Failure;

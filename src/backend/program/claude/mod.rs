@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub(in crate::backend) use self::launch::can_sandbox;
+use super::Program;
 use super::briefing::Briefing;
 use super::trouble::Trouble;
 use super::warden::{Act, Warden};
-use super::{Loose as _, Program};
+use crate::backend::loose::Loose as _;
 use crate::backend::stdio::Child;
 use crate::backend::{Link, unfinished};
 use crate::tools::sandbox::UNSANDBOXED;

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Session, State, input};
-use crate::backend::program::Loose as _;
+use crate::backend::loose::Loose as _;
 use crate::backend::program::warden::Act;
 use crate::turn::Verdict;
 

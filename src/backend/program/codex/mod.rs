@@ -6,12 +6,13 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::Program;
 use super::briefing::{Briefing, unwritable};
 use super::door::SERVER;
 use super::trouble::Trouble;
 use super::warden::Warden;
-use super::{Loose as _, Program};
 use crate::backend::api::Kind;
+use crate::backend::loose::Loose as _;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::backend::{Link, unfinished};
 use crate::rules::access;
