@@ -5,11 +5,12 @@ mod background;
 mod commands;
 mod delegation;
 mod disasters;
-mod fixture;
+
 mod hooks;
 mod local_model;
 mod recovery;
 mod safety;
+mod stored;
 mod story;
 mod token;
 mod transcripts;

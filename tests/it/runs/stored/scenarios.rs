@@ -1,0 +1,201 @@
+//! The runs that a fixture holds. Together they emit every kind of event.
+//!
+//! The stored runs of earlier versions go on against this file's model, so its answers to their
+//! tasks must stay as they are.
+
+use std::sync::Mutex;
+
+use harness_tui::catalog::Catalog;
+use harness_tui::engine::{Breakpoint, Command, Pace, Reroute, Run, StepId};
+use harness_tui::hub::{Client, Presence, Project, Update};
+use rustix::process::{Signal, kill_process};
+
+use super::*;
+
+/// Completed, rewound, completed again and applied.
+pub const APPLIED: &str = "Write first.txt";
+/// Parked on a conflict between two delegates.
+pub const PARKED: &str = "Have both write shared.txt";
+/// Its hub was killed after the agent had written a file.
+pub const KILLED: &str = "Write killed.txt";
+pub const IN_PLACE: &str = "Write in-place.txt";
+
+const TEAMS: [(&str, &str); 7] = [
+    ("one", "[[stage]]\nagent = 'ann'"),
+    ("approved", "[[stage]]\nagent = 'ann'\napprove = true"),
+    ("led", "[[stage]]\nagent = 'lead'\ndelegates = ['ann', 'bob']"),
+    ("review", "input = 'diff'\n[[stage]]\nagent = 'critic'\nowes = 'verdict'"),
+    ("reflected", "[[stage]]\nagent = 'careful'"),
+    (
+        "board",
+        "[[stage]]\npattern = 'blackboard'\n[[stage.member]]\nagent = 'scribe'\nwrites = 'plan.md'",
+    ),
+    (
+        "loop",
+        "[[stage]]\npattern = 'consensus-loop'\nworkers = ['ann']\nowner = 'owner'\n\
+         validators = ['voter', 'second-voter']",
+    ),
+];
+
+const AGENTS: [(&str, &str); 9] = [
+    ("lead", "tools: []"),
+    ("ann", ""),
+    ("bob", ""),
+    ("scribe", ""),
+    ("careful", "reflect: true\nreflector: critic"),
+    ("critic", "tools: [Read]"),
+    ("voter", "tools: [Read]"),
+    ("second-voter", "tools: [Read]"),
+    ("owner", "tools: []"),
+];
+
+/// An empty sandbox whose backend plays every agent of the scenarios.
+pub fn stage() -> Stage {
+    let seen = Mutex::new(BTreeSet::new());
+    let model = Model::start(move |request| {
+        let is_first_time = |what| seen.lock().unwrap().insert(what);
+        answer(request, &is_first_time)
+    });
+    Stage::with(model, "[limits]\npermission_wait = '1s'\n")
+}
+
+fn answer(request: &Request, is_first_time: &dyn Fn(&'static str) -> bool) -> Answer {
+    let name = request.system.lines().next().unwrap().trim_start_matches("You are ");
+    let (prompt, has_acted) = (request.last_user_text(), !request.tool_results().is_empty());
+    let file = prompt.split_whitespace().rfind(|word| word.ends_with(".txt")).unwrap_or("x.txt");
+    let json = |value: Value| Answer::text(value.to_string());
+    match name {
+        "lead" if has_results(request) => Answer::text("All done."),
+        "lead" if file == "slow.txt" && is_first_time("slow") => Answer::text("Thinking").hang(),
+        "lead" => {
+            let part = |agent| json!({"agent": agent, "prompt": "Write shared.txt"});
+            let plan = json!({"type": "parallel", "agents": [part("ann"), part("bob")]});
+            Answer::text(delegation(plan))
+        }
+        "voter" | "second-voter" => json(json!({"vote": {"verdict": "pass", "score": 1}})),
+        "owner" => json(json!({"decision": {"action": "proceed"}})),
+        "critic" if prompt.contains("careful.txt") && is_first_time("fault") => {
+            json(json!({"findings": [{"severity": "HIGH", "issue": "It is too short"}]}))
+        }
+        "critic" => json(json!({"findings": [], "verdict": "pass"})),
+        "scribe" if !has_acted => {
+            let page = prompt.lines().find_map(|line| line.strip_prefix("- Write ")).unwrap();
+            write(page, "# The plan\n")
+        }
+        _ if file == "limited.txt" && is_first_time("rate limit") => {
+            Answer::status(429, &[("retry-after", "1")])
+        }
+        _ if file == "limited.txt" && is_first_time("failure") => Answer::status(400, &[]),
+        _ if file == "slow.txt" => Answer::text("Thinking").hang(),
+        _ if file == "killed.txt" && has_acted && !prompt.contains("cut off") => {
+            Answer::text("Thinking").hang()
+        }
+        _ if has_acted => Answer::text("Done.\n\n{\"notes\": \"Keep files short.\"}"),
+        _ if file == "asked.txt" => bash("echo allowed > asked.txt"),
+        _ => write(file, &format!("{name} wrote this\n")),
+    }
+}
+
+/// Fills the sandbox with a project and its runs.
+pub fn play(stage: &Stage) {
+    for (name, header) in AGENTS {
+        let file = format!("---\nname: {name}\ndescription: x\n{header}\n---\nYou are {name}\n");
+        stage.sandbox.write(stage.sandbox.home().join(format!(".claude/agents/{name}.md")), file);
+    }
+    for (name, team) in TEAMS {
+        stage.sandbox.write(stage.sandbox.places().config.join(format!("teams/{name}.toml")), team);
+    }
+    stage.sandbox.write("README.md", "A sample.\n");
+    stage.sandbox.write(".harness/config.toml", "[workspace]\ncheck = 'test -f README.md'\n");
+    stage.git(&["init", "-q", "-b", "main", "--template="]);
+    stage.git(&["add", "."]);
+    stage.git(&["-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-qm", "Start"]);
+    stage.exits(0, &["trust", "--yes"]);
+    stage.exits(0, &["memory", "set", "style", "Short files"]);
+    let run = |code, task: &str, team: &str, more: &[&str]| {
+        stage.exits(code, &[&["run", task, "--team", team], more].concat())
+    };
+
+    run(0, APPLIED, "approved", &[]);
+    stage.exits(0, &["rewind", "2", "--prompt", "Write second.txt"]);
+    stage.exits(0, &["resume"]);
+    stage.exits(0, &["apply"]);
+
+    run(0, "Review it", "review", &[]);
+    run(0, "Write careful.txt", "reflected", &[]);
+    run(0, "Write voted.txt", "loop", &["--mode", "mvp"]);
+    run(3, PARKED, "led", &[]);
+
+    run(3, "Resolve a conflict", "led", &[]);
+    stage.exits(0, &["answer", &stage.ask(), "ours"]);
+    stage.exits(0, &["resume"]);
+
+    run(3, "Write limited.txt", "one", &["--budget", "0.005"]);
+    stage.exits(0, &["answer", &stage.ask(), "raise", "--text", "1"]);
+    stage.exits(0, &["resume"]);
+
+    run(0, "Write asked.txt", "one", &["--detach"]);
+    assert_eq!(stage.at_rest()["status"], "waiting");
+    stage.exits(0, &["answer", &stage.ask(), "allow"]);
+    stage.exits(0, &["resume"]);
+
+    // A rewind is abandoned if it can't lock the folder that it has to restore.
+    run(0, "Plan it", "board", &[]);
+    let workspaces = stage.sandbox.places().state.join("workspaces");
+    let lock = workspaces.read_dir().unwrap().next().unwrap().unwrap().path().join("project.lock");
+    fs::remove_file(&lock).unwrap();
+    fs::create_dir(&lock).unwrap();
+    stage.exits(1, &["rewind", "2"]);
+    fs::remove_dir(&lock).unwrap();
+
+    debug(stage);
+
+    run(0, KILLED, "one", &["--detach"]);
+    stage.model.wait_for(|it| it.last_user_text().contains(KILLED) && it.messages.len() > 1);
+    stage.sandbox.hubs().into_iter().for_each(|hub| kill_process(hub, Signal::KILL).unwrap());
+    stage.at_rest();
+
+    run(0, IN_PLACE, "one", &["--in-place"]);
+}
+
+/// Uses the debugger's commands on one run, and stops it.
+fn debug(stage: &Stage) {
+    stage.exits(0, &["run", "Write slow.txt", "--team", "led", "--detach", "--check", ""]);
+    stage.model.wait_for(|request| request.last_user_text().contains("slow.txt"));
+    let project = Project::new(Catalog::load(stage.sandbox.places(), None).unwrap());
+    let id = project.journal().unwrap().find(None).unwrap();
+    let client = Client::connect(&project, &id, Presence::Operator).unwrap().unwrap();
+    let mut client = client.caught_up().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let mut order = |command, then: &dyn Fn(&Run) -> bool| {
+        client.send(command);
+        let mut accepted = false;
+        while !(accepted && then(client.run())) {
+            match runtime.block_on(client.next()).unwrap() {
+                Update::Accepted => accepted = true,
+                Update::Refused(refusal) => panic!("{refusal}"),
+                _ => {}
+            }
+        }
+    };
+
+    let [lead, ann, bob] = [0, 1, 2].map(StepId::from_index);
+    let breakpoint = Breakpoint::Agent("bob".to_owned());
+    let to = Reroute { model: Some("mock-model".to_owned()), ..Reroute::default() };
+    order(Command::SetPace { pace: Pace::Plan }, &|_| true);
+    order(Command::SetBreakpoint { breakpoint: breakpoint.clone() }, &|_| true);
+    order(Command::Message { step: lead, text: "Hurry".to_owned() }, &|_| true);
+    order(Command::Interrupt, &|run| run.stop.is_some());
+    order(Command::Resume, &|run| !run.open_asks.is_empty());
+    order(Command::EditPrompt { step: ann, prompt: "Write slow.txt".to_owned() }, &|_| true);
+    order(Command::Reroute { step: ann, to }, &|_| true);
+    order(Command::SetPace { pace: Pace::Auto }, &|run| run.paused_at.is_some());
+    order(Command::ClearBreakpoint { breakpoint }, &|_| true);
+    order(Command::ApprovePlan { step: lead }, &|run| run[bob].is_completed());
+    order(Command::Skip { step: StepId::from_index(3) }, &|_| true);
+    order(Command::Unset { step: StepId::from_index(3) }, &|_| true);
+    order(Command::Cancel { step: ann }, &|run| run[ann].ending().is_some());
+    order(Command::Stop, &|run| run.stop.is_some());
+    drop(client);
+    stage.at_rest();
+}
