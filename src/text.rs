@@ -74,6 +74,16 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// Names a few items for a sentence: `a, b, c and 2 more`.
+pub fn list(items: &[impl AsRef<str>]) -> String {
+    const NAMED: usize = 8;
+    let named: Vec<_> = items.iter().take(NAMED).map(AsRef::as_ref).collect();
+    match items.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 /// `1 file`, `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -1,8 +1,7 @@
 //! A running turn's line to the hub.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +26,6 @@ pub struct Link {
     reports: mpsc::Sender<Report>,
     messages: watch::Receiver<Vec<String>>,
     heard: Arc<AtomicUsize>,
-    edited: Arc<Mutex<BTreeSet<String>>>,
     fault: Arc<OnceLock<Failure>>,
     cancel: CancellationToken,
 }
@@ -39,18 +37,19 @@ impl Link {
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
-        let (heard, edited, fault) = Default::default();
-        Self { reports, messages, heard, edited, fault, cancel }
+        let (heard, fault) = Default::default();
+        Self { reports, messages, heard, fault, cancel }
     }
 
-    /// For the start of a tool call, this returns once the hub is ready for the tool to run.
+    /// For the start of a tool call, this returns once the hub is ready for the tool to run. For the
+    /// end of an edit, it returns once the hub has noted the file.
     pub async fn show(&self, activity: Activity) {
-        if let Activity::ToolEnded { edit: Some(edit), .. } = &activity {
-            self.edited.lock().unwrap_or_else(PoisonError::into_inner).insert(edit.path.clone());
-        }
-        let starts_tool = matches!(activity, Activity::ToolStarted { .. });
+        let must_wait = matches!(
+            activity,
+            Activity::ToolStarted { .. } | Activity::ToolEnded { edit: Some(_), .. }
+        );
         self.report(Report::Activity(activity)).await;
-        if starts_tool {
+        if must_wait {
             let (reached, wait) = oneshot::channel();
             self.report(Report::Marker(reached)).await;
             let _ = wait.await;
@@ -111,11 +110,6 @@ impl Link {
     /// How many messages were taken.
     pub fn heard(&self) -> usize {
         self.heard.load(Ordering::Relaxed)
-    }
-
-    /// The paths of the edits that were shown.
-    pub fn edited(&self) -> BTreeSet<String> {
-        self.edited.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn cancel(&self) -> &CancellationToken {

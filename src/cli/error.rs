@@ -103,6 +103,7 @@ impl From<hub::Error> for Error {
                 Self { kind: if is_usage { Kind::Usage } else { Kind::Failed }, cause, hint }
             }
             hub::Error::Workspace(_)
+ | hub::Error::Engine(_)
             | hub::Error::Thread(_)
             | hub::Error::Line(_)
             | hub::Error::Background { .. } => Self::failed(cause),

@@ -4,7 +4,7 @@ use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::{Error, Kind, Result, diff, note, print, show};
 use crate::catalog::WorkspaceConfig;
-use crate::engine::{Command, Event, Run, Stop};
+use crate::engine::{Blocker, Command, Event, Run, RunVerdict, Stop};
 use crate::hub::{Changes, Client, Project, Update, hazards, results};
 use crate::store::RunId;
 use crate::text::count;
@@ -127,12 +127,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         ));
     }
     match &run.stop {
-        Some(Stop::Completed { blocking: None }) => Ok(()),
-        Some(Stop::Completed { blocking: Some(verdict) }) => {
-            let hint = show::failed_command(run)
-                .map(|_| format!("`harness-tui show {id}` has what it printed"));
-            Err(Error { hint, ..Error::new(Kind::Blocked, verdict) })
-        }
+        Some(Stop::Completed { .. }) => report_verdict(id, run),
         Some(Stop::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
             Err(Error::failed(reason).hint(format!("then `harness-tui resume {id}` goes on")))
         }
@@ -144,6 +139,27 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
             .hint(format!("then `harness-tui resume {id}` goes on"))),
         Some(Stop::Interrupted) | None => Err(interrupted(id)),
     }
+}
+
+/// Prints a completed run's verdict. That of a blocked run is the error.
+fn report_verdict(id: &RunId, run: &Run) -> Result {
+    let Some(RunVerdict::Blocked(blocker)) = run.verdict() else {
+        show::verdict_lines(run).into_iter().for_each(note);
+        return Ok(());
+    };
+    let hint = match &blocker {
+        Blocker::CheckFailed { .. } => Some(format!(
+            "`harness-tui show {id}` has what it printed, and `harness-tui resume {id}` runs it again"
+        )),
+        Blocker::NotChecked => Some(format!("`harness-tui resume {id}` runs it")),
+        Blocker::CommandSkipped { step, .. } | Blocker::WorkMissing { step, .. } => {
+            Some(format!("`harness-tui rewind {step} --run {id}` redoes it"))
+        }
+        Blocker::Objection(_) => show::failed_command(run)
+            .map(|_| format!("`harness-tui show {id}` has what the check printed")),
+    };
+    let cause = Vec::from_iter(std::iter::once(blocker.to_string()).chain(run.verdict_details()));
+    Err(Error { hint, ..Error::new(Kind::Blocked, cause.join("\n  ")) })
 }
 
 pub fn propose(project: &Project, run: &Run) {

@@ -91,11 +91,13 @@ pub fn resume(project: &Project, run: RunId, session: Session) -> Result {
 }
 
 async fn resume_detached(project: &Project, mut client: Client, front: Front) -> Result {
-    if client.run().status() == "completed" {
-        return headless::conclude(project, client.id(), client.run(), !front.json);
-    }
-    for command in [Command::SetPace { pace: Pace::Auto }, Command::Resume] {
-        order(&mut client, command).await?;
+    let commands = [Command::SetPace { pace: Pace::Auto }, Command::Resume];
+    for command in commands {
+        match order(&mut client, command).await {
+            // Resuming a completed run only reports it again, unless its check is due.
+            Err(_) if client.run().verdict().is_some() => break,
+            outcome => outcome?,
+        }
     }
     // An ask that is still open parks it again at once.
     match client.run().stop {

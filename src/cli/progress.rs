@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Result, note, print_json};
-use crate::engine::{self, Ending, Event, Record, Run, Setback, StepId, Text};
+use crate::engine::{self, Ending, Event, Phase, Record, Run, Setback, StepId, Text};
 use crate::store::{Entry, Journal, RunId};
 use crate::text::{count, headline};
 use crate::turn::Activity;
@@ -28,6 +28,14 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
         Event::AttemptEnded { step, setback: Setback::Failed { cause } } => {
             about(step, format!("attempt failed: {}", headline(cause, 200)))
         }
+        Event::AttemptEnded { step, setback: Setback::Unclear { .. } } => {
+            about(step, "the reply is ambiguous, so the agent is asked what it meant".to_owned())
+        }
+        Event::RoundBegan { phase: Phase::Repair, .. } => format!(
+            "the failing check goes back to the agent ({} of at most {})",
+            run.rounds.iter().filter(|round| round.phase == Phase::Repair).count(),
+            run.repairs_allowed()
+        ),
         Event::StepEnded { step, ending } => {
             let ended = &run[*step];
             about(

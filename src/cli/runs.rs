@@ -21,6 +21,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             Ok(json!({
                 "run": id,
                 "status": run.status,
+                "verdict": run.verdict,
                 "team": run.team,
                 "task": journal.text(&run.task)?,
                 "cost_usd": run.usage.cost(),
@@ -43,11 +44,12 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             id.to_string(),
             started,
             run.status,
+            run.verdict.unwrap_or_default(),
             run.team,
             run.steps.to_string(),
             run.usage.to_string(),
             task,
         ]
     });
-    print_table(["RUN", "STARTED", "STATUS", "TEAM", "STEPS", "COST", "TASK"], rows)
+    print_table(["RUN", "STARTED", "STATUS", "VERDICT", "TEAM", "STEPS", "COST", "TASK"], rows)
 }

@@ -56,7 +56,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         remarks.map(move |remark| format!("step {}: {remark}", step.id))
     });
     let remarks =
-        run.notices.iter().cloned().chain(of_steps).chain(reason(&run).map(str::to_owned));
+        run.notices.iter().cloned().chain(of_steps).chain(failure(&run)).chain(verdict_lines(&run));
     let remarks: Vec<_> = remarks.chain(asks(&id, &run)).collect();
     if !remarks.is_empty() {
         print(format_args!("\n{}", remarks.join("\n")))?;
@@ -75,7 +75,9 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 /// The latest command that the hub ran, with its output, if it failed.
 pub fn failed_command(run: &Run) -> Option<(StepId, &Text)> {
     let has_run = |step: &&Step| step.spec.kind.is_command() && step.progress.output.is_some();
-    let step = run.live_steps().filter(has_run).last().filter(|step| error(step).is_some())?;
+    let ended = |step: &&Step| step.progress.spans.last().copied();
+    let step =
+        run.live_steps().filter(has_run).max_by_key(ended).filter(|step| error(step).is_some())?;
     Some((step.id, step.progress.output.as_ref()?))
 }
 
@@ -155,11 +157,23 @@ pub fn error(step: &Step) -> Option<&str> {
     }
 }
 
-pub fn reason(run: &Run) -> Option<&str> {
-    match run.stop.as_ref()? {
-        Stop::Failed { reason } | Stop::Completed { blocking: Some(reason) } => Some(reason),
+/// Why the run has failed, if it has.
+pub fn failure(run: &Run) -> Option<String> {
+    match &run.stop {
+        Some(Stop::Failed { reason }) => Some(reason.clone()),
         _ => None,
     }
+}
+
+/// Why the run has failed or is blocked.
+pub fn reason(run: &Run) -> Option<String> {
+    failure(run).or_else(|| Some(run.verdict()?.blocker()?.to_string()))
+}
+
+/// The verdict of a completed run, with its details indented below it.
+pub fn verdict_lines(run: &Run) -> Option<String> {
+    let details = run.verdict_details().into_iter().map(|detail| format!("\n  {detail}"));
+    Some(format!("{}{}", run.verdict()?, String::from_iter(details)))
 }
 
 fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
@@ -174,6 +188,8 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
     Ok(json!({
         "run": id,
         "status": run.status(),
+        "verdict": run.verdict().map(|verdict| verdict.name()),
+        "verdict_details": run.verdict_details(),
         "team": run.team.name,
         "task": journal.text(&run.task)?,
         "result": results::of_run(run, journal)?,

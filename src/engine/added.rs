@@ -29,7 +29,8 @@ impl Engine {
             None => (Origin::Added, 0),
         };
         let kind = Kind::Agent { agent, prompt: Some(self.text(filled(prompt)?)) };
-        let step = self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after });
+        let step =
+            self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after, resumes: None });
         match plan {
             Some((_, waiter)) => self.emit(Event::StepJoined { step, waiter }),
             None => self.emit(Event::StepReleased { step }),
@@ -57,6 +58,7 @@ impl Engine {
             stage: 0,
             depth: 0,
             after,
+            resumes: None,
         });
         self.emit(Event::StepReleased { step });
     }

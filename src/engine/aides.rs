@@ -28,12 +28,13 @@ impl Run {
     }
 
     /// Whether the run can go on without the job: a requester or an aggregator deals with the gap,
-    /// or it is one of several opinions.
+    /// it is one of several opinions, or it is a fix without which the run is simply blocked.
     fn can_spare(&self, job: &Step) -> bool {
         let branch = self
             .pass_of(job.id)
             .filter(|pass| pass.rounds.last().is_some_and(|round| round.jobs.len() > 1));
         job.is_delegate()
+            || job.spec.duty == Duty::Repair
             || branch.is_some_and(|pass| match &pass.stage.pattern {
                 Pattern::FanOut { aggregator, .. } | Pattern::Each { aggregator, .. } => {
                     aggregator.is_some() || self.access(job) != Access::Write

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::breakpoint::stops_after;
 use super::{
-    Breakpoint, Brief, Duty, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Phase,
-    Setback, Spec, StepId, Stop,
+    Breakpoint, Brief, Duty, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Setback,
+    Spec, StepId, Stop,
 };
 use crate::text::cut_middle;
 use crate::turn::{Failure, Reply};
@@ -40,6 +40,10 @@ pub enum Outcome {
     Conflict {
         files: Vec<String>,
         edit_in: Option<PathBuf>,
+    },
+    /// A merge step's agent has resolved the rest, and left these files that have no markers.
+    NeedsSide {
+        files: Vec<String>,
     },
     Failed(Failure),
 }
@@ -77,6 +81,7 @@ impl Engine {
                 let evidence = evidence.map(|diff| self.text(diff));
                 self.emit(Event::Surveyed { step, evidence });
             }
+            News::CheckReported(report) => self.emit(Event::CheckReported { step, report }),
             News::Finished { outcome, files } => {
                 self.withdraw_asks(step);
                 if let Some(change) = files {
@@ -97,6 +102,12 @@ impl Engine {
             Outcome::Merged => self.end_step(id, Ending::Completed),
             _ if self.run[id].cancelling => self.on_cancelled(id),
             Outcome::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
+            Outcome::NeedsSide { files } => {
+                let cause = format!("the conflict in {} is still unresolved", files.join(", "));
+                self.notice(id, cause.clone());
+                self.set_back(id, Setback::Unavailable { cause });
+                self.open_ask(Some(id), Matter::Conflict { files, edit_in: None });
+            }
             Outcome::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
             Outcome::Failed(Failure::Cancelled) => {
                 self.set_back(id, Setback::Interrupted);
@@ -171,7 +182,7 @@ impl Engine {
             (Some(Ok(statement)), None) => self.emit(Event::Stated { step, statement }),
         }
         let Some(error) = error else { return self.end_step(step, Ending::Completed) };
-        if self.run.rounds.last().is_some_and(|round| round.phase == Phase::Baseline) {
+        if self.run.is_baseline(step) {
             let text = format!("the check already fails before any change: {error}");
             self.emit(Event::Noticed { step: None, text });
         }
@@ -227,6 +238,7 @@ impl Engine {
                     origin,
                     duty: Duty::Work,
                     after: Vec::new(),
+                    resumes: None,
                     ..step.spec
                 };
                 let merge = self.plan(spec);

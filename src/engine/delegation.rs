@@ -21,7 +21,10 @@ impl Engine {
             _ if !step.messages.is_empty() => self.set_back(id, Setback::Unheard),
             // Its work is the merged tree, which the hub has found free of markers.
             _ if step.spec.kind.merges() => self.end_step(id, Ending::Completed),
-            Ok(reading) => self.carry_out(id, reading),
+            Ok(reading) => match reading.doubt {
+                Some(doubt) => self.set_back(id, Setback::Unclear { question: doubt.to_string() }),
+                None => self.carry_out(id, reading),
+            },
             Err(cause) => self.fail_attempt(id, &cause),
         }
     }
@@ -43,7 +46,7 @@ impl Engine {
     }
 
     fn carry_out(&mut self, id: StepId, reading: Reading) {
-        let Reading { intent, statement, notes, decisions, notices } = reading;
+        let Reading { intent, statement, notes, decisions, notices, doubt: _ } = reading;
         if let Some(statement) = statement {
             self.emit(Event::Stated { step: id, statement });
         }
@@ -112,7 +115,15 @@ impl Engine {
             let kind = Kind::Agent { agent, prompt: Some(self.text(prompt)) };
             let origin = by.map_or(Origin::Round, |by| Origin::Delegated { by });
             let after = after.iter().filter_map(|entry| jobs.get(*entry)).copied().collect();
-            jobs.push(self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after }));
+            jobs.push(self.plan(Spec {
+                kind,
+                origin,
+                duty: Duty::Work,
+                stage,
+                depth,
+                after,
+                resumes: None,
+            }));
         }
         jobs
     }

@@ -38,6 +38,8 @@ pub enum Duty {
     Reflect,
     /// Plans anew for the job that it is part of.
     Replan,
+    /// Fixes what makes the project's check fail, in the conversation that did the work.
+    Repair,
 }
 
 impl Duty {
@@ -83,6 +85,7 @@ impl Duty {
             Self::Decide => "propose a decision",
             Self::Reflect => "check the work",
             Self::Replan => "plan anew",
+            Self::Repair => "fix the failing check",
         }
     }
 }

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, AskId, Attendance, Breakpoint, Brief, Change, Circuit, Decision, Ending,
-    Entry, Evidence, Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute, Resolution,
-    Rewind, Role, Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Terms, Text,
+    Answer, Approval, AskId, Attendance, Breakpoint, Brief, Change, CheckReport, Circuit, Decision,
+    Ending, Entry, Evidence, Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute,
+    Resolution, Rewind, Role, Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Terms,
+    Text,
 };
 use crate::catalog::Team;
 use crate::reply::Statement;
@@ -118,6 +119,11 @@ pub enum Event {
     Surveyed {
         step: StepId,
         evidence: Evidence,
+    },
+    /// It comes just before the reply of a step that ran the project's check.
+    CheckReported {
+        step: StepId,
+        report: CheckReport,
     },
     /// `heard` counts the operator's messages that the agent took in mid-attempt.
     Replied {

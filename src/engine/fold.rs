@@ -91,6 +91,9 @@ impl Run {
             Event::Surveyed { step, evidence } => {
                 self.step_mut(step)?.progress.evidence = Some(evidence);
             }
+            Event::CheckReported { step, report } => {
+                self.step_mut(step)?.progress.check = Some(report);
+            }
             Event::Replied { step, reply, conversation, heard } => {
                 self.on_replied(step, reply, conversation, heard)?;
             }

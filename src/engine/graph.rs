@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::iter::successors;
 
-use super::{Duty, Ending, Exchange, Origin, Plan, Run, Sequel, Step, StepId, Stop, Text};
+use super::{
+    Duty, Ending, Exchange, Matter, Origin, Plan, Round, Run, Sequel, Step, StepId, Stop, Text,
+};
 use crate::turn::Commit;
 
 impl Run {
@@ -62,9 +64,9 @@ impl Run {
 
     /// The steps that this one starts from.
     pub fn depends_on(&self, step: &Step) -> Vec<StepId> {
-        let mut steps = match &step.spec.origin {
-            Origin::Conflict { between } => between.clone(),
-            _ => step.previous.or(step.requester()).into_iter().collect(),
+        let mut steps = match step.spec.origin.between() {
+            Some(between) => between.to_vec(),
+            None => step.previous.or(step.requester()).into_iter().collect(),
         };
         steps.extend(step.spec.after.iter().map(|job| self.last_of(*job).id));
         steps
@@ -74,6 +76,17 @@ impl Run {
     pub fn lineage<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = &'a Step> {
         let parent = |step: &&Step| step.previous.or(step.requester()).map(|id| &self[id]);
         successors(Some(step), parent).skip(1)
+    }
+
+    /// The files that a merge step still has to decide, if its agent has resolved the others.
+    pub fn conflicts_left(&self, step: &Step) -> Option<&[String]> {
+        let asks = self.asks.iter().filter(|ask| ask.step == Some(step.id));
+        let mut conflicts = asks.filter_map(|ask| match &ask.matter {
+            Matter::Conflict { files, .. } => Some(files.as_slice()),
+            _ => None,
+        });
+        let (all, latest) = (conflicts.next()?, conflicts.next_back()?);
+        (latest.len() < all.len()).then_some(latest)
     }
 
     /// The plan that a job is part of.
@@ -93,8 +106,11 @@ impl Run {
 
     /// The earlier step whose conversation this one goes on with.
     pub fn recalls<'a>(&'a self, step: &'a Step) -> Option<&'a Step> {
-        step.previous?;
-        self.lineage(step).find(|earlier| {
+        let job = step.previous.into_iter().flat_map(|_| self.lineage(step));
+        let resumed = step.spec.resumes.map(|resumed| &self[resumed]);
+        let resumed =
+            resumed.into_iter().flat_map(|it| std::iter::once(it).chain(self.lineage(it)));
+        job.chain(resumed).find(|earlier| {
             earlier.agent() == step.agent() && !earlier.progress.exchanges.is_empty()
         })
     }
@@ -114,11 +130,8 @@ impl Run {
     ///
     /// Until a run has completed, that includes the partial work of its unfinished steps.
     pub fn heads(&self) -> Vec<Commit> {
-        if self.ground.is_in_place() {
-            return self.tip.iter().chain(self.ground.base()).take(1).cloned().collect();
-        }
-        if let (Some(Stop::Completed { .. }), Some(round)) = (&self.stop, self.rounds.last()) {
-            return self.heads_of(round.all().map(|job| self.last_of(job).id));
+        if self.ground.is_in_place() || matches!(self.stop, Some(Stop::Completed { .. })) {
+            return self.heads_after_last_round();
         }
         let kept = self.live_steps().filter(|step| match step.ending() {
             // What an unfinished merge has left holds conflict markers.
@@ -132,6 +145,15 @@ impl Run {
             }
         });
         self.or_start(kept.filter_map(Step::commit))
+    }
+
+    /// The commits whose merge is the run's work, once every job of the last round has ended.
+    pub(super) fn heads_after_last_round(&self) -> Vec<Commit> {
+        if self.ground.is_in_place() {
+            return self.tip.iter().chain(self.ground.base()).take(1).cloned().collect();
+        }
+        let jobs = self.rounds.last().into_iter().flat_map(Round::all);
+        self.heads_of(jobs.map(|job| self.last_of(job).id))
     }
 
     pub(super) fn heads_of(&self, steps: impl IntoIterator<Item = StepId>) -> Vec<Commit> {

@@ -22,6 +22,7 @@ impl Run {
         }
         (step.state, step.released) = (State::Running, true);
         step.progress.route = route;
+        step.progress.check = None;
         // An attempt that goes on with a conversation isn't told to read its files again.
         if step.progress.exchanges.is_empty() {
             step.progress.board_found = Some(self.board.clone());
@@ -85,7 +86,7 @@ impl Run {
                     progress.turns = progress.turns.saturating_sub(1);
                 }
             }
-            Setback::Unheard | Setback::Paused => {}
+            Setback::Unheard | Setback::Unclear { .. } | Setback::Paused => {}
         }
         // An agent that gave no reply still has to hear why its attempt before that didn't do.
         let outranked = matches!(
@@ -93,7 +94,12 @@ impl Run {
             (Setback::Unavailable { .. }, Some(_))
                 | (
                     Setback::Interrupted,
-                    Some(Setback::Failed { .. } | Setback::Unheard | Setback::Paused)
+                    Some(
+                        Setback::Failed { .. }
+                            | Setback::Unheard
+                            | Setback::Unclear { .. }
+                            | Setback::Paused
+                    )
                 )
         );
         if !outranked {
@@ -124,14 +130,23 @@ impl Run {
         // A step that only read has still merged its parents, which spares its dependents that.
         let seat = self[id].seat();
         let gated = self[id].progress.evidence.as_ref().map(|evidence| &evidence.commit);
-        let heads = match self[id].commit().or(seat.map(|seat| &seat.commit)).or(gated) {
-            Some(commit) if ending == Ending::Completed => vec![commit.clone()],
+        let checked = self[id].progress.check.as_ref().map(|report| &report.commit);
+        // What a check has rewritten is kept even if it still fails.
+        let is_kept = match ending {
+            Ending::Failed { .. } => checked.is_some(),
+            _ => ending == Ending::Completed,
+        };
+        let seated = seat.map(|seat| &seat.commit);
+        let heads = match checked.or(self[id].commit()).or(seated).or(gated) {
+            Some(commit) if is_kept => vec![commit.clone()],
             _ if self.is_rejected(&self[id], &ending) => self.parents(&self[self[id].job]),
             _ => self.parents(&self[id]),
         };
         let in_place = self.ground.is_in_place();
+        let left = if in_place { self.heads() } else { heads.clone() };
         let step = self.steps.get_mut(id.index())?;
         step.progress.board_left = self.board.clone();
+        step.progress.left = left;
         step.progress.heads = if in_place { Vec::new() } else { heads };
         (step.state, step.preset) = (State::Ended(ending), None);
         let (job, next) = (step.job, step.next);

@@ -9,14 +9,17 @@ impl Run {
             Origin::Delegated { by: step } | Origin::Continues { of: step, .. } => {
                 std::slice::from_ref(step)
             }
-            Origin::Conflict { between } => between.as_slice(),
+            Origin::Conflict { between } | Origin::ResultsCheck { between } => between.as_slice(),
         };
-        let known = named.iter().chain(&spec.after).all(|step| *step < id);
+        let known = named.iter().chain(&spec.after).chain(&spec.resumes).all(|step| *step < id);
         // Each level of delegation takes a step, but for that of a pasted request.
         let reachable = spec.depth <= id.index() + 1;
         (known && reachable && id.index() == self.steps.len()).then_some(())?;
 
         let mut step = Step::new(id, self.rewinds.len(), spec);
+        if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == Origin::Round) {
+            step.reroute = self[resumed].reroute.clone();
+        }
         match step.spec.origin {
             Origin::Round => self.rounds.last_mut()?.jobs.push(id),
             Origin::Added => {
@@ -31,10 +34,11 @@ impl Run {
         if let Kind::Operator { change } = &step.spec.kind {
             self.carried.retain(|carried| carried != change);
         }
-        if matches!(step.spec.origin, Origin::Round | Origin::Added) {
+        let is_job_of_round = matches!(step.spec.origin, Origin::Round | Origin::Added);
+        self.steps.push(step);
+        if is_job_of_round && !self.is_baseline(id) {
             self.unfinished.insert(id);
         }
-        self.steps.push(step);
         self.attach(id);
         self.subscribe(id);
         Some(())
@@ -77,7 +81,8 @@ impl Run {
         ids.iter().for_each(|id| self.attach(*id));
         ids.iter().for_each(|id| self.subscribe(*id));
         let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
-        self.unfinished = jobs.filter(|job| self.job_ending(*job).is_none()).collect();
+        let open = jobs.filter(|job| self.job_ending(*job).is_none());
+        self.unfinished = open.filter(|job| !self.is_baseline(*job)).collect();
     }
 
     /// An operator's step that followed a dropped delegate now follows the job that asked for it.
@@ -112,7 +117,10 @@ impl Run {
                     self.steps[next.index()].previous = Some(id);
                 }
             }
-            Origin::Round | Origin::Added | Origin::Conflict { .. } => {}
+            Origin::Round
+            | Origin::Added
+            | Origin::Conflict { .. }
+            | Origin::ResultsCheck { .. } => {}
         }
     }
 

@@ -15,6 +15,8 @@ mod board;
 mod breaker;
 mod breakpoint;
 mod budget;
+mod checks;
+mod closing;
 mod command;
 mod consensus;
 mod debugger;
@@ -32,6 +34,8 @@ mod progress;
 mod reach;
 mod reading;
 mod refusal;
+mod repair;
+mod reviews;
 mod rewind;
 mod rounds;
 mod run;
@@ -41,6 +45,7 @@ mod spec;
 mod step;
 mod superseded;
 mod tally;
+mod test_files;
 mod verdict;
 mod wait;
 
@@ -55,6 +60,7 @@ pub use board::{Board, Page};
 pub use breaker::{Circuit, CircuitState};
 pub use breakpoint::Breakpoint;
 pub use budget::{Account, Cap, Measure, Meter};
+pub use checks::{CheckReport, Obstacle};
 pub use command::Command;
 pub use consensus::{
     Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Poll, Shift, Shown, Terms,
@@ -75,6 +81,8 @@ pub use spec::{Kind, Origin, Sequel, Spec};
 pub use step::{Ending, Preset, Reroute, Resolution, State, Step};
 pub use superseded::Superseded;
 pub use tally::Tally;
+pub use test_files::{bears_on_check, is_test_setting};
+pub use verdict::{Blocker, NoCheck, RunVerdict};
 pub use wait::Wait;
 
 use crate::catalog::Agent;
@@ -111,6 +119,7 @@ pub enum News {
     BoardChanged(Change),
     /// What a gate has found.
     Surveyed(Evidence<String>),
+    CheckReported(CheckReport),
     Permission(Permission),
     Notice(String),
     /// The last news of an attempt, and the only news that each must send.
@@ -174,7 +183,17 @@ pub struct Engine {
     woken: Vec<StepId>,
     /// An [`Effect::Restore`] is under way.
     restoring: bool,
+    /// Once this is set, the run in memory can't be trusted, and the engine gives no more output.
+    fault: Option<UnfoldableEvent>,
 }
+
+/// A bug: the engine emitted an event that doesn't follow from the run's state. Storing it would
+/// make the run impossible to open again.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error(
+    "harness-tui reached a state that it can't record, which is a bug; please report it. The run is intact up to its last stored event. The event was {0}"
+)]
+pub struct UnfoldableEvent(String);
 
 impl Engine {
     pub fn start(launch: Launch, now: Timestamp) -> Self {
@@ -210,7 +229,14 @@ impl Engine {
     /// Takes up a replayed run. Steps that it shows as running still need their last news.
     pub fn reopen(run: Run) -> Self {
         let now = run.updated;
-        Self { run, now, output: Output::default(), woken: Vec::new(), restoring: false }
+        Self {
+            run,
+            now,
+            output: Output::default(),
+            woken: Vec::new(),
+            restoring: false,
+            fault: None,
+        }
     }
 
     pub fn run(&self) -> &Run {
@@ -245,9 +271,12 @@ impl Engine {
         Ok(())
     }
 
-    /// All that has come of the inputs since the last call.
-    pub fn take_output(&mut self) -> Output {
-        std::mem::take(&mut self.output)
+    /// All that has come of the inputs since the last call. After an error, none of it is given.
+    pub fn take_output(&mut self) -> Result<Output, UnfoldableEvent> {
+        match &self.fault {
+            Some(fault) => Err(fault.clone()),
+            None => Ok(std::mem::take(&mut self.output)),
+        }
     }
 
     /// Whether the output only describes running attempts, so that it can share a later commit.
@@ -255,7 +284,10 @@ impl Engine {
         let describes =
             |record: &Record| matches!(record.event, Event::Briefed { .. } | Event::Spent { .. });
         let Output { records, effects, .. } = &self.output;
-        !records.is_empty() && effects.is_empty() && records.iter().all(describes)
+        self.fault.is_none()
+            && !records.is_empty()
+            && effects.is_empty()
+            && records.iter().all(describes)
     }
 
     /// Whether the run has stopped, with nothing left for the hub to finish.
@@ -283,12 +315,13 @@ impl Engine {
     }
 
     fn emit(&mut self, event: Event) {
-        let folded = self.run.fold(event.clone(), self.now);
-        debug_assert!(
-            folded.is_some(),
-            "the engine emitted an event that it can't fold: {event:?}"
-        );
-        self.output.records.push(Record { seq: self.run.seq, at: self.now, event });
+        if self.fault.is_some() {
+            return;
+        }
+        match self.run.fold(event.clone(), self.now) {
+            Some(()) => self.output.records.push(Record { seq: self.run.seq, at: self.now, event }),
+            None => self.fault = Some(UnfoldableEvent(headline(&format!("{event:?}"), 300))),
+        }
     }
 
     fn effect(&mut self, effect: Effect) {
@@ -309,5 +342,38 @@ impl Engine {
         let step = StepId::from_index(self.run.steps.len());
         self.emit(Event::StepPlanned { step, spec });
         step
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::{Limits, Team};
+
+    #[test]
+    fn nothing_is_handed_out_with_or_after_an_event_that_does_not_fold() {
+        let settings = Settings {
+            attendance: Attendance::Attached,
+            backend: "any".into(),
+            model: None,
+            backends: BTreeMap::new(),
+            limits: Limits::default(),
+            own_budget: false,
+            budget_set: false,
+            check: None,
+            check_retries: 0,
+            web: false,
+        };
+        let (task, now) = (Text::Short("Task".into()), Timestamp::UNIX_EPOCH);
+        let run = Run::started(task, Team::default(), Ground::None, settings, now);
+        let mut engine = Engine::reopen(run);
+
+        engine.emit(Event::PaceSet { pace: Pace::Auto });
+        engine.emit(Event::AskWithdrawn { ask: AskId::from_index(7) });
+        let fault = engine.take_output().unwrap_err();
+        assert!(fault.to_string().contains("AskWithdrawn"), "{fault}");
+
+        engine.handle(Input::Notice("Later".into()), now).unwrap();
+        assert_eq!(engine.take_output().unwrap_err(), fault);
     }
 }

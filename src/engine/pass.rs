@@ -58,7 +58,13 @@ impl Run {
     }
 
     pub fn latest_pass(&self) -> Option<Pass<'_>> {
-        self.pass_to(self.rounds.iter().rposition(|round| matches!(round.phase, Phase::Stage(_)))?)
+        self.last_pass_before(self.rounds.len())
+    }
+
+    /// Rounds that check or repair the work can lie between two passes, and belong to neither.
+    fn last_pass_before(&self, round: usize) -> Option<Pass<'_>> {
+        let is_of_stage = |round: &Round| matches!(round.phase, Phase::Stage(_));
+        self.pass_to(self.rounds[..round].iter().rposition(is_of_stage)?)
     }
 
     /// The latest pass of each stage that has begun, in the team's order.
@@ -82,7 +88,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn previous(self) -> Option<Self> {
-        self.run.pass_to(self.start.checked_sub(1)?)
+        self.run.last_pass_before(self.start)
     }
 
     /// This pass and those before it, the latest first.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Board, Evidence, StepId, Text};
+use super::{Board, CheckReport, Evidence, StepId, Text};
 use crate::reply::{Fingerprint, Statement};
 use crate::turn::{Commit, Usage};
 
@@ -20,6 +20,7 @@ pub struct Progress {
     /// The operator wrote its output.
     pub by_hand: bool,
     pub evidence: Option<Evidence>,
+    pub check: Option<CheckReport>,
     pub plan: Option<Plan>,
     /// The jobs that its plan started.
     pub delegates: Vec<StepId>,
@@ -39,8 +40,10 @@ pub struct Progress {
     pub board_changes: Vec<Change>,
     /// The commands that it ran whose effects may reach beyond the workspace.
     pub commands: Vec<String>,
-    /// Once it has ended: the commits that its dependents start from.
+    /// Once it has ended: the commits that its dependents start from. In place there are none.
     pub heads: Vec<Commit>,
+    /// Once it has ended: the files that it left, as its heads or, in place, the project's commit.
+    pub(super) left: Vec<Commit>,
 
     /// The declared files of the blackboard when its latest attempt began, and when it ended.
     pub(super) board_found: Option<Board>,
@@ -130,6 +133,10 @@ pub enum Setback {
     Interrupted,
     /// The reply came before the agent had read the operator's message.
     Unheard,
+    /// The reply could mean two things, so the agent is asked this.
+    Unclear {
+        question: String,
+    },
     /// A budget ran out between two model calls. The conversation so far is kept.
     Paused,
 }

@@ -55,8 +55,10 @@ impl Run {
         let mut affected = BTreeSet::new();
         let others = returning.iter().map(|step| step.id).filter(|id| !self[*id].is_superseded());
         close(&mut affected, others.chain([target]).collect());
-        let touched =
-            |round: &Round| round.all().any(|job| affected.contains(&self.last_of(job).id));
+        let touched = |round: &Round| {
+            !self.ran_alongside(round)
+                && round.all().any(|job| affected.contains(&self.last_of(job).id))
+        };
         let rounds_kept = self.rounds.iter().position(touched).map_or(self.rounds.len(), |i| i + 1);
         let later: BTreeSet<_> = self.rounds[rounds_kept..].iter().flat_map(Round::all).collect();
         close(&mut affected, later.iter().copied().collect());
@@ -65,7 +67,7 @@ impl Run {
             Origin::Delegated { by: source } | Origin::Continues { of: source, .. } => {
                 affected.contains(source)
             }
-            Origin::Conflict { .. } => **id != target,
+            Origin::Conflict { .. } | Origin::ResultsCheck { .. } => **id != target,
             Origin::Round | Origin::Added => later.contains(id),
         });
         let mut reach = Reach { redone, dropped, rounds_kept };
@@ -73,13 +75,13 @@ impl Run {
         reach
     }
 
-    /// A conflict needs no resolution once nothing starts from it any more.
+    /// A conflict's resolution, or a check of results, is dropped once nothing waits for it.
     fn drop_unwanted_merges(&self, reach: &mut Reach, returning: &[Step]) {
         let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
         let mut wanted: BTreeSet<_> = returning.iter().flat_map(|s| self.depends_on(s)).collect();
         let staying =
             |step: &&Step| !reach.dropped.contains(&step.id) && !replaced.contains(&step.id);
-        let is_merge = |step: &&Step| matches!(step.spec.origin, Origin::Conflict { .. });
+        let is_merge = |step: &&Step| step.spec.origin.between().is_some();
         let (merges, others): (Vec<_>, Vec<_>) =
             self.live_steps().filter(staying).partition(is_merge);
         wanted.extend(others.into_iter().flat_map(|step| self.depends_on(step)));

@@ -1,8 +1,9 @@
 //! Holds a reply to what its step may ask for and owes.
 
-use super::{Duty, Ending, Engine, Origin, Pass, Sequel, Step, StepId};
+use super::{Duty, Ending, Engine, Origin, Pass, Sequel, Setback, Step, StepId};
 use crate::catalog::Pattern;
 use crate::reply::{self, Fingerprint, Intent, Reading, Speaker, Statement};
+use crate::rules::granted;
 
 /// How often one job may make the same request to no effect.
 const REPEATS: usize = 3;
@@ -16,9 +17,23 @@ impl Engine {
         leads.dedup();
         let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
         let delegates = self.run.delegates(step);
-        let speaker = Speaker { delegates, leads: &leads, done: self.quotable(step), cut_short };
+        // The operator's own answer, and the reply to a question about a reply, mean what they say.
+        let is_confirmed =
+            !step.is_running() || matches!(step.progress.setback, Some(Setback::Unclear { .. }));
+        let tools = self.run.role(step).map(|role| granted(&role.tools)).unwrap_or_default();
+        let speaker = Speaker {
+            delegates,
+            leads: &leads,
+            tools: &tools,
+            done: self.quotable(step),
+            is_confirmed,
+            cut_short,
+        };
         let mut reading = reply::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
 
+        if reading.doubt.is_some() {
+            return Ok(reading);
+        }
         let was_answered =
             matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
         if matches!(reading.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
@@ -75,7 +90,7 @@ impl Engine {
         Ok(())
     }
 
-    /// The request that this step follows up on, unless there is a reason to run it again.
+    /// The request that this step follows up on, unless a failure is a clear reason to repeat it.
     fn quotable<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
         while let Origin::Continues { of, with: Sequel::Answer } = step.spec.origin {
             step = &self.run[of];

@@ -1,4 +1,4 @@
-//! A run's outline: the check on the untouched tree, the team's stages, the check on the result.
+//! Takes a run through its team's stages, one round at a time. `closing` has what follows them.
 
 use super::patterns::{self, Job, Move};
 use super::{
@@ -16,13 +16,15 @@ impl Run {
 }
 
 impl Engine {
-    /// Every job of the current round has ended: plans the next round, or ends the run.
+    /// Every job of the current round has ended: plans the next round, or ends the run. Does
+    /// nothing if what comes next depends on a baseline that is still running.
     pub(super) fn next_round(&mut self) {
         let Some(round) = self.run.rounds.last() else {
             let writes = self.run.roles.values().any(|role| role.access == Access::Write);
-            return match self.check() {
+            return match self.project_check() {
                 Some(check) if writes => {
-                    self.begin_round(Phase::Baseline, None, vec![(check, Duty::Work)])
+                    let baseline = self.round_job(check, Duty::Work, 0);
+                    self.begin_round(Phase::Baseline, None, vec![baseline]);
                 }
                 _ => self.enter(0, Entry::Onward),
             };
@@ -30,12 +32,12 @@ impl Engine {
         match round.phase {
             Phase::Baseline => self.enter(0, Entry::Onward),
             Phase::Stage(_) => self.consult(),
-            Phase::Closing if round.added.is_empty() => self.finish(),
+            Phase::Check | Phase::Repair => self.enter_next_stage(),
             Phase::Pasted | Phase::Closing => self.close(),
         }
     }
 
-    fn enter(&mut self, index: usize, entry: Entry) {
+    pub(super) fn enter(&mut self, index: usize, entry: Entry) {
         let run = &self.run;
         let Some(stage) = run.team.stages.get(index) else { return self.close() };
         match patterns::next(Pass { run, index, stage, start: run.rounds.len(), rounds: &[] }) {
@@ -68,11 +70,9 @@ impl Engine {
             (Move::Done, _) if failed => self.close(),
             (Move::Done, _) => self.leave(index),
             (Move::Unsettled(reason), _) if stage.on_fail.is_some() => {
-                self.emit(Event::RunStopped { stop: Stop::Failed { reason } });
+                self.end_run(Stop::Failed { reason });
             }
-            (Move::Empty(reason), _) => {
-                self.emit(Event::RunStopped { stop: Stop::Failed { reason } });
-            }
+            (Move::Empty(reason), _) => self.end_run(Stop::Failed { reason }),
             (Move::Unsettled(text), _) => {
                 if !self.run.notices.contains(&text) {
                     self.emit(Event::Noticed { step: None, text });
@@ -92,110 +92,74 @@ impl Engine {
         match back {
             _ if !aborts => {}
             Some((target, by)) => self.enter(target, Entry::SentBack { by }),
-            None => self.emit(Event::RunStopped { stop: Stop::Failed { reason } }),
+            None => self.end_run(Stop::Failed { reason }),
         }
     }
 
     fn leave(&mut self, index: usize) {
         let round = self.run.rounds.last().filter(|_| self.run.team.stages[index].approve);
         match round.and_then(|round| Some((round.approval.clone(), *round.jobs.last()?))) {
-            None | Some((Some(Approval::Granted), _)) => self.enter(index + 1, Entry::Onward),
+            None | Some((Some(Approval::Granted), _)) => self.enter_next_stage(),
             Some((Some(Approval::Refused(text)), _)) => self.enter(index, Entry::Refused(text)),
             Some((None, job)) => self.open_ask(Some(self.run.last_of(job).id), Matter::Approval),
         }
     }
 
     fn assign(&mut self, stage: usize, entry: Option<Entry>, jobs: Vec<Job>) {
-        let work = |job| match job {
-            Job::Command(command) => (Kind::Check { command }, Duty::Work),
-            Job::Gate => self.gate(),
-            Job::Stand { name, run, duty } => (Kind::Stand { name, run }, duty),
-            Job::Agent { agent, duty, prompt } => {
-                (Kind::Agent { agent, prompt: prompt.map(|text| self.text(text)) }, duty)
-            }
-        };
-        let work = jobs.into_iter().map(work).collect();
-        self.begin_round(Phase::Stage(stage), entry, work);
+        let mut specs = Vec::with_capacity(jobs.len());
+        for job in jobs {
+            let (kind, duty) = match job {
+                Job::Command(command) => (Kind::Check { command }, Duty::Work),
+                Job::Gate => (self.gate(), Duty::Gate),
+                Job::Stand { name, run, duty } => (Kind::Stand { name, run }, duty),
+                Job::Agent { agent, duty, prompt } => {
+                    (Kind::Agent { agent, prompt: prompt.map(|text| self.text(text)) }, duty)
+                }
+            };
+            specs.push(self.round_job(kind, duty, stage));
+        }
+        self.begin_round(Phase::Stage(stage), entry, specs);
     }
 
-    fn begin_round(&mut self, phase: Phase, entry: Option<Entry>, work: Vec<(Kind, Duty)>) {
-        let previous = self.run.rounds.last();
+    /// A job for the next round, which starts from the work of the current one.
+    ///
+    /// Only commands wait for the baseline, so that two test runs don't get in each other's way.
+    /// In place the first round does too, since the baseline needs the project folder as it was.
+    pub(super) fn round_job(&self, kind: Kind, duty: Duty, stage: usize) -> Spec {
+        let run = &self.run;
+        let is_first = run.rounds.last().is_some_and(|round| round.phase == Phase::Baseline);
+        let waits = matches!(kind, Kind::Check { .. } | Kind::Gate { .. })
+            || (is_first && run.ground.is_in_place());
+        let baseline = run.baseline().filter(|_| waits);
+        let previous = run.rounds.last().into_iter().flat_map(Round::all);
+        let previous = previous.filter(|job| !run.is_baseline(*job));
+        let after = baseline.map(|step| step.id).into_iter().chain(previous).collect();
+        Spec { kind, origin: Origin::Round, duty, stage, depth: 0, after, resumes: None }
+    }
+
+    pub(super) fn begin_round(&mut self, phase: Phase, entry: Option<Entry>, jobs: Vec<Spec>) {
         // Submitting the task is the operator's key for the first stage.
-        let opening = previous.is_none_or(|round| round.phase == Phase::Baseline);
-        let after: Vec<_> = previous.into_iter().flat_map(Round::all).collect();
-        let stage = match phase {
-            Phase::Stage(stage) => stage,
-            Phase::Baseline | Phase::Pasted => 0,
-            Phase::Closing => self.run.team.stages.len().saturating_sub(1),
-        };
+        let opening = self.run.rounds.last().is_none_or(|round| round.phase == Phase::Baseline);
         self.emit(Event::RoundBegan { phase, entry });
-        for (kind, duty) in work {
-            let free = opening || kind == Kind::Merge;
-            let step = self.plan(Spec {
-                kind,
-                origin: Origin::Round,
-                duty,
-                stage,
-                depth: 0,
-                after: after.clone(),
-            });
-            if free {
+        for spec in jobs {
+            let needs_no_key = opening || spec.kind == Kind::Merge;
+            let step = self.plan(spec);
+            if needs_no_key {
                 self.emit(Event::StepReleased { step });
             }
         }
     }
 
-    fn check(&self) -> Option<Kind> {
-        self.run.settings.check.clone().map(|command| Kind::Check { command })
-    }
-
-    fn gate(&self) -> (Kind, Duty) {
-        (Kind::Gate { check: self.run.settings.check.clone() }, Duty::Gate)
-    }
-
-    fn close(&mut self) {
-        if let Some(change) = self.run.carried.first() {
-            return self.plan_edits(change.clone());
-        }
-        let jobs = self.run.rounds.last().into_iter().flat_map(Round::all);
-        let heads = self.run.heads_of(jobs.map(|job| self.run.last_of(job).id));
-        let wrote = self.run.live_steps().any(|step| !step.files().is_empty());
-        match self.check() {
-            // A loop's votes are on one tree, so the result must say whether it is still that one.
-            _ if self.run.loops().next().is_some() => {
-                self.begin_round(Phase::Closing, None, vec![self.gate()])
-            }
-            Some(check) if wrote => {
-                self.begin_round(Phase::Closing, None, vec![(check, Duty::Work)])
-            }
-            _ if heads.len() > 1 => {
-                self.begin_round(Phase::Closing, None, vec![(Kind::Merge, Duty::Work)])
-            }
-            _ => self.finish(),
-        }
-    }
-
-    fn finish(&mut self) {
-        self.withdraw_where(|_| true);
-        let run = &self.run;
-        let pasted = run.rounds.iter().find(|round| round.phase == Phase::Pasted);
-        let closing = run.rounds.last().filter(|round| round.phase == Phase::Closing);
-        let stop = pasted.and_then(|round| self.failure_in(round)).unwrap_or_else(|| {
-            let check = closing.and_then(|round| self.first_failure(&round.jobs));
-            let check = check.map(|(_, error)| format!("the check fails: {error}"));
-            Stop::Completed {
-                blocking: run.objection().or(check).or_else(|| run.unjudged_change()),
-            }
-        });
-        self.emit(Event::RunStopped { stop });
+    pub(super) fn gate(&self) -> Kind {
+        Kind::Gate { check: self.run.settings.check.clone() }
     }
 
     fn give_up(&mut self) {
         let failure = self.run.rounds.last().and_then(|round| self.failure_in(round));
-        self.emit(Event::RunStopped { stop: failure.unwrap_or(Stop::Cancelled) });
+        self.end_run(failure.unwrap_or(Stop::Cancelled));
     }
 
-    fn failure_in(&self, round: &Round) -> Option<Stop> {
+    pub(super) fn failure_in(&self, round: &Round) -> Option<Stop> {
         let (step, error) = self.first_failure(&round.jobs)?;
         Some(Stop::Failed { reason: format!("step {} ({}) failed: {error}", step.id, step.name()) })
     }

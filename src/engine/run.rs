@@ -72,7 +72,7 @@ pub struct Run {
     /// What the operator has raised budgets to.
     pub(super) raised: BTreeMap<(Account, Measure), f64>,
     pub(super) turns: BTreeMap<String, usize>,
-    /// The current round's jobs that haven't ended.
+    /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
     pub(super) unfinished: BTreeSet<StepId>,
 }
 
@@ -82,7 +82,8 @@ pub enum Stop {
     /// Parked on an ask.
     Waiting,
     Interrupted,
-    /// `blocking` is a verdict against the result.
+    /// `blocking` tells readers of the event stream why the run is blocked. Within this program,
+    /// ask [`Run::verdict`].
     Completed {
         blocking: Option<String>,
     },
@@ -131,6 +132,10 @@ pub enum Phase {
     Baseline,
     Stage(usize),
     Pasted,
+    /// The check, between the work and the stages that judge it.
+    Check,
+    /// An agent fixes what made the check fail.
+    Repair,
     /// The last merge, or the check on the result.
     Closing,
 }
@@ -294,11 +299,8 @@ impl Run {
                 Kind::Agent { .. },
                 Some(Stage { pattern: Pattern::ExpertPool { experts, .. }, .. }),
             ) => {
-                if step.spec.duty == Duty::Route {
-                    experts
-                } else {
-                    &[]
-                }
+                let is_router = matches!(step.spec.duty, Duty::Route | Duty::Repair);
+                if is_router { experts } else { &[] }
             }
             (Kind::Agent { .. }, Some(stage)) if step.spec.depth < self.settings.limits.depth => {
                 &stage.delegates

@@ -18,10 +18,14 @@ impl Engine {
         self.settle_woken();
         while self.run.is_going()
             && self.run.unfinished.is_empty()
-            && self.run.running.is_empty()
+            && self.run.running_besides_baseline() == 0
             && self.run.approval_ask().is_none()
         {
+            let before = self.run.seq;
             self.next_round();
+            if self.run.seq == before {
+                break;
+            }
         }
         self.dispatch();
         self.stop_if_idle();
@@ -71,12 +75,18 @@ impl Engine {
 
     pub(super) fn resume(&mut self, settings: Settings) -> Result<(), Refusal> {
         self.check_ground(&settings.backend, &settings)?;
-        match self.run.stop {
-            None => return refuse("the run is already going"),
-            Some(Stop::Completed { .. }) if self.run.rewinding.is_none() => {
-                return refuse("the run has completed; rewind a step to redo part of it");
-            }
-            Some(_) => self.emit(Event::RunResumed { settings }),
+        let is_completed = self.run.verdict().is_some() && self.run.rewinding.is_none();
+        if self.run.stop.is_none() {
+            return refuse("the run is already going");
+        }
+        if is_completed && !self.run.can_check_again(settings.check.as_deref()) {
+            return refuse("the run has completed; rewind a step to redo part of it");
+        }
+        self.emit(Event::RunResumed { settings });
+        if is_completed && self.run.check_blocker().is_some() {
+            self.check_result();
+            let check = self.run.rounds.last().and_then(|round| round.jobs.first()).copied();
+            check.into_iter().for_each(|step| self.emit(Event::StepReleased { step }));
         }
         if self.run.is_headless() && self.run.pace != Pace::Auto {
             self.emit(Event::PaceSet { pace: Pace::Auto });
@@ -133,6 +143,9 @@ impl Engine {
             && let Some(&id) = self.run.ready.range((after, Unbounded)).next()
         {
             after = Excluded(id);
+            if self.check_results_first(id) {
+                continue;
+            }
             match self.run.wait(&self.run[id]) {
                 None if self.check_breakpoints(id, stops_before) => {}
                 None => self.start_attempt(id),

@@ -83,6 +83,9 @@ pub struct Settings {
     /// The user has set the budget, by flag or in a file.
     pub budget_set: bool,
     pub check: Option<String>,
+    /// How many times a failing check may be sent back to an agent.
+    #[serde(default)]
+    pub check_retries: usize,
     /// Every search and fetch is allowed.
     pub web: bool,
 }

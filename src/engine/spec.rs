@@ -14,6 +14,9 @@ pub struct Spec {
     pub depth: usize,
     /// The jobs that it waits for.
     pub after: Vec<StepId>,
+    /// A step of an earlier job, whose conversation this job goes on with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<StepId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,7 +24,7 @@ pub struct Spec {
 pub enum Kind {
     /// `prompt` is what this step is told beyond the task and the results that it waited for.
     Agent { agent: String, prompt: Option<Text> },
-    /// The project's check, or a stage's command. Its changes are not kept.
+    /// The project's check, or a stage's command.
     Check { command: String },
     /// A consensus loop's look at what has changed, and then the project's check.
     Gate { check: Option<String> },
@@ -65,6 +68,20 @@ pub enum Origin {
     Conflict {
         between: Vec<StepId>,
     },
+    /// It checks the joined work of these steps, before their lead is given its results.
+    ResultsCheck {
+        between: Vec<StepId>,
+    },
+}
+
+impl Origin {
+    /// For a step that the hub put in front of another: the steps whose work it starts from.
+    pub fn between(&self) -> Option<&[StepId]> {
+        match self {
+            Self::Conflict { between } | Self::ResultsCheck { between } => Some(between),
+            Self::Round | Self::Added | Self::Delegated { .. } | Self::Continues { .. } => None,
+        }
+    }
 }
 
 /// What an agent goes on with.

@@ -1,134 +1,295 @@
-//! Whether the work passes its reviews and votes. What is missing never counts as a yes.
+//! The one rule for whether a run has passed.
+//!
+//! A run passes only if nothing that was asked for is missing, and the check has passed on exactly
+//! the files that `apply` would bring. Exit codes, listings, hooks, the app and `apply` all ask
+//! [`Run::verdict`], and none of them judges a run by itself.
 
-use super::{Duty, Ending, Pass, Run, StepId};
-use crate::catalog::{Owes, Pattern};
+use std::fmt;
+
+use super::{Ending, Obstacle, Pass, Phase, Run, Step, StepId, Stop};
+use crate::catalog::Pattern;
+use crate::text::{headline, list};
+
+/// How a completed run came out.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RunVerdict {
+    /// Nothing is missing, and this command has passed on the result.
+    Passed {
+        check: String,
+    },
+    /// Nothing is missing, but no check vouches for the result.
+    Untested(NoCheck),
+    Blocked(Blocker),
+}
+
+/// Why a run needed no check.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NoCheck {
+    NotConfigured,
+    ReadOnly,
+}
+
+/// Why a completed run has not passed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    /// A review, a vote or a consensus loop's rules stand against the work, for this reason.
+    Objection(String),
+    CheckFailed {
+        error: String,
+        obstacle: Option<Obstacle>,
+        failed_before: bool,
+    },
+    /// The check was skipped or cancelled, or never ran on the result.
+    NotChecked,
+    CommandSkipped {
+        step: StepId,
+        command: String,
+    },
+    /// A delegate, or a branch of a fan-out, gave no result and nobody made up for it.
+    WorkMissing {
+        step: StepId,
+        agent: String,
+        status: &'static str,
+    },
+}
+
+impl RunVerdict {
+    /// One of `passed`, `untested` and `blocked`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Passed { .. } => "passed",
+            Self::Untested(_) => "untested",
+            Self::Blocked(_) => "blocked",
+        }
+    }
+
+    pub fn blocker(&self) -> Option<&Blocker> {
+        match self {
+            Self::Blocked(blocker) => Some(blocker),
+            Self::Passed { .. } | Self::Untested(_) => None,
+        }
+    }
+}
 
 impl Run {
-    /// Why the result hasn't passed, if it hasn't. A review that lacks a reviewer is no pass.
-    pub fn objection(&self) -> Option<String> {
-        self.latest_pass()?.objection().or_else(|| {
-            let absent = self.standing_passes().into_iter().flat_map(Pass::absent_reviewers).next();
-            absent.map(|job| self.absence(job))
+    /// `None` until the run has completed.
+    pub fn verdict(&self) -> Option<RunVerdict> {
+        matches!(self.stop, Some(Stop::Completed { .. })).then(|| self.judge())
+    }
+
+    /// The verdict on the run's last round, all of whose jobs have ended.
+    pub(super) fn judge(&self) -> RunVerdict {
+        let passes = self.standing_passes();
+        let blocker = (self.objection().map(Blocker::Objection))
+            .or_else(|| self.check_blocker())
+            .or_else(|| passes.iter().find_map(|pass| pass.skipped_command()))
+            .or_else(|| passes.iter().find_map(|pass| pass.missing_work()))
+            .or_else(|| self.unjudged_change().map(Blocker::Objection));
+        match (blocker, &self.settings.check) {
+            (Some(blocker), _) => RunVerdict::Blocked(blocker),
+            (None, None) => RunVerdict::Untested(NoCheck::NotConfigured),
+            (None, Some(check)) if self.check_of_result().is_some_and(Step::is_completed) => {
+                RunVerdict::Passed { check: check.clone() }
+            }
+            (None, Some(_)) => RunVerdict::Untested(NoCheck::ReadOnly),
+        }
+    }
+
+    /// `None` if the check has passed on the result, or the run needs none.
+    pub(super) fn check_blocker(&self) -> Option<Blocker> {
+        let check = self.check_of_result();
+        match check.and_then(Step::ending) {
+            Some(Ending::Completed) => None,
+            Some(Ending::Failed { error }) => Some(Blocker::CheckFailed {
+                error: error.clone(),
+                obstacle: check.and_then(|check| self.obstacle_of(check)).cloned(),
+                failed_before: self.check_before().is_some_and(Step::has_failed),
+            }),
+            _ => self.needs_check().then_some(Blocker::NotChecked),
+        }
+    }
+
+    /// What the operator should know before relying on the verdict, as one sentence each.
+    pub fn verdict_details(&self) -> Vec<String> {
+        if self.verdict().is_none() {
+            return Vec::new();
+        }
+        let mut details = Vec::new();
+        if let Some(check) = self.check_of_result().filter(|check| check.has_run()) {
+            let before = self.check_before().filter(|before| before.id != check.id);
+            details.extend(before.map(|it| format!("Before the change: {}", it.check_summary())));
+            let when =
+                if self.is_baseline(check.id) { "With no change" } else { "After the change" };
+            details.push(format!("{when}: {}", check.check_summary()));
+            details.extend(caveats_of_pass(check));
+        }
+        details.extend(self.fixed_after_review());
+        let stages = self.standing_passes().into_iter().flat_map(Pass::outputs);
+        let skipped = stages.filter(|job| {
+            self[*job].agent().is_some() && self.job_ending(*job) == Some(&Ending::Skipped)
+        });
+        details
+            .extend(skipped.map(|job| format!("You skipped {} (step {job}).", self[job].name())));
+        details
+    }
+
+    /// Says so if an agent changed files for the check's sake after a stage had judged them.
+    fn fixed_after_review(&self) -> Option<String> {
+        let last = self.latest_pass()?;
+        let is_command = matches!(last.stage.pattern, Pattern::Command { .. });
+        let later = self.rounds[last.start + last.rounds.len()..].iter();
+        let repairs = later.filter(|round| round.phase == Phase::Repair).flat_map(|it| &it.jobs);
+        let files: Vec<_> = repairs.flat_map(|job| self.job_files(*job)).collect();
+        let stage = last.index + 1;
+        ((last.is_review() || is_command) && !files.is_empty()).then(|| {
+            format!(
+                "Stage {stage} never saw the fix for the check, which changed {}.",
+                list(&files)
+            )
         })
     }
+}
 
-    fn absence(&self, job: StepId) -> String {
-        let skipped = self.job_ending(job) == Some(&Ending::Skipped);
-        let how = if skipped { "was skipped" } else { "gave no result" };
-        format!("the review is incomplete: {} (step {job}) {how}", self[job].name())
+/// The reasons to trust a passed check less than its exit status suggests.
+fn caveats_of_pass(check: &Step) -> Vec<String> {
+    let Some(report) = check.progress.check.as_ref().filter(|_| check.is_completed()) else {
+        return Vec::new();
+    };
+    let mut caveats = Vec::new();
+    if !report.changed_tests.is_empty() {
+        let files = list(&report.changed_tests);
+        caveats.push(format!("Existing tests or their settings were changed: {files}."));
     }
+    if !report.dropped_rewrites.is_empty() {
+        caveats.push(format!(
+            "The check rewrote {} as it passed. The result leaves that out, so the pass may depend on it.",
+            list(&report.dropped_rewrites)
+        ));
+    }
+    caveats
+}
 
-    /// The latest pass that ended in a review.
-    pub fn last_review(&self) -> Option<Pass<'_>> {
-        let gave_one =
-            |pass: &Pass| pass.outputs().into_iter().any(|job| self.review(job).is_some());
-        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
-        reviews.filter(gave_one).max_by_key(|pass| pass.start)
+impl Step {
+    /// How a check came out, with the test runner's own count if it printed one.
+    pub fn check_summary(&self) -> String {
+        let outcome = if self.is_completed() { "the check passes" } else { "the check fails" };
+        match self.progress.check.as_ref().and_then(|report| report.summary.as_ref()) {
+            Some(summary) => format!("{outcome} ({summary})"),
+            None => outcome.to_owned(),
+        }
     }
 }
 
 impl Pass<'_> {
-    /// Whether the work passes or fails here.
-    pub(super) fn decides(self) -> bool {
-        // A vote with no way back leaves the verdict to a later stage, which its count binds.
-        let is_last = self.index + 1 == self.run.team.stages.len();
-        self.stage.owes == Some(Owes::Verdict)
-            || (self.weighs_work() && (self.stage.on_fail.is_some() || is_last))
+    fn skipped_command(self) -> Option<Blocker> {
+        let Pattern::Command { run: command } = &self.stage.pattern else { return None };
+        let step = self.missing().find(|job| !self.run[*job].has_run())?;
+        Some(Blocker::CommandSkipped { step, command: command.clone() })
     }
 
-    /// Why the stage doesn't let the work go on.
-    pub fn objection(self) -> Option<String> {
-        let against = || self.fault().or_else(|| self.counted_against());
-        self.decides().then(|| against().or_else(|| self.inconclusive()))?
-    }
-
-    /// Why the stage fails the work although its own judge doesn't.
-    pub fn overruling(self) -> Option<String> {
-        let judge_passes = self.stage.owes == Some(Owes::Verdict) && self.fault().is_none();
-        judge_passes.then(|| self.counted_against())?
-    }
-
-    /// Why the stage has ended with no verdict to go by. Past a reviewer that the operator has
-    /// skipped or cancelled the run goes on, and only its result is held back.
-    pub fn inconclusive(self) -> Option<String> {
+    fn missing_work(self) -> Option<Blocker> {
         let run = self.run;
-        if !self.has_ended() {
+        // A consensus loop's earlier iterations have been judged, and sent back.
+        let jobs = if self.iteration().is_some() { self.outputs() } else { self.jobs().collect() };
+        let has_branches =
+            matches!(self.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
+        let missing = jobs.into_iter().find_map(|job| {
+            if has_branches && run.is_left_undone(job) {
+                Some(job)
+            } else {
+                run.undone_delegate(job)
+            }
+        })?;
+        let (agent, status) = (run[missing].name().to_owned(), run.last_of(missing).status());
+        Some(Blocker::WorkMissing { step: missing, agent, status })
+    }
+}
+
+impl Run {
+    /// A delegate of the job's last plan, or of that delegate's last plan, that was left undone.
+    /// An agent that changed files itself after it had heard of the failure has dealt with it.
+    fn undone_delegate(&self, job: StepId) -> Option<StepId> {
+        let planner = self.job(job).filter(|step| step.progress.plan.is_some()).last()?;
+        let mut since_results = self.job(self.receiver(planner.id)?.id);
+        if since_results.any(|step| step.is_completed() && !step.files().is_empty()) {
             return None;
         }
-        if let Pattern::Vote { .. } = self.stage.pattern {
-            let is_over = self.polls().count() >= self.stage.max_rounds;
-            return (is_over && self.count().is_none())
-                .then(|| "the vote on the work has no majority".to_owned());
-        }
-        let failed = |job: &StepId| matches!(run.job_ending(*job), Some(Ending::Failed { .. }));
-        self.absent_reviewers().into_iter().find(failed).map(|job| run.absence(job))
-    }
-
-    /// The jobs of a review that ended without a result.
-    fn absent_reviewers(self) -> Vec<StepId> {
-        if !self.is_review() {
-            return Vec::new();
-        }
-        let run = self.run;
-        // At a blackboard, only the last member's last turn is the review.
-        let reviews = |job: &StepId| {
-            self.stage.judging_member().is_none_or(|last| self.last_turn(last) == Some(*job))
-        };
-        // A skipped delegate leaves a gap only as one of the experts that a router picked last.
-        let is_last_pick = |by: StepId| {
-            run[by].spec.duty == Duty::Route
-                && run.job(by).skip(1).all(|later| later.progress.plan.is_none())
-        };
-        let delegates = self.missing_delegates().into_iter().filter(|job| {
-            run.job_ending(*job) != Some(&Ending::Skipped)
-                || run[*job].requester().is_some_and(is_last_pick)
-        });
-        self.missing().filter(reviews).chain(delegates).collect()
-    }
-
-    fn fault(self) -> Option<String> {
-        if self.stage.judging_member().is_some_and(|last| self.last_turn(last).is_none()) {
-            return Some("the blackboard's last member never woke to give its verdict".to_owned());
-        }
-        self.outputs().into_iter().find_map(|job| {
-            let review = self.run.review(job).filter(|review| review.blocks())?;
-            let why =
-                review.high().next().map(|finding| format!(": {finding}")).unwrap_or_default();
-            Some(format!("{} (step {job}) fails the work{why}", self.run[job].name()))
+        planner.progress.delegates.iter().find_map(|&delegate| {
+            if self.is_left_undone(delegate) {
+                Some(delegate)
+            } else {
+                self.undone_delegate(delegate)
+            }
         })
     }
 
-    /// Why the work fails by a count, in this pass or in those that looked at the same work just
-    /// before it. The latest count stands, and no single agent overrules it.
-    fn counted_against(self) -> Option<String> {
-        let only_looked = |pass: &Self| {
-            let is_command = matches!(pass.stage.pattern, Pattern::Command { .. });
-            (pass.is_review() || pass.weighs_work() || is_command)
-                && pass.jobs().all(|job| self.run.job_files(job).is_empty())
-        };
-        // Before a pass that began again, there was another version of the work.
-        let same_work = |pass: &Self| {
-            pass.previous().filter(|earlier| only_looked(pass) && earlier.index < pass.index)
-        };
-        std::iter::successors(Some(self), same_work).find_map(Self::count)?.err()
+    /// Whether the job failed or was blocked, and the operator has added no step to make up for it.
+    fn is_left_undone(&self, job: StepId) -> bool {
+        let ending = self.job_ending(job);
+        let mut added = self.rounds.iter().flat_map(|round| &round.added);
+        matches!(ending, Some(Ending::Failed { .. } | Ending::Blocked { .. }))
+            && !added.any(|step| *step > job && self.job_ending(*step) == Some(&Ending::Completed))
     }
+}
 
-    /// `None` unless a majority has passed or failed the work.
-    fn count(self) -> Option<Result<(), String>> {
-        if let Some(poll) = self.polls().next_back().filter(|_| self.weighs_work()) {
-            let tally = self.tally(poll);
-            // Voters who differ only on why it fails still fail it together.
-            let (against, seats) = (tally.votes.iter().skip(1).sum::<usize>(), tally.seats);
-            return match against * 2 > seats {
-                true => Some(Err(format!("the vote fails the work, by {against} of {seats}"))),
-                false => tally.winner().map(|_| Ok(())),
-            };
+/// The verdict's name, and its reason.
+impl fmt::Display for RunVerdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.name())?;
+        match self {
+            Self::Passed { check } => write!(f, "`{}` passes on the result", headline(check, 120)),
+            Self::Untested(NoCheck::NotConfigured) => f.write_str("no check is configured"),
+            Self::Untested(NoCheck::ReadOnly) => {
+                f.write_str("the team changes no files, so the check didn't run")
+            }
+            Self::Blocked(blocker) => blocker.fmt(f),
         }
-        // Reviewers who all agree leave a mediator nothing to put to the vote.
-        let Pattern::FanOut { .. } = self.stage.pattern else { return None };
-        let reviewers = &self.rounds.first()?.jobs;
-        let fails = |job: &_| self.run.review(*job).is_some_and(|review| review.blocks());
-        (reviewers.len() > 1 && reviewers.iter().all(fails))
-            .then(|| Err(format!("all {} reviewers fail the work", reviewers.len())))
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Objection(reason) => f.write_str(reason),
+            Self::CheckFailed { error, obstacle, failed_before } => {
+                write!(f, "the check fails: {error}")?;
+                match obstacle {
+                    Some(obstacle) => write!(f, ". {obstacle}"),
+                    None if *failed_before => f.write_str(". It failed before the run, too"),
+                    None => Ok(()),
+                }
+            }
+            Self::NotChecked => f.write_str("the check hasn't run on the result"),
+            Self::CommandSkipped { step, command } => {
+                write!(
+                    f,
+                    "the team's command `{}` (step {step}) didn't run",
+                    headline(command, 120)
+                )
+            }
+            Self::WorkMissing { step, agent, status } => {
+                write!(f, "the work of {agent} (step {step}, {status}) is missing")
+            }
+        }
+    }
+}
+
+/// What the operator can do about it.
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SetupFailed => f.write_str(
+                "Fix `workspace.setup` in the config, or the files that it installs from",
+            ),
+            Self::SandboxDenied(line) => write!(
+                f,
+                "The sandbox may have denied it ({}); [sandbox] in the config opens a path",
+                headline(line, 200)
+            ),
+            Self::CommandUnavailable => f.write_str(
+                "A command can't be found or started; install it with `workspace.setup`, or give \
+                 another check with `resume --check`",
+            ),
+        }
     }
 }

@@ -113,7 +113,12 @@ impl Run {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.running.len() >= self.settings.limits.parallel
+        self.running_besides_baseline() >= self.settings.limits.parallel
+    }
+
+    /// How many steps are running. The baseline doesn't count, so that it holds no step back.
+    pub(super) fn running_besides_baseline(&self) -> usize {
+        self.running.len() - usize::from(self.baseline().is_some_and(Step::is_running))
     }
 
     /// The open ask about this limit.

@@ -17,6 +17,9 @@ impl Sources<'_> {
     /// What a job was asked to do, beyond the task.
     pub(super) fn assignment(self, job: &Step) -> Result<String> {
         let (run, mut text, prompt) = (self.run, Sections::default(), self.text(job.prompt())?);
+        if job.spec.duty == Duty::Repair {
+            return self.failing_check(job);
+        }
         if job.is_delegate() {
             let asker = job.requester().map_or("The operator", |requester| run[requester].name());
             text.section(
@@ -95,7 +98,7 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
     };
     match duty {
         Duty::Work if pass.stage.pattern.panel().is_none() => String::new(),
-        Duty::Reflect | Duty::Replan => String::new(),
+        Duty::Reflect | Duty::Replan | Duty::Repair => String::new(),
         Duty::Work | Duty::Rate | Duty::Weigh | Duty::Gate | Duty::Score(_) | Duty::Decide => {
             words::part(duty).into()
         }

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::crew::Crew;
 use super::server::Call;
 use super::{AUTO, absence};
-use crate::engine::{Event, Matter, Record, Run, Stop};
+use crate::engine::{Event, Matter, Record, Run, RunVerdict, Stop};
 use crate::store::RunId;
 use crate::tools::process::Tree;
 use crate::{environment, text};
@@ -89,11 +89,11 @@ fn payload(id: &RunId, run: &Run, record: &Record) -> Value {
             (Vec::from_iter(ask), run.status(), ask.map(|ask| run.describe(ask)))
         }
         Event::RunStopped { stop } => {
-            let ask = run.inbox().next().map(|ask| run.describe(ask));
-            let text = match stop {
-                Stop::Waiting if let Some(ask) = &ask => ask,
-                Stop::Failed { reason } | Stop::Completed { blocking: Some(reason) } => reason,
-                _ => &run.task.headline(),
+            let text = match (stop, run.inbox().next(), run.verdict()) {
+                (Stop::Waiting, Some(ask), _) => run.describe(ask),
+                (Stop::Failed { reason }, ..) => reason.clone(),
+                (_, _, Some(RunVerdict::Blocked(blocker))) => blocker.to_string(),
+                _ => run.task.headline(),
             };
             (run.inbox().collect(), stop.status(), Some(format!("{}: {text}", stop.status())))
         }
@@ -104,6 +104,8 @@ fn payload(id: &RunId, run: &Run, record: &Record) -> Value {
         "team": run.team.name,
         "task": run.task.headline(),
         "status": status,
+        "verdict": run.verdict().as_ref().map(RunVerdict::name),
+        "verdict_details": run.verdict_details(),
         "cost_usd": run.usage.cost(),
         "text": text,
         "asks": Vec::from_iter(asks.into_iter().map(|ask| absence::ask_json(id, run, ask))),

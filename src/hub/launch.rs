@@ -131,6 +131,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let id = RunId::random();
     let rules = rules(project, &options, &settings)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
+    if let Some(repo) = repo.as_ref().filter(|_| start != Start::InPlace) {
+        project.refuse_checkout_paths(repo, &settings, &team)?;
+    }
     let mut ground =
         repo.as_ref().map_or(Ok(Ground::None), |repo| ground(project, repo, &id, start))?;
     let mut subject = None;
@@ -199,6 +202,11 @@ pub(super) fn take_over(
     let settings = settings(project, options, Some(&run.settings))?;
     let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;
     repo.iter().try_for_each(|repo| repo.unlock(id.as_str()))?;
+    if let Some(repo) =
+        repo.as_ref().filter(|_| options.check.is_some() && !run.ground.is_in_place())
+    {
+        project.refuse_checkout_paths(repo, &settings, &run.team)?;
+    }
     let token = Token::of_run(places, writer.journal(), &id)?;
     let secrets = Secrets::of(&project.catalog.config);
     let crew = Arc::new(Crew::new(

@@ -13,6 +13,7 @@ mod board;
 mod changes;
 mod client;
 mod consensus;
+mod cover;
 mod crew;
 mod driver;
 mod duties;
@@ -35,6 +36,7 @@ mod site;
 mod socket;
 mod stats;
 mod subject;
+mod test_summary;
 mod token;
 mod trial;
 mod upkeep;
@@ -61,6 +63,7 @@ pub use trial::Trial;
 pub use wire::Presence;
 
 use crate::catalog::{Catalog, Problem, Problems};
+use crate::engine::UnfoldableEvent;
 use crate::store::{self, Journal, Layout, RunId};
 use crate::workspace::{self, Repo};
 
@@ -89,7 +92,8 @@ impl Project {
 
     fn repo(&self) -> Result<Repo> {
         let (places, config) = (&self.catalog.places, &self.catalog.config);
-        Ok(Repo::open(&places.project, &places.state, &config.workspace.copy)?)
+        let repo = Repo::open(&places.project, &places.state, &config.workspace.copy)?;
+        Ok(repo.with_caches(&config.check_caches)?)
     }
 
     /// The private repository, if it still has this run's commits.
@@ -120,6 +124,8 @@ pub enum Error {
     Catalog(#[from] Problems),
     #[error(transparent)]
     Store(#[from] store::Error),
+    #[error(transparent)]
+    Engine(#[from] UnfoldableEvent),
     #[error(transparent)]
     Workspace(#[from] workspace::Error),
     #[error("can't start the hub's thread: {0}")]

@@ -9,6 +9,9 @@ use crate::engine::{Attendance, Settings, Traits};
 use crate::reply::Rating;
 use crate::rules::Rules;
 
+/// How many times a failing check goes back to an agent, unless the config says otherwise.
+const CHECK_RETRIES: usize = 2;
+
 /// What the operator sets over the config.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
@@ -77,6 +80,7 @@ pub(super) fn settings(
             .or(config.workspace.check.as_ref())
             .filter(|check| !check.trim().is_empty())
             .cloned(),
+        check_retries: config.check_retries.unwrap_or(CHECK_RETRIES),
     })
 }
 

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::attempt::CheckRequest;
 use super::consensus::{Survey, words};
 use super::crew::Crew;
 use super::prompt::{self, Draft};
 use crate::backend::Exchange;
 use crate::catalog::{Agent, Skill};
 use crate::engine::{
-    Change, Duty, Kind, Resolution, Role, Route, Run, Setback, Step, StepId, Take,
+    Change, Duty, Kind, Origin, Resolution, Role, Route, Run, Sequel, Setback, Step, StepId, Take,
 };
 use crate::rules::ToolLimit;
 use crate::store::memory::Identity;
@@ -52,13 +53,14 @@ pub(super) enum Footing {
 
 pub(super) enum Work {
     Agent(AgentOrder),
-    /// A team's own command may do anything, where the project's check only looks.
-    Check {
+    /// The project's check.
+    Check(CheckRequest),
+    /// A team's own command, which may do anything.
+    Command {
         command: String,
-        reaches_out: bool,
     },
     Gate {
-        check: Option<String>,
+        check: Option<CheckRequest>,
         survey: Survey,
     },
     /// `input` is JSON, for its stdin.
@@ -70,6 +72,8 @@ pub(super) enum Work {
     Merge {
         edits: Option<Change>,
         resolution: Option<Resolution>,
+        /// If an earlier attempt has resolved part of the conflict: the files that are left.
+        conflicts_left: Option<Vec<String>>,
         agent: Option<AgentOrder>,
     },
 }
@@ -90,6 +94,9 @@ pub(super) struct AgentOrder {
     pub ordinal: usize,
     pub call_limit: usize,
     pub check: Option<String>,
+    /// If it is given the results of delegates that changed files: the commit that the run's
+    /// changes count from, and the commits whose merge holds them.
+    pub diffstat: Option<(Commit, Vec<Commit>)>,
 }
 
 impl Order {
@@ -102,24 +109,28 @@ impl Order {
             _ => None,
         };
         let resolution = step.resolution.clone();
+        let conflicts_left =
+            resolution.as_ref().and_then(|_| run.conflicts_left(step)).map(Vec::from);
         let work = match (&step.spec.kind, agent) {
             (Kind::Agent { .. }, Some(agent)) => Work::Agent(agent),
-            (Kind::Check { command }, _) => Work::Check {
-                command: command.clone(),
-                reaches_out: run.pass_of(id).is_some()
-                    && run.settings.check.as_ref() != Some(command),
-            },
+            (Kind::Check { command }, _)
+                if run.is_project_check(step) || run.pass_of(id).is_none() =>
+            {
+                Work::Check(CheckRequest::new(run, step, command, journal)?)
+            }
+            (Kind::Check { command }, _) => Work::Command { command: command.clone() },
             (Kind::Gate { check }, _) => {
-                Work::Gate { check: check.clone(), survey: Survey::new(run, step) }
+                let check = check.as_ref().map(|it| CheckRequest::new(run, step, it, journal));
+                Work::Gate { check: check.transpose()?, survey: Survey::new(run, step) }
             }
             (Kind::Stand { run: command, .. }, _) => Work::Stand {
                 command: command.clone(),
                 input: words::input(run, step, journal)?.to_string(),
             },
             (Kind::Operator { change }, agent) => {
-                Work::Merge { edits: Some(change.clone()), resolution, agent }
+                Work::Merge { edits: Some(change.clone()), resolution, conflicts_left, agent }
             }
-            (_, agent) => Work::Merge { edits: None, resolution, agent },
+            (_, agent) => Work::Merge { edits: None, resolution, conflicts_left, agent },
         };
         let access = run.access(step);
         Ok(Self {
@@ -152,6 +163,13 @@ fn footing(run: &Run, step: &Step, access: Access) -> Footing {
         slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
         untouched,
     }
+}
+
+fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
+    let Origin::Continues { of, with: Sequel::Results } = step.spec.origin else { return None };
+    let has_changes = run[of].progress.delegates.iter().any(|job| !run.job_files(*job).is_empty());
+    let base = run.ground.base().filter(|_| has_changes && step.progress.exchanges.is_empty())?;
+    Some((base.clone(), if run.ground.is_in_place() { run.heads() } else { run.parents(step) }))
 }
 
 /// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
@@ -219,6 +237,7 @@ impl AgentOrder {
             ordinal: run.turns(&role.name).saturating_sub(later.count()),
             call_limit: run.settings.limits.turns,
             check: run.settings.check.clone(),
+            diffstat: diffstat_range(run, step),
         })
     }
 }

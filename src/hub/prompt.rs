@@ -1,10 +1,12 @@
 //! The words that agents are sent.
 
+mod check;
 mod inputs;
 mod markdown;
 mod opening;
 mod system;
 
+pub(super) use check::{diffstat, outcome_json};
 pub(super) use markdown::{Sections, bullets, fenced, or_unfilled, quote};
 pub(super) use system::system;
 
@@ -14,6 +16,7 @@ use std::path::{Path, PathBuf};
 use super::consensus::words;
 use super::crew::Crew;
 use crate::engine::{Run, Seat, Setback, Step, Text};
+use crate::rules::granted;
 use crate::store::{Journal, Result, agent_folder};
 use crate::turn::Access;
 
@@ -42,6 +45,8 @@ pub(super) struct Draft {
     known_folder: Option<PathBuf>,
     writes: bool,
     delegates: bool,
+    /// The project's check, if the agent can run commands.
+    check: Option<String>,
 }
 
 /// What is known only once the attempt has its workspace.
@@ -52,6 +57,8 @@ pub(super) struct Surroundings {
     pub context: Option<String>,
     pub conflicts: Vec<String>,
     pub failed_setup: Option<String>,
+    /// What the run has changed so far, for an agent that is given its delegates' results.
+    pub diffstat: Option<String>,
 }
 
 /// The seat of the latest attempt in the step's conversation.
@@ -72,6 +79,10 @@ impl Draft {
         let (sources, job) = (Sources { crew, run, journal }, &run[step.job]);
         if !has_history {
             sources.introduce(&mut opening, step)?;
+        }
+        if has_history && step.id == job.id && step.progress.exchanges.is_empty() {
+            // The job is new, and resumes the conversation of an earlier one.
+            opening.plain(&sources.assignment(job)?);
         }
         if step.previous.is_some() && step.progress.exchanges.is_empty() {
             sources.go_on(&mut opening, step)?;
@@ -94,6 +105,7 @@ impl Draft {
             Some(Setback::Unheard) => "The hub hasn't acted on your last reply, because a message \
                 came in. Take it into account, and give your whole reply again."
                 .to_owned(),
+            Some(Setback::Unclear { question }) => question.clone(),
             Some(Setback::Paused) => {
                 "You were paused until a budget was raised. Go on where you were.".to_owned()
             }
@@ -107,6 +119,8 @@ impl Draft {
             closing.plain("You were cut off. Go on, and give your whole reply.");
         }
 
+        let runs_commands =
+            run.role(step).is_some_and(|role| granted(&role.tools).contains(&"Bash"));
         let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
         Ok(Self {
             opening: opening.0,
@@ -117,6 +131,7 @@ impl Draft {
             known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
             writes: run.access(step) == Access::Write,
             delegates: !run.delegates(step).is_empty(),
+            check: run.settings.check.clone().filter(|_| runs_commands && !has_history),
         })
     }
 
@@ -125,12 +140,20 @@ impl Draft {
         if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
             text.section(&format!("Context file: {path}"), context);
         }
+        text.section(
+            "What the run has changed so far",
+            around.diffstat.as_deref().unwrap_or_default(),
+        );
+        if let Some(command) = &self.check {
+            text.section("The project's check", &check::announcement(command));
+        }
         if !around.conflicts.is_empty() {
             let files = around.conflicts.join("\n- ");
             text.section("Your part", &format!(
                 "Steps that worked side by side changed the same files, and their merge conflicts in:\n\n- {files}\n\n\
                  Edit these so that the intent of both sides is kept and no conflict marker is left. A listed file \
-                 without markers is binary, or was deleted by one side. Change nothing else, and don't commit."
+                 without markers is binary, or was deleted by one side: write or delete it if you know what is right, \
+                 and otherwise leave it for the operator to decide. Change nothing else, and don't commit."
             ));
         }
         match (&around.seat, &self.known_folder) {

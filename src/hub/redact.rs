@@ -105,6 +105,10 @@ impl Secrets {
                 let files = files.iter_mut().flat_map(|change| &mut change.files);
                 texts_of(outcome).into_iter().chain(files).collect()
             }
+            Input::Step(_, News::CheckReported(report)) => {
+                *report = self.redact_in(report.clone());
+                Vec::new()
+            }
             Input::Step(_, News::BoardChanged(Change { files, .. }))
             | Input::Restored(Restored::Clash { files }) => files.iter_mut().collect(),
             Input::Step(_, News::Notice(text) | News::CommandRun(text))
@@ -167,7 +171,9 @@ fn texts_of(outcome: &mut Outcome) -> Vec<&mut String> {
             | Failure::Fault(message)
             | Failure::RateLimited { message, .. },
         ) => vec![message],
-        Outcome::Conflict { files, .. } => files.iter_mut().collect(),
+        Outcome::Conflict { files, .. } | Outcome::NeedsSide { files } => {
+            files.iter_mut().collect()
+        }
         Outcome::Failed(Failure::Cancelled) | Outcome::Merged => Vec::new(),
     }
 }

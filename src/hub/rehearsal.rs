@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::attempt::CheckRequest;
 use super::launch::{self, Prepared};
 use super::order::{Order, Work};
 use super::prompt::Surroundings;
@@ -32,7 +33,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         Writer::create(&Layout::new(scratch.path()), scratch.path(), crew.run.clone())?;
     let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
     loop {
-        let output = engine.take_output();
+        let output = engine.take_output()?;
         writer.commit(engine.run(), &output.records, &output.blobs)?;
         queue.extend(output.effects);
         let Some(effect) = queue.pop_front() else {
@@ -69,12 +70,13 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                     heard: 0,
                 };
             }
-            Work::Check { command, .. } => {
+            Work::Check(CheckRequest { command, .. }) | Work::Command { command } => {
                 pages.push(format!("{heading}\n\n{command}"));
                 outcome = Outcome::Checked { output: String::new(), error: None };
             }
             Work::Gate { check, .. } => {
-                pages.push(format!("{heading}\n\n{}", check.as_deref().unwrap_or("No check")));
+                let command = check.as_ref().map_or("No check", |check| &check.command);
+                pages.push(format!("{heading}\n\n{command}"));
                 inputs.push(Input::Step(id, News::Surveyed(evidence())));
                 outcome = Outcome::Checked { output: "[What it printed]".into(), error: None };
             }

@@ -1,6 +1,6 @@
 //! Passes an attempt's reports on to the hub, redacted.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use tokio::sync::mpsc;
 
@@ -8,26 +8,37 @@ use super::board::Board;
 use super::crew::Crew;
 use super::driver::Note;
 use super::order::Order;
+use super::site::Site;
 use crate::backend::Report;
 use crate::engine::{Input, News, Take};
 use crate::turn::Activity;
+
+/// The attempt's folder, once it has one. The attempt alone decides when its lease ends.
+pub(super) type SharedSite = Arc<OnceLock<Weak<Site>>>;
 
 pub(super) struct Relay {
     take: Take,
     crew: Arc<Crew>,
     notes: mpsc::Sender<Note>,
     board: Board,
+    site: SharedSite,
     /// The end of the streamed text, while it may be the start of a secret.
     held: String,
     thinking: bool,
 }
 
 impl Relay {
-    pub fn new(order: &Order, crew: Arc<Crew>, notes: mpsc::Sender<Note>) -> Self {
+    pub fn new(
+        order: &Order,
+        crew: Arc<Crew>,
+        site: SharedSite,
+        notes: mpsc::Sender<Note>,
+    ) -> Self {
         Self {
             take: order.take,
             board: Board::new(crew.clone(), order),
             crew,
+            site,
             notes,
             held: String::new(),
             thinking: false,
@@ -72,6 +83,7 @@ impl Relay {
             Report::Activity(Activity::Text { text }) => return self.stream(&text, false).await,
             Report::Activity(Activity::Thought { text }) => return self.stream(&text, true).await,
             Report::Activity(activity) => {
+                self.track_edit(&activity).await;
                 let news = self.board.observe(&activity).await;
                 self.tell(news).await;
                 Note::Activity(self.take, self.crew.secrets.redact_in(activity))
@@ -92,6 +104,17 @@ impl Relay {
         };
         self.release().await;
         let _ = self.notes.send(note).await;
+    }
+
+    /// Sees to it that a file tool's edit is recorded even if git ignores the file.
+    async fn track_edit(&self, activity: &Activity) {
+        let Activity::ToolEnded { edit: Some(edit), .. } = activity else { return };
+        let Some(site) = self.site.get().and_then(Weak::upgrade) else { return };
+        let path = edit.path.clone();
+        if let Ok(Err(cause)) = tokio::task::spawn_blocking(move || site.include(&path)).await {
+            let notice = format!("if git ignores {}, its edit is not recorded: {cause}", edit.path);
+            self.tell(Some(News::Notice(notice))).await;
+        }
     }
 
     async fn tell(&self, news: impl IntoIterator<Item = News>) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::crew::Crew;
 use super::outcome;
-use super::prompt::{Sections, Sources, bullets, fenced, quote};
+use super::prompt::{Sections, Sources, bullets, fenced, outcome_json, quote};
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
 use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
@@ -47,10 +47,24 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         outcome.is_empty() || !matches!(run[*job].spec.duty, Duty::Member(_) | Duty::Vote)
     });
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
+    // An agent that was sent a failing check has given its whole result again.
+    for repair in run.repairs().filter(|job| run.job_ending(*job) == Some(&Ending::Completed)) {
+        let resumed = run[repair].spec.resumes.map(|step| run[step].job);
+        match jobs.iter_mut().find(|job| Some(**job) == resumed) {
+            Some(job) => *job = repair,
+            None if pass.is_some_and(|pass| pass.jobs().all(|job| job < repair)) => {
+                jobs.push(repair)
+            }
+            None => {}
+        }
+    }
     let mut reports = of_jobs(run, &jobs, journal).collect::<Result<Vec<_>>>()?;
     let caveats = caveats(run);
     if round.phase == Phase::Pasted {
         let mut results = hub_results(&reports);
+        if let Some(check) = run.check_of_result().filter(|check| check.has_run()) {
+            results["hub_results"]["check"] = outcome_json(run, check, journal)?;
+        }
         if !caveats.is_empty() {
             results["hub_results"]["caveats"] = json!(caveats);
         }
@@ -73,6 +87,18 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         text.plain(&format!("Nobody was there to ask, so:\n{}", bullets(caveats)));
     }
     Ok(Some(text.0))
+}
+
+/// A run's result, after its verdict if there is more to say of that than one word.
+pub fn under_verdict(run: &Run, result: &str) -> String {
+    let (mut text, details) = (Sections::default(), run.verdict_details());
+    if let Some(verdict) = run.verdict().filter(|it| it.blocker().is_some() || !details.is_empty())
+    {
+        text.plain(&format!("**Verdict:** {verdict}"));
+        text.plain(&bullets(details));
+    }
+    text.plain(result);
+    text.0
 }
 
 /// What the hub decided by itself in the operator's absence, and the operator should know.

@@ -1,14 +1,17 @@
 //! Where an attempt works: getting it a folder, and recording what it left there. All of it blocks.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Result;
 use super::crew::Crew;
 use super::order::{Footing, Order, Work};
 use crate::engine::{Change, Outcome, Resolution, Seat, Step};
 use crate::turn::{Access, Commit, Failure, Side};
-use crate::workspace::{self, Merged, Repo, Saved, Worktree};
+use crate::workspace::{self, FileChange, Merged, Repo, Saved, Worktree};
 
 pub(super) struct Site {
     pub repo: Repo,
@@ -19,6 +22,10 @@ pub(super) struct Site {
     pub seat: Seat,
     /// The files that a merge step is here to mend.
     pub conflicts: Vec<String>,
+    /// The merge as git left it, before anyone worked on its conflicts.
+    conflicted: Option<Commit>,
+    /// The files that an agent edited here, and that no commit may hold.
+    left_out: Mutex<BTreeSet<String>>,
 }
 
 pub(super) enum Arrival {
@@ -49,31 +56,23 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
             };
             let seat =
                 Seat { folder: crew.project.catalog.places.project.clone(), slot: None, commit };
-            let (repo, root) = (repo.clone(), repo.top().to_owned());
-            return Ok(Arrival::Site(Box::new(Site {
-                repo,
-                owner,
-                worktree: None,
-                root,
-                seat,
-                conflicts: Vec::new(),
-            })));
+            return Ok(Arrival::Site(Box::new(Site::new(repo, &owner, None, seat))));
         }
     };
-    let lease = |commit: &Commit, conflicts| {
+    let lease = |commit: &Commit| -> std::result::Result<Site, Failure> {
         let worktree = match order.work {
             Work::Agent(_) | Work::Merge { .. } => repo.checkout(commit, &owner, slot)?,
             _ => repo.checkout_to_check(commit, &owner)?,
         };
-        Ok(Arrival::Site(Box::new(Site::in_worktree(repo, &owner, worktree, commit, conflicts))))
+        Ok(Site::in_worktree(repo, &owner, worktree, commit))
     };
 
-    let Work::Merge { resolution, edits, .. } = &order.work else {
+    let Work::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
         return match own
             .clone()
             .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(Merged::Clean(own)))?
         {
-            Merged::Clean(commit) => lease(&commit, Vec::new()),
+            Merged::Clean(commit) => Ok(Arrival::Site(Box::new(lease(&commit)?))),
             Merged::Conflict { files, .. } => {
                 Ok(Arrival::Over(Outcome::Conflict { files, edit_in: None }, None))
             }
@@ -87,7 +86,10 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
     };
     let (merged, onto) = merge(repo, parents, edits.as_ref(), side, &owner)?;
     match (merged, resolution, parked) {
-        (Merged::Clean(after), ..) => {
+        (Merged::Clean(mut after), ..) => {
+            if let (Some(own), Some(files)) = (own, conflicts_left) {
+                after = repo.narrow(own, &after, files, &owner)?;
+            }
             let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
             let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
             Ok(Arrival::Over(Outcome::Merged, Some(change)))
@@ -95,13 +97,14 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         (Merged::Conflict { files, .. }, None, _) => {
             Ok(Arrival::Over(Outcome::Conflict { files, edit_in: None }, None))
         }
-        // Whatever the operator has mended so far is where the work goes on.
-        (Merged::Conflict { commit, files }, Some(_), Some(worktree)) => {
-            let commit = own.as_ref().unwrap_or(&commit);
-            Ok(Arrival::Site(Box::new(Site::in_worktree(repo, &owner, worktree, commit, files))))
-        }
-        (Merged::Conflict { commit, files }, Some(_), _) => {
-            lease(own.as_ref().unwrap_or(&commit), files)
+        (Merged::Conflict { commit, files }, Some(_), parked) => {
+            let start = own.as_ref().unwrap_or(&commit);
+            let site = match parked {
+                // Whatever the operator has mended so far is where the work goes on.
+                Some(worktree) => Site::in_worktree(repo, &owner, worktree, start),
+                None => lease(start)?,
+            };
+            Ok(Arrival::Site(Box::new(Site { conflicts: files, conflicted: Some(commit), ..site })))
         }
     }
 }
@@ -123,39 +126,66 @@ pub(super) fn merge(
 }
 
 impl Site {
-    fn in_worktree(
-        repo: &Repo,
-        owner: &str,
-        worktree: Worktree,
-        commit: &Commit,
-        conflicts: Vec<String>,
-    ) -> Self {
+    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, seat: Seat) -> Self {
+        Self {
+            repo: repo.clone(),
+            owner: owner.to_owned(),
+            root: worktree.as_ref().map_or(repo.top(), Worktree::root).to_owned(),
+            worktree,
+            seat,
+            conflicts: Vec::new(),
+            conflicted: None,
+            left_out: Mutex::default(),
+        }
+    }
+
+    fn in_worktree(repo: &Repo, owner: &str, worktree: Worktree, commit: &Commit) -> Self {
         let seat = Seat {
             folder: worktree.cwd().to_owned(),
             slot: Some(worktree.slot()),
             commit: commit.clone(),
         };
-        let root = worktree.root().to_owned();
-        Self {
-            repo: repo.clone(),
-            owner: owner.to_owned(),
-            worktree: Some(worktree),
-            root,
-            seat,
-            conflicts,
+        Self::new(repo, owner, Some(worktree), seat)
+    }
+
+    /// The site for another run of the check, with these files as the check left them in `after`.
+    pub fn keep_rewrites(
+        site: Arc<Self>,
+        after: &Commit,
+        files: &[FileChange],
+    ) -> std::result::Result<Arc<Self>, Failure> {
+        let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.seat.clone());
+        if site.worktree.is_none() {
+            let seat = Seat { commit: after.clone(), ..seat };
+            return Ok(Arc::new(Self::new(&repo, &owner, None, seat)));
         }
+        let paths = files.iter().flat_map(|file| &file.real_paths);
+        let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
+        let kept = repo.narrow(&seat.commit, after, &paths, &owner)?;
+        // The lease ends first, so that the same worktree and its caches serve again.
+        drop(site);
+        let worktree = repo.checkout_to_check(&kept, &owner)?;
+        Ok(Arc::new(Self::in_worktree(&repo, &owner, worktree, &kept)))
     }
 
     pub fn env(&self) -> Vec<(String, Option<String>)> {
         self.worktree.as_ref().map(Worktree::env).unwrap_or_default()
     }
 
-    /// A file that an agent wrote on purpose is its work, whatever git ignores. Gives back those
-    /// that no commit may hold.
-    pub fn include(&self, edited: &BTreeSet<String>) -> std::result::Result<Vec<String>, Failure> {
-        let Some(worktree) = &self.worktree else { return Ok(Vec::new()) };
-        let refused = worktree.include(edited.iter().map(Path::new))?;
-        Ok(refused.iter().map(|path| path.display().to_string()).collect())
+    /// A file tool has written this file, so it is the agent's work even if git ignores it. That is
+    /// noted at once, so that it holds even if the hub is killed before the step ends.
+    pub fn include(&self, path: &str) -> std::result::Result<(), workspace::Error> {
+        if let Some(worktree) = &self.worktree
+            && !worktree.include([Path::new(path)])?.is_empty()
+        {
+            self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The files that [`Site::include`] had to refuse.
+    pub fn left_out(&self) -> Vec<String> {
+        self.left_out.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     /// Commits whatever has changed here, by tool or by shell.
@@ -173,11 +203,27 @@ impl Site {
         Ok(self.repo.markers(commit, &self.conflicts)?)
     }
 
+    /// Those of the conflicting files that have no markers, and that nobody has changed in `commit`.
+    pub fn undecided(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
+        let Some(conflicted) = &self.conflicted else { return Ok(Vec::new()) };
+        Ok(self.repo.untouched_conflicts(conflicted, commit, &self.conflicts)?)
+    }
+
     /// Keeps the folder as it is for the operator, and says where it is.
     pub fn park(self) -> std::result::Result<PathBuf, Failure> {
         self.worktree.map(Worktree::park).transpose()?;
         Ok(self.root)
     }
+}
+
+/// `None` if the two commits hold the same files.
+pub(super) fn change_between(
+    repo: &Repo,
+    before: Commit,
+    after: Commit,
+) -> std::result::Result<Option<Change>, Failure> {
+    let files = repo.changed_files(&before.0, &after.0)?;
+    Ok((!files.is_empty()).then_some(Change { before, after, files }))
 }
 
 /// What a step had written when its hub died.

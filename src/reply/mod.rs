@@ -18,6 +18,7 @@ mod protocol;
 mod read;
 mod review;
 mod scan;
+mod tool_text;
 mod unusable;
 
 use serde::{Deserialize, Serialize};
@@ -45,8 +46,12 @@ pub struct Speaker<'a> {
     pub delegates: &'a [String],
     /// Who else may be named in `return_to`.
     pub leads: &'a [String],
+    /// The names of its built-in tools.
+    pub tools: &'a [&'a str],
     /// A request of its own that has just fully succeeded, and that its summary may quote.
     pub done: Option<&'a Fingerprint>,
+    /// It has just been asked what it meant, so this reply raises no [`Doubt`].
+    pub is_confirmed: bool,
     /// The model ran into its output limit.
     pub cut_short: bool,
 }
@@ -61,6 +66,24 @@ pub struct Reading {
     pub decisions: Vec<String>,
     /// What was dropped or mended on the way, for the operator to see.
     pub notices: Vec<String>,
+    /// If this is set, the agent must be asked before the reply is taken for its result.
+    pub doubt: Option<Doubt>,
+}
+
+/// Why a reply that asks for nothing may not be the agent's result. The message asks the agent.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Doubt {
+    #[error(
+        "Your reply holds a request like the one that you made last, so it isn't clear whether you \
+         have finished. If you want it carried out again, send it again. If you only quoted it, \
+         send your whole reply again without it."
+    )]
+    RepeatedRequest,
+    #[error(
+        "You wrote about a delegation request in your thinking, but your reply holds none. If you \
+         meant to make one, send it now. Otherwise send your whole reply again."
+    )]
+    RequestInThinking,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

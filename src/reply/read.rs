@@ -8,15 +8,16 @@ use super::message::{Message, REQUEST, RESULTS, joined_notes};
 use super::order::order;
 use super::protocol::is_placeholder;
 use super::scan::{Kind, Span, Topic, scan};
+use super::tool_text::holds_tool_call;
 use super::unusable::shown;
-use super::{Intent, MAX_BYTES, Question, Reading, Request, Speaker, Unusable};
+use super::{Doubt, Intent, MAX_BYTES, Question, Reading, Request, Speaker, Unusable};
 
 /// Reads an agent's final reply.
 pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
     if speaker.cut_short {
         return Err(Unusable::CutShort);
     }
-    let mut reader = Reader { speaker, pasted: false, notices: Vec::new() };
+    let mut reader = Reader { speaker, pasted: false, notices: Vec::new(), doubt: None };
     let spans = reader.spans(text)?;
     let intent = match question(&spans)? {
         Some(question) => {
@@ -30,12 +31,14 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
     let thought_of_one = |span: &Span| {
         matches!(span.kind, Kind::Thought) && text[span.range.clone()].contains(REQUEST)
     };
-    if intent == Intent::Done && spans.iter().any(thought_of_one) {
-        reader.notice(
-            "The reply mentions a request only in its thinking, so nothing was dispatched.",
-        );
+    if intent == Intent::Done && holds_tool_call(text, &spans, speaker.tools) {
+        return Err(Unusable::ToolCallAsText);
+    }
+    if !speaker.delegates.is_empty() && spans.iter().any(thought_of_one) {
+        reader.doubt.get_or_insert(Doubt::RequestInThinking);
     }
     Ok(Reading {
+        doubt: reader.doubt.filter(|_| intent == Intent::Done && !speaker.is_confirmed),
         intent,
         statement: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
@@ -49,7 +52,7 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
 /// Whoever it would return to is in that conversation, so `return_to` is dropped.
 pub fn read_pasted(text: &str, agents: &[String]) -> Result<(Request, Vec<String>), Unusable> {
     let speaker = Speaker { delegates: agents, ..Speaker::default() };
-    let mut reader = Reader { speaker: &speaker, pasted: true, notices: Vec::new() };
+    let mut reader = Reader { speaker: &speaker, pasted: true, notices: Vec::new(), doubt: None };
     let request =
         reader.spans(text).and_then(|spans| reader.request(&spans)?.ok_or(Unusable::Empty));
     request
@@ -61,6 +64,7 @@ struct Reader<'a> {
     speaker: &'a Speaker<'a>,
     pasted: bool,
     notices: Vec<String>,
+    doubt: Option<Doubt>,
 }
 
 impl Reader<'_> {
@@ -99,6 +103,7 @@ impl Reader<'_> {
     /// The one request that is new.
     fn request(&mut self, spans: &[Span]) -> Result<Option<Request>, Unusable> {
         let mut found: Option<Request> = None;
+        let quotable = self.speaker.done.filter(|_| !self.speaker.is_confirmed);
         for message in messages(spans) {
             let mut requests = message.requests();
             let Some(written) = requests.next() else { continue };
@@ -106,8 +111,8 @@ impl Reader<'_> {
                 return Err(Unusable::TwoRequests);
             }
             let draft = Draft::read(written, &message.object);
-            if draft.as_ref().is_ok_and(|draft| self.speaker.done == Some(&draft.fingerprint())) {
-                self.notice("The reply quotes a request that has just been carried out. It was not run again.");
+            if draft.as_ref().is_ok_and(|draft| quotable == Some(&draft.fingerprint())) {
+                self.doubt = Some(Doubt::RepeatedRequest);
                 continue;
             }
             if self.speaker.delegates.is_empty() {
@@ -125,8 +130,8 @@ impl Reader<'_> {
         // Taking a misplaced request for a summary would end the run with nothing done.
         let misplaced = |span: &Span| matches!(&span.kind, Kind::Data(object) if self.is_misplaced_request(object));
         if found.is_none() && spans.iter().any(misplaced) {
-            if self.speaker.done.is_some() {
-                self.notice("Took JSON that resembles a request for part of the summary. It was not dispatched.");
+            if quotable.is_some() {
+                self.doubt = Some(Doubt::RepeatedRequest);
                 return Ok(None);
             }
             return Err(Unusable::Malformed(format!(

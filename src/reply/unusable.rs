@@ -57,6 +57,11 @@ pub enum Unusable {
          Do the work yourself, and reply with the result and no delegation_request."
     )]
     MayNotDelegate,
+    #[error(
+        "Your reply holds a tool call as text, so nothing was run. Call the tool through the \
+         tool-calling interface. If that was only an example, send your result again without it."
+    )]
+    ToolCallAsText,
     /// From [`read_pasted`](super::read_pasted): the same causes, worded for a person.
     #[error("{}", .0.for_operator())]
     Pasted(Box<Unusable>),
@@ -89,7 +94,7 @@ impl Unusable {
 
     fn for_operator(&self) -> String {
         match self {
-            Self::Empty => "The text holds no delegation request. Paste the whole reply, with JSON such as \
+            Self::Empty | Self::ToolCallAsText => "The text holds no delegation request. Paste the whole reply, with JSON such as \
                  {\"delegation_request\": {\"agent\": \"backend\", \"prompt\": \"Add a health check\"}}"
                 .to_owned(),
             Self::TooLarge => format!("The text is larger than {} MiB. Paste only the request.", MAX_BYTES >> 20),

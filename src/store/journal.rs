@@ -24,6 +24,9 @@ const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub status: String,
+    /// The name of its verdict, once it has completed.
+    #[serde(default)]
+    pub verdict: Option<String>,
     pub team: String,
     pub task: Text,
     pub started: Timestamp,
@@ -40,6 +43,7 @@ impl Summary {
     pub(super) fn of(run: &Run) -> Self {
         Self {
             status: run.status().to_owned(),
+            verdict: run.verdict().map(|verdict| verdict.name().to_owned()),
             team: run.team.name.clone(),
             task: run.task.clone(),
             started: run.started,
@@ -109,6 +113,10 @@ impl Journal {
             let mut summary: Summary = serde_json::from_str(&summary).ok()?;
             if !summary.stopped && !self.layout.is_live(&id) {
                 Stop::Interrupted.status().clone_into(&mut summary.status);
+            }
+            // Version 1 stored no verdict, and a signed summary can't be rewritten.
+            if summary.status == "completed" && summary.verdict.is_none() {
+                summary.verdict = self.replay(&id).ok().and_then(|run| Summary::of(&run).verdict);
             }
             Some((id, summary))
         };

@@ -57,7 +57,7 @@ impl StateFiles {
         let running = || run.running.iter().map(|step| &run[*step]);
         let phase = match run.rounds.last().map(|round| round.phase) {
             _ if run.stop.is_some() => run.status(),
-            Some(Phase::Baseline | Phase::Closing) => "checking",
+            Some(Phase::Baseline | Phase::Check | Phase::Closing) => "checking",
             _ if running().any(|step| step.spec.depth > 0) => "implementing",
             _ if run.steps.iter().any(|step| step.progress.plan.is_some()) => "reviewing",
             _ => "planning",

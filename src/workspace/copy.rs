@@ -10,20 +10,21 @@ use super::disk;
 use super::error::{At, Error, Result};
 use super::project::Project;
 
+/// The files that a list of globs in the config names.
 #[derive(Debug)]
-pub struct Copies {
+pub struct Globs {
     globs: Override,
     /// Where to search: each glob, up to its first wildcard.
     starts: BTreeSet<PathBuf>,
 }
 
-impl Copies {
+impl Globs {
     /// Globs are relative to the project's folder. One that names a folder takes all of it.
-    pub fn new(project: &Project, globs: &[String]) -> Result<Self> {
+    pub fn new(project: &Project, key: &str, globs: &[String]) -> Result<Self> {
         let mut builder = OverrideBuilder::new(&project.top);
         let mut starts = BTreeSet::new();
         for glob in globs {
-            let refuse = |why: String| Error::Refused(format!("`{glob}` in workspace.copy {why}"));
+            let refuse = |why: String| Error::Refused(format!("`{glob}` in workspace.{key} {why}"));
             let (mut start, mut rest) = (project.prefix.clone(), Vec::new());
             for part in Path::new(glob).components() {
                 let name = part.as_os_str().to_string_lossy();
@@ -56,7 +57,7 @@ impl Copies {
             starts.insert(start);
         }
         let globs =
-            builder.build().map_err(|error| Error::Refused(format!("workspace.copy: {error}")))?;
+            builder.build().map_err(|error| Error::Refused(format!("workspace.{key}: {error}")))?;
         Ok(Self { globs, starts })
     }
 

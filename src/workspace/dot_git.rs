@@ -29,6 +29,8 @@ impl Slot {
 
         let mut lenders = vec![self.repo.home.join("git/objects")];
         lenders.extend(history.iter().map(|(dir, _)| dir.join("objects")));
+        fs::create_dir_all(self.borrowed_objects()).at(&self.borrowed_objects())?;
+        lenders.push(self.borrowed_objects());
         let lenders: Vec<_> = lenders.iter().map(|path| path.as_os_str().as_bytes()).collect();
         write("objects/info/alternates", &lenders.join(&b'\n'))?;
         write("HEAD", b"ref: refs/heads/work\n")?;

@@ -1,113 +1,130 @@
 //! Keeps a command in a worktree from reaching back into the user's checkout through inherited variables.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
+use sha2::{Digest as _, Sha256};
+
+use super::editable;
+use super::project::Project;
 use crate::environment::Variable;
 
-/// Variables that name a Python environment.
-const ENVIRONMENTS: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
-/// Variables that name a folder to build or install into.
-const FOLDERS: [&str; 2] = ["UV_PROJECT_ENVIRONMENT", "CARGO_TARGET_DIR"];
-const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", "NODE_PATH"];
+/// Variables that name a Python environment, or a folder to build into.
+const FOLDERS: [&str; 4] =
+    ["VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "CARGO_TARGET_DIR"];
 
-/// What to change so that none of `inherited` leads into `checkout`.
-pub fn detach(inherited: &BTreeMap<String, String>, checkout: &Path) -> Vec<Variable> {
-    let is_inside = |path: &Path| {
-        path.is_absolute()
-            && (path.starts_with(checkout)
-                || path.canonicalize().is_ok_and(|it| it.starts_with(checkout)))
+/// What to change in `inherited` so that a command finds the project in `worktree`, and never in
+/// the user's checkout.
+pub fn redirect(
+    inherited: &BTreeMap<String, String>,
+    project: &Project,
+    worktree: &Path,
+) -> Vec<Variable> {
+    // Where a path lies within the checkout, if it does.
+    let within = |path: &Path| {
+        let relative = |path: &Path| path.strip_prefix(&project.top).ok().map(Path::to_owned);
+        relative(path)
+            .or_else(|| relative(&path.canonicalize().ok().filter(|_| path.is_absolute())?))
     };
+    let entries = |name: &str| -> Vec<PathBuf> {
+        inherited.get(name).into_iter().flat_map(env::split_paths).collect()
+    };
+    let in_worktree = |path: PathBuf| match within(&path) {
+        Some(relative) => worktree.components().chain(relative.components()).collect(),
+        None => path,
+    };
+
     let mut changes = Vec::new();
-    let mut dropped = Vec::new();
     for (name, value) in inherited {
-        let (key, path) = (name.as_str(), Path::new(value));
-        if ENVIRONMENTS.contains(&key) && (is_inside(path) || has_installed(path, checkout)) {
-            dropped.push(path);
+        let is_inside = FOLDERS.contains(&name.as_str()) && within(Path::new(value)).is_some();
+        if is_inside || name.starts_with("GIT_") {
             changes.push((name.clone(), None));
-        } else if key.starts_with("GIT_") || (FOLDERS.contains(&key) && is_inside(path)) {
-            changes.push((name.clone(), None));
+        } else if name == "CARGO_TARGET_DIR" && Path::new(value).is_absolute() {
+            // Cargo tells builds apart by file times alone, so worktrees that shared a target
+            // folder would run each other's programs.
+            let own = hex::encode(&Sha256::digest(worktree.as_os_str().as_encoded_bytes())[..6]);
+            changes.push((name.clone(), Some(format!("{value}/worktree-{own}"))));
         }
     }
-    for (name, value) in SEARCH_PATHS.iter().filter_map(|&name| inherited.get_key_value(name)) {
-        let stays = |entry: &PathBuf| {
-            !is_inside(entry) && !dropped.iter().any(|gone| entry.starts_with(gone))
-        };
-        let kept: Vec<_> = env::split_paths(value)
-            .filter(stays)
-            .map(|entry| entry.display().to_string())
-            .collect();
-        let kept = kept.join(":");
-        if kept != *value {
-            changes.push((name.clone(), Some(kept).filter(|kept| !kept.is_empty())));
+
+    let (home, programs) = (inherited.get("HOME").map(Path::new), entries("PATH"));
+    let editable = editable::import_roots(&project.top, &project.folder(), home, &programs);
+    let editable = editable.into_iter().map(in_worktree).filter(|root| root.is_dir());
+    let search_paths: [(&str, Vec<PathBuf>); 3] = [
+        ("PATH", programs.iter().filter(|entry| within(entry).is_none()).cloned().collect()),
+        (
+            "PYTHONPATH",
+            entries("PYTHONPATH").into_iter().map(in_worktree).chain(editable).collect(),
+        ),
+        ("NODE_PATH", entries("NODE_PATH").into_iter().map(in_worktree).collect()),
+    ];
+    for (name, wanted) in search_paths {
+        if wanted != entries(name) {
+            let wanted: Vec<_> = wanted.iter().map(|entry| entry.display().to_string()).collect();
+            changes.push((name.to_owned(), Some(wanted.join(":")).filter(|it| !it.is_empty())));
         }
     }
     changes
 }
 
-/// Whether a Python environment elsewhere has an editable install of something in the checkout.
-fn has_installed(environment: &Path, checkout: &Path) -> bool {
-    let children = |folder: PathBuf| {
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-    };
-    let checkout = checkout.to_string_lossy();
-    let names_checkout = |text: String| {
-        text.match_indices(&*checkout).any(|(at, _)| {
-            text[at + checkout.len()..]
-                .chars()
-                .next()
-                .is_none_or(|next| matches!(next, '/' | '\n' | '\'' | '"'))
-        })
-    };
-    children(environment.join("lib"))
-        .flat_map(|python| children(python.join("site-packages")))
-        .filter(|file| {
-            let name = file.file_name().unwrap_or_default().to_string_lossy();
-            name.ends_with(".pth") || name.starts_with("__editable__")
-        })
-        .any(|file| fs::read_to_string(file).is_ok_and(names_checkout))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
-    fn detached(inherited: &[(&str, &str)]) -> Vec<String> {
+    fn redirected(inherited: &[(&str, &str)], worktree: &Path) -> Vec<String> {
         let inherited =
             inherited.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let project = Project { top: "/code/app".into(), prefix: PathBuf::new(), common_dir: None };
         let show =
             |(name, value): Variable| value.map_or(format!("-{name}"), |it| format!("{name}={it}"));
-        detach(&inherited, Path::new("/code/app")).into_iter().map(show).collect()
+        redirect(&inherited, &project, worktree).into_iter().map(show).collect()
     }
 
     #[test]
-    fn only_what_leads_into_the_checkout_goes() {
+    fn only_what_leads_into_the_checkout_is_changed() {
         let inherited = [
             ("VIRTUAL_ENV", "/code/app/.venv"),
             ("PATH", "/code/app/.venv/bin:/code/apple/bin:/usr/bin"),
             ("PYTHONPATH", "/code/app/src"),
             ("NODE_PATH", "lib"),
             ("GIT_DIR", "/code/app/.git"),
-            ("CARGO_TARGET_DIR", "/cache"),
+            ("CONDA_PREFIX", "/conda"),
         ];
         assert_eq!(
-            detached(&inherited),
-            ["-GIT_DIR", "-VIRTUAL_ENV", "PATH=/code/apple/bin:/usr/bin", "-PYTHONPATH"]
+            redirected(&inherited, Path::new("/work")),
+            ["-GIT_DIR", "-VIRTUAL_ENV", "PATH=/code/apple/bin:/usr/bin", "PYTHONPATH=/work/src"]
         );
     }
 
     #[test]
-    fn a_virtualenv_elsewhere_goes_only_if_it_imports_from_the_checkout() {
-        let venv = tempfile::tempdir().unwrap();
+    fn no_two_worktrees_share_a_cargo_target_folder() {
+        let target = |worktree| redirected(&[("CARGO_TARGET_DIR", "/cache")], Path::new(worktree));
+        assert!(target("/one")[0].starts_with("CARGO_TARGET_DIR=/cache/"));
+        assert_ne!(target("/one"), target("/two"));
+    }
+
+    #[test]
+    fn an_editable_install_of_the_checkout_is_outranked_by_the_worktree() {
+        let (venv, worktree) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let packages = venv.path().join("lib/python3.12/site-packages");
         fs::create_dir_all(&packages).unwrap();
+        fs::create_dir(worktree.path().join("src")).unwrap();
         let path = format!("{}/bin:/usr/bin", venv.path().display());
         let inherited = [("VIRTUAL_ENV", venv.path().to_str().unwrap()), ("PATH", &path)];
+        let root = worktree.path().display();
 
         fs::write(packages.join("other.pth"), "/code/apple\n").unwrap();
-        assert_eq!(detached(&inherited), [""; 0]);
+        assert_eq!(redirected(&inherited, worktree.path()), [""; 0]);
         fs::write(packages.join("app.pth"), "/code/app/src\n").unwrap();
-        assert_eq!(detached(&inherited), ["-VIRTUAL_ENV", "PATH=/usr/bin"]);
+        assert_eq!(redirected(&inherited, worktree.path()), [format!("PYTHONPATH={root}/src")]);
+        let finder = "MAPPING: dict[str, str] = {'tool': '/code/app/tool'}\n";
+        fs::write(packages.join("__editable___tool_1_finder.py"), finder).unwrap();
+        assert_eq!(
+            redirected(&inherited, worktree.path()),
+            [format!("PYTHONPATH={root}:{root}/src")]
+        );
     }
 }

@@ -190,6 +190,21 @@ impl Repo {
         Ok(marked)
     }
 
+    /// Those of `files` whose conflict has no markers, and that are in `after` as the merge left them
+    /// in `conflicted`. Such a file is binary or was deleted by one side, so nothing in it shows
+    /// that anyone has decided.
+    pub fn untouched_conflicts(
+        &self,
+        conflicted: &Commit,
+        after: &Commit,
+        files: &[String],
+    ) -> Result<Vec<String>> {
+        let marked = self.markers(conflicted, files)?;
+        let touched = self.changed_files(&conflicted.0, &after.0)?;
+        let is_untouched = |file: &&String| !marked.contains(file) && !touched.contains(file);
+        Ok(files.iter().filter(is_untouched).cloned().collect())
+    }
+
     /// The merged tree, with every conflict decided for `side`.
     pub(super) fn settle(&self, merge: &Merge, side: Side) -> Result<String> {
         if merge.conflicts.is_empty() {

@@ -1,5 +1,6 @@
 //! The private repository: where it lives, and how it holds on to commits.
 
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::DirBuilderExt as _;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use sha2::{Digest as _, Sha256};
 use tempfile::TempDir;
 
-use super::copy::Copies;
+use super::copy::Globs;
 use super::delta::Delta;
 use super::disk::{self, Lock};
 use super::error::{At, Result};
@@ -27,7 +28,9 @@ pub struct Repo {
     pub(super) home: Arc<Path>,
     pub(super) git: Arc<Git>,
     pub(super) project: Arc<Project>,
-    pub(super) copies: Arc<Copies>,
+    pub(super) copies: Arc<Globs>,
+    /// The untracked files that one check may leave for the next.
+    pub(super) caches: Arc<Globs>,
     /// Where our own folder is in the project, in the odd case that it is.
     own_path: Option<Arc<Path>>,
 }
@@ -49,7 +52,8 @@ impl Repo {
         let home = home_of(&mut project, &all);
         let repo = Self {
             git: Git::private(&home.join("git")).into(),
-            copies: Copies::new(&project, copy)?.into(),
+            copies: Globs::new(&project, "copy", copy)?.into(),
+            caches: Globs::new(&project, "cache", &[])?.into(),
             own_path: all.strip_prefix(&project.top).ok().map(Arc::from),
             home: home.into(),
             project: project.into(),
@@ -60,6 +64,11 @@ impl Repo {
         repo.create()?;
         repo.refresh_excludes()?;
         Ok(repo)
+    }
+
+    /// Lets checks keep the untracked files that these globs name.
+    pub fn with_caches(self, globs: &[String]) -> Result<Self> {
+        Ok(Self { caches: Globs::new(&self.project, "cache", globs)?.into(), ..self })
     }
 
     /// The folder that commits cover, and that every reported path is relative to.
@@ -177,11 +186,18 @@ impl Repo {
         Ok(Saved { commit: self.commit(tree, &[&parent.0], message, keep)?, files })
     }
 
+    /// The bytes of one file of a commit.
+    pub fn contents(&self, commit: &Commit, path: &OsStr) -> Result<Vec<u8>> {
+        let name = OsString::from_iter([format!("{commit}:").as_ref(), path]);
+        self.git.call(["cat-file", "blob"]).args([name]).bytes()
+    }
+
     pub(super) fn paths_in(&self, commit: &Commit) -> Result<Vec<PathBuf>> {
         self.git.call(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
     }
 
-    pub(super) fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>> {
+    /// The paths on which two commits or trees differ.
+    pub fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>> {
         Ok(git::names(Delta::between(&self.git, from, to)?.iter().map(|delta| &delta.path)))
     }
 

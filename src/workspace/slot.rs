@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::disk::{self, Lock};
 use super::error::{At, Result};
 use super::index::Index;
+use super::leftovers::Dependencies;
 use super::repo::{Repo, Saved};
 use crate::turn::Commit;
 
@@ -26,6 +27,9 @@ pub struct Record {
     pub setup: Option<Setup>,
     /// Set by its first lease, for good.
     pub purpose: Option<Purpose>,
+    /// The run and the commit whose commands have left the untracked files of a check's worktree.
+    #[serde(default)]
+    pub leftovers_of: Option<(String, Commit)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +56,9 @@ pub struct Setup {
     pub digest: String,
     /// Files that it made and git doesn't ignore, which a checkout may therefore remove.
     pub made: Vec<String>,
+    /// What it installed, if this is a check's worktree.
+    #[serde(default)]
+    pub dependencies: Dependencies,
 }
 
 /// A slot that we have to ourselves.
@@ -125,6 +132,11 @@ impl Repo {
 impl Slot {
     pub fn store(&self) -> Result<()> {
         disk::save(&self.repo.slot_folder(self.number).join("record.json"), &self.record)
+    }
+
+    /// An empty folder, on which the sandbox mounts the user's git objects when it hides their checkout.
+    pub fn borrowed_objects(&self) -> PathBuf {
+        self.repo.slot_folder(self.number).join("borrowed-objects")
     }
 
     /// Whether an untracked file is the tenant's work. A copy isn't, even if `workspace.copy` has changed since.

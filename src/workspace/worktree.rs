@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use sha2::{Digest as _, Sha256};
 
 use super::error::{At, Error, Result};
+use super::leftovers::{Dependencies, Leftovers};
 use super::repo::{Repo, Saved};
 use super::slot::{CUT_OFF, Purpose, Setup, Slot, Tenant};
 use super::{copy, disk, environment, git};
@@ -187,7 +188,8 @@ impl Slot {
     pub fn variables(&self) -> Vec<Variable> {
         let inherited = env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut env = environment::detach(&inherited.collect(), self.repo.top());
+        let mut env =
+            environment::redirect(&inherited.collect(), &self.repo.project, &self.index.folder);
         let mut set = |name: &str, value: String| {
             env.retain(|(known, _)| known != name);
             env.push((name.to_owned(), Some(value)));
@@ -246,6 +248,33 @@ impl Worktree {
         self.env.clone()
     }
 
+    /// Where the user's git keeps its objects, and the empty folder in which this worktree's git
+    /// looks for them too.
+    pub fn borrowed_objects(&self) -> Option<(PathBuf, PathBuf)> {
+        let slot = self.locked();
+        Some((slot.repo.project.common_dir.as_ref()?.join("objects"), slot.borrowed_objects()))
+    }
+
+    /// Clears the worktree of what earlier commands left, so that `setup` is due again.
+    pub fn clear(&self, leftovers: Leftovers, setup: Option<&str>) -> Result<()> {
+        let mut slot = self.locked();
+        let current = slot.record.tenant.as_ref().map(|tenant| {
+            let run = tenant.owner.split('/').next().unwrap_or_default();
+            (run.to_owned(), tenant.head.clone())
+        });
+        if leftovers == Leftovers::KeepOwn && slot.record.leftovers_of == current {
+            return Ok(());
+        }
+        let digest = setup.map(|command| slot.setup_digest(command)).transpose()?;
+        let installed = slot.record.setup.take().filter(|it| Some(&it.digest) == digest.as_ref());
+        slot.record.leftovers_of = None;
+        slot.store()?;
+        slot.remove_leftovers(&installed.map(|setup| setup.dependencies).unwrap_or_default())?;
+        fs::create_dir_all(&self.cwd).at(&self.cwd)?;
+        slot.record.leftovers_of = current;
+        slot.store()
+    }
+
     /// Whether `command` has yet to run here with the lockfiles as last checked out or committed.
     pub fn needs_setup(&self, command: &str) -> bool {
         let slot = self.locked();
@@ -259,7 +288,9 @@ impl Worktree {
     pub fn setup_done(&self, command: &str) -> Result<()> {
         let mut slot = self.locked();
         let made = git::names(slot.index.untracked()?.iter().filter(|path| slot.admits(path)));
-        slot.record.setup = Some(Setup { digest: slot.setup_digest(command)?, made });
+        let is_for_checks = slot.record.purpose == Some(Purpose::Checks);
+        let dependencies = if is_for_checks { slot.dependencies()? } else { Dependencies::new() };
+        slot.record.setup = Some(Setup { digest: slot.setup_digest(command)?, made, dependencies });
         slot.store()
     }
 

@@ -11,4 +11,5 @@ mod patterns;
 mod properties;
 mod rewind;
 mod safeguards;
+mod verdicts;
 pub mod world;

@@ -44,6 +44,10 @@ pub struct Config {
     pub sandbox: SandboxConfig,
     /// For the check, the set-up and a team's commands.
     pub command_timeout: Option<Duration>,
+    /// How many times a failing check may be sent back to an agent.
+    pub check_retries: Option<usize>,
+    /// Globs of the untracked files that one check may leave for the next.
+    pub check_caches: Vec<String>,
     pub consensus: ConsensusConfig,
     pub hooks: HooksConfig,
     pub redis_url: Option<String>,

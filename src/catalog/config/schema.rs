@@ -109,10 +109,12 @@ const PERMISSIONS: Shape = Table(&[("allow", OneOrMore(&RULE)), ("deny", OneOrMo
 
 const WORKSPACE: Shape = Table(&[
     ("check", TEXT),
+    ("check_retries", Count(0)),
     ("setup", TEXT),
     ("teardown", TEXT),
     ("timeout", TIME),
     ("copy", GLOBS),
+    ("cache", GLOBS),
 ]);
 
 const SANDBOX: Shape =

@@ -58,12 +58,15 @@ impl Report<'_> {
             ("Spent", show::spend(&run.usage)),
             ("Record", record),
         ])?;
+        if let Some(verdict) = show::verdict_lines(run) {
+            page.passage(Look::Plain, "Verdict", &verdict)?;
+        }
         page.passage(Look::Plain, "Task", &journal.text(&run.task)?)?;
         if let Some(result) = results::of_run(run, journal)? {
             page.passage(Look::Plain, "Result", &result)?;
         }
-        if let Some(reason) = show::reason(run) {
-            page.passage(Look::Trouble, "Reason", reason)?;
+        if let Some(reason) = show::failure(run) {
+            page.passage(Look::Trouble, "Reason", &reason)?;
         }
         run.notices.iter().try_for_each(|notice| page.passage(Look::Plain, "Notice", notice))?;
 

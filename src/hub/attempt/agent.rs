@@ -8,7 +8,7 @@ use super::{Attempt, Result, blocking};
 use crate::backend::Turn;
 use crate::engine::{Brief, Change, News, Outcome};
 use crate::hub::order::AgentOrder;
-use crate::hub::prompt::Surroundings;
+use crate::hub::prompt::{self, Surroundings};
 use crate::hub::site::Site;
 use crate::rules::ToolLimit;
 use crate::store::memory::Memory;
@@ -30,6 +30,13 @@ impl Attempt {
             if self.order.access == Access::Write {
                 around.failed_setup = self.set_up(site).await?;
             }
+        }
+        if let (Some((base, heads)), Some(repo)) = (agent.diffstat.clone(), self.crew.repo.clone())
+        {
+            let owner = self.crew.owner(self.order.take);
+            let changes =
+                move || Ok(repo.changes(&base, &repo.merge(&heads, None, &owner)?.into_parts().0)?);
+            around.diffstat = Some(prompt::diffstat(&blocking(changes).await?));
         }
         if let Some(path) = &agent.draft.context_file {
             around.context = Some(self.read_context(path, &scope).await);
@@ -94,7 +101,7 @@ impl Attempt {
                 redact: Arc::new(move |text| secrets.redact(text)),
             }),
             env: self.env(site),
-            sandbox: self.sandbox(workspace),
+            sandbox: self.sandbox(site),
         }
     }
 
@@ -124,8 +131,7 @@ impl Attempt {
             return Ok(None);
         }
         let in_worktree = site.worktree.is_some();
-        let (here, edited) = (site.clone(), self.link.edited());
-        let mut left_out = blocking(move || here.include(&edited)).await?;
+        let mut left_out = site.left_out();
         let change = self.record(site).await?;
         left_out.retain(|file| !change.files.contains(file));
         if !left_out.is_empty() {

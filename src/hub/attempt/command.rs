@@ -1,88 +1,140 @@
-//! The commands that the hub itself runs in an attempt: checks, gates, stand-ins and the set-up.
+//! The commands that the hub itself runs in an attempt: a team's commands, gates and the set-up.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
+use super::check::{CheckRequest, Checked};
 use super::{Attempt, Result, blocking};
-use crate::engine::{Change, News, Outcome};
+use crate::engine::{Change, News, Obstacle, Outcome};
 use crate::hub::consensus::Survey;
 use crate::hub::order::Footing;
-use crate::hub::site::Site;
+use crate::hub::site::{self, Site};
 use crate::text::cut_middle;
-use crate::tools::sandbox;
+use crate::tools::sandbox::{self, Sandbox};
 use crate::tools::shell::{self, Exit, Ran, Shell};
-use crate::turn::{Activity, Failure};
+use crate::turn::{Activity, Commit, Failure};
+use crate::workspace::Leftovers;
 
 /// For the check, the set-up and a team's commands, unless the config says otherwise.
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+/// The exit codes with which a shell says that it can't start a command, or can't find it.
+const UNAVAILABLE: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
+
+/// How a command ended that was not cancelled.
+pub(super) struct CommandResult {
+    /// The folder's files when the command started, which is after the set-up.
+    pub before: Commit,
+    /// Both ends of what it printed, for the journal.
+    output: String,
+    /// What it printed, up to about a megabyte.
+    pub printed: String,
+    pub error: Option<String>,
+    pub obstacle: Option<Obstacle>,
+}
+
+impl CommandResult {
+    pub fn outcome(&self) -> Outcome {
+        Outcome::Checked { output: self.output.clone(), error: self.error.clone() }
+    }
+}
+
 impl Attempt {
     pub(super) async fn gate(
         &self,
-        check: Option<&str>,
+        check: Option<&CheckRequest>,
         survey: Survey,
         site: Arc<Site>,
     ) -> Result<(Outcome, Option<Change>)> {
-        let outcome = match check {
-            Some(command) => self.command(command, None, &site).await?,
-            None => Outcome::Checked { output: String::new(), error: None },
+        let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
+        let Checked { outcome, commit, change } = match check {
+            Some(check) => self.check(check, site).await?,
+            None => {
+                let outcome = Outcome::Checked { output: String::new(), error: None };
+                Checked { outcome, commit, change: None }
+            }
         };
-        // In place, what the check has written is part of what the validators see.
-        let change = self.record_in_place(site.clone()).await?;
-        let commit = change.as_ref().map_or(&site.seat.commit, |change| &change.after).clone();
-        let crew = self.crew.clone();
-        let take = move || Ok(survey.take(&site.repo, commit, &crew.secrets)?);
-        self.tell(News::Surveyed(blocking(take).await?)).await;
+        if let Outcome::Checked { .. } = outcome {
+            let crew = self.crew.clone();
+            let take = move || Ok(survey.take(&repo, commit, &crew.secrets)?);
+            self.tell(News::Surveyed(blocking(take).await?)).await;
+        }
         Ok((outcome, change))
     }
 
-    async fn record_in_place(&self, site: Arc<Site>) -> Result<Option<Change>> {
-        match site.worktree {
-            Some(_) => Ok(None),
-            None => self.record(site).await.map(Some),
-        }
-    }
-
-    pub(super) async fn stand_in(
+    /// Runs a command of the team's. `input` goes to its standard input.
+    pub(super) async fn team_command(
         &self,
         command: &str,
-        input: &str,
+        input: Option<&str>,
         site: Arc<Site>,
     ) -> Result<(Outcome, Option<Change>)> {
-        let outcome = self.command(command, Some(input), &site).await?;
-        let change = self.record_in_place(site).await?;
-        Ok((outcome, change.filter(|change| !change.files.is_empty())))
+        let result = self.command(command, input, &site, Leftovers::KeepOwn).await;
+        let outcome = result.map_or_else(Outcome::Failed, |result| result.outcome());
+        Ok((outcome, self.record_in_place(site.clone(), &site.seat.commit).await?))
     }
 
+    /// In place, what a command has changed since `before` is in the project, however the command
+    /// ended. In a worktree it is dropped.
+    pub(super) async fn record_in_place(
+        &self,
+        site: Arc<Site>,
+        before: &Commit,
+    ) -> Result<Option<Change>> {
+        if site.worktree.is_some() {
+            return Ok(None);
+        }
+        let (repo, before) = (site.repo.clone(), before.clone());
+        let after = self.record(site).await?.after;
+        blocking(move || site::change_between(&repo, before, after)).await
+    }
+
+    /// Clears the worktree, runs the set-up there if that is due, and then the command.
     pub(super) async fn command(
         &self,
         command: &str,
         input: Option<&str>,
         site: &Arc<Site>,
-    ) -> Result<Outcome> {
-        if let Some(output) = self.set_up(site).await? {
-            return Ok(Outcome::Checked {
-                output,
-                error: Some("the set-up command failed".to_owned()),
-            });
+        leftovers: Leftovers,
+    ) -> Result<CommandResult> {
+        let (here, setup) =
+            (site.clone(), self.crew.project.catalog.config.workspace.setup.clone());
+        let has_setup = setup.is_some() && site.worktree.is_some();
+        let clear =
+            move || here.worktree.iter().try_for_each(|it| it.clear(leftovers, setup.as_deref()));
+        blocking(move || Ok(clear()?)).await?;
+        let failed_setup = self.set_up(site).await?;
+        let before = match has_setup {
+            true => self.record(site.clone()).await?.after,
+            false => site.seat.commit.clone(),
+        };
+        if let Some(output) = failed_setup {
+            let error = Some("the set-up command failed".to_owned());
+            let (printed, obstacle) = (String::new(), Some(Obstacle::SetupFailed));
+            return Ok(CommandResult { before, output, printed, error, obstacle });
         }
-        let (sender, mut printed) = mpsc::unbounded_channel();
+
+        let (sender, mut chunks) = mpsc::unbounded_channel::<String>();
         let show = async {
-            while let Some(text) = printed.recv().await {
+            let mut printed = String::new();
+            while let Some(text) = chunks.recv().await {
+                printed.push_str(&text);
                 self.link.show(Activity::Text { text }).await;
             }
+            printed
         };
-        let (Ran { exit, output, .. }, ()) =
-            tokio::join!(self.shell(command, input, site, Some(sender)), show);
-        match exit {
-            Exit::Cancelled => Err(Failure::Cancelled),
-            exit => Ok(Outcome::Checked {
-                output,
-                error: (!exit.success()).then(|| format!("`{command}`: {exit}")),
-            }),
-        }
+        let run = self.shell(command, input, site, self.sandbox(Some(site)), Some(sender));
+        let (Ran { exit, output, denial }, printed) = tokio::join!(run, show);
+        let obstacle = match denial {
+            _ if exit == Exit::Cancelled => return Err(Failure::Cancelled),
+            _ if exit.success() => None,
+            Some(line) => Some(Obstacle::SandboxDenied(line)),
+            None => UNAVAILABLE.contains(&exit).then_some(Obstacle::CommandUnavailable),
+        };
+        let error = (!exit.success()).then(|| format!("`{command}`: {exit}"));
+        Ok(CommandResult { before, output, printed, error, obstacle })
     }
 
     /// Gives back what the command printed, if it failed on a tree that agents have changed.
@@ -106,7 +158,9 @@ impl Attempt {
                 subject: command.clone(),
             })
             .await;
-        let Ran { exit, output, .. } = self.shell(command, None, site, None).await;
+        // The set-up sees the real checkout, since it may copy files from there.
+        let sandbox = self.sandbox_at(&site.root);
+        let Ran { exit, output, .. } = self.shell(command, None, site, sandbox, None).await;
         let failed = !exit.success();
         self.link
             .show(Activity::ToolEnded { call, output: output.clone(), failed, edit: None })
@@ -137,12 +191,13 @@ impl Attempt {
         command: &str,
         input: Option<&str>,
         site: &Site,
+        sandbox: Option<Sandbox>,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> Ran {
         let (cwd, env) = (site.seat.folder.clone(), self.env(Some(site)));
         let timeout = self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT);
         let (command, input) = (command.to_owned(), input.map(str::to_owned));
-        let shell = Shell { command, input, cwd, env, timeout, sandbox: self.sandbox(&site.root) };
+        let shell = Shell { command, input, cwd, env, timeout, sandbox };
         let ran = shell::run(shell, self.link.cancel(), printed).await;
         if let Some(denial) = &ran.denial {
             self.link.notice(sandbox::remark(denial)).await;

@@ -1,6 +1,7 @@
 //! One attempt at a step, as a task of its own: from its workspace to its last news.
 
 mod agent;
+mod check;
 mod command;
 
 use std::panic::AssertUnwindSafe;
@@ -11,14 +12,15 @@ use futures::FutureExt as _;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+pub(super) use self::check::CheckRequest;
 pub(super) use self::command::COMMAND_TIMEOUT;
 use super::crew::Crew;
 use super::driver::Note;
 use super::order::{AgentOrder, Footing, Order, Work};
-use super::relay::Relay;
+use super::relay::{Relay, SharedSite};
 use super::site::{self, Arrival, Site};
 use crate::backend::Link;
-use crate::engine::{Change, Input, News, Outcome, Resolution};
+use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
 use crate::tools::Sandbox;
 use crate::turn::Failure;
 
@@ -32,12 +34,14 @@ pub(super) async fn run(
     cancel: CancellationToken,
 ) {
     let (reports, report_queue) = mpsc::channel(64);
-    let relay = Relay::new(&order, crew.clone(), notes.clone());
+    let site = SharedSite::default();
+    let relay = Relay::new(&order, crew.clone(), site.clone(), notes.clone());
     let step = order.take.step;
     let on_program = matches!(&order.work, Work::Agent(agent) if agent.on_program);
     let attempt = Attempt {
         order: Arc::new(order),
         crew,
+        site,
         notes: notes.clone(),
         link: Link::new(reports, messages, cancel),
     };
@@ -56,6 +60,7 @@ pub(super) async fn run(
 struct Attempt {
     order: Arc<Order>,
     crew: Arc<Crew>,
+    site: SharedSite,
     notes: mpsc::Sender<Note>,
     link: Link,
 }
@@ -75,6 +80,10 @@ impl Attempt {
             Arrival::Nowhere => None,
             Arrival::Over(outcome, change) => return Ok((outcome, change)),
         };
+        if let Some(site) = &site {
+            self.site.get_or_init(|| Arc::downgrade(site));
+            self.note_seat_in_place(site).await;
+        }
         match (&self.order.work, site) {
             (Work::Agent(agent), None) => Ok((self.converse(agent, None).await?, None)),
             (Work::Agent(agent), Some(site)) => {
@@ -82,17 +91,19 @@ impl Attempt {
                     self.converse(agent, Some(&site)).await.unwrap_or_else(Outcome::Failed);
                 Ok((outcome, self.changes_of(agent, site).await?))
             }
-            (Work::Check { command, reaches_out }, Some(site)) => {
-                if *reaches_out {
-                    self.link.announce(command).await;
-                }
-                Ok((self.command(command, None, &site).await?, None))
+            (Work::Check(request), Some(site)) => {
+                let checked = self.check(request, site).await?;
+                Ok((checked.outcome, checked.change))
+            }
+            (Work::Command { command }, Some(site)) => {
+                self.link.announce(command).await;
+                self.team_command(command, None, site).await
             }
             (Work::Gate { check, survey }, Some(site)) => {
-                self.gate(check.as_deref(), survey.clone(), site).await
+                self.gate(check.as_ref(), survey.clone(), site).await
             }
             (Work::Stand { command, input }, Some(site)) => {
-                self.stand_in(command, input, site).await
+                self.team_command(command, Some(input), site).await
             }
             (Work::Merge { resolution, agent, .. }, Some(site)) => {
                 self.resolve(resolution.as_ref(), agent.as_ref(), site).await
@@ -107,7 +118,44 @@ impl Attempt {
         vec![self.crew.project.layout.agents(), self.crew.blackboard()]
     }
 
-    fn sandbox(&self, workspace: &Path) -> Option<Sandbox> {
+    /// A command changes the project itself when it runs in place. If the hub dies meanwhile, the
+    /// next one needs to know what the folder held when the command began.
+    async fn note_seat_in_place(&self, site: &Site) {
+        let command = match &self.order.work {
+            Work::Check(check) | Work::Gate { check: Some(check), .. } => &check.command,
+            Work::Command { command } | Work::Stand { command, .. } => command,
+            Work::Agent(_) | Work::Merge { .. } | Work::Gate { check: None, .. } => return,
+        };
+        if site.worktree.is_none() {
+            let (system, prompt, seat) = (String::new(), command.clone(), Some(site.seat.clone()));
+            let prompt = self.crew.secrets.redact(prompt);
+            self.tell(News::Briefed(Brief {
+                system,
+                prompt,
+                tools: Vec::new(),
+                model: None,
+                seat,
+            }))
+            .await;
+            self.until_stored().await;
+        }
+    }
+
+    /// The sandbox for commands that work at `site`. In a worktree, they find that at the
+    /// checkout's path too.
+    fn sandbox(&self, site: Option<&Site>) -> Option<Sandbox> {
+        let project = &self.crew.project;
+        let sandbox =
+            self.sandbox_at(site.map_or(&project.catalog.places.project, |it| &it.root))?;
+        Some(match site.and_then(|site| Some((site, site.worktree.as_ref()?))) {
+            Some((site, worktree)) => {
+                sandbox.covering(project.cover(&site.repo, worktree.borrowed_objects()))
+            }
+            None => sandbox,
+        })
+    }
+
+    fn sandbox_at(&self, workspace: &Path) -> Option<Sandbox> {
         let catalog = &self.crew.project.catalog;
         Sandbox::new(&catalog.places, &catalog.config, workspace, &self.shared())
     }
@@ -138,10 +186,15 @@ impl Attempt {
                 Some(Resolution::Edit) => site.conflicts.clone(),
                 _ => site.unresolved(&after)?,
             };
-            if files.is_empty() || matches!(outcome, Outcome::Failed(_)) {
+            let by_hand = !matches!(resolution, Some(Resolution::Agent(_)));
+            if matches!(outcome, Outcome::Failed(_)) {
                 return Ok(outcome);
             }
-            let by_hand = !matches!(resolution, Some(Resolution::Agent(_)));
+            if files.is_empty() {
+                // The operator has said that they are done, but an agent may have overlooked a file.
+                let files = if by_hand { Vec::new() } else { site.undecided(&after)? };
+                return Ok(if files.is_empty() { outcome } else { Outcome::NeedsSide { files } });
+            }
             let edit_in = Arc::into_inner(site).filter(|_| by_hand).map(Site::park).transpose()?;
             Ok(Outcome::Conflict { files, edit_in })
         });

@@ -2,13 +2,12 @@
 
 use super::Driver;
 use crate::engine::{Attendance, Choice, Command, Input, Refusal};
-use crate::hub::Update;
 use crate::hub::server::Call;
+use crate::hub::{self, Update};
 use crate::rules::{self, Rule};
-use crate::store;
 
 impl Driver {
-    pub(super) fn on_call(&mut self, call: Call) -> store::Result<()> {
+    pub(super) fn on_call(&mut self, call: Call) -> hub::Result<()> {
         let feed = self.server.feed(self.engine.run().seq);
         match call {
             Call::Join(line, presence) => {
@@ -34,7 +33,7 @@ impl Driver {
     }
 
     /// Tells the engine who is there, and settles.
-    pub(super) fn attend(&mut self) -> store::Result<()> {
+    pub(super) fn attend(&mut self) -> hub::Result<()> {
         if self.settings.attendance != Attendance::Headless {
             self.feed(Input::Attended(self.server.has_operator()));
         }

@@ -23,7 +23,7 @@ use super::{Error, Result, Update, papers, site};
 use crate::engine::{
     Command, Engine, Input, News, Outcome, Output, Refusal, Settings, StepId, Take,
 };
-use crate::store::{self, RunLock, StateFiles, Writer};
+use crate::store::{RunLock, StateFiles, Writer};
 use crate::turn::{Access, Activity, Failure, Permission, Verdict};
 
 /// How long streamed text, its cost and the state files may wait to be written.
@@ -78,7 +78,7 @@ impl Driver {
         let (notes, note_queue) = mpsc::channel(BACKLOG);
         let in_place = engine.run().ground.is_in_place();
         let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
-        let opening = engine.take_output();
+        let opening = engine.take_output()?;
         let is_new = opening.records.first().is_some_and(|first| first.seq == 1);
         let hub = notes.downgrade();
         let herald = Herald::new(&crew, engine.run(), move |trouble| {
@@ -123,14 +123,15 @@ impl Driver {
         let _ = self.engine.handle(Input::Command(Command::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
-            let writes = run.role(&run[step]).is_some_and(|role| role.access == Access::Write);
+            let writes = run.role(&run[step]).is_some_and(|role| role.access == Access::Write)
+                || (run[step].spec.kind.is_command() && run.ground.is_in_place());
             let files = site::recover(&self.crew, &run[step], writes)?;
             let outcome = Outcome::Failed(Failure::Cancelled);
             let news = Input::Step(step, News::Finished { outcome, files });
             let news = self.crew.secrets.redact_input(news);
             let _ = self.engine.handle(news, self.engine.run().updated);
         }
-        Ok(self.settle()?)
+        self.settle()
     }
 
     async fn serve(mut self, mut notes: mpsc::Receiver<Note>) {
@@ -148,7 +149,7 @@ impl Driver {
         server.close(self.hooks.finish()).await;
     }
 
-    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<Note>) -> store::Result<()> {
+    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<Note>) -> Result<()> {
         let mut batch = Vec::new();
         self.attend()?;
         while self.server.is_wanted() || !self.engine.is_at_rest() {
@@ -176,7 +177,7 @@ impl Driver {
         self.flush()
     }
 
-    fn on_note(&mut self, note: Note) -> store::Result<()> {
+    fn on_note(&mut self, note: Note) -> Result<()> {
         match note {
             Note::Input(input) => {
                 let input = self.crew.secrets.redact_input(input);
@@ -236,9 +237,9 @@ impl Driver {
     }
 
     /// Carries out the engine's output, and what that gives rise to.
-    fn settle(&mut self) -> store::Result<()> {
+    fn settle(&mut self) -> Result<()> {
         loop {
-            let output = self.engine.take_output();
+            let output = self.engine.take_output()?;
             if output.records.is_empty() && output.effects.is_empty() {
                 break;
             }
@@ -250,7 +251,7 @@ impl Driver {
         Ok(())
     }
 
-    fn carry_out(&mut self, Output { records, blobs, effects }: Output) -> store::Result<()> {
+    fn carry_out(&mut self, Output { records, blobs, effects }: Output) -> Result<()> {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
         let mut troubles = self.herald.observe(self.engine.run(), &records);
         for record in &records {
@@ -278,11 +279,11 @@ impl Driver {
         self.flush_at.get_or_insert_with(|| Instant::now() + FLUSH_AFTER);
     }
 
-    fn flush(&mut self) -> store::Result<()> {
+    fn flush(&mut self) -> Result<()> {
         self.write_state_files();
         self.settle()?;
         self.flush_at = None;
-        self.writer.commit(self.engine.run(), &[], &[])
+        Ok(self.writer.commit(self.engine.run(), &[], &[])?)
     }
 
     fn write_state_files(&mut self) {

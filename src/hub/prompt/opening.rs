@@ -1,6 +1,6 @@
 //! How a prompt opens: with the task, or with what the step goes on with.
 
-use super::{Sections, Sources, fenced, quote};
+use super::{Sections, Sources, fenced, outcome_json, quote};
 use crate::engine::{Origin, Sequel, Step};
 use crate::hub::{duties, results};
 use crate::reply;
@@ -82,7 +82,11 @@ impl Sources<'_> {
             ),
             Sequel::Results => {
                 let reports = results::for_agent(self, &run[of].progress.delegates)?;
-                text.plain(&format!("```json\n{:#}\n```", results::hub_results(&reports)));
+                let mut results = results::hub_results(&reports);
+                if let Some(check) = run.check_for(step) {
+                    results["hub_results"]["check"] = outcome_json(run, check, self.journal)?;
+                }
+                text.plain(&format!("```json\n{results:#}\n```"));
                 text.plain(
                     "Your delegates have ended, and the work of those that completed is in your \
                      workspace. Delegate what is still missing, or else finish and sum up, naming \

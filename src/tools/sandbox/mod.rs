@@ -2,18 +2,24 @@
 //!
 //! The rules judge what a command says; this binds what it does. docs/security.md has what holds where.
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux makes the mounts"))]
+mod cover;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod mounts;
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads the grants"))]
 mod reach;
 mod temp;
 mod usual;
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+pub use self::cover::Cover;
 #[cfg(target_os = "linux")]
 use self::linux as system;
 pub use self::reach::Outline;
@@ -36,7 +42,8 @@ pub(super) const HINT: &str = "The sandbox may have denied this. A command can w
     the config, and check it with `harness-tui validate`.";
 
 /// The last two are git's, when it can't read the key that it signs with.
-const DENIALS: [&str; 6] = [
+const DENIALS: [&str; 7] = [
+    "read-only file system",
     "permission denied",
     "eacces",
     "operation not permitted",
@@ -47,7 +54,11 @@ const DENIALS: [&str; 6] = [
 
 /// The bounds of one attempt's commands. Clones share one temp folder, which goes with the last.
 #[derive(Clone, Debug)]
-pub struct Sandbox(Arc<Inner>);
+pub struct Sandbox {
+    inner: Arc<Inner>,
+    /// Set if its commands see the workspace at the checkout's path too.
+    cover: Option<Cover>,
+}
 
 #[derive(Debug)]
 struct Inner {
@@ -77,19 +88,30 @@ impl Sandbox {
     ) -> Option<Self> {
         config.sandbox.enabled.then(|| {
             let reach = Reach::new(places, config, workspace, shared);
-            Self(Arc::new(Inner { reach, temp: OnceLock::new() }))
+            Self { inner: Arc::new(Inner { reach, temp: OnceLock::new() }), cover: None }
         })
+    }
+
+    /// Has commands find their worktree at the path of the checkout, where that is possible.
+    pub fn covering(self, cover: Cover) -> Self {
+        Self { cover: self.can_cover(&cover).then_some(cover), ..self }
+    }
+
+    /// Whether this system can mount the worktree over the checkout, and keep what the config opens.
+    pub fn can_cover(&self, cover: &Cover) -> bool {
+        let reach = &self.inner.reach;
+        self.holds() && cover.can_keep(reach.workspace(), reach.opened()) && mounts::is_available()
     }
 
     /// Why paths that the config opens for writing would stay closed, wholly or in part.
     pub fn shortfalls(places: &Places, config: &Config) -> Vec<String> {
         let sandbox = Self::new(places, config, &places.state.join("workspaces"), &[]);
-        sandbox.filter(Self::holds).map(|it| it.0.reach.shortfalls()).unwrap_or_default()
+        sandbox.filter(Self::holds).map(|it| it.inner.reach.shortfalls()).unwrap_or_default()
     }
 
     /// For a program that has a sandbox of its own.
     pub fn outline(&self) -> Outline {
-        self.0.reach.outline()
+        self.inner.reach.outline()
     }
 
     /// Whether we can enforce it on this system.
@@ -104,15 +126,22 @@ impl Sandbox {
         }
         let temp = self.temp()?;
         command.env("TMPDIR", temp);
-        system::confine(command, &self.0.reach.grants(temp))
+        let (reach, grants) = (&self.inner.reach, self.inner.reach.grants(temp));
+        // A project that was moved during the run has left nothing to cover.
+        if let Some(cover) = self.cover.as_ref().filter(|cover| cover.checkout.is_dir()) {
+            let line: String = command.get_args().map(OsStr::to_string_lossy).collect();
+            let mounts = cover.mounts(reach.workspace(), &line, reach.opened(), &grants.write);
+            mounts::arrange(command, &mounts)?;
+        }
+        system::confine(command, &grants)
     }
 
     pub(super) fn temp(&self) -> io::Result<&Path> {
-        if let Some(temp) = self.0.temp.get() {
+        if let Some(temp) = self.inner.temp.get() {
             return Ok(temp.path());
         }
         let made = Temp::new()?;
-        Ok(self.0.temp.get_or_init(|| made).path())
+        Ok(self.inner.temp.get_or_init(|| made).path())
     }
 }
 
@@ -147,6 +176,19 @@ mod system {
     }
 
     pub fn confine(_: &mut Command, _: &Grants) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod mounts {
+    use super::{Command, cover::Mounts, io};
+
+    pub fn is_available() -> bool {
+        false
+    }
+
+    pub fn arrange(_: &mut Command, _: &Mounts) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }

@@ -15,6 +15,8 @@ pub(super) struct Reach {
     workspace: PathBuf,
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
+    /// The paths that the config opens, for reading or for writing.
+    opened: Vec<PathBuf>,
     /// Holes in both.
     hidden: Vec<PathBuf>,
     /// Holes in `write`.
@@ -60,11 +62,24 @@ impl Reach {
             ]
             .concat(),
             write: [shared, &named(&config.sandbox.write)].concat(),
+            opened: [&config.sandbox.read, &config.sandbox.write]
+                .into_iter()
+                .flat_map(|paths| named(paths))
+                .filter_map(real)
+                .collect(),
             hidden: configs.chain(keys).chain(named(&config.sandbox.hide)).collect(),
             sealed: vec![checkout.clone(), project.join(".agents/skills"), places.config.clone()],
             state: state.clone(),
             checkout,
         }
+    }
+
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    pub fn opened(&self) -> &[PathBuf] {
+        &self.opened
     }
 
     /// By the disk as it is now, so ask anew for each command.

@@ -149,7 +149,8 @@ impl App {
             }
             Event::RunStopped { stop } => {
                 if matches!(stop, Stop::Completed { .. } | Stop::Failed { .. }) {
-                    let alert = format!("{}: {}", stop.status(), run.task.headline());
+                    let word = run.verdict().map_or(stop.status(), |verdict| verdict.name());
+                    let alert = format!("{word}: {}", run.task.headline());
                     self.errands.push_back(Errand::Alert(alert));
                 }
                 self.survey();

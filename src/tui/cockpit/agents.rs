@@ -151,19 +151,22 @@ impl Held {
         }
         let run = session.run();
         let by_hand = step.progress.output.as_ref().filter(|_| step.progress.spans.is_empty());
+        let is_given_task = step.agent().is_some()
+            && step.spec.origin == Origin::Round
+            && step.spec.resumes.is_none();
         let label = match &step.spec.origin {
             _ if by_hand.is_some() => "Answered by you".to_owned(),
             Origin::Delegated { by } => format!("Asked by {}", run[*by].name()),
             Origin::Added => "Asked by you".to_owned(),
             Origin::Continues { with: Sequel::Answer, .. } => "Your answer".to_owned(),
             Origin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
-            Origin::Round if step.agent().is_some() => "Task".to_owned(),
-            Origin::Round | Origin::Continues { .. } | Origin::Conflict { .. } => {
-                "To do".to_owned()
-            }
+            Origin::Round if is_given_task => "Task".to_owned(),
+            Origin::Round
+            | Origin::Continues { .. }
+            | Origin::Conflict { .. }
+            | Origin::ResultsCheck { .. } => "To do".to_owned(),
         };
-        let task =
-            (step.agent().is_some() && step.spec.origin == Origin::Round).then_some(&run.task);
+        let task = is_given_task.then_some(&run.task);
         let text = by_hand.or(step.prompt()).or(task);
         self.transcript
             .set_header(&label, &text.map_or_else(|| step.title(), |text| session.show(text)));

@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::{Cockpit, Delivery, Mode, offers};
 use crate::catalog::Catalog;
-use crate::engine::{Matter, Stop};
+use crate::engine::{Matter, RunVerdict, Stop};
 use crate::text::count;
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
@@ -28,12 +28,11 @@ impl Cockpit {
         ];
         left.drain(..usize::from(room < 110));
 
-        let word = run.stop.as_ref().map_or(pace_words(run.pace).0, Stop::status);
-        let tone = match run.stop {
-            None => Tone::Badge,
-            Some(Stop::Completed { blocking: None }) => Tone::Success,
-            Some(Stop::Completed { .. } | Stop::Failed { .. }) => Tone::Error,
-            Some(_) => Tone::Warning,
+        let (word, tone) = match (run.verdict(), &run.stop) {
+            (Some(verdict), _) => (verdict.name(), verdict_tone(&verdict)),
+            (None, None) => (pace_words(run.pace).0, Tone::Badge),
+            (None, Some(stop @ Stop::Failed { .. })) => (stop.status(), Tone::Error),
+            (None, Some(stop)) => (stop.status(), Tone::Warning),
         };
         let mut badge = look.span(tone, format!(" {} ", word.to_uppercase()));
         if tone != Tone::Badge {
@@ -119,19 +118,16 @@ impl Cockpit {
         };
         let resume = format!("{} resumes it.", keymap.label(Action::Continue));
         let spans: Vec<Span> = match (&run.stop, run.awaiting_key().next()) {
-            (Some(Stop::Completed { blocking: None }), _) => {
-                let tone = if let Delivery::Unapplied(_) = self.delivery {
-                    Tone::Warning
-                } else {
-                    Tone::Success
-                };
-                say(tone, glyphs.done, format!("Completed. {}", self.delivery_words(keymap)))
-            }
-            (Some(Stop::Completed { blocking: Some(verdict) }), _) => say(
+            _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => say(
                 Tone::Error,
                 glyphs.failed,
-                format!("{} Blocked: {verdict}", self.delivery_words(keymap)),
+                format!("{} Blocked: {blocker}", self.delivery_words(keymap)),
             ),
+            _ if let Some(verdict) = run.verdict() => {
+                let is_unapplied = matches!(self.delivery, Delivery::Unapplied(_));
+                let tone = if is_unapplied { Tone::Warning } else { verdict_tone(&verdict) };
+                say(tone, glyphs.done, format!("Completed. {}", self.delivery_words(keymap)))
+            }
             (Some(Stop::Failed { reason }), _) => {
                 let mend = match run.live_steps().any(|step| step.is_pending()) {
                     true => resume,
@@ -201,5 +197,13 @@ impl Cockpit {
                 keymap.label(Action::Apply)
             ),
         }
+    }
+}
+
+fn verdict_tone(verdict: &RunVerdict) -> Tone {
+    match verdict {
+        RunVerdict::Passed { .. } => Tone::Success,
+        RunVerdict::Untested(_) => Tone::Warning,
+        RunVerdict::Blocked(_) => Tone::Error,
     }
 }

@@ -220,7 +220,7 @@ impl Cockpit {
         });
         self.result = result.map(|text| match run.pasted {
             Some(_) => Document::source("hub_results.json", &text),
-            None => Document::markdown(&text),
+            None => Document::markdown(&results::under_verdict(run, &text)),
         });
     }
 

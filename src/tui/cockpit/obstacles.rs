@@ -19,6 +19,11 @@ impl Cockpit {
             Yes | No | Always | Explain | Choose | Inbox => {
                 unless(!run.open_asks.is_empty(), "Nothing is waiting for an answer.")
             }
+            Continue
+                if session.is_completed() && run.can_check_again(run.settings.check.as_deref()) =>
+            {
+                None
+            }
             Step | Continue | Pause | DispatchReady | StopRun if session.is_completed() => {
                 Some("The run has completed. Rewind a step, add one, or follow up.")
             }

@@ -141,9 +141,11 @@ impl Home {
 
 fn run_row(run: &Summary, now: Timestamp, room: usize, look: &Look) -> Line<'static> {
     let glyphs = look.glyphs;
-    let (tone, glyph) = match run.status.as_str() {
-        "completed" => (Tone::Success, glyphs.done),
-        "failed" => (Tone::Error, glyphs.failed),
+    let word = run.verdict.as_ref().unwrap_or(&run.status);
+    let (tone, glyph) = match word.as_str() {
+        "passed" => (Tone::Success, glyphs.done),
+        "untested" => (Tone::Warning, glyphs.done),
+        "blocked" | "failed" => (Tone::Error, glyphs.failed),
         "cancelled" => (Tone::Muted, glyphs.cancelled),
         "running" => (Tone::Accent, glyphs.changed),
         "waiting" => (Tone::Warning, glyphs.ask),
@@ -156,7 +158,6 @@ fn run_row(run: &Summary, now: Timestamp, room: usize, look: &Look) -> Line<'sta
         _ => format!("{:<10} {:>9} ", headline(&run.team, 9), count(run.steps, "step")),
     };
     let figures = format!(" {size}{:>7} {:>9}", run.usage, ago(now.duration_since(run.updated)));
-    let right =
-        vec![look.span(tone, format!("{:<12}", run.status)), look.span(Tone::Muted, figures)];
+    let right = vec![look.span(tone, format!("{word:<12}")), look.span(Tone::Muted, figures)];
     spread(&left.into(), &right.into(), room, look)
 }

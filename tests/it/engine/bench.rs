@@ -65,6 +65,7 @@ pub fn launch() -> Launch {
             own_budget: false,
             budget_set: false,
             check: None,
+            check_retries: 2,
             web: false,
         },
         pace: Pace::Auto,
@@ -101,6 +102,18 @@ pub fn replied(text: &str) -> Outcome {
 
 pub fn conflict() -> Outcome {
     Outcome::Conflict { files: vec!["shared".into()], edit_in: None }
+}
+
+pub fn check_report(commit: Commit) -> CheckReport {
+    CheckReport {
+        tree: commit.0.clone(),
+        commit,
+        summary: None,
+        changed_tests: Vec::new(),
+        named_files: Vec::new(),
+        dropped_rewrites: Vec::new(),
+        obstacle: None,
+    }
 }
 
 pub fn spent(usd: f64) -> News {
@@ -170,7 +183,7 @@ impl Bench {
     }
 
     fn store(&mut self) {
-        let output = self.engine.take_output();
+        let output = self.engine.take_output().unwrap();
         for record in output.records {
             let record = serde_json::from_str(&serde_json::to_string(&record).unwrap()).unwrap();
             match &mut self.replayed {

@@ -79,9 +79,8 @@ impl Bench {
 
     /// The checks before and after the stages.
     fn pass_checks(&mut self) {
-        if let [step] = self.running()[..]
-            && !matches!(self.run().rounds.last().unwrap().phase, Phase::Stage(_))
-        {
+        let is_check = |step: &usize| self.run().pass_of(id(*step)).is_none();
+        if let Some(step) = self.running().into_iter().find(is_check) {
             self.check(step, None);
         }
     }

@@ -81,7 +81,7 @@ fn past_the_depth_an_agent_is_told_to_do_the_work() {
 }
 
 #[test]
-fn a_quoted_request_runs_again_only_if_it_failed() {
+fn a_repeated_request_runs_at_once_if_it_failed_and_else_the_agent_is_asked() {
     let plan = delegation(request("sequential", &["db"]));
     let mut bench = Bench::planned("sequential", &["db"], headless);
     bench.keep_failing(2);
@@ -90,7 +90,13 @@ fn a_quoted_request_runs_again_only_if_it_failed() {
     bench.reply(4, "Done.");
     bench.reply(5, QUESTION);
     bench.reply(6, &format!("I asked for {plan} and it is done."));
-    assert_eq!((bench.run().status(), bench.run().steps.len()), ("completed", 6));
+    assert!(matches!(bench.step(6).progress.setback, Some(Setback::Unclear { .. })));
+    assert_eq!((bench.running(), bench.step(6).progress.strikes), (vec![6], 0));
+    bench.reply(6, &plan);
+    bench.reply(7, "Done.");
+    bench.reply(8, &format!("I asked for {plan} and it is done."));
+    bench.reply(8, "It is done.");
+    assert_eq!((bench.run().status(), bench.run().steps.len()), ("completed", 8));
 }
 
 #[test]
@@ -119,25 +125,6 @@ fn room_is_bounded_in_all_by_backend_and_in_place() {
     assert_eq!(running(|l| l.settings.limits.parallel = 2), [2, 3]);
     assert_eq!(running(|l| l.settings.backend = "narrow".into()), [2]);
     assert_eq!(running(|l| l.ground = Ground::InPlace { base: commit("base") }), [2, 4]);
-}
-
-#[test]
-fn the_check_runs_before_and_after_and_its_failure_blocks() {
-    let checked = |l: &mut Launch| {
-        (l.team.stages, l.settings.check) = (vec![single("api")], Some("make".into()));
-    };
-    let mut bench = Bench::new(checked);
-    bench.check(1, Some("exit 1"));
-    assert!(bench.run().notices[0].contains("already fails"));
-    bench.write(2, "api");
-    bench.check(3, Some("exit 2"));
-    let blocking = Some("the check fails: exit 2".into());
-    assert_eq!(bench.run().stop, Some(Stop::Completed { blocking }));
-
-    let mut bench = Bench::new(checked);
-    bench.check(1, None);
-    bench.reply(2, "Nothing to change.");
-    assert_eq!(bench.run().stop, Some(Stop::Completed { blocking: None }));
 }
 
 /// Step 5 is the merge that step 4 waits for.

@@ -45,6 +45,18 @@ proptest! {
         played(seed, moves).wind_down();
     }
 
+    /// The world holds each verdict to its own record of what the check has passed. This makes sure
+    /// that the operator goes on meddling after the run has ended, too.
+    #[test]
+    fn no_commands_of_the_operator_pass_files_that_the_check_has_not(seed: u64) {
+        let mut world = played(seed, 20);
+        for _ in 0..3 {
+            world.wind_down();
+            (0..12).for_each(|_| world.act());
+        }
+        world.wind_down();
+    }
+
     #[test]
     fn a_shuffled_journal_is_refused_or_safe_to_read_and_resume(seed: u64) {
         let bench = played(seed, 40).bench;

@@ -1,12 +1,12 @@
 //! A random team, random agents and a random operator, with the rules checked after each input.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use harness_tui::catalog::{Owes, Pattern, Stage};
 use harness_tui::engine::*;
 use harness_tui::reply::{Form, read_pasted};
-use harness_tui::turn::{Access, Failure};
+use harness_tui::turn::{Access, Commit, Failure};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Value, json};
@@ -124,7 +124,7 @@ impl Dice {
         }
         launch.agents[self.below(5)].0.backend = Some("narrow".into());
         launch.pace = self.pick(&[Pace::Step, Pace::Plan, Pace::Auto, Pace::Auto]);
-        launch.settings.check = self.one_in(3).then(|| "make".into());
+        launch.settings.check = (!self.one_in(3)).then(|| self.pick(&["make", "lint"]).into());
         let limits = &mut launch.settings.limits;
         (limits.depth, limits.parallel) = (1 + self.below(3), 1 + self.below(4));
         limits.steps = self.pick(&[3, 200]);
@@ -143,6 +143,58 @@ pub struct World {
     resting: BTreeSet<String>,
     pace: Pace,
     seen: usize,
+    files: Files,
+}
+
+/// What git and the check would know, kept apart from the engine so that it can judge the engine.
+#[derive(Default)]
+struct Files {
+    /// A commit's files are modelled as the set of all the edits that it holds.
+    edits_in: BTreeMap<Commit, BTreeSet<u64>>,
+    /// In place: the edits that the project folder holds.
+    folder: BTreeSet<u64>,
+    /// Each command that has passed, with the files that it ran on.
+    passed: BTreeSet<(String, BTreeSet<u64>)>,
+}
+
+impl Files {
+    fn merge(&self, commits: &[Commit]) -> BTreeSet<u64> {
+        commits.iter().filter_map(|commit| self.edits_in.get(commit)).flatten().copied().collect()
+    }
+
+    fn seen_by(&self, run: &Run, step: &Step) -> BTreeSet<u64> {
+        match step.commit() {
+            _ if run.ground.is_in_place() => self.folder.clone(),
+            Some(own) => self.merge(std::slice::from_ref(own)),
+            None => self.merge(&run.parents(step)),
+        }
+    }
+
+    /// Makes a commit of `files`, with one more edit if the step has written.
+    fn commit(&mut self, run: &Run, mut files: BTreeSet<u64>, wrote: bool) -> Change {
+        let change = change(&format!("c{}", run.seq), "shared");
+        files.extend(wrote.then_some(run.seq));
+        self.edits_in.insert(change.after.clone(), files.clone());
+        self.folder = files;
+        change
+    }
+
+    /// A run may exit with 0 only if the configured check has passed on what `apply` would bring.
+    fn check_verdict(&self, run: &Run) {
+        let (Some(verdict), Some(check)) = (run.verdict(), &run.settings.check) else { return };
+        let result =
+            if run.ground.is_in_place() { self.folder.clone() } else { self.merge(&run.heads()) };
+        match verdict {
+            RunVerdict::Blocked(_) => {}
+            RunVerdict::Untested(_) => assert_eq!(result, BTreeSet::new(), "unchecked changes"),
+            RunVerdict::Passed { .. } => {
+                assert!(
+                    self.passed.contains(&(check.clone(), result)),
+                    "the check never passed this"
+                );
+            }
+        }
+    }
 }
 
 impl World {
@@ -150,8 +202,17 @@ impl World {
         let mut dice = Dice::new(seed);
         let bench = Bench::new(|launch| dice.launch(launch));
         let (live, keyed, resting) = Default::default();
-        let mut world =
-            Self { bench, dice, live, restoring: false, keyed, resting, pace: Pace::Auto, seen: 0 };
+        let mut world = Self {
+            bench,
+            dice,
+            live,
+            restoring: false,
+            keyed,
+            resting,
+            pace: Pace::Auto,
+            seen: 0,
+            files: Files::default(),
+        };
         world.observe(false);
         world
     }
@@ -163,7 +224,11 @@ impl World {
                 let command = self.command();
                 self.feed(Input::Command(command));
             }
-            12..17 => self.remark(),
+            12 => {
+                let check = self.dice.pick(&[None, Some("make"), Some("lint")]).map(Into::into);
+                self.feed(Input::Resume(Settings { check, ..self.bench.run().settings.clone() }));
+            }
+            13..17 => self.remark(),
             17..20 => {
                 let [a, b] = [(); 2].map(|()| self.dice.pick(&["", "one", "two"]));
                 self.feed(pages(a, b));
@@ -193,6 +258,11 @@ impl World {
             let restored = match self.dice.below(8) {
                 0 if wild => Restored::Clash { files: vec!["shared".into()] },
                 1 if wild => Restored::Failed { cause: "disk full".into() },
+                _ if run.ground.is_in_place() => {
+                    // Whatever is taken back, the folder is then not as any check has seen it.
+                    let restored = self.files.commit(run, self.files.folder.clone(), true);
+                    Restored::Done { tip: Some(restored.after) }
+                }
                 _ => Restored::Done { tip: None },
             };
             self.feed(Input::Restored(restored));
@@ -242,8 +312,25 @@ impl World {
 
     fn finish(&mut self, step: StepId, outcome: Outcome) {
         let run = self.bench.run();
-        let writes = run.access(&run[step]) == Access::Write && !self.dice.one_in(4);
-        let files = writes.then(|| change(&format!("c{}", run.seq), "shared"));
+        let mut seen = self.files.seen_by(run, &run[step]);
+        let mut files = None;
+        if let Kind::Check { command } = &run[step].spec.kind {
+            // A formatter's rewrites are kept, and then it runs again on them.
+            let (has_run, rewrites) =
+                (matches!(outcome, Outcome::Checked { .. }), self.dice.one_in(4));
+            if has_run && rewrites && run.is_project_check(&run[step]) && !run.is_baseline(step) {
+                files = Some(self.files.commit(run, seen, true));
+                seen = self.files.folder.clone();
+            }
+            if let Outcome::Checked { error: None, .. } = outcome {
+                self.files.passed.insert((command.clone(), seen));
+            }
+            if let Some(kept) = &files {
+                self.feed(Input::Step(step, News::CheckReported(check_report(kept.after.clone()))));
+            }
+        } else if run.access(&run[step]) == Access::Write && !self.dice.one_in(4) {
+            files = Some(self.files.commit(run, seen, true));
+        }
         self.feed(Input::Step(step, brief()));
         self.live.remove(&step);
         self.feed(Input::Step(step, News::Finished { outcome, files }));
@@ -315,7 +402,8 @@ impl World {
     }
 
     fn feed(&mut self, input: Input) {
-        let by_operator = matches!(input, Input::Command(_) | Input::Restored(_));
+        let by_operator =
+            matches!(input, Input::Command(_) | Input::Resume(_) | Input::Restored(_));
         let _ = self.bench.feed(input);
         self.observe(by_operator);
     }
@@ -334,6 +422,7 @@ impl World {
         check_limits(run);
         check_graph(run);
         check_patterns(run);
+        self.files.check_verdict(run);
     }
 
     fn check_records(&mut self, by_operator: bool) {
@@ -375,7 +464,7 @@ fn check_limits(run: &Run) {
     let limits = run.settings.limits;
     let count =
         |wanted: &dyn Fn(&Step) -> bool| run.running.iter().filter(|id| wanted(&run[**id])).count();
-    assert!(run.running.len() <= limits.parallel);
+    assert!(count(&|step| !run.is_baseline(step.id)) <= limits.parallel);
     let steps = run.cap(Account::Run, Measure::Steps).unwrap().amount;
     assert!(run.meter(Account::Run).steps as f64 <= steps);
     assert!(
@@ -426,7 +515,8 @@ fn check_patterns(run: &Run) {
             step.id
         );
     }
-    if run.stop == Some(Stop::Completed { blocking: None }) {
+    if run.verdict().is_some_and(|verdict| verdict.blocker().is_none()) {
+        assert_eq!(run.stop, Some(Stop::Completed { blocking: None }));
         assert_eq!(run.objection(), None);
         let outputs = run.standing_passes().into_iter().flat_map(Pass::outputs);
         let mut judges = outputs.filter(|job| run.form(&run[*job]) == Some(Form::Verdict));

@@ -63,8 +63,33 @@ fn the_words_of_tools_and_other_agents_are_never_a_request() {
         assert_eq!(read(&text).map(|reading| reading.intent), Ok(Intent::Done), "{template}");
         assert!(!reply::prose(&text).contains(REQUEST), "{template}");
     }
-    for template in ["<tool_result>@</tool_result>", "<think>@</think> Done."] {
-        assert_eq!(read(&around(template)).unwrap().notices.len(), 1, "{template}");
+    assert_eq!(read(&around("<tool_result>@</tool_result>")).unwrap().notices.len(), 1);
+    let thought = read(&around("<think>@</think> Done.")).unwrap();
+    assert_eq!(thought.doubt, Some(reply::Doubt::RequestInThinking));
+}
+
+#[test]
+fn a_tool_call_that_arrives_as_text_is_never_a_result() {
+    let speaker = reply::Speaker { tools: &["Read", "Write"], ..reply::Speaker::default() };
+    for call in [
+        "<tool_call>\n<function=Write>\n<parameter=file_path>\na\n</parameter>\n</function>",
+        r#"I will read it. <tool_call>{"name": "Read", "arguments": {"file_path": "a"}}</tool_call>"#,
+        r#"[TOOL_CALLS][{"name": "Read", "arguments": {}}]"#,
+        r#"<|python_tag|>{"name": "Write", "parameters": {}}"#,
+        r#"{"name": "read", "arguments": {"file_path": "a"}}"#,
+        "First:\n```json\n{\"name\": \"Read\", \"arguments\": {\"file_path\": \"a\"}}\n```\n",
+        r#"{"tool_calls": [{"function": {"name": "mcp__db__query", "arguments": "{}"}}]}"#,
+        "```xml\n<invoke name=\"Read\">\n</invoke>\n```",
+    ] {
+        assert_eq!(reply::read(call, &speaker), Err(reply::Unusable::ToolCallAsText), "{call}");
+    }
+    for result in [
+        "The parser now accepts `<tool_call>` blocks.",
+        "It reads this:\n```\n<tool_call>\n</tool_call>\n```\nAll tests pass.",
+        r#"The API answers {"name": "get_weather", "arguments": {}}"#,
+        "<think>I could use <tool_call> here.</think> Done.",
+    ] {
+        assert_eq!(reply::read(result, &speaker).map(|it| it.intent), Ok(Intent::Done), "{result}");
     }
 }
 

@@ -188,7 +188,7 @@ fn the_same_request_twice_is_one_and_two_different_are_none() {
 }
 
 #[test]
-fn a_request_that_was_just_carried_out_is_not_run_again() {
+fn a_request_that_was_just_carried_out_raises_a_doubt() {
     let (team, done) = (team(), request(REQUEST).fingerprint);
     let summary =
         format!("I asked for {} and it is done.", REQUEST.replace("Add login", "Add\n  login"));
@@ -196,13 +196,19 @@ fn a_request_that_was_just_carried_out_is_not_run_again() {
         let reading =
             reply::read(&summary, &Speaker { delegates, done: Some(&done), ..Speaker::default() })
                 .unwrap();
-        assert_eq!((reading.intent, reading.notices.len()), (Intent::Done, 1));
+        assert_eq!(
+            (reading.intent, reading.doubt),
+            (Intent::Done, Some(reply::Doubt::RepeatedRequest))
+        );
     }
     let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
     let reading =
         reply::read(recap, &Speaker { delegates: &team, done: Some(&done), ..Speaker::default() })
             .unwrap();
-    assert_eq!((reading.intent, reading.notices.len()), (Intent::Done, 1));
+    assert_eq!(
+        (reading.intent, reading.doubt),
+        (Intent::Done, Some(reply::Doubt::RepeatedRequest))
+    );
 
     let next = REQUEST.replace("backend", "ios");
     let speaker = Speaker { delegates: &team, done: Some(&done), ..Speaker::default() };

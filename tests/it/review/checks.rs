@@ -1,13 +1,19 @@
 use super::Fixture;
 
 #[test]
-fn the_check_runs_before_any_spending_and_again_on_the_result() {
+fn the_check_runs_on_the_untouched_tree_and_before_the_lead_sums_up() {
     let f = Fixture::new();
     let ran =
         f.run(0, &["--check", "touch litter; test -e fixed"], &[("ann", "write: fixed yes", &[])]);
 
     assert!(ran.stderr.contains("the check already fails before any change"), "{}", ran.stderr);
-    assert!(f.turns("lead")[0].last_user_text().contains("test -e fixed"));
+    assert!(f.turns("ann")[0].last_user_text().contains("touch litter; test -e fixed"));
+    let told = f.turns("lead")[1].last_user_text().to_owned();
+    let results: serde_json::Value =
+        serde_json::from_str(told.split("```").nth(1).unwrap().trim_start_matches("json")).unwrap();
+    let check = &results["hub_results"]["check"];
+    assert_eq!([&check["status"], &check["before_the_run"]["status"]], ["passed", "failed"]);
+    assert!(told.contains("fixed +1 -0\n1 file in all"), "{told}");
     let steps = f.show()["steps"].take();
     let steps = steps
         .as_array()

@@ -66,7 +66,7 @@ fn the_shared_folders_are_live_and_stay_out_of_the_diff() {
 fn a_failed_delegates_work_is_kept_but_set_aside() {
     let f = Fixture::new();
     f.run(
-        0,
+        4,
         &[],
         &[("ann", "write: half.txt H\nfail: now", &[]), ("bob", "write: bob.txt B", &[])],
     );

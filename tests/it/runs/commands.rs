@@ -80,7 +80,7 @@ fn a_check_that_fails_on_the_result_is_a_blocking_verdict() {
     assert_eq!(ran.stdout, "Done.\n");
     assert_eq!(
         column(&stage.show()["steps"], "status"),
-        json!(["completed", "completed", "failed"])
+        json!(["completed", "completed", "failed", "completed"])
     );
 }
 

@@ -39,7 +39,10 @@ fn a_failure_is_reported_with_what_it_blocked() {
     let stage = Stage::led(delegation(json!({"type": "mixed", "agents": agents})), |request| {
         if agent(request) == "database" { Answer::status(400, &[]) } else { result(request) }
     });
-    stage.exits(0, &["run", TASK]);
+    says(
+        &stage.exits(4, &["run", TASK]).stderr,
+        &["the work of database (step 2, failed) is missing"],
+    );
     let results = hub_results(&stage.last_of("architect"));
     assert_eq!(column(&results["completed_agents"], "agent"), json!(["ios"]));
     says(results["failed_agents"][0]["error"].as_str().unwrap(), &["mock 400"]);

@@ -30,16 +30,15 @@ fn a_command_writes_only_where_its_work_is() {
             "touch ~/.cargo/registry/new",
             &format!("cd {project}/.harness/blackboard/* && echo 1 >plan.md"),
             &format!("echo 1 >{project}/.agents/developer/new.md"),
+            // At the checkout's path, a command finds its worktree.
+            &format!("echo mine >{project}/notes.txt && grep mine notes.txt"),
+            &format!("echo 1 >{project}/.harness/config.toml"),
         ],
         &[
             "echo 1 >~/outside",
             "ln -s ~ way && echo 1 >way/outside",
             "echo 1 >$TMPDIR/../outside",
             "echo 1 >~/.cargo/bin/tool",
-            &format!("echo 1 >{project}/notes.txt"),
-            &format!("rm {project}/notes.txt"),
-            &format!("echo 1 >>{project}/.harness/journal.db"),
-            &format!("echo 1 >{project}/.harness/config.toml"),
             &format!("echo 1 >{project}/.agents/skills/knots/SKILL.md"),
             &format!("rm {STATE}/anchors/*"),
             &format!("mkdir {STATE}/trust"),
@@ -47,6 +46,9 @@ fn a_command_writes_only_where_its_work_is() {
         ],
     );
     yard.user.exits(0, &["verify"]);
+    assert_eq!(yard.user.read("notes.txt"), "one\n");
+    assert_eq!(yard.user.read(".agents/developer/new.md"), "1\n");
+    assert!(!yard.user.project().join(".harness/config.toml").exists());
 }
 
 #[test]

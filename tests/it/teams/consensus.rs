@@ -54,7 +54,7 @@ fn the_loop_iterates_until_check_and_votes_agree() {
     assert_eq!(
         rig.order(),
         format!(
-            "check task-rater developer gate developer gate {panel} developer gate {panel} gate"
+            "check+task-rater developer gate developer gate {panel} developer gate {panel} gate"
         )
     );
 

@@ -52,7 +52,7 @@ fn a_fan_out_covers_a_list_or_shards_and_reports_what_is_missing() {
     };
     team("over = [\"apples\", \"pears\"]");
     says(
-        &rig.run(0, "each.toml").stdout,
+        &rig.run(4, "each.toml").stdout,
         &["Result of architect.", "## Missing", "for \"pears\", failed"],
     );
     says(&rig.prompt("architect", 0), &["Result of reflector.", "It failed"]);

@@ -49,6 +49,7 @@ fn unstarted(team: &Team) -> Option<Run> {
         own_budget: false,
         budget_set: false,
         check: None,
+        check_retries: 0,
         web: false,
     };
     let (task, team) = (Text::new(String::new()).0, team.clone());

@@ -1,0 +1,113 @@
+//! Clears a check's worktree of what earlier trees left in it.
+//!
+//! Git doesn't restore ignored files, so a stale object file or a generated module could let a
+//! broken tree pass. A check starts from the recorded files, the `copy` files and a fresh run of
+//! the set-up. Only three things survive:
+//!
+//! - Cargo's target folder, which Cargo invalidates correctly;
+//! - what the user lists in `workspace.cache`;
+//! - installed dependencies, as long as the lockfiles are the same and nothing has touched them
+//!   since the set-up. The set-up still runs again, but has little to do.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest as _, Sha256};
+
+use super::disk;
+use super::error::{At, Result};
+use super::slot::Slot;
+
+/// Folders that tools make among installed dependencies, to keep what they derive from the
+/// project's own files.
+const TOOL_CACHES: [&str; 4] = [".cache", ".tmp", ".vite", ".vite-temp"];
+
+/// What a command may find of the commands that ran in its worktree before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Leftovers {
+    Remove,
+    /// Keep them if they are of the same run and the same commit, so that a team's command can use
+    /// what the command before it built.
+    KeepOwn,
+}
+
+/// The fingerprint of each folder of installed dependencies, by its path.
+pub type Dependencies = BTreeMap<String, String>;
+
+impl Slot {
+    /// The dependencies that are installed in the worktree now.
+    pub fn dependencies(&self) -> Result<Dependencies> {
+        let root = &self.index.folder;
+        let is_installed = |path: &PathBuf| {
+            disk::look(root, path).is_some_and(|found| found.is_dir())
+                && (path.ends_with("node_modules") || root.join(path).join("pyvenv.cfg").is_file())
+        };
+        let folders = self.untracked_entries()?.into_iter().filter(is_installed);
+        Ok(folders
+            .map(|path| (path.display().to_string(), fingerprint(&root.join(path))))
+            .collect())
+    }
+
+    /// Removes every untracked file, but for copies, caches and those of `installed` that are intact.
+    pub fn remove_leftovers(&self, installed: &Dependencies) -> Result<()> {
+        let root = &self.index.folder;
+        let mut kept: BTreeSet<_> = self.record.copied.iter().map(PathBuf::from).collect();
+        for (folder, expected) in installed {
+            if fingerprint(&root.join(folder)) == *expected {
+                let caches = TOOL_CACHES.iter().map(|cache| Path::new(folder).join(cache));
+                for cache in caches.filter(|cache| disk::look(root, cache).is_some()) {
+                    self.remove_unless_kept(&cache, &kept)?;
+                }
+                kept.insert(folder.into());
+            }
+        }
+        self.untracked_entries()?.iter().try_for_each(|path| self.remove_unless_kept(path, &kept))
+    }
+
+    /// The untracked files and the outermost untracked folders, whether git ignores them or not.
+    fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
+        let listed = self.index.git.call(["ls-files", "-z", "--others", "--directory"]).paths()?;
+        Ok(listed.iter().map(|path| path.components().collect()).collect())
+    }
+
+    fn remove_unless_kept(&self, path: &Path, kept: &BTreeSet<PathBuf>) -> Result<()> {
+        let whole = self.index.folder.join(path);
+        if kept.contains(path) || self.repo.caches.matches(path) {
+            return Ok(());
+        }
+        if !whole.symlink_metadata().at(&whole)?.is_dir() {
+            return disk::remove(&whole);
+        }
+        if whole.join("CACHEDIR.TAG").is_file() && whole.join(".rustc_info.json").is_file() {
+            return Ok(());
+        }
+        if fs::read_dir(&whole).is_err() || whole.metadata().at(&whole)?.mode() & 0o200 == 0 {
+            fs::set_permissions(&whole, fs::Permissions::from_mode(0o700)).at(&whole)?;
+        }
+        for entry in fs::read_dir(&whole).at(&whole)? {
+            self.remove_unless_kept(&path.join(entry.at(&whole)?.file_name()), kept)?;
+        }
+        // This fails if something inside was kept.
+        let _ = fs::remove_dir(&whole);
+        Ok(())
+    }
+}
+
+/// Changes whenever a file in the folder is added, removed or written.
+fn fingerprint(folder: &Path) -> String {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(|entry| {
+        let is_tool_cache = TOOL_CACHES.iter().any(|cache| entry.file_name() == *cache);
+        entry.file_name() != "__pycache__" && !(entry.depth() == 1 && is_tool_cache)
+    });
+    let mut hash = Sha256::new();
+    for entry in walk.build().flatten() {
+        if let Some(file) = entry.metadata().ok().filter(|found| !found.is_dir()) {
+            hash.update(entry.path().as_os_str().as_encoded_bytes());
+            hash.update(format!("\0{} {} {}\0", file.len(), file.mtime(), file.mtime_nsec()));
+        }
+    }
+    hex::encode(hash.finalize())
+}
