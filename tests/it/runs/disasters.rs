@@ -2,14 +2,13 @@
 #![cfg(target_os = "linux")]
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::*;
 use crate::engine::world::Dice;
+use crate::support::disk::Disk;
 
 const WRITERS: [&str; 4] = ["database", "backend", "frontend", "ios"];
 const RUN: [&str; 6] = ["run", TASK, "--allow", "Bash", "--check", "test -d ."];
@@ -138,30 +137,6 @@ fn a_lock_that_git_left_in_a_power_cut_stops_no_resume() {
     assert!(!refs.is_empty());
     refs.iter().for_each(|file| fs::write(file.with_extension("lock"), "").unwrap());
     assert_eq!(stage.exits(0, &["resume"]).stdout, "Done.\n");
-}
-
-/// A small file system over a folder, with what the folder held.
-struct Disk(PathBuf);
-
-impl Disk {
-    fn over(folder: &Path) -> Self {
-        let script = r#"cd "$0" && mount -t tmpfs -o size=16m disk "$0" && cp -a . "$0""#;
-        assert!(Command::new("sh").args(["-c", script]).arg(folder).status().unwrap().success());
-        Self(folder.to_owned())
-    }
-
-    fn leave(&self, bytes: u64) {
-        let ballast = self.0.join("ballast");
-        let _ = fs::write(&ballast, vec![1; 16 << 20]);
-        let file = fs::File::options().write(true).open(ballast).unwrap();
-        file.set_len(file.metadata().unwrap().len().saturating_sub(bytes)).unwrap();
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What the tests share.
 
+#[cfg(target_os = "linux")]
+pub mod disk;
 pub mod model;
 pub mod sandbox;
 pub mod terminal;
