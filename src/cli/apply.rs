@@ -1,5 +1,7 @@
 //! `apply`: takes a run's changes into the project, or back out of it.
 
+use super::error::Kind;
+use super::runtime::{Signals, block_on};
 use super::{Error, Global, Result, note, print};
 use crate::engine::{Step, Stop};
 use crate::hub::{self, Changes};
@@ -29,7 +31,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return print(format_args!("Run {id} changed no files."));
     };
     match &run.stop {
-        _ if args.undo => return report(changes.undo_apply()?, &id, true),
+        _ if args.undo => return report(shielded(move || changes.undo_apply())?, &id, true),
         Some(Stop::Completed { blocking: None }) => {}
         Some(Stop::Completed { blocking: Some(verdict) }) => note(format_args!("note: {verdict}")),
         _ => note(format_args!("note: run {id} is {}, so this is its work so far", run.status())),
@@ -37,18 +39,43 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if let Some(caution) = Changes::caution(&changes.unapplied()?) {
         note(format_args!("note: {caution}"));
     }
-    let Some(name) = args.branch else { return report(changes.apply()?, &id, false) };
+    let Some(name) = args.branch else {
+        return report(shielded(move || changes.apply())?, &id, false);
+    };
     let journal = project.journal()?;
     let commits = changes.branch(&name, &run, |step| message(step, &journal))?;
     print(format_args!("Made the branch {name}, with {}.", count(commits, "commit")))
 }
 
-fn report(applied: Applied, id: &RunId, undone: bool) -> Result {
+/// Runs `work` to its end despite a first Ctrl-C or SIGTERM. A second one abandons it.
+fn shielded<T: Send + 'static>(
+    work: impl FnOnce() -> hub::Result<T> + Send + 'static,
+) -> Result<T> {
+    block_on(async {
+        let mut signals = Signals::new()?;
+        let second_signal = async {
+            signals.next().await;
+            note("Finishing the change to your files. Press Ctrl-C again to stop at once.");
+            signals.next().await;
+        };
+        tokio::select! {
+            biased;
+            done = tokio::task::spawn_blocking(work) => {
+                Ok(done.map_err(|cause| Error::failed(cause.to_string()))??)
+            }
+            () = second_signal => {
+                Err(Error::new(Kind::Interrupted, "your files may have only part of the change")
+                    .hint("`apply` brings all of the run's changes, and `apply --undo` takes them back"))
+            }
+        }
+    })
+}
+
+fn report((applied, notes): (Applied, Vec<String>), id: &RunId, undone: bool) -> Result {
+    notes.iter().for_each(|text| note(format_args!("note: {text}")));
     match applied {
-        Applied::Nothing if undone => print(format_args!("Nothing of run {id} is applied.")),
-        Applied::Nothing => print(format_args!(
-            "Run {id} has nothing new to apply. If you took its changes out by hand, `apply --undo` starts over."
-        )),
+        Applied::Nothing if undone => print(format_args!("Run {id} has nothing to take back.")),
+        Applied::Nothing => print(format_args!("Run {id} has nothing new to apply.")),
         Applied::Done { files } => {
             let verb = if undone { "Took back" } else { "Applied" };
             print(format_args!(

@@ -2,8 +2,10 @@
 
 use super::{Error, Global, Result, agrees, note, print};
 use crate::engine::Fate;
+use crate::hub::{AtStake, WorkSource};
 use crate::store::RunId;
 use crate::text::count;
+use crate::workspace::UnrecordedKind;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,27 +21,56 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if run.ground.base().is_none() || !project.keeps(&id)? {
         return print(format_args!("Run {id} keeps no changes."));
     }
-    let files = project.at_stake(&id, &run)?;
-    if !files.is_empty() {
-        note(stake(&id, &run.task.headline(), &files));
+    if let Some(interrupted) = project.interruption(&id)? {
+        return Err(Error::failed(format!("nothing was discarded, because {interrupted}")));
+    }
+    let work = project.at_stake(&id, &run)?;
+    if !work.is_empty() {
+        note(stake(&id, &run.task.headline(), &work));
         if !args.yes && !agrees("Drop them for good?") {
             return Err(Error::failed("nothing was discarded").hint("to drop them, add --yes"));
         }
     }
     project.discard(&id)?;
     // To tidy up after an apply, or after a run in place, is no judgment on the work.
+    let is_unapplied =
+        work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
     let journal = project.journal()?;
-    if !files.is_empty() && journal.fate(&id)?.is_none() {
+    if is_unapplied && journal.fate(&id)?.is_none() {
         journal.set_fate(&id, Fate::Discarded)?;
     }
     print(format_args!("Discarded run {id}. Its history stays, and your files are as they were."))
 }
 
-/// Names the work that would be lost.
-pub fn stake(id: &RunId, task: &str, files: &[String]) -> String {
-    format!(
-        "Run {id} ({task}) has unapplied changes to {}:\n  {}",
-        count(files.len(), "file"),
-        files.join("\n  ")
-    )
+/// Names the work that would be lost, and says how to get each part of it back.
+pub fn stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
+    let describe = |AtStake { source, files }: &AtStake| {
+        let remedy = match source {
+            WorkSource::Result => {
+                format!("They are in its result. `harness-tui apply {id}` brings them.")
+            }
+            WorkSource::OtherSteps => format!(
+                "They are in steps that are not part of its result. `harness-tui diff {id} --step N` shows a step's changes."
+            ),
+            WorkSource::UnrecordedWork(UnrecordedKind::Aside { subject, git_show }) => format!(
+                "An agent left them in a stash or on another branch, as \"{subject}\". `{git_show}` prints a patch for `git apply`."
+            ),
+            WorkSource::UnrecordedWork(UnrecordedKind::KilledTry) => format!(
+                "You made them in a `try` that was killed. `harness-tui try {id}` brings them back."
+            ),
+            WorkSource::UnrecordedWork(UnrecordedKind::Unsaved { cause }) => {
+                format!("That is a worktree whose contents couldn't be committed: {cause}")
+            }
+            WorkSource::UnrecordedWork(UnrecordedKind::Parked { folder }) => format!(
+                "You made them to resolve a conflict that is still open, in {}",
+                folder.display()
+            ),
+        };
+        format!(
+            "Run {id} ({task}) has unapplied changes to {}:\n  {}\n{remedy}",
+            count(files.len(), "file"),
+            files.join("\n  ")
+        )
+    };
+    work.iter().map(describe).collect::<Vec<_>>().join("\n")
 }

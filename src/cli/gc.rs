@@ -25,9 +25,13 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         if !is_old || project.layout.is_live(&id) || !project.keeps(&id)? {
             continue;
         }
-        let files = project.at_stake(&id, &steer::load(&project, &id)?)?;
-        if !files.is_empty() {
-            note(discard::stake(&id, &summary.task.headline(), &files));
+        if let Some(interrupted) = project.interruption(&id)? {
+            note(format_args!("Run {id} is kept, because {interrupted}."));
+            continue;
+        }
+        let work = project.at_stake(&id, &steer::load(&project, &id)?)?;
+        if !work.is_empty() {
+            note(discard::stake(&id, &summary.task.headline(), &work));
             if !args.yes && !agrees("Drop them for good?") {
                 note("They are kept.");
                 continue;

@@ -178,7 +178,8 @@ fn put_back(
         Ok(aside) => aside,
         Err(cause) => return Ok(format!("{wrong}, and that can't be put back: {cause}")),
     };
-    Ok(match repo.revert_folder(&crew.blackboard(), before, after, None)? {
+    let change = [(before, after)];
+    Ok(match repo.revert_folder(crew.run.as_str(), &crew.blackboard(), &change, None)? {
         Applied::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
         _ => format!("{wrong}. It was put back, and its version is {}", aside.display()),
     })

@@ -6,7 +6,7 @@ use crate::engine::{Fate, Kind, Run, Step};
 use crate::store::{Journal, RunId};
 use crate::tools::steers_agents;
 use crate::turn::{Commit, Side};
-use crate::workspace::{Applied, FileChange, Merged, Repo};
+use crate::workspace::{Applied, ApplyReport, FileChange, Merged, Repo};
 
 /// The difference between two commits of a run. Clones are cheap.
 #[derive(Clone)]
@@ -98,22 +98,29 @@ impl Changes {
     }
 
     /// Merges a run's changes into the project's files, or on a conflict changes nothing.
-    pub fn apply(&self) -> Result<Applied> {
+    ///
+    /// It also returns the notes for the operator.
+    pub fn apply(&self) -> Result<(Applied, Vec<String>)> {
         self.unless_in_place()?;
-        let applied = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
-        if let Applied::Done { .. } = applied {
+        let report = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
+        if let Applied::Done { .. } = report.applied {
             self.note(Fate::Applied);
         }
-        Ok(self.told(applied))
+        Ok(self.redacted(report))
     }
 
-    pub fn undo_apply(&self) -> Result<Applied> {
-        self.unless_in_place()?;
-        let undone = self.repo.undo_apply(self.run.as_str())?;
-        if let Applied::Done { .. } = undone {
+    /// Takes back the run's latest apply, or reverses its interrupted apply or rewind.
+    ///
+    /// It also returns the notes for the operator.
+    pub fn undo_apply(&self) -> Result<(Applied, Vec<String>)> {
+        if self.in_place && self.project.interruption(&self.run)?.is_none() {
+            self.unless_in_place()?;
+        }
+        let report = self.repo.undo_apply(self.run.as_str())?;
+        if !self.in_place && matches!(report.applied, Applied::Done { .. }) {
             self.note(Fate::Discarded);
         }
-        Ok(self.told(undone))
+        Ok(self.redacted(report))
     }
 
     /// A key may be in a file's name, too.
@@ -123,11 +130,12 @@ impl Changes {
         files
     }
 
-    fn told(&self, mut applied: Applied) -> Applied {
+    fn redacted(&self, ApplyReport { mut applied, notes }: ApplyReport) -> (Applied, Vec<String>) {
+        let secrets = Secrets::of(&self.project.catalog.config);
         if let Applied::Done { files } | Applied::Conflict { files } = &mut applied {
-            Secrets::of(&self.project.catalog.config).redact_each(files);
+            secrets.redact_each(files);
         }
-        applied
+        (applied, notes.iter().map(|note| secrets.redact(note.to_string())).collect())
     }
 
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
@@ -163,6 +171,8 @@ impl Changes {
             }
         }
         let made = self.repo.branch(name, &self.from, &commits, &self.to)?;
+        // The branch exists by now. Without this record, `discard` only asks when it needn't.
+        let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
         self.note(Fate::Applied);
         Ok(made)
     }

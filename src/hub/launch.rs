@@ -136,6 +136,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     }
     let mut ground =
         repo.as_ref().map_or(Ok(Ground::None), |repo| ground(project, repo, &id, start))?;
+    if let (Some(repo), Some(base)) = (&repo, ground.base()) {
+        notices.extend(repo.snapshot_notices(base)?.into_iter().map(|it| secrets.redact(it)));
+    }
     let mut subject = None;
     if let (Some(repo), Some(tip)) = (&repo, &ground.start().cloned()) {
         subject::deal(project, repo, tip, &mut team)?;

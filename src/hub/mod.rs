@@ -60,6 +60,7 @@ pub use rehearsal::rehearse;
 pub use sarif::sarif;
 pub use stats::{Stats, Table};
 pub use trial::Trial;
+pub use upkeep::{AtStake, WorkSource};
 pub use wire::Presence;
 
 use crate::catalog::{Catalog, Problem, Problems};

@@ -24,17 +24,23 @@ fn take_back(
     side: Option<Side>,
 ) -> Result<Restored, workspace::Error> {
     let Some(repo) = &crew.repo else { return Ok(Restored::Done { tip: None }) };
-    let in_project =
-        files.iter().map(|change| repo.restore_in_place(&change.after, &change.before, side));
-    let on_board = board
-        .iter()
-        .map(|change| repo.revert_folder(&crew.blackboard(), &change.before, &change.after, side));
-    for applied in in_project.chain(on_board) {
-        if let Applied::Conflict { files } = applied? {
-            return Ok(Restored::Clash { files });
-        }
+    let run = crew.run.as_str();
+    if !files.is_empty()
+        && let Applied::Conflict { files } = repo.restore_in_place(run, &commits(files), side)?
+    {
+        return Ok(Restored::Clash { files });
+    }
+    if !board.is_empty()
+        && let Applied::Conflict { files } =
+            repo.revert_folder(run, &crew.blackboard(), &commits(board), side)?
+    {
+        return Ok(Restored::Clash { files });
     }
     let saved =
         tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", crew.run)));
     Ok(Restored::Done { tip: saved.transpose()?.map(|saved| saved.commit) })
+}
+
+fn commits(changes: &[Change]) -> Vec<(&Commit, &Commit)> {
+    changes.iter().map(|change| (&change.before, &change.after)).collect()
 }

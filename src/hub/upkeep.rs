@@ -1,7 +1,5 @@
 //! Setting a project up for worktrees, and letting go of what its runs keep. All of it blocks.
 
-use std::collections::BTreeSet;
-
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::COMMAND_TIMEOUT;
@@ -14,7 +12,21 @@ use crate::store::RunId;
 use crate::text::cut_middle;
 use crate::tools::Sandbox;
 use crate::tools::shell::{self, Shell};
-use crate::workspace::{self, Collected, Idle};
+use crate::workspace::{self, Collected, Idle, Interrupted, UnrecordedKind, UnrecordedWork};
+
+/// Changes that only a run holds, and that discarding the run would lose.
+pub struct AtStake {
+    pub source: WorkSource,
+    pub files: Vec<String>,
+}
+
+/// Where in a run some work is, which decides how the operator gets it back.
+pub enum WorkSource {
+    Result,
+    /// Steps that failed, were rewound, or still conflict with each other.
+    OtherSteps,
+    UnrecordedWork(UnrecordedKind),
+}
 
 impl Project {
     /// The `[workspace]` settings that the lockfiles suggest, on first use only.
@@ -38,22 +50,56 @@ impl Project {
         Ok(self.repo()?.holds(id.as_str())?)
     }
 
-    /// The files whose changes would be lost with the run's commits: those that aren't applied, and
-    /// those of work that was set aside or rewound.
-    pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<String>> {
-        let in_place = run.ground.is_in_place();
-        let is_in_result = |step: &Step| step.is_completed() || (in_place && !step.is_superseded());
-        let (unapplied, merges) = match Changes::of_run(self, id, run) {
-            Err(Error::Unmerged { .. }) => (Vec::new(), false),
-            changes => {
-                (changes?.map(|changes| changes.unapplied()).transpose()?.unwrap_or_default(), true)
-            }
+    /// The run's command that was interrupted while it changed the project's files, if there is one.
+    pub fn interruption(&self, id: &RunId) -> Result<Option<Interrupted>> {
+        Ok(self.repo()?.interrupted()?.into_iter().find(|it| it.run == id.as_str()))
+    }
+
+    /// The work that would be lost with the run's commits, judged from the project's files.
+    pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<AtStake>> {
+        let (repo, in_place) = (self.repo()?, run.ground.is_in_place());
+        let changes = match Changes::of_run(self, id, run) {
+            Err(Error::Unmerged { .. }) => None,
+            changes => changes?,
         };
-        let outside = run.steps.iter().filter(|step| !(merges && is_in_result(step)));
+        let result = changes.as_ref().filter(|_| !in_place).map(|changes| &changes.to);
+        let mut unapplied = Vec::new();
+        if let Some(changes) = &changes
+            && !repo.is_on_a_branch(id.as_str(), &changes.to)?
+        {
+            unapplied.extend(changes.unapplied()?.into_iter().map(|file| file.path));
+        }
+
+        let is_in_result = |step: &Step| {
+            changes.is_some() && (step.is_completed() || (in_place && !step.is_superseded()))
+        };
+        let outside = run.steps.iter().filter(|step| !is_in_result(step));
         let rewound = run.steps.iter().flat_map(|step| run.earlier_takes(step.id));
-        let files = outside.chain(rewound).flat_map(Step::files).map(str::to_owned);
-        let files: BTreeSet<_> = files.chain(unapplied.into_iter().map(|file| file.path)).collect();
-        Ok(Vec::from_iter(files))
+        let ranges = outside.chain(rewound).filter_map(Step::range);
+        let ranges: Vec<_> =
+            ranges.map(|(before, after)| (before.clone(), after.clone())).collect();
+        let in_steps = repo.missing_files(&ranges, result)?;
+
+        let mut work = vec![
+            AtStake { source: WorkSource::Result, files: unapplied },
+            AtStake { source: WorkSource::OtherSteps, files: Vec::from_iter(in_steps) },
+        ];
+        for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
+            work.push(AtStake { source: WorkSource::UnrecordedWork(kind), files });
+        }
+        work.retain(|work| !work.files.is_empty());
+        let secrets = Secrets::of(&self.catalog.config);
+        for AtStake { source, files } in &mut work {
+            secrets.redact_each(files);
+            if let WorkSource::UnrecordedWork(
+                UnrecordedKind::Aside { subject: text, .. }
+                | UnrecordedKind::Unsaved { cause: text },
+            ) = source
+            {
+                secrets.redact_each([text]);
+            }
+        }
+        Ok(work)
     }
 
     /// Lets go of a run's commits. Its journal and its blackboard stay.

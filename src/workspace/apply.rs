@@ -1,24 +1,23 @@
-//! Carries a change into the user's files, or back out of them, three ways.
+//! Merges a change into the user's files, or takes it back out of them.
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
+use std::{fmt, fs};
 
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
 
 use super::delta::Delta;
 use super::diff::FileChange;
-use super::disk;
-use super::error::{At, Result};
+use super::error::{At, Result, list};
 use super::git;
+use super::history::Application;
 use super::merge::Merge;
+use super::presence::MergeBase;
 use super::repo::Repo;
-use super::snapshot::Reading;
+use super::transaction::{Interrupted, Operation, RolledBack, Target, Transaction};
+use super::tree::FileDelta;
 use crate::turn::{Commit, Side};
 
-/// A run's record of its applies.
-pub(super) const APPLIED: &str = "applied.json";
-
+/// What a merge into the user's files came to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Applied {
     Done {
@@ -32,114 +31,233 @@ pub enum Applied {
     },
 }
 
-/// One apply that hasn't been undone.
-#[derive(Serialize, Deserialize)]
-struct Application {
-    result: Commit,
-    /// The user's files just before and just after.
-    before: Commit,
-    after: Commit,
+/// The outcome of an apply or an undo, and what else the operator should know about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApplyReport {
+    pub applied: Applied,
+    pub notes: Vec<ApplyNote>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ApplyNote {
+    /// The run's last command was interrupted, and was reversed before anything else.
+    RolledBack,
+    /// That rollback left these files alone. `git_show` is a command that, with a path appended,
+    /// prints a file as it was before the interrupted command.
+    KeptInRollback { files: Vec<String>, git_show: String },
+    /// These files were applied before, and the user has edited the applied lines since.
+    EditedSince { files: Vec<String> },
+    /// Another run has an interrupted command, which was left as it is.
+    OtherRun(Interrupted),
+}
+
+impl fmt::Display for ApplyNote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RolledBack => {
+                write!(
+                    f,
+                    "the run's last change to your files was interrupted, and was rolled back"
+                )
+            }
+            Self::KeptInRollback { files, git_show } => write!(
+                f,
+                "the rollback kept what you have edited since in {}. `{git_show}PATH` prints a file as it was before",
+                list(files)
+            ),
+            Self::EditedSince { files } => write!(
+                f,
+                "the run's earlier changes to {} were not applied again, because those lines have been edited since",
+                list(files)
+            ),
+            Self::OtherRun(interrupted) => interrupted.fmt(f),
+        }
+    }
 }
 
 impl Repo {
-    /// Brings into the user's files what `result` has changed since the run's last apply, or else since `base`.
-    pub fn apply(&self, run: &str, base: &Commit, result: &Commit) -> Result<Applied> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
-        let mut history = self.applications(run)?;
-        let from = &self.last_applied(run, base, result)?;
-        if self.changed_files(&from.0, &result.0)?.is_empty() {
-            return Ok(Applied::Nothing);
+    /// Brings into the user's files whatever they lack of the change from `base` to `result`.
+    pub fn apply(&self, run: &str, base: &Commit, result: &Commit) -> Result<ApplyReport> {
+        let _locks = self.lock_for_transaction(run)?;
+        let (rolled_back, mut notes) = self.recover_project(run)?;
+        let (checkout, mut merge_base) = self.merge_base(run, base, result)?;
+        checkout.require_readable()?;
+        if let Some(rolled_back) = rolled_back.filter(|it| it.operation == Operation::Apply) {
+            self.count_edited_additions(&rolled_back, &mut merge_base)?;
         }
-        let now = self.read_project(Some(from))?;
-        let merge = Merge::three_way(&self.git, &from.0, &now.tree, &result.0)?;
+        let merge = self.merge_into(&merge_base.tree, &checkout.tree, &result.0)?;
         if let files @ [_, ..] = &merge.conflicts()[..] {
-            return Ok(Applied::Conflict { files: files.to_vec() });
+            return Ok(ApplyReport { applied: Applied::Conflict { files: files.to_vec() }, notes });
         }
+        if !merge_base.edited.is_empty() {
+            notes.push(ApplyNote::EditedSince { files: git::names(&merge_base.edited) });
+        }
+
         let keep = format!("{run}/apply");
         self.hold(result, &keep)?;
-        let before = self.commit(&now.tree, &[], "The project before apply", &keep)?;
-        let after = self.save(&merge.tree, &before, "The project after apply", &keep)?.commit;
-        let applied = outcome(self.land(&now, &merge.tree)?);
-        if !matches!(applied, Applied::Conflict { .. }) {
-            history.push(Application { result: result.clone(), before, after });
-            disk::save(&self.record(run, APPLIED), &history)?;
+        let mut history = self.applications(run)?;
+        let application = |before, after| Application {
+            result: result.clone(),
+            before,
+            after,
+            at: Timestamp::now(),
+        };
+        if merge.tree == checkout.tree {
+            // A newer result may revert parts of this one, so it is recorded all the same.
+            if history.last().is_none_or(|last| last.result != *result) {
+                history.push(application(result.clone(), result.clone()));
+                self.save_applications(run, &history)?;
+            }
+            return Ok(ApplyReport { applied: Applied::Nothing, notes });
         }
-        Ok(applied)
+        let before = self.commit(&checkout.tree, &[], "The project before apply", &keep)?;
+        let after = self.commit(&merge.tree, &[&before.0], "The project after apply", &keep)?;
+        history.push(application(before, after));
+        let (operation, history) = (Operation::Apply, Some(history));
+        let transaction = Transaction { run, operation, target: Target::Project, history };
+        let tree = self.tree_on_disk(&checkout, &merge.tree)?;
+        Ok(ApplyReport { applied: self.transact(transaction, &checkout.reading, &tree)?, notes })
     }
 
-    /// Takes back the run's latest apply that changed anything, and keeps the user's edits since.
-    pub fn undo_apply(&self, run: &str) -> Result<Applied> {
+    /// Takes back the run's latest apply that is still in the files, and keeps the user's edits since.
+    ///
+    /// If the run has an interrupted apply or rewind, only that is taken back.
+    pub fn undo_apply(&self, run: &str) -> Result<ApplyReport> {
+        let _locks = self.lock_for_transaction(run)?;
+        let (rolled_back, notes) = self.recover_project(run)?;
+        let applied = match rolled_back.filter(|it| it.operation != Operation::Undo) {
+            Some(RolledBack { files, .. }) if files.is_empty() => Applied::Nothing,
+            Some(RolledBack { files, .. }) => Applied::Done { files },
+            None => self.undo_latest(run)?,
+        };
+        Ok(ApplyReport { applied, notes })
+    }
+
+    fn undo_latest(&self, run: &str) -> Result<Applied> {
+        let mut history = self.applications(run)?;
+        let checkout =
+            self.read_checkout(&[], &Vec::from_iter(history.iter().map(Application::change)))?;
+        checkout.require_readable()?;
+        while let Some(Application { before, after, .. }) = history.pop() {
+            let merge = self.merge_into(&after.0, &checkout.tree, &before.0)?;
+            if let files @ [_, ..] = &merge.conflicts()[..] {
+                return Ok(Applied::Conflict { files: files.to_vec() });
+            }
+            if merge.tree != checkout.tree {
+                let (operation, history) = (Operation::Undo, Some(history));
+                let transaction = Transaction { run, operation, target: Target::Project, history };
+                let tree = self.tree_on_disk(&checkout, &merge.tree)?;
+                return self.transact(transaction, &checkout.reading, &tree);
+            }
+        }
+        // The history stays, because the changes may come back, for example from a stash.
+        Ok(Applied::Nothing)
+    }
+
+    /// The part of the change from `base` to `result` that the user's files lack.
+    pub fn unapplied(&self, run: &str, base: &Commit, result: &Commit) -> Result<Vec<FileChange>> {
+        if base == result && self.applications(run)?.is_empty() {
+            return Ok(Vec::new());
+        }
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
-        let mut history = self.applications(run)?;
-        let Some(Application { before, after, .. }) =
-            std::iter::from_fn(|| history.pop()).find(|past| past.before != past.after)
-        else {
-            return Ok(Applied::Nothing);
-        };
-        let undone = self.carry(&self.read_project(Some(&after))?, &after, &before, None)?;
-        if !matches!(undone, Applied::Conflict { .. }) {
-            disk::save(&self.record(run, APPLIED), &history)?;
-        }
-        Ok(undone)
+        let (checkout, merge_base) = self.merge_base(run, base, result)?;
+        let present = self.presence(&checkout, &merge_base.tree, &result.0, None)?.present;
+        let edits = present.iter().flat_map(FileDelta::edits).collect();
+        self.changes(&Commit(self.edit_tree(&merge_base.tree, &edits)?), result)
     }
 
-    /// What `apply` has yet to bring.
-    pub fn unapplied(&self, run: &str, base: &Commit, result: &Commit) -> Result<Vec<FileChange>> {
-        self.changes(&self.last_applied(run, base, result)?, result)
-    }
-
-    /// The result that this run applied last; or else the latest of an earlier run's that it builds on.
-    fn last_applied(&self, run: &str, base: &Commit, result: &Commit) -> Result<Commit> {
-        if let Some(own) = self.applications(run)?.pop() {
-            return Ok(own.result);
-        }
-        let mut applied = BTreeSet::new();
-        for other in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
-            let mut history: Vec<Application> = disk::load(&other.path().join(APPLIED))?;
-            applied.extend(history.pop().map(|last| last.result.0));
-        }
-        // A later run that builds on this result has brought it along.
-        let brought = self.git.call(["rev-list", "--ignore-missing", "--stdin"]);
-        let brought = brought
-            .input(applied.iter().map(|commit| format!("{commit}\n")).collect::<String>())
-            .line()?;
-        if brought.lines().any(|commit| commit == result.0) {
-            return Ok(result.clone());
-        }
-        let history = self.git.call(["rev-list", "--topo-order", &result.0, "--"]).line()?;
-        let found = history.lines().find(|commit| applied.contains(*commit));
-        Ok(found.map_or_else(|| base.clone(), |commit| Commit(commit.to_owned())))
-    }
-
-    /// Makes the change from `from` to `to` in the project's own folder, and keeps the user's other edits.
+    /// Takes changes back out of the project's own folder, in the order given, and keeps the
+    /// user's other edits. Each change is a commit before and a commit after.
+    ///
+    /// Where they clash, `Ours` keeps what the project has now and `Theirs` goes back all the same.
     pub fn restore_in_place(
         &self,
-        from: &Commit,
-        to: &Commit,
+        run: &str,
+        changes: &[(&Commit, &Commit)],
         side: Option<Side>,
     ) -> Result<Applied> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
-        self.carry(&self.read_project(Some(from))?, &self.without_uncovered(from, to)?, to, side)
+        let _locks = self.lock_for_transaction(run)?;
+        self.roll_back(run, Target::Project)?;
+        let mut recorded = Vec::new();
+        for &(before, after) in changes {
+            recorded.push((before, self.without_uncovered(after, before)?));
+        }
+        let made: Vec<_> = recorded.iter().map(|(before, after)| (*before, after)).collect();
+        let checkout = self.read_checkout(&[], &made)?;
+        checkout.require_readable()?;
+        let mut tree = checkout.tree.clone();
+        for (before, after) in &recorded {
+            match self.decide(self.merge_into(&after.0, &tree, &before.0)?, side)? {
+                Ok(merged) => tree = merged,
+                Err(files) => return Ok(Applied::Conflict { files }),
+            }
+        }
+        let (operation, target) = (Operation::Rewind, Target::Project);
+        let transaction = Transaction { run, operation, target, history: None };
+        self.transact(transaction, &checkout.reading, &self.tree_on_disk(&checkout, &tree)?)
     }
 
-    /// Takes the change from `before` to `after` back out of a plain folder, and keeps other edits.
-    ///
-    /// Where they clash, `Ours` keeps what the folder has now and `Theirs` goes back to `before`.
+    /// [`Repo::restore_in_place`] for a plain folder, such as a blackboard.
     pub fn revert_folder(
         &self,
+        run: &str,
         dir: &Path,
-        before: &Commit,
-        after: &Commit,
+        changes: &[(&Commit, &Commit)],
         side: Option<Side>,
     ) -> Result<Applied> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
+        let _locks = self.lock_for_transaction(run)?;
         fs::create_dir_all(dir).at(dir)?;
-        let scratch = self.scratch()?;
-        self.carry(&self.read_folder(dir, scratch.path())?, after, before, side)
+        let (operation, target) = (Operation::Rewind, Target::Folder(dir));
+        self.roll_back(run, target)?;
+        let now = self.read_folder(dir)?;
+        let mut tree = now.tree.clone();
+        for (before, after) in changes {
+            match self.decide(Merge::three_way(&self.git, &after.0, &tree, &before.0)?, side)? {
+                Ok(merged) => tree = merged,
+                Err(files) => return Ok(Applied::Conflict { files }),
+            }
+        }
+        self.transact(Transaction { run, operation, target, history: None }, &now, &tree)
+    }
+
+    /// The merged tree, or the files that conflict if no `side` decides them.
+    fn decide(&self, merge: Merge, side: Option<Side>) -> Result<Result<String, Vec<String>>> {
+        Ok(match (side, merge.conflicts()) {
+            (Some(side), _) => Ok(self.settle(&merge, side)?),
+            (None, files) if files.is_empty() => Ok(merge.tree),
+            (None, files) => Err(files),
+        })
+    }
+
+    /// Rolls back the run's interrupted transaction, and says so. Those of other runs are only named.
+    fn recover_project(&self, run: &str) -> Result<(Option<RolledBack>, Vec<ApplyNote>)> {
+        let rolled_back = self.roll_back(run, Target::Project)?;
+        let mut notes = Vec::new();
+        if let Some(RolledBack { kept, before, .. }) = &rolled_back {
+            notes.push(ApplyNote::RolledBack);
+            if !kept.is_empty() {
+                let git_show = format!("{} show {before}:", self.git_command());
+                notes.push(ApplyNote::KeptInRollback { files: git::names(kept), git_show });
+            }
+        }
+        notes.extend(self.unfinished_transactions()?.into_iter().map(ApplyNote::OtherRun));
+        Ok((rolled_back, notes))
+    }
+
+    /// Counts as applied the files that an interrupted apply added and the user then edited.
+    ///
+    /// The rollback has kept them, so they would otherwise conflict with their own first version.
+    fn count_edited_additions(
+        &self,
+        RolledBack { kept, before, after, .. }: &RolledBack,
+        merge_base: &mut MergeBase,
+    ) -> Result<()> {
+        let mut added = FileDelta::between(&self.git, &before.0, &after.0)?;
+        added.retain(|delta| delta.old.is_none() && delta.paths().all(|path| kept.contains(path)));
+        let edits = added.iter().flat_map(FileDelta::edits).collect();
+        merge_base.tree = self.edit_tree(&merge_base.tree, &edits)?;
+        Ok(())
     }
 
     /// `from`, less the files that it has only because it ignores less than `to`. They may well be older than both.
@@ -163,33 +281,5 @@ impl Repo {
         index.read(&from.0)?;
         index.remove(&Vec::from_iter(git::fields(&ignored).map(git::path)))?;
         self.git.commit(&index.tree()?, &[], "Without ignored files").map(Commit)
-    }
-
-    fn carry(
-        &self,
-        now: &Reading,
-        from: &Commit,
-        to: &Commit,
-        side: Option<Side>,
-    ) -> Result<Applied> {
-        let merge = Merge::three_way(&self.git, &from.0, &now.tree, &to.0)?;
-        let tree = match (side, merge.conflicts()) {
-            (Some(side), _) => self.settle(&merge, side)?,
-            (None, files) if files.is_empty() => merge.tree,
-            (None, files) => return Ok(Applied::Conflict { files }),
-        };
-        self.land(now, &tree).map(outcome)
-    }
-
-    fn applications(&self, run: &str) -> Result<Vec<Application>> {
-        disk::load(&self.record(run, APPLIED))
-    }
-}
-
-fn outcome(landed: Result<Vec<String>, Vec<String>>) -> Applied {
-    match landed {
-        Ok(files) if files.is_empty() => Applied::Nothing,
-        Ok(files) => Applied::Done { files },
-        Err(files) => Applied::Conflict { files },
     }
 }

@@ -4,7 +4,7 @@
 //! through the user's own git, with its line endings and filters, and are merged onto their commit. All that happens in
 //! a scratch object store, and only the finished commits are moved in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::delta::Delta;
@@ -19,6 +19,9 @@ use crate::text;
 use crate::turn::{Commit, Side};
 
 const LAST_MESSAGE: &str = "Combine the steps";
+
+/// The file that maps the tip of each branch that was made of a run to the tree of its result.
+const BRANCHES: &str = "branches.json";
 
 impl Repo {
     /// Creates a branch on the commit that `base` was taken on, and gives the number of commits that it adds.
@@ -108,6 +111,26 @@ impl Repo {
         Ok(count)
     }
 
+    /// Notes that the branch `name` now holds the run's `result`.
+    pub fn remember_branch(&self, run: &str, name: &str, result: &Commit) -> Result<()> {
+        let _writing = self.writing()?;
+        let record = self.record(run, BRANCHES);
+        let mut branches: BTreeMap<String, String> = disk::load(&record)?;
+        branches.insert(self.users_commit(&format!("refs/heads/{name}"))?, self.tree_of(result)?);
+        disk::save(&record, &branches)
+    }
+
+    /// Whether a ref of the user's still leads to a branch that was made of exactly this result.
+    pub fn is_on_a_branch(&self, run: &str, result: &Commit) -> Result<bool> {
+        let Some(users) = self.project.git() else { return Ok(false) };
+        let branches: BTreeMap<String, String> = disk::load(&self.record(run, BRANCHES))?;
+        let tree = self.tree_of(result)?;
+        Ok(branches.iter().filter(|(_, made_of)| **made_of == tree).any(|(tip, _)| {
+            let refs = users.call(["for-each-ref", "--count=1", &format!("--contains={tip}")]);
+            refs.line().is_ok_and(|found| !found.is_empty())
+        }))
+    }
+
     /// The trees that the steps give when played one after another, ending in that of `result`.
     fn line_up<'a>(
         &self,
@@ -165,7 +188,8 @@ impl Repo {
         theirs.read(start)?;
         theirs.remove(&Vec::from_iter(paths.difference(&all)))?;
         theirs.add(&Vec::from_iter(paths.intersection(&all)))?;
-        theirs.tree()
+        // In a partial clone, git would otherwise fetch every blob to see that it exists.
+        theirs.git.call(["write-tree", "--missing-ok"]).line()
     }
 
     fn refuse_submodules(&self, git: &Git, start: &str, changed: &BTreeSet<PathBuf>) -> Result<()> {

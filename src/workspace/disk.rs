@@ -10,6 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::error::{At, Result};
 
+/// How the name of a record begins until it is complete.
+const UNFINISHED: &str = ".tmp";
+
 /// A lock between threads and processes, which the system lifts when its holder dies.
 #[derive(Debug)]
 pub struct Lock(File);
@@ -63,9 +66,45 @@ pub fn save(path: &Path, record: &impl Serialize) -> Result<()> {
 /// Writes a file so that a crash leaves either the old contents or the new.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let folder = make_parent(path)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder).at(folder)?;
+    let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder).at(folder)?;
     file.write_all(contents).and_then(|()| file.as_file().sync_data()).at(path)?;
     file.persist(path).at(path).map(drop)
+}
+
+/// Removes what killed processes left of the records that they were writing in `folder`.
+pub fn remove_unfinished_records(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(UNFINISHED) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// Makes the creation, renaming or removal of `path` survive a power cut.
+pub fn sync_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), sync_folder)
+}
+
+/// Writes a folder's entries to disk, if it still exists and its file system can do that.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    if !folder.is_dir() {
+        return Ok(());
+    }
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        synced => synced.at(folder),
+    }
+}
+
+/// Whether `path` is under `root` with exactly this spelling, even where names ignore case.
+pub fn is_spelled_as(root: &Path, path: &Path) -> bool {
+    path.ancestors().filter_map(|part| part.parent().zip(part.file_name())).all(|(folder, name)| {
+        let mut entries = fs::read_dir(root.join(folder)).into_iter().flatten().flatten();
+        entries.any(|entry| entry.file_name() == name)
+    })
 }
 
 pub fn make_parent(path: &Path) -> Result<&Path> {
@@ -151,7 +190,11 @@ pub fn files(
             Err(error)
                 if error.io_error().is_some_and(|cause| cause.kind() != ErrorKind::NotFound) =>
             {
-                Some(Err(std::io::Error::other(error)).at(&root))
+                let place = match &error {
+                    ignore::Error::WithPath { path, .. } => path.clone(),
+                    _ => root.clone(),
+                };
+                error.into_io_error().map(|cause| Err(cause).at(&place))
             }
             _ => None,
         }

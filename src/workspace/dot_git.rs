@@ -3,6 +3,7 @@
 //! It is a throwaway repository that borrows our objects and the user's history. Nothing of ours reads its index,
 //! settings or refs to make a commit, so an agent may do to it what it likes.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt as _;
 
@@ -63,7 +64,8 @@ impl Slot {
         Ok(())
     }
 
-    /// Keeps the files of what an agent stashed or committed to a branch, since its `.git` is about to go.
+    /// Keeps the files of what an agent stashed, or committed outside the history of its final HEAD,
+    /// since its `.git` is about to go.
     ///
     /// The agent may have left that repository in any state, so a failure here stops nothing.
     pub fn rescue_agents_commits(&self, tenant: &Tenant) {
@@ -75,15 +77,20 @@ impl Slot {
 
     fn import(&self, agents: &Git, tenant: &Tenant) -> Result<()> {
         let agents = agents.clone().with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "");
-        let list = agents.call([
-            "rev-list",
-            "--reflog",
-            "--branches",
-            "--no-commit-header",
-            "--format=%T %s",
-        ]);
-        let commits = list.args(["--max-count=100", "--not", &tenant.start.0]).line()?;
-        let commits: Vec<_> = commits.lines().filter_map(|line| line.split_once(' ')).collect();
+        let list =
+            agents.call(["rev-list", "--reflog", "--branches", "--tags", "--ignore-missing"]);
+        let list = list.args(["--no-commit-header", "--format=%H %T %s", "--max-count=100"]);
+        let commits = list.args(["--not", &tenant.start.0, "HEAD", "--"]).line()?;
+        let amended = amended_commits(&agents);
+        let commits: Vec<_> = commits
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|(commit, _)| !amended.contains(*commit))
+            .map(|(_, rest)| rest.split_once(' ').unwrap_or((rest, "")))
+            .collect();
+        if commits.is_empty() {
+            return Ok(());
+        }
         let mut wanted = format!("^{}^{{tree}}\n", tenant.start);
         wanted.extend(commits.iter().map(|(tree, _)| format!("{tree}\n")));
         let pack =
@@ -101,6 +108,16 @@ impl Slot {
         }
         Ok(())
     }
+}
+
+/// The commits that the agent replaced with `git commit --amend`. They are drafts, not lost work.
+fn amended_commits(agents: &Git) -> BTreeSet<String> {
+    let reflog = agents.call(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]);
+    let reflog = reflog.args(["HEAD", "--"]).line().unwrap_or_default();
+    // The newest entry comes first, so the one after an amend is the commit that it replaced.
+    let entries: Vec<_> = reflog.lines().filter_map(|line| line.split_once(' ')).collect();
+    let amends = entries.windows(2).filter(|pair| pair[0].1.starts_with("commit (amend)"));
+    amends.map(|pair| pair[1].0.to_owned()).collect()
 }
 
 fn config(commit: &Commit) -> String {

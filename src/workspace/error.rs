@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::transaction::Interrupted;
+
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, worded for the operator. A conflict is an outcome, not an error.
@@ -19,6 +21,36 @@ pub enum Error {
     /// The request can't be met as it stands; the text says why, and what to try.
     #[error("{0}")]
     Refused(String),
+    #[error("can't read {} in {}. Check the permissions, and try again", list(files), place.display())]
+    Unreadable { place: PathBuf, files: Vec<String> },
+    #[error(
+        "can't delete {}, which git keeps out of your checkout. Check the files out first, for example with `git sparse-checkout add`, or use `apply --branch`",
+        list(files)
+    )]
+    NotCheckedOut { files: Vec<String> },
+    #[error(
+        "can't roll back {} while another program is writing there. Try again when it has finished",
+        list(files)
+    )]
+    StillChanging { files: Vec<String> },
+    /// A transaction failed halfway, and was reversed.
+    #[error("{0}. Your files were put back as they were")]
+    RolledBack(Box<Error>),
+    /// A transaction failed halfway, and so did the attempt to reverse it.
+    #[error("{0}. Fix that first; {1}")]
+    LeftUnfinished(Box<Error>, Interrupted),
+    /// The run can't be discarded before its interrupted transaction is finished or reversed.
+    #[error("{0}")]
+    Interrupted(Interrupted),
+}
+
+/// The names of some files, for use in a sentence. A long list is cut short.
+pub(super) fn list(files: &[String]) -> String {
+    const SHOWN: usize = 20;
+    match files.split_at_checked(SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => files.join(", "),
+    }
 }
 
 /// Names the file that an I/O error is about.

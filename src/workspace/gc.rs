@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::apply::APPLIED;
 use super::disk::{self, Lock};
 use super::error::{At, Error, Result};
+use super::history::APPLIED;
 use super::repo::{Repo, refs_of};
 use super::slot::Slot;
 use crate::environment::Variable;
@@ -32,8 +32,14 @@ pub struct Collected {
 
 impl Repo {
     /// Lets go of a run's commits, and what it left in idle or parked worktrees.
+    ///
+    /// It is refused while the run has an interrupted transaction, which needs those commits.
     pub fn forget(&self, run: &str) -> Result<()> {
         let _writing = self.writing()?;
+        let _turn = self.project_turn()?;
+        if let Some(own) = self.unfinished_transactions()?.into_iter().find(|it| it.run == run) {
+            return Err(Error::Interrupted(own));
+        }
         for number in self.slots()? {
             self.with_slot(number, |mut slot| {
                 let tenant = slot
@@ -101,12 +107,15 @@ impl Repo {
         self.git.call(["update-ref", "--stdin"]).input(updates).run()?;
         // This index may name blobs that are about to go.
         disk::remove(&self.home.join("index"))?;
-        let leftovers = self.home.join("tmp");
-        fs::read_dir(&leftovers)
-            .at(&leftovers)?
-            .flatten()
-            .try_for_each(|entry| disk::remove(&entry.path()))?;
+        self.clear_scratch()?;
         self.git.call(["gc", "--quiet", "--force", "--prune=now"]).run()
+    }
+
+    /// Removes the scratch folders of killed processes. The caller must have the repository to itself.
+    pub(super) fn clear_scratch(&self) -> Result<()> {
+        let scratch = self.home.join("tmp");
+        let mut entries = fs::read_dir(&scratch).at(&scratch)?.flatten();
+        entries.try_for_each(|entry| disk::remove(&entry.path()))
     }
 }
 

@@ -89,6 +89,12 @@ impl Git {
         self
     }
 
+    /// Leaves `core.sparseCheckout` as the user has set it, for a question about their own index.
+    pub fn with_sparse_checkout(mut self) -> Self {
+        self.settings.retain(|(key, _)| *key != "core.sparseCheckout");
+        self
+    }
+
     pub fn working_in(mut self, folder: &Path) -> Self {
         folder.clone_into(&mut self.folder);
         self.with("GIT_WORK_TREE", folder)
@@ -168,6 +174,24 @@ impl Call<'_> {
     /// The paths that a command with `-z` prints.
     pub fn paths(self) -> Result<Vec<PathBuf>> {
         Ok(fields(&self.bytes()?).map(path).collect())
+    }
+
+    /// For `ls-files -z --others`: the paths that it prints, and the folders that it couldn't open.
+    ///
+    /// Git only warns about such a folder, and succeeds without its files.
+    pub fn paths_and_unreadable_folders(self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let output = self.output()?;
+        if !output.status.success() {
+            return Err(self.failure(&output));
+        }
+        let unreadable = output.stderr.split(|&byte| byte == b'\n').filter_map(|line| {
+            let rest = line.strip_prefix(b"warning: could not open directory '")?;
+            let end = rest.windows(3).rposition(|window| window == b"': ")?;
+            let has_vanished =
+                rest.ends_with(b"No such file or directory") || rest.ends_with(b"Not a directory");
+            (!has_vanished).then(|| path(&rest[..end]))
+        });
+        Ok((fields(&output.stdout).map(path).collect(), unreadable.collect()))
     }
 
     /// For a command whose exit code 1 means "no": whether it said yes, and its output.

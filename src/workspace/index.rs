@@ -1,16 +1,23 @@
 //! A git index of ours over some folder: how files become trees, and trees become files.
 
-use std::collections::BTreeSet;
-use std::os::unix::ffi::OsStrExt as _;
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::delta::{Delta, Mode};
 use super::disk;
-use super::error::Result;
-use super::git::Git;
+use super::error::{Error, Result};
+use super::git::{self, Git};
 
 /// From this many new files on, one pack is cheaper than an object each.
 const PACK_FROM: usize = 200;
+
+/// A file that was modified this recently may still be changing.
+const RECENT: Duration = Duration::from_secs(2);
 
 /// The caller sees to it that nobody else uses the index file meanwhile.
 pub struct Index {
@@ -29,11 +36,12 @@ impl Index {
     ///
     /// An index is only a cache. A crash can leave it locked or torn, and a file can vanish while git reads it.
     pub fn or_afresh<T>(&self, work: impl Fn(bool) -> Result<T>) -> Result<T> {
-        work(false).or_else(|_| {
-            disk::remove(&self.file.with_added_extension("lock"))?;
-            disk::remove(&self.file)?;
-            work(true)
-        })
+        work(false).or_else(|_| self.clear().and_then(|()| work(true)))
+    }
+
+    fn clear(&self) -> Result<()> {
+        disk::remove(&self.file.with_added_extension("lock"))?;
+        disk::remove(&self.file)
     }
 
     pub fn read(&self, tree: &str) -> Result<()> {
@@ -54,17 +62,98 @@ impl Index {
     }
 
     /// Makes the index hold those of `wanted` that are files or symlinks, as they are now, and nothing else.
-    pub fn mirror(&self, wanted: &BTreeSet<PathBuf>) -> Result<()> {
+    ///
+    /// Returns their tree, and the files that are left out of it because they can't be read.
+    ///
+    /// Git gives up, or dies of SIGBUS, if a file shrinks while git reads it. It also reads recently
+    /// modified files again whenever it writes the index. So after a failure this starts afresh,
+    /// and keeps git away from the files that may be changing.
+    pub fn mirror(&self, wanted: &BTreeSet<PathBuf>) -> Result<(String, BTreeSet<PathBuf>)> {
+        let attempt = |is_careful| {
+            let unreadable = self.update_to(wanted, is_careful)?;
+            Ok((self.tree()?, unreadable))
+        };
+        // A file can also begin to change during the careful attempt, so that one is repeated.
+        self.or_afresh(attempt).or_else(|_| self.clear().and_then(|()| attempt(true)))
+    }
+
+    fn update_to(&self, wanted: &BTreeSet<PathBuf>, is_careful: bool) -> Result<BTreeSet<PathBuf>> {
+        // Git keeps the old entry of a file in a folder that it may not enter, and only warns.
+        let mut closed: HashSet<_> = wanted.iter().filter_map(|path| path.parent()).collect();
+        closed.retain(|folder| is_denied(self.folder.join(folder).join(".").metadata()));
+        let is_closed = |path: &&PathBuf| path.parent().is_some_and(|it| closed.contains(it));
+        let mut unreadable: BTreeSet<_> = wanted.iter().filter(is_closed).cloned().collect();
+
         let known = self.paths()?;
         let (mut changed, mut gone) = self.stale()?;
         changed.retain(|path| wanted.contains(path));
-        gone.extend(known.difference(wanted).cloned());
+        gone.extend(known.difference(wanted).chain(&unreadable).cloned());
         let is_file = |path: &&PathBuf| {
             disk::look(&self.folder, path).is_some_and(|it| it.is_file() || it.is_symlink())
         };
         changed.extend(wanted.difference(&known).filter(is_file).cloned());
         self.remove(&gone)?;
-        self.add(&changed)
+        let (mut busy, mut denied, mut quiet) = (Vec::new(), Vec::new(), Vec::new());
+        for path in changed {
+            let found = disk::look(&self.folder, &path).filter(fs::Metadata::is_file);
+            match found {
+                Some(_) if is_denied(fs::File::open(self.folder.join(&path))) => denied.push(path),
+                Some(found) if is_careful && is_recent(&found) => busy.push(path),
+                _ => quiet.push(path),
+            }
+        }
+        self.remove(&denied)?;
+        unreadable.extend(denied);
+        if is_careful {
+            self.add_by_halves(&quiet, &mut unreadable)?;
+        } else {
+            self.add(&quiet)?;
+        }
+        busy.iter().try_for_each(|path| self.add_from_memory(path, &mut unreadable))?;
+        Ok(unreadable)
+    }
+
+    /// Adds these files, and splits the list to find any that makes git give up on all of them.
+    fn add_by_halves(&self, paths: &[PathBuf], unreadable: &mut BTreeSet<PathBuf>) -> Result<()> {
+        if self.add(paths).is_ok() {
+            return Ok(());
+        }
+        // If git died of a signal, it has left its lock.
+        disk::remove(&self.file.with_added_extension("lock"))?;
+        if let [path] = paths {
+            return self.add_from_memory(path, unreadable);
+        }
+        let (first, second) = paths.split_at(paths.len() / 2);
+        self.add_by_halves(first, unreadable)?;
+        self.add_by_halves(second, unreadable)
+    }
+
+    /// Reads a file and then stores it, so that it can't change under git, and so that a failure
+    /// to read it is told apart from a failure to store it, such as a full disk.
+    fn add_from_memory(&self, path: &Path, unreadable: &mut BTreeSet<PathBuf>) -> Result<()> {
+        let file = self.folder.join(path);
+        let read = match disk::look(&self.folder, path) {
+            Some(found) if found.is_symlink() => fs::read_link(&file)
+                .map(|target| (Mode::Symlink, target.into_os_string().into_vec())),
+            Some(found) if found.is_file() => {
+                let mode = if found.mode() & 0o100 == 0 { Mode::File } else { Mode::Executable };
+                fs::read(&file).map(|contents| (mode, contents))
+            }
+            _ => Err(ErrorKind::NotFound.into()),
+        };
+        match read {
+            Ok((mode, contents)) => {
+                let blob =
+                    self.git.call(["hash-object", "-w", "--stdin"]).input(contents).line()?;
+                self.put([(path, Some(mode), blob.as_str())])
+            }
+            Err(error) => {
+                if error.kind() != ErrorKind::NotFound {
+                    unreadable.insert(path.to_owned());
+                }
+                self.remove(&[path])
+            }
+        }
     }
 
     /// Takes in every edit, removal and new file that git doesn't ignore and `admit` accepts.
@@ -141,8 +230,14 @@ impl Index {
     fn strays(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let mut decoys = Vec::new();
         loop {
-            let found =
-                self.git.call(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+            let list = self.git.call(["ls-files", "-z", "--others", "--exclude-standard"]);
+            let (found, unreadable) = list.paths_and_unreadable_folders()?;
+            // In a worktree, such a folder may hold an agent's work, which must not be left out.
+            if !unreadable.is_empty() {
+                self.remove(&decoys)?;
+                let (place, files) = (self.folder.clone(), git::names(unreadable));
+                return Err(Error::Unreadable { place, files });
+            }
             let nested = found.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/"));
             let new: Vec<_> = nested
                 .map(|path| path.join(".harness-decoy"))
@@ -199,4 +294,12 @@ impl Index {
         }
         self.git.call(["update-index", "-z", "--index-info"]).input(input).run()
     }
+}
+
+fn is_denied<T>(attempt: io::Result<T>) -> bool {
+    attempt.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+}
+
+fn is_recent(file: &fs::Metadata) -> bool {
+    file.modified().is_ok_and(|time| time.elapsed().unwrap_or_default() < RECENT)
 }

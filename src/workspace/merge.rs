@@ -85,7 +85,11 @@ impl Merge {
 
     /// The paths that conflict, under the names that people know them by.
     pub fn conflicts(&self) -> Vec<String> {
-        git::names(self.conflicts.keys().map(|path| self.true_path(path)).collect::<BTreeSet<_>>())
+        git::names(self.conflicting_paths())
+    }
+
+    pub fn conflicting_paths(&self) -> BTreeSet<PathBuf> {
+        self.conflicts.keys().map(|path| self.true_path(path)).collect()
     }
 
     /// Where a file clashes with a folder or a symlink, git moves it to `path~commit`.

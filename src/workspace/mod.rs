@@ -6,12 +6,18 @@
 //! # Guarantees
 //!
 //! - Only `apply`, `undo_apply` and `restore_in_place` write the user's files, and only `branch` their repository.
+//!   In a partial clone, git also fetches into that repository the blobs that a command needs.
+//! - Each write to the user's files is a transaction. After an interruption, the run's next such command rolls it back
+//!   first and keeps the user's edits since. Nothing else rolls it back, and `forget` refuses the run until then.
+//! - What is applied is judged from the user's files, compared as their git compares them.
+//! - A file that can't be read is left out of a snapshot and named, and is never taken for deleted. In a worktree it
+//!   is an error.
 //! - A commit is on disk, and held by a ref of its run, before it is handed out.
 //! - The private repository has its own copy of every file in its commits and borrows nothing, so no `git gc`, rebase
 //!   or deleted `.git` of the user's can hurt a run. Their history is lent only to the `git log` in a worktree.
 //! - Commits and worktrees hold the exact bytes of the user's files: no line endings are converted and no filter runs.
-//!   So LFS files are their contents, and submodules and nested repositories are plain folders. Only `resolve` and
-//!   `branch`, which read and write the user's own commits, use the user's filters.
+//!   So LFS files are their contents, and submodules and nested repositories are plain folders. The user's filters
+//!   run only where their own commits or index are read or written.
 //! - A worktree's `.git` is a throwaway. Whatever an agent does to it, its files are what gets committed; what it stashed
 //!   or committed elsewhere is kept under `refs/runs/OWNER/aside/`.
 //! - A slot is never reused or removed before its contents are in a commit.
@@ -25,7 +31,8 @@
 //!   A `copy` file is reset at each checkout.
 //! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
 //! - What set-up makes and git doesn't ignore counts as the step's work.
-//! - A crash during `apply` leaves each file either old or new; applying again finishes it.
+//! - Between an interruption and its rollback, the user's files hold part of a change, and temporary files.
+//! - Whether an earlier apply is still present is judged for each file as a whole, not for each hunk.
 //! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
 //! - A private repository belongs to a project's path. Earlier runs are out of reach once the project has moved.
 //! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
@@ -37,12 +44,13 @@
 //! STATE/workspaces/PROJECT/
 //!   git/                  the private repository; refs/runs/KEEP/COMMIT holds each commit
 //!   index                 makes the next snapshot quick
-//!   runs/RUN/             what was applied, and each step's last lease
+//!   runs/RUN/             what was applied, the intent of an open transaction, and each step's last lease
 //!   slots/N/work/NAME/    a worktree; its locks, record and index are in slots/N
 //! ```
 
 mod apply;
 mod branch;
+mod checkout;
 mod copy;
 mod delta;
 mod diff;
@@ -53,19 +61,26 @@ mod environment;
 mod error;
 mod gc;
 mod git;
+mod history;
 mod index;
 mod land;
 mod leftovers;
+mod line_endings;
 mod merge;
+mod presence;
 mod project;
 mod propose;
 mod repo;
 mod review;
 mod slot;
 mod snapshot;
+mod transaction;
+mod tree;
+mod unrecorded;
+mod user_git;
 mod worktree;
 
-pub use apply::Applied;
+pub use apply::{Applied, ApplyNote, ApplyReport};
 pub use diff::{ChangeKind, FileChange};
 pub use error::Error;
 pub use gc::{Collected, Idle};
@@ -73,4 +88,6 @@ pub use leftovers::Leftovers;
 pub use merge::Merged;
 pub use propose::propose;
 pub use repo::{Repo, Saved};
+pub use transaction::{Interrupted, Operation};
+pub use unrecorded::{UnrecordedKind, UnrecordedWork};
 pub use worktree::Worktree;

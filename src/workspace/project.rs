@@ -34,6 +34,14 @@ pub struct Project {
     pub common_dir: Option<PathBuf>,
 }
 
+/// The paths of a project's files.
+#[derive(Default)]
+pub struct Listing {
+    pub files: BTreeSet<PathBuf>,
+    /// The folders that couldn't be listed.
+    pub unreadable: BTreeSet<PathBuf>,
+}
+
 impl Project {
     pub fn find(folder: &Path) -> Result<Self> {
         let folder = folder.canonicalize().at(folder)?;
@@ -102,19 +110,16 @@ impl Project {
     }
 
     /// The tracked files, and the untracked ones that aren't ignored and that `admit` accepts.
-    pub fn files(
-        &self,
-        excludes: &Path,
-        admit: &dyn Fn(&Path) -> bool,
-    ) -> Result<BTreeSet<PathBuf>> {
-        let mut files = BTreeSet::new();
+    pub fn files(&self, excludes: &Path, admit: &dyn Fn(&Path) -> bool) -> Result<Listing> {
+        let mut listing = Listing::default();
         if self.git().is_some() {
-            self.list_repository(Path::new(""), admit, &mut files)?;
+            self.list_repository(Path::new(""), admit, &mut listing)?;
         } else {
-            self.list_folder(excludes, admit, &mut files)?;
+            self.list_folder(excludes, admit, &mut listing)?;
         }
-        files.retain(|path| !self.is_run_time(path));
-        Ok(files)
+        listing.files.retain(|path| !self.is_run_time(path));
+        listing.unreadable.retain(|path| admit(path));
+        Ok(listing)
     }
 
     /// Submodules and nested repositories are listed by their own rules, as plain files.
@@ -122,19 +127,21 @@ impl Project {
         &self,
         at: &Path,
         admit: &dyn Fn(&Path) -> bool,
-        files: &mut BTreeSet<PathBuf>,
+        listing: &mut Listing,
     ) -> Result<()> {
         let folder = self.top.join(at);
         let git = Git::users(&folder).with("GIT_DIR", folder.join(".git")).working_in(&folder);
         let tracked = git.call(["ls-files", "-z", "--cached"]).paths()?;
-        let untracked = git.call(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+        let untracked = git.call(["ls-files", "-z", "--others", "--exclude-standard"]);
+        let (untracked, unreadable) = untracked.paths_and_unreadable_folders()?;
+        listing.unreadable.extend(unreadable.iter().map(|path| at.join(path)));
         let untracked = untracked.iter().map(|path| at.join(path)).filter(|path| admit(path));
         for path in tracked.iter().map(|path| at.join(path)).chain(untracked) {
             let inner = self.top.join(&path).join(".git");
             if !inner.exists() || disk::look(&self.top, &path).is_none_or(|found| !found.is_dir()) {
-                files.insert(path);
+                listing.files.insert(path);
             } else if !is_linked_worktree(&inner) {
-                self.list_repository(&path, admit, files)?;
+                self.list_repository(&path, admit, listing)?;
             }
         }
         Ok(())
@@ -144,16 +151,22 @@ impl Project {
         &self,
         excludes: &Path,
         admit: &dyn Fn(&Path) -> bool,
-        files: &mut BTreeSet<PathBuf>,
+        listing: &mut Listing,
     ) -> Result<()> {
         let mut bytes = 0;
         for path in disk::files(&mut self.walk(&self.top, excludes), &self.top) {
-            let path = path?;
+            let path = match path {
+                Err(Error::Io { path, .. }) if path != self.top => {
+                    listing.unreadable.extend(path.strip_prefix(&self.top).map(Path::to_owned));
+                    continue;
+                }
+                path => path?,
+            };
             if admit(&path) {
                 bytes += self.top.join(&path).symlink_metadata().map_or(0, |found| found.len());
-                files.insert(path);
+                listing.files.insert(path);
             }
-            if files.len() > MAX_FILES || bytes > MAX_BYTES {
+            if listing.files.len() > MAX_FILES || bytes > MAX_BYTES {
                 return Err(Error::Refused(format!(
                     "{} is not a git repository, and holds over {MAX_FILES} files or {} GiB. Start in the project's own \
                      folder, list what agents don't need in a .gitignore, or run `git init` there",

@@ -2,15 +2,18 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::delta::Delta;
+use super::delta::{Delta, Mode};
 use super::error::{At, Error, Result};
 use super::git;
+use super::line_endings::LineEnding;
 use super::repo::Repo;
+use super::tree::{Edits, Entry, FileDelta};
 use crate::turn::Commit;
 
 /// The files and folders that agent programs obey by themselves, at any depth.
@@ -57,6 +60,7 @@ impl Repo {
     /// The files of a commit of the user's in a folder of their own, and the commit's id.
     pub fn copy_of(&self, user_ref: &str) -> Result<(TempDir, String)> {
         let commit = self.users_commit(user_ref)?;
+        let _writing = self.writing()?;
         let copy = TempDir::new().at(&std::env::temp_dir())?;
         self.export(Path::new(""), &commit, copy.path())?;
         // It marks the top, for whoever looks upwards from a folder inside.
@@ -92,17 +96,27 @@ impl Repo {
         Ok(patch)
     }
 
-    /// [`Repo::text_patch`], with what the user has changed in the run-time folders.
+    /// [`Repo::text_patch`] as the user's git would compare the files, with what the user has
+    /// changed in the run-time folders.
     pub fn readable_patch(
         &self,
         from: &Commit,
         to: &Commit,
         path: Option<&str>,
     ) -> Result<Vec<u8>> {
-        let mut patch = self.text_patch(from, to, path)?;
+        let _writing = self.writing()?;
+        let since = (*from != self.nothing()?).then(|| self.origin(from)).transpose()?;
+        let mut tip = to.0.clone();
+        // With two origins, `from` is a commit of the user's and `to` a snapshot of their disk.
+        if let Some(since) = &since
+            && since.snapshot != self.origin(to)?.snapshot
+        {
+            tip = self.as_git_would_commit(&from.0, &tip)?;
+        }
+        let (old, new) = self.with_normalized_line_endings(&from.0, &tip)?;
+        let mut patch = self.text_patch(&Commit(old), &Commit(new), path)?;
         let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
         // No commit of ours holds the run-time folders, but the user's can.
-        let since = (*from != self.nothing()?).then(|| self.origin(from)).transpose()?;
         if let (Some(users), Some(head)) =
             (self.project.git(), since.and_then(|origin| origin.head))
         {
@@ -114,6 +128,56 @@ impl Repo {
             }
         }
         Ok(patch)
+    }
+
+    /// `snapshot`, with the index's version of each file for which the disk doesn't count.
+    ///
+    /// Those are the files that git assumes unchanged, and the ones that the snapshot couldn't read.
+    /// Under `core.fileMode=false`, every file also gets its mode from the index.
+    fn as_git_would_commit(&self, base: &str, snapshot: &str) -> Result<String> {
+        let index = self.project.user_index()?;
+        let (committed, mut files) = (self.entries(base)?, self.entries(snapshot)?);
+        let is_unread = |path: &Path| {
+            committed.contains_key(path)
+                && !files.contains_key(path)
+                && fs::File::open(self.top().join(path))
+                    .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        };
+        let from_index: Vec<_> = index
+            .iter()
+            .filter(|(path, file)| file.is_assumed || is_unread(path))
+            .map(|(path, _)| path.as_path())
+            .filter(|path| !self.project.is_run_time(path))
+            .collect();
+        let mut edits = self.import_tracked(&index, &from_index)?;
+        if !self.project.trusts_file_modes() {
+            files.retain(|path, entry| entry.mode.is_regular() && !edits.contains_key(path));
+            for (path, entry) in files {
+                let tracked = index.get(&path).map(|file| file.entry.mode);
+                let mode = tracked.filter(|mode| mode.is_regular()).unwrap_or(Mode::File);
+                if mode != entry.mode {
+                    edits.insert(path, Some(Entry { mode, ..entry }));
+                }
+            }
+        }
+        self.edit_tree(snapshot, &edits)
+    }
+
+    /// Both trees, with LF in each changed file whose line endings the user's git normalizes.
+    fn with_normalized_line_endings(&self, from: &str, to: &str) -> Result<(String, String)> {
+        let deltas = FileDelta::between(&self.git, from, to)?;
+        let paths: Vec<_> = deltas.iter().flat_map(FileDelta::paths).collect();
+        let normalized = self.project.with_normalized_line_endings(&paths)?;
+        let (mut old, mut new) = (Edits::new(), Edits::new());
+        for delta in deltas {
+            for (edits, file) in [(&mut old, delta.old), (&mut new, delta.new)] {
+                let file = file.filter(|file| normalized.contains(&file.path));
+                edits.extend(file.map(|file| (file.path, Some(file.entry))));
+            }
+        }
+        let entries = old.values_mut().chain(new.values_mut()).flatten();
+        self.convert_line_endings(entries.map(|entry| (entry, LineEnding::Lf)).collect())?;
+        Ok((self.edit_tree(from, &old)?, self.edit_tree(to, &new)?))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Commits of the user's files: as they stand, or as they were at a ref.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,19 +8,40 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 
 use super::disk::{self, Lock};
-use super::error::{At, Error, Result};
+use super::error::{At, Error, Result, list};
 use super::git::{self, Git};
 use super::index::Index;
+use super::project::Listing;
 use super::repo::{Repo, Saved};
+use super::user_git::fetch_missing_blobs;
 use crate::turn::Commit;
 
 /// The trailer that names the user's commit under a snapshot. As a parent, it would tie us to their objects.
 const TAKEN_ON: &str = "Taken-on: ";
+/// The trailer that names the files which a snapshot couldn't read.
+const LEFT_OUT: &str = "Left-out: ";
 
-/// A folder's contents as a tree, and the index that they were read through.
+/// A folder's contents as a tree.
 pub(super) struct Reading {
-    pub index: Index,
+    pub folder: PathBuf,
     pub tree: String,
+    /// The files and folders that are missing from `tree` because they couldn't be read.
+    unreadable: BTreeSet<PathBuf>,
+}
+
+impl Reading {
+    pub fn is_unreadable(&self, path: &Path) -> bool {
+        path.ancestors().any(|part| self.unreadable.contains(part))
+    }
+
+    /// Fails if one of `paths` couldn't be read, because a merge would take it for deleted.
+    pub fn require_readable(&self, paths: &BTreeSet<PathBuf>) -> Result<()> {
+        let files = git::names(paths.iter().filter(|path| self.is_unreadable(path)));
+        if files.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Unreadable { place: self.folder.clone(), files })
+    }
 }
 
 /// The snapshot that a commit descends from.
@@ -32,12 +53,30 @@ pub(super) struct Origin {
 
 impl Repo {
     /// Commits the project as it stands: unpushed commits, uncommitted edits and untracked files.
+    ///
+    /// A file that can't be read is left out, and [`Repo::snapshot_notices`] names it.
     pub fn snapshot(&self, keep: &str) -> Result<Commit> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
         let head = self.project.head();
-        let reading = self.read_project(None)?;
-        self.first_commit(&reading.tree, "Uncommitted work when the run began", head, keep)
+        let reading = self.read_project(&BTreeSet::new())?;
+        let mut message = "Uncommitted work when the run began".to_owned();
+        if !reading.unreadable.is_empty() {
+            let files = list(&git::names(&reading.unreadable)).replace('\n', " ");
+            message.push_str(&format!("\n\n{LEFT_OUT}{files}"));
+        }
+        self.first_commit(&reading.tree, &message, head, keep)
+    }
+
+    /// What the operator should know about a run that starts from `snapshot`: the files that it
+    /// left out, and any interrupted command whose half-made changes it may hold.
+    pub fn snapshot_notices(&self, snapshot: &Commit) -> Result<Vec<String>> {
+        let body = self.git.call(["log", "-1", "--format=%b", &snapshot.0, "--"]).line()?;
+        let left_out = body
+            .lines()
+            .filter_map(|line| line.strip_prefix(LEFT_OUT))
+            .map(|files| format!("the run's snapshot leaves out what couldn't be read: {files}"));
+        Ok(left_out.chain(self.interrupted()?.iter().map(ToString::to_string)).collect())
     }
 
     /// Commits the files of a branch, tag or commit of the user's, as their git would check them out.
@@ -48,8 +87,12 @@ impl Repo {
         self.export(Path::new(""), &head, &index.folder)?;
         let mut files = all_files(&index.folder)?;
         files.retain(|path| !self.project.is_run_time(path));
-        index.mirror(&files)?;
-        self.first_commit(&index.tree()?, &format!("Start from {user_ref}"), Some(head), keep)
+        self.first_commit(
+            &read_all(index, files)?.tree,
+            &format!("Start from {user_ref}"),
+            Some(head),
+            keep,
+        )
     }
 
     pub(super) fn users_commit(&self, user_ref: &str) -> Result<String> {
@@ -71,10 +114,19 @@ impl Repo {
     }
 
     /// Commits what has changed in the project's own folder since `parent`.
+    ///
+    /// A file that can't be read counts as unchanged.
     pub fn record_in_place(&self, parent: &Commit, message: &str, keep: &str) -> Result<Saved> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
-        self.save(&self.read_project(Some(parent))?.tree, parent, message, keep)
+        let reading = self.read_project(&self.paths_in(parent)?.into_iter().collect())?;
+        let mut tree = reading.tree.clone();
+        if !reading.unreadable.is_empty() {
+            let entries = self.entries(&parent.0)?.into_iter();
+            let unread = entries.filter(|(path, _)| reading.is_unreadable(path));
+            tree = self.edit_tree(&tree, &unread.map(|(path, it)| (path, Some(it))).collect())?;
+        }
+        self.save(&tree, parent, message, keep)
     }
 
     /// Commits every file in a plain folder, such as a blackboard. A missing folder counts as empty.
@@ -86,12 +138,8 @@ impl Repo {
     ) -> Result<Saved> {
         const MESSAGE: &str = "Record a folder";
         let _writing = self.writing()?;
-        let scratch = self.scratch()?;
-        let tree = if dir.exists() {
-            self.read_folder(dir, scratch.path())?.tree
-        } else {
-            self.git.empty_tree()?
-        };
+        let tree =
+            if dir.exists() { self.read_folder(dir)?.tree } else { self.git.empty_tree()? };
         match parent {
             Some(parent) => self.save(&tree, parent, MESSAGE, keep),
             None => Ok(Saved {
@@ -127,19 +175,23 @@ impl Repo {
         Lock::exclusive(&self.home.join("project.lock"))
     }
 
-    /// Reads the project, on the caller's turn. The files of `known` count as tracked, even if now ignored.
-    pub(super) fn read_project(&self, known: Option<&Commit>) -> Result<Reading> {
+    /// Reads the project. The `known` paths count as tracked, even if they are ignored.
+    ///
+    /// The caller must hold the project's lock.
+    pub(super) fn read_project(&self, known: &BTreeSet<PathBuf>) -> Result<Reading> {
         self.refresh_excludes()?;
-        let mut files = self.project.files(&self.excludes(), &|path| self.admits(path))?;
-        if let Some(known) = known {
-            files.extend(self.paths_in(known)?);
+        let mut listing = self.project.files(&self.excludes(), &|path| self.admits(path))?;
+        if !known.is_subset(&listing.files) {
+            listing.files.extend(known.iter().cloned());
+            drop_other_spellings(self.top(), &mut listing.files);
         }
-        read(Index::new(&self.git, self.home.join("index"), self.top()), &files)
+        read(Index::new(&self.git, self.home.join("index"), self.top()), listing)
     }
 
-    pub(super) fn read_folder(&self, dir: &Path, scratch: &Path) -> Result<Reading> {
+    pub(super) fn read_folder(&self, dir: &Path) -> Result<Reading> {
+        let scratch = self.scratch()?;
         let dir = dir.canonicalize().at(dir)?;
-        read(Index::new(&self.git, scratch.join("index"), &dir), &all_files(&dir)?)
+        read_all(Index::new(&self.git, scratch.path().join("index"), &dir), all_files(&dir)?)
     }
 
     pub(super) fn origin(&self, commit: &Commit) -> Result<Origin> {
@@ -156,12 +208,12 @@ impl Repo {
     fn first_commit(
         &self,
         tree: &str,
-        subject: &str,
+        message: &str,
         head: Option<String>,
         keep: &str,
     ) -> Result<Commit> {
         let trailer = head.map(|head| format!("{TAKEN_ON}{head}")).unwrap_or_default();
-        self.commit(tree, &[], &format!("{subject}\n\n{trailer}"), keep)
+        self.commit(tree, &[], &format!("{message}\n\n{trailer}"), keep)
     }
 
     /// Checks out a commit of the repository at `at`, and of the submodules that the user has, under `root`.
@@ -177,6 +229,7 @@ impl Repo {
                 source.display()
             ))
         })?;
+        fetch_missing_blobs(&git, commit, |_| true)?;
         index.export(index.paths()?)?;
         for (path, commit) in submodules(&git, commit)? {
             if source.join(&path).join(".git").exists() {
@@ -187,9 +240,28 @@ impl Repo {
     }
 }
 
-fn read(index: Index, files: &BTreeSet<PathBuf>) -> Result<Reading> {
-    let tree = index.or_afresh(|_| index.mirror(files).and_then(|()| index.tree()))?;
-    Ok(Reading { index, tree })
+fn read(index: Index, Listing { files, mut unreadable }: Listing) -> Result<Reading> {
+    let (tree, left_out) = index.mirror(&files)?;
+    unreadable.extend(left_out);
+    Ok(Reading { folder: index.folder, tree, unreadable })
+}
+
+/// Reads `files`, and fails unless every one of them can be read.
+fn read_all(index: Index, files: BTreeSet<PathBuf>) -> Result<Reading> {
+    let reading = read(index, Listing { files, ..Listing::default() })?;
+    reading.require_readable(&reading.unreadable)?;
+    Ok(reading)
+}
+
+/// Of paths that differ only in case, keeps those that are on disk under exactly that name.
+///
+/// Where names ignore case, one file would otherwise be read as two, and removing either would remove both.
+fn drop_other_spellings(root: &Path, files: &mut BTreeSet<PathBuf>) {
+    let folded = |path: &Path| path.to_string_lossy().to_lowercase();
+    let mut spellings = HashMap::<_, usize>::new();
+    files.iter().for_each(|path| *spellings.entry(folded(path)).or_default() += 1);
+    files
+        .retain(|path| spellings.get(&folded(path)) == Some(&1) || disk::is_spelled_as(root, path));
 }
 
 fn all_files(folder: &Path) -> Result<BTreeSet<PathBuf>> {

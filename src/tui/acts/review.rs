@@ -184,14 +184,25 @@ impl App {
         }));
     }
 
-    fn report(&mut self, outcome: hub::Result<Applied>, verb: &str) {
+    fn report(&mut self, outcome: hub::Result<(Applied, Vec<String>)>, verb: &str) {
+        let with_notes = |text: String, notes: Vec<String>| {
+            notes.iter().fold(text, |text, note| format!("{text} Note: {note}."))
+        };
         match outcome {
-            Ok(Applied::Done { files }) => self.say(format!("{verb} the changes to {}.", count(files.len(), "file"))),
-            Ok(Applied::Nothing) => self.say("Your files are as they should be already."),
-            Ok(Applied::Conflict { files }) => self.complain(format!(
-                "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
-                files.join(", ")
-            )),
+            Ok((Applied::Done { files }, notes)) => {
+                let text = format!("{verb} the changes to {}.", count(files.len(), "file"));
+                self.say(with_notes(text, notes));
+            }
+            Ok((Applied::Nothing, notes)) => {
+                self.say(with_notes("Your files are as they should be already.".to_owned(), notes));
+            }
+            Ok((Applied::Conflict { files }, notes)) => {
+                let text = format!(
+                    "Nothing was changed, because the run and your files conflict in {}. Set your edits aside, and try again.",
+                    files.join(", ")
+                );
+                self.complain(with_notes(text, notes));
+            }
             Err(cause) => self.complain(cause),
         }
         self.survey();

@@ -13,7 +13,7 @@ fn apply_and_undo_keep_the_users_edits_and_repository() {
     let dot_git = contents(&project.dir.join(".git"));
 
     assert_eq!(
-        repo.apply("run", &base, &result).unwrap(),
+        repo.apply("run", &base, &result).unwrap().applied,
         done(&["a", "dir/gone", "new", "there"])
     );
     let both = LINES.replace('1', "run").replace('9', "user");
@@ -27,13 +27,16 @@ fn apply_and_undo_keep_the_users_edits_and_repository() {
 
     sh(&project.dir, &edit("a", 5, "later"));
     repo.gc(None).unwrap();
-    assert_eq!(project.open().undo_apply("run").unwrap(), done(&["a", "dir/gone", "new", "there"]));
+    assert_eq!(
+        project.open().undo_apply("run").unwrap().applied,
+        done(&["a", "dir/gone", "new", "there"])
+    );
     let users = LINES.replace('5', "later").replace('9', "user");
     assert_eq!(
         contents(&project.dir),
         files(&[("a", &users), ("dir/gone", "g"), ("there", "m\n")])
     );
-    assert_eq!(repo.undo_apply("run").unwrap(), Applied::Nothing);
+    assert_eq!(repo.undo_apply("run").unwrap().applied, Applied::Nothing);
     assert_eq!(repo.unapplied("run", &base, &result).unwrap().len(), 4);
     assert_eq!(contents(&project.dir.join(".git")), dot_git);
 }
@@ -56,7 +59,7 @@ fn whatever_is_in_the_way_is_a_conflict_and_nothing_changes() {
         sh(&project.dir, user);
         let before = contents(&project.dir);
         assert_eq!(
-            repo.apply("run", &base, &result).unwrap(),
+            repo.apply("run", &base, &result).unwrap().applied,
             conflict(&[clash]),
             "{run} | {user}"
         );
@@ -69,23 +72,24 @@ fn whatever_is_in_the_way_is_a_conflict_and_nothing_changes() {
 fn a_second_apply_brings_only_what_is_new() {
     let project = Project::committed(&[]);
     let (repo, base) = project.start();
-    let first = step(&repo, &base, "echo 1 > one; echo 1 > unwanted");
+    let first = step(&repo, &base, "echo 1 > one");
     repo.apply("run", &base, &first).unwrap();
-    sh(&project.dir, "rm unwanted");
-    assert_eq!(repo.apply("run", &base, &first).unwrap(), Applied::Nothing);
+    assert_eq!(repo.apply("run", &base, &first).unwrap().applied, Applied::Nothing);
     assert_eq!(
-        repo.apply("run", &base, &step(&repo, &first, "echo 2 > two")).unwrap(),
+        repo.apply("run", &base, &step(&repo, &first, "echo 2 > two")).unwrap().applied,
         done(&["two"])
     );
 
     let rewound = step(&repo, &first, "echo 3 > three");
-    assert_eq!(repo.apply("run", &base, &rewound).unwrap(), done(&["three", "two"]));
+    assert_eq!(repo.apply("run", &base, &rewound).unwrap().applied, done(&["three", "two"]));
     assert_eq!(contents(&project.dir), files(&[("one", "1\n"), ("three", "3\n")]));
 
     sh(&project.dir, "echo mine > three");
-    assert!(matches!(repo.undo_apply("run").unwrap(), Applied::Conflict { .. }));
+    assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Conflict { .. }));
     sh(&project.dir, "echo 3 > three");
-    (0..3).for_each(|_| assert!(matches!(repo.undo_apply("run").unwrap(), Applied::Done { .. })));
+    (0..3).for_each(|_| {
+        assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Done { .. }))
+    });
     assert_eq!(contents(&project.dir), files(&[]));
 }
 
@@ -95,7 +99,7 @@ fn undo_leaves_a_change_that_the_user_had_made_too() {
     let (repo, base) = project.start();
     let result = step(&repo, &base, "echo same > both; touch run");
     sh(&project.dir, "echo same > both");
-    assert_eq!(repo.apply("run", &base, &result).unwrap(), done(&["run"]));
-    assert_eq!(repo.undo_apply("run").unwrap(), done(&["run"]));
+    assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["run"]));
+    assert_eq!(repo.undo_apply("run").unwrap().applied, done(&["run"]));
     assert_eq!(contents(&project.dir), files(&[("both", "same\n")]));
 }

@@ -19,7 +19,7 @@ fn round_trip(project: &Project, top: &Path) -> (Repo, Commit, Commit) {
     let base = repo.snapshot("run/base").unwrap();
     assert_eq!(checked_out(&repo, &base), before.0);
     let result = step(&repo, &base, &format!("cd app; {WORK}"));
-    assert!(matches!(repo.apply("run", &base, &result).unwrap(), Applied::Done { .. }));
+    assert!(matches!(repo.apply("run", &base, &result).unwrap().applied, Applied::Done { .. }));
     let applied = contents(top);
     assert_eq!(
         [&applied["app/run"], &applied["app/link"], &applied["app/crlf"]],
@@ -87,7 +87,7 @@ fn a_subfolder() {
     let repo = Repo::open(&project.dir.join("app"), &project.state(), &[]).unwrap();
     let base = repo.snapshot("run/base").unwrap();
     let result = step(&repo, &base, "test ! -e .harness; rm old; touch ../top");
-    assert_eq!(repo.apply("run", &base, &result).unwrap(), done(&["app/old", "top"]));
+    assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["app/old", "top"]));
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn submodules_and_nested_repositories_are_plain_folders() {
             .to_string()
             .contains("lib, a repository of its own")
     );
-    assert_eq!(repo.apply("run", &base, &result).unwrap(), done(&["lib/lib.c"]));
+    assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["lib/lib.c"]));
     repo.branch("x", &base, &[], &step(&repo, &base, "touch outside")).unwrap();
     assert_eq!(project.git("diff --name-only HEAD x"), "outside");
 }

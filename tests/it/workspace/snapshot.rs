@@ -140,7 +140,7 @@ fn a_run_outlives_the_users_repository() {
     let repo = open();
     repo.gc(None).unwrap();
     let second = step(&repo, &first, "git status >/dev/null; printf 3 > b");
-    assert_eq!(repo.apply("run", &base, &second).unwrap(), done(&["app/a", "app/b"]));
+    assert_eq!(repo.apply("run", &base, &second).unwrap().applied, done(&["app/a", "app/b"]));
     assert_eq!(contents(&project.dir), files(&[("app/a", "2"), ("app/b", "3"), ("top", "1")]));
 }
 
@@ -176,7 +176,10 @@ fn work_in_place_is_recorded_and_rewound_around_the_users_edits() {
     let saved = repo.record_in_place(&base, "step", "run/1").unwrap();
     assert_eq!(saved.files, ["a", "new"]);
     sh(&project.dir, &edit("a", 9, "user"));
-    assert_eq!(repo.restore_in_place(&saved.commit, &base, None).unwrap(), done(&["a", "new"]));
+    assert_eq!(
+        repo.restore_in_place("run", &[(&base, &saved.commit)], None).unwrap(),
+        done(&["a", "new"])
+    );
     assert_eq!(contents(&project.dir), files(&[("a", &LINES.replace('9', "user"))]));
 }
 
@@ -189,7 +192,7 @@ fn rewinding_a_change_of_ignore_rules_keeps_the_files_that_they_hid() {
     write(&project.dir, &[(".gitignore", "notes\n"), ("new", "")]);
     let saved = repo.record_in_place(&base, "step", "run/1").unwrap();
     assert_eq!(
-        repo.restore_in_place(&saved.commit, &base, None).unwrap(),
+        repo.restore_in_place("run", &[(&base, &saved.commit)], None).unwrap(),
         done(&[".gitignore", "new"])
     );
     assert_eq!(contents(&project.dir), before);
@@ -210,15 +213,15 @@ fn one_change_to_a_folder_is_taken_back() {
     let edited = LINES.replace('9', "user");
     write(&board, &[("plan.md", &edited.replace('1', "clash")), ("mine.md", "")]);
     assert_eq!(
-        repo.revert_folder(&board, &before, &after.commit, None).unwrap(),
+        repo.revert_folder("run", &board, &[(&before, &after.commit)], None).unwrap(),
         conflict(&["plan.md"])
     );
     assert_eq!(
-        repo.revert_folder(&board, &before, &after.commit, Some(Side::Ours)).unwrap(),
+        repo.revert_folder("run", &board, &[(&before, &after.commit)], Some(Side::Ours)).unwrap(),
         done(&["found.md"])
     );
     assert_eq!(
-        repo.revert_folder(&board, &before, &after.commit, Some(Side::Theirs)).unwrap(),
+        repo.revert_folder("run", &board, &[(&before, &after.commit)], Some(Side::Theirs)).unwrap(),
         done(&["plan.md"])
     );
     assert_eq!(contents(&board), files(&[("mine.md", ""), ("plan.md", &edited)]));

@@ -1,0 +1,150 @@
+//! The record of each run's applies, and which of them bear on the next apply of a result.
+//!
+//! The record says only which results may be in the user's files. Whether they still are is judged
+//! from the files, in `presence`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::disk;
+use super::error::Result;
+use super::repo::Repo;
+use crate::turn::{Commit, Side};
+
+/// The file that holds a run's applies, oldest first.
+pub const APPLIED: &str = "applied.json";
+
+/// One apply that hasn't been undone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Application {
+    pub result: Commit,
+    /// The user's files just before and just after. They are equal if the apply changed nothing.
+    pub before: Commit,
+    pub after: Commit,
+    /// When it was made. Where a stored record doesn't say, the time of the record's file is used.
+    #[serde(default)]
+    pub at: Timestamp,
+}
+
+impl Application {
+    pub fn change(&self) -> (&Commit, &Commit) {
+        (&self.before, &self.after)
+    }
+}
+
+/// Work that an earlier apply brought, and that the result to be applied may build on or replace.
+pub struct EarlierApply {
+    /// The result that was applied.
+    pub result: Commit,
+    /// For another run's result, the work that it has in common with the result to be applied.
+    pub shared: Option<Commit>,
+    pub at: Timestamp,
+}
+
+impl Repo {
+    pub(super) fn applications(&self, run: &str) -> Result<Vec<Application>> {
+        load(&self.record(run, APPLIED))
+    }
+
+    pub(super) fn save_applications(&self, run: &str, history: &[Application]) -> Result<()> {
+        disk::save(&self.record(run, APPLIED), &history)
+    }
+
+    /// The applies of this run and of the runs that share work with it, older work first.
+    pub(super) fn earlier_applies(
+        &self,
+        run: &str,
+        base: &Commit,
+        result: &Commit,
+    ) -> Result<Vec<EarlierApply>> {
+        let mut own = self.applications(run)?;
+        own.dedup_by(|later, earlier| later.result == earlier.result);
+        let mut others = Vec::new();
+        for folder in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
+            let record = folder.path().join(APPLIED);
+            // A damaged record of another run must not stop this one. At worst, it costs a conflict.
+            if record != self.record(run, APPLIED) {
+                others.extend(load(&record).unwrap_or_default());
+            }
+        }
+        others.sort_by_key(|application| application.at);
+
+        let tips = own.iter().chain(&others).map(|application| &application.result);
+        let graph = self.graph(tips.chain([base, result]))?;
+        let before_run = graph.ancestors([base]);
+        let work = &graph.ancestors([result]) - &before_run;
+        // Of several applies that share the same work, the latest says most about the files.
+        let mut related = BTreeMap::new();
+        for other in others {
+            let common = &graph.ancestors([&other.result]) & &work;
+            if !common.is_empty() {
+                related.insert((common.len(), graph.tips_of(&common)), other);
+            }
+        }
+
+        let applied_by_run = graph.ancestors(own.iter().map(|application| &application.result));
+        let (mut older, mut newer) = (Vec::new(), Vec::new());
+        for ((_, tips), Application { result, at, .. }) in related {
+            let is_older = tips.iter().all(|tip| applied_by_run.contains(tip));
+            let (shared, _) =
+                self.merge(&tips, Some(Side::Ours), &format!("{run}/apply"))?.into_parts();
+            let list = if is_older { &mut older } else { &mut newer };
+            list.push(EarlierApply { result, shared: Some(shared), at });
+        }
+        let own =
+            own.into_iter().map(|it| EarlierApply { result: it.result, shared: None, at: it.at });
+        Ok(older.into_iter().chain(own).chain(newer).collect())
+    }
+
+    /// The history of these commits, read with one git process. Pruned commits are left out.
+    pub(super) fn graph<'a>(&self, tips: impl IntoIterator<Item = &'a Commit>) -> Result<Graph> {
+        let tips: String = tips.into_iter().map(|commit| format!("{commit}\n")).collect();
+        let list = self.git.call(["rev-list", "--parents", "--ignore-missing", "--stdin"]);
+        let lines = list.input(tips).line()?;
+        let parents = lines.lines().filter_map(|line| {
+            let mut commits = line.split(' ').map(|id| Commit(id.to_owned()));
+            Some((commits.next()?, commits.collect()))
+        });
+        Ok(Graph { parents: parents.collect() })
+    }
+}
+
+fn load(record: &Path) -> Result<Vec<Application>> {
+    let mut history: Vec<Application> = disk::load(record)?;
+    for undated in history.iter_mut().filter(|it| it.at == Timestamp::default()) {
+        let written = record.metadata().and_then(|found| found.modified()).ok();
+        undated.at = written.and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now);
+    }
+    Ok(history)
+}
+
+/// Commits of the private repository, with their parents.
+pub struct Graph {
+    parents: BTreeMap<Commit, Vec<Commit>>,
+}
+
+impl Graph {
+    /// These commits, and all that they descend from.
+    pub fn ancestors<'a>(&self, tips: impl IntoIterator<Item = &'a Commit>) -> BTreeSet<&Commit> {
+        let mut found = BTreeSet::new();
+        let mut open: Vec<_> = tips.into_iter().collect();
+        while let Some(next) = open.pop() {
+            if let Some((commit, parents)) = self.parents.get_key_value(next)
+                && found.insert(commit)
+            {
+                open.extend(parents);
+            }
+        }
+        found
+    }
+
+    /// Those of `commits` that are not the parent of another.
+    fn tips_of(&self, commits: &BTreeSet<&Commit>) -> Vec<Commit> {
+        let parents = commits.iter().filter_map(|commit| self.parents.get(commit)).flatten();
+        commits.difference(&parents.collect()).map(|&commit| commit.clone()).collect()
+    }
+}
