@@ -3,7 +3,10 @@
 mod apply;
 mod checks;
 mod conflicts;
+mod discard;
+mod interruptions;
 mod rewind;
+mod unreadable;
 mod worktrees;
 
 use std::process::Command;

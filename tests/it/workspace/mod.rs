@@ -2,9 +2,11 @@
 
 mod apply;
 mod branch;
+mod comparison;
 mod diff;
 mod merge;
 mod oddities;
+mod presence;
 mod propose;
 mod snapshot;
 mod worktree;
@@ -112,7 +114,7 @@ fn read(dir: &Path, name: &str) -> String {
 }
 
 /// Every file's bytes, executable bit and link target, without looking into any `.git` below `dir`.
-fn contents(dir: &Path) -> BTreeMap<String, String> {
+pub fn contents(dir: &Path) -> BTreeMap<String, String> {
     let mut walk = ignore::WalkBuilder::new(dir);
     let walk =
         walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git").build();
