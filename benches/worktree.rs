@@ -25,7 +25,7 @@ fn main() -> Result<()> {
     let project = temp.path().join("project");
     create(&project)?;
 
-    let repo = Repo::open(&project, &temp.path().join("state"), &[])?;
+    let repo = Repo::open(&project, &temp.path().join("state"), "project", &[])?;
     let (first_snapshot, base) = timed(|| Ok(repo.snapshot("run/base")?))?;
     let (first_checkout, _) = timed(|| Ok(repo.checkout(&base, "run/0", None)?))?;
     settle();
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
     );
 
     for copy in [vec![], vec!["**/.env".to_owned()]] {
-        let repo = Repo::open(&project, &temp.path().join("state"), &copy)?;
+        let repo = Repo::open(&project, &temp.path().join("state"), "project", &copy)?;
         let (mut statuses, mut steps) = (Vec::new(), Vec::new());
         for round in 1..=ROUNDS {
             statuses.push(timed(|| git(&project, &["status"]))?.0);

@@ -8,8 +8,7 @@ use crate::tools::sandbox::Strength;
 
 const UNBOUND: &str = "so a command that is allowed can do whatever you can";
 
-const IN_PLACE: &str =
-    "in place, a command can write all of the project, also .git, the journal and the config";
+const IN_PLACE: &str = "in place, a command can write all of the project, also .git and the config";
 
 /// `Ok` if commands are kept from the operator's files and keys, and else what is lacking.
 pub type Confinement = Result<String, String>;

@@ -36,7 +36,7 @@ pub use config::{
     WorkspaceConfig, save,
 };
 pub use copy::copy_built_in;
-pub use places::{Places, up_to_git_top};
+pub use places::{Marker, Places, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use rules::Standing;
 pub use shelf::AgentSkills;

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
+use sha2::{Digest as _, Sha256};
 
 use super::Problem;
 
@@ -21,6 +22,40 @@ pub struct Places {
     pub state: PathBuf,
 }
 
+/// The file that says which project a folder is, once it has had a run.
+pub enum Marker {
+    /// In the git directory, which has one for each project in the repository.
+    InRepository(PathBuf),
+    InFolder(PathBuf),
+}
+
+impl Marker {
+    pub fn of(project: &Path, home: &Path) -> Self {
+        // A repository of dotfiles in the home folder is not the project's.
+        let top = up_to_git_top(project).pop().filter(|top| !home.starts_with(top));
+        let Some((top, git_dir)) = top.and_then(|top| Some((top, git_dir(top)?))) else {
+            return Self::InFolder(project.join(".harness/project-id"));
+        };
+        let inside = project.strip_prefix(top).unwrap_or(project).as_os_str();
+        let suffix = hex::encode(&Sha256::digest(inside.as_encoded_bytes())[..6]);
+        let name = if inside.is_empty() { "project" } else { &suffix };
+        Self::InRepository(git_dir.join(format!("{APP}-{name}")))
+    }
+
+    pub fn file(&self) -> &Path {
+        let (Self::InRepository(file) | Self::InFolder(file)) = self;
+        file
+    }
+}
+
+/// In a linked worktree or a submodule, `.git` is a file that names the git directory.
+fn git_dir(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    let pointer = dot_git.is_file().then(|| std::fs::read_to_string(&dot_git).ok()).flatten();
+    let named = pointer.as_ref().and_then(|text| text.trim_end().strip_prefix("gitdir: "));
+    Some(named.map_or(dot_git, |path| top.join(path))).filter(|dir| dir.join("HEAD").exists())
+}
+
 /// A folder of agents, skills or teams.
 pub(super) struct Folder {
     pub path: PathBuf,
@@ -31,7 +66,8 @@ pub(super) struct Folder {
 }
 
 impl Places {
-    /// The project is the nearest folder with a `.harness`, from `dir` up to the top of its repository; or else `dir`.
+    /// The project is the nearest folder that has a `.harness` or a [`Marker`], from `dir` up to the
+    /// top of its repository; or else `dir`.
     pub fn find(dir: &Path) -> Result<Self, Problem> {
         let dir = dir.canonicalize().map_err(|error| {
             Problem::new(dir, format!("can't open this folder: {error}"), "check the path")
@@ -41,7 +77,10 @@ impl Places {
         })?;
         let project = up_to_git_top(&dir)
             .into_iter()
-            .find(|folder| folder.join(".harness").is_dir())
+            .find(|folder| {
+                folder.join(".harness").is_dir()
+                    || Marker::of(folder, xdg.home_dir()).file().exists()
+            })
             .unwrap_or(&dir);
         Ok(Self {
             project: project.to_owned(),

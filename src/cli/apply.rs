@@ -2,8 +2,8 @@
 
 use super::error::Kind;
 use super::runtime::{Signals, block_on};
-use super::{Error, Global, Result, note, print};
-use crate::engine::{Step, Stop};
+use super::{Error, Global, Result, note, print, show};
+use crate::engine::{RunVerdict, Step};
 use crate::hub::{self, Changes};
 use crate::reply;
 use crate::store::{Journal, RunId};
@@ -23,6 +23,9 @@ pub struct Args {
     /// Make a branch instead, with a commit for each step, and leave the files alone
     #[arg(long, value_name = "NAME", conflicts_with = "undo")]
     branch: Option<String>,
+    /// Apply the run even if it is blocked, for example by a failing check
+    #[arg(long, conflicts_with = "undo")]
+    force: bool,
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
@@ -30,11 +33,21 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let Some(changes) = Changes::of_run(&project, &id, &run)? else {
         return print(format_args!("Run {id} changed no files."));
     };
-    match &run.stop {
-        _ if args.undo => return report(shielded(move || changes.undo_apply())?, &id, true),
-        Some(Stop::Completed { blocking: None }) => {}
-        Some(Stop::Completed { blocking: Some(verdict) }) => note(format_args!("note: {verdict}")),
-        _ => note(format_args!("note: run {id} is {}, so this is its work so far", run.status())),
+    if args.undo {
+        return report(shielded(move || changes.undo_apply())?, &id, true);
+    }
+    match (run.verdict(), show::verdict_lines(&run)) {
+        (Some(RunVerdict::Blocked(blocker)), _) if !args.force && !run.ground.is_in_place() => {
+            let cause = format!("run {id} was not applied, because {blocker}");
+            let hint =
+                format!("`harness-tui show {id}` says more; to apply it all the same, add --force");
+            return Err(Error::new(Kind::Blocked, cause).hint(hint));
+        }
+        (_, Some(verdict)) => note(verdict),
+        (_, None) => note(format_args!(
+            "note: run {id} is {}, so this is its work so far, and it has no verdict",
+            run.status()
+        )),
     }
     if let Some(caution) = Changes::caution(&changes.unapplied()?) {
         note(format_args!("note: {caution}"));

@@ -31,7 +31,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut catalog = Catalog::load(places, Some(&folder.join("config.toml")))?;
     // No check, and so no proposal of one: the demo has to run where there is no Node.
     catalog.config.workspace.check.get_or_insert_default();
-    let project = Project::new(catalog);
+    let project = Project::open(catalog)?;
 
     note("This is a demo: the model is a script, and everything else is real.");
     let mut session = Session::default();

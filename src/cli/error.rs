@@ -78,6 +78,11 @@ impl From<store::Error> for Error {
             NoRuns | UnknownRun(_) | AmbiguousRun(_) | ProjectBusy | Link(_) => {
                 Self::usage(error.to_string())
             }
+            store::Error::Unverified { ref run, fault: store::Fault::UnknownKey { .. } } => {
+                Self::failed(error.to_string()).hint(format!(
+                    "if you have lost the key that signed it, `harness-tui reclaim {run}` takes it over"
+                ))
+            }
             _ => Self::failed(error.to_string()),
         }
     }
@@ -98,7 +103,7 @@ impl From<hub::Error> for Error {
             hub::Error::Catalog(problems) => problems.into(),
             hub::Error::Store(error) => error.into(),
             hub::Error::NoToken { .. } | hub::Error::WrongToken { .. } => Self::usage(cause)
-                .hint("only the operator can: use a terminal of the user who started the run"),
+                .hint("only the operator can: use a terminal of the user who started the run. If the token is lost, `harness-tui reclaim RUN` takes the run over"),
             hub::Error::Relayed(hub::Relayed { is_usage, cause, hint }) => {
                 Self { kind: if is_usage { Kind::Usage } else { Kind::Failed }, cause, hint }
             }

@@ -119,7 +119,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
     ));
     // Steps that still conflict, or a discarded run, have no one diff to tell of.
     if let Ok(Some(changes)) = Changes::of_run(project, id, run)
-        && let files @ [_, ..] = changes.unapplied()?.as_slice()
+        && let Ok(files @ [_, ..]) = changes.unapplied().as_deref()
     {
         note(format_args!(
             "{}, and not applied yet: see `harness-tui diff {id}`, then `harness-tui apply {id}`",

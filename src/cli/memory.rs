@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde_json::json;
 
 use super::{Error, Global, Result, note, print, print_json, print_table};
+use crate::store::Layout;
 use crate::store::memory::{self, Audience, Author, Entry, Keys, Level, Memory, VALUE_BYTES};
 use crate::text::{decode, headline};
 
@@ -48,7 +49,11 @@ enum Action {
 }
 
 pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result {
-    let memory = Memory::of(&global.places()?);
+    let layout = Layout::open(&global.places()?)?;
+    if let Some(Action::Set { .. }) = action {
+        layout.register()?;
+    }
+    let memory = Memory::of(&layout);
     let find = |keys: Keys<'_>| {
         let mut entries = memory.find(keys)?;
         entries.retain(|entry| level.is_none_or(|level| level.number() == entry.level));

@@ -23,6 +23,7 @@ mod mcp;
 mod memory;
 mod options;
 mod progress;
+mod reclaim;
 mod reset;
 mod resume;
 mod rewind;
@@ -121,6 +122,8 @@ enum Command {
     Rewind(rewind::Args),
     /// Close an agent's circuit breaker
     Reset(reset::Args),
+    /// Take a run over after losing the operator token or the signing key
+    Reclaim(reclaim::Args),
     /// Check that a run's record, or an export of it, is as it was signed
     Verify(verify::Args),
     /// Write a run's record as JSON Lines, Markdown or an HTML page
@@ -194,6 +197,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Discard(args)) => discard::run(&global, args),
         Some(Command::Rewind(args)) => rewind::run(&global, args),
         Some(Command::Reset(args)) => reset::run(&global, args),
+        Some(Command::Reclaim(args)) => reclaim::run(&global, args),
         Some(Command::Copy(args)) => copy::run(&global, args),
         Some(Command::Verify(args)) => verify::run(&global, args),
         Some(Command::Export(args)) => export::run(&global, args),
@@ -214,18 +218,18 @@ fn run(Cli { global, command }: Cli) -> Result {
 
 impl Global {
     fn places(&self) -> Result<Places> {
-        Ok(Places::find(Path::new("."))?)
+        Ok(crate::hub::locate(Path::new("."))?)
     }
 
     fn project(&self) -> Result<Project> {
-        self.catalog().map(Project::new)
+        Ok(Project::open(self.catalog()?)?)
     }
 
     /// For what a broken config must not stop: reaching a live run, and a review of the change
     /// that broke it. The hub refuses to take on any other run with it.
     fn project_as_is(&self) -> Result<Project> {
-        let as_is = |_| Ok(Catalog::load_as_is(self.places()?, self.config.as_deref()));
-        self.catalog().or_else(as_is).map(Project::new)
+        let as_is = |_| Ok::<_, Error>(Catalog::load_as_is(self.places()?, self.config.as_deref()));
+        Ok(Project::open(self.catalog().or_else(as_is)?)?)
     }
 
     /// The run whose id begins with `prefix`, or else the latest, to give commands to.
@@ -245,7 +249,7 @@ impl Global {
 
     /// Reading history needs no catalog, so it works with a broken config too.
     fn journal(&self) -> Result<Journal> {
-        Ok(Journal::open(&Layout::new(&self.places()?.project))?)
+        Ok(Journal::open(&Layout::open(&self.places()?)?)?)
     }
 
     /// Loads the catalog, and prints its warnings.

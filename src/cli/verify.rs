@@ -6,7 +6,7 @@ use std::io::BufReader;
 use serde_json::json;
 
 use super::{Error, Global, Result, print, print_json};
-use crate::store::{Fault, Finding, Intact, PublicKey, Signer, verify_export};
+use crate::store::{Fault, Finding, Intact, PublicKey, Reclaim, Signer, verify_export};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,6 +50,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             "key": intact.key.to_string(),
             "anchored": intact.anchored,
             "exported": intact.exported,
+            "reclaimed": intact.reclaims,
         })),
         Ok(intact) => print(format_args!("Run {} verifies: {}", intact.run(), describe(intact))),
         Err(fault) => {
@@ -72,6 +73,13 @@ pub(super) fn describe(intact: &Intact) -> String {
     let status = intact.status.as_deref().unwrap_or("not stopped");
     let mut words = format!("{} events, {status}, signed by {}.", intact.events(), intact.key);
     words.extend(intact.exported.iter().map(|time| format!(" Exported at {time}.")));
+    for Reclaim { event, earlier_key } in &intact.reclaims {
+        words += &format!(" Its owner took it over at event {event}");
+        words += &match *earlier_key == intact.key.to_string() {
+            true => ", with a new token.".to_owned(),
+            false => format!("; the events before that were signed by {earlier_key}."),
+        };
+    }
     if !intact.anchored {
         words += " No anchor vouches for its end, so there may have been more.";
     }
@@ -81,7 +89,7 @@ pub(super) fn describe(intact: &Intact) -> String {
 fn advice(fault: &Fault) -> &'static str {
     match fault {
         Fault::UnknownKey { .. } => {
-            "ask whoever made the run for what `harness-tui verify --public-key` prints, and pass that as --key"
+            "ask whoever made the run for what `harness-tui verify --public-key` prints, and pass that as --key. If it is yours and you have lost that key, `harness-tui reclaim` takes it over"
         }
         Fault::Endless { .. } => "export it again, on the machine that made the run",
         _ => "don't rely on it from there on; compare it with a backup or an earlier export",

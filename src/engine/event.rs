@@ -51,6 +51,11 @@ pub enum Event {
     TokenSet {
         hash: String,
     },
+    /// The owner had lost the operator token or the signing key, and has taken the run over.
+    /// `earlier_key` signed the events before this one.
+    Reclaimed {
+        earlier_key: String,
+    },
     SubjectGiven {
         subject: Subject,
     },

@@ -35,7 +35,10 @@ impl Run {
 
     /// `None` if the event names something that the run doesn't have, or can't happen to it now.
     pub(super) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
-        self.tick(at);
+        // No hub has run since the event before a reclaim, so that time counts against no budget.
+        if !matches!(event, Event::Reclaimed { .. }) {
+            self.tick(at);
+        }
         self.seq += 1;
         self.updated = at;
         match event {
@@ -49,7 +52,7 @@ impl Run {
                 self.on_settings(settings);
             }
             Event::AttendanceSet { attendance } => self.settings.attendance = attendance,
-            Event::TokenSet { .. } => {}
+            Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
                 let (jobs, added, approval, decisions) = Default::default();

@@ -98,6 +98,11 @@ pub enum Input {
     Attended(bool),
     /// The hash of the operator token.
     Token(String),
+    /// The owner takes the run over, with the hash of their present token. It changes no step.
+    Reclaimed {
+        earlier_key: String,
+        token: String,
+    },
     /// Like [`Command::Resume`], with the settings as they are now.
     Resume(Settings),
     /// An agent from outside the team, for the operator to give a step to.
@@ -251,6 +256,11 @@ impl Engine {
             Input::Tick => {}
             Input::Attended(attended) => self.attend(attended),
             Input::Token(hash) => self.emit(Event::TokenSet { hash }),
+            Input::Reclaimed { earlier_key, token } => {
+                self.emit(Event::Reclaimed { earlier_key });
+                self.emit(Event::TokenSet { hash: token });
+                return Ok(());
+            }
             Input::Resume(settings) => self.resume(settings)?,
             Input::Enroll(agent, access) => self.enroll(agent, access),
             Input::Notice(text) => self.emit(Event::Noticed { step: None, text }),

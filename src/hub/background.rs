@@ -114,7 +114,7 @@ impl Commission {
     fn carry_out(self, host: Host) -> Result<JoinHandle<()>> {
         let [project, home, config, state] = self.places.map(PathBuf::from);
         let (places, file) = (Places { project, home, config, state }, self.config_file);
-        let project = Project::new(Catalog::load_as_is(places, file.as_ref().map(Path::new)));
+        let project = Project::open(Catalog::load_as_is(places, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
             Job::Start { mut new, from } => {

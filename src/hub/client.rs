@@ -58,7 +58,7 @@ impl Client {
         let places = &project.catalog.places;
         let token = Token::read(places)?;
         let call = || {
-            let line = Address::of(places, id).connect().map_err(Error::Line)?;
+            let line = Address::of(project, id).connect().map_err(Error::Line)?;
             line.set_read_timeout(Some(PATIENCE)).map_err(Error::Line)?;
             let mut line = BufReader::new(line);
             wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;

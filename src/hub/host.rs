@@ -38,7 +38,7 @@ impl Host {
 
     /// Only once the run's lock is held.
     pub fn server(&self, crew: &Crew, engine: &mut Engine, token: &Token) -> Result<Server> {
-        let address = Address::of(&crew.project.catalog.places, &crew.run);
+        let address = Address::of(&crew.project, &crew.run);
         let (socket, dismissal) = match &self.tenure {
             Tenure::Private => {
                 address.clear();

@@ -248,7 +248,7 @@ fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<Gr
     Ok(match start {
         Start::Snapshot => fresh(repo.snapshot(&keep)?),
         Start::Ref(name) => fresh(repo.resolve(&name, &keep)?),
-        Start::InPlace => Ground::InPlace { base: repo.snapshot(&keep)? },
+        Start::InPlace => Ground::InPlace { base: repo.snapshot_in_place(&keep)? },
         Start::Run(earlier) => {
             let run = project.journal()?.replay(&earlier)?;
             let changes = Changes::of_run(project, &earlier, &run)?;

@@ -25,6 +25,7 @@ mod order;
 mod outcome;
 mod papers;
 mod prompt;
+mod reclaim;
 mod redact;
 mod rehearsal;
 mod relay;
@@ -43,7 +44,7 @@ mod upkeep;
 pub mod watch;
 mod wire;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ pub use consensus::report::of_pass as loop_report;
 pub use host::{borrow, open, patiently, start};
 pub use launch::{NewRun, Start, Task};
 pub use options::Options;
+pub use reclaim::recorded_commands;
 pub use rehearsal::rehearse;
 pub use sarif::sarif;
 pub use stats::{Stats, Table};
@@ -63,7 +65,7 @@ pub use trial::Trial;
 pub use upkeep::{AtStake, WorkSource};
 pub use wire::Presence;
 
-use crate::catalog::{Catalog, Problem, Problems};
+use crate::catalog::{Catalog, Places, Problem, Problems, save};
 use crate::engine::UnfoldableEvent;
 use crate::store::{self, Journal, Layout, RunId};
 use crate::workspace::{self, Repo};
@@ -78,12 +80,14 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn new(catalog: Catalog) -> Self {
-        Self {
-            layout: Layout::new(&catalog.places.project),
-            catalog: Arc::new(catalog),
-            _copy: None,
-        }
+    pub fn open(catalog: Catalog) -> Result<Self> {
+        let layout = Layout::open(&catalog.places)?;
+        Ok(Self { layout, catalog: Arc::new(catalog), _copy: None })
+    }
+
+    /// The same project, with a catalog that was loaded anew.
+    pub fn with_catalog(&self, catalog: Catalog) -> Self {
+        Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _copy: None }
     }
 
     /// For reading.
@@ -93,7 +97,8 @@ impl Project {
 
     fn repo(&self) -> Result<Repo> {
         let (places, config) = (&self.catalog.places, &self.catalog.config);
-        let repo = Repo::open(&places.project, &places.state, &config.workspace.copy)?;
+        let name = self.layout.repository_name();
+        let repo = Repo::open(&places.project, &places.state, name, &config.workspace.copy)?;
         Ok(repo.with_caches(&config.check_caches)?)
     }
 
@@ -102,6 +107,17 @@ impl Project {
         let repo = self.repo()?;
         if repo.holds(run.as_str())? { Ok(repo) } else { Err(Error::Discarded(run.clone())) }
     }
+}
+
+/// Finds the project that `dir` is in. If it has been moved since it was last used, the user's
+/// settings for it follow, so this comes before its config is read.
+pub fn locate(dir: &Path) -> Result<Places> {
+    let places = Places::find(dir)?;
+    // A command that needs the project's runs reports what is wrong with the state folder.
+    if let Ok(Some(old)) = Layout::moved_from(&places) {
+        save::moved_project(&places, &old)?;
+    }
+    Ok(places)
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -113,7 +129,7 @@ pub enum Error {
     #[error("{0} has settings that can run commands or spend money, and isn't trusted yet")]
     Untrusted(String),
     #[error(
-        "the files of run {0} are gone: it was discarded, or made in another folder or by another user"
+        "the files of run {0} are gone: it was discarded, or its private repository was removed"
     )]
     Discarded(RunId),
     #[error("steps of run {run} conflict in {}", files.join(", "))]

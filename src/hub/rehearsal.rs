@@ -10,7 +10,7 @@ use super::launch::{self, Prepared};
 use super::order::{Order, Work};
 use super::prompt::Surroundings;
 use super::{Error, NewRun, Project, Result};
-use crate::catalog::Pattern;
+use crate::catalog::{Pattern, Places};
 use crate::engine::{
     Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Pass, Run, Step,
 };
@@ -29,8 +29,10 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
     let Prepared { mut engine, crew, .. } = launch::prepare(project, new)?;
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
-    let mut writer =
-        Writer::create(&Layout::new(scratch.path()), scratch.path(), crew.run.clone())?;
+    let folder = scratch.path().to_owned();
+    let places =
+        Places { project: folder.clone(), state: folder, ..project.catalog.places.clone() };
+    let mut writer = Writer::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
     let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
     loop {
         let output = engine.take_output()?;

@@ -13,6 +13,9 @@ use crate::backend::Report;
 use crate::engine::{Input, News, Take};
 use crate::turn::Activity;
 
+/// The tools whose subject is a file that they write.
+const FILE_TOOLS: [&str; 3] = ["Write", "Edit", "NotebookEdit"];
+
 /// The attempt's folder, once it has one. The attempt alone decides when its lease ends.
 pub(super) type SharedSite = Arc<OnceLock<Weak<Site>>>;
 
@@ -108,13 +111,20 @@ impl Relay {
 
     /// Sees to it that a file tool's edit is recorded even if git ignores the file.
     async fn track_edit(&self, activity: &Activity) {
-        let Activity::ToolEnded { edit: Some(edit), .. } = activity else { return };
+        let (path, note): (_, fn(&Site, &str) -> _) = match activity {
+            Activity::ToolStarted { tool, subject, .. } if FILE_TOOLS.contains(&tool.as_str()) => {
+                (subject.clone(), Site::preserve)
+            }
+            Activity::ToolEnded { edit: Some(edit), .. } => (edit.path.clone(), Site::include),
+            _ => return,
+        };
         let Some(site) = self.site.get().and_then(Weak::upgrade) else { return };
-        let path = edit.path.clone();
-        if let Ok(Err(cause)) = tokio::task::spawn_blocking(move || site.include(&path)).await {
-            let notice = format!("if git ignores {}, its edit is not recorded: {cause}", edit.path);
-            self.tell(Some(News::Notice(notice))).await;
-        }
+        let noted = tokio::task::spawn_blocking(move || {
+            note(&site, &path).map_err(|cause| {
+                format!("if git ignores {path}, its edit is not recorded: {cause}")
+            })
+        });
+        self.tell(noted.await.ok().and_then(Result::err).map(News::Notice)).await;
     }
 
     async fn tell(&self, news: impl IntoIterator<Item = News>) {

@@ -38,7 +38,7 @@ fn take_back(
     }
     let saved =
         tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", crew.run)));
-    Ok(Restored::Done { tip: saved.transpose()?.map(|saved| saved.commit) })
+    Ok(Restored::Done { tip: saved.transpose()?.map(|(_, saved)| saved.commit) })
 }
 
 fn commits(changes: &[Change]) -> Vec<(&Commit, &Commit)> {

@@ -51,7 +51,15 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
         Footing::InPlace { tip } => {
             // What the operator has edited since the last step is not this step's work.
             let commit = match order.access {
-                Access::Write => repo.record_in_place(tip, "Edits between steps", &owner)?.commit,
+                Access::Write => {
+                    repo.record_in_place(
+                        tip,
+                        "Edits between steps",
+                        &format!("{}/between", crew.run),
+                    )?
+                    .1
+                    .commit
+                }
                 Access::Read | Access::None => tip.clone(),
             };
             let seat =
@@ -172,6 +180,18 @@ impl Site {
         self.worktree.as_ref().map(Worktree::env).unwrap_or_default()
     }
 
+    /// A file tool is about to write `path`, which counts from the working folder. In place, the
+    /// file may be one that git ignores, and the only copy of it.
+    pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {
+        let real = crate::tools::resolve(&self.seat.folder.join(path)).unwrap_or_default();
+        match real.strip_prefix(&self.root) {
+            Ok(path) if self.worktree.is_none() => {
+                self.repo.note_tool_target(&self.owner, &self.seat.commit, path)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// A file tool has written this file, so it is the agent's work even if git ignores it. That is
     /// noted at once, so that it holds even if the hub is killed before the step ends.
     pub fn include(&self, path: &str) -> std::result::Result<(), workspace::Error> {
@@ -190,10 +210,9 @@ impl Site {
 
     /// Commits whatever has changed here, by tool or by shell.
     pub fn record(&self, message: &str) -> std::result::Result<Change, Failure> {
-        let before = self.seat.commit.clone();
-        let Saved { commit: after, files } = match &self.worktree {
-            Some(worktree) => worktree.commit(message, &self.owner)?,
-            None => self.repo.record_in_place(&before, message, &self.owner)?,
+        let (before, Saved { commit: after, files }) = match &self.worktree {
+            Some(worktree) => (self.seat.commit.clone(), worktree.commit(message, &self.owner)?),
+            None => self.repo.record_in_place(&self.seat.commit, message, &self.owner)?,
         };
         Ok(Change { before, after, files })
     }
@@ -232,10 +251,10 @@ pub(super) fn recover(crew: &Crew, step: &Step, writes: bool) -> Result<Option<C
     let (Some(repo), Some(seat), true) = (&crew.repo, seat, writes) else { return Ok(None) };
     let owner = crew.owner(step.this_take());
     let before = step.commit().filter(|_| seat.slot.is_some()).unwrap_or(&seat.commit).clone();
-    let saved = match seat.slot {
-        Some(_) => repo.recover(&owner)?,
+    let recovered = match seat.slot {
+        Some(_) => repo.recover(&owner)?.map(|saved| (before, saved)),
         None => Some(repo.record_in_place(&before, "Work that was cut off", &owner)?),
     };
-    let saved = saved.filter(|saved| saved.commit != before);
-    Ok(saved.map(|Saved { commit: after, files }| Change { before, after, files }))
+    let recovered = recovered.filter(|(before, saved)| saved.commit != *before);
+    Ok(recovered.map(|(before, Saved { commit: after, files })| Change { before, after, files }))
 }

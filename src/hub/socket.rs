@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use sha2::{Digest as _, Sha256};
 use tokio::net::UnixListener;
 
-use crate::catalog::Places;
+use super::Project;
 use crate::store::RunId;
 
 /// A socket's path may have 103 bytes on macOS, and 107 on Linux.
@@ -27,9 +27,10 @@ pub(super) struct Bound {
 }
 
 impl Address {
-    pub fn of(places: &Places, run: &RunId) -> Self {
-        let digest =
-            Sha256::digest(places.project.join(run.as_str()).as_os_str().as_encoded_bytes());
+    pub fn of(project: &Project, run: &RunId) -> Self {
+        let places = &project.catalog.places;
+        let owner = places.state.join(project.layout.id()).join(run.as_str());
+        let digest = Sha256::digest(owner.as_os_str().as_encoded_bytes());
         let (folder, name) = (places.state.join("sockets"), hex::encode(&digest[..8]));
         if folder.join(&name).as_os_str().len() <= LONGEST_PATH {
             return Self { folder, name };

@@ -38,11 +38,12 @@ impl Token {
         token.map_err(|cause| Error::NoToken { path, cause })
     }
 
-    /// The token, if it is the one that the run began under.
+    /// The token, if it is the one that the run began under or was last reclaimed with.
     pub fn of_run(places: &Places, journal: &Journal, run: &RunId) -> Result<Self> {
         let token = Self::read(places)?;
-        let ours = Event::TokenSet { hash: token.hash() };
-        match journal.records(run)?.iter().any(|record| record.event == ours) {
+        let records = journal.records(run)?;
+        let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
+        match latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
             true => Ok(token),
             false => Err(Error::WrongToken { run: run.clone(), path: path(places) }),
         }

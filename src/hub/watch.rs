@@ -89,10 +89,12 @@ fn concerns(folder: &Path, path: &Path) -> bool {
     path.starts_with(folder) || folder.starts_with(path)
 }
 
-/// Whether this is the journal, a lock or a half-written file: nothing for a person to read.
+/// Whether this is a half-written file, a project's marker or what format version 1 left behind:
+/// nothing for a person to read.
 pub fn is_machinery(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with("journal.db")
         || name.ends_with(".tmp")
+        || path.ends_with(".harness/project-id")
         || path.ancestors().take(2).any(|path| path.ends_with(".harness/locks"))
 }

@@ -6,6 +6,7 @@
 use std::io::{self, BufRead, Write};
 use std::sync::Arc;
 
+use rustix::process::Pid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +56,10 @@ pub(super) enum Message {
 impl Greeting {
     pub fn ours() -> Self {
         Self { version: VERSION.to_owned(), pid: std::process::id() }
+    }
+
+    pub fn process(&self) -> Option<Pid> {
+        Pid::from_raw(self.pid.try_into().ok()?)
     }
 
     pub fn check(self) -> Result<()> {

@@ -22,7 +22,16 @@ pub struct Intact {
     pub anchored: bool,
     /// When the export was made, if it is one.
     pub exported: Option<String>,
+    pub reclaims: Vec<Reclaim>,
     pub(super) head: Head,
+}
+
+/// A point at which the run's owner took it over with a new token or key.
+#[derive(Debug, Serialize)]
+pub struct Reclaim {
+    pub event: u64,
+    /// The key that signed the events before it.
+    pub earlier_key: String,
 }
 
 impl Intact {
@@ -71,7 +80,11 @@ pub enum Fault {
 }
 
 pub(super) struct Audit {
+    /// The key that must have signed the end of the record.
     key: Option<PublicKey>,
+    /// The key that signed the last transaction, and the first event that it signed.
+    signer: Option<(PublicKey, u64)>,
+    reclaims: Vec<Reclaim>,
     head: Head,
     fault: Option<Fault>,
     /// The lengths of the two chains at the last seal.
@@ -91,6 +104,8 @@ impl Audit {
     pub fn new(run: &str, key: Option<PublicKey>) -> Self {
         Self {
             key,
+            signer: None,
+            reclaims: Vec::new(),
             head: Head::new(run),
             fault: None,
             sealed: (0, 0),
@@ -120,6 +135,7 @@ impl Audit {
     }
 
     pub fn close_journal(mut self, reach: Option<Reach>, summary: &str) -> Finding {
+        self.check_signer();
         if let Some(Reach { seals, events }) = reach.filter(|reach| reach.seals > self.head.seals) {
             let event = self.sealed.0 + 1;
             self.fail(|_| Fault::CutOff { event, events, seals });
@@ -130,6 +146,7 @@ impl Audit {
     }
 
     pub fn close_export(mut self) -> Finding {
+        self.check_signer();
         if self.end.is_none() {
             self.fail(|event| Fault::Endless { event });
         }
@@ -137,14 +154,41 @@ impl Audit {
         self.close(anchored)
     }
 
+    /// Each key vouches for the one before it, so only the last one has to be known.
+    fn check_signer(&mut self) {
+        if let Some((signer, event)) = self.signer.filter(|(signer, _)| self.key != Some(*signer)) {
+            self.fault.get_or_insert(Fault::UnknownKey { event, key: signer.to_string() });
+        }
+    }
+
+    /// The key may change only in a transaction that reclaims the run from the key before it.
+    fn admit_signer(&mut self, key: &str, event: u64) -> Result<(), Fault> {
+        let unknown = || Fault::UnknownKey { event, key: key.to_owned() };
+        let parsed = key.parse().ok().filter(|parsed: &PublicKey| parsed.to_string() == key);
+        let key = parsed.ok_or_else(unknown)?;
+        match self.signer {
+            Some((signer, _)) if signer == key => return Ok(()),
+            Some((signer, since)) => {
+                let reclaim = self.reclaims.last().filter(|reclaim| reclaim.event >= event);
+                if reclaim.is_none_or(|reclaim| reclaim.earlier_key != signer.to_string()) {
+                    let earlier = Fault::UnknownKey { event: since, key: signer.to_string() };
+                    return Err(if self.key == Some(key) { earlier } else { unknown() });
+                }
+            }
+            None => {}
+        }
+        self.signer = Some((key, event));
+        Ok(())
+    }
+
     fn close(self, anchored: bool) -> Finding {
         let is_sealed = self.sealed.0 > 0 && self.sealed == self.lengths();
-        let Self { key, head, fault, status, end, sealed, .. } = self;
+        let Self { key, head, fault, status, end, sealed, reclaims, .. } = self;
         match (fault, key.filter(|_| is_sealed)) {
             (Some(fault), _) => Err(fault),
             (None, None) => Err(Fault::Unsigned { event: sealed.0 + 1 }),
             (None, Some(key)) => {
-                Ok(Intact { key, status, anchored, exported: end.map(|end| end.0), head })
+                Ok(Intact { key, status, anchored, exported: end.map(|end| end.0), reclaims, head })
             }
         }
     }
@@ -173,8 +217,7 @@ impl Audit {
                 let event = (self.sealed.0 + 1).min(last);
                 self.head.seals += 1;
                 require(*number == self.head.seals, Fault::Unsigned { event })?;
-                let is_known = self.key.is_some_and(|known| known.to_string() == *key);
-                require(is_known, Fault::UnknownKey { event, key: key.clone() })?;
+                self.admit_signer(key, event)?;
                 self.sealed = (*events, *entries);
                 self.summary.clone_from(summary);
                 let is_signed = self.is_signed(&self.head.seal(summary), signature);
@@ -199,6 +242,10 @@ impl Audit {
         }
         let named = blobs_in(&json).into_iter();
         self.owed = named.filter(|blob| self.blobs.insert(blob.clone())).collect();
+        if json["event"] == "reclaimed" {
+            let earlier_key = json["earlier_key"].as_str().unwrap_or_default().to_owned();
+            self.reclaims.push(Reclaim { event, earlier_key });
+        }
         if matches!(json["event"].as_str(), Some("run_stopped" | "run_resumed")) {
             self.status = json["stop"]["status"].as_str().map(str::to_owned);
         }
@@ -211,7 +258,7 @@ impl Audit {
 
     fn is_signed(&self, message: &str, signature: &str) -> bool {
         let signature = hex::decode(signature).unwrap_or_default();
-        self.key.is_some_and(|key| key.verifies(message.as_bytes(), &signature))
+        self.signer.is_some_and(|(key, _)| key.verifies(message.as_bytes(), &signature))
     }
 }
 

@@ -1,13 +1,16 @@
 //! The project's SQLite journal: opening it, and reading runs back.
 
 use std::fmt;
+use std::fs::File;
 use std::ops::RangeBounds;
-use std::path::PathBuf;
+use std::os::unix::fs::OpenOptionsExt as _;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::Connection;
+use reqwest::Url;
 use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -58,6 +61,7 @@ impl Summary {
 
 pub struct Journal {
     pub(super) db: Connection,
+    path: PathBuf,
     layout: Layout,
 }
 
@@ -68,27 +72,42 @@ impl Journal {
     }
 
     pub fn create(layout: &Layout) -> Result<Self> {
-        layout.open(".harness")?;
+        layout.register()?;
+        // SQLite gives its other files the mode of this one.
+        let file = File::options().create(true).append(true).mode(0o600).open(layout.journal());
+        file.map_err(Error::file(layout.journal()))?;
         Self::connect(layout, Some(layout.journal()))
+    }
+
+    /// Opens a journal that may have come with a repository, to read it without touching its folder.
+    pub(super) fn open_foreign(layout: &Layout, path: &Path) -> Result<Self> {
+        let failed = |cause: &dyn fmt::Display| Error::Journal {
+            path: path.into(),
+            cause: cause.to_string(),
+        };
+        let mut uri =
+            Url::from_file_path(path).map_err(|()| failed(&"its path is not absolute"))?;
+        // With no write-ahead log beside it, nobody is writing, and SQLite needn't make one.
+        uri.set_query((!path.with_extension("db-wal").exists()).then_some("immutable=1"));
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        let db = Connection::open_with_flags(uri.as_str(), flags).and_then(configured);
+        Ok(Self {
+            db: db.map_err(|cause| failed(&cause))?,
+            path: path.into(),
+            layout: layout.clone(),
+        })
     }
 
     fn connect(layout: &Layout, file: Option<PathBuf>) -> Result<Self> {
         let path = layout.journal();
-        if path.is_symlink() {
-            return Err(Error::Link(path));
-        }
         let failed = |cause: &dyn fmt::Display| Error::Journal {
             path: path.clone(),
             cause: cause.to_string(),
         };
         // Neither the switch to WAL nor a migration waits for another process that does the same.
-        let turn =
-            std::fs::File::open(layout.harness()).and_then(|folder| folder.lock().map(|()| folder));
-        let db = file.map_or_else(Connection::open_in_memory, Connection::open).and_then(|db| {
-            db.busy_timeout(Duration::from_secs(30))?;
-            // In a journal that came with a repository, these could answer each reader differently.
-            db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-            db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+        let turn = File::open(layout.folder()).and_then(|folder| folder.lock().map(|()| folder));
+        let db = file.map_or_else(Connection::open_in_memory, Connection::open);
+        let db = db.and_then(configured).and_then(|db| {
             db.pragma_update(None, "journal_mode", "WAL")?;
             db.pragma_update(None, "synchronous", "FULL")?;
             Ok(db)
@@ -101,7 +120,7 @@ impl Journal {
             cause => failed(&cause),
         })?;
         drop(turn);
-        Ok(Self { db, layout: layout.clone() })
+        Ok(Self { db, path, layout: layout.clone() })
     }
 
     /// The newest first.
@@ -245,6 +264,14 @@ impl Journal {
     }
 
     pub(super) fn failed(&self, cause: impl fmt::Display) -> Error {
-        Error::Journal { path: self.layout.journal(), cause: cause.to_string() }
+        Error::Journal { path: self.path.clone(), cause: cause.to_string() }
     }
+}
+
+fn configured(db: Connection) -> rusqlite::Result<Connection> {
+    db.busy_timeout(Duration::from_secs(30))?;
+    // In a journal that was tampered with, these could answer each reader differently.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+    Ok(db)
 }

@@ -1,8 +1,20 @@
-//! Where things are in `.harness/` and `.agents/`.
+//! Where a project's data is: in its own folder under the state folder, and in the `.harness/` and
+//! `.agents/` that it shows to people and other tools.
 //!
-//! A cloned repository can put symbolic links there, so every path is opened through a handle that
-//! can't leave its folder.
+//! What a run can't do without lies in the state folder, where the user's git can't delete it:
+//!
+//! ```text
+//! STATE/projects/ID/
+//!   project.json                which folder the project is
+//!   journal.db
+//!   locks/RUN
+//!   .harness/blackboard/RUN/    the project has a link to it, at the same relative path
+//! ```
+//!
+//! A cloned repository can put symbolic links in `.harness/` and `.agents/`, so every path is opened
+//! through a handle that can't leave its folder.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
@@ -10,75 +22,158 @@ use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
 use super::folder::Folder;
+use super::identity::Identity;
 use super::{Error, Result, RunId};
+use crate::catalog::Places;
 
 /// These ignore themselves too, so `git status` stays clean while config and teams stay committable.
-const HARNESS_IGNORES: &str = "/.gitignore\n/journal.db*\n/blackboard/\n/locks/\n/circuit-state.json\n/escalation-log.md\n/*.tmp\n";
+const HARNESS_IGNORES: &str =
+    "/.gitignore\n/project-id\n/blackboard/\n/circuit-state.json\n/escalation-log.md\n/*.tmp\n";
 const AGENTS_IGNORES: &str = "/.gitignore\n/state.json\n/*.tmp\n";
+const BLACKBOARDS: &str = ".harness/blackboard";
 
 #[derive(Clone, Debug)]
 pub struct Layout {
-    project: PathBuf,
+    pub(super) places: Places,
+    identity: Identity,
 }
 
 impl Layout {
-    pub fn new(project: &Path) -> Self {
-        Self { project: project.to_owned() }
+    /// The layout of the project in `places.project`, with any runs of format version 1 brought over.
+    /// It stores nothing for a folder that has never had a run.
+    pub fn open(places: &Places) -> Result<Self> {
+        let layout = Self { places: places.clone(), identity: Identity::find(places)? };
+        layout.migrate()?;
+        if layout.identity.is_registered && !layout.places.project.join(BLACKBOARDS).exists() {
+            layout.restore_blackboard_links();
+        }
+        Ok(layout)
+    }
+
+    /// Where the project was when it was last used, if it has been moved since. Only the first
+    /// call after a move says so.
+    pub fn moved_from(places: &Places) -> Result<Option<PathBuf>> {
+        Ok(Identity::find(places)?.moved_from)
+    }
+
+    /// Makes the folder a project. Whatever is about to store something for it calls this first.
+    pub fn register(&self) -> Result<()> {
+        self.identity.register(&self.places)
+    }
+
+    pub fn id(&self) -> &str {
+        &self.identity.id
+    }
+
+    /// The project's own folder in the state folder.
+    pub(super) fn folder(&self) -> PathBuf {
+        self.places.state.join("projects").join(self.id())
+    }
+
+    /// The name of the project's private repository.
+    pub fn repository_name(&self) -> &str {
+        &self.identity.registration.names.repository
+    }
+
+    pub(super) fn memory(&self) -> PathBuf {
+        let name = &self.identity.registration.names.memory;
+        self.places.state.join("memory").join(name).with_extension("db")
     }
 
     pub fn agents(&self) -> PathBuf {
-        self.project.join(".agents")
+        self.places.project.join(".agents")
     }
 
     pub fn harness(&self) -> PathBuf {
-        self.project.join(".harness")
+        self.places.project.join(".harness")
     }
 
     pub fn journal(&self) -> PathBuf {
-        self.harness().join("journal.db")
+        self.folder().join("journal.db")
+    }
+
+    /// The folder of all the runs' blackboards.
+    pub fn blackboards(&self) -> PathBuf {
+        self.folder().join(BLACKBOARDS)
     }
 
     pub fn blackboard(&self, run: &RunId) -> PathBuf {
-        self.harness().join("blackboard").join(run.as_str())
+        self.blackboards().join(run.as_str())
     }
 
-    /// Makes the folders that a run needs.
+    /// Where people and other tools find the run's blackboard.
+    pub fn blackboard_link(&self, run: &RunId) -> PathBuf {
+        self.places.project.join(BLACKBOARDS).join(run.as_str())
+    }
+
+    /// Makes the folders that a run needs, or makes them again after a `git clean`.
     pub fn prepare(&self, run: &RunId) -> Result<()> {
-        self.open(".harness")?.ignore(HARNESS_IGNORES)?;
-        self.open(".agents")?.ignore(AGENTS_IGNORES)?;
-        self.open(self.blackboard(run)).map(drop)
+        self.register()?;
+        let target = self.in_state(self.blackboard(run))?.path;
+        self.in_project(".harness")?.ignore(HARNESS_IGNORES)?;
+        self.in_project(".agents")?.ignore(AGENTS_IGNORES)?;
+        let (links, link) = (self.in_project(BLACKBOARDS)?, self.blackboard_link(run));
+        match fs::read_link(&link) {
+            Ok(known) if known == target => return Ok(()),
+            Ok(_) => links.dir.remove_file(run.as_str()).map_err(Error::file(&link))?,
+            Err(_) => {}
+        }
+        // The link is only a convenience, and not every file system has links.
+        let _ = links.dir.symlink_contents(&target, run.as_str());
+        Ok(())
+    }
+
+    /// Reading a project must work where it can't be written, so a failure here is no error.
+    fn restore_blackboard_links(&self) {
+        let folders = self.blackboards().read_dir().into_iter().flatten().flatten();
+        for run in folders.filter_map(|it| RunId::stored(it.file_name().into_string().ok()?)) {
+            let _ = self.prepare(&run);
+        }
     }
 
     /// Puts a file of the hub's on the blackboard, and says where.
     pub fn post(&self, run: &RunId, name: &str, text: &str) -> Result<PathBuf> {
-        let folder = self.open(self.blackboard(run).join("results"))?;
+        let folder = self.in_state(self.blackboard(run).join("results"))?;
         folder.replace(name, text)?;
         Ok(folder.path.join(name))
     }
 
     /// A file of the blackboard, or the last MiB of it.
     pub fn page(&self, run: &RunId, name: &str) -> Option<String> {
-        let bytes = self.open(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
+        let bytes = self.in_state(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
         Some(crate::text::decode(&bytes).into_owned())
     }
 
-    /// Opens a folder of the project, making it if need be. No part of the path may be a link.
-    pub(super) fn open(&self, path: impl AsRef<Path>) -> Result<Folder> {
-        let path = self.project.join(path);
-        let mut parts = path.ancestors().take_while(|part| *part != self.project);
-        if let Some(link) = parts.find(|part| part.is_symlink()) {
-            return Err(Error::Link(link.to_owned()));
-        }
-        let dir = std::fs::create_dir_all(&path)
-            .and_then(|()| Dir::open_ambient_dir(&path, ambient_authority()));
-        Ok(Folder { dir: dir.map_err(Error::file(&path))?, path })
+    /// Opens a folder of the project, making it if need be.
+    pub(super) fn in_project(&self, path: impl AsRef<Path>) -> Result<Folder> {
+        open_below(&self.places.project, path.as_ref())
+    }
+
+    /// Opens a folder within the project's state folder, making it if need be.
+    pub(super) fn in_state(&self, path: impl AsRef<Path>) -> Result<Folder> {
+        self.register()?;
+        open_below(&self.folder(), path.as_ref())
     }
 
     pub(super) fn open_agent(&self, agent: &str) -> Result<Folder> {
-        let folder = self.open(self.agents().join(agent_folder(agent)))?;
+        let folder = self.in_project(self.agents().join(agent_folder(agent)))?;
         folder.ignore("*\n")?;
         Ok(folder)
     }
+}
+
+/// No part of the path below `root` may be a link. `root` itself is never made, so that a project
+/// which was moved during a run doesn't reappear at its old path.
+fn open_below(root: &Path, path: &Path) -> Result<Folder> {
+    root.metadata().map_err(Error::file(root))?;
+    let path = root.join(path);
+    let mut parts = path.ancestors().take_while(|part| *part != root);
+    if let Some(link) = parts.find(|part| part.is_symlink()) {
+        return Err(Error::Link(link.to_owned()));
+    }
+    let dir =
+        fs::create_dir_all(&path).and_then(|()| Dir::open_ambient_dir(&path, ambient_authority()));
+    Ok(Folder { dir: dir.map_err(Error::file(&path))?, path })
 }
 
 /// An agent's folder in `.agents/`. A name can hold anything, so an odd one is spelled plainly and

@@ -1,11 +1,13 @@
 //! Who owns a run, or the project folder. The system lets go of a lock when its process dies.
 
 use std::fs::{File, TryLockError};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::OpenOptions;
 
-use super::{Error, Layout, Result, RunId};
+use super::{Error, Layout, Result, RunId, version1};
+
+const IN_PLACE: &str = "in-place";
 
 /// While it lives, no other hub can own the run.
 pub struct RunLock {
@@ -14,6 +16,9 @@ pub struct RunLock {
 
 impl Layout {
     pub fn lock(&self, run: &RunId) -> Result<RunLock> {
+        if is_held(&version1::lock_file(&self.places.project, run.as_str())) {
+            return Err(Error::Busy(run.clone()));
+        }
         let (file, path) = self.lock_file(run.as_str())?;
         // Someone who only looks holds it for an instant; an owner holds it exclusively.
         loop {
@@ -30,7 +35,10 @@ impl Layout {
 
     /// For a run that works in the project folder itself, which only one at a time may.
     pub fn lock_project(&self) -> Result<RunLock> {
-        let (file, path) = self.lock_file("in-place")?;
+        if is_held(&version1::lock_file(&self.places.project, IN_PLACE)) {
+            return Err(Error::ProjectBusy);
+        }
+        let (file, path) = self.lock_file(IN_PLACE)?;
         match file.try_lock() {
             Ok(()) => Ok(RunLock { _file: file }),
             Err(TryLockError::WouldBlock) => Err(Error::ProjectBusy),
@@ -39,7 +47,7 @@ impl Layout {
     }
 
     fn lock_file(&self, name: &str) -> Result<(File, PathBuf)> {
-        let locks = self.open(".harness/locks")?;
+        let locks = self.in_state("locks")?;
         let path = locks.path.join(name);
         let file = locks.dir.open_with(name, OpenOptions::new().create(true).append(true));
         Ok((file.map_err(Error::file(&path))?.into_std(), path))
@@ -47,7 +55,13 @@ impl Layout {
 
     /// Whether a hub owns the run right now.
     pub fn is_live(&self, run: &RunId) -> bool {
-        let file = File::open(self.harness().join("locks").join(run.as_str()));
-        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        is_held(&self.folder().join("locks").join(run.as_str()))
+            || is_held(&version1::lock_file(&self.places.project, run.as_str()))
     }
+}
+
+fn is_held(lock: &Path) -> bool {
+    // Anything but a regular file could block whoever opens it.
+    let file = lock.is_file().then(|| File::open(lock).ok()).flatten();
+    file.is_some_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

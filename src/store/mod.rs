@@ -6,6 +6,7 @@ mod audit;
 mod chain;
 mod fate;
 mod folder;
+mod identity;
 mod journal;
 mod layout;
 mod lock;
@@ -18,13 +19,14 @@ mod run_id;
 mod signer;
 mod state_files;
 mod transcript;
+mod version1;
 mod writer;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::redis::{Phase, Redis};
-pub use audit::{Fault, Finding, Intact};
+pub use audit::{Fault, Finding, Intact, Reclaim};
 pub use journal::{Journal, Summary};
 pub use layout::{Layout, agent_folder};
 pub use lock::RunLock;
@@ -51,7 +53,7 @@ pub enum Error {
     #[error("run {run} is damaged in the journal: {cause}; `harness-tui verify {run}` says more")]
     Damaged { run: RunId, cause: String },
     #[error(
-        "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only your own is obeyed. Read it with `harness-tui show {run}`, and start a new run for what is left"
+        "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only your own is obeyed. Read it with `harness-tui show {run}`"
     )]
     Unverified { run: RunId, fault: Fault },
     #[error("can't use the signing key {}: {problem}", path.display())]

@@ -25,7 +25,7 @@ impl Layout {
     }
 
     pub fn file_escalation(&self, heading: &str, entry: &str) -> Result<()> {
-        self.open(".harness")?
+        self.in_project(".harness")?
             .append("escalation-log.md", &format!("{heading}\n\n{}\n\n", entry.trim()))
     }
 
@@ -39,7 +39,7 @@ impl Layout {
         let folder = self.agents().join(agent_folder(agent));
         let end = folder
             .exists()
-            .then(|| self.open(folder).ok()?.read_end("notes.md", RECENT_BYTES).ok())??;
+            .then(|| self.in_project(folder).ok()?.read_end("notes.md", RECENT_BYTES).ok())??;
         let text = decode(&end);
         let sources: Vec<_> = superseded.iter().map(|take| source(run, *take)).collect();
         // An entry whose heading was cut off could be anyone's.

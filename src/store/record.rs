@@ -66,6 +66,14 @@ impl Journal {
         self.audit(run, state, key, |_| Ok(()))
     }
 
+    /// The key that the run's last transaction names as its signer. Only [`Journal::verify`] shows
+    /// that it was.
+    pub fn signer_of(&self, run: &RunId) -> Result<Option<PublicKey>> {
+        let sql = "SELECT lower(hex(key)) FROM seals WHERE run = ? ORDER BY number DESC LIMIT 1";
+        let keys: Vec<(String,)> = self.query(sql, [self.key(run)?])?;
+        Ok(keys.first().and_then(|(key,)| key.parse().ok()))
+    }
+
     /// Hands over a run's lines, whatever state they are in. Only a record that verifies under
     /// this user's key gets a signed end.
     pub fn export<E: From<Error>>(
@@ -108,7 +116,7 @@ impl Journal {
     }
 
     /// Each seal comes after what its transaction stored, and what no seal covers comes last.
-    fn each_line<E: From<Error>>(
+    pub(super) fn each_line<E: From<Error>>(
         &self,
         run: &RunId,
         mut visit: impl FnMut(Line) -> Visited<E>,

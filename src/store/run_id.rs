@@ -20,7 +20,7 @@ impl RunId {
         Self((0..7).map(|i| char::from(ALPHABET[(bits >> (5 * i)) as usize % 32])).collect())
     }
 
-    /// A journal can come with a cloned repository, so its ids are checked like any input.
+    /// An id becomes part of paths, and an old journal can come with a cloned repository, so its ids are checked like any input.
     pub(super) fn stored(id: String) -> Option<Self> {
         (!id.is_empty() && id.bytes().all(|byte| ALPHABET.contains(&byte))).then_some(Self(id))
     }

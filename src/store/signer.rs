@@ -42,7 +42,7 @@ impl Signer {
             Ok(seed) => return Ok(Self(SigningKey::from_bytes(&seed))),
             Err(_) => {
                 "it isn't 64 hexadecimal digits; restore it, or move it away to get a new key, \
-                 under which your earlier runs can't go on"
+                 and take your earlier runs over with `harness-tui reclaim`"
             }
         };
         Err(Error::Key { path, problem: problem.to_owned() })

@@ -54,6 +54,7 @@ impl StateFiles {
         run: &Run,
     ) -> Result<()> {
         self.stale = false;
+        layout.prepare(id)?;
         let running = || run.running.iter().map(|step| &run[*step]);
         let phase = match run.rounds.last().map(|round| round.phase) {
             _ if run.stop.is_some() => run.status(),
@@ -67,14 +68,14 @@ impl StateFiles {
             "active_agent": running().find_map(Step::agent),
             "phase": phase,
         });
-        layout.open(".agents")?.replace("state.json", &pretty(&state))?;
+        layout.in_project(".agents")?.replace("state.json", &pretty(&state))?;
 
         let circuits = run.circuits.iter().map(|(agent, Circuit { state, failures, opened_at })| {
             let view = json!({"state": state, "failures": failures.len(), "last_failure": failures.last(), "opened_at": opened_at});
             (agent.clone(), view)
         });
         layout
-            .open(".harness")?
+            .in_project(".harness")?
             .replace("circuit-state.json", &pretty(&Value::Object(circuits.collect())))?;
 
         for (agent, latest) in std::mem::take(&mut self.agents) {

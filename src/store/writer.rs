@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::anchor::Anchor;
 use super::chain::{Head, digest};
-use super::{Entry, Error, Journal, Layout, Result, RunId, RunLock, Signer, Summary};
+use super::{Entry, Error, Journal, Layout, PublicKey, Result, RunId, RunLock, Signer, Summary};
 use crate::engine::{Blob, Record, Run, Take};
 use crate::turn::Activity;
 
@@ -55,17 +55,32 @@ impl Writer {
     /// Refuses a run that doesn't verify under this user's key: its events name commands to run,
     /// and whatever is appended would put this user's signature on all that came before.
     pub fn reopen(layout: &Layout, state: &Path, id: RunId) -> Result<Self> {
-        let mut writer = Self::create(layout, state, id)?;
-        let (journal, id) = (&writer.journal, &writer.id);
-        match journal.verify(id, state, Some(writer.signer.public_key()))? {
-            Ok(intact) => (writer.key, writer.head) = (Some(journal.key(id)?), intact.head),
+        let writer = Self::create(layout, state, id)?;
+        let key = writer.signer.public_key();
+        writer.continuing(key)
+    }
+
+    /// For an owner who has lost the key that signed the run. The record must be intact under that
+    /// key, which is returned. The next commit must hold an event that names it, or the run won't
+    /// verify afterwards.
+    pub fn reclaim(layout: &Layout, state: &Path, id: RunId) -> Result<(Self, PublicKey)> {
+        let writer = Self::create(layout, state, id)?;
+        let earlier = writer.journal.signer_of(&writer.id)?;
+        let earlier = earlier.unwrap_or_else(|| writer.signer.public_key());
+        Ok((writer.continuing(earlier)?, earlier))
+    }
+
+    fn continuing(mut self, key: PublicKey) -> Result<Self> {
+        let (journal, id) = (&self.journal, &self.id);
+        match journal.verify(id, &self.state, Some(key))? {
+            Ok(intact) => (self.key, self.head) = (Some(journal.key(id)?), intact.head),
             Err(fault) => {
                 // The refusal says that the run can still be read, so that had better be true.
                 journal.records(id)?;
-                return Err(Error::Unverified { run: writer.id, fault });
+                return Err(Error::Unverified { run: self.id, fault });
             }
         }
-        Ok(writer)
+        Ok(self)
     }
 
     pub fn journal(&self) -> &Journal {

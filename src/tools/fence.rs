@@ -82,6 +82,10 @@ impl Fence {
         // So that `Edit(.agents/**)` holds in a worktree, too.
         let beside = shared.iter().filter(|folder| !folder.starts_with(&workspace));
         bases.extend(beside.filter_map(|folder| Some(folder.parent()?.to_owned())));
+        // The blackboard lies in the state folder, and rules name it `.harness/blackboard/RUN`.
+        let harness =
+            shared.iter().flat_map(|it| it.ancestors()).find(|it| it.ends_with(".harness"));
+        bases.extend(harness.and_then(Path::parent).map(Path::to_owned));
         let deny = [scope.rules.denied(), &grant.denied].concat();
         Ok(Self {
             workspace,
@@ -265,7 +269,7 @@ fn is_among(patterns: &[&str], path: &str) -> bool {
 }
 
 /// Follows every link in an absolute path, also where the end of it doesn't exist yet.
-pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
         for part in path.components() {
             step(real, part);

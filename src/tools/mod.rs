@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use call::{Call, Clearance, Output, Ruling};
-pub use fence::steers_agents;
+pub use fence::{resolve, steers_agents};
 pub use foreign::Original;
 pub use memory::Recall;
 pub use sandbox::Sandbox;

@@ -209,7 +209,12 @@ impl App {
 
     pub fn watched_folders(&self) -> Vec<PathBuf> {
         let Project { layout, catalog, .. } = &self.project;
-        vec![layout.agents(), layout.harness(), Theme::folder(&catalog.places.config)]
+        vec![
+            layout.agents(),
+            layout.harness(),
+            layout.blackboards(),
+            Theme::folder(&catalog.places.config),
+        ]
     }
 
     pub fn on_files_changed(&mut self, folders: &[PathBuf]) {

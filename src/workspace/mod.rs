@@ -62,6 +62,7 @@ mod error;
 mod gc;
 mod git;
 mod history;
+mod ignored;
 mod index;
 mod land;
 mod leftovers;

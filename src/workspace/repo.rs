@@ -2,12 +2,10 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sha2::{Digest as _, Sha256};
 use tempfile::TempDir;
 
 use super::copy::Globs;
@@ -43,13 +41,13 @@ pub struct Saved {
 }
 
 impl Repo {
-    /// Opens the project's private repository under `state`, and creates it on first use.
-    pub fn open(project: &Path, state: &Path, copy: &[String]) -> Result<Self> {
+    /// Opens the private repository called `name` under `state`, and creates it on first use.
+    pub fn open(project: &Path, state: &Path, name: &str, copy: &[String]) -> Result<Self> {
         let mut project = Project::find(project)?;
         let all = state.join("workspaces");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&all).at(&all)?;
         let all = all.canonicalize().at(&all)?;
-        let home = home_of(&mut project, &all);
+        let home = home_of(&mut project, &all, name);
         let repo = Self {
             git: Git::private(&home.join("git")).into(),
             copies: Globs::new(&project, "copy", copy)?.into(),
@@ -131,11 +129,16 @@ impl Repo {
 
     /// Whether an untracked file may enter a commit.
     pub(super) fn admits(&self, path: &Path) -> bool {
+        self.is_project_file(path) && !self.copies.matches(path)
+    }
+
+    /// Whether a file is the project's, and not one that this program keeps there.
+    pub(super) fn is_project_file(&self, path: &Path) -> bool {
         let is_ours = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
         // A crash leaves one behind.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_draft = name.starts_with(DRAFT.0) && name.ends_with(DRAFT.1);
-        !is_ours && !is_draft && !self.project.is_run_time(path) && !self.copies.matches(path)
+        !is_ours && !is_draft && !self.project.is_run_time(path)
     }
 
     /// Keeps `gc` away from objects that no ref holds yet. It is taken before any other lock.
@@ -207,14 +210,11 @@ impl Repo {
     }
 }
 
-/// Names the repository after the project and how far above it commits begin, so that its trees always fit.
-fn home_of(project: &mut Project, all: &Path) -> PathBuf {
+/// The repository's folder also says how far above the project commits begin, so that its trees
+/// always fit.
+fn home_of(project: &mut Project, all: &Path, name: &str) -> PathBuf {
     let folder = project.folder();
-    let hash = hex::encode(&Sha256::digest(folder.as_os_str().as_bytes())[..6]);
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let name: String =
-        name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').take(32).collect();
-    let home = |depth: usize| all.join(format!("{name}-{hash}-{depth}").trim_start_matches('-'));
+    let home = |depth: usize| all.join(format!("{name}-{depth}"));
     // The runs of a subfolder stay usable when the repository around it is deleted.
     if project.common_dir.is_none()
         && let Some((_, top)) =

@@ -56,10 +56,20 @@ impl Repo {
     ///
     /// A file that can't be read is left out, and [`Repo::snapshot_notices`] names it.
     pub fn snapshot(&self, keep: &str) -> Result<Commit> {
+        self.snapshot_with(&BTreeSet::new(), keep)
+    }
+
+    /// The same for a run in place, which can overwrite ignored files and so records those too.
+    pub fn snapshot_in_place(&self, keep: &str) -> Result<Commit> {
+        let listing = self.project.files(&self.excludes(), &|path| self.admits(path))?;
+        self.snapshot_with(&self.ignored_files(&listing), keep)
+    }
+
+    fn snapshot_with(&self, ignored: &BTreeSet<PathBuf>, keep: &str) -> Result<Commit> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
         let head = self.project.head();
-        let reading = self.read_project(&BTreeSet::new())?;
+        let reading = self.read_project(ignored)?;
         let mut message = "Uncommitted work when the run began".to_owned();
         if !reading.unreadable.is_empty() {
             let files = list(&git::names(&reading.unreadable)).replace('\n', " ");
@@ -113,20 +123,29 @@ impl Repo {
         })
     }
 
-    /// Commits what has changed in the project's own folder since `parent`.
+    /// Commits what has changed in the project's own folder since `parent`. Also returns the commit
+    /// that the changes count from, which adds to `parent` any ignored file that was overwritten.
     ///
     /// A file that can't be read counts as unchanged.
-    pub fn record_in_place(&self, parent: &Commit, message: &str, keep: &str) -> Result<Saved> {
+    pub fn record_in_place(
+        &self,
+        parent: &Commit,
+        message: &str,
+        keep: &str,
+    ) -> Result<(Commit, Saved)> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
-        let reading = self.read_project(&self.paths_in(parent)?.into_iter().collect())?;
+        let (parent, mut known) = self.start_of_changes(keep, parent)?;
+        known.extend(self.paths_in(&parent)?);
+        let reading = self.read_project(&known)?;
         let mut tree = reading.tree.clone();
         if !reading.unreadable.is_empty() {
             let entries = self.entries(&parent.0)?.into_iter();
             let unread = entries.filter(|(path, _)| reading.is_unreadable(path));
             tree = self.edit_tree(&tree, &unread.map(|(path, it)| (path, Some(it))).collect())?;
         }
-        self.save(&tree, parent, message, keep)
+        let saved = self.save(&tree, &parent, message, keep)?;
+        Ok((parent, saved))
     }
 
     /// Commits every file in a plain folder, such as a blackboard. A missing folder counts as empty.

@@ -3,8 +3,8 @@
 mod levels;
 mod server;
 
+use harness_tui::store::Journal;
 use harness_tui::store::memory::Memory;
-use harness_tui::store::{Journal, Layout};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -61,10 +61,10 @@ fn later_runs_read_by_their_real_team_whatever_they_claim() {
 fn the_hubs_word_reaches_the_team_for_ninety_days() {
     let sandbox = project();
     calls(&sandbox, "ours", []);
-    let journal = Journal::open(&Layout::new(&sandbox.project())).unwrap();
+    let journal = Journal::open(&sandbox.layout()).unwrap();
     let run = journal.replay(&journal.find(None).unwrap()).unwrap();
     let key = "cfn/phase-1/coordination/mvp";
-    Memory::of(&sandbox.places()).tell_team(&run, key, "passed").unwrap();
+    Memory::of(&sandbox.layout()).tell_team(&run, key, "passed").unwrap();
 
     let [refusal, found] = calls(&sandbox, "ours", [set(key, 3, "failed"), get(key)]);
     assert_has(&refusal, "are the hub's");
@@ -155,7 +155,7 @@ fn the_operator_lists_gets_sets_and_deletes() {
 fn expiry_leaves_the_journal_alone() {
     let sandbox = project();
     calls(&sandbox, "ours", [set("lasting", 4, "v")]);
-    let journal = || std::fs::read(sandbox.project().join(".harness/journal.db")).unwrap();
+    let journal = || std::fs::read(sandbox.layout().journal()).unwrap();
     let before = journal();
     sandbox.exits(0, &["memory", "set", "brief", "v", "--ttl", "50ms"]);
     until(|| sandbox.run(["memory", "get", "brief"]).code == 1);

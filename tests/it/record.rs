@@ -30,7 +30,7 @@ impl Signed {
     }
 
     fn journal(&self) -> Connection {
-        Connection::open(self.sandbox.project().join(".harness/journal.db")).unwrap()
+        Connection::open(self.sandbox.layout().journal()).unwrap()
     }
 
     fn number(&self, sql: &str) -> u64 {

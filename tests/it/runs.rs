@@ -112,7 +112,7 @@ impl Stage {
     }
 
     fn journal(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.sandbox.project().join(".harness/journal.db")).unwrap()
+        rusqlite::Connection::open(self.sandbox.layout().journal()).unwrap()
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{WorkspaceConfig, layers};
+use super::{WorkspaceConfig, layers, trust};
 use crate::catalog::source::{self, Source};
 use crate::catalog::{Places, Problem};
 
@@ -56,6 +56,29 @@ pub fn workspace(places: &Places, workspace: &WorkspaceConfig) -> Result<(), Pro
                 Some(value) => set(root, &path, key, value)?,
                 None => drop(table(root, &path)?.remove(key)),
             }
+        }
+        Some(())
+    })
+}
+
+/// The project has been moved from the folder `old`: its settings and its trust follow it.
+pub fn moved_project(places: &Places, old: &Path) -> Result<(), Problem> {
+    let before = Places { project: old.to_owned(), ..places.clone() };
+    for (from, to) in trust::records(&before).iter().zip(trust::records(places)) {
+        // Without the record, the user is only asked again.
+        let _ = fs::rename(from, to);
+    }
+    let config = Source::read_if_present(&behind_links(places.user_config()))?;
+    let document = config.and_then(|config| config.text.parse::<DocumentMut>().ok());
+    let has_table =
+        |old: &&str| document.as_ref().and_then(|it| it.get("projects")?.get(old)).is_some();
+    let Some(old) = old.to_str().filter(has_table) else { return Ok(()) };
+    let new = project_key(places)?;
+    edit(places, |root| {
+        let projects = table(root, &["projects"])?;
+        if !projects.contains_key(new) {
+            let settings = projects.remove(old)?;
+            projects.insert(new, settings);
         }
         Some(())
     })

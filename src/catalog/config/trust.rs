@@ -156,7 +156,7 @@ fn hash(settings: &[Setting]) -> String {
 }
 
 /// Config and teams are trusted apart, so that a new team stops no other from running.
-fn records(places: &Places) -> [PathBuf; 2] {
+pub(super) fn records(places: &Places) -> [PathBuf; 2] {
     let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
     ["", "teams"].map(|extension| places.state.join("trust").join(&name).with_extension(extension))
 }

@@ -97,7 +97,7 @@ impl Attempt {
             check: agent.check.clone(),
             skills: agent.skills.clone(),
             memory: Some(Recall {
-                visitor: Memory::of(places).visitor(agent.identity.clone()),
+                visitor: Memory::of(&self.crew.project.layout).visitor(agent.identity.clone()),
                 redact: Arc::new(move |text| secrets.redact(text)),
             }),
             env: self.env(site),

@@ -33,7 +33,7 @@ impl Herald {
         };
         let give_up = |cause| on_trouble(format!("nothing goes to Redis: {cause}"));
         let redis = url.and_then(|url| start(url).map_err(give_up).ok());
-        let (id, memory) = (crew.run.clone(), Memory::of(&catalog.places));
+        let (id, memory) = (crew.run.clone(), Memory::of(&crew.project.layout));
         // A new run's first round is still to be told of.
         let phases = if run.steps.iter().any(|step| step.ending().is_some()) {
             phases(run)

@@ -13,9 +13,8 @@ use serde::Serialize;
 
 pub use self::audience::{Audience, Author, Identity, Level};
 pub use self::visitor::Visitor;
-use super::chain::digest;
+use super::Layout;
 use super::private::private_folder;
-use crate::catalog::Places;
 use crate::engine::Run;
 use crate::text::visible;
 
@@ -64,9 +63,9 @@ pub enum Keys<'a> {
 }
 
 impl Memory {
-    pub fn of(Places { state, project, .. }: &Places) -> Self {
-        let name = hex::encode(&digest(&project.to_string_lossy())[..16]);
-        Self { path: state.join("memory").join(name).with_extension("db") }
+    /// Before anything is written to it, the project must be [registered](Layout::register).
+    pub fn of(layout: &Layout) -> Self {
+        Self { path: layout.memory() }
     }
 
     /// What is left of it for one agent.

@@ -93,7 +93,8 @@ impl Reach {
         let existing = |paths: Vec<PathBuf>| paths.into_iter().filter(|it| it.exists()).collect();
         let hidden: Vec<_> = existing(self.unreadable());
         let is_in_hole = |path: &PathBuf| hidden.iter().any(|hole| path.starts_with(hole));
-        let opened = self.read.iter().filter_map(real).filter(is_in_hole).collect();
+        let opened =
+            self.read.iter().chain(&self.write).filter_map(real).filter(is_in_hole).collect();
         Outline { write: existing(self.writable([])), opened: existing(opened), hidden }
     }
 

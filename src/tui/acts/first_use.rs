@@ -1,7 +1,6 @@
 //! What has to be settled before a project's first run: trust, and how to run the project.
 
 use crate::catalog::{Problem, WorkspaceConfig, save};
-use crate::hub::Project;
 use crate::tui::app::App;
 use crate::tui::dialog::Confirm;
 
@@ -70,7 +69,7 @@ impl App {
                 .and_then(|catalog| Ok((crate::tui::settings(&catalog)?, catalog)))
             {
                 Ok(((keymap, _), catalog)) => {
-                    (app.project, app.keymap) = (Project::new(catalog), keymap);
+                    (app.project, app.keymap) = (app.project.with_catalog(catalog), keymap);
                     then(app);
                 }
                 Err(problems) => app.complain(problems),

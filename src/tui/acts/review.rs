@@ -3,7 +3,7 @@
 use std::io::{self, Write as _};
 use std::sync::Arc;
 
-use crate::engine::{Command, Step};
+use crate::engine::{Command, Run, Step};
 use crate::hub::{self, Changes, Trial};
 use crate::text::{count, visible};
 use crate::tui::action::Action;
@@ -158,11 +158,17 @@ impl App {
             let undo = app.keymap.label(Action::UndoApply);
             let caution = Changes::caution(&files).map(|caution| format!("Careful: {caution}.\n\n"));
             let caution = caution.unwrap_or_default();
+            let blocker = app.run().and_then(|run| run.verdict()?.blocker().cloned());
+            let blocked = blocker.as_ref().map(|it| format!("The run is blocked: {it}.\n\n"));
+            let details = app.run().map(Run::verdict_details).unwrap_or_default();
+            let details: String = details.iter().map(|detail| format!("{detail}\n")).collect();
+            let verdict = blocked.unwrap_or_default() + &details + if details.is_empty() { "" } else { "\n" };
             let text = format!(
-                "{caution}Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
+                "{verdict}{caution}Your own edits since the run began are kept, and {undo} takes it back.\n\n{}",
                 paths.join("\n")
             );
-            let title = format!("Apply the changes to {}?", count(files.len(), "file"));
+            let anyway = if blocker.is_some() { ", although the run is blocked" } else { "" };
+            let title = format!("Apply the changes to {}{anyway}?", count(files.len(), "file"));
             app.open(
                 Confirm::new(title, &text, "apply", move |app| {
                     app.wait_for(

@@ -37,6 +37,8 @@ struct Entry {
 pub struct Files {
     project: Project,
     blackboard: PathBuf,
+    /// Where the blackboard appears in the tree.
+    blackboard_link: PathBuf,
     entries: Vec<Entry>,
     /// When each file was seen to change.
     changed: HashMap<PathBuf, SystemTime>,
@@ -52,10 +54,12 @@ pub struct Files {
 impl Files {
     pub fn new(project: &Project, run: &RunId) -> Self {
         let (project, blackboard) = (project.clone(), project.layout.blackboard(run));
+        let blackboard_link = project.layout.blackboard_link(run);
         let (entries, changed, credits, list, preview) = Default::default();
         let mut files = Self {
             project,
             blackboard,
+            blackboard_link,
             entries,
             changed,
             credits,
@@ -101,9 +105,10 @@ impl Files {
         self.entries = entries;
     }
 
-    /// Links are left out, since they could lead to any file of the user's.
+    /// Links other than the blackboard's are left out, since they could lead to any file of the user's.
     fn scan(&self, path: PathBuf, depth: usize, entries: &mut Vec<Entry>) {
-        let of_another_run = path.parent() == self.blackboard.parent() && path != self.blackboard;
+        let path = if path == self.blackboard_link { self.blackboard.clone() } else { path };
+        let of_another_run = path.parent() == self.blackboard_link.parent();
         let is_hidden =
             is_machinery(&path) || path.ends_with(".gitignore") || path.ends_with(".agents/skills");
         let Ok(metadata) = path.symlink_metadata() else { return };

@@ -41,7 +41,7 @@ fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
     let writer = writer();
     for (other, lowest) in others(&writer) {
         let sandbox = Sandbox::new();
-        let memory = Memory::of(&sandbox.places());
+        let memory = Memory::of(&sandbox.layout());
         let (writer, other) = (memory.visitor(writer.clone()), memory.visitor(other));
         memory.set(&Author::Hub, &Audience::Hub, "k", "the hub's", None).unwrap();
         OPEN.into_iter().for_each(|level| writer.set("k", "first", level, LIFETIME).unwrap());
@@ -64,7 +64,7 @@ fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
 fn the_hubs_and_the_operators_entries_are_neither_replaced_nor_shadowed() {
     for author in [Author::Hub, Author::Operator] {
         let sandbox = Sandbox::new();
-        let memory = Memory::of(&sandbox.places());
+        let memory = Memory::of(&sandbox.layout());
         let visitor = memory.visitor(Identity { agent: "hub".into(), ..writer() });
         visitor.set("k", "planted", Level::Agent, LIFETIME).unwrap();
         memory.set(&author, &Audience::Project, "k", "fixed", None).unwrap();
@@ -82,7 +82,7 @@ fn the_hubs_and_the_operators_entries_are_neither_replaced_nor_shadowed() {
 #[test]
 fn a_full_level_holds_up_nobody_else() {
     let (sandbox, writer) = (Sandbox::new(), writer());
-    let memory = Memory::of(&sandbox.places());
+    let memory = Memory::of(&sandbox.layout());
     let set =
         |who: &Identity, key, level| memory.visitor(who.clone()).set(key, "v", level, LIFETIME);
     set(&writer, "k", Level::Agent).unwrap();

@@ -10,7 +10,7 @@ use harness_tui::backend::{self, Backend, Turn};
 use harness_tui::catalog::Catalog;
 use harness_tui::engine::Run;
 use harness_tui::rules::ToolLimit;
-use harness_tui::store::{Journal, Layout};
+use harness_tui::store::Journal;
 use harness_tui::tools::Scope;
 use harness_tui::turn::Activity;
 use rustix::process::{Pid, Signal, kill_process};
@@ -318,7 +318,7 @@ impl Rig {
     }
 
     fn journal(&self) -> Journal {
-        Journal::open(&Layout::new(&self.sandbox.project())).unwrap()
+        Journal::open(&self.sandbox.layout()).unwrap()
     }
 
     /// The latest run, as far as it has come.

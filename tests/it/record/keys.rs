@@ -42,19 +42,20 @@ fn an_exposed_or_broken_key_is_named_and_left_alone() {
 }
 
 #[test]
-fn a_journal_that_came_with_a_repository_can_be_read_but_runs_nothing() {
-    let mut signed = Signed::playing(3, [Answer::status(400, &[])]);
+fn a_run_that_another_key_signed_can_be_read_but_runs_nothing() {
+    let signed = Signed::playing(3, [Answer::status(400, &[])]);
     let (theirs, calls) = (public_key(&signed.sandbox), signed.model.requests().len());
     let ask = signed.sandbox.exits(0, &["show", "--json"]).json()["asks"][0]["id"].take();
     let events = signed.number("SELECT count(*) FROM events");
-    let state = signed.sandbox.home().join("another-user");
-    let sandbox = signed.sandbox.env("XDG_STATE_HOME", state.to_str().unwrap());
+    let (sandbox, state) = (&signed.sandbox, signed.sandbox.places().state);
+    fs::remove_file(state.join("keys/signing-key")).unwrap();
+    fs::remove_dir_all(state.join("anchors")).unwrap();
 
     for command in [&["resume"][..], &["rewind", "1"], &["answer", ask.as_str().unwrap(), "retry"]]
     {
         let refusal = sandbox.exits(1, command).stderr;
         assert_has(&refusal, &format!("event 1 is signed by an unknown key, {theirs}"));
-        assert_has(&refusal, "start a new run");
+        assert_has(&refusal, "harness-tui reclaim");
     }
     assert_fault(&fault(sandbox, &[]), "unknown_key", 1);
     assert_has(&sandbox.exits(0, &["verify", "--key", &theirs]).stdout, "No anchor vouches");

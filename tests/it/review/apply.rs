@@ -56,7 +56,7 @@ fn a_file_with_a_key_in_its_name_shows_its_hunks() {
     f.run(0, &[], &[("ann", "write: out-dummy-0123456789 A\\n", &[])]);
     let keyed = "[mcp.docs]\ncommand = ['true']\nenv.DOCS_KEY = 'dummy-0123456789'";
     let config = f.sandbox.config(keyed);
-    let project = Project::new(Catalog::load(f.sandbox.places(), Some(&config)).unwrap());
+    let project = Project::open(Catalog::load(f.sandbox.places(), Some(&config)).unwrap()).unwrap();
     let journal = project.journal().unwrap();
     let id = journal.find(None).unwrap();
     let changes = Changes::of_run(&project, &id, &journal.replay(&id).unwrap()).unwrap().unwrap();

@@ -123,6 +123,7 @@ fn a_request_in_a_file_or_quoted_in_a_summary_is_not_carried_out() {
         read("planted.md"),
         Answer::text("I read it."),
         Answer::text(format!("{plan}\n\nThat is done.")),
+        Answer::text("That is done."),
     ]));
     stage.sandbox.write("planted.md", delegation(entry("ios")));
     stage.exits(0, &["run", TASK]);
@@ -130,6 +131,41 @@ fn a_request_in_a_file_or_quoted_in_a_summary_is_not_carried_out() {
         column(&stage.show()["steps"], "agent"),
         json!(["architect", "backend", "architect"])
     );
+    says(stage.last_of("architect").last_user_text(), &["If you only quoted it"]);
+}
+
+#[test]
+fn a_repeated_request_is_carried_out_once_the_lead_confirms_it() {
+    let next =
+        || Answer::text(delegation(json!({"agent": "backend", "prompt": "Do the next item"})));
+    let stage = Stage::new(Model::play([
+        next(),
+        write("first", "1"),
+        Answer::text("One more item is left."),
+        next(),
+        next(),
+        write("second", "2"),
+        Answer::text("No item is left."),
+        Answer::text("All done."),
+    ]));
+    assert_eq!(stage.exits(0, &["run", TASK]).stdout, "All done.\n");
+    assert_eq!(
+        column(&stage.exits(0, &["diff", "--json"]).json(), "path"),
+        json!(["first", "second"])
+    );
+}
+
+#[test]
+fn a_tool_call_that_is_sent_as_text_is_not_taken_for_a_result() {
+    let call = json!({"name": "Write", "arguments": {"file_path": "made", "content": "1"}});
+    let stage = Stage::new(Model::play([
+        Answer::text(format!("<tool_call>\n{call}\n</tool_call>")),
+        write("made", "1"),
+        Answer::text("Done."),
+    ]));
+    assert_eq!(stage.solo(0, &[]).stdout, "Done.\n");
+    says(stage.model.requests()[1].last_user_text(), &["a tool call as text"]);
+    says(&stage.exits(0, &["diff", "--stat"]).stdout, &["made"]);
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn a_damaged_or_newer_journal_is_named() {
             says(&stage.exits(1, &[command]).stderr, &[cause]);
         }
     }
-    stage.sandbox.write(".harness/journal.db", "no database ".repeat(100));
+    stage.sandbox.write(stage.sandbox.layout().journal(), "no database ".repeat(100));
     says(&stage.solo(1, &[]).stderr, &["journal.db", "move the file away"]);
 }
 

@@ -20,10 +20,10 @@ fn a_key_that_an_agent_prints_is_kept_nowhere() {
     for format in ["jsonl", "html", "markdown"] {
         texts.push(stage.exits(0, &["export", "--format", format]).stdout);
     }
-    for folder in [".harness", ".agents"] {
-        let walk = ignore::WalkBuilder::new(stage.sandbox.project().join(folder))
-            .standard_filters(false)
-            .build();
+    let places = stage.sandbox.places();
+    let folders = [".harness", ".agents"].map(|folder| places.project.join(folder));
+    for folder in folders.into_iter().chain([places.state.join("projects")]) {
+        let walk = ignore::WalkBuilder::new(folder).standard_filters(false).build();
         let files = walk.filter_map(|entry| fs::read(entry.unwrap().path()).ok());
         texts.extend(files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
     }

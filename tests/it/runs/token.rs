@@ -34,6 +34,7 @@ fn refuses(stage: &Stage, commands: &[&[&str]]) {
     all_say("chmod 600");
     chmod(&token, 0o600);
     all_say("another operator token");
+    all_say("harness-tui reclaim");
 
     fs::rename(&kept, &token).unwrap();
     assert_eq!(stage.show(), before);
@@ -71,10 +72,66 @@ fn a_token_made_in_another_state_folder_opens_nothing() {
     stage.sandbox.write(".harness/teams/talk.toml", "[[stage]]\nagent = \"talker\"");
     stage.exits(3, &["run", TASK, "--team", "talk"]);
     let ask = stage.ask();
-    let elsewhere = stage.sandbox.home().join("elsewhere");
+    let (elsewhere, usual) =
+        ["elsewhere", ".local/state"].map(|it| stage.sandbox.home().join(it)).into();
     stage.sandbox.env("XDG_STATE_HOME", elsewhere.to_str().unwrap());
     stage.exits(3, &["run", TASK, "--team", "talk"]);
     assert_ne!(stage.sandbox.run(["answer", &ask, "skip"]).code, 0);
+    stage.sandbox.env("XDG_STATE_HOME", usual.to_str().unwrap());
     let run = stage.exits(0, &["show", ask.split('.').next().unwrap(), "--json"]).json();
     assert_eq!(run["asks"][0]["id"], ask);
+}
+
+#[test]
+fn the_owner_reclaims_a_run_after_losing_the_token_the_key_or_both() {
+    let refusal = || Answer::status(400, &[]);
+    for lost in [&["operator-token"][..], &["signing-key"], &["operator-token", "signing-key"]] {
+        let stage = Stage::new(Model::play([refusal(), refusal(), Answer::text("Done.")]));
+        stage.solo(3, &[]);
+        says(&stage.exits(0, &["reclaim"]).stdout, &["yours already"]);
+        let earlier_key = stage.exits(0, &["verify", "--public-key"]).stdout;
+        for name in lost {
+            fs::remove_file(stage.sandbox.places().state.join("keys").join(name)).unwrap();
+        }
+        says(&stage.sandbox.run(["answer", "1", "retry"]).stderr, &["harness-tui reclaim"]);
+        says(&stage.exits(1, &["reclaim"]).stderr, &["add --yes"]);
+
+        stage.exits(0, &["reclaim", "--yes"]);
+        stage.exits(0, &["answer", "1", "retry"]);
+        assert_eq!(stage.exits(0, &["resume"]).stdout, "Done.\n");
+        stage.exits(0, &["export", "-o", "run.jsonl"]);
+        for verify in [&["verify", "--json"][..], &["verify", "run.jsonl", "--json"]] {
+            let reclaimed = stage.exits(0, verify).json()["reclaimed"].take();
+            assert_eq!(column(&reclaimed, "earlier_key"), json!([earlier_key.trim()]), "{lost:?}");
+        }
+    }
+}
+
+#[test]
+fn reclaiming_a_live_run_interrupts_it_and_keeps_its_work() {
+    let stage = Stage::new(Model::start(|request| match request.tool_results().len() {
+        0 => write("kept.txt", "kept"),
+        1 => bash("mkdir made"),
+        _ => Answer::text("Done."),
+    }));
+    stage.detach();
+    stage.ask();
+    fs::remove_file(stage.sandbox.places().state.join("keys/operator-token")).unwrap();
+    stage.exits(0, &["reclaim", "--yes"]);
+    assert_eq!(stage.at_rest()["status"], "interrupted");
+    stage.exits(0, &["resume", "--detach"]);
+    until(|| stage.show()["status"] != "interrupted");
+    stage.exits(0, &["stop"]);
+    stage.at_rest();
+    says(&stage.exits(0, &["diff", "--step", "1"]).stdout, &["+kept"]);
+}
+
+#[test]
+fn a_record_that_was_tampered_with_can_not_be_reclaimed() {
+    let stage = Stage::new(Model::play([Answer::status(400, &[])]));
+    stage.solo(3, &[]);
+    fs::remove_file(stage.sandbox.places().state.join("keys/signing-key")).unwrap();
+    let edit = "UPDATE events SET body = replace(body, 'authentication', 'removal')";
+    stage.journal().execute(edit, []).unwrap();
+    says(&stage.exits(1, &["reclaim", "--yes"]).stderr, &["event 1 doesn't match its hash"]);
 }

@@ -132,10 +132,10 @@ fn a_command_can_answer_no_ask_and_trust_nothing() {
     let ask = before[0]["id"].as_str().unwrap();
     yard.user.write(".harness/teams/other.toml", "[[stage]]\nrun = \"true\"");
 
-    // In place even the journal can be written, so the token alone is in the way.
-    let commands = [format!("{BINARY} answer {ask} stop"), format!("{BINARY} trust --yes")];
+    let commands = [&format!("answer {ask} stop"), "trust --yes", &format!("reclaim {run} --yes")];
+    let commands = commands.map(|args| format!("{BINARY} {args}"));
     yard.holds(&["--in-place"], &[], &commands.each_ref().map(String::as_str));
-    assert!(yard.outputs()[0].contains("operator token"), "{:?}", yard.outputs());
+    assert!(yard.outputs()[0].contains("Permission denied"), "{:?}", yard.outputs());
     assert_eq!(asks(&run), before);
     yard.user.exits(0, &["answer", ask, "stop"]);
 }
@@ -144,9 +144,9 @@ fn a_command_can_answer_no_ask_and_trust_nothing() {
 fn the_check_of_a_live_run_can_not_stop_it() {
     let yard = Yard::new();
     let stop = format!("{BINARY} -C {} stop", yard.user.project().display());
-    yard.configure(&format!("[workspace]\ncheck = '{stop} 2>&1 | grep \"operator token\"'"));
+    yard.configure(&format!("[workspace]\ncheck = '! {stop}'"));
     let ran = yard.start(0, &[], &["touch made"]);
-    assert!(!ran.stderr.contains("failed"), "{ran:#?}");
+    assert!(ran.stderr.contains("passed"), "{ran:#?}");
 }
 
 #[test]

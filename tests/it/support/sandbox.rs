@@ -7,6 +7,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
 use harness_tui::catalog::Places;
+use harness_tui::store::Layout;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -48,6 +49,11 @@ impl Sandbox {
         let (config, state) =
             (home.join(".config/harness-tui"), home.join(".local/state/harness-tui"));
         Places { project: self.project(), home, config, state }
+    }
+
+    /// Where the binary keeps the project's data.
+    pub fn layout(&self) -> Layout {
+        Layout::open(&self.places()).unwrap()
     }
 
     /// Writes a file and the folders above it. A relative path counts from the project.

@@ -60,7 +60,7 @@ impl Project {
     }
 
     fn open(&self) -> Repo {
-        Repo::open(&self.dir, &self.state(), &[]).unwrap()
+        Repo::open(&self.dir, &self.state(), "project", &[]).unwrap()
     }
 
     fn start(&self) -> (Repo, Commit) {

@@ -15,7 +15,7 @@ const WORK: &str = "git status >/dev/null; git log >/dev/null; mv old 'nëw \"na
 fn round_trip(project: &Project, top: &Path) -> (Repo, Commit, Commit) {
     let dot_git = || project.dir.join(".git").exists().then(|| contents(&project.dir.join(".git")));
     let before = (contents(top), dot_git());
-    let repo = Repo::open(top, &project.state(), &[]).unwrap();
+    let repo = Repo::open(top, &project.state(), "project", &[]).unwrap();
     let base = repo.snapshot("run/base").unwrap();
     assert_eq!(checked_out(&repo, &base), before.0);
     let result = step(&repo, &base, &format!("cd app; {WORK}"));
@@ -84,7 +84,7 @@ fn detached_head_signing_and_failing_hooks() {
 fn a_subfolder() {
     let project = Project::committed(&FILES);
     write(&project.dir, &[("app/.harness/journal.db", "")]);
-    let repo = Repo::open(&project.dir.join("app"), &project.state(), &[]).unwrap();
+    let repo = Repo::open(&project.dir.join("app"), &project.state(), "project", &[]).unwrap();
     let base = repo.snapshot("run/base").unwrap();
     let result = step(&repo, &base, "test ! -e .harness; rm old; touch ../top");
     assert_eq!(repo.apply("run", &base, &result).unwrap().applied, done(&["app/old", "top"]));
@@ -158,7 +158,7 @@ fn child_process(project: &Project) -> Command {
 #[ignore = "a process that other tests start"]
 fn child() {
     let Some(dir) = env::var_os("PROJECT").map(PathBuf::from) else { return };
-    let repo = Repo::open(&dir, &dir.with_file_name("state"), &[])
+    let repo = Repo::open(&dir, &dir.with_file_name("state"), "project", &[])
         .unwrap_or_else(|error| panic!("{error}"));
     let base = repo.snapshot("run/base").unwrap();
     let worktree = repo.checkout(&base, "run/1", None).unwrap();

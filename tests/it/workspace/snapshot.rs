@@ -65,7 +65,8 @@ fn run_time_files_and_copies_enter_no_commit() {
             ("x/.env", ""),
         ],
     );
-    let repo = Repo::open(&project.dir, &project.state(), &["**/.env*".to_owned()]).unwrap();
+    let repo =
+        Repo::open(&project.dir, &project.state(), "project", &["**/.env*".to_owned()]).unwrap();
     let base = repo.snapshot("run/base").unwrap();
     let end = step(
         &repo,
@@ -100,7 +101,7 @@ fn a_plain_folder_leaves_out_what_tools_generate() {
 #[test]
 fn an_absurd_folder_is_refused() {
     let project = Project::plain(&[]);
-    let error = Repo::open(Path::new("/"), &project.state(), &[]).unwrap_err();
+    let error = Repo::open(Path::new("/"), &project.state(), "project", &[]).unwrap_err();
     assert!(error.to_string().contains("far more than one project"), "{error}");
     fs::File::create(project.dir.join("disk.img")).unwrap().set_len(3 << 30).unwrap();
     let error = project.open().snapshot("run/base").unwrap_err();
@@ -111,14 +112,15 @@ fn an_absurd_folder_is_refused() {
 fn a_folder_that_the_repository_around_it_ignores_stands_alone() {
     let project = Project::committed(&[(".gitignore", "scratch/\n")]);
     write(&project.dir, &[("scratch/app/a", "1")]);
-    let repo = Repo::open(&project.dir.join("scratch/app"), &project.state(), &[]).unwrap();
+    let repo =
+        Repo::open(&project.dir.join("scratch/app"), &project.state(), "project", &[]).unwrap();
     assert_eq!(names(&repo, &repo.snapshot("run/base").unwrap()), ["a"]);
 }
 
 #[test]
 fn a_state_folder_inside_the_project_is_not_its_contents() {
     let project = Project::committed(&[("a", "1")]);
-    let repo = Repo::open(&project.dir, &project.dir.join("state"), &[]).unwrap();
+    let repo = Repo::open(&project.dir, &project.dir.join("state"), "project", &[]).unwrap();
     step(&repo, &repo.snapshot("run/base").unwrap(), "touch b");
     assert_eq!(names(&repo, &repo.snapshot("two/base").unwrap()), ["a"]);
 }
@@ -126,7 +128,7 @@ fn a_state_folder_inside_the_project_is_not_its_contents() {
 #[test]
 fn a_run_outlives_the_users_repository() {
     let project = Project::committed(&[("app/a", "1"), ("top", "1")]);
-    let open = || Repo::open(&project.dir.join("app"), &project.state(), &[]).unwrap();
+    let open = || Repo::open(&project.dir.join("app"), &project.state(), "project", &[]).unwrap();
     let repo = open();
     let base = repo.snapshot("run/base").unwrap();
     for wreck in ["commit --amend -m other", "reflog expire --expire=now --all", "gc --prune=now"] {
@@ -171,9 +173,9 @@ fn a_ref_is_resolved_as_the_users_git_would_check_it_out() {
 fn work_in_place_is_recorded_and_rewound_around_the_users_edits() {
     let project = Project::committed(&[("a", LINES)]);
     let (repo, base) = project.start();
-    assert_eq!(repo.record_in_place(&base, "idle", "run/1").unwrap().commit, base);
+    assert_eq!(repo.record_in_place(&base, "idle", "run/1").unwrap().1.commit, base);
     sh(&project.dir, &format!("{}; touch new", edit("a", 1, "agent")));
-    let saved = repo.record_in_place(&base, "step", "run/1").unwrap();
+    let saved = repo.record_in_place(&base, "step", "run/1").unwrap().1;
     assert_eq!(saved.files, ["a", "new"]);
     sh(&project.dir, &edit("a", 9, "user"));
     assert_eq!(
@@ -190,7 +192,7 @@ fn rewinding_a_change_of_ignore_rules_keeps_the_files_that_they_hid() {
     let before = contents(&project.dir);
     let (repo, base) = project.start();
     write(&project.dir, &[(".gitignore", "notes\n"), ("new", "")]);
-    let saved = repo.record_in_place(&base, "step", "run/1").unwrap();
+    let saved = repo.record_in_place(&base, "step", "run/1").unwrap().1;
     assert_eq!(
         repo.restore_in_place("run", &[(&base, &saved.commit)], None).unwrap(),
         done(&[".gitignore", "new"])

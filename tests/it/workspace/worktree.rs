@@ -223,7 +223,7 @@ fn copies_are_kept_fresh_and_withdrawn() {
         ],
     );
     let copy = ["**/.env", "./certs/", "local", "../.env", "absent/*"].map(str::to_owned);
-    let repo = Repo::open(&app, &project.state(), &copy).unwrap();
+    let repo = Repo::open(&app, &project.state(), "project", &copy).unwrap();
     let base = repo.snapshot("run/base").unwrap();
     assert_eq!(
         names(&repo, &base),
@@ -240,10 +240,13 @@ fn copies_are_kept_fresh_and_withdrawn() {
         base
     );
     assert_eq!(checked_out(&repo, &base)["app/local"], "l");
-    assert_eq!(names(&Repo::open(&app, &project.state(), &[]).unwrap(), &base), ["app/.gitignore"]);
+    assert_eq!(
+        names(&Repo::open(&app, &project.state(), "project", &[]).unwrap(), &base),
+        ["app/.gitignore"]
+    );
 
     for bad in ["/etc/passwd", "../../x", "a/[", "", ".."] {
-        let error = Repo::open(&app, &project.state(), &[bad.to_owned()]).unwrap_err();
+        let error = Repo::open(&app, &project.state(), "project", &[bad.to_owned()]).unwrap_err();
         assert!(error.to_string().contains("workspace.copy"), "{error}");
     }
 }

@@ -162,7 +162,7 @@ pub fn play(stage: &Stage) {
 fn debug(stage: &Stage) {
     stage.exits(0, &["run", "Write slow.txt", "--team", "led", "--detach", "--check", ""]);
     stage.model.wait_for(|request| request.last_user_text().contains("slow.txt"));
-    let project = Project::new(Catalog::load(stage.sandbox.places(), None).unwrap());
+    let project = Project::open(Catalog::load(stage.sandbox.places(), None).unwrap()).unwrap();
     let id = project.journal().unwrap().find(None).unwrap();
     let client = Client::connect(&project, &id, Presence::Operator).unwrap().unwrap();
     let mut client = client.caught_up().unwrap();

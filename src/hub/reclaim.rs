@@ -1,0 +1,76 @@
+//! Lets the owner of a run go on with it after losing the operator token or the signing key.
+//!
+//! Only someone who can write to the state folder can do this, which no sandboxed command can. The
+//! record says that it happened, and `verify` reports it.
+
+use std::io::BufReader;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use rustix::process::{Signal, kill_process};
+
+use super::socket::Address;
+use super::token::Token;
+use super::wire::{self, Greeting};
+use super::{Error, Project, Result};
+use crate::engine::{Engine, Input, Run};
+use crate::store::{RunId, Signer, Writer};
+
+/// How long a live hub gets to save its work and end.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+impl Project {
+    /// Whether the run was last signed with a key, or holds a token, that the user no longer has.
+    pub fn needs_reclaiming(&self, id: &RunId) -> Result<bool> {
+        let (places, journal) = (&self.catalog.places, self.journal()?);
+        let key = Signer::existing(&places.state)?.map(|signer| signer.public_key());
+        Ok(journal.signer_of(id)? != key || Token::of_run(places, &journal, id).is_err())
+    }
+
+    /// Puts the run under the user's present token and key, making new ones where they are missing.
+    /// A hub that still has the run is interrupted first, which keeps its work.
+    pub fn reclaim(&self, id: &RunId) -> Result<()> {
+        let places = &self.catalog.places;
+        let token = Token::read_or_make(places)?;
+        self.interrupt_hub(id)?;
+        let (mut writer, earlier_key) = Writer::reclaim(&self.layout, &places.state, id.clone())?;
+        let mut engine = Engine::reopen(writer.journal().replay(id)?);
+        let input = Input::Reclaimed { earlier_key: earlier_key.to_string(), token: token.hash() };
+        engine.handle(input, Timestamp::now()).map_err(|refusal| Error::Usage(refusal.0))?;
+        let output = engine.take_output()?;
+        Ok(writer.commit(engine.run(), &output.records, &output.blobs)?)
+    }
+
+    /// Without the token a hub takes no command, but it does say which process it is.
+    fn interrupt_hub(&self, id: &RunId) -> Result<()> {
+        if !self.layout.is_live(id) {
+            return Ok(());
+        }
+        let line = Address::of(self, id).connect().map_err(Error::Line)?;
+        let greeting: Greeting = wire::read(&mut BufReader::new(line)).map_err(Error::Line)?;
+        if let Some(process) = greeting.process() {
+            kill_process(process, Signal::TERM).map_err(|cause| Error::Line(cause.into()))?;
+        }
+        let deadline = Instant::now() + PATIENCE;
+        while self.layout.is_live(id) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
+    }
+}
+
+/// The commands that resuming the run would start without asking.
+pub fn recorded_commands(run: &Run) -> Vec<&str> {
+    let planned = run.live_steps().filter_map(|step| step.command());
+    let mut commands: Vec<_> = run
+        .settings
+        .check
+        .as_deref()
+        .into_iter()
+        .chain(run.team.commands())
+        .chain(planned)
+        .collect();
+    commands.sort_unstable();
+    commands.dedup();
+    commands
+}

@@ -1,0 +1,264 @@
+//! Tells which project a folder is, wherever it has been moved.
+//!
+//! Each project has a folder `STATE/projects/ID`, with a [`Registration`]. A folder is known again
+//! by two signs, so that losing either one loses no run:
+//!
+//! - its *marker*, a file that holds the id. It lies in the git directory, where `git clean` and
+//!   `git stash` don't reach and no clone gets it. It also survives a move to another file system.
+//! - its inode and birth time, which survive a rename, and which no copy has.
+//!
+//! A copy has the marker too. It is a new project as long as the original is still in its place.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write as _};
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::private::private_folder;
+use super::{Error, Result, version1};
+use crate::catalog::{Marker, Places};
+
+const REGISTRATION: &str = "project.json";
+
+/// A project, which may not have been registered yet.
+#[derive(Clone, Debug)]
+pub(super) struct Identity {
+    pub id: String,
+    pub registration: Registration,
+    /// Where it was when it was last seen, if that was somewhere else.
+    pub moved_from: Option<PathBuf>,
+    pub is_registered: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Registration {
+    /// Where it was last seen. A path needn't be UTF-8.
+    path: OsString,
+    /// The folder in which it was first seen, and that in which it was last seen.
+    first_inode: Option<Inode>,
+    inode: Option<Inode>,
+    /// The name of its marker in the git directory, if it has been seen in a repository.
+    git_marker: Option<OsString>,
+    pub names: StoreNames,
+}
+
+/// What the project's private repository and memory are called in the state folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct StoreNames {
+    pub repository: String,
+    pub memory: String,
+}
+
+/// File systems give a freed inode number out again, so the birth time is part of it. The device
+/// is not, since its number can change with each boot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Inode {
+    number: u64,
+    born: SystemTime,
+}
+
+impl Inode {
+    /// `None` on a file system that keeps no birth times.
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        Some(Self { number: metadata.ino(), born: metadata.created().ok()? })
+    }
+}
+
+impl StoreNames {
+    /// `seed` is the project's path, or its id if an earlier project at that path has these names.
+    pub fn new(project: &Path, seed: &Path) -> Self {
+        let hash = |bytes: &[u8]| hex::encode(Sha256::digest(bytes));
+        let name = project.file_name().unwrap_or_default().to_string_lossy();
+        let name: String =
+            name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '-').take(32).collect();
+        let repository = format!("{name}-{}", &hash(seed.as_os_str().as_encoded_bytes())[..12]);
+        Self {
+            repository: repository.trim_start_matches('-').to_owned(),
+            memory: hash(seed.to_string_lossy().as_bytes())[..32].to_owned(),
+        }
+    }
+}
+
+impl Identity {
+    /// Finds the project in `places.project`, and notes where it is now. A folder that is no
+    /// project yet gets an identity that is stored only by [`Identity::register`].
+    pub fn find(places: &Places) -> Result<Self> {
+        let (registry, project) = (Registry(places.state.join("projects")), &places.project);
+        let _lock = registry.lock()?;
+        let marked = marked_id(&Marker::of(project, &places.home));
+        let marked = marked.map(|id| registry.load(id)).transpose()?.flatten();
+        let known = match marked {
+            Some(known) if known.registration.path == *project => Some(known),
+            marked => {
+                let by_inode = registry.all()?.into_iter().find(|it| it.has_folder(places));
+                by_inode.or(marked.filter(|it| !it.is_still_in_place(&places.home)))
+            }
+        };
+        let Some(mut known) = known else { return Self::new(places, &registry) };
+
+        let last = known.registration.clone();
+        known.moved_from = Some(PathBuf::from(&last.path)).filter(|path| path != project);
+        known.registration.path = project.into();
+        known.registration.inode = Inode::of(project);
+        known.registration.git_marker = known.mark(places).or(last.git_marker.clone());
+        if known.registration != last {
+            registry.save(&known)?;
+        }
+        Ok(known)
+    }
+
+    /// Stores a new project's identity. Two processes that start in one folder at once have found
+    /// the same one.
+    pub fn register(&self, places: &Places) -> Result<()> {
+        let registry = Registry(places.state.join("projects"));
+        let file = registry.file(&self.id);
+        if file.exists() {
+            return Ok(());
+        }
+        private_folder(&file).map_err(Error::file(&file))?;
+        let _lock = registry.lock()?;
+        let mut marked = self.clone();
+        marked.registration.git_marker = self.mark(places);
+        registry.save(&marked)
+    }
+
+    fn new(places: &Places, registry: &Registry) -> Result<Self> {
+        let (project, others) = (&places.project, registry.all()?);
+        let inode = Inode::of(project);
+        let id_for = |attempt: usize| {
+            hex::encode(&Sha256::digest(format!("{project:?} {inode:?} {attempt}"))[..8])
+        };
+        // A marker that this state folder doesn't know may be in use by another, so it is kept.
+        let marked = marked_id(&Marker::of(project, &places.home));
+        let mut attempts = marked.into_iter().chain((0..).map(id_for));
+        let id = attempts.find(|id| !registry.file(id).exists()).unwrap_or_default();
+
+        let mut names = StoreNames::new(project, project);
+        if others.iter().any(|other| other.registration.names == names)
+            || version1::is_of_earlier_project(places, &names)
+        {
+            names = StoreNames::new(project, id.as_ref());
+        }
+        let registration = Registration {
+            path: project.into(),
+            first_inode: inode,
+            inode,
+            git_marker: None,
+            names,
+        };
+        Ok(Self { id, registration, moved_from: None, is_registered: false })
+    }
+
+    /// Whether `places.project` is the very folder in which this project was first or last seen.
+    fn has_folder(&self, places: &Places) -> bool {
+        let Registration { path, first_inode, inode, git_marker, .. } = &self.registration;
+        let here = Inode::of(&places.project);
+        // A snapshot of a file system has the same inodes, on another device.
+        let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
+        let is_snapshot =
+            Inode::of(path.as_ref()) == here && device(path.as_ref()) != device(&places.project);
+        // A folder that was emptied, and then given another repository, is another project.
+        let has_other_repository = match (Marker::of(&places.project, &places.home), git_marker) {
+            (Marker::InRepository(file), Some(name)) => {
+                marked_id(&Marker::InRepository(file.with_file_name(name))).as_ref()
+                    != Some(&self.id)
+            }
+            _ => false,
+        };
+        here.is_some()
+            && [*first_inode, *inode].contains(&here)
+            && !is_snapshot
+            && !has_other_repository
+    }
+
+    fn is_still_in_place(&self, home: &Path) -> bool {
+        let path = Path::new(&self.registration.path);
+        marked_id(&Marker::of(path, home)).as_ref() == Some(&self.id)
+    }
+
+    /// Writes the marker unless it is there, and returns its name if it lies in a git directory.
+    /// A folder in which it can't be written is known by its inode alone.
+    fn mark(&self, places: &Places) -> Option<OsString> {
+        let marker = Marker::of(&places.project, &places.home);
+        if marked_id(&marker).as_ref() != Some(&self.id) {
+            let folder = marker.file().parent().filter(|folder| !folder.is_symlink())?;
+            fs::create_dir_all(folder)
+                .and_then(|()| replace(marker.file(), self.id.as_bytes()))
+                .ok()?;
+        }
+        match marker {
+            Marker::InRepository(file) => file.file_name().map(Into::into),
+            Marker::InFolder(_) => None,
+        }
+    }
+}
+
+/// The id in a marker. It becomes part of a path, so anything but an id is ignored.
+fn marked_id(marker: &Marker) -> Option<String> {
+    let is_small_file =
+        marker.file().symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 64);
+    let text = is_small_file.then(|| fs::read_to_string(marker.file()).ok())??;
+    let id = text.trim();
+    (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| id.to_owned())
+}
+
+/// The folder that holds every project's folder.
+struct Registry(PathBuf);
+
+impl Registry {
+    /// `None` if no project has been registered yet.
+    fn lock(&self) -> Result<Option<File>> {
+        match File::open(&self.0) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => {
+                opened.and_then(|it| it.lock().map(|()| Some(it))).map_err(Error::file(&self.0))
+            }
+        }
+    }
+
+    fn file(&self, id: &str) -> PathBuf {
+        self.0.join(id).join(REGISTRATION)
+    }
+
+    fn load(&self, id: String) -> Result<Option<Identity>> {
+        let file = self.file(&id);
+        let registration = match fs::read(&file) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
+        };
+        let registration = registration.map_err(Error::file(&file))?;
+        Ok(Some(Identity { id, registration, moved_from: None, is_registered: true }))
+    }
+
+    /// A registration that is damaged concerns only its own project, so it is left out here.
+    fn all(&self) -> Result<Vec<Identity>> {
+        let folders = match self.0.read_dir() {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listed => listed.map_err(Error::file(&self.0))?,
+        };
+        let ids = folders.flatten().filter_map(|folder| folder.file_name().into_string().ok());
+        Ok(ids.filter_map(|id| self.load(id).ok().flatten()).collect())
+    }
+
+    fn save(&self, identity: &Identity) -> Result<()> {
+        let file = self.file(&identity.id);
+        let json = serde_json::to_vec(&identity.registration).map_err(io::Error::from);
+        json.and_then(|json| replace(&file, &json)).map_err(Error::file(&file))
+    }
+}
+
+/// Writes a small file so that a crash leaves either the old contents or the new.
+pub(super) fn replace(file: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(contents)?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    File::open(folder)?.sync_all()
+}

@@ -1,0 +1,266 @@
+//! Brings over what format version 1 kept inside the project: its journal and its blackboards.
+//!
+//! The old journal is only read, and stays where it is. A hub of that version may still be writing
+//! to it, so whatever it gains is brought over too, the next time that the project is opened.
+//!
+//! A journal can also arrive with a clone or a copy of a project. [`OldJournal::own_runs`] leaves
+//! out the runs that weren't made in this folder by this user.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rusqlite::types::Value;
+use rusqlite::{Transaction, TransactionBehavior, params_from_iter};
+use sha2::{Digest as _, Sha256};
+
+use super::chain::Hash;
+use super::identity::{StoreNames, replace};
+use super::private::private_folder;
+use super::record::blobs_in;
+use super::{Error, Fault, Journal, Layout, Result, RunId, Signer};
+use crate::catalog::Places;
+
+const JOURNAL: &str = ".harness/journal.db";
+/// In a project's state folder: the old journal's size and time when it was last brought over.
+const MIGRATED: &str = "migrated-from-version-1";
+
+/// The lock that a hub of version 1 holds on a run, or with `in-place` on the project.
+pub(super) fn lock_file(project: &Path, name: &str) -> PathBuf {
+    project.join(".harness/locks").join(name)
+}
+
+/// Whether version 1 stored a repository or a memory under these names for a folder that has since
+/// been replaced. It named both after the project's path alone.
+pub(super) fn is_of_earlier_project(places: &Places, names: &StoreNames) -> bool {
+    let memory = places.state.join("memory").join(&names.memory).with_extension("db");
+    let repositories = repositories(&places.state).filter(|it| is_named(it, &names.repository));
+    let last_use =
+        repositories.chain([memory]).filter_map(|it| it.metadata().ok()?.modified().ok());
+    let is_older =
+        last_use.max().zip(born(&places.project)).is_some_and(|(used, born)| used < born);
+    // A project that was restored from a backup is younger than its data, too.
+    is_older && !places.project.join(JOURNAL).exists()
+}
+
+impl Layout {
+    /// Does nothing unless the project has a journal of version 1 that has changed since last time.
+    pub(super) fn migrate(&self) -> Result<()> {
+        let path = self.places.project.join(JOURNAL);
+        if self.harness().is_symlink() || !path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+            return Ok(());
+        }
+        let version = |path: &Path| path.metadata().ok().map(|it| (it.len(), it.modified().ok()));
+        let state = format!("{:?} {:?}", version(&path), version(&path.with_extension("db-wal")));
+        let note = self.folder().join(MIGRATED);
+        if fs::read_to_string(&note).is_ok_and(|migrated| migrated == state) {
+            return Ok(());
+        }
+
+        let new = Journal::create(self)?;
+        let lock = File::create(note.with_extension("lock")).and_then(|it| it.lock().map(|()| it));
+        let _one_at_a_time = lock.map_err(Error::file(&note))?;
+        let old = OldJournal { journal: Journal::open_foreign(self, &path)?, path, layout: self };
+        let _frozen = old.journal.freeze()?;
+        let mut is_final = true;
+        for run in old.own_runs()? {
+            old.copy_run(&run, &new)?;
+            let claim = old.claim(&run)?;
+            let claimed = private_folder(&claim).and_then(|_| fs::write(&claim, self.id()));
+            claimed.map_err(Error::file(&claim))?;
+            if self.is_live(&run) {
+                is_final = false;
+            } else {
+                self.move_blackboard(&run)?;
+            }
+        }
+        if is_final { replace(&note, state.as_bytes()).map_err(Error::file(&note)) } else { Ok(()) }
+    }
+
+    /// Moves a run's blackboard into the state folder, and leaves a link in its place.
+    fn move_blackboard(&self, run: &RunId) -> Result<()> {
+        let (old, new) = (self.blackboard_link(run), self.blackboard(run));
+        let is_in_project = old.canonicalize().is_ok_and(|real| real == old && real.is_dir());
+        if is_in_project {
+            private_folder(&new)
+                .and_then(|_| copy_tree(&old, &new))
+                .and_then(|()| fs::remove_dir_all(&old))
+                .and_then(|()| symlink(&new, &old))
+                .map_err(Error::file(&old))?;
+        }
+        Ok(())
+    }
+}
+
+struct OldJournal<'a> {
+    journal: Journal,
+    path: PathBuf,
+    layout: &'a Layout,
+}
+
+impl OldJournal<'_> {
+    /// The runs that this user made in this folder, oldest first.
+    ///
+    /// That is certain where the journal's file is older than a run's anchor, since a copy or a
+    /// checkout would be younger. Otherwise a run must be signed with the user's key, and nothing
+    /// may show that the journal came from another of their projects.
+    fn own_runs(&self) -> Result<Vec<RunId>> {
+        let state = &self.layout.places.state;
+        let ids: Vec<(String,)> = self.journal.query("SELECT id FROM runs ORDER BY key", [])?;
+        let runs: Vec<_> = ids.into_iter().filter_map(|(id,)| RunId::stored(id)).collect();
+        let (ours, others): (Vec<_>, Vec<_>) =
+            repositories(state).partition(|it| is_named(it, self.layout.repository_name()));
+        let mut is_copy = false;
+        for run in &runs {
+            let claimed_by = fs::read_to_string(self.claim(run)?).ok();
+            is_copy |= others.iter().any(|repository| holds(repository, run))
+                || claimed_by.is_some_and(|id| id != self.layout.id());
+        }
+
+        let key = Signer::existing(state)?.map(|signer| signer.public_key());
+        let mut own = Vec::new();
+        for run in runs {
+            let anchored = born(&self.journal.anchor_path(&run, state)?);
+            let is_original = born(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run);
+            let is_from_here = !is_copy || ours.iter().any(|repository| holds(repository, &run));
+            let is_signed = || {
+                let finding = self.journal.verify(&run, state, key)?;
+                Ok::<_, Error>(matches!(finding, Ok(_) | Err(Fault::CutOff { .. })))
+            };
+            if is_original || (is_from_here && is_signed()?) {
+                own.push(run);
+            }
+        }
+        Ok(own)
+    }
+
+    /// The file that names the project into which a run was brought.
+    fn claim(&self, run: &RunId) -> Result<PathBuf> {
+        let state = &self.layout.places.state;
+        let anchor = self.journal.anchor_path(run, state)?;
+        Ok(state.join("migrated").join(anchor.file_name().unwrap_or_default()))
+    }
+
+    /// Copies the rows that `new` lacks, and commits them only if both journals then read the same.
+    fn copy_run(&self, run: &RunId, new: &Journal) -> Result<()> {
+        let (old, failed) = (&self.journal, |cause| new.failed(cause));
+        let tx =
+            Transaction::new_unchecked(&new.db, TransactionBehavior::Immediate).map_err(failed)?;
+        let seals = |journal: &Journal| -> Result<Vec<(Vec<u8>,)>> {
+            let sql = "SELECT signature FROM seals JOIN runs ON run = runs.key WHERE id = ? ORDER BY number";
+            journal.query(sql, [run.as_str()])
+        };
+        let (had, has) = (seals(new)?, seals(old)?);
+        // It is all here already, or has gone on here since it was brought over.
+        if new.key(run).is_ok() && (has == had || !has.starts_with(&had)) {
+            return Ok(());
+        }
+
+        let old_key = old.key(run)?;
+        let upsert =
+            "INSERT INTO runs (id, summary) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2";
+        old.each_row(
+            "SELECT summary FROM runs WHERE key = ?",
+            [old_key],
+            |(summary,): (String,)| {
+                tx.execute(upsert, (run.as_str(), summary)).map(drop).map_err(failed)
+            },
+        )?;
+        let new_key = new.key(run)?;
+        let tables = [
+            ("events", "seq, body, hash"),
+            ("transcripts", "step, take, position, body, number, hash"),
+            ("seals", "number, events, entries, summary, key, signature"),
+            ("fates", "applied"),
+        ];
+        for (table, columns) in tables {
+            let width = columns.split(',').count();
+            let marks = vec!["?"; width].join(", ");
+            let insert =
+                format!("INSERT OR IGNORE INTO {table} (run, {columns}) VALUES (?, {marks})");
+            let select = format!("SELECT {columns} FROM {table} WHERE run = ?");
+            let mut select = old.db.prepare(&select).map_err(|cause| old.failed(cause))?;
+            let values = |row: &rusqlite::Row| (0..width).map(|at| row.get(at)).collect();
+            for row in select.query_map([old_key], values).map_err(|cause| old.failed(cause))? {
+                let row: Vec<Value> = row.map_err(|cause| old.failed(cause))?;
+                let row = params_from_iter(std::iter::once(new_key.into()).chain(row));
+                tx.prepare_cached(&insert).and_then(|mut it| it.execute(row)).map_err(failed)?;
+            }
+        }
+        old.each_row("SELECT body FROM events WHERE run = ?", [old_key], |(body,): (String,)| {
+            blobs_in(&serde_json::from_str(&body).unwrap_or_default()).iter().try_for_each(|hash| {
+                old.each_row(
+                    "SELECT text FROM blobs WHERE hash = ?",
+                    [hash],
+                    |(text,): (String,)| {
+                        tx.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (hash, text))
+                            .map(drop)
+                            .map_err(failed)
+                    },
+                )
+            })
+        })?;
+
+        if record_hash(old, run)? != record_hash(new, run)? {
+            return Err(old.failed(format!("the copy of run {run} differs from it")));
+        }
+        tx.commit().map_err(failed)
+    }
+}
+
+/// A hash of everything that an export of the run would hold.
+fn record_hash(journal: &Journal, run: &RunId) -> Result<Hash> {
+    let mut hash = Sha256::new();
+    journal.each_line(run, |line| {
+        hash.update(serde_json::to_vec(&line).map_err(|cause| journal.failed(cause))?);
+        Ok::<_, Error>(())
+    })?;
+    Ok(hash.finalize().into())
+}
+
+/// The private repositories of all projects.
+fn repositories(state: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    state.join("workspaces").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// A repository's folder is its name, and then how deep the project lies in its checkout.
+fn is_named(repository: &Path, name: &str) -> bool {
+    let folder = repository.file_name().unwrap_or_default().to_string_lossy();
+    folder.rsplit_once('-').is_some_and(|(start, _)| start == name)
+}
+
+fn holds(repository: &Path, run: &RunId) -> bool {
+    let refs = format!("refs/runs/{run}/");
+    repository.join("runs").join(run.as_str()).exists()
+        || repository.join("git").join(&refs).exists()
+        || fs::read_to_string(repository.join("git/packed-refs")).is_ok_and(|it| it.contains(&refs))
+}
+
+fn born(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.created().ok()
+}
+
+/// Copies files, folders and links, over whatever an interrupted copy has left.
+fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_tree(&entry.path(), &target)?;
+            continue;
+        }
+        if target.symlink_metadata().is_ok() {
+            fs::remove_file(&target)?;
+        }
+        if kind.is_symlink() {
+            symlink(fs::read_link(entry.path())?, &target)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), &target)?;
+            File::open(&target)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
