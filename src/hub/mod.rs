@@ -67,7 +67,7 @@ pub use wire::Presence;
 
 use crate::catalog::{Catalog, Places, Problem, Problems, save};
 use crate::engine::UnfoldableEvent;
-use crate::store::{self, Journal, Layout, RunId};
+use crate::store::{self, Journal, Layout, Relocation, RunId};
 use crate::workspace::{self, Repo};
 
 /// A project, with the catalog that was loaded for it. Clones are cheap.
@@ -114,7 +114,11 @@ impl Project {
 pub fn locate(dir: &Path) -> Result<Places> {
     let places = Places::find(dir)?;
     // A command that needs the project's runs reports what is wrong with the state folder.
-    if let Ok(Some(old)) = Layout::moved_from(&places) {
+    let Relocation { replaced, moved_from } = Layout::relocation(&places).unwrap_or_default();
+    if let Some(set_aside) = replaced {
+        save::move_trust(&places, &places.project, &set_aside);
+    }
+    if let Some(old) = moved_from {
         save::moved_project(&places, &old)?;
     }
     Ok(places)

@@ -30,9 +30,17 @@ const REGISTRATION: &str = "project.json";
 pub(super) struct Identity {
     pub id: String,
     pub registration: Registration,
-    /// Where it was when it was last seen, if that was somewhere else.
-    pub moved_from: Option<PathBuf>,
+    pub relocation: Relocation,
     pub is_registered: bool,
+}
+
+/// What has to be moved for the things that are stored by a project's path.
+#[derive(Clone, Debug, Default)]
+pub struct Relocation {
+    /// Another project was last seen at this path. Until it turns up again, it goes by this one.
+    pub replaced: Option<PathBuf>,
+    /// Where this project was last seen, if that was somewhere else.
+    pub moved_from: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,7 +111,10 @@ impl Identity {
         let Some(mut known) = known else { return Self::new(places, &registry) };
 
         let last = known.registration.clone();
-        known.moved_from = Some(PathBuf::from(&last.path)).filter(|path| path != project);
+        if last.path != *project {
+            let moved_from = Some(last.path.clone().into());
+            known.relocation = Relocation { replaced: registry.vacate(project)?, moved_from };
+        }
         known.registration.path = project.into();
         known.registration.inode = Inode::of(project);
         known.registration.git_marker = known.mark(places).or(last.git_marker.clone());
@@ -152,7 +163,8 @@ impl Identity {
             git_marker: None,
             names,
         };
-        Ok(Self { id, registration, moved_from: None, is_registered: false })
+        let relocation = Relocation { replaced: registry.vacate(project)?, moved_from: None };
+        Ok(Self { id, registration, relocation, is_registered: false })
     }
 
     /// Whether `places.project` is the very folder in which this project was first or last seen.
@@ -233,7 +245,12 @@ impl Registry {
             read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
         };
         let registration = registration.map_err(Error::file(&file))?;
-        Ok(Some(Identity { id, registration, moved_from: None, is_registered: true }))
+        Ok(Some(Identity {
+            id,
+            registration,
+            relocation: Relocation::default(),
+            is_registered: true,
+        }))
     }
 
     /// A registration that is damaged concerns only its own project, so it is left out here.
@@ -244,6 +261,18 @@ impl Registry {
         };
         let ids = folders.flatten().filter_map(|folder| folder.file_name().into_string().ok());
         Ok(ids.filter_map(|id| self.load(id).ok().flatten()).collect())
+    }
+
+    /// Notes that the project which was last seen at `path` is no longer there, and returns the path
+    /// that stands for its unknown place.
+    fn vacate(&self, path: &Path) -> Result<Option<PathBuf>> {
+        let Some(mut earlier) = self.all()?.into_iter().find(|it| it.registration.path == *path)
+        else {
+            return Ok(None);
+        };
+        let placeholder = self.0.join(&earlier.id);
+        earlier.registration.path = placeholder.clone().into();
+        self.save(&earlier).map(|()| Some(placeholder))
     }
 
     fn save(&self, identity: &Identity) -> Result<()> {

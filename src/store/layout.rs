@@ -22,7 +22,7 @@ use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
 use super::folder::Folder;
-use super::identity::Identity;
+use super::identity::{Identity, Relocation};
 use super::{Error, Result, RunId};
 use crate::catalog::Places;
 
@@ -50,10 +50,10 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Where the project was when it was last used, if it has been moved since. Only the first
-    /// call after a move says so.
-    pub fn moved_from(places: &Places) -> Result<Option<PathBuf>> {
-        Ok(Identity::find(places)?.moved_from)
+    /// What has become of the project's path since it was last used. Only the first call after a
+    /// change reports it.
+    pub fn relocation(places: &Places) -> Result<Relocation> {
+        Ok(Identity::find(places)?.relocation)
     }
 
     /// Makes the folder a project. Whatever is about to store something for it calls this first.

@@ -27,6 +27,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::redis::{Phase, Redis};
 pub use audit::{Fault, Finding, Intact, Reclaim};
+pub use identity::Relocation;
 pub use journal::{Journal, Summary};
 pub use layout::{Layout, agent_folder};
 pub use lock::RunLock;

@@ -26,7 +26,7 @@
 //! # Limits
 //!
 //! - Git records neither empty folders, nor owners, nor any permission but the executable bit.
-//! - Unless they are [included](Worktree::include), ignored files are in no commit: they stay in their slot as caches,
+//! - Unless they are [included](Worktree::include), a worktree's ignored files are in no commit: they stay there as caches,
 //!   and no rewind restores them. The same goes for `.agents` and `.harness`, but for their committable parts.
 //!   A `copy` file is reset at each checkout.
 //! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
@@ -34,7 +34,6 @@
 //! - Between an interruption and its rollback, the user's files hold part of a change, and temporary files.
 //! - Whether an earlier apply is still present is judged for each file as a whole, not for each hunk.
 //! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
-//! - A private repository belongs to a project's path. Earlier runs are out of reach once the project has moved.
 //! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
 //! - The home folder is refused, and so is a folder with no repository and over 100,000 files or 2 GiB.
 //!

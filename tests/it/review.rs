@@ -4,6 +4,7 @@ mod apply;
 mod checks;
 mod conflicts;
 mod discard;
+mod in_place;
 mod interruptions;
 mod rewind;
 mod unreadable;

@@ -5,18 +5,23 @@ mod background;
 mod commands;
 mod delegation;
 mod disasters;
-
 mod hooks;
+mod leftovers;
 mod local_model;
+mod projects;
 mod recovery;
+mod repairs;
 mod safety;
 mod stored;
 mod story;
 mod token;
 mod transcripts;
+mod verdicts;
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
@@ -42,6 +47,24 @@ impl Stage {
         let sandbox = Sandbox::new();
         sandbox.config(&(model.config("openai") + more));
         Self { sandbox, model }
+    }
+
+    /// In each turn, the agent runs the next of `turns` and says that it is done. The last command
+    /// serves for all later turns. Commands can leave signs for the test in `~/signs`.
+    fn scripted(turns: &[&str], config: &str) -> Self {
+        let (turns, begun) = (Vec::from_iter(turns.iter().map(|it| bash(it))), AtomicUsize::new(0));
+        let model = Model::start(move |request| match request.tool_results().is_empty() {
+            true => turns[begun.fetch_add(1, Ordering::Relaxed).min(turns.len() - 1)].clone(),
+            false => Answer::text("Done."),
+        });
+        let access = "[permissions]\nallow = ['Bash']\n[sandbox]\nwrite = '~/signs'\n";
+        let stage = Self::with(model, &format!("{access}{config}"));
+        fs::create_dir(stage.sign("")).unwrap();
+        stage
+    }
+
+    fn sign(&self, name: &str) -> PathBuf {
+        self.sandbox.home().join("signs").join(name)
     }
 
     /// The architect says `plan` and then sums up; the others get `delegate`'s answers.
@@ -109,6 +132,19 @@ impl Stage {
         let ran = Ran::from(git.args(args).output().unwrap());
         assert_eq!(ran.code, 0, "{ran:?}");
         ran.stdout
+    }
+
+    /// Runs a script in the project, as the user would.
+    #[track_caller]
+    fn shell(&self, script: &str) {
+        let identity = "[user]\nname = Test\nemail = test@example.com\n";
+        self.sandbox.write(self.sandbox.home().join(".gitconfig"), identity);
+        let mut shell = std::process::Command::new("sh");
+        shell.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.sandbox.home());
+        let ran = Ran::from(
+            shell.args(["-c", script]).current_dir(self.sandbox.project()).output().unwrap(),
+        );
+        assert_eq!(ran.code, 0, "{script}: {ran:?}");
     }
 
     fn journal(&self) -> rusqlite::Connection {

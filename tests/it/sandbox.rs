@@ -1,6 +1,7 @@
 //! What a command can reach, through the real binary and the real kernel.
 
 mod bounds;
+mod checkout;
 mod toolchains;
 
 use std::path::PathBuf;

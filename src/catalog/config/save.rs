@@ -63,11 +63,7 @@ pub fn workspace(places: &Places, workspace: &WorkspaceConfig) -> Result<(), Pro
 
 /// The project has been moved from the folder `old`: its settings and its trust follow it.
 pub fn moved_project(places: &Places, old: &Path) -> Result<(), Problem> {
-    let before = Places { project: old.to_owned(), ..places.clone() };
-    for (from, to) in trust::records(&before).iter().zip(trust::records(places)) {
-        // Without the record, the user is only asked again.
-        let _ = fs::rename(from, to);
-    }
+    move_trust(places, old, &places.project);
     let config = Source::read_if_present(&behind_links(places.user_config()))?;
     let document = config.and_then(|config| config.text.parse::<DocumentMut>().ok());
     let has_table =
@@ -82,6 +78,16 @@ pub fn moved_project(places: &Places, old: &Path) -> Result<(), Problem> {
         }
         Some(())
     })
+}
+
+/// Files the trust that was given to the folder `from` under the folder `to`.
+pub fn move_trust(places: &Places, from: &Path, to: &Path) {
+    let records =
+        |folder: &Path| trust::records(&Places { project: folder.into(), ..places.clone() });
+    for (from, to) in records(from).iter().zip(records(to)) {
+        // Without the record, the user is only asked again.
+        let _ = fs::rename(from, to);
+    }
 }
 
 fn project_key(places: &Places) -> Result<&str, Problem> {

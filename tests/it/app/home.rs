@@ -126,7 +126,7 @@ fn the_task_box_completes_paths_and_remembers_tasks_and_the_pace() {
     app.press(TAB).press(UP).see("A small crew").press(ENTER).press(ENTER);
     app.armed("lead has a plan to approve");
     assert!(rig.sent("lead").last_user_text().contains("quit? fix @src/登录.rs \nplease"));
-    app.press("c").see("Completed.").press("H").see("New task").see("completed");
+    app.press("c").see("Completed.").press("H").see("New task").see("untested");
     assert_eq!(app.press("\x03").exit(), 0);
 
     let mut app = rig.open(&[]);

@@ -36,6 +36,20 @@ fn a_comment_on_a_hunk_becomes_a_step_and_the_result_is_applied_and_taken_back()
 }
 
 #[test]
+fn the_app_says_that_a_run_is_blocked_and_asks_before_it_applies_it() {
+    let rig = rig();
+    rig.sandbox.config(
+        &(rig.model.config("openai")
+            + "[workspace]\ncheck = '! test -e greet.txt'\ncheck_retries = 0"),
+    );
+    let mut app = rig.auto();
+    app.see("BLOCKED").press("a").see("The run is blocked: the check fails");
+    assert!(!rig.sandbox.project().join("greet.txt").exists());
+    app.see("although the run is blocked?").confirm("Apply the changes", "y").see("Z undo apply");
+    assert_eq!(rig.sandbox.read("greet.txt"), "hello\n");
+}
+
+#[test]
 fn an_apply_that_conflicts_changes_nothing_and_names_the_file() {
     let rig = rig();
     let mut app = rig.auto();

@@ -78,7 +78,7 @@ fn a_run_and_its_dialogs() {
     // A reopened run has no marks, and previews its first file.
     rig.sandbox.write(".agents/ann/notes.md", "# Greeting\n\n- It is **short**\n");
     let mut app = rig.open(&[]);
-    app.see("completed").press("\t\t\r").see("not applied").press("gj");
+    app.see("untested").press("\t\t\r").see("not applied").press("gj");
     snapshot(&mut app, "overview", "greet.rs");
     snapshot(app.press("f"), "files", "It is short");
 }

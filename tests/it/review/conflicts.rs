@@ -65,3 +65,14 @@ fn a_conflict_is_mended_by_hand_and_its_markers_never_get_out() {
     f.answer("conflict", "abort");
     ends_with(&f, "mine\n");
 }
+
+#[test]
+fn a_binary_conflict_that_the_agent_leaves_untouched_is_still_unresolved() {
+    let f = Fixture::new();
+    let [ann, bob] = ["ann", "bob"].map(|name| format!("sh: printf '\\0{name}' > image.bin"));
+    f.run(3, &[], &[("ann", &ann, &[]), ("bob", &bob, &[])]);
+    f.answer("conflict", "agent");
+    f.cli(3, &["resume"]);
+    assert!(f.turns("bob").last().unwrap().last_user_text().contains("image.bin"));
+    assert!(f.cli(1, &["apply"]).stderr.contains("conflict in image.bin"));
+}

@@ -181,3 +181,19 @@ fn only_one_run_works_in_place() {
         "{second:?}"
     );
 }
+
+#[test]
+fn an_ignored_file_that_an_agent_wrote_outlives_a_kill() {
+    let f = Fixture::new();
+    f.sandbox.write(".gitignore", "*.local\n");
+    f.configure(f.signs());
+    let wait = "touch ~/signs/written; until [ -e ~/signs/killed ]; do sleep 0.05; done";
+    f.set_plan(&[("ann", &format!("write: notes.local kept\nsh: {wait}"), &[])]);
+    let mut run = f.sandbox.command(["run", "Do it", "--team", "crew"]);
+    let mut hub = run.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    crate::support::until(|| f.sandbox.home().join("signs/written").exists());
+    kill_process(Pid::from_child(&hub), Signal::KILL).unwrap();
+    hub.wait().unwrap();
+    f.sandbox.write(f.sandbox.home().join("signs/killed"), "");
+    assert_eq!(f.changed(&[]), ["notes.local"]);
+}

@@ -4,6 +4,7 @@
 //! the runs in `scenarios`. `results.json` is what that version's own build made of them in
 //! [`exercise`].
 
+mod migration;
 mod scenarios;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +16,7 @@ use sha2::{Digest as _, Sha256};
 use super::*;
 
 /// The version that this build stores.
-const CURRENT_VERSION: &str = "1";
+const CURRENT_VERSION: &str = "2";
 /// The file in the archive that names the folder in which the project was recorded.
 const ORIGIN: &str = "origin";
 
@@ -193,6 +194,8 @@ fn record_the_fixture_of_this_version() {
     archive.append_dir_all("project", &project).unwrap();
     archive.append_dir_all("home", stage.sandbox.home()).unwrap();
     archive.finish().unwrap();
+    // While the original is in its place, the unpacked project would be a copy, with no runs.
+    drop(stage);
 
     let results = exercise(&unpack(&folder));
     fs::write(folder.join("results.json"), format!("{results:#}\n")).unwrap();

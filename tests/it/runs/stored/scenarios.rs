@@ -155,7 +155,16 @@ pub fn play(stage: &Stage) {
     stage.sandbox.hubs().into_iter().for_each(|hub| kill_process(hub, Signal::KILL).unwrap());
     stage.at_rest();
 
+    run(4, "Write unwanted.txt", "one", &["--check", "! test -e unwanted.txt"]);
+
     run(0, IN_PLACE, "one", &["--in-place"]);
+
+    run(0, "Write reclaimed.txt", "one", &[]);
+    let token = stage.sandbox.places().state.join("keys/operator-token");
+    let kept = fs::read(&token).unwrap();
+    fs::remove_file(&token).unwrap();
+    stage.exits(0, &["reclaim", "--yes"]);
+    fs::write(token, kept).unwrap();
 }
 
 /// Uses the debugger's commands on one run, and stops it.

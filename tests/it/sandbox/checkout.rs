@@ -1,0 +1,74 @@
+//! Commands see their worktree at the checkout's path, so they never test the user's own files.
+
+use super::*;
+
+const BEGIN: &str = "git init -q && git add -A && \
+                     git -c user.name=T -c user.email=t@example.com commit -qm Begin";
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn the_checkouts_path_leads_to_the_worktree() {
+    let yard = Yard::new();
+    yard.outside(BEGIN);
+    let project = yard.user.project();
+    let project = project.display();
+    yard.configure(&format!(
+        "[workspace]\ncheck_retries = 0\ncheck = 'grep one {project}/notes.txt'"
+    ));
+    let commands = [
+        &format!("echo two > notes.txt; cat {project}/notes.txt"),
+        &format!("cd {project} && git log --format=%s | grep Begin"),
+        &format!("cd {project}/.harness/blackboard/* && echo shared > plan.md"),
+    ];
+    yard.start(4, &[], &commands.map(String::as_str));
+    assert_eq!(
+        Vec::from_iter(yard.outputs().iter().map(|it| it.trim())).get(..2),
+        Some(&["two", "Begin"][..])
+    );
+    assert_eq!(yard.user.read("notes.txt"), "one\n");
+    yard.outside("grep -q shared .harness/blackboard/*/plan.md");
+    yard.start(0, &[], &["touch harmless"]);
+}
+
+#[test]
+fn without_a_sandbox_a_check_that_names_the_checkout_is_refused_with_a_remedy() {
+    let yard = Yard::new();
+    let check = format!("cd {} && true", yard.user.project().display());
+    yard.configure(&format!("[workspace]\ncheck = '{check}'\n[sandbox]\nenabled = false"));
+    let refusal = yard.start(2, &[], &[]).stderr;
+    assert!(refusal.contains("relative to the project"), "{refusal}");
+    assert!(yard.model.requests().is_empty());
+    yard.start(0, &["--in-place"], &["touch made"]);
+}
+
+#[test]
+#[ignore = "needs Python, which .ci/run installs"]
+fn an_editable_install_imports_the_runs_code() {
+    let test = "python -c 'import sample; assert sample.ONE == 1'";
+    let setups = [
+        ("", "enabled = true"),
+        ("", "enabled = false"),
+        ("copy = ['.venv/**']", "enabled = true"),
+    ];
+    for (copy, sandbox) in setups {
+        let mut yard = Yard::new();
+        yard.user.write("src/sample.py", "ONE = 1\n");
+        yard.user.write(".gitignore", ".venv\n__pycache__\n");
+        yard.outside(BEGIN);
+        yard.outside(
+            "python3 -m venv --without-pip .venv && \
+             echo $PWD/src > $(echo .venv/lib/python*/site-packages)/__editable__.sample.pth",
+        );
+        let venv = yard.user.project().join(".venv");
+        yard.user.env("PATH", &format!("{}/bin:/usr/bin:/bin", venv.display()));
+        yard.user.env("VIRTUAL_ENV", venv.to_str().unwrap());
+        let folder =
+            if copy.is_empty() { format!("{}/bin/", venv.display()) } else { ".venv/bin/".into() };
+        yard.configure(&format!(
+            "[workspace]\n{copy}\ncheck_retries = 0\ncheck = \"{folder}{test}\"\n[sandbox]\n{sandbox}"
+        ));
+        yard.start(0, &[], &["echo 'TWO = 2' >> src/sample.py"]);
+        yard.start(4, &[], &[&format!("echo 'ONE = 22' > src/sample.py; {folder}{test}")]);
+        assert!(yard.outputs()[0].contains("AssertionError"), "{:?}", yard.outputs());
+    }
+}
