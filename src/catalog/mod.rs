@@ -109,7 +109,7 @@ impl Catalog {
         let roster = Roster::find(&files, &mut warnings);
         let (mut config, untrusted) =
             config::load(&places, &files, config_file, &roster, &mut problems);
-        config::adopt_from_claude(&mut config, &files, &mut warnings);
+        config::adopt_from_claude(&mut config, &files, &mut problems, &mut warnings);
         let mut catalog = Self {
             roster,
             shelf: Shelf::find(&files, &mut warnings),

@@ -7,7 +7,7 @@ use crate::backend;
 use crate::catalog::{BackendKind, Payer};
 use crate::engine::{Attendance, Settings, Traits};
 use crate::reply::Rating;
-use crate::rules::Rules;
+use crate::rules::{Effect, Rules};
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
 const CHECK_RETRIES: usize = 2;
@@ -86,10 +86,10 @@ pub(super) fn settings(
 
 pub(super) fn rules(project: &Project, options: &Options, settings: &Settings) -> Result<Rules> {
     let mut permissions = project.catalog.config.permissions.clone();
-    permissions.allow.extend(options.allow.iter().cloned());
-    permissions
-        .allow
-        .extend(["WebSearch", "WebFetch"].map(String::from).into_iter().filter(|_| settings.web));
+    permissions.add(Effect::Allow, &options.allow);
+    if settings.web {
+        permissions.add(Effect::Allow, ["WebSearch", "WebFetch"]);
+    }
     Rules::new(&permissions).map_err(|cause| Error::Usage(cause.to_string()))
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rule, Tool};
+use super::{Effect, Rule, Tool};
 use crate::turn::Access;
 
 /// The tools that an agent's file grants, as written there: `Read`, `Bash(git log *)`.
@@ -41,17 +41,21 @@ pub(crate) struct Grant {
 impl Grant {
     /// An entry that can't be read grants nothing, and denies the whole tool that it names.
     pub fn new(limit: &ToolLimit) -> Self {
-        let readable = |list: &Vec<String>| list.iter().flat_map(|entry| entry.parse()).collect();
+        let readable = |list: &Vec<String>| {
+            Rule::apply_negations(list.iter().flat_map(|entry| Rule::parse(entry, Effect::Allow)))
+        };
         let mut removed = if limit.read_only { vec![Tool::Write, Tool::Edit] } else { Vec::new() };
         let mut denied = Vec::new();
         for entry in &limit.denied {
-            match entry.parse::<Rule>() {
+            match Rule::parse(entry, Effect::Deny) {
                 Ok(rule) if !rule.is_blanket() => denied.push(rule),
-                _ => {
+                Ok(rule) => removed.extend(Tool::ALL.into_iter().filter(|tool| rule.is_for(*tool))),
+                Err(_) => {
                     removed.extend(entry.split('(').next().map(str::trim).and_then(Tool::listed_as))
                 }
             }
         }
+        let denied = Rule::apply_negations(denied);
         Self { allowed: limit.allowed.as_ref().map(readable), removed, denied }
     }
 

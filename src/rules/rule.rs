@@ -1,57 +1,29 @@
-//! Permission rules, in Claude Code's syntax: `Bash(cargo test *)`, `Read(./secrets/**)`.
+//! One permission rule, in Claude Code's syntax: `Bash(cargo test *)`, `Read(./secrets/**)`.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
-use std::sync::{PoisonError, RwLock};
+use std::path::Path;
 
-use globset::{GlobBuilder, GlobMatcher};
+use serde_json::Value;
 
-use super::Tool;
-use crate::text;
+use super::command::CommandPattern;
+use super::path::{Negation, PathPattern};
+use super::{Roots, Tool};
 
-/// Tools that only outside programs have. Rules may name them, and match no built-in tool.
-const FOREIGN: &str = "Agent BashOutput KillShell NotebookEdit NotebookRead SlashCommand Task TodoWrite \
-    Unsandboxed WebSearch";
+const MCP_PREFIX: &str = "mcp__";
 
-/// Stands between a command's words, so that a quoted space is never taken for a boundary.
-const BOUNDARY: &str = "\0";
-
-/// The operator's rules, as they are written.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Permissions {
-    pub allow: Vec<String>,
-    pub deny: Vec<String>,
+/// What a rule does to the calls that it covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Allow,
+    Ask,
+    Deny,
 }
 
-/// The operator's rules. Deny beats allow.
-#[derive(Debug, Default)]
-pub struct Rules {
-    allow: RwLock<Vec<Rule>>,
-    deny: Vec<Rule>,
-}
-
-impl Rules {
-    pub fn new(permissions: &Permissions) -> Result<Self, BadRule> {
-        let parse = |rules: &[String]| -> Result<Vec<Rule>, BadRule> {
-            rules.iter().map(|rule| rule.parse()).collect()
-        };
-        Ok(Self { allow: parse(&permissions.allow)?.into(), deny: parse(&permissions.deny)? })
-    }
-
-    /// Adds an allow rule, which holds from the next call of any step.
-    pub fn allow(&self, rule: &str) -> Result<(), BadRule> {
-        let rule = rule.parse()?;
-        self.allow.write().unwrap_or_else(PoisonError::into_inner).push(rule);
-        Ok(())
-    }
-
-    pub(crate) fn allowed(&self) -> Vec<Rule> {
-        self.allow.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub(crate) fn denied(&self) -> &[Rule] {
-        &self.deny
+impl Effect {
+    /// Whether this holds a call back. Where a rule can be read in two ways, one that restricts
+    /// gets the wider reading, and one that allows gets the narrower.
+    pub fn restricts(self) -> bool {
+        self != Self::Allow
     }
 }
 
@@ -65,132 +37,93 @@ pub struct BadRule {
 #[derive(Clone, Debug)]
 pub struct Rule {
     written: String,
-    tool: Option<Tool>,
+    effect: Effect,
+    /// The tool's name, which may have wildcards.
+    tool: String,
     target: Target,
+    /// For a deny or ask rule like `Bash(run_in_background:true)`: an argument's name, and a
+    /// pattern for its value.
+    argument: Option<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
 enum Target {
     Everything,
-    /// `line` is as written; `shapes` are wildcard patterns over one command's words.
-    Command {
-        line: String,
-        shapes: Vec<String>,
-    },
-    Path {
-        glob: GlobMatcher,
-        absolute: bool,
-    },
+    Command(CommandPattern),
+    Path(PathPattern),
+    /// Covers nothing by itself, and narrows the path rules before it.
+    Negation(Negation),
+    /// A host, a skill, or the subject of a tool that isn't built in.
     Name(String),
-}
-
-impl FromStr for Rule {
-    type Err = BadRule;
-
-    fn from_str(written: &str) -> Result<Self, BadRule> {
-        let written = written.trim();
-        let bad = |problem: &str| BadRule { rule: written.into(), problem: problem.into() };
-        let (name, inner) = match written.split_once('(') {
-            None => (written, "*"),
-            Some((name, rest)) => {
-                let inner = rest.strip_suffix(')').ok_or_else(|| bad("must end with `)`"))?;
-                (name.trim_end(), inner.trim())
-            }
-        };
-        let tool = Tool::listed_as(name);
-        if tool.is_none() && !name.starts_with("mcp__") && !FOREIGN.split(' ').any(|t| t == name) {
-            return Err(match text::nearest(name, Tool::ALL.map(Tool::name)) {
-                Some(near) if !name.contains(' ') => {
-                    bad(&format!("names no tool; did you mean `{near}`?"))
-                }
-                _ => bad("names no tool; write it like `Bash(npm test *)` or `Read(./docs/**)`"),
-            });
-        }
-        let target = match (tool, inner) {
-            (_, "") => return Err(bad(&format!("is empty; for every call, write `{name}`"))),
-            (_, "*") => Target::Everything,
-            (Some(Tool::Bash), _) => Target::command(inner).map_err(bad)?,
-            (Some(Tool::WebFetch), _) => match inner.strip_prefix("domain:") {
-                Some(host) => Target::Name(host.trim().trim_end_matches('.').to_lowercase()),
-                None => return Err(bad("must name a host, like `WebFetch(domain:docs.rs)`")),
-            },
-            (Some(Tool::Memory), _) => return Err(bad("can't be narrowed; write `Memory`")),
-            (Some(Tool::Skill) | None, _) => Target::Name(inner.replace(":*", "*")),
-            (Some(_), _) => Target::path(inner).map_err(|problem| bad(&problem))?,
-        };
-        Ok(Self { written: written.into(), tool, target })
-    }
-}
-
-impl Target {
-    fn command(line: &str) -> Result<Self, &'static str> {
-        let shape = |line| {
-            let words = shlex::split(line).ok_or("has a quote that is never closed")?;
-            Ok::<_, &str>(words.join(BOUNDARY))
-        };
-        let mut shapes = vec![shape(line)?];
-        if let Some(prefix) = line.strip_suffix(" *").or_else(|| line.strip_suffix(":*")) {
-            let prefix = shape(prefix)?;
-            shapes.extend([format!("{prefix}{BOUNDARY}*"), prefix]);
-        }
-        Ok(Self::Command { line: line.into(), shapes })
-    }
-
-    /// As in .gitignore, but `//` starts at the file system's root and `~/` at the home folder.
-    fn path(pattern: &str) -> Result<Self, String> {
-        let pattern = pattern.trim_end_matches('/');
-        let (glob, absolute) = if let Some(rest) = pattern.strip_prefix("//") {
-            (format!("/{rest}"), true)
-        } else if let Some(rest) = pattern.strip_prefix("~/") {
-            let home = etcetera::home_dir().map_err(|_| "needs a home folder; set HOME")?;
-            (format!("{}/{rest}", globset::escape(&home.to_string_lossy())), true)
-        } else if pattern.split('/').any(|part| part == "..") {
-            return Err("has `..`; write the path from the project's root, or from `//`".into());
-        } else if matches!(pattern, "" | ".") {
-            ("**".to_owned(), false)
-        } else if pattern.contains('/') {
-            (pattern.trim_start_matches("./").trim_start_matches('/').to_owned(), false)
-        } else {
-            (format!("**/{pattern}"), false)
-        };
-        // A rule for all that is in a folder is a rule for the folder.
-        let glob = glob.strip_suffix("/**").filter(|folder| !folder.is_empty()).unwrap_or(&glob);
-        // Letter case is ignored because macOS ignores it.
-        let glob = GlobBuilder::new(glob).literal_separator(true).case_insensitive(true).build();
-        let glob = glob.map_err(|error| format!("has a bad pattern: {}", error.kind()))?;
-        Ok(Self::Path { glob: glob.compile_matcher(), absolute })
-    }
+    /// The rule is only about an argument.
+    Nothing,
 }
 
 impl Rule {
-    pub(crate) fn is_for(&self, tool: Tool) -> bool {
-        self.tool == Some(tool)
-    }
-
-    /// Whether this is about a tool that isn't built in. `mcp__db` is about all of that server's.
-    pub(crate) fn names(&self, tool: &str) -> bool {
-        let name = self.tool_name();
-        wildcard(name, tool) || (name.starts_with("mcp__") && wildcard(&format!("{name}__*"), tool))
-    }
-
-    pub(crate) fn tool_name(&self) -> &str {
-        self.written.split('(').next().unwrap_or_default().trim_end()
-    }
-
-    /// Whether some call might be covered by both rules.
-    pub fn may_overlap(&self, other: &Self) -> bool {
-        let heads = |a: &str, b: &str| {
-            let head = |shape: &str| {
-                shape.split('*').next().unwrap_or_default().trim_end_matches(':').to_owned()
-            };
-            head(a).starts_with(&head(b)) || head(b).starts_with(&head(a))
-        };
-        (self.names(other.tool_name()) || other.names(self.tool_name()))
-            && match (&self.target, &other.target) {
-                (Target::Command { line: a, .. }, Target::Command { line: b, .. })
-                | (Target::Name(a), Target::Name(b)) => heads(a, b),
-                _ => true,
+    /// A well-formed rule for a tool that no agent has is no error. It never covers a call.
+    pub fn parse(written: &str, effect: Effect) -> Result<Self, BadRule> {
+        let written = written.trim();
+        let bad = |problem: String| BadRule { rule: written.into(), problem };
+        let (name, inner) = match written.split_once('(') {
+            None => (written, "*"),
+            Some((name, rest)) => {
+                let inner = rest.strip_suffix(')');
+                (name.trim_end(), inner.ok_or_else(|| bad("must end with `)`".into()))?.trim())
             }
+        };
+        check_tool_name(name, effect).map_err(bad)?;
+        let argument = inner.split_once(':').filter(|(key, _)| {
+            effect.restricts() && !key.is_empty() && key.chars().all(is_name_character)
+        });
+        let target = Target::parse(name, inner, argument.map(|(key, _)| key), effect);
+        Ok(Self {
+            written: written.into(),
+            effect,
+            tool: Tool::listed_as(name).map_or(name, |tool| tool.name()).into(),
+            target: target.map_err(bad)?,
+            argument: argument.map(|(key, value)| (key.into(), value.trim().into())),
+        })
+    }
+
+    /// Turns each negation of a list into an exception to the earlier rules for the same tool.
+    pub(super) fn apply_negations(list: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut rules: Vec<Self> = Vec::new();
+        for rule in list {
+            let Target::Negation(negation) = &rule.target else {
+                rules.push(rule);
+                continue;
+            };
+            for earlier in rules.iter_mut().filter(|earlier| earlier.tool == rule.tool) {
+                if let Target::Path(pattern) = &mut earlier.target {
+                    pattern.except(&rule.written, negation);
+                }
+            }
+        }
+        rules
+    }
+
+    pub(crate) fn is_for(&self, tool: Tool) -> bool {
+        wildcard(&self.tool, tool.name())
+    }
+
+    /// Whether this is about the tool of that name. `mcp__db` is about all of that server's.
+    ///
+    /// Claude Code writes `_` for the characters of an MCP tool's name that model APIs refuse, so
+    /// a rule may too. Agent programs report such names in that form, and opencode also joins the
+    /// server and the tool with a single `_`. A deny or ask rule holds in all of these spellings.
+    pub(crate) fn names(&self, tool: &str) -> bool {
+        let matches = |name: &str, tool: &str| {
+            wildcard(name, tool)
+                || (name.starts_with(MCP_PREFIX) && wildcard(&format!("{name}__*"), tool))
+        };
+        let safe_tool = api_safe_name(tool);
+        if matches(&self.tool, tool) || matches(&self.tool, &safe_tool) {
+            return true;
+        }
+        let safe_rule = self.tool.split('*').map(api_safe_name).collect::<Vec<_>>().join("*");
+        self.effect.restricts()
+            && (matches(&safe_rule, &safe_tool)
+                || safe_rule.replace("__", "_") == safe_tool.replace("__", "_"))
     }
 
     pub(crate) fn is_blanket(&self) -> bool {
@@ -199,30 +132,20 @@ impl Rule {
 
     /// Whether this covers one simple command.
     pub(crate) fn covers_command(&self, words: &[&str]) -> bool {
-        let Target::Command { shapes, .. } = &self.target else { return self.is_blanket() };
-        let command = words.join(BOUNDARY);
-        shapes.iter().any(|shape| wildcard(shape, &command))
+        let Target::Command(pattern) = &self.target else { return self.is_blanket() };
+        pattern.matches(words)
     }
 
     /// The command line that this was written with, wildcards and all.
     pub(crate) fn line(&self) -> Option<&str> {
-        let Target::Command { line, .. } = &self.target else { return None };
-        Some(line)
+        let Target::Command(pattern) = &self.target else { return None };
+        Some(pattern.line())
     }
 
-    /// Whether this covers an absolute path. A relative pattern counts from any of `bases`.
-    pub(crate) fn covers_path(&self, path: &Path, bases: &[PathBuf]) -> bool {
-        let Target::Path { glob, absolute } = &self.target else { return self.is_blanket() };
-        let under = |path: &Path| {
-            path.ancestors().any(|part| !part.as_os_str().is_empty() && glob.is_match(part))
-        };
-        if *absolute {
-            return under(path);
-        }
-        // One slash means the project's root, but people write whole paths with it too.
-        let top = self.written.contains("(/").then_some(Path::new("/"));
-        let bases = bases.iter().map(PathBuf::as_path).chain(top);
-        bases.filter_map(|base| path.strip_prefix(base).ok()).any(under)
+    /// Whether this covers an absolute path.
+    pub(crate) fn covers_path(&self, path: &Path, roots: &Roots) -> bool {
+        let Target::Path(pattern) = &self.target else { return self.is_blanket() };
+        pattern.covers(path, roots)
     }
 
     pub(crate) fn covers_name(&self, name: &str) -> bool {
@@ -230,7 +153,30 @@ impl Rule {
         wildcard(pattern, name)
     }
 
-    /// What an agent is told when this rule stops it.
+    /// Whether this covers a call by one of its arguments.
+    pub(crate) fn covers_arguments(&self, input: &Value) -> bool {
+        let Some((key, pattern)) = &self.argument else { return self.is_blanket() };
+        match &input[key] {
+            Value::String(text) => wildcard(pattern, text),
+            value @ (Value::Bool(_) | Value::Number(_)) => wildcard(pattern, &value.to_string()),
+            Value::Null | Value::Array(_) | Value::Object(_) => false,
+        }
+    }
+
+    /// The negations that narrow this rule, as they were written.
+    pub(crate) fn exceptions(&self) -> Vec<&str> {
+        let Target::Path(pattern) = &self.target else { return Vec::new() };
+        pattern.exceptions().collect()
+    }
+
+    /// Rules with absolute paths that cover in the workspace what this one covers in the checkout.
+    pub(crate) fn moved_to_workspace(&self, roots: &Roots) -> Vec<String> {
+        let Target::Path(pattern) = &self.target else { return Vec::new() };
+        let patterns = pattern.moved_to_workspace(roots).into_iter();
+        patterns.map(|pattern| format!("{}({pattern})", self.tool)).collect()
+    }
+
+    /// What an agent is told when this deny rule stops it.
     pub(crate) fn refusal(&self, what: &str) -> String {
         format!("The rule `{self}` denies {what}. Do without it, and say so if that matters.")
     }
@@ -240,6 +186,78 @@ impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.written)
     }
+}
+
+impl Target {
+    /// `argument` is the name before the colon, if `inner` may be about an argument.
+    fn parse(
+        name: &str,
+        inner: &str,
+        argument: Option<&str>,
+        effect: Effect,
+    ) -> Result<Self, String> {
+        let is_mcp = name.starts_with(MCP_PREFIX);
+        let cant_be_narrowed = || Err(format!("can't be narrowed like this; write `{name}`"));
+        match (Tool::listed_as(name), inner) {
+            (_, "") => Err(format!("is empty; for every call, write `{name}`")),
+            (_, "*" | ":*") => Ok(Self::Everything),
+            (Some(Tool::Bash), _) => CommandPattern::parse(inner, effect).map(Self::Command),
+            (Some(Tool::WebFetch), _) if argument == Some("prompt") => Ok(Self::Nothing),
+            (Some(Tool::WebFetch), _) => match inner.strip_prefix("domain:").map(str::trim) {
+                Some(host) if is_host(host) => {
+                    Ok(Self::Name(host.trim_end_matches('.').to_lowercase()))
+                }
+                _ => Err("must name a host alone, like `WebFetch(domain:docs.rs)`".into()),
+            },
+            (Some(Tool::Memory), _) => cant_be_narrowed(),
+            (None, _) if argument.is_some() && is_mcp => Ok(Self::Nothing),
+            (None, _) if effect.restricts() && (is_mcp || name.contains('*')) => cant_be_narrowed(),
+            (Some(Tool::Skill) | None, _) => Ok(Self::Name(inner.replace(":*", "*"))),
+            (Some(_), _) => match inner.strip_prefix('!') {
+                Some(pattern) => Negation::parse(pattern).map(Self::Negation),
+                None => PathPattern::parse(inner, effect).map(Self::Path),
+            },
+        }
+    }
+}
+
+/// Refuses a name that no tool could have, and one that is a built-in tool's name with a typo.
+fn check_tool_name(name: &str, effect: Effect) -> Result<(), String> {
+    let is_mcp = name.strip_prefix(MCP_PREFIX).is_some_and(|rest| {
+        !rest.is_empty() && !rest.contains(|c: char| c.is_whitespace() || matches!(c, ',' | ')'))
+    });
+    if is_mcp || Tool::listed_as(name).is_some() {
+        return Ok(());
+    }
+    let is_word = name.chars().all(|c| c == '*' || is_name_character(c));
+    if is_word && name.contains('*') {
+        return match effect.restricts() {
+            true => Ok(()),
+            false => Err("allows tools by a wildcard; name each tool".into()),
+        };
+    }
+    let is_typo_of =
+        |tool: &&str| strsim::damerau_levenshtein(&name.to_lowercase(), &tool.to_lowercase()) <= 1;
+    match Tool::ALL.map(Tool::name).into_iter().find(is_typo_of) {
+        Some(tool) => Err(format!("names no tool; did you mean `{tool}`?")),
+        None if is_word && name.starts_with(|c: char| c.is_ascii_uppercase()) => Ok(()),
+        None => Err("names no tool; write it like `Bash(npm test *)` or `Read(./docs/**)`".into()),
+    }
+}
+
+/// A host has no scheme, port or path. Only an IPv6 address, in brackets, has colons.
+fn is_host(host: &str) -> bool {
+    let is_address = host.starts_with('[') && host.ends_with(']');
+    !host.is_empty() && (is_address || !host.contains([':', '/', ' ']))
+}
+
+fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
+/// A tool's name with `_` for each character that model APIs refuse in one.
+pub(crate) fn api_safe_name(name: &str) -> String {
+    name.replace(|c| !is_name_character(c), "_")
 }
 
 /// Whether all of `text` matches `pattern`, in which only `*` is special.

@@ -8,7 +8,7 @@ use super::fence::{Fence, Place};
 use super::fetch::Fetch;
 use super::sandbox;
 use super::shell::{self, Exit, Shell};
-use crate::rules::Tool;
+use crate::rules::{Rule, Tool};
 use crate::turn::{Edit, Permission};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
@@ -62,7 +62,16 @@ pub(super) enum Work {
 type FileWork = dyn FnOnce(&CancellationToken) -> Result<Output, String> + Send + Sync;
 
 impl Question {
-    pub fn if_secret(place: &Place, fence: &Fence) -> Option<Self> {
+    /// It offers no rule for "always", because no allow rule beats an ask rule.
+    pub fn by_rule(rule: &Rule) -> Self {
+        Self { reason: format!("the rule `{rule}` says to ask every time"), rules: Vec::new() }
+    }
+
+    /// Why a file tool needs permission for a file: an ask rule, or a likely secret.
+    pub fn about_file(tool: Tool, place: &Place, fence: &Fence) -> Option<Self> {
+        if let Some(rule) = fence.ask_rule(tool, place) {
+            return Some(Self::by_rule(rule));
+        }
         (place.real.exists() && fence.is_secret(place)).then(|| Self {
             reason: format!("`{}` may hold secrets", place.shown),
             rules: vec![fence.rule_to_read(place)],

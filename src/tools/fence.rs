@@ -10,7 +10,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt as _};
 use rustix::fs::OFlags;
 
 use super::Scope;
-use crate::rules::{Grant, Rule, Tool, wildcard};
+use crate::rules::{Grant, Roots, Rule, Tool, wildcard};
 
 /// What could make git, the hub or an agent program run a command or widen a permission.
 const PROTECTED: [&str; 5] =
@@ -49,21 +49,21 @@ pub(super) struct Fence {
     pub cwd: PathBuf,
     pub grant: Grant,
     pub allow: Vec<Rule>,
+    pub ask: Vec<Rule>,
     pub deny: Vec<Rule>,
+    pub roots: Roots,
     shared: Vec<PathBuf>,
     skills: Vec<PathBuf>,
-    /// Where the patterns of rules count from.
-    bases: Vec<PathBuf>,
 }
 
-/// A path inside the fence. It need not exist.
+/// A path that a call names. It need not exist.
 #[derive(Clone)]
 pub(super) struct Place {
     /// Absolute, with no link in it.
     pub real: PathBuf,
     /// Absolute, with links as they were named.
     named: PathBuf,
-    /// The workspace, shared folder or skill folder that holds it.
+    /// The workspace, shared folder or skill folder that holds it, or else `/`.
     pub root: PathBuf,
     /// Relative to the working folder, if it is in there.
     pub shown: String,
@@ -78,24 +78,25 @@ impl Fence {
         let grant = Grant::new(&scope.limit);
         let offered = scope.skills.iter().filter(|_| grant.has(Tool::Skill));
         let skills = offered.flat_map(|skill| &skill.folder).flat_map(real).collect();
-        let mut bases = vec![workspace.clone(), cwd.clone()];
+        let mut roots = Roots::new(&workspace, &cwd, &needed(&scope.checkout)?);
         // So that `Edit(.agents/**)` holds in a worktree, too.
         let beside = shared.iter().filter(|folder| !folder.starts_with(&workspace));
-        bases.extend(beside.filter_map(|folder| Some(folder.parent()?.to_owned())));
+        beside.filter_map(|folder| folder.parent()).for_each(|parent| roots.add_base(parent));
         // The blackboard lies in the state folder, and rules name it `.harness/blackboard/RUN`.
         let harness =
             shared.iter().flat_map(|it| it.ancestors()).find(|it| it.ends_with(".harness"));
-        bases.extend(harness.and_then(Path::parent).map(Path::to_owned));
+        harness.and_then(Path::parent).into_iter().for_each(|parent| roots.add_base(parent));
         let deny = [scope.rules.denied(), &grant.denied].concat();
         Ok(Self {
             workspace,
             cwd,
             grant,
             allow: scope.rules.allowed(),
+            ask: scope.rules.asked().to_vec(),
             deny,
+            roots,
             shared,
             skills,
-            bases,
         })
     }
 
@@ -116,6 +117,20 @@ impl Fence {
             ));
         };
         Ok(Place { shown: self.show(&real), named: normalize(&joined), root: root.clone(), real })
+    }
+
+    /// What a command may find at a path that is outside. In the sandbox, a path in the checkout
+    /// leads to the worktree's file, and without the sandbox to the user's own, so both count.
+    pub fn outside(&self, from: &Path, path: &str) -> Vec<Place> {
+        let joined = from.join(path);
+        let Some(real) = resolve(&joined).ok().filter(|_| path.len() <= PATH_LIMIT) else {
+            return Vec::new();
+        };
+        let named = normalize(&joined);
+        let twin = self.roots.in_workspace(&named).or_else(|| self.roots.in_workspace(&real));
+        let twin = twin.and_then(|twin| self.locate(&twin, ".").ok());
+        let own = Place { shown: self.show(&real), named, root: "/".into(), real };
+        twin.into_iter().chain([own]).collect()
     }
 
     /// A file that a walk of `folder` came upon, without following a link.
@@ -153,29 +168,38 @@ impl Fence {
     }
 
     pub fn is_granted(&self, tool: Tool, place: &Place) -> bool {
-        let covers = |rule: &Rule| rule.covers_path(&place.real, &self.bases);
+        let covers = |rule: &Rule| rule.covers_path(&place.real, &self.roots);
         self.grant.only(tool).is_none_or(|only| only.admits(covers))
     }
 
-    /// The rule that keeps `tool` from a place. What may not be read may not be changed either.
+    /// The deny rule that keeps `tool` from a place.
     pub fn denial(&self, tool: Tool, place: &Place) -> Option<&Rule> {
-        let applies = |rule: &&Rule| match tool {
-            Tool::Write | Tool::Edit if rule.is_blanket() => {
-                rule.is_for(tool) || rule.is_for(Tool::Edit)
-            }
-            Tool::Write | Tool::Edit => {
-                [Tool::Read, Tool::Write, Tool::Edit].into_iter().any(|tool| rule.is_for(tool))
-            }
-            _ => rule.is_for(tool) || rule.is_for(Tool::Read),
+        self.first_covering(&self.deny, tool, place)
+    }
+
+    /// The ask rule by which `tool` needs permission for a place.
+    pub fn ask_rule(&self, tool: Tool, place: &Place) -> Option<&Rule> {
+        self.first_covering(&self.ask, tool, place)
+    }
+
+    /// A rule about reading a place also holds for searching and changing it.
+    fn first_covering<'a>(&self, rules: &'a [Rule], tool: Tool, place: &Place) -> Option<&'a Rule> {
+        let applies = |rule: &&Rule| {
+            let is_shared = match tool {
+                Tool::Write => rule.is_for(Tool::Edit),
+                Tool::Edit => rule.is_for(Tool::Write) && !rule.is_blanket(),
+                _ => false,
+            };
+            rule.is_for(tool) || rule.is_for(Tool::Read) || is_shared
         };
-        let mut rules = self.deny.iter().filter(applies);
-        rules.find(|rule| place.paths().any(|path| rule.covers_path(path, &self.bases)))
+        let mut rules = rules.iter().filter(applies);
+        rules.find(|rule| place.paths().any(|path| rule.covers_path(path, &self.roots)))
     }
 
     /// Whether a file is a likely secret that no `Read` rule allows by its path.
     pub fn is_secret(&self, place: &Place) -> bool {
         let mut rules = self.allow.iter().filter(|r| r.is_for(Tool::Read) && !r.is_blanket());
-        place.looks_secret() && !rules.any(|rule| rule.covers_path(&place.real, &self.bases))
+        place.looks_secret() && !rules.any(|rule| rule.covers_path(&place.real, &self.roots))
     }
 
     /// The rule that would allow reading just this file.

@@ -34,6 +34,9 @@ impl Fetch {
 
     pub fn question(&self) -> Option<Question> {
         let host = host(&self.url);
+        if let Some(rule) = self.fence.ask.iter().find(|rule| covers(rule, &self.url)) {
+            return Some(Question::by_rule(rule));
+        }
         (!self.is_allowed).then(|| Question {
             reason: format!("no rule allows fetching from {host}"),
             rules: vec![format!("WebFetch(domain:{host})")],
@@ -67,19 +70,23 @@ impl Fetch {
     }
 }
 
-/// Whether a rule allows the address. The error is the refusal.
+/// Whether the address may be fetched without asking. The error is the refusal.
 fn judge(url: &Url, fence: &Fence) -> Result<bool, String> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err(format!("`{url}` can't be fetched. Use an http or https address."));
     }
-    let covers = |rule: &Rule| rule.is_for(Tool::WebFetch) && rule.covers_name(host(url));
+    let covers = |rule: &Rule| covers(rule, url);
     if let Some(rule) = fence.deny.iter().find(|rule| covers(rule)) {
         return Err(rule.refusal(host(url)));
     }
     match fence.grant.only(Tool::WebFetch) {
         Some(only) if !only.admits(covers) => Err(only.notice()),
-        _ => Ok(fence.allow.iter().any(covers)),
+        _ => Ok(fence.allow.iter().any(covers) && !fence.ask.iter().any(covers)),
     }
+}
+
+fn covers(rule: &Rule, url: &Url) -> bool {
+    rule.is_for(Tool::WebFetch) && rule.covers_name(host(url))
 }
 
 fn host(url: &Url) -> &str {

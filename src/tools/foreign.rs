@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::call::Question;
 use super::fence::{Fence, Place};
 use super::sandbox::UNSANDBOXED;
 use super::{Clearance, Ruling, Toolbox, edit, read};
-use crate::rules::{Grant, Rule, Tool};
+use crate::rules::{Effect, Grant, Rule, Tool, api_safe_name};
 use crate::text::decode;
 use crate::turn::Edit;
 
@@ -40,6 +40,25 @@ impl Toolbox {
         self.prepare(tool, &input).await.ruling()
     }
 
+    /// Tightens a ruling by the rules for the tool's own name and arguments, which
+    /// [`Toolbox::review`] doesn't see.
+    pub fn review_arguments(&self, ruling: Ruling, tool: &str, input: &Value) -> Ruling {
+        let clearance = match (self.check_arguments(tool, input), ruling.clearance) {
+            (_, refused @ Clearance::Refused(_)) => refused,
+            (Err(refusal), _) => Clearance::Refused(refusal),
+            (Ok(Some(question)), Clearance::Ask(ask)) => question.put(&ask.tool, &ask.subject),
+            (Ok(Some(question)), Clearance::Allowed) => question.put(tool, &input.to_string()),
+            (Ok(None), clearance) => clearance,
+        };
+        Ruling { clearance, ..ruling }
+    }
+
+    /// Whether a deny or ask rule is about this tool, for a program that would use it unasked.
+    pub fn is_restricted(&self, tool: &str) -> bool {
+        let rules = &self.scope.rules;
+        rules.denied().iter().chain(rules.asked()).any(|rule| rule.names(tool))
+    }
+
     /// Whether the agent has a tool, built in or not, wholly or in part.
     pub fn has(&self, tool: &str) -> bool {
         let (limit, grant) = (&self.scope.limit, Grant::new(&self.scope.limit));
@@ -49,7 +68,7 @@ impl Toolbox {
         if tool == UNSANDBOXED {
             return grant.has(Tool::Bash) && !limit.read_only;
         }
-        let mut denied = limit.denied.iter().flat_map(|entry| entry.parse::<Rule>());
+        let mut denied = limit.denied.iter().flat_map(|entry| Rule::parse(entry, Effect::Deny));
         // Nothing says what such a tool changes, so a read-only agent has only those that it lists.
         let by_default = !limit.read_only || tool == "WebSearch";
         grant.lists(tool).unwrap_or(by_default)
@@ -63,11 +82,20 @@ impl Toolbox {
         self.has(&prefix) || listed.any(|entry| entry.starts_with(&prefix))
     }
 
-    /// The rules that hide files, for a program whose searches we can't filter.
+    /// The deny rules that hide files, for a program whose searches we can't filter.
+    ///
+    /// They form one list, in which a negation narrows all earlier rules. The rules that have
+    /// negations therefore come first. A rule for a path in the checkout is repeated for the
+    /// worktree.
     pub fn hidden(&self) -> Vec<String> {
-        let grant = Grant::new(&self.scope.limit);
-        let rules = self.scope.rules.denied().iter().chain(&grant.denied);
-        rules.filter(|rule| rule.is_for(Tool::Read)).map(Rule::to_string).collect()
+        let Ok(fence) = Fence::new(&self.scope) else { return vec![Tool::Read.name().into()] };
+        let mut rules: Vec<_> = fence.deny.iter().filter(|rule| rule.is_for(Tool::Read)).collect();
+        rules.sort_by_key(|rule| std::cmp::Reverse(rule.exceptions().len()));
+        let spelled = |rule: &Rule| {
+            let exceptions = rule.exceptions().into_iter().map(str::to_owned).collect();
+            [vec![rule.to_string()], exceptions, rule.moved_to_workspace(&fence.roots)].concat()
+        };
+        rules.into_iter().flat_map(spelled).collect()
     }
 
     /// Blocks while it reads the file. `None` for one that is outside the fence or too large.
@@ -87,10 +115,20 @@ impl Toolbox {
         if !self.has(tool) {
             return Err(format!("You may not use `{tool}`. Do without it."));
         }
+        // The subject of an MCP call is its arguments.
+        let by_argument =
+            self.check_arguments(tool, &serde_json::from_str(subject).unwrap_or_default())?;
+        if let Some(question) = fence.ask.iter().find(covers).map(Question::by_rule).or(by_argument)
+        {
+            return Ok(question.put(tool, subject));
+        }
         if fence.allow.iter().any(|rule| covers(&rule)) {
             return Ok(Clearance::Allowed);
         }
-        let rules = tool.parse::<Rule>().iter().map(Rule::to_string).collect();
+        // In a rule, these characters would mean something else than they do in a tool's name.
+        let name =
+            if tool.contains(['*', '(', ')', ' ', ',']) { &api_safe_name(tool) } else { tool };
+        let rules = Rule::parse(name, Effect::Allow).iter().map(Rule::to_string).collect();
         Ok(Question { reason: format!("no rule allows `{tool}`"), rules }.put(tool, subject))
     }
 }

@@ -39,8 +39,11 @@ pub const OUTPUT_LIMIT: usize = 50_000;
 /// Everything that bounds what one step may do.
 #[derive(Clone)]
 pub struct Scope {
-    /// The checkout. File tools can't leave it, except for the folders below.
+    /// The worktree or checkout. File tools can't leave it, except for the folders below.
     pub workspace: PathBuf,
+    /// The top of the user's own files, for which the rules are written. It differs from
+    /// `workspace` when that is a worktree.
+    pub checkout: PathBuf,
     /// Where commands start and relative paths count from: the workspace or a folder in it.
     pub cwd: PathBuf,
     /// The live `.agents/` and the run's blackboard.

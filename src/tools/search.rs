@@ -16,7 +16,7 @@ use super::args::Args;
 use super::fence::{Fence, Place};
 use super::read::{self, FILE_LIMIT};
 use super::walk::{Entry, walk};
-use crate::rules::Tool;
+use crate::rules::{Rule, Tool};
 use crate::text;
 
 const LINES: usize = 500;
@@ -24,7 +24,7 @@ const LINE_LIMIT: usize = 500;
 const CONTEXT_LIMIT: usize = 100;
 
 pub(super) struct Glob {
-    folder: Place,
+    pub folder: Place,
     pattern: globset::GlobMatcher,
     depth: Option<usize>,
 }
@@ -78,7 +78,7 @@ enum Mode {
 }
 
 pub(super) struct Grep {
-    start: Place,
+    pub start: Place,
     matcher: RegexMatcher,
     searcher: SearcherBuilder,
     glob: Override,
@@ -149,7 +149,11 @@ impl Grep {
             if fence.denial(Tool::Grep, &place).is_some() || !fence.is_granted(Tool::Grep, &place) {
                 continue;
             }
-            if fence.is_secret(&place) {
+            // A search that starts in a place with an ask rule has been permitted as a whole.
+            let is_permitted = |rule: &&Rule| rule.covers_path(&self.start.real, &fence.roots);
+            if let Some(rule) = fence.ask_rule(Tool::Grep, &place).filter(|it| !is_permitted(it)) {
+                notes.push(&format!("[Skipped `{}`: the rule `{rule}` says to ask.]", place.shown));
+            } else if fence.is_secret(&place) {
                 notes.push(&format!("[Skipped `{}`: it may hold secrets.]", place.shown));
             } else if let Err(error) = self.search(&mut searcher, &place) {
                 notes.push(&format!("[Skipped `{}`: {error}.]", place.shown));

@@ -14,7 +14,7 @@ use super::search::{Glob, Grep};
 use super::shell::Shell;
 use super::spec::Spec;
 use super::{Sandbox, Scope, bash, memory, read, sandbox};
-use crate::rules::{Grant, Tool};
+use crate::rules::{Grant, Rule, Tool};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -54,7 +54,7 @@ impl Toolbox {
     pub async fn prepare(&self, name: &str, input: &Value) -> Call {
         let subject = Tool::listed_as(name).map(|tool| tool.aim(input)).unwrap_or_default();
         let (toolbox, name, input) = (self.clone(), name.to_owned(), input.clone());
-        let plan = blocking(move || toolbox.plan(toolbox.find(&name)?, &Args::new(&input)?)).await;
+        let plan = blocking(move || toolbox.plan(toolbox.find(&name)?, &input)).await;
         Call {
             subject,
             plan: plan.map_err(|why| text::cut_middle(&why, REFUSAL_LIMIT).into_owned()),
@@ -81,21 +81,21 @@ impl Toolbox {
         })
     }
 
-    fn plan(&self, tool: Tool, args: &Args<'_>) -> Result<Plan, String> {
-        let fence = Fence::new(&self.scope)?;
+    fn plan(&self, tool: Tool, input: &Value) -> Result<Plan, String> {
+        let (args, fence) = (&Args::new(input)?, Fence::new(&self.scope)?);
         let subject = args.text(tool.subject())?;
         let mut question = None;
         let work = match tool {
             Tool::Read => {
                 let place = fence.admit(tool, subject)?;
                 let (offset, limit) = (args.number("offset")?.unwrap_or(1), args.number("limit")?);
-                question = Question::if_secret(&place, &fence);
+                question = Question::about_file(tool, &place, &fence);
                 Work::text(move |_| read::read(&place, offset, limit))
             }
             Tool::Write | Tool::Edit => {
                 let place = fence.admit(tool, subject)?;
                 // An edit can test a guess, or take away the line by which a secret is known.
-                question = Question::if_secret(&place, &fence);
+                question = Question::about_file(tool, &place, &fence);
                 let change = if tool == Tool::Write {
                     Change::Write { content: args.text("content")?.into() }
                 } else {
@@ -110,10 +110,12 @@ impl Toolbox {
             }
             Tool::Glob => {
                 let glob = Glob::new(args, &fence)?;
+                question = fence.ask_rule(tool, &glob.folder).map(Question::by_rule);
                 Work::text(move |cancel| glob.run(&fence, cancel))
             }
             Tool::Grep => {
                 let grep = Grep::new(args, &fence)?;
+                question = fence.ask_rule(tool, &grep.start).map(Question::by_rule);
                 Work::text(move |cancel| grep.run(&fence, cancel))
             }
             Tool::Bash => {
@@ -128,7 +130,8 @@ impl Toolbox {
                 Work::Fetch(Box::new(fetch))
             }
             Tool::Skill => {
-                let text = self.skill(subject, &fence)?;
+                let text;
+                (text, question) = self.skill(subject, &fence)?;
                 Work::text(|_| Ok(text))
             }
             Tool::Memory => {
@@ -136,7 +139,23 @@ impl Toolbox {
                 Work::text(|_| request.run())
             }
         };
+        let question = self.check_arguments(tool.name(), input)?.or(question);
         Ok(Plan { tool, question, work })
+    }
+
+    /// Applies the deny and ask rules that are about a whole tool, or about one of its arguments.
+    /// The error is the refusal.
+    pub(super) fn check_arguments(
+        &self,
+        tool: &str,
+        input: &Value,
+    ) -> Result<Option<Question>, String> {
+        let (rules, grant) = (&self.scope.rules, Grant::new(&self.scope.limit));
+        let covers = |rule: &&Rule| rule.names(tool) && rule.covers_arguments(input);
+        match rules.denied().iter().chain(&grant.denied).find(covers) {
+            Some(rule) => Err(rule.refusal("this call")),
+            None => Ok(rules.asked().iter().find(covers).map(Question::by_rule)),
+        }
     }
 
     fn shell(&self, command: &str, args: &Args<'_>, fence: &Fence) -> Result<Shell, String> {
@@ -159,20 +178,21 @@ impl Toolbox {
         })
     }
 
-    fn skill(&self, name: &str, fence: &Fence) -> Result<String, String> {
+    /// A skill's text, and the question that an ask rule raises about it.
+    fn skill(&self, name: &str, fence: &Fence) -> Result<(String, Option<Question>), String> {
         let skills = &self.scope.skills;
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
             let names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();
             return Err(format!("There is no skill `{name}`. Use one of {}.", names.join(", ")));
         };
         let name = &skill.name;
-        if let Some(rule) = fence.deny.iter().find(|r| r.is_for(Tool::Skill) && r.covers_name(name))
-        {
+        let covers = |rule: &&Rule| rule.is_for(Tool::Skill) && rule.covers_name(name);
+        if let Some(rule) = fence.deny.iter().find(covers) {
             return Err(rule.refusal("this skill"));
         }
         match fence.grant.only(Tool::Skill) {
             Some(only) if !only.admits(|rule| rule.covers_name(name)) => Err(only.notice()),
-            _ => Ok(read::skill(skill)),
+            _ => Ok((read::skill(skill), fence.ask.iter().find(covers).map(Question::by_rule))),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::door::Door;
 use crate::backend::{Backend as _, Link, Turn, command};
 use crate::catalog::Skill;
 use crate::text::headline;
-use crate::tools::Toolbox;
+use crate::tools::{Clearance, Toolbox};
 use crate::turn::{Failure, Reply};
 
 pub(super) struct Briefing {
@@ -46,6 +46,10 @@ impl Briefing {
         let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
         for skill in &turn.scope.skills {
             let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
+            // A program reads a skill's file without us, so one that needs permission isn't offered.
+            if call.clearance() != Clearance::Allowed {
+                continue;
+            }
             let loaded = call.run(link.cancel()).await;
             if !loaded.failed {
                 let about = headline(skill.description.as_deref().unwrap_or_default(), 300);

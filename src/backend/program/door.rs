@@ -23,7 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::backend::loose::Loose as _;
 use crate::backend::mcp::VERSION;
 use crate::backend::stdio::Peer;
-use crate::tools::{Spec, Toolbox};
+use crate::tools::{Clearance, Output, Spec, Toolbox};
 
 /// The variables that tell `harness-tui mcp` where to go, and what to say first.
 pub const SOCKET: &str = "HARNESS_MCP_SOCKET";
@@ -126,7 +126,14 @@ impl Keeper {
             ),
             "tools/call" if params["name"] == "memory" => {
                 let call = self.tools.prepare(TOOL, &params["arguments"]).await;
-                let output = call.run(&CancellationToken::new()).await;
+                let output = match call.clearance() {
+                    Clearance::Ask(ask) => Output::failure(format!(
+                        "This needs permission, since {}, and it can't be asked for from here. \
+                         Do without it.",
+                        ask.reason
+                    )),
+                    _ => call.run(&CancellationToken::new()).await,
+                };
                 Ok(
                     json!({"content": [{"type": "text", "text": output.text}], "isError": output.failed}),
                 )

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::briefing::Briefing;
 use super::door;
 use super::trouble::Trouble;
@@ -133,13 +135,23 @@ impl<'a> Warden<'a> {
 
     /// Judges what a call asks to do, which needn't be what it was shown with.
     pub async fn judge(&mut self, id: &str, acts: Vec<Act>) -> Verdict {
+        self.judge_with_arguments(id, acts, None).await
+    }
+
+    /// The same, for a program whose tools have the names and arguments that rules are written in.
+    pub async fn judge_with_arguments(
+        &mut self,
+        id: &str,
+        acts: Vec<Act>,
+        arguments: Option<(&str, &Value)>,
+    ) -> Verdict {
         let shown = self.open.get(id).map(|open| open.iter().map(|open| &open.act));
         if !shown.is_some_and(|shown| shown.eq(&acts)) {
             self.end(id, "", false).await;
             self.open_as(id, acts).await;
         }
         let mut open = self.open.remove(id).unwrap_or_default();
-        let denial = self.clear(&mut open).await.err();
+        let denial = self.clear(&mut open, arguments).await.err();
         open.iter_mut().for_each(|open| open.denial.clone_from(&denial));
         self.open.insert(id.into(), open);
         denial.map_or(Verdict::Allow, |reason| Verdict::Deny { reason })
@@ -196,13 +208,21 @@ impl<'a> Warden<'a> {
         self.open.insert(id.into(), open);
     }
 
-    async fn clear(&self, open: &mut [Open]) -> Result<(), String> {
+    async fn clear(
+        &self,
+        open: &mut [Open],
+        mut arguments: Option<(&str, &Value)>,
+    ) -> Result<(), String> {
         if open.is_empty() {
             return Err("This call doesn't say what it would do. Use another tool.".into());
         }
         for Open { call, act, original, .. } in open {
             let deed = if act.tool == "Bash" { &act.target } else { &act.tool };
-            hands::clear(self.review(act).await, call, deed, self.link).await?;
+            let mut ruling = self.review(act).await;
+            if let Some((tool, input)) = arguments.take().filter(|(tool, _)| !self.is_ours(tool)) {
+                ruling = self.briefing.tools.review_arguments(ruling, tool, input);
+            }
+            hands::clear(ruling, call, deed, self.link).await?;
             if matches!(act.tool.as_str(), "Write" | "Edit") {
                 let (tools, path) = (self.briefing.tools.clone(), act.target.clone());
                 let read = tokio::task::spawn_blocking(move || tools.original(Path::new(&path)));

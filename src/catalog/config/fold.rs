@@ -6,6 +6,7 @@ use super::layers::Setting;
 use super::{AUTO_MODE, Config, McpServer, Price, backends, schema};
 use crate::catalog::problem::suggest;
 use crate::catalog::{Problem, shape};
+use crate::rules::Effect;
 
 /// Later settings win, but permission rules and the sandbox's paths add up.
 pub(super) fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
@@ -91,8 +92,9 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["breaker", "cooldown"] => {
             limits.breaker.cooldown = time().unwrap_or(limits.breaker.cooldown)
         }
-        ["permissions", "allow"] => permissions.allow.extend(node.strings()),
-        ["permissions", "deny"] => permissions.deny.extend(node.strings()),
+        ["permissions", "allow"] => permissions.add(Effect::Allow, node.strings()),
+        ["permissions", "ask"] => permissions.add(Effect::Ask, node.strings()),
+        ["permissions", "deny"] => permissions.add(Effect::Deny, node.strings()),
         ["workspace", "check"] => workspace.check = node.string(),
         ["workspace", "setup"] => workspace.setup = node.string(),
         ["workspace", "teardown"] => workspace.teardown = node.string(),

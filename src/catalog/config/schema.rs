@@ -6,7 +6,7 @@ use crate::catalog::shape::Shape::{
     self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Share, Table, Text, Word,
 };
 use crate::catalog::shape::{ANY_TEXT, TEXT, exact, require};
-use crate::rules::Rule;
+use crate::rules::{Effect, Rule};
 
 pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),
@@ -103,9 +103,11 @@ const LIMITS: Shape = Table(&[
 const HOOKS: Shape =
     Table(&[("on_ask", TEXT), ("on_escalation", TEXT), ("on_end", TEXT), ("timeout", TIME)]);
 
-const RULE: Shape = Parsed(|text| text.parse::<Rule>().map(drop).map_err(|bad| bad.to_string()));
-
-const PERMISSIONS: Shape = Table(&[("allow", OneOrMore(&RULE)), ("deny", OneOrMore(&RULE))]);
+const PERMISSIONS: Shape = Table(&[
+    ("allow", OneOrMore(&Parsed(|text| rule(text, Effect::Allow)))),
+    ("ask", OneOrMore(&Parsed(|text| rule(text, Effect::Ask)))),
+    ("deny", OneOrMore(&Parsed(|text| rule(text, Effect::Deny)))),
+]);
 
 const WORKSPACE: Shape = Table(&[
     ("check", TEXT),
@@ -153,6 +155,10 @@ const UI: Shape = Table(&[
 pub fn duration(text: &str) -> Option<Duration> {
     let signed: jiff::SignedDuration = text.trim().parse().ok()?;
     Duration::try_from(signed).ok().filter(|duration| !duration.is_zero())
+}
+
+fn rule(text: &str, effect: Effect) -> Result<(), String> {
+    Rule::parse(text, effect).map(drop).map_err(|bad| bad.to_string())
 }
 
 fn address(text: &str) -> Result<(), &'static str> {

@@ -27,7 +27,7 @@ pub struct Untrusted {
 pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
     let exceeds = |limit| setting.node.count().is_some_and(|count| count > limit);
     match setting.path()[..] {
-        ["permissions", "deny"]
+        ["permissions", "ask" | "deny"]
         | ["sandbox", "hide"]
         | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
         ["sandbox", "enabled"] => setting.node.flag() == Some(false),

@@ -90,6 +90,7 @@ impl Attempt {
         let workspace = site.map_or(project, |site| &site.root);
         Scope {
             workspace: workspace.clone(),
+            checkout: site.map_or(project.as_path(), |site| site.repo.top()).to_owned(),
             cwd: site.map_or(project, |site| &site.seat.folder).clone(),
             shared: self.shared(),
             limit: agent.tools.clone(),

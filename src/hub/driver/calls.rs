@@ -4,7 +4,7 @@ use super::Driver;
 use crate::engine::{Attendance, Choice, Command, Input, Refusal};
 use crate::hub::server::Call;
 use crate::hub::{self, Update};
-use crate::rules::{self, Rule};
+use crate::rules::{self, Effect, Rule};
 
 impl Driver {
     pub(super) fn on_call(&mut self, call: Call) -> hub::Result<()> {
@@ -49,7 +49,7 @@ impl Driver {
             Command::Resume => return self.offer(Input::Resume(self.settings.clone())),
             Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
-                if let Some(bad) = rules.find_map(|rule| rule.parse::<Rule>().err()) {
+                if let Some(bad) = rules.find_map(|rule| Rule::parse(rule, Effect::Allow).err()) {
                     return Err(Refusal(bad.to_string()));
                 }
                 None

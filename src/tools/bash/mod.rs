@@ -1,7 +1,11 @@
 //! Decides whether a command line runs, asks or is refused.
 
+mod files;
+mod here_document;
 mod plain;
+mod prefixes;
 mod readers;
+mod restrictions;
 mod script;
 mod sight;
 mod suggest;
@@ -10,13 +14,13 @@ mod wrappers;
 
 use std::path::PathBuf;
 
-use self::script::Script;
+use self::script::{HERE_DOCUMENT, Script};
 use self::sight::{Doubt, Sight};
 use self::word::{Form, Word, texts};
 use super::Scope;
 use super::call::Question;
-use super::fence::Fence;
-use crate::rules::{Rule, Tool, wildcard};
+use super::fence::{Fence, normalize};
+use crate::rules::Tool;
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \
     workspace, such as ls, cat, grep, find, git diff and git log, without variables or redirects.";
@@ -43,10 +47,13 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     if script.commands.len() > COMMAND_LIMIT {
         return Err(format!("One call may have {COMMAND_LIMIT} commands at most. Split it up."));
     }
-    let (doubts, folders) = follow(&script, fence);
-    enforce_denials(line, &script, &folders, fence)?;
+    let (mut doubts, folders) = follow(&script, fence);
+    let restricted = restrictions::doubts(line, &script, &folders, fence);
+    doubts.splice(0..0, restricted.into_iter().map(|doubt| (None, doubt)));
     if let Some(only) = fence.grant.only(Tool::Bash) {
-        let admitted = |words: &Vec<Word>| only.admits(|rule| rule.covers_command(&texts(words)));
+        let admitted = |words: &Vec<Word>| {
+            prefixes::is_covered(words, |words| only.admits(|rule| rule.covers_command(words)))
+        };
         if script.obstacle.is_some() || !script.commands.iter().all(admitted) {
             return Err(only.notice());
         }
@@ -58,18 +65,34 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
         fence.allow.iter().filter(|rule| is_free && rule.is_for(Tool::Bash)).collect();
     let check = scope.check.as_deref().map(str::trim).filter(|_| is_free);
     let check_script = Script::parse(check.unwrap_or_default());
-    let is_covered = |words: &[Word]| {
-        rules.iter().any(|rule| rule.covers_command(&texts(words)))
-            || (check_script.obstacle.is_none() && check_script.commands == [words])
+    let has_rule = |words: &[Word]| {
+        prefixes::is_covered(words, |words| rules.iter().any(|rule| rule.covers_command(words)))
     };
+    let is_check = |words: &[Word]| {
+        let is_simple =
+            check_script.obstacle.is_none() && check_script.with_here_document.is_empty();
+        is_simple && check_script.commands == [words]
+    };
+    let is_covered = |words: &[Word]| has_rule(words) || is_check(words);
 
+    // Only a rule for the command lets it have a here-document.
+    let mut with_text = script.with_here_document.iter().map(|at| script.commands.get(*at));
+    let lacks_rule = with_text.any(|words| !words.is_some_and(|words| has_rule(words)));
+    let obstacle = script.obstacle.or(lacks_rule.then_some(HERE_DOCUMENT));
     let is_unclear = |(_, doubt): &Raised<'_>| matches!(doubt, Doubt::Unclear(_));
-    let is_plain = script.obstacle.is_none() && !doubts.iter().any(is_unclear);
-    let mut reasons: Vec<_> = script.obstacle.map(str::to_owned).into_iter().collect();
+    let is_plain = obstacle.is_none() && !doubts.iter().any(is_unclear);
+    let mut reasons: Vec<_> = obstacle.map(str::to_owned).into_iter().collect();
     let mut suggested = reasons.is_empty().then(Vec::new);
+    let mut must_ask = false;
     for (words, doubt) in doubts {
         let (reason, rule) = match doubt {
             Doubt::Denied(refusal) => return Err(refusal),
+            Doubt::Asked(reason) => {
+                must_ask = true;
+                reasons.retain(|known| *known != reason);
+                reasons.insert(0, reason.clone());
+                (reason, None)
+            }
             Doubt::Secret { reason, rule } => (reason, Some(rule)),
             Doubt::Unclear(_) if words.is_some_and(is_covered) => continue,
             Doubt::Unclear(reason) => (reason, words.and_then(suggest::rule)),
@@ -81,10 +104,9 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
         push_new(&mut reasons, reason);
     }
     let whole = Some(line.trim());
-    if reasons.is_empty()
-        || check == whole
-        || rules.iter().any(|r| r.is_blanket() || r.line() == whole)
-    {
+    let is_allowed_whole =
+        check == whole || rules.iter().any(|rule| rule.is_blanket() || rule.line() == whole);
+    if reasons.is_empty() || (is_allowed_whole && !must_ask) {
         return Ok(Judgement { question: None, is_plain });
     }
     reasons.truncate(3);
@@ -98,7 +120,7 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     })
 }
 
-/// A doubt, and the command that raised it, unless a redirect did.
+/// A doubt, and the command that raised it, if a rule for that command could settle it.
 type Raised<'a> = (Option<&'a [Word]>, Doubt);
 
 /// Goes through a script. A `cd` may fail or be skipped, so what follows it is judged from every
@@ -124,10 +146,22 @@ fn follow<'a>(script: &'a Script, fence: &Fence) -> (Vec<Raised<'a>>, Vec<PathBu
                 folders.iter().map(|cwd| Sight::new(fence, cwd).enter(folder)).collect()
             }
             ["cd" | "pushd" | "popd", ..] => None,
+            _ if prefixes::is_covered(words, |words| matches!(words, ["cd" | "pushd", ..])) => None,
             _ => continue,
         };
         match targets.filter(|_| folders.len() < FOLDER_LIMIT) {
-            None => is_lost = true,
+            None => {
+                is_lost = true;
+                // The deny and ask rules still look at what follows from the likely folder.
+                let last = &words[words.len() - 1];
+                let folder = last.substituted(&script.variables).unwrap_or_else(|| last.clone());
+                let likely = folders.iter().map(|cwd| normalize(&cwd.join(&folder.text)));
+                for target in
+                    Vec::from_iter(likely.take(FOLDER_LIMIT.saturating_sub(folders.len())))
+                {
+                    push_new(&mut folders, target);
+                }
+            }
             // Looking up `.` in a folder needs the same permission as entering it.
             Some(targets)
                 if position == 0 && script.first_leads && targets[0].join(".").is_dir() =>
@@ -142,41 +176,6 @@ fn follow<'a>(script: &'a Script, fence: &Fence) -> (Vec<Raised<'a>>, Vec<PathBu
         doubts.extend(doubt(&reading, &folders, is_lost).into_iter().map(|doubt| (None, doubt)));
     }
     (doubts, folders)
-}
-
-/// Holds a line to the deny rules, also where no allow rule would look: behind wrappers.
-fn enforce_denials(
-    line: &str,
-    script: &Script,
-    folders: &[PathBuf],
-    fence: &Fence,
-) -> Result<(), String> {
-    if fence.deny.is_empty() {
-        return Ok(());
-    }
-    let hidden: Vec<_> =
-        wrappers::reachable(script).into_iter().filter(|w| !script.commands.contains(w)).collect();
-    let denies = |rule: &&Rule| {
-        rule.is_blanket()
-            || rule.line().is_some_and(|pattern| wildcard(pattern, line.trim()))
-            || script.commands.iter().chain(&hidden).any(|words| rule.covers_command(&texts(words)))
-    };
-    if let Some(rule) = fence.deny.iter().filter(|rule| rule.is_for(Tool::Bash)).find(denies) {
-        return Err(rule.refusal("this command"));
-    }
-    for cwd in folders {
-        for doubt in hidden.iter().flat_map(|words| plain::doubts(words, cwd, fence)) {
-            if let Doubt::Denied(refusal) = doubt {
-                return Err(refusal);
-            }
-        }
-        for place in script.outputs.iter().flat_map(|output| fence.locate(cwd, &output.text)) {
-            if let Some(rule) = fence.denial(Tool::Write, &place) {
-                return Err(rule.refusal(&format!("`{}`", place.shown)));
-            }
-        }
-    }
-    Ok(())
 }
 
 fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {

@@ -5,9 +5,11 @@
 
 use tree_sitter::{Node, Parser};
 
+use super::here_document;
 use super::word::{Form, Word};
 
 const UNPARSED: &str = "it can't be parsed for certain";
+pub const HERE_DOCUMENT: &str = "it has a here-document";
 const EXPANDS: &str = "it uses a variable, a substitution or a brace list";
 
 #[derive(Default)]
@@ -18,10 +20,18 @@ pub struct Script {
     pub inputs: Vec<Word>,
     /// The files that `>` writes.
     pub outputs: Vec<Word>,
+    /// The positions of the commands that get a here-document whose text is known.
+    pub with_here_document: Vec<usize>,
+    /// The texts of the here-documents and here-strings that go to some command's input.
+    pub input_texts: Vec<String>,
+    /// The names and values of the variables that the line sets to a known text.
+    pub variables: Vec<(String, String)>,
     /// The first command runs in the shell itself, and ends before any other starts.
     pub first_leads: bool,
     /// Why the commands alone don't say all that the line does.
     pub obstacle: Option<&'static str>,
+    /// The ids of the nodes that are known to be plain text, so that nothing in them is a command.
+    text_nodes: Vec<usize>,
 }
 
 impl Script {
@@ -29,7 +39,10 @@ impl Script {
         let mut script = Self::default();
         let mut parser = Parser::new();
         let tree = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok();
-        let Some(tree) = tree.and_then(|()| parser.parse(line, None)) else {
+        // The parser loses a lone `-` before `<<`. Words are read from `line`, so it can be
+        // given any other character there.
+        let parsed = line.replace(" - <<", " _ <<");
+        let Some(tree) = tree.and_then(|()| parser.parse(parsed, None)) else {
             return Self { obstacle: Some(UNPARSED), ..script };
         };
         let root = tree.root_node();
@@ -43,10 +56,14 @@ impl Script {
         let mut pending = vec![(root, false)];
         while let Some((node, in_word)) = pending.pop() {
             let children: Vec<_> = node.children(&mut node.walk()).collect();
-            if !in_word || matches!(node.kind(), "command" | "file_redirect") {
+            if script.text_nodes.contains(&node.id()) {
+                continue;
+            }
+            let has_words = node.kind() == "command" || is_redirect(&node);
+            if !in_word || has_words {
                 script.visit(node, &children, line);
             }
-            let of_words = in_word || matches!(node.kind(), "command" | "file_redirect");
+            let of_words = in_word || has_words;
             pending.extend(children.into_iter().rev().map(|child| (child, of_words)));
         }
         script
@@ -72,11 +89,22 @@ impl Script {
             "comment"
                 if node.start_byte() == 0
                     || line[..node.start_byte()].ends_with([' ', '\t', '\n']) => {}
-            "heredoc_redirect" | "herestring_redirect" => self.obstruct("it has a here-document"),
-            "variable_assignment"
-            | "variable_assignments"
-            | "declaration_command"
-            | "unset_command" => {
+            "heredoc_redirect" => return self.here_document(node, children, line),
+            "herestring_redirect" => match children {
+                [_, text] => {
+                    let text = self.word(text, line).text;
+                    self.input_texts.push(text);
+                    self.note_here_document();
+                }
+                _ => self.obstruct(HERE_DOCUMENT),
+            },
+            "variable_assignment" => {
+                let word = Word::new(&line[node.byte_range()]);
+                let known = word.text.split_once('=').filter(|_| word.form != Form::Unknown);
+                self.variables.extend(known.map(|(name, value)| (name.into(), value.into())));
+                self.obstruct("it sets a variable");
+            }
+            "variable_assignments" | "declaration_command" | "unset_command" => {
                 self.obstruct("it sets a variable");
             }
             _ => self.obstruct("it is more than a list of simple commands"),
@@ -97,8 +125,24 @@ impl Script {
             self.first_leads = is_blank(&line[..node.start_byte()])
                 && ["&&", ";", "\n"].into_iter().any(|separator| rest.starts_with(separator));
         }
-        let parts = children.iter().filter(|child| child.kind() != "file_redirect");
-        let words: Vec<_> = parts.map(|part| self.word(part, line)).collect();
+        let mut words: Vec<Word> = Vec::new();
+        for part in children.iter().filter(|child| !is_redirect(child)) {
+            let follows_option = words.last().is_some_and(|word| word.text.starts_with('-'));
+            let source = &line[part.byte_range()];
+            let word = match here_document::quoted_text(source, &line[part.end_byte()..]) {
+                Some(text) if follows_option => {
+                    self.text_nodes.push(part.id());
+                    self.with_here_document.push(self.commands.len());
+                    Word { text: text.into(), form: Form::Literal }
+                }
+                _ => self.word(part, line),
+            };
+            // In quotes, `A=b` is the name of a program.
+            if part.kind() == "command_name" && word.is_assignment() {
+                self.obstruct(UNPARSED);
+            }
+            words.push(word);
+        }
         // A pattern in a program's name would let files choose the program.
         if words
             .iter()
@@ -108,6 +152,25 @@ impl Script {
             self.obstruct(UNPARSED);
         }
         self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+    }
+
+    fn here_document(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
+        let body = children.iter().find(|child| child.kind() == "heredoc_body");
+        self.input_texts.extend(body.map(|body| line[body.byte_range()].to_owned()));
+        if here_document::is_literal(&line[node.byte_range()], &line[node.end_byte()..]) {
+            self.text_nodes.extend(children.iter().map(Node::id));
+            self.note_here_document();
+        } else {
+            self.obstruct(HERE_DOCUMENT);
+        }
+    }
+
+    /// Notes that the latest command gets a here-document or a here-string.
+    fn note_here_document(&mut self) {
+        match self.commands.len().checked_sub(1) {
+            Some(latest) => self.with_here_document.push(latest),
+            None => self.obstruct(HERE_DOCUMENT),
+        }
     }
 
     fn redirect(&mut self, children: &[Node<'_>], line: &str) {
@@ -145,6 +208,11 @@ impl Script {
         }
         word
     }
+}
+
+/// Whether a node is a redirect that consists of words.
+fn is_redirect(node: &Node<'_>) -> bool {
+    matches!(node.kind(), "file_redirect" | "herestring_redirect")
 }
 
 /// The text between neighbouring nodes.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::overrides::OverrideBuilder;
 
 use crate::rules::{Tool, wildcard};
+use crate::tools::call::Question;
 use crate::tools::fence::{Fence, Place, normalize};
 use crate::tools::walk::{Entry, walk};
 
@@ -18,6 +19,8 @@ pub enum Doubt {
     Unclear(String),
     /// It would show a likely secret; `rule` would allow that.
     Secret { reason: String, rule: String },
+    /// An ask rule covers it, for this reason. No allow rule settles that.
+    Asked(String),
     /// The refusal of a deny rule.
     Denied(String),
 }
@@ -96,41 +99,67 @@ impl<'a> Sight<'a> {
             .then_some(target)
     }
 
-    /// The command learns that the path exists, or what a folder holds.
-    pub fn name(&mut self, path: &str) -> Option<Place> {
-        let place = self.fence.locate(self.cwd, path).ok().filter(|_| !path.contains("$?"));
-        let Some(place) = place else {
-            if path != "/dev/null" {
+    /// The command learns that the path exists, or what a folder holds. Returns the places that
+    /// the path may lead to.
+    pub fn name(&mut self, path: &str) -> Vec<Place> {
+        self.reach(Tool::Read, path)
+    }
+
+    /// The command makes, changes or removes the file.
+    pub fn write(&mut self, path: &str) {
+        self.reach(Tool::Write, path);
+    }
+
+    fn reach(&mut self, tool: Tool, path: &str) -> Vec<Place> {
+        let places = match self.fence.locate(self.cwd, path) {
+            Ok(place) if !path.contains("$?") => vec![place],
+            _ if path == "/dev/null" => Vec::new(),
+            _ => {
                 self.unclear(format!("`{path}` leads outside the workspace"));
+                self.fence.outside(self.cwd, path)
             }
-            return None;
         };
-        if let Some(rule) = self.fence.denial(Tool::Read, &place) {
-            self.raise(Doubt::Denied(rule.refusal(&format!("`{path}`"))));
+        for place in &places {
+            if let Some(rule) = self.fence.denial(tool, place) {
+                self.raise(Doubt::Denied(rule.refusal(&format!("`{path}`"))));
+            }
+            self.guard_asked(tool, place);
         }
-        Some(place)
+        places
     }
 
     /// The command shows what is in the file or, with a sweep, in the folder's files.
     pub fn content(&mut self, path: &str, sweep: Option<&Sweep<'_>>) {
-        let Some(place) = self.name(path) else { return };
-        match sweep {
-            Some(sweep) if place.real.is_dir() => self.sweep(&place, sweep),
-            _ => self.guard_secret(&place),
+        for place in self.name(path) {
+            // A folder that has nothing to do with the project can be as large as the disk.
+            let is_ours = place.root != Path::new("/")
+                || self.fence.roots.in_workspace(&place.real).is_some();
+            match sweep {
+                Some(sweep) if place.real.is_dir() && is_ours => self.sweep(&place, sweep),
+                _ => self.guard_secret(&place),
+            }
+        }
+    }
+
+    fn guard_asked(&mut self, tool: Tool, place: &Place) {
+        if let Some(rule) = self.fence.ask_rule(tool, place) {
+            self.raise(Doubt::Asked(Question::by_rule(rule).reason));
         }
     }
 
     /// Git shows how the files under `path` changed, which may or may not take in a denied one.
     pub fn changes(&mut self, path: &str) {
         let fence = self.fence;
-        let guards_files = fence.deny.iter().any(|rule| rule.is_for(Tool::Read));
+        let guards_files = fence.deny.iter().chain(&fence.ask).any(|rule| rule.is_for(Tool::Read));
         let Some(folder) = fence.locate(self.cwd, path).ok().filter(|_| guards_files) else {
             return;
         };
-        let mut places = walk(&folder, |entry| entry.name() != ".git" && !entry.listed.is_ignore())
-            .map(|entry| fence.within(&folder, &entry.path));
-        if let Some(place) = places.find(|place| fence.denial(Tool::Read, place).is_some()) {
-            self.unclear(format!("it may show `{}`, which a rule denies", place.shown));
+        for entry in walk(&folder, |entry| entry.name() != ".git" && !entry.listed.is_ignore()) {
+            let place = fence.within(&folder, &entry.path);
+            self.guard_asked(Tool::Read, &place);
+            if fence.denial(Tool::Read, &place).is_some() {
+                self.unclear(format!("it may show `{}`, which a rule denies", place.shown));
+            }
         }
     }
 
@@ -161,6 +190,7 @@ impl<'a> Sight<'a> {
                 );
                 return self.raise(Doubt::Denied(refusal));
             }
+            self.guard_asked(Tool::Read, &place);
             self.guard_secret(&place);
         }
     }
@@ -179,10 +209,9 @@ impl<'a> Sight<'a> {
             };
             let mut matches = Vec::new();
             for folder in paths {
-                if self.name(&folder.to_string_lossy()).is_none() {
-                    continue;
-                }
-                let entries = self.cwd.join(&folder).read_dir().into_iter().flatten().flatten();
+                let places = self.name(&folder.to_string_lossy());
+                let entries = places.iter().flat_map(|place| place.real.read_dir());
+                let entries = entries.flatten().flatten();
                 // Before version 5.2, bash lets a pattern match `..`.
                 for name in entries.map(|entry| entry.file_name()).chain(["..".into()]) {
                     if fits(&name.to_string_lossy()) {
@@ -196,7 +225,11 @@ impl<'a> Sight<'a> {
             }
             paths = matches;
         }
-        paths.retain(|path| self.cwd.join(path).symlink_metadata().is_ok());
+        paths.retain(|path| {
+            let path = self.cwd.join(path);
+            let in_worktree = self.fence.roots.in_workspace(&path);
+            in_worktree.into_iter().chain([path]).any(|path| path.symlink_metadata().is_ok())
+        });
         if paths.iter().any(|path| path.to_str().is_none_or(|path| path.starts_with('-'))) {
             self.unclear(format!("`{pattern}` matches a name that could pass for an option"));
         }

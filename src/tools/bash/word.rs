@@ -73,6 +73,37 @@ impl Word {
         })
     }
 
+    /// The word with `~`, `$HOME`, `$PWD` and the given variables filled in, if it has any of them.
+    ///
+    /// This is a guess at what the shell will do, so it may only serve to restrict a command.
+    pub fn substituted(&self, variables: &[(String, String)]) -> Option<Self> {
+        /// Bounds the growth of a word that repeats a long variable.
+        const LONGEST: usize = 4096;
+        if self.form < Form::Home {
+            return None;
+        }
+        let home = etcetera::home_dir().unwrap_or_default().to_string_lossy().into_owned();
+        let value_of = |name: &str| match variables.iter().rfind(|(known, _)| known == name) {
+            Some((_, value)) => Some(value.as_str()),
+            None if name == "HOME" => Some(home.as_str()),
+            None => (name == "PWD").then_some("."),
+        };
+        let source = match self.text.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{HOME}}{rest}"),
+            _ => self.text.clone(),
+        };
+        let mut parts = source.split('$');
+        let mut text = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let end = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            let braced = part.strip_prefix('{').and_then(|part| part.split_once('}'));
+            let (name, rest) = braced.unwrap_or_else(|| part.split_at(end.unwrap_or(part.len())));
+            text.extend([value_of(name).filter(|_| text.len() < LONGEST)?, rest]);
+        }
+        let form = if text.contains(['*', '?', '[']) { Form::Glob } else { Form::Literal };
+        (text != self.text).then_some(Self { text, form })
+    }
+
     /// The word as a program's name, without its folder.
     pub fn program(&self) -> &str {
         self.text.rsplit('/').next().unwrap_or_default()

@@ -1,10 +1,11 @@
-//! Looks behind programs that run other programs, for the deny rules. Errs towards seeing too much.
+//! Looks behind programs that run other programs, for the deny and ask rules.
+//! Errs towards seeing too much.
 
 use super::script::Script;
 use super::word::{Form, Word, texts};
 
 const WRAPPERS: &str = "builtin bunx busybox caffeinate chrt command coproc doas env exec find flock ionice \
-                        nice nohup npx setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
+                        nice noglob nohup npx setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
 /// Programs whose arguments may be command lines.
 const SHELLS: &str = "ash bash dash env eval fish flock ksh script sh su trap watch zsh";
 const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
@@ -21,6 +22,8 @@ pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
     let mut pending = script.commands.clone();
     let mut found = Vec::new();
     let mut budget = NESTED;
+    let mut inputs = piped_texts(script);
+    pending.extend(script.commands.iter().filter_map(|words| substituted(words, script)));
     while let Some(words) = pending.pop() {
         let words = &words[words.iter().take_while(|word| word.is_assignment()).count()..];
         for start in starts(words) {
@@ -29,6 +32,10 @@ pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
                 let joined = (program == "eval").then(|| texts(args).join(" "));
                 let lines =
                     texts(args).into_iter().filter(|arg| program != "env" || arg.contains(' '));
+                let reads_input =
+                    program != "env" && args.iter().all(|it| it.text.starts_with('-'));
+                let piped = if reads_input { std::mem::take(&mut inputs) } else { Vec::new() };
+                let lines = lines.chain(piped.iter().map(String::as_str));
                 for line in joined.as_deref().into_iter().chain(lines).take(budget) {
                     budget -= 1;
                     pending.extend(Script::parse(line).commands);
@@ -42,6 +49,30 @@ pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
         }
     }
     found
+}
+
+/// The texts that a shell in the script could get on its standard input.
+fn piped_texts(script: &Script) -> Vec<String> {
+    let printed = script.commands.iter().filter_map(|words| match &texts(words)[..] {
+        ["echo" | "printf", args @ ..] => {
+            let text: Vec<_> = args.iter().copied().skip_while(|it| it.starts_with('-')).collect();
+            Some(text.join(" ").replace("\\n", "\n"))
+        }
+        _ => None,
+    });
+    printed.chain(script.input_texts.iter().cloned()).collect()
+}
+
+/// The command with the variables filled in that the script itself sets, if it uses any.
+fn substituted(words: &[Word], script: &Script) -> Option<Vec<Word>> {
+    let filled = |word: &Word| match word.substituted(&script.variables) {
+        // The shell splits an unquoted value into words, but a path may have a space in it.
+        Some(Word { text, form }) if !text.contains('/') => {
+            text.split_whitespace().map(|text| Word { text: text.into(), form }).collect()
+        }
+        other => vec![other.unwrap_or_else(|| word.clone())],
+    };
+    Some(words.iter().flat_map(filled).collect()).filter(|new: &Vec<Word>| new != words)
 }
 
 /// Where a command may start. Any of a wrapper's words may, since its options are not known.

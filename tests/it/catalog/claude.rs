@@ -1,6 +1,7 @@
 //! The programs' ready-made backends, and what is taken over from Claude Code's settings.
 
 use harness_tui::catalog::{Payer, Profile};
+use harness_tui::rules::Effect;
 use serde_json::json;
 
 use super::{load, user_config, warnings};
@@ -21,18 +22,57 @@ fn a_projects_allow_rules_count_only_once_claude_code_trusts_it() {
     sandbox.write(sandbox.home().join(".claude/settings.json"), own);
     sandbox.write(".claude/settings.local.json", rules(&["Bash(npm test)"], &[], &["WebFetch"]));
     let catalog = load(&sandbox);
-    assert_eq!(catalog.config.permissions.allow, ["Bash(make:*)"]);
-    assert_eq!(catalog.config.permissions.deny, ["Read(*.sql)", "WebFetch"]);
+    assert_eq!(
+        catalog.config.permissions.written(Effect::Allow),
+        ["Bash(make:*)", "Bash(git *)", "Artifact"]
+    );
+    assert_eq!(catalog.config.permissions.written(Effect::Ask), ["Bash(git push *)"]);
+    assert_eq!(catalog.config.permissions.written(Effect::Deny), ["Read(*.sql)", "WebFetch"]);
     assert!(catalog.untrusted().is_none());
 
     let state = json!({"projects": {sandbox.project().to_str().unwrap(): {"hasTrustDialogAccepted": true}}});
     sandbox.write(sandbox.home().join(".claude.json"), state.to_string());
-    assert_eq!(load(&sandbox).config.permissions.allow, ["Bash(make:*)", "Bash(npm test)"]);
-
-    let broken = sandbox.write(".claude/settings.json", "{\n\"permissions\": oops}");
-    assert!(
-        warnings(&load(&sandbox), &broken)[0].starts_with("2: its permission rules don't apply")
+    assert_eq!(
+        load(&sandbox).config.permissions.written(Effect::Allow),
+        ["Bash(make:*)", "Bash(git *)", "Artifact", "Bash(npm test)"]
     );
+}
+
+#[test]
+fn settings_that_may_hide_a_deny_or_ask_rule_stop_the_run() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.home().join(".claude/settings.json");
+    let stops = |place: &str, cause: &str| {
+        let said = sandbox.exits(2, &["run", "A task", "--backend", "ollama", "--dry-run"]).stderr;
+        assert!(said.contains(&format!("settings.json{place} ")) && said.contains(cause), "{said}");
+    };
+    for (rules, cause) in [
+        ("oops", "can't be read"),
+        (r#""deny": "Read(.env)""#, "can't be read"),
+        (r#""deny": ["Read", "Read(.\/private/**"]"#, "must end with `)`"),
+        (r#""ask": ["bash(rm *)"]"#, "did you mean `Bash`"),
+    ] {
+        sandbox.write(&file, format!("{{\n\"permissions\": {{\n{rules}\n}}}}"));
+        stops(":3:", cause);
+    }
+
+    sandbox.write(&file, "{\"permissions\": {\n\"allow\": [\"Bash(make\", \"*\"]}}");
+    let catalog = load(&sandbox);
+    assert!(catalog.config.permissions.written(Effect::Allow).is_empty());
+    assert!(warnings(&catalog, &file)[1].starts_with("2: the rule `Bash(make`"));
+
+    std::fs::remove_file(&file).unwrap();
+    std::fs::create_dir(&file).unwrap();
+    stops(":", "not a regular file");
+}
+
+#[test]
+fn a_projects_ask_rules_need_no_trust() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".harness/config.toml", "[permissions]\nask = [\"Bash(git push *)\"]\n");
+    let catalog = load(&sandbox);
+    assert!(catalog.untrusted().is_none());
+    assert_eq!(catalog.config.permissions.written(Effect::Ask), ["Bash(git push *)"]);
 }
 
 #[test]

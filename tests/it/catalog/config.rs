@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use harness_tui::catalog::{BackendConfig, BackendKind, Catalog, Layer, Limits};
+use harness_tui::rules::Effect;
 
 use super::{load, user_config};
 use crate::support::sandbox::Sandbox;
@@ -30,8 +31,8 @@ fn later_layers_win_and_rules_add_up() {
     let flag = sandbox.config("limits.steps = 300\npermissions.allow = 'Grep'\nui.keys = { step = 's', quit = ['q', 'x'] }");
     let config = Catalog::load(sandbox.places(), Some(&flag)).unwrap().config;
     assert_eq!(config.limits, Limits { steps: 300, depth: 0, turns: 9, ..Limits::default() });
-    assert_eq!(config.permissions.allow, ["Read", "Grep"]);
-    assert_eq!(config.permissions.deny, ["Edit", "Write"]);
+    assert_eq!(config.permissions.written(Effect::Allow), ["Read", "Grep"]);
+    assert_eq!(config.permissions.written(Effect::Deny), ["Edit", "Write"]);
     assert_eq!(config.ui.keys["step"], ["s"]);
     assert_eq!(config.ui.keys["quit"], ["q", "x"]);
     let origins = ["turns", "depth", "steps"].map(|key| &config.origins[&format!("limits.{key}")]);
@@ -186,7 +187,7 @@ fn a_projects_table_is_for_that_project_and_only_in_the_users_config() {
     );
     let config = load(&sandbox).config;
     assert_eq!(
-        (config.workspace.check.as_deref(), config.permissions.allow.len()),
+        (config.workspace.check.as_deref(), config.permissions.written(Effect::Allow).len()),
         (Some("here"), 0)
     );
 

@@ -1,3 +1,4 @@
+use harness_tui::rules::Effect;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -43,7 +44,10 @@ fn rules_and_workspace_settings_are_for_this_project_alone() {
         save::workspace(&places, &workspace).unwrap();
     }
     let config = load(&sandbox).config;
-    assert_eq!((config.permissions.allow, config.workspace), (vec![rule.to_owned()], workspace));
+    assert_eq!(
+        (config.permissions.written(Effect::Allow), config.workspace.clone()),
+        (vec![rule], workspace)
+    );
 
     let other = Catalog::load(Places { project: sandbox.home(), ..places }, None).unwrap().config;
     assert_eq!((other.permissions, other.workspace), Default::default());
@@ -60,7 +64,7 @@ fn inline_tables_are_edited_in_place() {
         ["openai", "ollama"].map(|name| config.backends[name].model.as_deref()),
         [Some("a"), Some("b")]
     );
-    assert_eq!(config.permissions.allow, ["Read"]);
+    assert_eq!(config.permissions.written(Effect::Allow), ["Read"]);
 }
 
 #[test]
@@ -72,7 +76,7 @@ fn saves_at_the_same_moment_all_count() {
             scope.spawn(move || save::allow_rule(places, &format!("Bash(make {n})")).unwrap());
         }
     });
-    assert_eq!(load(&sandbox).config.permissions.allow.len(), 8);
+    assert_eq!(load(&sandbox).config.permissions.written(Effect::Allow).len(), 8);
 }
 
 #[test]

@@ -2,6 +2,7 @@ use harness_tui::catalog::{Catalog, Limits, Places};
 
 use super::{agent_file, load, user_config};
 use crate::support::sandbox::Sandbox;
+use harness_tui::rules::Effect;
 
 const CONFIG: &str = ".harness/config.toml";
 
@@ -52,7 +53,7 @@ fn restrictions_need_no_trust() {
     let catalog = load(&sandbox);
     assert!(catalog.untrusted().is_none());
     assert_eq!(catalog.config.limits, Limits { steps: 5, ..Limits::default() });
-    assert_eq!(catalog.config.permissions.deny, ["Bash"]);
+    assert_eq!(catalog.config.permissions.written(Effect::Deny), ["Bash"]);
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn a_file_named_on_the_command_line_is_the_users_own() {
     let file = sandbox.write(CONFIG, "permissions.allow = ['Bash']");
     let catalog = Catalog::load(sandbox.places(), Some(&file)).unwrap();
     assert!(catalog.untrusted().is_none());
-    assert_eq!(catalog.config.permissions.allow, ["Bash"]);
+    assert_eq!(catalog.config.permissions.written(Effect::Allow), ["Bash"]);
 }
 
 #[test]

@@ -38,6 +38,7 @@ suite!(
     streams_and_is_briefed,
     writes_without_asking_inside_the_fence,
     commands_obey_the_rules,
+    ask_rules_and_rules_for_the_checkout_hold,
     #[cfg(target_os = "linux")]
     a_command_is_held_as_far_as_doctor_says,
     the_operator_allows_a_command_and_speaks,
@@ -175,6 +176,32 @@ fn commands_obey_the_rules(rig: &Rig) {
 }
 
 /// A headless run has no operator, so this stands in for the hub.
+fn ask_rules_and_rules_for_the_checkout_hold(rig: &Rig) {
+    let rules = json!({
+        "ask": ["Read(hr/**)", "Edit(migrations/**)", "Bash(touch asked*)"],
+        "deny": [format!("Read(/{}/private/**)", rig.sandbox.project().display())],
+    });
+    rig.sandbox.write(".claude/settings.json", json!({"permissions": rules}).to_string());
+    rig.sandbox.write("private/pay.txt", "denied-text");
+    rig.sandbox.write("hr/pay.txt", "asked-text");
+    rig.script([
+        rig.agent.reads("private/pay.txt"),
+        rig.agent.reads("hr/pay.txt"),
+        rig.agent.writes("migrations/1.sql", "drop"),
+        rig.agent.runs("touch asked.txt"),
+        rig.agent.runs("CI=1 timeout 60 touch allowed.txt"),
+        Answer::text("Done."),
+    ]);
+    rig.complete(&["--allow", "Bash(touch *)"]);
+    assert_lacks(&rig.last_request(), "denied-text");
+    assert_lacks(&rig.last_request(), "asked-text");
+    let changed = rig.cli(&["diff", "--json"]).json();
+    assert_eq!(
+        (changed.as_array().unwrap().len(), &changed[0]["path"]),
+        (1, &json!("allowed.txt"))
+    );
+}
+
 fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
     rig.script([rig.agent.runs("touch agreed"), Answer::text("Done.")]);
     let (backend, turn) = rig.backend_and_turn();

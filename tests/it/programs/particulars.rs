@@ -174,3 +174,26 @@ fn claudes_sandbox_leaves_no_file_in_the_project() {
     let files = entries.filter(|entry| !entry.path().is_dir()).map(|entry| entry.file_name());
     assert_eq!(Vec::from_iter(files), ["made.txt"]);
 }
+
+#[test]
+#[ignore = "needs the real programs, which .ci/run installs"]
+fn claudes_own_search_and_arguments_obey_our_deny_rules() {
+    let rig = Rig::new(Agent::Claude);
+    let whole = format!("Read(/{}/pr*/**)", rig.sandbox.project().display());
+    let deny = [&whole, "Read(/top)", "Read(*.log)", "Read(!keep.log)", "Bash(description:risky)"];
+    rig.configure(&format!("[permissions]\ndeny = {}\n", json!(deny)));
+    for (path, text) in
+        [("private/a", "denied"), ("top", "denied"), ("a.log", "denied"), ("open", "kept")]
+    {
+        rig.sandbox.write(path, format!("{text}-text\n"));
+    }
+    rig.script([
+        Answer::tool("Grep", json!({"pattern": "text", "output_mode": "content"})),
+        Answer::tool("Bash", json!({"command": "ls", "description": "risky"})),
+        Answer::text("Done."),
+    ]);
+    rig.complete(&[]);
+    assert_has(&rig.last_request(), "kept-text");
+    assert_lacks(&rig.last_request(), "denied-text");
+    assert_has(&rig.last_request(), "`Bash(description:risky)` denies");
+}

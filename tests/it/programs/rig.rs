@@ -261,6 +261,7 @@ impl Rig {
             backend::open_with(self.agent.backend(), &config, &|name| own.get(name)?.clone());
         let scope = Scope {
             workspace: self.sandbox.project(),
+            checkout: self.sandbox.project(),
             cwd: self.sandbox.project(),
             shared: Vec::new(),
             limit: ToolLimit::default(),

@@ -116,11 +116,17 @@ fn a_rule_that_could_never_hold_is_an_error() {
         ("Bash(echo 'a)", "never closed"),
         ("Read(../x)", "has `..`"),
         ("Read([a)", "bad pattern"),
+        (&format!("Read({}{})", "{a,".repeat(400), "}".repeat(400)), "bad pattern"),
+        ("Raed(.env)", "did you mean `Read`"),
+        ("Read(!./a)", "no effect"),
+        ("WebFetch(domain:docs.rs:443)", "a host alone"),
+        ("mcp__db__query(drop)", "can't be narrowed"),
     ] {
-        let error = rule.parse::<Rule>().unwrap_err().to_string();
+        let error = Rule::parse(rule, Effect::Deny).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
-    for rule in ["WebFetch(domain:docs.rs)", "mcp__db__query", "Read(//etc/**)"] {
-        assert_eq!(rule.parse::<Rule>().unwrap().to_string(), rule);
+    for rule in ["WebFetch(domain:docs.rs)", "mcp__db__query", "Read(//etc/**)", "Artifact(x)", "*"]
+    {
+        assert_eq!(Rule::parse(rule, Effect::Deny).unwrap().to_string(), rule);
     }
 }

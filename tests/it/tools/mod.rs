@@ -5,13 +5,14 @@ mod fetch;
 mod files;
 mod limits;
 mod processes;
+mod rules;
 mod search;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_tui::rules::{Permissions, Rules, ToolLimit};
+use harness_tui::rules::{Effect, Permissions, Rules, ToolLimit};
 use harness_tui::tools::{Clearance, Output, Scope, Toolbox};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,7 @@ impl Bench {
         let workspace = root.join("work");
         let scope = Scope {
             cwd: workspace.clone(),
+            checkout: workspace.clone(),
             shared: vec![root.join(".agents"), workspace.join(".harness/blackboard/run")],
             workspace,
             limit: ToolLimit::default(),
@@ -48,8 +50,13 @@ impl Bench {
         bench
     }
 
-    fn rules(mut self, allow: &[&str], deny: &[&str]) -> Self {
-        let permissions = Permissions { allow: strings(allow), deny: strings(deny) };
+    fn rules(self, allow: &[&str], deny: &[&str]) -> Self {
+        self.lists(&[(Effect::Allow, allow), (Effect::Deny, deny)])
+    }
+
+    fn lists(mut self, lists: &[(Effect, &[&str])]) -> Self {
+        let mut permissions = Permissions::default();
+        lists.iter().for_each(|(effect, rules)| permissions.add(*effect, strings(rules)));
         self.scope.rules = Arc::new(Rules::new(&permissions).unwrap());
         self
     }

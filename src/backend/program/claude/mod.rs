@@ -228,7 +228,10 @@ impl Session<'_> {
                 "Read" if self.is_spilled(input["file_path"].text()) => Verdict::Allow,
                 // The command was allowed, and our own sandbox leaves the network open too.
                 "SandboxNetworkAccess" => Verdict::Allow,
-                _ => self.warden.judge(request["tool_use_id"].text(), self.acts(tool, input)).await,
+                _ => {
+                    let (call, acts) = (request["tool_use_id"].text(), self.acts(tool, input));
+                    self.warden.judge_with_arguments(call, acts, Some((tool, input))).await
+                }
             };
             // What is sent while a tool call is open joins the turn.
             self.warden.messages().await.iter().for_each(|text| self.tell(text));

@@ -143,7 +143,8 @@ impl Session<'_> {
             "features.goals": false,
             "features.unbounded_connection_retries": false,
         });
-        if !tools.has("WebSearch") {
+        // Codex never asks before a search, so a deny or ask rule can only turn searching off.
+        if !tools.has("WebSearch") || tools.is_restricted("WebSearch") {
             config["web_search"] = "disabled".into();
         }
         if let Some(door) = door {

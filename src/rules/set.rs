@@ -1,0 +1,76 @@
+//! All of the operator's rules: as the settings give them, and parsed for a run.
+
+use std::sync::{PoisonError, RwLock};
+
+use super::{BadRule, Effect, Rule};
+
+/// The operator's rules as they are written.
+///
+/// The lists of different files stay apart, because a negation such as `Read(!keep.log)` only
+/// narrows the rules before it in its own list. A project can't lift a user's deny rule that way.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions {
+    lists: Vec<(Effect, Vec<String>)>,
+}
+
+impl Permissions {
+    /// Adds one list, such as the `deny` list of one file.
+    pub fn add(&mut self, effect: Effect, rules: impl IntoIterator<Item: Into<String>>) {
+        self.lists.push((effect, rules.into_iter().map(Into::into).collect()));
+    }
+
+    /// The rules of all lists with this effect, in order.
+    pub fn written(&self, effect: Effect) -> Vec<&str> {
+        self.lists_with(effect).flatten().map(String::as_str).collect()
+    }
+
+    fn lists_with(&self, effect: Effect) -> impl Iterator<Item = &Vec<String>> {
+        self.lists.iter().filter(move |(own, _)| *own == effect).map(|(_, rules)| rules)
+    }
+
+    fn parse(&self, effect: Effect) -> Result<Vec<Rule>, BadRule> {
+        let mut all = Vec::new();
+        for list in self.lists_with(effect) {
+            let rules = list.iter().map(|rule| Rule::parse(rule, effect));
+            all.extend(Rule::apply_negations(rules.collect::<Result<Vec<_>, _>>()?));
+        }
+        Ok(all)
+    }
+}
+
+/// The rules of a run. A deny rule beats an ask rule, and an ask rule beats an allow rule.
+#[derive(Debug, Default)]
+pub struct Rules {
+    allow: RwLock<Vec<Rule>>,
+    ask: Vec<Rule>,
+    deny: Vec<Rule>,
+}
+
+impl Rules {
+    pub fn new(permissions: &Permissions) -> Result<Self, BadRule> {
+        Ok(Self {
+            allow: permissions.parse(Effect::Allow)?.into(),
+            ask: permissions.parse(Effect::Ask)?,
+            deny: permissions.parse(Effect::Deny)?,
+        })
+    }
+
+    /// Adds an allow rule, which holds from the next call of any step.
+    pub fn allow(&self, rule: &str) -> Result<(), BadRule> {
+        let rule = Rule::parse(rule, Effect::Allow)?;
+        self.allow.write().unwrap_or_else(PoisonError::into_inner).push(rule);
+        Ok(())
+    }
+
+    pub(crate) fn allowed(&self) -> Vec<Rule> {
+        self.allow.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn asked(&self) -> &[Rule] {
+        &self.ask
+    }
+
+    pub(crate) fn denied(&self) -> &[Rule] {
+        &self.deny
+    }
+}

@@ -1,0 +1,141 @@
+//! Holds the usual file utilities, such as `cp`, `rm` and `awk`, to the path rules.
+//!
+//! These programs are not plainly read-only, so their options aren't known one by one. Any word
+//! that is no option is taken for a path.
+
+use std::path::Path;
+
+use super::readers::Reader;
+use super::sight::{Doubt, Sight, Sweep};
+use super::word::{Form, Word};
+use crate::tools::fence::Fence;
+
+/// Programs that show or pack the files that they are given.
+const READERS: &[&str] = &[
+    "base32",
+    "base64",
+    "bat",
+    "column",
+    "comm",
+    "expand",
+    "file",
+    "fmt",
+    "fold",
+    "hexdump",
+    "join",
+    "less",
+    "man",
+    "md5sum",
+    "more",
+    "numfmt",
+    "od",
+    "paste",
+    "pr",
+    "rev",
+    "sha1sum",
+    "sha256sum",
+    "sha512sum",
+    "shasum",
+    "strings",
+    "tac",
+    "tsort",
+    "unexpand",
+    "xxd",
+    "zcat",
+];
+/// Programs whose first operand is a script, and whose others are files to read.
+const FILTERS: &[&str] = &["awk", "gawk", "jq", "mawk", "sed", "yq"];
+/// Programs that change or remove the files that they are given.
+const WRITERS: &[&str] =
+    &["chmod", "chown", "mkdir", "rm", "rmdir", "shred", "tee", "touch", "truncate", "unlink"];
+/// Programs that read their first operands, whole folders included, and write the last.
+const COPIERS: &[&str] = &["cp", "install", "mv", "rsync"];
+
+/// Whether the path rules judge this program's arguments.
+pub fn takes_paths(program: &str) -> bool {
+    [READERS, FILTERS, WRITERS, COPIERS].iter().any(|list| list.contains(&program))
+        || Reader::of(program).is_some()
+        || matches!(program, "dd" | "find" | "git" | "stat")
+}
+
+/// What the path rules and the likely secrets have against a command that starts in `cwd`.
+pub fn doubts(words: &[Word], cwd: &Path, fence: &Fence) -> Vec<Doubt> {
+    let (program, args) = match words {
+        [git, verb, args @ ..] if git.text == "git" => match verb.text.as_str() {
+            "grep" => ("awk", args),
+            program @ ("mv" | "rm") => (program, args),
+            _ => return Vec::new(),
+        },
+        [program, args @ ..] if program.text == "cd" || takes_paths(&program.text) => {
+            (program.text.as_str(), args)
+        }
+        _ => return Vec::new(),
+    };
+    let mut sight = Sight::new(fence, cwd);
+    let mut paths = Vec::new();
+    for word in args.iter().filter(|word| !word.text.starts_with('-')) {
+        let matches = if word.form == Form::Glob { sight.expand(&word.text) } else { Vec::new() };
+        if matches.is_empty() { paths.push(word.text.clone()) } else { paths.extend(matches) }
+    }
+    let has_option = |wanted: &str| args.iter().any(|word| word.text == wanted);
+    match program {
+        "cd" | "stat" => paths.iter().for_each(|path| _ = sight.name(path)),
+        "dd" => {
+            for operand in &paths {
+                operand.strip_prefix("if=").into_iter().for_each(|it| sight.content(it, None));
+                operand.strip_prefix("of=").into_iter().for_each(|it| sight.write(it));
+            }
+        }
+        // Their other operands are judged as those of a read-only command.
+        "egrep" | "fgrep" | "grep" | "rg" => {
+            for (at, word) in args.iter().enumerate() {
+                let next = args.get(at + 1).map(|next| next.text.as_str());
+                let patterns = match word.text.as_str() {
+                    "-f" | "--file" => next,
+                    option => option.strip_prefix("--file=").or(option.strip_prefix("-f")),
+                };
+                patterns.into_iter().for_each(|file| sight.content(file, None));
+            }
+        }
+        _ if READERS.contains(&program) => paths.iter().for_each(|it| sight.content(it, None)),
+        _ if WRITERS.contains(&program) => paths.iter().for_each(|path| sight.write(path)),
+        _ if FILTERS.contains(&program) => {
+            let has_script = paths.first().is_some_and(|first| !cwd.join(first).is_file());
+            // A script of sed's can write without `-i`, so only the printing form counts as a read.
+            let in_place = args.iter().any(|word| word.text.starts_with("-i"));
+            let writes = program == "sed" && (in_place || !has_option("-n"));
+            for path in &paths[usize::from(has_script)..] {
+                sight.content(path, None);
+                if writes {
+                    sight.write(path);
+                }
+            }
+        }
+        _ if COPIERS.contains(&program) => {
+            if has_option("-t") && !paths.is_empty() {
+                paths.rotate_left(1);
+            }
+            copy(&mut sight, &paths, program == "mv");
+        }
+        _ => {}
+    }
+    sight.doubts
+}
+
+/// The last of `paths` is the target. A copy of a file would escape the rules for its path.
+fn copy(sight: &mut Sight<'_>, paths: &[String], removes_sources: bool) {
+    let Some((target, sources)) = paths.split_last() else { return };
+    let everything = Sweep::Grep { include: Vec::new(), exclude_dirs: Vec::new() };
+    sight.write(target);
+    for source in sources {
+        sight.content(source, Some(&everything));
+        if removes_sources {
+            sight.write(source);
+        }
+        if let Some(name) =
+            Path::new(source).file_name().filter(|_| sight.cwd.join(target).is_dir())
+        {
+            sight.write(&Path::new(target).join(name).to_string_lossy());
+        }
+    }
+}
