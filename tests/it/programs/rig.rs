@@ -379,7 +379,7 @@ fn is_main(request: &Request) -> bool {
 }
 
 /// Never the PATH: what is found there has its owner's login.
-fn programs() -> String {
+pub fn programs() -> String {
     std::env::var("HARNESS_TEST_PROGRAMS")
         .expect("set HARNESS_TEST_PROGRAMS to what tests/programs/install.sh prints")
 }
