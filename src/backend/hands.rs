@@ -47,20 +47,23 @@ impl<'a> Hands<'a> {
     }
 
     pub fn specs(&self) -> Vec<Spec> {
-        let served =
-            self.servers.iter().flat_map(Server::specs).filter(|spec| self.toolbox.has(&spec.name));
-        self.toolbox.specs().into_iter().chain(served.cloned()).collect()
+        let served = self.servers.iter().flat_map(Server::tools);
+        let served = served.filter(|tool| self.toolbox.has(&tool.full_name));
+        self.toolbox.specs().into_iter().chain(served.map(|tool| tool.spec.clone())).collect()
     }
 
     /// Runs a tool if the rules or the operator allow it. Fails only when cancelled.
     pub async fn run(&mut self, tool: &str, input: &Value) -> Result<Output, Failure> {
         self.unless_cancelled()?;
-        let (id, output) = match self.servers.iter().position(|server| server.serves(tool)) {
-            Some(server) => {
+        let mut servers = self.servers.iter().enumerate();
+        let served =
+            servers.find_map(|(at, server)| Some((at, server.find(tool)?.full_name.clone())));
+        let (id, output) = match served {
+            Some((server, full_name)) => {
                 let subject = input.to_string();
-                let ruling = self.toolbox.review(tool, &subject).await;
-                let id = self.start(tool, subject).await;
-                match clear(ruling, &id, tool, self.link).await {
+                let ruling = self.toolbox.review(&full_name, &subject).await;
+                let id = self.start(&full_name, subject).await;
+                match clear(ruling, &id, &full_name, self.link).await {
                     Ok(()) => (
                         id,
                         self.servers[server]

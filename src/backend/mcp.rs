@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sha2::{Digest as _, Sha256};
 
 use super::Link;
 use super::loose::Loose as _;
 use super::stdio::{self, Child, Label, Peer};
 use crate::catalog::McpServer;
+use crate::rules::api_safe_name;
 use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, Output, Scope, Spec};
 use crate::turn::Failure;
@@ -20,8 +22,16 @@ const NAME_LIMIT: usize = 64;
 
 pub struct Server<'a> {
     peer: Peer<'a>,
-    /// Each tool as the model sees it, and the server's own name for it.
-    tools: Vec<(Spec, String)>,
+    tools: Vec<ServedTool>,
+}
+
+/// One tool of an MCP server.
+pub struct ServedTool {
+    /// The tool as the model sees it, under a name that every model API takes.
+    pub spec: Spec,
+    /// `mcp__SERVER__TOOL`, with the name that the server gave. Rules and the operator go by this.
+    pub full_name: String,
+    own_name: String,
 }
 
 impl<'a> Server<'a> {
@@ -44,17 +54,18 @@ impl<'a> Server<'a> {
         listed.map_err(|_| late())?.map(|()| server)
     }
 
-    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
-        self.tools.iter().map(|(spec, _)| spec)
+    pub fn tools(&self) -> &[ServedTool] {
+        &self.tools
     }
 
-    pub fn serves(&self, tool: &str) -> bool {
-        self.specs().any(|spec| spec.name == tool)
+    /// The tool that the model knows as `name`.
+    pub fn find(&self, name: &str) -> Option<&ServedTool> {
+        self.tools.iter().find(|tool| tool.spec.name == name)
     }
 
+    /// Calls the tool that the model knows as `tool`.
     pub async fn call(&mut self, tool: &str, input: &Value) -> Result<Output, String> {
-        let name =
-            self.tools.iter().find(|(spec, _)| spec.name == tool).map(|(_, own)| own.clone());
+        let name = self.find(tool).map(|tool| tool.own_name.clone());
         let result = self.ask("tools/call", json!({"name": name, "arguments": input})).await;
         let result = result.map_err(|failure| failure.to_string())?;
         let parts = result["content"].items().iter().map(|part| {
@@ -90,16 +101,16 @@ impl<'a> Server<'a> {
             let (page, known) = (self.ask("tools/list", params).await?, self.tools.len());
             for tool in page["tools"].items() {
                 let Some(own) = tool["name"].as_str() else { continue };
-                let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '-';
-                let mut name = format!("mcp__{server}__{own}").replace(is_odd, "_");
-                name.truncate(NAME_LIMIT);
-                if !self.serves(&name) {
+                let full_name = format!("mcp__{server}__{own}");
+                let name = name_for_model(&full_name);
+                if self.find(&name).is_none() {
                     let description = tool["description"].as_str().unwrap_or(own).to_owned();
                     let schema = tool
                         .get("inputSchema")
                         .cloned()
                         .unwrap_or_else(|| json!({"type": "object"}));
-                    self.tools.push((Spec { name, description, schema }, own.to_owned()));
+                    let spec = Spec { name, description, schema };
+                    self.tools.push(ServedTool { spec, full_name, own_name: own.to_owned() });
                 }
             }
             match page["nextCursor"].as_str().filter(|_| self.tools.len() > known) {
@@ -118,4 +129,15 @@ impl<'a> Server<'a> {
             ))
         })
     }
+}
+
+/// A name that has to be changed or cut ends in a hash of the real one, so that no two collide.
+fn name_for_model(full_name: &str) -> String {
+    let mut name = api_safe_name(full_name);
+    if name != full_name || name.len() > NAME_LIMIT {
+        let hash = format!("_{}", hex::encode(&Sha256::digest(full_name)[..4]));
+        name.truncate(NAME_LIMIT - hash.len());
+        name += &hash;
+    }
+    name
 }

@@ -8,6 +8,7 @@ mod disasters;
 mod hooks;
 mod leftovers;
 mod local_model;
+mod mcp;
 mod projects;
 mod recovery;
 mod repairs;
