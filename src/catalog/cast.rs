@@ -28,7 +28,23 @@ impl Catalog {
         let asker = file.asker();
         let named =
             file.team.agents().into_iter().filter_map(|name| self.roster.get(name, asker)?.ok());
-        let named: Vec<_> = named.collect();
+        let agents = self.with_aides(named.collect(), asker, reflect)?;
+        Ok(Cast { agents, team: file.team })
+    }
+
+    /// An agent that joins a run under way, with its reflector and its senior. Empty if no agent
+    /// has that name.
+    pub fn newcomer(&self, name: &str) -> Result<Vec<Agent>, Problems> {
+        let named = self.roster.in_force().filter(|file| file.agent.name == name);
+        self.with_aides(named.collect(), Asker::User, false)
+    }
+
+    fn with_aides(
+        &self,
+        named: Vec<&AgentFile>,
+        asker: Asker,
+        reflect: bool,
+    ) -> Result<Vec<Agent>, Problems> {
         let has_own = named.iter().any(|file| file.agent.safeguards.reflector.is_some());
         let (mut agents, mut aides, mut problems) = (BTreeMap::new(), Vec::new(), Vec::new());
         for found in named {
@@ -53,7 +69,7 @@ impl Catalog {
             let plain = || Agent { safeguards: Default::default(), ..aide.clone() };
             agents.entry(aide.name.clone()).or_insert_with(plain);
         }
-        Problems::or(problems, Cast { agents: agents.into_values().collect(), team: file.team })
+        Problems::or(problems, agents.into_values().collect())
     }
 
     /// What is wrong with the reflector and the senior that an agent's file names.

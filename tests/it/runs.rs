@@ -9,6 +9,7 @@ mod hooks;
 mod leftovers;
 mod local_model;
 mod mcp;
+mod newcomers;
 mod projects;
 mod recovery;
 mod repairs;

@@ -126,12 +126,21 @@ impl Untrusted {
 
     /// The file that waits for trust, if the team of this name or one of its agents has one.
     pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
-        let is_used = |setting: &&Setting| {
-            let file = setting.origin.file.display().to_string();
-            matches!(setting.path()[..], ["teams", team, key] if team == name && key != "pattern")
-                || agents.iter().any(|agent| agent.source == file)
-        };
-        self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file)
+        let is_used = |setting: &&Setting| matches!(setting.path()[..], ["teams", team, key] if team == name && key != "pattern");
+        let of_team = self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file);
+        self.holds_agents(agents).or(of_team)
+    }
+
+    /// The file that waits for trust, if one of these agents has one.
+    pub fn holds_agents(&self, agents: &[Agent]) -> Option<&Path> {
+        let mut files = self.of_files.iter().map(|setting| &*setting.origin.file);
+        files.find(|file| agents.iter().any(|agent| agent.source == file.display().to_string()))
+    }
+
+    /// Whether the user has trusted these teams and agents since they were read, in another process.
+    pub fn has_files_accepted(&self, places: &Places) -> bool {
+        let [_, record] = records(places);
+        std::fs::read_to_string(record).is_ok_and(|recorded| recorded == hash(&self.of_files))
     }
 
     /// Whether the team's loop waits for trust before its modes may raise the budget.

@@ -1,7 +1,7 @@
 //! What the hub's loop does for its clients.
 
 use super::Driver;
-use crate::engine::{Attendance, Choice, Command, Input, Refusal};
+use crate::engine::{Attendance, Choice, Command, Ground, Input, Refusal};
 use crate::hub::server::Call;
 use crate::hub::{self, Update};
 use crate::rules::{self, Effect, Rule};
@@ -58,12 +58,41 @@ impl Driver {
             Command::Reroute { to, .. } | Command::Rewind { to, .. } => to.agent.as_ref(),
             _ => None,
         };
-        if let Some(name) = newcomer.filter(|name| !self.engine.run().roles.contains_key(*name))
-            && let Some(agent) =
-                self.crew.project.catalog.agents().into_iter().find(|a| a.name == *name)
-        {
-            self.feed(Input::Enroll(agent.clone(), rules::access(&agent.tools)));
+        if let Some(name) = newcomer {
+            self.enroll(name)?;
         }
         self.offer(Input::Command(command))
+    }
+
+    /// Brings an agent into the run with its reflector and its senior, under the conditions that
+    /// hold for the agents that a run starts with. The engine refuses a name that is unknown.
+    fn enroll(&mut self, name: &str) -> Result<(), Refusal> {
+        let (run, catalog) = (self.engine.run(), &self.crew.project.catalog);
+        if run.roles.contains_key(name) {
+            return Ok(());
+        }
+        let mut agents =
+            catalog.newcomer(name).map_err(|problems| Refusal(problems.to_string()))?;
+        agents.retain(|agent| !run.roles.contains_key(&agent.name));
+        let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.places));
+        if let Some(file) = untrusted.and_then(|untrusted| untrusted.holds_agents(&agents)) {
+            let cause = hub::Error::Untrusted(file.display().to_string());
+            return Err(Refusal(format!("{cause}; review it with `harness-tui trust`")));
+        }
+        let is_program = |backend: &&String| {
+            self.settings.backends.get(*backend).is_some_and(|traits| traits.program)
+        };
+        let program = agents.iter().flat_map(|agent| &agent.backend).find(is_program);
+        if let Some(backend) = program.filter(|_| run.ground == Ground::None) {
+            return Err(Refusal(format!(
+                "{name} needs {backend}, which starts a program, and this run took no snapshot \
+                 of the project; start a new run with it"
+            )));
+        }
+        for agent in agents {
+            let access = rules::access(&agent.tools);
+            self.feed(Input::Enroll(agent, access));
+        }
+        Ok(())
     }
 }
