@@ -146,8 +146,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
             let keep = format!("{id}/since");
             let fork = base.as_ref().map(|base| repo.fork_point(base, &keep)).transpose()?;
             let since = fork.clone().or(ground.base().filter(|base| *base != tip).cloned());
-            let diff = secrets.redact(subject::diff(project, repo, tip, since, &task, &keep)?);
-            subject = Some(Subject { diff, base: base.clone() });
+            let diff = subject::diff(project, repo, &rules, tip, since, &task, &keep)?;
+            notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
+            subject = Some(Subject { diff: secrets.redact(diff.text), base: base.clone() });
             if let Some(fork) = fork {
                 let base = repo.with_instructions_of(&fork, tip, &format!("{id}/judged"))?;
                 ground = Ground::Worktrees { start: base.clone(), base };

@@ -7,7 +7,9 @@ use globset::{GlobBuilder, GlobSetBuilder};
 
 use super::{Error, Project, Result, Start};
 use crate::catalog::{Pattern, Shards, Team};
+use crate::rules::Rules;
 use crate::text::decode;
+use crate::tools::{FilteredPatch, PatchFilter};
 use crate::turn::Commit;
 use crate::workspace::Repo;
 
@@ -39,6 +41,11 @@ impl Project {
         ))
     }
 
+    /// What keeps likely secrets and denied files out of the diffs that models are given.
+    pub(super) fn patch_filter(&self, repo: &Repo, rules: &Rules) -> PatchFilter {
+        PatchFilter::new(rules, repo.top(), &self.catalog.places.project)
+    }
+
     /// The project's folder, from the top of its repository.
     fn within(&self, repo: &Repo) -> &Path {
         self.catalog.places.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
@@ -67,11 +74,12 @@ pub(super) fn judged_by(
 pub(super) fn diff(
     project: &Project,
     repo: &Repo,
+    rules: &Rules,
     tip: &Commit,
     since: Option<Commit>,
     task: &str,
     keep: &str,
-) -> Result<String> {
+) -> Result<FilteredPatch> {
     let path =
         Path::new(task).canonicalize().ok().map(|path| match path.strip_prefix(repo.top()) {
             Ok(inside) => Ok(inside.to_string_lossy().into_owned()),
@@ -93,11 +101,12 @@ pub(super) fn diff(
     };
     let patch = repo.readable_patch(&from, tip, path.as_deref().filter(|path| !path.is_empty()))?;
     let remedy = "give a path as the task, or --base REF";
-    match patch.len() {
+    let patch = project.patch_filter(repo, rules).apply(&decode(&patch));
+    match patch.text.len() {
         0 => {
             Err(Error::Usage(format!("there is nothing to review; change something, or {remedy}")))
         }
-        1..=DIFF_BYTES => Ok(decode(&patch).into_owned()),
+        1..=DIFF_BYTES => Ok(patch),
         size => Err(Error::Usage(format!(
             "the diff has {} KiB, and a review takes at most {}; to review a part, {remedy}",
             size >> 10,

@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::fence::{Fence, Place};
 use super::fetch::Fetch;
+use super::patch::PatchFilter;
 use super::sandbox;
 use super::shell::{self, Exit, Shell};
 use crate::rules::{Rule, Tool};
@@ -55,7 +56,7 @@ pub(super) struct Plan {
 
 pub(super) enum Work {
     Files(Box<FileWork>),
-    Shell { shell: Shell, is_plain: bool },
+    Shell { shell: Box<Shell>, is_plain: bool, filter: Box<PatchFilter> },
     Fetch(Box<Fetch>),
 }
 
@@ -127,7 +128,7 @@ impl Call {
     pub async fn run(self, cancel: &CancellationToken) -> Output {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
-            Ok(Work::Shell { shell, .. }) => Ok(run_shell(shell, cancel).await),
+            Ok(Work::Shell { shell, filter, .. }) => Ok(run_shell(*shell, &filter, cancel).await),
             Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(Output::done),
                 None => Err("[cancelled]".to_owned()),
@@ -163,10 +164,11 @@ impl Output {
     }
 }
 
-async fn run_shell(shell: Shell, cancel: &CancellationToken) -> Output {
+async fn run_shell(shell: Shell, filter: &PatchFilter, cancel: &CancellationToken) -> Output {
     let millis = shell.timeout.as_millis();
     let ran = shell::run(shell, cancel, None).await;
-    let mut lines = vec![ran.output.trim_end().to_owned()];
+    // `git diff` and `git log -p` print files that the command never named.
+    let mut lines = vec![filter.apply(&ran.output).text.trim_end().to_owned()];
     if ran.output.len() > 2 * shell::KEPT {
         lines.push("[For the part left out, pipe the command through grep, head or tail.]".into());
     }

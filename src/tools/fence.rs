@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt as _};
 use rustix::fs::OFlags;
 
-use super::Scope;
+use super::{Scope, secrets};
 use crate::rules::{Grant, Roots, Rule, Tool, wildcard};
 
 /// What could make git, the hub or an agent program run a command or widen a permission.
@@ -34,11 +34,6 @@ const STEERING: [&str; 11] = [
 /// Protected paths that projects keep as links, whose targets need the same protection.
 const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/agents .harness/teams \
                       .codex .claude/agents .claude/settings.json .claude/settings.local.json";
-
-const SECRETS: &str = ".env.* .env-* *.env .envrc id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key \
-                       *.p8 *.p12 *.pfx *.ppk *.jks *.keystore .netrc .pgpass .pypirc .git-credentials \
-                       signing-key";
-const NOT_SECRETS: &str = "*example* *sample* *template* *.dist *.defaults *.pub";
 
 const LINK_LIMIT: usize = 40;
 const PATH_LIMIT: usize = 4096;
@@ -262,18 +257,15 @@ impl Place {
 
     /// Goes by the file's name, or by a private key's first line.
     pub fn looks_secret(&self) -> bool {
-        let by_name = |path: &Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-            let among = |list: &str| list.split(' ').any(|pattern| wildcard(pattern, &name));
-            among(SECRETS) && !among(NOT_SECRETS)
-        };
         let by_content = || {
             let mut start = Vec::new();
-            let read = self.open().and_then(|file| file.take(64).read_to_end(&mut start));
-            read.is_ok() && wildcard("-----BEGIN*PRIVATE KEY*", crate::text::decode(&start).trim())
+            let read = self
+                .open()
+                .and_then(|file| file.take(secrets::HEADER_BYTES).read_to_end(&mut start));
+            read.is_ok() && secrets::starts_like_private_key(&start)
         };
         // A Python environment is often a folder called `.env`.
-        (self.paths().any(by_name) && !self.real.is_dir()) || by_content()
+        (self.paths().any(secrets::has_secret_name) && !self.real.is_dir()) || by_content()
     }
 }
 

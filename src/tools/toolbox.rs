@@ -13,7 +13,7 @@ use super::fetch::Fetch;
 use super::search::{Glob, Grep};
 use super::shell::Shell;
 use super::spec::Spec;
-use super::{Sandbox, Scope, bash, memory, read, sandbox};
+use super::{PatchFilter, Sandbox, Scope, bash, memory, read, sandbox};
 use crate::rules::{Grant, Rule, Tool};
 use crate::text;
 
@@ -119,10 +119,11 @@ impl Toolbox {
                 Work::text(move |cancel| grep.run(&fence, cancel))
             }
             Tool::Bash => {
-                let shell = self.shell(subject, args, &fence)?;
+                let shell = Box::new(self.shell(subject, args, &fence)?);
                 let judgement = bash::judge(subject, &self.scope, &fence)?;
                 question = judgement.question;
-                Work::Shell { shell, is_plain: judgement.is_plain }
+                let filter = Box::new(PatchFilter::of_step(&fence));
+                Work::Shell { shell, is_plain: judgement.is_plain, filter }
             }
             Tool::WebFetch => {
                 let fetch = Fetch::new(subject, fence)?;

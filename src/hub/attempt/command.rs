@@ -58,8 +58,12 @@ impl Attempt {
         };
         if let Outcome::Checked { .. } = outcome {
             let crew = self.crew.clone();
-            let take = move || Ok(survey.take(&repo, commit, &crew.secrets)?);
-            self.tell(News::Surveyed(blocking(take).await?)).await;
+            let take = move || Ok(survey.take(&repo, commit, &crew)?);
+            let (evidence, notice) = blocking(take).await?;
+            if let Some(notice) = notice {
+                self.tell(News::Notice(notice)).await;
+            }
+            self.tell(News::Surveyed(evidence)).await;
         }
         Ok((outcome, change))
     }

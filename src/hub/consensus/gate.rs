@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::engine::{Evidence, Run, Step};
-use crate::hub::redact::Secrets;
+use crate::hub::crew::Crew;
 use crate::text::{cut_middle, decode};
 use crate::turn::Commit;
 use crate::workspace::{Error, Repo};
@@ -30,27 +30,31 @@ impl Survey {
         }
     }
 
-    /// Blocks.
+    /// Blocks. Also returns a notice for the operator, if the diff leaves files out.
     pub fn take(
         self,
         repo: &Repo,
         commit: Commit,
-        secrets: &Secrets,
-    ) -> Result<Evidence<String>, Error> {
-        let diff = |from: &Commit| -> Result<String, Error> {
-            let patch = secrets.redact(decode(&repo.text_patch(from, &commit, None)?).into_owned());
-            Ok(cut_middle(&patch, DIFF_BYTES).into_owned())
+        crew: &Crew,
+    ) -> Result<(Evidence<String>, Option<String>), Error> {
+        let (secrets, filter) = (&crew.secrets, crew.project.patch_filter(repo, &crew.rules));
+        let diff = |from: &Commit| -> Result<(String, Option<String>), Error> {
+            let patch = filter.apply(&decode(&repo.text_patch(from, &commit, None)?));
+            let notice = patch.notice();
+            Ok((cut_middle(&secrets.redact(patch.text), DIFF_BYTES).into_owned(), notice))
         };
         let start = self.start.as_ref().unwrap_or(&commit);
         let changes = repo.changes(start, &commit)?.into_iter();
         let files = changes.flat_map(|file| file.old_path.into_iter().chain([file.path]));
-        let since = self.voted_on.into_iter().map(|from| diff(&from).map(|diff| (from, diff)));
-        Ok(Evidence {
+        let since = self.voted_on.into_iter().map(|from| diff(&from).map(|(diff, _)| (from, diff)));
+        let (whole, notice) = diff(start)?;
+        let evidence = Evidence {
             tree: repo.tree_of(&commit)?,
             files: files.map(|path| secrets.redact(path)).collect(),
-            diff: diff(start)?,
+            diff: whole,
             since: since.collect::<Result<_, _>>()?,
             commit,
-        })
+        };
+        Ok((evidence, notice))
     }
 }

@@ -330,3 +330,14 @@ fn a_low_score_that_names_no_issue_holds_the_work_back_in_the_validators_own_wor
     says(&run(&rig, 0, &["--mode", "mvp"]).stdout, &["the consensus of 0.75 is below 0.85"]);
     says(&rig.prompt("developer", 1), &["## cfn-reviewer: pass, 0.50\n\n> I have looked."]);
 }
+
+#[test]
+fn validators_are_not_shown_a_likely_secret() {
+    let rig = rig(|name, request| match name {
+        "developer" => writes(request, "deploy.pem", "HIDDEN\n"),
+        _ => None,
+    });
+    says(&run(&rig, 0, &["--mode", "mvp"]).stderr, &["no model sees the changes to deploy.pem"]);
+    let prompt = rig.prompt("cfn-reviewer", 0);
+    assert!(prompt.contains("left out: it may hold secrets") && !prompt.contains("HIDDEN"));
+}

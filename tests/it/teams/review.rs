@@ -329,3 +329,33 @@ fn a_judge_owes_a_verdict_where_a_reviewer_owes_only_findings() {
     says(&rig.prompt("review-judge", 1), &["lacks its `verdict`"]);
     assert_eq!(rig.turns("review-security").len(), 1);
 }
+
+#[test]
+fn the_diff_leaves_out_secrets_and_denied_files_and_says_so() {
+    let rig = repository(|_, _| None);
+    let key = |middle: &str| format!("-----BEGIN PRIVATE KEY-----\n{}{middle}\n", "a\n".repeat(9));
+    rig.sandbox.write("deploy", key("old"));
+    rig.sandbox.write("removed", key("HIDDEN"));
+    rig.sandbox.write("pay/list", "HIDDEN\nHIDDEN\nHIDDEN\nHIDDEN\n");
+    ["add -A", "commit -qm Second", "rm -q removed", "rm -q pay/list"]
+        .into_iter()
+        .for_each(|args| rig.git(args));
+    rig.sandbox.write("moved", "HIDDEN\nHIDDEN\nHIDDEN\nHIDDEN\nmore\n");
+    rig.sandbox.write("deploy", key("HIDDEN"));
+    for path in [".env", "my keys/zo\u{eb}.pem", "api/hr/a \"b\""] {
+        rig.sandbox.write(path, "HIDDEN\n");
+    }
+    rig.sandbox.write(".env.test", "allowed by its path\n");
+    rig.sandbox.write("src/new.js", "diff --git a/.env b/.env\nto review\n");
+    let rules = "deny = ['Read(/pay)']\nask = ['Read(hr/**)']\nallow = ['Read(./.env.test)']";
+    rig.sandbox.config(&format!("{}[permissions]\n{rules}", rig.model.config("openai")));
+
+    let said = rig.exits(0, &REVIEW).stderr;
+    says(&said, &["the diff leaves out", ".env, api/hr/a", "my keys/zo\u{eb}.pem", "pay/list"]);
+    let prompt = rig.prompt("review-security", 0);
+    says(
+        &prompt,
+        &["+to review", "+allowed by", "left out: it may hold", "`Read(/pay)` covers it"],
+    );
+    assert!(rig.model.requests().iter().all(|it| !it.body.to_string().contains("HIDDEN")));
+}

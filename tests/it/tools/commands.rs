@@ -225,6 +225,18 @@ async fn a_patch_that_may_show_a_denied_file_asks() {
 }
 
 #[tokio::test]
+async fn the_history_shows_no_committed_secret_and_no_deleted_denied_file() {
+    let bench = repository().rules(&[], &["Read(./secrets/**)"]);
+    bench.put("secrets/db", "HIDDEN\n").put(".env", "HIDDEN\n");
+    let commit = "git add -A && git -c user.name=A -c user.email=a@example.com commit -qm";
+    bench.set_up("sh", &["-c", &format!("{commit} First && rm -r secrets && {commit} Second")]);
+    bench.expect("allowed", &["git log -p"]).await;
+    let log = bench.text("Bash", json!({"command": "git log -p"})).await;
+    assert!(["    First", "+hello", "left out"].iter().all(|part| log.contains(part)), "{log}");
+    assert!(!log.contains("HIDDEN"), "{log}");
+}
+
+#[tokio::test]
 async fn the_suggested_rules_are_narrow_and_settle_the_question() {
     for (command, rules) in [
         ("npm test -- --ci | tail", &["Bash(npm test *)"][..]),
