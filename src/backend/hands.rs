@@ -83,6 +83,7 @@ impl<'a> Hands<'a> {
                 }
             }
         };
+        let output = self.toolbox.redact(output);
         self.end(id, &output).await;
         if let Some(hint) = output.hint() {
             self.link.notice(hint).await;

@@ -33,8 +33,9 @@ impl Crew {
         run: RunId,
         repo: Option<Repo>,
         rules: Rules,
-        secrets: Secrets,
+        mut secrets: Secrets,
     ) -> Self {
+        repo.iter().for_each(|repo| secrets.add_copied_files(repo));
         let instructions = project.catalog.instructions();
         Self {
             project,

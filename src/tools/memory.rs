@@ -1,7 +1,5 @@
 //! The `Memory` tool. No argument says who calls: the hub has settled that beforehand.
 
-use std::sync::Arc;
-
 use jiff::SignedDuration;
 use serde_json::json;
 
@@ -14,14 +12,6 @@ use crate::text::headline;
 
 /// How many entries a list shows at most.
 const LISTED: usize = 100;
-
-/// One attempt's way into the project's memory.
-#[derive(Clone)]
-pub struct Recall {
-    pub visitor: Visitor,
-    /// Takes the configured keys out of what is stored.
-    pub redact: Arc<dyn Fn(String) -> String + Send + Sync>,
-}
 
 pub(super) struct Request {
     visitor: Visitor,
@@ -38,7 +28,7 @@ enum Action {
 
 impl Request {
     pub fn new(scope: &Scope, args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
-        let recall = scope.memory.as_ref().ok_or("You have no memory here.")?;
+        let visitor = scope.memory.as_ref().ok_or("You have no memory here.")?;
         if let Some(rule) = fence.deny.iter().find(|rule| rule.is_for(Tool::Memory)) {
             return Err(rule.refusal("the memory"));
         }
@@ -55,7 +45,7 @@ impl Request {
             "set" => {
                 let days = args.number("days")?.map(|days| u16::try_from(days).unwrap_or(u16::MAX));
                 let lifetime = days.map(|days| SignedDuration::from_hours(24 * i64::from(days)));
-                let value = (recall.redact)(args.text("value")?.to_owned());
+                let value = (scope.redact)(args.text("value")?.to_owned());
                 Action::Set { value, level: level()?, lifetime: lifetime.unwrap_or(LIFETIME) }
             }
             "delete" => Action::Delete { level: level()? },
@@ -69,7 +59,7 @@ impl Request {
             Action::List => args.optional("key")?.unwrap_or_default(),
             _ => args.text("key")?,
         };
-        Ok(Self { visitor: recall.visitor.clone(), key: (recall.redact)(key.to_owned()), action })
+        Ok(Self { visitor: visitor.clone(), key: (scope.redact)(key.to_owned()), action })
     }
 
     pub fn run(self) -> Result<String, String> {

@@ -26,7 +26,6 @@ use std::sync::Arc;
 pub use call::{Call, Clearance, Output, Ruling};
 pub use fence::{resolve, steers_agents};
 pub use foreign::Original;
-pub use memory::Recall;
 pub use patch::{FilteredPatch, PatchFilter};
 pub use sandbox::Sandbox;
 pub use spec::Spec;
@@ -35,6 +34,10 @@ pub use toolbox::Toolbox;
 use crate::catalog::Skill;
 use crate::environment::Variable;
 use crate::rules::{Rules, ToolLimit};
+use crate::store::memory::Visitor;
+
+/// What stands in the place of a known secret.
+pub const REDACTED: &str = "[redacted]";
 
 /// About how many bytes a tool gives back at most.
 pub const OUTPUT_LIMIT: usize = 50_000;
@@ -59,7 +62,9 @@ pub struct Scope {
     /// What the Skill tool offers.
     pub skills: Vec<Arc<Skill>>,
     /// What the Memory tool reaches.
-    pub memory: Option<Recall>,
+    pub memory: Option<Visitor>,
+    /// Replaces known secrets by [`REDACTED`], in a tool's output and in what the memory stores.
+    pub redact: Arc<dyn Fn(String) -> String + Send + Sync>,
     /// Changes to a child's environment, such as taking out the backends' keys.
     pub env: Vec<Variable>,
     /// What the Bash tool's commands run in.

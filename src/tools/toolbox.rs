@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::args::Args;
-use super::call::{Call, Plan, Question, TIMEOUT_LIMIT, Work, blocking};
+use super::call::{Call, Output, Plan, Question, TIMEOUT_LIMIT, Work, blocking};
 use super::edit::{self, Change};
-use super::fence::Fence;
+use super::fence::{Fence, Place};
 use super::fetch::Fetch;
 use super::search::{Glob, Grep};
 use super::shell::Shell;
 use super::spec::Spec;
-use super::{PatchFilter, Sandbox, Scope, bash, memory, read, sandbox};
+use super::{PatchFilter, REDACTED, Sandbox, Scope, bash, memory, read, sandbox};
 use crate::rules::{Grant, Rule, Tool};
 use crate::text;
 
@@ -61,6 +61,27 @@ impl Toolbox {
         }
     }
 
+    /// A tool's output as a model may see it.
+    pub fn redact(&self, output: Output) -> Output {
+        Output { text: (self.scope.redact)(output.text), ..output }
+    }
+
+    /// A model that has read a file with a secret in it would write the mark back in its place.
+    fn refuse_redacted(&self, content: &str, place: &Place) -> Result<(), String> {
+        let hides_secret = |old: Vec<u8>| {
+            let old = text::decode(&old).into_owned();
+            (self.scope.redact)(old.clone()) != old
+        };
+        if content.contains(REDACTED) && read::load(place).is_ok_and(hides_secret) {
+            return Err(format!(
+                "`{}` holds a secret that you were shown as {REDACTED}, and this would overwrite \
+                 it. Use Edit on the text around it.",
+                place.shown
+            ));
+        }
+        Ok(())
+    }
+
     fn tools(&self) -> Vec<Tool> {
         let on_offer = |tool: &Tool| match tool {
             Tool::Skill => !self.scope.skills.is_empty(),
@@ -97,7 +118,9 @@ impl Toolbox {
                 // An edit can test a guess, or take away the line by which a secret is known.
                 question = Question::about_file(tool, &place, &fence);
                 let change = if tool == Tool::Write {
-                    Change::Write { content: args.text("content")?.into() }
+                    let content = args.text("content")?;
+                    self.refuse_redacted(content, &place)?;
+                    Change::Write { content: content.into() }
                 } else {
                     let (old, new) = (args.text("old_string")?, args.text("new_string")?);
                     Change::Edit {

@@ -9,6 +9,14 @@ use ignore::overrides::{Override, OverrideBuilder};
 use super::disk;
 use super::error::{At, Error, Result};
 use super::project::Project;
+use super::repo::Repo;
+
+impl Repo {
+    /// The files that `workspace.copy` names, from the top of the repository.
+    pub fn copied_files(&self) -> BTreeSet<PathBuf> {
+        self.copies.find(&self.project, &self.excludes())
+    }
+}
 
 /// The files that a list of globs in the config names.
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use crate::hub::prompt::{self, Surroundings};
 use crate::hub::site::Site;
 use crate::rules::ToolLimit;
 use crate::store::memory::Memory;
-use crate::tools::{Clearance, Recall, Scope, Toolbox};
+use crate::tools::{Clearance, Scope, Toolbox};
 use crate::turn::{Access, Activity, Failure};
 
 impl Attempt {
@@ -97,10 +97,8 @@ impl Attempt {
             rules: self.crew.rules.clone(),
             check: agent.check.clone(),
             skills: agent.skills.clone(),
-            memory: Some(Recall {
-                visitor: Memory::of(&self.crew.project.layout).visitor(agent.identity.clone()),
-                redact: Arc::new(move |text| secrets.redact(text)),
-            }),
+            memory: Some(Memory::of(&self.crew.project.layout).visitor(agent.identity.clone())),
+            redact: Arc::new(move |text| secrets.redact(text)),
             env: self.env(site),
             sandbox: self.sandbox(site),
         }

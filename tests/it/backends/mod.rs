@@ -81,6 +81,7 @@ impl Bench {
             check: None,
             skills: Vec::new(),
             memory: None,
+            redact: Arc::new(|text| text),
             env: Vec::new(),
             sandbox: None,
         };

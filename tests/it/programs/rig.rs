@@ -269,6 +269,7 @@ impl Rig {
             check: None,
             skills: Vec::new(),
             memory: None,
+            redact: Arc::new(|text| text),
             env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
             sandbox: None,
         };

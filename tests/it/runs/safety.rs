@@ -32,6 +32,32 @@ fn a_key_that_an_agent_prints_is_kept_nowhere() {
 }
 
 #[test]
+fn the_secrets_of_a_copied_env_file_reach_no_model_and_ordinary_words_stay() {
+    const SECRET: &str = "dummy-4f9a-77c1";
+    let model = Model::play([
+        bash("sh show.sh"),
+        write("compose.yml", "password: [redacted]\nport: 1\n"),
+        Answer::text("Done."),
+    ]);
+    let config = "env = { PGPASSWORD = 'postgres' }\n[workspace]\ncopy = ['**/.env']\n";
+    let stage = Stage::new(model);
+    let server = format!("[mcp.db]\ncommand = ['true']\n{config}");
+    stage.sandbox.config(&(stage.model.config("openai") + &server));
+    let variables = format!("PAY_TOKEN={SECRET}\nDB_PASSWORD=postgres\nHOST=db.example.com\n");
+    stage.sandbox.write("api/.env", variables);
+    stage.sandbox.write("compose.yml", format!("password: {SECRET}\n"));
+    stage.sandbox.write("show.sh", "cat api/.env");
+    let task = "Add a migration to db/postgres";
+    stage.exits(0, &["run", task, "--team", "solo", "--allow", "Bash(sh show.sh)"]);
+
+    let sent = stage.last_of("developer").body.to_string();
+    let shown = r"PAY_TOKEN=[redacted]\nDB_PASSWORD=postgres\nHOST=db.example.com";
+    says(&sent, &[task, shown, "this would overwrite it"]);
+    let kept = stage.exits(0, &["export", "--format", "jsonl"]).stdout;
+    assert!(!sent.contains(SECRET) && !kept.contains(SECRET));
+}
+
+#[test]
 fn an_agent_s_escape_sequences_reach_no_terminal() {
     const NASTY: &str = "a\x1b]0;title\x07\u{9b}2J\u{202e}b";
     let stage = Stage::new(Model::play([

@@ -38,6 +38,7 @@ impl Bench {
             check: None,
             skills: Vec::new(),
             memory: None,
+            redact: Arc::new(|text| text),
             env: vec![
                 ("HOME".into(), Some(root.join("outside").display().to_string())),
                 ("XDG_CONFIG_HOME".into(), None),

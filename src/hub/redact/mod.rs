@@ -1,4 +1,9 @@
-//! Takes the values of the backends' keys out of everything that enters a run.
+//! Takes known secrets out of everything that enters a run: the backends' keys, the secrets in the
+//! config, and those in the `.env` files that worktrees get a copy of.
+
+mod values;
+
+use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -7,11 +12,14 @@ use serde_json::Value;
 use super::Project;
 use crate::catalog::{BackendConfig, Config};
 use crate::engine::{Change, Input, News, Outcome, Restored};
+use crate::text::decode;
+use crate::tools::REDACTED;
 use crate::turn::Failure;
+use crate::workspace::Repo;
 
-pub(super) const MARK: &str = "[redacted]";
-/// A shorter value is a placeholder such as `none`, and would be found in ordinary words.
-const SHORTEST: usize = 8;
+pub(super) const MARK: &str = REDACTED;
+/// A larger file is no list of variables, whatever its name.
+const ENV_FILE_BYTES: u64 = 1 << 20;
 /// This much of either end of a key is taken for the key.
 const STUB: usize = 16;
 
@@ -42,26 +50,47 @@ impl Secrets {
         let backends = || config.backends.values();
         let variables: Vec<_> =
             backends().flat_map(BackendConfig::key_variables).map(str::to_owned).collect();
-        let is_secret = |name: &str| {
-            ["KEY", "TOKEN", "SECRET", "PASSWORD"]
-                .iter()
-                .any(|word| name.to_uppercase().ends_with(word))
-        };
-        let served = config.mcp.values().flat_map(|server| &server.env);
-        let given = backends()
-            .flat_map(|backend| &backend.env)
-            .chain(served)
-            .filter(|(name, _)| is_secret(name));
-        let values = variables.iter().filter_map(|name| std::env::var(name).ok());
-        let values = values.chain(config.redis_url.iter().flat_map(|url| redis_passwords(url)));
-        Self::new(values.chain(given.map(|(_, value)| value.clone())).collect(), variables)
+        let keys = variables.iter().filter_map(|name| std::env::var(name).ok());
+        let passwords = config.redis_url.iter().flat_map(|url| redis_passwords(url));
+        let mut secrets = Self::new(keys.chain(passwords).collect(), variables);
+
+        // The variables that the config hands to programs. Any others that commands get belong here.
+        let of_servers = config.mcp.values().flat_map(|server| &server.env);
+        secrets.add_variables(backends().flat_map(|backend| &backend.env).chain(of_servers));
+        secrets
     }
 
     fn new(values: Vec<String>, variables: Vec<String>) -> Self {
-        let mut values: Vec<_> = values.iter().map(|value| value.trim().to_owned()).collect();
-        values.retain(|value| value.len() >= SHORTEST);
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self { values, variables }
+        let mut secrets = Self { values: Vec::new(), variables };
+        secrets.add(values);
+        secrets
+    }
+
+    /// Adds the secrets of the `.env` files among those that `workspace.copy` names. Blocks.
+    pub fn add_copied_files(&mut self, repo: &Repo) {
+        let is_env_file = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars")
+                && path.metadata().is_ok_and(|it| it.is_file() && it.len() <= ENV_FILE_BYTES)
+        };
+        let files = repo.copied_files().into_iter().map(|path| repo.top().join(path));
+        for bytes in files.filter(|path| is_env_file(path)).flat_map(std::fs::read) {
+            self.add_variables(values::parse_env_file(&decode(&bytes)));
+        }
+    }
+
+    /// Adds whatever is secret in these variables, each given as its name and its value.
+    fn add_variables(
+        &mut self,
+        variables: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) {
+        self.add(variables.flat_map(|(name, it)| values::in_variable(name.as_ref(), it.as_ref())));
+    }
+
+    fn add(&mut self, found: impl IntoIterator<Item = String>) {
+        let found = found.into_iter().map(|value| value.trim().to_owned());
+        self.values.extend(found.filter(|value| values::is_distinctive(value)));
+        self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     }
 
     /// The changes that keep the keys out of a child's environment.
