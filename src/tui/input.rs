@@ -1,6 +1,8 @@
 //! From keys, pastes and clicks to actions, and from an action to whoever does it.
 
-use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind,
+};
 use ratatui::layout::Position;
 
 use super::action::{Action, Scope};
@@ -30,6 +32,9 @@ impl App {
 
     fn on_key(&mut self, event: KeyEvent) {
         let key = Key::from(event);
+        if self.follow_pending_answer(event) {
+            return;
+        }
         let scopes = self.dialogs.last().map_or(self.scopes(), Dialog::scopes);
         let typing = scopes.contains(&Scope::Text);
         let action = self.keymap.action(key, scopes).filter(|action| {
@@ -60,20 +65,39 @@ impl App {
                 ));
             }
         }
+        let answers = action.is_some_and(|it| is_answer(it) && self.obstacle(it).is_none());
         match (action, self.dialogs.last_mut()) {
             (Some(Action::Suspend), _) => self.errands.push_back(Errand::Suspend),
             (Some(Action::Quit), None) if self.busy.is_some() => self.ask_to_quit(),
             _ if self.busy.is_some() => {}
             (Some(action), Some(_)) => self.on_dialog_action(action),
             (None, Some(dialog)) => dialog.on_text_key(event),
-            (Some(Action::Choose), None) => {
-                let keys = self.keymap.keys(Action::Choose);
-                self.answer(Action::Choose, keys.iter().position(|k| *k == key).unwrap_or(0));
+            (Some(action), None) if answers => {
+                self.answer(action, Some(key));
             }
             (Some(action), None) => self.perform(action),
             (None, None) if typing => self.page.home.on_text_key(event),
             (None, None) => {}
         }
+    }
+
+    /// Lets a key decide about an answer that waits for a pause. Returns whether that used it up.
+    fn follow_pending_answer(&mut self, event: KeyEvent) -> bool {
+        let cockpit = self.page.cockpit.as_mut();
+        let Some(pending) = cockpit.and_then(|cockpit| cockpit.inbox.pending.take()) else {
+            return false;
+        };
+        if event.code == KeyCode::Enter {
+            self.give_pending_answer(pending);
+        } else if Key::from(event) == pending.key {
+            // A held key repeats, and answers once when it is let go.
+            self.await_pause(pending);
+        } else {
+            self.stray.includes(true);
+            self.disarm();
+            self.say("Not answered: another key followed at once. Press the key by itself.");
+        }
+        true
     }
 
     /// The ask on show takes no key until it has been seen for a moment again.
@@ -138,9 +162,7 @@ impl App {
             return;
         }
         match action {
-            Action::Yes | Action::No | Action::Always | Action::Explain | Action::Choose => {
-                self.answer(action, 0);
-            }
+            _ if is_answer(action) => self.answer(action, None),
             Action::Step | Action::Continue | Action::Pause | Action::DispatchReady => {
                 self.drive(action);
             }
@@ -191,4 +213,8 @@ impl App {
             },
         }
     }
+}
+
+fn is_answer(action: Action) -> bool {
+    matches!(action, Action::Yes | Action::No | Action::Always | Action::Explain | Action::Choose)
 }

@@ -4,8 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::keymap::Key;
+use crate::engine::AskId;
+use crate::tui::cockpit::Way;
+
 /// Longer than most gaps between the letters of a sentence.
-const PAUSE: Duration = Duration::from_millis(500);
+pub const PAUSE: Duration = Duration::from_millis(500);
 
 /// A letter that means nothing gives a sentence away. Until the typing pauses, no letter counts.
 #[derive(Default)]
@@ -21,4 +25,14 @@ impl Stray {
         self.until = is_stray.then(|| now + PAUSE);
         is_stray
     }
+}
+
+/// An answer whose key may still turn out to be the first letter of a sentence.
+///
+/// It takes effect once no other key has followed for a [`PAUSE`].
+pub struct PendingAnswer {
+    pub ask: AskId,
+    pub way: Way,
+    pub key: Key,
+    pub due: Instant,
 }

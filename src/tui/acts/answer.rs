@@ -1,20 +1,28 @@
 //! Answering the ask on show.
 
+use tokio::time::{Instant, sleep_until};
+
 use crate::engine::{Ask, Choice, Command, Matter};
 use crate::tui::action::Action;
-use crate::tui::app::App;
+use crate::tui::app::{App, job};
 use crate::tui::cockpit::{Mode, Offer, Way, offers};
 use crate::tui::dialog::{Confirm, Prompt};
+use crate::tui::keymap::Key;
+use crate::tui::typing::{PAUSE, PendingAnswer};
 use crate::turn::Access;
 
 impl App {
-    /// `index` says which of the action's keys was pressed.
-    pub fn answer(&mut self, action: Action, index: usize) {
+    /// Answers the ask on show. `key` is the key that was pressed, unless the palette was used.
+    pub fn answer(&mut self, action: Action, key: Option<Key>) {
+        let is_pressed = |other: &Key| action == Action::Choose && Some(*other) == key;
+        let index = self.keymap.keys(action).iter().position(is_pressed).unwrap_or(0);
         let Some(cockpit) = &mut self.page.cockpit else { return };
         let Some(ask) = cockpit.ask_on_show().cloned() else { return };
         let run = cockpit.session.run();
         let is_meant = |offer: &Offer| offer.action == action && offer.index == index;
-        let Some(Offer { way, .. }) = offers(run, &ask).into_iter().find(is_meant) else { return };
+        let Some(Offer { way, words, .. }) = offers(run, &ask).into_iter().find(is_meant) else {
+            return;
+        };
         if !cockpit.inbox.guard.admit() {
             let mark = self.look.glyphs.ask;
             return self.say(format!("Too early: an ask takes keys once it is marked {mark}."));
@@ -23,11 +31,49 @@ impl App {
             cockpit.mode = Mode::Inbox;
             return;
         }
-        let (id, sentence) = (ask.id, run.describe(&ask));
+        // A text box opens at once, so that it gets the letters that follow.
+        let takes_prose = matches!(way, Way::Write(choice) if choice != Choice::Always);
+        match key.filter(|key| key.is_text() && !takes_prose) {
+            Some(key) => {
+                self.say(format!("Answering \"{words}\"; another key now would cancel that."));
+                self.await_pause(PendingAnswer { ask: ask.id, way, key, due: Instant::now() });
+            }
+            None => self.give_answer(&ask, way),
+        }
+    }
+
+    /// Holds an answer back until the keyboard has been quiet for a moment.
+    pub fn await_pause(&mut self, pending: PendingAnswer) {
+        let Some(cockpit) = &mut self.page.cockpit else { return };
+        let due = Instant::now() + PAUSE;
+        cockpit.inbox.pending = Some(PendingAnswer { due, ..pending });
+        self.jobs.push(job(sleep_until(due), move |app, ()| {
+            let Some(cockpit) = &mut app.page.cockpit else { return };
+            if let Some(pending) = cockpit.inbox.pending.take_if(|pending| pending.due == due) {
+                app.give_pending_answer(pending);
+            }
+        }));
+    }
+
+    /// Does nothing if the ask was answered from elsewhere, or another is on show by now.
+    pub fn give_pending_answer(&mut self, PendingAnswer { ask, way, .. }: PendingAnswer) {
+        self.toast = None;
+        let on_show = self.page.cockpit.as_ref().and_then(|cockpit| cockpit.ask_on_show());
+        if let Some(ask) = on_show.filter(|shown| shown.id == ask).cloned() {
+            // The next ask must be seen for a moment of its own.
+            self.disarm();
+            self.give_answer(&ask, way);
+        }
+    }
+
+    fn give_answer(&mut self, ask: &Ask, way: Way) {
+        let Some(cockpit) = &mut self.page.cockpit else { return };
+        let run = cockpit.session.run();
+        let (id, sentence) = (ask.id, run.describe(ask));
         let answer = move |choice, text| Command::Answer { ask: id, choice, text };
         match way {
             Way::Answer(choice, text) => self.send(answer(choice, text)),
-            Way::Write(choice) => self.open(prompt(&ask, choice).note(sentence)),
+            Way::Write(choice) => self.open(prompt(ask, choice).note(sentence)),
             Way::End(choice) => {
                 let text = "This ends the whole run, and cancels its running steps. The work so far is kept.";
                 self.open(Confirm::new("End the run?", text, "end it", move |app| {

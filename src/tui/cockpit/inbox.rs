@@ -13,6 +13,7 @@ use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
+use crate::tui::typing::PendingAnswer;
 use crate::tui::view::{Document, Look, Panel, Scene, Tone, clock, failures, put, reveal};
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct Inbox {
     /// It stays on show until it is answered or the operator moves on, whatever else arrives.
     shown: Option<AskId>,
     pub guard: Guard,
+    pub pending: Option<PendingAnswer>,
     /// The status line can't hold all of it, so it can't be allowed from there.
     pub needs_reading: bool,
     pub details: Document,

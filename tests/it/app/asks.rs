@@ -175,6 +175,26 @@ fn a_sentence_with_no_text_box_answers_and_steers_nothing() {
 }
 
 #[test]
+fn a_sentence_that_starts_with_an_answers_key_answers_nothing() {
+    let rig = Rig::with_plan("sequential", &["ann", "bob"], |_, request| {
+        running(request, "sh -c 'echo ran'")
+    });
+    let mut app = rig.auto();
+    for sentence in ["you should keep that file", "not that one\r", "Always ask me (first)\r"] {
+        // The first letter is on the screen before the second is typed.
+        let (first, rest) = sentence.split_at(1);
+        app.armed("ann wants to run").press(first).see("Answering").press(&rest[..1]);
+        app.see("Not answered").press(&rest[1..]).see("○ 1 of 1").armed("ann wants to run");
+        assert_eq!(rig.callers(), ["lead", "ann"]);
+        app.press(ESC);
+    }
+    app.armed("ann wants to run").press("y");
+    assert_eq!(result_of(&rig, 1), "ran");
+    app.armed("bob wants to run").press("n\r").see("Completed.");
+    assert!(result_of(&rig, 2).contains("denied"));
+}
+
+#[test]
 fn a_conflict_names_its_sides_shows_its_lines_and_opens_in_the_editor() {
     let mut rig = Rig::with_plan("parallel", &["ann", "bob"], |agent, request| {
         super::writing(request, "README.md", &format!("# By {agent}\n"))
