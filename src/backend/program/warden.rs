@@ -13,7 +13,7 @@ use crate::backend::rut::Rut;
 use crate::backend::{Link, hands};
 use crate::rules::ToolLimit;
 use crate::text::cut_middle;
-use crate::tools::{Clearance, OUTPUT_LIMIT, Original, Ruling, Scope, Toolbox};
+use crate::tools::{Clearance, ForeignSearch, OUTPUT_LIMIT, Original, Ruling, Scope, Toolbox};
 use crate::turn::{Activity, Verdict};
 
 /// One thing that a tool call does, in the names of the built-in tools where one fits.
@@ -24,6 +24,8 @@ pub(super) struct Act {
     subject: String,
     /// What the rules judge.
     target: String,
+    /// Set for a search of files' contents.
+    search: Option<ForeignSearch>,
 }
 
 pub(super) struct Warden<'a> {
@@ -47,7 +49,7 @@ struct Open {
 
 impl Act {
     pub fn new(tool: &str, subject: &str) -> Self {
-        Self { tool: tool.into(), subject: subject.into(), target: subject.into() }
+        Self { tool: tool.into(), subject: subject.into(), target: subject.into(), search: None }
     }
 
     /// A listing of files that only its title describes.
@@ -55,8 +57,8 @@ impl Act {
         Self { target: "*".into(), ..Self::new("Glob", title) }
     }
 
-    pub fn search(pattern: &str, path: &str) -> Self {
-        Self { target: path.into(), ..Self::new("Grep", pattern) }
+    pub fn search(pattern: &str, path: &str, search: ForeignSearch) -> Self {
+        Self { target: path.into(), search: Some(search), ..Self::new("Grep", pattern) }
     }
 }
 
@@ -236,7 +238,7 @@ impl<'a> Warden<'a> {
         tool == door::SERVED_AS && self.briefing.door.is_some()
     }
 
-    async fn review(&self, Act { tool, target, .. }: &Act) -> Ruling {
+    async fn review(&self, Act { tool, target, search, .. }: &Act) -> Ruling {
         // It is judged at the door, whether or not the program asks.
         if self.is_ours(tool) {
             return Ruling { clearance: Clearance::Allowed, reaches_out: false };
@@ -248,6 +250,10 @@ impl<'a> Warden<'a> {
             (Clearance::Refused(_), Some(reader)) if tool == "Bash" => {
                 reader.review(tool, target).await
             }
+            (Clearance::Allowed, _) if let Some(search) = search => Ruling {
+                clearance: self.briefing.tools.review_search(search, target).await,
+                ..ruling
+            },
             _ => ruling,
         }
     }

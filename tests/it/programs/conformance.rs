@@ -41,6 +41,7 @@ suite!(
     ask_rules_and_rules_for_the_checkout_hold,
     #[cfg(target_os = "linux")]
     a_command_is_held_as_far_as_doctor_says,
+    a_search_shows_no_secret_and_no_denied_file,
     the_operator_allows_a_command_and_speaks,
     a_skill_can_be_loaded,
     a_read_only_agent_stays_so,
@@ -200,6 +201,23 @@ fn ask_rules_and_rules_for_the_checkout_hold(rig: &Rig) {
         (changed.as_array().unwrap().len(), &changed[0]["path"]),
         (1, &json!("allowed.txt"))
     );
+}
+
+fn a_search_shows_no_secret_and_no_denied_file(rig: &Rig) {
+    rig.configure("[permissions]\ndeny = ['Read(private/**)']\n");
+    rig.sandbox.write("private/pay.txt", "salary withheld-text\n");
+    rig.sandbox.write("deploy.pem", "password withheld-text\n");
+    rig.sandbox.write("notes.txt", "remark shown-text\n");
+    let searches = ["salary", "password", "remark"].map(|word| rig.agent.searches(word));
+    rig.script(searches.into_iter().chain([Answer::text("Done.")]));
+    rig.complete(&[]);
+    assert_lacks(&rig.last_request(), "withheld-text");
+    let denied = rig.transcript().into_iter().filter_map(|activity| match activity {
+        Activity::ToolEnded { output, .. } => Some(output.contains("denie")),
+        _ => None,
+    });
+    // Codex searches by a command, which is refused for any folder with a denied file in it.
+    assert_eq!(denied.collect::<Vec<_>>().last(), Some(&(rig.agent == Agent::Codex)));
 }
 
 fn the_operator_allows_a_command_and_speaks(rig: &Rig) {

@@ -93,6 +93,18 @@ impl Agent {
         }
     }
 
+    /// Searches the contents of the whole project.
+    pub fn searches(self, pattern: &str) -> Answer {
+        match self {
+            Self::BuiltIn | Self::Claude => {
+                Answer::tool("Grep", json!({"pattern": pattern, "output_mode": "content"}))
+            }
+            Self::Codex => self.runs(&format!("grep -r {pattern} .")),
+            Self::Gemini => Answer::tool("grep_search", json!({"pattern": pattern})),
+            Self::Opencode => Answer::tool("grep", json!({"pattern": pattern})),
+        }
+    }
+
     /// Calls a tool of the MCP server `mine`.
     pub fn calls(self, tool: &str) -> Answer {
         Answer::tool(&self.served("mine", tool), json!({"word": "hello"}))

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::backend::loose::Loose as _;
 use crate::backend::program::warden::{Act, Warden};
 use crate::catalog::Profile;
+use crate::tools::ForeignSearch;
 
 #[derive(Default)]
 pub(super) struct Call {
@@ -79,7 +80,16 @@ impl Call {
             }
             "search" => {
                 let path = paths.first().copied().unwrap_or(input["path"].text());
-                vec![Act::search(input["pattern"].as_str().unwrap_or(title), path)]
+                let pattern = input["pattern"].as_str();
+                let search = match pattern {
+                    Some(pattern) => ForeignSearch {
+                        patterns: vec![pattern.into()],
+                        globs: input["include"].text().into(),
+                        hides_denied: false,
+                    },
+                    None => search_in_title(title),
+                };
+                vec![Act::search(pattern.unwrap_or(title), path, search)]
             }
             "fetch" => {
                 input["url"].as_str().map(|url| Act::new("WebFetch", url)).into_iter().collect()
@@ -123,4 +133,13 @@ impl Call {
         };
         Some(format!("mcp__{server}__{tool}"))
     }
+}
+
+/// Gemini CLI describes a search only in words: `'pattern' in *.rs within src`. The pattern may
+/// have quotes in it, so each one could be its end.
+fn search_in_title(title: &str) -> ForeignSearch {
+    let quoted = title.strip_prefix('\'').unwrap_or_default();
+    let patterns = quoted.match_indices('\'').map(|(end, _)| quoted[..end].to_owned()).collect();
+    let globs = quoted.rsplit_once("' in ").and_then(|(_, rest)| rest.split(" within ").next());
+    ForeignSearch { patterns, globs: globs.unwrap_or_default().into(), hides_denied: false }
 }

@@ -15,6 +15,7 @@ use super::warden::{Act, Warden};
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::Child;
 use crate::backend::{Link, unfinished};
+use crate::tools::ForeignSearch;
 use crate::tools::sandbox::UNSANDBOXED;
 use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
 
@@ -287,7 +288,10 @@ impl Session<'_> {
             "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
             "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
             "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
-            "Grep" => Act::search(pattern, path),
+            "Grep" => {
+                let (patterns, globs) = (vec![pattern.into()], input["glob"].text().into());
+                Act::search(pattern, path, ForeignSearch { patterns, globs, hides_denied: true })
+            }
             "Bash" => Act::new(tool, input["command"].text()),
             "WebFetch" => Act::new(tool, input["url"].text()),
             "WebSearch" => Act::new(tool, input["query"].text()),

@@ -1,0 +1,99 @@
+//! Judges an agent program's search of a folder, whose results we can't filter.
+//!
+//! The search is tried first on the files that the built-in Grep would skip. It needs permission,
+//! or is refused, only if it would find something in one of them.
+
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{SearcherBuilder, sinks};
+use ignore::overrides::{Override, OverrideBuilder};
+
+use super::call::{Question, blocking};
+use super::fence::{Fence, Place};
+use super::walk::{Entry, walk};
+use super::{Clearance, Toolbox};
+use crate::rules::Tool;
+
+/// What a program says about a search.
+#[derive(Clone, PartialEq)]
+pub struct ForeignSearch {
+    /// The regular expressions that it may be for. With none, it may find anything.
+    pub patterns: Vec<String>,
+    /// The globs that choose its files, separated by spaces. They beat the ignore files.
+    pub globs: String,
+    /// Whether the program itself skips the files that a deny rule covers.
+    pub hides_denied: bool,
+}
+
+impl Toolbox {
+    /// What the rules say to the files that a search under `path` would show.
+    pub async fn review_search(&self, search: &ForeignSearch, path: &str) -> Clearance {
+        let (scope, search, path) = (self.scope.clone(), search.clone(), path.to_owned());
+        let judge = move || {
+            let fence = Fence::new(&scope)?;
+            let folder = fence.locate(&fence.cwd, &path)?;
+            let subject = format!("{} in {}", search.patterns.join(" or "), folder.shown);
+            let question = search.judge(&folder, &fence)?;
+            Ok(question.map_or(Clearance::Allowed, |it| it.put(Tool::Grep.name(), &subject)))
+        };
+        blocking(judge).await.unwrap_or_else(Clearance::Refused)
+    }
+}
+
+impl ForeignSearch {
+    /// The error is the refusal.
+    fn judge(&self, folder: &Place, fence: &Fence) -> Result<Option<Question>, String> {
+        let chosen = self.chosen(folder);
+        let is_searched = |entry: &Entry| {
+            let verdict = chosen.matched(&entry.path, entry.kind.is_dir());
+            entry.name() != ".git" && (verdict.is_whitelist() || !entry.listed.is_ignore())
+        };
+        let mut question = None;
+        for entry in walk(folder, is_searched).filter(|entry| entry.kind.is_file()) {
+            let place = fence.within(folder, &entry.path);
+            match fence.denial(Tool::Grep, &place) {
+                Some(rule) if !self.hides_denied && self.may_match(&place) => {
+                    return Err(format!(
+                        "This would search `{}`, which the rule `{rule}` denies. Search other \
+                         folders.",
+                        place.shown
+                    ));
+                }
+                None if question.is_none() => {
+                    question = Question::about_file(Tool::Grep, &place, fence)
+                        .filter(|_| self.may_match(&place));
+                }
+                _ => {}
+            }
+        }
+        Ok(question)
+    }
+
+    fn chosen(&self, folder: &Place) -> Override {
+        let mut chosen = OverrideBuilder::new(&folder.real);
+        // Claude Code also splits at the commas that are outside braces.
+        let is_separator = |c: char| c == ' ' || (c == ',' && !self.globs.contains('{'));
+        for glob in self.globs.split(is_separator).filter(|glob| !glob.is_empty()) {
+            // A glob that can't be read here makes the program's own search fail.
+            let _ = chosen.add(glob);
+        }
+        chosen.build().unwrap_or_else(|_| Override::empty())
+    }
+
+    /// Errs towards a match: in any letter case, across lines, and whenever it can't be tried.
+    fn may_match(&self, place: &Place) -> bool {
+        let mut found = false;
+        let mut builder = RegexMatcherBuilder::new();
+        builder.case_insensitive(true).multi_line(true).dot_matches_new_line(true);
+        let sink = sinks::Bytes(|_, _| {
+            found = true;
+            Ok(false)
+        });
+        let tried = builder.build_many(&self.patterns).ok().zip(place.open().ok()).is_some_and(
+            |(matcher, file)| {
+                let mut searcher = SearcherBuilder::new().multi_line(true).build();
+                searcher.search_file(matcher, &file, sink).is_ok()
+            },
+        );
+        found || !tried || self.patterns.is_empty()
+    }
+}
