@@ -1,6 +1,6 @@
 //! Agents that join a run after its start.
 
-use harness_tui::store::{Journal, Layout};
+use harness_tui::store::Journal;
 
 use super::*;
 
@@ -33,7 +33,7 @@ fn a_newcomer_brings_its_reflector_and_its_senior() {
     add_agent(&stage, "junior", "escalate_to: Senior\nreflect: true");
     stage.solo(0, &[]);
     stage.exits(0, &["rewind", "1", "--agent", "junior"]);
-    let journal = Journal::open(&Layout::new(&stage.sandbox.project())).unwrap();
+    let journal = Journal::open(&stage.sandbox.layout()).unwrap();
     let roles = journal.replay(&journal.find(None).unwrap()).unwrap().roles;
     let guards = &roles["junior"].safeguards;
     let aides = [&guards.reflector, &guards.escalate_to].map(|name| name.as_deref().unwrap());
