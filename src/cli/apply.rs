@@ -3,7 +3,7 @@
 use super::error::Kind;
 use super::runtime::{Signals, block_on};
 use super::{Error, Global, Result, note, print, show};
-use crate::engine::{RunVerdict, Step};
+use crate::engine::Step;
 use crate::hub::{self, Changes};
 use crate::reply;
 use crate::store::{Journal, RunId};
@@ -36,19 +36,19 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if args.undo {
         return report(shielded(move || changes.undo_apply())?, &id, true);
     }
-    match (run.verdict(), show::verdict_lines(&run)) {
-        (Some(RunVerdict::Blocked(blocker)), _) if !args.force && !run.ground.is_in_place() => {
-            let cause = format!("run {id} was not applied, because {blocker}");
-            let hint =
-                format!("`harness-tui show {id}` says more; to apply it all the same, add --force");
-            return Err(Error::new(Kind::Blocked, cause).hint(hint));
-        }
-        (_, Some(verdict)) => note(verdict),
-        (_, None) => note(format_args!(
+    if let Some(blocker) = run.apply_blocker().filter(|_| !args.force && !run.ground.is_in_place())
+    {
+        let cause = format!("run {id} was not applied, because {blocker}");
+        let hint =
+            format!("`harness-tui show {id}` says more; to apply it all the same, add --force");
+        return Err(Error::new(Kind::Blocked, cause).hint(hint));
+    }
+    note(show::verdict_lines(&run).unwrap_or_else(|| {
+        format!(
             "note: run {id} is {}, so this is its work so far, and it has no verdict",
             run.status()
-        )),
-    }
+        )
+    }));
     if let Some(caution) = Changes::caution(&changes.unapplied()?) {
         note(format_args!("note: {caution}"));
     }

@@ -49,6 +49,9 @@ pub fn stake(id: &RunId, task: &str, work: &[AtStake]) -> String {
             WorkSource::Result => {
                 format!("They are in its result. `harness-tui apply {id}` brings them.")
             }
+            WorkSource::Replaced => format!(
+                "They were applied, but other lines have replaced them. `harness-tui diff {id}` shows them."
+            ),
             WorkSource::OtherSteps => format!(
                 "They are in steps that are not part of its result. `harness-tui diff {id} --step N` shows a step's changes."
             ),

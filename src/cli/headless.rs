@@ -121,8 +121,9 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
     if let Ok(Some(changes)) = Changes::of_run(project, id, run)
         && let Ok(files @ [_, ..]) = changes.unapplied().as_deref()
     {
+        let force = if run.apply_blocker().is_some() { " --force" } else { "" };
         note(format_args!(
-            "{}, and not applied yet: see `harness-tui diff {id}`, then `harness-tui apply {id}`",
+            "{}, and not applied yet: see `harness-tui diff {id}`, then `harness-tui apply {id}{force}`",
             diff::stat(files)
         ));
     }

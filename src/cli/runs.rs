@@ -44,7 +44,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             id.to_string(),
             started,
             run.status,
-            run.verdict.unwrap_or_default(),
+            run.verdict.unwrap_or_default() + if run.has_caveats { ", with caveats" } else { "" },
             run.team,
             run.steps.to_string(),
             run.usage.to_string(),

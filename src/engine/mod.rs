@@ -15,6 +15,7 @@ mod board;
 mod breaker;
 mod breakpoint;
 mod budget;
+mod caveats;
 mod checks;
 mod closing;
 mod command;

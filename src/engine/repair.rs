@@ -17,14 +17,17 @@ impl Run {
         if self.check_before().is_some_and(Step::has_failed) { retries.min(1) } else { retries }
     }
 
+    /// An agent that changed nothing has said that it can't fix the failure, or that it shouldn't.
+    pub(super) fn has_repair_given_up(&self) -> bool {
+        self.repairs().next_back().is_some_and(|job| self.job_files(job).is_empty())
+    }
+
     /// The failed check to send back now, and the step whose conversation it goes to.
     fn repair_due(&self) -> Option<(&Step, &Step)> {
         let check = self.check_of_result().filter(|check| check.has_failed())?;
-        // An agent that changed nothing has said that it can't fix this, or that it shouldn't.
-        let gave_up = self.repairs().next_back().is_some_and(|job| self.job_files(job).is_empty());
         // A consensus loop ends with a failing check only if the operator has accepted that.
         let ends_in_loop = self.latest_pass()?.stage.pattern.panel().is_some();
-        if gave_up
+        if self.has_repair_given_up()
             || ends_in_loop
             || self.team.reviews
             || self.repairs().count() >= self.repairs_allowed()

@@ -9,6 +9,7 @@ use std::fmt;
 use super::{Ending, Obstacle, Pass, Phase, Run, Step, StepId, Stop};
 use crate::catalog::Pattern;
 use crate::text::{headline, list};
+use crate::turn::Access;
 
 /// How a completed run came out.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,16 +98,29 @@ impl Run {
 
     /// `None` if the check has passed on the result, or the run needs none.
     pub(super) fn check_blocker(&self) -> Option<Blocker> {
-        let check = self.check_of_result();
-        match check.and_then(Step::ending) {
-            Some(Ending::Completed) => None,
-            Some(Ending::Failed { error }) => Some(Blocker::CheckFailed {
-                error: error.clone(),
-                obstacle: check.and_then(|check| self.obstacle_of(check)).cloned(),
-                failed_before: self.check_before().is_some_and(Step::has_failed),
-            }),
-            _ => self.needs_check().then_some(Blocker::NotChecked),
+        match self.check_of_result().filter(|check| check.has_run()) {
+            Some(check) => self.failure_of(check),
+            None => self.needs_check().then_some(Blocker::NotChecked),
         }
+    }
+
+    /// Why the run's changes should be applied only by force. A run that hasn't completed has no
+    /// verdict, but the latest check of its work may have failed.
+    pub fn apply_blocker(&self) -> Option<Blocker> {
+        if let Some(verdict) = self.verdict() {
+            return verdict.blocker().cloned();
+        }
+        let is_of_work = |step: &&Step| self.is_project_check(step) && !self.is_baseline(step.id);
+        self.failure_of(self.live_steps().filter(is_of_work).filter(|it| it.has_run()).last()?)
+    }
+
+    fn failure_of(&self, check: &Step) -> Option<Blocker> {
+        let Some(Ending::Failed { error }) = check.ending() else { return None };
+        Some(Blocker::CheckFailed {
+            error: error.clone(),
+            obstacle: self.obstacle_of(check).cloned(),
+            failed_before: self.check_before().is_some_and(Step::has_failed),
+        })
     }
 
     /// What the operator should know before relying on the verdict, as one sentence each.
@@ -121,7 +135,14 @@ impl Run {
             let when =
                 if self.is_baseline(check.id) { "With no change" } else { "After the change" };
             details.push(format!("{when}: {}", check.check_summary()));
-            details.extend(caveats_of_pass(check));
+            details.extend(self.caveats());
+            if check.has_failed() && self.has_repair_given_up() {
+                details.push("The failure went back to the agent, who changed nothing.".to_owned());
+            }
+            if check.is_completed() && self.ground.is_in_place() {
+                let remark = "The check ran in your folder, where it can use old build output.";
+                details.push(remark.to_owned());
+            }
         }
         details.extend(self.fixed_after_review());
         let stages = self.standing_passes().into_iter().flat_map(Pass::outputs);
@@ -148,25 +169,6 @@ impl Run {
             )
         })
     }
-}
-
-/// The reasons to trust a passed check less than its exit status suggests.
-fn caveats_of_pass(check: &Step) -> Vec<String> {
-    let Some(report) = check.progress.check.as_ref().filter(|_| check.is_completed()) else {
-        return Vec::new();
-    };
-    let mut caveats = Vec::new();
-    if !report.changed_tests.is_empty() {
-        let files = list(&report.changed_tests);
-        caveats.push(format!("Existing tests or their settings were changed: {files}."));
-    }
-    if !report.dropped_rewrites.is_empty() {
-        caveats.push(format!(
-            "The check rewrote {} as it passed. The result leaves that out, so the pass may depend on it.",
-            list(&report.dropped_rewrites)
-        ));
-    }
-    caveats
 }
 
 impl Step {
@@ -206,20 +208,31 @@ impl Pass<'_> {
 }
 
 impl Run {
-    /// A delegate of the job's last plan, or of that delegate's last plan, that was left undone.
-    /// An agent that changed files itself after it had heard of the failure has dealt with it.
+    /// A delegate of the job, or of one of its delegates, that was left undone with nothing done
+    /// about it.
     fn undone_delegate(&self, job: StepId) -> Option<StepId> {
-        let planner = self.job(job).filter(|step| step.progress.plan.is_some()).last()?;
-        let mut since_results = self.job(self.receiver(planner.id)?.id);
-        if since_results.any(|step| step.is_completed() && !step.files().is_empty()) {
-            return None;
-        }
-        planner.progress.delegates.iter().find_map(|&delegate| {
-            if self.is_left_undone(delegate) {
-                Some(delegate)
-            } else {
-                self.undone_delegate(delegate)
-            }
+        let mut planners = self.job(job).filter(|step| step.progress.plan.is_some());
+        planners.find_map(|planner| {
+            let since_results: Vec<_> = self.job(self.receiver(planner.id)?.id).collect();
+            let delegates = planner.progress.delegates.iter();
+            let undone = delegates.filter_map(|&delegate| match self.is_left_undone(delegate) {
+                true => Some(delegate),
+                false => self.undone_delegate(delegate),
+            });
+            undone.into_iter().find(|undone| !self.makes_up_for(&since_results, &self[*undone]))
+        })
+    }
+
+    /// Whether a lead's steps, after it has heard of a failure, have dealt with it: by changing
+    /// files, by asking the same agent again, or by any new plan if that agent only reads.
+    fn makes_up_for(&self, steps: &[&Step], undone: &Step) -> bool {
+        steps.iter().filter(|step| step.is_completed()).any(|step| {
+            let replaces = |delegate: &StepId| {
+                self.access(undone) != Access::Write
+                    || self[*delegate].name() == undone.name()
+                    || !self.job_files(*delegate).is_empty()
+            };
+            !step.files().is_empty() || step.progress.delegates.iter().any(replaces)
         })
     }
 

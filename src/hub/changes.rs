@@ -2,8 +2,9 @@
 
 use super::redact::Secrets;
 use super::{Error, Project, Result, site};
-use crate::engine::{Fate, Kind, Run, Step};
+use crate::engine::{Fate, Kind, Run, RunVerdict, Step};
 use crate::store::{Journal, RunId};
+use crate::text::list;
 use crate::tools::steers_agents;
 use crate::turn::{Commit, Side};
 use crate::workspace::{Applied, ApplyReport, FileChange, Merged, Repo};
@@ -18,12 +19,15 @@ pub struct Changes {
     pub(super) to: Commit,
     /// They were made in the project itself, so there is nothing to apply.
     pub(super) in_place: bool,
+    /// The run's check has passed on them.
+    has_passed: bool,
 }
 
 impl Changes {
     fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
         let (project, in_place) = (project.clone(), run.ground.is_in_place());
-        Self { repo, run: id.clone(), project, from, to, in_place }
+        let has_passed = matches!(run.verdict(), Some(RunVerdict::Passed { .. }));
+        Self { repo, run: id.clone(), project, from, to, in_place, has_passed }
     }
 
     /// From the run's snapshot to its result so far. `None` for a team that has no tools.
@@ -87,6 +91,14 @@ impl Changes {
         Ok(self.shown(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
     }
 
+    /// The files whose applied changes the operator has since replaced with lines of their own.
+    pub(super) fn replaced_files(&self) -> Result<Vec<String>> {
+        if self.in_place {
+            return Ok(Vec::new());
+        }
+        Ok(self.repo.replaced_files(self.run.as_str(), &self.from, &self.to)?)
+    }
+
     /// What to tell the operator before applying, if a change would steer later runs.
     pub fn caution(files: &[FileChange]) -> Option<String> {
         let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
@@ -106,7 +118,16 @@ impl Changes {
         if let Applied::Done { .. } = report.applied {
             self.note(Fate::Applied);
         }
-        Ok(self.redacted(report))
+        let mut differing = report.differing.clone();
+        Secrets::of(&self.project.catalog.config).redact_each(&mut differing);
+        let (applied, mut notes) = self.redacted(report);
+        if self.has_passed && !differing.is_empty() && matches!(applied, Applied::Done { .. }) {
+            let files = list(&differing);
+            notes.push(format!(
+                "the check hasn't run on these changes together with yours in {files}"
+            ));
+        }
+        Ok((applied, notes))
     }
 
     /// Takes back the run's latest apply, or reverses its interrupted apply or rewind.
@@ -130,7 +151,10 @@ impl Changes {
         files
     }
 
-    fn redacted(&self, ApplyReport { mut applied, notes }: ApplyReport) -> (Applied, Vec<String>) {
+    fn redacted(
+        &self,
+        ApplyReport { mut applied, notes, .. }: ApplyReport,
+    ) -> (Applied, Vec<String>) {
         let secrets = Secrets::of(&self.project.catalog.config);
         if let Applied::Done { files } | Applied::Conflict { files } = &mut applied {
             secrets.redact_each(files);

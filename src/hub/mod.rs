@@ -20,6 +20,7 @@ mod duties;
 mod hooks;
 mod host;
 mod launch;
+mod manifest;
 mod options;
 mod order;
 mod outcome;

@@ -23,6 +23,8 @@ pub struct AtStake {
 /// Where in a run some work is, which decides how the operator gets it back.
 pub enum WorkSource {
     Result,
+    /// Changes that were applied, and that the operator's own lines have replaced since.
+    Replaced,
     /// Steps that failed, were rewound, or still conflict with each other.
     OtherSteps,
     UnrecordedWork(UnrecordedKind),
@@ -63,11 +65,12 @@ impl Project {
             changes => changes?,
         };
         let result = changes.as_ref().filter(|_| !in_place).map(|changes| &changes.to);
-        let mut unapplied = Vec::new();
+        let (mut unapplied, mut replaced) = (Vec::new(), Vec::new());
         if let Some(changes) = &changes
             && !repo.is_on_a_branch(id.as_str(), &changes.to)?
         {
             unapplied.extend(changes.unapplied()?.into_iter().map(|file| file.path));
+            replaced = changes.replaced_files()?;
         }
 
         let is_in_result = |step: &Step| {
@@ -82,6 +85,7 @@ impl Project {
 
         let mut work = vec![
             AtStake { source: WorkSource::Result, files: unapplied },
+            AtStake { source: WorkSource::Replaced, files: replaced },
             AtStake { source: WorkSource::OtherSteps, files: Vec::from_iter(in_steps) },
         ];
         for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {

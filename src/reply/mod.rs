@@ -84,6 +84,11 @@ pub enum Doubt {
          meant to make one, send it now. Otherwise send your whole reply again."
     )]
     RequestInThinking,
+    #[error(
+        "Your reply ends with a colon, as if something was to follow, but nothing did. If you \
+         haven't finished, go on. Otherwise send your whole result."
+    )]
+    BrokenOff,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -37,6 +37,9 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
     if !speaker.delegates.is_empty() && spans.iter().any(thought_of_one) {
         reader.doubt.get_or_insert(Doubt::RequestInThinking);
     }
+    if text.trim_end().ends_with(':') {
+        reader.doubt.get_or_insert(Doubt::BrokenOff);
+    }
     Ok(Reading {
         doubt: reader.doubt.filter(|_| intent == Intent::Done && !speaker.is_confirmed),
         intent,

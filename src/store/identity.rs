@@ -139,6 +139,23 @@ impl Identity {
         registry.save(&marked)
     }
 
+    /// Takes over stores of format version 1 that bear the name of an earlier path, unless they are
+    /// another project's.
+    pub fn adopt(&mut self, places: &Places, names: StoreNames) -> Result<()> {
+        let registry = Registry(places.state.join("projects"));
+        let _lock = registry.lock()?;
+        if registry
+            .all()?
+            .iter()
+            .any(|other| other.registration.names.repository == names.repository)
+        {
+            return Ok(());
+        }
+        self.registration.names = names;
+        self.registration.git_marker = self.mark(places);
+        registry.save(self)
+    }
+
     fn new(places: &Places, registry: &Registry) -> Result<Self> {
         let (project, others) = (&places.project, registry.all()?);
         let inode = Inode::of(project);
@@ -175,7 +192,11 @@ impl Identity {
         let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
         let is_snapshot =
             Inode::of(path.as_ref()) == here && device(path.as_ref()) != device(&places.project);
-        // A folder that was emptied, and then given another repository, is another project.
+        // A folder that was emptied, and then given another repository, is another project. If only
+        // its `.git` is new, it still has the links to this project's blackboards.
+        let links = places.project.join(".harness/blackboard").read_dir().into_iter().flatten();
+        let mut targets = links.filter_map(|link| fs::read_link(link.ok()?.path()).ok());
+        let is_emptied = !targets.any(|target| target.iter().any(|part| *part == *self.id));
         let has_other_repository = match (Marker::of(&places.project, &places.home), git_marker) {
             (Marker::InRepository(file), Some(name)) => {
                 marked_id(&Marker::InRepository(file.with_file_name(name))).as_ref()
@@ -186,7 +207,7 @@ impl Identity {
         here.is_some()
             && [*first_inode, *inode].contains(&here)
             && !is_snapshot
-            && !has_other_repository
+            && !(is_emptied && has_other_repository)
     }
 
     fn is_still_in_place(&self, home: &Path) -> bool {

@@ -30,6 +30,9 @@ pub struct Summary {
     /// The name of its verdict, once it has completed.
     #[serde(default)]
     pub verdict: Option<String>,
+    /// Whether its check passed in a way that deserves a second look.
+    #[serde(default)]
+    pub has_caveats: bool,
     pub team: String,
     pub task: Text,
     pub started: Timestamp,
@@ -47,6 +50,7 @@ impl Summary {
         Self {
             status: run.status().to_owned(),
             verdict: run.verdict().map(|verdict| verdict.name().to_owned()),
+            has_caveats: run.verdict().is_some() && !run.caveats().is_empty(),
             team: run.team.name.clone(),
             task: run.task.clone(),
             started: run.started,

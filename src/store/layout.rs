@@ -35,14 +35,14 @@ const BLACKBOARDS: &str = ".harness/blackboard";
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub(super) places: Places,
-    identity: Identity,
+    pub(super) identity: Identity,
 }
 
 impl Layout {
     /// The layout of the project in `places.project`, with any runs of format version 1 brought over.
     /// It stores nothing for a folder that has never had a run.
     pub fn open(places: &Places) -> Result<Self> {
-        let layout = Self { places: places.clone(), identity: Identity::find(places)? };
+        let mut layout = Self { places: places.clone(), identity: Identity::find(places)? };
         layout.migrate()?;
         if layout.identity.is_registered && !layout.places.project.join(BLACKBOARDS).exists() {
             layout.restore_blackboard_links();

@@ -47,7 +47,7 @@ pub(super) fn is_of_earlier_project(places: &Places, names: &StoreNames) -> bool
 
 impl Layout {
     /// Does nothing unless the project has a journal of version 1 that has changed since last time.
-    pub(super) fn migrate(&self) -> Result<()> {
+    pub(super) fn migrate(&mut self) -> Result<()> {
         let path = self.places.project.join(JOURNAL);
         if self.harness().is_symlink() || !path.symlink_metadata().is_ok_and(|it| it.is_file()) {
             return Ok(());
@@ -63,8 +63,8 @@ impl Layout {
         let lock = File::create(note.with_extension("lock")).and_then(|it| it.lock().map(|()| it));
         let _one_at_a_time = lock.map_err(Error::file(&note))?;
         let old = OldJournal { journal: Journal::open_foreign(self, &path)?, path, layout: self };
-        let _frozen = old.journal.freeze()?;
-        let mut is_final = true;
+        let frozen = old.journal.freeze()?;
+        let (mut is_final, earlier_names) = (true, old.names_before_a_move()?);
         for run in old.own_runs()? {
             old.copy_run(&run, &new)?;
             let claim = old.claim(&run)?;
@@ -75,6 +75,10 @@ impl Layout {
             } else {
                 self.move_blackboard(&run)?;
             }
+        }
+        drop(frozen);
+        if let Some(names) = earlier_names {
+            self.identity.adopt(&self.places, names)?;
         }
         if is_final { replace(&note, state.as_bytes()).map_err(Error::file(&note)) } else { Ok(()) }
     }
@@ -122,18 +126,36 @@ impl OldJournal<'_> {
         let key = Signer::existing(state)?.map(|signer| signer.public_key());
         let mut own = Vec::new();
         for run in runs {
-            let anchored = born(&self.journal.anchor_path(&run, state)?);
-            let is_original = born(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run);
             let is_from_here = !is_copy || ours.iter().any(|repository| holds(repository, &run));
             let is_signed = || {
                 let finding = self.journal.verify(&run, state, key)?;
                 Ok::<_, Error>(matches!(finding, Ok(_) | Err(Fault::CutOff { .. })))
             };
-            if is_original || (is_from_here && is_signed()?) {
+            if self.is_original_of(&run)? || (is_from_here && is_signed()?) {
                 own.push(run);
             }
         }
         Ok(own)
+    }
+
+    /// Whether the run was written to this very file, and not to one of which this is a copy.
+    fn is_original_of(&self, run: &RunId) -> Result<bool> {
+        let anchored = born(&self.journal.anchor_path(run, &self.layout.places.state)?);
+        Ok(born(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run))
+    }
+
+    /// The names of the project's stores, if it was moved before this version first saw it.
+    fn names_before_a_move(&self) -> Result<Option<StoreNames>> {
+        let state = &self.layout.places.state;
+        if repositories(state).any(|it| is_named(&it, self.layout.repository_name())) {
+            return Ok(None);
+        }
+        for run in self.own_runs()?.iter().rev() {
+            if let Some(repository) = repositories(state).find(|it| holds(it, run)) {
+                return Ok(names_of(state, &repository));
+            }
+        }
+        Ok(None)
     }
 
     /// The file that names the project into which a run was brought.
@@ -226,9 +248,22 @@ fn repositories(state: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// A repository's folder is its name, and then how deep the project lies in its checkout.
+fn name_of(repository: &Path) -> Option<&str> {
+    Some(repository.file_name()?.to_str()?.rsplit_once('-')?.0)
+}
+
 fn is_named(repository: &Path, name: &str) -> bool {
-    let folder = repository.file_name().unwrap_or_default().to_string_lossy();
-    folder.rsplit_once('-').is_some_and(|(start, _)| start == name)
+    name_of(repository) == Some(name)
+}
+
+/// A repository's name ends with the start of the hash that names the project's memory.
+fn names_of(state: &Path, repository: &Path) -> Option<StoreNames> {
+    let repository = name_of(repository)?.to_owned();
+    let hash = repository.rsplit('-').next()?;
+    let files = state.join("memory").read_dir().into_iter().flatten().flatten();
+    let mut stems = files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned()));
+    let memory = stems.find(|stem| stem.starts_with(hash)).unwrap_or_else(|| hash.to_owned());
+    Some(StoreNames { repository, memory })
 }
 
 fn holds(repository: &Path, run: &RunId) -> bool {

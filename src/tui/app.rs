@@ -158,6 +158,12 @@ impl App {
         self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until });
     }
 
+    /// Stays longer than [`App::say`], but doesn't hide the state of the run until a key is pressed.
+    pub fn warn(&mut self, text: impl Display) {
+        let until = Some(Instant::now() + 2 * TOAST);
+        self.toast = Some(Toast { tone: Tone::Warning, text: text.to_string(), until });
+    }
+
     pub fn complain(&mut self, text: impl Display) {
         self.toast = Some(Toast { tone: Tone::Error, text: text.to_string(), until: None });
     }

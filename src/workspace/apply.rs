@@ -36,6 +36,14 @@ pub enum Applied {
 pub struct ApplyReport {
     pub applied: Applied,
     pub notes: Vec<ApplyNote>,
+    /// After an apply, the files in which the project differs from the run's result.
+    pub differing: Vec<String>,
+}
+
+impl ApplyReport {
+    fn new(applied: Applied, notes: Vec<ApplyNote>) -> Self {
+        Self { applied, notes, differing: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +95,7 @@ impl Repo {
         }
         let merge = self.merge_into(&merge_base.tree, &checkout.tree, &result.0)?;
         if let files @ [_, ..] = &merge.conflicts()[..] {
-            return Ok(ApplyReport { applied: Applied::Conflict { files: files.to_vec() }, notes });
+            return Ok(ApplyReport::new(Applied::Conflict { files: files.to_vec() }, notes));
         }
         if !merge_base.edited.is_empty() {
             notes.push(ApplyNote::EditedSince { files: git::names(&merge_base.edited) });
@@ -108,7 +116,7 @@ impl Repo {
                 history.push(application(result.clone(), result.clone()));
                 self.save_applications(run, &history)?;
             }
-            return Ok(ApplyReport { applied: Applied::Nothing, notes });
+            return Ok(ApplyReport::new(Applied::Nothing, notes));
         }
         let before = self.commit(&checkout.tree, &[], "The project before apply", &keep)?;
         let after = self.commit(&merge.tree, &[&before.0], "The project after apply", &keep)?;
@@ -116,7 +124,9 @@ impl Repo {
         let (operation, history) = (Operation::Apply, Some(history));
         let transaction = Transaction { run, operation, target: Target::Project, history };
         let tree = self.tree_on_disk(&checkout, &merge.tree)?;
-        Ok(ApplyReport { applied: self.transact(transaction, &checkout.reading, &tree)?, notes })
+        let differing = git::names(self.changed_paths(&result.0, &merge.tree)?);
+        let applied = self.transact(transaction, &checkout.reading, &tree)?;
+        Ok(ApplyReport { applied, notes, differing })
     }
 
     /// Takes back the run's latest apply that is still in the files, and keeps the user's edits since.
@@ -130,7 +140,7 @@ impl Repo {
             Some(RolledBack { files, .. }) => Applied::Done { files },
             None => self.undo_latest(run)?,
         };
-        Ok(ApplyReport { applied, notes })
+        Ok(ApplyReport::new(applied, notes))
     }
 
     fn undo_latest(&self, run: &str) -> Result<Applied> {
@@ -139,7 +149,9 @@ impl Repo {
             self.read_checkout(&[], &Vec::from_iter(history.iter().map(Application::change)))?;
         checkout.require_readable()?;
         while let Some(Application { before, after, .. }) = history.pop() {
-            let merge = self.merge_into(&after.0, &checkout.tree, &before.0)?;
+            // The new name of a renamed file may have been deleted since, as by `git clean`.
+            let base = self.without_deleted_renames(&after.0, &checkout.tree, &before.0)?;
+            let merge = self.merge_into(&base, &checkout.tree, &before.0)?;
             if let files @ [_, ..] = &merge.conflicts()[..] {
                 return Ok(Applied::Conflict { files: files.to_vec() });
             }

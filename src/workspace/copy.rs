@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::{MetadataExt as _, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use ignore::overrides::{Override, OverrideBuilder};
@@ -86,21 +87,47 @@ impl Globs {
     }
 }
 
-/// Brings one file up to date. A symlink is followed, so that no write can go through it to the original.
-pub fn refresh(top: &Path, root: &Path, path: &Path) -> Result<()> {
+/// Brings one file of the checkout `top` up to date in the worktree `root`.
+pub fn refresh(copies: &Globs, top: &Path, root: &Path, path: &Path) -> Result<()> {
     let (source, target) = (top.join(path), root.join(path));
+    if disk::non_folder_above(root, path).is_some() {
+        return Ok(());
+    }
+    if let Some(destination) = link_in_worktree(copies, top, root, &source) {
+        if fs::read_link(&target).is_ok_and(|known| known == destination) {
+            return Ok(());
+        }
+        disk::remove(&target)?;
+        disk::make_parent(&target)?;
+        return symlink(destination, &target).at(&target);
+    }
     let Some(original) = source.metadata().ok().filter(fs::Metadata::is_file) else {
         return Ok(());
     };
     let modified = original.modified().at(&source)?;
     let is_fresh =
         |copy: fs::Metadata| copy.len() == original.len() && copy.modified().ok() == Some(modified);
-    if disk::non_folder_above(root, path).is_some() || disk::look(root, path).is_some_and(is_fresh)
-    {
+    if disk::look(root, path).is_some_and(is_fresh) {
         return Ok(());
     }
     disk::remove(&target)?;
     disk::make_parent(&target)?;
     fs::copy(&source, &target).at(&source)?;
     fs::File::open(&target).and_then(|copy| copy.set_modified(modified)).at(&target)
+}
+
+/// Where the copy of a symlink should lead, if it is to stay a link.
+///
+/// Package managers rely on their links. One that leads to a file which the worktree also has leads
+/// to the worktree's own, and one to a program elsewhere, such as a virtualenv's Python, stays as
+/// it is. Any other is followed, so that no write can go through it to the original.
+fn link_in_worktree(copies: &Globs, top: &Path, root: &Path, link: &Path) -> Option<PathBuf> {
+    let real = link.is_symlink().then(|| link.canonicalize().ok())??;
+    let Ok(inside) = real.strip_prefix(top) else {
+        let is_program = real.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        return is_program.then_some(real);
+    };
+    let up = link.parent()?.strip_prefix(top).ok()?.iter().map(|_| Component::ParentDir);
+    (copies.matches(inside) || root.join(inside).exists())
+        .then(|| up.chain([Component::CurDir]).chain(inside.components()).collect())
 }

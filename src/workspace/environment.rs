@@ -52,7 +52,7 @@ pub fn redirect(
     let editable = editable::import_roots(&project.top, &project.folder(), home, &programs);
     let editable = editable.into_iter().map(in_worktree).filter(|root| root.is_dir());
     let search_paths: [(&str, Vec<PathBuf>); 3] = [
-        ("PATH", programs.iter().filter(|entry| within(entry).is_none()).cloned().collect()),
+        ("PATH", programs.iter().cloned().map(in_worktree).collect()),
         (
             "PYTHONPATH",
             entries("PYTHONPATH").into_iter().map(in_worktree).chain(editable).collect(),
@@ -95,7 +95,12 @@ mod tests {
         ];
         assert_eq!(
             redirected(&inherited, Path::new("/work")),
-            ["-GIT_DIR", "-VIRTUAL_ENV", "PATH=/code/apple/bin:/usr/bin", "PYTHONPATH=/work/src"]
+            [
+                "-GIT_DIR",
+                "-VIRTUAL_ENV",
+                "PATH=/work/.venv/bin:/code/apple/bin:/usr/bin",
+                "PYTHONPATH=/work/src"
+            ]
         );
     }
 

@@ -32,7 +32,6 @@
 //! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
 //! - What set-up makes and git doesn't ignore counts as the step's work.
 //! - Between an interruption and its rollback, the user's files hold part of a change, and temporary files.
-//! - Whether an earlier apply is still present is judged for each file as a whole, not for each hunk.
 //! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
 //! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
 //! - The home folder is refused, and so is a folder with no repository and over 100,000 files or 2 GiB.

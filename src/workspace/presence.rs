@@ -12,10 +12,12 @@ use jiff::Timestamp;
 
 use super::checkout::Checkout;
 use super::error::Result;
+use super::git;
 use super::history::{Application, EarlierApply};
 use super::repo::Repo;
-use super::tree::{FileDelta, UserChanges};
-use crate::turn::Commit;
+use super::tree::{Entry, FileDelta, UserChanges};
+use crate::text;
+use crate::turn::{Commit, Side};
 
 /// The files of one change, sorted by whether the user's files have them.
 #[derive(Default)]
@@ -61,7 +63,65 @@ impl Repo {
             let edits = present.iter().chain(&edited).flat_map(FileDelta::edits).collect();
             merge_base.tree = self.edit_tree(&merge_base.tree, &edits)?;
         }
+        if !earlier.is_empty() {
+            merge_base.tree =
+                self.without_deleted_renames(&merge_base.tree, &checkout.tree, &result.0)?;
+        }
         Ok((checkout, merge_base))
+    }
+
+    /// `base`, less the files that `theirs` renames and that `ours` has under neither name.
+    ///
+    /// That is what remains of an applied rename once its new file is deleted. With this base, a
+    /// merge brings the file where it would otherwise report a conflict.
+    pub(super) fn without_deleted_renames(
+        &self,
+        base: &str,
+        ours: &str,
+        theirs: &str,
+    ) -> Result<String> {
+        let mut renames = FileDelta::between(&self.git, base, theirs)?;
+        renames.retain(|it| {
+            it.old.as_ref().zip(it.new.as_ref()).is_some_and(|(a, b)| a.path != b.path)
+        });
+        if renames.is_empty() {
+            return Ok(base.to_owned());
+        }
+        let (files, users) = (self.entries(ours)?, UserChanges::between(&self.git, base, ours)?);
+        renames.retain(|it| {
+            users.version_of(it).is_none() && !it.paths().any(|it| files.contains_key(it))
+        });
+        let removals = renames.into_iter().filter_map(|it| Some((it.old?.path, None)));
+        self.edit_tree(base, &removals.collect())
+    }
+
+    /// The applied files in which the user has since replaced the run's lines, and not just edited
+    /// them: most of the words that the run added are gone.
+    pub fn replaced_files(&self, run: &str, base: &Commit, result: &Commit) -> Result<Vec<String>> {
+        let _writing = self.writing()?;
+        let _turn = self.project_turn()?;
+        let (checkout, MergeBase { mut edited, .. }) = self.merge_base(run, base, result)?;
+        if edited.is_empty() {
+            return Ok(Vec::new());
+        }
+        let trees =
+            [self.entries(&base.0)?, self.entries(&result.0)?, self.entries(&checkout.tree)?];
+        for path in edited.clone() {
+            let [before, after, now] = trees.each_ref().map(|tree| self.words_in(tree.get(&path)));
+            let added = &after? - &before?;
+            if 2 * added.intersection(&now?).count() >= added.len() {
+                edited.remove(&path);
+            }
+        }
+        Ok(git::names(edited))
+    }
+
+    fn words_in(&self, file: Option<&Entry>) -> Result<BTreeSet<String>> {
+        let Some(file) = file else { return Ok(BTreeSet::new()) };
+        let contents = self.read_blobs(&[&file.blob])?.concat();
+        let text = text::decode(&contents);
+        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        Ok(words.map(str::to_owned).collect())
     }
 
     fn presence_of_earlier(
@@ -86,7 +146,7 @@ impl Repo {
     /// Sorts the files that differ between `from` and `to` by whether the checkout has the change.
     ///
     /// A file that conflicts is missing, unless the change was applied at `applied_at` and the
-    /// user's version is newer than that.
+    /// user's version is newer than that, and has all of the change that doesn't clash with it.
     pub(super) fn presence(
         &self,
         checkout: &Checkout,
@@ -105,7 +165,9 @@ impl Repo {
         let newer = match applied_at.filter(|_| !conflicts.is_empty()) {
             Some(time) => {
                 let paths: Vec<_> = conflicts.iter().map(PathBuf::as_path).collect();
-                self.project.changed_since(time, &paths)?
+                let incomplete =
+                    self.changed_paths(&checkout.tree, &self.settle(&merge, Side::Ours)?)?;
+                &self.project.changed_since(time, &paths)? - &incomplete
             }
             None => BTreeSet::new(),
         };

@@ -166,7 +166,7 @@ impl Slot {
             }
         }
         withdrawn.iter().try_for_each(|path| disk::remove_and_tidy(root, path))?;
-        copies.iter().try_for_each(|path| copy::refresh(repo.top(), root, path))?;
+        copies.iter().try_for_each(|path| copy::refresh(&repo.copies, repo.top(), root, path))?;
 
         // Going on from recovered work continues that lease, so a second crash recovers all of it.
         let continued = repo.past_lease(owner)?.filter(|past| past.head == *commit);

@@ -10,6 +10,7 @@ use super::{Attempt, Result, blocking};
 use crate::engine::{
     Change, CheckReport, News, Outcome, Run, Step, StepId, bears_on_check, is_test_setting,
 };
+use crate::hub::manifest::test_settings;
 use crate::hub::site::{self, Site};
 use crate::hub::test_summary::test_summary;
 use crate::store::{self, Journal};
@@ -21,8 +22,6 @@ use crate::workspace::{self, ChangeKind, FileChange, Leftovers, Repo};
 const MAX_RUNS: usize = 3;
 /// The most paths in one list of a report.
 const MAX_LISTED: usize = 200;
-/// In Rust, a source file's own tests follow this line.
-const RUST_TESTS: &str = "#[cfg(test)]";
 
 /// What an attempt needs to know to run the project's check.
 #[derive(Clone)]
@@ -85,21 +84,25 @@ impl CheckRequest {
         work: &[FileChange],
         commit: &Commit,
     ) -> std::result::Result<Vec<String>, workspace::Error> {
-        let inline_tests = |commit: &Commit, file: &FileChange| {
-            let source = repo.contents(commit, OsStr::from_bytes(&file.real_paths[0]))?;
-            Ok(decode(&source).split_once(RUST_TESTS).map(|(_, tests)| tests.to_owned()))
+        let source = |commit: &Commit, file: &FileChange| {
+            let bytes = repo.contents(commit, OsStr::from_bytes(&file.real_paths[0]))?;
+            Ok::<_, workspace::Error>(decode(&bytes).into_owned())
         };
         let mut changed = Vec::new();
         for file in work {
             let path = file.old_path.as_ref().unwrap_or(&file.path);
+            let bears = bears_on_check(path, &[&self.command]);
             let is_changed = match (file.kind, &self.base) {
                 (ChangeKind::Added, _) => is_test_setting(path),
-                _ if bears_on_check(path, &[&self.command]) => true,
-                (ChangeKind::Modified, Some(base)) if path.ends_with(".rs") => {
-                    let before = inline_tests(base, file)?;
-                    before.is_some() && before != inline_tests(commit, file)?
+                (ChangeKind::Modified, Some(base)) if is_test_setting(path) => {
+                    let before = test_settings(path, &source(base, file)?);
+                    before.is_none() || before != test_settings(path, &source(commit, file)?)
                 }
-                _ => false,
+                (ChangeKind::Modified, Some(base)) if !bears && path.ends_with(".rs") => {
+                    let (before, after) = (source(base, file)?, source(commit, file)?);
+                    inline_tests(&before).is_some_and(|tests| Some(tests) != inline_tests(&after))
+                }
+                _ => bears,
             };
             changed.extend(is_changed.then(|| path.clone()));
         }
@@ -236,6 +239,11 @@ struct Rewrites {
     all: Vec<String>,
     /// Those that the run has changed too.
     of_work: Vec<FileChange>,
+}
+
+/// The tests that a Rust source file holds itself.
+fn inline_tests(source: &str) -> Option<&str> {
+    source.split_once("#[cfg(test)]").map(|(_, tests)| tests)
 }
 
 fn capped(mut paths: Vec<String>) -> Vec<String> {

@@ -12,6 +12,9 @@ use crate::workspace::FileChange;
 /// The most files that a diffstat names.
 const FILES_LISTED: usize = 100;
 
+const CLEAN_CHECKOUT: &str =
+    " It ran in a clean checkout, without ignored files such as build output.";
+
 /// For every agent that can run commands.
 pub(super) fn announcement(check: &str) -> String {
     format!(
@@ -60,46 +63,64 @@ fn output(check: &Step, journal: &Journal) -> Result<String> {
     Ok(cut_middle(plain.trim_end(), RESULT_BYTES).into_owned())
 }
 
+/// The words of a check's output, but for those such as `0.42s` that differ from run to run.
+fn without_times(output: &str) -> Vec<&str> {
+    let is_time = |word: &str| {
+        let word = word.trim_matches(['(', ')']);
+        word.ends_with('s') && word.trim_end_matches(['m', 's']).parse::<f64>().is_ok()
+    };
+    output.split_whitespace().filter(|word| !is_time(word)).collect()
+}
+
 impl Sources<'_> {
     /// What the agent that answers for the work is told when the check fails on it.
     pub(in crate::hub) fn failing_check(self, job: &Step) -> Result<String> {
         let (run, mut text) = (self.run, Sections::default());
         let Some(check) = run.check_for(job) else { return Ok(text.0) };
-        let printed = fenced("", &output(check, self.journal)?);
+        let printed = output(check, self.journal)?;
+        let shown = |output: &str| match output {
+            "" => "It printed nothing.".to_owned(),
+            output => fenced("", output),
+        };
         text.section(
             "The check fails",
             &format!(
                 "The hub ran the project's check on the run's files, which your workspace now \
-                 holds. It ran in a clean checkout, so ignored files that your commands made \
-                 weren't there.\n\n{}\n\n{}",
+                 holds.{}\n\n{}\n\n{}",
+                if run.ground.is_in_place() { "" } else { CLEAN_CHECKOUT },
                 fenced("sh", check.command().unwrap_or_default()),
-                if printed.is_empty() { "It printed nothing." } else { &printed }
+                shown(&printed)
             ),
         );
-        let before = run.check_before().filter(|before| before.has_failed());
-        if let Some(before) = before {
-            let then = match before.id == check.id {
-                true => "No file has been changed since.".to_owned(),
-                false => format!(
-                    "It printed this then:\n\n{}",
-                    fenced("", &output(before, self.journal)?)
-                ),
-            };
-            text.section(
-                "It was failing before the run began",
-                &format!(
-                    "{then}\n\nFix what the run has broken, and what the task asks you to fix. If the \
-                     rest has nothing to do with the task, leave it, and say so."
-                ),
-            );
-        }
+
         let fix = if run.delegates(job).is_empty() { "Fix" } else { "Fix, or delegate a fix for," };
+        let order = match run.check_before() {
+            Some(before) if before.has_failed() => {
+                let earlier = output(before, self.journal)?;
+                let then = if before.id == check.id {
+                    "No file has been changed since.".to_owned()
+                } else if without_times(&earlier) == without_times(&printed) {
+                    "It printed the same then.".to_owned()
+                } else {
+                    format!("This is from then.\n\n{}", shown(&earlier))
+                };
+                text.section("It was failing before the run began", &then);
+                format!(
+                    "{fix} any failure that the run has caused or that the task is about. Leave any \
+                     other, and say so."
+                )
+            }
+            Some(_) => format!("The check passed before the run began. {fix} the cause."),
+            None => format!("{fix} the cause."),
+        };
+        let is_last = run.repairs().count() >= run.repairs_allowed();
         text.section(
             "Your part",
             &format!(
-                "{fix} the cause. Don't weaken, skip or delete tests, and don't change how the check \
-                 runs, to make it pass. If you can't fix it, say why. Then give your whole result \
-                 again, since it replaces your earlier one."
+                "{order} Don't weaken, skip or delete tests, and don't change how the check runs, to \
+                 make it pass. If you can't fix it, say why.{} Then give your whole result again, \
+                 since it replaces your earlier one.",
+                if is_last { " This is your last try." } else { "" }
             ),
         );
         Ok(text.0)

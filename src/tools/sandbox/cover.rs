@@ -5,13 +5,17 @@ use std::path::{Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
+/// These write to the project's virtualenv, so the user's own must not be in their way.
+const ENVIRONMENT_TOOLS: [&str; 6] = ["uv", "poetry", "pdm", "pipenv", "venv", "virtualenv"];
+
 /// The checkout that a worktree stands in for.
 #[derive(Clone, Debug)]
 pub struct Cover {
     pub checkout: PathBuf,
     /// The folders in the checkout that stay readable at their own paths.
     pub shared: Vec<PathBuf>,
-    /// The checkout's virtualenvs. One stays readable for a command that names it by its path.
+    /// The checkout's virtualenvs. One stays readable for a command that names it by its path, or
+    /// if the user has activated it.
     pub virtualenvs: Vec<PathBuf>,
     /// The checkout's git objects, and the empty folder at which the worktree looks for them while
     /// its own `.git` hides them.
@@ -47,12 +51,16 @@ impl Cover {
         &self,
         worktree: &Path,
         command_line: &str,
+        search_path: &str,
         readable: &[PathBuf],
         writable: &[PathBuf],
     ) -> Mounts {
+        let makes_its_own =
+            command_line.split([' ', ';', '&', '|']).any(|word| ENVIRONMENT_TOOLS.contains(&word));
         let named = self.virtualenvs.iter().filter(|venv| {
             let own = venv.strip_prefix(&self.checkout).map(|path| worktree.join(path));
-            command_line.contains(&*venv.to_string_lossy())
+            let venv = venv.to_string_lossy();
+            (command_line.contains(&*venv) || (search_path.contains(&*venv) && !makes_its_own))
                 && own.is_ok_and(|own| !own.join("pyvenv.cfg").exists())
         });
         let readable = self.shared.iter().chain(named).chain(readable).map(|path| (path, false));

@@ -129,8 +129,14 @@ impl Sandbox {
         let (reach, grants) = (&self.inner.reach, self.inner.reach.grants(temp));
         // A project that was moved during the run has left nothing to cover.
         if let Some(cover) = self.cover.as_ref().filter(|cover| cover.checkout.is_dir()) {
-            let line: String = command.get_args().map(OsStr::to_string_lossy).collect();
-            let mounts = cover.mounts(reach.workspace(), &line, reach.opened(), &grants.write);
+            let line = Vec::from_iter(command.get_args().map(OsStr::to_string_lossy)).join(" ");
+            // Under the cover, the user's own PATH leads to the right places again.
+            let path = std::env::var("PATH").unwrap_or_default();
+            if path.contains(&*cover.checkout.to_string_lossy()) {
+                command.env("PATH", &path);
+            }
+            let mounts =
+                cover.mounts(reach.workspace(), &line, &path, reach.opened(), &grants.write);
             mounts::arrange(command, &mounts)?;
         }
         system::confine(command, &grants)

@@ -158,7 +158,7 @@ impl App {
             let undo = app.keymap.label(Action::UndoApply);
             let caution = Changes::caution(&files).map(|caution| format!("Careful: {caution}.\n\n"));
             let caution = caution.unwrap_or_default();
-            let blocker = app.run().and_then(|run| run.verdict()?.blocker().cloned());
+            let blocker = app.run().and_then(Run::apply_blocker);
             let blocked = blocker.as_ref().map(|it| format!("The run is blocked: {it}.\n\n"));
             let details = app.run().map(Run::verdict_details).unwrap_or_default();
             let details: String = details.iter().map(|detail| format!("{detail}\n")).collect();

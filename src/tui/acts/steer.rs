@@ -155,9 +155,8 @@ impl App {
                 }
                 self.survey();
             }
-            Event::Noticed { step: None, text } | Event::RewindAbandoned { cause: text } => {
-                self.complain(text)
-            }
+            Event::Noticed { step: None, text } => self.warn(text),
+            Event::RewindAbandoned { cause } => self.complain(cause),
             _ => {}
         }
     }

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::{Cockpit, Delivery, Mode, offers};
 use crate::catalog::Catalog;
 use crate::engine::{Matter, RunVerdict, Stop};
-use crate::text::count;
+use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
 use crate::tui::guard::Guard;
@@ -121,7 +121,11 @@ impl Cockpit {
             _ if let Some(RunVerdict::Blocked(blocker)) = run.verdict() => say(
                 Tone::Error,
                 glyphs.failed,
-                format!("{} Blocked: {blocker}", self.delivery_words(keymap)),
+                format!(
+                    "Blocked: {}. {}",
+                    headline(&blocker.to_string(), room / 2),
+                    self.delivery_words(keymap)
+                ),
             ),
             _ if let Some(verdict) = run.verdict() => {
                 let is_unapplied = matches!(self.delivery, Delivery::Unapplied(_));
@@ -177,6 +181,12 @@ impl Cockpit {
                         format!("Waiting for a breaker's trial; {reset} ends the wait.")
                     }
                     true => "Nothing is at work".to_owned(),
+                    false if run.repairs().any(|job| run.job_ending(job).is_none()) => format!(
+                        "Fixing the failing check, try {} of at most {}. At work: {}",
+                        run.repairs().count(),
+                        run.repairs_allowed(),
+                        names.join(", ")
+                    ),
                     false => format!("At work: {}", names.join(", ")),
                 };
                 vec![look.span(Tone::Muted, words)]

@@ -143,6 +143,7 @@ fn run_row(run: &Summary, now: Timestamp, room: usize, look: &Look) -> Line<'sta
     let glyphs = look.glyphs;
     let word = run.verdict.as_ref().unwrap_or(&run.status);
     let (tone, glyph) = match word.as_str() {
+        "passed" if run.has_caveats => (Tone::Warning, glyphs.done),
         "passed" => (Tone::Success, glyphs.done),
         "untested" => (Tone::Warning, glyphs.done),
         "blocked" | "failed" => (Tone::Error, glyphs.failed),

@@ -40,6 +40,8 @@ suite!(
     commands_obey_the_rules,
     ask_rules_and_rules_for_the_checkout_hold,
     #[cfg(target_os = "linux")]
+    #[allow(unused_attributes, reason = "the programs' columns are ignored already")]
+    #[ignore = "needs a sandbox; .ci/run runs it"]
     a_command_is_held_as_far_as_doctor_says,
     a_search_shows_no_secret_and_no_denied_file,
     the_operator_allows_a_command_and_speaks,

@@ -191,3 +191,24 @@ fn unapplied_work_is_dropped_only_on_a_confirmation_that_names_it() {
     f.cli(0, &["apply"]);
     assert!(f.cli(0, &["gc", "--days", "0"]).stdout.contains("discarded 1 run"));
 }
+
+#[test]
+fn a_file_that_lacks_part_of_the_change_does_not_count_as_applied() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "write: notes.txt ONE\\ntwo\\nthree\\nfour\\nFIVE\\n", &[])]);
+    f.cli(0, &["apply"]);
+    f.sandbox.write("notes.txt", "mine\ntwo\nthree\nfour\nfive\n");
+    assert!(f.cli(1, &["apply"]).stderr.contains("conflict in:\n  notes.txt"));
+}
+
+#[test]
+fn a_renamed_file_that_git_clean_deleted_comes_back_by_apply_or_by_undo() {
+    for (command, file) in [(&["apply"][..], "renamed.txt"), (&["apply", "--undo"], "notes.txt")] {
+        let f = Fixture::new();
+        f.run(0, &[], &[("ann", "sh: mv notes.txt renamed.txt", &[])]);
+        f.cli(0, &["apply"]);
+        f.git(&["clean", "-qfd"]);
+        f.cli(0, command);
+        assert_eq!(f.sandbox.read(file), "one\ntwo\nthree\nfour\nfive\n");
+    }
+}

@@ -122,3 +122,12 @@ fn edits_in_the_worktree_of_an_open_conflict_are_named() {
     f.cli(0, &["apply"]);
     assert_eq!(f.sandbox.read("notes.txt"), "mine\n");
 }
+
+#[test]
+fn applied_work_that_the_user_has_replaced_is_not_discarded_unasked() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "write: new.txt the run's", &[])]);
+    f.cli(0, &["apply"]);
+    f.sandbox.write("new.txt", "unrelated");
+    assert!(f.cli(1, &["discard"]).stderr.contains("new.txt"));
+}

@@ -65,3 +65,17 @@ fn a_cache_that_the_user_lists_is_kept() {
         assert_eq!(seen.contains("entry"), is_kept);
     }
 }
+
+#[test]
+fn copied_links_lead_to_the_worktrees_own_files() {
+    let check = "test -L node_modules/.bin/tool && grep good node_modules/.bin/tool node_modules/own/source";
+    let config = format!("copy = ['node_modules']\ncheck = '{check} | wc -l | grep 2'");
+    let stage = stage(&["touch harmless", "echo bad > package/source"], &config);
+    stage.shell(
+        "mkdir -p node_modules/.bin node_modules/tool package && cp source package && \
+         cp source node_modules/tool && ln -s ../tool/source node_modules/.bin/tool && \
+         ln -s $PWD/package node_modules/own",
+    );
+    stage.solo(0, &[]);
+    stage.solo(4, &[]);
+}

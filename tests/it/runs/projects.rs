@@ -46,7 +46,9 @@ fn has_no_run(stage: &Stage, folder: &str) {
 
 #[test]
 fn runs_survive_cleaning_the_project() {
-    for cleaning in ["git clean -qfdx", "git stash -qa", "rm -r .harness .agents"] {
+    for cleaning in
+        ["git clean -qfdx", "git stash -qa", "rm -r .harness .agents", "rm -rf .git && git init -q"]
+    {
         let stage = with_a_run(COMMIT);
         stage.shell(cleaning);
         has_its_run(&stage, "project");

@@ -37,7 +37,7 @@ fn a_check_that_was_failing_already_goes_back_once_and_the_agent_is_told() {
     stage.sandbox.write("broken", "an old fault\n");
     stage.solo(4, &["--check", CHECK]);
     let [_, repair] = prompts(&stage).try_into().ok().unwrap();
-    says(repair.last_user_text(), &["It was failing before the run began"]);
+    says(repair.last_user_text(), &["It was failing before the run began", "your last try"]);
 }
 
 #[test]

@@ -84,9 +84,9 @@ fn a_token_made_in_another_state_folder_opens_nothing() {
 
 #[test]
 fn the_owner_reclaims_a_run_after_losing_the_token_the_key_or_both() {
-    let refusal = || Answer::status(400, &[]);
     for lost in [&["operator-token"][..], &["signing-key"], &["operator-token", "signing-key"]] {
-        let stage = Stage::new(Model::play([refusal(), refusal(), Answer::text("Done.")]));
+        let answers = vec![Answer::status(400, &[]); 3].into_iter().chain([Answer::text("Done.")]);
+        let stage = Stage::new(Model::play(answers));
         stage.solo(3, &[]);
         says(&stage.exits(0, &["reclaim"]).stdout, &["yours already"]);
         let earlier_key = stage.exits(0, &["verify", "--public-key"]).stdout;

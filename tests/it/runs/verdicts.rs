@@ -146,3 +146,88 @@ fn the_first_step_does_not_wait_for_the_check_of_the_untouched_tree() {
     let stage = Stage::scripted(&["touch ~/signs/agent-began made"], "");
     stage.solo(0, &["--check", "until test -e ~/signs/agent-began; do sleep 0.02; done"]);
 }
+
+#[test]
+fn a_pass_with_fewer_tests_or_no_count_says_so() {
+    let cases = [
+        ("52 passing", "1 passing", "Fewer tests pass"),
+        ("# pass 5", "# pass 4", "Fewer tests pass"),
+        ("9 passed in 1s", "8 passed, 1 skipped in 1s", "Fewer tests pass"),
+        ("52 passing", "", "no longer says how many"),
+    ];
+    for (before, after, caveat) in cases {
+        let stage = Stage::scripted(&[&format!("echo '{after}' > output")], "");
+        stage.sandbox.write("output", before);
+        says(&stage.solo(0, &["--check", "cat outpu?"]).stderr, &[caveat]);
+        says(&stage.exits(0, &["runs"]).stdout, &["passed, with caveats"]);
+    }
+}
+
+#[test]
+fn a_new_version_or_dependency_is_no_change_to_the_tests() {
+    let manifests = [
+        ("package.json", r#"{"version": "1", "scripts": {"test": "a"}}"#),
+        ("Cargo.toml", "[package]\nversion = '1'\n[features]\ndefault = [\"a\"]"),
+        ("pyproject.toml", "[project]\nversion = '1'\n[tool.pytest]\naddopts = \"a\""),
+    ];
+    for (file, text) in manifests {
+        let edit = |script| format!("sed '{script}' {file} > new && mv new {file}");
+        let stage = Stage::scripted(&[&edit("s/1/2/"), &edit("s/\"a\"/\"b\"/")], "");
+        stage.sandbox.write(file, text);
+        for is_reported in [false, true] {
+            let ran = stage.solo(0, &["--check", "true"]);
+            assert_eq!(ran.stderr.contains("settings were changed"), is_reported, "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_run_that_stops_during_a_repair_is_applied_only_by_force() {
+    let stage = Stage::new(Model::play([
+        write("broken", ""),
+        Answer::text("Done."),
+        Answer::status(401, &[]),
+    ]));
+    stage.solo(1, &["--check", "! test -e broken"]);
+    says(&stage.exits(4, &["apply"]).stderr, &["the check fails", "--force"]);
+    stage.exits(0, &["apply", "--force"]);
+}
+
+#[test]
+fn apply_says_if_the_check_has_not_seen_the_users_later_edits() {
+    let stage = Stage::scripted(&["touch made"], "");
+    stage.solo(0, &["--check", "true"]);
+    assert!(!stage.exits(0, &["apply"]).stderr.contains("hasn't run"));
+    stage.exits(0, &["apply", "--undo"]);
+    stage.sandbox.write("mine", "");
+    says(
+        &stage.exits(0, &["apply"]).stderr,
+        &["hasn't run on these changes together with yours in mine"],
+    );
+}
+
+#[test]
+fn a_later_plan_makes_up_for_a_failed_writer_only_if_it_does_something() {
+    for (code, later) in [(4, Answer::text("Hello.")), (0, write("feature", ""))] {
+        let stage = Stage::new(Model::start(move |request| match agent(request) {
+            "architect" if !has_results(request) => Answer::text(delegation(entry("backend"))),
+            "architect" if request.last_user_text().contains("mock 400") => {
+                Answer::text(delegation(entry("ios")))
+            }
+            "backend" => Answer::status(400, &[]),
+            "ios" if request.tool_results().is_empty() => later.clone(),
+            _ => Answer::text("Done."),
+        }));
+        stage.exits(code, &["run", TASK]);
+    }
+}
+
+#[test]
+fn a_reply_that_breaks_off_is_asked_about() {
+    let stage = Stage::new(Model::play([
+        Answer::text("I will now edit the file:"),
+        write("made", ""),
+        Answer::text("Done."),
+    ]));
+    assert_eq!(stage.solo(0, &[]).stdout, "Done.\n");
+}

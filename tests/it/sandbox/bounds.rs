@@ -14,6 +14,7 @@ const BEGIN: &str =
 const BINARY: &str = env!("CARGO_BIN_EXE_harness-tui");
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_command_writes_only_where_its_work_is() {
     let yard = Yard::new();
     yard.user.write(yard.home(".cargo/bin/tool"), "");
@@ -52,6 +53,7 @@ fn a_command_writes_only_where_its_work_is() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_command_reads_no_key() {
     let yard = Yard::new();
     for file in [".ssh/config", "dotfiles/key", "dotfiles/plain", ".bashrc", ".codex/auth.json"] {
@@ -82,6 +84,7 @@ fn a_command_reads_no_key() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn in_place_a_link_in_the_blackboards_place_opens_nothing() {
     let yard = Yard::new();
     yard.user.write(yard.home("papers/will"), "");
@@ -104,6 +107,7 @@ fn git_works_in_a_worktree() {
 }
 
 #[test]
+#[ignore = "needs a sandbox and ssh-keygen; .ci/run runs it"]
 fn a_commit_that_can_not_be_signed_is_explained() {
     let yard = Yard::new();
     let key = yard.home(".ssh/id");
@@ -123,6 +127,7 @@ fn a_commit_that_can_not_be_signed_is_explained() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_command_can_answer_no_ask_and_trust_nothing() {
     let yard = Yard::new();
     yard.start(3, &["--budget", "0.001"], &["true"]);
@@ -141,6 +146,7 @@ fn a_command_can_answer_no_ask_and_trust_nothing() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_check_of_a_live_run_can_not_stop_it() {
     let yard = Yard::new();
     let stop = format!("{BINARY} -C {} stop", yard.user.project().display());
@@ -150,6 +156,7 @@ fn the_check_of_a_live_run_can_not_stop_it() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn signals_and_sockets_are_held_as_far_as_the_kernel_can() {
     let yard = Yard::new();
     let _listener = UnixListener::bind(yard.home("socket")).unwrap();
@@ -165,6 +172,7 @@ fn signals_and_sockets_are_held_as_far_as_the_kernel_can() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_commands_of_the_config_and_of_teams_are_held_too() {
     let yard = Yard::new();
     let probe =
@@ -194,6 +202,7 @@ fn the_commands_of_the_config_and_of_teams_are_held_too() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_commands_of_a_consensus_loop_are_held_too() {
     let yard = Yard::new();
     let log = yard.user.write(yard.home(".npm/log"), "");
@@ -222,6 +231,7 @@ fn the_commands_of_a_consensus_loop_are_held_too() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_denial_is_explained_to_the_agent_and_the_operator() {
     let yard = Yard::new();
     let ran = yard.start(0, &[], &["touch ~/outside; echo done", "echo 'Permission denied.'"]);
@@ -234,6 +244,7 @@ fn a_denial_is_explained_to_the_agent_and_the_operator() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_config_opens_and_hides_paths() {
     let yard = Yard::new();
     for file in ["data/old", ".ssh/known_hosts", ".ssh/id", "diary"] {
@@ -257,6 +268,7 @@ fn the_config_opens_and_hides_paths() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn what_does_not_hold_is_said() {
     let yard = Yard::new();
     assert!(!yard.start(0, &[], &[]).stderr.contains("a command"));
@@ -275,6 +287,7 @@ fn a_script_that_is_not_executable_is_not_blamed_on_the_sandbox() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn validate_names_a_path_that_would_stay_closed() {
     let yard = Yard::new();
     std::fs::create_dir_all(yard.home("open")).unwrap();
@@ -287,6 +300,7 @@ fn validate_names_a_path_that_would_stay_closed() {
 }
 
 #[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_temp_folder_that_a_killed_hub_left_goes_with_the_next_run() {
     let mut yard = Yard::new();
     let temp = yard.home("temp");

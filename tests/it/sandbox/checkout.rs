@@ -46,11 +46,13 @@ fn without_a_sandbox_a_check_that_names_the_checkout_is_refused_with_a_remedy() 
 fn an_editable_install_imports_the_runs_code() {
     let test = "python -c 'import sample; assert sample.ONE == 1'";
     let setups = [
-        ("", "enabled = true"),
-        ("", "enabled = false"),
-        ("copy = ['.venv/**']", "enabled = true"),
+        ("", "enabled = true", "VENV/bin/"),
+        ("", "enabled = false", "VENV/bin/"),
+        ("", "enabled = true", ""),
+        ("copy = ['.venv']", "enabled = true", ".venv/bin/"),
+        ("copy = ['.venv']", "enabled = false", ""),
     ];
-    for (copy, sandbox) in setups {
+    for (copy, sandbox, folder) in setups {
         let mut yard = Yard::new();
         yard.user.write("src/sample.py", "ONE = 1\n");
         yard.user.write(".gitignore", ".venv\n__pycache__\n");
@@ -62,8 +64,7 @@ fn an_editable_install_imports_the_runs_code() {
         let venv = yard.user.project().join(".venv");
         yard.user.env("PATH", &format!("{}/bin:/usr/bin:/bin", venv.display()));
         yard.user.env("VIRTUAL_ENV", venv.to_str().unwrap());
-        let folder =
-            if copy.is_empty() { format!("{}/bin/", venv.display()) } else { ".venv/bin/".into() };
+        let folder = folder.replace("VENV", venv.to_str().unwrap());
         yard.configure(&format!(
             "[workspace]\n{copy}\ncheck_retries = 0\ncheck = \"{folder}{test}\"\n[sandbox]\n{sandbox}"
         ));

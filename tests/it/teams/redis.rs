@@ -108,6 +108,7 @@ fn keys(redis: &mut Connection, phase: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs Redis, which .ci/run installs"]
 fn all_five_channels_carry_signed_figures_and_nobodys_words() {
     let rig = rig(|name, _| votes(0.5, &["A private remark"]).filter(|_| name == "cfn-tester"));
     let mut server = Server::new();
@@ -146,6 +147,7 @@ fn all_five_channels_carry_signed_figures_and_nobodys_words() {
 }
 
 #[test]
+#[ignore = "needs Redis, which .ci/run installs"]
 fn the_run_goes_on_without_the_server_and_the_keys_are_right_once_it_is_back() {
     let gates = [Gate::default(), Gate::default()];
     let held = gates.clone();
@@ -182,6 +184,7 @@ fn the_run_goes_on_without_the_server_and_the_keys_are_right_once_it_is_back() {
 }
 
 #[test]
+#[ignore = "needs Redis and OpenSSL, which .ci/run installs"]
 fn tls_needs_a_trusted_certificate_and_an_agent_cant_leak_the_password() {
     let mut rig = rig(|name, request| {
         let is_done = name == "developer" && !request.tool_results().is_empty();

@@ -22,10 +22,16 @@ fn shell(bench: &Bench, command: &str) -> Shell {
     }
 }
 
+#[cfg(target_os = "linux")]
 fn is_running(id: &str) -> bool {
     let id: u32 = id.trim().parse().unwrap();
-    let listing =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", &id.to_string()]).output();
+    let status = std::fs::read_to_string(format!("/proc/{id}/status"));
+    status.is_ok_and(|status| !status.contains("(zombie)"))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_running(id: &str) -> bool {
+    let listing = std::process::Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output();
     listing.unwrap().stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
 
@@ -42,11 +48,13 @@ async fn bash_gives_both_outputs_in_order_and_the_exit_code() {
         .await;
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_command_leads_a_session_of_its_own() {
-    let bench = Bench::new();
-    let state = bench.text("Bash", json!({"command": "ps -o stat=,tty= -p $$; true"})).await;
-    assert!(state.contains('s') && state.ends_with('?'), "{state}");
+    let stat = Bench::new().text("Bash", json!({"command": "cat /proc/$$/stat; true"})).await;
+    let fields: Vec<_> = stat.split(' ').collect();
+    let (process, session, terminal) = (fields[0], fields[5], fields[6]);
+    assert_eq!((session, terminal), (process, "0"));
 }
 
 #[tokio::test]

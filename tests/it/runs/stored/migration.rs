@@ -63,3 +63,19 @@ fn a_copy_of_the_project_gets_none_of_its_runs_whichever_is_opened_first() {
     assert!(run_ids(&stage).contains_key(scenarios::APPLIED));
     assert_eq!(runs_of_copy(), json!([]));
 }
+
+#[test]
+fn a_project_that_was_moved_before_the_upgrade_keeps_its_files_and_memory() {
+    let stage = version_1();
+    // Here only the files' ages tell a move from a copy, and unpacking made them all at once.
+    let anchors = stage.sandbox.places().state.join("anchors");
+    stage.shell(&format!(
+        "cd {} && for f in *; do cp -p $f new; mv new $f; done",
+        anchors.display()
+    ));
+    stage.shell("cd .. && mv project moved && mkdir project");
+    let moved = stage.sandbox.project().with_file_name("moved");
+    let exits = |args: &[&str]| stage.exits(0, &[&["-C", moved.to_str().unwrap()], args].concat());
+    says(&exits(&["diff", "--stat"]).stdout, &["in-place.txt"]);
+    says(&exits(&["memory"]).stdout, &["Short files"]);
+}
