@@ -45,6 +45,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::console::{
     agrees, json_line, note, print, print_json, print_raw, print_rows, print_table, read_input,
@@ -160,6 +161,7 @@ pub fn main() -> ExitCode {
     // Only a panic, which is a bug of ours, gets a report with a backtrace.
     color_eyre::config::HookBuilder::default().into_hooks().0.install();
     log::keep_panics();
+    allow_more_open_files();
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -169,6 +171,17 @@ pub fn main() -> ExitCode {
             }
             error.kind.into()
         }
+    }
+}
+
+/// Each agent at work holds pipes, sockets and locks, and macOS allows only 256 by default.
+fn allow_more_open_files() {
+    const WANTED: u64 = 8192;
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < WANTED) {
+        let current = Some(limit.maximum.unwrap_or(WANTED).min(WANTED));
+        // Most runs fit into the old limit, too.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     }
 }
 

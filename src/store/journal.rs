@@ -114,6 +114,8 @@ impl Journal {
         let db = db.and_then(configured).and_then(|db| {
             db.pragma_update(None, "journal_mode", "WAL")?;
             db.pragma_update(None, "synchronous", "FULL")?;
+            // On macOS, a plain fsync leaves the data in the drive's cache.
+            db.pragma_update(None, "fullfsync", true)?;
             Ok(db)
         });
         let mut db = db.map_err(|cause| failed(&cause))?;

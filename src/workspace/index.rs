@@ -1,6 +1,6 @@
 //! A git index of ours over some folder: how files become trees, and trees become files.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
@@ -159,7 +159,12 @@ impl Index {
     /// Takes in every edit, removal and new file that git doesn't ignore and `admit` accepts.
     pub fn catch_up(&self, admit: impl Fn(&Path) -> bool) -> Result<()> {
         let (stale, mut untracked) = disk::side_by_side(|| self.stale(), || self.untracked());
-        let (mut changed, gone) = stale?;
+        let (mut changed, mut gone) = stale?;
+        for (old, new) in self.renamed_in_case()? {
+            changed.retain(|path| *path != old);
+            changed.push(new);
+            gone.push(old);
+        }
         self.remove(&gone)?;
         // The entry of a file hides a repository that took its place.
         if gone.iter().any(|path| self.folder.join(path).is_dir()) {
@@ -167,6 +172,29 @@ impl Index {
         }
         changed.extend(untracked?.into_iter().filter(|path| admit(path)));
         self.add(&changed)
+    }
+
+    /// The entries whose files now have the same name in other letter case, each with its new path.
+    ///
+    /// Where the file system ignores case, as on macOS, git sees no change in such a file.
+    fn renamed_in_case(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
+        if !self.folder.join(".GIT").exists() {
+            return Ok(Vec::new());
+        }
+        let folded = |path: &Path| {
+            path.with_file_name(
+                path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(),
+            )
+        };
+        let exact = self.git.clone().set("core.ignoreCase", "false");
+        let found = exact.call(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+        let mut found: BTreeMap<_, _> =
+            found.into_iter().map(|path| (folded(&path), path)).collect();
+        let renames = self.paths()?.into_iter().filter_map(|old| {
+            let new = found.remove(&folded(&old))?;
+            (!disk::is_spelled_as(&self.folder, &old)).then_some((old, new))
+        });
+        Ok(renames.collect())
     }
 
     /// The entries whose files may have changed, and those whose files are gone.

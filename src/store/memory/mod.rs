@@ -119,6 +119,7 @@ impl Memory {
         let done = Connection::open(&self.path).and_then(|mut db| {
             db.busy_timeout(std::time::Duration::from_secs(30))?;
             db.pragma_update(None, "secure_delete", true)?;
+            db.pragma_update(None, "fullfsync", true)?;
             let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             tx.execute_batch(SCHEMA)?;
             tx.execute(

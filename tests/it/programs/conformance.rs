@@ -2,6 +2,7 @@
 
 use harness_tui::backend::{Link, Report};
 use harness_tui::turn::{Activity, Verdict};
+#[cfg(target_os = "linux")]
 use rustix::process::Signal;
 use serde_json::json;
 use tokio::sync::{mpsc, watch};

@@ -362,6 +362,7 @@ impl Rig {
 }
 
 impl Running {
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "its tests read /proc"))]
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
     }

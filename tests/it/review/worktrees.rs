@@ -197,3 +197,31 @@ fn an_ignored_file_that_an_agent_wrote_outlives_a_kill() {
     f.sandbox.write(f.sandbox.home().join("signs/killed"), "");
     assert_eq!(f.changed(&[]), ["notes.local"]);
 }
+
+#[test]
+fn a_rename_that_changes_only_letter_case_is_kept() {
+    let f = Fixture::new();
+    f.run(0, &[], &[("ann", "sh: mv notes.txt aside && mv aside NOTES.txt", &[])]);
+    f.cli(0, &["apply"]);
+    let names = f.sandbox.project().read_dir().unwrap().map(|it| it.unwrap().file_name());
+    let notes = Vec::from_iter(names.filter(|name| name.eq_ignore_ascii_case("notes.txt")));
+    assert_eq!(notes, ["NOTES.txt"]);
+}
+
+#[test]
+fn many_writers_work_under_a_low_limit_of_open_files() {
+    let f = Fixture::new();
+    f.configure("[limits]\nparallel = 4");
+    let orders = ["ann", "bob", "cat", "dan"].map(|name| (name, format!("sh: touch {name}")));
+    f.set_plan(&orders.each_ref().map(|(name, order)| (*name, order.as_str(), &[][..])));
+    let run = f.sandbox.command(["run", "Do it", "--team", "crew"]);
+    let mut limited = std::process::Command::new("sh");
+    limited
+        .args(["-c", "ulimit -Sn 24 && exec \"$@\"", "sh"])
+        .arg(run.get_program())
+        .args(run.get_args());
+    limited.env_clear().envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let output = limited.current_dir(f.sandbox.project()).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(f.changed(&[]), ["ann", "bob", "cat", "dan"]);
+}
