@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::program::claude;
-use crate::catalog::{BackendKind, Config};
-use crate::tools::sandbox::Strength;
+pub use super::program::isolation::of_program;
+use crate::catalog::Config;
+use crate::sandbox::Strength;
 
-const UNBOUND: &str = "so a command that is allowed can do whatever you can";
+pub(super) const UNBOUND: &str = "so a command that is allowed can do whatever you can";
 
 const IN_PLACE: &str = "in place, a command can write all of the project, also .git and the config";
 
@@ -32,26 +32,6 @@ pub fn of_commands(config: &Config) -> Confinement {
         )),
         None => Err(format!("the sandbox needs Linux 5.19 with Landlock, {UNBOUND}")),
     }
-}
-
-/// Of the commands that a program runs itself. `None` for a backend that is no program.
-pub fn of_program(kind: BackendKind, config: &Config) -> Option<Confinement> {
-    kind.is_program().then(|| match kind {
-        BackendKind::Claude if !config.sandbox.enabled => {
-            Err("its sandbox is on only if your own settings for it say so".to_owned())
-        }
-        BackendKind::Claude if claude::can_sandbox() => {
-            Ok("its own sandbox keeps commands to their workspace, and from your keys".to_owned())
-        }
-        BackendKind::Claude => {
-            Err(format!("its sandbox needs a working bubblewrap and socat, {UNBOUND}"))
-        }
-        BackendKind::Codex => Err(
-            "its own sandbox limits writes, but hides no key, and it may rerun an allowed command outside"
-                .to_owned(),
-        ),
-        _ => Err(format!("it has no sandbox, {UNBOUND}")),
-    })
 }
 
 pub fn words((Ok(words) | Err(words)): &Confinement) -> &str {

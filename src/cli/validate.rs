@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::{Global, Result, note, print};
 use crate::catalog::Catalog;
+use crate::sandbox::Sandbox;
 use crate::text::count;
-use crate::tools::Sandbox;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::{Error, Project, Result};
 use crate::catalog::Team;
 use crate::engine::Settings;
+use crate::sandbox::Cover;
+use crate::sandbox::Sandbox;
 use crate::text::headline;
-use crate::tools::Sandbox;
-use crate::tools::sandbox::Cover;
 use crate::workspace::Repo;
 
 impl Project {

@@ -127,7 +127,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         || agents.iter().any(|(access, _)| *access != Access::None);
 
     tools::process::reap_orphans();
-    tools::sandbox::sweep();
+    crate::sandbox::sweep();
     let id = RunId::random();
     let rules = rules(project, &options, &settings)?;
     let repo = (needs_files || start != Start::Snapshot).then(|| project.repo()).transpose()?;
@@ -194,7 +194,7 @@ pub(super) fn take_over(
     }
     let writer = writer?;
     tools::process::reap_orphans();
-    tools::sandbox::sweep();
+    crate::sandbox::sweep();
     let run = writer.journal().replay(&id)?;
     let mode = options.mode.clone().filter(|mode| mode != AUTO_MODE);
     if let Some(Err(refusal)) = mode.as_ref().map(|mode| run.mode_named(mode)) {

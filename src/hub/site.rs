@@ -183,7 +183,7 @@ impl Site {
     /// A file tool is about to write `path`, which counts from the working folder. In place, the
     /// file may be one that git ignores, and the only copy of it.
     pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {
-        let real = crate::tools::resolve(&self.seat.folder.join(path)).unwrap_or_default();
+        let real = crate::paths::resolve(&self.seat.folder.join(path)).unwrap_or_default();
         match real.strip_prefix(&self.root) {
             Ok(path) if self.worktree.is_none() => {
                 self.repo.note_tool_target(&self.owner, &self.seat.commit, path)

@@ -8,7 +8,7 @@ use super::redact::Secrets;
 use super::{Changes, Error, Project, Result};
 use crate::engine::Change;
 use crate::environment;
-use crate::tools::Sandbox;
+use crate::sandbox::Sandbox;
 use crate::turn::Commit;
 use crate::workspace::{Saved, Worktree};
 

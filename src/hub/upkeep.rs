@@ -8,9 +8,9 @@ use super::{Changes, Error, Project, Result};
 use crate::backend::confinement;
 use crate::catalog::WorkspaceConfig;
 use crate::engine::{Run, Step};
+use crate::sandbox::Sandbox;
 use crate::store::RunId;
 use crate::text::cut_middle;
-use crate::tools::Sandbox;
 use crate::tools::shell::{self, Shell};
 use crate::workspace::{self, Collected, Idle, Interrupted, UnrecordedKind, UnrecordedWork};
 

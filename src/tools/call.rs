@@ -7,9 +7,9 @@ use tokio_util::sync::CancellationToken;
 use super::fence::{Fence, Place};
 use super::fetch::Fetch;
 use super::patch::PatchFilter;
-use super::sandbox;
 use super::shell::{self, Exit, Shell};
 use crate::rules::{Rule, Tool};
+use crate::sandbox;
 use crate::turn::{Edit, Permission};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);

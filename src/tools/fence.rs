@@ -4,12 +4,13 @@
 //! a handle on its root folder, so a link that appears in between still can't lead outside.
 
 use std::io::{self, Read as _};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt as _};
 use rustix::fs::OFlags;
 
 use super::{Scope, secrets};
+use crate::paths::{normalize, resolve};
 use crate::rules::{Grant, Roots, Rule, Tool, wildcard};
 
 /// What could make git, the hub or an agent program run a command or widen a permission.
@@ -35,7 +36,6 @@ const STEERING: [&str; 11] = [
 const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/agents .harness/teams \
                       .codex .claude/agents .claude/settings.json .claude/settings.local.json";
 
-const LINK_LIMIT: usize = 40;
 const PATH_LIMIT: usize = 4096;
 
 /// A scope as it stands at one call: real paths, and the rules in force.
@@ -282,40 +282,4 @@ fn is_among(patterns: &[&str], path: &str) -> bool {
         let mut runs = names.windows(pattern.split('/').count());
         runs.any(|run| wildcard(pattern, &run.join("/")))
     })
-}
-
-/// Follows every link in an absolute path, also where the end of it doesn't exist yet.
-pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
-        for part in path.components() {
-            step(real, part);
-            if let Ok(target) = real.read_link() {
-                *links += 1;
-                if *links > LINK_LIMIT {
-                    return Err(io::Error::other("its symbolic links go round in a circle"));
-                }
-                real.pop();
-                follow(real, &target, links)?;
-            }
-        }
-        Ok(())
-    }
-    let mut real = PathBuf::new();
-    follow(&mut real, path, &mut 0)?;
-    Ok(real)
-}
-
-/// Takes out `.` and `..` without looking at the disk, as a shell's `cd` does.
-pub(super) fn normalize(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    path.components().for_each(|part| step(&mut normal, part));
-    normal
-}
-
-fn step(path: &mut PathBuf, part: Component<'_>) {
-    match part {
-        Component::CurDir => {}
-        Component::ParentDir => _ = path.pop(),
-        _ => path.push(part),
-    }
 }

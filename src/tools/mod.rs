@@ -1,4 +1,4 @@
-//! The built-in tools, how the rules judge their calls, and the sandbox. Knows nothing about backends.
+//! The built-in tools, and how the rules judge their calls. Knows nothing about backends.
 
 mod args;
 mod bash;
@@ -13,7 +13,6 @@ mod memory;
 mod patch;
 pub mod process;
 mod read;
-pub mod sandbox;
 mod search;
 mod secrets;
 pub mod shell;
@@ -25,17 +24,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use call::{Call, Clearance, Output, Ruling};
-pub use fence::{resolve, steers_agents};
+pub use fence::steers_agents;
 pub use foreign::Original;
 pub use foreign_search::ForeignSearch;
 pub use patch::{FilteredPatch, PatchFilter};
-pub use sandbox::Sandbox;
 pub use spec::Spec;
 pub use toolbox::Toolbox;
 
 use crate::catalog::Skill;
 use crate::environment::Variable;
 use crate::rules::{Rules, ToolLimit};
+use crate::sandbox::Sandbox;
 use crate::store::memory::Visitor;
 
 /// What stands in the place of a known secret.

@@ -15,8 +15,8 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::process::Tree;
-use super::sandbox::{self, Sandbox};
 use crate::environment::{self, Variable};
+use crate::sandbox::{self, Sandbox};
 use crate::text;
 
 /// Bytes of output kept from each end.

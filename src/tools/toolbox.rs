@@ -13,8 +13,9 @@ use super::fetch::Fetch;
 use super::search::{Glob, Grep};
 use super::shell::Shell;
 use super::spec::Spec;
-use super::{PatchFilter, REDACTED, Sandbox, Scope, bash, memory, read, sandbox};
+use super::{PatchFilter, REDACTED, Scope, bash, memory, read};
 use crate::rules::{Grant, Rule, Tool};
+use crate::sandbox::{self, Sandbox};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(120);

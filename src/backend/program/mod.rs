@@ -8,6 +8,7 @@ mod briefing;
 pub(super) mod claude;
 mod codex;
 pub(super) mod door;
+pub(super) mod isolation;
 mod trouble;
 mod warden;
 

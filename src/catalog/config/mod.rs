@@ -221,11 +221,25 @@ pub struct SandboxConfig {
     /// What would otherwise be hidden.
     pub read: Vec<String>,
     pub hide: Vec<String>,
+    /// The hosts that commands may reach through the proxy.
+    pub hosts: Vec<String>,
+    /// The ports of this machine that allowed commands may connect to.
+    pub ports: Vec<u16>,
+    /// The variables that allowed commands get although they look like secrets.
+    pub env: Vec<String>,
 }
 
 impl Default for SandboxConfig {
     fn default() -> Self {
-        Self { enabled: true, write: Vec::new(), read: Vec::new(), hide: Vec::new() }
+        Self {
+            enabled: true,
+            write: Vec::new(),
+            read: Vec::new(),
+            hide: Vec::new(),
+            hosts: Vec::new(),
+            ports: Vec::new(),
+            env: Vec::new(),
+        }
     }
 }
 

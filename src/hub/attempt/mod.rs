@@ -21,7 +21,7 @@ use super::relay::{Relay, SharedSite};
 use super::site::{self, Arrival, Site};
 use crate::backend::Link;
 use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
-use crate::tools::Sandbox;
+use crate::sandbox::Sandbox;
 use crate::turn::Failure;
 
 type Result<T> = std::result::Result<T, Failure>;

@@ -19,7 +19,8 @@ use self::sight::{Doubt, Sight};
 use self::word::{Form, Word, texts};
 use super::Scope;
 use super::call::Question;
-use super::fence::{Fence, normalize};
+use super::fence::Fence;
+use crate::paths::normalize;
 use crate::rules::Tool;
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \

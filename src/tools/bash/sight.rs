@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use ignore::overrides::OverrideBuilder;
 
+use crate::paths::normalize;
 use crate::rules::{Tool, wildcard};
 use crate::tools::call::Question;
-use crate::tools::fence::{Fence, Place, normalize};
+use crate::tools::fence::{Fence, Place};
 use crate::tools::walk::{Entry, walk};
 
 /// How many files are looked at for one pattern or one search before the operator is asked.

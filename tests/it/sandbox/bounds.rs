@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 
-use harness_tui::tools::sandbox::Strength;
+use harness_tui::sandbox::Strength;
 
 use super::*;
 

@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use crate::backend::program::briefing::{Briefing, hand_over};
 use crate::backend::program::{Program, door};
-use crate::tools::sandbox::Outline;
+use crate::sandbox::Outline;
 use crate::turn::Failure;
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.

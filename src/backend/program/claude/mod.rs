@@ -15,8 +15,8 @@ use super::warden::{Act, Warden};
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::Child;
 use crate::backend::{Link, unfinished};
+use crate::sandbox::UNSANDBOXED;
 use crate::tools::ForeignSearch;
-use crate::tools::sandbox::UNSANDBOXED;
 use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
 
 /// How often at most it is asked what the turn has cost so far.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::usual;
 use crate::catalog::{Config, Places, up_to_git_top};
-use crate::tools::fence::resolve;
+use crate::paths::resolve;
 
 /// Paths as they were named. A hole binds only a grant above it, so one at or below it opens it.
 #[derive(Debug)]

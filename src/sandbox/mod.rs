@@ -32,11 +32,11 @@ use crate::catalog::{Config, Places};
 pub const UNSANDBOXED: &str = "Unsandboxed";
 
 /// For the Bash tool's description.
-pub(super) const NOTICE: &str = "Commands run in a sandbox, and can write only to the workspace, \
+pub(crate) const NOTICE: &str = "Commands run in a sandbox, and can write only to the workspace, \
     the shared folders, package caches and $TMPDIR. Use $TMPDIR, not /tmp.";
 
 /// After an output that looks like a denial.
-pub(super) const HINT: &str = "The sandbox may have denied this. A command can write only to its \
+pub(crate) const HINT: &str = "The sandbox may have denied this. A command can write only to its \
     workspace, the shared folders, package caches and $TMPDIR, and can't read keys or reach \
     sockets such as Docker's. The operator can add a path to `write` or `read` under [sandbox] in \
     the config, and check it with `harness-tui validate`.";
@@ -51,6 +51,19 @@ const DENIALS: [&str; 7] = [
     "couldn't load public key",
     "gpg failed to sign",
 ];
+
+/// How far a command is trusted, which decides how much of the operator's machine it gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Privilege {
+    /// Nobody has allowed the command, so it must have no effect that a rewind can't undo.
+    Minimal,
+    /// The command is the operator's own, or a rule or the operator has allowed it. It also gets the
+    /// ports, sockets, writable paths and variables that the config opens.
+    Granted,
+    /// The command is the set-up, on files that the operator vouches for. It also gets the logins
+    /// of package registries, and an open network.
+    Logins,
+}
 
 /// The bounds of one attempt's commands. Clones share one temp folder, which goes with the last.
 #[derive(Clone, Debug)]
@@ -115,7 +128,7 @@ impl Sandbox {
     }
 
     /// Whether we can enforce it on this system.
-    pub(super) fn holds(&self) -> bool {
+    pub(crate) fn holds(&self) -> bool {
         Strength::here().is_some()
     }
 
@@ -142,7 +155,7 @@ impl Sandbox {
         system::confine(command, &grants)
     }
 
-    pub(super) fn temp(&self) -> io::Result<&Path> {
+    pub(crate) fn temp(&self) -> io::Result<&Path> {
         if let Some(temp) = self.inner.temp.get() {
             return Ok(temp.path());
         }
@@ -152,7 +165,7 @@ impl Sandbox {
 }
 
 /// The line that tells of a denial. The kernel doesn't say who denied what, so this goes by wording.
-pub(super) fn denial(output: &str, succeeded: bool) -> Option<&str> {
+pub(crate) fn denial(output: &str, succeeded: bool) -> Option<&str> {
     output.lines().find(|line| match line.to_lowercase() {
         // As in `touch /x; echo done`, and not as in a search for these words.
         line if succeeded => line.ends_with(": permission denied"),
