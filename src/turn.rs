@@ -162,6 +162,13 @@ pub struct Permission {
     pub diff: Option<String>,
 }
 
+impl Permission {
+    /// The `tool` of a command's wish to reach a host, which is the `subject`.
+    pub const NETWORK: &str = "Network";
+    /// The `tool` of a wish to run the set-up, which is the `subject`, with the user's registry logins.
+    pub const LOGINS: &str = "Logins";
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Allow,

@@ -32,8 +32,8 @@ pub use agent::{Agent, Safeguards};
 pub use cast::Cast;
 pub use config::{
     AUTO_MODE, Allowance, BackendConfig, BackendKind, Breaker, Config, ConsensusConfig, Layer,
-    Limits, McpServer, Mode, Origin, Payer, Price, Profile, UNPRICED_TOKENS, UiConfig, Untrusted,
-    WorkspaceConfig, save,
+    Limits, McpServer, Mode, Origin, Payer, Price, Profile, SandboxConfig, UNPRICED_TOKENS,
+    UiConfig, Untrusted, WorkspaceConfig, save,
 };
 pub use copy::copy_built_in;
 pub use places::{Marker, Places, up_to_git_top};

@@ -2,6 +2,7 @@
 
 mod command;
 mod grant;
+mod host;
 mod path;
 mod rule;
 mod set;
@@ -9,6 +10,8 @@ mod tool;
 
 pub(crate) use grant::Grant;
 pub use grant::{ToolLimit, access, granted};
+pub use host::HostPattern;
+pub(crate) use host::normalize_host;
 pub(crate) use path::Roots;
 pub use rule::{BadRule, Effect, Rule};
 pub(crate) use rule::{api_safe_name, wildcard};

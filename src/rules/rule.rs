@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::command::CommandPattern;
 use super::path::{Negation, PathPattern};
-use super::{Roots, Tool};
+use super::{HostPattern, Roots, Tool};
+use crate::turn::Permission;
 
 const MCP_PREFIX: &str = "mcp__";
 
@@ -53,6 +54,8 @@ enum Target {
     Path(PathPattern),
     /// Covers nothing by itself, and narrows the path rules before it.
     Negation(Negation),
+    /// The hosts that commands reach through the sandbox's proxy.
+    Host(HostPattern),
     /// A host, a skill, or the subject of a tool that isn't built in.
     Name(String),
     /// The rule is only about an argument.
@@ -153,6 +156,21 @@ impl Rule {
         wildcard(pattern, name)
     }
 
+    /// Whether this covers a command's connection to a host.
+    ///
+    /// A `WebFetch` rule that holds back a domain holds it back for commands too. One that is about
+    /// the whole tool, or that allows, says nothing about commands.
+    pub(crate) fn covers_connection(&self, host: &str, port: u16) -> bool {
+        match &self.target {
+            Target::Host(pattern) => pattern.matches(host, port),
+            Target::Everything => self.names(Permission::NETWORK),
+            Target::Name(pattern) if self.tool == Tool::WebFetch.name() => {
+                self.effect.restricts() && wildcard(pattern, host)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether this covers a call by one of its arguments.
     pub(crate) fn covers_arguments(&self, input: &Value) -> bool {
         let Some((key, pattern)) = &self.argument else { return self.is_blanket() };
@@ -208,6 +226,10 @@ impl Target {
                     Ok(Self::Name(host.trim_end_matches('.').to_lowercase()))
                 }
                 _ => Err("must name a host alone, like `WebFetch(domain:docs.rs)`".into()),
+            },
+            (None, _) if name == Permission::NETWORK => match HostPattern::parse(inner) {
+                Some(pattern) => Ok(Self::Host(pattern)),
+                None => Err("must name a host alone, like `Network(api.example.com)`".into()),
             },
             (Some(Tool::Memory), _) => cant_be_narrowed(),
             (None, _) if argument.is_some() && is_mcp => Ok(Self::Nothing),

@@ -8,6 +8,7 @@ mod cover;
 mod linux;
 #[cfg(target_os = "linux")]
 mod mounts;
+pub mod network;
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads the grants"))]
 mod reach;
 mod temp;

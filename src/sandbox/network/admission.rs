@@ -1,0 +1,260 @@
+//! Decides whether a command may reach a destination, and asks the operator where nothing says.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::{fmt, io};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::destination::{Destination, Scope};
+use super::upstream::{Connection, Protocol};
+use super::{Asker, Blocked, Gateway, lock};
+use crate::sandbox::Privilege;
+use crate::turn::{Permission, Verdict};
+
+/// A command that tries many hosts, as a link checker does, must not flood the operator's inbox.
+const MAX_ASKS: usize = 16;
+/// How many refusals are reported for one command.
+const MAX_BLOCKED: usize = 64;
+
+type Answer = Shared<BoxFuture<'static, Verdict>>;
+
+/// The asks of one attempt, by host. Its commands and their connections share them.
+pub struct Asks {
+    asker: Option<Asker>,
+    answers: Mutex<BTreeMap<String, Answer>>,
+}
+
+impl Asks {
+    pub fn new(asker: Option<Asker>) -> Self {
+        Self { asker, answers: Mutex::default() }
+    }
+
+    fn has_allowed(&self, host: &str) -> bool {
+        lock(&self.answers).get(host).and_then(Shared::peek) == Some(&Verdict::Allow)
+    }
+
+    /// Joins the ask that is open for the same host, or else opens one.
+    fn answer(&self, permission: Permission) -> Option<Answer> {
+        let asker = self.asker.clone()?;
+        let mut answers = lock(&self.answers);
+        let was_denied = |answer: &&Answer| matches!(answer.peek(), Some(Verdict::Deny { .. }));
+        if let Some(answer) = answers.get(&permission.subject).filter(|it| !was_denied(it)) {
+            return Some(answer.clone());
+        }
+        let host = permission.subject.clone();
+        let answer = async move { asker(permission).await }.boxed().shared();
+        answers.insert(host, answer.clone());
+        Some(answer)
+    }
+}
+
+impl fmt::Debug for Asks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Asks").finish_non_exhaustive()
+    }
+}
+
+/// Why a connection wasn't made.
+pub enum Failure {
+    Blocked(Blocked),
+    Unreachable(io::Error),
+}
+
+/// Admits the connections of one command, and keeps what it refused.
+pub struct Admission {
+    gateway: Gateway,
+    privilege: Privilege,
+    state: Mutex<State>,
+    open_asks: Arc<OpenAsks>,
+}
+
+#[derive(Default)]
+struct State {
+    asks: BTreeMap<String, Ask>,
+    blocked: BTreeSet<Blocked>,
+}
+
+struct Ask {
+    answer: Answer,
+    /// Whether a connection has had the answer. If none has, the command had given up by then.
+    was_used: bool,
+    /// Waits for the answer, also when no connection does any longer.
+    _waiter: AbortOnDropHandle<()>,
+}
+
+/// Counts a command's open asks, and publishes whether there are any.
+struct OpenAsks {
+    count: Mutex<usize>,
+    any: watch::Sender<bool>,
+}
+
+impl OpenAsks {
+    fn add(&self, change: isize) {
+        let mut count = lock(&self.count);
+        *count = count.saturating_add_signed(change);
+        self.any.send_if_modified(|any| std::mem::replace(any, *count > 0) != *any);
+    }
+}
+
+impl Admission {
+    pub fn new(gateway: Gateway, privilege: Privilege) -> Self {
+        let open_asks = OpenAsks { count: Mutex::new(0), any: watch::Sender::new(false) };
+        Self { gateway, privilege, state: Mutex::default(), open_asks: Arc::new(open_asks) }
+    }
+
+    pub fn asking(&self) -> watch::Receiver<bool> {
+        self.open_asks.any.subscribe()
+    }
+
+    /// Connects to the destination, if the command may reach it.
+    pub async fn connect(&self, to: &Destination, how: Protocol) -> Result<Connection, Failure> {
+        let connection = self.check_and_connect(to, how).await;
+        if let Err(Failure::Blocked(blocked)) = &connection {
+            let mut state = lock(&self.state);
+            if state.blocked.len() < MAX_BLOCKED {
+                state.blocked.insert(blocked.clone());
+            }
+        }
+        connection
+    }
+
+    /// Waits for the open asks, and returns all that was blocked, in order.
+    pub async fn finish(&self) -> Vec<Blocked> {
+        let State { asks, mut blocked } = std::mem::take(&mut *lock(&self.state));
+        for (host, ask) in asks {
+            match ask.answer.await {
+                Verdict::Allow if ask.was_used => {}
+                Verdict::Allow => drop(blocked.insert(Blocked::HostAllowedLate(host))),
+                Verdict::Deny { reason } => drop(blocked.insert(Blocked::Host { host, reason })),
+            }
+        }
+        self.open_asks.add(isize::MIN);
+        blocked.into_iter().collect()
+    }
+
+    async fn check_and_connect(
+        &self,
+        to: &Destination,
+        how: Protocol,
+    ) -> Result<Connection, Failure> {
+        let network = &self.gateway.network;
+        let refuse = |reason| Failure::Blocked(Blocked::Host { host: to.to_string(), reason });
+        if let Some(rule) = network.policy.deny_rule(to) {
+            return Err(refuse(format!("the rule `{rule}` denies it")));
+        }
+        // A name is looked up only once it is allowed, because the lookup itself carries data out.
+        if matches!(to.known_scope(), None | Some(Scope::Remote)) {
+            self.check_host(to).await.map_err(refuse)?;
+        }
+        let route = network.upstream.route(to, how).await.map_err(Failure::Unreachable)?;
+        let mut is_remote = true;
+        for &address in &route.addresses {
+            is_remote &=
+                self.check_address(to, address).map_err(Failure::Blocked)? == Scope::Remote;
+        }
+        let route = if is_remote { route } else { route.without_proxy() };
+        let connection = route.connect(to, how).await.map_err(Failure::Unreachable)?;
+        if let Some(registries) = &network.registries
+            && self.privilege == Privilege::Logins
+            && is_remote
+        {
+            registries.record_contact(to).await;
+        }
+        Ok(connection)
+    }
+
+    /// The error is the reason for the refusal.
+    async fn check_host(&self, to: &Destination) -> Result<(), String> {
+        let network = &self.gateway.network;
+        let host = to.to_string();
+        if self.privilege == Privilege::Logins {
+            return Ok(());
+        }
+        if self.gateway.asks.has_allowed(&host) {
+            self.mark_used(&host);
+            return Ok(());
+        }
+        let (reason, rules) = match network.policy.ask_rule(to) {
+            // An ask rule beats an allow rule, so "always" would have no effect.
+            Some(rule) => (format!("the rule `{rule}` asks about it"), Vec::new()),
+            None if network.policy.allows(to) || self.is_registry(to).await => return Ok(()),
+            None => (
+                "it is not in `sandbox.hosts`, and not a package registry of this project".into(),
+                vec![format!("{}({host})", Permission::NETWORK)],
+            ),
+        };
+        let verdict = self.ask(&host, reason, rules)?.await;
+        self.mark_used(&host);
+        match verdict {
+            Verdict::Allow => Ok(()),
+            Verdict::Deny { reason } => Err(reason),
+        }
+    }
+
+    async fn is_registry(&self, to: &Destination) -> bool {
+        match &self.gateway.network.registries {
+            Some(registries) => registries.contains(to).await,
+            None => false,
+        }
+    }
+
+    fn mark_used(&self, host: &str) {
+        if let Some(ask) = lock(&self.state).asks.get_mut(host) {
+            ask.was_used = true;
+        }
+    }
+
+    /// A command asks about a host at most once. The error says why it can't ask.
+    fn ask(&self, host: &str, reason: String, rules: Vec<String>) -> Result<Answer, String> {
+        static NEXT_CALL: AtomicU64 = AtomicU64::new(1);
+        let mut state = lock(&self.state);
+        if let Some(ask) = state.asks.get(host) {
+            return Ok(ask.answer.clone());
+        }
+        if state.asks.len() >= MAX_ASKS {
+            return Err(format!("the command has already asked about {MAX_ASKS} other hosts"));
+        }
+        let permission = Permission {
+            call: format!("network-{}", NEXT_CALL.fetch_add(1, Ordering::Relaxed)),
+            tool: Permission::NETWORK.into(),
+            subject: host.into(),
+            reason: reason.clone(),
+            rules,
+            diff: None,
+        };
+        let answer = self.gateway.asks.answer(permission).ok_or(reason)?;
+        let (awaited, open_asks) = (answer.clone(), self.open_asks.clone());
+        open_asks.add(1);
+        let waiter = AbortOnDropHandle::new(tokio::spawn(async move {
+            awaited.await;
+            open_asks.add(-1);
+        }));
+        let ask = Ask { answer: answer.clone(), was_used: false, _waiter: waiter };
+        state.asks.insert(host.into(), ask);
+        Ok(answer)
+    }
+
+    /// Checks one of the addresses of a destination whose name, if it has one, is allowed.
+    fn check_address(&self, to: &Destination, address: IpAddr) -> Result<Scope, Blocked> {
+        let network = &self.gateway.network;
+        let refuse = |reason| Err(Blocked::Host { host: to.to_string(), reason });
+        let is_open = || {
+            self.privilege == Privilege::Logins
+                || self.gateway.local_ports(self.privilege).contains(&to.port)
+                || network.registries.as_ref().is_some_and(|it| it.is_named_by_user(to))
+        };
+        match Scope::of(address) {
+            Scope::ThisMachine if !is_open() => Err(Blocked::Port(to.port)),
+            Scope::LinkLocal if !network.policy.lists_address(address, to.port) => {
+                refuse(format!("the address {address} is link-local, and isn't listed by itself"))
+            }
+            scope => Ok(scope),
+        }
+    }
+}

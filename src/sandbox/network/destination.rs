@@ -1,0 +1,115 @@
+//! Where a connection goes: a host and a port, and what kind of address that is.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
+
+use reqwest::Url;
+
+use crate::rules::normalize_host;
+
+pub const LOOPBACK: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+/// A host in its normal spelling, and a port. `Display` leaves out the ports 80 and 443.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destination {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Destination {
+    pub fn new(host: &str, port: u16) -> Option<Self> {
+        Some(Self { host: normalize_host(host)?, port }).filter(|_| port > 0)
+    }
+
+    pub fn of_address(address: IpAddr, port: u16) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(address) => Self { host: address.to_string(), port },
+            IpAddr::V6(address) => Self { host: format!("[{address}]"), port },
+        }
+    }
+
+    /// Returns `None` unless `url` is an HTTP or HTTPS address.
+    pub fn of_url(url: &Url) -> Option<Self> {
+        let is_web = matches!(url.scheme(), "http" | "https");
+        Self::new(url.host_str().filter(|_| is_web)?, url.port_or_known_default()?)
+    }
+
+    /// The addresses that are known without the name service: a literal one, or those of `localhost`.
+    pub fn known_addresses(&self) -> Option<Vec<IpAddr>> {
+        if self.host == "localhost" || self.host.ends_with(".localhost") {
+            return Some(LOOPBACK.into());
+        }
+        Some(vec![self.host.trim_matches(['[', ']']).parse().ok()?])
+    }
+
+    /// The kind of address, if that is known without the name service.
+    pub fn known_scope(&self) -> Option<Scope> {
+        self.known_addresses()?.first().copied().map(Scope::of)
+    }
+
+    /// `host:port`, whatever the port is.
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            80 | 443 => f.write_str(&self.host),
+            _ => f.write_str(&self.authority()),
+        }
+    }
+}
+
+/// Which setting governs an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    ThisMachine,
+    /// Cloud providers serve a machine's credentials at such an address.
+    LinkLocal,
+    Remote,
+}
+
+impl Scope {
+    pub fn of(address: IpAddr) -> Self {
+        match address.to_canonical() {
+            IpAddr::V4(address) if address.is_link_local() => Self::LinkLocal,
+            IpAddr::V6(address) if address.is_unicast_link_local() => Self::LinkLocal,
+            address if address.is_loopback() || address.is_unspecified() || is_own(address) => {
+                Self::ThisMachine
+            }
+            _ => Self::Remote,
+        }
+    }
+}
+
+/// Whether one of this machine's interfaces has the address. This sends no packet.
+fn is_own(address: IpAddr) -> bool {
+    // Linux can be set to let a socket bind to any address, but then finds no route from it.
+    match UdpSocket::bind((address, 0)) {
+        Ok(socket) => socket.local_addr().and_then(|own| socket.connect(own)).is_ok(),
+        // Any other failure, such as a lack of descriptors, must not open this machine's ports.
+        Err(error) => ![rustix::io::Errno::ADDRNOTAVAIL, rustix::io::Errno::AFNOSUPPORT]
+            .iter()
+            .any(|errno| error.raw_os_error() == Some(errno.raw_os_error())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_address_has_the_same_scope() {
+        let scope = |host| Destination::new(host, 80).and_then(|it| it.known_scope());
+        for host in ["LOCALHOST.", "a.localhost", "127.1", "0x7f000001", "0", "[::]", "[::1]"] {
+            assert_eq!(scope(host), Some(Scope::ThisMachine), "{host}");
+        }
+        for host in ["169.254.7.7", "0xa9fe0707", "[::ffff:169.254.7.7]", "[fe80::7]"] {
+            assert_eq!(scope(host), Some(Scope::LinkLocal), "{host}");
+        }
+        assert_eq!(scope("example.com"), None);
+    }
+}

@@ -1,0 +1,187 @@
+//! The only way from a sandboxed command to the network: an HTTP proxy, and forwarded local ports.
+//!
+//! There are three scopes. A [`Network`] lasts for a run, and knows what the settings allow and
+//! which package registries the project uses. A [`Gateway`] lasts for an attempt, and remembers the
+//! hosts that the operator has allowed once. A [`Traffic`] lasts for a command, and reports what
+//! was blocked.
+//!
+//! The proxy doesn't look inside TLS, so programs check certificates as they do outside the sandbox.
+
+mod admission;
+mod destination;
+mod listen;
+mod machine;
+mod policy;
+mod proxy;
+mod registries;
+mod upstream;
+mod variables;
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, io};
+
+use futures::future::BoxFuture;
+use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
+
+use self::admission::{Admission, Asks};
+pub use self::machine::{Machine, Resolver};
+use self::policy::Policy;
+use self::registries::Registries;
+use self::upstream::Upstream;
+pub use self::variables::proxy_variables;
+use super::Privilege;
+use crate::catalog::{Config, Places};
+use crate::rules::Rules;
+use crate::turn::{Permission, Verdict};
+
+/// Puts a question to the operator, and waits for the answer.
+pub type Asker = Arc<dyn Fn(Permission) -> BoxFuture<'static, Verdict> + Send + Sync>;
+
+/// What the commands of one run may reach.
+#[derive(Debug)]
+pub struct Network {
+    policy: Policy,
+    /// `None` for a network that allows nothing.
+    registries: Option<Arc<Registries>>,
+    upstream: Arc<Upstream>,
+}
+
+impl Network {
+    /// `contacted` is the file that keeps the hosts which the user's set-up has contacted.
+    pub fn new(places: &Places, config: &Config, rules: Arc<Rules>, contacted: PathBuf) -> Self {
+        Self::on(Machine::current(), places, config, rules, contacted)
+    }
+
+    /// Like [`Network::new`], with the given environment and name service.
+    pub fn on(
+        machine: Machine,
+        places: &Places,
+        config: &Config,
+        rules: Arc<Rules>,
+        contacted: PathBuf,
+    ) -> Self {
+        let upstream = Arc::new(Upstream::new(&machine));
+        let registries = Registries::new(machine, places, upstream.clone(), contacted);
+        Self {
+            policy: Policy::new(&config.sandbox, rules),
+            registries: Some(Arc::new(registries)),
+            upstream,
+        }
+    }
+
+    /// A network that allows no host and no port.
+    pub fn closed() -> Self {
+        let upstream = Arc::new(Upstream::new(&Machine::without_variables()));
+        Self { policy: Policy::default(), registries: None, upstream }
+    }
+
+    /// The gateway of one attempt. Without an `asker`, a host that nothing allows is denied.
+    pub fn gateway(self: &Arc<Self>, asker: Option<Asker>) -> Gateway {
+        Gateway { network: self.clone(), asks: Arc::new(Asks::new(asker)) }
+    }
+}
+
+/// Serves the commands of one attempt. Clones share the operator's answers.
+#[derive(Clone, Debug)]
+pub struct Gateway {
+    network: Arc<Network>,
+    asks: Arc<Asks>,
+}
+
+impl Gateway {
+    /// The ports of this machine that a command may connect to, in ascending order.
+    ///
+    /// Every command gets the ports of the local registries that the user's own package manager
+    /// settings name. `sandbox.ports` is only for commands that somebody has allowed.
+    pub fn local_ports(&self, privilege: Privilege) -> Vec<u16> {
+        let Network { policy, registries, .. } = &*self.network;
+        let mut ports = Vec::from_iter(registries.iter().flat_map(|it| it.local_ports()));
+        if privilege > Privilege::Minimal {
+            ports.extend(policy.ports());
+        }
+        ports.sort_unstable();
+        ports.dedup();
+        ports
+    }
+
+    /// Serves one command, on the current tokio runtime, until the result is finished or dropped.
+    ///
+    /// Each of the `forwarded` listeners leads to the same port on this machine's loopback.
+    pub fn serve(
+        &self,
+        privilege: Privilege,
+        proxy: TcpListener,
+        forwarded: Vec<TcpListener>,
+    ) -> io::Result<Traffic> {
+        let admission = Arc::new(Admission::new(self.clone(), privilege));
+        let connections = listen::start(&admission, proxy, forwarded)?;
+        Ok(Traffic { admission, connections })
+    }
+}
+
+/// The connections of one command. Dropping this closes them and their listeners.
+pub struct Traffic {
+    admission: Arc<Admission>,
+    connections: DropGuard,
+}
+
+impl Traffic {
+    /// True while an ask of this command is open, so that the command's timeout can pause.
+    pub fn asking(&self) -> watch::Receiver<bool> {
+        self.admission.asking()
+    }
+
+    /// Call this after the command has ended. Waits for its open asks, and says what was blocked.
+    pub async fn finish(self) -> Vec<Blocked> {
+        drop(self.connections);
+        self.admission.finish().await
+    }
+}
+
+impl fmt::Debug for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Traffic").finish_non_exhaustive()
+    }
+}
+
+/// Something that a command tried to reach, and didn't. A host has its port, unless that is 80 or 443.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blocked {
+    /// `reason` is a clause such as "the operator said no".
+    Host { host: String, reason: String },
+    /// The operator allowed the host after the command had given up. Running it again will work.
+    HostAllowedLate(String),
+    /// A port of this machine that isn't open to the command.
+    Port(u16),
+}
+
+/// Says what happened and which setting changes it. This is also the text of the proxy's refusal.
+impl fmt::Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host { host, reason } => write!(
+                f,
+                "The sandbox blocked {host}: {}. The setting `sandbox.hosts` lists the hosts that \
+                 commands may reach.",
+                reason.trim_end_matches('.')
+            ),
+            Self::HostAllowedLate(host) => write!(
+                f,
+                "The operator allowed {host} after the command had stopped waiting. Run it again."
+            ),
+            Self::Port(port) => write!(
+                f,
+                "The sandbox blocked port {port} of this machine. The setting `sandbox.ports` opens \
+                 a port to the check, and to commands that a rule or the operator has allowed."
+            ),
+        }
+    }
+}
+
+/// No update of the state in this module can be left half done, so a poisoned lock is still usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

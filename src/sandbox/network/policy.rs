@@ -1,0 +1,62 @@
+//! What the settings and the permission rules say about a destination. Nothing here does I/O.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::destination::Destination;
+use crate::catalog::SandboxConfig;
+use crate::rules::{HostPattern, Rule, Rules};
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    hosts: Vec<HostPattern>,
+    ports: Vec<u16>,
+    rules: Arc<Rules>,
+}
+
+impl Policy {
+    pub fn new(config: &SandboxConfig, rules: Arc<Rules>) -> Self {
+        // Loading the config has already reported the patterns that don't parse.
+        let hosts = config.hosts.iter().filter_map(|host| HostPattern::parse(host)).collect();
+        Self { hosts, ports: config.ports.clone(), rules }
+    }
+
+    pub fn ports(&self) -> &[u16] {
+        &self.ports
+    }
+
+    pub fn deny_rule(&self, to: &Destination) -> Option<&Rule> {
+        self.rules.denied().iter().find(|rule| rule.covers_connection(&to.host, to.port))
+    }
+
+    pub fn ask_rule(&self, to: &Destination) -> Option<&Rule> {
+        self.rules.asked().iter().find(|rule| rule.covers_connection(&to.host, to.port))
+    }
+
+    /// Whether `sandbox.hosts` or an allow rule covers the destination.
+    pub fn allows(&self, to: &Destination) -> bool {
+        self.hosts.iter().any(|pattern| pattern.matches(&to.host, to.port))
+            || self.rules.allowed().iter().any(|rule| rule.covers_connection(&to.host, to.port))
+    }
+
+    /// Whether `sandbox.hosts` has this very address, and not just a wildcard that covers it.
+    pub fn lists_address(&self, address: IpAddr, port: u16) -> bool {
+        let to = Destination::of_address(address, port);
+        self.hosts.iter().any(|it| !it.has_wildcard() && it.matches(&to.host, to.port))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_literal_entry_lists_a_link_local_address() {
+        let lists = |host: &str| {
+            let config = SandboxConfig { hosts: vec![host.into()], ..SandboxConfig::default() };
+            Policy::new(&config, Arc::default()).lists_address([169, 254, 7, 7].into(), 80)
+        };
+        assert!(lists("169.254.7.7") && lists("169.254.7.7:80"));
+        assert!(!lists("*") && !lists("*:80") && !lists("169.254.7.7:81"));
+    }
+}

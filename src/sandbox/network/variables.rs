@@ -1,0 +1,75 @@
+//! The environment variables that send a command's programs through the proxy.
+
+use std::env;
+
+use crate::environment::Variable;
+
+/// The command's own loopback, which it reaches directly.
+const DIRECT_HOSTS: &str = "localhost,127.0.0.1,::1";
+
+/// The variables that take the proxy's URL. Those of single programs are needed because a proxy in
+/// the program's config file would beat the general ones.
+const PROXY: [&str; 12] = [
+    "HTTP_PROXY",
+    "http_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
+    "PIP_PROXY",
+    "CARGO_HTTP_PROXY",
+];
+
+const NO_PROXY: [&str; 3] = ["NO_PROXY", "no_proxy", "npm_config_noproxy"];
+
+/// Java ignores the general variables. `JAVA_TOOL_OPTIONS` would make every JVM print a notice.
+const JAVA_OPTIONS: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
+
+/// The variables that send programs through a proxy on `127.0.0.1:port`.
+///
+/// They also remove this process's other proxy variables, which may hold credentials.
+pub fn proxy_variables(port: u16) -> Vec<Variable> {
+    let url = format!("http://127.0.0.1:{port}");
+    let inherited = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let mut variables: Vec<Variable> =
+        inherited.filter(|name| is_proxy_setting(name)).map(|name| (name, None)).collect();
+    let mut set = |name: &str, value: &str| {
+        variables.retain(|(other, _)| other != name);
+        variables.push((name.into(), Some(value.into())));
+    };
+    PROXY.iter().for_each(|name| set(name, &url));
+    NO_PROXY.iter().for_each(|name| set(name, DIRECT_HOSTS));
+    set("NODE_USE_ENV_PROXY", "1");
+    // `GIT_CONFIG_COUNT` is left to the user, and to test suites that set it.
+    set("GIT_CONFIG_PARAMETERS", &format!("'http.proxy={url}'"));
+    for name in JAVA_OPTIONS {
+        set(name, &java_options(&env::var(name).unwrap_or_default(), port));
+    }
+    variables
+}
+
+/// `GOPROXY` and its like name a registry, and don't match.
+fn is_proxy_setting(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.ends_with("_proxy") || name.ends_with("_noproxy")
+}
+
+/// The user's own options without those about proxies, and then ours.
+fn java_options(own: &str, port: u16) -> String {
+    let is_about_proxies = |option: &str| {
+        let name = option.split('=').next().unwrap_or_default();
+        name.starts_with("-D") && name.to_ascii_lowercase().contains("proxy")
+    };
+    let own = own.split(' ').filter(|option| !option.is_empty() && !is_about_proxies(option));
+    let mut options: Vec<String> = own.map(str::to_owned).collect();
+    for scheme in ["http", "https"] {
+        options.push(format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
+    }
+    // Since version 3.9, Maven reads the properties above only with this one.
+    options.push("-Daether.connector.http.useSystemProperties=true".into());
+    options.join(" ")
+}
