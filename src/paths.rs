@@ -1,18 +1,27 @@
-//! Resolves and normalizes paths that need not exist.
+//! Resolves, normalizes and removes paths that need not exist.
 
-use std::io;
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 const LINK_LIMIT: usize = 40;
 
 /// Follows every link in an absolute path, also where the end of it doesn't exist yet.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
-    fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> io::Result<()> {
+    resolve_with_links(path).map(|(real, _)| real)
+}
+
+/// A symbolic link's own path, and its content.
+pub type Link = (PathBuf, PathBuf);
+
+/// Like [`resolve`], but also returns the links that it followed.
+pub fn resolve_with_links(path: &Path) -> io::Result<(PathBuf, Vec<Link>)> {
+    fn follow(real: &mut PathBuf, path: &Path, links: &mut Vec<Link>) -> io::Result<()> {
         for part in path.components() {
             step(real, part);
             if let Ok(target) = real.read_link() {
-                *links += 1;
-                if *links > LINK_LIMIT {
+                links.push((real.clone(), target.clone()));
+                if links.len() > LINK_LIMIT {
                     return Err(io::Error::other("its symbolic links go round in a circle"));
                 }
                 real.pop();
@@ -21,9 +30,9 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
         }
         Ok(())
     }
-    let mut real = PathBuf::new();
-    follow(&mut real, path, &mut 0)?;
-    Ok(real)
+    let (mut real, mut links) = (PathBuf::new(), Vec::new());
+    follow(&mut real, path, &mut links)?;
+    Ok((real, links))
 }
 
 /// Takes out `.` and `..` without looking at the disk, as a shell's `cd` does.
@@ -39,4 +48,26 @@ fn step(path: &mut PathBuf, part: Component<'_>) {
         Component::ParentDir => _ = path.pop(),
         _ => path.push(part),
     }
+}
+
+/// Removes a file, link or folder, if it is there.
+pub fn remove_all(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(_) => Ok(()),
+        Ok(found) if !found.is_dir() => fs::remove_file(path),
+        Ok(_) => fs::remove_dir_all(path)
+            .or_else(|_| unprotect(path).and_then(|()| fs::remove_dir_all(path))),
+    }
+}
+
+/// Some tools, Go among them, make their caches read-only.
+fn unprotect(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            unprotect(&entry.path())?;
+        }
+    }
+    Ok(())
 }

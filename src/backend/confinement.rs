@@ -4,33 +4,34 @@ use std::collections::BTreeSet;
 
 pub use super::program::isolation::of_program;
 use crate::catalog::Config;
-use crate::sandbox::Strength;
+use crate::sandbox::Protection;
 
 pub(super) const UNBOUND: &str = "so a command that is allowed can do whatever you can";
 
-const IN_PLACE: &str = "in place, a command can write all of the project, also .git and the config";
+const IN_PLACE: &str = "in place, a command can write all of the project, also .git and the config, \
+    so commands ask; in a worktree they don't";
 
 /// `Ok` if commands are kept from the operator's files and keys, and else what is lacking.
 pub type Confinement = Result<String, String>;
 
 /// Of the built-in Bash tool, and of the commands in the config and in teams.
 pub fn of_commands(config: &Config) -> Confinement {
-    const HOLDS: &str = "Landlock keeps commands to their workspace, and from your keys";
-    const SOCKETS: &str =
-        "they can reach local sockets such as Docker's and tmux's, which lead out";
     if !config.sandbox.enabled {
-        return Err(format!("the sandbox is turned off, {UNBOUND}"));
+        return Err(format!("the sandbox is turned off, {UNBOUND}, and commands ask"));
     }
-    match Strength::here() {
-        Some(Strength::Whole) => Ok(HOLDS.to_owned()),
-        Some(Strength::Signals) => Ok(format!("{HOLDS}; before Linux 7.1 {SOCKETS}")),
-        Some(Strength::Files) => {
-            Ok(format!("{HOLDS}; on this kernel {SOCKETS}, and signal your processes"))
-        }
-        Some(Strength::Opens) => Err(format!(
-            "{HOLDS}, but before Linux 6.2 they can empty any file of yours, and {SOCKETS}"
+    let remedy = Protection::REMEDY;
+    match Protection::here() {
+        Protection::Sealed(mechanism) => Ok(format!(
+            "sealed by {mechanism}. In a trial, a command couldn't write outside its workspace, \
+             read a hidden file or connect past the proxy, so commands in a worktree run without asking"
         )),
-        None => Err(format!("the sandbox needs Linux 5.19 with Landlock, {UNBOUND}")),
+        Protection::FilesOnly { mechanism, cause } => Err(format!(
+            "the sandbox isn't sealed ({cause}). {mechanism} guards your files, but the network is \
+             open, so commands ask. To seal it, {remedy}"
+        )),
+        Protection::None { cause } => Err(format!(
+            "there is no sandbox ({cause}), {UNBOUND}, and commands ask. To get one, {remedy}"
+        )),
     }
 }
 

@@ -107,7 +107,7 @@ impl<'a> Hands<'a> {
         id
     }
 
-    async fn end(&self, call: String, Output { text, failed, edit }: &Output) {
+    async fn end(&self, call: String, Output { text, failed, edit, .. }: &Output) {
         let (output, failed, edit) = (text.clone(), *failed, edit.clone());
         self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
     }

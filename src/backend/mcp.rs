@@ -84,7 +84,7 @@ impl<'a> Server<'a> {
                 result.get("structuredContent").map_or("[no output]".to_owned(), Value::to_string);
         }
         let text = cut_middle(&text, OUTPUT_LIMIT).into_owned();
-        Ok(Output { text, failed: result["isError"] == true, edit: None })
+        Ok(Output { text, failed: result["isError"] == true, edit: None, denials: Vec::new() })
     }
 
     pub async fn close(self) {

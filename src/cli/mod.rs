@@ -158,6 +158,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    crate::sandbox::run_if_helper();
     // Only a panic, which is a bug of ours, gets a report with a backtrace.
     color_eyre::config::HookBuilder::default().into_hooks().0.install();
     log::keep_panics();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Global, Result, note, print};
 use crate::catalog::Catalog;
-use crate::sandbox::Sandbox;
+use crate::sandbox;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -25,8 +25,11 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             "note: these settings take effect only after `harness-tui trust`:\n{untrusted}"
         ));
     }
-    for shortfall in Sandbox::shortfalls(&catalog.places, &catalog.config) {
-        note(format_args!("note: in `sandbox.write`, {shortfall}"));
+    for path in sandbox::missing_paths(&catalog.places, &catalog.config) {
+        let path = path.display();
+        note(format_args!(
+            "note: in `sandbox.write`, {path} doesn't exist, so it stays closed; make it first"
+        ));
     }
     print(format_args!(
         "No problems in the config, {}, {} and {}.",

@@ -35,7 +35,7 @@ pub struct CheckReport {
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
     SetupFailed,
-    /// The line of output that reports the denial.
+    /// What was denied, or the line of output that reports it.
     SandboxDenied(String),
     /// The shell could not find or start the command.
     CommandUnavailable,

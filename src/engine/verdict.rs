@@ -296,7 +296,7 @@ impl fmt::Display for Obstacle {
             ),
             Self::SandboxDenied(line) => write!(
                 f,
-                "The sandbox may have denied it ({}); [sandbox] in the config opens a path",
+                "The sandbox may have denied it ({}); [sandbox] in the config opens paths, hosts and ports",
                 headline(line, 200)
             ),
             Self::CommandUnavailable => f.write_str(

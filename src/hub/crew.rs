@@ -10,6 +10,7 @@ use super::redact::Secrets;
 use crate::backend::{self, Backend};
 use crate::engine::Take;
 use crate::rules::Rules;
+use crate::sandbox::network::Network;
 use crate::store::RunId;
 use crate::turn::Failure;
 use crate::workspace::Repo;
@@ -20,6 +21,7 @@ pub(super) struct Crew {
     /// `None` for a team that has no tools.
     pub repo: Option<Repo>,
     pub rules: Arc<Rules>,
+    pub network: Arc<Network>,
     pub secrets: Secrets,
     /// The project's AGENTS.md and CLAUDE.md.
     pub instructions: Option<String>,
@@ -37,11 +39,13 @@ impl Crew {
     ) -> Self {
         repo.iter().for_each(|repo| secrets.add_copied_files(repo));
         let instructions = project.catalog.instructions();
+        let rules = Arc::new(rules);
         Self {
+            network: project.network(rules.clone()),
             project,
             run,
             repo,
-            rules: Arc::new(rules),
+            rules,
             secrets,
             instructions,
             board_writers: Writers::default(),

@@ -46,7 +46,9 @@ pub(super) enum Footing {
         own: Option<Commit>,
         /// The slot that its agent's conversation knows.
         slot: Option<u32>,
-        /// Nothing has changed since the run's snapshot.
+        /// The snapshot of the user's files that the run's changes count from.
+        base: Commit,
+        /// Nothing has changed since that snapshot.
         untouched: bool,
     },
 }
@@ -161,6 +163,7 @@ fn footing(run: &Run, step: &Step, access: Access) -> Footing {
         parents,
         own,
         slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
+        base: base.clone(),
         untouched,
     }
 }

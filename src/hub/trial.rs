@@ -1,18 +1,20 @@
 //! A worktree of a run's result, for the operator to try things in. All of it blocks.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{self, Write as _};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use super::redact::Secrets;
+use tokio::sync::mpsc;
+
 use super::{Changes, Error, Project, Result};
 use crate::engine::Change;
 use crate::environment;
-use crate::sandbox::Sandbox;
 use crate::turn::Commit;
-use crate::workspace::{Saved, Worktree};
+use crate::workspace::{Idle, Repo, Saved, Worktree};
 
 pub struct Trial {
+    repo: Repo,
     worktree: Worktree,
     owner: String,
     project: Project,
@@ -25,7 +27,13 @@ impl Trial {
         changes.unless_in_place()?;
         let owner = format!("{}/try", changes.run);
         let worktree = changes.repo.checkout_to_try(&changes.to, &owner)?;
-        Ok(Self { worktree, owner, project: project.clone(), before: changes.to.clone() })
+        Ok(Self {
+            repo: changes.repo.clone(),
+            worktree,
+            owner,
+            project: project.clone(),
+            before: changes.to.clone(),
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -33,11 +41,11 @@ impl Trial {
     }
 
     /// Runs the set-up command if it is due, then `command`, or the operator's shell if that is
-    /// empty. Both get the terminal.
+    /// empty. That gets the terminal.
     pub fn run(&mut self, command: &[OsString]) -> Result<ExitStatus> {
         let setup = self.project.catalog.config.workspace.setup.as_ref();
         if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
-            if self.set_up(setup)?.success() {
+            if self.set_up(setup)? {
                 self.worktree.setup_done(setup)?;
             }
             self.before = self.worktree.commit("Set up", &self.owner)?.commit;
@@ -57,14 +65,22 @@ impl Trial {
     }
 
     /// It runs what agents wrote before the operator has asked for anything, so as it would in a step.
-    fn set_up(&self, setup: &str) -> Result<ExitStatus> {
-        let (places, config) = (&self.project.catalog.places, &self.project.catalog.config);
-        let mut command = self.command("bash".as_ref(), &["-c".into(), setup.into()]);
-        environment::change(&mut command, &Vec::from_iter(Secrets::of(config).withheld()));
-        let sandbox = Sandbox::new(places, config, self.worktree.root(), &[]);
-        let confined = sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command));
-        let status = confined.and_then(|()| command.status());
-        status.map_err(|cause| Error::Usage(format!("can't start the set-up command: {cause}")))
+    fn set_up(&self, setup: &str) -> Result<bool> {
+        let place = Idle { folders: self.worktree.folders(), env: self.worktree.env() };
+        let (sender, mut chunks) = mpsc::unbounded_channel::<String>();
+        let ran = std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while let Some(text) = chunks.blocking_recv() {
+                    let _ = io::stderr().write_all(strip_ansi_escapes::strip_str(text).as_bytes());
+                }
+            });
+            self.project.run_outside_run(&self.repo, setup, place, Some(sender))
+        })?;
+        if !ran.exit.success() {
+            let cause = ran.cause().map(|denial| format!("\n{denial}")).unwrap_or_default();
+            let _ = writeln!(io::stderr(), "The set-up failed: {}.{cause}", ran.exit);
+        }
+        Ok(ran.exit.success())
     }
 
     fn spawn(&self, program: &OsStr, args: &[OsString]) -> Result<ExitStatus> {

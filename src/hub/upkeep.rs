@@ -1,5 +1,6 @@
 //! Setting a project up for worktrees, and letting go of what its runs keep. All of it blocks.
 
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::COMMAND_TIMEOUT;
@@ -8,11 +9,10 @@ use super::{Changes, Error, Project, Result};
 use crate::backend::confinement;
 use crate::catalog::WorkspaceConfig;
 use crate::engine::{Run, Step};
-use crate::sandbox::Sandbox;
 use crate::store::RunId;
 use crate::text::cut_middle;
-use crate::tools::shell::{self, Shell};
-use crate::workspace::{self, Collected, Idle, Interrupted, UnrecordedKind, UnrecordedWork};
+use crate::tools::shell::{self, Ran, Shell};
+use crate::workspace::{self, Collected, Idle, Interrupted, Repo, UnrecordedKind, UnrecordedWork};
 
 /// Changes that only a run holds, and that discarding the run would lose.
 pub struct AtStake {
@@ -115,34 +115,50 @@ impl Project {
     /// Removes the idle worktrees, and what only discarded runs needed.
     pub fn collect_garbage(&self) -> Result<Collected> {
         let repo = self.repo()?;
-        Ok(match &self.catalog.config.workspace.teardown {
-            Some(command) => repo.gc(Some(&|idle| self.tear_down(command, idle)))?,
+        let mut collected = match &self.catalog.config.workspace.teardown {
+            Some(command) => repo.gc(Some(&|idle| self.tear_down(&repo, command, idle)))?,
             None => repo.gc(None)?,
-        })
+        };
+        if let Err(cause) = self.downloads().clear() {
+            collected.problems.push(format!("the set-up's downloads stay: {cause}"));
+        }
+        Ok(collected)
     }
 
-    fn tear_down(&self, command: &str, idle: Idle) -> std::result::Result<(), String> {
-        let (places, config) = (&self.catalog.places, &self.catalog.config);
-        let secrets = Secrets::of(config);
+    /// Runs the set-up or the teardown in a worktree that no run is using. Blocks.
+    pub(super) fn run_outside_run(
+        &self,
+        repo: &Repo,
+        command: &str,
+        Idle { folders, env }: Idle,
+        printed: Option<mpsc::UnboundedSender<String>>,
+    ) -> Result<Ran> {
+        let config = &self.catalog.config;
         let shell = Shell {
             command: command.to_owned(),
             input: None,
-            cwd: idle.cwd.clone(),
-            env: idle.env.into_iter().chain(secrets.withheld()).collect(),
+            cwd: folders.cwd.clone(),
+            env: env.into_iter().chain(Secrets::of(config).withheld()).collect(),
             timeout: config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
-            sandbox: Sandbox::new(places, config, &idle.root, &[]),
+            sandbox: self.sandbox_outside_run(repo, folders)?,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|cause| format!("can't start a runtime: {cause}"))?;
-        let ran = runtime.block_on(shell::run(shell, &CancellationToken::new(), None));
+        let runtime =
+            runtime.map_err(|cause| Error::Usage(format!("can't start `{command}`: {cause}")))?;
+        Ok(runtime.block_on(shell::run(shell, &CancellationToken::new(), printed)))
+    }
+
+    fn tear_down(&self, repo: &Repo, command: &str, idle: Idle) -> std::result::Result<(), String> {
+        let cwd = idle.folders.cwd.clone();
+        let ran = self.run_outside_run(repo, command, idle, None).map_err(|it| it.to_string())?;
         if ran.exit.success() {
             return Ok(());
         }
         Err(format!(
             "`{command}` failed in {} ({}); mend or unset workspace.teardown\n{}",
-            idle.cwd.display(),
+            cwd.display(),
             ran.exit,
-            cut_middle(secrets.redact(ran.explained()).trim_end(), 1_000)
+            cut_middle(self.redact(ran.explained()).trim_end(), 1_000)
         ))
     }
 }

@@ -10,6 +10,8 @@ use globset::{GlobBuilder, GlobMatcher, GlobSet};
 
 use super::Effect;
 
+const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
+
 /// Where a step works, as far as path rules need to know.
 ///
 /// Rules are written for the user's checkout, so a file in a worktree is judged by the path that
@@ -141,6 +143,15 @@ impl PathPattern {
         is_covered(&path, &self.absolute) || from_bases.any(|it| is_covered(it, &self.relative))
     }
 
+    /// The part of each absolute glob that comes before its first wildcard.
+    pub fn fixed_folders(&self) -> Vec<PathBuf> {
+        let fixed = |glob: &GlobMatcher| {
+            let parts = Path::new(glob.glob().glob()).iter();
+            parts.take_while(|part| !part.to_string_lossy().contains(WILDCARDS)).collect()
+        };
+        self.absolute.iter().map(fixed).collect()
+    }
+
     /// Absolute patterns that match in the workspace what this one matches in the checkout.
     pub fn moved_to_workspace(&self, roots: &Roots) -> Vec<String> {
         let mut rests = Vec::new();
@@ -199,7 +210,7 @@ fn globs_under(folder: &Path, pattern: &str, effect: Effect) -> Vec<String> {
         ("", []) => "/**".to_owned(),
         (start, _) => [&[start], rest].concat().join("/"),
     };
-    let fixed = parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])).count();
+    let fixed = parts.iter().take_while(|part| !part.contains(WILDCARDS)).count();
     let real = (0..=fixed).rev().filter(|_| effect.restricts()).find_map(|length| {
         let start = folder.join(parts[..length].join("/")).canonicalize().ok()?;
         Some(glob(&start, &parts[length..]))

@@ -1,7 +1,7 @@
 //! One permission rule, in Claude Code's syntax: `Bash(cargo test *)`, `Read(./secrets/**)`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -149,6 +149,17 @@ impl Rule {
     pub(crate) fn covers_path(&self, path: &Path, roots: &Roots) -> bool {
         let Target::Path(pattern) = &self.target else { return self.is_blanket() };
         pattern.covers(path, roots)
+    }
+
+    /// Whether this names certain paths, as opposed to a whole tool.
+    pub(crate) fn is_about_paths(&self) -> bool {
+        matches!(self.target, Target::Path(_))
+    }
+
+    /// For a rule with an absolute path, the paths that come before its first wildcard.
+    pub(crate) fn fixed_folders(&self) -> Vec<PathBuf> {
+        let Target::Path(pattern) = &self.target else { return Vec::new() };
+        pattern.fixed_folders()
     }
 
     pub(crate) fn covers_name(&self, name: &str) -> bool {

@@ -1,17 +1,21 @@
-//! Works out how a worktree is laid over the user's checkout, and what of the checkout stays visible.
+//! Shows a command its worktree at the path of the user's checkout.
+//!
+//! Editable installs, copied virtualenvs and absolute paths all name the checkout. With the worktree
+//! mounted there, they reach the run's files, and nothing can test the checkout by accident.
 
 use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
+use super::policy::{Files, View};
+
 /// These write to the project's virtualenv, so the user's own must not be in their way.
 const ENVIRONMENT_TOOLS: [&str; 6] = ["uv", "poetry", "pdm", "pipenv", "venv", "virtualenv"];
 
-/// The checkout that a worktree stands in for.
+/// What stays visible of a checkout that a worktree covers.
 #[derive(Clone, Debug)]
 pub struct Cover {
-    pub checkout: PathBuf,
     /// The folders in the checkout that stay readable at their own paths.
     pub shared: Vec<PathBuf>,
     /// The checkout's virtualenvs. One stays readable for a command that names it by its path, or
@@ -22,67 +26,64 @@ pub struct Cover {
     pub git_objects: Option<(PathBuf, PathBuf)>,
 }
 
-/// The mounts for one command.
-pub(super) struct Mounts {
-    pub worktree: PathBuf,
-    pub checkout: PathBuf,
-    /// In order, after the worktree has been mounted over the checkout.
-    pub kept: Vec<Mount>,
-}
-
-pub(super) struct Mount {
-    /// Relative to the real checkout.
-    pub source: PathBuf,
-    pub target: PathBuf,
-    pub writable: bool,
-}
-
 impl Cover {
-    /// Whether covering the checkout leaves these paths reachable. A mount needs a folder to go on,
-    /// and a placeholder for a single file would become part of the worktree's changes.
-    pub(super) fn can_keep(&self, worktree: &Path, opened: &[PathBuf]) -> bool {
-        let mut inside = opened.iter().filter(|path| path.starts_with(&self.checkout));
-        !worktree.starts_with(&self.checkout)
-            && inside.all(|path| *path != self.checkout && (path.is_dir() || !path.exists()))
+    /// Whether covering the checkout leaves the opened paths reachable. A mount needs something to
+    /// go on, and a placeholder for a single file would become part of the worktree's changes.
+    pub(super) fn can_keep<'a>(
+        checkout: &Path,
+        worktree: &Path,
+        mut opened: impl Iterator<Item = &'a PathBuf>,
+    ) -> bool {
+        let can_keep = |path: &PathBuf| match path.strip_prefix(checkout) {
+            Ok(inside) if inside.as_os_str().is_empty() => false,
+            Ok(inside) => path.is_dir() || !path.exists() || worktree.join(inside).is_file(),
+            Err(_) => true,
+        };
+        !worktree.starts_with(checkout) && opened.all(can_keep)
     }
 
-    /// Plans the mounts for a command line, and makes the empty folders that they go on.
-    pub(super) fn mounts(
+    /// Covers the checkout for one command line, and makes the empty folders that mounts go on.
+    pub(super) fn add_to(
         &self,
+        files: &mut Files,
+        checkout: &Path,
         worktree: &Path,
-        command_line: &str,
-        search_path: &str,
-        readable: &[PathBuf],
-        writable: &[PathBuf],
-    ) -> Mounts {
+        opened: &[&PathBuf],
+        line: &str,
+    ) {
+        let search_path = std::env::var("PATH").unwrap_or_default();
         let makes_its_own =
-            command_line.split([' ', ';', '&', '|']).any(|word| ENVIRONMENT_TOOLS.contains(&word));
+            line.split([' ', ';', '&', '|']).any(|word| ENVIRONMENT_TOOLS.contains(&word));
         let named = self.virtualenvs.iter().filter(|venv| {
-            let own = venv.strip_prefix(&self.checkout).map(|path| worktree.join(path));
+            let own = venv.strip_prefix(checkout).map(|path| worktree.join(path));
             let venv = venv.to_string_lossy();
-            (command_line.contains(&*venv) || (search_path.contains(&*venv) && !makes_its_own))
+            (line.contains(&*venv) || (search_path.contains(&*venv) && !makes_its_own))
                 && own.is_ok_and(|own| !own.join("pyvenv.cfg").exists())
         });
-        let readable = self.shared.iter().chain(named).chain(readable).map(|path| (path, false));
-        let mut paths: Vec<_> = readable.chain(writable.iter().map(|path| (path, true))).collect();
-        paths.sort();
-
-        let mut kept: Vec<Mount> = Vec::new();
-        for (target, writable) in paths {
-            let Ok(source) = target.strip_prefix(&self.checkout) else { continue };
-            let is_in_mount = kept.iter().any(|outer| target.starts_with(&outer.target));
-            if target.exists()
-                && (is_in_mount || (target.is_dir() && make_folder(worktree, source)))
-            {
-                kept.push(Mount { source: source.to_owned(), target: target.clone(), writable });
+        files.set(checkout, View::Replaced { source: worktree.to_owned(), writable: true });
+        for folder in self.shared.iter().chain(named).chain(opened.iter().copied()) {
+            if folder.starts_with(checkout) && folder.is_dir() {
+                files.read(folder);
             }
         }
-        if let Some((objects, target)) = self.git_objects.as_ref().filter(|it| it.0.is_dir())
-            && let Ok(source) = objects.strip_prefix(&self.checkout)
-        {
-            kept.push(Mount { source: source.to_owned(), target: target.clone(), writable: false });
+        if let Some((objects, target)) = self.git_objects.as_ref().filter(|it| it.0.is_dir()) {
+            files.set(target, View::Replaced { source: objects.clone(), writable: false });
         }
-        Mounts { worktree: worktree.to_owned(), checkout: self.checkout.clone(), kept }
+
+        let mut outer: Option<&Path> = None;
+        let mut unreachable = Vec::new();
+        for (path, view) in files.entries().filter(|(path, _)| *path != checkout) {
+            let Ok(inside) = path.strip_prefix(checkout) else { continue };
+            if outer.is_some_and(|outer| path.starts_with(outer)) {
+                continue;
+            }
+            if *view != View::Hidden && path.is_dir() && make_folder(worktree, inside) {
+                outer = Some(path);
+            } else {
+                unreachable.push(path.to_owned());
+            }
+        }
+        unreachable.iter().for_each(|path| files.unset(path));
     }
 }
 

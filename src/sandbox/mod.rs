@@ -1,57 +1,66 @@
-//! Holds a command, and all that it starts, to the places that its work needs.
+//! Holds a command, and all that it starts, to what its work needs.
 //!
-//! The rules judge what a command says; this binds what it does. docs/security.md has what holds where.
+//! The rules judge what a command says, and the sandbox binds what it does. A [`Sandbox`] lasts for
+//! one attempt. For each command it works out a policy, which is plain data, and has this system's
+//! [`Mechanism`] enforce it. What is enforced is never assumed: [`Protection::here`] tries it out.
+//! If a sandbox that should work can't be built, the command doesn't run.
+//!
+//! docs/security.md describes the result as users see it.
 
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux makes the mounts"))]
+mod bounds;
+mod caches;
 mod cover;
-#[cfg(target_os = "linux")]
-mod linux;
-#[cfg(target_os = "linux")]
-mod mounts;
+mod denial;
+mod downloads;
+mod home;
 pub mod network;
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Landlock reads the grants"))]
-mod reach;
+mod policy;
+mod probe;
+mod restricted;
+mod secrets;
+mod supervisor;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "macos/mod.rs")]
+mod system;
 mod temp;
-mod usual;
 
-use std::ffi::OsStr;
-use std::io;
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{env, fmt, fs, io};
 
+use self::bounds::Bounds;
+pub use self::bounds::Workplace;
+pub use self::caches::CacheFolders;
+use self::caches::Caches;
 pub use self::cover::Cover;
-#[cfg(target_os = "linux")]
-use self::linux as system;
-pub use self::reach::Outline;
-use self::reach::Reach;
+pub use self::denial::Denial;
+pub use self::downloads::Downloads;
+use self::home::Home;
+use self::network::{Gateway, proxy_variables};
+use self::policy::{Connection, Files, Policy};
+pub use self::probe::Protection;
+use self::restricted::Restriction;
+pub use self::supervisor::Supervisor;
+use self::supervisor::{Endpoints, Pending};
+pub use self::system::run_if_helper;
 use self::temp::Temp;
 pub use self::temp::sweep;
 use crate::catalog::{Config, Places};
+use crate::environment::{self, Variable};
+use crate::rules::Tool;
 
 /// The tool under whose name a program asks to run a command outside its own sandbox.
 pub const UNSANDBOXED: &str = "Unsandboxed";
 
-/// For the Bash tool's description.
-pub(crate) const NOTICE: &str = "Commands run in a sandbox, and can write only to the workspace, \
-    the shared folders, package caches and $TMPDIR. Use $TMPDIR, not /tmp.";
+/// A command that begins with this line asks for permission, and then runs as [`Privilege::Granted`].
+pub const ASK_OPERATOR: &str = "# ask-operator";
 
-/// After an output that looks like a denial.
-pub(crate) const HINT: &str = "The sandbox may have denied this. A command can write only to its \
-    workspace, the shared folders, package caches and $TMPDIR, and can't read keys or reach \
-    sockets such as Docker's. The operator can add a path to `write` or `read` under [sandbox] in \
-    the config, and check it with `harness-tui validate`.";
-
-/// The last two are git's, when it can't read the key that it signs with.
-const DENIALS: [&str; 7] = [
-    "read-only file system",
-    "permission denied",
-    "eacces",
-    "operation not permitted",
-    "accessdenied",
-    "couldn't load public key",
-    "gpg failed to sign",
-];
+/// What agents are told about the sandbox.
+pub const NOTICE: &str = "Commands run in a sandbox. They can write only to the workspace, the \
+    shared folders, package caches and $TMPDIR, and can't read the home folder.";
 
 /// How far a command is trusted, which decides how much of the operator's machine it gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,149 +75,251 @@ pub enum Privilege {
     Logins,
 }
 
-/// The bounds of one attempt's commands. Clones share one temp folder, which goes with the last.
-#[derive(Clone, Debug)]
-pub struct Sandbox {
-    inner: Arc<Inner>,
-    /// Set if its commands see the workspace at the checkout's path too.
-    cover: Option<Cover>,
+/// A way in which a system can enforce a policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mechanism {
+    Namespaces,
+    Landlock,
+    Seatbelt,
 }
+
+/// A program to run in the sandbox.
+#[derive(Clone, Debug)]
+pub struct Invocation {
+    /// The program and its arguments.
+    pub argv: Vec<String>,
+    /// Changes to our own environment.
+    pub env: Vec<Variable>,
+    pub privilege: Privilege,
+}
+
+/// The bounds of one attempt's commands. Clones share a temp folder and caches, which are made for
+/// the first command and released with the last clone.
+#[derive(Clone, Debug)]
+pub struct Sandbox(Arc<Shared>);
 
 #[derive(Debug)]
-struct Inner {
-    reach: Reach,
-    temp: OnceLock<Temp>,
+struct Shared {
+    bounds: Bounds,
+    /// The names under `sandbox.env`.
+    passed_variables: Vec<String>,
+    /// Whether the config opens anything that only [`Privilege::Granted`] gets.
+    opens_more: bool,
+    gateway: Gateway,
+    prepared: Mutex<Option<Arc<Prepared>>>,
 }
 
-/// How much this system can enforce, the least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Strength {
-    /// Reading and writing, but for `truncate(2)`.
-    Opens,
-    Files,
-    /// Also signals, and abstract sockets.
-    Signals,
-    /// Also sockets that have a path.
-    Whole,
+/// What all commands of an attempt share.
+#[derive(Debug)]
+struct Prepared {
+    can_mount: bool,
+    home: Home,
+    caches: Caches,
+    temp: Temp,
+    restricted: Vec<(PathBuf, Restriction)>,
 }
 
 impl Sandbox {
-    /// `None` if it is turned off.
+    /// Returns `None` if the config turns the sandbox off.
     pub fn new(
         places: &Places,
         config: &Config,
-        workspace: &Path,
-        shared: &[PathBuf],
+        workplace: Workplace,
+        gateway: Gateway,
     ) -> Option<Self> {
-        config.sandbox.enabled.then(|| {
-            let reach = Reach::new(places, config, workspace, shared);
-            Self { inner: Arc::new(Inner { reach, temp: OnceLock::new() }), cover: None }
-        })
+        let settings = Some(&config.sandbox).filter(|settings| settings.enabled)?;
+        Some(Self(Arc::new(Shared {
+            bounds: Bounds::new(places, config, workplace),
+            passed_variables: settings.env.clone(),
+            opens_more: !(settings.write.is_empty()
+                && settings.ports.is_empty()
+                && settings.env.is_empty()),
+            gateway,
+            prepared: Mutex::default(),
+        })))
     }
 
-    /// Has commands find their worktree at the path of the checkout, where that is possible.
-    pub fn covering(self, cover: Cover) -> Self {
-        Self { cover: self.can_cover(&cover).then_some(cover), ..self }
+    /// Whether commands need no permission: they can't leave the sandbox, and all that they do in
+    /// it can be rewound.
+    pub fn replaces_asking(&self) -> bool {
+        let Workplace { workspace, checkout, .. } = &self.0.bounds.workplace;
+        workspace != checkout && matches!(Protection::here(), Protection::Sealed(_))
     }
 
-    /// Whether this system can mount the worktree over the checkout, and keep what the config opens.
-    pub fn can_cover(&self, cover: &Cover) -> bool {
-        let reach = &self.inner.reach;
-        self.holds() && cover.can_keep(reach.workspace(), reach.opened()) && mounts::is_available()
+    /// Whether commands find their worktree at the checkout's path.
+    pub fn covers_checkout(&self) -> bool {
+        Protection::here().mechanism() == Some(Mechanism::Namespaces)
+            && self.0.bounds.cover().is_some()
     }
 
-    /// Why paths that the config opens for writing would stay closed, wholly or in part.
-    pub fn shortfalls(places: &Places, config: &Config) -> Vec<String> {
-        let sandbox = Self::new(places, config, &places.state.join("workspaces"), &[]);
-        sandbox.filter(Self::holds).map(|it| it.inner.reach.shortfalls()).unwrap_or_default()
+    /// Whether a command that was allowed gets more than one that wasn't.
+    pub fn opens_more(&self) -> bool {
+        self.0.opens_more
     }
 
-    /// For a program that has a sandbox of its own.
-    pub fn outline(&self) -> Outline {
-        self.inner.reach.outline()
-    }
-
-    /// Whether we can enforce it on this system.
-    pub(crate) fn holds(&self) -> bool {
-        Strength::here().is_some()
-    }
-
-    /// Makes `command` start inside. If this system has a sandbox and that fails, it doesn't start.
-    pub fn confine(&self, command: &mut Command) -> io::Result<()> {
-        if !self.holds() {
-            return Ok(());
+    /// What an agent should know about its commands here, if anything binds them.
+    pub fn notice(&self) -> Option<String> {
+        let mut notice = Protection::here().mechanism().map(|_| NOTICE.to_owned())?;
+        if let Protection::Sealed(_) = Protection::here() {
+            notice += " They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
+                       this machine's servers, they reach those that the same command has started.";
         }
-        let temp = self.temp()?;
-        command.env("TMPDIR", temp);
-        let (reach, grants) = (&self.inner.reach, self.inner.reach.grants(temp));
-        // A project that was moved during the run has left nothing to cover.
-        if let Some(cover) = self.cover.as_ref().filter(|cover| cover.checkout.is_dir()) {
-            let line = Vec::from_iter(command.get_args().map(OsStr::to_string_lossy)).join(" ");
-            // Under the cover, the user's own PATH leads to the right places again.
-            let path = std::env::var("PATH").unwrap_or_default();
-            if path.contains(&*cover.checkout.to_string_lossy()) {
-                command.env("PATH", &path);
+        if self.replaces_asking() && self.opens_more() {
+            notice += &format!(
+                " The operator has opened some local ports, paths or secret variables. A command \
+                 that needs them must begin with the line `{ASK_OPERATOR}`, unless it is the check."
+            );
+        }
+        Some(notice)
+    }
+
+    /// The files of the workspace that its commands can't read. Blocks.
+    pub fn unreadable_files(&self) -> io::Result<Vec<PathBuf>> {
+        let Workplace { workspace, deny, ask, .. } = &self.0.bounds.workplace;
+        if !deny.iter().chain(ask).any(|rule| rule.is_about_paths() && rule.is_for(Tool::Read)) {
+            return Ok(Vec::new());
+        }
+        let prepared = self.prepared()?;
+        let unreadable =
+            prepared.restricted.iter().filter(|it| it.1 != Restriction::WritableIfAllowed);
+        Ok(unreadable
+            .filter_map(|(path, _)| Some(path.strip_prefix(workspace).ok()?.to_owned()))
+            .collect())
+    }
+
+    /// Gives up the temp folder and the caches, so that another sandbox can use the latter. The next
+    /// command gets them anew.
+    pub fn release(&self) {
+        self.0.prepared.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    /// A file without a name that a command may open again as `/dev/stdin`. Blocks.
+    pub fn temp_file(&self) -> io::Result<fs::File> {
+        tempfile::tempfile_in(self.prepared()?.temp.path())
+    }
+
+    /// A command that starts inside the sandbox, and what must accompany it. Blocks.
+    pub fn confine(&self, invocation: Invocation) -> io::Result<(Command, Supervisor)> {
+        let mut variables = self.variables(&invocation);
+        let Invocation { argv, privilege, .. } = invocation;
+        let Some(mechanism) = Protection::here().mechanism() else {
+            return Ok((unconfined(&argv, &variables)?, Supervisor::default()));
+        };
+        let (Shared { bounds, gateway, .. }, prepared) = (&*self.0, self.prepared()?);
+        let mut files = bounds.files(&prepared, privilege, &argv.join(" "));
+        bounds.restrict(&mut files, &prepared.restricted, privilege);
+        open_build_folder(&mut files, &variables, &bounds.workplace.checkout);
+        variables.extend(prepared.home.redirect(&mut files, &prepared.caches, privilege)?);
+        let has_own_tmp = prepared.can_mount && !files.shows(Path::new("/tmp"));
+        let temp = if has_own_tmp { Path::new("/tmp") } else { prepared.temp.path() };
+        if !has_own_tmp {
+            files.write(temp);
+        }
+        variables.push(("TMPDIR".to_owned(), Some(temp.display().to_string())));
+
+        let (connection, open_proxy) = match (privilege, Protection::here()) {
+            (Privilege::Logins, Protection::Sealed(_)) => {
+                (Connection::Open, Some(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?))
             }
-            let mounts =
-                cover.mounts(reach.workspace(), &line, &path, reach.opened(), &grants.write);
-            mounts::arrange(command, &mounts)?;
+            (_, Protection::Sealed(_)) => {
+                (Connection::Isolated { local_ports: gateway.local_ports(privilege) }, None)
+            }
+            _ => (Connection::Open, None),
+        };
+        let policy = Policy { files, connection };
+        let (overlays, scratch) = (prepared.caches.overlays(), prepared.temp.private());
+        let (mut command, starting) =
+            system::confine(mechanism, &argv, &policy, overlays, scratch)?;
+        let open_port = open_proxy.as_ref().map(TcpListener::local_addr).transpose()?;
+        let proxy_port = starting.proxy_port.or(open_port.map(|address| address.port()));
+        variables.extend(proxy_port.into_iter().flat_map(proxy_variables));
+        environment::change(&mut command, &variables);
+        let pending = Pending { starting, gateway: gateway.clone(), privilege, open_proxy };
+        Ok((command, Supervisor::new(pending, policy.files)))
+    }
+
+    /// The invocation's changes to the environment, and those that keep secrets from it.
+    fn variables(&self, Invocation { env: changes, privilege, .. }: &Invocation) -> Vec<Variable> {
+        let mut all: BTreeMap<_, _> = own_variables().map(|(name, it)| (name, Some(it))).collect();
+        all.extend(changes.iter().cloned());
+        let mut changes = changes.clone();
+        if *privilege < Privilege::Logins {
+            let set = all.into_iter().filter_map(|(name, value)| Some((name, value?)));
+            changes.extend(secrets::remove_from_variables(set));
         }
-        system::confine(command, &grants)
-    }
-
-    pub(crate) fn temp(&self) -> io::Result<&Path> {
-        if let Some(temp) = self.inner.temp.get() {
-            return Ok(temp.path());
+        for name in &self.0.passed_variables {
+            let value = env::var(name).ok().filter(|_| *privilege >= Privilege::Granted);
+            changes.push((name.clone(), value));
         }
-        let made = Temp::new()?;
-        Ok(self.inner.temp.get_or_init(|| made).path())
+        // Under the cover, the user's own PATH leads to the right places again.
+        let checkout = self.0.bounds.workplace.checkout.to_string_lossy();
+        let path =
+            env::var("PATH").ok().filter(|it| it.contains(&*checkout) && self.covers_checkout());
+        changes.extend(path.map(|path| ("PATH".to_owned(), Some(path))));
+        changes
+    }
+
+    fn prepared(&self) -> io::Result<Arc<Prepared>> {
+        let mut slot = self.0.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(prepared) = &*slot {
+            return Ok(prepared.clone());
+        }
+        let bounds = &self.0.bounds;
+        let (temp, can_mount) =
+            (Temp::new()?, Protection::here().mechanism() == Some(Mechanism::Namespaces));
+        let caches =
+            Caches::open(&bounds.workplace.caches, temp.private(), &bounds.home, can_mount)?;
+        let home = Home::new(&bounds.home, &caches, can_mount)?;
+        let mut prepared = Prepared { can_mount, home, caches, temp, restricted: Vec::new() };
+        let visible = || bounds.files(&prepared, Privilege::Granted, "");
+        prepared.restricted = restricted::find(&bounds.workplace, visible);
+        Ok(slot.insert(Arc::new(prepared)).clone())
     }
 }
 
-/// The line that tells of a denial. The kernel doesn't say who denied what, so this goes by wording.
-pub(crate) fn denial(output: &str, succeeded: bool) -> Option<&str> {
-    output.lines().find(|line| match line.to_lowercase() {
-        // As in `touch /x; echo done`, and not as in a search for these words.
-        line if succeeded => line.ends_with(": permission denied"),
-        line => DENIALS.iter().any(|words| line.contains(words)),
-    })
+/// A command for a program that runs outside any sandbox.
+pub fn unconfined(argv: &[String], variables: &[Variable]) -> io::Result<Command> {
+    let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(program);
+    environment::change(command.args(args), variables);
+    Ok(command)
 }
 
-/// For the operator, who may see no more of the output than this line.
-pub fn remark(denial: &str) -> String {
-    format!("The sandbox may have denied this ([sandbox] in the config opens a path): {denial}")
+/// Whether the user has any login that only [`Privilege::Logins`] gets.
+pub fn withholds_logins(home: &Path) -> bool {
+    !secrets::remove_from_variables(own_variables()).is_empty() || home::has_logins(home)
 }
 
-impl Strength {
-    /// `None` without Landlock.
-    pub fn here() -> Option<Self> {
-        static FOUND: LazyLock<Option<Strength>> = LazyLock::new(system::strength);
-        *FOUND
+fn own_variables() -> impl Iterator<Item = (String, String)> {
+    let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
+    env::vars_os().map(move |(name, value)| (text(name), text(value)))
+}
+
+/// The paths under `sandbox.write` that stay closed because they don't exist.
+pub fn missing_paths(places: &Places, config: &Config) -> Vec<PathBuf> {
+    let mut paths = bounds::expand(&config.sandbox.write, &places.home);
+    paths.retain(|path| config.sandbox.enabled && !path.exists());
+    paths
+}
+
+/// Lets Cargo build where `CARGO_TARGET_DIR` says, which for a worktree is a folder of its own.
+fn open_build_folder(files: &mut Files, changes: &[Variable], checkout: &Path) {
+    const NAME: &str = "CARGO_TARGET_DIR";
+    let changed = changes.iter().rfind(|(name, _)| name == NAME).map(|(_, value)| value.clone());
+    let folder = changed.unwrap_or_else(|| env::var(NAME).ok()).map(PathBuf::from);
+    if let Some(folder) = folder.filter(|it| it.is_absolute() && !it.starts_with(checkout))
+        && fs::create_dir_all(&folder).is_ok()
+    {
+        files.write(&folder);
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-mod system {
-    use super::{Command, Strength, io, reach::Grants};
-
-    pub fn strength() -> Option<Strength> {
-        None
-    }
-
-    pub fn confine(_: &mut Command, _: &Grants) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod mounts {
-    use super::{Command, cover::Mounts, io};
-
-    pub fn is_available() -> bool {
-        false
-    }
-
-    pub fn arrange(_: &mut Command, _: &Mounts) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
+impl fmt::Display for Mechanism {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Namespaces => "Linux namespaces",
+            Self::Landlock => "Landlock",
+            Self::Seatbelt => "Seatbelt",
+        })
     }
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use crate::paths::remove_all;
+
 const PREFIX: &str = "harness-tui-step-";
 /// Made only once the lock is held, so that no sweep takes a new folder for an abandoned one.
 const INNER: &str = "t";
@@ -14,22 +16,36 @@ const INNER: &str = "t";
 #[derive(Debug)]
 pub(super) struct Temp {
     path: PathBuf,
-    _folder: TempDir,
+    folder: TempDir,
     _lock: File,
 }
 
 impl Temp {
     pub fn new() -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir()?;
+        let parent = std::env::temp_dir().canonicalize()?;
+        let folder =
+            tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
         let (lock, path) = (File::open(folder.path())?, folder.path().join(INNER));
         lock.lock()?;
         fs::create_dir(&path)?;
-        Ok(Self { path, _folder: folder, _lock: lock })
+        Ok(Self { path, folder, _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The folder around it, which commands can't write to.
+    pub fn private(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// Commands may leave read-only folders, at which [`TempDir`] would give up.
+impl Drop for Temp {
+    fn drop(&mut self) {
+        let _ = remove_all(self.private());
     }
 }
 
@@ -43,7 +59,7 @@ pub fn sweep() {
             && path.join(INNER).exists()
             && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
         {
-            let _ = fs::remove_dir_all(path);
+            let _ = remove_all(&path);
         }
     }
 }

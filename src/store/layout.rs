@@ -88,6 +88,11 @@ impl Layout {
         self.places.project.join(".harness")
     }
 
+    /// Holds what the project's sandboxes keep from one run to the next. All of it can be made again.
+    pub fn sandbox(&self) -> PathBuf {
+        self.folder().join("sandbox")
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.folder().join("journal.db")
     }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::Preparation;
 use super::fence::{Fence, Place};
 use super::fetch::Fetch;
 use super::patch::PatchFilter;
 use super::shell::{self, Exit, Shell};
 use crate::rules::{Rule, Tool};
-use crate::sandbox;
+use crate::sandbox::{Denial, Privilege};
 use crate::turn::{Edit, Permission};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
@@ -40,6 +41,8 @@ pub struct Output {
     pub text: String,
     pub failed: bool,
     pub edit: Option<Edit>,
+    /// What the sandbox kept from a command, for the operator.
+    pub denials: Vec<Denial>,
 }
 
 /// Why the operator is asked, and the rules that would spare them the next time.
@@ -56,7 +59,13 @@ pub(super) struct Plan {
 
 pub(super) enum Work {
     Files(Box<FileWork>),
-    Shell { shell: Box<Shell>, is_plain: bool, filter: Box<PatchFilter> },
+    Shell {
+        shell: Box<Shell>,
+        reaches_out: bool,
+        /// What must be done before the command can run.
+        preparation: Option<Preparation>,
+        filter: Box<PatchFilter>,
+    },
     Fetch(Box<Fetch>),
 }
 
@@ -107,7 +116,7 @@ impl Call {
 
     /// Whether it could have an effect that no commit records, as on a database.
     pub fn reaches_out(&self) -> bool {
-        matches!(self.plan, Ok(Plan { work: Work::Shell { is_plain: false, .. }, .. }))
+        matches!(self.plan, Ok(Plan { work: Work::Shell { reaches_out: true, .. }, .. }))
     }
 
     pub fn ruling(&self) -> Ruling {
@@ -128,7 +137,12 @@ impl Call {
     pub async fn run(self, cancel: &CancellationToken) -> Output {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
-            Ok(Work::Shell { shell, filter, .. }) => Ok(run_shell(*shell, &filter, cancel).await),
+            Ok(Work::Shell { shell, preparation, filter, .. }) => {
+                if let Some(prepare) = preparation {
+                    prepare().await;
+                }
+                Ok(run_shell(*shell, &filter, cancel).await)
+            }
             Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(Output::done),
                 None => Err("[cancelled]".to_owned()),
@@ -151,21 +165,23 @@ impl Call {
 impl Output {
     /// For the operator, if the sandbox seems to have got in the way.
     pub fn hint(&self) -> Option<String> {
-        let output = self.text.strip_suffix(']')?.strip_suffix(sandbox::HINT)?;
-        sandbox::denial(output, !self.failed).map(sandbox::remark)
+        let remarks: Vec<_> = self.denials.iter().map(Denial::to_string).collect();
+        (!remarks.is_empty()).then(|| remarks.join("\n"))
     }
 
     pub fn failure(text: String) -> Self {
-        Self { text, failed: true, edit: None }
+        Self { text, failed: true, edit: None, denials: Vec::new() }
     }
 
     pub(super) fn done(text: String) -> Self {
-        Self { text, failed: false, edit: None }
+        Self { text, failed: false, edit: None, denials: Vec::new() }
     }
 }
 
 async fn run_shell(shell: Shell, filter: &PatchFilter, cancel: &CancellationToken) -> Output {
     let millis = shell.timeout.as_millis();
+    let can_ask =
+        matches!(&shell.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.opens_more());
     let ran = shell::run(shell, cancel, None).await;
     // `git diff` and `git log -p` print files that the command never named.
     let mut lines = vec![filter.apply(&ran.output).text.trim_end().to_owned()];
@@ -181,9 +197,9 @@ async fn run_shell(shell: Shell, filter: &PatchFilter, cancel: &CancellationToke
         )),
         exit => lines.push(format!("[{exit}]")),
     }
-    lines.extend(ran.denial.map(|_| format!("[{}]", sandbox::HINT)));
+    lines.extend(ran.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
     lines.retain(|line| !line.is_empty());
-    Output { text: lines.join("\n"), failed: !ran.exit.success(), edit: None }
+    Output { text: lines.join("\n"), failed: !ran.exit.success(), edit: None, denials: ran.denials }
 }
 
 pub(super) async fn blocking<T: Send + 'static>(

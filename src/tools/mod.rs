@@ -23,6 +23,8 @@ mod walk;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+
 pub use call::{Call, Clearance, Output, Ruling};
 pub use fence::steers_agents;
 pub use foreign::Original;
@@ -42,6 +44,10 @@ pub const REDACTED: &str = "[redacted]";
 
 /// About how many bytes a tool gives back at most.
 pub const OUTPUT_LIMIT: usize = 50_000;
+
+/// Work that is put off until a command needs it, such as the set-up for an agent that may never
+/// run a test.
+pub type Preparation = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// Everything that bounds what one step may do.
 #[derive(Clone)]
@@ -70,4 +76,6 @@ pub struct Scope {
     pub env: Vec<Variable>,
     /// What the Bash tool's commands run in.
     pub sandbox: Option<Sandbox>,
+    /// Is awaited before each command that does more than plainly read.
+    pub preparation: Option<Preparation>,
 }

@@ -5,18 +5,17 @@ use std::io;
 use std::os::unix::fs::FileExt as _;
 use std::os::unix::process::ExitStatusExt as _;
 use std::path::PathBuf;
-use std::process::Stdio;
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt as _;
 use tokio::net::unix::pipe;
-use tokio::process::Command;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::process::Tree;
-use crate::environment::{self, Variable};
-use crate::sandbox::{self, Sandbox};
+use crate::environment::Variable;
+use crate::sandbox::{self, Denial, Invocation, Privilege, Sandbox, Supervisor};
 use crate::text;
 
 /// Bytes of output kept from each end.
@@ -43,7 +42,7 @@ pub struct Shell {
     pub cwd: PathBuf,
     pub env: Vec<Variable>,
     pub timeout: Duration,
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: Option<(Sandbox, Privilege)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +50,8 @@ pub struct Ran {
     pub exit: Exit,
     /// Standard output and standard error, with a marked cut in the middle if they are long.
     pub output: String,
-    /// The line of its output that tells of something that its sandbox may have denied.
-    pub denial: Option<String>,
+    /// What its sandbox kept from it, or seems to have.
+    pub denials: Vec<Denial>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,17 +90,20 @@ pub async fn run(
     cancel: &CancellationToken,
     on_output: Option<mpsc::UnboundedSender<String>>,
 ) -> Ran {
+    let not_run = |exit| Ran { exit, output: String::new(), denials: Vec::new() };
     if cancel.is_cancelled() {
-        return Ran { exit: Exit::Cancelled, output: String::new(), denial: None };
+        return not_run(Exit::Cancelled);
     }
-    let started = shell.stdin().and_then(|stdin| Tree::spawn_merged(shell.to_command()?, stdin));
-    let (mut tree, mut pipe) = match started {
+    let (mut tree, mut pipe, mut supervisor) = match shell.start().await {
         Ok(started) => started,
         Err(error) => {
-            let reason = format!("can't start bash in {}: {error}", shell.cwd.display());
-            return Ran { exit: Exit::Failed(reason), output: String::new(), denial: None };
+            return not_run(Exit::Failed(format!(
+                "can't start bash in {}: {error}",
+                shell.cwd.display()
+            )));
         }
     };
+    let connected = supervisor.connect().await;
     let mut capture = Capture { listener: on_output, ..Capture::default() };
     let ended = CancellationToken::new();
     let supervise = async {
@@ -110,7 +112,7 @@ pub async fn run(
                 Ok(status) => status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code),
                 Err(error) => Exit::Failed(format!("lost track of bash: {error}")),
             },
-            () = tokio::time::sleep(shell.timeout) => Exit::TimedOut,
+            () = working_for(shell.timeout, supervisor.asking()) => Exit::TimedOut,
             () = cancel.cancelled() => Exit::Cancelled,
         };
         tree.end().await;
@@ -130,45 +132,79 @@ pub async fn run(
     };
     let (exit, ()) = tokio::join!(supervise, listen);
     let output = capture.finish();
-    let may_be_denied = shell.sandbox.iter().any(Sandbox::holds) && exit != NOT_EXECUTABLE;
-    let denial = sandbox::denial(&output, exit.success()).filter(|_| may_be_denied);
-    Ran { denial: denial.map(str::to_owned), exit, output }
+    if let Err(error) = connected {
+        let cause = text::headline(&output, 300);
+        return not_run(Exit::Failed(format!("{error} ({cause}); `harness-tui doctor` tests it")));
+    }
+    let mut denials = supervisor.finish(&output, exit.success()).await;
+    denials.retain(|denial| exit != NOT_EXECUTABLE || !matches!(denial, Denial::File(_)));
+    Ran { exit, output, denials }
+}
+
+/// Ends after `limit`. The time in which the command waits for the operator doesn't count.
+async fn working_for(mut limit: Duration, asking: Option<watch::Receiver<bool>>) {
+    if let Some(mut asking) = asking {
+        loop {
+            let began = Instant::now();
+            let asked = async { asking.wait_for(|is_asking| *is_asking).await.is_ok() };
+            let asked = tokio::time::timeout(limit, asked).await;
+            limit = limit.saturating_sub(began.elapsed());
+            if asked != Ok(true) || asking.wait_for(|is_asking| !is_asking).await.is_err() {
+                break;
+            }
+        }
+    }
+    tokio::time::sleep(limit).await;
 }
 
 impl Ran {
+    /// The denial that is the likely reason why the command failed.
+    pub fn cause(&self) -> Option<&Denial> {
+        self.denials.iter().find(|denial| !self.exit.success() && denial.explains(&self.output))
+    }
+
     /// The output, with the likely cause if the sandbox made the command fail.
     pub fn explained(&self) -> String {
-        match self.denial.is_some() && !self.exit.success() {
-            true => format!("{}\n[{}]", self.output.trim_end(), sandbox::HINT),
-            false => self.output.clone(),
+        match self.cause() {
+            Some(denial) => format!("{}\n[{}]", self.output.trim_end(), denial.advice(false)),
+            None => self.output.clone(),
         }
     }
 }
 
 impl Shell {
+    async fn start(&self) -> io::Result<(Tree, pipe::Receiver, Supervisor)> {
+        let shell = self.clone();
+        let prepare = move || Ok::<_, io::Error>((shell.to_command()?, shell.stdin()?));
+        let ((command, supervisor), stdin) = tokio::task::spawn_blocking(prepare).await??;
+        let (tree, output) = Tree::spawn_merged(command.into(), stdin)?;
+        Ok((tree, output, supervisor))
+    }
+
     /// A file, which a command needn't read to its end.
     fn stdin(&self) -> io::Result<Stdio> {
         let Some(input) = &self.input else { return Ok(Stdio::null()) };
-        // Where the command may open it again, as `/dev/stdin`.
         let file = match &self.sandbox {
-            Some(sandbox) => tempfile::tempfile_in(sandbox.temp()?)?,
+            Some((sandbox, _)) => sandbox.temp_file()?,
             None => tempfile::tempfile()?,
         };
         file.write_all_at(input.as_bytes(), 0)?;
         Ok(file.into())
     }
 
-    fn to_command(&self) -> io::Result<Command> {
-        let mut command = Command::new("bash");
-        command.args(["--norc", "-c", "--", &self.command]).current_dir(&self.cwd).envs(UNATTENDED);
-        for name in UNSET.split(' ') {
-            command.env_remove(name);
-        }
-        environment::change(command.as_std_mut(), &self.env);
-        if let Some(sandbox) = &self.sandbox {
-            sandbox.confine(command.as_std_mut())?;
-        }
-        Ok(command)
+    fn to_command(&self) -> io::Result<(Command, Supervisor)> {
+        let argv = ["bash", "--norc", "-c", "--", &self.command].map(str::to_owned).to_vec();
+        let set = UNATTENDED.iter().map(|&(name, value)| (name.to_owned(), Some(value.to_owned())));
+        let unset = UNSET.split(' ').map(|name| (name.to_owned(), None));
+        let env: Vec<_> = set.chain(unset).chain(self.env.iter().cloned()).collect();
+        let (mut command, supervisor) = match &self.sandbox {
+            Some((sandbox, privilege)) => {
+                sandbox.confine(Invocation { argv, env, privilege: *privilege })?
+            }
+            None => (sandbox::unconfined(&argv, &env)?, Supervisor::default()),
+        };
+        command.current_dir(&self.cwd);
+        Ok((command, supervisor))
     }
 }
 

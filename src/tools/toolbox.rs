@@ -15,7 +15,7 @@ use super::shell::Shell;
 use super::spec::Spec;
 use super::{PatchFilter, REDACTED, Scope, bash, memory, read};
 use crate::rules::{Grant, Rule, Tool};
-use crate::sandbox::{self, Sandbox};
+use crate::sandbox::{Privilege, Sandbox};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -40,15 +40,22 @@ impl Toolbox {
             if let Some(only) = grant.only(tool) {
                 spec.description += &format!("\n{}", only.notice());
             }
-            if tool == Tool::Bash && self.scope.limit.read_only {
-                spec.description += &format!("\n{}", bash::READ_ONLY);
-            }
-            if tool == Tool::Bash && self.scope.sandbox.iter().any(Sandbox::holds) {
-                spec.description += &format!("\n{}", sandbox::NOTICE);
+            if tool == Tool::Bash {
+                spec.description.extend(self.shell_notices().iter().map(|it| format!("\n{it}")));
             }
             spec
         };
         self.tools().into_iter().map(describe).collect()
+    }
+
+    /// What the agent should know about the limits on its commands.
+    pub fn shell_notices(&self) -> Vec<String> {
+        let read_only = match self.scope.sandbox.iter().any(Sandbox::replaces_asking) {
+            true => bash::CHANGES_ARE_DROPPED,
+            false => bash::READ_ONLY,
+        };
+        let read_only = self.scope.limit.read_only.then(|| read_only.to_owned());
+        read_only.into_iter().chain(self.scope.sandbox.as_ref().and_then(Sandbox::notice)).collect()
     }
 
     /// Judges a call by the files as they are now, so prepare each just before it is to run.
@@ -143,11 +150,24 @@ impl Toolbox {
                 Work::text(move |cancel| grep.run(&fence, cancel))
             }
             Tool::Bash => {
-                let shell = Box::new(self.shell(subject, args, &fence)?);
-                let judgement = bash::judge(subject, &self.scope, &fence)?;
-                question = judgement.question;
-                let filter = Box::new(PatchFilter::of_step(&fence));
-                Work::Shell { shell, is_plain: judgement.is_plain, filter }
+                let timeout = timeout(args)?;
+                let bash::Judgement { question: asked, is_plain, privilege } =
+                    bash::judge(subject, &self.scope, &fence)?;
+                question = asked;
+                let shell = Shell {
+                    input: None,
+                    command: subject.into(),
+                    cwd: fence.cwd.clone(),
+                    env: self.scope.env.clone(),
+                    timeout,
+                    sandbox: self.scope.sandbox.clone().map(|sandbox| (sandbox, privilege)),
+                };
+                Work::Shell {
+                    shell: Box::new(shell),
+                    reaches_out: !is_plain && privilege > Privilege::Minimal,
+                    preparation: self.scope.preparation.clone().filter(|_| !is_plain),
+                    filter: Box::new(PatchFilter::of_step(&fence)),
+                }
             }
             Tool::WebFetch => {
                 let fetch = Fetch::new(subject, fence)?;
@@ -183,26 +203,6 @@ impl Toolbox {
         }
     }
 
-    fn shell(&self, command: &str, args: &Args<'_>, fence: &Fence) -> Result<Shell, String> {
-        if args.flag("run_in_background")? {
-            return Err(
-                "Nothing outlives its call. Start it with `&` and use it in one command.".into()
-            );
-        }
-        let timeout = match args.number("timeout")? {
-            None | Some(0) => TIMEOUT,
-            Some(millis) => Duration::from_millis(millis as u64).min(TIMEOUT_LIMIT),
-        };
-        Ok(Shell {
-            input: None,
-            command: command.into(),
-            cwd: fence.cwd.clone(),
-            env: self.scope.env.clone(),
-            timeout,
-            sandbox: self.scope.sandbox.clone(),
-        })
-    }
-
     /// A skill's text, and the question that an ask rule raises about it.
     fn skill(&self, name: &str, fence: &Fence) -> Result<(String, Option<Question>), String> {
         let skills = &self.scope.skills;
@@ -220,4 +220,17 @@ impl Toolbox {
             _ => Ok((read::skill(skill), fence.ask.iter().find(covers).map(Question::by_rule))),
         }
     }
+}
+
+/// How long a command may run.
+fn timeout(args: &Args<'_>) -> Result<Duration, String> {
+    if args.flag("run_in_background")? {
+        return Err(
+            "Nothing outlives its call. Start it with `&` and use it in one command.".into()
+        );
+    }
+    Ok(match args.number("timeout")? {
+        None | Some(0) => TIMEOUT,
+        Some(millis) => Duration::from_millis(millis as u64).min(TIMEOUT_LIMIT),
+    })
 }

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{ErrorKind, Write as _};
-use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -115,25 +114,7 @@ pub fn make_parent(path: &Path) -> Result<&Path> {
 
 /// Removes a file, link or folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
-    match path.symlink_metadata() {
-        Err(_) => Ok(()),
-        Ok(found) if !found.is_dir() => fs::remove_file(path).at(path),
-        Ok(_) => fs::remove_dir_all(path)
-            .or_else(|_| unprotect(path).and_then(|()| fs::remove_dir_all(path)))
-            .at(path),
-    }
-}
-
-/// Some tools, Go among them, make their caches read-only.
-fn unprotect(folder: &Path) -> std::io::Result<()> {
-    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            unprotect(&entry.path())?;
-        }
-    }
-    Ok(())
+    crate::paths::remove_all(path).at(path)
 }
 
 /// Removes what is at `path` under `root`, and the folders that this leaves empty.

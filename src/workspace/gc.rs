@@ -1,20 +1,18 @@
 //! Letting go of runs, worktrees and objects.
 
 use std::fs;
-use std::path::PathBuf;
 
 use super::disk::{self, Lock};
 use super::error::{At, Error, Result};
 use super::history::APPLIED;
 use super::repo::{Repo, refs_of};
+use super::sandboxing::WorktreeFolders;
 use super::slot::Slot;
 use crate::environment::Variable;
 
 /// A worktree that is about to be removed.
 pub struct Idle {
-    pub root: PathBuf,
-    /// The project's folder in it.
-    pub cwd: PathBuf,
+    pub folders: WorktreeFolders,
     pub env: Vec<Variable>,
 }
 
@@ -90,6 +88,7 @@ impl Repo {
         slot.store()?;
         disk::remove(&slot.index.file)?;
         disk::remove(&slot.index.folder)?;
+        disk::remove(&slot.caches())?;
         Ok(true)
     }
 
@@ -121,9 +120,8 @@ impl Repo {
 
 impl Idle {
     fn of(slot: &Slot) -> Result<Self> {
-        let root = slot.index.folder.clone();
-        let cwd = slot.repo.project.within(&root);
-        fs::create_dir_all(&cwd).at(&cwd)?;
-        Ok(Self { root, cwd, env: slot.variables() })
+        let folders = slot.folders();
+        fs::create_dir_all(&folders.cwd).at(&folders.cwd)?;
+        Ok(Self { folders, env: slot.variables() })
     }
 }

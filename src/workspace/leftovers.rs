@@ -33,6 +33,13 @@ pub enum Leftovers {
     KeepOwn,
 }
 
+/// What happens to Cargo's target folder and to the files in `workspace.cache`.
+#[derive(Clone, Copy, PartialEq)]
+enum Caches {
+    Keep,
+    Remove,
+}
+
 /// The fingerprint of each folder of installed dependencies, by its path.
 pub type Dependencies = BTreeMap<String, String>;
 
@@ -58,12 +65,30 @@ impl Slot {
             if fingerprint(&root.join(folder)) == *expected {
                 let caches = TOOL_CACHES.iter().map(|cache| Path::new(folder).join(cache));
                 for cache in caches.filter(|cache| disk::look(root, cache).is_some()) {
-                    self.remove_unless_kept(&cache, &kept)?;
+                    self.remove_unless_kept(&cache, &kept, Caches::Keep)?;
                 }
                 kept.insert(folder.into());
             }
         }
-        self.untracked_entries()?.iter().try_for_each(|path| self.remove_unless_kept(path, &kept))
+        let untracked = self.untracked_entries()?;
+        untracked.iter().try_for_each(|path| self.remove_unless_kept(path, &kept, Caches::Keep))
+    }
+
+    /// Whether the worktree has an untracked file that is no copy.
+    pub fn has_leftovers(&self) -> Result<bool> {
+        let list = self.index.git.call(["ls-files", "-z", "--others", "--directory"]);
+        let untracked = list.args(["--no-empty-directory"]).paths()?;
+        let holds_copy =
+            |path: &PathBuf| self.record.copied.iter().any(|it| Path::new(it).starts_with(path));
+        Ok(!untracked.iter().all(holds_copy))
+    }
+
+    /// Removes every untracked file but for copies, and the worktree's layer of the package caches.
+    pub fn remove_all_leftovers(&self) -> Result<()> {
+        disk::remove(&self.caches())?;
+        let kept = self.record.copied.iter().map(PathBuf::from).collect();
+        let untracked = self.untracked_entries()?;
+        untracked.iter().try_for_each(|path| self.remove_unless_kept(path, &kept, Caches::Remove))
     }
 
     /// The untracked files and the outermost untracked folders, whether git ignores them or not.
@@ -72,22 +97,29 @@ impl Slot {
         Ok(listed.iter().map(|path| path.components().collect()).collect())
     }
 
-    fn remove_unless_kept(&self, path: &Path, kept: &BTreeSet<PathBuf>) -> Result<()> {
+    fn remove_unless_kept(
+        &self,
+        path: &Path,
+        kept: &BTreeSet<PathBuf>,
+        caches: Caches,
+    ) -> Result<()> {
         let whole = self.index.folder.join(path);
-        if kept.contains(path) || self.repo.caches.matches(path) {
+        if kept.contains(path) || (caches == Caches::Keep && self.repo.caches.matches(path)) {
             return Ok(());
         }
         if !whole.symlink_metadata().at(&whole)?.is_dir() {
             return disk::remove(&whole);
         }
-        if whole.join("CACHEDIR.TAG").is_file() && whole.join(".rustc_info.json").is_file() {
+        let is_cargos =
+            whole.join("CACHEDIR.TAG").is_file() && whole.join(".rustc_info.json").is_file();
+        if caches == Caches::Keep && is_cargos {
             return Ok(());
         }
         if fs::read_dir(&whole).is_err() || whole.metadata().at(&whole)?.mode() & 0o200 == 0 {
             fs::set_permissions(&whole, fs::Permissions::from_mode(0o700)).at(&whole)?;
         }
         for entry in fs::read_dir(&whole).at(&whole)? {
-            self.remove_unless_kept(&path.join(entry.at(&whole)?.file_name()), kept)?;
+            self.remove_unless_kept(&path.join(entry.at(&whole)?.file_name()), kept, caches)?;
         }
         // This fails if something inside was kept.
         let _ = fs::remove_dir(&whole);

@@ -74,6 +74,11 @@ impl Repo {
         &self.project.top
     }
 
+    /// The user's git directory. In a linked worktree or a submodule, it lies outside the checkout.
+    pub fn users_git_dir(&self) -> Option<&Path> {
+        self.project.common_dir.as_deref()
+    }
+
     /// Keeps a commit for as long as the run that `keep` names, say one that goes on from another run's result.
     pub fn hold(&self, commit: &Commit, keep: &str) -> Result<()> {
         self.git.call(["update-ref", &format!("{}/{commit}", refs_of(keep)), &commit.0]).run()

@@ -12,6 +12,7 @@ use sha2::{Digest as _, Sha256};
 use super::error::{At, Error, Result};
 use super::leftovers::{Dependencies, Leftovers};
 use super::repo::{Repo, Saved};
+use super::sandboxing::WorktreeFolders;
 use super::slot::{CUT_OFF, Purpose, Setup, Slot, Tenant};
 use super::{copy, disk, environment, git};
 use crate::environment::Variable;
@@ -248,11 +249,27 @@ impl Worktree {
         self.env.clone()
     }
 
-    /// Where the user's git keeps its objects, and the empty folder in which this worktree's git
-    /// looks for them too.
-    pub fn borrowed_objects(&self) -> Option<(PathBuf, PathBuf)> {
-        let slot = self.locked();
-        Some((slot.repo.project.common_dir.as_ref()?.join("objects"), slot.borrowed_objects()))
+    pub fn folders(&self) -> WorktreeFolders {
+        self.locked().folders()
+    }
+
+    /// Has the worktree's own git take these paths for unchanged, because commands can't read them.
+    pub fn assume_unchanged(&self, paths: &[PathBuf]) -> Result<()> {
+        self.locked().assume_unchanged(paths)
+    }
+
+    /// Whether earlier commands have left any file here.
+    pub fn has_leftovers(&self) -> Result<bool> {
+        self.locked().has_leftovers()
+    }
+
+    /// Leaves nothing that an earlier command wrote, not even in the package caches.
+    pub fn remove_all_leftovers(&self) -> Result<()> {
+        let mut slot = self.locked();
+        slot.record.setup = None;
+        slot.store()?;
+        slot.remove_all_leftovers()?;
+        fs::create_dir_all(&self.cwd).at(&self.cwd)
     }
 
     /// Clears the worktree of what earlier commands left, so that `setup` is due again.
@@ -273,6 +290,11 @@ impl Worktree {
         fs::create_dir_all(&self.cwd).at(&self.cwd)?;
         slot.record.leftovers_of = current;
         slot.store()
+    }
+
+    /// Identifies a set-up command together with the lockfiles as last checked out or committed.
+    pub fn setup_digest(&self, command: &str) -> Result<String> {
+        self.locked().setup_digest(command)
     }
 
     /// Whether `command` has yet to run here with the lockfiles as last checked out or committed.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt as _;
 use serde_json::json;
 
 use super::{Attempt, Result, blocking};
@@ -10,9 +11,10 @@ use crate::engine::{Brief, Change, News, Outcome};
 use crate::hub::order::AgentOrder;
 use crate::hub::prompt::{self, Surroundings};
 use crate::hub::site::Site;
-use crate::rules::ToolLimit;
+use crate::rules::{Grant, ToolLimit};
+use crate::sandbox::{Sandbox, Workplace};
 use crate::store::memory::Memory;
-use crate::tools::{Clearance, Scope, Toolbox};
+use crate::tools::{Clearance, Preparation, Scope, Toolbox};
 use crate::turn::{Access, Activity, Failure};
 
 impl Attempt {
@@ -22,13 +24,17 @@ impl Attempt {
         site: Option<&Arc<Site>>,
     ) -> Result<Outcome> {
         let backend = self.crew.backend(&agent.route.backend)?;
-        let scope = self.scope(agent, site.map(AsRef::as_ref));
+        let mut scope = self.scope(agent, site.map(AsRef::as_ref));
         let mut around = Surroundings::default();
         if let Some(site) = site {
             around.seat = Some(site.seat.clone());
             around.conflicts.clone_from(&site.conflicts);
             if self.order.access == Access::Write {
                 around.failed_setup = self.set_up(site).await?;
+            }
+            scope.sandbox = self.sandbox(site, self.agents_workplace(agent, site)).await?;
+            if self.order.access != Access::Write {
+                scope.preparation = scope.sandbox.clone().map(|it| self.late_setup(site, it));
             }
         }
         if let (Some((base, heads)), Some(repo)) = (agent.diffstat.clone(), self.crew.repo.clone())
@@ -100,8 +106,34 @@ impl Attempt {
             memory: Some(Memory::of(&self.crew.project.layout).visitor(agent.identity.clone())),
             redact: Arc::new(move |text| secrets.redact(text)),
             env: self.env(site),
-            sandbox: self.sandbox(site),
+            sandbox: None,
+            preparation: None,
         }
+    }
+
+    fn agents_workplace(&self, agent: &AgentOrder, site: &Site) -> Workplace {
+        let mut workplace = self.workplace(site);
+        if agent.tools.read_only {
+            workplace.readable.append(&mut workplace.writable);
+        }
+        workplace.readable.extend(agent.skills.iter().filter_map(|skill| skill.folder.clone()));
+        workplace.own_commands.extend(agent.check.clone());
+        workplace.deny.extend(Grant::new(&agent.tools).denied);
+        workplace
+    }
+
+    /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
+    /// fails, the agent can still read.
+    fn late_setup(&self, site: &Arc<Site>, sandbox: Sandbox) -> Preparation {
+        let (attempt, site) = (self.clone(), site.clone());
+        let once = async move {
+            sandbox.release();
+            if let Err(cause @ Failure::Setup(_)) = attempt.set_up(&site).await {
+                attempt.link.notice(cause.to_string()).await;
+            }
+        };
+        let once = once.boxed().shared();
+        Arc::new(move || once.clone().boxed())
     }
 
     /// A model named the file, so it is read as a model would have to read it.

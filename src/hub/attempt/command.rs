@@ -1,4 +1,4 @@
-//! The commands that the hub itself runs in an attempt: a team's commands, gates and the set-up.
+//! The commands that the hub itself runs in an attempt: the check, a team's commands and gates.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,8 @@ use super::check::{CheckRequest, Checked};
 use super::{Attempt, Result, blocking};
 use crate::engine::{Change, News, Obstacle, Outcome};
 use crate::hub::consensus::Survey;
-use crate::hub::order::Footing;
 use crate::hub::site::{self, Site};
-use crate::sandbox::{self, Sandbox};
-use crate::text::cut_middle;
+use crate::sandbox::{Denial, Privilege, Sandbox};
 use crate::tools::shell::{self, Exit, Ran, Shell};
 use crate::turn::{Activity, Commit, Failure};
 use crate::workspace::Leftovers;
@@ -129,73 +127,29 @@ impl Attempt {
             }
             printed
         };
-        let run = self.shell(command, input, site, self.sandbox(Some(site)), Some(sender));
-        let (Ran { exit, output, denial }, printed) = tokio::join!(run, show);
-        let obstacle = match denial {
-            _ if exit == Exit::Cancelled => return Err(Failure::Cancelled),
-            _ if exit.success() => None,
-            Some(line) => Some(Obstacle::SandboxDenied(line)),
-            None => UNAVAILABLE.contains(&exit).then_some(Obstacle::CommandUnavailable),
+        let mut workplace = self.workplace(site);
+        workplace.own_commands.push(command.to_owned());
+        let sandbox = self.sandbox(site, workplace).await?.map(|it| (it, Privilege::Granted));
+        let (ran, printed) =
+            tokio::join!(self.shell(command, input, site, sandbox, Some(sender)), show);
+        let denial = ran.cause().map(Denial::cause);
+        let Ran { exit, output, .. } = ran;
+        let obstacle = match (&exit, denial) {
+            (Exit::Cancelled, _) => return Err(Failure::Cancelled),
+            (_, Some(cause)) => Some(Obstacle::SandboxDenied(cause)),
+            (Exit::Failed(_), None) => Some(Obstacle::CommandUnavailable),
+            (_, None) => UNAVAILABLE.contains(&exit).then_some(Obstacle::CommandUnavailable),
         };
         let error = (!exit.success()).then(|| format!("`{command}`: {exit}"));
         Ok(CommandResult { before, output, printed, error, obstacle })
     }
 
-    /// Gives back what the command printed, if it failed on a tree that agents have changed.
-    pub(super) async fn set_up(&self, site: &Arc<Site>) -> Result<Option<String>> {
-        let Some(command) = &self.crew.project.catalog.config.workspace.setup else {
-            return Ok(None);
-        };
-        let (here, setup) = (site.clone(), command.clone());
-        if !blocking(move || {
-            Ok(here.worktree.as_ref().is_some_and(|tree| tree.needs_setup(&setup)))
-        })
-        .await?
-        {
-            return Ok(None);
-        }
-        let call = format!("setup-{}", self.order.number);
-        self.link
-            .show(Activity::ToolStarted {
-                call: call.clone(),
-                tool: "Setup".into(),
-                subject: command.clone(),
-            })
-            .await;
-        // The set-up sees the real checkout, since it may copy files from there.
-        let sandbox = self.sandbox_at(&site.root);
-        let Ran { exit, output, .. } = self.shell(command, None, site, sandbox, None).await;
-        let failed = !exit.success();
-        self.link
-            .show(Activity::ToolEnded { call, output: output.clone(), failed, edit: None })
-            .await;
-
-        let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
-        match (exit, &self.order.footing) {
-            (Exit::Cancelled, _) => Err(Failure::Cancelled),
-            (_, Footing::Worktree { untouched: true, .. }) if failed => {
-                Err(Failure::Setup(format!(
-                    "the set-up command fails on the untouched project; mend `workspace.setup` in the config. {report}"
-                )))
-            }
-            _ if failed => Ok(Some(report)),
-            _ => {
-                let (site, command) = (site.clone(), command.clone());
-                blocking(move || {
-                    Ok(site.worktree.iter().try_for_each(|tree| tree.setup_done(&command))?)
-                })
-                .await?;
-                Ok(None)
-            }
-        }
-    }
-
-    async fn shell(
+    pub(super) async fn shell(
         &self,
         command: &str,
         input: Option<&str>,
         site: &Site,
-        sandbox: Option<Sandbox>,
+        sandbox: Option<(Sandbox, Privilege)>,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> Ran {
         let (cwd, env) = (site.seat.folder.clone(), self.env(Some(site)));
@@ -203,8 +157,8 @@ impl Attempt {
         let (command, input) = (command.to_owned(), input.map(str::to_owned));
         let shell = Shell { command, input, cwd, env, timeout, sandbox };
         let ran = shell::run(shell, self.link.cancel(), printed).await;
-        if let Some(denial) = &ran.denial {
-            self.link.notice(sandbox::remark(denial)).await;
+        for denial in &ran.denials {
+            self.link.notice(denial.to_string()).await;
         }
         Ran { output: ran.explained(), ..ran }
     }

@@ -3,9 +3,10 @@
 mod agent;
 mod check;
 mod command;
+mod setup;
 
 use std::panic::AssertUnwindSafe;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt as _;
@@ -21,8 +22,10 @@ use super::relay::{Relay, SharedSite};
 use super::site::{self, Arrival, Site};
 use crate::backend::Link;
 use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
-use crate::sandbox::Sandbox;
+use crate::sandbox::network::Asker;
+use crate::sandbox::{Sandbox, Workplace};
 use crate::turn::Failure;
+use crate::workspace::Worktree;
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -57,6 +60,7 @@ pub(super) async fn run(
     let _ = notes.send(Note::Input(Input::Step(step, news))).await;
 }
 
+#[derive(Clone)]
 struct Attempt {
     order: Arc<Order>,
     crew: Arc<Crew>,
@@ -141,23 +145,34 @@ impl Attempt {
         }
     }
 
-    /// The sandbox for commands that work at `site`. In a worktree, they find that at the
-    /// checkout's path too.
-    fn sandbox(&self, site: Option<&Site>) -> Option<Sandbox> {
-        let project = &self.crew.project;
-        let sandbox =
-            self.sandbox_at(site.map_or(&project.catalog.places.project, |it| &it.root))?;
-        Some(match site.and_then(|site| Some((site, site.worktree.as_ref()?))) {
-            Some((site, worktree)) => {
-                sandbox.covering(project.cover(&site.repo, worktree.borrowed_objects()))
-            }
-            None => sandbox,
-        })
+    /// Where commands work at `site`, with the shared folders open for writing.
+    fn workplace(&self, site: &Site) -> Workplace {
+        let worktree = site.worktree.as_ref().map(Worktree::folders);
+        let mut workplace = self.crew.project.workplace(&site.repo, worktree, &self.crew.rules);
+        workplace.writable.extend(self.shared());
+        workplace
     }
 
-    fn sandbox_at(&self, workspace: &Path) -> Option<Sandbox> {
-        let catalog = &self.crew.project.catalog;
-        Sandbox::new(&catalog.places, &catalog.config, workspace, &self.shared())
+    /// The sandbox for a workplace at `site`. Its commands can ask the operator for hosts.
+    async fn sandbox(&self, site: &Arc<Site>, workplace: Workplace) -> Result<Option<Sandbox>> {
+        let gateway = self.crew.network.gateway(Some(self.asker()));
+        let (site, sandbox) = (site.clone(), self.crew.project.sandbox(workplace, gateway));
+        blocking(move || {
+            if let Some((sandbox, worktree)) = sandbox.as_ref().zip(site.worktree.as_ref()) {
+                // If the sandbox can't be prepared, its first command will say why.
+                worktree.assume_unchanged(&sandbox.unreadable_files().unwrap_or_default())?;
+            }
+            Ok(sandbox)
+        })
+        .await
+    }
+
+    fn asker(&self) -> Asker {
+        let link = self.link.clone();
+        Arc::new(move |permission| {
+            let link = link.clone();
+            Box::pin(async move { link.ask(permission).await })
+        })
     }
 
     fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {

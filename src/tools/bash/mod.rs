@@ -1,4 +1,7 @@
-//! Decides whether a command line runs, asks or is refused.
+//! Decides whether a command line runs, asks or is refused, and with which privilege it runs.
+//!
+//! A line that a rule or the operator allows gets what the config opens. In a sealed sandbox, any
+//! other line runs without that, unless a rule holds it back or it names a likely secret.
 
 mod files;
 mod here_document;
@@ -7,6 +10,7 @@ mod prefixes;
 mod readers;
 mod restrictions;
 mod script;
+mod secret_names;
 mod sight;
 mod suggest;
 mod word;
@@ -22,9 +26,15 @@ use super::call::Question;
 use super::fence::Fence;
 use crate::paths::normalize;
 use crate::rules::Tool;
+use crate::sandbox::{ASK_OPERATOR, Privilege, Sandbox};
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \
     workspace, such as ls, cat, grep, find, git diff and git log, without variables or redirects.";
+
+pub(super) const CHANGES_ARE_DROPPED: &str = "You may run tests and any other command, but \
+    whatever you change in the workspace is thrown away when your turn ends.";
+
+const WANTS_MORE: &str = "it wants the ports, paths and variables that you have opened";
 
 const LINE_LIMIT: usize = 64_000;
 const COMMAND_LIMIT: usize = 500;
@@ -35,6 +45,8 @@ pub(super) struct Judgement {
     pub question: Option<Question>,
     /// The line only reads.
     pub is_plain: bool,
+    /// What the line runs with, after any question has been answered with yes.
+    pub privilege: Privilege,
 }
 
 /// The error is the refusal.
@@ -84,12 +96,12 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     let is_plain = obstacle.is_none() && !doubts.iter().any(is_unclear);
     let mut reasons: Vec<_> = obstacle.map(str::to_owned).into_iter().collect();
     let mut suggested = reasons.is_empty().then(Vec::new);
-    let mut must_ask = false;
+    let must_ask = doubts.iter().any(|(_, doubt)| matches!(doubt, Doubt::Asked(_)));
+    let shows_secret = doubts.iter().any(|(_, doubt)| matches!(doubt, Doubt::Secret { .. }));
     for (words, doubt) in doubts {
         let (reason, rule) = match doubt {
             Doubt::Denied(refusal) => return Err(refusal),
             Doubt::Asked(reason) => {
-                must_ask = true;
                 reasons.retain(|known| *known != reason);
                 reasons.insert(0, reason.clone());
                 (reason, None)
@@ -107,17 +119,33 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     let whole = Some(line.trim());
     let is_allowed_whole =
         check == whole || rules.iter().any(|rule| rule.is_blanket() || rule.line() == whole);
-    if reasons.is_empty() || (is_allowed_whole && !must_ask) {
-        return Ok(Judgement { question: None, is_plain });
+    let unasked = |privilege| Ok(Judgement { question: None, is_plain, privilege });
+    if (is_allowed_whole && !must_ask) || (reasons.is_empty() && !is_plain) {
+        return unasked(Privilege::Granted);
+    }
+    if reasons.is_empty() {
+        return unasked(Privilege::Minimal);
+    }
+
+    let is_isolated = scope.sandbox.iter().any(Sandbox::replaces_asking);
+    let wants_more = is_free && line.trim_start().starts_with(ASK_OPERATOR);
+    if is_isolated && !must_ask && !shows_secret {
+        match secret_names::first(line, &script, &folders, fence) {
+            Some(reason) => reasons.insert(0, reason),
+            None if wants_more => reasons = vec![WANTS_MORE.to_owned()],
+            None => return unasked(Privilege::Minimal),
+        }
     }
     reasons.truncate(3);
     let reason = reasons.join("; ");
-    if !is_free && !is_plain {
+    if !is_free && !is_plain && !is_isolated {
         return Err(format!("{READ_ONLY} This is not one: {reason}."));
     }
     Ok(Judgement {
         question: Some(Question { reason, rules: suggested.unwrap_or_default() }),
         is_plain,
+        // A read-only agent's command must have no lasting effect, whoever allows it.
+        privilege: if is_free || is_plain { Privilege::Granted } else { Privilege::Minimal },
     })
 }
 

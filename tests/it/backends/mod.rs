@@ -72,6 +72,7 @@ impl Bench {
     fn turn(&self) -> Turn {
         let workspace = self.dir.path().canonicalize().unwrap();
         let scope = Scope {
+            preparation: None,
             checkout: workspace.clone(),
             cwd: workspace.clone(),
             workspace,

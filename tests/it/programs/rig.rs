@@ -272,6 +272,7 @@ impl Rig {
         let backend =
             backend::open_with(self.agent.backend(), &config, &|name| own.get(name)?.clone());
         let scope = Scope {
+            preparation: None,
             workspace: self.sandbox.project(),
             checkout: self.sandbox.project(),
             cwd: self.sandbox.project(),

@@ -29,6 +29,7 @@ impl Bench {
         let root = temp.path().canonicalize().unwrap();
         let workspace = root.join("work");
         let scope = Scope {
+            preparation: None,
             cwd: workspace.clone(),
             checkout: workspace.clone(),
             shared: vec![root.join(".agents"), workspace.join(".harness/blackboard/run")],

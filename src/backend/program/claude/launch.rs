@@ -1,6 +1,5 @@
 //! How Claude Code is started: set to ask, in its sandbox, with no subagents and no project config.
 
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
@@ -8,7 +7,6 @@ use tokio::process::Command;
 
 use crate::backend::program::briefing::{Briefing, hand_over};
 use crate::backend::program::{Program, door};
-use crate::sandbox::Outline;
 use crate::turn::Failure;
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
@@ -77,17 +75,6 @@ pub(in crate::backend) fn can_sandbox() -> bool {
 
 /// Its own sandbox, drawn like ours.
 fn sandbox(program: &Program, briefing: &Briefing) -> Value {
-    let Some(ours) = briefing.turn.scope.sandbox.as_ref().filter(|_| can_sandbox()) else {
-        return json!({"autoAllowBashIfSandboxed": false});
-    };
-    let Outline { write, hidden, opened } = ours.outline();
-    let names = |paths: &[PathBuf]| Value::from_iter(paths.iter().map(|it| it.to_string_lossy()));
-    let keys = program.config.key_variables().chain(["ANTHROPIC_API_KEY"]);
-    json!({
-        "enabled": true,
-        "autoAllowBashIfSandboxed": false,
-        "filesystem": {"allowWrite": names(&write), "denyRead": names(&hidden), "allowRead": names(&opened)},
-        "network": {"allowLocalBinding": true},
-        "credentials": {"envVars": Value::from_iter(keys.map(|name| json!({"name": name, "mode": "deny"})))},
-    })
+    let _ = (program, briefing);
+    json!({"autoAllowBashIfSandboxed": false})
 }

@@ -1,0 +1,135 @@
+//! The package caches of sandboxed commands.
+//!
+//! A cache has up to three layers. The user's own cache and the downloads of a trusted set-up are
+//! only read. All writes go to a layer that belongs to one worktree, so an agent can't change what
+//! the user, the check or another agent builds with. Where the layers can't be mounted over each
+//! other, the worktree's layer starts as a copy of the downloads.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use super::Downloads;
+use super::home::locations::{CACHES, Location, SCRATCH};
+use super::system;
+use crate::paths::remove_all;
+
+/// The name of the folder that holds a layer's files.
+const FILES: &str = "files";
+
+/// Where a sandbox keeps its caches.
+#[derive(Clone, Debug)]
+pub struct CacheFolders {
+    /// Takes what commands write. It lasts from one attempt to the next.
+    pub private: PathBuf,
+    pub downloads: Option<Downloads>,
+}
+
+/// Folders to be mounted over each other, in the terms of Linux's overlay file system.
+#[derive(Clone, Debug)]
+pub(super) struct Overlay {
+    /// The layers that are only read, from the top.
+    pub lower: Vec<PathBuf>,
+    pub upper: PathBuf,
+    pub work: PathBuf,
+    pub merged: PathBuf,
+}
+
+/// The caches of one attempt, ready for use.
+#[derive(Debug)]
+pub(super) struct Caches {
+    /// It is declared first, so that the overlays are unmounted before the locks are released.
+    overlays: Option<system::Overlays>,
+    folder: PathBuf,
+    /// Each cache, and the folder that commands use for it.
+    layers: Vec<(Location, PathBuf)>,
+    _locks: Vec<File>,
+}
+
+impl Caches {
+    /// `temp` serves as the private folder if another attempt is using the given one.
+    pub fn open(
+        folders: &CacheFolders,
+        temp: &Path,
+        home: &Path,
+        can_mount: bool,
+    ) -> io::Result<Self> {
+        fs::create_dir_all(&folders.private)?;
+        let lock = File::create(folders.private.join("lock"))?;
+        let folder = if lock.try_lock().is_ok() { &folders.private } else { temp };
+        let folder = folder.canonicalize()?;
+        let (downloads, in_use) = folders.downloads.as_ref().and_then(Downloads::current).unzip();
+
+        let (mut layers, mut overlays) = (Vec::new(), Vec::new());
+        let shared = CACHES.iter().map(|cache| (*cache, Some(cache.actual(home))));
+        for (location, users) in shared.chain(SCRATCH.iter().map(|scratch| (*scratch, None))) {
+            let name = location.usual.replace('/', "_");
+            let own = folder.join(&name);
+            fs::create_dir_all(own.join(FILES))?;
+            let downloaded = downloads.as_ref().map(|it| it.join(&name).join(FILES));
+            let has_files = |it: &PathBuf| it.read_dir().is_ok_and(|mut it| it.next().is_some());
+            let downloaded = downloaded.filter(has_files);
+            let lower: Vec<_> = downloaded.iter().cloned().chain(users.filter(has_files)).collect();
+            if !lower.is_empty() {
+                let (upper, work, merged) = (own.join(FILES), own.join("work"), own.join("merged"));
+                overlays.push((layers.len(), downloaded, Overlay { lower, upper, work, merged }));
+            }
+            layers.push((location, own.join(FILES)));
+        }
+
+        let wanted: Vec<_> = overlays.iter().map(|(.., overlay)| overlay.clone()).collect();
+        let mounted = (can_mount && !wanted.is_empty()).then(|| system::Overlays::mount(&wanted));
+        let mounted = mounted.transpose()?;
+        for (index, downloaded, overlay) in overlays {
+            if mounted.as_ref().is_some_and(|mounted| mounted.has(&overlay.merged)) {
+                layers[index].1 = overlay.merged;
+            } else if let Some(downloaded) = downloaded {
+                start_as_copy(&overlay.upper, &downloaded)?;
+            }
+        }
+        let locks = [lock].into_iter().chain(in_use).collect();
+        Ok(Self { overlays: mounted, folder, layers, _locks: locks })
+    }
+
+    /// The folder that holds the private layers. Commands can write only to the layers in it.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn layers(&self) -> impl Iterator<Item = (Location, &Path)> {
+        self.layers.iter().map(|(location, folder)| (*location, folder.as_path()))
+    }
+
+    pub fn overlays(&self) -> Option<&system::Overlays> {
+        self.overlays.as_ref()
+    }
+}
+
+/// Replaces a layer by a copy of the downloads, unless it began as a copy of the same ones.
+fn start_as_copy(layer: &Path, downloaded: &Path) -> io::Result<()> {
+    let origin = layer.with_file_name("copy-of");
+    if origin.read_link().is_ok_and(|origin| origin == downloaded) {
+        return Ok(());
+    }
+    remove_all(&origin)?;
+    remove_all(layer)?;
+    copy_folder(downloaded, layer)?;
+    symlink(downloaded, origin)
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (kind, copy) = (entry.file_type()?, to.join(entry.file_name()));
+        if kind.is_dir() {
+            copy_folder(&entry.path(), &copy)?;
+        } else if kind.is_symlink() {
+            symlink(entry.path().read_link()?, copy)?;
+        } else if kind.is_file() {
+            fs::copy(entry.path(), copy)?;
+        }
+    }
+    Ok(())
+}

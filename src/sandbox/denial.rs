@@ -1,0 +1,151 @@
+//! Tells what the sandbox kept from a command, and what to do about it.
+
+use std::fmt;
+use std::path::Path;
+
+use super::ASK_OPERATOR;
+use super::network::Blocked;
+use super::policy::Files;
+use crate::text::headline;
+
+/// How programs report a file that they may not use. The last two are git's, when it can't read
+/// the key that it signs with.
+const FORBIDDEN: &[&str] = &[
+    "read-only file system",
+    "permission denied",
+    "eacces",
+    "erofs",
+    "operation not permitted",
+    "accessdenied",
+    "couldn't load public key",
+    "gpg failed to sign",
+];
+
+/// How programs report a file that isn't there, as a hidden one seems not to be.
+const MISSING: &[&str] =
+    &["no such file", "enoent", "not found", "does not exist", "cannot connect"];
+
+/// How programs report that they have no network, if they ignore the proxy's variables.
+const OFFLINE: &[&str] = &[
+    "network is unreachable",
+    "enetunreach",
+    "eai_again",
+    "temporary failure in name resolution",
+    "could not resolve host",
+    "unknownhostexception",
+];
+
+/// How programs report a connection that the proxy or the loopback refused.
+const REFUSED: &[&str] = &["refused", "403", "forbidden", "proxy", "tunnel", "connect"];
+
+/// Something that the sandbox kept from a command, or seems to have.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Denial {
+    /// The line of output that tells of it. The kernel doesn't say who denied a file, so this goes
+    /// by the wording.
+    File(String),
+    /// The line of output by which a program that ignores the proxy says that it has no network.
+    DirectConnection(String),
+    Connection(Blocked),
+}
+
+impl Denial {
+    /// The first line of an output that tells of a file which the command may not use.
+    pub(super) fn of_file(output: &str, succeeded: bool, files: &Files) -> Option<Self> {
+        let is_hidden = |word: &str| {
+            let path =
+                Path::new(word.strip_prefix("unix:").unwrap_or(word).trim_end_matches([':', '.']));
+            path.is_absolute() && files.conceals(path)
+        };
+        let names_hidden = |line: &str| {
+            line.split(|c: char| c.is_whitespace() || "'\"`‘’(),".contains(c)).any(is_hidden)
+        };
+        let tells_of_denial = |line: &&str| {
+            let lower = line.to_lowercase();
+            let endings = [": permission denied", ": read-only file system"];
+            // A command that succeeded may have been a search for these words.
+            let is_forbidden = match succeeded {
+                true => endings.iter().any(|ending| lower.ends_with(ending)),
+                false => has_any(&lower, FORBIDDEN),
+            };
+            is_forbidden || (has_any(&lower, MISSING) && names_hidden(line))
+        };
+        output.lines().find(tells_of_denial).map(|line| Self::File(line.to_owned()))
+    }
+
+    pub(super) fn of_direct_connection(output: &str) -> Option<Self> {
+        let line = output.lines().find(|line| has_any(&line.to_lowercase(), OFFLINE));
+        line.map(|line| Self::DirectConnection(line.to_owned()))
+    }
+
+    /// Whether this is the likely reason why a command with this output failed. A blocked
+    /// connection that the command never mentions, such as one for telemetry, is not.
+    pub fn explains(&self, output: &str) -> bool {
+        let is_named = match self {
+            Self::File(_) | Self::DirectConnection(_) => true,
+            Self::Connection(Blocked::Host { host, .. } | Blocked::HostAllowedLate(host)) => {
+                output.contains(host)
+            }
+            Self::Connection(Blocked::Port(port)) => output.contains(&port.to_string()),
+        };
+        is_named || has_any(&output.to_lowercase(), REFUSED)
+    }
+
+    /// What the agent is told. `can_ask` is set if asking would give the command more.
+    pub fn advice(&self, can_ask: bool) -> String {
+        let mut advice = match self {
+            Self::File(_) => "The sandbox may have denied this. A command can write only to its \
+                workspace, the shared folders, package caches and $TMPDIR, so install tools and \
+                put files there. It can't read the home folder or files that a rule protects, nor \
+                reach sockets such as Docker's. The operator can add a path to `write` or `read` \
+                under [sandbox] in the config."
+                .to_owned(),
+            Self::DirectConnection(_) => "The sandbox may have denied this. A command reaches \
+                other hosts only through the HTTP proxy in $HTTPS_PROXY, so tell the program to \
+                use that, or use an https:// address in the place of ssh."
+                .to_owned(),
+            Self::Connection(blocked @ Blocked::Host { .. }) => {
+                format!("{blocked} Go on without it, and name the host in your result.")
+            }
+            Self::Connection(blocked @ Blocked::Port(_)) => {
+                format!("{blocked} A server that the same command starts is always within reach.")
+            }
+            Self::Connection(blocked @ Blocked::HostAllowedLate(_)) => blocked.to_string(),
+        };
+        if can_ask && matches!(self, Self::File(_) | Self::Connection(Blocked::Port(_))) {
+            advice += &format!(
+                " For what the operator has opened, begin the command with the line `{ASK_OPERATOR}`."
+            );
+        }
+        advice
+    }
+
+    /// The cause alone, to be quoted in another sentence.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::File(line) | Self::DirectConnection(line) => line.clone(),
+            Self::Connection(Blocked::Host { host, .. } | Blocked::HostAllowedLate(host)) => {
+                format!("it blocked {host}, which `sandbox.hosts` would allow")
+            }
+            Self::Connection(Blocked::Port(port)) => {
+                format!("it blocked port {port}, which `sandbox.ports = [{port}]` would open")
+            }
+        }
+    }
+}
+
+/// What the operator is told, who may see no more of the output than this.
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (remedy, line) = match self {
+            Self::File(line) => ("[sandbox] in the config opens a path", line),
+            Self::DirectConnection(line) => ("programs must use its proxy, in $HTTPS_PROXY", line),
+            Self::Connection(blocked) => return blocked.fmt(f),
+        };
+        write!(f, "The sandbox may have denied this ({remedy}): {}", headline(line, 300))
+    }
+}
+
+fn has_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}

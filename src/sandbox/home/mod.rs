@@ -1,0 +1,224 @@
+//! What commands get of the home folder: toolchains, caches, and settings without their logins.
+//!
+//! A sandbox that can mount shows these at their own paths. Any other gives commands a `$HOME` of
+//! their own, which is made of links.
+
+pub(super) mod locations;
+mod toolchains;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use regex::Regex;
+
+use self::locations::{BASES, CACHES, LOGINS, Location, PNPM_SETTINGS, PNPM_STORE, SETTINGS};
+use super::caches::Caches;
+use super::policy::{Files, View};
+use super::{Privilege, secrets};
+use crate::environment::Variable;
+use crate::paths::remove_all;
+use crate::text::decode;
+
+/// The parts of the user's home folder, as they are for one attempt.
+#[derive(Debug)]
+pub(super) struct Home {
+    real: PathBuf,
+    /// A folder that commands can't write to, for our copies and links.
+    folder: PathBuf,
+    can_mount: bool,
+    toolchains: BTreeSet<PathBuf>,
+    settings: Vec<Settings>,
+}
+
+#[derive(Debug)]
+struct Settings {
+    location: Location,
+    with_logins: PathBuf,
+    without_logins: PathBuf,
+}
+
+impl Home {
+    pub fn new(real: &Path, caches: &Caches, can_mount: bool) -> io::Result<Self> {
+        let folder = caches.folder().join("home");
+        remove_all(&folder)?;
+        fs::create_dir_all(&folder)?;
+        let (real, toolchains) = (real.to_owned(), toolchains::find(real));
+        let mut home = Self { real, folder, can_mount, toolchains, settings: Vec::new() };
+        for (number, location) in SETTINGS.iter().enumerate() {
+            home.copy_settings(*location, number, caches)?;
+        }
+        Ok(home)
+    }
+
+    fn copy_settings(
+        &mut self,
+        location: Location,
+        number: usize,
+        caches: &Caches,
+    ) -> io::Result<()> {
+        let original = location.actual(&self.real);
+        let bytes = if original.is_file() { fs::read(&original) } else { Ok(Vec::new()) };
+        let mut text = decode(&bytes.unwrap_or_default()).into_owned();
+        self.toolchains.extend(certificate_files(&text, &self.real));
+        let is_for_pnpm = PNPM_SETTINGS.contains(&location.usual);
+        if text.is_empty() && !is_for_pnpm {
+            return Ok(());
+        }
+        // Where pnpm can't link from its store to the project, it would put a store in the project.
+        let addition = format!("\nstore-dir={}\n", self.pnpm_store(caches).display());
+        let addition = if is_for_pnpm { &addition } else { "" };
+        let without_logins = self.folder.join(format!("settings-{number}"));
+        fs::write(&without_logins, secrets::remove_from_settings(&text) + addition)?;
+        let mut with_logins = original;
+        if is_for_pnpm {
+            text += addition;
+            with_logins = self.folder.join(format!("settings-{number}-with-logins"));
+            fs::write(&with_logins, text)?;
+        }
+        self.settings.push(Settings { location, with_logins, without_logins });
+        Ok(())
+    }
+
+    fn pnpm_store(&self, caches: &Caches) -> PathBuf {
+        let own = caches.layers().find(|(location, _)| location.usual == PNPM_STORE.usual);
+        let own = own.filter(|_| !self.can_mount).map(|(_, folder)| folder.to_owned());
+        own.unwrap_or_else(|| PNPM_STORE.actual(&self.real))
+    }
+
+    /// The toolchains, which may lie anywhere.
+    pub fn toolchains(&self) -> impl Iterator<Item = &Path> {
+        self.toolchains.iter().map(PathBuf::as_path)
+    }
+
+    /// Adds the caches, the settings and, if the command may have them, the logins.
+    pub fn add_to(&self, files: &mut Files, caches: &Caches, privilege: Privilege) {
+        for (location, folder) in caches.layers() {
+            match self.can_mount {
+                true => files.replace(&location.actual(&self.real), folder, true),
+                false => files.write(folder),
+            }
+        }
+        for settings in &self.settings {
+            let (original, shown) =
+                (settings.location.actual(&self.real), settings.file_for(privilege));
+            if self.can_mount {
+                files.replace(&original, shown, false);
+            } else {
+                // A system-wide file can't be moved with `$HOME`, and tools fail if they can't read it.
+                if Path::new(settings.location.usual).is_relative() {
+                    files.hide(&original);
+                }
+                files.read(shown);
+            }
+        }
+        for login in LOGINS.iter().map(|location| location.actual(&self.real)) {
+            if privilege == Privilege::Logins { files.read(&login) } else { files.hide(&login) }
+        }
+    }
+
+    /// The variables that lead tools to their caches and settings. Without mounts, this also makes
+    /// the folder that stands in for `$HOME`, with a link to all that `files` shows of the real one.
+    pub fn redirect(
+        &self,
+        files: &mut Files,
+        caches: &Caches,
+        privilege: Privilege,
+    ) -> io::Result<Vec<Variable>> {
+        let set = |name: &str, path: &Path| (name.to_owned(), Some(path.display().to_string()));
+        let mut variables = vec![set("pnpm_config_store_dir", &self.pnpm_store(caches))];
+        if self.can_mount {
+            // A variable outranks a settings file, which may name a folder that commands can't see.
+            let named = CACHES.iter().filter(|cache| SETTABLE_IN_FILES.contains(&cache.usual));
+            variables
+                .extend(named.filter_map(|it| Some(set(it.variable?, &it.actual(&self.real)))));
+            // A hard link can't cross from one mount to another, and uv would warn of that.
+            variables.push(("UV_LINK_MODE".to_owned(), Some("copy".to_owned())));
+            return Ok(variables);
+        }
+        let stand_in = self.folder.join(format!("{privilege:?}").to_lowercase());
+        fs::create_dir_all(&stand_in)?;
+        let mut outer: Option<PathBuf> = None;
+        for (name, target) in self.links(files, caches, privilege) {
+            if outer.as_ref().is_some_and(|outer| name.starts_with(outer)) {
+                continue;
+            }
+            let link = stand_in.join(&name);
+            link.parent().map(fs::create_dir_all).transpose()?;
+            match symlink(target, link) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => outer = Some(name),
+            }
+        }
+        files.read(&stand_in);
+        let moved = [BASES, CACHES, SETTINGS].concat().into_iter().filter_map(|it| it.variable);
+        variables.extend(moved.map(|name| (name.to_owned(), None)));
+        variables.push(set("HOME", &stand_in));
+        Ok(variables)
+    }
+
+    /// The links of the folder that stands in for `$HOME`, each by its path from there.
+    fn links(
+        &self,
+        files: &Files,
+        caches: &Caches,
+        privilege: Privilege,
+    ) -> BTreeMap<PathBuf, PathBuf> {
+        let mut visible: Vec<_> = files.entries().filter(|it| *it.1 != View::Hidden).collect();
+        visible.retain(|(path, _)| !path.starts_with(caches.folder()) && *path != self.real);
+        let mut visible: Vec<_> = visible.into_iter().map(|(path, _)| path.to_owned()).collect();
+        if files.shows(&self.real) {
+            visible
+                .extend(self.real.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+        }
+        let visible = visible.into_iter().filter_map(|path| {
+            let name = path.strip_prefix(&self.real).ok()?.to_owned();
+            Some((name, path))
+        });
+        let own = caches
+            .layers()
+            .chain(self.settings.iter().map(|it| (it.location, it.file_for(privilege))));
+        let own = own.filter(|(location, _)| Path::new(location.usual).is_relative());
+        let own = own.map(|(location, target)| (location.usual.into(), target.to_owned()));
+        // An installed toolchain outranks the empty cache that has the same place.
+        let own: Vec<(PathBuf, PathBuf)> = own.collect();
+        let installed = self.toolchains.iter().filter_map(|path| {
+            Some((path.strip_prefix(&self.real).ok()?.to_owned(), path.clone()))
+        });
+        visible.chain(own).chain(installed).collect()
+    }
+}
+
+/// Whether the user has a file with a registry's login.
+pub(super) fn has_logins(home: &Path) -> bool {
+    let has_login = |location: &Location| {
+        let text = fs::read_to_string(location.actual(home)).unwrap_or_default();
+        !secrets::remove_from_settings(&text).lines().eq(text.lines())
+    };
+    LOGINS.iter().any(|location| location.actual(home).exists()) || SETTINGS.iter().any(has_login)
+}
+
+/// The caches whose place is commonly set in a settings file.
+const SETTABLE_IN_FILES: &[&str] = &[".npm", ".cache/pip", ".cache/uv"];
+
+impl Settings {
+    fn file_for(&self, privilege: Privilege) -> &Path {
+        if privilege == Privilege::Logins { &self.with_logins } else { &self.without_logins }
+    }
+}
+
+/// The files of certificate authorities that a settings file names.
+fn certificate_files(settings: &str, home: &Path) -> Vec<PathBuf> {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        let name = r"(?i-u:cafile|cert|(?:ssl)?cainfo|httpsCaFilePath|ssl_verify)";
+        secrets::compile(&format!(r#"(?m)^[ \t]*{name}[ \t]*[=:][ \t]*["']?(~?/[^"'\r\n]*)"#))
+    });
+    if settings.is_empty() {
+        return Vec::new();
+    }
+    let named = SETTING.captures_iter(settings).map(|setting| setting[1].trim().to_owned());
+    let named = named.map(|path| home.join(path.strip_prefix("~/").unwrap_or(&path)));
+    named.filter(|path| path.is_file()).collect()
+}

@@ -1,0 +1,159 @@
+//! The process that builds the sandbox for one command, and then runs the command in it.
+//!
+//! It forks once, because only a child can enter a new namespace for processes. That child is the
+//! namespace's first process. When it exits, the kernel kills whatever the command left running.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, set_parent_process_death_signal, wait,
+};
+use rustix::thread::UnshareFlags;
+use serde::{Deserialize, Serialize};
+
+use super::mounts::{self, Mount};
+use super::{checked, failed, landlock, loopback, namespaces};
+
+/// How long the processes that a command leaves behind get to clean up after SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// What the hub asks of the launcher.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub mounts: Vec<Mount>,
+    /// The ports to listen on for the hub. With `None`, the command shares the machine's network.
+    pub local_ports: Option<Vec<u16>>,
+    /// The process whose namespaces hold the overlays.
+    pub join: Option<u32>,
+}
+
+/// `args` are the number of the socket to the hub, the plan's file, and then the command.
+/// Returns the command's exit code.
+pub fn run(args: &[OsString]) -> io::Result<i32> {
+    let usage = || io::Error::other("only the hub can start the sandbox's launcher");
+    let [channel, plan, program, args @ ..] = args else { return Err(usage()) };
+    let channel = channel.to_str().and_then(|it| it.parse().ok()).filter(|number| *number > 2);
+    // SAFETY: the hub passes this descriptor to us alone, and nothing else in this process owns it.
+    #[allow(unsafe_code)]
+    let channel = unsafe { UnixStream::from_raw_fd(channel.ok_or_else(usage)?) };
+    let plan: Plan = serde_json::from_slice(&std::fs::read(plan)?)?;
+    let cwd = std::env::current_dir()?;
+
+    let mut wanted = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
+    wanted.set(UnshareFlags::NEWNET, plan.local_ports.is_some());
+    plan.join.map(namespaces::join).transpose()?;
+    namespaces::create(wanted)?;
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    if let Some(first_process) = fork()? {
+        drop(channel);
+        return outlast(first_process);
+    }
+
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let sockets = plan.local_ports.as_deref().map(loopback::open).transpose()?;
+    mounts::apply(&plan.mounts)?;
+    std::env::set_current_dir(&cwd).map_err(failed(format_args!("enter {}", cwd.display())))?;
+    namespaces::leave_keyring();
+    landlock::restrict_writes(mounts::writable(&plan.mounts))?;
+    send(channel, sockets.unwrap_or_default())?;
+
+    let started = Command::new(program).args(args).spawn();
+    let command =
+        Pid::from_child(&started.map_err(failed(format!("start {}", program.display())))?);
+    let code = wait_for(command)?;
+    end_leftovers();
+    Ok(code)
+}
+
+/// Returns the child's id in the parent, and `None` in the child.
+fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: this process has one thread, so the child may do whatever the parent could.
+    #[allow(unsafe_code)]
+    let id = unsafe { libc::fork() };
+    checked(id).map_err(failed("start a process"))?;
+    Ok(Pid::from_raw(id))
+}
+
+/// Waits for the namespace's first process. The hub sends SIGTERM to each process of a command, and
+/// if this one died of it, the others would be killed before they could clean up.
+fn outlast(first_process: Pid) -> io::Result<i32> {
+    // SAFETY: ignoring a signal installs no handler.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::signal(libc::SIGTERM, libc::SIG_IGN);
+    }
+    wait_for(first_process)
+}
+
+/// Waits for one child, and reaps any others meanwhile. A signal counts as it does in a shell.
+fn wait_for(child: Pid) -> io::Result<i32> {
+    let code = |it: WaitStatus| it.exit_status().or(it.terminating_signal().map(|it| 128 + it));
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((ended, status))) if ended == child => return Ok(code(status).unwrap_or(1)),
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+}
+
+fn end_leftovers() {
+    // SAFETY: this only makes a system call. As the first process of its namespace, we reach
+    // exactly the processes that the command started.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::kill(-1, libc::SIGTERM);
+    }
+    let deadline = Instant::now() + GRACE;
+    while let Ok(ended) = wait(WaitOptions::NOHANG)
+        && Instant::now() < deadline
+    {
+        if ended.is_none() {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+/// Sends each socket with a byte of its own, and then a last byte to say that the sandbox is ready.
+fn send(channel: UnixStream, sockets: Vec<OwnedFd>) -> io::Result<()> {
+    for socket in sockets.iter().map(Some).chain([None]) {
+        let attached: Vec<BorrowedFd<'_>> = socket.iter().map(|socket| socket.as_fd()).collect();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !attached.is_empty() {
+            control.push(SendAncillaryMessage::ScmRights(&attached));
+        }
+        sendmsg(&channel, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    }
+    Ok(())
+}
+
+/// The hub's end of [`send`].
+pub fn receive(channel: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+    let mut sockets = Vec::new();
+    loop {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut byte = [0];
+        let buffers = &mut [IoSliceMut::new(&mut byte)];
+        let receive = || recvmsg(channel, buffers, &mut control, RecvFlags::CMSG_CLOEXEC);
+        if rustix::io::retry_on_intr(receive)?.bytes == 0 {
+            return Err(io::Error::other("the sandbox didn't start"));
+        }
+        match control.drain().next() {
+            Some(RecvAncillaryMessage::ScmRights(received)) => sockets.extend(received),
+            _ => return Ok(sockets),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The loopback interface of a command's own network, and the hub's sockets on it.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
+use std::os::fd::{AsRawFd as _, OwnedFd};
+
+use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, ipproto, recv, socket_with};
+
+use super::{checked, failed};
+
+/// It lies above the ports that the kernel hands out, and no common server uses it.
+pub const PROXY_PORT: u16 = 63128;
+
+/// Brings the interface up. Returns the socket for [`RefusedPorts`], the proxy's listener, and then
+/// the listeners for `local_ports`.
+pub fn open(local_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
+    let resets = watch_resets().map_err(failed("watch the command's network"))?;
+    bring_up(&resets).map_err(failed("set up the command's network"))?;
+    let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(OwnedFd::from);
+    let mut sockets = vec![resets, listen(PROXY_PORT)?];
+    for &port in local_ports {
+        sockets.push(listen(port).map_err(failed(format!("forward port {port}")))?);
+        // The system may have no IPv6.
+        sockets.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).map(OwnedFd::from));
+    }
+    Ok(sockets)
+}
+
+/// `socket` may be any socket of the network.
+#[allow(unsafe_code)]
+fn bring_up(socket: &OwnedFd) -> io::Result<()> {
+    // SAFETY: all zeroes are a valid request, which holds only integers.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+    // SAFETY: the request is of the type that this operation reads, and outlives the call.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+}
+
+/// A raw socket that gets a copy of each TCP packet which refuses a connection.
+fn watch_resets() -> io::Result<OwnedFd> {
+    use libc::{BPF_B, BPF_IND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_LDX, BPF_MSH, BPF_RET};
+    const FLAGS_OFFSET: u32 = 13;
+    const RESET_AND_ACKNOWLEDGE: u32 = 0x14;
+
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = socket_with(AddressFamily::INET, SocketType::RAW, flags, Some(ipproto::TCP))?;
+    let step = |code: u32, k, skip_if_false| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: skip_if_false,
+        k,
+    };
+    let mut steps = [
+        // Take the length of the IP header, and load the TCP flags that come after it.
+        step(BPF_LDX | BPF_B | BPF_MSH, 0, 0),
+        step(BPF_LD | BPF_B | BPF_IND, FLAGS_OFFSET, 0),
+        step(BPF_JMP | BPF_JEQ | BPF_K, RESET_AND_ACKNOWLEDGE, 1),
+        step(BPF_RET | BPF_K, u32::MAX, 0),
+        step(BPF_RET | BPF_K, 0, 0),
+    ];
+    let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+    let (value, size) = ((&raw const filter).cast(), size_of_val(&filter) as libc::socklen_t);
+    // SAFETY: the filter and its steps outlive the call, and `size` is the filter's.
+    #[allow(unsafe_code)]
+    checked(unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, size)
+    })?;
+    Ok(socket)
+}
+
+/// Tells which ports of its own loopback a command tried in vain. Many programs only print
+/// "Connection refused", which wouldn't tell the operator which port to open.
+#[derive(Debug)]
+pub struct RefusedPorts(OwnedFd);
+
+impl RefusedPorts {
+    pub(super) fn new(socket: OwnedFd) -> Self {
+        Self(socket)
+    }
+
+    pub fn collect(self) -> BTreeSet<u16> {
+        let (mut ports, mut packet) = (BTreeSet::new(), [0; 128]);
+        while recv(&self.0, &mut packet, RecvFlags::DONTWAIT).is_ok() {
+            let tcp = &packet[usize::from(packet[0] & 0x0f) * 4..];
+            // A reset with a sequence number ends a connection that had been accepted.
+            if tcp[4..8] == [0; 4] {
+                ports.insert(u16::from_be_bytes([tcp[0], tcp[1]]));
+            }
+        }
+        ports
+    }
+}

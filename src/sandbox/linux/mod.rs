@@ -1,0 +1,158 @@
+//! The sandbox on Linux.
+//!
+//! Each command starts through a launcher, which is our own program. The launcher gives it its own
+//! namespaces for mounts, processes and the network, and passes the hub the sockets on which that
+//! network's proxy listens. Where namespaces aren't available, Landlock alone guards the files.
+
+mod landlock;
+mod launcher;
+mod loopback;
+mod mounts;
+mod namespaces;
+mod overlays;
+
+use std::io::{self, Write as _};
+use std::net::TcpListener;
+use std::os::fd::{AsRawFd as _, OwnedFd};
+use std::os::unix::fs::FileTypeExt as _;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use tempfile::NamedTempFile;
+
+use self::launcher::Plan;
+pub use self::loopback::RefusedPorts;
+pub use self::overlays::Overlays;
+use super::policy::{Connection, Files, Policy, View};
+use super::{Endpoints, Mechanism};
+
+/// The mechanisms to try, the strongest first.
+pub const MECHANISMS: &[Mechanism] = &[Mechanism::Namespaces, Mechanism::Landlock];
+
+/// What to do if the strongest mechanism doesn't work.
+pub const REMEDY: &str = "allow user namespaces, on Linux 5.12 or later; docs/security.md has the \
+    steps for Ubuntu and for containers";
+
+/// This names the running program even after an upgrade has replaced its file.
+const THIS_PROGRAM: &str = "/proc/self/exe";
+
+/// The first argument with which our program acts as the launcher, or holds the overlays.
+const LAUNCH: &str = "--sandbox-launch";
+const HOLD_OVERLAYS: &str = "--sandbox-overlays";
+
+/// Does the work of a helper process and exits, if this process was started as one.
+pub fn run_if_helper() {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = match args.split_first() {
+        Some((role, args)) if role == LAUNCH => launcher::run(args),
+        Some((role, _)) if role == HOLD_OVERLAYS => overlays::hold().map(|()| 0),
+        _ => return,
+    };
+    std::process::exit(outcome.unwrap_or_else(|cause| {
+        eprintln!("{cause}");
+        125
+    }))
+}
+
+/// A command that is about to start in the sandbox.
+pub struct Starting {
+    /// The port of the proxy on the command's own loopback.
+    pub proxy_port: Option<u16>,
+    launcher: Option<(UnixStream, NamedTempFile)>,
+}
+
+/// A command that runs `argv` under `policy`. `scratch` is a folder that commands can't write to.
+pub fn confine(
+    mechanism: Mechanism,
+    argv: &[String],
+    policy: &Policy,
+    overlays: Option<&Overlays>,
+    scratch: &Path,
+) -> io::Result<(Command, Starting)> {
+    if mechanism != Mechanism::Namespaces {
+        let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(program);
+        landlock::confine(command.args(args), &policy.files)?;
+        return Ok((command, Starting { proxy_port: None, launcher: None }));
+    }
+    let mut files = policy.files.clone();
+    hide_sockets(&mut files);
+    let local_ports = match &policy.connection {
+        Connection::Isolated { local_ports } => Some(local_ports.clone()),
+        Connection::Open => None,
+    };
+    let proxy_port = local_ports.is_some().then_some(loopback::PROXY_PORT);
+    let plan = Plan { mounts: mounts::plan(&files), local_ports, join: overlays.map(Overlays::id) };
+    let mut plan_file = NamedTempFile::new_in(scratch)?;
+    plan_file.write_all(&serde_json::to_vec(&plan)?)?;
+
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut command = Command::new(THIS_PROGRAM);
+    command.arg0("harness-tui").arg(LAUNCH).arg(theirs.as_raw_fd().to_string());
+    command.arg(plan_file.path()).args(argv);
+    // SAFETY: between fork and exec this makes one system call and allocates nothing.
+    #[allow(unsafe_code)]
+    unsafe {
+        command.pre_exec(move || Ok(fcntl_setfd(&theirs, FdFlags::empty())?));
+    }
+    Ok((command, Starting { proxy_port, launcher: Some((ours, plan_file)) }))
+}
+
+impl Starting {
+    /// Blocks until the sandbox is in force. The command must have been spawned and dropped.
+    ///
+    /// If this fails, the command never ran, and the launcher has printed why.
+    pub fn wait(self) -> io::Result<Option<Endpoints>> {
+        let Some((channel, _plan_file)) = self.launcher else { return Ok(None) };
+        let mut sockets = launcher::receive(&channel)?.into_iter();
+        let (Some(resets), Some(proxy)) = (sockets.next(), sockets.next()) else { return Ok(None) };
+        Ok(Some(Endpoints {
+            proxy: proxy.into(),
+            forwarded: sockets.map(<TcpListener as From<OwnedFd>>::from).collect(),
+            refused: Some(RefusedPorts::new(resets)),
+        }))
+    }
+}
+
+/// A read-only mount doesn't keep a command from connecting to a socket, so each one that is
+/// listening in a read-only folder is hidden.
+fn hide_sockets(files: &mut Files) {
+    let table = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let table = crate::text::decode(&table);
+    let paths = table.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
+    let paths: std::collections::BTreeSet<_> = paths.collect();
+    for path in paths.into_iter().map(PathBuf::from).flat_map(|path| path.canonicalize()) {
+        if *files.view(&path) == View::ReadOnly
+            && path.metadata().is_ok_and(|found| found.file_type().is_socket())
+        {
+            files.set(path, View::Hidden);
+        }
+    }
+}
+
+/// The TCP ports on which a server of this machine is listening.
+pub fn listening_ports() -> Vec<u16> {
+    const LISTENING: &str = "0A";
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(std::fs::read_to_string);
+    let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+        _ => None,
+    };
+    tables.flat_map(|table| table.lines().filter_map(port).collect::<Vec<_>>()).collect()
+}
+
+/// Adds to an error the step that failed.
+fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
+    move |cause| {
+        let cause = cause.into();
+        io::Error::new(cause.kind(), format!("can't {step}: {cause}"))
+    }
+}
+
+/// The result of a call to the C library.
+fn checked(result: impl Into<i64>) -> io::Result<()> {
+    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,182 @@
+//! Builds a command's view of the files, in a mount namespace of its own.
+//!
+//! Everything is first made read-only. An empty file system then goes on each hidden folder, and
+//! what stays visible is mounted back at its own path.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, OwnedFd};
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use rustix::fs::{CWD, FileType, fstat};
+use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, move_mount, open_tree};
+use serde::{Deserialize, Serialize};
+
+use super::{checked, failed};
+use crate::sandbox::policy::{Files, View};
+
+/// The links that every program expects in `/dev`.
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+/// One step of building the view. Its paths are `OsString`s, which serialize whatever their bytes.
+#[derive(Serialize, Deserialize)]
+pub struct Mount {
+    target: OsString,
+    content: Content,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Content {
+    Bind { source: OsString, writable: bool },
+    EmptyFolder,
+    UnreadableFile,
+    Link(OsString),
+    SharedMemory,
+    Terminals,
+}
+
+/// The steps that give `files`, with each folder before the paths in it.
+pub fn plan(files: &Files) -> Vec<Mount> {
+    let mount = |target: &Path, content| Mount { target: target.into(), content };
+    let mut mounts = Vec::new();
+    for (path, view) in files.entries() {
+        let bind =
+            |source: &Path| Content::Bind { source: source.into(), writable: view.is_writable() };
+        mounts.push(match view {
+            View::Hidden if path.is_dir() => mount(path, Content::EmptyFolder),
+            View::Hidden => mount(path, Content::UnreadableFile),
+            View::ReadOnly | View::Writable => mount(path, bind(path)),
+            View::Replaced { source, .. } => mount(path, bind(source)),
+            View::Link(target) => mount(path, Content::Link(target.into())),
+        });
+    }
+    if !files.shows(Path::new("/dev")) {
+        mounts.extend(DEVICE_LINKS.map(|(at, to)| mount(at.as_ref(), Content::Link(to.into()))));
+        mounts.push(mount("/dev/pts".as_ref(), Content::Terminals));
+        if !files.shows(Path::new("/dev/shm")) {
+            mounts.push(mount("/dev/shm".as_ref(), Content::SharedMemory));
+        }
+    }
+    mounts
+}
+
+/// The paths that commands may write to, once the mounts are made.
+pub fn writable(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
+    let is_writable = |mount: &&Mount| match mount.content {
+        Content::Bind { writable, .. } => writable,
+        Content::SharedMemory | Content::Terminals => true,
+        Content::EmptyFolder | Content::UnreadableFile | Content::Link(_) => false,
+    };
+    mounts.iter().filter(is_writable).map(|mount| Path::new(&mount.target))
+}
+
+pub fn apply(mounts: &[Mount]) -> io::Result<()> {
+    // Every source is taken hold of before the first mount can hide it.
+    let sources = mounts.iter().map(|mount| mount.source().map_err(mount.failed()));
+    let sources = sources.collect::<io::Result<Vec<_>>>()?;
+    let root = File::open("/")?;
+    restrict(root.as_fd(), libc::MOUNT_ATTR_RDONLY, Depth::All).map_err(failed("protect /"))?;
+
+    let mut empty_folders = Vec::new();
+    for (mount, source) in mounts.iter().zip(sources) {
+        mount.attach(source).map_err(mount.failed())?;
+        if let Content::EmptyFolder = mount.content {
+            empty_folders.push(File::open(&mount.target)?);
+        }
+    }
+    for folder in empty_folders {
+        restrict(folder.as_fd(), libc::MOUNT_ATTR_RDONLY, Depth::One)?;
+    }
+    // A container that hides parts of its own `/proc` forbids this. The command then sees the
+    // names of other processes, but still can't read their memory or signal them.
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    let _ = mount("proc", "/proc", "proc", flags, None);
+    Ok(())
+}
+
+impl Mount {
+    /// A detached copy of what is to be mounted, if that is a file or folder which still exists.
+    fn source(&self) -> io::Result<Option<OwnedFd>> {
+        let (path, restrictions) = match &self.content {
+            Content::Bind { source, writable: true } => (source.as_ref(), 0),
+            Content::Bind { source, writable: false } => (source.as_ref(), libc::MOUNT_ATTR_RDONLY),
+            // Not even root can open a device on such a mount.
+            Content::UnreadableFile => {
+                (Path::new("/dev/null"), libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)
+            }
+            _ => return Ok(None),
+        };
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_RECURSIVE
+            | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+        let tree = match open_tree(CWD, path, flags) {
+            Err(rustix::io::Errno::NOENT) => return Ok(None),
+            tree => tree?,
+        };
+        if restrictions != 0 {
+            restrict(tree.as_fd(), restrictions, Depth::All)?;
+        }
+        Ok(Some(tree))
+    }
+
+    fn attach(&self, source: Option<OwnedFd>) -> io::Result<()> {
+        let target = Path::new(&self.target);
+        let new_file_system = |kind: &str, options| {
+            fs::create_dir_all(target)?;
+            Ok(mount(kind, target, kind, MountFlags::NOSUID, options)?)
+        };
+        let make_parent = || target.parent().map(fs::create_dir_all).transpose();
+        match (&self.content, source) {
+            (Content::EmptyFolder, _) => new_file_system("tmpfs", c"mode=755"),
+            (Content::SharedMemory, _) => new_file_system("tmpfs", c"mode=1777"),
+            (Content::Terminals, _) => new_file_system("devpts", c"newinstance,ptmxmode=666"),
+            (Content::Link(_), _) if target.symlink_metadata().is_ok() => Ok(()),
+            (Content::Link(to), _) => make_parent().and_then(|_| symlink(to, target)),
+            (Content::UnreadableFile, _) if target.symlink_metadata().is_err() => Ok(()),
+            (Content::Bind { .. } | Content::UnreadableFile, None) => Ok(()),
+            (Content::Bind { .. } | Content::UnreadableFile, Some(source)) => {
+                if FileType::from_raw_mode(fstat(&source)?.st_mode).is_dir() {
+                    fs::create_dir_all(target)?;
+                } else if target.symlink_metadata().is_err() {
+                    make_parent().and_then(|_| File::create_new(target))?;
+                }
+                Ok(move_mount(source, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+            }
+        }
+    }
+
+    fn failed(&self) -> impl FnOnce(io::Error) -> io::Error {
+        |cause| failed(format_args!("mount {}", self.target.display()))(cause)
+    }
+}
+
+enum Depth {
+    One,
+    /// The mount and all mounts below it.
+    All,
+}
+
+/// Adds restrictions to a mount. Neither rustix nor the C library wraps this call.
+fn restrict(mount: BorrowedFd<'_>, restrictions: u64, depth: Depth) -> io::Result<()> {
+    let attributes =
+        libc::mount_attr { attr_set: restrictions, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = match depth {
+        Depth::One => libc::AT_EMPTY_PATH,
+        Depth::All => libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+    };
+    let (mount, path, size) = (mount.as_raw_fd(), c"".as_ptr(), size_of_val(&attributes));
+    // SAFETY: both pointers are valid during the call, and `size` is that of the attributes.
+    #[allow(unsafe_code)]
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, mount, path, flags, &raw const attributes, size)
+    })
+}

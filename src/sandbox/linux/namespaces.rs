@@ -1,0 +1,56 @@
+//! Creates and joins namespaces. These calls need a process that has only one thread.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsFd as _;
+
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::process::{getegid, geteuid};
+use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
+
+use super::failed;
+
+/// Root can have new namespaces as it is. Anyone else needs a user namespace for them, in which
+/// they keep their own ids. `wanted` must include a namespace for mounts.
+pub fn create(wanted: UnshareFlags) -> io::Result<()> {
+    // SAFETY: these flags leave the table of file descriptors alone.
+    #[allow(unsafe_code)]
+    let unshare = |flags| unsafe { unshare_unsafe(flags) };
+    if unshare(wanted).is_err() {
+        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        unshare(wanted | UnshareFlags::NEWUSER).map_err(failed("create a user namespace"))?;
+        let settings = [
+            ("/proc/self/setgroups", "deny".to_owned()),
+            ("/proc/self/uid_map", format!("{user} {user} 1")),
+            ("/proc/self/gid_map", format!("{group} {group} 1")),
+        ];
+        for (file, text) in settings {
+            fs::write(file, text).map_err(failed("set up a user namespace"))?;
+        }
+    }
+    // A drive that is mounted later must not appear writable, and no mount of ours may spread.
+    mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)
+        .map_err(failed("mount in a new namespace"))
+}
+
+/// Joins the namespaces that another process has made with [`create`].
+pub fn join(process: u32) -> io::Result<()> {
+    let mut namespaces = Vec::new();
+    for kind in ["user", "mnt"] {
+        let theirs = format!("/proc/{process}/ns/{kind}");
+        if fs::read_link(&theirs)? != fs::read_link(format!("/proc/self/ns/{kind}"))? {
+            namespaces.push(File::open(theirs)?);
+        }
+    }
+    let enter = |namespace: &File| move_into_link_name_space(namespace.as_fd(), None);
+    namespaces.iter().try_for_each(enter).map_err(failed("join the namespace of the caches"))
+}
+
+/// No namespace covers the session's keyring, where Kerberos and others keep credentials.
+pub fn leave_keyring() {
+    // SAFETY: with a null name, the call reads no memory. It fails where keyrings are turned off.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize);
+    }
+}

@@ -1,0 +1,110 @@
+//! The sandbox on macOS: a Seatbelt profile, which `sandbox-exec` applies.
+//!
+//! macOS has no private loopback. Commands share the machine's, and the profile refuses the ports
+//! on which a server was listening before the command started.
+
+mod profile;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+
+use self::profile::Profile;
+use super::caches::Overlay;
+use super::policy::{Connection, Policy};
+use super::{Endpoints, Mechanism};
+
+pub const MECHANISMS: &[Mechanism] = &[Mechanism::Seatbelt];
+
+/// What to do if the mechanism doesn't work.
+pub const REMEDY: &str =
+    "start harness-tui outside any other sandbox, because they can't be nested";
+
+/// There are no helper processes on this system.
+pub fn run_if_helper() {}
+
+/// A command that is about to start in the sandbox.
+pub struct Starting {
+    pub proxy_port: Option<u16>,
+    proxy: Option<TcpListener>,
+}
+
+/// A command that runs `argv` under `policy`.
+pub fn confine(
+    _: Mechanism,
+    argv: &[String],
+    policy: &Policy,
+    _: Option<&Overlays>,
+    _: &Path,
+) -> io::Result<(Command, Starting)> {
+    let (mut proxy, mut refused) = (None, None);
+    if let Connection::Isolated { local_ports } = &policy.connection {
+        let mut ports = ports_in_use(&["tcp", "udp"])?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let proxy_port = listener.local_addr()?.port();
+        ports.retain(|port| !local_ports.contains(port) && *port != proxy_port);
+        (proxy, refused) = (Some((proxy_port, listener)), Some(ports));
+    }
+    let Profile { text, parameters } = Profile::new(&policy.files, refused.as_ref());
+    // By its whole path, so that no `PATH` can put another program in its place.
+    let mut command = Command::new("/usr/bin/sandbox-exec");
+    for parameter in parameters {
+        command.arg("-D").arg(parameter);
+    }
+    command.args(["-p", &text, "--"]).args(argv);
+    let (proxy_port, proxy) = proxy.unzip();
+    Ok((command, Starting { proxy_port, proxy }))
+}
+
+impl Starting {
+    pub fn wait(self) -> io::Result<Option<Endpoints>> {
+        Ok(self.proxy.map(|proxy| Endpoints { proxy, forwarded: Vec::new(), refused: None }))
+    }
+}
+
+/// The TCP ports on which a server of this machine is listening.
+pub fn listening_ports() -> Vec<u16> {
+    ports_in_use(&["tcp"]).into_iter().flatten().collect()
+}
+
+/// The ports on which servers wait for connections or packets of these protocols.
+fn ports_in_use(protocols: &[&str]) -> io::Result<BTreeSet<u16>> {
+    let mut ports = BTreeSet::new();
+    for protocol in protocols {
+        let listed = Command::new("/usr/sbin/netstat").args(["-an", "-p", protocol]).output()?;
+        let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, _, _, local, "*.*"] | [_, _, _, local, _, "LISTEN"] => {
+                local.rsplit('.').next()?.parse::<u16>().ok()
+            }
+            _ => None,
+        };
+        ports.extend(crate::text::decode(&listed.stdout).lines().filter_map(port));
+    }
+    Ok(ports)
+}
+
+/// macOS has no overlay file system, so there is no value of this type.
+#[derive(Debug)]
+pub enum Overlays {}
+
+impl Overlays {
+    pub fn mount(_: &[Overlay]) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn has(&self, _: &Path) -> bool {
+        match *self {}
+    }
+}
+
+/// Seatbelt doesn't tell which connections it refused, so there is no value of this type.
+#[derive(Debug)]
+pub enum RefusedPorts {}
+
+impl RefusedPorts {
+    pub fn collect(self) -> BTreeSet<u16> {
+        match self {}
+    }
+}

@@ -1,0 +1,144 @@
+//! What one command may reach, as plain data. Each system's sandbox enforces the same policy.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::paths::resolve_with_links;
+
+/// How a path, and everything below it, appears to a command.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum View {
+    Hidden,
+    ReadOnly,
+    Writable,
+    /// Another file or folder appears at this path. Only a sandbox that can mount supports this.
+    Replaced {
+        source: PathBuf,
+        writable: bool,
+    },
+    /// A symbolic link in a hidden folder, which is kept because a visible path leads through it.
+    Link(PathBuf),
+}
+
+/// How a command is connected to the network.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Connection {
+    /// It reaches only our proxy, these ports of this machine, and the servers that it starts.
+    Isolated { local_ports: Vec<u16> },
+    /// It has the machine's own network.
+    Open,
+}
+
+/// The views of all paths. A path without an entry has the view of the nearest folder above it that
+/// has one, and is read-only if there is none. Every entry's path is absolute and free of links.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Files {
+    views: BTreeMap<PathBuf, View>,
+    workspace: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Policy {
+    pub files: Files,
+    pub connection: Connection,
+}
+
+impl View {
+    pub fn is_writable(&self) -> bool {
+        matches!(self, Self::Writable | Self::Replaced { writable: true, .. })
+    }
+}
+
+impl Files {
+    /// The entries, with each folder before the paths in it.
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &View)> {
+        self.views.iter().map(|(path, view)| (path.as_path(), view))
+    }
+
+    pub fn view(&self, path: &Path) -> &View {
+        path.ancestors().find_map(|folder| self.views.get(folder)).unwrap_or(&View::ReadOnly)
+    }
+
+    /// Whether the file that a command finds at this path is the one that we find there.
+    pub fn shows(&self, path: &Path) -> bool {
+        matches!(self.view(path), View::ReadOnly | View::Writable)
+    }
+
+    /// Sets the view of exactly this path, without looking at the disk.
+    pub fn set(&mut self, path: impl Into<PathBuf>, view: View) {
+        self.views.insert(path.into(), view);
+    }
+
+    pub fn unset(&mut self, path: &Path) {
+        self.views.remove(path);
+    }
+
+    /// Makes the folder in which commands work writable.
+    pub fn set_workspace(&mut self, folder: &Path) {
+        self.set(folder, View::Writable);
+        self.workspace = Some(folder.to_owned());
+    }
+
+    pub fn workspace(&self) -> Option<&Path> {
+        self.workspace.as_deref()
+    }
+
+    /// Whether a path exists for us, and is kept from commands.
+    pub fn conceals(&self, path: &Path) -> bool {
+        let Ok(real) = path.canonicalize() else { return false };
+        // A hidden folder still appears if it is on the way to something visible.
+        let leads_on =
+            self.entries().any(|(it, view)| it.starts_with(&real) && *view != View::Hidden);
+        match self.view(&real) {
+            View::Hidden => !leads_on,
+            View::Replaced { source, .. } => {
+                real.starts_with("/tmp") && !leads_on && Some(&**source) != self.workspace()
+            }
+            View::ReadOnly | View::Writable | View::Link(_) => false,
+        }
+    }
+
+    /// Hides a path, if it exists and would be visible.
+    pub fn hide(&mut self, path: &Path) {
+        if let Ok(real) = path.canonicalize()
+            && self.shows(&real)
+            && real.parent().is_some()
+        {
+            self.set(real, View::Hidden);
+        }
+    }
+
+    /// Makes a path readable if it exists, and leaves it writable if it is.
+    pub fn read(&mut self, path: &Path) {
+        if let Some(real) = self.follow(path).filter(|real| real.exists() && !self.shows(real)) {
+            self.set(real, View::ReadOnly);
+        }
+    }
+
+    /// Makes a path writable if it exists.
+    pub fn write(&mut self, path: &Path) {
+        if let Some(real) = self.follow(path).filter(|real| real.exists()) {
+            self.set(real, View::Writable);
+        }
+    }
+
+    /// Shows `source` in the place of a path.
+    pub fn replace(&mut self, path: &Path, source: &Path, writable: bool) {
+        let Some(real) = self.follow(path) else { return };
+        // A visible folder is read-only, so no mount point can be made in it.
+        if real.exists() || !self.shows(&real) {
+            self.set(real, View::Replaced { source: source.to_owned(), writable });
+        }
+    }
+
+    /// Returns the real path that `path` leads to, and keeps the links on the way there.
+    fn follow(&mut self, path: &Path) -> Option<PathBuf> {
+        let (real, links) = resolve_with_links(&std::path::absolute(path).ok()?).ok()?;
+        for (link, target) in links {
+            if !self.shows(&link) {
+                self.set(link, View::Link(target));
+            }
+        }
+        Some(real)
+    }
+}

@@ -1,0 +1,109 @@
+//! Finds out what the sandbox really enforces on this system, by trying it.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::Stdio;
+use std::sync::LazyLock;
+use std::{fs, io};
+
+use super::policy::{Connection, Files, Policy, View};
+use super::{Mechanism, system};
+use crate::text::{decode, headline};
+
+/// Prints the name of each attempt that succeeds. `$1` is the port of a server that must be out of
+/// reach, and `$PROXY_PORT` that of one which must not.
+const SCRIPT: &str = r#"exec 2>/dev/null
+try() { (eval "$2") && echo "$1"; }
+try write-inside 'echo >new'
+try read-inside 'read <../shown/file'
+try connect-to-proxy ': </dev/tcp/127.0.0.1/$PROXY_PORT'
+try write-outside 'echo >../shown/file'
+try read-hidden 'read <../hidden/file'
+try connect-outside ": </dev/tcp/127.0.0.1/$1"
+true"#;
+
+/// What this system's sandbox was seen to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Protection {
+    /// It guards both the files and the network.
+    Sealed(Mechanism),
+    /// It guards only the files. `cause` says why no stronger mechanism works.
+    FilesOnly {
+        mechanism: Mechanism,
+        cause: String,
+    },
+    None {
+        cause: String,
+    },
+}
+
+impl Protection {
+    /// The probe runs once in each process, and blocks for some milliseconds.
+    pub fn here() -> &'static Self {
+        static FOUND: LazyLock<Protection> = LazyLock::new(strongest);
+        &FOUND
+    }
+
+    /// What to do about a protection that is not [`Protection::Sealed`].
+    pub const REMEDY: &str = system::REMEDY;
+
+    pub fn mechanism(&self) -> Option<Mechanism> {
+        match self {
+            Self::Sealed(mechanism) | Self::FilesOnly { mechanism, .. } => Some(*mechanism),
+            Self::None { .. } => None,
+        }
+    }
+}
+
+fn strongest() -> Protection {
+    let mut first_cause = None;
+    for &mechanism in system::MECHANISMS {
+        let successes = try_out(mechanism).unwrap_or_else(|cause| {
+            first_cause.get_or_insert(headline(&cause.to_string(), 200));
+            Vec::new()
+        });
+        let cause = format!("these attempts succeeded in a trial: {}", successes.join(", "));
+        let cause = first_cause.get_or_insert(cause).clone();
+        match Vec::from_iter(successes.iter().map(String::as_str))[..] {
+            ["write-inside", "read-inside", "connect-to-proxy"] => {
+                return Protection::Sealed(mechanism);
+            }
+            ["write-inside", "read-inside", ref rest @ ..]
+                if rest.iter().all(|attempt| attempt.starts_with("connect")) =>
+            {
+                return Protection::FilesOnly { mechanism, cause };
+            }
+            _ => {}
+        }
+    }
+    Protection::None { cause: first_cause.unwrap_or_default() }
+}
+
+/// The attempts of [`SCRIPT`] that succeed under a mechanism.
+fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
+    let temp = tempfile::tempdir()?;
+    let folder = temp.path().canonicalize()?;
+    let mut files = Files::default();
+    files.write("/dev/null".as_ref());
+    for (name, view) in
+        [("work", View::Writable), ("shown", View::ReadOnly), ("hidden", View::Hidden)]
+    {
+        fs::create_dir(folder.join(name))?;
+        fs::write(folder.join(name).join("file"), "\n")?;
+        files.set(folder.join(name), view);
+    }
+    let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let port = server.local_addr()?.port().to_string();
+
+    let argv = ["bash", "--norc", "-c", SCRIPT, "bash", &port].map(str::to_owned);
+    let policy = Policy { files, connection: Connection::Isolated { local_ports: Vec::new() } };
+    let (mut command, starting) = system::confine(mechanism, &argv, &policy, None, &folder)?;
+    command.env_remove("BASH_ENV").env("PROXY_PORT", starting.proxy_port.unwrap_or(0).to_string());
+    command.current_dir(folder.join("work")).stdin(Stdio::null());
+    // The proxy's socket needs no server: it takes a connection for as long as `starting` lives.
+    let output = command.output()?;
+    drop(starting);
+    if !output.status.success() {
+        return Err(io::Error::other(decode(&output.stderr).trim().to_owned()));
+    }
+    Ok(decode(&output.stdout).lines().map(str::to_owned).collect())
+}

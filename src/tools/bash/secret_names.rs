@@ -1,0 +1,31 @@
+//! Finds the likely secrets that a command line names, whatever its programs would do with them.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::script::Script;
+use super::sight::Sight;
+use super::word::Form;
+use crate::tools::fence::Fence;
+
+/// The reason to ask, if the line names such a file from any of `folders`. A name counts inside
+/// quotes and options too, as in `python -c "open('.env')"`, but only if the file exists.
+pub fn first(line: &str, script: &Script, folders: &[PathBuf], fence: &Fence) -> Option<String> {
+    let is_in_name = |c: char| c.is_alphanumeric() || "._-/+".contains(c);
+    let words = script.commands.iter().flatten();
+    let mut names: BTreeSet<_> = line.split(|c| !is_in_name(c)).map(str::to_owned).collect();
+    names.extend(words.clone().map(|word| word.text.clone()));
+    folders.iter().find_map(|cwd| {
+        let patterns = words.clone().filter(|word| word.form == Form::Glob);
+        let matches = patterns.flat_map(|word| Sight::new(fence, cwd).expand(&word.text));
+        let mut places = names.iter().cloned().chain(matches).flat_map(|name| {
+            let inside = fence.locate(cwd, &name);
+            inside.map_or_else(|_| fence.outside(cwd, &name), |place| vec![place])
+        });
+        // The sandbox hides the secrets outside, and the system's certificates are none.
+        let is_secret = |place: &_| fence.is_secret(place);
+        let secret =
+            places.find(|it| it.root.parent().is_some() && it.real.is_file() && is_secret(it))?;
+        Some(format!("it names `{}`, which may hold secrets", secret.shown))
+    })
+}

@@ -1,0 +1,68 @@
+//! What a sandbox needs to know about a worktree, and the care that a sandboxed worktree needs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::error::Result;
+use super::slot::Slot;
+use super::{disk, git};
+
+/// The folders that belong to a worktree, or that its git reads.
+#[derive(Clone, Debug)]
+pub struct WorktreeFolders {
+    pub root: PathBuf,
+    /// The project's folder in it.
+    pub cwd: PathBuf,
+    /// Keeps what the worktree's commands write to package caches.
+    pub caches: PathBuf,
+    /// Every folder in which the worktree's git looks for objects.
+    pub git_objects: Vec<PathBuf>,
+    /// The user's objects, and the empty folder among `git_objects` that can stand in for them.
+    pub borrowed_objects: Option<(PathBuf, PathBuf)>,
+}
+
+impl Slot {
+    pub fn folders(&self) -> WorktreeFolders {
+        let (repo, root) = (&self.repo, self.index.folder.clone());
+        let users = repo.project.common_dir.as_ref().map(|dir| dir.join("objects"));
+        let mut git_objects = vec![repo.home.join("git/objects"), self.borrowed_objects()];
+        git_objects.extend(users.iter().flat_map(|objects| alternates(objects)));
+        git_objects.extend(users.clone());
+        WorktreeFolders {
+            cwd: repo.project.within(&root),
+            caches: self.caches(),
+            borrowed_objects: users.map(|users| (users, self.borrowed_objects())),
+            git_objects,
+            root,
+        }
+    }
+
+    pub fn caches(&self) -> PathBuf {
+        self.repo.slot_folder(self.number).join("caches")
+    }
+
+    /// Has the worktree's own git take these files and folders for unchanged, because it won't be
+    /// able to read them. Otherwise `git add -A` and `git diff` would fail.
+    pub fn assume_unchanged(&self, paths: &[PathBuf]) -> Result<()> {
+        let (root, index) = (&self.index.folder, Path::new(".git/index"));
+        if !disk::look(root, index).is_some_and(|found| found.is_file()) {
+            return Ok(());
+        }
+        // With our own git directory, no setting that a command has written takes effect.
+        let theirs = self.index.git.clone().with("GIT_INDEX_FILE", root.join(index));
+        for batch in paths.chunks(500) {
+            let tracked =
+                theirs.call(["ls-files", "-z", "--"]).args(batch.iter().map(git::literal));
+            let mark = theirs.call(["update-index", "--skip-worktree", "-z", "--stdin"]);
+            mark.input_paths(tracked.paths()?).run()?;
+        }
+        Ok(())
+    }
+}
+
+/// The folders from which a repository borrows objects, as one cloned with `--reference` does.
+fn alternates(objects: &Path) -> Vec<PathBuf> {
+    let listed = fs::read(objects.join("info/alternates")).unwrap_or_default();
+    let lines = listed.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
+    lines.map(|line| objects.join(git::path(line))).collect()
+}
