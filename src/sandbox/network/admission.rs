@@ -1,10 +1,10 @@
 //! Decides whether a command may reach a destination, and asks the operator where nothing says.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::{fmt, io};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::destination::{Destination, Scope};
+use super::proxy::{Connector, Failure};
 use super::upstream::{Connection, Protocol};
 use super::{Asker, Blocked, Gateway, lock};
 use crate::sandbox::Privilege;
@@ -60,12 +61,6 @@ impl fmt::Debug for Asks {
     }
 }
 
-/// Why a connection wasn't made.
-pub enum Failure {
-    Blocked(Blocked),
-    Unreachable(io::Error),
-}
-
 /// Admits the connections of one command, and keeps what it refused.
 pub struct Admission {
     gateway: Gateway,
@@ -110,18 +105,6 @@ impl Admission {
 
     pub fn asking(&self) -> watch::Receiver<bool> {
         self.open_asks.any.subscribe()
-    }
-
-    /// Connects to the destination, if the command may reach it.
-    pub async fn connect(&self, to: &Destination, how: Protocol) -> Result<Connection, Failure> {
-        let connection = self.check_and_connect(to, how).await;
-        if let Err(Failure::Blocked(blocked)) = &connection {
-            let mut state = lock(&self.state);
-            if state.blocked.len() < MAX_BLOCKED {
-                state.blocked.insert(blocked.clone());
-            }
-        }
-        connection
     }
 
     /// Waits for the open asks, and returns all that was blocked, in order.
@@ -186,7 +169,7 @@ impl Admission {
             None if network.policy.allows(to) || self.is_registry(to).await => return Ok(()),
             None => (
                 "it is not in `sandbox.hosts`, and not a package registry of this project".into(),
-                vec![format!("{}({host})", Permission::NETWORK)],
+                vec![Permission::network_rule(&host)],
             ),
         };
         let verdict = self.ask(&host, reason, rules)?.await;
@@ -249,6 +232,9 @@ impl Admission {
                 || self.gateway.local_ports(self.privilege).contains(&to.port)
                 || network.registries.as_ref().is_some_and(|it| it.is_named_by_user(to))
         };
+        if let Some(rule) = network.policy.deny_rule(&Destination::of_address(address, to.port)) {
+            return refuse(format!("the rule `{rule}` denies its address"));
+        }
         match Scope::of(address) {
             Scope::ThisMachine if !is_open() => Err(Blocked::Port(to.port)),
             Scope::LinkLocal if !network.policy.lists_address(address, to.port) => {
@@ -256,5 +242,24 @@ impl Admission {
             }
             scope => Ok(scope),
         }
+    }
+}
+
+impl Connector for Admission {
+    fn connect<'a>(
+        &'a self,
+        to: &'a Destination,
+        how: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, Failure>> {
+        Box::pin(async move {
+            let connection = self.check_and_connect(to, how).await;
+            if let Err(Failure::Blocked(blocked)) = &connection {
+                let mut state = lock(&self.state);
+                if state.blocked.len() < MAX_BLOCKED {
+                    state.blocked.insert(blocked.clone());
+                }
+            }
+            connection
+        })
     }
 }

@@ -10,8 +10,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::admission::Admission;
 use super::destination::LOOPBACK;
+use super::proxy::Connector;
 use super::{proxy, upstream};
 
 /// Each connection takes two of the hub's file descriptors. Further ones wait to be accepted.
@@ -20,7 +20,7 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 /// Starts to serve the listeners. Dropping the result closes them and all their connections.
 pub fn start(
-    admission: &Arc<Admission>,
+    connector: Arc<dyn Connector>,
     proxy: net::TcpListener,
     forwarded: Vec<net::TcpListener>,
 ) -> io::Result<DropGuard> {
@@ -31,8 +31,7 @@ pub fn start(
         let address = listener.local_addr()?;
         accept(listener, &stop, move |client| forward(client, address))?;
     }
-    let admission = admission.clone();
-    accept(proxy, &stop, move |client| proxy::serve(client, admission.clone()))?;
+    accept(proxy, &stop, move |client| proxy::serve(client, connector.clone()))?;
     Ok(guard)
 }
 

@@ -29,7 +29,7 @@ use tokio_util::sync::DropGuard;
 use self::admission::{Admission, Asks};
 pub use self::machine::{Machine, Resolver};
 use self::policy::Policy;
-use self::registries::Registries;
+use self::registries::{Registries, configured_proxy};
 use self::upstream::Upstream;
 pub use self::variables::proxy_variables;
 use super::Privilege;
@@ -43,9 +43,9 @@ pub type Asker = Arc<dyn Fn(Permission) -> BoxFuture<'static, Verdict> + Send + 
 /// What the commands of one run may reach.
 #[derive(Debug)]
 pub struct Network {
-    policy: Policy,
+    policy: Arc<Policy>,
     /// `None` for a network that allows nothing.
-    registries: Option<Arc<Registries>>,
+    registries: Option<Registries>,
     upstream: Arc<Upstream>,
 }
 
@@ -63,19 +63,17 @@ impl Network {
         rules: Arc<Rules>,
         contacted: PathBuf,
     ) -> Self {
-        let upstream = Arc::new(Upstream::new(&machine));
-        let registries = Registries::new(machine, places, upstream.clone(), contacted);
-        Self {
-            policy: Policy::new(&config.sandbox, rules),
-            registries: Some(Arc::new(registries)),
-            upstream,
-        }
+        let policy = Arc::new(Policy::new(&config.sandbox, rules));
+        let upstream = Arc::new(Upstream::new(&machine, || configured_proxy(&machine, places)));
+        let registries =
+            Registries::new(machine, places.clone(), policy.clone(), upstream.clone(), contacted);
+        Self { policy, registries: Some(registries), upstream }
     }
 
     /// A network that allows no host and no port.
     pub fn closed() -> Self {
-        let upstream = Arc::new(Upstream::new(&Machine::without_variables()));
-        Self { policy: Policy::default(), registries: None, upstream }
+        let upstream = Arc::new(Upstream::new(&Machine::without_variables(), || None));
+        Self { policy: Arc::default(), registries: None, upstream }
     }
 
     /// The gateway of one attempt. Without an `asker`, a host that nothing allows is denied.
@@ -117,7 +115,7 @@ impl Gateway {
         forwarded: Vec<TcpListener>,
     ) -> io::Result<Traffic> {
         let admission = Arc::new(Admission::new(self.clone(), privilege));
-        let connections = listen::start(&admission, proxy, forwarded)?;
+        let connections = listen::start(admission.clone(), proxy, forwarded)?;
         Ok(Traffic { admission, connections })
     }
 }

@@ -1,8 +1,10 @@
 //! The HTTP side of the proxy: `CONNECT` tunnels, and plain requests with absolute URLs.
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::{Arc, Mutex};
 
+use futures::future::BoxFuture;
 use http_body_util::{Either, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
@@ -13,10 +15,9 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
-use super::admission::{Admission, Failure};
 use super::destination::Destination;
-use super::lock;
 use super::upstream::{Connection, Peer, Protocol, Stream};
+use super::{Blocked, lock};
 
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
@@ -33,17 +34,37 @@ const HOP_BY_HOP: [&str; 7] = [
 
 type Response = hyper::Response<Either<Incoming, Full<Bytes>>>;
 
+/// Makes the outgoing connections of a proxy, or refuses them.
+pub trait Connector: Send + Sync {
+    /// Whether a request with this `Proxy-Authorization` header may use the proxy.
+    fn accepts(&self, _credentials: Option<&HeaderValue>) -> bool {
+        true
+    }
+
+    fn connect<'a>(
+        &'a self,
+        to: &'a Destination,
+        how: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, Failure>>;
+}
+
+/// Why a connection wasn't made.
+pub enum Failure {
+    Blocked(Blocked),
+    Unreachable(io::Error),
+}
+
 /// One connection from a command. Every request on it is checked, and gets a connection of its own.
 struct Client {
-    admission: Arc<Admission>,
+    connector: Arc<dyn Connector>,
     /// The two ends of the tunnel, once a `CONNECT` request has been granted.
     tunnel: Mutex<Option<(OnUpgrade, Box<dyn Stream>)>>,
     /// The tasks that drive the connections of plain requests. They end when this is dropped.
     drivers: Mutex<JoinSet<()>>,
 }
 
-pub async fn serve(stream: TcpStream, admission: Arc<Admission>) {
-    let client = &Client { admission, tunnel: Mutex::default(), drivers: Mutex::default() };
+pub async fn serve(stream: TcpStream, connector: Arc<dyn Connector>) {
+    let client = &Client { connector, tunnel: Mutex::default(), drivers: Mutex::default() };
     let service = service_fn(|request| async { Ok::<_, Infallible>(client.answer(request).await) });
     let _ = hyper::server::conn::http1::Builder::new()
         .max_buf_size(MAX_HEAD_BYTES)
@@ -62,6 +83,9 @@ pub async fn serve(stream: TcpStream, admission: Arc<Admission>) {
 
 impl Client {
     async fn answer(&self, request: Request<Incoming>) -> Response {
+        if !self.connector.accepts(request.headers().get(header::PROXY_AUTHORIZATION)) {
+            return failure(StatusCode::FORBIDDEN, "This proxy serves another program.");
+        }
         let Some((to, protocol)) = target(&request) else {
             let text = "This is the sandbox's proxy. It takes `CONNECT host:port`, or a request \
                         with an absolute http:// URL.";
@@ -71,7 +95,7 @@ impl Client {
             let text = format!("The sandbox allows {to}, but couldn't reach it: {error}");
             failure(StatusCode::BAD_GATEWAY, &text)
         };
-        match self.admission.connect(&to, protocol).await {
+        match self.connector.connect(&to, protocol).await {
             Ok(connection) if protocol == Protocol::Tunnel => {
                 *lock(&self.tunnel) = Some((hyper::upgrade::on(request), connection.stream));
                 Response::new(Either::Right(Full::default()))

@@ -72,15 +72,20 @@ pub struct Route {
 }
 
 impl Upstream {
-    pub fn new(machine: &Machine) -> Self {
+    /// `fallback` gives the URL of the proxy to use if no variable names one.
+    pub fn new(machine: &Machine, fallback: impl FnOnce() -> Option<String>) -> Self {
         let setting = |name: &str| {
             let value = machine.variable(name).or_else(|| machine.variable(&name.to_uppercase()));
             value.unwrap_or_default().to_owned()
         };
+        let [mut all, http, https] = ["all_proxy", "http_proxy", "https_proxy"].map(setting);
+        if all.is_empty() && http.is_empty() && https.is_empty() {
+            all = fallback().unwrap_or_default();
+        }
         let proxies = Matcher::builder()
-            .all(setting("all_proxy"))
-            .http(setting("http_proxy"))
-            .https(setting("https_proxy"))
+            .all(all)
+            .http(http)
+            .https(https)
             .no(setting("no_proxy"))
             .build_lossy();
         Self { proxies, resolver: machine.resolver.clone(), slow_names: Mutex::default() }

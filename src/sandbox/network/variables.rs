@@ -1,7 +1,8 @@
 //! The environment variables that send a command's programs through the proxy.
 
-use std::env;
+use std::collections::BTreeMap;
 
+use super::Machine;
 use crate::environment::Variable;
 
 /// The command's own loopback, which it reaches directly.
@@ -33,23 +34,26 @@ const JAVA_OPTIONS: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 ///
 /// They also remove this process's other proxy variables, which may hold credentials.
 pub fn proxy_variables(port: u16) -> Vec<Variable> {
-    let url = format!("http://127.0.0.1:{port}");
-    let inherited = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let mut variables: Vec<Variable> =
-        inherited.filter(|name| is_proxy_setting(name)).map(|name| (name, None)).collect();
-    let mut set = |name: &str, value: &str| {
-        variables.retain(|(other, _)| other != name);
-        variables.push((name.into(), Some(value.into())));
-    };
-    PROXY.iter().for_each(|name| set(name, &url));
+    let machine = Machine::current();
+    let mut variables = for_url(&format!("http://127.0.0.1:{port}"), &machine);
+    variables.extend(JAVA_OPTIONS.map(|name| {
+        (name.to_owned(), Some(java_options(machine.variable(name).unwrap_or_default(), port)))
+    }));
+    variables
+}
+
+/// The variables of the programs that take a proxy as a URL.
+pub(super) fn for_url(url: &str, machine: &Machine) -> Vec<Variable> {
+    let inherited = machine.variables.keys().filter(|name| is_proxy_setting(name));
+    let mut variables: BTreeMap<String, Option<String>> =
+        inherited.map(|name| (name.clone(), None)).collect();
+    let mut set = |name: &str, value: &str| drop(variables.insert(name.into(), Some(value.into())));
+    PROXY.iter().for_each(|name| set(name, url));
     NO_PROXY.iter().for_each(|name| set(name, DIRECT_HOSTS));
     set("NODE_USE_ENV_PROXY", "1");
     // `GIT_CONFIG_COUNT` is left to the user, and to test suites that set it.
     set("GIT_CONFIG_PARAMETERS", &format!("'http.proxy={url}'"));
-    for name in JAVA_OPTIONS {
-        set(name, &java_options(&env::var(name).unwrap_or_default(), port));
-    }
-    variables
+    variables.into_iter().collect()
 }
 
 /// `GOPROXY` and its like name a registry, and don't match.

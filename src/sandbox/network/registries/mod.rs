@@ -1,47 +1,121 @@
 //! The package registries that a project uses, which its commands reach without an ask.
+//!
+//! They come from the user's checkout, the user's package manager settings, the installed programs
+//! themselves, and the hosts that the set-up has contacted. A registry is only a name that needs no
+//! ask: whether its address may be reached is checked as for any other host.
 
+mod checkout;
 mod contacted;
+mod ecosystems;
+mod fields;
+mod probe;
+mod settings;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::sync::{OnceCell, watch};
 use tokio::task::spawn_blocking;
+use tokio_util::task::AbortOnDropHandle;
 
+use self::checkout::Checkout;
+use self::ecosystems::{ECOSYSTEMS, Ecosystem};
+pub use self::settings::proxy as configured_proxy;
 use super::destination::Destination;
+use super::policy::Policy;
 use super::upstream::Upstream;
 use super::{Machine, lock};
 use crate::catalog::Places;
 
-#[derive(Debug)]
+/// The registries of one run. Each source is read when it is first needed, and then kept.
 pub struct Registries {
+    discovery: Arc<Discovery>,
+    started: Timestamp,
+    /// What the user's own settings name, for all ecosystems.
+    named_by_user: OnceLock<BTreeSet<Destination>>,
+    checkout: OnceCell<Checkout>,
+    probes: OnceLock<AbortOnDropHandle<()>>,
     contacted_file: PathBuf,
     /// What has been read from that file, and what this run's set-up has contacted.
     contacted: Mutex<BTreeSet<String>>,
 }
 
+/// What the search for registries works with, and what it has found.
+struct Discovery {
+    machine: Machine,
+    places: Places,
+    policy: Arc<Policy>,
+    upstream: Arc<Upstream>,
+    found: watch::Sender<Found>,
+}
+
+#[derive(Default)]
+struct Found {
+    /// As `Destination` displays them, so that a registry is the same on the ports 80 and 443.
+    hosts: BTreeSet<String>,
+    is_complete: bool,
+}
+
+impl Discovery {
+    fn add(&self, registries: impl IntoIterator<Item = Destination>) {
+        let hosts = registries.into_iter().map(|registry| registry.to_string());
+        self.found.send_modify(|found| found.hosts.extend(hosts));
+    }
+}
+
 impl Registries {
-    pub fn new(_: Machine, _: &Places, _: Arc<Upstream>, contacted_file: PathBuf) -> Self {
-        Self { contacted_file, contacted: Mutex::default() }
+    pub fn new(
+        machine: Machine,
+        places: Places,
+        policy: Arc<Policy>,
+        upstream: Arc<Upstream>,
+        contacted_file: PathBuf,
+    ) -> Self {
+        let found = watch::Sender::default();
+        Self {
+            discovery: Arc::new(Discovery { machine, places, policy, upstream, found }),
+            started: Timestamp::now(),
+            named_by_user: OnceLock::new(),
+            checkout: OnceCell::new(),
+            probes: OnceLock::new(),
+            contacted_file,
+            contacted: Mutex::default(),
+        }
     }
 
-    pub fn local_ports(&self) -> Vec<u16> {
-        Vec::new()
+    /// The ports of the registries on this machine's loopback that the user's own settings name.
+    pub fn local_ports(&self) -> impl Iterator<Item = u16> {
+        let is_local = |registry: &&Destination| {
+            let addresses = registry.known_addresses().unwrap_or_default();
+            addresses.iter().any(|address| address.is_loopback() || address.is_unspecified())
+        };
+        self.named_by_user().iter().filter(is_local).map(|registry| registry.port)
     }
 
-    pub fn is_named_by_user(&self, _: &Destination) -> bool {
-        false
+    /// Whether the user's own settings name this registry. Only then may it be on this machine.
+    pub fn is_named_by_user(&self, to: &Destination) -> bool {
+        self.named_by_user().contains(to)
     }
 
+    /// Tries the sources from the cheapest on, so that no program runs if a file has the answer.
     pub async fn contains(&self, to: &Destination) -> bool {
-        let (host, file) = (to.to_string(), self.contacted_file.clone());
-        if lock(&self.contacted).contains(&host) {
+        let host = to.to_string();
+        let mut found = self.discovery.found.subscribe();
+        if found.borrow().hosts.contains(&host) || self.was_contacted(&host).await {
             return true;
         }
-        let stored = spawn_blocking(move || contacted::read(&file)).await.unwrap_or_default();
-        let mut contacted = lock(&self.contacted);
-        contacted.extend(stored);
-        contacted.contains(&host)
+        let checkout = self.checkout.get_or_init(|| self.read_files()).await;
+        if found.borrow().hosts.contains(&host) {
+            return true;
+        }
+        self.probes.get_or_init(|| self.start_probes(checkout));
+        let settled =
+            found.wait_for(|found| found.is_complete || found.hosts.contains(&host)).await;
+        settled.is_ok_and(|found| found.hosts.contains(&host))
     }
 
     /// Notes that the set-up has contacted a host, which counts as a registry from now on.
@@ -52,4 +126,63 @@ impl Registries {
             let _ = spawn_blocking(move || contacted::add(&file, host)).await;
         }
     }
+
+    fn named_by_user(&self) -> &BTreeSet<Destination> {
+        let Discovery { machine, places, .. } = &*self.discovery;
+        self.named_by_user.get_or_init(|| {
+            ECOSYSTEMS
+                .iter()
+                .flat_map(|it| settings::registries(it, machine, &places.home))
+                .collect()
+        })
+    }
+
+    async fn was_contacted(&self, host: &str) -> bool {
+        if lock(&self.contacted).contains(host) {
+            return true;
+        }
+        let file = self.contacted_file.clone();
+        let stored = spawn_blocking(move || contacted::read(&file)).await.unwrap_or_default();
+        let mut contacted = lock(&self.contacted);
+        contacted.extend(stored);
+        contacted.contains(host)
+    }
+
+    async fn read_files(&self) -> Checkout {
+        let (discovery, started) = (self.discovery.clone(), self.started);
+        let read = move || {
+            let Discovery { machine, places, .. } = &*discovery;
+            let checkout = Checkout::read(places, started);
+            discovery.add(checkout.registries.iter().cloned());
+            for ecosystem in used_by(&checkout) {
+                discovery.add(settings::registries(ecosystem, machine, &places.home));
+            }
+            checkout
+        };
+        spawn_blocking(read).await.unwrap_or_default()
+    }
+
+    /// The probes have a task of their own, so that they outlast the command that needed them first.
+    fn start_probes(&self, checkout: &Checkout) -> AbortOnDropHandle<()> {
+        let probes: Vec<_> = used_by(checkout)
+            .flat_map(|ecosystem| ecosystem.probes)
+            .filter(|probe| probe.only_with.is_empty() || checkout.has_any(probe.only_with))
+            .collect();
+        let discovery = self.discovery.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            // A probe that fails only leaves its hosts to an ask.
+            join_all(probes.into_iter().map(|probe| probe::run(probe, &discovery))).await;
+            discovery.found.send_modify(|found| found.is_complete = true);
+        }))
+    }
+}
+
+impl fmt::Debug for Registries {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registries").finish_non_exhaustive()
+    }
+}
+
+fn used_by(checkout: &Checkout) -> impl Iterator<Item = &'static Ecosystem> {
+    ECOSYSTEMS.into_iter().filter(|ecosystem| checkout.has_any(ecosystem.markers))
 }

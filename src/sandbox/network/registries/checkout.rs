@@ -1,0 +1,121 @@
+//! What the user's checkout says about the project's registries. Everything here blocks.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use ignore::{DirEntry, WalkBuilder};
+use jiff::Timestamp;
+
+use super::ecosystems::{ECOSYSTEMS, Source};
+use super::fields;
+use crate::catalog::{Places, up_to_git_top};
+use crate::rules::wildcard;
+use crate::sandbox::network::destination::Destination;
+
+const MAX_DEPTH: usize = 6;
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+
+/// The lockfiles in these folders belong to other people's packages.
+const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
+
+#[derive(Debug, Default)]
+pub struct Checkout {
+    /// The ecosystems' markers that some folder has.
+    markers: BTreeSet<&'static str>,
+    pub registries: BTreeSet<Destination>,
+}
+
+impl Checkout {
+    /// Reads the project and the rest of its repository.
+    ///
+    /// A file that has changed after `started` names no registry, because in a run without
+    /// worktrees an agent may have written it.
+    pub fn read(places: &Places, started: Timestamp) -> Self {
+        let (mut checkout, deadline) = (Self::default(), Instant::now() + TIME_LIMIT);
+        let mut walk = WalkBuilder::new(&places.project);
+        if top(places) != places.project {
+            walk.add(top(places));
+        }
+        let state = places.state.clone();
+        let is_searched = move |entry: &DirEntry| {
+            entry.file_type().is_some_and(|kind| kind.is_dir())
+                && DEPENDENCY_FOLDERS.iter().all(|name| entry.file_name() != *name)
+                && entry.path() != state
+        };
+        walk.max_depth(Some(MAX_DEPTH)).require_git(false).filter_entry(is_searched);
+        // Only folders are walked, since a lockfile counts also if git ignores it.
+        for folder in walk.build().flatten().take_while(|_| Instant::now() < deadline) {
+            let names = file_names(folder.path());
+            checkout.add_markers(&names);
+            for source in ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.project_files) {
+                checkout.add_registries(folder.path(), &names, source, started);
+            }
+        }
+        checkout
+    }
+
+    /// Reads only the markers in the project's own folder, which is quick.
+    pub fn markers_of(project: &Path) -> Self {
+        let mut checkout = Self::default();
+        checkout.add_markers(&file_names(project));
+        checkout
+    }
+
+    pub fn has_any(&self, markers: &[&str]) -> bool {
+        markers.iter().any(|marker| self.markers.contains(marker))
+    }
+
+    fn add_markers(&mut self, names: &[String]) {
+        let markers = ECOSYSTEMS.iter().flat_map(|ecosystem| ecosystem.markers);
+        self.markers
+            .extend(markers.filter(|marker| names.iter().any(|name| wildcard(marker, name))));
+    }
+
+    fn add_registries(
+        &mut self,
+        folder: &Path,
+        names: &[String],
+        source: &Source,
+        started: Timestamp,
+    ) {
+        for pattern in source.paths {
+            let (first, rest) = pattern.split_at(pattern.find('/').unwrap_or(pattern.len()));
+            for name in names.iter().filter(|name| wildcard(first, name)) {
+                if let Some(text) =
+                    read_if_unchanged(&folder.join(format!("{name}{rest}")), started)
+                {
+                    self.registries
+                        .extend(fields::destinations(&fields::values(&text, source.fields)));
+                }
+            }
+        }
+    }
+}
+
+/// The top of the project's repository. A repository of dotfiles in the home folder is not that.
+pub fn top(places: &Places) -> &Path {
+    let top = up_to_git_top(&places.project).pop().filter(|top| !places.home.starts_with(top));
+    top.unwrap_or(&places.project)
+}
+
+fn file_names(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+fn read_if_unchanged(file: &Path, since: Timestamp) -> Option<String> {
+    let is_usable = || {
+        let metadata = file.symlink_metadata().ok()?;
+        // A program can set a file's modification time, but not its change time.
+        let changed =
+            Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()?;
+        (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES && changed <= since).then_some(())
+    };
+    is_usable()?;
+    let text = fs::read_to_string(file).ok()?;
+    is_usable().map(|()| text)
+}

@@ -1,0 +1,179 @@
+//! Runs an installed package manager to learn which hosts it uses.
+//!
+//! The program runs outside the sandbox, with the user's settings. Nothing of the project may
+//! influence it: it runs in a new folder, and gets no variable that leads into the project.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs, io};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use hyper::Uri;
+use hyper::header::HeaderValue;
+use hyper_util::client::proxy::matcher::Matcher;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use super::ecosystems::{Evidence, Probe};
+use super::{Discovery, checkout, fields, settings};
+use crate::environment;
+use crate::sandbox::network::destination::{Destination, Scope};
+use crate::sandbox::network::proxy::{Connector, Failure};
+use crate::sandbox::network::upstream::{Connection, Protocol};
+use crate::sandbox::network::{listen, variables};
+
+const TIME_LIMIT: Duration = Duration::from_secs(15);
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+
+/// Adds what the program reveals to `discovery`. A program that isn't installed reveals nothing.
+pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
+    let folder = prepare_folder(probe, discovery)?;
+    let Some(mut command) = command(probe, discovery, folder.path()) else { return Ok(()) };
+    let _proxy = match probe.evidence {
+        Evidence::Output(_) => None,
+        Evidence::Contacts => {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let (recorder, url) = Recorder::new(discovery, listener.local_addr()?.port())?;
+            let variables = variables::for_url(&url, &discovery.machine);
+            environment::change(command.as_std_mut(), &variables);
+            Some(listen::start(Arc::new(recorder), listener, Vec::new())?)
+        }
+    };
+    let mut group = ProcessGroup(command.spawn()?);
+    let (stdout, mut output) = (group.0.stdout.take(), Vec::new());
+    let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES);
+    let ended = timeout(TIME_LIMIT, async {
+        stdout.read_to_end(&mut output).await?;
+        group.0.wait().await
+    });
+    if ended.await??.success()
+        && let Evidence::Output(field) = probe.evidence
+    {
+        let values = fields::values(&String::from_utf8_lossy(&output), &[field]);
+        discovery.add(fields::destinations(&values));
+    }
+    Ok(())
+}
+
+/// Package managers look for settings in the folders above, so the shared temp folder won't do.
+fn prepare_folder(probe: &Probe, discovery: &Discovery) -> io::Result<TempDir> {
+    let Discovery { machine, places, .. } = discovery;
+    fs::create_dir_all(&places.state)?;
+    let folder = tempfile::Builder::new().prefix("registry-probe-").tempdir_in(&places.state)?;
+    for (path, text) in probe.files {
+        fs::write(folder.path().join(path), text)?;
+    }
+    for (path, target) in probe.links {
+        let link = folder.path().join(path);
+        link.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if let Some(target) =
+            settings::expand(target, machine, &places.home).filter(|it| it.exists())
+        {
+            symlink(target, link)?;
+        }
+    }
+    Ok(folder)
+}
+
+fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Command> {
+    let Discovery { machine, places, .. } = discovery;
+    let top = checkout::top(places);
+    // If the project is the home folder, the user's own programs are inside it.
+    let is_in_project = |path: &Path| {
+        !places.home.starts_with(top)
+            && (path.starts_with(top) || path.canonicalize().is_ok_and(|it| it.starts_with(top)))
+    };
+    let search_path: Vec<PathBuf> = env::split_paths(machine.variable("PATH")?)
+        .filter(|folder| folder.is_absolute() && !is_in_project(folder))
+        .collect();
+    let (program, arguments) = probe.commands.iter().find_map(|words| {
+        let (name, arguments) = words.split_first()?;
+        let mut candidates = search_path.iter().map(|folder| folder.join(name));
+        Some((candidates.find(|it| it.is_file() && !is_in_project(it))?, arguments))
+    })?;
+    let leads_into_project = |value: &str| {
+        let mut paths = value.split([':', '=', ' ']).chain([value]).map(Path::new);
+        paths.any(|path| path.is_absolute() && is_in_project(path))
+    };
+    let own = probe.variables.iter();
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .current_dir(folder)
+        .env_clear()
+        .envs(machine.variables.iter().filter(|(_, value)| !leads_into_project(value)))
+        .env("PATH", env::join_paths(search_path).ok()?)
+        .envs(own.map(|(name, value)| (name, value.replace("{folder}", &folder.to_string_lossy()))))
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .process_group(0);
+    Some(command)
+}
+
+/// A child that leads a process group, which is killed if the child still runs when this is dropped.
+struct ProcessGroup(Child);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+/// A proxy that takes each host that its program contacts for a registry.
+struct Recorder {
+    discovery: Arc<Discovery>,
+    /// Other processes can connect to this machine's loopback too, so the proxy has a password.
+    credentials: HeaderValue,
+}
+
+impl Recorder {
+    /// Also returns the proxy's URL, with the password.
+    fn new(discovery: &Arc<Discovery>, port: u16) -> io::Result<(Self, String)> {
+        let mut password = [0; 16];
+        getrandom::fill(&mut password).map_err(io::Error::other)?;
+        let url = format!("http://probe:{}@127.0.0.1:{port}", hex::encode(password));
+        let proxies = Matcher::builder().all(url.clone()).build_lossy();
+        let proxy = proxies.intercept(&Uri::from_static("https://registry.invalid"));
+        let credentials = proxy.and_then(|proxy| proxy.basic_auth().cloned());
+        let credentials = credentials.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok((Self { discovery: discovery.clone(), credentials }, url))
+    }
+
+    async fn record(&self, to: &Destination, how: Protocol) -> io::Result<Connection> {
+        let Discovery { policy, upstream, .. } = &*self.discovery;
+        if policy.deny_rule(to).or(policy.ask_rule(to)).is_some() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        self.discovery.add([to.clone()]);
+        let route = upstream.route(to, how).await?;
+        if route.addresses.iter().any(|address| Scope::of(*address) == Scope::LinkLocal) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        route.connect(to, how).await
+    }
+}
+
+impl Connector for Recorder {
+    fn accepts(&self, credentials: Option<&HeaderValue>) -> bool {
+        credentials == Some(&self.credentials)
+    }
+
+    fn connect<'a>(
+        &'a self,
+        to: &'a Destination,
+        how: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, Failure>> {
+        async move { self.record(to, how).await.map_err(Failure::Unreachable) }.boxed()
+    }
+}
