@@ -149,7 +149,7 @@ pub enum Access {
 /// Something that an agent may do only if the operator agrees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Permission {
-    /// The [`Activity::ToolStarted`] that waits for the answer.
+    /// The [`Activity::ToolStarted`] that waits for the answer, or else any unique id.
     pub call: String,
     pub tool: String,
     /// The whole command, path or address.
@@ -167,6 +167,31 @@ impl Permission {
     pub const NETWORK: &str = "Network";
     /// The `tool` of a wish to run the set-up, which is the `subject`, with the user's registry logins.
     pub const LOGINS: &str = "Logins";
+
+    /// The allow rule for a host, or for a pattern of hosts.
+    pub fn network_rule(host: &str) -> String {
+        format!("{}({host})", Self::NETWORK)
+    }
+
+    /// The host that a rule names, if the rule is like those of [`Permission::network_rule`].
+    pub fn host_of_rule(rule: &str) -> Option<&str> {
+        Some(rule.strip_prefix(Self::NETWORK)?.strip_prefix('(')?.strip_suffix(')')?.trim())
+    }
+
+    /// Whether the sandbox asks this. Such an ask belongs to no tool call of the transcript.
+    pub fn is_from_sandbox(&self) -> bool {
+        matches!(&*self.tool, Self::NETWORK | Self::LOGINS)
+    }
+
+    /// The words between a step's name and the subject, such as "wants to run ".
+    pub fn wish(&self) -> String {
+        match &*self.tool {
+            "Bash" => "wants to run ".into(),
+            Self::NETWORK => "wants to reach ".into(),
+            Self::LOGINS => "wants to run the set-up with your registry logins: ".into(),
+            tool => format!("wants to use {tool} on "),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

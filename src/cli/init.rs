@@ -38,6 +38,11 @@ const TEMPLATE: &str = r#"## Settings of harness-tui for this project. Remove th
 
 # [workspace]
 # check = "cargo test"         # agents may run this without asking
+
+# [sandbox]                    # package registries need no entry
+# hosts = ["api.example.com"]  # that commands may reach
+# ports = [5432]               # of this machine, for the check and for allowed commands
+# env = ["DATABASE_PASSWORD"]  # secrets that those commands get
 "#;
 
 #[derive(clap::Args)]

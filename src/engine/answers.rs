@@ -214,6 +214,9 @@ impl Engine {
             rules.retain(|rule| !rule.is_empty());
             self.effect(Effect::SaveRules { rules: rules.clone() });
             self.allow_covered(&rules);
+        } else if choice == Choice::Everywhere {
+            self.effect(Effect::SaveHostEverywhere { host: permission.subject });
+            self.allow_covered(&permission.rules);
         }
         verdict
     }

@@ -83,6 +83,8 @@ pub enum Choice {
     Allow,
     /// Allow, and save the rules in the text (one a line), or else the suggested ones.
     Always,
+    /// Allow a host, and save it for every project.
+    Everywhere,
     /// The text, if any, is the reason.
     Deny,
     /// Needs a text: the answer to a question, or what a plan's author is told instead.
@@ -161,6 +163,9 @@ impl Matter {
         use Choice::*;
         match self {
             Self::Permission(permission) if permission.rules.is_empty() => &[Allow, Deny],
+            Self::Permission(permission) if permission.tool == Permission::NETWORK => {
+                &[Allow, Always, Everywhere, Deny]
+            }
             Self::Permission(_) => &[Allow, Always, Deny],
             Self::Question(_) => &[Answer, Assume],
             Self::Plan => &[Approve, Answer],
@@ -204,11 +209,8 @@ impl Matter {
 impl fmt::Display for Matter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Permission(Permission { tool, subject, .. }) if tool == "Bash" => {
-                write!(f, "wants to run {subject}")
-            }
-            Self::Permission(Permission { tool, subject, .. }) => {
-                write!(f, "wants to use {tool} on {subject}")
+            Self::Permission(permission) => {
+                write!(f, "{}{}", permission.wish(), permission.subject)
             }
             Self::Question(question) => write!(f, "asks: {}", question.text),
             Self::Plan => write!(f, "has a plan to approve"),

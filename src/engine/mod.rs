@@ -165,6 +165,10 @@ pub enum Effect {
     SaveRules {
         rules: Vec<String>,
     },
+    /// Let commands reach this host from now on, in every project.
+    SaveHostEverywhere {
+        host: String,
+    },
     /// Take these changes back, in order, from the project folder and from the blackboard.
     /// `side` settles a clash: ours is the folder as it stands.
     Restore {

@@ -11,6 +11,7 @@ use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId
 use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::{cut_middle, headline};
+use crate::turn::Permission;
 
 /// Bytes of one result that another agent is given. The whole text goes on the blackboard.
 pub const RESULT_BYTES: usize = 8_000;
@@ -108,8 +109,7 @@ fn caveats(run: &Run) -> Vec<String> {
         let step = run.step(ask.step?).filter(|step| !step.is_superseded())?;
         match (&ask.matter, answer.choice) {
             (Matter::Permission(wanted), _) => {
-                let (tool, subject) = (&wanted.tool, headline(&wanted.subject, 200));
-                Some(format!("{} (step {}) was denied {tool}: {subject}", step.name(), step.id))
+                Some(format!("{} (step {}) {}", step.name(), step.id, denial(wanted)))
             }
             (Matter::Question(question), Choice::Assume) => {
                 let text = headline(&question.text, 200);
@@ -121,6 +121,24 @@ fn caveats(run: &Run) -> Vec<String> {
     let mut caveats: Vec<_> = unattended.collect();
     caveats.dedup();
     caveats
+}
+
+/// What follows a step's name in the caveat about a permission that it didn't get.
+fn denial(wanted: &Permission) -> String {
+    let subject = headline(&wanted.subject, 200);
+    match &*wanted.tool {
+        // No setting beats an ask rule, which is the one case that suggests no rule.
+        Permission::NETWORK if wanted.rules.is_empty() => {
+            format!("wanted to reach {subject}, and was denied: {}", wanted.reason)
+        }
+        Permission::NETWORK => format!(
+            "wanted to reach {subject}, and was denied. To allow it, add it to `sandbox.hosts` in the config"
+        ),
+        Permission::LOGINS => {
+            format!("wanted to run the set-up with your registry logins, and was denied: {subject}")
+        }
+        tool => format!("was denied {tool}: {subject}"),
+    }
 }
 
 /// Of the jobs that have ended. Each is read in its turn, so that no two need be held whole.

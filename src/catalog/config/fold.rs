@@ -8,7 +8,7 @@ use crate::catalog::problem::suggest;
 use crate::catalog::{Problem, shape};
 use crate::rules::Effect;
 
-/// Later settings win, but permission rules and the sandbox's paths add up.
+/// Later settings win, but permission rules and the sandbox's lists add up.
 pub(super) fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
     let mut config = Config::default();
     for setting in settings {
@@ -107,6 +107,12 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["sandbox", "write"] => sandbox.write.extend(node.strings()),
         ["sandbox", "read"] => sandbox.read.extend(node.strings()),
         ["sandbox", "hide"] => sandbox.hide.extend(node.strings()),
+        ["sandbox", "hosts"] => sandbox.hosts.extend(node.strings()),
+        ["sandbox", "ports"] => {
+            let ports = node.items().iter().filter_map(|port| u16::try_from(port.count()?).ok());
+            sandbox.ports.extend(ports);
+        }
+        ["sandbox", "env"] => sandbox.env.extend(node.strings()),
         ["consensus", "mode"] => consensus.mode = node.string(),
         ["consensus", "rater"] => consensus.rater = node.string(),
         ["consensus", "weigher"] => consensus.weigher = node.string(),

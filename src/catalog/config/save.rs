@@ -24,20 +24,19 @@ pub fn theme(places: &Places, name: &str) -> Result<(), Problem> {
 
 /// Allows `rule` in this project alone.
 pub fn allow_rule(places: &Places, rule: &str) -> Result<(), Problem> {
-    let project = project_key(places)?;
-    edit(places, |root| {
-        let item = table(root, &["projects", project, "permissions"])?
-            .entry("allow")
-            .or_insert(Array::new().into());
-        if let Some(only) = item.as_str() {
-            *item = Array::from_iter([only]).into();
-        }
-        let rules = item.as_array_mut()?;
-        if !rules.iter().any(|known| known.as_str() == Some(rule)) {
-            rules.push(rule);
-        }
-        Some(())
-    })
+    let path = ["projects", project_key(places)?, "permissions"];
+    edit(places, |root| append(root, &path, "allow", rule))
+}
+
+/// Lets the commands of this project reach `host`.
+pub fn allow_host(places: &Places, host: &str) -> Result<(), Problem> {
+    let path = ["projects", project_key(places)?, "sandbox"];
+    edit(places, |root| append(root, &path, "hosts", host))
+}
+
+/// Lets the commands of every project reach `host`.
+pub fn allow_host_everywhere(places: &Places, host: &str) -> Result<(), Problem> {
+    edit(places, |root| append(root, &["sandbox"], "hosts", host))
 }
 
 /// Replaces the user's workspace settings for this project alone.
@@ -165,6 +164,19 @@ fn set(root: &mut Table, path: &[&str], key: &str, value: impl Into<Value>) -> O
             *old = value;
         }
         None => drop(table.insert(key, value.into())),
+    }
+    Some(())
+}
+
+/// Adds `text` to a list, unless it is there. The list may be written as its only item.
+fn append(root: &mut Table, path: &[&str], key: &str, text: &str) -> Option<()> {
+    let item = table(root, path)?.entry(key).or_insert(Array::new().into());
+    if let Some(only) = item.as_str() {
+        *item = Array::from_iter([only]).into();
+    }
+    let list = item.as_array_mut()?;
+    if !list.iter().any(|known| known.as_str() == Some(text)) {
+        list.push(text);
     }
     Some(())
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use crate::catalog::shape::Shape::{
-    self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Share, Table, Text, Word,
+    self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Port, Share, Table, Text, Word,
 };
 use crate::catalog::shape::{ANY_TEXT, TEXT, exact, require};
-use crate::rules::{Effect, Rule};
+use crate::rules::{Effect, HostPattern, Rule};
 
 pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),
@@ -119,8 +119,15 @@ const WORKSPACE: Shape = Table(&[
     ("cache", GLOBS),
 ]);
 
-const SANDBOX: Shape =
-    Table(&[("enabled", Flag), ("write", PATHS), ("read", PATHS), ("hide", PATHS)]);
+const SANDBOX: Shape = Table(&[
+    ("enabled", Flag),
+    ("write", PATHS),
+    ("read", PATHS),
+    ("hide", PATHS),
+    ("hosts", OneOrMore(&Text(host))),
+    ("ports", OneOrMore(&Port)),
+    ("env", OneOrMore(&Text(passed_variable))),
+]);
 
 const PATHS: Shape = OneOrMore(&Text(|path| {
     exact(path)?;
@@ -165,6 +172,20 @@ fn address(text: &str) -> Result<(), &'static str> {
     let is_web =
         reqwest::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
     require(is_web && text.trim() == text, "an address that starts with http:// or https://")
+}
+
+fn host(text: &str) -> Result<(), &'static str> {
+    require(!text.contains('/'), "a host without a scheme or a path, such as \"api.example.com\"")?;
+    require(
+        HostPattern::parse(text).is_some(),
+        "a host such as \"api.example.com\", \"*.example.com\" or \"example.com:8443\", or \"*\" for all",
+    )
+}
+
+fn passed_variable(text: &str) -> Result<(), &'static str> {
+    variable(text).map_err(
+        |_| "the name of one variable, such as \"DATABASE_PASSWORD\", with no value or wildcard",
+    )
 }
 
 fn redis_address(text: &str) -> Result<(), &'static str> {

@@ -19,6 +19,8 @@ pub(super) enum Shape {
     Flag,
     /// A whole number, no smaller than this.
     Count(u32),
+    /// A TCP port.
+    Port,
     Dollars,
     /// Above 0, and at most 1.
     Share,

@@ -102,6 +102,10 @@ impl Reader<'_> {
                     _ => "a whole number from 1 to 4294967295, without quotes",
                 })
             }
+            (Shape::Port, _) => whole(found)
+                .filter(|port| (1..=u16::MAX.into()).contains(port))
+                .map(Value::Count)
+                .ok_or("a port from 1 to 65535, without quotes"),
             (Shape::Dollars, _) => number(found)
                 .map(Value::Number)
                 .ok_or("a number of dollars, 0 or more, such as 2.5"),

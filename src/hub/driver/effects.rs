@@ -11,7 +11,7 @@ use crate::engine::{Effect, Input};
 use crate::hub::order::Order;
 use crate::hub::{attempt, restore};
 use crate::store;
-use crate::turn::Verdict;
+use crate::turn::{Permission, Verdict};
 
 /// The hub's end of a running attempt.
 pub(super) struct Attempt {
@@ -57,6 +57,7 @@ impl Driver {
             Effect::SaveRules { rules } => {
                 return Ok(rules.iter().try_for_each(|rule| self.allow(rule)).err());
             }
+            Effect::SaveHostEverywhere { host } => return Ok(self.allow_everywhere(&host).err()),
             Effect::Restore { files, board, side } => {
                 let (crew, notes) = (self.crew.clone(), self.notes.clone());
                 let tip = self.engine.run().tip.clone();
@@ -71,7 +72,18 @@ impl Driver {
 
     fn allow(&self, rule: &str) -> Result<(), String> {
         self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
-        let saved = save::allow_rule(&self.crew.project.catalog.places, rule);
+        let places = &self.crew.project.catalog.places;
+        let saved = match Permission::host_of_rule(rule) {
+            Some(host) => save::allow_host(places, host),
+            None => save::allow_rule(places, rule),
+        };
         saved.map_err(|cause| format!("{rule} holds for this run only: {cause}"))
+    }
+
+    fn allow_everywhere(&self, host: &str) -> Result<(), String> {
+        let rule = Permission::network_rule(host);
+        self.crew.rules.allow(&rule).map_err(|cause| cause.to_string())?;
+        let saved = save::allow_host_everywhere(&self.crew.project.catalog.places, host);
+        saved.map_err(|cause| format!("{host} is allowed for this run only: {cause}"))
     }
 }

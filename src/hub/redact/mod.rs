@@ -54,9 +54,11 @@ impl Secrets {
         let passwords = config.redis_url.iter().flat_map(|url| redis_passwords(url));
         let mut secrets = Self::new(keys.chain(passwords).collect(), variables);
 
-        // The variables that the config hands to programs. Any others that commands get belong here.
+        // The variables that the config hands to programs.
         let of_servers = config.mcp.values().flat_map(|server| &server.env);
         secrets.add_variables(backends().flat_map(|backend| &backend.env).chain(of_servers));
+        let passed = config.sandbox.env.iter();
+        secrets.add_variables(passed.filter_map(|name| Some((name, std::env::var(name).ok()?))));
         secrets
     }
 

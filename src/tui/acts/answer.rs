@@ -27,7 +27,9 @@ impl App {
             let mark = self.look.glyphs.ask;
             return self.say(format!("Too early: an ask takes keys once it is marked {mark}."));
         }
-        if cockpit.inbox.needs_reading && matches!(action, Action::Yes | Action::Always) {
+        let allows = matches!(action, Action::Yes | Action::Always)
+            || matches!(way, Way::Answer(Choice::Everywhere, _));
+        if cockpit.inbox.needs_reading && allows {
             cockpit.mode = Mode::Inbox;
             return;
         }

@@ -15,6 +15,7 @@ use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
 use crate::tui::typing::PendingAnswer;
 use crate::tui::view::{Document, Look, Panel, Scene, Tone, clock, failures, put, reveal};
+use crate::turn::Permission;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -168,10 +169,7 @@ fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
     let Scene { run, look, .. } = scene;
     let who = ask.step.map_or(look.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
     let (verb, object) = match &ask.matter {
-        Matter::Permission(wish) if wish.tool == "Bash" => {
-            ("wants to run ".to_owned(), &*wish.subject)
-        }
-        Matter::Permission(wish) => (format!("wants to use {} on ", wish.tool), &*wish.subject),
+        Matter::Permission(permission) => (permission.wish(), &*permission.subject),
         matter @ Matter::Escalation { .. } => {
             let cause = ask.step.and_then(|id| run[id].progress.failures.last());
             (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
@@ -210,6 +208,9 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
             }
             let rules = match wish.rules.is_empty() {
                 true => "No rule could allow it safely.".to_owned(),
+                false if wish.tool == Permission::NETWORK => {
+                    format!("Always would add {} to `sandbox.hosts` in your config.", wish.subject)
+                }
                 false => format!("Always would allow: {}", wish.rules.join(", ")),
             };
             all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", wish.reason)))

@@ -133,6 +133,8 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
         (Choice::Approve, Matter::SignOff) => "sign off",
         (Choice::Guidance, Matter::SignOff) => "ask for changes",
         (Choice::Retry, Matter::Undecided { .. }) => "check again",
+        (Choice::Always, matter) if matter.choices().contains(&Choice::Everywhere) => "always here",
+        (Choice::Everywhere, _) => "in every project",
         (Choice::Stronger, _) => "stronger model",
         (Choice::Assume, _) => "let it assume",
         (Choice::Guidance, _) => "guide",

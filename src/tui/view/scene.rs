@@ -121,7 +121,7 @@ impl Scene<'_> {
         }
         // A tool that waits says so on its own line.
         let mut asks = step.asks.iter().filter_map(|ask| self.run.ask(*ask));
-        if !asks.any(|ask| matches!(ask.matter, Matter::Permission(_))) {
+        if !asks.any(|ask| matches!(&ask.matter, Matter::Permission(it) if !it.is_from_sandbox())) {
             lines.extend(self.why(step).map(|why| vec![self.glyph(step), " ".into(), why].into()));
         }
         lines
