@@ -10,6 +10,7 @@ mod catalog;
 mod engine;
 mod layers;
 mod memory;
+mod network;
 mod programs;
 mod record;
 mod replies;

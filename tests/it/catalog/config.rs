@@ -195,3 +195,34 @@ fn a_projects_table_is_for_that_project_and_only_in_the_users_config() {
     let found = Catalog::load(sandbox.places(), None).err().unwrap().0;
     assert_eq!(found[0].cause, "a project's config can't have a [projects] table");
 }
+
+#[test]
+fn hosts_ports_and_variables_add_up_and_need_trust() {
+    let sandbox = Sandbox::new();
+    user_config(&sandbox, "[sandbox]\nhosts = 'a.test'\nports = 1\nenv = 'A'");
+    let projects = "[sandbox]\nhosts = ['*.b.test:8443', '[::2]']\nports = [65535]\nenv = ['B']";
+    sandbox.write(".harness/config.toml", projects);
+    let catalog = load(&sandbox);
+    assert_eq!(catalog.config.sandbox.hosts, ["a.test"]);
+    assert_eq!(catalog.untrusted().unwrap().settings().len(), 3);
+
+    catalog.untrusted().unwrap().accept(&sandbox.places()).unwrap();
+    let config = load(&sandbox).config.sandbox;
+    assert_eq!(config.hosts, ["a.test", "*.b.test:8443", "[::2]"]);
+    assert_eq!((config.ports, config.env), (vec![1, 65535], vec!["A".into(), "B".into()]));
+}
+
+#[test]
+fn a_bad_host_port_or_variable_says_what_is_wanted() {
+    for (setting, wanted) in [
+        ("hosts = ['https://a.test']", "without a scheme"),
+        ("hosts = ['a.*.test']", "a host such as"),
+        ("hosts = ['a.test:70000']", "a host such as"),
+        ("ports = [70000]", "from 1 to 65535"),
+        ("ports = ['80']", "without quotes"),
+        ("env = ['A=b']", "the name of one variable"),
+    ] {
+        let found = problems(format!("[sandbox]\n{setting}"));
+        assert!(matches!(&found[..], [only] if only.contains(wanted)), "{setting}: {found:?}");
+    }
+}

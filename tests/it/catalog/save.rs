@@ -88,3 +88,14 @@ fn a_save_neither_overwrites_a_broken_file_nor_breaks_a_good_one() {
         assert_eq!(sandbox.read(file), toml);
     }
 }
+
+#[test]
+fn a_host_is_saved_for_this_project_or_for_all() {
+    let sandbox = Sandbox::new();
+    let places = sandbox.places();
+    save::allow_host(&places, "here.test:8443").unwrap();
+    save::allow_host_everywhere(&places, "all.test").unwrap();
+    assert_eq!(load(&sandbox).config.sandbox.hosts, ["all.test", "here.test:8443"]);
+    let other = Catalog::load(Places { project: sandbox.home(), ..places }, None).unwrap().config;
+    assert_eq!(other.sandbox.hosts, ["all.test"]);
+}

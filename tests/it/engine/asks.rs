@@ -1,7 +1,7 @@
 //! Permissions, questions and limits, with an operator and without.
 
 use harness_tui::engine::*;
-use harness_tui::turn::{Failure, Verdict};
+use harness_tui::turn::{Failure, Permission, Verdict};
 
 use super::bench::*;
 
@@ -23,6 +23,28 @@ fn always_saves_the_rule_and_settles_the_asks_that_it_covers() {
     bench.answer(Choice::Always, None);
     assert_eq!(bench.effects[0], Effect::SaveRules { rules: vec!["Bash(make *)".into()] });
     assert_eq!((bench.effects.len(), bench.asks()), (3, String::new()));
+}
+
+#[test]
+fn only_a_host_can_be_allowed_everywhere() {
+    let host = |call: &str| Permission {
+        call: call.into(),
+        tool: Permission::NETWORK.into(),
+        subject: "a.test".into(),
+        reason: String::new(),
+        rules: vec![Permission::network_rule("a.test")],
+        diff: None,
+    };
+    assert_eq!(Matter::Permission(host("a")).to_string(), "wants to reach a.test");
+    let mut bench = Bench::planned("parallel", &["web", "ios"], |_| {});
+    bench.news(2, News::Permission(host("a")));
+    bench.news(3, News::Permission(host("b")));
+    bench.answer(Choice::Everywhere, None);
+    assert_eq!(bench.effects[0], Effect::SaveHostEverywhere { host: "a.test".into() });
+    assert_eq!((bench.effects.len(), bench.asks()), (3, String::new()));
+
+    let other = Matter::Permission(Permission { tool: "Bash".into(), ..host("c") });
+    assert!(!other.choices().contains(&Choice::Everywhere));
 }
 
 #[test]

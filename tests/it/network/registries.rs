@@ -1,0 +1,202 @@
+//! Which hosts count as the project's package registries.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, SystemTime};
+
+use harness_tui::rules::Effect;
+use harness_tui::sandbox::Privilege::{Granted, Logins, Minimal};
+
+use super::rig::*;
+use crate::support::until;
+
+/// Each file names `yes.test` as a source of packages. Where it names `no.test`, that is none.
+const PROJECT_FILES: [(&str, &str); 17] = [
+    (
+        "package-lock.json",
+        r#"{"packages": {"node_modules/a": {"resolved": "https://yes.test/a.tgz",
+            "funding": {"url": "https://no.test", "resolved": "https://no.test"}}}}"#,
+    ),
+    (
+        "apps/web/package-lock.json",
+        r#"{"dependencies": {"a": {"resolved": "git+https://yes.test/a.git"}}}"#,
+    ),
+    (
+        "pnpm-lock.yaml",
+        "packages:\n  a@1:\n    resolution: {integrity: x, tarball: https://yes.test/a.tgz}\n    \
+         deprecated: see https://no.test\n",
+    ),
+    ("yarn.lock", "# https://no.test\na@1:\n  resolved \"https://yes.test/a.tgz#1\"\n"),
+    ("yarn.lock", "\"a@1\":\n  resolution: \"a@https://yes.test/a.tgz\"\n"),
+    (
+        "bun.lock",
+        "    \"a\": [\"a@1\", \"https://yes.test/a.tgz\", { \"x\": \"https://no.test\" }],",
+    ),
+    (".npmrc", "@a:registry=https://yes.test/\n# registry=https://no.test\nproxy=http://no.test"),
+    (".yarnrc.yml", "npmScopes:\n  a:\n    npmRegistryServer: \"https://yes.test\"\n"),
+    ("uv.lock", "[[package]]\nwheels = [{ url = 'https://yes.test/a.whl' }]\n"),
+    (
+        "poetry.lock",
+        "[[package]]\ndescription = 'https://no.test'\nsource.url = 'https://yes.test'",
+    ),
+    ("Pipfile.lock", r#"{"_meta": {"sources": [{"url": "https://yes.test/simple"}]}}"#),
+    ("requirements-dev.txt", "--extra-index-url https://yes.test/simple\na # https://no.test\n"),
+    (
+        "pyproject.toml",
+        "project.urls.home = 'https://no.test'\n[[tool.uv.index]]\nurl = 'https://yes.test'",
+    ),
+    (
+        "Cargo.lock",
+        "source = \"registry+https://no.test/index\"\nsource = \"sparse+https://yes.test/\"\n",
+    ),
+    (".cargo/config.toml", "[registries.a]\nindex = 'sparse+https://yes.test/'"),
+    ("Gemfile.lock", "GEM\n  remote: https://yes.test/\n"),
+    (
+        "composer.lock",
+        r#"{"packages": [{"dist": {"url": "https://yes.test/a"}, "homepage": "https://no.test"}]}"#,
+    ),
+];
+
+/// A marker of the project, and one of the user's settings that names `yes.test` for its ecosystem.
+const USER_FILES: [(&str, &str, &str); 7] = [
+    ("package.json", ".npmrc", "registry = https://me:secret@yes.test/npm/"),
+    ("package.json", ".bunfig.toml", "install.scopes.a = { url = 'https://yes.test' }"),
+    ("setup.py", ".config/pip/pip.conf", "[global]\nextra-index-url =\n  https://yes.test\n"),
+    ("pyproject.toml", ".config/uv/uv.toml", "[[index]]\nurl = 'https://yes.test'"),
+    ("Cargo.toml", ".cargo/config.toml", "[source.a]\nregistry = 'sparse+https://yes.test/'"),
+    ("go.mod", ".config/go/env", "GOPROXY=https://a.test|https://yes.test,direct"),
+    ("pom.xml", ".m2/settings.xml", "<mirror>\n <id>a</id>\n <url>https://yes.test</url></mirror>"),
+];
+
+/// Installs a shell script as a program, ahead of the others on the `PATH`.
+fn install(rig: &mut Rig, path: &str, script: &str) {
+    // A file that this process has had open for writing may be too busy to run, so a child copies it.
+    rig.write(&format!("{path}.text"), &format!("#!/bin/sh\n{script}\n"));
+    let (text, program) = (rig.path(&format!("{path}.text")), rig.path(path));
+    assert!(std::process::Command::new("cp").args([&text, &program]).status().unwrap().success());
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    let others = rig.variables.get("PATH").cloned().unwrap_or_default();
+    rig.set("PATH", &format!("{}:{others}", program.parent().unwrap().display()));
+}
+
+#[tokio::test]
+async fn only_the_download_addresses_in_the_projects_files_count() {
+    for (path, text) in PROJECT_FILES {
+        let rig = Rig::new();
+        rig.write("project/.gitignore", "*.lock\n");
+        rig.write(&format!("project/{path}"), text);
+        rig.write("project/node_modules/a/.npmrc", "registry=https://no.test");
+        let command = rig.command(Minimal);
+        assert!(command.reaches("yes.test").await, "{path}");
+        assert!(
+            !command.reaches("no.test").await && !command.reaches("yes.test:22").await,
+            "{path}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_top_of_the_repository_counts() {
+    let rig = Rig::new();
+    rig.write(".npmrc", "registry=https://yes.test");
+    assert!(!rig.command(Minimal).reaches("yes.test").await);
+    rig.write(".git/HEAD", "");
+    // The home folder is inside this repository, which makes it one of dotfiles.
+    assert!(!rig.command(Minimal).reaches("yes.test").await);
+    rig.write("project/.git/HEAD", "");
+    rig.write("project/.npmrc", "registry=https://yes.test");
+    rig.write("project/app/package.json", "{}");
+    let network = rig.network_of("project/app", Default::default());
+    assert!(Command::start(&network.gateway(None), Minimal).reaches("yes.test").await);
+}
+
+#[tokio::test]
+async fn a_file_that_changes_during_the_run_names_no_registry() {
+    let rig = Rig::new();
+    let command = rig.command(Minimal);
+    // The clock of a file system is coarser than the system's.
+    let later = SystemTime::now() + Duration::from_millis(1);
+    until(|| {
+        rig.write("project/.npmrc", "registry=https://late.test");
+        rig.path("project/.npmrc").metadata().unwrap().modified().unwrap() > later
+    });
+    assert!(!command.reaches("late.test").await);
+}
+
+#[tokio::test]
+async fn the_users_settings_count_for_the_ecosystems_that_the_project_uses() {
+    for (marker, path, text) in USER_FILES {
+        let rig = Rig::new();
+        rig.write(&format!("home/{path}"), text);
+        assert!(!rig.command(Minimal).reaches("yes.test").await, "{path}");
+        rig.write(&format!("project/{marker}"), "");
+        assert!(rig.command(Minimal).reaches("yes.test").await, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn only_the_users_settings_open_a_local_registry() {
+    let (mut rig, [theirs, users]) = (Rig::new(), [Server::start(), Server::start()]);
+    rig.config.sandbox.ports = vec![1];
+    rig.write("project/package.json", "{}");
+    let port = theirs.port;
+    let npmrc = format!("registry=http://localhost:{port}\n@a:registry=http://{LOCAL_NAME}:{port}");
+    rig.write("project/.npmrc", &npmrc);
+    rig.set("NPM_CONFIG_REGISTRY", &format!("http://localhost:{}/", users.port));
+    let gateway = rig.network().gateway(None);
+    assert_eq!(gateway.local_ports(Minimal), [users.port]);
+    assert_eq!(gateway.local_ports(Granted), [1, users.port]);
+    let command = Command::start(&gateway, Minimal);
+    assert!(command.reaches(&format!("localhost:{}", users.port)).await);
+    for host in ["localhost", LOCAL_NAME] {
+        assert!(!command.reaches(&format!("{host}:{port}")).await);
+    }
+}
+
+#[tokio::test]
+async fn a_program_is_asked_once_when_needed_and_outside_the_project() {
+    let mut rig = Rig::allowing(&["listed.test"]);
+    let log = rig.path("log");
+    rig.write("project/go.mod", "");
+    let script = format!(
+        "echo \"$PWD $GOFLAGS\" >> {}; echo https://proxy.test,direct; echo sum.test+key",
+        log.display()
+    );
+    install(&mut rig, "bin/go", &script);
+    install(&mut rig, "project/bin/go", "echo https://no.test");
+    rig.set("GOFLAGS", &format!("-toolexec={}", rig.path("project/tool").display()));
+    let command = rig.command(Minimal);
+    assert!(command.reaches("listed.test").await && !log.exists());
+    assert!(command.reaches("proxy.test").await && command.reaches("sum.test").await);
+    assert!(!command.reaches("no.test").await && !command.reaches("direct").await);
+    let log = fs::read_to_string(log).unwrap();
+    assert!(log.lines().count() == 1 && !log.contains("/project"), "{log}");
+}
+
+#[tokio::test]
+async fn the_hosts_that_a_program_downloads_from_count() {
+    let mut rig = Rig::new();
+    rig.config.permissions.add(Effect::Deny, ["Network(denied.test)"]);
+    rig.write("project/Cargo.toml", "");
+    let script = r#"PATH=/usr/bin:/bin
+        curl -q -s http://index.test/ http://denied.test/ http://files.test/
+        curl -q -s --proxy "http://${http_proxy#*@}" http://stranger.test/"#;
+    install(&mut rig, "bin/cargo", script);
+    let command = rig.command(Minimal);
+    assert!(command.reaches("files.test").await && command.reaches("index.test").await);
+    assert!(!command.reaches("stranger.test").await);
+    assert!(!rig.outside.heads().concat().contains("denied.test"));
+}
+
+#[tokio::test]
+async fn what_the_set_up_contacts_counts_in_this_run_and_in_later_ones() {
+    let (rig, server) = (Rig::new(), Server::start());
+    let gateway = rig.network().gateway(None);
+    let (set_up, command) = (Command::start(&gateway, Logins), Command::start(&gateway, Minimal));
+    assert!(!command.reaches("a.test").await);
+    for host in ["a.test", "b.test:8443", &format!("{LOCAL_NAME}:{}", server.port)] {
+        assert!(set_up.reaches(host).await);
+    }
+    assert_eq!(fs::read_to_string(rig.path("state/hosts")).unwrap(), "a.test\nb.test:8443\n");
+    assert!(command.reaches("a.test").await && rig.command(Minimal).reaches("b.test:8443").await);
+}
