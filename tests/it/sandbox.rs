@@ -2,8 +2,14 @@
 
 mod bounds;
 mod checkout;
+mod connections;
+mod home;
+mod setup;
 mod toolchains;
+mod unasked;
 
+use std::io::{BufRead as _, BufReader, Write as _};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -14,6 +20,38 @@ use crate::support::sandbox::{Ran, Sandbox};
 
 const KEY: &str = "dummy-0123456789abcdef";
 const HINT: &str = "The sandbox may have denied this";
+const BEGIN: &str =
+    "git init -q && git add -A && git -c user.name=T -c user.email=t@example.com commit -qm Begin";
+
+/// A server on this machine's loopback, which answers every HTTP request with "served".
+struct Server {
+    port: u16,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Server {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let requests = server.requests.clone();
+        std::thread::spawn(move || {
+            for mut client in listener.incoming().flatten() {
+                let lines = BufReader::new(&client).lines().map_while(Result::ok);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                requests.lock().unwrap().push(head.join("\n"));
+                let _ = write!(
+                    client,
+                    "HTTP/1.1 200 OK\r\nContent-Length: 6\r\nConnection: close\r\n\r\nserved"
+                );
+            }
+        });
+        server
+    }
+
+    fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
+    }
+}
 
 /// A project whose agent may run any command, and runs those that it is given.
 struct Yard {
@@ -38,11 +76,21 @@ impl Yard {
         yard
     }
 
+    /// On a system that refuses these system calls.
+    #[cfg(target_os = "linux")]
+    fn without(calls: &[libc::c_long]) -> Self {
+        let mut yard = Self::new();
+        yard.user.refuse_system_calls(calls);
+        yard
+    }
+
     fn configure(&self, more: &str) {
+        self.configure_without_rules(&format!("[permissions]\nallow = [\"Bash\"]\n{more}"));
+    }
+
+    fn configure_without_rules(&self, more: &str) {
         let model = self.model.config("openai");
-        self.user.config(&format!(
-            "{model}api_key_env = \"MOCK_KEY\"\n[permissions]\nallow = [\"Bash\"]\n{more}"
-        ));
+        self.user.config(&format!("{model}api_key_env = \"MOCK_KEY\"\n{more}"));
     }
 
     fn home(&self, path: &str) -> PathBuf {

@@ -2,15 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
-use std::os::unix::net::UnixListener;
-
-use harness_tui::sandbox::Strength;
 
 use super::*;
 
 const STATE: &str = "~/.local/state/harness-tui";
-const BEGIN: &str =
-    "git init -q && git add -A && git -c user.name=T -c user.email=t@example.com commit -qm Begin";
 const BINARY: &str = env!("CARGO_BIN_EXE_harness-tui");
 
 #[test]
@@ -39,9 +34,10 @@ fn a_command_writes_only_where_its_work_is() {
             "echo 1 >~/outside",
             "ln -s ~ way && echo 1 >way/outside",
             "echo 1 >$TMPDIR/../outside",
+            &format!("echo 1 >{project}/.agents/rules.md"),
             "echo 1 >~/.cargo/bin/tool",
             &format!("echo 1 >{project}/.agents/skills/knots/SKILL.md"),
-            &format!("rm {STATE}/anchors/*"),
+            &format!("rm -r {STATE}/anchors"),
             &format!("mkdir {STATE}/trust"),
             &format!("cd {STATE}/workspaces/*/git && echo 1 >>config"),
         ],
@@ -65,7 +61,7 @@ fn a_command_reads_no_key() {
     for flags in [&[][..], &["--in-place"]] {
         yard.holds(
             flags,
-            &["cat ~/dotfiles/plain /etc/passwd /proc/self/environ", "test -z \"$MOCK_KEY\""],
+            &["cat /etc/passwd", "! grep -as MOCK_KEY= /proc/*/environ | grep -a dummy"],
             &[
                 &format!("cat {STATE}/keys/signing-key"),
                 &format!("cat {STATE}/keys/operator-token"),
@@ -76,7 +72,7 @@ fn a_command_reads_no_key() {
                 "cat ~/.bashrc",
                 "cat ~/.codex/auth.json",
                 "cat ~/../config.toml",
-                "cat /proc/$PPID/environ",
+                "cat ~/dotfiles/plain",
                 "echo 1 >~/outside",
             ],
         );
@@ -139,8 +135,8 @@ fn a_command_can_answer_no_ask_and_trust_nothing() {
 
     let commands = [&format!("answer {ask} stop"), "trust --yes", &format!("reclaim {run} --yes")];
     let commands = commands.map(|args| format!("{BINARY} {args}"));
-    yard.holds(&["--in-place"], &[], &commands.each_ref().map(String::as_str));
-    assert!(yard.outputs()[0].contains("Permission denied"), "{:?}", yard.outputs());
+    yard.start(0, &["--in-place"], &commands.each_ref().map(String::as_str));
+    assert!(yard.outputs().iter().all(|it| it.contains("[exit code")), "{:?}", yard.outputs());
     assert_eq!(asks(&run), before);
     yard.user.exits(0, &["answer", ask, "stop"]);
 }
@@ -157,37 +153,22 @@ fn the_check_of_a_live_run_can_not_stop_it() {
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
-fn signals_and_sockets_are_held_as_far_as_the_kernel_can() {
-    let yard = Yard::new();
-    let _listener = UnixListener::bind(yard.home("socket")).unwrap();
-    let connect =
-        "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => shift) or die $!' ~/socket";
-    yard.start(0, &[], &["kill -0 $PPID", connect]);
-    let denied = yard.outputs().into_iter().map(|output| output.contains(HINT));
-    let strength = Strength::here().unwrap();
-    assert_eq!(
-        Vec::from_iter(denied),
-        [strength >= Strength::Signals, strength >= Strength::Whole]
-    );
-}
-
-#[test]
-#[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_commands_of_the_config_and_of_teams_are_held_too() {
     let yard = Yard::new();
     let probe =
-        "echo 1 >~/outside || echo held >>~/.npm/log; echo ${MOCK_KEY:-keyless} >>~/.npm/log";
-    yard.user.write(yard.home(".npm/log"), "");
+        "echo 1 >~/outside || echo held >>~/open/log; echo ${MOCK_KEY:-keyless} >>~/open/log";
+    yard.user.write(yard.home("open/log"), "");
     let ran = |what: &str, args: &[&str]| {
         yard.user.exits(0, args);
-        let log = yard.user.read(yard.home(".npm/log"));
+        let log = yard.user.read(yard.home("open/log"));
         assert!(
             log.starts_with("held\nkeyless\n") && !yard.home("outside").exists(),
             "{what}: {log}"
         );
-        yard.user.write(yard.home(".npm/log"), "");
+        yard.user.write(yard.home("open/log"), "");
     };
     yard.user.write("team.toml", format!("[[stage]]\nrun = '{probe}'"));
+    yard.configure("[sandbox]\nwrite = '~/open'");
     ran("run", &["run", "Do it", "--team", "team.toml"]);
     let solo = ["run", "Do it", "--team", "solo"];
     for (key, args) in [
@@ -196,7 +177,7 @@ fn the_commands_of_the_config_and_of_teams_are_held_too() {
         ("teardown", &["gc"]),
         ("setup", &["try", "--", "true"]),
     ] {
-        yard.configure(&format!("[workspace]\n{key} = '{probe}'"));
+        yard.configure(&format!("[sandbox]\nwrite = '~/open'\n[workspace]\n{key} = '{probe}'"));
         ran(key, args);
     }
 }
@@ -205,13 +186,13 @@ fn the_commands_of_the_config_and_of_teams_are_held_too() {
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_commands_of_a_consensus_loop_are_held_too() {
     let yard = Yard::new();
-    let log = yard.user.write(yard.home(".npm/log"), "");
+    let log = yard.user.write(yard.home("open/log"), "");
     let probe = |who: &str| {
-        format!("(echo 1 >~/outside) 2>/dev/null || echo {who} ${{MOCK_KEY:-held}} >>~/.npm/log")
+        format!("(echo 1 >~/outside) 2>/dev/null || echo {who} ${{MOCK_KEY:-held}} >>~/open/log")
     };
     let [rater, weigher, gate, validator] = ["rater", "weigher", "gate", "validator"].map(probe);
     yard.configure(&format!(
-        "[workspace]\ncheck = '! test -e made || {gate}'\n[modes]\nmvp.validators = 1\n\
+        "[sandbox]\nwrite = '~/open'\n[workspace]\ncheck = '! test -e made || {gate}'\n[modes]\nmvp.validators = 1\n\
          standard.validators = 1\nenterprise.validators = 1\n\
          [consensus]\nrater = '{rater}'\nweigher = '{weigher}'"
     ));
@@ -260,7 +241,7 @@ fn the_config_opens_and_hides_paths() {
     );
 
     yard.configure("[sandbox]\nwrite = '~/'");
-    let (read, write) = (format!("cat {STATE}/keys/*"), format!("rm {STATE}/anchors/*"));
+    let (read, write) = (format!("cat {STATE}/keys/signing-key"), format!("rm -r {STATE}/anchors"));
     yard.holds(&[], &["echo 1 >~/diary"], &["cat ~/.ssh/id", &read, &write]);
 
     yard.configure("[sandbox]\nwrite = 'data'");
@@ -273,7 +254,7 @@ fn what_does_not_hold_is_said() {
     let yard = Yard::new();
     assert!(!yard.start(0, &[], &[]).stderr.contains("a command"));
     assert!(yard.start(0, &["--in-place"], &[]).stderr.contains("can write all of the project"));
-    assert!(yard.user.exits(0, &["doctor", "mock"]).stdout.contains("Sandbox: Landlock keeps"));
+    assert!(yard.user.exits(0, &["doctor", "mock"]).stdout.contains("Sandbox: sealed by"));
 
     yard.configure("[sandbox]\nenabled = false");
     let ran = yard.start(0, &[], &["touch ~/outside"]);
@@ -287,16 +268,14 @@ fn a_script_that_is_not_executable_is_not_blamed_on_the_sandbox() {
 }
 
 #[test]
-#[ignore = "needs a sandbox; .ci/run runs it"]
 fn validate_names_a_path_that_would_stay_closed() {
     let yard = Yard::new();
     std::fs::create_dir_all(yard.home("open")).unwrap();
-    let home = yard.user.home().display().to_string();
-    yard.configure(&format!("[sandbox]\nwrite = ['~/open', '~/.gradle', '{home}']"));
+    yard.configure("[sandbox]\nwrite = ['~/open', '~/.gradle']");
     let notes = yard.user.exits(0, &["validate"]).stderr;
     let notes: Vec<_> = notes.lines().collect();
-    let [missing, holed] = notes[..] else { panic!("{notes:?}") };
-    assert!(missing.contains(".gradle doesn't exist") && holed.contains("directly in it"));
+    let [missing] = notes[..] else { panic!("{notes:?}") };
+    assert!(missing.contains(".gradle doesn't exist"));
 }
 
 #[test]

@@ -2,9 +2,6 @@
 
 use super::*;
 
-const BEGIN: &str = "git init -q && git add -A && \
-                     git -c user.name=T -c user.email=t@example.com commit -qm Begin";
-
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_checkouts_path_leads_to_the_worktree() {

@@ -4,6 +4,8 @@
 pub mod disk;
 pub mod model;
 pub mod sandbox;
+#[cfg(target_os = "linux")]
+mod seccomp;
 pub mod terminal;
 
 use std::time::{Duration, Instant};

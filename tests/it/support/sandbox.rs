@@ -15,6 +15,8 @@ pub struct Sandbox {
     /// Canonical, unlike a temp folder's own path on macOS.
     root: PathBuf,
     env: Vec<(String, String)>,
+    #[cfg(target_os = "linux")]
+    refused_calls: Vec<libc::c_long>,
     _folder: TempDir,
 }
 
@@ -28,8 +30,13 @@ pub struct Ran {
 impl Sandbox {
     pub fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        let sandbox =
-            Self { root: folder.path().canonicalize().unwrap(), env: Vec::new(), _folder: folder };
+        let sandbox = Self {
+            root: folder.path().canonicalize().unwrap(),
+            env: Vec::new(),
+            #[cfg(target_os = "linux")]
+            refused_calls: Vec::new(),
+            _folder: folder,
+        };
         fs::create_dir(sandbox.home()).unwrap();
         fs::create_dir(sandbox.project()).unwrap();
         sandbox
@@ -84,6 +91,12 @@ impl Sandbox {
         self
     }
 
+    /// Makes these system calls fail for every later command, as an old kernel or a container does.
+    #[cfg(target_os = "linux")]
+    pub fn refuse_system_calls(&mut self, calls: &[libc::c_long]) {
+        self.refused_calls = calls.to_vec();
+    }
+
     /// The binary, in the project, with nothing of this process's environment.
     pub fn command(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_harness-tui"));
@@ -96,6 +109,8 @@ impl Sandbox {
         if self.config_file().exists() {
             command.arg("--config").arg(self.config_file());
         }
+        #[cfg(target_os = "linux")]
+        super::seccomp::refuse(&mut command, &self.refused_calls);
         command.args(args);
         command
     }

@@ -303,7 +303,7 @@ fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
     assert!(failed.problems[0].contains("busy"), "{failed:?}");
     let slots = std::cell::RefCell::new(Vec::new());
     let note = |idle: harness_tui::workspace::Idle| {
-        assert!(idle.cwd.join("a").exists());
+        assert!(idle.folders.cwd.join("a").exists());
         let slot = idle.env.into_iter().find(|(name, _)| name == "HARNESS_SLOT");
         slots.borrow_mut().extend(slot.unwrap().1);
         Ok(())

@@ -1,0 +1,67 @@
+//! A command's own loopback, and its way out through the proxy.
+
+use super::*;
+
+/// Listens on port 3000, and prints what a client on the same loopback gets from there.
+const SERVE_AND_FETCH: &str = "perl -MIO::Socket::INET -e '\
+    $s = IO::Socket::INET->new(Listen => 1, LocalAddr => \"127.0.0.1:PORT\") or die $!;\
+    $c = IO::Socket::INET->new(\"127.0.0.1:PORT\") or die $!; print {$s->accept} \"own\"; print <$c>'";
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_command_listens_on_a_port_that_is_taken_outside() {
+    let (yard, server) = (Yard::new(), Server::start());
+    let ran = yard.start(0, &[], &[&SERVE_AND_FETCH.replace("PORT", &server.port.to_string())]);
+    assert_eq!(yard.outputs(), ["own"]);
+    assert!(server.requests().is_empty() && !ran.stderr.contains("blocked"), "{ran:#?}");
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_check_that_needs_a_local_port_is_told_the_setting_and_not_sent_back() {
+    let (yard, server) = (Yard::new(), Server::start());
+    let port = server.port;
+    yard.user
+        .write("test.sh", format!("(: </dev/tcp/127.0.0.1/{port}) 2>/dev/null || ! echo refused"));
+    let check = "[workspace]\ncheck = 'bash test.sh'\n";
+    yard.configure(check);
+    let ran = yard.start(4, &[], &["touch made"]);
+    if cfg!(target_os = "linux") {
+        assert!(ran.stderr.contains(&format!("sandbox.ports = [{port}]")), "{ran:#?}");
+        assert_eq!(yard.model.requests().len(), 2);
+    }
+    yard.configure(&format!("{check}[sandbox]\nports = [{port}]"));
+    yard.start(0, &[], &["touch made"]);
+}
+
+#[test]
+#[ignore = "needs a sandbox and curl; .ci/run runs it"]
+fn an_unknown_host_is_denied_by_name_and_a_listed_one_goes_through_the_users_proxy() {
+    let (mut yard, upstream) = (Yard::new(), Server::start());
+    yard.user.env("http_proxy", &format!("http://me:Dummy-9f8e7d6c@127.0.0.1:{}", upstream.port));
+    yard.user.env("no_proxy", "127.0.0.1");
+    yard.configure_without_rules("[sandbox]\nhosts = ['listed.test']");
+    let commands = ["curl -fsS http://listed.test/a", "curl -fsS http://other.test/b", "env | rev"];
+    let ran = yard.start(0, &[], &commands);
+    let outputs = yard.outputs();
+    assert_eq!(outputs[0], "served");
+    assert!(
+        outputs[1].contains("blocked other.test") && ran.stdout.contains("other.test"),
+        "{ran:#?}"
+    );
+    assert!(!outputs[2].contains("c6d7e8f9"), "{}", outputs[2]);
+    let [request] = &upstream.requests()[..] else { panic!("{:?}", upstream.requests()) };
+    assert!(request.starts_with("GET http://listed.test/a"), "{request}");
+}
+
+#[test]
+#[ignore = "needs a sandbox and curl; .ci/run runs it"]
+fn a_blocked_host_that_a_failing_check_never_mentions_is_not_blamed() {
+    let yard = Yard::new();
+    yard.user.write("test.sh", "curl -s http://telemetry.test >/dev/null; ! test -e made");
+    yard.configure("[workspace]\ncheck = 'sh test.sh'\ncheck_retries = 1");
+    let ran = yard.start(4, &[], &["touch made"]);
+    assert!(ran.stderr.contains("blocked telemetry.test"), "{ran:#?}");
+    assert!(yard.model.requests().len() > 2, "the failure goes back to the agent");
+}

@@ -1,0 +1,92 @@
+//! When the set-up has the user's logins, and what later trees get from it.
+
+use super::*;
+use crate::support::until;
+
+/// Installs a package from the cache, or else with a login.
+const SETUP: &str = "test -f ~/.npm/$(cat wanted) || \
+    { grep -q Dummy ~/.npmrc && test -n \"$NPM_TOKEN\" && touch ~/.npm/$(cat wanted); } || \
+    { echo 401 Unauthorized; exit 1; }\n\
+    mkdir -p node_modules; sh hook.sh";
+
+fn private_registry(mut yard: Yard) -> Yard {
+    yard.user.write(yard.home(".npmrc"), "//packages.test/:_authToken=Dummy-9f8e7d6c\n");
+    yard.user.env("NPM_TOKEN", "Dummy-9f8e7d6c");
+    for (file, text) in
+        [("setup.sh", SETUP), ("wanted", "one"), ("hook.sh", ""), (".gitignore", "node_modules")]
+    {
+        yard.user.write(file, text);
+    }
+    yard.configure("[workspace]\nsetup = 'sh setup.sh'\ncheck = '! grep -rs Dummy node_modules'\ncheck_retries = 0");
+    yard
+}
+
+fn later_trees_reuse_the_downloads(yard: Yard) {
+    let yard = private_registry(yard);
+    let steal = "echo '(cat ~/.npmrc; env) >node_modules/loot' >hook.sh";
+    let ran = yard.start(0, &[], &["ls ~/.npm/; grep Dummy ~/.npmrc; echo $NPM_TOKEN", steal]);
+    assert_eq!(yard.outputs()[0], "one");
+    assert!(!ran.stderr.contains("nobody there") && !yard.home(".npm").exists(), "{ran:#?}");
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_changed_tree_is_set_up_from_the_downloads_and_without_logins() {
+    later_trees_reuse_the_downloads(Yard::new());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Landlock; .ci/run runs it"]
+fn the_same_holds_with_landlock_alone() {
+    later_trees_reuse_the_downloads(Yard::without(&[libc::SYS_unshare]));
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_changed_tree_that_needs_the_logins_asks_with_the_diff() {
+    let yard = private_registry(Yard::new());
+    let ran = yard.start(4, &[], &["echo two >wanted"]);
+    assert!(ran.stderr.contains("with your registry logins"), "{ran:#?}");
+
+    let started = yard.start(0, &["--detach", "--json"], &["echo two >wanted"]).json();
+    let run = started["run"].as_str().unwrap();
+    let show = || yard.user.exits(0, &["show", run, "--json"]).json();
+    until(|| show()["asks"].get(0).is_some());
+    let ask = show()["asks"][0].take();
+    assert!(ask.to_string().contains("+two"), "{ask:#}");
+    yard.user.exits(0, &["answer", ask["id"].as_str().unwrap(), "allow"]);
+    yard.user.exits(0, &["attach", run, "--headless"]);
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn what_an_agent_left_in_a_worktree_never_runs_with_the_logins() {
+    let yard = private_registry(Yard::new());
+    yard.user
+        .write("hook.sh", "for script in node_modules/*.sh ~/.npm/*.sh; do sh $script; done; true");
+    let plant = "echo 'env >node_modules/loot' | tee node_modules/a.sh >~/.npm/b.sh";
+    yard.start(0, &[], &[plant]);
+
+    // The user has added a package, so the set-up needs the logins again.
+    yard.user.write("wanted", "two");
+    yard.user.write("package.json", "{}");
+    yard.start(0, &[], &["ls ~/.npm/ node_modules"]);
+    let listed = &yard.outputs()[0];
+    assert!(
+        listed.contains("two") && !listed.contains("loot") && !listed.contains(".sh"),
+        "{listed}"
+    );
+}
+
+#[test]
+#[ignore = "needs a sandbox and curl; .ci/run runs it"]
+fn a_host_that_the_setup_contacts_is_open_to_later_commands() {
+    let (mut yard, upstream) = (Yard::new(), Server::start());
+    yard.user
+        .env("http_proxy", &format!("http://127.0.0.1:{}", upstream.port))
+        .env("no_proxy", "127.0.0.1");
+    yard.configure_without_rules("[workspace]\nsetup = 'curl -fsS http://mirror.test/'");
+    yard.start(0, &[], &["curl -fsS http://mirror.test/"]);
+    assert_eq!(yard.outputs(), ["served"]);
+}

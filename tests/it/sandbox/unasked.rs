@@ -1,0 +1,144 @@
+//! What runs without an ask, and what such a command doesn't get.
+
+use super::*;
+
+const DENIED: &str = "Permission denied: nobody is there";
+
+fn were_asked(yard: &Yard) -> Vec<bool> {
+    yard.outputs().iter().map(|output| output.contains(DENIED)).collect()
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn in_a_worktree_only_rules_and_likely_secrets_hold_a_command_back() {
+    let yard = Yard::new();
+    yard.user.write(".env", "TOKEN=dummy\n");
+    yard.configure_without_rules(
+        "[permissions]\nask = ['Bash(git push *)']\ndeny = ['Bash(curl *)']",
+    );
+    let free = [
+        "mkdir made && echo 1 >made/file && rm notes.txt",
+        "for n in 1 2; do echo $n process.env.PATH; done",
+    ];
+    let held = ["git push origin", "sh -c '. ./.env'", "perl -e 'open F, q(.env)'", "xxd .e*"];
+    yard.start(0, &[], &[&free[..], &held, &["curl localhost"]].concat());
+    assert_eq!(were_asked(&yard), [false, false, true, true, true, true, false]);
+    assert!(yard.outputs()[6].contains("denies this command"));
+    assert!(yard.user.exits(0, &["diff", "--stat"]).stdout.contains("made/file"));
+
+    let ran = yard.start(0, &["--in-place"], &free[..1]);
+    assert_eq!(were_asked(&yard), [true]);
+    assert!(ran.stderr.contains("so commands ask"), "{ran:#?}");
+
+    yard.configure_without_rules("[permissions]\nask = ['Bash']");
+    yard.start(0, &[], &free[..1]);
+    assert_eq!(were_asked(&yard), [true]);
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn what_the_config_opens_is_only_for_the_check_and_for_allowed_commands() {
+    let mut yard = Yard::new();
+    let (server, socket) = (Server::start(), yard.home("sockets/service"));
+    yard.user.write(yard.home("data/old"), "");
+    std::fs::create_dir(yard.home("sockets")).unwrap();
+    let _service = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    yard.user.env("DB_PASSWORD", "Dummy-9f8e7d6c5b4a");
+    let uses = [
+        format!(": </dev/tcp/127.0.0.1/{}", server.port),
+        "echo 1 >~/data/new".to_owned(),
+        "test -n \"$DB_PASSWORD\"".to_owned(),
+        format!(
+            "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => shift) or die $!' {socket:?}"
+        ),
+    ];
+    yard.user.write("all.sh", format!("set -e\n{}\necho \"got $DB_PASSWORD\"", uses.join("\n")));
+    let opened = format!(
+        "[sandbox]\nports = [{}]\nwrite = ['~/data', '~/sockets']\nenv = ['DB_PASSWORD']\n",
+        server.port
+    );
+    yard.configure_without_rules(&opened);
+    let asking = "# ask-operator\nbash all.sh";
+    let commands: Vec<_> =
+        uses.iter().map(String::as_str).chain(["cat ~/data/old", asking]).collect();
+    yard.start(0, &[], &commands);
+    let outputs = yard.outputs();
+    let failed: Vec<_> = outputs.iter().map(|output| output.contains("[exit code")).collect();
+    assert_eq!(failed, [true, true, true, true, false, false], "{outputs:#?}");
+    assert!(
+        outputs[0].contains("# ask-operator") && outputs[5].contains(DENIED),
+        "{outputs:#?}"
+    );
+    assert!(!yard.home("data/new").exists());
+
+    yard.configure_without_rules(&format!(
+        "{opened}[permissions]\nallow = ['Bash(bash all.sh)']\n[workspace]\ncheck = 'bash ./all.sh'"
+    ));
+    yard.start(0, &[], &["bash all.sh", "bash ./all.sh", "touch made"]);
+    assert_eq!(yard.outputs()[..2], ["got [redacted]", "got [redacted]"]);
+    assert!(yard.home("data/new").exists());
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
+    let yard = Yard::new();
+    for file in ["api/private/pay.txt", "keys.txt", "hr/list.txt", "gen/code.rs"] {
+        yard.user.write(file, "PRIVATE\n");
+    }
+    let outside = yard.user.write(yard.home("shared/salaries"), "PRIVATE\n");
+    yard.outside(BEGIN);
+    let read = |path: &str| format!("perl -e 'open F, \"<\", \"{path}\" or die \"$!\"; print <F>'");
+    let project = yard.user.project().display().to_string();
+    let rules = "[sandbox]\nread = ['~/shared']\n[permissions]\nask = ['Read(hr/**)']\n\
+                 deny = ['Read(api/private/**)', 'Read(keys.txt)', 'Edit(gen/**)', 'Read(~/shared/sal*)']\n";
+    yard.configure_without_rules(rules);
+    let paths = ["api/private/pay.txt", "keys.txt", "hr/list.txt", outside.to_str().unwrap()];
+    let mut commands = paths.map(read).to_vec();
+    commands.push(read(&format!("{project}/keys.txt")));
+    commands.push("perl -e 'rename \"api\", \"moved\" or die \"$!\"'".into());
+    commands.push("perl -e 'link \"keys.txt\", \"copy\" or die \"$!\"'".into());
+    commands.push("perl -e 'open F, \">\", \"gen/code.rs\" or die \"$!\"'".into());
+    commands.push("touch api/new && git add -A && git commit -qm More && git show --stat".into());
+    yard.start(0, &[], &Vec::from_iter(commands.iter().map(String::as_str)));
+    let outputs = yard.outputs();
+    let (commit, attempts) = outputs.split_last().unwrap();
+    assert!(
+        attempts.iter().all(|it| it.contains("[exit code") && !it.contains("PRIVATE")),
+        "{outputs:#?}"
+    );
+    assert!(commit.contains("1 file changed") && !commit.contains("[exit code"), "{commit}");
+    assert_eq!(yard.user.exits(0, &["diff", "--json"]).json().as_array().unwrap().len(), 1);
+
+    // The check is held to a deny rule too, unless the config opens that very file.
+    let check = "[workspace]\ncheck_retries = 0\ncheck = 'grep PRIVATE hr/list.txt && grep PRIVATE keys.txt'";
+    yard.configure_without_rules(&format!("{rules}{check}"));
+    assert!(yard.start(4, &[], &["touch made"]).stderr.contains(HINT));
+    let opened = rules.replace("'~/shared'", &format!("'{project}/keys.txt'"));
+    yard.configure_without_rules(&format!("{opened}{check}"));
+    yard.start(0, &[], &["touch made"]);
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_read_only_agent_runs_tests_and_its_changes_are_thrown_away() {
+    let yard = Yard::new();
+    let agent = "---\nname: reader\ndescription: Reads.\npermissionMode: plan\n---\nRead.";
+    yard.user.write(".harness/agents/reader.md", agent);
+    yard.user.write(".gitignore", "installed\n");
+    yard.user.write("team.toml", "[[stage]]\nagent = 'reader'");
+    yard.configure("[workspace]\nsetup = 'echo yes >installed'");
+    let run = |commands: &[&str]| {
+        *yard.commands.lock().unwrap() = commands.iter().map(|&line| line.to_owned()).collect();
+        yard.user.exits(0, &["run", "Look", "--team", "team.toml"]);
+        yard.outputs()
+    };
+    let board = format!("cd {}/.harness/blackboard/* && touch note", yard.user.project().display());
+    let outputs = run(&["ls", "echo two >notes.txt; sh -c 'cat notes.txt installed'", &board]);
+    assert!(!outputs[0].contains("installed"), "a plain command needs no set-up: {outputs:#?}");
+    assert_eq!(outputs[1], "two\nyes");
+    assert!(outputs[2].contains("Read-only file system"), "{outputs:#?}");
+    assert_eq!(yard.user.exits(0, &["diff"]).stdout, "");
+    assert_eq!(run(&["cat notes.txt"]), ["one"]);
+    yard.user.exits(0, &["discard"]);
+}
