@@ -1,6 +1,8 @@
 //! The environment variables that send a command's programs through the proxy.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::{env, fs};
 
 use super::Machine;
 use crate::environment::Variable;
@@ -39,6 +41,14 @@ pub fn proxy_variables(port: u16) -> Vec<Variable> {
     variables.extend(JAVA_OPTIONS.map(|name| {
         (name.to_owned(), Some(java_options(machine.variable(name).unwrap_or_default(), port)))
     }));
+    static NODE_VERSION: OnceLock<Option<u32>> = OnceLock::new();
+    // These versions of Node warn at every start that their proxy support is experimental. The
+    // option that stops this is only for them, because some older versions refuse to start with it.
+    if matches!(NODE_VERSION.get_or_init(|| node_major_version(&machine)), Some(22..=24)) {
+        let own = machine.variable("NODE_OPTIONS").unwrap_or_default();
+        let options = format!("{own} --disable-warning=UNDICI-EHPA");
+        variables.push(("NODE_OPTIONS".into(), Some(options.trim().into())));
+    }
     variables
 }
 
@@ -76,4 +86,15 @@ fn java_options(own: &str, port: u16) -> String {
     // Since version 3.9, Maven reads the properties above only with this one.
     options.push("-Daether.connector.http.useSystemProperties=true".into());
     options.join(" ")
+}
+
+/// Reads the version from the headers that are installed beside Node, so that nothing has to run.
+/// A version manager's shim has none, and may start another version in each folder.
+fn node_major_version(machine: &Machine) -> Option<u32> {
+    let mut programs =
+        env::split_paths(machine.variable("PATH")?).map(|folder| folder.join("node"));
+    let program = programs.find(|program| program.is_file())?.canonicalize().ok()?;
+    let header = program.parent()?.with_file_name("include/node/node_version.h");
+    let text = header.is_file().then(|| fs::read_to_string(header).ok())??;
+    text.lines().find_map(|line| line.strip_prefix("#define NODE_MAJOR_VERSION ")?.parse().ok())
 }
