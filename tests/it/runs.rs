@@ -6,6 +6,8 @@ mod commands;
 mod delegation;
 mod disasters;
 mod hooks;
+#[cfg(target_os = "linux")]
+mod hosts;
 mod leftovers;
 mod local_model;
 mod mcp;
