@@ -20,10 +20,14 @@ pub fn of_commands(config: &Config) -> Confinement {
         return Err(format!("the sandbox is turned off, {UNBOUND}, and commands ask"));
     }
     let remedy = Protection::REMEDY;
+    let asking = match config.sandbox.auto_allow {
+        true => ", so commands in a worktree run without asking",
+        false => ". Commands still ask, because `sandbox.auto_allow` is off",
+    };
     match Protection::here() {
         Protection::Sealed(mechanism) => Ok(format!(
             "sealed by {mechanism}. In a trial, a command couldn't write outside its workspace, \
-             read a hidden file or connect past the proxy, so commands in a worktree run without asking"
+             read a hidden file or connect past the proxy{asking}"
         )),
         Protection::FilesOnly { mechanism, cause } => Err(format!(
             "the sandbox isn't sealed ({cause}). {mechanism} guards your files, but the network is \

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
+use crate::turn::Permission;
 use crate::engine::{Ask, Ending, Matter, Run, Step, StepId, Stop, Text};
 use crate::hub::{ask_json, results};
 use crate::store::{Journal, RunId};
@@ -115,6 +116,9 @@ fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
         }
         (Matter::Interrupted, Some(progress)) => {
             progress.commands.last().map(|last| headline(last, 300))
+        }
+        (Matter::Permission(Permission { reason, diff: Some(diff), .. }), _) => {
+            Some(format!("{reason}\n{}", diff.trim_end()))
         }
         (Matter::Question(question), _) if !question.options.is_empty() => {
             Some(question.options.join(" / "))

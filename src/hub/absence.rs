@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
+use crate::turn::Permission;
 use crate::catalog::Allowance;
 use crate::engine::{Account, Ask, Matter, Measure, Pace, Run};
 use crate::store::RunId;
@@ -49,11 +50,15 @@ pub fn hazards(run: &Run) -> String {
 
 /// An ask as scripts get it.
 pub fn ask_json(id: &RunId, run: &Run, ask: &Ask) -> Value {
-    json!({
+    let mut json = json!({
         "id": format!("{id}.{}", ask.id),
         "kind": ask.matter.kind(),
         "choices": ask.matter.choices(),
         "step": ask.step,
         "text": run.describe(ask),
-    })
+    });
+    if let Matter::Permission(Permission { reason, diff: Some(diff), .. }) = &ask.matter {
+        (json["reason"], json["diff"]) = (json!(reason), json!(diff));
+    }
+    json
 }

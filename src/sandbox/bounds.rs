@@ -157,6 +157,7 @@ impl Bounds {
         let paths = |names: &'static [&str]| names.iter().map(Path::new);
         paths(PRIVATE_FOLDERS).for_each(|folder| files.hide(folder));
         files.hide(&std::env::temp_dir());
+        std::env::home_dir().iter().for_each(|home| files.hide(home));
         if can_mount {
             ["/tmp", "/var/tmp"].into_iter().for_each(|it| files.replace(it.as_ref(), temp, true));
         } else {

@@ -25,7 +25,7 @@ mod system;
 mod temp;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -101,6 +101,7 @@ pub struct Sandbox(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     bounds: Bounds,
+    auto_allow: bool,
     /// The names under `sandbox.env`.
     passed_variables: Vec<String>,
     /// Whether the config opens anything that only [`Privilege::Granted`] gets.
@@ -130,6 +131,7 @@ impl Sandbox {
         let settings = Some(&config.sandbox).filter(|settings| settings.enabled)?;
         Some(Self(Arc::new(Shared {
             bounds: Bounds::new(places, config, workplace),
+            auto_allow: settings.auto_allow,
             passed_variables: settings.env.clone(),
             opens_more: !(settings.write.is_empty()
                 && settings.ports.is_empty()
@@ -143,7 +145,7 @@ impl Sandbox {
     /// it can be rewound.
     pub fn replaces_asking(&self) -> bool {
         let Workplace { workspace, checkout, .. } = &self.0.bounds.workplace;
-        workspace != checkout && matches!(Protection::here(), Protection::Sealed(_))
+        self.0.auto_allow && workspace != checkout && matches!(Protection::here(), Protection::Sealed(_))
     }
 
     /// Whether commands find their worktree at the checkout's path.
@@ -219,7 +221,7 @@ impl Sandbox {
 
         let (connection, open_proxy) = match (privilege, Protection::here()) {
             (Privilege::Logins, Protection::Sealed(_)) => {
-                (Connection::Open, Some(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?))
+                (Connection::Open, Some(system::bind_proxy()?))
             }
             (_, Protection::Sealed(_)) => {
                 (Connection::Isolated { local_ports: gateway.local_ports(privilege) }, None)
@@ -232,7 +234,7 @@ impl Sandbox {
             system::confine(mechanism, &argv, &policy, overlays, scratch)?;
         let open_port = open_proxy.as_ref().map(TcpListener::local_addr).transpose()?;
         let proxy_port = starting.proxy_port.or(open_port.map(|address| address.port()));
-        variables.extend(proxy_port.into_iter().flat_map(proxy_variables));
+        variables.extend(proxy_port.map(|port| proxy_variables(port, &variables)).unwrap_or_default());
         environment::change(&mut command, &variables);
         let pending = Pending { starting, gateway: gateway.clone(), privilege, open_proxy };
         Ok((command, Supervisor::new(pending, policy.files)))

@@ -42,7 +42,10 @@ fn is_secret(name: &str, value: &str) -> bool {
     });
     let holds_paths = value.starts_with('/') || value.contains(" /") || value.contains("-L/");
     let is_random = value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
+    // A list of options, such as `MAVEN_OPTS`, can set a password too.
+    let sets_secret = ["password=", "token=", "secret="].iter().any(|it| value.to_lowercase().contains(it));
     names_secret
+        || sets_secret
         || (is_random && !holds_paths && !words.iter().any(|word| CHECKSUM_WORDS.contains(word)))
 }
 
@@ -110,6 +113,7 @@ mod tests {
             ("MYSQL_PWD", "x"),
             ("npm_config_//example.com/:_authToken", "x"),
             ("ALERTS", "https://chat.example.com/hooks/a1b2c3d4e5f6g7h8i9j0k1"),
+            ("MAVEN_OPTS", "-Xmx1g -Drepo.password=x"),
             ("PIP_INDEX_URL", "https://me:p@ss@example.com/simple"),
             ("CACHE_URL", "redis://:word@localhost"),
             ("PWD", "/code"),
@@ -120,7 +124,7 @@ mod tests {
         ];
         let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let changes = remove_from_variables(variables.clone().into_iter());
-        let removed = variables[..6].iter().map(|(name, _)| (name.clone(), None));
+        let removed = variables[..7].iter().map(|(name, _)| (name.clone(), None));
         let rewritten =
             [("PIP_INDEX_URL", "https://example.com/simple"), ("CACHE_URL", "redis://localhost")];
         let rewritten = rewritten.map(|(name, value)| (name.to_owned(), Some(value.to_owned())));

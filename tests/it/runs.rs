@@ -49,6 +49,7 @@ impl Stage {
     /// `more` goes on in the backend's table.
     fn with(model: Model, more: &str) -> Self {
         let sandbox = Sandbox::new();
+        sandbox.ask_before_commands();
         sandbox.config(&(model.config("openai") + more));
         Self { sandbox, model }
     }

@@ -104,6 +104,7 @@ fn apply(config: &mut Config, setting: &Setting) {
         ["workspace", "copy"] => workspace.copy = node.strings(),
         ["redis", "url"] => *redis_url = node.string(),
         ["sandbox", "enabled"] => sandbox.enabled = node.flag().unwrap_or(sandbox.enabled),
+        ["sandbox", "auto_allow"] => sandbox.auto_allow = node.flag().unwrap_or(sandbox.auto_allow),
         ["sandbox", "write"] => sandbox.write.extend(node.strings()),
         ["sandbox", "read"] => sandbox.read.extend(node.strings()),
         ["sandbox", "hide"] => sandbox.hide.extend(node.strings()),

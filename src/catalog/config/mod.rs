@@ -217,6 +217,8 @@ pub struct WorkspaceConfig {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SandboxConfig {
     pub enabled: bool,
+    /// Whether commands in a sealed sandbox run without asking.
+    pub auto_allow: bool,
     pub write: Vec<String>,
     /// What would otherwise be hidden.
     pub read: Vec<String>,
@@ -233,6 +235,7 @@ impl Default for SandboxConfig {
     fn default() -> Self {
         Self {
             enabled: true,
+            auto_allow: true,
             write: Vec::new(),
             read: Vec::new(),
             hide: Vec::new(),

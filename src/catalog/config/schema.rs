@@ -121,6 +121,7 @@ const WORKSPACE: Shape = Table(&[
 
 const SANDBOX: Shape = Table(&[
     ("enabled", Flag),
+    ("auto_allow", Flag),
     ("write", PATHS),
     ("read", PATHS),
     ("hide", PATHS),

@@ -31,6 +31,7 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
         | ["sandbox", "hide"]
         | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
         ["sandbox", "enabled"] => setting.node.flag() == Some(false),
+        ["sandbox", "auto_allow"] => setting.node.flag() == Some(true),
         ["limits", "depth"] => exceeds(users.depth),
         ["limits", "parallel"] => exceeds(users.parallel),
         ["limits", "turns"] => exceeds(users.turns),

@@ -12,7 +12,7 @@ mod namespaces;
 mod overlays;
 
 use std::io::{self, Write as _};
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsRawFd as _, OwnedFd};
 use std::os::unix::fs::FileTypeExt as _;
 use std::os::unix::net::UnixStream;
@@ -131,6 +131,11 @@ fn hide_sockets(files: &mut Files) {
             files.set(path, View::Hidden);
         }
     }
+}
+
+/// A listener on the machine's own loopback, which commands with their own network can't reach.
+pub fn bind_proxy() -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
 }
 
 /// The TCP ports on which a server of this machine is listening.

@@ -7,7 +7,8 @@ mod profile;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
@@ -21,6 +22,10 @@ pub const MECHANISMS: &[Mechanism] = &[Mechanism::Seatbelt];
 /// What to do if the mechanism doesn't work.
 pub const REMEDY: &str =
     "start harness-tui outside any other sandbox, because they can't be nested";
+
+/// All proxies listen on these ports, and each command is refused all of them but its own. It could
+/// otherwise use the proxy of a later command that has more rights.
+const PROXY_PORTS: Range<u16> = 47_100..47_228;
 
 /// There are no helper processes on this system.
 pub fn run_if_helper() {}
@@ -42,7 +47,8 @@ pub fn confine(
     let (mut proxy, mut refused) = (None, None);
     if let Connection::Isolated { local_ports } = &policy.connection {
         let mut ports = ports_in_use(&["tcp", "udp"])?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        ports.extend(PROXY_PORTS);
+        let listener = bind_proxy()?;
         let proxy_port = listener.local_addr()?.port();
         ports.retain(|port| !local_ports.contains(port) && *port != proxy_port);
         (proxy, refused) = (Some((proxy_port, listener)), Some(ports));
@@ -62,6 +68,11 @@ impl Starting {
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
         Ok(self.proxy.map(|proxy| Endpoints { proxy, forwarded: Vec::new(), refused: None }))
     }
+}
+
+pub fn bind_proxy() -> io::Result<TcpListener> {
+    let addresses = PROXY_PORTS.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    TcpListener::bind(&*Vec::from_iter(addresses))
 }
 
 /// The TCP ports on which a server of this machine is listening.

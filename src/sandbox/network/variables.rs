@@ -34,9 +34,16 @@ const JAVA_OPTIONS: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 
 /// The variables that send programs through a proxy on `127.0.0.1:port`.
 ///
-/// They also remove this process's other proxy variables, which may hold credentials.
-pub fn proxy_variables(port: u16) -> Vec<Variable> {
-    let machine = Machine::current();
+/// They also remove this process's other proxy variables, which may hold credentials. Where one
+/// extends a variable of the user's, it starts from that as `earlier_changes` have left it.
+pub fn proxy_variables(port: u16, earlier_changes: &[Variable]) -> Vec<Variable> {
+    let mut machine = Machine::current();
+    for (name, value) in earlier_changes.iter().filter(|(name, _)| !is_proxy_setting(name)) {
+        match value {
+            Some(value) => machine.variables.insert(name.clone(), value.clone()),
+            None => machine.variables.remove(name),
+        };
+    }
     let mut variables = for_url(&format!("http://127.0.0.1:{port}"), &machine);
     variables.extend(JAVA_OPTIONS.map(|name| {
         (name.to_owned(), Some(java_options(machine.variable(name).unwrap_or_default(), port)))

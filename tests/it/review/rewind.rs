@@ -96,8 +96,8 @@ fn a_rewind_that_clashes_with_the_operators_edit_asks() {
 fn the_blackboard_goes_back_but_siblings_and_the_operator_keep_their_edits() {
     let f = Fixture::new();
     let (waiting, edited) =
-        (f.sandbox.home().join("signs/waiting"), f.sandbox.home().join("edited"));
-    let ann = "sh: touch ~/signs/waiting; until [ -e ~/edited ]; do sleep 0.05; done\n\
+        (f.sandbox.home().join("signs/waiting"), f.sandbox.home().join("signs/edited"));
+    let ann = "sh: touch ~/signs/waiting; until [ -e ~/signs/edited ]; do sleep 0.05; done\n\
         write: BOARD/plan.md mine\\n\\n\\nann\\n\nsh: echo S > BOARD/shell.md";
     f.set_plan(&[
         ("ann", ann, &[]),

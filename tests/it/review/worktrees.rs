@@ -168,13 +168,13 @@ fn a_pasted_requests_failed_work_is_set_aside_too() {
 fn only_one_run_works_in_place() {
     let f = Fixture::new();
     f.configure(f.signs());
-    f.set_plan(&[("ann", "sh: touch ~/signs/began; until [ -e ~/go ]; do sleep 0.05; done", &[])]);
+    f.set_plan(&[("ann", "sh: touch ~/signs/began; until [ -e ~/signs/go ]; do sleep 0.05; done", &[])]);
     let args = ["run", "Do it", "--team", "crew", "--in-place"];
     let mut first =
         f.sandbox.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     crate::support::until(|| f.sandbox.home().join("signs/began").exists());
     let second = f.sandbox.run(args);
-    f.sandbox.write(f.sandbox.home().join("go"), "");
+    f.sandbox.write(f.sandbox.home().join("signs/go"), "");
     assert!(first.wait().unwrap().success());
     assert!(
         second.code == 2 && second.stderr.contains("another run is working in this folder"),

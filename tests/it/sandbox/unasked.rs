@@ -30,7 +30,7 @@ fn in_a_worktree_only_rules_and_likely_secrets_hold_a_command_back() {
     assert_eq!(were_asked(&yard), [true]);
     assert!(ran.stderr.contains("so commands ask"), "{ran:#?}");
 
-    yard.configure_without_rules("[permissions]\nask = ['Bash']");
+    yard.configure_without_rules("[sandbox]\nauto_allow = false");
     yard.start(0, &[], &free[..1]);
     assert_eq!(were_asked(&yard), [true]);
 }

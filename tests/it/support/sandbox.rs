@@ -81,6 +81,11 @@ impl Sandbox {
         self.write(self.config_file(), toml)
     }
 
+    /// Has commands ask for permission, as they do where the sandbox isn't sealed.
+    pub fn ask_before_commands(&self) {
+        self.write(self.places().user_config(), "[sandbox]\nauto_allow = false\n");
+    }
+
     fn config_file(&self) -> PathBuf {
         self.root.join("config.toml")
     }
