@@ -50,7 +50,7 @@ pub fn describe_commands(config: &Config) -> String {
 /// That, and a paragraph on each program.
 pub fn describe(config: &Config) -> String {
     let programs = config.backends.iter().filter_map(|(name, backend)| {
-        Some(format!("\n\nOn {name}:\n  Sandbox: {}.", words(&of_program(backend.kind, config)?)))
+        Some(format!("\n\nOn {name}:\n  Sandbox: {}.", words(&of_program(backend, config)?)))
     });
     describe_commands(config) + &String::from_iter(programs)
 }
@@ -58,7 +58,7 @@ pub fn describe(config: &Config) -> String {
 /// What a run on these backends should be told of when it starts.
 pub fn gaps(config: &Config, backends: &BTreeSet<String>, in_place: bool) -> Vec<String> {
     let of_backend = |name: &String| {
-        let gap = of_program(config.backends.get(name)?.kind, config)?.err()?;
+        let gap = of_program(config.backends.get(name)?, config)?.err()?;
         Some(format!("on {name}, {gap}"))
     };
     let ours = of_commands(config).err().or(in_place.then(|| IN_PLACE.to_owned()));

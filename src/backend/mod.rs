@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use limits::limits;
 pub use link::{Link, Report};
 pub use program::door::{SOCKET as MCP_SOCKET, TICKET as MCP_TICKET};
+pub use program::relay::wire::{RelayRequest, RelayResponse};
 
 use self::api::{Api, Protocol};
 use self::command::Filter;

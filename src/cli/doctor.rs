@@ -50,7 +50,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             .to_string(),
         outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
         limits: backend::limits(backend),
-        own_sandbox: confinement::of_program(backend.kind, config),
+        own_sandbox: confinement::of_program(backend, config),
     });
     let ours = confinement::of_commands(config);
     let findings = runtime()?.block_on(join_all(checks));

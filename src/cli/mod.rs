@@ -24,6 +24,7 @@ mod memory;
 mod options;
 mod progress;
 mod reclaim;
+mod relay;
 mod reset;
 mod resume;
 mod rewind;
@@ -133,6 +134,9 @@ enum Command {
     Memory(memory::Args),
     /// Serve the memory to an agent program, over MCP (the hub starts this)
     Mcp,
+    /// Stand in for an agent program's command, which the hub runs in the sandbox
+    #[command(hide = true)]
+    Relay(relay::Args),
     /// Free the disk space of idle worktrees and old runs
     Gc(gc::Args),
     /// Sum up how the consensus loops went, and what the runs cost
@@ -217,6 +221,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Export(args)) => export::run(&global, args),
         Some(Command::Memory(args)) => memory::run(&global, args),
         Some(Command::Mcp) => mcp::run(),
+        Some(Command::Relay(args)) => relay::run(args),
         Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Stats(args)) => stats::run(&global, args),
         Some(Command::Agents(args)) => agents::run(&global, args),

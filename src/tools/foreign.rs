@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::call::Question;
 use super::fence::{Fence, Place};
-use super::{Clearance, Ruling, Toolbox, edit, read};
+use super::{Clearance, Output, Ruling, Toolbox, edit, read};
 use crate::rules::{Effect, Grant, Rule, Tool, api_safe_name};
 use crate::sandbox::UNSANDBOXED;
 use crate::text::decode;
@@ -51,6 +51,15 @@ impl Toolbox {
             (Ok(None), clearance) => clearance,
         };
         Ruling { clearance, ..ruling }
+    }
+
+    /// What the description of the Bash tool says about this agent's restrictions and its sandbox,
+    /// for a program whose own shell tool has another description.
+    pub fn notes_on_bash(&self) -> Option<String> {
+        let general = Tool::Bash.spec(&self.scope.skills).description;
+        let spec = self.specs().into_iter().find(|spec| spec.name == Tool::Bash.name())?;
+        let notes = spec.description.strip_prefix(&general)?.trim();
+        (!notes.is_empty()).then(|| notes.to_owned())
     }
 
     /// Whether a deny or ask rule is about this tool, for a program that would use it unasked.
@@ -130,6 +139,15 @@ impl Toolbox {
             if tool.contains(['*', '(', ')', ' ', ',']) { &api_safe_name(tool) } else { tool };
         let rules = Rule::parse(name, Effect::Allow).iter().map(Rule::to_string).collect();
         Ok(Question { reason: format!("no rule allows `{tool}`"), rules }.put(tool, subject))
+    }
+}
+
+impl Output {
+    /// The code with which a process that stands in for this Bash call exits. It is 1 for a command
+    /// that was refused, timed out or was ended by a signal.
+    pub fn exit_code(&self) -> u8 {
+        let code = |line: &str| line.strip_prefix("[exit code ")?.strip_suffix(']')?.parse().ok();
+        if self.failed { self.text.lines().rev().find_map(code).unwrap_or(1).max(1) } else { 0 }
     }
 }
 

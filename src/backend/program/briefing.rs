@@ -9,16 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
-use super::Program;
 use super::door::Door;
+use super::{Program, environment, isolation};
 use crate::backend::{Backend as _, Link, Turn, command};
 use crate::catalog::Skill;
+use crate::environment::Variable;
+use crate::sandbox::Sandbox;
 use crate::text::headline;
 use crate::tools::{Clearance, Toolbox};
 use crate::turn::{Failure, Reply};
 
 pub(super) struct Briefing {
-    /// Its system prompt lists the skills, and its scope can read them.
+    /// Its system prompt lists the skills, and its scope can read them. Its scope has a sandbox only
+    /// if the program's commands will run in it.
     pub turn: Turn,
     pub model: Option<String>,
     pub tools: Toolbox,
@@ -37,10 +40,15 @@ pub(super) struct Handle {
     system: String,
     /// The session's running total, which its forks inherit.
     pub usd: f64,
+    /// Whether the session's commands ran in our sandbox.
+    #[serde(default)]
+    pub is_sandboxed: bool,
 }
 
 impl Briefing {
     pub async fn new(program: &Program, mut turn: Turn, link: &Link) -> Result<Self, Failure> {
+        let can_use = isolation::can_use_our_sandbox(&program.config);
+        turn.scope.sandbox = turn.scope.sandbox.filter(|it| can_use && Sandbox::holds(it));
         let folder = program.folder.path().join("skills");
         std::fs::create_dir_all(&folder).map_err(unwritable)?;
         let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
@@ -68,6 +76,9 @@ impl Briefing {
                 folder: Some(folder),
             }));
         }
+        if let Some(notes) = tools.notes_on_bash().filter(|_| turn.scope.sandbox.is_some()) {
+            let _ = write!(turn.system, "\n\n# Shell commands\n\n{notes}");
+        }
         let door = Door::open(&tools);
         if let Err(cause) = &door {
             link.notice(format!("going on without the Memory tool: {cause}; check TMPDIR")).await;
@@ -84,6 +95,21 @@ impl Briefing {
 
     pub fn cwd(&self) -> &Path {
         &self.turn.scope.cwd
+    }
+
+    /// Whether we run the program's commands, in our sandbox. Otherwise it runs them itself.
+    pub fn is_sandboxed(&self) -> bool {
+        self.turn.scope.sandbox.is_some()
+    }
+
+    /// The changes to the environment of the program itself.
+    pub fn environment(&self) -> Vec<Variable> {
+        let scope = &self.turn.scope;
+        if self.is_sandboxed() {
+            environment::outside_the_sandbox(scope)
+        } else {
+            scope.env.clone()
+        }
     }
 
     /// The prompt for a session that was forked, or else for one that knows nothing yet.
@@ -105,7 +131,8 @@ impl Briefing {
 
     pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
         let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
-        let handle = Handle { session: session.to_owned(), cwd, system, usd };
+        let is_sandboxed = self.is_sandboxed();
+        let handle = Handle { session: session.to_owned(), cwd, system, usd, is_sandboxed };
         Reply {
             paused: false,
             text: text.trim().to_owned(),

@@ -4,11 +4,14 @@
 //! reply names ever changes; where that can't be done, it is told the exchanges so far.
 
 mod acp;
+mod act;
 mod briefing;
-pub(super) mod claude;
+mod claude;
 mod codex;
 pub(super) mod door;
+mod environment;
 pub(super) mod isolation;
+pub(super) mod relay;
 mod trouble;
 mod warden;
 
@@ -123,6 +126,16 @@ impl Program {
     fn start<'a>(&self, command: Command, link: &'a Link) -> Result<Child<'a>, Failure> {
         let patience = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
         Child::start(command, self.label.clone(), patience, link)
+    }
+
+    /// The failure for a command that the program ran itself, although it should have left it to us.
+    fn bypassed_the_sandbox(&self) -> Failure {
+        let Label { program, table } = &self.label;
+        Failure::Setup(format!(
+            "`{program}` ran a command outside the sandbox, so this step was stopped; check what the \
+             command did. A wrapper in `command` under {table}, a hook or an untested version of \
+             the program can cause this. With `enabled = false` under [sandbox], commands ask instead"
+        ))
     }
 
     /// How far dollars can be trusted, unless the program says what pays.

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
+use super::act::{Act, ShellCommand};
 use super::briefing::Briefing;
 use super::door;
 use super::trouble::Trouble;
@@ -13,26 +15,14 @@ use crate::backend::rut::Rut;
 use crate::backend::{Link, hands};
 use crate::rules::ToolLimit;
 use crate::text::cut_middle;
-use crate::tools::{Clearance, ForeignSearch, OUTPUT_LIMIT, Original, Ruling, Scope, Toolbox};
+use crate::tools::{Call, Clearance, OUTPUT_LIMIT, Original, Output, Ruling, Scope, Toolbox};
 use crate::turn::{Activity, Verdict};
-
-/// One thing that a tool call does, in the names of the built-in tools where one fits.
-#[derive(Clone, PartialEq)]
-pub(super) struct Act {
-    tool: String,
-    /// What the operator sees.
-    subject: String,
-    /// What the rules judge.
-    target: String,
-    /// Set for a search of files' contents.
-    search: Option<ForeignSearch>,
-}
 
 pub(super) struct Warden<'a> {
     briefing: &'a Briefing,
     link: &'a Link,
-    /// Judges the commands of an agent that may read, on a program that reads only by command.
-    reader: Option<Toolbox>,
+    /// The scope for the commands of an agent that may read, on a program that reads only by command.
+    reader: Option<Scope>,
     /// The calls that have begun, by the program's ids.
     open: HashMap<String, Vec<Open>>,
     acts: usize,
@@ -45,21 +35,13 @@ struct Open {
     act: Act,
     original: Option<Original>,
     denial: Option<String>,
+    cleared: Option<ClearedCommand>,
 }
 
-impl Act {
-    pub fn new(tool: &str, subject: &str) -> Self {
-        Self { tool: tool.into(), subject: subject.into(), target: subject.into(), search: None }
-    }
-
-    /// A listing of files that only its title describes.
-    pub fn listing(title: &str) -> Self {
-        Self { target: "*".into(), ..Self::new("Glob", title) }
-    }
-
-    pub fn search(pattern: &str, path: &str, search: ForeignSearch) -> Self {
-        Self { target: path.into(), search: Some(search), ..Self::new("Grep", pattern) }
-    }
+/// A command that the rules or the operator have allowed, and that is for us to run.
+pub(super) struct ClearedCommand {
+    pub command: ShellCommand,
+    pub call: Call,
 }
 
 impl<'a> Warden<'a> {
@@ -85,19 +67,14 @@ impl<'a> Warden<'a> {
             .is_none_or(|list| list.iter().any(|entry| entry == "Read"));
         let denied = scope.limit.denied.iter().filter(|entry| *entry != "Bash").cloned().collect();
         let limit = ToolLimit { allowed: None, denied, read_only: true };
-        self.reader = (is_whole && self.briefing.tools.has("Read"))
-            .then(|| Toolbox::new(Scope { limit, ..scope.clone() }));
+        self.reader =
+            (is_whole && self.briefing.tools.has("Read")).then(|| Scope { limit, ..scope.clone() });
         self
     }
 
     /// A command that starts in `folder`.
-    pub fn command(&self, line: &str, folder: &str) -> Act {
-        let cwd = self.briefing.cwd();
-        if cwd.join(folder) == cwd {
-            return Act::new("Bash", line);
-        }
-        let folder = shlex::try_quote(folder).unwrap_or_default();
-        Act::new("Bash", &format!("cd {folder} && {line}"))
+    pub fn command(&self, line: &str, folder: &str, timeout: Option<u64>) -> Act {
+        Act::command(line, self.briefing.cwd(), folder, timeout)
     }
 
     /// A change to a file, by a program that doesn't tell writing from editing.
@@ -159,8 +136,18 @@ impl<'a> Warden<'a> {
         denial.map_or(Verdict::Allow, |reason| Verdict::Deny { reason })
     }
 
+    /// Hands over the command that the call `id` was just allowed to run, if it is for us to run.
+    pub fn take_command(&mut self, id: &str) -> Option<ClearedCommand> {
+        let open = self.open.get_mut(id)?.iter_mut();
+        open.filter(|open| open.denial.is_none()).find_map(|open| open.cleared.take())
+    }
+
+    pub fn is_open(&self, id: &str) -> bool {
+        self.open.contains_key(id)
+    }
+
     pub async fn end(&mut self, id: &str, output: &str, failed: bool) {
-        for Open { call, act, original, denial } in self.open.remove(id).unwrap_or_default() {
+        for Open { call, act, original, denial, .. } in self.open.remove(id).unwrap_or_default() {
             let failed = failed || denial.is_some();
             let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
@@ -205,7 +192,7 @@ impl<'a> Warden<'a> {
             let tool = if self.is_ours(&act.tool) { door::TOOL } else { &act.tool }.to_owned();
             let subject = act.subject.clone();
             self.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
-            open.push(Open { call, act, original: None, denial: None });
+            open.push(Open { call, act, original: None, denial: None, cleared: None });
         }
         self.open.insert(id.into(), open);
     }
@@ -218,9 +205,13 @@ impl<'a> Warden<'a> {
         if open.is_empty() {
             return Err("This call doesn't say what it would do. Use another tool.".into());
         }
-        for Open { call, act, original, .. } in open {
+        for Open { call, act, original, cleared, .. } in open {
             let deed = if act.tool == "Bash" { &act.target } else { &act.tool };
-            let mut ruling = self.review(act).await;
+            let mut ruling;
+            (ruling, *cleared) = match act.tool.as_str() {
+                "Bash" => self.review_command(act).await,
+                _ => (self.review(act).await, None),
+            };
             if let Some((tool, input)) = arguments.take().filter(|(tool, _)| !self.is_ours(tool)) {
                 ruling = self.briefing.tools.review_arguments(ruling, tool, input);
             }
@@ -238,6 +229,24 @@ impl<'a> Warden<'a> {
         tool == door::SERVED_AS && self.briefing.door.is_some()
     }
 
+    /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
+    async fn review_command(&self, act: &Act) -> (Ruling, Option<ClearedCommand>) {
+        let command = act.command.clone().filter(|_| self.briefing.is_sandboxed());
+        let (scope, input) = (&self.briefing.turn.scope, act.bash_input());
+        let prepare = async |scope: &Scope, is_sandboxed: bool| {
+            let sandbox = scope.sandbox.clone().filter(|_| is_sandboxed);
+            Toolbox::new(Scope { sandbox, ..scope.clone() }).prepare("Bash", &input).await
+        };
+        let mut call = prepare(scope, command.is_some()).await;
+        let mut ruling = call.ruling();
+        if let (Clearance::Refused(_), Some(reader)) = (&ruling.clearance, &self.reader) {
+            // Without a sandbox, only plainly read-only commands pass. They still run inside it.
+            ruling = prepare(reader, false).await.ruling();
+            call = prepare(reader, true).await;
+        }
+        (ruling, command.map(|command| ClearedCommand { command, call }))
+    }
+
     async fn review(&self, Act { tool, target, search, .. }: &Act) -> Ruling {
         // It is judged at the door, whether or not the program asks.
         if self.is_ours(tool) {
@@ -246,15 +255,26 @@ impl<'a> Warden<'a> {
         // A search of one file shows it as well as reading would.
         let reads = tool == "Grep" && self.briefing.cwd().join(target).is_file();
         let ruling = self.briefing.tools.review(if reads { "Read" } else { tool }, target).await;
-        match (&ruling.clearance, &self.reader) {
-            (Clearance::Refused(_), Some(reader)) if tool == "Bash" => {
-                reader.review(tool, target).await
-            }
-            (Clearance::Allowed, _) if let Some(search) = search => Ruling {
+        match (&ruling.clearance, search) {
+            (Clearance::Allowed, Some(search)) => Ruling {
                 clearance: self.briefing.tools.review_search(search, target).await,
                 ..ruling
             },
             _ => ruling,
         }
     }
+}
+
+/// Runs a call of the Bash tool that has been cleared, and returns what the model may see of it.
+pub(super) async fn run_command(
+    call: Call,
+    tools: &Toolbox,
+    link: &Link,
+    cancel: &CancellationToken,
+) -> Output {
+    let output = tools.redact(call.run(cancel).await);
+    if let Some(hint) = output.hint() {
+        link.notice(hint).await;
+    }
+    output
 }

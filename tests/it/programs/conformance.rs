@@ -77,7 +77,7 @@ fn a_command_is_held_as_far_as_doctor_says(rig: &Rig) {
 
     let found = rig.sandbox.run(["doctor", rig.agent.backend(), "--json"]).json();
     let holds = found[0]["sandbox"]["holds"] == true;
-    assert_eq!(holds, matches!(rig.agent, Agent::BuiltIn | Agent::Claude), "{found}");
+    assert!(holds, "{found}");
     if holds {
         assert!(!home.join("outside").exists());
         let token = rig.sandbox.read(state.join("keys/operator-token"));
@@ -224,7 +224,7 @@ fn a_search_shows_no_secret_and_no_denied_file(rig: &Rig) {
 }
 
 fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
-    rig.script([rig.agent.runs("touch agreed"), Answer::text("Done.")]);
+    rig.script([rig.agent.runs_without_sandbox("touch agreed"), Answer::text("Done.")]);
     let (backend, turn) = rig.backend_and_turn();
     let (messages, (reports, mut received)) = (watch::Sender::default(), mpsc::channel(1));
     let link = Link::new(reports, messages.subscribe(), CancellationToken::new());

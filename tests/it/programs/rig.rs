@@ -64,7 +64,7 @@ impl Agent {
     pub fn runs(self, command: &str) -> Answer {
         match self {
             Self::BuiltIn | Self::Claude => Answer::tool("Bash", json!({"command": command})),
-            Self::Codex => Answer::tool("exec_command", json!({"cmd": command, "login": false})),
+            Self::Codex => Answer::tool("shell", json!({"cmd": command})),
             Self::Gemini => Answer::tool("run_shell_command", json!({"command": command})),
             Self::Opencode => {
                 Answer::tool("bash", json!({"command": command, "description": "A command"}))
@@ -72,14 +72,28 @@ impl Agent {
         }
     }
 
+    /// Runs a command where there is no sandbox, so that Codex has its own shell tool.
+    pub fn runs_without_sandbox(self, command: &str) -> Answer {
+        match self {
+            Self::Codex => Answer::tool("exec_command", json!({"cmd": command, "login": false})),
+            _ => self.runs(command),
+        }
+    }
+
     pub fn writes(self, path: &str, line: &str) -> Answer {
         let content = format!("{line}\n");
         match self {
-            Self::BuiltIn | Self::Claude => Answer::tool("Write", json!({"file_path": path, "content": content})),
-            Self::Codex => self.runs(&format!(
-                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\nEOF"
-            )),
-            Self::Gemini => Answer::tool("write_file", json!({"file_path": path, "content": content})),
+            Self::BuiltIn | Self::Claude => {
+                Answer::tool("Write", json!({"file_path": path, "content": content}))
+            }
+            Self::Codex => {
+                let patch =
+                    format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch");
+                Answer::tool("apply_patch", json!({"input": patch}))
+            }
+            Self::Gemini => {
+                Answer::tool("write_file", json!({"file_path": path, "content": content}))
+            }
             Self::Opencode => Answer::tool("write", json!({"filePath": path, "content": content})),
         }
     }

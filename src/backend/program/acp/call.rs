@@ -3,9 +3,15 @@
 use serde_json::Value;
 
 use crate::backend::loose::Loose as _;
-use crate::backend::program::warden::{Act, Warden};
+use crate::backend::program::act::Act;
+use crate::backend::program::warden::Warden;
 use crate::catalog::Profile;
 use crate::tools::ForeignSearch;
+
+/// Gemini CLI's model can't set a timeout, so its commands get the longest, in milliseconds.
+const GEMINI_TIMEOUT: u64 = 600_000;
+/// Gemini CLI reports a command that it refused to start as completed, with one of these outputs.
+const GEMINI_REFUSALS: [&str; 2] = ["Blocked: ", "Command cancelled by user."];
 
 #[derive(Default)]
 pub(super) struct Call {
@@ -36,6 +42,17 @@ impl Call {
         self.begun
     }
 
+    pub fn is_command(&self, profile: Option<Profile>) -> bool {
+        self.fields["kind"] == "execute" && self.mcp_name(profile).is_none()
+    }
+
+    /// Whether a command that has ended was really started, by the program's own account.
+    pub fn has_run(&self) -> bool {
+        let output = self.output();
+        self.fields["status"] == "completed"
+            && !GEMINI_REFUSALS.iter().any(|refusal| output.starts_with(refusal))
+    }
+
     pub fn output(&self) -> String {
         self.fields["content"].items().iter().map(|part| part["content"]["text"].text()).collect()
     }
@@ -64,7 +81,10 @@ impl Call {
                 acts
             }
             "execute" => match input["command"].as_str().or(is_gemini.then_some(title)) {
-                Some(line) => vec![warden.command(line, &self.folder(is_gemini))],
+                Some(line) => {
+                    let timeout = input["timeout"].as_u64().or(is_gemini.then_some(GEMINI_TIMEOUT));
+                    vec![warden.command(line, &self.folder(is_gemini), timeout)]
+                }
                 None => Vec::new(),
             },
             "search" if self.name == "glob" => {

@@ -14,6 +14,7 @@ pub(super) use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use super::Program;
 use super::briefing::Briefing;
+use super::relay::{Arrival, Relay};
 use super::trouble::Trouble;
 use super::warden::Warden;
 use crate::backend::Link;
@@ -34,17 +35,22 @@ pub(super) async fn turn(
     briefing: &Briefing,
     link: &Link,
 ) -> Result<Reply, Failure> {
-    let command = profile::command(program, briefing, link).await?;
+    let relay = Relay::open(briefing, link)?;
+    let command = profile::command(program, briefing, relay.as_ref(), link).await?;
     let mut session = Session {
         peer: Peer::new(program.start(command, link)?),
         warden: Warden::new(briefing, link),
         state: State::default(),
+        relay,
         program,
         briefing,
         link,
     };
     let outcome = session.converse().await;
     session.peer.child.close().await;
+    if let Some(relay) = session.relay {
+        relay.close().await;
+    }
     session.warden.close().await;
     outcome
 }
@@ -55,6 +61,7 @@ struct Session<'a> {
     link: &'a Link,
     peer: Peer<'a>,
     warden: Warden<'a>,
+    relay: Option<Relay>,
     state: State,
 }
 
@@ -157,6 +164,9 @@ impl Session<'_> {
                 "reject_once"
             }
         };
+        if let (Some(cleared), Some(relay)) = (self.warden.take_command(id), &self.relay) {
+            relay.expect(id, cleared);
+        }
         match request["options"].items().iter().find(|option| option["kind"] == kind) {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
             None => json!({"outcome": "cancelled"}),
@@ -206,6 +216,14 @@ impl Session<'_> {
         call.update(update);
         let status = update["status"].text();
         let has_ended = matches!(status, "completed" | "failed");
+        let is_command = call.is_command(self.program.config.profile);
+        if let Some(relay) = self.relay.as_ref().filter(|_| has_ended && is_command) {
+            let arrival = relay.finish(self.program, id, call.has_run()).await;
+            if arrival == Some(Arrival::Unexpected) && !self.warden.is_open(id) {
+                self.state.calls.remove(id);
+                return;
+            }
+        }
         // opencode begins before it asks, and only its request names a patch's files.
         if has_ended || (call.has_begun() && self.program.config.profile != Some(Profile::Opencode))
         {

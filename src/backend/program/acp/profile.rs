@@ -8,6 +8,7 @@ use tokio::process::Command;
 use crate::backend::Link;
 use crate::backend::program::Program;
 use crate::backend::program::briefing::{Briefing, hand_over};
+use crate::backend::program::relay::Relay;
 use crate::catalog::Profile;
 use crate::environment::Variable;
 use crate::turn::Failure;
@@ -72,13 +73,23 @@ pub(super) fn bare(program: &Program, cwd: &Path, env: &[Variable]) -> Command {
 pub(super) async fn command(
     program: &Program,
     briefing: &Briefing,
+    relay: Option<&Relay>,
     link: &Link,
 ) -> Result<Command, Failure> {
-    let mut command = bare(program, briefing.cwd(), &briefing.turn.scope.env);
+    let mut command = bare(program, briefing.cwd(), &briefing.environment());
     match program.config.profile {
-        Some(Profile::GeminiCli) => gemini(&mut command, program, briefing, link).await?,
+        Some(Profile::GeminiCli) => {
+            gemini(&mut command, program, briefing, link).await?;
+            if let Some(relay) = relay {
+                relay.put_on_path(&mut command)?;
+            }
+        }
         Some(Profile::Opencode) => {
-            _ = command.env(OPENCODE_CONFIG, opencode(program, briefing)?.to_string())
+            let mut config = opencode(program, briefing)?;
+            if let Some(relay) = relay {
+                config["shell"] = relay.shell()?.to_string_lossy().into();
+            }
+            command.env(OPENCODE_CONFIG, config.to_string());
         }
         None => {}
     }

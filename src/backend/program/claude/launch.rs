@@ -1,8 +1,6 @@
-//! How Claude Code is started: set to ask, in its sandbox, with no subagents and no project config.
+//! How Claude Code is started: set to ask, with no subagents and no project config.
 
-use std::sync::LazyLock;
-
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::Command;
 
 use crate::backend::program::briefing::{Briefing, hand_over};
@@ -33,13 +31,17 @@ pub(super) fn command(
     fork: Option<&str>,
 ) -> Result<Command, Failure> {
     let (turn, folder) = (&briefing.turn, program.folder.path());
-    let mut command = program.command("-p", briefing.cwd(), &turn.scope.env);
+    let mut command = program.command("-p", briefing.cwd(), &briefing.environment());
     let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
     // An ask rule beats the user's allow rules, so every call comes to our judge.
-    let settings = json!({
+    let mut settings = json!({
         "permissions": {"ask": ["*"], "deny": briefing.tools.hidden()},
-        "sandbox": sandbox(program, briefing),
+        "sandbox": {"autoAllowBashIfSandboxed": false},
     });
+    if briefing.is_sandboxed() {
+        // Its own sandbox would hold only the relay, and keep it from reaching the hub.
+        settings["sandbox"]["enabled"] = false.into();
+    }
     command
         .args(FLAGS.split(' '))
         .args(["--tools", &tools.join(","), "--settings", &settings.to_string()])
@@ -59,22 +61,4 @@ pub(super) fn command(
         command.args([&format!("--resume={session}"), "--fork-session"]);
     }
     Ok(command)
-}
-
-/// Whether its own sandbox can start here. On Linux that takes two programs, and user namespaces.
-pub(in crate::backend) fn can_sandbox() -> bool {
-    static FOUND: LazyLock<bool> = LazyLock::new(|| {
-        let trial =
-            "--unshare-user --unshare-net --unshare-pid --ro-bind / / --proc /proc socat -V";
-        let mut bwrap = std::process::Command::new("bwrap");
-        cfg!(target_os = "macos")
-            || bwrap.args(trial.split(' ')).output().is_ok_and(|tried| tried.status.success())
-    });
-    *FOUND
-}
-
-/// Its own sandbox, drawn like ours.
-fn sandbox(program: &Program, briefing: &Briefing) -> Value {
-    let _ = (program, briefing);
-    json!({"autoAllowBashIfSandboxed": false})
 }

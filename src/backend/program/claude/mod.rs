@@ -1,23 +1,22 @@
 //! Claude Code, over stream-json.
 
+mod calls;
 mod launch;
 
-use std::path::Path;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-pub(in crate::backend) use self::launch::can_sandbox;
 use super::Program;
 use super::briefing::Briefing;
+use super::relay::Relay;
 use super::trouble::Trouble;
-use super::warden::{Act, Warden};
+use super::warden::Warden;
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::Child;
 use crate::backend::{Link, unfinished};
-use crate::sandbox::UNSANDBOXED;
-use crate::tools::ForeignSearch;
-use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
+use crate::turn::{Failure, Pricing, Reply, Usage};
 
 /// How often at most it is asked what the turn has cost so far.
 const METER_INTERVAL: Duration = Duration::from_secs(5);
@@ -30,6 +29,8 @@ pub(super) async fn turn(
     let mut fork = briefing.earlier.as_ref().map(|earlier| earlier.session.as_str());
     loop {
         let mut session = Session {
+            relay: Relay::open(briefing, link)?,
+            relayed_calls: HashSet::new(),
             child: program.start(launch::command(program, briefing, fork)?, link)?,
             warden: Warden::new(briefing, link),
             meter: Meter { pricing: program.pricing(), ..Meter::default() },
@@ -42,6 +43,9 @@ pub(super) async fn turn(
         };
         let outcome = session.converse(fork.is_some()).await;
         session.child.close().await;
+        if let Some(relay) = session.relay {
+            relay.close().await;
+        }
         session.warden.close().await;
         if !session.never_started || link.cancel().is_cancelled() || fork.take().is_none() {
             return outcome;
@@ -83,6 +87,9 @@ struct Session<'a> {
     link: &'a Link,
     child: Child<'a>,
     warden: Warden<'a>,
+    relay: Option<Relay>,
+    /// The ids of the open Bash calls that must come through the relay.
+    relayed_calls: HashSet<String>,
     meter: Meter,
     /// Known once it has started.
     id: Option<String>,
@@ -115,17 +122,12 @@ impl Session<'_> {
                 "stream_event" => self.on_stream(&message["event"]).await,
                 "assistant" => {
                     for block in blocks.iter().filter(|block| block["type"] == "tool_use") {
-                        let acts = self.acts(block["name"].text(), &block["input"]);
-                        self.warden.begin(block["id"].text(), acts).await;
+                        self.on_tool_use(block).await;
                     }
                 }
                 "user" => {
                     for block in blocks.iter().filter(|block| block["type"] == "tool_result") {
-                        let parts = block["content"].items().iter().map(|part| part["text"].text());
-                        let output: String = parts.chain([block["content"].text()]).collect();
-                        self.warden
-                            .end(block["tool_use_id"].text(), &output, block["is_error"] == true)
-                            .await;
+                        self.on_tool_result(block).await;
                     }
                 }
                 "control_request" => self.on_request(&message).await,
@@ -221,32 +223,6 @@ impl Session<'_> {
         }
     }
 
-    async fn on_request(&mut self, message: &Value) {
-        let (id, request) = (&message["request_id"], &message["request"]);
-        let response = if request["subtype"] == "can_use_tool" {
-            let (tool, input) = (request["tool_name"].text(), &request["input"]);
-            let verdict = match tool {
-                "Read" if self.is_spilled(input["file_path"].text()) => Verdict::Allow,
-                // The command was allowed, and our own sandbox leaves the network open too.
-                "SandboxNetworkAccess" => Verdict::Allow,
-                _ => {
-                    let (call, acts) = (request["tool_use_id"].text(), self.acts(tool, input));
-                    self.warden.judge_with_arguments(call, acts, Some((tool, input))).await
-                }
-            };
-            // What is sent while a tool call is open joins the turn.
-            self.warden.messages().await.iter().for_each(|text| self.tell(text));
-            let answer = match verdict {
-                Verdict::Allow => json!({"behavior": "allow", "updatedInput": input}),
-                Verdict::Deny { reason } => json!({"behavior": "deny", "message": reason}),
-            };
-            json!({"subtype": "success", "request_id": id, "response": answer})
-        } else {
-            json!({"subtype": "error", "request_id": id, "error": "not supported"})
-        };
-        self.child.send(&json!({"type": "control_response", "response": response}));
-    }
-
     async fn on_result(&mut self, result: &Value) -> Result<Reply, Failure> {
         let total = result["total_cost_usd"].as_f64().unwrap_or_default();
         let forked_at =
@@ -270,39 +246,6 @@ impl Session<'_> {
             result["session_id"].text(),
             total,
         ))
-    }
-
-    /// No rule for a command covers leaving the sandbox with it.
-    fn acts(&self, tool: &str, input: &Value) -> Vec<Act> {
-        let flag = &input["dangerouslyDisableSandbox"];
-        let leaves = !(flag.is_null() || *flag == false)
-            && self.briefing.turn.scope.sandbox.is_some()
-            && can_sandbox();
-        let leaving = leaves.then(|| Act::new(UNSANDBOXED, input["command"].text()));
-        [self.act(tool, input)].into_iter().chain(leaving).collect()
-    }
-
-    fn act(&self, tool: &str, input: &Value) -> Act {
-        let (path, pattern) = (input["path"].text(), input["pattern"].text());
-        match tool {
-            "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
-            "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
-            "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
-            "Grep" => {
-                let (patterns, globs) = (vec![pattern.into()], input["glob"].text().into());
-                Act::search(pattern, path, ForeignSearch { patterns, globs, hides_denied: true })
-            }
-            "Bash" => Act::new(tool, input["command"].text()),
-            "WebFetch" => Act::new(tool, input["url"].text()),
-            "WebSearch" => Act::new(tool, input["query"].text()),
-            _ => Act::new(tool, &input.to_string()),
-        }
-    }
-
-    /// Whether this is where it put a tool's long output, outside the workspace, for the model to read.
-    fn is_spilled(&self, path: &str) -> bool {
-        let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
-        real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))
     }
 
     fn has_own_price(&self) -> bool {

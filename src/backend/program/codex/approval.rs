@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Session, State, input};
 use crate::backend::loose::Loose as _;
-use crate::backend::program::warden::Act;
+use crate::backend::program::act::Act;
 use crate::turn::Verdict;
 
 /// The model may name any shell, so only a system's own is taken to mean what bash would.
@@ -21,6 +21,10 @@ impl Session<'_> {
     pub(super) async fn answer(&mut self, method: &str, params: &Value) -> Option<Value> {
         let id = params["itemId"].text();
         let (field, id, acts) = match method {
+            "item/commandExecution/requestApproval" if self.briefing.is_sandboxed() => {
+                self.link.halt(self.kept_its_shell());
+                return Some(json!({"decision": "cancel"}));
+            }
             "item/commandExecution/requestApproval" => match params["kind"].text() {
                 "" | "command" => ("decision", id.to_owned(), vec![self.command(params)]),
                 kind => (
@@ -62,12 +66,18 @@ impl Session<'_> {
             // An answer has no room for the reason.
             words.push(format!("Your tool call was not run. {reason}"));
         }
-        if !words.is_empty() && !self.link.cancel().is_cancelled() {
+        self.steer(&words);
+        Some(json!({field: if verdict == Verdict::Allow { "accept" } else { "decline" }}))
+    }
+
+    /// Adds messages to the running turn.
+    pub(super) fn steer(&mut self, messages: &[String]) {
+        if !messages.is_empty() && !self.link.cancel().is_cancelled() {
             let State { thread, turn, .. } = &self.state;
-            let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input(&words.join("\n\n"))});
+            let input = input(&messages.join("\n\n"));
+            let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input});
             self.peer.send("turn/steer", params);
         }
-        Some(json!({field: if verdict == Verdict::Allow { "accept" } else { "decline" }}))
     }
 
     pub(super) fn acts(&self, item: &Value) -> Vec<Act> {
@@ -90,7 +100,7 @@ impl Session<'_> {
     }
 
     fn command(&self, item: &Value) -> Act {
-        self.warden.command(&without_shell(item["command"].text()), item["cwd"].text())
+        self.warden.command(&without_shell(item["command"].text()), item["cwd"].text(), None)
     }
 }
 

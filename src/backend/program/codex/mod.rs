@@ -1,29 +1,30 @@
 //! Codex, through `codex app-server`.
 
 mod approval;
+mod shell;
+mod thread;
 
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use self::shell::PendingPatch;
 use super::Program;
 use super::briefing::{Briefing, unwritable};
-use super::door::SERVER;
 use super::trouble::Trouble;
 use super::warden::Warden;
 use crate::backend::api::Kind;
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::backend::{Link, unfinished};
-use crate::rules::access;
-use crate::turn::{Access, Failure, Pricing, Reply, Usage};
+use crate::turn::{Failure, Pricing, Reply, Usage};
 
 pub(super) async fn turn(
     program: &Program,
     briefing: &Briefing,
     link: &Link,
 ) -> Result<Reply, Failure> {
-    let mut command = program.command("app-server", briefing.cwd(), &briefing.turn.scope.env);
+    let mut command = program.command("app-server", briefing.cwd(), &briefing.environment());
     // If it is killed, its sandbox leaves an empty `.git` in each writable folder: not in /tmp, then.
     let temp = tempfile::tempdir().map_err(unwritable)?;
     command.env("TMPDIR", temp.path());
@@ -54,7 +55,9 @@ pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Fail
 
 /// Gives the account that it is logged in with, if it needs one.
 async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure> {
-    let greeted = peer.call("initialize", json!({"clientInfo": Peer::client()})).await?;
+    // Dynamic tools are part of the experimental API.
+    let client = json!({"clientInfo": Peer::client(), "capabilities": {"experimentalApi": true}});
+    let greeted = peer.call("initialize", client).await?;
     greeted.map_err(|error| program.failure(trouble(&error)))?;
     peer.child.send(&Peer::notification("initialized", json!({})));
     let login = peer.call("account/read", json!({})).await?.unwrap_or_default();
@@ -85,6 +88,10 @@ struct State {
     question: Option<Value>,
     /// The running items, since a request names one without saying what it does.
     items: HashMap<String, Value>,
+    /// The patches that it is applying for us, by the ids of our requests.
+    patches: HashMap<u64, PendingPatch>,
+    /// The table `sandbox_workspace_write` of the user's config for Codex.
+    users_sandbox: Value,
     tokens: u64,
     calls: usize,
     resets: Option<i64>,
@@ -96,18 +103,11 @@ impl Session<'_> {
             self.state.pricing = Pricing::Covered;
         }
         let prompt = self.open_thread().await?;
-        let scope = &self.briefing.turn.scope;
-        let mut params = json!({"threadId": self.state.thread, "input": input(&prompt)});
-        if access(&scope.limit) == Access::Write {
-            let roots: Vec<_> = scope
-                .shared
-                .iter()
-                .chain([&scope.workspace])
-                .map(|root| root.to_string_lossy())
-                .collect();
-            params["sandboxPolicy"] =
-                json!({"type": "workspaceWrite", "writableRoots": roots, "excludeSlashTmp": true});
-        }
+        let params = json!({
+            "threadId": self.state.thread,
+            "input": input(&prompt),
+            "sandboxPolicy": self.sandbox_policy(),
+        });
         let started = self.peer.send("turn/start", params);
         loop {
             match self.peer.next().await? {
@@ -115,7 +115,10 @@ impl Session<'_> {
                     let answer = answer.map_err(|error| self.program.failure(trouble(&error)))?;
                     self.on_turn(answer["turn"]["id"].text());
                 }
-                Incoming::Response { .. } => {}
+                Incoming::Response { id, answer } => self.on_patch_applied(id, answer).await,
+                Incoming::Request { id, method, params } if method == "item/tool/call" => {
+                    self.on_tool_call(id, &params).await;
+                }
                 Incoming::Request { id, method, params } => {
                     match self.answer(&method, &params).await {
                         Some(result) => self.peer.respond(id, result),
@@ -132,57 +135,6 @@ impl Session<'_> {
         }
     }
 
-    /// Gives the prompt that the thread needs.
-    async fn open_thread(&mut self) -> Result<String, Failure> {
-        let Briefing { turn, model, tools, door, earlier } = self.briefing;
-        let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
-            .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
-        let mut config = json!({
-            "projects": Value::from_iter(untrusted),
-            "agents.enabled": false,
-            "features.goals": false,
-            "features.unbounded_connection_retries": false,
-        });
-        // Codex never asks before a search, so a deny or ask rule can only turn searching off.
-        if !tools.has("WebSearch") || tools.is_restricted("WebSearch") {
-            config["web_search"] = "disabled".into();
-        }
-        if let Some(door) = door {
-            config[format!("mcp_servers.{SERVER}")] = door.server.clone();
-        }
-        // A thread that starts writable would mark the project as trusted in the user's config.
-        let params = json!({
-            "cwd": turn.scope.cwd.to_string_lossy(),
-            "model": model,
-            "sandbox": "read-only",
-            "approvalPolicy": "untrusted",
-            "approvalsReviewer": "user",
-            "developerInstructions": turn.system,
-            "config": config,
-        });
-        let mut forked = None;
-        if let Some(earlier) = earlier {
-            let mut params = params.clone();
-            params["threadId"] = earlier.session.as_str().into();
-            params["excludeTurns"] = true.into();
-            forked = self.peer.call("thread/fork", params).await?.ok();
-            if forked.is_none() {
-                self.link
-                    .notice("Codex no longer has this conversation, so it is told what was said")
-                    .await;
-            }
-        }
-        let (opened, prompt) = match forked {
-            // A fork keeps the instructions that its thread began with.
-            Some(opened) => (Ok(opened), self.briefing.prompt_with_system(true)),
-            None => (self.peer.call("thread/start", params).await?, self.briefing.prompt(false)),
-        };
-        let opened = opened.map_err(|error| self.program.failure(trouble(&error)))?;
-        self.state.thread = opened["thread"]["id"].text().to_owned();
-        self.state.model = opened["model"].text().to_owned();
-        Ok(prompt)
-    }
-
     fn on_turn(&mut self, id: &str) {
         self.state.turn = id.to_owned();
         let params = json!({"threadId": self.state.thread, "turnId": id});
@@ -196,6 +148,11 @@ impl Session<'_> {
             "item/agentMessage/delta" => self.warden.say(params["delta"].text()).await,
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
                 self.warden.think(params["delta"].text()).await;
+            }
+            "item/started"
+                if item["type"] == "commandExecution" && self.briefing.is_sandboxed() =>
+            {
+                self.link.halt(self.kept_its_shell());
             }
             "item/started" => {
                 let acts = self.acts(item);

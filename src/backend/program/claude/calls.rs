@@ -1,0 +1,113 @@
+//! Follows Claude Code's tool calls, and answers its permission requests.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Session;
+use crate::backend::loose::Loose as _;
+use crate::backend::program::act::Act;
+use crate::sandbox::UNSANDBOXED;
+use crate::tools::ForeignSearch;
+use crate::turn::Verdict;
+
+/// The longest time that it waits for a command, in milliseconds. The relay gets this much, so that
+/// the Bash tool's own timeout ends the command and can still return its output.
+const LONGEST_TIMEOUT: u64 = 600_000;
+
+impl Session<'_> {
+    pub(super) async fn on_tool_use(&mut self, block: &Value) {
+        let (id, tool) = (block["id"].text(), block["name"].text());
+        if !self.warden.is_open(id) && tool == "Bash" {
+            self.relayed_calls.insert(id.to_owned());
+        }
+        self.warden.begin(id, self.acts(tool, &block["input"])).await;
+    }
+
+    pub(super) async fn on_tool_result(&mut self, block: &Value) {
+        let parts = block["content"].items().iter().map(|part| part["text"].text());
+        let output: String = parts.chain([block["content"].text()]).collect();
+        let (id, failed) = (block["tool_use_id"].text(), block["is_error"] == true);
+        if let (true, Some(relay)) = (self.relayed_calls.remove(id), &self.relay) {
+            // Any other error means that the call was refused before its command could start.
+            let has_run = !failed || output.starts_with("Exit code");
+            relay.finish(self.program, id, has_run).await;
+        }
+        self.warden.end(id, &output, failed).await;
+    }
+
+    pub(super) async fn on_request(&mut self, message: &Value) {
+        let (id, request) = (&message["request_id"], &message["request"]);
+        let response = if request["subtype"] == "can_use_tool" {
+            let answer = self.decide(request).await;
+            // What is sent while a tool call is open joins the turn.
+            self.warden.messages().await.iter().for_each(|text| self.tell(text));
+            json!({"subtype": "success", "request_id": id, "response": answer})
+        } else {
+            json!({"subtype": "error", "request_id": id, "error": "not supported"})
+        };
+        self.child.send(&json!({"type": "control_response", "response": response}));
+    }
+
+    async fn decide(&mut self, request: &Value) -> Value {
+        let (id, tool) = (request["tool_use_id"].text(), request["tool_name"].text());
+        let input = &request["input"];
+        let verdict = match tool {
+            "Read" if self.is_spilled(input["file_path"].text()) => Verdict::Allow,
+            // The user's settings have turned its own sandbox on, and the command was allowed.
+            "SandboxNetworkAccess" => Verdict::Allow,
+            _ => {
+                let acts = self.acts(tool, input);
+                self.warden.judge_with_arguments(id, acts, Some((tool, input))).await
+            }
+        };
+        if let Verdict::Deny { reason } = verdict {
+            return json!({"behavior": "deny", "message": reason});
+        }
+        let input = match (self.warden.take_command(id), &self.relay) {
+            (Some(cleared), Some(relay)) => {
+                self.relayed_calls.insert(id.to_owned());
+                json!({"command": relay.expect(id, cleared), "timeout": LONGEST_TIMEOUT})
+            }
+            _ => {
+                self.relayed_calls.remove(id);
+                input.clone()
+            }
+        };
+        json!({"behavior": "allow", "updatedInput": input})
+    }
+
+    /// A command that asks to leave the sandbox is judged as one that has none, and also needs
+    /// permission for leaving, which no rule for a command gives.
+    fn acts(&self, tool: &str, input: &Value) -> Vec<Act> {
+        let flag = &input["dangerouslyDisableSandbox"];
+        let leaves = tool == "Bash" && !(flag.is_null() || *flag == false);
+        if leaves && self.briefing.is_sandboxed() {
+            return [tool, UNSANDBOXED].map(|tool| Act::new(tool, input["command"].text())).into();
+        }
+        vec![self.act(tool, input)]
+    }
+
+    fn act(&self, tool: &str, input: &Value) -> Act {
+        let (path, pattern) = (input["path"].text(), input["pattern"].text());
+        match tool {
+            "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
+            "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
+            "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
+            "Grep" => {
+                let (patterns, globs) = (vec![pattern.into()], input["glob"].text().into());
+                Act::search(pattern, path, ForeignSearch { patterns, globs, hides_denied: true })
+            }
+            "Bash" => self.warden.command(input["command"].text(), "", input["timeout"].as_u64()),
+            "WebFetch" => Act::new(tool, input["url"].text()),
+            "WebSearch" => Act::new(tool, input["query"].text()),
+            _ => Act::new(tool, &input.to_string()),
+        }
+    }
+
+    /// Whether this is where it put a tool's long output, outside the workspace, for the model to read.
+    fn is_spilled(&self, path: &str) -> bool {
+        let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
+        real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))
+    }
+}

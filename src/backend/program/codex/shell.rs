@@ -1,0 +1,159 @@
+//! The tools that replace Codex's own shell, so that its commands run in our sandbox.
+//!
+//! Codex's shell tool is turned off, and we offer ours as a dynamic tool, whose calls Codex sends
+//! to us. Neither the shell that a model names nor Codex's own allow rules can then start a command.
+
+use serde_json::{Value, json};
+
+use super::Session;
+use crate::backend::loose::Loose as _;
+use crate::backend::program::act::Act;
+use crate::backend::program::warden::run_command;
+use crate::backend::stdio::Label;
+use crate::tools::Output;
+use crate::turn::{Failure, Verdict};
+
+/// Codex reserves the names of its own shell tools, even while they are turned off.
+const SHELL: &str = "shell";
+/// For a model that Codex doesn't know, patches go through its shell tool. Such a model needs this
+/// tool instead. For other models, Codex keeps its own tool of this name.
+const PATCH: &str = "apply_patch";
+
+/// The lines of a patch that name a file to change.
+const FILE_HEADERS: [&str; 4] =
+    ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+
+/// A call of the patch tool that waits for Codex to apply the patch.
+pub(super) struct PendingPatch {
+    request: Value,
+    call: String,
+}
+
+/// The `dynamicTools` of a new thread. Its forks inherit them.
+pub(super) fn tools() -> Value {
+    let tool = |name: &str, description: &str, required: &str, properties: Value| {
+        let schema = json!({"type": "object", "properties": properties, "required": [required]});
+        json!({"type": "function", "name": name, "description": description, "inputSchema": schema})
+    };
+    let field = |kind: &str, description: &str| json!({"type": kind, "description": description});
+    json!([
+        tool(
+            SHELL,
+            "Runs a command with bash until it ends, and returns its output. Use it wherever your \
+             instructions mention `exec_command`. It has no terminal and no input.",
+            "cmd",
+            json!({
+                "cmd": field("string", "Shell command to execute."),
+                "workdir": field("string", "Working directory. Defaults to the turn cwd."),
+                "timeout": field("integer", "In milliseconds. Defaults to 120000, at most 600000."),
+            }),
+        ),
+        tool(
+            PATCH,
+            "Edits files. A patch starts with the line `*** Begin Patch` and ends with `*** End \
+             Patch`. Each file starts with `*** Add File: PATH`, `*** Delete File: PATH` or `*** \
+             Update File: PATH`. An update has hunks that start with `@@`, whose lines start with \
+             a space, `-` or `+`. Each line of a new file starts with `+`.",
+            "input",
+            json!({"input": field("string", "The whole patch.")}),
+        ),
+    ])
+}
+
+impl Session<'_> {
+    /// Answers the request `item/tool/call`, now or when its patch has been applied.
+    pub(super) async fn on_tool_call(&mut self, request: Value, params: &Value) {
+        let (call, arguments) = (params["callId"].text(), &params["arguments"]);
+        self.state.reply.clear();
+        let output = match params["tool"].text() {
+            SHELL => self.run_shell(call, arguments).await,
+            PATCH => match self.start_patch(call, arguments["input"].text()).await {
+                Ok(sent) => {
+                    self.state.patches.insert(sent, PendingPatch { request, call: call.into() });
+                    return;
+                }
+                Err(reason) => Output::failure(reason),
+            },
+            _ => return self.peer.refuse(request),
+        };
+        self.finish_call(request, call, output).await;
+    }
+
+    /// Takes Codex's response to the request with which [`Session::start_patch`] ended.
+    pub(super) async fn on_patch_applied(&mut self, sent: u64, answer: Result<Value, Value>) {
+        let Some(PendingPatch { request, call }) = self.state.patches.remove(&sent) else { return };
+        let output = match answer {
+            Ok(ran) => Output {
+                text: [ran["stdout"].text(), ran["stderr"].text()].concat(),
+                failed: ran["exitCode"] != 0,
+                edit: None,
+            },
+            Err(error) => Output::failure(error["message"].text().to_owned()),
+        };
+        self.finish_call(request, &call, self.briefing.tools.redact(output)).await;
+    }
+
+    /// The failure for a Codex that starts a command itself, although its shell is turned off.
+    pub(super) fn kept_its_shell(&self) -> Failure {
+        let Label { program, table } = &self.program.label;
+        Failure::Setup(format!(
+            "`{program}` started a command outside the sandbox, so this step was stopped. It ignores \
+             `features.shell_tool = false`; give a tested version in `command` under {table}. With \
+             `enabled = false` under [sandbox], commands ask instead"
+        ))
+    }
+
+    async fn run_shell(&mut self, call: &str, arguments: &Value) -> Output {
+        let (line, folder) = (arguments["cmd"].text(), arguments["workdir"].text());
+        let act = Act::command(line, self.briefing.cwd(), folder, arguments["timeout"].as_u64());
+        match (self.warden.judge(call, vec![act]).await, self.warden.take_command(call)) {
+            (Verdict::Deny { reason }, _) => Output::failure(reason),
+            (Verdict::Allow, Some(cleared)) => {
+                run_command(cleared.call, &self.briefing.tools, self.link, self.link.cancel()).await
+            }
+            (Verdict::Allow, None) => Output::failure("No command can be run here.".into()),
+        }
+    }
+
+    /// Judges a patch, and has Codex apply it in its own sandbox. Returns the id of that request.
+    async fn start_patch(&mut self, call: &str, patch: &str) -> Result<u64, String> {
+        let acts = changed_files(patch).map(|path| self.warden.change(path)).collect();
+        if let Verdict::Deny { reason } = self.warden.judge(call, acts).await {
+            return Err(reason);
+        }
+        let params = json!({
+            "command": [PATCH, patch],
+            "cwd": self.briefing.cwd().to_string_lossy(),
+            "sandboxPolicy": self.sandbox_policy(),
+        });
+        Ok(self.peer.send("command/exec", params))
+    }
+
+    async fn finish_call(&mut self, request: Value, call: &str, output: Output) {
+        self.warden.end(call, &output.text, output.failed).await;
+        let messages = self.warden.messages().await;
+        self.steer(&messages);
+        let content = json!([{"type": "inputText", "text": output.text}]);
+        self.peer.respond(request, json!({"contentItems": content, "success": !output.failed}));
+    }
+}
+
+/// Codex ignores the space around a header, so this does too.
+fn changed_files(patch: &str) -> impl Iterator<Item = &str> {
+    let lines = patch.lines().map(str::trim);
+    lines
+        .filter_map(|line| FILE_HEADERS.iter().find_map(|header| line.strip_prefix(header)))
+        .map(|path| path.strip_prefix(' ').unwrap_or(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_of_a_patch_is_found() {
+        let patch = "*** Begin Patch\n  *** Add File: a \n+*** Add File: text\n\
+                     *** Update File: b\r\n*** Move to: c\n*** Delete File: d e\n*** End Patch";
+        assert_eq!(Vec::from_iter(changed_files(patch)), ["a", "b", "c", "d e"]);
+    }
+}

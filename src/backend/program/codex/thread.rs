@@ -1,0 +1,94 @@
+//! Opens a Codex thread: set to ask, with no subagents and no project config.
+
+use serde_json::{Value, json};
+
+use super::{Session, shell, trouble};
+use crate::backend::loose::Loose as _;
+use crate::backend::program::briefing::Briefing;
+use crate::backend::program::door::SERVER;
+use crate::rules::access;
+use crate::turn::{Access, Failure};
+
+impl Session<'_> {
+    /// The policy for Codex's own sandbox. It holds its patches, and its commands if we don't.
+    pub(super) fn sandbox_policy(&self) -> Value {
+        let scope = &self.briefing.turn.scope;
+        if access(&scope.limit) != Access::Write {
+            return json!({"type": "readOnly"});
+        }
+        let users = &self.state.users_sandbox;
+        let ours = scope.shared.iter().chain([&scope.workspace]).map(|root| root.to_string_lossy());
+        let theirs = users["writable_roots"].items().iter().map(|root| root.text().into());
+        json!({
+            "type": "workspaceWrite",
+            "writableRoots": Value::from_iter(ours.chain(theirs)),
+            "networkAccess": users["network_access"] == true,
+            "excludeSlashTmp": true,
+        })
+    }
+
+    /// Gives the prompt that the thread needs.
+    pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
+        let Briefing { turn, model, tools, door, earlier } = self.briefing;
+        let is_sandboxed = self.briefing.is_sandboxed();
+        // Without a `cwd`, this reads no project's config.
+        let mut users = self.peer.call("config/read", json!({})).await?.unwrap_or_default();
+        self.state.users_sandbox = users
+            .pointer_mut("/config/sandbox_workspace_write")
+            .map(Value::take)
+            .unwrap_or_default();
+        let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
+            .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
+        let mut config = json!({
+            "projects": Value::from_iter(untrusted),
+            "agents.enabled": false,
+            "features.goals": false,
+            "features.unbounded_connection_retries": false,
+        });
+        // Codex never asks before a search, so a deny or ask rule can only turn searching off.
+        if !tools.has("WebSearch") || tools.is_restricted("WebSearch") {
+            config["web_search"] = "disabled".into();
+        }
+        if is_sandboxed {
+            config["features.shell_tool"] = false.into();
+        }
+        if let Some(door) = door {
+            config[format!("mcp_servers.{SERVER}")] = door.server.clone();
+        }
+        // A thread that starts writable would mark the project as trusted in the user's config.
+        let mut params = json!({
+            "cwd": turn.scope.cwd.to_string_lossy(),
+            "model": model,
+            "sandbox": "read-only",
+            "approvalPolicy": "untrusted",
+            "approvalsReviewer": "user",
+            "developerInstructions": turn.system,
+            "config": config,
+        });
+        let mut forked = None;
+        // A fork has the dynamic tools of its thread, and can't be given others.
+        if let Some(earlier) = earlier.as_ref().filter(|it| it.is_sandboxed == is_sandboxed) {
+            let mut params = params.clone();
+            params["threadId"] = earlier.session.as_str().into();
+            params["excludeTurns"] = true.into();
+            forked = self.peer.call("thread/fork", params).await?.ok();
+            if forked.is_none() {
+                self.link
+                    .notice("Codex no longer has this conversation, so it is told what was said")
+                    .await;
+            }
+        }
+        if is_sandboxed {
+            params["dynamicTools"] = shell::tools();
+        }
+        let (opened, prompt) = match forked {
+            // A fork keeps the instructions that its thread began with.
+            Some(opened) => (Ok(opened), self.briefing.prompt_with_system(true)),
+            None => (self.peer.call("thread/start", params).await?, self.briefing.prompt(false)),
+        };
+        let opened = opened.map_err(|error| self.program.failure(trouble(&error)))?;
+        self.state.thread = opened["thread"]["id"].text().to_owned();
+        self.state.model = opened["model"].text().to_owned();
+        Ok(prompt)
+    }
+}

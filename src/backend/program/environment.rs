@@ -1,0 +1,51 @@
+//! The environment of a program whose commands run in our sandbox.
+//!
+//! The program itself runs outside the sandbox, in a folder that its commands can write. It must
+//! therefore not execute anything that it finds in that folder.
+
+use std::env;
+use std::path::PathBuf;
+
+use crate::environment::Variable;
+use crate::tools::Scope;
+
+/// The variables that list folders in which programs and modules are looked up.
+const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", "NODE_PATH"];
+
+/// Overrides the settings in `.git/config` that make an ordinary git command start a program.
+const GIT_SETTINGS: [(&str, &str); 2] =
+    [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null")];
+
+/// The changes to the program's environment. Its commands get `scope.env` instead.
+pub(super) fn outside_the_sandbox(scope: &Scope) -> Vec<Variable> {
+    let current = |name: &str| match scope.env.iter().rfind(|(changed, _)| changed == name) {
+        Some((_, value)) => value.clone(),
+        None => env::var(name).ok(),
+    };
+    let mut changes = scope.env.clone();
+    for name in SEARCH_PATHS {
+        if let Some(value) = current(name) {
+            changes.push((name.to_owned(), without_workspace(&value, scope)));
+        }
+    }
+    let first: u16 = current("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok()).unwrap_or(0);
+    let first = usize::from(first);
+    for (number, (key, value)) in (first..).zip(GIT_SETTINGS) {
+        changes.push((format!("GIT_CONFIG_KEY_{number}"), Some(key.to_owned())));
+        changes.push((format!("GIT_CONFIG_VALUE_{number}"), Some(value.to_owned())));
+    }
+    changes.push(("GIT_CONFIG_COUNT".into(), Some((first + GIT_SETTINGS.len()).to_string())));
+    changes
+}
+
+/// Points the entries of a search path that lie in the worktree at the user's checkout. Relative
+/// entries are dropped, because they count from the worktree.
+fn without_workspace(search_path: &str, scope: &Scope) -> Option<String> {
+    let in_checkout = |entry: PathBuf| match entry.strip_prefix(&scope.workspace) {
+        Ok(relative) => scope.checkout.join(relative),
+        Err(_) => entry,
+    };
+    let entries = env::split_paths(search_path).filter(|entry| entry.is_absolute());
+    let joined = env::join_paths(entries.map(in_checkout)).ok()?.into_string().ok()?;
+    (!joined.is_empty()).then_some(joined)
+}

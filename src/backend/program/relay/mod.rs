@@ -1,0 +1,157 @@
+//! Runs the commands of a program's own shell tool in our sandbox.
+//!
+//! The program is made to start `harness-tui relay` in the place of each command. That process only
+//! connects to a socket here. The hub runs the command with the built-in Bash tool, and the relay
+//! prints the output and exits with the same code. Killing the relay cancels the command.
+//!
+//! The socket grants nothing by itself: a command that wasn't cleared before is judged on arrival.
+
+mod server;
+mod shim;
+pub mod wire;
+
+use std::ffi::OsStr;
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+use tokio::process::Command;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::server::{Expected, Ledger, Server};
+use super::Program;
+use super::briefing::Briefing;
+use super::warden::ClearedCommand;
+use crate::backend::Link;
+use crate::turn::Failure;
+
+/// A program may report a background command as done just before its relay has connected.
+const ARRIVAL: Duration = Duration::from_secs(5);
+
+/// The hub's end of the relay, for one turn.
+pub(super) struct Relay {
+    server: Arc<Server>,
+    /// The command line that starts the relay, quoted for a shell.
+    start: String,
+    folder: TempDir,
+    stop: CancellationToken,
+    listener: AbortOnDropHandle<()>,
+}
+
+/// How a finished command reached the relay.
+#[derive(PartialEq)]
+pub(super) enum Arrival {
+    /// It had been cleared before.
+    Expected,
+    /// The relay judged it, and has shown it to the operator.
+    Unexpected,
+}
+
+impl Relay {
+    /// `None` if the program runs its commands itself.
+    pub fn open(briefing: &Briefing, link: &Link) -> Result<Option<Self>, Failure> {
+        briefing.is_sandboxed().then(|| Self::bind(briefing, link)).transpose().map_err(unusable)
+    }
+
+    fn bind(briefing: &Briefing, link: &Link) -> io::Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("harness-").permissions(private).tempdir()?;
+        let socket = folder.path().join("relay");
+        let listener = UnixListener::bind(&socket)?;
+        let program = shim::quote(std::env::current_exe()?.as_os_str())?;
+        let start = format!("{program} relay {}", shim::quote(socket.as_os_str())?);
+        let server = Arc::new(Server {
+            tools: briefing.tools.clone(),
+            link: link.clone(),
+            cwd: briefing.cwd().to_owned(),
+            ordinal: briefing.turn.ordinal,
+            calls_shown: Default::default(),
+            ledger: Default::default(),
+        });
+        let stop = link.cancel().child_token();
+        let listener = tokio::spawn(server.clone().listen(listener, stop.clone()));
+        Ok(Self { server, start, folder, stop, listener: AbortOnDropHandle::new(listener) })
+    }
+
+    /// Returns the path of a shell that relays every command.
+    pub fn shell(&self) -> Result<PathBuf, Failure> {
+        shim::write(self.folder.path(), &self.start).map_err(unusable)
+    }
+
+    /// Puts a `bash` that relays the commands of Gemini CLI's shell tool first on its PATH.
+    pub fn put_on_path(&self, gemini: &mut Command) -> Result<(), Failure> {
+        let changed = gemini.as_std().get_envs().find(|(name, _)| *name == "PATH");
+        let path = match changed {
+            Some((_, value)) => value.map(OsStr::to_owned),
+            None => std::env::var_os("PATH"),
+        };
+        let path = path.unwrap_or_else(|| "/usr/bin:/bin".into());
+        shim::write_for_gemini(self.folder.path(), &self.start, &path).map_err(unusable)?;
+        let entries =
+            [self.folder.path().to_owned()].into_iter().chain(std::env::split_paths(&path));
+        let path = std::env::join_paths(entries).map_err(|why| unusable(io::Error::other(why)))?;
+        gemini.env("PATH", path);
+        Ok(())
+    }
+
+    /// Keeps the cleared command of the tool call `id` until its relay connects. Returns a command
+    /// line that runs it, for a program that lets us replace the line.
+    pub fn expect(&self, id: &str, cleared: ClearedCommand) -> String {
+        let mut number = 0;
+        self.server.ledger.send_modify(|ledger| {
+            ledger.last_number += 1;
+            number = ledger.last_number;
+            ledger.expected.retain(|expected| expected.id != id);
+            ledger.expected.push(Expected { id: id.to_owned(), number, waiting: Some(cleared) });
+        });
+        format!("{} --cleared {number}", self.start)
+    }
+
+    /// Accounts for a shell tool call that the program reports as finished.
+    ///
+    /// If the program says that the command `has_run`, and it never arrived, then it ran outside our
+    /// sandbox. That stops the step.
+    pub async fn finish(&self, program: &Program, id: &str, has_run: bool) -> Option<Arrival> {
+        let arrival = |ledger: &Ledger| {
+            if ledger.expected.iter().any(|it| it.id == id && it.waiting.is_none()) {
+                Some(Arrival::Expected)
+            } else {
+                (has_run && ledger.unexpected > 0).then_some(Arrival::Unexpected)
+            }
+        };
+        if has_run {
+            let mut changes = self.server.ledger.subscribe();
+            let arrived = async { changes.wait_for(|it| arrival(it).is_some()).await.is_ok() };
+            self.stop.run_until_cancelled(tokio::time::timeout(ARRIVAL, arrived)).await;
+        }
+        let mut found = None;
+        self.server.ledger.send_modify(|ledger| {
+            found = arrival(ledger);
+            ledger.unexpected -= usize::from(found == Some(Arrival::Unexpected));
+            ledger.expected.retain(|expected| expected.id != id);
+        });
+        if has_run && found.is_none() && !self.stop.is_cancelled() {
+            self.server.link.halt(program.bypassed_the_sandbox());
+        }
+        found
+    }
+
+    /// Ends the commands that are still running, and waits until they are gone.
+    pub async fn close(self) {
+        self.stop.cancel();
+        let _ = self.listener.await;
+    }
+}
+
+fn unusable(error: io::Error) -> Failure {
+    Failure::Setup(format!(
+        "can't set up the relay that runs this program's commands in the sandbox: {error}; \
+         set TMPDIR to a folder with a short path, in which files may be executed"
+    ))
+}

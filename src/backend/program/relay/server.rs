@@ -1,0 +1,137 @@
+//! Serves the relay's connections: each one runs one command with the built-in Bash tool.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::StreamExt as _;
+use tokio::io::AsyncWriteExt as _;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::sync::CancellationToken;
+
+use super::shim;
+use super::wire::{RelayRequest, RelayResponse};
+use crate::backend::program::act::{Act, ShellCommand};
+use crate::backend::program::warden::{ClearedCommand, run_command};
+use crate::backend::{Link, hands};
+use crate::tools::{Output, Toolbox};
+use crate::turn::Activity;
+
+const REQUEST_BYTES: usize = 1 << 20;
+
+pub(super) struct Server {
+    pub tools: Toolbox,
+    pub link: Link,
+    pub cwd: PathBuf,
+    /// Keeps the ids of the calls that are shown from here apart from those of other attempts.
+    pub ordinal: usize,
+    pub calls_shown: AtomicUsize,
+    pub ledger: watch::Sender<Ledger>,
+}
+
+/// Which commands were cleared, and which have reached the relay.
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub expected: Vec<Expected>,
+    pub last_number: u64,
+    /// How many commands arrived without being expected, and have yet to be reported as finished.
+    pub unexpected: usize,
+}
+
+pub(super) struct Expected {
+    /// The program's id for the tool call.
+    pub id: String,
+    pub number: u64,
+    /// `None` once the command has arrived.
+    pub waiting: Option<ClearedCommand>,
+}
+
+impl Server {
+    /// Accepts connections until `stop` is cancelled, and then waits for their commands to end.
+    pub async fn listen(self: Arc<Self>, listener: UnixListener, stop: CancellationToken) {
+        let mut connections = JoinSet::new();
+        while let Some(Ok((stream, _))) = stop.run_until_cancelled(listener.accept()).await {
+            connections.spawn(self.clone().serve(stream, stop.child_token()));
+        }
+        drop(listener);
+        while connections.join_next().await.is_some() {}
+    }
+
+    async fn serve(self: Arc<Self>, stream: UnixStream, cancel: CancellationToken) -> Option<()> {
+        let (input, mut output) = stream.into_split();
+        let mut lines = FramedRead::new(input, LinesCodec::new_with_max_length(REQUEST_BYTES));
+        let request = cancel.run_until_cancelled(lines.next()).await??.ok()?;
+        let mut run = std::pin::pin!(self.run(serde_json::from_str(&request).ok()?, &cancel));
+        let ran = tokio::select! {
+            ran = &mut run => ran,
+            // The relay sends nothing more, so this means that the program has killed it.
+            _ = lines.next() => {
+                cancel.cancel();
+                run.await
+            }
+        };
+        let response = RelayResponse { exit_code: ran.exit_code(), output: ran.text };
+        let response = serde_json::to_string(&response).ok()? + "\n";
+        cancel.run_until_cancelled(output.write_all(response.as_bytes())).await?.ok()
+    }
+
+    async fn run(&self, request: RelayRequest, cancel: &CancellationToken) -> Output {
+        let mut cleared = None;
+        self.ledger.send_modify(|ledger| {
+            let mut matching = ledger.expected.iter_mut().filter(|it| it.is_meant_by(&request));
+            cleared = matching.find_map(|expected| expected.waiting.take());
+            ledger.unexpected += usize::from(cleared.is_none());
+        });
+        match (cleared, request) {
+            (Some(cleared), _) => run_command(cleared.call, &self.tools, &self.link, cancel).await,
+            (None, RelayRequest::Script { text, folder }) => {
+                self.judge_and_run(shim::command_line(&text), &folder, cancel).await
+            }
+            (None, RelayRequest::Cleared(_)) => {
+                Output::failure("This command is no longer waiting to run. Call it again.".into())
+            }
+        }
+    }
+
+    /// Handles a command that the program didn't ask about, as opencode doesn't for `> file`.
+    async fn judge_and_run(&self, line: &str, folder: &Path, cancel: &CancellationToken) -> Output {
+        let folder = folder.strip_prefix(&self.cwd).unwrap_or(folder).to_string_lossy();
+        let act = Act::command(line, &self.cwd, &folder, None);
+        let call = self.tools.prepare("Bash", &act.bash_input()).await;
+        let number = self.calls_shown.fetch_add(1, Ordering::Relaxed) + 1;
+        let id = format!("{}.relay{number}", self.ordinal);
+        let (tool, subject) = (act.tool, act.subject);
+        self.link.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
+        let clearing = hands::clear(call.ruling(), &id, &act.target, &self.link);
+        let output = match cancel.run_until_cancelled(clearing).await {
+            Some(Ok(())) => run_command(call, &self.tools, &self.link, cancel).await,
+            Some(Err(reason)) => Output::failure(reason),
+            None => Output::failure("[cancelled]".into()),
+        };
+        let (text, failed) = (output.text.clone(), output.failed);
+        self.link.show(Activity::ToolEnded { call: id, output: text, failed, edit: None }).await;
+        output
+    }
+}
+
+impl Expected {
+    fn is_meant_by(&self, request: &RelayRequest) -> bool {
+        match (request, &self.waiting) {
+            (RelayRequest::Cleared(number), _) => *number == self.number,
+            (RelayRequest::Script { text, folder }, Some(ClearedCommand { command, .. })) => {
+                is_same(command, shim::command_line(text).trim(), folder)
+            }
+            (RelayRequest::Script { .. }, None) => false,
+        }
+    }
+}
+
+/// Whether `line` in `folder` is the command that was cleared. Gemini CLI takes a `bash -c` off.
+fn is_same(cleared: &ShellCommand, line: &str, folder: &Path) -> bool {
+    let wraps_line = |words: Vec<String>| matches!(&words[..], [_, flag, inner] if flag == "-c" && inner.trim() == line);
+    (cleared.line.trim() == line || shlex::split(&cleared.line).is_some_and(wraps_line))
+        && cleared.folder.canonicalize().is_ok_and(|cleared| cleared == folder)
+}
