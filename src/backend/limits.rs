@@ -10,7 +10,8 @@ pub fn limits(backend: &BackendConfig) -> &'static [&'static str] {
     match (backend.kind, backend.profile) {
         (BackendKind::Claude, _) => &[SEARCHES],
         (BackendKind::Codex, _) => &[
-            "Web search, images, MCP tools that call themselves read-only and commands that its own rules allow don't ask.",
+            "Web search, images and MCP tools that call themselves read-only don't ask.",
+            "In the sandbox, its commands have no terminal and take no input.",
         ],
         (BackendKind::Acp, Some(Profile::GeminiCli)) => &[
             "It goes on from the earlier prompts and replies, without their tool calls.",
@@ -21,12 +22,14 @@ pub fn limits(backend: &BackendConfig) -> &'static [&'static str] {
         ],
         (BackendKind::Acp, Some(Profile::Opencode)) => &[
             "In another folder it goes on from the earlier prompts and replies, without their tool calls.",
+            "It doesn't start in a workspace that has plugins for it.",
             "A search of a folder can show lines of a denied file or a likely secret.",
             LATE_MESSAGES,
             LATE_COST,
         ],
         (BackendKind::Acp, None) => &[
             "The rules and an agent's tools bind only what it asks about.",
+            "Its commands run outside the sandbox, so they ask.",
             "Its subagents and the project's config for it are not turned off.",
             LATE_MESSAGES,
             LATE_COST,

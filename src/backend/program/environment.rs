@@ -28,6 +28,8 @@ pub(super) fn outside_the_sandbox(scope: &Scope) -> Vec<Variable> {
             changes.push((name.to_owned(), without_workspace(&value, scope)));
         }
     }
+    // To fetch a missing object, git would start the programs that `.git/config` names.
+    changes.push(("GIT_NO_LAZY_FETCH".into(), Some("1".into())));
     let first: u16 = current("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok()).unwrap_or(0);
     let first = usize::from(first);
     for (number, (key, value)) in (first..).zip(GIT_SETTINGS) {

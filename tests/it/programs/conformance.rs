@@ -12,29 +12,6 @@ use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
 use crate::support::model::{Answer, COST, Gate};
 use crate::support::until;
 
-macro_rules! suite {
-    ($($(#[$only:meta])* $scenario:ident),* $(,)?) => {
-        suite!(@column built_in, BuiltIn, cfg(all()), $($(#[$only])* $scenario),*);
-        suite!(@program claude, Claude, $($(#[$only])* $scenario),*);
-        suite!(@program codex, Codex, $($(#[$only])* $scenario),*);
-        suite!(@program gemini_cli, Gemini, $($(#[$only])* $scenario),*);
-        suite!(@program opencode, Opencode, $($(#[$only])* $scenario),*);
-    };
-    (@program $name:ident, $agent:ident, $($rest:tt)*) => {
-        suite!(@column $name, $agent, ignore = "needs the real programs, which .ci/run installs", $($rest)*);
-    };
-    (@column $name:ident, $agent:ident, $mark:meta, $($(#[$only:meta])* $scenario:ident),*) => {
-        mod $name {$(
-            #[test]
-            #[$mark]
-            $(#[$only])*
-            fn $scenario() {
-                super::$scenario(&super::Rig::new(super::Agent::$agent));
-            }
-        )*}
-    };
-}
-
 suite!(
     streams_and_is_briefed,
     writes_without_asking_inside_the_fence,

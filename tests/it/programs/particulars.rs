@@ -151,8 +151,8 @@ fn claude_can_read_the_long_output_that_it_put_aside() {
 }
 
 #[test]
-#[ignore = "needs the real programs, bubblewrap and socat, which .ci/run installs"]
-fn claude_leaves_its_sandbox_only_by_a_rule_of_its_own() {
+#[ignore = "needs the real programs, which .ci/run installs"]
+fn claude_leaves_the_sandbox_only_by_a_rule_of_its_own() {
     let rig = Rig::new(Agent::Claude);
     rig.agent_file("lead", "tools: Bash");
     let outside = rig.sandbox.home().join("outside");
@@ -162,17 +162,6 @@ fn claude_leaves_its_sandbox_only_by_a_rule_of_its_own() {
         rig.complete(&["--allow", "Bash", "--allow", rule]);
         assert_eq!(outside.exists(), leaves);
     }
-}
-
-#[test]
-#[ignore = "needs the real programs, bubblewrap and socat, which .ci/run installs"]
-fn claudes_sandbox_leaves_no_file_in_the_project() {
-    let rig = Rig::new(Agent::Claude);
-    rig.script([Agent::Claude.runs("touch made.txt"), Answer::text("Done.")]);
-    rig.complete(&["--allow", "Bash", "--in-place"]);
-    let entries = std::fs::read_dir(rig.sandbox.project()).unwrap().flatten();
-    let files = entries.filter(|entry| !entry.path().is_dir()).map(|entry| entry.file_name());
-    assert_eq!(Vec::from_iter(files), ["made.txt"]);
 }
 
 #[test]

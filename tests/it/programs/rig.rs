@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use harness_tui::backend::{self, Backend, Turn};
@@ -77,6 +77,18 @@ impl Agent {
         match self {
             Self::Codex => Answer::tool("exec_command", json!({"cmd": command, "login": false})),
             _ => self.runs(command),
+        }
+    }
+
+    /// Runs a command that starts in `folder`.
+    pub fn runs_in(self, folder: &str, command: &str) -> Answer {
+        match self {
+            Self::BuiltIn | Self::Claude => self.runs(&format!("cd {folder} && {command}")),
+            Self::Codex => Answer::tool("shell", json!({"cmd": command, "workdir": folder})),
+            Self::Gemini => {
+                Answer::tool("run_shell_command", json!({"command": command, "dir_path": folder}))
+            }
+            Self::Opencode => Answer::tool("bash", json!({"command": command, "workdir": folder})),
         }
     }
 
@@ -315,9 +327,8 @@ impl Rig {
     }
 
     pub fn start(&self, options: &[&str]) -> Running {
-        let mut command =
-            self.sandbox.command([&["run", "Do the task.", "--team", "test"], options].concat());
-        Running(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        let arguments = [&["run", "Do the task.", "--team", "test"], options].concat();
+        Running::start(self.sandbox.command(arguments))
     }
 
     #[track_caller]
@@ -363,6 +374,15 @@ impl Rig {
         entries.into_iter().map(|entry| entry.activity).collect()
     }
 
+    /// The output of each tool call of the first step, and whether it failed.
+    pub fn outputs(&self) -> Vec<(String, bool)> {
+        let output = |activity| match activity {
+            Activity::ToolEnded { output, failed, .. } => Some((output, failed)),
+            _ => None,
+        };
+        self.transcript().into_iter().filter_map(output).collect()
+    }
+
     /// The command lines of the processes that have this sandbox's home.
     #[cfg(target_os = "linux")]
     pub fn processes(&self) -> Vec<String> {
@@ -377,6 +397,10 @@ impl Rig {
 }
 
 impl Running {
+    pub fn start(mut command: Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "its tests read /proc"))]
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
@@ -411,6 +435,11 @@ fn is_main(request: &Request) -> bool {
 pub fn programs() -> String {
     std::env::var("HARNESS_TEST_PROGRAMS")
         .expect("set HARNESS_TEST_PROGRAMS to what tests/programs/install.sh prints")
+}
+
+/// The asks that a headless run denied, one line each.
+pub fn denied_asks(ran: &Ran) -> Vec<&str> {
+    ran.stderr.lines().filter(|line| line.contains("nobody there")).collect()
 }
 
 #[track_caller]

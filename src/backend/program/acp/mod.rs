@@ -2,6 +2,7 @@
 
 mod call;
 mod opening;
+mod plugins;
 mod profile;
 
 use std::collections::HashMap;
@@ -156,6 +157,10 @@ impl Session<'_> {
         call.update(&request["toolCall"]);
         let acts = call.acts(&self.warden, self.program.config.profile);
         self.state.reply.clear();
+        let is_command = call.is_command(self.program.config.profile);
+        if let Some(relay) = self.relay.as_ref().filter(|_| !is_command) {
+            relay.hold_commands(id).await;
+        }
         // An "always" would be written into the program's own config.
         let kind = match self.warden.judge(id, acts).await {
             Verdict::Allow => "allow_once",
@@ -164,8 +169,12 @@ impl Session<'_> {
                 "reject_once"
             }
         };
-        if let (Some(cleared), Some(relay)) = (self.warden.take_command(id), &self.relay) {
-            relay.expect(id, cleared);
+        if let Some(relay) = &self.relay {
+            if let Some(cleared) = self.warden.take_command(id) {
+                relay.expect(id, cleared);
+            } else if kind == "reject_once" {
+                relay.finish(self.program, id, false).await;
+            }
         }
         match request["options"].items().iter().find(|option| option["kind"] == kind) {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
@@ -217,8 +226,8 @@ impl Session<'_> {
         let status = update["status"].text();
         let has_ended = matches!(status, "completed" | "failed");
         let is_command = call.is_command(self.program.config.profile);
-        if let Some(relay) = self.relay.as_ref().filter(|_| has_ended && is_command) {
-            let arrival = relay.finish(self.program, id, call.has_run()).await;
+        if let Some(relay) = self.relay.as_ref().filter(|_| has_ended) {
+            let arrival = relay.finish(self.program, id, is_command && call.has_run()).await;
             if arrival == Some(Arrival::Unexpected) && !self.warden.is_open(id) {
                 self.state.calls.remove(id);
                 return;

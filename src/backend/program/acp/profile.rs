@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
+use super::plugins;
 use crate::backend::Link;
 use crate::backend::program::Program;
 use crate::backend::program::briefing::{Briefing, hand_over};
@@ -49,6 +50,15 @@ priority = 998
 decision = "deny"
 priority = 999
 "#;
+/// Each command has a sandbox of its own, so a later one couldn't reach what this one leaves running.
+const GEMINI_NO_BACKGROUND: &str = r#"
+[[rule]]
+toolName = "run_shell_command"
+argsPattern = '"is_background":true'
+decision = "deny"
+denyMessage = "Nothing outlives its call. Start it with `&` and use it in one command."
+priority = 999
+"#;
 const GEMINI_NEVER: [&str; 5] =
     ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
 
@@ -85,6 +95,7 @@ pub(super) async fn command(
             }
         }
         Some(Profile::Opencode) => {
+            plugins::refuse(&briefing.turn.scope)?;
             let mut config = opencode(program, briefing)?;
             if let Some(relay) = relay {
                 config["shell"] = relay.shell()?.to_string_lossy().into();
@@ -104,7 +115,10 @@ async fn gemini(
 ) -> Result<(), Failure> {
     let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !briefing.tools.has(ours));
     let denied: Vec<_> = lacking.flat_map(|(_, its)| *its).chain(&GEMINI_NEVER).collect();
-    let policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
+    let mut policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
+    if briefing.is_sandboxed() {
+        policy += GEMINI_NO_BACKGROUND;
+    }
     command
         .args(["--approval-mode", "default", "--policy"])
         .arg(hand_over(program.folder.path(), "toml", &policy)?)
@@ -165,6 +179,8 @@ fn opencode(program: &Program, briefing: &Briefing) -> Result<Value, Failure> {
         // Both would run the project's own programs unasked.
         "formatter": false,
         "lsp": false,
+        // For its snapshots it would run `git add` on what a command has written. We keep our own.
+        "snapshot": false,
     });
     overlay(&mut config, ours);
     Ok(config)

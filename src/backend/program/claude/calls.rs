@@ -15,6 +15,8 @@ use crate::turn::Verdict;
 /// the Bash tool's own timeout ends the command and can still return its output.
 const LONGEST_TIMEOUT: u64 = 600_000;
 
+const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"];
+
 impl Session<'_> {
     pub(super) async fn on_tool_use(&mut self, block: &Value) {
         let (id, tool) = (block["id"].text(), block["name"].text());
@@ -28,9 +30,10 @@ impl Session<'_> {
         let parts = block["content"].items().iter().map(|part| part["text"].text());
         let output: String = parts.chain([block["content"].text()]).collect();
         let (id, failed) = (block["tool_use_id"].text(), block["is_error"] == true);
-        if let (true, Some(relay)) = (self.relayed_calls.remove(id), &self.relay) {
+        let is_relayed = self.relayed_calls.remove(id);
+        if let Some(relay) = &self.relay {
             // Any other error means that the call was refused before its command could start.
-            let has_run = !failed || output.starts_with("Exit code");
+            let has_run = is_relayed && (!failed || output.starts_with("Exit code"));
             relay.finish(self.program, id, has_run).await;
         }
         self.warden.end(id, &output, failed).await;
@@ -52,6 +55,9 @@ impl Session<'_> {
     async fn decide(&mut self, request: &Value) -> Value {
         let (id, tool) = (request["tool_use_id"].text(), request["tool_name"].text());
         let input = &request["input"];
+        if let Some(relay) = self.relay.as_ref().filter(|_| FILE_TOOLS.contains(&tool)) {
+            relay.hold_commands(id).await;
+        }
         let verdict = match tool {
             "Read" if self.is_spilled(input["file_path"].text()) => Verdict::Allow,
             // The user's settings have turned its own sandbox on, and the command was allowed.

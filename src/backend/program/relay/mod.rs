@@ -31,7 +31,7 @@ use super::warden::ClearedCommand;
 use crate::backend::Link;
 use crate::turn::Failure;
 
-/// A program may report a background command as done just before its relay has connected.
+/// How long a command may be reported as finished before its relay has connected.
 const ARRIVAL: Duration = Duration::from_secs(5);
 
 /// The hub's end of the relay, for one turn.
@@ -113,7 +113,20 @@ impl Relay {
         format!("{} --cleared {number}", self.start)
     }
 
-    /// Accounts for a shell tool call that the program reports as finished.
+    /// Waits until no command is running, and lets none start until the tool call `id` has finished.
+    ///
+    /// The program's file tools work outside the sandbox. A command that ran at the same time could
+    /// replace a path by a link after the path has been judged.
+    pub async fn hold_commands(&self, id: &str) {
+        let hold = |ledger: &mut Ledger| {
+            let is_idle = ledger.running == 0;
+            ledger.holding.extend(is_idle.then(|| id.to_owned()));
+            is_idle
+        };
+        self.stop.run_until_cancelled(self.server.change_when_possible(hold)).await;
+    }
+
+    /// Accounts for a tool call that the program reports as finished.
     ///
     /// If the program says that the command `has_run`, and it never arrived, then it ran outside our
     /// sandbox. That stops the step.
@@ -133,6 +146,7 @@ impl Relay {
         let mut found = None;
         self.server.ledger.send_modify(|ledger| {
             found = arrival(ledger);
+            ledger.holding.remove(id);
             ledger.unexpected -= usize::from(found == Some(Arrival::Unexpected));
             ledger.expected.retain(|expected| expected.id != id);
         });

@@ -1,5 +1,6 @@
 //! Serves the relay's connections: each one runs one command with the built-in Bash tool.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,7 +18,7 @@ use super::wire::{RelayRequest, RelayResponse};
 use crate::backend::program::act::{Act, ShellCommand};
 use crate::backend::program::warden::{ClearedCommand, run_command};
 use crate::backend::{Link, hands};
-use crate::tools::{Output, Toolbox};
+use crate::tools::{Call, Output, Toolbox};
 use crate::turn::Activity;
 
 const REQUEST_BYTES: usize = 1 << 20;
@@ -39,6 +40,10 @@ pub(super) struct Ledger {
     pub last_number: u64,
     /// How many commands arrived without being expected, and have yet to be reported as finished.
     pub unexpected: usize,
+    /// How many commands are running.
+    pub running: usize,
+    /// The ids of the program's other tool calls, for whose end commands wait.
+    pub holding: HashSet<String>,
 }
 
 pub(super) struct Expected {
@@ -86,7 +91,7 @@ impl Server {
             ledger.unexpected += usize::from(cleared.is_none());
         });
         match (cleared, request) {
-            (Some(cleared), _) => run_command(cleared.call, &self.tools, &self.link, cancel).await,
+            (Some(cleared), _) => self.run_cleared(cleared.call, cancel).await,
             (None, RelayRequest::Script { text, folder }) => {
                 self.judge_and_run(shim::command_line(&text), &folder, cancel).await
             }
@@ -94,6 +99,26 @@ impl Server {
                 Output::failure("This command is no longer waiting to run. Call it again.".into())
             }
         }
+    }
+
+    async fn run_cleared(&self, call: Call, cancel: &CancellationToken) -> Output {
+        let start = |ledger: &mut Ledger| {
+            let may_start = ledger.holding.is_empty();
+            ledger.running += usize::from(may_start);
+            may_start
+        };
+        if cancel.run_until_cancelled(self.change_when_possible(start)).await.is_none() {
+            return Output::failure("[cancelled]".into());
+        }
+        let output = run_command(call, &self.tools, &self.link, cancel).await;
+        self.ledger.send_modify(|ledger| ledger.running -= 1);
+        output
+    }
+
+    /// Tries `change` after every change to the ledger, until it returns true.
+    pub async fn change_when_possible(&self, change: impl Fn(&mut Ledger) -> bool) {
+        let mut changes = self.ledger.subscribe();
+        while !self.ledger.send_if_modified(&change) && changes.changed().await.is_ok() {}
     }
 
     /// Handles a command that the program didn't ask about, as opencode doesn't for `> file`.
@@ -107,7 +132,7 @@ impl Server {
         self.link.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
         let clearing = hands::clear(call.ruling(), &id, &act.target, &self.link);
         let output = match cancel.run_until_cancelled(clearing).await {
-            Some(Ok(())) => run_command(call, &self.tools, &self.link, cancel).await,
+            Some(Ok(())) => self.run_cleared(call, cancel).await,
             Some(Err(reason)) => Output::failure(reason),
             None => Output::failure("[cancelled]".into()),
         };
