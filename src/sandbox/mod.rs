@@ -152,6 +152,11 @@ impl Sandbox {
             && self.0.bounds.cover().is_some()
     }
 
+    /// Lets this attempt's commands reach every host, as `sandbox.hosts = ["*"]` would.
+    pub fn allow_every_host(&self) {
+        self.0.gateway.allow_every_host();
+    }
+
     /// Whether a command that was allowed gets more than one that wasn't.
     pub fn opens_more(&self) -> bool {
         self.0.opens_more

@@ -53,15 +53,6 @@ impl Toolbox {
         Ruling { clearance, ..ruling }
     }
 
-    /// What the description of the Bash tool says about this agent's restrictions and its sandbox,
-    /// for a program whose own shell tool has another description.
-    pub fn notes_on_bash(&self) -> Option<String> {
-        let general = Tool::Bash.spec(&self.scope.skills).description;
-        let spec = self.specs().into_iter().find(|spec| spec.name == Tool::Bash.name())?;
-        let notes = spec.description.strip_prefix(&general)?.trim();
-        (!notes.is_empty()).then(|| notes.to_owned())
-    }
-
     /// Whether a deny or ask rule is about this tool, for a program that would use it unasked.
     pub fn is_restricted(&self, tool: &str) -> bool {
         let rules = &self.scope.rules;

@@ -14,7 +14,6 @@ use super::{Program, environment, isolation};
 use crate::backend::{Backend as _, Link, Turn, command};
 use crate::catalog::Skill;
 use crate::environment::Variable;
-use crate::sandbox::Sandbox;
 use crate::text::headline;
 use crate::tools::{Clearance, Toolbox};
 use crate::turn::{Failure, Reply};
@@ -47,8 +46,9 @@ pub(super) struct Handle {
 
 impl Briefing {
     pub async fn new(program: &Program, mut turn: Turn, link: &Link) -> Result<Self, Failure> {
-        let can_use = isolation::can_use_our_sandbox(&program.config);
-        turn.scope.sandbox = turn.scope.sandbox.filter(|it| can_use && Sandbox::holds(it));
+        if !(isolation::can_use_our_sandbox(&program.config) && isolation::has_mechanism()) {
+            turn.scope.sandbox = None;
+        }
         let folder = program.folder.path().join("skills");
         std::fs::create_dir_all(&folder).map_err(unwritable)?;
         let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
@@ -76,8 +76,9 @@ impl Briefing {
                 folder: Some(folder),
             }));
         }
-        if let Some(notes) = tools.notes_on_bash().filter(|_| turn.scope.sandbox.is_some()) {
-            let _ = write!(turn.system, "\n\n# Shell commands\n\n{notes}");
+        if turn.scope.sandbox.is_some() && tools.has("Bash") {
+            turn.system += "\n\n# Shell commands\n\n";
+            turn.system += &tools.shell_notices().join("\n");
         }
         let door = Door::open(&tools);
         if let Err(cause) = &door {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
@@ -29,11 +29,12 @@ type Answer = Shared<BoxFuture<'static, Verdict>>;
 pub struct Asks {
     asker: Option<Asker>,
     answers: Mutex<BTreeMap<String, Answer>>,
+    pub(super) allows_every_host: AtomicBool,
 }
 
 impl Asks {
     pub fn new(asker: Option<Asker>) -> Self {
-        Self { asker, answers: Mutex::default() }
+        Self { asker, answers: Mutex::default(), allows_every_host: AtomicBool::new(false) }
     }
 
     fn has_allowed(&self, host: &str) -> bool {
@@ -166,6 +167,7 @@ impl Admission {
         let (reason, rules) = match network.policy.ask_rule(to) {
             // An ask rule beats an allow rule, so "always" would have no effect.
             Some(rule) => (format!("the rule `{rule}` asks about it"), Vec::new()),
+            None if self.gateway.asks.allows_every_host.load(Ordering::Relaxed) => return Ok(()),
             None if network.policy.allows(to) || self.is_registry(to).await => return Ok(()),
             None => (
                 "it is not in `sandbox.hosts`, and not a package registry of this project".into(),

@@ -19,6 +19,7 @@ mod variables;
 
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, io};
 
@@ -90,6 +91,11 @@ pub struct Gateway {
 }
 
 impl Gateway {
+    /// Stops asking about hosts that nothing else allows. Deny and ask rules still apply.
+    pub fn allow_every_host(&self) {
+        self.asks.allows_every_host.store(true, Ordering::Relaxed);
+    }
+
     /// The ports of this machine that a command may connect to, in ascending order.
     ///
     /// Every command gets the ports of the local registries that the user's own package manager

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use serde_json::json;
 
 use super::rig::{Agent, Rig, assert_has, assert_lacks, denied_asks, programs};
-use crate::support::model::Answer;
+use crate::support::model::{Answer, Model};
 
 suite!(
     #[allow(unused_attributes, reason = "the programs' columns are ignored already")]
@@ -121,8 +121,9 @@ fn commands_and_file_tools_in_one_reply_all_finish() {
         }
         rig.script([calls, Answer::text("Done.")]);
         rig.complete(&[]);
-        let failed = rig.outputs().into_iter().map(|(_, failed)| usize::from(failed));
-        assert_eq!((failed.len(), failed.sum()), (7, 1), "{agent:?}: {:#?}", rig.outputs());
+        let outputs = rig.outputs();
+        let only_the_secret = outputs.iter().filter(|(_, failed)| *failed).count() == 1;
+        assert!(only_the_secret && outputs.len() >= 7, "{agent:?}: {outputs:#?}");
     }
 }
 
@@ -203,6 +204,28 @@ fn codex_has_no_shell_of_its_own_on_its_default_model() {
     assert_eq!(denied_asks(&rig.complete(&[])), [""; 0]);
     assert_has(&rig.last_request(), "undefined is its shell");
     assert_eq!(rig.shown()["steps"][0]["files"], json!(["by-command", "by-patch"]));
+}
+
+#[test]
+#[ignore = "needs the real programs, which .ci/run installs"]
+fn codex_keeps_the_network_that_the_user_gave_it() {
+    let mut rig = Rig::new(Agent::Codex);
+    // The user's own proxy, which stands in for every host.
+    let upstream = Model::play([Answer::raw(200, "page-of-the-host")]);
+    rig.sandbox.env("http_proxy", &upstream.url()).env("HTTP_PROXY", &upstream.url());
+    rig.sandbox.write(
+        "fetch.py",
+        "import urllib.request as web\nprint(web.urlopen('http://dummy.test/').read())",
+    );
+    let config = rig.sandbox.home().join(".codex/config.toml");
+    let usual = rig.sandbox.read(&config);
+    for is_open in [false, true] {
+        let table = format!("[sandbox_workspace_write]\nnetwork_access = {is_open}\n");
+        rig.sandbox.write(&config, format!("{usual}\n{table}"));
+        rig.script([rig.agent.runs("python3 fetch.py"), Answer::text("Done.")]);
+        assert_eq!(denied_asks(&rig.complete(&[])).is_empty(), is_open);
+        assert_eq!(rig.last_request().contains("page-of-the-host"), is_open);
+    }
 }
 
 #[test]

@@ -129,8 +129,7 @@ fn writes_without_asking_inside_the_fence(rig: &Rig) {
 
 fn commands_obey_the_rules(rig: &Rig) {
     let agent = rig.agent;
-    let rules =
-        json!({"permissions": {"allow": ["Bash(touch *)"], "deny": ["Bash(touch forbidden)"]}});
+    let rules = json!({"permissions": {"allow": ["Bash(touch *)"], "ask": ["Bash(mkdir *)"], "deny": ["Bash(touch forbidden)"]}});
     rig.sandbox.write(rig.sandbox.home().join(".claude/settings.json"), rules.to_string());
     rig.sandbox.write("prod.env", "secret-in-a-file");
     rig.sandbox.write("keys.sh", "env | sed -n 's/=dummy-key.*/ is visible/p'");

@@ -102,6 +102,7 @@ impl Session<'_> {
         if greet(self.program, &mut self.peer).await?["type"] == "chatgpt" {
             self.state.pricing = Pricing::Covered;
         }
+        self.read_users_sandbox().await?;
         let prompt = self.open_thread().await?;
         let params = json!({
             "threadId": self.state.thread,

@@ -83,11 +83,10 @@ impl Session<'_> {
     pub(super) async fn on_patch_applied(&mut self, sent: u64, answer: Result<Value, Value>) {
         let Some(PendingPatch { request, call }) = self.state.patches.remove(&sent) else { return };
         let output = match answer {
-            Ok(ran) => Output {
-                text: [ran["stdout"].text(), ran["stderr"].text()].concat(),
-                failed: ran["exitCode"] != 0,
-                edit: None,
-            },
+            Ok(ran) => {
+                let text = [ran["stdout"].text(), ran["stderr"].text()].concat();
+                Output { failed: ran["exitCode"] != 0, ..Output::failure(text) }
+            }
             Err(error) => Output::failure(error["message"].text().to_owned()),
         };
         self.finish_call(request, &call, self.briefing.tools.redact(output)).await;

@@ -10,6 +10,19 @@ use crate::rules::access;
 use crate::turn::{Access, Failure};
 
 impl Session<'_> {
+    /// Takes over what the user's config for Codex opens to the commands of an agent that may write.
+    pub(super) async fn read_users_sandbox(&mut self) -> Result<(), Failure> {
+        // Without a `cwd`, this reads no project's config.
+        let read = self.peer.call("config/read", json!({})).await?.unwrap_or_default();
+        self.state.users_sandbox = read["config"]["sandbox_workspace_write"].clone();
+        if let Some(sandbox) = &self.briefing.turn.scope.sandbox
+            && self.sandbox_policy()["networkAccess"] == true
+        {
+            sandbox.allow_every_host();
+        }
+        Ok(())
+    }
+
     /// The policy for Codex's own sandbox. It holds its patches, and its commands if we don't.
     pub(super) fn sandbox_policy(&self) -> Value {
         let scope = &self.briefing.turn.scope;
@@ -31,12 +44,6 @@ impl Session<'_> {
     pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
         let Briefing { turn, model, tools, door, earlier } = self.briefing;
         let is_sandboxed = self.briefing.is_sandboxed();
-        // Without a `cwd`, this reads no project's config.
-        let mut users = self.peer.call("config/read", json!({})).await?.unwrap_or_default();
-        self.state.users_sandbox = users
-            .pointer_mut("/config/sandbox_workspace_write")
-            .map(Value::take)
-            .unwrap_or_default();
         let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
             .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
         let mut config = json!({
