@@ -169,7 +169,11 @@ impl Backend for Program {
 
     fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async {
-            self.run(turn, link).await.map_err(|cause| link.fault().unwrap_or(cause))
+            match (self.run(turn, link).await, link.fault()) {
+                // A program that has bypassed the sandbox may still have had time to reply.
+                (Err(_), Some(fault)) | (Ok(_), Some(fault @ Failure::Setup(_))) => Err(fault),
+                (outcome, _) => outcome,
+            }
         })
     }
 }

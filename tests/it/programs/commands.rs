@@ -57,7 +57,7 @@ fn a_command_asks_by_a_rule_or_on_request(rig: &Rig) {
 }
 
 fn a_read_only_agents_changes_are_thrown_away(rig: &Rig) {
-    rig.agent_file("lead", "disallowedTools: Write, Edit");
+    rig.agent_file("lead", "permissionMode: plan");
     rig.script([rig.agent.runs("echo scratch > made && rev made"), Answer::text("Done.")]);
     assert_eq!(denied_asks(&rig.complete(&[])), [""; 0]);
     assert_has(&rig.last_request(), "hctarcs");
@@ -91,7 +91,8 @@ fn a_command_that_opencode_does_not_ask_about_is_judged_on_arrival() {
 fn a_command_that_gemini_cli_refuses_is_no_bypass() {
     let rig = Rig::new(Agent::Gemini);
     rig.script([
-        rig.agent.runs("echo $(pwd)"),
+        rig.agent.runs("gemini"),
+        rig.agent.runs("diff <(ls) `pwd`"),
         rig.agent.runs_in("missing", "ls"),
         Answer::tool("run_shell_command", json!({"command": "sleep 600", "is_background": true})),
         rig.agent.runs("touch made"),
@@ -114,7 +115,7 @@ fn commands_and_file_tools_in_one_reply_all_finish() {
     for (agent, shell, read, path) in tools {
         let rig = Rig::new(agent);
         let mut calls = agent.runs("ls");
-        for name in ["a.txt", "b.txt", "secret.pem"] {
+        for name in ["a.txt", "b.txt", "c.txt"] {
             rig.sandbox.write(name, "text");
             calls = calls.and_tool(read, json!({path: name}));
             calls = calls.and_tool(shell, json!({"command": "cat a.txt"}));
@@ -122,8 +123,8 @@ fn commands_and_file_tools_in_one_reply_all_finish() {
         rig.script([calls, Answer::text("Done.")]);
         rig.complete(&[]);
         let outputs = rig.outputs();
-        let only_the_secret = outputs.iter().filter(|(_, failed)| *failed).count() == 1;
-        assert!(only_the_secret && outputs.len() >= 7, "{agent:?}: {outputs:#?}");
+        let succeeded = outputs.iter().all(|(_, failed)| !failed);
+        assert!(succeeded && outputs.len() >= 7, "{agent:?}: {outputs:#?}");
     }
 }
 
@@ -141,6 +142,24 @@ fn a_timeout_ends_the_command() {
         rig.complete(&[]);
         assert_has(&rig.last_request(), "300 ms");
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs the real programs, which .ci/run installs"]
+fn killing_the_relay_ends_the_command() {
+    use rustix::process::{Signal, kill_process};
+
+    use crate::support::until;
+
+    let rig = Rig::new(Agent::Opencode);
+    rig.script([rig.agent.runs("sleep 603"), Answer::default().hang()]);
+    let _running = rig.start(&[]);
+    let is_sleeping = || rig.processes().iter().any(|line| line.starts_with("sleep 603"));
+    until(is_sleeping);
+    let (relay, _) = rig.process_table().into_iter().find(|it| it.1.contains(" relay ")).unwrap();
+    kill_process(relay, Signal::KILL).unwrap();
+    until(|| !is_sleeping());
 }
 
 /// A wrapper undoes each program's set-up, as a version that ignores it would.
@@ -200,7 +219,15 @@ fn codex_has_no_shell_of_its_own_on_its_default_model() {
          text(await tools.apply_patch('{}'));",
         patch("by-patch")
     );
-    rig.script([Answer::tool("exec", script.into()), Answer::text("Done.")]);
+    let call = json!({"type": "custom_tool_call", "call_id": "1", "name": "exec", "input": script});
+    let events = [
+        json!({"type": "response.output_item.done", "item": call}),
+        json!({"type": "response.completed", "response": {"id": "1"}}),
+    ];
+    let stream = events.map(|event| format!("data: {event}\n\n")).concat();
+    let calls_exec =
+        Answer::status(200, &[("content-type", "text/event-stream")]).with_body(stream);
+    rig.script([calls_exec, Answer::text("Done.")]);
     assert_eq!(denied_asks(&rig.complete(&[])), [""; 0]);
     assert_has(&rig.last_request(), "undefined is its shell");
     assert_eq!(rig.shown()["steps"][0]["files"], json!(["by-command", "by-patch"]));

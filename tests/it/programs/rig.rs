@@ -386,13 +386,23 @@ impl Rig {
     /// The command lines of the processes that have this sandbox's home.
     #[cfg(target_os = "linux")]
     pub fn processes(&self) -> Vec<String> {
+        self.process_table().into_iter().map(|(_, line)| line).collect()
+    }
+
+    /// The same processes, with their ids.
+    #[cfg(target_os = "linux")]
+    pub fn process_table(&self) -> Vec<(Pid, String)> {
         let home = format!("HOME={}\0", self.sandbox.home().display());
         let read = |path: std::path::PathBuf| {
             String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
         };
         let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
         let ours = all.filter(|folder| read(folder.join("environ")).contains(&home));
-        ours.map(|folder| read(folder.join("cmdline")).replace('\0', " ")).collect()
+        let entry = |folder: std::path::PathBuf| {
+            let id = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
+            Some((id, read(folder.join("cmdline")).replace('\0', " ")))
+        };
+        ours.filter_map(entry).collect()
     }
 }
 
@@ -428,7 +438,9 @@ static REFUSER: std::sync::LazyLock<Model> =
 
 /// Programs also ask the model for titles and the like, without tools.
 fn is_main(request: &Request) -> bool {
-    !request.tools.is_empty()
+    // On its own models, Codex lists the tools inside the input.
+    let input = request.body["input"].as_array();
+    !request.tools.is_empty() || input.into_iter().flatten().any(|item| item["tools"].is_array())
 }
 
 /// Never the PATH: what is found there has its owner's login.

@@ -12,6 +12,8 @@ use crate::tools::ForeignSearch;
 const GEMINI_TIMEOUT: u64 = 600_000;
 /// Gemini CLI reports a command that it refused to start as completed, with one of these outputs.
 const GEMINI_REFUSALS: [&str; 2] = ["Blocked: ", "Command cancelled by user."];
+/// opencode reports a command that timed out as completed, even if its shell had barely started.
+const OPENCODE_TIMEOUT: &str = "<shell_metadata>\nshell tool terminated command";
 
 #[derive(Default)]
 pub(super) struct Call {
@@ -50,6 +52,7 @@ impl Call {
     pub fn has_run(&self) -> bool {
         let output = self.output();
         self.fields["status"] == "completed"
+            && !output.contains(OPENCODE_TIMEOUT)
             && !GEMINI_REFUSALS.iter().any(|refusal| output.starts_with(refusal))
     }
 

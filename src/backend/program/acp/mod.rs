@@ -173,7 +173,7 @@ impl Session<'_> {
             if let Some(cleared) = self.warden.take_command(id) {
                 relay.expect(id, cleared);
             } else if kind == "reject_once" {
-                relay.finish(self.program, id, false).await;
+                relay.finish(self.program, id, false);
             }
         }
         match request["options"].items().iter().find(|option| option["kind"] == kind) {
@@ -227,7 +227,7 @@ impl Session<'_> {
         let has_ended = matches!(status, "completed" | "failed");
         let is_command = call.is_command(self.program.config.profile);
         if let Some(relay) = self.relay.as_ref().filter(|_| has_ended) {
-            let arrival = relay.finish(self.program, id, is_command && call.has_run()).await;
+            let arrival = relay.finish(self.program, id, is_command && call.has_run());
             if arrival == Some(Arrival::Unexpected) && !self.warden.is_open(id) {
                 self.state.calls.remove(id);
                 return;

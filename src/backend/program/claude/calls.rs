@@ -34,7 +34,7 @@ impl Session<'_> {
         if let Some(relay) = &self.relay {
             // Any other error means that the call was refused before its command could start.
             let has_run = is_relayed && (!failed || output.starts_with("Exit code"));
-            relay.finish(self.program, id, has_run).await;
+            relay.finish(self.program, id, has_run);
         }
         self.warden.end(id, &output, failed).await;
     }

@@ -16,7 +16,6 @@ use std::io;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::net::UnixListener;
@@ -30,9 +29,6 @@ use super::briefing::Briefing;
 use super::warden::ClearedCommand;
 use crate::backend::Link;
 use crate::turn::Failure;
-
-/// How long a command may be reported as finished before its relay has connected.
-const ARRIVAL: Duration = Duration::from_secs(5);
 
 /// The hub's end of the relay, for one turn.
 pub(super) struct Relay {
@@ -130,24 +126,21 @@ impl Relay {
     ///
     /// If the program says that the command `has_run`, and it never arrived, then it ran outside our
     /// sandbox. That stops the step.
-    pub async fn finish(&self, program: &Program, id: &str, has_run: bool) -> Option<Arrival> {
-        let arrival = |ledger: &Ledger| {
-            if ledger.expected.iter().any(|it| it.id == id && it.waiting.is_none()) {
-                Some(Arrival::Expected)
-            } else {
-                (has_run && ledger.unexpected > 0).then_some(Arrival::Unexpected)
-            }
-        };
-        if has_run {
-            let mut changes = self.server.ledger.subscribe();
-            let arrived = async { changes.wait_for(|it| arrival(it).is_some()).await.is_ok() };
-            self.stop.run_until_cancelled(tokio::time::timeout(ARRIVAL, arrived)).await;
-        }
+    pub fn finish(&self, program: &Program, id: &str, mut has_run: bool) -> Option<Arrival> {
         let mut found = None;
         self.server.ledger.send_modify(|ledger| {
-            found = arrival(ledger);
+            let waiting = ledger.expected.iter().find(|it| it.id == id).map(|it| &it.waiting);
+            if let Some(Some(ClearedCommand { command, .. })) = waiting {
+                // Gemini CLI reports a command as completed even if it couldn't enter its folder.
+                has_run &= command.folder.join(".").is_dir();
+            }
+            if matches!(waiting, Some(None)) {
+                found = Some(Arrival::Expected);
+            } else if has_run && ledger.unexpected > 0 {
+                ledger.unexpected -= 1;
+                found = Some(Arrival::Unexpected);
+            }
             ledger.holding.remove(id);
-            ledger.unexpected -= usize::from(found == Some(Arrival::Unexpected));
             ledger.expected.retain(|expected| expected.id != id);
         });
         if has_run && found.is_none() && !self.stop.is_cancelled() {
