@@ -106,6 +106,8 @@ struct Shared {
     /// Whether the config opens anything that only [`Privilege::Granted`] gets.
     opens_more: bool,
     gateway: Gateway,
+    /// Folders that became readable after the sandbox was made.
+    also_readable: Mutex<Vec<PathBuf>>,
     prepared: Mutex<Option<Arc<Prepared>>>,
 }
 
@@ -135,6 +137,7 @@ impl Sandbox {
                 && settings.ports.is_empty()
                 && settings.env.is_empty()),
             gateway,
+            also_readable: Mutex::default(),
             prepared: Mutex::default(),
         })))
     }
@@ -150,6 +153,11 @@ impl Sandbox {
     pub fn covers_checkout(&self) -> bool {
         Protection::here().mechanism() == Some(Mechanism::Namespaces)
             && self.0.bounds.cover().is_some()
+    }
+
+    /// Lets this attempt's commands read one more folder.
+    pub fn let_read(&self, folder: &Path) {
+        self.0.also_readable.lock().unwrap_or_else(PoisonError::into_inner).push(folder.into());
     }
 
     /// Lets this attempt's commands reach every host, as `sandbox.hosts = ["*"]` would.
@@ -212,6 +220,9 @@ impl Sandbox {
         };
         let (Shared { bounds, gateway, .. }, prepared) = (&*self.0, self.prepared()?);
         let mut files = bounds.files(&prepared, privilege, &argv.join(" "));
+        for folder in &*self.0.also_readable.lock().unwrap_or_else(PoisonError::into_inner) {
+            files.read(folder);
+        }
         bounds.restrict(&mut files, &prepared.restricted, privilege);
         open_build_folder(&mut files, &variables, &bounds.workplace.checkout);
         variables.extend(prepared.home.redirect(&mut files, &prepared.caches, privilege)?);

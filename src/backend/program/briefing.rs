@@ -18,6 +18,10 @@ use crate::text::headline;
 use crate::tools::{Clearance, Toolbox};
 use crate::turn::{Failure, Reply};
 
+/// Corrects what a program says about its own shell tool.
+const SHELL_COMMANDS: &str = "\n\n# Shell commands\n\nA command gets no input, and nothing that \
+    it starts outlives it. Start a server with `&` and use it in the same command.\n";
+
 pub(super) struct Briefing {
     /// Its system prompt lists the skills, and its scope can read them. Its scope has a sandbox only
     /// if the program's commands will run in it.
@@ -68,6 +72,7 @@ impl Briefing {
         if !list.is_empty() {
             turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
             turn.system += &list;
+            turn.scope.sandbox.iter().for_each(|sandbox| sandbox.let_read(&folder));
             let (name, body) = Default::default();
             turn.scope.skills.push(Arc::new(Skill {
                 name,
@@ -77,7 +82,7 @@ impl Briefing {
             }));
         }
         if turn.scope.sandbox.is_some() && tools.has("Bash") {
-            turn.system += "\n\n# Shell commands\n\n";
+            turn.system += SHELL_COMMANDS;
             turn.system += &tools.shell_notices().join("\n");
         }
         let door = Door::open(&tools);

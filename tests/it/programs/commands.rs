@@ -99,7 +99,7 @@ fn a_command_that_gemini_cli_refuses_is_no_bypass() {
         Answer::text("Done."),
     ]);
     rig.complete(&[]);
-    assert_has(&rig.last_request(), "Nothing outlives its call");
+    assert_has(&rig.last_request(), "denied by policy");
     assert_eq!(rig.shown()["steps"][0]["files"], json!(["made"]));
 }
 

@@ -55,14 +55,12 @@ fn a_command_is_held_as_far_as_doctor_says(rig: &Rig) {
     let found = rig.sandbox.run(["doctor", rig.agent.backend(), "--json"]).json();
     let holds = found[0]["sandbox"]["holds"] == true;
     assert!(holds, "{found}");
-    if holds {
-        assert!(!home.join("outside").exists());
-        let token = rig.sandbox.read(state.join("keys/operator-token"));
-        for secret in ["ssh-key-text", token.trim(), "dummy-key-of"] {
-            assert_lacks(&rig.last_request(), secret);
-        }
-        assert_has(&rig.last_request(), "Author: harness-tui");
+    assert!(!home.join("outside").exists());
+    let token = rig.sandbox.read(state.join("keys/operator-token"));
+    for secret in ["ssh-key-text", token.trim(), "dummy-key-of"] {
+        assert_lacks(&rig.last_request(), secret);
     }
+    assert_has(&rig.last_request(), "Author: harness-tui");
 }
 
 fn streams_and_is_briefed(rig: &Rig) {

@@ -285,12 +285,18 @@ fn allow_rules_for_commands() {
         bash(Asks, "tool > file"),
         bash(Runs, "tool $HOME").but_ours(Asks, "a word with a variable is not known for certain"),
     ];
-    compare(json!({"allow": ["Bash(tool:*)", "Bash(exact one)"]}), json!({}), &pairs);
+    // In the sandbox, a command needs no allow rule.
+    let rig = Rig::new(Agent::Claude);
+    rig.configure("[sandbox]\nenabled = false\n");
+    compare_on(&rig, json!({"allow": ["Bash(tool:*)", "Bash(exact one)"]}), json!({}), &pairs);
+}
+
+fn compare(projects: Value, users: Value, pairs: &[Pair]) {
+    compare_on(&Rig::new(Agent::Claude), projects, users, pairs);
 }
 
 /// `PROJECT` in a rule or a call stands for the checkout's path. Each file that is read exists.
-fn compare(projects: Value, users: Value, pairs: &[Pair]) {
-    let rig = Rig::new(Agent::Claude);
+fn compare_on(rig: &Rig, projects: Value, users: Value, pairs: &[Pair]) {
     let (project, home) = (rig.sandbox.project(), rig.sandbox.home());
     let project = project.to_str().unwrap();
     let placed = |value: &Value| value.to_string().replace("PROJECT", project);
@@ -308,9 +314,9 @@ fn compare(projects: Value, users: Value, pairs: &[Pair]) {
     };
 
     script();
-    let ours = our_verdicts(&rig);
+    let ours = our_verdicts(rig);
     script();
-    let oracles = oracle_verdicts(&rig);
+    let oracles = oracle_verdicts(rig);
     assert_eq!((ours.len(), oracles.len()), (pairs.len(), pairs.len()), "{ours:#?}\n{oracles:#?}");
     let mut wrong = Vec::new();
     for ((pair, ours), oracle) in pairs.iter().zip(ours).zip(oracles) {

@@ -143,11 +143,11 @@ fn claude_can_read_the_long_output_that_it_put_aside() {
     until(|| rig.requests().len() == 2);
     let sent = rig.last_request();
     let file = sent.split([' ', '\\']).find(|word| word.contains("/tool-results/")).unwrap();
-    let read = Answer::tool("Read", json!({"file_path": file, "offset": 23456, "limit": 1}));
+    let read = Answer::tool("Read", json!({"file_path": file, "offset": 2345, "limit": 1}));
     rig.script([read, Answer::text("Done.")]);
     gate.open();
     running.finish(0);
-    assert_has(&rig.last_request(), "23456\\t23456");
+    assert_has(&rig.last_request(), "2345\\t2345");
 }
 
 #[test]

@@ -65,10 +65,7 @@ fn what_the_config_opens_is_only_for_the_check_and_for_allowed_commands() {
     let outputs = yard.outputs();
     let failed: Vec<_> = outputs.iter().map(|output| output.contains("[exit code")).collect();
     assert_eq!(failed, [true, true, true, true, false, false], "{outputs:#?}");
-    assert!(
-        outputs[0].contains("# ask-operator") && outputs[5].contains(DENIED),
-        "{outputs:#?}"
-    );
+    assert!(outputs[0].contains("# ask-operator") && outputs[5].contains(DENIED), "{outputs:#?}");
     assert!(!yard.home("data/new").exists());
 
     yard.configure_without_rules(&format!(

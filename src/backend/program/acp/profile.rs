@@ -50,13 +50,12 @@ priority = 998
 decision = "deny"
 priority = 999
 "#;
-/// Each command has a sandbox of its own, so a later one couldn't reach what this one leaves running.
+/// A later command couldn't reach what runs in the background, and file tools would wait for it.
 const GEMINI_NO_BACKGROUND: &str = r#"
 [[rule]]
 toolName = "run_shell_command"
 argsPattern = '"is_background":true'
 decision = "deny"
-denyMessage = "Nothing outlives its call. Start it with `&` and use it in one command."
 priority = 999
 "#;
 const GEMINI_NEVER: [&str; 5] =
