@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::rig::{Agent, Rig, assert_has, delegation, programs};
+use super::rig::{Agent, MCP_SERVER, Rig, assert_has, delegation, programs};
 use crate::support::model::Answer;
 
 #[test]
@@ -50,23 +50,21 @@ fn opencode_does_not_start_where_it_would_load_a_plugin() {
     }
 }
 
-/// opencode carries out the calls of one reply at the same time.
+/// opencode carries out the calls of one reply at the same time. A command could then replace a
+/// path by a link after the path has been judged.
 #[test]
 #[ignore = "needs the real programs, which .ci/run installs"]
-fn a_command_cannot_swap_a_path_while_a_file_tool_uses_it() {
+fn no_other_tool_works_while_a_command_runs() {
     let rig = Rig::new(Agent::Opencode);
-    let outside = rig.sandbox.write(rig.sandbox.home().join("outside"), "untouched");
-    let swap = format!(
-        "while [ $SECONDS -lt 3 ]; do for n in 1 2 3 4 5 6 7 8; do \
-         ln -sf {} file$n; done; rm -f file?; done",
-        outside.display()
-    );
-    let write = |calls: Answer, number| {
-        calls.and_tool("write", json!({"filePath": format!("file{number}"), "content": "changed"}))
-    };
-    rig.script([(1..=8).fold(rig.agent.runs(&swap), write), Answer::text("Done.")]);
-    rig.complete(&[]);
-    assert_eq!(rig.sandbox.read(outside), "untouched");
+    rig.set_up_programs(true);
+    // An MCP call stands in for a file tool, because it can be made slow.
+    let slow = MCP_SERVER.replace("/call\"'*)", "/call\"'*) touch busy; sleep 3; mv busy done");
+    rig.sandbox.write(rig.sandbox.home().join("server.sh"), slow);
+    let command = rig.agent.runs("sleep 1; test -e busy || echo alone | rev");
+    rig.script([command.and_tool("mine_echo", json!({"word": "hello"})), Answer::text("Done.")]);
+    rig.complete(&["--allow", "mcp__mine"]);
+    assert_eq!(rig.shown()["steps"][0]["files"], json!(["done"]));
+    assert_has(&rig.last_request(), "enola");
 }
 
 fn executes_nothing_that_a_command_planted(agent: Agent) {
