@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::call::Question;
 use super::fence::{Fence, Place};
-use super::{Clearance, Ruling, Toolbox, edit, read};
+use super::{Clearance, Output, Ruling, Toolbox, edit, read};
 use crate::rules::{Effect, Grant, Rule, Tool, api_safe_name};
 use crate::sandbox::UNSANDBOXED;
 use crate::text::decode;
@@ -130,6 +130,15 @@ impl Toolbox {
             if tool.contains(['*', '(', ')', ' ', ',']) { &api_safe_name(tool) } else { tool };
         let rules = Rule::parse(name, Effect::Allow).iter().map(Rule::to_string).collect();
         Ok(Question { reason: format!("no rule allows `{tool}`"), rules }.put(tool, subject))
+    }
+}
+
+impl Output {
+    /// The code with which a process that stands in for this Bash call exits. It is 1 for a command
+    /// that was refused, timed out or was ended by a signal.
+    pub fn exit_code(&self) -> u8 {
+        let code = |line: &str| line.strip_prefix("[exit code ")?.strip_suffix(']')?.parse().ok();
+        if self.failed { self.text.lines().rev().find_map(code).unwrap_or(1).max(1) } else { 0 }
     }
 }
 

@@ -9,16 +9,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
-use super::Program;
 use super::door::Door;
+use super::{Program, environment, isolation};
 use crate::backend::{Backend as _, Link, Turn, command};
 use crate::catalog::Skill;
+use crate::environment::Variable;
 use crate::text::headline;
 use crate::tools::{Clearance, Toolbox};
 use crate::turn::{Failure, Reply};
 
+/// Corrects what a program says about its own shell tool.
+const SHELL_COMMANDS: &str = "\n\n# Shell commands\n\nA command gets no input, and nothing that \
+    it starts outlives it. Start a server with `&` and use it in the same command.\n";
+
 pub(super) struct Briefing {
-    /// Its system prompt lists the skills, and its scope can read them.
+    /// Its system prompt lists the skills, and its scope can read them. Its scope has a sandbox only
+    /// if the program's commands will run in it.
     pub turn: Turn,
     pub model: Option<String>,
     pub tools: Toolbox,
@@ -37,10 +43,16 @@ pub(super) struct Handle {
     system: String,
     /// The session's running total, which its forks inherit.
     pub usd: f64,
+    /// Whether the session's commands ran in our sandbox.
+    #[serde(default)]
+    pub is_sandboxed: bool,
 }
 
 impl Briefing {
     pub async fn new(program: &Program, mut turn: Turn, link: &Link) -> Result<Self, Failure> {
+        if !(isolation::can_use_our_sandbox(&program.config) && isolation::has_mechanism()) {
+            turn.scope.sandbox = None;
+        }
         let folder = program.folder.path().join("skills");
         std::fs::create_dir_all(&folder).map_err(unwritable)?;
         let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
@@ -60,6 +72,7 @@ impl Briefing {
         if !list.is_empty() {
             turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
             turn.system += &list;
+            turn.scope.sandbox.iter().for_each(|sandbox| sandbox.let_read(&folder));
             let (name, body) = Default::default();
             turn.scope.skills.push(Arc::new(Skill {
                 name,
@@ -67,6 +80,10 @@ impl Briefing {
                 body,
                 folder: Some(folder),
             }));
+        }
+        if turn.scope.sandbox.is_some() && tools.has("Bash") {
+            turn.system += SHELL_COMMANDS;
+            turn.system += &tools.shell_notices().join("\n");
         }
         let door = Door::open(&tools);
         if let Err(cause) = &door {
@@ -84,6 +101,21 @@ impl Briefing {
 
     pub fn cwd(&self) -> &Path {
         &self.turn.scope.cwd
+    }
+
+    /// Whether we run the program's commands, in our sandbox. Otherwise it runs them itself.
+    pub fn is_sandboxed(&self) -> bool {
+        self.turn.scope.sandbox.is_some()
+    }
+
+    /// The changes to the environment of the program itself.
+    pub fn environment(&self) -> Vec<Variable> {
+        let scope = &self.turn.scope;
+        if self.is_sandboxed() {
+            environment::outside_the_sandbox(scope)
+        } else {
+            scope.env.clone()
+        }
     }
 
     /// The prompt for a session that was forked, or else for one that knows nothing yet.
@@ -105,7 +137,8 @@ impl Briefing {
 
     pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
         let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
-        let handle = Handle { session: session.to_owned(), cwd, system, usd };
+        let is_sandboxed = self.is_sandboxed();
+        let handle = Handle { session: session.to_owned(), cwd, system, usd, is_sandboxed };
         Reply {
             paused: false,
             text: text.trim().to_owned(),

@@ -4,11 +4,14 @@
 //! reply names ever changes; where that can't be done, it is told the exchanges so far.
 
 mod acp;
+mod act;
 mod briefing;
-pub(super) mod claude;
+mod claude;
 mod codex;
 pub(super) mod door;
+mod environment;
 pub(super) mod isolation;
+pub(super) mod relay;
 mod trouble;
 mod warden;
 
@@ -125,6 +128,16 @@ impl Program {
         Child::start(command, self.label.clone(), patience, link)
     }
 
+    /// The failure for a command that the program ran itself, although it should have left it to us.
+    fn bypassed_the_sandbox(&self) -> Failure {
+        let Label { program, table } = &self.label;
+        Failure::Setup(format!(
+            "`{program}` ran a command outside the sandbox, so this step was stopped; check what the \
+             command did. A wrapper in `command` under {table}, a hook or an untested version of \
+             the program can cause this. With `enabled = false` under [sandbox], commands ask instead"
+        ))
+    }
+
     /// How far dollars can be trusted, unless the program says what pays.
     fn pricing(&self) -> Pricing {
         if self.payer == Payer::Login { Pricing::Covered } else { Pricing::Known }
@@ -156,7 +169,11 @@ impl Backend for Program {
 
     fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async {
-            self.run(turn, link).await.map_err(|cause| link.fault().unwrap_or(cause))
+            match (self.run(turn, link).await, link.fault()) {
+                // A program that has bypassed the sandbox may still have had time to reply.
+                (Err(_), Some(fault)) | (Ok(_), Some(fault @ Failure::Setup(_))) => Err(fault),
+                (outcome, _) => outcome,
+            }
         })
     }
 }

@@ -12,29 +12,6 @@ use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
 use crate::support::model::{Answer, COST, Gate};
 use crate::support::until;
 
-macro_rules! suite {
-    ($($(#[$only:meta])* $scenario:ident),* $(,)?) => {
-        suite!(@column built_in, BuiltIn, cfg(all()), $($(#[$only])* $scenario),*);
-        suite!(@program claude, Claude, $($(#[$only])* $scenario),*);
-        suite!(@program codex, Codex, $($(#[$only])* $scenario),*);
-        suite!(@program gemini_cli, Gemini, $($(#[$only])* $scenario),*);
-        suite!(@program opencode, Opencode, $($(#[$only])* $scenario),*);
-    };
-    (@program $name:ident, $agent:ident, $($rest:tt)*) => {
-        suite!(@column $name, $agent, ignore = "needs the real programs, which .ci/run installs", $($rest)*);
-    };
-    (@column $name:ident, $agent:ident, $mark:meta, $($(#[$only:meta])* $scenario:ident),*) => {
-        mod $name {$(
-            #[test]
-            #[$mark]
-            $(#[$only])*
-            fn $scenario() {
-                super::$scenario(&super::Rig::new(super::Agent::$agent));
-            }
-        )*}
-    };
-}
-
 suite!(
     streams_and_is_briefed,
     writes_without_asking_inside_the_fence,
@@ -77,15 +54,13 @@ fn a_command_is_held_as_far_as_doctor_says(rig: &Rig) {
 
     let found = rig.sandbox.run(["doctor", rig.agent.backend(), "--json"]).json();
     let holds = found[0]["sandbox"]["holds"] == true;
-    assert_eq!(holds, matches!(rig.agent, Agent::BuiltIn | Agent::Claude), "{found}");
-    if holds {
-        assert!(!home.join("outside").exists());
-        let token = rig.sandbox.read(state.join("keys/operator-token"));
-        for secret in ["ssh-key-text", token.trim(), "dummy-key-of"] {
-            assert_lacks(&rig.last_request(), secret);
-        }
-        assert_has(&rig.last_request(), "Author: harness-tui");
+    assert!(holds, "{found}");
+    assert!(!home.join("outside").exists());
+    let token = rig.sandbox.read(state.join("keys/operator-token"));
+    for secret in ["ssh-key-text", token.trim(), "dummy-key-of"] {
+        assert_lacks(&rig.last_request(), secret);
     }
+    assert_has(&rig.last_request(), "Author: harness-tui");
 }
 
 fn streams_and_is_briefed(rig: &Rig) {
@@ -152,8 +127,7 @@ fn writes_without_asking_inside_the_fence(rig: &Rig) {
 
 fn commands_obey_the_rules(rig: &Rig) {
     let agent = rig.agent;
-    let rules =
-        json!({"permissions": {"allow": ["Bash(touch *)"], "deny": ["Bash(touch forbidden)"]}});
+    let rules = json!({"permissions": {"allow": ["Bash(touch *)"], "ask": ["Bash(mkdir *)"], "deny": ["Bash(touch forbidden)"]}});
     rig.sandbox.write(rig.sandbox.home().join(".claude/settings.json"), rules.to_string());
     rig.sandbox.write("prod.env", "secret-in-a-file");
     rig.sandbox.write("keys.sh", "env | sed -n 's/=dummy-key.*/ is visible/p'");
@@ -224,7 +198,7 @@ fn a_search_shows_no_secret_and_no_denied_file(rig: &Rig) {
 }
 
 fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
-    rig.script([rig.agent.runs("touch agreed"), Answer::text("Done.")]);
+    rig.script([rig.agent.runs_without_sandbox("touch agreed"), Answer::text("Done.")]);
     let (backend, turn) = rig.backend_and_turn();
     let (messages, (reports, mut received)) = (watch::Sender::default(), mpsc::channel(1));
     let link = Link::new(reports, messages.subscribe(), CancellationToken::new());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use harness_tui::backend::{self, Backend, Turn};
@@ -64,7 +64,7 @@ impl Agent {
     pub fn runs(self, command: &str) -> Answer {
         match self {
             Self::BuiltIn | Self::Claude => Answer::tool("Bash", json!({"command": command})),
-            Self::Codex => Answer::tool("exec_command", json!({"cmd": command, "login": false})),
+            Self::Codex => Answer::tool("shell", json!({"cmd": command})),
             Self::Gemini => Answer::tool("run_shell_command", json!({"command": command})),
             Self::Opencode => {
                 Answer::tool("bash", json!({"command": command, "description": "A command"}))
@@ -72,14 +72,40 @@ impl Agent {
         }
     }
 
+    /// Runs a command where there is no sandbox, so that Codex has its own shell tool.
+    pub fn runs_without_sandbox(self, command: &str) -> Answer {
+        match self {
+            Self::Codex => Answer::tool("exec_command", json!({"cmd": command, "login": false})),
+            _ => self.runs(command),
+        }
+    }
+
+    /// Runs a command that starts in `folder`.
+    pub fn runs_in(self, folder: &str, command: &str) -> Answer {
+        match self {
+            Self::BuiltIn | Self::Claude => self.runs(&format!("cd {folder} && {command}")),
+            Self::Codex => Answer::tool("shell", json!({"cmd": command, "workdir": folder})),
+            Self::Gemini => {
+                Answer::tool("run_shell_command", json!({"command": command, "dir_path": folder}))
+            }
+            Self::Opencode => Answer::tool("bash", json!({"command": command, "workdir": folder})),
+        }
+    }
+
     pub fn writes(self, path: &str, line: &str) -> Answer {
         let content = format!("{line}\n");
         match self {
-            Self::BuiltIn | Self::Claude => Answer::tool("Write", json!({"file_path": path, "content": content})),
-            Self::Codex => self.runs(&format!(
-                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\nEOF"
-            )),
-            Self::Gemini => Answer::tool("write_file", json!({"file_path": path, "content": content})),
+            Self::BuiltIn | Self::Claude => {
+                Answer::tool("Write", json!({"file_path": path, "content": content}))
+            }
+            Self::Codex => {
+                let patch =
+                    format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch");
+                Answer::tool("apply_patch", json!({"input": patch}))
+            }
+            Self::Gemini => {
+                Answer::tool("write_file", json!({"file_path": path, "content": content}))
+            }
             Self::Opencode => Answer::tool("write", json!({"filePath": path, "content": content})),
         }
     }
@@ -301,9 +327,8 @@ impl Rig {
     }
 
     pub fn start(&self, options: &[&str]) -> Running {
-        let mut command =
-            self.sandbox.command([&["run", "Do the task.", "--team", "test"], options].concat());
-        Running(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        let arguments = [&["run", "Do the task.", "--team", "test"], options].concat();
+        Running::start(self.sandbox.command(arguments))
     }
 
     #[track_caller]
@@ -349,20 +374,43 @@ impl Rig {
         entries.into_iter().map(|entry| entry.activity).collect()
     }
 
+    /// The output of each tool call of the first step, and whether it failed.
+    pub fn outputs(&self) -> Vec<(String, bool)> {
+        let output = |activity| match activity {
+            Activity::ToolEnded { output, failed, .. } => Some((output, failed)),
+            _ => None,
+        };
+        self.transcript().into_iter().filter_map(output).collect()
+    }
+
     /// The command lines of the processes that have this sandbox's home.
     #[cfg(target_os = "linux")]
     pub fn processes(&self) -> Vec<String> {
+        self.process_table().into_iter().map(|(_, line)| line).collect()
+    }
+
+    /// The same processes, with their ids.
+    #[cfg(target_os = "linux")]
+    pub fn process_table(&self) -> Vec<(Pid, String)> {
         let home = format!("HOME={}\0", self.sandbox.home().display());
         let read = |path: std::path::PathBuf| {
             String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
         };
         let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
         let ours = all.filter(|folder| read(folder.join("environ")).contains(&home));
-        ours.map(|folder| read(folder.join("cmdline")).replace('\0', " ")).collect()
+        let entry = |folder: std::path::PathBuf| {
+            let id = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
+            Some((id, read(folder.join("cmdline")).replace('\0', " ")))
+        };
+        ours.filter_map(entry).collect()
     }
 }
 
 impl Running {
+    pub fn start(mut command: Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "its tests read /proc"))]
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
@@ -390,13 +438,20 @@ static REFUSER: std::sync::LazyLock<Model> =
 
 /// Programs also ask the model for titles and the like, without tools.
 fn is_main(request: &Request) -> bool {
-    !request.tools.is_empty()
+    // On its own models, Codex lists the tools inside the input.
+    let input = request.body["input"].as_array();
+    !request.tools.is_empty() || input.into_iter().flatten().any(|item| item["tools"].is_array())
 }
 
 /// Never the PATH: what is found there has its owner's login.
 pub fn programs() -> String {
     std::env::var("HARNESS_TEST_PROGRAMS")
         .expect("set HARNESS_TEST_PROGRAMS to what tests/programs/install.sh prints")
+}
+
+/// The asks that a headless run denied, one line each.
+pub fn denied_asks(ran: &Ran) -> Vec<&str> {
+    ran.stderr.lines().filter(|line| line.contains("nobody there")).collect()
 }
 
 #[track_caller]

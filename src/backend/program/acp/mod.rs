@@ -2,6 +2,7 @@
 
 mod call;
 mod opening;
+mod plugins;
 mod profile;
 
 use std::collections::HashMap;
@@ -14,6 +15,7 @@ pub(super) use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use super::Program;
 use super::briefing::Briefing;
+use super::relay::{Arrival, Relay};
 use super::trouble::Trouble;
 use super::warden::Warden;
 use crate::backend::Link;
@@ -34,17 +36,22 @@ pub(super) async fn turn(
     briefing: &Briefing,
     link: &Link,
 ) -> Result<Reply, Failure> {
-    let command = profile::command(program, briefing, link).await?;
+    let relay = Relay::open(briefing, link)?;
+    let command = profile::command(program, briefing, relay.as_ref(), link).await?;
     let mut session = Session {
         peer: Peer::new(program.start(command, link)?),
         warden: Warden::new(briefing, link),
         state: State::default(),
+        relay,
         program,
         briefing,
         link,
     };
     let outcome = session.converse().await;
     session.peer.child.close().await;
+    if let Some(relay) = session.relay {
+        relay.close().await;
+    }
     session.warden.close().await;
     outcome
 }
@@ -55,6 +62,7 @@ struct Session<'a> {
     link: &'a Link,
     peer: Peer<'a>,
     warden: Warden<'a>,
+    relay: Option<Relay>,
     state: State,
 }
 
@@ -149,6 +157,10 @@ impl Session<'_> {
         call.update(&request["toolCall"]);
         let acts = call.acts(&self.warden, self.program.config.profile);
         self.state.reply.clear();
+        let is_command = call.is_command(self.program.config.profile);
+        if let Some(relay) = self.relay.as_ref().filter(|_| !is_command) {
+            relay.hold_commands(id).await;
+        }
         // An "always" would be written into the program's own config.
         let kind = match self.warden.judge(id, acts).await {
             Verdict::Allow => "allow_once",
@@ -157,6 +169,13 @@ impl Session<'_> {
                 "reject_once"
             }
         };
+        if let Some(relay) = &self.relay {
+            if let Some(cleared) = self.warden.take_command(id) {
+                relay.expect(id, cleared);
+            } else if kind == "reject_once" {
+                relay.finish(self.program, id, false);
+            }
+        }
         match request["options"].items().iter().find(|option| option["kind"] == kind) {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
             None => json!({"outcome": "cancelled"}),
@@ -206,6 +225,14 @@ impl Session<'_> {
         call.update(update);
         let status = update["status"].text();
         let has_ended = matches!(status, "completed" | "failed");
+        let is_command = call.is_command(self.program.config.profile);
+        if let Some(relay) = self.relay.as_ref().filter(|_| has_ended) {
+            let arrival = relay.finish(self.program, id, is_command && call.has_run());
+            if arrival == Some(Arrival::Unexpected) && !self.warden.is_open(id) {
+                self.state.calls.remove(id);
+                return;
+            }
+        }
         // opencode begins before it asks, and only its request names a patch's files.
         if has_ended || (call.has_begun() && self.program.config.profile != Some(Profile::Opencode))
         {

@@ -5,9 +5,11 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
+use super::plugins;
 use crate::backend::Link;
 use crate::backend::program::Program;
 use crate::backend::program::briefing::{Briefing, hand_over};
+use crate::backend::program::relay::Relay;
 use crate::catalog::Profile;
 use crate::environment::Variable;
 use crate::turn::Failure;
@@ -48,6 +50,14 @@ priority = 998
 decision = "deny"
 priority = 999
 "#;
+/// A later command couldn't reach what runs in the background, and file tools would wait for it.
+const GEMINI_NO_BACKGROUND: &str = r#"
+[[rule]]
+toolName = "run_shell_command"
+argsPattern = '"is_background":true'
+decision = "deny"
+priority = 999
+"#;
 const GEMINI_NEVER: [&str; 5] =
     ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
 
@@ -72,13 +82,24 @@ pub(super) fn bare(program: &Program, cwd: &Path, env: &[Variable]) -> Command {
 pub(super) async fn command(
     program: &Program,
     briefing: &Briefing,
+    relay: Option<&Relay>,
     link: &Link,
 ) -> Result<Command, Failure> {
-    let mut command = bare(program, briefing.cwd(), &briefing.turn.scope.env);
+    let mut command = bare(program, briefing.cwd(), &briefing.environment());
     match program.config.profile {
-        Some(Profile::GeminiCli) => gemini(&mut command, program, briefing, link).await?,
+        Some(Profile::GeminiCli) => {
+            gemini(&mut command, program, briefing, link).await?;
+            if let Some(relay) = relay {
+                relay.put_on_path(&mut command)?;
+            }
+        }
         Some(Profile::Opencode) => {
-            _ = command.env(OPENCODE_CONFIG, opencode(program, briefing)?.to_string())
+            plugins::refuse(&briefing.turn.scope)?;
+            let mut config = opencode(program, briefing)?;
+            if let Some(relay) = relay {
+                config["shell"] = relay.shell()?.to_string_lossy().into();
+            }
+            command.env(OPENCODE_CONFIG, config.to_string());
         }
         None => {}
     }
@@ -93,7 +114,10 @@ async fn gemini(
 ) -> Result<(), Failure> {
     let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !briefing.tools.has(ours));
     let denied: Vec<_> = lacking.flat_map(|(_, its)| *its).chain(&GEMINI_NEVER).collect();
-    let policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
+    let mut policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
+    if briefing.is_sandboxed() {
+        policy += GEMINI_NO_BACKGROUND;
+    }
     command
         .args(["--approval-mode", "default", "--policy"])
         .arg(hand_over(program.folder.path(), "toml", &policy)?)
@@ -154,6 +178,8 @@ fn opencode(program: &Program, briefing: &Briefing) -> Result<Value, Failure> {
         // Both would run the project's own programs unasked.
         "formatter": false,
         "lsp": false,
+        // For its snapshots it would run `git add` on what a command has written. We keep our own.
+        "snapshot": false,
     });
     overlay(&mut config, ours);
     Ok(config)
