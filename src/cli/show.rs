@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
-use crate::turn::Permission;
 use crate::engine::{Ask, Ending, Matter, Run, Step, StepId, Stop, Text};
 use crate::hub::{ask_json, results};
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
 use crate::tui::view::clean;
+use crate::turn::Permission;
 use crate::turn::Usage;
 
 /// How much is shown of what a failed command printed.

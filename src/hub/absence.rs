@@ -3,11 +3,11 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::turn::Permission;
 use crate::catalog::Allowance;
 use crate::engine::{Account, Ask, Matter, Measure, Pace, Run};
 use crate::store::RunId;
 use crate::text::headline;
+use crate::turn::Permission;
 
 /// What could still stop the run with nobody attached, as a list under a heading.
 pub fn hazards(run: &Run) -> String {

@@ -148,7 +148,9 @@ impl Sandbox {
     /// it can be rewound.
     pub fn replaces_asking(&self) -> bool {
         let Workplace { workspace, checkout, .. } = &self.0.bounds.workplace;
-        self.0.auto_allow && workspace != checkout && matches!(Protection::here(), Protection::Sealed(_))
+        self.0.auto_allow
+            && workspace != checkout
+            && matches!(Protection::here(), Protection::Sealed(_))
     }
 
     /// Whether commands find their worktree at the checkout's path.
@@ -250,7 +252,8 @@ impl Sandbox {
             system::confine(mechanism, &argv, &policy, overlays, scratch)?;
         let open_port = open_proxy.as_ref().map(TcpListener::local_addr).transpose()?;
         let proxy_port = starting.proxy_port.or(open_port.map(|address| address.port()));
-        variables.extend(proxy_port.map(|port| proxy_variables(port, &variables)).unwrap_or_default());
+        variables
+            .extend(proxy_port.map(|port| proxy_variables(port, &variables)).unwrap_or_default());
         environment::change(&mut command, &variables);
         let pending = Pending { starting, gateway: gateway.clone(), privilege, open_proxy };
         Ok((command, Supervisor::new(pending, policy.files)))

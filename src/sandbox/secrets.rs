@@ -43,7 +43,8 @@ fn is_secret(name: &str, value: &str) -> bool {
     let holds_paths = value.starts_with('/') || value.contains(" /") || value.contains("-L/");
     let is_random = value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
     // A list of options, such as `MAVEN_OPTS`, can set a password too.
-    let sets_secret = ["password=", "token=", "secret="].iter().any(|it| value.to_lowercase().contains(it));
+    let sets_secret =
+        ["password=", "token=", "secret="].iter().any(|it| value.to_lowercase().contains(it));
     names_secret
         || sets_secret
         || (is_random && !holds_paths && !words.iter().any(|word| CHECKSUM_WORDS.contains(word)))

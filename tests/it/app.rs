@@ -66,7 +66,10 @@ impl Rig {
     }
 
     fn configure(&self, more: &str) {
-        self.sandbox.config(&format!("{}\n{more}\n[sandbox]\nauto_allow = false", self.model.config("openai")));
+        self.sandbox.config(&format!(
+            "{}\n{more}\n[sandbox]\nauto_allow = false",
+            self.model.config("openai")
+        ));
     }
 
     fn open(&self, args: &[&str]) -> Terminal {

@@ -80,7 +80,7 @@ async fn a_proxy_in_the_settings_of_the_projects_package_manager_is_used() {
 
 #[test]
 fn the_variables_name_our_proxy_and_spare_the_commands_own_loopback() {
-    let variables = proxy_variables(3128);
+    let variables = proxy_variables(3128, &[]);
     let value = |name| variables.iter().rfind(|it| it.0 == name).and_then(|it| it.1.as_deref());
     for name in ["https_proxy", "HTTP_PROXY", "npm_config_https_proxy", "CARGO_HTTP_PROXY"] {
         assert_eq!(value(name), Some("http://127.0.0.1:3128"));

@@ -168,7 +168,11 @@ fn a_pasted_requests_failed_work_is_set_aside_too() {
 fn only_one_run_works_in_place() {
     let f = Fixture::new();
     f.configure(f.signs());
-    f.set_plan(&[("ann", "sh: touch ~/signs/began; until [ -e ~/signs/go ]; do sleep 0.05; done", &[])]);
+    f.set_plan(&[(
+        "ann",
+        "sh: touch ~/signs/began; until [ -e ~/signs/go ]; do sleep 0.05; done",
+        &[],
+    )]);
     let args = ["run", "Do it", "--team", "crew", "--in-place"];
     let mut first =
         f.sandbox.command(args).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
