@@ -17,7 +17,7 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup default 1.95.0
-      # The full-disk test mounts a file system in a namespace of its own.
+      # The sandbox and the full-disk test need user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
@@ -30,3 +30,4 @@ jobs:
           persist-credentials: false
       - run: rustup default 1.95.0
       - run: cargo test --locked
+      - run: cargo test --locked --test it -- --ignored sandbox:: --skip sandbox::toolchains --skip sandbox::checkout
