@@ -8,7 +8,7 @@ use crate::catalog::Team;
 use crate::engine::Settings;
 use crate::rules::Rules;
 use crate::sandbox::network::{Gateway, Network};
-use crate::sandbox::{CacheFolders, Cover, Downloads, Privilege, Sandbox, Workplace};
+use crate::sandbox::{CacheFolders, Cover, Downloads, Privilege, Protection, Sandbox, Workplace};
 use crate::text::headline;
 use crate::workspace::{Repo, WorktreeFolders};
 
@@ -16,6 +16,11 @@ impl Project {
     /// Returns `None` if the config turns the sandbox off.
     pub(super) fn sandbox(&self, workplace: Workplace, gateway: Gateway) -> Option<Sandbox> {
         Sandbox::new(&self.catalog.places, &self.catalog.config, workplace, gateway)
+    }
+
+    /// Whether anything binds commands on this system.
+    pub(super) fn has_sandbox(&self) -> bool {
+        self.catalog.config.sandbox.enabled && Protection::here().mechanism().is_some()
     }
 
     pub(super) fn network(&self, rules: Arc<Rules>) -> Arc<Network> {

@@ -10,8 +10,9 @@ use super::Result;
 use super::crew::Crew;
 use super::order::{Footing, Order, Work};
 use crate::engine::{Change, Outcome, Resolution, Seat, Step};
+use crate::rules::{Grant, Roots, Rule, Tool};
 use crate::turn::{Access, Commit, Failure, Side};
-use crate::workspace::{self, FileChange, Merged, Repo, Saved, Worktree};
+use crate::workspace::{self, FileChange, Merged, Repo, Saved, Unreadable, Worktree};
 
 pub(super) struct Site {
     pub repo: Repo,
@@ -20,6 +21,8 @@ pub(super) struct Site {
     pub worktree: Option<Worktree>,
     pub root: PathBuf,
     pub seat: Seat,
+    /// The rules whose files the sandbox keeps from commands here.
+    read_rules: Vec<Rule>,
     /// The files that a merge step is here to mend.
     pub conflicts: Vec<String>,
     /// The merge as git left it, before anyone worked on its conflicts.
@@ -72,7 +75,7 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
             Work::Agent(_) | Work::Merge { .. } => repo.checkout(commit, &owner, slot)?,
             _ => repo.checkout_to_check(commit, &owner)?,
         };
-        Ok(Site::in_worktree(repo, &owner, worktree, commit))
+        Site::in_worktree(repo, &owner, worktree, commit).withholding(read_rules(crew, order))
     };
 
     let Work::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
@@ -117,6 +120,18 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
     }
 }
 
+/// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
+fn read_rules(crew: &Crew, order: &Order) -> Vec<Rule> {
+    let mut rules = [crew.rules.denied(), crew.rules.asked()].concat();
+    if let Work::Agent(agent) | Work::Merge { agent: Some(agent), .. } = &order.work {
+        rules.extend(Grant::new(&agent.tools).denied);
+    }
+    rules.retain(|rule| {
+        rule.is_about_paths() && rule.is_for(Tool::Read) && crew.project.has_sandbox()
+    });
+    rules
+}
+
 /// Merges the parents, and then the operator's edits into that. With edits, it also gives the
 /// commit that they went on top of.
 pub(super) fn merge(
@@ -141,6 +156,7 @@ impl Site {
             root: worktree.as_ref().map_or(repo.top(), Worktree::root).to_owned(),
             worktree,
             seat,
+            read_rules: Vec::new(),
             conflicts: Vec::new(),
             conflicted: None,
             left_out: Mutex::default(),
@@ -154,6 +170,20 @@ impl Site {
             commit: commit.clone(),
         };
         Self::new(repo, owner, Some(worktree), seat)
+    }
+
+    /// Keeps what these rules cover out of the git history of a worktree that was just leased.
+    fn withholding(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
+        if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
+            let (top, roots) =
+                (&self.root, Roots::new(&self.root, &self.seat.folder, self.repo.top()));
+            let covers =
+                |path: &Path| rules.iter().any(|it| it.covers_path(&top.join(path), &roots));
+            let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
+            let name = written.collect::<Vec<_>>().join("\n");
+            worktree.withhold(&self.seat.commit, &Unreadable { name, covers: &covers })?;
+        }
+        Ok(Self { read_rules: rules, ..self })
     }
 
     /// The site for another run of the check, with these files as the check left them in `after`.
@@ -171,9 +201,10 @@ impl Site {
         let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
         let kept = repo.narrow(&seat.commit, after, &paths, &owner)?;
         // The lease ends first, so that the same worktree and its caches serve again.
+        let rules = site.read_rules.clone();
         drop(site);
         let worktree = repo.checkout_to_check(&kept, &owner)?;
-        Ok(Arc::new(Self::in_worktree(&repo, &owner, worktree, &kept)))
+        Self::in_worktree(&repo, &owner, worktree, &kept).withholding(rules).map(Arc::new)
     }
 
     pub fn env(&self) -> Vec<(String, Option<String>)> {

@@ -1,5 +1,6 @@
 //! Works out the files that a command may read and write.
 
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use super::caches::CacheFolders;
@@ -131,12 +132,17 @@ impl Bounds {
         keys.chain(self.ours.iter().cloned()).for_each(|path| files.hide(&path));
         self.reopen(&mut files, privilege);
         self.hide.iter().for_each(|path| files.hide(path));
+        let cover = self.cover().filter(|_| *can_mount);
+        // The user's git directory may hold logins, and the history of files that rules protect.
+        if cover.is_none() && workspace != checkout && privilege < Privilege::Logins {
+            files.hide(&checkout.join(".git"));
+        }
         readable.iter().filter(is_outside).for_each(|path| files.read(path));
         writable.iter().filter(is_outside).for_each(|path| files.write(path));
         if writable.contains(&self.agents) && workspace != checkout {
             self.narrow_to_agents_folders(&mut files);
         }
-        if let Some(cover) = self.cover().filter(|_| *can_mount) {
+        if let Some(cover) = cover {
             let opened: Vec<_> = self.read.iter().chain(&self.write).collect();
             cover.add_to(&mut files, checkout, workspace, &opened, line);
         }
@@ -208,7 +214,9 @@ impl Bounds {
     ) {
         let Workplace { workspace, checkout, .. } = &self.workplace;
         let is_covered = matches!(files.view(checkout), View::Replaced { .. });
-        for (path, restriction) in restricted.iter().filter(|(path, _)| path.exists()) {
+        // An allowed command may since have removed a path, or put a link on the way to it.
+        let is_unchanged = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *path);
+        for (path, restriction) in restricted.iter().filter(|(path, _)| is_unchanged(path)) {
             let inside = path.strip_prefix(workspace).ok();
             let in_checkout = inside.map(|inside| checkout.join(inside));
             let is_opened = self.read.contains(in_checkout.as_ref().unwrap_or(path));
@@ -245,8 +253,6 @@ impl Bounds {
 
 /// The programs and scripts that a command line names by an absolute path.
 fn scripts_in(line: &str, home: &Path) -> Vec<PathBuf> {
-    use std::os::unix::fs::PermissionsExt as _;
-
     let words = shlex::split(line).unwrap_or_default();
     let words = words.iter().map(|word| word.trim_end_matches(';').replace("$HOME/", "~/"));
     let paths: Vec<_> =

@@ -28,6 +28,7 @@ pub struct CacheFolders {
 
 /// Folders to be mounted over each other, in the terms of Linux's overlay file system.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux mounts overlays"))]
 pub(super) struct Overlay {
     /// The layers that are only read, from the top.
     pub lower: Vec<PathBuf>,

@@ -66,8 +66,8 @@ impl Cover {
                 files.read(folder);
             }
         }
-        if let Some((objects, target)) = self.git_objects.as_ref().filter(|it| it.0.is_dir()) {
-            files.set(target, View::Replaced { source: objects.clone(), writable: false });
+        if let Some((objects, target)) = &self.git_objects {
+            files.replace(target, objects, false);
         }
 
         let mut outer: Option<&Path> = None;

@@ -23,13 +23,13 @@ mod supervisor;
 #[cfg_attr(not(target_os = "linux"), path = "macos/mod.rs")]
 mod system;
 mod temp;
+mod variables;
 
-use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{env, fmt, fs, io};
+use std::{fmt, fs, io};
 
 use self::bounds::Bounds;
 pub use self::bounds::Workplace;
@@ -40,7 +40,7 @@ pub use self::denial::Denial;
 pub use self::downloads::Downloads;
 use self::home::Home;
 use self::network::{Gateway, proxy_variables};
-use self::policy::{Connection, Files, Policy};
+use self::policy::{Connection, Policy};
 pub use self::probe::Protection;
 use self::restricted::Restriction;
 pub use self::supervisor::Supervisor;
@@ -50,7 +50,6 @@ use self::temp::Temp;
 pub use self::temp::sweep;
 use crate::catalog::{Config, Places};
 use crate::environment::{self, Variable};
-use crate::rules::Tool;
 
 /// The tool under whose name a program asks to run a command outside its own sandbox.
 pub const UNSANDBOXED: &str = "Unsandboxed";
@@ -59,7 +58,7 @@ pub const UNSANDBOXED: &str = "Unsandboxed";
 pub const ASK_OPERATOR: &str = "# ask-operator";
 
 /// What agents are told about the sandbox.
-pub const NOTICE: &str = "Commands run in a sandbox. They can write only to the workspace, the \
+const NOTICE: &str = "Commands run in a sandbox. They can write only to the workspace, the \
     shared folders, package caches and $TMPDIR, and can't read the home folder.";
 
 /// How far a command is trusted, which decides how much of the operator's machine it gets.
@@ -96,7 +95,11 @@ pub struct Invocation {
 /// The bounds of one attempt's commands. Clones share a temp folder and caches, which are made for
 /// the first command and released with the last clone.
 #[derive(Clone, Debug)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox {
+    shared: Arc<Shared>,
+    /// The files that only the commands of this clone can't read.
+    hidden: Vec<PathBuf>,
+}
 
 #[derive(Debug)]
 struct Shared {
@@ -131,7 +134,7 @@ impl Sandbox {
         gateway: Gateway,
     ) -> Option<Self> {
         let settings = Some(&config.sandbox).filter(|settings| settings.enabled)?;
-        Some(Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             bounds: Bounds::new(places, config, workplace),
             auto_allow: settings.auto_allow,
             passed_variables: settings.env.clone(),
@@ -141,14 +144,20 @@ impl Sandbox {
             gateway,
             also_readable: Mutex::default(),
             prepared: Mutex::default(),
-        })))
+        });
+        Some(Self { shared, hidden: Vec::new() })
+    }
+
+    /// The same sandbox, in which these files can't be read either. Their paths must be free of links.
+    pub fn hiding(self, hidden: Vec<PathBuf>) -> Self {
+        Self { hidden, ..self }
     }
 
     /// Whether commands need no permission: they can't leave the sandbox, and all that they do in
     /// it can be rewound.
     pub fn replaces_asking(&self) -> bool {
-        let Workplace { workspace, checkout, .. } = &self.0.bounds.workplace;
-        self.0.auto_allow
+        let Workplace { workspace, checkout, .. } = &self.shared.bounds.workplace;
+        self.shared.auto_allow
             && workspace != checkout
             && matches!(Protection::here(), Protection::Sealed(_))
     }
@@ -156,22 +165,26 @@ impl Sandbox {
     /// Whether commands find their worktree at the checkout's path.
     pub fn covers_checkout(&self) -> bool {
         Protection::here().mechanism() == Some(Mechanism::Namespaces)
-            && self.0.bounds.cover().is_some()
+            && self.shared.bounds.cover().is_some()
     }
 
     /// Lets this attempt's commands read one more folder.
     pub fn let_read(&self, folder: &Path) {
-        self.0.also_readable.lock().unwrap_or_else(PoisonError::into_inner).push(folder.into());
+        self.shared
+            .also_readable
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(folder.into());
     }
 
     /// Lets this attempt's commands reach every host, as `sandbox.hosts = ["*"]` would.
     pub fn allow_every_host(&self) {
-        self.0.gateway.allow_every_host();
+        self.shared.gateway.allow_every_host();
     }
 
     /// Whether a command that was allowed gets more than one that wasn't.
     pub fn opens_more(&self) -> bool {
-        self.0.opens_more
+        self.shared.opens_more
     }
 
     /// What an agent should know about its commands here, if anything binds them.
@@ -190,24 +203,10 @@ impl Sandbox {
         Some(notice)
     }
 
-    /// The files of the workspace that its commands can't read. Blocks.
-    pub fn unreadable_files(&self) -> io::Result<Vec<PathBuf>> {
-        let Workplace { workspace, deny, ask, .. } = &self.0.bounds.workplace;
-        if !deny.iter().chain(ask).any(|rule| rule.is_about_paths() && rule.is_for(Tool::Read)) {
-            return Ok(Vec::new());
-        }
-        let prepared = self.prepared()?;
-        let unreadable =
-            prepared.restricted.iter().filter(|it| it.1 != Restriction::WritableIfAllowed);
-        Ok(unreadable
-            .filter_map(|(path, _)| Some(path.strip_prefix(workspace).ok()?.to_owned()))
-            .collect())
-    }
-
     /// Gives up the temp folder and the caches, so that another sandbox can use the latter. The next
     /// command gets them anew.
     pub fn release(&self) {
-        self.0.prepared.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.shared.prepared.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     /// A file without a name that a command may open again as `/dev/stdin`. Blocks.
@@ -217,18 +216,30 @@ impl Sandbox {
 
     /// A command that starts inside the sandbox, and what must accompany it. Blocks.
     pub fn confine(&self, invocation: Invocation) -> io::Result<(Command, Supervisor)> {
-        let mut variables = self.variables(&invocation);
-        let Invocation { argv, privilege, .. } = invocation;
+        let Invocation { argv, env, privilege } = invocation;
+        let checkout = &self.shared.bounds.workplace.checkout;
+        let mut variables = variables::for_command(env, privilege, &self.shared.passed_variables);
+        if self.covers_checkout() {
+            variables.extend(variables::own_path_into(checkout));
+        }
         let Some(mechanism) = Protection::here().mechanism() else {
             return Ok((unconfined(&argv, &variables)?, Supervisor::default()));
         };
-        let (Shared { bounds, gateway, .. }, prepared) = (&*self.0, self.prepared()?);
+        let (Shared { bounds, gateway, .. }, prepared) = (&*self.shared, self.prepared()?);
         let mut files = bounds.files(&prepared, privilege, &argv.join(" "));
-        for folder in &*self.0.also_readable.lock().unwrap_or_else(PoisonError::into_inner) {
+        for folder in &*self.shared.also_readable.lock().unwrap_or_else(PoisonError::into_inner) {
             files.read(folder);
         }
+        let hidden = self.hidden.iter().map(|path| (path.clone(), Restriction::Unreadable));
         bounds.restrict(&mut files, &prepared.restricted, privilege);
-        open_build_folder(&mut files, &variables, &bounds.workplace.checkout);
+        bounds.restrict(&mut files, &Vec::from_iter(hidden), privilege);
+        if let Some(folder) =
+            variables::build_folder(&variables).filter(|it| !it.starts_with(checkout))
+        {
+            // If it can't be made, Cargo will say why.
+            let _ = fs::create_dir_all(&folder);
+            files.write(&folder);
+        }
         variables.extend(prepared.home.redirect(&mut files, &prepared.caches, privilege)?);
         let has_own_tmp = prepared.can_mount && !files.shows(Path::new("/tmp"));
         let temp = if has_own_tmp { Path::new("/tmp") } else { prepared.temp.path() };
@@ -259,33 +270,12 @@ impl Sandbox {
         Ok((command, Supervisor::new(pending, policy.files)))
     }
 
-    /// The invocation's changes to the environment, and those that keep secrets from it.
-    fn variables(&self, Invocation { env: changes, privilege, .. }: &Invocation) -> Vec<Variable> {
-        let mut all: BTreeMap<_, _> = own_variables().map(|(name, it)| (name, Some(it))).collect();
-        all.extend(changes.iter().cloned());
-        let mut changes = changes.clone();
-        if *privilege < Privilege::Logins {
-            let set = all.into_iter().filter_map(|(name, value)| Some((name, value?)));
-            changes.extend(secrets::remove_from_variables(set));
-        }
-        for name in &self.0.passed_variables {
-            let value = env::var(name).ok().filter(|_| *privilege >= Privilege::Granted);
-            changes.push((name.clone(), value));
-        }
-        // Under the cover, the user's own PATH leads to the right places again.
-        let checkout = self.0.bounds.workplace.checkout.to_string_lossy();
-        let path =
-            env::var("PATH").ok().filter(|it| it.contains(&*checkout) && self.covers_checkout());
-        changes.extend(path.map(|path| ("PATH".to_owned(), Some(path))));
-        changes
-    }
-
     fn prepared(&self) -> io::Result<Arc<Prepared>> {
-        let mut slot = self.0.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.shared.prepared.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(prepared) = &*slot {
             return Ok(prepared.clone());
         }
-        let bounds = &self.0.bounds;
+        let bounds = &self.shared.bounds;
         let (temp, can_mount) =
             (Temp::new()?, Protection::here().mechanism() == Some(Mechanism::Namespaces));
         let caches =
@@ -308,12 +298,7 @@ pub fn unconfined(argv: &[String], variables: &[Variable]) -> io::Result<Command
 
 /// Whether the user has any login that only [`Privilege::Logins`] gets.
 pub fn withholds_logins(home: &Path) -> bool {
-    !secrets::remove_from_variables(own_variables()).is_empty() || home::has_logins(home)
-}
-
-fn own_variables() -> impl Iterator<Item = (String, String)> {
-    let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
-    env::vars_os().map(move |(name, value)| (text(name), text(value)))
+    variables::has_secrets() || home::has_logins(home)
 }
 
 /// The paths under `sandbox.write` that stay closed because they don't exist.
@@ -321,18 +306,6 @@ pub fn missing_paths(places: &Places, config: &Config) -> Vec<PathBuf> {
     let mut paths = bounds::expand(&config.sandbox.write, &places.home);
     paths.retain(|path| config.sandbox.enabled && !path.exists());
     paths
-}
-
-/// Lets Cargo build where `CARGO_TARGET_DIR` says, which for a worktree is a folder of its own.
-fn open_build_folder(files: &mut Files, changes: &[Variable], checkout: &Path) {
-    const NAME: &str = "CARGO_TARGET_DIR";
-    let changed = changes.iter().rfind(|(name, _)| name == NAME).map(|(_, value)| value.clone());
-    let folder = changed.unwrap_or_else(|| env::var(NAME).ok()).map(PathBuf::from);
-    if let Some(folder) = folder.filter(|it| it.is_absolute() && !it.starts_with(checkout))
-        && fs::create_dir_all(&folder).is_ok()
-    {
-        files.write(&folder);
-    }
 }
 
 impl fmt::Display for Mechanism {

@@ -124,10 +124,10 @@ impl Files {
 
     /// Shows `source` in the place of a path.
     pub fn replace(&mut self, path: &Path, source: &Path, writable: bool) {
-        let Some(real) = self.follow(path) else { return };
+        let (Some(real), Ok(source)) = (self.follow(path), source.canonicalize()) else { return };
         // A visible folder is read-only, so no mount point can be made in it.
         if real.exists() || !self.shows(&real) {
-            self.set(real, View::Replaced { source: source.to_owned(), writable });
+            self.set(real, View::Replaced { source, writable });
         }
     }
 

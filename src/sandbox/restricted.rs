@@ -1,5 +1,6 @@
 //! Finds the files that the operator's path rules keep from commands.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Workplace;
@@ -10,7 +11,7 @@ use crate::rules::{Roots, Rule, Tool};
 const OUTSIDE_LIMIT: usize = 50_000;
 
 /// How a rule restricts a file or a whole folder. The strictest comes first.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Restriction {
     /// A deny rule for reading covers it, so no command can read it.
     Unreadable,
@@ -25,69 +26,83 @@ pub(super) fn find(
     workplace: &Workplace,
     visible: impl FnOnce() -> Files,
 ) -> Vec<(PathBuf, Restriction)> {
-    let is_for_reading = |rule: &Rule| rule.is_for(Tool::Read);
-    let is_for_writing = |rule: &Rule| rule.is_for(Tool::Edit) || rule.is_for(Tool::Write);
-    let (deny, ask) = (workplace.deny.iter(), workplace.ask.iter());
-    let mut rules: Vec<(&Rule, Restriction)> = Vec::new();
-    rules.extend(
-        deny.clone().filter(|it| is_for_reading(it)).map(|it| (it, Restriction::Unreadable)),
-    );
-    rules.extend(
-        ask.clone().filter(|it| is_for_reading(it)).map(|it| (it, Restriction::ReadableIfAllowed)),
-    );
-    rules.extend(
-        deny.chain(ask)
-            .filter(|it| is_for_writing(it))
-            .map(|it| (it, Restriction::WritableIfAllowed)),
-    );
-    rules.retain(|(rule, _)| rule.is_about_paths());
+    let rules = path_rules(workplace);
     if rules.is_empty() {
         return Vec::new();
     }
-
     let Workplace { workspace, cwd, checkout, writable, .. } = workplace;
     let (roots, files) = (Roots::new(workspace, cwd, checkout), visible());
-    let restriction = |path: &Path| {
+    let restriction_of = |path: &Path| {
         rules.iter().find(|(rule, _)| rule.covers_path(path, &roots)).map(|(_, it)| *it)
     };
-    let mut folders: Vec<_> = [workspace, checkout].into_iter().chain(writable).collect();
-    folders.dedup();
-    folders.retain(|folder| files.shows(folder));
-    let mut starts: Vec<_> = folders.into_iter().map(|it| (it.clone(), usize::MAX)).collect();
+
+    let mut found = Vec::new();
+    for folder in BTreeSet::from_iter([workspace, checkout].into_iter().chain(writable)) {
+        if files.shows(folder) {
+            search(folder, usize::MAX, &restriction_of, &mut found);
+        }
+    }
     for start in rules.iter().flat_map(|(rule, _)| rule.fixed_folders()) {
         if !start.starts_with(checkout) && !checkout.starts_with(&start) {
             let inside = files.entries().map(|(path, _)| path).filter(|it| it.starts_with(&start));
-            let visible = inside.chain([start.as_path()]).filter(|path| files.shows(path));
-            starts.extend(visible.map(|path| (path.to_owned(), OUTSIDE_LIMIT)));
-        }
-    }
-
-    let mut found = Vec::new();
-    for (start, limit) in starts {
-        let mut pending = vec![start];
-        for _ in 0..limit {
-            let Some(path) = pending.pop() else { break };
-            let restriction = restriction(&path);
-            let hides_all = restriction == Some(Restriction::Unreadable);
-            let is_new = |new| {
-                found.iter().rev().all(|(outer, old)| *old != new || !path.starts_with(outer))
-            };
-            if let Some(restriction) = restriction.filter(|new| is_new(*new)) {
-                found.extend(path.canonicalize().ok().map(|real| (real, restriction)));
-            }
-            if !hides_all && holds_project_files(&path) {
-                pending.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+            for path in inside.chain([start.as_path()]).filter(|path| files.shows(path)) {
+                search(path, OUTSIDE_LIMIT, &restriction_of, &mut found);
             }
         }
     }
     found
 }
 
-/// Whether a path is a real folder, and holds something else than history, dependencies or build
-/// output. Those are large, and a rule such as `Read(*.pem)` would break them.
+/// The rules for paths with their effects on commands, the strictest first.
+fn path_rules(workplace: &Workplace) -> Vec<(&Rule, Restriction)> {
+    let denied = workplace.deny.iter().map(|rule| (rule, Restriction::Unreadable));
+    let asked = workplace.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
+    let mut rules = Vec::new();
+    for (rule, if_for_reading) in denied.chain(asked).filter(|(rule, _)| rule.is_about_paths()) {
+        if rule.is_for(Tool::Read) {
+            rules.push((rule, if_for_reading));
+        } else if rule.is_for(Tool::Edit) || rule.is_for(Tool::Write) {
+            rules.push((rule, Restriction::WritableIfAllowed));
+        }
+    }
+    rules.sort_by_key(|(_, restriction)| *restriction);
+    rules
+}
+
+/// Adds the outermost paths at or below `start` that have each restriction. It looks at no more
+/// than `limit` entries, and follows a link only if a rule covers the link.
+fn search(
+    start: &Path,
+    limit: usize,
+    restriction_of: &dyn Fn(&Path) -> Option<Restriction>,
+    found: &mut Vec<(PathBuf, Restriction)>,
+) {
+    let mut pending = vec![(start.to_owned(), None)];
+    for _ in 0..limit {
+        let Some((path, inherited)) = pending.pop() else { break };
+        let mut restriction = restriction_of(&path);
+        if restriction != Some(Restriction::Unreadable) && holds_project_files(&path) {
+            match path.read_dir() {
+                Ok(entries) => pending.extend(entries.flatten().map(|it| (it.path(), restriction))),
+                // A command could open the folder up, and find what we couldn't.
+                Err(_) => restriction = Some(Restriction::Unreadable),
+            }
+        }
+        if restriction != inherited {
+            found.extend(path.canonicalize().ok().zip(restriction));
+        }
+    }
+}
+
+/// Whether a path is a real folder that holds something else than history, dependencies or build
+/// output. Those are large, and a rule such as `Read(*.pem)` would break them. They are known by
+/// name, because a command could put a marker file into any folder.
 fn holds_project_files(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|found| found.is_dir())
-        && !path.ends_with(".git")
-        && !path.ends_with("node_modules")
-        && !["pyvenv.cfg", "CACHEDIR.TAG"].iter().any(|marker| path.join(marker).exists())
+    let is_generated = match path.file_name().and_then(|name| name.to_str()) {
+        Some(".git" | "node_modules" | ".tox") => true,
+        Some(".venv" | "venv") => path.join("pyvenv.cfg").exists(),
+        Some("target") => path.join("CACHEDIR.TAG").exists(),
+        _ => false,
+    };
+    !is_generated && path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }

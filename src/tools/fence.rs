@@ -12,6 +12,7 @@ use rustix::fs::OFlags;
 use super::{Scope, secrets};
 use crate::paths::{normalize, resolve};
 use crate::rules::{Grant, Roots, Rule, Tool, wildcard};
+use crate::sandbox::Sandbox;
 
 /// What could make git, the hub or an agent program run a command or widen a permission.
 const PROTECTED: [&str; 5] =
@@ -47,6 +48,8 @@ pub(super) struct Fence {
     pub ask: Vec<Rule>,
     pub deny: Vec<Rule>,
     pub roots: Roots,
+    /// Whether the sandbox takes the place of asking, and keeps protected files from commands itself.
+    pub is_isolated: bool,
     shared: Vec<PathBuf>,
     skills: Vec<PathBuf>,
 }
@@ -90,6 +93,7 @@ impl Fence {
             ask: scope.rules.asked().to_vec(),
             deny,
             roots,
+            is_isolated: scope.sandbox.iter().any(Sandbox::replaces_asking),
             shared,
             skills,
         })

@@ -151,7 +151,7 @@ impl Toolbox {
             }
             Tool::Bash => {
                 let timeout = timeout(args)?;
-                let bash::Judgement { question: asked, is_plain, privilege } =
+                let bash::Judgement { question: asked, is_plain, privilege, hidden } =
                     bash::judge(subject, &self.scope, &fence)?;
                 question = asked;
                 let shell = Shell {
@@ -160,7 +160,11 @@ impl Toolbox {
                     cwd: fence.cwd.clone(),
                     env: self.scope.env.clone(),
                     timeout,
-                    sandbox: self.scope.sandbox.clone().map(|sandbox| (sandbox, privilege)),
+                    sandbox: self
+                        .scope
+                        .sandbox
+                        .clone()
+                        .map(|sandbox| (sandbox.hiding(hidden), privilege)),
                 };
                 Work::Shell {
                     shell: Box::new(shell),

@@ -8,6 +8,7 @@ use super::history::APPLIED;
 use super::repo::{Repo, refs_of};
 use super::sandboxing::WorktreeFolders;
 use super::slot::Slot;
+use super::withheld;
 use crate::environment::Variable;
 
 /// A worktree that is about to be removed.
@@ -67,6 +68,10 @@ impl Repo {
                 Ok(removed) => collected.worktrees += usize::from(removed),
                 Err(error) => collected.problems.push(format!("worktree {number} stays: {error}")),
             }
+        }
+        let is_leased = |number| self.slot_record(number).is_ok_and(|it| it.tenant.is_some());
+        if !self.slots()?.into_iter().any(is_leased) {
+            disk::remove(&self.home.join(withheld::FOLDER))?;
         }
         self.prune()?;
         Ok(collected)

@@ -78,6 +78,7 @@ mod transaction;
 mod tree;
 mod unrecorded;
 mod user_git;
+mod withheld;
 mod worktree;
 
 pub use apply::{Applied, ApplyNote, ApplyReport};
@@ -91,4 +92,5 @@ pub use repo::{Repo, Saved};
 pub use sandboxing::WorktreeFolders;
 pub use transaction::{Interrupted, Operation};
 pub use unrecorded::{UnrecordedKind, UnrecordedWork};
+pub use withheld::Unreadable;
 pub use worktree::Worktree;

@@ -1,11 +1,10 @@
-//! What a sandbox needs to know about a worktree, and the care that a sandboxed worktree needs.
+//! What a sandbox needs to know about a worktree.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::error::Result;
+use super::git;
 use super::slot::Slot;
-use super::{disk, git};
 
 /// The folders that belong to a worktree, or that its git reads.
 #[derive(Clone, Debug)]
@@ -39,24 +38,6 @@ impl Slot {
 
     pub fn caches(&self) -> PathBuf {
         self.repo.slot_folder(self.number).join("caches")
-    }
-
-    /// Has the worktree's own git take these files and folders for unchanged, because it won't be
-    /// able to read them. Otherwise `git add -A` and `git diff` would fail.
-    pub fn assume_unchanged(&self, paths: &[PathBuf]) -> Result<()> {
-        let (root, index) = (&self.index.folder, Path::new(".git/index"));
-        if !disk::look(root, index).is_some_and(|found| found.is_file()) {
-            return Ok(());
-        }
-        // With our own git directory, no setting that a command has written takes effect.
-        let theirs = self.index.git.clone().with("GIT_INDEX_FILE", root.join(index));
-        for batch in paths.chunks(500) {
-            let tracked =
-                theirs.call(["ls-files", "-z", "--"]).args(batch.iter().map(git::literal));
-            let mark = theirs.call(["update-index", "--skip-worktree", "-z", "--stdin"]);
-            mark.input_paths(tracked.paths()?).run()?;
-        }
-        Ok(())
     }
 }
 

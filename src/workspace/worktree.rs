@@ -14,6 +14,7 @@ use super::leftovers::{Dependencies, Leftovers};
 use super::repo::{Repo, Saved};
 use super::sandboxing::WorktreeFolders;
 use super::slot::{CUT_OFF, Purpose, Setup, Slot, Tenant};
+use super::withheld::Unreadable;
 use super::{copy, disk, environment, git};
 use crate::environment::Variable;
 use crate::turn::{Commit, Side};
@@ -37,6 +38,8 @@ pub struct Worktree {
     cwd: PathBuf,
     number: u32,
     env: Vec<Variable>,
+    /// Set if its git borrows from a history without the files that commands may not read.
+    filtered_objects: Option<PathBuf>,
     slot: Mutex<Slot>,
 }
 
@@ -226,7 +229,14 @@ impl Worktree {
         let root = slot.index.folder.clone();
         let cwd = slot.repo.project.within(&root);
         fs::create_dir_all(&cwd).at(&cwd)?;
-        Ok(Self { root, cwd, number: slot.number, env: slot.variables(), slot: Mutex::new(slot) })
+        Ok(Self {
+            root,
+            cwd,
+            number: slot.number,
+            env: slot.variables(),
+            filtered_objects: None,
+            slot: Mutex::new(slot),
+        })
     }
 
     /// The top of the checkout.
@@ -250,12 +260,21 @@ impl Worktree {
     }
 
     pub fn folders(&self) -> WorktreeFolders {
-        self.locked().folders()
+        let usual = self.locked().folders();
+        match self.filtered_objects.clone() {
+            Some(objects) => {
+                WorktreeFolders { git_objects: vec![objects], borrowed_objects: None, ..usual }
+            }
+            None => usual,
+        }
     }
 
-    /// Has the worktree's own git take these paths for unchanged, because commands can't read them.
-    pub fn assume_unchanged(&self, paths: &[PathBuf]) -> Result<()> {
-        self.locked().assume_unchanged(paths)
+    /// Takes the contents of these files out of the history that the worktree's git sees. Call it
+    /// before any command runs here, with the commit that was checked out.
+    pub fn withhold(&mut self, commit: &Commit, unreadable: &Unreadable<'_>) -> Result<()> {
+        let objects = self.locked().withhold(commit, unreadable)?;
+        self.filtered_objects = objects;
+        Ok(())
     }
 
     /// Whether earlier commands have left any file here.

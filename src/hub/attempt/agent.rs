@@ -32,7 +32,7 @@ impl Attempt {
             if self.order.access == Access::Write {
                 around.failed_setup = self.set_up(site).await?;
             }
-            scope.sandbox = self.sandbox(site, self.agents_workplace(agent, site)).await?;
+            scope.sandbox = self.sandbox(self.agents_workplace(agent, site));
             if self.order.access != Access::Write {
                 scope.preparation = scope.sandbox.clone().map(|it| self.late_setup(site, it));
             }

@@ -129,7 +129,7 @@ impl Attempt {
         };
         let mut workplace = self.workplace(site);
         workplace.own_commands.push(command.to_owned());
-        let sandbox = self.sandbox(site, workplace).await?.map(|it| (it, Privilege::Granted));
+        let sandbox = self.sandbox(workplace).map(|it| (it, Privilege::Granted));
         let (ran, printed) =
             tokio::join!(self.shell(command, input, site, sandbox, Some(sender)), show);
         let denial = ran.cause().map(Denial::cause);

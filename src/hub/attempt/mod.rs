@@ -153,18 +153,9 @@ impl Attempt {
         workplace
     }
 
-    /// The sandbox for a workplace at `site`. Its commands can ask the operator for hosts.
-    async fn sandbox(&self, site: &Arc<Site>, workplace: Workplace) -> Result<Option<Sandbox>> {
-        let gateway = self.crew.network.gateway(Some(self.asker()));
-        let (site, sandbox) = (site.clone(), self.crew.project.sandbox(workplace, gateway));
-        blocking(move || {
-            if let Some((sandbox, worktree)) = sandbox.as_ref().zip(site.worktree.as_ref()) {
-                // If the sandbox can't be prepared, its first command will say why.
-                worktree.assume_unchanged(&sandbox.unreadable_files().unwrap_or_default())?;
-            }
-            Ok(sandbox)
-        })
-        .await
+    /// A sandbox whose commands can ask the operator for hosts.
+    fn sandbox(&self, workplace: Workplace) -> Option<Sandbox> {
+        self.crew.project.sandbox(workplace, self.crew.network.gateway(Some(self.asker())))
     }
 
     fn asker(&self) -> Asker {

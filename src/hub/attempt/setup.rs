@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use super::{Attempt, Result, blocking};
-use crate::hub::order::Footing;
+use crate::hub::order::{Footing, Work};
 use crate::hub::site::Site;
-use crate::sandbox::{self, CacheFolders, Denial, Privilege, Protection, Workplace};
+use crate::sandbox::{self, CacheFolders, Denial, Privilege, Workplace};
 use crate::text::{cut_middle, decode};
 use crate::tools::PatchFilter;
 use crate::tools::shell::{Exit, Ran};
@@ -43,6 +43,10 @@ struct Setup<'a> {
 }
 
 impl Attempt {
+    fn is_read_only_agent(&self) -> bool {
+        matches!(&self.order.work, Work::Agent(agent) if agent.tools.read_only)
+    }
+
     /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have changed.
     pub(super) async fn set_up(&self, site: &Arc<Site>) -> Result<Option<String>> {
         let Some(command) = &self.crew.project.catalog.config.workspace.setup else {
@@ -60,7 +64,10 @@ impl Attempt {
             _ => None,
         };
         let Ran { exit, output, .. } = match base {
-            _ if !setup.is_sandboxed() => setup.run(Privilege::Granted, None).await,
+            // A team that only reads may be reviewing a stranger's branch.
+            _ if !self.crew.project.has_sandbox() || self.is_read_only_agent() => {
+                setup.run(Privilege::Granted, None).await
+            }
             None => setup.on_untouched_tree().await?,
             Some(base) => setup.on_changed_tree(base).await?,
         };
@@ -80,11 +87,6 @@ impl Attempt {
 }
 
 impl Setup<'_> {
-    fn is_sandboxed(&self) -> bool {
-        self.attempt.crew.project.catalog.config.sandbox.enabled
-            && Protection::here().mechanism().is_some()
-    }
-
     /// Earlier runs may have left files in the worktree that agents wrote, such as installed
     /// packages. Those save time, so they are removed only if the set-up needs the logins.
     async fn on_untouched_tree(&self) -> Result<Ran> {

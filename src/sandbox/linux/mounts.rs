@@ -10,7 +10,7 @@ use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, OwnedFd};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use rustix::fs::{CWD, FileType, fstat};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
 use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, move_mount, open_tree};
 use serde::{Deserialize, Serialize};
 
@@ -114,14 +114,17 @@ impl Mount {
             }
             _ => return Ok(None),
         };
+        // A policy's paths have no links, so one here was put in by a command that is running.
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let opened = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Err(rustix::io::Errno::NOENT) => return Ok(None),
+            opened => opened?,
+        };
         let flags = OpenTreeFlags::OPEN_TREE_CLONE
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
             | OpenTreeFlags::AT_RECURSIVE
-            | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
-        let tree = match open_tree(CWD, path, flags) {
-            Err(rustix::io::Errno::NOENT) => return Ok(None),
-            tree => tree?,
-        };
+            | OpenTreeFlags::AT_EMPTY_PATH;
+        let tree = open_tree(opened, "", flags)?;
         if restrictions != 0 {
             restrict(tree.as_fd(), restrictions, Depth::All)?;
         }

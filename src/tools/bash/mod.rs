@@ -26,7 +26,7 @@ use super::call::Question;
 use super::fence::Fence;
 use crate::paths::normalize;
 use crate::rules::Tool;
-use crate::sandbox::{ASK_OPERATOR, Privilege, Sandbox};
+use crate::sandbox::{ASK_OPERATOR, Privilege};
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \
     workspace, such as ls, cat, grep, find, git diff and git log, without variables or redirects.";
@@ -47,6 +47,8 @@ pub(super) struct Judgement {
     pub is_plain: bool,
     /// What the line runs with, after any question has been answered with yes.
     pub privilege: Privilege,
+    /// The files that the sandbox must hide from it.
+    pub hidden: Vec<PathBuf>,
 }
 
 /// The error is the refusal.
@@ -98,9 +100,14 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     let mut suggested = reasons.is_empty().then(Vec::new);
     let must_ask = doubts.iter().any(|(_, doubt)| matches!(doubt, Doubt::Asked(_)));
     let shows_secret = doubts.iter().any(|(_, doubt)| matches!(doubt, Doubt::Secret { .. }));
+    let mut hidden = Vec::new();
     for (words, doubt) in doubts {
         let (reason, rule) = match doubt {
             Doubt::Denied(refusal) => return Err(refusal),
+            Doubt::MustNotSee(path) => {
+                hidden.push(path);
+                continue;
+            }
             Doubt::Asked(reason) => {
                 reasons.retain(|known| *known != reason);
                 reasons.insert(0, reason.clone());
@@ -119,7 +126,8 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     let whole = Some(line.trim());
     let is_allowed_whole =
         check == whole || rules.iter().any(|rule| rule.is_blanket() || rule.line() == whole);
-    let unasked = |privilege| Ok(Judgement { question: None, is_plain, privilege });
+    let unasked =
+        |privilege| Ok(Judgement { question: None, is_plain, privilege, hidden: hidden.clone() });
     if (is_allowed_whole && !must_ask) || (reasons.is_empty() && !is_plain) {
         return unasked(Privilege::Granted);
     }
@@ -127,9 +135,8 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
         return unasked(Privilege::Minimal);
     }
 
-    let is_isolated = scope.sandbox.iter().any(Sandbox::replaces_asking);
     let wants_more = is_free && line.trim_start().starts_with(ASK_OPERATOR);
-    if is_isolated && !must_ask && !shows_secret {
+    if fence.is_isolated && !must_ask && !shows_secret {
         match secret_names::first(line, &script, &folders, fence) {
             Some(reason) => reasons.insert(0, reason),
             None if wants_more => reasons = vec![WANTS_MORE.to_owned()],
@@ -138,7 +145,7 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     }
     reasons.truncate(3);
     let reason = reasons.join("; ");
-    if !is_free && !is_plain && !is_isolated {
+    if !is_free && !is_plain && !fence.is_isolated {
         return Err(format!("{READ_ONLY} This is not one: {reason}."));
     }
     Ok(Judgement {
@@ -146,6 +153,7 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
         is_plain,
         // A read-only agent's command must have no lasting effect, whoever allows it.
         privilege: if is_free || is_plain { Privilege::Granted } else { Privilege::Minimal },
+        hidden,
     })
 }
 

@@ -20,6 +20,8 @@ pub enum Doubt {
     Unclear(String),
     /// It would show a likely secret; `rule` would allow that.
     Secret { reason: String, rule: String },
+    /// It would come across a likely secret in a folder that it searches, so the sandbox hides that.
+    MustNotSee(PathBuf),
     /// An ask rule covers it, for this reason. No allow rule settles that.
     Asked(String),
     /// The refusal of a deny rule.
@@ -151,7 +153,9 @@ impl<'a> Sight<'a> {
     /// Git shows how the files under `path` changed, which may or may not take in a denied one.
     pub fn changes(&mut self, path: &str) {
         let fence = self.fence;
-        let guards_files = fence.deny.iter().chain(&fence.ask).any(|rule| rule.is_for(Tool::Read));
+        // The sandbox's git has no such file in its history, and takes it for unchanged.
+        let guards_files = !fence.is_isolated
+            && fence.deny.iter().chain(&fence.ask).any(|rule| rule.is_for(Tool::Read));
         let Some(folder) = fence.locate(self.cwd, path).ok().filter(|_| guards_files) else {
             return;
         };
@@ -183,7 +187,12 @@ impl<'a> Sight<'a> {
                 continue;
             }
             let place = self.fence.within(folder, &entry.path);
-            if let Some(rule) = self.fence.denial(Tool::Read, &place) {
+            let denial = self.fence.denial(Tool::Read, &place);
+            if self.fence.is_isolated && (denial.is_some() || self.fence.is_secret(&place)) {
+                self.doubts.push(Doubt::MustNotSee(place.real));
+                continue;
+            }
+            if let Some(rule) = denial {
                 let refusal = format!(
                     "This would read `{}`, which the rule `{rule}` denies. Search other folders, \
                      or use Grep, which skips it.",

@@ -33,8 +33,11 @@ fn fetching() -> Stage {
 }
 
 #[test]
+#[ignore = "needs a sandbox and curl; .ci/run runs it"]
 fn a_host_that_is_always_allowed_is_saved_and_not_asked_about_again() {
-    for (choice, table) in [("always", "\".sandbox]"), ("everywhere", "[sandbox]")] {
+    for (choice, table) in
+        [("always", "\".sandbox]"), ("everywhere", "[sandbox]\nauto_allow = false")]
+    {
         let stage = fetching();
         stage.detach();
         let ask = stage.ask();
@@ -48,6 +51,7 @@ fn a_host_that_is_always_allowed_is_saved_and_not_asked_about_again() {
 }
 
 #[test]
+#[ignore = "needs a sandbox and curl; .ci/run runs it"]
 fn a_headless_result_names_the_denied_host_and_the_setting() {
     let caveat =
         format!("wanted to reach {HOST}, and was denied. To allow it, add it to `sandbox.hosts`");
@@ -55,6 +59,7 @@ fn a_headless_result_names_the_denied_host_and_the_setting() {
 }
 
 #[test]
+#[ignore = "needs a sandbox and curl; .ci/run runs it"]
 fn a_secret_that_is_passed_through_is_redacted() {
     let mut stage = running("echo \"<$DB_PASSWORD>\"".into(), "[sandbox]\nenv = 'DB_PASSWORD'\n");
     stage.sandbox.env("DB_PASSWORD", "x7Kq92mZp41LsT");

@@ -14,15 +14,17 @@ fn in_a_worktree_only_rules_and_likely_secrets_hold_a_command_back() {
     let yard = Yard::new();
     yard.user.write(".env", "TOKEN=dummy\n");
     yard.configure_without_rules(
-        "[permissions]\nask = ['Bash(git push *)']\ndeny = ['Bash(curl *)']",
+        "[permissions]\nask = ['Bash(git push *)']\ndeny = ['Bash(curl *)']\n\
+         [workspace]\ncopy = ['.env']",
     );
     let free = [
         "mkdir made && echo 1 >made/file && rm notes.txt",
-        "for n in 1 2; do echo $n process.env.PATH; done",
+        "for n in 1 2; do echo $n process.env.PATH; done; grep -r TOKEN . --exclude-dir=.git",
     ];
     let held = ["git push origin", "sh -c '. ./.env'", "perl -e 'open F, q(.env)'", "xxd .e*"];
     yard.start(0, &[], &[&free[..], &held, &["curl localhost"]].concat());
     assert_eq!(were_asked(&yard), [false, false, true, true, true, true, false]);
+    assert!(!yard.outputs()[1].contains("dummy"), "a search skips the secret");
     assert!(yard.outputs()[6].contains("denies this command"));
     assert!(yard.user.exits(0, &["diff", "--stat"]).stdout.contains("made/file"));
 
@@ -80,9 +82,10 @@ fn what_the_config_opens_is_only_for_the_check_and_for_allowed_commands() {
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
     let yard = Yard::new();
-    for file in ["api/private/pay.txt", "keys.txt", "hr/list.txt", "gen/code.rs"] {
+    for file in ["api/private/pay.txt", "keys.txt", "hr/list.txt"] {
         yard.user.write(file, "PRIVATE\n");
     }
+    yard.user.write("gen/code.rs", "");
     let outside = yard.user.write(yard.home("shared/salaries"), "PRIVATE\n");
     yard.outside(BEGIN);
     let read = |path: &str| format!("perl -e 'open F, \"<\", \"{path}\" or die \"$!\"; print <F>'");
@@ -106,6 +109,12 @@ fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
     );
     assert!(commit.contains("1 file changed") && !commit.contains("[exit code"), "{commit}");
     assert_eq!(yard.user.exits(0, &["diff", "--json"]).json().as_array().unwrap().len(), 1);
+
+    let history =
+        "git cat-file --batch-all-objects --batch | grep -ac PRIVATE; git log -p | grep -c Begin";
+    yard.start(0, &[], &[history, "git blame notes.txt && git status --short"]);
+    assert_eq!(yard.outputs()[0], "0\n1");
+    assert!(yard.outputs()[1].ends_with(" one"), "{:?}", yard.outputs());
 
     // The check is held to a deny rule too, unless the config opens that very file.
     let check = "[workspace]\ncheck_retries = 0\ncheck = 'grep PRIVATE hr/list.txt && grep PRIVATE keys.txt'";

@@ -1,0 +1,136 @@
+//! Keeps the contents of files that commands may not read out of a worktree's git history.
+//!
+//! Hiding such a file is of no use while `git show` can print it. The worktree's git therefore
+//! borrows from a copy of the history in which each version of these files is a placeholder. There
+//! is one copy for each set of rules, and it only grows. Git checks an object's hash in few places,
+//! so that `log`, `blame`, `diff` and `commit` work as usual.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest as _, Sha256};
+
+use super::disk::{self, Lock};
+use super::error::{At, Result};
+use super::git::{self, Git};
+use super::slot::Slot;
+use crate::text::decode;
+use crate::turn::Commit;
+
+/// The folder of the copies, in the private repository's home.
+pub(super) const FOLDER: &str = "filtered-history";
+
+const PLACEHOLDER: &str = "A rule keeps this file from agents.\n";
+
+/// Which files commands may not read.
+pub struct Unreadable<'a> {
+    /// Is the same whenever `covers` is.
+    pub name: String,
+    /// Takes a path from the top of the worktree.
+    pub covers: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Slot {
+    /// If the worktree tracks an unreadable file, has its git use a filtered history, and returns
+    /// the folder with those objects. No command may have run since the worktree was leased.
+    pub fn withhold(
+        &self,
+        commit: &Commit,
+        unreadable: &Unreadable<'_>,
+    ) -> Result<Option<PathBuf>> {
+        let listed =
+            self.index.git.call(["ls-files", "-z", "--format=%(objectname) %(path)"]).bytes()?;
+        let files = git::fields(&listed).filter_map(id_and_path);
+        let (hidden, shown): (Vec<_>, Vec<_>) =
+            files.partition(|(_, path)| (unreadable.covers)(path));
+        if hidden.is_empty() {
+            return Ok(None);
+        }
+        let name = hex::encode(&Sha256::digest(&unreadable.name)[..8]);
+        let store = self.repo.home.join(FOLDER).join(name);
+        let readable_anyway = shown.into_iter().map(|(id, _)| id).collect();
+        self.extend_history(&store, commit, unreadable, &readable_anyway)?;
+
+        let (dot_git, objects) = (self.index.folder.join(".git"), store.join("objects"));
+        disk::replace(&dot_git.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+        // Otherwise `git add -A` and `git diff` would fail on the files that they can't open.
+        let theirs = self.index.git.clone().with("GIT_INDEX_FILE", dot_git.join("index"));
+        let mark = theirs.call(["update-index", "--skip-worktree", "-z", "--stdin"]);
+        mark.input_paths(hidden.into_iter().map(|(_, path)| path)).run()?;
+        Ok(Some(objects))
+    }
+
+    /// Adds to the store what it lacks of the history of `commit`, the user's own commits included.
+    fn extend_history(
+        &self,
+        store: &Path,
+        commit: &Commit,
+        unreadable: &Unreadable<'_>,
+        readable_anyway: &BTreeSet<String>,
+    ) -> Result<()> {
+        let (objects, tips_file) = (store.join("objects"), store.join("tips.json"));
+        fs::create_dir_all(objects.join("pack")).at(store)?;
+        let _extending = Lock::exclusive(&store.join("lock"))?;
+        let mut tips: BTreeSet<String> = disk::load(&tips_file)?;
+        if tips.contains(&commit.0) {
+            return Ok(());
+        }
+        // The worktree's fresh `.git` still sees all objects, and joins our commits to the user's.
+        let whole = Git::private(&self.index.folder.join(".git"));
+        let mut wanted = vec![commit.0.clone()];
+        wanted.extend(self.repo.origin(commit)?.head.filter(|head| head.len() == commit.0.len()));
+        let range = wanted.iter().cloned().chain(tips.iter().map(|tip| format!("^{tip}")));
+        let list = [
+            "--no-replace-objects",
+            "rev-list",
+            "--objects",
+            "--ignore-missing",
+            "--missing=allow-any",
+            "--stdin",
+        ];
+        let listed = whole.call(list).input(lines(range)).bytes()?;
+
+        let listed: Vec<_> =
+            listed.split(|byte| *byte == b'\n').filter(|it| !it.is_empty()).collect();
+        let named = listed.iter().filter_map(|line| id_and_path(line));
+        let covered =
+            named.filter(|(id, path)| !readable_anyway.contains(id) && (unreadable.covers)(path));
+        let kinds = whole.call(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
+        let kinds = kinds.input(lines(covered.map(|(id, _)| id))).line()?;
+        let withheld: BTreeSet<_> =
+            kinds.lines().filter_map(|it| it.strip_prefix("blob ")).collect();
+
+        let ids = listed.iter().filter_map(|line| line.split(|byte| *byte == b' ').next());
+        let kept = ids.map(decode).filter(|id| !withheld.contains(&**id));
+        let pack = whole.call(["--no-replace-objects", "pack-objects", "--quiet"]);
+        pack.args([objects.join("pack/pack")]).input(lines(kept)).run()?;
+        self.add_placeholders(&objects, &withheld)?;
+        tips.extend(wanted);
+        disk::save(&tips_file, &tips)
+    }
+
+    /// Stores the placeholder under each of these ids.
+    fn add_placeholders(&self, objects: &Path, ids: &BTreeSet<&str>) -> Result<()> {
+        let loose = |id: &str| objects.join(&id[..2]).join(&id[2..]);
+        let git = (*self.repo.git).clone().with("GIT_OBJECT_DIRECTORY", objects);
+        let placeholder =
+            loose(&git.call(["hash-object", "-w", "--stdin"]).input(PLACEHOLDER).line()?);
+        for path in ids.iter().map(|id| loose(id)).filter(|path| !path.exists()) {
+            disk::make_parent(&path)?;
+            fs::copy(&placeholder, &path).at(&path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Splits a line that has an object's id, a space and a path.
+fn id_and_path(line: &[u8]) -> Option<(String, PathBuf)> {
+    let space = line.iter().position(|byte| *byte == b' ')?;
+    Some((decode(&line[..space]).into_owned(), git::path(&line[space + 1..])))
+}
+
+fn lines(items: impl Iterator<Item = impl AsRef<str>>) -> String {
+    items.fold(String::new(), |text, item| text + item.as_ref() + "\n")
+}
