@@ -1,5 +1,7 @@
 //! What a child process starts with.
 
+use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// A variable to set, or with `None` to remove.
@@ -12,6 +14,24 @@ pub fn change(command: &mut Command, variables: &[Variable]) {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
+    }
+}
+
+/// The folders in which package managers put a project's own programs, for a command that works in
+/// `cwd` below `root`. They need not exist yet.
+pub fn project_programs(root: &Path, cwd: &Path) -> Vec<PathBuf> {
+    let folders = cwd.ancestors().take_while(|folder| folder.starts_with(root));
+    folders.flat_map(|it| [it.join(".venv/bin"), it.join("node_modules/.bin")]).collect()
+}
+
+/// Puts these folders first on the `PATH` that `command` would have.
+pub fn prepend_to_path(command: &mut Command, folders: &[PathBuf]) {
+    let changed = command.get_envs().find(|(name, _)| *name == "PATH");
+    let path = changed.map_or_else(|| env::var_os("PATH"), |(_, path)| path.map(Into::into));
+    let Some(path) = path.filter(|_| !folders.is_empty()) else { return };
+    // A folder whose name has a colon can't be on a `PATH`.
+    if let Ok(path) = env::join_paths(folders.iter().cloned().chain(env::split_paths(&path))) {
+        command.env("PATH", path);
     }
 }
 

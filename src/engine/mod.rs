@@ -376,6 +376,7 @@ mod tests {
             own_budget: false,
             budget_set: false,
             check: None,
+            check_follows_config: false,
             check_retries: 0,
             web: false,
         };

@@ -83,6 +83,9 @@ pub struct Settings {
     /// The user has set the budget, by flag or in a file.
     pub budget_set: bool,
     pub check: Option<String>,
+    /// The check is the config's and no flag's, so a resume takes the config's again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub check_follows_config: bool,
     /// How many times a failing check may be sent back to an agent.
     #[serde(default)]
     pub check_retries: usize,

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::crew::Crew;
-use super::driver::Driver;
+use super::driver::{Driver, Resumption};
 use super::host::Host;
 use super::options::{Options, rules, settings, web_notices};
 use super::redact::Secrets;
@@ -18,7 +18,7 @@ use super::token::Token;
 use super::{Changes, Error, Project, Result, auto, consensus, subject};
 use crate::backend::confinement;
 use crate::catalog::{AUTO_MODE, Cast, Pattern, Stage};
-use crate::engine::{Command, Engine, Ground, Input, Launch, Pace, Settings, Subject};
+use crate::engine::{Command, Engine, Ground, Input, Launch, Pace, Subject};
 use crate::store::{self, RunId, Writer};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -62,17 +62,17 @@ pub enum Start {
 pub(super) struct Prepared {
     pub engine: Engine,
     pub crew: Crew,
-    settings: Settings,
+    resumption: Resumption,
 }
 
 pub(super) fn begin(project: &Project, new: NewRun, host: Host) -> Result<JoinHandle<()>> {
-    let Prepared { mut engine, crew, settings } = prepare(project, new)?;
+    let Prepared { mut engine, crew, resumption } = prepare(project, new)?;
     host.is_waiting().map_err(Error::Line)?;
     let token = Token::read_or_make(&project.catalog.places)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
     let writer = Writer::create(&project.layout, &project.catalog.places.state, crew.run.clone())?;
     let server = host.server(&crew, &mut engine, &token)?;
-    Driver::spawn(engine, writer, Arc::new(crew), settings, server, host, None)
+    Driver::spawn(engine, writer, Arc::new(crew), resumption, server, host, None)
 }
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
@@ -177,7 +177,11 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     for notice in notices {
         let _ = engine.handle(Input::Notice(notice), Timestamp::now());
     }
-    Ok(Prepared { engine, crew: Crew::new(project.clone(), id, repo, rules, secrets), settings })
+    Ok(Prepared {
+        engine,
+        crew: Crew::new(project.clone(), id, repo, rules, secrets),
+        resumption: Resumption { options, settings },
+    })
 }
 
 pub(super) fn take_over(
@@ -226,7 +230,7 @@ pub(super) fn take_over(
         engine,
         writer,
         crew,
-        settings,
+        Resumption { options: options.clone(), settings },
         server,
         host,
         mode.map(|mode| Command::SetMode { mode }),

@@ -66,7 +66,15 @@ pub(super) fn settings(
     let own_budget = options.budget_usd.or(own_budget);
     let mut limits = config.limits;
     limits.budget_usd = own_budget.unwrap_or(limits.budget_usd);
-    let check = options.check.as_ref().or(earlier.and_then(|earlier| earlier.check.as_ref()));
+    // A run never loses its check, which would let it end untested.
+    let earlier_check =
+        earlier.and_then(|earlier| Some((earlier.check.as_ref()?, earlier.check_follows_config)));
+    let configured = config.workspace.check.as_ref().filter(|check| !check.trim().is_empty());
+    let (check, check_follows_config) = match (&options.check, earlier_check) {
+        (Some(flag), _) => (Some(flag), false),
+        (None, Some((earlier, false))) => (Some(earlier), false),
+        (None, earlier) => (configured.or(earlier.map(|(check, _)| check)), true),
+    };
     Ok(Settings {
         attendance: if options.headless { Attendance::Headless } else { Attendance::Attached },
         backend: backend.clone(),
@@ -76,10 +84,8 @@ pub(super) fn settings(
         own_budget: own_budget.is_some(),
         budget_set: own_budget.is_some() || config.budget_set,
         web: options.web || earlier.is_some_and(|earlier| earlier.web),
-        check: check
-            .or(config.workspace.check.as_ref())
-            .filter(|check| !check.trim().is_empty())
-            .cloned(),
+        check: check.filter(|check| !check.trim().is_empty()).cloned(),
+        check_follows_config: check_follows_config && check.is_some(),
         check_retries: config.check_retries.unwrap_or(CHECK_RETRIES),
     })
 }

@@ -189,7 +189,7 @@ impl Draft {
             if self.writes {
                 text.push_str(
                     " The hub records your changes, so don't commit. Any database or other service that you can reach \
-                     is shared with the other agents and the operator. If you start a server, use the free port in $PORT.",
+                     is shared with the other agents and the operator. If you start a server, use the free port in $HARNESS_PORT.",
                 );
             }
         }

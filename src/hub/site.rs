@@ -207,10 +207,6 @@ impl Site {
         Self::in_worktree(&repo, &owner, worktree, &kept).withholding(rules).map(Arc::new)
     }
 
-    pub fn env(&self) -> Vec<(String, Option<String>)> {
-        self.worktree.as_ref().map(Worktree::env).unwrap_or_default()
-    }
-
     /// A file tool is about to write `path`, which counts from the working folder. In place, the
     /// file may be one that git ignores, and the only copy of it.
     pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {

@@ -11,7 +11,7 @@ use super::{Changes, Error, Project, Result};
 use crate::engine::Change;
 use crate::environment;
 use crate::turn::Commit;
-use crate::workspace::{Idle, Repo, Saved, Worktree};
+use crate::workspace::{Idle, Lockfiles, Repo, Saved, Worktree};
 
 pub struct Trial {
     repo: Repo,
@@ -45,10 +45,11 @@ impl Trial {
     pub fn run(&mut self, command: &[OsString]) -> Result<ExitStatus> {
         let setup = self.project.catalog.config.workspace.setup.as_ref();
         if let Some(setup) = setup.filter(|setup| self.worktree.needs_setup(setup)) {
-            if self.set_up(setup)? {
+            let succeeded = self.set_up(setup)?;
+            self.worktree.setup_ran(Lockfiles::Ignore)?;
+            if succeeded {
                 self.worktree.setup_done(setup)?;
             }
-            self.before = self.worktree.commit("Set up", &self.owner)?.commit;
         }
         self.worktree.restore_cut_off()?;
         match command.split_first() {
@@ -92,6 +93,9 @@ impl Trial {
     fn command(&self, program: &OsStr, args: &[OsString]) -> Command {
         let mut command = Command::new(program);
         environment::change(&mut command, &self.worktree.env());
+        environment::change(&mut command, self.worktree.port_variable().as_slice());
+        let programs = environment::project_programs(self.worktree.root(), self.folder());
+        environment::prepend_to_path(&mut command, &programs);
         command.args(args).current_dir(self.folder());
         command
     }

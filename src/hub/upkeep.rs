@@ -137,6 +137,7 @@ impl Project {
         let shell = Shell {
             command: command.to_owned(),
             input: None,
+            programs: Vec::new(),
             cwd: folders.cwd.clone(),
             env: env.into_iter().chain(Secrets::of(config).withheld()).collect(),
             timeout: config.command_timeout.unwrap_or(COMMAND_TIMEOUT),

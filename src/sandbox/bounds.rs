@@ -8,7 +8,7 @@ use super::cover::Cover;
 use super::home::locations::KEYS;
 use super::policy::{Files, View};
 use super::restricted::Restriction;
-use super::{Prepared, Privilege};
+use super::{Prepared, Privilege, neighbours};
 use crate::catalog::{Config, Places};
 use crate::rules::Rule;
 
@@ -141,6 +141,12 @@ impl Bounds {
         writable.iter().filter(is_outside).for_each(|path| files.write(path));
         if writable.contains(&self.agents) && workspace != checkout {
             self.narrow_to_agents_folders(&mut files);
+        }
+        if workspace != checkout {
+            neighbours::show_siblings(&mut files, workspace, &self.workplace.own_commands);
+        }
+        if workspace != checkout && *can_mount {
+            neighbours::show_agents_folders(&mut files, &self.agents, &self.workplace);
         }
         if let Some(cover) = cover {
             let opened: Vec<_> = self.read.iter().chain(&self.write).collect();

@@ -88,7 +88,7 @@ impl Cover {
 }
 
 /// Whether the worktree now has a real folder at `path`. A command may have put a link there.
-fn make_folder(worktree: &Path, path: &Path) -> bool {
+pub(super) fn make_folder(worktree: &Path, path: &Path) -> bool {
     let above = path.ancestors().filter(|it| !it.as_os_str().is_empty());
     !above.into_iter().any(|it| worktree.join(it).is_symlink())
         && Dir::open_ambient_dir(worktree, ambient_authority())

@@ -13,6 +13,7 @@ mod cover;
 mod denial;
 mod downloads;
 mod home;
+mod neighbours;
 pub mod network;
 mod policy;
 mod probe;

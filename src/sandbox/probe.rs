@@ -46,6 +46,10 @@ impl Protection {
     /// What to do about a protection that is not [`Protection::Sealed`].
     pub const REMEDY: &str = system::REMEDY;
 
+    pub fn has_own_loopback(&self) -> bool {
+        *self == Self::Sealed(Mechanism::Namespaces)
+    }
+
     pub fn mechanism(&self) -> Option<Mechanism> {
         match self {
             Self::Sealed(mechanism) | Self::FilesOnly { mechanism, .. } => Some(*mechanism),

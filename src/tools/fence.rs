@@ -104,7 +104,7 @@ impl Fence {
         if path.len() > PATH_LIMIT {
             return Err(format!("A path may have {PATH_LIMIT} bytes at most. Use a shorter one."));
         }
-        let joined = from.join(path);
+        let joined = self.in_live_agents(from.join(path));
         let real = resolve(&joined).map_err(|error| format!("Can't follow `{path}`: {error}."))?;
         let holds = |root: &&PathBuf| real.starts_with(root);
         let own = self.shared.iter().chain([&self.workspace]).filter(holds).max();
@@ -116,6 +116,19 @@ impl Fence {
             ));
         };
         Ok(Place { shown: self.show(&real), named: normalize(&joined), root: root.clone(), real })
+    }
+
+    /// A path into the worktree's `.agents/` means the live folder, except for the project's
+    /// committed files there, such as its skills.
+    fn in_live_agents(&self, path: PathBuf) -> PathBuf {
+        let (own, normal) = (self.cwd.join(".agents"), normalize(&path));
+        let live = self.shared.iter().find(|folder| folder.ends_with(".agents"));
+        match (normal.strip_prefix(own), live) {
+            (Ok(inside), Some(live)) if !inside.starts_with("skills") && !normal.is_file() => {
+                live.components().chain(inside.components()).collect()
+            }
+            _ => path,
+        }
     }
 
     /// What a command may find at a path that is outside. In the sandbox, a path in the checkout

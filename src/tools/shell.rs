@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::process::Tree;
-use crate::environment::Variable;
+use crate::environment::{self, Variable};
 use crate::sandbox::{self, Denial, Invocation, Privilege, Sandbox, Supervisor};
 use crate::text;
 
@@ -41,6 +41,8 @@ pub struct Shell {
     pub input: Option<String>,
     pub cwd: PathBuf,
     pub env: Vec<Variable>,
+    /// Folders to put first on its `PATH`.
+    pub programs: Vec<PathBuf>,
     pub timeout: Duration,
     pub sandbox: Option<(Sandbox, Privilege)>,
 }
@@ -203,7 +205,7 @@ impl Shell {
             }
             None => (sandbox::unconfined(&argv, &env)?, Supervisor::default()),
         };
-        command.current_dir(&self.cwd);
+        environment::prepend_to_path(command.current_dir(&self.cwd), &self.programs);
         Ok((command, supervisor))
     }
 }

@@ -14,6 +14,7 @@ use super::search::{Glob, Grep};
 use super::shell::Shell;
 use super::spec::Spec;
 use super::{PatchFilter, REDACTED, Scope, bash, memory, read};
+use crate::environment::project_programs;
 use crate::rules::{Grant, Rule, Tool};
 use crate::sandbox::{Privilege, Sandbox};
 use crate::text;
@@ -159,6 +160,11 @@ impl Toolbox {
                     command: subject.into(),
                     cwd: fence.cwd.clone(),
                     env: self.scope.env.clone(),
+                    // Without the sandbox to rely on, `ls` must not be a file that the agent wrote.
+                    programs: match is_plain && !fence.is_isolated {
+                        true => Vec::new(),
+                        false => project_programs(&fence.workspace, &fence.cwd),
+                    },
                     timeout,
                     sandbox: self
                         .scope

@@ -1,11 +1,12 @@
 //! The `.git` that an agent finds in its worktree.
 //!
-//! It is a throwaway repository that borrows our objects and the user's history. Nothing of ours reads its index,
+//! It is a throwaway repository that borrows our objects, and has the user's history and refs. Nothing of ours reads its index,
 //! settings or refs to make a commit, so an agent may do to it what it likes.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
 
 use super::disk;
 use super::error::{At, Result};
@@ -13,6 +14,9 @@ use super::git::{EMAIL, Git, NAME};
 use super::repo::{RAW_BYTES, refs_of};
 use super::slot::{Slot, Tenant};
 use crate::turn::Commit;
+
+/// The branch that a worktree is on. The user's own stay where they are.
+const BRANCH: &str = "refs/heads/harness-work";
 
 impl Slot {
     /// Replaces the worktree's `.git` by one that is on `commit`, with nothing to commit.
@@ -34,18 +38,12 @@ impl Slot {
         lenders.push(self.borrowed_objects());
         let lenders: Vec<_> = lenders.iter().map(|path| path.as_os_str().as_bytes()).collect();
         write("objects/info/alternates", &lenders.join(&b'\n'))?;
-        write("HEAD", b"ref: refs/heads/work\n")?;
-        write("refs/heads/work", format!("{commit}\n").as_bytes())?;
+        write("HEAD", format!("ref: {BRANCH}\n").as_bytes())?;
+        write(BRANCH, format!("{commit}\n").as_bytes())?;
         write("config", config(commit).as_bytes())?;
         write("info/attributes", RAW_BYTES.as_bytes())?;
-        let mut excludes = fs::read(self.repo.excludes()).at(&self.repo.excludes())?;
-        excludes.extend(
-            self.record
-                .copied
-                .iter()
-                .flat_map(|path| format!("/{}\n", globset::escape(path)).into_bytes()),
-        );
-        write("info/exclude", &excludes)?;
+        fs::create_dir(dot_git.join("hooks")).at(&dot_git)?;
+        self.write_excludes()?;
 
         // Git judges by the index's own time which entries it can trust.
         let (ours, theirs) = (&self.index.file, dot_git.join("index"));
@@ -53,15 +51,54 @@ impl Slot {
             .and_then(|_| File::open(&theirs)?.set_modified(ours.metadata()?.modified()?))
             .at(ours)?;
 
+        let refs = history.as_ref().map(|_| self.users_refs()).transpose()?.unwrap_or_default();
+        write("packed-refs", &refs)?;
+        fs::write(self.planted_refs(), refs).at(&self.planted_refs())?;
         if let Some((users, head)) = history {
             if let Ok(shallow) = fs::read(users.join("shallow")) {
                 write("shallow", &shallow)?;
             }
             // If the user has pruned that commit, the log simply begins at the snapshot.
             let git = Git::private(&dot_git).set("core.fsync", "none");
-            let _ = git.call(["replace", "--graft", &origin.snapshot, &head]).run();
+            let _ = join_history(&git, commit, &origin.snapshot, &head);
         }
         Ok(())
+    }
+
+    /// Has the worktree's git ignore what the user's does, the copies and the set-up's output.
+    pub fn write_excludes(&self) -> Result<()> {
+        let (root, file) = (&self.index.folder, Path::new(".git/info/exclude"));
+        // The set-up may have put a link in the place of a folder.
+        if disk::non_folder_above(root, file).is_some() {
+            return Ok(());
+        }
+        let mut excludes = fs::read(self.repo.excludes()).at(&self.repo.excludes())?;
+        for path in self.record.copied.iter().chain(self.record.setup_output.untracked()) {
+            excludes.extend(format!("/{}\n", globset::escape(path)).bytes());
+        }
+        let file = root.join(file);
+        disk::remove(&file)?;
+        disk::make_parent(&file)?;
+        fs::write(&file, excludes).at(&file)
+    }
+
+    /// The user's branches, tags and remote-tracking refs, in the format of `packed-refs`.
+    fn users_refs(&self) -> Result<Vec<u8>> {
+        let Some(git) = self.repo.project.git() else { return Ok(Vec::new()) };
+        let list = git.call(["for-each-ref", "--format=%(objectname) %(refname)"]);
+        list.args(["refs/heads", "refs/tags", "refs/remotes"]).bytes()
+    }
+
+    /// Our own copy of the refs that the worktree's git was given.
+    fn planted_refs(&self) -> PathBuf {
+        self.repo.slot_folder(self.number).join("refs")
+    }
+
+    /// The ids of the objects that those refs name.
+    pub fn users_tips(&self) -> Vec<String> {
+        let refs = fs::read(self.planted_refs()).unwrap_or_default();
+        let refs = crate::text::decode(&refs);
+        refs.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
     }
 
     /// Keeps the files of what an agent stashed, or committed outside the history of its final HEAD,
@@ -80,7 +117,9 @@ impl Slot {
         let list =
             agents.call(["rev-list", "--reflog", "--branches", "--tags", "--ignore-missing"]);
         let list = list.args(["--no-commit-header", "--format=%H %T %s", "--max-count=100"]);
-        let commits = list.args(["--not", &tenant.start.0, "HEAD", "--"]).line()?;
+        let users: String = self.users_tips().iter().map(|tip| format!("^{tip}\n")).collect();
+        let list = list.args(["--stdin", "--not", &tenant.start.0, "HEAD", "--"]);
+        let commits = list.input(users).line()?;
         let amended = amended_commits(&agents);
         let commits: Vec<_> = commits
             .lines()
@@ -110,6 +149,25 @@ impl Slot {
     }
 }
 
+/// Makes the run's history go on from the user's commit `head`. A snapshot with no uncommitted work
+/// in it is left out.
+fn join_history(git: &Git, commit: &Commit, snapshot: &str, head: &str) -> Result<()> {
+    let trees = git
+        .call(["rev-parse", &format!("{snapshot}^{{tree}}"), &format!("{head}^{{tree}}")])
+        .line()?;
+    if trees.split_once('\n').is_none_or(|(ours, users)| ours != users) {
+        return git.call(["replace", "--graft", snapshot, head]).run();
+    }
+    if commit.0 == snapshot {
+        return git.call(["-c", "core.logAllRefUpdates=false", "update-ref", BRANCH, head]).run();
+    }
+    let commits = git.call(["rev-list", "--parents", &commit.0, "--not", snapshot, "--"]).line()?;
+    for line in commits.lines().filter(|line| line.contains(snapshot)) {
+        git.call(["replace", "--graft"]).args(line.replace(snapshot, head).split(' ')).run()?;
+    }
+    Ok(())
+}
+
 /// The commits that the agent replaced with `git commit --amend`. They are drafts, not lost work.
 fn amended_commits(agents: &Git) -> BTreeSet<String> {
     let reflog = agents.call(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]);
@@ -127,7 +185,7 @@ fn config(commit: &Commit) -> String {
     };
     format!(
         "{format}\n[core]\nbare = false\nlogAllRefUpdates = true\nautocrlf = false\nfsmonitor = false\n\
-         hooksPath = /dev/null\nprecomposeUnicode = true\n[user]\nname = {NAME}\nemail = {EMAIL}\n\
+         precomposeUnicode = true\n[user]\nname = {NAME}\nemail = {EMAIL}\n\
          [commit]\ngpgSign = false\n[tag]\ngpgSign = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
     )
 }

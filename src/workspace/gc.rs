@@ -90,6 +90,7 @@ impl Repo {
         }
         // The slot's own folder stays: others may be waiting on the locks in it.
         slot.record.setup = None;
+        slot.record.setup_output = Default::default();
         slot.store()?;
         disk::remove(&slot.index.file)?;
         disk::remove(&slot.index.folder)?;

@@ -157,9 +157,16 @@ impl Index {
     }
 
     /// Takes in every edit, removal and new file that git doesn't ignore and `admit` accepts.
-    pub fn catch_up(&self, admit: impl Fn(&Path) -> bool) -> Result<()> {
+    /// `select` may take paths out of the lists of edits and of removals.
+    pub fn catch_up(
+        &self,
+        admit: impl Fn(&Path) -> bool,
+        select: impl Fn(&mut Vec<PathBuf>),
+    ) -> Result<()> {
         let (stale, mut untracked) = disk::side_by_side(|| self.stale(), || self.untracked());
         let (mut changed, mut gone) = stale?;
+        select(&mut changed);
+        select(&mut gone);
         for (old, new) in self.renamed_in_case()? {
             changed.retain(|path| *path != old);
             changed.push(new);

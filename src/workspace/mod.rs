@@ -30,7 +30,7 @@
 //!   and no rewind restores them. The same goes for `.agents` and `.harness`, but for their committable parts.
 //!   A `copy` file is reset at each checkout.
 //! - A file that the user's git tracks is an ordinary file, even if it is ignored or matches `copy`.
-//! - What set-up makes and git doesn't ignore counts as the step's work.
+//! - What the set-up makes is in no commit, unless something writes it again afterwards.
 //! - Between an interruption and its rollback, the user's files hold part of a change, and temporary files.
 //! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
 //! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
@@ -72,6 +72,8 @@ mod propose;
 mod repo;
 mod review;
 mod sandboxing;
+mod setup_output;
+mod siblings;
 mod slot;
 mod snapshot;
 mod transaction;
@@ -90,6 +92,7 @@ pub use merge::Merged;
 pub use propose::propose;
 pub use repo::{Repo, Saved};
 pub use sandboxing::WorktreeFolders;
+pub use setup_output::{Lockfiles, is_lockfile, is_manifest};
 pub use transaction::{Interrupted, Operation};
 pub use unrecorded::{UnrecordedKind, UnrecordedWork};
 pub use withheld::Unreadable;

@@ -14,6 +14,7 @@ use super::error::{At, Result};
 use super::index::Index;
 use super::leftovers::Dependencies;
 use super::repo::{Repo, Saved};
+use super::setup_output::{SetupOutput, is_lockfile, is_manifest};
 use crate::turn::Commit;
 
 /// A record of the changes that killed trials left, each as the commits before and after.
@@ -25,6 +26,8 @@ pub struct Record {
     /// The `workspace.copy` files that were put in the worktree.
     pub copied: Vec<String>,
     pub setup: Option<Setup>,
+    #[serde(default)]
+    pub setup_output: SetupOutput,
     /// Set by its first lease, for good.
     pub purpose: Option<Purpose>,
     /// The run and the commit whose commands have left the untracked files of a check's worktree.
@@ -54,7 +57,7 @@ pub struct Tenant {
 pub struct Setup {
     /// Of the command and the lockfiles.
     pub digest: String,
-    /// Files that it made and git doesn't ignore, which a checkout may therefore remove.
+    /// Files that it made and git doesn't ignore. If one is gone, the set-up is due again.
     pub made: Vec<String>,
     /// What it installed, if this is a check's worktree.
     #[serde(default)]
@@ -144,6 +147,11 @@ impl Slot {
         self.repo.admits(path) && !self.record.copied.iter().any(|copy| path == copy)
     }
 
+    /// Whether an untracked file is the tenant's work, and not the set-up's output either.
+    pub fn is_work(&self, path: &Path) -> bool {
+        self.admits(path) && !self.record.setup_output.covers(&self.index.folder, path)
+    }
+
     /// Commits what differs from `head`.
     pub fn save(&self, head: &Commit, message: &str, keep: &str) -> Result<Saved> {
         let Self { index, repo, .. } = self;
@@ -152,10 +160,21 @@ impl Slot {
             if afresh || !index.file.exists() {
                 index.read(&head.0)?;
             }
-            index.catch_up(|path| self.admits(path))?;
+            index.catch_up(
+                |path| self.is_work(path),
+                |edited| self.leave_out_setup_changes(edited),
+            )?;
             index.tree()
         })?;
         repo.save(&tree, head, message, keep)
+    }
+
+    /// Keeps of the tracked files that differ those which are work. A lockfile is, whoever wrote
+    /// it, once a manifest has changed too.
+    fn leave_out_setup_changes(&self, edited: &mut Vec<PathBuf>) {
+        let is_setups = |path: &PathBuf| self.record.setup_output.covers(&self.index.folder, path);
+        let follows_manifest = edited.iter().any(|path| is_manifest(path) && !is_setups(path));
+        edited.retain(|path| !is_setups(path) || (follows_manifest && is_lockfile(path)));
     }
 
     /// Commits whatever the last tenant left, under their name, so that the worktree may be overwritten.

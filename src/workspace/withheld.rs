@@ -74,13 +74,14 @@ impl Slot {
         fs::create_dir_all(objects.join("pack")).at(store)?;
         let _extending = Lock::exclusive(&store.join("lock"))?;
         let mut tips: BTreeSet<String> = disk::load(&tips_file)?;
-        if tips.contains(&commit.0) {
-            return Ok(());
-        }
         // The worktree's fresh `.git` still sees all objects, and joins our commits to the user's.
         let whole = Git::private(&self.index.folder.join(".git"));
-        let mut wanted = vec![commit.0.clone()];
+        let mut wanted = self.users_tips();
+        wanted.push(commit.0.clone());
         wanted.extend(self.repo.origin(commit)?.head.filter(|head| head.len() == commit.0.len()));
+        if wanted.iter().all(|tip| tips.contains(tip)) {
+            return Ok(());
+        }
         let range = wanted.iter().cloned().chain(tips.iter().map(|tip| format!("^{tip}")));
         let list = [
             "--no-replace-objects",

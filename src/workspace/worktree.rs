@@ -13,6 +13,7 @@ use super::error::{At, Error, Result};
 use super::leftovers::{Dependencies, Leftovers};
 use super::repo::{Repo, Saved};
 use super::sandboxing::WorktreeFolders;
+use super::setup_output::Lockfiles;
 use super::slot::{CUT_OFF, Purpose, Setup, Slot, Tenant};
 use super::withheld::Unreadable;
 use super::{copy, disk, environment, git};
@@ -146,7 +147,7 @@ impl Slot {
     fn switch(self, held: Option<Commit>, commit: &Commit) -> Result<Self> {
         fs::create_dir_all(&self.index.folder).at(&self.index.folder)?;
         self.index.switch(held.as_ref().map(|held| held.0.as_str()), &commit.0, |path| {
-            self.admits(path)
+            self.is_work(path)
         })?;
         Ok(self)
     }
@@ -177,6 +178,7 @@ impl Slot {
         let start = continued.map_or_else(|| commit.clone(), |past| past.start);
         self.record.copied = git::names(copies);
         self.plant_dot_git(commit)?;
+        self.link_siblings();
         self.record.tenant = Some(Tenant {
             owner: owner.to_owned(),
             since: Timestamp::now(),
@@ -199,6 +201,7 @@ impl Slot {
             env.push((name.to_owned(), Some(value)));
         };
         set("HARNESS_SLOT", self.number.to_string());
+        set("COMPOSE_PROJECT_NAME", self.compose_project_name());
         set("PWD", self.repo.project.within(&self.index.folder).display().to_string());
         // If the agent deletes its `.git`, git must not find a repository further up.
         set("GIT_CEILING_DIRECTORIES", self.repo.slot_folder(self.number).display().to_string());
@@ -207,9 +210,14 @@ impl Slot {
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr())
         {
             set("HARNESS_PORT", address.port().to_string());
-            set("PORT", address.port().to_string());
         }
         env
+    }
+
+    /// Compose names a stack after its folder, so a worktree's stack would be the user's own.
+    fn compose_project_name(&self) -> String {
+        let project = Sha256::digest(self.repo.home.as_os_str().as_encoded_bytes());
+        format!("harness-{}-{}", hex::encode(&project[..4]), self.number)
     }
 
     fn update_tenant(&mut self, change: impl FnOnce(&mut Tenant)) -> Result<()> {
@@ -259,6 +267,12 @@ impl Worktree {
         self.env.clone()
     }
 
+    /// `PORT`, with the value of `HARNESS_PORT`, for a server that must share the machine's ports.
+    pub fn port_variable(&self) -> Option<Variable> {
+        let (_, port) = self.env.iter().find(|(name, _)| name == "HARNESS_PORT")?;
+        Some(("PORT".to_owned(), port.clone()))
+    }
+
     pub fn folders(&self) -> WorktreeFolders {
         let usual = self.locked().folders();
         match self.filtered_objects.clone() {
@@ -286,6 +300,7 @@ impl Worktree {
     pub fn remove_all_leftovers(&self) -> Result<()> {
         let mut slot = self.locked();
         slot.record.setup = None;
+        slot.undo_setup_changes()?;
         slot.store()?;
         slot.remove_all_leftovers()?;
         fs::create_dir_all(&self.cwd).at(&self.cwd)
@@ -304,6 +319,7 @@ impl Worktree {
         let digest = setup.map(|command| slot.setup_digest(command)).transpose()?;
         let installed = slot.record.setup.take().filter(|it| Some(&it.digest) == digest.as_ref());
         slot.record.leftovers_of = None;
+        slot.undo_setup_changes()?;
         slot.store()?;
         slot.remove_leftovers(&installed.map(|setup| setup.dependencies).unwrap_or_default())?;
         fs::create_dir_all(&self.cwd).at(&self.cwd)?;
@@ -325,10 +341,19 @@ impl Worktree {
         })
     }
 
+    /// Notes that the set-up has just run here, so that what it has left doesn't count as work.
+    /// Nothing else may have changed a file since the last commit.
+    pub fn setup_ran(&self, lockfiles: Lockfiles) -> Result<()> {
+        let mut slot = self.locked();
+        slot.record.setup_output = slot.find_setup_output(lockfiles)?;
+        slot.store()?;
+        slot.write_excludes()
+    }
+
     /// Notes that `command` has succeeded here.
     pub fn setup_done(&self, command: &str) -> Result<()> {
         let mut slot = self.locked();
-        let made = git::names(slot.index.untracked()?.iter().filter(|path| slot.admits(path)));
+        let made = slot.record.setup_output.untracked().cloned().collect();
         let is_for_checks = slot.record.purpose == Some(Purpose::Checks);
         let dependencies = if is_for_checks { slot.dependencies()? } else { Dependencies::new() };
         slot.record.setup = Some(Setup { digest: slot.setup_digest(command)?, made, dependencies });
@@ -358,7 +383,7 @@ impl Worktree {
         for (before, after) in disk::load::<Vec<_>>(&record)? {
             (tip, _) = repo.graft(&tip, &before, &after, Some(Side::Theirs), owner)?.into_parts();
         }
-        slot.index.switch(Some(&head.0), &tip.0, |path| slot.admits(path))?;
+        slot.index.switch(Some(&head.0), &tip.0, |path| slot.is_work(path))?;
         disk::remove(&record)
     }
 

@@ -9,6 +9,7 @@ mod hooks;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod leftovers;
+mod like_the_checkout;
 mod local_model;
 mod mcp;
 mod newcomers;

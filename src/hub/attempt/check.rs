@@ -8,15 +8,16 @@ use std::sync::Arc;
 use super::command::CommandResult;
 use super::{Attempt, Result, blocking};
 use crate::engine::{
-    Change, CheckReport, News, Outcome, Run, Step, StepId, bears_on_check, is_test_setting,
+    Change, CheckReport, News, Obstacle, Outcome, Run, Step, StepId, bears_on_check,
+    is_test_setting,
 };
 use crate::hub::manifest::test_settings;
 use crate::hub::site::{self, Site};
 use crate::hub::test_summary::test_summary;
 use crate::store::{self, Journal};
-use crate::text::{decode, list};
-use crate::turn::{Activity, Commit};
-use crate::workspace::{self, ChangeKind, FileChange, Leftovers, Repo};
+use crate::text::{decode, headline, list};
+use crate::turn::{Activity, Commit, Failure};
+use crate::workspace::{self, ChangeKind, FileChange, Leftovers, Repo, is_lockfile};
 
 /// How many times one step runs a check that keeps rewriting the run's files.
 const MAX_RUNS: usize = 3;
@@ -31,6 +32,8 @@ pub(in crate::hub) struct CheckRequest {
     base: Option<Commit>,
     /// The baseline only observes, so its rewrites never become part of the run.
     is_baseline: bool,
+    /// Whether this is still the configured check, which the operator may have changed since.
+    is_current: bool,
     /// The files that only the hub's own commands have changed, which is not the run's work.
     side_effects: BTreeSet<String>,
     passes: Vec<EarlierPass>,
@@ -60,6 +63,7 @@ impl CheckRequest {
         Ok(Self {
             command: command.to_owned(),
             base: run.ground.base().cloned(),
+            is_current: run.is_project_check(step),
             is_baseline: run.is_baseline(step.id),
             side_effects: if in_place {
                 &files_of(commands) - &files_of(others)
@@ -68,6 +72,25 @@ impl CheckRequest {
             },
             passes: passes.collect::<store::Result<_>>()?,
         })
+    }
+
+    /// Why the run should stop now, if the check's program is missing on the untouched tree. A
+    /// script of the project may be missing only because the task is to write it.
+    fn cannot_start(&self, result: &CommandResult) -> Option<String> {
+        let is_obstacle = self.is_baseline
+            && self.is_current
+            && result.obstacle == Some(Obstacle::CommandUnavailable);
+        let line = result
+            .printed
+            .lines()
+            .rfind(|line| line.ends_with("not found"))
+            .filter(|_| is_obstacle)?;
+        Some(format!(
+            "the check `{}` can't start: {}. Install that program with `workspace.setup`, or change \
+             `workspace.check` in the config, and resume",
+            headline(&self.command, 200),
+            headline(line, 200)
+        ))
     }
 
     /// The changes that the run has made in `commit`.
@@ -145,6 +168,11 @@ impl Attempt {
                     });
                 }
             };
+            if let Some(remedy) = request.cannot_start(&result) {
+                let change = self.record_in_place(site, &before).await?;
+                let outcome = Outcome::Failed(Failure::Setup(remedy));
+                return Ok(Checked { outcome, commit: before, change });
+            }
             let rewrites = self.rewrites(request, &site, &result).await?;
             if rewrites.of_work.is_empty() || runs_left == 0 {
                 break (result, rewrites);
@@ -226,6 +254,9 @@ impl Attempt {
             let work = request.work_in(&site.repo, &site.seat.commit)?;
             let work: BTreeSet<_> = work.iter().map(|file| &file.path).collect();
             rewritten.retain(|file| work.contains(&file.path));
+            // The set-up's changes count only if they are to lockfiles that follow a manifest.
+            let by_setup = site.repo.changes(&site.seat.commit, &before)?;
+            rewritten.extend(by_setup.into_iter().filter(|file| is_lockfile(&file.path)));
             Ok(Rewrites { after, all, of_work: rewritten })
         })
         .await

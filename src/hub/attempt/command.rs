@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use super::check::{CheckRequest, Checked};
 use super::{Attempt, Result, blocking};
 use crate::engine::{Change, News, Obstacle, Outcome};
+use crate::environment::project_programs;
 use crate::hub::consensus::Survey;
 use crate::hub::site::{self, Site};
 use crate::sandbox::{Denial, Privilege, Sandbox};
@@ -130,8 +131,12 @@ impl Attempt {
         let mut workplace = self.workplace(site);
         workplace.own_commands.push(command.to_owned());
         let sandbox = self.sandbox(workplace).map(|it| (it, Privilege::Granted));
-        let (ran, printed) =
-            tokio::join!(self.shell(command, input, site, sandbox, Some(sender)), show);
+        let shell = Shell {
+            input: input.map(str::to_owned),
+            programs: project_programs(&site.root, &site.seat.folder),
+            ..self.shell(command, site, sandbox)
+        };
+        let (ran, printed) = tokio::join!(self.run_shell(shell, Some(sender)), show);
         let denial = ran.cause().map(Denial::cause);
         let Ran { exit, output, .. } = ran;
         let obstacle = match (&exit, denial) {
@@ -144,18 +149,30 @@ impl Attempt {
         Ok(CommandResult { before, output, printed, error, obstacle })
     }
 
-    pub(super) async fn shell(
+    /// How to run one of the hub's own command lines at `site`.
+    pub(super) fn shell(
         &self,
         command: &str,
-        input: Option<&str>,
         site: &Site,
         sandbox: Option<(Sandbox, Privilege)>,
+    ) -> Shell {
+        Shell {
+            command: command.to_owned(),
+            input: None,
+            cwd: site.seat.folder.clone(),
+            env: self.env(Some(site)),
+            programs: Vec::new(),
+            timeout: self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+            sandbox,
+        }
+    }
+
+    /// Runs it, and tells the operator what the sandbox denied.
+    pub(super) async fn run_shell(
+        &self,
+        shell: Shell,
         printed: Option<mpsc::UnboundedSender<String>>,
     ) -> Ran {
-        let (cwd, env) = (site.seat.folder.clone(), self.env(Some(site)));
-        let timeout = self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT);
-        let (command, input) = (command.to_owned(), input.map(str::to_owned));
-        let shell = Shell { command, input, cwd, env, timeout, sandbox };
         let ran = shell::run(shell, self.link.cancel(), printed).await;
         for denial in &ran.denials {
             self.link.notice(denial.to_string()).await;

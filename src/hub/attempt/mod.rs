@@ -22,8 +22,9 @@ use super::relay::{Relay, SharedSite};
 use super::site::{self, Arrival, Site};
 use crate::backend::Link;
 use crate::engine::{Brief, Change, Input, News, Outcome, Resolution};
+use crate::environment::Variable;
 use crate::sandbox::network::Asker;
-use crate::sandbox::{Sandbox, Workplace};
+use crate::sandbox::{Protection, Sandbox, Workplace};
 use crate::turn::Failure;
 use crate::workspace::Worktree;
 
@@ -166,8 +167,17 @@ impl Attempt {
         })
     }
 
-    fn env(&self, site: Option<&Site>) -> Vec<(String, Option<String>)> {
-        site.map(Site::env).into_iter().flatten().chain(self.crew.secrets.withheld()).collect()
+    /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check
+    /// never is, because its tests may expect the project's usual port.
+    fn env(&self, site: Option<&Site>) -> Vec<Variable> {
+        let worktree = site.and_then(|site| site.worktree.as_ref());
+        let has_own_loopback =
+            self.crew.project.has_sandbox() && Protection::here().has_own_loopback();
+        let is_check = matches!(self.order.work, Work::Check(_) | Work::Gate { .. });
+        let port =
+            worktree.and_then(Worktree::port_variable).filter(|_| !has_own_loopback && !is_check);
+        let own = worktree.map(Worktree::env).unwrap_or_default();
+        own.into_iter().chain(port).chain(self.crew.secrets.withheld()).collect()
     }
 
     async fn record(&self, site: Arc<Site>) -> Result<Change> {

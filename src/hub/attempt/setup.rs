@@ -14,7 +14,7 @@ use crate::text::{cut_middle, decode};
 use crate::tools::PatchFilter;
 use crate::tools::shell::{Exit, Ran};
 use crate::turn::{Activity, Commit, Failure, Permission, Verdict};
-use crate::workspace::Worktree;
+use crate::workspace::{Lockfiles, Worktree, is_manifest};
 
 /// How registries and package managers say that a login is missing.
 const LOGIN_NEEDED: &[&str] = &[
@@ -43,6 +43,17 @@ struct Setup<'a> {
 }
 
 impl Attempt {
+    /// The set-up's changes to lockfiles are work if the run has changed a manifest.
+    async fn lockfiles(&self, site: &Arc<Site>) -> Result<Lockfiles> {
+        let Footing::Worktree { untouched: false, base, .. } = &self.order.footing else {
+            return Ok(Lockfiles::Ignore);
+        };
+        let (site, base) = (site.clone(), base.clone());
+        let changed =
+            blocking(move || Ok(site.repo.changed_files(&base.0, &site.seat.commit.0)?)).await?;
+        Ok(if changed.iter().any(is_manifest) { Lockfiles::Keep } else { Lockfiles::Ignore })
+    }
+
     fn is_read_only_agent(&self) -> bool {
         matches!(&self.order.work, Work::Agent(agent) if agent.tools.read_only)
     }
@@ -71,6 +82,8 @@ impl Attempt {
             None => setup.on_untouched_tree().await?,
             Some(base) => setup.on_changed_tree(base).await?,
         };
+        let lockfiles = self.lockfiles(site).await?;
+        in_worktree(site, move |tree| tree.setup_ran(lockfiles)).await?;
         let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
         match (exit, base) {
             (Exit::Cancelled, _) => Err(Failure::Cancelled),
@@ -187,7 +200,8 @@ impl Setup<'_> {
         };
         let asker = (asking == Asking::ForUnknownHosts).then(|| attempt.asker());
         let sandbox = attempt.crew.project.sandbox(workplace, attempt.crew.network.gateway(asker));
-        let ran = attempt.shell(command, None, site, sandbox.map(|it| (it, privilege)), None).await;
+        let shell = attempt.shell(command, site, sandbox.map(|it| (it, privilege)));
+        let ran = attempt.run_shell(shell, None).await;
 
         let (output, failed) = (ran.output.clone(), !ran.exit.success());
         attempt.link.show(Activity::ToolEnded { call, output, failed, edit: None }).await;

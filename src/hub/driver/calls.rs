@@ -1,9 +1,13 @@
 //! What the hub's loop does for its clients.
 
+use std::sync::Arc;
+
 use super::Driver;
 use crate::engine::{Attendance, Choice, Command, Ground, Input, Refusal};
+use crate::hub::crew::Crew;
+use crate::hub::redact::Secrets;
 use crate::hub::server::Call;
-use crate::hub::{self, Update};
+use crate::hub::{self, Update, options};
 use crate::rules::{self, Effect, Rule};
 
 impl Driver {
@@ -34,7 +38,7 @@ impl Driver {
 
     /// Tells the engine who is there, and settles.
     pub(super) fn attend(&mut self) -> hub::Result<()> {
-        if self.settings.attendance != Attendance::Headless {
+        if self.resumption.settings.attendance != Attendance::Headless {
             self.feed(Input::Attended(self.server.has_operator()));
         }
         self.settle()
@@ -46,7 +50,10 @@ impl Driver {
             Command::Resume if self.server.dismissed => {
                 return Err(Refusal("the run's hub is ending; try again".to_owned()));
             }
-            Command::Resume => return self.offer(Input::Resume(self.settings.clone())),
+            Command::Resume => {
+                self.reload().map_err(|cause| Refusal(cause.to_string()))?;
+                return self.offer(Input::Resume(self.resumption.settings.clone()));
+            }
             Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
                 if let Some(bad) = rules.find_map(|rule| Rule::parse(rule, Effect::Allow).err()) {
@@ -62,6 +69,27 @@ impl Driver {
             self.enroll(name)?;
         }
         self.offer(Input::Command(command))
+    }
+
+    /// Reads the config, agents and teams again, so that a setting which the operator has mended
+    /// takes effect. A review keeps the settings of its base, and running steps share the old ones.
+    fn reload(&mut self) -> hub::Result<()> {
+        let run = self.engine.run();
+        if !self.attempts.is_empty() || run.subject.as_ref().is_some_and(|it| it.base.is_some()) {
+            return Ok(());
+        }
+        let (options, old) = (&self.resumption.options, &self.crew);
+        let project = old.project.with_catalog(old.project.catalog.reload()?);
+        let settings = options::settings(&project, options, Some(&run.settings))?;
+        let repo = old.repo.as_ref().map(|_| project.repo_of(&old.run)).transpose()?;
+        if let Some(repo) = repo.as_ref().filter(|_| !run.ground.is_in_place()) {
+            project.refuse_checkout_paths(repo, &settings, &run.team)?;
+        }
+        let rules = options::rules(&project, options, &settings)?;
+        let secrets = Secrets::of(&project.catalog.config);
+        self.crew = Arc::new(Crew::new(project, old.run.clone(), repo, rules, secrets));
+        self.resumption.settings = settings;
+        Ok(())
     }
 
     /// Brings an agent into the run with its reflector and its senior, under the conditions that
@@ -80,7 +108,7 @@ impl Driver {
             return Err(Refusal(format!("{cause}; review it with `harness-tui trust`")));
         }
         let is_program = |backend: &&String| {
-            self.settings.backends.get(*backend).is_some_and(|traits| traits.program)
+            self.resumption.settings.backends.get(*backend).is_some_and(|traits| traits.program)
         };
         let program = agents.iter().flat_map(|agent| &agent.backend).find(is_program);
         if let Some(backend) = program.filter(|_| run.ground == Ground::None) {

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use self::effects::Attempt;
+use super::Options;
 use super::consensus::Herald;
 use super::crew::Crew;
 use super::hooks::Hooks;
@@ -45,13 +46,18 @@ pub(super) enum Note {
     Barrier(oneshot::Sender<()>),
 }
 
+/// What a resume would set, and the operator's flags that went into it.
+pub(super) struct Resumption {
+    pub options: Options,
+    pub settings: Settings,
+}
+
 pub(super) struct Driver {
     engine: Engine,
     writer: Writer,
     project_lock: Option<RunLock>,
     crew: Arc<Crew>,
-    /// What a resume would set.
-    settings: Settings,
+    resumption: Resumption,
     state_files: StateFiles,
     /// Those that the team's blackboards declare.
     board_files: Vec<String>,
@@ -70,7 +76,7 @@ impl Driver {
         mut engine: Engine,
         writer: Writer,
         crew: Arc<Crew>,
-        settings: Settings,
+        resumption: Resumption,
         server: Server,
         host: Host,
         first: Option<Command>,
@@ -93,7 +99,7 @@ impl Driver {
             project_lock,
             hooks: Hooks::new(crew.clone(), server.caller.clone()),
             crew,
-            settings,
+            resumption,
             state_files: StateFiles::default(),
             herald,
             attempts: HashMap::new(),

@@ -19,8 +19,11 @@ impl App {
 
     /// Asks whatever first use has left open, and then starts the run.
     pub fn launch(&mut self, new: NewRun) {
-        self.settle_trust(Some(&new.team.clone()), |app| {
-            app.settle_backend(|app| app.settle_workspace(|app| app.start(new)));
+        // This reads the config, agents and teams again, in case they have changed.
+        self.save(Ok(()), |app| {
+            app.settle_trust(Some(&new.team.clone()), |app| {
+                app.settle_backend(|app| app.settle_workspace(|app| app.start(new)));
+            });
         });
     }
 

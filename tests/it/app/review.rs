@@ -109,3 +109,13 @@ fn diff_hides_a_key_on_a_terminal_and_gives_a_pipe_the_exact_patch() {
     assert!(!terminal.output().contains(KEY));
     assert!(rig.sandbox.exits(0, &["diff"]).stdout.contains(&format!("+{KEY}\x1b[2J")));
 }
+
+#[test]
+fn continuing_runs_the_setup_as_it_has_been_mended() {
+    let rig = Rig::planning("sequential", &["ann"]);
+    rig.configure("[workspace]\nsetup = 'exit 7'");
+    let mut app = rig.auto();
+    app.see("exit code 7");
+    rig.configure("[workspace]\nsetup = 'true'");
+    app.press("c").see("Completed.");
+}

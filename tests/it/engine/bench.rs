@@ -65,6 +65,7 @@ pub fn launch() -> Launch {
             own_budget: false,
             budget_set: false,
             check: None,
+            check_follows_config: false,
             check_retries: 2,
             web: false,
         },

@@ -38,7 +38,7 @@ fn many_writers_start_at_once_each_with_a_slot_and_a_port_of_its_own() {
     let f = Fixture::new();
     f.configure("[limits]\nparallel = 12");
     // Each waits for all the others, so they must all hold a worktree at the same time.
-    let command = "sh: echo $PORT > slot-$HARNESS_SLOT; touch BOARD/$HARNESS_SLOT; \
+    let command = "sh: echo $HARNESS_PORT > slot-$HARNESS_SLOT; touch BOARD/$HARNESS_SLOT; \
         until [ $(ls BOARD | wc -l) = 12 ]; do sleep 0.05; done";
     f.run(0, &[], &[("ann", command, &[][..]); 12]);
 

@@ -15,6 +15,7 @@ fn shell(bench: &Bench, command: &str) -> Shell {
     Shell {
         command: command.into(),
         input: None,
+        programs: Vec::new(),
         cwd,
         env,
         timeout: Duration::from_secs(600),

@@ -52,6 +52,7 @@ impl Play {
             own_budget: false,
             budget_set: false,
             check: None,
+            check_follows_config: false,
             check_retries: 2,
             web: false,
         };

@@ -268,10 +268,13 @@ fn setup_is_needed_for_a_new_slot_lockfile_or_command() {
 
     let worktree = repo.checkout(&base, "run/1", None).unwrap();
     write(worktree.root(), &[("generated", "")]);
+    worktree.setup_ran(harness_tui::workspace::Lockfiles::Ignore).unwrap();
     worktree.setup_done("npm ci").unwrap();
-    assert!(!worktree.needs_setup("npm ci"));
+    let generated = worktree.root().join("generated");
     drop(worktree);
-    assert!(needs(&base, "npm ci"), "the checkout removed what set-up made");
+    assert!(!needs(&edited, "npm ci"));
+    std::fs::remove_file(generated).unwrap();
+    assert!(needs(&base, "npm ci"), "what the set-up made is gone");
 }
 
 #[test]
@@ -282,8 +285,8 @@ fn each_worktree_has_its_number_and_a_port() {
     let env: BTreeMap<_, _> =
         repo.checkout(&base, "run/2", None).unwrap().env().into_iter().collect();
     assert_eq!(env["HARNESS_SLOT"].as_deref(), Some("2"));
-    assert_eq!(env["PORT"], env["HARNESS_PORT"]);
-    assert!(env["PORT"].as_ref().unwrap().parse::<u16>().unwrap() >= 1024);
+    assert!(env["COMPOSE_PROJECT_NAME"].as_ref().unwrap().ends_with("-2"));
+    assert!(env["HARNESS_PORT"].as_ref().unwrap().parse::<u16>().unwrap() >= 1024);
 }
 
 #[test]

@@ -49,6 +49,7 @@ fn unstarted(team: &Team) -> Option<Run> {
         own_budget: false,
         budget_set: false,
         check: None,
+        check_follows_config: false,
         check_retries: 0,
         web: false,
     };

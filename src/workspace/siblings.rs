@@ -1,0 +1,27 @@
+//! Makes `../name` lead from a worktree to the folder that it leads to from the checkout.
+
+use std::os::unix::fs::symlink;
+
+use super::slot::Slot;
+
+/// A folder with more entries than this is no folder of projects.
+const LIMIT: usize = 1_000;
+
+impl Slot {
+    /// Puts a link to each folder beside the checkout beside the worktree. The sandbox decides
+    /// which of them a command can follow. One that can't be made is as if the folder were missing.
+    pub fn link_siblings(&self) {
+        let (top, root) = (self.repo.top(), &self.index.folder);
+        let Some(entries) = top.parent().and_then(|parent| parent.read_dir().ok()) else { return };
+        for entry in entries.flatten().take(LIMIT) {
+            let name = entry.file_name();
+            // Tools look for these in every folder above a project.
+            let is_searched_for =
+                name.as_encoded_bytes().starts_with(b".") || name == "node_modules";
+            let link = root.with_file_name(&name);
+            if !is_searched_for && link.symlink_metadata().is_err() && entry.path().is_dir() {
+                let _ = symlink(entry.path(), link);
+            }
+        }
+    }
+}
