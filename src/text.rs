@@ -29,6 +29,12 @@ pub fn headline(text: &str, limit: usize) -> String {
     }
 }
 
+/// The same for a command, whose leading comments don't say what it does.
+pub fn command_headline(command: &str, limit: usize) -> String {
+    let is_code = |line: &&str| !line.is_empty() && !line.starts_with('#');
+    headline(command.lines().map(str::trim).find(is_code).unwrap_or(command), limit)
+}
+
 /// Keeps about `limit` bytes, from both ends, and marks what was left out between them.
 pub fn cut_middle(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

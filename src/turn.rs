@@ -168,6 +168,9 @@ impl Permission {
     /// The `tool` of a wish to run the set-up, which is the `subject`, with the user's registry logins.
     pub const LOGINS: &str = "Logins";
 
+    /// The first line of a command that asks for what the operator has opened in the sandbox.
+    pub const ASK_OPERATOR: &str = "# ask-operator";
+
     /// The allow rule for a host, or for a pattern of hosts.
     pub fn network_rule(host: &str) -> String {
         format!("{}({host})", Self::NETWORK)

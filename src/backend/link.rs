@@ -6,10 +6,13 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::sandbox::Denial;
 use crate::turn::{Activity, Failure, Permission, Usage, Verdict};
 
 pub enum Report {
     Activity(Activity),
+    /// The sandbox has kept something from one of the hub's own commands.
+    Denied(Denial),
     /// What one more model call cost.
     Spent(Usage),
     Permission(Permission, oneshot::Sender<Verdict>),
@@ -58,6 +61,10 @@ impl Link {
 
     pub async fn notice(&self, text: impl Into<String>) {
         self.show(Activity::Notice { text: text.into() }).await;
+    }
+
+    pub async fn denied(&self, denial: Denial) {
+        self.report(Report::Denied(denial)).await;
     }
 
     pub async fn spent(&self, usage: Usage) {

@@ -28,10 +28,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, home) = (folder.join("project"), folder.join("home"));
     let places =
         Places { project, config: home.join("config"), home, state: global.places()?.state };
-    let mut catalog = Catalog::load(places, Some(&folder.join("config.toml")))?;
-    // No check, and so no proposal of one: the demo has to run where there is no Node.
-    catalog.config.workspace.check.get_or_insert_default();
-    let project = Project::open(catalog)?;
+    let project = Project::open(Catalog::load(places, Some(&folder.join("config.toml")))?)?;
 
     note("This is a demo: the model is a script, and everything else is real.");
     let mut session = Session::default();

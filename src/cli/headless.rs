@@ -2,8 +2,8 @@
 
 use super::progress::{activity, report};
 use super::runtime::Signals;
+use super::setup::indented;
 use super::{Error, Kind, Result, diff, note, print, show};
-use crate::catalog::WorkspaceConfig;
 use crate::engine::{Blocker, Command, Event, Run, RunVerdict, Stop};
 use crate::hub::{Changes, Client, Project, Update, hazards, results};
 use crate::store::RunId;
@@ -165,22 +165,12 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
 
 pub fn propose(project: &Project, run: &Run) {
     if let Some(proposal) = project.proposal().filter(|_| run.ground.base().is_some()) {
-        note(proposed(&proposal));
+        note(format_args!(
+            "note: agents work in fresh checkouts. For the project to run there, use `harness-tui setup`. \
+             It would try:\n  [workspace]\n{}",
+            indented(&proposal)
+        ));
     }
-}
-
-fn proposed(proposal: &WorkspaceConfig) -> String {
-    let WorkspaceConfig { check, setup, copy, .. } = proposal;
-    let settings = [
-        setup.as_ref().map(|setup| ("setup", toml::Value::from(setup.as_str()))),
-        (!copy.is_empty()).then(|| ("copy", toml::Value::from(copy.clone()))),
-        check.as_ref().map(|check| ("check", toml::Value::from(check.as_str()))),
-    ];
-    let lines: String =
-        settings.iter().flatten().map(|(key, value)| format!("\n  {key} = {value}")).collect();
-    format!(
-        "note: agents work in fresh checkouts. For the project to run there, add this to the config:\n  [workspace]{lines}"
-    )
 }
 
 fn interrupted(id: &RunId) -> Error {

@@ -32,6 +32,7 @@ mod run;
 mod runs;
 mod runtime;
 mod serve;
+mod setup;
 mod show;
 mod stats;
 mod steer;
@@ -61,6 +62,7 @@ use crate::store::{Journal, Layout, RunId};
 const EXAMPLES: &str = "\
 Examples:
   harness-tui demo
+  harness-tui setup
   harness-tui run 'Add sign-in' --backend claude
   harness-tui run 'Fix the flaky test' --team cfn-loop --check 'npm test' --detach
   harness-tui run --team review-team --base main --headless
@@ -93,6 +95,8 @@ struct Global {
 enum Command {
     /// Watch a whole run on a sample project, with no account
     Demo(demo::Args),
+    /// Work out how to install and test the project, prove it, and save it
+    Setup(setup::Args),
     /// Give a task to a team
     Run(run::Args),
     /// Carry out the delegation request in any pasted text, and print hub_results
@@ -200,6 +204,7 @@ fn run(Cli { global, command }: Cli) -> Result {
     match command {
         None => launch::home(&global),
         Some(Command::Demo(args)) => demo::run(&global, args),
+        Some(Command::Setup(args)) => setup::run(&global, args),
         Some(Command::Run(args)) => run::run(&global, args),
         Some(Command::Hub(args)) => hub::run(&global, args),
         Some(Command::Resume(args)) => resume::run(&global, args),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Result, note, print_json};
 use crate::engine::{self, Ending, Event, Phase, Record, Run, Setback, StepId, Text};
 use crate::store::{Entry, Journal, RunId};
-use crate::text::{count, headline};
+use crate::text::{command_headline, count, headline};
 use crate::turn::Activity;
 
 pub fn report(id: &RunId, run: &Run, record: &Record, journal: &Journal, json: bool) -> Result {
@@ -87,7 +87,9 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
 
 pub fn activity(entry: &Entry) -> Option<String> {
     let line = match &entry.activity {
-        Activity::ToolStarted { tool, subject, .. } => format!("{tool} {}", headline(subject, 100)),
+        Activity::ToolStarted { tool, subject, .. } => {
+            format!("{tool} {}", command_headline(subject, 100))
+        }
         Activity::Notice { text } => headline(text, 200),
         _ => return None,
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Error, Global, Kind, Result, note, print, show, steer};
 use crate::engine::{Command, Matter, Reroute, Run, StepId};
-use crate::text::headline;
+use crate::text::{command_headline, headline};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,7 +80,7 @@ fn preview(run: &Run, step: StepId) -> String {
     let commands = run
         .beyond_undoing(&reach)
         .into_iter()
-        .map(|(id, command)| format!("{id}: {}", headline(command, 200)));
+        .map(|(id, command)| format!("{id}: {}", command_headline(command, 200)));
     let parts = [
         list("To be redone:", steps(&reach.redone)),
         list("Dropped, since they came out of those steps' results:", steps(&reach.dropped)),

@@ -6,7 +6,7 @@ use super::{Error, Global, Result, print, print_json, print_table};
 use crate::engine::{Ask, Ending, Matter, Run, Step, StepId, Stop, Text};
 use crate::hub::{ask_json, results};
 use crate::store::{Journal, RunId};
-use crate::text::{count, headline};
+use crate::text::{command_headline, count, headline};
 use crate::tui::view::clean;
 use crate::turn::Permission;
 use crate::turn::Usage;
@@ -115,7 +115,7 @@ fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
             progress.failures.last().map(|last| headline(last, 300))
         }
         (Matter::Interrupted, Some(progress)) => {
-            progress.commands.last().map(|last| headline(last, 300))
+            progress.commands.last().map(|last| command_headline(last, 300))
         }
         (Matter::Permission(Permission { reason, diff: Some(diff), .. }), _) => {
             Some(format!("{reason}\n{}", diff.trim_end()))

@@ -7,8 +7,9 @@ use super::{
 };
 use crate::turn::{Access, Permission, Side, Verdict};
 
-const NOBODY_TO_ALLOW: &str = "nobody is there to allow it, and no rule does. Don't try to get \
-    around this: go on without it, and say in your result what you couldn't do";
+const NOBODY_TO_ALLOW: &str = "nobody is there to allow it";
+const GO_ON_WITHOUT: &str = "Don't try to get around this. Go on with what needs no permission, \
+    and say in your result what you couldn't do";
 const ASSUME: &str = "There is no answer to your question. Make the most reasonable assumption, \
     state it plainly in your result, and go on.";
 
@@ -47,7 +48,16 @@ impl Engine {
         {
             let answer = Answer { choice, text: None, unattended: true };
             self.emit(Event::AskAnswered { ask: id, answer });
-            let reason = (choice == Choice::Deny).then(|| NOBODY_TO_ALLOW.to_owned());
+            let reason = (choice == Choice::Deny).then(|| match &ask.matter {
+                // The sandbox adds its own advice.
+                Matter::Permission(wanted) if wanted.is_from_sandbox() => {
+                    NOBODY_TO_ALLOW.to_owned()
+                }
+                Matter::Permission(Permission { reason, .. }) => {
+                    format!("{NOBODY_TO_ALLOW}, and it asks because {reason}. {GO_ON_WITHOUT}")
+                }
+                _ => format!("{NOBODY_TO_ALLOW}. {GO_ON_WITHOUT}"),
+            });
             self.obey(ask, choice, reason);
         }
     }

@@ -210,7 +210,9 @@ impl fmt::Display for Matter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Permission(permission) => {
-                write!(f, "{}{}", permission.wish(), permission.subject)
+                let first_line = format!("{}\n", Permission::ASK_OPERATOR);
+                let command = permission.subject.strip_prefix(&first_line);
+                write!(f, "{}{}", permission.wish(), command.unwrap_or(&permission.subject))
             }
             Self::Question(question) => write!(f, "asks: {}", question.text),
             Self::Plan => write!(f, "has a plan to approve"),

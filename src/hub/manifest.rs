@@ -16,6 +16,9 @@ const DESCRIPTIVE_KEYS: &[&str] = &[
     "repository",
     "homepage",
     "dependencies",
+    "devDependencies",
+    "dev-dependencies",
+    "dependency-groups",
     "project",
 ];
 

@@ -34,6 +34,7 @@ pub mod results;
 mod sandboxing;
 mod sarif;
 mod server;
+pub mod setup;
 mod site;
 mod socket;
 mod stats;
@@ -100,7 +101,7 @@ impl Project {
         let (places, config) = (&self.catalog.places, &self.catalog.config);
         let name = self.layout.repository_name();
         let repo = Repo::open(&places.project, &places.state, name, &config.workspace.copy)?;
-        Ok(repo.with_caches(&config.check_caches)?)
+        Ok(repo.with_caches(&config.workspace.cache)?.ignoring(&config.workspace.ignore)?)
     }
 
     /// The private repository, if it still has this run's commits.

@@ -56,6 +56,8 @@ pub(super) struct Surroundings {
     /// The context file's text, or why there is none.
     pub context: Option<String>,
     pub conflicts: Vec<String>,
+    /// Whether the servers that its commands start are private to them.
+    pub has_own_loopback: bool,
     pub failed_setup: Option<String>,
     /// What the run has changed so far, for an agent that is given its delegates' results.
     pub diffstat: Option<String>,
@@ -157,7 +159,9 @@ impl Draft {
             ));
         }
         match (&around.seat, &self.known_folder) {
-            (Some(seat), None) => text.section("Workspace", &self.workspace(crew, agent, seat)),
+            (Some(seat), None) => {
+                text.section("Workspace", &self.workspace(crew, agent, seat, around))
+            }
             (Some(seat), Some(known)) if seat.folder != *known => text.section(
                 "Workspace",
                 &format!(
@@ -176,7 +180,7 @@ impl Draft {
         text.0
     }
 
-    fn workspace(&self, crew: &Crew, agent: &str, seat: &Seat) -> String {
+    fn workspace(&self, crew: &Crew, agent: &str, seat: &Seat, around: &Surroundings) -> String {
         let mut text =
             format!("You work in {}, and relative paths count from there.", seat.folder.display());
         if seat.slot.is_some() {
@@ -187,8 +191,11 @@ impl Draft {
                 text.push_str(" Other agents have theirs, so give them relative paths.");
             }
             if self.writes {
+                text.push_str(" The hub records your changes, so don't commit.");
+            }
+            if self.writes && !around.has_own_loopback {
                 text.push_str(
-                    " The hub records your changes, so don't commit. Any database or other service that you can reach \
+                    " Any database or other service that you can reach \
                      is shared with the other agents and the operator. If you start a server, use the free port in $HARNESS_PORT.",
                 );
             }

@@ -91,6 +91,10 @@ impl Relay {
                 self.tell(news).await;
                 Note::Activity(self.take, self.crew.secrets.redact_in(activity))
             }
+            Report::Denied(denial) => {
+                let text = self.crew.secrets.redact(denial.to_string());
+                Note::Activity(self.take, Activity::Notice { text })
+            }
             // It can come between two chunks of the text, so what is held stays held.
             Report::Spent(usage) => return self.tell(Some(News::Spent(usage))).await,
             Report::Calling(forbid) => Note::Calling(step, forbid),

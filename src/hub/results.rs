@@ -10,7 +10,7 @@ use super::prompt::{Sections, Sources, bullets, fenced, outcome_json, quote};
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
 use crate::reply::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
-use crate::text::{cut_middle, headline};
+use crate::text::{command_headline, cut_middle, headline};
 use crate::turn::Permission;
 
 /// Bytes of one result that another agent is given. The whole text goes on the blackboard.
@@ -125,7 +125,7 @@ fn caveats(run: &Run) -> Vec<String> {
 
 /// What follows a step's name in the caveat about a permission that it didn't get.
 fn denial(wanted: &Permission) -> String {
-    let subject = headline(&wanted.subject, 200);
+    let subject = command_headline(&wanted.subject, 200);
     match &*wanted.tool {
         // No setting beats an ask rule, which is the one case that suggests no rule.
         Permission::NETWORK if wanted.rules.is_empty() => {

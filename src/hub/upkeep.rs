@@ -31,15 +31,14 @@ pub enum WorkSource {
 }
 
 impl Project {
-    /// The `[workspace]` settings that the lockfiles suggest, on first use only.
+    /// The likeliest `[workspace]` settings, if the project has none and no finished run.
     pub fn proposal(&self) -> Option<WorkspaceConfig> {
-        let unset = WorkspaceConfig::default();
-        let is_first_use = || {
-            let runs = self.journal().ok()?.runs().ok()?;
-            runs.iter().all(|(run, _)| self.layout.is_live(run)).then_some(())
-        };
-        (self.catalog.config.workspace == unset).then(is_first_use)??;
-        Some(workspace::propose(&self.catalog.places.project)).filter(|proposal| *proposal != unset)
+        let runs = self.journal().ok()?.runs().ok()?;
+        let is_first_use = runs.iter().all(|(run, _)| self.layout.is_live(run));
+        if !is_first_use || self.catalog.config.workspace != WorkspaceConfig::default() {
+            return None;
+        }
+        workspace::propose(&self.catalog.places.project).into_iter().next().map(|it| it.workspace)
     }
 
     /// What holds commands on this system, for each backend.

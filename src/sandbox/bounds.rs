@@ -144,9 +144,7 @@ impl Bounds {
         }
         if workspace != checkout {
             neighbours::show_siblings(&mut files, workspace, &self.workplace.own_commands);
-        }
-        if workspace != checkout && *can_mount {
-            neighbours::show_agents_folders(&mut files, &self.agents, &self.workplace);
+            neighbours::link_agents_folders(&self.agents, &self.workplace);
         }
         if let Some(cover) = cover {
             let opened: Vec<_> = self.read.iter().chain(&self.write).collect();
@@ -236,6 +234,7 @@ impl Bounds {
             if !files.shows(path) {
                 continue;
             }
+            files.protected.extend(inside.map(Path::to_owned));
             // A folder with an entry of its own can't be renamed, which would take the file out of
             // the rule's reach.
             let above =

@@ -70,6 +70,11 @@ impl Cover {
             files.replace(target, objects, false);
         }
 
+        // Git would fail on the folders that these mounts go on, or else empty the shared ones.
+        let has_word = |word| line.split([' ', ';', '&', '|', '\n']).any(|it| it == word);
+        let is_cleaning = has_word("git")
+            && (has_word("clean") || (has_word("stash") && (has_word("-a") || has_word("--all"))))
+            && !self.shared.iter().any(|folder| line.contains(&*folder.to_string_lossy()));
         let mut outer: Option<&Path> = None;
         let mut unreachable = Vec::new();
         for (path, view) in files.entries().filter(|(path, _)| *path != checkout) {
@@ -77,7 +82,12 @@ impl Cover {
             if outer.is_some_and(|outer| path.starts_with(outer)) {
                 continue;
             }
-            if *view != View::Hidden && path.is_dir() && make_folder(worktree, inside) {
+            let is_left_out = is_cleaning && self.shared.iter().any(|it| path.starts_with(it));
+            if *view != View::Hidden
+                && !is_left_out
+                && path.is_dir()
+                && make_folder(worktree, inside)
+            {
                 outer = Some(path);
             } else {
                 unreachable.push(path.to_owned());

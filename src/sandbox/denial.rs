@@ -25,6 +25,9 @@ const FORBIDDEN: &[&str] = &[
 const MISSING: &[&str] =
     &["no such file", "enoent", "not found", "does not exist", "cannot connect"];
 
+/// How programs report a protected file, or a folder above one, that they try to copy or move.
+const IMMOVABLE: &[&str] = &["resource busy", "ebusy", "special file"];
+
 /// How programs report that they have no network, if they ignore the proxy's variables.
 const OFFLINE: &[&str] = &[
     "network is unreachable",
@@ -44,6 +47,12 @@ pub enum Denial {
     /// The line of output that tells of it. The kernel doesn't say who denied a file, so this goes
     /// by the wording.
     File(String),
+    /// A file or folder of the workspace that a rule protects or that may hold secrets, and the
+    /// line of output that names it.
+    Protected {
+        path: String,
+        line: String,
+    },
     /// The line of output by which a program that ignores the proxy says that it has no network.
     DirectConnection(String),
     Connection(Blocked),
@@ -52,14 +61,7 @@ pub enum Denial {
 impl Denial {
     /// The first line of an output that tells of a file which the command may not use.
     pub(super) fn of_file(output: &str, succeeded: bool, files: &Files) -> Option<Self> {
-        let is_hidden = |word: &str| {
-            let path =
-                Path::new(word.strip_prefix("unix:").unwrap_or(word).trim_end_matches([':', '.']));
-            path.is_absolute() && files.conceals(path)
-        };
-        let names_hidden = |line: &str| {
-            line.split(|c: char| c.is_whitespace() || "'\"`‘’(),".contains(c)).any(is_hidden)
-        };
+        let names_hidden = |line: &str| Self::paths_in(line).any(|path| files.conceals(path));
         let tells_of_denial = |line: &&str| {
             let lower = line.to_lowercase();
             let endings = [": permission denied", ": read-only file system"];
@@ -70,7 +72,32 @@ impl Denial {
             };
             is_forbidden || (has_any(&lower, MISSING) && names_hidden(line))
         };
-        output.lines().find(tells_of_denial).map(|line| Self::File(line.to_owned()))
+        let mut lines = output.lines().filter(|line| !succeeded || tells_of_denial(line));
+        let protected = lines.find_map(|line| Self::of_protected_file(line, files));
+        protected
+            .or_else(|| output.lines().find(tells_of_denial).map(|it| Self::File(it.to_owned())))
+    }
+
+    fn of_protected_file(line: &str, files: &Files) -> Option<Self> {
+        let lower = line.to_lowercase();
+        if files.protected.is_empty()
+            || ![FORBIDDEN, MISSING, IMMOVABLE].iter().any(|it| has_any(&lower, it))
+        {
+            return None;
+        }
+        let top = files.workspace()?;
+        let named = words(line).map(|word| Path::new(word.trim_start_matches("./")));
+        let mut named = named.map(|path| path.strip_prefix(top).unwrap_or(path));
+        let path = named.find_map(|named| {
+            let is_moved = |path: &Path| has_any(&lower, IMMOVABLE) && path.starts_with(named);
+            files.protected.iter().find(|path| named.starts_with(path) || is_moved(path))
+        })?;
+        Some(Self::Protected { path: path.display().to_string(), line: line.to_owned() })
+    }
+
+    /// The absolute paths that a line of output names.
+    pub fn paths_in(line: &str) -> impl Iterator<Item = &Path> {
+        words(line).map(Path::new).filter(|path| path.is_absolute())
     }
 
     pub(super) fn of_direct_connection(output: &str) -> Option<Self> {
@@ -82,7 +109,7 @@ impl Denial {
     /// connection that the command never mentions, such as one for telemetry, is not.
     pub fn explains(&self, output: &str) -> bool {
         let is_named = match self {
-            Self::File(_) | Self::DirectConnection(_) => true,
+            Self::File(_) | Self::Protected { .. } | Self::DirectConnection(_) => true,
             Self::Connection(Blocked::Host { host, .. } | Blocked::HostAllowedLate(host)) => {
                 output.contains(host)
             }
@@ -100,6 +127,11 @@ impl Denial {
                 reach sockets such as Docker's. The operator can add a path to `write` or `read` \
                 under [sandbox] in the config."
                 .to_owned(),
+            Self::Protected { path, .. } => format!(
+                "The sandbox may have denied this. It protects `{path}`, which a rule covers or \
+                 which may hold secrets. The other files are not affected. If you need this one, use \
+                 the file tools, which ask the operator unless a rule denies it."
+            ),
             Self::DirectConnection(_) => "The sandbox may have denied this. A command reaches \
                 other hosts only through the HTTP proxy in $HTTPS_PROXY, so tell the program to \
                 use that, or use an https:// address in the place of ssh."
@@ -124,6 +156,7 @@ impl Denial {
     pub fn cause(&self) -> String {
         match self {
             Self::File(line) | Self::DirectConnection(line) => line.clone(),
+            Self::Protected { path, .. } => format!("a rule under [permissions] protects {path}"),
             Self::Connection(Blocked::Host { host, .. } | Blocked::HostAllowedLate(host)) => {
                 format!("it blocked {host}, which `sandbox.hosts` would allow")
             }
@@ -139,11 +172,21 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (remedy, line) = match self {
             Self::File(line) => ("[sandbox] in the config opens a path", line),
+            Self::Protected { line, .. } => {
+                ("a rule covers the file, or it may hold secrets", line)
+            }
             Self::DirectConnection(line) => ("programs must use its proxy, in $HTTPS_PROXY", line),
             Self::Connection(blocked) => return blocked.fmt(f),
         };
         write!(f, "The sandbox may have denied this ({remedy}): {}", headline(line, 300))
     }
+}
+
+/// The parts of a line of output that could be paths.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’(),".contains(c));
+    let words = words.map(|word| word.strip_prefix("unix:").unwrap_or(word));
+    words.map(|word| word.trim_end_matches([':', '.'])).filter(|word| !word.is_empty())
 }
 
 fn has_any(text: &str, phrases: &[&str]) -> bool {

@@ -56,7 +56,7 @@ use crate::environment::{self, Variable};
 pub const UNSANDBOXED: &str = "Unsandboxed";
 
 /// A command that begins with this line asks for permission, and then runs as [`Privilege::Granted`].
-pub const ASK_OPERATOR: &str = "# ask-operator";
+pub const ASK_OPERATOR: &str = crate::turn::Permission::ASK_OPERATOR;
 
 /// What agents are told about the sandbox.
 const NOTICE: &str = "Commands run in a sandbox. They can write only to the workspace, the \

@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+
 use super::Workplace;
 use super::cover::make_folder;
 use super::policy::{Files, View};
@@ -30,20 +33,18 @@ pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[
     }
 }
 
-/// Mounts the agents' folders of the live `.agents/` at the same relative paths in the worktree.
-pub(super) fn show_agents_folders(files: &mut Files, live: &Path, workplace: &Workplace) {
-    let Workplace { workspace, cwd, .. } = workplace;
+/// Links the agents' folders of the live `.agents/` to the same relative paths in the worktree.
+/// With a link, unlike a mount, `git clean` can't reach the files behind it.
+pub(super) fn link_agents_folders(live: &Path, Workplace { workspace, cwd, .. }: &Workplace) {
+    let own = cwd.join(".agents");
+    let Ok(inside) = own.strip_prefix(workspace) else { return };
     for entry in live.read_dir().into_iter().flatten().flatten() {
-        let (source, own) = (entry.path(), cwd.join(".agents").join(entry.file_name()));
-        let is_committed = own.read_dir().is_ok_and(|mut inside| inside.next().is_some());
-        if entry.file_type().is_ok_and(|kind| kind.is_dir())
-            && entry.file_name() != "skills"
-            && !is_committed
-            && files.shows(&source)
-            && own.strip_prefix(workspace).is_ok_and(|inside| make_folder(workspace, inside))
-        {
-            let writable = files.view(&source).is_writable();
-            files.set(own, View::Replaced { source, writable });
+        let is_agents =
+            entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry.file_name() != "skills";
+        if is_agents && make_folder(workspace, inside) {
+            // Whatever the worktree has there already stays.
+            let _ = Dir::open_ambient_dir(workspace, ambient_authority())
+                .and_then(|top| top.symlink_contents(entry.path(), inside.join(entry.file_name())));
         }
     }
 }

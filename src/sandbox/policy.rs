@@ -35,6 +35,8 @@ pub(super) enum Connection {
 pub(super) struct Files {
     views: BTreeMap<PathBuf, View>,
     workspace: Option<PathBuf>,
+    /// The paths, from the workspace, that a rule protects or that may hold secrets.
+    pub protected: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]

@@ -80,6 +80,9 @@ fn search(
     let mut pending = vec![(start.to_owned(), None)];
     for _ in 0..limit {
         let Some((path, inherited)) = pending.pop() else { break };
+        if is_installed_or_built(&path) {
+            continue;
+        }
         let mut restriction = restriction_of(&path);
         if restriction != Some(Restriction::Unreadable) && holds_project_files(&path) {
             match path.read_dir() {
@@ -94,15 +97,19 @@ fn search(
     }
 }
 
-/// Whether a path is a real folder that holds something else than history, dependencies or build
-/// output. Those are large, and a rule such as `Read(*.pem)` would break them. They are known by
-/// name, because a command could put a marker file into any folder.
+/// Whether a path is a real folder, and not git's.
 fn holds_project_files(path: &Path) -> bool {
-    let is_generated = match path.file_name().and_then(|name| name.to_str()) {
-        Some(".git" | "node_modules" | ".tox") => true,
+    !path.ends_with(".git") && path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// Whether a folder holds dependencies or build output. Those are large, and a rule such as
+/// `Read(*.pem)` or `Read(node_modules/**)` would break every build. They are known by name, because
+/// a command could put a marker file into any folder.
+fn is_installed_or_built(path: &Path) -> bool {
+    match path.file_name().and_then(|name| name.to_str()) {
+        Some("node_modules" | ".tox") => path.is_dir(),
         Some(".venv" | "venv") => path.join("pyvenv.cfg").exists(),
         Some("target") => path.join("CACHEDIR.TAG").exists(),
         _ => false,
-    };
-    !is_generated && path.symlink_metadata().is_ok_and(|found| found.is_dir())
+    }
 }

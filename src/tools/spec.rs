@@ -83,9 +83,7 @@ impl Tool {
                  Use it to build, test and run git; to read, search or change files, use the file \
                  tools if you have them. Every call starts afresh in the working folder, with no \
                  terminal and no input, so pass flags that avoid prompts and watch modes. \
-                 Background processes are ended when the command returns. Unless a command is \
-                 plainly read-only or already allowed, it waits for the operator's permission; \
-                 variables, substitutions and redirects into files nearly always do."
+                 Background processes are ended when the command returns."
             }
             Self::WebFetch => {
                 "Fetches a web page or a text file over HTTP, and gives it as text. Each host \

@@ -51,12 +51,15 @@ impl Toolbox {
 
     /// What the agent should know about the limits on its commands.
     pub fn shell_notices(&self) -> Vec<String> {
-        let read_only = match self.scope.sandbox.iter().any(Sandbox::replaces_asking) {
-            true => bash::CHANGES_ARE_DROPPED,
-            false => bash::READ_ONLY,
+        let is_isolated = self.scope.sandbox.iter().any(Sandbox::replaces_asking);
+        let permission = match (self.scope.limit.read_only, is_isolated) {
+            (true, true) => bash::CHANGES_ARE_DROPPED,
+            (true, false) => bash::READ_ONLY,
+            (false, true) => bash::RUNS_UNASKED,
+            (false, false) => bash::MAY_ASK,
         };
-        let read_only = self.scope.limit.read_only.then(|| read_only.to_owned());
-        read_only.into_iter().chain(self.scope.sandbox.as_ref().and_then(Sandbox::notice)).collect()
+        let sandbox = self.scope.sandbox.as_ref().and_then(Sandbox::notice);
+        [permission.to_owned()].into_iter().chain(sandbox).collect()
     }
 
     /// Judges a call by the files as they are now, so prepare each just before it is to run.

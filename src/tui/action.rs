@@ -13,6 +13,7 @@ pub enum Scope {
     Reading,
     Move,
     Leaving,
+    Setup,
     App,
 }
 
@@ -29,6 +30,7 @@ impl Scope {
             Self::Reading => "Reading",
             Self::Move => "Moving",
             Self::Leaving => "Leaving a run at work",
+            Self::Setup => "Proposed workspace settings",
             Self::App => "Anywhere",
         }
     }
@@ -154,6 +156,9 @@ actions! {
     Leaving {
         Detach "detach" "d" "" "Let the run go on in the background",
     }
+    Setup {
+        EditSetup "edit_setup" "e" "" "Edit the settings before they are tried",
+    }
     App {
         NextPane "next_pane" "tab" "pane" "Go to the next pane",
         PreviousPane "previous_pane" "backtab" "" "Go to the previous pane",
@@ -166,6 +171,7 @@ actions! {
         Mouse "mouse" "" "" "Switch the mouse on or off",
         Stats "stats" "" "" "See how all runs went, and what they cost",
         Sandbox "sandbox" "" "" "See what keeps commands from your files and keys",
+        Setup "setup" "" "" "Work out how to install and test the project",
         Warnings "warnings" "" "" "Read what is wrong with agent, skill and team files",
         Suspend "suspend" "ctrl-z" "" "Suspend to the shell",
         Quit "quit" "q ctrl-c" "" "Quit",

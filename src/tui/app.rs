@@ -9,6 +9,7 @@ use futures::FutureExt as _;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::cockpit::Cockpit;
 use super::dialog::Dialog;
@@ -87,6 +88,8 @@ pub struct App {
     pub jobs: FuturesUnordered<Job>,
     /// What the operator has to wait for.
     pub busy: Option<String>,
+    /// Set if they can end that wait.
+    pub cancel_busy: Option<CancellationToken>,
     pub errands: VecDeque<Errand>,
     /// Until the run that the command line asked for has begun, its failure is the command's.
     pub on_behalf_of_cli: bool,
@@ -120,6 +123,7 @@ impl App {
             submitted: None,
             jobs: FuturesUnordered::new(),
             busy: None,
+            cancel_busy: None,
             errands: VecDeque::new(),
             on_behalf_of_cli: false,
             refusal: None,
@@ -162,6 +166,11 @@ impl App {
     pub fn warn(&mut self, text: impl Display) {
         let until = Some(Instant::now() + 2 * TOAST);
         self.toast = Some(Toast { tone: Tone::Warning, text: text.to_string(), until });
+    }
+
+    /// Stays until it is replaced, or until a key is pressed.
+    pub fn pin(&mut self, text: impl Display) {
+        self.toast = Some(Toast { tone: Tone::Accent, text: text.to_string(), until: None });
     }
 
     pub fn complain(&mut self, text: impl Display) {
@@ -251,6 +260,7 @@ impl App {
     }
 
     pub fn wind_down(&mut self, parting: Parting) {
+        self.cancel_busy.iter().for_each(CancellationToken::cancel);
         if self.exit == Exit::No {
             self.exit = Exit::Soon(parting);
         }

@@ -68,6 +68,9 @@ impl App {
         let answers = action.is_some_and(|it| is_answer(it) && self.obstacle(it).is_none());
         match (action, self.dialogs.last_mut()) {
             (Some(Action::Suspend), _) => self.errands.push_back(Errand::Suspend),
+            (Some(Action::Back | Action::Quit), None) if let Some(wait) = &self.cancel_busy => {
+                wait.cancel();
+            }
             (Some(Action::Quit), None) if self.busy.is_some() => self.ask_to_quit(),
             _ if self.busy.is_some() => {}
             (Some(action), Some(_)) => self.on_dialog_action(action),
@@ -200,6 +203,7 @@ impl App {
             Action::Mouse => self.switch_mouse(),
             Action::Stats => self.show_stats(),
             Action::Sandbox => self.show_sandbox(),
+            Action::Setup => self.settle_trust(None, |app| app.set_up_project(|_| {})),
             Action::Warnings => self.show_warnings(),
             Action::Suspend => self.errands.push_back(Errand::Suspend),
             Action::Quit => self.ask_to_quit(),

@@ -138,6 +138,7 @@ fn overlap(a: Scope, b: Scope) -> bool {
         Text => !matches!(b, Text | Home | App),
         Home => !matches!(b, Text | Home | Move | App),
         Leaving => !matches!(b, Leaving | Ask | Move | App),
+        Setup => !matches!(b, Setup | Ask | Move | App),
         Diff | Files => b != a && matches!(b, Diff | Files | Step),
         _ => false,
     };

@@ -76,6 +76,13 @@ impl Slot {
         for path in self.record.copied.iter().chain(self.record.setup_output.untracked()) {
             excludes.extend(format!("/{}\n", globset::escape(path)).bytes());
         }
+        // The sandbox leads from these to the live folders.
+        let project = globset::escape(
+            &Path::new("/").join(&self.repo.project.prefix).join("").to_string_lossy(),
+        );
+        let live =
+            format!("{project}.harness/blackboard\n{project}.agents/*\n!{project}.agents/skills\n");
+        excludes.extend(live.bytes());
         let file = root.join(file);
         disk::remove(&file)?;
         disk::make_parent(&file)?;

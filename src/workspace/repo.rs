@@ -29,6 +29,8 @@ pub struct Repo {
     pub(super) copies: Arc<Globs>,
     /// The untracked files that one check may leave for the next.
     pub(super) caches: Arc<Globs>,
+    /// The lines of `workspace.ignore`.
+    ignored: Arc<str>,
     /// Where our own folder is in the project, in the odd case that it is.
     own_path: Option<Arc<Path>>,
 }
@@ -52,6 +54,7 @@ impl Repo {
             git: Git::private(&home.join("git")).into(),
             copies: Globs::new(&project, "copy", copy)?.into(),
             caches: Globs::new(&project, "cache", &[])?.into(),
+            ignored: "".into(),
             own_path: all.strip_prefix(&project.top).ok().map(Arc::from),
             home: home.into(),
             project: project.into(),
@@ -60,13 +63,22 @@ impl Repo {
             fs::create_dir_all(&folder).at(&folder)?;
         }
         repo.create()?;
-        repo.refresh_excludes()?;
+        if !repo.excludes().exists() {
+            repo.refresh_excludes()?;
+        }
         Ok(repo)
     }
 
     /// Lets checks keep the untracked files that these globs name.
     pub fn with_caches(self, globs: &[String]) -> Result<Self> {
         Ok(Self { caches: Globs::new(&self.project, "cache", globs)?.into(), ..self })
+    }
+
+    /// Has worktrees ignore more than the user's git does.
+    pub fn ignoring(self, rules: &[String]) -> Result<Self> {
+        let repo = Self { ignored: (rules.join("\n") + "\n").into(), ..self };
+        repo.refresh_excludes()?;
+        Ok(repo)
     }
 
     /// The folder that commits cover, and that every reported path is relative to.
@@ -125,7 +137,7 @@ impl Repo {
     }
 
     pub(super) fn refresh_excludes(&self) -> Result<()> {
-        let rules = self.project.excludes();
+        let rules = [&self.project.excludes(), self.ignored.as_bytes()].concat();
         if fs::read(self.excludes()).is_ok_and(|known| known == rules) {
             return Ok(());
         }

@@ -201,6 +201,7 @@ impl Slot {
             env.push((name.to_owned(), Some(value)));
         };
         set("HARNESS_SLOT", self.number.to_string());
+        set("HARNESS_CHECKOUT", self.repo.project.folder().display().to_string());
         set("COMPOSE_PROJECT_NAME", self.compose_project_name());
         set("PWD", self.repo.project.within(&self.index.folder).display().to_string());
         // If the agent deletes its `.git`, git must not find a repository further up.

@@ -17,6 +17,7 @@ mod projects;
 mod recovery;
 mod repairs;
 mod safety;
+mod setup;
 mod stored;
 mod story;
 mod token;

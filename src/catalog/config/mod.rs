@@ -46,8 +46,6 @@ pub struct Config {
     pub command_timeout: Option<Duration>,
     /// How many times a failing check may be sent back to an agent.
     pub check_retries: Option<usize>,
-    /// Globs of the untracked files that one check may leave for the next.
-    pub check_caches: Vec<String>,
     pub consensus: ConsensusConfig,
     pub hooks: HooksConfig,
     pub redis_url: Option<String>,
@@ -211,6 +209,36 @@ pub struct WorkspaceConfig {
     pub teardown: Option<String>,
     /// Globs of ignored files that a worktree needs.
     pub copy: Vec<String>,
+    /// Globs of the untracked files that one check may leave for the next.
+    pub cache: Vec<String>,
+    /// More ignore rules for worktrees, as in a `.gitignore` at the top of the repository.
+    pub ignore: Vec<String>,
+}
+
+impl WorkspaceConfig {
+    /// Each key with its value, if it has one.
+    fn entries(&self) -> [(&'static str, Option<toml_edit::Value>); 6] {
+        let Self { check, setup, teardown, copy, cache, ignore } = self;
+        let text = |text: &Option<String>| text.as_ref().map(Into::into);
+        let list = |list: &[String]| (!list.is_empty()).then(|| list.iter().collect());
+        [
+            ("setup", text(setup)),
+            ("check", text(check)),
+            ("teardown", text(teardown)),
+            ("copy", list(copy)),
+            ("cache", list(cache)),
+            ("ignore", list(ignore)),
+        ]
+    }
+}
+
+/// As the lines of a `[workspace]` table.
+impl std::fmt::Display for WorkspaceConfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let entries = self.entries().into_iter();
+        let lines = entries.filter_map(|(key, value)| Some(format!("{key} = {}", value?)));
+        f.write_str(&Vec::from_iter(lines).join("\n"))
+    }
 }
 
 /// Each path is absolute, or starts with `~/`.

@@ -30,8 +30,7 @@ pub fn allow_rule(places: &Places, rule: &str) -> Result<(), Problem> {
 
 /// Lets the commands of this project reach `host`.
 pub fn allow_host(places: &Places, host: &str) -> Result<(), Problem> {
-    let path = ["projects", project_key(places)?, "sandbox"];
-    edit(places, |root| append(root, &path, "hosts", host))
+    open_sandbox(places, "hosts", host.into())
 }
 
 /// Lets the commands of every project reach `host`.
@@ -39,16 +38,23 @@ pub fn allow_host_everywhere(places: &Places, host: &str) -> Result<(), Problem>
     edit(places, |root| append(root, &["sandbox"], "hosts", host))
 }
 
-/// Replaces the user's workspace settings for this project alone.
-pub fn workspace(places: &Places, workspace: &WorkspaceConfig) -> Result<(), Problem> {
+/// Adds an entry to one of the lists under `[sandbox]`, for this project alone.
+pub fn open_sandbox(places: &Places, key: &str, entry: Value) -> Result<(), Problem> {
+    let path = ["projects", project_key(places)?, "sandbox"];
+    edit(places, |root| append(root, &path, key, entry))
+}
+
+/// Saves, for this project alone, the workspace settings in which `new` differs from `old`. The
+/// others may come from the project's own config, and must go on following it.
+pub fn workspace(
+    places: &Places,
+    old: &WorkspaceConfig,
+    new: &WorkspaceConfig,
+) -> Result<(), Problem> {
     let path = ["projects", project_key(places)?, "workspace"];
-    let WorkspaceConfig { check, setup, teardown, copy } = workspace;
-    let values = [
-        ("check", check.as_ref().map(Value::from)),
-        ("setup", setup.as_ref().map(Value::from)),
-        ("teardown", teardown.as_ref().map(Value::from)),
-        ("copy", (!copy.is_empty()).then(|| copy.iter().collect())),
-    ];
+    let written = |value: &Option<Value>| value.as_ref().map(Value::to_string);
+    let pairs = old.entries().into_iter().zip(new.entries());
+    let values = pairs.filter(|(old, new)| written(&old.1) != written(&new.1)).map(|(_, new)| new);
     edit(places, |root| {
         for (key, value) in values {
             match value {
@@ -168,15 +174,19 @@ fn set(root: &mut Table, path: &[&str], key: &str, value: impl Into<Value>) -> O
     Some(())
 }
 
-/// Adds `text` to a list, unless it is there. The list may be written as its only item.
-fn append(root: &mut Table, path: &[&str], key: &str, text: &str) -> Option<()> {
-    let item = table(root, path)?.entry(key).or_insert(Array::new().into());
-    if let Some(only) = item.as_str() {
-        *item = Array::from_iter([only]).into();
+/// Adds `entry` to a list, unless it is there. The list may be written as its only item.
+fn append(root: &mut Table, path: &[&str], key: &str, entry: impl Into<Value>) -> Option<()> {
+    let (item, entry) =
+        (table(root, path)?.entry(key).or_insert(Array::new().into()), entry.into());
+    if let Some(only) = item.as_value().filter(|value| value.is_str() || value.is_integer()) {
+        *item = Array::from_iter([only.clone().decorated("", "")]).into();
     }
     let list = item.as_array_mut()?;
-    if !list.iter().any(|known| known.as_str() == Some(text)) {
-        list.push(text);
+    let is_same = |known: &Value| {
+        (known.as_str(), known.as_integer()) == (entry.as_str(), entry.as_integer())
+    };
+    if !list.iter().any(is_same) {
+        list.push(entry);
     }
     Some(())
 }

@@ -117,6 +117,7 @@ const WORKSPACE: Shape = Table(&[
     ("timeout", TIME),
     ("copy", GLOBS),
     ("cache", GLOBS),
+    ("ignore", GLOBS),
 ]);
 
 const SANDBOX: Shape = Table(&[

@@ -11,11 +11,13 @@ use crate::engine::{Brief, Change, News, Outcome};
 use crate::hub::order::AgentOrder;
 use crate::hub::prompt::{self, Surroundings};
 use crate::hub::site::Site;
-use crate::rules::{Grant, ToolLimit};
+use crate::rules::{Grant, Roots, Tool, ToolLimit};
 use crate::sandbox::{Sandbox, Workplace};
 use crate::store::memory::Memory;
+use crate::text::list;
 use crate::tools::{Clearance, Preparation, Scope, Toolbox};
 use crate::turn::{Access, Activity, Failure};
+use crate::workspace::ChangeKind;
 
 impl Attempt {
     pub(super) async fn converse(
@@ -28,6 +30,7 @@ impl Attempt {
         let mut around = Surroundings::default();
         if let Some(site) = site {
             around.seat = Some(site.seat.clone());
+            around.has_own_loopback = self.has_own_loopback();
             around.conflicts.clone_from(&site.conflicts);
             if self.order.access == Access::Write {
                 around.failed_setup = self.set_up(site).await?;
@@ -153,6 +156,35 @@ impl Attempt {
         format!("It couldn't be read: {cause}")
     }
 
+    /// The sandbox can protect only the files that exist, so a command can add one that a rule covers.
+    async fn note_restricted_additions(&self, site: Arc<Site>, change: &Change) -> Result<()> {
+        let mut rules = [self.crew.rules.denied(), self.crew.rules.asked()].concat();
+        rules.retain(|rule| {
+            rule.is_about_paths()
+                && [Tool::Read, Tool::Edit, Tool::Write].iter().any(|it| rule.is_for(*it))
+        });
+        if rules.is_empty() {
+            return Ok(());
+        }
+        let Change { before, after, .. } = change.clone();
+        let find = move || {
+            let roots = Roots::new(&site.root, &site.seat.folder, site.repo.top());
+            let files = site.repo.changes(&before, &after)?.into_iter();
+            let covered = files.filter(|file| file.kind == ChangeKind::Added).filter_map(|file| {
+                let rule =
+                    rules.iter().find(|it| it.covers_path(&site.root.join(&file.path), &roots))?;
+                Some(format!("{} (`{rule}`)", file.path))
+            });
+            Ok(Vec::from_iter(covered))
+        };
+        let added = blocking(find).await?;
+        if !added.is_empty() {
+            let notice = format!("this step added files that a rule covers: {}", list(&added));
+            self.tell(News::Notice(notice)).await;
+        }
+        Ok(())
+    }
+
     pub(super) async fn changes_of(
         &self,
         agent: &AgentOrder,
@@ -163,7 +195,10 @@ impl Attempt {
         }
         let in_worktree = site.worktree.is_some();
         let mut left_out = site.left_out();
-        let change = self.record(site).await?;
+        let change = self.record(site.clone()).await?;
+        if agent.may_write && in_worktree {
+            self.note_restricted_additions(site, &change).await?;
+        }
         left_out.retain(|file| !change.files.contains(file));
         if !left_out.is_empty() {
             let files = left_out.join(", ");

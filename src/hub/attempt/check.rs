@@ -74,6 +74,18 @@ impl CheckRequest {
         })
     }
 
+    /// For a check that belongs to no run.
+    pub fn baseline(command: &str) -> Self {
+        Self {
+            command: command.to_owned(),
+            base: None,
+            is_baseline: true,
+            is_current: true,
+            side_effects: BTreeSet::new(),
+            passes: Vec::new(),
+        }
+    }
+
     /// Why the run should stop now, if the check's program is missing on the untouched tree. A
     /// script of the project may be missing only because the task is to write it.
     fn cannot_start(&self, result: &CommandResult) -> Option<String> {

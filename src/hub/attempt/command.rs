@@ -23,11 +23,11 @@ pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const UNAVAILABLE: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
 
 /// How a command ended that was not cancelled.
-pub(super) struct CommandResult {
+pub(in crate::hub) struct CommandResult {
     /// The folder's files when the command started, which is after the set-up.
     pub before: Commit,
     /// Both ends of what it printed, for the journal.
-    output: String,
+    pub output: String,
     /// What it printed, up to about a megabyte.
     pub printed: String,
     pub error: Option<String>,
@@ -141,8 +141,10 @@ impl Attempt {
         let Ran { exit, output, .. } = ran;
         let obstacle = match (&exit, denial) {
             (Exit::Cancelled, _) => return Err(Failure::Cancelled),
+            (Exit::Failed(cause), _) => {
+                return Err(Failure::Setup(format!("`{command}`: {cause}")));
+            }
             (_, Some(cause)) => Some(Obstacle::SandboxDenied(cause)),
-            (Exit::Failed(_), None) => Some(Obstacle::CommandUnavailable),
             (_, None) => UNAVAILABLE.contains(&exit).then_some(Obstacle::CommandUnavailable),
         };
         let error = (!exit.success()).then(|| format!("`{command}`: {exit}"));
@@ -175,7 +177,7 @@ impl Attempt {
     ) -> Ran {
         let ran = shell::run(shell, self.link.cancel(), printed).await;
         for denial in &ran.denials {
-            self.link.notice(denial.to_string()).await;
+            self.link.denied(denial.clone()).await;
         }
         Ran { output: ran.explained(), ..ran }
     }

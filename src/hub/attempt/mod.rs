@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod command;
 mod setup;
+mod standalone;
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -14,7 +15,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::check::CheckRequest;
-pub(super) use self::command::COMMAND_TIMEOUT;
+pub(super) use self::command::{COMMAND_TIMEOUT, CommandResult};
+pub(super) use self::standalone::{CheckedTree, check_outside_run};
 use super::crew::Crew;
 use super::driver::Note;
 use super::order::{AgentOrder, Footing, Order, Work};
@@ -167,15 +169,18 @@ impl Attempt {
         })
     }
 
+    fn has_own_loopback(&self) -> bool {
+        self.crew.project.has_sandbox() && Protection::here().has_own_loopback()
+    }
+
     /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check
     /// never is, because its tests may expect the project's usual port.
     fn env(&self, site: Option<&Site>) -> Vec<Variable> {
         let worktree = site.and_then(|site| site.worktree.as_ref());
-        let has_own_loopback =
-            self.crew.project.has_sandbox() && Protection::here().has_own_loopback();
         let is_check = matches!(self.order.work, Work::Check(_) | Work::Gate { .. });
-        let port =
-            worktree.and_then(Worktree::port_variable).filter(|_| !has_own_loopback && !is_check);
+        let port = worktree
+            .and_then(Worktree::port_variable)
+            .filter(|_| !self.has_own_loopback() && !is_check);
         let own = worktree.map(Worktree::env).unwrap_or_default();
         own.into_iter().chain(port).chain(self.crew.secrets.withheld()).collect()
     }

@@ -19,7 +19,7 @@ const CLEAN_CHECKOUT: &str =
 pub(super) fn announcement(check: &str) -> String {
     format!(
         "The run passes only if this command does on the finished work. You may run it yourself, \
-         exactly as written.\n\n{}",
+         and as it is written here it never needs permission.\n\n{}",
         fenced("sh", check)
     )
 }

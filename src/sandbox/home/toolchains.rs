@@ -10,7 +10,7 @@ use super::locations::{TOOLCHAIN_VARIABLES, TOOLCHAINS};
 const SYSTEM_PROGRAMS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
 /// A folder with one of these in it is a toolchain and nothing else.
-const MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta", "go.env", "release", "lib/rustlib"];
+const MARKERS: &[&str] = &["conda-meta", "go.env", "release", "lib/rustlib"];
 
 /// What the programs in a `bin` folder need from beside it. The rest of that parent folder stays
 /// hidden, because many tools keep their login there.
@@ -67,6 +67,18 @@ fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
     }
     let prefix = programs.parent().filter(|prefix| programs.ends_with("bin") && *prefix != home);
     match prefix {
+        // A virtualenv, such as pipx makes, also needs the Python that it was made with.
+        Some(prefix) if prefix.join("pyvenv.cfg").exists() => {
+            let python = programs.join("python");
+            let real = python.canonicalize().ok().filter(|real| !real.starts_with(prefix));
+            let base = real
+                .as_deref()
+                .and_then(Path::parent)
+                .filter(|base| !base.with_file_name("pyvenv.cfg").exists());
+            let base = base.filter(|base| SYSTEM_PROGRAMS.iter().all(|it| *base != Path::new(it)));
+            let base = base.map(|base| installation(base, home)).unwrap_or_default();
+            [vec![prefix.to_owned(), python], base].concat()
+        }
         Some(prefix) if MARKERS.iter().any(|marker| prefix.join(marker).exists()) => {
             vec![prefix.to_owned()]
         }

@@ -35,9 +35,15 @@ pub struct Mount {
 
 #[derive(Serialize, Deserialize)]
 enum Content {
-    Bind { source: OsString, writable: bool },
-    EmptyFolder,
-    UnreadableFile,
+    Bind {
+        source: OsString,
+        writable: bool,
+    },
+    /// An empty folder or an unreadable file. `is_folder` decides only if nothing is there, since
+    /// an earlier mount may have put a folder where we see a file or nothing.
+    Hidden {
+        is_folder: bool,
+    },
     Link(OsString),
     SharedMemory,
     Terminals,
@@ -51,8 +57,7 @@ pub fn plan(files: &Files) -> Vec<Mount> {
         let bind =
             |source: &Path| Content::Bind { source: source.into(), writable: view.is_writable() };
         mounts.push(match view {
-            View::Hidden if path.is_dir() => mount(path, Content::EmptyFolder),
-            View::Hidden => mount(path, Content::UnreadableFile),
+            View::Hidden => mount(path, Content::Hidden { is_folder: path.is_dir() }),
             View::ReadOnly | View::Writable => mount(path, bind(path)),
             View::Replaced { source, .. } => mount(path, bind(source)),
             View::Link(target) => mount(path, Content::Link(target.into())),
@@ -73,7 +78,7 @@ pub fn writable(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
     let is_writable = |mount: &&Mount| match mount.content {
         Content::Bind { writable, .. } => writable,
         Content::SharedMemory | Content::Terminals => true,
-        Content::EmptyFolder | Content::UnreadableFile | Content::Link(_) => false,
+        Content::Hidden { .. } | Content::Link(_) => false,
     };
     mounts.iter().filter(is_writable).map(|mount| Path::new(&mount.target))
 }
@@ -88,7 +93,7 @@ pub fn apply(mounts: &[Mount]) -> io::Result<()> {
     let mut empty_folders = Vec::new();
     for (mount, source) in mounts.iter().zip(sources) {
         mount.attach(source).map_err(mount.failed())?;
-        if let Content::EmptyFolder = mount.content {
+        if matches!(mount.content, Content::Hidden { .. }) && Path::new(&mount.target).is_dir() {
             empty_folders.push(File::open(&mount.target)?);
         }
     }
@@ -109,7 +114,7 @@ impl Mount {
             Content::Bind { source, writable: true } => (source.as_ref(), 0),
             Content::Bind { source, writable: false } => (source.as_ref(), libc::MOUNT_ATTR_RDONLY),
             // Not even root can open a device on such a mount.
-            Content::UnreadableFile => {
+            Content::Hidden { .. } => {
                 (Path::new("/dev/null"), libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)
             }
             _ => return Ok(None),
@@ -139,14 +144,18 @@ impl Mount {
         };
         let make_parent = || target.parent().map(fs::create_dir_all).transpose();
         match (&self.content, source) {
-            (Content::EmptyFolder, _) => new_file_system("tmpfs", c"mode=755"),
+            (Content::Hidden { is_folder }, _)
+                if target.metadata().map_or(*is_folder, |it| it.is_dir()) =>
+            {
+                new_file_system("tmpfs", c"mode=755")
+            }
             (Content::SharedMemory, _) => new_file_system("tmpfs", c"mode=1777"),
             (Content::Terminals, _) => new_file_system("devpts", c"newinstance,ptmxmode=666"),
             (Content::Link(_), _) if target.symlink_metadata().is_ok() => Ok(()),
             (Content::Link(to), _) => make_parent().and_then(|_| symlink(to, target)),
-            (Content::UnreadableFile, _) if target.symlink_metadata().is_err() => Ok(()),
-            (Content::Bind { .. } | Content::UnreadableFile, None) => Ok(()),
-            (Content::Bind { .. } | Content::UnreadableFile, Some(source)) => {
+            (Content::Hidden { .. }, _) if target.symlink_metadata().is_err() => Ok(()),
+            (Content::Bind { .. } | Content::Hidden { .. }, None) => Ok(()),
+            (Content::Bind { .. } | Content::Hidden { .. }, Some(source)) => {
                 if FileType::from_raw_mode(fstat(&source)?.st_mode).is_dir() {
                     fs::create_dir_all(target)?;
                 } else if target.symlink_metadata().is_err() {

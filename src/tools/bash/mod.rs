@@ -34,6 +34,13 @@ pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands 
 pub(super) const CHANGES_ARE_DROPPED: &str = "You may run tests and any other command, but \
     whatever you change in the workspace is thrown away when your turn ends.";
 
+pub(super) const MAY_ASK: &str = "Unless a command is plainly read-only or already allowed, it \
+    waits for the operator's permission; variables, substitutions and redirects into files nearly \
+    always do.";
+
+pub(super) const RUNS_UNASKED: &str = "Commands need no permission, unless a rule holds them back \
+    or they name a file with secrets, so run your code and single tests freely.";
+
 const WANTS_MORE: &str = "it wants the ports, paths and variables that you have opened";
 
 const LINE_LIMIT: usize = 64_000;

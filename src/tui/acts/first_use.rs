@@ -1,6 +1,6 @@
 //! What has to be settled before a project's first run: trust, and how to run the project.
 
-use crate::catalog::{Problem, WorkspaceConfig, save};
+use crate::catalog::Problem;
 use crate::tui::app::App;
 use crate::tui::dialog::Confirm;
 
@@ -37,18 +37,9 @@ impl App {
 
     pub(super) fn settle_workspace(&mut self, then: impl FnOnce(&mut Self) + 'static) {
         let project = self.project.clone();
-        self.wait_for("Looking at the project", move || project.proposal(), |app, proposal| {
-            let Some(proposal) = proposal else { return then(app) };
-            let text = format!(
-                "Agents work in copies of the project. From its lockfiles, this would make it run there:\n\n{}\n\n\
-                 It is saved in your own config, for this project alone.",
-                settings(&proposal)
-            );
-            let answers = ["use them", "go on without"];
-            app.open(Confirm::unasked("Use these workspace settings?", &text, answers, move |app, agreed| match agreed {
-                true => app.save(save::workspace(&app.project.catalog.places, &proposal), then),
-                false => then(app),
-            }));
+        let is_due = move || project.proposal().is_some();
+        self.wait_for("Looking at the project", is_due, |app, is_due| {
+            if is_due { app.set_up_project(then) } else { then(app) }
         });
     }
 
@@ -76,12 +67,4 @@ impl App {
             },
         );
     }
-}
-
-fn settings(WorkspaceConfig { check, setup, teardown, copy }: &WorkspaceConfig) -> String {
-    let copy = (!copy.is_empty()).then(|| copy.join(", "));
-    let named = [("setup", setup), ("copy", &copy), ("check", check), ("teardown", teardown)];
-    let lines =
-        named.into_iter().filter_map(|(key, value)| Some(format!("  {key:<9}{}", value.as_ref()?)));
-    lines.collect::<Vec<_>>().join("\n")
 }

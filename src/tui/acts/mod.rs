@@ -15,6 +15,7 @@ mod reports;
 mod review;
 mod rewind;
 mod runs;
+mod setup;
 mod steer;
 
 pub use backends::payer;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::debug::reroutes;
 use crate::engine::{Command, Kind, Reroute, Run, Step, StepId};
-use crate::text::{count, headline};
+use crate::text::{command_headline, count};
 use crate::tui::app::App;
 use crate::tui::cockpit::Mode;
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
@@ -90,7 +90,9 @@ fn consequences(run: &Run, step: StepId) -> String {
             "Files go back, but not what these commands did outside the workspace:".to_owned(),
         );
         let listed = commands.iter().take(COMMANDS_LISTED);
-        lines.extend(listed.map(|(id, command)| format!("  {id}: {}", headline(command, 64))));
+        lines.extend(
+            listed.map(|(id, command)| format!("  {id}: {}", command_headline(command, 64))),
+        );
         if let more @ 1.. = commands.len().saturating_sub(COMMANDS_LISTED) {
             lines.push(format!("  and {more} more"));
         }

@@ -5,7 +5,8 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
 use super::{Dialog, columns, frame};
-use crate::tui::app::{App, Finish, Then};
+use crate::tui::action::Action;
+use crate::tui::app::{App, Then};
 use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::view::{Document, Look, Panel, Tone, put, reveal, wrap};
@@ -17,8 +18,9 @@ pub struct Confirm {
     pub(super) yes: &'static str,
     pub(super) no: &'static str,
     pub(super) guard: Guard,
-    then: Then<bool>,
-    pub(super) detach: Option<Finish>,
+    /// The action and the word of a third answer.
+    pub(super) third: Option<(Action, &'static str)>,
+    then: Then<Action>,
 }
 
 impl Confirm {
@@ -41,21 +43,32 @@ impl Confirm {
     pub fn unasked(
         title: impl Into<String>,
         text: &str,
-        [yes, no]: [&'static str; 2],
+        answers: [&'static str; 2],
         then: impl FnOnce(&mut App, bool) + 'static,
+    ) -> Self {
+        Self::unseen(title, text, answers, Box::new(|app, answer| then(app, answer == Action::Yes)))
+    }
+
+    /// The same, with a third answer. `then` gets the action that was chosen.
+    pub fn of_three(
+        title: impl Into<String>,
+        text: &str,
+        answers: [&'static str; 2],
+        third: (Action, &'static str),
+        then: impl FnOnce(&mut App, Action) + 'static,
+    ) -> Self {
+        Self { third: Some(third), ..Self::unseen(title, text, answers, Box::new(then)) }
+    }
+
+    fn unseen(
+        title: impl Into<String>,
+        text: &str,
+        [yes, no]: [&'static str; 2],
+        then: Then<Action>,
     ) -> Self {
         let lines: Vec<_> = reveal(text).lines().map(|line| Line::from(line.to_owned())).collect();
         let (title, body) = (title.into(), Document::lines(lines.clone()));
-        Self {
-            title,
-            lines,
-            body,
-            yes,
-            no,
-            guard: Guard::Unseen,
-            then: Box::new(then),
-            detach: None,
-        }
+        Self { title, lines, body, yes, no, guard: Guard::Unseen, then, third: None }
     }
 
     /// For a question whose own key and whose yes could both come from one word.
@@ -69,12 +82,25 @@ impl Confirm {
     }
 
     /// A third answer, for a question about leaving a run.
-    pub fn or_detach(self, then: impl FnOnce(&mut App) + 'static) -> Self {
-        Self { detach: Some(Box::new(then)), ..self }
+    pub fn or_detach(self, detach: impl FnOnce(&mut App) + 'static) -> Self {
+        let others = self.then;
+        let then = |app: &mut App, answer| {
+            if answer == Action::Detach { detach(app) } else { others(app, answer) }
+        };
+        Self { third: Some((Action::Detach, "detach")), then: Box::new(then), ..self }
     }
 
-    pub(super) fn answer(mut self, app: &mut App, agreed: bool) {
-        if self.guard.admit() { (self.then)(app, agreed) } else { app.open(self) }
+    /// A third answer does no harm, so it needn't wait for the guard.
+    pub(super) fn answer(mut self, app: &mut App, answer: Action) {
+        if self.is_third(answer) || self.guard.admit() {
+            (self.then)(app, answer)
+        } else {
+            app.open(self)
+        }
+    }
+
+    pub(super) fn is_third(&self, answer: Action) -> bool {
+        self.third.is_some_and(|(third, _)| third == answer)
     }
 
     pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, hints: &[Hint], look: &Look) {

@@ -31,8 +31,11 @@ pub enum Dialog {
 impl Dialog {
     pub fn scopes(&self) -> &'static [Scope] {
         match self {
-            Self::Confirm(Confirm { detach: Some(_), .. }) => {
+            Self::Confirm(confirm) if confirm.is_third(Action::Detach) => {
                 &[Scope::Leaving, Scope::Ask, Scope::Move, Scope::App]
+            }
+            Self::Confirm(confirm) if confirm.is_third(Action::EditSetup) => {
+                &[Scope::Setup, Scope::Ask, Scope::Move, Scope::App]
             }
             Self::Confirm(_) => &[Scope::Ask, Scope::Move, Scope::App],
             Self::Pick(_) | Self::Prompt(_) => &[Scope::Text, Scope::App],
@@ -54,8 +57,8 @@ impl Dialog {
 
     pub fn hints(&self, keymap: &Keymap) -> Vec<Hint> {
         let hints: &[(Action, &str)] = match self {
-            Self::Confirm(confirm) if confirm.detach.is_some() => {
-                &[(Action::Yes, confirm.yes), (Action::Detach, "detach"), (Action::No, confirm.no)]
+            Self::Confirm(Confirm { yes, no, third: Some(third), .. }) => {
+                &[(Action::Yes, yes), *third, (Action::No, no)]
             }
             Self::Confirm(confirm) => &[(Action::Yes, confirm.yes), (Action::No, confirm.no)],
             Self::Pick(_) => &[(Action::Submit, "choose"), (Action::Back, "cancel")],
@@ -123,10 +126,10 @@ impl App {
                 self.drafts.extend(prompt.draft());
             }
             (_, Action::Back | Action::Quit) | (Dialog::Read(_), Action::Help) => {}
-            (Dialog::Confirm(confirm), Action::Yes | Action::No) => {
-                confirm.answer(self, action == Action::Yes);
+            (Dialog::Confirm(confirm), Action::Yes | Action::No) => confirm.answer(self, action),
+            (Dialog::Confirm(confirm), _) if confirm.is_third(action) => {
+                confirm.answer(self, action)
             }
-            (Dialog::Confirm(Confirm { detach: Some(detach), .. }), Action::Detach) => detach(self),
             (Dialog::Pick(picker), Action::Submit) => picker.choose(self),
             (Dialog::Prompt(prompt), Action::Submit) => prompt.submit(self),
             (Dialog::Prompt(mut prompt), Action::Editor) if prompt.field.is_multiline() => {

@@ -123,7 +123,7 @@ fn settings_that_came_since_the_app_opened_are_shown_for_trust() {
     let mut app = rig.open(&[]);
     app.see("New task");
     rig.sandbox.write(".harness/config.toml", "[hooks]\non_end = \"touch ended\"");
-    app.press("Ship it\r").see("isn't trusted yet").press("\r").see("hooks.on_end");
+    app.press("Ship it\r").see("Trust this project's settings?").see("hooks.on_end");
     assert!(rig.callers().is_empty());
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Rig, SIZE, TASK, plan, writing};
 use crate::support::model::{Answer, Model, Request};
 use crate::support::sandbox::Sandbox;
-use crate::support::terminal::{DOWN, ENTER, TAB, Terminal, UP};
+use crate::support::terminal::{DOWN, ENTER, ESC, TAB, Terminal, UP};
 
 #[test]
 fn the_operator_steps_through_the_architects_delegations() {
@@ -216,4 +216,28 @@ fn only_a_team_that_reviews_starts_without_a_task() {
     app.see("New task").press(ENTER).see("Type what the team should do");
     app.press(TAB).press(UP).see("for critics").press(ENTER).press(ENTER).see("Looks fine.");
     assert!(rig.sent("lead").last_user_text().contains("+# Shop"));
+}
+
+#[test]
+fn proposed_settings_can_be_edited_and_are_proved_before_the_run_starts() {
+    let rig = Rig::new(|_, _| Answer::text("Nothing to do."));
+    rig.sandbox.write("greet.sh", "echo hello\n");
+    rig.sandbox.write("conductor.json", r#"{"scripts": {"setup": "sleep 1000"}}"#);
+    let mut app = rig.open(&[]);
+    app.see("New task").press("Ship it\r").see("sleep 1000").see("e edit").press("e");
+    app.see("try them").press("check\r").see("runs the tests").press("sh greet.sh\r");
+    app.see_no("runs the tests").press("try them\r").see("Running the set-up").press(ESC);
+    app.see("Nothing was saved.").press(ENTER).see("e edit").press("e");
+
+    app.see("try them").press("setup\r").see("installs the").press(&"\x7f".repeat(10)).press(ENTER);
+    app.see_no("installs the").press("check\r").see("runs the tests").press("true\r");
+    app.see_no("runs the tests").press("try them\r").see("passes even with a syntax error");
+    assert!(rig.callers().is_empty());
+    app.press("check\r").see("runs the tests").press(" && sh greet.sh\r");
+    app.see_no("runs the tests").press("try them\r").see("PASSED");
+    let saved = rig.sandbox.read(rig.sandbox.places().user_config());
+    assert!(
+        saved.contains("check = \"true && sh greet.sh\"") && !saved.contains("sleep"),
+        "{saved}"
+    );
 }

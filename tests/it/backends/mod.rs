@@ -115,7 +115,10 @@ impl Bench {
                         watcher(&activity);
                         shown.push(activity);
                     }
-                    Report::Command(..) | Report::Calling(_) | Report::Marker(_) => {}
+                    Report::Command(..)
+                    | Report::Denied(_)
+                    | Report::Calling(_)
+                    | Report::Marker(_) => {}
                     Report::Spent(usage) => spent.push(usage),
                     Report::Permission(permission, answer) => {
                         asked.push(permission);

@@ -37,11 +37,11 @@ fn rules_and_workspace_settings_are_for_this_project_alone() {
         copy: vec![".env".into()],
         ..Default::default()
     };
-    save::workspace(&places, &WorkspaceConfig { setup: Some("old".into()), ..Default::default() })
-        .unwrap();
+    let old = WorkspaceConfig { setup: Some("old".into()), ..Default::default() };
+    save::workspace(&places, &WorkspaceConfig::default(), &old).unwrap();
     for _ in 0..2 {
         save::allow_rule(&places, rule).unwrap();
-        save::workspace(&places, &workspace).unwrap();
+        save::workspace(&places, &old, &workspace).unwrap();
     }
     let config = load(&sandbox).config;
     assert_eq!(

@@ -44,7 +44,7 @@ fn a_check_that_was_failing_already_goes_back_once_and_the_agent_is_told() {
 fn a_failure_of_the_set_up_or_a_missing_program_goes_to_the_operator() {
     let cases = [
         ("setup = '! test -e made'\ncheck = 'true'", "Fix `workspace.setup`"),
-        ("check = 'no-such-test-runner'", "can't be found or started"),
+        ("check = './no-such-script'", "can't be found or started"),
     ];
     for (config, remedy) in cases {
         let stage = Stage::scripted(&["touch made"], &format!("[workspace]\n{config}"));

@@ -90,3 +90,25 @@ fn a_host_that_the_setup_contacts_is_open_to_later_commands() {
     yard.start(0, &[], &["curl -fsS http://mirror.test/"]);
     assert_eq!(yard.outputs(), ["served"]);
 }
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn the_setup_command_opens_what_the_check_needs_but_no_path_that_it_merely_names() {
+    let (yard, server) = (Yard::new(), Server::start());
+    yard.user.write("main.sh", "true\n");
+    let check = format!("sh main.sh && curl -sS http://127.0.0.1:{}", server.port);
+    yard.configure(&format!("[workspace]\ncheck = '{check}'"));
+    yard.user.exits(0, &["setup", "--yes"]);
+    let saved = || yard.user.read(yard.user.places().user_config());
+    assert!(saved().contains(&format!("ports = [{}]", server.port)), "{}", saved());
+
+    yard.user.write(yard.home("private/key"), "dummy");
+    yard.configure("[workspace]\ncheck = 'sh main.sh && cat ~/private/key'");
+    let ran = yard.user.exits(1, &["setup", "--yes"]);
+    assert!(ran.stderr.contains("may not read ~/private/key"), "{ran:#?}");
+    let mut terminal =
+        crate::support::terminal::Terminal::start(&yard.user.command(["setup"]), (200, 50));
+    terminal.see("Try them").press("y\r").see("read ~/private/key. Allow that").press("y\r");
+    assert_eq!(terminal.see("Proven").exit(), 0);
+    assert!(saved().contains("read = [\"~/private/key\"]"), "{}", saved());
+}

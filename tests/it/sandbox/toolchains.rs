@@ -15,6 +15,7 @@ const NETWORK_VARIABLES: &[&str] = &[
     "no_proxy",
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ];
 
@@ -122,4 +123,127 @@ fn cargo() {
     let code = "//! ```\n//! assert!(true);\n//! ```\n#[test]\nfn one() { assert_eq!(itoa::Buffer::new().format(1), \"1\") }";
     yard.user.write("src/lib.rs", code);
     installs_and_tests(&yard, "cargo fetch", "cargo add either", "cargo test", "test one ... ok");
+}
+
+/// `setup --yes` alone makes a harmless edit pass with a diff of one file, and a breaking one fail.
+#[track_caller]
+fn works_after_setup(yard: &Yard, tool: &str, source: &str) {
+    yard.configure_without_rules("[workspace]\ncheck_retries = 0");
+    let ran = yard.user.exits(0, &["setup", "--yes"]);
+    assert!(ran.stderr.contains(&format!("From {tool}:")), "{ran:#?}");
+    assert_eq!(ran.stderr.matches("From ").count(), 1, "{ran:#?}");
+    yard.start(0, &[], &["echo two >>notes.txt"]);
+    let changed = yard.user.exits(0, &["diff", "--json"]).json();
+    assert_eq!(changed.as_array().unwrap().len(), 1, "{changed:#}");
+    yard.start(4, &[], &[&format!("echo '(((' >>{source}")]);
+}
+
+/// A project that ignores nothing.
+fn project_of(files: &[(&str, &str)]) -> Yard {
+    let yard = yard_with_tools();
+    yard.user.write(".gitignore", "");
+    for (path, text) in files {
+        yard.user.write(path, text);
+    }
+    yard
+}
+
+/// Makes the lockfile as the user would have, and leaves nothing else.
+#[track_caller]
+fn lock(yard: &Yard, command: &str) {
+    let (product, mut shell) = (yard.user.command([""; 0]), Command::new("sh"));
+    shell.env_clear().envs(product.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.args([
+        "-c",
+        &format!("{command} && rm -rf node_modules lib/node_modules .venv .pdm-python"),
+    ]);
+    let output = shell.current_dir(yard.user.project()).output().unwrap();
+    assert!(output.status.success(), "{output:#?}");
+}
+
+#[test]
+#[ignore = "needs the network and package managers; .ci/run runs it"]
+fn setup_handles_workspaces_of_each_javascript_package_manager() {
+    let member = r#"{"name": "lib", "version": "1.0.0", "scripts": {"test": "node test.js"}, "dependencies": {"is-number": "7.0.0"}}"#;
+    for (tool, install) in
+        [("npm", "npm install"), ("pnpm", "pnpm install"), ("Yarn", "yarn"), ("Bun", "bun install")]
+    {
+        let yard = project_of(&[
+            ("package.json", r#"{"private": true, "workspaces": ["lib"]}"#),
+            ("pnpm-workspace.yaml", "packages: [lib]"),
+            ("lib/package.json", member),
+            ("lib/index.js", "module.exports = require('is-number')\n"),
+            ("lib/test.js", "require('assert')(require('./index.js')(1))\n"),
+        ]);
+        lock(&yard, install);
+        works_after_setup(&yard, tool, "lib/index.js");
+    }
+}
+
+#[test]
+#[ignore = "needs the network and package managers; .ci/run runs it"]
+fn setup_handles_each_python_tool() {
+    let project = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.10'\n";
+    let build = "[build-system]\nrequires = ['flit_core']\nbuild-backend = 'flit_core.buildapi'\n";
+    let extras = format!(
+        "{project}description = ''\noptional-dependencies.test = ['pytest', 'six']\n{build}"
+    );
+    let groups = format!(
+        "{project}description = ''\n[dependency-groups]\ntest = ['pytest', 'six']\n{build}"
+    );
+    let cases = [
+        ("pip", ("pyproject.toml", &*groups), "true"),
+        ("pip", ("requirements.txt", "six"), "true"),
+        ("uv", ("pyproject.toml", &extras), "uv lock"),
+        ("Poetry", ("pyproject.toml", &extras), "poetry lock"),
+        ("PDM", ("pyproject.toml", &extras), "pdm lock --group test"),
+    ];
+    for (tool, manifest, locking) in cases {
+        let test = ("tests/test_app.py", "import app, six\ndef test_one(): assert app.ONE == 1\n");
+        let yard = project_of(&[manifest, ("app/__init__.py", "ONE = 1\n"), test]);
+        lock(&yard, locking);
+        works_after_setup(&yard, tool, "app/__init__.py");
+    }
+}
+
+#[test]
+#[ignore = "needs the network and package managers; .ci/run runs it"]
+fn setup_handles_compiled_languages_and_ruby() {
+    let c = ("main.c", "int main(void) { return 0; }\n");
+    let cmake =
+        "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app main.c)\n";
+    let rake =
+        "require 'rake/testtask'\nRake::TestTask.new { |task| task.pattern = 'test/*.rb' }\n";
+    let cases: [(&str, &[(&str, &str)]); 4] = [
+        ("Make", &[c, ("Makefile", "app: main.c\n\tcc -o app main.c\n")]),
+        ("CMake", &[c, ("CMakeLists.txt", cmake)]),
+        ("Go", &[("app.go", "package app\n"), ("go.mod", "module app\n\ngo 1.19\n")]),
+        (
+            "Bundler",
+            &[
+                ("lib/app.rb", "ONE = 1\n"),
+                ("Gemfile", "gem 'rake'\n"),
+                ("Rakefile", rake),
+                ("test/one.rb", "require 'app'\nraise unless ONE == 1\n"),
+            ],
+        ),
+    ];
+    for (tool, files) in cases {
+        works_after_setup(&project_of(files), tool, files[0].0);
+    }
+}
+
+#[test]
+#[ignore = "needs the network and package managers; .ci/run runs it"]
+fn setup_opens_the_sibling_that_a_cargo_project_depends_on() {
+    let package = |name| format!("[package]\nname = '{name}'\nedition = '2021'\n");
+    let manifest = package("app") + "[dependencies]\nshared = { path = '../shared' }\n";
+    let yard = project_of(&[
+        ("Cargo.toml", &manifest),
+        ("src/lib.rs", "pub use shared::ONE;\n"),
+        ("../shared/Cargo.toml", &package("shared")),
+        ("../shared/src/lib.rs", "pub const ONE: u8 = 1;\n"),
+    ]);
+    works_after_setup(&yard, "Cargo", "src/lib.rs");
+    assert!(yard.user.read(yard.user.places().user_config()).contains("/shared\"]"));
 }

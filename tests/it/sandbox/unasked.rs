@@ -148,3 +148,68 @@ fn a_read_only_agent_runs_tests_and_its_changes_are_thrown_away() {
     assert_eq!(run(&["cat notes.txt"]), ["one"]);
     yard.user.exits(0, &["discard"]);
 }
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn a_denial_says_why_the_command_asked_and_which_file_is_protected() {
+    let yard = Yard::new();
+    for file in [".env", "config/prod.yml", "docs/a.md"] {
+        yard.user.write(file, "dummy\n");
+    }
+    yard.configure_without_rules(
+        "[permissions]\ndeny = ['Read(config/prod.yml)']\nask = ['Edit(docs/**)', 'Edit(migrations/**)']\n\
+         [workspace]\ncopy = ['.env']",
+    );
+    let commands = [
+        "cat .env",
+        "echo more >>$(echo doc)s/a.md",
+        "mv $(echo con)fig settings",
+        "mkdir $(echo migration)s && touch $(echo migration)s/1.sql",
+        "# ask-operator\ntouch more",
+    ];
+    let ran = yard.start(0, &[], &commands);
+    let told = ["`.env`", "It protects `docs", "It protects `config/prod.yml`"];
+    for (output, cause) in yard.outputs().iter().zip(told) {
+        assert!(output.contains(cause), "{output}");
+    }
+    assert!(ran.stderr.contains("added files that a rule covers: migrations/1.sql"), "{ran:#?}");
+    assert!(ran.stdout.contains("was denied Bash: touch more"), "{ran:#?}");
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn rules_for_folders_that_only_the_worktree_has_break_no_command() {
+    let yard = Yard::new();
+    yard.user.write("out", "a file here, and a folder in the worktree");
+    yard.user.write(".gitignore", "out\ngenerated\nnode_modules\n");
+    yard.configure_without_rules(
+        "[permissions]\ndeny = ['Read(generated/**)', 'Read(out/**)', 'Read(node_modules/**)']\n[workspace]\n\
+         setup = 'mkdir -p generated out node_modules && echo dummy | tee generated/a out/a node_modules/a'\n\
+         check = 'd=node_module; test -s ${d}s/a'",
+    );
+    yard.start(0, &[], &["touch made; ls $(echo generate)d; echo ran"]);
+    assert_eq!(yard.outputs(), ["ran"]);
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn git_can_clean_the_worktree_and_leaves_the_live_folders_alone() {
+    let yard = Yard::new();
+    yard.outside(BEGIN);
+    yard.user.write(".agents/reviewer/notes.md", "kept");
+    yard.configure_without_rules("");
+    let in_checkout = format!("cd {} && git clean -qfdx", yard.user.project().display());
+    let commands = [
+        "cat .agents/reviewer/notes.md; git status -s",
+        "touch new; echo two >>notes.txt; git stash -qu && git status -s && git stash pop -q",
+        "sh -c 'git \"clean\" -qfd'",
+        "git clean -qfdx",
+        &in_checkout,
+        "cat .agents/reviewer/notes.md",
+    ];
+    yard.start(0, &[], &commands);
+    assert_eq!(
+        yard.outputs(),
+        ["kept", "[no output]", "[no output]", "[no output]", "[no output]", "kept"]
+    );
+}

@@ -4,7 +4,8 @@ use super::*;
 
 /// The proposal as `setup | check`.
 fn proposed(files: &[(&str, &str)]) -> String {
-    let config = propose(&Project::plain(files).dir);
+    let config =
+        propose(&Project::plain(files).dir).into_iter().next().unwrap_or_default().workspace;
     format!("{} | {}", config.setup.unwrap_or_default(), config.check.unwrap_or_default())
 }
 
@@ -36,7 +37,7 @@ fn each_lockfile_gives_its_commands() {
     ]);
     assert!(
         pip.ends_with(
-            "pip install -r requirements.txt -r requirements-dev.txt | .venv/bin/python -m pytest"
+            "pip install -r requirements.txt -r requirements-dev.txt pytest | .venv/bin/python -m pytest"
         ),
         "{pip}"
     );
@@ -60,7 +61,7 @@ fn no_check_is_made_up() {
         proposed(&[("pyproject.toml", ""), ("uv.lock", "pytest"), (".venv/test_a.py", "")]),
         "uv sync --frozen | "
     );
-    assert_eq!(proposed(&[("go.mod", ""), ("package.json", "[")]), " | ");
+    assert_eq!(proposed(&[("Makefile", "docs:\n"), ("package.json", "[")]), " | ");
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn a_package_in_a_monorepo_uses_the_lockfile_above_and_copies_its_secrets() {
             ("node_modules/x/.env.x", ""),
         ],
     );
-    let config = propose(&web);
+    let config = propose(&web).remove(0).workspace;
     assert_eq!(config.check.as_deref(), Some("pnpm test"));
     assert_eq!(config.copy, ["**/.env", "**/.env.local"]);
 }

@@ -101,10 +101,7 @@ fn git_is_useful_in_a_worktree() {
     let project = Project::committed(&[("a", "1\n")]);
     let (repo, base) = project.start();
     let worktree = repo.checkout(&step(&repo, &base, "touch b"), "run/2", None).unwrap();
-    assert_eq!(
-        git(worktree.root(), "log --format=%s"),
-        "touch b\nUncommitted work when the run began\nusers-commit"
-    );
+    assert_eq!(git(worktree.root(), "log --format=%s"), "touch b\nusers-commit");
     assert_eq!(git(worktree.root(), "status --short"), "");
     write(worktree.root(), &[("a", "2\n"), ("c", "")]);
     assert_eq!(git(worktree.root(), "status --short"), " M a\n?? c");
@@ -117,7 +114,7 @@ fn nothing_that_an_agent_does_with_git_reaches_the_user_or_breaks_a_step() {
     let before = contents(&project.dir.join(".git"));
     let (repo, base) = project.start();
     for mischief in [
-        "git add -A; git commit -qm mine; git checkout -qb other; git branch -qD work; git gc -q --prune=now",
+        "git add -A; git commit -qm mine; git checkout -qb other; git branch -qD harness-work; git gc -q --prune=now",
         "git stash -q; git stash pop -q; git config core.bare true",
         "git update-index --assume-unchanged a; echo '*' > .git/info/exclude; touch .git/index.lock",
         "rm -rf .git",

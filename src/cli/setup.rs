@@ -1,0 +1,173 @@
+//! `setup`: works out how to install and test the project, proves it, and saves it.
+
+use std::io::{self, IsTerminal as _, Write as _};
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::{self, error::TryRecvError};
+use tokio_util::sync::CancellationToken;
+
+use super::runtime::{Signals, block_on};
+use super::{Error, Global, Kind, Result, agrees, note, print, short_path};
+use crate::catalog::WorkspaceConfig;
+use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
+use crate::hub::{Options, Project};
+
+/// How often the time of a wait is shown anew on a terminal.
+const TICK: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run the commands that are found, and take each offer that is needed, without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// The backend of the agent that looks for the commands, if detection fails
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+}
+
+pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
+    let project = global.project()?;
+    let operator = Operator {
+        yes,
+        // `--yes` never replaces a check that the user wrote.
+        may_ask_agent: !yes || project.catalog.config.workspace.check.is_none(),
+        has_problem: false,
+    };
+    let (conclusion, has_problem) = block_on(async {
+        let (events, received) = mpsc::unbounded_channel();
+        let (cancel, mut signals) = (CancellationToken::new(), Signals::new()?);
+        // Questions block on the terminal, so they get a thread of their own.
+        let operator = std::thread::spawn(move || operator.attend(received));
+        let options = Options { backend, ..Options::default() };
+        let mut procedure =
+            std::pin::pin!(setup::run(project.clone(), options, events, cancel.clone()));
+        let conclusion = tokio::select! {
+            conclusion = &mut procedure => conclusion?,
+            () = signals.next() => {
+                cancel.cancel();
+                return Ok((procedure.await?, false));
+            }
+        };
+        Ok((conclusion, operator.join().unwrap_or(true)))
+    })?;
+    conclude(&project, conclusion, has_problem)
+}
+
+fn conclude(project: &Project, conclusion: Conclusion, has_problem: bool) -> Result {
+    let catalog = &project.catalog;
+    let file = short_path(&catalog.places, catalog.places.user_config());
+    match conclusion {
+        Conclusion::Saved { is_proven } => {
+            let proven = if is_proven { "Proven" } else { "Not proven" };
+            let settings = indented(&catalog.reload()?.config.workspace);
+            print(format_args!("{proven}, and saved for this project in {file}:\n\n{settings}"))
+        }
+        Conclusion::NothingSaved if has_problem => Err(Error::failed("nothing was saved").hint(
+            "write `setup` and `check` under [workspace] in the config, and run `harness-tui setup` to prove them",
+        )),
+        Conclusion::NothingSaved => Err(Error::usage("nothing was run or saved")
+            .hint("if you agree to these commands, run `harness-tui setup --yes`")),
+        Conclusion::Cancelled => Err(Error::new(Kind::Interrupted, "nothing was saved")),
+    }
+}
+
+/// Shows the procedure's progress, and answers its questions.
+struct Operator {
+    yes: bool,
+    may_ask_agent: bool,
+    has_problem: bool,
+}
+
+impl Operator {
+    /// Returns whether any settings were found wanting.
+    fn attend(mut self, mut events: mpsc::UnboundedReceiver<Event>) -> bool {
+        let (mut wait, mut last_finding) = (None, String::new());
+        while let Some(event) = next_event(&mut events, wait.take()) {
+            match event {
+                Event::Started(what) if io::stderr().is_terminal() => wait = Some(what),
+                Event::Started(what) => note(what),
+                Event::Found(finding) => {
+                    note(format_args!("- {finding}"));
+                    last_finding = finding;
+                }
+                Event::Review(review, answer) => {
+                    let problem = review.problem.as_ref().filter(|it| **it != last_finding);
+                    problem.into_iter().for_each(|problem| note(format_args!("- {problem}")));
+                    let _ = answer.send(self.decide(review));
+                }
+                Event::Offer(offer, answer) => drop(answer.send(self.takes(&offer))),
+            }
+        }
+        self.has_problem
+    }
+
+    fn decide(&mut self, Review { proposal, problem, backend }: Review) -> Decision {
+        let settings = indented(&proposal.workspace);
+        if problem.is_none() {
+            note(format_args!("\nFrom {}:\n\n{settings}\n", proposal.source));
+            let question =
+                "Try them in a worktree? The set-up has your registry logins and the network.";
+            let runs_nothing = proposal.workspace.check.is_none();
+            let agreed = self.yes || runs_nothing || agrees(question);
+            return if agreed { Decision::Prove(proposal) } else { Decision::GiveUp };
+        }
+        self.has_problem = true;
+        match backend {
+            Some(backend) if self.may_ask_agent => {
+                let question = format!(
+                    "Have an agent on {backend} work it out from the README and the CI files, for at most ${AGENT_BUDGET_USD}?"
+                );
+                if self.yes || agrees(&question) {
+                    self.may_ask_agent = !self.yes;
+                    return Decision::AskAgent;
+                }
+            }
+            Some(_) => {}
+            None => note(
+                "With --backend NAME, an agent can work it out from the README and the CI files.",
+            ),
+        }
+        let is_empty = proposal.workspace == WorkspaceConfig::default();
+        if !self.yes && !is_empty && agrees(&format!("\n{settings}\n\nSave these all the same?")) {
+            return Decision::SaveUnproven(proposal);
+        }
+        Decision::GiveUp
+    }
+
+    fn takes(&self, Offer { opening, is_needed, is_risky }: &Offer) -> bool {
+        if !self.yes {
+            return agrees(&format!(
+                "The sandbox doesn't let commands {opening}. Allow that in this project?"
+            ));
+        }
+        let takes = *is_needed && !is_risky;
+        match takes {
+            true => note(format_args!("- commands may now {opening}")),
+            false => {
+                note(format_args!("- commands may not {opening}; without --yes, you are asked"))
+            }
+        }
+        takes
+    }
+}
+
+/// Waits for the next event, and meanwhile shows for what and for how long.
+fn next_event(events: &mut mpsc::UnboundedReceiver<Event>, wait: Option<String>) -> Option<Event> {
+    const CLEAR_LINE: &str = "\r\x1b[K";
+    let Some(what) = wait else { return events.blocking_recv() };
+    let since = Instant::now();
+    let event = loop {
+        match events.try_recv() {
+            Err(TryRecvError::Empty) => {}
+            received => break received.ok(),
+        }
+        let _ = write!(io::stderr(), "{CLEAR_LINE}{what} ({} s)", since.elapsed().as_secs());
+        std::thread::sleep(TICK);
+    };
+    let _ = write!(io::stderr(), "{CLEAR_LINE}");
+    event
+}
+
+pub(super) fn indented(workspace: &WorkspaceConfig) -> String {
+    Vec::from_iter(workspace.to_string().lines().map(|line| format!("  {line}"))).join("\n")
+}

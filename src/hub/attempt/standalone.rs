@@ -1,0 +1,63 @@
+//! Runs the set-up and the check exactly as a run does, but outside any run.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::check::CheckRequest;
+use super::command::CommandResult;
+use super::{Attempt, Result, blocking};
+use crate::backend::Link;
+use crate::engine::{StepId, Take};
+use crate::hub::crew::Crew;
+use crate::hub::order::{Footing, Order, Work};
+use crate::hub::site::{self, Arrival};
+use crate::turn::{Access, Commit, Failure};
+use crate::workspace::{FileChange, Leftovers};
+
+/// The files to run the check on.
+pub(in crate::hub) struct CheckedTree {
+    pub commit: Commit,
+    /// The snapshot of the user's files.
+    pub base: Commit,
+    /// If not, the set-up runs as it does after an agent's work, without the user's logins.
+    pub is_untouched: bool,
+}
+
+/// Returns how the check ended, and which files it changed.
+pub(in crate::hub) async fn check_outside_run(
+    crew: Arc<Crew>,
+    command: &str,
+    CheckedTree { commit, base, is_untouched }: CheckedTree,
+    link: Link,
+) -> Result<(CommandResult, Vec<FileChange>)> {
+    let parents = vec![commit];
+    let order = Arc::new(Order {
+        take: Take { step: StepId::from_index(0), take: 0 },
+        access: Access::Read,
+        footing: Footing::Worktree {
+            parents,
+            own: None,
+            slot: None,
+            base,
+            untouched: is_untouched,
+        },
+        work: Work::Check(CheckRequest::baseline(command)),
+        message: "Prove the workspace settings".to_owned(),
+        number: 1,
+        is_retry: false,
+        others_pages: Vec::new(),
+        own_pages: None,
+    });
+    // No hub listens.
+    let (notes, _) = mpsc::channel(1);
+    let attempt = Attempt { order, crew, site: Arc::default(), notes, link };
+    let (crew, order) = (attempt.crew.clone(), attempt.order.clone());
+    let Arrival::Site(site) = blocking(move || site::enter(&crew, &order)).await? else {
+        return Err(Failure::Setup("the project has no files to check".to_owned()));
+    };
+    let site = Arc::from(site);
+    let result = attempt.command(command, None, &site, Leftovers::Remove).await?;
+    let (before, after) = (result.before.clone(), attempt.record(site.clone()).await?.after);
+    Ok((result, blocking(move || Ok(site.repo.changes(&before, &after)?)).await?))
+}

@@ -1,0 +1,228 @@
+//! The dialogs of `setup`, which finds and proves the project's workspace settings.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::WorkspaceConfig;
+use crate::hub;
+use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
+use crate::text::{cut_middle, headline, visible};
+use crate::tui::action::Action;
+use crate::tui::app::{App, Finish, job};
+use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
+
+/// A setting that can be edited as one text.
+struct Field {
+    name: &'static str,
+    about: &'static str,
+    read: fn(&WorkspaceConfig) -> String,
+    write: fn(&mut WorkspaceConfig, Option<String>),
+}
+
+const FIELDS: [Field; 4] = [
+    Field {
+        name: "setup",
+        about: "The command that installs the dependencies in a fresh checkout.",
+        read: |settings| settings.setup.clone().unwrap_or_default(),
+        write: |settings, text| settings.setup = text,
+    },
+    Field {
+        name: "check",
+        about: "The command that runs the tests.",
+        read: |settings| settings.check.clone().unwrap_or_default(),
+        write: |settings, text| settings.check = text,
+    },
+    Field {
+        name: "copy",
+        about: "The ignored files that a worktree needs, with one glob on each line.",
+        read: |settings| settings.copy.join("\n"),
+        write: |settings, text| {
+            let lines = text.iter().flat_map(|text| text.lines()).map(str::trim);
+            settings.copy = lines.filter(|line| !line.is_empty()).map(str::to_owned).collect();
+        },
+    },
+    Field {
+        name: "teardown",
+        about: "The command that runs in a worktree before it is removed.",
+        read: |settings| settings.teardown.clone().unwrap_or_default(),
+        write: |settings, text| settings.teardown = text,
+    },
+];
+
+/// The procedure under way. If its dialog is closed, this is dropped, which ends it.
+struct Setup {
+    events: mpsc::UnboundedReceiver<Event>,
+    task: JoinHandle<hub::Result<Conclusion>>,
+    cancel: CancellationToken,
+    /// What the current proof has established so far.
+    findings: Vec<String>,
+    then: Finish,
+}
+
+/// A review that waits for the operator.
+struct OpenReview {
+    setup: Setup,
+    review: Review,
+    answer: oneshot::Sender<Decision>,
+}
+
+type SharedReview = Rc<Cell<Option<OpenReview>>>;
+
+impl App {
+    /// Calls `then` unless the operator cancels.
+    pub fn set_up_project(&mut self, then: impl FnOnce(&mut Self) + 'static) {
+        let ((sender, events), cancel) = (mpsc::unbounded_channel(), CancellationToken::new());
+        let (project, options) = (self.project.clone(), self.options.clone());
+        let task = tokio::spawn(setup::run(project, options, sender, cancel.clone()));
+        let setup = Setup { events, task, cancel, findings: Vec::new(), then: Box::new(then) };
+        self.follow_setup(setup, "Looking at the project".to_owned());
+    }
+
+    fn follow_setup(&mut self, mut setup: Setup, doing: String) {
+        self.busy = Some(format!("{doing} ({} cancels)", self.keymap.label(Action::Back)));
+        self.cancel_busy = Some(setup.cancel.clone());
+        if !setup.findings.is_empty() {
+            self.pin(setup.findings.join("\n"));
+        }
+        let next = async move {
+            match setup.events.recv().await {
+                Some(event) => Ok((event, setup)),
+                None => Err((setup.task.await, setup.findings, setup.then)),
+            }
+        };
+        self.jobs.push(job(next, |app, next| {
+            (app.busy, app.cancel_busy, app.toast) = (None, None, None);
+            match next {
+                Ok((event, setup)) => app.on_setup_event(event, setup, doing),
+                Err((Ok(Ok(Conclusion::Saved { .. })), findings, then)) => {
+                    app.save(Ok(()), move |app| {
+                        app.say(
+                            [vec!["The settings are saved.".to_owned()], findings]
+                                .concat()
+                                .join("\n"),
+                        );
+                        then(app);
+                    })
+                }
+                Err((Ok(Ok(Conclusion::NothingSaved)), _, then)) => then(app),
+                Err((Ok(Ok(Conclusion::Cancelled)), ..)) => app.say("Nothing was saved."),
+                Err((Ok(Err(error)), ..)) => app.complain(error),
+                Err((Err(panic), ..)) => app.complain(panic),
+            }
+        }));
+    }
+
+    fn on_setup_event(&mut self, event: Event, mut setup: Setup, doing: String) {
+        match event {
+            Event::Started(doing) => self.follow_setup(setup, doing),
+            Event::Found(finding) => {
+                setup.findings.push(format!("- {}", headline(&finding, 300)));
+                self.follow_setup(setup, doing);
+            }
+            Event::Review(review, answer) if review.problem.is_some() => {
+                self.edit_settings(OpenReview { setup, review, answer });
+            }
+            Event::Review(review, answer) => {
+                self.confirm_settings(OpenReview { setup, review, answer })
+            }
+            Event::Offer(Offer { opening, is_needed, .. }, answer) => {
+                let need = if is_needed { "seems to need that" } else { "passes without it" };
+                let text = format!("The sandbox doesn't let commands {opening}. The check {need}.");
+                let title = "Allow that in this project?";
+                self.open(Confirm::unasked(
+                    title,
+                    &text,
+                    ["allow", "keep it closed"],
+                    |app, agreed| {
+                        let _ = answer.send(agreed);
+                        app.follow_setup(setup, doing);
+                    },
+                ));
+            }
+        }
+    }
+
+    fn confirm_settings(&mut self, open: OpenReview) {
+        let proposal = &open.review.proposal;
+        let earlier = open.setup.findings.last().map(|it| format!("{it}\n\n")).unwrap_or_default();
+        let text = format!(
+            "{earlier}Agents work in copies of the project. From {}, this would make it run there:\n\n{}\n\n\
+             They are tried in a worktree, where the set-up has your registry logins and the network. \
+             If they work, they are saved in your own config, for this project alone.",
+            proposal.source, proposal.workspace
+        );
+        let then = |app: &mut Self, answer| match answer {
+            Action::Yes => app.decide(open, |review| Decision::Prove(review.proposal)),
+            Action::EditSetup => app.edit_settings(open),
+            _ => app.decide(open, |_| Decision::GiveUp),
+        };
+        let answers = ["try them", "go on without"];
+        let confirm = Confirm::of_three(
+            "Use these workspace settings?",
+            &text,
+            answers,
+            (Action::EditSetup, "edit"),
+            then,
+        );
+        self.open(confirm);
+    }
+
+    fn edit_settings(&mut self, open: OpenReview) {
+        let review = open.review.clone();
+        self.list_settings(review, Rc::new(Cell::new(Some(open))));
+    }
+
+    /// `review` is as edited so far. The item that decides takes `open`.
+    fn list_settings(&mut self, review: Review, open: SharedReview) {
+        let mut items = Vec::from_iter(FIELDS.iter().map(|field| {
+            let value = headline(&(field.read)(&review.proposal.workspace).replace('\n', " "), 200);
+            let (review, open) = (review.clone(), open.clone());
+            Item::new(field.name, value, |app| app.edit_field(field, review, open))
+        }));
+        let mut add = |name, about: &str, decide: fn(Review) -> Decision| {
+            let (review, open) = (review.clone(), open.clone());
+            items.push(Item::new(name, about, move |app| {
+                if let Some(open) = open.take() {
+                    app.decide(OpenReview { review, ..open }, decide);
+                }
+            }));
+        };
+        add("try them", "In a worktree, and save them if they work", |it| {
+            Decision::Prove(it.proposal)
+        });
+        if let Some(backend) = &review.backend {
+            let about = format!(
+                "It reads the README and CI files, on {backend}, for at most ${AGENT_BUDGET_USD}"
+            );
+            add("ask an agent", &about, |_| Decision::AskAgent);
+        }
+        add("save untried", "As they are", |it| Decision::SaveUnproven(it.proposal));
+        add("go on without", "Save nothing", |_| Decision::GiveUp);
+        let problem = cut_middle(review.problem.as_deref().unwrap_or_default(), 600);
+        self.open(Picker::new("Workspace settings", items).note(visible(&problem)));
+    }
+
+    /// The list stays underneath, so that closing the text box leads back to it.
+    fn edit_field(&mut self, field: &'static Field, mut review: Review, open: SharedReview) {
+        self.list_settings(review.clone(), open.clone());
+        let text = (field.read)(&review.proposal.workspace);
+        let prompt = Prompt::lines(field.name, "keep", move |app, text| {
+            let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+            (field.write)(&mut review.proposal.workspace, text);
+            app.dialogs.pop();
+            app.list_settings(review, open);
+        });
+        self.open(prompt.note(field.about).text(&text).check(|_| Ok(())));
+    }
+
+    fn decide(&mut self, open: OpenReview, decide: fn(Review) -> Decision) {
+        let OpenReview { mut setup, review, answer } = open;
+        let _ = answer.send(decide(review));
+        setup.findings.clear();
+        self.follow_setup(setup, "Working".to_owned());
+    }
+}

@@ -1,0 +1,110 @@
+//! Reads what the user has already written to prepare the worktrees of other tools.
+
+use std::path::{Path, PathBuf};
+
+use ignore::WalkBuilder;
+use ignore::gitignore::GitignoreBuilder;
+use serde_json::Value;
+
+use super::files::{ProjectFiles, THIRD_PARTY};
+use crate::workspace::git::{self, Git};
+
+/// The variables that those tools give their scripts, each with our value for it.
+const VARIABLES: [(&str, &str); 7] = [
+    ("CODEX_SOURCE_TREE_PATH", "$HARNESS_CHECKOUT"),
+    ("CODEX_WORKTREE_PATH", "$PWD"),
+    ("CONDUCTOR_PORT", "$HARNESS_PORT"),
+    ("CONDUCTOR_ROOT_PATH", "$HARNESS_CHECKOUT"),
+    ("CONDUCTOR_WORKSPACE_NAME", "$COMPOSE_PROJECT_NAME"),
+    ("CONDUCTOR_WORKSPACE_PATH", "$PWD"),
+    ("ROOT_WORKTREE_PATH", "$HARNESS_CHECKOUT"),
+];
+
+/// Another tool's commands for a new worktree, and for one that is about to be removed.
+pub struct Scripts {
+    /// The file that they come from.
+    pub file: &'static str,
+    pub setup: String,
+    pub teardown: Option<String>,
+}
+
+pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
+    let from_keys = |file, setup, teardown| {
+        let settings = files.parse(file);
+        let script =
+            |key| settings.pointer(key)?.as_str().map(str::trim).filter(|it| !it.is_empty());
+        let teardown = script(teardown).map(|it| with_variables(it, files));
+        Some(Scripts { file, setup: with_variables(script(setup)?, files), teardown })
+    };
+    from_keys(".codex/environments/environment.toml", "/setup/script", "/cleanup/script")
+        .or_else(|| from_keys(".conductor/settings.toml", "/scripts/setup", "/scripts/archive"))
+        .or_else(|| from_keys("conductor.json", "/scripts/setup", "/scripts/archive"))
+        .or_else(|| cursor(files))
+}
+
+fn cursor(files: &ProjectFiles) -> Option<Scripts> {
+    let file = ".cursor/worktrees.json";
+    let settings = files.parse(file);
+    let setup = match settings.get("setup-worktree-unix").or(settings.get("setup-worktree"))? {
+        Value::String(script) => {
+            format!("bash {}", shlex::try_quote(&format!(".cursor/{script}")).ok()?)
+        }
+        commands => {
+            let commands = commands.as_array()?.iter().filter_map(Value::as_str);
+            commands.map(str::to_owned).reduce(|all, next| format!("{all} && {next}"))?
+        }
+    };
+    Some(Scripts { file, setup: with_variables(&setup, files), teardown: None })
+}
+
+/// Defines the variables that the script, or a file that it names, uses.
+fn with_variables(script: &str, files: &ProjectFiles) -> String {
+    let words = shlex::split(script).unwrap_or_default();
+    let text: String = words.iter().filter_map(|word| files.read(word)).collect();
+    let used = VARIABLES.iter().filter(|(name, _)| script.contains(name) || text.contains(name));
+    let exports: String =
+        used.map(|(name, value)| format!("export {name}=\"{value}\"; ")).collect();
+    exports + script
+}
+
+/// The files and folders that `.worktreeinclude` names and that git ignores, as globs.
+pub fn included_files(files: &ProjectFiles) -> Vec<String> {
+    let Some(text) = files.read(".worktreeinclude") else { return Vec::new() };
+    let mut rules = GitignoreBuilder::new(&files.folder);
+    for line in text.lines() {
+        // A rule that can't be read is skipped, as git skips it.
+        let _ = rules.add_line(None, line);
+    }
+    let Ok(rules) = rules.build() else { return Vec::new() };
+    let is_named = |path: &Path| rules.matched_path_or_any_parents(path, path.is_dir()).is_ignore();
+
+    let (mut named, mut folders) = (Vec::<PathBuf>::new(), vec![files.folder.clone()]);
+    while let Some(folder) = folders.pop() {
+        let mut walk = WalkBuilder::new(folder);
+        for entry in walk.standard_filters(false).max_depth(Some(1)).build().flatten().skip(1) {
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            let is_skipped = name == ".git" || THIRD_PARTY.contains(&&*name);
+            if name != ".git" && is_named(path) && (!is_folder || is_ignored(files, path)) {
+                named.extend(path.strip_prefix(&files.folder).map(Path::to_owned));
+            } else if is_folder && !is_skipped {
+                folders.push(path.to_owned());
+            }
+        }
+    }
+    let mut globs: Vec<_> =
+        git::names(ignored(files, &named)).iter().map(|path| globset::escape(path)).collect();
+    globs.sort();
+    globs
+}
+
+fn is_ignored(files: &ProjectFiles, path: &Path) -> bool {
+    !ignored(files, &[path.to_owned()]).is_empty()
+}
+
+/// Those of the paths that git ignores.
+fn ignored(files: &ProjectFiles, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let git = Git::users(&files.folder);
+    let answer = git.call(["check-ignore", "-z", "--stdin"]).input_paths(paths).answer();
+    answer.map(|(_, output)| git::fields(&output).map(git::path).collect()).unwrap_or_default()
+}
