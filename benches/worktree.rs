@@ -114,7 +114,7 @@ impl Bench {
             })?;
         }
         self.write("project/package0/module0/file0.txt", "changed\n")?;
-        self.write("review.toml", "reviews = true\n[[stage]]\nagent = 'explore-hypothesizer'\n")?;
+        self.write("review.toml", "input = 'diff'\n[[stage]]\nagent = 'explore-hypothesizer'\n")?;
         compare("review of one line, until its first model call", "diff", ROUNDS, || {
             Ok((self.run(&["--team", "../review.toml"])?[0], self.git(&["diff"])?))
         })

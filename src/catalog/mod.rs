@@ -52,6 +52,9 @@ use roster::Roster;
 use shelf::Shelf;
 use source::Source;
 
+/// The team that looks for a project's set-up and check. It is in no list.
+pub const SETUP_TEAM: &str = "find-setup";
+
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
     pub places: Places,
@@ -177,8 +180,9 @@ impl Catalog {
     }
 
     /// The teams that can run, by name.
+    /// The teams that a user can give a task to.
     pub fn teams(&self) -> Vec<&TeamFile> {
-        self.teams.values().flatten().collect()
+        self.teams.values().flatten().filter(|file| file.team.name != SETUP_TEAM).collect()
     }
 
     pub fn skills(&self) -> Vec<Arc<Skill>> {

@@ -6,7 +6,7 @@ use super::headless::{self, Part};
 use super::options::{Front, Session, Setup};
 use super::runtime::{Signals, block_on};
 use super::steer::order;
-use super::{Error, Global, Result, note, print, print_json};
+use super::{Error, Global, Kind, Result, note, print, print_json};
 use crate::engine::{Command, Pace};
 use crate::hub::{self, Client, NewRun, Options, Presence, Project, Start, Task, background};
 use crate::reply::Rating;
@@ -68,10 +68,27 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
             client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
             return leave(&client, front);
         }
-        let signals = Signals::new()?;
-        headless::follow(project, hub::start(project, new)?, Part::Starts, signals, front.json)
-            .await
+        let mut signals = Signals::new()?;
+        let client = begin(project.clone(), new, &mut signals).await?;
+        headless::follow(project, client, Part::Starts, signals, front.json).await
     })
+}
+
+/// Starts the run. Its snapshot can take long, so that is said, and a signal ends the wait.
+async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<Client> {
+    let mut starting = tokio::task::spawn_blocking(move || hub::start(&project, new));
+    let started = match tokio::time::timeout(hub::PATIENCE, &mut starting).await {
+        Ok(started) => started,
+        Err(_) => {
+            note("taking a snapshot of the project");
+            tokio::select! {
+                biased;
+                started = starting => started,
+                () = signals.next() => return Err(Error::new(Kind::Interrupted, "no step had begun")),
+            }
+        }
+    };
+    Ok(started.map_err(|panic| hub::Error::Thread(panic.into()))??)
 }
 
 pub fn resume(project: &Project, run: RunId, session: Session) -> Result {

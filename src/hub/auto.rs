@@ -1,6 +1,6 @@
 //! `--team auto`: a short run of its own, whose result is the choice of a team.
 
-use super::{Error, NewRun, Options, Project, Result, Start, Task, setup, start};
+use super::{Error, NewRun, Options, Project, Result, Start, Task, start};
 use crate::catalog::{Owes, Team};
 use crate::engine::{Pace, Stop};
 use crate::text::headline;
@@ -60,5 +60,5 @@ pub(super) fn offer_choices(project: &Project, team: &mut Team) -> String {
 
 fn candidates(project: &Project) -> Vec<&Team> {
     let teams = project.catalog.teams().into_iter().map(|file| &file.team);
-    teams.filter(|team| ![AUTO, setup::TEAM].contains(&&*team.name)).collect()
+    teams.filter(|team| team.name != AUTO).collect()
 }

@@ -48,6 +48,7 @@ mod wire;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +72,9 @@ use crate::catalog::{Catalog, Places, Problem, Problems, save};
 use crate::engine::UnfoldableEvent;
 use crate::store::{self, Journal, Layout, Relocation, RunId};
 use crate::workspace::{self, Repo};
+
+/// The operator is told about a wait that lasts longer than this.
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A project, with the catalog that was loaded for it. Clones are cheap.
 #[derive(Clone)]

@@ -69,6 +69,9 @@ impl Git {
             .with("GIT_ATTR_NOSYSTEM", "1")
             .set("core.attributesFile", "/dev/null")
             .set("core.excludesFile", "/dev/null")
+            .set("core.untrackedCache", "false")
+            // A checkout uses every core.
+            .set("checkout.workers", "0")
             .with_our_identity()
     }
 

@@ -26,6 +26,21 @@ pub struct Index {
     pub folder: PathBuf,
 }
 
+/// How an index compares with its folder.
+pub struct Scan {
+    known: BTreeSet<PathBuf>,
+    /// The entries whose files may have changed.
+    changed: Vec<PathBuf>,
+    gone: Vec<PathBuf>,
+}
+
+impl Scan {
+    /// Those of `paths` that it hasn't seen as files.
+    pub fn unseen(&self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+        paths.difference(&self.known).chain(&self.gone).cloned().collect()
+    }
+}
+
 impl Index {
     pub fn new(git: &Git, file: PathBuf, folder: &Path) -> Self {
         let git = git.clone().working_in(folder).with("GIT_INDEX_FILE", &file);
@@ -68,24 +83,42 @@ impl Index {
     /// Git gives up, or dies of SIGBUS, if a file shrinks while git reads it. It also reads recently
     /// modified files again whenever it writes the index. So after a failure this starts afresh,
     /// and keeps git away from the files that may be changing.
-    pub fn mirror(&self, wanted: &BTreeSet<PathBuf>) -> Result<(String, BTreeSet<PathBuf>)> {
-        let attempt = |is_careful| {
-            let unreadable = self.update_to(wanted, is_careful)?;
+    pub fn mirror(
+        &self,
+        wanted: &BTreeSet<PathBuf>,
+        scan: Result<Scan>,
+    ) -> Result<(String, BTreeSet<PathBuf>)> {
+        let attempt = |scan: Result<Scan>, is_careful| {
+            let unreadable = self.update_to(wanted, scan?, is_careful)?;
             Ok((self.tree()?, unreadable))
         };
+        let afresh = |_| self.clear().and_then(|()| attempt(self.scan(), true));
         // A file can also begin to change during the careful attempt, so that one is repeated.
-        self.or_afresh(attempt).or_else(|_| self.clear().and_then(|()| attempt(true)))
+        attempt(scan, false).or_else(afresh).or_else(afresh)
     }
 
-    fn update_to(&self, wanted: &BTreeSet<PathBuf>, is_careful: bool) -> Result<BTreeSet<PathBuf>> {
+    pub fn scan(&self) -> Result<Scan> {
+        let (known, stale) = disk::side_by_side(|| self.paths(), || self.stale());
+        let (changed, gone) = stale?;
+        Ok(Scan { known: known?, changed, gone })
+    }
+
+    fn update_to(
+        &self,
+        wanted: &BTreeSet<PathBuf>,
+        Scan { known, mut changed, mut gone }: Scan,
+        is_careful: bool,
+    ) -> Result<BTreeSet<PathBuf>> {
         // Git keeps the old entry of a file in a folder that it may not enter, and only warns.
-        let mut closed: HashSet<_> = wanted.iter().filter_map(|path| path.parent()).collect();
+        let mut closed: Vec<_> = wanted.iter().filter_map(|path| path.parent()).collect();
+        closed.dedup_by_key(|folder| folder.as_os_str());
         closed.retain(|folder| is_denied(self.folder.join(folder).join(".").metadata()));
-        let is_closed = |path: &&PathBuf| path.parent().is_some_and(|it| closed.contains(it));
+        let closed = HashSet::<_>::from_iter(closed);
+        let is_closed = |path: &&PathBuf| {
+            !closed.is_empty() && path.parent().is_some_and(|it| closed.contains(it))
+        };
         let mut unreadable: BTreeSet<_> = wanted.iter().filter(is_closed).cloned().collect();
 
-        let known = self.paths()?;
-        let (mut changed, mut gone) = self.stale()?;
         changed.retain(|path| wanted.contains(path));
         gone.extend(known.difference(wanted).chain(&unreadable).cloned());
         let is_file = |path: &&PathBuf| {

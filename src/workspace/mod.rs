@@ -13,7 +13,7 @@
 //! - A file that can't be read is left out of a snapshot and named, and is never taken for deleted. In a worktree it
 //!   is an error.
 //! - A commit is on disk, and held by a ref of its run, before it is handed out.
-//! - The private repository has its own copy of every file in its commits and borrows nothing, so no `git gc`, rebase
+//! - The private repository has its own copy of every file in its commits and depends on no other, so no `git gc`, rebase
 //!   or deleted `.git` of the user's can hurt a run. Their history is lent only to the `git log` in a worktree.
 //! - Commits and worktrees hold the exact bytes of the user's files: no line endings are converted and no filter runs.
 //!   So LFS files are their contents, and submodules and nested repositories are plain folders. The user's filters
@@ -72,6 +72,7 @@ mod proof;
 mod repo;
 mod review;
 mod sandboxing;
+mod seed;
 mod setup_output;
 mod siblings;
 mod slot;

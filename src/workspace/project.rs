@@ -110,41 +110,58 @@ impl Project {
     }
 
     /// The tracked files, and the untracked ones that aren't ignored and that `admit` accepts.
+    /// A submodule or a nested repository is one entry, until [`Project::expand`] lists it.
     pub fn files(&self, excludes: &Path, admit: &dyn Fn(&Path) -> bool) -> Result<Listing> {
-        let mut listing = Listing::default();
         if self.git().is_some() {
-            self.list_repository(Path::new(""), admit, &mut listing)?;
-        } else {
-            self.list_folder(excludes, admit, &mut listing)?;
+            return self.list_repository(Path::new(""), admit);
         }
+        let mut listing = Listing::default();
+        self.list_folder(excludes, admit, &mut listing)?;
         listing.files.retain(|path| !self.is_run_time(path));
         listing.unreadable.retain(|path| admit(path));
         Ok(listing)
     }
 
-    /// Submodules and nested repositories are listed by their own rules, as plain files.
-    fn list_repository(
+    /// Replaces those of the `candidates` that are repositories by their files, as their own rules
+    /// list them.
+    pub fn expand(
         &self,
-        at: &Path,
-        admit: &dyn Fn(&Path) -> bool,
         listing: &mut Listing,
+        mut candidates: Vec<PathBuf>,
+        admit: &dyn Fn(&Path) -> bool,
     ) -> Result<()> {
-        let folder = self.top.join(at);
-        let git = Git::users(&folder).with("GIT_DIR", folder.join(".git")).working_in(&folder);
-        let tracked = git.call(["ls-files", "-z", "--cached"]).paths()?;
-        let untracked = git.call(["ls-files", "-z", "--others", "--exclude-standard"]);
-        let (untracked, unreadable) = untracked.paths_and_unreadable_folders()?;
-        listing.unreadable.extend(unreadable.iter().map(|path| at.join(path)));
-        let untracked = untracked.iter().map(|path| at.join(path)).filter(|path| admit(path));
-        for path in tracked.iter().map(|path| at.join(path)).chain(untracked) {
+        while let Some(path) = candidates.pop() {
             let inner = self.top.join(&path).join(".git");
-            if !inner.exists() || disk::look(&self.top, &path).is_none_or(|found| !found.is_dir()) {
-                listing.files.insert(path);
-            } else if !is_linked_worktree(&inner) {
-                self.list_repository(&path, admit, listing)?;
+            let is_repository =
+                inner.exists() && disk::look(&self.top, &path).is_some_and(|it| it.is_dir());
+            if is_repository && listing.files.remove(&path) && !is_linked_worktree(&inner) {
+                let Listing { files, unreadable } = self.list_repository(&path, admit)?;
+                candidates.extend(files.iter().cloned());
+                listing.files.extend(files);
+                listing.unreadable.extend(unreadable);
             }
         }
         Ok(())
+    }
+
+    fn list_repository(&self, at: &Path, admit: &dyn Fn(&Path) -> bool) -> Result<Listing> {
+        let folder = self.top.join(at);
+        let git = Git::users(&folder).with("GIT_DIR", folder.join(".git")).working_in(&folder);
+        let (tracked, untracked) = disk::side_by_side(
+            || git.call(["ls-files", "-z", "--cached"]).paths(),
+            || {
+                git.call(["ls-files", "-z", "--others", "--exclude-standard"])
+                    .paths_and_unreadable_folders()
+            },
+        );
+        let (untracked, unreadable) = untracked?;
+        let admitted =
+            |paths: Vec<PathBuf>| paths.into_iter().map(|it| at.join(it)).filter(|it| admit(it));
+        let files = tracked?.into_iter().map(|path| at.join(path)).chain(admitted(untracked));
+        Ok(Listing {
+            files: files.filter(|path| !self.is_run_time(path)).collect(),
+            unreadable: admitted(unreadable).collect(),
+        })
     }
 
     fn list_folder(

@@ -1,5 +1,6 @@
 //! What a review needs of the user's history.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::ErrorKind;
@@ -120,7 +121,12 @@ impl Repo {
         if let (Some(users), Some(head)) =
             (self.project.git(), since.and_then(|origin| origin.head))
         {
-            let mut files = users.call(["diff-index", "--name-only", "-z", &head, "--"]).paths()?;
+            let folders =
+                [".agents", ".harness"].map(|it| git::literal(self.project.prefix.join(it)));
+            let mut files = users
+                .call(["diff-index", "--name-only", "-z", &head, "--"])
+                .args(folders)
+                .paths()?;
             files.retain(|file| self.project.is_run_time(file) && is_wanted(file));
             for files in files.chunks(200) {
                 let diff = users.call(["diff-index", "--text", "--patch", &head, "--"]);
@@ -136,10 +142,11 @@ impl Repo {
     /// Under `core.fileMode=false`, every file also gets its mode from the index.
     fn as_git_would_commit(&self, base: &str, snapshot: &str) -> Result<String> {
         let index = self.project.user_index()?;
-        let (committed, mut files) = (self.entries(base)?, self.entries(snapshot)?);
+        let mut missing = Delta::between(&self.git, base, snapshot)?;
+        missing.retain(|delta| delta.after.is_none());
+        let missing = BTreeSet::from_iter(missing.into_iter().map(|delta| delta.path));
         let is_unread = |path: &Path| {
-            committed.contains_key(path)
-                && !files.contains_key(path)
+            missing.contains(path)
                 && fs::File::open(self.top().join(path))
                     .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         };
@@ -151,6 +158,7 @@ impl Repo {
             .collect();
         let mut edits = self.import_tracked(&index, &from_index)?;
         if !self.project.trusts_file_modes() {
+            let mut files = self.entries(snapshot)?;
             files.retain(|path, entry| entry.mode.is_regular() && !edits.contains_key(path));
             for (path, entry) in files {
                 let tracked = index.get(&path).map(|file| file.entry.mode);

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Lock};
@@ -19,6 +19,9 @@ use crate::turn::Commit;
 
 /// A record of the changes that killed trials left, each as the commits before and after.
 pub const CUT_OFF: &str = "cut-off.json";
+
+/// For this long after a lease has ended clean, nobody has edited the worktree by hand.
+const RECENT: SignedDuration = SignedDuration::from_millis(500);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
@@ -51,6 +54,9 @@ pub struct Tenant {
     /// The latest commit of the worktree.
     pub head: Commit,
     pub parked: bool,
+    /// When the lease ended, if nothing had run in the worktree since `head` was made.
+    #[serde(default)]
+    pub ended_clean: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -185,7 +191,13 @@ impl Slot {
         // Someone who clears out the state folder doesn't mean to delete every file of the project.
         let is_there = self.index.folder.exists();
         if is_there {
-            let rescued = self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit;
+            let is_recent = |time| {
+                (SignedDuration::ZERO..RECENT).contains(&Timestamp::now().duration_since(time))
+            };
+            let rescued = match tenant.ended_clean.take() {
+                Some(time) if is_recent(time) => tenant.head.clone(),
+                _ => self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit,
+            };
             if self.record.purpose == Some(Purpose::Trials) && rescued != tenant.head {
                 let record = self.repo.record(&tenant.owner, CUT_OFF);
                 let mut changes: Vec<(Commit, Commit)> = disk::load(&record)?;

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
+use super::delta::{Delta, Mode};
 use super::disk::{self, Lock};
 use super::error::{At, Error, Result, list};
 use super::git::{self, Git};
-use super::index::Index;
+use super::index::{Index, Scan};
 use super::project::Listing;
 use super::repo::{Repo, Saved};
 use super::user_git::fetch_missing_blobs;
@@ -61,7 +62,10 @@ impl Repo {
 
     /// The same for a run in place, which can overwrite ignored files and so records those too.
     pub fn snapshot_in_place(&self, keep: &str) -> Result<Commit> {
-        let listing = self.project.files(&self.excludes(), &|path| self.admits(path))?;
+        let admit = |path: &Path| self.admits(path);
+        let mut listing = self.project.files(&self.excludes(), &admit)?;
+        let candidates = Vec::from_iter(listing.files.iter().cloned());
+        self.project.expand(&mut listing, candidates, &admit)?;
         self.snapshot_with(&self.ignored_files(&listing), keep)
     }
 
@@ -93,16 +97,47 @@ impl Repo {
     pub fn resolve(&self, user_ref: &str, keep: &str) -> Result<Commit> {
         let head = self.users_commit(user_ref)?;
         let _writing = self.writing()?;
-        let (_scratch, index) = self.scratch_index(&self.git)?;
-        self.export(Path::new(""), &head, &index.folder)?;
+        let tree = match self.derive_tree(&head) {
+            Ok(Some(tree)) => tree,
+            Ok(None) | Err(_) => {
+                let (_scratch, index) = self.scratch_index(&self.git)?;
+                self.export(Path::new(""), &head, &index.folder)?;
+                self.read_export(index)?
+            }
+        };
+        self.first_commit(&tree, &format!("Start from {user_ref}"), Some(head), keep)
+    }
+
+    fn read_export(&self, index: Index) -> Result<String> {
         let mut files = all_files(&index.folder)?;
         files.retain(|path| !self.project.is_run_time(path));
-        self.first_commit(
-            &read_all(index, files)?.tree,
-            &format!("Start from {user_ref}"),
-            Some(head),
-            keep,
-        )
+        Ok(read_all(index, files)?.tree)
+    }
+
+    /// The same tree as a checkout of the user's commit gives, made from the latest reading of the
+    /// project and only the files that differ from that. Returns `None` if that could be wrong,
+    /// because a submodule or the rules for converting files are among them.
+    fn derive_tree(&self, commit: &str) -> Result<Option<String>> {
+        let (latest, turn) = (self.project_index(), self.project_turn()?);
+        let Some(borrowing) = self.borrowing_git().filter(|_| latest.file.exists()) else {
+            return Ok(None);
+        };
+        let tree = latest.tree()?;
+        drop(turn);
+        let mut deltas = Delta::between(&borrowing, &tree, commit)?;
+        deltas.retain(|delta| !self.project.is_run_time(&delta.path));
+        let is_special =
+            |it: &Delta| it.after == Some(Mode::Submodule) || it.path.ends_with(".gitattributes");
+        if deltas.iter().any(is_special) {
+            return Ok(None);
+        }
+        let (_scratch, index) = self.scratch_index(&self.git)?;
+        let written = deltas.iter().filter(|delta| delta.after.is_some());
+        let written: Vec<_> = written.map(|delta| delta.path.clone()).collect();
+        self.export_files(self.top(), commit, &index.folder, Some(written))?;
+        let exported = self.entries(&self.read_export(index)?)?;
+        let edits = deltas.into_iter().map(|it| (it.path.clone(), exported.get(&it.path).cloned()));
+        self.edit_tree(&tree, &edits.collect()).map(Some)
     }
 
     pub(super) fn users_commit(&self, user_ref: &str) -> Result<String> {
@@ -199,12 +234,26 @@ impl Repo {
     /// The caller must hold the project's lock.
     pub(super) fn read_project(&self, known: &BTreeSet<PathBuf>) -> Result<Reading> {
         self.refresh_excludes()?;
-        let mut listing = self.project.files(&self.excludes(), &|path| self.admits(path))?;
+        let (index, admit) = (self.project_index(), |path: &Path| self.admits(path));
+        self.seed(&index);
+        let (scan, listing) =
+            disk::side_by_side(|| index.scan(), || self.project.files(&self.excludes(), &admit));
+        let mut listing = listing?;
+        let candidates = match &scan {
+            Ok(scan) => scan.unseen(&listing.files),
+            Err(_) => Vec::from_iter(listing.files.iter().cloned()),
+        };
+        self.project.expand(&mut listing, candidates, &admit)?;
         if !known.is_subset(&listing.files) {
             listing.files.extend(known.iter().cloned());
             drop_other_spellings(self.top(), &mut listing.files);
         }
-        read(Index::new(&self.git, self.home.join("index"), self.top()), listing)
+        read(index, listing, scan)
+    }
+
+    /// The index of the latest reading of the project.
+    fn project_index(&self) -> Index {
+        Index::new(&self.git, self.home.join("index"), self.top())
     }
 
     pub(super) fn read_folder(&self, dir: &Path) -> Result<Reading> {
@@ -238,18 +287,7 @@ impl Repo {
     /// Checks out a commit of the repository at `at`, and of the submodules that the user has, under `root`.
     pub(super) fn export(&self, at: &Path, commit: &str, root: &Path) -> Result<()> {
         let (source, target) = (self.top().join(at), root.join(at));
-        fs::create_dir_all(&target).at(&target)?;
-        let scratch = self.scratch()?;
-        let git = Git::users(&source).with("GIT_DIR", source.join(".git"));
-        let index = Index::new(&git, scratch.path().join("index"), &target);
-        index.read(commit).map_err(|error| {
-            Error::Refused(format!(
-                "{error}. Fetch {commit} into {}, or leave out --base",
-                source.display()
-            ))
-        })?;
-        fetch_missing_blobs(&git, commit, |_| true)?;
-        index.export(index.paths()?)?;
+        let git = self.export_files(&source, commit, &target, None)?;
         for (path, commit) in submodules(&git, commit)? {
             if source.join(&path).join(".git").exists() {
                 self.export(&at.join(path), &commit, root)?;
@@ -257,17 +295,48 @@ impl Repo {
         }
         Ok(())
     }
+
+    /// Checks out `only` these files of a commit of the repository at `source`, or else all of them.
+    fn export_files(
+        &self,
+        source: &Path,
+        commit: &str,
+        target: &Path,
+        only: Option<Vec<PathBuf>>,
+    ) -> Result<Git> {
+        fs::create_dir_all(target).at(target)?;
+        let scratch = self.scratch()?;
+        let git = Git::users(source).with("GIT_DIR", source.join(".git"));
+        let index = Index::new(&git, scratch.path().join("index"), target);
+        index.read(commit).map_err(|error| {
+            Error::Refused(format!(
+                "{error}. Fetch {commit} into {}, or leave out --base",
+                source.display()
+            ))
+        })?;
+        fetch_missing_blobs(&git, commit, |_| true)?;
+        match only {
+            Some(paths) => index.export(paths)?,
+            None => index.export(index.paths()?)?,
+        }
+        Ok(git)
+    }
 }
 
-fn read(index: Index, Listing { files, mut unreadable }: Listing) -> Result<Reading> {
-    let (tree, left_out) = index.mirror(&files)?;
+fn read(
+    index: Index,
+    Listing { files, mut unreadable }: Listing,
+    scan: Result<Scan>,
+) -> Result<Reading> {
+    let (tree, left_out) = index.mirror(&files, scan)?;
     unreadable.extend(left_out);
     Ok(Reading { folder: index.folder, tree, unreadable })
 }
 
 /// Reads `files`, and fails unless every one of them can be read.
 fn read_all(index: Index, files: BTreeSet<PathBuf>) -> Result<Reading> {
-    let reading = read(index, Listing { files, ..Listing::default() })?;
+    let scan = index.scan();
+    let reading = read(index, Listing { files, ..Listing::default() }, scan)?;
     reading.require_readable(&reading.unreadable)?;
     Ok(reading)
 }

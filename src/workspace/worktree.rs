@@ -185,6 +185,7 @@ impl Slot {
             start,
             head: commit.clone(),
             parked: false,
+            ended_clean: None,
         });
         self.store()?;
         Ok(self)
@@ -403,6 +404,12 @@ impl Worktree {
             slot.update_tenant(|tenant| tenant.head = saved.commit.clone())?;
         }
         Ok(saved)
+    }
+
+    /// Notes that nothing will run here after the last commit, which saves a step that follows at once
+    /// from searching for unfinished work.
+    pub fn end_clean(&self) -> Result<()> {
+        self.locked().update_tenant(|tenant| tenant.ended_clean = Some(Timestamp::now()))
     }
 
     /// Ends the lease, but reserves the slot as it is for its owner, across processes, until `Repo::reclaim`.

@@ -17,7 +17,7 @@ use crate::store::memory::Memory;
 use crate::text::list;
 use crate::tools::{Clearance, Preparation, Scope, Toolbox};
 use crate::turn::{Access, Activity, Failure};
-use crate::workspace::ChangeKind;
+use crate::workspace::{ChangeKind, Worktree};
 
 impl Attempt {
     pub(super) async fn converse(
@@ -197,7 +197,8 @@ impl Attempt {
         let mut left_out = site.left_out();
         let change = self.record(site.clone()).await?;
         if agent.may_write && in_worktree {
-            self.note_restricted_additions(site, &change).await?;
+            self.note_restricted_additions(site.clone(), &change).await?;
+            blocking(move || Ok(site.worktree.iter().try_for_each(Worktree::end_clean)?)).await?;
         }
         left_out.retain(|file| !change.files.contains(file));
         if !left_out.is_empty() {

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::check::CheckRequest;
 pub(super) use self::command::{COMMAND_TIMEOUT, CommandResult};
 pub(super) use self::standalone::{CheckedTree, check_outside_run};
+use super::PATIENCE;
 use super::crew::Crew;
 use super::driver::Note;
 use super::order::{AgentOrder, Footing, Order, Work};
@@ -80,7 +81,7 @@ impl Attempt {
         let (crew, order) = (self.crew.clone(), self.order.clone());
         let arrival = match order.footing {
             Footing::None => Arrival::Nowhere,
-            _ => blocking(move || site::enter(&crew, &order)).await?,
+            _ => self.with_progress(blocking(move || site::enter(&crew, &order))).await?,
         };
         let site = match arrival {
             Arrival::Site(site) => Some(Arc::new(*site)),
@@ -119,6 +120,20 @@ impl Attempt {
                 Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
             }
         }
+    }
+
+    /// Waits for a worktree, and says so if that takes long. If the step is cancelled, the worktree
+    /// is finished in the background or by the next lease.
+    async fn with_progress(
+        &self,
+        entering: impl Future<Output = Result<Arrival>>,
+    ) -> Result<Arrival> {
+        let mut entering = std::pin::pin!(entering);
+        if let Ok(arrival) = tokio::time::timeout(PATIENCE, &mut entering).await {
+            return arrival;
+        }
+        self.link.notice("preparing the files to work on").await;
+        self.link.cancel().run_until_cancelled(entering).await.unwrap_or(Err(Failure::Cancelled))
     }
 
     fn shared(&self) -> Vec<PathBuf> {

@@ -4,11 +4,9 @@ use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::Deserialize;
 
 use super::{Event, Flow, Halt, Procedure, Proposal};
-use crate::catalog::WorkspaceConfig;
+use crate::catalog::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
 use crate::hub::{NewRun, Options, Start, Task, results, start};
-
-pub const TEAM: &str = "find-setup";
 
 /// The most that the run may cost, unless the operator has set a budget.
 pub const BUDGET_USD: f64 = 1.0;
@@ -34,7 +32,7 @@ impl Procedure {
         let task = Task::Text(task(&tried.workspace, problem));
         let new = NewRun {
             task,
-            team: TEAM.to_owned(),
+            team: SETUP_TEAM.to_owned(),
             start: Start::Snapshot,
             pace: Pace::Auto,
             options,

@@ -13,7 +13,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::agent::BUDGET_USD as AGENT_BUDGET_USD;
-pub(super) use self::agent::TEAM;
 pub use self::opening::Opening;
 use self::proof::Proof;
 use super::{Error, Options, Project, Result};

@@ -8,6 +8,7 @@ mod merge;
 mod oddities;
 mod presence;
 mod propose;
+mod seed;
 mod snapshot;
 mod worktree;
 

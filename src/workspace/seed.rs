@@ -1,0 +1,129 @@
+//! Starts the first snapshot from what the user's git has already hashed and compressed.
+//!
+//! Their index says which files are unchanged, and their objects are copied as they are stored. The
+//! copies are ours, so no `git gc` of the user's can hurt a run.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use super::disk;
+use super::error::{At, Result};
+use super::git::{self, Git};
+use super::index::Index;
+use super::repo::Repo;
+use crate::text::decode;
+
+/// For a smaller index, hashing the files again is as quick.
+const MIN_INDEX_BYTES: u64 = 16 << 10;
+
+/// The files that a filter or an encoding may convert without changing their size.
+const CONVERTED: &str = ":(exclude,attr:!filter !working-tree-encoding !ident)";
+
+/// An entry of the user's index.
+struct Indexed<'a> {
+    path: PathBuf,
+    blob: &'a [u8],
+    /// It is a file or a link, has no conflict, and git doesn't just assume that it is unchanged.
+    is_ordinary: bool,
+}
+
+impl Repo {
+    /// Gives `index` the entries of the user's index whose blobs are the files' exact bytes.
+    ///
+    /// This only saves time. If it fails, as for a split or sparse index, every file is read.
+    pub(super) fn seed(&self, index: &Index) {
+        if !index.file.exists() {
+            let _ = self.try_to_seed(&index.file);
+        }
+    }
+
+    fn try_to_seed(&self, target: &Path) -> Result<()> {
+        let (Some(users), Some(borrowing)) = (self.project.git(), self.borrowing_git()) else {
+            return Ok(());
+        };
+        let theirs =
+            users.call(["rev-parse", "--path-format=absolute", "--git-path", "index"]).path()?;
+        let original = theirs.metadata().at(&theirs)?;
+        if original.len() < MIN_INDEX_BYTES {
+            return Ok(());
+        }
+        let scratch = self.scratch()?;
+        let draft = Index::new(&borrowing, scratch.path().join("index"), self.top());
+        // Git judges by the index's own time which entries it can trust.
+        fs::copy(&theirs, &draft.file)
+            .and_then(|_| File::open(&draft.file)?.set_modified(original.modified()?))
+            .at(&theirs)?;
+
+        let (listing, converted) = disk::side_by_side(
+            || draft.git.call(["ls-files", "-z", "-v", "--stage"]).bytes(),
+            || users.call(["ls-files", "-z", "--", ".", CONVERTED]).paths(),
+        );
+        let listing = listing?;
+        let entries: Vec<_> = git::fields(&listing).filter_map(Indexed::parse).collect();
+        let (exact, others) = self.sort_out(&borrowing, entries)?;
+        let unusable = [converted?, others.into_iter().map(|entry| entry.path).collect()].concat();
+
+        let trees = self.project.head().map(|head| {
+            borrowing
+                .call(["ls-tree", "-r", "-d", "--format=%(objecttype) %(objectname)", &head])
+                .line()
+        });
+        let trees = trees.transpose()?.unwrap_or_default();
+        let trees = trees.lines().filter_map(|line| line.strip_prefix("tree ")).map(str::as_bytes);
+        let objects = lines(exact.iter().map(|entry| entry.blob).chain(trees));
+        let pack = borrowing.call(["pack-objects", "--quiet", "--window=0"]);
+        pack.args([self.home.join("git/objects/pack/pack")]).input(objects).run()?;
+        draft.remove(&unusable)?;
+        fs::rename(&draft.file, target).at(target)
+    }
+
+    /// Separates the entries whose blobs are as large as their files. Converted line endings change
+    /// the size.
+    fn sort_out<'a>(
+        &self,
+        git: &Git,
+        entries: Vec<Indexed<'a>>,
+    ) -> Result<(Vec<Indexed<'a>>, Vec<Indexed<'a>>)> {
+        let size_of = |entry: &Indexed<'_>| {
+            self.top().join(&entry.path).symlink_metadata().ok().map(|it| it.len())
+        };
+        let (of_blobs, of_files) = disk::side_by_side(
+            || {
+                let sizes = git.call(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
+                sizes.input(lines(entries.iter().map(|entry| entry.blob))).bytes()
+            },
+            || Vec::from_iter(entries.iter().map(size_of)),
+        );
+        let of_blobs = of_blobs?;
+        let of_blobs = decode(&of_blobs);
+        let mut sizes = of_blobs.lines().map(|size| size.parse().ok()).zip(of_files);
+        Ok(entries.into_iter().partition(|entry| {
+            let is_same = sizes.next().is_some_and(|(blob, file)| blob.is_some() && blob == file);
+            is_same && entry.is_ordinary
+        }))
+    }
+
+    /// Git on the private repository, which can also read the user's objects. Nothing that it
+    /// writes may depend on those.
+    pub(super) fn borrowing_git(&self) -> Option<Git> {
+        let objects = self.project.common_dir.as_ref()?.join("objects");
+        // The quotes keep a colon in the path from splitting it.
+        let quoted =
+            format!("\"{}\"", objects.to_str()?.replace('\\', "\\\\").replace('"', "\\\""));
+        Some(Git::clone(&self.git).with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted))
+    }
+}
+
+impl<'a> Indexed<'a> {
+    /// Reads `TAG MODE BLOB STAGE\tPATH`.
+    fn parse(record: &'a [u8]) -> Option<Self> {
+        let mut parts = record.splitn(5, |&byte| byte == b' ' || byte == b'\t');
+        let (tag, mode, blob, stage) = (parts.next()?, parts.next()?, parts.next()?, parts.next()?);
+        let is_ordinary = tag == b"H" && mode != b"160000" && stage == b"0";
+        Some(Self { path: git::path(parts.next()?), blob, is_ordinary })
+    }
+}
+
+fn lines<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    items.flat_map(|item| [item, b"\n"]).collect::<Vec<_>>().concat()
+}
