@@ -155,11 +155,11 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
             }
         }
     }
-    notices.extend(options.notice.clone());
     if ground.base().is_some() {
         notices.extend(confinement::gaps(&project.catalog.config, &used, ground.is_in_place()));
     }
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
+    notices.extend(options.notice.clone());
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
     let launch = Launch {

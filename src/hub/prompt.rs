@@ -44,7 +44,7 @@ pub(super) struct Draft {
     /// Where the agent believes that it works.
     known_folder: Option<PathBuf>,
     writes: bool,
-    delegates: bool,
+    pub delegates: bool,
     /// The project's check, if the agent can run commands.
     check: Option<String>,
 }

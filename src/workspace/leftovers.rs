@@ -110,9 +110,7 @@ impl Slot {
         if !whole.symlink_metadata().at(&whole)?.is_dir() {
             return disk::remove(&whole);
         }
-        let is_cargos =
-            whole.join("CACHEDIR.TAG").is_file() && whole.join(".rustc_info.json").is_file();
-        if caches == Caches::Keep && is_cargos {
+        if caches == Caches::Keep && is_cargo_target(&whole) {
             return Ok(());
         }
         if fs::read_dir(&whole).is_err() || whole.metadata().at(&whole)?.mode() & 0o200 == 0 {
@@ -125,6 +123,10 @@ impl Slot {
         let _ = fs::remove_dir(&whole);
         Ok(())
     }
+}
+
+pub fn is_cargo_target(folder: &Path) -> bool {
+    folder.join("CACHEDIR.TAG").is_file() && folder.join(".rustc_info.json").is_file()
 }
 
 /// Changes whenever a file in the folder is added, removed or written.

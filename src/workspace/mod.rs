@@ -59,6 +59,7 @@ mod environment;
 mod error;
 mod gc;
 mod git;
+mod head_start;
 mod history;
 mod ignored;
 mod index;

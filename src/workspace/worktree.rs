@@ -77,7 +77,12 @@ impl Repo {
     }
 
     /// A vacant slot whose worktree holds exactly `commit`, and whatever ignored files it had.
-    fn prepare_slot(&self, commit: &Commit, prefer: Option<u32>, purpose: Purpose) -> Result<Slot> {
+    pub(super) fn prepare_slot(
+        &self,
+        commit: &Commit,
+        prefer: Option<u32>,
+        purpose: Purpose,
+    ) -> Result<Slot> {
         let known = self.slots()?;
         let prefer = prefer.filter(|number| known.contains(number));
         for number in
@@ -145,6 +150,9 @@ impl Repo {
 
 impl Slot {
     fn switch(self, held: Option<Commit>, commit: &Commit) -> Result<Self> {
+        if !self.index.folder.exists() && self.record.purpose != Some(Purpose::Trials) {
+            self.inherit_build_output()?;
+        }
         fs::create_dir_all(&self.index.folder).at(&self.index.folder)?;
         self.index.switch(held.as_ref().map(|held| held.0.as_str()), &commit.0, |path| {
             self.is_work(path)

@@ -35,6 +35,11 @@ impl Attempt {
             if self.order.access == Access::Write {
                 around.failed_setup = self.set_up(site).await?;
             }
+            if agent.draft.delegates && site.worktree.is_some() {
+                // While the model thinks. If this fails, the delegate that needs it finds out why.
+                let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
+                tokio::task::spawn_blocking(move || repo.prepare_spare_worktree(&commit));
+            }
             scope.sandbox = self.sandbox(self.agents_workplace(agent, site));
             if self.order.access != Access::Write {
                 scope.preparation = scope.sandbox.clone().map(|it| self.late_setup(site, it));

@@ -58,6 +58,7 @@ fn home_and_its_dialogs() {
 }
 
 #[test]
+#[ignore = "needs a sandbox, or the run has one more notice; .ci/run runs it"]
 fn a_run_and_its_dialogs() {
     let rig = Rig::with_plan("sequential", &["ann", "bob"], |agent, request| match agent {
         "ann" => writing(request, "src/greet.rs", "fn greet() {}\n"),

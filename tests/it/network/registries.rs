@@ -174,6 +174,7 @@ async fn a_program_is_asked_once_when_needed_and_outside_the_project() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl; .ci/run runs it"]
 async fn the_hosts_that_a_program_downloads_from_count() {
     let mut rig = Rig::new();
     rig.config.permissions.add(Effect::Deny, ["Network(denied.test)"]);

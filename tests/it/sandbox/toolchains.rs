@@ -247,3 +247,17 @@ fn setup_opens_the_sibling_that_a_cargo_project_depends_on() {
     works_after_setup(&yard, "Cargo", "src/lib.rs");
     assert!(yard.user.read(yard.user.places().user_config()).contains("/shared\"]"));
 }
+
+#[test]
+#[ignore = "needs the network and package managers; .ci/run runs it"]
+fn an_agents_first_cargo_build_reuses_the_dependencies_that_the_proof_built() {
+    let manifest = "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nitoa = '1'\n";
+    let yard = project_of(&[("Cargo.toml", manifest), ("src/lib.rs", "pub use itoa::Buffer;\n")]);
+    yard.user.write(".gitignore", "target\n");
+    yard.user.exits(0, &["setup", "--yes"]);
+    // Without a check, the run leaves the proof's worktree idle.
+    yard.configure_without_rules("[workspace]\nsetup = 'cargo fetch'");
+    yard.start(0, &[], &["cargo test"]);
+    let output = &yard.outputs()[0];
+    assert!(output.contains("Compiling app") && !output.contains("Compiling itoa"), "{output}");
+}

@@ -317,3 +317,41 @@ fn gc_rescues_tears_down_and_drops_only_what_was_forgotten() {
     assert_eq!(live.commit("step", "run/1").unwrap().files, ["b"]);
     assert_eq!(names(&repo, &repo.snapshot("odd name..lock/~/").unwrap()), ["a"]);
 }
+
+#[test]
+fn a_new_worktree_starts_from_a_checks_build_output_but_never_from_an_agents() {
+    let project = Project::committed(&[("lib.rs", ""), (".gitignore", "target\n")]);
+    let (repo, base) = project.start();
+    let build = |name| {
+        [("target/CACHEDIR.TAG", ""), ("target/.rustc_info.json", ""), ("target/debug/app", name)]
+    };
+    write(repo.checkout(&base, "run/1", None).unwrap().root(), &build("agent's"));
+    let check = repo.checkout_to_check(&base, "run/2").unwrap();
+    assert!(!check.root().join("target").exists());
+    write(check.root(), &build("check's"));
+    sh(check.root(), "touch -t 202001010000 target/debug/app");
+    drop(check);
+
+    let _first = repo.checkout(&base, "run/3", None).unwrap();
+    let second = repo.checkout(&base, "run/4", None).unwrap();
+    assert_eq!(read(second.root(), "target/debug/app"), "check's");
+    sh(
+        second.root(),
+        "test lib.rs -nt target/debug/app -a target/CACHEDIR.TAG -nt target/debug/app",
+    );
+    assert_eq!(second.commit("step", "run/4").unwrap().files, [""; 0]);
+}
+
+#[test]
+fn a_large_project_gets_one_spare_worktree() {
+    let project = Project::plain(&[]);
+    let name = "long-name-".repeat(20);
+    (0..1_000).for_each(|n| write(&project.dir, &[(&format!("{name}{n}"), "")]));
+    let (repo, base) = project.start();
+    let _lead = repo.checkout(&base, "run/1", None).unwrap();
+    (0..2).for_each(|_| repo.prepare_spare_worktree(&base).unwrap());
+    let slots = project.private().join("slots");
+    assert_eq!(contents(&slots.join("2/work")).len(), 1_000);
+    assert!(!slots.join("3").exists());
+    assert_eq!(repo.checkout(&base, "run/2", None).unwrap().slot(), 2);
+}

@@ -1,0 +1,84 @@
+//! Saves a new worktree time, by making it early and by giving it another one's build output.
+//!
+//! Only Cargo's target folder is copied, because Cargo notices by itself what is out of date there.
+//! A virtualenv can't be moved, and other dependencies are installed from the set-up's downloads.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use super::disk;
+use super::error::Result;
+use super::leftovers::is_cargo_target;
+use super::repo::Repo;
+use super::slot::{Purpose, Slot};
+use crate::turn::Commit;
+
+/// An index of this size has some thousands of files. A smaller project is checked out at once.
+const LARGE_INDEX_BYTES: u64 = 256 << 10;
+
+impl Repo {
+    /// In a large project, makes a second worktree for agents unless there is one.
+    pub fn prepare_spare_worktree(&self, commit: &Commit) -> Result<()> {
+        let is_large =
+            self.home.join("index").metadata().is_ok_and(|it| it.len() >= LARGE_INDEX_BYTES);
+        if is_large && self.slots_for(Purpose::Work)?.len() < 2 {
+            let _writing = self.writing()?;
+            self.prepare_slot(commit, None, Purpose::Work)?.store()?;
+        }
+        Ok(())
+    }
+
+    fn slots_for(&self, purpose: Purpose) -> Result<Vec<u32>> {
+        let mut numbers = self.slots()?;
+        numbers
+            .retain(|&number| self.slot_record(number).is_ok_and(|it| it.purpose == Some(purpose)));
+        Ok(numbers)
+    }
+}
+
+impl Slot {
+    /// Copies the build output of an idle check's worktree, in which no agent has worked.
+    ///
+    /// Call it before the first checkout. The sources are then newer than anything built from other
+    /// versions of them, which is how Cargo knows to build them again.
+    pub fn inherit_build_output(&self) -> Result<()> {
+        let repo = &self.repo;
+        for number in repo.slots_for(Purpose::Checks)?.into_iter().filter(|it| *it != self.number) {
+            let Some(donor) = repo.with_slot(number, |slot| Ok(Some(slot)))? else { continue };
+            let places = repo.project.prefix.ancestors().map(|folder| folder.join("target"));
+            let mut places = places
+                .filter(|it| disk::look(&donor.index.folder, it).is_some_and(|it| it.is_dir()));
+            if let Some(place) = places.find(|it| is_cargo_target(&donor.index.folder.join(it))) {
+                let copy = self.index.folder.join(&place);
+                // A partial copy would be worse than none.
+                let draft = repo.scratch()?;
+                disk::make_parent(&copy)?;
+                let _ = copy_folder(&donor.index.folder.join(&place), &draft.path().join("target"))
+                    .and_then(|()| fs::rename(draft.path().join("target"), &copy));
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Keeps the files' times. `fs::copy` makes a reflink where the file system can.
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (original, copy) = (entry.metadata()?, to.join(entry.file_name()));
+        // Cargo's incremental state is large, and is for the sources that will be built again.
+        if original.is_dir() && entry.file_name() != "incremental" {
+            copy_folder(&entry.path(), &copy)?;
+        } else if original.is_symlink() {
+            symlink(entry.path().read_link()?, copy)?;
+        } else if original.is_file() {
+            fs::copy(entry.path(), &copy)?;
+            File::open(copy)?.set_modified(original.modified()?)?;
+        }
+    }
+    Ok(())
+}
