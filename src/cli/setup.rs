@@ -45,6 +45,7 @@ pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
             conclusion = &mut procedure => conclusion?,
             () = signals.next() => {
                 cancel.cancel();
+                note("");
                 return Ok((procedure.await?, false));
             }
         };
@@ -63,7 +64,7 @@ fn conclude(project: &Project, conclusion: Conclusion, has_problem: bool) -> Res
             print(format_args!("{proven}, and saved for this project in {file}:\n\n{settings}"))
         }
         Conclusion::NothingSaved if has_problem => Err(Error::failed("nothing was saved").hint(
-            "write `setup` and `check` under [workspace] in the config, and run `harness-tui setup` to prove them",
+            "write or mend `setup` and `check` under [workspace] in the config, and run `harness-tui setup` to prove them",
         )),
         Conclusion::NothingSaved => Err(Error::usage("nothing was run or saved")
             .hint("if you agree to these commands, run `harness-tui setup --yes`")),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::breakpoint::stops_after;
 use super::{
-    Breakpoint, Brief, Duty, Ending, Engine, Event, Kind, Limit, Matter, News, Origin, Setback,
-    Spec, StepId, Stop,
+    Breakpoint, Brief, Duty, Effect, Ending, Engine, Event, Kind, Limit, Matter, News, Origin,
+    Setback, Spec, StepId, Stop,
 };
 use crate::text::cut_middle;
 use crate::turn::{Failure, Reply};
@@ -120,12 +120,23 @@ impl Engine {
             Outcome::Failed(Failure::Setup(cause)) => {
                 self.set_back(id, Setback::Unavailable { cause: cause.clone() });
                 self.begin_stopping(Stop::Failed { reason: cause }, false);
+                if self.run.is_baseline(id) {
+                    self.cancel_repeatable_steps();
+                }
             }
             Outcome::Failed(Failure::RateLimited { message, retry_after }) => {
                 self.set_back(id, Setback::Unavailable { cause: message });
                 self.hold_backend(id, retry_after);
             }
         }
+    }
+
+    /// Work that can't be checked isn't worth paying for. A step whose commands may have had lasting
+    /// effects is left to end, since it couldn't simply be run again.
+    fn cancel_repeatable_steps(&mut self) {
+        let running = self.run.running.iter().copied();
+        let repeatable = running.filter(|&step| self.run[step].progress.commands.is_empty());
+        self.output.effects.extend(repeatable.map(|step| Effect::Cancel { step }));
     }
 
     pub(super) fn set_back(&mut self, step: StepId, setback: Setback) {
@@ -182,7 +193,7 @@ impl Engine {
             (Some(Ok(statement)), None) => self.emit(Event::Stated { step, statement }),
         }
         let Some(error) = error else { return self.end_step(step, Ending::Completed) };
-        if self.run.is_baseline(step) {
+        if self.run.is_baseline(step) && self.run.is_project_check(&self.run[step]) {
             let text = format!("the check already fails before any change: {error}");
             self.emit(Event::Noticed { step: None, text });
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::caches::CacheFolders;
 use super::cover::Cover;
+use super::cover::cleans;
 use super::home::locations::KEYS;
 use super::policy::{Files, View};
 use super::restricted::Restriction;
@@ -144,7 +145,13 @@ impl Bounds {
         }
         if workspace != checkout {
             neighbours::show_siblings(&mut files, workspace, &self.workplace.own_commands);
-            neighbours::link_agents_folders(&self.agents, &self.workplace);
+            let links = neighbours::link_agents_folders(&self.agents, &self.workplace);
+            // A new file beside the links would reach neither the live folder nor the diff.
+            if let Some(links) =
+                links.filter(|it| *can_mount && !it.join("skills").exists() && !cleans(line))
+            {
+                files.set(links, View::ReadOnly);
+            }
         }
         if let Some(cover) = cover {
             let opened: Vec<_> = self.read.iter().chain(&self.write).collect();

@@ -70,10 +70,7 @@ impl Cover {
             files.replace(target, objects, false);
         }
 
-        // Git would fail on the folders that these mounts go on, or else empty the shared ones.
-        let has_word = |word| line.split([' ', ';', '&', '|', '\n']).any(|it| it == word);
-        let is_cleaning = has_word("git")
-            && (has_word("clean") || (has_word("stash") && (has_word("-a") || has_word("--all"))))
+        let is_cleaning = cleans(line)
             && !self.shared.iter().any(|folder| line.contains(&*folder.to_string_lossy()));
         let mut outer: Option<&Path> = None;
         let mut unreachable = Vec::new();
@@ -95,6 +92,14 @@ impl Cover {
         }
         unreachable.iter().for_each(|path| files.unset(path));
     }
+}
+
+/// Whether a command line may have git remove ignored files. Git would fail on a folder that has a
+/// mount on it, or else empty what is mounted there.
+pub(super) fn cleans(line: &str) -> bool {
+    let has_word = |word| line.split([' ', ';', '&', '|', '\n']).any(|it| it == word);
+    has_word("git")
+        && (has_word("clean") || (has_word("stash") && (has_word("-a") || has_word("--all"))))
 }
 
 /// Whether the worktree now has a real folder at `path`. A command may have put a link there.

@@ -1,6 +1,6 @@
 //! Lets the relative paths that work in the checkout work in a worktree too.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
@@ -33,18 +33,26 @@ pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[
     }
 }
 
-/// Links the agents' folders of the live `.agents/` to the same relative paths in the worktree.
-/// With a link, unlike a mount, `git clean` can't reach the files behind it.
-pub(super) fn link_agents_folders(live: &Path, Workplace { workspace, cwd, .. }: &Workplace) {
+/// Links what is in the live `.agents/` to the same relative paths in the worktree, and returns the
+/// folder of those links. With a link, unlike a mount, `git clean` can't reach the files behind it.
+pub(super) fn link_agents_folders(
+    live: &Path,
+    Workplace { workspace, cwd, .. }: &Workplace,
+) -> Option<PathBuf> {
     let own = cwd.join(".agents");
-    let Ok(inside) = own.strip_prefix(workspace) else { return };
-    for entry in live.read_dir().into_iter().flatten().flatten() {
-        let is_agents =
-            entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry.file_name() != "skills";
-        if is_agents && make_folder(workspace, inside) {
-            // Whatever the worktree has there already stays.
-            let _ = Dir::open_ambient_dir(workspace, ambient_authority())
-                .and_then(|top| top.symlink_contents(entry.path(), inside.join(entry.file_name())));
-        }
+    let inside = own
+        .strip_prefix(workspace)
+        .ok()
+        .filter(|it| live.is_dir() && make_folder(workspace, it))?;
+    let top = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
+    for entry in live
+        .read_dir()
+        .ok()?
+        .flatten()
+        .filter(|it| it.file_name() != "skills" && it.file_name() != ".gitignore")
+    {
+        // Whatever the worktree has there already stays.
+        let _ = top.symlink_contents(entry.path(), inside.join(entry.file_name()));
     }
+    Some(own)
 }

@@ -92,7 +92,7 @@ impl Slot {
     }
 
     /// The untracked files and the outermost untracked folders, whether git ignores them or not.
-    fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
+    pub fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
         let listed = self.index.git.call(["ls-files", "-z", "--others", "--directory"]).paths()?;
         Ok(listed.iter().map(|path| path.components().collect()).collect())
     }

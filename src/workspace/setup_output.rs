@@ -4,13 +4,14 @@
 //! counts as work only once something has written it again. Installed dependencies never count.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use super::error::Result;
+use super::error::{At, Result};
 use super::slot::Slot;
 use crate::rules::wildcard;
 
@@ -119,6 +120,19 @@ impl Slot {
         Ok(output)
     }
 
+    /// Replaces each link to the same file of the checkout by a copy. In the sandbox the worktree is
+    /// at the checkout's path, so such a link would lead to itself.
+    pub fn copy_linked_files(&self) -> Result<()> {
+        for path in self.untracked_entries()? {
+            let (link, original) = (self.index.folder.join(&path), self.repo.top().join(&path));
+            if link.read_link().is_ok_and(|target| target == original) && original.is_file() {
+                disk::remove(&link)?;
+                fs::copy(&original, &link).at(&original)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the tracked files that the set-up changed the contents that the index has for them.
     pub fn undo_setup_changes(&mut self) -> Result<()> {
         let output = std::mem::take(&mut self.record.setup_output);
@@ -140,8 +154,7 @@ fn is_generated(folder: &Path) -> bool {
 
 /// Changes whenever the file is written, replaced or removed.
 fn state(root: &Path, path: &Path) -> String {
-    let describe = |it: std::fs::Metadata| {
-        format!("{} {} {}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec())
-    };
+    let describe =
+        |it: fs::Metadata| format!("{} {} {}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec());
     disk::look(root, path).map(describe).unwrap_or_default()
 }

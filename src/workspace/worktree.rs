@@ -355,6 +355,7 @@ impl Worktree {
     /// Nothing else may have changed a file since the last commit.
     pub fn setup_ran(&self, lockfiles: Lockfiles) -> Result<()> {
         let mut slot = self.locked();
+        slot.copy_linked_files()?;
         slot.record.setup_output = slot.find_setup_output(lockfiles)?;
         slot.store()?;
         slot.write_excludes()

@@ -7,6 +7,7 @@ use super::{Event, Flow, Halt, Procedure, Proposal};
 use crate::catalog::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
 use crate::hub::{NewRun, Options, Start, Task, results, start};
+use crate::text::cut_middle;
 
 /// The most that the run may cost, unless the operator has set a budget.
 pub const BUDGET_USD: f64 = 1.0;
@@ -20,16 +21,12 @@ struct Commands {
 
 impl Procedure {
     /// Returns the agent's proposal, or else why there is none.
-    pub(super) async fn ask_agent(
-        &self,
-        tried: &Proposal,
-        problem: &str,
-    ) -> Flow<Result<Proposal, String>> {
+    pub(super) async fn ask_agent(&self, tried: &Proposal) -> Flow<Result<Proposal, String>> {
         self.tell(Event::Started("An agent is reading the README and the CI files".to_owned()));
         let usual_budget = BUDGET_USD.min(self.project.catalog.config.limits.budget_usd);
         let budget_usd = self.options.budget_usd.or(Some(usual_budget));
         let options = Options { headless: true, check: None, budget_usd, ..self.options.clone() };
-        let task = Task::Text(task(&tried.workspace, problem));
+        let task = Task::Text(task(&self.failures));
         let new = NewRun {
             task,
             team: SETUP_TEAM.to_owned(),
@@ -57,6 +54,10 @@ impl Procedure {
         }
 
         let answer = results::of_run(client.run(), &self.project.journal()?)?.unwrap_or_default();
+        let explanation = answer.split("```").next().unwrap_or_default().trim();
+        if !explanation.is_empty() {
+            self.tell(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
+        }
         let Some(Commands { setup, check }) = commands_in(&answer) else {
             let id = client.id();
             return Ok(Err(format!(
@@ -69,12 +70,12 @@ impl Procedure {
     }
 }
 
-fn task(tried: &WorkspaceConfig, problem: &str) -> String {
+fn task(failures: &[(WorkspaceConfig, String)]) -> String {
     let task = "Work out the commands that install this project's dependencies and run its tests.";
-    match tried.check {
-        Some(_) => format!("{task}\n\nThese were tried:\n\n{tried}\n\nThey don't work: {problem}"),
-        None => task.to_owned(),
-    }
+    let tried = failures.iter().filter(|(settings, _)| settings.check.is_some());
+    tried.fold(task.to_owned(), |task, (settings, problem)| {
+        format!("{task}\n\nThese were tried:\n\n{settings}\n\nThey don't work: {problem}")
+    })
 }
 
 /// Reads the last code block that has them.

@@ -73,6 +73,8 @@ struct Procedure {
     /// The openings that the operator has been offered, and those that they agreed to.
     offered: BTreeSet<Opening>,
     opened: Vec<Opening>,
+    /// The settings that have failed the proof, each with its problem.
+    failures: Vec<(WorkspaceConfig, String)>,
 }
 
 /// Why the procedure ends early.
@@ -99,8 +101,8 @@ pub async fn run(
     if let Some(untrusted) = project.catalog.untrusted().filter(|it| it.holds_config()) {
         return Err(Error::Untrusted(untrusted.file.display().to_string()));
     }
-    let (offered, opened) = Default::default();
-    match (Procedure { project, options, events, cancel, offered, opened }).run().await {
+    let (offered, opened, failures) = Default::default();
+    match (Procedure { project, options, events, cancel, offered, opened, failures }).run().await {
         Ok(conclusion) => Ok(conclusion),
         Err(Halt::Cancelled) => Ok(Conclusion::Cancelled),
         Err(Halt::Failed(error)) => Err(error),
@@ -123,7 +125,7 @@ impl Procedure {
             match self.ask(|answer| Event::Review(review, answer)).await? {
                 Decision::GiveUp => return Ok(Conclusion::NothingSaved),
                 Decision::SaveUnproven(proposal) => return self.save(&proposal, false),
-                Decision::AskAgent => match self.ask_agent(&proposal, &failure.1).await? {
+                Decision::AskAgent => match self.ask_agent(&proposal).await? {
                     Ok(found) => untried.push_front(found),
                     Err(problem) => failure.1 = problem,
                 },
@@ -131,6 +133,7 @@ impl Procedure {
                     None => return self.save(&proposal, true),
                     Some(problem) => {
                         self.tell(Event::Found(problem.clone()));
+                        self.failures.push((proposal.workspace.clone(), problem.clone()));
                         failure = (proposal, problem);
                     }
                 },

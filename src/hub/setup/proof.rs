@@ -21,7 +21,7 @@ use crate::sandbox::Denial;
 use crate::store::RunId;
 use crate::text::{cut_middle, list};
 use crate::turn::{Activity, Commit, Failure, Verdict};
-use crate::workspace::{ChangeKind, FileChange, Repo};
+use crate::workspace::{ChangeKind, FileChange, Repo, Saved};
 
 /// How much of a failed command's output a problem quotes.
 const QUOTED_BYTES: usize = 2_000;
@@ -125,28 +125,36 @@ impl Prover<'_> {
     async fn break_sources(&mut self) -> Flow<Option<String>> {
         let (repo, base) = (self.repo.clone(), self.base.clone());
         let keep = format!("{}/broken", self.crew.run);
-        let Some(broken) =
-            self.procedure.blocking(move || Ok(repo.break_sources(&base, &keep)?)).await?
-        else {
+        let broken = self.procedure.blocking(move || Ok(repo.break_sources(&base, &keep)?)).await?;
+        if broken.is_empty() {
             self.found("warning: no source file was recognized, so none was broken".to_owned());
-            return Ok(None);
-        };
-        let files = list(&broken.files);
-        match self.run(broken.commit, false).await? {
-            Ending::Checked { result, .. } if result.error.is_none() => {
-                return Ok(Some(format!("the check passes even with a syntax error in {files}")));
-            }
-            Ending::Checked { .. } => {}
-            // A set-up may compile the sources. It may also fail on every changed tree.
-            Ending::SetupFailed(_) => {
-                if let Ending::SetupFailed(report) = self.run(self.base.clone(), false).await? {
-                    return Ok(Some(format!(
-                        "the set-up fails when it runs again, as it does after an agent's work. {report}"
-                    )));
+        }
+        let (languages, mut missed) = (broken.len(), Vec::new());
+        for Saved { commit, files } in broken {
+            match self.run(commit, false).await? {
+                Ending::Checked { result, .. } if result.error.is_none() => {
+                    missed.push(format!(
+                        "the check passes even with a syntax error in {}",
+                        list(&files)
+                    ));
+                    continue;
+                }
+                Ending::Checked { .. } => {}
+                // A set-up may compile the sources. It may also fail on every changed tree.
+                Ending::SetupFailed(_) => {
+                    if let Ending::SetupFailed(report) = self.run(self.base.clone(), false).await? {
+                        return Ok(Some(format!(
+                            "the set-up fails when it runs again, as it does after an agent's work. {report}"
+                        )));
+                    }
                 }
             }
+            self.found(format!("it fails with a syntax error in {}", list(&files)));
         }
-        self.found(format!("it fails with a syntax error in {files}"));
+        if missed.len() == languages {
+            return Ok(missed.into_iter().next());
+        }
+        missed.iter().for_each(|miss| self.found(format!("warning: {miss}")));
         Ok(None)
     }
 

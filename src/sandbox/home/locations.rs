@@ -80,6 +80,7 @@ pub const SCRATCH: &[Location] = &[
     at(".cache"),
     at(".gradle"),
     at(".bundle"),
+    at(".config/hatch"),
     at(".local/state/pdm"),
     at(".local/state/pnpm"),
     at(".local/share/pnpm/.tools"),

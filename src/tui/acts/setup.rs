@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::catalog::WorkspaceConfig;
 use crate::hub;
 use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
-use crate::text::{cut_middle, headline, visible};
+use crate::text::{headline, visible};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Finish, job};
 use crate::tui::dialog::{Confirm, Item, Picker, Prompt};
@@ -202,7 +202,7 @@ impl App {
         }
         add("save untried", "As they are", |it| Decision::SaveUnproven(it.proposal));
         add("go on without", "Save nothing", |_| Decision::GiveUp);
-        let problem = cut_middle(review.problem.as_deref().unwrap_or_default(), 600);
+        let problem = first_and_last_lines(review.problem.as_deref().unwrap_or_default());
         self.open(Picker::new("Workspace settings", items).note(visible(&problem)));
     }
 
@@ -225,4 +225,15 @@ impl App {
         setup.findings.clear();
         self.follow_setup(setup, "Working".to_owned());
     }
+}
+
+/// As much of a problem as fits on a small screen. A command's output has its error at the end.
+fn first_and_last_lines(problem: &str) -> String {
+    const LAST: usize = 4;
+    let mut lines: Vec<_> = problem.lines().filter(|line| !line.trim().is_empty()).collect();
+    if lines.len() > LAST + 2 {
+        lines.splice(1..lines.len() - LAST, ["…"]);
+    }
+    let cut = |(at, line)| headline(line, if at == 0 { 140 } else { 70 });
+    Vec::from_iter(lines.into_iter().enumerate().map(cut)).join("\n")
 }

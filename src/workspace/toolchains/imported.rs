@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use globset::Glob;
 use ignore::WalkBuilder;
 use ignore::gitignore::GitignoreBuilder;
 use serde_json::Value;
@@ -26,6 +27,7 @@ pub struct Scripts {
     pub file: &'static str,
     pub setup: String,
     pub teardown: Option<String>,
+    pub handles_env_files: bool,
 }
 
 pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
@@ -33,8 +35,7 @@ pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
         let settings = files.parse(file);
         let script =
             |key| settings.pointer(key)?.as_str().map(str::trim).filter(|it| !it.is_empty());
-        let teardown = script(teardown).map(|it| with_variables(it, files));
-        Some(Scripts { file, setup: with_variables(script(setup)?, files), teardown })
+        Some(Scripts::new(file, script(setup)?, script(teardown), files))
     };
     from_keys(".codex/environments/environment.toml", "/setup/script", "/cleanup/script")
         .or_else(|| from_keys(".conductor/settings.toml", "/scripts/setup", "/scripts/archive"))
@@ -51,17 +52,39 @@ fn cursor(files: &ProjectFiles) -> Option<Scripts> {
         }
         commands => {
             let commands = commands.as_array()?.iter().filter_map(Value::as_str);
-            commands.map(str::to_owned).reduce(|all, next| format!("{all} && {next}"))?
+            // Each of them starts in the project's folder.
+            let alone =
+                |it: &str| if it.contains("cd ") { format!("({it})") } else { it.to_owned() };
+            commands.map(alone).reduce(|all, next| format!("{all} && {next}"))?
         }
     };
-    Some(Scripts { file, setup: with_variables(&setup, files), teardown: None })
+    Some(Scripts::new(file, &setup, None, files))
 }
 
-/// Defines the variables that the script, or a file that it names, uses.
-fn with_variables(script: &str, files: &ProjectFiles) -> String {
+impl Scripts {
+    fn new(file: &'static str, setup: &str, teardown: Option<&str>, files: &ProjectFiles) -> Self {
+        Self {
+            file,
+            setup: with_variables(setup, files),
+            teardown: teardown.map(|script| with_variables(script, files)),
+            handles_env_files: with_named_files(setup, files).contains(".env"),
+        }
+    }
+}
+
+/// A script's text, followed by that of the project's files which it names.
+fn with_named_files(script: &str, files: &ProjectFiles) -> String {
     let words = shlex::split(script).unwrap_or_default();
-    let text: String = words.iter().filter_map(|word| files.read(word)).collect();
-    let used = VARIABLES.iter().filter(|(name, _)| script.contains(name) || text.contains(name));
+    [script.to_owned()]
+        .into_iter()
+        .chain(words.iter().filter_map(|word| files.read(word)))
+        .collect()
+}
+
+/// Defines the variables that the script uses.
+fn with_variables(script: &str, files: &ProjectFiles) -> String {
+    let text = with_named_files(script, files);
+    let used = VARIABLES.iter().filter(|(name, _)| text.contains(name));
     let exports: String =
         used.map(|(name, value)| format!("export {name}=\"{value}\"; ")).collect();
     exports + script
@@ -92,8 +115,26 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
             }
         }
     }
-    let mut globs: Vec<_> =
-        git::names(ignored(files, &named)).iter().map(|path| globset::escape(path)).collect();
+    // A pattern is kept as one, so that it covers later files too. `copy` has no exceptions, and its
+    // patterns don't search ignored folders.
+    let has_exceptions = text.lines().any(|line| line.starts_with('!'));
+    let patterns = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !has_exceptions && !line.starts_with('#') && line.contains('*'));
+    let as_glob = |line: &str| match line.trim_end_matches('/') {
+        line if line.contains('/') => line.trim_start_matches('/').to_owned(),
+        line => format!("**/{line}"),
+    };
+    let mut globs: Vec<_> = patterns.map(as_glob).collect();
+    let matchers =
+        globs.iter().filter_map(|glob| Glob::new(glob).ok()).map(|it| it.compile_matcher());
+    let matchers: Vec<_> = matchers.collect();
+    named.retain(|path| {
+        !matchers.iter().any(|glob| glob.is_match(path))
+            || path.parent().is_some_and(|folder| is_ignored(files, &Path::new(".").join(folder)))
+    });
+    globs.extend(git::names(ignored(files, &named)).iter().map(|path| globset::escape(path)));
     globs.sort();
     globs
 }

@@ -5,7 +5,8 @@ mod imported;
 mod python;
 mod table;
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use self::files::{ProjectFiles, THIRD_PARTY};
@@ -16,6 +17,30 @@ use crate::catalog::{WorkspaceConfig, up_to_git_top};
 /// The most alternatives that are worth the wait for a proof each.
 const MAX_PROPOSALS: usize = 3;
 
+const MAX_SUBPROJECTS: usize = 8;
+
+/// The folders whose code a project's tests seldom depend on.
+const PERIPHERAL: &[&str] = &[
+    "bench",
+    "benches",
+    "benchmark",
+    "benchmarks",
+    "dist",
+    "doc",
+    "docs",
+    "example",
+    "examples",
+    "fixtures",
+    "templates",
+    "test",
+    "testdata",
+    "tests",
+    "website",
+    "fuzz",
+    "scripts",
+    "tools",
+];
+
 /// Settings that may make a project work in a worktree.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Proposal {
@@ -24,12 +49,34 @@ pub struct Proposal {
     pub workspace: WorkspaceConfig,
 }
 
+impl Proposal {
+    fn followed_by(&self, next: &Self) -> Self {
+        let both = |command: fn(&WorkspaceConfig) -> &Option<String>| {
+            let commands = [self, next].into_iter().filter_map(|it| command(&it.workspace).clone());
+            commands.reduce(|first, second| format!("{first} && {second}"))
+        };
+        let (setup, check) = (both(|it| &it.setup), both(|it| &it.check));
+        Self {
+            source: format!("{}, {}", self.source, next.source),
+            workspace: WorkspaceConfig { setup, check, ..self.workspace.clone() },
+        }
+    }
+}
+
 /// The proposals for a project, with the most likely one first.
 pub fn propose(project: &Path) -> Vec<Proposal> {
     let files = ProjectFiles::under(project);
-    let mut proposals: Vec<_> =
-        combinations(table::recipes(&files)).iter().map(|it| join(it)).collect();
-    if let Some(scripts) = imported::scripts(&files) {
+    let recipes = table::recipes(&files);
+    let checked = recipes.by_language.iter().flatten().filter(|recipe| recipe.check.is_some());
+    let inner = of_subprojects(&files, &checked.map(|recipe| recipe.language).collect());
+    let mut proposals: Vec<_> = combinations(recipes).iter().map(|it| join(it)).collect();
+    if let Some(inner) = inner {
+        let all = proposals.first().map_or(inner.clone(), |top| top.followed_by(&inner));
+        proposals.retain(|proposal| proposal.workspace.check.is_some());
+        proposals.insert(0, all);
+    }
+    let scripts = imported::scripts(&files);
+    if let Some(scripts) = &scripts {
         let detected = proposals.first().cloned().unwrap_or_default().workspace;
         // The script may only copy a file, and leave the installation to the agent.
         let with_install = detected.setup.iter().map(|it| format!("({}\n) && {it}", scripts.setup));
@@ -44,7 +91,8 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
         proposals.splice(..0, own);
     }
     let mut copy = imported::included_files(&files);
-    if copy.is_empty() {
+    // A script that brings the file itself may fail if it is there already.
+    if copy.is_empty() && !scripts.is_some_and(|scripts| scripts.handles_env_files) {
         copy = environment_files(&files);
     }
     if proposals.is_empty() && !copy.is_empty() {
@@ -55,9 +103,44 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
     proposals
 }
 
+/// For the projects in folders such as `web/`, unless the top's check covers their language.
+fn of_subprojects(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Proposal> {
+    let is_project_file = |path: &&PathBuf| {
+        (is_manifest(path)
+            || ["requirements.txt", "setup.py", "pom.xml"].iter().any(|it| path.ends_with(it)))
+            && (2..=3).contains(&path.iter().count())
+            && !path.iter().any(|part| PERIPHERAL.iter().any(|it| part == *it))
+    };
+    let folders = files.paths.iter().filter(is_project_file).filter_map(|path| path.parent());
+    let mut parts: Vec<(&Path, Proposal)> = Vec::new();
+    for folder in BTreeSet::from_iter(folders) {
+        if parts.len() < MAX_SUBPROJECTS
+            && !parts.iter().any(|(outer, _)| folder.starts_with(outer))
+        {
+            let recipes = table::recipes(&ProjectFiles::under(&files.folder.join(folder)));
+            let first = combinations(recipes).into_iter().next();
+            let is_new = |recipes: &Vec<Recipe>| {
+                recipes.iter().any(|it| it.check.is_some() && !covered.contains(&it.language))
+            };
+            parts.extend(first.filter(is_new).map(|first| (folder, join(&first))));
+        }
+    }
+    let in_each = |command: fn(&WorkspaceConfig) -> &Option<String>| {
+        let commands = parts.iter().filter_map(|(folder, Proposal { workspace, .. })| {
+            let folder = shlex::try_quote(folder.to_str()?).ok()?;
+            Some(format!("(cd ./{folder} && {})", command(workspace).as_ref()?))
+        });
+        commands.reduce(|all, next| format!("{all} && {next}"))
+    };
+    let (setup, check) = (in_each(|it| &it.setup), Some(in_each(|it| &it.check)?));
+    let sources = parts.iter().map(|(folder, it)| format!("{} in {}", it.source, folder.display()));
+    let workspace = WorkspaceConfig { setup, check, ..WorkspaceConfig::default() };
+    Some(Proposal { source: Vec::from_iter(sources).join(", "), workspace })
+}
+
 /// The sets of tools to try: the first tool of each language, then the second, and so on. After
 /// those come the same set-ups with the check of a tool such as Make.
-fn combinations(Recipes { by_language, fallbacks, .. }: Recipes) -> Vec<Vec<Recipe>> {
+fn combinations(Recipes { by_language, fallbacks }: Recipes) -> Vec<Vec<Recipe>> {
     let nth = |n: usize| -> Vec<Recipe> {
         by_language.iter().filter_map(|tools| tools.get(n).or(tools.first())).cloned().collect()
     };
@@ -139,54 +222,34 @@ fn sibling_holding(top: &Path, path: &Path) -> Option<PathBuf> {
     (sibling != top && is_project && !name.as_encoded_bytes().starts_with(b".")).then_some(sibling)
 }
 
-/// The source files among `paths`, which count from the project's folder. Those that its tests
-/// most likely depend on come first.
-pub(super) fn main_sources(project: &Path, paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    const PERIPHERAL: &[&str] = &[
-        "bench",
-        "benches",
-        "benchmark",
-        "benchmarks",
-        "dist",
-        "doc",
-        "docs",
-        "example",
-        "examples",
-        "fuzz",
-        "scripts",
-        "tools",
-    ];
-    const SOURCE_FOLDERS: &[&str] = &["app", "include", "lib", "packages", "src"];
-    const ENTRY_POINTS: &[&str] = &["__init__", "index", "lib", "main"];
+/// The main source files among `paths`, for each language that has a fair share of them.
+pub(super) fn main_sources(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     const BUILD_SCRIPTS: &[&str] = &["build", "noxfile", "setup"];
+    const MAX_LANGUAGES: usize = 3;
 
-    let used = table::recipes(&ProjectFiles::under(project)).extensions;
-    let rank = |path: &Path| {
-        let (extension, stem) = (path.extension()?.to_str()?, path.file_stem()?.to_str()?);
-        table::all_extensions().find(|known| *known == extension)?;
+    let (mut main, mut peripheral) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for path in paths {
+        let Some(language) = path.extension().and_then(|it| table::language_of(it.to_str()?))
+        else {
+            continue;
+        };
         let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy().to_lowercase()).collect();
         let is_in = |folders: &[&str]| parts.iter().any(|part| folders.contains(&part.as_str()));
         if is_in(THIRD_PARTY) || parts.iter().any(|part| part.starts_with('.')) {
-            return None;
+            continue;
         }
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let is_test = parts.iter().any(|part| part.contains("test") || part.contains("spec"));
-        let is_tooling = BUILD_SCRIPTS.contains(&stem) || stem.contains('.') || is_in(PERIPHERAL);
-        let is_elsewhere = !is_in(SOURCE_FOLDERS);
-        let is_other_language = !used.contains(&extension);
-        Some((
-            (is_test || is_tooling, is_other_language),
-            is_elsewhere,
-            !ENTRY_POINTS.contains(&stem),
-            parts.len(),
-        ))
-    };
-    let mut ranked: Vec<_> =
-        paths.into_iter().filter_map(|path| Some((rank(&path)?, path))).collect();
-    ranked.sort();
-    let best = ranked.first().map(|((group, ..), _)| *group);
-    ranked
-        .into_iter()
-        .filter(|((group, ..), _)| Some(*group) == best)
-        .map(|(_, path)| path)
-        .collect()
+        let is_tooling = BUILD_SCRIPTS.contains(&&*stem) || stem.contains('.') || is_in(PERIPHERAL);
+        let group = if is_test || is_tooling { &mut peripheral } else { &mut main };
+        group.entry(language).or_default().push(path);
+    }
+    let mut languages =
+        Vec::from_iter(if main.is_empty() { peripheral } else { main }.into_values());
+    languages.sort_by_key(|files| Reverse(files.len()));
+    let most = languages.first().map_or(0, Vec::len);
+    languages.retain(|files| files.len() * 10 >= most);
+    languages.truncate(MAX_LANGUAGES);
+    languages.iter_mut().for_each(|files| files.sort_by_key(|path| path.iter().count()));
+    languages
 }

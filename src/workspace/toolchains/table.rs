@@ -58,6 +58,8 @@ struct Command {
 #[derive(Clone)]
 pub struct Recipe {
     pub tool: &'static str,
+    /// The position of its language in the table.
+    pub language: usize,
     pub setup: Option<String>,
     pub check: Option<String>,
     pub cache: &'static [String],
@@ -70,8 +72,6 @@ pub struct Recipes {
     pub by_language: Vec<Vec<Recipe>>,
     /// Those of the tools, such as Make, that can wrap any language.
     pub fallbacks: Vec<Recipe>,
-    /// The extensions of the source files of those languages.
-    pub extensions: Vec<&'static str>,
 }
 
 pub fn recipes(files: &ProjectFiles) -> Recipes {
@@ -82,7 +82,7 @@ pub fn recipes(files: &ProjectFiles) -> Recipes {
         })
     };
     let mut found = Recipes::default();
-    for language in &TABLE.language {
+    for (position, language) in TABLE.language.iter().enumerate() {
         let tools = language.tool.iter().filter(|tool| tool.when.iter().any(|when| holds(when)));
         let recipe = |tool: &'static Tool| {
             let first = |own: &[Command], shared: &[Command]| {
@@ -91,6 +91,7 @@ pub fn recipes(files: &ProjectFiles) -> Recipes {
             };
             Recipe {
                 tool: &tool.name,
+                language: position,
                 setup: first(&tool.setup, &[]),
                 check: first(&tool.check, &language.check),
                 cache: &tool.cache,
@@ -100,7 +101,6 @@ pub fn recipes(files: &ProjectFiles) -> Recipes {
         if recipes.is_empty() {
             continue;
         }
-        found.extensions.extend(language.sources.iter().map(String::as_str));
         if language.is_fallback {
             found.fallbacks.extend(recipes.into_iter().filter(|recipe| recipe.check.is_some()));
         } else {
@@ -110,9 +110,9 @@ pub fn recipes(files: &ProjectFiles) -> Recipes {
     found
 }
 
-/// The extensions of the source files of every language.
-pub fn all_extensions() -> impl Iterator<Item = &'static str> {
-    TABLE.language.iter().flat_map(|language| &language.sources).map(String::as_str)
+/// The position in the table of the language whose source files have this extension.
+pub fn language_of(extension: &str) -> Option<usize> {
+    TABLE.language.iter().position(|language| language.sources.iter().any(|it| it == extension))
 }
 
 #[cfg(test)]

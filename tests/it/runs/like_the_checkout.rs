@@ -131,12 +131,24 @@ fn a_lockfile_follows_an_agents_change_to_the_manifest() {
     assert_eq!(changed(&stage), json!(["package-lock.json", "package.json"]));
 }
 
+fn write_then_finish(request: &Request) -> Answer {
+    if request.tool_results().is_empty() { write("b", "") } else { Answer::text("Done.") }
+}
+
 #[test]
 fn a_check_that_cannot_start_stops_the_run_and_a_resume_takes_the_mended_one() {
-    let stage = Stage::scripted(&["touch b"], "[workspace]\ncheck = 'no-such-program'");
+    let stage =
+        Stage::with(Model::start(write_then_finish), "[workspace]\ncheck = 'no-such-program'");
     says(&stage.solo(1, &[]).stderr, &["can't start", "no-such-program", "workspace.check"]);
     let config = stage.sandbox.read("../config.toml");
     stage.sandbox.config(&config.replace("no-such-program", "test -f b"));
     stage.exits(0, &["resume"]);
     assert_eq!(stage.show()["verdict"], "passed");
+}
+
+#[test]
+fn a_check_that_cannot_start_stops_an_agent_that_is_at_work() {
+    let stage = Stage::new(Model::play([bash("sleep 1000"), Answer::text("Done.")]));
+    says(&stage.solo(1, &["--check", "no-such-program"]).stderr, &["can't start"]);
+    assert!(stage.model.requests().len() <= 1);
 }

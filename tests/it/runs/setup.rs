@@ -31,7 +31,7 @@ fn saved(stage: &Stage) -> String {
 fn proven_settings_are_saved_and_keep_the_checks_litter_out_of_a_diff() {
     let model = Model::play([bash("make test; echo more >>src/greet.sh"), Answer::text("Done.")]);
     let setup = "cp $CONDUCTOR_ROOT_PATH/local.txt installed.txt";
-    let test = "test -f installed.txt -a -f key.pem && sh src/greet.sh && mkdir -p cover && touch cover/a 1.o 2.o 3.o";
+    let test = "test -f installed.txt -a -f key.pem && sh src/greet.sh && mkdir -p coverage docs && touch coverage/a docs/api.json 1.o";
     let stage = project(model, setup, test);
     stage.sandbox.write(".gitignore", "local.txt\n*.pem\n");
     stage.sandbox.write(".worktreeinclude", "\u{feff}*.pem\r\n!other.pem\r\nMakefile\r\n");
@@ -46,7 +46,11 @@ fn proven_settings_are_saved_and_keep_the_checks_litter_out_of_a_diff() {
     says(&ran.stderr, &findings);
     says(
         &ran.stdout,
-        &["check = \"make test\"", "copy = [\"key.pem\"]", r#"ignore = ["*.o", "/cover/"]"#],
+        &[
+            "check = \"make test\"",
+            "copy = [\"key.pem\"]",
+            r#"ignore = ["*.o", "/coverage/", "/docs/api.json"]"#,
+        ],
     );
     assert_eq!(stage.git(&["status", "--short"]), "");
     assert_eq!(stage.exits(0, &["runs", "--json"]).json(), json!([]));
@@ -101,7 +105,7 @@ fn an_agents_proposal_goes_through_the_same_proof() {
             "true",
             "echo wrong-target; false",
         );
-        stage.exits(code, &["setup", "--yes"]);
+        says(&stage.exits(code, &["setup", "--yes"]).stderr, &["The README says so."]);
         let requests = stage.model.requests();
         says(requests[0].last_user_text(), &["check = \"make test\"", "wrong-target"]);
         assert_eq!(requests.len(), 2);
@@ -127,4 +131,27 @@ fn ctrl_c_ends_the_proof_at_once() {
     let mut terminal = Terminal::start(&stage.sandbox.command(["setup", "--yes"]), (120, 40));
     terminal.see("Running the set-up (").signal(Signal::INT);
     assert_eq!(terminal.see("nothing was saved").exit(), 130);
+}
+
+#[test]
+fn a_script_may_link_to_the_checkouts_env_file() {
+    let stage = project(
+        Model::play([]),
+        "ln -s $CONDUCTOR_ROOT_PATH/.env .env",
+        "grep -q dummy .env && sh src/greet.sh",
+    );
+    stage.sandbox.write(".env", "KEY=dummy");
+    stage.sandbox.write(".gitignore", ".env");
+    stage.exits(0, &["setup", "--yes"]);
+}
+
+#[test]
+fn a_language_that_the_check_misses_is_named() {
+    let stage = project(Model::play([]), "true", "sh src/greet.sh");
+    stage.sandbox.write("src/app.py", "");
+    let findings = [
+        "it fails with a syntax error in src/greet.sh\n",
+        "warning: the check passes even with a syntax error in src/app.py\n",
+    ];
+    says(&stage.exits(0, &["setup", "--yes"]).stderr, &findings);
 }

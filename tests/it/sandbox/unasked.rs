@@ -200,7 +200,7 @@ fn git_can_clean_the_worktree_and_leaves_the_live_folders_alone() {
     yard.configure_without_rules("");
     let in_checkout = format!("cd {} && git clean -qfdx", yard.user.project().display());
     let commands = [
-        "cat .agents/reviewer/notes.md; git status -s",
+        "cat .agents/reviewer/notes.md; git status -s; ! touch .agents/new 2>&-",
         "touch new; echo two >>notes.txt; git stash -qu && git status -s && git stash pop -q",
         "sh -c 'git \"clean\" -qfd'",
         "git clean -qfdx",

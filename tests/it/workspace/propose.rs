@@ -16,7 +16,7 @@ fn each_lockfile_gives_its_commands() {
     assert_eq!(proposed(&[TESTED, ("package-lock.json", "")]), "npm ci | npm test");
     assert_eq!(
         proposed(&[TESTED, ("pnpm-lock.yaml", "")]),
-        "pnpm install --frozen-lockfile | pnpm test"
+        "pnpm install --frozen-lockfile --config.strict-dep-builds=false | pnpm test"
     );
     assert_eq!(
         proposed(&[TESTED, ("yarn.lock", "__metadata:")]),
@@ -81,4 +81,51 @@ fn a_package_in_a_monorepo_uses_the_lockfile_above_and_copies_its_secrets() {
     let config = propose(&web).remove(0).workspace;
     assert_eq!(config.check.as_deref(), Some("pnpm test"));
     assert_eq!(config.copy, ["**/.env", "**/.env.local"]);
+}
+
+#[test]
+fn subprojects_are_joined_unless_the_top_checks_their_language() {
+    let mixed = [("go.mod", ""), ("inner/go.mod", ""), ("web/package.json", TESTED.1)];
+    assert_eq!(proposed(&mixed), " | go test ./... && (cd ./web && npm test)");
+    let files = [
+        ("back end/go.mod", ""),
+        ("web/package.json", TESTED.1),
+        ("web/package-lock.json", ""),
+        ("web/inner/package.json", TESTED.1),
+        ("examples/one/Cargo.toml", ""),
+    ];
+    assert_eq!(
+        proposed(&files),
+        "(cd ./web && npm ci) | (cd ./'back end' && go test ./...) && (cd ./web && npm test)"
+    );
+}
+
+#[test]
+fn the_scripts_of_codex_and_cursor_are_taken_with_their_variables() {
+    let codex = (
+        ".codex/environments/environment.toml",
+        "[setup]\nscript = 'cp $CODEX_SOURCE_TREE_PATH/a .'",
+    );
+    assert_eq!(
+        proposed(&[codex]),
+        "export CODEX_SOURCE_TREE_PATH=\"$HARNESS_CHECKOUT\"; cp $CODEX_SOURCE_TREE_PATH/a . | "
+    );
+    let listed = (".cursor/worktrees.json", r#"{"setup-worktree": ["cd one", "two"]}"#);
+    assert_eq!(proposed(&[listed]), "(cd one) && two | ");
+    let named = (
+        ".cursor/worktrees.json",
+        r#"{"setup-worktree": ["one"], "setup-worktree-unix": "my set-up.sh"}"#,
+    );
+    assert_eq!(proposed(&[named]), "bash '.cursor/my set-up.sh' | ");
+}
+
+#[test]
+fn the_patterns_of_worktreeinclude_stay_patterns() {
+    let list = (".worktreeinclude", "# Keys\n*.pem\n/conf/local.*\n.env\nnotes.txt\n");
+    let project = Project::committed(&[list, (".gitignore", "*.pem\n.env\nprivate/\n")]);
+    write(&project.dir, &[("a.pem", ""), ("private/b.pem", ""), (".env", ""), ("notes.txt", "")]);
+    assert_eq!(
+        propose(&project.dir)[0].workspace.copy,
+        ["**/*.pem", ".env", "conf/local.*", "private/b.pem"]
+    );
 }
