@@ -31,8 +31,8 @@ const NOT_EXECUTABLE: Exit = Exit::Code(126);
 const UNSET: &str =
     "BASH_ENV BASHOPTS CDPATH GREP_OPTIONS POSIXLY_CORRECT PWD RIPGREP_CONFIG_PATH SHELLOPTS";
 /// Nobody is there to answer a prompt or to see a colour.
-const UNATTENDED: [(&str, &str); 4] =
-    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("NO_COLOR", "1"), ("PAGER", "cat")];
+const UNATTENDED: [(&str, &str); 3] =
+    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat")];
 
 #[derive(Clone, Debug)]
 pub struct Shell {

@@ -84,6 +84,12 @@ fn the_check_has_siblings_and_the_projects_programs_but_no_forced_port() {
 }
 
 #[test]
+fn tests_of_coloured_output_are_not_told_to_leave_the_colours_out() {
+    let stage = Stage::scripted(&["touch b"], "[workspace]\ncheck = 'test -z \"$NO_COLOR\"'");
+    stage.solo(0, &[]);
+}
+
+#[test]
 fn file_tools_reach_the_live_agents_folder_by_its_relative_path() {
     let read = Answer::tool("Read", json!({"file_path": ".agents/developer/todo.md"}));
     let stage = Stage::new(Model::play([
