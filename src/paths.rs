@@ -1,6 +1,6 @@
-//! Resolves, normalizes and removes paths that need not exist.
+//! Resolves, normalizes and removes paths that need not exist, and copies folders.
 
-use std::os::unix::fs::PermissionsExt as _;
+use std::os::unix::fs::{PermissionsExt as _, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
@@ -67,6 +67,25 @@ fn unprotect(folder: &Path) -> io::Result<()> {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             unprotect(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Keeps links and the files' times, and leaves out the folders with these names. The files are
+/// reflinks where the file system has them.
+pub fn copy_folder(from: &Path, to: &Path, left_out: &[&str]) -> io::Result<()> {
+    fs::create_dir(to)?;
+    for entry in from.read_dir()? {
+        let entry = entry?;
+        let (original, copy) = (entry.metadata()?, to.join(entry.file_name()));
+        if original.is_dir() && left_out.iter().all(|name| entry.file_name() != *name) {
+            copy_folder(&entry.path(), &copy, left_out)?;
+        } else if original.is_symlink() {
+            symlink(entry.path().read_link()?, copy)?;
+        } else if original.is_file() {
+            fs::copy(entry.path(), &copy)?;
+            fs::File::open(copy)?.set_modified(original.modified()?)?;
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use super::Downloads;
 use super::home::locations::{CACHES, Location, SCRATCH};
 use super::system;
-use crate::paths::remove_all;
+use crate::paths::{copy_folder, remove_all};
 
 /// The name of the folder that holds a layer's files.
 const FILES: &str = "files";
@@ -115,22 +115,6 @@ fn start_as_copy(layer: &Path, downloaded: &Path) -> io::Result<()> {
     }
     remove_all(&origin)?;
     remove_all(layer)?;
-    copy_folder(downloaded, layer)?;
+    copy_folder(downloaded, layer, &[])?;
     symlink(downloaded, origin)
-}
-
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir(to)?;
-    for entry in from.read_dir()? {
-        let entry = entry?;
-        let (kind, copy) = (entry.file_type()?, to.join(entry.file_name()));
-        if kind.is_dir() {
-            copy_folder(&entry.path(), &copy)?;
-        } else if kind.is_symlink() {
-            symlink(entry.path().read_link()?, copy)?;
-        } else if kind.is_file() {
-            fs::copy(entry.path(), copy)?;
-        }
-    }
-    Ok(())
 }

@@ -228,6 +228,7 @@ impl App {
             layout.agents(),
             layout.harness(),
             layout.blackboards(),
+            catalog.places.config.clone(),
             Theme::folder(&catalog.places.config),
         ]
     }
@@ -244,6 +245,10 @@ impl App {
                 }
                 Err(problem) => self.complain(problem),
             }
+        }
+        let settings = [self.project.catalog.places.config.clone(), self.project.layout.harness()];
+        if self.page.cockpit.is_none() && settings.iter().any(|folder| folders.contains(folder)) {
+            self.refresh_catalog();
         }
         if let Some(cockpit) = &mut self.page.cockpit {
             cockpit.files.rescan();

@@ -3,16 +3,14 @@
 //! Only Cargo's target folder is copied, because Cargo notices by itself what is out of date there.
 //! A virtualenv can't be moved, and other dependencies are installed from the set-up's downloads.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::fs;
 
 use super::disk;
 use super::error::Result;
 use super::leftovers::is_cargo_target;
 use super::repo::Repo;
 use super::slot::{Purpose, Slot};
+use crate::paths::copy_folder;
 use crate::turn::Commit;
 
 /// An index of this size has some thousands of files. A smaller project is checked out at once.
@@ -55,30 +53,13 @@ impl Slot {
                 // A partial copy would be worse than none.
                 let draft = repo.scratch()?;
                 disk::make_parent(&copy)?;
-                let _ = copy_folder(&donor.index.folder.join(&place), &draft.path().join("target"))
-                    .and_then(|()| fs::rename(draft.path().join("target"), &copy));
+                let partial = draft.path().join("target");
+                // Cargo's incremental state is large, and is for sources that will be built again.
+                let _ = copy_folder(&donor.index.folder.join(&place), &partial, &["incremental"])
+                    .and_then(|()| fs::rename(partial, &copy));
                 break;
             }
         }
         Ok(())
     }
-}
-
-/// Keeps the files' times. `fs::copy` makes a reflink where the file system can.
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir(to)?;
-    for entry in from.read_dir()? {
-        let entry = entry?;
-        let (original, copy) = (entry.metadata()?, to.join(entry.file_name()));
-        // Cargo's incremental state is large, and is for the sources that will be built again.
-        if original.is_dir() && entry.file_name() != "incremental" {
-            copy_folder(&entry.path(), &copy)?;
-        } else if original.is_symlink() {
-            symlink(entry.path().read_link()?, copy)?;
-        } else if original.is_file() {
-            fs::copy(entry.path(), &copy)?;
-            File::open(copy)?.set_modified(original.modified()?)?;
-        }
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::engine::{Command, Pace};
 use crate::hub::{self, Client, NewRun, Presence, Start, Task, background};
@@ -114,8 +115,28 @@ impl App {
         }
     }
 
+    /// Reads the config, agents and teams again, for the home screen. A file that is half edited is
+    /// no cause for alarm, so a problem is reported only when a run starts.
+    pub fn refresh_catalog(&mut self) {
+        let (known, old) = (self.project.catalog.clone(), self.project.catalog.clone());
+        self.spawn(
+            move || old.reload(),
+            move |app, catalog| match catalog {
+                // Another reading has come between, and may be the newer one.
+                Ok(_) if !Arc::ptr_eq(&known, &app.project.catalog) => app.refresh_catalog(),
+                Ok(catalog) => {
+                    app.page.home.refresh_teams(&catalog);
+                    app.project = app.project.with_catalog(catalog);
+                }
+                Err(_) => {}
+            },
+        );
+    }
+
     pub fn show_home(&mut self) {
-        self.page.cockpit = None;
+        if self.page.cockpit.take().is_some() {
+            self.refresh_catalog();
+        }
         let project = self.project.clone();
         let runs = move || Ok(project.journal()?.runs()?);
         self.spawn(runs, |app, runs: hub::Result<_>| {

@@ -43,18 +43,11 @@ pub struct Home {
 impl Home {
     pub fn new(catalog: &Catalog) -> Self {
         let Memory { pace, tasks } = Memory::load(&catalog.places);
-        let mut files = catalog.teams();
-        // The user's own teams, then the usual one, then the rest.
-        files.sort_by_key(|file| {
-            (file.source == crate::catalog::BUILT_IN, file.team.name != USUAL_TEAM)
-        });
-        let names = files.into_iter().map(|file| file.team.name.clone());
-        let cast = |name: String| Some((name.clone(), catalog.cast(&name).ok()?));
         let mut home = Self {
             task: TaskBox::new(tasks),
             pace,
             runs: None,
-            teams: names.filter_map(cast).collect(),
+            teams: listed_teams(catalog),
             start: Start::Snapshot,
             team_list: List::default(),
             run_list: List::default(),
@@ -63,6 +56,16 @@ impl Home {
         };
         home.select_team(USUAL_TEAM, catalog);
         home
+    }
+
+    /// Lists the teams as the catalog now has them, and keeps the selection.
+    pub fn refresh_teams(&mut self, catalog: &Catalog) {
+        let selected = self.team().to_owned();
+        self.teams = listed_teams(catalog);
+        self.select_team(
+            if catalog.cast(&selected).is_ok() { &selected } else { USUAL_TEAM },
+            catalog,
+        );
     }
 
     /// `team` may also be a file, which then joins the list.
@@ -184,4 +187,14 @@ impl App {
         }
         self.launch(self.new_run(Task::Text(task), team, start));
     }
+}
+
+/// The user's own teams, then the usual one, then the rest.
+fn listed_teams(catalog: &Catalog) -> Vec<(String, Cast)> {
+    let mut files = catalog.teams();
+    files.sort_by_key(|file| {
+        (file.source == crate::catalog::BUILT_IN, file.team.name != USUAL_TEAM)
+    });
+    let names = files.into_iter().map(|file| file.team.name.clone());
+    names.filter_map(|name| Some((name.clone(), catalog.cast(&name).ok()?))).collect()
 }

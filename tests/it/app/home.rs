@@ -241,3 +241,15 @@ fn proposed_settings_can_be_edited_and_are_proved_before_the_run_starts() {
         "{saved}"
     );
 }
+
+#[test]
+fn a_team_that_is_written_while_the_app_is_open_joins_the_list() {
+    let rig = Rig::planning("sequential", &[]);
+    let mut app = rig.open(&[]);
+    app.see("No runs in this project yet.");
+    let team = "[[stage]]\nagent = 'developer'";
+    rig.sandbox.write(".harness/teams/a-project.toml", team);
+    app.see("a-project");
+    rig.sandbox.write(rig.sandbox.places().config.join("teams/a-user.toml"), team);
+    app.see("a-user");
+}
