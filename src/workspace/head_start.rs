@@ -21,7 +21,17 @@ impl Repo {
     pub fn prepare_spare_worktree(&self, commit: &Commit) -> Result<()> {
         let is_large =
             self.home.join("index").metadata().is_ok_and(|it| it.len() >= LARGE_INDEX_BYTES);
-        if is_large && self.slots_for(Purpose::Work)?.len() < 2 {
+        if is_large { self.prepare_worktrees(commit, 2) } else { Ok(()) }
+    }
+
+    /// Makes a first worktree for agents unless there is one. In a run that would be too late to
+    /// give it any build output, since the first check takes its own worktree at the same moment.
+    pub fn prepare_first_worktree(&self, commit: &Commit) -> Result<()> {
+        self.prepare_worktrees(commit, 1)
+    }
+
+    fn prepare_worktrees(&self, commit: &Commit, wanted: usize) -> Result<()> {
+        if self.slots_for(Purpose::Work)?.len() < wanted {
             let _writing = self.writing()?;
             self.prepare_slot(commit, None, Purpose::Work)?.store()?;
         }

@@ -71,7 +71,13 @@ impl Procedure {
         let mut prover =
             Prover { procedure: self, crew, repo, base, check, proof: Proof::default() };
         let problem = prover.find_problem().await;
-        let Prover { crew, repo, proof, .. } = prover;
+        let Prover { crew, repo, base, proof, .. } = prover;
+        if let Ok(None) = problem {
+            self.tell(Event::Started("Preparing a worktree for the first run".to_owned()));
+            let repo = repo.clone();
+            // It only saves time, so its failure is left for a run to report.
+            let _ = self.blocking(move || Ok(repo.prepare_first_worktree(&base)?)).await;
+        }
         repo.forget(crew.run.as_str())?;
         Ok(Proof { problem: problem?.map(|text| crew.secrets.redact(text)), ..proof })
     }

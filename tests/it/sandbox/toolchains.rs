@@ -255,8 +255,6 @@ fn an_agents_first_cargo_build_reuses_the_dependencies_that_the_proof_built() {
     let yard = project_of(&[("Cargo.toml", manifest), ("src/lib.rs", "pub use itoa::Buffer;\n")]);
     yard.user.write(".gitignore", "target\n");
     yard.user.exits(0, &["setup", "--yes"]);
-    // Without a check, the run leaves the proof's worktree idle.
-    yard.configure_without_rules("[workspace]\nsetup = 'cargo fetch'");
     yard.start(0, &[], &["cargo test"]);
     let output = &yard.outputs()[0];
     assert!(output.contains("Compiling app") && !output.contains("Compiling itoa"), "{output}");
