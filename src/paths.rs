@@ -72,6 +72,13 @@ fn unprotect(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Gives the copy the time at which the original was last modified before the copying began.
+pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let modified = from.metadata()?.modified()?;
+    fs::copy(from, to)?;
+    fs::File::open(to)?.set_modified(modified)
+}
+
 /// Keeps links and the files' times, and leaves out the folders with these names. The files are
 /// reflinks where the file system has them.
 pub fn copy_folder(from: &Path, to: &Path, left_out: &[&str]) -> io::Result<()> {
@@ -84,8 +91,7 @@ pub fn copy_folder(from: &Path, to: &Path, left_out: &[&str]) -> io::Result<()> 
         } else if original.is_symlink() {
             symlink(entry.path().read_link()?, copy)?;
         } else if original.is_file() {
-            fs::copy(entry.path(), &copy)?;
-            fs::File::open(copy)?.set_modified(original.modified()?)?;
+            copy_file(&entry.path(), &copy)?;
         }
     }
     Ok(())

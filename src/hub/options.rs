@@ -7,7 +7,7 @@ use crate::backend;
 use crate::catalog::{BackendKind, Payer};
 use crate::engine::{Attendance, Settings, Traits};
 use crate::reply::Rating;
-use crate::rules::{Effect, Rules};
+use crate::rules::{Effect, Permissions, Rules};
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
 const CHECK_RETRIES: usize = 2;
@@ -96,7 +96,11 @@ pub(super) fn rules(project: &Project, options: &Options, settings: &Settings) -
     if settings.web {
         permissions.add(Effect::Allow, ["WebSearch", "WebFetch"]);
     }
-    Rules::new(&permissions).map_err(|cause| Error::Usage(cause.to_string()))
+    parse_rules(&permissions)
+}
+
+pub(super) fn parse_rules(permissions: &Permissions) -> Result<Rules> {
+    Rules::new(permissions).map_err(|cause| Error::Usage(cause.to_string()))
 }
 
 pub(super) fn web_notices(

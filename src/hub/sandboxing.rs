@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::options::parse_rules;
 use super::{Error, Project, Result};
 use crate::catalog::Team;
 use crate::engine::Settings;
@@ -79,8 +80,7 @@ impl Project {
         repo: &Repo,
         worktree: WorktreeFolders,
     ) -> Result<Option<(Sandbox, Privilege)>> {
-        let rules = Rules::new(&self.catalog.config.permissions);
-        let rules = Arc::new(rules.map_err(|cause| Error::Usage(cause.to_string()))?);
+        let rules = Arc::new(parse_rules(&self.catalog.config.permissions)?);
         let workplace = Workplace { cover: None, ..self.workplace(repo, Some(worktree), &rules) };
         Ok(self
             .sandbox(workplace, self.network(rules).gateway(None))

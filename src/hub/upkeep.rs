@@ -33,9 +33,11 @@ pub enum WorkSource {
 impl Project {
     /// The likeliest `[workspace]` settings, if the project has none and no finished run.
     pub fn proposal(&self) -> Option<WorkspaceConfig> {
+        if self.catalog.config.workspace != WorkspaceConfig::default() {
+            return None;
+        }
         let runs = self.journal().ok()?.runs().ok()?;
-        let is_first_use = runs.iter().all(|(run, _)| self.layout.is_live(run));
-        if !is_first_use || self.catalog.config.workspace != WorkspaceConfig::default() {
+        if !runs.iter().all(|(run, _)| self.layout.is_live(run)) {
             return None;
         }
         workspace::propose(&self.catalog.places.project).into_iter().next().map(|it| it.workspace)

@@ -4,7 +4,7 @@
 //! settings or refs to make a commit, so an agent may do to it what it likes.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,7 @@ use super::error::{At, Result};
 use super::git::{EMAIL, Git, NAME};
 use super::repo::{RAW_BYTES, refs_of};
 use super::slot::{Slot, Tenant};
+use crate::paths::copy_file;
 use crate::turn::Commit;
 
 /// The branch that a worktree is on. The user's own stay where they are.
@@ -46,10 +47,7 @@ impl Slot {
         self.write_excludes()?;
 
         // Git judges by the index's own time which entries it can trust.
-        let (ours, theirs) = (&self.index.file, dot_git.join("index"));
-        fs::copy(ours, &theirs)
-            .and_then(|_| File::open(&theirs)?.set_modified(ours.metadata()?.modified()?))
-            .at(ours)?;
+        copy_file(&self.index.file, &dot_git.join("index")).at(&self.index.file)?;
 
         let refs = history.as_ref().map(|_| self.users_refs()).transpose()?.unwrap_or_default();
         write("packed-refs", &refs)?;

@@ -145,6 +145,16 @@ impl Call<'_> {
         self
     }
 
+    /// Feeds each item as one line.
+    pub fn input_lines(self, lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        let mut input = Vec::new();
+        for line in lines {
+            input.extend(line.as_ref());
+            input.push(b'\n');
+        }
+        self.input(input)
+    }
+
     /// Feeds paths to a command that has `-z --stdin`.
     pub fn input_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let mut input = Vec::new();

@@ -3,7 +3,7 @@
 //! Their index says which files are unchanged, and their objects are copied as they are stored. The
 //! copies are ours, so no `git gc` of the user's can hurt a run.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::disk;
@@ -11,6 +11,7 @@ use super::error::{At, Result};
 use super::git::{self, Git};
 use super::index::Index;
 use super::repo::Repo;
+use crate::paths::copy_file;
 use crate::text::decode;
 
 /// For a smaller index, hashing the files again is as quick.
@@ -43,16 +44,13 @@ impl Repo {
         };
         let theirs =
             users.call(["rev-parse", "--path-format=absolute", "--git-path", "index"]).path()?;
-        let original = theirs.metadata().at(&theirs)?;
-        if original.len() < MIN_INDEX_BYTES {
+        if theirs.metadata().at(&theirs)?.len() < MIN_INDEX_BYTES {
             return Ok(());
         }
         let scratch = self.scratch()?;
         let draft = Index::new(&borrowing, scratch.path().join("index"), self.top());
         // Git judges by the index's own time which entries it can trust.
-        fs::copy(&theirs, &draft.file)
-            .and_then(|_| File::open(&draft.file)?.set_modified(original.modified()?))
-            .at(&theirs)?;
+        copy_file(&theirs, &draft.file).at(&theirs)?;
 
         let (listing, converted) = disk::side_by_side(
             || draft.git.call(["ls-files", "-z", "-v", "--stage"]).bytes(),
@@ -70,9 +68,9 @@ impl Repo {
         });
         let trees = trees.transpose()?.unwrap_or_default();
         let trees = trees.lines().filter_map(|line| line.strip_prefix("tree ")).map(str::as_bytes);
-        let objects = lines(exact.iter().map(|entry| entry.blob).chain(trees));
+        let objects = exact.iter().map(|entry| entry.blob).chain(trees);
         let pack = borrowing.call(["pack-objects", "--quiet", "--window=0"]);
-        pack.args([self.home.join("git/objects/pack/pack")]).input(objects).run()?;
+        pack.args([self.home.join("git/objects/pack/pack")]).input_lines(objects).run()?;
         draft.remove(&unusable)?;
         fs::rename(&draft.file, target).at(target)
     }
@@ -90,7 +88,7 @@ impl Repo {
         let (of_blobs, of_files) = disk::side_by_side(
             || {
                 let sizes = git.call(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
-                sizes.input(lines(entries.iter().map(|entry| entry.blob))).bytes()
+                sizes.input_lines(entries.iter().map(|entry| entry.blob)).bytes()
             },
             || Vec::from_iter(entries.iter().map(size_of)),
         );
@@ -122,8 +120,4 @@ impl<'a> Indexed<'a> {
         let is_ordinary = tag == b"H" && mode != b"160000" && stage == b"0";
         Some(Self { path: git::path(parts.next()?), blob, is_ordinary })
     }
-}
-
-fn lines<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    items.flat_map(|item| [item, b"\n"]).collect::<Vec<_>>().concat()
 }

@@ -91,7 +91,7 @@ impl Slot {
             "--missing=allow-any",
             "--stdin",
         ];
-        let listed = whole.call(list).input(lines(range)).bytes()?;
+        let listed = whole.call(list).input_lines(range).bytes()?;
 
         let listed: Vec<_> =
             listed.split(|byte| *byte == b'\n').filter(|it| !it.is_empty()).collect();
@@ -99,14 +99,14 @@ impl Slot {
         let covered =
             named.filter(|(id, path)| !readable_anyway.contains(id) && (unreadable.covers)(path));
         let kinds = whole.call(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
-        let kinds = kinds.input(lines(covered.map(|(id, _)| id))).line()?;
+        let kinds = kinds.input_lines(covered.map(|(id, _)| id)).line()?;
         let withheld: BTreeSet<_> =
             kinds.lines().filter_map(|it| it.strip_prefix("blob ")).collect();
 
         let ids = listed.iter().filter_map(|line| line.split(|byte| *byte == b' ').next());
-        let kept = ids.map(decode).filter(|id| !withheld.contains(&**id));
+        let kept = ids.filter(|id| !withheld.contains(&*decode(id)));
         let pack = whole.call(["--no-replace-objects", "pack-objects", "--quiet"]);
-        pack.args([objects.join("pack/pack")]).input(lines(kept)).run()?;
+        pack.args([objects.join("pack/pack")]).input_lines(kept).run()?;
         self.add_placeholders(&objects, &withheld)?;
         tips.extend(wanted);
         disk::save(&tips_file, &tips)
@@ -130,8 +130,4 @@ impl Slot {
 fn id_and_path(line: &[u8]) -> Option<(String, PathBuf)> {
     let space = line.iter().position(|byte| *byte == b' ')?;
     Some((decode(&line[..space]).into_owned(), git::path(&line[space + 1..])))
-}
-
-fn lines(items: impl Iterator<Item = impl AsRef<str>>) -> String {
-    items.fold(String::new(), |text, item| text + item.as_ref() + "\n")
 }

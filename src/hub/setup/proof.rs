@@ -11,12 +11,12 @@ use super::{Event, Flow, Halt, Procedure};
 use crate::backend::{Link, Report};
 use crate::catalog::WorkspaceConfig;
 use crate::engine::Obstacle;
+use crate::hub::Result;
 use crate::hub::attempt::{CheckedTree, CommandResult, check_outside_run};
 use crate::hub::crew::Crew;
+use crate::hub::options::parse_rules;
 use crate::hub::redact::Secrets;
 use crate::hub::test_summary::test_summary;
-use crate::hub::{Error, Result};
-use crate::rules::Rules;
 use crate::sandbox::Denial;
 use crate::store::RunId;
 use crate::text::{cut_middle, list};
@@ -62,8 +62,7 @@ impl Procedure {
         let project = self.project_with(workspace)?;
         let prepare = move || -> Result<_> {
             let (repo, id, config) = (project.repo()?, RunId::random(), &project.catalog.config);
-            let rules = Rules::new(&config.permissions);
-            let rules = rules.map_err(|cause| Error::Usage(cause.to_string()))?;
+            let rules = parse_rules(&config.permissions)?;
             let (base, secrets) = (repo.snapshot(&format!("{id}/base"))?, Secrets::of(config));
             Ok((Arc::new(Crew::new(project, id, Some(repo.clone()), rules, secrets)), repo, base))
         };

@@ -237,15 +237,15 @@ fn setup_handles_compiled_languages_and_ruby() {
 #[ignore = "needs the network and package managers; .ci/run runs it"]
 fn setup_opens_the_sibling_that_a_cargo_project_depends_on() {
     let package = |name| format!("[package]\nname = '{name}'\nedition = '2021'\n");
-    let manifest = package("app") + "[dependencies]\nshared = { path = '../shared' }\n";
+    let manifest = package("app") + "[dependencies]\ncommon = { path = '../common' }\n";
     let yard = project_of(&[
         ("Cargo.toml", &manifest),
-        ("src/lib.rs", "pub use shared::ONE;\n"),
-        ("../shared/Cargo.toml", &package("shared")),
-        ("../shared/src/lib.rs", "pub const ONE: u8 = 1;\n"),
+        ("src/lib.rs", "pub use common::ONE;\n"),
+        ("../common/Cargo.toml", &package("common")),
+        ("../common/src/lib.rs", "pub const ONE: u8 = 1;\n"),
     ]);
     works_after_setup(&yard, "Cargo", "src/lib.rs");
-    assert!(yard.user.read(yard.user.places().user_config()).contains("/shared\"]"));
+    assert!(yard.user.read(yard.user.places().user_config()).contains("/common\"]"));
 }
 
 #[test]
