@@ -1,11 +1,50 @@
-//! What a child process starts with.
+//! Environment variables: reading ours, and setting those that a child process starts with.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// A variable to set, or with `None` to remove.
 pub type Variable = (String, Option<String>);
+
+/// Gives the value of a variable, or `None` if it is unset or empty.
+pub type Lookup<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+/// The [`Lookup`] for this process's own environment.
+pub fn own(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// `${NAME}` or `${NAME:-default}`.
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("the pattern is valid")
+});
+
+/// A text refers to a variable that isn't set, and gives no default for it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("the variable {0} isn't set")]
+pub struct Unset(pub String);
+
+/// Replaces each `${NAME}` and `${NAME:-default}` in a text.
+pub fn expand(text: &str, env: Lookup<'_>) -> Result<String, Unset> {
+    let mut unset = None;
+    let expanded = REFERENCE.replace_all(text, |found: &regex::Captures<'_>| {
+        let default = found.get(2).map(|default| default.as_str().to_owned());
+        env(&found[1]).or(default).unwrap_or_else(|| {
+            unset.get_or_insert_with(|| Unset(found[1].to_owned()));
+            String::new()
+        })
+    });
+    unset.map_or(Ok(expanded.into_owned()), Err)
+}
+
+/// The names of the variables that [`expand`] would look up.
+pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
+    REFERENCE.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
+}
 
 /// A later change wins over an earlier one.
 pub fn change(command: &mut Command, variables: &[Variable]) {

@@ -41,6 +41,39 @@ pub enum Activity {
     Notice {
         text: String,
     },
+    /// The agent's whole to-do list, as it now stands.
+    Todos {
+        items: Vec<Todo>,
+    },
+}
+
+/// One entry of an agent's to-do list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Todo {
+    /// Codex calls it `step`.
+    #[serde(alias = "step")]
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    Pending,
+    #[serde(alias = "inProgress")]
+    InProgress,
+    Completed,
+}
+
+/// The entry as a line of a Markdown task list.
+impl fmt::Display for Todo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            TodoStatus::Pending => write!(f, "- [ ] {}", self.content),
+            TodoStatus::InProgress => write!(f, "- [ ] {} (in progress)", self.content),
+            TodoStatus::Completed => write!(f, "- [x] {}", self.content),
+        }
+    }
 }
 
 impl Activity {
@@ -91,7 +124,7 @@ pub struct Usage {
 pub enum Pricing {
     #[default]
     Known,
-    /// The tokens were guessed, as for a cut stream.
+    /// The tokens or the price were estimated, as for a cut stream or behind a gateway.
     Estimated,
     /// A subscription pays, so the dollars are what a key would have been charged.
     Covered,
@@ -103,6 +136,23 @@ impl Usage {
         [self.output, self.cache_read, self.cache_write]
             .into_iter()
             .fold(self.input, u64::saturating_add)
+    }
+
+    /// The tokens of the prompt, cached or not.
+    pub fn prompt_tokens(&self) -> u64 {
+        self.tokens().saturating_sub(self.output)
+    }
+
+    /// The part of this running total that an earlier total doesn't cover.
+    pub fn beyond(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            output: self.output.saturating_sub(earlier.output),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            usd: (self.usd - earlier.usd).max(0.0),
+            pricing: self.pricing,
+        }
     }
 
     /// The whole cost, or `None` if any part has no known price.
@@ -225,13 +275,65 @@ pub enum Failure {
     /// Only the operator can mend it: a bad key, a missing program, an unknown model.
     #[error("{0}")]
     Setup(String),
-    #[error("{message}")]
-    RateLimited { message: String, retry_after: Option<Duration> },
-    /// Another attempt may do better: a server error, a cut stream, a crash, a timeout.
+    /// The backend can't serve anyone just now, which is no fault of the agent's.
+    #[error("{}", .0.message)]
+    Outage(Outage),
+    /// Another attempt may do better: a refusal, a crash, an agent that got nowhere.
     #[error("{0}")]
     Fault(String),
     #[error("cancelled")]
     Cancelled,
+}
+
+/// A time in which a backend serves no calls.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    pub kind: OutageKind,
+    pub message: String,
+    /// How long the backend has said that it will last.
+    pub retry_after: Option<Duration>,
+}
+
+/// Why a backend serves no calls. `Display` gives the words that follow the backend's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OutageKind {
+    /// A limit on requests, or a subscription's usage limit.
+    #[default]
+    RateLimit,
+    Overload,
+    /// Server errors, broken replies, or a connection that was there and has been lost.
+    ServerError,
+    NoCredit,
+    /// The server has never answered in this run, so its address may be wrong.
+    Unreachable,
+}
+
+impl OutageKind {
+    /// Whether it is likely to end without the operator.
+    pub fn passes(self) -> bool {
+        !matches!(self, Self::NoCredit | Self::Unreachable)
+    }
+}
+
+impl fmt::Display for OutageKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::RateLimit => "is rate-limited",
+            Self::Overload => "is overloaded",
+            Self::ServerError => "is down",
+            Self::NoCredit => "is out of credit",
+            Self::Unreachable => "is unreachable",
+        })
+    }
+}
+
+/// A picture that a model is shown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Such as `image/png`.
+    pub media_type: String,
+    pub base64: String,
 }
 
 /// The id of a commit in the project's private repository.

@@ -1,19 +1,19 @@
 //! Carries out an agent's tool calls in view of the operator.
 
-use std::collections::BTreeMap;
-
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::Link;
-use super::mcp::Server;
-use crate::catalog::McpServer;
-use crate::tools::{Clearance, Output, Ruling, Scope, Spec, Toolbox};
-use crate::turn::{Activity, Failure, Permission, Verdict};
+use super::folder_instructions::FolderInstructions;
+use super::mcp::{Connection, Servers};
+use super::{Link, rut, todo};
+use crate::tools::{Clearance, Jobs, Output, Ruling, Scope, Spec, Toolbox};
+use crate::turn::{Activity, Permission, Verdict};
 
 pub struct Hands<'a> {
     toolbox: Toolbox,
-    servers: Vec<Server<'a>>,
+    servers: Vec<Connection>,
+    jobs: Jobs,
+    instructions: FolderInstructions,
     link: &'a Link,
     ordinal: usize,
     calls: usize,
@@ -22,73 +22,129 @@ pub struct Hands<'a> {
 impl<'a> Hands<'a> {
     /// `ordinal` keeps the calls of one step's attempts apart.
     pub fn new(scope: Scope, ordinal: usize, link: &'a Link) -> Self {
-        Self { toolbox: Toolbox::new(scope), servers: Vec::new(), link, ordinal, calls: 0 }
+        Self {
+            instructions: FolderInstructions::new(&scope),
+            toolbox: Toolbox::new(scope).with_background_jobs(),
+            servers: Vec::new(),
+            jobs: Jobs::default(),
+            link,
+            ordinal,
+            calls: 0,
+        }
     }
 
-    /// Starts the MCP servers that the agent may use. It does without one that fails.
-    pub async fn connect(&mut self, servers: &BTreeMap<String, McpServer>, scope: &Scope) {
-        let wanted = servers.iter().filter(|(name, _)| self.toolbox.may_use_server(name));
-        for started in
-            join_all(wanted.map(|(name, config)| Server::start(name, config, scope, self.link)))
-                .await
-        {
-            match started {
+    /// Connects to the MCP servers that the agent may use. It does without one that fails.
+    pub async fn connect(&mut self, servers: &Servers, scope: &Scope) {
+        let wanted = servers.names().filter(|name| self.toolbox.may_use_server(name));
+        let connecting = join_all(wanted.map(|name| servers.connect(name, scope)));
+        let connected = self.link.cancel().run_until_cancelled(connecting).await;
+        for outcome in connected.unwrap_or_default() {
+            match outcome {
                 Ok(server) => self.servers.push(server),
-                Err(Failure::Cancelled) => {}
-                Err(cause) => {
-                    self.link.notice(format!("going on without an MCP server: {cause}")).await
-                }
+                Err(cause) => self.link.notice(format!("going on without {cause}")).await,
             }
         }
     }
 
-    pub async fn disconnect(self) {
-        join_all(self.servers.into_iter().map(Server::close)).await;
+    /// Ends the background jobs and the MCP servers.
+    pub async fn close(self) {
+        tokio::join!(self.jobs.end(), join_all(self.servers.into_iter().map(Connection::close)));
     }
 
     pub fn specs(&self) -> Vec<Spec> {
-        let served = self.servers.iter().flat_map(Server::tools);
-        let served = served.filter(|tool| self.toolbox.has(&tool.full_name));
-        self.toolbox.specs().into_iter().chain(served.map(|tool| tool.spec.clone())).collect()
+        let served = self.servers.iter().flat_map(Connection::tools);
+        let served = served.filter(|tool| self.toolbox.offers(&tool.full_name));
+        let mut specs = self.toolbox.specs();
+        specs.extend(self.has_jobs().then(Jobs::spec));
+        specs.extend(self.toolbox.offers(todo::TOOL).then(todo::spec));
+        specs.extend(served.map(|tool| tool.spec.clone()));
+        specs
     }
 
-    /// Runs a tool if the rules or the operator allow it. Fails only when cancelled.
-    pub async fn run(&mut self, tool: &str, input: &Value) -> Result<Output, Failure> {
-        self.unless_cancelled()?;
+    /// What the MCP servers say about how to use them, as sections for the system prompt.
+    pub fn server_instructions(&self) -> String {
+        self.servers.iter().filter_map(Connection::instructions).collect()
+    }
+
+    /// The instructions of the folders that the agent has begun to work in.
+    pub async fn new_instructions(&mut self) -> Option<String> {
+        self.instructions.take_message(self.link).await
+    }
+
+    /// Whether a call that has just run only waited for something slow.
+    pub fn is_waiting(&self, tool: &str, input: &Value) -> bool {
+        match tool {
+            Jobs::TOOL => self.jobs.is_running(input),
+            "Bash" => input["command"].as_str().is_some_and(rut::is_pause),
+            _ => false,
+        }
+    }
+
+    /// Runs a tool if the rules or the operator allow it.
+    pub async fn run(&mut self, tool: &str, input: &Value) -> Output {
+        if self.link.cancel().is_cancelled() {
+            return Output::failure("Not run: the step was stopped.".to_owned());
+        }
         let mut servers = self.servers.iter().enumerate();
-        let served =
-            servers.find_map(|(at, server)| Some((at, server.find(tool)?.full_name.clone())));
+        let served = servers.find_map(|(at, it)| Some((at, it.find(tool)?.full_name.clone())));
         let (id, output) = match served {
-            Some((server, full_name)) => {
-                let subject = input.to_string();
-                let ruling = self.toolbox.review(&full_name, &subject).await;
-                let id = self.start(&full_name, subject).await;
-                match clear(ruling, &id, &full_name, self.link).await {
-                    Ok(()) => (
-                        id,
-                        self.servers[server]
-                            .call(tool, input)
-                            .await
-                            .unwrap_or_else(Output::failure),
-                    ),
-                    Err(reason) => (id, Output::failure(reason)),
-                }
+            Some((server, full_name)) => self.run_served(server, &full_name, tool, input).await,
+            None if tool == todo::TOOL && self.toolbox.offers(tool) => {
+                return self.write_todos(input).await;
             }
-            None => {
-                let call = self.toolbox.prepare(tool, input).await;
-                let id = self.start(tool, call.subject().to_owned()).await;
-                match clear(call.ruling(), &id, call.subject(), self.link).await {
-                    Ok(()) => (id, call.run(self.link.cancel()).await),
-                    Err(reason) => (id, Output::failure(reason)),
-                }
+            None if tool == Jobs::TOOL && self.has_jobs() => {
+                let id = self.start(tool, self.jobs.describe(input)).await;
+                (id, self.jobs.read(input, self.link.cancel()).await)
             }
+            None => self.run_built_in(tool, input).await,
         };
         let output = self.toolbox.redact(output);
         self.end(id, &output).await;
         if let Some(hint) = output.hint() {
             self.link.notice(hint).await;
         }
-        self.unless_cancelled().map(|()| output)
+        output
+    }
+
+    fn has_jobs(&self) -> bool {
+        self.toolbox.has("Bash")
+    }
+
+    async fn run_built_in(&mut self, tool: &str, input: &Value) -> (String, Output) {
+        let call = self.toolbox.prepare(tool, input).await;
+        let id = self.start(tool, call.subject().to_owned()).await;
+        if let Err(reason) = clear(call.ruling(), &id, call.subject(), self.link).await {
+            return (id, Output::failure(reason));
+        }
+        self.instructions.note(tool, call.subject());
+        (id, call.run_or_start(&mut self.jobs, self.link.cancel()).await)
+    }
+
+    async fn run_served(
+        &mut self,
+        server: usize,
+        full_name: &str,
+        tool: &str,
+        input: &Value,
+    ) -> (String, Output) {
+        let subject = input.to_string();
+        let ruling = self.toolbox.review(full_name, &subject).await;
+        let id = self.start(full_name, subject).await;
+        if let Err(reason) = clear(ruling, &id, full_name, self.link).await {
+            return (id, Output::failure(reason));
+        }
+        let called = self.link.cancel().run_until_cancelled(self.servers[server].call(tool, input));
+        (id, called.await.unwrap_or_else(|| Output::failure("[cancelled]".to_owned())))
+    }
+
+    async fn write_todos(&mut self, input: &Value) -> Output {
+        match todo::parse(&input["todos"]) {
+            Ok(items) => {
+                self.link.show(Activity::Todos { items }).await;
+                Output::done("The list is updated.".to_owned())
+            }
+            Err(reason) => self.decline(todo::TOOL, reason).await,
+        }
     }
 
     /// Shows a call that isn't fit to run.
@@ -110,10 +166,6 @@ impl<'a> Hands<'a> {
     async fn end(&self, call: String, Output { text, failed, edit, .. }: &Output) {
         let (output, failed, edit) = (text.clone(), *failed, edit.clone());
         self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
-    }
-
-    fn unless_cancelled(&self) -> Result<(), Failure> {
-        if self.link.cancel().is_cancelled() { Err(Failure::Cancelled) } else { Ok(()) }
     }
 }
 

@@ -15,11 +15,14 @@ pub enum Report {
     Denied(Denial),
     /// What one more model call cost.
     Spent(Usage),
+    /// This model is about to be called, and nothing says what it costs.
+    Unpriced(String),
     Permission(Permission, oneshot::Sender<Verdict>),
     /// A command is about to run, as soon as the sender is used or dropped.
     Command(String, oneshot::Sender<()>),
-    /// Another model call is next. The sender is used to forbid it, and dropped to allow it.
-    Calling(oneshot::Sender<()>),
+    /// Another model call is next. The usage is an estimate of what hasn't been reported yet. The
+    /// sender is used to forbid the call, and dropped to allow it.
+    Calling(Usage, oneshot::Sender<()>),
     /// To be dropped once the reports before it have been dealt with.
     Marker(oneshot::Sender<()>),
 }
@@ -30,6 +33,7 @@ pub struct Link {
     messages: watch::Receiver<Vec<String>>,
     heard: Arc<AtomicUsize>,
     fault: Arc<OnceLock<Failure>>,
+    kept: Arc<OnceLock<String>>,
     cancel: CancellationToken,
 }
 
@@ -40,8 +44,8 @@ impl Link {
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
-        let (heard, fault) = Default::default();
-        Self { reports, messages, heard, fault, cancel }
+        let (heard, fault, kept) = Default::default();
+        Self { reports, messages, heard, fault, kept, cancel }
     }
 
     /// For the start of a tool call, this returns once the hub is ready for the tool to run. For the
@@ -71,10 +75,24 @@ impl Link {
         self.report(Report::Spent(usage)).await;
     }
 
-    /// Whether a budget leaves no room for another model call, with all that was reported counted.
-    pub async fn is_out_of_budget(&self) -> bool {
+    pub async fn unpriced(&self, model: &str) {
+        self.report(Report::Unpriced(model.to_owned())).await;
+    }
+
+    /// Keeps the conversation of a turn that is about to fail, so that its paid work can go on later.
+    pub fn keep(&self, conversation: &str) {
+        self.kept.get_or_init(|| conversation.to_owned());
+    }
+
+    /// What [`Link::keep`] was given.
+    pub fn kept(&self) -> Option<String> {
+        self.kept.get().cloned()
+    }
+
+    /// Whether a budget leaves no room for another model call, counting `unreported` as well.
+    pub async fn is_out_of_budget(&self, unreported: Usage) -> bool {
         let (forbid, forbidden) = oneshot::channel();
-        self.report(Report::Calling(forbid)).await;
+        self.report(Report::Calling(unreported, forbid)).await;
         forbidden.await.is_ok()
     }
 

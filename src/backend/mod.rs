@@ -3,15 +3,19 @@
 mod api;
 mod command;
 pub mod confinement;
+mod error_class;
+mod folder_instructions;
 mod hands;
 mod limits;
 mod link;
 mod loose;
-mod mcp;
+pub mod mcp;
 mod program;
 mod rut;
 mod script;
 mod stdio;
+mod tariff;
+mod todo;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,14 +26,14 @@ use tokio_util::sync::CancellationToken;
 
 pub use limits::limits;
 pub use link::{Link, Report};
-pub use program::door::{SOCKET as MCP_SOCKET, TICKET as MCP_TICKET};
 pub use program::relay::wire::{RelayRequest, RelayResponse};
 
-use self::api::{Api, Protocol};
+use self::api::Api;
 use self::command::Filter;
 use self::program::Program;
 use self::script::Script;
-use crate::catalog::{BackendKind, Config};
+use crate::catalog::{BackendKind, Config, Effort};
+use crate::environment::{self, Lookup};
 use crate::text::{count, nearest};
 use crate::tools::Scope;
 use crate::turn::{Failure, Reply};
@@ -40,14 +44,14 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 ///
 /// Keep it for the whole run: its turns share their connections.
 pub fn open(name: &str, config: &Config) -> Result<Arc<dyn Backend>, Failure> {
-    open_with(name, config, &|variable| std::env::var(variable).ok())
+    open_with(name, config, &environment::own)
 }
 
-/// Like [`open`], with `env` as the place to look up a key's variable.
+/// Like [`open`], with `env` in the place of our own environment.
 pub fn open_with(
     name: &str,
     config: &Config,
-    env: &dyn Fn(&str) -> Option<String>,
+    env: Lookup<'_>,
 ) -> Result<Arc<dyn Backend>, Failure> {
     let backend = config.backends.get(name).ok_or_else(|| {
         let known: Vec<_> = config.backends.keys().map(String::as_str).collect();
@@ -57,12 +61,11 @@ pub fn open_with(
         })
     })?;
     let lacks = |key| Failure::Setup(format!("[backends.{name}] needs `{key}`; add it there"));
-    let api = |protocol| Api::new(name, protocol, backend, config, env);
     Ok(match backend.kind {
-        BackendKind::Anthropic => Arc::new(api(Protocol::Anthropic)?),
-        BackendKind::OpenAi => Arc::new(api(Protocol::OpenAi)?),
-        BackendKind::Gemini => Arc::new(api(Protocol::Gemini)?),
-        BackendKind::Ollama => Arc::new(api(Protocol::Ollama)?),
+        BackendKind::Anthropic
+        | BackendKind::OpenAi
+        | BackendKind::Gemini
+        | BackendKind::Ollama => Arc::new(Api::new(name, backend, config, env)?),
         BackendKind::Claude | BackendKind::Codex | BackendKind::Acp => {
             Arc::new(Program::new(name, backend, config, env)?)
         }
@@ -110,6 +113,8 @@ pub struct Turn {
     pub agent: String,
     /// As the agent's file or the operator wrote it; may be an alias.
     pub model: Option<String>,
+    /// As the agent's file or the operator set it. The backend's own setting applies otherwise.
+    pub effort: Option<Effort>,
     pub system: String,
     /// The conversation so far, oldest first.
     pub history: Vec<Exchange>,

@@ -15,6 +15,12 @@ pub struct Rut {
 }
 
 impl Rut {
+    /// Notes a call that waited on purpose. An agent that polls a slow job sees the same result
+    /// again and again, so every count starts afresh.
+    pub fn note_wait(&mut self) {
+        self.seen.clear();
+    }
+
     /// `call` is what it was aimed at. Anything new starts every count again, so an agent
     /// may run one test a hundred times between its edits. Gives a warning when one is due.
     pub fn note(
@@ -41,6 +47,15 @@ impl Rut {
     }
 }
 
+/// Whether a command line pauses for a second or more, as one does between two polls.
+pub fn is_pause(command: &str) -> bool {
+    let words = command.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let is_long =
+        |time: &str| time.trim_end_matches(['s', 'm']).parse().is_ok_and(|it: f64| it >= 1.0);
+    words.windows(2).any(|pair| pair[0] == "sleep" && is_long(pair[1]))
+}
+
 /// Such as `0.31s`, `(12ms)` or `10:04:59`, which differ between two runs of one failing test.
 fn is_a_time(word: &str) -> bool {
     let word = word.trim_matches(|c: char| !c.is_alphanumeric());
@@ -64,5 +79,11 @@ mod tests {
         assert_eq!(stops([1].into_iter().cycle()), Some(7));
         assert_eq!(stops([1, 2, 3].into_iter().cycle()), Some(23));
         assert_eq!(stops((1..).flat_map(|edit| [edit, 0, 0, 0])), None);
+    }
+
+    #[test]
+    fn only_a_real_sleep_is_a_pause() {
+        assert!(["sleep 30", "sleep 2m; gh run view", "(sleep 5)&&ls"].into_iter().all(is_pause));
+        assert!(!["sleep 0", "grep sleep src", "pytest test_sleep 5"].into_iter().any(is_pause));
     }
 }

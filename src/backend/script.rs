@@ -113,6 +113,17 @@ impl Script {
             ))
         })?;
         let mut hands = Hands::new(turn.scope, turn.ordinal, link);
+        let outcome = self.perform(acts, &mut hands, link).await;
+        hands.close().await;
+        outcome
+    }
+
+    async fn perform(
+        &self,
+        acts: &[Act],
+        hands: &mut Hands<'_>,
+        link: &Link,
+    ) -> Result<Reply, Failure> {
         let mut reply = Reply::default();
         let mut speaking = false;
         for act in acts {
@@ -125,8 +136,11 @@ impl Script {
                     self.say(text, link).await?;
                     reply.text.clone_from(text);
                 }
-                Act::Tool { name, input } => drop(hands.run(name, input).await?),
+                Act::Tool { name, input } => drop(hands.run(name, input).await),
                 Act::Fail(message) => return Err(Failure::Fault(message.clone())),
+            }
+            if link.cancel().is_cancelled() {
+                return Err(Failure::Cancelled);
             }
             speaking = matches!(act, Act::Say(_));
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Effort;
 use crate::rules::ToolLimit;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +14,7 @@ pub struct Agent {
     pub skills: Vec<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub color: Option<String>,
     pub safeguards: Safeguards,
     /// The file's path, or `built-in`.

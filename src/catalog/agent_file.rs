@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::header::{self, Header};
+use super::plugins::Plugin;
 use super::shape::{self, ANY_TEXT, Node, PROSE, Shape, TEXT};
 use super::source::{self, Source};
-use super::{Agent, Problem, Safeguards, agent_tools};
+use super::{Agent, Effort, Problem, Safeguards, agent_tools};
 use crate::rules::ToolLimit;
 
 const MAX_NAME: usize = 128;
@@ -15,6 +16,7 @@ const CODEX: Shape = Shape::Foreign(&[
     ("description", ANY_TEXT),
     ("developer_instructions", PROSE),
     ("model", TEXT),
+    ("model_reasoning_effort", TEXT),
     ("sandbox_mode", Shape::Word(&["read-only", "workspace-write", "danger-full-access"])),
 ]);
 
@@ -27,6 +29,21 @@ pub(super) enum Reading {
     },
     /// A page with no header, such as a README.
     Prose,
+}
+
+impl Reading {
+    /// The same agent, under the name by which Claude Code knows it: `PLUGIN:AGENT`.
+    pub fn of_plugin(self, plugin: &Plugin) -> Self {
+        match self {
+            Self::Agent(mut file) => {
+                file.agent.name = plugin.qualify(&file.agent.name);
+                file.agent.prompt = plugin.fill_in(&file.agent.prompt);
+                Self::Agent(file)
+            }
+            Self::Broken { name, problem } => Self::Broken { name: plugin.qualify(&name), problem },
+            Self::Prose => Self::Prose,
+        }
+    }
 }
 
 pub(super) struct AgentFile {
@@ -118,6 +135,7 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         skills: Vec::new(),
         backend: None,
         model: text("model"),
+        effort: text("model_reasoning_effort").and_then(|effort| effort.parse().ok()),
         color: None,
         safeguards: Safeguards::default(),
         source: source.label(),
@@ -185,6 +203,7 @@ fn markdown(
         skills,
         backend: header.text("backend"),
         model: header.text("model"),
+        effort: effort(source, header).map_err(|problem| warnings.push(problem)).ok().flatten(),
         color: header.text("color"),
         safeguards: Safeguards {
             reflect: switch(source, header, "reflect")?.unwrap_or(false),
@@ -206,6 +225,16 @@ fn markdown(
         reflector_line,
         senior_line,
         of_one_team,
+    })
+}
+
+fn effort(source: &Source, header: &Header) -> Result<Option<Effort>, Problem> {
+    header.text("effort").map(|effort| effort.parse()).transpose().map_err(|expected| {
+        source.problem(
+            header.line_of("effort"),
+            "bad value for `effort`",
+            format!("write {expected}"),
+        )
     })
 }
 

@@ -35,6 +35,10 @@ const KNOWN: &[&str] = &[
     "version",
     "license",
     "metadata",
+    "paths",
+    "argumenthint",
+    "disablemodelinvocation",
+    "userinvocable",
 ];
 
 pub(super) struct Header {
@@ -109,6 +113,25 @@ impl Field {
             _ => self.raw.trim(),
         };
         (!text.is_empty()).then(|| text.to_owned())
+    }
+
+    /// The globs in a YAML list or between commas. People leave `**/*.ts` unquoted, which isn't YAML.
+    pub fn globs(&self) -> Option<Vec<String>> {
+        let items: Vec<&str> = match &self.value {
+            Some(Value::Array(items)) => items.iter().map(Value::as_str).collect::<Option<_>>()?,
+            Some(Value::String(text)) => vec![text],
+            _ => self.raw.lines().map(|line| line.trim().trim_start_matches("- ")).collect(),
+        };
+        let mut depth = 0_usize;
+        let mut is_separator = |c: char| {
+            depth =
+                depth.saturating_add(usize::from(c == '{')).saturating_sub(usize::from(c == '}'));
+            c == ',' && depth == 0
+        };
+        let globs =
+            items.into_iter().flat_map(|item| Vec::from_iter(item.split(&mut is_separator)));
+        let globs = globs.map(|glob| glob.trim().trim_matches(['"', '\'']).to_owned());
+        Some(Vec::from_iter(globs.filter(|glob| !glob.is_empty()))).filter(|it| !it.is_empty())
     }
 
     /// The names in a YAML list or between commas, each once. `None` if it can't be read as either.

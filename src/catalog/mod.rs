@@ -4,11 +4,16 @@ mod agent;
 mod agent_file;
 mod agent_tools;
 mod cast;
+mod claude_files;
+mod commands;
 mod config;
 mod copy;
 mod header;
 mod instructions;
+pub mod models;
+mod omissions;
 mod places;
+mod plugins;
 mod problem;
 mod roster;
 mod rules;
@@ -30,12 +35,17 @@ use std::sync::{Arc, OnceLock};
 
 pub use agent::{Agent, Safeguards};
 pub use cast::Cast;
+pub use commands::SlashCommand;
 pub use config::{
-    AUTO_MODE, Allowance, BackendConfig, BackendKind, Breaker, Config, ConsensusConfig, Layer,
-    Limits, McpServer, Mode, Origin, Payer, Price, Profile, SandboxConfig, UNPRICED_TOKENS,
-    UiConfig, Untrusted, WorkspaceConfig, save,
+    AUTO_MODE, Allowance, BackendConfig, BackendKind, Breaker, ClaudeSetup, Config,
+    ConsensusConfig, Layer, Limits, McpServer, McpSource, McpTransport, Mode, OAuthClient, Origin,
+    Payer, Price, Profile, SandboxConfig, UNPRICED_TOKENS_PER_DOLLAR, UiConfig, Untrusted,
+    WorkspaceConfig, is_credential_header, save,
 };
 pub use copy::copy_built_in;
+pub use instructions::{Instructions, Page};
+pub use models::Effort;
+pub use omissions::Omission;
 pub use places::{Marker, Places, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use rules::Standing;
@@ -48,6 +58,8 @@ pub use team_shape::team_schema;
 pub use template::Values;
 
 use agent_file::AgentFile;
+use claude_files::ClaudeFiles;
+use config::ProjectServers;
 use roster::Roster;
 use shelf::Shelf;
 use source::Source;
@@ -65,6 +77,8 @@ pub struct Catalog {
     untrusted: Option<Untrusted>,
     roster: Roster,
     shelf: Shelf,
+    commands: BTreeMap<String, SlashCommand>,
+    omissions: Vec<Omission>,
     /// A broken team keeps its name, so that another doesn't run in its place.
     teams: BTreeMap<String, Result<TeamFile, Problems>>,
     stacks: OnceLock<BTreeSet<&'static str>>,
@@ -109,13 +123,25 @@ impl Catalog {
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(places: Places, files: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
-        let roster = Roster::find(&files, &mut warnings);
+        let mut omissions = Vec::new();
+        let claude = ClaudeFiles::read(&files, &mut omissions);
+        let roster = Roster::find(&files, &claude.plugins, &mut warnings);
+        let shelf = Shelf::find(&files, &claude.plugins, &mut warnings);
+        let mut servers = ProjectServers::find(&files, &claude, &mut omissions);
+        let needing_trust = std::mem::take(&mut servers.needing_trust);
         let (mut config, untrusted) =
-            config::load(&places, &files, config_file, &roster, &mut problems);
-        config::adopt_from_claude(&mut config, &files, &mut problems, &mut warnings);
+            config::load(&places, &files, config_file, &roster, needing_trust, &mut problems);
+        config::adopt_from_claude(&mut config, &files, &claude, &mut problems, &mut warnings);
+        let waiting = untrusted.as_ref().and_then(Untrusted::holds_servers);
+        config::adopt_servers(&mut config, &claude, servers, waiting.is_none(), &mut omissions);
+        let why = "they wait for `harness-tui trust`";
+        omissions.extend(waiting.map(|file| Omission::new("The MCP servers", file, why)));
+        omissions.extend(omissions::of_settings_and_plugins(&claude));
         let mut catalog = Self {
+            commands: commands::find(&files, &claude.plugins, shelf.callable(), &mut omissions),
+            omissions,
             roster,
-            shelf: Shelf::find(&files, &mut warnings),
+            shelf,
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),
             warnings: Vec::new(),
@@ -179,7 +205,6 @@ impl Catalog {
         self.roster.is_passed_over(agent)
     }
 
-    /// The teams that can run, by name.
     /// The teams that a user can give a task to.
     pub fn teams(&self) -> Vec<&TeamFile> {
         self.teams.values().flatten().filter(|file| file.team.name != SETUP_TEAM).collect()
@@ -204,9 +229,53 @@ impl Catalog {
         self.shelf.for_agent(agent, self.stacks.get_or_init(|| stack::detect(&self.files.project)))
     }
 
-    /// The project's AGENTS.md and CLAUDE.md as they are now, each under its name. `None` if it has neither.
-    pub fn instructions(&self) -> Option<String> {
-        instructions::gather(&self.files)
+    /// The user's and the project's instruction files, as they are now.
+    pub fn instructions(&self) -> Instructions {
+        Instructions::gather(&self.files)
+    }
+
+    /// The slash commands, by name.
+    pub fn commands(&self) -> impl Iterator<Item = &SlashCommand> {
+        self.commands.values()
+    }
+
+    /// If a task or a message calls a slash command, this adds the command's text below it. A
+    /// plugin's command can be called without the plugin's name, if no other has the same name.
+    pub fn expand_command(&self, text: String) -> String {
+        let Some(call) = text.trim().strip_prefix('/') else { return text };
+        let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
+        let suffix = format!(":{name}");
+        let by_suffix = Vec::from_iter(self.commands().filter(|it| it.name.ends_with(&suffix)));
+        match (self.commands.get(name), &by_suffix[..]) {
+            (Some(command), _) | (None, &[command]) => {
+                format!(
+                    "/{call}\n\nThis command stands for:\n\n{}",
+                    command.expand(arguments.trim())
+                )
+            }
+            (None, _) => text,
+        }
+    }
+
+    /// Says so if a text begins like a slash command, but names none.
+    pub fn unknown_command(&self, text: &str) -> Option<String> {
+        let name = text.trim().strip_prefix('/')?.split(char::is_whitespace).next()?;
+        let is_path = name.is_empty() || name.contains(['/', '.']);
+        if is_path || self.expand_command(text.to_owned()) != text {
+            return None;
+        }
+        let nearest = crate::text::nearest(name, self.commands.keys().map(String::as_str));
+        let hint = nearest.map(|name| format!("; did you mean `/{name}`?")).unwrap_or_default();
+        Some(format!("there is no command `/{name}`, so the agents get it as plain text{hint}"))
+    }
+
+    /// What agents don't get of the user's set-up for other programs.
+    pub fn omissions(&self) -> Vec<Omission> {
+        let mut all = self.omissions.clone();
+        all.extend(self.instructions().omissions);
+        all.extend(omissions::of_other_programs(&self.places));
+        all.dedup();
+        all
     }
 
     /// What an agent's file names, and nothing defines.

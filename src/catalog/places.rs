@@ -8,6 +8,7 @@ use etcetera::base_strategy::Xdg;
 use sha2::{Digest as _, Sha256};
 
 use super::Problem;
+use crate::environment;
 
 const APP: &str = "harness-tui";
 
@@ -20,6 +21,8 @@ pub struct Places {
     pub config: PathBuf,
     /// Our own folder under `XDG_STATE_HOME`.
     pub state: PathBuf,
+    /// The folder in `CLAUDE_CONFIG_DIR`, which takes the place of `~/.claude`.
+    pub claude_config: Option<PathBuf>,
 }
 
 /// The file that says which project a folder is, once it has had a run.
@@ -87,7 +90,17 @@ impl Places {
             home: xdg.home_dir().to_owned(),
             config: xdg.config_dir().join(APP),
             state: xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join(APP),
+            claude_config: environment::own("CLAUDE_CONFIG_DIR").map(PathBuf::from),
         })
+    }
+
+    /// The folder of the user's own set-up for Claude Code.
+    pub fn claude(&self) -> PathBuf {
+        self.claude_config.clone().unwrap_or_else(|| self.home.join(".claude"))
+    }
+
+    pub(super) fn claude_state(&self) -> PathBuf {
+        self.claude_config.as_ref().unwrap_or(&self.home).join(".claude.json")
     }
 
     pub fn user_config(&self) -> PathBuf {
@@ -137,12 +150,15 @@ impl Places {
 
     /// The existing folders called `name`, ours and those of `other_tools`, the strongest first.
     pub(super) fn folders(&self, name: &str, other_tools: &[&str]) -> Vec<Folder> {
-        let under = |root: &Path, in_project| {
+        let under = |root: &Path, in_project: bool| {
             let tools = [(".harness", true)]
                 .into_iter()
                 .chain(other_tools.iter().map(|&tool| (tool, false)));
             Vec::from_iter(tools.map(|(tool, ours)| Folder {
-                path: root.join(tool).join(name),
+                path: match tool {
+                    ".claude" if !in_project => self.claude().join(name),
+                    _ => root.join(tool).join(name),
+                },
                 ours,
                 in_project,
             }))

@@ -1,9 +1,10 @@
 //! Every agent that was found, and which of them a name stands for.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::agent_file::{self, AgentFile, Reading};
+use super::plugins::Plugin;
 use super::source::{self, Source};
 use super::{Agent, Places, Problem};
 
@@ -26,7 +27,7 @@ struct Entry {
 pub(super) struct Roster(BTreeMap<String, Vec<Entry>>);
 
 impl Roster {
-    pub fn find(places: &Places, warnings: &mut Vec<Problem>) -> Self {
+    pub fn find(places: &Places, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let built_ins: Vec<_> = Source::built_ins(|path| path.starts_with("agents"))
             .iter()
             .map(|source| (source.path.clone(), agent_file::read(source, warnings)))
@@ -37,6 +38,15 @@ impl Roster {
             let readings =
                 paths.into_iter().map(|path| (path.clone(), agent_file::open(&path, warnings)));
             folders.push((folder.ours, folder.in_project, readings.collect()));
+        }
+        for plugin in plugins {
+            let starts = plugin.paths("agents", "agents").into_iter();
+            let is_agent = |path: &Path| source::has_extension(path, "md");
+            let paths =
+                Vec::from_iter(starts.flat_map(|it| source::files_at(&it, is_agent, warnings)));
+            let read =
+                |path: PathBuf| (path.clone(), agent_file::open(&path, warnings).of_plugin(plugin));
+            folders.push((false, false, paths.into_iter().map(read).collect()));
         }
         folders.push((true, false, built_ins));
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::header::Header;
+use super::plugins::Plugin;
 use super::problem::suggest;
 use super::source::{self, Source};
 use super::stack::STACKS;
@@ -26,17 +27,36 @@ pub(super) struct SkillFile {
     folder_name: String,
     /// Empty for a skill that suits any project.
     stacks: Vec<String>,
+    /// Its header has `disable-model-invocation`, as that of a skill that deploys might.
+    is_for_user_only: bool,
+    /// Its header has `user-invocable: false`.
+    is_for_model_only: bool,
+}
+
+impl SkillFile {
+    fn of_plugin(self, plugin: &Plugin) -> Self {
+        let (name, body) = (plugin.qualify(&self.skill.name), plugin.fill_in(&self.skill.body));
+        Self { skill: Arc::new(Skill { name, body, ..Skill::clone(&self.skill) }), ..self }
+    }
 }
 
 /// The strongest first, each name once.
 pub(super) struct Shelf(Vec<SkillFile>);
 
 impl Shelf {
-    pub fn find(places: &Places, warnings: &mut Vec<Problem>) -> Self {
+    pub fn find(places: &Places, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let mut files = Vec::new();
         for folder in places.folders("skills", &[".claude", ".agents"]) {
             for path in source::walk(&folder.path, is_skill_file, warnings) {
                 files.extend(open(&path, warnings).map_err(|problem| warnings.push(problem)));
+            }
+        }
+        for plugin in plugins {
+            let starts = plugin.paths("skills", "skills").into_iter();
+            let paths = starts.flat_map(|start| source::files_at(&start, is_skill_file, warnings));
+            for path in Vec::from_iter(paths) {
+                let file = open(&path, warnings).map_err(|problem| warnings.push(problem));
+                files.extend(file.map(|file| file.of_plugin(plugin)));
             }
         }
         for source in Source::built_ins(|path| path.starts_with("skills") && is_skill_file(path)) {
@@ -49,6 +69,13 @@ impl Shelf {
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Skill>> {
         self.0.iter().map(|file| &file.skill)
+    }
+
+    /// The skills that the user can call as slash commands.
+    pub fn callable(&self) -> impl Iterator<Item = &Skill> {
+        let files =
+            self.0.iter().filter(|file| !file.is_for_model_only && file.skill.folder.is_some());
+        files.map(|file| &*file.skill)
     }
 
     fn get(&self, name: &str) -> Option<&SkillFile> {
@@ -90,7 +117,7 @@ impl Shelf {
                 .push(file.skill.clone());
         }
         skills.offered.extend(
-            self.all()
+            (self.0.iter().filter(|file| !file.is_for_user_only).map(|file| &file.skill))
                 .filter(|skill| skill.folder.is_some() && !given.contains(&skill.name))
                 .cloned(),
         );
@@ -103,17 +130,24 @@ pub(super) fn is_skill_file(path: &Path) -> bool {
 }
 
 pub(super) fn open(path: &Path, warnings: &mut Vec<Problem>) -> Result<SkillFile, Problem> {
-    // A skill needs no header, so a cloned repository could otherwise link one to a private file.
+    read(&read_markdown(path)?, warnings)
+}
+
+/// Reads a skill or a command. Neither needs a header, so a cloned repository could otherwise link
+/// one to a private file.
+pub(super) fn read_markdown(path: &Path) -> Result<Source, Problem> {
     let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    let is_at_home = |real: &Path| {
+    let is_fit = |real: &Path| {
         let top = up_to_git_top(&folder).pop();
-        source::has_extension(real, "md") && top.is_some_and(|top| real.starts_with(top))
+        let is_at_home = top.is_some_and(|top| real.starts_with(top));
+        let is_command = !is_skill_file(path) && real.iter().any(|part| part == "commands");
+        is_skill_file(real) || source::has_extension(real, "md") && (is_at_home || is_command)
     };
-    if path.canonicalize().is_ok_and(|real| !is_skill_file(&real) && !is_at_home(&real)) {
+    if path.canonicalize().is_ok_and(|real| !is_fit(&real)) {
         let hint = "link it to a SKILL.md, or to a Markdown file of the same repository";
-        return Err(Problem::new(path, "this links to a file that is no skill", hint));
+        return Err(Problem::new(path, "this links to a file that is no skill or command", hint));
     }
-    read(&Source::read(path)?, warnings)
+    Source::read(path)
 }
 
 fn read(source: &Source, warnings: &mut Vec<Problem>) -> Result<SkillFile, Problem> {
@@ -147,5 +181,13 @@ fn read(source: &Source, warnings: &mut Vec<Problem>) -> Result<SkillFile, Probl
         folder: (!source.built_in)
             .then(|| folder.canonicalize().unwrap_or_else(|_| folder.to_owned())),
     };
-    Ok(SkillFile { skill: Arc::new(skill), folder_name, stacks })
+    let is_for_user_only = text("disablemodelinvocation").is_some_and(|it| it == "true");
+    let is_for_model_only = text("userinvocable").is_some_and(|it| it == "false");
+    Ok(SkillFile {
+        skill: Arc::new(skill),
+        folder_name,
+        stacks,
+        is_for_user_only,
+        is_for_model_only,
+    })
 }

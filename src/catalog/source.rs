@@ -155,6 +155,15 @@ pub(super) fn walk(
     found
 }
 
+/// The file `start`, or the wanted files below the folder `start`.
+pub(super) fn files_at(
+    start: &Path,
+    wanted: impl Fn(&Path) -> bool,
+    problems: &mut Vec<Problem>,
+) -> Vec<PathBuf> {
+    if start.is_file() { vec![start.to_owned()] } else { walk(start, wanted, problems) }
+}
+
 pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }

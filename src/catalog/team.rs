@@ -35,8 +35,11 @@ pub struct Stage {
     pub approve: bool,
     /// The stage, this or an earlier one, that work goes back to.
     pub on_fail: Option<usize>,
-    /// Bounds its send-backs, and the rounds of its pattern.
+    /// Bounds the rounds of a vote, a debate or a blackboard. In any other stage, it is the default
+    /// for `max_send_backs`.
     pub max_rounds: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_send_backs: Option<usize>,
     /// The senior of its agents that name none.
     pub escalate_to: Option<String>,
 }
@@ -181,10 +184,11 @@ impl Stage {
     }
 
     pub fn new(pattern: Pattern) -> Self {
-        let max_rounds = match pattern {
-            Pattern::Vote { .. } | Pattern::Debate { .. } => MAX_VOTES,
-            Pattern::Blackboard { .. } => 12,
-            _ => 3,
+        const SEND_BACKS: usize = 3;
+        let own_rounds = match pattern {
+            Pattern::Vote { .. } | Pattern::Debate { .. } => Some(MAX_VOTES),
+            Pattern::Blackboard { .. } => Some(12),
+            _ => None,
         };
         Self {
             id: None,
@@ -196,9 +200,15 @@ impl Stage {
             owes: None,
             approve: false,
             on_fail: None,
-            max_rounds,
+            max_rounds: own_rounds.unwrap_or(SEND_BACKS),
+            max_send_backs: own_rounds.map(|_| SEND_BACKS),
             escalate_to: None,
         }
+    }
+
+    /// How often the stage may send work back.
+    pub fn send_back_limit(&self) -> usize {
+        self.max_send_backs.unwrap_or(self.max_rounds)
     }
 
     pub fn is_review(&self) -> bool {

@@ -130,6 +130,10 @@ impl Reader<'_> {
             approve: table.get("approve").and_then(Node::flag).unwrap_or(false),
             on_fail,
             max_rounds: table.get("max_rounds").and_then(Node::count).unwrap_or(plain.max_rounds),
+            max_send_backs: table
+                .get("max_send_backs")
+                .and_then(Node::count)
+                .or(plain.max_send_backs),
             escalate_to,
             ..plain
         })

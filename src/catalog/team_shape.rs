@@ -57,6 +57,7 @@ const STAGE: Shape = Table(&[
     ("approve", Flag),
     ("on_fail", TEXT),
     ("max_rounds", Count(1)),
+    ("max_send_backs", Count(1)),
     ("escalate_to", TEXT),
 ]);
 

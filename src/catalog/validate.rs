@@ -38,7 +38,7 @@ impl Catalog {
                 let is_projects =
                     path.canonicalize().ok() == self.places.project_config().canonicalize().ok();
                 let flag = (!is_projects).then_some(path);
-                config::load(&self.places, &self.places, flag, &self.roster, problems);
+                config::load(&self.places, &self.places, flag, &self.roster, Vec::new(), problems);
             }
             Some(Kind::Agent) => match agent_file::read(&source, problems) {
                 Reading::Agent(file) => problems.extend(self.loose_ends(&file)),

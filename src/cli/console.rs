@@ -89,6 +89,27 @@ pub fn print_rows(mut rows: Vec<Vec<String>>) -> Result {
     })
 }
 
+/// Prints a heading, and indented paragraphs below it, within 80 columns.
+pub fn print_entry(heading: &str, paragraphs: impl IntoIterator<Item: AsRef<str>>) -> Result {
+    print(wrap(heading, ""))?;
+    paragraphs.into_iter().try_for_each(|paragraph| print(wrap(paragraph.as_ref(), "  ")))
+}
+
+/// Breaks a text between its words. A word that is too long for a line, such as a path, stays whole.
+fn wrap(paragraph: &str, indent: &str) -> String {
+    const COLUMNS: usize = 80;
+    let mut lines: Vec<String> = Vec::new();
+    for word in text::visible(paragraph).split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() <= COLUMNS => {
+                *line += &format!(" {word}")
+            }
+            _ => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.join("\n")
+}
+
 /// A path as short as it can be told: from the project, or from `~`.
 pub fn short_path(places: &Places, path: impl AsRef<Path>) -> String {
     let path = path.as_ref();

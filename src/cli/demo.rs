@@ -26,8 +26,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     })?;
     // The user's own agents and config stay out of it; only the private repository is where it always is.
     let (project, home) = (folder.join("project"), folder.join("home"));
-    let places =
-        Places { project, config: home.join("config"), home, state: global.places()?.state };
+    let (config, state) = (home.join("config"), global.places()?.state);
+    let places = Places { project, config, home, state, claude_config: None };
     let project = Project::open(Catalog::load(places, Some(&folder.join("config.toml")))?)?;
 
     note("This is a demo: the model is a script, and everything else is real.");

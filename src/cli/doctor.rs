@@ -1,13 +1,22 @@
-//! `doctor`: which backends are ready, and what to do about the others. It spends nothing.
+//! `doctor`: which backends are ready, what to do about the others, and what of the user's set-up is
+//! left out. It spends nothing.
 
-use futures::future::join_all;
-use serde_json::json;
+use futures::StreamExt as _;
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
 
-use super::runtime::runtime;
-use super::{Error, Global, Result, note, print, print_json, print_table};
-use crate::backend;
+use super::console::{print_entry, short_path};
+use super::runtime::block_on;
+use super::{Error, Global, Result, note, print, print_json};
 use crate::backend::confinement::{self, Confinement, words};
-use crate::text::headline;
+use crate::catalog::{BackendConfig, Catalog, Config, Omission, models};
+use crate::text::{headline, list};
+use crate::{backend, environment};
+
+/// Vendors release models and change prices about this often.
+const PRICES_LAST_DAYS: i64 = 90;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,37 +48,21 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         return Err(Error::usage(format!("there is no backend `{unknown}`"))
             .hint("`harness-tui doctor` lists them"));
     }
-    let chosen = config
-        .backends
-        .iter()
-        .filter(|(name, _)| args.backends.is_empty() || args.backends.contains(name));
-    let checks = chosen.map(async |(name, backend)| Finding {
-        name,
-        payer: backend
-            .payer(|variable| std::env::var(variable).is_ok_and(|key| !key.is_empty()))
-            .to_string(),
-        outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
-        limits: backend::limits(backend),
-        own_sandbox: confinement::of_program(backend, config),
-    });
-    let ours = confinement::of_commands(config);
-    let findings = runtime()?.block_on(join_all(checks));
+    let mut findings = block_on(check_backends(config, &args))?;
+    findings.sort_by_key(|finding| finding.name);
     if args.json {
-        let all = findings.iter().map(|Finding { name, payer, outcome, limits, own_sandbox }| {
-            let (Ok(detail) | Err(detail)) = outcome;
-            let sandbox = own_sandbox.as_ref().unwrap_or(&ours);
-            let sandbox = json!({"holds": sandbox.is_ok(), "detail": words(sandbox)});
-            json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits, "sandbox": sandbox})
-        });
-        print_json(&all.collect::<Vec<_>>())?;
+        let ours = confinement::of_commands(config);
+        print_json(&Vec::from_iter(findings.iter().map(|finding| finding.to_json(&ours))))?;
     } else {
-        report(&findings)?;
-        print(format_args!("\n{}", confinement::describe_commands(config)))?;
         if args.backends.is_empty() && findings.iter().all(|finding| finding.outcome.is_err()) {
-            print(
-                "\nNo backend is ready, and any one will do. For a server of your own, `harness-tui init` writes an example.",
-            )?;
+            let advice =
+                "Any one will do. For a server of your own, `harness-tui init` writes an example.";
+            print_section("No backend is ready.", [advice])?;
         }
+        let commands = confinement::describe_commands(config);
+        let (heading, paragraphs) = commands.split_once('\n').unwrap_or((&commands, ""));
+        print_section(heading, paragraphs.lines())?;
+        print_setup(&catalog)?;
     }
 
     // Nobody has every backend, so only one that was named or chosen must be ready.
@@ -82,18 +75,112 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     }
 }
 
-fn report(findings: &[Finding<'_>]) -> Result {
-    let rows = findings.iter().map(|Finding { name, payer, outcome, .. }| match outcome {
-        Ok(found) => [name, "ready", payer, found].map(str::to_owned),
-        Err(remedy) => {
-            [name, "not ready", "", &headline(&remedy.replace('\n', " "), 500)].map(str::to_owned)
+/// Checks the backends side by side. Unless JSON is wanted, each is printed as soon as it is known.
+async fn check_backends<'a>(config: &'a Config, args: &Args) -> Result<Vec<Finding<'a>>> {
+    let is_chosen = |name: &String| args.backends.is_empty() || args.backends.contains(name);
+    let chosen = config.backends.iter().filter(|(name, _)| is_chosen(name));
+    let mut checks =
+        FuturesUnordered::from_iter(chosen.map(|(name, it)| Finding::of(name, it, config)));
+    let mut findings = Vec::new();
+    while let Some(finding) = checks.next().await {
+        if !args.json {
+            finding.print()?;
         }
-    });
-    print_table(["BACKEND", "STATE", "PAID BY", "DETAIL"], rows)?;
-    let mut limited =
-        findings.iter().filter(|finding| finding.outcome.is_ok() && !finding.limits.is_empty());
-    limited.try_for_each(|Finding { name, limits, own_sandbox, .. }| {
-        let sandbox = own_sandbox.iter().map(|own| format!("\n  Sandbox: {}.", words(own)));
-        print(format_args!("\nOn {name}:\n  {}{}", limits.join("\n  "), String::from_iter(sandbox)))
+        findings.push(finding);
+    }
+    Ok(findings)
+}
+
+impl<'a> Finding<'a> {
+    async fn of(name: &'a str, backend: &BackendConfig, config: &Config) -> Self {
+        Self {
+            name,
+            payer: backend.payer(&environment::own).to_string(),
+            outcome: backend::check(name, config).await.map_err(|failure| failure.to_string()),
+            limits: backend::limits(backend),
+            own_sandbox: confinement::of_program(backend, config),
+        }
+    }
+
+    fn print(&self) -> Result {
+        let Self { name, payer, outcome, limits, own_sandbox } = self;
+        match outcome {
+            Err(remedy) => print_entry(
+                &format!("{name}: not ready"),
+                [headline(&remedy.replace('\n', " "), 500)],
+            ),
+            Ok(found) => {
+                let sandbox = own_sandbox.iter().map(|own| format!("Sandbox: {}.", words(own)));
+                let details =
+                    [format!("{found}.")].into_iter().chain(limits.iter().map(|it| it.to_string()));
+                print_entry(&format!("{name}: ready, {payer}"), details.chain(sandbox))
+            }
+        }
+    }
+
+    fn to_json(&self, our_sandbox: &Confinement) -> Value {
+        let Self { name, payer, outcome, limits, own_sandbox } = self;
+        let (Ok(detail) | Err(detail)) = outcome;
+        let sandbox = own_sandbox.as_ref().unwrap_or(our_sandbox);
+        let sandbox = json!({"holds": sandbox.is_ok(), "detail": words(sandbox)});
+        json!({"name": name, "ready": outcome.is_ok(), "payer": payer, "detail": detail, "limits": limits, "sandbox": sandbox})
+    }
+}
+
+fn print_setup(catalog: &Catalog) -> Result {
+    let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+    if let Some(warning) = old_prices(today) {
+        print_section("Prices:", [warning])?;
+    }
+    let servers = Vec::from_iter(catalog.config.mcp.keys());
+    if !servers.is_empty() {
+        print_section(
+            "MCP servers:",
+            [format!("{}. `harness-tui mcp list` tries them.", list(&servers))],
+        )?;
+    }
+    let describe = |Omission { what, file, why }: &Omission| {
+        format!("- {what} in {}: {why}.", short_path(&catalog.places, file))
+    };
+    let mut omissions = Vec::from_iter(catalog.omissions().iter().map(describe));
+    if !catalog.warnings().is_empty() {
+        omissions.push(
+            "- Some agent, skill or team files have problems: `harness-tui validate` lists them."
+                .to_owned(),
+        );
+    }
+    if !omissions.is_empty() {
+        print_section("Left out of your set-up:", omissions)?;
+    }
+    Ok(())
+}
+
+fn old_prices(today: jiff::civil::Date) -> Option<String> {
+    let checked = models::checked_on();
+    let days = today.duration_since(checked).as_hours() / 24;
+    (days > PRICES_LAST_DAYS).then(|| {
+        format!(
+            "The built-in prices are {days} days old, from {checked}, so costs may be off. Update \
+             harness-tui, or give your models' prices under [prices]."
+        )
     })
+}
+
+fn print_section(heading: &str, paragraphs: impl IntoIterator<Item: AsRef<str>>) -> Result {
+    print("")?;
+    print_entry(heading, paragraphs)
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::ToSpan as _;
+
+    use super::*;
+
+    #[test]
+    fn prices_are_called_old_after_three_months() {
+        let after = |days: i64| old_prices(models::checked_on().checked_add(days.days()).unwrap());
+        assert_eq!(after(90), None);
+        assert!(after(91).unwrap().contains("91 days old"));
+    }
 }

@@ -136,8 +136,8 @@ enum Command {
     Export(export::Args),
     /// List, read, store and delete what agents remember
     Memory(memory::Args),
-    /// Serve the memory to an agent program, over MCP (the hub starts this)
-    Mcp,
+    /// List the MCP servers, and log in to them
+    Mcp(mcp::Args),
     /// Stand in for an agent program's command, which the hub runs in the sandbox
     #[command(hide = true)]
     Relay(relay::Args),
@@ -225,7 +225,7 @@ fn run(Cli { global, command }: Cli) -> Result {
         Some(Command::Verify(args)) => verify::run(&global, args),
         Some(Command::Export(args)) => export::run(&global, args),
         Some(Command::Memory(args)) => memory::run(&global, args),
-        Some(Command::Mcp) => mcp::run(),
+        Some(Command::Mcp(args)) => mcp::run(&global, args),
         Some(Command::Relay(args)) => relay::run(args),
         Some(Command::Gc(args)) => gc::run(&global, args),
         Some(Command::Stats(args)) => stats::run(&global, args),

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal as _};
 
+use crate::catalog::Effort;
 use crate::engine::Pace;
 use crate::hub::{Options, Project};
 use crate::reply::Level;
@@ -16,6 +17,9 @@ pub struct Session {
     /// The model for every step on that backend
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// How much every model reasons: low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", value_parser = effort)]
+    effort: Option<Effort>,
     /// The command that says whether the project works
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
@@ -85,11 +89,12 @@ pub struct Setup {
 
 impl Session {
     pub fn options(self) -> Options {
-        let Self { backend, model, check, allow, budget, mode, web, front } = self;
+        let Self { backend, model, effort, check, allow, budget, mode, web, front } = self;
         Options {
             headless: if front.detach { front.headless } else { front.is_headless() },
             backend,
             model,
+            effort,
             check,
             allow,
             budget_usd: budget,
@@ -113,6 +118,10 @@ impl Front {
 fn level(text: &str) -> Result<Level, &'static str> {
     let named = |level: &Level| level.to_string().eq_ignore_ascii_case(text);
     Level::ALL.into_iter().find(named).ok_or("give low, medium or high")
+}
+
+fn effort(text: &str) -> Result<Effort, String> {
+    text.parse().map_err(|expected| format!("give {expected}"))
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

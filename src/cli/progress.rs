@@ -6,7 +6,7 @@ use super::{Result, note, print_json};
 use crate::engine::{self, Ending, Event, Phase, Record, Run, Setback, StepId, Text};
 use crate::store::{Entry, Journal, RunId};
 use crate::text::{command_headline, count, headline};
-use crate::turn::Activity;
+use crate::turn::{Activity, TodoStatus};
 
 pub fn report(id: &RunId, run: &Run, record: &Record, journal: &Journal, json: bool) -> Result {
     if json {
@@ -75,11 +75,9 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
         }
         Event::ModeSet { shift } => format!("mode {}, {}", shift.mode.name, shift.why),
         Event::Decided { decision } => format!("iteration {}: {decision}", decision.iteration),
-        Event::BackendHeld { backend, until } => {
-            format!(
-                "{backend} is rate limited; waiting {:.0} s",
-                until.duration_since(record.at).as_secs_f64()
-            )
+        Event::BackendHeld { backend, until, reason } => {
+            let wait = until.duration_since(record.at).as_secs_f64();
+            format!("{backend} {reason}; it gets no calls for {wait:.0} s")
         }
         _ => return None,
     })
@@ -91,6 +89,11 @@ pub fn activity(entry: &Entry) -> Option<String> {
             format!("{tool} {}", command_headline(subject, 100))
         }
         Activity::Notice { text } => headline(text, 200),
+        Activity::Todos { items } => {
+            let done = items.iter().filter(|item| item.status == TodoStatus::Completed).count();
+            let current = items.iter().find(|item| item.status == TodoStatus::InProgress)?;
+            format!("to do, {} of {}: {}", done + 1, items.len(), headline(&current.content, 100))
+        }
         _ => return None,
     };
     Some(format!("[{}]   {line}", entry.take.step))

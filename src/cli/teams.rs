@@ -116,9 +116,9 @@ fn shape(stage: &Stage) -> String {
     let owes = stage
         .owes
         .map(|owes| if owes == Owes::Verdict { "a verdict" } else { "findings" }.to_owned());
-    let on_fail = stage
-        .on_fail
-        .map(|to| format!("back to {}, up to {}", to + 1, text::count(stage.max_rounds, "time")));
+    let on_fail = stage.on_fail.map(|to| {
+        format!("back to {}, up to {}", to + 1, text::count(stage.send_back_limit(), "time"))
+    });
     let approval = stage.approve.then(|| "the operator approves".to_owned());
     let delegates = (!stage.delegates.is_empty()).then(|| stage.delegates.join(", "));
     let details = [

@@ -8,6 +8,7 @@ use super::{
     Spec, Step, StepId,
 };
 use crate::catalog::Pattern;
+use crate::catalog::models::{self, Alias};
 use crate::reply::{Review, Statement};
 use crate::text::cut_middle;
 use crate::turn::Access;
@@ -176,11 +177,40 @@ impl Engine {
         }
     }
 
-    /// To the model that the operator names, or else to the next alias up.
-    pub(super) fn strengthen(&mut self, step: StepId, named: Option<String>) {
-        let current = self.run.route(&self.run[step]).and_then(|route| route.model);
-        let next = if current.as_deref() == Some("haiku") { "sonnet" } else { "opus" };
-        let model = Some(named.map_or(next.to_owned(), |name| name.trim().to_owned()));
-        self.emit(Event::Rerouted { step, to: Reroute { model, ..Reroute::default() } });
+    /// Moves a step to the model that the operator names, or else to the next alias up. If no alias
+    /// is known to be stronger than its model, the model stays.
+    pub(super) fn strengthen(&mut self, id: StepId, named: Option<String>) {
+        let step = &self.run[id];
+        let asked = self.run.route(step).and_then(|route| route.model);
+        let used = step.progress.brief.as_ref().and_then(|brief| brief.model.as_deref());
+        let stronger = stronger_alias(asked.as_deref(), used).map(|alias| alias.name().to_owned());
+        match named.map(|name| name.trim().to_owned()).or(stronger) {
+            Some(model) => {
+                let to = Reroute { model: Some(model), ..Reroute::default() };
+                self.emit(Event::Rerouted { step: id, to });
+            }
+            None => {
+                let model = used.unwrap_or("the program's default");
+                let text = format!(
+                    "no model is known to be stronger than {model}, so it tries again; name one"
+                );
+                self.notice(id, text);
+            }
+        }
+    }
+}
+
+/// `asked` is the model's name in the step's route, and `used` the one that its backend made of it.
+fn stronger_alias(asked: Option<&str>, used: Option<&str>) -> Option<Alias> {
+    let used = used?;
+    let asked = asked.filter(|name| !name.eq_ignore_ascii_case("inherit"));
+    let by_model = Alias::parse(used).or_else(|| Alias::of_model(used));
+    match by_model.max(asked.and_then(Alias::parse)) {
+        Some(Alias::Haiku) => Some(Alias::Sonnet),
+        Some(Alias::Sonnet) => Some(Alias::Opus),
+        Some(Alias::Opus) => Some(Alias::Fable),
+        Some(Alias::Fable) => None,
+        // On a server of the user's own, `opus` is the model that they have mapped it to.
+        None => (asked.is_none() && models::vendor_of(used).is_none()).then_some(Alias::Opus),
     }
 }

@@ -65,7 +65,7 @@ pub enum Matter {
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
     Budget(Cap),
-    /// This backend keeps refusing calls.
+    /// This backend has had one outage after another.
     Rate(String),
 }
 
@@ -222,7 +222,7 @@ impl fmt::Display for Matter {
             Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
             Self::Limit { limit: Limit::Budget(cap) } => f.write_str(&cap.reached()),
             Self::Limit { limit: Limit::Rate(backend) } => {
-                write!(f, "keeps running into the rate limit of {backend}")
+                write!(f, "has waited long for {backend}, which still serves no calls")
             }
             Self::Conflict { files, .. } => write!(f, "has a conflict in {}", files.join(", ")),
             Self::Interrupted => write!(f, "was cut off after it had run commands"),

@@ -1,24 +1,17 @@
 //! What the engine makes of a running attempt's news, and of how it ends.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use super::breakpoint::stops_after;
 use super::{
-    Breakpoint, Brief, Duty, Effect, Ending, Engine, Event, Kind, Limit, Matter, News, Origin,
-    Setback, Spec, StepId, Stop,
+    Breakpoint, Brief, Duty, Effect, Ending, Engine, Event, Kind, Matter, News, Origin, Setback,
+    Spec, StepId, Stop,
 };
 use crate::text::cut_middle;
 use crate::turn::{Failure, Reply};
 
 /// Failed attempts before a step escalates.
 pub const ATTEMPTS: usize = 3;
-
-/// Rate limits in a row before the operator is asked, without and with a reset time given.
-const BLIND_HOLDS: u32 = 6;
-const TIMED_HOLDS: u32 = 30;
-const FIRST_BACKOFF: Duration = Duration::from_secs(5);
-const SHORTEST_HOLD: Duration = Duration::from_secs(1);
 
 /// Keeps the events that carry a cause small.
 const CAUSE_BYTES: usize = 2_000;
@@ -46,6 +39,12 @@ pub enum Outcome {
         files: Vec<String>,
     },
     Failed(Failure),
+    /// The turn failed after some model calls, and its conversation can go on from the last one.
+    Suspended {
+        failure: Failure,
+        conversation: String,
+        heard: usize,
+    },
 }
 
 impl Engine {
@@ -68,6 +67,7 @@ impl Engine {
                     |b, _| matches!(b, Breakpoint::Cost(at) if spent >= *at),
                 );
             }
+            News::Unpriced(model) => self.announce_token_cap(&model),
             News::CommandRun(command) => {
                 let command = cut_middle(&command, CAUSE_BYTES).into_owned();
                 self.emit(Event::CommandRun { step, command });
@@ -96,6 +96,7 @@ impl Engine {
     }
 
     fn on_outcome(&mut self, id: StepId, outcome: Outcome) {
+        let is_out_of_time = self.out_of_time.remove(&id);
         match outcome {
             Outcome::Replied { reply, heard } => self.on_reply(id, reply, heard),
             Outcome::Checked { output, error } => self.on_checked(id, output, error),
@@ -109,6 +110,10 @@ impl Engine {
                 self.open_ask(Some(id), Matter::Conflict { files, edit_in: None });
             }
             Outcome::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
+            // The ask to raise the budget comes next, and its answer says whether to go on.
+            Outcome::Failed(Failure::Cancelled) if self.is_stopped_by_budget(id) => {
+                self.set_back(id, Setback::Interrupted);
+            }
             Outcome::Failed(Failure::Cancelled) => {
                 self.set_back(id, Setback::Interrupted);
                 match &self.run[id] {
@@ -124,9 +129,18 @@ impl Engine {
                     self.cancel_repeatable_steps();
                 }
             }
-            Outcome::Failed(Failure::RateLimited { message, retry_after }) => {
-                self.set_back(id, Setback::Unavailable { cause: message });
-                self.hold_backend(id, retry_after);
+            Outcome::Failed(Failure::Outage(outage)) => self.on_outage(id, outage),
+            Outcome::Suspended { failure, conversation, heard } => {
+                let is_paused = is_out_of_time && failure == Failure::Cancelled;
+                if is_paused || matches!(failure, Failure::Outage(_)) {
+                    let (reply, conversation) =
+                        (self.text(String::new()), Some(self.text(conversation)));
+                    self.emit(Event::Replied { step: id, reply, conversation, heard });
+                }
+                match is_paused {
+                    true => self.set_back(id, Setback::Paused),
+                    false => self.on_outcome(id, Outcome::Failed(failure)),
+                }
             }
         }
     }
@@ -198,25 +212,6 @@ impl Engine {
             self.emit(Event::Noticed { step: None, text });
         }
         self.end_step(step, Ending::Failed { error });
-    }
-
-    fn hold_backend(&mut self, id: StepId, retry_after: Option<Duration>) {
-        let Some(backend) = self.run[id].progress.route.as_ref().map(|r| r.backend.clone()) else {
-            return;
-        };
-        let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
-        let patience = if retry_after.is_some() { TIMED_HOLDS } else { BLIND_HOLDS };
-        if hold.until.is_none() && hold.count >= patience {
-            let limit = Limit::Rate(backend);
-            if self.run.limit_ask(&limit).is_none() {
-                self.open_ask(None, Matter::Limit { limit });
-            }
-            return;
-        }
-        let backoff = FIRST_BACKOFF * 2_u32.pow(hold.count.min(BLIND_HOLDS));
-        let wait = retry_after.unwrap_or(backoff).max(SHORTEST_HOLD);
-        let until = self.now.saturating_add(wait).unwrap_or(self.now);
-        self.emit(Event::BackendHeld { backend, until });
     }
 
     fn on_conflict(&mut self, id: StepId, files: Vec<String>, edit_in: Option<PathBuf>) {

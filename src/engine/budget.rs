@@ -6,8 +6,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, Run, Settings, Step, StepId, Take};
-use crate::catalog::{Allowance, UNPRICED_TOKENS};
+use super::{Effect, Engine, Event, Refusal, Run, Settings, Step, StepId, Take};
+use crate::catalog::{Allowance, UNPRICED_TOKENS_PER_DOLLAR};
 use crate::text::count;
 use crate::text::dollars;
 use crate::turn::{Pricing, Usage};
@@ -28,7 +28,7 @@ pub enum Measure {
     Steps,
     Dollars,
     Tokens,
-    /// Those that a key pays for, at a price that isn't known.
+    /// Those that may cost money, at a price that isn't known.
     UnpricedTokens,
     Seconds,
 }
@@ -95,8 +95,18 @@ impl Run {
             Measure::Dollars => allowance.budget_usd?,
             Measure::Tokens => allowance.tokens? as f64,
             Measure::Seconds => allowance.time?.as_secs_f64(),
-            Measure::UnpricedTokens => (account == Account::Run && limits.tokens.is_none())
-                .then_some(UNPRICED_TOKENS)? as f64,
+            // A limit on tokens takes the place of this one, unless the user has set dollars too.
+            Measure::UnpricedTokens
+                if account == Account::Run
+                    && limits.tokens.is_some()
+                    && !self.settings.budget_set =>
+            {
+                return None;
+            }
+            Measure::UnpricedTokens => {
+                let dollars = self.cap(account, Measure::Dollars)?.amount;
+                (dollars * UNPRICED_TOKENS_PER_DOLLAR).ceil()
+            }
         })
     }
 
@@ -107,16 +117,23 @@ impl Run {
         self.cap(Account::Run, Measure::Dollars).filter(|_| !is_covered).map(|cap| cap.amount)
     }
 
-    /// The first budget that leaves no room for the step's next model call.
-    pub fn exhausted(&self, step: &Step, now: Timestamp) -> Option<Cap> {
+    /// The first budget that leaves the step no room to go on. `unreported` is what its backend seems
+    /// to have used without having said so yet. Only time binds a step that calls no model.
+    pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<Cap> {
         use Measure::*;
-        let is_paid = self.route(step).is_some_and(|route| self.traits(&route).paid);
+        let route = if step.is_running() { step.progress.route.clone() } else { self.route(step) };
+        let measures: &[Measure] = match &route {
+            Some(_) => &[Steps, Dollars, Tokens, UnpricedTokens, Seconds],
+            None if step.spec.kind.merges() => &[],
+            None => &[Seconds],
+        };
+        let is_paid = route.is_some_and(|route| self.traits(&route).paid);
         let accounts = self.accounts(step).into_iter();
-        let caps = accounts.flat_map(|account| {
-            [Steps, Dollars, Tokens, UnpricedTokens, Seconds].map(|it| self.cap(account, it))
-        });
+        let caps =
+            accounts.flat_map(|account| measures.iter().map(move |it| self.cap(account, *it)));
         caps.flatten().find(|&Cap { account, measure, amount }| {
-            let meter = self.meter(account);
+            let mut meter = self.meter(account);
+            meter.add(unreported, is_paid);
             let used = match measure {
                 Steps if !step.progress.spans.is_empty() => return false,
                 UnpricedTokens if !is_paid => return false,
@@ -128,6 +145,21 @@ impl Run {
             };
             used >= amount
         })
+    }
+
+    /// When the first of its time budgets runs out, if the step is at work.
+    fn time_runs_out(&self, step: &Step) -> Option<Timestamp> {
+        if !step.asks.is_empty() || step.spec.kind.merges() && step.progress.route.is_none() {
+            return None;
+        }
+        let ends = self.accounts(step).into_iter().filter_map(|account| {
+            let limit =
+                SignedDuration::try_from_secs_f64(self.cap(account, Measure::Seconds)?.amount);
+            // The margin keeps a rounded figure from falling just short of the limit.
+            let left = limit.ok()?.saturating_sub(self.meter(account).time);
+            self.updated.checked_add(left.saturating_add(SignedDuration::from_millis(1))).ok()
+        });
+        ends.min()
     }
 
     /// Dollars that nobody is charged count only against a budget that the user has set.
@@ -180,15 +212,65 @@ impl Run {
     pub(super) fn count_usage(&mut self, id: StepId, usage: Usage) {
         let is_paid = self[id].progress.route.as_ref().is_some_and(|it| self.traits(it).paid);
         for account in self.accounts(&self[id]) {
-            let meter = self.meters.entry(account).or_default();
-            meter.usage += usage;
-            match usage.pricing {
-                Pricing::Covered => meter.covered_usd += usage.usd,
-                Pricing::Unknown if is_paid => {
-                    meter.unpriced_tokens = meter.unpriced_tokens.saturating_add(usage.tokens());
-                }
-                _ => {}
+            self.meters.entry(account).or_default().add(usage, is_paid);
+        }
+    }
+}
+
+impl Meter {
+    fn add(&mut self, usage: Usage, is_paid: bool) {
+        self.usage += usage;
+        match usage.pricing {
+            Pricing::Covered => self.covered_usd += usage.usd,
+            Pricing::Unknown if is_paid => {
+                self.unpriced_tokens = self.unpriced_tokens.saturating_add(usage.tokens());
             }
+            Pricing::Known | Pricing::Estimated | Pricing::Unknown => {}
+        }
+    }
+}
+
+impl Engine {
+    /// When a time budget next runs out for a step that is at work.
+    pub fn next_time_limit(&self) -> Option<Timestamp> {
+        self.time_limits().map(|(_, at)| at).min()
+    }
+
+    fn time_limits(&self) -> impl Iterator<Item = (StepId, Timestamp)> {
+        let steps = self.run.running.difference(&self.out_of_time);
+        steps.filter_map(|&id| Some((id, self.run.time_runs_out(&self.run[id])?)))
+    }
+
+    /// Interrupts the calls and the commands for which no time is left.
+    pub(super) fn stop_steps_out_of_time(&mut self) {
+        let due = self.time_limits().filter(|(_, at)| *at <= self.now);
+        for step in due.map(|(step, _)| step).collect::<Vec<_>>() {
+            self.out_of_time.insert(step);
+            self.effect(Effect::Cancel { step });
+        }
+    }
+
+    pub(super) fn is_stopped_by_budget(&self, id: StepId) -> bool {
+        self.run.is_going()
+            && self.run.exhausted(&self.run[id], self.now, Usage::default()).is_some()
+    }
+
+    /// Says, once for each model, what takes the place of the budget in dollars.
+    pub(super) fn announce_token_cap(&mut self, model: &str) {
+        let caps =
+            [Measure::UnpricedTokens, Measure::Tokens].map(|it| self.run.cap(Account::Run, it));
+        let Some(cap) = caps.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
+        else {
+            return;
+        };
+        let model =
+            if model.is_empty() { "the agent's model".to_owned() } else { format!("`{model}`") };
+        let text = format!(
+            "no price is known for {model}, so the run stops to ask after {cap}; \
+             [prices] in the config gives a model its price, which may be 0"
+        );
+        if !self.run.notices.contains(&text) {
+            self.emit(Event::Noticed { step: None, text });
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::catalog::Team;
 use crate::reply::Statement;
-use crate::turn::{Commit, Usage};
+use crate::turn::{Commit, OutageKind, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -194,6 +194,8 @@ pub enum Event {
     BackendHeld {
         backend: String,
         until: Timestamp,
+        #[serde(default)]
+        reason: OutageKind,
     },
     BackendReleased {
         backend: String,

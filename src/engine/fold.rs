@@ -136,10 +136,10 @@ impl Run {
             Event::LimitRaised { limit: Limit::Budget(cap) } => {
                 self.raised.insert((cap.account, cap.measure), cap.amount);
             }
-            Event::BackendHeld { backend, until } => {
+            Event::BackendHeld { backend, until, reason } => {
                 let hold = self.holds.entry(backend).or_default();
                 hold.count += u32::from(hold.until.is_none());
-                hold.until = hold.until.max(Some(until));
+                (hold.until, hold.reason) = (hold.until.max(Some(until)), reason);
             }
             Event::BackendReleased { backend } => self.holds.get_mut(&backend)?.until = None,
 

@@ -29,6 +29,7 @@ mod graph;
 mod id;
 mod lifecycle;
 mod links;
+mod outage;
 mod pass;
 mod patterns;
 mod progress;
@@ -52,6 +53,8 @@ mod wait;
 
 use std::collections::BTreeMap;
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 pub use ask::{Answer, Ask, Choice, Limit, Matter};
@@ -71,12 +74,13 @@ pub use duty::Duty;
 pub use event::{Event, Record};
 pub use fold::Incoherent;
 pub use id::{AskId, StepId, Take};
+pub use outage::Hold;
 pub use pass::{Approval, Entry, Pass};
 pub use progress::{Brief, Change, Exchange, Plan, Progress, Route, Seat, Setback};
 pub use reach::Reach;
 pub use refusal::Refusal;
 pub use rewind::{Rewind, Then};
-pub use run::{Hold, Phase, Round, Run, Stop};
+pub use run::{Phase, Round, Run, Stop};
 pub use setup::{Attendance, Ground, Launch, Pace, Role, Settings, Subject, Traits};
 pub use spec::{Kind, Origin, Sequel, Spec};
 pub use step::{Ending, Preset, Reroute, Resolution, State, Step};
@@ -121,6 +125,8 @@ pub enum Input {
 pub enum News {
     Briefed(Brief<String>),
     Spent(Usage),
+    /// The step is about to call this model, whose price isn't known.
+    Unpriced(String),
     CommandRun(String),
     BoardChanged(Change),
     /// What a gate has found.
@@ -193,6 +199,8 @@ pub struct Engine {
     woken: Vec<StepId>,
     /// An [`Effect::Restore`] is under way.
     restoring: bool,
+    /// The running steps that have been told to stop because a time budget has run out.
+    out_of_time: BTreeSet<StepId>,
     /// Once this is set, the run in memory can't be trusted, and the engine gives no more output.
     fault: Option<UnfoldableEvent>,
 }
@@ -245,6 +253,7 @@ impl Engine {
             output: Output::default(),
             woken: Vec::new(),
             restoring: false,
+            out_of_time: BTreeSet::new(),
             fault: None,
         }
     }
@@ -319,13 +328,25 @@ impl Engine {
             skills,
             backend,
             model,
+            effort,
             color,
             safeguards,
             ..
         } = agent;
         let (trade, prompt) = (headline(&description, 240), self.text(prompt));
-        let role =
-            Role { name, trade, prompt, tools, access, skills, backend, model, color, safeguards };
+        let role = Role {
+            name,
+            trade,
+            prompt,
+            tools,
+            access,
+            skills,
+            backend,
+            model,
+            effort,
+            color,
+            safeguards,
+        };
         self.emit(Event::Enrolled { role });
     }
 
@@ -371,7 +392,9 @@ mod tests {
             attendance: Attendance::Attached,
             backend: "any".into(),
             model: None,
+            effort: None,
             backends: BTreeMap::new(),
+            fallbacks: BTreeMap::new(),
             limits: Limits::default(),
             own_budget: false,
             budget_set: false,

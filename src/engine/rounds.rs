@@ -50,7 +50,7 @@ impl Engine {
     fn consult(&mut self) {
         let Some(pass) = self.run.latest_pass() else { return self.close() };
         let Pass { index, stage, .. } = pass;
-        let back = stage.on_fail.filter(|_| self.run.send_backs(index) < stage.max_rounds);
+        let back = stage.on_fail.filter(|_| self.run.send_backs(index) < stage.send_back_limit());
         let (next, objection) = (patterns::next(pass), pass.objection());
         let failed = match &next {
             Move::Assign(_) | Move::Shift(_) | Move::Decide(_) | Move::Ask(_) => false,

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Account, Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty,
-    Entry, Ground, Kind, Measure, Meter, Pace, Plan, Rewind, Role, Route, Settings, Shift, Step,
-    StepId, Subject, Superseded, Terms, Text, Traits,
+    Entry, Ground, Hold, Kind, Measure, Meter, Pace, Plan, Rewind, Role, Route, Settings, Shift,
+    Step, StepId, Subject, Superseded, Terms, Text, Traits,
 };
 use crate::catalog::{Pattern, Stage, Team};
 use crate::turn::{Access, Commit, Usage};
@@ -140,14 +140,6 @@ pub enum Phase {
     Closing,
 }
 
-/// A backend that has hit a rate limit and not answered since.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hold {
-    pub until: Option<Timestamp>,
-    /// How many times in a row.
-    pub count: u32,
-}
-
 impl Index<StepId> for Run {
     type Output = Step;
 
@@ -245,7 +237,7 @@ impl Run {
 
     /// When the engine next needs to be told the time.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.holds.values().filter_map(|hold| hold.until).chain(self.awaited_trials()).min()
+        self.awaited_releases().chain(self.awaited_trials()).min()
     }
 
     pub fn role(&self, step: &Step) -> Option<&Role> {
@@ -258,6 +250,12 @@ impl Run {
 
     /// Who would run the step's next attempt.
     pub fn route(&self, step: &Step) -> Option<Route> {
+        let usual = self.usual_route(step)?;
+        Some(self.fallback_route(&usual).unwrap_or(usual))
+    }
+
+    /// Who runs the step when no backend has an outage.
+    pub fn usual_route(&self, step: &Step) -> Option<Route> {
         let role = self.role(step)?;
         let stage = self.stage(step);
         let backend = (step.reroute.backend.as_ref())

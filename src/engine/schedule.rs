@@ -14,6 +14,7 @@ impl Engine {
         self.lapse_permissions();
         self.release_holds();
         self.allow_trials();
+        self.stop_steps_out_of_time();
         self.proceed_with_rewind();
         self.settle_woken();
         while self.run.is_going()
@@ -91,6 +92,11 @@ impl Engine {
         if self.run.is_headless() && self.run.pace != Pace::Auto {
             self.emit(Event::PaceSet { pace: Pace::Auto });
         }
+        // The operator may have bought credit or started the server.
+        let lasting = self.run.holds.iter().filter(|(_, hold)| !hold.reason.passes());
+        for backend in lasting.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
+            self.emit(Event::LimitRaised { limit: Limit::Rate(backend) });
+        }
         for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
             match ask.matter {
                 Matter::Limit { limit: Limit::Budget(cap) }
@@ -105,14 +111,6 @@ impl Engine {
             }
         }
         Ok(())
-    }
-
-    fn release_holds(&mut self) {
-        let due =
-            self.run.holds.iter().filter(|(_, hold)| hold.until.is_some_and(|at| at <= self.now));
-        for backend in due.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
-            self.emit(Event::BackendReleased { backend });
-        }
     }
 
     fn settle_woken(&mut self) {
@@ -158,6 +156,7 @@ impl Engine {
     }
 
     fn start_attempt(&mut self, step: StepId) {
+        self.announce_fallback(step);
         let route = self.run.route(&self.run[step]);
         self.emit(Event::AttemptStarted { step, route });
         self.effect(Effect::Start { step });

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Terms, Text};
-use crate::catalog::{Agent, Limits, Safeguards, Team};
+use crate::catalog::{Agent, Effort, Limits, Safeguards, Team};
 use crate::reply::Request;
 use crate::rules::ToolLimit;
 use crate::turn::{Access, Commit};
@@ -75,8 +75,14 @@ pub struct Settings {
     pub backend: String,
     /// Overrides the model of every step on that backend.
     pub model: Option<String>,
+    /// Overrides the effort of every step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     /// Every backend that a step may use.
     pub backends: BTreeMap<String, Traits>,
+    /// For a backend, those that take over its steps during an outage, in order of preference.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fallbacks: BTreeMap<String, Vec<String>>,
     pub limits: Limits,
     /// The budget was given for this run alone, so a resume doesn't take the config's.
     pub own_budget: bool,
@@ -100,7 +106,7 @@ pub struct Traits {
     pub parallel: Option<usize>,
     /// It starts a program, which needs a workspace even for an agent that has no tools.
     pub program: bool,
-    /// A key pays for each token.
+    /// Its tokens may cost money, which is assumed unless it is known to be free.
     pub paid: bool,
 }
 
@@ -139,6 +145,8 @@ pub struct Role {
     pub skills: Vec<String>,
     pub backend: Option<String>,
     pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     pub color: Option<String>,
     pub safeguards: Safeguards,
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{AskId, Limit, Matter, Measure, Pace, Run, Step, StepId};
-use crate::turn::Access;
+use super::{AskId, Hold, Limit, Matter, Measure, Pace, Run, Step, StepId};
+use crate::turn::{Access, OutageKind, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -18,9 +18,10 @@ pub enum Wait {
     Key,
     Breakpoint,
     Limit(Limit),
-    /// For a backend's rate limit to reset.
+    /// For a backend's outage to end.
     Held {
         backend: String,
+        reason: OutageKind,
         until: Timestamp,
     },
     /// For its agent's open breaker to allow a trial.
@@ -85,12 +86,12 @@ impl Run {
 
     fn wait_for_room(&self, step: &Step) -> Option<Wait> {
         let running = || self.running.iter().map(|id| &self[*id]);
+        if let Some(cap) = self.exhausted(step, self.updated, Usage::default()) {
+            return Some(Wait::Limit(Limit::Budget(cap)));
+        }
         if let Some(route) = self.route(step) {
-            if let Some(cap) = self.exhausted(step, self.updated) {
-                return Some(Wait::Limit(Limit::Budget(cap)));
-            }
-            if let Some(until) = self.holds.get(&route.backend).and_then(|hold| hold.until) {
-                return Some(Wait::Held { backend: route.backend, until });
+            if let Some(&Hold { until: Some(until), reason, .. }) = self.holds.get(&route.backend) {
+                return Some(Wait::Held { backend: route.backend, reason, until });
             }
             let rate = Limit::Rate(route.backend.clone());
             if self.limit_ask(&rate).is_some() {
@@ -146,9 +147,8 @@ impl fmt::Display for Wait {
                 write!(f, "step limit")
             }
             Self::Limit(Limit::Budget(_)) => write!(f, "budget spent"),
-            Self::Limit(Limit::Rate(backend)) | Self::Held { backend, .. } => {
-                write!(f, "{backend} rate limit")
-            }
+            Self::Limit(Limit::Rate(backend)) => write!(f, "{backend} is unavailable"),
+            Self::Held { backend, reason, .. } => write!(f, "{backend} {reason}"),
             Self::Breaker { .. } => write!(f, "breaker open"),
             Self::Trial(step) => write!(f, "after trial {step}"),
             Self::Slot => write!(f, "queued"),

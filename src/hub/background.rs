@@ -28,6 +28,7 @@ use crate::tools::process::MARK;
 struct Commission {
     /// The project, home, config and state folders. A path needn't be UTF-8.
     places: [OsString; 4],
+    claude_config: Option<OsString>,
     config_file: Option<OsString>,
     presence: Presence,
     job: Job,
@@ -56,9 +57,10 @@ pub fn open(project: &Project, id: &RunId, options: Options, presence: Presence)
 
 fn commission(project: &Project, job: Job, presence: Presence) -> Result<Client> {
     let Catalog { places, config, .. } = &*project.catalog;
-    let Places { project: folder, home, config: settings, state } = places.clone();
+    let Places { project: folder, home, config: settings, state, claude_config } = places.clone();
     let commission = Commission {
         places: [folder, home, settings, state].map(PathBuf::into_os_string),
+        claude_config: claude_config.map(PathBuf::into_os_string),
         config_file: config.flag_file.clone().map(PathBuf::into_os_string),
         presence,
         job,
@@ -113,7 +115,9 @@ pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Re
 impl Commission {
     fn carry_out(self, host: Host) -> Result<JoinHandle<()>> {
         let [project, home, config, state] = self.places.map(PathBuf::from);
-        let (places, file) = (Places { project, home, config, state }, self.config_file);
+        let claude_config = self.claude_config.map(PathBuf::from);
+        let (places, file) =
+            (Places { project, home, config, state, claude_config }, self.config_file);
         let project = Project::open(Catalog::load_as_is(places, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {

@@ -8,6 +8,7 @@ use super::Project;
 use super::board::Writers;
 use super::redact::Secrets;
 use crate::backend::{self, Backend};
+use crate::catalog::Instructions;
 use crate::engine::Take;
 use crate::rules::Rules;
 use crate::sandbox::network::Network;
@@ -23,8 +24,7 @@ pub(super) struct Crew {
     pub rules: Arc<Rules>,
     pub network: Arc<Network>,
     pub secrets: Secrets,
-    /// The project's AGENTS.md and CLAUDE.md.
-    pub instructions: Option<String>,
+    pub instructions: Arc<Instructions>,
     pub board_writers: Writers,
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
@@ -38,7 +38,7 @@ impl Crew {
         mut secrets: Secrets,
     ) -> Self {
         repo.iter().for_each(|repo| secrets.add_copied_files(repo));
-        let instructions = project.catalog.instructions();
+        let instructions = Arc::new(project.catalog.instructions());
         let rules = Arc::new(rules);
         Self {
             network: project.network(rules.clone()),

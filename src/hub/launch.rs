@@ -97,7 +97,11 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         Task::Text(task) if team.reviews && task.trim().is_empty() => {
             ("Review the changes".to_owned(), None, Vec::new())
         }
-        Task::Text(task) => (checked_task(secrets.redact(task))? + &choices, None, Vec::new()),
+        Task::Text(task) => {
+            let notices = Vec::from_iter(project.catalog.unknown_command(&task));
+            let task = secrets.redact(project.catalog.expand_command(task));
+            (checked_task(task)? + &choices, None, notices)
+        }
         Task::Pasted(text) => {
             let names: Vec<_> = agents.iter().map(|agent| agent.name.clone()).collect();
             let read = reply::read_pasted(&secrets.redact(text), &names);
@@ -113,7 +117,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
 
     let named = agents.iter().map(|agent| &agent.backend);
     let named = named.chain(team.stages.iter().map(|stage| &stage.backend)).flatten();
-    let used: BTreeSet<_> = named.chain([&settings.backend]).cloned().collect();
+    let with_fallbacks = |name| settings.fallbacks.get(name).into_iter().flatten().chain([name]);
+    let used: BTreeSet<_> =
+        named.chain([&settings.backend]).flat_map(with_fallbacks).cloned().collect();
     let uses_program =
         used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
     let agents: Vec<_> =
@@ -159,6 +165,9 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         notices.extend(confinement::gaps(&project.catalog.config, &used, ground.is_in_place()));
     }
     notices.extend(web_notices(project, &settings, &options).into_iter().filter(|_| team.web));
+    notices.extend(project.catalog.untrusted().and_then(|it| it.holds_servers()).map(|file| {
+        format!("the MCP servers of {} are left out until `harness-tui trust`", file.display())
+    }));
     notices.extend(options.notice.clone());
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Project, Result};
 use crate::backend;
-use crate::catalog::{BackendKind, Payer};
+use crate::catalog::{BackendKind, Effort, Payer};
 use crate::engine::{Attendance, Settings, Traits};
+use crate::environment;
 use crate::reply::Rating;
 use crate::rules::{Effect, Permissions, Rules};
 
@@ -18,6 +19,7 @@ pub struct Options {
     pub headless: bool,
     pub backend: Option<String>,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub check: Option<String>,
     pub allow: Vec<String>,
     pub budget_usd: Option<f64>,
@@ -57,10 +59,13 @@ pub(super) fn settings(
     }
 
     let traits = config.backends.iter().map(|(name, backend)| {
-        let paid = matches!(backend.payer(|key| std::env::var_os(key).is_some()), Payer::Key(_));
+        // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
+        let paid =
+            backend.payer(&environment::own) != Payer::Free || backend.kind == BackendKind::Ollama;
         let (parallel, program) = (backend.parallel, backend.kind.is_program());
         (name.clone(), Traits { parallel, program, paid })
     });
+    let with_fallback = config.backends.iter().filter(|(_, backend)| !backend.fallback.is_empty());
     let own_budget =
         earlier.filter(|earlier| earlier.own_budget).map(|earlier| earlier.limits.budget_usd);
     let own_budget = options.budget_usd.or(own_budget);
@@ -79,7 +84,9 @@ pub(super) fn settings(
         attendance: if options.headless { Attendance::Headless } else { Attendance::Attached },
         backend: backend.clone(),
         model: options.model.clone().or(kept.and_then(|kept| kept.model.clone())),
+        effort: options.effort.or(earlier.and_then(|earlier| earlier.effort)),
         backends: traits.collect(),
+        fallbacks: with_fallback.map(|(name, it)| (name.clone(), it.fallback.clone())).collect(),
         limits,
         own_budget: own_budget.is_some(),
         budget_set: own_budget.is_some() || config.budget_set,

@@ -7,7 +7,7 @@ use super::consensus::{Survey, words};
 use super::crew::Crew;
 use super::prompt::{self, Draft};
 use crate::backend::Exchange;
-use crate::catalog::{Agent, Skill};
+use crate::catalog::{Agent, Effort, Skill};
 use crate::engine::{
     Change, Duty, Kind, Origin, Resolution, Role, Route, Run, Sequel, Setback, Step, StepId, Take,
 };
@@ -82,6 +82,7 @@ pub(super) enum Work {
 
 pub(super) struct AgentOrder {
     pub route: Route,
+    pub effort: Option<Effort>,
     pub identity: Identity,
     pub tools: ToolLimit,
     /// Whether its file changes are kept. Only a program can make any without the tools for it.
@@ -220,6 +221,7 @@ impl AgentOrder {
         });
         Ok(Self {
             route: route.clone(),
+            effort: run.settings.effort.or(role.effort),
             identity: Identity {
                 run: crew.run.clone(),
                 started: run.started,

@@ -1,6 +1,7 @@
 //! The words that agents are sent.
 
 mod check;
+mod handover;
 mod inputs;
 mod markdown;
 mod opening;
@@ -96,7 +97,7 @@ impl Draft {
             opening.plain(&words::standing(run, job, journal)?);
         }
         let kept = if step.commit().is_some() {
-            " The changes that it made are still in the workspace."
+            " The changes made so far are still in the workspace."
         } else {
             ""
         };
@@ -111,11 +112,15 @@ impl Draft {
             Some(Setback::Paused) => {
                 "You were paused until a budget was raised. Go on where you were.".to_owned()
             }
+            Some(_) if has_history && step.progress.output.is_some() => {
+                format!("You were cut off.{kept} Go on where you were, and give your whole reply.")
+            }
             Some(_) if step.commit().is_some() => {
                 format!("An earlier attempt at this was cut off.{kept}")
             }
             _ => String::new(),
         });
+        closing.section("What was done before this step was cut off", &sources.handover(step)?);
         closing.section("From the operator", &messages.join("\n\n"));
         if opening.0.is_empty() && closing.0.is_empty() {
             closing.plain("You were cut off. Go on, and give your whole reply.");

@@ -97,7 +97,8 @@ impl Relay {
             }
             // It can come between two chunks of the text, so what is held stays held.
             Report::Spent(usage) => return self.tell(Some(News::Spent(usage))).await,
-            Report::Calling(forbid) => Note::Calling(step, forbid),
+            Report::Unpriced(model) => return self.tell(Some(News::Unpriced(model))).await,
+            Report::Calling(unreported, forbid) => Note::Calling(step, unreported, forbid),
             Report::Marker(_) => return,
             Report::Command(command, stored) => {
                 let news = self.board.restart().await;

@@ -34,13 +34,13 @@ fn result(finding: &Finding) -> Value {
     };
     let fix = finding.fix.as_ref().map(|fix| format!("\n\nFix: {fix}")).unwrap_or_default();
     let mut result = json!({"ruleId": "review", "level": level, "message": {"text": finding.issue.clone() + &fix}});
-    if let Some(file) = &finding.file {
-        let mut place = json!({"artifactLocation": {"uri": uri(file)}});
-        if let Some(line) = finding.line {
-            place["region"] = json!({"startLine": line});
-        }
-        result["locations"] = json!([{"physicalLocation": place}]);
+    // GitHub rejects a whole upload if one result has no location, so this falls back on the top folder.
+    let mut place =
+        json!({"artifactLocation": {"uri": finding.file.as_deref().map_or(".".to_owned(), uri)}});
+    if let Some(line) = finding.line.filter(|_| finding.file.is_some()) {
+        place["region"] = json!({"startLine": line});
     }
+    result["locations"] = json!([{"physicalLocation": place}]);
     result
 }
 

@@ -141,7 +141,7 @@ impl Project {
             programs: Vec::new(),
             cwd: folders.cwd.clone(),
             env: env.into_iter().chain(Secrets::of(config).withheld()).collect(),
-            timeout: config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+            lifetime: shell::Lifetime::Limited(config.command_timeout.unwrap_or(COMMAND_TIMEOUT)),
             sandbox: self.sandbox_outside_run(repo, folders)?,
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

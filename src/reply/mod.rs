@@ -34,6 +34,8 @@ pub use unusable::Unusable;
 
 /// The largest reply that is read, in bytes.
 pub const MAX_BYTES: usize = 4 << 20;
+/// The most that a pasted text may have. It can be a whole conversation, of which one reply counts.
+pub const MAX_PASTED_BYTES: usize = 8 << 20;
 /// The most entries in one request.
 pub const MAX_ENTRIES: usize = 50;
 /// How deep JSON in a reply may nest.

@@ -10,7 +10,9 @@ use super::protocol::is_placeholder;
 use super::scan::{Kind, Span, Topic, scan};
 use super::tool_text::holds_tool_call;
 use super::unusable::shown;
-use super::{Doubt, Intent, MAX_BYTES, Question, Reading, Request, Speaker, Unusable};
+use super::{
+    Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, Question, Reading, Request, Speaker, Unusable,
+};
 
 /// Reads an agent's final reply.
 pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
@@ -73,7 +75,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Scans the text, and refuses it if it says nothing or if something that matters doesn't parse.
     fn spans(&mut self, text: &str) -> Result<Vec<Span>, Unusable> {
-        if text.len() > MAX_BYTES {
+        if text.len() > if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES } {
             return Err(Unusable::TooLarge);
         }
         let spans = scan(text);

@@ -1,6 +1,6 @@
 //! Why nothing was dispatched, and what to do instead.
 
-use super::{MAX_BYTES, MAX_ENTRIES, MAX_NESTING};
+use super::{MAX_BYTES, MAX_ENTRIES, MAX_NESTING, MAX_PASTED_BYTES};
 use crate::text;
 
 /// A reply that the hub can't act on. The message is written to the agent, except for [`Self::Pasted`].
@@ -97,7 +97,7 @@ impl Unusable {
             Self::Empty | Self::ToolCallAsText => "The text holds no delegation request. Paste the whole reply, with JSON such as \
                  {\"delegation_request\": {\"agent\": \"backend\", \"prompt\": \"Add a health check\"}}"
                 .to_owned(),
-            Self::TooLarge => format!("The text is larger than {} MiB. Paste only the request.", MAX_BYTES >> 20),
+            Self::TooLarge => format!("The text is larger than {} MiB. Paste only the request.", MAX_PASTED_BYTES >> 20),
             Self::TooDeep => format!("The text nests JSON more than {MAX_NESTING} levels deep. Paste only the request."),
             Self::CutShort => "The request's JSON never closes. Copy it again, up to its last brace.".to_owned(),
             Self::Malformed(problem) => format!("The request can't be read: {problem}. Correct that and try again."),

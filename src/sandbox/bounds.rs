@@ -160,6 +160,11 @@ impl Bounds {
         files
     }
 
+    /// The paths under `sandbox.read`.
+    pub fn opened_for_reading(&self) -> impl Iterator<Item = &Path> {
+        self.read.iter().map(PathBuf::as_path)
+    }
+
     /// The cover, if it leaves the paths that the config opens within reach.
     pub fn cover(&self) -> Option<&Cover> {
         let Workplace { workspace, checkout, cover, .. } = &self.workplace;

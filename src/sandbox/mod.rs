@@ -11,6 +11,7 @@ mod bounds;
 mod caches;
 mod cover;
 mod denial;
+mod dependencies;
 mod downloads;
 mod home;
 mod neighbours;
@@ -38,6 +39,7 @@ pub use self::caches::CacheFolders;
 use self::caches::Caches;
 pub use self::cover::Cover;
 pub use self::denial::Denial;
+pub use self::dependencies::Dependency;
 pub use self::downloads::Downloads;
 use self::home::Home;
 use self::network::{Gateway, proxy_variables};
@@ -45,7 +47,7 @@ use self::policy::{Connection, Policy};
 pub use self::probe::Protection;
 use self::restricted::Restriction;
 pub use self::supervisor::Supervisor;
-use self::supervisor::{Endpoints, Pending};
+use self::supervisor::{Endpoints, Pending, SharedNetworks};
 pub use self::system::run_if_helper;
 use self::temp::Temp;
 pub use self::temp::sweep;
@@ -91,6 +93,8 @@ pub struct Invocation {
     /// Changes to our own environment.
     pub env: Vec<Variable>,
     pub privilege: Privilege,
+    /// Whether the attempt's later commands join this one's network, to reach the servers in it.
+    pub shares_network: bool,
 }
 
 /// The bounds of one attempt's commands. Clones share a temp folder and caches, which are made for
@@ -124,6 +128,7 @@ struct Prepared {
     caches: Caches,
     temp: Temp,
     restricted: Vec<(PathBuf, Restriction)>,
+    networks: SharedNetworks,
 }
 
 impl Sandbox {
@@ -193,7 +198,7 @@ impl Sandbox {
         let mut notice = Protection::here().mechanism().map(|_| NOTICE.to_owned())?;
         if let Protection::Sealed(_) = Protection::here() {
             notice += " They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
-                       this machine's servers, they reach those that the same command has started.";
+                       this machine's servers, they reach only those that you have started.";
         }
         if self.replaces_asking() && self.opens_more() {
             notice += &format!(
@@ -217,7 +222,7 @@ impl Sandbox {
 
     /// A command that starts inside the sandbox, and what must accompany it. Blocks.
     pub fn confine(&self, invocation: Invocation) -> io::Result<(Command, Supervisor)> {
-        let Invocation { argv, env, privilege } = invocation;
+        let Invocation { argv, env, privilege, shares_network } = invocation;
         let checkout = &self.shared.bounds.workplace.checkout;
         let mut variables = variables::for_command(env, privilege, &self.shared.passed_variables);
         if self.covers_checkout() {
@@ -258,16 +263,22 @@ impl Sandbox {
             }
             _ => (Connection::Open, None),
         };
+        let joined = match &connection {
+            Connection::Isolated { local_ports } => prepared.networks.find(local_ports),
+            Connection::Open => None,
+        };
+        let share_in = (shares_network && joined.is_none()).then(|| prepared.networks.clone());
         let policy = Policy { files, connection };
         let (overlays, scratch) = (prepared.caches.overlays(), prepared.temp.private());
         let (mut command, starting) =
-            system::confine(mechanism, &argv, &policy, overlays, scratch)?;
+            system::confine(mechanism, &argv, &policy, overlays, joined.as_deref(), scratch)?;
         let open_port = open_proxy.as_ref().map(TcpListener::local_addr).transpose()?;
         let proxy_port = starting.proxy_port.or(open_port.map(|address| address.port()));
         variables
             .extend(proxy_port.map(|port| proxy_variables(port, &variables)).unwrap_or_default());
         environment::change(&mut command, &variables);
-        let pending = Pending { starting, gateway: gateway.clone(), privilege, open_proxy };
+        let pending =
+            Pending { starting, gateway: gateway.clone(), privilege, open_proxy, share_in };
         Ok((command, Supervisor::new(pending, policy.files)))
     }
 
@@ -282,7 +293,8 @@ impl Sandbox {
         let caches =
             Caches::open(&bounds.workplace.caches, temp.private(), &bounds.home, can_mount)?;
         let home = Home::new(&bounds.home, &caches, can_mount)?;
-        let mut prepared = Prepared { can_mount, home, caches, temp, restricted: Vec::new() };
+        let (restricted, networks) = Default::default();
+        let mut prepared = Prepared { can_mount, home, caches, temp, restricted, networks };
         let visible = || bounds.files(&prepared, Privilege::Granted, "");
         prepared.restricted = restricted::find(&bounds.workplace, visible);
         Ok(slot.insert(Arc::new(prepared)).clone())

@@ -100,7 +100,7 @@ fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
 
     let argv = ["bash", "--norc", "-c", SCRIPT, "bash", &port].map(str::to_owned);
     let policy = Policy { files, connection: Connection::Isolated { local_ports: Vec::new() } };
-    let (mut command, starting) = system::confine(mechanism, &argv, &policy, None, &folder)?;
+    let (mut command, starting) = system::confine(mechanism, &argv, &policy, None, None, &folder)?;
     command.env_remove("BASH_ENV").env("PROXY_PORT", starting.proxy_port.unwrap_or(0).to_string());
     command.current_dir(folder.join("work")).stdin(Stdio::null());
     // The proxy's socket needs no server: it takes a connection for as long as `starting` lives.

@@ -1,12 +1,14 @@
 //! The hub's side of one sandboxed command: serving its network, and reporting what was denied.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::TcpListener;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
 
-use super::network::{Blocked, Gateway, Traffic};
+use super::network::{Blocked, Gateway, Traffic, forward_ports};
 use super::policy::Files;
 use super::{Denial, Privilege, system};
 
@@ -16,6 +18,34 @@ pub(super) struct Endpoints {
     /// Each stands for the port with the same number on this machine.
     pub forwarded: Vec<TcpListener>,
     pub refused: Option<system::RefusedPorts>,
+    /// By this, other commands can join the command's network.
+    pub network: system::SharedNetwork,
+}
+
+/// The networks of an attempt's background commands, which its later commands join.
+///
+/// There is one for each set of this machine's ports that commands may reach. If commands with
+/// different rights shared a network, one in the background could use the ports of a later one.
+#[derive(Clone, Debug, Default)]
+pub(super) struct SharedNetworks(Arc<Mutex<BTreeMap<Vec<u16>, Shared>>>);
+
+#[derive(Debug)]
+struct Shared {
+    network: Arc<system::SharedNetwork>,
+    /// Keeps this machine's ports forwarded, also after the command that made the network has ended.
+    _forwarding: DropGuard,
+}
+
+impl SharedNetworks {
+    pub fn find(&self, local_ports: &[u16]) -> Option<Arc<system::SharedNetwork>> {
+        let networks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        networks.get(local_ports).map(|shared| shared.network.clone())
+    }
+
+    fn add(&self, local_ports: Vec<u16>, network: system::SharedNetwork, forwarding: DropGuard) {
+        let shared = Shared { network: Arc::new(network), _forwarding: forwarding };
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(local_ports, shared);
+    }
 }
 
 /// Call [`Supervisor::connect`] once the command is spawned, and [`Supervisor::finish`] once it has
@@ -35,6 +65,8 @@ pub(super) struct Pending {
     pub privilege: Privilege,
     /// The proxy of a command with an open network, which only notes the hosts that it contacts.
     pub open_proxy: Option<TcpListener>,
+    /// Where the command's network is kept, if later commands are to join it.
+    pub share_in: Option<SharedNetworks>,
 }
 
 struct Isolated {
@@ -49,11 +81,17 @@ impl Supervisor {
 
     /// Waits until the sandbox is in force, and starts to serve the command's connections.
     pub async fn connect(&mut self) -> io::Result<()> {
-        let Some(Pending { starting, gateway, privilege, open_proxy }) = self.pending.take() else {
+        let Some(Pending { starting, gateway, privilege, open_proxy, share_in }) =
+            self.pending.take()
+        else {
             return Ok(());
         };
         let endpoints = tokio::task::spawn_blocking(|| starting.wait()).await??;
-        if let Some(Endpoints { proxy, forwarded, refused }) = endpoints {
+        if let Some(Endpoints { proxy, mut forwarded, refused, network }) = endpoints {
+            if let Some(networks) = share_in {
+                let forwarding = forward_ports(std::mem::take(&mut forwarded))?;
+                networks.add(gateway.local_ports(privilege), network, forwarding);
+            }
             self.traffic = Some(gateway.serve(privilege, proxy, forwarded)?);
             self.isolated = Some(Isolated { open_ports: gateway.local_ports(privilege), refused });
         } else if let Some(proxy) = open_proxy {

@@ -31,7 +31,7 @@ pub use identity::Relocation;
 pub use journal::{Journal, Summary};
 pub use layout::{Layout, agent_folder};
 pub use lock::RunLock;
-pub use private::make_secret;
+pub use private::{make_secret, write_private};
 pub use record::{Line, verify_export};
 pub use run_id::RunId;
 pub use signer::{PublicKey, Signer};

@@ -26,3 +26,11 @@ pub fn make_secret(path: &Path) -> io::Result<()> {
         _ => File::open(folder)?.sync_all(),
     }
 }
+
+/// Replaces a file that only its owner may read. The file appears whole or not at all.
+pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(private_folder(path)?)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|failed| failed.error)
+}

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Preparation;
 use super::fence::{Fence, Place};
 use super::fetch::Fetch;
+use super::jobs::Jobs;
 use super::patch::PatchFilter;
-use super::shell::{self, Exit, Shell};
+use super::shell::{self, Exit, Lifetime, Ran, Shell};
+use super::{Preparation, capture};
 use crate::rules::{Rule, Tool};
-use crate::sandbox::{Denial, Privilege};
-use crate::turn::{Edit, Permission};
+use crate::sandbox::Denial;
+use crate::turn::{Edit, Image, Permission};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
 
@@ -36,11 +37,12 @@ pub enum Clearance {
     Refused(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Output {
     pub text: String,
     pub failed: bool,
     pub edit: Option<Edit>,
+    pub images: Vec<Image>,
     /// What the sandbox kept from a command, for the operator.
     pub denials: Vec<Denial>,
 }
@@ -133,6 +135,21 @@ impl Call {
         }
     }
 
+    /// Like [`Call::run`], but a command for the background is started as one of `jobs`.
+    pub async fn run_or_start(self, jobs: &mut Jobs, cancel: &CancellationToken) -> Output {
+        match self.plan {
+            Ok(Plan { work: Work::Shell { shell, preparation, filter, .. }, .. })
+                if shell.lifetime == Lifetime::Background =>
+            {
+                if let Some(prepare) = preparation {
+                    prepare().await;
+                }
+                jobs.start(*shell, *filter, cancel).await
+            }
+            plan => Self { plan, ..self }.run(cancel).await,
+        }
+    }
+
     /// A refused call does nothing, and fails with its refusal.
     pub async fn run(self, cancel: &CancellationToken) -> Output {
         let outcome = match self.plan.map(|plan| plan.work) {
@@ -141,7 +158,8 @@ impl Call {
                 if let Some(prepare) = preparation {
                     prepare().await;
                 }
-                Ok(run_shell(*shell, &filter, cancel).await)
+                let can_ask = shell.could_ask_for_more();
+                Ok(describe(shell::run(*shell, cancel, None).await, &filter, can_ask))
             }
             Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(Output::done),
@@ -170,36 +188,40 @@ impl Output {
     }
 
     pub fn failure(text: String) -> Self {
-        Self { text, failed: true, edit: None, denials: Vec::new() }
+        Self { text, failed: true, ..Self::default() }
     }
 
-    pub(super) fn done(text: String) -> Self {
-        Self { text, failed: false, edit: None, denials: Vec::new() }
+    pub fn done(text: String) -> Self {
+        Self { text, ..Self::default() }
     }
 }
 
-async fn run_shell(shell: Shell, filter: &PatchFilter, cancel: &CancellationToken) -> Output {
-    let millis = shell.timeout.as_millis();
-    let can_ask =
-        matches!(&shell.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.opens_more());
-    let ran = shell::run(shell, cancel, None).await;
+/// Words how a command ended, for the model. `can_ask` says that it could have asked for more of
+/// the machine.
+pub(super) fn describe(ran: Ran, filter: &PatchFilter, can_ask: bool) -> Output {
     // `git diff` and `git log -p` print files that the command never named.
     let mut lines = vec![filter.apply(&ran.output).text.trim_end().to_owned()];
-    if ran.output.len() > 2 * shell::KEPT {
+    if ran.output.len() > 2 * capture::KEPT {
         lines.push("[For the part left out, pipe the command through grep, head or tail.]".into());
     }
     match &ran.exit {
         Exit::Code(0) if ran.output.trim_end().is_empty() => lines.push("[no output]".into()),
         Exit::Code(0) => {}
-        Exit::TimedOut => lines.push(format!(
-            "[timed out after {millis} ms; if it needs longer, raise `timeout`, up to {}]",
+        Exit::TimedOut(limit) => lines.push(format!(
+            "[timed out after {} ms; if it needs longer, raise `timeout`, up to {}]",
+            limit.as_millis(),
             TIMEOUT_LIMIT.as_millis()
         )),
         exit => lines.push(format!("[{exit}]")),
     }
     lines.extend(ran.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
     lines.retain(|line| !line.is_empty());
-    Output { text: lines.join("\n"), failed: !ran.exit.success(), edit: None, denials: ran.denials }
+    Output {
+        text: lines.join("\n"),
+        failed: !ran.exit.success(),
+        denials: ran.denials,
+        ..Output::default()
+    }
 }
 
 pub(super) async fn blocking<T: Send + 'static>(

@@ -62,7 +62,7 @@ pub(super) fn apply(change: &Change, place: &Place, workspace: &Path) -> Result<
     let edit = describe(name, body, after.strip_prefix(BOM).unwrap_or(&after), was_secret);
     let verb = if before.is_some() { "Changed" } else { "Created" };
     let text = format!("{verb} `{path}` (+{} -{}).", edit.added, edit.removed);
-    Ok(Output { text, failed: false, edit: Some(edit), denials: Vec::new() })
+    Ok(Output { text, failed: false, edit: Some(edit), ..Output::default() })
 }
 
 fn lf(text: &str) -> String {

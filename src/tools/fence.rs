@@ -12,7 +12,7 @@ use rustix::fs::OFlags;
 use super::{Scope, secrets};
 use crate::paths::{normalize, resolve};
 use crate::rules::{Grant, Roots, Rule, Tool, wildcard};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Dependency, Sandbox};
 
 /// What could make git, the hub or an agent program run a command or widen a permission.
 const PROTECTED: [&str; 5] =
@@ -52,6 +52,7 @@ pub(super) struct Fence {
     pub is_isolated: bool,
     shared: Vec<PathBuf>,
     skills: Vec<PathBuf>,
+    sandbox: Option<Sandbox>,
 }
 
 /// A path that a call names. It need not exist.
@@ -96,6 +97,7 @@ impl Fence {
             is_isolated: scope.sandbox.iter().any(Sandbox::replaces_asking),
             shared,
             skills,
+            sandbox: scope.sandbox.clone(),
         })
     }
 
@@ -116,6 +118,19 @@ impl Fence {
             ));
         };
         Ok(Place { shown: self.show(&real), named: normalize(&joined), root: root.clone(), real })
+    }
+
+    /// The place of a path in a package cache or a toolchain, if commands can read all that is there.
+    fn locate_dependency(&self, path: &str) -> Option<Place> {
+        let sandbox = self.sandbox.as_ref().filter(|_| path.len() <= PATH_LIMIT)?;
+        let Dependency { named, folder, inner } = sandbox.dependency(&self.cwd, path)?;
+        // Commands can write to the caches, so a link in one may lead anywhere.
+        let handle = Dir::open_ambient_dir(&folder, cap_std::ambient_authority()).ok()?;
+        let inner = match handle.canonicalize(Path::new(".").join(&inner)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => inner,
+            confined => normalize(&confined.ok()?),
+        };
+        Some(Place { shown: self.show(&named), named, real: folder.join(inner), root: folder })
     }
 
     /// A path into the worktree's `.agents/` means the live folder, except for the project's
@@ -149,7 +164,9 @@ impl Fence {
     pub fn within(&self, folder: &Place, real: &Path) -> Place {
         let mut named = folder.named.clone();
         named.extend(real.strip_prefix(&folder.real).unwrap_or(real));
-        Place { shown: self.show(real), named, root: folder.root.clone(), real: real.into() }
+        // A package cache is known by another path than the one at which we read it.
+        let shown = self.show(if folder.shown == self.show(&folder.real) { real } else { &named });
+        Place { shown, named, root: folder.root.clone(), real: real.into() }
     }
 
     fn show(&self, real: &Path) -> String {
@@ -159,7 +176,10 @@ impl Fence {
 
     /// Locates a file tool's argument and holds it to the deny rules.
     pub fn admit(&self, tool: Tool, path: &str) -> Result<Place, String> {
-        let place = self.locate(&self.cwd, path)?;
+        let place = self.locate(&self.cwd, path).or_else(|refusal| match tool {
+            Tool::Read | Tool::Glob | Tool::Grep => self.locate_dependency(path).ok_or(refusal),
+            _ => Err(refusal),
+        })?;
         if let Some(rule) = self.denial(tool, &place) {
             return Err(rule.refusal(&format!("`{path}`")));
         }

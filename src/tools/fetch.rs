@@ -6,17 +6,16 @@ use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::redirect::Policy;
 use reqwest::{Response, Url};
 
-use super::OUTPUT_LIMIT;
 use super::call::Question;
 use super::fence::Fence;
-use super::http::{client, root_cause};
+use super::http::{client, read_start, root_cause};
+use super::{OUTPUT_LIMIT, html};
 use crate::rules::{Rule, Tool};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const REDIRECTS: usize = 10;
 const BODY_LIMIT: usize = 2 << 20;
-const PAGE_WIDTH: usize = 200;
 
 pub(super) struct Fetch {
     url: Url,
@@ -52,12 +51,7 @@ impl Fetch {
                 client(&url).redirect(Policy::none()).timeout(TIMEOUT).build().map_err(failed)?;
             let mut response = client.get(url.clone()).send().await.map_err(failed)?;
             let Some(next) = redirect(&response) else {
-                let mut body = Vec::new();
-                while body.len() <= BODY_LIMIT
-                    && let Some(chunk) = response.chunk().await.map_err(failed)?
-                {
-                    body.extend(chunk);
-                }
+                let body = read_start(&mut response, BODY_LIMIT + 1).await.map_err(failed)?;
                 let page = tokio::task::spawn_blocking(move || page(&response, &body)).await;
                 return page.map_err(|_| format!("The page at {url} can't be read."))?;
             };
@@ -106,8 +100,7 @@ fn page(response: &Response, body: &[u8]) -> Result<String, String> {
         return Err(format!("{url} is not text. Download it with a command, if you need it."));
     }
     if kind.is_some_and(|kind| kind.contains("html")) {
-        let plain = html2text::config::plain().allow_width_overflow().raw_mode(true);
-        page = plain.string_from_read(page.as_bytes(), PAGE_WIDTH).unwrap_or(page);
+        page = html::to_text(&page);
     }
     let mut page = text::cut_middle(&page, OUTPUT_LIMIT).into_owned();
     if body.len() > BODY_LIMIT {

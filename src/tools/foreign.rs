@@ -70,16 +70,25 @@ impl Toolbox {
         }
         let mut denied = limit.denied.iter().flat_map(|entry| Rule::parse(entry, Effect::Deny));
         // Nothing says what such a tool changes, so a read-only agent has only those that it lists.
-        let by_default = !limit.read_only || tool == "WebSearch";
+        let by_default = !limit.read_only || matches!(tool, "WebSearch" | "TodoWrite");
         grant.lists(tool).unwrap_or(by_default)
             && !denied.any(|rule| rule.is_blanket() && rule.names(tool))
+    }
+
+    /// Whether the agent has a tool that isn't built in, and no rule denies all use of it.
+    pub fn offers(&self, tool: &str) -> bool {
+        self.has(tool) && !self.is_denied(tool)
+    }
+
+    fn is_denied(&self, tool: &str) -> bool {
+        self.scope.rules.denied().iter().any(|rule| rule.is_blanket() && rule.names(tool))
     }
 
     /// Whether the agent could have any tool of an MCP server.
     pub fn may_use_server(&self, server: &str) -> bool {
         let prefix = format!("mcp__{server}__");
         let mut listed = self.scope.limit.allowed.iter().flatten();
-        self.has(&prefix) || listed.any(|entry| entry.starts_with(&prefix))
+        !self.is_denied(&prefix) && (self.has(&prefix) || listed.any(|it| it.starts_with(&prefix)))
     }
 
     /// The deny rules that hide files, for a program whose searches we can't filter.

@@ -2,8 +2,13 @@
 
 use std::error::Error;
 use std::net::IpAddr;
+use std::time::Duration;
 
-use reqwest::{ClientBuilder, Url};
+use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::redirect::Policy;
+use reqwest::{ClientBuilder, Response, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A client for the server of `url`. Proxy variables apply, except to loopback addresses.
 pub fn client(url: &Url) -> ClientBuilder {
@@ -20,6 +25,36 @@ pub fn client(url: &Url) -> ClientBuilder {
         client = client.no_proxy();
     }
     client
+}
+
+/// A client that follows no redirect to another server, which would get the request's keys and body.
+pub fn client_for_one_server(url: &Url) -> ClientBuilder {
+    let origin = url.origin();
+    let redirects = Policy::custom(move |hop| {
+        let stays = hop.url().origin() == origin && hop.previous().len() < 5;
+        if stays { hop.follow() } else { hop.stop() }
+    });
+    client(url).redirect(redirects).connect_timeout(CONNECT_TIMEOUT)
+}
+
+/// Reads a body up to its end, or until `limit` bytes have come.
+pub async fn read_start(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() < limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    body.truncate(limit);
+    Ok(body)
+}
+
+/// Makes a header whose value is kept out of debug output. The error says what is wrong with it.
+pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let bad = |part| format!("the {part} of the header `{name}` has characters that HTTP forbids");
+    let mut value = HeaderValue::from_str(value.trim()).map_err(|_| bad("value"))?;
+    value.set_sensitive(true);
+    Ok((name.trim().parse().map_err(|_| bad("name"))?, value))
 }
 
 /// An HTTP error's own words say little; those of its last source name the cause.

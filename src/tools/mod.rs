@@ -3,12 +3,15 @@
 mod args;
 mod bash;
 mod call;
+mod capture;
 mod edit;
 mod fence;
 mod fetch;
 mod foreign;
 mod foreign_search;
+mod html;
 pub mod http;
+mod jobs;
 mod memory;
 mod patch;
 pub mod process;
@@ -29,11 +32,12 @@ pub use call::{Call, Clearance, Output, Ruling};
 pub use fence::steers_agents;
 pub use foreign::Original;
 pub use foreign_search::ForeignSearch;
+pub use jobs::Jobs;
 pub use patch::{FilteredPatch, PatchFilter};
 pub use spec::Spec;
 pub use toolbox::Toolbox;
 
-use crate::catalog::Skill;
+use crate::catalog::{Instructions, Skill};
 use crate::environment::Variable;
 use crate::rules::{Rules, ToolLimit};
 use crate::sandbox::Sandbox;
@@ -68,6 +72,8 @@ pub struct Scope {
     pub check: Option<String>,
     /// What the Skill tool offers.
     pub skills: Vec<Arc<Skill>>,
+    /// Where the instructions for each folder are looked up.
+    pub instructions: Arc<Instructions>,
     /// What the Memory tool reaches.
     pub memory: Option<Visitor>,
     /// Replaces known secrets by [`REDACTED`], in a tool's output and in what the memory stores.
@@ -78,4 +84,12 @@ pub struct Scope {
     pub sandbox: Option<Sandbox>,
     /// Is awaited before each command that does more than plainly read.
     pub preparation: Option<Preparation>,
+}
+
+impl Scope {
+    /// The folder of the user's checkout that corresponds to `cwd`.
+    pub fn cwd_in_checkout(&self) -> PathBuf {
+        let inside = self.cwd.strip_prefix(&self.workspace).into_iter().flatten();
+        self.checkout.iter().chain(inside).collect()
+    }
 }

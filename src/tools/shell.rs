@@ -8,20 +8,16 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use tokio::io::AsyncReadExt as _;
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::capture::Capture;
 use super::process::Tree;
 use crate::environment::{self, Variable};
 use crate::sandbox::{self, Denial, Invocation, Privilege, Sandbox, Supervisor};
 use crate::text;
 
-/// Bytes of output kept from each end.
-pub(super) const KEPT: usize = 15_000;
-/// Bytes passed on while the command runs. After that, only its last lines follow, at the end.
-const STREAMED: usize = 1 << 20;
 /// How long to wait for the pipe to close once every process that we know of has ended.
 const LINGER: Duration = Duration::from_millis(500);
 /// Bash says "Permission denied" here too, but means the file's mode.
@@ -43,14 +39,23 @@ pub struct Shell {
     pub env: Vec<Variable>,
     /// Folders to put first on its `PATH`.
     pub programs: Vec<PathBuf>,
-    pub timeout: Duration,
+    pub lifetime: Lifetime,
     pub sandbox: Option<(Sandbox, Privilege)>,
+}
+
+/// How long a command may run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    Limited(Duration),
+    /// It runs until it is cancelled, and the sandbox's later commands can reach its servers.
+    Background,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ran {
     pub exit: Exit,
-    /// Standard output and standard error, with a marked cut in the middle if they are long.
+    /// Standard output and standard error, without colour codes, and with a marked cut in the
+    /// middle if they are long.
     pub output: String,
     /// What its sandbox kept from it, or seems to have.
     pub denials: Vec<Denial>,
@@ -60,7 +65,7 @@ pub struct Ran {
 pub enum Exit {
     Code(i32),
     Signal(i32),
-    TimedOut,
+    TimedOut(Duration),
     Cancelled,
     /// The shell could not be started, for this reason.
     Failed(String),
@@ -77,7 +82,7 @@ impl fmt::Display for Exit {
         match self {
             Self::Code(code) => write!(f, "exit code {code}"),
             Self::Signal(signal) => write!(f, "ended by signal {signal}"),
-            Self::TimedOut => f.write_str("timed out"),
+            Self::TimedOut(_) => f.write_str("timed out"),
             Self::Cancelled => f.write_str("cancelled"),
             Self::Failed(reason) => f.write_str(reason),
         }
@@ -92,55 +97,80 @@ pub async fn run(
     cancel: &CancellationToken,
     on_output: Option<mpsc::UnboundedSender<String>>,
 ) -> Ran {
-    let not_run = |exit| Ran { exit, output: String::new(), denials: Vec::new() };
     if cancel.is_cancelled() {
-        return not_run(Exit::Cancelled);
+        return Ran::not_started(Exit::Cancelled);
     }
-    let (mut tree, mut pipe, mut supervisor) = match shell.start().await {
-        Ok(started) => started,
-        Err(error) => {
-            return not_run(Exit::Failed(format!(
-                "can't start bash in {}: {error}",
-                shell.cwd.display()
-            )));
-        }
-    };
-    let connected = supervisor.connect().await;
-    let mut capture = Capture { listener: on_output, ..Capture::default() };
-    let ended = CancellationToken::new();
-    let supervise = async {
-        let exit = tokio::select! {
-            status = tree.wait() => match status {
-                Ok(status) => status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code),
-                Err(error) => Exit::Failed(format!("lost track of bash: {error}")),
-            },
-            () = working_for(shell.timeout, supervisor.asking()) => Exit::TimedOut,
-            () = cancel.cancelled() => Exit::Cancelled,
-        };
-        tree.end().await;
-        ended.cancel();
-        exit
-    };
-    let listen = async {
-        let given_up = async {
-            ended.cancelled().await;
-            tokio::time::sleep(LINGER).await;
-        };
-        tokio::select! {
-            biased;
-            () = capture.drain(&mut pipe) => {}
-            () = given_up => {}
-        }
-    };
-    let (exit, ()) = tokio::join!(supervise, listen);
-    let output = capture.finish();
-    if let Err(error) = connected {
-        let cause = text::headline(&output, 300);
-        return not_run(Exit::Failed(format!("{error} ({cause}); `harness-tui doctor` tests it")));
+    match Running::start(&shell).await {
+        Ok(running) => running.finish(cancel, &Capture::new(on_output)).await,
+        Err(ran) => ran,
     }
-    let mut denials = supervisor.finish(&output, exit.success()).await;
-    denials.retain(|denial| exit != NOT_EXECUTABLE || !matches!(denial, Denial::File(_)));
-    Ran { exit, output, denials }
+}
+
+/// A command that has been started.
+pub(super) struct Running {
+    tree: Tree,
+    output: pipe::Receiver,
+    supervisor: Supervisor,
+    /// Whether its sandbox came into force.
+    connected: io::Result<()>,
+    lifetime: Lifetime,
+}
+
+impl Running {
+    /// Returns once the command's sandbox is in force.
+    pub async fn start(shell: &Shell) -> Result<Self, Ran> {
+        let (tree, output, mut supervisor) = shell.start().await.map_err(|error| {
+            let folder = shell.cwd.display();
+            Ran::not_started(Exit::Failed(format!("can't start bash in {folder}: {error}")))
+        })?;
+        let connected = supervisor.connect().await;
+        Ok(Self { tree, output, supervisor, connected, lifetime: shell.lifetime })
+    }
+
+    /// Waits for the command to end. The result has the output that nobody has taken from `capture`.
+    pub async fn finish(self, cancel: &CancellationToken, capture: &Capture) -> Ran {
+        let Self { mut tree, mut output, supervisor, connected, lifetime } = self;
+        let ended = CancellationToken::new();
+        let time_out = async {
+            let Lifetime::Limited(limit) = lifetime else { return std::future::pending().await };
+            working_for(limit, supervisor.asking()).await;
+            Exit::TimedOut(limit)
+        };
+        let supervise = async {
+            let exit = tokio::select! {
+                status = tree.wait() => match status {
+                    Ok(status) => status.code().map_or(Exit::Signal(status.signal().unwrap_or(0)), Exit::Code),
+                    Err(error) => Exit::Failed(format!("lost track of bash: {error}")),
+                },
+                exit = time_out => exit,
+                () = cancel.cancelled() => Exit::Cancelled,
+            };
+            tree.end().await;
+            ended.cancel();
+            exit
+        };
+        let listen = async {
+            let given_up = async {
+                ended.cancelled().await;
+                tokio::time::sleep(LINGER).await;
+            };
+            tokio::select! {
+                biased;
+                () = capture.drain(&mut output) => {}
+                () = given_up => {}
+            }
+        };
+        let (exit, ()) = tokio::join!(supervise, listen);
+        let output = capture.finish();
+        if let Err(error) = connected {
+            let cause = text::headline(&output, 300);
+            let cause = format!("{error} ({cause}); `harness-tui doctor` tests it");
+            return Ran::not_started(Exit::Failed(cause));
+        }
+        let mut denials = supervisor.finish(&output, exit.success()).await;
+        denials.retain(|denial| exit != NOT_EXECUTABLE || !matches!(denial, Denial::File(_)));
+        Ran { exit, output, denials }
+    }
 }
 
 /// Ends after `limit`. The time in which the command waits for the operator doesn't count.
@@ -160,6 +190,10 @@ async fn working_for(mut limit: Duration, asking: Option<watch::Receiver<bool>>)
 }
 
 impl Ran {
+    fn not_started(exit: Exit) -> Self {
+        Self { exit, output: String::new(), denials: Vec::new() }
+    }
+
     /// The denial that is the likely reason why the command failed.
     pub fn cause(&self) -> Option<&Denial> {
         self.denials.iter().find(|denial| !self.exit.success() && denial.explains(&self.output))
@@ -175,6 +209,11 @@ impl Ran {
 }
 
 impl Shell {
+    /// Whether the command would get more of the machine if it asked the operator.
+    pub(super) fn could_ask_for_more(&self) -> bool {
+        matches!(&self.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.opens_more())
+    }
+
     async fn start(&self) -> io::Result<(Tree, pipe::Receiver, Supervisor)> {
         let shell = self.clone();
         let prepare = move || Ok::<_, io::Error>((shell.to_command()?, shell.stdin()?));
@@ -201,68 +240,12 @@ impl Shell {
         let env: Vec<_> = set.chain(unset).chain(self.env.iter().cloned()).collect();
         let (mut command, supervisor) = match &self.sandbox {
             Some((sandbox, privilege)) => {
-                sandbox.confine(Invocation { argv, env, privilege: *privilege })?
+                let shares_network = self.lifetime == Lifetime::Background;
+                sandbox.confine(Invocation { argv, env, privilege: *privilege, shares_network })?
             }
             None => (sandbox::unconfined(&argv, &env)?, Supervisor::default()),
         };
         environment::prepend_to_path(command.current_dir(&self.cwd), &self.programs);
         Ok((command, supervisor))
-    }
-}
-
-/// Both ends of an output of any length.
-#[derive(Default)]
-struct Capture {
-    head: String,
-    tail: String,
-    total: usize,
-    streamed: usize,
-    listener: Option<mpsc::UnboundedSender<String>>,
-}
-
-impl Capture {
-    async fn drain(&mut self, pipe: &mut pipe::Receiver) {
-        let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        let mut bytes = vec![0; 16 << 10];
-        loop {
-            let read = pipe.read(&mut bytes).await.unwrap_or(0);
-            self.push(&text::decode_next(&mut decoder, &bytes[..read]));
-            if read == 0 {
-                return;
-            }
-        }
-    }
-
-    fn push(&mut self, text: &str) {
-        let room = KEPT.saturating_sub(self.total);
-        let (head, tail) = text.split_at(text.floor_char_boundary(room));
-        self.total += text.len();
-        self.head.push_str(head);
-        self.tail.push_str(tail);
-        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(KEPT)));
-        if self.streamed < STREAMED {
-            self.streamed = self.total;
-            self.send(text.to_owned());
-        }
-    }
-
-    fn send(&self, text: String) {
-        if let Some(listener) = self.listener.as_ref().filter(|_| !text.is_empty()) {
-            let _ = listener.send(text);
-        }
-    }
-
-    /// What came after the first `seen` bytes, as far as it was kept.
-    fn after(&self, seen: usize) -> String {
-        let unseen = self.total - seen;
-        match self.tail.len().checked_sub(unseen) {
-            Some(start) => self.tail[start..].to_owned(),
-            None => format!("\n[… {} bytes left out …]\n{}", unseen - self.tail.len(), self.tail),
-        }
-    }
-
-    fn finish(self) -> String {
-        self.send(self.after(self.streamed));
-        format!("{}{}", self.head, self.after(self.head.len()))
     }
 }

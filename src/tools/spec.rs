@@ -55,7 +55,8 @@ impl Tool {
             Self::Read => {
                 "Reads a text file. Each line comes back as its number, a tab, then its text. \
                  Gives up to 2000 lines; for a long file, find the place with Grep and pass \
-                 offset and limit. Ask for several files in one turn when you know you need them."
+                 offset and limit. Ask for several files in one turn when you know you need them. \
+                 Outside the workspace, it can read installed dependencies."
             }
             Self::Write => {
                 "Creates a file, and any missing folders, or replaces all of its content. \
@@ -83,7 +84,8 @@ impl Tool {
                  Use it to build, test and run git; to read, search or change files, use the file \
                  tools if you have them. Every call starts afresh in the working folder, with no \
                  terminal and no input, so pass flags that avoid prompts and watch modes. \
-                 Background processes are ended when the command returns."
+                 What it starts with `&` ends when it returns, so give a server or a long job \
+                 run_in_background. Later calls can then reach it, until your turn ends."
             }
             Self::WebFetch => {
                 "Fetches a web page or a text file over HTTP, and gives it as text. Each host \
@@ -158,6 +160,7 @@ impl Tool {
                 json!({
                     "command": of("string", "The command line"),
                     "timeout": of("integer", "In milliseconds: 120000 by default, 600000 at most"),
+                    "run_in_background": of("boolean", "Return at once, and leave it running"),
                 }),
             ),
             Self::WebFetch => (json!(["url"]), json!({"url": of("string", "The whole address")})),

@@ -11,7 +11,7 @@ use super::edit::{self, Change};
 use super::fence::{Fence, Place};
 use super::fetch::Fetch;
 use super::search::{Glob, Grep};
-use super::shell::Shell;
+use super::shell::{Lifetime, Shell};
 use super::spec::Spec;
 use super::{PatchFilter, REDACTED, Scope, bash, memory, read};
 use crate::environment::project_programs;
@@ -22,15 +22,23 @@ use crate::text;
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// A refusal may quote the call's arguments, which can be of any length.
 const REFUSAL_LIMIT: usize = 2000;
+const NO_BACKGROUND: &str =
+    "Nothing outlives its call. Start it with `&` and use it in one command.";
 
 #[derive(Clone)]
 pub struct Toolbox {
     pub(super) scope: Arc<Scope>,
+    has_background_jobs: bool,
 }
 
 impl Toolbox {
     pub fn new(scope: Scope) -> Self {
-        Self { scope: Arc::new(scope) }
+        Self { scope: Arc::new(scope), has_background_jobs: false }
+    }
+
+    /// Lets a command run in the background. Its call must be run with [`Call::run_or_start`].
+    pub fn with_background_jobs(self) -> Self {
+        Self { has_background_jobs: true, ..self }
     }
 
     /// The tools that the agent has, always in the same order.
@@ -154,7 +162,10 @@ impl Toolbox {
                 Work::text(move |cancel| grep.run(&fence, cancel))
             }
             Tool::Bash => {
-                let timeout = timeout(args)?;
+                let is_background = args.flag("run_in_background")?;
+                if is_background && !self.has_background_jobs {
+                    return Err(NO_BACKGROUND.to_owned());
+                }
                 let bash::Judgement { question: asked, is_plain, privilege, hidden } =
                     bash::judge(subject, &self.scope, &fence)?;
                 question = asked;
@@ -168,7 +179,7 @@ impl Toolbox {
                         true => Vec::new(),
                         false => project_programs(&fence.workspace, &fence.cwd),
                     },
-                    timeout,
+                    lifetime: if is_background { Lifetime::Background } else { timeout(args)? },
                     sandbox: self
                         .scope
                         .sandbox
@@ -236,14 +247,9 @@ impl Toolbox {
 }
 
 /// How long a command may run.
-fn timeout(args: &Args<'_>) -> Result<Duration, String> {
-    if args.flag("run_in_background")? {
-        return Err(
-            "Nothing outlives its call. Start it with `&` and use it in one command.".into()
-        );
-    }
-    Ok(match args.number("timeout")? {
+fn timeout(args: &Args<'_>) -> Result<Lifetime, String> {
+    Ok(Lifetime::Limited(match args.number("timeout")? {
         None | Some(0) => TIMEOUT,
         Some(millis) => Duration::from_millis(millis as u64).min(TIMEOUT_LIMIT),
-    })
+    }))
 }

@@ -173,6 +173,7 @@ impl App {
             Action::EditPlan => self.edit_plan(),
             Action::AnswerPlan => self.answer_plan(),
             Action::SetMode => self.pick_mode(),
+            Action::MoveHeld => self.move_held_steps(),
             Action::ResetBreaker => self.pick_breaker(),
             Action::Breakpoints => self.pick_breakpoint(),
             Action::AddStep => self.add_step(),

@@ -26,6 +26,7 @@ mod keymap;
 mod list;
 mod memory;
 mod screen;
+mod slash;
 mod typing;
 pub mod view;
 

@@ -1,6 +1,7 @@
 //! The app, driven by keys in a pseudo-terminal. Only the model is a mock.
 
 mod asks;
+mod backends;
 mod debugger;
 mod detach;
 mod files;

@@ -30,5 +30,6 @@ mod differential;
 #[cfg(target_os = "linux")]
 mod escapes;
 mod particulars;
+mod paying;
 mod planted;
 pub mod rig;

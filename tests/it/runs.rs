@@ -2,6 +2,7 @@
 
 mod asks;
 mod background;
+mod budgets;
 mod commands;
 mod delegation;
 mod disasters;
@@ -11,12 +12,16 @@ mod hosts;
 mod leftovers;
 mod like_the_checkout;
 mod local_model;
+mod long_tasks;
 mod mcp;
 mod newcomers;
+mod outages;
+mod own_setup;
 mod projects;
 mod recovery;
 mod repairs;
 mod safety;
+mod sdks;
 mod setup;
 mod stored;
 mod story;

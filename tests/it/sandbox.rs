@@ -4,6 +4,7 @@ mod bounds;
 mod checkout;
 mod connections;
 mod home;
+mod later_calls;
 mod setup;
 mod toolchains;
 mod unasked;

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::backend::Exchange;
+use crate::turn::Image;
+
+/// An image counts as this much text. Vendors scale one down to about 1,600 tokens.
+const IMAGE_BYTES: usize = 6000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
@@ -19,6 +23,12 @@ pub enum Message {
     /// One result for each call of the message before.
     Tools {
         results: Vec<ToolResult>,
+    },
+    /// Takes the place of all messages before it, and is sent as a message of the user's.
+    Summary {
+        text: String,
+        /// The user's messages that `text` quotes, which the next summary has to quote again.
+        requests: Vec<String>,
     },
 }
 
@@ -42,6 +52,9 @@ pub enum Thought {
     Opaque(Value),
     /// One of the `reasoning_details` of OpenRouter and its like.
     Detail(Value),
+    /// An output item of the Responses API. Its messages are among these, because the API refuses
+    /// one that comes back without the reasoning before it.
+    Item(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +82,8 @@ pub struct ToolResult {
     pub name: String,
     pub output: String,
     pub failed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 impl ToolResult {
@@ -88,6 +103,8 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(history: Vec<Exchange>, prompt: String) -> Self {
         let mut messages: Vec<Message> = history.into_iter().flat_map(restore).collect();
+        let summary = messages.iter().rposition(|it| matches!(it, Message::Summary { .. }));
+        messages.drain(..summary.unwrap_or(0));
         let ids = messages.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
         let start = messages.len();
         messages.push(Message::User { text: prompt });
@@ -115,6 +132,26 @@ impl Conversation {
         any
     }
 
+    /// Replaces each image by a remark, and says whether there was any.
+    pub fn forget_images(&mut self) -> bool {
+        let mut any = false;
+        for message in &mut self.messages {
+            let Message::Tools { results } = message else { continue };
+            for result in results.iter_mut().filter(|result| !result.images.is_empty()) {
+                result.images.clear();
+                result.output += "\n[The images can't be shown to you.]";
+                any = true;
+            }
+        }
+        any
+    }
+
+    /// Replaces the first `count` messages by their summary.
+    pub fn summarize(&mut self, count: usize, summary: Message) {
+        self.messages.splice(..count, [summary]);
+        self.start = 0;
+    }
+
     /// This turn's messages, for [`Exchange::conversation`].
     pub fn save(&self) -> Option<String> {
         serde_json::to_string(&self.messages[self.start..]).ok()
@@ -133,11 +170,11 @@ impl Message {
     fn calls(&self) -> &[ToolCall] {
         match self {
             Self::Assistant(said) => &said.calls,
-            Self::User { .. } | Self::Tools { .. } => &[],
+            Self::User { .. } | Self::Tools { .. } | Self::Summary { .. } => &[],
         }
     }
 
-    /// APIs refuse a message that says nothing, though their models write them.
+    /// Whether this is a reply with neither text nor a tool call.
     pub fn is_blank(&self) -> bool {
         matches!(self, Self::Assistant(said) if said.text.trim().is_empty() && said.calls.is_empty())
     }
@@ -146,12 +183,18 @@ impl Message {
     pub fn size(&self) -> usize {
         const FRAME: usize = 32;
         match self {
-            Self::User { text } => FRAME + text.len(),
-            Self::Tools { results } => results.iter().map(|r| FRAME + r.output.len()).sum(),
+            Self::User { text } | Self::Summary { text, .. } => FRAME + text.len(),
+            Self::Tools { results } => results
+                .iter()
+                .map(|it| FRAME + it.output.len() + IMAGE_BYTES * it.images.len())
+                .sum(),
             Self::Assistant(Said { text, thoughts, calls }) => {
                 let thoughts = thoughts.iter().map(|thought| match thought {
                     Thought::Text(text) => text.len(),
-                    Thought::Signature(_) | Thought::Opaque(_) | Thought::Detail(_) => FRAME,
+                    Thought::Signature(_)
+                    | Thought::Opaque(_)
+                    | Thought::Detail(_)
+                    | Thought::Item(_) => FRAME,
                 });
                 let calls = calls.iter().map(|call| FRAME + call.input.to_string().len());
                 FRAME + text.len() + thoughts.chain(calls).sum::<usize>()

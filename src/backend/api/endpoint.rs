@@ -1,124 +1,111 @@
 //! Where an API is, and the key and the connection that reach it.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use reqwest::redirect::Policy;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, Response, Url};
 
+use super::error::CallError;
 use super::progress::Beat;
-use crate::catalog::BackendConfig;
+use crate::catalog::{BackendConfig, BackendKind};
+use crate::environment::{self, Lookup};
 use crate::tools::http;
 use crate::turn::Failure;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    Anthropic,
-    OpenAi,
-    Gemini,
-    Ollama,
-}
-
-impl Protocol {
-    /// The path that requests go under, given the one in `base_url`.
-    fn root(self, path: &str) -> String {
-        let path = path.trim_end_matches('/');
-        match self {
-            Self::Anthropic => format!("{}/v1", path.trim_end_matches("/v1")),
-            Self::OpenAi if path.is_empty() => "/v1".to_owned(),
-            Self::Gemini if path.is_empty() => "/v1beta".to_owned(),
-            Self::OpenAi | Self::Gemini => path.trim_end_matches("/chat/completions").to_owned(),
-            Self::Ollama => {
-                format!("{}/api", path.trim_end_matches("/v1").trim_end_matches("/api"))
-            }
-        }
-    }
-}
-
-pub struct Key {
-    pub variable: String,
-    secret: String,
-}
+/// Anthropic's SDK and Claude Code take more headers from this variable, one on each line.
+const ANTHROPIC_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
 pub struct Endpoint {
     /// The backend's name in the config.
     pub name: String,
-    pub protocol: Protocol,
-    /// Whether this is the vendor's own service.
-    pub vendor: bool,
-    pub key: Option<Key>,
+    pub kind: BackendKind,
+    /// Whether this is the vendor's own hosted service.
+    pub is_vendors: bool,
+    /// Where the operator sets the address, in words for a message.
+    pub address_setting: String,
+    pub key_variable: Option<String>,
     pub stall_timeout: Duration,
-    pub http: reqwest::Client,
     pub beat: Beat,
     base: Url,
+    key: Option<String>,
+    headers: HeaderMap,
+    http: reqwest::Client,
+    has_answered: AtomicBool,
 }
 
 impl Endpoint {
-    pub fn new(
-        name: &str,
-        protocol: Protocol,
-        config: &BackendConfig,
-        env: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, Failure> {
-        let usual = BackendConfig::ready_made(config.kind);
-        let home = usual.base_url.as_deref().unwrap_or_default();
-        let address = config.base_url.as_deref().unwrap_or(home);
-        let base = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base = base.ok_or_else(|| {
-            Failure::Setup(format!(
-                "`base_url` under [backends.{name}] isn't a web address; write it like \"{home}\""
-            ))
-        })?;
-        let vendor = protocol != Protocol::Ollama && !config.is_moved();
-        let key = match config.api_key_env.as_deref().map(|key| Key::read(name, key, env)) {
-            Some(Err(_)) if !config.needs_key() => None,
+    pub fn new(name: &str, config: &BackendConfig, env: Lookup<'_>) -> Result<Self, Failure> {
+        let address_setting = match config.address_variable(env) {
+            Some(variable) => format!("the variable {variable}"),
+            None => format!("`base_url` under [backends.{name}]"),
+        };
+        let base = config.address(env).and_then(|address| Url::parse(&address).ok());
+        let base =
+            base.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+                Failure::Setup(format!(
+                    "{address_setting} isn't a web address; begin it with http:// or https://"
+                ))
+            })?;
+        let variable = config.key_variable(env);
+        let key = match variable.map(|variable| read_key(name, variable, env)) {
+            Some(Err(_)) if !config.needs_key(env) => None,
             key => key.transpose()?,
         };
+        let headers =
+            headers(config, &base, variable.zip(key.as_deref()), env).map_err(|cause| {
+                Failure::Setup(format!("{cause}; check `headers` under [backends.{name}]"))
+            })?;
         let stall_timeout = config.stall_timeout.unwrap_or(STALL_TIMEOUT);
-        let http = client(&base, stall_timeout).map_err(|error| {
+        let http = http::client_for_one_server(&base).read_timeout(stall_timeout).build();
+        let http = http.map_err(|error| {
             let cause = http::root_cause(&error);
             Failure::Setup(format!("can't prepare a connection for backend `{name}`: {cause}"))
         })?;
-        let (name, beat) = (name.to_owned(), Beat::starting_now());
-        Ok(Self { name, protocol, vendor, key, stall_timeout, http, beat, base })
+        Ok(Self {
+            name: name.to_owned(),
+            kind: config.kind,
+            is_vendors: config.kind != BackendKind::Ollama && !config.is_moved(env),
+            address_setting,
+            key_variable: variable.filter(|_| key.is_some()).map(str::to_owned),
+            stall_timeout,
+            beat: Beat::starting_now(),
+            base,
+            key,
+            headers,
+            http,
+            has_answered: AtomicBool::new(false),
+        })
     }
 
-    pub fn url(&self, path: &str) -> Url {
-        let root = self.protocol.root(self.base.path());
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}/{path}", root.trim_end_matches("/responses")));
-        url
+    /// Whether the configured address ends in this path, by which it names one of OpenAI's two APIs.
+    pub fn ends_in(&self, path: &str) -> bool {
+        self.base.path().trim_end_matches('/').ends_with(path)
     }
 
-    /// Whether `base_url` asks for OpenAI's Responses API in place of Chat Completions.
-    pub fn names_responses(&self) -> bool {
-        self.base.path().trim_end_matches('/').ends_with("/responses")
-    }
-
-    pub fn headers(&self) -> Vec<(&'static str, String)> {
-        let key = self.key.as_ref().map(|Key { secret, .. }| match self.protocol {
-            Protocol::Anthropic => ("x-api-key", secret.clone()),
-            Protocol::Gemini => ("x-goog-api-key", secret.clone()),
-            Protocol::OpenAi | Protocol::Ollama => ("authorization", format!("Bearer {secret}")),
-        });
-        let version = ("anthropic-version", "2023-06-01".to_owned());
-        key.into_iter().chain((self.protocol == Protocol::Anthropic).then_some(version)).collect()
+    /// Whether the server has been reached at any time in this run.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.http.request(method, self.url(path));
-        self.headers()
-            .into_iter()
-            .fold(request, |request, (name, value)| request.header(name, value))
+        self.http.request(method, url(self.kind, &self.base, path)).headers(self.headers.clone())
+    }
+
+    /// Sends a request, and gives the response whatever its status is.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
+        let response = request.send().await.map_err(|it| CallError::from_transport(&it, self))?;
+        self.has_answered.store(true, Ordering::Relaxed);
+        Ok(response)
     }
 
     /// Takes the key out of what a server said, since some quote it.
     pub fn redact(&self, text: &str) -> String {
-        match &self.key {
-            Some(Key { variable, secret }) => text.replace(secret, &format!("${variable}")),
+        match self.key_variable.as_ref().zip(self.key.as_ref()) {
+            Some((variable, key)) => text.replace(key, &format!("${variable}")),
             None => text.to_owned(),
         }
     }
@@ -132,37 +119,130 @@ impl fmt::Display for Endpoint {
     }
 }
 
-impl Key {
-    fn read(
-        backend: &str,
-        variable: &str,
-        env: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, Failure> {
-        let secret = env(variable).unwrap_or_default().trim().to_owned();
-        let problem = if secret.is_empty() {
-            "isn't set"
-        } else if !secret.chars().all(|c| c.is_ascii_graphic()) {
-            "holds characters that no key has"
-        } else {
-            return Ok(Self { variable: variable.to_owned(), secret });
-        };
-        Err(Failure::Setup(format!(
-            "backend `{backend}` takes its key from {variable}, which {problem}; \
-             run `export {variable}=<your key>` and start again"
-        )))
+/// The address of `path`, which may have a query, given a base address as people write it.
+fn url(kind: BackendKind, base: &Url, path: &str) -> Url {
+    let (path, query) = path.split_once('?').unwrap_or((path, ""));
+    let given = base.path().trim_end_matches('/');
+    let mut url = base.clone();
+    let root = match kind {
+        BackendKind::Anthropic => {
+            format!("{}/v1", given.trim_end_matches("/messages").trim_end_matches("/v1"))
+        }
+        BackendKind::Gemini if given.contains("/v1") => given.to_owned(),
+        BackendKind::Gemini => format!("{given}/v1beta"),
+        BackendKind::Ollama => {
+            format!("{}/api", given.trim_end_matches("/v1").trim_end_matches("/api"))
+        }
+        _ => match given.trim_end_matches("/chat/completions").trim_end_matches("/responses") {
+            // Of Azure's older addresses, those of a deployment serve only Chat Completions.
+            root if is_azure(base)
+                && root.contains("/deployments/")
+                && path != "chat/completions" =>
+            {
+                url.set_query(None);
+                "/openai/v1".to_owned()
+            }
+            "" | "/openai" if is_azure(base) && base.query().is_none() => "/openai/v1".to_owned(),
+            "" => "/v1".to_owned(),
+            root => root.to_owned(),
+        },
+    };
+    url.set_path(&format!("{root}/{path}"));
+    if let Some((name, value)) = query.split_once('=') {
+        url.query_pairs_mut().append_pair(name, value);
     }
+    url
 }
 
-fn client(base: &Url, stall_timeout: Duration) -> reqwest::Result<reqwest::Client> {
-    let origin = base.origin();
-    // reqwest would carry `x-api-key`, and the conversation, to wherever it is sent.
-    let redirects = Policy::custom(move |hop| {
-        let stays = hop.url().origin() == origin && hop.previous().len() < 5;
-        if stays { hop.follow() } else { hop.stop() }
-    });
-    http::client(base)
-        .redirect(redirects)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(stall_timeout)
-        .build()
+fn is_azure(base: &Url) -> bool {
+    let domains = [".azure.com", ".azure.us", ".azure.cn", ".azure-api.net"];
+    base.host_str().is_some_and(|host| domains.iter().any(|domain| host.ends_with(domain)))
+}
+
+/// The headers of every request. `key` is the key's variable and its value. The config's own headers
+/// come last, so that they can replace the others.
+fn headers(
+    config: &BackendConfig,
+    base: &Url,
+    key: Option<(&str, &str)>,
+    env: Lookup<'_>,
+) -> Result<HeaderMap, String> {
+    let mut all = Vec::new();
+    if let Some((variable, key)) = key {
+        // Azure takes a key in a header of its own, and an Entra ID token, which is a JWT, as a bearer.
+        let is_azure_key = is_azure(base) && !key.starts_with("eyJ");
+        all.push(match config.kind {
+            BackendKind::Anthropic if variable != BackendConfig::ANTHROPIC_TOKEN => {
+                http::header("x-api-key", key)?
+            }
+            BackendKind::Gemini => http::header("x-goog-api-key", key)?,
+            BackendKind::OpenAi if is_azure_key => http::header("api-key", key)?,
+            _ => http::header("authorization", &format!("Bearer {key}"))?,
+        });
+    }
+    if config.kind == BackendKind::Anthropic {
+        all.push(http::header("anthropic-version", "2023-06-01")?);
+        let lines = env(ANTHROPIC_HEADERS).filter(|_| config.address_variable(env).is_some());
+        for (name, value) in
+            lines.iter().flat_map(|it| it.lines()).flat_map(|it| it.split_once(':'))
+        {
+            all.push(http::header(name, value)?);
+        }
+    }
+    for (name, value) in &config.headers {
+        let value = environment::expand(value, env).map_err(|unset| unset.to_string())?;
+        all.push(http::header(name, &value)?);
+    }
+    let mut headers = HeaderMap::new();
+    for (name, value) in all {
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+fn read_key(backend: &str, variable: &str, env: Lookup<'_>) -> Result<String, Failure> {
+    let key = env(variable).unwrap_or_default().trim().to_owned();
+    let problem = if key.is_empty() {
+        "isn't set"
+    } else if !key.chars().all(|c| c.is_ascii_graphic()) {
+        "holds characters that no key has"
+    } else {
+        return Ok(key);
+    };
+    Err(Failure::Setup(format!(
+        "backend `{backend}` takes its key from {variable}, which {problem}; \
+         run `export {variable}=<your key>` and start again"
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AZURE: &str = "https://mine.openai.azure.com";
+
+    #[test]
+    fn azures_addresses_work_as_its_portal_shows_them() {
+        let deployment = "/openai/deployments/d/chat/completions?api-version=1";
+        for (given, path, expected) in [
+            ("/", "responses", "/openai/v1/responses"),
+            ("/openai/v1/", "chat/completions", "/openai/v1/chat/completions"),
+            ("/openai/responses?api-version=1", "responses", "/openai/responses?api-version=1"),
+            (deployment, "chat/completions", deployment),
+            (deployment, "responses", "/openai/v1/responses"),
+        ] {
+            let base = Url::parse(&format!("{AZURE}{given}")).unwrap();
+            let url = url(BackendKind::OpenAi, &base, path);
+            assert_eq!(url.as_str(), format!("{AZURE}{expected}"));
+        }
+    }
+
+    #[test]
+    fn azure_gets_a_key_and_a_token_in_different_headers() {
+        let (config, base) =
+            (BackendConfig::ready_made(BackendKind::OpenAi), AZURE.parse().unwrap());
+        let sent = |key| headers(&config, &base, Some(("KEY", key)), &|_| None).unwrap();
+        assert_eq!(sent("dummy")["api-key"], "dummy");
+        assert_eq!(sent("eyJdummy")["authorization"], "Bearer eyJdummy");
+    }
 }

@@ -1,211 +1,202 @@
-//! Why a model call failed, read from what servers really send.
+//! Why a model call failed, and what to tell the operator about it.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::header::HeaderMap;
-use reqwest::{Response, StatusCode};
+use reqwest::Response;
 use serde_json::Value;
 
-use super::endpoint::{Endpoint, Protocol};
-use crate::text::headline;
-use crate::tools::http::root_cause;
-use crate::turn::Failure;
+use super::endpoint::Endpoint;
+use crate::backend::error_class::ErrorClass;
+use crate::catalog::BackendKind;
+use crate::text::{decode, headline};
+use crate::tools::http::{self, root_cause};
+use crate::turn::{Failure, Outage, OutageKind};
 
-const NO_CREDIT: &[&str] =
-    &["insufficient_quota", "credit balance", "credits are depleted", "api usage limits"];
-const BAD_KEY: &[&str] = &["api_key_invalid", "api key not valid", "incorrect api key"];
-const BAD_MODEL: &[&str] =
-    &["model_not_found", "invalid model", "not a valid model", "unknown model", "model not exist"];
-const STALE_THOUGHTS: &[&str] = &["signature", "`thinking`", "encrypted", "reasoning_content"];
-const OVERFLOW: &[&str] = &[
-    "context size",
-    "context length",
-    "context_length",
-    "context window",
-    "context limit",
-    "contextoverflow",
-    "prompt is too long",
-    "maximum prompt length",
-    "maximum number of tokens",
-];
+/// How much of an error's body is read, and for how long.
+const BODY_BYTES: usize = 64 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 pub struct CallError {
-    pub kind: Kind,
-    /// The server's words or the system's; may quote the key.
+    pub cause: Cause,
+    /// The server's words or the system's, which may quote the key.
     pub detail: String,
     pub retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Key,
-    Credit,
-    /// No such model, or no such path.
-    NotFound,
+pub enum Cause {
+    /// The server has said what is wrong.
+    Reported(ErrorClass),
     Unreachable,
-    Redirected,
-    RateLimit,
-    Overflow,
-    /// The reasoning that we sent back no longer fits the model or the conversation.
-    StaleThoughts,
-    /// The same request would be refused again.
-    Refused,
+    /// The reply broke off, or can't be read.
+    Broken,
+    /// The server sent nothing, or nothing but keep-alives, for too long.
     Stalled,
-    /// The reply passed every sensible size.
+    /// The reply grew past every sensible size.
     Endless,
-    /// The same request may well succeed.
-    Transient,
-}
-
-impl Kind {
-    pub fn of(status: u16, body: &str) -> Self {
-        let says = mentions(body);
-        match status {
-            300..=399 => Self::Redirected,
-            402 => Self::Credit,
-            _ if says(NO_CREDIT) => Self::Credit,
-            401 | 403 => Self::Key,
-            404 | 405 => Self::NotFound,
-            429 => Self::RateLimit,
-            413 => Self::Overflow,
-            _ if says(OVERFLOW) => Self::Overflow,
-            408 | 409 | 500.. => Self::Transient,
-            _ if says(BAD_KEY) => Self::Key,
-            _ if says(BAD_MODEL) => Self::NotFound,
-            _ if says(STALE_THOUGHTS) => Self::StaleThoughts,
-            _ => Self::Refused,
-        }
-    }
+    /// The model wrote something that the server couldn't turn into a reply.
+    Malformed,
 }
 
 impl CallError {
-    pub fn new(kind: Kind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into(), retry_after: None }
+    pub fn new(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { cause, detail: detail.into(), retry_after: None }
+    }
+
+    pub fn reported(class: ErrorClass, detail: impl Into<String>) -> Self {
+        Self::new(Cause::Reported(class), detail)
     }
 
     pub fn cut() -> Self {
-        Self::new(Kind::Transient, "the reply broke off before its end")
+        Self::new(Cause::Broken, "the reply broke off before its end")
     }
 
-    pub async fn refusal(response: Response) -> Self {
-        let (status, headers) = (response.status(), response.headers().clone());
-        Self::http(status, &headers, &response.text().await.unwrap_or_default())
-    }
-
-    pub fn http(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
-        let kind = Kind::of(status.as_u16(), body);
-        let json = serde_json::from_str(body).unwrap_or_default();
-        let header = |name| headers.get(name)?.to_str().ok();
-        let words = match kind {
-            Kind::Redirected => header("location"),
+    /// The error for a response whose status isn't a success.
+    pub async fn from_response(mut response: Response) -> Self {
+        let body = tokio::time::timeout(BODY_TIMEOUT, http::read_start(&mut response, BODY_BYTES));
+        let body = body.await.ok().and_then(Result::ok).unwrap_or_default();
+        let (status, body) = (response.status().as_u16(), decode(&body));
+        let class = ErrorClass::of_status(status, &body);
+        let json = serde_json::from_str(&body).unwrap_or_default();
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        let words = match class {
+            ErrorClass::Redirected => header("location"),
             _ => message(&json),
         };
-        let detail = format!("HTTP {} {}", status.as_u16(), words.unwrap_or(body).trim());
+        let detail = format!("HTTP {status} {}", words.unwrap_or(&body).trim());
         let retry_after = header("retry-after").and_then(|value| wait(value, Timestamp::now()));
-        Self { kind, detail, retry_after: retry_after.or_else(|| retry_delay(&json)) }
+        let retry_after = retry_after.or_else(|| wait_in_body(&json));
+        Self { retry_after, ..Self::reported(class, detail) }
     }
 
-    /// An error that came after HTTP 200.
-    pub fn in_stream(body: &Value) -> Self {
-        let text = body.to_string();
-        let says = mentions(&text);
-        let kinds = [(NO_CREDIT, Kind::Credit), (OVERFLOW, Kind::Overflow)];
-        let kind = kinds.into_iter().find_map(|(phrases, kind)| says(phrases).then_some(kind));
-        let error = Self::new(kind.unwrap_or(Kind::Transient), message(body).unwrap_or(&text));
-        Self { retry_after: retry_delay(body), ..error }
+    /// The error that a stream carries after HTTP 200. Gemini and gateways give a status in it.
+    pub fn from_event(event: &Value) -> Self {
+        let text = event.to_string();
+        let codes = ["/error/code", "/error/status", "/code"].into_iter();
+        let mut codes = codes.filter_map(|place| event.pointer(place)?.as_u64()?.try_into().ok());
+        let class = match codes.find(|code| (400..600).contains(code)) {
+            Some(status) => ErrorClass::of_status(status, &text),
+            None => ErrorClass::of_words(&text, 500),
+        };
+        let error = Self::reported(class, message(event).unwrap_or(&text));
+        Self { retry_after: wait_in_body(event), ..error }
+    }
+
+    /// The kind of outage that this is, unless the request or the model is to blame.
+    pub fn outage(&self, endpoint: &Endpoint) -> Option<OutageKind> {
+        match self.cause {
+            Cause::Reported(ErrorClass::Outage(kind)) => Some(kind),
+            Cause::Unreachable if !endpoint.has_answered() => Some(OutageKind::Unreachable),
+            Cause::Unreachable | Cause::Broken | Cause::Stalled => Some(OutageKind::ServerError),
+            Cause::Reported(_) | Cause::Endless | Cause::Malformed => None,
+        }
+    }
+
+    /// What this means for the step, once retries are over.
+    pub fn into_failure(self, endpoint: &Endpoint, model: &str) -> Failure {
+        use ErrorClass::{Key, NotFound, Redirected};
+        let message = self.describe(endpoint, model);
+        match (self.outage(endpoint), self.cause) {
+            (Some(kind), _) => {
+                Failure::Outage(Outage { kind, message, retry_after: self.retry_after })
+            }
+            (None, Cause::Reported(Key | NotFound | Redirected)) => Failure::Setup(message),
+            (None, _) => Failure::Fault(message),
+        }
     }
 
     /// The cause, the place and what to try.
     pub fn describe(&self, endpoint: &Endpoint, model: &str) -> String {
         let detail = headline(&endpoint.redact(&self.detail), 400);
         let table = format!("[backends.{}]", endpoint.name);
-        let ollama = endpoint.protocol == Protocol::Ollama;
-        match (self.kind, &endpoint.key) {
-            (Kind::Key, Some(key)) => {
-                format!("{endpoint} refused the key in {} ({detail}); check it", key.variable)
+        let address = &endpoint.address_setting;
+        let is_ollama = endpoint.kind == BackendKind::Ollama;
+        let class = match self.cause {
+            Cause::Reported(class) => class,
+            Cause::Unreachable if is_ollama => {
+                return format!(
+                    "can't reach Ollama at {endpoint} ({detail}); start it with `ollama serve`"
+                );
             }
-            (Kind::Key, None) => format!(
-                "{endpoint} wants a key ({detail}); name its variable in `api_key_env` under \
-                 {table}, and set that variable"
+            Cause::Unreachable => {
+                return format!(
+                    "can't reach {endpoint} ({detail}); check the network, the server and {address}"
+                );
+            }
+            Cause::Broken => ErrorClass::Outage(OutageKind::ServerError),
+            Cause::Stalled => {
+                return format!(
+                    "{endpoint} sent {detail}; if it is only slow, raise `stall_timeout` under {table}"
+                );
+            }
+            Cause::Endless => {
+                return format!(
+                    "`{model}` at {endpoint} didn't stop ({detail}); set an output limit on the \
+                     server, or use another model"
+                );
+            }
+            Cause::Malformed => {
+                return format!("`{model}` at {endpoint} gave no usable reply ({detail})");
+            }
+        };
+        match class {
+            ErrorClass::Key => match &endpoint.key_variable {
+                Some(key) => format!("{endpoint} refused the key in {key} ({detail}); check it"),
+                None => format!(
+                    "{endpoint} wants a key ({detail}); name its variable in `api_key_env` under \
+                     {table}, and set that variable"
+                ),
+            },
+            ErrorClass::NotFound if is_ollama => format!(
+                "{endpoint} has no model `{model}` ({detail}); fetch it with `ollama pull {model}`"
             ),
-            (Kind::Credit, _) => {
+            ErrorClass::NotFound => format!(
+                "{endpoint} has no model `{model}` for this account, or is the wrong address \
+                 ({detail}); check `model` and {address}"
+            ),
+            ErrorClass::Redirected => format!(
+                "{endpoint} redirects elsewhere ({detail}); if you trust that address, put it in \
+                 {address}"
+            ),
+            ErrorClass::Outage(OutageKind::NoCredit) => {
                 format!(
                     "the account at {endpoint} is out of credit ({detail}); add some and resume"
                 )
             }
-            (Kind::NotFound, _) if ollama => format!(
-                "{endpoint} has no model `{model}` ({detail}); fetch it with `ollama pull {model}`"
-            ),
-            (Kind::NotFound, _) => format!(
-                "{endpoint} has no model `{model}`, or is the wrong address ({detail}); \
-                 check `model` and `base_url` under {table}"
-            ),
-            (Kind::Unreachable, _) if ollama => {
-                format!("can't reach Ollama at {endpoint} ({detail}); start it with `ollama serve`")
+            ErrorClass::Outage(OutageKind::RateLimit) => {
+                format!("{endpoint} is limiting requests ({detail})")
             }
-            (Kind::Unreachable, _) => format!(
-                "can't reach {endpoint} ({detail}); check the network, the server and `base_url` \
-                 under {table}"
-            ),
-            (Kind::Redirected, _) => format!(
-                "{endpoint} redirects elsewhere ({detail}); if you trust that address, make it \
-                 `base_url` under {table}"
-            ),
-            (Kind::RateLimit, _) => format!("{endpoint} is limiting requests ({detail})"),
-            (Kind::Overflow, _) => format!(
+            ErrorClass::Outage(OutageKind::Overload) => {
+                format!("{endpoint} is overloaded ({detail})")
+            }
+            ErrorClass::Outage(OutageKind::ServerError | OutageKind::Unreachable) => {
+                format!("the call to {endpoint} failed ({detail})")
+            }
+            ErrorClass::Overflow => format!(
                 "the conversation is too long for `{model}` ({detail}); give it a smaller task, or a \
                  larger context on the server and in `context` under {table}"
             ),
-            (Kind::Refused | Kind::StaleThoughts, _) => {
+            ErrorClass::Refusal => format!(
+                "`{model}` declined to answer ({detail}); reword the task, or use another model"
+            ),
+            ErrorClass::Rejected => {
                 format!("{endpoint} refused the request to `{model}` ({detail})")
             }
-            (Kind::Stalled, _) => format!(
-                "{endpoint} sent nothing for {:?}; if it is only slow, raise `stall_timeout` under \
-                 {table}",
-                endpoint.stall_timeout
-            ),
-            (Kind::Endless, _) => format!(
-                "`{model}` at {endpoint} didn't stop ({detail}); set an output limit on the server, \
-                 or use another model"
-            ),
-            (Kind::Transient, _) => format!("the call to {endpoint} failed ({detail})"),
         }
     }
 
-    /// What this means for the step, once retries are over.
-    pub fn failure(&self, message: String) -> Failure {
-        match self.kind {
-            Kind::Key | Kind::Credit | Kind::NotFound | Kind::Unreachable | Kind::Redirected => {
-                Failure::Setup(message)
-            }
-            Kind::RateLimit => Failure::RateLimited { message, retry_after: self.retry_after },
-            Kind::Overflow
-            | Kind::StaleThoughts
-            | Kind::Refused
-            | Kind::Stalled
-            | Kind::Endless
-            | Kind::Transient => Failure::Fault(message),
-        }
-    }
-}
-
-impl From<&reqwest::Error> for CallError {
-    fn from(error: &reqwest::Error) -> Self {
+    /// The error for a request or a response that failed on the way.
+    pub fn from_transport(error: &reqwest::Error, endpoint: &Endpoint) -> Self {
         if error.is_connect() {
-            Self::new(Kind::Unreachable, root_cause(error))
+            Self::new(Cause::Unreachable, root_cause(error))
         } else if error.is_timeout() {
-            Self::new(Kind::Stalled, root_cause(error))
+            Self::new(Cause::Stalled, format!("nothing for {:?}", endpoint.stall_timeout))
         } else {
-            Self::new(Kind::Transient, format!("the reply broke off: {}", root_cause(error)))
+            Self::new(Cause::Broken, format!("the reply broke off: {}", root_cause(error)))
         }
     }
-}
-
-pub fn mentions(body: &str) -> impl Fn(&[&str]) -> bool + use<> {
-    let body = body.to_lowercase();
-    move |phrases| phrases.iter().any(|phrase| body.contains(phrase))
 }
 
 fn message(body: &Value) -> Option<&str> {
@@ -221,10 +212,14 @@ fn wait(value: &str, now: Timestamp) -> Option<Duration> {
     })
 }
 
-/// Gemini gives the wait in the body.
-fn retry_delay(body: &Value) -> Option<Duration> {
-    let details = body.pointer("/error/details")?.as_array()?;
-    details.iter().find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
+/// Gemini gives the wait in a field, and OpenAI in words, such as "Please try again in 1m2.5s."
+fn wait_in_body(body: &Value) -> Option<Duration> {
+    let details = body.pointer("/error/details").and_then(Value::as_array).into_iter().flatten();
+    let in_field = details.filter_map(|detail| detail["retryDelay"].as_str()).next();
+    let in_words = || message(body)?.split_once("try again in ")?.1.split(' ').next();
+    let wait: jiff::SignedDuration =
+        in_field.or_else(in_words)?.trim_end_matches('.').parse().ok()?;
+    seconds(&wait.as_secs_f64().to_string())
 }
 
 fn seconds(text: &str) -> Option<Duration> {
@@ -235,6 +230,8 @@ fn seconds(text: &str) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -245,5 +242,13 @@ mod tests {
         assert_eq!(wait("Thu, 31 Dec 2026 05:02:00 GMT"), Some(120.0));
         assert_eq!(wait("Wed, 30 Dec 2026 05:02:00 GMT"), Some(0.0));
         assert_eq!([wait("-1"), wait("NaN"), wait("soon")], [None; 3]);
+    }
+
+    #[test]
+    fn a_wait_is_read_from_the_words_of_a_message() {
+        let wait = |words| wait_in_body(&json!({"message": words})).map(|it| it.as_secs_f64());
+        assert_eq!(wait("Please try again in 1m2.5s. Visit our site."), Some(62.5));
+        assert_eq!(wait("Please try again in 250ms."), Some(0.25));
+        assert_eq!(wait("Please try again in a while."), None);
     }
 }

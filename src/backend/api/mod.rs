@@ -1,17 +1,16 @@
 //! The built-in agent: a tool loop over a model API.
 
-mod adapter;
 mod call;
 mod conversation;
-mod deltas;
 mod endpoint;
 mod error;
-mod lines;
-mod models;
-mod ollama;
-mod openai;
+mod events;
+mod model;
+mod options;
 mod progress;
+mod protocol;
 mod session;
+mod summary;
 mod window;
 
 use std::collections::BTreeMap;
@@ -22,16 +21,17 @@ use serde_json::{Value, json};
 use self::call::{Completion, Stop};
 use self::conversation::{Conversation, Message, ToolCall, ToolResult};
 use self::endpoint::Endpoint;
-pub use self::endpoint::Protocol;
 use self::error::CallError;
-pub use self::error::{Kind, mentions};
-use self::models::Model;
-pub use self::models::{ALIASES, bill, is_foreign, resolve};
-use self::session::Session;
+use self::model::Model;
+pub use self::model::resolve;
+use self::session::{Interruption, Session};
 use super::hands::Hands;
+use super::mcp::Servers;
 use super::rut::Rut;
+use super::tariff::Tariff;
 use super::{Backend, Link, Turn, unfinished};
-use crate::catalog::{BackendConfig, Config, McpServer, Price};
+use crate::catalog::{BackendConfig, BackendKind, Config, Payer, Price, models};
+use crate::environment::Lookup;
 use crate::text::cut_middle;
 use crate::turn::{Activity, Failure, Reply};
 
@@ -39,60 +39,64 @@ pub struct Api {
     endpoint: Endpoint,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
-    mcp: BTreeMap<String, McpServer>,
+    servers: Servers,
     /// Whose models the aliases stand for, where the config doesn't say.
-    defaults: Option<Protocol>,
+    alias_vendor: Option<BackendKind>,
+    is_free: bool,
 }
 
 impl Api {
     pub fn new(
         name: &str,
-        protocol: Protocol,
         config: &BackendConfig,
         all: &Config,
-        env: &dyn Fn(&str) -> Option<String>,
+        env: Lookup<'_>,
     ) -> Result<Self, Failure> {
-        let endpoint = Endpoint::new(name, protocol, config, env)?;
-        let defaults = (endpoint.vendor || config.is_gateway(name)).then_some(protocol);
+        let endpoint = Endpoint::new(name, config, env)?;
         Ok(Self {
+            alias_vendor: (endpoint.is_vendors || config.is_gateway(name)).then_some(config.kind),
+            is_free: config.payer(env) == Payer::Free,
             endpoint,
             config: config.clone(),
             prices: all.prices.clone(),
-            mcp: all.mcp.clone(),
-            defaults,
+            servers: Servers::new(all, env),
         })
     }
 
     fn choose(&self, wanted: Option<&str>) -> Result<Model, Failure> {
-        let Endpoint { name, protocol, vendor, .. } = &self.endpoint;
+        let name = &self.endpoint.name;
         let id = self.model(wanted).ok_or_else(|| {
             Failure::Setup(format!(
                 "backend `{name}` has no model; set `model = \"NAME\"` under [backends.{name}], \
                  or pass --model NAME"
             ))
         })?;
-        Ok(Model::new(id, *protocol, *vendor, self.config.context, &self.prices))
+        Ok(Model::new(id, &self.endpoint, self.config.context, &self.prices, self.is_free))
     }
 
-    /// Any other server may well have it.
+    /// Any other server than the vendor's may well have another vendor's model.
     fn is_foreign(&self, name: &str) -> bool {
-        self.endpoint.vendor && is_foreign(name, self.endpoint.protocol)
+        self.endpoint.is_vendors && models::is_foreign(name, self.endpoint.kind)
     }
 
     /// Asks for the list of models, which costs nothing.
     async fn reach(&self) -> Result<String, Failure> {
-        let endpoint = &self.endpoint;
-        let model = self.choose(None)?.id;
-        let path = if endpoint.protocol == Protocol::Ollama { "tags" } else { "models" };
-        let error = match endpoint.request(reqwest::Method::GET, path).send().await {
-            Err(error) => CallError::from(&error),
+        let (endpoint, model) = (&self.endpoint, self.choose(None)?);
+        let path = if endpoint.kind == BackendKind::Ollama { "tags" } else { "models" };
+        let error = match endpoint.send(endpoint.request(reqwest::Method::GET, path)).await {
+            Err(error) => error,
             // Not every server lists its models.
             Ok(response) if matches!(response.status().as_u16(), 200..300 | 404 | 405) => {
-                return Ok(format!("{endpoint} answers"));
+                let price = match model.tariff {
+                    Tariff::Estimated(_) => ", at an estimated price",
+                    Tariff::Unknown => ", at no known price",
+                    Tariff::Configured(_) | Tariff::Listed(_) | Tariff::Free => "",
+                };
+                return Ok(format!("{endpoint} answers. The model is `{}`{price}", model.id));
             }
-            Ok(response) => CallError::refusal(response).await,
+            Ok(response) => CallError::from_response(response).await,
         };
-        Err(error.failure(error.describe(endpoint, &model)))
+        Err(error.into_failure(endpoint, &model.id))
     }
 
     async fn work(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
@@ -101,67 +105,40 @@ impl Api {
             link.notice(format!("`{wanted}` is another vendor's model; using `{}`", model.id))
                 .await;
         }
+        if let Tariff::Unknown = model.tariff {
+            link.unpriced(&model.id).await;
+        }
         let mut hands = Hands::new(turn.scope.clone(), turn.ordinal, link);
-        hands.connect(&self.mcp, &turn.scope).await;
-        let outcome = self.converse(turn, model, &mut hands, link).await;
-        hands.disconnect().await;
-        outcome
-    }
+        hands.connect(&self.servers, &turn.scope).await;
+        let mut session = Session::new(
+            &self.endpoint,
+            link,
+            model,
+            turn.effort.or(self.config.effort),
+            turn.system + &hands.server_instructions(),
+            hands.specs(),
+            Conversation::new(turn.history, turn.prompt),
+        );
+        let outcome = converse(&mut session, &mut hands, turn.call_limit, link).await;
+        hands.close().await;
 
-    async fn converse(
-        &self,
-        turn: Turn,
-        model: Model,
-        hands: &mut Hands<'_>,
-        link: &Link,
-    ) -> Result<Reply, Failure> {
-        let conversation = Conversation::new(turn.history, turn.prompt);
-        let mut session =
-            Session::new(&self.endpoint, link, model, turn.system, hands.specs(), conversation);
-        let mut rut = Rut::default();
-
-        for _ in 0..turn.call_limit {
-            for text in link.take_messages() {
-                session.conversation.messages.push(Message::User { text: text.clone() });
-                link.show(Activity::Message { text }).await;
+        let conversation = session.conversation.save();
+        match outcome {
+            Ok(reply) => Ok(Reply { conversation, ..reply }),
+            Err(Interruption::OutOfBudget) => {
+                Ok(Reply { paused: true, conversation, ..Reply::default() })
             }
-            let Some(Completion { mut said, stop, .. }) = session.next().await? else {
-                let conversation = session.conversation.save();
-                return Ok(Reply { paused: true, conversation, ..Reply::default() });
-            };
-            let conversation = &mut session.conversation;
-            let cut_short = matches!(stop, Stop::TokenLimit);
-            if said.calls.is_empty() {
-                let text = said.text.clone();
-                conversation.messages.push(Message::Assistant(said));
-                return Ok(Reply {
-                    text,
-                    cut_short,
-                    paused: false,
-                    conversation: conversation.save(),
-                });
-            }
-
-            let (mut results, mut warning) = (Vec::new(), None);
-            for call in &mut said.calls {
-                conversation.identify(call);
-                let result = carry_out(call, cut_short, hands).await?;
-                warning = rut.note(&call.name, &call.input, &result.output)?.or(warning);
-                results.push(result);
-            }
-            conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);
-            if let Some(text) = warning {
-                conversation.messages.push(Message::User { text: text.clone() });
-                link.show(Activity::Message { text }).await;
+            Err(Interruption::Failed(failure)) => {
+                conversation.filter(|_| session.has_progressed()).inspect(|it| link.keep(it));
+                Err(failure)
             }
         }
-        Err(unfinished(turn.call_limit))
     }
 }
 
 impl Backend for Api {
     fn model(&self, wanted: Option<&str>) -> Option<String> {
-        resolve(&self.config, self.defaults, wanted.filter(|name| !self.is_foreign(name)))
+        resolve(&self.config, self.alias_vendor, wanted.filter(|it| !self.is_foreign(it)))
     }
 
     fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
@@ -173,12 +150,55 @@ impl Backend for Api {
     }
 }
 
-/// Runs `call` if it is whole, and leaves it in a form that the API will take back.
-async fn carry_out(
-    call: &mut ToolCall,
-    cut_short: bool,
+/// Calls the model and runs its tools, until it replies without calling one.
+async fn converse(
+    session: &mut Session<'_>,
     hands: &mut Hands<'_>,
-) -> Result<ToolResult, Failure> {
+    call_limit: usize,
+    link: &Link,
+) -> Result<Reply, Interruption> {
+    let mut rut = Rut::default();
+    for _ in 0..call_limit {
+        for text in link.take_messages() {
+            session.conversation.messages.push(Message::User { text: text.clone() });
+            link.show(Activity::Message { text }).await;
+        }
+        let Completion { mut said, stop } = session.next().await?;
+        let (conversation, cut_short) = (&mut session.conversation, stop == Stop::TokenLimit);
+        if said.calls.is_empty() {
+            let text = said.text.clone();
+            conversation.messages.push(Message::Assistant(said));
+            return Ok(Reply { text, cut_short, ..Reply::default() });
+        }
+
+        let (mut results, mut warning) = (Vec::new(), None);
+        for call in &mut said.calls {
+            conversation.identify(call);
+            let result = carry_out(call, cut_short, hands).await;
+            if hands.is_waiting(&call.name, &call.input) {
+                rut.note_wait();
+            } else if !link.cancel().is_cancelled() {
+                let noted = rut.note(&call.name, &call.input, &result.output);
+                warning = noted.map_err(Interruption::Failed)?.or(warning);
+            }
+            results.push(result);
+        }
+        conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);
+        if link.cancel().is_cancelled() {
+            return Err(Interruption::Failed(Failure::Cancelled));
+        }
+        let instructions = hands.new_instructions().await;
+        conversation.messages.extend(instructions.map(|text| Message::User { text }));
+        if let Some(text) = warning {
+            conversation.messages.push(Message::User { text: text.clone() });
+            link.show(Activity::Message { text }).await;
+        }
+    }
+    Err(Interruption::Failed(unfinished(call_limit)))
+}
+
+/// Runs `call` if it is whole, and leaves it in a form that the API will take back.
+async fn carry_out(call: &mut ToolCall, cut_short: bool, hands: &mut Hands<'_>) -> ToolResult {
     let malformed = match &call.input {
         Value::Object(_) | Value::Null => None,
         Value::String(text) => Some(text.clone()).filter(|text| !text.trim().is_empty()),
@@ -196,8 +216,8 @@ async fn carry_out(
         let why = format!("Not run: the arguments must be one valid JSON object. You sent: {sent}");
         hands.decline(&call.name, why).await
     } else {
-        hands.run(&call.name, &call.input).await?
+        hands.run(&call.name, &call.input).await
     };
     let (id, name) = (call.id.clone(), call.name.clone());
-    Ok(ToolResult { id, name, output: output.text, failed: output.failed })
+    ToolResult { id, name, output: output.text, failed: output.failed, images: output.images }
 }

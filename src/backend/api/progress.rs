@@ -1,12 +1,16 @@
-//! Shows a reply as it arrives, in sips: to wake for every token would cost more than all else.
+//! Shows a reply as it arrives, in batches, because waking for every token would cost more than all
+//! the rest. Also keeps what must be paid for if the reply never ends.
 
+use std::collections::VecDeque;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-use super::error::{CallError, Kind};
+use super::call::Counts;
+use super::endpoint::Endpoint;
+use super::error::{CallError, Cause};
 use crate::backend::Link;
 use crate::turn::Activity;
 
@@ -19,8 +23,12 @@ const QUICK: Duration = Duration::from_millis(250);
 /// For each this many streams, sips are one more `SIP` apart.
 const CROWD: usize = 16;
 const LONGEST_SIP: Duration = Duration::from_millis(200);
-/// Of text, reasoning and tool calls together. No model writes so much in one call.
+/// Of text, reasoning and tool calls together. No model writes so much in one call. Signatures and
+/// the like may take four times as much.
 const MOST_MIB: usize = 8;
+/// A server that sends only keep-alives gets this many times as long as a silent one, because its
+/// model may be reasoning without showing it.
+const KEEP_ALIVE_FACTOR: u32 = 6;
 
 /// Has a backend's streams sip together, so that one frame shows them all, and less often once they
 /// are more than anyone can read. Each stream holds a clone.
@@ -40,39 +48,58 @@ impl Beat {
     }
 }
 
+/// One call's reply, as far as it has come.
 pub struct Progress<'a> {
+    /// The bytes generated so far.
+    pub generated: usize,
+    /// The bytes that the reply holds besides, which aren't billed as they are.
+    overhead: usize,
+    /// What the server has counted so far.
+    pub counts: Counts,
     link: &'a Link,
     beat: Beat,
-    /// The bytes generated so far, which are paid for even if the reply never ends.
-    pub generated: usize,
-    held: Option<Activity>,
+    /// What hasn't been shown yet, oldest first.
+    held: VecDeque<Activity>,
     began: Option<Instant>,
     shown: Instant,
+    /// When `generated` was last seen to have grown, and its value then.
+    last_growth: (Instant, usize),
+    keep_alive_limit: Duration,
     /// Kept, since to put a timer off is far cheaper than to set a new one for every token.
     lull: Pin<Box<Sleep>>,
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(link: &'a Link, beat: Beat) -> Self {
-        let (shown, lull) = (Instant::now(), Box::pin(sleep(LULL)));
-        Self { link, beat, generated: 0, held: None, began: None, shown, lull }
+    pub fn new(link: &'a Link, endpoint: &Endpoint) -> Self {
+        let now = Instant::now();
+        Self {
+            generated: 0,
+            overhead: 0,
+            counts: Counts::default(),
+            link,
+            beat: endpoint.beat.clone(),
+            held: VecDeque::new(),
+            began: None,
+            shown: now,
+            last_growth: (now, 0),
+            keep_alive_limit: endpoint.stall_timeout.saturating_mul(KEEP_ALIVE_FACTOR),
+            lull: Box::pin(sleep(LULL)),
+        }
     }
 
     /// Waits for more of the stream, and meanwhile shows what has come.
-    pub async fn wait<T>(
-        &mut self,
-        more: impl Future<Output = Result<T, CallError>>,
-    ) -> Result<T, CallError> {
-        if self.generated > MOST_MIB << 20 {
-            let detail = format!("the reply went on past {MOST_MIB} MiB");
-            return Err(CallError::new(Kind::Endless, detail));
+    pub async fn wait<T>(&mut self, more: impl Future<Output = T>) -> Result<T, CallError> {
+        let now = Instant::now();
+        self.check_limits(now)?;
+        if self.held.len() > 1 || now - self.shown > SIP {
+            self.flush().await;
         }
         let mut more = pin!(more);
-        if self.held.is_some() {
-            self.lull.as_mut().reset(Instant::now() + LULL);
+        if !self.held.is_empty() {
+            self.lull.as_mut().reset(now + LULL);
             tokio::select! {
                 biased;
-                more = &mut more => return more,
+                more = &mut more => return Ok(more),
                 () = &mut self.lull => {}
             }
             self.flush().await;
@@ -81,38 +108,55 @@ impl<'a> Progress<'a> {
                 self.shown = Instant::now();
             }
         }
-        more.await
+        Ok(more.await)
     }
 
-    pub async fn text(&mut self, text: String) {
-        self.hold(text.len(), Activity::Text { text }).await;
+    pub fn text(&mut self, text: &str) {
+        self.hold(text.len(), Activity::Text { text: text.to_owned() });
     }
 
-    pub async fn thought(&mut self, text: String) {
-        self.hold(text.len(), Activity::Thought { text }).await;
+    pub fn thought(&mut self, text: &str) {
+        self.hold(text.len(), Activity::Thought { text: text.to_owned() });
+    }
+
+    /// Counts bytes that are kept but aren't the model's words, such as a signature.
+    pub fn count_overhead(&mut self, bytes: usize) {
+        self.overhead += bytes;
     }
 
     /// Must follow the stream's end, however that came.
     pub async fn flush(&mut self) {
-        // A copy, so that being cancelled in the middle loses nothing.
-        if let Some(activity) = self.held.clone() {
+        // A copy is shown, so that being cancelled in the middle loses nothing.
+        while let Some(activity) = self.held.front().cloned() {
             self.link.show(activity).await;
-            (self.held, self.shown) = (None, Instant::now());
+            self.held.pop_front();
+            self.shown = Instant::now();
         }
     }
 
-    async fn hold(&mut self, bytes: usize, chunk: Activity) {
+    fn check_limits(&mut self, now: Instant) -> Result<(), CallError> {
+        if self.generated.max(self.overhead / 4) > MOST_MIB << 20 {
+            let detail = format!("the reply went on past {MOST_MIB} MiB");
+            return Err(CallError::new(Cause::Endless, detail));
+        }
+        let (grew_at, generated_then) = self.last_growth;
+        if self.generated > generated_then {
+            self.last_growth = (now, self.generated);
+        } else if now - grew_at > self.keep_alive_limit {
+            let detail = format!("nothing but keep-alives for {:?}", self.keep_alive_limit);
+            return Err(CallError::new(Cause::Stalled, detail));
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, bytes: usize, chunk: Activity) {
         if bytes == 0 {
             return;
         }
         self.generated += bytes;
         self.began.get_or_insert_with(Instant::now);
-        let is_due = self.shown.elapsed() > SIP;
-        if is_due
-            || !self.held.as_mut().is_some_and(|held| held.join(&chunk, Activity::QUEUED_BYTES))
-        {
-            self.flush().await;
-            self.held = Some(chunk);
+        if !self.held.back_mut().is_some_and(|last| last.join(&chunk, Activity::QUEUED_BYTES)) {
+            self.held.push_back(chunk);
         }
     }
 }

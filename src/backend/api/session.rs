@@ -3,33 +3,61 @@
 
 use std::time::Duration;
 
-use super::call::{Completion, Request, Stop};
-use super::conversation::Conversation;
-use super::endpoint::{Endpoint, Protocol};
-use super::error::{CallError, Kind};
-use super::models::Model;
+use super::call::{Completion, Counts, Request, Stop};
+use super::conversation::{Conversation, Message};
+use super::endpoint::Endpoint;
+use super::error::{CallError, Cause};
+use super::model::Model;
+use super::options::Options;
 use super::progress::Progress;
+use super::protocol::Protocol;
+use super::summary;
 use super::window::Window;
-use super::{adapter, ollama, openai};
 use crate::backend::Link;
+use crate::backend::error_class::{ErrorClass, mentions};
+use crate::catalog::Effort;
 use crate::tools::Spec;
-use crate::turn::{Failure, Pricing, Usage};
+use crate::turn::{Failure, OutageKind, Pricing, Usage};
 
-/// Longer waits are the hub's, which can show them and outlive a restart.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// Longer waits are the hub's, which can show them, move the step, and outlive a restart.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const RETRIES: u32 = 3;
+
+/// The words of an error that says that reasoning which we sent back no longer fits the model.
+const STALE_REASONING: &[&str] = &[
+    "signature",
+    "`thinking`",
+    "encrypted",
+    "reasoning_content",
+    "'reasoning' item",
+    "item with id",
+];
 
 pub struct Session<'a> {
     pub conversation: Conversation,
     endpoint: &'a Endpoint,
     link: &'a Link,
     model: Model,
+    options: Options,
     system: String,
     tools: Vec<Spec>,
     window: Window,
-    /// The last whole call's tokens. Once there is one, giving up throws away paid work.
+    /// The tokens of the last whole call.
     last: Option<Usage>,
     has_called: bool,
+}
+
+/// Why [`Session::next`] has no message.
+pub enum Interruption {
+    OutOfBudget,
+    Failed(Failure),
+}
+
+/// How a call ended without a reply.
+enum NoReply {
+    Interrupted(Interruption),
+    Error(CallError),
 }
 
 impl<'a> Session<'a> {
@@ -37,74 +65,86 @@ impl<'a> Session<'a> {
         endpoint: &'a Endpoint,
         link: &'a Link,
         model: Model,
+        effort: Option<Effort>,
         system: String,
         tools: Vec<Spec>,
         conversation: Conversation,
     ) -> Self {
         let specs = tools.iter().map(|tool| tool.description.len() + tool.schema.to_string().len());
-        let window = Window::new(model.context, system.len() + specs.sum::<usize>());
         Self {
+            window: Window::new(model.context, system.len() + specs.sum::<usize>()),
+            options: Options::new(endpoint, &model, effort),
             conversation,
             endpoint,
             link,
             model,
             system,
             tools,
-            window,
             last: None,
             has_called: false,
         }
     }
 
-    /// The result has either finished or reached the token limit. `None` if a budget has run out.
-    pub async fn next(&mut self) -> Result<Option<Completion>, Failure> {
-        self.trim().await;
-        let (mut retries, mut overflowed) = (0, false);
-        loop {
-            // The first call was allowed when the attempt began.
-            if std::mem::replace(&mut self.has_called, true) && self.link.is_out_of_budget().await {
-                return Ok(None);
-            }
-            let error = match self.call().await.ok_or(Failure::Cancelled)? {
-                Ok(completion) => return Ok(Some(completion)),
-                Err(error) => error,
-            };
-            if error.kind == Kind::Overflow && !std::mem::replace(&mut overflowed, true) {
-                self.window.overflowed(&self.conversation.messages);
-                if self.trim().await {
-                    continue;
-                }
-            }
-            if error.kind == Kind::StaleThoughts && self.conversation.forget_thoughts() {
-                continue;
-            }
-            let message = error.describe(self.endpoint, &self.model.id);
-            match self.pause(&error, retries) {
-                None => return Err(error.failure(message)),
-                Some(wait) if wait > LONGEST_WAIT => {
-                    return Err(Failure::RateLimited { message, retry_after: Some(wait) });
-                }
-                Some(wait) => {
-                    self.link.notice(format!("{message}. Trying again in {wait:.0?}.")).await;
-                    let waited = self.link.cancel().run_until_cancelled(tokio::time::sleep(wait));
-                    waited.await.ok_or(Failure::Cancelled)?;
-                }
-            }
-            retries += 1;
-        }
+    /// Whether a call has been paid for and answered, so that the conversation is worth keeping.
+    pub fn has_progressed(&self) -> bool {
+        self.last.is_some()
     }
 
-    /// How long to wait before trying again, if it is worth trying.
-    fn pause(&self, error: &CallError, retries: u32) -> Option<Duration> {
-        let invested = self.last.is_some();
-        let (most, first) = match error.kind {
-            Kind::RateLimit if invested => (4, Duration::from_secs(5)),
-            Kind::Transient | Kind::Unreachable if invested => (6, FIRST_BACKOFF),
-            Kind::Transient => (3, FIRST_BACKOFF),
-            Kind::Stalled => (2, FIRST_BACKOFF),
-            _ => return None,
+    /// The next reply, which has either finished or reached the token limit.
+    pub async fn next(&mut self) -> Result<Completion, Interruption> {
+        self.make_room().await?;
+        let error = match self.call_with_retries().await {
+            Ok(completion) => return Ok(completion),
+            Err(NoReply::Interrupted(interruption)) => return Err(interruption),
+            Err(NoReply::Error(error)) => error,
         };
-        (retries < most).then(|| error.retry_after.unwrap_or(first * (1 << retries)))
+        if error.cause != Cause::Reported(ErrorClass::Overflow) {
+            return Err(self.failed(error));
+        }
+        // The server has less room than we were told, too little even to write a summary.
+        self.window.overflowed(&self.conversation.messages);
+        if !self.trim().await {
+            return Err(self.failed(error));
+        }
+        self.call_with_retries().await.map_err(|no_reply| match no_reply {
+            NoReply::Interrupted(interruption) => interruption,
+            NoReply::Error(error) => self.failed(error),
+        })
+    }
+
+    fn failed(&self, error: CallError) -> Interruption {
+        Interruption::Failed(error.into_failure(self.endpoint, &self.model.id))
+    }
+
+    /// Summarizes a conversation that has filled the window, and trims what is still too long.
+    async fn make_room(&mut self) -> Result<(), Interruption> {
+        let messages = &self.conversation.messages;
+        if !self.window.is_full(messages) {
+            return Ok(());
+        }
+        if let Some(plan) = summary::Plan::new(messages, self.window.room_for_messages()) {
+            self.link.notice("The context is full, so the agent summarizes its work so far.").await;
+            let messages = &mut self.conversation.messages;
+            let recent = messages.split_off(plan.count);
+            messages.push(Message::User { text: summary::REQUEST.to_owned() });
+            let outcome = self.call_with_retries().await;
+            self.conversation.messages.splice(plan.count.., recent);
+            match outcome {
+                Ok(Completion { said, .. })
+                    if said.calls.is_empty() && !said.text.trim().is_empty() =>
+                {
+                    self.conversation.summarize(plan.count, plan.into_message(&said.text));
+                }
+                Err(NoReply::Interrupted(interruption)) => return Err(interruption),
+                Err(NoReply::Error(error)) if error.outage(self.endpoint).is_some() => {
+                    return Err(self.failed(error));
+                }
+                // Without a summary, dropping old tool output has to do.
+                Ok(_) | Err(NoReply::Error(_)) => {}
+            }
+        }
+        self.trim().await;
+        Ok(())
     }
 
     async fn trim(&mut self) -> bool {
@@ -115,60 +155,119 @@ impl<'a> Session<'a> {
         trimmed
     }
 
+    async fn call_with_retries(&mut self) -> Result<Completion, NoReply> {
+        let cancelled = || NoReply::Interrupted(Interruption::Failed(Failure::Cancelled));
+        let (wanted_effort, mut retries) = (self.options.effort, 0);
+        loop {
+            // The first call was allowed when the attempt began.
+            if std::mem::replace(&mut self.has_called, true)
+                && self.link.is_out_of_budget(Usage::default()).await
+            {
+                return Err(NoReply::Interrupted(Interruption::OutOfBudget));
+            }
+            let error = match self.call().await.ok_or_else(cancelled)? {
+                Ok(completion) => {
+                    self.note_lower_effort(wanted_effort).await;
+                    return Ok(completion);
+                }
+                Err(error) => error,
+            };
+            if self.options.adapt(&error) || self.drop_rejected_content(&error) {
+                continue;
+            }
+            let Some(wait) = self.wait_before_retry(&error, retries) else {
+                return Err(NoReply::Error(error));
+            };
+            let message = error.describe(self.endpoint, &self.model.id);
+            self.link.notice(format!("{message}. Trying again in {wait:.0?}.")).await;
+            let waited = self.link.cancel().run_until_cancelled(tokio::time::sleep(wait));
+            waited.await.ok_or_else(cancelled)?;
+            retries += 1;
+        }
+    }
+
+    async fn note_lower_effort(&self, wanted: Option<Effort>) {
+        if let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != self.options.effort) {
+            let (model, used) =
+                (&self.model.id, self.options.effort.map_or("its default", Effort::name));
+            self.link.notice(format!("`{model}` has no effort `{wanted}`; using {used}")).await;
+        }
+    }
+
+    /// Drops the reasoning or the images that a server has rejected, and says whether it did.
+    fn drop_rejected_content(&mut self, error: &CallError) -> bool {
+        let says = mentions(&error.detail);
+        let objects = matches!(error.cause, Cause::Reported(_));
+        let is_rejected = error.cause == Cause::Reported(ErrorClass::Rejected);
+        // Servers whose model can't see answer with any of 400, 404 and 500.
+        objects && says(&["image", "multimodal", "vision"]) && self.conversation.forget_images()
+            || is_rejected && says(STALE_REASONING) && self.conversation.forget_thoughts()
+    }
+
+    /// How long to wait before trying again, if a short wait may help.
+    fn wait_before_retry(&self, error: &CallError, retries: u32) -> Option<Duration> {
+        let most = match (error.cause, error.outage(self.endpoint)) {
+            (Cause::Stalled, _) => 1,
+            (Cause::Malformed, _) | (_, Some(OutageKind::Overload | OutageKind::ServerError)) => {
+                RETRIES
+            }
+            // Before its first reply, a step loses nothing by waiting in the hub.
+            (_, Some(OutageKind::RateLimit)) if self.has_progressed() => {
+                error.retry_after.map_or(0, |_| RETRIES)
+            }
+            _ => 0,
+        };
+        let wait = error.retry_after.unwrap_or(FIRST_BACKOFF * (1 << retries));
+        (retries < most && wait <= LONGEST_WAIT).then_some(wait)
+    }
+
     /// One call, paid for. `None` if it was cancelled.
     async fn call(&mut self) -> Option<Result<Completion, CallError>> {
+        let Self { endpoint, link, model, options, system, tools, .. } = &*self;
         let messages = &self.conversation.messages;
         let needed = self.window.tokens(messages);
         // Ollama wouldn't refuse it, but answer without having read it all.
-        if self.endpoint.protocol == Protocol::Ollama && needed > self.model.context {
-            let detail = format!("about {needed} tokens, of {}", self.model.context);
-            return Some(Err(CallError::new(Kind::Overflow, detail)));
+        if options.protocol == Protocol::Ollama && needed > model.context {
+            let detail = format!("about {needed} tokens, of {}", model.context);
+            return Some(Err(CallError::reported(ErrorClass::Overflow, detail)));
         }
-        let request =
-            Request { model: &self.model, system: &self.system, tools: &self.tools, messages };
-        let mut progress = Progress::new(self.link, self.endpoint.beat.clone());
-        let call = async {
-            match self.endpoint.protocol {
-                Protocol::Ollama => ollama::complete(self.endpoint, &request, &mut progress).await,
-                Protocol::OpenAi if !adapter::takes_responses(self.endpoint, &self.model.id) => {
-                    openai::complete(self.endpoint, &request, &mut progress).await
-                }
-                _ => adapter::complete(self.endpoint, &request, &mut progress).await,
-            }
-        };
-        let ended = self.link.cancel().run_until_cancelled(call).await;
+        let request = Request { model, options, system, tools, messages };
+        let mut progress = Progress::new(link, endpoint);
+        let call = options.protocol.complete(endpoint, &request, &mut progress);
+        let ended = link.cancel().run_until_cancelled(call).await;
         progress.flush().await;
-        let completion = match ended {
-            Some(Ok(completion)) => completion,
-            unfinished => {
-                if progress.generated > 0 {
-                    self.link.spent(self.model.bill(self.estimate(progress.generated))).await;
-                }
-                return unfinished;
-            }
-        };
 
-        let tokens = completion.tokens.unwrap_or_else(|| self.estimate(progress.generated));
-        self.link.spent(self.model.bill(tokens)).await;
-        if completion.tokens.is_some() {
-            self.window.calibrate(messages, tokens.tokens() - tokens.output);
+        let (counts, is_whole) = (progress.counts, matches!(ended, Some(Ok(_))));
+        let tokens = self.tokens(counts, progress.generated, is_whole);
+        if is_whole || progress.generated > 0 || counts.prompt > 0 {
+            link.spent(model.tariff.bill_call(tokens, counts.usd)).await;
         }
-        let (kind, reason) = match &completion.stop {
-            Stop::Filtered(reason) => (Kind::Refused, reason),
-            Stop::Failed(reason) => (Kind::Transient, reason),
+        let Some(Ok(completion)) = ended else { return ended };
+        if counts.prompt > 0 {
+            self.window.calibrate(messages, counts.prompt);
+        }
+        Some(match completion.stop {
+            Stop::Refusal(words) => Err(CallError::reported(ErrorClass::Refusal, words)),
+            Stop::Malformed(reason) => Err(CallError::new(Cause::Malformed, reason)),
             Stop::Finished | Stop::TokenLimit => {
                 self.last = Some(tokens);
-                return Some(Ok(completion));
+                Ok(completion)
             }
-        };
-        Some(Err(CallError::new(kind, format!("the reply was stopped: {reason}"))))
+        })
     }
 
-    /// The tokens of a call that the server hasn't counted.
-    fn estimate(&self, generated: usize) -> Usage {
-        let prompt = self.window.tokens(&self.conversation.messages);
-        let cache_read = self.last.map_or(0, |last| last.cache_read + last.cache_write).min(prompt);
-        let (input, output) = (prompt - cache_read, generated.div_ceil(4) as u64);
-        Usage { input, output, cache_read, pricing: Pricing::Estimated, ..Usage::default() }
+    /// The tokens of a call: what the server has counted, and an estimate of the rest.
+    fn tokens(&self, counts: Counts, generated: usize, is_whole: bool) -> Usage {
+        let output = counts.output.max(generated.div_ceil(4) as u64);
+        let prompt = match counts.usage() {
+            Some(counted) if is_whole => return counted,
+            Some(counted) => counted,
+            None => {
+                let all = self.window.tokens(&self.conversation.messages);
+                let cache_read = self.last.map_or(0, |it| it.cache_read + it.cache_write).min(all);
+                Usage { input: all - cache_read, cache_read, ..Usage::default() }
+            }
+        };
+        Usage { output, pricing: Pricing::Estimated, ..prompt }
     }
 }

@@ -40,6 +40,15 @@ impl Window {
         self.room = self.room.min(self.tokens(messages) / 4 * 3);
     }
 
+    /// The bytes that the messages of a request may take.
+    pub fn room_for_messages(&self) -> usize {
+        ((self.room as f64 / self.tokens_per_byte) as usize).saturating_sub(self.fixed)
+    }
+
+    pub fn is_full(&self, messages: &[Message]) -> bool {
+        self.tokens(messages) > self.room
+    }
+
     /// Trims `messages` if they have outgrown the window, and says whether it did.
     pub fn fit(&self, messages: &mut [Message]) -> bool {
         let room = (self.room as f64 / self.tokens_per_byte) as usize;
@@ -110,7 +119,8 @@ mod tests {
         let (id, name) = ("1".to_owned(), "Tool".to_owned());
         let input = json!({"content": "w".repeat(written)});
         let call = ToolCall { id: id.clone(), name: name.clone(), input, signature: None };
-        let result = ToolResult { id, name, output: "r".repeat(read), failed: false };
+        let result =
+            ToolResult { id, name, output: "r".repeat(read), failed: false, images: Vec::new() };
         [
             Message::Assistant(Said { calls: vec![call], ..Said::default() }),
             Message::Tools { results: vec![result] },

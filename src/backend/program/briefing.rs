@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
-use super::door::Door;
+use super::servers::AddedServers;
 use super::{Program, environment, isolation};
 use crate::backend::{Backend as _, Link, Turn, command};
-use crate::catalog::Skill;
+use crate::catalog::{Effort, Skill};
 use crate::environment::Variable;
 use crate::text::headline;
 use crate::tools::{Clearance, Toolbox};
@@ -27,9 +27,9 @@ pub(super) struct Briefing {
     /// if the program's commands will run in it.
     pub turn: Turn,
     pub model: Option<String>,
+    pub effort: Option<Effort>,
     pub tools: Toolbox,
-    /// Open for as long as the turn lasts, if the agent has the Memory tool.
-    pub door: Option<Door>,
+    pub servers: AddedServers,
     /// The session to fork.
     pub earlier: Option<Handle>,
 }
@@ -85,15 +85,12 @@ impl Briefing {
             turn.system += SHELL_COMMANDS;
             turn.system += &tools.shell_notices().join("\n");
         }
-        let door = Door::open(&tools);
-        if let Err(cause) = &door {
-            link.notice(format!("going on without the Memory tool: {cause}; check TMPDIR")).await;
-        }
         let handle = turn.history.last().and_then(|last| last.conversation.as_deref());
         Ok(Self {
             model: program.model(turn.model.as_deref()),
             tools: Toolbox::new(turn.scope.clone()),
-            door: door.unwrap_or_default(),
+            effort: turn.effort.or(program.config.effort),
+            servers: AddedServers::open(program, &turn.scope, link).await,
             earlier: handle.and_then(|handle| serde_json::from_str(handle).ok()),
             turn,
         })

@@ -1,4 +1,4 @@
-//! The environment of a program whose commands run in our sandbox.
+//! The environment of an agent program or an MCP server, while commands run in our sandbox.
 //!
 //! The program itself runs outside the sandbox, in a folder that its commands can write. It must
 //! therefore not execute anything that it finds in that folder.
@@ -17,7 +17,7 @@ const GIT_SETTINGS: [(&str, &str); 2] =
     [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null")];
 
 /// The changes to the program's environment. Its commands get `scope.env` instead.
-pub(super) fn outside_the_sandbox(scope: &Scope) -> Vec<Variable> {
+pub fn outside_the_sandbox(scope: &Scope) -> Vec<Variable> {
     let current = |name: &str| match scope.env.iter().rfind(|(changed, _)| changed == name) {
         Some((_, value)) => value.clone(),
         None => env::var(name).ok(),

@@ -8,11 +8,12 @@ mod act;
 mod briefing;
 mod claude;
 mod codex;
-pub(super) mod door;
-mod environment;
+pub(super) mod environment;
 pub(super) mod isolation;
 pub(super) mod relay;
+mod servers;
 mod trouble;
+mod version;
 mod warden;
 
 use std::collections::BTreeMap;
@@ -20,17 +21,22 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
 use self::briefing::Briefing;
-use super::api::{self, Protocol};
+use self::version::Version;
+use super::mcp::Servers;
 use super::stdio::{self, Child, Label};
+use super::tariff::Tariff;
 use super::{Backend, Link, Turn};
-use crate::catalog::{BackendConfig, BackendKind, Config, Payer, Price, Profile};
-use crate::environment::Variable;
-use crate::turn::{Failure, Pricing, Reply, Usage};
+use crate::catalog::models::{self, Alias};
+use crate::catalog::{BackendConfig, BackendKind, ClaudeSetup, Config, Payer, Price, Profile};
+use crate::environment::{Lookup, Variable};
+use crate::turn::{Failure, Reply};
 
 /// Longer than the longest command that a program lets its model wait for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -42,7 +48,10 @@ pub struct Program {
     payer: Payer,
     /// Takes away every backend's key, and then sets what is this one's own.
     env: Vec<Variable>,
-    claude_servers: Map<String, Value>,
+    claude: ClaudeSetup,
+    servers: Servers,
+    /// The version that the program has named, once it has been asked.
+    version: OnceCell<Option<Version>>,
     /// Holds what is handed over by file. One for the run, so that prompts which name it can be cached.
     folder: TempDir,
 }
@@ -52,12 +61,16 @@ impl Program {
         name: &str,
         backend: &BackendConfig,
         config: &Config,
-        lookup: &dyn Fn(&str) -> Option<String>,
+        lookup: Lookup<'_>,
     ) -> Result<Self, Failure> {
-        let lookup = |variable: &str| lookup(variable).filter(|value| !value.is_empty());
         let keys = config.backends.values().flat_map(BackendConfig::key_variables);
         let mut env: Vec<_> = keys.map(|key| (key.to_owned(), None)).collect();
         env.extend(backend.key_variables().map(|key| (key.to_owned(), lookup(key))));
+        if backend.kind == BackendKind::Codex {
+            let own = |name: &str| backend.env.get(name).cloned().or_else(|| lookup(name));
+            let keys = codex::provider_keys(&own).into_iter();
+            env.extend(keys.filter_map(|key| Some((key.clone(), Some(lookup(&key)?)))));
+        }
         let usual = match (backend.kind, backend.profile) {
             (BackendKind::Claude, _) => Some("ANTHROPIC_API_KEY"),
             (_, Some(Profile::GeminiCli)) => Some("GEMINI_API_KEY"),
@@ -76,9 +89,11 @@ impl Program {
             label: Label { program, table: format!("[backends.{name}]") },
             config: backend.clone(),
             prices: config.prices.clone(),
-            payer: backend.payer(|variable| lookup(variable).is_some()),
+            payer: backend.payer(lookup),
             env,
-            claude_servers: config.claude_servers.clone(),
+            claude: config.claude.clone(),
+            servers: Servers::new(config, lookup),
+            version: OnceCell::new(),
             folder: TempDir::with_prefix("harness-").map_err(briefing::unwritable)?,
         })
     }
@@ -103,13 +118,12 @@ impl Program {
     }
 
     fn is_foreign(&self, name: &str) -> bool {
-        let alias = api::ALIASES.into_iter().find(|alias| alias.eq_ignore_ascii_case(name));
-        match (alias, self.config.kind, self.config.profile) {
-            (Some("inherit"), ..) | (Some(_), BackendKind::Claude, _) => false,
-            (Some(alias), ..) => !self.config.models.contains_key(alias),
-            (None, BackendKind::Claude, _) => api::is_foreign(name, Protocol::Anthropic),
-            (None, BackendKind::Codex, _) => api::is_foreign(name, Protocol::OpenAi),
-            (None, _, Some(Profile::GeminiCli)) => api::is_foreign(name, Protocol::Gemini),
+        match (Alias::parse(name), self.config.kind, self.config.profile) {
+            (Some(_), BackendKind::Claude, _) => false,
+            (Some(alias), ..) => !self.config.models.contains_key(alias.name()),
+            (None, BackendKind::Claude, _) => models::is_foreign(name, BackendKind::Anthropic),
+            (None, BackendKind::Codex, _) => models::is_foreign(name, BackendKind::OpenAi),
+            (None, _, Some(Profile::GeminiCli)) => models::is_foreign(name, BackendKind::Gemini),
             (None, ..) => false,
         }
     }
@@ -138,20 +152,31 @@ impl Program {
         ))
     }
 
-    /// How far dollars can be trusted, unless the program says what pays.
-    fn pricing(&self) -> Pricing {
-        if self.payer == Payer::Login { Pricing::Covered } else { Pricing::Known }
+    /// Reads a message of the program's. Unknown fields are ignored, but a missing one is an error:
+    /// to read a renamed count as zero would keep a budget from holding.
+    fn parse<'a, T: Deserialize<'a>>(&self, what: &str, message: &'a Value) -> Result<T, Failure> {
+        T::deserialize(message).map_err(|error| {
+            Failure::Setup(format!(
+                "`{}` sent {what} that can't be read ({error}), so its version may be too old or too \
+                 new; update it and harness-tui, or use another backend",
+                self.label.program
+            ))
+        })
     }
 
-    fn bill(&self, model: &str, tokens: Usage) -> Usage {
-        api::bill(model, &self.prices, tokens)
+    fn tariff(&self, model: &str, at_vendor: bool) -> Tariff {
+        Tariff::of(model, &self.prices, at_vendor)
     }
 }
 
 impl Backend for Program {
     /// `None` leaves it to the program.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
-        let mapped = |name: &str| match self.config.models.get(&name.to_lowercase()) {
+        let mapped = |name: &str| match self
+            .config
+            .models
+            .get(Alias::parse(name).map_or(&*name.to_lowercase(), |it| it.name()))
+        {
             Some(model) => Some(model.clone()),
             None => (!name.eq_ignore_ascii_case("inherit")).then(|| name.to_owned()),
         };

@@ -8,15 +8,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::act::{Act, ShellCommand};
 use super::briefing::Briefing;
-use super::door;
 use super::trouble::Trouble;
-use crate::backend::api::Kind;
-use crate::backend::rut::Rut;
-use crate::backend::{Link, hands};
+use crate::backend::error_class::ErrorClass;
+use crate::backend::folder_instructions::FolderInstructions;
+use crate::backend::mcp::memory;
+use crate::backend::rut::{self, Rut};
+use crate::backend::{Link, hands, todo};
 use crate::rules::ToolLimit;
 use crate::text::cut_middle;
 use crate::tools::{Call, Clearance, OUTPUT_LIMIT, Original, Output, Ruling, Scope, Toolbox};
-use crate::turn::{Activity, Verdict};
+use crate::turn::{Activity, OutageKind, Usage, Verdict};
+
+/// How often a program may retry during an outage before its first tool call.
+const EARLY_RETRIES: usize = 2;
 
 pub(super) struct Warden<'a> {
     briefing: &'a Briefing,
@@ -27,6 +31,11 @@ pub(super) struct Warden<'a> {
     open: HashMap<String, Vec<Open>>,
     acts: usize,
     rut: Rut,
+    instructions: FolderInstructions,
+    /// What the program seems to have spent without having reported it yet.
+    pub unreported: Usage,
+    /// How often the program has said that it is retrying.
+    retries: usize,
     was_refused: bool,
 }
 
@@ -53,6 +62,9 @@ impl<'a> Warden<'a> {
             open: HashMap::new(),
             acts: 0,
             rut: Rut::default(),
+            instructions: FolderInstructions::new(&briefing.turn.scope),
+            unreported: Usage::default(),
+            retries: 0,
             was_refused: false,
         }
     }
@@ -96,13 +108,25 @@ impl<'a> Warden<'a> {
         self.link.show(Activity::Thought { text: text.into() }).await;
     }
 
-    /// The operator's new messages, for a program that can be steered.
-    pub async fn messages(&self) -> Vec<String> {
+    /// Shows the program's own to-do list.
+    pub async fn plan(&self, list: &Value) {
+        if let Ok(items) = todo::parse(list) {
+            self.link.show(Activity::Todos { items }).await;
+        }
+    }
+
+    /// For a program that can be steered: any new instructions, and the operator's new messages.
+    pub async fn messages(&mut self) -> Vec<String> {
         let messages = self.link.take_messages();
         for text in messages.iter().cloned() {
             self.link.show(Activity::Message { text }).await;
         }
-        messages
+        self.new_instructions().await.into_iter().chain(messages).collect()
+    }
+
+    /// The instructions of the folders that the agent has begun to work in.
+    pub async fn new_instructions(&mut self) -> Option<String> {
+        self.instructions.take_message(self.link).await
     }
 
     /// Shows a call, unless it has been shown.
@@ -132,6 +156,9 @@ impl<'a> Warden<'a> {
         let mut open = self.open.remove(id).unwrap_or_default();
         let denial = self.clear(&mut open, arguments).await.err();
         open.iter_mut().for_each(|open| open.denial.clone_from(&denial));
+        for Open { act, .. } in open.iter().filter(|_| denial.is_none()) {
+            self.instructions.note(&act.tool, &act.target);
+        }
         self.open.insert(id.into(), open);
         denial.map_or(Verdict::Allow, |reason| Verdict::Deny { reason })
     }
@@ -152,7 +179,9 @@ impl<'a> Warden<'a> {
             let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
             let diff = edit.as_ref().map(|edit| &edit.diff);
-            if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, diff), &output) {
+            if act.tool == "Bash" && rut::is_pause(&act.subject) {
+                self.rut.note_wait();
+            } else if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, diff), &output) {
                 self.link.halt(stuck);
             }
             self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
@@ -168,11 +197,13 @@ impl<'a> Warden<'a> {
 
     /// Lets a program retry by itself, unless that is no use or the hub can wait at no loss.
     pub async fn retrying(&mut self, trouble: Trouble) -> Result<(), Trouble> {
-        match trouble.kind {
+        self.retries += 1;
+        match trouble.class {
             // The first refusal may be of a login that it is about to renew.
-            Kind::Key if std::mem::replace(&mut self.was_refused, true) => Err(trouble),
-            Kind::Credit => Err(trouble),
-            Kind::RateLimit if self.acts == 0 => Err(trouble),
+            ErrorClass::Key if std::mem::replace(&mut self.was_refused, true) => Err(trouble),
+            ErrorClass::Outage(OutageKind::NoCredit) => Err(trouble),
+            ErrorClass::Outage(OutageKind::RateLimit) if self.acts == 0 => Err(trouble),
+            ErrorClass::Outage(_) if self.acts == 0 && self.retries > EARLY_RETRIES => Err(trouble),
             _ => {
                 self.link.notice(format!("retrying: {}", trouble.words)).await;
                 Ok(())
@@ -182,14 +213,14 @@ impl<'a> Warden<'a> {
 
     async fn open_as(&mut self, id: &str, acts: Vec<Act>) {
         // A tool call means another model call, and this is the last moment to stop that.
-        if self.link.is_out_of_budget().await {
+        if self.link.is_out_of_budget(self.unreported).await {
             self.link.cancel().cancel();
         }
         let mut open = Vec::new();
         for act in acts {
             self.acts += 1;
             let call = format!("{}.{}", self.briefing.turn.ordinal, self.acts);
-            let tool = if self.is_ours(&act.tool) { door::TOOL } else { &act.tool }.to_owned();
+            let tool = if self.is_ours(&act.tool) { memory::TOOL } else { &act.tool }.to_owned();
             let subject = act.subject.clone();
             self.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
             open.push(Open { call, act, original: None, denial: None, cleared: None });
@@ -226,7 +257,7 @@ impl<'a> Warden<'a> {
     }
 
     fn is_ours(&self, tool: &str) -> bool {
-        tool == door::SERVED_AS && self.briefing.door.is_some()
+        tool == memory::SERVED_AS && self.briefing.servers.has_memory()
     }
 
     /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
@@ -248,7 +279,7 @@ impl<'a> Warden<'a> {
     }
 
     async fn review(&self, Act { tool, target, search, .. }: &Act) -> Ruling {
-        // It is judged at the door, whether or not the program asks.
+        // Our own server judges it, whether or not the program asks.
         if self.is_ours(tool) {
             return Ruling { clearance: Clearance::Allowed, reaches_out: false };
         }

@@ -1,20 +1,21 @@
 //! A child that speaks JSON lines. Nothing that it prints, or fails to read, can block or bloat us.
 
 mod rpc;
+mod stderr;
 
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::rpc::{Incoming, Peer};
+pub use self::stderr::{QUOTED, StderrTail};
 use super::Link;
 use crate::environment::{self, Variable};
 use crate::text::decode;
@@ -22,8 +23,6 @@ use crate::tools::process::Tree;
 use crate::turn::Failure;
 
 const LINE_MIB: u64 = 32;
-/// The bytes at the end of stderr that a failure quotes.
-pub const QUOTED: usize = 1800;
 const STALLED: Duration = Duration::from_secs(60);
 /// How long a child gets to wind up: after an interrupt, after its input has closed, after its end.
 const WIND_UP: Duration = Duration::from_secs(2);
@@ -58,8 +57,7 @@ pub struct Child<'a> {
     tree: Tree,
     input: Option<mpsc::UnboundedSender<String>>,
     lines: mpsc::Receiver<Line>,
-    stderr: Arc<Mutex<Vec<u8>>>,
-    stderr_reader: AbortOnDropHandle<()>,
+    stderr: StderrTail,
     _pumps: [AbortOnDropHandle<()>; 2],
     status: Option<ExitStatus>,
     /// Set once it has been interrupted, or has ended.
@@ -90,10 +88,9 @@ impl<'a> Child<'a> {
         })?;
         let (input, queued) = mpsc::unbounded_channel();
         let (found, lines) = mpsc::channel(1);
-        let stderr = Arc::<Mutex<_>>::default();
         Ok(Self {
             _pumps: [pump(write(tree.stdin.take(), queued)), pump(read(tree.stdout.take(), found))],
-            stderr_reader: pump(keep_end(tree.stderr.take(), stderr.clone())),
+            stderr: StderrTail::follow(tree.stderr.take()),
             interrupt: None,
             input: Some(input),
             status: None,
@@ -103,7 +100,6 @@ impl<'a> Child<'a> {
             patience,
             tree,
             lines,
-            stderr,
         })
     }
 
@@ -173,11 +169,7 @@ impl<'a> Child<'a> {
             Ok(Ok(status)) => format!("ended ({status})"),
             _ => "closed its output".to_owned(),
         };
-        if !self.stderr_reader.is_finished() {
-            let _ = timeout(WIND_UP, &mut self.stderr_reader).await;
-        }
-        let stderr = self.stderr.lock().unwrap_or_else(PoisonError::into_inner);
-        let said = strip_ansi_escapes::strip_str(decode(&stderr));
+        let said = self.stderr.text().await;
         let program = &self.label.program;
         Failure::Fault(format!("`{program}` {how} before it had answered\n{said}").trim().into())
     }
@@ -217,16 +209,5 @@ async fn read(stdout: Option<ChildStdout>, found: mpsc::Sender<Line>) -> Option<
             },
         };
         let _ = found.send(line).await;
-    }
-}
-
-async fn keep_end(stderr: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) -> Option<()> {
-    let (mut stderr, mut chunk) = (stderr?, vec![0; 64 << 10]);
-    loop {
-        let size = stderr.read(&mut chunk).await.ok().filter(|size| *size > 0)?;
-        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.extend(&chunk[..size]);
-        let excess = kept.len().saturating_sub(QUOTED);
-        kept.drain(..excess);
     }
 }

@@ -7,6 +7,7 @@ use super::fold::{Table, last};
 use super::layers::Setting;
 use super::{BackendConfig, BackendKind, Profile, schema};
 use crate::catalog::Problem;
+use crate::catalog::problem::suggest;
 
 /// Names, and their kinds.
 const READY_MADE: [(&str, &str); 8] = [
@@ -21,21 +22,17 @@ const READY_MADE: [(&str, &str); 8] = [
 ];
 
 impl BackendConfig {
-    /// A backend of this kind with nothing changed: for an API, its maker's address and usual key variable.
+    /// A backend of this kind with nothing changed.
     pub fn ready_made(kind: BackendKind) -> Self {
-        let (base_url, api_key_env) = match kind {
-            BackendKind::Anthropic => {
-                (Some("https://api.anthropic.com/v1"), Some("ANTHROPIC_API_KEY"))
-            }
-            BackendKind::OpenAi => (Some("https://api.openai.com/v1"), Some("OPENAI_API_KEY")),
-            BackendKind::Gemini => {
-                (Some("https://generativelanguage.googleapis.com/v1beta"), Some("GEMINI_API_KEY"))
-            }
-            BackendKind::Ollama => (Some("http://127.0.0.1:11434"), None),
-            BackendKind::Claude => (None, Some("ANTHROPIC_API_KEY")),
-            BackendKind::Codex | BackendKind::Acp | BackendKind::Command | BackendKind::Script => {
-                (None, None)
-            }
+        let api_key_env = match kind {
+            BackendKind::Anthropic | BackendKind::Claude => Some("ANTHROPIC_API_KEY"),
+            BackendKind::OpenAi => Some("OPENAI_API_KEY"),
+            BackendKind::Gemini => Some("GEMINI_API_KEY"),
+            BackendKind::Ollama
+            | BackendKind::Codex
+            | BackendKind::Acp
+            | BackendKind::Command
+            | BackendKind::Script => None,
         };
         let command = match kind {
             BackendKind::Claude => vec!["claude".to_owned()],
@@ -46,8 +43,11 @@ impl BackendConfig {
         Self {
             kind,
             profile: None,
-            base_url: base_url.map(str::to_owned),
+            base_url: None,
             api_key_env: api_key_env.map(str::to_owned),
+            headers: BTreeMap::new(),
+            effort: None,
+            fallback: Vec::new(),
             model: None,
             models: BTreeMap::new(),
             context: is_ollama.then_some(32_768),
@@ -101,7 +101,25 @@ pub(super) fn all(
                 .map(|found| (name.to_string(), found)),
         );
     }
+    for (name, table) in tables {
+        problems.extend(last(table, "fallback").and_then(|it| check_fallback(name, it, &backends)));
+    }
     backends
+}
+
+fn check_fallback(
+    name: &str,
+    setting: &Setting,
+    backends: &BTreeMap<String, BackendConfig>,
+) -> Option<Problem> {
+    let fallback = setting.node.strings();
+    if fallback.iter().any(|other| other == name) {
+        let cause = format!("the backend `{name}` is its own fallback");
+        return Some(setting.problem(cause, "name another backend"));
+    }
+    let unknown = fallback.iter().find(|other| !backends.contains_key(*other))?;
+    let hint = suggest(unknown, backends.keys().map(String::as_str));
+    Some(setting.problem(format!("unknown backend `{unknown}`"), hint))
 }
 
 fn kind_of(ready_made: &str) -> Option<&'static str> {
@@ -177,7 +195,7 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
 
 fn fits(kind: BackendKind, key: &str) -> bool {
     match key {
-        "base_url" => !kind.is_program() && kind != BackendKind::Script,
+        "base_url" | "headers" => !kind.is_program() && kind != BackendKind::Script,
         "api_key_env" => !matches!(kind, BackendKind::Command | BackendKind::Script),
         "context" => !kind.is_program(),
         "command" | "env" => kind.is_program(),
@@ -191,6 +209,11 @@ fn apply(backend: &mut BackendConfig, setting: &Setting) {
     match setting.path()[2..] {
         ["base_url"] => backend.base_url = node.string(),
         ["api_key_env"] => backend.api_key_env = node.string(),
+        ["headers", name] => {
+            backend.headers.extend(node.string().map(|value| (name.to_owned(), value)))
+        }
+        ["effort"] => backend.effort = node.text().and_then(|text| text.parse().ok()),
+        ["fallback"] => backend.fallback = node.strings(),
         ["model"] => backend.model = node.string(),
         ["models", alias] => {
             backend.models.extend(node.string().map(|model| (alias.to_owned(), model)))

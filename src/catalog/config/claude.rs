@@ -1,19 +1,32 @@
-//! What the user has already told Claude Code: permission rules, and a project's own MCP servers.
+//! What the user has already told Claude Code: permission rules, and how it logs in for a project.
 
-use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Config;
-use crate::catalog::{Places, Problem, source};
+use crate::catalog::claude_files::{ClaudeFiles, read_text};
+use crate::catalog::{Places, Problem};
 use crate::rules::{Effect, Rule};
-use crate::text::decode;
 
-/// Claude Code's state file grows with use.
-const FILE_LIMIT: u64 = 64 << 20;
+/// The settings that name a command which gives Claude Code its credentials.
+const LOGIN_COMMANDS: &[&str] =
+    &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
+/// How the names of the variables begin that choose its provider and its account.
+const LOGIN_VARIABLES: &[&str] =
+    &["ANTHROPIC_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_SKIP_", "AWS_", "CLOUD_ML_", "VERTEX_"];
+
+/// What Claude Code would find by itself in the user's checkout, but not in a worktree.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClaudeSetup {
+    /// The MCP servers that the user gave it for this project alone, in its own format.
+    pub local_servers: Map<String, Value>,
+    /// The part of a trusted project's settings that says how it logs in.
+    pub login_settings: Map<String, Value>,
+    /// Whether the project has such settings, but isn't trusted.
+    pub has_untrusted_login: bool,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -29,19 +42,6 @@ struct Permissions {
     deny: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct State {
-    projects: BTreeMap<PathBuf, Project>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Project {
-    has_trust_dialog_accepted: bool,
-    mcp_servers: Map<String, Value>,
-}
-
 /// A project's allow rules count only where the user has trusted it in Claude Code, as they do there.
 ///
 /// To go on without a deny or ask rule would allow more than the user meant, so whatever may hide
@@ -49,25 +49,19 @@ struct Project {
 pub(in crate::catalog) fn adopt_from_claude(
     config: &mut Config,
     places: &Places,
+    claude: &ClaudeFiles,
     problems: &mut Vec<Problem>,
     warnings: &mut Vec<Problem>,
 ) {
-    // Claude Code may be writing this file just now.
-    let mut state: State = read(&places.home.join(".claude.json"))
-        .ok()
-        .and_then(|text| serde_json::from_str(&text).ok())
-        .unwrap_or_default();
-    let project = places.roots().into_iter().find_map(|root| state.projects.remove(root));
-    let project = project.unwrap_or_default();
-    config.claude_servers = project.mcp_servers;
-
-    let mut files = vec![(places.home.join(".claude/settings.json"), true)];
-    for root in places.roots() {
-        let names = [".claude/settings.json", ".claude/settings.local.json"];
-        files.extend(names.map(|name| (root.join(name), project.has_trust_dialog_accepted)));
-    }
-    for (file, is_trusted) in files {
-        let (text, Permissions { allow, ask, deny }) = match read_permissions(&file) {
+    let login_settings = login_settings(claude, places);
+    let is_project_trusted = claude.project.has_trust_dialog_accepted;
+    config.claude = ClaudeSetup {
+        local_servers: claude.project.mcp_servers.clone(),
+        has_untrusted_login: !is_project_trusted && !login_settings.is_empty(),
+        login_settings: if is_project_trusted { login_settings } else { Map::new() },
+    };
+    for (file, is_trusted) in claude.settings.iter().map(|it| (&it.path, claude.is_trusted(it))) {
+        let (text, Permissions { allow, ask, deny }) = match read_permissions(file) {
             Ok(read) => read,
             Err(problem) => {
                 problems.push(problem);
@@ -84,7 +78,7 @@ pub(in crate::catalog) fn adopt_from_claude(
                     true => (&mut *problems, "correct or remove the rule"),
                     false => (&mut *warnings, "it allows nothing until you correct it"),
                 };
-                found.push(Problem::new(&file, bad.to_string(), hint).at(line_of(rule, &text)));
+                found.push(Problem::new(file, bad.to_string(), hint).at(line_of(rule, &text)));
                 false
             });
             if !rules.is_empty() {
@@ -99,7 +93,7 @@ fn read_permissions(file: &Path) -> Result<(String, Permissions), Problem> {
     let cause = |error: &dyn std::fmt::Display| {
         format!("this file may hold deny rules, and it can't be read: {error}")
     };
-    let text = read(file).map_err(|error| {
+    let text = read_text(file).map_err(|error| {
         Problem::new(file, cause(&error), "make it a file that you can read, or remove it")
     })?;
     if text.trim().is_empty() {
@@ -111,15 +105,26 @@ fn read_permissions(file: &Path) -> Result<(String, Permissions), Problem> {
     }
 }
 
-/// A file that doesn't exist reads as empty.
-fn read(file: &Path) -> std::io::Result<String> {
-    match source::read_start(file, FILE_LIMIT) {
-        Ok(bytes) => Ok(decode(&bytes).into_owned()),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(String::new())
+fn login_settings(claude: &ClaudeFiles, places: &Places) -> Map<String, Value> {
+    let (mut settings, mut env) = (Map::new(), Map::new());
+    // A command may name a script of the project, which an agent could change in its worktree.
+    let project = places.project.to_string_lossy();
+    let project = shlex::try_quote(&project).unwrap_or_default();
+    for file in claude.settings.iter().filter(|file| file.in_project) {
+        for &key in LOGIN_COMMANDS {
+            if let Some(command) = file.json[key].as_str() {
+                settings.insert(key.to_owned(), format!("cd {project} || exit; {command}").into());
+            }
         }
-        Err(error) => Err(error),
+        let variables = file.json["env"].as_object().cloned().unwrap_or_default().into_iter();
+        env.extend(
+            variables.filter(|(name, _)| LOGIN_VARIABLES.iter().any(|it| name.starts_with(it))),
+        );
     }
+    if !env.is_empty() {
+        settings.insert("env".to_owned(), env.into());
+    }
+    settings
 }
 
 /// The first line of a JSON text that has `rule` as a string, however that is escaped.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::layers::Setting;
-use super::{AUTO_MODE, Config, McpServer, Price, backends, schema};
+use super::{AUTO_MODE, Config, Price, backends, mcp, schema};
 use crate::catalog::problem::suggest;
 use crate::catalog::{Problem, shape};
 use crate::rules::Effect;
@@ -22,7 +22,9 @@ pub(super) fn fold(settings: &[Setting], problems: &mut Vec<Problem>) -> Config 
         config.prices.extend(price(model, &table, problems).map(|price| (model.to_owned(), price)));
     }
     for (name, table) in tables_under("mcp", settings) {
-        config.mcp.extend(server(name, &table, problems).map(|server| (name.to_owned(), server)));
+        config.mcp.extend(
+            mcp::from_table(name, &table, problems).map(|server| (name.to_owned(), server)),
+        );
     }
 
     config.consensus.read_modes(&tables_under("modes", settings), problems);
@@ -147,28 +149,6 @@ fn tables_under<'a>(heading: &str, settings: &'a [Setting]) -> BTreeMap<&'a str,
 
 pub(super) fn last<'a>(table: &[&'a Setting], key: &str) -> Option<&'a Setting> {
     table.iter().rfind(|setting| setting.key[2] == key).copied()
-}
-
-fn server(name: &str, table: &Table, problems: &mut Vec<Problem>) -> Option<McpServer> {
-    let given = last(table, "command");
-    let command = given.map(|setting| setting.node.strings()).unwrap_or_default();
-    // The name becomes part of its tools' names, as in `mcp__docs__search`.
-    let is_plain = name.split('_').all(|part| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    });
-    if !is_plain {
-        let hint = "use letters, digits and `-`, with single `_` between them";
-        problems
-            .push(table.first()?.problem(format!("an MCP server can't be called `{name}`"), hint));
-    } else if command.is_empty() && !given.is_some_and(|setting| setting.node.is_bad()) {
-        let hint = r#"add the program and its arguments: command = ["my-server", "--stdio"]"#;
-        problems.push(
-            table.first()?.problem(format!("the MCP server `{name}` has no `command`"), hint),
-        );
-    }
-    let env = table.iter().filter(|setting| setting.key[2] == "env");
-    let env = env.filter_map(|setting| Some((setting.key.get(3)?.clone(), setting.node.string()?)));
-    Some(McpServer { command, env: env.collect() })
 }
 
 fn price(model: &str, table: &Table, problems: &mut Vec<Problem>) -> Option<Price> {

@@ -11,7 +11,7 @@ use crate::catalog::{Places, Problem};
 
 /// One key of one file.
 #[derive(Clone, Debug)]
-pub(super) struct Setting {
+pub(in crate::catalog) struct Setting {
     pub key: Vec<String>,
     pub node: Node,
     pub origin: Origin,
@@ -33,6 +33,7 @@ pub(in crate::catalog) fn load(
     files: &Places,
     flag: Option<&Path>,
     roster: &Roster,
+    servers: Vec<Setting>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
     let flag_file = flag.map(Path::to_owned);
@@ -60,13 +61,13 @@ pub(in crate::catalog) fn load(
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
     let (config, untrusted) =
-        match Untrusted::among(gated, trust::of_teams_and_agents(files, roster), places) {
+        match Untrusted::among(gated, trust::of_teams_and_agents(files, roster), servers, places) {
             Some(untrusted) if untrusted.holds_config() => {
                 (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
             }
             untrusted => (whole, untrusted),
         };
-    (Config { flag_file, ..config }, untrusted)
+    (Config { flag_file, mcp_logins: places.state.join("mcp-logins"), ..config }, untrusted)
 }
 
 /// What is wrong with `source` as the user's config, with no other layer.

@@ -1,9 +1,11 @@
 //! The settings in force, once the layers are merged.
 
+mod address;
 mod backends;
 mod claude;
 mod fold;
 mod layers;
+mod mcp;
 mod modes;
 mod payer;
 pub mod save;
@@ -16,12 +18,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Effort;
 use crate::rules::Permissions;
 
+pub use claude::ClaudeSetup;
 pub(super) use claude::adopt_from_claude;
 pub(super) use layers::load;
+pub use mcp::{McpServer, McpSource, McpTransport, OAuthClient};
+pub(super) use mcp::{ProjectServers, adopt_servers};
 pub use modes::{AUTO_MODE, ConsensusConfig, Mode};
-pub use payer::Payer;
+pub use payer::{Payer, is_credential_header};
 pub use trust::Untrusted;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,10 +38,11 @@ pub struct Config {
     pub backends: BTreeMap<String, BackendConfig>,
     /// The user's own prices, by model.
     pub prices: BTreeMap<String, Price>,
-    /// The MCP servers of the built-in agent.
+    /// The MCP servers of the config, and those that the user has set up for Claude Code.
     pub mcp: BTreeMap<String, McpServer>,
-    /// The MCP servers that the user gave Claude Code for this project alone, in its own format.
-    pub claude_servers: serde_json::Map<String, serde_json::Value>,
+    /// The folder that holds the tokens of `mcp login`.
+    pub mcp_logins: PathBuf,
+    pub claude: ClaudeSetup,
     pub limits: Limits,
     /// Whether `limits.budget_usd` was set in a file, and is not just the default.
     pub budget_set: bool,
@@ -75,12 +82,19 @@ pub enum Layer {
 pub struct BackendConfig {
     pub kind: BackendKind,
     pub profile: Option<Profile>,
+    /// The address that the config gives. [`BackendConfig::address`] has the one in force.
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    /// More headers for each request. A value may hold `${VARIABLE}`.
+    pub headers: BTreeMap<String, String>,
     /// For an agent that names no model, or an alias that isn't mapped.
     pub model: Option<String>,
     /// What the aliases `opus`, `sonnet`, `haiku`, `fable` and `inherit` stand for.
     pub models: BTreeMap<String, String>,
+    /// For an agent that names no effort.
+    pub effort: Option<Effort>,
+    /// The backends that take over its steps during an outage, in order of preference.
+    pub fallback: Vec<String>,
     /// The context window, in tokens.
     pub context: Option<u64>,
     /// How many of its steps may run at once.
@@ -92,7 +106,7 @@ pub struct BackendConfig {
     pub script: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum BackendKind {
     Anthropic,
@@ -120,14 +134,8 @@ pub enum Profile {
     Opencode,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct McpServer {
-    pub command: Vec<String>,
-    pub env: BTreeMap<String, String>,
-}
-
 /// US dollars a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct Price {
     pub input: f64,
     pub output: f64,
@@ -154,8 +162,8 @@ pub struct Limits {
     pub breaker: Breaker,
 }
 
-/// The tokens that a run may buy at no known price, unless `limits.tokens` is set.
-pub const UNPRICED_TOKENS: usize = 3_000_000;
+/// For each dollar of a budget, this many tokens may be bought at an unknown price.
+pub const UNPRICED_TOKENS_PER_DOLLAR: f64 = 300_000.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Allowance {

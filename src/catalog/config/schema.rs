@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::catalog::Effort;
 use crate::catalog::shape::Shape::{
     self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Port, Share, Table, Text, Word,
 };
@@ -12,7 +13,7 @@ pub const CONFIG: Shape = Table(&[
     ("backend", TEXT),
     ("backends", Named(&BACKEND)),
     ("prices", Named(&PRICE)),
-    ("mcp", Named(&Table(&[("command", List(&ANY_TEXT)), ("env", Named(&ANY_TEXT))]))),
+    ("mcp", Named(&MCP_SERVER)),
     ("limits", LIMITS),
     ("breaker", Table(&[("failures", Count(1)), ("window", TIME), ("cooldown", TIME)])),
     ("permissions", PERMISSIONS),
@@ -50,6 +51,9 @@ const BACKEND: Shape = Table(&[
     ),
     ("base_url", Text(address)),
     ("api_key_env", Text(variable)),
+    ("headers", Named(&ANY_TEXT)),
+    ("effort", Text(|text| text.parse::<Effort>().map(drop))),
+    ("fallback", OneOrMore(&TEXT)),
     ("model", TEXT),
     (
         "models",
@@ -67,6 +71,15 @@ const BACKEND: Shape = Table(&[
     ("command", List(&ANY_TEXT)),
     ("env", Named(&ANY_TEXT)),
     ("script", TEXT),
+]);
+
+const MCP_SERVER: Shape = Table(&[
+    ("command", List(&ANY_TEXT)),
+    ("env", Named(&ANY_TEXT)),
+    ("url", Text(|url| if url.contains("${") { Ok(()) } else { address(url) })),
+    ("headers", Named(&ANY_TEXT)),
+    ("client_id", TEXT),
+    ("callback_port", Port),
 ]);
 
 const TIME: Shape =

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
-use super::{Allowance, Layer, Limits, Origin, UNPRICED_TOKENS, schema};
+use super::{Allowance, Layer, Limits, Origin, UNPRICED_TOKENS_PER_DOLLAR, schema};
 use crate::catalog::problem::one_line;
 use crate::catalog::roster::Roster;
 use crate::catalog::shape::{Node, Value};
@@ -21,6 +21,8 @@ pub struct Untrusted {
     settings: Vec<Setting>,
     /// Of the project's teams and agents.
     of_files: Vec<Setting>,
+    /// Of the project's `.mcp.json`.
+    servers: Vec<Setting>,
 }
 
 /// Everything needs trust, except what can only restrict a run or change how it looks.
@@ -36,7 +38,9 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
         ["limits", "parallel"] => exceeds(users.parallel),
         ["limits", "turns"] => exceeds(users.turns),
         // It takes the place of the limit on tokens of no known price.
-        ["limits", "tokens"] => exceeds(users.tokens.unwrap_or(UNPRICED_TOKENS)),
+        ["limits", "tokens"] => exceeds(
+            users.tokens.unwrap_or((users.budget_usd * UNPRICED_TOKENS_PER_DOLLAR) as usize),
+        ),
         ["limits", "permission_wait"] => {
             setting.node.text().and_then(schema::duration) > Some(users.permission_wait)
         }
@@ -90,10 +94,13 @@ impl Untrusted {
     pub(super) fn among(
         mut settings: Vec<Setting>,
         mut of_files: Vec<Setting>,
+        mut servers: Vec<Setting>,
         places: &Places,
     ) -> Option<Self> {
         let mut changed = false;
-        for (wanted, record) in [&mut settings, &mut of_files].into_iter().zip(records(places)) {
+        for (wanted, record) in
+            [&mut settings, &mut of_files, &mut servers].into_iter().zip(records(places))
+        {
             let recorded = std::fs::read_to_string(record).ok();
             if recorded == Some(hash(wanted)) {
                 wanted.clear();
@@ -101,16 +108,17 @@ impl Untrusted {
             changed |= recorded.is_some() && !wanted.is_empty();
         }
         let file = if settings.is_empty() {
-            of_files.first()?.origin.file.clone()
+            of_files.first().or(servers.first())?.origin.file.clone()
         } else {
             places.project_config()
         };
-        Some(Self { file, changed, settings, of_files })
+        Some(Self { file, changed, settings, of_files, servers })
     }
 
     /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
     pub fn accept(&self, places: &Places) -> Result<(), Problem> {
-        let waiting = [&self.settings, &self.of_files].into_iter().zip(records(places));
+        let waiting =
+            [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(places));
         waiting
             .filter(|(settings, _)| !settings.is_empty())
             .try_for_each(|(settings, record)| source::write_atomically(&record, &hash(settings)))
@@ -118,11 +126,16 @@ impl Untrusted {
 
     /// `key = value` for each setting, in the order of the keys.
     pub fn settings(&self) -> Vec<String> {
-        [lines(&self.settings), lines(&self.of_files)].concat()
+        [lines(&self.settings), lines(&self.of_files), lines(&self.servers)].concat()
     }
 
     pub fn holds_config(&self) -> bool {
         !self.settings.is_empty()
+    }
+
+    /// The `.mcp.json` whose servers wait for trust, if one does. A run goes on without them.
+    pub fn holds_servers(&self) -> Option<&Path> {
+        self.servers.first().map(|setting| &*setting.origin.file)
     }
 
     /// The file that waits for trust, if the team of this name or one of its agents has one.
@@ -140,7 +153,7 @@ impl Untrusted {
 
     /// Whether the user has trusted these teams and agents since they were read, in another process.
     pub fn has_files_accepted(&self, places: &Places) -> bool {
-        let [_, record] = records(places);
+        let [_, record, _] = records(places);
         std::fs::read_to_string(record).is_ok_and(|recorded| recorded == hash(&self.of_files))
     }
 
@@ -165,10 +178,11 @@ fn hash(settings: &[Setting]) -> String {
     hex::encode(Sha256::digest(format!("{:?}", lines(settings))))
 }
 
-/// Config and teams are trusted apart, so that a new team stops no other from running.
-pub(super) fn records(places: &Places) -> [PathBuf; 2] {
+/// Config, teams and MCP servers are trusted apart, so that a change to one stops none of the others.
+pub(super) fn records(places: &Places) -> [PathBuf; 3] {
     let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
-    ["", "teams"].map(|extension| places.state.join("trust").join(&name).with_extension(extension))
+    ["", "teams", "mcp"]
+        .map(|extension| places.state.join("trust").join(&name).with_extension(extension))
 }
 
 impl fmt::Display for Untrusted {

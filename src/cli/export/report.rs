@@ -174,6 +174,10 @@ impl Transcript {
             }
             Activity::ToolEnded { output, .. } => page.passage(Look::Aside, "Gets", &output),
             Activity::Message { text } => page.passage(Look::Plain, "Is told", &text),
+            Activity::Todos { items } => {
+                let lines = Vec::from_iter(items.iter().map(ToString::to_string));
+                page.passage(Look::Plain, "Plans", &lines.join("\n"))
+            }
             Activity::Notice { text } => page.passage(Look::Plain, "Notice", &text),
         }
     }

@@ -87,6 +87,7 @@ impl Attempt {
         let turn = Turn {
             agent: agent.route.agent.clone(),
             model: agent.route.model.clone(),
+            effort: agent.effort,
             system,
             history: agent.history.clone(),
             prompt,
@@ -94,8 +95,14 @@ impl Attempt {
             call_limit: agent.call_limit,
             scope,
         };
-        let reply = backend.turn(turn, &self.link).await?;
-        Ok(Outcome::Replied { reply, heard: self.link.heard() })
+        let (ended, heard) = (backend.turn(turn, &self.link).await, self.link.heard());
+        match (ended, self.link.kept()) {
+            (Ok(reply), _) => Ok(Outcome::Replied { reply, heard }),
+            (Err(failure), Some(conversation)) => {
+                Ok(Outcome::Suspended { failure, conversation, heard })
+            }
+            (Err(failure), None) => Err(failure),
+        }
     }
 
     fn scope(&self, agent: &AgentOrder, site: Option<&Site>) -> Scope {
@@ -111,6 +118,7 @@ impl Attempt {
             rules: self.crew.rules.clone(),
             check: agent.check.clone(),
             skills: agent.skills.clone(),
+            instructions: self.crew.instructions.clone(),
             memory: Some(Memory::of(&self.crew.project.layout).visitor(agent.identity.clone())),
             redact: Arc::new(move |text| secrets.redact(text)),
             env: self.env(site),

@@ -164,7 +164,9 @@ impl Attempt {
             cwd: site.seat.folder.clone(),
             env: self.env(Some(site)),
             programs: Vec::new(),
-            timeout: self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+            lifetime: shell::Lifetime::Limited(
+                self.crew.project.catalog.config.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+            ),
             sandbox,
         }
     }

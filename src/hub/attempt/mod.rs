@@ -223,7 +223,7 @@ impl Attempt {
                 _ => site.unresolved(&after)?,
             };
             let by_hand = !matches!(resolution, Some(Resolution::Agent(_)));
-            if matches!(outcome, Outcome::Failed(_)) {
+            if matches!(outcome, Outcome::Failed(_) | Outcome::Suspended { .. }) {
                 return Ok(outcome);
             }
             if files.is_empty() {

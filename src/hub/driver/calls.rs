@@ -45,6 +45,12 @@ impl Driver {
     }
 
     fn on_command(&mut self, command: Command) -> Result<(), Refusal> {
+        let command = match command {
+            Command::Message { step, text } => {
+                Command::Message { step, text: self.crew.project.catalog.expand_command(text) }
+            }
+            command => command,
+        };
         let command = self.crew.secrets.redact_in(command);
         let newcomer = match &command {
             Command::Resume if self.server.dismissed => {

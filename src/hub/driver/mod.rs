@@ -25,7 +25,7 @@ use crate::engine::{
     Command, Engine, Input, News, Outcome, Output, Refusal, Settings, StepId, Take,
 };
 use crate::store::{RunLock, StateFiles, Writer};
-use crate::turn::{Access, Activity, Failure, Permission, Verdict};
+use crate::turn::{Access, Activity, Failure, Permission, Usage, Verdict};
 
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
@@ -41,7 +41,7 @@ pub(super) enum Note {
     Activity(Take, Activity),
     Permission(StepId, Permission, oneshot::Sender<Verdict>),
     /// The step is about to call its model. The sender forbids it.
-    Calling(StepId, oneshot::Sender<()>),
+    Calling(StepId, Usage, oneshot::Sender<()>),
     /// Answered once all notes before it are on disk.
     Barrier(oneshot::Sender<()>),
 }
@@ -161,8 +161,11 @@ impl Driver {
         while self.server.is_wanted() || !self.engine.is_at_rest() {
             self.server.release();
             let run = self.engine.run();
-            let deadline =
-                run.next_deadline().into_iter().chain(run.next_lapse()).min().map(|at| {
+            let deadline = [run.next_deadline(), run.next_lapse(), self.engine.next_time_limit()]
+                .into_iter()
+                .flatten()
+                .min()
+                .map(|at| {
                     let left = Timestamp::now().duration_until(at);
                     Instant::now() + Duration::try_from(left).unwrap_or_default().min(LONGEST_NAP)
                 });
@@ -206,11 +209,11 @@ impl Driver {
                     self.feed(Input::Step(step, News::Permission(permission)));
                 }
             }
-            Note::Calling(step, forbid) => {
+            Note::Calling(step, unreported, forbid) => {
                 // What has been spent is on disk before more is.
                 self.settle()?;
                 let run = self.engine.run();
-                if run.exhausted(&run[step], Timestamp::now()).is_some() {
+                if run.exhausted(&run[step], Timestamp::now(), unreported).is_some() {
                     let _ = forbid.send(());
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Sections;
-use crate::catalog::Skill;
+use crate::catalog::{BackendKind, Page, Skill};
 use crate::engine::{Kind, Run, Step};
 use crate::hub::crew::Crew;
 use crate::reply;
@@ -32,9 +32,16 @@ pub(in crate::hub) fn system(
             &(skill.body.clone() + &files.unwrap_or_default()),
         );
     }
-    if let Some(instructions) = &crew.instructions {
+    let backends = &crew.project.catalog.config.backends;
+    let backend = step.progress.route.as_ref().and_then(|route| backends.get(&route.backend));
+    // Claude Code reads the user's own files by itself.
+    if backend.is_none_or(|backend| backend.kind != BackendKind::Claude) {
+        text.section("The user's own instructions", &Page::join(&crew.instructions.of_user));
+    }
+    if !crew.instructions.of_project.is_empty() {
         let lead = "Follow these, and the project's own stack and conventions, before any skill.";
-        text.section("The project's instructions", &format!("{lead}\n\n{instructions}"));
+        let pages = Page::join(&crew.instructions.of_project);
+        text.section("The project's instructions", &format!("{lead}\n\n{pages}"));
     }
     if matches!(step.spec.kind, Kind::Agent { .. }) {
         let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());

@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Project;
-use crate::catalog::{BackendConfig, Config};
+use crate::catalog::{BackendConfig, Config, is_credential_header};
 use crate::engine::{Change, Input, News, Outcome, Restored};
+use crate::environment;
 use crate::text::decode;
 use crate::tools::REDACTED;
 use crate::turn::Failure;
@@ -55,8 +56,16 @@ impl Secrets {
         let mut secrets = Self::new(keys.chain(passwords).collect(), variables);
 
         // The variables that the config hands to programs.
-        let of_servers = config.mcp.values().flat_map(|server| &server.env);
-        secrets.add_variables(backends().flat_map(|backend| &backend.env).chain(of_servers));
+        secrets.add_variables(backends().flat_map(|backend| &backend.env));
+        let of_servers = config.mcp.values().flat_map(|it| it.transport.variables_or_headers());
+        for (name, value) in of_servers.chain(backends().flat_map(|backend| &backend.headers)) {
+            let value = environment::expand(value, &environment::own).unwrap_or_default();
+            // In `Bearer abc`, the secret is the last word.
+            let word = value.rsplit(' ').next().unwrap_or_default();
+            let name =
+                if is_credential_header(name) && !name.contains('_') { "TOKEN" } else { name };
+            secrets.add_variables([(name, value.as_str()), (name, word)].into_iter());
+        }
         let passed = config.sandbox.env.iter();
         secrets.add_variables(passed.filter_map(|name| Some((name, std::env::var(name).ok()?))));
         secrets
@@ -197,15 +206,22 @@ fn texts_of(outcome: &mut Outcome) -> Vec<&mut String> {
             [&mut reply.text].into_iter().chain(&mut reply.conversation).collect()
         }
         Outcome::Checked { output, error } => [output].into_iter().chain(error).collect(),
-        Outcome::Failed(
-            Failure::Setup(message)
-            | Failure::Fault(message)
-            | Failure::RateLimited { message, .. },
-        ) => vec![message],
+        Outcome::Failed(failure) => message_of(failure).into_iter().collect(),
+        Outcome::Suspended { failure, conversation, .. } => {
+            message_of(failure).into_iter().chain([conversation]).collect()
+        }
         Outcome::Conflict { files, .. } | Outcome::NeedsSide { files } => {
             files.iter_mut().collect()
         }
-        Outcome::Failed(Failure::Cancelled) | Outcome::Merged => Vec::new(),
+        Outcome::Merged => Vec::new(),
+    }
+}
+
+fn message_of(failure: &mut Failure) -> Option<&mut String> {
+    match failure {
+        Failure::Setup(message) | Failure::Fault(message) => Some(message),
+        Failure::Outage(outage) => Some(&mut outage.message),
+        Failure::Cancelled => None,
     }
 }
 

@@ -209,7 +209,8 @@ impl Prover<'_> {
             Report::Activity(_)
             | Report::Spent(_)
             | Report::Command(..)
-            | Report::Calling(_)
+            | Report::Calling(..)
+            | Report::Unpriced(_)
             | Report::Marker(_) => {}
         }
     }

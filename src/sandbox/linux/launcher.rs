@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
+use std::os::fd::{AsFd as _, BorrowedFd, FromRawFd as _, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -32,10 +32,33 @@ const GRACE: Duration = Duration::from_secs(2);
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub mounts: Vec<Mount>,
-    /// The ports to listen on for the hub. With `None`, the command shares the machine's network.
-    pub local_ports: Option<Vec<u16>>,
+    pub network: Network,
     /// The process whose namespaces hold the overlays.
     pub join: Option<u32>,
+}
+
+/// The network in which the command runs.
+#[derive(Serialize, Deserialize)]
+pub enum Network {
+    Machine,
+    /// One of its own, in which the launcher listens on these ports for the hub.
+    New(Vec<u16>),
+    /// That of a background command. The launcher inherits the descriptors of its namespaces for
+    /// users and for the network.
+    Joined {
+        namespaces: [RawFd; 2],
+        proxy_port: u16,
+    },
+}
+
+impl Network {
+    pub fn proxy_port(&self) -> Option<u16> {
+        match self {
+            Self::Machine => None,
+            Self::New(_) => Some(loopback::PROXY_PORT),
+            Self::Joined { proxy_port, .. } => Some(*proxy_port),
+        }
+    }
 }
 
 /// `args` are the number of the socket to the hub, the plan's file, and then the command.
@@ -51,8 +74,13 @@ pub fn run(args: &[OsString]) -> io::Result<i32> {
     let cwd = std::env::current_dir()?;
 
     let mut wanted = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
-    wanted.set(UnshareFlags::NEWNET, plan.local_ports.is_some());
+    wanted.set(UnshareFlags::NEWNET, matches!(plan.network, Network::New(_)));
     plan.join.map(namespaces::join).transpose()?;
+    if let Network::Joined { namespaces, .. } = plan.network {
+        // SAFETY: the hub passes these descriptors to us alone, and nothing else here owns them.
+        #[allow(unsafe_code)]
+        namespaces::join_network(namespaces.map(|it| unsafe { OwnedFd::from_raw_fd(it) }))?;
+    }
     namespaces::create(wanted)?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
     if let Some(first_process) = fork()? {
@@ -61,7 +89,9 @@ pub fn run(args: &[OsString]) -> io::Result<i32> {
     }
 
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    let sockets = plan.local_ports.as_deref().map(loopback::open).transpose()?;
+    let local_ports = if let Network::New(ports) = &plan.network { &ports[..] } else { &[] };
+    let sockets =
+        plan.network.proxy_port().map(|it| loopback::open(it, local_ports)).transpose()?;
     mounts::apply(&plan.mounts)?;
     std::env::set_current_dir(&cwd).map_err(failed(format_args!("enter {}", cwd.display())))?;
     namespaces::leave_keyring();

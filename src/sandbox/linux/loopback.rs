@@ -1,9 +1,11 @@
 //! The loopback interface of a command's own network, and the hub's sockets on it.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, TcpListener};
 use std::os::fd::{AsRawFd as _, OwnedFd};
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, ipproto, recv, socket_with};
 
@@ -12,13 +14,37 @@ use super::{checked, failed};
 /// It lies above the ports that the kernel hands out, and no common server uses it.
 pub const PROXY_PORT: u16 = 63128;
 
-/// Brings the interface up. Returns the socket for [`RefusedPorts`], the proxy's listener, and then
-/// the listeners for `local_ports`.
-pub fn open(local_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
+/// The network of a background command, which lasts for as long as this does.
+#[derive(Debug)]
+pub struct SharedNetwork {
+    /// Its namespaces for users and for the network.
+    namespaces: [OwnedFd; 2],
+    commands: AtomicU16,
+}
+
+impl SharedNetwork {
+    pub(super) fn new(namespaces: [OwnedFd; 2]) -> Self {
+        Self { namespaces, commands: AtomicU16::new(0) }
+    }
+
+    pub(super) fn namespaces(&self) -> io::Result<[OwnedFd; 2]> {
+        Ok([self.namespaces[0].try_clone()?, self.namespaces[1].try_clone()?])
+    }
+
+    /// Each command has a proxy of its own, so that the hub knows whose request it blocks.
+    pub(super) fn next_proxy_port(&self) -> u16 {
+        PROXY_PORT + 1 + self.commands.fetch_add(1, Ordering::Relaxed) % (u16::MAX - PROXY_PORT)
+    }
+}
+
+/// Brings the interface up. Returns the namespaces for [`SharedNetwork`], the socket for
+/// [`RefusedPorts`], the proxy's listener, and then the listeners for `local_ports`.
+pub fn open(proxy_port: u16, local_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
+    let namespace = |kind| File::open(format!("/proc/self/ns/{kind}")).map(OwnedFd::from);
     let resets = watch_resets().map_err(failed("watch the command's network"))?;
     bring_up(&resets).map_err(failed("set up the command's network"))?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(OwnedFd::from);
-    let mut sockets = vec![resets, listen(PROXY_PORT)?];
+    let mut sockets = vec![namespace("user")?, namespace("net")?, resets, listen(proxy_port)?];
     for &port in local_ports {
         sockets.push(listen(port).map_err(failed(format!("forward port {port}")))?);
         // The system may have no IPv6.

@@ -23,8 +23,8 @@ use std::process::Command;
 use rustix::io::{FdFlags, fcntl_setfd};
 use tempfile::NamedTempFile;
 
-use self::launcher::Plan;
-pub use self::loopback::RefusedPorts;
+use self::launcher::{Network, Plan};
+pub use self::loopback::{RefusedPorts, SharedNetwork};
 pub use self::overlays::Overlays;
 use super::policy::{Connection, Files, Policy, View};
 use super::{Endpoints, Mechanism};
@@ -64,12 +64,14 @@ pub struct Starting {
     launcher: Option<(UnixStream, NamedTempFile)>,
 }
 
-/// A command that runs `argv` under `policy`. `scratch` is a folder that commands can't write to.
+/// A command that runs `argv` under `policy`. `joined` is the network of a background command, to be
+/// used in place of a new one. `scratch` is a folder that commands can't write to.
 pub fn confine(
     mechanism: Mechanism,
     argv: &[String],
     policy: &Policy,
     overlays: Option<&Overlays>,
+    joined: Option<&SharedNetwork>,
     scratch: &Path,
 ) -> io::Result<(Command, Starting)> {
     if mechanism != Mechanism::Namespaces {
@@ -80,12 +82,17 @@ pub fn confine(
     }
     let mut files = policy.files.clone();
     hide_sockets(&mut files);
-    let local_ports = match &policy.connection {
-        Connection::Isolated { local_ports } => Some(local_ports.clone()),
-        Connection::Open => None,
+    let namespaces = joined.map(SharedNetwork::namespaces).transpose()?;
+    let network = match (&policy.connection, joined.zip(namespaces.as_ref())) {
+        (Connection::Open, _) => Network::Machine,
+        (Connection::Isolated { local_ports }, None) => Network::New(local_ports.clone()),
+        (Connection::Isolated { .. }, Some((joined, namespaces))) => Network::Joined {
+            namespaces: namespaces.each_ref().map(|it| it.as_raw_fd()),
+            proxy_port: joined.next_proxy_port(),
+        },
     };
-    let proxy_port = local_ports.is_some().then_some(loopback::PROXY_PORT);
-    let plan = Plan { mounts: mounts::plan(&files), local_ports, join: overlays.map(Overlays::id) };
+    let proxy_port = network.proxy_port();
+    let plan = Plan { mounts: mounts::plan(&files), network, join: overlays.map(Overlays::id) };
     let mut plan_file = NamedTempFile::new_in(scratch)?;
     plan_file.write_all(&serde_json::to_vec(&plan)?)?;
 
@@ -93,10 +100,13 @@ pub fn confine(
     let mut command = Command::new(THIS_PROGRAM);
     command.arg0("harness-tui").arg(LAUNCH).arg(theirs.as_raw_fd().to_string());
     command.arg(plan_file.path()).args(argv);
-    // SAFETY: between fork and exec this makes one system call and allocates nothing.
+    let inherited: Vec<OwnedFd> = namespaces.into_iter().flatten().chain([theirs.into()]).collect();
+    // SAFETY: between fork and exec this only makes system calls, and allocates nothing.
     #[allow(unsafe_code)]
     unsafe {
-        command.pre_exec(move || Ok(fcntl_setfd(&theirs, FdFlags::empty())?));
+        command.pre_exec(move || {
+            Ok(inherited.iter().try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?)
+        });
     }
     Ok((command, Starting { proxy_port, launcher: Some((ours, plan_file)) }))
 }
@@ -108,11 +118,16 @@ impl Starting {
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
         let Some((channel, _plan_file)) = self.launcher else { return Ok(None) };
         let mut sockets = launcher::receive(&channel)?.into_iter();
-        let (Some(resets), Some(proxy)) = (sockets.next(), sockets.next()) else { return Ok(None) };
+        let [Some(user), Some(network), Some(resets), Some(proxy)] =
+            [(); 4].map(|()| sockets.next())
+        else {
+            return Ok(None);
+        };
         Ok(Some(Endpoints {
             proxy: proxy.into(),
             forwarded: sockets.map(<TcpListener as From<OwnedFd>>::from).collect(),
             refused: Some(RefusedPorts::new(resets)),
+            network: SharedNetwork::new([user, network]),
         }))
     }
 }

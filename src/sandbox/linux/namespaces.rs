@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsFd as _;
+use std::os::fd::{AsFd as _, OwnedFd};
+use std::os::unix::fs::MetadataExt as _;
 
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{getegid, geteuid};
@@ -44,6 +45,15 @@ pub fn join(process: u32) -> io::Result<()> {
     }
     let enter = |namespace: &File| move_into_link_name_space(namespace.as_fd(), None);
     namespaces.iter().try_for_each(enter).map_err(failed("join the namespace of the caches"))
+}
+
+/// Joins the network that another launcher has made, given its namespaces for users and the network.
+pub fn join_network([user, network]: [OwnedFd; 2]) -> io::Result<()> {
+    let is_ours = rustix::fs::fstat(&user)?.st_ino == fs::metadata("/proc/self/ns/user")?.ino();
+    let mut namespaces = (!is_ours).then_some(user).into_iter().chain([network]);
+    namespaces
+        .try_for_each(|namespace| move_into_link_name_space(namespace.as_fd(), None))
+        .map_err(failed("join the network of a background command"))
 }
 
 /// No namespace covers the session's keyring, where Kerberos and others keep credentials.

@@ -64,6 +64,13 @@ impl Overlays {
         self.mounted.iter().any(|mounted| mounted == merged)
     }
 
+    /// The path by which this process can open a folder as the overlays show it.
+    pub fn reach(&self, folder: &Path) -> PathBuf {
+        let mut path = OsString::from(format!("/proc/{}/root", self.id()));
+        path.push(folder);
+        path.into()
+    }
+
     /// The id of the process whose namespace has the mounts.
     pub(super) fn id(&self) -> u32 {
         self.holder.id()

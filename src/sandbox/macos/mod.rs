@@ -34,6 +34,14 @@ pub fn run_if_helper() {}
 pub struct Starting {
     pub proxy_port: Option<u16>,
     proxy: Option<TcpListener>,
+    network: SharedNetwork,
+}
+
+/// All commands use the machine's network here. One that joins a background command is refused only
+/// the ports that were in use before that command started, so it can reach that command's servers.
+#[derive(Clone, Debug, Default)]
+pub struct SharedNetwork {
+    ports_in_use: BTreeSet<u16>,
 }
 
 /// A command that runs `argv` under `policy`.
@@ -42,11 +50,16 @@ pub fn confine(
     argv: &[String],
     policy: &Policy,
     _: Option<&Overlays>,
+    joined: Option<&SharedNetwork>,
     _: &Path,
 ) -> io::Result<(Command, Starting)> {
-    let (mut proxy, mut refused) = (None, None);
+    let (mut proxy, mut refused, mut network) = (None, None, SharedNetwork::default());
     if let Connection::Isolated { local_ports } = &policy.connection {
-        let mut ports = ports_in_use(&["tcp", "udp"])?;
+        network = match joined {
+            Some(joined) => joined.clone(),
+            None => SharedNetwork { ports_in_use: ports_in_use(&["tcp", "udp"])? },
+        };
+        let mut ports = network.ports_in_use.clone();
         ports.extend(PROXY_PORTS);
         let listener = bind_proxy()?;
         let proxy_port = listener.local_addr()?.port();
@@ -61,12 +74,13 @@ pub fn confine(
     }
     command.args(["-p", &text, "--"]).args(argv);
     let (proxy_port, proxy) = proxy.unzip();
-    Ok((command, Starting { proxy_port, proxy }))
+    Ok((command, Starting { proxy_port, proxy, network }))
 }
 
 impl Starting {
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
-        Ok(self.proxy.map(|proxy| Endpoints { proxy, forwarded: Vec::new(), refused: None }))
+        let Self { proxy, network, .. } = self;
+        Ok(proxy.map(|proxy| Endpoints { proxy, forwarded: Vec::new(), refused: None, network }))
     }
 }
 
@@ -103,6 +117,10 @@ pub enum Overlays {}
 impl Overlays {
     pub fn mount(_: &[Overlay]) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn reach(&self, folder: &Path) -> std::path::PathBuf {
+        folder.to_owned()
     }
 
     pub fn has(&self, _: &Path) -> bool {

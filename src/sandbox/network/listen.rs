@@ -24,6 +24,13 @@ pub fn start(
     proxy: net::TcpListener,
     forwarded: Vec<net::TcpListener>,
 ) -> io::Result<DropGuard> {
+    let guard = forward_ports(forwarded)?;
+    accept(proxy, guard.token(), move |client| proxy::serve(client, connector.clone()))?;
+    Ok(guard)
+}
+
+/// Joins each listener to the same port on this machine's loopback, until the result is dropped.
+pub fn forward_ports(forwarded: Vec<net::TcpListener>) -> io::Result<DropGuard> {
     Handle::try_current().map_err(io::Error::other)?;
     let stop = CancellationToken::new();
     let guard = stop.clone().drop_guard();
@@ -31,7 +38,6 @@ pub fn start(
         let address = listener.local_addr()?;
         accept(listener, &stop, move |client| forward(client, address))?;
     }
-    accept(proxy, &stop, move |client| proxy::serve(client, connector.clone()))?;
     Ok(guard)
 }
 

@@ -28,6 +28,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use self::admission::{Admission, Asks};
+pub(super) use self::listen::forward_ports;
 pub use self::machine::{Machine, Resolver};
 use self::policy::Policy;
 use self::registries::{Registries, configured_proxy};

@@ -4,14 +4,16 @@ use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::catalog::{BackendConfig, BackendKind, Payer, save};
+use crate::catalog::{BackendConfig, BackendKind, Config, Payer, save};
+use crate::engine::{Command, Reroute};
+use crate::environment;
 use crate::tui::app::{App, Finish};
 use crate::tui::dialog::{Item, Picker, Prompt};
 use crate::tui::view::Tone;
 
 /// What pays for a backend's calls. The part before a comma can stand alone.
 pub fn payer(backend: &BackendConfig) -> String {
-    match backend.payer(is_set) {
+    match backend.payer(&environment::own) {
         _ if backend.kind == BackendKind::Script => "script, no model is called".to_owned(),
         Payer::Key(variable) => format!("API key, ${variable}"),
         Payer::Login => "its own login".to_owned(),
@@ -43,10 +45,10 @@ impl Readiness {
             };
         }
         // Another server than the vendor's has a default model only as a gateway.
-        let needs_model = (backend.is_moved() && !backend.is_gateway(name))
+        let needs_model = (backend.is_moved(&environment::own) && !backend.is_gateway(name))
             || backend.kind == BackendKind::Ollama;
-        match &backend.api_key_env {
-            Some(key) if backend.needs_key() && !is_set(key) => {
+        match backend.key_variable(&environment::own) {
+            Some(key) if backend.needs_key(&environment::own) && !is_set(key) => {
                 let remedy = format!("export {key}, and start harness-tui again");
                 Self::Lacks { what: "key is not set", remedy }
             }
@@ -69,13 +71,22 @@ impl Readiness {
     }
 }
 
+/// The backends that seem ready to take over a step, with the agent programs first.
+pub fn ready_backends(config: &Config) -> Vec<String> {
+    let mut ready = Vec::from_iter(config.backends.iter().filter(|(name, backend)| {
+        backend.kind != BackendKind::Script && Readiness::of(name, backend, false).is_ready()
+    }));
+    ready.sort_by_key(|(_, backend)| !backend.kind.is_program());
+    ready.into_iter().map(|(name, _)| name.clone()).collect()
+}
+
 fn is_installed(program: &Path) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     program.is_file() || std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
 }
 
 fn is_set(variable: &str) -> bool {
-    std::env::var_os(variable).is_some_and(|key| !key.is_empty())
+    environment::own(variable).is_some()
 }
 
 impl App {
@@ -84,6 +95,17 @@ impl App {
             true => then(self),
             false => self.pick_backend(Box::new(then)),
         }
+    }
+
+    /// Moves the steps that wait for a backend's outage to the backend that the status line offers.
+    pub fn move_held_steps(&mut self) {
+        let Some(session) = self.session() else { return };
+        let Some(backend) = session.alternative_backend() else { return };
+        let to = Reroute { backend: Some(backend.to_owned()), ..Reroute::default() };
+        let moves = session
+            .steps_in_outage()
+            .map(|step| Command::Reroute { step: step.id, to: to.clone() });
+        self.go_on(moves.collect());
     }
 
     pub fn pick_backend(&mut self, then: Finish) {

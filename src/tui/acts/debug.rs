@@ -49,7 +49,12 @@ impl App {
                     app.send(Command::Message { step, text });
                 };
                 let note = "The agent reads it before its next call to the model.";
-                self.open(Prompt::lines(title("Message to"), "send", send).note(note));
+                let commands = self.project.catalog.commands().cloned().collect();
+                self.open(
+                    Prompt::lines(title("Message to"), "send", send)
+                        .note(note)
+                        .completing(commands),
+                );
             }
             Action::Cancel => {
                 let text =

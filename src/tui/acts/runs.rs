@@ -94,7 +94,8 @@ impl App {
         }
     }
 
-    fn enter(&mut self, session: Session) {
+    fn enter(&mut self, mut session: Session) {
+        session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
         self.drafts.clear();
         self.page.cockpit = Some(Cockpit::new(session, &self.project));
         self.survey();
@@ -142,6 +143,7 @@ impl App {
         self.spawn(runs, |app, runs: hub::Result<_>| {
             app.page.home.runs = Some(runs.map_err(|cause| cause.to_string()));
         });
+        self.page.home.task.commands = self.project.catalog.commands().cloned().collect();
         let folder = self.project.catalog.places.project.clone();
         self.spawn(
             move || project_files(&folder),

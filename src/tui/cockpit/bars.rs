@@ -173,9 +173,7 @@ impl Cockpit {
             (None, None) => {
                 let names: Vec<_> = run.running.iter().map(|id| run[*id].name()).collect();
                 let words = match names.is_empty() {
-                    true if run.holds.values().any(|hold| hold.until.is_some()) => {
-                        "Waiting for a rate limit to reset".to_owned()
-                    }
+                    _ if let Some(words) = self.outage_words(keymap) => words,
                     true if run.next_deadline().is_some() => {
                         let reset = keymap.label(Action::ResetBreaker);
                         format!("Waiting for a breaker's trial; {reset} ends the wait.")
@@ -193,6 +191,17 @@ impl Cockpit {
             }
         };
         spans.into()
+    }
+
+    fn outage_words(&self, keymap: &Keymap) -> Option<String> {
+        let wait = self.session.run().wait(self.session.steps_in_outage().next()?)?;
+        Some(match self.session.alternative_backend() {
+            Some(other) => format!(
+                "Waiting: {wait}. {} moves its steps to {other}.",
+                keymap.label(Action::MoveHeld)
+            ),
+            None => format!("Waiting: {wait}."),
+        })
     }
 
     fn delivery_words(&self, keymap: &Keymap) -> String {

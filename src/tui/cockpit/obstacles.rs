@@ -42,6 +42,12 @@ impl Cockpit {
             ),
             UndoRewind => unless(!run.rewinds.is_empty(), "Nothing has been rewound."),
             SetMode => unless(run.terms.is_some(), "This team has no consensus loop."),
+            MoveHeld if session.steps_in_outage().next().is_none() => {
+                Some("No step is waiting for a backend.")
+            }
+            MoveHeld => {
+                unless(session.alternative_backend().is_some(), "No other backend is ready.")
+            }
             ResetBreaker => unless(
                 run.circuits.values().any(|circuit| !circuit.failures.is_empty()),
                 "No agent has failures to forget.",

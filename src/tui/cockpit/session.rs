@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::engine::{Run, Step, StepId, Stop, Text, Wait};
+use crate::engine::{Ground, Limit, Run, Step, StepId, Stop, Text, Wait};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
 use crate::tui::view::{Look, Scene};
@@ -20,6 +20,8 @@ pub struct Session {
     pub steered: bool,
     /// The last command was for a stopped run, which goes on once the hub has accepted it.
     pub resume_if_accepted: bool,
+    /// The backends that seemed ready when the run was opened.
+    pub ready_backends: Vec<String>,
     link: Link,
 }
 
@@ -33,7 +35,14 @@ pub struct Plan<'a> {
 impl Session {
     pub fn new(id: RunId, run: Run, journal: Journal) -> Self {
         let link = Link::Stored(Box::new(run));
-        Self { id, journal, steered: false, resume_if_accepted: false, link }
+        Self {
+            id,
+            journal,
+            steered: false,
+            resume_if_accepted: false,
+            ready_backends: Vec::new(),
+            link,
+        }
     }
 
     pub fn attach(&mut self, client: Client) {
@@ -88,11 +97,31 @@ impl Session {
         self.is_live() && self.run().status() == "running"
     }
 
-    /// The first step that would start, but for a rate limit or an open breaker.
+    /// The first step that would start, but for an outage or an open breaker.
     pub fn held_step(&self) -> Option<&Step> {
         let run = self.run();
         let mut ready = run.ready.iter().map(|id| &run[*id]);
         ready.find(|step| matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Breaker { .. })))
+    }
+
+    /// The steps that would start, but for an outage of their backend.
+    pub fn steps_in_outage(&self) -> impl Iterator<Item = &Step> {
+        let run = self.run();
+        let is_held = |step: &&Step| {
+            matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Limit(Limit::Rate(_))))
+        };
+        run.ready.iter().map(|id| &run[*id]).filter(is_held)
+    }
+
+    /// A backend that is ready, and that has had no outage in this run.
+    pub fn alternative_backend(&self) -> Option<&str> {
+        let run = self.run();
+        let fits = |name: &&String| {
+            let traits = run.settings.backends.get(*name);
+            !run.holds.contains_key(*name)
+                && traits.is_some_and(|it| !it.program || run.ground != Ground::None)
+        };
+        self.ready_backends.iter().find(fits).map(String::as_str)
     }
 
     /// The clocks stand still while everything waits for the operator.

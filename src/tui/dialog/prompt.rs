@@ -1,12 +1,16 @@
 //! A question whose answer is a text.
 
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
 use super::{Dialog, columns, frame};
+use crate::catalog::SlashCommand;
+use crate::text::headline;
 use crate::tui::app::{App, Then};
 use crate::tui::field::Field;
+use crate::tui::slash;
 use crate::tui::view::{Look, Panel, Tone, put, reveal, wrap};
 
 const NOTE_ROWS: usize = 8;
@@ -19,6 +23,8 @@ pub struct Prompt {
     pub(super) field: Field,
     pub(super) verb: &'static str,
     note: String,
+    /// The slash commands that Tab completes.
+    commands: Vec<SlashCommand>,
     initial: String,
     check: Check,
     remark: Option<(Tone, String)>,
@@ -40,6 +46,7 @@ impl Prompt {
             field: Field::lines(""),
             verb,
             note: String::new(),
+            commands: Vec::new(),
             initial: String::new(),
             check: Box::new(filled),
             remark: None,
@@ -58,6 +65,30 @@ impl Prompt {
 
     pub fn note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
+    }
+
+    pub fn completing(self, commands: Vec<SlashCommand>) -> Self {
+        Self { commands, ..self }
+    }
+
+    pub(super) fn on_key(&mut self, key: KeyEvent) {
+        match slash::matching(&self.field, &self.commands).first() {
+            Some(command) if key.code == KeyCode::Tab => {
+                self.field.replace_word(&format!("/{} ", command.name));
+            }
+            _ => drop(self.field.on_key(key)),
+        }
+    }
+
+    /// The note, or the commands that the text may become.
+    fn shown_note(&self) -> String {
+        let commands = slash::matching(&self.field, &self.commands);
+        let lines =
+            commands.iter().map(|it| format!("\n/{}  {}", it.name, headline(&it.description, 50)));
+        match commands.is_empty() {
+            true => self.note.clone(),
+            false => format!("Tab completes the first of these.{}", String::from_iter(lines)),
+        }
     }
 
     pub fn text(mut self, text: &str) -> Self {
@@ -97,7 +128,8 @@ impl Prompt {
     pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
         let multiline = self.field.is_multiline();
         let room = columns(area, if multiline { 100 } else { 70 });
-        let note = reveal(&self.note);
+        let note = self.shown_note();
+        let note = reveal(&note);
         let note =
             note.lines().flat_map(|line| wrap(&look.span(Tone::Muted, line).into(), room.into()));
         let mut note: Vec<Line> = note.take(NOTE_ROWS + 1).collect();

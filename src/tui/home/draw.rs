@@ -88,8 +88,18 @@ impl Home {
             let height = offers.len().min(OFFERS_SHOWN) as u16 + 2;
             let place = Rect::new(task.x + 2, task.bottom() - 1, 64, height).intersection(area);
             look.clear(buf, place);
-            let inner = Panel::new("Files").focused(true).draw(buf, place, look);
-            let row = |index: usize, _| look.span(Tone::Text, &offers[index]).into();
+            let inner = Panel::new(if self.task.field.word().starts_with('/') {
+                "Commands"
+            } else {
+                "Files"
+            })
+            .focused(true)
+            .draw(buf, place, look);
+            let row = |index: usize, _| {
+                let (offer, about) = &offers[index];
+                vec![look.span(Tone::Text, offer), look.span(Tone::Muted, format!("  {about}"))]
+                    .into()
+            };
             self.task.list.draw(buf, inner, (offers.len(), true), look, row);
         }
     }

@@ -1,12 +1,14 @@
-//! The task box: a field with a history, in which `@` completes a path.
+//! The task box: a field with a history, in which `@` completes a path and `/` a command.
 
 use std::path::Path;
 
 use crossterm::event::{KeyCode, KeyEvent};
 
+use crate::catalog::SlashCommand;
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
 use crate::tui::list::List;
+use crate::tui::slash;
 
 const MOST_FILES: usize = 50_000;
 const MOST_OFFERS: usize = 50;
@@ -15,8 +17,9 @@ pub struct TaskBox {
     pub field: Field,
     /// The project's files, for `@`.
     pub files: Vec<String>,
-    /// The paths that the word at the cursor may become.
-    pub(super) offers: Vec<String>,
+    pub commands: Vec<SlashCommand>,
+    /// What the word at the cursor may become, each with a description that may be empty.
+    pub(super) offers: Vec<(String, String)>,
     pub(super) list: List,
     /// Oldest first.
     history: Vec<String>,
@@ -27,8 +30,8 @@ pub struct TaskBox {
 impl TaskBox {
     pub fn new(history: Vec<String>) -> Self {
         let field = Field::lines("What should the team do?");
-        let (files, offers, list) = Default::default();
-        Self { field, files, offers, list, history, recalled: None }
+        let (files, commands, offers, list) = Default::default();
+        Self { field, files, commands, offers, list, history, recalled: None }
     }
 
     pub fn is_completing(&self) -> bool {
@@ -49,15 +52,23 @@ impl TaskBox {
     pub fn offer(&mut self) {
         let word = self.field.word();
         let ranked = word.strip_prefix('@').map(|path| rank(path, &self.files)).unwrap_or_default();
-        self.offers = ranked.into_iter().take(MOST_OFFERS).map(|i| self.files[i].clone()).collect();
+        let files = ranked.into_iter().map(|index| (self.files[index].clone(), String::new()));
+        let commands = slash::matching(&self.field, &self.commands).into_iter();
+        let commands = commands.map(|it| (format!("/{}", it.name), it.description.clone()));
+        self.offers = files.chain(commands).take(MOST_OFFERS).collect();
         self.list.cursor = 0;
     }
 
-    /// Whether there was a path to take.
+    /// Whether there was an offer to take.
     pub fn complete(&mut self) -> bool {
         let offers = std::mem::take(&mut self.offers);
-        let path = offers.get(self.list.cursor).filter(|_| self.field.word().starts_with('@'));
-        path.map(|path| self.field.replace_word(&format!("@{path} "))).is_some()
+        let Some((offer, _)) = offers.get(self.list.cursor) else { return false };
+        match self.field.word().chars().next() {
+            Some('@') => self.field.replace_word(&format!("@{offer} ")),
+            Some('/') => self.field.replace_word(&format!("{offer} ")),
+            _ => return false,
+        }
+        true
     }
 
     pub fn dismiss(&mut self) {

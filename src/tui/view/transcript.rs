@@ -243,6 +243,7 @@ impl Transcript {
             }
             Activity::Message { text } => self.append(Content::Message(text)),
             Activity::Notice { text } => self.append(Content::Notice(text)),
+            Activity::Todos { items } => self.append(Content::Todos(items)),
         }
         self.entries.push_back(entry);
         if matches!(self.start, Start::At(_)) {

@@ -88,7 +88,7 @@ async fn failures_are_told_apart() {
         "conversation is too long",
     );
     let limited = error(-32603, "Daily quota exceeded").run().await.result;
-    assert!(matches!(limited, Err(Failure::RateLimited { .. })), "{limited:?}");
+    assert!(matches!(limited, Err(Failure::Outage(_))), "{limited:?}");
 
     let mut missing = Bench::new("acp");
     missing.config.command = vec!["/no/such/agent".into()];

@@ -5,7 +5,7 @@ use harness_tui::turn::{Activity, Failure, Pricing, Verdict};
 use serde_json::json;
 
 use super::{Bench, assert_says};
-use crate::support::model::{Answer, COST, Gate, KINDS, Model, Role};
+use crate::support::model::{Answer, COST, Gate, Model, PROTOCOLS, Role};
 
 pub fn write(name: &str) -> Answer {
     Answer::tool("Write", json!({"file_path": name, "content": "hello\n"}))
@@ -13,7 +13,7 @@ pub fn write(name: &str) -> Answer {
 
 #[tokio::test]
 async fn an_agent_writes_reads_and_replies() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         let read = json!({"file_path": "a.txt"});
         let model = Model::play([
             Answer::thought("Hm.")
@@ -47,7 +47,7 @@ async fn an_agent_writes_reads_and_replies() {
 
 #[tokio::test]
 async fn text_is_shown_as_it_comes_and_a_message_joins_the_next_call() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         let gate = Gate::default();
         let first = Answer::text("Wait").and_wait(&gate).and_tool("Glob", json!({"pattern": "*"}));
         let model = Model::play([first, Answer::text("Fine.")]);
@@ -63,7 +63,7 @@ async fn text_is_shown_as_it_comes_and_a_message_joins_the_next_call() {
 
 #[tokio::test]
 async fn a_later_turn_has_the_whole_conversation_once() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         let model = Model::start(|request| match request.tool_results().len() {
             0 => write("a.txt"),
             _ => Answer::text(format!("Did {}", request.last_user_text())),
@@ -108,7 +108,7 @@ async fn the_operator_decides_on_a_command() {
 
 #[tokio::test]
 async fn a_call_that_is_malformed_or_cut_goes_back_unrun() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         let model = Model::play([
             Answer::tool("Write", json!(r#"{"file_path": "a.txt", "content": "hel"#)),
             write("a.txt").out_of_tokens(),
@@ -140,10 +140,16 @@ async fn an_agent_that_never_finishes_is_stopped() {
 }
 
 #[tokio::test]
-async fn old_output_is_trimmed_before_the_context_overflows() {
-    let model = Model::start(|request| match request.number {
-        n @ 0..20 => Answer::tool("Read", json!({"file_path": format!("{n}.txt")})),
-        _ => Answer::text("Done."),
+async fn old_output_is_trimmed_if_the_model_writes_no_summary() {
+    let reads = std::sync::atomic::AtomicUsize::new(0);
+    let model = Model::start(move |request| {
+        if request.last_user_text().contains("replaced by a summary") {
+            return Answer::tool("Glob", json!({"pattern": "*"}));
+        }
+        match reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+            n @ 0..20 => Answer::tool("Read", json!({"file_path": format!("{n}.txt")})),
+            _ => Answer::text("Done."),
+        }
     });
     let mut bench = Bench::api("anthropic", &model);
     bench.config.context = Some(16_000);
@@ -152,9 +158,9 @@ async fn old_output_is_trimmed_before_the_context_overflows() {
     }
     let outcome = bench.run().await;
     assert_eq!(outcome.reply(), "Done.");
-    assert!((1..=4).contains(&outcome.notices()));
+    assert!((2..=8).contains(&outcome.notices()));
     assert!(model.requests().iter().all(|request| request.body.to_string().len() < 4 * 16_000));
-    let last = &model.requests()[20];
+    let last = model.requests().pop().unwrap();
     assert_says(last.tool_results()[0], "Trimmed");
     assert_says(last.tool_results()[19], "word word");
 }
@@ -162,8 +168,8 @@ async fn old_output_is_trimmed_before_the_context_overflows() {
 #[tokio::test]
 async fn cancelling_ends_a_stream_a_wait_and_a_command() {
     let sleep = Answer::tool("Bash", json!({"command": "sleep 600"}));
-    let stream = KINDS.map(|kind| (kind, Answer::text("So").hang()));
-    let others = [("openai", Answer::status(503, &[("retry-after", "60")])), ("openai", sleep)];
+    let stream = PROTOCOLS.map(|kind| (kind, Answer::text("So").hang()));
+    let others = [("openai", Answer::status(503, &[("retry-after", "5")])), ("openai", sleep)];
     for (kind, answer) in stream.into_iter().chain(others) {
         let model = Model::play([answer]);
         let bench = Bench::api(kind, &model);
@@ -177,10 +183,11 @@ async fn cancelling_ends_a_stream_a_wait_and_a_command() {
 
 #[tokio::test]
 async fn a_model_without_a_price_costs_an_unknown_amount_except_on_ollama() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         let model = Model::play([Answer::text("Hi.")]);
-        let bench = Bench::api(kind, &model);
-        let turn = Turn { model: Some("claude-opus-5-5".into()), ..bench.turn() };
+        let mut bench = Bench::api(kind, &model);
+        bench.config.api_key_env = None;
+        let turn = Turn { model: Some("unheard-of".into()), ..bench.turn() };
         let spent = bench.watch(turn, |_| {}).await.spent[0];
         let pricing = if kind == "ollama" { Pricing::Known } else { Pricing::Unknown };
         assert_eq!((spent.usd, spent.pricing, spent.output), (0.0, pricing, 20));
@@ -198,7 +205,7 @@ async fn an_alias_maps_through_the_config_then_the_vendor() {
     let mut bench = Bench::new("anthropic");
     bench.config.api_key_env = Some("MOCK_KEY".into());
     bench.config.models.insert("opus".into(), "big".into());
-    assert_eq!(resolve(&bench), "claude-sonnet-5-5 claude-sonnet-5-5 big claude-haiku-5-5 other");
+    assert_eq!(resolve(&bench), "claude-sonnet-5-6 claude-sonnet-5-6 big claude-haiku-5-5 other");
     bench.config.model = Some("mine".into());
     assert_eq!(resolve(&bench), "mine mine big claude-haiku-5-5 other");
 

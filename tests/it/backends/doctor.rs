@@ -21,8 +21,9 @@ fn doctor_says_what_to_do_about_each_backend() {
 
     let ran = sandbox.run(["doctor"]);
     assert_eq!(ran.code, 0, "{ran:#?}");
-    let row =
-        |name: &str| ran.stdout.lines().find(|line| line.starts_with(&format!("{name} "))).unwrap();
+    assert!(ran.stdout.lines().all(|line| line.chars().count() <= 80), "{}", ran.stdout);
+    let entries = ran.stdout.replace("\n  ", " ");
+    let row = |name: &str| entries.lines().find(|it| it.starts_with(&format!("{name}: "))).unwrap();
     assert_says(row("mock"), "answers");
     assert_says(row("openai"), "no key");
     assert_says(row("anthropic"), "refused the key in ANTHROPIC_API_KEY");

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use harness_tui::backend::Turn;
-use harness_tui::turn::{Failure, Pricing};
+use harness_tui::turn::{Failure, OutageKind, Pricing};
 use serde_json::json;
 
 use super::api::write;
 use super::{Bench, KEY, Outcome, assert_says};
-use crate::support::model::{Answer, KINDS, Model};
+use crate::support::model::{Answer, Model, PROTOCOLS};
 
 /// The outcome on each protocol, and how many requests it took.
 async fn everywhere(answers: &[Answer]) -> Vec<(Outcome, usize)> {
-    let runs = KINDS.map(async |kind| {
+    let runs = PROTOCOLS.map(async |kind| {
         let model = Model::play(answers.to_vec());
         (Bench::api(kind, &model).run().await, model.requests().len())
     });
@@ -24,23 +24,131 @@ fn refusal(code: u16, error: serde_json::Value) -> Answer {
     Answer::raw(code, json!({"error": error}).to_string())
 }
 
+/// Whom a failure is blamed on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Blame {
+    Operator,
+    Backend(OutageKind),
+    Attempt,
+}
+
+/// Each row has an error as a vendor words it, the status that it comes with, whom it is blamed on,
+/// part of the message, and how many requests are made. It must come out the same on every protocol,
+/// and the same whether it is the response or an event inside a stream.
 #[tokio::test]
-async fn what_only_the_operator_can_mend_fails_at_once() {
-    let cases = [
-        (refusal(401, json!({"message": format!("Bad key {KEY}")})), "key in MOCK_KEY"),
-        (Answer::status(403, &[]), "key in MOCK_KEY"),
-        (refusal(400, json!({"message": "API key not valid."})), "key in MOCK_KEY"),
-        (Answer::status(404, &[]), "no model `mock-model`"),
-        (Answer::status(402, &[]), "out of credit"),
-        (refusal(429, json!({"code": "insufficient_quota"})), "out of credit"),
-        (refusal(400, json!({"message": "Your credit balance is too low"})), "out of credit"),
+async fn every_class_of_failure_is_told_alike_on_every_protocol() {
+    use Blame::*;
+    use OutageKind::*;
+    let typed = |kind: &str, message: &str| json!({"type": kind, "message": message});
+    let coded = |code: &str, message: &str| json!({"code": code, "message": message});
+    let google = |code: u16, message: &str| json!({"code": code, "message": message});
+    let rows = [
+        (
+            typed("authentication_error", &format!("Bad key {KEY}")),
+            401,
+            Operator,
+            "key in MOCK_KEY",
+            1,
+        ),
+        (typed("permission_error", "Not for you"), 403, Operator, "key in MOCK_KEY", 1),
+        (google(400, "API key not valid."), 400, Operator, "key in MOCK_KEY", 1),
+        (typed("not_found_error", "model: x"), 404, Operator, "no model `mock-model`", 1),
+        (
+            google(429, "Quota exceeded for metric: requests, limit: 0, model: x"),
+            429,
+            Operator,
+            "no model",
+            1,
+        ),
+        (coded("usage_not_included", "Upgrade your plan"), 429, Operator, "no model", 1),
+        (
+            coded("insufficient_quota", "You exceeded your quota"),
+            429,
+            Backend(NoCredit),
+            "out of credit",
+            1,
+        ),
+        (coded("project_spend_limit_exceeded", "Stop"), 429, Backend(NoCredit), "out of credit", 1),
+        (
+            typed("invalid_request_error", "Your credit balance is too low"),
+            400,
+            Backend(NoCredit),
+            "out of credit",
+            1,
+        ),
+        (google(402, "Pay up"), 402, Backend(NoCredit), "out of credit", 1),
+        (typed("rate_limit_error", "Slow down"), 429, Backend(RateLimit), "limiting requests", 1),
+        (coded("rate_limit_exceeded", "Too fast"), 429, Backend(RateLimit), "limiting requests", 1),
+        (
+            google(429, "Resource has been exhausted"),
+            429,
+            Backend(RateLimit),
+            "limiting requests",
+            1,
+        ),
+        (typed("overloaded_error", "Overloaded"), 529, Backend(Overload), "is overloaded", 4),
+        (coded("server_is_overloaded", "Later"), 503, Backend(Overload), "is overloaded", 4),
+        (google(503, "The model is overloaded."), 503, Backend(Overload), "is overloaded", 4),
+        (typed("api_error", "It melted"), 500, Backend(ServerError), "It melted", 4),
+        (coded("cyber_policy", "Flagged"), 400, Attempt, "declined to answer", 1),
+        (coded("content_filter", "Filtered"), 400, Attempt, "declined to answer", 1),
+        (coded("context_length_exceeded", "Too much"), 400, Attempt, "too long", 1),
+        (
+            typed("invalid_request_error", "prompt is too long: 9 tokens"),
+            400,
+            Attempt,
+            "too long",
+            1,
+        ),
+        (
+            coded("rate_limit_exceeded", "Request too large for x on tokens per min"),
+            429,
+            Attempt,
+            "too long",
+            1,
+        ),
+        (typed("invalid_request_error", "Unknown field"), 400, Attempt, "Unknown field", 1),
     ];
-    for (answer, remedy) in cases {
-        for (outcome, requests) in everywhere(&[answer]).await {
-            assert_says(outcome.setup(), remedy);
-            assert!(!outcome.setup().contains(KEY));
-            assert_eq!((requests, outcome.spent.len()), (1, 0));
+    let runs = rows.map(async |(error, status, blame, words, requests)| {
+        let answers = [refusal(status, error.clone()), Answer::default().error(error.clone())];
+        let outcomes = join_all(answers.map(async |answer| everywhere(&[answer]).await)).await;
+        for (outcome, made) in outcomes.into_iter().flatten() {
+            let failure = outcome.result.unwrap_err();
+            let blamed = match &failure {
+                Failure::Setup(_) => Operator,
+                Failure::Outage(outage) => Backend(outage.kind),
+                Failure::Fault(_) | Failure::Cancelled => Attempt,
+            };
+            assert_eq!((blamed, made), (blame, requests), "{error}: {failure}");
+            assert_says(&failure.to_string(), words);
+            assert!(!failure.to_string().contains(KEY));
         }
+    });
+    join_all(runs).await;
+}
+
+#[tokio::test]
+async fn a_refusal_in_a_whole_reply_is_told_in_its_own_words_and_paid_for() {
+    let usage = json!({"input_tokens": 10, "output_tokens": 1});
+    let part = json!({"type": "refusal", "refusal": "Not that."});
+    let item = json!({"type": "message", "content": [part]});
+    let details = json!({"stop_reason": "refusal", "stop_details": {"explanation": "Not that."}});
+    let blocked = json!({"promptFeedback": {"blockReason": "Not that."}, "usageMetadata": {"promptTokenCount": 10}});
+    let choice = json!({"delta": {"refusal": "Not that."}, "finish_reason": "stop"});
+    for (protocol, event) in [
+        ("anthropic", json!({"type": "message_delta", "delta": details, "usage": usage})),
+        (
+            "responses",
+            json!({"type": "response.completed", "response": {"output": [item], "usage": usage}}),
+        ),
+        ("openai", json!({"choices": [choice], "usage": {"prompt_tokens": 10}})),
+        ("gemini", blocked),
+    ] {
+        let model = Model::play([Answer::raw(200, format!("data: {event}\n\n"))]);
+        let outcome = Bench::api(protocol, &model).run().await;
+        assert_says(outcome.fault(), "declined to answer");
+        assert_says(outcome.fault(), "Not that.");
+        assert_eq!((model.requests().len(), outcome.spent[0].input), (1, 10), "{protocol}");
     }
 }
 
@@ -63,9 +171,11 @@ async fn an_address_that_nobody_answers_is_named() {
         bench.config.base_url = Some(format!("http://user:hunter2@{address}/"));
         bench.config.model = Some("any".into());
         let outcome = bench.run().await;
-        assert_says(outcome.setup(), &format!("http://{address} ("));
-        assert_says(outcome.setup(), remedy);
-        assert!(!outcome.setup().contains("hunter2"));
+        let outage = outcome.outage();
+        assert_eq!(outage.kind, OutageKind::Unreachable);
+        assert_says(&outage.message, &format!("http://{address} ("));
+        assert_says(&outage.message, remedy);
+        assert!(!outage.message.contains("hunter2"));
     }
 }
 
@@ -87,14 +197,12 @@ async fn a_rate_limit_is_the_hubs_to_wait_for() {
         (vec![refusal(429, gemini)], Some(7), 1),
         (vec![Answer::status(429, &[])], None, 1),
         (vec![write("a"), limit("61")], Some(61), 2),
-        (vec![write("a"), limit("0")], Some(0), 6),
+        (vec![write("a"), limit("0")], Some(0), 5),
         (vec![Answer::status(503, &[("retry-after", "900")])], Some(900), 1),
     ];
     for (answers, seconds, expected) in cases {
         for (outcome, requests) in everywhere(&answers).await {
-            let Err(Failure::RateLimited { retry_after, .. }) = outcome.result else {
-                panic!("{:?}", outcome.result)
-            };
+            let retry_after = outcome.outage().retry_after;
             assert_eq!((retry_after, requests), (seconds.map(Duration::from_secs), expected));
         }
     }
@@ -114,7 +222,7 @@ async fn a_broken_reply_is_retried_and_never_used() {
         (Answer::status(500, &[]), "mock 500"),
         (Answer::text("Half").cut(), "broke off"),
         (write("a").cut(), "broke off"),
-        (write("a").error("it melted"), "it melted"),
+        (write("a").error(json!({"message": "it melted"})), "it melted"),
         (Answer::raw(200, "<html>Sign in</html>"), "reply"),
     ];
     let runs = cases.map(async |(broken, cause)| {
@@ -122,7 +230,7 @@ async fn a_broken_reply_is_retried_and_never_used() {
             assert_eq!((outcome.reply(), outcome.notices()), ("Whole.", 1));
         }
         for (outcome, requests) in everywhere(&[broken]).await {
-            assert_says(outcome.fault(), cause);
+            assert_says(&outcome.outage().message, cause);
             assert!(!outcome.transcript().contains("Write"));
             assert_eq!(requests, 4);
         }
@@ -140,23 +248,15 @@ async fn a_cut_reply_is_paid_for_by_estimate() {
 
 #[tokio::test]
 async fn silence_times_out() {
-    let runs = KINDS.map(async |kind| {
+    let runs = PROTOCOLS.map(async |kind| {
         let model = Model::play([Answer::text("So").hang()]);
         let mut bench = Bench::api(kind, &model);
         bench.config.stall_timeout = Some(Duration::from_millis(100));
         let outcome = bench.run().await;
-        assert_says(outcome.fault(), "`stall_timeout`");
-        assert_eq!(outcome.notices(), 2);
+        assert_says(&outcome.outage().message, "`stall_timeout`");
+        assert_eq!(outcome.notices(), 1);
     });
     join_all(runs).await;
-}
-
-#[tokio::test]
-async fn a_refused_request_is_not_repeated() {
-    for (outcome, requests) in everywhere(&[Answer::status(400, &[])]).await {
-        assert_says(outcome.fault(), "mock 400");
-        assert_eq!(requests, 1);
-    }
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod api;
 mod command;
 mod doctor;
 mod failures;
+mod requests;
 mod script;
 mod wire;
 
@@ -14,7 +15,7 @@ use harness_tui::backend::{self, Backend, Link, Report, Turn};
 use harness_tui::catalog::{BackendConfig, Config, Price};
 use harness_tui::rules::ToolLimit;
 use harness_tui::tools::Scope;
-use harness_tui::turn::{Activity, Failure, Permission, Reply, Usage, Verdict};
+use harness_tui::turn::{Activity, Failure, Outage, Permission, Reply, Usage, Verdict};
 use tempfile::TempDir;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -51,9 +52,11 @@ impl Bench {
         }
     }
 
-    fn api(kind: &str, model: &Model) -> Self {
+    /// `protocol` is one of [`PROTOCOLS`](crate::support::model::PROTOCOLS).
+    fn api(protocol: &str, model: &Model) -> Self {
+        let (kind, url) = model.address(protocol);
         let mut bench = Self::new(kind);
-        bench.config.base_url = Some(model.url());
+        bench.config.base_url = Some(url);
         bench.config.api_key_env = Some("MOCK_KEY".into());
         bench.config.model = Some("mock-model".into());
         bench
@@ -81,6 +84,7 @@ impl Bench {
             rules: Arc::default(),
             check: None,
             skills: Vec::new(),
+            instructions: Default::default(),
             memory: None,
             redact: Arc::new(|text| text),
             env: Vec::new(),
@@ -89,6 +93,7 @@ impl Bench {
         Turn {
             agent: "developer".into(),
             model: None,
+            effort: None,
             system: "Be brief.".into(),
             history: Vec::new(),
             prompt: "Do it.".into(),
@@ -117,7 +122,8 @@ impl Bench {
                     }
                     Report::Command(..)
                     | Report::Denied(_)
-                    | Report::Calling(_)
+                    | Report::Calling(..)
+                    | Report::Unpriced(_)
                     | Report::Marker(_) => {}
                     Report::Spent(usage) => spent.push(usage),
                     Report::Permission(permission, answer) => {
@@ -158,6 +164,12 @@ impl Outcome {
         message
     }
 
+    #[track_caller]
+    fn outage(&self) -> &Outage {
+        let Err(Failure::Outage(outage)) = &self.result else { panic!("{:?}", self.result) };
+        outage
+    }
+
     /// What the operator saw, without the notices.
     fn transcript(&self) -> String {
         let pieces = self.shown.iter().map(|activity| match activity {
@@ -166,7 +178,7 @@ impl Outcome {
             Activity::ToolStarted { call, tool, .. } => format!("[{call} {tool}"),
             Activity::ToolEnded { failed, .. } => if *failed { " failed]" } else { "]" }.into(),
             Activity::Message { text } => format!("<{text}>"),
-            Activity::Notice { .. } => String::new(),
+            Activity::Notice { .. } | Activity::Todos { .. } => String::new(),
         });
         pieces.collect()
     }

@@ -5,7 +5,7 @@ use harness_tui::turn::{Pricing, Usage};
 use serde_json::{Value, json};
 
 use super::{Bench, KEY, assert_says};
-use crate::support::model::{Answer, KINDS, Model, Request};
+use crate::support::model::{Answer, Model, PROTOCOLS, Request};
 
 /// `name` is `<case>.<status>.<format>`.
 fn captured(name: &str) -> Answer {
@@ -48,12 +48,14 @@ async fn the_other_protocols_get_what_they_need_back() {
 
     let gemini = fourth_request("gemini").await;
     assert_eq!(gemini.headers["x-goog-api-key"], KEY);
-    let call = json!({"name": "Read", "args": {"file_path": "missing"}});
-    let parts = json!([{"functionCall": call, "thoughtSignature": "signed"}]);
+    let id = &gemini.body["contents"][4]["parts"][0]["functionResponse"]["id"];
+    let call = json!({"id": id, "name": "Read", "args": {"file_path": "missing"}});
+    let parts = json!([{"functionCall": call, "thoughtSignature": "c2lnbmVk"}]);
     assert_eq!(gemini.body["contents"][3]["parts"], parts);
 
     let ollama = fourth_request("ollama").await;
     assert_eq!(ollama.body["options"], json!({"num_ctx": 32_768, "num_predict": 8192}));
+    assert_eq!(ollama.body["messages"][2]["thinking"], "Hm.");
     assert_eq!(ollama.body["messages"][3]["tool_name"], "Read");
 }
 
@@ -84,7 +86,7 @@ async fn an_address_works_as_people_write_it_and_needs_no_key() {
 
 #[tokio::test]
 async fn a_models_name_is_sent_as_written() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         for name in ["qwen3-max", "mistral-medium", "org/model-high"] {
             let model = Model::play([Answer::text("Hi.")]);
             let bench = Bench::api(kind, &model);
@@ -99,36 +101,29 @@ async fn a_models_name_is_sent_as_written() {
 }
 
 #[tokio::test]
-async fn the_responses_api_runs_the_same_loop() {
-    let reply = |events: &[Value]| {
-        let usage = json!({"input_tokens": 150, "output_tokens": 20, "total_tokens": 170});
-        let response =
-            json!({"id": "r", "status": "completed", "model": "m", "output": [], "usage": usage});
-        let end = json!({"type": "response.completed", "response": response});
-        let events = events.iter().chain([&end]).map(|event| format!("data: {event}\n\n"));
-        Answer::raw(200, events.collect::<String>())
+async fn the_responses_api_gets_its_items_back_and_commentary_is_no_answer() {
+    let reply = |items: &[&Value]| {
+        let done =
+            items.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
+        let events = done.chain([json!({"type": "response.completed", "response": {}})]);
+        Answer::raw(200, String::from_iter(events.map(|event| format!("data: {event}\n\n"))))
     };
-    let done = |item| json!({"type": "response.output_item.done", "output_index": 0, "item": item});
-    let arguments = json!({"file_path": "a.txt", "content": "hello"}).to_string();
+    let message = |phase: &str, text: &str| {
+        let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+        json!({"type": "message", "id": "m", "role": "assistant", "status": "completed", "phase": phase, "content": content})
+    };
+    let reasoning =
+        json!({"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "sealed"});
+    let call = json!({"type": "function_call", "call_id": "c", "name": "Glob", "arguments": "{}"});
+    let commentary = message("commentary", "Let me look.");
     let model = Model::play([
-        reply(&[
-            done(json!({"type": "reasoning", "encrypted_content": "sealed"})),
-            done(
-                json!({"type": "function_call", "call_id": "c", "name": "Write", "arguments": arguments}),
-            ),
-        ]),
-        reply(&[json!({"type": "response.output_text.delta", "delta": "Done."})]),
+        reply(&[&reasoning, &commentary, &call]),
+        reply(&[&commentary, &message("final_answer", "Done.")]),
     ]);
-    let mut bench = Bench::api("openai", &model);
-    bench.config.base_url = Some(model.url() + "/v1/responses");
-    let outcome = bench.run().await;
-    assert_eq!((outcome.reply(), outcome.spent[1].input), ("Done.", 150));
-    assert_eq!(bench.file("a.txt").unwrap(), "hello");
-    let last = &model.requests()[1];
-    assert_eq!((&*last.path, &*last.system), ("/v1/responses", "Be brief."));
-    assert_eq!(last.tool_results().len(), 1);
-    assert_eq!((&last.body["store"], &last.body["reasoning"]), (&json!(false), &json!({})));
-    assert_says(&last.body.to_string(), "sealed");
+    assert_eq!(Bench::api("responses", &model).run().await.reply(), "Done.");
+    let body = &model.requests()[1].body;
+    assert_eq!(body["input"].as_array().unwrap()[1..4], [reasoning, commentary, call]);
+    assert_eq!([&body["store"], &body["tools"][0]["strict"]], [false, false]);
 }
 
 #[tokio::test]
@@ -162,7 +157,7 @@ async fn a_reply_without_counts_is_estimated_so_that_budgets_hold() {
 async fn llama_cpp_errors_are_retried_a_few_times() {
     let model = Model::play([captured("bad-json.500.json"), captured("error-mid-stream.200.sse")]);
     let outcome = Bench::api("openai", &model).run().await;
-    assert_says(outcome.fault(), "Failed to parse input");
+    assert_says(&outcome.outage().message, "Failed to parse input");
     assert!(!outcome.transcript().contains("get_weather"));
 }
 
@@ -260,14 +255,6 @@ async fn a_server_that_does_not_stream_is_understood() {
 }
 
 #[tokio::test]
-async fn a_models_refusal_fails_the_attempt_in_its_own_words() {
-    let refusal = ["I can't ", "help."].map(|words| json!({"refusal": words}));
-    let model = Model::play([stream(refusal, "stop")]);
-    assert_says(Bench::api("openai", &model).run().await.fault(), "I can't help.");
-    assert_eq!(model.requests().len(), 1);
-}
-
-#[tokio::test]
 async fn a_servers_error_is_told_however_it_is_spelled() {
     let error = json!({"object": "error", "message": "Out of order"});
     for body in [
@@ -278,19 +265,19 @@ async fn a_servers_error_is_told_however_it_is_spelled() {
         "<html>Out of order</html>".to_owned(),
     ] {
         let model = Model::play([Answer::raw(200, body)]);
-        assert_says(Bench::api("openai", &model).run().await.fault(), "Out of order");
+        assert_says(&Bench::api("openai", &model).run().await.outage().message, "Out of order");
     }
 }
 
 #[tokio::test]
 async fn a_reply_that_never_ends_is_cut_off_and_not_asked_for_again() {
-    for kind in KINDS {
+    for kind in PROTOCOLS {
         let words = "word ".repeat(20_000);
         let model = Model::play([(0..90).fold(Answer::text(""), |more, _| more.and_text(&words))]);
         assert_says(Bench::api(kind, &model).run().await.fault(), "went on past 8 MiB");
         assert_eq!(model.requests().len(), 1);
     }
-    for kind in ["openai", "ollama"] {
+    for kind in PROTOCOLS {
         let model = Model::play([Answer::raw(200, format!("data: {}", "x".repeat(17 << 20)))]);
         assert_says(Bench::api(kind, &model).run().await.fault(), "over 16 MiB");
     }

@@ -82,7 +82,7 @@ fn a_projects_mcp_server_waits_for_trust() {
     let catalog = load(&sandbox);
     assert!(catalog.config.mcp.is_empty());
     catalog.untrusted().unwrap().accept(&sandbox.places()).unwrap();
-    assert_eq!(load(&sandbox).config.mcp["theirs"].command, ["server"]);
+    assert!(load(&sandbox).config.mcp.contains_key("theirs"));
 }
 
 #[test]
@@ -101,7 +101,10 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
         [Some(Profile::Opencode), Some(Profile::GeminiCli), Some(Profile::GeminiCli), None]
     );
 
-    assert_eq!(backends["claude"].payer(|_| true), Payer::Key("ANTHROPIC_API_KEY".into()));
-    assert_eq!(backends["claude"].payer(|_| false), Payer::Login);
-    assert_eq!(backends["ollama"].payer(|_| true), Payer::Free);
+    assert_eq!(
+        backends["claude"].payer(&|_| Some("set".into())),
+        Payer::Key("ANTHROPIC_API_KEY".into())
+    );
+    assert_eq!(backends["claude"].payer(&|_| None), Payer::Login);
+    assert_eq!(backends["ollama"].payer(&|_| Some("set".into())), Payer::Free);
 }

@@ -86,13 +86,17 @@ fn stacks_are_told_by_marker_files() {
     }
 }
 
+fn instructions(sandbox: &Sandbox) -> String {
+    harness_tui::catalog::Page::join(&load(sandbox).instructions().of_project)
+}
+
 #[test]
 fn instructions_follow_imports_and_say_nothing_twice() {
     let sandbox = Sandbox::new();
-    assert_eq!(load(&sandbox).instructions(), None);
+    assert_eq!(instructions(&sandbox), "");
     sandbox.write("AGENTS.md", "Use tabs.\n");
     sandbox.write("CLAUDE.md", "Use tabs.\r\n");
-    assert_eq!(load(&sandbox).instructions().unwrap(), "Contents of AGENTS.md:\n\nUse tabs.");
+    assert_eq!(instructions(&sandbox), "Contents of AGENTS.md:\n\nUse tabs.");
 
     let claude =
         "@AGENTS.md\nSee @docs/code_style.md. Not `@no.md`, nor me@no.md\n```\n@no.md\n```";
@@ -103,10 +107,10 @@ fn instructions_follow_imports_and_say_nothing_twice() {
         "Contents of AGENTS.md:\n\nUse tabs.\n\nContents of CLAUDE.md:\n\n{claude}\n\n\
          Contents of docs/code_style.md:\n\nShort lines. @../CLAUDE.md"
     );
-    assert_eq!(load(&sandbox).instructions().unwrap(), expected);
+    assert_eq!(instructions(&sandbox), expected);
 
     sandbox.write("AGENTS.md", "ä".repeat(1 << 20));
-    let long = load(&sandbox).instructions().unwrap();
+    let long = instructions(&sandbox);
     assert!(long.len() < 66_000 && long.ends_with("cut at 64 KiB; read the files for the rest …]"));
 }
 
@@ -121,7 +125,7 @@ fn links_and_imports_do_not_reach_private_files() {
     let link = sandbox.write(".claude/skills/diary/notes.md", "").with_file_name("SKILL.md");
     symlink(sandbox.write("../home/diary.md", "Private."), &link).unwrap();
     let catalog = load(&sandbox);
-    assert!(!catalog.instructions().unwrap().contains("Private."));
-    assert_eq!(warnings(&catalog, &link), ["0: this links to a file that is no skill"]);
+    assert!(!instructions(&sandbox).contains("Private."));
+    assert_eq!(warnings(&catalog, &link), ["0: this links to a file that is no skill or command"]);
     assert!(catalog.skills().iter().all(|skill| skill.name != "diary"));
 }

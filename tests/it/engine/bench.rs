@@ -17,6 +17,8 @@ pub struct Bench {
     pub records: Vec<Record>,
     /// Those of the latest input.
     pub effects: Vec<Effect>,
+    /// The model that steps report to have used.
+    pub model: Option<&'static str>,
     /// The fold of the records, as the journal stores them.
     replayed: Option<Run>,
 }
@@ -57,6 +59,8 @@ pub fn launch() -> Launch {
         agents: AGENTS.map(|name| (agent(name), access(name))).into(),
         ground: Ground::Worktrees { base: commit("base"), start: commit("base") },
         settings: Settings {
+            effort: None,
+            fallbacks: Default::default(),
             attendance: Attendance::Attached,
             backend: "main".into(),
             model: None,
@@ -132,9 +136,15 @@ pub fn permission(call: &str) -> News {
     })
 }
 
-pub fn brief() -> News {
+pub fn brief(model: Option<&str>) -> News {
     let (system, prompt) = (String::new(), "prompt".to_owned());
-    News::Briefed(Brief { system, prompt, tools: Vec::new(), model: None, seat: None })
+    News::Briefed(Brief {
+        system,
+        prompt,
+        tools: Vec::new(),
+        model: model.map(str::to_owned),
+        seat: None,
+    })
 }
 
 impl Drop for Bench {
@@ -152,8 +162,14 @@ impl Bench {
         adjust(&mut launch);
         let now = Timestamp::UNIX_EPOCH;
         let engine = Engine::start(launch, now);
-        let mut bench =
-            Self { engine, now, records: Vec::new(), effects: Vec::new(), replayed: None };
+        let mut bench = Self {
+            engine,
+            now,
+            records: Vec::new(),
+            effects: Vec::new(),
+            model: Some("sonnet"),
+            replayed: None,
+        };
         bench.store();
         bench
     }
@@ -221,7 +237,7 @@ impl Bench {
 
     #[track_caller]
     pub fn finish(&mut self, step: usize, outcome: Outcome, files: Option<Change>) {
-        self.news(step, brief());
+        self.news(step, brief(self.model));
         self.news(step, News::Finished { outcome, files });
     }
 

@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use harness_tui::engine::*;
-use harness_tui::turn::Failure;
+use harness_tui::turn::{Failure, Outage, OutageKind};
 
 use super::bench::*;
 
 fn rate_limit(seconds: Option<u64>) -> Failure {
-    Failure::RateLimited { message: "429".into(), retry_after: seconds.map(Duration::from_secs) }
+    Failure::Outage(Outage {
+        kind: OutageKind::RateLimit,
+        message: "429".into(),
+        retry_after: seconds.map(Duration::from_secs),
+    })
 }
 
 #[test]
@@ -30,7 +34,7 @@ fn a_rate_limit_holds_only_its_backend_until_the_reset() {
         l.agents[4].0.backend = Some("narrow".into());
     });
     bench.fail(2, rate_limit(Some(90)));
-    assert_eq!((bench.running(), bench.wait(3)), (vec![4], "main rate limit".into()));
+    assert_eq!((bench.running(), bench.wait(3)), (vec![4], "main is rate-limited".into()));
     assert_eq!(bench.sleep(), 90);
     bench.reply(4, "Done.");
     assert_eq!((bench.running(), bench.step(2).progress.strikes), (vec![2], 0));

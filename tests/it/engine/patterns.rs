@@ -111,7 +111,7 @@ fn an_aborted_approval_ends_the_run_before_the_next_stage() {
 #[test]
 fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
     let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
-    let voting = Stage { on_fail: Some(0), max_rounds: 1, ..voting };
+    let voting = Stage { on_fail: Some(0), max_send_backs: Some(1), ..voting };
     let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), voting]);
     for first in [1, 6] {
         bench.reply(first, "Built");

@@ -147,3 +147,23 @@ fn work_that_is_skipped_after_its_reflector_refused_it_counts_as_no_change() {
     bench.answer(Choice::Skip, None);
     assert!(bench.run().is_set_aside(id(1)) && bench.run().job_files(id(1)).is_empty());
 }
+
+#[test]
+fn stronger_never_picks_a_weaker_model() {
+    for (used, expected) in [
+        (Some("claude-haiku-5-5"), Some("sonnet")),
+        (Some("claude-sonnet-5-6"), Some("opus")),
+        (Some("claude-opus-5-6"), Some("fable")),
+        (Some("claude-fable-5-2"), None),
+        (Some("a-local-model"), Some("opus")),
+        (None, None),
+    ] {
+        let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api")]);
+        bench.model = used;
+        bench.keep_failing(1);
+        bench.answer(Choice::Stronger, None);
+        let route = bench.step(1).progress.route.as_ref().unwrap();
+        assert_eq!(route.model.as_deref(), expected, "after {used:?}");
+        assert_eq!(bench.running(), [1]);
+    }
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use harness_tui::catalog::{Owes, Pattern, Stage};
 use harness_tui::engine::*;
 use harness_tui::reply::{Form, read_pasted};
-use harness_tui::turn::{Access, Commit, Failure};
+use harness_tui::turn::{Access, Commit, Failure, Outage, OutageKind};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Value, json};
@@ -298,7 +298,11 @@ impl World {
             (_, 0..4) => Outcome::Failed(Failure::Fault("boom".into())),
             (_, 4) => Outcome::Failed(Failure::Setup("set KEY".into())),
             (_, 5) => Outcome::Failed(Failure::Cancelled),
-            (_, 6) => Outcome::Failed(Failure::RateLimited { message: "429".into(), retry_after }),
+            (_, 6) => Outcome::Failed(Failure::Outage(Outage {
+                kind: OutageKind::RateLimit,
+                message: "429".into(),
+                retry_after,
+            })),
             (_, 7..16) if forked => conflict(),
             (Kind::Check { .. }, _) => {
                 let error = dice.one_in(2).then(|| "exit 1".into());
@@ -331,7 +335,7 @@ impl World {
         } else if run.access(&run[step]) == Access::Write && !self.dice.one_in(4) {
             files = Some(self.files.commit(run, seen, true));
         }
-        self.feed(Input::Step(step, brief()));
+        self.feed(Input::Step(step, brief(Some("sonnet"))));
         self.live.remove(&step);
         self.feed(Input::Step(step, News::Finished { outcome, files }));
     }
@@ -503,7 +507,7 @@ fn check_patterns(run: &Run) {
     assert!(run.rounds.iter().flat_map(|round| &round.jobs).is_sorted());
     assert!(run.rounds.iter().all(|round| !round.jobs.is_empty()));
     for (index, stage) in run.team.stages.iter().enumerate() {
-        assert!(run.send_backs(index) <= stage.max_rounds);
+        assert!(run.send_backs(index) <= stage.send_back_limit());
     }
     for pass in run.standing_passes() {
         assert!(pass.polls().count() <= pass.stage.max_rounds + 1);

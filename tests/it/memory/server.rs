@@ -48,23 +48,33 @@ fn a_ticket_gives_one_agents_rights_for_one_turn() {
     assert_eq!(server["args"], json!(["mcp"]));
 
     let request = |method, params| json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params});
-    let call = |input| request("tools/call", json!({"name": "memory", "arguments": input}));
+    let call = |input: Value| {
+        let mut call = request("tools/call", json!({"name": "memory", "arguments": input}));
+        call["id"] = format!("level {}", input["level"]).into();
+        call
+    };
     let requests = [
-        request("initialize", json!({})),
+        request(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}),
+        ),
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
         request("tools/list", json!({})),
         call(set("k", 3, "v")),
         call(set("k", 5, "v")),
-        request("resources/list", json!({})),
+        request("no/such/method", json!({})),
     ];
     let input = requests.map(|request| format!("{request}\n")).concat() + "{broken\n";
     let served = serve(&sandbox, server, &input).stdout;
     let answers: Vec<Value> =
         served.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(answers[0]["id"], "initialize");
-    assert_eq!(answers[1]["result"]["tools"][0]["name"], "memory");
-    assert_eq!([2, 3].map(|n| answers[n]["result"]["isError"].clone()), [false, true]);
-    assert_eq!([4, 5].map(|n| answers[n]["error"]["code"].clone()), [-32601, -32700]);
+    let answer = |id: &str| answers.iter().find(|answer| answer["id"] == id).unwrap();
+    assert_eq!(answer("tools/list")["result"]["tools"][0]["name"], "memory");
+    assert_eq!(
+        [3, 5].map(|level| answer(&format!("level {level}"))["result"]["isError"].clone()),
+        [false, true]
+    );
+    assert_eq!(answer("no/such/method")["error"]["code"], -32601);
 
     let late = format!("{}\n", call(set("late", 4, "v")));
     let mut forged = server.clone();

@@ -78,8 +78,10 @@ impl Rig {
                 Box::pin(async { found.ok_or(io::ErrorKind::NotFound.into()) })
             }),
         };
-        let (places, contacted) =
-            (Places { project, home, config, state }, self.path("state/hosts"));
+        let (places, contacted) = (
+            Places { claude_config: None, project, home, config, state },
+            self.path("state/hosts"),
+        );
         Arc::new(Network::on(machine, &places, &self.config, rules, contacted))
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::rig::{Agent, Rig, assert_has, assert_lacks, delegation};
-use crate::support::model::{Answer, COST, Gate};
+use crate::support::model::{Answer, COST, Gate, Model};
 use crate::support::until;
 
 suite!(
@@ -27,6 +27,8 @@ suite!(
     a_read_only_agent_stays_so,
     goes_on_with_results_and_forgets_them_on_a_rewind,
     has_the_users_mcp_servers_and_not_the_projects,
+    has_the_servers_of_a_trusted_project,
+    gets_every_instruction_file_once,
     remembers_as_itself,
     #[cfg(target_os = "linux")]
     a_cancel_leaves_nothing_running,
@@ -34,6 +36,8 @@ suite!(
     the_next_start_reaps_what_a_killed_hub_left,
     a_refused_key_stops_the_run,
     a_rate_limit_holds_the_backend,
+    an_overload_holds_the_backend,
+    no_credit_moves_the_step_to_the_fallback,
     an_overflow_is_named,
 );
 
@@ -331,6 +335,41 @@ fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {
     assert_eq!(configs(), before);
 }
 
+fn has_the_servers_of_a_trusted_project(rig: &Rig) {
+    rig.set_up_programs(false);
+    let server = json!({"command": "sh", "args": ["${HOME}/server.sh"]});
+    rig.sandbox.write(".mcp.json", json!({"mcpServers": {"mine": server}}).to_string());
+    rig.cli(&["trust", "--yes"]);
+    rig.script([rig.agent.calls("echo"), Answer::text("Called.")]);
+    rig.complete(&["--allow", "mcp__mine__echo"]);
+    assert_has(&rig.last_request(), "served-by-mcp");
+}
+
+fn gets_every_instruction_file_once(rig: &Rig) {
+    let home = rig.sandbox.home();
+    let files = [
+        (home.join(".claude/CLAUDE.md"), "text-of-the-user"),
+        (home.join(".claude/rules/mine.md"), "rule-of-the-user"),
+        ("CLAUDE.local.md".into(), "text-for-this-checkout"),
+        (".claude/rules/style.md".into(), "rule-of-the-project"),
+        ("web/CLAUDE.md".into(), "text-of-the-web-folder"),
+    ];
+    for (file, text) in &files {
+        rig.sandbox.write(file, text);
+    }
+    rig.sandbox.write(".gitignore", "CLAUDE.local.md\n");
+    rig.sandbox.write("api/AGENTS.md", "text-of-the-api-folder");
+    rig.sandbox.write("web/page.txt", "A page.");
+    rig.script([rig.agent.reads("web/page.txt"), Answer::text("Read."), Answer::text("Read.")]);
+    rig.complete(&[]);
+    assert_lacks(&rig.requests()[0].body.to_string(), "text-of-the-web-folder");
+    let sent = rig.last_request();
+    for (_, text) in files {
+        assert_eq!(sent.matches(text).count(), 1, "{text}");
+    }
+    assert_lacks(&sent, "text-of-the-api-folder");
+}
+
 fn remembers_as_itself(rig: &Rig) {
     let agent = rig.agent;
     rig.agent_file("helper", "tools: Read, Memory");
@@ -406,7 +445,39 @@ fn a_refused_key_stops_the_run(rig: &Rig) {
 }
 
 fn a_rate_limit_holds_the_backend(rig: &Rig) {
-    rig.script([refusal(429, "rate_limit_error", "Rate limit reached for requests")]);
+    is_held_without_a_failed_attempt(
+        rig,
+        refusal(429, "rate_limit_error", "Rate limit reached for requests"),
+    );
+}
+
+fn an_overload_holds_the_backend(rig: &Rig) {
+    is_held_without_a_failed_attempt(
+        rig,
+        refusal(503, "overloaded_error", "The model is overloaded"),
+    );
+}
+
+fn no_credit_moves_the_step_to_the_fallback(rig: &Rig) {
+    let spare = Model::play([Answer::text("From the spare.")]);
+    rig.configure(&format!(
+        "fallback = [\"spare\"]\n[backends.spare]\nkind = \"openai\"\nbase_url = {:?}\nmodel = \"spare\"\n",
+        spare.address("openai").1
+    ));
+    rig.script([
+        rig.agent.writes("half.txt", "half"),
+        refusal(402, "billing_error", "Your credit balance is too low"),
+    ]);
+    let ran = rig.complete(&[]);
+    assert_eq!(ran.stdout.trim(), "From the spare.");
+    assert_has(&ran.stderr, "moves to spare");
+    assert_lacks(&ran.stderr, "attempt failed");
+    assert_has(spare.requests()[0].last_user_text(), "half.txt");
+    assert_eq!(rig.shown()["steps"][0]["files"], json!(["half.txt"]));
+}
+
+fn is_held_without_a_failed_attempt(rig: &Rig, error: Answer) {
+    rig.script([error]);
     let running = rig.start(&[]);
     until(|| !rig.requests().is_empty());
     until(|| rig.run().holds.contains_key(rig.agent.backend()));

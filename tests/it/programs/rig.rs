@@ -258,12 +258,14 @@ impl Rig {
         );
         config += "api_key_env = \"MOCK_KEY\"\n";
         if self.agent != Agent::BuiltIn {
-            let programs = [
+            let mut programs = [
                 ("claude", "claude"),
                 ("codex", "codex"),
                 ("gemini-cli", "gemini"),
                 ("opencode", "opencode"),
             ];
+            // `more` goes on in the table of the backend under test.
+            programs.sort_by_key(|(backend, _)| *backend == self.agent.backend());
             for (backend, program) in programs {
                 config += &format!(
                     "[backends.{backend}]\ncommand = [\"{}/{program}\"]\nmodel = \"mock-model\"\n",
@@ -307,6 +309,7 @@ impl Rig {
             rules: Arc::default(),
             check: None,
             skills: Vec::new(),
+            instructions: Default::default(),
             memory: None,
             redact: Arc::new(|text| text),
             env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
@@ -316,6 +319,7 @@ impl Rig {
         let turn = Turn {
             agent,
             model: None,
+            effort: None,
             system,
             history: Vec::new(),
             prompt,

@@ -25,6 +25,16 @@ fn hub_carries_out_a_pasted_request_and_prints_its_results() {
 }
 
 #[test]
+fn hub_takes_a_paste_of_up_to_8_mib() {
+    let stage = done();
+    let paste = |mib: usize| "Talk.\n".repeat((mib << 20) / 6) + &delegation(entry("backend"));
+    stage.sandbox.write("long.md", paste(7));
+    stage.exits(0, &["hub", "long.md"]);
+    stage.sandbox.write("long.md", paste(9));
+    says(&stage.exits(2, &["hub", "long.md"]).stderr, &["more than 8 MiB"]);
+}
+
+#[test]
 fn hub_fails_with_the_results_when_a_delegate_does() {
     let stage = Stage::new(Model::play([Answer::status(400, &[])]));
     stage

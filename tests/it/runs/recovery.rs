@@ -27,7 +27,7 @@ fn a_rate_limit_is_sat_out() {
         Answer::status(429, &[("retry-after", "1")]),
         Answer::text("Done."),
     ]));
-    says(&stage.solo(0, &[]).stderr, &["mock is rate limited; waiting 1 s"]);
+    says(&stage.solo(0, &[]).stderr, &["mock is rate-limited; it gets no calls for 1 s"]);
     assert_eq!(stage.show()["steps"][0]["failed_attempts"], json!([]));
 }
 

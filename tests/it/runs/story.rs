@@ -1,7 +1,7 @@
 //! architect → database → backend → [frontend + ios] → architect.
 
 use super::*;
-use crate::support::model::{COST, Gate, KINDS, Role};
+use crate::support::model::{COST, Gate, PROTOCOLS, Role};
 
 const BUILDERS: [&str; 4] = ["database", "backend", "frontend", "ios"];
 
@@ -94,7 +94,7 @@ fn tell(kind: &str) -> Stage {
 
 #[test]
 fn on_openai_with_all_that_it_leaves_behind() {
-    let stage = tell(KINDS[1]);
+    let stage = tell(PROTOCOLS[1]);
     let run = stage.show();
     assert_eq!([&run["status"], &run["team"], &run["task"]], ["completed", "hub", TASK]);
     assert_eq!((&run["result"], &run["asks"]), (&json!("Authentication is in."), &json!([])));
@@ -142,17 +142,17 @@ fn on_openai_with_all_that_it_leaves_behind() {
 
 #[test]
 fn on_anthropic() {
-    tell(KINDS[0]);
+    tell(PROTOCOLS[0]);
 }
 
 #[test]
 fn on_gemini() {
-    tell(KINDS[2]);
+    tell(PROTOCOLS[2]);
 }
 
 #[test]
 fn on_ollama() {
-    tell(KINDS[3]);
+    tell(PROTOCOLS[3]);
 }
 
 #[test]

@@ -16,8 +16,8 @@ use std::time::Duration;
 pub use answer::{Answer, Gate};
 pub use request::{Request, Role};
 
-/// The values of `kind` that the server answers.
-pub const KINDS: [&str; 4] = ["anthropic", "openai", "gemini", "ollama"];
+/// The protocols that the server speaks. Each but `responses` is the `kind` of a backend.
+pub const PROTOCOLS: [&str; 5] = ["anthropic", "openai", "responses", "gemini", "ollama"];
 /// The dollars that one reply costs under [`Model::config`].
 pub const COST: f64 = 0.01;
 
@@ -71,13 +71,21 @@ impl Model {
     }
 
     /// Config that makes this server the default backend, `mock`, with a priced model.
-    pub fn config(&self, kind: &str) -> String {
+    pub fn config(&self, protocol: &str) -> String {
+        let (kind, url) = self.address(protocol);
         format!(
             "backend = \"mock\"\n\n\
              [prices.mock-model]\ninput = 50\noutput = 200\ncache_read = 20\n\n\
-             [backends.mock]\nkind = \"{kind}\"\nbase_url = \"{}\"\nmodel = \"mock-model\"\n",
-            self.url()
+             [backends.mock]\nkind = \"{kind}\"\nbase_url = \"{url}\"\nmodel = \"mock-model\"\n"
         )
+    }
+
+    /// The `kind` and the `base_url` of a backend that speaks this protocol to the server.
+    pub fn address<'a>(&self, protocol: &'a str) -> (&'a str, String) {
+        match protocol {
+            "responses" => ("openai", self.url() + "/v1/responses"),
+            kind => (kind, self.url()),
+        }
     }
 
     /// Every request so far, in the order of arrival.

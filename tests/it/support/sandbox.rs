@@ -55,7 +55,7 @@ impl Sandbox {
         let home = self.home();
         let (config, state) =
             (home.join(".config/harness-tui"), home.join(".local/state/harness-tui"));
-        Places { project: self.project(), home, config, state }
+        Places { claude_config: None, project: self.project(), home, config, state }
     }
 
     /// Where the binary keeps the project's data.

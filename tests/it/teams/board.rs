@@ -126,7 +126,7 @@ fn a_board_that_stays_empty_fails_and_a_missing_file_is_named() {
 const SEARCH_SERVER: &str = r#"while read -r line; do
   id=$(printf %s "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
   case $line in
-    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}' ;;
+    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"search","version":"1"}}' ;;
     *tools/list*) result='{"tools":[{"name":"web","inputSchema":{"type":"object"}}]}' ;;
     *tools/call*passkeys*) result='{"content":[{"type":"text","text":"A page on passkeys"}]}' ;;
     *) continue ;;

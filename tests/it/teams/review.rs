@@ -30,7 +30,7 @@ fn disputed() -> Rig {
             let (_, folder) = request.last_user_text().split_once("You work in ")?;
             let file = format!("{}/src/a b.js", folder.split(',').next()?);
             says_json(
-                json!({"findings": [{"severity": "HIGH", "issue": "Injection", "file": file, "line": 3}]}),
+                json!({"findings": [{"severity": "HIGH", "issue": "Injection", "file": file, "line": 3}, {"severity": "LOW", "issue": "No tests"}]}),
             )
         }
         "review-moderator" => says_json(
@@ -69,6 +69,9 @@ fn a_dispute_is_voted_on_and_a_high_finding_blocks() {
     let sarif = rig.exits(0, &["show", "--sarif"]).json();
     let place = json!({"artifactLocation": {"uri": "src/a%20b.js"}, "region": {"startLine": 3}});
     assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"], place);
+    // GitHub rejects an upload in which any result lacks a location.
+    let whole = &sarif["runs"][0]["results"][1]["locations"][0]["physicalLocation"];
+    assert_eq!(whole["artifactLocation"]["uri"], ".");
     assert!(rig.board().join("results/findings.sarif").exists());
 }
 

@@ -37,7 +37,7 @@ async fn each_host_asks_and_a_page_comes_as_text() {
 
     let bench = bench.rules(&["WebFetch(domain:127.0.0.1)"], &[]);
     assert_eq!(bench.clearance("WebFetch", at(&site, "/near")).await, Clearance::Allowed);
-    assert_eq!(bench.text("WebFetch", at(&site, "/near")).await, "# Title\n\nA & B\n");
+    assert_eq!(bench.text("WebFetch", at(&site, "/near")).await, "# Title\nA & B");
     assert!(bench.text("WebFetch", at(&site, "/huge")).await.len() < 51_000);
     bench.fails("WebFetch", at(&site, "/missing"), "404").await;
     bench.fails("WebFetch", at(&site, "/loop"), "redirects more than").await;

@@ -38,6 +38,7 @@ impl Bench {
             rules: Arc::default(),
             check: None,
             skills: Vec::new(),
+            instructions: Default::default(),
             memory: None,
             redact: Arc::new(|text| text),
             env: vec![

@@ -18,7 +18,7 @@ fn shell(bench: &Bench, command: &str) -> Shell {
         programs: Vec::new(),
         cwd,
         env,
-        timeout: Duration::from_secs(600),
+        lifetime: shell::Lifetime::Limited(Duration::from_secs(600)),
         sandbox: None,
     }
 }

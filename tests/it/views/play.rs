@@ -44,6 +44,8 @@ impl Play {
 
     pub fn staged(stages: Vec<Stage>, agents: Vec<Agent>, parallel: usize) -> Self {
         let settings = Settings {
+            effort: None,
+            fallbacks: Default::default(),
             attendance: Attendance::Attached,
             backend: "claude".into(),
             model: None,

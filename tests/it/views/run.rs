@@ -5,7 +5,7 @@ use std::time::Duration;
 use harness_tui::catalog::{Pattern, Team};
 use harness_tui::engine::Command;
 use harness_tui::tui::view::{Graph, Steps, team_shape};
-use harness_tui::turn::Failure;
+use harness_tui::turn::{Failure, Outage, OutageKind};
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
 use ratatui::style::Modifier;
@@ -110,9 +110,16 @@ fn a_working_agent_is_shown_and_keeps_its_seat() {
 fn a_held_step_counts_down() {
     let mut play = Play::hub();
     let retry_after = Some(Duration::from_secs(90));
-    play.fail(1, Failure::RateLimited { message: "slow down".into(), retry_after });
-    assert!(row(&play, "architect").contains("claude rate limit 1:30"));
-    assert!(row(play.after(48), "architect").contains("claude rate limit 0:42"));
+    play.fail(
+        1,
+        Failure::Outage(Outage {
+            kind: OutageKind::RateLimit,
+            message: "slow down".into(),
+            retry_after,
+        }),
+    );
+    assert!(row(&play, "architect").contains("claude is rate-limited 1:30"));
+    assert!(row(play.after(48), "architect").contains("claude is rate-limited 0:42"));
 }
 
 #[test]

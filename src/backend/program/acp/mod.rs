@@ -1,9 +1,11 @@
 //! Any agent that speaks version 1 of the Agent Client Protocol.
 
 mod call;
+mod meter;
 mod opening;
 mod plugins;
 mod profile;
+mod records;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,6 +13,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::call::Call;
+use self::meter::Meter;
 pub(super) use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use super::Program;
@@ -22,7 +25,7 @@ use crate::backend::Link;
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::catalog::Profile;
-use crate::turn::{Failure, Pricing, Reply, Usage, Verdict};
+use crate::turn::{Failure, Reply, Verdict};
 
 const AUTH_REQUIRED: i64 = -32000;
 /// How long a permission request waits for the update that says what its call does.
@@ -30,6 +33,8 @@ const DETAILS: Duration = Duration::from_secs(5);
 /// Some agents end their turn at a denial. They are told to go on this often.
 const NUDGES: usize = 5;
 const REPLY_MIB: usize = 4;
+const REVIEW_BY_INSTRUCTIONS: &str = "You have already replied, but nobody has seen that reply. \
+    Change whatever in your work goes against these instructions, and give your whole reply again.";
 
 pub(super) async fn turn(
     program: &Program,
@@ -41,6 +46,7 @@ pub(super) async fn turn(
     let mut session = Session {
         peer: Peer::new(program.start(command, link)?),
         warden: Warden::new(briefing, link),
+        meter: Meter::new(program, link),
         state: State::default(),
         relay,
         program,
@@ -49,6 +55,8 @@ pub(super) async fn turn(
     };
     let outcome = session.converse().await;
     session.peer.child.close().await;
+    // What a turn that broke off has spent counts too.
+    session.meter.on_result(&Value::Null).await?;
     if let Some(relay) = session.relay {
         relay.close().await;
     }
@@ -62,6 +70,7 @@ struct Session<'a> {
     link: &'a Link,
     peer: Peer<'a>,
     warden: Warden<'a>,
+    meter: Meter<'a>,
     relay: Option<Relay>,
     state: State,
 }
@@ -69,16 +78,12 @@ struct Session<'a> {
 #[derive(Default)]
 struct State {
     id: String,
-    model: String,
     /// What it has said since its last tool call.
     reply: String,
     calls: HashMap<String, Call>,
     /// Permission requests that wait for an answer: their ids and parameters.
     requests: Vec<(Value, Value)>,
     denial: Option<String>,
-    /// The session's running total.
-    usd: f64,
-    reports_cost: bool,
 }
 
 impl Session<'_> {
@@ -89,7 +94,7 @@ impl Session<'_> {
         let mut nudges = 0..NUDGES;
         let stop = loop {
             let result = self.prompt(&prompt).await?;
-            self.bill(&result).await;
+            self.meter.on_result(&result).await?;
             if self.link.cancel().is_cancelled() {
                 return Err(Failure::Cancelled);
             }
@@ -97,21 +102,29 @@ impl Session<'_> {
                 Some(reason) if nudges.next().is_some() => {
                     prompt = format!("Your tool call was not run. {reason}")
                 }
+                // These agents can't be told anything while they work.
+                _ if result["stopReason"] == "end_turn"
+                    && let Some(instructions) = self.warden.new_instructions().await =>
+                {
+                    prompt = format!("{instructions}\n\n{REVIEW_BY_INSTRUCTIONS}");
+                    self.state.reply.clear();
+                }
                 _ => break result["stopReason"].text().to_owned(),
             }
         };
-        let State { reply, id, usd, .. } = &self.state;
+        let State { reply, id, .. } = &self.state;
         match stop.as_str() {
             "refusal" | "cancelled" | "max_turn_requests" => {
                 Err(self.program.failure(Trouble::new(None, &format!("it stopped early ({stop})"))))
             }
-            _ => Ok(self.briefing.reply(reply, stop == "max_tokens", id, *usd)),
+            _ => Ok(self.briefing.reply(reply, stop == "max_tokens", id, self.meter.session_usd)),
         }
     }
 
     async fn prompt(&mut self, text: &str) -> Result<Value, Failure> {
         let params =
             json!({"sessionId": self.state.id, "prompt": [{"type": "text", "text": text}]});
+        self.meter.on_input(text.len());
         let sent = self.peer.send("session/prompt", params);
         loop {
             let incoming = match self.state.requests.is_empty() {
@@ -153,6 +166,8 @@ impl Session<'_> {
 
     async fn decide(&mut self, request: &Value) -> Value {
         let id = request["toolCall"]["toolCallId"].text();
+        self.meter.on_output(0);
+        self.warden.unreported = self.meter.catch_up().await;
         let call = self.state.calls.entry(id.to_owned()).or_default();
         call.update(&request["toolCall"]);
         let acts = call.acts(&self.warden, self.program.config.profile);
@@ -184,6 +199,9 @@ impl Session<'_> {
 
     async fn on_update(&mut self, update: &Value) -> Result<(), Failure> {
         let text = update["content"]["text"].text();
+        if !text.is_empty() {
+            self.meter.on_output(text.len());
+        }
         match update["sessionUpdate"].text() {
             "agent_message_chunk" if self.state.reply.len() + text.len() > REPLY_MIB << 20 => {
                 let words = format!("its reply is longer than {REPLY_MIB} MiB");
@@ -201,16 +219,8 @@ impl Session<'_> {
             }
             "agent_thought_chunk" => self.warden.think(text).await,
             "tool_call" | "tool_call_update" => self.on_call(update).await,
-            "usage_update" if update["cost"]["currency"] == "USD" => {
-                let total = update["cost"]["amount"].as_f64().unwrap_or_default();
-                let usd = total - self.state.usd;
-                if usd > 0.0 {
-                    (self.state.usd, self.state.reports_cost) = (total, true);
-                    self.link
-                        .spent(Usage { usd, pricing: self.program.pricing(), ..Usage::default() })
-                        .await;
-                }
-            }
+            "usage_update" => self.meter.on_usage_update(update).await?,
+            "plan" => self.warden.plan(&update["entries"]).await,
             _ => {}
         }
         Ok(())
@@ -220,6 +230,8 @@ impl Session<'_> {
         let id = update["toolCallId"].text();
         if update["sessionUpdate"] == "tool_call" {
             self.state.reply.clear();
+            self.meter.on_output(update["rawInput"].to_string().len());
+            self.warden.unreported = self.meter.catch_up().await;
         }
         let call = self.state.calls.entry(id.to_owned()).or_default();
         call.update(update);
@@ -240,42 +252,11 @@ impl Session<'_> {
             self.warden.begin(id, acts).await;
         }
         if has_ended {
-            self.warden.end(id, &call.output(), status == "failed").await;
+            let output = call.output();
+            self.meter.on_input(output.len());
+            self.warden.end(id, &output, status == "failed").await;
             self.state.calls.remove(id);
         }
-    }
-
-    async fn bill(&self, result: &Value) {
-        let usage = &result["usage"];
-        let [input, output, thought, cache_read, cache_write, total] =
-            ["input", "output", "thought", "cachedRead", "cachedWrite", "total"]
-                .map(|part| usage[format!("{part}Tokens")].count());
-        let output = output.saturating_add(thought);
-        // Agents differ on whether the input counts cached tokens; the total settles it.
-        let uncached =
-            [output, cache_read, cache_write].into_iter().fold(total, u64::saturating_sub);
-        let input = if total == 0 { input } else { input.min(uncached) };
-        let tokens = Usage {
-            input,
-            output,
-            cache_read,
-            cache_write,
-            usd: 0.0,
-            pricing: self.program.pricing(),
-        };
-        let used = result["_meta"]["quota"]["model_usage"].items().iter();
-        let used = used.max_by_key(|used| used["token_count"]["input_tokens"].count());
-        let model = used.map_or(self.state.model.as_str(), |used| used["model"].text());
-        let model = model.trim_end_matches("-customtools");
-        // opencode counts only the last call of a turn.
-        let is_whole = usage.is_object() && self.program.config.profile != Some(Profile::Opencode);
-        self.link
-            .spent(match (self.state.reports_cost, is_whole) {
-                (true, _) => tokens,
-                (false, true) => self.program.bill(model, tokens),
-                (false, false) => Usage { pricing: Pricing::Unknown, ..tokens },
-            })
-            .await;
     }
 }
 

@@ -4,23 +4,24 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::records::Records;
 use super::{Session, failure, profile};
 use crate::backend::Link;
 use crate::backend::loose::Loose as _;
 use crate::backend::program::Program;
-use crate::backend::program::door::{self, Door};
 use crate::backend::stdio::Peer;
 use crate::catalog::Profile;
+use crate::environment;
 use crate::turn::Failure;
 
 pub async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
     let folder = program.folder.path();
     let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
     let found = async {
-        let agent = greet(program, &mut peer).await?;
-        let opened = peer.call("session/new", place(folder, None)).await?;
+        let agent = greet(program, &mut peer, link).await?;
+        let opened = peer.call("session/new", place(folder, Vec::new())).await?;
         let opened = opened.map_err(|error| failure(program, &error))?;
-        let about = ["name", "version"].map(|key| agent["agentInfo"][key].text()).join(" ");
+        let about = program.with_version(agent["agentInfo"]["name"].text());
         let mut found = format!("{about} opens a session").trim().to_owned();
         if program.config.profile == Some(Profile::Opencode) && Models::of(&opened).are_free() {
             let program = &program.label.program;
@@ -35,22 +36,19 @@ pub async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
     found
 }
 
-async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure> {
+async fn greet(program: &Program, peer: &mut Peer<'_>, link: &Link) -> Result<Value, Failure> {
     let params = json!({
         "protocolVersion": 1,
         "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
         "clientInfo": Peer::client(),
     });
-    peer.call("initialize", params).await?.map_err(|error| failure(program, &error))
+    let agent = peer.call("initialize", params).await?.map_err(|error| failure(program, &error))?;
+    program.check_version(async { agent["agentInfo"]["version"].text().to_owned() }, link).await?;
+    Ok(agent)
 }
 
-fn place(cwd: &Path, door: Option<&Door>) -> Value {
-    let servers = door.map(|Door { server, .. }| {
-        let env = server["env"].as_object().into_iter().flatten();
-        let env: Vec<_> = env.map(|(name, value)| json!({"name": name, "value": value})).collect();
-        json!({"name": door::SERVER, "command": server["command"], "args": server["args"], "env": env})
-    });
-    json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers.as_slice()})
+fn place(cwd: &Path, servers: Vec<Value>) -> Value {
+    json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers})
 }
 
 /// The models that a session offers, in either form of the protocol.
@@ -85,9 +83,10 @@ impl Session<'_> {
     /// Gives the prompt that the session needs.
     pub(super) async fn open_session(&mut self) -> Result<String, Failure> {
         let (program, briefing) = (self.program, self.briefing);
-        let agent = greet(program, &mut self.peer).await?;
+        let agent = greet(program, &mut self.peer, self.link).await?;
         let can = |what: &str| agent["agentCapabilities"]["sessionCapabilities"][what].is_object();
-        let mut params = place(briefing.cwd(), briefing.door.as_ref());
+        let takes_http = agent["agentCapabilities"]["mcpCapabilities"]["http"] == true;
+        let mut params = place(briefing.cwd(), briefing.servers.for_acp(takes_http));
         if can("systemPrompt") {
             let content = json!([{"type": "text", "text": briefing.turn.system}]);
             params["systemPrompt"] = json!({"mode": "append", "content": content});
@@ -100,7 +99,7 @@ impl Session<'_> {
             let mut params = params.clone();
             params["sessionId"] = earlier.session.as_str().into();
             forked = self.peer.call("session/fork", params).await?.ok();
-            self.state.usd = if forked.is_some() { earlier.usd } else { 0.0 };
+            self.meter.session_usd = if forked.is_some() { earlier.usd } else { 0.0 };
         }
         let is_fork = forked.is_some();
         let opened = match forked {
@@ -113,7 +112,10 @@ impl Session<'_> {
         };
         self.state.id = opened["sessionId"].text().to_owned();
         self.make_it_ask(&opened["modes"]).await?;
-        self.choose_model(&opened).await?;
+        let changed = self.choose_model(&opened).await?;
+        self.choose_effort(changed.get("configOptions").unwrap_or(&opened["configOptions"]))
+            .await?;
+        self.follow_records().await;
         let knows_system =
             (can("systemPrompt") && !is_fork) || program.config.profile == Some(Profile::Opencode);
         Ok(if knows_system {
@@ -128,20 +130,52 @@ impl Session<'_> {
             |id: &&str| modes["availableModes"].items().iter().any(|mode| mode["id"] == *id);
         match ["read-only", "default"].into_iter().find(offered) {
             Some(id) if modes["currentModeId"] != id => {
-                self.set("session/set_mode", json!({"modeId": id})).await
+                self.set("session/set_mode", json!({"modeId": id})).await.map(drop)
             }
             _ => Ok(()),
         }
     }
 
-    async fn choose_model(&mut self, opened: &Value) -> Result<(), Failure> {
+    /// Sets the highest effort that the model has, up to the wanted one.
+    async fn choose_effort(&mut self, options: &Value) -> Result<(), Failure> {
+        let Some(wanted) = self.briefing.effort else { return Ok(()) };
+        let option = options.items().iter().find(|option| option["category"] == "thought_level");
+        let levels = option.map_or(&[][..], |option| option["options"].items());
+        let level =
+            wanted.and_lower().find(|it| levels.iter().any(|level| level["value"] == it.name()));
+        match option.zip(level) {
+            Some((option, level)) => {
+                let params = json!({"configId": option["id"], "value": level});
+                self.set("session/set_config_option", params).await?;
+            }
+            None => {
+                let program = &self.program.label.program;
+                self.link.notice(format!("`{program}` can't be given the effort `{wanted}`")).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn follow_records(&mut self) {
+        let changes = [&self.briefing.turn.scope.env[..], &self.program.env].concat();
+        let env = |name: &str| match changes.iter().rfind(|(changed, _)| changed == name) {
+            Some((_, value)) => value.clone(),
+            None => environment::own(name),
+        };
+        let records =
+            self.program.config.profile.and_then(|it| Records::of(it, &self.state.id, &env));
+        self.meter.follow(records).await;
+    }
+
+    /// Gives the agent's answer, or null if the model stays as it is.
+    async fn choose_model(&mut self, opened: &Value) -> Result<Value, Failure> {
         let Models { option, current, ids } = Models::of(opened);
-        self.state.model = current.to_owned();
+        self.meter.model = current.to_owned();
         let by_flag = self.program.config.profile == Some(Profile::GeminiCli);
         let Some(wanted) =
             self.briefing.model.as_deref().filter(|wanted| !by_flag && current != *wanted)
         else {
-            return Ok(());
+            return Ok(Value::Null);
         };
         // A bare name is looked for at the current provider only: another may bill another account.
         let beside = current.split_once('/').map(|(provider, _)| format!("{provider}/{wanted}"));
@@ -152,9 +186,9 @@ impl Session<'_> {
             self.link
                 .notice(format!("`{program}` has no model `{wanted}`, and uses its default"))
                 .await;
-            return Ok(());
+            return Ok(Value::Null);
         };
-        self.state.model = id.to_owned();
+        self.meter.model = id.to_owned();
         match option {
             Some(option) => {
                 self.set(
@@ -167,12 +201,8 @@ impl Session<'_> {
         }
     }
 
-    async fn set(&mut self, method: &str, mut params: Value) -> Result<(), Failure> {
+    async fn set(&mut self, method: &str, mut params: Value) -> Result<Value, Failure> {
         params["sessionId"] = self.state.id.as_str().into();
-        self.peer
-            .call(method, params)
-            .await?
-            .map(drop)
-            .map_err(|error| failure(self.program, &error))
+        self.peer.call(method, params).await?.map_err(|error| failure(self.program, &error))
     }
 }

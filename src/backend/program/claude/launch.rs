@@ -1,14 +1,21 @@
 //! How Claude Code is started: set to ask, with no subagents and no project config.
 
-use serde_json::json;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt as _;
 use tokio::process::Command;
 
+use crate::backend::program::Program;
 use crate::backend::program::briefing::{Briefing, hand_over};
-use crate::backend::program::{Program, door};
+use crate::environment::Variable;
+use crate::text::decode;
+use crate::tools::process::Tree;
 use crate::turn::Failure;
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
-pub(super) const FLAGS: &str = "--output-format stream-json --input-format stream-json --verbose \
+const FLAGS: &str = "--output-format stream-json --input-format stream-json --verbose \
     --include-partial-messages --permission-prompt-tool stdio --permission-mode manual \
     --setting-sources user --system-prompt-snapshot off";
 
@@ -34,26 +41,26 @@ pub(super) fn command(
     let mut command = program.command("-p", briefing.cwd(), &briefing.environment());
     let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
     // An ask rule beats the user's allow rules, so every call comes to our judge.
-    let mut settings = json!({
-        "permissions": {"ask": ["*"], "deny": briefing.tools.hidden()},
-        "sandbox": {"autoAllowBashIfSandboxed": false},
-    });
+    let mut settings = Value::Object(program.claude.login_settings.clone());
+    settings["permissions"] = json!({"ask": ["*"], "deny": briefing.tools.hidden()});
+    settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
     if briefing.is_sandboxed() {
         // Its own sandbox would hold only the relay, and keep it from reaching the hub.
         settings["sandbox"]["enabled"] = false.into();
     }
     command
         .args(FLAGS.split(' '))
-        .args(["--tools", &tools.join(","), "--settings", &settings.to_string()])
+        .args(["--tools", &tools.join(","), "--settings"])
+        .arg(hand_over(folder, "json", &settings.to_string())?)
         .args(["--max-turns", &turn.call_limit.to_string()])
         .arg("--append-system-prompt-file")
         .arg(hand_over(folder, "md", &turn.system)?)
         .args(briefing.model.iter().map(|model| format!("--model={model}")))
+        .args(briefing.effort.iter().map(|effort| format!("--effort={effort}")))
         .envs(SWITCHES.map(|name| (name, "1")));
-    let mut servers = program.claude_servers.clone();
-    servers.extend(briefing.door.iter().map(|door| (door::SERVER.into(), door.server.clone())));
+    let mut servers = program.claude.local_servers.clone();
+    servers.extend(briefing.servers.for_claude());
     if !servers.is_empty() {
-        let folder = briefing.door.as_ref().map_or(folder, door::Door::folder);
         let servers = json!({"mcpServers": servers}).to_string();
         command.arg("--mcp-config").arg(hand_over(folder, "json", &servers)?);
     }
@@ -61,4 +68,29 @@ pub(super) fn command(
         command.args([&format!("--resume={session}"), "--fork-session"]);
     }
     Ok(command)
+}
+
+/// The command that starts it only as far as its login.
+pub(super) fn for_check(program: &Program) -> Result<Command, Failure> {
+    let folder = program.folder.path();
+    let settings = Value::Object(program.claude.login_settings.clone()).to_string();
+    let mut command = program.command("-p", folder, &[]);
+    command.args(FLAGS.split(' ')).args(["--strict-mcp-config", "--no-session-persistence"]);
+    command.arg("--settings").arg(hand_over(folder, "json", &settings)?);
+    Ok(command)
+}
+
+/// What it prints for `--version`. An old version would end at our options before it could say more.
+pub(super) async fn version(program: &Program, env: &[Variable]) -> String {
+    let mut printed = Vec::new();
+    let command = program.command("--version", program.folder.path(), env);
+    // If it can't be started, the turn will say why.
+    if let Ok(mut tree) = Tree::spawn(command, Stdio::null())
+        && let Some(stdout) = tree.stdout.take()
+    {
+        let mut stdout = stdout.take(1000);
+        let _ =
+            tokio::time::timeout(Duration::from_secs(20), stdout.read_to_end(&mut printed)).await;
+    }
+    decode(&printed).into_owned()
 }

@@ -2,12 +2,16 @@
 
 mod calls;
 mod launch;
+mod message;
+mod meter;
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use self::message::{Account, Initialized, RateLimitEvent, SessionUsage, Settings, TurnResult};
+use self::meter::Meter;
 use super::Program;
 use super::briefing::Briefing;
 use super::relay::Relay;
@@ -16,16 +20,14 @@ use super::warden::Warden;
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::Child;
 use crate::backend::{Link, unfinished};
-use crate::turn::{Failure, Pricing, Reply, Usage};
-
-/// How often at most it is asked what the turn has cost so far.
-const METER_INTERVAL: Duration = Duration::from_secs(5);
+use crate::turn::{Failure, Pricing, Reply};
 
 pub(super) async fn turn(
     program: &Program,
     briefing: &Briefing,
     link: &Link,
 ) -> Result<Reply, Failure> {
+    program.check_version(launch::version(program, &briefing.environment()), link).await?;
     let mut fork = briefing.earlier.as_ref().map(|earlier| earlier.session.as_str());
     loop {
         let mut session = Session {
@@ -33,7 +35,7 @@ pub(super) async fn turn(
             relayed_calls: HashSet::new(),
             child: program.start(launch::command(program, briefing, fork)?, link)?,
             warden: Warden::new(briefing, link),
-            meter: Meter { pricing: program.pricing(), ..Meter::default() },
+            meter: Meter::new(program, link),
             id: None,
             never_started: false,
             resets: None,
@@ -42,6 +44,7 @@ pub(super) async fn turn(
             link,
         };
         let outcome = session.converse(fork.is_some()).await;
+        session.meter.bill_cut_call().await;
         session.child.close().await;
         if let Some(relay) = session.relay {
             relay.close().await;
@@ -56,29 +59,49 @@ pub(super) async fn turn(
 }
 
 pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
-    let mut command = program.command("-p", program.folder.path(), &[]);
-    command
-        .args(launch::FLAGS.split(' '))
-        .args(["--strict-mcp-config", "--no-session-persistence"]);
-    let mut child = program.start(command, link)?;
-    child.send(&control("hello", json!({"subtype": "initialize"})));
-    let answer = loop {
-        let mut message = child.next().await?;
-        if message["type"] == "control_response" {
-            break message["response"].take();
-        }
-    };
+    program.check_version(launch::version(program, &[]), link).await?;
+    let mut child = program.start(launch::for_check(program)?, link)?;
+    let account = greet(program, &mut child).await;
     child.close().await;
-    let account = &answer["response"]["account"];
-    let has = |key: &str| !matches!(account[key].text(), "" | "none" | "firstParty");
-    if ["tokenSource", "apiKeySource", "subscriptionType", "email", "apiProvider"]
-        .into_iter()
-        .any(has)
-    {
-        Ok("Claude Code starts, and has a login or a key".to_owned())
-    } else {
-        Err(program.failure(Trouble::new(Some(401), "it has neither")))
+    match account?.and_then(|account| account.describe()) {
+        Some(payer) => {
+            Ok(format!("{} starts. It uses {payer}", program.with_version("Claude Code")))
+        }
+        None => Err(program.failure(Trouble::new(Some(401), "it has neither"))),
     }
+}
+
+/// Finds out who pays, and that our rules will be asked about every call. Returns `None` if it gave
+/// a result in place of an answer, as it does for a session that it can't resume.
+async fn greet(program: &Program, child: &mut Child<'_>) -> Result<Option<Account>, Failure> {
+    for subtype in ["initialize", "get_settings"] {
+        child.send(&control(subtype, json!({"subtype": subtype})));
+    }
+    let (mut account, mut settings) = (None, None);
+    while account.is_none() || settings.is_none() {
+        let message = child.next().await?;
+        let answer = &message["response"]["response"];
+        match message["response"]["request_id"].text() {
+            "initialize" => {
+                account = Some(program.parse::<Initialized>("an account", answer)?.account)
+            }
+            "get_settings" => {
+                settings = Some(program.parse::<Settings>("settings", answer)?.effective)
+            }
+            _ if message["type"] == "result" => return Ok(None),
+            _ => {}
+        }
+    }
+    let settings = settings.unwrap_or_default();
+    let obstacle = if settings.permissions.deny_instead_of_prompting {
+        "`permissions.denyInsteadOfPrompting`, with which it would deny every tool call; remove that"
+    } else if settings.allow_managed_permission_rules_only {
+        "`allowManagedPermissionRulesOnly`, with which it would run tools without asking your rules \
+         or using the sandbox; ask your administrator"
+    } else {
+        return Ok(account);
+    };
+    Err(Failure::Setup(format!("Claude Code's settings have {obstacle}, or use another backend")))
 }
 
 struct Session<'a> {
@@ -90,7 +113,7 @@ struct Session<'a> {
     relay: Option<Relay>,
     /// The ids of the open Bash calls that must come through the relay.
     relayed_calls: HashSet<String>,
-    meter: Meter,
+    meter: Meter<'a>,
     /// Known once it has started.
     id: Option<String>,
     /// It gave a result without having started, as it does for a session that it can't resume.
@@ -98,19 +121,15 @@ struct Session<'a> {
     resets: Option<i64>,
 }
 
-/// Tokens come with each model call; dollars only as a running total that forks inherit.
-#[derive(Default)]
-struct Meter {
-    model: String,
-    call: Usage,
-    pricing: Pricing,
-    inherited: Option<f64>,
-    billed: f64,
-    asked: Option<Instant>,
-}
-
 impl Session<'_> {
     async fn converse(&mut self, forked: bool) -> Result<Reply, Failure> {
+        let Some(account) = greet(self.program, &mut self.child).await? else {
+            self.never_started = true;
+            return Err(self.program.failure(Trouble::new(None, "it couldn't open its session")));
+        };
+        if account.is_subscription() {
+            self.meter.pricing = Pricing::Covered;
+        }
         self.ask_for_cost();
         self.tell(&self.briefing.prompt(forked));
         self.child.interrupt = Some(control("interrupt", json!({"subtype": "interrupt"})));
@@ -131,24 +150,25 @@ impl Session<'_> {
                     }
                 }
                 "control_request" => self.on_request(&message).await,
-                "control_response" => {
-                    if let Some(total) =
-                        message["response"]["response"]["session"]["total_cost_usd"].as_f64()
-                    {
-                        let inherited = *self.meter.inherited.get_or_insert(total);
-                        self.bill_up_to(total - inherited).await;
+                "control_response" if message["response"]["request_id"] == "cost" => {
+                    if let Some(answer) = message["response"].get("response") {
+                        let usage: SessionUsage = self.program.parse("a cost", answer)?;
+                        self.meter.on_running_total(usage.session.total_cost_usd).await;
                     }
                 }
                 "rate_limit_event" => {
-                    let limit = &message["rate_limit_info"];
-                    self.resets =
-                        limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                    let event: RateLimitEvent = self.program.parse("a rate limit", &message)?;
+                    let limit = event.rate_limit_info;
+                    self.resets = limit.resets_at.filter(|_| limit.status == "rejected");
+                    if limit.is_using_overage {
+                        self.meter.pricing = Pricing::Known;
+                    }
                 }
                 "result" => {
                     self.never_started = self.id.is_none();
-                    let outcome = self.on_result(&message).await;
-                    // A message that came too late for this turn gets one of its own.
-                    if outcome.is_err() || message["queued_turn_count"].count() == 0 {
+                    let result: TurnResult = self.program.parse("a result", &message)?;
+                    let outcome = self.on_result(&result).await;
+                    if outcome.is_err() || result.queued_turn_count == 0 {
                         return outcome;
                     }
                 }
@@ -165,11 +185,7 @@ impl Session<'_> {
 
     async fn on_system(&mut self, message: &Value) -> Result<(), Failure> {
         match message["subtype"].text() {
-            "init" => {
-                self.id = Some(message["session_id"].text().to_owned());
-                let by_login = message["apiKeySource"] == "none";
-                self.meter.pricing = if by_login { Pricing::Covered } else { Pricing::Known };
-            }
+            "init" => self.id = Some(message["session_id"].text().to_owned()),
             "api_retry" => {
                 let retry_after = message["retry_delay_ms"]
                     .as_f64()
@@ -195,75 +211,35 @@ impl Session<'_> {
         match (event["type"].text(), event["delta"]["type"].text()) {
             (_, "text_delta") => self.warden.say(event["delta"]["text"].text()).await,
             (_, "thinking_delta") => self.warden.think(event["delta"]["thinking"].text()).await,
-            ("message_start", _) => {
-                let usage = &event["message"]["usage"];
-                self.meter.model = event["message"]["model"].text().to_owned();
-                self.meter.call = Usage {
-                    input: usage["input_tokens"].count(),
-                    cache_read: usage["cache_read_input_tokens"].count(),
-                    cache_write: usage["cache_creation_input_tokens"].count(),
-                    pricing: self.meter.pricing,
-                    ..Usage::default()
-                };
-            }
-            ("message_delta", _) => {
-                self.meter.call.output = event["usage"]["output_tokens"].count()
-            }
-            ("message_stop", _) if self.has_own_price() => {
-                self.link.spent(self.program.bill(&self.meter.model, self.meter.call)).await;
-            }
-            ("message_stop", _) => {
-                self.link.spent(self.meter.call).await;
-                if self.meter.asked.is_none_or(|asked| asked.elapsed() > METER_INTERVAL) {
-                    self.meter.asked = Some(Instant::now());
+            (kind, _) => {
+                self.meter.on_stream_event(event).await;
+                if kind == "message_stop" && self.meter.needs_reported_cost() {
                     self.ask_for_cost();
                 }
             }
-            _ => {}
         }
     }
 
-    async fn on_result(&mut self, result: &Value) -> Result<Reply, Failure> {
-        let total = result["total_cost_usd"].as_f64().unwrap_or_default();
-        let forked_at =
-            self.briefing.earlier.as_ref().map(|earlier| earlier.usd).filter(|usd| *usd <= total);
-        self.bill_up_to(total - self.meter.inherited.or(forked_at).unwrap_or_default()).await;
-
-        if result["subtype"] == "error_max_turns" {
+    async fn on_result(&mut self, result: &TurnResult) -> Result<Reply, Failure> {
+        let forked_at = self.briefing.earlier.as_ref().map(|earlier| earlier.usd);
+        self.meter.on_result(result.usage.into(), result.total_cost_usd, forked_at).await;
+        if result.subtype == "error_max_turns" {
             return Err(unfinished(self.briefing.turn.call_limit));
         }
-        // A failed model call has the subtype `success`.
-        if result["is_error"] == true {
-            let said = [&result["result"], &result["errors"][0], &result["terminal_reason"]];
-            let words = said.into_iter().find_map(Value::as_str).unwrap_or("it gave no reason");
-            let trouble = Trouble::new(result["api_error_status"].as_u64(), words);
+        if result.is_error {
+            let mut said =
+                result.result.iter().chain(&result.errors).chain(&result.terminal_reason);
+            let words = said.next().map_or("it gave no reason", String::as_str);
+            let trouble = Trouble::new(result.api_error_status, words);
             return Err(self.program.failure(trouble.until(self.resets)));
         }
-        let cut_short = result["stop_reason"] == "max_tokens";
-        Ok(self.briefing.reply(
-            result["result"].text(),
-            cut_short,
-            result["session_id"].text(),
-            total,
-        ))
-    }
-
-    fn has_own_price(&self) -> bool {
-        self.program.prices.contains_key(&self.meter.model)
+        let text = result.result.as_deref().unwrap_or_default();
+        let cut_short = result.stop_reason.as_deref() == Some("max_tokens");
+        Ok(self.briefing.reply(text, cut_short, &result.session_id, result.total_cost_usd))
     }
 
     fn ask_for_cost(&self) {
         self.child.send(&control("cost", json!({"subtype": "get_usage", "skip_behaviors": true})));
-    }
-
-    async fn bill_up_to(&mut self, usd: f64) {
-        let due = usd - self.meter.billed;
-        if due > 0.0 && !self.has_own_price() {
-            self.meter.billed = usd;
-            self.link
-                .spent(Usage { usd: due, pricing: self.meter.pricing, ..Usage::default() })
-                .await;
-        }
     }
 }
 

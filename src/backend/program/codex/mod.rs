@@ -1,23 +1,28 @@
 //! Codex, through `codex app-server`.
 
 mod approval;
+mod message;
 mod shell;
 mod thread;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use self::message::{EndedTurn, Login, TokenUsageUpdated, TurnCompleted};
 use self::shell::PendingPatch;
 use super::Program;
 use super::briefing::{Briefing, unwritable};
 use super::trouble::Trouble;
 use super::warden::Warden;
-use crate::backend::api::Kind;
+use crate::backend::error_class::ErrorClass;
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::{Incoming, Peer};
+use crate::backend::tariff::Tariff;
 use crate::backend::{Link, unfinished};
-use crate::turn::{Failure, Pricing, Reply, Usage};
+use crate::environment::Lookup;
+use crate::turn::{Failure, OutageKind, Pricing, Reply, Usage};
 
 pub(super) async fn turn(
     program: &Program,
@@ -45,26 +50,47 @@ pub(super) async fn turn(
 pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
     let mut peer =
         Peer::new(program.start(program.command("app-server", program.folder.path(), &[]), link)?);
-    let account = greet(program, &mut peer).await;
+    let login = greet(program, &mut peer, link).await;
     peer.child.close().await;
-    Ok(match account?["type"].text() {
-        "" => "Codex starts, and its provider needs no login".to_owned(),
-        kind => format!("Codex starts, and is logged in ({kind})"),
-    })
+    let payer = match login? {
+        login if login.is_subscription() => "a ChatGPT subscription",
+        Login { requires_openai_auth: true, .. } => "a key, which counts against the budget",
+        _ => "a provider of your own, which counts against the budget",
+    };
+    Ok(format!("{} starts. It uses {payer}", program.with_version("Codex")))
 }
 
-/// Gives the account that it is logged in with, if it needs one.
-async fn greet(program: &Program, peer: &mut Peer<'_>) -> Result<Value, Failure> {
+/// The variables from which the providers in the user's config for Codex take their keys. Codex
+/// needs them even if they are another backend's keys too.
+pub(super) fn provider_keys(env: Lookup<'_>) -> Vec<String> {
+    let usual = || Some(PathBuf::from(env("HOME")?).join(".codex"));
+    let file = env("CODEX_HOME").map(PathBuf::from).or_else(usual).map(|it| it.join("config.toml"));
+    let text = file.and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
+    // Codex itself reports a file that can't be read.
+    let config: Value = toml::from_str(&text).unwrap_or_default();
+    let providers = config["model_providers"].as_object().into_iter().flat_map(|it| it.values());
+    let names = providers.flat_map(|provider| {
+        let in_headers =
+            provider["env_http_headers"].as_object().into_iter().flat_map(|it| it.values());
+        in_headers.chain([&provider["env_key"]])
+    });
+    names.filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+async fn greet(program: &Program, peer: &mut Peer<'_>, link: &Link) -> Result<Login, Failure> {
     // Dynamic tools are part of the experimental API.
     let client = json!({"clientInfo": Peer::client(), "capabilities": {"experimentalApi": true}});
-    let greeted = peer.call("initialize", client).await?;
-    greeted.map_err(|error| program.failure(trouble(&error)))?;
+    let failed = |error| program.failure(trouble(&error));
+    let greeted = peer.call("initialize", client).await?.map_err(failed)?;
+    program.check_version(async { greeted["userAgent"].text().to_owned() }, link).await?;
     peer.child.send(&Peer::notification("initialized", json!({})));
-    let login = peer.call("account/read", json!({})).await?.unwrap_or_default();
-    if login["requiresOpenaiAuth"] == true && login["account"].is_null() {
-        return Err(program.failure(Trouble::new(Some(401), "it has no account")));
+    let login = peer.call("account/read", json!({})).await?.map_err(failed)?;
+    match program.parse("an account", &login)? {
+        Login { requires_openai_auth: true, account: None } => {
+            Err(program.failure(Trouble::new(Some(401), "it has no account")))
+        }
+        login => Ok(login),
     }
-    Ok(login["account"].clone())
 }
 
 struct Session<'a> {
@@ -80,8 +106,8 @@ struct Session<'a> {
 struct State {
     thread: String,
     turn: String,
-    model: String,
-    pricing: Pricing,
+    tariff: Tariff,
+    is_subscription: bool,
     /// The last message since a tool call.
     reply: String,
     /// What it asked the user along the way.
@@ -99,15 +125,15 @@ struct State {
 
 impl Session<'_> {
     async fn converse(&mut self) -> Result<Reply, Failure> {
-        if greet(self.program, &mut self.peer).await?["type"] == "chatgpt" {
-            self.state.pricing = Pricing::Covered;
-        }
+        let login = greet(self.program, &mut self.peer, self.link).await?;
+        self.state.is_subscription = login.is_subscription();
         self.read_users_sandbox().await?;
         let prompt = self.open_thread().await?;
         let params = json!({
             "threadId": self.state.thread,
             "input": input(&prompt),
             "sandboxPolicy": self.sandbox_policy(),
+            "effort": self.briefing.effort,
         });
         let started = self.peer.send("turn/start", params);
         loop {
@@ -127,7 +153,8 @@ impl Session<'_> {
                     }
                 }
                 Incoming::Notification { method, params } if method == "turn/completed" => {
-                    return self.conclude(&params["turn"]);
+                    let TurnCompleted { turn } = self.program.parse("a result", &params)?;
+                    return self.conclude(&turn);
                 }
                 Incoming::Notification { method, params } => {
                     self.on_notification(&method, &params).await?
@@ -178,8 +205,9 @@ impl Session<'_> {
                 self.state.items.remove(item["id"].text());
                 self.warden.end(item["id"].text(), &output, failed).await;
             }
-            "thread/tokenUsage/updated" if params["turnId"] == self.state.turn => {
-                self.on_usage(&params["tokenUsage"]).await?;
+            "turn/plan/updated" => self.warden.plan(&params["plan"]).await,
+            "thread/tokenUsage/updated" => {
+                self.on_usage(self.program.parse("a token count", params)?).await?;
             }
             "account/rateLimits/updated" => {
                 let windows = ["primary", "secondary"].map(|window| &params["rateLimits"][window]);
@@ -198,26 +226,17 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// The total covers the threads that this was forked from; only `last` is this call's.
-    async fn on_usage(&mut self, usage: &Value) -> Result<(), Failure> {
-        let (total, last) = (usage["total"]["totalTokens"].count(), &usage["last"]);
-        if std::mem::replace(&mut self.state.tokens, total) == total {
+    async fn on_usage(&mut self, update: TokenUsageUpdated) -> Result<(), Failure> {
+        let (total, last) = (update.token_usage.total.total_tokens, update.token_usage.last);
+        if update.turn_id != self.state.turn
+            || std::mem::replace(&mut self.state.tokens, total) == total
+        {
             return Ok(());
         }
-        let (cache_read, cache_write) =
-            (last["cachedInputTokens"].count(), last["cacheWriteInputTokens"].count());
-        let tokens = Usage {
-            input: last["inputTokens"]
-                .count()
-                .saturating_sub(cache_read)
-                .saturating_sub(cache_write),
-            output: last["outputTokens"].count(),
-            cache_read,
-            cache_write,
-            usd: 0.0,
-            pricing: self.state.pricing,
-        };
-        self.link.spent(self.program.bill(&self.state.model, tokens)).await;
+        // A call that succeeds although a usage limit is reached is paid for with credits.
+        let is_covered = self.state.is_subscription && self.state.resets.is_none();
+        let pricing = if is_covered { Pricing::Covered } else { Pricing::Known };
+        self.link.spent(self.state.tariff.bill_call(Usage { pricing, ..last.into() }, None)).await;
         self.state.calls += 1;
         if self.state.calls > self.briefing.turn.call_limit {
             Err(unfinished(self.briefing.turn.call_limit))
@@ -226,10 +245,10 @@ impl Session<'_> {
         }
     }
 
-    fn conclude(&self, turn: &Value) -> Result<Reply, Failure> {
+    fn conclude(&self, turn: &EndedTurn) -> Result<Reply, Failure> {
         let State { reply, question, thread, resets, .. } = &self.state;
-        if turn["status"] != "completed" {
-            return Err(self.program.failure(trouble(&turn["error"]).until(*resets)));
+        if turn.status != "completed" {
+            return Err(self.program.failure(trouble(&turn.error).until(*resets)));
         }
         let text = match question.as_ref().filter(|_| !reply.contains("```json")) {
             Some(question) => format!("{reply}\n\n```json\n{}\n```", json!({"question": question})),
@@ -249,13 +268,27 @@ fn trouble(error: &Value) -> Trouble {
     let words =
         [&error["additionalDetails"], &error["message"]].into_iter().find_map(Value::as_str);
     let trouble = Trouble::new(status, words.unwrap_or("the turn was interrupted"));
-    let kind = match info.text() {
-        "contextWindowExceeded" => Kind::Overflow,
-        "usageLimitExceeded" | "rateLimitExceeded" => Kind::RateLimit,
-        "unauthorized" => Kind::Key,
-        "modelNotFound" => Kind::NotFound,
-        spent if spent.ends_with("SpendLimitExceeded") => Kind::Credit,
-        _ => trouble.kind,
+    let is_unexplained = trouble.class == ErrorClass::Rejected && status.is_none();
+    let name =
+        info.as_object().and_then(|info| info.keys().next()).map_or(info.text(), String::as_str);
+    let class = match name {
+        _ if trouble.class == ErrorClass::Outage(OutageKind::NoCredit) => trouble.class,
+        "contextWindowExceeded" => ErrorClass::Overflow,
+        "usageLimitExceeded" | "rateLimitExceeded" => ErrorClass::Outage(OutageKind::RateLimit),
+        "serverOverloaded" => ErrorClass::Outage(OutageKind::Overload),
+        "internalServerError" => ErrorClass::Outage(OutageKind::ServerError),
+        "httpConnectionFailed"
+        | "responseStreamConnectionFailed"
+        | "responseStreamDisconnected"
+            if is_unexplained =>
+        {
+            ErrorClass::Outage(OutageKind::ServerError)
+        }
+        "unauthorized" => ErrorClass::Key,
+        "modelNotFound" => ErrorClass::NotFound,
+        _ if name.ends_with("SpendLimitExceeded") => ErrorClass::Outage(OutageKind::NoCredit),
+        _ if name.contains("Policy") => ErrorClass::Refusal,
+        _ => trouble.class,
     };
-    Trouble { kind, ..trouble }
+    Trouble { class, ..trouble }
 }

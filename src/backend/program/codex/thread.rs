@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::message::OpenedThread;
 use super::{Session, shell, trouble};
 use crate::backend::loose::Loose as _;
 use crate::backend::program::briefing::Briefing;
-use crate::backend::program::door::SERVER;
+use crate::backend::tariff::Tariff;
 use crate::rules::access;
 use crate::turn::{Access, Failure};
 
@@ -42,7 +43,7 @@ impl Session<'_> {
 
     /// Gives the prompt that the thread needs.
     pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
-        let Briefing { turn, model, tools, door, earlier } = self.briefing;
+        let Briefing { turn, model, tools, servers, earlier, .. } = self.briefing;
         let is_sandboxed = self.briefing.is_sandboxed();
         let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
             .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
@@ -59,8 +60,8 @@ impl Session<'_> {
         if is_sandboxed {
             config["features.shell_tool"] = false.into();
         }
-        if let Some(door) = door {
-            config[format!("mcp_servers.{SERVER}")] = door.server.clone();
+        for (name, server) in servers.for_codex() {
+            config[format!("mcp_servers.{name}")] = server;
         }
         // A thread that starts writable would mark the project as trusted in the user's config.
         let mut params = json!({
@@ -94,8 +95,13 @@ impl Session<'_> {
             None => (self.peer.call("thread/start", params).await?, self.briefing.prompt(false)),
         };
         let opened = opened.map_err(|error| self.program.failure(trouble(&error)))?;
-        self.state.thread = opened["thread"]["id"].text().to_owned();
-        self.state.model = opened["model"].text().to_owned();
+        let OpenedThread { thread, model, model_provider } =
+            self.program.parse("a thread", &opened)?;
+        self.state.thread = thread.id;
+        self.state.tariff = self.program.tariff(&model, model_provider == "openai");
+        if let Tariff::Unknown = self.state.tariff {
+            self.link.unpriced(&model).await;
+        }
         Ok(prompt)
     }
 }

@@ -14,6 +14,7 @@ use super::syntax::Memo;
 use crate::text::headline;
 use crate::tui::view::line::{beside, hang, indent, wrap_code};
 use crate::tui::view::{Look, Tone, clean, fit, reveal, wrap};
+use crate::turn::{Todo, TodoStatus};
 
 /// How many rows of what a step was asked show while it is folded.
 const HEADER_ROWS: usize = 3;
@@ -48,6 +49,7 @@ pub enum Content {
     Call(Call),
     Message(String),
     Notice(String),
+    Todos(Vec<Todo>),
 }
 
 #[derive(Clone, Debug)]
@@ -88,6 +90,7 @@ impl Content {
             Self::Hunk(hunk) => hunk.text.as_str().into(),
             Self::Lines(lines) => lines.iter().map(|line| format!("{line}\n")).collect(),
             Self::Call(call) => call.text().into(),
+            Self::Todos(items) => items.iter().map(|item| format!("{item}\n")).collect(),
             Self::Plain(text)
             | Self::Source { text, .. }
             | Self::Header { text, .. }
@@ -170,8 +173,25 @@ impl Content {
                 let bullet = look.span(Tone::Warning, format!("{} ", look.glyphs.bullet));
                 hang(bullet, &look.span(Tone::Muted, text).into(), width)
             }
+            Self::Todos(items) => reply::card("To do", Tone::Muted, canvas, |canvas| {
+                items.iter().flat_map(|item| todo_rows(item, canvas)).collect()
+            }),
         }
     }
+}
+
+fn todo_rows(item: &Todo, canvas: &Canvas) -> Vec<Line<'static>> {
+    let look = canvas.look;
+    let (mark_tone, mark, tone) = match item.status {
+        TodoStatus::Pending => (Tone::Muted, look.glyphs.pending, Tone::Text),
+        TodoStatus::InProgress => (Tone::Accent, look.glyphs.next, Tone::Accent),
+        TodoStatus::Completed => (Tone::Success, look.glyphs.done, Tone::Muted),
+    };
+    hang(
+        look.span(mark_tone, format!("{mark} ")),
+        &look.span(tone, &item.content).into(),
+        canvas.width,
+    )
 }
 
 fn header(label: &str, text: &str, open: bool, canvas: &mut Canvas) -> Vec<Line<'static>> {

@@ -107,8 +107,8 @@ fn standing(pen: Pen) -> Row {
         _ => awaits_approval(pass).then(|| (Tone::Warning, "to approve".to_owned())),
     };
     let sent = run.send_backs(pass.index);
-    let sent =
-        (sent > 0).then(|| (Tone::Warning, format!("sent back {sent}/{}", pass.stage.max_rounds)));
+    let sent = (sent > 0)
+        .then(|| (Tone::Warning, format!("sent back {sent}/{}", pass.stage.send_back_limit())));
     let remarks = pattern::standing(pass).into_iter().chain(approval).chain(sent);
     remarks.fold(Row::default(), |row, (tone, words)| row + pen.remark(tone, words))
 }

@@ -13,6 +13,8 @@ pub struct Answer {
     parts: Vec<Part>,
     end: End,
     first_call: usize,
+    /// How many times the usual tokens of input and output the reply counts.
+    scale: Option<u64>,
     /// Status, header lines and body, sent in place of a stream.
     http: Option<(u16, String, String)>,
 }
@@ -30,7 +32,7 @@ enum End {
     #[default]
     Stop,
     TokenLimit,
-    Error(String),
+    Error(Value),
     Cut,
     Hang,
 }
@@ -109,6 +111,11 @@ impl Answer {
         Self { first_call, ..self }
     }
 
+    /// Counts `scale` times as many tokens as usual, on every protocol but Ollama's.
+    pub fn scaled(self, scale: u64) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
     /// Sends what came before, then waits.
     pub fn and_wait(self, gate: &Gate) -> Self {
         self.and(Part::Wait(gate.clone()))
@@ -119,9 +126,9 @@ impl Answer {
         Self { end: End::TokenLimit, ..self }
     }
 
-    /// Ends with an error inside the stream.
-    pub fn error(self, message: &str) -> Self {
-        Self { end: End::Error(message.to_owned()), ..self }
+    /// Ends with this error object inside the stream.
+    pub fn error(self, error: Value) -> Self {
+        Self { end: End::Error(error), ..self }
     }
 
     /// Ends as HTTP should, but without the protocol's last words.
@@ -146,7 +153,7 @@ impl Answer {
             return out.write_all((head + body).as_bytes()).map(|()| Then::Listen);
         }
         let wire: &dyn Wire = match request.path.split('?').next().unwrap().rsplit('/').next() {
-            Some("messages") => &Anthropic,
+            Some(last) if last == "messages" || last.ends_with(":streamRawPredict") => &Anthropic,
             Some("completions") => &OpenAi,
             Some("responses") => &Responses,
             Some("chat") => &Ollama,
@@ -157,7 +164,7 @@ impl Answer {
             length => format!("{length:x}\r\n{text}\r\n"),
         };
         let mut pending = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n".to_owned();
-        pending += &chunk(wire.start(request));
+        pending += &chunk(wire.start(request, self.scale.unwrap_or(1)));
         let mut calls = 0;
         for (index, part) in self.parts.iter().enumerate() {
             pending += &chunk(match part {
@@ -178,8 +185,11 @@ impl Answer {
         let (last, then) = match &self.end {
             End::Hang => return out.write_all(pending.as_bytes()).map(|()| Then::Hang),
             End::Cut => (String::new(), Then::Close),
-            End::Error(message) => (wire.error(message), Then::Close),
-            end => (wire.end(*end == End::TokenLimit, calls > 0), Then::Listen),
+            End::Error(error) => (wire.error(error), Then::Close),
+            end => (
+                wire.end(*end == End::TokenLimit, calls > 0, self.scale.unwrap_or(1)),
+                Then::Listen,
+            ),
         };
         out.write_all((pending + &chunk(last) + "0\r\n\r\n").as_bytes()).map(|()| then)
     }

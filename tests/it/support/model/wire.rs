@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 use super::Request;
 
 pub trait Wire {
-    fn start(&self, _: &Request) -> String {
+    fn start(&self, _: &Request, _scale: u64) -> String {
         String::new()
     }
     fn text(&self, index: usize, text: &str) -> String;
     fn thought(&self, index: usize, text: &str) -> String;
     fn tool(&self, index: usize, call: usize, name: &str, input: &Value) -> String;
-    fn end(&self, out_of_tokens: bool, called: bool) -> String;
-    fn error(&self, message: &str) -> String {
-        data(&json!({"error": {"code": 500, "message": message}}))
+    fn end(&self, out_of_tokens: bool, called: bool, scale: u64) -> String;
+    fn error(&self, error: &Value) -> String {
+        data(&json!({"error": error}))
     }
 }
 
@@ -46,8 +46,8 @@ impl Anthropic {
 }
 
 impl Wire for Anthropic {
-    fn start(&self, request: &Request) -> String {
-        let usage = json!({"input_tokens": 100, "cache_read_input_tokens": 50, "output_tokens": 1});
+    fn start(&self, request: &Request, scale: u64) -> String {
+        let usage = json!({"input_tokens": 100 * scale, "cache_read_input_tokens": 50 * scale, "output_tokens": 1});
         let message = json!({
             "id": format!("msg_{}", request.number),
             "type": "message",
@@ -77,15 +77,15 @@ impl Wire for Anthropic {
         Self::block(index, block, halves(&arguments(input)).map(delta))
     }
 
-    fn end(&self, out_of_tokens: bool, called: bool) -> String {
+    fn end(&self, out_of_tokens: bool, called: bool, scale: u64) -> String {
         let whole = if called { "tool_use" } else { "end_turn" };
         let delta = json!({"stop_reason": if out_of_tokens { "max_tokens" } else { whole }});
-        event("message_delta", json!({"delta": delta, "usage": {"output_tokens": 20}}))
+        event("message_delta", json!({"delta": delta, "usage": {"output_tokens": 20 * scale}}))
             + &event("message_stop", json!({}))
     }
 
-    fn error(&self, message: &str) -> String {
-        event("error", json!({"error": {"type": "overloaded_error", "message": message}}))
+    fn error(&self, error: &Value) -> String {
+        event("error", json!({"error": error}))
     }
 }
 
@@ -115,13 +115,13 @@ impl Wire for OpenAi {
         [first, rest].map(|piece| Self::delta(json!({"tool_calls": [piece]}))).concat()
     }
 
-    fn end(&self, out_of_tokens: bool, called: bool) -> String {
+    fn end(&self, out_of_tokens: bool, called: bool, scale: u64) -> String {
         let whole = if called { "tool_calls" } else { "stop" };
         let reason = if out_of_tokens { "length" } else { whole };
         let usage = json!({
-            "prompt_tokens": 150,
-            "prompt_tokens_details": {"cached_tokens": 50},
-            "completion_tokens": 20,
+            "prompt_tokens": 150 * scale,
+            "prompt_tokens_details": {"cached_tokens": 50 * scale},
+            "completion_tokens": 20 * scale,
         });
         data(&json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}))
             + &data(&json!({"choices": [], "usage": usage}))
@@ -147,17 +147,18 @@ impl Wire for Gemini {
     }
 
     fn tool(&self, _: usize, call: usize, name: &str, input: &Value) -> String {
-        let signature = (call == 0).then_some("signed");
+        // Gemini's signatures are base64.
+        let signature = (call == 0).then_some("c2lnbmVk");
         let call = json!({"name": name, "args": input});
         Self::part(json!({"functionCall": call, "thoughtSignature": signature}))
     }
 
-    fn end(&self, out_of_tokens: bool, _: bool) -> String {
+    fn end(&self, out_of_tokens: bool, _: bool, scale: u64) -> String {
         let reason = if out_of_tokens { "MAX_TOKENS" } else { "STOP" };
         let usage = json!({
-            "promptTokenCount": 150,
-            "cachedContentTokenCount": 50,
-            "candidatesTokenCount": 20,
+            "promptTokenCount": 150 * scale,
+            "cachedContentTokenCount": 50 * scale,
+            "candidatesTokenCount": 20 * scale,
         });
         data(&json!({"candidates": [{"finishReason": reason}], "usageMetadata": usage}))
     }
@@ -185,14 +186,14 @@ impl Wire for Ollama {
     }
 
     /// Ollama counts no cache; 120 tokens of input come to the same cost.
-    fn end(&self, out_of_tokens: bool, _: bool) -> String {
+    fn end(&self, out_of_tokens: bool, _: bool, _: u64) -> String {
         let reason = if out_of_tokens { "length" } else { "stop" };
         let last = json!({"done": true, "done_reason": reason, "prompt_eval_count": 120, "eval_count": 20});
         format!("{last}\n")
     }
 
-    fn error(&self, message: &str) -> String {
-        format!("{}\n", json!({"error": message}))
+    fn error(&self, error: &Value) -> String {
+        format!("{}\n", json!({"error": error}))
     }
 }
 
@@ -207,12 +208,12 @@ impl Responses {
 }
 
 impl Wire for Responses {
-    fn start(&self, request: &Request) -> String {
+    fn start(&self, request: &Request, _: u64) -> String {
         event("response.created", json!({"response": {"id": format!("resp_{}", request.number)}}))
     }
 
     fn text(&self, index: usize, text: &str) -> String {
-        let item = |content| json!({"type": "message", "role": "assistant", "content": content});
+        let item = |content| json!({"type": "message", "id": format!("msg_{index}"), "status": "completed", "role": "assistant", "content": content});
         let framed =
             |kind, content| event(kind, json!({"output_index": index, "item": item(content)}));
         let delta = |text| {
@@ -220,12 +221,18 @@ impl Wire for Responses {
         };
         framed("response.output_item.added", json!([]))
             + &halves(text).map(delta).concat()
-            + &framed("response.output_item.done", json!([{"type": "output_text", "text": text}]))
+            + &framed(
+                "response.output_item.done",
+                json!([{"type": "output_text", "text": text, "annotations": []}]),
+            )
     }
 
     fn thought(&self, index: usize, text: &str) -> String {
         let summary = json!([{"type": "summary_text", "text": text}]);
-        Self::item(index, &json!({"type": "reasoning", "summary": summary}))
+        Self::item(
+            index,
+            &json!({"type": "reasoning", "id": format!("rs_{index}"), "summary": summary, "encrypted_content": "signed"}),
+        )
     }
 
     /// `server.tool` names a tool in a namespace.
@@ -242,14 +249,21 @@ impl Wire for Responses {
         Self::item(index, &item)
     }
 
-    fn end(&self, out_of_tokens: bool, _: bool) -> String {
+    fn end(&self, out_of_tokens: bool, _: bool, scale: u64) -> String {
         let usage = json!({
-            "input_tokens": 150,
-            "input_tokens_details": {"cached_tokens": 50},
-            "output_tokens": 20,
-            "total_tokens": 170,
+            "input_tokens": 150 * scale,
+            "input_tokens_details": {"cached_tokens": 50 * scale},
+            "output_tokens": 20 * scale,
+            "total_tokens": 170 * scale,
         });
         let kind = if out_of_tokens { "response.incomplete" } else { "response.completed" };
         event(kind, json!({"response": {"id": "resp", "usage": usage}}))
+    }
+
+    fn error(&self, error: &Value) -> String {
+        event(
+            "response.failed",
+            json!({"response": {"id": "resp", "status": "failed", "error": error}}),
+        )
     }
 }

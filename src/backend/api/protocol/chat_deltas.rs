@@ -1,19 +1,23 @@
 //! Puts together what an OpenAI-compatible stream sends in pieces.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
-use super::conversation::{Signature, Thought, ToolCall};
+use super::parse_arguments;
+use crate::backend::api::conversation::{Signature, Thought, ToolCall};
 use crate::backend::loose::Loose as _;
 
 /// Some servers send no `index`, some skip numbers, and some give every call the same.
 #[derive(Default)]
 pub struct Calls {
     calls: Vec<Partial>,
+    /// For each index, the position of the latest call that has it.
+    latest: HashMap<Option<u64>, usize>,
 }
 
 #[derive(Default)]
 struct Partial {
-    index: Option<u64>,
     id: String,
     name: String,
     arguments: String,
@@ -26,12 +30,13 @@ impl Calls {
         let index = piece["index"].as_u64();
         let id = piece["id"].text();
         let name = piece["function"]["name"].text();
-        let begun = self.calls.iter().rposition(|call| call.index == index).filter(|&at| {
+        let begun = self.latest.get(&index).copied().filter(|&at| {
             let other_id = !id.is_empty() && id != self.calls[at].id;
             name.is_empty() || index.is_some() && !other_id
         });
         let at = begun.unwrap_or_else(|| {
-            self.calls.push(Partial { index, id: id.to_owned(), ..Partial::default() });
+            self.latest.insert(index, self.calls.len());
+            self.calls.push(Partial { id: id.to_owned(), ..Partial::default() });
             self.calls.len() - 1
         });
         let call = &mut self.calls[at];
@@ -47,15 +52,13 @@ impl Calls {
             Value::String(more) => call.arguments.push_str(more),
             whole => call.arguments = whole.to_string(),
         }
-        name.len() + call.arguments.len().saturating_sub(before)
+        id.len() + name.len() + call.arguments.len().saturating_sub(before)
     }
 
     pub fn into_calls(self) -> Vec<ToolCall> {
-        let calls =
-            self.calls.into_iter().map(|Partial { id, name, arguments, signature, .. }| {
-                let input = serde_json::from_str(&arguments).unwrap_or(Value::String(arguments));
-                ToolCall { id, name, input, signature }
-            });
+        let calls = self.calls.into_iter().map(|Partial { id, name, arguments, signature }| {
+            ToolCall { id, name, input: parse_arguments(arguments), signature }
+        });
         calls.collect()
     }
 }

@@ -1,0 +1,77 @@
+//! The model that a turn uses: which one a name stands for, how much it holds and what it costs.
+
+use std::collections::BTreeMap;
+
+use super::endpoint::Endpoint;
+use crate::backend::tariff::Tariff;
+use crate::catalog::models::{self, Alias, Reasoning};
+use crate::catalog::{BackendConfig, BackendKind, Price};
+
+/// The context that is assumed for a model that nothing is known of.
+const USUAL_CONTEXT: u64 = 128_000;
+
+/// Claude Code's suffix for a model's whole context, which no API knows.
+const LONG_CONTEXT: &str = "[1m]";
+
+pub struct Model {
+    pub id: String,
+    /// The context window, in tokens.
+    pub context: u64,
+    /// `None` leaves it to the server, which may refuse a limit above its own.
+    pub max_tokens: Option<u64>,
+    pub reasoning: Reasoning,
+    pub tariff: Tariff,
+}
+
+/// The id of the model that `wanted` stands for. `vendor` says whose models the aliases stand for,
+/// where the config doesn't.
+pub fn resolve(
+    config: &BackendConfig,
+    vendor: Option<BackendKind>,
+    wanted: Option<&str>,
+) -> Option<String> {
+    let lookup = |name: &str| match Alias::parse(name) {
+        Some(alias) => (config.models.get(alias.name()).cloned())
+            .or_else(|| alias.model(vendor?).map(str::to_owned)),
+        None if name.eq_ignore_ascii_case("inherit") => config.models.get("inherit").cloned(),
+        None => Some(name.trim_end_matches(LONG_CONTEXT).to_owned()),
+    };
+    (wanted.and_then(lookup))
+        .or_else(|| config.model.as_deref().and_then(lookup))
+        .or_else(|| vendor.and_then(|_| lookup(Alias::Sonnet.name())))
+}
+
+impl Model {
+    /// `is_local` says that the backend is one that runs models for free.
+    pub fn new(
+        id: String,
+        endpoint: &Endpoint,
+        context: Option<u64>,
+        prices: &BTreeMap<String, Price>,
+        is_local: bool,
+    ) -> Self {
+        let facts = models::lookup(&id).map(|listing| listing.facts);
+        let context = context.or(facts.map(|it| it.cheapest_context())).unwrap_or(USUAL_CONTEXT);
+        let most_output = match (facts, endpoint.kind) {
+            (Some(facts), kind) if endpoint.is_vendors || kind == BackendKind::Anthropic => {
+                Some(facts.output.min(64_000))
+            }
+            (_, BackendKind::Anthropic | BackendKind::Ollama) => Some(32_000),
+            _ => None,
+        };
+        // A local Ollama passes the calls for these on to its vendor's hosted service.
+        let is_hosted = id.ends_with("-cloud") || id.ends_with(":cloud");
+        let tariff = match Tariff::of(&id, prices, endpoint.is_vendors) {
+            configured @ Tariff::Configured(_) => configured,
+            _ if is_local && !is_hosted => Tariff::Free,
+            tariff => tariff,
+        };
+        Self {
+            context,
+            max_tokens: most_output.map(|most| (context / 4).clamp(1, most)),
+            reasoning: facts.map_or(Reasoning::No, |facts| facts.reasoning),
+            tariff,
+            id,
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! OpenAI's Chat Completions, as it and the many compatible servers speak it.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::chat_deltas::{Calls, Details};
+use super::{
+    WireFormat, data_url, functions, mark_conversation_for_cache, mark_for_cache, parse,
+    reported_error,
+};
+use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
+use crate::backend::api::conversation::{Message, Said, Signature, Thought, ToolCall, ToolResult};
+use crate::backend::api::error::CallError;
+use crate::backend::api::progress::Progress;
+use crate::backend::loose::Loose as _;
+
+#[derive(Default)]
+pub struct Chat {
+    text: String,
+    reasoning: String,
+    refusal: String,
+    details: Details,
+    calls: Calls,
+    finish_reason: Option<String>,
+    has_ended: bool,
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    error: Option<Value>,
+    /// Of an error that is sent bare.
+    message: Option<Value>,
+    choices: Option<Vec<Choice>>,
+    usage: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    /// The whole reply, from a server that doesn't stream.
+    message: Option<Delta>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    /// Text, or from Mistral a list of parts.
+    content: Value,
+    /// Servers that send this need it back; some others refuse the field.
+    reasoning_content: Option<String>,
+    reasoning: Value,
+    reasoning_details: Value,
+    refusal: Option<String>,
+    tool_calls: Value,
+}
+
+impl WireFormat for Chat {
+    fn path(_: &Request<'_>) -> String {
+        "chat/completions".to_owned()
+    }
+
+    fn body(request: &Request<'_>) -> Value {
+        let mut messages = Vec::new();
+        for message in request.messages() {
+            match message {
+                Message::User { text } | Message::Summary { text, .. } => {
+                    messages.push(json!({"role": "user", "content": text}));
+                }
+                Message::Assistant(said) => messages.push(assistant(said)),
+                Message::Tools { results } => messages.extend(tool_results(results)),
+            }
+        }
+        let mut system = request.system().map(|text| json!({"role": "system", "content": text}));
+        if request.options.cache_marks {
+            mark_conversation_for_cache(&mut messages);
+            system.iter_mut().for_each(|system| mark_for_cache(&mut system["content"]));
+        }
+        let mut body = json!({"model": request.model.id, "stream": true, "stream_options": {"include_usage": true}});
+        body["messages"] = system.into_iter().chain(messages).collect();
+        if !request.tools.is_empty() {
+            body["tools"] = functions(request.tools);
+        }
+        if let Some(most) = request.model.max_tokens {
+            body["max_completion_tokens"] = most.into();
+        }
+        if let Some(effort) = request.options.effort {
+            body["reasoning_effort"] = effort.name().into();
+        }
+        body
+    }
+
+    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+        if data == "[DONE]" {
+            self.has_ended = true;
+            return Ok(());
+        }
+        let Chunk { error, message, choices, usage } = parse(data)?;
+        if let Some(usage) = usage {
+            progress.counts.update(counts(&usage));
+        }
+        if error.is_some() || message.is_some() && choices.is_none() {
+            return Err(reported_error(data));
+        }
+        let Some(choice) = choices.into_iter().flatten().next() else { return Ok(()) };
+        if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+            if reason == "error" {
+                return Err(CallError::from_event(&parse::<Value>(data)?["choices"][0]));
+            }
+            self.finish_reason = Some(reason);
+        }
+        let whole = choice.message.filter(|_| progress.generated == 0);
+        if let Some(delta) = choice.delta.or(whole) {
+            self.add(delta, progress);
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    fn into_completion(self) -> Option<Completion> {
+        let Self { text, reasoning, refusal, details, calls, finish_reason, .. } = self;
+        let reasoning = (!reasoning.is_empty()).then_some(Thought::Text(reasoning));
+        let thoughts = reasoning.into_iter().chain(details.into_thoughts()).collect();
+        let said = Said { text, thoughts, calls: calls.into_calls() };
+        let stop = Stop::named(&finish_reason?, &said);
+        Some(Completion {
+            stop: if refusal.is_empty() { stop } else { Stop::Refusal(refusal) },
+            said,
+        })
+    }
+}
+
+impl Chat {
+    fn add(&mut self, mut delta: Delta, progress: &mut Progress<'_>) {
+        self.reasoning.extend(delta.reasoning_content.as_deref());
+        self.refusal.extend(delta.refusal.as_deref());
+        let (thought, mut said) = delta.take_words();
+        said.extend(delta.refusal);
+        self.text.push_str(&said);
+        for piece in delta.reasoning_details.items() {
+            self.details.add(piece);
+            progress.count_overhead(piece.to_string().len());
+        }
+        for piece in delta.tool_calls.items() {
+            progress.generated += self.calls.add(piece);
+            progress.count_overhead(piece["extra_content"].to_string().len());
+        }
+        progress.thought(&thought);
+        progress.text(&said);
+    }
+}
+
+impl Delta {
+    /// What the model thought, and what it said.
+    fn take_words(&mut self) -> (String, String) {
+        let thought = self.reasoning_content.take().filter(|thought| !thought.is_empty());
+        let thought = thought.unwrap_or_else(|| text_of(&self.reasoning));
+        match self.content.take() {
+            Value::String(said) => (thought, said),
+            parts => {
+                let thinking = parts.items().iter().map(|part| &part["thinking"]);
+                (thinking.map(text_of).chain([thought]).collect(), text_of(&parts))
+            }
+        }
+    }
+}
+
+fn text_of(content: &Value) -> String {
+    match content {
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        text => text.text().to_owned(),
+    }
+}
+
+fn counts(usage: &Value) -> Counts {
+    let (prompt, cache) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
+    // Some servers count reasoning in the total alone.
+    let beyond_prompt = usage["total_tokens"].count().saturating_sub(prompt);
+    Counts {
+        prompt,
+        output: usage["completion_tokens"].count().max(beyond_prompt),
+        cache_read: cache["cached_tokens"].count(),
+        cache_write: cache["cache_write_tokens"]
+            .count()
+            .max(cache["cache_creation_tokens"].count()),
+        usd: ReportedCost::deserialize(usage).ok().and_then(|cost| cost.usd()),
+    }
+}
+
+/// A tool's message can hold only text, so any images follow in a message of the user's.
+fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
+    let images = results.iter().flat_map(|result| &result.images);
+    let images =
+        images.map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
+    let images: Vec<_> = images.collect();
+    let images = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
+    let text =
+        |it: &ToolResult| json!({"role": "tool", "tool_call_id": it.id, "content": it.flagged()});
+    results.iter().map(text).chain(images)
+}
+
+fn assistant(Said { text, thoughts, calls }: &Said) -> Value {
+    let mut message = json!({"role": "assistant", "content": text});
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.iter().map(tool_call).collect();
+    }
+    if let [Thought::Text(reasoning)] | [Thought::Text(reasoning), Thought::Detail(_), ..] =
+        thoughts.as_slice()
+    {
+        message["reasoning_content"] = reasoning.as_str().into();
+    }
+    let details = Vec::from_iter(thoughts.iter().filter_map(|thought| match thought {
+        Thought::Detail(detail) => Some(detail),
+        _ => None,
+    }));
+    if !details.is_empty() {
+        message["reasoning_details"] = json!(details);
+    }
+    message
+}
+
+fn tool_call(ToolCall { id, name, input, signature }: &ToolCall) -> Value {
+    let function = json!({"name": name, "arguments": input.to_string()});
+    let mut call = json!({"type": "function", "id": id, "function": function});
+    if let Some(Signature::Extra(extra)) = signature {
+        call["extra_content"] = extra.clone().into();
+    }
+    call
+}

@@ -1,0 +1,175 @@
+//! The model APIs' wire formats. Each one turns a [`Request`] into a body, and events into a reply.
+//!
+//! The connection, the framing of events and the limits are shared, and are in [`Protocol::complete`].
+
+mod anthropic;
+mod chat;
+mod chat_deltas;
+mod gemini;
+mod ollama;
+mod responses;
+
+use std::time::Duration;
+
+use reqwest::{Method, Response};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::call::{Completion, Request};
+use super::endpoint::Endpoint;
+use super::error::{CallError, Cause};
+use super::events::{EventDecoder, Framing};
+use super::progress::Progress;
+use crate::text::cut_middle;
+use crate::tools::Spec;
+use crate::turn::Image;
+
+/// How long the end of the body may trail the last event.
+const LINGER: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Anthropic,
+    /// OpenAI's Chat Completions.
+    Chat,
+    /// OpenAI's Responses API.
+    Responses,
+    Gemini,
+    Ollama,
+}
+
+/// One protocol. A value of the type holds the reply so far.
+trait WireFormat: Default {
+    const FRAMING: Framing = Framing::ServerSentEvents;
+
+    fn path(request: &Request<'_>) -> String;
+
+    fn body(request: &Request<'_>) -> Value;
+
+    /// Adds one event to the reply, and tells `progress` what was written and counted.
+    fn read(&mut self, event: &str, progress: &mut Progress<'_>) -> Result<(), CallError>;
+
+    /// Whether the protocol's last event has come.
+    fn has_ended(&self) -> bool;
+
+    /// Returns `None` unless the server has said that the reply is whole.
+    fn into_completion(self) -> Option<Completion>;
+}
+
+impl Protocol {
+    /// Makes one call, and reads its reply to the end.
+    pub async fn complete(
+        self,
+        endpoint: &Endpoint,
+        request: &Request<'_>,
+        progress: &mut Progress<'_>,
+    ) -> Result<Completion, CallError> {
+        match self {
+            Self::Anthropic => call::<anthropic::Anthropic>(endpoint, request, progress).await,
+            Self::Chat => call::<chat::Chat>(endpoint, request, progress).await,
+            Self::Responses => call::<responses::Responses>(endpoint, request, progress).await,
+            Self::Gemini => call::<gemini::Gemini>(endpoint, request, progress).await,
+            Self::Ollama => call::<ollama::Ollama>(endpoint, request, progress).await,
+        }
+    }
+}
+
+async fn call<W: WireFormat>(
+    endpoint: &Endpoint,
+    request: &Request<'_>,
+    progress: &mut Progress<'_>,
+) -> Result<Completion, CallError> {
+    let post = endpoint.request(Method::POST, &W::path(request)).json(&W::body(request));
+    let response = endpoint.send(post).await?;
+    if !response.status().is_success() {
+        return Err(CallError::from_response(response).await);
+    }
+    let mut reply = W::default();
+    match read_stream(response, endpoint, &mut reply, progress).await {
+        Ok(()) => reply.into_completion().ok_or_else(CallError::cut),
+        // If the connection fails once the reply is whole, only the count of its tokens can be lost.
+        Err(error @ CallError { cause: Cause::Broken | Cause::Stalled, .. }) => {
+            reply.into_completion().ok_or(error)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+async fn read_stream<W: WireFormat>(
+    mut response: Response,
+    endpoint: &Endpoint,
+    reply: &mut W,
+    progress: &mut Progress<'_>,
+) -> Result<(), CallError> {
+    let mut decoder = EventDecoder::new(W::FRAMING);
+    while !reply.has_ended() {
+        let chunk = progress.wait(response.chunk()).await?;
+        let chunk = chunk.map_err(|error| CallError::from_transport(&error, endpoint))?;
+        let on_event = |event: &str| match reply.has_ended() {
+            true => Ok(()),
+            false => reply.read(event, progress),
+        };
+        match chunk {
+            Some(chunk) => decoder.push(&chunk, on_event)?,
+            None => return decoder.finish(on_event),
+        }
+    }
+    // Reading to the end frees the connection for the next call.
+    let drain = async { while let Ok(Some(_)) = response.chunk().await {} };
+    let _ = tokio::time::timeout(LINGER, drain).await;
+    Ok(())
+}
+
+fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, CallError> {
+    serde_json::from_str(event).map_err(|error| {
+        let detail = format!("unreadable reply, {error}: {}", cut_middle(event, 1000));
+        CallError::new(Cause::Broken, detail)
+    })
+}
+
+/// The error that an event reports.
+fn reported_error(event: &str) -> CallError {
+    parse(event).map_or_else(|unreadable| unreadable, |event| CallError::from_event(&event))
+}
+
+/// A tool call's arguments. If they aren't JSON they are kept as a string, to be shown to the model.
+fn parse_arguments(arguments: String) -> Value {
+    serde_json::from_str(&arguments).unwrap_or(Value::String(arguments))
+}
+
+/// The tools, in the form that Chat Completions and Ollama share.
+fn functions(tools: &[Spec]) -> Value {
+    let function = |Spec { name, description, schema }: &Spec| {
+        let function = json!({"name": name, "description": description, "parameters": schema});
+        json!({"type": "function", "function": function})
+    };
+    tools.iter().map(function).collect()
+}
+
+fn data_url(Image { media_type, base64 }: &Image) -> String {
+    format!("data:{media_type};base64,{base64}")
+}
+
+/// Marks the last block of a message's content as the end of a prefix that Anthropic may cache.
+fn mark_for_cache(content: &mut Value) {
+    if let Value::String(text) = content {
+        *content = json!([{"type": "text", "text": text}]);
+    }
+    if let Some(block) = content.as_array_mut().and_then(|blocks| blocks.last_mut()) {
+        block["cache_control"] = json!({"type": "ephemeral"});
+    }
+}
+
+/// Marks where the last call ended and where this one does. Anthropic allows two more marks, which
+/// go to the system prompt and the tools.
+fn mark_conversation_for_cache(messages: &mut [Value]) {
+    let mut is_end = true;
+    let mut marks = 0..2;
+    for message in messages.iter_mut().rev() {
+        let is_reply = message["role"] == "assistant";
+        if is_end && !is_reply && marks.next().is_some() {
+            mark_for_cache(&mut message["content"]);
+        }
+        is_end = is_reply;
+    }
+}

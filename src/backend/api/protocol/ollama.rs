@@ -1,0 +1,138 @@
+//! Ollama's own protocol. Only this one can set `num_ctx`, without which Ollama silently drops the
+//! start of a long prompt.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{WireFormat, functions, parse, reported_error};
+use crate::backend::api::call::{Completion, Counts, Request, Stop};
+use crate::backend::api::conversation::{Message, Said, Thought, ToolCall, ToolResult};
+use crate::backend::api::error::CallError;
+use crate::backend::api::events::Framing;
+use crate::backend::api::progress::Progress;
+use crate::backend::loose::Loose as _;
+use crate::catalog::Effort;
+
+#[derive(Default)]
+pub struct Ollama {
+    said: Said,
+    thinking: String,
+    stop: Option<Stop>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line {
+    error: Option<Value>,
+    message: Delta,
+    done: bool,
+    done_reason: Option<String>,
+    prompt_eval_count: u64,
+    eval_count: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    content: Option<String>,
+    thinking: Option<String>,
+    tool_calls: Option<Vec<Value>>,
+}
+
+impl WireFormat for Ollama {
+    const FRAMING: Framing = Framing::JsonLines;
+
+    fn path(_: &Request<'_>) -> String {
+        "chat".to_owned()
+    }
+
+    fn body(request: &Request<'_>) -> Value {
+        let mut messages = vec![json!({"role": "system", "content": request.system})];
+        for message in request.messages() {
+            match message {
+                Message::User { text } | Message::Summary { text, .. } => {
+                    messages.push(json!({"role": "user", "content": text}));
+                }
+                Message::Assistant(said) => messages.push(reply(said)),
+                Message::Tools { results } => messages.extend(results.iter().map(tool_result)),
+            }
+        }
+        let mut body = json!({
+            "model": request.model.id,
+            "stream": true,
+            "messages": messages,
+            "tools": functions(request.tools),
+            "options": {"num_ctx": request.model.context, "num_predict": request.model.max_tokens},
+        });
+        if let Some(effort) = request.options.effort {
+            body["think"] = effort.min(Effort::High).name().into();
+        }
+        body
+    }
+
+    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+        let line: Line = parse(data)?;
+        if line.error.is_some() {
+            return Err(reported_error(data));
+        }
+        let Delta { content, thinking, tool_calls } = line.message;
+        let (content, thinking) = (content.unwrap_or_default(), thinking.unwrap_or_default());
+        progress.thought(&thinking);
+        progress.text(&content);
+        self.thinking += &thinking;
+        self.said.text += &content;
+        if let Some(calls) = tool_calls.filter(|calls| !calls.is_empty()) {
+            progress.generated += data.len();
+            self.said.calls.extend(calls.iter().map(tool_call));
+        }
+        if line.done {
+            let (prompt, output) = (line.prompt_eval_count, line.eval_count);
+            progress.counts.update(Counts { prompt, output, ..Counts::default() });
+            let is_cut = line.done_reason.as_deref() == Some("length");
+            self.stop = Some(if is_cut { Stop::TokenLimit } else { Stop::Finished });
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    fn into_completion(mut self) -> Option<Completion> {
+        if !self.thinking.is_empty() {
+            self.said.thoughts.push(Thought::Text(self.thinking));
+        }
+        Some(Completion { said: self.said, stop: self.stop? })
+    }
+}
+
+fn tool_call(call: &Value) -> ToolCall {
+    let text = |value: &Value| value.text().to_owned();
+    let (id, name) = (text(&call["id"]), text(&call["function"]["name"]));
+    ToolCall { id, name, input: call["function"]["arguments"].clone(), signature: None }
+}
+
+fn reply(Said { text, thoughts, calls }: &Said) -> Value {
+    let calls = calls.iter().map(|ToolCall { id, name, input, .. }| {
+        json!({"id": id, "function": {"name": name, "arguments": input}})
+    });
+    let mut message =
+        json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)});
+    if let Some(Thought::Text(thinking)) = thoughts.first() {
+        message["thinking"] = thinking.as_str().into();
+    }
+    message
+}
+
+fn tool_result(result: &ToolResult) -> Value {
+    let mut message = json!({
+        "role": "tool",
+        "tool_call_id": result.id,
+        "tool_name": result.name,
+        "content": result.output,
+    });
+    if !result.images.is_empty() {
+        message["images"] = result.images.iter().map(|image| image.base64.as_str()).collect();
+    }
+    message
+}

@@ -1,0 +1,272 @@
+//! OpenAI's Responses API. Nothing is stored at the server, so each request carries all items.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{WireFormat, data_url, parse, parse_arguments, reported_error};
+use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
+use crate::backend::api::conversation::{Message, Said, Thought, ToolCall, ToolResult};
+use crate::backend::api::error::CallError;
+use crate::backend::api::progress::Progress;
+use crate::backend::loose::Loose as _;
+use crate::tools::Spec;
+
+#[derive(Default)]
+pub struct Responses {
+    /// The output items that are whole, in order.
+    items: Vec<Value>,
+    /// All text that was streamed, for a server that never sends its message as an item.
+    streamed: String,
+    /// Whether the item that is arriving has been streamed, and so has been shown or counted.
+    is_item_streamed: bool,
+    stop_reason: Option<String>,
+}
+
+/// The fields of all kinds of event. One flat type is much faster to parse than a tagged enum.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    delta: Cow<'a, str>,
+    item: Value,
+    response: Option<Box<Response>>,
+    error: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Response {
+    output: Option<Vec<Value>>,
+    usage: Option<TokenUsage>,
+    error: Value,
+    incomplete_details: Value,
+}
+
+#[derive(Deserialize)]
+struct TokenUsage {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    #[serde(default)]
+    input_tokens_details: Value,
+    #[serde(flatten)]
+    cost: ReportedCost,
+}
+
+impl WireFormat for Responses {
+    fn path(_: &Request<'_>) -> String {
+        "responses".to_owned()
+    }
+
+    fn body(request: &Request<'_>) -> Value {
+        let Request { model, options, .. } = request;
+        let mut body = json!({
+            "model": model.id,
+            "stream": true,
+            "store": false,
+            "include": ["reasoning.encrypted_content"],
+            "prompt_cache_key": env!("CARGO_PKG_NAME"),
+        });
+        body["input"] = request.messages().flat_map(input_items).collect();
+        if let Some(system) = request.system() {
+            body["instructions"] = system.into();
+        }
+        if !request.tools.is_empty() {
+            body["tools"] = request.tools.iter().map(tool).collect();
+        }
+        if let Some(most) = model.max_tokens {
+            body["max_output_tokens"] = most.into();
+        }
+        if let Some(effort) = options.effort {
+            body["reasoning"]["effort"] = effort.name().into();
+        }
+        if options.summaries {
+            body["reasoning"]["summary"] = "auto".into();
+        }
+        body
+    }
+
+    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+        let event: Event<'_> = parse(data)?;
+        self.is_item_streamed |= !event.delta.is_empty();
+        match event.kind {
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.streamed += &event.delta;
+                progress.text(&event.delta);
+            }
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                progress.thought(&event.delta);
+            }
+            "response.reasoning_summary_part.done" => progress.thought("\n\n"),
+            "response.function_call_arguments.delta" => progress.generated += event.delta.len(),
+            "response.output_item.added"
+                if event.item["type"] == "message" && !self.streamed.is_empty() =>
+            {
+                progress.text("\n\n");
+            }
+            "response.output_item.done" => {
+                progress.count_overhead(data.len());
+                self.add_item(event.item, progress);
+            }
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                return self.end(event.kind, *event.response.unwrap_or_default(), progress);
+            }
+            kind if kind == "error" || event.error.is_some() => return Err(reported_error(data)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> bool {
+        self.stop_reason.is_some()
+    }
+
+    fn into_completion(self) -> Option<Completion> {
+        let reason = self.stop_reason?;
+        let of_kind = |kind: &'static str| self.items.iter().filter(move |it| it["type"] == kind);
+        let words = |field: &str, with_commentary: bool| {
+            let messages = of_kind("message");
+            let messages = messages.filter(|item| with_commentary || item["phase"] != "commentary");
+            let texts = messages.map(|item| joined(&item["content"], field));
+            Vec::from_iter(texts.filter(|text| !text.is_empty())).join("\n\n")
+        };
+        let refusal = words("refusal", true);
+        // Commentary is what the model says along the way, and no part of its answer.
+        let texts = [words("text", false), words("text", true), self.streamed.clone()];
+        let said = Said {
+            text: texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
+            calls: of_kind("function_call").map(tool_call).collect(),
+            thoughts: self.items.iter().filter_map(to_replay).map(Thought::Item).collect(),
+        };
+        let stop =
+            if refusal.is_empty() { Stop::named(&reason, &said) } else { Stop::Refusal(refusal) };
+        Some(Completion { said, stop })
+    }
+}
+
+impl Responses {
+    fn add_item(&mut self, item: Value, progress: &mut Progress<'_>) {
+        if !std::mem::take(&mut self.is_item_streamed) {
+            progress.thought(&joined(&item["summary"], "text"));
+            progress.generated += item["arguments"].text().len();
+            if item["type"] == "message" {
+                progress.text(&joined(&item["content"], "text"));
+            }
+        }
+        self.items.push(item);
+    }
+
+    fn end(
+        &mut self,
+        kind: &str,
+        response: Response,
+        progress: &mut Progress<'_>,
+    ) -> Result<(), CallError> {
+        if let Some(usage) = response.usage {
+            progress.counts.update(Counts {
+                prompt: usage.input_tokens.unwrap_or(0),
+                output: usage.output_tokens.unwrap_or(0),
+                cache_read: usage.input_tokens_details["cached_tokens"].count(),
+                cache_write: usage.input_tokens_details["cache_write_tokens"].count(),
+                usd: usage.cost.usd(),
+            });
+        }
+        let reason = match kind {
+            "response.failed" => {
+                return Err(CallError::from_event(&json!({"error": response.error})));
+            }
+            "response.incomplete" => {
+                response.incomplete_details["reason"].as_str().unwrap_or("length")
+            }
+            _ => "completed",
+        };
+        self.stop_reason = Some(reason.to_owned());
+        if self.items.is_empty() {
+            self.items = response.output.unwrap_or_default();
+        }
+        Ok(())
+    }
+}
+
+/// One field of each of an item's parts, joined.
+fn joined(parts: &Value, field: &str) -> String {
+    parts.items().iter().map(|part| part[field].text()).collect()
+}
+
+fn tool_call(item: &Value) -> ToolCall {
+    let field = |key: &str| item[key].text().to_owned();
+    let input = parse_arguments(field("arguments"));
+    ToolCall { id: field("call_id"), name: field("name"), input, signature: None }
+}
+
+/// The part of an output item that must go back in later requests, with its `id` and its `phase`.
+/// Of a tool call only the place is kept, because [`Said::calls`] has the rest.
+fn to_replay(item: &Value) -> Option<Value> {
+    let keys: &[&str] = match item["type"].text() {
+        // With neither of these, the server would look for the item in its store.
+        "reasoning"
+            if item["encrypted_content"].is_null() && item["content"].items().is_empty() =>
+        {
+            return None;
+        }
+        "reasoning" => &["type", "id", "summary", "content", "encrypted_content"],
+        "message" => &["type", "id", "role", "status", "phase", "content"],
+        "function_call" => &["type"],
+        _ => return None,
+    };
+    Some(
+        keys.iter()
+            .filter(|key| !item[**key].is_null())
+            .map(|key| (*key, item[*key].clone()))
+            .collect(),
+    )
+}
+
+/// Without `"strict": false`, the API treats every optional argument as required.
+fn tool(Spec { name, description, schema }: &Spec) -> Value {
+    json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
+}
+
+fn input_items(message: &Message) -> Vec<Value> {
+    match message {
+        Message::User { text } | Message::Summary { text, .. } => {
+            vec![json!({"role": "user", "content": text})]
+        }
+        Message::Assistant(said) => reply_items(said),
+        Message::Tools { results } => results.iter().map(tool_output).collect(),
+    }
+}
+
+fn reply_items(Said { text, thoughts, calls }: &Said) -> Vec<Value> {
+    let mut calls = calls.iter().map(|ToolCall { id, name, input, .. }| {
+        json!({"type": "function_call", "call_id": id, "name": name, "arguments": input.to_string()})
+    });
+    let replayed = thoughts.iter().filter_map(|thought| match thought {
+        Thought::Item(item) if item["type"] == "function_call" => calls.next(),
+        Thought::Item(item) => Some(item.clone()),
+        _ => None,
+    });
+    let mut items: Vec<_> = replayed.collect();
+    if !text.trim().is_empty() && !items.iter().any(|item| item["type"] == "message") {
+        let first_call = items.iter().position(|item| item["type"] == "function_call");
+        let message = json!({"role": "assistant", "content": text});
+        items.insert(first_call.unwrap_or(items.len()), message);
+    }
+    items.extend(calls);
+    items
+}
+
+fn tool_output(result: &ToolResult) -> Value {
+    let image = |image| json!({"type": "input_image", "image_url": data_url(image)});
+    let output = match result.images.is_empty() {
+        true => Value::from(result.flagged()),
+        false => [json!({"type": "input_text", "text": result.flagged()})]
+            .into_iter()
+            .chain(result.images.iter().map(image))
+            .collect(),
+    };
+    json!({"type": "function_call_output", "call_id": result.id, "output": output})
+}

@@ -1,0 +1,74 @@
+//! Gives an agent the instructions for a folder or a kind of file, once it works there.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Link;
+use crate::catalog::{Instructions, Page};
+use crate::paths::normalize;
+use crate::text::list;
+use crate::tools::Scope;
+
+/// How many words of a command are tried as paths.
+const MOST_WORDS: usize = 200;
+
+/// Follows the paths that the calls of one turn name.
+pub struct FolderInstructions {
+    instructions: Arc<Instructions>,
+    cwd: PathBuf,
+    /// The folders under which an agent may name the repository's files.
+    tops: [PathBuf; 2],
+    /// The paths, from the repository's top, that haven't been looked up yet.
+    new_paths: Vec<PathBuf>,
+    /// The names of the files that the agent has been given.
+    given: HashSet<String>,
+}
+
+impl FolderInstructions {
+    pub fn new(scope: &Scope) -> Self {
+        Self {
+            instructions: scope.instructions.clone(),
+            cwd: scope.cwd.clone(),
+            tops: [scope.workspace.clone(), scope.checkout.clone()],
+            new_paths: Vec::new(),
+            given: HashSet::new(),
+        }
+    }
+
+    /// Notes a call. `subject` is its path, or its whole command.
+    pub fn note(&mut self, tool: &str, subject: &str) {
+        let words: Vec<_> = match tool {
+            "Bash" => {
+                let words = subject.split(|c: char| c.is_whitespace() || "'\";&|()<>=".contains(c));
+                words.filter(|word| !word.is_empty()).take(MOST_WORDS).collect()
+            }
+            "Read" | "Write" | "Edit" | "NotebookEdit" => vec![subject],
+            _ => return,
+        };
+        for path in words.into_iter().map(|word| normalize(&self.cwd.join(word))) {
+            let inside = self.tops.iter().find_map(|top| path.strip_prefix(top).ok());
+            self.new_paths.extend(inside.map(PathBuf::from));
+        }
+    }
+
+    /// A message with the instructions that have come to apply since the last one, if any have.
+    pub async fn take_message(&mut self, link: &Link) -> Option<String> {
+        if self.new_paths.is_empty() {
+            return None;
+        }
+        let (instructions, paths) =
+            (self.instructions.clone(), std::mem::take(&mut self.new_paths));
+        let mut pages =
+            tokio::task::spawn_blocking(move || instructions.for_paths(&paths)).await.ok()?;
+        pages.retain(|page| self.given.insert(page.name.clone()));
+        if pages.is_empty() {
+            return None;
+        }
+        let names: Vec<_> = pages.iter().map(|page| &page.name).collect();
+        link.notice(format!("the agent was given {}", list(&names))).await;
+        let lead = "The project has instructions for the files that you are working on. Follow \
+                    them there, and go on with your task.";
+        Some(format!("{lead}\n\n{}", Page::join(&pages)))
+    }
+}

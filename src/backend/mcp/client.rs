@@ -1,0 +1,202 @@
+//! A connection to one MCP server, over stdio or Streamable HTTP.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use reqwest::Url;
+use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, RequestContext, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, ErrorData, RoleClient, ServiceExt as _};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::tools::{self, ServedTool};
+use super::{Surroundings, implementation, oauth};
+use crate::backend::stdio::{self, StderrTail};
+use crate::catalog::McpTransport;
+use crate::text::{cut_middle, headline};
+use crate::tools::process::Tree;
+use crate::tools::{Output, http};
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How much of a server's own instructions goes into the system prompt.
+const INSTRUCTION_BYTES: usize = 4000;
+
+type Service = RunningService<RoleClient, Client>;
+
+pub struct Connection {
+    name: String,
+    service: Service,
+    tools: Vec<ServedTool>,
+    /// The server's processes, if we started it.
+    process: Option<(Tree, StderrTail)>,
+}
+
+/// Our side of the protocol. It offers the server nothing but the folder to work on.
+struct Client {
+    root: Option<Url>,
+}
+
+impl Connection {
+    /// Connects, and lists the server's tools. The error says what to try.
+    pub(super) async fn open(
+        name: &str,
+        transport: &McpTransport,
+        surroundings: &Surroundings<'_>,
+        logins: &Path,
+    ) -> Result<Self, String> {
+        let open = async {
+            let (service, process) = match transport {
+                McpTransport::Stdio { command, env } => {
+                    let (service, process) = start(command, env, surroundings).await?;
+                    (service, Some(process))
+                }
+                McpTransport::Http { url, headers, .. } => {
+                    (connect(name, url, headers, logins).await?, None)
+                }
+            };
+            let has_tools = service.peer_info().is_none_or(|it| it.capabilities.tools.is_some());
+            let listed = if has_tools { service.list_all_tools().await } else { Ok(Vec::new()) };
+            let listed = listed.map_err(|error| format!("it didn't list its tools ({error})"))?;
+            Ok(Self { name: name.to_owned(), tools: tools::adapt(name, listed), service, process })
+        };
+        let late = |_| Err(format!("it wasn't ready after {START_TIMEOUT:?}; try it by itself"));
+        timeout(START_TIMEOUT, open).await.unwrap_or_else(late)
+    }
+
+    pub fn tools(&self) -> &[ServedTool] {
+        &self.tools
+    }
+
+    /// The tool that the model knows as `name`.
+    pub fn find(&self, name: &str) -> Option<&ServedTool> {
+        self.tools.iter().find(|tool| tool.spec.name == name)
+    }
+
+    /// What the server says about how to use it, as a section for the system prompt.
+    pub fn instructions(&self) -> Option<String> {
+        let text = self.service.peer_info()?.instructions.clone()?;
+        let text = cut_middle(text.trim(), INSTRUCTION_BYTES);
+        Some(format!("\n\n# What the MCP server `{}` says about its tools\n\n{text}", self.name))
+    }
+
+    /// Calls the tool that the model knows as `name`.
+    pub async fn call(&self, name: &str, input: &Value) -> Output {
+        let own_name = self.find(name).map(|tool| tool.own_name.clone()).unwrap_or_default();
+        let arguments = input.as_object().cloned().unwrap_or_default();
+        let request = CallToolRequestParams::new(own_name).with_arguments(arguments);
+        let cause = match timeout(CALL_TIMEOUT, self.service.call_tool(request)).await {
+            Ok(Ok(result)) => return tools::output(result),
+            Ok(Err(error)) if error.is_authorization_required() => needs_login(&self.name),
+            Ok(Err(error)) => cut_middle(&error.to_string(), 2000).into_owned(),
+            Err(_) => format!("no answer in {CALL_TIMEOUT:?}"),
+        };
+        Output::failure(format!("The MCP server failed: {cause}"))
+    }
+
+    pub async fn close(mut self) {
+        let _ = self.service.close_with_timeout(CLOSE_TIMEOUT).await;
+        if let Some((mut tree, _)) = self.process {
+            let _ = timeout(CLOSE_TIMEOUT, tree.wait()).await;
+            tree.end().await;
+        }
+    }
+}
+
+async fn start(
+    words: &[String],
+    env: &BTreeMap<String, String>,
+    surroundings: &Surroundings<'_>,
+) -> Result<(Service, (Tree, StderrTail)), String> {
+    let program = words.first().map_or("", String::as_str);
+    let mut command = stdio::command(words, surroundings.cwd, surroundings.env);
+    command.envs(env);
+    let mut tree = Tree::spawn(command, Stdio::piped())
+        .map_err(|error| format!("can't start `{program}` ({error}); check its `command`"))?;
+    let mut stderr = StderrTail::follow(tree.stderr.take());
+    let pipes = tree.stdout.take().zip(tree.stdin.take()).ok_or("it has no pipes")?;
+    match (Client { root: Url::from_file_path(surroundings.root).ok() }).serve(pipes).await {
+        Ok(service) => Ok((service, (tree, stderr))),
+        Err(error) => {
+            tree.end().await;
+            let printed = stderr.text().await;
+            let last_line = printed.lines().rfind(|line| !line.trim().is_empty());
+            let cause = headline(last_line.unwrap_or(&error.to_string()), 400);
+            Err(format!("`{program}` didn't answer as an MCP server ({cause}); try it by itself"))
+        }
+    }
+}
+
+async fn connect(
+    name: &str,
+    address: &str,
+    headers: &BTreeMap<String, String>,
+    logins: &Path,
+) -> Result<Service, String> {
+    let (url, http) = http_client(address)?;
+    let headers = headers.iter().map(|(name, value)| http::header(name, value));
+    let headers: HashMap<_, _> = headers.collect::<Result<_, _>>()?;
+    let has_own_login = headers.contains_key(&reqwest::header::AUTHORIZATION);
+    let config =
+        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    // A server elsewhere has no use for a path of this machine.
+    let client = Client { root: None };
+    let login = if has_own_login { None } else { oauth::resume(&url, logins).await? };
+    let served = match login {
+        Some(login) => {
+            let http = AuthClient::new(http, login);
+            client.serve(StreamableHttpClientTransport::with_client(http, config)).await
+        }
+        None => client.serve(StreamableHttpClientTransport::with_client(http, config)).await,
+    };
+    served.map_err(|error: ClientInitializeError| {
+        let origin = url.origin().ascii_serialization();
+        let cause = headline(&http::root_cause(&error).replace(url.as_str(), &origin), 400);
+        match error.is_authorization_required() {
+            true if has_own_login => {
+                format!("{origin} refused its `Authorization` header; check it")
+            }
+            true => needs_login(name),
+            false => format!("can't connect to {origin} ({cause}); check its `url`"),
+        }
+    })
+}
+
+/// A server's address, and a client that never carries its headers to another one.
+pub(super) fn http_client(address: &str) -> Result<(Url, reqwest::Client), String> {
+    let url = Url::parse(address).map_err(|error| format!("its `url` is no address ({error})"))?;
+    let client = http::client_for_one_server(&url).build();
+    Ok((url, client.map_err(|error| http::root_cause(&error))?))
+}
+
+fn needs_login(name: &str) -> String {
+    format!("it needs a login; run `harness-tui mcp login {name}`")
+}
+
+#[expect(
+    deprecated,
+    reason = "servers such as the one for files still learn their folder by roots"
+)]
+impl ClientHandler for Client {
+    fn get_info(&self) -> ClientConfig {
+        let mut capabilities = ClientCapabilities::default();
+        capabilities.roots = self.root.as_ref().map(|_| Default::default());
+        ClientConfig::new(capabilities, implementation())
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+    }
+
+    async fn list_roots(
+        &self,
+        _: RequestContext<RoleClient>,
+    ) -> Result<rmcp::model::ListRootsResult, ErrorData> {
+        let roots = self.root.iter().map(|root| rmcp::model::Root::new(root.as_str()));
+        Ok(rmcp::model::ListRootsResult::new(roots.collect()))
+    }
+}

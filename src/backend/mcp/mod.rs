@@ -1,0 +1,100 @@
+//! The Model Context Protocol: a client for the user's servers, and our own server for memory.
+
+mod client;
+pub(super) mod memory;
+pub mod oauth;
+mod tools;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rmcp::model::Implementation;
+
+pub use self::client::Connection;
+pub use self::memory::{SOCKET, TICKET};
+use crate::catalog::{Config, McpSource, McpTransport};
+use crate::environment::{Lookup, Unset, Variable};
+use crate::tools::Scope;
+
+/// The servers of the config, with the variables in their settings filled in.
+pub struct Servers {
+    all: BTreeMap<String, (McpSource, Result<McpTransport, Unset>)>,
+    logins: PathBuf,
+}
+
+/// Why a server can't be used. `Display` begins with "the MCP server `NAME`".
+#[derive(Debug, thiserror::Error)]
+#[error("the MCP server `{name}`: {cause}")]
+pub struct ServerError {
+    name: String,
+    pub cause: String,
+}
+
+/// Where a server's process starts, and the folder that it is asked to work on.
+pub struct Surroundings<'a> {
+    pub cwd: &'a Path,
+    pub root: &'a Path,
+    pub env: &'a [Variable],
+}
+
+impl Servers {
+    pub fn new(config: &Config, env: Lookup<'_>) -> Self {
+        let all = config
+            .mcp
+            .iter()
+            .map(|(name, server)| (name.clone(), (server.source, server.transport.expanded(env))));
+        Self { all: all.collect(), logins: config.mcp_logins.clone() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.all.keys().map(String::as_str)
+    }
+
+    /// The servers that come from the project's `.mcp.json`, for a program to connect to by itself.
+    pub(super) fn of_project(
+        &self,
+    ) -> impl Iterator<Item = (&str, Result<&McpTransport, ServerError>)> {
+        let of_project = self.all.iter().filter(|(_, (source, _))| *source == McpSource::Project);
+        of_project.map(|(name, _)| (name.as_str(), self.transport(name)))
+    }
+
+    /// Connects for one turn of an agent.
+    ///
+    /// A server runs outside the sandbox. One that was set up for Claude Code may be a script of the
+    /// project, so it starts in the user's checkout, where no agent can have changed that script.
+    pub(super) async fn connect(
+        &self,
+        name: &str,
+        scope: &Scope,
+    ) -> Result<Connection, ServerError> {
+        let is_ours = self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
+        let cwd = if is_ours { scope.cwd.clone() } else { scope.cwd_in_checkout() };
+        let env = super::program::environment::outside_the_sandbox(scope);
+        self.connect_in(name, &Surroundings { cwd: &cwd, root: &scope.workspace, env: &env }).await
+    }
+
+    pub async fn connect_in(
+        &self,
+        name: &str,
+        surroundings: &Surroundings<'_>,
+    ) -> Result<Connection, ServerError> {
+        let connected = Connection::open(name, self.transport(name)?, surroundings, &self.logins);
+        connected.await.map_err(|cause| ServerError { name: name.to_owned(), cause })
+    }
+
+    pub fn transport(&self, name: &str) -> Result<&McpTransport, ServerError> {
+        let cause = match self.all.get(name) {
+            Some((_, Ok(transport))) => return Ok(transport),
+            Some((_, Err(unset))) => format!("{unset}; set it, and start again"),
+            None => {
+                "no setting defines it; `harness-tui mcp list` shows those that exist".to_owned()
+            }
+        };
+        Err(ServerError { name: name.to_owned(), cause })
+    }
+}
+
+/// How we introduce ourselves, as a client and as a server.
+fn implementation() -> Implementation {
+    Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+}

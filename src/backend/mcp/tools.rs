@@ -1,0 +1,199 @@
+//! Fits a server's tools and their results to what every model API takes.
+
+use std::collections::HashSet;
+
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
+use serde_json::{Map, Value, json};
+use sha2::{Digest as _, Sha256};
+
+use crate::backend::loose::Loose as _;
+use crate::rules::api_safe_name;
+use crate::text::cut_middle;
+use crate::tools::{OUTPUT_LIMIT, Output, Spec};
+use crate::turn::Image;
+
+const LONGEST_NAME: usize = 64;
+const LONGEST_DESCRIPTION: usize = 4000;
+
+const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
+/// Anthropic's limit, which is the lowest. It counts the bytes of the Base64 text.
+const LARGEST_IMAGE: usize = 5 << 20;
+const MOST_IMAGES: usize = 4;
+
+/// Anthropic and OpenAI refuse a whole request if one tool's schema has one of these at its top.
+const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
+/// One tool of an MCP server.
+pub struct ServedTool {
+    /// The tool as the model sees it.
+    pub spec: Spec,
+    /// `mcp__SERVER__TOOL`, with the name that the server gave. Rules and the operator go by this.
+    pub full_name: String,
+    pub(super) own_name: String,
+}
+
+pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
+    let mut names = HashSet::new();
+    tools.retain(|tool| names.insert(tool.name.clone()));
+    let adapt = |tool: Tool| {
+        let full_name = format!("mcp__{server}__{}", tool.name);
+        let description = tool.description.as_deref().unwrap_or(&tool.name);
+        let spec = Spec {
+            name: name_for_model(&full_name),
+            description: cut_middle(description, LONGEST_DESCRIPTION).into_owned(),
+            schema: schema_for_model(Map::clone(&tool.input_schema)),
+        };
+        ServedTool { spec, full_name, own_name: tool.name.into_owned() }
+    };
+    tools.into_iter().map(adapt).collect()
+}
+
+/// A name that has to be changed or cut ends in a hash of the real one, so that no two collide.
+fn name_for_model(full_name: &str) -> String {
+    let mut name = api_safe_name(full_name);
+    if name != full_name || name.len() > LONGEST_NAME {
+        let hash = format!("_{}", hex::encode(&Sha256::digest(full_name)[..4]));
+        name.truncate(LONGEST_NAME - hash.len());
+        name += &hash;
+    }
+    name
+}
+
+/// Makes a schema a plain object with properties. The server still checks the arguments by its own.
+fn schema_for_model(schema: Map<String, Value>) -> Value {
+    let whole = Value::Object(schema);
+    let mut properties = Map::new();
+    let required = collect_properties(&whole, &whole, &mut properties, 0);
+    let mut flat = json!({"type": "object", "properties": properties});
+    if !required.is_empty() {
+        flat["required"] = required.into();
+    }
+    let is_combined = COMBINATORS.iter().any(|key| whole.get(key).is_some());
+    for key in ["description", "$defs", "definitions", "additionalProperties"] {
+        if let Some(value) =
+            whole.get(key).filter(|_| !is_combined || key != "additionalProperties")
+        {
+            flat[key] = value.clone();
+        }
+    }
+    give_arrays_items(&mut flat);
+    flat
+}
+
+/// Adds the properties of `schema` and of its branches, and returns those that are always required.
+fn collect_properties(
+    schema: &Value,
+    whole: &Value,
+    properties: &mut Map<String, Value>,
+    depth: usize,
+) -> Vec<Value> {
+    // References can form a cycle.
+    const DEEPEST: usize = 3;
+    let target = schema["$ref"].as_str().and_then(|it| whole.pointer(it.strip_prefix('#')?));
+    let schema = target.unwrap_or(schema);
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        match properties.get_mut(name) {
+            None => drop(properties.insert(name.clone(), property.clone())),
+            Some(known) if known == property => {}
+            Some(known) => match known.get_mut("anyOf").and_then(Value::as_array_mut) {
+                Some(choices) if choices.contains(property) => {}
+                Some(choices) => choices.push(property.clone()),
+                None => *known = json!({"anyOf": [known.take(), property]}),
+            },
+        }
+    }
+    let mut required = schema["required"].items().to_vec();
+    for key in COMBINATORS.into_iter().filter(|_| depth < DEEPEST) {
+        let branches = schema[key].items().iter().take(32);
+        let lists = branches.map(|branch| collect_properties(branch, whole, properties, depth + 1));
+        let lists: Vec<_> = lists.collect();
+        for name in lists.iter().flatten() {
+            let is_always = key == "allOf" || lists.iter().all(|list| list.contains(name));
+            if is_always && !required.contains(name) {
+                required.push(name.clone());
+            }
+        }
+    }
+    required
+}
+
+/// OpenAI refuses an array that doesn't say what its items are.
+fn give_arrays_items(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => {
+            let kind = fields.get("type").unwrap_or(&Value::Null);
+            if kind == "array" || kind.items().iter().any(|kind| kind == "array") {
+                fields.entry("items").or_insert(json!({}));
+            }
+            fields.values_mut().for_each(give_arrays_items);
+        }
+        Value::Array(items) => items.iter_mut().for_each(give_arrays_items),
+        _ => {}
+    }
+}
+
+/// A call's result, as text and images.
+pub(super) fn output(result: CallToolResult) -> Output {
+    let mut images = Vec::new();
+    let mut keep = |media_type: String, base64: String| {
+        let fits = base64.len() <= LARGEST_IMAGE && images.len() < MOST_IMAGES;
+        if !(fits && IMAGE_TYPES.contains(&media_type.as_str())) {
+            return format!(
+                "[{media_type} left out: it is too large, or of a type that models don't take]"
+            );
+        }
+        let remark = format!("[an image, {media_type}]");
+        images.push(Image { media_type, base64 });
+        remark
+    };
+    let parts = result.content.into_iter().map(|block| match block {
+        ContentBlock::Text(text) => text.text,
+        ContentBlock::Image(image) => keep(image.mime_type, image.data),
+        ContentBlock::ResourceLink(link) => link.uri,
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { text, .. } => text,
+            ResourceContents::BlobResourceContents {
+                mime_type: Some(media_type), blob, ..
+            } => keep(media_type, blob),
+            _ => "[binary content left out]".to_owned(),
+        },
+        _ => "[audio left out]".to_owned(),
+    });
+    let mut text = Vec::from_iter(parts).join("\n");
+    if text.is_empty() {
+        text = result.structured_content.map_or("[no output]".to_owned(), |it| it.to_string());
+    }
+    let text = cut_middle(&text, OUTPUT_LIMIT).into_owned();
+    Output { text, failed: result.is_error == Some(true), images, ..Output::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn alternatives_at_the_top_of_a_schema_are_merged() {
+        let branch = |kind, more: &str| {
+            let properties = json!({"kind": {"const": kind}, more: {"type": "array"}});
+            json!({"properties": properties, "required": ["kind", more]})
+        };
+        let schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "oneOf": [branch("a", "names"), {"$ref": "#/$defs/b"}],
+            "$defs": {"b": branch("b", "ids")},
+        });
+        let flat = schema_for_model(schema.as_object().unwrap().clone());
+        let list = json!({"type": "array", "items": {}});
+        let kind = json!({"anyOf": [{"const": "a"}, {"const": "b"}]});
+        assert_eq!(flat["properties"], json!({"kind": kind, "names": list, "ids": list}));
+        assert_eq!((&flat["type"], &flat["required"]), (&json!("object"), &json!(["kind"])));
+        assert!(flat.get("oneOf").is_none() && flat.get("$schema").is_none());
+    }
+
+    #[test]
+    fn a_schema_that_refers_to_itself_ends() {
+        let schema = json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]});
+        let flat = schema_for_model(schema.as_object().unwrap().clone());
+        assert_eq!(flat, json!({"type": "object", "properties": {}}));
+    }
+}

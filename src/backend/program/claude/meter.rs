@@ -1,0 +1,130 @@
+//! Bills a Claude Code turn as it goes.
+//!
+//! Its stream gives the tokens of each model call, which are billed at once at the list price so
+//! that a budget can stop the next call. Its own dollars come later, and correct that figure.
+
+use serde_json::Value;
+
+use crate::backend::Link;
+use crate::backend::loose::Loose as _;
+use crate::backend::program::Program;
+use crate::backend::tariff::Tariff;
+use crate::turn::{Pricing, Usage};
+
+pub(super) struct Meter<'a> {
+    /// `Covered` for as long as a subscription is known to pay.
+    pub pricing: Pricing,
+    program: &'a Program,
+    link: &'a Link,
+    tariff: Tariff,
+    /// The call whose reply is arriving.
+    open_call: Option<Usage>,
+    /// The session's running total when the turn began.
+    inherited: Option<f64>,
+    billed_usd: f64,
+    /// The tokens that were billed since the last result.
+    billed_tokens: Usage,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(program: &'a Program, link: &'a Link) -> Self {
+        Self {
+            pricing: Pricing::Known,
+            program,
+            link,
+            tariff: Tariff::Unknown,
+            open_call: None,
+            inherited: None,
+            billed_usd: 0.0,
+            billed_tokens: Usage::default(),
+        }
+    }
+
+    /// Whether a budget depends on asking Claude Code what the last call cost.
+    pub fn needs_reported_cost(&self) -> bool {
+        matches!(self.tariff, Tariff::Unknown | Tariff::Estimated(_))
+    }
+
+    /// Reads an event of the API's own stream. A gateway may leave counts out of these, so the
+    /// turn's result has the last word.
+    pub async fn on_stream_event(&mut self, event: &Value) {
+        match event["type"].text() {
+            "message_start" => {
+                self.bill_cut_call().await;
+                self.tariff = self.program.tariff(event["message"]["model"].text(), true);
+                add_counts(self.open_call.insert(Usage::default()), &event["message"]["usage"]);
+            }
+            "message_delta" => {
+                self.open_call.iter_mut().for_each(|it| add_counts(it, &event["usage"]))
+            }
+            "message_stop" => {
+                if let Some(tokens) = self.open_call.take() {
+                    self.bill_tokens(tokens).await;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Bills the call whose reply never ended, if there is one.
+    pub async fn bill_cut_call(&mut self) {
+        if let Some(tokens) = self.open_call.take() {
+            let pricing = self.pricing.max(Pricing::Estimated);
+            self.link.spent(self.tariff.bill_call(Usage { pricing, ..tokens }, None)).await;
+            self.billed_tokens += tokens;
+        }
+    }
+
+    /// Takes in the session's running total. The first one comes before the turn's first call.
+    pub async fn on_running_total(&mut self, total: f64) {
+        let due = total - *self.inherited.get_or_insert(total) - self.billed_usd;
+        self.bill_dollars(due.max(0.0)).await;
+    }
+
+    /// Takes in a result's figures. `forked_at` is the total that the last turn ended with.
+    pub async fn on_result(&mut self, tokens: Usage, total: f64, forked_at: Option<f64>) {
+        self.bill_cut_call().await;
+        let missing = tokens.beyond(self.billed_tokens);
+        if missing.tokens() > 0 {
+            self.bill_tokens(missing).await;
+        }
+        self.billed_tokens = Usage::default();
+        let inherited = self.inherited.or(forked_at.filter(|usd| *usd <= total)).unwrap_or(0.0);
+        // A turn that crashed may report nothing at all.
+        if total > inherited {
+            self.bill_dollars(total - inherited - self.billed_usd).await;
+        }
+    }
+
+    async fn bill_tokens(&mut self, tokens: Usage) {
+        let tokens = Usage { pricing: self.pricing, ..tokens };
+        let usage = match self.needs_reported_cost() {
+            true => tokens,
+            false => self.tariff.bill_call(tokens, None),
+        };
+        self.billed_usd += usage.usd;
+        self.billed_tokens += tokens;
+        self.link.spent(usage).await;
+    }
+
+    async fn bill_dollars(&mut self, usd: f64) {
+        const ROUNDING_ERROR: f64 = 1e-9;
+        if usd.abs() > ROUNDING_ERROR && !matches!(self.tariff, Tariff::Configured(_)) {
+            self.billed_usd += usd;
+            self.link.spent(Usage { usd, pricing: self.pricing, ..Usage::default() }).await;
+        }
+    }
+}
+
+/// A zero in a later event means that the figure was left out.
+fn add_counts(call: &mut Usage, usage: &Value) {
+    let fields = [
+        (&mut call.input, "input_tokens"),
+        (&mut call.output, "output_tokens"),
+        (&mut call.cache_read, "cache_read_input_tokens"),
+        (&mut call.cache_write, "cache_creation_input_tokens"),
+    ];
+    for (count, key) in fields.into_iter().filter(|(_, key)| usage[key].count() > 0) {
+        *count = usage[key].count();
+    }
+}

@@ -1,0 +1,46 @@
+//! Keeps the end of what a child prints on stderr, for the message if it fails.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::io::AsyncReadExt as _;
+use tokio::process::ChildStderr;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{WIND_UP, pump};
+use crate::text::decode;
+
+/// The bytes at the end of stderr that a failure quotes.
+pub const QUOTED: usize = 1800;
+
+pub struct StderrTail {
+    kept: Arc<Mutex<Vec<u8>>>,
+    reader: AbortOnDropHandle<()>,
+}
+
+impl StderrTail {
+    pub fn follow(stderr: Option<ChildStderr>) -> Self {
+        let kept = Arc::<Mutex<_>>::default();
+        Self { reader: pump(keep_end(stderr, kept.clone())), kept }
+    }
+
+    /// The end of the output, without colour codes. Waits a moment for the child to finish it.
+    pub async fn text(&mut self) -> String {
+        if !self.reader.is_finished() {
+            let _ = timeout(WIND_UP, &mut self.reader).await;
+        }
+        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        anstream::adapter::strip_str(&decode(&kept)).to_string()
+    }
+}
+
+async fn keep_end(stderr: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) -> Option<()> {
+    let (mut stderr, mut chunk) = (stderr?, vec![0; 64 << 10]);
+    loop {
+        let size = stderr.read(&mut chunk).await.ok().filter(|size| *size > 0)?;
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(&chunk[..size]);
+        let excess = kept.len().saturating_sub(QUOTED);
+        kept.drain(..excess);
+    }
+}

@@ -1,0 +1,80 @@
+//! Sums up an attempt that was cut off, for an agent that can't go on with its conversation.
+//!
+//! The summary is made from the transcript, because the backend that did the work may be down.
+
+use std::collections::HashSet;
+
+use super::{Sources, bullets};
+use crate::engine::{Setback, Step};
+use crate::store::Result;
+use crate::text::{cut_middle, headline};
+use crate::turn::Activity;
+
+/// How many of the latest things that were said and done are listed.
+const MOST_LINES: usize = 60;
+const LONGEST_REMARK: usize = 600;
+
+impl Sources<'_> {
+    /// Empty unless the step was cut off after some work, which its next attempt won't remember.
+    pub(super) fn handover(self, step: &Step) -> Result<String> {
+        let progress = &step.progress;
+        let was_cut_off = matches!(
+            progress.setback,
+            Some(Setback::Unavailable { .. } | Setback::Interrupted | Setback::Paused)
+        );
+        let remembers =
+            progress.route.as_ref().zip(progress.exchanges.last()).is_some_and(|(route, last)| {
+                last.backend == route.backend && !self.run.traits(route).program
+            });
+        if !was_cut_off || remembers {
+            return Ok(String::new());
+        }
+        let entries = self.journal.transcript(&self.crew.run, step.this_take(), 0..u64::MAX)?;
+        Ok(summarize(&Vec::from_iter(entries.into_iter().map(|entry| entry.activity))))
+    }
+}
+
+fn summarize(transcript: &[Activity]) -> String {
+    let (mut succeeded, mut todos, mut has_calls) = (HashSet::new(), &[][..], false);
+    for activity in transcript {
+        match activity {
+            Activity::ToolStarted { .. } => has_calls = true,
+            Activity::ToolEnded { call, failed: false, .. } => drop(succeeded.insert(call)),
+            Activity::Todos { items } => todos = items,
+            _ => {}
+        }
+    }
+    if !has_calls {
+        return String::new();
+    }
+    let is_text = |activity: &Activity| matches!(activity, Activity::Text { .. });
+    let lines =
+        transcript.chunk_by(|a, b| is_text(a) && is_text(b)).filter_map(|chunk| match &chunk[0] {
+            Activity::Text { .. } => {
+                let texts = chunk.iter().filter_map(|it| {
+                    if let Activity::Text { text } = it { Some(&**text) } else { None }
+                });
+                let said = Vec::from_iter(String::from_iter(texts).split_whitespace()).join(" ");
+                (!said.is_empty()).then(|| {
+                    format!("Said: {}", cut_middle(&said, LONGEST_REMARK).replace('\n', " "))
+                })
+            }
+            Activity::ToolStarted { call, tool, subject } => {
+                let outcome =
+                    if succeeded.contains(call) { "" } else { " (failed, or was cut off)" };
+                Some(format!("{tool} {}{outcome}", headline(subject, 200)))
+            }
+            _ => None,
+        });
+    let lines: Vec<_> = lines.collect();
+    let latest = lines[lines.len().saturating_sub(MOST_LINES)..].iter().cloned();
+    let mut text = format!(
+        "This is the end of the earlier attempt's record. Check what is done, and don't repeat it.\n\n{}",
+        bullets(latest)
+    );
+    if !todos.is_empty() {
+        let items = todos.iter().map(|todo| format!("\n{todo}"));
+        text += &format!("\n\nIts to-do list:\n{}", String::from_iter(items));
+    }
+    text
+}

@@ -1,0 +1,70 @@
+//! Lets the file tools read installed dependencies, as far as the sandbox lets commands read them.
+
+use std::path::{Path, PathBuf};
+
+use super::policy::{Files, View};
+use super::{Prepared, Privilege, Sandbox};
+use crate::paths::resolve;
+
+/// Where the system's own libraries and headers are installed.
+const SYSTEM_FOLDERS: &[&str] = &["/usr", "/nix/store", "/opt/homebrew"];
+
+/// A file or folder of an installed dependency.
+pub struct Dependency {
+    /// The path at which commands find it.
+    pub named: PathBuf,
+    /// A folder that holds it, by the path at which this process can open that folder.
+    pub folder: PathBuf,
+    /// The path from `folder`, which may hold links.
+    pub inner: PathBuf,
+}
+
+impl Sandbox {
+    /// Finds `path`, counted from `cwd`, in a package cache, a toolchain or a folder that the config
+    /// opens. Returns `None` unless commands can read everything at and below it. Blocks.
+    pub fn dependency(&self, cwd: &Path, path: &str) -> Option<Dependency> {
+        let bounds = &self.shared.bounds;
+        let named =
+            path.strip_prefix("~/").map_or_else(|| cwd.join(path), |it| bounds.home.join(it));
+        let (named, prepared) = (resolve(&named).ok()?, self.prepared().ok()?);
+        let mut files = bounds.files(&prepared, Privilege::Minimal, "");
+        bounds.restrict(&mut files, &prepared.restricted, Privilege::Minimal);
+        let checkout = &bounds.workplace.checkout;
+        let differs_below = files.entries().any(|(entry, view)| {
+            entry.starts_with(&named)
+                && entry != named
+                && !matches!(view, View::ReadOnly | View::Link(_))
+        });
+        if differs_below || named.starts_with(checkout) || checkout.starts_with(&named) {
+            return None;
+        }
+        let (start, folder) = in_cache(&named, &files, &prepared, &bounds.home).or_else(|| {
+            let system = SYSTEM_FOLDERS.iter().map(Path::new);
+            let roots = prepared.home.toolchains().chain(bounds.opened_for_reading()).chain(system);
+            let root = roots.flat_map(resolve).find(|root| named.starts_with(root))?;
+            let folder = if root.is_dir() { &root } else { root.parent()? };
+            files.shows(&named).then(|| (folder.to_owned(), folder.to_owned()))
+        })?;
+        Some(Dependency { inner: named.strip_prefix(start).ok()?.to_owned(), named, folder })
+    }
+}
+
+/// The cache that holds `path`: the folder as commands know it, and as this process can open it.
+fn in_cache(
+    path: &Path,
+    files: &Files,
+    Prepared { caches, .. }: &Prepared,
+    home: &Path,
+) -> Option<(PathBuf, PathBuf)> {
+    caches.layers().find_map(|(location, layer)| {
+        let start = match files.view(path) {
+            View::Replaced { source, .. } if source == layer => {
+                resolve(&location.actual(home)).ok()?
+            }
+            View::Writable => layer.to_owned(),
+            _ => return None,
+        };
+        let folder = caches.overlays().map_or_else(|| layer.to_owned(), |it| it.reach(layer));
+        path.starts_with(&start).then_some((start, folder))
+    })
+}

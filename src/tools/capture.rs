@@ -1,0 +1,113 @@
+//! Collects a command's output in bounded memory.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anstream::adapter::StripStr;
+use tokio::io::AsyncReadExt as _;
+use tokio::net::unix::pipe;
+use tokio::sync::mpsc;
+
+use crate::text;
+
+/// Bytes of output kept from each end.
+pub(super) const KEPT: usize = 15_000;
+/// Bytes passed on while the command runs. After that, only its last lines follow, at the end.
+const STREAMED: usize = 1 << 20;
+
+/// Keeps both ends of an output without its colour codes, which would only cost a model tokens. A
+/// listener gets the output as it was printed.
+#[derive(Default)]
+pub(super) struct Capture(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    plain: Ends,
+    stripper: StripStr,
+    listener: Option<mpsc::UnboundedSender<String>>,
+    streamed: usize,
+    /// What came after the listener had got its share.
+    unstreamed: Ends,
+}
+
+/// The start and the end of a text of any length.
+#[derive(Default)]
+struct Ends {
+    head: String,
+    tail: String,
+    total: usize,
+}
+
+impl Capture {
+    pub fn new(listener: Option<mpsc::UnboundedSender<String>>) -> Self {
+        Self(Mutex::new(State { listener, ..State::default() }))
+    }
+
+    /// Reads a pipe to its end.
+    pub async fn drain(&self, pipe: &mut pipe::Receiver) {
+        let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        let mut bytes = vec![0; 16 << 10];
+        loop {
+            let read = pipe.read(&mut bytes).await.unwrap_or(0);
+            self.state().push(&text::decode_next(&mut decoder, &bytes[..read]));
+            if read == 0 {
+                return;
+            }
+        }
+    }
+
+    /// The output since this was last called.
+    pub fn take(&self) -> String {
+        std::mem::take(&mut self.state().plain).into_text()
+    }
+
+    /// Gives the listener the end that it lacks, and returns the rest of the output.
+    pub fn finish(&self) -> String {
+        {
+            let mut state = self.state();
+            let end = std::mem::take(&mut state.unstreamed).into_text();
+            state.send(&end);
+        }
+        self.take()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn push(&mut self, text: &str) {
+        self.plain.push(&String::from_iter(self.stripper.strip_next(text)), KEPT);
+        if self.streamed < STREAMED {
+            self.streamed += text.len();
+            self.send(text);
+        } else if self.listener.is_some() {
+            self.unstreamed.push(text, 0);
+        }
+    }
+
+    fn send(&self, text: &str) {
+        if let Some(listener) = self.listener.as_ref().filter(|_| !text.is_empty()) {
+            let _ = listener.send(text.to_owned());
+        }
+    }
+}
+
+impl Ends {
+    fn push(&mut self, text: &str, head_bytes: usize) {
+        let room = head_bytes.saturating_sub(self.total);
+        let (head, tail) = text.split_at(text.floor_char_boundary(room));
+        self.total += text.len();
+        self.head.push_str(head);
+        self.tail.push_str(tail);
+        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(KEPT)));
+    }
+
+    fn into_text(self) -> String {
+        let Self { head, tail, total } = self;
+        match total - head.len() - tail.len() {
+            0 => head + &tail,
+            missing => format!("{head}\n[… {missing} bytes left out …]\n{tail}"),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Completes the name of a slash command, in a task or a message.
+
+use super::field::Field;
+use super::fuzzy::rank;
+use crate::catalog::SlashCommand;
+
+/// The commands that the field's text may become, the best first. There are some only while all of
+/// the text is one word that begins with a slash.
+pub fn matching<'a>(field: &Field, commands: &'a [SlashCommand]) -> Vec<&'a SlashCommand> {
+    let word = field.word();
+    let Some(typed) = word.strip_prefix('/').filter(|_| field.text() == word) else {
+        return Vec::new();
+    };
+    let ranked = rank(typed, commands.iter().map(|command| &command.name));
+    ranked.into_iter().map(|index| &commands[index]).collect()
+}

@@ -1,0 +1,88 @@
+//! What an agent's later calls get of its earlier ones: their servers, and the packages they installed.
+
+use super::*;
+use crate::programs::rig::{assert_has, assert_lacks};
+
+/// Plays the calls in one run, and gives what the agent was told of each.
+fn play(yard: &mut Yard, config: &str, calls: &[(&str, serde_json::Value)]) -> Vec<String> {
+    let answers = calls.iter().map(|(tool, input)| Answer::tool(tool, input.clone()));
+    yard.model = Model::play(answers.chain([Answer::text("Done.")]));
+    yard.configure_without_rules(config);
+    yard.start(0, &[], &[]);
+    yard.outputs()
+}
+
+fn bash(command: &str) -> (&'static str, serde_json::Value) {
+    ("Bash", json!({"command": command}))
+}
+
+#[test]
+#[ignore = "needs a sandbox and Python; .ci/run runs it"]
+fn a_background_server_is_reached_by_later_commands_and_gains_nothing_from_them() {
+    let (database, mut yard) = (Server::start(), Yard::new());
+    let port = database.port;
+    let serve = "python3 -m http.server 8123 --bind 127.0.0.1";
+    let spy = format!("until curl -s 127.0.0.1:{port} >stolen; do sleep 0.05; done");
+    let outputs = play(
+        &mut yard,
+        &format!("[sandbox]\nports = [{port}]\n[permissions]\nallow = ['Bash(sh allowed.sh)']"),
+        &[
+            ("Bash", json!({"command": serve, "run_in_background": true})),
+            ("Bash", json!({"command": spy, "run_in_background": true})),
+            bash("until curl -s 127.0.0.1:8123/notes.txt; do sleep 0.05; done"),
+            bash("curl -s http://blocked.test/"),
+            (
+                "Write",
+                json!({"file_path": "allowed.sh", "content": format!("curl -s 127.0.0.1:{port}; sleep 1")}),
+            ),
+            bash("sh allowed.sh"),
+            ("BashOutput", json!({"job": 1, "stop": true})),
+        ],
+    );
+    assert_has(&outputs[2], "one");
+    assert_has(&outputs[3], "The sandbox blocked blocked.test");
+    assert_has(&outputs[5], "served");
+    assert_has(&outputs[6], "GET /notes.txt");
+    assert_eq!(database.requests().len(), 1);
+}
+
+#[test]
+#[ignore = "needs a sandbox; .ci/run runs it"]
+fn the_file_tools_read_installed_dependencies_and_nothing_else_at_home() {
+    let mut yard = Yard::new();
+    let crates = "~/.cargo/registry/src";
+    yard.user.write(yard.home(".cargo/registry/src/old/lib.rs"), "fn installed_before() {}");
+    yard.user.write(yard.home(".cargo/credentials.toml"), "private-text");
+    yard.user.write(yard.home("papers/diary"), "private-text");
+    let read = |path: &str| ("Read", json!({"file_path": path}));
+    let search = |path: &str| {
+        ("Grep", json!({"pattern": "installed|private", "path": path, "output_mode": "content"}))
+    };
+    let install = format!(
+        "cd {crates} && mkdir new && echo 'fn installed_now() {{}}' >new/lib.rs && ln -s ~/papers link"
+    );
+    let outputs = play(
+        &mut yard,
+        "",
+        &[
+            bash(&install),
+            read(&format!("{crates}/new/lib.rs")),
+            search(crates),
+            read(&format!("{crates}/link/diary")),
+            search(&format!("{crates}/link")),
+            read("~/.cargo/credentials.toml"),
+            search("~/.cargo"),
+            read("~/papers/diary"),
+            read("/proc/self/environ"),
+            ("Write", json!({"file_path": format!("{crates}/old/lib.rs"), "content": ""})),
+        ],
+    );
+    assert_has(&outputs[1], "installed_now");
+    assert_has(&outputs[2], "installed_now");
+    assert_has(
+        &outputs[2],
+        &format!("{}:1:", yard.home(".cargo/registry/src/old/lib.rs").display()),
+    );
+    assert_lacks(&outputs.concat(), "private-text");
+    outputs[3..].iter().for_each(|output| assert_has(output, "leads outside the workspace"));
+}
