@@ -11,9 +11,17 @@ from typing import Any
 
 CONFIG = """
 backend = "mock"
-backends.mock = {{ kind = "openai", base_url = "{url}", model = "{model}", context = 100_000_000 }}
+backends.mock = {{ kind = "{kind}", base_url = "{url}", model = "{model}", context = 100_000_000 }}
 limits = {{ steps = 10_000, parallel = {parallel} }}
+prices.{model} = {{ input = 0, output = 0 }}
 """
+
+# Each protocol's kind of backend, and the end of its address.
+PROTOCOLS = {
+    "Chat Completions": ("openai", ""),
+    "Anthropic": ("anthropic", ""),
+    "Responses": ("openai", "/responses"),
+}
 
 
 @dataclass(frozen=True)
@@ -78,12 +86,21 @@ class Project:
 
 
 @contextmanager
-def project(bench: Bench, model: str = "mock", parallel: int = 32) -> Iterator[Project]:
+def project(
+    bench: Bench,
+    model: str = "mock",
+    parallel: int = 32,
+    protocol: str = "Chat Completions",
+) -> Iterator[Project]:
+    kind, path = PROTOCOLS[protocol]
     with tempfile.TemporaryDirectory() as root:
         made = Project(bench, Path(root))
         made.folder.mkdir()
         made.define(
-            "config.toml", CONFIG.format(url=bench.url, model=model, parallel=parallel)
+            "config.toml",
+            CONFIG.format(
+                kind=kind, url=bench.url + path, model=model, parallel=parallel
+            ),
         )
         made.agent("worker")
         yield made

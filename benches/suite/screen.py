@@ -5,7 +5,7 @@ import time
 from statistics import median, quantiles
 
 from mock_server import FLOOD_MB, STREAM_SECONDS, TOKENS_A_SECOND
-from project import Bench, Project, project
+from project import PROTOCOLS, Bench, Project, project
 from terminal import App
 from throughput import peer
 
@@ -45,12 +45,17 @@ def start(bench: Bench) -> None:
 
 
 def streaming(bench: Bench) -> None:
+    for protocol in PROTOCOLS:
+        streaming_over(bench, protocol)
+
+
+def streaming_over(bench: Bench, protocol: str) -> None:
     names, dice, delays = (
         [f"agent-{number}" for number in range(64)],
         random.Random(1),
         [],
     )
-    with project(bench, model="stream", parallel=64) as made:
+    with project(bench, model="stream", parallel=64, protocol=protocol) as made:
         for name in names:
             made.agent(name)
         made.fan_out(names)
@@ -76,8 +81,8 @@ def streaming(bench: Bench) -> None:
         )
     paint = f"{median(delays):.1f} ms, p99 {quantiles(delays, n=100)[98]:.1f} ms of {len(delays)}"
     row(
-        "64 agents streaming",
-        f"key to paint {paint}; {cores:.2f} cores; {lost} replies differ",
+        f"64 agents streaming over {protocol}",
+        f"key to paint {paint}; {cores:.3f} cores; {lost} replies differ",
     )
 
 
