@@ -82,7 +82,7 @@ impl Dialog {
     pub fn on_text_key(&mut self, key: KeyEvent) {
         match self {
             Self::Pick(picker) => picker.on_key(key),
-            Self::Prompt(prompt) => prompt.on_key(key),
+            Self::Prompt(prompt) => drop(prompt.field.on_key(key)),
             Self::Confirm(_) | Self::Read(_) => {}
         }
     }
@@ -137,6 +137,10 @@ impl App {
                     prompt.field.set(&text);
                     app.dialogs.push(prompt.into());
                 });
+            }
+            (Dialog::Prompt(mut prompt), Action::NextPane) => {
+                prompt.complete_command();
+                self.dialogs.push(prompt.into());
             }
             (mut dialog, Action::Newline) => {
                 dialog.paste("\n");

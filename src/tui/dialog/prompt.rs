@@ -1,6 +1,5 @@
 //! A question whose answer is a text.
 
-use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
@@ -71,12 +70,9 @@ impl Prompt {
         Self { commands, ..self }
     }
 
-    pub(super) fn on_key(&mut self, key: KeyEvent) {
-        match slash::matching(&self.field, &self.commands).first() {
-            Some(command) if key.code == KeyCode::Tab => {
-                self.field.replace_word(&format!("/{} ", command.name));
-            }
-            _ => drop(self.field.on_key(key)),
+    pub(super) fn complete_command(&mut self) {
+        if let Some(command) = slash::matching(&self.field, &self.commands).first() {
+            self.field.replace_word(&format!("/{} ", command.name));
         }
     }
 

@@ -51,7 +51,7 @@ fn a_command_is_completed_as_a_task_and_as_a_message_and_the_pane_shows_the_to_d
         .see("Tab completes")
         .press("\t13\r")
         .see_no("Message to");
-    app.see("Fix issue 13.");
+    app.see("Yet to read: /fix 13");
     gate.open();
     rig.model.wait_for(|request| request.last_user_text().contains("Fix issue 13."));
 }

@@ -73,6 +73,8 @@ pub(super) fn bare(program: &Program, cwd: &Path, env: &[Variable]) -> Command {
         Some(Profile::Opencode) => {
             let mut command = program.command("acp", cwd, env);
             command.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+            // The user's CLAUDE.md is in our system prompt already.
+            command.env("OPENCODE_DISABLE_CLAUDE_CODE_PROMPT", "1");
             command
         }
         None => program.command("", cwd, env),
