@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Refreshes src/catalog/models/models.toml from the price table in LiteLLM's latest release.
+"""Refreshes src/models/models.toml from the price table in LiteLLM's latest release.
 
 It needs Python 3.11 and pip. What was entered by hand is kept: the aliases, the models that
 LiteLLM doesn't list, and the prices that have a `from` date until LiteLLM has caught up with them.
@@ -18,7 +18,7 @@ from typing import Any
 
 Table = dict[str, Any]
 
-FILE = Path(__file__).resolve().parent.parent / "src/catalog/models/models.toml"
+FILE = Path(__file__).resolve().parent.parent / "src/models/models.toml"
 NAMES = re.compile(r"(claude|gpt|gemini|grok|deepseek)-[a-z0-9.-]+|o\d(-[a-z]+)?")
 PROVIDERS = {"anthropic", "openai", "gemini", "xai", "deepseek"}
 # A dated id is matched by its undated name, and the other models don't write code.

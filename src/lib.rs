@@ -1,15 +1,17 @@
 //! A debugger for teams of AI coding agents. `docs/architecture.md` has the map of the code.
 
 pub mod backend;
-pub mod catalog;
 pub mod cli;
+pub mod config;
 pub mod engine;
 pub mod environment;
 pub mod hub;
+pub mod models;
 pub mod paths;
-pub mod reply;
-pub mod rules;
+pub mod permissions;
+pub mod protocol;
 pub mod sandbox;
+pub mod schema;
 pub mod store;
 pub mod text;
 pub mod tools;

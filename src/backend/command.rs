@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::ReaderStream;
 
 use super::{Backend, Exchange, Link, Turn, api, stdio};
-use crate::catalog::BackendConfig;
+use crate::config::BackendConfig;
 use crate::text::{decode, decode_next};
 use crate::tools::Toolbox;
 use crate::tools::process::Tree;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 pub use super::program::isolation::of_program;
-use crate::catalog::Config;
+use crate::config::Config;
 use crate::sandbox::Protection;
 
 pub(super) const UNBOUND: &str = "so a command that is allowed can do whatever you can";

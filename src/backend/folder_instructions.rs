@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Link;
-use crate::catalog::{Instructions, Page};
+use crate::config::{Instructions, Page};
 use crate::paths::normalize;
 use crate::text::list;
 use crate::tools::Scope;

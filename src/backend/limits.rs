@@ -1,6 +1,6 @@
 //! Where a backend falls short of the built-in agent. The table in docs/backends.md says the same.
 
-use crate::catalog::{BackendConfig, BackendKind, Profile};
+use crate::config::{BackendConfig, BackendKind, Profile};
 
 const SEARCHES: &str = "A search of a folder can show lines of a likely secret.";
 const LATE_MESSAGES: &str = "Your messages wait for the end of its turn.";

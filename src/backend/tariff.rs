@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::catalog::Price;
-use crate::catalog::models::{self, ModelFacts};
+use crate::models::{self, ModelFacts, Price};
 use crate::turn::{Pricing, Usage};
 
 /// Where a model's price comes from.

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Global, Result, note, print_json, print_table, short_path};
-use crate::catalog::Agent;
-use crate::rules::ToolLimit;
+use crate::engine::Agent;
+use crate::permissions::ToolLimit;
 use crate::text;
 
 #[derive(clap::Args)]

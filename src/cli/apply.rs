@@ -5,7 +5,7 @@ use super::runtime::{Signals, block_on};
 use super::{Error, Global, Result, note, print, show};
 use crate::engine::Step;
 use crate::hub::{self, Changes};
-use crate::reply;
+use crate::protocol;
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
 use crate::workspace::Applied;
@@ -116,7 +116,7 @@ fn report((applied, notes): (Applied, Vec<String>), id: &RunId, undone: bool) ->
 /// What the step was asked for, and what its agent said that it did.
 fn message(step: &Step, journal: &Journal) -> hub::Result<String> {
     let output = step.progress.output.as_ref().map(|output| journal.text(output)).transpose()?;
-    let summary = reply::prose(&output.unwrap_or_default());
+    let summary = protocol::prose(&output.unwrap_or_default());
     let about =
         if step.prompt().is_some() || summary.is_empty() { step.title() } else { summary.clone() };
     let subject = headline(

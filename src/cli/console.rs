@@ -8,7 +8,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Error, Result};
-use crate::catalog::Places;
+use crate::config::Places;
 use crate::text;
 
 /// More than this on stdin or in a file is refused before it is all read.

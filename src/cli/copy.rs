@@ -1,7 +1,7 @@
 //! `copy`: puts a built-in team or agent into the project, to edit.
 
 use super::{Global, Result, print, short_path};
-use crate::catalog;
+use crate::config;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,7 +11,7 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let places = global.places()?;
-    let path = catalog::copy_built_in(&places, &args.name)?;
+    let path = config::copy_built_in(&places, &args.name)?;
     print(format_args!(
         "Wrote {}, which now stands in for the built-in one.",
         short_path(&places, path)

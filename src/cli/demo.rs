@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 
 use super::options::{Front, Session, Setup};
 use super::{Error, Global, Result, launch, note};
-use crate::catalog::{Catalog, Places};
+use crate::config::{Catalog, Places};
 use crate::hub::{Project, Task};
 
 static DEMO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/demo");

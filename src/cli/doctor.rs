@@ -11,9 +11,9 @@ use super::console::{print_entry, short_path};
 use super::runtime::block_on;
 use super::{Error, Global, Result, note, print, print_json};
 use crate::backend::confinement::{self, Confinement, words};
-use crate::catalog::{BackendConfig, Catalog, Config, Omission, models};
+use crate::config::{BackendConfig, Catalog, Config, Omission};
 use crate::text::{headline, list};
-use crate::{backend, environment};
+use crate::{backend, environment, models};
 
 /// Vendors release models and change prices about this often.
 const PRICES_LAST_DAYS: i64 = 90;

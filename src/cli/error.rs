@@ -3,7 +3,7 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use crate::catalog::{Problem, Problems};
+use crate::config::{Problem, Problems};
 use crate::{hub, store, workspace};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;

@@ -9,7 +9,7 @@ use super::steer::order;
 use super::{Error, Global, Kind, Result, note, print, print_json};
 use crate::engine::{Command, Pace};
 use crate::hub::{self, Client, NewRun, Options, Presence, Project, Start, Task, background};
-use crate::reply::Rating;
+use crate::protocol::Rating;
 use crate::store::RunId;
 use crate::tui::{self, Closing, Opening};
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use crate::catalog::Places;
+use crate::config::Places;
 use crate::text::visible;
 
 const MOST_BYTES: u64 = 1 << 20;

@@ -16,7 +16,7 @@ use super::runtime::block_on;
 use super::{Error, Global, Result, note, print};
 use crate::backend::mcp::oauth::{self, Login};
 use crate::backend::mcp::{SOCKET, Servers, Surroundings, TICKET};
-use crate::catalog::{BackendConfig, Catalog, McpSource, McpTransport, OAuthClient};
+use crate::config::{BackendConfig, Catalog, McpSource, McpTransport, OAuthClient};
 use crate::environment;
 use crate::text::count;
 

@@ -54,7 +54,7 @@ use self::console::{
     short_path,
 };
 pub use self::error::{Error, Kind, Result};
-use crate::catalog::{Catalog, Places};
+use crate::config::{Catalog, Places};
 use crate::engine::Run;
 use crate::hub::Project;
 use crate::store::{Journal, Layout, RunId};

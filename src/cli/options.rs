@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal as _};
 
-use crate::catalog::Effort;
 use crate::engine::Pace;
 use crate::hub::{Options, Project};
-use crate::reply::Level;
+use crate::models::Effort;
+use crate::protocol::Level;
 use crate::{text, tui};
 
 /// For any run, new or resumed.

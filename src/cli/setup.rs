@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::runtime::{Signals, block_on};
 use super::{Error, Global, Kind, Result, agrees, note, print, short_path};
-use crate::catalog::WorkspaceConfig;
+use crate::config::WorkspaceConfig;
 use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 use crate::hub::{Options, Project};
 

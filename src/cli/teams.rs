@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Global, Result, print, print_json, print_table, short_path};
-use crate::catalog::{Catalog, Owes, Panel, Pattern, Stage, TeamFile, team_schema};
+use crate::config::{Catalog, TeamFile, team_schema};
+use crate::engine::{Owes, Panel, Pattern, Stage};
 use crate::text;
 
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! `trust`: shows what the project's config wants, and records the operator's consent.
 
 use super::{Error, Global, Result, agrees, print};
-use crate::catalog::Catalog;
+use crate::config::Catalog;
 
 #[derive(clap::Args)]
 pub struct Args {

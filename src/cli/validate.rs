@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Global, Result, note, print};
-use crate::catalog::Catalog;
+use crate::config::Catalog;
 use crate::sandbox;
 use crate::text::count;
 

@@ -4,12 +4,11 @@
 //! job therefore waits for all of that, and a rewind needs to know nothing of it.
 
 use super::{
-    ATTEMPTS, Choice, Duty, Ending, Engine, Event, Kind, Matter, Origin, Reroute, Run, Sequel,
-    Spec, Step, StepId,
+    ATTEMPTS, Choice, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pattern, Reroute, Run,
+    Sequel, Spec, Step, StepId,
 };
-use crate::catalog::Pattern;
-use crate::catalog::models::{self, Alias};
-use crate::reply::{Review, Statement};
+use crate::models::{self, Alias};
+use crate::protocol::{Review, Statement};
 use crate::text::cut_middle;
 use crate::turn::Access;
 

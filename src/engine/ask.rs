@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AskId, Cap, StepId, Text};
-use crate::reply::Question;
+use crate::protocol::Question;
 use crate::turn::Permission;
 
 #[derive(Clone, Debug, PartialEq)]

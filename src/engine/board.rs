@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::{Deserialize, Serialize};
 
-use super::{Duty, Engine, Event, Pass, Run, Step, StepId, Text};
-use crate::catalog::{Member, Pattern};
+use super::{Duty, Engine, Event, Member, Pass, Pattern, Run, Step, StepId, Text};
 
 /// By name. A file that doesn't exist, or is blank, has no entry.
 pub type Board = BTreeMap<String, Page>;

@@ -6,10 +6,11 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Engine, Event, Refusal, Run, Settings, Step, StepId, Take};
-use crate::catalog::{Allowance, UNPRICED_TOKENS_PER_DOLLAR};
-use crate::text::count;
-use crate::text::dollars;
+use super::{
+    Allowance, Effect, Engine, Event, Refusal, Run, Settings, Step, StepId, Take,
+    UNPRICED_TOKENS_PER_DOLLAR,
+};
+use crate::text::{count, dollars};
 use crate::turn::{Pricing, Usage};
 
 /// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.

@@ -1,7 +1,6 @@
 //! What follows the work: the check before a review, the check on the result, and the run's end.
 
-use super::{Duty, Engine, Entry, Event, Kind, Phase, Run, Step, Stop};
-use crate::catalog::{Pattern, Stage};
+use super::{Duty, Engine, Entry, Event, Kind, Pattern, Phase, Run, Stage, Step, Stop};
 
 impl Run {
     /// Whether a round that checks the run's files would add nothing: the check has run on exactly

@@ -4,7 +4,7 @@ use super::{
     Breakpoint, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pace, Phase, Plan, Sequel,
     Setback, Spec, StepId,
 };
-use crate::reply::{Entry, Intent, Reading, Request};
+use crate::protocol::{Entry, Intent, Reading, Request};
 use crate::turn::Reply;
 
 impl Engine {

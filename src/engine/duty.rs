@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Origin, Run, Step, StepId};
-use crate::catalog::Owes;
-use crate::reply::{Ballot, Form, Review, Statement, Vote};
+use super::{Ending, Origin, Owes, Run, Step, StepId};
+use crate::protocol::{Ballot, Form, Review, Statement, Vote};
 
 /// The hub has words for each. A side or a member is an index into the stage's pattern.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     Answer, Approval, AskId, Attendance, Breakpoint, Brief, Change, CheckReport, Circuit, Decision,
     Ending, Entry, Evidence, Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute,
-    Resolution, Rewind, Role, Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Terms,
-    Text,
+    Resolution, Rewind, Role, Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Team,
+    Terms, Text,
 };
-use crate::catalog::Team;
-use crate::reply::Statement;
+use crate::protocol::Statement;
 use crate::turn::{Commit, OutageKind, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

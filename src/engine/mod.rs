@@ -21,6 +21,7 @@ mod closing;
 mod command;
 mod consensus;
 mod debugger;
+mod definitions;
 mod delegation;
 mod duty;
 mod event;
@@ -67,8 +68,13 @@ pub use budget::{Account, Cap, Measure, Meter};
 pub use checks::{CheckReport, Obstacle};
 pub use command::Command;
 pub use consensus::{
-    Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Poll, Shift, Shown, Terms,
-    Upshot, Voice, WEIGHTS, Why, learn,
+    AUTO_MODE, Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Mode, Poll,
+    Shift, Shown, Terms, Upshot, Voice, WEIGHTS, Why, learn,
+};
+pub use definitions::agent::{Agent, Safeguards};
+pub use definitions::limits::{Allowance, Breaker, Limits, UNPRICED_TOKENS_PER_DOLLAR};
+pub use definitions::team::{
+    MAX_VOTES, Member, Owes, Panel, Pattern, Shards, Stage, Team, Validator,
 };
 pub use duty::Duty;
 pub use event::{Event, Record};
@@ -90,7 +96,6 @@ pub use test_files::{bears_on_check, is_test_setting};
 pub use verdict::{Blocker, NoCheck, RunVerdict};
 pub use wait::Wait;
 
-use crate::catalog::Agent;
 use crate::text::headline;
 use crate::turn::{Access, Commit, Permission, Side, Usage, Verdict};
 
@@ -384,7 +389,7 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catalog::{Limits, Team};
+    use super::{Limits, Team};
 
     #[test]
     fn nothing_is_handed_out_with_or_after_an_event_that_does_not_fold() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Engine, Event, Ground, Limit, Matter, Route, Run, Setback, StepId, Stop};
-use crate::catalog::models::Alias;
+use crate::models::Alias;
 use crate::turn::{Outage, OutageKind};
 
 /// Holds in a row before the operator is asked, without and with a reset time given.

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Duty, Ending, Phase, Round, Run, StepId, Text};
-use crate::catalog::{Pattern, Stage};
+use super::{Duty, Ending, Pattern, Phase, Round, Run, Stage, StepId, Text};
 
 /// Why a stage begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Board, CheckReport, Evidence, StepId, Text};
-use crate::reply::{Fingerprint, Statement};
+use crate::protocol::{Fingerprint, Statement};
 use crate::turn::{Commit, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]

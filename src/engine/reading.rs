@@ -1,9 +1,8 @@
 //! Holds a reply to what its step may ask for and owes.
 
-use super::{Duty, Ending, Engine, Origin, Pass, Sequel, Setback, Step, StepId};
-use crate::catalog::Pattern;
-use crate::reply::{self, Fingerprint, Intent, Reading, Speaker, Statement};
-use crate::rules::granted;
+use super::{Duty, Ending, Engine, Origin, Pass, Pattern, Sequel, Setback, Step, StepId};
+use crate::permissions::granted;
+use crate::protocol::{self, Fingerprint, Intent, Reading, Speaker, Statement};
 
 /// How often one job may make the same request to no effect.
 const REPEATS: usize = 3;
@@ -29,7 +28,8 @@ impl Engine {
             is_confirmed,
             cut_short,
         };
-        let mut reading = reply::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
+        let mut reading =
+            protocol::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
 
         if reading.doubt.is_some() {
             return Ok(reading);

@@ -1,7 +1,6 @@
 //! Whether the work passes its reviews and votes. What is missing never counts as a yes.
 
-use super::{Duty, Ending, Pass, Run, StepId};
-use crate::catalog::{Owes, Pattern};
+use super::{Duty, Ending, Owes, Pass, Pattern, Run, StepId};
 
 impl Run {
     /// Why the result hasn't passed, if it hasn't. A review that lacks a reviewer is no pass.

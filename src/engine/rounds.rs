@@ -5,7 +5,7 @@ use super::{
     Approval, AskId, Decision, Duty, Ending, Engine, Entry, Event, Kind, Matter, Origin, Pass,
     Phase, Round, Run, Spec, Step, StepId, Stop,
 };
-use crate::reply::Action;
+use crate::protocol::Action;
 use crate::turn::Access;
 
 impl Run {

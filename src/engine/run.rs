@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Account, Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty,
-    Entry, Ground, Hold, Kind, Measure, Meter, Pace, Plan, Rewind, Role, Route, Settings, Shift,
-    Step, StepId, Subject, Superseded, Terms, Text, Traits,
+    Entry, Ground, Hold, Kind, Measure, Meter, Pace, Pattern, Plan, Rewind, Role, Route, Settings,
+    Shift, Stage, Step, StepId, Subject, Superseded, Team, Terms, Text, Traits,
 };
-use crate::catalog::{Pattern, Stage, Team};
 use crate::turn::{Access, Commit, Usage};
 
 #[derive(Clone, Debug, PartialEq)]

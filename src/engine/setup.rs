@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Terms, Text};
-use crate::catalog::{Agent, Effort, Limits, Safeguards, Team};
-use crate::reply::Request;
-use crate::rules::ToolLimit;
+use super::{Agent, Limits, Safeguards, Team, Terms, Text};
+use crate::models::Effort;
+use crate::permissions::ToolLimit;
+use crate::protocol::Request;
 use crate::turn::{Access, Commit};
 
 /// All that [`Engine::start`](super::Engine::start) needs.

@@ -5,9 +5,8 @@
 
 use std::sync::LazyLock;
 
-use super::{Duty, Ending, Pass, Round, StepId};
-use crate::catalog::Pattern;
-use crate::reply::Ballot;
+use super::{Duty, Ending, Pass, Pattern, Round, StepId};
+use crate::protocol::Ballot;
 
 /// How one round of votes came out.
 pub struct Tally {

@@ -6,8 +6,7 @@
 
 use std::fmt;
 
-use super::{Ending, Obstacle, Pass, Phase, Run, Step, StepId, Stop};
-use crate::catalog::Pattern;
+use super::{Ending, Obstacle, Pass, Pattern, Phase, Run, Step, StepId, Stop};
 use crate::text::{headline, list};
 use crate::turn::Access;
 

@@ -3,8 +3,7 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::catalog::Allowance;
-use crate::engine::{Account, Ask, Matter, Measure, Pace, Run};
+use crate::engine::{Account, Allowance, Ask, Matter, Measure, Pace, Run};
 use crate::store::RunId;
 use crate::text::headline;
 use crate::turn::Permission;

@@ -1,8 +1,7 @@
 //! `--team auto`: a short run of its own, whose result is the choice of a team.
 
 use super::{Error, NewRun, Options, Project, Result, Start, Task, start};
-use crate::catalog::{Owes, Team};
-use crate::engine::{Pace, Stop};
+use crate::engine::{Owes, Pace, Stop, Team};
 use crate::text::headline;
 
 pub const AUTO: &str = "auto";

@@ -17,10 +17,9 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::host::{Host, Tenure, patiently};
-use super::launch;
 use super::wire::{self, Greeting, Message};
-use super::{Client, Error, NewRun, Options, Presence, Project, Relayed, Result, Start};
-use crate::catalog::{Catalog, Places};
+use super::{Client, Error, NewRun, Options, Presence, Project, Relayed, Result, Start, launch};
+use crate::config::{Catalog, Places};
 use crate::store::RunId;
 use crate::tools::process::MARK;
 

@@ -4,8 +4,7 @@ use super::consensus::words;
 use super::crew::Crew;
 use super::outcome;
 use super::prompt::{Sections, Sources, or_unfilled, quote};
-use crate::catalog::Pattern;
-use crate::engine::{Duty, Entry, Pass, Step};
+use crate::engine::{Duty, Entry, Pass, Pattern, Step};
 use crate::store::Result;
 
 /// How the options of a vote on the work are written.

@@ -17,12 +17,14 @@ use super::redact::Secrets;
 use super::token::Token;
 use super::{Changes, Error, Project, Result, auto, consensus, subject};
 use crate::backend::confinement;
-use crate::catalog::{AUTO_MODE, Cast, Pattern, Stage};
-use crate::engine::{Command, Engine, Ground, Input, Launch, Pace, Subject};
+use crate::config::Cast;
+use crate::engine::{
+    AUTO_MODE, Command, Engine, Ground, Input, Launch, Pace, Pattern, Stage, Subject,
+};
 use crate::store::{self, RunId, Writer};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
-use crate::{reply, rules, tools};
+use crate::{permissions, protocol, tools};
 
 /// A task longer than this is a file that was pasted by mistake.
 const TASK_BYTES: usize = 1 << 20;
@@ -104,7 +106,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         }
         Task::Pasted(text) => {
             let names: Vec<_> = agents.iter().map(|agent| agent.name.clone()).collect();
-            let read = reply::read_pasted(&secrets.redact(text), &names);
+            let read = protocol::read_pasted(&secrets.redact(text), &names);
             let (request, notices) = read.map_err(|cause| Error::Usage(cause.to_string()))?;
             let task = request.plan.clone().or(request.task_id.clone());
             (
@@ -123,7 +125,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let uses_program =
         used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
     let agents: Vec<_> =
-        agents.into_iter().map(|agent| (rules::access(&agent.tools), agent)).collect();
+        agents.into_iter().map(|agent| (permissions::access(&agent.tools), agent)).collect();
     let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
     let needs_files = uses_program
         || team.reviews

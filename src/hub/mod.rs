@@ -68,7 +68,7 @@ pub use trial::Trial;
 pub use upkeep::{AtStake, WorkSource};
 pub use wire::Presence;
 
-use crate::catalog::{Catalog, Places, Problem, Problems, save};
+use crate::config::{Catalog, Places, Problem, Problems, save};
 use crate::engine::UnfoldableEvent;
 use crate::store::{self, Journal, Layout, Relocation, RunId};
 use crate::workspace::{self, Repo};

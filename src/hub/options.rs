@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Project, Result};
-use crate::backend;
-use crate::catalog::{BackendKind, Effort, Payer};
+use crate::config::{BackendKind, Payer};
 use crate::engine::{Attendance, Settings, Traits};
-use crate::environment;
-use crate::reply::Rating;
-use crate::rules::{Effect, Permissions, Rules};
+use crate::models::Effort;
+use crate::permissions::{Effect, Permissions, Rules};
+use crate::protocol::Rating;
+use crate::{backend, environment};
 
 /// How many times a failing check goes back to an agent, unless the config says otherwise.
 const CHECK_RETRIES: usize = 2;

@@ -7,11 +7,13 @@ use super::consensus::{Survey, words};
 use super::crew::Crew;
 use super::prompt::{self, Draft};
 use crate::backend::Exchange;
-use crate::catalog::{Agent, Effort, Skill};
+use crate::config::Skill;
 use crate::engine::{
-    Change, Duty, Kind, Origin, Resolution, Role, Route, Run, Sequel, Setback, Step, StepId, Take,
+    Agent, Change, Duty, Kind, Origin, Resolution, Role, Route, Run, Sequel, Setback, Step, StepId,
+    Take,
 };
-use crate::rules::ToolLimit;
+use crate::models::Effort;
+use crate::permissions::ToolLimit;
 use crate::store::memory::Identity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use super::consensus::report;
 use super::prompt::{Sections, bullets};
-use crate::catalog::{Owes, Pattern, Stage};
-use crate::engine::{Duty, Ending, Pass, Run, StepId};
-use crate::reply::{Finding, Review};
+use crate::engine::{Duty, Ending, Owes, Pass, Pattern, Run, Stage, StepId};
+use crate::protocol::{Finding, Review};
 use crate::store::{Journal, Result};
 use crate::text::{count, headline};
 

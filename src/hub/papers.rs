@@ -4,7 +4,7 @@ use super::crew::Crew;
 use super::prompt::quote;
 use super::{duties, results, sarif};
 use crate::engine::{Choice, Duty, Ending, Event, Matter, Record, Run, StepId, Stop};
-use crate::reply::{self, Action};
+use crate::protocol::{self, Action};
 use crate::store::{Journal, Layout, Result};
 
 pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -> Result<()> {
@@ -56,7 +56,7 @@ pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -
             if run[*step].spec.duty == Duty::Replan =>
         {
             let Some(plan) = &run[*step].progress.output else { return Ok(()) };
-            let plan = quote(&reply::prose(&journal.text(plan)?));
+            let plan = quote(&protocol::prose(&journal.text(plan)?));
             log(*step, format!("The new plan for {}:\n\n{plan}", run.worker(&run[*step]).name()))
         }
         Event::Decided { decision }

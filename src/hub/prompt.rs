@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use super::consensus::words;
 use super::crew::Crew;
 use crate::engine::{Run, Seat, Setback, Step, Text};
-use crate::rules::granted;
+use crate::permissions::granted;
 use crate::store::{Journal, Result, agent_folder};
 use crate::turn::Access;
 

@@ -10,11 +10,11 @@ use super::launch::{self, Prepared};
 use super::order::{Order, Work};
 use super::prompt::Surroundings;
 use super::{Error, NewRun, Project, Result};
-use crate::catalog::{Pattern, Places};
+use crate::config::Places;
 use crate::engine::{
-    Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Pass, Run, Step,
+    Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Pass, Pattern, Run, Step,
 };
-use crate::reply::Form;
+use crate::protocol::Form;
 use crate::store::{Layout, Writer};
 use crate::turn::{Commit, Reply};
 

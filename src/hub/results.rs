@@ -8,7 +8,7 @@ use super::crew::Crew;
 use super::outcome;
 use super::prompt::{Sections, Sources, bullets, fenced, outcome_json, quote};
 use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
-use crate::reply::{self, Statement};
+use crate::protocol::{self, Statement};
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::{command_headline, cut_middle, headline};
 use crate::turn::Permission;
@@ -174,7 +174,7 @@ fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
             block => format!("`{command}` printed:\n\n{block}"),
         },
         _ => match run.job_output(job) {
-            Some(output) => reply::prose(&journal.text(output)?),
+            Some(output) => protocol::prose(&journal.text(output)?),
             None => String::new(),
         },
     };

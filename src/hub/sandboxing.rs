@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::options::parse_rules;
 use super::{Error, Project, Result};
-use crate::catalog::Team;
-use crate::engine::Settings;
-use crate::rules::Rules;
+use crate::engine::{Settings, Team};
+use crate::permissions::Rules;
 use crate::sandbox::network::{Gateway, Network};
 use crate::sandbox::{CacheFolders, Cover, Downloads, Privilege, Protection, Sandbox, Workplace};
 use crate::text::headline;

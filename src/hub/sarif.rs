@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::outcome;
 use crate::engine::{Pass, Run};
-use crate::reply::{Finding, Level};
+use crate::protocol::{Finding, Level};
 
 /// `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {

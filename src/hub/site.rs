@@ -10,7 +10,7 @@ use super::Result;
 use super::crew::Crew;
 use super::order::{Footing, Order, Work};
 use crate::engine::{Change, Outcome, Resolution, Seat, Step};
-use crate::rules::{Grant, Roots, Rule, Tool};
+use crate::permissions::{Grant, Roots, Rule, Tool};
 use crate::turn::{Access, Commit, Failure, Side};
 use crate::workspace::{self, FileChange, Merged, Repo, Saved, Unreadable, Worktree};
 

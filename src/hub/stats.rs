@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Result;
 use crate::engine::{Cause, Event, Fate, Pass, Record, Run, Why};
-use crate::reply::Action;
+use crate::protocol::Action;
 use crate::store::Journal;
 use crate::turn::Usage;
 

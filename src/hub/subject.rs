@@ -6,8 +6,8 @@ use std::sync::Arc;
 use globset::{GlobBuilder, GlobSetBuilder};
 
 use super::{Error, Project, Result, Start};
-use crate::catalog::{Pattern, Shards, Team};
-use crate::rules::Rules;
+use crate::engine::{Pattern, Shards, Team};
+use crate::permissions::Rules;
 use crate::text::decode;
 use crate::tools::{FilteredPatch, PatchFilter};
 use crate::turn::Commit;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::{Error, Result};
-use crate::catalog::Places;
+use crate::config::Places;
 use crate::engine::Event;
 use crate::store::{Journal, RunId, make_secret};
 

@@ -7,7 +7,7 @@ use super::attempt::COMMAND_TIMEOUT;
 use super::redact::Secrets;
 use super::{Changes, Error, Project, Result};
 use crate::backend::confinement;
-use crate::catalog::WorkspaceConfig;
+use crate::config::WorkspaceConfig;
 use crate::engine::{Run, Step};
 use crate::store::RunId;
 use crate::text::cut_middle;

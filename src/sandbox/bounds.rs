@@ -4,14 +4,13 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use super::caches::CacheFolders;
-use super::cover::Cover;
-use super::cover::cleans;
+use super::cover::{Cover, cleans};
 use super::home::locations::KEYS;
 use super::policy::{Files, View};
 use super::restricted::Restriction;
 use super::{Prepared, Privilege, neighbours};
-use crate::catalog::{Config, Places};
-use crate::rules::Rule;
+use crate::config::{Config, Places};
+use crate::permissions::Rule;
 
 /// The folders that hold people's own files and the sockets of running services.
 const PRIVATE_FOLDERS: &[&str] =

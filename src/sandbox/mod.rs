@@ -51,7 +51,7 @@ use self::supervisor::{Endpoints, Pending, SharedNetworks};
 pub use self::system::run_if_helper;
 use self::temp::Temp;
 pub use self::temp::sweep;
-use crate::catalog::{Config, Places};
+use crate::config::{Config, Places};
 use crate::environment::{self, Variable};
 
 /// The tool under whose name a program asks to run a command outside its own sandbox.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Workplace;
 use super::policy::Files;
-use crate::rules::{Roots, Rule, Tool};
+use crate::permissions::{Roots, Rule, Tool};
 
 /// How many entries are looked at below the fixed start of a rule for a path outside the project.
 const OUTSIDE_LIMIT: usize = 50_000;

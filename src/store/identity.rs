@@ -21,7 +21,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::private::private_folder;
 use super::{Error, Result, version1};
-use crate::catalog::{Marker, Places};
+use crate::config::{Marker, Places};
 
 const REGISTRATION: &str = "project.json";
 

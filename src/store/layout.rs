@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 use super::folder::Folder;
 use super::identity::{Identity, Relocation};
 use super::{Error, Result, RunId};
-use crate::catalog::Places;
+use crate::config::Places;
 
 /// These ignore themselves too, so `git status` stays clean while config and teams stay committable.
 const HARNESS_IGNORES: &str =

@@ -21,7 +21,7 @@ use super::identity::{StoreNames, replace};
 use super::private::private_folder;
 use super::record::blobs_in;
 use super::{Error, Fault, Journal, Layout, Result, RunId, Signer};
-use crate::catalog::Places;
+use crate::config::Places;
 
 const JOURNAL: &str = ".harness/journal.db";
 /// In a project's state folder: the old journal's size and time when it was last brought over.

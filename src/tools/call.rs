@@ -10,7 +10,7 @@ use super::jobs::Jobs;
 use super::patch::PatchFilter;
 use super::shell::{self, Exit, Lifetime, Ran, Shell};
 use super::{Preparation, capture};
-use crate::rules::{Rule, Tool};
+use crate::permissions::{Rule, Tool};
 use crate::sandbox::Denial;
 use crate::turn::{Edit, Image, Permission};
 

@@ -11,7 +11,7 @@ use rustix::fs::OFlags;
 
 use super::{Scope, secrets};
 use crate::paths::{normalize, resolve};
-use crate::rules::{Grant, Roots, Rule, Tool, wildcard};
+use crate::permissions::{Grant, Roots, Rule, Tool, wildcard};
 use crate::sandbox::{Dependency, Sandbox};
 
 /// What could make git, the hub or an agent program run a command or widen a permission.

@@ -10,7 +10,7 @@ use super::call::Question;
 use super::fence::Fence;
 use super::http::{client, read_start, root_cause};
 use super::{OUTPUT_LIMIT, html};
-use crate::rules::{Rule, Tool};
+use crate::permissions::{Rule, Tool};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(60);

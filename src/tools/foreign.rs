@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::call::Question;
 use super::fence::{Fence, Place};
 use super::{Clearance, Output, Ruling, Toolbox, edit, read};
-use crate::rules::{Effect, Grant, Rule, Tool, api_safe_name};
+use crate::permissions::{Effect, Grant, Rule, Tool, api_safe_name};
 use crate::sandbox::UNSANDBOXED;
 use crate::text::decode;
 use crate::turn::Edit;

@@ -11,7 +11,7 @@ use super::call::{Question, blocking};
 use super::fence::{Fence, Place};
 use super::walk::{Entry, walk};
 use super::{Clearance, Toolbox};
-use crate::rules::Tool;
+use crate::permissions::Tool;
 
 /// What a program says about a search.
 #[derive(Clone, PartialEq)]

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::args::Args;
 use super::fence::Fence;
 use super::{OUTPUT_LIMIT, Scope};
-use crate::rules::Tool;
+use crate::permissions::Tool;
 use crate::store::memory::{self, Entry, Keys, LIFETIME, Level, Visitor};
 use crate::text::headline;
 

@@ -37,9 +37,9 @@ pub use patch::{FilteredPatch, PatchFilter};
 pub use spec::Spec;
 pub use toolbox::Toolbox;
 
-use crate::catalog::{Instructions, Skill};
+use crate::config::{Instructions, Skill};
 use crate::environment::Variable;
-use crate::rules::{Rules, ToolLimit};
+use crate::permissions::{Rules, ToolLimit};
 use crate::sandbox::Sandbox;
 use crate::store::memory::Visitor;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::fence::Fence;
 use super::secrets;
-use crate::rules::{Roots, Rule, Rules, Tool};
+use crate::permissions::{Roots, Rule, Rules, Tool};
 use crate::text::list;
 
 const HEADERS: [&str; 3] = ["diff --git ", "diff --cc ", "diff --combined "];

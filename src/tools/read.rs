@@ -5,7 +5,7 @@ use std::io::{self, Read as _};
 
 use super::OUTPUT_LIMIT;
 use super::fence::Place;
-use crate::catalog::Skill;
+use crate::config::Skill;
 use crate::text;
 
 pub(super) const FILE_LIMIT: u64 = 16 << 20;

@@ -16,7 +16,7 @@ use super::args::Args;
 use super::fence::{Fence, Place};
 use super::read::{self, FILE_LIMIT};
 use super::walk::{Entry, walk};
-use crate::rules::{Rule, Tool};
+use crate::permissions::{Rule, Tool};
 use crate::text;
 
 const LINES: usize = 500;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::rules::wildcard;
+use crate::permissions::wildcard;
 use crate::text::decode;
 
 /// How much of a file [`starts_like_private_key`] needs to see.

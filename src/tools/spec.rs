@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::catalog::Skill;
-use crate::rules::Tool;
+use crate::config::Skill;
+use crate::permissions::Tool;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]

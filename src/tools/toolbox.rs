@@ -15,7 +15,7 @@ use super::shell::{Lifetime, Shell};
 use super::spec::Spec;
 use super::{PatchFilter, REDACTED, Scope, bash, memory, read};
 use crate::environment::project_programs;
-use crate::rules::{Grant, Rule, Tool};
+use crate::permissions::{Grant, Rule, Tool};
 use crate::sandbox::{Privilege, Sandbox};
 use crate::text;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::action::{ACTIONS, Action, Scope, Spec, specs};
-use crate::catalog::{Catalog, Problem};
+use crate::config::{Catalog, Problem};
 use crate::text::nearest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Places;
+use crate::config::Places;
 use crate::engine::Pace;
 
 const TASKS_KEPT: usize = 100;

@@ -38,7 +38,7 @@ use self::keymap::Keymap;
 use self::memory::Memory;
 pub use self::screen::Screen;
 use self::view::Theme;
-use crate::catalog::{Catalog, Places, Problem, Problems};
+use crate::config::{Catalog, Places, Problem, Problems};
 use crate::engine::{Pace, Run};
 use crate::hub::{self, NewRun, Options, Project};
 use crate::store::RunId;

@@ -16,7 +16,7 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
 
 use super::view::clean;
-use crate::catalog::UiConfig;
+use crate::config::UiConfig;
 use crate::text::headline;
 
 /// Clicks and the wheel. crossterm's own command asks for every move too, which would wake the app.

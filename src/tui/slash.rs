@@ -2,7 +2,7 @@
 
 use super::field::Field;
 use super::fuzzy::rank;
-use crate::catalog::SlashCommand;
+use crate::config::SlashCommand;
 
 /// The commands that the field's text may become, the best first. There are some only while all of
 /// the text is one word that begins with a slash.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::disk;
 use super::error::{At, Result};
 use super::slot::Slot;
-use crate::rules::wildcard;
+use crate::permissions::wildcard;
 
 /// The files in which a project lists what it depends on.
 const MANIFESTS: &[&str] = &[

@@ -8,7 +8,7 @@ mod requests;
 
 use std::path::Path;
 
-use harness_tui::reply::{self, Entry, Intent, Reading, Request, Speaker, Unusable};
+use harness_tui::protocol::{self, Entry, Intent, Reading, Request, Speaker, Unusable};
 use serde_json::Value;
 
 const TEAM: [&str; 6] = ["database", "backend", "frontend", "ios", "designer", "devops"];
@@ -20,7 +20,7 @@ fn team() -> Vec<String> {
 
 /// Reads `text` as the architect's reply.
 fn read(text: &str) -> Result<Reading, Unusable> {
-    reply::read(
+    protocol::read(
         text,
         &Speaker { delegates: &team(), leads: &["architect".to_owned()], ..Speaker::default() },
     )
@@ -55,7 +55,7 @@ fn a_small_models_replies_read_as_their_tags_imply() {
 
         if tagged("truncated") {
             let speaker = Speaker { delegates: &team(), cut_short: true, ..Speaker::default() };
-            assert_eq!(reply::read(&text, &speaker), Err(Unusable::CutShort), "{file}");
+            assert_eq!(protocol::read(&text, &speaker), Err(Unusable::CutShort), "{file}");
             assert_eq!(read(&text), Ok(Reading::default()), "{file}");
         } else if tagged("cycle") {
             assert!(matches!(read(&text), Err(Unusable::Cycle(_))), "{file}");
@@ -97,7 +97,7 @@ fn the_demos_replies_tell_its_story() {
         let Some(text) = last.map_or(&turn["reply"], |act| &act["say"]).as_str() else { continue };
         let reading = read(text).unwrap();
         assert_eq!(reading.notices, [""; 0], "{text}");
-        assert!(!reply::prose(text).contains("```"), "{text}");
+        assert!(!protocol::prose(text).contains("```"), "{text}");
         match reading.intent {
             Intent::Delegate(request) => requests.push(shape(&request.entries)),
             _ if turn["when"] == "keeps failing at this" => {}

@@ -9,7 +9,7 @@ use reqwest::{Method, RequestBuilder, Response, Url};
 
 use super::error::CallError;
 use super::progress::Beat;
-use crate::catalog::{BackendConfig, BackendKind};
+use crate::config::{BackendConfig, BackendKind};
 use crate::environment::{self, Lookup};
 use crate::tools::http;
 use crate::turn::Failure;

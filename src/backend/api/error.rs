@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use crate::backend::error_class::ErrorClass;
-use crate::catalog::BackendKind;
+use crate::config::BackendKind;
 use crate::text::{decode, headline};
 use crate::tools::http::{self, root_cause};
 use crate::turn::{Failure, Outage, OutageKind};

@@ -30,8 +30,9 @@ use super::mcp::Servers;
 use super::rut::Rut;
 use super::tariff::Tariff;
 use super::{Backend, Link, Turn, unfinished};
-use crate::catalog::{BackendConfig, BackendKind, Config, Payer, Price, models};
+use crate::config::{BackendConfig, BackendKind, Config, Payer};
 use crate::environment::Lookup;
+use crate::models::{self, Price, Vendor};
 use crate::text::cut_middle;
 use crate::turn::{Activity, Failure, Reply};
 
@@ -41,7 +42,7 @@ pub struct Api {
     prices: BTreeMap<String, Price>,
     servers: Servers,
     /// Whose models the aliases stand for, where the config doesn't say.
-    alias_vendor: Option<BackendKind>,
+    alias_vendor: Option<Vendor>,
     is_free: bool,
 }
 
@@ -54,7 +55,10 @@ impl Api {
     ) -> Result<Self, Failure> {
         let endpoint = Endpoint::new(name, config, env)?;
         Ok(Self {
-            alias_vendor: (endpoint.is_vendors || config.is_gateway(name)).then_some(config.kind),
+            alias_vendor: config
+                .kind
+                .vendor()
+                .filter(|_| endpoint.is_vendors || config.is_gateway(name)),
             is_free: config.payer(env) == Payer::Free,
             endpoint,
             config: config.clone(),
@@ -76,7 +80,8 @@ impl Api {
 
     /// Any other server than the vendor's may well have another vendor's model.
     fn is_foreign(&self, name: &str) -> bool {
-        self.endpoint.is_vendors && models::is_foreign(name, self.endpoint.kind)
+        self.endpoint.is_vendors
+            && self.endpoint.kind.vendor().is_some_and(|vendor| models::is_foreign(name, vendor))
     }
 
     /// Asks for the list of models, which costs nothing.

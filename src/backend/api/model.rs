@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::endpoint::Endpoint;
 use crate::backend::tariff::Tariff;
-use crate::catalog::models::{self, Alias, Reasoning};
-use crate::catalog::{BackendConfig, BackendKind, Price};
+use crate::config::{BackendConfig, BackendKind};
+use crate::models::{self, Alias, Price, Reasoning, Vendor};
 
 /// The context that is assumed for a model that nothing is known of.
 const USUAL_CONTEXT: u64 = 128_000;
@@ -27,7 +27,7 @@ pub struct Model {
 /// where the config doesn't.
 pub fn resolve(
     config: &BackendConfig,
-    vendor: Option<BackendKind>,
+    vendor: Option<Vendor>,
     wanted: Option<&str>,
 ) -> Option<String> {
     let lookup = |name: &str| match Alias::parse(name) {

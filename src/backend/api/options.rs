@@ -8,8 +8,8 @@ use super::error::{CallError, Cause};
 use super::model::Model;
 use super::protocol::Protocol;
 use crate::backend::error_class::{ErrorClass, mentions};
-use crate::catalog::models::{self, Reasoning};
-use crate::catalog::{BackendKind, Effort};
+use crate::config::BackendKind;
+use crate::models::{self, Effort, Reasoning, Vendor};
 
 pub struct Options {
     pub protocol: Protocol,
@@ -27,7 +27,7 @@ impl Options {
         let vendor = models::vendor_of(&model.id);
         // OpenAI's reasoning models lose their reasoning between tool calls on Chat Completions, and
         // the newer ones refuse tools there. A gateway that names the vendor translates by itself.
-        let prefers_responses = vendor == Some(BackendKind::OpenAi)
+        let prefers_responses = vendor == Some(Vendor::OpenAi)
             && !model.id.contains('/')
             && (model.reasoning != Reasoning::No || endpoint.is_vendors);
         let protocol = match endpoint.kind {
@@ -45,7 +45,7 @@ impl Options {
                 Protocol::Anthropic => model.reasoning == Reasoning::Adaptive,
                 _ => model.reasoning != Reasoning::No || effort.is_some(),
             },
-            cache_marks: protocol == Protocol::Anthropic || vendor == Some(BackendKind::Anthropic),
+            cache_marks: protocol == Protocol::Anthropic || vendor == Some(Vendor::Anthropic),
             can_switch: !endpoint.ends_in("/responses"),
         }
     }

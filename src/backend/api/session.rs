@@ -15,7 +15,7 @@ use super::summary;
 use super::window::Window;
 use crate::backend::Link;
 use crate::backend::error_class::{ErrorClass, mentions};
-use crate::catalog::Effort;
+use crate::models::Effort;
 use crate::tools::Spec;
 use crate::turn::{Failure, OutageKind, Pricing, Usage};
 

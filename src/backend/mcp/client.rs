@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::tools::{self, ServedTool};
 use super::{Surroundings, implementation, oauth};
 use crate::backend::stdio::{self, StderrTail};
-use crate::catalog::McpTransport;
+use crate::config::McpTransport;
 use crate::text::{cut_middle, headline};
 use crate::tools::process::Tree;
 use crate::tools::{Output, http};

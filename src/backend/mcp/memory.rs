@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::implementation;
-use crate::catalog::McpTransport;
+use crate::config::McpTransport;
 use crate::tools::{Clearance, Output, Spec, Toolbox};
 
 /// The variables that tell `harness-tui mcp` where to go, and what to say first.

@@ -12,7 +12,7 @@ use rmcp::model::Implementation;
 
 pub use self::client::Connection;
 pub use self::memory::{SOCKET, TICKET};
-use crate::catalog::{Config, McpSource, McpTransport};
+use crate::config::{Config, McpSource, McpTransport};
 use crate::environment::{Lookup, Unset, Variable};
 use crate::tools::Scope;
 

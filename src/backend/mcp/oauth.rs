@@ -15,7 +15,7 @@ use sha2::{Digest as _, Sha256};
 use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
 use tokio::net::TcpListener;
 
-use crate::catalog::OAuthClient;
+use crate::config::OAuthClient;
 use crate::store::write_private;
 use crate::tools::http::root_cause;
 

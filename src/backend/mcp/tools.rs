@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest as _, Sha256};
 
 use crate::backend::loose::Loose as _;
-use crate::rules::api_safe_name;
+use crate::permissions::api_safe_name;
 use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, Output, Spec};
 use crate::turn::Image;

@@ -1,7 +1,7 @@
 //! What holds the commands of each agent program, in words.
 
 use crate::backend::confinement::{self, Confinement, UNBOUND};
-use crate::catalog::{BackendConfig, BackendKind, Config};
+use crate::config::{BackendConfig, BackendKind, Config};
 use crate::sandbox::Protection;
 
 /// Whether we know how to make this program leave its commands to our Bash tool.

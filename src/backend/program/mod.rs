@@ -33,9 +33,9 @@ use super::mcp::Servers;
 use super::stdio::{self, Child, Label};
 use super::tariff::Tariff;
 use super::{Backend, Link, Turn};
-use crate::catalog::models::{self, Alias};
-use crate::catalog::{BackendConfig, BackendKind, ClaudeSetup, Config, Payer, Price, Profile};
+use crate::config::{BackendConfig, BackendKind, ClaudeSetup, Config, Payer, Profile};
 use crate::environment::{Lookup, Variable};
+use crate::models::{self, Alias, Price, Vendor};
 use crate::turn::{Failure, Reply};
 
 /// Longer than the longest command that a program lets its model wait for.
@@ -121,9 +121,9 @@ impl Program {
         match (Alias::parse(name), self.config.kind, self.config.profile) {
             (Some(_), BackendKind::Claude, _) => false,
             (Some(alias), ..) => !self.config.models.contains_key(alias.name()),
-            (None, BackendKind::Claude, _) => models::is_foreign(name, BackendKind::Anthropic),
-            (None, BackendKind::Codex, _) => models::is_foreign(name, BackendKind::OpenAi),
-            (None, _, Some(Profile::GeminiCli)) => models::is_foreign(name, BackendKind::Gemini),
+            (None, BackendKind::Claude, _) => models::is_foreign(name, Vendor::Anthropic),
+            (None, BackendKind::Codex, _) => models::is_foreign(name, Vendor::OpenAi),
+            (None, _, Some(Profile::GeminiCli)) => models::is_foreign(name, Vendor::Gemini),
             (None, ..) => false,
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Program;
 use crate::backend::Link;
 use crate::backend::mcp::memory::{self, MemoryServer};
-use crate::catalog::McpTransport;
+use crate::config::McpTransport;
 use crate::tools::{Scope, Toolbox};
 
 /// Our memory server and the trusted servers of the project's `.mcp.json`, by name. A program can't

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Program;
 use crate::backend::error_class::ErrorClass;
-use crate::catalog::{BackendKind, Payer, Profile};
+use crate::config::{BackendKind, Payer, Profile};
 use crate::text::headline;
 use crate::turn::{Failure, Outage, OutageKind};
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Program;
 use crate::backend::Link;
-use crate::catalog::{BackendKind, Profile};
+use crate::config::{BackendKind, Profile};
 use crate::turn::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -14,7 +14,7 @@ use crate::backend::folder_instructions::FolderInstructions;
 use crate::backend::mcp::memory;
 use crate::backend::rut::{self, Rut};
 use crate::backend::{Link, hands, todo};
-use crate::rules::ToolLimit;
+use crate::permissions::ToolLimit;
 use crate::text::cut_middle;
 use crate::tools::{Call, Clearance, OUTPUT_LIMIT, Original, Output, Ruling, Scope, Toolbox};
 use crate::turn::{Activity, OutageKind, Usage, Verdict};

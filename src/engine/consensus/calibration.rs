@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Cause, Iteration, WEIGHTS};
 use crate::engine::{Pass, Run};
-use crate::reply::{Action, Weights};
+use crate::protocol::{Action, Weights};
 
 /// A validator with fewer lessons than this keeps the weight 1.
 const ENOUGH: usize = 10;

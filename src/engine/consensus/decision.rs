@@ -5,9 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Iteration;
-use crate::catalog::Mode;
-use crate::engine::{Choice, Engine, Event, Text};
-use crate::reply::Action;
+use crate::engine::{Choice, Engine, Event, Mode, Text};
+use crate::protocol::Action;
 use crate::text::headline;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

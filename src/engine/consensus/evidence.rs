@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Iteration;
-use crate::catalog::Validator;
-use crate::engine::{Text, bears_on_check};
+use crate::engine::{Text, Validator, bears_on_check};
 use crate::turn::Commit;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

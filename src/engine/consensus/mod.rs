@@ -5,20 +5,21 @@
 mod calibration;
 mod decision;
 mod evidence;
+mod mode;
 mod poll;
 mod terms;
 
 pub use calibration::{Fate, Lesson, Upshot, learn};
 pub use decision::{Cause, Decision, Lack, Shown};
 pub use evidence::Evidence;
+pub use mode::{AUTO_MODE, Mode};
 pub use poll::{Poll, Voice, WEIGHTS};
 pub use terms::{Choosing, Shift, Terms, Why};
 
 use std::collections::BTreeSet;
 
-use super::{Duty, Ending, Kind, Pass, Phase, Round, Run, Step, StepId};
-use crate::catalog::{Mode, Panel};
-use crate::reply::{Action, Proposal, Statement};
+use super::{Duty, Ending, Kind, Panel, Pass, Phase, Round, Run, Step, StepId};
+use crate::protocol::{Action, Proposal, Statement};
 use crate::turn::Access;
 
 /// Files that a decision names.

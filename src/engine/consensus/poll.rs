@@ -3,9 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{Evidence, Iteration, Lack};
-use crate::catalog::Mode;
-use crate::engine::{Duty, Pass, Round, StepId, Text};
-use crate::reply::{Score, Statement, Weights};
+use crate::engine::{Duty, Mode, Pass, Round, StepId, Text};
+use crate::protocol::{Score, Statement, Weights};
 
 /// No validator counts for less, or for more.
 pub const WEIGHTS: RangeInclusive<f64> = 0.5..=2.0;

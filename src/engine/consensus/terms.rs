@@ -7,9 +7,8 @@ use globset::GlobBuilder;
 use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Lack};
-use crate::catalog::{Mode, Team};
-use crate::engine::{Duty, Engine, Event, Matter, Pass, Refusal, Run};
-use crate::reply::{Level, Rating, Statement, Weights};
+use crate::engine::{Duty, Engine, Event, Matter, Mode, Pass, Refusal, Run, Team};
+use crate::protocol::{Level, Rating, Statement, Weights};
 use crate::text::{count, nearest};
 
 /// Fixed when the run starts, so that no later edit changes what a vote meant.

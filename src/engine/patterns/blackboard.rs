@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Duty, Job, Move, Pass};
-use crate::catalog::Member;
+use crate::engine::Member;
 use crate::text::count;
 
 pub fn next(pass: Pass, members: &[Member]) -> Move {

@@ -3,9 +3,10 @@
 //! The only ways to `Move::Done` are a `proceed` for which nothing lacks, and the operator's override.
 
 use super::{Duty, Job, Move, Pass};
-use crate::catalog::{Mode, Panel, Validator};
-use crate::engine::{Cause, Choosing, Decision, Iteration, Lack, Matter, Terms};
-use crate::reply::{Action, Proposal};
+use crate::engine::{
+    Cause, Choosing, Decision, Iteration, Lack, Matter, Mode, Panel, Terms, Validator,
+};
+use crate::protocol::{Action, Proposal};
 use crate::text::headline;
 
 /// So many iterations in a row that gain less than this have stopped improving.

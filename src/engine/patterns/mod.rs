@@ -10,8 +10,7 @@ mod fan_out;
 mod single;
 mod vote;
 
-use super::{Decision, Duty, Matter, Pass, Shift};
-use crate::catalog::Pattern;
+use super::{Decision, Duty, Matter, Pass, Pattern, Shift};
 
 pub enum Move {
     Assign(Vec<Job>),

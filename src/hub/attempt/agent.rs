@@ -11,7 +11,7 @@ use crate::engine::{Brief, Change, News, Outcome};
 use crate::hub::order::AgentOrder;
 use crate::hub::prompt::{self, Surroundings};
 use crate::hub::site::Site;
-use crate::rules::{Grant, Roots, Tool, ToolLimit};
+use crate::permissions::{Grant, Roots, Tool, ToolLimit};
 use crate::sandbox::{Sandbox, Workplace};
 use crate::store::memory::Memory;
 use crate::text::list;

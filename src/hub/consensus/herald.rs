@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::engine::{Decision, Event, Iteration, Pass, Record, Run, Stop};
 use crate::hub::crew::Crew;
-use crate::reply::Action;
+use crate::protocol::Action;
 use crate::store::memory::{Memory, VALUE_BYTES};
 use crate::store::{Phase, Redis, RunId, Signer};
 

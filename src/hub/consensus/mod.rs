@@ -9,8 +9,7 @@ pub(super) use gate::Survey;
 pub(super) use herald::Herald;
 
 use super::{Error, Options, Project, Result};
-use crate::catalog::{AUTO_MODE, Team};
-use crate::engine::{Choosing, Lesson, Terms, learn};
+use crate::engine::{AUTO_MODE, Choosing, Lesson, Team, Terms, learn};
 use crate::store::{self, Journal};
 
 /// How many of the latest runs with a loop are learnt from.

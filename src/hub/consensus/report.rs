@@ -5,7 +5,7 @@ use crate::engine::{
     Cause, Evidence, Iteration, Lack, Pass, Poll, Shift, Shown, Step, Text, Voice,
 };
 use crate::hub::prompt::Sections;
-use crate::reply::Action;
+use crate::protocol::Action;
 use crate::text::{count, visible};
 
 /// Items that one list names.

@@ -6,11 +6,11 @@
 use serde_json::{Value, json};
 
 use super::{history, report};
-use crate::catalog::{Mode, Standing};
-use crate::engine::{Cause, Duty, Iteration, Pass, Run, Shown, Step, Voice};
+use crate::config::Standing;
+use crate::engine::{Cause, Duty, Iteration, Mode, Pass, Run, Shown, Step, Voice};
 use crate::hub::prompt::{Sections, fenced, or_unfilled, quote};
 use crate::hub::results::{self, RESULT_BYTES};
-use crate::reply::Form;
+use crate::protocol::Form;
 use crate::store::{Journal, Result};
 use crate::text::cut_middle;
 

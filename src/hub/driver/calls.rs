@@ -8,7 +8,7 @@ use crate::hub::crew::Crew;
 use crate::hub::redact::Secrets;
 use crate::hub::server::Call;
 use crate::hub::{self, Update, options};
-use crate::rules::{self, Effect, Rule};
+use crate::permissions::{self, Effect, Rule};
 
 impl Driver {
     pub(super) fn on_call(&mut self, call: Call) -> hub::Result<()> {
@@ -124,7 +124,7 @@ impl Driver {
             )));
         }
         for agent in agents {
-            let access = rules::access(&agent.tools);
+            let access = permissions::access(&agent.tools);
             self.feed(Input::Enroll(agent, access));
         }
         Ok(())

@@ -6,7 +6,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Driver, Note};
-use crate::catalog::save;
+use crate::config::save;
 use crate::engine::{Effect, Input};
 use crate::hub::order::Order;
 use crate::hub::{attempt, restore};

@@ -1,7 +1,7 @@
 //! The results of earlier steps that a job is given: in its prompt, and as a template's values.
 
 use super::{Sections, Sources, quote};
-use crate::catalog::Values;
+use crate::config::Values;
 use crate::engine::{Duty, Pass, Step, StepId};
 use crate::hub::{outcome, results};
 use crate::store::Result;

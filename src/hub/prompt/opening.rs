@@ -3,7 +3,7 @@
 use super::{Sections, Sources, fenced, outcome_json, quote};
 use crate::engine::{Origin, Sequel, Step};
 use crate::hub::{duties, results};
-use crate::reply;
+use crate::protocol;
 use crate::store::Result;
 
 impl Sources<'_> {
@@ -52,7 +52,7 @@ impl Sources<'_> {
         let Origin::Continues { of, with } = step.spec.origin else { return Ok(()) };
         let remembers = |recalled: &Step| Some(recalled.id) == step.previous || recalled.id == of;
         if !run.recalls(step).is_some_and(remembers) {
-            let said = reply::prose(&self.text(run[of].progress.output.as_ref())?);
+            let said = protocol::prose(&self.text(run[of].progress.output.as_ref())?);
             text.section(&format!("What {} said", run[of].name()), &quote(&said));
         }
         match with {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Sections;
-use crate::catalog::{BackendKind, Page, Skill};
+use crate::config::{BackendKind, Page, Skill};
 use crate::engine::{Kind, Run, Step};
 use crate::hub::crew::Crew;
-use crate::reply;
+use crate::protocol;
 use crate::text::headline;
 
 /// Past this many, the roster gives a few words on each; past the second, names alone.
@@ -46,7 +46,7 @@ pub(in crate::hub) fn system(
     if matches!(step.spec.kind, Kind::Agent { .. }) {
         let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
         let roster: Vec<_> = others.filter_map(|name| run.roles.get(name)).collect();
-        text.plain(&reply::protocol(!run.delegates(step).is_empty()));
+        text.plain(&protocol::protocol(!run.delegates(step).is_empty()));
         let lines = roster.iter().map(|role| match roster.len() {
             ..=FULL_ROSTER => format!("- {}: {}", role.name, role.trade),
             size if size <= SHORT_ROSTER => {

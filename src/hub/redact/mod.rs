@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Project;
-use crate::catalog::{BackendConfig, Config, is_credential_header};
+use crate::config::{BackendConfig, Config, is_credential_header};
 use crate::engine::{Change, Input, News, Outcome, Restored};
 use crate::environment;
 use crate::text::decode;

@@ -4,7 +4,7 @@ use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::Deserialize;
 
 use super::{Event, Flow, Halt, Procedure, Proposal};
-use crate::catalog::{SETUP_TEAM, WorkspaceConfig};
+use crate::config::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
 use crate::hub::{NewRun, Options, Start, Task, results, start};
 use crate::text::cut_middle;

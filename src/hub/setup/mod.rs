@@ -16,7 +16,7 @@ pub use self::agent::BUDGET_USD as AGENT_BUDGET_USD;
 pub use self::opening::Opening;
 use self::proof::Proof;
 use super::{Error, Options, Project, Result};
-use crate::catalog::{WorkspaceConfig, save};
+use crate::config::{WorkspaceConfig, save};
 pub use crate::workspace::Proposal;
 use crate::workspace::{propose, sibling_dependencies};
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::os::unix::fs::FileTypeExt as _;
 use std::path::Path;
 
-use crate::catalog::SandboxConfig;
+use crate::config::SandboxConfig;
 use crate::sandbox::Denial;
 use crate::sandbox::network::Blocked;
 

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::{Event, Flow, Halt, Procedure};
 use crate::backend::{Link, Report};
-use crate::catalog::WorkspaceConfig;
+use crate::config::WorkspaceConfig;
 use crate::engine::Obstacle;
 use crate::hub::Result;
 use crate::hub::attempt::{CheckedTree, CommandResult, check_outside_run};

@@ -35,8 +35,8 @@ use self::registries::{Registries, configured_proxy};
 use self::upstream::Upstream;
 pub use self::variables::proxy_variables;
 use super::Privilege;
-use crate::catalog::{Config, Places};
-use crate::rules::Rules;
+use crate::config::{Config, Places};
+use crate::permissions::Rules;
 use crate::turn::{Permission, Verdict};
 
 /// Puts a question to the operator, and waits for the answer.

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::destination::Destination;
-use crate::catalog::SandboxConfig;
-use crate::rules::{HostPattern, Rule, Rules};
+use crate::config::SandboxConfig;
+use crate::permissions::{HostPattern, Rule, Rules};
 
 #[derive(Debug, Default)]
 pub struct Policy {

@@ -25,7 +25,7 @@ use super::Scope;
 use super::call::Question;
 use super::fence::Fence;
 use crate::paths::normalize;
-use crate::rules::Tool;
+use crate::permissions::Tool;
 use crate::sandbox::{ASK_OPERATOR, Privilege};
 
 pub(super) const READ_ONLY: &str = "You may run only plainly read-only commands inside the \

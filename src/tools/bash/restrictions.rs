@@ -6,7 +6,7 @@ use super::script::Script;
 use super::sight::{Doubt, Sight};
 use super::word::{Word, texts};
 use super::{files, plain, wrappers};
-use crate::rules::{Rule, Tool, wildcard};
+use crate::permissions::{Rule, Tool, wildcard};
 use crate::tools::call::Question;
 use crate::tools::fence::Fence;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::overrides::OverrideBuilder;
 
 use crate::paths::normalize;
-use crate::rules::{Tool, wildcard};
+use crate::permissions::{Tool, wildcard};
 use crate::tools::call::Question;
 use crate::tools::fence::{Fence, Place};
 use crate::tools::walk::{Entry, walk};

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::catalog::{BackendConfig, BackendKind, Config, Payer, save};
+use crate::config::{BackendConfig, BackendKind, Config, Payer, save};
 use crate::engine::{Command, Reroute};
 use crate::environment;
 use crate::tui::app::{App, Finish};

@@ -1,6 +1,6 @@
 //! What has to be settled before a project's first run: trust, and how to run the project.
 
-use crate::catalog::Problem;
+use crate::config::Problem;
 use crate::tui::app::App;
 use crate::tui::dialog::Confirm;
 

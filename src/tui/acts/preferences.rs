@@ -1,6 +1,6 @@
 //! The operator's pace, theme and mouse.
 
-use crate::catalog::save;
+use crate::config::save;
 use crate::engine::{Command, Pace};
 use crate::tui::app::{App, Errand};
 use crate::tui::dialog::{Item, Picker};

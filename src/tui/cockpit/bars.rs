@@ -4,7 +4,7 @@ use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
 use super::{Cockpit, Delivery, Mode, offers};
-use crate::catalog::Catalog;
+use crate::config::Catalog;
 use crate::engine::{Matter, RunVerdict, Stop};
 use crate::text::{count, headline};
 use crate::tui::action::Action;

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
 use super::{Dialog, columns, frame};
-use crate::catalog::SlashCommand;
+use crate::config::SlashCommand;
 use crate::text::headline;
 use crate::tui::app::{App, Then};
 use crate::tui::field::Field;

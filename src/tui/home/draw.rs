@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Line;
 
 use super::{Focus, Home};
-use crate::catalog::Catalog;
+use crate::config::Catalog;
 use crate::hub::Options;
 use crate::store::Summary;
 use crate::text::{count, headline};

@@ -12,7 +12,7 @@ use super::action::{Action, Scope};
 use super::app::App;
 use super::list::List;
 use super::memory::Memory;
-use crate::catalog::{Cast, Catalog};
+use crate::config::{Cast, Catalog};
 use crate::engine::Pace;
 use crate::hub::{NewRun, Start, Task};
 use crate::store::{RunId, Summary};
@@ -192,9 +192,8 @@ impl App {
 /// The user's own teams, then the usual one, then the rest.
 fn listed_teams(catalog: &Catalog) -> Vec<(String, Cast)> {
     let mut files = catalog.teams();
-    files.sort_by_key(|file| {
-        (file.source == crate::catalog::BUILT_IN, file.team.name != USUAL_TEAM)
-    });
+    files
+        .sort_by_key(|file| (file.source == crate::config::BUILT_IN, file.team.name != USUAL_TEAM));
     let names = files.into_iter().map(|file| file.team.name.clone());
     names.filter_map(|name| Some((name.clone(), catalog.cast(&name).ok()?))).collect()
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use crate::catalog::SlashCommand;
+use crate::config::SlashCommand;
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
 use crate::tui::list::List;

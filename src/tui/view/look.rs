@@ -12,7 +12,7 @@ use ratatui::text::Span;
 
 use super::line::one_line;
 use super::{Glyphs, Theme, Tone, color};
-use crate::catalog::UiConfig;
+use crate::config::UiConfig;
 
 /// How long a spinner shows each frame.
 pub const SPIN: Duration = Duration::from_millis(100);

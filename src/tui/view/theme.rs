@@ -11,7 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::color;
-use crate::catalog::{BUILT_IN, Problem};
+use crate::config::{BUILT_IN, Problem};
 use crate::text;
 
 static THEMES: Dir = include_dir!("$CARGO_MANIFEST_DIR/themes");

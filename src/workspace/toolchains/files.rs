@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::catalog::up_to_git_top;
+use crate::config::up_to_git_top;
 use crate::text;
 
 /// How deep, and through how many entries, the project is searched.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use self::files::{ProjectFiles, THIRD_PARTY};
 use self::table::{Recipe, Recipes};
 use super::is_manifest;
-use crate::catalog::{WorkspaceConfig, up_to_git_top};
+use crate::config::{WorkspaceConfig, up_to_git_top};
 
 /// The most alternatives that are worth the wait for a proof each.
 const MAX_PROPOSALS: usize = 3;

@@ -12,8 +12,9 @@ mod wire;
 use std::sync::Arc;
 
 use harness_tui::backend::{self, Backend, Link, Report, Turn};
-use harness_tui::catalog::{BackendConfig, Config, Price};
-use harness_tui::rules::ToolLimit;
+use harness_tui::config::{BackendConfig, Config};
+use harness_tui::models::Price;
+use harness_tui::permissions::ToolLimit;
 use harness_tui::tools::Scope;
 use harness_tui::turn::{Activity, Failure, Outage, Permission, Reply, Usage, Verdict};
 use tempfile::TempDir;

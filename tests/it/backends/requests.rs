@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use harness_tui::backend::Turn;
-use harness_tui::catalog::Effort;
+use harness_tui::models::Effort;
 use serde_json::json;
 
 use super::{Bench, Outcome, assert_says};

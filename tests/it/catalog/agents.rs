@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{agent, agent_file, fixtures, load, warnings};
 use crate::support::sandbox::Sandbox;
-use harness_tui::rules::ToolLimit;
+use harness_tui::permissions::ToolLimit;
 
 #[test]
 fn every_fixture_reads_as_expected() {
@@ -206,7 +206,7 @@ fn the_nearest_folder_wins() {
     ];
     for folder in weakest_first {
         let file = sandbox.write(folder.join("a.md"), agent_file("a", ""));
-        let catalog = harness_tui::catalog::Catalog::load(places.clone(), None).unwrap();
+        let catalog = harness_tui::config::Catalog::load(places.clone(), None).unwrap();
         assert_eq!(agent(&catalog, "a").unwrap().source, file.to_str().unwrap());
     }
 }

@@ -1,7 +1,7 @@
 //! The programs' ready-made backends, and what is taken over from Claude Code's settings.
 
-use harness_tui::catalog::{Payer, Profile};
-use harness_tui::rules::Effect;
+use harness_tui::config::{Payer, Profile};
+use harness_tui::permissions::Effect;
 use serde_json::json;
 
 use super::{load, user_config, warnings};

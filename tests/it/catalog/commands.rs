@@ -1,4 +1,4 @@
-use harness_tui::catalog::Catalog;
+use harness_tui::config::Catalog;
 
 use super::agent_file;
 use crate::support::sandbox::{Ran, Sandbox};

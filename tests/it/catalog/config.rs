@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use harness_tui::catalog::{BackendConfig, BackendKind, Catalog, Layer, Limits};
-use harness_tui::rules::Effect;
+use harness_tui::config::{BackendConfig, BackendKind, Catalog, Layer};
+use harness_tui::engine::Limits;
+use harness_tui::permissions::Effect;
 
 use super::{load, user_config};
 use crate::support::sandbox::Sandbox;

@@ -12,7 +12,8 @@ mod trust;
 
 use std::path::{Path, PathBuf};
 
-use harness_tui::catalog::{Agent, Catalog};
+use harness_tui::config::Catalog;
+use harness_tui::engine::Agent;
 
 use crate::support::sandbox::Sandbox;
 

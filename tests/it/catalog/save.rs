@@ -1,8 +1,8 @@
-use harness_tui::rules::Effect;
+use harness_tui::permissions::Effect;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use harness_tui::catalog::{Catalog, Places, WorkspaceConfig, save};
+use harness_tui::config::{Catalog, Places, WorkspaceConfig, save};
 
 use super::{load, user_config};
 use crate::support::sandbox::Sandbox;

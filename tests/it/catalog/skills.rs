@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
 
-use harness_tui::catalog::Skill;
+use harness_tui::config::Skill;
 use serde_json::{Map, Value};
 
 use super::{agent, agent_file, fixtures, load, warnings};
@@ -87,7 +87,7 @@ fn stacks_are_told_by_marker_files() {
 }
 
 fn instructions(sandbox: &Sandbox) -> String {
-    harness_tui::catalog::Page::join(&load(sandbox).instructions().of_project)
+    harness_tui::config::Page::join(&load(sandbox).instructions().of_project)
 }
 
 #[test]

@@ -1,4 +1,5 @@
-use harness_tui::catalog::{BUILT_IN, Cast, Catalog, Pattern};
+use harness_tui::config::{BUILT_IN, Cast, Catalog};
+use harness_tui::engine::Pattern;
 
 use super::{agent, agent_file, load};
 use crate::support::sandbox::Sandbox;

@@ -1,8 +1,9 @@
-use harness_tui::catalog::{Catalog, Limits, Places};
+use harness_tui::config::{Catalog, Places};
+use harness_tui::engine::Limits;
 
 use super::{agent_file, load, user_config};
 use crate::support::sandbox::Sandbox;
-use harness_tui::rules::Effect;
+use harness_tui::permissions::Effect;
 
 const CONFIG: &str = ".harness/config.toml";
 

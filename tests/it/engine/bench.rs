@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use harness_tui::catalog::{Agent, Limits, Pattern, Stage, Team};
 use harness_tui::engine::*;
+use harness_tui::engine::{Agent, Limits, Pattern, Stage, Team};
 use harness_tui::turn::{Access, Commit, Failure, Permission, Reply, Usage};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

@@ -3,9 +3,9 @@
 mod calibration;
 mod never_by_default;
 
-use harness_tui::catalog::{Agent, Mode, Panel, Pattern, Stage, Validator};
 use harness_tui::engine::*;
-use harness_tui::reply::{Action, Level, Rating};
+use harness_tui::engine::{Agent, Mode, Panel, Pattern, Stage, Validator};
+use harness_tui::protocol::{Action, Level, Rating};
 use harness_tui::turn::{Access, Failure};
 use serde_json::json;
 

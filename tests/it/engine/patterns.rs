@@ -1,7 +1,7 @@
 //! Approvals, votes and the blackboard, where they go wrong.
 
-use harness_tui::catalog::{Member, Owes, Pattern, Stage};
 use harness_tui::engine::*;
+use harness_tui::engine::{Member, Owes, Pattern, Stage};
 use serde_json::json;
 
 use super::bench::*;

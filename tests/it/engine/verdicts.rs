@@ -1,7 +1,7 @@
 //! When the check runs, whom its failure goes to, and what the run's verdict is.
 
-use harness_tui::catalog::{Owes, Pattern, Stage};
 use harness_tui::engine::*;
+use harness_tui::engine::{Owes, Pattern, Stage};
 use harness_tui::turn::Failure;
 
 use super::bench::*;

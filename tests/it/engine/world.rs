@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use harness_tui::catalog::{Owes, Pattern, Stage};
 use harness_tui::engine::*;
-use harness_tui::reply::{Form, read_pasted};
+use harness_tui::engine::{Owes, Pattern, Stage};
+use harness_tui::protocol::{Form, read_pasted};
 use harness_tui::turn::{Access, Commit, Failure, Outage, OutageKind};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};

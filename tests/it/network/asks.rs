@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use harness_tui::rules::{Effect, Rules};
+use harness_tui::permissions::{Effect, Rules};
 use harness_tui::sandbox::Privilege::Minimal;
 use harness_tui::sandbox::network::Blocked;
 use harness_tui::turn::Verdict;

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use harness_tui::rules::{Effect, Rule};
+use harness_tui::permissions::{Effect, Rule};
 use harness_tui::sandbox::Privilege::{Granted, Logins, Minimal};
 use harness_tui::sandbox::network::{Blocked, Network};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
-use harness_tui::rules::Effect;
+use harness_tui::permissions::Effect;
 use harness_tui::sandbox::Privilege::{Granted, Logins, Minimal};
 
 use super::rig::*;

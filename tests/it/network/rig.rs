@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use harness_tui::catalog::{Config, Places};
-use harness_tui::rules::Rules;
+use harness_tui::config::{Config, Places};
+use harness_tui::permissions::Rules;
 use harness_tui::sandbox::Privilege;
 use harness_tui::sandbox::network::{Asker, Gateway, Machine, Network, Traffic};
 use harness_tui::turn::{Permission, Verdict};

@@ -7,9 +7,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use harness_tui::backend::{self, Backend, Turn};
-use harness_tui::catalog::Catalog;
+use harness_tui::config::Catalog;
 use harness_tui::engine::Run;
-use harness_tui::rules::ToolLimit;
+use harness_tui::permissions::ToolLimit;
 use harness_tui::store::Journal;
 use harness_tui::tools::Scope;
 use harness_tui::turn::Activity;

@@ -1,6 +1,6 @@
 //! Replies taken apart for the screen, and for passing on.
 
-use harness_tui::reply::{Piece, Question, pieces, prose};
+use harness_tui::protocol::{Piece, Question, pieces, prose};
 
 use super::{REQUEST, request};
 

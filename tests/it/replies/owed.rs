@@ -1,6 +1,6 @@
 //! Findings, ballots and votes: what can't be read never counts as a yes.
 
-use harness_tui::reply::{Ballot, Form, Statement};
+use harness_tui::protocol::{Ballot, Form, Statement};
 
 /// `None` if the reply is refused.
 fn blocks(reply: &str) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! What holds for any reply.
 
-use harness_tui::reply::{self, Intent, Reading, Unusable};
+use harness_tui::protocol::{self, Intent, Reading, Unusable};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -71,8 +71,8 @@ proptest! {
     #[test]
     fn no_text_panics_or_invents_a_request(text in soup([PROSE, PROTOCOL].concat())) {
         prop_assert!(!delegates(&text));
-        prop_assert!(reply::read_pasted(&text, &team()).is_err());
-        prop_assert!(!delegates(&reply::prose(&text)));
+        prop_assert!(protocol::read_pasted(&text, &team()).is_err());
+        prop_assert!(!delegates(&protocol::prose(&text)));
     }
 
     #[test]
@@ -92,7 +92,7 @@ proptest! {
         let written = json!({"delegation_request": {"agent": "ios", "prompt": prompt}});
         let text = format!("{before}{written:#}{after}");
         prop_assert_eq!(&request(&text).entries[0].prompt, &prompt);
-        prop_assert!(!reply::prose(&text).contains("delegation_request"));
+        prop_assert!(!protocol::prose(&text).contains("delegation_request"));
     }
 
     #[test]

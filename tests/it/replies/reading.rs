@@ -1,6 +1,6 @@
 //! Finding what is meant for the hub in a reply, and nothing else.
 
-use harness_tui::reply::{
+use harness_tui::protocol::{
     self, Intent, MAX_BYTES, MAX_NESTING, Question, Reading, Speaker, Unusable,
 };
 
@@ -61,16 +61,16 @@ fn the_words_of_tools_and_other_agents_are_never_a_request() {
     ] {
         let text = around(template);
         assert_eq!(read(&text).map(|reading| reading.intent), Ok(Intent::Done), "{template}");
-        assert!(!reply::prose(&text).contains(REQUEST), "{template}");
+        assert!(!protocol::prose(&text).contains(REQUEST), "{template}");
     }
     assert_eq!(read(&around("<tool_result>@</tool_result>")).unwrap().notices.len(), 1);
     let thought = read(&around("<think>@</think> Done.")).unwrap();
-    assert_eq!(thought.doubt, Some(reply::Doubt::RequestInThinking));
+    assert_eq!(thought.doubt, Some(protocol::Doubt::RequestInThinking));
 }
 
 #[test]
 fn a_tool_call_that_arrives_as_text_is_never_a_result() {
-    let speaker = reply::Speaker { tools: &["Read", "Write"], ..reply::Speaker::default() };
+    let speaker = protocol::Speaker { tools: &["Read", "Write"], ..protocol::Speaker::default() };
     for call in [
         "<tool_call>\n<function=Write>\n<parameter=file_path>\na\n</parameter>\n</function>",
         r#"I will read it. <tool_call>{"name": "Read", "arguments": {"file_path": "a"}}</tool_call>"#,
@@ -81,7 +81,11 @@ fn a_tool_call_that_arrives_as_text_is_never_a_result() {
         r#"{"tool_calls": [{"function": {"name": "mcp__db__query", "arguments": "{}"}}]}"#,
         "```xml\n<invoke name=\"Read\">\n</invoke>\n```",
     ] {
-        assert_eq!(reply::read(call, &speaker), Err(reply::Unusable::ToolCallAsText), "{call}");
+        assert_eq!(
+            protocol::read(call, &speaker),
+            Err(protocol::Unusable::ToolCallAsText),
+            "{call}"
+        );
     }
     for result in [
         "The parser now accepts `<tool_call>` blocks.",
@@ -89,7 +93,11 @@ fn a_tool_call_that_arrives_as_text_is_never_a_result() {
         r#"The API answers {"name": "get_weather", "arguments": {}}"#,
         "<think>I could use <tool_call> here.</think> Done.",
     ] {
-        assert_eq!(reply::read(result, &speaker).map(|it| it.intent), Ok(Intent::Done), "{result}");
+        assert_eq!(
+            protocol::read(result, &speaker).map(|it| it.intent),
+            Ok(Intent::Done),
+            "{result}"
+        );
     }
 }
 
@@ -107,7 +115,7 @@ fn sample_json_and_mentions_are_only_prose() {
         "No delegation_request is needed, so \"delegation_request\": null.",
     ] {
         assert_eq!(read(text), Ok(Reading::default()), "{text}");
-        assert_eq!(reply::prose(text), text);
+        assert_eq!(protocol::prose(text), text);
     }
     assert_eq!(read(r#"Done. {"delegation_request": null}"#), Ok(Reading::default()));
 }
@@ -157,7 +165,7 @@ fn a_reply_cut_short_is_never_completed() {
     assert_eq!(read(r#"{"plan": "First the"#), Err(Unusable::CutShort));
     assert_eq!(read(r#"{"question": {"text": "Shall"#), Err(Unusable::CutShort));
     let speaker = Speaker { delegates: &team(), cut_short: true, ..Speaker::default() };
-    assert_eq!(reply::read(REQUEST, &speaker), Err(Unusable::CutShort));
+    assert_eq!(protocol::read(REQUEST, &speaker), Err(Unusable::CutShort));
 }
 
 #[test]
@@ -245,6 +253,6 @@ fn a_flood_of_one_fragment_is_read_to_its_end() {
             Ok(Intent::Delegate(request(REQUEST))),
             "{fragment}"
         );
-        assert!(!reply::prose(&text).contains(REQUEST), "{fragment}");
+        assert!(!protocol::prose(&text).contains(REQUEST), "{fragment}");
     }
 }

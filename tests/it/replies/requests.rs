@@ -1,6 +1,6 @@
 //! What a request means, once it has been found.
 
-use harness_tui::reply::{self, Intent, MAX_ENTRIES, Speaker, Unusable};
+use harness_tui::protocol::{self, Intent, MAX_ENTRIES, Speaker, Unusable};
 use serde_json::{Value, json};
 
 use super::{REQUEST, read, request, shape, team};
@@ -193,27 +193,31 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     let summary =
         format!("I asked for {} and it is done.", REQUEST.replace("Add login", "Add\n  login"));
     for delegates in [&team[..], &[]] {
-        let reading =
-            reply::read(&summary, &Speaker { delegates, done: Some(&done), ..Speaker::default() })
-                .unwrap();
+        let reading = protocol::read(
+            &summary,
+            &Speaker { delegates, done: Some(&done), ..Speaker::default() },
+        )
+        .unwrap();
         assert_eq!(
             (reading.intent, reading.doubt),
-            (Intent::Done, Some(reply::Doubt::RepeatedRequest))
+            (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
         );
     }
     let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
-    let reading =
-        reply::read(recap, &Speaker { delegates: &team, done: Some(&done), ..Speaker::default() })
-            .unwrap();
+    let reading = protocol::read(
+        recap,
+        &Speaker { delegates: &team, done: Some(&done), ..Speaker::default() },
+    )
+    .unwrap();
     assert_eq!(
         (reading.intent, reading.doubt),
-        (Intent::Done, Some(reply::Doubt::RepeatedRequest))
+        (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
     );
 
     let next = REQUEST.replace("backend", "ios");
     let speaker = Speaker { delegates: &team, done: Some(&done), ..Speaker::default() };
     assert_eq!(
-        reply::read(&format!("{summary} Next: {next}"), &speaker).unwrap().intent,
+        protocol::read(&format!("{summary} Next: {next}"), &speaker).unwrap().intent,
         Intent::Delegate(request(&next))
     );
 }
@@ -221,13 +225,17 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
 #[test]
 fn an_agent_without_delegates_is_told_to_do_the_work() {
     for text in [REQUEST, &REQUEST.replace(',', ""), r#"{"delegation_request": {}}"#] {
-        assert_eq!(reply::read(text, &Speaker::default()), Err(Unusable::MayNotDelegate), "{text}");
+        assert_eq!(
+            protocol::read(text, &Speaker::default()),
+            Err(Unusable::MayNotDelegate),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn our_own_examples_are_never_carried_out() {
-    let protocol = reply::protocol(true);
+    let protocol = protocol::protocol(true);
     let examples: Vec<_> =
         protocol.split("```json\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     let [delegation, question, notes] = examples[..] else { panic!("{examples:?}") };
@@ -236,10 +244,10 @@ fn our_own_examples_are_never_carried_out() {
     for echo in [&protocol, delegation, &named, question] {
         assert_eq!(read(echo), Err(Unusable::Echo), "{echo}");
     }
-    assert_eq!(read(notes), Ok(reply::Reading::default()));
+    assert_eq!(read(notes), Ok(protocol::Reading::default()));
     assert_eq!(shape(&request(&named.replace(['<', '>'], "")).entries), "backend ios<0");
     assert_eq!(request(&REQUEST.replace("Add login", "<Login />")).entries[0].prompt, "<Login />");
-    assert!(!reply::protocol(false).contains("delegat"));
+    assert!(!protocol::protocol(false).contains("delegat"));
 }
 
 #[test]
@@ -247,7 +255,7 @@ fn a_pasted_request_returns_to_nobody_and_its_errors_suit_a_person() {
     let text = wrapped(
         &json!({"agent": "ios", "prompt": "Go", "depends_on": "ios", "return_to": "my-chat"}),
     );
-    let (request, notices) = reply::read_pasted(&text, &team()).unwrap();
+    let (request, notices) = protocol::read_pasted(&text, &team()).unwrap();
     assert_eq!(
         (shape(&request.entries).as_str(), request.return_to, notices.len()),
         ("ios", None, 1)
@@ -262,7 +270,7 @@ fn a_pasted_request_returns_to_nobody_and_its_errors_suit_a_person() {
             "There is no agent named `bakend`. Change the request to use one of: backend,",
         ),
     ] {
-        let message = reply::read_pasted(text, &team()).unwrap_err().to_string();
+        let message = protocol::read_pasted(text, &team()).unwrap_err().to_string();
         assert!(message.starts_with(cause), "{message}");
     }
 }

@@ -1,4 +1,4 @@
-use harness_tui::catalog::Catalog;
+use harness_tui::config::Catalog;
 use harness_tui::hub::{Changes, Project};
 
 use super::Fixture;

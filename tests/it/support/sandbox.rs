@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use harness_tui::catalog::Places;
+use harness_tui::config::Places;
 use harness_tui::store::Layout;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;

@@ -1,7 +1,7 @@
 //! What an agent's file grants, how rules are written, and calls that make no sense.
 
-use harness_tui::catalog::Skill;
-use harness_tui::rules::{Rule, access, granted};
+use harness_tui::config::Skill;
+use harness_tui::permissions::{Rule, access, granted};
 use harness_tui::turn::Access;
 
 use super::*;

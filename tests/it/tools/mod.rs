@@ -12,7 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use harness_tui::rules::{Effect, Permissions, Rules, ToolLimit};
+use harness_tui::permissions::{Effect, Permissions, Rules, ToolLimit};
 use harness_tui::tools::{Clearance, Output, Scope, Toolbox};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;

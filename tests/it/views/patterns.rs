@@ -1,7 +1,7 @@
 //! The figure of each pattern in the graph, for the shipped teams.
 
-use harness_tui::catalog::{Catalog, Pattern};
-use harness_tui::engine::{Choice, Command, Input, Pace};
+use harness_tui::config::Catalog;
+use harness_tui::engine::{Choice, Command, Input, Pace, Pattern};
 use harness_tui::tui::view::{Graph, Look, Terminal, Theme, team_shape};
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;

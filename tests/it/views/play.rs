@@ -1,9 +1,8 @@
 //! Runs to draw: a real engine on a pretend clock, and what its agents stream.
 
-use harness_tui::catalog::{Agent, Limits, Pattern, Stage, Team};
 use harness_tui::engine::{
-    Attendance, Breakpoint, Command, Engine, Ground, Input, Launch, News, Outcome, Pace, Reroute,
-    Restored, Settings, Step, StepId, Take, Traits,
+    Agent, Attendance, Breakpoint, Command, Engine, Ground, Input, Launch, Limits, News, Outcome,
+    Pace, Pattern, Reroute, Restored, Settings, Stage, Step, StepId, Take, Team, Traits,
 };
 use harness_tui::store::Entry;
 use harness_tui::tui::view::{Diff, Look, Scene, Transcript};

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use harness_tui::catalog::{Pattern, Team};
-use harness_tui::engine::Command;
+use harness_tui::engine::{Command, Pattern, Team};
 use harness_tui::tui::view::{Graph, Steps, team_shape};
 use harness_tui::turn::{Failure, Outage, OutageKind};
 use insta::assert_snapshot;

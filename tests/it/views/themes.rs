@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use harness_tui::catalog::{Problem, UiConfig};
+use harness_tui::config::{Problem, UiConfig};
 use harness_tui::tui::view::{Colors, Look, Steps, Terminal, Theme, Tone};
 use ratatui::style::{Color, Modifier};
 

@@ -8,7 +8,7 @@ use crate::backend::api::call::{Completion, Counts, Request, Stop};
 use crate::backend::api::conversation::{Message, Said, Signature, Thought, ToolCall, ToolResult};
 use crate::backend::api::error::CallError;
 use crate::backend::api::progress::Progress;
-use crate::catalog::Effort;
+use crate::models::Effort;
 use crate::tools::Spec;
 use crate::turn::Image;
 

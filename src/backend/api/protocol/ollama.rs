@@ -11,7 +11,7 @@ use crate::backend::api::error::CallError;
 use crate::backend::api::events::Framing;
 use crate::backend::api::progress::Progress;
 use crate::backend::loose::Loose as _;
-use crate::catalog::Effort;
+use crate::models::Effort;
 
 #[derive(Default)]
 pub struct Ollama {

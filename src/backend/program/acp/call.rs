@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::backend::loose::Loose as _;
 use crate::backend::program::act::Act;
 use crate::backend::program::warden::Warden;
-use crate::catalog::Profile;
+use crate::config::Profile;
 use crate::tools::ForeignSearch;
 
 /// Gemini CLI's model can't set a timeout, so its commands get the longest, in milliseconds.

@@ -8,7 +8,7 @@ use crate::backend::Link;
 use crate::backend::loose::Loose as _;
 use crate::backend::program::Program;
 use crate::backend::tariff::Tariff;
-use crate::catalog::Profile;
+use crate::config::Profile;
 use crate::turn::{Failure, Pricing, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;

@@ -24,7 +24,7 @@ use super::warden::Warden;
 use crate::backend::Link;
 use crate::backend::loose::Loose as _;
 use crate::backend::stdio::{Incoming, Peer};
-use crate::catalog::Profile;
+use crate::config::Profile;
 use crate::turn::{Failure, Reply, Verdict};
 
 const AUTH_REQUIRED: i64 = -32000;

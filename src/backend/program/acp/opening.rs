@@ -10,7 +10,7 @@ use crate::backend::Link;
 use crate::backend::loose::Loose as _;
 use crate::backend::program::Program;
 use crate::backend::stdio::Peer;
-use crate::catalog::Profile;
+use crate::config::Profile;
 use crate::environment;
 use crate::turn::Failure;
 

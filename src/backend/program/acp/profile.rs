@@ -10,7 +10,7 @@ use crate::backend::Link;
 use crate::backend::program::Program;
 use crate::backend::program::briefing::{Briefing, hand_over};
 use crate::backend::program::relay::Relay;
-use crate::catalog::Profile;
+use crate::config::Profile;
 use crate::environment::Variable;
 use crate::turn::Failure;
 

@@ -7,7 +7,7 @@ use super::{Session, shell, trouble};
 use crate::backend::loose::Loose as _;
 use crate::backend::program::briefing::Briefing;
 use crate::backend::tariff::Tariff;
-use crate::rules::access;
+use crate::permissions::access;
 use crate::turn::{Access, Failure};
 
 impl Session<'_> {

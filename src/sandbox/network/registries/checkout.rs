@@ -11,8 +11,8 @@ use jiff::Timestamp;
 
 use super::ecosystems::{ECOSYSTEMS, Source};
 use super::fields;
-use crate::catalog::{Places, up_to_git_top};
-use crate::rules::wildcard;
+use crate::config::{Places, up_to_git_top};
+use crate::permissions::wildcard;
 use crate::sandbox::network::destination::Destination;
 
 const MAX_DEPTH: usize = 6;

@@ -29,7 +29,7 @@ use super::destination::Destination;
 use super::policy::Policy;
 use super::upstream::Upstream;
 use super::{Machine, lock};
-use crate::catalog::Places;
+use crate::config::Places;
 
 /// The registries of one run. Each source is read when it is first needed, and then kept.
 pub struct Registries {

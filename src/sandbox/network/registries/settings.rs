@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::checkout::Checkout;
 use super::ecosystems::{ECOSYSTEMS, Ecosystem};
 use super::fields::{self, Field};
-use crate::catalog::Places;
-use crate::rules::wildcard;
+use crate::config::Places;
+use crate::permissions::wildcard;
 use crate::sandbox::network::Machine;
 use crate::sandbox::network::destination::Destination;
 

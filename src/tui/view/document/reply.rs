@@ -4,7 +4,7 @@ use ratatui::text::Line;
 
 use super::block::Canvas;
 use super::markdown::{self, Breaks};
-use crate::reply::{Entry, Piece, pieces};
+use crate::protocol::{Entry, Piece, pieces};
 use crate::tui::view::line::{hang, indent};
 use crate::tui::view::{Tone, wrap};
 

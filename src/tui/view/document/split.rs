@@ -4,7 +4,7 @@
 
 use std::mem::replace;
 
-use crate::reply::{Piece, pieces};
+use crate::protocol::{Piece, pieces};
 
 /// Past this size a segment ends at the next list item, or top-level line of code.
 const ENOUGH: usize = 1_500;

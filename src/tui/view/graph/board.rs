@@ -2,8 +2,7 @@
 
 use super::pen::Pen;
 use super::row::{Room, Row, widest};
-use crate::catalog::Member;
-use crate::engine::{Duty, StepId};
+use crate::engine::{Duty, Member, StepId};
 use crate::tui::view::Tone;
 
 /// Below this width, files lose their `.md` and arrows their shafts.

@@ -2,9 +2,8 @@
 
 use super::pen::{Pen, by_place};
 use super::row::{Room, Row, widest};
-use crate::catalog::{Mode, Panel};
-use crate::engine::{Duty, Iteration, Pass, Poll, Shown, StepId, Voice};
-use crate::reply::Action;
+use crate::engine::{Duty, Iteration, Mode, Panel, Pass, Poll, Shown, StepId, Voice};
+use crate::protocol::Action;
 use crate::tui::view::Tone;
 
 /// The cells of a score's bar, and the width below which there is none.

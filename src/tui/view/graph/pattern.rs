@@ -1,8 +1,7 @@
 //! A few words on where a stage stands, and on each agent's part in it.
 
-use crate::catalog::Pattern;
-use crate::engine::{CircuitState, Duty, Pass, Run, Step};
-use crate::reply::Statement;
+use crate::engine::{CircuitState, Duty, Pass, Pattern, Run, Step};
+use crate::protocol::Statement;
 use crate::text::count;
 use crate::tui::view::Tone;
 

@@ -5,8 +5,7 @@ use ratatui::text::Span;
 
 use super::pattern;
 use super::row::Row;
-use crate::catalog::Stage;
-use crate::engine::{Duty, Ending, Pass, Step, StepId};
+use crate::engine::{Duty, Ending, Pass, Stage, Step, StepId};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 /// Below this width, names lose the prefix that they all share.

@@ -5,8 +5,7 @@ use ratatui::layout::Rect;
 use super::pen::Pen;
 use super::row::{self, Room, Row, widest};
 use super::{board, consensus, debate, flow, pattern, vote};
-use crate::catalog::Pattern;
-use crate::engine::{Approval, Matter, Pass, Stop};
+use crate::engine::{Approval, Matter, Pass, Pattern, Stop};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 const NARROWEST: usize = 24;

@@ -9,8 +9,9 @@ use ratatui::text::Line;
 
 use super::wheel::{self, Flow, Node};
 use super::{label_width, more, row, stages};
-use crate::catalog::{Agent, Limits, Pattern, Stage, Team};
-use crate::engine::{Attendance, Event, Ground, Record, Run, Settings, Text};
+use crate::engine::{
+    Agent, Attendance, Event, Ground, Limits, Pattern, Record, Run, Settings, Stage, Team, Text,
+};
 use crate::text::count;
 use crate::tui::view::{Look, Scene, Tone, empty};
 

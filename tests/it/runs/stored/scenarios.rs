@@ -5,7 +5,7 @@
 
 use std::sync::Mutex;
 
-use harness_tui::catalog::Catalog;
+use harness_tui::config::Catalog;
 use harness_tui::engine::{Breakpoint, Command, Pace, Reroute, Run, StepId};
 use harness_tui::hub::{Client, Presence, Project, Update};
 use rustix::process::{Signal, kill_process};

@@ -1,0 +1,136 @@
+//! Every agent that was found, and which of them a name stands for.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::file::{self, AgentFile, Reading};
+use crate::config::claude::plugins::Plugin;
+use crate::config::source::{self, Source};
+use crate::config::{Places, Problem};
+use crate::engine::Agent;
+
+/// Whose team is asking. A built-in team isn't changed by a file that was written for another program.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::config) enum Asker {
+    BuiltIn,
+    User,
+}
+
+struct Entry {
+    ours: bool,
+    in_project: bool,
+    /// A broken file keeps its place, since the agent behind it may have wider tools.
+    file: Result<AgentFile, Problem>,
+}
+
+/// By name in lower case, the strongest entry first.
+#[derive(Default)]
+pub(in crate::config) struct Roster(BTreeMap<String, Vec<Entry>>);
+
+impl Roster {
+    pub fn find(places: &Places, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+        let built_ins: Vec<_> = Source::built_ins(|path| path.starts_with("agents"))
+            .iter()
+            .map(|source| (source.path.clone(), file::read(source, warnings)))
+            .collect();
+        let mut folders = Vec::new();
+        for folder in places.folders("agents", &[".claude", ".codex"]) {
+            let paths = source::walk(&folder.path, file::is_agent_file, warnings);
+            let readings =
+                paths.into_iter().map(|path| (path.clone(), file::open(&path, warnings)));
+            folders.push((folder.ours, folder.in_project, readings.collect()));
+        }
+        for plugin in plugins {
+            let starts = plugin.paths("agents", "agents").into_iter();
+            let is_agent = |path: &Path| source::has_extension(path, "md");
+            let paths =
+                Vec::from_iter(starts.flat_map(|it| source::files_at(&it, is_agent, warnings)));
+            let read =
+                |path: PathBuf| (path.clone(), file::open(&path, warnings).of_plugin(plugin));
+            folders.push((false, false, paths.into_iter().map(read).collect()));
+        }
+        folders.push((true, false, built_ins));
+
+        // The weakest first, so that a file knows whether it overrides anything.
+        let mut roster = Self::default();
+        for (ours, in_project, readings) in folders.into_iter().rev() {
+            for (name, file) in roster.settle(ours, readings, warnings) {
+                roster.0.entry(name).or_default().insert(0, Entry { ours, in_project, file });
+            }
+        }
+        roster
+    }
+
+    /// One file for each name in a folder: the first that can be read.
+    fn settle(
+        &self,
+        ours: bool,
+        readings: Vec<(PathBuf, Reading)>,
+        warnings: &mut Vec<Problem>,
+    ) -> BTreeMap<String, Result<AgentFile, Problem>> {
+        let mut files = BTreeMap::<String, Result<AgentFile, Problem>>::new();
+        for (path, reading) in readings {
+            let stem = source::stem_of(&path);
+            let (name, problem) = match reading {
+                Reading::Agent(file) => {
+                    let name = file.agent.name.to_lowercase();
+                    if let Some(Ok(first)) = files.get(&name) {
+                        let cause = format!(
+                            "the name `{}` is taken by {}",
+                            file.agent.name, first.agent.source
+                        );
+                        warnings.push(
+                            Problem::new(path, cause, "rename one of the two").at(file.name_line),
+                        );
+                    } else {
+                        files.insert(name, Ok(*file));
+                    }
+                    continue;
+                }
+                Reading::Broken { name, problem } => (name, problem),
+                Reading::Prose if ours && self.0.contains_key(&stem.to_lowercase()) => {
+                    (stem, file::no_header(&path))
+                }
+                Reading::Prose => continue,
+            };
+            warnings.push(problem.clone());
+            files.entry(name.to_lowercase()).or_insert(Err(problem));
+        }
+        files
+    }
+
+    /// `None` if no file has this name, in any letter case.
+    pub fn get(&self, name: &str, asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+        pick(self.0.get(&name.trim().to_lowercase())?, asker)
+    }
+
+    /// The agents that `asker` can use, by name.
+    pub fn all(&self, asker: Asker) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().filter_map(move |entries| pick(entries, asker)?.ok())
+    }
+
+    /// The strongest agent of each name that some team can use.
+    pub fn in_force(&self) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().filter_map(|entries| {
+            pick(entries, Asker::User)?.or(pick(entries, Asker::BuiltIn)?).ok()
+        })
+    }
+
+    /// The agents that came with the repository, also those that a stronger file overrides.
+    pub fn of_project(&self) -> impl Iterator<Item = &AgentFile> {
+        self.0.values().flatten().filter(|entry| entry.in_project).flat_map(|entry| &entry.file)
+    }
+
+    /// Whether the built-in teams use another agent of this name.
+    pub fn is_passed_over(&self, agent: &Agent) -> bool {
+        self.get(&agent.name, Asker::BuiltIn)
+            .is_some_and(|file| !file.is_ok_and(|file| file.agent.source == agent.source))
+    }
+}
+
+fn pick(entries: &[Entry], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+    let is_built_in =
+        |entry: &Entry| entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN);
+    let only_ours = asker == Asker::BuiltIn && entries.last().is_some_and(is_built_in);
+    entries.iter().find(|entry| entry.ours || !only_ours).map(|entry| entry.file.as_ref())
+}

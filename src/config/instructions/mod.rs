@@ -1,0 +1,126 @@
+//! What the user and the project tell agents: AGENTS.md, CLAUDE.md and their like.
+
+mod pages;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+
+pub use self::pages::Page;
+use self::pages::{Owner, Pages};
+use super::front_matter::Header;
+use super::{Omission, Places, source};
+
+/// Folders that hold other people's code, whose instructions aren't the project's.
+const FOREIGN_FOLDERS: &[&str] = &["node_modules", ".venv", "site-packages", "vendor", ".git"];
+
+/// The instructions of one project. They are read from the user's checkout, so that no agent can
+/// write instructions for another.
+#[derive(Debug, Default)]
+pub struct Instructions {
+    /// `~/.claude/CLAUDE.md` and the user's rules, which Claude Code reads by itself.
+    pub of_user: Vec<Page>,
+    /// Those of the repository's top come first, and the project's own last.
+    pub of_project: Vec<Page>,
+    pub omissions: Vec<Omission>,
+    /// The project, then the folders above it up to the repository's top.
+    roots: Vec<PathBuf>,
+    path_rules: Vec<PathRule>,
+}
+
+/// A file in `.claude/rules` whose header limits it to some paths.
+#[derive(Debug)]
+struct PathRule {
+    /// The folder from which the globs count, from the repository's top.
+    base: PathBuf,
+    globs: Vec<globset::GlobMatcher>,
+    page: Page,
+}
+
+impl Instructions {
+    pub(super) fn gather(places: &Places) -> Self {
+        let roots: Vec<_> = places.roots().into_iter().flat_map(Path::canonicalize).collect();
+        let (Some(top), Some(project)) = (roots.last(), roots.first()) else {
+            return Self::default();
+        };
+        let in_repository = |folder: &Path| folder.strip_prefix(top).unwrap_or(folder).to_owned();
+        let (mut pages, mut path_rules) = (Pages::default(), Vec::new());
+
+        let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
+        let user = Owner::User(&home);
+        pages.add_with_imports(&places.claude().join("CLAUDE.md"), user);
+        let rules = places.claude().join("rules");
+        path_rules.extend(add_rules(&mut pages, &rules, user, &in_repository(project)));
+        let (of_user, mut omissions) = (pages.pages, pages.omissions);
+
+        let (mut pages, repository) = (Pages::default(), Owner::Repository(top));
+        for root in roots.iter().rev() {
+            pages.add_folder(root, repository);
+            let rules = root.join(".claude/rules");
+            path_rules.extend(add_rules(&mut pages, &rules, repository, &in_repository(root)));
+        }
+        omissions.extend(pages.omissions);
+        // The project may be the home folder.
+        pages.pages.retain(|page| of_user.iter().all(|own| own.text != page.text));
+        Self { of_user, of_project: pages.pages, omissions, roots, path_rules }
+    }
+
+    /// The further pages for an agent that works on these paths, which count from the repository's
+    /// top: those of the folders on the way to each, and the rules that name it. Blocks.
+    pub fn for_paths(&self, paths: &[PathBuf]) -> Vec<Page> {
+        let Some(top) = self.roots.last() else { return Vec::new() };
+        let is_foreign =
+            |path: &Path| path.iter().any(|part| FOREIGN_FOLDERS.iter().any(|it| part == *it));
+        let folders = paths.iter().flat_map(|path| path.ancestors()).filter(|it| !is_foreign(it));
+        let folders: BTreeSet<_> = folders.map(|folder| top.join(folder)).collect();
+        let mut pages = Pages::default();
+        for folder in folders.iter().filter(|it| !self.roots.contains(it) && it.is_dir()) {
+            pages.add_folder(folder, Owner::Repository(top));
+        }
+        let mut pages = pages.pages;
+        pages.retain(|page| self.of_project.iter().all(|known| known.text != page.text));
+        let rules =
+            self.path_rules.iter().filter(|rule| paths.iter().any(|path| rule.covers(path)));
+        pages.extend(rules.map(|rule| rule.page.clone()));
+        pages
+    }
+}
+
+/// Adds the rules in `folder` that always apply to `pages`, and returns those that name paths.
+fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) -> Vec<PathRule> {
+    let mut rules = Vec::new();
+    let is_rule = |path: &Path| source::has_extension(path, "md");
+    let files =
+        if folder.is_dir() { source::walk(folder, is_rule, &mut Vec::new()) } else { Vec::new() };
+    for file in files {
+        let Some(source) = pages.read(&file, owner) else { continue };
+        let header = Header::of(&source);
+        let globs = header.as_ref().and_then(|header| header.get("paths")?.globs());
+        let body = header.as_ref().and_then(|header| header.body(&source).ok());
+        // A rule whose paths can't be read applies everywhere, so that it isn't lost.
+        match globs.and_then(|globs| globs.iter().map(|it| matcher(it)).collect()).zip(body) {
+            None => pages.add_with_imports(&file, owner),
+            Some((globs, text)) => {
+                let page = Page { name: owner.name(&source.path), text: text.to_owned() };
+                rules.push(PathRule { base: base.to_owned(), globs, page });
+            }
+        }
+    }
+    rules
+}
+
+/// As in `.gitignore`, a glob without a slash matches at any depth.
+fn matcher(glob: &str) -> Option<globset::GlobMatcher> {
+    let glob = glob.trim_end_matches('/');
+    let anchored = glob.trim_start_matches("./").trim_start_matches('/');
+    let glob = if glob.contains('/') { anchored.to_owned() } else { format!("**/{glob}") };
+    Some(GlobBuilder::new(&glob).literal_separator(true).build().ok()?.compile_matcher())
+}
+
+impl PathRule {
+    fn covers(&self, path: &Path) -> bool {
+        let candidates = path.strip_prefix(&self.base).into_iter().flat_map(Path::ancestors);
+        candidates.into_iter().any(|path| self.globs.iter().any(|glob| glob.is_match(path)))
+    }
+}

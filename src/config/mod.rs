@@ -1,0 +1,299 @@
+//! Finds and validates config, agents, skills and teams. Never starts a program.
+
+mod agents;
+mod claude;
+mod copy;
+mod front_matter;
+mod instructions;
+mod places;
+mod problem;
+mod settings;
+mod skills;
+mod source;
+mod teams;
+mod toml_reader;
+mod validate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+pub use claude::commands::SlashCommand;
+pub use claude::omissions::Omission;
+pub use copy::copy_built_in;
+pub use instructions::{Instructions, Page};
+pub use places::{Marker, Places, up_to_git_top};
+pub use problem::{Problem, Problems};
+pub use settings::{
+    BackendConfig, BackendKind, ClaudeSetup, Config, ConsensusConfig, Layer, McpServer, McpSource,
+    McpTransport, OAuthClient, Origin, Payer, Profile, SandboxConfig, UiConfig, Untrusted,
+    WorkspaceConfig, is_credential_header, save,
+};
+pub use skills::registry::AgentSkills;
+pub use skills::skill::Skill;
+pub use source::BUILT_IN;
+pub use teams::file::TeamFile;
+pub use teams::loop_rules::Standing;
+pub use teams::resolved::Cast;
+pub use teams::schema::team_schema;
+pub use teams::template::Values;
+
+use crate::engine::Agent;
+use agents::file::AgentFile;
+use agents::registry::Roster;
+use claude::files::ClaudeFiles;
+use settings::ProjectServers;
+use skills::registry::Shelf;
+use source::Source;
+
+/// The team that looks for a project's set-up and check. It is in no list.
+pub const SETUP_TEAM: &str = "find-setup";
+
+/// Everything that the user's files and the built-ins define, for one project.
+pub struct Catalog {
+    pub places: Places,
+    /// The same, unless the project's files are read from a copy of it.
+    files: Places,
+    pub config: Config,
+    config_file: Option<PathBuf>,
+    untrusted: Option<Untrusted>,
+    roster: Roster,
+    shelf: Shelf,
+    commands: BTreeMap<String, SlashCommand>,
+    omissions: Vec<Omission>,
+    /// A broken team keeps its name, so that another doesn't run in its place.
+    teams: BTreeMap<String, Result<TeamFile, Problems>>,
+    stacks: OnceLock<BTreeSet<&'static str>>,
+    warnings: Vec<Problem>,
+    flaws: Vec<Problem>,
+}
+
+impl Catalog {
+    /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
+    pub fn load(places: Places, config_file: Option<&Path>) -> Result<Self, Problems> {
+        let catalog = Self::load_as_is(places, config_file);
+        catalog.sound().map(|()| catalog)
+    }
+
+    /// For a run that may take its rules from another commit. It isn't [sound](Self::sound) yet.
+    pub fn load_as_is(places: Places, config_file: Option<&Path>) -> Self {
+        let (catalog, flaws) = Self::read(places.clone(), places, config_file);
+        Self { flaws, ..catalog }
+    }
+
+    /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as
+    /// a checkout of another commit. So is any file of the repository that is named by its path.
+    pub fn as_of(&self, copy: &Path) -> Self {
+        let files = Places { project: copy.to_owned(), ..self.places.clone() };
+        let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
+        let (flag, missing) = flag.transpose().map_or_else(|why| (None, Some(why)), |f| (f, None));
+        let (catalog, mut flaws) = Self::read(self.places.clone(), files, flag.as_deref());
+        flaws.extend(missing);
+        Self { flaws, ..catalog }
+    }
+
+    /// Fails if its config couldn't all be read.
+    pub fn sound(&self) -> Result<(), Problems> {
+        Problems::or(self.flaws.clone(), ())
+    }
+
+    /// From the same places, as their files are now.
+    pub fn reload(&self) -> Result<Self, Problems> {
+        Self::load(self.places.clone(), self.config_file.as_deref())
+    }
+
+    /// The catalog as far as it can be read, and the problems of its config.
+    fn read(places: Places, files: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
+        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        let mut omissions = Vec::new();
+        let claude = ClaudeFiles::read(&files, &mut omissions);
+        let roster = Roster::find(&files, &claude.plugins, &mut warnings);
+        let shelf = Shelf::find(&files, &claude.plugins, &mut warnings);
+        let mut servers = ProjectServers::find(&files, &claude, &mut omissions);
+        let needing_trust = std::mem::take(&mut servers.needing_trust);
+        let (mut config, untrusted) =
+            settings::load(&places, &files, config_file, &roster, needing_trust, &mut problems);
+        settings::adopt_from_claude(&mut config, &files, &claude, &mut problems, &mut warnings);
+        let waiting = untrusted.as_ref().and_then(Untrusted::holds_servers);
+        settings::adopt_servers(&mut config, &claude, servers, waiting.is_none(), &mut omissions);
+        let why = "they wait for `harness-tui trust`";
+        omissions.extend(waiting.map(|file| Omission::new("The MCP servers", file, why)));
+        omissions.extend(claude::omissions::of_settings_and_plugins(&claude));
+        let mut catalog = Self {
+            commands: claude::commands::find(
+                &files,
+                &claude.plugins,
+                shelf.callable(),
+                &mut omissions,
+            ),
+            omissions,
+            roster,
+            shelf,
+            teams: BTreeMap::new(),
+            stacks: OnceLock::new(),
+            warnings: Vec::new(),
+            flaws: Vec::new(),
+            places,
+            files,
+            config,
+            config_file: config_file.map(Path::to_owned),
+            untrusted,
+        };
+        catalog.teams = catalog.find_teams(&mut warnings);
+        warnings.extend(catalog.roster.in_force().flat_map(|file| catalog.loose_ends(file)));
+        warnings.extend(
+            catalog
+                .teams
+                .values()
+                .filter_map(|team| team.as_ref().err())
+                .flat_map(|found| found.0.clone()),
+        );
+        warnings.sort_by(|a, b| (&a.file, a.line, &a.cause).cmp(&(&b.file, b.line, &b.cause)));
+        warnings.dedup();
+        catalog.warnings = warnings;
+        (catalog, problems)
+    }
+
+    fn find_teams(
+        &self,
+        warnings: &mut Vec<Problem>,
+    ) -> BTreeMap<String, Result<TeamFile, Problems>> {
+        let is_team = |path: &Path| source::has_extension(path, "toml");
+        let mut teams = BTreeMap::new();
+        for folder in self.files.folders("teams", &[]) {
+            for path in source::walk(&folder.path, is_team, warnings) {
+                teams
+                    .entry(source::stem_of(&path))
+                    .or_insert_with(|| teams::file::open(&path, self));
+            }
+        }
+        for source in Source::built_ins(|path| is_team(path) && path.iter().count() == 1) {
+            teams
+                .entry(source::stem_of(&source.path))
+                .or_insert_with(|| teams::file::read(&source, self));
+        }
+        teams
+    }
+
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// The project's settings that were left out of `config`, because the user hasn't trusted them.
+    pub fn untrusted(&self) -> Option<&Untrusted> {
+        self.untrusted.as_ref()
+    }
+
+    /// The agents in force, by name.
+    pub fn agents(&self) -> Vec<&Agent> {
+        self.roster.in_force().map(|file| &file.agent).collect()
+    }
+
+    /// Whether the built-in teams keep an agent of their own in the place of this one.
+    pub fn is_passed_over(&self, agent: &Agent) -> bool {
+        self.roster.is_passed_over(agent)
+    }
+
+    /// The teams that a user can give a task to.
+    pub fn teams(&self) -> Vec<&TeamFile> {
+        self.teams.values().flatten().filter(|file| file.team.name != SETUP_TEAM).collect()
+    }
+
+    pub fn skills(&self) -> Vec<Arc<Skill>> {
+        self.shelf.all().cloned().collect()
+    }
+
+    /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
+    pub fn team(&self, team: &str) -> Result<TeamFile, Problems> {
+        if team.contains('/') || source::has_extension(Path::new(team), "toml") {
+            return teams::file::open(&self.places.as_in(&self.files, Path::new(team))?, self);
+        }
+        self.teams.get(team).cloned().unwrap_or_else(|| {
+            let hint = problem::suggest(team, self.teams.keys().map(String::as_str));
+            Err(Problem::new(team, "there is no team of this name", hint).into())
+        })
+    }
+
+    pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
+        self.shelf.for_agent(
+            agent,
+            self.stacks.get_or_init(|| skills::stack::detect(&self.files.project)),
+        )
+    }
+
+    /// The user's and the project's instruction files, as they are now.
+    pub fn instructions(&self) -> Instructions {
+        Instructions::gather(&self.files)
+    }
+
+    /// The slash commands, by name.
+    pub fn commands(&self) -> impl Iterator<Item = &SlashCommand> {
+        self.commands.values()
+    }
+
+    /// If a task or a message calls a slash command, this adds the command's text below it. A
+    /// plugin's command can be called without the plugin's name, if no other has the same name.
+    pub fn expand_command(&self, text: String) -> String {
+        let Some(call) = text.trim().strip_prefix('/') else { return text };
+        let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
+        let suffix = format!(":{name}");
+        let by_suffix = Vec::from_iter(self.commands().filter(|it| it.name.ends_with(&suffix)));
+        match (self.commands.get(name), &by_suffix[..]) {
+            (Some(command), _) | (None, &[command]) => {
+                format!(
+                    "/{call}\n\nThis command stands for:\n\n{}",
+                    command.expand(arguments.trim())
+                )
+            }
+            (None, _) => text,
+        }
+    }
+
+    /// Says so if a text begins like a slash command, but names none.
+    pub fn unknown_command(&self, text: &str) -> Option<String> {
+        let name = text.trim().strip_prefix('/')?.split(char::is_whitespace).next()?;
+        let is_path = name.is_empty() || name.contains(['/', '.']);
+        if is_path || self.expand_command(text.to_owned()) != text {
+            return None;
+        }
+        let nearest = crate::text::nearest(name, self.commands.keys().map(String::as_str));
+        let hint = nearest.map(|name| format!("; did you mean `/{name}`?")).unwrap_or_default();
+        Some(format!("there is no command `/{name}`, so the agents get it as plain text{hint}"))
+    }
+
+    /// What agents don't get of the user's set-up for other programs.
+    pub fn omissions(&self) -> Vec<Omission> {
+        let mut all = self.omissions.clone();
+        all.extend(self.instructions().omissions);
+        all.extend(claude::omissions::of_other_programs(&self.places));
+        all.dedup();
+        all
+    }
+
+    /// What an agent's file names, and nothing defines.
+    fn loose_ends(&self, file: &AgentFile) -> Vec<Problem> {
+        self.shelf
+            .missing(&file.agent, file.skills_line)
+            .into_iter()
+            .chain(self.lacks_backend(file))
+            .chain(self.missing_aides(file))
+            .collect()
+    }
+
+    fn lacks_backend(&self, file: &AgentFile) -> Option<Problem> {
+        self.unknown_backend(
+            file.agent.backend.as_ref()?,
+            Path::new(&file.agent.source),
+            file.backend_line,
+        )
+    }
+
+    fn unknown_backend(&self, name: &str, file: &Path, line: usize) -> Option<Problem> {
+        let awaits_trust =
+            self.untrusted().is_some_and(|untrusted| untrusted.defines_backend(name));
+        (!self.config.backends.contains_key(name) && !awaits_trust).then(|| {
+            let hint = problem::suggest(name, self.config.backends.keys().map(String::as_str));
+            Problem::new(file, format!("unknown backend `{name}`"), hint).at(line)
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Reads the config files as lists of settings, and stacks them in order.
+
+use std::path::Path;
+
+use super::fold::fold;
+use super::{Config, Layer, Origin, Untrusted, schema, trust};
+use crate::config::agents::registry::Roster;
+use crate::config::source::Source;
+use crate::config::toml_reader;
+use crate::config::{Places, Problem};
+use crate::schema::{Node, Value};
+
+/// One key of one file.
+#[derive(Clone, Debug)]
+pub(in crate::config) struct Setting {
+    pub key: Vec<String>,
+    pub node: Node,
+    pub origin: Origin,
+}
+
+impl Setting {
+    pub fn path(&self) -> Vec<&str> {
+        self.key.iter().map(String::as_str).collect()
+    }
+
+    pub fn problem(&self, cause: impl Into<String>, hint: impl Into<String>) -> Problem {
+        Problem::new(&self.origin.file, cause, hint).at(self.origin.line)
+    }
+}
+
+/// The config in force, and what was left out of it for want of trust.
+pub(in crate::config) fn load(
+    places: &Places,
+    files: &Places,
+    flag: Option<&Path>,
+    roster: &Roster,
+    servers: Vec<Setting>,
+    problems: &mut Vec<Problem>,
+) -> (Config, Option<Untrusted>) {
+    let flag_file = flag.map(Path::to_owned);
+    let is_flag = |path: &Path| flag.is_some_and(|flag| is_same(flag, path));
+    let mut layer = |source: Result<Option<Source>, Problem>, layer| match source {
+        Ok(source) => {
+            source.map(|source| read(&source, layer, places, problems)).unwrap_or_default()
+        }
+        Err(problem) => {
+            problems.push(problem);
+            File::default()
+        }
+    };
+    let usual = |path: &Path| if is_flag(path) { Ok(None) } else { Source::read_if_present(path) };
+    let user = layer(usual(&places.user_config()), Layer::User);
+    let project = layer(usual(&files.project_config()), Layer::Project).general;
+    let flag = layer(flag.map(Source::read).transpose(), Layer::Flag);
+
+    let stack = |project: &[Setting]| {
+        [&user.general, project, &user.here, &flag.general, &flag.here].concat()
+    };
+    // Untrusted settings are checked too, so that no one is asked to trust a file that won't load.
+    let whole = fold(&stack(&project), problems);
+    let users_limits = fold(&user.general, &mut Vec::new()).limits;
+    let (gated, harmless): (Vec<_>, Vec<_>) =
+        project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
+    let (config, untrusted) =
+        match Untrusted::among(gated, trust::of_teams_and_agents(files, roster), servers, places) {
+            Some(untrusted) if untrusted.holds_config() => {
+                (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
+            }
+            untrusted => (whole, untrusted),
+        };
+    (Config { flag_file, mcp_logins: places.state.join("mcp-logins"), ..config }, untrusted)
+}
+
+/// What is wrong with `source` as the user's config, with no other layer.
+pub(super) fn check_alone(source: &Source, places: &Places) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let file = read(source, Layer::User, places, &mut problems);
+    fold(&file.general, &mut problems);
+    problems
+}
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+#[derive(Default)]
+struct File {
+    general: Vec<Setting>,
+    /// From the `[projects]` table of this project.
+    here: Vec<Setting>,
+}
+
+fn read(source: &Source, layer: Layer, places: &Places, problems: &mut Vec<Problem>) -> File {
+    let mut leaves = Vec::new();
+    flatten(Vec::new(), toml_reader::read(source, &schema::CONFIG, problems), &mut leaves);
+    let mut file = File::default();
+    for (key, node) in leaves {
+        let origin = Origin { layer, file: source.path.clone(), line: node.line };
+        let setting = Setting { key, node, origin };
+        match setting.path()[..] {
+            ["projects", ..] if layer == Layer::Project => problems.push(setting.problem(
+                "a project's config can't have a [projects] table",
+                format!("move it to {}", places.user_config().display()),
+            )),
+            ["projects", folder, ..] if !Path::new(folder).is_absolute() => {
+                problems.push(setting.problem(
+                    format!("`{folder}` is not an absolute path"),
+                    "name the project from / down, with no ~",
+                ))
+            }
+            ["projects", folder, ..] if is_same(Path::new(folder), &places.project) => {
+                file.here.push(Setting { key: setting.key[2..].to_vec(), ..setting });
+            }
+            ["projects", ..] => {}
+            _ => file.general.push(setting),
+        }
+    }
+    file
+}
+
+fn flatten(key: Vec<String>, node: Node, leaves: &mut Vec<(Vec<String>, Node)>) {
+    match node.value {
+        Value::Table(table) => {
+            for (name, inner) in table {
+                flatten([&key[..], &[name]].concat(), inner, leaves);
+            }
+        }
+        _ => leaves.push((key, node)),
+    }
+}

@@ -1,0 +1,232 @@
+//! MCP servers: those under `[mcp]`, and those that were set up for Claude Code.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::fold::{Table, last};
+use super::layers::Setting;
+use super::{Config, Layer, Origin};
+use crate::config::claude::files::{ClaudeFiles, read_json};
+use crate::config::{Omission, Places, Problem};
+use crate::environment::{self, Lookup, Unset};
+use crate::permissions::api_safe_name;
+use crate::schema::{self, Node};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpServer {
+    pub transport: McpTransport,
+    pub source: McpSource,
+}
+
+/// How a server is reached. Any of its texts may hold `${VARIABLE}`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum McpTransport {
+    Stdio { command: Vec<String>, env: BTreeMap<String, String> },
+    Http { url: String, headers: BTreeMap<String, String>, oauth: OAuthClient },
+}
+
+/// For a server that doesn't let clients register by themselves.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OAuthClient {
+    pub client_id: Option<String>,
+    pub callback_port: Option<u16>,
+}
+
+/// Where a server is defined. Of two with one name, the earlier source wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum McpSource {
+    Config,
+    /// Claude Code's state file, for this project or for all.
+    Claude,
+    /// The project's `.mcp.json`.
+    Project,
+    Plugin,
+}
+
+/// A server as Claude Code's files describe it.
+#[derive(Deserialize)]
+struct ClaudeServer {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    url: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    oauth: OAuthClient,
+    #[serde(rename = "headersHelper")]
+    headers_helper: Option<Value>,
+}
+
+/// The servers of the project's `.mcp.json` files that the user hasn't turned off.
+#[derive(Default)]
+pub(in crate::config) struct ProjectServers {
+    /// Each server by its name, and whether the user has approved it in Claude Code.
+    servers: BTreeMap<String, (McpTransport, bool)>,
+    /// The others, as settings that need trust.
+    pub needing_trust: Vec<Setting>,
+}
+
+impl McpTransport {
+    /// The same transport, with the variables in its texts filled in.
+    pub fn expanded(&self, env: Lookup<'_>) -> Result<Self, Unset> {
+        let mut expanded = self.clone();
+        let texts: Vec<&mut String> = match &mut expanded {
+            Self::Stdio { command, env } => command.iter_mut().chain(env.values_mut()).collect(),
+            Self::Http { url, headers, .. } => headers.values_mut().chain([url]).collect(),
+        };
+        for text in texts {
+            *text = environment::expand(text, env)?;
+        }
+        Ok(expanded)
+    }
+
+    /// Its variables or its headers, which may hold secrets.
+    pub fn variables_or_headers(&self) -> &BTreeMap<String, String> {
+        let (Self::Stdio { env: values, .. } | Self::Http { headers: values, .. }) = self;
+        values
+    }
+
+    /// The error says why the server is left out.
+    fn from_claude(server: &Value) -> Result<Self, String> {
+        let server =
+            ClaudeServer::deserialize(server).map_err(|it| format!("it can't be read: {it}"))?;
+        match (server.kind.as_deref(), server.command, server.url) {
+            _ if server.headers_helper.is_some() => {
+                Err("`headersHelper` isn't supported; use `headers` with `${VARIABLE}`".to_owned())
+            }
+            (None | Some("stdio"), Some(program), _) => {
+                Ok(Self::Stdio { command: [vec![program], server.args].concat(), env: server.env })
+            }
+            (None | Some("http" | "streamable-http"), _, Some(url)) => {
+                Ok(Self::Http { url, headers: server.headers, oauth: server.oauth })
+            }
+            (Some(kind @ ("sse" | "ws")), ..) => Err(format!(
+                "the `{kind}` transport isn't supported; use its Streamable HTTP address"
+            )),
+            _ => Err("it needs a `command` or a `url`".to_owned()),
+        }
+    }
+}
+
+/// Reads one `[mcp.NAME]`.
+pub(super) fn from_table(
+    name: &str,
+    table: &Table,
+    problems: &mut Vec<Problem>,
+) -> Option<McpServer> {
+    let entries = |key: &str| {
+        let entries = table.iter().filter(|setting| setting.key[2] == key);
+        entries.filter_map(|it| Some((it.key.get(3)?.clone(), it.node.string()?))).collect()
+    };
+    // The later of `command` and `url` counts, so that one layer can replace the other's.
+    let given = table.iter().rfind(|setting| matches!(&*setting.key[2], "command" | "url"));
+    let transport = match given.and_then(|it| it.node.string()) {
+        Some(url) => {
+            let client_id = last(table, "client_id").and_then(|it| it.node.string());
+            let port = last(table, "callback_port").and_then(|it| it.node.count()?.try_into().ok());
+            let oauth = OAuthClient { client_id, callback_port: port };
+            McpTransport::Http { url, headers: entries("headers"), oauth }
+        }
+        None => {
+            let command = given.map(|setting| setting.node.strings()).unwrap_or_default();
+            McpTransport::Stdio { command, env: entries("env") }
+        }
+    };
+    // The name becomes part of its tools' names, as in `mcp__docs__search`.
+    let is_plain = name.split('_').all(|part| {
+        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    });
+    let is_empty = matches!(&transport, McpTransport::Stdio { command, .. } if command.is_empty());
+    let first = table.first()?;
+    if !is_plain {
+        let hint = "use letters, digits and `-`, with single `_` between them";
+        problems.push(first.problem(format!("an MCP server can't be called `{name}`"), hint));
+    } else if is_empty && !given.is_some_and(|setting| setting.node.is_bad()) {
+        let hint =
+            r#"add its address as `url`, or the program: command = ["my-server", "--stdio"]"#;
+        problems.push(first.problem(format!("the MCP server `{name}` has no `command`"), hint));
+    }
+    Some(McpServer { transport, source: McpSource::Config })
+}
+
+impl ProjectServers {
+    pub fn find(places: &Places, claude: &ClaudeFiles, omissions: &mut Vec<Omission>) -> Self {
+        let mut found = Self::default();
+        for file in places.roots().into_iter().map(|root| root.join(".mcp.json")) {
+            let listed = read_json(&file, omissions);
+            for (name, server) in listed["mcpServers"].as_object().into_iter().flatten() {
+                let key = safe_name(name);
+                if claude.is_server_disabled(name) || found.servers.contains_key(&key) {
+                    continue;
+                }
+                let Some(transport) = read_server(name, server, &file, omissions) else { continue };
+                let is_approved = claude.is_project_server_approved(name);
+                if !is_approved {
+                    found.needing_trust.push(Setting {
+                        key: vec!["mcpServers".to_owned(), name.clone()],
+                        node: Node { line: 1, value: schema::Value::Text(server.to_string()) },
+                        origin: Origin { layer: Layer::Project, file: file.clone(), line: 1 },
+                    });
+                }
+                found.servers.insert(key, (transport, is_approved));
+            }
+        }
+        found
+    }
+}
+
+/// Adds the servers that were set up for Claude Code, in its order of precedence.
+pub(in crate::config) fn adopt_servers(
+    config: &mut Config,
+    claude: &ClaudeFiles,
+    project: ProjectServers,
+    is_project_trusted: bool,
+    omissions: &mut Vec<Omission>,
+) {
+    let mut listed = |servers: &Map<String, Value>, prefix: &str, file: &Path, source| {
+        let enabled = servers.iter().map(|(name, server)| (format!("{prefix}{name}"), server));
+        let enabled = enabled.filter(|(name, _)| !claude.is_server_disabled(name));
+        let read = enabled.filter_map(|(name, server)| {
+            Some((safe_name(&name), read_server(&name, server, file, omissions)?, source))
+        });
+        Vec::from_iter(read)
+    };
+    let mut all = listed(&claude.project.mcp_servers, "", &claude.state_file, McpSource::Claude);
+    let allowed =
+        project.servers.into_iter().filter(|(_, (_, approved))| *approved || is_project_trusted);
+    all.extend(allowed.map(|(name, (transport, _))| (name, transport, McpSource::Project)));
+    all.extend(listed(&claude.user_servers, "", &claude.state_file, McpSource::Claude));
+    for plugin in &claude.plugins {
+        let prefix = format!("plugin:{}:", plugin.name);
+        all.extend(listed(&plugin.servers, &prefix, &plugin.root, McpSource::Plugin));
+    }
+    for (name, transport, source) in all {
+        config.mcp.entry(name).or_insert(McpServer { transport, source });
+    }
+}
+
+fn read_server(
+    name: &str,
+    server: &Value,
+    file: &Path,
+    omissions: &mut Vec<Omission>,
+) -> Option<McpTransport> {
+    let leave_out =
+        |why| omissions.push(Omission::new(format!("The MCP server `{name}`"), file, why));
+    McpTransport::from_claude(server).map_err(leave_out).ok()
+}
+
+/// A server's name as Claude Code spells it in its tools' names. `__` would end the name there.
+fn safe_name(name: &str) -> String {
+    let name = api_safe_name(name);
+    Vec::from_iter(name.split('_').filter(|part| !part.is_empty())).join("_")
+}

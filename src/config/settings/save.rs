@@ -1,0 +1,192 @@
+//! Saves the operator's choices into the user's config, keeping its comments and layout.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+
+use super::{WorkspaceConfig, layers, trust};
+use crate::config::source::{self, Source};
+use crate::config::{Places, Problem};
+
+/// Makes `name` the default backend, and `model` that backend's model.
+pub fn backend(places: &Places, name: &str, model: Option<&str>) -> Result<(), Problem> {
+    edit(places, |root| {
+        set(root, &[], "backend", name)?;
+        model.map_or(Some(()), |model| set(root, &["backends", name], "model", model))
+    })
+}
+
+pub fn theme(places: &Places, name: &str) -> Result<(), Problem> {
+    edit(places, |root| set(root, &["ui"], "theme", name))
+}
+
+/// Allows `rule` in this project alone.
+pub fn allow_rule(places: &Places, rule: &str) -> Result<(), Problem> {
+    let path = ["projects", project_key(places)?, "permissions"];
+    edit(places, |root| append(root, &path, "allow", rule))
+}
+
+/// Lets the commands of this project reach `host`.
+pub fn allow_host(places: &Places, host: &str) -> Result<(), Problem> {
+    open_sandbox(places, "hosts", host.into())
+}
+
+/// Lets the commands of every project reach `host`.
+pub fn allow_host_everywhere(places: &Places, host: &str) -> Result<(), Problem> {
+    edit(places, |root| append(root, &["sandbox"], "hosts", host))
+}
+
+/// Adds an entry to one of the lists under `[sandbox]`, for this project alone.
+pub fn open_sandbox(places: &Places, key: &str, entry: Value) -> Result<(), Problem> {
+    let path = ["projects", project_key(places)?, "sandbox"];
+    edit(places, |root| append(root, &path, key, entry))
+}
+
+/// Saves, for this project alone, the workspace settings in which `new` differs from `old`. The
+/// others may come from the project's own config, and must go on following it.
+pub fn workspace(
+    places: &Places,
+    old: &WorkspaceConfig,
+    new: &WorkspaceConfig,
+) -> Result<(), Problem> {
+    let path = ["projects", project_key(places)?, "workspace"];
+    let written = |value: &Option<Value>| value.as_ref().map(Value::to_string);
+    let pairs = old.entries().into_iter().zip(new.entries());
+    let values = pairs.filter(|(old, new)| written(&old.1) != written(&new.1)).map(|(_, new)| new);
+    edit(places, |root| {
+        for (key, value) in values {
+            match value {
+                Some(value) => set(root, &path, key, value)?,
+                None => drop(table(root, &path)?.remove(key)),
+            }
+        }
+        Some(())
+    })
+}
+
+/// The project has been moved from the folder `old`: its settings and its trust follow it.
+pub fn moved_project(places: &Places, old: &Path) -> Result<(), Problem> {
+    move_trust(places, old, &places.project);
+    let config = Source::read_if_present(&behind_links(places.user_config()))?;
+    let document = config.and_then(|config| config.text.parse::<DocumentMut>().ok());
+    let has_table =
+        |old: &&str| document.as_ref().and_then(|it| it.get("projects")?.get(old)).is_some();
+    let Some(old) = old.to_str().filter(has_table) else { return Ok(()) };
+    let new = project_key(places)?;
+    edit(places, |root| {
+        let projects = table(root, &["projects"])?;
+        if !projects.contains_key(new) {
+            let settings = projects.remove(old)?;
+            projects.insert(new, settings);
+        }
+        Some(())
+    })
+}
+
+/// Files the trust that was given to the folder `from` under the folder `to`.
+pub fn move_trust(places: &Places, from: &Path, to: &Path) {
+    let records =
+        |folder: &Path| trust::records(&Places { project: folder.into(), ..places.clone() });
+    for (from, to) in records(from).iter().zip(records(to)) {
+        // Without the record, the user is only asked again.
+        let _ = fs::rename(from, to);
+    }
+}
+
+fn project_key(places: &Places) -> Result<&str, Problem> {
+    places.project.to_str().ok_or_else(|| {
+        Problem::new(
+            &places.project,
+            "a config can't name this folder, as its path is not UTF-8",
+            "rename the folder",
+        )
+    })
+}
+
+/// `change` gives `None` where the file has something else in the place of a table or a list.
+fn edit(places: &Places, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<(), Problem> {
+    let path = places.user_config();
+    // Two running apps may save at once.
+    let _lock = lock(places).map_err(|error| source::unwritable(&places.config, &error))?;
+    let target = behind_links(path.clone());
+    let old = Source::read_if_present(&target)?.unwrap_or_else(|| Source::new(&target, b""));
+    let known = layers::check_alone(&old, places);
+    let edited = old.text.parse::<DocumentMut>().ok().filter(|_| old.garbled().is_none()).and_then(
+        |mut document| {
+            change(document.as_table_mut())?;
+            Some(document.to_string())
+        },
+    );
+    let Some(text) = edited else {
+        let unusable =
+            || Problem::new(&path, "this file can't be edited", "run `harness-tui validate`");
+        return Err(known.into_iter().next().unwrap_or_else(unusable));
+    };
+    // A backend that only one project defines, say, would break the config for all the others.
+    let caused = layers::check_alone(&Source::new(&target, text.as_bytes()), places)
+        .into_iter()
+        .find(|problem| known.iter().all(|old| old.cause != problem.cause));
+    match caused {
+        Some(problem) => {
+            Err(Problem::new(path, format!("not saved: {}", problem.cause), problem.hint))
+        }
+        None => source::write_atomically(&target, &text),
+    }
+}
+
+fn lock(places: &Places) -> io::Result<File> {
+    fs::create_dir_all(&places.config)?;
+    let folder = File::open(&places.config)?;
+    folder.lock()?;
+    Ok(folder)
+}
+
+/// Unlike `canonicalize`, this also follows a link to a file that doesn't exist yet.
+fn behind_links(path: PathBuf) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(link.with_file_name("").join(link.read_link().ok()?));
+    std::iter::successors(Some(path.clone()), next).take(MAX_LINKS).last().unwrap_or(path)
+}
+
+fn table<'a>(root: &'a mut Table, path: &[&str]) -> Option<&'a mut dyn TableLike> {
+    path.iter().try_fold(root as &mut dyn TableLike, |outer, key| {
+        if !outer.contains_key(key) {
+            let mut inner = Table::new();
+            inner.set_implicit(true);
+            outer.insert(key, Item::Table(inner));
+        }
+        outer.get_mut(key)?.as_table_like_mut()
+    })
+}
+
+fn set(root: &mut Table, path: &[&str], key: &str, value: impl Into<Value>) -> Option<()> {
+    let table = table(root, path)?;
+    let mut value = value.into();
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        None => drop(table.insert(key, value.into())),
+    }
+    Some(())
+}
+
+/// Adds `entry` to a list, unless it is there. The list may be written as its only item.
+fn append(root: &mut Table, path: &[&str], key: &str, entry: impl Into<Value>) -> Option<()> {
+    let (item, entry) =
+        (table(root, path)?.entry(key).or_insert(Array::new().into()), entry.into());
+    if let Some(only) = item.as_value().filter(|value| value.is_str() || value.is_integer()) {
+        *item = Array::from_iter([only.clone().decorated("", "")]).into();
+    }
+    let list = item.as_array_mut()?;
+    let is_same = |known: &Value| {
+        (known.as_str(), known.as_integer()) == (entry.as_str(), entry.as_integer())
+    };
+    if !list.iter().any(is_same) {
+        list.push(entry);
+    }
+    Some(())
+}

@@ -1,0 +1,193 @@
+//! Holds back what a cloned repository's config could do harm with, until the user has seen it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::layers::Setting;
+use super::{Layer, Origin, schema};
+use crate::config::agents::registry::Roster;
+use crate::config::problem::one_line;
+use crate::config::teams::file;
+use crate::config::{Places, Problem, source};
+use crate::engine::{Agent, Allowance, Limits, UNPRICED_TOKENS_PER_DOLLAR};
+use crate::schema::{Node, Value, dotted};
+
+/// The settings of the project's config that wait for trust. `Display` lists them, one a line.
+#[derive(Clone, Debug)]
+pub struct Untrusted {
+    pub file: PathBuf,
+    /// Whether other settings of this project were trusted before.
+    pub changed: bool,
+    settings: Vec<Setting>,
+    /// Of the project's teams and agents.
+    of_files: Vec<Setting>,
+    /// Of the project's `.mcp.json`.
+    servers: Vec<Setting>,
+}
+
+/// Everything needs trust, except what can only restrict a run or change how it looks.
+pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
+    let exceeds = |limit| setting.node.count().is_some_and(|count| count > limit);
+    match setting.path()[..] {
+        ["permissions", "ask" | "deny"]
+        | ["sandbox", "hide"]
+        | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
+        ["sandbox", "enabled"] => setting.node.flag() == Some(false),
+        ["sandbox", "auto_allow"] => setting.node.flag() == Some(true),
+        ["limits", "depth"] => exceeds(users.depth),
+        ["limits", "parallel"] => exceeds(users.parallel),
+        ["limits", "turns"] => exceeds(users.turns),
+        // It takes the place of the limit on tokens of no known price.
+        ["limits", "tokens"] => exceeds(
+            users.tokens.unwrap_or((users.budget_usd * UNPRICED_TOKENS_PER_DOLLAR) as usize),
+        ),
+        ["limits", "permission_wait"] => {
+            setting.node.text().and_then(schema::duration) > Some(users.permission_wait)
+        }
+        ["limits", "job", key] => widens(setting, key, users.job),
+        ["limits", "step", key] => widens(setting, key, users.step),
+        ["limits", key] => widens(setting, key, users.of_run()),
+        ["permissions", "allow"] | ["workspace", "copy"] => !setting.node.items().is_empty(),
+        _ => !setting.node.is_bad(),
+    }
+}
+
+fn widens(Setting { node, .. }: &Setting, key: &str, users: Allowance) -> bool {
+    fn above<T: PartialOrd>(given: Option<T>, users: Option<T>) -> bool {
+        users.is_some() && given > users
+    }
+    match key {
+        "budget_usd" => above(node.number(), users.budget_usd),
+        "tokens" => above(node.count(), users.tokens),
+        "steps" => above(node.count(), users.steps),
+        _ => above(node.text().and_then(schema::duration), users.time),
+    }
+}
+
+/// What the project's own team and agent files could run or spend with.
+pub(super) fn of_teams_and_agents(files: &Places, roster: &Roster) -> Vec<Setting> {
+    let mut found = Vec::new();
+    let mut note = |key: [&str; 3], file: &Path, node: Node| {
+        let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
+        found.push(Setting { key: key.map(str::to_owned).into(), origin, node });
+    };
+    for root in files.roots() {
+        let is_team = |path: &Path| source::has_extension(path, "toml");
+        for file in source::walk(&root.join(".harness/teams"), is_team, &mut Vec::new()) {
+            let Ok(team) = source::Source::read(&file) else { continue };
+            for (key, node) in file::risks(&team) {
+                note(["teams", &source::stem_of(&file), key], &file, node);
+            }
+        }
+    }
+    for file in roster.of_project() {
+        if let Agent { name, backend: Some(backend), source, .. } = &file.agent {
+            let node = Node { line: file.backend_line, value: Value::Text(backend.clone()) };
+            note(["agents", name, "backend"], Path::new(source), node);
+        }
+    }
+    found
+}
+
+impl Untrusted {
+    /// `None` if there are no such settings, or exactly these have been trusted.
+    pub(super) fn among(
+        mut settings: Vec<Setting>,
+        mut of_files: Vec<Setting>,
+        mut servers: Vec<Setting>,
+        places: &Places,
+    ) -> Option<Self> {
+        let mut changed = false;
+        for (wanted, record) in
+            [&mut settings, &mut of_files, &mut servers].into_iter().zip(records(places))
+        {
+            let recorded = std::fs::read_to_string(record).ok();
+            if recorded == Some(hash(wanted)) {
+                wanted.clear();
+            }
+            changed |= recorded.is_some() && !wanted.is_empty();
+        }
+        let file = if settings.is_empty() {
+            of_files.first().or(servers.first())?.origin.file.clone()
+        } else {
+            places.project_config()
+        };
+        Some(Self { file, changed, settings, of_files, servers })
+    }
+
+    /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
+    pub fn accept(&self, places: &Places) -> Result<(), Problem> {
+        let waiting =
+            [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(places));
+        waiting
+            .filter(|(settings, _)| !settings.is_empty())
+            .try_for_each(|(settings, record)| source::write_atomically(&record, &hash(settings)))
+    }
+
+    /// `key = value` for each setting, in the order of the keys.
+    pub fn settings(&self) -> Vec<String> {
+        [lines(&self.settings), lines(&self.of_files), lines(&self.servers)].concat()
+    }
+
+    pub fn holds_config(&self) -> bool {
+        !self.settings.is_empty()
+    }
+
+    /// The `.mcp.json` whose servers wait for trust, if one does. A run goes on without them.
+    pub fn holds_servers(&self) -> Option<&Path> {
+        self.servers.first().map(|setting| &*setting.origin.file)
+    }
+
+    /// The file that waits for trust, if the team of this name or one of its agents has one.
+    pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
+        let is_used = |setting: &&Setting| matches!(setting.path()[..], ["teams", team, key] if team == name && key != "pattern");
+        let of_team = self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file);
+        self.holds_agents(agents).or(of_team)
+    }
+
+    /// The file that waits for trust, if one of these agents has one.
+    pub fn holds_agents(&self, agents: &[Agent]) -> Option<&Path> {
+        let mut files = self.of_files.iter().map(|setting| &*setting.origin.file);
+        files.find(|file| agents.iter().any(|agent| agent.source == file.display().to_string()))
+    }
+
+    /// Whether the user has trusted these teams and agents since they were read, in another process.
+    pub fn has_files_accepted(&self, places: &Places) -> bool {
+        let [_, record, _] = records(places);
+        std::fs::read_to_string(record).is_ok_and(|recorded| recorded == hash(&self.of_files))
+    }
+
+    /// Whether the team's loop waits for trust before its modes may raise the budget.
+    pub fn holds_budget(&self, team: &str) -> bool {
+        self.of_files.iter().any(|setting| setting.path() == ["teams", team, "pattern"])
+    }
+
+    pub(in crate::config) fn defines_backend(&self, name: &str) -> bool {
+        self.settings.iter().any(|setting| setting.path().starts_with(&["backends", name]))
+    }
+}
+
+fn lines(settings: &[Setting]) -> Vec<String> {
+    settings.iter().map(|setting| format!("{} = {}", dotted(&setting.key), setting.node)).collect()
+}
+
+fn hash(settings: &[Setting]) -> String {
+    hex::encode(Sha256::digest(format!("{:?}", lines(settings))))
+}
+
+/// Config, teams and MCP servers are trusted apart, so that a change to one stops none of the others.
+pub(super) fn records(places: &Places) -> [PathBuf; 3] {
+    let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
+    ["", "teams", "mcp"]
+        .map(|extension| places.state.join("trust").join(&name).with_extension(extension))
+}
+
+impl fmt::Display for Untrusted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> =
+            self.settings().iter().map(|setting| format!("  {}", one_line(setting))).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}

@@ -1,0 +1,197 @@
+//! Every skill that was found, and how each reaches an agent.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::stack::STACKS;
+use crate::config::claude::plugins::Plugin;
+use crate::config::front_matter::Header;
+use crate::config::problem::suggest;
+use crate::config::source::{self, Source};
+use crate::config::{Places, Problem, Skill, up_to_git_top};
+use crate::engine::Agent;
+
+/// A longer skill would be paid for on every model call, whether the task needs it or not.
+const MAX_INLINE_BYTES: usize = 6 * 1024;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AgentSkills {
+    /// These go into the prompt.
+    pub inline: Vec<Arc<Skill>>,
+    /// These can be loaded with the Skill tool.
+    pub offered: Vec<Arc<Skill>>,
+}
+
+pub(in crate::config) struct SkillFile {
+    skill: Arc<Skill>,
+    folder_name: String,
+    /// Empty for a skill that suits any project.
+    stacks: Vec<String>,
+    /// Its header has `disable-model-invocation`, as that of a skill that deploys might.
+    is_for_user_only: bool,
+    /// Its header has `user-invocable: false`.
+    is_for_model_only: bool,
+}
+
+impl SkillFile {
+    fn of_plugin(self, plugin: &Plugin) -> Self {
+        let (name, body) = (plugin.qualify(&self.skill.name), plugin.fill_in(&self.skill.body));
+        Self { skill: Arc::new(Skill { name, body, ..Skill::clone(&self.skill) }), ..self }
+    }
+}
+
+/// The strongest first, each name once.
+pub(in crate::config) struct Shelf(Vec<SkillFile>);
+
+impl Shelf {
+    pub fn find(places: &Places, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+        let mut files = Vec::new();
+        for folder in places.folders("skills", &[".claude", ".agents"]) {
+            for path in source::walk(&folder.path, is_skill_file, warnings) {
+                files.extend(open(&path, warnings).map_err(|problem| warnings.push(problem)));
+            }
+        }
+        for plugin in plugins {
+            let starts = plugin.paths("skills", "skills").into_iter();
+            let paths = starts.flat_map(|start| source::files_at(&start, is_skill_file, warnings));
+            for path in Vec::from_iter(paths) {
+                let file = open(&path, warnings).map_err(|problem| warnings.push(problem));
+                files.extend(file.map(|file| file.of_plugin(plugin)));
+            }
+        }
+        for source in Source::built_ins(|path| path.starts_with("skills") && is_skill_file(path)) {
+            files.extend(read(&source, warnings).map_err(|problem| warnings.push(problem)));
+        }
+        let mut names = HashSet::new();
+        files.retain(|file| names.insert(file.skill.name.to_lowercase()));
+        Self(files)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Skill>> {
+        self.0.iter().map(|file| &file.skill)
+    }
+
+    /// The skills that the user can call as slash commands.
+    pub fn callable(&self) -> impl Iterator<Item = &Skill> {
+        let files =
+            self.0.iter().filter(|file| !file.is_for_model_only && file.skill.folder.is_some());
+        files.map(|file| &*file.skill)
+    }
+
+    fn get(&self, name: &str) -> Option<&SkillFile> {
+        let by_name = |file: &SkillFile| file.skill.name.eq_ignore_ascii_case(name);
+        let by_folder = |file: &SkillFile| file.folder_name.eq_ignore_ascii_case(name);
+        let users = || self.0.iter().filter(|file| file.skill.folder.is_some());
+        users()
+            .find(|file| by_name(file))
+            .or_else(|| users().find(|file| by_folder(file)))
+            .or_else(|| self.0.iter().find(|file| by_name(file)))
+    }
+
+    /// A problem for each skill that `agent` lists, on `line`, and no file provides.
+    pub fn missing(&self, agent: &Agent, line: usize) -> Vec<Problem> {
+        let problem = |name: &String| {
+            let hint = match crate::text::nearest(name, self.all().map(|skill| skill.name.as_str()))
+            {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("write .harness/skills/{name}/SKILL.md, or take it off the list"),
+            };
+            Problem::new(&agent.source, format!("the skill `{name}` was not found"), hint).at(line)
+        };
+        agent.skills.iter().filter(|name| self.get(name).is_none()).map(problem).collect()
+    }
+
+    pub fn for_agent(&self, agent: &Agent, stacks: &BTreeSet<&str>) -> AgentSkills {
+        let mut skills = AgentSkills::default();
+        let mut given = HashSet::new();
+        for file in agent
+            .skills
+            .iter()
+            .filter_map(|name| self.get(name))
+            .filter(|file| given.insert(&file.skill.name))
+        {
+            let suits = file.stacks.is_empty()
+                || file.stacks.iter().any(|stack| stacks.contains(stack.as_str()));
+            let is_short = file.skill.body.len() <= MAX_INLINE_BYTES;
+            if suits && is_short { &mut skills.inline } else { &mut skills.offered }
+                .push(file.skill.clone());
+        }
+        skills.offered.extend(
+            (self.0.iter().filter(|file| !file.is_for_user_only).map(|file| &file.skill))
+                .filter(|skill| skill.folder.is_some() && !given.contains(&skill.name))
+                .cloned(),
+        );
+        skills
+    }
+}
+
+pub(in crate::config) fn is_skill_file(path: &Path) -> bool {
+    source::name_of(path).eq_ignore_ascii_case("SKILL.md")
+}
+
+pub(in crate::config) fn open(
+    path: &Path,
+    warnings: &mut Vec<Problem>,
+) -> Result<SkillFile, Problem> {
+    read(&read_markdown(path)?, warnings)
+}
+
+/// Reads a skill or a command. Neither needs a header, so a cloned repository could otherwise link
+/// one to a private file.
+pub(in crate::config) fn read_markdown(path: &Path) -> Result<Source, Problem> {
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    let is_fit = |real: &Path| {
+        let top = up_to_git_top(&folder).pop();
+        let is_at_home = top.is_some_and(|top| real.starts_with(top));
+        let is_command = !is_skill_file(path) && real.iter().any(|part| part == "commands");
+        is_skill_file(real) || source::has_extension(real, "md") && (is_at_home || is_command)
+    };
+    if path.canonicalize().is_ok_and(|real| !is_fit(&real)) {
+        let hint = "link it to a SKILL.md, or to a Markdown file of the same repository";
+        return Err(Problem::new(path, "this links to a file that is no skill or command", hint));
+    }
+    Source::read(path)
+}
+
+fn read(source: &Source, warnings: &mut Vec<Problem>) -> Result<SkillFile, Problem> {
+    let header = Header::of(source);
+    let body =
+        header.as_ref().map_or(Ok(source.text.trim()), |header| header.body(source))?.to_owned();
+    let text = |key| header.as_ref()?.text(key);
+    let mut stacks = Vec::new();
+    if let Some(field) = header.as_ref().and_then(|header| header.get("stack")) {
+        stacks = field
+            .names()
+            .unwrap_or_else(|| vec![field.raw.clone()])
+            .iter()
+            .map(|name| name.to_lowercase())
+            .collect();
+        for stack in stacks.iter().filter(|stack| !STACKS.contains(&stack.as_str())) {
+            warnings.push(source.problem(
+                field.line,
+                format!("unknown stack `{stack}`"),
+                suggest(stack, STACKS),
+            ));
+        }
+    }
+    warnings.extend(source.garbled());
+    let folder = source.path.parent().unwrap_or(&source.path);
+    let folder_name = source::name_of(folder).into_owned();
+    let skill = Skill {
+        name: text("name").unwrap_or_else(|| folder_name.clone()),
+        description: text("description"),
+        body,
+        folder: (!source.built_in)
+            .then(|| folder.canonicalize().unwrap_or_else(|_| folder.to_owned())),
+    };
+    let is_for_user_only = text("disablemodelinvocation").is_some_and(|it| it == "true");
+    let is_for_model_only = text("userinvocable").is_some_and(|it| it == "false");
+    Ok(SkillFile {
+        skill: Arc::new(skill),
+        folder_name,
+        stacks,
+        is_for_user_only,
+        is_for_model_only,
+    })
+}

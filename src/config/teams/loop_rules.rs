@@ -1,0 +1,59 @@
+//! `.harness/rules.md`: the project's own rules for a consensus loop, as a template.
+
+use serde::Serialize;
+
+use super::template;
+use crate::config::source::Source;
+use crate::config::{Catalog, Problem};
+
+const MAX_BYTES: usize = 64 << 10;
+
+/// Where a loop stands, for the template to use.
+#[derive(Default, Serialize)]
+pub struct Standing {
+    pub mode: String,
+    pub iteration: usize,
+    pub max_iterations: usize,
+    /// `None` before the first vote.
+    pub last_score: Option<f64>,
+    pub threshold: f64,
+    pub open_issues: Vec<String>,
+}
+
+impl Standing {
+    pub fn fill(&self, rules: &str) -> Result<String, String> {
+        template::fill(rules, self)
+    }
+}
+
+impl Catalog {
+    /// `None` if the project has no such file.
+    pub fn rules(&self) -> Result<Option<String>, Problem> {
+        let path = self.files.project.join(".harness/rules.md");
+        // The text goes to a model unasked, so it mustn't be some other file.
+        if path.is_symlink() {
+            return Err(Problem::new(path, "this is a symbolic link", "make it a real file"));
+        }
+        let Some(source) = Source::read_if_present(&path)? else { return Ok(None) };
+        if let Some(problem) = source.garbled() {
+            return Err(problem);
+        }
+        if source.text.len() > MAX_BYTES {
+            return Err(Problem::new(path, "this file is over the limit of 64 KiB", "shorten it"));
+        }
+        let later = Standing {
+            iteration: 2,
+            last_score: Some(0.5),
+            open_issues: vec![String::new()],
+            ..Standing::default()
+        };
+        for standing in [Standing { iteration: 1, ..Standing::default() }, later] {
+            standing.fill(&source.text).map_err(|cause| {
+                let hint = "it can use {{ mode }}, {{ iteration }}, {{ max_iterations }}, {{ threshold }}, \
+                    {{ open_issues }} and {{ last_score }}, which is `none` at first";
+                Problem::new(&path, format!("these rules can't be filled in: {cause}"), hint)
+            })?;
+        }
+        Ok(Some(source.text))
+    }
+}

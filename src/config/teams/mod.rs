@@ -1,0 +1,8 @@
+//! Reads team files, and resolves the agents that a team can reach.
+
+pub(super) mod file;
+pub(super) mod loop_rules;
+pub(super) mod pattern;
+pub(super) mod resolved;
+pub(super) mod schema;
+pub(super) mod template;

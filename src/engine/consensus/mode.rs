@@ -1,0 +1,59 @@
+//! How much a consensus loop demands before it accepts work.
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Level;
+
+/// As a mode's name, it has the task rated.
+pub const AUTO_MODE: &str = "auto";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mode {
+    pub name: String,
+    pub iterations: usize,
+    /// The consensus that the work needs.
+    pub threshold: f64,
+    /// How many of the stage's validators are seated.
+    pub validators: usize,
+    /// For a run whose user has set no budget.
+    pub budget_usd: f64,
+    /// The operator must approve as well.
+    pub sign_off: bool,
+    /// Work can't pass where no check is configured.
+    pub needs_check: bool,
+}
+
+impl Mode {
+    /// The mode that a rating calls for, as it is before any config.
+    pub fn built_in(level: Level) -> Self {
+        let (name, iterations, threshold, validators, budget_usd) = match level {
+            Level::Low => ("mvp", 5, 0.85, 2, 10.0),
+            Level::Medium => ("standard", 10, 0.90, 4, 30.0),
+            Level::High => ("enterprise", 15, 0.95, 5, 60.0),
+        };
+        let (sign_off, needs_check) = (level == Level::High, level != Level::Low);
+        let name = name.to_owned();
+        Self { name, iterations, threshold, validators, budget_usd, sign_off, needs_check }
+    }
+
+    /// Whether it demands anything that `other` doesn't.
+    pub fn exceeds(&self, other: &Self) -> bool {
+        self.threshold > other.threshold
+            || self.validators > other.validators
+            || (self.sign_off && !other.sign_off)
+            || (self.needs_check && !other.needs_check)
+    }
+
+    /// Keeps whatever `earlier` demanded more of, so that no move to a mode loosens anything.
+    pub fn after(&self, earlier: &Self) -> Self {
+        Self {
+            name: self.name.clone(),
+            iterations: self.iterations.max(earlier.iterations),
+            threshold: self.threshold.max(earlier.threshold),
+            validators: self.validators.max(earlier.validators),
+            budget_usd: self.budget_usd.max(earlier.budget_usd),
+            sign_off: self.sign_off || earlier.sign_off,
+            needs_check: self.needs_check || earlier.needs_check,
+        }
+    }
+}

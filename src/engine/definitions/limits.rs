@@ -1,0 +1,71 @@
+//! The limits that the operator sets on a run, on its jobs and on its steps.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// How deep delegation may go. The first agent is at depth 0.
+    pub depth: usize,
+    pub steps: usize,
+    pub parallel: usize,
+    /// Model calls in one attempt of the built-in agent.
+    pub turns: usize,
+    pub budget_usd: f64,
+    pub tokens: Option<usize>,
+    pub time: Option<Duration>,
+    /// For a job together with all that it delegates.
+    pub job: Allowance,
+    pub step: Allowance,
+    /// How long a detached run's step waits for a permission.
+    pub permission_wait: Duration,
+    pub breaker: Breaker,
+}
+
+/// For each dollar of a budget, this many tokens may be bought at an unknown price.
+pub const UNPRICED_TOKENS_PER_DOLLAR: f64 = 300_000.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub budget_usd: Option<f64>,
+    pub tokens: Option<usize>,
+    pub steps: Option<usize>,
+    pub time: Option<Duration>,
+}
+
+impl Limits {
+    pub fn of_run(&self) -> Allowance {
+        let Self { budget_usd, tokens, steps, time, .. } = *self;
+        Allowance { budget_usd: Some(budget_usd), tokens, steps: Some(steps), time }
+    }
+}
+
+/// This many failed attempts in a row, within the window, rest an agent for the cooldown.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breaker {
+    pub failures: usize,
+    pub window: Duration,
+    pub cooldown: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let minute = Duration::from_secs(60);
+        let breaker = Breaker { failures: 3, window: minute, cooldown: minute };
+        let (tokens, time, job, step) = Default::default();
+        Self {
+            depth: 2,
+            steps: 200,
+            parallel: 4,
+            turns: 100,
+            budget_usd: 10.0,
+            tokens,
+            time,
+            job,
+            step,
+            permission_wait: 10 * minute,
+            breaker,
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Judges a whole reply: what it asks of the hub, or why it can't be used.
+
+use std::collections::HashSet;
+
+use super::draft::{Draft, folded};
+use super::instructions::is_placeholder;
+use super::json::{Fault, Json, Object};
+use super::message::{Message, REQUEST, RESULTS, joined_notes};
+use super::order::order;
+use super::scan::{Kind, Span, Topic, scan};
+use super::tool_text::holds_tool_call;
+use super::unusable::shown;
+use super::{
+    Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, Question, Reading, Request, Speaker, Unusable,
+};
+
+/// Reads an agent's final reply.
+pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
+    if speaker.cut_short {
+        return Err(Unusable::CutShort);
+    }
+    let mut reader = Reader { speaker, pasted: false, notices: Vec::new(), doubt: None };
+    let spans = reader.spans(text)?;
+    let intent = match question(&spans)? {
+        Some(question) => {
+            if messages(&spans).any(|message| message.requests().next().is_some()) {
+                reader.notice("The reply holds a question and a request. The question goes first; the request was not dispatched.");
+            }
+            Intent::Ask(question)
+        }
+        None => reader.request(&spans)?.map_or(Intent::Done, Intent::Delegate),
+    };
+    let thought_of_one = |span: &Span| {
+        matches!(span.kind, Kind::Thought) && text[span.range.clone()].contains(REQUEST)
+    };
+    if intent == Intent::Done && holds_tool_call(text, &spans, speaker.tools) {
+        return Err(Unusable::ToolCallAsText);
+    }
+    if !speaker.delegates.is_empty() && spans.iter().any(thought_of_one) {
+        reader.doubt.get_or_insert(Doubt::RequestInThinking);
+    }
+    if text.trim_end().ends_with(':') {
+        reader.doubt.get_or_insert(Doubt::BrokenOff);
+    }
+    Ok(Reading {
+        doubt: reader.doubt.filter(|_| intent == Intent::Done && !speaker.is_confirmed),
+        intent,
+        statement: None,
+        notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
+        decisions: distinct(messages(&spans).flat_map(|message| &message.decisions)),
+        notices: distinct(&reader.notices),
+    })
+}
+
+/// Reads the request in text from another conversation, and returns it with its notices.
+///
+/// Whoever it would return to is in that conversation, so `return_to` is dropped.
+pub fn read_pasted(text: &str, agents: &[String]) -> Result<(Request, Vec<String>), Unusable> {
+    let speaker = Speaker { delegates: agents, ..Speaker::default() };
+    let mut reader = Reader { speaker: &speaker, pasted: true, notices: Vec::new(), doubt: None };
+    let request =
+        reader.spans(text).and_then(|spans| reader.request(&spans)?.ok_or(Unusable::Empty));
+    request
+        .map(|request| (request, distinct(&reader.notices)))
+        .map_err(|cause| Unusable::Pasted(cause.into()))
+}
+
+struct Reader<'a> {
+    speaker: &'a Speaker<'a>,
+    pasted: bool,
+    notices: Vec<String>,
+    doubt: Option<Doubt>,
+}
+
+impl Reader<'_> {
+    /// Scans the text, and refuses it if it says nothing or if something that matters doesn't parse.
+    fn spans(&mut self, text: &str) -> Result<Vec<Span>, Unusable> {
+        if text.len() > if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES } {
+            return Err(Unusable::TooLarge);
+        }
+        let spans = scan(text);
+        let mut unsaid = 0;
+        for span in &spans {
+            match span.kind {
+                Kind::Thought => unsaid += ink(&text[span.range.clone()]),
+                Kind::Quote { holds_request: true } => {
+                    self.notice("Ignored a request inside quoted tool output or results.");
+                }
+                Kind::Broken { topic: Topic::Notes, .. } => {
+                    self.notice("Notes were not filed, because their JSON is broken.")
+                }
+                Kind::Broken { topic: topic @ (Topic::Request | Topic::Question), fault, at } => {
+                    return Err(match fault {
+                        Fault::TooDeep => Unusable::TooDeep,
+                        _ if topic == Topic::Request && self.speaker.delegates.is_empty() => {
+                            Unusable::MayNotDelegate
+                        }
+                        Fault::Unclosed => Unusable::CutShort,
+                        Fault::Expected(expected) => Unusable::syntax(text, at, expected),
+                    });
+                }
+                Kind::Quote { .. } | Kind::Message(_) | Kind::Data(_) | Kind::Broken { .. } => {}
+            }
+        }
+        if ink(text) == unsaid { Err(Unusable::Empty) } else { Ok(spans) }
+    }
+
+    /// The one request that is new.
+    fn request(&mut self, spans: &[Span]) -> Result<Option<Request>, Unusable> {
+        let mut found: Option<Request> = None;
+        let quotable = self.speaker.done.filter(|_| !self.speaker.is_confirmed);
+        for message in messages(spans) {
+            let mut requests = message.requests();
+            let Some(written) = requests.next() else { continue };
+            if requests.any(|other| other != written) {
+                return Err(Unusable::TwoRequests);
+            }
+            let draft = Draft::read(written, &message.object);
+            if draft.as_ref().is_ok_and(|draft| quotable == Some(&draft.fingerprint())) {
+                self.doubt = Some(Doubt::RepeatedRequest);
+                continue;
+            }
+            if self.speaker.delegates.is_empty() {
+                return Err(Unusable::MayNotDelegate);
+            }
+            let request = self.resolve(&draft?)?;
+            match &mut found {
+                None => found = Some(request),
+                Some(first) if same_work(first, &request) => {
+                    first.plan = first.plan.take().or(request.plan)
+                }
+                Some(_) => return Err(Unusable::TwoRequests),
+            }
+        }
+        // Taking a misplaced request for a summary would end the run with nothing done.
+        let misplaced = |span: &Span| matches!(&span.kind, Kind::Data(object) if self.is_misplaced_request(object));
+        if found.is_none() && spans.iter().any(misplaced) {
+            if quotable.is_some() {
+                self.doubt = Some(Doubt::RepeatedRequest);
+                return Ok(None);
+            }
+            return Err(Unusable::Malformed(format!(
+                "a request must be the value of `{REQUEST}`, a key of the outermost object"
+            )));
+        }
+        Ok(found)
+    }
+
+    /// Checks a draft's names against the roster, and puts its entries in order.
+    fn resolve(&mut self, draft: &Draft) -> Result<Request, Unusable> {
+        let Speaker { delegates, leads, .. } = *self.speaker;
+        let delegate = |name: &str| {
+            spelling(name, delegates).ok_or_else(|| Unusable::unknown_agent(name, delegates))
+        };
+        let anyone = |name: &str| spelling(name, delegates).or_else(|| spelling(name, leads));
+
+        let mut ordered = order(draft)?;
+        for entry in &mut ordered.entries {
+            entry.agent = delegate(&entry.agent)?;
+        }
+        self.notices.extend(ordered.notices);
+        for (agent, absent) in ordered.absent {
+            let absent =
+                anyone(absent).ok_or_else(|| Unusable::unknown_agent(absent, delegates))?;
+            let (agent, absent) = (shown(agent), shown(&absent));
+            self.notices.push(format!(
+                "Dropped the dependency of {agent} on {absent}, which has no entry in this request."
+            ));
+        }
+        let return_to = draft.return_to.filter(|_| !self.pasted).map(|name| {
+            anyone(name).ok_or_else(|| Unusable::unknown_agent(name, leads.iter().chain(delegates)))
+        });
+        Ok(Request {
+            plan: draft.plan.clone(),
+            task_id: draft.task_id.map(Into::into),
+            entries: ordered.entries,
+            context_file: draft.context_file.map(Into::into),
+            return_to: return_to.transpose()?,
+            blocking: draft.blocking,
+            fingerprint: draft.fingerprint(),
+        })
+    }
+
+    /// Whether there is a prompt for one of the speaker's delegates anywhere in `object`.
+    fn is_misplaced_request(&self, object: &Object) -> bool {
+        let agent =
+            object.get("agent").and_then(Json::text).filter(|_| object.get("prompt").is_some());
+        let mut inner =
+            object.0.iter().filter(|(key, _)| key != RESULTS).flat_map(|(_, value)| value.items());
+        agent.is_some_and(|name| spelling(name, self.speaker.delegates).is_some())
+            || inner.any(
+                |value| matches!(value, Json::Object(inner) if self.is_misplaced_request(inner)),
+            )
+    }
+
+    fn notice(&mut self, notice: &str) {
+        self.notices.push(notice.to_owned());
+    }
+}
+
+/// Several questions become one, since the operator answers once.
+fn question(spans: &[Span]) -> Result<Option<Question>, Unusable> {
+    let mut seen = HashSet::new();
+    let asked = messages(spans).filter_map(|message| message.question.as_ref());
+    let asked: Vec<_> = asked.filter(|question| seen.insert(&question.text)).collect();
+    if asked.iter().any(|question| is_placeholder(&question.text)) {
+        return Err(Unusable::Echo);
+    }
+    let spelled_out = |question: &&Question| match question.options.as_slice() {
+        [] => question.text.clone(),
+        options => format!("{} ({})", question.text, options.join(" / ")),
+    };
+    Ok(match asked.as_slice() {
+        [] => None,
+        [only] => Some((*only).clone()),
+        _ => Some(Question {
+            text: asked.iter().map(spelled_out).collect::<Vec<_>>().join("\n\n"),
+            options: Vec::new(),
+        }),
+    })
+}
+
+fn messages(spans: &[Span]) -> impl Iterator<Item = &Message> {
+    spans.iter().filter_map(|span| match &span.kind {
+        Kind::Message(message) => Some(message),
+        _ => None,
+    })
+}
+
+fn same_work(a: &Request, b: &Request) -> bool {
+    a.fingerprint == b.fingerprint
+        && (&a.return_to, &a.context_file, a.blocking)
+            == (&b.return_to, &b.context_file, b.blocking)
+        && a.entries.iter().zip(&b.entries).all(|(a, b)| a.agent == b.agent && a.after == b.after)
+}
+
+/// `name` as the roster spells it.
+fn spelling(name: &str, roster: &[String]) -> Option<String> {
+    let wanted = folded(name);
+    let exact = roster.iter().find(|known| *known == name);
+    exact.or_else(|| roster.iter().find(|known| folded(known) == wanted)).cloned()
+}
+
+fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    texts.into_iter().filter(|text| seen.insert(*text)).cloned().collect()
+}
+
+/// How many characters would show on paper.
+fn ink(text: &str) -> usize {
+    text.chars().filter(|c| !c.is_whitespace()).count()
+}
