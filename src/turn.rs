@@ -198,7 +198,7 @@ pub enum Access {
 
 /// Something that an agent may do only if the operator agrees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Permission {
+pub struct PermissionRequest {
     /// The [`Activity::ToolStarted`] that waits for the answer, or else any unique id.
     pub call: String,
     pub tool: String,
@@ -212,7 +212,7 @@ pub struct Permission {
     pub diff: Option<String>,
 }
 
-impl Permission {
+impl PermissionRequest {
     /// The `tool` of a command's wish to reach a host, which is the `subject`.
     pub const NETWORK: &str = "Network";
     /// The `tool` of a wish to run the set-up, which is the `subject`, with the user's registry logins.
@@ -248,7 +248,7 @@ impl Permission {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum PermissionDecision {
     Allow,
     /// `reason` is passed on to the agent.
     Deny {

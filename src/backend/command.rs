@@ -13,11 +13,11 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::ReaderStream;
 
-use super::{Backend, Exchange, Link, Turn, api, stdio};
+use super::{Backend, Exchange, Turn, TurnContext, api, stdio};
 use crate::config::BackendConfig;
 use crate::text::{decode, decode_next};
 use crate::tools::Toolbox;
-use crate::tools::process::Tree;
+use crate::tools::process::ProcessTree;
 use crate::turn::{Activity, Failure, Pricing, Reply, Usage};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -27,20 +27,20 @@ const REPLY_MIB: usize = 4;
 /// Past this many bytes, stderr is no sign of progress.
 const FLOOD: usize = 16 << 20;
 
-pub struct Filter {
+pub struct CommandBackend {
     name: String,
     program: String,
     config: BackendConfig,
 }
 
-impl Filter {
+impl CommandBackend {
     /// `None` if `config` names no program.
     pub fn new(name: &str, config: &BackendConfig) -> Option<Self> {
         let program = config.command.first()?.clone();
         Some(Self { name: name.to_owned(), program, config: config.clone() })
     }
 
-    async fn run(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+    async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
         let Self { name, program, .. } = self;
         let system = system_file(&turn.system).map_err(|error| {
             Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
@@ -49,7 +49,7 @@ impl Filter {
         if Toolbox::new(turn.scope.clone()).has("Bash") {
             link.announce(&self.config.command.join(" ")).await;
         }
-        let mut tree = Tree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
+        let mut tree = ProcessTree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
             Failure::Setup(format!(
                 "can't start `{program}` in {}: {error}; install it, or correct `command` under \
                  [backends.{name}]",
@@ -92,9 +92,9 @@ impl Filter {
     /// Reads both outputs until the program has ended. An error says what it did instead.
     async fn listen(
         &self,
-        tree: &mut Tree,
+        tree: &mut ProcessTree,
         heard: &mut Heard,
-        link: &Link,
+        link: &TurnContext,
     ) -> Result<ExitStatus, String> {
         let stdout =
             stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(|b| (true, b));
@@ -138,9 +138,9 @@ impl Filter {
     }
 }
 
-impl Backend for Filter {
+impl Backend for CommandBackend {
     /// Starting it could spend money.
-    fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+    fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(async { Ok(format!("runs `{}`, which wasn't tried", self.program)) })
     }
 
@@ -150,7 +150,11 @@ impl Backend for Filter {
         api::resolve(&self.config, None, wanted).or(written.map(str::to_owned))
     }
 
-    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn turn<'a>(
+        &'a self,
+        turn: Turn,
+        link: &'a TurnContext,
+    ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(self.run(turn, link))
     }
 }
@@ -169,7 +173,7 @@ impl Heard {
         Self { reply: String::new(), decoder: UTF_8.new_decoder(), stderr: vec![], stderr_bytes: 0 }
     }
 
-    async fn out(&mut self, bytes: &[u8], link: &Link) -> Result<(), String> {
+    async fn out(&mut self, bytes: &[u8], link: &TurnContext) -> Result<(), String> {
         let text = decode_next(&mut self.decoder, bytes);
         self.reply.push_str(&text);
         if self.reply.len() > REPLY_MIB << 20 {

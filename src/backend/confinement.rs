@@ -12,10 +12,10 @@ const IN_PLACE: &str = "in place, a command can write all of the project, also .
     so commands ask; in a worktree they don't";
 
 /// `Ok` if commands are kept from the operator's files and keys, and else what is lacking.
-pub type Confinement = Result<String, String>;
+pub type SandboxStatus = Result<String, String>;
 
 /// Of the built-in Bash tool, and of the commands in the config and in teams.
-pub fn of_commands(config: &Config) -> Confinement {
+pub fn of_commands(config: &Config) -> SandboxStatus {
     if !config.sandbox.enabled {
         return Err(format!("the sandbox is turned off, {UNBOUND}, and commands ask"));
     }
@@ -39,7 +39,7 @@ pub fn of_commands(config: &Config) -> Confinement {
     }
 }
 
-pub fn words((Ok(words) | Err(words)): &Confinement) -> &str {
+pub fn words((Ok(words) | Err(words)): &SandboxStatus) -> &str {
     words
 }
 

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Link;
-use crate::config::{Instructions, Page};
+use super::TurnContext;
+use crate::config::{InstructionFile, Instructions};
 use crate::paths::normalize;
 use crate::text::list;
-use crate::tools::Scope;
+use crate::tools::ToolContext;
 
 /// How many words of a command are tried as paths.
 const MOST_WORDS: usize = 200;
@@ -26,7 +26,7 @@ pub struct FolderInstructions {
 }
 
 impl FolderInstructions {
-    pub fn new(scope: &Scope) -> Self {
+    pub fn new(scope: &ToolContext) -> Self {
         Self {
             instructions: scope.instructions.clone(),
             cwd: scope.cwd.clone(),
@@ -53,7 +53,7 @@ impl FolderInstructions {
     }
 
     /// A message with the instructions that have come to apply since the last one, if any have.
-    pub async fn take_message(&mut self, link: &Link) -> Option<String> {
+    pub async fn take_message(&mut self, link: &TurnContext) -> Option<String> {
         if self.new_paths.is_empty() {
             return None;
         }
@@ -69,6 +69,6 @@ impl FolderInstructions {
         link.notice(format!("the agent was given {}", list(&names))).await;
         let lead = "The project has instructions for the files that you are working on. Follow \
                     them there, and go on with your task.";
-        Some(format!("{lead}\n\n{}", Page::join(&pages)))
+        Some(format!("{lead}\n\n{}", InstructionFile::join(&pages)))
     }
 }

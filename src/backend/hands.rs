@@ -5,23 +5,23 @@ use serde_json::Value;
 
 use super::folder_instructions::FolderInstructions;
 use super::mcp::{Connection, Servers};
-use super::{Link, rut, todo};
-use crate::tools::{Clearance, Jobs, Output, Ruling, Scope, Spec, Toolbox};
-use crate::turn::{Activity, Permission, Verdict};
+use super::{TurnContext, rut, todo};
+use crate::tools::{CallPermission, Jobs, Ruling, ToolContext, ToolOutput, ToolSpec, Toolbox};
+use crate::turn::{Activity, PermissionDecision, PermissionRequest};
 
-pub struct Hands<'a> {
+pub struct ToolExecutor<'a> {
     toolbox: Toolbox,
     servers: Vec<Connection>,
     jobs: Jobs,
     instructions: FolderInstructions,
-    link: &'a Link,
+    link: &'a TurnContext,
     ordinal: usize,
     calls: usize,
 }
 
-impl<'a> Hands<'a> {
+impl<'a> ToolExecutor<'a> {
     /// `ordinal` keeps the calls of one step's attempts apart.
-    pub fn new(scope: Scope, ordinal: usize, link: &'a Link) -> Self {
+    pub fn new(scope: ToolContext, ordinal: usize, link: &'a TurnContext) -> Self {
         Self {
             instructions: FolderInstructions::new(&scope),
             toolbox: Toolbox::new(scope).with_background_jobs(),
@@ -34,7 +34,7 @@ impl<'a> Hands<'a> {
     }
 
     /// Connects to the MCP servers that the agent may use. It does without one that fails.
-    pub async fn connect(&mut self, servers: &Servers, scope: &Scope) {
+    pub async fn connect(&mut self, servers: &Servers, scope: &ToolContext) {
         let wanted = servers.names().filter(|name| self.toolbox.may_use_server(name));
         let connecting = join_all(wanted.map(|name| servers.connect(name, scope)));
         let connected = self.link.cancel().run_until_cancelled(connecting).await;
@@ -51,7 +51,7 @@ impl<'a> Hands<'a> {
         tokio::join!(self.jobs.end(), join_all(self.servers.into_iter().map(Connection::close)));
     }
 
-    pub fn specs(&self) -> Vec<Spec> {
+    pub fn specs(&self) -> Vec<ToolSpec> {
         let served = self.servers.iter().flat_map(Connection::tools);
         let served = served.filter(|tool| self.toolbox.offers(&tool.full_name));
         let mut specs = self.toolbox.specs();
@@ -81,9 +81,9 @@ impl<'a> Hands<'a> {
     }
 
     /// Runs a tool if the rules or the operator allow it.
-    pub async fn run(&mut self, tool: &str, input: &Value) -> Output {
+    pub async fn run(&mut self, tool: &str, input: &Value) -> ToolOutput {
         if self.link.cancel().is_cancelled() {
-            return Output::failure("Not run: the step was stopped.".to_owned());
+            return ToolOutput::failure("Not run: the step was stopped.".to_owned());
         }
         let mut servers = self.servers.iter().enumerate();
         let served = servers.find_map(|(at, it)| Some((at, it.find(tool)?.full_name.clone())));
@@ -110,11 +110,11 @@ impl<'a> Hands<'a> {
         self.toolbox.has("Bash")
     }
 
-    async fn run_built_in(&mut self, tool: &str, input: &Value) -> (String, Output) {
+    async fn run_built_in(&mut self, tool: &str, input: &Value) -> (String, ToolOutput) {
         let call = self.toolbox.prepare(tool, input).await;
         let id = self.start(tool, call.subject().to_owned()).await;
         if let Err(reason) = clear(call.ruling(), &id, call.subject(), self.link).await {
-            return (id, Output::failure(reason));
+            return (id, ToolOutput::failure(reason));
         }
         self.instructions.note(tool, call.subject());
         (id, call.run_or_start(&mut self.jobs, self.link.cancel()).await)
@@ -126,31 +126,31 @@ impl<'a> Hands<'a> {
         full_name: &str,
         tool: &str,
         input: &Value,
-    ) -> (String, Output) {
+    ) -> (String, ToolOutput) {
         let subject = input.to_string();
         let ruling = self.toolbox.review(full_name, &subject).await;
         let id = self.start(full_name, subject).await;
         if let Err(reason) = clear(ruling, &id, full_name, self.link).await {
-            return (id, Output::failure(reason));
+            return (id, ToolOutput::failure(reason));
         }
         let called = self.link.cancel().run_until_cancelled(self.servers[server].call(tool, input));
-        (id, called.await.unwrap_or_else(|| Output::failure("[cancelled]".to_owned())))
+        (id, called.await.unwrap_or_else(|| ToolOutput::failure("[cancelled]".to_owned())))
     }
 
-    async fn write_todos(&mut self, input: &Value) -> Output {
+    async fn write_todos(&mut self, input: &Value) -> ToolOutput {
         match todo::parse(&input["todos"]) {
             Ok(items) => {
                 self.link.show(Activity::Todos { items }).await;
-                Output::done("The list is updated.".to_owned())
+                ToolOutput::done("The list is updated.".to_owned())
             }
             Err(reason) => self.decline(todo::TOOL, reason).await,
         }
     }
 
     /// Shows a call that isn't fit to run.
-    pub async fn decline(&mut self, tool: &str, reason: String) -> Output {
+    pub async fn decline(&mut self, tool: &str, reason: String) -> ToolOutput {
         let id = self.start(tool, String::new()).await;
-        let output = Output::failure(reason);
+        let output = ToolOutput::failure(reason);
         self.end(id, &output).await;
         output
     }
@@ -163,7 +163,7 @@ impl<'a> Hands<'a> {
         id
     }
 
-    async fn end(&self, call: String, Output { text, failed, edit, .. }: &Output) {
+    async fn end(&self, call: String, ToolOutput { text, failed, edit, .. }: &ToolOutput) {
         let (output, failed, edit) = (text.clone(), *failed, edit.clone());
         self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
     }
@@ -172,13 +172,18 @@ impl<'a> Hands<'a> {
 /// Carries out a ruling up to the moment when the call may run. The error is for the agent.
 ///
 /// `deed` is what the journal notes of a call that reaches out.
-pub async fn clear(ruling: Ruling, call: &str, deed: &str, link: &Link) -> Result<(), String> {
+pub async fn clear(
+    ruling: Ruling,
+    call: &str,
+    deed: &str,
+    link: &TurnContext,
+) -> Result<(), String> {
     match ruling.clearance {
-        Clearance::Allowed => {}
-        Clearance::Refused(reason) => return Err(reason),
-        Clearance::Ask(permission) => {
-            let permission = Permission { call: call.to_owned(), ..permission };
-            if let Verdict::Deny { reason } = link.ask(permission).await {
+        CallPermission::Allowed => {}
+        CallPermission::Refused(reason) => return Err(reason),
+        CallPermission::Ask(permission) => {
+            let permission = PermissionRequest { call: call.to_owned(), ..permission };
+            if let PermissionDecision::Deny { reason } = link.ask(permission).await {
                 return Err(format!("Permission denied: {reason}"));
             }
         }

@@ -7,9 +7,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::sandbox::Denial;
-use crate::turn::{Activity, Failure, Permission, Usage, Verdict};
+use crate::turn::{Activity, Failure, PermissionDecision, PermissionRequest, Usage};
 
-pub enum Report {
+pub enum TurnReport {
     Activity(Activity),
     /// The sandbox has kept something from one of the hub's own commands.
     Denied(Denial),
@@ -17,7 +17,7 @@ pub enum Report {
     Spent(Usage),
     /// This model is about to be called, and nothing says what it costs.
     Unpriced(String),
-    Permission(Permission, oneshot::Sender<Verdict>),
+    Permission(PermissionRequest, oneshot::Sender<PermissionDecision>),
     /// A command is about to run, as soon as the sender is used or dropped.
     Command(String, oneshot::Sender<()>),
     /// Another model call is next. The usage is an estimate of what hasn't been reported yet. The
@@ -28,8 +28,8 @@ pub enum Report {
 }
 
 #[derive(Clone)]
-pub struct Link {
-    reports: mpsc::Sender<Report>,
+pub struct TurnContext {
+    reports: mpsc::Sender<TurnReport>,
     messages: watch::Receiver<Vec<String>>,
     heard: Arc<AtomicUsize>,
     fault: Arc<OnceLock<Failure>>,
@@ -37,10 +37,10 @@ pub struct Link {
     cancel: CancellationToken,
 }
 
-impl Link {
+impl TurnContext {
     /// `messages` holds everything that the operator has said to this turn so far.
     pub fn new(
-        reports: mpsc::Sender<Report>,
+        reports: mpsc::Sender<TurnReport>,
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
@@ -55,10 +55,10 @@ impl Link {
             activity,
             Activity::ToolStarted { .. } | Activity::ToolEnded { edit: Some(_), .. }
         );
-        self.report(Report::Activity(activity)).await;
+        self.report(TurnReport::Activity(activity)).await;
         if must_wait {
             let (reached, wait) = oneshot::channel();
-            self.report(Report::Marker(reached)).await;
+            self.report(TurnReport::Marker(reached)).await;
             let _ = wait.await;
         }
     }
@@ -68,15 +68,15 @@ impl Link {
     }
 
     pub async fn denied(&self, denial: Denial) {
-        self.report(Report::Denied(denial)).await;
+        self.report(TurnReport::Denied(denial)).await;
     }
 
     pub async fn spent(&self, usage: Usage) {
-        self.report(Report::Spent(usage)).await;
+        self.report(TurnReport::Spent(usage)).await;
     }
 
     pub async fn unpriced(&self, model: &str) {
-        self.report(Report::Unpriced(model.to_owned())).await;
+        self.report(TurnReport::Unpriced(model.to_owned())).await;
     }
 
     /// Keeps the conversation of a turn that is about to fail, so that its paid work can go on later.
@@ -92,7 +92,7 @@ impl Link {
     /// Whether a budget leaves no room for another model call, counting `unreported` as well.
     pub async fn is_out_of_budget(&self, unreported: Usage) -> bool {
         let (forbid, forbidden) = oneshot::channel();
-        self.report(Report::Calling(unreported, forbid)).await;
+        self.report(TurnReport::Calling(unreported, forbid)).await;
         forbidden.await.is_ok()
     }
 
@@ -107,19 +107,19 @@ impl Link {
     }
 
     /// Waits for the operator. No answer is a denial.
-    pub async fn ask(&self, permission: Permission) -> Verdict {
+    pub async fn ask(&self, permission: PermissionRequest) -> PermissionDecision {
         let (answer, answered) = oneshot::channel();
-        self.report(Report::Permission(permission, answer)).await;
+        self.report(TurnReport::Permission(permission, answer)).await;
         match self.cancel.run_until_cancelled(answered).await {
             Some(Ok(verdict)) => verdict,
-            _ => Verdict::Deny { reason: "the step was stopped".to_owned() },
+            _ => PermissionDecision::Deny { reason: "the step was stopped".to_owned() },
         }
     }
 
     /// Returns once the journal knows of a command whose effects a rewind or a rerun can't undo.
     pub async fn announce(&self, command: &str) {
         let (stored, wait) = oneshot::channel();
-        self.report(Report::Command(command.to_owned(), stored)).await;
+        self.report(TurnReport::Command(command.to_owned(), stored)).await;
         let _ = wait.await;
     }
 
@@ -141,7 +141,7 @@ impl Link {
         &self.cancel
     }
 
-    async fn report(&self, report: Report) {
+    async fn report(&self, report: TurnReport) {
         // Without a hub to hear of it, no more money should be spent.
         if self.reports.send(report).await.is_err() {
             self.cancel.cancel();

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-pub trait Loose {
+pub trait ValueExt {
     fn text(&self) -> &str;
     fn count(&self) -> u64;
     fn items(&self) -> &[Value];
 }
 
-impl Loose for Value {
+impl ValueExt for Value {
     fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
     }

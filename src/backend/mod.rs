@@ -25,18 +25,18 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use limits::limits;
-pub use link::{Link, Report};
+pub use link::{TurnContext, TurnReport};
 pub use program::relay::wire::{RelayRequest, RelayResponse};
 
 use self::api::Api;
-use self::command::Filter;
-use self::program::Program;
+use self::command::CommandBackend;
+use self::program::AgentProgram;
 use self::script::Script;
 use crate::config::{BackendKind, Config};
 use crate::environment::{self, Lookup};
 use crate::models::Effort;
 use crate::text::{count, nearest};
-use crate::tools::Scope;
+use crate::tools::ToolContext;
 use crate::turn::{Failure, Reply};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
@@ -68,10 +68,10 @@ pub fn open_with(
         | BackendKind::Gemini
         | BackendKind::Ollama => Arc::new(Api::new(name, backend, config, env)?),
         BackendKind::Claude | BackendKind::Codex | BackendKind::Acp => {
-            Arc::new(Program::new(name, backend, config, env)?)
+            Arc::new(AgentProgram::new(name, backend, config, env)?)
         }
         BackendKind::Command => {
-            Arc::new(Filter::new(name, backend).ok_or_else(|| lacks("command"))?)
+            Arc::new(CommandBackend::new(name, backend).ok_or_else(|| lacks("command"))?)
         }
         BackendKind::Script => {
             Arc::new(Script::load(backend.script.as_deref().ok_or_else(|| lacks("script"))?)?)
@@ -83,7 +83,7 @@ pub fn open_with(
 pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
     let backend = open(name, config)?;
     let (reports, _unread) = mpsc::channel(64);
-    let link = Link::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
+    let link = TurnContext::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
     tokio::time::timeout(CHECK_TIMEOUT, backend.check(&link)).await.unwrap_or_else(|_| {
         Err(Failure::Fault(format!("no answer in {CHECK_TIMEOUT:?}; try it by itself")))
     })
@@ -101,13 +101,17 @@ pub trait Backend: Send + Sync {
     fn model(&self, wanted: Option<&str>) -> Option<String>;
 
     /// Finds out, without spending anything, whether a turn could start. Says what it found.
-    fn check<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Result<String, Failure>>;
+    fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
 
     /// Lets an agent work until it has a final reply.
     ///
     /// Once the link is cancelled, this ends whatever it started and returns
     /// [`Failure::Cancelled`].
-    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>>;
+    fn turn<'a>(
+        &'a self,
+        turn: Turn,
+        link: &'a TurnContext,
+    ) -> BoxFuture<'a, Result<Reply, Failure>>;
 }
 
 pub struct Turn {
@@ -124,7 +128,7 @@ pub struct Turn {
     pub ordinal: usize,
     /// Model calls at most.
     pub call_limit: usize,
-    pub scope: Scope,
+    pub scope: ToolContext,
 }
 
 /// An earlier turn of the same conversation.

@@ -9,12 +9,12 @@ use crate::turn::Failure;
 const REPEATS: usize = 4;
 
 #[derive(Default)]
-pub struct Rut {
+pub struct LoopDetector {
     /// For each call and result that was ever seen: when it last was, and how often in that stretch.
     seen: HashMap<u64, (usize, usize)>,
 }
 
-impl Rut {
+impl LoopDetector {
     /// Notes a call that waited on purpose. An agent that polls a slow job sees the same result
     /// again and again, so every count starts afresh.
     pub fn note_wait(&mut self) {
@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     fn stops(calls: impl Iterator<Item = usize>) -> Option<usize> {
-        let mut rut = Rut::default();
+        let mut rut = LoopDetector::default();
         let mut calls = calls.take(1_000).enumerate();
         calls.position(|(n, call)| rut.note("Bash", call, &format!("1 failed in 0.{n}s")).is_err())
     }

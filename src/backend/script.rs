@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use super::hands::Hands;
-use super::{Backend, Link, Turn};
+use super::hands::ToolExecutor;
+use super::{Backend, Turn, TurnContext};
 use crate::text::decode;
 use crate::turn::{Activity, Failure, Reply};
 
@@ -100,7 +100,7 @@ impl Script {
         Ok(Self { path: path.to_owned(), delay, parts })
     }
 
-    async fn play(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+    async fn play(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
         let acts = self.parts.get(&turn.agent).and_then(|Part { in_order, cued }| {
             let cued = cued.iter().find(|(cue, _)| turn.prompt.contains(cue));
             cued.map(|(_, acts)| acts).or(in_order.get(turn.ordinal)).or(in_order.last())
@@ -112,7 +112,7 @@ impl Script {
                 agent = turn.agent
             ))
         })?;
-        let mut hands = Hands::new(turn.scope, turn.ordinal, link);
+        let mut hands = ToolExecutor::new(turn.scope, turn.ordinal, link);
         let outcome = self.perform(acts, &mut hands, link).await;
         hands.close().await;
         outcome
@@ -121,8 +121,8 @@ impl Script {
     async fn perform(
         &self,
         acts: &[Act],
-        hands: &mut Hands<'_>,
-        link: &Link,
+        hands: &mut ToolExecutor<'_>,
+        link: &TurnContext,
     ) -> Result<Reply, Failure> {
         let mut reply = Reply::default();
         let mut speaking = false;
@@ -147,7 +147,7 @@ impl Script {
         Ok(reply)
     }
 
-    async fn say(&self, text: &str, link: &Link) -> Result<(), Failure> {
+    async fn say(&self, text: &str, link: &TurnContext) -> Result<(), Failure> {
         let words = async {
             for word in text.split_inclusive(char::is_whitespace) {
                 link.show(Activity::Text { text: word.to_owned() }).await;
@@ -161,7 +161,7 @@ impl Script {
 }
 
 impl Backend for Script {
-    fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+    fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(async { Ok("the script can be read".to_owned()) })
     }
 
@@ -169,7 +169,11 @@ impl Backend for Script {
         None
     }
 
-    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn turn<'a>(
+        &'a self,
+        turn: Turn,
+        link: &'a TurnContext,
+    ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(self.play(turn, link))
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize as _;
 use serde_json::{Value, json};
 
 use crate::text::headline;
-use crate::tools::Spec;
+use crate::tools::ToolSpec;
 use crate::turn::Todo;
 
 pub const TOOL: &str = "TodoWrite";
@@ -12,14 +12,14 @@ pub const TOOL: &str = "TodoWrite";
 const MOST_ITEMS: usize = 100;
 const LONGEST_ITEM: usize = 300;
 
-pub fn spec() -> Spec {
+pub fn spec() -> ToolSpec {
     let status = json!({"type": "string", "enum": ["pending", "in_progress", "completed"]});
     let item = json!({
         "type": "object",
         "properties": {"content": {"type": "string"}, "status": status},
         "required": ["content", "status"],
     });
-    Spec {
+    ToolSpec {
         name: TOOL.to_owned(),
         description: "Replaces your to-do list, which the operator sees. Use it for work of three \
                       or more steps, and send the whole list again whenever an item's status changes."

@@ -2,7 +2,7 @@
 
 use super::steer::{self, Steered};
 use super::{Error, Global, Result, note};
-use crate::engine::{Command, Stop};
+use crate::engine::{Command, StopReason};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +24,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         Error::usage(format!("there is no ask `{}`", args.ask))
             .hint("`harness-tui show` lists the open ones")
     })?;
-    let choices = ask.matter.choices();
+    let choices = ask.kind.choices();
     let Some(&choice) =
         choices.iter().find(|choice| choice.to_string() == args.choice.to_lowercase())
     else {
@@ -39,8 +39,10 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     steered.order(Command::Answer { ask: ask.id, choice, text: args.text })?;
     let run = steered.close()?;
     match run.stop.as_ref().or(run.stopping.as_ref()) {
-        Some(Stop::Cancelled) => note(format_args!("Run {id} is stopped.")),
-        Some(Stop::Completed { .. }) => note(format_args!("Answered. Run {id} has completed.")),
+        Some(StopReason::Cancelled) => note(format_args!("Run {id} is stopped.")),
+        Some(StopReason::Completed { .. }) => {
+            note(format_args!("Answered. Run {id} has completed."))
+        }
         _ => note(format_args!("Answered. {}", steer::sequel(&id, &run))),
     }
     Ok(())

@@ -36,7 +36,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if args.undo {
         return report(shielded(move || changes.undo_apply())?, &id, true);
     }
-    if let Some(blocker) = run.apply_blocker().filter(|_| !args.force && !run.ground.is_in_place())
+    if let Some(blocker) =
+        run.apply_blocker().filter(|_| !args.force && !run.workspace.is_in_place())
     {
         let cause = format!("run {id} was not applied, because {blocker}");
         let hint =
@@ -115,7 +116,7 @@ fn report((applied, notes): (Applied, Vec<String>), id: &RunId, undone: bool) ->
 
 /// What the step was asked for, and what its agent said that it did.
 fn message(step: &Step, journal: &Journal) -> hub::Result<String> {
-    let output = step.progress.output.as_ref().map(|output| journal.text(output)).transpose()?;
+    let output = step.history.output.as_ref().map(|output| journal.text(output)).transpose()?;
     let summary = protocol::prose(&output.unwrap_or_default());
     let about =
         if step.prompt().is_some() || summary.is_empty() { step.title() } else { summary.clone() };

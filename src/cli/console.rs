@@ -8,7 +8,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Error, Result};
-use crate::config::Places;
+use crate::config::Locations;
 use crate::text;
 
 /// More than this on stdin or in a file is refused before it is all read.
@@ -111,7 +111,7 @@ fn wrap(paragraph: &str, indent: &str) -> String {
 }
 
 /// A path as short as it can be told: from the project, or from `~`.
-pub fn short_path(places: &Places, path: impl AsRef<Path>) -> String {
+pub fn short_path(places: &Locations, path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
     match (path.strip_prefix(&places.project), path.strip_prefix(&places.home)) {
         (Ok(inside), _) => inside.display().to_string(),

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 
 use super::options::{Front, Session, Setup};
 use super::{Error, Global, Result, launch, note};
-use crate::config::{Catalog, Places};
+use crate::config::{Catalog, Locations};
 use crate::hub::{Project, Task};
 
 static DEMO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/demo");
@@ -27,7 +27,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     // The user's own agents and config stay out of it; only the private repository is where it always is.
     let (project, home) = (folder.join("project"), folder.join("home"));
     let (config, state) = (home.join("config"), global.places()?.state);
-    let places = Places { project, config, home, state, claude_config: None };
+    let places = Locations { project, config, home, state, claude_config: None };
     let project = Project::open(Catalog::load(places, Some(&folder.join("config.toml")))?)?;
 
     note("This is a demo: the model is a script, and everything else is real.");

@@ -1,7 +1,7 @@
 //! `discard`: lets go of a run's changes.
 
 use super::{Error, Global, Result, agrees, note, print};
-use crate::engine::Fate;
+use crate::engine::ApplyStatus;
 use crate::hub::{AtStake, WorkSource};
 use crate::store::RunId;
 use crate::text::count;
@@ -18,7 +18,7 @@ pub struct Args {
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
     let (project, id, run) = global.stored_run(args.run.as_deref())?;
-    if run.ground.base().is_none() || !project.keeps(&id)? {
+    if run.workspace.base().is_none() || !project.keeps(&id)? {
         return print(format_args!("Run {id} keeps no changes."));
     }
     if let Some(interrupted) = project.interruption(&id)? {
@@ -37,7 +37,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
         work.iter().any(|work| !matches!(work.source, WorkSource::UnrecordedWork(_)));
     let journal = project.journal()?;
     if is_unapplied && journal.fate(&id)?.is_none() {
-        journal.set_fate(&id, Fate::Discarded)?;
+        journal.set_fate(&id, ApplyStatus::Discarded)?;
     }
     print(format_args!("Discarded run {id}. Its history stays, and your files are as they were."))
 }

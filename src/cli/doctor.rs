@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::console::{print_entry, short_path};
 use super::runtime::block_on;
 use super::{Error, Global, Result, note, print, print_json};
-use crate::backend::confinement::{self, Confinement, words};
+use crate::backend::confinement::{self, SandboxStatus, words};
 use crate::config::{BackendConfig, Catalog, Config, Omission};
 use crate::text::{headline, list};
 use crate::{backend, environment, models};
@@ -35,7 +35,7 @@ struct Finding<'a> {
     outcome: std::result::Result<String, String>,
     limits: &'static [&'static str],
     /// `None` if its commands are run by us.
-    own_sandbox: Option<Confinement>,
+    own_sandbox: Option<SandboxStatus>,
 }
 
 pub(super) fn run(global: &Global, args: Args) -> Result {
@@ -118,7 +118,7 @@ impl<'a> Finding<'a> {
         }
     }
 
-    fn to_json(&self, our_sandbox: &Confinement) -> Value {
+    fn to_json(&self, our_sandbox: &SandboxStatus) -> Value {
         let Self { name, payer, outcome, limits, own_sandbox } = self;
         let (Ok(detail) | Err(detail)) = outcome;
         let sandbox = own_sandbox.as_ref().unwrap_or(our_sandbox);

@@ -4,7 +4,7 @@ use super::progress::{activity, report};
 use super::runtime::Signals;
 use super::setup::indented;
 use super::{Error, Kind, Result, diff, note, print, show};
-use crate::engine::{Blocker, Command, Event, Run, RunVerdict, Stop};
+use crate::engine::{Blocker, Command, Event, Run, RunVerdict, StopReason};
 use crate::hub::{Changes, Client, Project, Update, hazards, results};
 use crate::store::RunId;
 use crate::text::count;
@@ -110,7 +110,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
     if with_result && let Some(result) = results::of_run(run, &project.journal()?)? {
         print(result)?;
     }
-    let steps = run.live_steps().filter(|step| !step.progress.spans.is_empty()).count();
+    let steps = run.live_steps().filter(|step| !step.history.spans.is_empty()).count();
     note(format_args!(
         "run {id} {}: {}, {}",
         run.status(),
@@ -128,17 +128,17 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         ));
     }
     match &run.stop {
-        Some(Stop::Completed { .. }) => report_verdict(id, run),
-        Some(Stop::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
+        Some(StopReason::Completed { .. }) => report_verdict(id, run),
+        Some(StopReason::Failed { reason }) if run.live_steps().any(|step| step.is_pending()) => {
             Err(Error::failed(reason).hint(format!("then `harness-tui resume {id}` goes on")))
         }
-        Some(Stop::Failed { reason }) => {
+        Some(StopReason::Failed { reason }) => {
             Err(Error::failed(reason).hint("`harness-tui rewind STEP` redoes a step"))
         }
-        Some(Stop::Cancelled) => Err(Error::failed("the run was stopped")),
-        Some(Stop::Waiting) => Err(Error::new(Kind::Parked, show::asks(id, run).join("\n"))
+        Some(StopReason::Cancelled) => Err(Error::failed("the run was stopped")),
+        Some(StopReason::Waiting) => Err(Error::new(Kind::Parked, show::asks(id, run).join("\n"))
             .hint(format!("then `harness-tui resume {id}` goes on"))),
-        Some(Stop::Interrupted) | None => Err(interrupted(id)),
+        Some(StopReason::Interrupted) | None => Err(interrupted(id)),
     }
 }
 
@@ -164,7 +164,7 @@ fn report_verdict(id: &RunId, run: &Run) -> Result {
 }
 
 pub fn propose(project: &Project, run: &Run) {
-    if let Some(proposal) = project.proposal().filter(|_| run.ground.base().is_some()) {
+    if let Some(proposal) = project.proposal().filter(|_| run.workspace.base().is_some()) {
         note(format_args!(
             "note: agents work in fresh checkouts. For the project to run there, use `harness-tui setup`. \
              It would try:\n  [workspace]\n{}",

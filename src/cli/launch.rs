@@ -8,7 +8,7 @@ use super::runtime::{Signals, block_on};
 use super::steer::order;
 use super::{Error, Global, Kind, Result, note, print, print_json};
 use crate::engine::{Command, Pace};
-use crate::hub::{self, Client, NewRun, Options, Presence, Project, Start, Task, background};
+use crate::hub::{self, Client, ClientRole, NewRun, Project, RunOptions, Start, Task, background};
 use crate::protocol::Rating;
 use crate::store::RunId;
 use crate::tui::{self, Closing, Opening};
@@ -50,20 +50,20 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
     let pace = front.pace(project);
     let Setup { complexity, stakes, compliance, .. } = setup;
     let rating = Rating { complexity, stakes, compliance, reason: None };
-    let options = Options { rating, reflect: setup.reflect, ..session.options() };
+    let options = RunOptions { rating, reflect: setup.reflect, ..session.options() };
     let team = setup.team.unwrap_or_else(|| tui::USUAL_TEAM.to_owned());
     let new = NewRun { task, team, start, pace, options };
     if setup.dry_run {
         return print(hub::rehearse(project, new)?.join("\n\n"));
     }
     if !front.is_headless() {
-        project.catalog.cast(&new.team)?;
+        project.catalog.resolve_team(&new.team)?;
         return open_app(project, Opening::New(new));
     }
     block_on(async {
         let new = hub::pick_team(project, new).await?;
         if front.detach {
-            let client = background::start(project, new, Presence::Visitor)?.caught_up()?;
+            let client = background::start(project, new, ClientRole::Observer)?.caught_up()?;
             headless::propose(project, client.run());
             client.run().notices.iter().for_each(|text| note(format_args!("note: {text}")));
             return leave(&client, front);
@@ -98,7 +98,7 @@ pub fn resume(project: &Project, run: RunId, session: Session) -> Result {
     }
     block_on(async {
         if front.detach {
-            let client = background::open(project, &run, options, Presence::Visitor)?;
+            let client = background::open(project, &run, options, ClientRole::Observer)?;
             return resume_detached(project, client, front).await;
         }
         let signals = Signals::new()?;
@@ -134,7 +134,7 @@ pub fn attach(project: &Project, run: RunId, front: Front) -> Result {
         return open_app(project, Opening::Attach(run));
     }
     block_on(async {
-        match Client::connect(project, &run, Presence::Visitor)? {
+        match Client::connect(project, &run, ClientRole::Observer)? {
             Some(client) => {
                 headless::follow(project, client, Part::Watches, Signals::new()?, front.json).await
             }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use crate::config::Places;
+use crate::config::Locations;
 use crate::text::visible;
 
 const MOST_BYTES: u64 = 1 << 20;
@@ -23,12 +23,12 @@ pub(super) fn keep_panics() {
 
 /// A log that can't be written is no second failure.
 pub(super) fn keep(trouble: impl Display) {
-    if let Ok(places) = Places::find(Path::new(".")) {
+    if let Ok(places) = Locations::find(Path::new(".")) {
         let _ = append(&places, &trouble.to_string());
     }
 }
 
-fn append(places: &Places, trouble: &str) -> io::Result<()> {
+fn append(places: &Locations, trouble: &str) -> io::Result<()> {
     let log = places.log();
     fs::create_dir_all(&places.state)?;
     if log.metadata().is_ok_and(|found| found.len() > MOST_BYTES) {

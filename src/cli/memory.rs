@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Error, Global, Result, note, print, print_json, print_table};
 use crate::store::Layout;
-use crate::store::memory::{self, Audience, Author, Entry, Keys, Level, Memory, VALUE_BYTES};
+use crate::store::memory::{self, Audience, Author, Keys, Level, Memory, MemoryEntry, VALUE_BYTES};
 use crate::text::{decode, headline};
 
 #[derive(clap::Args)]
@@ -90,17 +90,18 @@ pub(super) fn run(global: &Global, Args { action, json, level }: Args) -> Result
     }
 }
 
-fn list(entries: Vec<Entry>) -> Result {
+fn list(entries: Vec<MemoryEntry>) -> Result {
     if entries.is_empty() {
         note("No entries. Store one with `harness-tui memory set KEY VALUE`.");
         return Ok(());
     }
-    let rows =
-        entries.into_iter().map(|Entry { key, value, level, scope, author, expires, .. }| {
+    let rows = entries.into_iter().map(
+        |MemoryEntry { key, value, level, scope, author, expires, .. }| {
             let expires =
                 expires.map_or("never".to_owned(), |at| at.strftime("%F %R UTC").to_string());
             [key, level.to_string(), scope, author, expires, headline(&value, 50)]
-        });
+        },
+    );
     print_table(["KEY", "LEVEL", "FOR", "BY", "EXPIRES", "VALUE"], rows)
 }
 

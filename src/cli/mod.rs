@@ -54,7 +54,7 @@ use self::console::{
     short_path,
 };
 pub use self::error::{Error, Kind, Result};
-use crate::config::{Catalog, Places};
+use crate::config::{Catalog, Locations};
 use crate::engine::Run;
 use crate::hub::Project;
 use crate::store::{Journal, Layout, RunId};
@@ -241,7 +241,7 @@ fn run(Cli { global, command }: Cli) -> Result {
 }
 
 impl Global {
-    fn places(&self) -> Result<Places> {
+    fn places(&self) -> Result<Locations> {
         Ok(crate::hub::locate(Path::new("."))?)
     }
 

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal as _};
 
 use crate::engine::Pace;
-use crate::hub::{Options, Project};
+use crate::hub::{Project, RunOptions};
 use crate::models::Effort;
 use crate::protocol::Level;
 use crate::{text, tui};
@@ -88,9 +88,9 @@ pub struct Setup {
 }
 
 impl Session {
-    pub fn options(self) -> Options {
+    pub fn options(self) -> RunOptions {
         let Self { backend, model, effort, check, allow, budget, mode, web, front } = self;
-        Options {
+        RunOptions {
             headless: if front.detach { front.headless } else { front.is_headless() },
             backend,
             model,
@@ -100,7 +100,7 @@ impl Session {
             budget_usd: budget,
             mode,
             web,
-            ..Options::default()
+            ..RunOptions::default()
         }
     }
 }

@@ -3,12 +3,20 @@
 use serde_json::{Value, json};
 
 use super::{Result, note, print_json};
-use crate::engine::{self, Ending, Event, Phase, Record, Run, Setback, StepId, Text};
-use crate::store::{Entry, Journal, RunId};
+use crate::engine::{
+    self, AttemptFailure, Event, EventEnvelope, RoundPhase, Run, StepId, StepResult, StoredText,
+};
+use crate::store::{Journal, RunId, TranscriptEntry};
 use crate::text::{command_headline, count, headline};
 use crate::turn::{Activity, TodoStatus};
 
-pub fn report(id: &RunId, run: &Run, record: &Record, journal: &Journal, json: bool) -> Result {
+pub fn report(
+    id: &RunId,
+    run: &Run,
+    record: &EventEnvelope,
+    journal: &Journal,
+    json: bool,
+) -> Result {
     if json {
         print_json(&expanded(id, record, journal)?)?;
     }
@@ -16,7 +24,7 @@ pub fn report(id: &RunId, run: &Run, record: &Record, journal: &Journal, json: b
     Ok(())
 }
 
-fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
+fn progress(id: &RunId, run: &Run, record: &EventEnvelope) -> Option<String> {
     let about = |step: &StepId, what: String| format!("[{step} {}] {what}", run[*step].name());
     Some(match &record.event {
         Event::RunStarted { .. } | Event::RunResumed { .. } => {
@@ -25,15 +33,15 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
         Event::AttemptStarted { step, .. } => {
             about(step, format!("started: {}", run[*step].title()))
         }
-        Event::AttemptEnded { step, setback: Setback::Failed { cause } } => {
+        Event::AttemptEnded { step, setback: AttemptFailure::Failed { cause } } => {
             about(step, format!("attempt failed: {}", headline(cause, 200)))
         }
-        Event::AttemptEnded { step, setback: Setback::Unclear { .. } } => {
+        Event::AttemptEnded { step, setback: AttemptFailure::AmbiguousReply { .. } } => {
             about(step, "the reply is ambiguous, so the agent is asked what it meant".to_owned())
         }
-        Event::RoundBegan { phase: Phase::Repair, .. } => format!(
+        Event::RoundBegan { phase: RoundPhase::Repair, .. } => format!(
             "the failing check goes back to the agent ({} of at most {})",
-            run.rounds.iter().filter(|round| round.phase == Phase::Repair).count(),
+            run.rounds.iter().filter(|round| round.phase == RoundPhase::Repair).count(),
             run.repairs_allowed()
         ),
         Event::StepEnded { step, ending } => {
@@ -41,21 +49,21 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
             about(
                 step,
                 match ending {
-                    Ending::Failed { error } => format!("failed: {}", headline(error, 200)),
-                    Ending::Blocked { by } => format!("blocked by step {by}"),
-                    Ending::Completed => {
+                    StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),
+                    StepResult::Blocked { by } => format!("blocked by step {by}"),
+                    StepResult::Completed => {
                         let (time, files) = (
                             ended.elapsed(record.at).as_secs_f64(),
                             count(ended.files().len(), "file"),
                         );
-                        format!("completed: {time:.1} s, {}, {files} changed", ended.progress.usage)
+                        format!("completed: {time:.1} s, {}, {files} changed", ended.history.usage)
                     }
                     _ => ended.status().to_owned(),
                 },
             )
         }
-        Event::Noticed { step: Some(step), text } => about(step, format!("note: {text}")),
-        Event::Noticed { step: None, text } | Event::RewindAbandoned { cause: text } => {
+        Event::NoticeAdded { step: Some(step), text } => about(step, format!("note: {text}")),
+        Event::NoticeAdded { step: None, text } | Event::RewindAbandoned { cause: text } => {
             format!("note: {text}")
         }
         Event::AskOpened { ask, .. } => {
@@ -70,7 +78,7 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
             let wait = run.trial_at(circuit)?.duration_since(record.at).as_secs_f64();
             format!("the breaker of {agent} is open; its next attempt waits {wait:.0} s")
         }
-        Event::RoundBegan { entry: Some(engine::Entry::SentBack { by }), .. } => {
+        Event::RoundBegan { entry: Some(engine::StageEntryReason::SentBack { by }), .. } => {
             format!("stage {} sends the work back", by + 1)
         }
         Event::ModeSet { shift } => format!("mode {}, {}", shift.mode.name, shift.why),
@@ -83,7 +91,7 @@ fn progress(id: &RunId, run: &Run, record: &Record) -> Option<String> {
     })
 }
 
-pub fn activity(entry: &Entry) -> Option<String> {
+pub fn activity(entry: &TranscriptEntry) -> Option<String> {
     let line = match &entry.activity {
         Activity::ToolStarted { tool, subject, .. } => {
             format!("{tool} {}", command_headline(subject, 100))
@@ -100,10 +108,10 @@ pub fn activity(entry: &Entry) -> Option<String> {
 }
 
 /// A record with its run's id, and its long texts in place of their hashes.
-fn expanded(id: &RunId, record: &Record, journal: &Journal) -> Result<Value> {
+fn expanded(id: &RunId, record: &EventEnvelope, journal: &Journal) -> Result<Value> {
     fn expand(value: &mut Value, journal: &Journal) -> Result {
         if value.get("blob").is_some()
-            && let Ok(text) = serde_json::from_value::<Text>(value.clone())
+            && let Ok(text) = serde_json::from_value::<StoredText>(value.clone())
         {
             *value = journal.text(&text)?.into();
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Error, Global, Kind, Result, note, print, show, steer};
-use crate::engine::{Command, Matter, Reroute, Run, StepId};
+use crate::engine::{AskKind, Command, Reroute, Run, StepId};
 use crate::text::{command_headline, headline};
 
 #[derive(clap::Args)]
@@ -52,7 +52,8 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let mut steered = steer::Steered::reach(&project, id.clone())?;
     let to = Reroute { agent, backend, model };
     steered.order(step.map_or(Command::UndoRewind, |step| Command::Rewind { step, prompt, to }))?;
-    let clashes = |run: &Run| run.inbox().any(|ask| matches!(ask.matter, Matter::Clash { .. }));
+    let clashes =
+        |run: &Run| run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
     steered.wait_until(|run| run.rewinding.is_none() || clashes(run))?;
     let run = steered.close()?;
     if run.rewinding.is_some() {

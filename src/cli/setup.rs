@@ -10,7 +10,7 @@ use super::runtime::{Signals, block_on};
 use super::{Error, Global, Kind, Result, agrees, note, print, short_path};
 use crate::config::WorkspaceConfig;
 use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
-use crate::hub::{Options, Project};
+use crate::hub::{Project, RunOptions};
 
 /// How often the time of a wait is shown anew on a terminal.
 const TICK: Duration = Duration::from_millis(100);
@@ -38,7 +38,7 @@ pub(super) fn run(global: &Global, Args { yes, backend }: Args) -> Result {
         let (cancel, mut signals) = (CancellationToken::new(), Signals::new()?);
         // Questions block on the terminal, so they get a thread of their own.
         let operator = std::thread::spawn(move || operator.attend(received));
-        let options = Options { backend, ..Options::default() };
+        let options = RunOptions { backend, ..RunOptions::default() };
         let mut procedure =
             std::pin::pin!(setup::run(project.clone(), options, events, cancel.clone()));
         let conclusion = tokio::select! {

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
-use crate::engine::{Ask, Ending, Matter, Run, Step, StepId, Stop, Text};
+use crate::engine::{Ask, AskKind, Run, Step, StepId, StepResult, StopReason, StoredText};
 use crate::hub::{ask_json, results};
 use crate::store::{Journal, RunId};
 use crate::text::{command_headline, count, headline};
 use crate::tui::view::clean;
-use crate::turn::Permission;
+use crate::turn::PermissionRequest;
 use crate::turn::Usage;
 
 /// How much is shown of what a failed command printed.
@@ -53,7 +53,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     )?;
 
     let of_steps = run.live_steps().flat_map(|step| {
-        let remarks = step.progress.notices.iter().map(String::as_str).chain(error(step));
+        let remarks = step.history.notices.iter().map(String::as_str).chain(error(step));
         remarks.map(move |remark| format!("step {}: {remark}", step.id))
     });
     let remarks =
@@ -74,12 +74,12 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 }
 
 /// The latest command that the hub ran, with its output, if it failed.
-pub fn failed_command(run: &Run) -> Option<(StepId, &Text)> {
-    let has_run = |step: &&Step| step.spec.kind.is_command() && step.progress.output.is_some();
-    let ended = |step: &&Step| step.progress.spans.last().copied();
+pub fn failed_command(run: &Run) -> Option<(StepId, &StoredText)> {
+    let has_run = |step: &&Step| step.spec.kind.is_command() && step.history.output.is_some();
+    let ended = |step: &&Step| step.history.spans.last().copied();
     let step =
         run.live_steps().filter(has_run).max_by_key(ended).filter(|step| error(step).is_some())?;
-    Some((step.id, step.progress.output.as_ref()?))
+    Some((step.id, step.history.output.as_ref()?))
 }
 
 /// Indented, and with no colours or progress bars.
@@ -110,26 +110,26 @@ pub fn asks(id: &RunId, run: &Run) -> Vec<String> {
 }
 
 fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
-    let detail = match (&ask.matter, ask.step.map(|step| &run[step].progress)) {
-        (Matter::Escalation { .. }, Some(progress)) => {
+    let detail = match (&ask.kind, ask.step.map(|step| &run[step].history)) {
+        (AskKind::Escalation { .. }, Some(progress)) => {
             progress.failures.last().map(|last| headline(last, 300))
         }
-        (Matter::Interrupted, Some(progress)) => {
+        (AskKind::Interrupted, Some(progress)) => {
             progress.commands.last().map(|last| command_headline(last, 300))
         }
-        (Matter::Permission(Permission { reason, diff: Some(diff), .. }), _) => {
+        (AskKind::Permission(PermissionRequest { reason, diff: Some(diff), .. }), _) => {
             Some(format!("{reason}\n{}", diff.trim_end()))
         }
-        (Matter::Question(question), _) if !question.options.is_empty() => {
+        (AskKind::Question(question), _) if !question.options.is_empty() => {
             Some(question.options.join(" / "))
         }
-        (Matter::Conflict { edit_in: Some(folder), .. }, _) => {
+        (AskKind::Conflict { edit_in: Some(folder), .. }, _) => {
             Some(format!("edit in {}", folder.display()))
         }
         _ => None,
     };
     let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
-    let choices: Vec<_> = ask.matter.choices().iter().map(ToString::to_string).collect();
+    let choices: Vec<_> = ask.kind.choices().iter().map(ToString::to_string).collect();
     format!(
         "{}{detail}\n  harness-tui answer {id}.{} {}",
         run.describe(ask),
@@ -140,7 +140,7 @@ fn ask(id: &RunId, run: &Run, ask: &Ask) -> String {
 
 fn row(run: &Run, step: &Step) -> [String; 8] {
     let after: Vec<_> = run.depends_on(step).iter().map(ToString::to_string).collect();
-    let began = !step.progress.spans.is_empty();
+    let began = !step.history.spans.is_empty();
     let once_begun = |text: String| if began { text } else { String::new() };
     [
         step.id.to_string(),
@@ -148,15 +148,15 @@ fn row(run: &Run, step: &Step) -> [String; 8] {
         step.status().to_owned(),
         headline(&after.join(","), 16),
         once_begun(format!("{:.1} s", step.elapsed(run.updated).as_secs_f64())),
-        once_begun(step.progress.usage.to_string()),
+        once_begun(step.history.usage.to_string()),
         once_begun(step.files().len().to_string()),
         headline(&step.title(), 60),
     ]
 }
 
 pub fn error(step: &Step) -> Option<&str> {
-    match step.ending()? {
-        Ending::Failed { error } => Some(error),
+    match step.result()? {
+        StepResult::Failed { error } => Some(error),
         _ => None,
     }
 }
@@ -164,7 +164,7 @@ pub fn error(step: &Step) -> Option<&str> {
 /// Why the run has failed, if it has.
 pub fn failure(run: &Run) -> Option<String> {
     match &run.stop {
-        Some(Stop::Failed { reason }) => Some(reason.clone()),
+        Some(StopReason::Failed { reason }) => Some(reason.clone()),
         _ => None,
     }
 }
@@ -209,10 +209,11 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
 }
 
 fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
-    let progress = &step.progress;
+    let progress = &step.history;
     // A step with no prompt of its own shows the one that its conversation began with.
     let opening = progress.exchanges.first().map(|exchange| &exchange.prompt);
-    let prompt = step.prompt().or(opening).or(progress.brief.as_ref().map(|brief| &brief.prompt));
+    let prompt =
+        step.prompt().or(opening).or(progress.sent_prompt.as_ref().map(|brief| &brief.prompt));
     Ok(json!({
         "id": step.id,
         "agent": step.name(),
@@ -226,7 +227,7 @@ fn step_json(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
         "failed_attempts": progress.failures,
         "notices": progress.notices,
         "backend": progress.route.as_ref().map(|route| &route.backend),
-        "model": progress.brief.as_ref().and_then(|brief| brief.model.as_ref()),
+        "model": progress.sent_prompt.as_ref().and_then(|brief| brief.model.as_ref()),
         "cost_usd": progress.usage.cost(),
         "tokens": tokens(&progress.usage),
         "started": progress.spans.first().map(|span| span.0),

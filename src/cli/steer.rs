@@ -6,7 +6,7 @@ use super::headless::{self, Part};
 use super::runtime::{Signals, runtime};
 use super::{Error, Result};
 use crate::engine::{Command, Run};
-use crate::hub::{self, Client, Presence, Project, Update};
+use crate::hub::{self, Client, ClientRole, Project, Update};
 use crate::store::RunId;
 
 /// A run, with whatever its steps had written if its hub died.
@@ -35,7 +35,7 @@ pub struct Steered {
 
 impl Steered {
     pub fn reach(project: &Project, id: RunId) -> Result<Self> {
-        Self::through(|| match Client::connect(project, &id, Presence::Visitor)? {
+        Self::through(|| match Client::connect(project, &id, ClientRole::Observer)? {
             Some(client) => Ok((client.caught_up()?, false)),
             None => Ok((hub::borrow(project, id.clone())?, true)),
         })

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Global, Result, print, print_json, print_table, short_path};
 use crate::config::{Catalog, TeamFile, team_schema};
-use crate::engine::{Owes, Panel, Pattern, Stage};
+use crate::engine::{ConsensusLoop, Pattern, RequiredOutput, Stage};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -97,7 +97,7 @@ fn shape(stage: &Stage) -> String {
             advocates.join(" ⇄ "),
             judges.join(" + ")
         ),
-        Pattern::ConsensusLoop(Panel { workers, validators, owner, .. }) => {
+        Pattern::ConsensusLoop(ConsensusLoop { workers, validators, owner, .. }) => {
             let names: Vec<_> = validators.iter().map(|it| it.name().to_owned()).collect();
             format!(
                 "{} → gate → {} → {owner}, until it passes",
@@ -114,9 +114,9 @@ fn shape(stage: &Stage) -> String {
             flow.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" → ")
         )
     }));
-    let owes = stage
-        .owes
-        .map(|owes| if owes == Owes::Verdict { "a verdict" } else { "findings" }.to_owned());
+    let owes = stage.required_output.map(|owes| {
+        if owes == RequiredOutput::Verdict { "a verdict" } else { "findings" }.to_owned()
+    });
     let on_fail = stage.on_fail.map(|to| {
         format!("back to {}, up to {}", to + 1, text::count(stage.send_back_limit(), "time"))
     });

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt as _;
 
 use super::{Error, Global, Result, note, steer};
-use crate::engine::{Command, Stop};
-use crate::hub::{Changes, Trial};
+use crate::engine::{Command, StopReason};
+use crate::hub::{Changes, TryWorktree};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     let changes = changes.ok_or_else(|| {
         Error::usage(format!("run {id} has no files to try: its agents have no tools"))
     })?;
-    let mut trial = Trial::begin(&project, &changes)?;
+    let mut trial = TryWorktree::begin(&project, &changes)?;
     if args.command.is_empty() {
         let folder = trial.folder().display();
         note(format_args!(
@@ -38,7 +38,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if let Some(change) = trial.finish()? {
         let files = count(change.files.len(), "file");
         // All that a completed run has left to do is to merge the edits and check them.
-        let completed = matches!(owned.run().stop, Some(Stop::Completed { .. }));
+        let completed = matches!(owned.run().stop, Some(StopReason::Completed { .. }));
         owned.order(Command::Adopt { change })?;
         if completed {
             note(format_args!("Your edits to {files} are a step of run {id} now."));

@@ -6,7 +6,7 @@ use std::io::BufReader;
 use serde_json::json;
 
 use super::{Error, Global, Result, print, print_json};
-use crate::store::{Fault, Finding, Intact, PublicKey, Reclaim, Signer, verify_export};
+use crate::store::{Fault, Finding, PublicKey, Reclaim, Signer, Verified, verify_export};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +69,7 @@ fn of_export(path: &str, key: Option<PublicKey>) -> Result<Finding> {
     })
 }
 
-pub(super) fn describe(intact: &Intact) -> String {
+pub(super) fn describe(intact: &Verified) -> String {
     let status = intact.status.as_deref().unwrap_or("not stopped");
     let mut words = format!("{} events, {status}, signed by {}.", intact.events(), intact.key);
     words.extend(intact.exported.iter().map(|time| format!(" Exported at {time}.")));

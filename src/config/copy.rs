@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::source::{self, Source};
-use super::{Places, Problem, problem};
+use super::{Locations, Problem, problem};
 
 /// Gives back the new file. One that is there already is left alone.
-pub fn copy_built_in(places: &Places, name: &str) -> Result<PathBuf, Problem> {
+pub fn copy_built_in(places: &Locations, name: &str) -> Result<PathBuf, Problem> {
     let sources = Source::built_ins(|path| !path.starts_with("skills"));
     let names: Vec<_> = sources.iter().map(|source| source::stem_of(&source.path)).collect();
     let Some((source, _)) = sources.iter().zip(&names).find(|(_, found)| *found == name) else {

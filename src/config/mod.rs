@@ -21,29 +21,29 @@ use std::sync::{Arc, OnceLock};
 pub use claude::commands::SlashCommand;
 pub use claude::omissions::Omission;
 pub use copy::copy_built_in;
-pub use instructions::{Instructions, Page};
-pub use places::{Marker, Places, up_to_git_top};
+pub use instructions::{InstructionFile, Instructions};
+pub use places::{Locations, Marker, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use settings::{
-    BackendConfig, BackendKind, ClaudeSetup, Config, ConsensusConfig, Layer, McpServer, McpSource,
-    McpTransport, OAuthClient, Origin, Payer, Profile, SandboxConfig, UiConfig, Untrusted,
+    BackendConfig, BackendKind, Billing, ClaudeSetup, Config, ConsensusConfig, Layer, McpServer,
+    McpSource, McpTransport, OAuthClient, Origin, Profile, SandboxConfig, UiConfig, Untrusted,
     WorkspaceConfig, is_credential_header, save,
 };
 pub use skills::registry::AgentSkills;
 pub use skills::skill::Skill;
 pub use source::BUILT_IN;
 pub use teams::file::TeamFile;
-pub use teams::loop_rules::Standing;
-pub use teams::resolved::Cast;
+pub use teams::loop_rules::LoopStatus;
+pub use teams::resolved::ResolvedTeam;
 pub use teams::schema::team_schema;
-pub use teams::template::Values;
+pub use teams::template::PromptVariables;
 
 use crate::engine::Agent;
 use agents::file::AgentFile;
-use agents::registry::Roster;
+use agents::registry::AgentRegistry;
 use claude::files::ClaudeFiles;
 use settings::ProjectServers;
-use skills::registry::Shelf;
+use skills::registry::SkillRegistry;
 use source::Source;
 
 /// The team that looks for a project's set-up and check. It is in no list.
@@ -51,14 +51,14 @@ pub const SETUP_TEAM: &str = "find-setup";
 
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
-    pub places: Places,
+    pub places: Locations,
     /// The same, unless the project's files are read from a copy of it.
-    files: Places,
+    files: Locations,
     pub config: Config,
     config_file: Option<PathBuf>,
     untrusted: Option<Untrusted>,
-    roster: Roster,
-    shelf: Shelf,
+    roster: AgentRegistry,
+    shelf: SkillRegistry,
     commands: BTreeMap<String, SlashCommand>,
     omissions: Vec<Omission>,
     /// A broken team keeps its name, so that another doesn't run in its place.
@@ -70,13 +70,13 @@ pub struct Catalog {
 
 impl Catalog {
     /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
-    pub fn load(places: Places, config_file: Option<&Path>) -> Result<Self, Problems> {
+    pub fn load(places: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
         let catalog = Self::load_as_is(places, config_file);
         catalog.sound().map(|()| catalog)
     }
 
     /// For a run that may take its rules from another commit. It isn't [sound](Self::sound) yet.
-    pub fn load_as_is(places: Places, config_file: Option<&Path>) -> Self {
+    pub fn load_as_is(places: Locations, config_file: Option<&Path>) -> Self {
         let (catalog, flaws) = Self::read(places.clone(), places, config_file);
         Self { flaws, ..catalog }
     }
@@ -84,7 +84,7 @@ impl Catalog {
     /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as
     /// a checkout of another commit. So is any file of the repository that is named by its path.
     pub fn as_of(&self, copy: &Path) -> Self {
-        let files = Places { project: copy.to_owned(), ..self.places.clone() };
+        let files = Locations { project: copy.to_owned(), ..self.places.clone() };
         let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
         let (flag, missing) = flag.transpose().map_or_else(|why| (None, Some(why)), |f| (f, None));
         let (catalog, mut flaws) = Self::read(self.places.clone(), files, flag.as_deref());
@@ -103,12 +103,16 @@ impl Catalog {
     }
 
     /// The catalog as far as it can be read, and the problems of its config.
-    fn read(places: Places, files: Places, config_file: Option<&Path>) -> (Self, Vec<Problem>) {
+    fn read(
+        places: Locations,
+        files: Locations,
+        config_file: Option<&Path>,
+    ) -> (Self, Vec<Problem>) {
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
         let mut omissions = Vec::new();
         let claude = ClaudeFiles::read(&files, &mut omissions);
-        let roster = Roster::find(&files, &claude.plugins, &mut warnings);
-        let shelf = Shelf::find(&files, &claude.plugins, &mut warnings);
+        let roster = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
+        let shelf = SkillRegistry::find(&files, &claude.plugins, &mut warnings);
         let mut servers = ProjectServers::find(&files, &claude, &mut omissions);
         let needing_trust = std::mem::take(&mut servers.needing_trust);
         let (mut config, untrusted) =

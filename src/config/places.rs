@@ -13,7 +13,7 @@ use crate::environment;
 const APP: &str = "harness-tui";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Places {
+pub struct Locations {
     /// Canonical.
     pub project: PathBuf,
     pub home: PathBuf,
@@ -68,7 +68,7 @@ pub(super) struct Folder {
     pub in_project: bool,
 }
 
-impl Places {
+impl Locations {
     /// The project is the nearest folder that has a `.harness` or a [`Marker`], from `dir` up to the
     /// top of its repository; or else `dir`.
     pub fn find(dir: &Path) -> Result<Self, Problem> {

@@ -10,10 +10,10 @@ use toml::de::{DeTable, DeValue};
 use super::Problem;
 use super::problem::suggest;
 use super::source::Source;
-use crate::schema::{Node, Shape, Value, dotted, exact, is_invisible};
+use crate::schema::{Node, Schema, Value, dotted, exact, is_invisible};
 
 /// Reads `source`, adding what is wrong with it to `problems` in the order of its lines.
-pub(super) fn read(source: &Source, shape: &Shape, problems: &mut Vec<Problem>) -> Node {
+pub(super) fn read(source: &Source, shape: &Schema, problems: &mut Vec<Problem>) -> Node {
     let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { source, line_ends, path: Vec::new(), problems: Vec::new() };
     let parsed = match source.garbled() {
@@ -65,17 +65,17 @@ impl Reader<'_> {
         self.source.problem(line, format!("this is not valid TOML: {}", error.message()), hint)
     }
 
-    fn node(&mut self, shape: &Shape, found: &Spanned<DeValue>) -> Node {
+    fn node(&mut self, shape: &Schema, found: &Spanned<DeValue>) -> Node {
         let line = self.line(found.span().start);
         Node { line, value: self.value(shape, found.get_ref(), line) }
     }
 
-    fn value(&mut self, shape: &Shape, found: &DeValue, line: usize) -> Value {
+    fn value(&mut self, shape: &Schema, found: &DeValue, line: usize) -> Value {
         let value = match (shape, found) {
-            (Shape::Text(check), DeValue::String(text)) => {
+            (Schema::Text(check), DeValue::String(text)) => {
                 check(text).map(|()| Value::Text(text.to_string()))
             }
-            (Shape::Word(words), DeValue::String(word)) if !words.contains(&word.as_ref()) => {
+            (Schema::Word(words), DeValue::String(word)) if !words.contains(&word.as_ref()) => {
                 let cause = format!("`{}` can't be `{word}`", dotted(&self.path));
                 return self.bad(self.source.problem(
                     line,
@@ -83,47 +83,47 @@ impl Reader<'_> {
                     suggest(word, words.iter().copied()),
                 ));
             }
-            (Shape::Word(_), DeValue::String(word)) => Ok(Value::Text(word.to_string())),
-            (Shape::Parsed(parse), DeValue::String(text)) => match parse(text) {
+            (Schema::Word(_), DeValue::String(word)) => Ok(Value::Text(word.to_string())),
+            (Schema::Parsed(parse), DeValue::String(text)) => match parse(text) {
                 Ok(()) => exact(text).map(|()| Value::Text(text.to_string())),
                 Err(reason) => return self.bad_value(line, reason),
             },
-            (Shape::Text(_) | Shape::Word(_) | Shape::Parsed(_), _) => Err("text in quotes"),
-            (Shape::Flag, _) => {
+            (Schema::Text(_) | Schema::Word(_) | Schema::Parsed(_), _) => Err("text in quotes"),
+            (Schema::Flag, _) => {
                 found.as_bool().map(Value::Flag).ok_or("true or false, without quotes")
             }
-            (Shape::Count(least), _) => {
+            (Schema::Count(least), _) => {
                 whole(found).filter(|count| count >= least).map(Value::Count).ok_or(match least {
                     0 => "a whole number from 0 to 4294967295, without quotes",
                     _ => "a whole number from 1 to 4294967295, without quotes",
                 })
             }
-            (Shape::Port, _) => whole(found)
+            (Schema::Port, _) => whole(found)
                 .filter(|port| (1..=u16::MAX.into()).contains(port))
                 .map(Value::Count)
                 .ok_or("a port from 1 to 65535, without quotes"),
-            (Shape::Dollars, _) => number(found)
+            (Schema::Dollars, _) => number(found)
                 .map(Value::Number)
                 .ok_or("a number of dollars, 0 or more, such as 2.5"),
-            (Shape::Share, _) => number(found)
+            (Schema::Share, _) => number(found)
                 .filter(|share| *share > 0.0 && *share <= 1.0)
                 .map(Value::Number)
                 .ok_or("a number above 0 and at most 1, such as 0.9"),
-            (Shape::OrTable(_, shape), DeValue::Table(_)) | (Shape::OrTable(shape, _), _) => {
+            (Schema::OrTable(_, shape), DeValue::Table(_)) | (Schema::OrTable(shape, _), _) => {
                 return self.value(shape, found, line);
             }
-            (Shape::List(item) | Shape::OneOrMore(item), DeValue::Array(items)) => {
+            (Schema::List(item) | Schema::OneOrMore(item), DeValue::Array(items)) => {
                 Ok(Value::List(items.iter().map(|found| self.node(item, found)).collect()))
             }
-            (Shape::OneOrMore(item), _) => {
+            (Schema::OneOrMore(item), _) => {
                 Ok(Value::List(vec![Node { line, value: self.value(item, found, line) }]))
             }
-            (Shape::List(Shape::Table(_)), _) => {
+            (Schema::List(Schema::Table(_)), _) => {
                 Err("a list of tables, each under a heading in [[double brackets]]")
             }
-            (Shape::List(_), _) => Err("a list, such as [\"a\", \"b\"]"),
+            (Schema::List(_), _) => Err("a list, such as [\"a\", \"b\"]"),
             (_, DeValue::Table(table)) => Ok(self.table(shape, table)),
-            (Shape::Table(_) | Shape::Foreign(_) | Shape::Named(_), _) => {
+            (Schema::Table(_) | Schema::Foreign(_) | Schema::Named(_), _) => {
                 Err("a table, under a [heading]")
             }
         };
@@ -134,7 +134,7 @@ impl Reader<'_> {
         self.bad(self.source.problem(line, format!("bad value for `{}`", dotted(&self.path)), hint))
     }
 
-    fn table(&mut self, shape: &Shape, table: &DeTable) -> Value {
+    fn table(&mut self, shape: &Schema, table: &DeTable) -> Value {
         let mut nodes = BTreeMap::new();
         for (key, found) in table {
             let name = key.get_ref().as_ref();
@@ -148,16 +148,16 @@ impl Reader<'_> {
         Value::Table(nodes)
     }
 
-    fn unknown(&mut self, table: &Shape, name: &str, line: usize) {
-        let (Shape::Table(fields) | Shape::Foreign(fields)) = table else { return };
+    fn unknown(&mut self, table: &Schema, name: &str, line: usize) {
+        let (Schema::Table(fields) | Schema::Foreign(fields)) = table else { return };
         let known = || fields.iter().map(|(key, _)| *key);
         let misspelt = || known().any(|key| strsim::osa_distance(key, &name.to_lowercase()) <= 1);
-        if matches!(table, Shape::Foreign(_)) && !misspelt() {
+        if matches!(table, Schema::Foreign(_)) && !misspelt() {
             return;
         }
         let hint = match fields
             .iter()
-            .find(|(_, inner)| matches!(inner, Shape::Table(_)) && field(inner, name).is_some())
+            .find(|(_, inner)| matches!(inner, Schema::Table(_)) && field(inner, name).is_some())
         {
             Some((heading, _)) => format!("it belongs under [{heading}]"),
             None if name == "backend" && self.path.len() > 1 => {
@@ -176,12 +176,12 @@ impl Reader<'_> {
     }
 }
 
-fn field(table: &Shape, name: &str) -> Option<&'static Shape> {
+fn field(table: &Schema, name: &str) -> Option<&'static Schema> {
     match table {
-        Shape::Table(fields) | Shape::Foreign(fields) => {
+        Schema::Table(fields) | Schema::Foreign(fields) => {
             fields.iter().find(|(key, _)| *key == name).map(|(_, shape)| shape)
         }
-        Shape::Named(shape) => Some(shape),
+        Schema::Named(shape) => Some(shape),
         _ => None,
     }
 }

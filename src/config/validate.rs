@@ -8,12 +8,12 @@ use super::agents::file::{self, Reading};
 use super::skills::registry;
 use super::source::{self, Source};
 use super::teams;
-use super::{Catalog, Places, Problem, Problems, settings};
+use super::{Catalog, Locations, Problem, Problems, settings};
 
 impl Catalog {
     /// Like `load`, but a warning is a problem too. With `files`, only their problems count.
     pub fn validate(
-        places: Places,
+        places: Locations,
         config_file: Option<&Path>,
         files: &[PathBuf],
     ) -> Result<Self, Problems> {

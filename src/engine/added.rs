@@ -1,7 +1,10 @@
 //! The steps that the operator adds to a run: for an agent, or of edits made by hand.
 
 use super::refusal::{filled, refuse};
-use super::{Change, Duty, Engine, Event, Ground, Kind, Origin, Refusal, Spec, StepId};
+use super::{
+    Change, CommandError, Engine, Event, StepId, StepKind, StepOrigin, StepRole, StepSpec,
+    WorkspaceMode,
+};
 
 impl Engine {
     pub(super) fn add_step(
@@ -9,13 +12,13 @@ impl Engine {
         agent: String,
         prompt: String,
         after: Option<StepId>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CommandError> {
         self.check_agent(&agent)?;
         let after = after.map(|step| self.live_step(step)).transpose()?;
         let stage = after.or(self.run.steps.last()).map_or(0, |step| step.spec.stage);
         let open_plan = |requester: StepId| {
             let receiver = self.run.receiver(requester)?;
-            let progress = &receiver.progress;
+            let progress = &receiver.history;
             let untouched = progress.changes.is_empty() && progress.exchanges.is_empty();
             (receiver.is_pending() && untouched).then_some((requester, receiver.id))
         };
@@ -25,12 +28,19 @@ impl Engine {
             None => (None, self.finished_work()),
         };
         let (origin, depth) = match plan {
-            Some((by, _)) => (Origin::Delegated { by }, self.run[by].spec.depth + 1),
-            None => (Origin::Added, 0),
+            Some((by, _)) => (StepOrigin::Delegated { by }, self.run[by].spec.depth + 1),
+            None => (StepOrigin::Added, 0),
         };
-        let kind = Kind::Agent { agent, prompt: Some(self.text(filled(prompt)?)) };
-        let step =
-            self.plan(Spec { kind, origin, duty: Duty::Work, stage, depth, after, resumes: None });
+        let kind = StepKind::Agent { agent, prompt: Some(self.store_text(filled(prompt)?)) };
+        let step = self.plan_step(StepSpec {
+            kind,
+            origin,
+            role: StepRole::Work,
+            stage,
+            depth,
+            after,
+            resumes: None,
+        });
         match plan {
             Some((_, waiter)) => self.emit(Event::StepJoined { step, waiter }),
             None => self.emit(Event::StepReleased { step }),
@@ -40,8 +50,8 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn adopt(&mut self, change: Change) -> Result<(), Refusal> {
-        if !matches!(self.run.ground, Ground::Worktrees { .. }) {
+    pub(super) fn adopt(&mut self, change: Change) -> Result<(), CommandError> {
+        if !matches!(self.run.workspace, WorkspaceMode::Worktrees { .. }) {
             return refuse("this run has no worktrees, so edit the project itself");
         }
         self.plan_edits(change);
@@ -50,11 +60,11 @@ impl Engine {
     }
 
     pub(super) fn plan_edits(&mut self, change: Change) {
-        let (kind, after) = (Kind::Operator { change }, self.finished_work());
-        let step = self.plan(Spec {
+        let (kind, after) = (StepKind::Operator { change }, self.finished_work());
+        let step = self.plan_step(StepSpec {
             kind,
-            origin: Origin::Added,
-            duty: Duty::Work,
+            origin: StepOrigin::Added,
+            role: StepRole::Work,
             stage: 0,
             depth: 0,
             after,
@@ -68,6 +78,6 @@ impl Engine {
         let rounds =
             self.run.rounds.iter().rev().take(if self.run.unfinished.is_empty() { 1 } else { 2 });
         let jobs = rounds.rev().flat_map(|round| round.all());
-        jobs.filter(|job| self.run.job_ending(*job).is_some()).collect()
+        jobs.filter(|job| self.run.job_result(*job).is_some()).collect()
     }
 }

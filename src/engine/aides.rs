@@ -4,11 +4,11 @@
 //! job therefore waits for all of that, and a rewind needs to know nothing of it.
 
 use super::{
-    ATTEMPTS, Choice, Duty, Ending, Engine, Event, Kind, Matter, Origin, Pattern, Reroute, Run,
-    Sequel, Spec, Step, StepId,
+    ATTEMPTS, AskKind, Choice, ContinuationKind, Engine, Event, Pattern, Reroute, Run, Step,
+    StepId, StepKind, StepOrigin, StepResult, StepRole, StepSpec,
 };
 use crate::models::{self, Alias};
-use crate::protocol::{Review, Statement};
+use crate::protocol::{Review, StructuredOutput};
 use crate::text::cut_middle;
 use crate::turn::Access;
 
@@ -18,12 +18,16 @@ const FINDINGS_BYTES: usize = 8_000;
 impl Run {
     /// Who would plan the step anew. That happens once in a job.
     fn senior(&self, step: &Step) -> Option<String> {
-        let own =
-            self.role(step).filter(|_| !step.spec.kind.merges())?.safeguards.escalate_to.as_ref();
+        let own = self
+            .agent_of(step)
+            .filter(|_| !step.spec.kind.merges())?
+            .safeguards
+            .escalate_to
+            .as_ref();
         let senior = own.or(self.stage(step)?.escalate_to.as_ref())?;
-        let spent = step.spec.duty.is_aide()
-            || self.job(step.job).any(|step| step.spec.duty == Duty::Replan);
-        (!spent && Some(senior.as_str()) != step.agent() && self.roles.contains_key(senior))
+        let spent = step.spec.role.is_aide()
+            || self.job(step.job).any(|step| step.spec.role == StepRole::Replan);
+        (!spent && Some(senior.as_str()) != step.agent() && self.agents.contains_key(senior))
             .then(|| senior.clone())
     }
 
@@ -31,35 +35,37 @@ impl Run {
     /// it is one of several opinions, or it is a fix without which the run is simply blocked.
     fn can_spare(&self, job: &Step) -> bool {
         let branch = self
-            .pass_of(job.id)
+            .stage_run_of(job.id)
             .filter(|pass| pass.rounds.last().is_some_and(|round| round.jobs.len() > 1));
         job.is_delegate()
-            || job.spec.duty == Duty::Repair
+            || job.spec.role == StepRole::Repair
             || branch.is_some_and(|pass| match &pass.stage.pattern {
                 Pattern::FanOut { aggregator, .. } | Pattern::Each { aggregator, .. } => {
                     aggregator.is_some() || self.access(job) != Access::Write
                 }
-                _ => matches!(job.spec.duty, Duty::Vote | Duty::Rule { .. }),
+                _ => matches!(job.spec.role, StepRole::Vote | StepRole::Rule { .. }),
             })
     }
 
     /// Why the job fails, if it ends with this step. An aide's failure doesn't hide its worker's.
     pub(super) fn last_failure(&self, step: &Step) -> String {
-        let last = |step: &Step| step.progress.failures.last().cloned().unwrap_or_default();
-        match step.spec.duty {
-            Duty::Replan => format!(
+        let last = |step: &Step| step.history.failures.last().cloned().unwrap_or_default();
+        match step.spec.role {
+            StepRole::Replan => format!(
                 "{}\n\nThen {} failed to plan anew: {}",
                 last(self.worker(step)),
                 step.name(),
                 last(step)
             ),
-            Duty::Reflect => format!("{} failed to check the work: {}", step.name(), last(step)),
+            StepRole::Reflect => {
+                format!("{} failed to check the work: {}", step.name(), last(step))
+            }
             _ => last(step),
         }
     }
 
-    pub(super) fn escalation(&self, step: &Step) -> Matter {
-        Matter::Escalation {
+    pub(super) fn escalation(&self, step: &Step) -> AskKind {
+        AskKind::Escalation {
             reportable: self.can_spare(&self[step.job]),
             senior: self.senior(step),
         }
@@ -82,53 +88,59 @@ impl Engine {
     /// The step's agent has given its result: ends the step, and has an aide or the worker go on.
     pub(super) fn complete(&mut self, id: StepId) {
         let step = &self.run[id];
-        match step.spec.duty {
-            Duty::Reflect => return self.on_reflected(id),
-            Duty::Replan => {
-                self.hand_back(id, Sequel::Retry, None, ATTEMPTS - 1);
+        match step.spec.role {
+            StepRole::Reflect => return self.on_reflected(id),
+            StepRole::Replan => {
+                self.hand_back(id, ContinuationKind::Retry, None, ATTEMPTS - 1);
             }
             duty if duty.judges() => self.count_success(id),
             _ => {
                 let reflector =
-                    self.run.role(step).and_then(|role| role.safeguards.reflector.clone());
+                    self.run.agent_of(step).and_then(|role| role.safeguards.reflector.clone());
                 match reflector
-                    .filter(|name| step.next.is_none() && self.run.roles.contains_key(name))
+                    .filter(|name| step.next.is_none() && self.run.agents.contains_key(name))
                 {
-                    Some(reflector) => drop(self.go_on(id, reflector, Sequel::Aid, Duty::Reflect)),
+                    Some(reflector) => drop(self.go_on(
+                        id,
+                        reflector,
+                        ContinuationKind::Supervision,
+                        StepRole::Reflect,
+                    )),
                     None => self.count_success(id),
                 }
             }
         }
-        self.end_step(id, Ending::Completed);
+        self.end_step(id, StepResult::Completed);
     }
 
     fn on_reflected(&mut self, id: StepId) {
         let worker = self.run.worker(&self.run[id]);
-        let (worker, strikes) = (worker.id, worker.progress.strikes + 1);
-        let faults = match &self.run[id].progress.statement {
-            Some(Statement::Review(review)) if review.blocks() => Some(faults(review)),
+        let (worker, strikes) = (worker.id, worker.history.consecutive_failures + 1);
+        let faults = match &self.run[id].history.structured_output {
+            Some(StructuredOutput::Review(review)) if review.blocks() => Some(faults(review)),
             _ => None,
         };
         self.count_success(id);
         let Some(faults) = faults else {
             self.count_success(worker);
-            return self.end_step(id, Ending::Completed);
+            return self.end_step(id, StepResult::Completed);
         };
         let cause = format!(
             "{} found faults: {}",
             self.run[id].name(),
             cut_middle(&faults, FINDINGS_BYTES)
         );
-        let again = self.hand_back(id, Sequel::Rework, Some(cause), strikes.min(ATTEMPTS));
-        self.end_step(id, Ending::Completed);
+        let again =
+            self.hand_back(id, ContinuationKind::Rework, Some(cause), strikes.min(ATTEMPTS));
+        self.end_step(id, StepResult::Completed);
         self.on_strike(again);
     }
 
     /// Gives a failing step up, and has its senior plan the job anew.
     pub(super) fn replan(&mut self, id: StepId, senior: String) {
-        let step = self.go_on(id, senior, Sequel::Aid, Duty::Replan);
+        let step = self.go_on(id, senior, ContinuationKind::Supervision, StepRole::Replan);
         let error = self.run.last_failure(&self.run[id]);
-        self.end_step(id, Ending::Failed { error });
+        self.end_step(id, StepResult::Failed { error });
         self.emit(Event::StepReleased { step });
     }
 
@@ -136,14 +148,14 @@ impl Engine {
     fn hand_back(
         &mut self,
         aide: StepId,
-        with: Sequel,
+        with: ContinuationKind,
         cause: Option<String>,
         strikes: usize,
     ) -> StepId {
         let worker = self.run.worker(&self.run[aide]);
-        let failures = worker.progress.failures.iter().cloned().chain(cause).collect();
+        let failures = worker.history.failures.iter().cloned().chain(cause).collect();
         let (agent, duty, to) =
-            (worker.name().to_owned(), worker.spec.duty, worker.reroute.clone());
+            (worker.name().to_owned(), worker.spec.role, worker.reroute.clone());
         let step = self.go_on(aide, agent, with, duty);
         self.emit(Event::FailuresInherited { step, failures, strikes });
         if to != Reroute::default() {
@@ -152,17 +164,30 @@ impl Engine {
         step
     }
 
-    fn go_on(&mut self, of: StepId, agent: String, with: Sequel, duty: Duty) -> StepId {
-        let (kind, origin) = (Kind::Agent { agent, prompt: None }, Origin::Continues { of, with });
-        self.plan(Spec { kind, origin, duty, after: Vec::new(), ..self.run[of].spec })
+    fn go_on(
+        &mut self,
+        of: StepId,
+        agent: String,
+        with: ContinuationKind,
+        duty: StepRole,
+    ) -> StepId {
+        let (kind, origin) =
+            (StepKind::Agent { agent, prompt: None }, StepOrigin::Continues { of, with });
+        self.plan_step(StepSpec {
+            kind,
+            origin,
+            role: duty,
+            after: Vec::new(),
+            ..self.run[of].spec
+        })
     }
 
     /// Only the backend knows what an alias stands for, so this shows when the attempt is briefed.
     pub(super) fn note_same_model(&mut self, id: StepId, model: Option<&str>) {
         let step = &self.run[id];
         let is_same =
-            step.progress.brief.as_ref().is_some_and(|last| last.model.as_deref() == model);
-        if !is_same || step.reroute.model.is_none() || step.progress.strikes > 0 {
+            step.history.sent_prompt.as_ref().is_some_and(|last| last.model.as_deref() == model);
+        if !is_same || step.reroute.model.is_none() || step.history.consecutive_failures > 0 {
             return;
         }
         let mut asks = self.run.asks.iter().filter(|ask| ask.step == Some(id));
@@ -181,7 +206,7 @@ impl Engine {
     pub(super) fn strengthen(&mut self, id: StepId, named: Option<String>) {
         let step = &self.run[id];
         let asked = self.run.route(step).and_then(|route| route.model);
-        let used = step.progress.brief.as_ref().and_then(|brief| brief.model.as_deref());
+        let used = step.history.sent_prompt.as_ref().and_then(|brief| brief.model.as_deref());
         let stronger = stronger_alias(asked.as_deref(), used).map(|alias| alias.name().to_owned());
         match named.map(|name| name.trim().to_owned()).or(stronger) {
             Some(model) => {

@@ -2,10 +2,10 @@
 
 use super::refusal::refuse;
 use super::{
-    Answer, Approval, Ask, AskId, Choice, Effect, Ending, Engine, Event, Limit, Matter, Refusal,
-    Resolution, Step, StepId, Stop, Text,
+    Answer, Approval, Ask, AskId, AskKind, Choice, CommandError, ConflictResolution, Effect,
+    Engine, Event, ReachedLimit, Step, StepId, StepResult, StopReason, StoredText,
 };
-use crate::turn::{Access, Permission, Side, Verdict};
+use crate::turn::{Access, PermissionDecision, PermissionRequest, Side};
 
 const NOBODY_TO_ALLOW: &str = "nobody is there to allow it";
 const GO_ON_WITHOUT: &str = "Don't try to get around this. Go on with what needs no permission, \
@@ -14,7 +14,7 @@ const ASSUME: &str = "There is no answer to your question. Make the most reasona
     state it plainly in your result, and go on.";
 
 impl Engine {
-    pub(super) fn open_ask(&mut self, step: Option<StepId>, matter: Matter) {
+    pub(super) fn open_ask(&mut self, step: Option<StepId>, matter: AskKind) {
         let ask = AskId::from_index(self.run.asks.len());
         self.emit(Event::AskOpened { ask, step, matter });
         self.repeat_late_answer(ask);
@@ -30,8 +30,8 @@ impl Engine {
                 _ => (Choice::Allow, None),
             };
             let reason = text.as_ref().map(|text| match text {
-                Text::Short(text) => text.clone(),
-                Text::Long { headline, .. } => headline.clone(),
+                StoredText::Short(text) => text.clone(),
+                StoredText::Long { headline, .. } => headline.clone(),
             });
             self.emit(Event::AskAnswered {
                 ask: id,
@@ -48,12 +48,12 @@ impl Engine {
         {
             let answer = Answer { choice, text: None, unattended: true };
             self.emit(Event::AskAnswered { ask: id, answer });
-            let reason = (choice == Choice::Deny).then(|| match &ask.matter {
+            let reason = (choice == Choice::Deny).then(|| match &ask.kind {
                 // The sandbox adds its own advice.
-                Matter::Permission(wanted) if wanted.is_from_sandbox() => {
+                AskKind::Permission(wanted) if wanted.is_from_sandbox() => {
                     NOBODY_TO_ALLOW.to_owned()
                 }
-                Matter::Permission(Permission { reason, .. }) => {
+                AskKind::Permission(PermissionRequest { reason, .. }) => {
                     format!("{NOBODY_TO_ALLOW}, and it asks because {reason}. {GO_ON_WITHOUT}")
                 }
                 _ => format!("{NOBODY_TO_ALLOW}. {GO_ON_WITHOUT}"),
@@ -71,8 +71,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn withdraw_where(&mut self, is_moot: fn(&Matter) -> bool) {
-        let moot = self.run.inbox().filter(|ask| is_moot(&ask.matter));
+    pub(super) fn withdraw_where(&mut self, is_moot: fn(&AskKind) -> bool) {
+        let moot = self.run.inbox().filter(|ask| is_moot(&ask.kind));
         for ask in moot.map(|ask| ask.id).collect::<Vec<_>>() {
             self.emit(Event::AskWithdrawn { ask });
         }
@@ -83,7 +83,7 @@ impl Engine {
         let Some(requester) = self.run[delegate].requester().map(|id| &self.run[id]) else {
             return;
         };
-        let mut delegates = requester.progress.delegates.iter();
+        let mut delegates = requester.history.delegates.iter();
         if !requester.asks.is_empty() && !delegates.any(|job| self.run[*job].is_pending()) {
             self.withdraw_asks(requester.id);
         }
@@ -92,15 +92,15 @@ impl Engine {
     /// A step that goes on with an answer can't be redone without one.
     pub(super) fn ask_if_unanswered(&mut self, id: StepId) {
         if self.run[id].prompt().is_none()
-            && let Some(question) = self.last_asked(id, |m| matches!(m, Matter::Question(_)))
+            && let Some(question) = self.last_asked(id, |m| matches!(m, AskKind::Question(_)))
         {
             self.open_ask(Some(id), question);
         }
     }
 
-    pub(super) fn last_asked(&self, id: StepId, wanted: fn(&Matter) -> bool) -> Option<Matter> {
+    pub(super) fn last_asked(&self, id: StepId, wanted: fn(&AskKind) -> bool) -> Option<AskKind> {
         let asks = self.run.asks.iter().rev().filter(|ask| ask.step == Some(id));
-        asks.map(|ask| &ask.matter).find(|matter| wanted(matter)).cloned()
+        asks.map(|ask| &ask.kind).find(|matter| wanted(matter)).cloned()
     }
 
     pub(super) fn answer(
@@ -108,34 +108,35 @@ impl Engine {
         id: AskId,
         choice: Choice,
         text: Option<String>,
-    ) -> Result<(), Refusal> {
-        let ask = self.run.ask(id).ok_or_else(|| Refusal(format!("this run has no ask {id}")))?;
+    ) -> Result<(), CommandError> {
+        let ask =
+            self.run.ask(id).ok_or_else(|| CommandError(format!("this run has no ask {id}")))?;
         if !self.run.open_asks.contains(&id) {
             return refuse(format!("ask {id} is no longer open"));
         }
-        let choices = ask.matter.choices();
+        let choices = ask.kind.choices();
         if !choices.contains(&choice) {
             let choices: Vec<_> = choices.iter().map(Choice::to_string).collect();
             return refuse(format!("ask {id} takes one of: {}", choices.join(", ")));
         }
         let text = text.filter(|text| !text.trim().is_empty());
-        match (&ask.matter, choice, &text) {
+        match (&ask.kind, choice, &text) {
             (_, _, None) if choice.needs_text() => {
                 return refuse(format!("`{choice}` needs a text"));
             }
             (matter, Choice::Approve | Choice::Override, _)
-                if matter.is_of_loop() && !self.run.unfinished.is_empty() =>
+                if matter.is_about_consensus() && !self.run.unfinished.is_empty() =>
             {
                 return refuse("a step may still change the work; let it end first");
             }
-            (Matter::Limit { limit }, Choice::Raise, _) => drop(raise(limit, text.as_deref())?),
-            (Matter::Conflict { files, .. }, Choice::Agent, _) => {
+            (AskKind::Limit { limit }, Choice::Raise, _) => drop(raise(limit, text.as_deref())?),
+            (AskKind::Conflict { files, .. }, Choice::Agent, _) => {
                 self.resolver(files, text.as_deref())?;
             }
             _ => {}
         }
         let ask = ask.clone();
-        let stored = text.clone().map(|text| self.text(text));
+        let stored = text.clone().map(|text| self.store_text(text));
         let answer = Answer { choice, text: stored, unattended: false };
         self.emit(Event::AskAnswered { ask: id, answer });
         self.obey(ask, choice, text);
@@ -144,66 +145,68 @@ impl Engine {
 
     /// `choice` is one of the ask's own, and `text` has been checked.
     fn obey(&mut self, ask: Ask, choice: Choice, text: Option<String>) {
-        if ask.matter.is_of_loop() {
+        if ask.kind.is_about_consensus() {
             self.decide_by_hand(choice, text.clone());
         }
-        match (ask.matter, ask.step, choice) {
-            (_, _, Choice::Abort | Choice::Stop) => self.begin_stopping(Stop::Cancelled, true),
-            (Matter::Limit { limit }, _, _) => {
+        match (ask.kind, ask.step, choice) {
+            (_, _, Choice::Abort | Choice::Stop) => {
+                self.begin_stopping(StopReason::Cancelled, true)
+            }
+            (AskKind::Limit { limit }, _, _) => {
                 let limit = raise(&limit, text.as_deref()).unwrap_or(limit);
                 self.emit(Event::LimitRaised { limit });
             }
-            (_, None, _) | (Matter::Undecided { .. } | Matter::SignOff, ..) => {}
-            (Matter::Permission(permission), Some(step), _) => {
+            (_, None, _) | (AskKind::ConsensusEscalation { .. } | AskKind::SignOff, ..) => {}
+            (AskKind::Permission(permission), Some(step), _) => {
                 let call = permission.call.clone();
                 let verdict = self.judge(permission, choice, text);
                 if !ask.lapsed {
                     self.effect(Effect::Permit { step, call, verdict });
                 }
             }
-            (Matter::Question(_), Some(step), _) => {
+            (AskKind::Question(_), Some(step), _) => {
                 let answer = text.filter(|_| choice == Choice::Answer);
-                let prompt = self.text(answer.unwrap_or_else(|| ASSUME.to_owned()));
+                let prompt = self.store_text(answer.unwrap_or_else(|| ASSUME.to_owned()));
                 self.emit(Event::PromptEdited { step, prompt });
                 self.emit(Event::StepReleased { step });
             }
-            (Matter::Plan, Some(step), Choice::Answer) => {
+            (AskKind::Plan, Some(step), Choice::Answer) => {
                 self.refuse_plan(step, text.unwrap_or_default())
             }
-            (Matter::Plan, Some(step), _) => self.emit(Event::PlanApproved { step }),
-            (Matter::Approval, _, _) => {
+            (AskKind::Plan, Some(step), _) => self.emit(Event::PlanApproved { step }),
+            (AskKind::Approval, _, _) => {
                 let refusal = text.filter(|_| choice == Choice::Answer);
-                let approval =
-                    refusal.map_or(Approval::Granted, |text| Approval::Refused(self.text(text)));
-                self.emit(Event::RoundJudged { approval });
+                let approval = refusal
+                    .map_or(Approval::Granted, |text| Approval::Refused(self.store_text(text)));
+                self.emit(Event::RoundApprovalGiven { approval });
             }
-            (Matter::Escalation { senior: Some(senior), .. }, Some(step), Choice::Approve) => {
+            (AskKind::Escalation { senior: Some(senior), .. }, Some(step), Choice::Approve) => {
                 self.replan(step, senior)
             }
-            (Matter::Clash { .. }, _, Choice::Keep) => self.restore(Some(Side::Ours)),
-            (Matter::Clash { .. }, _, _) => self.restore(Some(Side::Theirs)),
-            (Matter::Conflict { files, .. }, Some(step), _) => {
+            (AskKind::RewindConflict { .. }, _, Choice::Keep) => self.restore(Some(Side::Ours)),
+            (AskKind::RewindConflict { .. }, _, _) => self.restore(Some(Side::Theirs)),
+            (AskKind::Conflict { files, .. }, Some(step), _) => {
                 let resolution = match (choice, self.resolver(&files, text.as_deref())) {
-                    (Choice::Agent, Ok(agent)) => Resolution::Agent(agent),
-                    (Choice::Ours, _) => Resolution::Side(Side::Ours),
-                    (Choice::Theirs, _) => Resolution::Side(Side::Theirs),
-                    (Choice::Done, _) => Resolution::Edited,
-                    _ => Resolution::Edit,
+                    (Choice::Agent, Ok(agent)) => ConflictResolution::Agent(agent),
+                    (Choice::Ours, _) => ConflictResolution::Side(Side::Ours),
+                    (Choice::Theirs, _) => ConflictResolution::Side(Side::Theirs),
+                    (Choice::Done, _) => ConflictResolution::Edited,
+                    _ => ConflictResolution::Edit,
                 };
                 self.emit(Event::ResolutionChosen { step, resolution });
                 self.emit(Event::StepReleased { step });
             }
-            (_, Some(step), Choice::Skip) => self.end_step(step, Ending::Skipped),
+            (_, Some(step), Choice::Skip) => self.end_step(step, StepResult::Skipped),
             (_, Some(step), Choice::Report) => {
                 let error = self.run.last_failure(&self.run[step]);
-                self.end_step(step, Ending::Failed { error });
+                self.end_step(step, StepResult::Failed { error });
             }
-            (Matter::Escalation { .. } | Matter::Interrupted, Some(step), _) => {
+            (AskKind::Escalation { .. } | AskKind::Interrupted, Some(step), _) => {
                 self.close_breaker(step);
                 if choice == Choice::Stronger {
                     self.strengthen(step, text);
                 } else if let Some(guidance) = text {
-                    let text = self.text(guidance);
+                    let text = self.store_text(guidance);
                     self.emit(Event::MessageSent { step, text });
                 }
                 self.emit(Event::StepReleased { step });
@@ -211,12 +214,17 @@ impl Engine {
         }
     }
 
-    fn judge(&mut self, permission: Permission, choice: Choice, text: Option<String>) -> Verdict {
+    fn judge(
+        &mut self,
+        permission: PermissionRequest,
+        choice: Choice,
+        text: Option<String>,
+    ) -> PermissionDecision {
         let verdict = match choice {
-            Choice::Deny => Verdict::Deny {
+            Choice::Deny => PermissionDecision::Deny {
                 reason: text.clone().unwrap_or_else(|| "the operator said no".into()),
             },
-            _ => Verdict::Allow,
+            _ => PermissionDecision::Allow,
         };
         if choice == Choice::Always {
             let typed = |text: String| text.lines().map(|rule| rule.trim().to_owned()).collect();
@@ -233,8 +241,8 @@ impl Engine {
 
     /// Allows the open asks that wanted no other rules than these.
     fn allow_covered(&mut self, rules: &[String]) {
-        let covered = |ask: &&Ask| match &ask.matter {
-            Matter::Permission(Permission { rules: wanted, .. }) => {
+        let covered = |ask: &&Ask| match &ask.kind {
+            AskKind::Permission(PermissionRequest { rules: wanted, .. }) => {
                 !wanted.is_empty() && wanted.iter().all(|rule| rules.contains(rule))
             }
             _ => false,
@@ -247,21 +255,23 @@ impl Engine {
     }
 
     /// The agent to resolve a conflict: the one named, or else the last to write one of the files.
-    fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, Refusal> {
+    fn resolver(&self, files: &[String], named: Option<&str>) -> Result<String, CommandError> {
         let wrote = |step: &&Step| step.files().iter().any(|file| files.iter().any(|f| f == file));
         let last_writer = || self.run.live_steps().filter(wrote).filter_map(Step::agent).last();
         let role =
-            named.map(str::trim).or_else(last_writer).and_then(|name| self.run.roles.get(name));
+            named.map(str::trim).or_else(last_writer).and_then(|name| self.run.agents.get(name));
         let writer = role.filter(|role| role.access == Access::Write);
         writer.map(|role| role.name.clone()).ok_or_else(|| {
-            Refusal("name one of the run's agents that can edit files, or take a side".to_owned())
+            CommandError(
+                "name one of the run's agents that can edit files, or take a side".to_owned(),
+            )
         })
     }
 }
 
-fn raise(limit: &Limit, to: Option<&str>) -> Result<Limit, Refusal> {
+fn raise(limit: &ReachedLimit, to: Option<&str>) -> Result<ReachedLimit, CommandError> {
     match limit {
-        Limit::Budget(cap) => cap.raised(to).map(Limit::Budget),
-        Limit::Rate(_) => Ok(limit.clone()),
+        ReachedLimit::Budget(cap) => cap.raised(to).map(ReachedLimit::Budget),
+        ReachedLimit::Outage(_) => Ok(limit.clone()),
     }
 }

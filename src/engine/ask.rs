@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, Cap, StepId, Text};
+use super::{AskId, BudgetLimit, StepId, StoredText};
 use crate::protocol::Question;
-use crate::turn::Permission;
+use crate::turn::PermissionRequest;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ask {
     pub id: AskId,
     /// The step that it is about. A limit is about the whole run.
     pub step: Option<StepId>,
-    pub matter: Matter,
+    pub kind: AskKind,
     pub opened: Timestamp,
     /// Its attempt was interrupted for want of an answer, which now goes to the next one.
     pub lapsed: bool,
@@ -25,8 +25,8 @@ pub struct Ask {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Matter {
-    Permission(Permission),
+pub enum AskKind {
+    Permission(PermissionRequest),
     Question(Question),
     /// The step's delegates wait for approval.
     Plan,
@@ -39,14 +39,15 @@ pub enum Matter {
         senior: Option<String>,
     },
     /// A consensus loop can't go on by itself. It is `inconclusive` where a gate or a vote is missing.
-    Undecided {
+    #[serde(rename = "undecided")]
+    ConsensusEscalation {
         reason: String,
         inconclusive: bool,
     },
     /// A consensus loop's work has passed, in a mode that needs the operator's approval too.
     SignOff,
     Limit {
-        limit: Limit,
+        limit: ReachedLimit,
     },
     /// `edit_in` is where the conflict is laid out, once the operator has chosen to edit it.
     Conflict {
@@ -56,23 +57,25 @@ pub enum Matter {
     /// The step was cut off after it had run commands, which may not be safe to run twice.
     Interrupted,
     /// A rewind would take back lines that have been edited since.
-    Clash {
+    #[serde(rename = "clash")]
+    RewindConflict {
         files: Vec<String>,
     },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Limit {
-    Budget(Cap),
+pub enum ReachedLimit {
+    Budget(BudgetLimit),
     /// This backend has had one outage after another.
-    Rate(String),
+    #[serde(rename = "rate")]
+    Outage(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
     pub choice: Choice,
-    pub text: Option<Text>,
+    pub text: Option<StoredText>,
     /// The hub gave it, because nobody was there.
     pub unattended: bool,
 }
@@ -133,29 +136,29 @@ impl fmt::Display for Choice {
     }
 }
 
-impl Matter {
-    pub fn kind(&self) -> &'static str {
+impl AskKind {
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Permission(_) => "permission",
             Self::Question(_) => "question",
             Self::Plan => "plan",
             Self::Approval => "approval",
-            Self::Escalation { .. } | Self::Undecided { .. } => "escalation",
+            Self::Escalation { .. } | Self::ConsensusEscalation { .. } => "escalation",
             Self::SignOff => "sign-off",
             Self::Limit { .. } => "limit",
             Self::Conflict { .. } => "conflict",
             Self::Interrupted => "interrupted",
-            Self::Clash { .. } => "clash",
+            Self::RewindConflict { .. } => "clash",
         }
     }
 
-    pub fn is_of_loop(&self) -> bool {
-        matches!(self, Self::Undecided { .. } | Self::SignOff)
+    pub fn is_about_consensus(&self) -> bool {
+        matches!(self, Self::ConsensusEscalation { .. } | Self::SignOff)
     }
 
     /// Whether the next round waits for it.
     pub(super) fn holds_round(&self) -> bool {
-        *self == Self::Approval || self.is_of_loop()
+        *self == Self::Approval || self.is_about_consensus()
     }
 
     /// The first is the one that means "yes".
@@ -163,7 +166,7 @@ impl Matter {
         use Choice::*;
         match self {
             Self::Permission(permission) if permission.rules.is_empty() => &[Allow, Deny],
-            Self::Permission(permission) if permission.tool == Permission::NETWORK => {
+            Self::Permission(permission) if permission.tool == PermissionRequest::NETWORK => {
                 &[Allow, Always, Everywhere, Deny]
             }
             Self::Permission(_) => &[Allow, Always, Deny],
@@ -177,17 +180,17 @@ impl Matter {
                 };
                 &all[usize::from(senior.is_none())..]
             }
-            Self::Undecided { inconclusive: true, .. } => {
+            Self::ConsensusEscalation { inconclusive: true, .. } => {
                 &[Retry, Iterate, Guidance, Override, Abort]
             }
-            Self::Undecided { .. } => &[Iterate, Guidance, Retry, Override, Abort],
+            Self::ConsensusEscalation { .. } => &[Iterate, Guidance, Retry, Override, Abort],
             Self::SignOff => &[Approve, Guidance, Abort],
-            Self::Limit { limit: Limit::Rate(_) } => &[Retry, Stop],
+            Self::Limit { limit: ReachedLimit::Outage(_) } => &[Retry, Stop],
             Self::Limit { .. } => &[Raise, Stop],
             Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
             Self::Conflict { edit_in: Some(_), .. } => &[Done, Ours, Theirs, Agent, Abort],
             Self::Interrupted => &[Rerun, Skip],
-            Self::Clash { .. } => &[Keep, Revert],
+            Self::RewindConflict { .. } => &[Keep, Revert],
         }
     }
 
@@ -206,11 +209,11 @@ impl Matter {
 }
 
 /// What follows the step's name in a sentence: "wants to run …".
-impl fmt::Display for Matter {
+impl fmt::Display for AskKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Permission(permission) => {
-                let first_line = format!("{}\n", Permission::ASK_OPERATOR);
+                let first_line = format!("{}\n", PermissionRequest::ASK_OPERATOR);
                 let command = permission.subject.strip_prefix(&first_line);
                 write!(f, "{}{}", permission.wish(), command.unwrap_or(&permission.subject))
             }
@@ -218,15 +221,15 @@ impl fmt::Display for Matter {
             Self::Plan => write!(f, "has a plan to approve"),
             Self::Approval => write!(f, "has a result to approve"),
             Self::Escalation { .. } => write!(f, "keeps failing"),
-            Self::Undecided { reason, .. } => write!(f, "needs your decision: {reason}"),
+            Self::ConsensusEscalation { reason, .. } => write!(f, "needs your decision: {reason}"),
             Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
-            Self::Limit { limit: Limit::Budget(cap) } => f.write_str(&cap.reached()),
-            Self::Limit { limit: Limit::Rate(backend) } => {
+            Self::Limit { limit: ReachedLimit::Budget(cap) } => f.write_str(&cap.reached()),
+            Self::Limit { limit: ReachedLimit::Outage(backend) } => {
                 write!(f, "has waited long for {backend}, which still serves no calls")
             }
             Self::Conflict { files, .. } => write!(f, "has a conflict in {}", files.join(", ")),
             Self::Interrupted => write!(f, "was cut off after it had run commands"),
-            Self::Clash { files } => {
+            Self::RewindConflict { files } => {
                 write!(f, "can't be rewound without undoing later edits to {}", files.join(", "))
             }
         }

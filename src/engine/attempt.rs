@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::breakpoint::stops_after;
 use super::{
-    Breakpoint, Brief, Duty, Effect, Ending, Engine, Event, Kind, Matter, News, Origin, Setback,
-    Spec, StepId, Stop,
+    AskKind, AttemptFailure, Breakpoint, Effect, Engine, Event, SentPrompt, StepId, StepKind,
+    StepOrigin, StepResult, StepRole, StepSpec, StepUpdate, StopReason,
 };
 use crate::text::cut_middle;
 use crate::turn::{Failure, Reply};
@@ -17,7 +17,7 @@ pub const ATTEMPTS: usize = 3;
 const CAUSE_BYTES: usize = 2_000;
 
 #[derive(Clone, Debug)]
-pub enum Outcome {
+pub enum AttemptResult {
     /// `heard` counts the operator's messages that the agent took in mid-attempt.
     Replied {
         reply: Reply,
@@ -48,18 +48,18 @@ pub enum Outcome {
 }
 
 impl Engine {
-    pub(super) fn on_news(&mut self, step: StepId, news: News) {
+    pub(super) fn on_news(&mut self, step: StepId, news: StepUpdate) {
         if !self.run.running.contains(&step) {
             return;
         }
         match news {
-            News::Briefed(Brief { system, prompt, tools, model, seat }) => {
+            StepUpdate::PromptSent(SentPrompt { system, prompt, tools, model, work_dir: seat }) => {
                 self.note_same_model(step, model.as_deref());
-                let (system, prompt) = (self.text(system), self.text(prompt));
-                let brief = Brief { system, prompt, tools, model, seat };
-                self.emit(Event::Briefed { step, brief });
+                let (system, prompt) = (self.store_text(system), self.store_text(prompt));
+                let brief = SentPrompt { system, prompt, tools, model, work_dir: seat };
+                self.emit(Event::PromptSent { step, brief });
             }
-            News::Spent(usage) => {
+            StepUpdate::Spent(usage) => {
                 self.emit(Event::Spent { step, usage });
                 let spent = self.run.usage.usd;
                 self.check_breakpoints(
@@ -67,79 +67,79 @@ impl Engine {
                     |b, _| matches!(b, Breakpoint::Cost(at) if spent >= *at),
                 );
             }
-            News::Unpriced(model) => self.announce_token_cap(&model),
-            News::CommandRun(command) => {
+            StepUpdate::Unpriced(model) => self.announce_token_cap(&model),
+            StepUpdate::CommandRun(command) => {
                 let command = cut_middle(&command, CAUSE_BYTES).into_owned();
                 self.emit(Event::CommandRun { step, command });
             }
-            News::Permission(permission) => {
-                self.open_ask(Some(step), Matter::Permission(permission))
+            StepUpdate::Permission(permission) => {
+                self.open_ask(Some(step), AskKind::Permission(permission))
             }
-            News::Notice(text) => self.notice(step, text),
-            News::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
-            News::Surveyed(evidence) => {
-                let evidence = evidence.map(|diff| self.text(diff));
-                self.emit(Event::Surveyed { step, evidence });
+            StepUpdate::Notice(text) => self.notice(step, text),
+            StepUpdate::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
+            StepUpdate::DiffCaptured(evidence) => {
+                let evidence = evidence.map(|diff| self.store_text(diff));
+                self.emit(Event::DiffCaptured { step, evidence });
             }
-            News::CheckReported(report) => self.emit(Event::CheckReported { step, report }),
-            News::Finished { outcome, files } => {
+            StepUpdate::CheckReported(report) => self.emit(Event::CheckReported { step, report }),
+            StepUpdate::Finished { outcome, files } => {
                 self.withdraw_asks(step);
                 if let Some(change) = files {
                     self.emit(Event::FilesChanged { step, change });
                 }
                 self.on_outcome(step, outcome);
-                if self.run[step].ending().is_some() {
+                if self.run[step].result().is_some() {
                     self.check_breakpoints(step, stops_after);
                 }
             }
         }
     }
 
-    fn on_outcome(&mut self, id: StepId, outcome: Outcome) {
+    fn on_outcome(&mut self, id: StepId, outcome: AttemptResult) {
         let is_out_of_time = self.out_of_time.remove(&id);
         match outcome {
-            Outcome::Replied { reply, heard } => self.on_reply(id, reply, heard),
-            Outcome::Checked { output, error } => self.on_checked(id, output, error),
-            Outcome::Merged => self.end_step(id, Ending::Completed),
+            AttemptResult::Replied { reply, heard } => self.on_reply(id, reply, heard),
+            AttemptResult::Checked { output, error } => self.on_checked(id, output, error),
+            AttemptResult::Merged => self.end_step(id, StepResult::Completed),
             _ if self.run[id].cancelling => self.on_cancelled(id),
-            Outcome::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
-            Outcome::NeedsSide { files } => {
+            AttemptResult::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
+            AttemptResult::NeedsSide { files } => {
                 let cause = format!("the conflict in {} is still unresolved", files.join(", "));
                 self.notice(id, cause.clone());
-                self.set_back(id, Setback::Unavailable { cause });
-                self.open_ask(Some(id), Matter::Conflict { files, edit_in: None });
+                self.set_back(id, AttemptFailure::Unavailable { cause });
+                self.open_ask(Some(id), AskKind::Conflict { files, edit_in: None });
             }
-            Outcome::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
+            AttemptResult::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
             // The ask to raise the budget comes next, and its answer says whether to go on.
-            Outcome::Failed(Failure::Cancelled) if self.is_stopped_by_budget(id) => {
-                self.set_back(id, Setback::Interrupted);
+            AttemptResult::Failed(Failure::Cancelled) if self.is_stopped_by_budget(id) => {
+                self.set_back(id, AttemptFailure::Interrupted);
             }
-            Outcome::Failed(Failure::Cancelled) => {
-                self.set_back(id, Setback::Interrupted);
+            AttemptResult::Failed(Failure::Cancelled) => {
+                self.set_back(id, AttemptFailure::Interrupted);
                 match &self.run[id] {
-                    step if step.progress.commands.is_empty() => {}
-                    step if step.spec.kind == Kind::Merge => self.escalate(id),
-                    _ => self.open_ask(Some(id), Matter::Interrupted),
+                    step if step.history.commands.is_empty() => {}
+                    step if step.spec.kind == StepKind::Merge => self.escalate(id),
+                    _ => self.open_ask(Some(id), AskKind::Interrupted),
                 }
             }
-            Outcome::Failed(Failure::Setup(cause)) => {
-                self.set_back(id, Setback::Unavailable { cause: cause.clone() });
-                self.begin_stopping(Stop::Failed { reason: cause }, false);
+            AttemptResult::Failed(Failure::Setup(cause)) => {
+                self.set_back(id, AttemptFailure::Unavailable { cause: cause.clone() });
+                self.begin_stopping(StopReason::Failed { reason: cause }, false);
                 if self.run.is_baseline(id) {
                     self.cancel_repeatable_steps();
                 }
             }
-            Outcome::Failed(Failure::Outage(outage)) => self.on_outage(id, outage),
-            Outcome::Suspended { failure, conversation, heard } => {
+            AttemptResult::Failed(Failure::Outage(outage)) => self.on_outage(id, outage),
+            AttemptResult::Suspended { failure, conversation, heard } => {
                 let is_paused = is_out_of_time && failure == Failure::Cancelled;
                 if is_paused || matches!(failure, Failure::Outage(_)) {
                     let (reply, conversation) =
-                        (self.text(String::new()), Some(self.text(conversation)));
+                        (self.store_text(String::new()), Some(self.store_text(conversation)));
                     self.emit(Event::Replied { step: id, reply, conversation, heard });
                 }
                 match is_paused {
-                    true => self.set_back(id, Setback::Paused),
-                    false => self.on_outcome(id, Outcome::Failed(failure)),
+                    true => self.set_back(id, AttemptFailure::Paused),
+                    false => self.on_outcome(id, AttemptResult::Failed(failure)),
                 }
             }
         }
@@ -149,17 +149,17 @@ impl Engine {
     /// effects is left to end, since it couldn't simply be run again.
     fn cancel_repeatable_steps(&mut self) {
         let running = self.run.running.iter().copied();
-        let repeatable = running.filter(|&step| self.run[step].progress.commands.is_empty());
+        let repeatable = running.filter(|&step| self.run[step].history.commands.is_empty());
         self.output.effects.extend(repeatable.map(|step| Effect::Cancel { step }));
     }
 
-    pub(super) fn set_back(&mut self, step: StepId, setback: Setback) {
+    pub(super) fn set_back(&mut self, step: StepId, setback: AttemptFailure) {
         self.emit(Event::AttemptEnded { step, setback });
     }
 
     pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
         let cause = cut_middle(cause, CAUSE_BYTES).into_owned();
-        self.set_back(id, Setback::Failed { cause });
+        self.set_back(id, AttemptFailure::Failed { cause });
         self.on_strike(id);
     }
 
@@ -168,9 +168,9 @@ impl Engine {
         let tripped = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
         let step = &self.run[id];
-        match (step.spec.duty.patience(), step.progress.strikes) {
+        match (step.spec.role.patience(), step.history.consecutive_failures) {
             (Some(patience), strikes) if strikes >= patience => {
-                self.end_step(id, Ending::Failed { error: self.run.last_failure(step) });
+                self.end_step(id, StepResult::Failed { error: self.run.last_failure(step) });
             }
             (None, strikes) if tripped || strikes >= ATTEMPTS => self.escalate(id),
             _ => {}
@@ -180,38 +180,40 @@ impl Engine {
     /// Hands a step that gets no further to the operator. A merge's conflict is open again.
     fn escalate(&mut self, id: StepId) {
         let step = &self.run[id];
-        let conflict = || self.last_asked(id, |matter| matches!(matter, Matter::Conflict { .. }));
+        let conflict = || self.last_asked(id, |matter| matches!(matter, AskKind::Conflict { .. }));
         let matter = step.spec.kind.merges().then(conflict).flatten();
         self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation(step)));
     }
 
     /// Nothing can go on without a merge, so cancelling one only takes it from its agent.
     pub(super) fn on_cancelled(&mut self, id: StepId) {
-        if self.run[id].spec.kind == Kind::Merge {
-            self.set_back(id, Setback::Interrupted);
+        if self.run[id].spec.kind == StepKind::Merge {
+            self.set_back(id, AttemptFailure::Interrupted);
             self.escalate(id);
         } else {
-            self.end_step(id, Ending::Cancelled);
+            self.end_step(id, StepResult::Cancelled);
         }
     }
 
     fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {
         let owed = self.run.form(&self.run[step]).map(|form| form.read(&output));
-        let reply = self.text(output);
+        let reply = self.store_text(output);
         self.emit(Event::Replied { step, reply, conversation: None, heard: 0 });
         match (owed, &error) {
             (None, _) => {}
             _ if self.run[step].cancelling => return self.on_cancelled(step),
             (Some(_), Some(cause)) => return self.fail_attempt(step, cause),
             (Some(Err(cause)), _) => return self.fail_attempt(step, &cause),
-            (Some(Ok(statement)), None) => self.emit(Event::Stated { step, statement }),
+            (Some(Ok(statement)), None) => {
+                self.emit(Event::StructuredOutputParsed { step, statement })
+            }
         }
-        let Some(error) = error else { return self.end_step(step, Ending::Completed) };
+        let Some(error) = error else { return self.end_step(step, StepResult::Completed) };
         if self.run.is_baseline(step) && self.run.is_project_check(&self.run[step]) {
             let text = format!("the check already fails before any change: {error}");
-            self.emit(Event::Noticed { step: None, text });
+            self.emit(Event::NoticeAdded { step: None, text });
         }
-        self.end_step(step, Ending::Failed { error });
+        self.end_step(step, StepResult::Failed { error });
     }
 
     fn on_conflict(&mut self, id: StepId, files: Vec<String>, edit_in: Option<PathBuf>) {
@@ -221,34 +223,34 @@ impl Engine {
             return self.fail_attempt(id, &cause);
         }
         let merges = step.spec.kind.merges();
-        self.set_back(id, Setback::Unavailable { cause });
+        self.set_back(id, AttemptFailure::Unavailable { cause });
         if merges {
-            return self.open_ask(Some(id), Matter::Conflict { files, edit_in });
+            return self.open_ask(Some(id), AskKind::Conflict { files, edit_in });
         }
 
         // Steps that start from the same work share one resolution.
         let step = &self.run[id];
         let parents = self.run.parents(step);
         let shared = self.run.live_steps().find(|merge| {
-            matches!(merge.spec.origin, Origin::Conflict { .. })
-                && merge.ending().is_none_or(|ending| *ending == Ending::Completed)
+            matches!(merge.spec.origin, StepOrigin::Conflict { .. })
+                && merge.result().is_none_or(|ending| *ending == StepResult::Completed)
                 && !step.spec.after.contains(&merge.id)
                 && self.run.parents(merge) == parents
         });
         let merge = match shared {
             Some(merge) => merge.id,
             None => {
-                let origin = Origin::Conflict { between: self.run.depends_on(step) };
-                let spec = Spec {
-                    kind: Kind::Merge,
+                let origin = StepOrigin::Conflict { between: self.run.depends_on(step) };
+                let spec = StepSpec {
+                    kind: StepKind::Merge,
                     origin,
-                    duty: Duty::Work,
+                    role: StepRole::Work,
                     after: Vec::new(),
                     resumes: None,
                     ..step.spec
                 };
-                let merge = self.plan(spec);
-                self.open_ask(Some(merge), Matter::Conflict { files, edit_in });
+                let merge = self.plan_step(spec);
+                self.open_ask(Some(merge), AskKind::Conflict { files, edit_in });
                 merge
             }
         };

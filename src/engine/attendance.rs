@@ -3,18 +3,19 @@
 use jiff::Timestamp;
 
 use super::{
-    Answer, Ask, Attendance, Breakpoint, Choice, Effect, Engine, Event, Matter, Pace, Run,
+    Answer, Ask, AskKind, Breakpoint, Choice, Effect, Engine, Event, OperatorPresence, Pace, Run,
 };
-use crate::turn::Permission;
+use crate::turn::PermissionRequest;
 
 impl Run {
     /// What the hub answers in the operator's absence. The other asks wait, and at last park the run.
     pub fn unattended_choice(&self, ask: &Ask) -> Option<Choice> {
-        let choice = ask.matter.unattended_choice()?;
-        let goes_ahead = match (self.settings.attendance, &ask.matter) {
-            (Attendance::Headless, _) => true,
-            (Attendance::Attached, _) | (_, Matter::Permission(_) | Matter::Question(_)) => false,
-            (_, Matter::Plan) if self.breakpoints.contains(&Breakpoint::Plan) => false,
+        let choice = ask.kind.unattended_choice()?;
+        let goes_ahead = match (self.settings.presence, &ask.kind) {
+            (OperatorPresence::Headless, _) => true,
+            (OperatorPresence::Attached, _)
+            | (_, AskKind::Permission(_) | AskKind::Question(_)) => false,
+            (_, AskKind::Plan) if self.breakpoints.contains(&Breakpoint::Plan) => false,
             _ => self.pace != Pace::Step && self.is_going(),
         };
         goes_ahead.then_some(choice)
@@ -26,8 +27,8 @@ impl Run {
     }
 
     fn lapse_of(&self, ask: &Ask) -> Option<Timestamp> {
-        match (self.settings.attendance, &ask.matter) {
-            (Attendance::Detached { since }, Matter::Permission(_)) if !ask.lapsed => {
+        match (self.settings.presence, &ask.kind) {
+            (OperatorPresence::Detached { since }, AskKind::Permission(_)) if !ask.lapsed => {
                 since.max(ask.opened).checked_add(self.settings.limits.permission_wait).ok()
             }
             _ => None,
@@ -36,10 +37,10 @@ impl Run {
 
     /// The answer that came too late for this step's last request of the very same thing.
     pub(super) fn late_answer(&self, ask: &Ask) -> Option<&Answer> {
-        let Matter::Permission(wish) = &ask.matter else { return None };
-        let (began, _) = *self[ask.step?].progress.spans.first()?;
-        let is_same = |earlier: &&Ask| match &earlier.matter {
-            Matter::Permission(Permission { tool, subject, diff, .. }) => {
+        let AskKind::Permission(wish) = &ask.kind else { return None };
+        let (began, _) = *self[ask.step?].history.spans.first()?;
+        let is_same = |earlier: &&Ask| match &earlier.kind {
+            AskKind::Permission(PermissionRequest { tool, subject, diff, .. }) => {
                 (earlier.step, tool, subject, diff)
                     == (ask.step, &wish.tool, &wish.subject, &wish.diff)
             }
@@ -53,14 +54,16 @@ impl Run {
 
 impl Engine {
     pub(super) fn attend(&mut self, attended: bool) {
-        let attendance = match (self.run.settings.attendance, attended) {
-            (Attendance::Detached { .. } | Attendance::Headless, true) => Attendance::Attached,
-            (Attendance::Attached, false) if self.run.stop.is_none() => {
-                Attendance::Detached { since: self.now }
+        let attendance = match (self.run.settings.presence, attended) {
+            (OperatorPresence::Detached { .. } | OperatorPresence::Headless, true) => {
+                OperatorPresence::Attached
+            }
+            (OperatorPresence::Attached, false) if self.run.stop.is_none() => {
+                OperatorPresence::Detached { since: self.now }
             }
             _ => return,
         };
-        self.emit(Event::AttendanceSet { attendance });
+        self.emit(Event::PresenceSet { attendance });
         for ask in self.run.open_asks.clone() {
             self.answer_if_unattended(ask);
         }

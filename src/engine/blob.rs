@@ -11,7 +11,7 @@ const HEADLINE_CHARS: usize = 120;
 /// The journal turns a long one back into its text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Text {
+pub enum StoredText {
     Short(String),
     Long { blob: String, bytes: usize, headline: String },
 }
@@ -23,7 +23,7 @@ pub struct Blob {
     pub text: String,
 }
 
-impl Text {
+impl StoredText {
     /// Names `text`, and hands back the blob to store if it is long.
     pub fn new(text: String) -> (Self, Option<Blob>) {
         if text.len() <= INLINE_BYTES {

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
 use serde::{Deserialize, Serialize};
 
-use super::{Duty, Engine, Event, Member, Pass, Pattern, Run, Step, StepId, Text};
+use super::{
+    BlackboardMember, Engine, Event, Pattern, Run, StageRun, Step, StepId, StepRole, StoredText,
+};
 
 /// By name. A file that doesn't exist, or is blank, has no entry.
-pub type Board = BTreeMap<String, Page>;
+pub type BlackboardFiles = BTreeMap<String, BlackboardFile>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Page {
-    pub text: Text,
+pub struct BlackboardFile {
+    pub text: StoredText,
     /// In lower case.
     pub headings: Vec<String>,
 }
@@ -22,11 +24,13 @@ impl Engine {
         let files: Vec<_> = self.run.team.board_files().into_iter().map(str::to_owned).collect();
         for file in files {
             let text = texts.remove(&file).filter(|text| !text.trim().is_empty());
-            let named = text.clone().map(|text| Text::new(text).0);
-            if named.as_ref() != self.run.board.get(&file).map(|page| &page.text) {
-                let page =
-                    text.map(|text| Page { headings: headings(&text), text: self.text(text) });
-                self.emit(Event::PageSeen { file, page });
+            let named = text.clone().map(|text| StoredText::new(text).0);
+            if named.as_ref() != self.run.blackboard.get(&file).map(|page| &page.text) {
+                let page = text.map(|text| BlackboardFile {
+                    headings: headings(&text),
+                    text: self.store_text(text),
+                });
+                self.emit(Event::BlackboardFileSeen { file, page });
             }
         }
     }
@@ -34,9 +38,9 @@ impl Engine {
 
 impl Run {
     /// The member of a blackboard that the step works for.
-    pub fn member<'a>(&'a self, step: &'a Step) -> Option<&'a Member> {
+    pub fn member<'a>(&'a self, step: &'a Step) -> Option<&'a BlackboardMember> {
         std::iter::once(step).chain(self.lineage(step)).find_map(|step| {
-            let Duty::Member(index) = step.spec.duty else { return None };
+            let StepRole::Member(index) = step.spec.role else { return None };
             self.stage(step)?.pattern.members().get(index)
         })
     }
@@ -50,13 +54,13 @@ impl Run {
 
     /// What is wrong with the files that a member answers for.
     pub(super) fn check_pages(&self, step: &Step) -> Result<(), String> {
-        let (Duty::Member(index), Some(Pattern::Blackboard { members, headings })) =
-            (step.spec.duty, self.stage(step).map(|stage| &stage.pattern))
+        let (StepRole::Member(index), Some(Pattern::Blackboard { members, headings })) =
+            (step.spec.role, self.stage(step).map(|stage| &stage.pattern))
         else {
             return Ok(());
         };
         for file in members.get(index).into_iter().flat_map(|member| &member.writes) {
-            let present = self.board.get(file).map_or(&[][..], |page| &page.headings);
+            let present = self.blackboard.get(file).map_or(&[][..], |page| &page.headings);
             let lacking = headings
                 .get(file)
                 .into_iter()
@@ -74,12 +78,12 @@ impl Run {
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> StageRun<'a> {
     /// The member's latest job that has ended.
     pub(super) fn last_turn(self, member: usize) -> Option<StepId> {
         let run = self.run;
         self.jobs().rfind(|job| {
-            run[*job].spec.duty == Duty::Member(member) && run.job_ending(*job).is_some()
+            run[*job].spec.role == StepRole::Member(member) && run.job_result(*job).is_some()
         })
     }
 
@@ -88,14 +92,14 @@ impl<'a> Pass<'a> {
         let Some(member) = self.stage.pattern.members().get(index) else { return Vec::new() };
         let known = |file: &String| {
             let job = self.last_turn(index)?;
-            let left = &self.run.last_of(job).progress.board_left;
-            let found = self.run[job].progress.board_found.as_ref().unwrap_or(left);
+            let left = &self.run.last_of(job).history.blackboard_at_end;
+            let found = self.run[job].history.blackboard_at_start.as_ref().unwrap_or(left);
             if member.writes.contains(file) { left.get(file) } else { found.get(file) }
         };
         member
             .reads
             .iter()
-            .filter(|file| self.run.board.get(*file) != known(file))
+            .filter(|file| self.run.blackboard.get(*file) != known(file))
             .map(String::as_str)
             .collect()
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Duty, Engine, Event, Refusal, Run, Step, StepId, Wait};
+use super::{CommandError, Engine, Event, Run, Step, StepId, StepRole, Wait};
 use crate::turn::Access;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub enum CircuitState {
 impl Run {
     /// The step's agent, if that has a breaker.
     fn guarded(&self, step: &Step) -> Option<&str> {
-        let role = self.role(step).filter(|_| !step.spec.kind.merges())?;
+        let role = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
         role.safeguards.breaker.unwrap_or(role.access == Access::Write).then_some(&role.name)
     }
 
@@ -44,7 +44,7 @@ impl Run {
             CircuitState::Open => self.trial_at(circuit).map(|until| Wait::Breaker { until }),
             CircuitState::HalfOpen => {
                 // A trial isn't over until its reflector has spoken.
-                let is_reflection = |step: &Step| step.spec.duty == Duty::Reflect;
+                let is_reflection = |step: &Step| step.spec.role == StepRole::Reflect;
                 let is_trial = |other: &&Step| match is_reflection(other) && !is_reflection(step) {
                     true if self.worker(other).agent() == Some(agent) => true,
                     _ => other.is_running() && other.agent() == Some(agent),
@@ -100,9 +100,9 @@ impl Engine {
         }
     }
 
-    pub(super) fn reset_breaker(&mut self, agent: String) -> Result<(), Refusal> {
+    pub(super) fn reset_breaker(&mut self, agent: String) -> Result<(), CommandError> {
         if self.run.circuits.get(&agent).is_none_or(|circuit| *circuit == Circuit::default()) {
-            return Err(Refusal(format!("`{agent}` has no failures to forget in this run")));
+            return Err(CommandError(format!("`{agent}` has no failures to forget in this run")));
         }
         self.emit(Event::CircuitSet { agent, circuit: Circuit::default() });
         Ok(())

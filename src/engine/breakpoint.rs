@@ -6,7 +6,7 @@ use globset::Glob;
 use serde::{Deserialize, Serialize};
 
 use super::refusal::refuse;
-use super::{Engine, Event, Refusal, Step, StepId};
+use super::{CommandError, Engine, Event, Step, StepId};
 
 /// Reaching one puts the run in step mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl fmt::Display for Breakpoint {
 }
 
 impl Engine {
-    pub(super) fn set_breakpoint(&mut self, breakpoint: Breakpoint) -> Result<(), Refusal> {
+    pub(super) fn set_breakpoint(&mut self, breakpoint: Breakpoint) -> Result<(), CommandError> {
         match &breakpoint {
             Breakpoint::Step(step) => drop(self.pending_step(*step)?),
             Breakpoint::Agent(agent) => self.check_agent(agent)?,

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allowance, Effect, Engine, Event, Refusal, Run, Settings, Step, StepId, Take,
+    Budget, CommandError, Effect, Engine, Event, Run, RunSettings, Step, StepId, Take,
     UNPRICED_TOKENS_PER_DOLLAR,
 };
 use crate::text::{count, dollars};
@@ -16,7 +16,7 @@ use crate::turn::{Pricing, Usage};
 /// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Account {
+pub enum BudgetScope {
     Run,
     /// A job that no agent asked for, with all of its delegates and theirs.
     Job(Take),
@@ -25,7 +25,7 @@ pub enum Account {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Measure {
+pub enum BudgetUnit {
     Steps,
     Dollars,
     Tokens,
@@ -36,14 +36,14 @@ pub enum Measure {
 
 /// One budget.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cap {
-    pub account: Account,
-    pub measure: Measure,
+pub struct BudgetLimit {
+    pub account: BudgetScope,
+    pub measure: BudgetUnit,
     pub amount: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Meter {
+pub struct BudgetUsage {
     /// Agents' steps that have started.
     pub steps: usize,
     pub usage: Usage,
@@ -55,24 +55,24 @@ pub struct Meter {
 }
 
 impl Run {
-    pub fn meter(&self, account: Account) -> Meter {
+    pub fn meter(&self, account: BudgetScope) -> BudgetUsage {
         self.meters.get(&account).copied().unwrap_or_default()
     }
 
     /// The time in which any step was at work.
     pub fn time_worked(&self, now: Timestamp) -> SignedDuration {
-        self.time_of(Account::Run, now)
+        self.time_of(BudgetScope::Run, now)
     }
 
     /// `None` if nothing bounds it.
-    pub fn cap(&self, account: Account, measure: Measure) -> Option<Cap> {
+    pub fn cap(&self, account: BudgetScope, measure: BudgetUnit) -> Option<BudgetLimit> {
         let given = self.given(account, measure)?;
         let amount = self.raised.get(&(account, measure)).map_or(given, |to| given.max(*to));
-        Some(Cap { account, measure, amount })
+        Some(BudgetLimit { account, measure, amount })
     }
 
     /// A figure that is given anew outranks what the old one was raised to.
-    pub(super) fn on_settings(&mut self, settings: Settings) {
+    pub(super) fn on_settings(&mut self, settings: RunSettings) {
         let raised = std::mem::take(&mut self.raised).into_iter();
         let raised: Vec<_> = raised.map(|(key, to)| (key, to, self.given(key.0, key.1))).collect();
         self.settings = settings;
@@ -80,32 +80,32 @@ impl Run {
         self.raised = standing.map(|(key, to, _)| (key, to)).collect();
     }
 
-    fn given(&self, account: Account, measure: Measure) -> Option<f64> {
+    fn given(&self, account: BudgetScope, measure: BudgetUnit) -> Option<f64> {
         let limits = &self.settings.limits;
         let mode = self.mode().filter(|_| !self.settings.budget_set);
         let allowance = match account {
-            Account::Run => Allowance {
+            BudgetScope::Run => Budget {
                 budget_usd: Some(mode.map_or(limits.budget_usd, |mode| mode.budget_usd)),
                 ..limits.of_run()
             },
-            Account::Job(_) => limits.job,
-            Account::Step(_) => limits.step,
+            BudgetScope::Job(_) => limits.job,
+            BudgetScope::Step(_) => limits.step,
         };
         Some(match measure {
-            Measure::Steps => allowance.steps? as f64,
-            Measure::Dollars => allowance.budget_usd?,
-            Measure::Tokens => allowance.tokens? as f64,
-            Measure::Seconds => allowance.time?.as_secs_f64(),
+            BudgetUnit::Steps => allowance.steps? as f64,
+            BudgetUnit::Dollars => allowance.budget_usd?,
+            BudgetUnit::Tokens => allowance.tokens? as f64,
+            BudgetUnit::Seconds => allowance.time?.as_secs_f64(),
             // A limit on tokens takes the place of this one, unless the user has set dollars too.
-            Measure::UnpricedTokens
-                if account == Account::Run
+            BudgetUnit::UnpricedTokens
+                if account == BudgetScope::Run
                     && limits.tokens.is_some()
                     && !self.settings.budget_set =>
             {
                 return None;
             }
-            Measure::UnpricedTokens => {
-                let dollars = self.cap(account, Measure::Dollars)?.amount;
+            BudgetUnit::UnpricedTokens => {
+                let dollars = self.cap(account, BudgetUnit::Dollars)?.amount;
                 (dollars * UNPRICED_TOKENS_PER_DOLLAR).ceil()
             }
         })
@@ -113,30 +113,32 @@ impl Run {
 
     /// The run's dollars, unless a subscription has covered all so far and the user has set none.
     pub fn budget_usd(&self) -> Option<f64> {
-        let meter = self.meter(Account::Run);
-        let is_covered = meter.covered_usd > 0.0 && self.dollars(Account::Run, meter) <= 0.0;
-        self.cap(Account::Run, Measure::Dollars).filter(|_| !is_covered).map(|cap| cap.amount)
+        let meter = self.meter(BudgetScope::Run);
+        let is_covered = meter.covered_usd > 0.0 && self.dollars(BudgetScope::Run, meter) <= 0.0;
+        self.cap(BudgetScope::Run, BudgetUnit::Dollars)
+            .filter(|_| !is_covered)
+            .map(|cap| cap.amount)
     }
 
     /// The first budget that leaves the step no room to go on. `unreported` is what its backend seems
     /// to have used without having said so yet. Only time binds a step that calls no model.
-    pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<Cap> {
-        use Measure::*;
-        let route = if step.is_running() { step.progress.route.clone() } else { self.route(step) };
-        let measures: &[Measure] = match &route {
+    pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<BudgetLimit> {
+        use BudgetUnit::*;
+        let route = if step.is_running() { step.history.route.clone() } else { self.route(step) };
+        let measures: &[BudgetUnit] = match &route {
             Some(_) => &[Steps, Dollars, Tokens, UnpricedTokens, Seconds],
             None if step.spec.kind.merges() => &[],
             None => &[Seconds],
         };
-        let is_paid = route.is_some_and(|route| self.traits(&route).paid);
+        let is_paid = route.is_some_and(|route| self.capabilities(&route).is_paid);
         let accounts = self.accounts(step).into_iter();
         let caps =
             accounts.flat_map(|account| measures.iter().map(move |it| self.cap(account, *it)));
-        caps.flatten().find(|&Cap { account, measure, amount }| {
+        caps.flatten().find(|&BudgetLimit { account, measure, amount }| {
             let mut meter = self.meter(account);
             meter.add(unreported, is_paid);
             let used = match measure {
-                Steps if !step.progress.spans.is_empty() => return false,
+                Steps if !step.history.spans.is_empty() => return false,
                 UnpricedTokens if !is_paid => return false,
                 Steps => meter.steps as f64,
                 Dollars => self.dollars(account, meter),
@@ -150,12 +152,12 @@ impl Run {
 
     /// When the first of its time budgets runs out, if the step is at work.
     fn time_runs_out(&self, step: &Step) -> Option<Timestamp> {
-        if !step.asks.is_empty() || step.spec.kind.merges() && step.progress.route.is_none() {
+        if !step.asks.is_empty() || step.spec.kind.merges() && step.history.route.is_none() {
             return None;
         }
         let ends = self.accounts(step).into_iter().filter_map(|account| {
             let limit =
-                SignedDuration::try_from_secs_f64(self.cap(account, Measure::Seconds)?.amount);
+                SignedDuration::try_from_secs_f64(self.cap(account, BudgetUnit::Seconds)?.amount);
             // The margin keeps a rounded figure from falling just short of the limit.
             let left = limit.ok()?.saturating_sub(self.meter(account).time);
             self.updated.checked_add(left.saturating_add(SignedDuration::from_millis(1))).ok()
@@ -164,28 +166,28 @@ impl Run {
     }
 
     /// Dollars that nobody is charged count only against a budget that the user has set.
-    fn dollars(&self, account: Account, meter: Meter) -> f64 {
-        let is_default = account == Account::Run && !self.settings.budget_set;
+    fn dollars(&self, account: BudgetScope, meter: BudgetUsage) -> f64 {
+        let is_default = account == BudgetScope::Run && !self.settings.budget_set;
         meter.usage.usd - if is_default { meter.covered_usd } else { 0.0 }
     }
 
-    fn time_of(&self, account: Account, now: Timestamp) -> SignedDuration {
+    fn time_of(&self, account: BudgetScope, now: Timestamp) -> SignedDuration {
         let ticking = self.at_work().contains(&account).then(|| now.duration_since(self.updated));
         self.meter(account)
             .time
             .saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
     }
 
-    fn accounts(&self, step: &Step) -> [Account; 3] {
+    fn accounts(&self, step: &Step) -> [BudgetScope; 3] {
         let mut job = &self[step.job];
         while let Some(requester) = job.requester() {
             job = &self[self[requester].job];
         }
-        [Account::Run, Account::Job(job.this_take()), Account::Step(step.this_take())]
+        [BudgetScope::Run, BudgetScope::Job(job.this_take()), BudgetScope::Step(step.this_take())]
     }
 
     /// Each account that a running step works on, once.
-    fn at_work(&self) -> Vec<Account> {
+    fn at_work(&self) -> Vec<BudgetScope> {
         let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
         let mut accounts: Vec<_> = working.flat_map(|step| self.accounts(step)).collect();
         accounts.sort_unstable();
@@ -211,14 +213,15 @@ impl Run {
     }
 
     pub(super) fn count_usage(&mut self, id: StepId, usage: Usage) {
-        let is_paid = self[id].progress.route.as_ref().is_some_and(|it| self.traits(it).paid);
+        let is_paid =
+            self[id].history.route.as_ref().is_some_and(|it| self.capabilities(it).is_paid);
         for account in self.accounts(&self[id]) {
             self.meters.entry(account).or_default().add(usage, is_paid);
         }
     }
 }
 
-impl Meter {
+impl BudgetUsage {
     fn add(&mut self, usage: Usage, is_paid: bool) {
         self.usage += usage;
         match usage.pricing {
@@ -258,8 +261,8 @@ impl Engine {
 
     /// Says, once for each model, what takes the place of the budget in dollars.
     pub(super) fn announce_token_cap(&mut self, model: &str) {
-        let caps =
-            [Measure::UnpricedTokens, Measure::Tokens].map(|it| self.run.cap(Account::Run, it));
+        let caps = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
+            .map(|it| self.run.cap(BudgetScope::Run, it));
         let Some(cap) = caps.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
         else {
             return;
@@ -271,43 +274,43 @@ impl Engine {
              [prices] in the config gives a model its price, which may be 0"
         );
         if !self.run.notices.contains(&text) {
-            self.emit(Event::Noticed { step: None, text });
+            self.emit(Event::NoticeAdded { step: None, text });
         }
     }
 }
 
-impl Cap {
+impl BudgetLimit {
     pub fn doubled(self) -> Self {
-        let least = if self.measure == Measure::Dollars { 0.01 } else { 1.0 };
+        let least = if self.measure == BudgetUnit::Dollars { 0.01 } else { 1.0 };
         Self { amount: (self.amount * 2.0).clamp(least, f64::MAX), ..self }
     }
 
     /// To what the operator has typed, or else to twice as much.
-    pub(super) fn raised(self, to: Option<&str>) -> Result<Self, Refusal> {
+    pub(super) fn raised(self, to: Option<&str>) -> Result<Self, CommandError> {
         let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
         let amount = match self.measure {
-            Measure::Dollars => dollars(to),
-            Measure::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
+            BudgetUnit::Dollars => dollars(to),
+            BudgetUnit::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
             _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
         };
         let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);
-        let what = if self.measure == Measure::Seconds { "time" } else { "number" };
-        let refusal = || Refusal(format!("give a {what} above {self}"));
+        let what = if self.measure == BudgetUnit::Seconds { "time" } else { "number" };
+        let refusal = || CommandError(format!("give a {what} above {self}"));
         amount.map(|amount| Self { amount, ..self }).ok_or_else(refusal)
     }
 
     /// What follows "the run" in a sentence.
     pub(super) fn reached(self) -> String {
         match (self.account, self.measure) {
-            (Account::Run, Measure::Dollars) => format!("has spent its {self} budget"),
-            (Account::Run, Measure::UnpricedTokens) => {
+            (BudgetScope::Run, BudgetUnit::Dollars) => format!("has spent its {self} budget"),
+            (BudgetScope::Run, BudgetUnit::UnpricedTokens) => {
                 format!("has used {self} on a model with no known price")
             }
-            (Account::Run, _) => format!("has reached its limit of {self}"),
-            (Account::Job(job), _) => {
+            (BudgetScope::Run, _) => format!("has reached its limit of {self}"),
+            (BudgetScope::Job(job), _) => {
                 format!("has reached the limit of {self} for step {} and its delegates", job.step)
             }
-            (Account::Step(take), _) => {
+            (BudgetScope::Step(take), _) => {
                 format!("has reached the limit of {self} for step {}", take.step)
             }
         }
@@ -315,15 +318,15 @@ impl Cap {
 }
 
 /// The amount, with its unit.
-impl fmt::Display for Cap {
+impl fmt::Display for BudgetLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.measure {
-            Measure::Steps => f.write_str(&count(self.amount as usize, "step")),
-            Measure::Dollars => write!(f, "${}", self.amount),
-            Measure::Tokens | Measure::UnpricedTokens => {
+            BudgetUnit::Steps => f.write_str(&count(self.amount as usize, "step")),
+            BudgetUnit::Dollars => write!(f, "${}", self.amount),
+            BudgetUnit::Tokens | BudgetUnit::UnpricedTokens => {
                 f.write_str(&count(self.amount as usize, "token"))
             }
-            Measure::Seconds => {
+            BudgetUnit::Seconds => {
                 let time = Duration::try_from_secs_f64(self.amount).ok();
                 let time = time.and_then(|time| SignedDuration::try_from(time).ok());
                 write!(f, "{:#}", time.unwrap_or(SignedDuration::MAX))

@@ -7,7 +7,7 @@ impl Run {
     /// One sentence for each reason. It is empty unless the check has passed on the result.
     pub fn caveats(&self) -> Vec<String> {
         let check = self.check_of_result().filter(|check| check.is_completed());
-        let Some(report) = check.and_then(|check| check.progress.check.as_ref()) else {
+        let Some(report) = check.and_then(|check| check.history.check.as_ref()) else {
             return Vec::new();
         };
         let mut caveats = Vec::new();
@@ -34,7 +34,7 @@ impl Run {
 }
 
 fn summary(check: &Step) -> Option<&str> {
-    check.progress.check.as_ref()?.summary.as_deref()
+    check.history.check.as_ref()?.summary.as_deref()
 }
 
 /// Adds up the counts that test runners write as `5 passed`, `5 passing`, `pass 5` or `Ran 5 tests`.

@@ -7,7 +7,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Duty, Ending, Engine, Event, Kind, Origin, Phase, Round, Run, Sequel, Spec, Step, StepId,
+    ContinuationKind, Engine, Event, Round, RoundPhase, Run, Step, StepId, StepKind, StepOrigin,
+    StepResult, StepRole, StepSpec,
 };
 use crate::turn::{Access, Commit};
 
@@ -27,13 +28,13 @@ pub struct CheckReport {
     /// The tracked files that the check rewrote as it ran, where the rewrites were not kept.
     pub dropped_rewrites: Vec<String>,
     /// Set if the check failed for a reason that may have nothing to do with the code.
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<CheckObstacle>,
 }
 
 /// Something in a check's environment that made it fail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Obstacle {
+pub enum CheckObstacle {
     SetupFailed,
     /// What was denied, or the line of output that reports it.
     SandboxDenied(String),
@@ -45,18 +46,18 @@ impl Step {
     /// The command line of a check step, a gate or a command stage.
     pub fn command(&self) -> Option<&str> {
         match &self.spec.kind {
-            Kind::Check { command } | Kind::Gate { check: Some(command) } => Some(command),
+            StepKind::Check { command } | StepKind::Gate { check: Some(command) } => Some(command),
             _ => None,
         }
     }
 
     /// Whether the step ran to its end, as opposed to being open, skipped or cancelled.
     pub fn has_run(&self) -> bool {
-        matches!(self.ending(), Some(Ending::Completed | Ending::Failed { .. }))
+        matches!(self.result(), Some(StepResult::Completed | StepResult::Failed { .. }))
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.ending(), Some(Ending::Failed { .. }))
+        matches!(self.result(), Some(StepResult::Failed { .. }))
     }
 }
 
@@ -69,7 +70,7 @@ impl Run {
 
     /// The step that checks the untouched tree. It runs beside the first stage, except in place.
     pub fn baseline(&self) -> Option<&Step> {
-        let round = self.rounds.first().filter(|round| round.phase == Phase::Baseline)?;
+        let round = self.rounds.first().filter(|round| round.phase == RoundPhase::Baseline)?;
         self.step(*round.jobs.first()?)
     }
 
@@ -87,7 +88,7 @@ impl Run {
     pub fn check_of_result(&self) -> Option<&Step> {
         let result = self.heads_after_last_round();
         let checks = self.live_steps().filter(|step| self.is_project_check(step));
-        checks.filter(|step| step.ending().is_some() && step.progress.left == result).last()
+        checks.filter(|step| step.result().is_some() && step.history.final_commits == result).last()
     }
 
     /// Whether the run can pass only if the check does. A team that only reads needs no check,
@@ -96,7 +97,7 @@ impl Run {
         let writes = |step: &Step| step.agent().is_some() && self.access(step) == Access::Write;
         self.settings.check.is_some()
             && (self.baseline().is_some()
-                || self.heads_after_last_round().iter().ne(self.ground.base())
+                || self.heads_after_last_round().iter().ne(self.workspace.base())
                 || self.live_steps().any(writes))
     }
 
@@ -111,7 +112,7 @@ impl Run {
     pub fn passed_checks(&self) -> impl Iterator<Item = (&Step, &CheckReport)> {
         let superseded = self.rewinds.iter().flat_map(|rewind| &rewind.steps);
         let passed = self.live_steps().chain(superseded).filter(|step| step.is_completed());
-        passed.filter_map(|step| Some((step, step.progress.check.as_ref()?)))
+        passed.filter_map(|step| Some((step, step.history.check.as_ref()?)))
     }
 
     /// The check that a step was planned to act on: the one that comes with a lead's results, or
@@ -122,35 +123,37 @@ impl Run {
     }
 
     /// What makes the failure of a check the operator's to deal with, and not an agent's.
-    pub(super) fn obstacle_of<'a>(&self, check: &'a Step) -> Option<&'a Obstacle> {
-        let obstacle = check.progress.check.as_ref()?.obstacle.as_ref()?;
+    pub(super) fn obstacle_of<'a>(&self, check: &'a Step) -> Option<&'a CheckObstacle> {
+        let obstacle = check.history.check.as_ref()?.obstacle.as_ref()?;
         // A command that ran on the untouched tree is missing now because the work removed it.
         let ran_before = self.check_before().is_some_and(Step::is_completed);
-        (*obstacle != Obstacle::CommandUnavailable || !ran_before).then_some(obstacle)
+        (*obstacle != CheckObstacle::CommandUnavailable || !ran_before).then_some(obstacle)
     }
 
     /// Whether the round is the baseline, and the round after it didn't wait for it.
     pub(super) fn ran_alongside(&self, round: &Round) -> bool {
         let next = self.rounds.get(1).and_then(|next| next.jobs.first());
         let waited = |job: &StepId| self[*job].spec.after.iter().any(|it| round.jobs.contains(it));
-        round.phase == Phase::Baseline && next.is_some_and(|job| !waited(job))
+        round.phase == RoundPhase::Baseline && next.is_some_and(|job| !waited(job))
     }
 
     /// The steps whose work must be checked before this step starts. `None` unless it gives a lead
     /// the results of delegates that changed files, and no check of that work is planned yet.
     fn unchecked_results(&self, step: &Step) -> Option<Vec<StepId>> {
-        let Origin::Continues { of, with: Sequel::Results } = step.spec.origin else { return None };
-        if step.spec.depth > 0 || !step.progress.spans.is_empty() {
+        let StepOrigin::Continues { of, with: ContinuationKind::Results } = step.spec.origin else {
+            return None;
+        };
+        if step.spec.depth > 0 || !step.history.spans.is_empty() {
             return None;
         }
-        let mut delegates = self[of].progress.delegates.iter();
+        let mut delegates = self[of].history.delegates.iter();
         if delegates.all(|job| self.job_files(*job).is_empty()) {
             return None;
         }
         let (checks, work): (Vec<_>, Vec<_>) = self
             .depends_on(step)
             .into_iter()
-            .partition(|id| matches!(self[*id].spec.origin, Origin::ResultsCheck { .. }));
+            .partition(|id| matches!(self[*id].spec.origin, StepOrigin::ResultsCheck { .. }));
         let covers = |check: &StepId| self[*check].spec.origin.between() == Some(&work);
         (!checks.iter().any(covers)).then_some(work)
     }
@@ -158,8 +161,8 @@ impl Run {
 
 impl Engine {
     /// The configured check, as a step's kind.
-    pub(super) fn project_check(&self) -> Option<Kind> {
-        self.run.settings.check.clone().map(|command| Kind::Check { command })
+    pub(super) fn project_check(&self) -> Option<StepKind> {
+        self.run.settings.check.clone().map(|command| StepKind::Check { command })
     }
 
     /// Makes a lead wait for a check of its delegates' work, so that it sums up on evidence.
@@ -168,10 +171,10 @@ impl Engine {
         let step = &self.run[id];
         let Some(kind) = self.project_check() else { return false };
         let Some(between) = self.run.unchecked_results(step) else { return false };
-        let check = self.plan(Spec {
+        let check = self.plan_step(StepSpec {
             kind,
-            origin: Origin::ResultsCheck { between },
-            duty: Duty::Work,
+            origin: StepOrigin::ResultsCheck { between },
+            role: StepRole::Work,
             after: Vec::from_iter(self.run.baseline().map(|baseline| baseline.id)),
             resumes: None,
             ..step.spec

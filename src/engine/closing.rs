@@ -1,13 +1,18 @@
 //! What follows the work: the check before a review, the check on the result, and the run's end.
 
-use super::{Duty, Engine, Entry, Event, Kind, Pattern, Phase, Run, Stage, Step, Stop};
+use super::{
+    Engine, Event, Pattern, RoundPhase, Run, Stage, StageEntryReason, Step, StepKind, StepRole,
+    StopReason,
+};
 
 impl Run {
     /// Whether a round that checks the run's files would add nothing: the check has run on exactly
     /// these files, or the operator has just declined to run it.
     fn is_check_settled(&self) -> bool {
-        let last =
-            self.rounds.last().filter(|it| matches!(it.phase, Phase::Check | Phase::Closing));
+        let last = self
+            .rounds
+            .last()
+            .filter(|it| matches!(it.phase, RoundPhase::Check | RoundPhase::Closing));
         let is_last = |check: &Step| last.is_some_and(|round| round.jobs.contains(&check.id));
         !self.needs_check()
             || self.check_of_result().is_some_and(|check| check.has_run() || is_last(check))
@@ -20,7 +25,7 @@ impl Run {
             // In place, a command's edits are part of the work. A stage that runs the project's
             // check has its own way to deal with a failure.
             Pattern::Command { run } => {
-                !self.ground.is_in_place() && self.settings.check.as_ref() != Some(run)
+                !self.workspace.is_in_place() && self.settings.check.as_ref() != Some(run)
             }
             Pattern::Vote { .. } => true,
             _ => stage.is_review(),
@@ -33,16 +38,16 @@ impl Run {
 impl Engine {
     /// Goes on with the stage after the latest one, once the check allows it.
     pub(super) fn enter_next_stage(&mut self) {
-        let index = self.run.latest_pass().map_or(0, |pass| pass.index + 1);
+        let index = self.run.latest_stage_run().map_or(0, |pass| pass.index + 1);
         if self.run.begins_judging(index) {
             if let Some(check) = self.project_check().filter(|_| !self.run.is_check_settled()) {
-                return self.begin_closing_round(Phase::Check, check, Duty::Work);
+                return self.begin_closing_round(RoundPhase::Check, check, StepRole::Work);
             }
             if self.awaits_baseline() || self.begin_repair() {
                 return;
             }
         }
-        self.enter(index, Entry::Onward);
+        self.enter(index, StageEntryReason::Onward);
     }
 
     /// No stage is left: joins and checks the result, has a failure fixed, or ends the run.
@@ -51,13 +56,15 @@ impl Engine {
             return self.plan_edits(change.clone());
         }
         let run = &self.run;
-        let has_closed =
-            run.rounds.last().is_some_and(|it| it.phase == Phase::Closing && it.added.is_empty());
+        let has_closed = run
+            .rounds
+            .last()
+            .is_some_and(|it| it.phase == RoundPhase::Closing && it.added.is_empty());
         // A loop's votes are on one tree, so the result must say whether it is still that one.
         let needs_gate = run.loops().next().is_some() && !has_closed;
         // If nothing has changed, the baseline is the check of the result.
         let is_unchanged = run
-            .ground
+            .workspace
             .start()
             .is_some_and(|start| run.heads_after_last_round() == std::slice::from_ref(start));
         if is_unchanged && self.awaits_baseline() {
@@ -66,7 +73,7 @@ impl Engine {
         if needs_gate || !run.is_check_settled() {
             self.check_result();
         } else if !has_closed && run.heads_after_last_round().len() > 1 {
-            self.begin_closing_round(Phase::Closing, Kind::Merge, Duty::Work);
+            self.begin_closing_round(RoundPhase::Closing, StepKind::Merge, StepRole::Work);
         } else if !self.awaits_baseline() && !self.begin_repair() {
             self.finish();
         }
@@ -75,35 +82,35 @@ impl Engine {
     /// Begins a round that runs the check on the result, as a gate if the run has a consensus loop.
     pub(super) fn check_result(&mut self) {
         if self.run.loops().next().is_some() {
-            self.begin_closing_round(Phase::Closing, self.gate(), Duty::Gate);
+            self.begin_closing_round(RoundPhase::Closing, self.gate(), StepRole::Gate);
         } else if let Some(check) = self.project_check() {
-            self.begin_closing_round(Phase::Closing, check, Duty::Work);
+            self.begin_closing_round(RoundPhase::Closing, check, StepRole::Work);
         }
     }
 
-    fn begin_closing_round(&mut self, phase: Phase, kind: Kind, duty: Duty) {
+    fn begin_closing_round(&mut self, phase: RoundPhase, kind: StepKind, duty: StepRole) {
         let stage = match phase {
-            Phase::Check => self.run.latest_pass().map_or(0, |pass| pass.index),
+            RoundPhase::Check => self.run.latest_stage_run().map_or(0, |pass| pass.index),
             _ => self.run.team.stages.len().saturating_sub(1),
         };
         self.begin_round(phase, None, vec![self.round_job(kind, duty, stage)]);
     }
 
     fn awaits_baseline(&self) -> bool {
-        self.run.baseline().is_some_and(|baseline| baseline.ending().is_none())
+        self.run.baseline().is_some_and(|baseline| baseline.result().is_none())
     }
 
     fn finish(&mut self) {
         self.withdraw_where(|_| true);
-        let pasted = self.run.rounds.iter().find(|round| round.phase == Phase::Pasted);
+        let pasted = self.run.rounds.iter().find(|round| round.phase == RoundPhase::Pasted);
         let stop = pasted.and_then(|round| self.failure_in(round)).unwrap_or_else(|| {
-            Stop::Completed { blocking: self.run.judge().blocker().map(ToString::to_string) }
+            StopReason::Completed { blocking: self.run.judge().blocker().map(ToString::to_string) }
         });
         self.end_run(stop);
     }
 
     /// Ends the run, unless the baseline is still open. The run then comes here again.
-    pub(super) fn end_run(&mut self, stop: Stop) {
+    pub(super) fn end_run(&mut self, stop: StopReason) {
         if !self.awaits_baseline() {
             self.emit(Event::RunStopped { stop });
         }

@@ -2,11 +2,12 @@
 
 use super::refusal::{filled, refuse};
 use super::{
-    Choice, Command, Effect, Engine, Event, Kind, Matter, Pace, Preset, Refusal, StepId, Stop,
+    AskKind, Choice, Command, CommandError, Effect, Engine, Event, Pace, StepId, StepKind,
+    StepOverride, StopReason,
 };
 
 impl Engine {
-    pub(super) fn on_command(&mut self, command: Command) -> Result<(), Refusal> {
+    pub(super) fn on_command(&mut self, command: Command) -> Result<(), CommandError> {
         let during_rewind = matches!(
             command,
             Command::Answer { .. }
@@ -35,7 +36,7 @@ impl Engine {
 
             Command::EditPrompt { step, prompt } => {
                 self.pending_step(step).and(self.agent_step(step))?;
-                let prompt = self.text(filled(prompt)?);
+                let prompt = self.store_text(filled(prompt)?);
                 self.emit(Event::PromptEdited { step, prompt });
             }
             Command::Reroute { step, to } => {
@@ -44,19 +45,19 @@ impl Engine {
                 self.emit(Event::Rerouted { step, to });
             }
             Command::Skip { step } => {
-                if self.pending_step(step)?.spec.kind == Kind::Merge {
+                if self.pending_step(step)?.spec.kind == StepKind::Merge {
                     return refuse("a merge can't be skipped; take a side instead");
                 }
-                self.preset(step, Preset::Skip);
+                self.preset(step, StepOverride::Skip);
             }
             Command::AnswerByHand { step, text } => {
                 self.pending_step(step).and(self.agent_step(step))?;
-                self.read(step, &text, false).map_err(Refusal)?;
-                self.preset(step, Preset::Answer { text });
+                self.read(step, &text, false).map_err(CommandError)?;
+                self.preset(step, StepOverride::Answer { text });
             }
             Command::Unset { step } => {
                 self.pending_step(step)?;
-                self.emit(Event::StepPreset { step, preset: None });
+                self.emit(Event::StepOverridden { step, preset: None });
             }
             Command::AddStep { agent, prompt, after } => self.add_step(agent, prompt, after)?,
             Command::Adopt { change } => self.adopt(change)?,
@@ -65,7 +66,7 @@ impl Engine {
                 if !self.live_step(step)?.is_running() {
                     return refuse(format!("step {step} isn't running; skip or rewind it instead"));
                 }
-                if self.run[step].spec.kind == Kind::Merge && self.run[step].agent().is_none() {
+                if self.run[step].spec.kind == StepKind::Merge && self.run[step].agent().is_none() {
                     return refuse("a merge can't be cancelled; it is over in a moment");
                 }
                 self.emit(Event::CancelRequested { step });
@@ -92,10 +93,10 @@ impl Engine {
 
             Command::Resume => self.resume(self.run.settings.clone())?,
             Command::Interrupt if self.run.stop.is_some() => {}
-            Command::Interrupt => self.begin_stopping(Stop::Interrupted, true),
+            Command::Interrupt => self.begin_stopping(StopReason::Interrupted, true),
             Command::Stop => match self.run.stop {
-                None | Some(Stop::Waiting | Stop::Interrupted) => {
-                    self.begin_stopping(Stop::Cancelled, true);
+                None | Some(StopReason::Waiting | StopReason::Interrupted) => {
+                    self.begin_stopping(StopReason::Cancelled, true);
                 }
                 Some(_) => return refuse("the run has already ended"),
             },
@@ -106,11 +107,11 @@ impl Engine {
     fn set_pace(&mut self, pace: Pace) {
         self.emit(Event::PaceSet { pace });
         if pace == Pace::Auto {
-            self.withdraw_where(|matter| *matter == Matter::Plan);
+            self.withdraw_where(|matter| *matter == AskKind::Plan);
         }
     }
 
-    fn dispatch_one(&mut self, step: Option<StepId>) -> Result<(), Refusal> {
+    fn dispatch_one(&mut self, step: Option<StepId>) -> Result<(), CommandError> {
         let step = match step {
             Some(step) => self.pending_step(step)?,
             None => match self.run.awaiting_key().next() {
@@ -123,20 +124,20 @@ impl Engine {
     }
 
     /// Takes effect in the step's turn, so that what waits for it still waits for all before it.
-    fn preset(&mut self, step: StepId, preset: Preset) {
-        self.emit(Event::StepPreset { step, preset: Some(preset) });
+    fn preset(&mut self, step: StepId, preset: StepOverride) {
+        self.emit(Event::StepOverridden { step, preset: Some(preset) });
         self.woken.push(step);
     }
 
-    fn message(&mut self, id: StepId, text: String) -> Result<(), Refusal> {
+    fn message(&mut self, id: StepId, text: String) -> Result<(), CommandError> {
         let step = self.live_step(id)?;
-        if step.ending().is_some() || step.agent().is_none() {
+        if step.result().is_some() || step.agent().is_none() {
             return refuse(format!("no agent is at work on step {id}; add a step or rewind it"));
         }
         if step.is_running() {
-            self.effect(Effect::Tell { step: id, text: text.clone() });
+            self.effect(Effect::SendMessage { step: id, text: text.clone() });
         }
-        let text = self.text(text);
+        let text = self.store_text(text);
         self.emit(Event::MessageSent { step: id, text });
         Ok(())
     }
@@ -146,9 +147,9 @@ impl Engine {
         id: StepId,
         choice: Choice,
         text: Option<String>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CommandError> {
         let step = self.live_step(id)?;
-        if !step.progress.delegates.iter().any(|job| self.run[*job].is_pending()) {
+        if !step.history.delegates.iter().any(|job| self.run[*job].is_pending()) {
             return refuse(format!("step {id} has no plan that is still to start"));
         }
         match (step.asks.first(), text) {
@@ -160,14 +161,14 @@ impl Engine {
     }
 
     pub(super) fn refuse_plan(&mut self, requester: StepId, text: String) {
-        for job in self.run[requester].progress.delegates.clone() {
+        for job in self.run[requester].history.delegates.clone() {
             if self.run[job].is_pending() {
-                self.preset(job, Preset::Skip);
+                self.preset(job, StepOverride::Skip);
             }
         }
-        let receiver = self.run.receiver(requester).filter(|step| step.ending().is_none());
+        let receiver = self.run.receiver(requester).filter(|step| step.result().is_none());
         if let Some(step) = receiver.map(|step| step.id) {
-            let text = self.text(text);
+            let text = self.store_text(text);
             self.emit(Event::MessageSent { step, text });
             self.emit(Event::StepReleased { step });
         }

@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Origin, Owes, Run, Step, StepId};
-use crate::protocol::{Ballot, Form, Review, Statement, Vote};
+use super::{RequiredOutput, Run, Step, StepId, StepOrigin, StepResult};
+use crate::protocol::{Ballot, OutputSchema, Review, StructuredOutput, Vote};
 
 /// The hub has words for each. A side or a member is an index into the stage's pattern.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Duty {
+pub enum StepRole {
     #[default]
     Work,
     /// Its prompt is one item of a list.
@@ -41,7 +41,7 @@ pub enum Duty {
     Repair,
 }
 
-impl Duty {
+impl StepRole {
     /// Whether it only looks after another agent's job.
     pub fn is_aide(self) -> bool {
         matches!(self, Self::Reflect | Self::Replan)
@@ -91,31 +91,33 @@ impl Duty {
 
 impl Run {
     /// What the step's result must hold.
-    pub fn form(&self, step: &Step) -> Option<Form> {
+    pub fn form(&self, step: &Step) -> Option<OutputSchema> {
         let job = &self[step.job];
-        match step.spec.duty {
-            Duty::Rate => Some(Form::Rating),
-            Duty::Weigh => Some(Form::Weights),
-            Duty::Score(_) => Some(Form::Score),
-            Duty::Decide => Some(Form::Proposal),
+        match step.spec.role {
+            StepRole::Rate => Some(OutputSchema::Rating),
+            StepRole::Weigh => Some(OutputSchema::Weights),
+            StepRole::Score(_) => Some(OutputSchema::Score),
+            StepRole::Decide => Some(OutputSchema::Proposal),
             _ if step.spec.kind.merges() || step.agent().is_none() => None,
-            Duty::Reflect => Some(Form::Review),
+            StepRole::Reflect => Some(OutputSchema::Review),
             // With work to send back, a mediator must not pass it alone by calling no vote.
-            Duty::Mediate if self.stage(step)?.on_fail.is_some() => Some(Form::Sides),
-            Duty::Mediate => Some(Form::Ballot),
-            Duty::Member(index) if self.stage(step)?.judging_member() == Some(index) => {
-                Some(Form::Verdict)
+            StepRole::Mediate if self.stage(step)?.on_fail.is_some() => Some(OutputSchema::Sides),
+            StepRole::Mediate => Some(OutputSchema::Ballot),
+            StepRole::Member(index) if self.stage(step)?.judging_member() == Some(index) => {
+                Some(OutputSchema::Verdict)
             }
-            Duty::Frame => Some(Form::Sides),
-            Duty::Vote => {
-                Some(Form::Vote { options: self.pass_of(job.id)?.ballot()?.options.len() })
-            }
-            Duty::Rule { forced } => Some(Form::Ruling { forced }),
-            Duty::Work | Duty::Item | Duty::Join | Duty::Route if job.is_of_stage() => {
-                Some(match self.stage(step)?.owes? {
-                    Owes::Findings => Form::Review,
-                    Owes::Verdict => Form::Verdict,
-                    Owes::Choice(options) => Form::Vote { options },
+            StepRole::Frame => Some(OutputSchema::Sides),
+            StepRole::Vote => Some(OutputSchema::Vote {
+                options: self.stage_run_of(job.id)?.ballot()?.options.len(),
+            }),
+            StepRole::Rule { forced } => Some(OutputSchema::Ruling { forced }),
+            StepRole::Work | StepRole::Item | StepRole::Join | StepRole::Route
+                if job.is_of_stage() =>
+            {
+                Some(match self.stage(step)?.required_output? {
+                    RequiredOutput::Findings => OutputSchema::Review,
+                    RequiredOutput::Verdict => OutputSchema::Verdict,
+                    RequiredOutput::Choice(options) => OutputSchema::Vote { options },
                 })
             }
             _ => None,
@@ -123,33 +125,41 @@ impl Run {
     }
 
     /// The structured answer of a job that has completed.
-    pub fn statement(&self, job: StepId) -> Option<&Statement> {
-        let last = self.job(job).filter(|step| !step.spec.duty.is_aide()).last()?;
-        let completed = self.job_ending(job) == Some(&Ending::Completed);
-        last.progress.statement.as_ref().filter(|_| completed)
+    pub fn statement(&self, job: StepId) -> Option<&StructuredOutput> {
+        let last = self.job(job).filter(|step| !step.spec.role.is_aide()).last()?;
+        let completed = self.job_result(job) == Some(&StepResult::Completed);
+        last.history.structured_output.as_ref().filter(|_| completed)
     }
 
     pub fn review(&self, job: StepId) -> Option<&Review> {
-        if let Statement::Review(review) = self.statement(job)? { Some(review) } else { None }
+        if let StructuredOutput::Review(review) = self.statement(job)? {
+            Some(review)
+        } else {
+            None
+        }
     }
 
     pub fn ballot(&self, job: StepId) -> Option<&Ballot> {
-        if let Statement::Ballot(ballot) = self.statement(job)? { Some(ballot) } else { None }
+        if let StructuredOutput::Ballot(ballot) = self.statement(job)? {
+            Some(ballot)
+        } else {
+            None
+        }
     }
 
     pub fn vote(&self, job: StepId) -> Option<&Vote> {
-        if let Statement::Vote(vote) = self.statement(job)? { Some(vote) } else { None }
+        if let StructuredOutput::Vote(vote) = self.statement(job)? { Some(vote) } else { None }
     }
 
     /// The step whose work an aide looks after.
     pub fn worker<'a>(&'a self, aide: &'a Step) -> &'a Step {
-        self.lineage(aide).find(|step| !step.spec.duty.is_aide()).unwrap_or(aide)
+        self.lineage(aide).find(|step| !step.spec.role.is_aide()).unwrap_or(aide)
     }
 }
 
 impl Step {
     /// A job that a stage's planner assigned.
     pub fn is_of_stage(&self) -> bool {
-        self.spec.origin == Origin::Round && self.spec.depth == 0
+        self.spec.origin == StepOrigin::Round && self.spec.depth == 0
     }
 }

@@ -4,16 +4,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, AskId, Attendance, Breakpoint, Brief, Change, CheckReport, Circuit, Decision,
-    Ending, Entry, Evidence, Ground, Limit, Matter, Pace, Page, Phase, Plan, Preset, Reroute,
-    Resolution, Rewind, Role, Route, Setback, Settings, Shift, Spec, StepId, Stop, Subject, Team,
-    Terms, Text,
+    AgentSnapshot, Answer, Approval, AskId, AskKind, AttemptFailure, BlackboardFile, Breakpoint,
+    Change, CheckReport, Circuit, ConflictResolution, ConsensusSettings, Decision, DelegationPlan,
+    GateDiff, ModeChange, OperatorPresence, Pace, ReachedLimit, Reroute, ReviewTarget, Rewind,
+    RoundPhase, Route, RunSettings, SentPrompt, StageEntryReason, StepId, StepOverride, StepResult,
+    StepSpec, StopReason, StoredText, Team, WorkspaceMode,
 };
-use crate::protocol::Statement;
+use crate::protocol::StructuredOutput;
 use crate::turn::{Commit, OutageKind, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct EventEnvelope {
     /// Counts from 1 within the run.
     pub seq: u64,
     pub at: Timestamp,
@@ -25,26 +26,28 @@ pub struct Record {
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     RunStarted {
-        task: Text,
+        task: StoredText,
         team: Team,
-        ground: Ground,
-        settings: Settings,
+        ground: WorkspaceMode,
+        settings: RunSettings,
     },
-    Enrolled {
-        role: Role,
+    #[serde(rename = "enrolled")]
+    AgentAdded {
+        role: AgentSnapshot,
     },
     /// No more steps start; the run stops when the running ones have ended.
     RunStopping {
-        stop: Stop,
+        stop: StopReason,
     },
     RunStopped {
-        stop: Stop,
+        stop: StopReason,
     },
     RunResumed {
-        settings: Settings,
+        settings: RunSettings,
     },
-    AttendanceSet {
-        attendance: Attendance,
+    #[serde(rename = "attendance_set")]
+    PresenceSet {
+        attendance: OperatorPresence,
     },
     /// Only the holder of the operator token with this hash may act on the run.
     TokenSet {
@@ -55,32 +58,36 @@ pub enum Event {
     Reclaimed {
         earlier_key: String,
     },
-    SubjectGiven {
-        subject: Subject,
+    #[serde(rename = "subject_given")]
+    ReviewTargetSet {
+        subject: ReviewTarget,
     },
     /// The first round of a pass through a stage has an `entry`.
     RoundBegan {
-        phase: Phase,
-        entry: Option<Entry>,
+        phase: RoundPhase,
+        entry: Option<StageEntryReason>,
     },
     /// The operator's word on the result of the current round.
-    RoundJudged {
+    #[serde(rename = "round_judged")]
+    RoundApprovalGiven {
         approval: Approval,
     },
-    TermsSet {
-        terms: Terms,
+    #[serde(rename = "terms_set")]
+    ConsensusConfigured {
+        terms: ConsensusSettings,
     },
     ModeSet {
         #[serde(flatten)]
-        shift: Shift,
+        shift: ModeChange,
     },
     /// What follows the current round of a consensus loop.
     Decided {
         decision: Decision,
     },
-    PageSeen {
+    #[serde(rename = "page_seen")]
+    BlackboardFileSeen {
         file: String,
-        page: Option<Page>,
+        page: Option<BlackboardFile>,
     },
     CircuitSet {
         agent: String,
@@ -89,7 +96,7 @@ pub enum Event {
 
     StepPlanned {
         step: StepId,
-        spec: Spec,
+        spec: StepSpec,
     },
     /// `waiter` now waits for job `step` as well.
     StepJoined {
@@ -100,9 +107,10 @@ pub enum Event {
         step: StepId,
         route: Option<Route>,
     },
-    Briefed {
+    #[serde(rename = "briefed")]
+    PromptSent {
         step: StepId,
-        brief: Brief,
+        brief: SentPrompt,
     },
     Spent {
         step: StepId,
@@ -120,9 +128,10 @@ pub enum Event {
         step: StepId,
         change: Change,
     },
-    Surveyed {
+    #[serde(rename = "surveyed")]
+    DiffCaptured {
         step: StepId,
-        evidence: Evidence,
+        evidence: GateDiff,
     },
     /// It comes just before the reply of a step that ran the project's check.
     CheckReported {
@@ -132,14 +141,15 @@ pub enum Event {
     /// `heard` counts the operator's messages that the agent took in mid-attempt.
     Replied {
         step: StepId,
-        reply: Text,
-        conversation: Option<Text>,
+        reply: StoredText,
+        conversation: Option<StoredText>,
         heard: usize,
     },
     /// The structured part of the reply.
-    Stated {
+    #[serde(rename = "stated")]
+    StructuredOutputParsed {
         step: StepId,
-        statement: Statement,
+        statement: StructuredOutput,
     },
     /// The step goes on from its job's failures.
     FailuresInherited {
@@ -150,31 +160,33 @@ pub enum Event {
     /// The step is pending again.
     AttemptEnded {
         step: StepId,
-        setback: Setback,
+        setback: AttemptFailure,
     },
     /// With no `step`, the plan was pasted.
     Delegated {
         step: Option<StepId>,
-        plan: Plan,
+        plan: DelegationPlan,
     },
-    Noted {
+    #[serde(rename = "noted")]
+    NotesSaved {
         step: StepId,
-        notes: Option<Text>,
+        notes: Option<StoredText>,
         decisions: Vec<String>,
     },
-    Noticed {
+    #[serde(rename = "noticed")]
+    NoticeAdded {
         step: Option<StepId>,
         text: String,
     },
     StepEnded {
         step: StepId,
-        ending: Ending,
+        ending: StepResult,
     },
 
     AskOpened {
         ask: AskId,
         step: Option<StepId>,
-        matter: Matter,
+        matter: AskKind,
     },
     AskAnswered {
         ask: AskId,
@@ -188,7 +200,7 @@ pub enum Event {
         ask: AskId,
     },
     LimitRaised {
-        limit: Limit,
+        limit: ReachedLimit,
     },
     BackendHeld {
         backend: String,
@@ -211,23 +223,24 @@ pub enum Event {
     },
     PromptEdited {
         step: StepId,
-        prompt: Text,
+        prompt: StoredText,
     },
     Rerouted {
         step: StepId,
         to: Reroute,
     },
-    StepPreset {
+    #[serde(rename = "step_preset")]
+    StepOverridden {
         step: StepId,
-        preset: Option<Preset>,
+        preset: Option<StepOverride>,
     },
     ResolutionChosen {
         step: StepId,
-        resolution: Resolution,
+        resolution: ConflictResolution,
     },
     MessageSent {
         step: StepId,
-        text: Text,
+        text: StoredText,
     },
     CancelRequested {
         step: StepId,

@@ -2,35 +2,39 @@
 
 use jiff::Timestamp;
 
-use super::{Answer, Ask, AskId, Event, Limit, Matter, Pace, Record, Round, Run, Step, StepId};
+use super::{
+    Answer, Ask, AskId, AskKind, Event, EventEnvelope, Pace, ReachedLimit, Round, Run, Step, StepId,
+};
 
 /// An event that doesn't follow from the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("event {seq} doesn't follow from the events before it")]
-pub struct Incoherent {
+pub struct ReplayError {
     pub seq: u64,
 }
 
 impl Run {
     /// Begins the fold, with a run's first record.
-    pub fn new(first: &Record) -> Result<Self, Incoherent> {
+    pub fn new(first: &EventEnvelope) -> Result<Self, ReplayError> {
         let Event::RunStarted { task, team, ground, settings } = first.event.clone() else {
-            return Err(Incoherent { seq: first.seq });
+            return Err(ReplayError { seq: first.seq });
         };
         Ok(Self::started(task, team, ground, settings, first.at))
     }
 
-    pub fn replay<'a>(records: impl IntoIterator<Item = &'a Record>) -> Result<Self, Incoherent> {
+    pub fn replay<'a>(
+        records: impl IntoIterator<Item = &'a EventEnvelope>,
+    ) -> Result<Self, ReplayError> {
         let mut records = records.into_iter();
-        let mut run = Self::new(records.next().ok_or(Incoherent { seq: 1 })?)?;
+        let mut run = Self::new(records.next().ok_or(ReplayError { seq: 1 })?)?;
         records.try_for_each(|record| run.apply(record))?;
         Ok(run)
     }
 
-    pub fn apply(&mut self, record: &Record) -> Result<(), Incoherent> {
+    pub fn apply(&mut self, record: &EventEnvelope) -> Result<(), ReplayError> {
         let follows = record.seq == self.seq + 1;
         let folded = follows.then(|| self.fold(record.event.clone(), record.at)).flatten();
-        folded.ok_or(Incoherent { seq: record.seq })
+        folded.ok_or(ReplayError { seq: record.seq })
     }
 
     /// `None` if the event names something that the run doesn't have, or can't happen to it now.
@@ -43,7 +47,7 @@ impl Run {
         self.updated = at;
         match event {
             Event::RunStarted { .. } => return None,
-            Event::Enrolled { role } => drop(self.roles.insert(role.name.clone(), role)),
+            Event::AgentAdded { role } => drop(self.agents.insert(role.name.clone(), role)),
             Event::RunStopping { stop } => self.stopping = Some(stop),
             Event::RunStopped { .. } if !self.running.is_empty() => return None,
             Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
@@ -51,7 +55,7 @@ impl Run {
                 self.stop = None;
                 self.on_settings(settings);
             }
-            Event::AttendanceSet { attendance } => self.settings.attendance = attendance,
+            Event::PresenceSet { attendance } => self.settings.presence = attendance,
             Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
             Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
             Event::RoundBegan { phase, entry } => {
@@ -66,64 +70,70 @@ impl Run {
                     decisions,
                 });
             }
-            Event::RoundJudged { approval } => self.rounds.last_mut()?.approval = Some(approval),
-            Event::TermsSet { terms } => self.terms = Some(terms),
+            Event::RoundApprovalGiven { approval } => {
+                self.rounds.last_mut()?.approval = Some(approval)
+            }
+            Event::ConsensusConfigured { terms } => self.terms = Some(terms),
             Event::ModeSet { shift } => self.shifts.push(shift),
             Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
-            Event::SubjectGiven { subject } => self.subject = Some(subject),
-            Event::PageSeen { file, page: Some(page) } => drop(self.board.insert(file, page)),
-            Event::PageSeen { file, page: None } => drop(self.board.remove(&file)),
+            Event::ReviewTargetSet { subject } => self.review_target = Some(subject),
+            Event::BlackboardFileSeen { file, page: Some(page) } => {
+                drop(self.blackboard.insert(file, page))
+            }
+            Event::BlackboardFileSeen { file, page: None } => drop(self.blackboard.remove(&file)),
             Event::CircuitSet { agent, circuit } => drop(self.circuits.insert(agent, circuit)),
 
             Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
             Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
             Event::AttemptStarted { step, route } => self.on_started(step, route, at)?,
-            Event::Briefed { step, brief } => self.step_mut(step)?.progress.brief = Some(brief),
+            Event::PromptSent { step, brief } => {
+                self.step_mut(step)?.history.sent_prompt = Some(brief)
+            }
             Event::Spent { step, usage } => {
-                self.step_mut(step)?.progress.usage += usage;
+                self.step_mut(step)?.history.usage += usage;
                 self.usage += usage;
                 self.count_usage(step, usage);
             }
             Event::CommandRun { step, command } => {
-                self.step_mut(step)?.progress.commands.push(command);
+                self.step_mut(step)?.history.commands.push(command);
             }
             Event::FilesChanged { step, change } => self.on_files_changed(step, change)?,
             Event::BoardChanged { step, change } => {
-                self.step_mut(step)?.progress.board_changes.push(change);
+                self.step_mut(step)?.history.board_changes.push(change);
             }
-            Event::Surveyed { step, evidence } => {
-                self.step_mut(step)?.progress.evidence = Some(evidence);
+            Event::DiffCaptured { step, evidence } => {
+                self.step_mut(step)?.history.gate_diff = Some(evidence);
             }
             Event::CheckReported { step, report } => {
-                self.step_mut(step)?.progress.check = Some(report);
+                self.step_mut(step)?.history.check = Some(report);
             }
             Event::Replied { step, reply, conversation, heard } => {
                 self.on_replied(step, reply, conversation, heard)?;
             }
-            Event::Stated { step, statement } => {
-                self.step_mut(step)?.progress.statement = Some(statement)
+            Event::StructuredOutputParsed { step, statement } => {
+                self.step_mut(step)?.history.structured_output = Some(statement)
             }
             Event::FailuresInherited { step, failures, strikes } => {
-                let progress = &mut self.step_mut(step)?.progress;
-                (progress.failures, progress.strikes) = (failures, strikes);
+                let progress = &mut self.step_mut(step)?.history;
+                (progress.failures, progress.consecutive_failures) = (failures, strikes);
             }
             Event::AttemptEnded { step, setback } => self.on_setback(step, setback, at)?,
             Event::Delegated { step: Some(step), plan } => {
-                self.step_mut(step)?.progress.plan = Some(plan);
+                self.step_mut(step)?.history.plan = Some(plan);
             }
             Event::Delegated { step: None, plan } => self.pasted = Some(plan),
-            Event::Noted { step, .. } => drop(self.step(step)?),
-            Event::Noticed { step: Some(step), text } => {
-                self.step_mut(step)?.progress.notices.push(text);
+            Event::NotesSaved { step, .. } => drop(self.step(step)?),
+            Event::NoticeAdded { step: Some(step), text } => {
+                self.step_mut(step)?.history.notices.push(text);
             }
-            Event::Noticed { step: None, text } => self.notices.push(text),
+            Event::NoticeAdded { step: None, text } => self.notices.push(text),
             Event::StepEnded { step, ending } => self.on_ended(step, ending, at)?,
 
             Event::AskOpened { ask, step, matter } => {
                 self.on_asked(Ask {
                     id: ask,
                     step,
-                    matter,
+                    kind: matter,
                     opened: at,
                     lapsed: false,
                     answer: None,
@@ -132,8 +142,10 @@ impl Run {
             Event::AskAnswered { ask, answer } => self.on_ask_closed(ask, Some(answer))?,
             Event::AskLapsed { ask } => self.asks.get_mut(ask.index())?.lapsed = true,
             Event::AskWithdrawn { ask } => self.on_ask_closed(ask, None)?,
-            Event::LimitRaised { limit: Limit::Rate(backend) } => drop(self.holds.remove(&backend)),
-            Event::LimitRaised { limit: Limit::Budget(cap) } => {
+            Event::LimitRaised { limit: ReachedLimit::Outage(backend) } => {
+                self.holds.remove(&backend);
+            }
+            Event::LimitRaised { limit: ReachedLimit::Budget(cap) } => {
                 self.raised.insert((cap.account, cap.measure), cap.amount);
             }
             Event::BackendHeld { backend, until, reason } => {
@@ -149,13 +161,15 @@ impl Run {
                 self.paused_at = None;
             }
             Event::PlanApproved { step } => {
-                let delegates = self.step(step)?.progress.delegates.clone();
+                let delegates = self.step(step)?.history.delegates.clone();
                 self.approved.extend(delegates);
                 self.paused_at = None;
             }
             Event::PromptEdited { step, prompt } => self.step_mut(step)?.edit_prompt(prompt),
             Event::Rerouted { step, to } => self.step_mut(step)?.change_route(to),
-            Event::StepPreset { step, preset } => self.step_mut(step)?.preset = preset,
+            Event::StepOverridden { step, preset } => {
+                self.step_mut(step)?.pending_override = preset
+            }
             Event::ResolutionChosen { step, resolution } => {
                 self.step_mut(step)?.resolution = Some(resolution);
             }
@@ -200,10 +214,10 @@ impl Run {
         (ask.id.index() == self.asks.len()).then_some(())?;
         if let Some(step) = ask.step {
             let step = self.step_mut(step)?;
-            let fits = match ask.matter {
-                Matter::Permission(_) => step.is_running(),
-                Matter::Plan | Matter::Clash { .. } => true,
-                _ if ask.matter.holds_round() => true,
+            let fits = match ask.kind {
+                AskKind::Permission(_) => step.is_running(),
+                AskKind::Plan | AskKind::RewindConflict { .. } => true,
+                _ if ask.kind.holds_round() => true,
                 _ => step.is_pending(),
             };
             fits.then(|| step.asks.push(ask.id))?;
@@ -218,8 +232,8 @@ impl Run {
         let ask = self.asks.get_mut(id.index())?;
         if let Some(step) = ask.step.and_then(|step| self.steps.get_mut(step.index())) {
             step.asks.retain(|open| *open != id);
-            if matches!(ask.matter, Matter::Escalation { .. } | Matter::Conflict { .. }) {
-                step.progress.strikes = 0;
+            if matches!(ask.kind, AskKind::Escalation { .. } | AskKind::Conflict { .. }) {
+                step.history.consecutive_failures = 0;
             }
         }
         ask.answer = answer;

@@ -1,15 +1,17 @@
 //! The part of the fold that keeps the links between steps, so that no event rescans the run.
 
-use super::{Kind, Origin, Run, Spec, Step, StepId};
+use super::{Run, Step, StepId, StepKind, StepOrigin, StepSpec};
 
 impl Run {
-    pub(super) fn on_planned(&mut self, id: StepId, spec: Spec) -> Option<()> {
+    pub(super) fn on_planned(&mut self, id: StepId, spec: StepSpec) -> Option<()> {
         let named = match &spec.origin {
-            Origin::Round | Origin::Added => &[],
-            Origin::Delegated { by: step } | Origin::Continues { of: step, .. } => {
+            StepOrigin::Round | StepOrigin::Added => &[],
+            StepOrigin::Delegated { by: step } | StepOrigin::Continues { of: step, .. } => {
                 std::slice::from_ref(step)
             }
-            Origin::Conflict { between } | Origin::ResultsCheck { between } => between.as_slice(),
+            StepOrigin::Conflict { between } | StepOrigin::ResultsCheck { between } => {
+                between.as_slice()
+            }
         };
         let known = named.iter().chain(&spec.after).chain(&spec.resumes).all(|step| *step < id);
         // Each level of delegation takes a step, but for that of a pasted request.
@@ -17,24 +19,24 @@ impl Run {
         (known && reachable && id.index() == self.steps.len()).then_some(())?;
 
         let mut step = Step::new(id, self.rewinds.len(), spec);
-        if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == Origin::Round) {
+        if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == StepOrigin::Round) {
             step.reroute = self[resumed].reroute.clone();
         }
         match step.spec.origin {
-            Origin::Round => self.rounds.last_mut()?.jobs.push(id),
-            Origin::Added => {
+            StepOrigin::Round => self.rounds.last_mut()?.jobs.push(id),
+            StepOrigin::Added => {
                 self.rounds.last_mut()?.added.push(id);
                 self.forbid_undo();
             }
-            Origin::Continues { of, .. } if self[of].agent() == step.agent() => {
+            StepOrigin::Continues { of, .. } if self[of].agent() == step.agent() => {
                 step.reroute = self[of].reroute.clone();
             }
             _ => {}
         }
-        if let Kind::Operator { change } = &step.spec.kind {
+        if let StepKind::Operator { change } = &step.spec.kind {
             self.carried.retain(|carried| carried != change);
         }
-        let is_job_of_round = matches!(step.spec.origin, Origin::Round | Origin::Added);
+        let is_job_of_round = matches!(step.spec.origin, StepOrigin::Round | StepOrigin::Added);
         self.steps.push(step);
         if is_job_of_round && !self.is_baseline(id) {
             self.unfinished.insert(id);
@@ -63,17 +65,17 @@ impl Run {
         self.ready.clear();
         for step in &mut self.steps {
             step.previous = match step.spec.origin {
-                Origin::Continues { of, .. } => Some(of),
+                StepOrigin::Continues { of, .. } => Some(of),
                 _ => None,
             };
             step.next = None;
             step.waits_for.clear();
             step.dependents.clear();
             if live[step.id.index()] {
-                step.progress.delegates.clear();
+                step.history.delegates.clear();
                 step.spec.after.retain(|job| live[job.index()]);
-                if let Some(route) = &step.progress.route {
-                    *self.turns.entry(route.agent.clone()).or_default() += step.progress.turns;
+                if let Some(route) = &step.history.route {
+                    *self.turns.entry(route.agent.clone()).or_default() += step.history.turns;
                 }
             }
         }
@@ -81,7 +83,7 @@ impl Run {
         ids.iter().for_each(|id| self.attach(*id));
         ids.iter().for_each(|id| self.subscribe(*id));
         let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
-        let open = jobs.filter(|job| self.job_ending(*job).is_none());
+        let open = jobs.filter(|job| self.job_result(*job).is_none());
         self.unfinished = open.filter(|job| !self.is_baseline(*job)).collect();
     }
 
@@ -97,7 +99,7 @@ impl Run {
     fn heir(&self, mut id: StepId) -> Option<StepId> {
         loop {
             id = match self[id].spec.origin {
-                Origin::Continues { of, .. } => of,
+                StepOrigin::Continues { of, .. } => of,
                 _ if !self[id].is_superseded() => return Some(id),
                 _ => self[id].requester()?,
             };
@@ -107,8 +109,8 @@ impl Run {
     /// Puts a step in its requester's plan, or in its job right after the step that it continues.
     fn attach(&mut self, id: StepId) {
         match self[id].spec.origin {
-            Origin::Delegated { by } => self.steps[by.index()].progress.delegates.push(id),
-            Origin::Continues { of, .. } => {
+            StepOrigin::Delegated { by } => self.steps[by.index()].history.delegates.push(id),
+            StepOrigin::Continues { of, .. } => {
                 let previous = &mut self.steps[of.index()];
                 let (job, next) = (previous.job, previous.next.replace(id));
                 let step = &mut self.steps[id.index()];
@@ -117,10 +119,10 @@ impl Run {
                     self.steps[next.index()].previous = Some(id);
                 }
             }
-            Origin::Round
-            | Origin::Added
-            | Origin::Conflict { .. }
-            | Origin::ResultsCheck { .. } => {}
+            StepOrigin::Round
+            | StepOrigin::Added
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => {}
         }
     }
 
@@ -133,7 +135,7 @@ impl Run {
 
     fn link(&mut self, job: StepId, waiter: StepId) {
         self.steps[job.index()].dependents.push(waiter);
-        if self.job_ending(job).is_none() {
+        if self.job_result(job).is_none() {
             self.steps[waiter.index()].waits_for.insert(job);
         }
     }
@@ -141,7 +143,7 @@ impl Run {
     /// Puts a step in or out of the ready set.
     pub(super) fn refresh(&mut self, id: StepId) {
         let step = &self[id];
-        let in_turn = step.previous.is_none_or(|previous| self[previous].ending().is_some());
+        let in_turn = step.previous.is_none_or(|previous| self[previous].result().is_some());
         if step.is_pending() && step.waits_for.is_empty() && in_turn {
             self.ready.insert(id);
         } else {

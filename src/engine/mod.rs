@@ -58,46 +58,53 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-pub use ask::{Answer, Ask, Choice, Limit, Matter};
-pub use attempt::{ATTEMPTS, Outcome};
-pub use blob::{Blob, Text};
-pub use board::{Board, Page};
+pub use ask::{Answer, Ask, AskKind, Choice, ReachedLimit};
+pub use attempt::{ATTEMPTS, AttemptResult};
+pub use blob::{Blob, StoredText};
+pub use board::{BlackboardFile, BlackboardFiles};
 pub use breaker::{Circuit, CircuitState};
 pub use breakpoint::Breakpoint;
-pub use budget::{Account, Cap, Measure, Meter};
-pub use checks::{CheckReport, Obstacle};
+pub use budget::{BudgetLimit, BudgetScope, BudgetUnit, BudgetUsage};
+pub use checks::{CheckObstacle, CheckReport};
 pub use command::Command;
 pub use consensus::{
-    AUTO_MODE, Cause, Choosing, Decision, Evidence, Fate, Iteration, Lack, Lesson, Mode, Poll,
-    Shift, Shown, Terms, Upshot, Voice, WEIGHTS, Why, learn,
+    AUTO_MODE, ApplyStatus, CalibrationSample, CastVote, ConsensusBlocker, ConsensusMode,
+    ConsensusSettings, Decision, DecisionCause, GateDiff, Iteration, ModeChange, ModeChangeReason,
+    ModeSelection, RoundedScore, VoteOutcome, VoteSet, WEIGHTS, learn,
 };
 pub use definitions::agent::{Agent, Safeguards};
-pub use definitions::limits::{Allowance, Breaker, Limits, UNPRICED_TOKENS_PER_DOLLAR};
+pub use definitions::limits::{BreakerSettings, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
 pub use definitions::team::{
-    MAX_VOTES, Member, Owes, Panel, Pattern, Shards, Stage, Team, Validator,
+    BlackboardMember, ConsensusLoop, MAX_VOTES, Pattern, RequiredOutput, Shards, Stage, Team,
+    Validator,
 };
-pub use duty::Duty;
-pub use event::{Event, Record};
-pub use fold::Incoherent;
+pub use duty::StepRole;
+pub use event::{Event, EventEnvelope};
+pub use fold::ReplayError;
 pub use id::{AskId, StepId, Take};
-pub use outage::Hold;
-pub use pass::{Approval, Entry, Pass};
-pub use progress::{Brief, Change, Exchange, Plan, Progress, Route, Seat, Setback};
-pub use reach::Reach;
-pub use refusal::Refusal;
-pub use rewind::{Rewind, Then};
-pub use run::{Phase, Round, Run, Stop};
-pub use setup::{Attendance, Ground, Launch, Pace, Role, Settings, Subject, Traits};
-pub use spec::{Kind, Origin, Sequel, Spec};
-pub use step::{Ending, Preset, Reroute, Resolution, State, Step};
-pub use superseded::Superseded;
+pub use outage::BackendHold;
+pub use pass::{Approval, StageEntryReason, StageRun};
+pub use progress::{
+    AttemptFailure, Change, DelegationPlan, Exchange, Route, SentPrompt, StepHistory, WorkDir,
+};
+pub use reach::RewindPlan;
+pub use refusal::CommandError;
+pub use rewind::{Rewind, RewindKind};
+pub use run::{Round, RoundPhase, Run, StopReason};
+pub use setup::{
+    AgentSnapshot, BackendCapabilities, NewRunSpec, OperatorPresence, Pace, ReviewTarget,
+    RunSettings, WorkspaceMode,
+};
+pub use spec::{ContinuationKind, StepKind, StepOrigin, StepSpec};
+pub use step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};
+pub use superseded::RewindSnapshot;
 pub use tally::Tally;
 pub use test_files::{bears_on_check, is_test_setting};
 pub use verdict::{Blocker, NoCheck, RunVerdict};
 pub use wait::Wait;
 
 use crate::text::headline;
-use crate::turn::{Access, Commit, Permission, Side, Usage, Verdict};
+use crate::turn::{Access, Commit, PermissionDecision, PermissionRequest, Side, Usage};
 
 #[derive(Debug)]
 pub enum Input {
@@ -114,42 +121,42 @@ pub enum Input {
         token: String,
     },
     /// Like [`Command::Resume`], with the settings as they are now.
-    Resume(Settings),
+    Resume(RunSettings),
     /// An agent from outside the team, for the operator to give a step to.
-    Enroll(Agent, Access),
+    AddAgent(Agent, Access),
     Notice(String),
     /// The texts of the blackboard's declared files, as they are now.
-    Board(BTreeMap<String, String>),
+    BlackboardRead(BTreeMap<String, String>),
     /// From a step that [`Effect::Start`] started.
-    Step(StepId, News),
+    Step(StepId, StepUpdate),
     /// The answer to [`Effect::Restore`].
-    Restored(Restored),
+    Restored(RestoreResult),
 }
 
 #[derive(Debug)]
-pub enum News {
-    Briefed(Brief<String>),
+pub enum StepUpdate {
+    PromptSent(SentPrompt<String>),
     Spent(Usage),
     /// The step is about to call this model, whose price isn't known.
     Unpriced(String),
     CommandRun(String),
     BoardChanged(Change),
     /// What a gate has found.
-    Surveyed(Evidence<String>),
+    DiffCaptured(GateDiff<String>),
     CheckReported(CheckReport),
-    Permission(Permission),
+    Permission(PermissionRequest),
     Notice(String),
     /// The last news of an attempt, and the only news that each must send.
     Finished {
-        outcome: Outcome,
+        outcome: AttemptResult,
         files: Option<Change>,
     },
 }
 
 #[derive(Debug)]
-pub enum Restored {
+pub enum RestoreResult {
     Done { tip: Option<Commit> },
-    Clash { files: Vec<String> },
+    Conflict { files: Vec<String> },
     Failed { cause: String },
 }
 
@@ -163,14 +170,14 @@ pub enum Effect {
         step: StepId,
     },
     /// Pass the operator's message to a running attempt.
-    Tell {
+    SendMessage {
         step: StepId,
         text: String,
     },
     Permit {
         step: StepId,
         call: String,
-        verdict: Verdict,
+        verdict: PermissionDecision,
     },
     /// Allow these from now on, in this project.
     SaveRules {
@@ -190,8 +197,8 @@ pub enum Effect {
 }
 
 #[derive(Debug, Default)]
-pub struct Output {
-    pub records: Vec<Record>,
+pub struct EngineOutput {
+    pub records: Vec<EventEnvelope>,
     pub blobs: Vec<Blob>,
     pub effects: Vec<Effect>,
 }
@@ -199,7 +206,7 @@ pub struct Output {
 pub struct Engine {
     run: Run,
     now: Timestamp,
-    output: Output,
+    output: EngineOutput,
     /// Steps that may just have become blocked, or due for what the operator preset.
     woken: Vec<StepId>,
     /// An [`Effect::Restore`] is under way.
@@ -219,25 +226,35 @@ pub struct Engine {
 pub struct UnfoldableEvent(String);
 
 impl Engine {
-    pub fn start(launch: Launch, now: Timestamp) -> Self {
-        let Launch { task, subject, pasted, terms, team, agents, ground, settings, pace } = launch;
-        let (task, blob) = Text::new(task);
+    pub fn start(launch: NewRunSpec, now: Timestamp) -> Self {
+        let NewRunSpec {
+            task,
+            review_target: subject,
+            pasted,
+            consensus: terms,
+            team,
+            agents,
+            workspace: ground,
+            settings,
+            pace,
+        } = launch;
+        let (task, blob) = StoredText::new(task);
         let run = Run::started(task.clone(), team.clone(), ground.clone(), settings.clone(), now);
         let mut engine = Self::reopen(run);
         let event = Event::RunStarted { task, team, ground, settings };
-        engine.output.records.push(Record { seq: 1, at: now, event });
+        engine.output.records.push(EventEnvelope { seq: 1, at: now, event });
         engine.output.blobs.extend(blob);
 
         for (agent, access) in agents {
-            engine.enroll(agent, access);
+            engine.add_agent(agent, access);
         }
-        if let Some(Subject { diff, base }) = subject {
-            let subject = Subject { diff: engine.text(diff), base };
-            engine.emit(Event::SubjectGiven { subject });
+        if let Some(ReviewTarget { diff, base }) = subject {
+            let subject = ReviewTarget { diff: engine.store_text(diff), base };
+            engine.emit(Event::ReviewTargetSet { subject });
         }
         if let Some(terms) = terms {
             let opening = terms.opening();
-            engine.emit(Event::TermsSet { terms });
+            engine.emit(Event::ConsensusConfigured { terms });
             opening.into_iter().for_each(|shift| engine.shift(shift));
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
@@ -255,7 +272,7 @@ impl Engine {
         Self {
             run,
             now,
-            output: Output::default(),
+            output: EngineOutput::default(),
             woken: Vec::new(),
             restoring: false,
             out_of_time: BTreeSet::new(),
@@ -268,7 +285,7 @@ impl Engine {
     }
 
     /// A refused input leaves the run as it was.
-    pub fn handle(&mut self, input: Input, now: Timestamp) -> Result<(), Refusal> {
+    pub fn handle(&mut self, input: Input, now: Timestamp) -> Result<(), CommandError> {
         self.now = now.max(self.now);
         match input {
             Input::Command(command) => self.on_command(command)?,
@@ -281,16 +298,16 @@ impl Engine {
                 return Ok(());
             }
             Input::Resume(settings) => self.resume(settings)?,
-            Input::Enroll(agent, access) => self.enroll(agent, access),
-            Input::Notice(text) => self.emit(Event::Noticed { step: None, text }),
-            Input::Step(step, news @ News::Finished { .. }) => self.on_news(step, news),
+            Input::AddAgent(agent, access) => self.add_agent(agent, access),
+            Input::Notice(text) => self.emit(Event::NoticeAdded { step: None, text }),
+            Input::Step(step, news @ StepUpdate::Finished { .. }) => self.on_news(step, news),
             // Most inputs are of this kind, and none of them lets a step start or a run stop.
             Input::Step(step, news) => {
                 self.on_news(step, news);
                 return Ok(());
             }
             // It comes just before the input that it bears on.
-            Input::Board(texts) => {
+            Input::BlackboardRead(texts) => {
                 self.on_board(texts);
                 return Ok(());
             }
@@ -301,7 +318,7 @@ impl Engine {
     }
 
     /// All that has come of the inputs since the last call. After an error, none of it is given.
-    pub fn take_output(&mut self) -> Result<Output, UnfoldableEvent> {
+    pub fn take_output(&mut self) -> Result<EngineOutput, UnfoldableEvent> {
         match &self.fault {
             Some(fault) => Err(fault.clone()),
             None => Ok(std::mem::take(&mut self.output)),
@@ -309,10 +326,11 @@ impl Engine {
     }
 
     /// Whether the output only describes running attempts, so that it can share a later commit.
-    pub fn can_wait(&self) -> bool {
-        let describes =
-            |record: &Record| matches!(record.event, Event::Briefed { .. } | Event::Spent { .. });
-        let Output { records, effects, .. } = &self.output;
+    pub fn can_defer_commit(&self) -> bool {
+        let describes = |record: &EventEnvelope| {
+            matches!(record.event, Event::PromptSent { .. } | Event::Spent { .. })
+        };
+        let EngineOutput { records, effects, .. } = &self.output;
         self.fault.is_none()
             && !records.is_empty()
             && effects.is_empty()
@@ -320,11 +338,11 @@ impl Engine {
     }
 
     /// Whether the run has stopped, with nothing left for the hub to finish.
-    pub fn is_at_rest(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.run.stop.is_some() && !self.restoring
     }
 
-    fn enroll(&mut self, agent: Agent, access: Access) {
+    fn add_agent(&mut self, agent: Agent, access: Access) {
         let Agent {
             name,
             description,
@@ -338,10 +356,10 @@ impl Engine {
             safeguards,
             ..
         } = agent;
-        let (trade, prompt) = (headline(&description, 240), self.text(prompt));
-        let role = Role {
+        let (trade, prompt) = (headline(&description, 240), self.store_text(prompt));
+        let role = AgentSnapshot {
             name,
-            trade,
+            summary: trade,
             prompt,
             tools,
             access,
@@ -352,7 +370,7 @@ impl Engine {
             color,
             safeguards,
         };
-        self.emit(Event::Enrolled { role });
+        self.emit(Event::AgentAdded { role });
     }
 
     fn emit(&mut self, event: Event) {
@@ -360,7 +378,9 @@ impl Engine {
             return;
         }
         match self.run.fold(event.clone(), self.now) {
-            Some(()) => self.output.records.push(Record { seq: self.run.seq, at: self.now, event }),
+            Some(()) => {
+                self.output.records.push(EventEnvelope { seq: self.run.seq, at: self.now, event })
+            }
             None => self.fault = Some(UnfoldableEvent(headline(&format!("{event:?}"), 300))),
         }
     }
@@ -369,17 +389,17 @@ impl Engine {
         self.output.effects.push(effect);
     }
 
-    fn text(&mut self, text: String) -> Text {
-        let (text, blob) = Text::new(text);
+    fn store_text(&mut self, text: String) -> StoredText {
+        let (text, blob) = StoredText::new(text);
         self.output.blobs.extend(blob);
         text
     }
 
     fn notice(&mut self, step: StepId, text: impl Into<String>) {
-        self.emit(Event::Noticed { step: Some(step), text: text.into() });
+        self.emit(Event::NoticeAdded { step: Some(step), text: text.into() });
     }
 
-    fn plan(&mut self, spec: Spec) -> StepId {
+    fn plan_step(&mut self, spec: StepSpec) -> StepId {
         let step = StepId::from_index(self.run.steps.len());
         self.emit(Event::StepPlanned { step, spec });
         step
@@ -393,8 +413,8 @@ mod tests {
 
     #[test]
     fn nothing_is_handed_out_with_or_after_an_event_that_does_not_fold() {
-        let settings = Settings {
-            attendance: Attendance::Attached,
+        let settings = RunSettings {
+            presence: OperatorPresence::Attached,
             backend: "any".into(),
             model: None,
             effort: None,
@@ -408,8 +428,8 @@ mod tests {
             check_retries: 0,
             web: false,
         };
-        let (task, now) = (Text::Short("Task".into()), Timestamp::UNIX_EPOCH);
-        let run = Run::started(task, Team::default(), Ground::None, settings, now);
+        let (task, now) = (StoredText::Short("Task".into()), Timestamp::UNIX_EPOCH);
+        let run = Run::started(task, Team::default(), WorkspaceMode::None, settings, now);
         let mut engine = Engine::reopen(run);
 
         engine.emit(Event::PaceSet { pace: Pace::Auto });

@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Engine, Event, Ground, Limit, Matter, Route, Run, Setback, StepId, Stop};
+use super::{
+    AskKind, AttemptFailure, Engine, Event, ReachedLimit, Route, Run, StepId, StopReason,
+    WorkspaceMode,
+};
 use crate::models::Alias;
 use crate::turn::{Outage, OutageKind};
 
@@ -20,7 +23,7 @@ const LASTING_HOLD: Duration = Duration::from_secs(300);
 
 /// A backend that has had an outage, and hasn't answered since.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hold {
+pub struct BackendHold {
     /// `None` once the backend may be tried again.
     pub until: Option<Timestamp>,
     /// How many times in a row it has been held.
@@ -45,7 +48,7 @@ impl Run {
     fn usable_fallbacks(&self, backend: &str) -> impl Iterator<Item = &String> {
         self.settings.fallbacks.get(backend).into_iter().flatten().filter(|name| {
             let traits = self.settings.backends.get(*name);
-            traits.is_some_and(|traits| !traits.program || self.ground != Ground::None)
+            traits.is_some_and(|traits| !traits.is_program || self.workspace != WorkspaceMode::None)
         })
     }
 
@@ -60,7 +63,7 @@ impl Run {
 
     fn is_held(&self, backend: &str) -> bool {
         self.holds.get(backend).is_some_and(|hold| hold.until.is_some())
-            || self.limit_ask(&Limit::Rate(backend.to_owned())).is_some()
+            || self.limit_ask(&ReachedLimit::Outage(backend.to_owned())).is_some()
     }
 
     /// When the holds end that a step waits for. A run doesn't stay up for any other.
@@ -79,19 +82,19 @@ impl Run {
 
 impl Engine {
     pub(super) fn on_outage(&mut self, id: StepId, Outage { kind, message, retry_after }: Outage) {
-        self.set_back(id, Setback::Unavailable { cause: message.clone() });
-        let Some(Route { backend, .. }) = self.run[id].progress.route.clone() else { return };
+        self.set_back(id, AttemptFailure::Unavailable { cause: message.clone() });
+        let Some(Route { backend, .. }) = self.run[id].history.route.clone() else { return };
         let usual = self.run.usual_route(&self.run[id]).map_or(backend.clone(), |it| it.backend);
         let must_wait = usual == backend && self.run.fallback(&backend).is_none();
         let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
         let patience = if retry_after.is_some() { TIMED_HOLDS } else { BLIND_HOLDS };
         let wait = match kind.passes() {
             false if self.run.has_alternative(&usual, &backend) => LASTING_HOLD,
-            false => return self.begin_stopping(Stop::Failed { reason: message }, false),
+            false => return self.begin_stopping(StopReason::Failed { reason: message }, false),
             true if must_wait && hold.until.is_none() && hold.count >= patience => {
-                let limit = Limit::Rate(backend);
+                let limit = ReachedLimit::Outage(backend);
                 if self.run.limit_ask(&limit).is_none() {
-                    self.open_ask(None, Matter::Limit { limit });
+                    self.open_ask(None, AskKind::Limit { limit });
                 }
                 return;
             }
@@ -110,7 +113,7 @@ impl Engine {
             let name = self.run[id].name();
             let text =
                 format!("{} {reason}, so step {id} ({name}) moves to {backend}", usual.backend);
-            self.emit(Event::Noticed { step: None, text });
+            self.emit(Event::NoticeAdded { step: None, text });
         }
     }
 

@@ -2,29 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Duty, Ending, Pattern, Phase, Round, Run, Stage, StepId, Text};
+use super::{Pattern, Round, RoundPhase, Run, Stage, StepId, StepResult, StepRole, StoredText};
 
 /// Why a stage begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Entry {
+pub enum StageEntryReason {
     Onward,
     SentBack {
         by: usize,
     },
     /// The operator didn't approve its result, and said this.
-    Refused(Text),
+    Refused(StoredText),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
     Granted,
-    Refused(Text),
+    Refused(StoredText),
 }
 
 #[derive(Clone, Copy)]
-pub struct Pass<'a> {
+pub struct StageRun<'a> {
     pub run: &'a Run,
     pub index: usize,
     pub stage: &'a Stage,
@@ -35,10 +35,10 @@ pub struct Pass<'a> {
 
 impl Run {
     /// The pass that ends with this round.
-    fn pass_to(&self, round: usize) -> Option<Pass<'_>> {
-        let Phase::Stage(index) = self.rounds.get(round)?.phase else { return None };
+    fn stage_run_ending_at(&self, round: usize) -> Option<StageRun<'_>> {
+        let RoundPhase::Stage(index) = self.rounds.get(round)?.phase else { return None };
         let start = self.rounds[..=round].iter().rposition(|round| round.entry.is_some())?;
-        Some(Pass {
+        Some(StageRun {
             run: self,
             index,
             stage: self.team.stages.get(index)?,
@@ -48,28 +48,28 @@ impl Run {
     }
 
     /// The pass of a stage's job, as far as that job's round.
-    pub fn pass_of(&self, job: StepId) -> Option<Pass<'_>> {
+    pub fn stage_run_of(&self, job: StepId) -> Option<StageRun<'_>> {
         // Jobs are numbered as they are planned, so the rounds and the jobs of each are in order.
         let began_before = |round: &Round| round.jobs.first().is_some_and(|first| *first <= job);
         let round = self.rounds.partition_point(began_before).checked_sub(1)?;
         self.rounds[round].jobs.binary_search(&job).ok()?;
-        self.pass_to(round)
+        self.stage_run_ending_at(round)
     }
 
-    pub fn latest_pass(&self) -> Option<Pass<'_>> {
-        self.last_pass_before(self.rounds.len())
+    pub fn latest_stage_run(&self) -> Option<StageRun<'_>> {
+        self.last_stage_run_before(self.rounds.len())
     }
 
     /// Rounds that check or repair the work can lie between two passes, and belong to neither.
-    fn last_pass_before(&self, round: usize) -> Option<Pass<'_>> {
-        let is_of_stage = |round: &Round| matches!(round.phase, Phase::Stage(_));
-        self.pass_to(self.rounds[..round].iter().rposition(is_of_stage)?)
+    fn last_stage_run_before(&self, round: usize) -> Option<StageRun<'_>> {
+        let is_of_stage = |round: &Round| matches!(round.phase, RoundPhase::Stage(_));
+        self.stage_run_ending_at(self.rounds[..round].iter().rposition(is_of_stage)?)
     }
 
     /// The latest pass of each stage that has begun, in the team's order.
-    pub fn standing_passes(&self) -> Vec<Pass<'_>> {
+    pub fn current_stage_runs(&self) -> Vec<StageRun<'_>> {
         let mut passes: Vec<_> =
-            self.latest_pass().into_iter().flat_map(Pass::and_earlier).collect();
+            self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier).collect();
         passes.sort_by_key(|pass| pass.index);
         passes.dedup_by_key(|pass| pass.index);
         passes
@@ -77,17 +77,20 @@ impl Run {
 
     /// How many times this stage has sent work back.
     pub fn send_backs(&self, by: usize) -> usize {
-        self.rounds.iter().filter(|round| round.entry == Some(Entry::SentBack { by })).count()
+        self.rounds
+            .iter()
+            .filter(|round| round.entry == Some(StageEntryReason::SentBack { by }))
+            .count()
     }
 }
 
-impl<'a> Pass<'a> {
-    pub fn entry(self) -> Option<&'a Entry> {
+impl<'a> StageRun<'a> {
+    pub fn entry(self) -> Option<&'a StageEntryReason> {
         self.rounds.first()?.entry.as_ref()
     }
 
     pub fn previous(self) -> Option<Self> {
-        self.run.last_pass_before(self.start)
+        self.run.last_stage_run_before(self.start)
     }
 
     /// This pass and those before it, the latest first.
@@ -105,13 +108,13 @@ impl<'a> Pass<'a> {
 
     /// Whether all the jobs that it has so far have ended.
     pub fn has_ended(self) -> bool {
-        self.jobs().all(|job| self.run.job_ending(job).is_some())
+        self.jobs().all(|job| self.run.job_result(job).is_some())
     }
 
     /// The jobs that ended without a result.
     pub fn missing(self) -> impl Iterator<Item = StepId> {
         self.jobs().filter(move |job| {
-            self.run.job_ending(*job).is_some_and(|end| *end != Ending::Completed)
+            self.run.job_result(*job).is_some_and(|end| *end != StepResult::Completed)
         })
     }
 
@@ -119,8 +122,7 @@ impl<'a> Pass<'a> {
     pub fn missing_delegates(self) -> Vec<StepId> {
         let run = self.run;
         let steps = self.jobs().flat_map(|job| run.job(job));
-        let asked: Vec<_> =
-            steps.flat_map(|step| step.progress.delegates.iter().copied()).collect();
+        let asked: Vec<_> = steps.flat_map(|step| step.history.delegates.iter().copied()).collect();
         let made_up_for = |job: StepId| {
             let is_again = |again: &StepId| {
                 run[*again].requester() > run[job].requester()
@@ -129,7 +131,7 @@ impl<'a> Pass<'a> {
             asked.iter().any(|again| is_again(again) && run.last_of(*again).is_completed())
         };
         let gave_none =
-            |job: &StepId| run.job_ending(*job).is_some_and(|end| *end != Ending::Completed);
+            |job: &StepId| run.job_result(*job).is_some_and(|end| *end != StepResult::Completed);
         asked.iter().copied().filter(gave_none).filter(|job| !made_up_for(*job)).collect()
     }
 
@@ -143,7 +145,8 @@ impl<'a> Pass<'a> {
             return vec![verdict];
         }
         let last = self.rounds.last().into_iter().flat_map(|round| round.jobs.iter().copied());
-        let mediator = self.jobs().next().filter(|job| self.run[*job].spec.duty == Duty::Mediate);
+        let mediator =
+            self.jobs().next().filter(|job| self.run[*job].spec.role == StepRole::Mediate);
         mediator.filter(|_| self.rounds.len() > 1).into_iter().chain(last).collect()
     }
 
@@ -151,7 +154,8 @@ impl<'a> Pass<'a> {
     /// given, and a stage that begins again also gets its first input and its own last result.
     pub fn inputs(self) -> Vec<Self> {
         let mut own = self.and_earlier().filter(|pass| pass.index == self.index);
-        let first = own.find(|pass| pass.entry() == Some(&Entry::Onward)).unwrap_or(self);
+        let first =
+            own.find(|pass| pass.entry() == Some(&StageEntryReason::Onward)).unwrap_or(self);
         let mut inputs = Vec::new();
         for pass in first.and_earlier().skip(1) {
             inputs.push(pass);
@@ -170,7 +174,10 @@ impl<'a> Pass<'a> {
 
     /// For each job of the round, whether what waits for it may go on.
     pub(super) fn passed(self, round: &'a Round) -> impl Iterator<Item = bool> {
-        round.jobs.iter().map(move |job| self.run.job_ending(*job).is_some_and(Ending::lets_pass))
+        round
+            .jobs
+            .iter()
+            .map(move |job| self.run.job_result(*job).is_some_and(StepResult::unblocks_dependents))
     }
 
     pub(super) fn last_round_passed(self) -> bool {

@@ -5,32 +5,32 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Board, CheckReport, Evidence, StepId, Text};
-use crate::protocol::{Fingerprint, Statement};
+use super::{BlackboardFiles, CheckReport, GateDiff, StepId, StoredText};
+use crate::protocol::{Fingerprint, StructuredOutput};
 use crate::turn::{Commit, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Progress {
+pub struct StepHistory {
     /// Of the latest attempt, like `brief`.
     pub route: Option<Route>,
-    pub brief: Option<Brief>,
+    pub sent_prompt: Option<SentPrompt>,
     pub exchanges: Vec<Exchange>,
-    pub output: Option<Text>,
-    pub statement: Option<Statement>,
+    pub output: Option<StoredText>,
+    pub structured_output: Option<StructuredOutput>,
     /// The operator wrote its output.
     pub by_hand: bool,
-    pub evidence: Option<Evidence>,
+    pub gate_diff: Option<GateDiff>,
     pub check: Option<CheckReport>,
-    pub plan: Option<Plan>,
+    pub plan: Option<DelegationPlan>,
     /// The jobs that its plan started.
     pub delegates: Vec<StepId>,
     pub notices: Vec<String>,
 
-    pub setback: Option<Setback>,
+    pub last_failure: Option<AttemptFailure>,
     /// The cause of every failed attempt.
     pub failures: Vec<String>,
     /// Failed attempts since the operator last stepped in.
-    pub strikes: usize,
+    pub consecutive_failures: usize,
     /// When each attempt ran. The last has no end while it runs.
     pub spans: Vec<(Timestamp, Option<Timestamp>)>,
     pub usage: Usage,
@@ -43,11 +43,11 @@ pub struct Progress {
     /// Once it has ended: the commits that its dependents start from. In place there are none.
     pub heads: Vec<Commit>,
     /// Once it has ended: the files that it left, as its heads or, in place, the project's commit.
-    pub(super) left: Vec<Commit>,
+    pub(super) final_commits: Vec<Commit>,
 
     /// The declared files of the blackboard when its latest attempt began, and when it ended.
-    pub(super) board_found: Option<Board>,
-    pub(super) board_left: Board,
+    pub(super) blackboard_at_start: Option<BlackboardFiles>,
+    pub(super) blackboard_at_end: BlackboardFiles,
 
     /// How many of the step's messages went out with the running attempt's prompt.
     pub messages_sent: usize,
@@ -65,18 +65,19 @@ pub struct Route {
 
 /// Exactly what a backend was sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Brief<T = Text> {
+pub struct SentPrompt<T = StoredText> {
     pub system: T,
     pub prompt: T,
     pub tools: Vec<String>,
     /// With its alias resolved.
     pub model: Option<String>,
-    pub seat: Option<Seat>,
+    #[serde(rename = "seat")]
+    pub work_dir: Option<WorkDir>,
 }
 
 /// Where an attempt works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct WorkDir {
     pub folder: PathBuf,
     /// The worktree's slot. The project folder has none.
     pub slot: Option<u32>,
@@ -90,9 +91,9 @@ pub struct Exchange {
     pub backend: String,
     /// Where the agent worked.
     pub folder: Option<PathBuf>,
-    pub prompt: Text,
-    pub reply: Text,
-    pub conversation: Option<Text>,
+    pub prompt: StoredText,
+    pub reply: StoredText,
+    pub conversation: Option<StoredText>,
 }
 
 /// What an attempt did to the workspace or the blackboard.
@@ -111,8 +112,8 @@ impl Change {
 
 /// A delegation request that is being carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
-    pub summary: Option<Text>,
+pub struct DelegationPlan {
+    pub summary: Option<StoredText>,
     pub task_id: Option<String>,
     pub context_file: Option<String>,
     pub fingerprint: Fingerprint,
@@ -121,7 +122,7 @@ pub struct Plan {
 /// Why the last attempt gave no result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Setback {
+pub enum AttemptFailure {
     /// The only kind that counts as a failed attempt.
     Failed {
         cause: String,
@@ -132,9 +133,11 @@ pub enum Setback {
     },
     Interrupted,
     /// The reply came before the agent had read the operator's message.
-    Unheard,
+    #[serde(rename = "unheard")]
+    MessagePending,
     /// The reply could mean two things, so the agent is asked this.
-    Unclear {
+    #[serde(rename = "unclear")]
+    AmbiguousReply {
         question: String,
     },
     /// A budget ran out between two model calls. The conversation so far is kept.

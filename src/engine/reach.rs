@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Origin, Rewind, Round, Run, Step, StepId, Then};
+use super::{Rewind, RewindKind, Round, Run, Step, StepId, StepOrigin};
 
 /// What rewinding a step would do.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reach {
+pub struct RewindPlan {
     /// These start over under the same ids.
     pub redone: BTreeSet<StepId>,
     /// These came out of a redone step's result, and are planned anew if they are still wanted.
@@ -14,31 +14,31 @@ pub struct Reach {
     pub(super) rounds_kept: usize,
 }
 
-impl Reach {
+impl RewindPlan {
     pub fn steps(&self) -> impl Iterator<Item = StepId> {
         self.redone.union(&self.dropped).copied()
     }
 }
 
 impl Run {
-    pub fn reach(&self, target: StepId) -> Reach {
+    pub fn reach(&self, target: StepId) -> RewindPlan {
         self.reach_with(target, &[])
     }
 
     /// A return also reaches the steps that the rewind redid, if they no longer follow its target.
-    pub(super) fn reach_of(&self, rewind: &Rewind) -> Reach {
+    pub(super) fn reach_of(&self, rewind: &Rewind) -> RewindPlan {
         self.reach_with(rewind.step, self.returning(rewind))
     }
 
     /// The takes that a rewind brings back.
     pub(super) fn returning(&self, rewind: &Rewind) -> &[Step] {
         match (&rewind.then, self.rewinds.last()) {
-            (Then::Return, Some(latest)) => &latest.steps,
+            (RewindKind::Return, Some(latest)) => &latest.steps,
             _ => &[],
         }
     }
 
-    fn reach_with(&self, target: StepId, returning: &[Step]) -> Reach {
+    fn reach_with(&self, target: StepId, returning: &[Step]) -> RewindPlan {
         let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for step in self.live_steps() {
             for dependency in self.depends_on(step) {
@@ -64,19 +64,19 @@ impl Run {
         close(&mut affected, later.iter().copied().collect());
 
         let (dropped, redone) = affected.iter().partition(|id| match &self[**id].spec.origin {
-            Origin::Delegated { by: source } | Origin::Continues { of: source, .. } => {
+            StepOrigin::Delegated { by: source } | StepOrigin::Continues { of: source, .. } => {
                 affected.contains(source)
             }
-            Origin::Conflict { .. } | Origin::ResultsCheck { .. } => **id != target,
-            Origin::Round | Origin::Added => later.contains(id),
+            StepOrigin::Conflict { .. } | StepOrigin::ResultsCheck { .. } => **id != target,
+            StepOrigin::Round | StepOrigin::Added => later.contains(id),
         });
-        let mut reach = Reach { redone, dropped, rounds_kept };
+        let mut reach = RewindPlan { redone, dropped, rounds_kept };
         self.drop_unwanted_merges(&mut reach, returning);
         reach
     }
 
     /// A conflict's resolution, or a check of results, is dropped once nothing waits for it.
-    fn drop_unwanted_merges(&self, reach: &mut Reach, returning: &[Step]) {
+    fn drop_unwanted_merges(&self, reach: &mut RewindPlan, returning: &[Step]) {
         let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
         let mut wanted: BTreeSet<_> = returning.iter().flat_map(|s| self.depends_on(s)).collect();
         let staying =
@@ -95,8 +95,8 @@ impl Run {
     }
 
     /// The commands, run by the steps in reach, whose effects outside the workspace would stay.
-    pub fn beyond_undoing(&self, reach: &Reach) -> Vec<(StepId, &str)> {
-        let commands = |id| self[id].progress.commands.iter().map(move |text| (id, text.as_str()));
+    pub fn beyond_undoing(&self, reach: &RewindPlan) -> Vec<(StepId, &str)> {
+        let commands = |id| self[id].history.commands.iter().map(move |text| (id, text.as_str()));
         reach.steps().flat_map(commands).collect()
     }
 }

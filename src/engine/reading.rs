@@ -1,15 +1,23 @@
 //! Holds a reply to what its step may ask for and owes.
 
-use super::{Duty, Ending, Engine, Origin, Pass, Pattern, Sequel, Setback, Step, StepId};
+use super::{
+    AttemptFailure, ContinuationKind, Engine, Pattern, StageRun, Step, StepId, StepOrigin,
+    StepResult, StepRole,
+};
 use crate::permissions::granted;
-use crate::protocol::{self, Fingerprint, Intent, Reading, Speaker, Statement};
+use crate::protocol::{self, Fingerprint, Intent, ParseContext, ParsedReply, StructuredOutput};
 
 /// How often one job may make the same request to no effect.
 const REPEATS: usize = 3;
 
 impl Engine {
     /// The error is what the agent is told.
-    pub(super) fn read(&self, id: StepId, text: &str, cut_short: bool) -> Result<Reading, String> {
+    pub(super) fn read(
+        &self,
+        id: StepId,
+        text: &str,
+        cut_short: bool,
+    ) -> Result<ParsedReply, String> {
         let step = &self.run[id];
         let leads = std::iter::once(step).chain(self.run.lineage(step));
         let mut leads: Vec<_> = leads.filter_map(Step::agent).collect();
@@ -17,10 +25,10 @@ impl Engine {
         let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
         let delegates = self.run.delegates(step);
         // The operator's own answer, and the reply to a question about a reply, mean what they say.
-        let is_confirmed =
-            !step.is_running() || matches!(step.progress.setback, Some(Setback::Unclear { .. }));
-        let tools = self.run.role(step).map(|role| granted(&role.tools)).unwrap_or_default();
-        let speaker = Speaker {
+        let is_confirmed = !step.is_running()
+            || matches!(step.history.last_failure, Some(AttemptFailure::AmbiguousReply { .. }));
+        let tools = self.run.agent_of(step).map(|role| granted(&role.tools)).unwrap_or_default();
+        let speaker = ParseContext {
             delegates,
             leads: &leads,
             tools: &tools,
@@ -34,8 +42,10 @@ impl Engine {
         if reading.doubt.is_some() {
             return Ok(reading);
         }
-        let was_answered =
-            matches!(step.spec.origin, Origin::Continues { with: Sequel::Answer, .. });
+        let was_answered = matches!(
+            step.spec.origin,
+            StepOrigin::Continues { with: ContinuationKind::Answer, .. }
+        );
         if matches!(reading.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
             return Err(
                 "Nobody is there to answer questions. State your assumption and go on.".into()
@@ -50,10 +60,12 @@ impl Engine {
             self.run.check_pages(step)?;
             reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
         }
-        match (&mut reading.statement, step.seat()) {
-            (Some(Statement::Review(review)), Some(seat)) => review.count_paths_from(&seat.folder),
-            (Some(Statement::Ballot(ballot)), _)
-                if self.run.pass_of(step.job).is_some_and(Pass::weighs_work) =>
+        match (&mut reading.statement, step.work_dir()) {
+            (Some(StructuredOutput::Review(review)), Some(seat)) => {
+                review.count_paths_from(&seat.folder)
+            }
+            (Some(StructuredOutput::Ballot(ballot)), _)
+                if self.run.stage_run_of(step.job).is_some_and(StageRun::weighs_work) =>
             {
                 ballot.put_pass_first()?;
             }
@@ -65,12 +77,11 @@ impl Engine {
     /// Refuses a request that the job has made too often since any of its work changed a file.
     fn check_progress(&self, step: &Step, request: &Fingerprint) -> Result<(), String> {
         let is_idle = |earlier: &&Step| {
-            let mut delegates = earlier.progress.delegates.iter();
+            let mut delegates = earlier.history.delegates.iter();
             earlier.files().is_empty() && delegates.all(|job| self.run.job_files(*job).is_empty())
         };
         let earlier = self.run.lineage(step).take_while(|earlier| earlier.job == step.job);
-        let plans =
-            earlier.take_while(is_idle).filter_map(|earlier| earlier.progress.plan.as_ref());
+        let plans = earlier.take_while(is_idle).filter_map(|earlier| earlier.history.plan.as_ref());
         if plans.filter(|plan| plan.fingerprint == *request).count() >= REPEATS {
             return Err(format!(
                 "You have made this very request {REPEATS} times, and no file has changed since. \
@@ -82,9 +93,9 @@ impl Engine {
 
     fn check_routed(&self, step: &Step) -> Result<(), String> {
         let pattern = self.run.stage(step).map(|stage| &stage.pattern);
-        let must = step.spec.duty == Duty::Route
+        let must = step.spec.role == StepRole::Route
             && matches!(pattern, Some(Pattern::ExpertPool { optional: false, .. }));
-        if must && self.run.job(step.job).all(|step| step.progress.plan.is_none()) {
+        if must && self.run.job(step.job).all(|step| step.history.plan.is_none()) {
             return Err("The reply picks no expert. End it with a delegation request.".into());
         }
         Ok(())
@@ -92,13 +103,14 @@ impl Engine {
 
     /// The request that this step follows up on, unless a failure is a clear reason to repeat it.
     fn quotable<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
-        while let Origin::Continues { of, with: Sequel::Answer } = step.spec.origin {
+        while let StepOrigin::Continues { of, with: ContinuationKind::Answer } = step.spec.origin {
             step = &self.run[of];
         }
-        let Origin::Continues { of, with } = step.spec.origin else { return None };
-        let requester = &self.run[of].progress;
-        let succeeded = |job: &StepId| self.run.job_ending(*job) == Some(&Ending::Completed);
-        let settled = with == Sequel::Meanwhile || requester.delegates.iter().all(succeeded);
+        let StepOrigin::Continues { of, with } = step.spec.origin else { return None };
+        let requester = &self.run[of].history;
+        let succeeded = |job: &StepId| self.run.job_result(*job) == Some(&StepResult::Completed);
+        let settled =
+            with == ContinuationKind::OwnWork || requester.delegates.iter().all(succeeded);
         requester.plan.as_ref().filter(|_| settled).map(|plan| &plan.fingerprint)
     }
 }

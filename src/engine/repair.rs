@@ -1,12 +1,12 @@
 //! Sends a failing check back to the agent that answers for the work.
 
-use super::{Duty, Engine, Kind, Phase, Round, Run, Step, StepId};
+use super::{Engine, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole};
 use crate::turn::Access;
 
 impl Run {
     /// The jobs that were sent a failing check, oldest first.
     pub fn repairs(&self) -> impl DoubleEndedIterator<Item = StepId> {
-        let rounds = self.rounds.iter().filter(|round| round.phase == Phase::Repair);
+        let rounds = self.rounds.iter().filter(|round| round.phase == RoundPhase::Repair);
         rounds.flat_map(|round| round.jobs.iter().copied())
     }
 
@@ -26,7 +26,7 @@ impl Run {
     fn repair_due(&self) -> Option<(&Step, &Step)> {
         let check = self.check_of_result().filter(|check| check.has_failed())?;
         // A consensus loop ends with a failing check only if the operator has accepted that.
-        let ends_in_loop = self.latest_pass()?.stage.pattern.panel().is_some();
+        let ends_in_loop = self.latest_stage_run()?.stage.pattern.panel().is_some();
         if self.has_repair_given_up()
             || ends_in_loop
             || self.team.reviews
@@ -47,13 +47,14 @@ impl Run {
             !self[**job].spec.kind.is_command() && !self.job_files(**job).is_empty()
         };
         let last_change = jobs.iter().rfind(changed_files);
-        if last_change.is_some_and(|job| matches!(self[*job].spec.kind, Kind::Operator { .. })) {
+        if last_change.is_some_and(|job| matches!(self[*job].spec.kind, StepKind::Operator { .. }))
+        {
             return None;
         }
 
-        let named = check.progress.check.as_ref().map_or(&[][..], |report| &report.named_files);
+        let named = check.history.check.as_ref().map_or(&[][..], |report| &report.named_files);
         let candidates = jobs.into_iter().filter_map(|job| {
-            let last = self.job(job).filter(|step| !step.spec.duty.is_aide()).last()?;
+            let last = self.job(job).filter(|step| !step.spec.role.is_aide()).last()?;
             let files = self.job_files(job);
             let is_named = named.iter().any(|file| files.contains(file.as_str()));
             self.can_repair(last).then_some((is_named, !files.is_empty(), last))
@@ -65,16 +66,21 @@ impl Run {
     /// Whether the step completed a job that builds, and its agent can edit files or delegate that.
     fn can_repair(&self, last: &Step) -> bool {
         let is_writer =
-            |name: &String| self.roles.get(name).is_some_and(|role| role.access == Access::Write);
+            |name: &String| self.agents.get(name).is_some_and(|role| role.access == Access::Write);
         let builds = matches!(
-            last.spec.duty,
-            Duty::Work | Duty::Item | Duty::Join | Duty::Route | Duty::Member(_) | Duty::Repair
+            last.spec.role,
+            StepRole::Work
+                | StepRole::Item
+                | StepRole::Join
+                | StepRole::Route
+                | StepRole::Member(_)
+                | StepRole::Repair
         );
         builds
             && last.is_completed()
-            && matches!(last.spec.kind, Kind::Agent { .. })
+            && matches!(last.spec.kind, StepKind::Agent { .. })
             && !self.is_set_aside(last.job)
-            && !self.pass_of(last.job).is_some_and(|pass| pass.is_review())
+            && !self.stage_run_of(last.job).is_some_and(|pass| pass.is_review())
             && (self.access(last) == Access::Write || self.delegates(last).iter().any(is_writer))
     }
 }
@@ -83,12 +89,12 @@ impl Engine {
     /// Begins a round in which an agent fixes the failing check. Returns whether one was due.
     pub(super) fn begin_repair(&mut self) -> bool {
         let Some((check, author)) = self.run.repair_due() else { return false };
-        let kind = Kind::Agent { agent: author.name().to_owned(), prompt: None };
-        let mut spec = self.round_job(kind, Duty::Repair, author.spec.stage);
+        let kind = StepKind::Agent { agent: author.name().to_owned(), prompt: None };
+        let mut spec = self.round_job(kind, StepRole::Repair, author.spec.stage);
         spec.resumes = Some(author.id);
         spec.after.retain(|job| *job != check.id);
         spec.after.push(check.id);
-        self.begin_round(Phase::Repair, None, vec![spec]);
+        self.begin_round(RoundPhase::Repair, None, vec![spec]);
         true
     }
 }

@@ -1,37 +1,38 @@
 //! Whether the work passes its reviews and votes. What is missing never counts as a yes.
 
-use super::{Duty, Ending, Owes, Pass, Pattern, Run, StepId};
+use super::{Pattern, RequiredOutput, Run, StageRun, StepId, StepResult, StepRole};
 
 impl Run {
     /// Why the result hasn't passed, if it hasn't. A review that lacks a reviewer is no pass.
     pub fn objection(&self) -> Option<String> {
-        self.latest_pass()?.objection().or_else(|| {
-            let absent = self.standing_passes().into_iter().flat_map(Pass::absent_reviewers).next();
+        self.latest_stage_run()?.objection().or_else(|| {
+            let absent =
+                self.current_stage_runs().into_iter().flat_map(StageRun::absent_reviewers).next();
             absent.map(|job| self.absence(job))
         })
     }
 
     fn absence(&self, job: StepId) -> String {
-        let skipped = self.job_ending(job) == Some(&Ending::Skipped);
+        let skipped = self.job_result(job) == Some(&StepResult::Skipped);
         let how = if skipped { "was skipped" } else { "gave no result" };
         format!("the review is incomplete: {} (step {job}) {how}", self[job].name())
     }
 
     /// The latest pass that ended in a review.
-    pub fn last_review(&self) -> Option<Pass<'_>> {
+    pub fn last_review(&self) -> Option<StageRun<'_>> {
         let gave_one =
-            |pass: &Pass| pass.outputs().into_iter().any(|job| self.review(job).is_some());
-        let reviews = self.standing_passes().into_iter().filter(|pass| pass.is_review());
+            |pass: &StageRun| pass.outputs().into_iter().any(|job| self.review(job).is_some());
+        let reviews = self.current_stage_runs().into_iter().filter(|pass| pass.is_review());
         reviews.filter(gave_one).max_by_key(|pass| pass.start)
     }
 }
 
-impl Pass<'_> {
+impl StageRun<'_> {
     /// Whether the work passes or fails here.
     pub(super) fn decides(self) -> bool {
         // A vote with no way back leaves the verdict to a later stage, which its count binds.
         let is_last = self.index + 1 == self.run.team.stages.len();
-        self.stage.owes == Some(Owes::Verdict)
+        self.stage.required_output == Some(RequiredOutput::Verdict)
             || (self.weighs_work() && (self.stage.on_fail.is_some() || is_last))
     }
 
@@ -43,7 +44,8 @@ impl Pass<'_> {
 
     /// Why the stage fails the work although its own judge doesn't.
     pub fn overruling(self) -> Option<String> {
-        let judge_passes = self.stage.owes == Some(Owes::Verdict) && self.fault().is_none();
+        let judge_passes =
+            self.stage.required_output == Some(RequiredOutput::Verdict) && self.fault().is_none();
         judge_passes.then(|| self.counted_against())?
     }
 
@@ -59,7 +61,7 @@ impl Pass<'_> {
             return (is_over && self.count().is_none())
                 .then(|| "the vote on the work has no majority".to_owned());
         }
-        let failed = |job: &StepId| matches!(run.job_ending(*job), Some(Ending::Failed { .. }));
+        let failed = |job: &StepId| matches!(run.job_result(*job), Some(StepResult::Failed { .. }));
         self.absent_reviewers().into_iter().find(failed).map(|job| run.absence(job))
     }
 
@@ -75,11 +77,11 @@ impl Pass<'_> {
         };
         // A skipped delegate leaves a gap only as one of the experts that a router picked last.
         let is_last_pick = |by: StepId| {
-            run[by].spec.duty == Duty::Route
-                && run.job(by).skip(1).all(|later| later.progress.plan.is_none())
+            run[by].spec.role == StepRole::Route
+                && run.job(by).skip(1).all(|later| later.history.plan.is_none())
         };
         let delegates = self.missing_delegates().into_iter().filter(|job| {
-            run.job_ending(*job) != Some(&Ending::Skipped)
+            run.job_result(*job) != Some(&StepResult::Skipped)
                 || run[*job].requester().is_some_and(is_last_pick)
         });
         self.missing().filter(reviews).chain(delegates).collect()

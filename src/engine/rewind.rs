@@ -10,21 +10,22 @@ use serde::{Deserialize, Serialize};
 
 use super::refusal::refuse;
 use super::{
-    Change, Effect, Ending, Engine, Event, Matter, Refusal, Reroute, Restored, Step, StepId, Text,
+    AskKind, Change, CommandError, Effect, Engine, Event, Reroute, RestoreResult, Step, StepId,
+    StepResult, StoredText,
 };
 use crate::turn::{Access, Commit, Side};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rewind {
     pub step: StepId,
-    pub then: Then,
+    pub then: RewindKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Then {
+pub enum RewindKind {
     Redo {
-        prompt: Option<Text>,
+        prompt: Option<StoredText>,
         to: Reroute,
     },
     /// Bring back what the latest rewind superseded.
@@ -37,12 +38,12 @@ impl Engine {
         id: StepId,
         prompt: Option<String>,
         to: Reroute,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), CommandError> {
         let step = self.live_step(id)?;
-        if step.is_pending() && step.progress.spans.is_empty() {
+        if step.is_pending() && step.history.spans.is_empty() {
             return refuse(format!("step {id} hasn't started, so there is nothing to rewind"));
         }
-        if let Some(Ending::Blocked { by }) = step.ending() {
+        if let Some(StepResult::Blocked { by }) = step.result() {
             let cause = self.run.last_of(*by).id;
             return refuse(format!("step {id} is blocked by step {cause}; rewind that one"));
         }
@@ -50,19 +51,19 @@ impl Engine {
             self.agent_step(id)?;
             self.check_reroute(&to)?;
         }
-        let prompt = prompt.map(|prompt| self.text(prompt));
-        self.begin_rewind(Rewind { step: id, then: Then::Redo { prompt, to } });
+        let prompt = prompt.map(|prompt| self.store_text(prompt));
+        self.begin_rewind(Rewind { step: id, then: RewindKind::Redo { prompt, to } });
         Ok(())
     }
 
-    pub(super) fn undo_rewind(&mut self) -> Result<(), Refusal> {
+    pub(super) fn undo_rewind(&mut self) -> Result<(), CommandError> {
         match self.run.rewinds.last() {
             None => refuse("nothing has been rewound in this run"),
             Some(latest) if !latest.can_return => {
                 refuse("steps have been added since the rewind; rewind the step again instead")
             }
             Some(latest) => {
-                self.begin_rewind(Rewind { step: latest.step, then: Then::Return });
+                self.begin_rewind(Rewind { step: latest.step, then: RewindKind::Return });
                 Ok(())
             }
         }
@@ -80,11 +81,11 @@ impl Engine {
     /// Has the folders restored once nothing that is in the way still runs.
     pub(super) fn proceed_with_rewind(&mut self) {
         let Some(rewind) = &self.run.rewinding else { return };
-        let clash = self.run.inbox().any(|ask| matches!(ask.matter, Matter::Clash { .. }));
+        let clash = self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
         let reach = self.run.reach_of(rewind);
         let in_the_way = |id: &StepId| {
-            let writes_here =
-                self.run.ground.is_in_place() && self.run.access(&self.run[*id]) == Access::Write;
+            let writes_here = self.run.workspace.is_in_place()
+                && self.run.access(&self.run[*id]) == Access::Write;
             writes_here || reach.redone.contains(id) || reach.dropped.contains(id)
         };
         if !self.restoring && !clash && !self.run.running.iter().any(in_the_way) {
@@ -101,22 +102,24 @@ impl Engine {
             back.extend(in_order(returning.iter(), changes).iter().map(Change::reversed));
             back
         };
-        let in_place = self.run.ground.is_in_place();
-        let files = if in_place { to_take_back(|step| &step.progress.changes) } else { Vec::new() };
-        let board = to_take_back(|step| &step.progress.board_changes);
+        let in_place = self.run.workspace.is_in_place();
+        let files = if in_place { to_take_back(|step| &step.history.changes) } else { Vec::new() };
+        let board = to_take_back(|step| &step.history.board_changes);
         self.restoring = true;
         self.effect(Effect::Restore { files, board, side });
     }
 
-    pub(super) fn on_restored(&mut self, restored: Restored) {
+    pub(super) fn on_restored(&mut self, restored: RestoreResult) {
         self.restoring = false;
         let Some(rewind) = self.run.rewinding.clone() else { return };
         match restored {
-            Restored::Clash { files } => self.open_ask(Some(rewind.step), Matter::Clash { files }),
-            Restored::Failed { cause } => {
+            RestoreResult::Conflict { files } => {
+                self.open_ask(Some(rewind.step), AskKind::RewindConflict { files })
+            }
+            RestoreResult::Failed { cause } => {
                 self.emit(Event::RewindAbandoned { cause: format!("the rewind failed: {cause}") });
             }
-            Restored::Done { tip } => self.complete_rewind(&rewind, tip),
+            RestoreResult::Done { tip } => self.complete_rewind(&rewind, tip),
         }
     }
 
@@ -127,12 +130,12 @@ impl Engine {
         let stale: BTreeSet<_> = stale.chain(self.run.approval_ask()).collect();
         let owed = self.run.returning(rewind).iter().flat_map(|step| &step.asks);
         let owed = owed.filter_map(|ask| self.run.ask(*ask));
-        let owed: Vec<_> = owed.filter(|ask| !ask.matter.holds_round()).cloned().collect();
+        let owed: Vec<_> = owed.filter(|ask| !ask.kind.holds_round()).cloned().collect();
         // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
         self.emit(Event::Rewound { tip });
         stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
-        owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.matter));
-        if let Then::Redo { .. } = rewind.then {
+        owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.kind));
+        if let RewindKind::Redo { .. } = rewind.then {
             self.close_breaker(rewind.step);
             self.emit(Event::StepReleased { step: rewind.step });
             reach.redone.iter().for_each(|step| self.ask_if_unanswered(*step));
@@ -148,6 +151,6 @@ fn in_order<'a>(
     changes: fn(&Step) -> &[Change],
 ) -> Vec<Change> {
     let mut steps: Vec<_> = steps.collect();
-    steps.sort_by_key(|step| step.progress.spans.last().map(|(start, end)| (*end, *start)));
+    steps.sort_by_key(|step| step.history.spans.last().map(|(start, end)| (*end, *start)));
     steps.into_iter().flat_map(changes).cloned().collect()
 }

@@ -7,33 +7,35 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Account, Approval, Ask, AskId, Attendance, Board, Breakpoint, Change, Circuit, Decision, Duty,
-    Entry, Ground, Hold, Kind, Measure, Meter, Pace, Pattern, Plan, Rewind, Role, Route, Settings,
-    Shift, Stage, Step, StepId, Subject, Superseded, Team, Terms, Text, Traits,
+    AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BackendHold, BlackboardFiles,
+    Breakpoint, BudgetScope, BudgetUnit, BudgetUsage, Change, Circuit, ConsensusSettings, Decision,
+    DelegationPlan, ModeChange, OperatorPresence, Pace, Pattern, ReviewTarget, Rewind,
+    RewindSnapshot, Route, RunSettings, Stage, StageEntryReason, Step, StepId, StepKind, StepRole,
+    StoredText, Team, WorkspaceMode,
 };
 use crate::turn::{Access, Commit, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
-    pub task: Text,
+    pub task: StoredText,
     pub team: Team,
-    pub ground: Ground,
-    pub settings: Settings,
-    pub roles: BTreeMap<String, Role>,
-    pub subject: Option<Subject>,
-    pub terms: Option<Terms>,
+    pub workspace: WorkspaceMode,
+    pub settings: RunSettings,
+    pub agents: BTreeMap<String, AgentSnapshot>,
+    pub review_target: Option<ReviewTarget>,
+    pub terms: Option<ConsensusSettings>,
     /// The modes that it has been in. No rewind takes one back.
-    pub shifts: Vec<Shift>,
+    pub shifts: Vec<ModeChange>,
     /// The request that the run carries out in place of the team's stages.
-    pub pasted: Option<Plan>,
+    pub pasted: Option<DelegationPlan>,
 
     pub started: Timestamp,
     /// The time and number of the latest event.
     pub updated: Timestamp,
     pub seq: u64,
     /// Why it doesn't go on; `None` while it does.
-    pub stop: Option<Stop>,
-    pub stopping: Option<Stop>,
+    pub stop: Option<StopReason>,
+    pub stopping: Option<StopReason>,
     pub pace: Pace,
 
     pub steps: Vec<Step>,
@@ -49,10 +51,10 @@ pub struct Run {
     pub breakpoints: Vec<Breakpoint>,
     /// The breakpoint at which the run is paused.
     pub paused_at: Option<(Breakpoint, StepId)>,
-    pub holds: BTreeMap<String, Hold>,
+    pub holds: BTreeMap<String, BackendHold>,
     /// By agent, once it has failed.
     pub circuits: BTreeMap<String, Circuit>,
-    pub board: Board,
+    pub blackboard: BlackboardFiles,
     /// Remarks on the run as a whole.
     pub notices: Vec<String>,
 
@@ -63,13 +65,13 @@ pub struct Run {
 
     pub rewinding: Option<Rewind>,
     /// What each rewind superseded, oldest first.
-    pub rewinds: Vec<Superseded>,
+    pub rewinds: Vec<RewindSnapshot>,
 
     /// The operator's edits that a rewind took out, and that go back in before the run closes.
     pub(super) carried: Vec<Change>,
-    pub(super) meters: BTreeMap<Account, Meter>,
+    pub(super) meters: BTreeMap<BudgetScope, BudgetUsage>,
     /// What the operator has raised budgets to.
-    pub(super) raised: BTreeMap<(Account, Measure), f64>,
+    pub(super) raised: BTreeMap<(BudgetScope, BudgetUnit), f64>,
     pub(super) turns: BTreeMap<String, usize>,
     /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
     pub(super) unfinished: BTreeSet<StepId>,
@@ -77,7 +79,7 @@ pub struct Run {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub enum Stop {
+pub enum StopReason {
     /// Parked on an ask.
     Waiting,
     Interrupted,
@@ -92,7 +94,7 @@ pub enum Stop {
     Cancelled,
 }
 
-impl Stop {
+impl StopReason {
     pub fn status(&self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -107,9 +109,9 @@ impl Stop {
 /// Jobs that are planned together. The next round is planned when all of them have ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Round {
-    pub phase: Phase,
+    pub phase: RoundPhase,
     pub began: Timestamp,
-    pub entry: Option<Entry>,
+    pub entry: Option<StageEntryReason>,
     pub approval: Option<Approval>,
     /// In a consensus loop: the hub's, and then any of the operator's.
     pub decisions: Vec<Decision>,
@@ -126,7 +128,7 @@ impl Round {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Phase {
+pub enum RoundPhase {
     /// The check, on the untouched tree.
     Baseline,
     Stage(usize),
@@ -150,22 +152,22 @@ impl Index<StepId> for Run {
 
 impl Run {
     pub(super) fn started(
-        task: Text,
+        task: StoredText,
         team: Team,
-        ground: Ground,
-        settings: Settings,
+        ground: WorkspaceMode,
+        settings: RunSettings,
         at: Timestamp,
     ) -> Self {
         Self {
             task,
             team,
-            ground,
+            workspace: ground,
             settings,
-            roles: BTreeMap::new(),
-            subject: None,
+            agents: BTreeMap::new(),
+            review_target: None,
             terms: None,
             shifts: Vec::new(),
-            board: BTreeMap::new(),
+            blackboard: BTreeMap::new(),
             circuits: BTreeMap::new(),
             pasted: None,
             started: at,
@@ -217,7 +219,7 @@ impl Run {
 
     /// An ask as a sentence.
     pub fn describe(&self, ask: &Ask) -> String {
-        format!("{} {}", ask.step.map_or("the run", |step| self[step].name()), ask.matter)
+        format!("{} {}", ask.step.map_or("the run", |step| self[step].name()), ask.kind)
     }
 
     /// One of `running`, `waiting`, `interrupted`, `completed`, `failed` and `cancelled`.
@@ -231,7 +233,7 @@ impl Run {
     }
 
     pub fn is_headless(&self) -> bool {
-        self.settings.attendance == Attendance::Headless
+        self.settings.presence == OperatorPresence::Headless
     }
 
     /// When the engine next needs to be told the time.
@@ -239,8 +241,8 @@ impl Run {
         self.awaited_releases().chain(self.awaited_trials()).min()
     }
 
-    pub fn role(&self, step: &Step) -> Option<&Role> {
-        self.roles.get(step.agent()?)
+    pub fn agent_of(&self, step: &Step) -> Option<&AgentSnapshot> {
+        self.agents.get(step.agent()?)
     }
 
     pub fn stage(&self, step: &Step) -> Option<&Stage> {
@@ -255,7 +257,7 @@ impl Run {
 
     /// Who runs the step when no backend has an outage.
     pub fn usual_route(&self, step: &Step) -> Option<Route> {
-        let role = self.role(step)?;
+        let role = self.agent_of(step)?;
         let stage = self.stage(step);
         let backend = (step.reroute.backend.as_ref())
             .or(stage.and_then(|stage| stage.backend.as_ref()))
@@ -266,23 +268,24 @@ impl Run {
             .or(role
                 .model
                 .as_ref()
-                .filter(|_| step.spec.duty.is_aide() || step.spec.duty == Duty::Rate))
+                .filter(|_| step.spec.role.is_aide() || step.spec.role == StepRole::Rate))
             .or(stage.and_then(|stage| stage.model.as_ref()))
             .or(role.model.as_ref());
         Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
     }
 
-    pub fn traits(&self, route: &Route) -> Traits {
+    pub fn capabilities(&self, route: &Route) -> BackendCapabilities {
         self.settings.backends.get(&route.backend).copied().unwrap_or_default()
     }
 
     /// What the step can do to the project.
     pub fn access(&self, step: &Step) -> Access {
         match step.spec.kind {
-            Kind::Agent { .. } => {
-                let program = self.route(step).is_some_and(|route| self.traits(&route).program);
+            StepKind::Agent { .. } => {
+                let program =
+                    self.route(step).is_some_and(|route| self.capabilities(&route).is_program);
                 let least = if program { Access::Read } else { Access::None };
-                self.role(step).map_or(least, |role| role.access.max(least))
+                self.agent_of(step).map_or(least, |role| role.access.max(least))
             }
             _ => Access::Write,
         }
@@ -291,15 +294,17 @@ impl Run {
     /// Whom the step may ask for.
     pub fn delegates(&self, step: &Step) -> &[String] {
         match (&step.spec.kind, self.stage(step)) {
-            _ if step.spec.duty.is_aide() || step.spec.duty.judges() => &[],
+            _ if step.spec.role.is_aide() || step.spec.role.judges() => &[],
             (
-                Kind::Agent { .. },
+                StepKind::Agent { .. },
                 Some(Stage { pattern: Pattern::ExpertPool { experts, .. }, .. }),
             ) => {
-                let is_router = matches!(step.spec.duty, Duty::Route | Duty::Repair);
+                let is_router = matches!(step.spec.role, StepRole::Route | StepRole::Repair);
                 if is_router { experts } else { &[] }
             }
-            (Kind::Agent { .. }, Some(stage)) if step.spec.depth < self.settings.limits.depth => {
+            (StepKind::Agent { .. }, Some(stage))
+                if step.spec.depth < self.settings.limits.depth =>
+            {
                 &stage.delegates
             }
             _ => &[],
@@ -314,6 +319,6 @@ impl Run {
     /// The round whose jobs' results are the run's result.
     pub fn result_round(&self) -> Option<&Round> {
         let mut rounds = self.rounds.iter().rev();
-        rounds.find(|round| matches!(round.phase, Phase::Stage(_) | Phase::Pasted))
+        rounds.find(|round| matches!(round.phase, RoundPhase::Stage(_) | RoundPhase::Pasted))
     }
 }

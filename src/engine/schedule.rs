@@ -5,8 +5,8 @@ use std::ops::Bound::{Excluded, Unbounded};
 use super::breakpoint::stops_before;
 use super::refusal::refuse;
 use super::{
-    Attendance, Effect, Ending, Engine, Event, Limit, Matter, Pace, Preset, Refusal, Settings,
-    StepId, Stop, Wait,
+    AskKind, CommandError, Effect, Engine, Event, OperatorPresence, Pace, ReachedLimit,
+    RunSettings, StepId, StepOverride, StepResult, StopReason, Wait,
 };
 
 impl Engine {
@@ -32,17 +32,17 @@ impl Engine {
         self.stop_if_idle();
     }
 
-    pub(super) fn end_step(&mut self, id: StepId, ending: Ending) {
+    pub(super) fn end_step(&mut self, id: StepId, ending: StepResult) {
         for ask in self.run[id].asks.clone() {
             self.emit(Event::AskWithdrawn { ask });
         }
-        if ending == Ending::Skipped
+        if ending == StepResult::Skipped
             && !self.run[id].files().is_empty()
-            && !self.run.ground.is_in_place()
+            && !self.run.workspace.is_in_place()
         {
             let text =
                 format!("its changes are set aside; `harness-tui diff --step {id}` shows them");
-            self.emit(Event::Noticed { step: Some(id), text });
+            self.emit(Event::NoticeAdded { step: Some(id), text });
         }
         self.emit(Event::StepEnded { step: id, ending });
         let step = &self.run[id];
@@ -54,11 +54,11 @@ impl Engine {
     }
 
     /// Lets the running steps end, by themselves or not, and then stops the run.
-    pub(super) fn begin_stopping(&mut self, stop: Stop, cancel: bool) {
+    pub(super) fn begin_stopping(&mut self, stop: StopReason, cancel: bool) {
         if self.run.stop.is_some() {
             return self.emit(Event::RunStopped { stop });
         }
-        if self.run.stopping.is_none() || stop == Stop::Cancelled {
+        if self.run.stopping.is_none() || stop == StopReason::Cancelled {
             self.emit(Event::RunStopping { stop });
         }
         if cancel {
@@ -69,12 +69,12 @@ impl Engine {
 
     /// A run that had ended has more to do; it goes on once it is resumed.
     pub(super) fn unfinish(&mut self) {
-        if !matches!(self.run.stop, None | Some(Stop::Interrupted)) {
-            self.emit(Event::RunStopped { stop: Stop::Interrupted });
+        if !matches!(self.run.stop, None | Some(StopReason::Interrupted)) {
+            self.emit(Event::RunStopped { stop: StopReason::Interrupted });
         }
     }
 
-    pub(super) fn resume(&mut self, settings: Settings) -> Result<(), Refusal> {
+    pub(super) fn resume(&mut self, settings: RunSettings) -> Result<(), CommandError> {
         self.check_ground(&settings.backend, &settings)?;
         let is_completed = self.run.verdict().is_some() && self.run.rewinding.is_none();
         if self.run.stop.is_none() {
@@ -95,15 +95,15 @@ impl Engine {
         // The operator may have bought credit or started the server.
         let lasting = self.run.holds.iter().filter(|(_, hold)| !hold.reason.passes());
         for backend in lasting.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
-            self.emit(Event::LimitRaised { limit: Limit::Rate(backend) });
+            self.emit(Event::LimitRaised { limit: ReachedLimit::Outage(backend) });
         }
         for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
-            match ask.matter {
-                Matter::Limit { limit: Limit::Budget(cap) }
+            match ask.kind {
+                AskKind::Limit { limit: ReachedLimit::Budget(cap) }
                     if self.run.cap(cap.account, cap.measure) == Some(cap) => {}
-                Matter::Limit { limit } => {
+                AskKind::Limit { limit } => {
                     self.emit(Event::AskWithdrawn { ask: ask.id });
-                    if let Limit::Rate(_) = limit {
+                    if let ReachedLimit::Outage(_) = limit {
                         self.emit(Event::LimitRaised { limit });
                     }
                 }
@@ -119,16 +119,18 @@ impl Engine {
             if !step.is_pending() {
                 continue;
             }
-            let failed = |job: &&StepId| self.run.job_ending(**job).is_some_and(|e| !e.lets_pass());
-            let due = step.preset.clone().filter(|_| self.run.ready.contains(&id));
+            let failed = |job: &&StepId| {
+                self.run.job_result(**job).is_some_and(|e| !e.unblocks_dependents())
+            };
+            let due = step.pending_override.clone().filter(|_| self.run.ready.contains(&id));
             if step.is_delegate()
                 && let Some(&by) = step.spec.after.iter().find(failed)
             {
-                self.end_step(id, Ending::Blocked { by });
+                self.end_step(id, StepResult::Blocked { by });
             } else if let Some(preset) = due {
                 match preset {
-                    Preset::Skip => self.end_step(id, Ending::Skipped),
-                    Preset::Answer { text } => self.reply_by_hand(id, text),
+                    StepOverride::Skip => self.end_step(id, StepResult::Skipped),
+                    StepOverride::Answer { text } => self.reply_by_hand(id, text),
                 }
             }
         }
@@ -148,7 +150,7 @@ impl Engine {
                 None if self.check_breakpoints(id, stops_before) => {}
                 None => self.start_attempt(id),
                 Some(Wait::Limit(limit)) if self.run.limit_ask(&limit).is_none() => {
-                    self.open_ask(None, Matter::Limit { limit });
+                    self.open_ask(None, AskKind::Limit { limit });
                 }
                 Some(_) => {}
             }
@@ -169,11 +171,11 @@ impl Engine {
         }
         if let Some(stop) = self.run.stopping.clone() {
             self.emit(Event::RunStopped { stop });
-        } else if self.run.settings.attendance != Attendance::Attached
+        } else if self.run.settings.presence != OperatorPresence::Attached
             && self.run.next_deadline().is_none()
         {
             let is_paused = !self.run.is_headless() && self.run.open_asks.is_empty();
-            let stop = if is_paused { Stop::Interrupted } else { Stop::Waiting };
+            let stop = if is_paused { StopReason::Interrupted } else { StopReason::Waiting };
             self.emit(Event::RunStopped { stop });
         }
     }

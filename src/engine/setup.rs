@@ -5,30 +5,30 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Limits, Safeguards, Team, Terms, Text};
+use super::{Agent, ConsensusSettings, Limits, Safeguards, StoredText, Team};
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
-use crate::protocol::Request;
+use crate::protocol::DelegationRequest;
 use crate::turn::{Access, Commit};
 
 /// All that [`Engine::start`](super::Engine::start) needs.
-pub struct Launch {
+pub struct NewRunSpec {
     pub task: String,
-    pub subject: Option<Subject<String>>,
+    pub review_target: Option<ReviewTarget<String>>,
     /// A request to carry out in place of the team's stages.
-    pub pasted: Option<Request>,
+    pub pasted: Option<DelegationRequest>,
     /// For a team that has a consensus loop.
-    pub terms: Option<Terms>,
+    pub consensus: Option<ConsensusSettings>,
     pub team: Team,
     pub agents: Vec<(Agent, Access)>,
-    pub ground: Ground,
-    pub settings: Settings,
+    pub workspace: WorkspaceMode,
+    pub settings: RunSettings,
     pub pace: Pace,
 }
 
 /// What a reviewing team is handed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Subject<T = Text> {
+pub struct ReviewTarget<T = StoredText> {
     pub diff: T,
     /// The user's commit that the run's config, agents and instructions come from.
     pub base: Option<String>,
@@ -37,7 +37,7 @@ pub struct Subject<T = Text> {
 /// Where a run's steps work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Ground {
+pub enum WorkspaceMode {
     /// No agent of the team has a tool, so there is no snapshot.
     None,
     /// In worktrees that begin at `start`. The run's changes count from `base`, which is older
@@ -47,7 +47,7 @@ pub enum Ground {
     InPlace { base: Commit },
 }
 
-impl Ground {
+impl WorkspaceMode {
     pub fn base(&self) -> Option<&Commit> {
         match self {
             Self::None => None,
@@ -69,8 +69,9 @@ impl Ground {
 
 /// What each resume sets anew.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    pub attendance: Attendance,
+pub struct RunSettings {
+    #[serde(rename = "attendance")]
+    pub presence: OperatorPresence,
     /// For the agents and stages that name none.
     pub backend: String,
     /// Overrides the model of every step on that backend.
@@ -79,7 +80,7 @@ pub struct Settings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effort: Option<Effort>,
     /// Every backend that a step may use.
-    pub backends: BTreeMap<String, Traits>,
+    pub backends: BTreeMap<String, BackendCapabilities>,
     /// For a backend, those that take over its steps during an outage, in order of preference.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fallbacks: BTreeMap<String, Vec<String>>,
@@ -101,18 +102,20 @@ pub struct Settings {
 
 /// What scheduling must know about a backend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Traits {
+pub struct BackendCapabilities {
     /// How many of its steps may run at once.
     pub parallel: Option<usize>,
     /// It starts a program, which needs a workspace even for an agent that has no tools.
-    pub program: bool,
+    #[serde(rename = "program")]
+    pub is_program: bool,
     /// Its tokens may cost money, which is assumed unless it is known to be free.
-    pub paid: bool,
+    #[serde(rename = "paid")]
+    pub is_paid: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Attendance {
+pub enum OperatorPresence {
     Attached,
     /// The operator has left, and may come back.
     Detached {
@@ -135,11 +138,12 @@ pub enum Pace {
 
 /// An agent as it was when the run took it on; later edits to its file don't reach the run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Role {
+pub struct AgentSnapshot {
     pub name: String,
     /// The start of its description.
-    pub trade: String,
-    pub prompt: Text,
+    #[serde(rename = "trade")]
+    pub summary: String,
+    pub prompt: StoredText,
     pub tools: ToolLimit,
     pub access: Access,
     pub skills: Vec<String>,

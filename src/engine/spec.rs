@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Duty, StepId, Text};
+use super::{Change, StepId, StepRole, StoredText};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spec {
-    pub kind: Kind,
-    pub origin: Origin,
-    pub duty: Duty,
+pub struct StepSpec {
+    pub kind: StepKind,
+    pub origin: StepOrigin,
+    #[serde(rename = "duty")]
+    pub role: StepRole,
     /// The stage whose `delegates`, `backend` and `model` apply.
     pub stage: usize,
     pub depth: usize,
@@ -21,22 +22,23 @@ pub struct Spec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Kind {
+pub enum StepKind {
     /// `prompt` is what this step is told beyond the task and the results that it waited for.
-    Agent { agent: String, prompt: Option<Text> },
+    Agent { agent: String, prompt: Option<StoredText> },
     /// The project's check, or a stage's command.
     Check { command: String },
     /// A consensus loop's look at what has changed, and then the project's check.
     Gate { check: Option<String> },
     /// A command that stands in for an agent: it is sent JSON, and owes what the agent would.
-    Stand { name: String, run: String },
+    #[serde(rename = "stand")]
+    Script { name: String, run: String },
     /// Joins the work of the steps that it depends on.
     Merge,
     /// Edits that the operator made by hand. After a rewind they are merged into the new result.
     Operator { change: Change },
 }
 
-impl Kind {
+impl StepKind {
     /// Whether it can conflict, and so can have a [`Resolution`](super::Resolution).
     pub fn merges(&self) -> bool {
         matches!(self, Self::Merge | Self::Operator { .. })
@@ -44,14 +46,14 @@ impl Kind {
 
     /// Whether its output is what a command printed.
     pub fn is_command(&self) -> bool {
-        matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Stand { .. })
+        matches!(self, Self::Check { .. } | Self::Gate { .. } | Self::Script { .. })
     }
 }
 
 /// Why a step exists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Origin {
+pub enum StepOrigin {
     /// It is one of the current round's jobs.
     Round,
     /// The operator added it to the current round.
@@ -62,7 +64,7 @@ pub enum Origin {
     /// The agent of step `of` goes on.
     Continues {
         of: StepId,
-        with: Sequel,
+        with: ContinuationKind,
     },
     /// The work of these steps conflicts.
     Conflict {
@@ -74,7 +76,7 @@ pub enum Origin {
     },
 }
 
-impl Origin {
+impl StepOrigin {
     /// For a step that the hub put in front of another: the steps whose work it starts from.
     pub fn between(&self) -> Option<&[StepId]> {
         match self {
@@ -87,15 +89,17 @@ impl Origin {
 /// What an agent goes on with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sequel {
+pub enum ContinuationKind {
     /// Its delegates' results.
     Results,
     /// Its own work, while its delegates do theirs.
-    Meanwhile,
+    #[serde(rename = "meanwhile")]
+    OwnWork,
     /// The answer to its question.
     Answer,
     /// Another agent's work, to check it or to plan it anew.
-    Aid,
+    #[serde(rename = "aid")]
+    Supervision,
     /// What its reflector found.
     Rework,
     /// Its senior's new plan.

@@ -8,19 +8,22 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, Kind, Origin, Progress, Seat, Sequel, Spec, StepId, Take, Text};
+use super::{
+    AskId, ContinuationKind, StepHistory, StepId, StepKind, StepOrigin, StepSpec, StoredText, Take,
+    WorkDir,
+};
 use crate::turn::{Commit, Side};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum StepState {
     Pending,
     Running,
-    Ended(Ending),
+    Ended(StepResult),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub enum Ending {
+pub enum StepResult {
     Completed,
     Failed {
         error: String,
@@ -35,9 +38,9 @@ pub enum Ending {
     Superseded,
 }
 
-impl Ending {
+impl StepResult {
     /// Whether the steps that wait for this one may go on.
-    pub fn lets_pass(&self) -> bool {
+    pub fn unblocks_dependents(&self) -> bool {
         matches!(self, Self::Completed | Self::Skipped)
     }
 }
@@ -53,7 +56,7 @@ pub struct Reroute {
 /// How the operator has settled a step ahead of its turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Preset {
+pub enum StepOverride {
     Skip,
     Answer { text: String },
 }
@@ -61,7 +64,7 @@ pub enum Preset {
 /// How a merge step deals with its conflict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Resolution {
+pub enum ConflictResolution {
     Agent(String),
     Side(Side),
     /// Lay the conflict out in a worktree for the operator.
@@ -74,8 +77,8 @@ pub enum Resolution {
 pub struct Step {
     pub id: StepId,
     pub take: usize,
-    pub spec: Spec,
-    pub state: State,
+    pub spec: StepSpec,
+    pub state: StepState,
 
     /// The first step of its job.
     pub job: StepId,
@@ -87,10 +90,10 @@ pub struct Step {
     pub(super) dependents: Vec<StepId>,
 
     pub reroute: Reroute,
-    pub preset: Option<Preset>,
-    pub resolution: Option<Resolution>,
+    pub pending_override: Option<StepOverride>,
+    pub resolution: Option<ConflictResolution>,
     /// What the operator said to it that no finished exchange has carried yet.
-    pub messages: Vec<Text>,
+    pub messages: Vec<StoredText>,
     /// It may start, whatever the pace and the breakpoints.
     pub released: bool,
     /// It has stopped at a breakpoint, and won't again.
@@ -99,47 +102,47 @@ pub struct Step {
     /// Its open asks. Only permissions come several at a time.
     pub asks: Vec<AskId>,
 
-    pub progress: Progress,
+    pub history: StepHistory,
 }
 
 impl Step {
-    pub(super) fn new(id: StepId, take: usize, spec: Spec) -> Self {
+    pub(super) fn new(id: StepId, take: usize, spec: StepSpec) -> Self {
         Self {
             id,
             take,
             spec,
-            state: State::Pending,
+            state: StepState::Pending,
             job: id,
             previous: None,
             next: None,
             waits_for: BTreeSet::new(),
             dependents: Vec::new(),
             reroute: Reroute::default(),
-            preset: None,
+            pending_override: None,
             resolution: None,
             messages: Vec::new(),
             released: false,
             hit_breakpoint: false,
             cancelling: false,
             asks: Vec::new(),
-            progress: Progress::default(),
+            history: StepHistory::default(),
         }
     }
 
     /// The conversation starts over: it was about the old prompt.
-    pub(super) fn edit_prompt(&mut self, text: Text) {
-        if let Kind::Agent { prompt, .. } = &mut self.spec.kind {
+    pub(super) fn edit_prompt(&mut self, text: StoredText) {
+        if let StepKind::Agent { prompt, .. } = &mut self.spec.kind {
             *prompt = Some(text);
-            self.progress.exchanges.clear();
+            self.history.exchanges.clear();
         }
     }
 
     pub(super) fn change_route(&mut self, to: Reroute) {
-        if let (Kind::Agent { agent, .. }, Some(other)) = (&mut self.spec.kind, &to.agent)
+        if let (StepKind::Agent { agent, .. }, Some(other)) = (&mut self.spec.kind, &to.agent)
             && agent != other
         {
             agent.clone_from(other);
-            self.progress.exchanges.clear();
+            self.history.exchanges.clear();
         }
         // A model's name means nothing on another backend.
         let model = self.reroute.model.take().filter(|_| to.backend.is_none());
@@ -154,7 +157,9 @@ impl Step {
     /// The agent that does the work, if one does.
     pub fn agent(&self) -> Option<&str> {
         match (&self.spec.kind, &self.resolution) {
-            (Kind::Agent { agent, .. }, _) | (_, Some(Resolution::Agent(agent))) => Some(agent),
+            (StepKind::Agent { agent, .. }, _) | (_, Some(ConflictResolution::Agent(agent))) => {
+                Some(agent)
+            }
             _ => None,
         }
     }
@@ -162,18 +167,18 @@ impl Step {
     /// Its agent, or else its kind.
     pub fn name(&self) -> &str {
         match &self.spec.kind {
-            Kind::Agent { agent, .. } => agent,
-            Kind::Check { .. } => "check",
-            Kind::Gate { .. } => "gate",
-            Kind::Stand { name, .. } => name,
-            Kind::Merge => "merge",
-            Kind::Operator { .. } => "operator",
+            StepKind::Agent { agent, .. } => agent,
+            StepKind::Check { .. } => "check",
+            StepKind::Gate { .. } => "gate",
+            StepKind::Script { name, .. } => name,
+            StepKind::Merge => "merge",
+            StepKind::Operator { .. } => "operator",
         }
     }
 
-    pub fn prompt(&self) -> Option<&Text> {
+    pub fn prompt(&self) -> Option<&StoredText> {
         match &self.spec.kind {
-            Kind::Agent { prompt, .. } => prompt.as_ref(),
+            StepKind::Agent { prompt, .. } => prompt.as_ref(),
             _ => None,
         }
     }
@@ -181,49 +186,55 @@ impl Step {
     /// What it is for, in one line.
     pub fn title(&self) -> String {
         let fixed = match (&self.spec.kind, &self.spec.origin) {
-            (Kind::Agent { prompt: Some(prompt), .. }, _) => return prompt.headline(),
-            (Kind::Check { command } | Kind::Gate { check: Some(command) }, _) => command,
-            (Kind::Merge, Origin::Conflict { .. }) => "resolve a conflict",
-            (Kind::Merge, _) => "join the work",
-            (Kind::Operator { .. }, _) => "edits by hand",
-            (_, Origin::Continues { with: Sequel::Results, .. }) => "go on with the results",
-            (_, Origin::Continues { with: Sequel::Meanwhile, .. }) => "go on meanwhile",
-            (_, Origin::Continues { with: Sequel::Answer, .. }) => "go on with the answer",
-            (_, Origin::Continues { with: Sequel::Rework, .. }) => "mend what was found",
-            (_, Origin::Continues { with: Sequel::Retry, .. }) => "try the new plan",
-            _ => self.spec.duty.title(),
+            (StepKind::Agent { prompt: Some(prompt), .. }, _) => return prompt.headline(),
+            (StepKind::Check { command } | StepKind::Gate { check: Some(command) }, _) => command,
+            (StepKind::Merge, StepOrigin::Conflict { .. }) => "resolve a conflict",
+            (StepKind::Merge, _) => "join the work",
+            (StepKind::Operator { .. }, _) => "edits by hand",
+            (_, StepOrigin::Continues { with: ContinuationKind::Results, .. }) => {
+                "go on with the results"
+            }
+            (_, StepOrigin::Continues { with: ContinuationKind::OwnWork, .. }) => "go on meanwhile",
+            (_, StepOrigin::Continues { with: ContinuationKind::Answer, .. }) => {
+                "go on with the answer"
+            }
+            (_, StepOrigin::Continues { with: ContinuationKind::Rework, .. }) => {
+                "mend what was found"
+            }
+            (_, StepOrigin::Continues { with: ContinuationKind::Retry, .. }) => "try the new plan",
+            _ => self.spec.role.title(),
         };
         fixed.to_owned()
     }
 
     pub fn requester(&self) -> Option<StepId> {
         match self.spec.origin {
-            Origin::Delegated { by } => Some(by),
+            StepOrigin::Delegated { by } => Some(by),
             _ => None,
         }
     }
 
-    pub fn ending(&self) -> Option<&Ending> {
+    pub fn result(&self) -> Option<&StepResult> {
         match &self.state {
-            State::Ended(ending) => Some(ending),
-            State::Pending | State::Running => None,
+            StepState::Ended(ending) => Some(ending),
+            StepState::Pending | StepState::Running => None,
         }
     }
 
     pub fn is_pending(&self) -> bool {
-        self.state == State::Pending
+        self.state == StepState::Pending
     }
 
     pub fn is_running(&self) -> bool {
-        self.state == State::Running
+        self.state == StepState::Running
     }
 
     pub fn is_completed(&self) -> bool {
-        self.state == State::Ended(Ending::Completed)
+        self.state == StepState::Ended(StepResult::Completed)
     }
 
     pub fn is_superseded(&self) -> bool {
-        self.state == State::Ended(Ending::Superseded)
+        self.state == StepState::Ended(StepResult::Superseded)
     }
 
     pub(super) fn waits_on(&self, ask: AskId) -> bool {
@@ -233,45 +244,46 @@ impl Step {
     /// Its state in one word.
     pub fn status(&self) -> &'static str {
         match &self.state {
-            State::Pending if self.asks.is_empty() => "pending",
-            State::Pending => "waiting",
-            State::Running => "running",
-            State::Ended(Ending::Completed) => "completed",
-            State::Ended(Ending::Failed { .. }) => "failed",
-            State::Ended(Ending::Blocked { .. }) => "blocked",
-            State::Ended(Ending::Skipped) => "skipped",
-            State::Ended(Ending::Cancelled) => "cancelled",
-            State::Ended(Ending::Superseded) => "superseded",
+            StepState::Pending if self.asks.is_empty() => "pending",
+            StepState::Pending => "waiting",
+            StepState::Running => "running",
+            StepState::Ended(StepResult::Completed) => "completed",
+            StepState::Ended(StepResult::Failed { .. }) => "failed",
+            StepState::Ended(StepResult::Blocked { .. }) => "blocked",
+            StepState::Ended(StepResult::Skipped) => "skipped",
+            StepState::Ended(StepResult::Cancelled) => "cancelled",
+            StepState::Ended(StepResult::Superseded) => "superseded",
         }
     }
 
     /// A job that was asked for in a delegation request, an agent's or a pasted one.
     pub fn is_delegate(&self) -> bool {
-        self.spec.depth > 0 && matches!(self.spec.origin, Origin::Delegated { .. } | Origin::Round)
+        self.spec.depth > 0
+            && matches!(self.spec.origin, StepOrigin::Delegated { .. } | StepOrigin::Round)
     }
 
     /// Where its latest attempt worked.
-    pub fn seat(&self) -> Option<&Seat> {
-        self.progress.brief.as_ref()?.seat.as_ref()
+    pub fn work_dir(&self) -> Option<&WorkDir> {
+        self.history.sent_prompt.as_ref()?.work_dir.as_ref()
     }
 
     pub fn files(&self) -> BTreeSet<&str> {
-        self.progress.changes.iter().flat_map(|change| &change.files).map(String::as_str).collect()
+        self.history.changes.iter().flat_map(|change| &change.files).map(String::as_str).collect()
     }
 
     /// What its attempts have left, if they changed anything.
     pub fn commit(&self) -> Option<&Commit> {
-        self.progress.changes.last().map(|change| &change.after)
+        self.history.changes.last().map(|change| &change.after)
     }
 
     /// The commits before its first change and after its last.
     pub fn range(&self) -> Option<(&Commit, &Commit)> {
-        Some((&self.progress.changes.first()?.before, self.commit()?))
+        Some((&self.history.changes.first()?.before, self.commit()?))
     }
 
     /// The time that its attempts have taken.
     pub fn elapsed(&self, now: Timestamp) -> SignedDuration {
-        let spans = self.progress.spans.iter();
+        let spans = self.history.spans.iter();
         spans.map(|(start, end)| end.unwrap_or(now).duration_since(*start)).sum()
     }
 }

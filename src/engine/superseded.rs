@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Change, Decision, Ending, Kind, Progress, Rewind, Round, Run, State, Step, StepId, Take, Then,
+    Change, Decision, Rewind, RewindKind, Round, Run, Step, StepHistory, StepId, StepKind,
+    StepResult, StepState, Take,
 };
 use crate::turn::Commit;
 
 /// What a rewind took out of the run, as it was then.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Superseded {
+pub struct RewindSnapshot {
     pub step: StepId,
     pub steps: Vec<Step>,
     /// False once the operator has added a step that these takes know nothing of.
@@ -27,7 +28,7 @@ impl Run {
         let current = self[id].this_take();
         let takes: BTreeMap<Take, &Step> = steps
             .filter(|step| step.id == id && step.this_take() != current)
-            .filter(|step| !step.progress.spans.is_empty() || step.progress.output.is_some())
+            .filter(|step| !step.history.spans.is_empty() || step.history.output.is_some())
             .map(|step| (step.this_take(), step))
             .collect();
         takes.into_values().collect()
@@ -46,7 +47,7 @@ impl Run {
         let Rewind { step: target, then } = rewind;
         let later_rounds = self.rounds.split_off(reach.rounds_kept);
         let decisions = self.rounds.last_mut().map(|round| std::mem::take(&mut round.decisions));
-        let superseded = Superseded {
+        let superseded = RewindSnapshot {
             step: target,
             steps: reach.steps().map(|id| self[id].clone()).collect(),
             can_return: true,
@@ -61,22 +62,22 @@ impl Run {
             if reach.redone.contains(&id) {
                 step.start_over(take);
             } else {
-                step.state = State::Ended(Ending::Superseded);
-                if let Kind::Operator { change } = &step.spec.kind {
+                step.state = StepState::Ended(StepResult::Superseded);
+                if let StepKind::Operator { change } = &step.spec.kind {
                     self.carried.push(change.clone());
                 }
             }
             self.approved.remove(&id);
         }
         match then {
-            Then::Redo { prompt, to } => {
+            RewindKind::Redo { prompt, to } => {
                 let step = self.step_mut(target)?;
                 step.change_route(to);
                 if let Some(prompt) = prompt {
                     step.edit_prompt(prompt);
                 }
             }
-            Then::Return => {
+            RewindKind::Return => {
                 let earlier = self.rewinds.last()?.clone();
                 for step in earlier.steps {
                     let index = step.id.index();
@@ -100,7 +101,7 @@ impl Run {
 impl Step {
     /// Keeps what the step is for and who runs it, and forgets the rest.
     fn start_over(&mut self, take: usize) {
-        let untouched = self.is_pending() && self.progress == Progress::default();
+        let untouched = self.is_pending() && self.history == StepHistory::default();
         if !untouched {
             let reroute = std::mem::take(&mut self.reroute);
             *self = Self { reroute, ..Self::new(self.id, take, self.spec.clone()) };

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Duty, Ending, Pass, Pattern, Round, StepId};
+use super::{Pattern, Round, StageRun, StepId, StepResult, StepRole};
 use crate::protocol::Ballot;
 
 /// How one round of votes came out.
@@ -22,7 +22,7 @@ impl Tally {
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> StageRun<'a> {
     /// Whether its votes are on the work: it can send that back, or is a vote after a review.
     pub fn weighs_work(self) -> bool {
         let mut before = self.run.team.stages[..self.index].iter().rev();
@@ -49,14 +49,15 @@ impl<'a> Pass<'a> {
         // To skip the mediator is not to skip the vote that gives the verdict.
         let is_owed = self.weighs_work()
             && self.decides()
-            && self.run.job_ending(framing) == Some(&Ending::Skipped);
+            && self.run.job_result(framing) == Some(&StepResult::Skipped);
         self.run.ballot(framing).or(is_owed.then(|| &*PLAIN))
     }
 
     /// The rounds in which votes were cast.
     pub fn polls(self) -> impl DoubleEndedIterator<Item = &'a Round> {
-        let votes =
-            move |job: &StepId| matches!(self.run[*job].spec.duty, Duty::Vote | Duty::Rule { .. });
+        let votes = move |job: &StepId| {
+            matches!(self.run[*job].spec.role, StepRole::Vote | StepRole::Rule { .. })
+        };
         self.rounds.iter().filter(move |round| round.jobs.first().is_some_and(votes))
     }
 

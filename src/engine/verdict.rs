@@ -6,7 +6,9 @@
 
 use std::fmt;
 
-use super::{Ending, Obstacle, Pass, Pattern, Phase, Run, Step, StepId, Stop};
+use super::{
+    CheckObstacle, Pattern, RoundPhase, Run, StageRun, Step, StepId, StepResult, StopReason,
+};
 use crate::text::{headline, list};
 use crate::turn::Access;
 
@@ -36,7 +38,7 @@ pub enum Blocker {
     Objection(String),
     CheckFailed {
         error: String,
-        obstacle: Option<Obstacle>,
+        obstacle: Option<CheckObstacle>,
         failed_before: bool,
     },
     /// The check was skipped or cancelled, or never ran on the result.
@@ -74,12 +76,12 @@ impl RunVerdict {
 impl Run {
     /// `None` until the run has completed.
     pub fn verdict(&self) -> Option<RunVerdict> {
-        matches!(self.stop, Some(Stop::Completed { .. })).then(|| self.judge())
+        matches!(self.stop, Some(StopReason::Completed { .. })).then(|| self.judge())
     }
 
     /// The verdict on the run's last round, all of whose jobs have ended.
     pub(super) fn judge(&self) -> RunVerdict {
-        let passes = self.standing_passes();
+        let passes = self.current_stage_runs();
         let blocker = (self.objection().map(Blocker::Objection))
             .or_else(|| self.check_blocker())
             .or_else(|| passes.iter().find_map(|pass| pass.skipped_command()))
@@ -114,7 +116,7 @@ impl Run {
     }
 
     fn failure_of(&self, check: &Step) -> Option<Blocker> {
-        let Some(Ending::Failed { error }) = check.ending() else { return None };
+        let Some(StepResult::Failed { error }) = check.result() else { return None };
         Some(Blocker::CheckFailed {
             error: error.clone(),
             obstacle: self.obstacle_of(check).cloned(),
@@ -138,15 +140,15 @@ impl Run {
             if check.has_failed() && self.has_repair_given_up() {
                 details.push("The failure went back to the agent, who changed nothing.".to_owned());
             }
-            if check.is_completed() && self.ground.is_in_place() {
+            if check.is_completed() && self.workspace.is_in_place() {
                 let remark = "The check ran in your folder, where it can use old build output.";
                 details.push(remark.to_owned());
             }
         }
         details.extend(self.fixed_after_review());
-        let stages = self.standing_passes().into_iter().flat_map(Pass::outputs);
+        let stages = self.current_stage_runs().into_iter().flat_map(StageRun::outputs);
         let skipped = stages.filter(|job| {
-            self[*job].agent().is_some() && self.job_ending(*job) == Some(&Ending::Skipped)
+            self[*job].agent().is_some() && self.job_result(*job) == Some(&StepResult::Skipped)
         });
         details
             .extend(skipped.map(|job| format!("You skipped {} (step {job}).", self[job].name())));
@@ -155,10 +157,11 @@ impl Run {
 
     /// Says so if an agent changed files for the check's sake after a stage had judged them.
     fn fixed_after_review(&self) -> Option<String> {
-        let last = self.latest_pass()?;
+        let last = self.latest_stage_run()?;
         let is_command = matches!(last.stage.pattern, Pattern::Command { .. });
         let later = self.rounds[last.start + last.rounds.len()..].iter();
-        let repairs = later.filter(|round| round.phase == Phase::Repair).flat_map(|it| &it.jobs);
+        let repairs =
+            later.filter(|round| round.phase == RoundPhase::Repair).flat_map(|it| &it.jobs);
         let files: Vec<_> = repairs.flat_map(|job| self.job_files(*job)).collect();
         let stage = last.index + 1;
         ((last.is_review() || is_command) && !files.is_empty()).then(|| {
@@ -174,14 +177,14 @@ impl Step {
     /// How a check came out, with the test runner's own count if it printed one.
     pub fn check_summary(&self) -> String {
         let outcome = if self.is_completed() { "the check passes" } else { "the check fails" };
-        match self.progress.check.as_ref().and_then(|report| report.summary.as_ref()) {
+        match self.history.check.as_ref().and_then(|report| report.summary.as_ref()) {
             Some(summary) => format!("{outcome} ({summary})"),
             None => outcome.to_owned(),
         }
     }
 }
 
-impl Pass<'_> {
+impl StageRun<'_> {
     fn skipped_command(self) -> Option<Blocker> {
         let Pattern::Command { run: command } = &self.stage.pattern else { return None };
         let step = self.missing().find(|job| !self.run[*job].has_run())?;
@@ -210,10 +213,10 @@ impl Run {
     /// A delegate of the job, or of one of its delegates, that was left undone with nothing done
     /// about it.
     fn undone_delegate(&self, job: StepId) -> Option<StepId> {
-        let mut planners = self.job(job).filter(|step| step.progress.plan.is_some());
+        let mut planners = self.job(job).filter(|step| step.history.plan.is_some());
         planners.find_map(|planner| {
             let since_results: Vec<_> = self.job(self.receiver(planner.id)?.id).collect();
-            let delegates = planner.progress.delegates.iter();
+            let delegates = planner.history.delegates.iter();
             let undone = delegates.filter_map(|&delegate| match self.is_left_undone(delegate) {
                 true => Some(delegate),
                 false => self.undone_delegate(delegate),
@@ -231,16 +234,17 @@ impl Run {
                     || self[*delegate].name() == undone.name()
                     || !self.job_files(*delegate).is_empty()
             };
-            !step.files().is_empty() || step.progress.delegates.iter().any(replaces)
+            !step.files().is_empty() || step.history.delegates.iter().any(replaces)
         })
     }
 
     /// Whether the job failed or was blocked, and the operator has added no step to make up for it.
     fn is_left_undone(&self, job: StepId) -> bool {
-        let ending = self.job_ending(job);
+        let ending = self.job_result(job);
         let mut added = self.rounds.iter().flat_map(|round| &round.added);
-        matches!(ending, Some(Ending::Failed { .. } | Ending::Blocked { .. }))
-            && !added.any(|step| *step > job && self.job_ending(*step) == Some(&Ending::Completed))
+        matches!(ending, Some(StepResult::Failed { .. } | StepResult::Blocked { .. }))
+            && !added
+                .any(|step| *step > job && self.job_result(*step) == Some(&StepResult::Completed))
     }
 }
 
@@ -287,7 +291,7 @@ impl fmt::Display for Blocker {
 }
 
 /// What the operator can do about it.
-impl fmt::Display for Obstacle {
+impl fmt::Display for CheckObstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SetupFailed => f.write_str(

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::{AskId, Hold, Limit, Matter, Measure, Pace, Run, Step, StepId};
+use super::{AskId, AskKind, BackendHold, BudgetUnit, Pace, ReachedLimit, Run, Step, StepId};
 use crate::turn::{Access, OutageKind, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,7 @@ pub enum Wait {
     /// For the operator's key.
     Key,
     Breakpoint,
-    Limit(Limit),
+    Limit(ReachedLimit),
     /// For a backend's outage to end.
     Held {
         backend: String,
@@ -46,7 +46,7 @@ impl Run {
             return Some(Wait::Ask(*ask));
         }
         if !self.ready.contains(&step.id) {
-            let previous = step.previous.filter(|id| self[*id].ending().is_none());
+            let previous = step.previous.filter(|id| self[*id].result().is_none());
             let jobs = step.waits_for.iter().map(|job| self.last_of(*job).id);
             return Some(Wait::After(previous.into_iter().chain(jobs).collect()));
         }
@@ -87,24 +87,26 @@ impl Run {
     fn wait_for_room(&self, step: &Step) -> Option<Wait> {
         let running = || self.running.iter().map(|id| &self[*id]);
         if let Some(cap) = self.exhausted(step, self.updated, Usage::default()) {
-            return Some(Wait::Limit(Limit::Budget(cap)));
+            return Some(Wait::Limit(ReachedLimit::Budget(cap)));
         }
         if let Some(route) = self.route(step) {
-            if let Some(&Hold { until: Some(until), reason, .. }) = self.holds.get(&route.backend) {
+            if let Some(&BackendHold { until: Some(until), reason, .. }) =
+                self.holds.get(&route.backend)
+            {
                 return Some(Wait::Held { backend: route.backend, reason, until });
             }
-            let rate = Limit::Rate(route.backend.clone());
+            let rate = ReachedLimit::Outage(route.backend.clone());
             if self.limit_ask(&rate).is_some() {
                 return Some(Wait::Limit(rate));
             }
-            let routes = running().filter_map(|other| other.progress.route.as_ref());
-            if let Some(lanes) = self.traits(&route).parallel
+            let routes = running().filter_map(|other| other.history.route.as_ref());
+            if let Some(lanes) = self.capabilities(&route).parallel
                 && routes.filter(|other| other.backend == route.backend).count() >= lanes
             {
                 return Some(Wait::Slot);
             }
         }
-        if self.ground.is_in_place()
+        if self.workspace.is_in_place()
             && self.access(step) == Access::Write
             && let Some(writer) = running().find(|other| self.access(other) == Access::Write)
         {
@@ -123,10 +125,10 @@ impl Run {
     }
 
     /// The open ask about this limit.
-    pub(super) fn limit_ask(&self, wanted: &Limit) -> Option<AskId> {
+    pub(super) fn limit_ask(&self, wanted: &ReachedLimit) -> Option<AskId> {
         let mut inbox = self.inbox();
         inbox
-            .find(|ask| matches!(&ask.matter, Matter::Limit { limit } if limit == wanted))
+            .find(|ask| matches!(&ask.kind, AskKind::Limit { limit } if limit == wanted))
             .map(|ask| ask.id)
     }
 }
@@ -143,11 +145,11 @@ impl fmt::Display for Wait {
             Self::Run => write!(f, "on hold"),
             Self::Key => write!(f, "ready"),
             Self::Breakpoint => write!(f, "breakpoint"),
-            Self::Limit(Limit::Budget(cap)) if cap.measure == Measure::Steps => {
+            Self::Limit(ReachedLimit::Budget(cap)) if cap.measure == BudgetUnit::Steps => {
                 write!(f, "step limit")
             }
-            Self::Limit(Limit::Budget(_)) => write!(f, "budget spent"),
-            Self::Limit(Limit::Rate(backend)) => write!(f, "{backend} is unavailable"),
+            Self::Limit(ReachedLimit::Budget(_)) => write!(f, "budget spent"),
+            Self::Limit(ReachedLimit::Outage(backend)) => write!(f, "{backend} is unavailable"),
             Self::Held { backend, reason, .. } => write!(f, "{backend} {reason}"),
             Self::Breaker { .. } => write!(f, "breaker open"),
             Self::Trial(step) => write!(f, "after trial {step}"),

@@ -3,10 +3,10 @@
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::engine::{Account, Allowance, Ask, Matter, Measure, Pace, Run};
+use crate::engine::{Ask, AskKind, Budget, BudgetScope, BudgetUnit, Pace, Run};
 use crate::store::RunId;
 use crate::text::headline;
-use crate::turn::Permission;
+use crate::turn::PermissionRequest;
 
 /// What could still stop the run with nobody attached, as a list under a heading.
 pub fn hazards(run: &Run) -> String {
@@ -17,9 +17,9 @@ pub fn hazards(run: &Run) -> String {
     let open = |ask: &Ask| format!("An open ask: {}", headline(&run.describe(ask), 100));
     // With nobody attached, these go ahead unless the run is stepped.
     let goes_ahead = |ask: &&Ask| {
-        let is_replan = matches!(ask.matter, Matter::Escalation { senior: Some(_), .. });
+        let is_replan = matches!(ask.kind, AskKind::Escalation { senior: Some(_), .. });
         run.pace != Pace::Step
-            && (is_replan || matches!(ask.matter, Matter::Plan | Matter::Approval))
+            && (is_replan || matches!(ask.kind, AskKind::Plan | AskKind::Approval))
     };
     lines.extend(run.inbox().filter(|ask| !goes_ahead(ask)).map(open));
     if !run.is_headless() {
@@ -32,16 +32,16 @@ pub fn hazards(run: &Run) -> String {
     if run.mode().is_some_and(|mode| mode.sign_off) {
         lines.push("The sign-off that its mode needs.".to_owned());
     }
-    let measures = [Measure::Steps, Measure::Tokens, Measure::Seconds].into_iter();
-    let measures = run.budget_usd().map(|_| Measure::Dollars).into_iter().chain(measures);
-    let caps = measures.filter_map(|measure| Some(run.cap(Account::Run, measure)?.to_string()));
+    let measures = [BudgetUnit::Steps, BudgetUnit::Tokens, BudgetUnit::Seconds].into_iter();
+    let measures = run.budget_usd().map(|_| BudgetUnit::Dollars).into_iter().chain(measures);
+    let caps = measures.filter_map(|measure| Some(run.cap(BudgetScope::Run, measure)?.to_string()));
     lines.push(format!("A budget: the run may take {}.", Vec::from_iter(caps).join(", ")));
-    let is_paid = run.settings.backends.get(&run.settings.backend).is_some_and(|it| it.paid);
-    let unpriced = run.cap(Account::Run, Measure::UnpricedTokens).filter(|_| is_paid);
+    let is_paid = run.settings.backends.get(&run.settings.backend).is_some_and(|it| it.is_paid);
+    let unpriced = run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens).filter(|_| is_paid);
     lines.extend(
         unpriced.map(|cap| format!("On a model with no known price, {cap} instead of dollars.")),
     );
-    if [limits.job, limits.step] != [Allowance::default(); 2] {
+    if [limits.job, limits.step] != [Budget::default(); 2] {
         lines.push("The budget of one job or step.".to_owned());
     }
     format!("What could still stop it:\n- {}", lines.join("\n- "))
@@ -51,12 +51,12 @@ pub fn hazards(run: &Run) -> String {
 pub fn ask_json(id: &RunId, run: &Run, ask: &Ask) -> Value {
     let mut json = json!({
         "id": format!("{id}.{}", ask.id),
-        "kind": ask.matter.kind(),
-        "choices": ask.matter.choices(),
+        "kind": ask.kind.name(),
+        "choices": ask.kind.choices(),
         "step": ask.step,
         "text": run.describe(ask),
     });
-    if let Matter::Permission(Permission { reason, diff: Some(diff), .. }) = &ask.matter {
+    if let AskKind::Permission(PermissionRequest { reason, diff: Some(diff), .. }) = &ask.kind {
         (json["reason"], json["diff"]) = (json!(reason), json!(diff));
     }
     json

@@ -1,7 +1,7 @@
 //! `--team auto`: a short run of its own, whose result is the choice of a team.
 
-use super::{Error, NewRun, Options, Project, Result, Start, Task, start};
-use crate::engine::{Owes, Pace, Stop, Team};
+use super::{Error, NewRun, Project, Result, RunOptions, Start, Task, start};
+use crate::engine::{Pace, RequiredOutput, StopReason, Team};
 use crate::text::headline;
 
 pub const AUTO: &str = "auto";
@@ -14,7 +14,7 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
         team: AUTO.to_owned(),
         start: Start::Snapshot,
         pace: Pace::Auto,
-        options: Options { headless: true, ..new.options.clone() },
+        options: RunOptions { headless: true, ..new.options.clone() },
     };
     let mut client = start(project, picking)?;
     while client.next().await.is_some() {
@@ -23,13 +23,13 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
         }
     }
     let (id, run) = (client.id(), client.run());
-    let vote = run.latest_pass().and_then(|pass| run.vote(pass.jobs().next_back()?));
+    let vote = run.latest_stage_run().and_then(|pass| run.vote(pass.jobs().next_back()?));
     let Some((vote, team)) =
         vote.and_then(|vote| Some((vote, *candidates(project).get(vote.option?)?)))
     else {
         let cause =
-            match (&run.stop, run.steps.last().and_then(|step| step.progress.failures.last())) {
-                (Some(Stop::Failed { reason: cause }), _) | (_, Some(cause)) => {
+            match (&run.stop, run.steps.last().and_then(|step| step.history.failures.last())) {
+                (Some(StopReason::Failed { reason: cause }), _) | (_, Some(cause)) => {
                     headline(cause, 300)
                 }
                 _ => format!("it is {}", run.status()),
@@ -49,7 +49,7 @@ pub(super) fn offer_choices(project: &Project, team: &mut Team) -> String {
         return String::new();
     };
     let teams = candidates(project);
-    stage.owes = Some(Owes::Choice(teams.len()));
+    stage.required_output = Some(RequiredOutput::Choice(teams.len()));
     let line = |(number, team): (usize, &Team)| {
         format!("\n{number}. {}: {}", team.name, headline(&team.description, 240))
     };

@@ -16,48 +16,56 @@ use std::thread::JoinHandle;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::host::{Host, Tenure, patiently};
-use super::wire::{self, Greeting, Message};
-use super::{Client, Error, NewRun, Options, Presence, Project, Relayed, Result, Start, launch};
-use crate::config::{Catalog, Places};
+use super::host::{FirstClient, HubLifetime, patiently};
+use super::wire::{self, Greeting, HubMessage};
+use super::{
+    Client, ClientRole, Error, NewRun, Project, Relayed, Result, RunOptions, Start, launch,
+};
+use crate::config::{Catalog, Locations};
 use crate::store::RunId;
 use crate::tools::process::MARK;
 
 #[derive(Serialize, Deserialize)]
-struct Commission {
+struct SpawnRequest {
     /// The project, home, config and state folders. A path needn't be UTF-8.
     places: [OsString; 4],
     claude_config: Option<OsString>,
     config_file: Option<OsString>,
-    presence: Presence,
-    job: Job,
+    presence: ClientRole,
+    job: SpawnJob,
 }
 
 /// Run ids go as text, and are looked up in the journal like any other input.
 #[derive(Serialize, Deserialize)]
-enum Job {
+enum SpawnJob {
     Start { new: NewRun, from: Option<String> },
-    Open { run: String, options: Options },
+    Open { run: String, options: RunOptions },
 }
 
 /// Like [`super::start`], in a new process.
-pub fn start(project: &Project, mut new: NewRun, presence: Presence) -> Result<Client> {
+pub fn start(project: &Project, mut new: NewRun, presence: ClientRole) -> Result<Client> {
     let mut from = None;
     if let Start::Run(earlier) = &new.start {
         (from, new.start) = (Some(earlier.to_string()), Start::Snapshot);
     }
-    commission(project, Job::Start { new, from }, presence)
+    commission(project, SpawnJob::Start { new, from }, presence)
 }
 
 /// Like [`super::open`], in a new process.
-pub fn open(project: &Project, id: &RunId, options: Options, presence: Presence) -> Result<Client> {
-    commission(project, Job::Open { run: id.to_string(), options }, presence)?.caught_up()
+pub fn open(
+    project: &Project,
+    id: &RunId,
+    options: RunOptions,
+    presence: ClientRole,
+) -> Result<Client> {
+    commission(project, SpawnJob::Open { run: id.to_string(), options }, presence)?.caught_up()
 }
 
-fn commission(project: &Project, job: Job, presence: Presence) -> Result<Client> {
+fn commission(project: &Project, job: SpawnJob, presence: ClientRole) -> Result<Client> {
     let Catalog { places, config, .. } = &*project.catalog;
-    let Places { project: folder, home, config: settings, state, claude_config } = places.clone();
-    let commission = Commission {
+    let Locations { project: folder, home, config: settings, state, claude_config } =
+        places.clone();
+    let commission = SpawnRequest {
         places: [folder, home, settings, state].map(PathBuf::into_os_string),
         claude_config: claude_config.map(PathBuf::into_os_string),
         config_file: config.flag_file.clone().map(PathBuf::into_os_string),
@@ -99,32 +107,32 @@ pub fn serve(dismissal: CancellationToken, word: fn(Error) -> Relayed) -> io::Re
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     rustix::process::setsid()?;
     wire::write(&line, &Greeting::ours())?;
-    let commission: Commission = wire::read(&mut BufReader::new(&line))?;
-    let tenure = Tenure::Background { presence: commission.presence, dismissal };
-    match commission.carry_out(Host { line: line.try_clone()?, tenure }) {
+    let commission: SpawnRequest = wire::read(&mut BufReader::new(&line))?;
+    let tenure = HubLifetime::Background { presence: commission.presence, dismissal };
+    match commission.carry_out(FirstClient { line: line.try_clone()?, tenure }) {
         Ok(hub) => {
             drop(line);
             hub.join().map_err(|_| io::Error::other("the hub panicked"))
         }
         Err(Error::Line(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        Err(error) => wire::write(&line, &Message::Failed(word(error))),
+        Err(error) => wire::write(&line, &HubMessage::Failed(word(error))),
     }
 }
 
-impl Commission {
-    fn carry_out(self, host: Host) -> Result<JoinHandle<()>> {
+impl SpawnRequest {
+    fn carry_out(self, host: FirstClient) -> Result<JoinHandle<()>> {
         let [project, home, config, state] = self.places.map(PathBuf::from);
         let claude_config = self.claude_config.map(PathBuf::from);
         let (places, file) =
-            (Places { project, home, config, state, claude_config }, self.config_file);
+            (Locations { project, home, config, state, claude_config }, self.config_file);
         let project = Project::open(Catalog::load_as_is(places, file.as_ref().map(Path::new)))?;
         let find = |run: String| Ok::<_, Error>(project.journal()?.find(Some(&run))?);
         match self.job {
-            Job::Start { mut new, from } => {
+            SpawnJob::Start { mut new, from } => {
                 new.start = from.map(find).transpose()?.map_or(new.start, Start::Run);
                 launch::begin(&project, new, host)
             }
-            Job::Open { run, options } => {
+            SpawnJob::Open { run, options } => {
                 let id = find(run)?;
                 patiently(|| Ok(project.layout.lock(&id).map(drop)?))?;
                 launch::take_over(&project, id, &options, host)

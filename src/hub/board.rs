@@ -10,9 +10,9 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::crew::Crew;
-use super::order::Order;
-use crate::engine::{Change, News, Take};
+use super::crew::RunContext;
+use super::order::StepRequest;
+use crate::engine::{Change, StepUpdate, Take};
 use crate::turn::{Activity, Commit};
 use crate::workspace::{self, Applied, Repo, Saved};
 
@@ -43,8 +43,8 @@ impl Writers {
     }
 }
 
-pub(super) struct Board {
-    crew: Arc<Crew>,
+pub(super) struct BlackboardTracker {
+    crew: Arc<RunContext>,
     take: Take,
     others_pages: Vec<String>,
     /// `None` for a step that is no member of a blackboard.
@@ -56,8 +56,8 @@ pub(super) struct Board {
     before: Option<Commit>,
 }
 
-impl Board {
-    pub fn new(crew: Arc<Crew>, order: &Order) -> Self {
+impl BlackboardTracker {
+    pub fn new(crew: Arc<RunContext>, order: &StepRequest) -> Self {
         let (take, others_pages) = (order.take, order.others_pages.clone());
         Self {
             crew,
@@ -70,7 +70,7 @@ impl Board {
         }
     }
 
-    pub async fn observe(&mut self, activity: &Activity) -> Vec<News> {
+    pub async fn observe(&mut self, activity: &Activity) -> Vec<StepUpdate> {
         match activity {
             Activity::ToolStarted { call, tool, subject } => {
                 if self.calls.is_empty() && self.before.take().is_some() {
@@ -95,11 +95,11 @@ impl Board {
 
     /// The one call under way is only now about to run: what changed while it waited for
     /// permission isn't its doing.
-    pub async fn restart(&mut self) -> Option<News> {
+    pub async fn restart(&mut self) -> Option<StepUpdate> {
         if self.calls.len() == 1 { self.begin().await } else { None }
     }
 
-    pub async fn begin(&mut self) -> Option<News> {
+    pub async fn begin(&mut self) -> Option<StepUpdate> {
         self.crew.board_writers.enter(self.take);
         let (folder, owner) = (self.crew.blackboard(), self.crew.owner(self.take));
         match self.with_repo(move |repo| repo.snapshot_folder(&folder, None, &owner)).await? {
@@ -109,7 +109,7 @@ impl Board {
         None
     }
 
-    pub async fn end(&mut self) -> Vec<News> {
+    pub async fn end(&mut self) -> Vec<StepUpdate> {
         let Some(before) = self.before.take() else { return Vec::new() };
         let subjects = std::mem::take(&mut self.subjects);
         let (crew, take, others) = (self.crew.clone(), self.take, self.others_pages.clone());
@@ -127,7 +127,9 @@ impl Board {
                 for file in strays {
                     let stray =
                         repo.narrow(&before, &after, std::slice::from_ref(&file), &owner)?;
-                    news.push(News::Notice(put_back(&crew, repo, take, &file, &before, &stray)?));
+                    news.push(StepUpdate::Notice(put_back(
+                        &crew, repo, take, &file, &before, &stray,
+                    )?));
                 }
                 // A member's own are those that it declares or names. The rest may be the operator's.
                 files.retain(|file| {
@@ -140,7 +142,7 @@ impl Board {
             let after =
                 if is_whole { after } else { repo.narrow(&before, &after, &files, &owner)? };
             if !files.is_empty() {
-                news.push(News::BoardChanged(Change { before, after, files }));
+                news.push(StepUpdate::BoardChanged(Change { before, after, files }));
             }
             Ok(news)
         };
@@ -153,10 +155,12 @@ impl Board {
     async fn with_repo<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Repo) -> Result<T, workspace::Error> + Send + 'static,
-    ) -> Option<Result<T, News>> {
+    ) -> Option<Result<T, StepUpdate>> {
         let repo = self.crew.repo.clone()?;
         let notice = |cause| {
-            News::Notice(format!("a rewind won't take back this change to the blackboard: {cause}"))
+            StepUpdate::Notice(format!(
+                "a rewind won't take back this change to the blackboard: {cause}"
+            ))
         };
         Some(tokio::task::spawn_blocking(move || work(&repo)).await.ok()?.map_err(notice))
     }
@@ -164,7 +168,7 @@ impl Board {
 
 /// Takes back a write to another member's file, keeps its text aside, and says what happened.
 fn put_back(
-    crew: &Crew,
+    crew: &RunContext,
     repo: &Repo,
     take: Take,
     file: &str,

@@ -2,7 +2,7 @@
 
 use super::redact::Secrets;
 use super::{Error, Project, Result, site};
-use crate::engine::{Fate, Kind, Run, RunVerdict, Step};
+use crate::engine::{ApplyStatus, Run, RunVerdict, Step, StepKind};
 use crate::store::{Journal, RunId};
 use crate::text::list;
 use crate::tools::steers_agents;
@@ -25,14 +25,14 @@ pub struct Changes {
 
 impl Changes {
     fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
-        let (project, in_place) = (project.clone(), run.ground.is_in_place());
+        let (project, in_place) = (project.clone(), run.workspace.is_in_place());
         let has_passed = matches!(run.verdict(), Some(RunVerdict::Passed { .. }));
         Self { repo, run: id.clone(), project, from, to, in_place, has_passed }
     }
 
     /// From the run's snapshot to its result so far. `None` for a team that has no tools.
     pub fn of_run(project: &Project, id: &RunId, run: &Run) -> Result<Option<Self>> {
-        let Some(base) = run.ground.base() else { return Ok(None) };
+        let Some(base) = run.workspace.base() else { return Ok(None) };
         let repo = project.repo_of(id)?;
         let to = match repo.merge(&run.heads(), None, &format!("{id}/result"))? {
             Merged::Clean(commit) => commit,
@@ -46,7 +46,7 @@ impl Changes {
     /// `step` may be an earlier take. `None` if it changed nothing. For a merge that is yet to be
     /// resolved, this is its conflict.
     pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
-        if step.spec.kind.merges() && step.ending().is_none() {
+        if step.spec.kind.merges() && step.result().is_none() {
             return Self::of_conflict(project, id, run, step);
         }
         let Some((from, to)) = step.range() else { return Ok(None) };
@@ -57,7 +57,7 @@ impl Changes {
     fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
         let repo = project.repo_of(id)?;
         let edits = match &step.spec.kind {
-            Kind::Operator { change } => Some(change),
+            StepKind::Operator { change } => Some(change),
             _ => None,
         };
         let (parents, keep) = (run.parents(step), format!("{id}/result"));
@@ -116,7 +116,7 @@ impl Changes {
         self.unless_in_place()?;
         let report = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
         if let Applied::Done { .. } = report.applied {
-            self.note(Fate::Applied);
+            self.note(ApplyStatus::Applied);
         }
         let mut differing = report.differing.clone();
         Secrets::of(&self.project.catalog.config).redact_each(&mut differing);
@@ -139,7 +139,7 @@ impl Changes {
         }
         let report = self.repo.undo_apply(self.run.as_str())?;
         if !self.in_place && matches!(report.applied, Applied::Done { .. }) {
-            self.note(Fate::Discarded);
+            self.note(ApplyStatus::Discarded);
         }
         Ok(self.redacted(report))
     }
@@ -163,7 +163,7 @@ impl Changes {
     }
 
     /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
-    fn note(&self, fate: Fate) {
+    fn note(&self, fate: ApplyStatus) {
         let _ = Journal::open(&self.project.layout)
             .and_then(|journal| journal.set_fate(&self.run, fate));
     }
@@ -179,9 +179,9 @@ impl Changes {
     ) -> Result<usize> {
         self.unless_in_place()?;
         let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
-        steps.sort_by_key(|step| step.progress.spans.last().map(|(_, end)| *end));
+        steps.sort_by_key(|step| step.history.spans.last().map(|(_, end)| *end));
         let mut commits = Vec::new();
-        if let Some(start) = run.ground.start() {
+        if let Some(start) = run.workspace.start() {
             commits.push((
                 self.from.clone(),
                 start.clone(),
@@ -197,7 +197,7 @@ impl Changes {
         let made = self.repo.branch(name, &self.from, &commits, &self.to)?;
         // The branch exists by now. Without this record, `discard` only asks when it needn't.
         let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
-        self.note(Fate::Applied);
+        self.note(ApplyStatus::Applied);
         Ok(made)
     }
 

@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 
 use super::socket::Address;
 use super::token::{self, Token};
-use super::wire::{self, Greeting, Hello, Message, Presence};
+use super::wire::{self, ClientRole, Greeting, Hello, HubMessage};
 use super::{Error, Project, Result};
-use crate::engine::{Command, Record, Refusal, Run};
-use crate::store::{self, Entry, Journal, RunId};
+use crate::engine::{Command, CommandError, EventEnvelope, Run};
+use crate::store::{self, Journal, RunId, TranscriptEntry};
 
 /// Updates that may wait for the front end. Past that they wait in the hub's ring, or in the journal.
 const QUEUE: usize = 256;
@@ -26,14 +26,14 @@ const PATIENCE: Duration = Duration::from_secs(20);
 #[serde(rename_all = "snake_case")]
 pub enum Update {
     /// It is in the journal already, with every text that it names.
-    Record(Box<Record>),
+    Record(Box<EventEnvelope>),
     /// It is in the journal within a moment, and at the latest when its attempt ends.
-    Activity(Entry),
+    Activity(TranscriptEntry),
     /// This client fell behind. It has had every record, but some activity is only in the journal.
     Skipped,
     /// A command of this client's was carried out. Its records came before this.
     Accepted,
-    Refused(Refusal),
+    Refused(CommandError),
     /// The hub can't go on, most likely for a full disk. The run can be resumed later.
     Broken(String),
 }
@@ -45,13 +45,13 @@ pub struct Client {
     run: Run,
     line: UnixStream,
     /// What the journal held when the client joined, and `run` doesn't yet.
-    history: VecDeque<Record>,
+    history: VecDeque<EventEnvelope>,
     updates: mpsc::Receiver<Update>,
 }
 
 impl Client {
     /// Joins the run's hub at the run's first record. `None` if no hub is listening. Blocks.
-    pub fn connect(project: &Project, id: &RunId, presence: Presence) -> Result<Option<Self>> {
+    pub fn connect(project: &Project, id: &RunId, presence: ClientRole) -> Result<Option<Self>> {
         if !project.layout.is_live(id) {
             return Ok(None);
         }
@@ -64,7 +64,7 @@ impl Client {
             wire::read::<Greeting>(&mut line).map_err(Error::Line)?.check()?;
             wire::write(line.get_ref(), &Hello { token, presence }).map_err(Error::Line)?;
             match wire::read(&mut line).map_err(Error::Line)? {
-                Message::WrongToken => {
+                HubMessage::WrongToken => {
                     Err(Error::WrongToken { run: id.clone(), path: token::path(places) })
                 }
                 welcome => Self::join(project, line, welcome),
@@ -82,10 +82,10 @@ impl Client {
         Self::join(project, line, welcome)
     }
 
-    fn join(project: &Project, input: BufReader<UnixStream>, welcome: Message) -> Result<Self> {
+    fn join(project: &Project, input: BufReader<UnixStream>, welcome: HubMessage) -> Result<Self> {
         let (id, seq) = match welcome {
-            Message::Stored { run, seq } => (run, seq),
-            Message::Failed(error) => return Err(Error::Relayed(error)),
+            HubMessage::Stored { run, seq } => (run, seq),
+            HubMessage::Failed(error) => return Err(Error::Relayed(error)),
             _ => return Err(Error::Line(io::ErrorKind::InvalidData.into())),
         };
         let line = input.get_ref().try_clone().map_err(Error::Line)?;
@@ -203,9 +203,9 @@ impl Listener {
     fn listen(mut self, mut input: BufReader<UnixStream>) -> Option<()> {
         loop {
             match wire::read(&mut input) {
-                Ok(Message::Update(update)) => self.pass(Arc::unwrap_or_clone(update))?,
-                Ok(Message::Stored { seq, .. }) => self.catch_up(seq)?,
-                Ok(Message::Bye) => return Some(()),
+                Ok(HubMessage::Update(update)) => self.pass(Arc::unwrap_or_clone(update))?,
+                Ok(HubMessage::Stored { seq, .. }) => self.catch_up(seq)?,
+                Ok(HubMessage::Bye) => return Some(()),
                 _ if self.queue.is_closed() => return None,
                 _ => break,
             }

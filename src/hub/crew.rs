@@ -16,7 +16,7 @@ use crate::store::RunId;
 use crate::turn::Failure;
 use crate::workspace::Repo;
 
-pub(super) struct Crew {
+pub(super) struct RunContext {
     pub project: Project,
     pub run: RunId,
     /// `None` for a team that has no tools.
@@ -29,7 +29,7 @@ pub(super) struct Crew {
     backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
 }
 
-impl Crew {
+impl RunContext {
     pub fn new(
         project: Project,
         run: RunId,

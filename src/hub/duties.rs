@@ -1,10 +1,10 @@
 //! What an agent is told of its part in a pattern.
 
 use super::consensus::words;
-use super::crew::Crew;
+use super::crew::RunContext;
 use super::outcome;
-use super::prompt::{Sections, Sources, or_unfilled, quote};
-use crate::engine::{Duty, Entry, Pass, Pattern, Step};
+use super::prompt::{PromptContext, Sections, or_unfilled, quote};
+use crate::engine::{Pattern, StageEntryReason, StageRun, Step, StepRole};
 use crate::store::Result;
 
 /// How the options of a vote on the work are written.
@@ -12,11 +12,11 @@ const LABELS: &str = "The first begins with `Pass:`, and is the case for accepti
 is. The second begins with `Fail:`, and is the case against. The hub counts by these labels, so \
 make each option a statement that can be read without the question, never a yes or a no.";
 
-impl Sources<'_> {
+impl PromptContext<'_> {
     /// What a job was asked to do, beyond the task.
     pub(super) fn assignment(self, job: &Step) -> Result<String> {
         let (run, mut text, prompt) = (self.run, Sections::default(), self.text(job.prompt())?);
-        if job.spec.duty == Duty::Repair {
+        if job.spec.role == StepRole::Repair {
             return self.failing_check(job);
         }
         if job.is_delegate() {
@@ -27,23 +27,23 @@ impl Sources<'_> {
             );
             return Ok(text.0);
         }
-        let duty = job.spec.duty;
-        if let Some(pass) = run.pass_of(job.id) {
+        let duty = job.spec.role;
+        if let Some(pass) = run.stage_run_of(job.id) {
             text.section("Your part", &part(self.crew, pass, duty));
-            if let Some(template) = pass.stage.prompt.as_ref().filter(|_| duty != Duty::Join) {
+            if let Some(template) = pass.stage.prompt.as_ref().filter(|_| duty != StepRole::Join) {
                 let filled = self.values(template, pass, job)?.fill(template);
                 text.section("Instructions for this stage", &or_unfilled(filled, template));
             }
             self.why_again(&mut text, pass)?;
         }
-        text.section(if duty == Duty::Item { "Your item" } else { "Instructions" }, &prompt);
+        text.section(if duty == StepRole::Item { "Your item" } else { "Instructions" }, &prompt);
         Ok(text.0)
     }
 
     /// Why the stage has begun again, if it has.
-    fn why_again(self, text: &mut Sections, pass: Pass) -> Result<()> {
-        if let Some(Entry::SentBack { .. }) = pass.entry() {
-            let why = match pass.previous().and_then(Pass::inconclusive) {
+    fn why_again(self, text: &mut Sections, pass: StageRun) -> Result<()> {
+        if let Some(StageEntryReason::SentBack { .. }) = pass.entry() {
+            let why = match pass.previous().and_then(StageRun::inconclusive) {
                 Some(why) => format!("It hasn't passed, because {why}. See the results below."),
                 None => "The last of the results below says why.".to_owned(),
             };
@@ -55,11 +55,12 @@ impl Sources<'_> {
         let earlier = pass.and_earlier().take_while(|_| pass.stage.approve);
         let own = earlier.filter(|earlier| earlier.index == pass.index);
         let refusals = own.filter_map(|earlier| match earlier.entry()? {
-            Entry::Refused(reason) => Some(self.journal.text(reason)),
+            StageEntryReason::Refused(reason) => Some(self.journal.text(reason)),
             _ => None,
         });
         let mut refusals = refusals.collect::<Result<Vec<_>>>()?;
-        let last = matches!(pass.entry(), Some(Entry::Refused(_))).then(|| refusals.remove(0));
+        let last =
+            matches!(pass.entry(), Some(StageEntryReason::Refused(_))).then(|| refusals.remove(0));
         refusals.reverse();
         text.section("What the operator said of earlier results", &refusals.join("\n\n"));
         text.section(
@@ -74,7 +75,7 @@ impl Sources<'_> {
         let (run, worker) = (self.run, self.run.worker(step));
         let name = worker.name();
         text.section(&format!("What {name} was asked"), &quote(&self.assignment(&run[step.job])?));
-        if step.spec.duty == Duty::Reflect {
+        if step.spec.role == StepRole::Reflect {
             let files = Vec::from_iter(run.job_files(step.job)).join("\n");
             text.section("The files that it changed", &quote(&files));
             text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
@@ -86,7 +87,7 @@ impl Sources<'_> {
     }
 }
 
-fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
+fn part(crew: &RunContext, pass: StageRun, duty: StepRole) -> String {
     let ballot = outcome::ballot(pass);
     let round = |ahead| {
         format!(
@@ -96,52 +97,52 @@ fn part(crew: &Crew, pass: Pass, duty: Duty) -> String {
         )
     };
     match duty {
-        Duty::Work if pass.stage.pattern.panel().is_none() => String::new(),
-        Duty::Reflect | Duty::Replan | Duty::Repair => String::new(),
-        Duty::Work | Duty::Rate | Duty::Weigh | Duty::Gate | Duty::Score(_) | Duty::Decide => {
+        StepRole::Work if pass.stage.pattern.panel().is_none() => String::new(),
+        StepRole::Reflect | StepRole::Replan | StepRole::Repair => String::new(),
+        StepRole::Work | StepRole::Rate | StepRole::Weigh | StepRole::Gate | StepRole::Score(_) | StepRole::Decide => {
             words::part(duty).into()
         }
-        Duty::Item => "Do the task for your item alone. Other steps have the other items.".into(),
-        Duty::Join => "Join the results below into one. Name every step that gave no result, and what is therefore not covered.".into(),
-        Duty::Route => {
+        StepRole::Item => "Do the task for your item alone. Other steps have the other items.".into(),
+        StepRole::Join => "Join the results below into one. Name every step that gave no result, and what is therefore not covered.".into(),
+        StepRole::Route => {
             let optional = matches!(pass.stage.pattern, Pattern::ExpertPool { optional: true, .. });
             let none = if optional { " If none is needed, say why, and make no request." } else { "" };
             format!("Split the work, and give each part to the expert that suits it, in a delegation request. Leave out those that aren't needed.{none}")
         }
-        Duty::Mediate if pass.weighs_work() => {
+        StepRole::Mediate if pass.weighs_work() => {
             let when = match pass.stage.on_fail {
                 Some(_) => "The voters decide whether the work below passes, or is sent back.",
                 None => "If the results below differ on whether the work can be accepted, the voters decide that.",
             };
             format!("{when} Frame two options fairly. {LABELS} You have no vote.")
         }
-        Duty::Mediate => "Find where the results below conflict, and frame the options fairly for a vote. You have no vote.".into(),
-        Duty::Vote => {
+        StepRole::Mediate => "Find where the results below conflict, and frame the options fairly for a vote. You have no vote.".into(),
+        StepRole::Vote => {
             let binds = match pass.weighs_work() {
                 true => " Your vote counts as the Pass or Fail before its option, however that is worded.",
                 false => "",
             };
             format!("Vote on this by your own judgment. {} Change your mind for an argument, never for a count.{binds}\n\n{ballot}", round(0))
         }
-        Duty::Frame if pass.weighs_work() => format!("The debate decides whether the work below passes, or is sent back. Frame two options. {LABELS} Don't judge yet."),
-        Duty::Frame => "Frame the task as a choice between two positions, each put as its best advocate would put it. Don't judge yet.".into(),
-        Duty::Argue(side) => format!(
+        StepRole::Frame if pass.weighs_work() => format!("The debate decides whether the work below passes, or is sent back. Frame two options. {LABELS} Don't judge yet."),
+        StepRole::Frame => "Frame the task as a choice between two positions, each put as its best advocate would put it. Don't judge yet.".into(),
+        StepRole::Argue(side) => format!(
             "Make the strongest honest case for option {}, and answer what has been said against it. {}\n\n{ballot}",
             side + 1,
             round(1)
         ),
-        Duty::Challenge => format!("Challenge both cases, with equal rigour.\n\n{ballot}"),
-        Duty::Examine(side) => format!(
+        StepRole::Challenge => format!("Challenge both cases, with equal rigour.\n\n{ballot}"),
+        StepRole::Examine(side) => format!(
             "You stand for option {}. Answer the challenges to your case, then cross-examine the other.\n\n{ballot}",
             side + 1
         ),
-        Duty::Rule { forced: false } => format!("Weigh the debate so far. {}\n\n{ballot}", round(0)),
-        Duty::Rule { forced: true } => format!("The last round was a tie, so you decide.\n\n{ballot}"),
-        Duty::Member(index) => member(crew, pass, index),
+        StepRole::Rule { forced: false } => format!("Weigh the debate so far. {}\n\n{ballot}", round(0)),
+        StepRole::Rule { forced: true } => format!("The last round was a tie, so you decide.\n\n{ballot}"),
+        StepRole::Member(index) => member(crew, pass, index),
     }
 }
 
-fn member(crew: &Crew, pass: Pass, index: usize) -> String {
+fn member(crew: &RunContext, pass: StageRun, index: usize) -> String {
     let Pattern::Blackboard { members, headings } = &pass.stage.pattern else {
         return String::new();
     };
@@ -165,6 +166,6 @@ fn member(crew: &Crew, pass: Pass, index: usize) -> String {
 
 pub(super) fn failures(step: &Step) -> String {
     let numbered =
-        (1..).zip(&step.progress.failures).map(|(n, cause)| format!("Attempt {n}: {cause}"));
+        (1..).zip(&step.history.failures).map(|(n, cause)| format!("Attempt {n}: {cause}"));
     quote(&numbered.collect::<Vec<_>>().join("\n\n"))
 }

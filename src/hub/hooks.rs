@@ -10,32 +10,32 @@ use tokio::process::Command;
 use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
-use super::crew::Crew;
-use super::server::Call;
+use super::crew::RunContext;
+use super::server::ClientMessage;
 use super::{AUTO, absence};
-use crate::engine::{Event, Matter, Record, Run, RunVerdict, Stop};
+use crate::engine::{AskKind, Event, EventEnvelope, Run, RunVerdict, StopReason};
 use crate::store::RunId;
-use crate::tools::process::Tree;
+use crate::tools::process::ProcessTree;
 use crate::{environment, text};
 
 /// The characters of a failed hook's stderr that are quoted.
 const QUOTED: usize = 300;
 
 pub(super) struct Hooks {
-    crew: Arc<Crew>,
-    hub: mpsc::Sender<Call>,
+    crew: Arc<RunContext>,
+    hub: mpsc::Sender<ClientMessage>,
     running: TaskTracker,
     /// This hub has had the run going. Tidying up after a crash, or a rewind, is no end.
     going: bool,
 }
 
 impl Hooks {
-    pub fn new(crew: Arc<Crew>, hub: mpsc::Sender<Call>) -> Self {
+    pub fn new(crew: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
         Self { crew, hub, running: TaskTracker::new(), going: false }
     }
 
     /// `run` may be some records further, so an ask that the hub answered at once is closed in it.
-    pub fn observe(&mut self, run: &Run, record: &Record) {
+    pub fn observe(&mut self, run: &Run, record: &EventEnvelope) {
         match &record.event {
             // Picking a team is only the prelude to a run.
             _ if run.team.name == AUTO => {}
@@ -44,11 +44,11 @@ impl Hooks {
                 if run.open_asks.contains(ask) {
                     self.fire("on_ask", run, record);
                 }
-                if let Matter::Escalation { .. } | Matter::Undecided { .. } = matter {
+                if let AskKind::Escalation { .. } | AskKind::ConsensusEscalation { .. } = matter {
                     self.fire("on_escalation", run, record);
                 }
             }
-            Event::RunStopped { stop } if self.going || *stop == Stop::Cancelled => {
+            Event::RunStopped { stop } if self.going || *stop == StopReason::Cancelled => {
                 self.going = false;
                 self.fire("on_end", run, record);
             }
@@ -62,8 +62,8 @@ impl Hooks {
         self.running.wait().await;
     }
 
-    fn fire(&self, hook: &'static str, run: &Run, record: &Record) {
-        let Crew { project, run: id, secrets, .. } = &*self.crew;
+    fn fire(&self, hook: &'static str, run: &Run, record: &EventEnvelope) {
+        let RunContext { project, run: id, secrets, .. } = &*self.crew;
         let Some(line) = project.catalog.config.hooks.commands.get(hook).cloned() else { return };
         let mut input = payload(id, run, record);
         input["hook"] = json!(hook);
@@ -75,14 +75,14 @@ impl Hooks {
             let Err(cause) = execute(&crew, &line, &input).await else { return };
             let notice = crew.secrets.redact(format!("the hook {hook} failed: {cause}"));
             // The journal has closed, if the run was over and nobody attached.
-            if hub.send(Call::Notice(notice.clone())).await.is_err() {
+            if hub.send(ClientMessage::Notice(notice.clone())).await.is_err() {
                 let _ = writeln!(io::stderr(), "run {}: {}", crew.run, text::visible(&notice));
             }
         });
     }
 }
 
-fn payload(id: &RunId, run: &Run, record: &Record) -> Value {
+fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
     let (asks, status, text): (Vec<_>, _, _) = match &record.event {
         Event::AskOpened { ask, .. } => {
             let ask = run.ask(*ask);
@@ -90,8 +90,8 @@ fn payload(id: &RunId, run: &Run, record: &Record) -> Value {
         }
         Event::RunStopped { stop } => {
             let text = match (stop, run.inbox().next(), run.verdict()) {
-                (Stop::Waiting, Some(ask), _) => run.describe(ask),
-                (Stop::Failed { reason }, ..) => reason.clone(),
+                (StopReason::Waiting, Some(ask), _) => run.describe(ask),
+                (StopReason::Failed { reason }, ..) => reason.clone(),
                 (_, _, Some(RunVerdict::Blocked(blocker))) => blocker.to_string(),
                 _ => run.task.headline(),
             };
@@ -113,11 +113,11 @@ fn payload(id: &RunId, run: &Run, record: &Record) -> Value {
     })
 }
 
-async fn execute(crew: &Crew, line: &str, input: &str) -> Result<(), String> {
+async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), String> {
     let (catalog, mut command) = (&crew.project.catalog, Command::new("bash"));
     command.args(["-c", line]).current_dir(&catalog.places.project);
     environment::change(command.as_std_mut(), &Vec::from_iter(crew.secrets.withheld()));
-    let mut tree = Tree::spawn(command, Stdio::piped())
+    let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|cause| format!("can't start bash: {cause}"))?;
 
     let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::crew::Crew;
+use super::crew::RunContext;
 use super::launch::{begin, take_over};
 use super::server::Server;
 use super::socket::Address;
 use super::token::Token;
-use super::{Client, Error, NewRun, Options, Presence, Project, Result};
+use super::{Client, ClientRole, Error, NewRun, Project, Result, RunOptions};
 use crate::engine::{Engine, Input};
 use crate::store::{self, RunId};
 
@@ -21,12 +21,12 @@ use crate::store::{self, RunId};
 const HANDOVER: Duration = Duration::from_secs(3);
 
 /// The client that a hub is started for.
-pub(super) struct Host {
+pub(super) struct FirstClient {
     pub line: UnixStream,
-    pub tenure: Tenure,
+    pub tenure: HubLifetime,
 }
 
-impl Host {
+impl FirstClient {
     /// An operator who gave up while the snapshot was taken wants no run.
     pub fn is_waiting(&self) -> io::Result<()> {
         self.line.set_nonblocking(true)?;
@@ -37,22 +37,22 @@ impl Host {
     }
 
     /// Only once the run's lock is held.
-    pub fn server(&self, crew: &Crew, engine: &mut Engine, token: &Token) -> Result<Server> {
+    pub fn server(&self, crew: &RunContext, engine: &mut Engine, token: &Token) -> Result<Server> {
         let address = Address::of(&crew.project, &crew.run);
         let (socket, dismissal) = match &self.tenure {
-            Tenure::Private => {
+            HubLifetime::Private => {
                 address.clear();
                 (None, CancellationToken::new())
             }
             // It has its one client, and can do without the others.
-            Tenure::Foreground => {
+            HubLifetime::Foreground => {
                 let socket = address.bind().map_err(|cause| {
                     let notice = format!("no other terminal can reach this run: {cause}");
                     engine.handle(Input::Notice(notice), Timestamp::now())
                 });
                 (socket.ok(), CancellationToken::new())
             }
-            Tenure::Background { dismissal, .. } => {
+            HubLifetime::Background { dismissal, .. } => {
                 (Some(address.bind().map_err(Error::Line)?), dismissal.clone())
             }
         };
@@ -60,29 +60,30 @@ impl Host {
     }
 }
 
-pub(super) enum Tenure {
+pub(super) enum HubLifetime {
     /// In the host's process, and for the host alone.
     Private,
     /// In the host's process, until the host hangs up.
     Foreground,
     /// Until the run has stopped and every client has left, or until it is dismissed.
-    Background { presence: Presence, dismissal: CancellationToken },
+    Background { presence: ClientRole, dismissal: CancellationToken },
 }
 
 /// Starts a run in this process.
 pub fn start(project: &Project, new: NewRun) -> Result<Client> {
-    here(project, Tenure::Foreground, |host| begin(project, new, host))
+    here(project, HubLifetime::Foreground, |host| begin(project, new, host))
 }
 
 /// Takes over a stored run, which stays stopped until it is sent [`Resume`](crate::engine::Command::Resume).
-pub fn open(project: &Project, id: RunId, options: &Options) -> Result<Client> {
-    here(project, Tenure::Foreground, |host| take_over(project, id, options, host))?.caught_up()
+pub fn open(project: &Project, id: RunId, options: &RunOptions) -> Result<Client> {
+    here(project, HubLifetime::Foreground, |host| take_over(project, id, options, host))?
+        .caught_up()
 }
 
 /// The same, headless, and with no other client let in.
 pub fn borrow(project: &Project, id: RunId) -> Result<Client> {
-    let options = Options { headless: true, ..Options::default() };
-    here(project, Tenure::Private, |host| take_over(project, id, &options, host))?.caught_up()
+    let options = RunOptions { headless: true, ..RunOptions::default() };
+    here(project, HubLifetime::Private, |host| take_over(project, id, &options, host))?.caught_up()
 }
 
 /// Tries again for a moment while another hub holds the run.
@@ -100,10 +101,10 @@ pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
 
 fn here(
     project: &Project,
-    tenure: Tenure,
-    launch: impl FnOnce(Host) -> Result<JoinHandle<()>>,
+    tenure: HubLifetime,
+    launch: impl FnOnce(FirstClient) -> Result<JoinHandle<()>>,
 ) -> Result<Client> {
     let (ours, line) = UnixStream::pair().map_err(Error::Line)?;
-    launch(Host { line, tenure })?;
+    launch(FirstClient { line, tenure })?;
     Client::first(project, BufReader::new(ours))
 }

@@ -9,17 +9,18 @@ use std::thread::JoinHandle;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::crew::Crew;
+use super::crew::RunContext;
 use super::driver::{Driver, Resumption};
-use super::host::Host;
-use super::options::{Options, rules, settings, web_notices};
+use super::host::FirstClient;
+use super::options::{RunOptions, rules, settings, web_notices};
 use super::redact::Secrets;
 use super::token::Token;
 use super::{Changes, Error, Project, Result, auto, consensus, subject};
 use crate::backend::confinement;
-use crate::config::Cast;
+use crate::config::ResolvedTeam;
 use crate::engine::{
-    AUTO_MODE, Command, Engine, Ground, Input, Launch, Pace, Pattern, Stage, Subject,
+    AUTO_MODE, Command, Engine, Input, NewRunSpec, Pace, Pattern, ReviewTarget, Stage,
+    WorkspaceMode,
 };
 use crate::store::{self, RunId, Writer};
 use crate::turn::{Access, Commit};
@@ -36,7 +37,7 @@ pub struct NewRun {
     pub team: String,
     pub start: Start,
     pub pace: Pace,
-    pub options: Options,
+    pub options: RunOptions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,11 +64,11 @@ pub enum Start {
 /// A run that has begun in memory, and of which nothing is stored or started yet.
 pub(super) struct Prepared {
     pub engine: Engine,
-    pub crew: Crew,
+    pub crew: RunContext,
     resumption: Resumption,
 }
 
-pub(super) fn begin(project: &Project, new: NewRun, host: Host) -> Result<JoinHandle<()>> {
+pub(super) fn begin(project: &Project, new: NewRun, host: FirstClient) -> Result<JoinHandle<()>> {
     let Prepared { mut engine, crew, resumption } = prepare(project, new)?;
     host.is_waiting().map_err(Error::Line)?;
     let token = Token::read_or_make(&project.catalog.places)?;
@@ -84,13 +85,13 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         start = Start::Snapshot;
     }
     let settings = settings(project, &options, None)?;
-    let cast = project.catalog.cast_reflecting(&team, options.reflect)?;
+    let cast = project.catalog.resolve_team_with_reflection(&team, options.reflect)?;
     if let Some(file) =
         project.catalog.untrusted().and_then(|it| it.holds_team(&team, &cast.agents))
     {
         return Err(Error::Untrusted(file.display().to_string()));
     }
-    let Cast { mut team, agents } = cast;
+    let ResolvedTeam { mut team, agents } = cast;
     let choices = auto::offer_choices(project, &mut team);
     let terms = consensus::terms(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
@@ -123,7 +124,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let used: BTreeSet<_> =
         named.chain([&settings.backend]).flat_map(with_fallbacks).cloned().collect();
     let uses_program =
-        used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.program));
+        used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.is_program));
     let agents: Vec<_> =
         agents.into_iter().map(|agent| (permissions::access(&agent.tools), agent)).collect();
     let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
@@ -143,7 +144,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         project.refuse_checkout_paths(repo, &settings, &team)?;
     }
     let mut ground =
-        repo.as_ref().map_or(Ok(Ground::None), |repo| ground(project, repo, &id, start))?;
+        repo.as_ref().map_or(Ok(WorkspaceMode::None), |repo| ground(project, repo, &id, start))?;
     if let (Some(repo), Some(base)) = (&repo, ground.base()) {
         notices.extend(repo.snapshot_notices(base)?.into_iter().map(|it| secrets.redact(it)));
     }
@@ -156,10 +157,10 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
             let since = fork.clone().or(ground.base().filter(|base| *base != tip).cloned());
             let diff = subject::diff(project, repo, &rules, tip, since, &task, &keep)?;
             notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
-            subject = Some(Subject { diff: secrets.redact(diff.text), base: base.clone() });
+            subject = Some(ReviewTarget { diff: secrets.redact(diff.text), base: base.clone() });
             if let Some(fork) = fork {
                 let base = repo.with_instructions_of(&fork, tip, &format!("{id}/judged"))?;
-                ground = Ground::Worktrees { start: base.clone(), base };
+                ground = WorkspaceMode::Worktrees { start: base.clone(), base };
             }
         }
     }
@@ -173,14 +174,14 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     notices.extend(options.notice.clone());
 
     let agents = agents.into_iter().map(|(access, agent)| (agent, access)).collect();
-    let launch = Launch {
+    let launch = NewRunSpec {
         task,
-        subject,
+        review_target: subject,
         pasted,
-        terms,
+        consensus: terms,
         team,
         agents,
-        ground,
+        workspace: ground,
         settings: settings.clone(),
         pace,
     };
@@ -190,7 +191,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     }
     Ok(Prepared {
         engine,
-        crew: Crew::new(project.clone(), id, repo, rules, secrets),
+        crew: RunContext::new(project.clone(), id, repo, rules, secrets),
         resumption: Resumption { options, settings },
     })
 }
@@ -198,8 +199,8 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
 pub(super) fn take_over(
     project: &Project,
     id: RunId,
-    options: &Options,
-    host: Host,
+    options: &RunOptions,
+    host: FirstClient,
 ) -> Result<JoinHandle<()>> {
     let places = &project.catalog.places;
     let writer = Writer::reopen(&project.layout, &places.state, id.clone());
@@ -215,20 +216,20 @@ pub(super) fn take_over(
     if let Some(Err(refusal)) = mode.as_ref().map(|mode| run.mode_named(mode)) {
         return Err(Error::Usage(refusal.0));
     }
-    let base = run.subject.as_ref().and_then(|subject| subject.base.as_ref());
+    let base = run.review_target.as_ref().and_then(|subject| subject.base.as_ref());
     let project =
         &base.map_or(Ok(project.clone()), |base| project.as_of(base).map(|(then, _)| then))?;
     let settings = settings(project, options, Some(&run.settings))?;
-    let repo = run.ground.base().map(|_| project.repo_of(&id)).transpose()?;
+    let repo = run.workspace.base().map(|_| project.repo_of(&id)).transpose()?;
     repo.iter().try_for_each(|repo| repo.unlock(id.as_str()))?;
     if let Some(repo) =
-        repo.as_ref().filter(|_| options.check.is_some() && !run.ground.is_in_place())
+        repo.as_ref().filter(|_| options.check.is_some() && !run.workspace.is_in_place())
     {
         project.refuse_checkout_paths(repo, &settings, &run.team)?;
     }
     let token = Token::of_run(places, writer.journal(), &id)?;
     let secrets = Secrets::of(&project.catalog.config);
-    let crew = Arc::new(Crew::new(
+    let crew = Arc::new(RunContext::new(
         project.clone(),
         id,
         repo,
@@ -258,24 +259,24 @@ fn checked_task(task: String) -> Result<String> {
     }
 }
 
-fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<Ground> {
+fn ground(project: &Project, repo: &Repo, id: &RunId, start: Start) -> Result<WorkspaceMode> {
     let keep = format!("{id}/base");
-    let fresh = |base: Commit| Ground::Worktrees { start: base.clone(), base };
+    let fresh = |base: Commit| WorkspaceMode::Worktrees { start: base.clone(), base };
     Ok(match start {
         Start::Snapshot => fresh(repo.snapshot(&keep)?),
         Start::Ref(name) => fresh(repo.resolve(&name, &keep)?),
-        Start::InPlace => Ground::InPlace { base: repo.snapshot_in_place(&keep)? },
+        Start::InPlace => WorkspaceMode::InPlace { base: repo.snapshot_in_place(&keep)? },
         Start::Run(earlier) => {
             let run = project.journal()?.replay(&earlier)?;
             let changes = Changes::of_run(project, &earlier, &run)?;
             // A run in place has left its result in the project.
-            let (Ground::Worktrees { base, .. }, Some(Changes { to: start, .. })) =
-                (run.ground, changes)
+            let (WorkspaceMode::Worktrees { base, .. }, Some(Changes { to: start, .. })) =
+                (run.workspace, changes)
             else {
                 return Ok(fresh(repo.snapshot(&keep)?));
             };
             repo.hold(&start, &keep)?;
-            Ground::Worktrees { base, start }
+            WorkspaceMode::Worktrees { base, start }
         }
     })
 }

@@ -59,16 +59,16 @@ pub use client::{Client, Update};
 pub use consensus::report::of_pass as loop_report;
 pub use host::{borrow, open, patiently, start};
 pub use launch::{NewRun, Start, Task};
-pub use options::Options;
+pub use options::RunOptions;
 pub use reclaim::recorded_commands;
 pub use rehearsal::rehearse;
 pub use sarif::sarif;
 pub use stats::{Stats, Table};
-pub use trial::Trial;
+pub use trial::TryWorktree;
 pub use upkeep::{AtStake, WorkSource};
-pub use wire::Presence;
+pub use wire::ClientRole;
 
-use crate::config::{Catalog, Places, Problem, Problems, save};
+use crate::config::{Catalog, Locations, Problem, Problems, save};
 use crate::engine::UnfoldableEvent;
 use crate::store::{self, Journal, Layout, Relocation, RunId};
 use crate::workspace::{self, Repo};
@@ -117,8 +117,8 @@ impl Project {
 
 /// Finds the project that `dir` is in. If it has been moved since it was last used, the user's
 /// settings for it follow, so this comes before its config is read.
-pub fn locate(dir: &Path) -> Result<Places> {
-    let places = Places::find(dir)?;
+pub fn locate(dir: &Path) -> Result<Locations> {
+    let places = Locations::find(dir)?;
     // A command that needs the project's runs reports what is wrong with the state folder.
     let Relocation { replaced, moved_from } = Layout::relocation(&places).unwrap_or_default();
     if let Some(set_aside) = replaced {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Project, Result};
-use crate::config::{BackendKind, Payer};
-use crate::engine::{Attendance, Settings, Traits};
+use crate::config::{BackendKind, Billing};
+use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
 use crate::models::Effort;
 use crate::permissions::{Effect, Permissions, Rules};
 use crate::protocol::Rating;
@@ -15,7 +15,7 @@ const CHECK_RETRIES: usize = 2;
 
 /// What the operator sets over the config.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Options {
+pub struct RunOptions {
     pub headless: bool,
     pub backend: Option<String>,
     pub model: Option<String>,
@@ -36,9 +36,9 @@ pub struct Options {
 /// Flags win; then what the run had, where the config would otherwise change it unasked.
 pub(super) fn settings(
     project: &Project,
-    options: &Options,
-    earlier: Option<&Settings>,
-) -> Result<Settings> {
+    options: &RunOptions,
+    earlier: Option<&RunSettings>,
+) -> Result<RunSettings> {
     let (catalog, config) = (&project.catalog, &project.catalog.config);
     catalog.sound()?;
     if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.holds_config()) {
@@ -60,10 +60,10 @@ pub(super) fn settings(
 
     let traits = config.backends.iter().map(|(name, backend)| {
         // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
-        let paid =
-            backend.payer(&environment::own) != Payer::Free || backend.kind == BackendKind::Ollama;
+        let paid = backend.payer(&environment::own) != Billing::Free
+            || backend.kind == BackendKind::Ollama;
         let (parallel, program) = (backend.parallel, backend.kind.is_program());
-        (name.clone(), Traits { parallel, program, paid })
+        (name.clone(), BackendCapabilities { parallel, is_program: program, is_paid: paid })
     });
     let with_fallback = config.backends.iter().filter(|(_, backend)| !backend.fallback.is_empty());
     let own_budget =
@@ -80,8 +80,12 @@ pub(super) fn settings(
         (None, Some((earlier, false))) => (Some(earlier), false),
         (None, earlier) => (configured.or(earlier.map(|(check, _)| check)), true),
     };
-    Ok(Settings {
-        attendance: if options.headless { Attendance::Headless } else { Attendance::Attached },
+    Ok(RunSettings {
+        presence: if options.headless {
+            OperatorPresence::Headless
+        } else {
+            OperatorPresence::Attached
+        },
         backend: backend.clone(),
         model: options.model.clone().or(kept.and_then(|kept| kept.model.clone())),
         effort: options.effort.or(earlier.and_then(|earlier| earlier.effort)),
@@ -97,7 +101,11 @@ pub(super) fn settings(
     })
 }
 
-pub(super) fn rules(project: &Project, options: &Options, settings: &Settings) -> Result<Rules> {
+pub(super) fn rules(
+    project: &Project,
+    options: &RunOptions,
+    settings: &RunSettings,
+) -> Result<Rules> {
     let mut permissions = project.catalog.config.permissions.clone();
     permissions.add(Effect::Allow, &options.allow);
     if settings.web {
@@ -112,8 +120,8 @@ pub(super) fn parse_rules(permissions: &Permissions) -> Result<Rules> {
 
 pub(super) fn web_notices(
     project: &Project,
-    settings: &Settings,
-    options: &Options,
+    settings: &RunSettings,
+    options: &RunOptions,
 ) -> Vec<String> {
     let (config, backend) = (&project.catalog.config, &settings.backend);
     let kind = config.backends.get(backend).map(|backend| backend.kind);

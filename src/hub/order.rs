@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::attempt::CheckRequest;
-use super::consensus::{Survey, words};
-use super::crew::Crew;
-use super::prompt::{self, Draft};
+use super::consensus::{GateDiffRequest, words};
+use super::crew::RunContext;
+use super::prompt::{self, PromptTemplate};
 use crate::backend::Exchange;
 use crate::config::Skill;
 use crate::engine::{
-    Agent, Change, Duty, Kind, Origin, Resolution, Role, Route, Run, Sequel, Setback, Step, StepId,
-    Take,
+    Agent, AgentSnapshot, AttemptFailure, Change, ConflictResolution, ContinuationKind, Route, Run,
+    Step, StepId, StepKind, StepOrigin, StepRole, Take,
 };
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
@@ -18,11 +18,11 @@ use crate::store::memory::Identity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};
 
-pub(super) struct Order {
+pub(super) struct StepRequest {
     pub take: Take,
     pub access: Access,
-    pub footing: Footing,
-    pub work: Work,
+    pub footing: CheckoutSpec,
+    pub work: StepAction,
     /// For the commit.
     pub message: String,
     /// Which attempt of the take this is, from 1.
@@ -36,7 +36,7 @@ pub(super) struct Order {
 }
 
 /// What an attempt starts from.
-pub(super) enum Footing {
+pub(super) enum CheckoutSpec {
     /// It touches no files.
     None,
     InPlace {
@@ -55,8 +55,8 @@ pub(super) enum Footing {
     },
 }
 
-pub(super) enum Work {
-    Agent(AgentOrder),
+pub(super) enum StepAction {
+    Agent(AgentRequest),
     /// The project's check.
     Check(CheckRequest),
     /// A team's own command, which may do anything.
@@ -65,7 +65,7 @@ pub(super) enum Work {
     },
     Gate {
         check: Option<CheckRequest>,
-        survey: Survey,
+        survey: GateDiffRequest,
     },
     /// `input` is JSON, for its stdin.
     Stand {
@@ -75,14 +75,14 @@ pub(super) enum Work {
     /// `edits` are the operator's, to be merged into the parents.
     Merge {
         edits: Option<Change>,
-        resolution: Option<Resolution>,
+        resolution: Option<ConflictResolution>,
         /// If an earlier attempt has resolved part of the conflict: the files that are left.
         conflicts_left: Option<Vec<String>>,
-        agent: Option<AgentOrder>,
+        agent: Option<AgentRequest>,
     },
 }
 
-pub(super) struct AgentOrder {
+pub(super) struct AgentRequest {
     pub route: Route,
     pub effort: Option<Effort>,
     pub identity: Identity,
@@ -93,7 +93,7 @@ pub(super) struct AgentOrder {
     pub skills: Vec<Arc<Skill>>,
     pub system: String,
     pub history: Vec<Exchange>,
-    pub draft: Draft,
+    pub draft: PromptTemplate,
     /// The operator's messages that the prompt carries.
     pub messages: Vec<String>,
     pub ordinal: usize,
@@ -104,12 +104,12 @@ pub(super) struct AgentOrder {
     pub diffstat: Option<(Commit, Vec<Commit>)>,
 }
 
-impl Order {
-    pub fn new(crew: &Crew, run: &Run, id: StepId, journal: &Journal) -> store::Result<Self> {
+impl StepRequest {
+    pub fn new(crew: &RunContext, run: &Run, id: StepId, journal: &Journal) -> store::Result<Self> {
         let step = &run[id];
-        let agent = match (&step.progress.route, run.role(step)) {
+        let agent = match (&step.history.route, run.agent_of(step)) {
             (Some(route), Some(role)) => {
-                Some(AgentOrder::new(crew, run, step, route, role, journal)?)
+                Some(AgentRequest::new(crew, run, step, route, role, journal)?)
             }
             _ => None,
         };
@@ -117,25 +117,28 @@ impl Order {
         let conflicts_left =
             resolution.as_ref().and_then(|_| run.conflicts_left(step)).map(Vec::from);
         let work = match (&step.spec.kind, agent) {
-            (Kind::Agent { .. }, Some(agent)) => Work::Agent(agent),
-            (Kind::Check { command }, _)
-                if run.is_project_check(step) || run.pass_of(id).is_none() =>
+            (StepKind::Agent { .. }, Some(agent)) => StepAction::Agent(agent),
+            (StepKind::Check { command }, _)
+                if run.is_project_check(step) || run.stage_run_of(id).is_none() =>
             {
-                Work::Check(CheckRequest::new(run, step, command, journal)?)
+                StepAction::Check(CheckRequest::new(run, step, command, journal)?)
             }
-            (Kind::Check { command }, _) => Work::Command { command: command.clone() },
-            (Kind::Gate { check }, _) => {
+            (StepKind::Check { command }, _) => StepAction::Command { command: command.clone() },
+            (StepKind::Gate { check }, _) => {
                 let check = check.as_ref().map(|it| CheckRequest::new(run, step, it, journal));
-                Work::Gate { check: check.transpose()?, survey: Survey::new(run, step) }
+                StepAction::Gate {
+                    check: check.transpose()?,
+                    survey: GateDiffRequest::new(run, step),
+                }
             }
-            (Kind::Stand { run: command, .. }, _) => Work::Stand {
+            (StepKind::Script { run: command, .. }, _) => StepAction::Stand {
                 command: command.clone(),
                 input: words::input(run, step, journal)?.to_string(),
             },
-            (Kind::Operator { change }, agent) => {
-                Work::Merge { edits: Some(change.clone()), resolution, conflicts_left, agent }
+            (StepKind::Operator { change }, agent) => {
+                StepAction::Merge { edits: Some(change.clone()), resolution, conflicts_left, agent }
             }
-            (_, agent) => Work::Merge { edits: None, resolution, conflicts_left, agent },
+            (_, agent) => StepAction::Merge { edits: None, resolution, conflicts_left, agent },
         };
         let access = run.access(step);
         Ok(Self {
@@ -144,25 +147,25 @@ impl Order {
             footing: footing(run, step, access),
             work,
             message: format!("{}: {}", step.name(), step.title()),
-            number: step.progress.spans.len(),
-            is_retry: step.progress.spans.len() > 1
-                && matches!(step.progress.setback, Some(Setback::Failed { .. })),
+            number: step.history.spans.len(),
+            is_retry: step.history.spans.len() > 1
+                && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
             own_pages: run.member(step).map(|member| member.writes.clone()),
             others_pages: run.others_pages(step),
         })
     }
 }
 
-fn footing(run: &Run, step: &Step, access: Access) -> Footing {
-    let Some(base) = run.ground.base().filter(|_| access != Access::None) else {
-        return Footing::None;
+fn footing(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
+    let Some(base) = run.workspace.base().filter(|_| access != Access::None) else {
+        return CheckoutSpec::None;
     };
-    if run.ground.is_in_place() {
-        return Footing::InPlace { tip: run.tip.as_ref().unwrap_or(base).clone() };
+    if run.workspace.is_in_place() {
+        return CheckoutSpec::InPlace { tip: run.tip.as_ref().unwrap_or(base).clone() };
     }
     let (parents, own) = (run.parents(step), step.commit().cloned());
     let untouched = own.is_none() && parents.iter().all(|parent| parent == base);
-    Footing::Worktree {
+    CheckoutSpec::Worktree {
         parents,
         own,
         slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
@@ -172,30 +175,32 @@ fn footing(run: &Run, step: &Step, access: Access) -> Footing {
 }
 
 fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
-    let Origin::Continues { of, with: Sequel::Results } = step.spec.origin else { return None };
-    let has_changes = run[of].progress.delegates.iter().any(|job| !run.job_files(*job).is_empty());
-    let base = run.ground.base().filter(|_| has_changes && step.progress.exchanges.is_empty())?;
-    Some((base.clone(), if run.ground.is_in_place() { run.heads() } else { run.parents(step) }))
+    let StepOrigin::Continues { of, with: ContinuationKind::Results } = step.spec.origin else {
+        return None;
+    };
+    let has_changes = run[of].history.delegates.iter().any(|job| !run.job_files(*job).is_empty());
+    let base = run.workspace.base().filter(|_| has_changes && step.history.exchanges.is_empty())?;
+    Some((base.clone(), if run.workspace.is_in_place() { run.heads() } else { run.parents(step) }))
 }
 
 /// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
-fn tools(crew: &Crew, run: &Run, step: &Step, role: &Role) -> ToolLimit {
+fn tools(crew: &RunContext, run: &Run, step: &Step, role: &AgentSnapshot) -> ToolLimit {
     let mut tools = role.tools.clone();
     let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
     tools.denied.extend(run.others_pages(step).into_iter().map(deny));
-    tools.read_only |= step.spec.duty.judges() && run.ground.is_in_place();
+    tools.read_only |= step.spec.role.judges() && run.workspace.is_in_place();
     // Through it, validators could read each other.
-    tools.denied.extend(matches!(step.spec.duty, Duty::Score(_)).then(|| "Memory".to_owned()));
+    tools.denied.extend(matches!(step.spec.role, StepRole::Score(_)).then(|| "Memory".to_owned()));
     tools
 }
 
-impl AgentOrder {
+impl AgentRequest {
     fn new(
-        crew: &Crew,
+        crew: &RunContext,
         run: &Run,
         step: &Step,
         route: &Route,
-        role: &Role,
+        role: &AgentSnapshot,
         journal: &Journal,
     ) -> store::Result<Self> {
         let skills = crew.project.catalog.skills_for(&Agent {
@@ -213,13 +218,12 @@ impl AgentOrder {
             })
         });
         let history: Vec<_> = history.collect::<store::Result<_>>()?;
-        let messages = step.messages.iter().take(step.progress.messages_sent);
+        let messages = step.messages.iter().take(step.history.messages_sent);
         let messages: Vec<_> =
             messages.map(|text| journal.text(text)).collect::<store::Result<_>>()?;
         // Steps of one agent that start together have all been counted by now.
         let later = run.running.range(step.id..).map(|id| &run[*id]).filter(|other| {
-            other.agent() == step.agent()
-                && other.progress.spans.last() == step.progress.spans.last()
+            other.agent() == step.agent() && other.history.spans.last() == step.history.spans.last()
         });
         Ok(Self {
             route: route.clone(),
@@ -234,11 +238,11 @@ impl AgentOrder {
             tools: tools(crew, run, step, role),
             // In place nothing can be set aside, so what a judge changes has to be seen.
             may_write: role.access == Access::Write
-                && (run.ground.is_in_place() || !step.spec.duty.judges()),
-            on_program: run.traits(route).program,
+                && (run.workspace.is_in_place() || !step.spec.role.judges()),
+            on_program: run.capabilities(route).is_program,
             system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
             skills: skills.offered,
-            draft: Draft::new(crew, run, step, !history.is_empty(), &messages, journal)?,
+            draft: PromptTemplate::new(crew, run, step, !history.is_empty(), &messages, journal)?,
             history,
             messages,
             ordinal: run.turns(&role.name).saturating_sub(later.count()),

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use super::consensus::report;
 use super::prompt::{Sections, bullets};
-use crate::engine::{Duty, Ending, Owes, Pass, Pattern, Run, Stage, StepId};
+use crate::engine::{Pattern, RequiredOutput, Run, Stage, StageRun, StepId, StepResult, StepRole};
 use crate::protocol::{Finding, Review};
 use crate::store::{Journal, Result};
 use crate::text::{count, headline};
 
 /// Markdown, which is empty where the agents' own results say it all.
-pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
+pub(super) fn of_pass(pass: StageRun, journal: &Journal) -> Result<String> {
     Ok(match &pass.stage.pattern {
         Pattern::Vote { .. } | Pattern::Debate { .. } => vote(pass),
         Pattern::ConsensusLoop(_) => report::of_pass(pass),
         // The result is the file that is written last.
         Pattern::Blackboard { members, .. } => {
             let files = members.iter().flat_map(|member| &member.writes);
-            let page = files.rev().find_map(|file| pass.run.board.get(file));
+            let page = files.rev().find_map(|file| pass.run.blackboard.get(file));
             let page = page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default();
             let reviews = pass.outputs().into_iter().filter_map(|job| pass.run.review(job));
             let high = bullets(reviews.flat_map(Review::high));
@@ -31,13 +31,13 @@ pub(super) fn of_pass(pass: Pass, journal: &Journal) -> Result<String> {
     })
 }
 
-pub(super) fn ballot(pass: Pass) -> String {
+pub(super) fn ballot(pass: StageRun) -> String {
     let Some(ballot) = pass.ballot() else { return String::new() };
     let options = (1..).zip(options(pass)).map(|(number, option)| format!("\n{number}. {option}"));
     format!("{}\n{}", ballot.question, options.collect::<String>()).trim().to_owned()
 }
 
-fn options(pass: Pass) -> Vec<String> {
+fn options(pass: StageRun) -> Vec<String> {
     let worded = pass.ballot().into_iter().flat_map(|ballot| &ballot.options);
     let label = |(index, option): (usize, &String)| match pass.effect_of(index) {
         Some(effect) => {
@@ -49,10 +49,10 @@ fn options(pass: Pass) -> Vec<String> {
     worded.enumerate().map(label).collect()
 }
 
-fn vote(pass: Pass) -> String {
+fn vote(pass: StageRun) -> String {
     let Some(poll) = pass.polls().next_back() else { return String::new() };
     let (run, tally, options) = (pass.run, pass.tally(poll), options(pass));
-    let forced = poll.jobs.iter().any(|job| run[*job].spec.duty == Duty::Rule { forced: true });
+    let forced = poll.jobs.iter().any(|job| run[*job].spec.role == StepRole::Rule { forced: true });
     let rounds = count(pass.polls().count() - usize::from(forced), "round");
     let mut text = Sections::default();
     text.plain(&ballot(pass));
@@ -103,8 +103,8 @@ pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
 
 /// Every reviewer's HIGH findings.
 fn raised(run: &Run) -> impl Iterator<Item = &Finding> {
-    let reviews = run.standing_passes().into_iter().filter(|pass| pass.is_review());
-    reviews.flat_map(Pass::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
+    let reviews = run.current_stage_runs().into_iter().filter(|pass| pass.is_review());
+    reviews.flat_map(StageRun::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
 }
 
 /// Reviewers' HIGH findings at whose place the last review finds nothing.
@@ -119,9 +119,9 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
 
 /// What follows the last stage's own words in a run's result.
 pub(super) fn of_run(run: &Run) -> String {
-    let (mut text, passes) = (Sections::default(), run.standing_passes());
+    let (mut text, passes) = (Sections::default(), run.current_stage_runs());
     let mut section = |heading: &str, body: &str| text.under(&format!("## {heading}"), body);
-    let last = run.latest_pass().map(|pass| pass.index);
+    let last = run.latest_stage_run().map(|pass| pass.index);
     let earlier = || passes.iter().copied().filter(|pass| Some(pass.index) != last);
     earlier().for_each(|pass| section("Vote", &vote(pass)));
     earlier().for_each(|pass| section("Consensus", &report::of_pass(pass)));
@@ -136,11 +136,11 @@ pub(super) fn of_run(run: &Run) -> String {
 }
 
 /// Empty until a stage that gives one has begun.
-fn verdict(run: &Run, passes: &[Pass]) -> String {
-    let judges = |stage: &Stage| stage.owes == Some(Owes::Verdict);
-    let last = run.latest_pass().map(|pass| pass.index);
+fn verdict(run: &Run, passes: &[StageRun]) -> String {
+    let judges = |stage: &Stage| stage.required_output == Some(RequiredOutput::Verdict);
+    let last = run.latest_stage_run().map(|pass| pass.index);
     // A stage beyond the latest has judged work that was sent back since.
-    let is_given = |pass: &&Pass| {
+    let is_given = |pass: &&StageRun| {
         Some(pass.index) <= last && pass.outputs().into_iter().all(|job| run.review(job).is_some())
     };
     let begun = || passes.iter().filter(|pass| judges(pass.stage));
@@ -154,15 +154,15 @@ fn verdict(run: &Run, passes: &[Pass]) -> String {
 }
 
 /// The branches, reviewers, mediators and delegates that gave no result, and the files that no member wrote.
-fn gaps(pass: Pass) -> Vec<String> {
+fn gaps(pass: StageRun) -> Vec<String> {
     let run = pass.run;
     let has_branches = matches!(pass.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
     let is_missed =
-        |job: &StepId| has_branches || pass.is_review() || run[*job].spec.duty == Duty::Mediate;
+        |job: &StepId| has_branches || pass.is_review() || run[*job].spec.role == StepRole::Mediate;
     let jobs = pass.missing().filter(is_missed).chain(pass.missing_delegates());
     let gap = |job: StepId| {
-        let why = match run.job_ending(job)? {
-            Ending::Failed { error } => format!("failed: {}", headline(error, 200)),
+        let why = match run.job_result(job)? {
+            StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),
             _ => format!("was {}", run.last_of(job).status()),
         };
         let item = run[job]
@@ -172,7 +172,7 @@ fn gaps(pass: Pass) -> Vec<String> {
         Some(format!("- {}{item} {why}", who(run, job)))
     };
     let files = pass.stage.pattern.members().iter().flat_map(|member| &member.writes);
-    let unwritten: BTreeSet<_> = files.filter(|file| !run.board.contains_key(*file)).collect();
+    let unwritten: BTreeSet<_> = files.filter(|file| !run.blackboard.contains_key(*file)).collect();
     let unwritten = unwritten.into_iter().map(|file| format!("- {file} is missing or blank"));
     jobs.filter_map(gap).chain(unwritten).collect()
 }

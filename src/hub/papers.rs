@@ -1,20 +1,27 @@
 //! What the hub writes down for people as a run goes: its agents' notes, its escalations, and its result.
 
-use super::crew::Crew;
+use super::crew::RunContext;
 use super::prompt::quote;
 use super::{duties, results, sarif};
-use crate::engine::{Choice, Duty, Ending, Event, Matter, Record, Run, StepId, Stop};
-use crate::protocol::{self, Action};
+use crate::engine::{
+    AskKind, Choice, Event, EventEnvelope, Run, StepId, StepResult, StepRole, StopReason,
+};
+use crate::protocol::{self, ProposedAction};
 use crate::store::{Journal, Layout, Result};
 
-pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -> Result<()> {
+pub(super) fn file(
+    crew: &RunContext,
+    run: &Run,
+    record: &EventEnvelope,
+    journal: &Journal,
+) -> Result<()> {
     let layout = &crew.project.layout;
     let heading = |step: StepId| {
         Layout::heading(record.at, run[step].name(), &crew.run, run[step].this_take())
     };
     let log = |step: StepId, entry: String| layout.file_escalation(&heading(step), &entry);
     match &record.event {
-        Event::Noted { step, notes, decisions } => {
+        Event::NotesSaved { step, notes, decisions } => {
             if let Some(notes) = notes {
                 layout.file_notes(run[*step].name(), &heading(*step), &journal.text(notes)?)?;
             }
@@ -24,7 +31,7 @@ pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -
             Ok(())
         }
         Event::AskOpened {
-            step: Some(step), matter: Matter::Escalation { senior, .. }, ..
+            step: Some(step), matter: AskKind::Escalation { senior, .. }, ..
         } => {
             let (from, to) = (run[*step].name(), senior.as_deref().unwrap_or("the operator"));
             log(
@@ -36,7 +43,7 @@ pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -
             )
         }
         Event::AskAnswered { ask, answer } => {
-            let ask = run.ask(*ask).filter(|ask| matches!(ask.matter, Matter::Escalation { .. }));
+            let ask = run.ask(*ask).filter(|ask| matches!(ask.kind, AskKind::Escalation { .. }));
             let Some(step) = ask.and_then(|ask| ask.step) else { return Ok(()) };
             let who = if answer.unattended { "With nobody there, the hub" } else { "The operator" };
             let choice = if answer.choice == Choice::Approve {
@@ -52,22 +59,22 @@ pub(super) fn file(crew: &Crew, run: &Run, record: &Record, journal: &Journal) -
                 .unwrap_or_default();
             log(step, format!("{who} chose {choice}.\n\n{}", quote(&text)))
         }
-        Event::StepEnded { step, ending: Ending::Completed }
-            if run[*step].spec.duty == Duty::Replan =>
+        Event::StepEnded { step, ending: StepResult::Completed }
+            if run[*step].spec.role == StepRole::Replan =>
         {
-            let Some(plan) = &run[*step].progress.output else { return Ok(()) };
+            let Some(plan) = &run[*step].history.output else { return Ok(()) };
             let plan = quote(&protocol::prose(&journal.text(plan)?));
             log(*step, format!("The new plan for {}:\n\n{plan}", run.worker(&run[*step]).name()))
         }
         Event::Decided { decision }
-            if decision.action == Action::Escalate || decision.cause.is_operators() =>
+            if decision.action == ProposedAction::Escalate || decision.cause.is_operators() =>
         {
             let last = run.rounds.iter().rfind(|round| round.decisions.contains(decision));
             let Some(&step) = last.and_then(|round| round.jobs.last()) else { return Ok(()) };
             let (stage, iteration) = (decision.stage + 1, decision.iteration);
             log(step, format!("The loop of stage {stage}, in iteration {iteration}: {decision}."))
         }
-        Event::RunStopped { stop: Stop::Completed { .. } | Stop::Failed { .. } } => {
+        Event::RunStopped { stop: StopReason::Completed { .. } | StopReason::Failed { .. } } => {
             if let Some(result) = results::of_run(run, journal)? {
                 layout.post(&crew.run, "result.md", &format!("{result}\n"))?;
             }

@@ -15,29 +15,29 @@ use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
 use super::consensus::words;
-use super::crew::Crew;
-use crate::engine::{Run, Seat, Setback, Step, Text};
+use super::crew::RunContext;
+use crate::engine::{AttemptFailure, Run, Step, StoredText, WorkDir};
 use crate::permissions::granted;
 use crate::store::{Journal, Result, agent_folder};
 use crate::turn::Access;
 
 /// What a prompt is written from.
 #[derive(Clone, Copy)]
-pub(super) struct Sources<'a> {
-    pub crew: &'a Crew,
+pub(super) struct PromptContext<'a> {
+    pub crew: &'a RunContext,
     pub run: &'a Run,
     pub journal: &'a Journal,
 }
 
-impl Sources<'_> {
+impl PromptContext<'_> {
     /// Empty if there is none.
-    pub fn text(self, text: Option<&Text>) -> Result<String> {
+    pub fn text(self, text: Option<&StoredText>) -> Result<String> {
         text.map_or(Ok(String::new()), |text| self.journal.text(text))
     }
 }
 
 /// A prompt that lacks only what depends on the workspace.
-pub(super) struct Draft {
+pub(super) struct PromptTemplate {
     opening: String,
     /// As the request names it, relative to the project if it was in the requester's workspace.
     pub context_file: Option<String>,
@@ -52,8 +52,8 @@ pub(super) struct Draft {
 
 /// What is known only once the attempt has its workspace.
 #[derive(Default)]
-pub(super) struct Surroundings {
-    pub seat: Option<Seat>,
+pub(super) struct WorkspaceInfo {
+    pub seat: Option<WorkDir>,
     /// The context file's text, or why there is none.
     pub context: Option<String>,
     pub conflicts: Vec<String>,
@@ -65,13 +65,13 @@ pub(super) struct Surroundings {
 }
 
 /// The seat of the latest attempt in the step's conversation.
-pub(super) fn last_seat<'a>(run: &'a Run, step: &'a Step) -> Option<&'a Seat> {
-    step.seat().or_else(|| run.recalls(step)?.seat())
+pub(super) fn last_seat<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
+    step.work_dir().or_else(|| run.previous_conversation(step)?.work_dir())
 }
 
-impl Draft {
+impl PromptTemplate {
     pub fn new(
-        crew: &Crew,
+        crew: &RunContext,
         run: &Run,
         step: &Step,
         has_history: bool,
@@ -79,18 +79,18 @@ impl Draft {
         journal: &Journal,
     ) -> Result<Self> {
         let (mut opening, mut closing) = (Sections::default(), Sections::default());
-        let (sources, job) = (Sources { crew, run, journal }, &run[step.job]);
+        let (sources, job) = (PromptContext { crew, run, journal }, &run[step.job]);
         if !has_history {
             sources.introduce(&mut opening, step)?;
         }
-        if has_history && step.id == job.id && step.progress.exchanges.is_empty() {
+        if has_history && step.id == job.id && step.history.exchanges.is_empty() {
             // The job is new, and resumes the conversation of an earlier one.
             opening.plain(&sources.assignment(job)?);
         }
-        if step.previous.is_some() && step.progress.exchanges.is_empty() {
+        if step.previous.is_some() && step.history.exchanges.is_empty() {
             sources.go_on(&mut opening, step)?;
         }
-        if let Some(form) = run.form(step).filter(|_| step.progress.exchanges.is_empty()) {
+        if let Some(form) = run.form(step).filter(|_| step.history.exchanges.is_empty()) {
             opening.section("What to hand back", &form.instructions());
         }
         if !has_history {
@@ -101,18 +101,20 @@ impl Draft {
         } else {
             ""
         };
-        closing.plain(&match &step.progress.setback {
-            Some(Setback::Failed { cause }) => {
+        closing.plain(&match &step.history.last_failure {
+            Some(AttemptFailure::Failed { cause }) => {
                 format!("Your last attempt failed.{kept} The cause:\n\n{cause}")
             }
-            Some(Setback::Unheard) => "The hub hasn't acted on your last reply, because a message \
+            Some(AttemptFailure::MessagePending) => {
+                "The hub hasn't acted on your last reply, because a message \
                 came in. Take it into account, and give your whole reply again."
-                .to_owned(),
-            Some(Setback::Unclear { question }) => question.clone(),
-            Some(Setback::Paused) => {
+                    .to_owned()
+            }
+            Some(AttemptFailure::AmbiguousReply { question }) => question.clone(),
+            Some(AttemptFailure::Paused) => {
                 "You were paused until a budget was raised. Go on where you were.".to_owned()
             }
-            Some(_) if has_history && step.progress.output.is_some() => {
+            Some(_) if has_history && step.history.output.is_some() => {
                 format!("You were cut off.{kept} Go on where you were, and give your whole reply.")
             }
             Some(_) if step.commit().is_some() => {
@@ -127,7 +129,7 @@ impl Draft {
         }
 
         let runs_commands =
-            run.role(step).is_some_and(|role| granted(&role.tools).contains(&"Bash"));
+            run.agent_of(step).is_some_and(|role| granted(&role.tools).contains(&"Bash"));
         let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
         Ok(Self {
             opening: opening.0,
@@ -142,7 +144,7 @@ impl Draft {
         })
     }
 
-    pub fn finish(&self, crew: &Crew, agent: &str, around: &Surroundings) -> String {
+    pub fn finish(&self, crew: &RunContext, agent: &str, around: &WorkspaceInfo) -> String {
         let mut text = Sections(self.opening.clone());
         if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
             text.section(&format!("Context file: {path}"), context);
@@ -185,7 +187,13 @@ impl Draft {
         text.0
     }
 
-    fn workspace(&self, crew: &Crew, agent: &str, seat: &Seat, around: &Surroundings) -> String {
+    fn workspace(
+        &self,
+        crew: &RunContext,
+        agent: &str,
+        seat: &WorkDir,
+        around: &WorkspaceInfo,
+    ) -> String {
         let mut text =
             format!("You work in {}, and relative paths count from there.", seat.folder.display());
         if seat.slot.is_some() {
@@ -219,7 +227,7 @@ impl Draft {
 }
 
 /// The path of a job's context file, as its own workspace has it.
-fn locate(crew: &Crew, run: &Run, job: &Step, path: &str) -> String {
+fn locate(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
     let (path, project) = (Path::new(path), &crew.project.catalog.places.project);
     let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
     let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);

@@ -7,14 +7,15 @@ use serde_json::json;
 
 use super::attempt::CheckRequest;
 use super::launch::{self, Prepared};
-use super::order::{Order, Work};
-use super::prompt::Surroundings;
+use super::order::{StepAction, StepRequest};
+use super::prompt::WorkspaceInfo;
 use super::{Error, NewRun, Project, Result};
-use crate::config::Places;
+use crate::config::Locations;
 use crate::engine::{
-    Brief, Change, Duty, Effect, Engine, Evidence, Input, News, Outcome, Pass, Pattern, Run, Step,
+    AttemptResult, Change, Effect, Engine, GateDiff, Input, Pattern, Run, SentPrompt, StageRun,
+    Step, StepRole, StepUpdate,
 };
-use crate::protocol::Form;
+use crate::protocol::OutputSchema;
 use crate::store::{Layout, Writer};
 use crate::turn::{Commit, Reply};
 
@@ -31,7 +32,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
     let folder = scratch.path().to_owned();
     let places =
-        Places { project: folder.clone(), state: folder, ..project.catalog.places.clone() };
+        Locations { project: folder.clone(), state: folder, ..project.catalog.places.clone() };
     let mut writer = Writer::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
     let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
     loop {
@@ -45,10 +46,10 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
         let Effect::Start { step: id } = effect else { continue };
         let (run, step) = (engine.run(), &engine.run()[id]);
         let heading = format!("=== Step {id}: {}", step.name());
-        let (mut inputs, mut outcome) = (Vec::new(), Outcome::Merged);
-        match Order::new(&crew, run, id, writer.journal())?.work {
-            Work::Agent(agent) => {
-                let prompt = agent.draft.finish(&crew, step.name(), &Surroundings::default());
+        let (mut inputs, mut outcome) = (Vec::new(), AttemptResult::Merged);
+        match StepRequest::new(&crew, run, id, writer.journal())?.work {
+            StepAction::Agent(agent) => {
+                let prompt = agent.draft.finish(&crew, step.name(), &WorkspaceInfo::default());
                 let (backend, model) = (
                     &agent.route.backend,
                     agent.route.model.as_deref().unwrap_or("its default model"),
@@ -59,48 +60,54 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
                 );
                 pages.push(crew.secrets.redact(page));
                 board.extend(written(run, step));
-                let brief = Brief {
+                let brief = SentPrompt {
                     system: agent.system,
                     prompt,
                     tools: Vec::new(),
                     model: None,
-                    seat: None,
+                    work_dir: None,
                 };
-                inputs.extend([Input::Step(id, News::Briefed(brief)), Input::Board(board.clone())]);
-                outcome = Outcome::Replied {
+                inputs.extend([
+                    Input::Step(id, StepUpdate::PromptSent(brief)),
+                    Input::BlackboardRead(board.clone()),
+                ]);
+                outcome = AttemptResult::Replied {
                     reply: Reply { text: stand_in(run, step), ..Reply::default() },
                     heard: 0,
                 };
             }
-            Work::Check(CheckRequest { command, .. }) | Work::Command { command } => {
+            StepAction::Check(CheckRequest { command, .. }) | StepAction::Command { command } => {
                 pages.push(format!("{heading}\n\n{command}"));
-                outcome = Outcome::Checked { output: String::new(), error: None };
+                outcome = AttemptResult::Checked { output: String::new(), error: None };
             }
-            Work::Gate { check, .. } => {
+            StepAction::Gate { check, .. } => {
                 let command = check.as_ref().map_or("No check", |check| &check.command);
                 pages.push(format!("{heading}\n\n{command}"));
-                inputs.push(Input::Step(id, News::Surveyed(evidence())));
-                outcome = Outcome::Checked { output: "[What it printed]".into(), error: None };
+                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(evidence())));
+                outcome =
+                    AttemptResult::Checked { output: "[What it printed]".into(), error: None };
             }
-            Work::Stand { command, input } => {
+            StepAction::Stand { command, input } => {
                 pages.push(crew.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
-                outcome = Outcome::Checked { output: stand_in(run, step), error: None };
+                outcome = AttemptResult::Checked { output: stand_in(run, step), error: None };
             }
-            Work::Merge { .. } => {}
+            StepAction::Merge { .. } => {}
         }
         let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.panel().is_some())
-            && step.spec.duty == Duty::Work;
-        let Evidence { commit, files, .. } = evidence();
+            && step.spec.role == StepRole::Work;
+        let GateDiff { commit, files, .. } = evidence();
         let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
-        inputs
-            .push(Input::Step(id, News::Finished { outcome, files: is_worker.then_some(change) }));
+        inputs.push(Input::Step(
+            id,
+            StepUpdate::Finished { outcome, files: is_worker.then_some(change) },
+        ));
         feed(&mut engine, inputs);
     }
 }
 
 /// What a loop's workers are taken to have done.
-fn evidence() -> Evidence<String> {
-    Evidence {
+fn evidence() -> GateDiff<String> {
+    GateDiff {
         commit: Commit(String::new()),
         tree: String::new(),
         files: ["[A changed file]".to_owned()].into(),
@@ -117,7 +124,7 @@ fn feed(engine: &mut Engine, inputs: Vec<Input>) {
 
 fn stand_in(run: &Run, step: &Step) -> String {
     let object = match run.form(step) {
-        _ if step.spec.duty == Duty::Route
+        _ if step.spec.role == StepRole::Route
             && step.previous.is_none()
             && !run.delegates(step).is_empty() =>
         {
@@ -125,22 +132,24 @@ fn stand_in(run: &Run, step: &Step) -> String {
             json!({"delegation_request": {"type": "parallel", "agents": run.delegates(step).iter().map(entry).collect::<Vec<_>>()}})
         }
         None => return format!("[The result of {}]", step.name()),
-        Some(Form::Review | Form::Verdict) => json!({"findings": [], "verdict": "pass"}),
-        Some(Form::Score) => json!({"vote": {"verdict": "pass", "score": 1}}),
-        Some(Form::Proposal) => json!({"decision": {"action": "proceed"}}),
-        Some(Form::Rating) => {
+        Some(OutputSchema::Review | OutputSchema::Verdict) => {
+            json!({"findings": [], "verdict": "pass"})
+        }
+        Some(OutputSchema::Score) => json!({"vote": {"verdict": "pass", "score": 1}}),
+        Some(OutputSchema::Proposal) => json!({"decision": {"action": "proceed"}}),
+        Some(OutputSchema::Rating) => {
             json!({"rating": {"complexity": "medium", "stakes": "low", "compliance": "low"}})
         }
-        Some(Form::Weights) => json!({"weights": []}),
-        Some(Form::Ballot | Form::Sides)
-            if run.pass_of(step.job).is_some_and(Pass::weighs_work) =>
+        Some(OutputSchema::Weights) => json!({"weights": []}),
+        Some(OutputSchema::Ballot | OutputSchema::Sides)
+            if run.stage_run_of(step.job).is_some_and(StageRun::weighs_work) =>
         {
             json!({"ballot": {"question": "[The question]", "options": ["Pass: [One]", "Fail: [Another]"]}})
         }
-        Some(Form::Ballot | Form::Sides) => {
+        Some(OutputSchema::Ballot | OutputSchema::Sides) => {
             json!({"ballot": {"question": "[The question]", "options": ["[One]", "[Another]"]}})
         }
-        Some(Form::Vote { .. } | Form::Ruling { .. }) => {
+        Some(OutputSchema::Vote { .. } | OutputSchema::Ruling { .. }) => {
             json!({"vote": {"option": 1, "uncertainty": "low"}})
         }
     };
@@ -149,8 +158,8 @@ fn stand_in(run: &Run, step: &Step) -> String {
 
 /// Stand-ins for a member's files.
 fn written(run: &Run, step: &Step) -> Vec<(String, String)> {
-    let (Duty::Member(index), Some(Pattern::Blackboard { members, headings })) =
-        (step.spec.duty, run.stage(step).map(|stage| &stage.pattern))
+    let (StepRole::Member(index), Some(Pattern::Blackboard { members, headings })) =
+        (step.spec.role, run.stage(step).map(|stage| &stage.pattern))
     else {
         return Vec::new();
     };

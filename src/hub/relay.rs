@@ -4,42 +4,42 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use tokio::sync::mpsc;
 
-use super::board::Board;
-use super::crew::Crew;
-use super::driver::Note;
-use super::order::Order;
-use super::site::Site;
-use crate::backend::Report;
-use crate::engine::{Input, News, Take};
+use super::board::BlackboardTracker;
+use super::crew::RunContext;
+use super::driver::WorkerMessage;
+use super::order::StepRequest;
+use super::site::StepWorkspace;
+use crate::backend::TurnReport;
+use crate::engine::{Input, StepUpdate, Take};
 use crate::turn::Activity;
 
 /// The tools whose subject is a file that they write.
 const FILE_TOOLS: [&str; 3] = ["Write", "Edit", "NotebookEdit"];
 
 /// The attempt's folder, once it has one. The attempt alone decides when its lease ends.
-pub(super) type SharedSite = Arc<OnceLock<Weak<Site>>>;
+pub(super) type SharedWorkspace = Arc<OnceLock<Weak<StepWorkspace>>>;
 
-pub(super) struct Relay {
+pub(super) struct ReportForwarder {
     take: Take,
-    crew: Arc<Crew>,
-    notes: mpsc::Sender<Note>,
-    board: Board,
-    site: SharedSite,
+    crew: Arc<RunContext>,
+    notes: mpsc::Sender<WorkerMessage>,
+    board: BlackboardTracker,
+    site: SharedWorkspace,
     /// The end of the streamed text, while it may be the start of a secret.
     held: String,
     thinking: bool,
 }
 
-impl Relay {
+impl ReportForwarder {
     pub fn new(
-        order: &Order,
-        crew: Arc<Crew>,
-        site: SharedSite,
-        notes: mpsc::Sender<Note>,
+        order: &StepRequest,
+        crew: Arc<RunContext>,
+        site: SharedWorkspace,
+        notes: mpsc::Sender<WorkerMessage>,
     ) -> Self {
         Self {
             take: order.take,
-            board: Board::new(crew.clone(), order),
+            board: BlackboardTracker::new(crew.clone(), order),
             crew,
             site,
             notes,
@@ -51,7 +51,7 @@ impl Relay {
     /// Relays while `work` runs, and until all that it reported has been passed on.
     pub async fn during<T>(
         mut self,
-        mut reports: mpsc::Receiver<Report>,
+        mut reports: mpsc::Receiver<TurnReport>,
         on_program: bool,
         work: impl Future<Output = T>,
     ) -> T {
@@ -64,7 +64,7 @@ impl Relay {
             while reports.recv_many(&mut batch, usize::MAX).await > 0 {
                 // Programs and commands report every chunk by itself.
                 batch.dedup_by(|next, earlier| match (earlier, next) {
-                    (Report::Activity(earlier), Report::Activity(next)) => {
+                    (TurnReport::Activity(earlier), TurnReport::Activity(next)) => {
                         earlier.join(next, Activity::QUEUED_BYTES)
                     }
                     _ => false,
@@ -80,34 +80,42 @@ impl Relay {
         tokio::join!(work, relay).0
     }
 
-    async fn pass(&mut self, report: Report) {
+    async fn pass(&mut self, report: TurnReport) {
         let step = self.take.step;
         let note = match report {
-            Report::Activity(Activity::Text { text }) => return self.stream(&text, false).await,
-            Report::Activity(Activity::Thought { text }) => return self.stream(&text, true).await,
-            Report::Activity(activity) => {
+            TurnReport::Activity(Activity::Text { text }) => {
+                return self.stream(&text, false).await;
+            }
+            TurnReport::Activity(Activity::Thought { text }) => {
+                return self.stream(&text, true).await;
+            }
+            TurnReport::Activity(activity) => {
                 self.track_edit(&activity).await;
                 let news = self.board.observe(&activity).await;
                 self.tell(news).await;
-                Note::Activity(self.take, self.crew.secrets.redact_in(activity))
+                WorkerMessage::Activity(self.take, self.crew.secrets.redact_in(activity))
             }
-            Report::Denied(denial) => {
+            TurnReport::Denied(denial) => {
                 let text = self.crew.secrets.redact(denial.to_string());
-                Note::Activity(self.take, Activity::Notice { text })
+                WorkerMessage::Activity(self.take, Activity::Notice { text })
             }
             // It can come between two chunks of the text, so what is held stays held.
-            Report::Spent(usage) => return self.tell(Some(News::Spent(usage))).await,
-            Report::Unpriced(model) => return self.tell(Some(News::Unpriced(model))).await,
-            Report::Calling(unreported, forbid) => Note::Calling(step, unreported, forbid),
-            Report::Marker(_) => return,
-            Report::Command(command, stored) => {
+            TurnReport::Spent(usage) => return self.tell(Some(StepUpdate::Spent(usage))).await,
+            TurnReport::Unpriced(model) => {
+                return self.tell(Some(StepUpdate::Unpriced(model))).await;
+            }
+            TurnReport::Calling(unreported, forbid) => {
+                WorkerMessage::Calling(step, unreported, forbid)
+            }
+            TurnReport::Marker(_) => return,
+            TurnReport::Command(command, stored) => {
                 let news = self.board.restart().await;
                 self.tell(news).await;
-                self.tell(Some(News::CommandRun(command))).await;
-                Note::Barrier(stored)
+                self.tell(Some(StepUpdate::CommandRun(command))).await;
+                WorkerMessage::Barrier(stored)
             }
-            Report::Permission(permission, answer) => {
-                Note::Permission(step, self.crew.secrets.redact_in(permission), answer)
+            TurnReport::Permission(permission, answer) => {
+                WorkerMessage::Permission(step, self.crew.secrets.redact_in(permission), answer)
             }
         };
         self.release().await;
@@ -116,11 +124,13 @@ impl Relay {
 
     /// Sees to it that a file tool's edit is recorded even if git ignores the file.
     async fn track_edit(&self, activity: &Activity) {
-        let (path, note): (_, fn(&Site, &str) -> _) = match activity {
+        let (path, note): (_, fn(&StepWorkspace, &str) -> _) = match activity {
             Activity::ToolStarted { tool, subject, .. } if FILE_TOOLS.contains(&tool.as_str()) => {
-                (subject.clone(), Site::preserve)
+                (subject.clone(), StepWorkspace::preserve)
             }
-            Activity::ToolEnded { edit: Some(edit), .. } => (edit.path.clone(), Site::include),
+            Activity::ToolEnded { edit: Some(edit), .. } => {
+                (edit.path.clone(), StepWorkspace::include)
+            }
             _ => return,
         };
         let Some(site) = self.site.get().and_then(Weak::upgrade) else { return };
@@ -129,12 +139,12 @@ impl Relay {
                 format!("if git ignores {path}, its edit is not recorded: {cause}")
             })
         });
-        self.tell(noted.await.ok().and_then(Result::err).map(News::Notice)).await;
+        self.tell(noted.await.ok().and_then(Result::err).map(StepUpdate::Notice)).await;
     }
 
-    async fn tell(&self, news: impl IntoIterator<Item = News>) {
+    async fn tell(&self, news: impl IntoIterator<Item = StepUpdate>) {
         for news in news {
-            let _ = self.notes.send(Note::Input(Input::Step(self.take.step, news))).await;
+            let _ = self.notes.send(WorkerMessage::Input(Input::Step(self.take.step, news))).await;
         }
     }
 
@@ -156,7 +166,7 @@ impl Relay {
         if !text.is_empty() {
             let activity =
                 if self.thinking { Activity::Thought { text } } else { Activity::Text { text } };
-            let _ = self.notes.send(Note::Activity(self.take, activity)).await;
+            let _ = self.notes.send(WorkerMessage::Activity(self.take, activity)).await;
         }
     }
 }

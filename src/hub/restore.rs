@@ -1,44 +1,44 @@
 //! Takes a rewind's changes back out of the folders that have no history of their own. It blocks.
 
-use super::crew::Crew;
-use crate::engine::{Change, Restored};
+use super::crew::RunContext;
+use crate::engine::{Change, RestoreResult};
 use crate::turn::{Commit, Side};
 use crate::workspace::{self, Applied};
 
 pub(super) fn restore(
-    crew: &Crew,
+    crew: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
     side: Option<Side>,
-) -> Restored {
+) -> RestoreResult {
     take_back(crew, tip, files, board, side)
-        .unwrap_or_else(|cause| Restored::Failed { cause: cause.to_string() })
+        .unwrap_or_else(|cause| RestoreResult::Failed { cause: cause.to_string() })
 }
 
 fn take_back(
-    crew: &Crew,
+    crew: &RunContext,
     tip: Option<Commit>,
     files: &[Change],
     board: &[Change],
     side: Option<Side>,
-) -> Result<Restored, workspace::Error> {
-    let Some(repo) = &crew.repo else { return Ok(Restored::Done { tip: None }) };
+) -> Result<RestoreResult, workspace::Error> {
+    let Some(repo) = &crew.repo else { return Ok(RestoreResult::Done { tip: None }) };
     let run = crew.run.as_str();
     if !files.is_empty()
         && let Applied::Conflict { files } = repo.restore_in_place(run, &commits(files), side)?
     {
-        return Ok(Restored::Clash { files });
+        return Ok(RestoreResult::Conflict { files });
     }
     if !board.is_empty()
         && let Applied::Conflict { files } =
             repo.revert_folder(run, &crew.blackboard(), &commits(board), side)?
     {
-        return Ok(Restored::Clash { files });
+        return Ok(RestoreResult::Conflict { files });
     }
     let saved =
         tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", crew.run)));
-    Ok(Restored::Done { tip: saved.transpose()?.map(|(_, saved)| saved.commit) })
+    Ok(RestoreResult::Done { tip: saved.transpose()?.map(|(_, saved)| saved.commit) })
 }
 
 fn commits(changes: &[Change]) -> Vec<(&Commit, &Commit)> {

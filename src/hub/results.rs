@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::crew::Crew;
+use super::crew::RunContext;
 use super::outcome;
-use super::prompt::{Sections, Sources, bullets, fenced, outcome_json, quote};
-use crate::engine::{Choice, Duty, Ending, Kind, Matter, Pass, Phase, Run, StepId, Take};
-use crate::protocol::{self, Statement};
+use super::prompt::{PromptContext, Sections, bullets, fenced, outcome_json, quote};
+use crate::engine::{
+    AskKind, Choice, RoundPhase, Run, StageRun, StepId, StepKind, StepResult, StepRole, Take,
+};
+use crate::protocol::{self, StructuredOutput};
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::{command_headline, cut_middle, headline};
-use crate::turn::Permission;
+use crate::turn::PermissionRequest;
 
 /// Bytes of one result that another agent is given. The whole text goes on the blackboard.
 pub const RESULT_BYTES: usize = 8_000;
@@ -19,11 +21,11 @@ pub const RESULT_BYTES: usize = 8_000;
 const FILES_LISTED: usize = 100;
 
 /// How one job ended.
-pub struct Report {
+pub struct JobReport {
     take: Take,
     name: String,
-    duty: Duty,
-    ending: Ending,
+    duty: StepRole,
+    ending: StepResult,
     /// The agent of the job that blocked it.
     blocked_by: Option<String>,
     /// Without protocol objects, so that one agent's request never reaches another as text.
@@ -36,20 +38,20 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     let Some(round) = run.result_round() else { return Ok(None) };
     // A command that passes has nothing to add to the work before it.
     let is_quiet = |job: &StepId| run[*job].agent().is_none() && run[*job].is_completed();
-    let mut passes = run.latest_pass().into_iter().flat_map(Pass::and_earlier);
+    let mut passes = run.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
     let pass = passes.find(|pass| !pass.outputs().iter().all(is_quiet));
-    if round.jobs.iter().any(|job| run.job_ending(*job).is_none()) {
+    if round.jobs.iter().any(|job| run.job_result(*job).is_none()) {
         return Ok(None);
     }
     let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
     let outcome = pass.map(|pass| outcome::of_pass(pass, journal)).transpose()?.unwrap_or_default();
-    let mut jobs = pass.map_or_else(|| round.jobs.clone(), Pass::outputs);
+    let mut jobs = pass.map_or_else(|| round.jobs.clone(), StageRun::outputs);
     jobs.retain(|job| {
-        outcome.is_empty() || !matches!(run[*job].spec.duty, Duty::Member(_) | Duty::Vote)
+        outcome.is_empty() || !matches!(run[*job].spec.role, StepRole::Member(_) | StepRole::Vote)
     });
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
     // An agent that was sent a failing check has given its whole result again.
-    for repair in run.repairs().filter(|job| run.job_ending(*job) == Some(&Ending::Completed)) {
+    for repair in run.repairs().filter(|job| run.job_result(*job) == Some(&StepResult::Completed)) {
         let resumed = run[repair].spec.resumes.map(|step| run[step].job);
         match jobs.iter_mut().find(|job| Some(**job) == resumed) {
             Some(job) => *job = repair,
@@ -61,7 +63,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     }
     let mut reports = of_jobs(run, &jobs, journal).collect::<Result<Vec<_>>>()?;
     let caveats = caveats(run);
-    if round.phase == Phase::Pasted {
+    if round.phase == RoundPhase::Pasted {
         let mut results = hub_results(&reports);
         if let Some(check) = run.check_of_result().filter(|check| check.has_run()) {
             results["hub_results"]["check"] = outcome_json(run, check, journal)?;
@@ -77,8 +79,8 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         }
     }
     let said = match reports.as_slice() {
-        [only] if only.ending == Ending::Completed => only.summary.clone(),
-        _ => reports.iter().map(Report::to_markdown).collect::<Vec<_>>().join("\n\n"),
+        [only] if only.ending == StepResult::Completed => only.summary.clone(),
+        _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
     let is_loop = pass.is_some_and(|pass| pass.stage.pattern.panel().is_some());
     let said = if is_loop { format!("**What the workers say**\n\n{said}") } else { said };
@@ -107,11 +109,11 @@ fn caveats(run: &Run) -> Vec<String> {
     let unattended = run.asks.iter().filter_map(|ask| {
         let answer = ask.answer.as_ref().filter(|answer| answer.unattended)?;
         let step = run.step(ask.step?).filter(|step| !step.is_superseded())?;
-        match (&ask.matter, answer.choice) {
-            (Matter::Permission(wanted), _) => {
+        match (&ask.kind, answer.choice) {
+            (AskKind::Permission(wanted), _) => {
                 Some(format!("{} (step {}) {}", step.name(), step.id, denial(wanted)))
             }
-            (Matter::Question(question), Choice::Assume) => {
+            (AskKind::Question(question), Choice::Assume) => {
                 let text = headline(&question.text, 200);
                 Some(format!("{} (step {}) made an assumption about: {text}", step.name(), step.id))
             }
@@ -124,17 +126,17 @@ fn caveats(run: &Run) -> Vec<String> {
 }
 
 /// What follows a step's name in the caveat about a permission that it didn't get.
-fn denial(wanted: &Permission) -> String {
+fn denial(wanted: &PermissionRequest) -> String {
     let subject = command_headline(&wanted.subject, 200);
     match &*wanted.tool {
         // No setting beats an ask rule, which is the one case that suggests no rule.
-        Permission::NETWORK if wanted.rules.is_empty() => {
+        PermissionRequest::NETWORK if wanted.rules.is_empty() => {
             format!("wanted to reach {subject}, and was denied: {}", wanted.reason)
         }
-        Permission::NETWORK => format!(
+        PermissionRequest::NETWORK => format!(
             "wanted to reach {subject}, and was denied. To allow it, add it to `sandbox.hosts` in the config"
         ),
-        Permission::LOGINS => {
+        PermissionRequest::LOGINS => {
             format!("wanted to run the set-up with your registry logins, and was denied: {subject}")
         }
         tool => format!("was denied {tool}: {subject}"),
@@ -146,16 +148,16 @@ pub(super) fn of_jobs(
     run: &Run,
     jobs: &[StepId],
     journal: &Journal,
-) -> impl Iterator<Item = Result<Report>> {
-    let ended = jobs.iter().filter_map(move |job| Some((*job, run.job_ending(*job)?)));
+) -> impl Iterator<Item = Result<JobReport>> {
+    let ended = jobs.iter().filter_map(move |job| Some((*job, run.job_result(*job)?)));
     ended.map(move |(job, ending)| {
-        Ok(Report {
+        Ok(JobReport {
             take: run.last_of(job).this_take(),
             name: run[job].name().to_owned(),
-            duty: run[job].spec.duty,
+            duty: run[job].spec.role,
             ending: ending.clone(),
             blocked_by: match ending {
-                Ending::Blocked { by } => Some(run[*by].name().to_owned()),
+                StepResult::Blocked { by } => Some(run[*by].name().to_owned()),
                 _ => None,
             },
             summary: summary(run, job, journal)?,
@@ -166,10 +168,10 @@ pub(super) fn of_jobs(
 
 fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
     let last = run.last_of(job);
-    let mut summary = match (&last.spec.kind, &last.progress.output) {
+    let mut summary = match (&last.spec.kind, &last.history.output) {
         _ if run.is_set_aside(job) => "Its work was never accepted, and is set aside.".to_owned(),
-        (Kind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
-        (Kind::Check { command }, Some(output)) => match fenced("", &journal.text(output)?) {
+        (StepKind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
+        (StepKind::Check { command }, Some(output)) => match fenced("", &journal.text(output)?) {
             block if block.is_empty() => format!("`{command}` printed nothing."),
             block => format!("`{command}` printed:\n\n{block}"),
         },
@@ -178,8 +180,8 @@ fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
             None => String::new(),
         },
     };
-    if let (Duty::Reflect, Some(Statement::Review(review))) =
-        (last.spec.duty, &last.progress.statement)
+    if let (StepRole::Reflect, Some(StructuredOutput::Review(review))) =
+        (last.spec.role, &last.history.structured_output)
         && !review.findings.is_empty()
     {
         summary += &format!("\n\nNotes from {}:\n{}", last.name(), bullets(&review.findings));
@@ -188,40 +190,41 @@ fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
 }
 
 /// As much of each job's report as another agent is given.
-pub(super) fn for_agent(sources: Sources, jobs: &[StepId]) -> Result<Vec<Report>> {
-    let Sources { crew, run, journal } = sources;
+pub(super) fn for_agent(sources: PromptContext, jobs: &[StepId]) -> Result<Vec<JobReport>> {
+    let PromptContext { crew, run, journal } = sources;
     of_jobs(run, jobs, journal).map(|report| Ok(report?.cut(crew))).collect()
 }
 
 /// For a step that waited for these jobs. A skipped job hands on what it would have been given.
-pub(super) fn handed_on(sources: Sources, after: &[StepId]) -> Result<Vec<Report>> {
+pub(super) fn handed_on(sources: PromptContext, after: &[StepId]) -> Result<Vec<JobReport>> {
     let run = sources.run;
     let (mut jobs, mut todo) = (BTreeSet::new(), after.to_vec());
     while let Some(job) = todo.pop() {
-        if jobs.insert(job) && run[job].ending() == Some(&Ending::Skipped) {
+        if jobs.insert(job) && run[job].result() == Some(&StepResult::Skipped) {
             todo.extend(&run[job].spec.after);
         }
     }
-    let jobs: Vec<_> = jobs.into_iter().filter(|job| run[*job].spec.kind != Kind::Merge).collect();
+    let jobs: Vec<_> =
+        jobs.into_iter().filter(|job| run[*job].spec.kind != StepKind::Merge).collect();
     for_agent(sources, &jobs)
 }
 
-pub(super) fn hub_results(reports: &[Report]) -> Value {
+pub(super) fn hub_results(reports: &[JobReport]) -> Value {
     let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
-    for Report { name: agent, ending, blocked_by, summary, files, .. } in reports {
+    for JobReport { name: agent, ending, blocked_by, summary, files, .. } in reports {
         match ending {
-            Ending::Completed => {
+            StepResult::Completed => {
                 completed
                     .push(json!({"agent": agent, "summary": summary, "files_modified": files}));
             }
-            Ending::Failed { error } => failed.push(json!({"agent": agent, "error": error})),
-            Ending::Cancelled => {
+            StepResult::Failed { error } => failed.push(json!({"agent": agent, "error": error})),
+            StepResult::Cancelled => {
                 failed.push(json!({"agent": agent, "error": "cancelled by the operator"}))
             }
-            Ending::Blocked { .. } => {
+            StepResult::Blocked { .. } => {
                 blocked.push(json!({"agent": agent, "blocked_by": blocked_by}))
             }
-            Ending::Skipped | Ending::Superseded => skipped.push(json!({"agent": agent})),
+            StepResult::Skipped | StepResult::Superseded => skipped.push(json!({"agent": agent})),
         }
     }
     let mut results =
@@ -232,8 +235,8 @@ pub(super) fn hub_results(reports: &[Report]) -> Value {
     json!({"hub_results": results})
 }
 
-impl Report {
-    fn cut(mut self, crew: &Crew) -> Self {
+impl JobReport {
+    fn cut(mut self, crew: &RunContext) -> Self {
         if self.files.len() > FILES_LISTED {
             let more = self.files.split_off(FILES_LISTED).len();
             self.files.push(format!("… and {more} more"));
@@ -256,11 +259,13 @@ impl Report {
 
     pub(super) fn to_markdown(&self) -> String {
         let how = match &self.ending {
-            Ending::Completed => String::new(),
-            Ending::Failed { error } => format!("It failed: {error}"),
-            Ending::Blocked { by } => format!("It never ran, because step {by} didn't succeed."),
-            Ending::Cancelled => "The operator cancelled it.".to_owned(),
-            Ending::Skipped | Ending::Superseded => "The operator skipped it.".to_owned(),
+            StepResult::Completed => String::new(),
+            StepResult::Failed { error } => format!("It failed: {error}"),
+            StepResult::Blocked { by } => {
+                format!("It never ran, because step {by} didn't succeed.")
+            }
+            StepResult::Cancelled => "The operator cancelled it.".to_owned(),
+            StepResult::Skipped | StepResult::Superseded => "The operator skipped it.".to_owned(),
         };
         let files = if self.files.is_empty() {
             String::new()
@@ -268,7 +273,7 @@ impl Report {
             format!("Files changed: {}", self.files.join(", "))
         };
         let part = match self.duty {
-            Duty::Work | Duty::Item => String::new(),
+            StepRole::Work | StepRole::Item => String::new(),
             duty => format!(", to {}", duty.title()),
         };
         let heading = format!("## {} (step {}){part}", self.name, self.take.step);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::options::parse_rules;
 use super::{Error, Project, Result};
-use crate::engine::{Settings, Team};
+use crate::engine::{RunSettings, Team};
 use crate::permissions::Rules;
 use crate::sandbox::network::{Gateway, Network};
 use crate::sandbox::{CacheFolders, Cover, Downloads, Privilege, Protection, Sandbox, Workplace};
@@ -103,7 +103,7 @@ impl Project {
     pub(super) fn refuse_checkout_paths(
         &self,
         repo: &Repo,
-        settings: &Settings,
+        settings: &RunSettings,
         team: &Team,
     ) -> Result<()> {
         let (places, cover) = (&self.catalog.places, self.cover(None));

@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::outcome;
-use crate::engine::{Pass, Run};
+use crate::engine::{Run, StageRun};
 use crate::protocol::{Finding, Level};
 
 /// `None` if the run has no review.
 pub fn sarif(run: &Run) -> Option<Value> {
     let results: Vec<_> = outcome::findings(run)?.into_iter().map(result).collect();
-    let is_whole = |pass: &Pass| pass.missing().chain(pass.missing_delegates()).next().is_none();
-    let whole = run.status() == "completed" && run.standing_passes().iter().all(is_whole);
+    let is_whole =
+        |pass: &StageRun| pass.missing().chain(pass.missing_delegates()).next().is_none();
+    let whole = run.status() == "completed" && run.current_stage_runs().iter().all(is_whole);
     Some(json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

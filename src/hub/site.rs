@@ -7,20 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Result;
-use super::crew::Crew;
-use super::order::{Footing, Order, Work};
-use crate::engine::{Change, Outcome, Resolution, Seat, Step};
+use super::crew::RunContext;
+use super::order::{CheckoutSpec, StepAction, StepRequest};
+use crate::engine::{AttemptResult, Change, ConflictResolution, Step, WorkDir};
 use crate::permissions::{Grant, Roots, Rule, Tool};
 use crate::turn::{Access, Commit, Failure, Side};
 use crate::workspace::{self, FileChange, Merged, Repo, Saved, Unreadable, Worktree};
 
-pub(super) struct Site {
+pub(super) struct StepWorkspace {
     pub repo: Repo,
     owner: String,
     /// `None` in place.
     pub worktree: Option<Worktree>,
     pub root: PathBuf,
-    pub seat: Seat,
+    pub seat: WorkDir,
     /// The rules whose files the sandbox keeps from commands here.
     read_rules: Vec<Rule>,
     /// The files that a merge step is here to mend.
@@ -31,12 +31,12 @@ pub(super) struct Site {
     left_out: Mutex<BTreeSet<String>>,
 }
 
-pub(super) enum Arrival {
-    Site(Box<Site>),
+pub(super) enum CheckoutResult {
+    Site(Box<StepWorkspace>),
     /// The step touches no files.
     Nowhere,
     /// The attempt is over without any work in a folder.
-    Over(Outcome, Option<Change>),
+    Over(AttemptResult, Option<Change>),
 }
 
 impl From<workspace::Error> for Failure {
@@ -45,13 +45,16 @@ impl From<workspace::Error> for Failure {
     }
 }
 
-pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, Failure> {
-    let Some(repo) = &crew.repo else { return Ok(Arrival::Nowhere) };
+pub(super) fn enter(
+    crew: &RunContext,
+    order: &StepRequest,
+) -> std::result::Result<CheckoutResult, Failure> {
+    let Some(repo) = &crew.repo else { return Ok(CheckoutResult::Nowhere) };
     let owner = crew.owner(order.take);
     let (parents, own, slot) = match &order.footing {
-        Footing::None => return Ok(Arrival::Nowhere),
-        Footing::Worktree { parents, own, slot, .. } => (parents, own, *slot),
-        Footing::InPlace { tip } => {
+        CheckoutSpec::None => return Ok(CheckoutResult::Nowhere),
+        CheckoutSpec::Worktree { parents, own, slot, .. } => (parents, own, *slot),
+        CheckoutSpec::InPlace { tip } => {
             // What the operator has edited since the last step is not this step's work.
             let commit = match order.access {
                 Access::Write => {
@@ -66,33 +69,38 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
                 Access::Read | Access::None => tip.clone(),
             };
             let seat =
-                Seat { folder: crew.project.catalog.places.project.clone(), slot: None, commit };
-            return Ok(Arrival::Site(Box::new(Site::new(repo, &owner, None, seat))));
+                WorkDir { folder: crew.project.catalog.places.project.clone(), slot: None, commit };
+            return Ok(CheckoutResult::Site(Box::new(StepWorkspace::new(
+                repo, &owner, None, seat,
+            ))));
         }
     };
-    let lease = |commit: &Commit| -> std::result::Result<Site, Failure> {
+    let lease = |commit: &Commit| -> std::result::Result<StepWorkspace, Failure> {
         let worktree = match order.work {
-            Work::Agent(_) | Work::Merge { .. } => repo.checkout(commit, &owner, slot)?,
+            StepAction::Agent(_) | StepAction::Merge { .. } => {
+                repo.checkout(commit, &owner, slot)?
+            }
             _ => repo.checkout_to_check(commit, &owner)?,
         };
-        Site::in_worktree(repo, &owner, worktree, commit).withholding(read_rules(crew, order))
+        StepWorkspace::in_worktree(repo, &owner, worktree, commit)
+            .withholding(read_rules(crew, order))
     };
 
-    let Work::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
+    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
         return match own
             .clone()
             .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(Merged::Clean(own)))?
         {
-            Merged::Clean(commit) => Ok(Arrival::Site(Box::new(lease(&commit)?))),
+            Merged::Clean(commit) => Ok(CheckoutResult::Site(Box::new(lease(&commit)?))),
             Merged::Conflict { files, .. } => {
-                Ok(Arrival::Over(Outcome::Conflict { files, edit_in: None }, None))
+                Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
             }
         };
     };
 
     let parked = repo.reclaim(&owner)?;
     let side = match resolution {
-        Some(Resolution::Side(side)) => Some(*side),
+        Some(ConflictResolution::Side(side)) => Some(*side),
         _ => None,
     };
     let (merged, onto) = merge(repo, parents, edits.as_ref(), side, &owner)?;
@@ -103,27 +111,31 @@ pub(super) fn enter(crew: &Crew, order: &Order) -> std::result::Result<Arrival, 
             }
             let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
             let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
-            Ok(Arrival::Over(Outcome::Merged, Some(change)))
+            Ok(CheckoutResult::Over(AttemptResult::Merged, Some(change)))
         }
         (Merged::Conflict { files, .. }, None, _) => {
-            Ok(Arrival::Over(Outcome::Conflict { files, edit_in: None }, None))
+            Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
         }
         (Merged::Conflict { commit, files }, Some(_), parked) => {
             let start = own.as_ref().unwrap_or(&commit);
             let site = match parked {
                 // Whatever the operator has mended so far is where the work goes on.
-                Some(worktree) => Site::in_worktree(repo, &owner, worktree, start),
+                Some(worktree) => StepWorkspace::in_worktree(repo, &owner, worktree, start),
                 None => lease(start)?,
             };
-            Ok(Arrival::Site(Box::new(Site { conflicts: files, conflicted: Some(commit), ..site })))
+            Ok(CheckoutResult::Site(Box::new(StepWorkspace {
+                conflicts: files,
+                conflicted: Some(commit),
+                ..site
+            })))
         }
     }
 }
 
 /// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
-fn read_rules(crew: &Crew, order: &Order) -> Vec<Rule> {
+fn read_rules(crew: &RunContext, order: &StepRequest) -> Vec<Rule> {
     let mut rules = [crew.rules.denied(), crew.rules.asked()].concat();
-    if let Work::Agent(agent) | Work::Merge { agent: Some(agent), .. } = &order.work {
+    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &order.work {
         rules.extend(Grant::new(&agent.tools).denied);
     }
     rules.retain(|rule| {
@@ -148,8 +160,8 @@ pub(super) fn merge(
     Ok((Merged::new(commit, files.into_iter().chain(more)), Some(onto)))
 }
 
-impl Site {
-    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, seat: Seat) -> Self {
+impl StepWorkspace {
+    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, seat: WorkDir) -> Self {
         Self {
             repo: repo.clone(),
             owner: owner.to_owned(),
@@ -164,7 +176,7 @@ impl Site {
     }
 
     fn in_worktree(repo: &Repo, owner: &str, worktree: Worktree, commit: &Commit) -> Self {
-        let seat = Seat {
+        let seat = WorkDir {
             folder: worktree.cwd().to_owned(),
             slot: Some(worktree.slot()),
             commit: commit.clone(),
@@ -194,7 +206,7 @@ impl Site {
     ) -> std::result::Result<Arc<Self>, Failure> {
         let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.seat.clone());
         if site.worktree.is_none() {
-            let seat = Seat { commit: after.clone(), ..seat };
+            let seat = WorkDir { commit: after.clone(), ..seat };
             return Ok(Arc::new(Self::new(&repo, &owner, None, seat)));
         }
         let paths = files.iter().flat_map(|file| &file.real_paths);
@@ -273,8 +285,8 @@ pub(super) fn change_between(
 }
 
 /// What a step had written when its hub died.
-pub(super) fn recover(crew: &Crew, step: &Step, writes: bool) -> Result<Option<Change>> {
-    let seat = step.progress.brief.as_ref().and_then(|brief| brief.seat.as_ref());
+pub(super) fn recover(crew: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
+    let seat = step.history.sent_prompt.as_ref().and_then(|brief| brief.work_dir.as_ref());
     let (Some(repo), Some(seat), true) = (&crew.repo, seat, writes) else { return Ok(None) };
     let owner = crew.owner(step.this_take());
     let before = step.commit().filter(|_| seat.slot.is_some()).unwrap_or(&seat.commit).clone();

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Result;
-use crate::engine::{Cause, Event, Fate, Pass, Record, Run, Why};
-use crate::protocol::Action;
+use crate::engine::{
+    ApplyStatus, DecisionCause, Event, EventEnvelope, ModeChangeReason, Run, StageRun,
+};
+use crate::protocol::ProposedAction;
 use crate::store::Journal;
 use crate::turn::Usage;
 
@@ -70,21 +72,21 @@ impl Stats {
         Ok(stats)
     }
 
-    fn add(&mut self, run: &Run, fate: Option<Fate>) {
+    fn add(&mut self, run: &Run, fate: Option<ApplyStatus>) {
         self.runs += 1;
-        self.escalated += usize::from(run.asks.iter().any(|ask| ask.matter.kind() == "escalation"));
+        self.escalated += usize::from(run.asks.iter().any(|ask| ask.kind.name() == "escalation"));
         *self.cost_by_team.entry(run.team.name.clone()).or_default() += run.usage;
         let month = run.started.strftime("%Y-%m").to_string();
-        for pass in run.standing_passes() {
+        for pass in run.current_stage_runs() {
             let Some(mode) = pass.iteration().and_then(|last| last.mode()) else { continue };
             self.loops.entry(mode.name.clone()).or_default().add(pass, fate);
             self.months.entry(month.clone()).or_default().add(pass, fate);
             for (from, to) in run.shifts.iter().zip(run.shifts.iter().skip(1)) {
                 let cause = match to.why {
-                    Why::Named | Why::Rated(_) => "rating",
-                    Why::Sensitive(_) => "sensitive path",
-                    Why::Risk(_) => "risk",
-                    Why::Operator => "operator",
+                    ModeChangeReason::Named | ModeChangeReason::Rated(_) => "rating",
+                    ModeChangeReason::Sensitive(_) => "sensitive path",
+                    ModeChangeReason::Risk(_) => "risk",
+                    ModeChangeReason::Operator => "operator",
                 };
                 let switch = format!("{} to {} ({cause})", from.mode.name, to.mode.name);
                 self.switches.entry(switch).or_default().add(pass, fate);
@@ -125,14 +127,15 @@ impl Stats {
 }
 
 impl Loops {
-    fn add(&mut self, pass: Pass, fate: Option<Fate>) {
+    fn add(&mut self, pass: StageRun, fate: Option<ApplyStatus>) {
         let iterations = pass.iterations();
         let decisions: Vec<_> = iterations.iter().flat_map(|it| it.decisions()).collect();
         let accepted = iterations.last().is_some_and(|last| last.is_accepted());
-        let overridden = decisions.last().is_some_and(|last| last.cause == Cause::Override);
+        let overridden = decisions.last().is_some_and(|last| last.cause == DecisionCause::Override);
         self.loops += 1;
         self.overridden += usize::from(overridden);
-        self.escalated += usize::from(decisions.iter().any(|it| it.action == Action::Escalate));
+        self.escalated +=
+            usize::from(decisions.iter().any(|it| it.action == ProposedAction::Escalate));
         // A proposal is decided on again when the operator changes the mode.
         for decision in pass.rounds.iter().filter_map(|round| round.decisions.first()) {
             self.proposals += usize::from(decision.proposed.is_some());
@@ -141,8 +144,8 @@ impl Loops {
         if accepted && !overridden {
             self.passed += 1;
             self.iterations_to_pass += iterations.len();
-            self.applied += usize::from(fate == Some(Fate::Applied));
-            self.discarded += usize::from(fate == Some(Fate::Discarded));
+            self.applied += usize::from(fate == Some(ApplyStatus::Applied));
+            self.discarded += usize::from(fate == Some(ApplyStatus::Discarded));
         }
     }
 
@@ -169,14 +172,14 @@ impl Loops {
 /// The agent and the model that each sum was spent on. Rewound takes were paid for too.
 type Spent = Vec<(String, String, Usage)>;
 
-fn replay(records: &[Record]) -> Option<(Run, Spent)> {
+fn replay(records: &[EventEnvelope]) -> Option<(Run, Spent)> {
     let (mut run, mut spent) = (Run::new(records.first()?).ok()?, Vec::new());
     for record in &records[1..] {
         run.apply(record).ok()?;
         if let Event::Spent { step, usage } = record.event {
-            let progress = &run[step].progress;
+            let progress = &run[step].history;
             let route = progress.route.as_ref()?;
-            let model = progress.brief.as_ref().and_then(|brief| brief.model.as_ref());
+            let model = progress.sent_prompt.as_ref().and_then(|brief| brief.model.as_ref());
             let model = model.map_or(route.backend.clone(), |it| format!("{}/{it}", route.backend));
             spent.push((route.agent.clone(), model, usage));
         }

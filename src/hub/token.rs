@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use super::{Error, Result};
-use crate::config::Places;
+use crate::config::Locations;
 use crate::engine::Event;
 use crate::store::{Journal, RunId, make_secret};
 
@@ -21,13 +21,13 @@ const DIGITS: usize = 64;
 pub(super) struct Token(String);
 
 impl Token {
-    pub fn read(places: &Places) -> Result<Self> {
+    pub fn read(places: &Locations) -> Result<Self> {
         let path = path(places);
         Self::load(&path).map_err(|cause| Error::NoToken { path, cause })
     }
 
     /// For a new run. Only a token that is known not to exist is made.
-    pub fn read_or_make(places: &Places) -> Result<Self> {
+    pub fn read_or_make(places: &Locations) -> Result<Self> {
         let path = path(places);
         let token = match Self::load(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
@@ -39,7 +39,7 @@ impl Token {
     }
 
     /// The token, if it is the one that the run began under or was last reclaimed with.
-    pub fn of_run(places: &Places, journal: &Journal, run: &RunId) -> Result<Self> {
+    pub fn of_run(places: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
         let token = Self::read(places)?;
         let records = journal.records(run)?;
         let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
@@ -65,6 +65,6 @@ impl Token {
     }
 }
 
-pub(super) fn path(places: &Places) -> PathBuf {
+pub(super) fn path(places: &Locations) -> PathBuf {
     places.state.join("keys/operator-token")
 }

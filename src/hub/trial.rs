@@ -13,7 +13,7 @@ use crate::environment;
 use crate::turn::Commit;
 use crate::workspace::{Idle, Lockfiles, Repo, Saved, Worktree};
 
-pub struct Trial {
+pub struct TryWorktree {
     repo: Repo,
     worktree: Worktree,
     owner: String,
@@ -22,7 +22,7 @@ pub struct Trial {
     before: Commit,
 }
 
-impl Trial {
+impl TryWorktree {
     pub fn begin(project: &Project, changes: &Changes) -> Result<Self> {
         changes.unless_in_place()?;
         let owner = format!("{}/try", changes.run);

@@ -11,7 +11,7 @@ use crate::config::WorkspaceConfig;
 use crate::engine::{Run, Step};
 use crate::store::RunId;
 use crate::text::cut_middle;
-use crate::tools::shell::{self, Ran, Shell};
+use crate::tools::shell::{self, CommandOutcome, Shell};
 use crate::workspace::{self, Collected, Idle, Interrupted, Repo, UnrecordedKind, UnrecordedWork};
 
 /// Changes that only a run holds, and that discarding the run would lose.
@@ -60,7 +60,7 @@ impl Project {
 
     /// The work that would be lost with the run's commits, judged from the project's files.
     pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<AtStake>> {
-        let (repo, in_place) = (self.repo()?, run.ground.is_in_place());
+        let (repo, in_place) = (self.repo()?, run.workspace.is_in_place());
         let changes = match Changes::of_run(self, id, run) {
             Err(Error::Unmerged { .. }) => None,
             changes => changes?,
@@ -133,7 +133,7 @@ impl Project {
         command: &str,
         Idle { folders, env }: Idle,
         printed: Option<mpsc::UnboundedSender<String>>,
-    ) -> Result<Ran> {
+    ) -> Result<CommandOutcome> {
         let config = &self.catalog.config;
         let shell = Shell {
             command: command.to_owned(),

@@ -25,22 +25,23 @@ pub(super) struct Greeting {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Hello {
     pub token: Token,
-    pub presence: Presence,
+    pub presence: ClientRole,
 }
 
 /// What a client means for the run's asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Presence {
+pub enum ClientRole {
     /// It shows them to a person, so they wait.
     Operator,
     /// It gives a command or prints progress, and the run stays detached.
-    Visitor,
+    #[serde(rename = "visitor")]
+    Observer,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Message {
+pub(super) enum HubMessage {
     /// All up to this record is in the journal, and the updates that follow go on from there.
     Stored {
         run: String,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::command::CommandPattern;
 use super::path::{Negation, PathPattern};
 use super::{HostPattern, Roots, Tool};
-use crate::turn::Permission;
+use crate::turn::PermissionRequest;
 
 const MCP_PREFIX: &str = "mcp__";
 
@@ -174,7 +174,7 @@ impl Rule {
     pub(crate) fn covers_connection(&self, host: &str, port: u16) -> bool {
         match &self.target {
             Target::Host(pattern) => pattern.matches(host, port),
-            Target::Everything => self.names(Permission::NETWORK),
+            Target::Everything => self.names(PermissionRequest::NETWORK),
             Target::Name(pattern) if self.tool == Tool::WebFetch.name() => {
                 self.effect.restricts() && wildcard(pattern, host)
             }
@@ -238,7 +238,7 @@ impl Target {
                 }
                 _ => Err("must name a host alone, like `WebFetch(domain:docs.rs)`".into()),
             },
-            (None, _) if name == Permission::NETWORK => match HostPattern::parse(inner) {
+            (None, _) if name == PermissionRequest::NETWORK => match HostPattern::parse(inner) {
                 Some(pattern) => Ok(Self::Host(pattern)),
                 None => Err("must name a host alone, like `Network(api.example.com)`".into()),
             },

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::{field, level, only, scalar, words};
 use super::json::{Json, Object};
-use super::{Form, Level};
+use super::{Level, OutputSchema};
 use crate::text::count;
 
 const MAX_OPTIONS: usize = 9;
@@ -47,7 +47,7 @@ impl Ballot {
     }
 }
 
-impl Form {
+impl OutputSchema {
     pub(super) fn ballot(self, object: &Object) -> Result<Ballot, String> {
         let Some(Json::List(listed)) = only(object, "options")? else {
             return Err("`options` must be a list".into());

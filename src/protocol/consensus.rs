@@ -25,14 +25,14 @@ pub struct Score {
 /// What the owner would have the hub do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
-    pub action: Action,
+    pub action: ProposedAction,
     pub reason: String,
     pub backlog: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+pub enum ProposedAction {
     Proceed,
     Iterate,
     Escalate,
@@ -64,7 +64,7 @@ impl Rating {
     }
 }
 
-impl fmt::Display for Action {
+impl fmt::Display for ProposedAction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -109,10 +109,10 @@ fn first_word(value: &Json) -> Option<&str> {
 
 pub(super) fn proposal(decision: &Object) -> Result<Proposal, String> {
     let action = match word(decision, "action")?.as_str() {
-        "proceed" => Action::Proceed,
-        "iterate" => Action::Iterate,
-        "escalate" => Action::Escalate,
-        "abort" => Action::Abort,
+        "proceed" => ProposedAction::Proceed,
+        "iterate" => ProposedAction::Iterate,
+        "escalate" => ProposedAction::Escalate,
+        "abort" => ProposedAction::Abort,
         _ => return Err("`action` must be proceed, iterate, escalate or abort".into()),
     };
     let backlog = items(decision.get("backlog").map_or(&[][..], Json::items));

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use super::instructions::is_placeholder;
 use super::json::{Json, Object};
 use super::message::REQUEST;
-use super::{Fingerprint, MAX_ENTRIES, Unusable};
+use super::{Fingerprint, MAX_ENTRIES, ReplyError};
 
 #[derive(Debug)]
 pub struct Draft<'a> {
@@ -37,12 +37,12 @@ struct Node<'a> {
 
 impl<'a> Draft<'a> {
     /// Reads `request`, the value of the request's key in `outer`.
-    pub fn read(request: &'a Json, outer: &'a Object) -> Result<Self, Unusable> {
+    pub fn read(request: &'a Json, outer: &'a Object) -> Result<Self, ReplyError> {
         let request = Node { value: request, path: REQUEST.to_owned() };
         // Models put the settings on either side of the request's brace.
         let setting = |key: &str| {
             let beside = || outer.get(key).map(|value| Node { value, path: key.to_owned() });
-            Ok::<_, Unusable>(request.field(key)?.or_else(beside))
+            Ok::<_, ReplyError>(request.field(key)?.or_else(beside))
         };
         let groups = groups(setting("parallel_groups")?)?;
         let draft = Self {
@@ -70,7 +70,7 @@ impl<'a> Draft<'a> {
             .iter()
             .any(|entry| is_placeholder(entry.agent) || is_placeholder(entry.prompt))
         {
-            return Err(Unusable::Echo);
+            return Err(ReplyError::Echo);
         }
         Ok(draft)
     }
@@ -95,7 +95,7 @@ pub fn folded(name: &str) -> String {
     name.trim_start_matches('@').to_lowercase()
 }
 
-fn groups(list: Option<Node<'_>>) -> Result<Vec<Node<'_>>, Unusable> {
+fn groups(list: Option<Node<'_>>) -> Result<Vec<Node<'_>>, ReplyError> {
     let Some(list) = list else { return Ok(Vec::new()) };
     let items = list.items()?;
     // A plain list of names is one group.
@@ -106,7 +106,7 @@ fn groups(list: Option<Node<'_>>) -> Result<Vec<Node<'_>>, Unusable> {
     })
 }
 
-fn entries<'a>(request: &Node<'a>, groups: &[Node<'a>]) -> Result<Vec<DraftEntry<'a>>, Unusable> {
+fn entries<'a>(request: &Node<'a>, groups: &[Node<'a>]) -> Result<Vec<DraftEntry<'a>>, ReplyError> {
     let listed = match request.value {
         Json::Object(_) => {
             request.field("agents")?.map_or(Ok(Vec::new()), |agents| agents.items())?
@@ -139,13 +139,13 @@ fn entries<'a>(request: &Node<'a>, groups: &[Node<'a>]) -> Result<Vec<DraftEntry
                 .fault("names no agent; give it `agent` and `prompt`, or a list of `agents`"))
         }
         1..=MAX_ENTRIES => Ok(entries),
-        count => Err(Unusable::TooManyEntries(count)),
+        count => Err(ReplyError::TooManyEntries(count)),
     }
 }
 
 impl<'a> Node<'a> {
     /// An object, or a bare name that takes the `shared` prompt.
-    fn entry(&self, shared: Option<&'a str>) -> Result<DraftEntry<'a>, Unusable> {
+    fn entry(&self, shared: Option<&'a str>) -> Result<DraftEntry<'a>, ReplyError> {
         let names = self.field("depends_on")?.map_or(Ok(Vec::new()), |names| names.items())?;
         let depends_on = names.iter().filter_map(|name| name.word("an agent's name").transpose());
         Ok(DraftEntry {
@@ -156,7 +156,7 @@ impl<'a> Node<'a> {
         })
     }
 
-    fn agent(&self) -> Result<&'a str, Unusable> {
+    fn agent(&self) -> Result<&'a str, ReplyError> {
         match self.field("agent")? {
             Some(agent) => {
                 agent.value.text().ok_or_else(|| agent.fault("must be one agent's name"))
@@ -165,7 +165,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn prompt(&self) -> Result<Option<&'a str>, Unusable> {
+    fn prompt(&self) -> Result<Option<&'a str>, ReplyError> {
         match self.field("prompt")? {
             Some(prompt) if !matches!(prompt.value, Json::Text(_)) => {
                 Err(prompt.fault("must be a string"))
@@ -175,11 +175,11 @@ impl<'a> Node<'a> {
     }
 
     /// A group is a list, or an object with a list of `agents`.
-    fn members(&self) -> Result<Vec<Self>, Unusable> {
+    fn members(&self) -> Result<Vec<Self>, ReplyError> {
         self.field("agents")?.as_ref().unwrap_or(self).items()
     }
 
-    fn is_sequential(&self) -> Result<bool, Unusable> {
+    fn is_sequential(&self) -> Result<bool, ReplyError> {
         match self.value.text().map(str::to_lowercase).as_deref() {
             Some("sequential" | "single") => Ok(true),
             Some("parallel" | "mixed") => Ok(false),
@@ -187,7 +187,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn flag(&self) -> Result<bool, Unusable> {
+    fn flag(&self) -> Result<bool, ReplyError> {
         match self.value {
             Json::Bool(flag) => Ok(*flag),
             other => other
@@ -198,7 +198,7 @@ impl<'a> Node<'a> {
     }
 
     /// A name or a path, unless it is a way of saying "nothing".
-    fn word(&self, what: &str) -> Result<Option<&'a str>, Unusable> {
+    fn word(&self, what: &str) -> Result<Option<&'a str>, ReplyError> {
         if !matches!(self.value, Json::Text(_) | Json::Null) {
             return Err(self.fault(&format!("must be {what}")));
         }
@@ -212,7 +212,7 @@ impl<'a> Node<'a> {
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
-    fn field(&self, key: &str) -> Result<Option<Self>, Unusable> {
+    fn field(&self, key: &str) -> Result<Option<Self>, ReplyError> {
         let Json::Object(object) = self.value else { return Ok(None) };
         let Some(value) = object.get(key) else { return Ok(None) };
         if object.all(key).any(|other| other != value) {
@@ -222,10 +222,10 @@ impl<'a> Node<'a> {
     }
 
     /// No list in a request has a use for more items than there may be entries.
-    fn items(&self) -> Result<Vec<Self>, Unusable> {
+    fn items(&self) -> Result<Vec<Self>, ReplyError> {
         match self.value {
             Json::List(items) if items.len() > MAX_ENTRIES => {
-                Err(Unusable::TooManyEntries(items.len()))
+                Err(ReplyError::TooManyEntries(items.len()))
             }
             Json::List(items) => {
                 let node = |(index, value)| Self { value, path: format!("{}[{index}]", self.path) };
@@ -235,7 +235,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn fault(&self, problem: &str) -> Unusable {
-        Unusable::Malformed(format!("`{}` {problem}", self.path))
+    fn fault(&self, problem: &str) -> ReplyError {
+        ReplyError::Malformed(format!("`{}` {problem}", self.path))
     }
 }

@@ -1,7 +1,7 @@
 //! Reads the values inside an owed answer.
 
 use super::json::{Json, Object};
-use super::{Form, Level};
+use super::{Level, OutputSchema};
 use crate::text::cut_middle;
 
 /// Keeps the events that carry an answer small. The whole reply is kept too.
@@ -45,9 +45,14 @@ pub(super) fn field(object: &Object, key: &str) -> Option<String> {
 pub(super) fn words(value: &Json) -> Option<String> {
     let is_placeholder = |text: &str| {
         text.starts_with('<')
-            && [Form::Review, Form::Ballot, Form::Score, Form::Proposal]
-                .iter()
-                .any(|form| form.instructions().contains(text))
+            && [
+                OutputSchema::Review,
+                OutputSchema::Ballot,
+                OutputSchema::Score,
+                OutputSchema::Proposal,
+            ]
+            .iter()
+            .any(|form| form.instructions().contains(text))
     };
     Some(cut_middle(value.text().filter(|text| !is_placeholder(text))?, FIELD_BYTES).into_owned())
 }

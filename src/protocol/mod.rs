@@ -24,13 +24,13 @@ mod unusable;
 use serde::{Deserialize, Serialize};
 
 pub use ballot::{Ballot, Vote};
-pub use consensus::{Action, Proposal, Rating, Score, Weights};
+pub use consensus::{Proposal, ProposedAction, Rating, Score, Weights};
 pub use instructions::protocol;
-pub use owed::{Form, Statement};
+pub use owed::{OutputSchema, StructuredOutput};
 pub use pieces::{Piece, pieces, prose};
 pub use read::{read, read_pasted};
 pub use review::{Finding, Level, Review};
-pub use unusable::Unusable;
+pub use unusable::ReplyError;
 
 /// The largest reply that is read, in bytes.
 pub const MAX_BYTES: usize = 4 << 20;
@@ -43,7 +43,7 @@ pub const MAX_NESTING: usize = 64;
 
 /// What the reader must know about the agent whose reply it reads.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Speaker<'a> {
+pub struct ParseContext<'a> {
     /// Whom it may ask for. Empty if it may not delegate.
     pub delegates: &'a [String],
     /// Who else may be named in `return_to`.
@@ -60,10 +60,10 @@ pub struct Speaker<'a> {
 
 /// The structured parts of a reply.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reading {
+pub struct ParsedReply {
     pub intent: Intent,
     /// What it owed, if it owed anything.
-    pub statement: Option<Statement>,
+    pub statement: Option<StructuredOutput>,
     pub notes: Option<String>,
     pub decisions: Vec<String>,
     /// What was dropped or mended on the way, for the operator to see.
@@ -98,17 +98,17 @@ pub enum Intent {
     /// The reply is the agent's result.
     #[default]
     Done,
-    Delegate(Request),
+    Delegate(DelegationRequest),
     Ask(Question),
 }
 
 /// A delegation request that can be carried out as it stands.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Request {
+pub struct DelegationRequest {
     pub plan: Option<String>,
     pub task_id: Option<String>,
     /// Never empty, and ordered so that an entry comes after all that it waits for.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<DelegationEntry>,
     pub context_file: Option<String>,
     pub return_to: Option<String>,
     pub blocking: bool,
@@ -116,7 +116,7 @@ pub struct Request {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct DelegationEntry {
     /// Spelled as in [`Speaker::delegates`].
     pub agent: String,
     pub prompt: String,

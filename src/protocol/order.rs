@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use super::draft::{Draft, folded};
 use super::unusable::shown;
-use super::{Entry, Unusable};
+use super::{DelegationEntry, ReplyError};
 
 #[derive(Debug)]
 pub struct Ordered<'a> {
     /// Each after all that it waits for, with its agent's name as it was written.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<DelegationEntry>,
     /// Dependencies on names that have no entry: who waits, and for whom.
     pub absent: Vec<(&'a str, &'a str)>,
     pub notices: Vec<String>,
 }
 
-pub fn order<'a>(draft: &Draft<'a>) -> Result<Ordered<'a>, Unusable> {
+pub fn order<'a>(draft: &Draft<'a>) -> Result<Ordered<'a>, ReplyError> {
     let mut graph = Graph {
         draft,
         names: draft.entries.iter().map(|entry| folded(entry.agent)).collect(),
@@ -44,7 +44,7 @@ impl Graph<'_, '_> {
     /// A name that has several entries means the nearest earlier one, or failing that the first later one.
     /// Where list order doesn't count it means them all, except later ones that would make a cycle:
     /// in "build, review, fix", the review waits for the build alone.
-    fn add_dependencies(&mut self) -> Result<(), Unusable> {
+    fn add_dependencies(&mut self) -> Result<(), ReplyError> {
         let mut optional = BTreeSet::new();
         for (index, entry) in self.draft.entries.iter().enumerate() {
             for &name in &entry.depends_on {
@@ -72,7 +72,7 @@ impl Graph<'_, '_> {
                 };
                 for &other in required {
                     self.wait(index, other).map_err(|cycle| {
-                        Unusable::Cycle(
+                        ReplyError::Cycle(
                             cycle
                                 .into_iter()
                                 .map(|at| shown(self.draft.entries[at].agent))
@@ -150,11 +150,11 @@ impl Graph<'_, '_> {
         }
     }
 
-    fn entries(&self) -> Vec<Entry> {
+    fn entries(&self) -> Vec<DelegationEntry> {
         let sequence = needs_first(&self.waits);
         let entry = |&index: &usize| {
             let written = &self.draft.entries[index];
-            Entry {
+            DelegationEntry {
                 agent: written.agent.to_owned(),
                 prompt: written.prompt.to_owned(),
                 reason: written.reason.map(Into::into),

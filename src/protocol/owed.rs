@@ -16,7 +16,7 @@ const MAX_ANSWERS: usize = 50;
 
 /// What a reply must hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum OutputSchema {
     Review,
     /// A review that decides whether the work goes on, so silence in it is no pass.
     Verdict,
@@ -39,7 +39,7 @@ pub enum Form {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Statement {
+pub enum StructuredOutput {
     Review(Review),
     Ballot(Ballot),
     Vote(Vote),
@@ -49,7 +49,7 @@ pub enum Statement {
     Weights(Weights),
 }
 
-impl Form {
+impl OutputSchema {
     /// How to write it, for the prompt and for the agent that got it wrong.
     pub fn instructions(self) -> String {
         let (example, rules) = match self {
@@ -99,11 +99,11 @@ impl Form {
     }
 
     /// The error says what is wrong, for the agent to mend.
-    pub fn read(self, text: &str) -> Result<Statement, String> {
+    pub fn read(self, text: &str) -> Result<StructuredOutput, String> {
         self.find(text).map_err(|cause| format!("{cause}. {}", self.instructions()))
     }
 
-    fn find(self, text: &str) -> Result<Statement, String> {
+    fn find(self, text: &str) -> Result<StructuredOutput, String> {
         let spans = scan(text);
         let mut from = 0;
         // Were a broken answer passed over, a sample that the reply quotes could stand in for it.
@@ -149,23 +149,27 @@ impl Form {
         object.keys().any(|key| self.keys().contains(&key))
     }
 
-    fn parse(self, object: &Object) -> Result<Statement, String> {
+    fn parse(self, object: &Object) -> Result<StructuredOutput, String> {
         match self {
             Self::Review | Self::Verdict => {
-                review(object, self == Self::Verdict).map(Statement::Review)
+                review(object, self == Self::Verdict).map(StructuredOutput::Review)
             }
             Self::Ballot | Self::Sides => {
-                self.ballot(inner(object, "ballot")?).map(Statement::Ballot)
+                self.ballot(inner(object, "ballot")?).map(StructuredOutput::Ballot)
             }
             Self::Vote { .. } | Self::Ruling { .. } => {
-                self.vote(inner(object, "vote")?).map(Statement::Vote)
+                self.vote(inner(object, "vote")?).map(StructuredOutput::Vote)
             }
-            Self::Score => consensus::score(inner(object, "vote")?, object).map(Statement::Score),
+            Self::Score => {
+                consensus::score(inner(object, "vote")?, object).map(StructuredOutput::Score)
+            }
             Self::Proposal => {
-                consensus::proposal(inner(object, "decision")?).map(Statement::Proposal)
+                consensus::proposal(inner(object, "decision")?).map(StructuredOutput::Proposal)
             }
-            Self::Rating => consensus::rating(inner(object, "rating")?).map(Statement::Rating),
-            Self::Weights => consensus::weights(object).map(Statement::Weights),
+            Self::Rating => {
+                consensus::rating(inner(object, "rating")?).map(StructuredOutput::Rating)
+            }
+            Self::Weights => consensus::weights(object).map(StructuredOutput::Weights),
         }
     }
 

@@ -5,7 +5,7 @@ use super::json::Fault;
 use super::message::{Message, joined_notes};
 use super::order::order;
 use super::scan::{Kind, Span, Topic, scan};
-use super::{Entry, Question};
+use super::{DelegationEntry, Question};
 
 const FENCE: &str = "```";
 
@@ -16,7 +16,7 @@ pub enum Piece<'a> {
     /// A request. Names are as the agent wrote them, and [`Entry::after`] says what each entry waits for.
     Plan {
         plan: Option<String>,
-        entries: Vec<Entry>,
+        entries: Vec<DelegationEntry>,
     },
     Question(Question),
     Notes {

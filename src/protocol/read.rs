@@ -11,13 +11,14 @@ use super::scan::{Kind, Span, Topic, scan};
 use super::tool_text::holds_tool_call;
 use super::unusable::shown;
 use super::{
-    Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, Question, Reading, Request, Speaker, Unusable,
+    DelegationRequest, Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, ParseContext, ParsedReply,
+    Question, ReplyError,
 };
 
 /// Reads an agent's final reply.
-pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
+pub fn read(text: &str, speaker: &ParseContext) -> Result<ParsedReply, ReplyError> {
     if speaker.cut_short {
-        return Err(Unusable::CutShort);
+        return Err(ReplyError::CutShort);
     }
     let mut reader = Reader { speaker, pasted: false, notices: Vec::new(), doubt: None };
     let spans = reader.spans(text)?;
@@ -34,7 +35,7 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
         matches!(span.kind, Kind::Thought) && text[span.range.clone()].contains(REQUEST)
     };
     if intent == Intent::Done && holds_tool_call(text, &spans, speaker.tools) {
-        return Err(Unusable::ToolCallAsText);
+        return Err(ReplyError::ToolCallAsText);
     }
     if !speaker.delegates.is_empty() && spans.iter().any(thought_of_one) {
         reader.doubt.get_or_insert(Doubt::RequestInThinking);
@@ -42,7 +43,7 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
     if text.trim_end().ends_with(':') {
         reader.doubt.get_or_insert(Doubt::BrokenOff);
     }
-    Ok(Reading {
+    Ok(ParsedReply {
         doubt: reader.doubt.filter(|_| intent == Intent::Done && !speaker.is_confirmed),
         intent,
         statement: None,
@@ -55,18 +56,21 @@ pub fn read(text: &str, speaker: &Speaker) -> Result<Reading, Unusable> {
 /// Reads the request in text from another conversation, and returns it with its notices.
 ///
 /// Whoever it would return to is in that conversation, so `return_to` is dropped.
-pub fn read_pasted(text: &str, agents: &[String]) -> Result<(Request, Vec<String>), Unusable> {
-    let speaker = Speaker { delegates: agents, ..Speaker::default() };
+pub fn read_pasted(
+    text: &str,
+    agents: &[String],
+) -> Result<(DelegationRequest, Vec<String>), ReplyError> {
+    let speaker = ParseContext { delegates: agents, ..ParseContext::default() };
     let mut reader = Reader { speaker: &speaker, pasted: true, notices: Vec::new(), doubt: None };
     let request =
-        reader.spans(text).and_then(|spans| reader.request(&spans)?.ok_or(Unusable::Empty));
+        reader.spans(text).and_then(|spans| reader.request(&spans)?.ok_or(ReplyError::Empty));
     request
         .map(|request| (request, distinct(&reader.notices)))
-        .map_err(|cause| Unusable::Pasted(cause.into()))
+        .map_err(|cause| ReplyError::Pasted(cause.into()))
 }
 
 struct Reader<'a> {
-    speaker: &'a Speaker<'a>,
+    speaker: &'a ParseContext<'a>,
     pasted: bool,
     notices: Vec<String>,
     doubt: Option<Doubt>,
@@ -74,9 +78,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// Scans the text, and refuses it if it says nothing or if something that matters doesn't parse.
-    fn spans(&mut self, text: &str) -> Result<Vec<Span>, Unusable> {
+    fn spans(&mut self, text: &str) -> Result<Vec<Span>, ReplyError> {
         if text.len() > if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES } {
-            return Err(Unusable::TooLarge);
+            return Err(ReplyError::TooLarge);
         }
         let spans = scan(text);
         let mut unsaid = 0;
@@ -91,29 +95,29 @@ impl Reader<'_> {
                 }
                 Kind::Broken { topic: topic @ (Topic::Request | Topic::Question), fault, at } => {
                     return Err(match fault {
-                        Fault::TooDeep => Unusable::TooDeep,
+                        Fault::TooDeep => ReplyError::TooDeep,
                         _ if topic == Topic::Request && self.speaker.delegates.is_empty() => {
-                            Unusable::MayNotDelegate
+                            ReplyError::MayNotDelegate
                         }
-                        Fault::Unclosed => Unusable::CutShort,
-                        Fault::Expected(expected) => Unusable::syntax(text, at, expected),
+                        Fault::Unclosed => ReplyError::CutShort,
+                        Fault::Expected(expected) => ReplyError::syntax(text, at, expected),
                     });
                 }
                 Kind::Quote { .. } | Kind::Message(_) | Kind::Data(_) | Kind::Broken { .. } => {}
             }
         }
-        if ink(text) == unsaid { Err(Unusable::Empty) } else { Ok(spans) }
+        if ink(text) == unsaid { Err(ReplyError::Empty) } else { Ok(spans) }
     }
 
     /// The one request that is new.
-    fn request(&mut self, spans: &[Span]) -> Result<Option<Request>, Unusable> {
-        let mut found: Option<Request> = None;
+    fn request(&mut self, spans: &[Span]) -> Result<Option<DelegationRequest>, ReplyError> {
+        let mut found: Option<DelegationRequest> = None;
         let quotable = self.speaker.done.filter(|_| !self.speaker.is_confirmed);
         for message in messages(spans) {
             let mut requests = message.requests();
             let Some(written) = requests.next() else { continue };
             if requests.any(|other| other != written) {
-                return Err(Unusable::TwoRequests);
+                return Err(ReplyError::TwoRequests);
             }
             let draft = Draft::read(written, &message.object);
             if draft.as_ref().is_ok_and(|draft| quotable == Some(&draft.fingerprint())) {
@@ -121,7 +125,7 @@ impl Reader<'_> {
                 continue;
             }
             if self.speaker.delegates.is_empty() {
-                return Err(Unusable::MayNotDelegate);
+                return Err(ReplyError::MayNotDelegate);
             }
             let request = self.resolve(&draft?)?;
             match &mut found {
@@ -129,7 +133,7 @@ impl Reader<'_> {
                 Some(first) if same_work(first, &request) => {
                     first.plan = first.plan.take().or(request.plan)
                 }
-                Some(_) => return Err(Unusable::TwoRequests),
+                Some(_) => return Err(ReplyError::TwoRequests),
             }
         }
         // Taking a misplaced request for a summary would end the run with nothing done.
@@ -139,7 +143,7 @@ impl Reader<'_> {
                 self.doubt = Some(Doubt::RepeatedRequest);
                 return Ok(None);
             }
-            return Err(Unusable::Malformed(format!(
+            return Err(ReplyError::Malformed(format!(
                 "a request must be the value of `{REQUEST}`, a key of the outermost object"
             )));
         }
@@ -147,10 +151,10 @@ impl Reader<'_> {
     }
 
     /// Checks a draft's names against the roster, and puts its entries in order.
-    fn resolve(&mut self, draft: &Draft) -> Result<Request, Unusable> {
-        let Speaker { delegates, leads, .. } = *self.speaker;
+    fn resolve(&mut self, draft: &Draft) -> Result<DelegationRequest, ReplyError> {
+        let ParseContext { delegates, leads, .. } = *self.speaker;
         let delegate = |name: &str| {
-            spelling(name, delegates).ok_or_else(|| Unusable::unknown_agent(name, delegates))
+            spelling(name, delegates).ok_or_else(|| ReplyError::unknown_agent(name, delegates))
         };
         let anyone = |name: &str| spelling(name, delegates).or_else(|| spelling(name, leads));
 
@@ -161,16 +165,17 @@ impl Reader<'_> {
         self.notices.extend(ordered.notices);
         for (agent, absent) in ordered.absent {
             let absent =
-                anyone(absent).ok_or_else(|| Unusable::unknown_agent(absent, delegates))?;
+                anyone(absent).ok_or_else(|| ReplyError::unknown_agent(absent, delegates))?;
             let (agent, absent) = (shown(agent), shown(&absent));
             self.notices.push(format!(
                 "Dropped the dependency of {agent} on {absent}, which has no entry in this request."
             ));
         }
         let return_to = draft.return_to.filter(|_| !self.pasted).map(|name| {
-            anyone(name).ok_or_else(|| Unusable::unknown_agent(name, leads.iter().chain(delegates)))
+            anyone(name)
+                .ok_or_else(|| ReplyError::unknown_agent(name, leads.iter().chain(delegates)))
         });
-        Ok(Request {
+        Ok(DelegationRequest {
             plan: draft.plan.clone(),
             task_id: draft.task_id.map(Into::into),
             entries: ordered.entries,
@@ -199,12 +204,12 @@ impl Reader<'_> {
 }
 
 /// Several questions become one, since the operator answers once.
-fn question(spans: &[Span]) -> Result<Option<Question>, Unusable> {
+fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
     let mut seen = HashSet::new();
     let asked = messages(spans).filter_map(|message| message.question.as_ref());
     let asked: Vec<_> = asked.filter(|question| seen.insert(&question.text)).collect();
     if asked.iter().any(|question| is_placeholder(&question.text)) {
-        return Err(Unusable::Echo);
+        return Err(ReplyError::Echo);
     }
     let spelled_out = |question: &&Question| match question.options.as_slice() {
         [] => question.text.clone(),
@@ -227,7 +232,7 @@ fn messages(spans: &[Span]) -> impl Iterator<Item = &Message> {
     })
 }
 
-fn same_work(a: &Request, b: &Request) -> bool {
+fn same_work(a: &DelegationRequest, b: &DelegationRequest) -> bool {
     a.fingerprint == b.fingerprint
         && (&a.return_to, &a.context_file, a.blocking)
             == (&b.return_to, &b.context_file, b.blocking)

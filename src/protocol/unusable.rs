@@ -5,7 +5,7 @@ use crate::text;
 
 /// A reply that the hub can't act on. The message is written to the agent, except for [`Self::Pasted`].
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Unusable {
+pub enum ReplyError {
     #[error("Your reply was empty. Reply with your result, or say what stopped you.")]
     Empty,
     #[error("Your reply is larger than {} MiB. Put long output in a file, and reply with a summary.", MAX_BYTES >> 20)]
@@ -64,10 +64,10 @@ pub enum Unusable {
     ToolCallAsText,
     /// From [`read_pasted`](super::read_pasted): the same causes, worded for a person.
     #[error("{}", .0.for_operator())]
-    Pasted(Box<Unusable>),
+    Pasted(Box<ReplyError>),
 }
 
-impl Unusable {
+impl ReplyError {
     pub(super) fn unknown_agent<'a>(
         name: &str,
         valid: impl IntoIterator<Item = &'a String>,

@@ -9,7 +9,7 @@ use super::home::locations::KEYS;
 use super::policy::{Files, View};
 use super::restricted::Restriction;
 use super::{Prepared, Privilege, neighbours};
-use crate::config::{Config, Places};
+use crate::config::{Config, Locations};
 use crate::permissions::Rule;
 
 /// The folders that hold people's own files and the sockets of running services.
@@ -85,7 +85,7 @@ pub(super) fn expand(paths: &[String], home: &Path) -> Vec<PathBuf> {
 }
 
 impl Bounds {
-    pub fn new(places: &Places, config: &Config, workplace: Workplace) -> Self {
+    pub fn new(places: &Locations, config: &Config, workplace: Workplace) -> Self {
         let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
         let ours = [places.state.clone(), places.config.clone(), places.user_config()];
         Self {

@@ -51,14 +51,14 @@ use self::supervisor::{Endpoints, Pending, SharedNetworks};
 pub use self::system::run_if_helper;
 use self::temp::Temp;
 pub use self::temp::sweep;
-use crate::config::{Config, Places};
+use crate::config::{Config, Locations};
 use crate::environment::{self, Variable};
 
 /// The tool under whose name a program asks to run a command outside its own sandbox.
 pub const UNSANDBOXED: &str = "Unsandboxed";
 
 /// A command that begins with this line asks for permission, and then runs as [`Privilege::Granted`].
-pub const ASK_OPERATOR: &str = crate::turn::Permission::ASK_OPERATOR;
+pub const ASK_OPERATOR: &str = crate::turn::PermissionRequest::ASK_OPERATOR;
 
 /// What agents are told about the sandbox.
 const NOTICE: &str = "Commands run in a sandbox. They can write only to the workspace, the \
@@ -134,7 +134,7 @@ struct Prepared {
 impl Sandbox {
     /// Returns `None` if the config turns the sandbox off.
     pub fn new(
-        places: &Places,
+        places: &Locations,
         config: &Config,
         workplace: Workplace,
         gateway: Gateway,
@@ -315,7 +315,7 @@ pub fn withholds_logins(home: &Path) -> bool {
 }
 
 /// The paths under `sandbox.write` that stay closed because they don't exist.
-pub fn missing_paths(places: &Places, config: &Config) -> Vec<PathBuf> {
+pub fn missing_paths(places: &Locations, config: &Config) -> Vec<PathBuf> {
     let mut paths = bounds::expand(&config.sandbox.write, &places.home);
     paths.retain(|path| config.sandbox.enabled && !path.exists());
     paths

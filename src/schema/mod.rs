@@ -4,12 +4,12 @@ mod node;
 
 pub(crate) use node::{Node, Value};
 
-pub(crate) type Fields = &'static [(&'static str, Shape)];
+pub(crate) type Fields = &'static [(&'static str, Schema)];
 
 /// Judges a string. The error says what it must be.
 pub(crate) type Check = fn(&str) -> Result<(), &'static str>;
 
-pub(crate) enum Shape {
+pub(crate) enum Schema {
     Text(Check),
     Word(&'static [&'static str]),
     /// Text in another module's syntax. The error is that module's reason for refusing it.
@@ -22,22 +22,22 @@ pub(crate) enum Shape {
     Dollars,
     /// Above 0, and at most 1.
     Share,
-    List(&'static Shape),
+    List(&'static Schema),
     /// A list, whose brackets may be left out around one item.
-    OneOrMore(&'static Shape),
+    OneOrMore(&'static Schema),
     Table(Fields),
     /// The second, where a table is given; else the first.
-    OrTable(&'static Shape, &'static Shape),
+    OrTable(&'static Schema, &'static Schema),
     /// Another program's table, of which we read only these keys.
     Foreign(Fields),
     /// A table whose keys the user chooses.
-    Named(&'static Shape),
+    Named(&'static Schema),
 }
 
-pub(crate) const ANY_TEXT: Shape = Shape::Text(|_| Ok(()));
-pub(crate) const TEXT: Shape = Shape::Text(exact);
-pub(crate) const PROSE: Shape =
-    Shape::Text(|text| require(!text.trim().is_empty(), "some text, and not empty"));
+pub(crate) const ANY_TEXT: Schema = Schema::Text(|_| Ok(()));
+pub(crate) const TEXT: Schema = Schema::Text(exact);
+pub(crate) const PROSE: Schema =
+    Schema::Text(|text| require(!text.trim().is_empty(), "some text, and not empty"));
 
 /// A name or a command, in which a space that only looks like one would silently change the meaning.
 pub(crate) fn exact(text: &str) -> Result<(), &'static str> {

@@ -10,11 +10,11 @@ use super::chain::{Head, digest};
 use super::record::blobs_in;
 use super::{Line, PublicKey};
 
-pub type Finding = Result<Intact, Fault>;
+pub type Finding = Result<Verified, Fault>;
 
 /// A record that is as it was signed.
 #[derive(Debug)]
-pub struct Intact {
+pub struct Verified {
     pub key: PublicKey,
     /// How the run had stopped, if it had.
     pub status: Option<String>,
@@ -34,7 +34,7 @@ pub struct Reclaim {
     pub earlier_key: String,
 }
 
-impl Intact {
+impl Verified {
     pub fn run(&self) -> &str {
         &self.head.run
     }
@@ -187,9 +187,14 @@ impl Audit {
         match (fault, key.filter(|_| is_sealed)) {
             (Some(fault), _) => Err(fault),
             (None, None) => Err(Fault::Unsigned { event: sealed.0 + 1 }),
-            (None, Some(key)) => {
-                Ok(Intact { key, status, anchored, exported: end.map(|end| end.0), reclaims, head })
-            }
+            (None, Some(key)) => Ok(Verified {
+                key,
+                status,
+                anchored,
+                exported: end.map(|end| end.0),
+                reclaims,
+                head,
+            }),
         }
     }
 

@@ -21,7 +21,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::private::private_folder;
 use super::{Error, Result, version1};
-use crate::config::{Marker, Places};
+use crate::config::{Locations, Marker};
 
 const REGISTRATION: &str = "project.json";
 
@@ -96,7 +96,7 @@ impl StoreNames {
 impl Identity {
     /// Finds the project in `places.project`, and notes where it is now. A folder that is no
     /// project yet gets an identity that is stored only by [`Identity::register`].
-    pub fn find(places: &Places) -> Result<Self> {
+    pub fn find(places: &Locations) -> Result<Self> {
         let (registry, project) = (Registry(places.state.join("projects")), &places.project);
         let _lock = registry.lock()?;
         let marked = marked_id(&Marker::of(project, &places.home));
@@ -126,7 +126,7 @@ impl Identity {
 
     /// Stores a new project's identity. Two processes that start in one folder at once have found
     /// the same one.
-    pub fn register(&self, places: &Places) -> Result<()> {
+    pub fn register(&self, places: &Locations) -> Result<()> {
         let registry = Registry(places.state.join("projects"));
         let file = registry.file(&self.id);
         if file.exists() {
@@ -141,7 +141,7 @@ impl Identity {
 
     /// Takes over stores of format version 1 that bear the name of an earlier path, unless they are
     /// another project's.
-    pub fn adopt(&mut self, places: &Places, names: StoreNames) -> Result<()> {
+    pub fn adopt(&mut self, places: &Locations, names: StoreNames) -> Result<()> {
         let registry = Registry(places.state.join("projects"));
         let _lock = registry.lock()?;
         if registry
@@ -156,7 +156,7 @@ impl Identity {
         registry.save(self)
     }
 
-    fn new(places: &Places, registry: &Registry) -> Result<Self> {
+    fn new(places: &Locations, registry: &Registry) -> Result<Self> {
         let (project, others) = (&places.project, registry.all()?);
         let inode = Inode::of(project);
         let id_for = |attempt: usize| {
@@ -185,7 +185,7 @@ impl Identity {
     }
 
     /// Whether `places.project` is the very folder in which this project was first or last seen.
-    fn has_folder(&self, places: &Places) -> bool {
+    fn has_folder(&self, places: &Locations) -> bool {
         let Registration { path, first_inode, inode, git_marker, .. } = &self.registration;
         let here = Inode::of(&places.project);
         // A snapshot of a file system has the same inodes, on another device.
@@ -217,7 +217,7 @@ impl Identity {
 
     /// Writes the marker unless it is there, and returns its name if it lies in a git directory.
     /// A folder in which it can't be written is known by its inode alone.
-    fn mark(&self, places: &Places) -> Option<OsString> {
+    fn mark(&self, places: &Locations) -> Option<OsString> {
         let marker = Marker::of(&places.project, &places.home);
         if marked_id(&marker).as_ref() != Some(&self.id) {
             let folder = marker.file().parent().filter(|folder| !folder.is_symlink())?;

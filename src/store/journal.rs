@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use super::chain::Chain;
 use super::{Error, Layout, Result, RunId};
-use crate::engine::{Event, Record, Run, Setback, Stop, Text};
+use crate::engine::{AttemptFailure, Event, EventEnvelope, Run, StopReason, StoredText};
 use crate::turn::Usage;
 
 /// The schema's version is the number of these that have been applied.
@@ -25,7 +25,7 @@ const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
 
 /// A run, as listings show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct RunSummary {
     pub status: String,
     /// The name of its verdict, once it has completed.
     #[serde(default)]
@@ -34,7 +34,7 @@ pub struct Summary {
     #[serde(default)]
     pub has_caveats: bool,
     pub team: String,
-    pub task: Text,
+    pub task: StoredText,
     pub started: Timestamp,
     pub updated: Timestamp,
     pub steps: usize,
@@ -45,7 +45,7 @@ pub struct Summary {
     stopped: bool,
 }
 
-impl Summary {
+impl RunSummary {
     pub(super) fn of(run: &Run) -> Self {
         Self {
             status: run.status().to_owned(),
@@ -130,18 +130,19 @@ impl Journal {
     }
 
     /// The newest first.
-    pub fn runs(&self) -> Result<Vec<(RunId, Summary)>> {
+    pub fn runs(&self) -> Result<Vec<(RunId, RunSummary)>> {
         let rows: Vec<(String, String)> =
             self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
         let read = |(id, summary): (String, String)| {
             let id = RunId::stored(id)?;
-            let mut summary: Summary = serde_json::from_str(&summary).ok()?;
+            let mut summary: RunSummary = serde_json::from_str(&summary).ok()?;
             if !summary.stopped && !self.layout.is_live(&id) {
-                Stop::Interrupted.status().clone_into(&mut summary.status);
+                StopReason::Interrupted.status().clone_into(&mut summary.status);
             }
             // Version 1 stored no verdict, and a signed summary can't be rewritten.
             if summary.status == "completed" && summary.verdict.is_none() {
-                summary.verdict = self.replay(&id).ok().and_then(|run| Summary::of(&run).verdict);
+                summary.verdict =
+                    self.replay(&id).ok().and_then(|run| RunSummary::of(&run).verdict);
             }
             Some((id, summary))
         };
@@ -163,12 +164,16 @@ impl Journal {
     }
 
     /// A run's events, once their hash chain has been checked.
-    pub fn records(&self, run: &RunId) -> Result<Vec<Record>> {
+    pub fn records(&self, run: &RunId) -> Result<Vec<EventEnvelope>> {
         self.records_in(run, ..)
     }
 
     /// The same, without the work of reading those outside `wanted`.
-    pub fn records_in(&self, run: &RunId, wanted: impl RangeBounds<u64>) -> Result<Vec<Record>> {
+    pub fn records_in(
+        &self,
+        run: &RunId,
+        wanted: impl RangeBounds<u64>,
+    ) -> Result<Vec<EventEnvelope>> {
         let sql = "SELECT body, hash FROM events WHERE run = ? ORDER BY seq";
         let (mut chain, mut records) = (Chain::of_events(run.as_str()), Vec::new());
         let damaged = |cause| Error::Damaged { run: run.clone(), cause };
@@ -207,22 +212,22 @@ impl Journal {
             let cut_off = run
                 .running
                 .iter()
-                .map(|&step| Event::AttemptEnded { step, setback: Setback::Interrupted });
+                .map(|&step| Event::AttemptEnded { step, setback: AttemptFailure::Interrupted });
             let asks = run.running.iter().flat_map(|step| &run[*step].asks);
             let mut events: Vec<_> =
                 asks.map(|&ask| Event::AskWithdrawn { ask }).chain(cut_off).collect();
-            events.push(Event::RunStopped { stop: Stop::Interrupted });
+            events.push(Event::RunStopped { stop: StopReason::Interrupted });
             for event in events {
-                let _ = run.apply(&Record { seq: run.seq + 1, at: run.updated, event });
+                let _ = run.apply(&EventEnvelope { seq: run.seq + 1, at: run.updated, event });
             }
         }
         Ok(run)
     }
 
-    pub fn text(&self, text: &Text) -> Result<String> {
+    pub fn text(&self, text: &StoredText) -> Result<String> {
         match text {
-            Text::Short(text) => Ok(text.clone()),
-            Text::Long { blob, .. } => {
+            StoredText::Short(text) => Ok(text.clone()),
+            StoredText::Long { blob, .. } => {
                 let rows: Vec<(String,)> =
                     self.query("SELECT text FROM blobs WHERE hash = ?", [blob])?;
                 let mut texts = rows.into_iter().map(|(text,)| text);

@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 use super::folder::Folder;
 use super::identity::{Identity, Relocation};
 use super::{Error, Result, RunId};
-use crate::config::Places;
+use crate::config::Locations;
 
 /// These ignore themselves too, so `git status` stays clean while config and teams stay committable.
 const HARNESS_IGNORES: &str =
@@ -34,14 +34,14 @@ const BLACKBOARDS: &str = ".harness/blackboard";
 
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub(super) places: Places,
+    pub(super) places: Locations,
     pub(super) identity: Identity,
 }
 
 impl Layout {
     /// The layout of the project in `places.project`, with any runs of format version 1 brought over.
     /// It stores nothing for a folder that has never had a run.
-    pub fn open(places: &Places) -> Result<Self> {
+    pub fn open(places: &Locations) -> Result<Self> {
         let mut layout = Self { places: places.clone(), identity: Identity::find(places)? };
         layout.migrate()?;
         if layout.identity.is_registered && !layout.places.project.join(BLACKBOARDS).exists() {
@@ -52,7 +52,7 @@ impl Layout {
 
     /// What has become of the project's path since it was last used. Only the first call after a
     /// change reports it.
-    pub fn relocation(places: &Places) -> Result<Relocation> {
+    pub fn relocation(places: &Locations) -> Result<Relocation> {
         Ok(Identity::find(places)?.relocation)
     }
 

@@ -26,9 +26,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::redis::{Phase, Redis};
-pub use audit::{Fault, Finding, Intact, Reclaim};
+pub use audit::{Fault, Finding, Reclaim, Verified};
 pub use identity::Relocation;
-pub use journal::{Journal, Summary};
+pub use journal::{Journal, RunSummary};
 pub use layout::{Layout, agent_folder};
 pub use lock::RunLock;
 pub use private::{make_secret, write_private};
@@ -36,7 +36,7 @@ pub use record::{Line, verify_export};
 pub use run_id::RunId;
 pub use signer::{PublicKey, Signer};
 pub use state_files::StateFiles;
-pub use transcript::Entry;
+pub use transcript::TranscriptEntry;
 pub use writer::Writer;
 
 pub type Result<T> = std::result::Result<T, Error>;

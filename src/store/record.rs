@@ -12,7 +12,7 @@ use super::anchor::Reach;
 use super::audit::Audit;
 use super::chain::digest;
 use super::{Error, Fault, Finding, Journal, PublicKey, Result, RunId, Signer};
-use crate::engine::Text;
+use crate::engine::StoredText;
 use crate::text::decode;
 
 const FORMAT: u32 = 1;
@@ -181,11 +181,12 @@ pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Resu
 /// The hashes of the long texts in an event, found by shape so that no kind of event is missed.
 pub(super) fn blobs_in(json: &Value) -> Vec<String> {
     match json {
-        Value::Object(fields) => match fields.contains_key("blob").then(|| Text::deserialize(json))
-        {
-            Some(Ok(Text::Long { blob, .. })) => vec![blob],
-            _ => fields.values().flat_map(blobs_in).collect(),
-        },
+        Value::Object(fields) => {
+            match fields.contains_key("blob").then(|| StoredText::deserialize(json)) {
+                Some(Ok(StoredText::Long { blob, .. })) => vec![blob],
+                _ => fields.values().flat_map(blobs_in).collect(),
+            }
+        }
         Value::Array(items) => items.iter().flat_map(blobs_in).collect(),
         Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => Vec::new(),
     }

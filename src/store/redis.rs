@@ -52,7 +52,7 @@ impl Redis {
         signer: Signer,
         on_trouble: impl FnOnce(String) + Send + 'static,
     ) -> io::Result<Self> {
-        let courier = Courier {
+        let courier = RedisWorker {
             client: Client::open(url).map_err(io::Error::other)?,
             connection: None,
             phases: BTreeMap::new(),
@@ -92,7 +92,7 @@ impl Drop for Redis {
     }
 }
 
-struct Courier {
+struct RedisWorker {
     client: Client,
     connection: Option<Connection>,
     phases: BTreeMap<String, Phase>,
@@ -101,7 +101,7 @@ struct Courier {
     undelivered: PathBuf,
 }
 
-impl Courier {
+impl RedisWorker {
     fn run(mut self, inbox: &mpsc::Receiver<Post>, on_trouble: impl FnOnce(String)) {
         let (mut on_trouble, mut is_delivered) = (Some(on_trouble), true);
         loop {

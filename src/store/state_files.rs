@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::notes::PLANNER;
 use super::{Journal, Layout, Result, RunId};
-use crate::engine::{Circuit, Ending, Event, Phase, Plan, Run, Step, StepId};
+use crate::engine::{Circuit, DelegationPlan, Event, RoundPhase, Run, Step, StepId, StepResult};
 
 /// Remembers what has changed since the files were last written.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl StateFiles {
                 self.planner = Some(*step);
             }
             Event::RunResumed { .. } | Event::Rewound { .. } => {
-                let planned = |step: &&Step| step.spec.depth == 0 && step.progress.plan.is_some();
+                let planned = |step: &&Step| step.spec.depth == 0 && step.history.plan.is_some();
                 self.planner = run.live_steps().filter(planned).last().map(|step| step.id);
             }
             Event::RunStarted { .. }
@@ -58,9 +58,9 @@ impl StateFiles {
         let running = || run.running.iter().map(|step| &run[*step]);
         let phase = match run.rounds.last().map(|round| round.phase) {
             _ if run.stop.is_some() => run.status(),
-            Some(Phase::Baseline | Phase::Check | Phase::Closing) => "checking",
+            Some(RoundPhase::Baseline | RoundPhase::Check | RoundPhase::Closing) => "checking",
             _ if running().any(|step| step.spec.depth > 0) => "implementing",
-            _ if run.steps.iter().any(|step| step.progress.plan.is_some()) => "reviewing",
+            _ if run.steps.iter().any(|step| step.history.plan.is_some()) => "reviewing",
             _ => "planning",
         };
         let state = json!({
@@ -84,14 +84,14 @@ impl StateFiles {
                 "agent": agent,
                 "status": step.status(),
                 "current_task": step.title(),
-                "last_run": step.progress.spans.last().map(|(start, end)| end.unwrap_or(*start)),
+                "last_run": step.history.spans.last().map(|(start, end)| end.unwrap_or(*start)),
                 "files_modified": run.job(step.job).flat_map(Step::files).collect::<BTreeSet<_>>(),
             });
             layout.open_agent(&agent)?.replace("status.json", &pretty(&status))?;
         }
 
-        let pasted = run.rounds.first().filter(|round| round.phase == Phase::Pasted);
-        let current = match self.planner.map(|step| &run[step].progress) {
+        let pasted = run.rounds.first().filter(|round| round.phase == RoundPhase::Pasted);
+        let current = match self.planner.map(|step| &run[step].history) {
             Some(progress) => progress.plan.as_ref().map(|plan| (plan, &progress.delegates)),
             None => run.pasted.as_ref().zip(pasted.map(|round| &round.jobs)),
         };
@@ -107,12 +107,12 @@ fn plan_view(
     journal: &Journal,
     id: &RunId,
     run: &Run,
-    plan: &Plan,
+    plan: &DelegationPlan,
     jobs: &[StepId],
 ) -> Result<Value> {
     let entry = |job: &StepId| {
         let (step, last) = (&run[*job], run.last_of(*job));
-        let delegating = step.ending() == Some(&Ending::Completed) && last.ending().is_none();
+        let delegating = step.result() == Some(&StepResult::Completed) && last.result().is_none();
         Ok(json!({
             "id": step.id,
             "agent": step.name(),

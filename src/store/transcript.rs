@@ -16,7 +16,7 @@ const PAGE_BYTES: usize = 128 << 10;
 
 /// A piece of a take's transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TranscriptEntry {
     pub take: Take,
     /// Rises within the take, by one for each activity as it came in. An entry that joins several
     /// has the position of its last, so a live entry is new exactly if its position is higher.
@@ -24,7 +24,7 @@ pub struct Entry {
     pub activity: Activity,
 }
 
-impl Entry {
+impl TranscriptEntry {
     /// Takes in the text that directly follows, if there is room for it.
     pub(super) fn absorb(&mut self, next: &Self) -> bool {
         let joined = self.activity.join(&next.activity, ROW_BYTES);
@@ -37,7 +37,12 @@ impl Entry {
 
 impl Journal {
     /// The last page of the entries whose positions are in `range`, oldest first.
-    pub fn transcript(&self, run: &RunId, take: Take, range: Range<u64>) -> Result<Vec<Entry>> {
+    pub fn transcript(
+        &self,
+        run: &RunId,
+        take: Take,
+        range: Range<u64>,
+    ) -> Result<Vec<TranscriptEntry>> {
         let sql = "SELECT position, body FROM transcripts
             WHERE run = ? AND step = ? AND take = ? AND position >= ? AND position < ?
             ORDER BY position DESC LIMIT ?";
@@ -52,7 +57,7 @@ impl Journal {
         {
             let (position, body): (u64, String) = row.map_err(failed)?;
             let activity = serde_json::from_str(&body).map_err(|cause| self.failed(cause))?;
-            page.push(Entry { take, position, activity });
+            page.push(TranscriptEntry { take, position, activity });
             bytes += body.len();
         }
         page.reverse();

@@ -21,7 +21,7 @@ use super::identity::{StoreNames, replace};
 use super::private::private_folder;
 use super::record::blobs_in;
 use super::{Error, Fault, Journal, Layout, Result, RunId, Signer};
-use crate::config::Places;
+use crate::config::Locations;
 
 const JOURNAL: &str = ".harness/journal.db";
 /// In a project's state folder: the old journal's size and time when it was last brought over.
@@ -34,7 +34,7 @@ pub(super) fn lock_file(project: &Path, name: &str) -> PathBuf {
 
 /// Whether version 1 stored a repository or a memory under these names for a folder that has since
 /// been replaced. It named both after the project's path alone.
-pub(super) fn is_of_earlier_project(places: &Places, names: &StoreNames) -> bool {
+pub(super) fn is_of_earlier_project(places: &Locations, names: &StoreNames) -> bool {
     let memory = places.state.join("memory").join(&names.memory).with_extension("db");
     let repositories = repositories(&places.state).filter(|it| is_named(it, &names.repository));
     let last_use =

@@ -8,8 +8,10 @@ use serde::Serialize;
 
 use super::anchor::Anchor;
 use super::chain::{Head, digest};
-use super::{Entry, Error, Journal, Layout, PublicKey, Result, RunId, RunLock, Signer, Summary};
-use crate::engine::{Blob, Record, Run, Take};
+use super::{
+    Error, Journal, Layout, PublicKey, Result, RunId, RunLock, RunSummary, Signer, TranscriptEntry,
+};
+use crate::engine::{Blob, EventEnvelope, Run, Take};
 use crate::turn::Activity;
 
 /// Beside the row that each take is filling: about a megabyte of text.
@@ -27,7 +29,7 @@ pub struct Writer {
     /// Opened by the first commit of this writer.
     anchor: Option<Anchor>,
     /// Transcript entries that wait for the next commit.
-    unsaved: BTreeMap<Take, Vec<Entry>>,
+    unsaved: BTreeMap<Take, Vec<TranscriptEntry>>,
     next_position: BTreeMap<Take, u64>,
     _lock: RunLock,
 }
@@ -88,13 +90,13 @@ impl Writer {
     }
 
     /// Numbers an activity, and keeps it for the next commit.
-    pub fn transcribe(&mut self, take: Take, activity: Activity) -> Result<Entry> {
+    pub fn transcribe(&mut self, take: Take, activity: Activity) -> Result<TranscriptEntry> {
         let position = match self.next_position.get(&take) {
             Some(position) => *position,
             None => self.key.map_or(Ok(0), |key| self.journal.next_position(key, take))?,
         };
         self.next_position.insert(take, position + 1);
-        let entry = Entry { take, position, activity };
+        let entry = TranscriptEntry { take, position, activity };
         let unsaved = self.unsaved.entry(take).or_default();
         if !unsaved.last_mut().is_some_and(|last| last.absorb(&entry)) {
             unsaved.push(entry.clone());
@@ -108,7 +110,7 @@ impl Writer {
     }
 
     /// Stores all of it or none, and returns once it is on disk. `run` is the state after `records`.
-    pub fn commit(&mut self, run: &Run, records: &[Record], blobs: &[Blob]) -> Result<()> {
+    pub fn commit(&mut self, run: &Run, records: &[EventEnvelope], blobs: &[Blob]) -> Result<()> {
         if records.is_empty() && self.unsaved.is_empty() {
             return Ok(());
         }
@@ -126,11 +128,11 @@ impl Writer {
     fn store(
         &self,
         run: &Run,
-        records: &[Record],
+        records: &[EventEnvelope],
         blobs: &[Blob],
     ) -> rusqlite::Result<(i64, Head)> {
         let tx = Transaction::new_unchecked(&self.journal.db, TransactionBehavior::Immediate)?;
-        let summary = json(&Summary::of(run))?;
+        let summary = json(&RunSummary::of(run))?;
         let key = match self.key {
             Some(key) => {
                 tx.prepare_cached("UPDATE runs SET summary = ? WHERE key = ?")?
@@ -152,7 +154,7 @@ impl Writer {
             tx.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?
                 .execute((key, record.seq, body, hash))?;
         }
-        for Entry { take, position, activity } in self.unsaved.values().flatten() {
+        for TranscriptEntry { take, position, activity } in self.unsaved.values().flatten() {
             let (step, take, body) = (take.step.index() + 1, take.take, json(activity)?);
             let hash = head.push_entry(step, take, *position, &body);
             tx.prepare_cached("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?)")?

@@ -4,41 +4,41 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::fence::{Fence, Place};
+use super::fence::{PathPolicy, ResolvedPath};
 use super::fetch::Fetch;
 use super::jobs::Jobs;
 use super::patch::PatchFilter;
-use super::shell::{self, Exit, Lifetime, Ran, Shell};
+use super::shell::{self, CommandOutcome, Exit, Lifetime, Shell};
 use super::{Preparation, capture};
 use crate::permissions::{Rule, Tool};
 use crate::sandbox::Denial;
-use crate::turn::{Edit, Image, Permission};
+use crate::turn::{Edit, Image, PermissionRequest};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
 
 /// A tool call that has been judged, and has had no effect yet.
-pub struct Call {
+pub struct PreparedCall {
     pub(super) subject: String,
     pub(super) plan: Result<Plan, String>,
 }
 
 pub struct Ruling {
-    pub clearance: Clearance,
+    pub clearance: CallPermission,
     /// Whether it could have an effect that no commit records.
     pub reaches_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Clearance {
+pub enum CallPermission {
     Allowed,
     /// The caller fills in [`Permission::call`], and runs the call only if the operator agrees.
-    Ask(Permission),
+    Ask(PermissionRequest),
     /// Why not, and what to do instead, in words for the model.
     Refused(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Output {
+pub struct ToolOutput {
     pub text: String,
     pub failed: bool,
     pub edit: Option<Edit>,
@@ -71,7 +71,7 @@ pub(super) enum Work {
     Fetch(Box<Fetch>),
 }
 
-type FileWork = dyn FnOnce(&CancellationToken) -> Result<Output, String> + Send + Sync;
+type FileWork = dyn FnOnce(&CancellationToken) -> Result<ToolOutput, String> + Send + Sync;
 
 impl Question {
     /// It offers no rule for "always", because no allow rule beats an ask rule.
@@ -80,7 +80,7 @@ impl Question {
     }
 
     /// Why a file tool needs permission for a file: an ask rule, or a likely secret.
-    pub fn about_file(tool: Tool, place: &Place, fence: &Fence) -> Option<Self> {
+    pub fn about_file(tool: Tool, place: &ResolvedPath, fence: &PathPolicy) -> Option<Self> {
         if let Some(rule) = fence.ask_rule(tool, place) {
             return Some(Self::by_rule(rule));
         }
@@ -90,8 +90,8 @@ impl Question {
         })
     }
 
-    pub fn put(&self, tool: &str, subject: &str) -> Clearance {
-        Clearance::Ask(Permission {
+    pub fn put(&self, tool: &str, subject: &str) -> CallPermission {
+        CallPermission::Ask(PermissionRequest {
             call: String::new(),
             tool: tool.into(),
             subject: subject.into(),
@@ -106,11 +106,11 @@ impl Work {
     pub fn text(
         work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
     ) -> Self {
-        Self::Files(Box::new(|cancel| work(cancel).map(Output::done)))
+        Self::Files(Box::new(|cancel| work(cancel).map(ToolOutput::done)))
     }
 }
 
-impl Call {
+impl PreparedCall {
     /// What the tool is aimed at: a path, a pattern, a whole command.
     pub fn subject(&self) -> &str {
         &self.subject
@@ -125,10 +125,10 @@ impl Call {
         Ruling { clearance: self.clearance(), reaches_out: self.reaches_out() }
     }
 
-    pub fn clearance(&self) -> Clearance {
+    pub fn clearance(&self) -> CallPermission {
         match &self.plan {
-            Err(why) => Clearance::Refused(why.clone()),
-            Ok(Plan { question: None, .. }) => Clearance::Allowed,
+            Err(why) => CallPermission::Refused(why.clone()),
+            Ok(Plan { question: None, .. }) => CallPermission::Allowed,
             Ok(Plan { question: Some(question), tool, .. }) => {
                 question.put(tool.name(), &self.subject)
             }
@@ -136,7 +136,7 @@ impl Call {
     }
 
     /// Like [`Call::run`], but a command for the background is started as one of `jobs`.
-    pub async fn run_or_start(self, jobs: &mut Jobs, cancel: &CancellationToken) -> Output {
+    pub async fn run_or_start(self, jobs: &mut Jobs, cancel: &CancellationToken) -> ToolOutput {
         match self.plan {
             Ok(Plan { work: Work::Shell { shell, preparation, filter, .. }, .. })
                 if shell.lifetime == Lifetime::Background =>
@@ -151,7 +151,7 @@ impl Call {
     }
 
     /// A refused call does nothing, and fails with its refusal.
-    pub async fn run(self, cancel: &CancellationToken) -> Output {
+    pub async fn run(self, cancel: &CancellationToken) -> ToolOutput {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
             Ok(Work::Shell { shell, preparation, filter, .. }) => {
@@ -162,7 +162,7 @@ impl Call {
                 Ok(describe(shell::run(*shell, cancel, None).await, &filter, can_ask))
             }
             Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
-                Some(page) => page.map(Output::done),
+                Some(page) => page.map(ToolOutput::done),
                 None => Err("[cancelled]".to_owned()),
             },
             Ok(Work::Files(work)) => {
@@ -170,17 +170,18 @@ impl Call {
                 blocking(move || {
                     // A search that was cut off is no result, but an edit that was made is one.
                     let outcome = (!cancel.is_cancelled()).then(|| work(&cancel)).transpose()?;
-                    let stands = |output: &Output| output.edit.is_some() || !cancel.is_cancelled();
+                    let stands =
+                        |output: &ToolOutput| output.edit.is_some() || !cancel.is_cancelled();
                     outcome.filter(stands).ok_or_else(|| "[cancelled]".to_owned())
                 })
                 .await
             }
         };
-        outcome.unwrap_or_else(Output::failure)
+        outcome.unwrap_or_else(ToolOutput::failure)
     }
 }
 
-impl Output {
+impl ToolOutput {
     /// For the operator, if the sandbox seems to have got in the way.
     pub fn hint(&self) -> Option<String> {
         let remarks: Vec<_> = self.denials.iter().map(Denial::to_string).collect();
@@ -198,7 +199,7 @@ impl Output {
 
 /// Words how a command ended, for the model. `can_ask` says that it could have asked for more of
 /// the machine.
-pub(super) fn describe(ran: Ran, filter: &PatchFilter, can_ask: bool) -> Output {
+pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
     // `git diff` and `git log -p` print files that the command never named.
     let mut lines = vec![filter.apply(&ran.output).text.trim_end().to_owned()];
     if ran.output.len() > 2 * capture::KEPT {
@@ -216,11 +217,11 @@ pub(super) fn describe(ran: Ran, filter: &PatchFilter, can_ask: bool) -> Output 
     }
     lines.extend(ran.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
     lines.retain(|line| !line.is_empty());
-    Output {
+    ToolOutput {
         text: lines.join("\n"),
         failed: !ran.exit.success(),
         denials: ran.denials,
-        ..Output::default()
+        ..ToolOutput::default()
     }
 }
 

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
-use super::fence::Place;
+use super::fence::ResolvedPath;
 use super::read::{self, FILE_LIMIT};
-use super::{OUTPUT_LIMIT, Output};
+use super::{OUTPUT_LIMIT, ToolOutput};
 use crate::{text, turn};
 
 const BOM: &str = "\u{feff}";
@@ -22,7 +22,11 @@ pub(super) enum Change {
     Edit { old: String, new: String, all: bool },
 }
 
-pub(super) fn apply(change: &Change, place: &Place, workspace: &Path) -> Result<Output, String> {
+pub(super) fn apply(
+    change: &Change,
+    place: &ResolvedPath,
+    workspace: &Path,
+) -> Result<ToolOutput, String> {
     let _alone = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     let path = &place.shown;
     let before = match read::load(place) {
@@ -53,7 +57,7 @@ pub(super) fn apply(change: &Change, place: &Place, workspace: &Path) -> Result<
         after.insert_str(0, BOM);
     }
     if before.as_ref() == Some(&after) {
-        return Ok(Output::done(format!("`{path}` already has this content.")));
+        return Ok(ToolOutput::done(format!("`{path}` already has this content.")));
     }
     let was_secret = place.looks_secret();
     store(place, &after).map_err(|error| format!("Can't write `{path}`: {error}."))?;
@@ -62,7 +66,7 @@ pub(super) fn apply(change: &Change, place: &Place, workspace: &Path) -> Result<
     let edit = describe(name, body, after.strip_prefix(BOM).unwrap_or(&after), was_secret);
     let verb = if before.is_some() { "Changed" } else { "Created" };
     let text = format!("{verb} `{path}` (+{} -{}).", edit.added, edit.removed);
-    Ok(Output { text, failed: false, edit: Some(edit), ..Output::default() })
+    Ok(ToolOutput { text, failed: false, edit: Some(edit), ..ToolOutput::default() })
 }
 
 fn lf(text: &str) -> String {
@@ -118,7 +122,7 @@ fn not_found(plain: &str, old: &str) -> String {
 }
 
 /// Replaces the file in one step, so a full disk or a crash leaves the old content whole.
-fn store(place: &Place, content: &str) -> io::Result<()> {
+fn store(place: &ResolvedPath, content: &str) -> io::Result<()> {
     if content.len() as u64 > FILE_LIMIT {
         return Err(io::Error::other(format!("the content is over {} MiB", FILE_LIMIT >> 20)));
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt as _};
 use rustix::fs::OFlags;
 
-use super::{Scope, secrets};
+use super::{ToolContext, secrets};
 use crate::paths::{normalize, resolve};
 use crate::permissions::{Grant, Roots, Rule, Tool, wildcard};
 use crate::sandbox::{Dependency, Sandbox};
@@ -40,7 +40,7 @@ const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/age
 const PATH_LIMIT: usize = 4096;
 
 /// A scope as it stands at one call: real paths, and the rules in force.
-pub(super) struct Fence {
+pub(super) struct PathPolicy {
     pub workspace: PathBuf,
     pub cwd: PathBuf,
     pub grant: Grant,
@@ -57,7 +57,7 @@ pub(super) struct Fence {
 
 /// A path that a call names. It need not exist.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct ResolvedPath {
     /// Absolute, with no link in it.
     pub real: PathBuf,
     /// Absolute, with links as they were named.
@@ -68,8 +68,8 @@ pub(super) struct Place {
     pub shown: String,
 }
 
-impl Fence {
-    pub fn new(scope: &Scope) -> Result<Self, String> {
+impl PathPolicy {
+    pub fn new(scope: &ToolContext) -> Result<Self, String> {
         let real = |path: &PathBuf| std::path::absolute(path).and_then(|path| resolve(&path));
         let needed = |path| real(path).map_err(|e| format!("Can't reach {}: {e}", path.display()));
         let (workspace, cwd) = (needed(&scope.workspace)?, needed(&scope.cwd)?);
@@ -102,7 +102,7 @@ impl Fence {
     }
 
     /// The place that `path` leads to from the folder `from`, if it is inside.
-    pub fn locate(&self, from: &Path, path: &str) -> Result<Place, String> {
+    pub fn locate(&self, from: &Path, path: &str) -> Result<ResolvedPath, String> {
         if path.len() > PATH_LIMIT {
             return Err(format!("A path may have {PATH_LIMIT} bytes at most. Use a shorter one."));
         }
@@ -117,11 +117,16 @@ impl Fence {
                 self.workspace.display()
             ));
         };
-        Ok(Place { shown: self.show(&real), named: normalize(&joined), root: root.clone(), real })
+        Ok(ResolvedPath {
+            shown: self.show(&real),
+            named: normalize(&joined),
+            root: root.clone(),
+            real,
+        })
     }
 
     /// The place of a path in a package cache or a toolchain, if commands can read all that is there.
-    fn locate_dependency(&self, path: &str) -> Option<Place> {
+    fn locate_dependency(&self, path: &str) -> Option<ResolvedPath> {
         let sandbox = self.sandbox.as_ref().filter(|_| path.len() <= PATH_LIMIT)?;
         let Dependency { named, folder, inner } = sandbox.dependency(&self.cwd, path)?;
         // Commands can write to the caches, so a link in one may lead anywhere.
@@ -130,7 +135,12 @@ impl Fence {
             Err(error) if error.kind() == io::ErrorKind::NotFound => inner,
             confined => normalize(&confined.ok()?),
         };
-        Some(Place { shown: self.show(&named), named, real: folder.join(inner), root: folder })
+        Some(ResolvedPath {
+            shown: self.show(&named),
+            named,
+            real: folder.join(inner),
+            root: folder,
+        })
     }
 
     /// A path into the worktree's `.agents/` means the live folder, except for the project's
@@ -148,7 +158,7 @@ impl Fence {
 
     /// What a command may find at a path that is outside. In the sandbox, a path in the checkout
     /// leads to the worktree's file, and without the sandbox to the user's own, so both count.
-    pub fn outside(&self, from: &Path, path: &str) -> Vec<Place> {
+    pub fn outside(&self, from: &Path, path: &str) -> Vec<ResolvedPath> {
         let joined = from.join(path);
         let Some(real) = resolve(&joined).ok().filter(|_| path.len() <= PATH_LIMIT) else {
             return Vec::new();
@@ -156,17 +166,17 @@ impl Fence {
         let named = normalize(&joined);
         let twin = self.roots.in_workspace(&named).or_else(|| self.roots.in_workspace(&real));
         let twin = twin.and_then(|twin| self.locate(&twin, ".").ok());
-        let own = Place { shown: self.show(&real), named, root: "/".into(), real };
+        let own = ResolvedPath { shown: self.show(&real), named, root: "/".into(), real };
         twin.into_iter().chain([own]).collect()
     }
 
     /// A file that a walk of `folder` came upon, without following a link.
-    pub fn within(&self, folder: &Place, real: &Path) -> Place {
+    pub fn within(&self, folder: &ResolvedPath, real: &Path) -> ResolvedPath {
         let mut named = folder.named.clone();
         named.extend(real.strip_prefix(&folder.real).unwrap_or(real));
         // A package cache is known by another path than the one at which we read it.
         let shown = self.show(if folder.shown == self.show(&folder.real) { real } else { &named });
-        Place { shown, named, root: folder.root.clone(), real: real.into() }
+        ResolvedPath { shown, named, root: folder.root.clone(), real: real.into() }
     }
 
     fn show(&self, real: &Path) -> String {
@@ -175,7 +185,7 @@ impl Fence {
     }
 
     /// Locates a file tool's argument and holds it to the deny rules.
-    pub fn admit(&self, tool: Tool, path: &str) -> Result<Place, String> {
+    pub fn admit(&self, tool: Tool, path: &str) -> Result<ResolvedPath, String> {
         let place = self.locate(&self.cwd, path).or_else(|refusal| match tool {
             Tool::Read | Tool::Glob | Tool::Grep => self.locate_dependency(path).ok_or(refusal),
             _ => Err(refusal),
@@ -199,23 +209,28 @@ impl Fence {
         Ok(place)
     }
 
-    pub fn is_granted(&self, tool: Tool, place: &Place) -> bool {
+    pub fn is_granted(&self, tool: Tool, place: &ResolvedPath) -> bool {
         let covers = |rule: &Rule| rule.covers_path(&place.real, &self.roots);
         self.grant.only(tool).is_none_or(|only| only.admits(covers))
     }
 
     /// The deny rule that keeps `tool` from a place.
-    pub fn denial(&self, tool: Tool, place: &Place) -> Option<&Rule> {
+    pub fn denial(&self, tool: Tool, place: &ResolvedPath) -> Option<&Rule> {
         self.first_covering(&self.deny, tool, place)
     }
 
     /// The ask rule by which `tool` needs permission for a place.
-    pub fn ask_rule(&self, tool: Tool, place: &Place) -> Option<&Rule> {
+    pub fn ask_rule(&self, tool: Tool, place: &ResolvedPath) -> Option<&Rule> {
         self.first_covering(&self.ask, tool, place)
     }
 
     /// A rule about reading a place also holds for searching and changing it.
-    fn first_covering<'a>(&self, rules: &'a [Rule], tool: Tool, place: &Place) -> Option<&'a Rule> {
+    fn first_covering<'a>(
+        &self,
+        rules: &'a [Rule],
+        tool: Tool,
+        place: &ResolvedPath,
+    ) -> Option<&'a Rule> {
         let applies = |rule: &&Rule| {
             let is_shared = match tool {
                 Tool::Write => rule.is_for(Tool::Edit),
@@ -229,13 +244,13 @@ impl Fence {
     }
 
     /// Whether a file is a likely secret that no `Read` rule allows by its path.
-    pub fn is_secret(&self, place: &Place) -> bool {
+    pub fn is_secret(&self, place: &ResolvedPath) -> bool {
         let mut rules = self.allow.iter().filter(|r| r.is_for(Tool::Read) && !r.is_blanket());
         place.looks_secret() && !rules.any(|rule| rule.covers_path(&place.real, &self.roots))
     }
 
     /// The rule that would allow reading just this file.
-    pub fn rule_to_read(&self, place: &Place) -> String {
+    pub fn rule_to_read(&self, place: &ResolvedPath) -> String {
         let escaped = |path: &Path| globset::escape(&path.to_string_lossy());
         match place.real.strip_prefix(&self.workspace) {
             Ok(path) => format!("Read(./{})", escaped(path)),
@@ -243,7 +258,7 @@ impl Fence {
         }
     }
 
-    fn is_protected(&self, place: &Place) -> bool {
+    fn is_protected(&self, place: &ResolvedPath) -> bool {
         let is_shared = self.shared.contains(&place.root);
         // In the live `.agents/`, that folder belongs to other tools and is the user's own file.
         let is_users = is_shared
@@ -266,7 +281,7 @@ impl Fence {
     }
 }
 
-impl Place {
+impl ResolvedPath {
     fn paths(&self) -> impl Iterator<Item = &Path> {
         [self.real.as_path(), &self.named].into_iter()
     }

@@ -7,7 +7,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Response, Url};
 
 use super::call::Question;
-use super::fence::Fence;
+use super::fence::PathPolicy;
 use super::http::{client, read_start, root_cause};
 use super::{OUTPUT_LIMIT, html};
 use crate::permissions::{Rule, Tool};
@@ -20,11 +20,11 @@ const BODY_LIMIT: usize = 2 << 20;
 pub(super) struct Fetch {
     url: Url,
     is_allowed: bool,
-    fence: Fence,
+    fence: PathPolicy,
 }
 
 impl Fetch {
-    pub fn new(address: &str, fence: Fence) -> Result<Self, String> {
+    pub fn new(address: &str, fence: PathPolicy) -> Result<Self, String> {
         let url = Url::parse(address).map_err(|error| {
             format!("`{address}` is no address: {error}. Give all of it, from https:// on.")
         })?;
@@ -65,7 +65,7 @@ impl Fetch {
 }
 
 /// Whether the address may be fetched without asking. The error is the refusal.
-fn judge(url: &Url, fence: &Fence) -> Result<bool, String> {
+fn judge(url: &Url, fence: &PathPolicy) -> Result<bool, String> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err(format!("`{url}` can't be fetched. Use an http or https address."));
     }

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::call::Question;
-use super::fence::{Fence, Place};
-use super::{Clearance, Output, Ruling, Toolbox, edit, read};
+use super::fence::{PathPolicy, ResolvedPath};
+use super::{CallPermission, Ruling, ToolOutput, Toolbox, edit, read};
 use crate::permissions::{Effect, Grant, Rule, Tool, api_safe_name};
 use crate::sandbox::UNSANDBOXED;
 use crate::text::decode;
@@ -14,7 +14,7 @@ use crate::turn::Edit;
 
 /// A file as it was before a program changed it.
 pub struct Original {
-    place: Place,
+    place: ResolvedPath,
     name: std::path::PathBuf,
     text: String,
     is_secret: bool,
@@ -28,7 +28,7 @@ impl Toolbox {
         let input = match Tool::listed_as(tool) {
             None => {
                 let clearance =
-                    self.review_by_name(tool, subject).unwrap_or_else(Clearance::Refused);
+                    self.review_by_name(tool, subject).unwrap_or_else(CallPermission::Refused);
                 return Ruling { clearance, reaches_out: tool.starts_with("mcp__") };
             }
             Some(Tool::Glob) => json!({"pattern": subject}),
@@ -44,10 +44,10 @@ impl Toolbox {
     /// [`Toolbox::review`] doesn't see.
     pub fn review_arguments(&self, ruling: Ruling, tool: &str, input: &Value) -> Ruling {
         let clearance = match (self.check_arguments(tool, input), ruling.clearance) {
-            (_, refused @ Clearance::Refused(_)) => refused,
-            (Err(refusal), _) => Clearance::Refused(refusal),
-            (Ok(Some(question)), Clearance::Ask(ask)) => question.put(&ask.tool, &ask.subject),
-            (Ok(Some(question)), Clearance::Allowed) => question.put(tool, &input.to_string()),
+            (_, refused @ CallPermission::Refused(_)) => refused,
+            (Err(refusal), _) => CallPermission::Refused(refusal),
+            (Ok(Some(question)), CallPermission::Ask(ask)) => question.put(&ask.tool, &ask.subject),
+            (Ok(Some(question)), CallPermission::Allowed) => question.put(tool, &input.to_string()),
             (Ok(None), clearance) => clearance,
         };
         Ruling { clearance, ..ruling }
@@ -97,7 +97,7 @@ impl Toolbox {
     /// negations therefore come first. A rule for a path in the checkout is repeated for the
     /// worktree.
     pub fn hidden(&self) -> Vec<String> {
-        let Ok(fence) = Fence::new(&self.scope) else { return vec![Tool::Read.name().into()] };
+        let Ok(fence) = PathPolicy::new(&self.scope) else { return vec![Tool::Read.name().into()] };
         let mut rules: Vec<_> = fence.deny.iter().filter(|rule| rule.is_for(Tool::Read)).collect();
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.exceptions().len()));
         let spelled = |rule: &Rule| {
@@ -109,14 +109,14 @@ impl Toolbox {
 
     /// Blocks while it reads the file. `None` for one that is outside the fence or too large.
     pub fn original(&self, path: &Path) -> Option<Original> {
-        let fence = Fence::new(&self.scope).ok()?;
+        let fence = PathPolicy::new(&self.scope).ok()?;
         let place = fence.locate(&fence.cwd, path.to_str()?).ok()?;
         let name = place.real.strip_prefix(&fence.workspace).unwrap_or(&place.real).to_owned();
         Some(Original { text: text_of(&place)?, is_secret: place.looks_secret(), name, place })
     }
 
-    fn review_by_name(&self, tool: &str, subject: &str) -> Result<Clearance, String> {
-        let fence = Fence::new(&self.scope)?;
+    fn review_by_name(&self, tool: &str, subject: &str) -> Result<CallPermission, String> {
+        let fence = PathPolicy::new(&self.scope)?;
         let covers = |rule: &&Rule| rule.names(tool) && rule.covers_name(subject);
         if let Some(rule) = fence.deny.iter().find(covers) {
             return Err(rule.refusal(&format!("`{tool}`")));
@@ -132,7 +132,7 @@ impl Toolbox {
             return Ok(question.put(tool, subject));
         }
         if fence.allow.iter().any(|rule| covers(&rule)) {
-            return Ok(Clearance::Allowed);
+            return Ok(CallPermission::Allowed);
         }
         // In a rule, these characters would mean something else than they do in a tool's name.
         let name =
@@ -142,7 +142,7 @@ impl Toolbox {
     }
 }
 
-impl Output {
+impl ToolOutput {
     /// The code with which a process that stands in for this Bash call exits. It is 1 for a command
     /// that was refused, timed out or was ended by a signal.
     pub fn exit_code(&self) -> u8 {
@@ -159,7 +159,7 @@ impl Original {
     }
 }
 
-fn text_of(place: &Place) -> Option<String> {
+fn text_of(place: &ResolvedPath) -> Option<String> {
     if !place.real.exists() {
         return Some(String::new());
     }

@@ -8,9 +8,9 @@ use grep_searcher::{SearcherBuilder, sinks};
 use ignore::overrides::{Override, OverrideBuilder};
 
 use super::call::{Question, blocking};
-use super::fence::{Fence, Place};
+use super::fence::{PathPolicy, ResolvedPath};
 use super::walk::{Entry, walk};
-use super::{Clearance, Toolbox};
+use super::{CallPermission, Toolbox};
 use crate::permissions::Tool;
 
 /// What a program says about a search.
@@ -26,22 +26,22 @@ pub struct ForeignSearch {
 
 impl Toolbox {
     /// What the rules say to the files that a search under `path` would show.
-    pub async fn review_search(&self, search: &ForeignSearch, path: &str) -> Clearance {
+    pub async fn review_search(&self, search: &ForeignSearch, path: &str) -> CallPermission {
         let (scope, search, path) = (self.scope.clone(), search.clone(), path.to_owned());
         let judge = move || {
-            let fence = Fence::new(&scope)?;
+            let fence = PathPolicy::new(&scope)?;
             let folder = fence.locate(&fence.cwd, &path)?;
             let subject = format!("{} in {}", search.patterns.join(" or "), folder.shown);
             let question = search.judge(&folder, &fence)?;
-            Ok(question.map_or(Clearance::Allowed, |it| it.put(Tool::Grep.name(), &subject)))
+            Ok(question.map_or(CallPermission::Allowed, |it| it.put(Tool::Grep.name(), &subject)))
         };
-        blocking(judge).await.unwrap_or_else(Clearance::Refused)
+        blocking(judge).await.unwrap_or_else(CallPermission::Refused)
     }
 }
 
 impl ForeignSearch {
     /// The error is the refusal.
-    fn judge(&self, folder: &Place, fence: &Fence) -> Result<Option<Question>, String> {
+    fn judge(&self, folder: &ResolvedPath, fence: &PathPolicy) -> Result<Option<Question>, String> {
         let chosen = self.chosen(folder);
         let is_searched = |entry: &Entry| {
             let verdict = chosen.matched(&entry.path, entry.kind.is_dir());
@@ -68,7 +68,7 @@ impl ForeignSearch {
         Ok(question)
     }
 
-    fn chosen(&self, folder: &Place) -> Override {
+    fn chosen(&self, folder: &ResolvedPath) -> Override {
         let mut chosen = OverrideBuilder::new(&folder.real);
         // Claude Code also splits at the commas that are outside braces.
         let is_separator = |c: char| c == ' ' || (c == ',' && !self.globs.contains('{'));
@@ -80,7 +80,7 @@ impl ForeignSearch {
     }
 
     /// Errs towards a match: in any letter case, across lines, and whenever it can't be tried.
-    fn may_match(&self, place: &Place) -> bool {
+    fn may_match(&self, place: &ResolvedPath) -> bool {
         let mut found = false;
         let mut builder = RegexMatcherBuilder::new();
         builder.case_insensitive(true).multi_line(true).dot_matches_new_line(true);

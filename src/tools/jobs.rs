@@ -11,8 +11,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::args::Args;
 use super::call::{self, TIMEOUT_LIMIT};
 use super::capture::Capture;
-use super::shell::{Ran, Running, Shell};
-use super::{Output, PatchFilter, Spec};
+use super::shell::{CommandOutcome, Running, Shell};
+use super::{PatchFilter, ToolOutput, ToolSpec};
 use crate::text::command_headline;
 
 const MOST_RUNNING: usize = 8;
@@ -33,16 +33,16 @@ struct Job {
     can_ask: bool,
     stop: CancellationToken,
     /// `None` once the agent has been told how the job ended.
-    task: Option<AbortOnDropHandle<Ran>>,
+    task: Option<AbortOnDropHandle<CommandOutcome>>,
 }
 
 impl Jobs {
     /// The tool that reads a job's output and stops it.
     pub const TOOL: &str = "BashOutput";
 
-    pub fn spec() -> Spec {
+    pub fn spec() -> ToolSpec {
         let of = |kind: &str, about: &str| json!({"type": kind, "description": about});
-        Spec {
+        ToolSpec {
             name: Self::TOOL.to_owned(),
             description: "Gives what a background job has printed since you last looked."
                 .to_owned(),
@@ -63,9 +63,9 @@ impl Jobs {
         shell: Shell,
         filter: PatchFilter,
         cancel: &CancellationToken,
-    ) -> Output {
+    ) -> ToolOutput {
         if self.0.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
-            return Output::failure(format!(
+            return ToolOutput::failure(format!(
                 "{MOST_RUNNING} jobs are running already. Stop one with {} first.",
                 Self::TOOL
             ));
@@ -88,17 +88,17 @@ impl Jobs {
     }
 
     /// Carries out a call of the tool.
-    pub async fn read(&mut self, input: &Value, cancel: &CancellationToken) -> Output {
+    pub async fn read(&mut self, input: &Value, cancel: &CancellationToken) -> ToolOutput {
         let request = Args::new(input).and_then(|args| {
             let wait = args.number("wait")?.map(|millis| Duration::from_millis(millis as u64));
             Ok((self.position(input)?, wait.unwrap_or(USUAL_WAIT), args.flag("stop")?))
         });
         match request {
-            Err(reason) => Output::failure(reason),
+            Err(reason) => ToolOutput::failure(reason),
             Ok((position, _, true)) => {
                 let job = &mut self.0[position];
                 job.stop.cancel();
-                Output { failed: false, ..job.watch(position + 1, END_WAIT, cancel).await }
+                ToolOutput { failed: false, ..job.watch(position + 1, END_WAIT, cancel).await }
             }
             Ok((position, wait, false)) => {
                 self.0[position].watch(position + 1, wait.min(TIMEOUT_LIMIT), cancel).await
@@ -141,22 +141,27 @@ impl Job {
     }
 
     /// Waits up to `wait` for the job to end, and gives its new output.
-    async fn watch(&mut self, number: usize, wait: Duration, cancel: &CancellationToken) -> Output {
+    async fn watch(
+        &mut self,
+        number: usize,
+        wait: Duration,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
         let Some(task) = &mut self.task else {
-            return Output::done(format!("[Job {number} has ended.]"));
+            return ToolOutput::done(format!("[Job {number} has ended.]"));
         };
         let Some(Ok(ended)) = cancel.run_until_cancelled(tokio::time::timeout(wait, task)).await
         else {
             let printed = self.filter.apply(&self.output.take()).text;
             let state = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
-            return Output::done(
+            return ToolOutput::done(
                 format!("{}\n{state}", printed.trim_end()).trim_start().to_owned(),
             );
         };
         self.task = None;
         let mut output = match ended {
             Ok(ran) => call::describe(ran, &self.filter, self.can_ask),
-            Err(error) => Output::failure(format!("[{error}]")),
+            Err(error) => ToolOutput::failure(format!("[{error}]")),
         };
         output.text += &format!("\n[Job {number} has ended.]");
         output

@@ -4,17 +4,17 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::args::Args;
-use super::fence::Fence;
-use super::{OUTPUT_LIMIT, Scope};
+use super::fence::PathPolicy;
+use super::{OUTPUT_LIMIT, ToolContext};
 use crate::permissions::Tool;
-use crate::store::memory::{self, Entry, Keys, LIFETIME, Level, Visitor};
+use crate::store::memory::{self, AgentMemory, Keys, LIFETIME, Level, MemoryEntry};
 use crate::text::headline;
 
 /// How many entries a list shows at most.
 const LISTED: usize = 100;
 
 pub(super) struct Request {
-    visitor: Visitor,
+    visitor: AgentMemory,
     key: String,
     action: Action,
 }
@@ -27,7 +27,7 @@ enum Action {
 }
 
 impl Request {
-    pub fn new(scope: &Scope, args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
+    pub fn new(scope: &ToolContext, args: &Args<'_>, fence: &PathPolicy) -> Result<Self, String> {
         let visitor = scope.memory.as_ref().ok_or("You have no memory here.")?;
         if let Some(rule) = fence.deny.iter().find(|rule| rule.is_for(Tool::Memory)) {
             return Err(rule.refusal("the memory"));
@@ -87,9 +87,11 @@ impl Request {
 }
 
 /// One line of JSON each, so that no value can pose as another entry.
-fn describe(entries: &[Entry], field: &str, show: impl Fn(&str) -> String) -> String {
+fn describe(entries: &[MemoryEntry], field: &str, show: impl Fn(&str) -> String) -> String {
     let mut text = String::new();
-    for (index, Entry { key, level, author, written, value, .. }) in entries.iter().enumerate() {
+    for (index, MemoryEntry { key, level, author, written, value, .. }) in
+        entries.iter().enumerate()
+    {
         if index == LISTED || text.len() > OUTPUT_LIMIT {
             return text + "[There are more. To list them, give more of the key.]";
         }

@@ -28,20 +28,20 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-pub use call::{Call, Clearance, Output, Ruling};
+pub use call::{CallPermission, PreparedCall, Ruling, ToolOutput};
 pub use fence::steers_agents;
 pub use foreign::Original;
 pub use foreign_search::ForeignSearch;
 pub use jobs::Jobs;
 pub use patch::{FilteredPatch, PatchFilter};
-pub use spec::Spec;
+pub use spec::ToolSpec;
 pub use toolbox::Toolbox;
 
 use crate::config::{Instructions, Skill};
 use crate::environment::Variable;
 use crate::permissions::{Rules, ToolLimit};
 use crate::sandbox::Sandbox;
-use crate::store::memory::Visitor;
+use crate::store::memory::AgentMemory;
 
 /// What stands in the place of a known secret.
 pub const REDACTED: &str = "[redacted]";
@@ -55,7 +55,7 @@ pub type Preparation = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// Everything that bounds what one step may do.
 #[derive(Clone)]
-pub struct Scope {
+pub struct ToolContext {
     /// The worktree or checkout. File tools can't leave it, except for the folders below.
     pub workspace: PathBuf,
     /// The top of the user's own files, for which the rules are written. It differs from
@@ -75,7 +75,7 @@ pub struct Scope {
     /// Where the instructions for each folder are looked up.
     pub instructions: Arc<Instructions>,
     /// What the Memory tool reaches.
-    pub memory: Option<Visitor>,
+    pub memory: Option<AgentMemory>,
     /// Replaces known secrets by [`REDACTED`], in a tool's output and in what the memory stores.
     pub redact: Arc<dyn Fn(String) -> String + Send + Sync>,
     /// Changes to a child's environment, such as taking out the backends' keys.
@@ -86,7 +86,7 @@ pub struct Scope {
     pub preparation: Option<Preparation>,
 }
 
-impl Scope {
+impl ToolContext {
     /// The folder of the user's checkout that corresponds to `cwd`.
     pub fn cwd_in_checkout(&self) -> PathBuf {
         let inside = self.cwd.strip_prefix(&self.workspace).into_iter().flatten();

@@ -3,7 +3,7 @@
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
-use super::fence::Fence;
+use super::fence::PathPolicy;
 use super::secrets;
 use crate::permissions::{Roots, Rule, Rules, Tool};
 use crate::text::list;
@@ -49,7 +49,7 @@ impl PatchFilter {
     }
 
     /// For what git prints in a step's workspace.
-    pub(super) fn of_step(fence: &Fence) -> Self {
+    pub(super) fn of_step(fence: &PathPolicy) -> Self {
         // What an ask rule covers has been asked about before the command ran.
         Self::with(&fence.workspace, fence.roots.clone(), fence.deny.clone(), fence.allow.clone())
     }

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Read as _};
 
 use super::OUTPUT_LIMIT;
-use super::fence::Place;
+use super::fence::ResolvedPath;
 use crate::config::Skill;
 use crate::text;
 
@@ -12,7 +12,11 @@ pub(super) const FILE_LIMIT: u64 = 16 << 20;
 const LINES: usize = 2000;
 const LINE_LIMIT: usize = 2000;
 
-pub(super) fn read(place: &Place, offset: usize, limit: Option<usize>) -> Result<String, String> {
+pub(super) fn read(
+    place: &ResolvedPath,
+    offset: usize,
+    limit: Option<usize>,
+) -> Result<String, String> {
     let path = &place.shown;
     let bytes = load(place).map_err(|error| unreadable(place, &error))?;
     let content = text::decode(&bytes);
@@ -58,7 +62,7 @@ pub(super) fn skill(skill: &Skill) -> String {
     shown
 }
 
-pub(super) fn load(place: &Place) -> io::Result<Vec<u8>> {
+pub(super) fn load(place: &ResolvedPath) -> io::Result<Vec<u8>> {
     let file = place.open()?;
     if file.metadata()?.len() > FILE_LIMIT {
         return Err(io::Error::other(format!(
@@ -71,7 +75,7 @@ pub(super) fn load(place: &Place) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) fn unreadable(place: &Place, error: &io::Error) -> String {
+pub(super) fn unreadable(place: &ResolvedPath, error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => {
             format!("`{}` does not exist. Look for it with Glob.", place.shown)

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::OUTPUT_LIMIT;
 use super::args::Args;
-use super::fence::{Fence, Place};
+use super::fence::{PathPolicy, ResolvedPath};
 use super::read::{self, FILE_LIMIT};
 use super::walk::{Entry, walk};
 use crate::permissions::{Rule, Tool};
@@ -24,13 +24,13 @@ const LINE_LIMIT: usize = 500;
 const CONTEXT_LIMIT: usize = 100;
 
 pub(super) struct Glob {
-    pub folder: Place,
+    pub folder: ResolvedPath,
     pattern: globset::GlobMatcher,
     depth: Option<usize>,
 }
 
 impl Glob {
-    pub fn new(args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
+    pub fn new(args: &Args<'_>, fence: &PathPolicy) -> Result<Self, String> {
         let whole = args.text("pattern")?;
         // The pattern's leading folders say where to look, so it may be absolute.
         let fixed = &whole[..whole.find(['*', '?', '[', '{', '\\']).unwrap_or(whole.len())];
@@ -47,7 +47,7 @@ impl Glob {
         })
     }
 
-    pub fn run(&self, fence: &Fence, cancel: &CancellationToken) -> Result<String, String> {
+    pub fn run(&self, fence: &PathPolicy, cancel: &CancellationToken) -> Result<String, String> {
         let mut page = Page::new(0, LINES);
         for entry in entries(&self.folder, self.depth, fence, cancel)? {
             let inner = entry.path.strip_prefix(&self.folder.real).unwrap_or(&entry.path);
@@ -78,7 +78,7 @@ enum Mode {
 }
 
 pub(super) struct Grep {
-    pub start: Place,
+    pub start: ResolvedPath,
     matcher: RegexMatcher,
     searcher: SearcherBuilder,
     glob: Override,
@@ -88,7 +88,7 @@ pub(super) struct Grep {
 }
 
 impl Grep {
-    pub fn new(args: &Args<'_>, fence: &Fence) -> Result<Self, String> {
+    pub fn new(args: &Args<'_>, fence: &PathPolicy) -> Result<Self, String> {
         let start = fence.admit(Tool::Grep, args.optional("path")?.unwrap_or("."))?;
         let mode = match args.optional("output_mode")? {
             None | Some("files_with_matches") => Mode::Files,
@@ -135,7 +135,7 @@ impl Grep {
         Ok(Self { start, matcher, searcher, glob, types, mode, page })
     }
 
-    pub fn run(mut self, fence: &Fence, cancel: &CancellationToken) -> Result<String, String> {
+    pub fn run(mut self, fence: &PathPolicy, cancel: &CancellationToken) -> Result<String, String> {
         let mut searcher = self.searcher.build();
         let mut notes = Page::new(0, 10);
         let start = self.start.clone();
@@ -169,7 +169,7 @@ impl Grep {
         Ok(format!("{found}{}", notes.text))
     }
 
-    fn search(&mut self, searcher: &mut Searcher, place: &Place) -> io::Result<()> {
+    fn search(&mut self, searcher: &mut Searcher, place: &ResolvedPath) -> io::Result<()> {
         let path = &place.shown;
         let mut hits = Hits { path, mode: self.mode, page: &mut self.page, count: 0 };
         searcher.search_file(&self.matcher, &place.open()?, &mut hits)?;
@@ -246,9 +246,9 @@ impl Page {
 
 /// What a search looks at. Shared folders are hidden from git, but not from agents.
 fn entries(
-    start: &Place,
+    start: &ResolvedPath,
     depth: Option<usize>,
-    fence: &Fence,
+    fence: &PathPolicy,
     cancel: &CancellationToken,
 ) -> Result<impl Iterator<Item = Entry>, String> {
     start.real.metadata().map_err(|error| read::unreadable(start, &error))?;

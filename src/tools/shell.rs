@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
-use super::process::Tree;
+use super::process::ProcessTree;
 use crate::environment::{self, Variable};
 use crate::sandbox::{self, Denial, Invocation, Privilege, Sandbox, Supervisor};
 use crate::text;
@@ -52,7 +52,7 @@ pub enum Lifetime {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ran {
+pub struct CommandOutcome {
     pub exit: Exit,
     /// Standard output and standard error, without colour codes, and with a marked cut in the
     /// middle if they are long.
@@ -96,9 +96,9 @@ pub async fn run(
     shell: Shell,
     cancel: &CancellationToken,
     on_output: Option<mpsc::UnboundedSender<String>>,
-) -> Ran {
+) -> CommandOutcome {
     if cancel.is_cancelled() {
-        return Ran::not_started(Exit::Cancelled);
+        return CommandOutcome::not_started(Exit::Cancelled);
     }
     match Running::start(&shell).await {
         Ok(running) => running.finish(cancel, &Capture::new(on_output)).await,
@@ -108,7 +108,7 @@ pub async fn run(
 
 /// A command that has been started.
 pub(super) struct Running {
-    tree: Tree,
+    tree: ProcessTree,
     output: pipe::Receiver,
     supervisor: Supervisor,
     /// Whether its sandbox came into force.
@@ -118,17 +118,19 @@ pub(super) struct Running {
 
 impl Running {
     /// Returns once the command's sandbox is in force.
-    pub async fn start(shell: &Shell) -> Result<Self, Ran> {
+    pub async fn start(shell: &Shell) -> Result<Self, CommandOutcome> {
         let (tree, output, mut supervisor) = shell.start().await.map_err(|error| {
             let folder = shell.cwd.display();
-            Ran::not_started(Exit::Failed(format!("can't start bash in {folder}: {error}")))
+            CommandOutcome::not_started(Exit::Failed(format!(
+                "can't start bash in {folder}: {error}"
+            )))
         })?;
         let connected = supervisor.connect().await;
         Ok(Self { tree, output, supervisor, connected, lifetime: shell.lifetime })
     }
 
     /// Waits for the command to end. The result has the output that nobody has taken from `capture`.
-    pub async fn finish(self, cancel: &CancellationToken, capture: &Capture) -> Ran {
+    pub async fn finish(self, cancel: &CancellationToken, capture: &Capture) -> CommandOutcome {
         let Self { mut tree, mut output, supervisor, connected, lifetime } = self;
         let ended = CancellationToken::new();
         let time_out = async {
@@ -165,11 +167,11 @@ impl Running {
         if let Err(error) = connected {
             let cause = text::headline(&output, 300);
             let cause = format!("{error} ({cause}); `harness-tui doctor` tests it");
-            return Ran::not_started(Exit::Failed(cause));
+            return CommandOutcome::not_started(Exit::Failed(cause));
         }
         let mut denials = supervisor.finish(&output, exit.success()).await;
         denials.retain(|denial| exit != NOT_EXECUTABLE || !matches!(denial, Denial::File(_)));
-        Ran { exit, output, denials }
+        CommandOutcome { exit, output, denials }
     }
 }
 
@@ -189,7 +191,7 @@ async fn working_for(mut limit: Duration, asking: Option<watch::Receiver<bool>>)
     tokio::time::sleep(limit).await;
 }
 
-impl Ran {
+impl CommandOutcome {
     fn not_started(exit: Exit) -> Self {
         Self { exit, output: String::new(), denials: Vec::new() }
     }
@@ -214,11 +216,11 @@ impl Shell {
         matches!(&self.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.opens_more())
     }
 
-    async fn start(&self) -> io::Result<(Tree, pipe::Receiver, Supervisor)> {
+    async fn start(&self) -> io::Result<(ProcessTree, pipe::Receiver, Supervisor)> {
         let shell = self.clone();
         let prepare = move || Ok::<_, io::Error>((shell.to_command()?, shell.stdin()?));
         let ((command, supervisor), stdin) = tokio::task::spawn_blocking(prepare).await??;
-        let (tree, output) = Tree::spawn_merged(command.into(), stdin)?;
+        let (tree, output) = ProcessTree::spawn_merged(command.into(), stdin)?;
         Ok((tree, output, supervisor))
     }
 

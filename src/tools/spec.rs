@@ -10,7 +10,7 @@ use crate::permissions::Tool;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Spec {
+pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// The JSON Schema of the arguments.
@@ -39,7 +39,7 @@ impl Tool {
         }
     }
 
-    pub fn spec(self, skills: &[Arc<Skill>]) -> Spec {
+    pub fn spec(self, skills: &[Arc<Skill>]) -> ToolSpec {
         let mut description = self.description().to_owned();
         if self == Self::Skill {
             for skill in skills {
@@ -47,7 +47,7 @@ impl Tool {
                 let _ = write!(description, "\n- {}: {about}", skill.name);
             }
         }
-        Spec { name: self.name().to_owned(), description, schema: self.schema() }
+        ToolSpec { name: self.name().to_owned(), description, schema: self.schema() }
     }
 
     fn description(self) -> &'static str {

@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::args::Args;
-use super::call::{Call, Output, Plan, Question, TIMEOUT_LIMIT, Work, blocking};
+use super::call::{Plan, PreparedCall, Question, TIMEOUT_LIMIT, ToolOutput, Work, blocking};
 use super::edit::{self, Change};
-use super::fence::{Fence, Place};
+use super::fence::{PathPolicy, ResolvedPath};
 use super::fetch::Fetch;
 use super::search::{Glob, Grep};
 use super::shell::{Lifetime, Shell};
-use super::spec::Spec;
-use super::{PatchFilter, REDACTED, Scope, bash, memory, read};
+use super::spec::ToolSpec;
+use super::{PatchFilter, REDACTED, ToolContext, bash, memory, read};
 use crate::environment::project_programs;
 use crate::permissions::{Grant, Rule, Tool};
 use crate::sandbox::{Privilege, Sandbox};
@@ -27,12 +27,12 @@ const NO_BACKGROUND: &str =
 
 #[derive(Clone)]
 pub struct Toolbox {
-    pub(super) scope: Arc<Scope>,
+    pub(super) scope: Arc<ToolContext>,
     has_background_jobs: bool,
 }
 
 impl Toolbox {
-    pub fn new(scope: Scope) -> Self {
+    pub fn new(scope: ToolContext) -> Self {
         Self { scope: Arc::new(scope), has_background_jobs: false }
     }
 
@@ -42,7 +42,7 @@ impl Toolbox {
     }
 
     /// The tools that the agent has, always in the same order.
-    pub fn specs(&self) -> Vec<Spec> {
+    pub fn specs(&self) -> Vec<ToolSpec> {
         let grant = Grant::new(&self.scope.limit);
         let describe = |tool: Tool| {
             let mut spec = tool.spec(&self.scope.skills);
@@ -71,23 +71,23 @@ impl Toolbox {
     }
 
     /// Judges a call by the files as they are now, so prepare each just before it is to run.
-    pub async fn prepare(&self, name: &str, input: &Value) -> Call {
+    pub async fn prepare(&self, name: &str, input: &Value) -> PreparedCall {
         let subject = Tool::listed_as(name).map(|tool| tool.aim(input)).unwrap_or_default();
         let (toolbox, name, input) = (self.clone(), name.to_owned(), input.clone());
         let plan = blocking(move || toolbox.plan(toolbox.find(&name)?, &input)).await;
-        Call {
+        PreparedCall {
             subject,
             plan: plan.map_err(|why| text::cut_middle(&why, REFUSAL_LIMIT).into_owned()),
         }
     }
 
     /// A tool's output as a model may see it.
-    pub fn redact(&self, output: Output) -> Output {
-        Output { text: (self.scope.redact)(output.text), ..output }
+    pub fn redact(&self, output: ToolOutput) -> ToolOutput {
+        ToolOutput { text: (self.scope.redact)(output.text), ..output }
     }
 
     /// A model that has read a file with a secret in it would write the mark back in its place.
-    fn refuse_redacted(&self, content: &str, place: &Place) -> Result<(), String> {
+    fn refuse_redacted(&self, content: &str, place: &ResolvedPath) -> Result<(), String> {
         let hides_secret = |old: Vec<u8>| {
             let old = text::decode(&old).into_owned();
             (self.scope.redact)(old.clone()) != old
@@ -123,7 +123,7 @@ impl Toolbox {
     }
 
     fn plan(&self, tool: Tool, input: &Value) -> Result<Plan, String> {
-        let (args, fence) = (&Args::new(input)?, Fence::new(&self.scope)?);
+        let (args, fence) = (&Args::new(input)?, PathPolicy::new(&self.scope)?);
         let subject = args.text(tool.subject())?;
         let mut question = None;
         let work = match tool {
@@ -228,7 +228,7 @@ impl Toolbox {
     }
 
     /// A skill's text, and the question that an ask rule raises about it.
-    fn skill(&self, name: &str, fence: &Fence) -> Result<(String, Option<Question>), String> {
+    fn skill(&self, name: &str, fence: &PathPolicy) -> Result<(String, Option<Question>), String> {
         let skills = &self.scope.skills;
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
             let names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();

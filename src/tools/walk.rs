@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::fence::Place;
+use super::fence::ResolvedPath;
 
 /// From the strongest to the weakest, as ripgrep ranks them.
 const IGNORE_FILES: [&str; 4] = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
@@ -31,7 +31,10 @@ impl Entry {
 }
 
 /// Yields `start` and all below it that `keep` accepts. A rejected folder is not entered.
-pub(super) fn walk(start: &Place, keep: impl Fn(&Entry) -> bool) -> impl Iterator<Item = Entry> {
+pub(super) fn walk(
+    start: &ResolvedPath,
+    keep: impl Fn(&Entry) -> bool,
+) -> impl Iterator<Item = Entry> {
     let above = start.real.ancestors().skip(1).take_while(|folder| folder.starts_with(&start.root));
     let above: Vec<_> = above.collect();
     let ignores = above.into_iter().rfold(Ignores::default(), Ignores::enter);

@@ -11,14 +11,14 @@ use futures::stream::FuturesUnordered;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::cockpit::Cockpit;
+use super::cockpit::RunScreen;
 use super::dialog::Dialog;
 use super::home::Home;
 use super::keymap::Keymap;
-use super::typing::Stray;
-use super::view::{Look, SPIN, Terminal, Theme, Tone};
+use super::typing::TypingGuard;
+use super::view::{Appearance, SPIN, Terminal, Theme, Tone};
 use super::{Closing, Opening};
-use crate::hub::{self, Options, Project, Update};
+use crate::hub::{self, Project, RunOptions, Update};
 
 /// How long good news stays. Bad news stays until the next key.
 const TOAST: Duration = Duration::from_secs(4);
@@ -29,7 +29,7 @@ pub type Finish = Box<dyn FnOnce(&mut App)>;
 pub type Job = LocalBoxFuture<'static, Finish>;
 
 /// What only the owner of the terminal can do.
-pub enum Errand {
+pub enum TerminalRequest {
     Alert(String),
     Copy(String),
     Mouse(bool),
@@ -41,7 +41,7 @@ pub enum Errand {
 pub struct Page {
     pub home: Home,
     /// Covers the home screen while a run is open.
-    pub cockpit: Option<Cockpit>,
+    pub cockpit: Option<RunScreen>,
 }
 
 pub struct Toast {
@@ -52,7 +52,7 @@ pub struct Toast {
 
 /// What becomes of a run that is going when the app leaves it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Parting {
+pub enum LeaveMode {
     Interrupt,
     Detach,
     /// Interrupts it only if this app has steered it.
@@ -63,19 +63,19 @@ pub enum Parting {
 enum Exit {
     No,
     /// Once it has left the run, and nothing is half done.
-    Soon(Parting),
+    Soon(LeaveMode),
     Now,
 }
 
 pub struct App {
     pub project: Project,
     /// The command line's, which also hold for later new runs.
-    pub options: Options,
+    pub options: RunOptions,
     pub keymap: Keymap,
-    pub look: Look,
+    pub look: Appearance,
     pub theme: String,
     pub mouse: bool,
-    pub stray: Stray,
+    pub stray: TypingGuard,
 
     pub page: Page,
     pub dialogs: Vec<Dialog>,
@@ -90,7 +90,7 @@ pub struct App {
     pub busy: Option<String>,
     /// Set if they can end that wait.
     pub cancel_busy: Option<CancellationToken>,
-    pub errands: VecDeque<Errand>,
+    pub errands: VecDeque<TerminalRequest>,
     /// Until the run that the command line asked for has begun, its failure is the command's.
     pub on_behalf_of_cli: bool,
     pub refusal: Option<hub::Error>,
@@ -110,12 +110,12 @@ impl Page {
 impl App {
     pub fn new(project: Project, keymap: Keymap, theme: &Theme) -> Self {
         let mut app = Self {
-            options: Options::default(),
+            options: RunOptions::default(),
             keymap,
-            look: Look::default(),
+            look: Appearance::default(),
             theme: String::new(),
             mouse: project.catalog.config.ui.mouse,
-            stray: Stray::default(),
+            stray: TypingGuard::default(),
             page: Page { home: Home::new(&project.catalog), cockpit: None },
             dialogs: Vec::new(),
             toast: None,
@@ -154,7 +154,7 @@ impl App {
 
     pub fn wear(&mut self, theme: &Theme) {
         let terminal = Terminal::detect(&self.project.catalog.config.ui, |v| std::env::var(v).ok());
-        (self.look, self.theme) = (Look::new(theme, terminal), theme.name.clone());
+        (self.look, self.theme) = (Appearance::new(theme, terminal), theme.name.clone());
     }
 
     pub fn say(&mut self, text: impl Display) {
@@ -206,7 +206,7 @@ impl App {
         work: impl FnOnce() -> T + Send + 'static,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
-        self.errands.push_back(Errand::Lend(job(blocking(work), then)));
+        self.errands.push_back(TerminalRequest::Lend(job(blocking(work), then)));
     }
 
     /// When the screen will change by itself. Never, while everything waits for the operator.
@@ -217,7 +217,7 @@ impl App {
             moves.then(|| Instant::now() + SPIN),
             self.toast.as_ref().and_then(|toast| toast.until),
             self.dialogs.last().and_then(|dialog| dialog.guard().due()),
-            cockpit.and_then(Cockpit::next_change),
+            cockpit.and_then(RunScreen::next_change),
         ];
         times.into_iter().flatten().min()
     }
@@ -260,11 +260,11 @@ impl App {
     }
 
     /// Asked a second time, it waits for nothing.
-    pub fn quit(&mut self, parting: Parting) {
+    pub fn quit(&mut self, parting: LeaveMode) {
         if self.exit == Exit::No { self.wind_down(parting) } else { self.exit = Exit::Now }
     }
 
-    pub fn wind_down(&mut self, parting: Parting) {
+    pub fn wind_down(&mut self, parting: LeaveMode) {
         self.cancel_busy.iter().for_each(CancellationToken::cancel);
         if self.exit == Exit::No {
             self.exit = Exit::Soon(parting);
@@ -289,7 +289,7 @@ impl App {
     pub fn closing(self) -> Closing {
         match (self.refusal, self.page.cockpit) {
             (Some(error), _) => Closing::Refused(error),
-            (None, Some(Cockpit { session, .. }))
+            (None, Some(RunScreen { session, .. }))
                 if session.steered || session.run().stop.is_none() =>
             {
                 Closing::Run(session.id.clone(), Box::new(session.run().clone()))

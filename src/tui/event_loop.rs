@@ -8,7 +8,7 @@ use futures::StreamExt as _;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use super::app::{App, Errand, Finish, Job, Parting};
+use super::app::{App, Finish, Job, LeaveMode, TerminalRequest};
 use super::screen::Screen;
 use crate::hub::watch::Watch;
 
@@ -70,11 +70,11 @@ pub async fn run(app: &mut App) -> io::Result<()> {
                 finish(app);
             }
             () = sleep_until(alarm.unwrap_or(next_frame)), if alarm.is_some() && screen.is_taken() => {}
-            _ = terminate.recv() => app.quit(Parting::Unasked),
+            _ = terminate.recv() => app.quit(LeaveMode::Unasked),
             _ = hangup.recv() => lose_terminal(app, &mut screen),
             // While another program has the terminal, Ctrl-C is meant for that one.
             _ = interrupt.recv() => if guest.is_none() {
-                app.quit(Parting::Unasked);
+                app.quit(LeaveMode::Unasked);
             },
         }
         stale = true;
@@ -83,20 +83,20 @@ pub async fn run(app: &mut App) -> io::Result<()> {
 }
 
 fn carry_out(
-    errand: Errand,
+    errand: TerminalRequest,
     app: &mut App,
     screen: &mut Screen,
     guest: &mut Option<Job>,
 ) -> io::Result<()> {
     match errand {
-        Errand::Alert(text) => screen.alert(&text, &app.project.catalog.config.ui),
-        Errand::Copy(text) => screen.copy(&text),
-        Errand::Mouse(on) => screen.set_mouse(on),
-        Errand::Suspend => {
+        TerminalRequest::Alert(text) => screen.alert(&text, &app.project.catalog.config.ui),
+        TerminalRequest::Copy(text) => screen.copy(&text),
+        TerminalRequest::Mouse(on) => screen.set_mouse(on),
+        TerminalRequest::Suspend => {
             app.disarm();
             screen.suspend()
         }
-        Errand::Lend(job) => {
+        TerminalRequest::Lend(job) => {
             screen.lend();
             *guest = Some(job);
             Ok(())
@@ -107,7 +107,7 @@ fn carry_out(
 /// The run goes on without the app, at the pace that it had.
 fn lose_terminal(app: &mut App, screen: &mut Screen) {
     screen.lend();
-    app.wind_down(Parting::Detach);
+    app.wind_down(LeaveMode::Detach);
 }
 
 async fn exit_of(guest: &mut Option<Job>) -> Finish {

@@ -7,7 +7,7 @@ use ratatui::style::{Modifier, Style};
 use ratatui::widgets::Widget;
 use ratatui_textarea::{TextArea, WrapMode};
 
-use super::view::{Look, Tone, width};
+use super::view::{Appearance, Tone, width};
 
 pub struct Field {
     area: Box<TextArea<'static>>,
@@ -88,7 +88,7 @@ impl Field {
         rows.take(200).sum::<usize>().min(200) as u16
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Look) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Appearance) {
         let cursor = if focused { Modifier::REVERSED } else { Modifier::empty() };
         self.area.set_cursor_style(Style::new().add_modifier(cursor));
         self.area.set_placeholder_style(look[Tone::Muted]);

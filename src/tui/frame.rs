@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::action::{Action, Scope, specs};
 use super::app::{App, Toast};
 use super::hints::{self, Hint};
-use super::view::{Look, Panel, Tone, empty, put, spread, width, wrap};
+use super::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 use crate::text::count;
 
 /// Below this, no pane has room for a word.
@@ -106,7 +106,7 @@ impl App {
 }
 
 /// Lets the page recede behind a dialog.
-fn fade(buf: &mut Buffer, area: Rect, look: &Look) {
+fn fade(buf: &mut Buffer, area: Rect, look: &Appearance) {
     let faint = look[Tone::Base].patch(look[Tone::Border]);
     for position in area.positions() {
         let symbol = buf[position].symbol().to_owned();
@@ -116,7 +116,7 @@ fn fade(buf: &mut Buffer, area: Rect, look: &Look) {
 }
 
 /// A message for which the status line has no room.
-fn float(buf: &mut Buffer, area: Rect, toast: &Toast, look: &Look) {
+fn float(buf: &mut Buffer, area: Rect, toast: &Toast, look: &Appearance) {
     let room = usize::from(area.width).saturating_sub(8).min(90);
     let lines = toast.text.lines().map(|line| Line::from(look.span(Tone::Text, line)));
     let rows: Vec<_> = lines.flat_map(|line| wrap(&line, room)).take(area.height.into()).collect();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::view::Look;
+use super::view::Appearance;
 
 /// Longer than a keyboard waits before it repeats a held key.
 const MOMENT: Duration = Duration::from_millis(700);
@@ -34,7 +34,7 @@ impl Guard {
     }
 
     /// Hollow until keys count.
-    pub fn mark(self, look: &Look) -> &'static str {
+    pub fn mark(self, look: &Appearance) -> &'static str {
         if self == Self::Armed { look.glyphs.ask } else { look.glyphs.pending }
     }
 

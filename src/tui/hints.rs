@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::action::Action;
 use super::keymap::Keymap;
-use super::view::{Look, Tone, width};
+use super::view::{Appearance, Tone, width};
 
 const GAP: &str = "  ";
 
@@ -28,7 +28,7 @@ pub fn width_of<'a>(hints: impl IntoIterator<Item = &'a Hint>) -> usize {
 }
 
 /// As many as fit whole. Keys that don't count yet are drawn faint.
-pub fn line(hints: &[Hint], room: usize, live: bool, look: &Look) -> Line<'static> {
+pub fn line(hints: &[Hint], room: usize, live: bool, look: &Appearance) -> Line<'static> {
     let fitting = (0..=hints.len()).rev().find(|count| width_of(&hints[..*count]) <= room);
     let (key, word) = if live { (Tone::Key, Tone::Text) } else { (Tone::Muted, Tone::Muted) };
     let spans = hints[..fitting.unwrap_or(0)].iter().flat_map(|hint| {

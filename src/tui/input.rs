@@ -6,8 +6,8 @@ use crossterm::event::{
 use ratatui::layout::Position;
 
 use super::action::{Action, Scope};
-use super::app::{App, Errand};
-use super::cockpit::Cockpit;
+use super::app::{App, TerminalRequest};
+use super::cockpit::RunScreen;
 use super::dialog::Dialog;
 use super::guard::Guard;
 use super::keymap::Key;
@@ -67,7 +67,7 @@ impl App {
         }
         let answers = action.is_some_and(|it| is_answer(it) && self.obstacle(it).is_none());
         match (action, self.dialogs.last_mut()) {
-            (Some(Action::Suspend), _) => self.errands.push_back(Errand::Suspend),
+            (Some(Action::Suspend), _) => self.errands.push_back(TerminalRequest::Suspend),
             (Some(Action::Back | Action::Quit), None) if let Some(wait) = &self.cancel_busy => {
                 wait.cancel();
             }
@@ -184,7 +184,7 @@ impl App {
 
             Action::DiffRun => {
                 // While steps conflict, the run has no one diff, and the conflict is what matters.
-                let conflict = self.page.cockpit.as_ref().and_then(Cockpit::conflict_on_show);
+                let conflict = self.page.cockpit.as_ref().and_then(RunScreen::conflict_on_show);
                 self.review(conflict.cloned());
             }
             Action::Comment => self.comment(),
@@ -206,7 +206,7 @@ impl App {
             Action::Sandbox => self.show_sandbox(),
             Action::Setup => self.settle_trust(None, |app| app.set_up_project(|_| {})),
             Action::Warnings => self.show_warnings(),
-            Action::Suspend => self.errands.push_back(Errand::Suspend),
+            Action::Suspend => self.errands.push_back(TerminalRequest::Suspend),
             Action::Quit => self.ask_to_quit(),
 
             _ => match self.page.cockpit.as_mut().map(|cockpit| cockpit.navigate(action)) {

@@ -5,7 +5,7 @@ use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::action::Action;
-use super::view::{Look, put, scrollbar};
+use super::view::{Appearance, put, scrollbar};
 
 #[derive(Default)]
 pub struct List {
@@ -58,7 +58,7 @@ impl List {
         buf: &mut Buffer,
         area: Rect,
         (len, focused): (usize, bool),
-        look: &Look,
+        look: &Appearance,
         row: impl Fn(usize, usize) -> Line<'static>,
     ) {
         let height = usize::from(area.height);

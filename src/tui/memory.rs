@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Places;
+use crate::config::Locations;
 use crate::engine::Pace;
 
 const TASKS_KEPT: usize = 100;
@@ -19,13 +19,13 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn load(places: &Places) -> Self {
+    pub fn load(places: &Locations) -> Self {
         let bytes = std::fs::read(file(&places.state)).unwrap_or_default();
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
     /// Changes the file as it is now, since another app may have saved meanwhile.
-    pub fn update(places: &Places, change: impl FnOnce(&mut Self)) -> io::Result<()> {
+    pub fn update(places: &Locations, change: impl FnOnce(&mut Self)) -> io::Result<()> {
         let mut memory = Self::load(places);
         change(&mut memory);
         std::fs::create_dir_all(&places.state)?;

@@ -38,16 +38,16 @@ use self::keymap::Keymap;
 use self::memory::Memory;
 pub use self::screen::Screen;
 use self::view::Theme;
-use crate::config::{Catalog, Places, Problem, Problems};
+use crate::config::{Catalog, Locations, Problem, Problems};
 use crate::engine::{Pace, Run};
-use crate::hub::{self, NewRun, Options, Project};
+use crate::hub::{self, NewRun, Project, RunOptions};
 use crate::store::RunId;
 
 /// What the app shows first.
 pub enum Opening {
     Home,
     New(NewRun),
-    Resume { run: RunId, options: Options, pace: Pace },
+    Resume { run: RunId, options: RunOptions, pace: Pace },
     Attach(RunId),
 }
 
@@ -91,7 +91,7 @@ pub fn check(catalog: &Catalog) -> Result<(), Problems> {
 }
 
 /// The pace that the operator last chose.
-pub fn usual_pace(places: &Places) -> Pace {
+pub fn usual_pace(places: &Locations) -> Pace {
     Memory::load(places).pace
 }
 

@@ -6,18 +6,18 @@ use tokio::time::Instant;
 
 use super::keymap::Key;
 use crate::engine::AskId;
-use crate::tui::cockpit::Way;
+use crate::tui::cockpit::ChoiceAction;
 
 /// Longer than most gaps between the letters of a sentence.
 pub const PAUSE: Duration = Duration::from_millis(500);
 
 /// A letter that means nothing gives a sentence away. Until the typing pauses, no letter counts.
 #[derive(Default)]
-pub struct Stray {
+pub struct TypingGuard {
     until: Option<Instant>,
 }
 
-impl Stray {
+impl TypingGuard {
     /// Takes note of a letter, and says whether it is part of such a sentence.
     pub fn includes(&mut self, means_nothing: bool) -> bool {
         let now = Instant::now();
@@ -32,7 +32,7 @@ impl Stray {
 /// It takes effect once no other key has followed for a [`PAUSE`].
 pub struct PendingAnswer {
     pub ask: AskId,
-    pub way: Way,
+    pub way: ChoiceAction,
     pub key: Key,
     pub due: Instant,
 }

@@ -12,7 +12,7 @@ use super::disk;
 use super::error::{At, Result};
 use super::git::{EMAIL, Git, NAME};
 use super::repo::{RAW_BYTES, refs_of};
-use super::slot::{Slot, Tenant};
+use super::slot::{Lease, Slot};
 use crate::paths::copy_file;
 use crate::turn::Commit;
 
@@ -110,14 +110,14 @@ impl Slot {
     /// since its `.git` is about to go.
     ///
     /// The agent may have left that repository in any state, so a failure here stops nothing.
-    pub fn rescue_agents_commits(&self, tenant: &Tenant) {
+    pub fn rescue_agents_commits(&self, tenant: &Lease) {
         let dot_git = self.index.folder.join(".git");
         if dot_git.join("logs").exists() {
             let _ = self.import(&Git::private(&dot_git), tenant);
         }
     }
 
-    fn import(&self, agents: &Git, tenant: &Tenant) -> Result<()> {
+    fn import(&self, agents: &Git, tenant: &Lease) -> Result<()> {
         let agents = agents.clone().with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "");
         let list =
             agents.call(["rev-list", "--reflog", "--branches", "--tags", "--ignore-missing"]);

@@ -25,7 +25,7 @@ const RECENT: SignedDuration = SignedDuration::from_millis(500);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
-    pub tenant: Option<Tenant>,
+    pub tenant: Option<Lease>,
     /// The `workspace.copy` files that were put in the worktree.
     pub copied: Vec<String>,
     pub setup: Option<Setup>,
@@ -47,7 +47,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tenant {
+pub struct Lease {
     pub owner: String,
     pub since: Timestamp,
     pub start: Commit,
@@ -133,7 +133,7 @@ impl Repo {
     }
 
     /// The owner's latest lease among those whose slots were vacated.
-    pub(super) fn past_lease(&self, owner: &str) -> Result<Option<Tenant>> {
+    pub(super) fn past_lease(&self, owner: &str) -> Result<Option<Lease>> {
         disk::load(&self.record(owner, "lease.json"))
     }
 }

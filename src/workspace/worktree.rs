@@ -14,7 +14,7 @@ use super::leftovers::{Dependencies, Leftovers};
 use super::repo::{Repo, Saved};
 use super::sandboxing::WorktreeFolders;
 use super::setup_output::Lockfiles;
-use super::slot::{CUT_OFF, Purpose, Setup, Slot, Tenant};
+use super::slot::{CUT_OFF, Lease, Purpose, Setup, Slot};
 use super::withheld::Unreadable;
 use super::{copy, disk, environment, git};
 use crate::environment::Variable;
@@ -187,7 +187,7 @@ impl Slot {
         self.record.copied = git::names(copies);
         self.plant_dot_git(commit)?;
         self.link_siblings();
-        self.record.tenant = Some(Tenant {
+        self.record.tenant = Some(Lease {
             owner: owner.to_owned(),
             since: Timestamp::now(),
             start,
@@ -230,7 +230,7 @@ impl Slot {
         format!("harness-{}-{}", hex::encode(&project[..4]), self.number)
     }
 
-    fn update_tenant(&mut self, change: impl FnOnce(&mut Tenant)) -> Result<()> {
+    fn update_tenant(&mut self, change: impl FnOnce(&mut Lease)) -> Result<()> {
         self.record.tenant.as_mut().map(change);
         self.store()
     }
@@ -387,7 +387,7 @@ impl Worktree {
     /// Puts back, uncommitted, the edits of the owner's trials that were killed. They win any clash.
     pub fn restore_cut_off(&self) -> Result<()> {
         let slot = self.locked();
-        let Some(Tenant { owner, head, .. }) = &slot.record.tenant else { return Ok(()) };
+        let Some(Lease { owner, head, .. }) = &slot.record.tenant else { return Ok(()) };
         let (repo, mut tip) = (&slot.repo, head.clone());
         let _writing = repo.writing()?;
         let record = repo.record(owner, CUT_OFF);

@@ -8,7 +8,9 @@ mod requests;
 
 use std::path::Path;
 
-use harness_tui::protocol::{self, Entry, Intent, Reading, Request, Speaker, Unusable};
+use harness_tui::protocol::{
+    self, DelegationEntry, DelegationRequest, Intent, ParseContext, ParsedReply, ReplyError,
+};
 use serde_json::Value;
 
 const TEAM: [&str; 6] = ["database", "backend", "frontend", "ios", "designer", "devops"];
@@ -19,23 +21,27 @@ fn team() -> Vec<String> {
 }
 
 /// Reads `text` as the architect's reply.
-fn read(text: &str) -> Result<Reading, Unusable> {
+fn read(text: &str) -> Result<ParsedReply, ReplyError> {
     protocol::read(
         text,
-        &Speaker { delegates: &team(), leads: &["architect".to_owned()], ..Speaker::default() },
+        &ParseContext {
+            delegates: &team(),
+            leads: &["architect".to_owned()],
+            ..ParseContext::default()
+        },
     )
 }
 
-fn request(text: &str) -> Request {
+fn request(text: &str) -> DelegationRequest {
     match read(text) {
-        Ok(Reading { intent: Intent::Delegate(request), .. }) => request,
+        Ok(ParsedReply { intent: Intent::Delegate(request), .. }) => request,
         other => panic!("{text}\nread as {other:?}"),
     }
 }
 
 /// Such as `database backend<0 ios<0,1`: the entries in order, each with those that it waits for.
-fn shape(entries: &[Entry]) -> String {
-    let entry = |entry: &Entry| {
+fn shape(entries: &[DelegationEntry]) -> String {
+    let entry = |entry: &DelegationEntry| {
         let after: Vec<_> = entry.after.iter().map(usize::to_string).collect();
         format!("{}<{}", entry.agent, after.join(",")).trim_end_matches('<').to_owned()
     };
@@ -54,11 +60,12 @@ fn a_small_models_replies_read_as_their_tags_imply() {
         let text = std::fs::read_to_string(folder.join(file)).unwrap();
 
         if tagged("truncated") {
-            let speaker = Speaker { delegates: &team(), cut_short: true, ..Speaker::default() };
-            assert_eq!(protocol::read(&text, &speaker), Err(Unusable::CutShort), "{file}");
-            assert_eq!(read(&text), Ok(Reading::default()), "{file}");
+            let speaker =
+                ParseContext { delegates: &team(), cut_short: true, ..ParseContext::default() };
+            assert_eq!(protocol::read(&text, &speaker), Err(ReplyError::CutShort), "{file}");
+            assert_eq!(read(&text), Ok(ParsedReply::default()), "{file}");
         } else if tagged("cycle") {
-            assert!(matches!(read(&text), Err(Unusable::Cycle(_))), "{file}");
+            assert!(matches!(read(&text), Err(ReplyError::Cycle(_))), "{file}");
         } else {
             // Each of these is strict JSON between its outermost braces, and a chain in list order.
             let json: Value =

@@ -3,17 +3,17 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::conversation::{Message, Said};
+use super::conversation::{AssistantMessage, Message};
 use super::model::Model;
 use super::options::Options;
-use crate::tools::Spec;
+use crate::tools::ToolSpec;
 use crate::turn::Usage;
 
 pub struct Request<'a> {
     pub model: &'a Model,
     pub options: &'a Options,
     pub system: &'a str,
-    pub tools: &'a [Spec],
+    pub tools: &'a [ToolSpec],
     pub messages: &'a [Message],
 }
 
@@ -31,7 +31,7 @@ impl Request<'_> {
 
 /// A reply whose stream reached its end.
 pub struct Completion {
-    pub said: Said,
+    pub said: AssistantMessage,
     pub stop: Stop,
 }
 
@@ -48,7 +48,7 @@ pub enum Stop {
 
 impl Stop {
     /// Reads the word that a server gives as the reason. Gateways pass on each vendor's own words.
-    pub fn named(reason: &str, said: &Said) -> Self {
+    pub fn named(reason: &str, said: &AssistantMessage) -> Self {
         match reason.to_lowercase().as_str() {
             "tool_calls" | "tool_use" | "function_call" if said.calls.is_empty() => {
                 Self::Malformed("a lost tool call".to_owned())

@@ -19,7 +19,7 @@ pub enum Message {
     User {
         text: String,
     },
-    Assistant(Said),
+    Assistant(AssistantMessage),
     /// One result for each call of the message before.
     Tools {
         results: Vec<ToolResult>,
@@ -34,10 +34,10 @@ pub enum Message {
 
 /// What one model call produced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Said {
+pub struct AssistantMessage {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub thoughts: Vec<Thought>,
+    pub thoughts: Vec<ReasoningBlock>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
 }
@@ -45,7 +45,7 @@ pub struct Said {
 /// A piece of reasoning that the API wants back as it was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Thought {
+pub enum ReasoningBlock {
     Text(String),
     Signature(String),
     /// An encrypted block.
@@ -161,7 +161,7 @@ impl Conversation {
 fn restore(exchange: Exchange) -> Vec<Message> {
     let saved = exchange.conversation.and_then(|saved| serde_json::from_str(&saved).ok());
     saved.unwrap_or_else(|| {
-        let said = Said { text: exchange.reply, ..Said::default() };
+        let said = AssistantMessage { text: exchange.reply, ..AssistantMessage::default() };
         vec![Message::User { text: exchange.prompt }, Message::Assistant(said)]
     })
 }
@@ -188,13 +188,13 @@ impl Message {
                 .iter()
                 .map(|it| FRAME + it.output.len() + IMAGE_BYTES * it.images.len())
                 .sum(),
-            Self::Assistant(Said { text, thoughts, calls }) => {
+            Self::Assistant(AssistantMessage { text, thoughts, calls }) => {
                 let thoughts = thoughts.iter().map(|thought| match thought {
-                    Thought::Text(text) => text.len(),
-                    Thought::Signature(_)
-                    | Thought::Opaque(_)
-                    | Thought::Detail(_)
-                    | Thought::Item(_) => FRAME,
+                    ReasoningBlock::Text(text) => text.len(),
+                    ReasoningBlock::Signature(_)
+                    | ReasoningBlock::Opaque(_)
+                    | ReasoningBlock::Detail(_)
+                    | ReasoningBlock::Item(_) => FRAME,
                 });
                 let calls = calls.iter().map(|call| FRAME + call.input.to_string().len());
                 FRAME + text.len() + thoughts.chain(calls).sum::<usize>()

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response, Url};
 
 use super::error::CallError;
-use super::progress::Beat;
+use super::progress::FlushClock;
 use crate::config::{BackendConfig, BackendKind};
 use crate::environment::{self, Lookup};
 use crate::tools::http;
@@ -29,7 +29,7 @@ pub struct Endpoint {
     pub address_setting: String,
     pub key_variable: Option<String>,
     pub stall_timeout: Duration,
-    pub beat: Beat,
+    pub beat: FlushClock,
     base: Url,
     key: Option<String>,
     headers: HeaderMap,
@@ -72,7 +72,7 @@ impl Endpoint {
             address_setting,
             key_variable: variable.filter(|_| key.is_some()).map(str::to_owned),
             stall_timeout,
-            beat: Beat::starting_now(),
+            beat: FlushClock::starting_now(),
             base,
             key,
             headers,

@@ -25,12 +25,12 @@ use self::error::CallError;
 use self::model::Model;
 pub use self::model::resolve;
 use self::session::{Interruption, Session};
-use super::hands::Hands;
+use super::hands::ToolExecutor;
 use super::mcp::Servers;
-use super::rut::Rut;
+use super::rut::LoopDetector;
 use super::tariff::Tariff;
-use super::{Backend, Link, Turn, unfinished};
-use crate::config::{BackendConfig, BackendKind, Config, Payer};
+use super::{Backend, Turn, TurnContext, unfinished};
+use crate::config::{BackendConfig, BackendKind, Billing, Config};
 use crate::environment::Lookup;
 use crate::models::{self, Price, Vendor};
 use crate::text::cut_middle;
@@ -59,7 +59,7 @@ impl Api {
                 .kind
                 .vendor()
                 .filter(|_| endpoint.is_vendors || config.is_gateway(name)),
-            is_free: config.payer(env) == Payer::Free,
+            is_free: config.payer(env) == Billing::Free,
             endpoint,
             config: config.clone(),
             prices: all.prices.clone(),
@@ -104,7 +104,7 @@ impl Api {
         Err(error.into_failure(endpoint, &model.id))
     }
 
-    async fn work(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+    async fn work(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
         let model = self.choose(turn.model.as_deref())?;
         if let Some(wanted) = turn.model.as_deref().filter(|name| self.is_foreign(name)) {
             link.notice(format!("`{wanted}` is another vendor's model; using `{}`", model.id))
@@ -113,7 +113,7 @@ impl Api {
         if let Tariff::Unknown = model.tariff {
             link.unpriced(&model.id).await;
         }
-        let mut hands = Hands::new(turn.scope.clone(), turn.ordinal, link);
+        let mut hands = ToolExecutor::new(turn.scope.clone(), turn.ordinal, link);
         hands.connect(&self.servers, &turn.scope).await;
         let mut session = Session::new(
             &self.endpoint,
@@ -146,11 +146,15 @@ impl Backend for Api {
         resolve(&self.config, self.alias_vendor, wanted.filter(|it| !self.is_foreign(it)))
     }
 
-    fn check<'a>(&'a self, _: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+    fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(self.reach())
     }
 
-    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn turn<'a>(
+        &'a self,
+        turn: Turn,
+        link: &'a TurnContext,
+    ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(self.work(turn, link))
     }
 }
@@ -158,11 +162,11 @@ impl Backend for Api {
 /// Calls the model and runs its tools, until it replies without calling one.
 async fn converse(
     session: &mut Session<'_>,
-    hands: &mut Hands<'_>,
+    hands: &mut ToolExecutor<'_>,
     call_limit: usize,
-    link: &Link,
+    link: &TurnContext,
 ) -> Result<Reply, Interruption> {
-    let mut rut = Rut::default();
+    let mut rut = LoopDetector::default();
     for _ in 0..call_limit {
         for text in link.take_messages() {
             session.conversation.messages.push(Message::User { text: text.clone() });
@@ -203,7 +207,11 @@ async fn converse(
 }
 
 /// Runs `call` if it is whole, and leaves it in a form that the API will take back.
-async fn carry_out(call: &mut ToolCall, cut_short: bool, hands: &mut Hands<'_>) -> ToolResult {
+async fn carry_out(
+    call: &mut ToolCall,
+    cut_short: bool,
+    hands: &mut ToolExecutor<'_>,
+) -> ToolResult {
     let malformed = match &call.input {
         Value::Object(_) | Value::Null => None,
         Value::String(text) => Some(text.clone()).filter(|text| !text.trim().is_empty()),

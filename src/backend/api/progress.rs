@@ -11,7 +11,7 @@ use tokio::time::{Instant, Sleep, sleep, sleep_until};
 use super::call::Counts;
 use super::endpoint::Endpoint;
 use super::error::{CallError, Cause};
-use crate::backend::Link;
+use crate::backend::TurnContext;
 use crate::turn::Activity;
 
 /// A stream that has nothing for this long is read to its present end.
@@ -33,9 +33,9 @@ const KEEP_ALIVE_FACTOR: u32 = 6;
 /// Has a backend's streams sip together, so that one frame shows them all, and less often once they
 /// are more than anyone can read. Each stream holds a clone.
 #[derive(Clone)]
-pub struct Beat(Arc<Instant>);
+pub struct FlushClock(Arc<Instant>);
 
-impl Beat {
+impl FlushClock {
     pub fn starting_now() -> Self {
         Self(Arc::new(Instant::now()))
     }
@@ -49,15 +49,15 @@ impl Beat {
 }
 
 /// One call's reply, as far as it has come.
-pub struct Progress<'a> {
+pub struct ReplyProgress<'a> {
     /// The bytes generated so far.
     pub generated: usize,
     /// The bytes that the reply holds besides, which aren't billed as they are.
     overhead: usize,
     /// What the server has counted so far.
     pub counts: Counts,
-    link: &'a Link,
-    beat: Beat,
+    link: &'a TurnContext,
+    beat: FlushClock,
     /// What hasn't been shown yet, oldest first.
     held: VecDeque<Activity>,
     began: Option<Instant>,
@@ -69,8 +69,8 @@ pub struct Progress<'a> {
     lull: Pin<Box<Sleep>>,
 }
 
-impl<'a> Progress<'a> {
-    pub fn new(link: &'a Link, endpoint: &Endpoint) -> Self {
+impl<'a> ReplyProgress<'a> {
+    pub fn new(link: &'a TurnContext, endpoint: &Endpoint) -> Self {
         let now = Instant::now();
         Self {
             generated: 0,
@@ -167,7 +167,7 @@ mod tests {
 
     #[test]
     fn streams_sip_together_and_less_often_in_a_crowd() {
-        let beat = Beat::starting_now();
+        let beat = FlushClock::starting_now();
         let at = |millis| *beat.0 + Duration::from_millis(millis);
         for (streams, next) in [(1, 450), (16, 450), (17, 500), (64, 600), (500, 600)] {
             let streams = vec![beat.clone(); streams];

@@ -9,14 +9,14 @@ use super::endpoint::Endpoint;
 use super::error::{CallError, Cause};
 use super::model::Model;
 use super::options::Options;
-use super::progress::Progress;
+use super::progress::ReplyProgress;
 use super::protocol::Protocol;
 use super::summary;
 use super::window::Window;
-use crate::backend::Link;
+use crate::backend::TurnContext;
 use crate::backend::error_class::{ErrorClass, mentions};
 use crate::models::Effort;
-use crate::tools::Spec;
+use crate::tools::ToolSpec;
 use crate::turn::{Failure, OutageKind, Pricing, Usage};
 
 /// Longer waits are the hub's, which can show them, move the step, and outlive a restart.
@@ -37,11 +37,11 @@ const STALE_REASONING: &[&str] = &[
 pub struct Session<'a> {
     pub conversation: Conversation,
     endpoint: &'a Endpoint,
-    link: &'a Link,
+    link: &'a TurnContext,
     model: Model,
     options: Options,
     system: String,
-    tools: Vec<Spec>,
+    tools: Vec<ToolSpec>,
     window: Window,
     /// The tokens of the last whole call.
     last: Option<Usage>,
@@ -63,11 +63,11 @@ enum NoReply {
 impl<'a> Session<'a> {
     pub fn new(
         endpoint: &'a Endpoint,
-        link: &'a Link,
+        link: &'a TurnContext,
         model: Model,
         effort: Option<Effort>,
         system: String,
-        tools: Vec<Spec>,
+        tools: Vec<ToolSpec>,
         conversation: Conversation,
     ) -> Self {
         let specs = tools.iter().map(|tool| tool.description.len() + tool.schema.to_string().len());
@@ -232,7 +232,7 @@ impl<'a> Session<'a> {
             return Some(Err(CallError::reported(ErrorClass::Overflow, detail)));
         }
         let request = Request { model, options, system, tools, messages };
-        let mut progress = Progress::new(link, endpoint);
+        let mut progress = ReplyProgress::new(link, endpoint);
         let call = options.protocol.complete(endpoint, &request, &mut progress);
         let ended = link.cancel().run_until_cancelled(call).await;
         progress.flush().await;

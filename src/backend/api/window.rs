@@ -112,7 +112,7 @@ fn arguments(message: &mut Message) -> Vec<&mut String> {
 mod tests {
     use serde_json::json;
 
-    use super::super::conversation::{Said, ToolCall, ToolResult};
+    use super::super::conversation::{AssistantMessage, ToolCall, ToolResult};
     use super::*;
 
     fn round(written: usize, read: usize) -> [Message; 2] {
@@ -122,7 +122,10 @@ mod tests {
         let result =
             ToolResult { id, name, output: "r".repeat(read), failed: false, images: Vec::new() };
         [
-            Message::Assistant(Said { calls: vec![call], ..Said::default() }),
+            Message::Assistant(AssistantMessage {
+                calls: vec![call],
+                ..AssistantMessage::default()
+            }),
             Message::Tools { results: vec![result] },
         ]
     }

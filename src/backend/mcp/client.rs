@@ -20,8 +20,8 @@ use super::{Surroundings, implementation, oauth};
 use crate::backend::stdio::{self, StderrTail};
 use crate::config::McpTransport;
 use crate::text::{cut_middle, headline};
-use crate::tools::process::Tree;
-use crate::tools::{Output, http};
+use crate::tools::process::ProcessTree;
+use crate::tools::{ToolOutput, http};
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
@@ -36,7 +36,7 @@ pub struct Connection {
     service: Service,
     tools: Vec<ServedTool>,
     /// The server's processes, if we started it.
-    process: Option<(Tree, StderrTail)>,
+    process: Option<(ProcessTree, StderrTail)>,
 }
 
 /// Our side of the protocol. It offers the server nothing but the folder to work on.
@@ -88,7 +88,7 @@ impl Connection {
     }
 
     /// Calls the tool that the model knows as `name`.
-    pub async fn call(&self, name: &str, input: &Value) -> Output {
+    pub async fn call(&self, name: &str, input: &Value) -> ToolOutput {
         let own_name = self.find(name).map(|tool| tool.own_name.clone()).unwrap_or_default();
         let arguments = input.as_object().cloned().unwrap_or_default();
         let request = CallToolRequestParams::new(own_name).with_arguments(arguments);
@@ -98,7 +98,7 @@ impl Connection {
             Ok(Err(error)) => cut_middle(&error.to_string(), 2000).into_owned(),
             Err(_) => format!("no answer in {CALL_TIMEOUT:?}"),
         };
-        Output::failure(format!("The MCP server failed: {cause}"))
+        ToolOutput::failure(format!("The MCP server failed: {cause}"))
     }
 
     pub async fn close(mut self) {
@@ -114,11 +114,11 @@ async fn start(
     words: &[String],
     env: &BTreeMap<String, String>,
     surroundings: &Surroundings<'_>,
-) -> Result<(Service, (Tree, StderrTail)), String> {
+) -> Result<(Service, (ProcessTree, StderrTail)), String> {
     let program = words.first().map_or("", String::as_str);
     let mut command = stdio::command(words, surroundings.cwd, surroundings.env);
     command.envs(env);
-    let mut tree = Tree::spawn(command, Stdio::piped())
+    let mut tree = ProcessTree::spawn(command, Stdio::piped())
         .map_err(|error| format!("can't start `{program}` ({error}); check its `command`"))?;
     let mut stderr = StderrTail::follow(tree.stderr.take());
     let pipes = tree.stdout.take().zip(tree.stdin.take()).ok_or("it has no pipes")?;

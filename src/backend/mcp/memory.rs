@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::implementation;
 use crate::config::McpTransport;
-use crate::tools::{Clearance, Output, Spec, Toolbox};
+use crate::tools::{CallPermission, ToolOutput, ToolSpec, Toolbox};
 
 /// The variables that tell `harness-tui mcp` where to go, and what to say first.
 pub const SOCKET: &str = "HARNESS_MCP_SOCKET";
@@ -48,7 +48,7 @@ pub struct MemoryServer {
 struct Handler {
     ticket: String,
     tools: Toolbox,
-    spec: Spec,
+    spec: ToolSpec,
 }
 
 impl MemoryServer {
@@ -123,11 +123,13 @@ impl ServerHandler for Handler {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let call = self.tools.prepare(TOOL, &arguments).await;
         let output = match call.clearance() {
-            Clearance::Ask(ask) => Output::failure(format!(
+            CallPermission::Ask(ask) => ToolOutput::failure(format!(
                 "This needs permission, since {}, and it can't be asked for from here. Do without it.",
                 ask.reason
             )),
-            Clearance::Allowed | Clearance::Refused(_) => call.run(&CancellationToken::new()).await,
+            CallPermission::Allowed | CallPermission::Refused(_) => {
+                call.run(&CancellationToken::new()).await
+            }
         };
         let result = if output.failed { CallToolResult::error } else { CallToolResult::success };
         Ok(result(vec![ContentBlock::text(output.text)]).into())

@@ -14,7 +14,7 @@ pub use self::client::Connection;
 pub use self::memory::{SOCKET, TICKET};
 use crate::config::{Config, McpSource, McpTransport};
 use crate::environment::{Lookup, Unset, Variable};
-use crate::tools::Scope;
+use crate::tools::ToolContext;
 
 /// The servers of the config, with the variables in their settings filled in.
 pub struct Servers {
@@ -65,7 +65,7 @@ impl Servers {
     pub(super) async fn connect(
         &self,
         name: &str,
-        scope: &Scope,
+        scope: &ToolContext,
     ) -> Result<Connection, ServerError> {
         let is_ours = self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
         let cwd = if is_ours { scope.cwd.clone() } else { scope.cwd_in_checkout() };

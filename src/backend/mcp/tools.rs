@@ -6,10 +6,10 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
 use serde_json::{Map, Value, json};
 use sha2::{Digest as _, Sha256};
 
-use crate::backend::loose::Loose as _;
+use crate::backend::loose::ValueExt as _;
 use crate::permissions::api_safe_name;
 use crate::text::cut_middle;
-use crate::tools::{OUTPUT_LIMIT, Output, Spec};
+use crate::tools::{OUTPUT_LIMIT, ToolOutput, ToolSpec};
 use crate::turn::Image;
 
 const LONGEST_NAME: usize = 64;
@@ -26,7 +26,7 @@ const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// One tool of an MCP server.
 pub struct ServedTool {
     /// The tool as the model sees it.
-    pub spec: Spec,
+    pub spec: ToolSpec,
     /// `mcp__SERVER__TOOL`, with the name that the server gave. Rules and the operator go by this.
     pub full_name: String,
     pub(super) own_name: String,
@@ -38,7 +38,7 @@ pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
     let adapt = |tool: Tool| {
         let full_name = format!("mcp__{server}__{}", tool.name);
         let description = tool.description.as_deref().unwrap_or(&tool.name);
-        let spec = Spec {
+        let spec = ToolSpec {
             name: name_for_model(&full_name),
             description: cut_middle(description, LONGEST_DESCRIPTION).into_owned(),
             schema: schema_for_model(Map::clone(&tool.input_schema)),
@@ -133,7 +133,7 @@ fn give_arrays_items(schema: &mut Value) {
 }
 
 /// A call's result, as text and images.
-pub(super) fn output(result: CallToolResult) -> Output {
+pub(super) fn output(result: CallToolResult) -> ToolOutput {
     let mut images = Vec::new();
     let mut keep = |media_type: String, base64: String| {
         let fits = base64.len() <= LARGEST_IMAGE && images.len() < MOST_IMAGES;
@@ -164,7 +164,7 @@ pub(super) fn output(result: CallToolResult) -> Output {
         text = result.structured_content.map_or("[no output]".to_owned(), |it| it.to_string());
     }
     let text = cut_middle(&text, OUTPUT_LIMIT).into_owned();
-    Output { text, failed: result.is_error == Some(true), images, ..Output::default() }
+    ToolOutput { text, failed: result.is_error == Some(true), images, ..ToolOutput::default() }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::tools::ForeignSearch;
 
 /// One thing that a tool call does, in the names of the built-in tools where one fits.
 #[derive(Clone, PartialEq)]
-pub(super) struct Act {
+pub(super) struct ToolAction {
     pub tool: String,
     /// What the operator sees.
     pub subject: String,
@@ -30,7 +30,7 @@ pub(super) struct ShellCommand {
     pub timeout: Option<u64>,
 }
 
-impl Act {
+impl ToolAction {
     pub fn new(tool: &str, subject: &str) -> Self {
         let (tool, subject) = (tool.to_owned(), subject.to_owned());
         Self { tool, target: subject.clone(), subject, search: None, command: None }

@@ -10,20 +10,20 @@ use serde_json::json;
 use sha2::{Digest as _, Sha256};
 
 use super::servers::AddedServers;
-use super::{Program, environment, isolation};
-use crate::backend::{Backend as _, Link, Turn, command};
+use super::{AgentProgram, environment, isolation};
+use crate::backend::{Backend as _, Turn, TurnContext, command};
 use crate::config::Skill;
 use crate::environment::Variable;
 use crate::models::Effort;
 use crate::text::headline;
-use crate::tools::{Clearance, Toolbox};
+use crate::tools::{CallPermission, Toolbox};
 use crate::turn::{Failure, Reply};
 
 /// Corrects what a program says about its own shell tool.
 const SHELL_COMMANDS: &str = "\n\n# Shell commands\n\nA command gets no input, and nothing that \
     it starts outlives it. Start a server with `&` and use it in the same command.\n";
 
-pub(super) struct Briefing {
+pub(super) struct ProgramTurn {
     /// Its system prompt lists the skills, and its scope can read them. Its scope has a sandbox only
     /// if the program's commands will run in it.
     pub turn: Turn,
@@ -32,12 +32,12 @@ pub(super) struct Briefing {
     pub tools: Toolbox,
     pub servers: AddedServers,
     /// The session to fork.
-    pub earlier: Option<Handle>,
+    pub earlier: Option<SessionRef>,
 }
 
 /// A session that is never written to again.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Handle {
+pub(super) struct SessionRef {
     pub session: String,
     pub cwd: PathBuf,
     /// A digest of the system prompt that the session has seen.
@@ -49,8 +49,12 @@ pub(super) struct Handle {
     pub is_sandboxed: bool,
 }
 
-impl Briefing {
-    pub async fn new(program: &Program, mut turn: Turn, link: &Link) -> Result<Self, Failure> {
+impl ProgramTurn {
+    pub async fn new(
+        program: &AgentProgram,
+        mut turn: Turn,
+        link: &TurnContext,
+    ) -> Result<Self, Failure> {
         if !(isolation::can_use_our_sandbox(&program.config) && isolation::has_mechanism()) {
             turn.scope.sandbox = None;
         }
@@ -60,7 +64,7 @@ impl Briefing {
         for skill in &turn.scope.skills {
             let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
             // A program reads a skill's file without us, so one that needs permission isn't offered.
-            if call.clearance() != Clearance::Allowed {
+            if call.clearance() != CallPermission::Allowed {
                 continue;
             }
             let loaded = call.run(link.cancel()).await;
@@ -136,7 +140,7 @@ impl Briefing {
     pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
         let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
         let is_sandboxed = self.is_sandboxed();
-        let handle = Handle { session: session.to_owned(), cwd, system, usd, is_sandboxed };
+        let handle = SessionRef { session: session.to_owned(), cwd, system, usd, is_sandboxed };
         Reply {
             paused: false,
             text: text.trim().to_owned(),

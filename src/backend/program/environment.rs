@@ -7,7 +7,7 @@ use std::env;
 use std::path::PathBuf;
 
 use crate::environment::Variable;
-use crate::tools::Scope;
+use crate::tools::ToolContext;
 
 /// The variables that list folders in which programs and modules are looked up.
 const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", "NODE_PATH"];
@@ -17,7 +17,7 @@ const GIT_SETTINGS: [(&str, &str); 2] =
     [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null")];
 
 /// The changes to the program's environment. Its commands get `scope.env` instead.
-pub fn outside_the_sandbox(scope: &Scope) -> Vec<Variable> {
+pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
     let current = |name: &str| match scope.env.iter().rfind(|(changed, _)| changed == name) {
         Some((_, value)) => value.clone(),
         None => env::var(name).ok(),
@@ -42,7 +42,7 @@ pub fn outside_the_sandbox(scope: &Scope) -> Vec<Variable> {
 
 /// Points the entries of a search path that lie in the worktree at the user's checkout. Relative
 /// entries are dropped, because they count from the worktree.
-fn without_workspace(search_path: &str, scope: &Scope) -> Option<String> {
+fn without_workspace(search_path: &str, scope: &ToolContext) -> Option<String> {
     let in_checkout = |entry: PathBuf| match entry.strip_prefix(&scope.workspace) {
         Ok(relative) => scope.checkout.join(relative),
         Err(_) => entry,

@@ -1,6 +1,6 @@
 //! What holds the commands of each agent program, in words.
 
-use crate::backend::confinement::{self, Confinement, UNBOUND};
+use crate::backend::confinement::{self, SandboxStatus, UNBOUND};
 use crate::config::{BackendConfig, BackendKind, Config};
 use crate::sandbox::Protection;
 
@@ -15,7 +15,7 @@ pub(super) fn has_mechanism() -> bool {
 }
 
 /// Of the commands that a program's model runs. `None` for a backend that is no program.
-pub fn of_program(backend: &BackendConfig, config: &Config) -> Option<Confinement> {
+pub fn of_program(backend: &BackendConfig, config: &Config) -> Option<SandboxStatus> {
     backend.kind.is_program().then(|| {
         if !can_use_our_sandbox(backend) {
             return Err(format!("its commands run outside the sandbox and ask first, {UNBOUND}"));

@@ -27,13 +27,13 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use self::briefing::Briefing;
+use self::briefing::ProgramTurn;
 use self::version::Version;
 use super::mcp::Servers;
 use super::stdio::{self, Child, Label};
 use super::tariff::Tariff;
-use super::{Backend, Link, Turn};
-use crate::config::{BackendConfig, BackendKind, ClaudeSetup, Config, Payer, Profile};
+use super::{Backend, Turn, TurnContext};
+use crate::config::{BackendConfig, BackendKind, Billing, ClaudeSetup, Config, Profile};
 use crate::environment::{Lookup, Variable};
 use crate::models::{self, Alias, Price, Vendor};
 use crate::turn::{Failure, Reply};
@@ -41,11 +41,11 @@ use crate::turn::{Failure, Reply};
 /// Longer than the longest command that a program lets its model wait for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
-pub struct Program {
+pub struct AgentProgram {
     label: Label,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
-    payer: Payer,
+    payer: Billing,
     /// Takes away every backend's key, and then sets what is this one's own.
     env: Vec<Variable>,
     claude: ClaudeSetup,
@@ -56,7 +56,7 @@ pub struct Program {
     folder: TempDir,
 }
 
-impl Program {
+impl AgentProgram {
     pub fn new(
         name: &str,
         backend: &BackendConfig,
@@ -98,7 +98,7 @@ impl Program {
         })
     }
 
-    async fn run(&self, turn: Turn, link: &Link) -> Result<Reply, Failure> {
+    async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
         if let Some(wanted) = turn.model.as_deref().filter(|name| self.is_foreign(name)) {
             let program = &self.label.program;
             link.notice(format!(
@@ -106,7 +106,7 @@ impl Program {
             ))
             .await;
         }
-        let briefing = Briefing::new(self, turn, link).await?;
+        let briefing = ProgramTurn::new(self, turn, link).await?;
         let outcome = match self.config.kind {
             BackendKind::Claude => claude::turn(self, &briefing, link).await,
             BackendKind::Codex => codex::turn(self, &briefing, link).await,
@@ -137,7 +137,7 @@ impl Program {
         command
     }
 
-    fn start<'a>(&self, command: Command, link: &'a Link) -> Result<Child<'a>, Failure> {
+    fn start<'a>(&self, command: Command, link: &'a TurnContext) -> Result<Child<'a>, Failure> {
         let patience = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
         Child::start(command, self.label.clone(), patience, link)
     }
@@ -169,7 +169,7 @@ impl Program {
     }
 }
 
-impl Backend for Program {
+impl Backend for AgentProgram {
     /// `None` leaves it to the program.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
         let mapped = |name: &str| match self
@@ -184,7 +184,7 @@ impl Backend for Program {
         own.or_else(|| self.config.model.as_deref().and_then(mapped))
     }
 
-    fn check<'a>(&'a self, link: &'a Link) -> BoxFuture<'a, Result<String, Failure>> {
+    fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         match self.config.kind {
             BackendKind::Claude => Box::pin(claude::check(self, link)),
             BackendKind::Codex => Box::pin(codex::check(self, link)),
@@ -192,7 +192,11 @@ impl Backend for Program {
         }
     }
 
-    fn turn<'a>(&'a self, turn: Turn, link: &'a Link) -> BoxFuture<'a, Result<Reply, Failure>> {
+    fn turn<'a>(
+        &'a self,
+        turn: Turn,
+        link: &'a TurnContext,
+    ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async {
             match (self.run(turn, link).await, link.fault()) {
                 // A program that has bypassed the sandbox may still have had time to reply.

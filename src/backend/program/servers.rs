@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Program;
-use crate::backend::Link;
+use super::AgentProgram;
+use crate::backend::TurnContext;
 use crate::backend::mcp::memory::{self, MemoryServer};
 use crate::config::McpTransport;
-use crate::tools::{Scope, Toolbox};
+use crate::tools::{ToolContext, Toolbox};
 
 /// Our memory server and the trusted servers of the project's `.mcp.json`, by name. A program can't
 /// be left to read that file, because it would then obey all of the project's settings.
@@ -18,7 +18,7 @@ pub(super) struct AddedServers {
 }
 
 impl AddedServers {
-    pub async fn open(program: &Program, scope: &Scope, link: &Link) -> Self {
+    pub async fn open(program: &AgentProgram, scope: &ToolContext, link: &TurnContext) -> Self {
         let (tools, mut servers) = (Toolbox::new(scope.clone()), BTreeMap::new());
         for (name, transport) in program.servers.of_project() {
             match transport {
@@ -86,7 +86,7 @@ impl AddedServers {
 
 /// Makes a server start in the user's checkout. It runs outside the sandbox, and an agent could have
 /// changed its script in the worktree.
-fn in_checkout(transport: &McpTransport, scope: &Scope) -> McpTransport {
+fn in_checkout(transport: &McpTransport, scope: &ToolContext) -> McpTransport {
     let mut transport = transport.clone();
     if let McpTransport::Stdio { command, .. } = &mut transport {
         let folder = scope.cwd_in_checkout().display().to_string();

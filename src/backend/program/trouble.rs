@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Program;
+use super::AgentProgram;
 use crate::backend::error_class::ErrorClass;
-use crate::config::{BackendKind, Payer, Profile};
+use crate::config::{BackendKind, Billing, Profile};
 use crate::text::headline;
 use crate::turn::{Failure, Outage, OutageKind};
 
-pub(super) struct Trouble {
+pub(super) struct ProgramError {
     pub class: ErrorClass,
     pub words: String,
     pub retry_after: Option<Duration>,
 }
 
-impl Trouble {
+impl ProgramError {
     pub fn new(status: Option<u64>, words: &str) -> Self {
         let status = status.and_then(|status| status.try_into().ok());
         let class = match status.filter(|status| (400..600).contains(status)) {
@@ -34,8 +34,11 @@ impl Trouble {
     }
 }
 
-impl Program {
-    pub(super) fn failure(&self, Trouble { class, words, retry_after }: Trouble) -> Failure {
+impl AgentProgram {
+    pub(super) fn failure(
+        &self,
+        ProgramError { class, words, retry_after }: ProgramError,
+    ) -> Failure {
         let (program, table) = (&self.label.program, &self.label.table);
         match class {
             ErrorClass::Key => Failure::Setup(format!(
@@ -72,7 +75,7 @@ impl Program {
     fn how_to_log_in(&self) -> String {
         let program = &self.label.program;
         match (&self.payer, self.config.kind, self.config.profile) {
-            (Payer::Key(variable), ..) => format!("check the key in {variable}"),
+            (Billing::Key(variable), ..) => format!("check the key in {variable}"),
             (_, BackendKind::Codex, _) => format!("run `{program} login`"),
             (_, BackendKind::Claude, _) if self.claude.has_untrusted_login => format!(
                 "the project's settings give it a login, which counts once you have started \

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::Program;
-use crate::backend::Link;
+use super::AgentProgram;
+use crate::backend::TurnContext;
 use crate::config::{BackendKind, Profile};
 use crate::turn::Failure;
 
@@ -35,13 +35,13 @@ impl fmt::Display for Version {
     }
 }
 
-impl Program {
+impl AgentProgram {
     /// Refuses a version that can't work, and says once in a run that one is older than those tested.
     /// `ask` gives the text in which the program names its version.
     pub(super) async fn check_version(
         &self,
         ask: impl Future<Output = String>,
-        link: &Link,
+        link: &TurnContext,
     ) -> Result<(), Failure> {
         let is_first = !self.version.initialized();
         let found = *self.version.get_or_init(async || Version::find(&ask.await)).await;

@@ -6,31 +6,33 @@ use std::path::Path;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::act::{Act, ShellCommand};
-use super::briefing::Briefing;
-use super::trouble::Trouble;
+use super::act::{ShellCommand, ToolAction};
+use super::briefing::ProgramTurn;
+use super::trouble::ProgramError;
 use crate::backend::error_class::ErrorClass;
 use crate::backend::folder_instructions::FolderInstructions;
 use crate::backend::mcp::memory;
-use crate::backend::rut::{self, Rut};
-use crate::backend::{Link, hands, todo};
+use crate::backend::rut::{self, LoopDetector};
+use crate::backend::{TurnContext, hands, todo};
 use crate::permissions::ToolLimit;
 use crate::text::cut_middle;
-use crate::tools::{Call, Clearance, OUTPUT_LIMIT, Original, Output, Ruling, Scope, Toolbox};
-use crate::turn::{Activity, OutageKind, Usage, Verdict};
+use crate::tools::{
+    CallPermission, OUTPUT_LIMIT, Original, PreparedCall, Ruling, ToolContext, ToolOutput, Toolbox,
+};
+use crate::turn::{Activity, OutageKind, PermissionDecision, Usage};
 
 /// How often a program may retry during an outage before its first tool call.
 const EARLY_RETRIES: usize = 2;
 
-pub(super) struct Warden<'a> {
-    briefing: &'a Briefing,
-    link: &'a Link,
+pub(super) struct PermissionBroker<'a> {
+    briefing: &'a ProgramTurn,
+    link: &'a TurnContext,
     /// The scope for the commands of an agent that may read, on a program that reads only by command.
-    reader: Option<Scope>,
+    reader: Option<ToolContext>,
     /// The calls that have begun, by the program's ids.
     open: HashMap<String, Vec<Open>>,
     acts: usize,
-    rut: Rut,
+    rut: LoopDetector,
     instructions: FolderInstructions,
     /// What the program seems to have spent without having reported it yet.
     pub unreported: Usage,
@@ -41,7 +43,7 @@ pub(super) struct Warden<'a> {
 
 struct Open {
     call: String,
-    act: Act,
+    act: ToolAction,
     original: Option<Original>,
     denial: Option<String>,
     cleared: Option<ClearedCommand>,
@@ -50,18 +52,18 @@ struct Open {
 /// A command that the rules or the operator have allowed, and that is for us to run.
 pub(super) struct ClearedCommand {
     pub command: ShellCommand,
-    pub call: Call,
+    pub call: PreparedCall,
 }
 
-impl<'a> Warden<'a> {
-    pub fn new(briefing: &'a Briefing, link: &'a Link) -> Self {
+impl<'a> PermissionBroker<'a> {
+    pub fn new(briefing: &'a ProgramTurn, link: &'a TurnContext) -> Self {
         Self {
             briefing,
             link,
             reader: None,
             open: HashMap::new(),
             acts: 0,
-            rut: Rut::default(),
+            rut: LoopDetector::default(),
             instructions: FolderInstructions::new(&briefing.turn.scope),
             unreported: Usage::default(),
             retries: 0,
@@ -79,25 +81,25 @@ impl<'a> Warden<'a> {
             .is_none_or(|list| list.iter().any(|entry| entry == "Read"));
         let denied = scope.limit.denied.iter().filter(|entry| *entry != "Bash").cloned().collect();
         let limit = ToolLimit { allowed: None, denied, read_only: true };
-        self.reader =
-            (is_whole && self.briefing.tools.has("Read")).then(|| Scope { limit, ..scope.clone() });
+        self.reader = (is_whole && self.briefing.tools.has("Read"))
+            .then(|| ToolContext { limit, ..scope.clone() });
         self
     }
 
     /// A command that starts in `folder`.
-    pub fn command(&self, line: &str, folder: &str, timeout: Option<u64>) -> Act {
-        Act::command(line, self.briefing.cwd(), folder, timeout)
+    pub fn command(&self, line: &str, folder: &str, timeout: Option<u64>) -> ToolAction {
+        ToolAction::command(line, self.briefing.cwd(), folder, timeout)
     }
 
     /// A change to a file, by a program that doesn't tell writing from editing.
-    pub fn change(&self, path: &str) -> Act {
+    pub fn change(&self, path: &str) -> ToolAction {
         let edits = self.briefing.cwd().join(path).exists() && self.briefing.tools.has("Edit");
         self.file(if edits { "Edit" } else { "Write" }, path)
     }
 
-    pub fn file(&self, tool: &str, path: &str) -> Act {
+    pub fn file(&self, tool: &str, path: &str) -> ToolAction {
         let inside = Path::new(path).strip_prefix(self.briefing.cwd()).ok().and_then(Path::to_str);
-        Act { target: path.into(), ..Act::new(tool, inside.unwrap_or(path)) }
+        ToolAction { target: path.into(), ..ToolAction::new(tool, inside.unwrap_or(path)) }
     }
 
     pub async fn say(&self, text: &str) {
@@ -130,14 +132,14 @@ impl<'a> Warden<'a> {
     }
 
     /// Shows a call, unless it has been shown.
-    pub async fn begin(&mut self, id: &str, acts: Vec<Act>) {
+    pub async fn begin(&mut self, id: &str, acts: Vec<ToolAction>) {
         if !self.open.contains_key(id) {
             self.open_as(id, acts).await;
         }
     }
 
     /// Judges what a call asks to do, which needn't be what it was shown with.
-    pub async fn judge(&mut self, id: &str, acts: Vec<Act>) -> Verdict {
+    pub async fn judge(&mut self, id: &str, acts: Vec<ToolAction>) -> PermissionDecision {
         self.judge_with_arguments(id, acts, None).await
     }
 
@@ -145,9 +147,9 @@ impl<'a> Warden<'a> {
     pub async fn judge_with_arguments(
         &mut self,
         id: &str,
-        acts: Vec<Act>,
+        acts: Vec<ToolAction>,
         arguments: Option<(&str, &Value)>,
-    ) -> Verdict {
+    ) -> PermissionDecision {
         let shown = self.open.get(id).map(|open| open.iter().map(|open| &open.act));
         if !shown.is_some_and(|shown| shown.eq(&acts)) {
             self.end(id, "", false).await;
@@ -160,7 +162,7 @@ impl<'a> Warden<'a> {
             self.instructions.note(&act.tool, &act.target);
         }
         self.open.insert(id.into(), open);
-        denial.map_or(Verdict::Allow, |reason| Verdict::Deny { reason })
+        denial.map_or(PermissionDecision::Allow, |reason| PermissionDecision::Deny { reason })
     }
 
     /// Hands over the command that the call `id` was just allowed to run, if it is for us to run.
@@ -196,7 +198,7 @@ impl<'a> Warden<'a> {
     }
 
     /// Lets a program retry by itself, unless that is no use or the hub can wait at no loss.
-    pub async fn retrying(&mut self, trouble: Trouble) -> Result<(), Trouble> {
+    pub async fn retrying(&mut self, trouble: ProgramError) -> Result<(), ProgramError> {
         self.retries += 1;
         match trouble.class {
             // The first refusal may be of a login that it is about to renew.
@@ -211,7 +213,7 @@ impl<'a> Warden<'a> {
         }
     }
 
-    async fn open_as(&mut self, id: &str, acts: Vec<Act>) {
+    async fn open_as(&mut self, id: &str, acts: Vec<ToolAction>) {
         // A tool call means another model call, and this is the last moment to stop that.
         if self.link.is_out_of_budget(self.unreported).await {
             self.link.cancel().cancel();
@@ -261,16 +263,16 @@ impl<'a> Warden<'a> {
     }
 
     /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
-    async fn review_command(&self, act: &Act) -> (Ruling, Option<ClearedCommand>) {
+    async fn review_command(&self, act: &ToolAction) -> (Ruling, Option<ClearedCommand>) {
         let command = act.command.clone().filter(|_| self.briefing.is_sandboxed());
         let (scope, input) = (&self.briefing.turn.scope, act.bash_input());
-        let prepare = async |scope: &Scope, is_sandboxed: bool| {
+        let prepare = async |scope: &ToolContext, is_sandboxed: bool| {
             let sandbox = scope.sandbox.clone().filter(|_| is_sandboxed);
-            Toolbox::new(Scope { sandbox, ..scope.clone() }).prepare("Bash", &input).await
+            Toolbox::new(ToolContext { sandbox, ..scope.clone() }).prepare("Bash", &input).await
         };
         let mut call = prepare(scope, command.is_some()).await;
         let mut ruling = call.ruling();
-        if let (Clearance::Refused(_), Some(reader)) = (&ruling.clearance, &self.reader) {
+        if let (CallPermission::Refused(_), Some(reader)) = (&ruling.clearance, &self.reader) {
             // Without a sandbox, only plainly read-only commands pass. They still run inside it.
             ruling = prepare(reader, false).await.ruling();
             call = prepare(reader, true).await;
@@ -278,16 +280,16 @@ impl<'a> Warden<'a> {
         (ruling, command.map(|command| ClearedCommand { command, call }))
     }
 
-    async fn review(&self, Act { tool, target, search, .. }: &Act) -> Ruling {
+    async fn review(&self, ToolAction { tool, target, search, .. }: &ToolAction) -> Ruling {
         // Our own server judges it, whether or not the program asks.
         if self.is_ours(tool) {
-            return Ruling { clearance: Clearance::Allowed, reaches_out: false };
+            return Ruling { clearance: CallPermission::Allowed, reaches_out: false };
         }
         // A search of one file shows it as well as reading would.
         let reads = tool == "Grep" && self.briefing.cwd().join(target).is_file();
         let ruling = self.briefing.tools.review(if reads { "Read" } else { tool }, target).await;
         match (&ruling.clearance, search) {
-            (Clearance::Allowed, Some(search)) => Ruling {
+            (CallPermission::Allowed, Some(search)) => Ruling {
                 clearance: self.briefing.tools.review_search(search, target).await,
                 ..ruling
             },
@@ -298,11 +300,11 @@ impl<'a> Warden<'a> {
 
 /// Runs a call of the Bash tool that has been cleared, and returns what the model may see of it.
 pub(super) async fn run_command(
-    call: Call,
+    call: PreparedCall,
     tools: &Toolbox,
-    link: &Link,
+    link: &TurnContext,
     cancel: &CancellationToken,
-) -> Output {
+) -> ToolOutput {
     let output = tools.redact(call.run(cancel).await);
     if let Some(hint) = output.hint() {
         link.notice(hint).await;

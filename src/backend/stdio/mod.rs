@@ -16,10 +16,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::rpc::{Incoming, Peer};
 pub use self::stderr::{QUOTED, StderrTail};
-use super::Link;
+use super::TurnContext;
 use crate::environment::{self, Variable};
 use crate::text::decode;
-use crate::tools::process::Tree;
+use crate::tools::process::ProcessTree;
 use crate::turn::Failure;
 
 const LINE_MIB: u64 = 32;
@@ -52,9 +52,9 @@ pub struct Child<'a> {
     /// Sent if the step is cancelled, so that the child can stop and say what it has spent.
     pub interrupt: Option<Value>,
     label: Label,
-    link: &'a Link,
+    link: &'a TurnContext,
     patience: Duration,
-    tree: Tree,
+    tree: ProcessTree,
     input: Option<mpsc::UnboundedSender<String>>,
     lines: mpsc::Receiver<Line>,
     stderr: StderrTail,
@@ -75,9 +75,9 @@ impl<'a> Child<'a> {
         command: Command,
         label: Label,
         patience: Duration,
-        link: &'a Link,
+        link: &'a TurnContext,
     ) -> Result<Self, Failure> {
-        let mut tree = Tree::spawn(command, Stdio::piped()).map_err(|error| {
+        let mut tree = ProcessTree::spawn(command, Stdio::piped()).map_err(|error| {
             let Label { program, table } = &label;
             Failure::Setup(match error.kind() {
                 std::io::ErrorKind::NotFound => {

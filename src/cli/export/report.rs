@@ -86,14 +86,14 @@ impl Report<'_> {
 
     fn step(&self, page: &mut impl Page, step: &Step, status: &'static str) -> Result<(), Trouble> {
         let Self { journal, id, run, .. } = *self;
-        let progress = &step.progress;
+        let progress = &step.history;
         page.begin_step(step, status)?;
         let began = !progress.spans.is_empty();
         let after: Vec<_> = run.depends_on(step).iter().map(ToString::to_string).collect();
         let facts = [
             ("After", Some(after.join(", "))),
             ("Backend", progress.route.as_ref().map(|route| route.backend.clone())),
-            ("Model", progress.brief.as_ref().and_then(|brief| brief.model.clone())),
+            ("Model", progress.sent_prompt.as_ref().and_then(|brief| brief.model.clone())),
             ("Time", began.then(|| format!("{:.1} s", step.elapsed(run.updated).as_secs_f64()))),
             ("Spent", began.then(|| show::spend(&progress.usage))),
             ("Files", Some(Vec::from_iter(step.files()).join(", "))),
@@ -101,7 +101,7 @@ impl Report<'_> {
         let known =
             |(name, fact): (_, Option<String>)| Some((name, fact.filter(|f| !f.is_empty())?));
         page.facts(&Vec::from_iter(facts.into_iter().filter_map(known)))?;
-        if let Some(brief) = &progress.brief {
+        if let Some(brief) = &progress.sent_prompt {
             page.passage(Look::Aside, "System prompt", &journal.text(&brief.system)?)?;
             page.passage(Look::Aside, "Prompt", &journal.text(&brief.prompt)?)?;
         }

@@ -11,17 +11,17 @@ use crate::config::toml_reader;
 use crate::engine::{Agent, Safeguards};
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
-use crate::schema::{ANY_TEXT, Node, PROSE, Shape, TEXT};
+use crate::schema::{ANY_TEXT, Node, PROSE, Schema, TEXT};
 
 const MAX_NAME: usize = 128;
 
-const CODEX: Shape = Shape::Foreign(&[
+const CODEX: Schema = Schema::Foreign(&[
     ("name", TEXT),
     ("description", ANY_TEXT),
     ("developer_instructions", PROSE),
     ("model", TEXT),
     ("model_reasoning_effort", TEXT),
-    ("sandbox_mode", Shape::Word(&["read-only", "workspace-write", "danger-full-access"])),
+    ("sandbox_mode", Schema::Word(&["read-only", "workspace-write", "danger-full-access"])),
 ]);
 
 pub(in crate::config) enum Reading {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::file::{self, AgentFile, Reading};
 use crate::config::claude::plugins::Plugin;
 use crate::config::source::{self, Source};
-use crate::config::{Places, Problem};
+use crate::config::{Locations, Problem};
 use crate::engine::Agent;
 
 /// Whose team is asking. A built-in team isn't changed by a file that was written for another program.
@@ -25,10 +25,10 @@ struct Entry {
 
 /// By name in lower case, the strongest entry first.
 #[derive(Default)]
-pub(in crate::config) struct Roster(BTreeMap<String, Vec<Entry>>);
+pub(in crate::config) struct AgentRegistry(BTreeMap<String, Vec<Entry>>);
 
-impl Roster {
-    pub fn find(places: &Places, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+impl AgentRegistry {
+    pub fn find(places: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let built_ins: Vec<_> = Source::built_ins(|path| path.starts_with("agents"))
             .iter()
             .map(|source| (source.path.clone(), file::read(source, warnings)))

@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use super::plugins::Plugin;
 use crate::config::front_matter::Header;
 use crate::config::skills::registry;
-use crate::config::{Omission, Places, Problem, Skill, source};
+use crate::config::{Locations, Omission, Problem, Skill, source};
 use crate::text::headline;
 
 /// `$ARGUMENTS`, `$ARGUMENTS[0]` or `$0`, perhaps after a backslash.
@@ -42,7 +42,7 @@ pub struct SlashCommand {
 
 /// Every command by its name. The project's outrank the user's, and a skill outranks a command.
 pub(in crate::config) fn find<'a>(
-    places: &Places,
+    places: &Locations,
     plugins: &[Plugin],
     skills: impl Iterator<Item = &'a Skill>,
     omissions: &mut Vec<Omission>,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::plugins::{self, Plugin};
-use crate::config::{Omission, Places, source};
+use crate::config::{Locations, Omission, source};
 use crate::text::decode;
 
 /// Claude Code's state file grows with use.
@@ -52,7 +52,7 @@ pub(in crate::config) struct ProjectState {
 }
 
 impl ClaudeFiles {
-    pub fn read(places: &Places, omissions: &mut Vec<Omission>) -> Self {
+    pub fn read(places: &Locations, omissions: &mut Vec<Omission>) -> Self {
         let state_file = places.claude_state();
         // Claude Code may be writing this file just now.
         let state = read_text(&state_file).ok().and_then(|text| serde_json::from_str(&text).ok());

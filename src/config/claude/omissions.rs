@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::files::ClaudeFiles;
-use crate::config::Places;
+use crate::config::Locations;
 
 /// Something that the user has set up, and that is left out.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -78,7 +78,7 @@ pub(in crate::config) fn of_settings_and_plugins(claude: &ClaudeFiles) -> Vec<Om
 }
 
 /// The files of other programs that exist, and that only those programs read, or none does.
-pub(in crate::config) fn of_other_programs(places: &Places) -> Vec<Omission> {
+pub(in crate::config) fn of_other_programs(places: &Locations) -> Vec<Omission> {
     let own = [
         (".codex/AGENTS.md", "Your instructions for Codex", "only the backend `codex` reads them"),
         (".codex/prompts", "Your prompts for Codex", "copy them to ~/.claude/commands to use them"),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::files::{SettingsFile, read_json};
-use crate::config::{Omission, Places};
+use crate::config::{Locations, Omission};
 
 /// In a plugin's files, this stands for the plugin's folder.
 const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
@@ -19,7 +19,7 @@ pub(in crate::config) struct Plugin {
 }
 
 pub(in crate::config) fn find(
-    places: &Places,
+    places: &Locations,
     settings: &[SettingsFile],
     omissions: &mut Vec<Omission>,
 ) -> Vec<Plugin> {

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-pub use self::pages::Page;
+pub use self::pages::InstructionFile;
 use self::pages::{Owner, Pages};
 use super::front_matter::Header;
-use super::{Omission, Places, source};
+use super::{Locations, Omission, source};
 
 /// Folders that hold other people's code, whose instructions aren't the project's.
 const FOREIGN_FOLDERS: &[&str] = &["node_modules", ".venv", "site-packages", "vendor", ".git"];
@@ -20,9 +20,9 @@ const FOREIGN_FOLDERS: &[&str] = &["node_modules", ".venv", "site-packages", "ve
 #[derive(Debug, Default)]
 pub struct Instructions {
     /// `~/.claude/CLAUDE.md` and the user's rules, which Claude Code reads by itself.
-    pub of_user: Vec<Page>,
+    pub of_user: Vec<InstructionFile>,
     /// Those of the repository's top come first, and the project's own last.
-    pub of_project: Vec<Page>,
+    pub of_project: Vec<InstructionFile>,
     pub omissions: Vec<Omission>,
     /// The project, then the folders above it up to the repository's top.
     roots: Vec<PathBuf>,
@@ -35,11 +35,11 @@ struct PathRule {
     /// The folder from which the globs count, from the repository's top.
     base: PathBuf,
     globs: Vec<globset::GlobMatcher>,
-    page: Page,
+    page: InstructionFile,
 }
 
 impl Instructions {
-    pub(super) fn gather(places: &Places) -> Self {
+    pub(super) fn gather(places: &Locations) -> Self {
         let roots: Vec<_> = places.roots().into_iter().flat_map(Path::canonicalize).collect();
         let (Some(top), Some(project)) = (roots.last(), roots.first()) else {
             return Self::default();
@@ -68,7 +68,7 @@ impl Instructions {
 
     /// The further pages for an agent that works on these paths, which count from the repository's
     /// top: those of the folders on the way to each, and the rules that name it. Blocks.
-    pub fn for_paths(&self, paths: &[PathBuf]) -> Vec<Page> {
+    pub fn for_paths(&self, paths: &[PathBuf]) -> Vec<InstructionFile> {
         let Some(top) = self.roots.last() else { return Vec::new() };
         let is_foreign =
             |path: &Path| path.iter().any(|part| FOREIGN_FOLDERS.iter().any(|it| part == *it));
@@ -102,7 +102,8 @@ fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) ->
         match globs.and_then(|globs| globs.iter().map(|it| matcher(it)).collect()).zip(body) {
             None => pages.add_with_imports(&file, owner),
             Some((globs, text)) => {
-                let page = Page { name: owner.name(&source.path), text: text.to_owned() };
+                let page =
+                    InstructionFile { name: owner.name(&source.path), text: text.to_owned() };
                 rules.push(PathRule { base: base.to_owned(), globs, page });
             }
         }

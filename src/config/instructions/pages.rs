@@ -13,13 +13,13 @@ const MAX_IMPORT_DEPTH: usize = 5;
 
 /// The text of one instruction file.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Page {
+pub struct InstructionFile {
     /// Its path from the repository's top, or from `~`.
     pub name: String,
     pub text: String,
 }
 
-impl Page {
+impl InstructionFile {
     /// The pages as one text, each under its name.
     pub fn join(pages: &[Self]) -> String {
         let named = pages.iter().map(|page| format!("Contents of {}:\n\n{}", page.name, page.text));
@@ -44,7 +44,7 @@ pub(super) enum Owner<'a> {
 /// Collects pages, each text once.
 #[derive(Default)]
 pub(super) struct Pages {
-    pub pages: Vec<Page>,
+    pub pages: Vec<InstructionFile>,
     pub omissions: Vec<Omission>,
     /// The files whose imports have been followed.
     followed: HashSet<PathBuf>,
@@ -70,7 +70,8 @@ impl Pages {
         let text = source.text.trim();
         if !text.is_empty() && self.texts.insert(text.to_owned()) {
             self.bytes += text.len();
-            self.pages.push(Page { name: owner.name(&source.path), text: text.to_owned() });
+            self.pages
+                .push(InstructionFile { name: owner.name(&source.path), text: text.to_owned() });
         }
         if import_depth > 0 && self.followed.insert(source.path.clone()) {
             for import in imports(text) {

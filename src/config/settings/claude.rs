@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::Config;
 use crate::config::claude::files::{ClaudeFiles, read_text};
-use crate::config::{Places, Problem};
+use crate::config::{Locations, Problem};
 use crate::permissions::{Effect, Rule};
 
 /// The settings that name a command which gives Claude Code its credentials.
@@ -48,7 +48,7 @@ struct Permissions {
 /// one is among the `problems`. An allow rule that can't be read is left out, with a warning.
 pub(in crate::config) fn adopt_from_claude(
     config: &mut Config,
-    places: &Places,
+    places: &Locations,
     claude: &ClaudeFiles,
     problems: &mut Vec<Problem>,
     warnings: &mut Vec<Problem>,
@@ -105,7 +105,7 @@ fn read_permissions(file: &Path) -> Result<(String, Permissions), Problem> {
     }
 }
 
-fn login_settings(claude: &ClaudeFiles, places: &Places) -> Map<String, Value> {
+fn login_settings(claude: &ClaudeFiles, places: &Locations) -> Map<String, Value> {
     let (mut settings, mut env) = (Map::new(), Map::new());
     // A command may name a script of the project, which an agent could change in its worktree.
     let project = places.project.to_string_lossy();

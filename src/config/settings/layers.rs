@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::fold::fold;
 use super::{Config, Layer, Origin, Untrusted, schema, trust};
-use crate::config::agents::registry::Roster;
+use crate::config::agents::registry::AgentRegistry;
 use crate::config::source::Source;
 use crate::config::toml_reader;
-use crate::config::{Places, Problem};
+use crate::config::{Locations, Problem};
 use crate::schema::{Node, Value};
 
 /// One key of one file.
@@ -30,10 +30,10 @@ impl Setting {
 
 /// The config in force, and what was left out of it for want of trust.
 pub(in crate::config) fn load(
-    places: &Places,
-    files: &Places,
+    places: &Locations,
+    files: &Locations,
     flag: Option<&Path>,
-    roster: &Roster,
+    roster: &AgentRegistry,
     servers: Vec<Setting>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
@@ -72,7 +72,7 @@ pub(in crate::config) fn load(
 }
 
 /// What is wrong with `source` as the user's config, with no other layer.
-pub(super) fn check_alone(source: &Source, places: &Places) -> Vec<Problem> {
+pub(super) fn check_alone(source: &Source, places: &Locations) -> Vec<Problem> {
     let mut problems = Vec::new();
     let file = read(source, Layer::User, places, &mut problems);
     fold(&file.general, &mut problems);
@@ -90,7 +90,7 @@ struct File {
     here: Vec<Setting>,
 }
 
-fn read(source: &Source, layer: Layer, places: &Places, problems: &mut Vec<Problem>) -> File {
+fn read(source: &Source, layer: Layer, places: &Locations, problems: &mut Vec<Problem>) -> File {
     let mut leaves = Vec::new();
     flatten(Vec::new(), toml_reader::read(source, &schema::CONFIG, problems), &mut leaves);
     let mut file = File::default();

@@ -10,7 +10,7 @@ use super::fold::{Table, last};
 use super::layers::Setting;
 use super::{Config, Layer, Origin};
 use crate::config::claude::files::{ClaudeFiles, read_json};
-use crate::config::{Omission, Places, Problem};
+use crate::config::{Locations, Omission, Problem};
 use crate::environment::{self, Lookup, Unset};
 use crate::permissions::api_safe_name;
 use crate::schema::{self, Node};
@@ -159,7 +159,7 @@ pub(super) fn from_table(
 }
 
 impl ProjectServers {
-    pub fn find(places: &Places, claude: &ClaudeFiles, omissions: &mut Vec<Omission>) -> Self {
+    pub fn find(places: &Locations, claude: &ClaudeFiles, omissions: &mut Vec<Omission>) -> Self {
         let mut found = Self::default();
         for file in places.roots().into_iter().map(|root| root.join(".mcp.json")) {
             let listed = read_json(&file, omissions);

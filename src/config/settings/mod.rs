@@ -28,7 +28,7 @@ pub(super) use layers::load;
 pub use mcp::{McpServer, McpSource, McpTransport, OAuthClient};
 pub(super) use mcp::{ProjectServers, adopt_servers};
 pub use modes::ConsensusConfig;
-pub use payer::{Payer, is_credential_header};
+pub use payer::{Billing, is_credential_header};
 pub use trust::Untrusted;
 
 #[derive(Clone, Debug, Default, PartialEq)]

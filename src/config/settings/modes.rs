@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::fold::Table;
 use crate::config::Problem;
-use crate::engine::{AUTO_MODE, Mode};
+use crate::engine::{AUTO_MODE, ConsensusMode};
 use crate::protocol::Level;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsensusConfig {
     /// The mode of a run that names none.
     pub mode: Option<String>,
-    pub modes: BTreeMap<String, Mode>,
+    pub modes: BTreeMap<String, ConsensusMode>,
     /// By mode, globs of the paths that call for it.
     pub sensitive: BTreeMap<String, Vec<String>>,
     /// Commands that stand in for the rating step and for the learning of weights.
@@ -26,7 +26,8 @@ impl ConsensusConfig {
         tables: &BTreeMap<&str, Table>,
         problems: &mut Vec<Problem>,
     ) {
-        self.modes.extend(Level::ALL.map(Mode::built_in).map(|mode| (mode.name.clone(), mode)));
+        self.modes
+            .extend(Level::ALL.map(ConsensusMode::built_in).map(|mode| (mode.name.clone(), mode)));
         for (&name, table) in tables {
             let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
             if name == AUTO_MODE || name.is_empty() || !is_plain {
@@ -35,7 +36,10 @@ impl ConsensusConfig {
                 problems.extend(table.first().map(|setting| setting.problem(cause, hint)));
                 continue;
             }
-            let standard = || Mode { name: name.to_owned(), ..Mode::built_in(Level::Medium) };
+            let standard = || ConsensusMode {
+                name: name.to_owned(),
+                ..ConsensusMode::built_in(Level::Medium)
+            };
             let mode = self.modes.entry(name.to_owned()).or_insert_with(standard);
             for setting in table {
                 let node = &setting.node;

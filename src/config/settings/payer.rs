@@ -7,7 +7,7 @@ use crate::environment::{self, Lookup};
 
 /// What pays for a backend, as far as the config tells. `Display` gives a few words for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Payer {
+pub enum Billing {
     /// The key in this variable.
     Key(String),
     /// Whatever the program is logged in with, which may be a key as well as a subscription.
@@ -18,16 +18,16 @@ pub enum Payer {
 }
 
 impl BackendConfig {
-    pub fn payer(&self, env: Lookup<'_>) -> Payer {
+    pub fn payer(&self, env: Lookup<'_>) -> Billing {
         let is_set = |variable: &&str| env(variable).is_some() || self.env.contains_key(*variable);
         match (self.kind, self.key_variable(env)) {
             (BackendKind::Claude | BackendKind::Codex | BackendKind::Acp, key) => {
-                key.filter(is_set).map_or(Payer::Login, |key| Payer::Key(key.to_owned()))
+                key.filter(is_set).map_or(Billing::Login, |key| Billing::Key(key.to_owned()))
             }
-            (_, Some(key)) if self.needs_key(env) || is_set(&key) => Payer::Key(key.to_owned()),
-            (BackendKind::Ollama, None) if self.headers.is_empty() => Payer::Free,
-            (BackendKind::Script, _) => Payer::Free,
-            _ => Payer::Unknown,
+            (_, Some(key)) if self.needs_key(env) || is_set(&key) => Billing::Key(key.to_owned()),
+            (BackendKind::Ollama, None) if self.headers.is_empty() => Billing::Free,
+            (BackendKind::Script, _) => Billing::Free,
+            _ => Billing::Unknown,
         }
     }
 
@@ -52,7 +52,7 @@ pub fn is_credential_header(name: &str) -> bool {
     ["auth", "key", "token", "secret", "cookie", "password"].iter().any(|word| name.contains(word))
 }
 
-impl fmt::Display for Payer {
+impl fmt::Display for Billing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Key(variable) => f.pad(&format!("key in {variable}")),

@@ -8,38 +8,38 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::{WorkspaceConfig, layers, trust};
 use crate::config::source::{self, Source};
-use crate::config::{Places, Problem};
+use crate::config::{Locations, Problem};
 
 /// Makes `name` the default backend, and `model` that backend's model.
-pub fn backend(places: &Places, name: &str, model: Option<&str>) -> Result<(), Problem> {
+pub fn backend(places: &Locations, name: &str, model: Option<&str>) -> Result<(), Problem> {
     edit(places, |root| {
         set(root, &[], "backend", name)?;
         model.map_or(Some(()), |model| set(root, &["backends", name], "model", model))
     })
 }
 
-pub fn theme(places: &Places, name: &str) -> Result<(), Problem> {
+pub fn theme(places: &Locations, name: &str) -> Result<(), Problem> {
     edit(places, |root| set(root, &["ui"], "theme", name))
 }
 
 /// Allows `rule` in this project alone.
-pub fn allow_rule(places: &Places, rule: &str) -> Result<(), Problem> {
+pub fn allow_rule(places: &Locations, rule: &str) -> Result<(), Problem> {
     let path = ["projects", project_key(places)?, "permissions"];
     edit(places, |root| append(root, &path, "allow", rule))
 }
 
 /// Lets the commands of this project reach `host`.
-pub fn allow_host(places: &Places, host: &str) -> Result<(), Problem> {
+pub fn allow_host(places: &Locations, host: &str) -> Result<(), Problem> {
     open_sandbox(places, "hosts", host.into())
 }
 
 /// Lets the commands of every project reach `host`.
-pub fn allow_host_everywhere(places: &Places, host: &str) -> Result<(), Problem> {
+pub fn allow_host_everywhere(places: &Locations, host: &str) -> Result<(), Problem> {
     edit(places, |root| append(root, &["sandbox"], "hosts", host))
 }
 
 /// Adds an entry to one of the lists under `[sandbox]`, for this project alone.
-pub fn open_sandbox(places: &Places, key: &str, entry: Value) -> Result<(), Problem> {
+pub fn open_sandbox(places: &Locations, key: &str, entry: Value) -> Result<(), Problem> {
     let path = ["projects", project_key(places)?, "sandbox"];
     edit(places, |root| append(root, &path, key, entry))
 }
@@ -47,7 +47,7 @@ pub fn open_sandbox(places: &Places, key: &str, entry: Value) -> Result<(), Prob
 /// Saves, for this project alone, the workspace settings in which `new` differs from `old`. The
 /// others may come from the project's own config, and must go on following it.
 pub fn workspace(
-    places: &Places,
+    places: &Locations,
     old: &WorkspaceConfig,
     new: &WorkspaceConfig,
 ) -> Result<(), Problem> {
@@ -67,7 +67,7 @@ pub fn workspace(
 }
 
 /// The project has been moved from the folder `old`: its settings and its trust follow it.
-pub fn moved_project(places: &Places, old: &Path) -> Result<(), Problem> {
+pub fn moved_project(places: &Locations, old: &Path) -> Result<(), Problem> {
     move_trust(places, old, &places.project);
     let config = Source::read_if_present(&behind_links(places.user_config()))?;
     let document = config.and_then(|config| config.text.parse::<DocumentMut>().ok());
@@ -86,16 +86,16 @@ pub fn moved_project(places: &Places, old: &Path) -> Result<(), Problem> {
 }
 
 /// Files the trust that was given to the folder `from` under the folder `to`.
-pub fn move_trust(places: &Places, from: &Path, to: &Path) {
+pub fn move_trust(places: &Locations, from: &Path, to: &Path) {
     let records =
-        |folder: &Path| trust::records(&Places { project: folder.into(), ..places.clone() });
+        |folder: &Path| trust::records(&Locations { project: folder.into(), ..places.clone() });
     for (from, to) in records(from).iter().zip(records(to)) {
         // Without the record, the user is only asked again.
         let _ = fs::rename(from, to);
     }
 }
 
-fn project_key(places: &Places) -> Result<&str, Problem> {
+fn project_key(places: &Locations) -> Result<&str, Problem> {
     places.project.to_str().ok_or_else(|| {
         Problem::new(
             &places.project,
@@ -106,7 +106,7 @@ fn project_key(places: &Places) -> Result<&str, Problem> {
 }
 
 /// `change` gives `None` where the file has something else in the place of a table or a list.
-fn edit(places: &Places, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<(), Problem> {
+fn edit(places: &Locations, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<(), Problem> {
     let path = places.user_config();
     // Two running apps may save at once.
     let _lock = lock(places).map_err(|error| source::unwritable(&places.config, &error))?;
@@ -136,7 +136,7 @@ fn edit(places: &Places, change: impl FnOnce(&mut Table) -> Option<()>) -> Resul
     }
 }
 
-fn lock(places: &Places) -> io::Result<File> {
+fn lock(places: &Locations) -> io::Result<File> {
     fs::create_dir_all(&places.config)?;
     let folder = File::open(&places.config)?;
     folder.lock()?;

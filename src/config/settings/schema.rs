@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::models::Effort;
 use crate::permissions::{Effect, HostPattern, Rule};
-use crate::schema::Shape::{
+use crate::schema::Schema::{
     self, Count, Dollars, Flag, List, Named, OneOrMore, Parsed, Port, Share, Table, Text, Word,
 };
 use crate::schema::{ANY_TEXT, TEXT, exact, require};
 
-pub const CONFIG: Shape = Table(&[
+pub const CONFIG: Schema = Table(&[
     ("backend", TEXT),
     ("backends", Named(&BACKEND)),
     ("prices", Named(&PRICE)),
@@ -34,7 +34,7 @@ pub const CONFIG: Shape = Table(&[
     ),
 ]);
 
-const BACKEND: Shape = Table(&[
+const BACKEND: Schema = Table(&[
     (
         "kind",
         Word(&[
@@ -73,7 +73,7 @@ const BACKEND: Shape = Table(&[
     ("script", TEXT),
 ]);
 
-const MCP_SERVER: Shape = Table(&[
+const MCP_SERVER: Schema = Table(&[
     ("command", List(&ANY_TEXT)),
     ("env", Named(&ANY_TEXT)),
     ("url", Text(|url| if url.contains("${") { Ok(()) } else { address(url) })),
@@ -82,17 +82,17 @@ const MCP_SERVER: Shape = Table(&[
     ("callback_port", Port),
 ]);
 
-const TIME: Shape =
+const TIME: Schema =
     Text(|text| require(duration(text).is_some(), "a time above zero, such as \"90s\" or \"5m\""));
 
-const PRICE: Shape = Table(&[
+const PRICE: Schema = Table(&[
     ("input", Dollars),
     ("output", Dollars),
     ("cache_read", Dollars),
     ("cache_write", Dollars),
 ]);
 
-const LIMITS: Shape = Table(&[
+const LIMITS: Schema = Table(&[
     ("depth", Count(0)),
     ("steps", Count(1)),
     ("parallel", Count(1)),
@@ -113,16 +113,16 @@ const LIMITS: Shape = Table(&[
     ("step", Table(&[("budget_usd", Dollars), ("tokens", Count(1)), ("time", TIME)])),
 ]);
 
-const HOOKS: Shape =
+const HOOKS: Schema =
     Table(&[("on_ask", TEXT), ("on_escalation", TEXT), ("on_end", TEXT), ("timeout", TIME)]);
 
-const PERMISSIONS: Shape = Table(&[
+const PERMISSIONS: Schema = Table(&[
     ("allow", OneOrMore(&Parsed(|text| rule(text, Effect::Allow)))),
     ("ask", OneOrMore(&Parsed(|text| rule(text, Effect::Ask)))),
     ("deny", OneOrMore(&Parsed(|text| rule(text, Effect::Deny)))),
 ]);
 
-const WORKSPACE: Shape = Table(&[
+const WORKSPACE: Schema = Table(&[
     ("check", TEXT),
     ("check_retries", Count(0)),
     ("setup", TEXT),
@@ -133,7 +133,7 @@ const WORKSPACE: Shape = Table(&[
     ("ignore", GLOBS),
 ]);
 
-const SANDBOX: Shape = Table(&[
+const SANDBOX: Schema = Table(&[
     ("enabled", Flag),
     ("auto_allow", Flag),
     ("write", PATHS),
@@ -144,17 +144,17 @@ const SANDBOX: Shape = Table(&[
     ("env", OneOrMore(&Text(passed_variable))),
 ]);
 
-const PATHS: Shape = OneOrMore(&Text(|path| {
+const PATHS: Schema = OneOrMore(&Text(|path| {
     exact(path)?;
     let is_plain = (path.starts_with('/') || path.starts_with("~/")) && !path.contains(['*', '$']);
     require(is_plain, "a path that starts with / or ~/, with no wildcard or variable")
 }));
 
-const GLOBS: Shape = OneOrMore(&Text(|glob| {
+const GLOBS: Schema = OneOrMore(&Text(|glob| {
     require(globset::Glob::new(glob).is_ok(), "a glob, such as \"**/.env\"")
 }));
 
-const MODE: Shape = Table(&[
+const MODE: Schema = Table(&[
     ("iterations", Count(1)),
     ("threshold", Share),
     ("validators", Count(1)),
@@ -164,7 +164,7 @@ const MODE: Shape = Table(&[
     ("sensitive", GLOBS),
 ]);
 
-const UI: Shape = Table(&[
+const UI: Schema = Table(&[
     ("theme", TEXT),
     ("mouse", Flag),
     ("ascii", Flag),

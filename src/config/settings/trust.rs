@@ -7,11 +7,11 @@ use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
 use super::{Layer, Origin, schema};
-use crate::config::agents::registry::Roster;
+use crate::config::agents::registry::AgentRegistry;
 use crate::config::problem::one_line;
 use crate::config::teams::file;
-use crate::config::{Places, Problem, source};
-use crate::engine::{Agent, Allowance, Limits, UNPRICED_TOKENS_PER_DOLLAR};
+use crate::config::{Locations, Problem, source};
+use crate::engine::{Agent, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
 use crate::schema::{Node, Value, dotted};
 
 /// The settings of the project's config that wait for trust. `Display` lists them, one a line.
@@ -54,7 +54,7 @@ pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
     }
 }
 
-fn widens(Setting { node, .. }: &Setting, key: &str, users: Allowance) -> bool {
+fn widens(Setting { node, .. }: &Setting, key: &str, users: Budget) -> bool {
     fn above<T: PartialOrd>(given: Option<T>, users: Option<T>) -> bool {
         users.is_some() && given > users
     }
@@ -67,7 +67,7 @@ fn widens(Setting { node, .. }: &Setting, key: &str, users: Allowance) -> bool {
 }
 
 /// What the project's own team and agent files could run or spend with.
-pub(super) fn of_teams_and_agents(files: &Places, roster: &Roster) -> Vec<Setting> {
+pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> Vec<Setting> {
     let mut found = Vec::new();
     let mut note = |key: [&str; 3], file: &Path, node: Node| {
         let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
@@ -97,7 +97,7 @@ impl Untrusted {
         mut settings: Vec<Setting>,
         mut of_files: Vec<Setting>,
         mut servers: Vec<Setting>,
-        places: &Places,
+        places: &Locations,
     ) -> Option<Self> {
         let mut changed = false;
         for (wanted, record) in
@@ -118,7 +118,7 @@ impl Untrusted {
     }
 
     /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
-    pub fn accept(&self, places: &Places) -> Result<(), Problem> {
+    pub fn accept(&self, places: &Locations) -> Result<(), Problem> {
         let waiting =
             [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(places));
         waiting
@@ -154,7 +154,7 @@ impl Untrusted {
     }
 
     /// Whether the user has trusted these teams and agents since they were read, in another process.
-    pub fn has_files_accepted(&self, places: &Places) -> bool {
+    pub fn has_files_accepted(&self, places: &Locations) -> bool {
         let [_, record, _] = records(places);
         std::fs::read_to_string(record).is_ok_and(|recorded| recorded == hash(&self.of_files))
     }
@@ -178,7 +178,7 @@ fn hash(settings: &[Setting]) -> String {
 }
 
 /// Config, teams and MCP servers are trusted apart, so that a change to one stops none of the others.
-pub(super) fn records(places: &Places) -> [PathBuf; 3] {
+pub(super) fn records(places: &Locations) -> [PathBuf; 3] {
     let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
     ["", "teams", "mcp"]
         .map(|extension| places.state.join("trust").join(&name).with_extension(extension))

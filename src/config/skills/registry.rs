@@ -9,7 +9,7 @@ use crate::config::claude::plugins::Plugin;
 use crate::config::front_matter::Header;
 use crate::config::problem::suggest;
 use crate::config::source::{self, Source};
-use crate::config::{Places, Problem, Skill, up_to_git_top};
+use crate::config::{Locations, Problem, Skill, up_to_git_top};
 use crate::engine::Agent;
 
 /// A longer skill would be paid for on every model call, whether the task needs it or not.
@@ -42,10 +42,10 @@ impl SkillFile {
 }
 
 /// The strongest first, each name once.
-pub(in crate::config) struct Shelf(Vec<SkillFile>);
+pub(in crate::config) struct SkillRegistry(Vec<SkillFile>);
 
-impl Shelf {
-    pub fn find(places: &Places, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+impl SkillRegistry {
+    pub fn find(places: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let mut files = Vec::new();
         for folder in places.folders("skills", &[".claude", ".agents"]) {
             for path in source::walk(&folder.path, is_skill_file, warnings) {

@@ -7,8 +7,8 @@ use super::schema::TEAM;
 use crate::config::agents::registry::Asker;
 use crate::config::source::{self, Source};
 use crate::config::toml_reader;
-use crate::config::{Catalog, Problem, Problems, Values, problem};
-use crate::engine::{MAX_VOTES, Owes, Pattern, Stage, Team};
+use crate::config::{Catalog, Problem, Problems, PromptVariables, problem};
+use crate::engine::{MAX_VOTES, Pattern, RequiredOutput, Stage, Team};
 use crate::schema::Node;
 
 /// A team that is ready to run, and where it came from.
@@ -117,10 +117,12 @@ impl Reader<'_> {
         let plain = Stage::new(self.pattern(table)?);
         self.check_fit(table, &plain.pattern);
         let owes = match text("owes").as_deref() {
-            Some("findings") if on_fail.is_none() => Some(Owes::Findings),
-            None if on_fail.is_some() && !plain.pattern.members().is_empty() => Some(Owes::Verdict),
+            Some("findings") if on_fail.is_none() => Some(RequiredOutput::Findings),
+            None if on_fail.is_some() && !plain.pattern.members().is_empty() => {
+                Some(RequiredOutput::Verdict)
+            }
             None if on_fail.is_none() || !can_owe(&plain.pattern) => None,
-            _ => Some(Owes::Verdict),
+            _ => Some(RequiredOutput::Verdict),
         };
         Some(Stage {
             id: text("id"),
@@ -128,7 +130,7 @@ impl Reader<'_> {
             backend: text("backend"),
             model: text("model"),
             prompt: text("prompt"),
-            owes,
+            required_output: owes,
             approve: table.get("approve").and_then(Node::flag).unwrap_or(false),
             on_fail,
             max_rounds: table.get("max_rounds").and_then(Node::count).unwrap_or(plain.max_rounds),
@@ -165,7 +167,7 @@ impl Reader<'_> {
 
     fn check_template(&mut self, node: &Node) {
         let stages = self.ids.iter().flatten().map(|id| (id.clone(), String::new())).collect();
-        let values = Values { stages, round: 1, ..Values::default() };
+        let values = PromptVariables { stages, round: 1, ..PromptVariables::default() };
         if let Some(Err(cause)) = node.text().map(|template| values.fill(template)) {
             let hint = "it can use {{ task }}, {{ previous }}, {{ stages.ID }}, {{ item }} and {{ round }}";
             self.report(node.line, format!("this prompt can't be filled in: {cause}"), hint);

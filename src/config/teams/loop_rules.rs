@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 64 << 10;
 
 /// Where a loop stands, for the template to use.
 #[derive(Default, Serialize)]
-pub struct Standing {
+pub struct LoopStatus {
     pub mode: String,
     pub iteration: usize,
     pub max_iterations: usize,
@@ -20,7 +20,7 @@ pub struct Standing {
     pub open_issues: Vec<String>,
 }
 
-impl Standing {
+impl LoopStatus {
     pub fn fill(&self, rules: &str) -> Result<String, String> {
         template::fill(rules, self)
     }
@@ -41,13 +41,13 @@ impl Catalog {
         if source.text.len() > MAX_BYTES {
             return Err(Problem::new(path, "this file is over the limit of 64 KiB", "shorten it"));
         }
-        let later = Standing {
+        let later = LoopStatus {
             iteration: 2,
             last_score: Some(0.5),
             open_issues: vec![String::new()],
-            ..Standing::default()
+            ..LoopStatus::default()
         };
-        for standing in [Standing { iteration: 1, ..Standing::default() }, later] {
+        for standing in [LoopStatus { iteration: 1, ..LoopStatus::default() }, later] {
             standing.fill(&source.text).map_err(|cause| {
                 let hint = "it can use {{ mode }}, {{ iteration }}, {{ max_iterations }}, {{ threshold }}, \
                     {{ open_issues }} and {{ last_score }}, which is `none` at first";

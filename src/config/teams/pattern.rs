@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::file::Reader;
 use super::schema::OWN_KEYS;
 use crate::config::problem;
-use crate::engine::{Member, Panel, Pattern, Shards, Validator};
+use crate::engine::{BlackboardMember, ConsensusLoop, Pattern, Shards, Validator};
 use crate::schema::{Node, Value};
 
 const SHARDS: usize = 4;
@@ -133,7 +133,7 @@ impl Reader<'_> {
         })
     }
 
-    fn panel(&mut self, table: &Node) -> Option<Panel> {
+    fn panel(&mut self, table: &Node) -> Option<ConsensusLoop> {
         let (workers, owner) =
             (self.many(table, "loop", "workers"), self.one(table, "loop", "owner"));
         let usual = Node { line: table.line, value: Value::Text(RATER.to_owned()) };
@@ -154,7 +154,7 @@ impl Reader<'_> {
                 _ => validators.extend(agents.next().map(Validator::Agent)),
             }
         }
-        Some(Panel { workers, validators, owner: owner?, rater: rater? })
+        Some(ConsensusLoop { workers, validators, owner: owner?, rater: rater? })
     }
 
     fn blackboard(&mut self, table: &Node) -> Pattern {
@@ -183,7 +183,11 @@ impl Reader<'_> {
         }
         let member = |member: &Node| {
             let agent = self.one(member, "member", "agent")?;
-            Some(Member { agent, reads: files(member, "reads"), writes: files(member, "writes") })
+            Some(BlackboardMember {
+                agent,
+                reads: files(member, "reads"),
+                writes: files(member, "writes"),
+            })
         };
         Pattern::Blackboard { members: tables.iter().filter_map(member).collect(), headings }
     }

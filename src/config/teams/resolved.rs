@@ -12,25 +12,29 @@ const REFLECTOR: &str = "reflector";
 
 /// In its agents, `reflector` is set exactly where reflection is on, and every name is exact.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cast {
+pub struct ResolvedTeam {
     pub team: Team,
     pub agents: Vec<Agent>,
 }
 
 impl Catalog {
     /// The team that `team` names, with its agents.
-    pub fn cast(&self, team: &str) -> Result<Cast, Problems> {
-        self.cast_reflecting(team, false)
+    pub fn resolve_team(&self, team: &str) -> Result<ResolvedTeam, Problems> {
+        self.resolve_team_with_reflection(team, false)
     }
 
     /// `reflect` turns reflection on: for the agents that name a reflector, or else for all that write.
-    pub fn cast_reflecting(&self, team: &str, reflect: bool) -> Result<Cast, Problems> {
+    pub fn resolve_team_with_reflection(
+        &self,
+        team: &str,
+        reflect: bool,
+    ) -> Result<ResolvedTeam, Problems> {
         let file = self.team(team)?;
         let asker = file.asker();
         let named =
             file.team.agents().into_iter().filter_map(|name| self.roster.get(name, asker)?.ok());
         let agents = self.with_aides(named.collect(), asker, reflect)?;
-        Ok(Cast { agents, team: file.team })
+        Ok(ResolvedTeam { agents, team: file.team })
     }
 
     /// An agent that joins a run under way, with its reflector and its senior. Empty if no agent

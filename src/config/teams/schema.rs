@@ -2,10 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::schema::Shape::{self, Count, Flag, List, Named, OneOrMore, OrTable, Table, Text, Word};
+use crate::schema::Schema::{
+    self, Count, Flag, List, Named, OneOrMore, OrTable, Table, Text, Word,
+};
 use crate::schema::{ANY_TEXT, PROSE, TEXT, require};
 
-pub const TEAM: Shape = Table(&[
+pub const TEAM: Schema = Table(&[
     ("description", ANY_TEXT),
     ("input", Word(&["task", "diff"])),
     ("web", Flag),
@@ -22,7 +24,7 @@ pub const OWN_KEYS: [(&str, &[&str]); 6] = [
     ("consensus-loop", &["workers", "validators", "owner", "rater"]),
 ];
 
-const STAGE: Shape = Table(&[
+const STAGE: Schema = Table(&[
     ("id", TEXT),
     ("agent", TEXT),
     ("run", TEXT),
@@ -61,13 +63,13 @@ const STAGE: Shape = Table(&[
     ("escalate_to", TEXT),
 ]);
 
-const MEMBER: Shape =
+const MEMBER: Schema =
     Table(&[("agent", TEXT), ("reads", OneOrMore(&FILE)), ("writes", OneOrMore(&FILE))]);
 
-const GLOB: Shape =
+const GLOB: Schema =
     Text(|glob| require(globset::Glob::new(glob).is_ok(), "a glob, such as \"src/**/*.rs\""));
 
-const FILE: Shape = Text(|name| {
+const FILE: Schema = Text(|name| {
     let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     require(
         plain && name.starts_with(char::is_alphanumeric),
@@ -83,7 +85,7 @@ pub fn team_schema() -> Value {
     schema
 }
 
-fn schema(shape: &Shape) -> Value {
+fn schema(shape: &Schema) -> Value {
     match shape {
         Word(words) => json!({"enum": words}),
         Flag => json!({"type": "boolean"}),

@@ -10,7 +10,7 @@ use serde::Serialize;
 const FUEL: u64 = 100_000;
 
 #[derive(Default, Serialize)]
-pub struct Values {
+pub struct PromptVariables {
     pub task: String,
     /// The result of the stage before.
     pub previous: String,
@@ -21,7 +21,7 @@ pub struct Values {
     pub round: usize,
 }
 
-impl Values {
+impl PromptVariables {
     pub fn fill(&self, template: &str) -> Result<String, String> {
         fill(template, self)
     }

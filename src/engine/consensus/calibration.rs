@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Cause, Iteration, WEIGHTS};
-use crate::engine::{Pass, Run};
-use crate::protocol::{Action, Weights};
+use super::{DecisionCause, Iteration, WEIGHTS};
+use crate::engine::{Run, StageRun};
+use crate::protocol::{ProposedAction, Weights};
 
 /// A validator with fewer lessons than this keeps the weight 1.
 const ENOUGH: usize = 10;
@@ -16,7 +16,7 @@ const DAMPING: f64 = 0.05;
 /// What the operator did with a run's changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum ApplyStatus {
     Applied,
     Discarded,
 }
@@ -24,7 +24,7 @@ pub enum Fate {
 /// The operator's last word on a piece of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Upshot {
+pub enum VoteOutcome {
     Applied,
     Discarded,
     /// Accepted, though the loop hadn't passed it.
@@ -35,14 +35,14 @@ pub enum Upshot {
 
 /// One vote, against what came of it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Lesson {
+pub struct CalibrationSample {
     pub validator: String,
     pub score: f64,
     pub failed: bool,
-    pub outcome: Upshot,
+    pub outcome: VoteOutcome,
 }
 
-impl Upshot {
+impl VoteOutcome {
     pub fn is_kept(self) -> bool {
         matches!(self, Self::Applied | Self::Overridden)
     }
@@ -50,30 +50,32 @@ impl Upshot {
 
 impl Iteration<'_> {
     /// `fate` is the run's, if this is the work that its stage ended with.
-    pub fn upshot(self, fate: Option<Fate>) -> Option<Upshot> {
+    pub fn upshot(self, fate: Option<ApplyStatus>) -> Option<VoteOutcome> {
         let last = self.decision()?;
-        let is_refused = last.cause.is_operators() && last.action != Action::Proceed;
+        let is_refused = last.cause.is_operators() && last.action != ProposedAction::Proceed;
         match fate {
-            Some(Fate::Discarded) => Some(Upshot::Discarded),
-            _ if last.cause == Cause::Override => Some(Upshot::Overridden),
-            Some(Fate::Applied) => Some(Upshot::Applied),
-            None => (is_refused && last.lack.is_none()).then_some(Upshot::Refused),
+            Some(ApplyStatus::Discarded) => Some(VoteOutcome::Discarded),
+            _ if last.cause == DecisionCause::Override => Some(VoteOutcome::Overridden),
+            Some(ApplyStatus::Applied) => Some(VoteOutcome::Applied),
+            None => (is_refused && last.lack.is_none()).then_some(VoteOutcome::Refused),
         }
     }
 }
 
 impl Run {
-    pub fn lessons(&self, fate: Option<Fate>) -> Vec<Lesson> {
+    pub fn lessons(&self, fate: Option<ApplyStatus>) -> Vec<CalibrationSample> {
         let mut lessons = Vec::new();
-        for iterations in self.standing_passes().into_iter().map(Pass::all_iterations) {
+        for iterations in self.current_stage_runs().into_iter().map(StageRun::all_iterations) {
             for (place, iteration) in (1..).zip(&iterations) {
                 let outcome = iteration.upshot(fate.filter(|_| place == iterations.len()));
                 let Some((outcome, mode)) = outcome.zip(iteration.mode()) else { continue };
-                lessons.extend(iteration.poll(mode).voices().map(|(validator, voice)| Lesson {
-                    validator: validator.to_owned(),
-                    score: voice.score.value,
-                    failed: voice.score.failed,
-                    outcome,
+                lessons.extend(iteration.poll(mode).voices().map(|(validator, voice)| {
+                    CalibrationSample {
+                        validator: validator.to_owned(),
+                        score: voice.score.value,
+                        failed: voice.score.failed,
+                        outcome,
+                    }
                 }));
             }
         }
@@ -82,8 +84,8 @@ impl Run {
 }
 
 /// Each weight is the mean squared error of all votes, over that of the validator's own.
-pub fn learn(lessons: &[Lesson]) -> Weights {
-    let error = |lesson: &Lesson| {
+pub fn learn(lessons: &[CalibrationSample]) -> Weights {
+    let error = |lesson: &CalibrationSample| {
         let said = if lesson.failed { 0.0 } else { lesson.score };
         (said - f64::from(u8::from(lesson.outcome.is_kept()))).powi(2)
     };

@@ -5,27 +5,27 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Iteration;
-use crate::engine::{Choice, Engine, Event, Mode, Text};
-use crate::protocol::Action;
+use crate::engine::{Choice, ConsensusMode, Engine, Event, StoredText};
+use crate::protocol::ProposedAction;
 use crate::text::headline;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub stage: usize,
     pub iteration: usize,
-    pub mode: Mode,
+    pub mode: ConsensusMode,
     /// `None` unless every seat voted on the work.
     pub consensus: Option<f64>,
     /// What the owner proposed, if it came to that.
-    pub proposed: Option<Action>,
-    pub action: Action,
-    pub cause: Cause,
-    pub lack: Option<Lack>,
+    pub proposed: Option<ProposedAction>,
+    pub action: ProposedAction,
+    pub cause: DecisionCause,
+    pub lack: Option<ConsensusBlocker>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum DecisionCause {
     /// The owner's proposal stands.
     Proposal,
     /// It follows from what the work lacks.
@@ -34,7 +34,7 @@ pub enum Cause {
     NoIterationsLeft,
     Stalled,
     /// The operator's word, with any guidance for the workers.
-    Operator(Option<Text>),
+    Operator(Option<StoredText>),
     /// The operator has the gate run again, and the seats asked that have no vote.
     Retry,
     SignOff,
@@ -45,15 +45,20 @@ pub enum Cause {
 /// What keeps work from passing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Lack {
+pub enum ConsensusBlocker {
     /// It was skipped or cancelled.
-    Gate,
-    Change,
-    PassingCheck(String),
+    #[serde(rename = "gate")]
+    GateMissing,
+    #[serde(rename = "change")]
+    NoChanges,
+    #[serde(rename = "passing_check")]
+    CheckFailed(String),
     /// These files changed after the gate.
-    SameTree(Vec<String>),
+    #[serde(rename = "same_tree")]
+    TreeChanged(Vec<String>),
     /// These seats have no readable vote.
-    Votes(Vec<String>),
+    #[serde(rename = "votes")]
+    MissingVotes(Vec<String>),
     PassingVerdict(Vec<String>),
     Consensus {
         consensus: f64,
@@ -64,10 +69,11 @@ pub enum Lack {
     /// The work calls for this mode, and the team is too small for it.
     Seats(String),
     /// None is configured, and the mode needs one.
-    Check,
+    #[serde(rename = "check")]
+    NoCheck,
 }
 
-impl Cause {
+impl DecisionCause {
     /// Without any of the operator's words.
     pub fn name(&self) -> &'static str {
         match self {
@@ -88,12 +94,15 @@ impl Cause {
     }
 }
 
-impl Lack {
+impl ConsensusBlocker {
     /// Whether another go of the workers could make up for it.
     pub fn is_mendable(&self) -> bool {
         matches!(
             self,
-            Self::Change | Self::PassingCheck(_) | Self::PassingVerdict(_) | Self::Consensus { .. }
+            Self::NoChanges
+                | Self::CheckFailed(_)
+                | Self::PassingVerdict(_)
+                | Self::Consensus { .. }
         )
     }
 }
@@ -101,27 +110,28 @@ impl Lack {
 impl Decision {
     /// Whether the loop goes back to the gate, and not to the workers.
     pub fn rechecks(&self) -> bool {
-        let is_stale = self.cause == Cause::Lack && matches!(self.lack, Some(Lack::SameTree(_)));
-        self.action == Action::Iterate && (is_stale || self.cause == Cause::Retry)
+        let is_stale = self.cause == DecisionCause::Lack
+            && matches!(self.lack, Some(ConsensusBlocker::TreeChanged(_)));
+        self.action == ProposedAction::Iterate && (is_stale || self.cause == DecisionCause::Retry)
     }
 
     /// The proposal that the hub didn't follow.
-    pub fn corrects(&self) -> Option<Action> {
+    pub fn corrects(&self) -> Option<ProposedAction> {
         self.proposed.filter(|proposed| *proposed != self.action && !self.cause.is_operators())
     }
 
     /// Why, in a clause. The owner's own words are in its proposal.
     pub fn reason(&self) -> String {
-        let lack = self.lack.as_ref().map(Lack::to_string);
+        let lack = self.lack.as_ref().map(ConsensusBlocker::to_string);
         let cause = match self.cause {
-            Cause::Proposal => Some("as the owner proposes"),
-            Cause::Lack => None,
-            Cause::NoProposal => Some("the owner proposed nothing"),
-            Cause::NoIterationsLeft => Some("no iterations are left"),
-            Cause::Stalled => Some("the work has stopped improving"),
-            Cause::Operator(_) | Cause::Retry => Some("on the operator's word"),
-            Cause::SignOff => Some("signed off by the operator"),
-            Cause::Override => Some("by the operator's override"),
+            DecisionCause::Proposal => Some("as the owner proposes"),
+            DecisionCause::Lack => None,
+            DecisionCause::NoProposal => Some("the owner proposed nothing"),
+            DecisionCause::NoIterationsLeft => Some("no iterations are left"),
+            DecisionCause::Stalled => Some("the work has stopped improving"),
+            DecisionCause::Operator(_) | DecisionCause::Retry => Some("on the operator's word"),
+            DecisionCause::SignOff => Some("signed off by the operator"),
+            DecisionCause::Override => Some("by the operator's override"),
         };
         cause.into_iter().chain(lack.as_deref()).collect::<Vec<_>>().join("; ")
     }
@@ -139,39 +149,39 @@ impl fmt::Display for Decision {
     }
 }
 
-impl fmt::Display for Lack {
+impl fmt::Display for ConsensusBlocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Gate => write!(f, "the gate didn't run to its end"),
-            Self::Change => write!(f, "no file was changed"),
-            Self::PassingCheck(error) => write!(f, "the check fails ({})", headline(error, 200)),
-            Self::SameTree(files) => write!(f, "{} changed after the gate", files.join(", ")),
-            Self::Votes(seats) => {
+            Self::GateMissing => write!(f, "the gate didn't run to its end"),
+            Self::NoChanges => write!(f, "no file was changed"),
+            Self::CheckFailed(error) => write!(f, "the check fails ({})", headline(error, 200)),
+            Self::TreeChanged(files) => write!(f, "{} changed after the gate", files.join(", ")),
+            Self::MissingVotes(seats) => {
                 write!(f, "the round is inconclusive, with no vote from {}", seats.join(", "))
             }
             Self::PassingVerdict(seats) => write!(f, "{} voted `fail`", seats.join(" and ")),
             Self::Consensus { consensus, threshold } => {
-                write!(f, "the consensus of {} is below {threshold}", Shown(*consensus))
+                write!(f, "the consensus of {} is below {threshold}", RoundedScore(*consensus))
             }
             Self::OwnVote(seats) => write!(f, "the operator voted for {}", seats.join(", ")),
             Self::Seats(mode) => {
                 write!(f, "the work calls for {mode}, and the team has too few validators for it")
             }
-            Self::Check => write!(f, "no check is configured, so the work is untested"),
+            Self::NoCheck => write!(f, "no check is configured, so the work is untested"),
         }
     }
 }
 
 /// A score to three places at most. It is rounded down, so that a miss never reads as a pass.
-pub struct Shown(pub f64);
+pub struct RoundedScore(pub f64);
 
-impl Shown {
+impl RoundedScore {
     pub fn value(&self) -> f64 {
         (self.0 * 1000.0 + 1e-6).floor() / 1000.0
     }
 }
 
-impl fmt::Display for Shown {
+impl fmt::Display for RoundedScore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = format!("{:.3}", self.value());
         f.pad(digits.strip_suffix('0').unwrap_or(&digits))
@@ -179,9 +189,21 @@ impl fmt::Display for Shown {
 }
 
 impl Iteration<'_> {
-    pub(in crate::engine) fn decide(self, mode: &Mode, action: Action, cause: Cause) -> Decision {
+    pub(in crate::engine) fn decide(
+        self,
+        mode: &ConsensusMode,
+        action: ProposedAction,
+        cause: DecisionCause,
+    ) -> Decision {
         let lack = self.lack(mode);
-        let is_gated = !matches!(lack, Some(Lack::Gate | Lack::Change | Lack::PassingCheck(_)));
+        let is_gated = !matches!(
+            lack,
+            Some(
+                ConsensusBlocker::GateMissing
+                    | ConsensusBlocker::NoChanges
+                    | ConsensusBlocker::CheckFailed(_)
+            )
+        );
         Decision {
             stage: self.pass.index,
             iteration: self.number,
@@ -198,16 +220,18 @@ impl Iteration<'_> {
 impl Engine {
     /// Records the operator's answer to a loop's escalation or sign-off.
     pub(in crate::engine) fn decide_by_hand(&mut self, choice: Choice, text: Option<String>) {
-        let text = text.map(|text| self.text(text));
-        let now = self.run.latest_pass().and_then(|pass| pass.iteration());
+        let text = text.map(|text| self.store_text(text));
+        let now = self.run.latest_stage_run().and_then(|pass| pass.iteration());
         let Some((now, mode)) = now.zip(self.run.mode()) else { return };
         let (action, cause) = match choice {
             // Steps that were added while the ask was open may have changed the work.
-            Choice::Approve if now.lack(mode).is_none() => (Action::Proceed, Cause::SignOff),
-            Choice::Approve | Choice::Retry => (Action::Iterate, Cause::Retry),
-            Choice::Override => (Action::Proceed, Cause::Override),
-            Choice::Abort => (Action::Abort, Cause::Operator(text)),
-            _ => (Action::Iterate, Cause::Operator(text)),
+            Choice::Approve if now.lack(mode).is_none() => {
+                (ProposedAction::Proceed, DecisionCause::SignOff)
+            }
+            Choice::Approve | Choice::Retry => (ProposedAction::Iterate, DecisionCause::Retry),
+            Choice::Override => (ProposedAction::Proceed, DecisionCause::Override),
+            Choice::Abort => (ProposedAction::Abort, DecisionCause::Operator(text)),
+            _ => (ProposedAction::Iterate, DecisionCause::Operator(text)),
         };
         self.emit(Event::Decided { decision: now.decide(mode, action, cause) });
     }

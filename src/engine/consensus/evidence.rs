@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Iteration;
-use crate::engine::{Text, Validator, bears_on_check};
+use crate::engine::{StoredText, Validator, bears_on_check};
 use crate::turn::Commit;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Evidence<T = Text> {
+pub struct GateDiff<T = StoredText> {
     pub commit: Commit,
     /// Equal for any two commits that hold the same files.
     pub tree: String,
@@ -20,12 +20,12 @@ pub struct Evidence<T = Text> {
     pub since: BTreeMap<Commit, T>,
 }
 
-impl<T> Evidence<T> {
-    pub(in crate::engine) fn map<U>(self, mut store: impl FnMut(T) -> U) -> Evidence<U> {
+impl<T> GateDiff<T> {
+    pub(in crate::engine) fn map<U>(self, mut store: impl FnMut(T) -> U) -> GateDiff<U> {
         let Self { commit, tree, files, diff, since } = self;
         let diff = store(diff);
         let since = since.into_iter().map(|(commit, diff)| (commit, store(diff))).collect();
-        Evidence { commit, tree, files, diff, since }
+        GateDiff { commit, tree, files, diff, since }
     }
 }
 

@@ -9,17 +9,19 @@ mod mode;
 mod poll;
 mod terms;
 
-pub use calibration::{Fate, Lesson, Upshot, learn};
-pub use decision::{Cause, Decision, Lack, Shown};
-pub use evidence::Evidence;
-pub use mode::{AUTO_MODE, Mode};
-pub use poll::{Poll, Voice, WEIGHTS};
-pub use terms::{Choosing, Shift, Terms, Why};
+pub use calibration::{ApplyStatus, CalibrationSample, VoteOutcome, learn};
+pub use decision::{ConsensusBlocker, Decision, DecisionCause, RoundedScore};
+pub use evidence::GateDiff;
+pub use mode::{AUTO_MODE, ConsensusMode};
+pub use poll::{CastVote, VoteSet, WEIGHTS};
+pub use terms::{ConsensusSettings, ModeChange, ModeChangeReason, ModeSelection};
 
 use std::collections::BTreeSet;
 
-use super::{Duty, Ending, Kind, Panel, Pass, Phase, Round, Run, Step, StepId};
-use crate::protocol::{Action, Proposal, Statement};
+use super::{
+    ConsensusLoop, Round, RoundPhase, Run, StageRun, Step, StepId, StepKind, StepResult, StepRole,
+};
+use crate::protocol::{Proposal, ProposedAction, StructuredOutput};
 use crate::turn::Access;
 
 /// Files that a decision names.
@@ -29,8 +31,8 @@ const NAMED: usize = 10;
 #[derive(Clone, Copy)]
 pub struct Iteration<'a> {
     /// As far as this iteration's last round.
-    pub pass: Pass<'a>,
-    pub panel: &'a Panel,
+    pub pass: StageRun<'a>,
+    pub panel: &'a ConsensusLoop,
     /// From 1.
     pub number: usize,
     pub rounds: &'a [Round],
@@ -38,33 +40,33 @@ pub struct Iteration<'a> {
 
 impl Run {
     /// What a round's own jobs are there to do.
-    pub fn duty_of(&self, round: &Round) -> Option<Duty> {
-        Some(self[*round.jobs.first()?].spec.duty)
+    pub fn duty_of(&self, round: &Round) -> Option<StepRole> {
+        Some(self[*round.jobs.first()?].spec.role)
     }
 
     /// The last look at the result of a run that has a loop, once it has been taken.
-    pub fn closing_gate(&self) -> Option<(&Step, &Evidence)> {
-        let round = self.rounds.last().filter(|round| round.phase == Phase::Closing)?;
+    pub fn closing_gate(&self) -> Option<(&Step, &GateDiff)> {
+        let round = self.rounds.last().filter(|round| round.phase == RoundPhase::Closing)?;
         let gate = &self[*round.jobs.first()?];
-        Some((gate, gate.progress.evidence.as_ref()?))
+        Some((gate, gate.history.gate_diff.as_ref()?))
     }
 
     /// The passes through consensus loops, the latest first.
-    pub fn loops(&self) -> impl Iterator<Item = Pass<'_>> {
-        let passes = self.latest_pass().into_iter().flat_map(Pass::and_earlier);
+    pub fn loops(&self) -> impl Iterator<Item = StageRun<'_>> {
+        let passes = self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
         passes.filter(|pass| pass.stage.pattern.panel().is_some())
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> StageRun<'a> {
     /// Empty unless the stage is a consensus loop.
     pub fn iterations(self) -> Vec<Iteration<'a>> {
         let Some(panel) = self.stage.pattern.panel() else { return Vec::new() };
-        let is_work = |at: &usize| self.run.duty_of(&self.rounds[*at]) == Some(Duty::Work);
+        let is_work = |at: &usize| self.run.duty_of(&self.rounds[*at]) == Some(StepRole::Work);
         let starts: Vec<_> = (0..self.rounds.len()).filter(is_work).collect();
         let ends = starts.iter().copied().skip(1).chain([self.rounds.len()]);
         let iteration = |(number, (&start, end)): (usize, (&usize, usize))| Iteration {
-            pass: Pass { rounds: &self.rounds[..end], ..self },
+            pass: StageRun { rounds: &self.rounds[..end], ..self },
             panel,
             number,
             rounds: &self.rounds[start..end],
@@ -80,7 +82,7 @@ impl<'a> Pass<'a> {
     /// Its stage's iterations so far, the oldest first, also those before the work was sent back.
     pub fn all_iterations(self) -> Vec<Iteration<'a>> {
         let passes: Vec<_> = self.and_earlier().filter(|pass| pass.index == self.index).collect();
-        passes.into_iter().rev().flat_map(Pass::iterations).collect()
+        passes.into_iter().rev().flat_map(StageRun::iterations).collect()
     }
 }
 
@@ -91,7 +93,7 @@ impl<'a> Iteration<'a> {
 
     /// The rounds from its latest gate on.
     fn since_gate(self) -> &'a [Round] {
-        let is_gate = |round: &Round| self.pass.run.duty_of(round) == Some(Duty::Gate);
+        let is_gate = |round: &Round| self.pass.run.duty_of(round) == Some(StepRole::Gate);
         self.rounds.iter().rposition(is_gate).map_or(&[], |gate| &self.rounds[gate..])
     }
 
@@ -99,24 +101,24 @@ impl<'a> Iteration<'a> {
         Some(&self.pass.run[*self.since_gate().first()?.jobs.first()?])
     }
 
-    pub fn evidence(self) -> Option<&'a Evidence> {
-        self.gate()?.progress.evidence.as_ref()
+    pub fn evidence(self) -> Option<&'a GateDiff> {
+        self.gate()?.history.gate_diff.as_ref()
     }
 
     /// The command that its gate ran.
     pub fn check(self) -> Option<&'a str> {
-        if let Kind::Gate { check } = &self.gate()?.spec.kind { check.as_deref() } else { None }
+        if let StepKind::Gate { check } = &self.gate()?.spec.kind { check.as_deref() } else { None }
     }
 
     /// The owner's job, if nothing has happened since.
     pub fn owner(self) -> Option<StepId> {
         let last = self.rounds.last()?;
-        last.jobs.first().copied().filter(|_| self.pass.run.duty_of(last) == Some(Duty::Decide))
+        last.jobs.first().copied().filter(|_| self.pass.run.duty_of(last) == Some(StepRole::Decide))
     }
 
     pub fn proposal(self) -> Option<&'a Proposal> {
         let statement = self.pass.run.statement(self.owner()?)?;
-        if let Statement::Proposal(proposal) = statement { Some(proposal) } else { None }
+        if let StructuredOutput::Proposal(proposal) = statement { Some(proposal) } else { None }
     }
 
     pub fn decisions(self) -> impl DoubleEndedIterator<Item = &'a Decision> {
@@ -129,14 +131,14 @@ impl<'a> Iteration<'a> {
     }
 
     /// The mode that it was decided in, or else the run's.
-    pub fn mode(self) -> Option<&'a Mode> {
+    pub fn mode(self) -> Option<&'a ConsensusMode> {
         self.decision().map(|decision| &decision.mode).or(self.pass.run.mode())
     }
 
     /// Whether the loop ended here, with its work accepted by all whom it needs.
     pub fn is_accepted(self) -> bool {
         self.decision().is_some_and(|decision| {
-            decision.action == Action::Proceed
+            decision.action == ProposedAction::Proceed
                 && (decision.cause.is_operators() || !decision.mode.sign_off)
         })
     }
@@ -144,40 +146,42 @@ impl<'a> Iteration<'a> {
     /// Workers that can only read hand in their replies, and no files.
     pub fn expects_changes(self) -> bool {
         let names = self.panel.workers.iter().chain(&self.pass.stage.delegates);
-        let mut roles = names.filter_map(|name| self.pass.run.roles.get(name));
+        let mut roles = names.filter_map(|name| self.pass.run.agents.get(name));
         roles.any(|role| role.access == Access::Write)
     }
 
     /// The first thing that keeps the work from passing, as the run's mode stands.
-    pub fn lack(self, mode: &Mode) -> Option<Lack> {
+    pub fn lack(self, mode: &ConsensusMode) -> Option<ConsensusBlocker> {
         let run = self.pass.run;
-        let (Some(evidence), Some(ending)) = (self.evidence(), self.gate().and_then(Step::ending))
+        let (Some(evidence), Some(ending)) = (self.evidence(), self.gate().and_then(Step::result))
         else {
-            return Some(Lack::Gate);
+            return Some(ConsensusBlocker::GateMissing);
         };
         match ending {
             _ if self.expects_changes() && !self.has_changed(evidence) => {
-                return Some(Lack::Change);
+                return Some(ConsensusBlocker::NoChanges);
             }
-            Ending::Completed => {}
-            Ending::Failed { error } => return Some(Lack::PassingCheck(error.clone())),
-            _ => return Some(Lack::Gate),
+            StepResult::Completed => {}
+            StepResult::Failed { error } => {
+                return Some(ConsensusBlocker::CheckFailed(error.clone()));
+            }
+            _ => return Some(ConsensusBlocker::GateMissing),
         }
         let (lack, changed) = (self.poll(mode).lack(), self.changed_since_gate());
         // Votes against the work stand, or a stray file would buy it a second hearing.
-        if !changed.is_empty() && !lack.as_ref().is_some_and(Lack::is_mendable) {
-            return Some(Lack::SameTree(changed));
+        if !changed.is_empty() && !lack.as_ref().is_some_and(ConsensusBlocker::is_mendable) {
+            return Some(ConsensusBlocker::TreeChanged(changed));
         }
         let unseated = || run.terms.as_ref()?.unseated(run, self.pass);
         let untested = mode.needs_check && self.check().is_none();
-        lack.or_else(unseated).or(untested.then_some(Lack::Check))
+        lack.or_else(unseated).or(untested.then_some(ConsensusBlocker::NoCheck))
     }
 
     /// What an earlier stage or the check changed is not this loop's work.
-    fn has_changed(self, evidence: &Evidence) -> bool {
+    fn has_changed(self, evidence: &GateDiff) -> bool {
         let run = self.pass.run;
         let rounds = self.pass.all_iterations().into_iter().flat_map(|earlier| earlier.rounds);
-        let jobs = rounds.flat_map(Round::all).filter(|job| run[*job].spec.duty == Duty::Work);
+        let jobs = rounds.flat_map(Round::all).filter(|job| run[*job].spec.role == StepRole::Work);
         jobs.flat_map(|job| run.job_files(job)).any(|file| evidence.files.contains(file))
     }
 
@@ -192,7 +196,7 @@ impl<'a> Iteration<'a> {
     /// What the run's validators and owners have changed. Only in place can they change anything.
     pub fn judges_files(self) -> BTreeSet<&'a str> {
         let run = self.pass.run;
-        let judges = self.pass.jobs().filter(|job| run[*job].spec.duty.judges());
+        let judges = self.pass.jobs().filter(|job| run[*job].spec.role.judges());
         judges.flat_map(|job| run.job(job).flat_map(Step::files)).collect()
     }
 }

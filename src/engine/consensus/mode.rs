@@ -8,7 +8,7 @@ use crate::protocol::Level;
 pub const AUTO_MODE: &str = "auto";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mode {
+pub struct ConsensusMode {
     pub name: String,
     pub iterations: usize,
     /// The consensus that the work needs.
@@ -23,7 +23,7 @@ pub struct Mode {
     pub needs_check: bool,
 }
 
-impl Mode {
+impl ConsensusMode {
     /// The mode that a rating calls for, as it is before any config.
     pub fn built_in(level: Level) -> Self {
         let (name, iterations, threshold, validators, budget_usd) = match level {

@@ -2,56 +2,56 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Evidence, Iteration, Lack};
-use crate::engine::{Duty, Mode, Pass, Round, StepId, Text};
-use crate::protocol::{Score, Statement, Weights};
+use super::{ConsensusBlocker, GateDiff, Iteration};
+use crate::engine::{ConsensusMode, Round, StageRun, StepId, StepRole, StoredText};
+use crate::protocol::{Score, StructuredOutput, Weights};
 
 /// No validator counts for less, or for more.
 pub const WEIGHTS: RangeInclusive<f64> = 0.5..=2.0;
 /// Four scores of 0.9 must meet 0.9, however they round when they are added.
 const ROUNDING: f64 = 1e-9;
 
-pub struct Poll<'a> {
+pub struct VoteSet<'a> {
     /// One for each of the mode's seats.
-    pub seats: Vec<(&'a str, Option<Voice<'a>>)>,
+    pub seats: Vec<(&'a str, Option<CastVote<'a>>)>,
     /// The `fail` votes of validators that a looser mode has unseated since. They stand.
-    pub vetoes: Vec<(&'a str, Voice<'a>)>,
+    pub vetoes: Vec<(&'a str, CastVote<'a>)>,
     pub threshold: f64,
 }
 
 /// A vote, and the work that it is tied to.
 #[derive(Clone)]
-pub struct Voice<'a> {
+pub struct CastVote<'a> {
     pub job: StepId,
     pub score: &'a Score,
     /// The score, unless it has drifted up with no issue closed.
     pub counted: f64,
     pub weight: f64,
-    pub evidence: &'a Evidence,
-    work: Work<'a>,
+    pub evidence: &'a GateDiff,
+    work: VotedWork<'a>,
     by_hand: bool,
 }
 
 /// Two votes on equal work would be the same vote twice.
 #[derive(Clone, PartialEq)]
-pub(in crate::engine) struct Work<'a> {
+pub(in crate::engine) struct VotedWork<'a> {
     tree: &'a str,
-    replies: Vec<&'a Text>,
+    replies: Vec<&'a StoredText>,
 }
 
 impl<'a> Iteration<'a> {
-    pub(in crate::engine) fn work(self) -> Option<Work<'a>> {
+    pub(in crate::engine) fn work(self) -> Option<VotedWork<'a>> {
         Some(self.work_in(self.evidence()?))
     }
 
-    fn work_in(self, evidence: &'a Evidence) -> Work<'a> {
+    fn work_in(self, evidence: &'a GateDiff) -> VotedWork<'a> {
         let workers = self.workers().iter().filter(|_| !self.expects_changes());
         let replies = workers.filter_map(|job| self.pass.run.job_output(*job)).collect();
-        Work { tree: &evidence.tree, replies }
+        VotedWork { tree: &evidence.tree, replies }
     }
 
     /// A vote on the same work counts, in whichever iteration it was cast.
-    pub fn poll(self, mode: &Mode) -> Poll<'a> {
+    pub fn poll(self, mode: &ConsensusMode) -> VoteSet<'a> {
         let work = self.work();
         let seat = |seat: usize| {
             let mut voices = self.pass.voices(seat).into_iter();
@@ -61,33 +61,37 @@ impl<'a> Iteration<'a> {
         let unseated = (mode.validators..self.panel.validators.len()).map(seat);
         let vetoes = unseated.filter_map(|(name, voice)| Some((name, voice?)));
         let vetoes = vetoes.filter(|(_, voice)| voice.score.failed).collect();
-        Poll { seats: (0..mode.validators).map(seat).collect(), vetoes, threshold: mode.threshold }
+        VoteSet {
+            seats: (0..mode.validators).map(seat).collect(),
+            vetoes,
+            threshold: mode.threshold,
+        }
     }
 
     /// Whether the seat has had its turn since the gate.
     pub(in crate::engine) fn has_asked(self, seat: usize) -> bool {
         let mut jobs = self.since_gate().iter().flat_map(|round| &round.jobs);
-        jobs.any(|job| self.pass.run[*job].spec.duty == Duty::Score(seat))
+        jobs.any(|job| self.pass.run[*job].spec.role == StepRole::Score(seat))
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> StageRun<'a> {
     /// Every readable vote of one seat in this stage, the oldest first.
-    pub fn voices(self, seat: usize) -> Vec<Voice<'a>> {
-        let (run, weight, mut voices) = (self.run, self.weight(seat), Vec::<Voice>::new());
+    pub fn voices(self, seat: usize) -> Vec<CastVote<'a>> {
+        let (run, weight, mut voices) = (self.run, self.weight(seat), Vec::<CastVote>::new());
         for iteration in self.all_iterations() {
             let mut gated = None;
             for &job in iteration.rounds.iter().flat_map(|round: &Round| &round.jobs) {
-                gated = run[job].progress.evidence.as_ref().or(gated);
-                if run[job].spec.duty == Duty::Score(seat)
-                    && let (Some(Statement::Score(score)), Some(evidence)) =
+                gated = run[job].history.gate_diff.as_ref().or(gated);
+                if run[job].spec.role == StepRole::Score(seat)
+                    && let (Some(StructuredOutput::Score(score)), Some(evidence)) =
                         (run.statement(job), gated)
                 {
                     let last = voices.last().filter(|last| closes_nothing(last.score, score));
                     let counted = last.map_or(score.value, |last| last.counted.min(score.value));
                     let (work, by_hand) =
-                        (iteration.work_in(evidence), run.last_of(job).progress.by_hand);
-                    voices.push(Voice { job, score, counted, weight, evidence, work, by_hand });
+                        (iteration.work_in(evidence), run.last_of(job).history.by_hand);
+                    voices.push(CastVote { job, score, counted, weight, evidence, work, by_hand });
                 }
             }
         }
@@ -97,7 +101,7 @@ impl<'a> Pass<'a> {
     /// What the configured command said, or else what the hub has learnt.
     fn weight(self, seat: usize) -> f64 {
         let told = self.jobs().find_map(|job| match self.run.statement(job)? {
-            Statement::Weights(weights) => Some(weights),
+            StructuredOutput::Weights(weights) => Some(weights),
             _ => None,
         });
         let weights: Option<&Weights> = told.or(self.run.terms.as_ref().map(|t| &t.weights));
@@ -114,8 +118,8 @@ fn closes_nothing(earlier: &Score, later: &Score) -> bool {
     !earlier.issues.is_empty() && earlier.issues.iter().all(|issue| open.contains(&plain(issue)))
 }
 
-impl<'a> Poll<'a> {
-    pub fn voices(&self) -> impl Iterator<Item = (&'a str, &Voice<'a>)> {
+impl<'a> VoteSet<'a> {
+    pub fn voices(&self) -> impl Iterator<Item = (&'a str, &CastVote<'a>)> {
         let seated = self.seats.iter().filter_map(|(name, voice)| Some((*name, voice.as_ref()?)));
         seated.chain(self.vetoes.iter().map(|(name, voice)| (*name, voice)))
     }
@@ -130,7 +134,7 @@ impl<'a> Poll<'a> {
         Some(self.average(|voice| (voice.counted, voice.weight))?.min(self.mean()?))
     }
 
-    fn average(&self, weighted: impl Fn(&Voice) -> (f64, f64)) -> Option<f64> {
+    fn average(&self, weighted: impl Fn(&CastVote) -> (f64, f64)) -> Option<f64> {
         let (mut sum, mut total) = (0.0, 0.0);
         for (_, voice) in &self.seats {
             let (value, weight) = weighted(voice.as_ref()?);
@@ -140,7 +144,7 @@ impl<'a> Poll<'a> {
     }
 
     /// Whether a vote stands against the work.
-    pub fn dissents(&self, voice: &Voice) -> bool {
+    pub fn dissents(&self, voice: &CastVote) -> bool {
         voice.score.failed || self.misses(voice.score.value)
     }
 
@@ -148,20 +152,22 @@ impl<'a> Poll<'a> {
         score + ROUNDING < self.threshold
     }
 
-    pub(super) fn lack(&self) -> Option<Lack> {
+    pub(super) fn lack(&self) -> Option<ConsensusBlocker> {
         let Some(consensus) = self.consensus() else {
             let empty = self.seats.iter().filter(|(_, voice)| voice.is_none());
-            return Some(Lack::Votes(empty.map(|(name, _)| (*name).to_owned()).collect()));
+            return Some(ConsensusBlocker::MissingVotes(
+                empty.map(|(name, _)| (*name).to_owned()).collect(),
+            ));
         };
-        let names = |wanted: fn(&Voice) -> bool| {
+        let names = |wanted: fn(&CastVote) -> bool| {
             let voices = self.voices().filter(|(_, voice)| wanted(voice));
             let names: Vec<_> = voices.map(|(name, _)| name.to_owned()).collect();
             (!names.is_empty()).then_some(names)
         };
         let (failed, by_hand) = (names(|voice| voice.score.failed), names(|voice| voice.by_hand));
-        let missed = Lack::Consensus { consensus, threshold: self.threshold };
-        (failed.map(Lack::PassingVerdict))
+        let missed = ConsensusBlocker::Consensus { consensus, threshold: self.threshold };
+        (failed.map(ConsensusBlocker::PassingVerdict))
             .or(self.misses(consensus).then_some(missed))
-            .or(by_hand.map(Lack::OwnVote))
+            .or(by_hand.map(ConsensusBlocker::OwnVote))
     }
 }

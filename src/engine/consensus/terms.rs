@@ -6,16 +6,18 @@ use std::fmt;
 use globset::GlobBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, Lack};
-use crate::engine::{Duty, Engine, Event, Matter, Mode, Pass, Refusal, Run, Team};
-use crate::protocol::{Level, Rating, Statement, Weights};
+use super::{ConsensusBlocker, GateDiff};
+use crate::engine::{
+    AskKind, CommandError, ConsensusMode, Engine, Event, Run, StageRun, StepRole, Team,
+};
+use crate::protocol::{Level, Rating, StructuredOutput, Weights};
 use crate::text::{count, nearest};
 
 /// Fixed when the run starts, so that no later edit changes what a vote meant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Terms {
-    pub choosing: Choosing,
-    pub modes: BTreeMap<String, Mode>,
+pub struct ConsensusSettings {
+    pub choosing: ModeSelection,
+    pub modes: BTreeMap<String, ConsensusMode>,
     /// By mode, globs of the paths that call for it.
     pub sensitive: BTreeMap<String, Vec<String>>,
     pub weights: Weights,
@@ -28,7 +30,7 @@ pub struct Terms {
 /// How the first mode is found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Choosing {
+pub enum ModeSelection {
     Named(String),
     Rated(Rating),
     /// By a step: the stage's rater, or else this command.
@@ -36,14 +38,14 @@ pub enum Choosing {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shift {
-    pub mode: Mode,
-    pub why: Why,
+pub struct ModeChange {
+    pub mode: ConsensusMode,
+    pub why: ModeChangeReason,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Why {
+pub enum ModeChangeReason {
     Named,
     Rated(Rating),
     /// The change reaches this file.
@@ -53,28 +55,31 @@ pub enum Why {
     Operator,
 }
 
-impl Terms {
+impl ConsensusSettings {
     /// The mode that a rating calls for. No rating means `standard`.
-    fn rated(&self, level: Option<Level>) -> Option<&Mode> {
-        self.modes.get(&Mode::built_in(level.unwrap_or(Level::Medium)).name)
+    fn rated(&self, level: Option<Level>) -> Option<&ConsensusMode> {
+        self.modes.get(&ConsensusMode::built_in(level.unwrap_or(Level::Medium)).name)
     }
 
-    fn by_rating(&self, rating: &Rating) -> Option<Shift> {
+    fn by_rating(&self, rating: &Rating) -> Option<ModeChange> {
         let mode = self.rated(rating.highest().map(|(level, _)| level))?.clone();
-        Some(Shift { mode, why: Why::Rated(rating.clone()) })
+        Some(ModeChange { mode, why: ModeChangeReason::Rated(rating.clone()) })
     }
 
-    fn by_paths(&self, evidence: &Evidence) -> impl Iterator<Item = Shift> {
+    fn by_paths(&self, evidence: &GateDiff) -> impl Iterator<Item = ModeChange> {
         self.sensitive.iter().filter_map(|(name, globs)| {
             let file = reached(globs, evidence.files.iter())?.clone();
-            Some(Shift { mode: self.modes.get(name)?.clone(), why: Why::Sensitive(file) })
+            Some(ModeChange {
+                mode: self.modes.get(name)?.clone(),
+                why: ModeChangeReason::Sensitive(file),
+            })
         })
     }
 
-    fn named(&self, name: &str) -> Result<&Mode, Refusal> {
+    fn named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
         self.modes.get(name).ok_or_else(|| {
             let names: Vec<_> = self.modes.keys().map(String::as_str).collect();
-            Refusal(match nearest(name, names.iter().copied()) {
+            CommandError(match nearest(name, names.iter().copied()) {
                 Some(meant) => format!("there is no mode `{name}`; did you mean `{meant}`?"),
                 None => format!("there is no mode `{name}`; the modes are {}", names.join(", ")),
             })
@@ -82,19 +87,20 @@ impl Terms {
     }
 
     /// The first mode, if it needs no step.
-    pub(in crate::engine) fn opening(&self) -> Option<Shift> {
+    pub(in crate::engine) fn opening(&self) -> Option<ModeChange> {
         match &self.choosing {
-            Choosing::Named(name) => {
-                Some(Shift { mode: self.modes.get(name)?.clone(), why: Why::Named })
-            }
-            Choosing::Rated(rating) => self.by_rating(rating),
-            Choosing::Step(_) => None,
+            ModeSelection::Named(name) => Some(ModeChange {
+                mode: self.modes.get(name)?.clone(),
+                why: ModeChangeReason::Named,
+            }),
+            ModeSelection::Rated(rating) => self.by_rating(rating),
+            ModeSelection::Step(_) => None,
         }
     }
 
     /// Refuses a team that is too small for a mode that it may start in, or that a path may call for.
-    pub fn admit(&self, team: &Team) -> Result<(), Refusal> {
-        if let Choosing::Named(name) = &self.choosing {
+    pub fn admit(&self, team: &Team) -> Result<(), CommandError> {
+        if let ModeSelection::Named(name) = &self.choosing {
             self.named(name)?;
         }
         let opening = self.opening();
@@ -108,17 +114,19 @@ impl Terms {
     }
 
     /// Every mode that something in the pass calls for.
-    fn calls(&self, pass: Pass) -> Vec<Shift> {
+    fn calls(&self, pass: StageRun) -> Vec<ModeChange> {
         let (run, mut calls) = (pass.run, Vec::new());
         for job in pass.jobs() {
-            match (run.statement(job), &run[job].progress.evidence) {
-                (Some(Statement::Rating(rating)), _) => calls.extend(self.by_rating(rating)),
-                _ if run[job].spec.duty == Duty::Rate => {
+            match (run.statement(job), &run[job].history.gate_diff) {
+                (Some(StructuredOutput::Rating(rating)), _) => calls.extend(self.by_rating(rating)),
+                _ if run[job].spec.role == StepRole::Rate => {
                     calls.extend(self.by_rating(&Rating::default()));
                 }
-                (Some(Statement::Score(score)), _) if score.risk.is_some() => {
-                    let why = Why::Risk(run[job].name().to_owned());
-                    calls.extend(self.rated(score.risk).cloned().map(|mode| Shift { mode, why }));
+                (Some(StructuredOutput::Score(score)), _) if score.risk.is_some() => {
+                    let why = ModeChangeReason::Risk(run[job].name().to_owned());
+                    calls.extend(
+                        self.rated(score.risk).cloned().map(|mode| ModeChange { mode, why }),
+                    );
                 }
                 (_, Some(evidence)) => calls.extend(self.by_paths(evidence)),
                 _ => {}
@@ -129,21 +137,22 @@ impl Terms {
         // Whoever chose a mode of their own wants no other for a vote that finds little risk.
         calls.retain(|call| {
             let is_lowest = self.rated(Some(Level::Low)) == Some(&call.mode);
-            !(is_lowest && matches!(call.why, Why::Risk(_)))
+            !(is_lowest && matches!(call.why, ModeChangeReason::Risk(_)))
         });
         calls
     }
 
     /// The move to a stricter mode that is due.
-    pub(in crate::engine) fn shift(&self, pass: Pass) -> Option<Shift> {
+    pub(in crate::engine) fn shift(&self, pass: StageRun) -> Option<ModeChange> {
         let mut calls = self.calls(pass).into_iter();
-        let Shift { mode, why } = calls.find(|call| seat(&call.mode, &pass.run.team).is_ok())?;
-        Some(Shift { mode: pass.run.mode().map_or(mode.clone(), |now| mode.after(now)), why })
+        let ModeChange { mode, why } =
+            calls.find(|call| seat(&call.mode, &pass.run.team).is_ok())?;
+        Some(ModeChange { mode: pass.run.mode().map_or(mode.clone(), |now| mode.after(now)), why })
     }
 
-    pub(super) fn unseated(&self, run: &Run, pass: Pass) -> Option<Lack> {
+    pub(super) fn unseated(&self, run: &Run, pass: StageRun) -> Option<ConsensusBlocker> {
         let call = self.calls(pass).into_iter().find(|call| seat(&call.mode, &run.team).is_err());
-        call.map(|call| Lack::Seats(call.mode.name))
+        call.map(|call| ConsensusBlocker::Seats(call.mode.name))
     }
 }
 
@@ -166,10 +175,10 @@ fn reached<'a>(
     })
 }
 
-fn seat(mode: &Mode, team: &Team) -> Result<(), Refusal> {
+fn seat(mode: &ConsensusMode, team: &Team) -> Result<(), CommandError> {
     match team.panels().map(|panel| panel.validators.len()).find(|has| *has < mode.validators) {
         None => Ok(()),
-        Some(has) => Err(Refusal(format!(
+        Some(has) => Err(CommandError(format!(
             "the mode {} seats {}, and the team {} has {has}; list more `validators`, or choose a \
              --mode that needs fewer and that no sensitive path moves on from",
             mode.name,
@@ -181,40 +190,41 @@ fn seat(mode: &Mode, team: &Team) -> Result<(), Refusal> {
 
 impl Run {
     /// `None` for a team without a loop, and until the task is rated.
-    pub fn mode(&self) -> Option<&Mode> {
+    pub fn mode(&self) -> Option<&ConsensusMode> {
         self.shifts.last().map(|shift| &shift.mode)
     }
 
-    fn has_never_met(&self, mode: &Mode) -> bool {
+    fn has_never_met(&self, mode: &ConsensusMode) -> bool {
         self.shifts.iter().all(|had| mode.exceeds(&had.mode))
     }
 
     /// Why the result is blocked, if it has come to a sensitive path with no loop left to judge it.
     pub(in crate::engine) fn unjudged_change(&self) -> Option<String> {
         let mut calls = self.terms.as_ref()?.by_paths(self.closing_gate()?.1);
-        let Shift { mode, why } = calls.find(|call| self.has_never_met(&call.mode))?;
+        let ModeChange { mode, why } = calls.find(|call| self.has_never_met(&call.mode))?;
         Some(format!("the work needs the mode {}, {why}, and no loop has judged it so", mode.name))
     }
 
     /// A mode that the run could be held to.
-    pub fn mode_named(&self, name: &str) -> Result<&Mode, Refusal> {
-        let no_loop = || Refusal("this run's team has no consensus loop, so no mode".to_owned());
+    pub fn mode_named(&self, name: &str) -> Result<&ConsensusMode, CommandError> {
+        let no_loop =
+            || CommandError("this run's team has no consensus loop, so no mode".to_owned());
         let mode = self.terms.as_ref().ok_or_else(no_loop)?.named(name)?;
         seat(mode, &self.team).map(|()| mode)
     }
 }
 
 impl Engine {
-    pub(in crate::engine) fn set_mode(&mut self, name: &str) -> Result<(), Refusal> {
+    pub(in crate::engine) fn set_mode(&mut self, name: &str) -> Result<(), CommandError> {
         let mode = self.run.mode_named(name)?.clone();
         if self.run.mode() != Some(&mode) {
-            self.shift(Shift { mode, why: Why::Operator });
-            self.withdraw_where(Matter::is_of_loop);
+            self.shift(ModeChange { mode, why: ModeChangeReason::Operator });
+            self.withdraw_where(AskKind::is_about_consensus);
         }
         Ok(())
     }
 
-    pub(in crate::engine) fn shift(&mut self, shift: Shift) {
+    pub(in crate::engine) fn shift(&mut self, shift: ModeChange) {
         let untested = Some(&shift.mode).filter(|_| self.run.settings.check.is_none());
         let is_news = self.run.mode().is_none_or(|now| !now.needs_check);
         let warning = untested.filter(|mode| mode.needs_check && is_news).map(|mode| {
@@ -222,13 +232,13 @@ impl Engine {
         });
         self.emit(Event::ModeSet { shift });
         if let Some(text) = warning {
-            self.emit(Event::Noticed { step: None, text });
+            self.emit(Event::NoticeAdded { step: None, text });
         }
     }
 }
 
 /// What follows the mode's name in a sentence.
-impl fmt::Display for Why {
+impl fmt::Display for ModeChangeReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Named => write!(f, "as chosen"),

@@ -16,18 +16,18 @@ pub struct Limits {
     pub tokens: Option<usize>,
     pub time: Option<Duration>,
     /// For a job together with all that it delegates.
-    pub job: Allowance,
-    pub step: Allowance,
+    pub job: Budget,
+    pub step: Budget,
     /// How long a detached run's step waits for a permission.
     pub permission_wait: Duration,
-    pub breaker: Breaker,
+    pub breaker: BreakerSettings,
 }
 
 /// For each dollar of a budget, this many tokens may be bought at an unknown price.
 pub const UNPRICED_TOKENS_PER_DOLLAR: f64 = 300_000.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Allowance {
+pub struct Budget {
     pub budget_usd: Option<f64>,
     pub tokens: Option<usize>,
     pub steps: Option<usize>,
@@ -35,15 +35,15 @@ pub struct Allowance {
 }
 
 impl Limits {
-    pub fn of_run(&self) -> Allowance {
+    pub fn of_run(&self) -> Budget {
         let Self { budget_usd, tokens, steps, time, .. } = *self;
-        Allowance { budget_usd: Some(budget_usd), tokens, steps: Some(steps), time }
+        Budget { budget_usd: Some(budget_usd), tokens, steps: Some(steps), time }
     }
 }
 
 /// This many failed attempts in a row, within the window, rest an agent for the cooldown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Breaker {
+pub struct BreakerSettings {
     pub failures: usize,
     pub window: Duration,
     pub cooldown: Duration,
@@ -52,7 +52,7 @@ pub struct Breaker {
 impl Default for Limits {
     fn default() -> Self {
         let minute = Duration::from_secs(60);
-        let breaker = Breaker { failures: 3, window: minute, cooldown: minute };
+        let breaker = BreakerSettings { failures: 3, window: minute, cooldown: minute };
         let (tokens, time, job, step) = Default::default();
         Self {
             depth: 2,

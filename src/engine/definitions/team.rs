@@ -30,7 +30,8 @@ pub struct Stage {
     pub model: Option<String>,
     /// A template.
     pub prompt: Option<String>,
-    pub owes: Option<Owes>,
+    #[serde(rename = "owes")]
+    pub required_output: Option<RequiredOutput>,
     /// The operator approves its result.
     pub approve: bool,
     /// The stage, this or an earlier one, that work goes back to.
@@ -47,7 +48,7 @@ pub struct Stage {
 /// What a stage's agents must hand back beside their prose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Owes {
+pub enum RequiredOutput {
     Findings,
     /// Findings that decide whether the work goes on.
     Verdict,
@@ -92,15 +93,15 @@ pub enum Pattern {
         judges: Vec<String>,
     },
     Blackboard {
-        members: Vec<Member>,
+        members: Vec<BlackboardMember>,
         headings: BTreeMap<String, Vec<String>>,
     },
-    ConsensusLoop(Panel),
+    ConsensusLoop(ConsensusLoop),
 }
 
 /// Who takes part in a consensus loop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Panel {
+pub struct ConsensusLoop {
     pub workers: Vec<String>,
     /// A mode seats the first so many.
     pub validators: Vec<Validator>,
@@ -139,7 +140,7 @@ pub struct Shards {
 
 /// An agent at a blackboard, and its files there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
+pub struct BlackboardMember {
     pub agent: String,
     pub reads: Vec<String>,
     pub writes: Vec<String>,
@@ -165,7 +166,7 @@ impl Team {
             .collect()
     }
 
-    pub fn panels(&self) -> impl Iterator<Item = &Panel> {
+    pub fn panels(&self) -> impl Iterator<Item = &ConsensusLoop> {
         self.stages.iter().filter_map(|stage| stage.pattern.panel())
     }
 
@@ -197,7 +198,7 @@ impl Stage {
             backend: None,
             model: None,
             prompt: None,
-            owes: None,
+            required_output: None,
             approve: false,
             on_fail: None,
             max_rounds: own_rounds.unwrap_or(SEND_BACKS),
@@ -212,7 +213,7 @@ impl Stage {
     }
 
     pub fn is_review(&self) -> bool {
-        matches!(self.owes, Some(Owes::Findings | Owes::Verdict))
+        matches!(self.required_output, Some(RequiredOutput::Findings | RequiredOutput::Verdict))
     }
 }
 
@@ -257,7 +258,7 @@ impl Pattern {
             Self::Blackboard { members, .. } => {
                 all(members.iter().map(|member| &member.agent), "at the board")
             }
-            Self::ConsensusLoop(Panel { workers, validators, owner, rater }) => [
+            Self::ConsensusLoop(ConsensusLoop { workers, validators, owner, rater }) => [
                 all(workers, "works"),
                 all(validators.iter().filter_map(Validator::agent), "scores"),
                 all([owner], "proposes"),
@@ -267,11 +268,11 @@ impl Pattern {
         }
     }
 
-    pub fn panel(&self) -> Option<&Panel> {
+    pub fn panel(&self) -> Option<&ConsensusLoop> {
         if let Self::ConsensusLoop(panel) = self { Some(panel) } else { None }
     }
 
-    pub fn members(&self) -> &[Member] {
+    pub fn members(&self) -> &[BlackboardMember] {
         if let Self::Blackboard { members, .. } = self { members } else { &[] }
     }
 }

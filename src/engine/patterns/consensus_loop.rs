@@ -2,129 +2,151 @@
 //!
 //! The only ways to `Move::Done` are a `proceed` for which nothing lacks, and the operator's override.
 
-use super::{Duty, Job, Move, Pass};
+use super::{NextAction, PlannedJob, StageRun, StepRole};
 use crate::engine::{
-    Cause, Choosing, Decision, Iteration, Lack, Matter, Mode, Panel, Terms, Validator,
+    AskKind, ConsensusBlocker, ConsensusLoop, ConsensusMode, ConsensusSettings, Decision,
+    DecisionCause, Iteration, ModeSelection, Validator,
 };
-use crate::protocol::{Action, Proposal};
+use crate::protocol::{Proposal, ProposedAction};
 use crate::text::headline;
 
 /// So many iterations in a row that gain less than this have stopped improving.
 const PATIENCE: usize = 2;
 const GAIN: f64 = 0.01;
 
-pub fn next(pass: Pass, panel: &Panel) -> Move {
-    let Some(terms) = &pass.run.terms else { return Move::GiveUp };
-    let work = || Move::all(&panel.workers, Duty::Work);
+pub fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
+    let Some(terms) = &pass.run.terms else { return NextAction::Fail };
+    let work = || NextAction::all(&panel.workers, StepRole::Work);
     if let Some(shift) = terms.shift(pass) {
-        return Move::Shift(shift);
+        return NextAction::Shift(shift);
     }
     let (Some(now), Some(mode)) = (pass.iteration(), pass.run.mode()) else {
         return match opening(pass, panel, terms) {
             jobs if jobs.is_empty() || !pass.rounds.is_empty() => work(),
-            jobs => Move::Assign(jobs),
+            jobs => NextAction::Assign(jobs),
         };
     };
-    let gate = || Move::Assign(vec![Job::Gate]);
+    let gate = || NextAction::Assign(vec![PlannedJob::Gate]);
     match now.decision().filter(|decision| stands(decision, mode)) {
-        Some(_) if now.is_accepted() => Move::Done,
+        Some(_) if now.is_accepted() => NextAction::Done,
         Some(decision) if decision.rechecks() => gate(),
         Some(decision) => match decision.action {
-            Action::Iterate => work(),
-            Action::Proceed => Move::Ask(Matter::SignOff),
-            Action::Escalate | Action::Abort => Move::Ask(Matter::Undecided {
-                reason: match now.proposal().filter(|_| decision.cause == Cause::Proposal) {
-                    Some(Proposal { action, reason, .. }) => {
-                        format!("the owner would {action}: {}", headline(reason, 300))
-                    }
-                    None => decision.reason(),
-                },
-                inconclusive: matches!(decision.lack, Some(Lack::Votes(_) | Lack::Gate)),
-            }),
+            ProposedAction::Iterate => work(),
+            ProposedAction::Proceed => NextAction::Ask(AskKind::SignOff),
+            ProposedAction::Escalate | ProposedAction::Abort => {
+                NextAction::Ask(AskKind::ConsensusEscalation {
+                    reason: match now
+                        .proposal()
+                        .filter(|_| decision.cause == DecisionCause::Proposal)
+                    {
+                        Some(Proposal { action, reason, .. }) => {
+                            format!("the owner would {action}: {}", headline(reason, 300))
+                        }
+                        None => decision.reason(),
+                    },
+                    inconclusive: matches!(
+                        decision.lack,
+                        Some(ConsensusBlocker::MissingVotes(_) | ConsensusBlocker::GateMissing)
+                    ),
+                })
+            }
         },
         None if now.gate().is_some() => judge(now, mode),
         None if pass.last_round_passed() => gate(),
-        None => Move::GiveUp,
+        None => NextAction::Fail,
     }
 }
 
 /// The steps that must come before any work.
-fn opening(pass: Pass, panel: &Panel, terms: &Terms) -> Vec<Job> {
-    let command = |name: &str, run: &String, duty| Job::Stand {
+fn opening(pass: StageRun, panel: &ConsensusLoop, terms: &ConsensusSettings) -> Vec<PlannedJob> {
+    let command = |name: &str, run: &String, duty| PlannedJob::Stand {
         name: name.to_owned(),
         run: run.clone(),
         duty,
     };
     let rate = match &terms.choosing {
         _ if pass.run.mode().is_some() => None,
-        Choosing::Step(Some(run)) => Some(command("rater", run, Duty::Rate)),
-        _ => Some(Job::of(&panel.rater, Duty::Rate)),
+        ModeSelection::Step(Some(run)) => Some(command("rater", run, StepRole::Rate)),
+        _ => Some(PlannedJob::of(&panel.rater, StepRole::Rate)),
     };
-    let weigh = terms.weigher.as_ref().map(|run| command("weigher", run, Duty::Weigh));
+    let weigh = terms.weigher.as_ref().map(|run| command("weigher", run, StepRole::Weigh));
     rate.into_iter().chain(weigh).collect()
 }
 
 /// The hub decides anew in another mode, and when a run that the operator aborted is resumed.
-fn stands(decision: &Decision, mode: &Mode) -> bool {
+fn stands(decision: &Decision, mode: &ConsensusMode) -> bool {
     match decision.cause.is_operators() {
-        true => decision.action != Action::Abort,
+        true => decision.action != ProposedAction::Abort,
         false => decision.mode == *mode,
     }
 }
 
 /// After the gate: has whoever is still to be heard heard, and then decides.
-fn judge(now: Iteration, mode: &Mode) -> Move {
+fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
     let lack = now.lack(mode);
     match &lack {
-        Some(Lack::Gate | Lack::Change | Lack::PassingCheck(_) | Lack::SameTree(_)) => {}
-        Some(Lack::Votes(_)) => {
+        Some(
+            ConsensusBlocker::GateMissing
+            | ConsensusBlocker::NoChanges
+            | ConsensusBlocker::CheckFailed(_)
+            | ConsensusBlocker::TreeChanged(_),
+        ) => {}
+        Some(ConsensusBlocker::MissingVotes(_)) => {
             let seats = now.poll(mode).seats.into_iter().zip(&now.panel.validators).zip(0..);
             let unasked =
                 seats.filter(|(((_, voice), _), seat)| voice.is_none() && !now.has_asked(*seat));
             let jobs: Vec<_> =
                 unasked.map(|((_, validator), seat)| vote(validator, seat)).collect();
             if !jobs.is_empty() {
-                return Move::Assign(jobs);
+                return NextAction::Assign(jobs);
             }
         }
-        _ if now.owner().is_none() => return Move::all([&now.panel.owner], Duty::Decide),
+        _ if now.owner().is_none() => return NextAction::all([&now.panel.owner], StepRole::Decide),
         _ => {}
     }
     let (action, cause) = correct(now, mode, lack);
-    Move::Decide(now.decide(mode, action, cause))
+    NextAction::Decide(now.decide(mode, action, cause))
 }
 
-fn vote(validator: &Validator, seat: usize) -> Job {
-    let duty = Duty::Score(seat);
+fn vote(validator: &Validator, seat: usize) -> PlannedJob {
+    let duty = StepRole::Score(seat);
     match validator.clone() {
-        Validator::Agent(agent) => Job::of(&agent, duty),
-        Validator::Command { name, run } => Job::Stand { name, run, duty },
+        Validator::Agent(agent) => PlannedJob::of(&agent, duty),
+        Validator::Command { name, run } => PlannedJob::Stand { name, run, duty },
     }
 }
 
 /// The owner's proposal, as far as the numbers allow it.
-fn correct(now: Iteration, mode: &Mode, lack: Option<Lack>) -> (Action, Cause) {
+fn correct(
+    now: Iteration,
+    mode: &ConsensusMode,
+    lack: Option<ConsensusBlocker>,
+) -> (ProposedAction, DecisionCause) {
     let iterate = |cause| match () {
-        () if now.number >= mode.iterations => (Action::Escalate, Cause::NoIterationsLeft),
-        () if has_stalled(now, mode) => (Action::Escalate, Cause::Stalled),
-        () => (Action::Iterate, cause),
+        () if now.number >= mode.iterations => {
+            (ProposedAction::Escalate, DecisionCause::NoIterationsLeft)
+        }
+        () if has_stalled(now, mode) => (ProposedAction::Escalate, DecisionCause::Stalled),
+        () => (ProposedAction::Iterate, cause),
     };
     match (now.proposal().map(|proposal| proposal.action), lack) {
-        (Some(action @ (Action::Escalate | Action::Abort)), _) => (action, Cause::Proposal),
-        // Once only: something that keeps writing would otherwise keep the gate running.
-        (_, Some(Lack::SameTree(_))) if !now.decisions().any(Decision::rechecks) => {
-            (Action::Iterate, Cause::Lack)
+        (Some(action @ (ProposedAction::Escalate | ProposedAction::Abort)), _) => {
+            (action, DecisionCause::Proposal)
         }
-        (None, _) if now.owner().is_some() => (Action::Escalate, Cause::NoProposal),
-        (Some(Action::Iterate), _) => iterate(Cause::Proposal),
-        (Some(Action::Proceed), None) => (Action::Proceed, Cause::Proposal),
-        (_, Some(lack)) if lack.is_mendable() => iterate(Cause::Lack),
-        _ => (Action::Escalate, Cause::Lack),
+        // Once only: something that keeps writing would otherwise keep the gate running.
+        (_, Some(ConsensusBlocker::TreeChanged(_))) if !now.decisions().any(Decision::rechecks) => {
+            (ProposedAction::Iterate, DecisionCause::Lack)
+        }
+        (None, _) if now.owner().is_some() => (ProposedAction::Escalate, DecisionCause::NoProposal),
+        (Some(ProposedAction::Iterate), _) => iterate(DecisionCause::Proposal),
+        (Some(ProposedAction::Proceed), None) => (ProposedAction::Proceed, DecisionCause::Proposal),
+        (_, Some(lack)) if lack.is_mendable() => iterate(DecisionCause::Lack),
+        _ => (ProposedAction::Escalate, DecisionCause::Lack),
     }
 }
 
 /// Looks back as far as the last change of mode, or the operator's last word.
-fn has_stalled(now: Iteration, mode: &Mode) -> bool {
+fn has_stalled(now: Iteration, mode: &ConsensusMode) -> bool {
     let is_comparable = |earlier: &Iteration| {
         earlier.decision().is_some_and(|it| it.mode == *mode && !it.cause.is_operators())
     };

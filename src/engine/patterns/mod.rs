@@ -10,49 +10,51 @@ mod fan_out;
 mod single;
 mod vote;
 
-use super::{Decision, Duty, Matter, Pass, Pattern, Shift};
+use super::{AskKind, Decision, ModeChange, Pattern, StageRun, StepRole};
 
-pub enum Move {
-    Assign(Vec<Job>),
+pub enum NextAction {
+    Assign(Vec<PlannedJob>),
     Done,
     /// Done, without having settled its matter. It counts as a failure where work can be sent back.
     Unsettled(String),
     /// The stage has no result to pass on.
-    GiveUp,
+    Fail,
     /// None of its jobs failed, and still it has no result.
-    Empty(String),
+    NoOutput(String),
     /// These two are recorded, and then the planner is asked again.
-    Shift(Shift),
+    Shift(ModeChange),
     Decide(Decision),
     /// The stage waits for the operator.
-    Ask(Matter),
+    Ask(AskKind),
 }
 
-pub enum Job {
-    Agent { agent: String, duty: Duty, prompt: Option<String> },
+pub enum PlannedJob {
+    Agent { agent: String, duty: StepRole, prompt: Option<String> },
     Command(String),
     Gate,
-    Stand { name: String, run: String, duty: Duty },
+    Stand { name: String, run: String, duty: StepRole },
 }
 
-impl Job {
-    fn of(agent: &str, duty: Duty) -> Self {
+impl PlannedJob {
+    fn of(agent: &str, duty: StepRole) -> Self {
         Self::Agent { agent: agent.to_owned(), duty, prompt: None }
     }
 }
 
-impl Move {
-    fn all<'a>(agents: impl IntoIterator<Item = &'a String>, duty: Duty) -> Self {
-        Self::Assign(agents.into_iter().map(|agent| Job::of(agent, duty)).collect())
+impl NextAction {
+    fn all<'a>(agents: impl IntoIterator<Item = &'a String>, duty: StepRole) -> Self {
+        Self::Assign(agents.into_iter().map(|agent| PlannedJob::of(agent, duty)).collect())
     }
 }
 
-pub fn next(pass: Pass) -> Move {
+pub fn next(pass: StageRun) -> NextAction {
     match &pass.stage.pattern {
-        Pattern::Single { agent } => single::next(pass, Job::of(agent, Duty::Work)),
-        Pattern::Command { run } => single::next(pass, Job::Command(run.clone())),
+        Pattern::Single { agent } => single::next(pass, PlannedJob::of(agent, StepRole::Work)),
+        Pattern::Command { run } => single::next(pass, PlannedJob::Command(run.clone())),
         // The router's picks are a delegation request, which the engine holds to the pool.
-        Pattern::ExpertPool { router, .. } => single::next(pass, Job::of(router, Duty::Route)),
+        Pattern::ExpertPool { router, .. } => {
+            single::next(pass, PlannedJob::of(router, StepRole::Route))
+        }
         Pattern::FanOut { agents, aggregator } => {
             fan_out::next(pass, agents, None, aggregator.as_ref())
         }

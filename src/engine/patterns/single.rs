@@ -1,11 +1,11 @@
 //! One job does the stage, with whatever help it may ask for.
 
-use super::{Job, Move, Pass};
+use super::{NextAction, PlannedJob, StageRun};
 
-pub fn next(pass: Pass, job: Job) -> Move {
+pub fn next(pass: StageRun, job: PlannedJob) -> NextAction {
     match pass.rounds {
-        [] => Move::Assign(vec![job]),
-        _ if pass.last_round_passed() => Move::Done,
-        _ => Move::GiveUp,
+        [] => NextAction::Assign(vec![job]),
+        _ if pass.last_round_passed() => NextAction::Done,
+        _ => NextAction::Fail,
     }
 }

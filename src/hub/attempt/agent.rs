@@ -7,27 +7,27 @@ use serde_json::json;
 
 use super::{Attempt, Result, blocking};
 use crate::backend::Turn;
-use crate::engine::{Brief, Change, News, Outcome};
-use crate::hub::order::AgentOrder;
-use crate::hub::prompt::{self, Surroundings};
-use crate::hub::site::Site;
+use crate::engine::{AttemptResult, Change, SentPrompt, StepUpdate};
+use crate::hub::order::AgentRequest;
+use crate::hub::prompt::{self, WorkspaceInfo};
+use crate::hub::site::StepWorkspace;
 use crate::permissions::{Grant, Roots, Tool, ToolLimit};
 use crate::sandbox::{Sandbox, Workplace};
 use crate::store::memory::Memory;
 use crate::text::list;
-use crate::tools::{Clearance, Preparation, Scope, Toolbox};
+use crate::tools::{CallPermission, Preparation, ToolContext, Toolbox};
 use crate::turn::{Access, Activity, Failure};
 use crate::workspace::{ChangeKind, Worktree};
 
 impl Attempt {
     pub(super) async fn converse(
         &self,
-        agent: &AgentOrder,
-        site: Option<&Arc<Site>>,
-    ) -> Result<Outcome> {
+        agent: &AgentRequest,
+        site: Option<&Arc<StepWorkspace>>,
+    ) -> Result<AttemptResult> {
         let backend = self.crew.backend(&agent.route.backend)?;
         let mut scope = self.scope(agent, site.map(AsRef::as_ref));
-        let mut around = Surroundings::default();
+        let mut around = WorkspaceInfo::default();
         if let Some(site) = site {
             around.seat = Some(site.seat.clone());
             around.has_own_loopback = self.has_own_loopback();
@@ -65,14 +65,14 @@ impl Attempt {
             .map(|spec| spec.name.to_string())
             .collect();
         let model = backend.model(agent.route.model.as_deref());
-        let brief = Brief {
+        let brief = SentPrompt {
             system: system.clone(),
             prompt: prompt.clone(),
             tools,
             model,
-            seat: around.seat,
+            work_dir: around.seat,
         };
-        self.tell(News::Briefed(brief)).await;
+        self.tell(StepUpdate::PromptSent(brief)).await;
         if site.is_some() {
             // A later hub needs the seat to find what this attempt wrote.
             self.until_stored().await;
@@ -97,19 +97,19 @@ impl Attempt {
         };
         let (ended, heard) = (backend.turn(turn, &self.link).await, self.link.heard());
         match (ended, self.link.kept()) {
-            (Ok(reply), _) => Ok(Outcome::Replied { reply, heard }),
+            (Ok(reply), _) => Ok(AttemptResult::Replied { reply, heard }),
             (Err(failure), Some(conversation)) => {
-                Ok(Outcome::Suspended { failure, conversation, heard })
+                Ok(AttemptResult::Suspended { failure, conversation, heard })
             }
             (Err(failure), None) => Err(failure),
         }
     }
 
-    fn scope(&self, agent: &AgentOrder, site: Option<&Site>) -> Scope {
+    fn scope(&self, agent: &AgentRequest, site: Option<&StepWorkspace>) -> ToolContext {
         let (places, secrets) = (&self.crew.project.catalog.places, self.crew.secrets.clone());
         let project = &places.project;
         let workspace = site.map_or(project, |site| &site.root);
-        Scope {
+        ToolContext {
             workspace: workspace.clone(),
             checkout: site.map_or(project.as_path(), |site| site.repo.top()).to_owned(),
             cwd: site.map_or(project, |site| &site.seat.folder).clone(),
@@ -127,7 +127,7 @@ impl Attempt {
         }
     }
 
-    fn agents_workplace(&self, agent: &AgentOrder, site: &Site) -> Workplace {
+    fn agents_workplace(&self, agent: &AgentRequest, site: &StepWorkspace) -> Workplace {
         let mut workplace = self.workplace(site);
         if agent.tools.read_only {
             workplace.readable.append(&mut workplace.writable);
@@ -140,7 +140,7 @@ impl Attempt {
 
     /// Most read-only agents only read, so their set-up waits for a command that may need it. If it
     /// fails, the agent can still read.
-    fn late_setup(&self, site: &Arc<Site>, sandbox: Sandbox) -> Preparation {
+    fn late_setup(&self, site: &Arc<StepWorkspace>, sandbox: Sandbox) -> Preparation {
         let (attempt, site) = (self.clone(), site.clone());
         let once = async move {
             sandbox.release();
@@ -153,24 +153,29 @@ impl Attempt {
     }
 
     /// A model named the file, so it is read as a model would have to read it.
-    async fn read_context(&self, path: &str, scope: &Scope) -> String {
-        let toolbox = Toolbox::new(Scope { limit: ToolLimit::default(), ..scope.clone() });
+    async fn read_context(&self, path: &str, scope: &ToolContext) -> String {
+        let toolbox = Toolbox::new(ToolContext { limit: ToolLimit::default(), ..scope.clone() });
         let call = toolbox.prepare("Read", &json!({"file_path": path})).await;
         let cause = match call.clearance() {
-            Clearance::Ask(permission) => permission.reason,
-            Clearance::Allowed | Clearance::Refused(_) => {
+            CallPermission::Ask(permission) => permission.reason,
+            CallPermission::Allowed | CallPermission::Refused(_) => {
                 match call.run(self.link.cancel()).await {
                     output if output.failed => output.text,
                     output => return output.text,
                 }
             }
         };
-        self.tell(News::Notice(format!("the context file {path} wasn't passed on: {cause}"))).await;
+        self.tell(StepUpdate::Notice(format!("the context file {path} wasn't passed on: {cause}")))
+            .await;
         format!("It couldn't be read: {cause}")
     }
 
     /// The sandbox can protect only the files that exist, so a command can add one that a rule covers.
-    async fn note_restricted_additions(&self, site: Arc<Site>, change: &Change) -> Result<()> {
+    async fn note_restricted_additions(
+        &self,
+        site: Arc<StepWorkspace>,
+        change: &Change,
+    ) -> Result<()> {
         let mut rules = [self.crew.rules.denied(), self.crew.rules.asked()].concat();
         rules.retain(|rule| {
             rule.is_about_paths()
@@ -193,15 +198,15 @@ impl Attempt {
         let added = blocking(find).await?;
         if !added.is_empty() {
             let notice = format!("this step added files that a rule covers: {}", list(&added));
-            self.tell(News::Notice(notice)).await;
+            self.tell(StepUpdate::Notice(notice)).await;
         }
         Ok(())
     }
 
     pub(super) async fn changes_of(
         &self,
-        agent: &AgentOrder,
-        site: Arc<Site>,
+        agent: &AgentRequest,
+        site: Arc<StepWorkspace>,
     ) -> Result<Option<Change>> {
         if !(agent.may_write || agent.on_program) {
             return Ok(None);
@@ -219,11 +224,11 @@ impl Attempt {
             let notice = format!(
                 "no result holds copied or run-time files, so its edits to these are lost: {files}"
             );
-            self.tell(News::Notice(notice)).await;
+            self.tell(StepUpdate::Notice(notice)).await;
         }
         if !agent.may_write && in_worktree && !change.files.is_empty() {
             let files = change.files.join(", ");
-            self.tell(News::Notice(format!(
+            self.tell(StepUpdate::Notice(format!(
                 "this agent is read-only, so its changes were set aside: {files}"
             )))
             .await;

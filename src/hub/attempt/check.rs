@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::command::CommandResult;
 use super::{Attempt, Result, blocking};
 use crate::engine::{
-    Change, CheckReport, News, Obstacle, Outcome, Run, Step, StepId, bears_on_check,
-    is_test_setting,
+    AttemptResult, Change, CheckObstacle, CheckReport, Run, Step, StepId, StepUpdate,
+    bears_on_check, is_test_setting,
 };
 use crate::hub::manifest::test_settings;
-use crate::hub::site::{self, Site};
+use crate::hub::site::{self, StepWorkspace};
 use crate::hub::test_summary::test_summary;
 use crate::store::{self, Journal};
 use crate::text::{decode, headline, list};
@@ -53,16 +53,16 @@ impl CheckRequest {
         let files_of = |steps: Vec<&Step>| -> BTreeSet<String> {
             steps.into_iter().flat_map(Step::files).map(str::to_owned).collect()
         };
-        let in_place = run.ground.is_in_place();
+        let in_place = run.workspace.is_in_place();
         let passes = run.passed_checks().filter(|(passed, _)| passed.command() == Some(command));
         let passes = passes.map(|(passed, report)| {
-            let output = passed.progress.output.as_ref().map(|text| journal.text(text));
+            let output = passed.history.output.as_ref().map(|text| journal.text(text));
             let output = output.transpose()?.unwrap_or_default();
             Ok(EarlierPass { step: passed.id, report: report.clone(), output })
         });
         Ok(Self {
             command: command.to_owned(),
-            base: run.ground.base().cloned(),
+            base: run.workspace.base().cloned(),
             is_current: run.is_project_check(step),
             is_baseline: run.is_baseline(step.id),
             side_effects: if in_place {
@@ -91,7 +91,7 @@ impl CheckRequest {
     fn cannot_start(&self, result: &CommandResult) -> Option<String> {
         let is_obstacle = self.is_baseline
             && self.is_current
-            && result.obstacle == Some(Obstacle::CommandUnavailable);
+            && result.obstacle == Some(CheckObstacle::CommandUnavailable);
         let line = result
             .printed
             .lines()
@@ -147,7 +147,7 @@ impl CheckRequest {
 
 /// How a check came out, and what it left.
 pub(super) struct Checked {
-    pub outcome: Outcome,
+    pub outcome: AttemptResult,
     /// The commit that the step leaves.
     pub commit: Commit,
     pub change: Option<Change>,
@@ -159,7 +159,7 @@ impl Attempt {
     pub(super) async fn check(
         &self,
         request: &CheckRequest,
-        mut site: Arc<Site>,
+        mut site: Arc<StepWorkspace>,
     ) -> Result<Checked> {
         if let Some(reused) = self.reuse_pass(request, &site).await? {
             return Ok(reused);
@@ -174,7 +174,7 @@ impl Attempt {
                 Err(failure) => {
                     let change = self.record_in_place(site, &before).await?;
                     return Ok(Checked {
-                        outcome: Outcome::Failed(failure),
+                        outcome: AttemptResult::Failed(failure),
                         commit: before,
                         change,
                     });
@@ -182,7 +182,7 @@ impl Attempt {
             };
             if let Some(remedy) = request.cannot_start(&result) {
                 let change = self.record_in_place(site, &before).await?;
-                let outcome = Outcome::Failed(Failure::Setup(remedy));
+                let outcome = AttemptResult::Failed(Failure::Setup(remedy));
                 return Ok(Checked { outcome, commit: before, change });
             }
             let rewrites = self.rewrites(request, &site, &result).await?;
@@ -192,9 +192,11 @@ impl Attempt {
             let files: Vec<_> = rewrites.of_work.iter().map(|file| &file.path).collect();
             let notice =
                 format!("the check rewrote {}; that is kept, and it runs again", list(&files));
-            self.tell(News::Notice(notice)).await;
-            site = blocking(move || Site::keep_rewrites(site, &rewrites.after, &rewrites.of_work))
-                .await?;
+            self.tell(StepUpdate::Notice(notice)).await;
+            site = blocking(move || {
+                StepWorkspace::keep_rewrites(site, &rewrites.after, &rewrites.of_work)
+            })
+            .await?;
         };
 
         // In place, every rewrite is in the project already.
@@ -224,12 +226,16 @@ impl Attempt {
         })
         .await?;
         let commit = report.commit.clone();
-        self.tell(News::CheckReported(report)).await;
+        self.tell(StepUpdate::CheckReported(report)).await;
         Ok(Checked { outcome, commit, change })
     }
 
     /// The run's earlier pass on the very same files, if it has one.
-    async fn reuse_pass(&self, request: &CheckRequest, site: &Site) -> Result<Option<Checked>> {
+    async fn reuse_pass(
+        &self,
+        request: &CheckRequest,
+        site: &StepWorkspace,
+    ) -> Result<Option<Checked>> {
         let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
         let tree = blocking(move || Ok(repo.tree_of(&commit)?)).await?;
         let Some(pass) = request.passes.iter().find(|pass| pass.report.tree == tree) else {
@@ -238,14 +244,14 @@ impl Attempt {
         let (commit, output) = (site.seat.commit.clone(), pass.output.clone());
         self.link.show(Activity::Text { text: output.clone() }).await;
         let notice = format!("the check has passed on the same files in step {}", pass.step);
-        self.tell(News::Notice(notice)).await;
-        self.tell(News::CheckReported(CheckReport {
+        self.tell(StepUpdate::Notice(notice)).await;
+        self.tell(StepUpdate::CheckReported(CheckReport {
             commit: commit.clone(),
             ..pass.report.clone()
         }))
         .await;
         Ok(Some(Checked {
-            outcome: Outcome::Checked { output, error: None },
+            outcome: AttemptResult::Checked { output, error: None },
             commit,
             change: None,
         }))
@@ -254,7 +260,7 @@ impl Attempt {
     async fn rewrites(
         &self,
         request: &CheckRequest,
-        site: &Arc<Site>,
+        site: &Arc<StepWorkspace>,
         result: &CommandResult,
     ) -> Result<Rewrites> {
         let after = self.record(site.clone()).await?.after;

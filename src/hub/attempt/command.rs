@@ -7,12 +7,12 @@ use tokio::sync::mpsc;
 
 use super::check::{CheckRequest, Checked};
 use super::{Attempt, Result, blocking};
-use crate::engine::{Change, News, Obstacle, Outcome};
+use crate::engine::{AttemptResult, Change, CheckObstacle, StepUpdate};
 use crate::environment::project_programs;
-use crate::hub::consensus::Survey;
-use crate::hub::site::{self, Site};
+use crate::hub::consensus::GateDiffRequest;
+use crate::hub::site::{self, StepWorkspace};
 use crate::sandbox::{Denial, Privilege, Sandbox};
-use crate::tools::shell::{self, Exit, Ran, Shell};
+use crate::tools::shell::{self, CommandOutcome, Exit, Shell};
 use crate::turn::{Activity, Commit, Failure};
 use crate::workspace::Leftovers;
 
@@ -31,12 +31,12 @@ pub(in crate::hub) struct CommandResult {
     /// What it printed, up to about a megabyte.
     pub printed: String,
     pub error: Option<String>,
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<CheckObstacle>,
 }
 
 impl CommandResult {
-    pub fn outcome(&self) -> Outcome {
-        Outcome::Checked { output: self.output.clone(), error: self.error.clone() }
+    pub fn outcome(&self) -> AttemptResult {
+        AttemptResult::Checked { output: self.output.clone(), error: self.error.clone() }
     }
 }
 
@@ -44,25 +44,25 @@ impl Attempt {
     pub(super) async fn gate(
         &self,
         check: Option<&CheckRequest>,
-        survey: Survey,
-        site: Arc<Site>,
-    ) -> Result<(Outcome, Option<Change>)> {
+        survey: GateDiffRequest,
+        site: Arc<StepWorkspace>,
+    ) -> Result<(AttemptResult, Option<Change>)> {
         let (repo, commit) = (site.repo.clone(), site.seat.commit.clone());
         let Checked { outcome, commit, change } = match check {
             Some(check) => self.check(check, site).await?,
             None => {
-                let outcome = Outcome::Checked { output: String::new(), error: None };
+                let outcome = AttemptResult::Checked { output: String::new(), error: None };
                 Checked { outcome, commit, change: None }
             }
         };
-        if let Outcome::Checked { .. } = outcome {
+        if let AttemptResult::Checked { .. } = outcome {
             let crew = self.crew.clone();
             let take = move || Ok(survey.take(&repo, commit, &crew)?);
             let (evidence, notice) = blocking(take).await?;
             if let Some(notice) = notice {
-                self.tell(News::Notice(notice)).await;
+                self.tell(StepUpdate::Notice(notice)).await;
             }
-            self.tell(News::Surveyed(evidence)).await;
+            self.tell(StepUpdate::DiffCaptured(evidence)).await;
         }
         Ok((outcome, change))
     }
@@ -72,10 +72,10 @@ impl Attempt {
         &self,
         command: &str,
         input: Option<&str>,
-        site: Arc<Site>,
-    ) -> Result<(Outcome, Option<Change>)> {
+        site: Arc<StepWorkspace>,
+    ) -> Result<(AttemptResult, Option<Change>)> {
         let result = self.command(command, input, &site, Leftovers::KeepOwn).await;
-        let outcome = result.map_or_else(Outcome::Failed, |result| result.outcome());
+        let outcome = result.map_or_else(AttemptResult::Failed, |result| result.outcome());
         Ok((outcome, self.record_in_place(site.clone(), &site.seat.commit).await?))
     }
 
@@ -83,7 +83,7 @@ impl Attempt {
     /// ended. In a worktree it is dropped.
     pub(super) async fn record_in_place(
         &self,
-        site: Arc<Site>,
+        site: Arc<StepWorkspace>,
         before: &Commit,
     ) -> Result<Option<Change>> {
         if site.worktree.is_some() {
@@ -99,7 +99,7 @@ impl Attempt {
         &self,
         command: &str,
         input: Option<&str>,
-        site: &Arc<Site>,
+        site: &Arc<StepWorkspace>,
         leftovers: Leftovers,
     ) -> Result<CommandResult> {
         let (here, setup) =
@@ -115,7 +115,7 @@ impl Attempt {
         };
         if let Some(output) = failed_setup {
             let error = Some("the set-up command failed".to_owned());
-            let (printed, obstacle) = (String::new(), Some(Obstacle::SetupFailed));
+            let (printed, obstacle) = (String::new(), Some(CheckObstacle::SetupFailed));
             return Ok(CommandResult { before, output, printed, error, obstacle });
         }
 
@@ -138,14 +138,14 @@ impl Attempt {
         };
         let (ran, printed) = tokio::join!(self.run_shell(shell, Some(sender)), show);
         let denial = ran.cause().map(Denial::cause);
-        let Ran { exit, output, .. } = ran;
+        let CommandOutcome { exit, output, .. } = ran;
         let obstacle = match (&exit, denial) {
             (Exit::Cancelled, _) => return Err(Failure::Cancelled),
             (Exit::Failed(cause), _) => {
                 return Err(Failure::Setup(format!("`{command}`: {cause}")));
             }
-            (_, Some(cause)) => Some(Obstacle::SandboxDenied(cause)),
-            (_, None) => UNAVAILABLE.contains(&exit).then_some(Obstacle::CommandUnavailable),
+            (_, Some(cause)) => Some(CheckObstacle::SandboxDenied(cause)),
+            (_, None) => UNAVAILABLE.contains(&exit).then_some(CheckObstacle::CommandUnavailable),
         };
         let error = (!exit.success()).then(|| format!("`{command}`: {exit}"));
         Ok(CommandResult { before, output, printed, error, obstacle })
@@ -155,7 +155,7 @@ impl Attempt {
     pub(super) fn shell(
         &self,
         command: &str,
-        site: &Site,
+        site: &StepWorkspace,
         sandbox: Option<(Sandbox, Privilege)>,
     ) -> Shell {
         Shell {
@@ -176,11 +176,11 @@ impl Attempt {
         &self,
         shell: Shell,
         printed: Option<mpsc::UnboundedSender<String>>,
-    ) -> Ran {
+    ) -> CommandOutcome {
         let ran = shell::run(shell, self.link.cancel(), printed).await;
         for denial in &ran.denials {
             self.link.denied(denial.clone()).await;
         }
-        Ran { output: ran.explained(), ..ran }
+        CommandOutcome { output: ran.explained(), ..ran }
     }
 }

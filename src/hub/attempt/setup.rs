@@ -7,13 +7,13 @@
 use std::sync::Arc;
 
 use super::{Attempt, Result, blocking};
-use crate::hub::order::{Footing, Work};
-use crate::hub::site::Site;
+use crate::hub::order::{CheckoutSpec, StepAction};
+use crate::hub::site::StepWorkspace;
 use crate::sandbox::{self, CacheFolders, Denial, Privilege, Workplace};
 use crate::text::{cut_middle, decode};
 use crate::tools::PatchFilter;
-use crate::tools::shell::{Exit, Ran};
-use crate::turn::{Activity, Commit, Failure, Permission, Verdict};
+use crate::tools::shell::{CommandOutcome, Exit};
+use crate::turn::{Activity, Commit, Failure, PermissionDecision, PermissionRequest};
 use crate::workspace::{Lockfiles, Worktree, is_manifest};
 
 /// How registries and package managers say that a login is missing.
@@ -36,7 +36,7 @@ const DIFF_LIMIT: usize = 200_000;
 /// One worktree's set-up.
 struct Setup<'a> {
     attempt: &'a Attempt,
-    site: &'a Arc<Site>,
+    site: &'a Arc<StepWorkspace>,
     command: &'a str,
     /// Identifies the command together with the lockfiles.
     digest: String,
@@ -44,8 +44,8 @@ struct Setup<'a> {
 
 impl Attempt {
     /// The set-up's changes to lockfiles are work if the run has changed a manifest.
-    async fn lockfiles(&self, site: &Arc<Site>) -> Result<Lockfiles> {
-        let Footing::Worktree { untouched: false, base, .. } = &self.order.footing else {
+    async fn lockfiles(&self, site: &Arc<StepWorkspace>) -> Result<Lockfiles> {
+        let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.order.footing else {
             return Ok(Lockfiles::Ignore);
         };
         let (site, base) = (site.clone(), base.clone());
@@ -55,11 +55,11 @@ impl Attempt {
     }
 
     fn is_read_only_agent(&self) -> bool {
-        matches!(&self.order.work, Work::Agent(agent) if agent.tools.read_only)
+        matches!(&self.order.work, StepAction::Agent(agent) if agent.tools.read_only)
     }
 
     /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have changed.
-    pub(super) async fn set_up(&self, site: &Arc<Site>) -> Result<Option<String>> {
+    pub(super) async fn set_up(&self, site: &Arc<StepWorkspace>) -> Result<Option<String>> {
         let Some(command) = &self.crew.project.catalog.config.workspace.setup else {
             return Ok(None);
         };
@@ -71,10 +71,10 @@ impl Attempt {
 
         let setup = Setup { attempt: self, site, command, digest };
         let base = match &self.order.footing {
-            Footing::Worktree { untouched: false, base, .. } => Some(base),
+            CheckoutSpec::Worktree { untouched: false, base, .. } => Some(base),
             _ => None,
         };
-        let Ran { exit, output, .. } = match base {
+        let CommandOutcome { exit, output, .. } = match base {
             // A team that only reads may be reviewing a stranger's branch.
             _ if !self.crew.project.has_sandbox() || self.is_read_only_agent() => {
                 setup.run(Privilege::Granted, None).await
@@ -102,7 +102,7 @@ impl Attempt {
 impl Setup<'_> {
     /// Earlier runs may have left files in the worktree that agents wrote, such as installed
     /// packages. Those save time, so they are removed only if the set-up needs the logins.
-    async fn on_untouched_tree(&self) -> Result<Ran> {
+    async fn on_untouched_tree(&self) -> Result<CommandOutcome> {
         if in_worktree(self.site, Worktree::has_leftovers).await? == Some(true) {
             let ran = self.run_as(Privilege::Granted, None, Asking::Never).await;
             let was_blocked = ran.denials.iter().any(|it| matches!(it, Denial::Connection(_)));
@@ -127,14 +127,14 @@ impl Setup<'_> {
         Ok(ran)
     }
 
-    async fn on_changed_tree(&self, base: &Commit) -> Result<Ran> {
+    async fn on_changed_tree(&self, base: &Commit) -> Result<CommandOutcome> {
         let ran = self.run(Privilege::Granted, None).await;
         if !matches!(ran.exit, Exit::Code(1..)) || !self.may_need_logins(&ran.output) {
             return Ok(ran);
         }
-        let permission = Permission {
+        let permission = PermissionRequest {
             call: format!("logins-{}", self.attempt.order.number),
-            tool: Permission::LOGINS.to_owned(),
+            tool: PermissionRequest::LOGINS.to_owned(),
             subject: self.command.to_owned(),
             reason: "it failed without your registry logins. With them, it also has an open \
                      network, and it runs these changes and whatever agents have installed here"
@@ -143,8 +143,8 @@ impl Setup<'_> {
             diff: Some(self.diff_from(base).await?),
         };
         match self.attempt.link.ask(permission).await {
-            Verdict::Allow => Ok(self.run(Privilege::Logins, None).await),
-            Verdict::Deny { .. } => Ok(ran),
+            PermissionDecision::Allow => Ok(self.run(Privilege::Logins, None).await),
+            PermissionDecision::Deny { .. } => Ok(ran),
         }
     }
 
@@ -170,7 +170,7 @@ impl Setup<'_> {
         .await
     }
 
-    async fn run(&self, privilege: Privilege, caches: Option<CacheFolders>) -> Ran {
+    async fn run(&self, privilege: Privilege, caches: Option<CacheFolders>) -> CommandOutcome {
         self.run_as(privilege, caches, Asking::ForUnknownHosts).await
     }
 
@@ -180,7 +180,7 @@ impl Setup<'_> {
         privilege: Privilege,
         caches: Option<CacheFolders>,
         asking: Asking,
-    ) -> Ran {
+    ) -> CommandOutcome {
         let Self { attempt, site, command, .. } = *self;
         let call = format!(
             "setup-{}{}",
@@ -217,7 +217,7 @@ enum Asking {
 
 /// Does blocking work on the site's worktree. Returns `None` in place.
 async fn in_worktree<T: Send + 'static>(
-    site: &Arc<Site>,
+    site: &Arc<StepWorkspace>,
     work: impl FnOnce(&Worktree) -> std::result::Result<T, crate::workspace::Error> + Send + 'static,
 ) -> Result<Option<T>> {
     let site = site.clone();

@@ -7,11 +7,11 @@ use tokio::sync::mpsc;
 use super::check::CheckRequest;
 use super::command::CommandResult;
 use super::{Attempt, Result, blocking};
-use crate::backend::Link;
+use crate::backend::TurnContext;
 use crate::engine::{StepId, Take};
-use crate::hub::crew::Crew;
-use crate::hub::order::{Footing, Order, Work};
-use crate::hub::site::{self, Arrival};
+use crate::hub::crew::RunContext;
+use crate::hub::order::{CheckoutSpec, StepAction, StepRequest};
+use crate::hub::site::{self, CheckoutResult};
 use crate::turn::{Access, Commit, Failure};
 use crate::workspace::{FileChange, Leftovers};
 
@@ -26,23 +26,23 @@ pub(in crate::hub) struct CheckedTree {
 
 /// Returns how the check ended, and which files it changed.
 pub(in crate::hub) async fn check_outside_run(
-    crew: Arc<Crew>,
+    crew: Arc<RunContext>,
     command: &str,
     CheckedTree { commit, base, is_untouched }: CheckedTree,
-    link: Link,
+    link: TurnContext,
 ) -> Result<(CommandResult, Vec<FileChange>)> {
     let parents = vec![commit];
-    let order = Arc::new(Order {
+    let order = Arc::new(StepRequest {
         take: Take { step: StepId::from_index(0), take: 0 },
         access: Access::Read,
-        footing: Footing::Worktree {
+        footing: CheckoutSpec::Worktree {
             parents,
             own: None,
             slot: None,
             base,
             untouched: is_untouched,
         },
-        work: Work::Check(CheckRequest::baseline(command)),
+        work: StepAction::Check(CheckRequest::baseline(command)),
         message: "Prove the workspace settings".to_owned(),
         number: 1,
         is_retry: false,
@@ -53,7 +53,7 @@ pub(in crate::hub) async fn check_outside_run(
     let (notes, _) = mpsc::channel(1);
     let attempt = Attempt { order, crew, site: Arc::default(), notes, link };
     let (crew, order) = (attempt.crew.clone(), attempt.order.clone());
-    let Arrival::Site(site) = blocking(move || site::enter(&crew, &order)).await? else {
+    let CheckoutResult::Site(site) = blocking(move || site::enter(&crew, &order)).await? else {
         return Err(Failure::Setup("the project has no files to check".to_owned()));
     };
     let site = Arc::from(site);

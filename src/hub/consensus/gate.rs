@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::{Evidence, Run, Step};
-use crate::hub::crew::Crew;
+use crate::engine::{GateDiff, Run, Step};
+use crate::hub::crew::RunContext;
 use crate::text::{cut_middle, decode};
 use crate::turn::Commit;
 use crate::workspace::{Error, Repo};
@@ -13,19 +13,19 @@ pub(super) const DIFF_BYTES: usize = 400 << 10;
 
 /// The commits to compare with.
 #[derive(Clone)]
-pub(in crate::hub) struct Survey {
+pub(in crate::hub) struct GateDiffRequest {
     start: Option<Commit>,
     voted_on: BTreeSet<Commit>,
 }
 
-impl Survey {
+impl GateDiffRequest {
     pub fn new(run: &Run, gate: &Step) -> Self {
-        let last_votes = run.pass_of(gate.id).into_iter().flat_map(|pass| {
+        let last_votes = run.stage_run_of(gate.id).into_iter().flat_map(|pass| {
             let seats = pass.stage.pattern.panel().map_or(0, |panel| panel.validators.len());
             (0..seats).filter_map(move |seat| pass.voices(seat).pop())
         });
         Self {
-            start: run.ground.start().cloned(),
+            start: run.workspace.start().cloned(),
             voted_on: last_votes.map(|voice| voice.evidence.commit.clone()).collect(),
         }
     }
@@ -35,8 +35,8 @@ impl Survey {
         self,
         repo: &Repo,
         commit: Commit,
-        crew: &Crew,
-    ) -> Result<(Evidence<String>, Option<String>), Error> {
+        crew: &RunContext,
+    ) -> Result<(GateDiff<String>, Option<String>), Error> {
         let (secrets, filter) = (&crew.secrets, crew.project.patch_filter(repo, &crew.rules));
         let diff = |from: &Commit| -> Result<(String, Option<String>), Error> {
             let patch = filter.apply(&decode(&repo.text_patch(from, &commit, None)?));
@@ -48,7 +48,7 @@ impl Survey {
         let files = changes.flat_map(|file| file.old_path.into_iter().chain([file.path]));
         let since = self.voted_on.into_iter().map(|from| diff(&from).map(|(diff, _)| (from, diff)));
         let (whole, notice) = diff(start)?;
-        let evidence = Evidence {
+        let evidence = GateDiff {
             tree: repo.tree_of(&commit)?,
             files: files.map(|path| secrets.redact(path)).collect(),
             diff: whole,

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::engine::{Decision, Event, Iteration, Pass, Record, Run, Stop};
-use crate::hub::crew::Crew;
-use crate::protocol::Action;
+use crate::engine::{Decision, Event, EventEnvelope, Iteration, Run, StageRun, StopReason};
+use crate::hub::crew::RunContext;
+use crate::protocol::ProposedAction;
 use crate::store::memory::{Memory, VALUE_BYTES};
 use crate::store::{Phase, Redis, RunId, Signer};
 
-pub(in crate::hub) struct Herald {
+pub(in crate::hub) struct ConsensusPublisher {
     run: RunId,
     memory: Memory,
     redis: Option<Redis>,
@@ -18,9 +18,9 @@ pub(in crate::hub) struct Herald {
     phases: BTreeMap<usize, Phase>,
 }
 
-impl Herald {
+impl ConsensusPublisher {
     pub fn new(
-        crew: &Crew,
+        crew: &RunContext,
         run: &Run,
         on_trouble: impl Fn(String) + Clone + Send + 'static,
     ) -> Self {
@@ -35,7 +35,7 @@ impl Herald {
         let redis = url.and_then(|url| start(url).map_err(give_up).ok());
         let (id, memory) = (crew.run.clone(), Memory::of(&crew.project.layout));
         // A new run's first round is still to be told of.
-        let phases = if run.steps.iter().any(|step| step.ending().is_some()) {
+        let phases = if run.steps.iter().any(|step| step.result().is_some()) {
             phases(run)
         } else {
             BTreeMap::new()
@@ -48,8 +48,8 @@ impl Herald {
     }
 
     /// `run` is the state after `records`. Gives back any trouble with the memory.
-    pub fn observe(&mut self, run: &Run, records: &[Record]) -> Vec<String> {
-        let moves = |record: &&Record| {
+    pub fn observe(&mut self, run: &Run, records: &[EventEnvelope]) -> Vec<String> {
+        let moves = |record: &&EventEnvelope| {
             use Event::*;
             matches!(record.event, RoundBegan { .. } | ModeSet { .. } | Decided { .. })
                 || matches!(record.event, RunStopped { .. } | RunResumed { .. } | Rewound { .. })
@@ -85,10 +85,10 @@ impl Herald {
         format!("{}-{}", self.run, stage + 1)
     }
 
-    fn announce(&self, decision: &Decision, record: &Record) {
+    fn announce(&self, decision: &Decision, record: &EventEnvelope) {
         let sequel = match decision.action {
-            Action::Iterate if !decision.rechecks() => Some("relaunch"),
-            Action::Escalate => Some("escalate"),
+            ProposedAction::Iterate if !decision.rechecks() => Some("relaunch"),
+            ProposedAction::Escalate => Some("escalate"),
             _ => None,
         };
         for topic in std::iter::once("decision").chain(sequel) {
@@ -96,7 +96,7 @@ impl Herald {
         }
     }
 
-    fn publish(&self, stage: usize, topic: &str, record: &Record, mut message: Value) {
+    fn publish(&self, stage: usize, topic: &str, record: &EventEnvelope, mut message: Value) {
         let (Some(redis), id) = (&self.redis, self.id(stage)) else { return };
         message["phase"] = json!(id);
         message["seq"] = json!(record.seq);
@@ -105,11 +105,12 @@ impl Herald {
     }
 
     fn remember(&self, run: &Run, decision: &Decision) -> Result<(), String> {
-        if decision.action == Action::Iterate {
+        if decision.action == ProposedAction::Iterate {
             return Ok(());
         }
         let passes = run.loops().filter(|pass| pass.index == decision.stage);
-        let decided = passes.filter_map(Pass::iteration).find(|it| it.decision() == Some(decision));
+        let decided =
+            passes.filter_map(StageRun::iteration).find(|it| it.decision() == Some(decision));
         let mut outcome = figures(decision);
         outcome["task"] = json!(run.task.headline());
         outcome["accepted"] = json!(decided.is_some_and(Iteration::is_accepted));
@@ -141,20 +142,20 @@ fn figures(decision: &Decision) -> Value {
 }
 
 fn phases(run: &Run) -> BTreeMap<usize, Phase> {
-    let phase = |pass: Pass| {
+    let phase = |pass: StageRun| {
         let now = pass.iteration()?;
         let status = match (now.decision().map(|decision| decision.action), &run.stop) {
             _ if now.is_accepted() => "completed",
-            (Some(Action::Abort), _) => "aborted",
-            (_, Some(stop @ (Stop::Cancelled | Stop::Failed { .. }))) => stop.status(),
-            (Some(Action::Escalate), _) => "escalated",
-            (Some(Action::Proceed), _) => "waiting",
-            (_, stop) => stop.as_ref().map_or("running", Stop::status),
+            (Some(ProposedAction::Abort), _) => "aborted",
+            (_, Some(stop @ (StopReason::Cancelled | StopReason::Failed { .. }))) => stop.status(),
+            (Some(ProposedAction::Escalate), _) => "escalated",
+            (Some(ProposedAction::Proceed), _) => "waiting",
+            (_, stop) => stop.as_ref().map_or("running", StopReason::status),
         };
         let began = pass.rounds.first()?.began;
         let (mode, status) = (now.mode()?.name.clone(), status.to_owned());
         let start_timestamp = began.as_millisecond();
         Some((pass.index, Phase { iteration: now.number, mode, start_timestamp, status }))
     };
-    run.standing_passes().into_iter().filter_map(phase).collect()
+    run.current_stage_runs().into_iter().filter_map(phase).collect()
 }

@@ -5,18 +5,22 @@ mod herald;
 pub(super) mod report;
 pub(super) mod words;
 
-pub(super) use gate::Survey;
-pub(super) use herald::Herald;
+pub(super) use gate::GateDiffRequest;
+pub(super) use herald::ConsensusPublisher;
 
-use super::{Error, Options, Project, Result};
-use crate::engine::{AUTO_MODE, Choosing, Lesson, Team, Terms, learn};
+use super::{Error, Project, Result, RunOptions};
+use crate::engine::{AUTO_MODE, CalibrationSample, ConsensusSettings, ModeSelection, Team, learn};
 use crate::store::{self, Journal};
 
 /// How many of the latest runs with a loop are learnt from.
 const HISTORY: usize = 100;
 
 /// `None` for a team that has no loop.
-pub(super) fn terms(project: &Project, team: &Team, options: &Options) -> Result<Option<Terms>> {
+pub(super) fn terms(
+    project: &Project,
+    team: &Team,
+    options: &RunOptions,
+) -> Result<Option<ConsensusSettings>> {
     if team.panels().next().is_none() {
         return Ok(None);
     }
@@ -29,11 +33,11 @@ pub(super) fn terms(project: &Project, team: &Team, options: &Options) -> Result
         let usual = project.catalog.config.limits.budget_usd;
         modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
     }
-    let terms = Terms {
+    let terms = ConsensusSettings {
         choosing: match named.filter(|name| *name != AUTO_MODE) {
-            Some(name) => Choosing::Named(name.clone()),
-            None if is_rated => Choosing::Rated(options.rating.clone()),
-            None => Choosing::Step(config.rater.clone()),
+            Some(name) => ModeSelection::Named(name.clone()),
+            None if is_rated => ModeSelection::Rated(options.rating.clone()),
+            None => ModeSelection::Step(config.rater.clone()),
         },
         modes,
         sensitive: config.sensitive.clone(),
@@ -46,7 +50,7 @@ pub(super) fn terms(project: &Project, team: &Team, options: &Options) -> Result
 }
 
 /// The newest first. A run that can't be read has nothing to teach, and stops no other.
-fn history(journal: &Journal) -> store::Result<Vec<Lesson>> {
+fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
     let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.fate(&id).ok()?));
     Ok(runs.take(HISTORY).filter_map(|(id, _)| lessons(id)).flatten().collect())

@@ -2,36 +2,37 @@
 
 use super::gate::DIFF_BYTES;
 use crate::engine::{
-    Cause, Evidence, Iteration, Lack, Pass, Poll, Shift, Shown, Step, Text, Voice,
+    CastVote, ConsensusBlocker, DecisionCause, GateDiff, Iteration, ModeChange, RoundedScore,
+    StageRun, Step, StoredText, VoteSet,
 };
 use crate::hub::prompt::Sections;
-use crate::protocol::Action;
+use crate::protocol::ProposedAction;
 use crate::text::{count, visible};
 
 /// Items that one list names.
 const LISTED: usize = 200;
 
 /// Markdown, which is empty until the first decision.
-pub fn of_pass(pass: Pass) -> String {
+pub fn of_pass(pass: StageRun) -> String {
     let (iterations, mut text) = (pass.iterations(), Sections::default());
     let decided = iterations.iter().rev().find_map(|it| Some((*it, it.decision()?)));
     let Some((last, decision)) = decided else { return text.0 };
     let (mode, poll) = (&decision.mode, last.poll(&decision.mode));
 
     let verdict = match decision.cause {
-        Cause::Override => "Accepted by the operator's override",
-        Cause::SignOff => "Passed, and signed off",
+        DecisionCause::Override => "Accepted by the operator's override",
+        DecisionCause::SignOff => "Passed, and signed off",
         _ if last.is_accepted() && last.check().is_none() => "Passed, untested",
         _ if last.is_accepted() => "Passed",
-        _ if decision.lack.is_none() && decision.action == Action::Proceed => {
+        _ if decision.lack.is_none() && decision.action == ProposedAction::Proceed => {
             "Waiting for sign-off"
         }
         _ => "Not passed",
     };
     let consensus = decision.consensus.map(|consensus| {
-        format!(", with a consensus of {} against {}", Shown(consensus), mode.threshold)
+        format!(", with a consensus of {} against {}", RoundedScore(consensus), mode.threshold)
     });
-    let lack = decision.lack.as_ref().filter(|lack| **lack != Lack::Check);
+    let lack = decision.lack.as_ref().filter(|lack| **lack != ConsensusBlocker::NoCheck);
     let lack = lack.map(|lack| format!(" Note that {lack}."));
     text.plain(&format!(
         "**{verdict}** after {} in the mode {}{}.{} {}",
@@ -42,9 +43,12 @@ pub fn of_pass(pass: Pass) -> String {
         check(last),
     ));
     if let Some((mean, consensus)) = poll.mean().zip(decision.consensus)
-        && Shown(mean).value() > Shown(consensus).value()
+        && RoundedScore(mean).value() > RoundedScore(consensus).value()
     {
-        text.plain(&format!("Calibration holds it back from a plain mean of {}.", Shown(mean)));
+        text.plain(&format!(
+            "Calibration holds it back from a plain mean of {}.",
+            RoundedScore(mean)
+        ));
     }
     if let Some((gate, result)) = pass.run.closing_gate()
         && pass.run.loops().next().is_some_and(|latest| latest.index == pass.index)
@@ -84,7 +88,7 @@ fn decisions(iteration: Iteration) -> Vec<String> {
     lines.collect()
 }
 
-fn shift(Shift { mode, why }: &Shift) -> String {
+fn shift(ModeChange { mode, why }: &ModeChange) -> String {
     format!("{}, {why}", mode.name)
 }
 
@@ -97,11 +101,11 @@ pub(super) fn check(iteration: Iteration) -> String {
     }
 }
 
-pub(super) fn vote(voice: &Voice) -> String {
+pub(super) fn vote(voice: &CastVote) -> String {
     let verdict = if voice.score.failed { "fail" } else { "pass" };
-    let mut text = format!("{verdict}, {}", Shown(voice.score.value));
+    let mut text = format!("{verdict}, {}", RoundedScore(voice.score.value));
     if voice.counted < voice.score.value {
-        text += &format!(", counted as {} since it closed no issue", Shown(voice.counted));
+        text += &format!(", counted as {} since it closed no issue", RoundedScore(voice.counted));
     }
     if voice.weight != 1.0 {
         text += &format!(", with the weight {:.2}", voice.weight);
@@ -109,15 +113,15 @@ pub(super) fn vote(voice: &Voice) -> String {
     text
 }
 
-pub(super) fn issues(poll: &Poll) -> Vec<String> {
+pub(super) fn issues(poll: &VoteSet) -> Vec<String> {
     let each = poll.voices().flat_map(|(name, voice)| {
         voice.score.issues.iter().map(move |issue| format!("{name}: {issue}"))
     });
     each.collect()
 }
 
-pub(super) fn is_cut(evidence: &Evidence) -> bool {
-    matches!(evidence.diff, Text::Long { bytes, .. } if bytes > DIFF_BYTES)
+pub(super) fn is_cut(evidence: &GateDiff) -> bool {
+    matches!(evidence.diff, StoredText::Long { bytes, .. } if bytes > DIFF_BYTES)
 }
 
 /// One line an item, whatever the item holds.

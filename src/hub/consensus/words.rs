@@ -6,11 +6,13 @@
 use serde_json::{Value, json};
 
 use super::{history, report};
-use crate::config::Standing;
-use crate::engine::{Cause, Duty, Iteration, Mode, Pass, Run, Shown, Step, Voice};
+use crate::config::LoopStatus;
+use crate::engine::{
+    CastVote, ConsensusMode, DecisionCause, Iteration, RoundedScore, Run, StageRun, Step, StepRole,
+};
 use crate::hub::prompt::{Sections, fenced, or_unfilled, quote};
 use crate::hub::results::{self, RESULT_BYTES};
-use crate::protocol::Form;
+use crate::protocol::OutputSchema;
 use crate::store::{Journal, Result};
 use crate::text::cut_middle;
 
@@ -49,32 +51,32 @@ The hub checks your proposal against the numbers: work that hasn't passed can't 
 const RATER: &str = "Rate the task, and don't do it. The highest of your three ratings decides \
 how strictly the work is judged.";
 
-pub(in crate::hub) fn part(duty: Duty) -> &'static str {
+pub(in crate::hub) fn part(duty: StepRole) -> &'static str {
     match duty {
-        Duty::Work => WORKER,
-        Duty::Score(_) => VALIDATOR,
-        Duty::Decide => OWNER,
-        Duty::Rate => RATER,
+        StepRole::Work => WORKER,
+        StepRole::Score(_) => VALIDATOR,
+        StepRole::Decide => OWNER,
+        StepRole::Rate => RATER,
         _ => "",
     }
 }
 
 /// The iteration as far as the job's own round, and the run's mode.
-fn place<'a>(run: &'a Run, job: &Step) -> Option<(Iteration<'a>, &'a Mode)> {
-    run.pass_of(job.id).filter(|_| job.is_of_stage())?.iteration().zip(run.mode())
+fn place<'a>(run: &'a Run, job: &Step) -> Option<(Iteration<'a>, &'a ConsensusMode)> {
+    run.stage_run_of(job.id).filter(|_| job.is_of_stage())?.iteration().zip(run.mode())
 }
 
 /// The rules as they stand, and what the job has to go on. Empty outside a loop.
 pub(in crate::hub) fn standing(run: &Run, job: &Step, journal: &Journal) -> Result<String> {
     let mut text = Sections::default();
     let Some((now, mode)) = place(run, job) else { return Ok(text.0) };
-    let standing = values(now, mode, job.spec.duty);
+    let standing = values(now, mode, job.spec.role);
     text.section("Where the loop stands", &rules(&standing, mode));
     if let Some(rules) = run.terms.as_ref().and_then(|terms| terms.rules.as_ref()) {
         text.section("The project's rules", &or_unfilled(standing.fill(rules), rules));
     }
-    match job.spec.duty {
-        Duty::Score(seat) => {
+    match job.spec.role {
+        StepRole::Score(seat) => {
             evidence(&mut text, now, journal)?;
             if let Some(last) = last_vote(now, seat) {
                 text.section("Your open issues", &quote(&report::list(&last.score.issues)));
@@ -82,7 +84,7 @@ pub(in crate::hub) fn standing(run: &Run, job: &Step, journal: &Journal) -> Resu
                 text.section("What has changed since your last vote", &since.unwrap_or_default());
             }
         }
-        Duty::Decide => {
+        StepRole::Decide => {
             text.section("What the workers say", &summaries(now, journal)?);
             let files = now.evidence().into_iter().flat_map(|evidence| &evidence.files);
             text.section("The changed files", &quote(&report::list(files)));
@@ -100,11 +102,11 @@ pub(in crate::hub) fn standing(run: &Run, job: &Step, journal: &Journal) -> Resu
 /// What a command that stands in for an agent is sent.
 pub(in crate::hub) fn input(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
     let mut input = json!({"task": journal.text(&run.task)?, "team": run.team.name});
-    match (step.spec.duty, place(run, step)) {
-        (Duty::Score(seat), Some((now, mode))) => {
+    match (step.spec.role, place(run, step)) {
+        (StepRole::Score(seat), Some((now, mode))) => {
             let (evidence, last) = (now.evidence(), last_vote(now, seat));
             let since = last.map(|last| since(now, &last, journal)).transpose()?;
-            input["rules"] = json!(values(now, mode, step.spec.duty));
+            input["rules"] = json!(values(now, mode, step.spec.role));
             input["files"] = json!(evidence.map(|evidence| &evidence.files));
             input["diff"] = json!(evidence.map(|it| journal.text(&it.diff)).transpose()?);
             input["since_last_vote"] = json!(since);
@@ -112,7 +114,7 @@ pub(in crate::hub) fn input(run: &Run, step: &Step, journal: &Journal) -> Result
             input["check_output"] = json!(check_output(now, journal)?);
             input["check_files"] = json!(now.touched_checks());
         }
-        (Duty::Weigh, _) => {
+        (StepRole::Weigh, _) => {
             let panel = run.stage(step).and_then(|stage| stage.pattern.panel());
             let names = panel.into_iter().flat_map(|panel| &panel.validators).map(|it| it.name());
             input["validators"] = json!(names.collect::<Vec<_>>());
@@ -124,19 +126,19 @@ pub(in crate::hub) fn input(run: &Run, step: &Step, journal: &Journal) -> Result
 }
 
 /// A validator gets only its own score and issues, so that it learns nothing of the others.
-fn values(now: Iteration, mode: &Mode, duty: Duty) -> Standing {
+fn values(now: Iteration, mode: &ConsensusMode, duty: StepRole) -> LoopStatus {
     let (last_score, open_issues) = match duty {
-        Duty::Score(seat) => last_vote(now, seat)
+        StepRole::Score(seat) => last_vote(now, seat)
             .map_or((None, Vec::new()), |last| (Some(last.score.value), last.score.issues.clone())),
         _ => {
             let polls = now.pass.all_iterations().into_iter().rev().map(|it| it.poll(mode));
             let mut polls = polls.filter(|poll| poll.voices().next().is_some());
             polls.next().map_or((None, Vec::new()), |poll| {
-                (poll.consensus().map(|it| Shown(it).value()), report::issues(&poll))
+                (poll.consensus().map(|it| RoundedScore(it).value()), report::issues(&poll))
             })
         }
     };
-    Standing {
+    LoopStatus {
         mode: mode.name.clone(),
         iteration: now.number,
         max_iterations: mode.iterations.max(now.number),
@@ -146,29 +148,29 @@ fn values(now: Iteration, mode: &Mode, duty: Duty) -> Standing {
     }
 }
 
-fn rules(standing: &Standing, mode: &Mode) -> String {
-    let Standing { iteration, max_iterations, threshold, last_score, open_issues, .. } = standing;
+fn rules(standing: &LoopStatus, mode: &ConsensusMode) -> String {
+    let LoopStatus { iteration, max_iterations, threshold, last_score, open_issues, .. } = standing;
     format!(
         "- Mode: {}\n- Iteration {iteration} of {max_iterations}\n- Last score: {}\n\
          - Threshold: {threshold}, as the mean of {} scores, with no `fail`\n- Open issues: {}",
         mode.name,
-        last_score.map_or("none yet".to_owned(), |score| Shown(score).to_string()),
+        last_score.map_or("none yet".to_owned(), |score| RoundedScore(score).to_string()),
         mode.validators,
         open_issues.len(),
     )
 }
 
-fn last_vote<'a>(now: Iteration<'a>, seat: usize) -> Option<Voice<'a>> {
+fn last_vote<'a>(now: Iteration<'a>, seat: usize) -> Option<CastVote<'a>> {
     now.pass.voices(seat).pop()
 }
 
-fn since(now: Iteration, last: &Voice, journal: &Journal) -> Result<Option<String>> {
+fn since(now: Iteration, last: &CastVote, journal: &Journal) -> Result<Option<String>> {
     let diff = now.evidence().and_then(|evidence| evidence.since.get(&last.evidence.commit));
     diff.map(|diff| journal.text(diff)).transpose()
 }
 
 fn check_output(now: Iteration, journal: &Journal) -> Result<Option<String>> {
-    let output = now.gate().and_then(|gate| gate.progress.output.as_ref());
+    let output = now.gate().and_then(|gate| gate.history.output.as_ref());
     output.filter(|_| now.check().is_some()).map(|output| journal.text(output)).transpose()
 }
 
@@ -203,13 +205,14 @@ fn summaries(now: Iteration, journal: &Journal) -> Result<String> {
     Ok(each.collect::<Result<Vec<_>>>()?.join("\n\n"))
 }
 
-fn votes(now: Iteration, mode: &Mode, journal: &Journal) -> Result<String> {
+fn votes(now: Iteration, mode: &ConsensusMode, journal: &Journal) -> Result<String> {
     let (poll, mut text) = (now.poll(mode), Sections::default());
     for (name, voice) in poll.voices() {
         let said = match now.pass.run.job_output(voice.job) {
             // It named no issue, so its own words are all that there is to go on.
             Some(reply) if voice.score.issues.is_empty() && poll.dissents(voice) => {
-                cut_middle(&Form::Score.strip(&journal.text(reply)?), RESULT_BYTES).into_owned()
+                cut_middle(&OutputSchema::Score.strip(&journal.text(reply)?), RESULT_BYTES)
+                    .into_owned()
             }
             _ => report::list(&voice.score.issues),
         };
@@ -220,7 +223,7 @@ fn votes(now: Iteration, mode: &Mode, journal: &Journal) -> Result<String> {
 
 /// What the workers are told of the iteration before theirs.
 fn feedback(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()> {
-    let mut earlier = Pass::iterations(now.pass).into_iter().rev().skip(1);
+    let mut earlier = StageRun::iterations(now.pass).into_iter().rev().skip(1);
     let Some((last, decision)) = earlier.next().and_then(|last| Some((last, last.decision()?)))
     else {
         return Ok(());
@@ -241,7 +244,7 @@ fn feedback(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()
     if let Some(proposal) = last.proposal() {
         text.section("The owner says", &quote(&proposal.reason));
     }
-    if let Cause::Operator(Some(guidance)) = &decision.cause {
+    if let DecisionCause::Operator(Some(guidance)) = &decision.cause {
         text.section("The operator says", &journal.text(guidance)?);
     }
     Ok(())

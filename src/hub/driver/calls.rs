@@ -3,48 +3,48 @@
 use std::sync::Arc;
 
 use super::Driver;
-use crate::engine::{Attendance, Choice, Command, Ground, Input, Refusal};
-use crate::hub::crew::Crew;
+use crate::engine::{Choice, Command, CommandError, Input, OperatorPresence, WorkspaceMode};
+use crate::hub::crew::RunContext;
 use crate::hub::redact::Secrets;
-use crate::hub::server::Call;
+use crate::hub::server::ClientMessage;
 use crate::hub::{self, Update, options};
 use crate::permissions::{self, Effect, Rule};
 
 impl Driver {
-    pub(super) fn on_call(&mut self, call: Call) -> hub::Result<()> {
+    pub(super) fn on_call(&mut self, call: ClientMessage) -> hub::Result<()> {
         let feed = self.server.feed(self.engine.run().seq);
         match call {
-            Call::Join(line, presence) => {
+            ClientMessage::Join(line, presence) => {
                 self.flush()?;
                 self.server.seat(line, presence, feed);
             }
-            Call::Behind(client) => {
+            ClientMessage::Behind(client) => {
                 self.flush()?;
                 let _ = client.send(feed);
             }
-            Call::Command(seat, command) => {
+            ClientMessage::Command(seat, command) => {
                 let reply =
                     self.on_command(command).map_or_else(Update::Refused, |()| Update::Accepted);
                 self.attend()?;
                 self.server.reply(seat, reply);
                 return Ok(());
             }
-            Call::Leave(seat) => self.server.leave(seat),
-            Call::Dismiss => self.feed(Input::Command(Command::Interrupt)),
-            Call::Notice(text) => self.feed(Input::Notice(text)),
+            ClientMessage::Leave(seat) => self.server.leave(seat),
+            ClientMessage::Dismiss => self.feed(Input::Command(Command::Interrupt)),
+            ClientMessage::Notice(text) => self.feed(Input::Notice(text)),
         }
         self.attend()
     }
 
     /// Tells the engine who is there, and settles.
     pub(super) fn attend(&mut self) -> hub::Result<()> {
-        if self.resumption.settings.attendance != Attendance::Headless {
+        if self.resumption.settings.presence != OperatorPresence::Headless {
             self.feed(Input::Attended(self.server.has_operator()));
         }
         self.settle()
     }
 
-    fn on_command(&mut self, command: Command) -> Result<(), Refusal> {
+    fn on_command(&mut self, command: Command) -> Result<(), CommandError> {
         let command = match command {
             Command::Message { step, text } => {
                 Command::Message { step, text: self.crew.project.catalog.expand_command(text) }
@@ -54,16 +54,16 @@ impl Driver {
         let command = self.crew.secrets.redact_in(command);
         let newcomer = match &command {
             Command::Resume if self.server.dismissed => {
-                return Err(Refusal("the run's hub is ending; try again".to_owned()));
+                return Err(CommandError("the run's hub is ending; try again".to_owned()));
             }
             Command::Resume => {
-                self.reload().map_err(|cause| Refusal(cause.to_string()))?;
+                self.reload().map_err(|cause| CommandError(cause.to_string()))?;
                 return self.offer(Input::Resume(self.resumption.settings.clone()));
             }
             Command::Answer { choice: Choice::Always, text: Some(rules), .. } => {
                 let mut rules = rules.lines().map(str::trim).filter(|rule| !rule.is_empty());
                 if let Some(bad) = rules.find_map(|rule| Rule::parse(rule, Effect::Allow).err()) {
-                    return Err(Refusal(bad.to_string()));
+                    return Err(CommandError(bad.to_string()));
                 }
                 None
             }
@@ -81,51 +81,53 @@ impl Driver {
     /// takes effect. A review keeps the settings of its base, and running steps share the old ones.
     fn reload(&mut self) -> hub::Result<()> {
         let run = self.engine.run();
-        if !self.attempts.is_empty() || run.subject.as_ref().is_some_and(|it| it.base.is_some()) {
+        if !self.attempts.is_empty()
+            || run.review_target.as_ref().is_some_and(|it| it.base.is_some())
+        {
             return Ok(());
         }
         let (options, old) = (&self.resumption.options, &self.crew);
         let project = old.project.with_catalog(old.project.catalog.reload()?);
         let settings = options::settings(&project, options, Some(&run.settings))?;
         let repo = old.repo.as_ref().map(|_| project.repo_of(&old.run)).transpose()?;
-        if let Some(repo) = repo.as_ref().filter(|_| !run.ground.is_in_place()) {
+        if let Some(repo) = repo.as_ref().filter(|_| !run.workspace.is_in_place()) {
             project.refuse_checkout_paths(repo, &settings, &run.team)?;
         }
         let rules = options::rules(&project, options, &settings)?;
         let secrets = Secrets::of(&project.catalog.config);
-        self.crew = Arc::new(Crew::new(project, old.run.clone(), repo, rules, secrets));
+        self.crew = Arc::new(RunContext::new(project, old.run.clone(), repo, rules, secrets));
         self.resumption.settings = settings;
         Ok(())
     }
 
     /// Brings an agent into the run with its reflector and its senior, under the conditions that
     /// hold for the agents that a run starts with. The engine refuses a name that is unknown.
-    fn enroll(&mut self, name: &str) -> Result<(), Refusal> {
+    fn enroll(&mut self, name: &str) -> Result<(), CommandError> {
         let (run, catalog) = (self.engine.run(), &self.crew.project.catalog);
-        if run.roles.contains_key(name) {
+        if run.agents.contains_key(name) {
             return Ok(());
         }
         let mut agents =
-            catalog.newcomer(name).map_err(|problems| Refusal(problems.to_string()))?;
-        agents.retain(|agent| !run.roles.contains_key(&agent.name));
+            catalog.newcomer(name).map_err(|problems| CommandError(problems.to_string()))?;
+        agents.retain(|agent| !run.agents.contains_key(&agent.name));
         let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.places));
         if let Some(file) = untrusted.and_then(|untrusted| untrusted.holds_agents(&agents)) {
             let cause = hub::Error::Untrusted(file.display().to_string());
-            return Err(Refusal(format!("{cause}; review it with `harness-tui trust`")));
+            return Err(CommandError(format!("{cause}; review it with `harness-tui trust`")));
         }
         let is_program = |backend: &&String| {
-            self.resumption.settings.backends.get(*backend).is_some_and(|traits| traits.program)
+            self.resumption.settings.backends.get(*backend).is_some_and(|traits| traits.is_program)
         };
         let program = agents.iter().flat_map(|agent| &agent.backend).find(is_program);
-        if let Some(backend) = program.filter(|_| run.ground == Ground::None) {
-            return Err(Refusal(format!(
+        if let Some(backend) = program.filter(|_| run.workspace == WorkspaceMode::None) {
+            return Err(CommandError(format!(
                 "{name} needs {backend}, which starts a program, and this run took no snapshot \
                  of the project; start a new run with it"
             )));
         }
         for agent in agents {
             let access = permissions::access(&agent.tools);
-            self.feed(Input::Enroll(agent, access));
+            self.feed(Input::AddAgent(agent, access));
         }
         Ok(())
     }

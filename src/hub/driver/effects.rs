@@ -5,20 +5,20 @@ use std::collections::HashMap;
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Driver, Note};
+use super::{Driver, WorkerMessage};
 use crate::config::save;
 use crate::engine::{Effect, Input};
-use crate::hub::order::Order;
+use crate::hub::order::StepRequest;
 use crate::hub::{attempt, restore};
 use crate::store;
-use crate::turn::{Permission, Verdict};
+use crate::turn::{PermissionDecision, PermissionRequest};
 
 /// The hub's end of a running attempt.
-pub(super) struct Attempt {
+pub(super) struct AttemptHandle {
     pub cancel: CancellationToken,
     messages: watch::Sender<Vec<String>>,
     /// By tool call.
-    pub permissions: HashMap<String, oneshot::Sender<Verdict>>,
+    pub permissions: HashMap<String, oneshot::Sender<PermissionDecision>>,
 }
 
 impl Driver {
@@ -26,7 +26,8 @@ impl Driver {
     pub(super) fn perform(&mut self, effect: Effect) -> store::Result<Option<String>> {
         match effect {
             Effect::Start { step } => {
-                let order = Order::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
+                let order =
+                    StepRequest::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
                 let (messages, inbox) = watch::channel(Vec::new());
                 let cancel = CancellationToken::new();
                 tokio::spawn(attempt::run(
@@ -37,12 +38,12 @@ impl Driver {
                     cancel.clone(),
                 ));
                 self.attempts
-                    .insert(step, Attempt { cancel, messages, permissions: HashMap::new() });
+                    .insert(step, AttemptHandle { cancel, messages, permissions: HashMap::new() });
             }
             Effect::Cancel { step } => {
                 self.attempts.get(&step).into_iter().for_each(|a| a.cancel.cancel())
             }
-            Effect::Tell { step, text } => {
+            Effect::SendMessage { step, text } => {
                 if let Some(attempt) = self.attempts.get(&step) {
                     attempt.messages.send_modify(|messages| messages.push(text));
                 }
@@ -63,7 +64,7 @@ impl Driver {
                 let tip = self.engine.run().tip.clone();
                 tokio::task::spawn_blocking(move || {
                     let restored = restore::restore(&crew, tip, &files, &board, side);
-                    let _ = notes.blocking_send(Note::Input(Input::Restored(restored)));
+                    let _ = notes.blocking_send(WorkerMessage::Input(Input::Restored(restored)));
                 });
             }
         }
@@ -73,7 +74,7 @@ impl Driver {
     fn allow(&self, rule: &str) -> Result<(), String> {
         self.crew.rules.allow(rule).map_err(|cause| cause.to_string())?;
         let places = &self.crew.project.catalog.places;
-        let saved = match Permission::host_of_rule(rule) {
+        let saved = match PermissionRequest::host_of_rule(rule) {
             Some(host) => save::allow_host(places, host),
             None => save::allow_rule(places, rule),
         };
@@ -81,7 +82,7 @@ impl Driver {
     }
 
     fn allow_everywhere(&self, host: &str) -> Result<(), String> {
-        let rule = Permission::network_rule(host);
+        let rule = PermissionRequest::network_rule(host);
         self.crew.rules.allow(&rule).map_err(|cause| cause.to_string())?;
         let saved = save::allow_host_everywhere(&self.crew.project.catalog.places, host);
         saved.map_err(|cause| format!("{host} is allowed for this run only: {cause}"))

@@ -13,19 +13,20 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use self::effects::Attempt;
-use super::Options;
-use super::consensus::Herald;
-use super::crew::Crew;
+use self::effects::AttemptHandle;
+use super::RunOptions;
+use super::consensus::ConsensusPublisher;
+use super::crew::RunContext;
 use super::hooks::Hooks;
-use super::host::Host;
+use super::host::FirstClient;
 use super::server::Server;
 use super::{Error, Result, Update, papers, site};
 use crate::engine::{
-    Command, Engine, Input, News, Outcome, Output, Refusal, Settings, StepId, Take,
+    AttemptResult, Command, CommandError, Engine, EngineOutput, Input, RunSettings, StepId,
+    StepUpdate, Take,
 };
 use crate::store::{RunLock, StateFiles, Writer};
-use crate::turn::{Access, Activity, Failure, Permission, Usage, Verdict};
+use crate::turn::{Access, Activity, Failure, PermissionDecision, PermissionRequest, Usage};
 
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
@@ -36,10 +37,10 @@ const LONGEST_NAP: Duration = Duration::from_secs(30);
 
 /// From an attempt, or a restore, to the hub.
 #[allow(clippy::large_enum_variant, reason = "at most BACKLOG of them exist at once")]
-pub(super) enum Note {
+pub(super) enum WorkerMessage {
     Input(Input),
     Activity(Take, Activity),
-    Permission(StepId, Permission, oneshot::Sender<Verdict>),
+    Permission(StepId, PermissionRequest, oneshot::Sender<PermissionDecision>),
     /// The step is about to call its model. The sender forbids it.
     Calling(StepId, Usage, oneshot::Sender<()>),
     /// Answered once all notes before it are on disk.
@@ -48,24 +49,24 @@ pub(super) enum Note {
 
 /// What a resume would set, and the operator's flags that went into it.
 pub(super) struct Resumption {
-    pub options: Options,
-    pub settings: Settings,
+    pub options: RunOptions,
+    pub settings: RunSettings,
 }
 
 pub(super) struct Driver {
     engine: Engine,
     writer: Writer,
     project_lock: Option<RunLock>,
-    crew: Arc<Crew>,
+    crew: Arc<RunContext>,
     resumption: Resumption,
     state_files: StateFiles,
     /// Those that the team's blackboards declare.
     board_files: Vec<String>,
-    herald: Herald,
-    attempts: HashMap<StepId, Attempt>,
+    herald: ConsensusPublisher,
+    attempts: HashMap<StepId, AttemptHandle>,
     barriers: Vec<oneshot::Sender<()>>,
     flush_at: Option<Instant>,
-    notes: mpsc::Sender<Note>,
+    notes: mpsc::Sender<WorkerMessage>,
     server: Server,
     hooks: Hooks,
 }
@@ -75,21 +76,21 @@ impl Driver {
     pub fn spawn(
         mut engine: Engine,
         writer: Writer,
-        crew: Arc<Crew>,
+        crew: Arc<RunContext>,
         resumption: Resumption,
         server: Server,
-        host: Host,
+        host: FirstClient,
         first: Option<Command>,
     ) -> Result<JoinHandle<()>> {
         let (notes, note_queue) = mpsc::channel(BACKLOG);
-        let in_place = engine.run().ground.is_in_place();
+        let in_place = engine.run().workspace.is_in_place();
         let project_lock = in_place.then(|| crew.project.layout.lock_project()).transpose()?;
         let opening = engine.take_output()?;
         let is_new = opening.records.first().is_some_and(|first| first.seq == 1);
         let hub = notes.downgrade();
-        let herald = Herald::new(&crew, engine.run(), move |trouble| {
+        let herald = ConsensusPublisher::new(&crew, engine.run(), move |trouble| {
             if let Some(hub) = hub.upgrade() {
-                let _ = hub.try_send(Note::Input(Input::Notice(trouble)));
+                let _ = hub.try_send(WorkerMessage::Input(Input::Notice(trouble)));
             }
         });
         let mut driver = Self {
@@ -129,18 +130,18 @@ impl Driver {
         let _ = self.engine.handle(Input::Command(Command::Interrupt), self.engine.run().updated);
         for step in self.engine.run().running.clone() {
             let run = self.engine.run();
-            let writes = run.role(&run[step]).is_some_and(|role| role.access == Access::Write)
-                || (run[step].spec.kind.is_command() && run.ground.is_in_place());
+            let writes = run.agent_of(&run[step]).is_some_and(|role| role.access == Access::Write)
+                || (run[step].spec.kind.is_command() && run.workspace.is_in_place());
             let files = site::recover(&self.crew, &run[step], writes)?;
-            let outcome = Outcome::Failed(Failure::Cancelled);
-            let news = Input::Step(step, News::Finished { outcome, files });
+            let outcome = AttemptResult::Failed(Failure::Cancelled);
+            let news = Input::Step(step, StepUpdate::Finished { outcome, files });
             let news = self.crew.secrets.redact_input(news);
             let _ = self.engine.handle(news, self.engine.run().updated);
         }
         self.settle()
     }
 
-    async fn serve(mut self, mut notes: mpsc::Receiver<Note>) {
+    async fn serve(mut self, mut notes: mpsc::Receiver<WorkerMessage>) {
         if let Err(cause) = self.run_while_wanted(&mut notes).await {
             self.server.tell_of_breakdown(&cause.to_string());
         }
@@ -155,10 +156,10 @@ impl Driver {
         server.close(self.hooks.finish()).await;
     }
 
-    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<Note>) -> Result<()> {
+    async fn run_while_wanted(&mut self, notes: &mut mpsc::Receiver<WorkerMessage>) -> Result<()> {
         let mut batch = Vec::new();
         self.attend()?;
-        while self.server.is_wanted() || !self.engine.is_at_rest() {
+        while self.server.is_wanted() || !self.engine.is_idle() {
             self.server.release();
             let run = self.engine.run();
             let deadline = [run.next_deadline(), run.next_lapse(), self.engine.next_time_limit()]
@@ -177,7 +178,7 @@ impl Driver {
                 () = alarm(deadline) => self.feed(Input::Tick),
                 () = alarm(self.flush_at) => self.flush()?,
             }
-            if self.engine.can_wait() && self.barriers.is_empty() {
+            if self.engine.can_defer_commit() && self.barriers.is_empty() {
                 self.flush_soon();
             } else {
                 self.settle()?;
@@ -186,16 +187,16 @@ impl Driver {
         self.flush()
     }
 
-    fn on_note(&mut self, note: Note) -> Result<()> {
+    fn on_note(&mut self, note: WorkerMessage) -> Result<()> {
         match note {
-            Note::Input(input) => {
+            WorkerMessage::Input(input) => {
                 let input = self.crew.secrets.redact_input(input);
-                if let Input::Step(step, News::Finished { .. }) = &input {
+                if let Input::Step(step, StepUpdate::Finished { .. }) = &input {
                     self.attempts.remove(step);
                 }
                 self.feed(input);
             }
-            Note::Activity(take, activity) => {
+            WorkerMessage::Activity(take, activity) => {
                 let entry = self.writer.transcribe(take, activity)?;
                 self.server.publish(Update::Activity(entry));
                 self.flush_soon();
@@ -203,13 +204,13 @@ impl Driver {
                     self.flush()?;
                 }
             }
-            Note::Permission(step, permission, answer) => {
+            WorkerMessage::Permission(step, permission, answer) => {
                 if let Some(attempt) = self.attempts.get_mut(&step) {
                     attempt.permissions.insert(permission.call.clone(), answer);
-                    self.feed(Input::Step(step, News::Permission(permission)));
+                    self.feed(Input::Step(step, StepUpdate::Permission(permission)));
                 }
             }
-            Note::Calling(step, unreported, forbid) => {
+            WorkerMessage::Calling(step, unreported, forbid) => {
                 // What has been spent is on disk before more is.
                 self.settle()?;
                 let run = self.engine.run();
@@ -217,7 +218,7 @@ impl Driver {
                     let _ = forbid.send(());
                 }
             }
-            Note::Barrier(passed) => self.barriers.push(passed),
+            WorkerMessage::Barrier(passed) => self.barriers.push(passed),
         }
         Ok(())
     }
@@ -226,8 +227,8 @@ impl Driver {
         let _ = self.offer(input);
     }
 
-    fn offer(&mut self, input: Input) -> std::result::Result<(), Refusal> {
-        if !matches!(&input, Input::Step(_, news) if !matches!(news, News::Finished { .. })) {
+    fn offer(&mut self, input: Input) -> std::result::Result<(), CommandError> {
+        if !matches!(&input, Input::Step(_, news) if !matches!(news, StepUpdate::Finished { .. })) {
             self.look_at_board();
         }
         self.engine.handle(input, Timestamp::now())
@@ -235,12 +236,12 @@ impl Driver {
 
     /// Members wake only between rounds, so it is enough to look before whatever may end or start a step.
     fn look_at_board(&mut self) {
-        let Crew { project, run, secrets, .. } = &*self.crew;
+        let RunContext { project, run, secrets, .. } = &*self.crew;
         if !self.board_files.is_empty() {
             let page = |file: &String| {
                 Some((file.clone(), secrets.redact(project.layout.page(run, file)?)))
             };
-            let board = Input::Board(self.board_files.iter().filter_map(page).collect());
+            let board = Input::BlackboardRead(self.board_files.iter().filter_map(page).collect());
             let _ = self.engine.handle(board, Timestamp::now());
         }
     }
@@ -260,7 +261,7 @@ impl Driver {
         Ok(())
     }
 
-    fn carry_out(&mut self, Output { records, blobs, effects }: Output) -> Result<()> {
+    fn carry_out(&mut self, EngineOutput { records, blobs, effects }: EngineOutput) -> Result<()> {
         self.writer.commit(self.engine.run(), &records, &blobs)?;
         let mut troubles = self.herald.observe(self.engine.run(), &records);
         for record in &records {
@@ -296,7 +297,7 @@ impl Driver {
     }
 
     fn write_state_files(&mut self) {
-        let (Crew { project, run: id, .. }, run) = (&*self.crew, self.engine.run());
+        let (RunContext { project, run: id, .. }, run) = (&*self.crew, self.engine.run());
         if self.state_files.is_stale()
             && let Err(cause) =
                 self.state_files.write(&project.layout, self.writer.journal(), id, run)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Sections, Sources, fenced};
+use super::{PromptContext, Sections, fenced};
 use crate::engine::{Run, Step};
 use crate::hub::results::RESULT_BYTES;
 use crate::store::{Journal, Result};
@@ -27,7 +27,7 @@ pub(super) fn announcement(check: &str) -> String {
 /// How a check came out, as `hub_results` gives it.
 pub(in crate::hub) fn outcome_json(run: &Run, check: &Step, journal: &Journal) -> Result<Value> {
     let describe = |step: &Step| {
-        let summary = step.progress.check.as_ref().and_then(|report| report.summary.as_ref());
+        let summary = step.history.check.as_ref().and_then(|report| report.summary.as_ref());
         json!({"status": if step.is_completed() { "passed" } else { "failed" }, "summary": summary})
     };
     let mut outcome = describe(check);
@@ -35,7 +35,7 @@ pub(in crate::hub) fn outcome_json(run: &Run, check: &Step, journal: &Journal) -
     if let Some(before) = run.check_before().filter(|before| before.id != check.id) {
         outcome["before_the_run"] = describe(before);
     }
-    if let Some(report) = check.progress.check.as_ref().filter(|it| !it.changed_tests.is_empty()) {
+    if let Some(report) = check.history.check.as_ref().filter(|it| !it.changed_tests.is_empty()) {
         outcome["existing_tests_changed"] = json!(report.changed_tests);
     }
     if check.has_failed() {
@@ -58,7 +58,7 @@ pub(in crate::hub) fn diffstat(files: &[FileChange]) -> String {
 
 /// What a check printed, without colour codes, and short enough for a prompt.
 fn output(check: &Step, journal: &Journal) -> Result<String> {
-    let output = check.progress.output.as_ref().map(|text| journal.text(text)).transpose()?;
+    let output = check.history.output.as_ref().map(|text| journal.text(text)).transpose()?;
     let plain = strip_ansi_escapes::strip_str(output.unwrap_or_default().replace('\t', "    "));
     Ok(cut_middle(plain.trim_end(), RESULT_BYTES).into_owned())
 }
@@ -72,7 +72,7 @@ fn without_times(output: &str) -> Vec<&str> {
     output.split_whitespace().filter(|word| !is_time(word)).collect()
 }
 
-impl Sources<'_> {
+impl PromptContext<'_> {
     /// What the agent that answers for the work is told when the check fails on it.
     pub(in crate::hub) fn failing_check(self, job: &Step) -> Result<String> {
         let (run, mut text) = (self.run, Sections::default());
@@ -87,7 +87,7 @@ impl Sources<'_> {
             &format!(
                 "The hub ran the project's check on the run's files, which your workspace now \
                  holds.{}\n\n{}\n\n{}",
-                if run.ground.is_in_place() { "" } else { CLEAN_CHECKOUT },
+                if run.workspace.is_in_place() { "" } else { CLEAN_CHECKOUT },
                 fenced("sh", check.command().unwrap_or_default()),
                 shown(&printed)
             ),

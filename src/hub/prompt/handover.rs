@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 
-use super::{Sources, bullets};
-use crate::engine::{Setback, Step};
+use super::{PromptContext, bullets};
+use crate::engine::{AttemptFailure, Step};
 use crate::store::Result;
 use crate::text::{cut_middle, headline};
 use crate::turn::Activity;
@@ -14,17 +14,21 @@ use crate::turn::Activity;
 const MOST_LINES: usize = 60;
 const LONGEST_REMARK: usize = 600;
 
-impl Sources<'_> {
+impl PromptContext<'_> {
     /// Empty unless the step was cut off after some work, which its next attempt won't remember.
     pub(super) fn handover(self, step: &Step) -> Result<String> {
-        let progress = &step.progress;
+        let progress = &step.history;
         let was_cut_off = matches!(
-            progress.setback,
-            Some(Setback::Unavailable { .. } | Setback::Interrupted | Setback::Paused)
+            progress.last_failure,
+            Some(
+                AttemptFailure::Unavailable { .. }
+                    | AttemptFailure::Interrupted
+                    | AttemptFailure::Paused
+            )
         );
         let remembers =
             progress.route.as_ref().zip(progress.exchanges.last()).is_some_and(|(route, last)| {
-                last.backend == route.backend && !self.run.traits(route).program
+                last.backend == route.backend && !self.run.capabilities(route).is_program
             });
         if !was_cut_off || remembers {
             return Ok(String::new());

@@ -1,18 +1,18 @@
 //! How a prompt opens: with the task, or with what the step goes on with.
 
-use super::{Sections, Sources, fenced, outcome_json, quote};
-use crate::engine::{Origin, Sequel, Step};
+use super::{PromptContext, Sections, fenced, outcome_json, quote};
+use crate::engine::{ContinuationKind, Step, StepOrigin};
 use crate::hub::{duties, results};
 use crate::protocol;
 use crate::store::Result;
 
-impl Sources<'_> {
+impl PromptContext<'_> {
     /// What an agent needs when its conversation begins.
     pub(super) fn introduce(self, text: &mut Sections, step: &Step) -> Result<()> {
         let Self { run, journal, .. } = self;
         let job = &run[step.job];
         text.section("Task", &journal.text(&run.task)?);
-        if let Some(subject) = &run.subject {
+        if let Some(subject) = &run.review_target {
             let but = match subject.base {
                 Some(_) => ", except in files that instruct agents, such as AGENTS.md",
                 None => "",
@@ -23,7 +23,7 @@ impl Sources<'_> {
             let diff = fenced("diff", &journal.text(&subject.diff)?);
             text.section("The change to review", &format!("{lead}\n\n{diff}"));
         }
-        if !step.spec.duty.is_aide() {
+        if !step.spec.role.is_aide() {
             text.plain(&self.assignment(job)?);
         }
         text.section("Results of the steps before yours", &self.inputs(job)?);
@@ -36,7 +36,7 @@ impl Sources<'_> {
     fn notes(self, step: &Step) -> Option<String> {
         let Self { crew, run, .. } = self;
         // A change under review can commit notes in any agent's name.
-        if run.subject.as_ref().is_some_and(|subject| subject.base.is_some()) {
+        if run.review_target.as_ref().is_some_and(|subject| subject.base.is_some()) {
             return None;
         }
         let superseded = run.rewinds.iter().flat_map(|rewind| &rewind.steps).map(Step::this_take);
@@ -49,39 +49,39 @@ impl Sources<'_> {
     /// What a step that continues another is told.
     pub(super) fn go_on(self, text: &mut Sections, step: &Step) -> Result<()> {
         let run = self.run;
-        let Origin::Continues { of, with } = step.spec.origin else { return Ok(()) };
+        let StepOrigin::Continues { of, with } = step.spec.origin else { return Ok(()) };
         let remembers = |recalled: &Step| Some(recalled.id) == step.previous || recalled.id == of;
-        if !run.recalls(step).is_some_and(remembers) {
-            let said = protocol::prose(&self.text(run[of].progress.output.as_ref())?);
+        if !run.previous_conversation(step).is_some_and(remembers) {
+            let said = protocol::prose(&self.text(run[of].history.output.as_ref())?);
             text.section(&format!("What {} said", run[of].name()), &quote(&said));
         }
         match with {
-            Sequel::Answer => {}
-            Sequel::Aid => self.aid(text, step)?,
-            Sequel::Rework => {
-                let findings = step.progress.failures.last().map_or("", String::as_str);
+            ContinuationKind::Answer => {}
+            ContinuationKind::Supervision => self.aid(text, step)?,
+            ContinuationKind::Rework => {
+                let findings = step.history.failures.last().map_or("", String::as_str);
                 text.section("Mend this, then give your whole result again", &quote(findings));
             }
-            Sequel::Retry => {
+            ContinuationKind::Retry => {
                 let failed = run.worker(&run[of]);
                 // With no reply of its own, it has never heard what that step was to go on with.
-                if failed.progress.exchanges.is_empty() {
+                if failed.history.exchanges.is_empty() {
                     self.go_on(text, failed)?;
                 }
                 text.section("How your attempts failed", &duties::failures(failed));
-                let gone = match failed.commit().is_some() && !run.ground.is_in_place() {
+                let gone = match failed.commit().is_some() && !run.workspace.is_in_place() {
                     true => " The changes of the failed attempts have been set aside.",
                     false => "",
                 };
                 let senior = run[of].name();
                 text.plain(&format!("Try once more, by the new plan from {senior}.{gone}"));
             }
-            Sequel::Meanwhile => text.plain(
+            ContinuationKind::OwnWork => text.plain(
                 "Your delegates are at work. Do your own part, and end your turn without waiting \
                  for them: you get `hub_results` in a later turn.",
             ),
-            Sequel::Results => {
-                let reports = results::for_agent(self, &run[of].progress.delegates)?;
+            ContinuationKind::Results => {
+                let reports = results::for_agent(self, &run[of].history.delegates)?;
                 let mut results = results::hub_results(&reports);
                 if let Some(check) = run.check_for(step) {
                     results["hub_results"]["check"] = outcome_json(run, check, self.journal)?;
@@ -94,8 +94,11 @@ impl Sources<'_> {
                 );
             }
         }
-        let heading =
-            if with == Sequel::Answer { "The answer to your question" } else { "Instructions" };
+        let heading = if with == ContinuationKind::Answer {
+            "The answer to your question"
+        } else {
+            "Instructions"
+        };
         text.section(heading, &self.text(step.prompt())?);
         Ok(())
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Sections;
-use crate::config::{BackendKind, Page, Skill};
-use crate::engine::{Kind, Run, Step};
-use crate::hub::crew::Crew;
+use crate::config::{BackendKind, InstructionFile, Skill};
+use crate::engine::{Run, Step, StepKind};
+use crate::hub::crew::RunContext;
 use crate::protocol;
 use crate::text::headline;
 
@@ -14,7 +14,7 @@ const FULL_ROSTER: usize = 40;
 const SHORT_ROSTER: usize = 200;
 
 pub(in crate::hub) fn system(
-    crew: &Crew,
+    crew: &RunContext,
     run: &Run,
     step: &Step,
     role: &str,
@@ -33,24 +33,27 @@ pub(in crate::hub) fn system(
         );
     }
     let backends = &crew.project.catalog.config.backends;
-    let backend = step.progress.route.as_ref().and_then(|route| backends.get(&route.backend));
+    let backend = step.history.route.as_ref().and_then(|route| backends.get(&route.backend));
     // Claude Code reads the user's own files by itself.
     if backend.is_none_or(|backend| backend.kind != BackendKind::Claude) {
-        text.section("The user's own instructions", &Page::join(&crew.instructions.of_user));
+        text.section(
+            "The user's own instructions",
+            &InstructionFile::join(&crew.instructions.of_user),
+        );
     }
     if !crew.instructions.of_project.is_empty() {
         let lead = "Follow these, and the project's own stack and conventions, before any skill.";
-        let pages = Page::join(&crew.instructions.of_project);
+        let pages = InstructionFile::join(&crew.instructions.of_project);
         text.section("The project's instructions", &format!("{lead}\n\n{pages}"));
     }
-    if matches!(step.spec.kind, Kind::Agent { .. }) {
+    if matches!(step.spec.kind, StepKind::Agent { .. }) {
         let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
-        let roster: Vec<_> = others.filter_map(|name| run.roles.get(name)).collect();
+        let roster: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
         text.plain(&protocol::protocol(!run.delegates(step).is_empty()));
         let lines = roster.iter().map(|role| match roster.len() {
-            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.trade),
+            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.summary),
             size if size <= SHORT_ROSTER => {
-                format!("- {}: {}", role.name, headline(&role.trade, 60))
+                format!("- {}: {}", role.name, headline(&role.summary, 60))
             }
             _ => format!("- {}", role.name),
         });

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Project;
 use crate::config::{BackendConfig, Config, is_credential_header};
-use crate::engine::{Change, Input, News, Outcome, Restored};
+use crate::engine::{AttemptResult, Change, Input, RestoreResult, StepUpdate};
 use crate::environment;
 use crate::text::decode;
 use crate::tools::REDACTED;
@@ -141,18 +141,18 @@ impl Secrets {
     /// Redacts what work and git report, down to the names of files. Briefs and evidence are made redacted.
     pub fn redact_input(&self, mut input: Input) -> Input {
         let texts: Vec<&mut String> = match &mut input {
-            Input::Step(_, News::Finished { outcome, files }) => {
+            Input::Step(_, StepUpdate::Finished { outcome, files }) => {
                 let files = files.iter_mut().flat_map(|change| &mut change.files);
                 texts_of(outcome).into_iter().chain(files).collect()
             }
-            Input::Step(_, News::CheckReported(report)) => {
+            Input::Step(_, StepUpdate::CheckReported(report)) => {
                 *report = self.redact_in(report.clone());
                 Vec::new()
             }
-            Input::Step(_, News::BoardChanged(Change { files, .. }))
-            | Input::Restored(Restored::Clash { files }) => files.iter_mut().collect(),
-            Input::Step(_, News::Notice(text) | News::CommandRun(text))
-            | Input::Restored(Restored::Failed { cause: text })
+            Input::Step(_, StepUpdate::BoardChanged(Change { files, .. }))
+            | Input::Restored(RestoreResult::Conflict { files }) => files.iter_mut().collect(),
+            Input::Step(_, StepUpdate::Notice(text) | StepUpdate::CommandRun(text))
+            | Input::Restored(RestoreResult::Failed { cause: text })
             | Input::Notice(text) => vec![text],
             _ => Vec::new(),
         };
@@ -200,20 +200,20 @@ impl Secrets {
     }
 }
 
-fn texts_of(outcome: &mut Outcome) -> Vec<&mut String> {
+fn texts_of(outcome: &mut AttemptResult) -> Vec<&mut String> {
     match outcome {
-        Outcome::Replied { reply, .. } => {
+        AttemptResult::Replied { reply, .. } => {
             [&mut reply.text].into_iter().chain(&mut reply.conversation).collect()
         }
-        Outcome::Checked { output, error } => [output].into_iter().chain(error).collect(),
-        Outcome::Failed(failure) => message_of(failure).into_iter().collect(),
-        Outcome::Suspended { failure, conversation, .. } => {
+        AttemptResult::Checked { output, error } => [output].into_iter().chain(error).collect(),
+        AttemptResult::Failed(failure) => message_of(failure).into_iter().collect(),
+        AttemptResult::Suspended { failure, conversation, .. } => {
             message_of(failure).into_iter().chain([conversation]).collect()
         }
-        Outcome::Conflict { files, .. } | Outcome::NeedsSide { files } => {
+        AttemptResult::Conflict { files, .. } | AttemptResult::NeedsSide { files } => {
             files.iter_mut().collect()
         }
-        Outcome::Merged => Vec::new(),
+        AttemptResult::Merged => Vec::new(),
     }
 }
 

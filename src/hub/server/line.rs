@@ -15,9 +15,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use super::{Call, Feed, RING, SeatId};
+use super::{ClientId, ClientMessage, RING, Subscription};
 use crate::hub::Update;
-use crate::hub::wire::{self, Greeting, Hello, Message};
+use crate::hub::wire::{self, Greeting, Hello, HubMessage};
 use crate::store::RunId;
 
 /// How long streamed text waits for more, since every write wakes two threads of the client.
@@ -27,33 +27,33 @@ const LONGEST_LINE: usize = 64 << 20;
 pub(super) async fn admit(
     mut stream: UnixStream,
     token_hash: String,
-    hub: mpsc::Sender<Call>,
+    hub: mpsc::Sender<ClientMessage>,
 ) -> Option<()> {
     say(&mut stream, &Greeting::ours()).await.ok()?;
     let Hello { token, presence } = next(&mut lines(&mut stream)).await?;
     if token.hash() != token_hash {
-        return say(&mut stream, &Message::WrongToken).await.ok();
+        return say(&mut stream, &HubMessage::WrongToken).await.ok();
     }
-    hub.send(Call::Join(stream, presence)).await.ok()
+    hub.send(ClientMessage::Join(stream, presence)).await.ok()
 }
 
-pub(super) async fn hear(input: OwnedReadHalf, seat: SeatId, hub: mpsc::Sender<Call>) {
+pub(super) async fn hear(input: OwnedReadHalf, seat: ClientId, hub: mpsc::Sender<ClientMessage>) {
     let mut lines = lines(input);
     while let Some(command) = next(&mut lines).await {
-        let _ = hub.send(Call::Command(seat, command)).await;
+        let _ = hub.send(ClientMessage::Command(seat, command)).await;
     }
-    let _ = hub.send(Call::Leave(seat)).await;
+    let _ = hub.send(ClientMessage::Leave(seat)).await;
 }
 
 /// The half of a line that leads to the client.
-pub(super) struct Line {
+pub(super) struct ClientConnection {
     pub output: BufWriter<OwnedWriteHalf>,
     pub run: RunId,
-    pub feed: Feed,
-    pub caller: mpsc::Sender<Call>,
+    pub feed: Subscription,
+    pub caller: mpsc::Sender<ClientMessage>,
 }
 
-impl Line {
+impl ClientConnection {
     pub async fn tell(mut self, mut replies: mpsc::UnboundedReceiver<Update>) -> io::Result<()> {
         self.point_at_journal().await?;
         loop {
@@ -61,7 +61,7 @@ impl Line {
                 update = self.feed.updates.recv() => match update {
                     Ok(update) => {
                         let streams = matches!(*update, Update::Activity(_));
-                        self.output.write_all(&wire::line(&Message::Update(update))?).await?;
+                        self.output.write_all(&wire::line(&HubMessage::Update(update))?).await?;
                         if streams && self.feed.updates.len() < RING / 8 {
                             sleep(GATHER).await;
                         }
@@ -77,15 +77,17 @@ impl Line {
                 reply = replies.recv() => reply,
             };
             self.pass_on_published().await?;
-            let Some(reply) = reply else { return say(&mut self.output, &Message::Bye).await };
-            say(&mut self.output, &Message::Update(Arc::new(reply))).await?;
+            let Some(reply) = reply else { return say(&mut self.output, &HubMessage::Bye).await };
+            say(&mut self.output, &HubMessage::Update(Arc::new(reply))).await?;
         }
     }
 
     async fn pass_on_published(&mut self) -> io::Result<()> {
         for _ in 0..self.feed.updates.len() {
             match self.feed.updates.try_recv() {
-                Ok(update) => self.output.write_all(&wire::line(&Message::Update(update))?).await?,
+                Ok(update) => {
+                    self.output.write_all(&wire::line(&HubMessage::Update(update))?).await?
+                }
                 Err(TryRecvError::Lagged(_)) => return self.skip_ahead().await,
                 Err(TryRecvError::Empty | TryRecvError::Closed) => break,
             }
@@ -95,15 +97,15 @@ impl Line {
 
     async fn skip_ahead(&mut self) -> io::Result<()> {
         let (asked, feed) = oneshot::channel();
-        let _ = self.caller.send(Call::Behind(asked)).await;
+        let _ = self.caller.send(ClientMessage::Behind(asked)).await;
         // A hub that has ended has stored all that it had.
-        let ended = || Feed { seq: u64::MAX, updates: self.feed.updates.resubscribe() };
+        let ended = || Subscription { seq: u64::MAX, updates: self.feed.updates.resubscribe() };
         self.feed = feed.await.unwrap_or_else(|_| ended());
         self.point_at_journal().await
     }
 
     async fn point_at_journal(&mut self) -> io::Result<()> {
-        let stored = Message::Stored { run: self.run.to_string(), seq: self.feed.seq };
+        let stored = HubMessage::Stored { run: self.run.to_string(), seq: self.feed.seq };
         say(&mut self.output, &stored).await
     }
 }

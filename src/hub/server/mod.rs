@@ -17,11 +17,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::line::{Line, admit, hear};
+use self::line::{ClientConnection, admit, hear};
 use super::Update;
-use super::host::{Host, Tenure};
+use super::host::{FirstClient, HubLifetime};
 use super::socket::Bound;
-use super::wire::Presence;
+use super::wire::ClientRole;
 use crate::engine::Command;
 use crate::store::RunId;
 
@@ -32,30 +32,30 @@ const HELLO: Duration = Duration::from_secs(30);
 /// How long an ending hub lets its clients read its last words.
 const FAREWELL: Duration = Duration::from_secs(1);
 
-pub(super) enum Call {
-    Join(UnixStream, Presence),
-    Command(SeatId, Command),
+pub(super) enum ClientMessage {
+    Join(UnixStream, ClientRole),
+    Command(ClientId, Command),
     /// From a client that has missed updates.
-    Behind(oneshot::Sender<Feed>),
-    Leave(SeatId),
+    Behind(oneshot::Sender<Subscription>),
+    Leave(ClientId),
     /// The hub is to interrupt the run and end, whoever is attached.
     Dismiss,
     Notice(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct SeatId(u64);
+pub(super) struct ClientId(u64);
 
 /// The updates after record `seq`.
-pub(super) struct Feed {
+pub(super) struct Subscription {
     seq: u64,
     updates: broadcast::Receiver<Arc<Update>>,
 }
 
 /// Its line closes when it is dropped.
-struct Seat {
+struct ClientHandle {
     /// `None` once the client has left, and only waits for the line to close.
-    presence: Option<Presence>,
+    presence: Option<ClientRole>,
     /// At most one for each of its commands.
     replies: mpsc::UnboundedSender<Update>,
 }
@@ -63,15 +63,15 @@ struct Seat {
 pub(super) struct Server {
     run: RunId,
     updates: broadcast::Sender<Arc<Update>>,
-    calls: mpsc::Receiver<Call>,
-    pub caller: mpsc::Sender<Call>,
+    calls: mpsc::Receiver<ClientMessage>,
+    pub caller: mpsc::Sender<ClientMessage>,
     socket: Option<Bound>,
     /// Of the token that a caller must have.
     token_hash: String,
-    seats: HashMap<SeatId, Seat>,
+    seats: HashMap<ClientId, ClientHandle>,
     seated: u64,
     /// The client in whose process the hub lives, and with which it ends.
-    host: Option<SeatId>,
+    host: Option<ClientId>,
     dismissal: CancellationToken,
     pub dismissed: bool,
     /// The lines to other processes.
@@ -109,13 +109,13 @@ impl Server {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Call {
+    pub async fn next(&mut self) -> ClientMessage {
         loop {
             tokio::select! {
                 Some(call) = self.calls.recv() => return call,
                 () = self.dismissal.cancelled(), if !self.dismissed => {
                     self.dismissed = true;
-                    return Call::Dismiss;
+                    return ClientMessage::Dismiss;
                 }
                 stream = accept(self.socket.as_ref()) => {
                     let admission = admit(stream, self.token_hash.clone(), self.caller.clone());
@@ -126,25 +126,29 @@ impl Server {
     }
 
     /// All up to record `seq` must be in the journal, streamed text too.
-    pub fn feed(&self, seq: u64) -> Feed {
-        Feed { seq, updates: self.updates.subscribe() }
+    pub fn feed(&self, seq: u64) -> Subscription {
+        Subscription { seq, updates: self.updates.subscribe() }
     }
 
     /// Seats the client that the hub was started for.
-    pub fn seat_host(&mut self, Host { line, tenure }: Host, feed: Feed) -> io::Result<()> {
+    pub fn seat_host(
+        &mut self,
+        FirstClient { line, tenure }: FirstClient,
+        feed: Subscription,
+    ) -> io::Result<()> {
         line.set_nonblocking(true)?;
         let line = UnixStream::from_std(line)?;
         match tenure {
-            Tenure::Background { presence, .. } => self.seat(line, presence, feed),
-            Tenure::Private | Tenure::Foreground => {
-                tokio::spawn(self.open_line(line, Presence::Visitor, feed));
-                self.host = Some(SeatId(self.seated));
+            HubLifetime::Background { presence, .. } => self.seat(line, presence, feed),
+            HubLifetime::Private | HubLifetime::Foreground => {
+                tokio::spawn(self.open_line(line, ClientRole::Observer, feed));
+                self.host = Some(ClientId(self.seated));
             }
         }
         Ok(())
     }
 
-    pub fn seat(&mut self, stream: UnixStream, presence: Presence, feed: Feed) {
+    pub fn seat(&mut self, stream: UnixStream, presence: ClientRole, feed: Subscription) {
         let line = self.open_line(stream, presence, feed);
         self.guests.spawn(line);
     }
@@ -152,15 +156,15 @@ impl Server {
     fn open_line(
         &mut self,
         stream: UnixStream,
-        presence: Presence,
-        feed: Feed,
+        presence: ClientRole,
+        feed: Subscription,
     ) -> impl Future<Output = io::Result<()>> + use<> {
         self.seated += 1;
-        let (id, (replies, queue)) = (SeatId(self.seated), mpsc::unbounded_channel());
-        self.seats.insert(id, Seat { presence: Some(presence), replies });
+        let (id, (replies, queue)) = (ClientId(self.seated), mpsc::unbounded_channel());
+        self.seats.insert(id, ClientHandle { presence: Some(presence), replies });
         let (input, output) = stream.into_split();
         tokio::spawn(hear(input, id, self.caller.clone()));
-        Line {
+        ClientConnection {
             output: BufWriter::new(output),
             run: self.run.clone(),
             feed,
@@ -174,7 +178,7 @@ impl Server {
     }
 
     /// It arrives after all that has been published.
-    pub fn reply(&self, to: SeatId, update: Update) {
+    pub fn reply(&self, to: ClientId, update: Update) {
         if let Some(seat) = self.seats.get(&to) {
             let _ = seat.replies.send(update);
         }
@@ -184,7 +188,7 @@ impl Server {
         self.seats.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
     }
 
-    pub fn leave(&mut self, id: SeatId) {
+    pub fn leave(&mut self, id: ClientId) {
         if self.host == Some(id) {
             self.dismissal.cancel();
         } else if let Some(seat) = self.seats.get_mut(&id) {
@@ -198,7 +202,7 @@ impl Server {
     }
 
     pub fn has_operator(&self) -> bool {
-        self.seats.values().any(|seat| seat.presence == Some(Presence::Operator))
+        self.seats.values().any(|seat| seat.presence == Some(ClientRole::Operator))
     }
 
     /// Whether anyone keeps the hub of a stopped run.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::{Event, Flow, Halt, Procedure, Proposal};
 use crate::config::{SETUP_TEAM, WorkspaceConfig};
 use crate::engine::{Command, Pace};
-use crate::hub::{NewRun, Options, Start, Task, results, start};
+use crate::hub::{NewRun, RunOptions, Start, Task, results, start};
 use crate::text::cut_middle;
 
 /// The most that the run may cost, unless the operator has set a budget.
@@ -25,7 +25,8 @@ impl Procedure {
         self.tell(Event::Started("An agent is reading the README and the CI files".to_owned()));
         let usual_budget = BUDGET_USD.min(self.project.catalog.config.limits.budget_usd);
         let budget_usd = self.options.budget_usd.or(Some(usual_budget));
-        let options = Options { headless: true, check: None, budget_usd, ..self.options.clone() };
+        let options =
+            RunOptions { headless: true, check: None, budget_usd, ..self.options.clone() };
         let task = Task::Text(task(&self.failures));
         let new = NewRun {
             task,

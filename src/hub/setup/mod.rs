@@ -13,9 +13,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 pub use self::agent::BUDGET_USD as AGENT_BUDGET_USD;
-pub use self::opening::Opening;
+pub use self::opening::SandboxGrant;
 use self::proof::Proof;
-use super::{Error, Options, Project, Result};
+use super::{Error, Project, Result, RunOptions};
 use crate::config::{WorkspaceConfig, save};
 pub use crate::workspace::Proposal;
 use crate::workspace::{propose, sibling_dependencies};
@@ -52,7 +52,7 @@ pub enum Decision {
 
 /// Something that the sandbox could allow this project's commands.
 pub struct Offer {
-    pub opening: Opening,
+    pub opening: SandboxGrant,
     /// Whether the project doesn't seem to work without it.
     pub is_needed: bool,
     /// Whether only a person should agree to it. A command's output can name any path, such as a key's.
@@ -67,12 +67,12 @@ pub enum Conclusion {
 
 struct Procedure {
     project: Project,
-    options: Options,
+    options: RunOptions,
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
     /// The openings that the operator has been offered, and those that they agreed to.
-    offered: BTreeSet<Opening>,
-    opened: Vec<Opening>,
+    offered: BTreeSet<SandboxGrant>,
+    opened: Vec<SandboxGrant>,
     /// The settings that have failed the proof, each with its problem.
     failures: Vec<(WorkspaceConfig, String)>,
 }
@@ -94,7 +94,7 @@ type Flow<T> = std::result::Result<T, Halt>;
 /// Runs the whole procedure. `options` choose the backend of an agent, if one is needed.
 pub async fn run(
     project: Project,
-    options: Options,
+    options: RunOptions,
     events: mpsc::UnboundedSender<Event>,
     cancel: CancellationToken,
 ) -> Result<Conclusion> {
@@ -147,7 +147,7 @@ impl Procedure {
         let folder = self.project.catalog.places.project.clone();
         let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
         let home = self.project.catalog.places.home.clone();
-        let siblings = siblings.iter().filter_map(|folder| Opening::to_read(folder, &home));
+        let siblings = siblings.iter().filter_map(|folder| SandboxGrant::to_read(folder, &home));
         let offers = siblings.map(|opening| Offer { opening, is_needed: true, is_risky: false });
         self.offer(offers.collect()).await?;
 
@@ -155,7 +155,8 @@ impl Procedure {
         loop {
             proofs_left -= 1;
             let Proof { problem, denials, ignore } = self.proof(&proposal.workspace).await?;
-            let openings = denials.iter().filter_map(|denial| Opening::of_denial(denial, &home));
+            let openings =
+                denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
             let is_needed = problem.is_some();
             let offers =
                 openings.map(|opening| Offer { is_risky: opening.is_path(), opening, is_needed });

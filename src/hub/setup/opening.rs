@@ -10,14 +10,14 @@ use crate::sandbox::network::Blocked;
 
 /// One entry of a list under `[sandbox]`. A path is absolute, or starts with `~/`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Opening {
+pub enum SandboxGrant {
     Host(String),
     Port(u16),
     Read(String),
     Write(String),
 }
 
-impl Opening {
+impl SandboxGrant {
     /// What would have prevented a denial, if that can be told.
     pub(super) fn of_denial(denial: &Denial, home: &Path) -> Option<Self> {
         match denial {
@@ -82,7 +82,7 @@ impl Opening {
 }
 
 /// What it allows, to follow "Let commands".
-impl fmt::Display for Opening {
+impl fmt::Display for SandboxGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Host(host) => write!(f, "reach {host}"),

@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, watch};
 
 use super::{Event, Flow, Halt, Procedure};
-use crate::backend::{Link, Report};
+use crate::backend::{TurnContext, TurnReport};
 use crate::config::WorkspaceConfig;
-use crate::engine::Obstacle;
+use crate::engine::CheckObstacle;
 use crate::hub::Result;
 use crate::hub::attempt::{CheckedTree, CommandResult, check_outside_run};
-use crate::hub::crew::Crew;
+use crate::hub::crew::RunContext;
 use crate::hub::options::parse_rules;
 use crate::hub::redact::Secrets;
 use crate::hub::test_summary::test_summary;
 use crate::sandbox::Denial;
 use crate::store::RunId;
 use crate::text::{cut_middle, list};
-use crate::turn::{Activity, Commit, Failure, Verdict};
+use crate::turn::{Activity, Commit, Failure, PermissionDecision};
 use crate::workspace::{ChangeKind, FileChange, Repo, Saved};
 
 /// How much of a failed command's output a problem quotes.
@@ -38,7 +38,7 @@ pub(super) struct Proof {
 /// One proof under way.
 struct Prover<'a> {
     procedure: &'a Procedure,
-    crew: Arc<Crew>,
+    crew: Arc<RunContext>,
     repo: Repo,
     base: Commit,
     check: &'a str,
@@ -64,7 +64,11 @@ impl Procedure {
             let (repo, id, config) = (project.repo()?, RunId::random(), &project.catalog.config);
             let rules = parse_rules(&config.permissions)?;
             let (base, secrets) = (repo.snapshot(&format!("{id}/base"))?, Secrets::of(config));
-            Ok((Arc::new(Crew::new(project, id, Some(repo.clone()), rules, secrets)), repo, base))
+            Ok((
+                Arc::new(RunContext::new(project, id, Some(repo.clone()), rules, secrets)),
+                repo,
+                base,
+            ))
         };
         let (crew, repo, base) = self.blocking(prepare).await?;
         let mut prover =
@@ -165,7 +169,8 @@ impl Prover<'_> {
 
     async fn run(&mut self, commit: Commit, is_untouched: bool) -> Flow<Ending> {
         let (sender, mut reports) = mpsc::channel(64);
-        let link = Link::new(sender, watch::channel(Vec::new()).1, self.procedure.cancel.clone());
+        let link =
+            TurnContext::new(sender, watch::channel(Vec::new()).1, self.procedure.cancel.clone());
         let tree = CheckedTree { commit, base: self.base.clone(), is_untouched };
         let checking = check_outside_run(self.crew.clone(), self.check, tree, link);
         let following = async {
@@ -179,7 +184,7 @@ impl Prover<'_> {
             since.elapsed()
         };
         match tokio::join!(checking, following) {
-            (Ok((result, _)), _) if result.obstacle == Some(Obstacle::SetupFailed) => {
+            (Ok((result, _)), _) if result.obstacle == Some(CheckObstacle::SetupFailed) => {
                 Ok(Ending::SetupFailed(result.output))
             }
             (Ok((result, changes)), took) => Ok(Ending::Checked { result, changes, took }),
@@ -189,29 +194,30 @@ impl Prover<'_> {
     }
 
     /// `since` is when the command that is running began.
-    fn follow(&mut self, report: Report, is_untouched: bool, since: &mut Instant) {
+    fn follow(&mut self, report: TurnReport, is_untouched: bool, since: &mut Instant) {
         match report {
-            Report::Activity(Activity::ToolStarted { .. }) => {
+            TurnReport::Activity(Activity::ToolStarted { .. }) => {
                 *since = Instant::now();
                 self.started("the set-up", is_untouched);
             }
-            Report::Activity(Activity::ToolEnded { failed: false, .. }) => {
+            TurnReport::Activity(Activity::ToolEnded { failed: false, .. }) => {
                 let took = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64();
                 if is_untouched {
                     self.found(format!("the set-up succeeds in {took:.1} s"));
                 }
                 self.started("the check", is_untouched);
             }
-            Report::Denied(denial) => self.proof.denials.push(denial),
-            Report::Permission(_, answer) => {
-                let _ = answer.send(Verdict::Deny { reason: "it is not allowed yet".to_owned() });
+            TurnReport::Denied(denial) => self.proof.denials.push(denial),
+            TurnReport::Permission(_, answer) => {
+                let _ = answer
+                    .send(PermissionDecision::Deny { reason: "it is not allowed yet".to_owned() });
             }
-            Report::Activity(_)
-            | Report::Spent(_)
-            | Report::Command(..)
-            | Report::Calling(..)
-            | Report::Unpriced(_)
-            | Report::Marker(_) => {}
+            TurnReport::Activity(_)
+            | TurnReport::Spent(_)
+            | TurnReport::Command(..)
+            | TurnReport::Calling(..)
+            | TurnReport::Unpriced(_)
+            | TurnReport::Marker(_) => {}
         }
     }
 

@@ -16,14 +16,14 @@ use super::proxy::{Connector, Failure};
 use super::upstream::{Connection, Protocol};
 use super::{Asker, Blocked, Gateway, lock};
 use crate::sandbox::Privilege;
-use crate::turn::{Permission, Verdict};
+use crate::turn::{PermissionDecision, PermissionRequest};
 
 /// A command that tries many hosts, as a link checker does, must not flood the operator's inbox.
 const MAX_ASKS: usize = 16;
 /// How many refusals are reported for one command.
 const MAX_BLOCKED: usize = 64;
 
-type Answer = Shared<BoxFuture<'static, Verdict>>;
+type Answer = Shared<BoxFuture<'static, PermissionDecision>>;
 
 /// The asks of one attempt, by host. Its commands and their connections share them.
 pub struct Asks {
@@ -38,14 +38,15 @@ impl Asks {
     }
 
     fn has_allowed(&self, host: &str) -> bool {
-        lock(&self.answers).get(host).and_then(Shared::peek) == Some(&Verdict::Allow)
+        lock(&self.answers).get(host).and_then(Shared::peek) == Some(&PermissionDecision::Allow)
     }
 
     /// Joins the ask that is open for the same host, or else opens one.
-    fn answer(&self, permission: Permission) -> Option<Answer> {
+    fn answer(&self, permission: PermissionRequest) -> Option<Answer> {
         let asker = self.asker.clone()?;
         let mut answers = lock(&self.answers);
-        let was_denied = |answer: &&Answer| matches!(answer.peek(), Some(Verdict::Deny { .. }));
+        let was_denied =
+            |answer: &&Answer| matches!(answer.peek(), Some(PermissionDecision::Deny { .. }));
         if let Some(answer) = answers.get(&permission.subject).filter(|it| !was_denied(it)) {
             return Some(answer.clone());
         }
@@ -113,9 +114,11 @@ impl Admission {
         let State { asks, mut blocked } = std::mem::take(&mut *lock(&self.state));
         for (host, ask) in asks {
             match ask.answer.await {
-                Verdict::Allow if ask.was_used => {}
-                Verdict::Allow => drop(blocked.insert(Blocked::HostAllowedLate(host))),
-                Verdict::Deny { reason } => drop(blocked.insert(Blocked::Host { host, reason })),
+                PermissionDecision::Allow if ask.was_used => {}
+                PermissionDecision::Allow => drop(blocked.insert(Blocked::HostAllowedLate(host))),
+                PermissionDecision::Deny { reason } => {
+                    blocked.insert(Blocked::Host { host, reason });
+                }
             }
         }
         self.open_asks.add(isize::MIN);
@@ -171,14 +174,14 @@ impl Admission {
             None if network.policy.allows(to) || self.is_registry(to).await => return Ok(()),
             None => (
                 "it is not in `sandbox.hosts`, and not a package registry of this project".into(),
-                vec![Permission::network_rule(&host)],
+                vec![PermissionRequest::network_rule(&host)],
             ),
         };
         let verdict = self.ask(&host, reason, rules)?.await;
         self.mark_used(&host);
         match verdict {
-            Verdict::Allow => Ok(()),
-            Verdict::Deny { reason } => Err(reason),
+            PermissionDecision::Allow => Ok(()),
+            PermissionDecision::Deny { reason } => Err(reason),
         }
     }
 
@@ -205,9 +208,9 @@ impl Admission {
         if state.asks.len() >= MAX_ASKS {
             return Err(format!("the command has already asked about {MAX_ASKS} other hosts"));
         }
-        let permission = Permission {
+        let permission = PermissionRequest {
             call: format!("network-{}", NEXT_CALL.fetch_add(1, Ordering::Relaxed)),
-            tool: Permission::NETWORK.into(),
+            tool: PermissionRequest::NETWORK.into(),
             subject: host.into(),
             reason: reason.clone(),
             rules,

@@ -35,12 +35,13 @@ use self::registries::{Registries, configured_proxy};
 use self::upstream::Upstream;
 pub use self::variables::proxy_variables;
 use super::Privilege;
-use crate::config::{Config, Places};
+use crate::config::{Config, Locations};
 use crate::permissions::Rules;
-use crate::turn::{Permission, Verdict};
+use crate::turn::{PermissionDecision, PermissionRequest};
 
 /// Puts a question to the operator, and waits for the answer.
-pub type Asker = Arc<dyn Fn(Permission) -> BoxFuture<'static, Verdict> + Send + Sync>;
+pub type Asker =
+    Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, PermissionDecision> + Send + Sync>;
 
 /// What the commands of one run may reach.
 #[derive(Debug)]
@@ -53,14 +54,14 @@ pub struct Network {
 
 impl Network {
     /// `contacted` is the file that keeps the hosts which the user's set-up has contacted.
-    pub fn new(places: &Places, config: &Config, rules: Arc<Rules>, contacted: PathBuf) -> Self {
+    pub fn new(places: &Locations, config: &Config, rules: Arc<Rules>, contacted: PathBuf) -> Self {
         Self::on(Machine::current(), places, config, rules, contacted)
     }
 
     /// Like [`Network::new`], with the given environment and name service.
     pub fn on(
         machine: Machine,
-        places: &Places,
+        places: &Locations,
         config: &Config,
         rules: Arc<Rules>,
         contacted: PathBuf,

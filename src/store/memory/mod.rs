@@ -12,7 +12,7 @@ use rusqlite::{Connection, Row, TransactionBehavior};
 use serde::Serialize;
 
 pub use self::audience::{Audience, Author, Identity, Level};
-pub use self::visitor::Visitor;
+pub use self::visitor::AgentMemory;
 use super::Layout;
 use super::private::private_folder;
 use crate::engine::Run;
@@ -43,7 +43,7 @@ pub struct Memory {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Entry {
+pub struct MemoryEntry {
     pub key: String,
     pub value: String,
     pub level: u8,
@@ -69,8 +69,8 @@ impl Memory {
     }
 
     /// What is left of it for one agent.
-    pub fn visitor(&self, identity: Identity) -> Visitor {
-        Visitor::new(self.clone(), identity)
+    pub fn visitor(&self, identity: Identity) -> AgentMemory {
+        AgentMemory::new(self.clone(), identity)
     }
 
     /// The hub's word to a run and its team's later runs: level 3, for [`LIFETIME`].
@@ -97,7 +97,7 @@ impl Memory {
     }
 
     /// The entries of every level, by key.
-    pub fn find(&self, keys: Keys<'_>) -> Result<Vec<Entry>> {
+    pub fn find(&self, keys: Keys<'_>) -> Result<Vec<MemoryEntry>> {
         self.read(|db| select(db, keys, "true", &[], usize::MAX))
     }
 
@@ -199,7 +199,7 @@ fn select(
     condition: &str,
     bindings: &Bindings<'_>,
     limit: usize,
-) -> rusqlite::Result<Vec<Entry>> {
+) -> rusqlite::Result<Vec<MemoryEntry>> {
     let (wanted, key) = match keys {
         Keys::Exactly(key) => ("key = :key", key),
         Keys::StartingWith(start) => ("key BETWEEN :key AND :key || x'ff'", start),
@@ -212,9 +212,9 @@ fn select(
     db.prepare(&sql)?.query_map(&*bindings, entry)?.take(limit).collect()
 }
 
-fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+fn entry(row: &Row<'_>) -> rusqlite::Result<MemoryEntry> {
     let (key, value, level, scope, author, written, expires) = row.try_into()?;
     let time = |millis| Timestamp::from_millisecond(millis).unwrap_or_default();
     let (written, expires) = (time(written), Option::map(expires, time));
-    Ok(Entry { key, value, level, scope, author, written, expires })
+    Ok(MemoryEntry { key, value, level, scope, author, written, expires })
 }

@@ -3,7 +3,9 @@
 use jiff::SignedDuration;
 use rusqlite::Connection;
 
-use super::{Audience, Author, Entry, Error, Identity, Keys, Level, Memory, New, Result, select};
+use super::{
+    Audience, Author, Error, Identity, Keys, Level, Memory, MemoryEntry, New, Result, select,
+};
 
 /// How many entries agents may keep for one audience.
 const ENTRIES: usize = 1000;
@@ -15,18 +17,18 @@ const RESERVED: &str = "cfn/";
 const OF_AUDIENCE: &str = "level = ?1 AND scope = ?2 AND since <= ?3";
 
 #[derive(Clone, Debug)]
-pub struct Visitor {
+pub struct AgentMemory {
     memory: Memory,
     identity: Identity,
 }
 
-impl Visitor {
+impl AgentMemory {
     pub(super) fn new(memory: Memory, identity: Identity) -> Self {
         Self { memory, identity }
     }
 
     /// The first `limit` entries that it can read. Several may share a key, and none hides another.
-    pub fn find(&self, keys: Keys<'_>, limit: usize) -> Result<Vec<Entry>> {
+    pub fn find(&self, keys: Keys<'_>, limit: usize) -> Result<Vec<MemoryEntry>> {
         self.memory.read(|db| self.select(db, keys, "true", limit))
     }
 
@@ -74,7 +76,7 @@ impl Visitor {
             return refuse(format!("keys that begin with `{RESERVED}` are the hub's; use another"));
         }
         self.memory.change(|db| match self.select(db, Keys::Exactly(key), "fixed", 1)?.first() {
-            Some(Entry { author, .. }) => {
+            Some(MemoryEntry { author, .. }) => {
                 Ok(refuse(format!("the {author} wrote this key, and it stays so; use another")))
             }
             None => work(db),
@@ -93,7 +95,7 @@ impl Visitor {
         keys: Keys<'_>,
         condition: &str,
         limit: usize,
-    ) -> rusqlite::Result<Vec<Entry>> {
+    ) -> rusqlite::Result<Vec<MemoryEntry>> {
         let [agent, stage, team] = [Level::Agent, Level::Stage, Level::Team]
             .map(|level| self.identity.audience(level).map(|audience| audience.scope()));
         let readable = format!(

@@ -6,9 +6,9 @@
 use std::path::Path;
 
 use super::readers::Reader;
-use super::sight::{Doubt, Sight, Sweep};
+use super::sight::{NotReadOnly, ReadSet, Recursion};
 use super::word::{Form, Word};
-use crate::tools::fence::Fence;
+use crate::tools::fence::PathPolicy;
 
 /// Programs that show or pack the files that they are given.
 const READERS: &[&str] = &[
@@ -59,7 +59,7 @@ pub fn takes_paths(program: &str) -> bool {
 }
 
 /// What the path rules and the likely secrets have against a command that starts in `cwd`.
-pub fn doubts(words: &[Word], cwd: &Path, fence: &Fence) -> Vec<Doubt> {
+pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly> {
     let (program, args) = match words {
         [git, verb, args @ ..] if git.text == "git" => match verb.text.as_str() {
             "grep" => ("awk", args),
@@ -71,7 +71,7 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &Fence) -> Vec<Doubt> {
         }
         _ => return Vec::new(),
     };
-    let mut sight = Sight::new(fence, cwd);
+    let mut sight = ReadSet::new(fence, cwd);
     let mut paths = Vec::new();
     for word in args.iter().filter(|word| !word.text.starts_with('-')) {
         let matches = if word.form == Form::Glob { sight.expand(&word.text) } else { Vec::new() };
@@ -123,9 +123,9 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &Fence) -> Vec<Doubt> {
 }
 
 /// The last of `paths` is the target. A copy of a file would escape the rules for its path.
-fn copy(sight: &mut Sight<'_>, paths: &[String], removes_sources: bool) {
+fn copy(sight: &mut ReadSet<'_>, paths: &[String], removes_sources: bool) {
     let Some((target, sources)) = paths.split_last() else { return };
-    let everything = Sweep::Grep { include: Vec::new(), exclude_dirs: Vec::new() };
+    let everything = Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() };
     sight.write(target);
     for source in sources {
         sight.content(source, Some(&everything));

@@ -19,11 +19,11 @@ mod wrappers;
 use std::path::PathBuf;
 
 use self::script::{HERE_DOCUMENT, Script};
-use self::sight::{Doubt, Sight};
+use self::sight::{NotReadOnly, ReadSet};
 use self::word::{Form, Word, texts};
-use super::Scope;
+use super::ToolContext;
 use super::call::Question;
-use super::fence::Fence;
+use super::fence::PathPolicy;
 use crate::paths::normalize;
 use crate::permissions::Tool;
 use crate::sandbox::{ASK_OPERATOR, Privilege};
@@ -59,7 +59,11 @@ pub(super) struct Judgement {
 }
 
 /// The error is the refusal.
-pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgement, String> {
+pub(super) fn judge(
+    line: &str,
+    scope: &ToolContext,
+    fence: &PathPolicy,
+) -> Result<Judgement, String> {
     if line.trim().is_empty() || line.len() > LINE_LIMIT || line.contains('\0') {
         return Err(format!(
             "`command` must be 1 to {LINE_LIMIT} bytes of text. Put long content in a file first."
@@ -101,28 +105,28 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
     let mut with_text = script.with_here_document.iter().map(|at| script.commands.get(*at));
     let lacks_rule = with_text.any(|words| !words.is_some_and(|words| has_rule(words)));
     let obstacle = script.obstacle.or(lacks_rule.then_some(HERE_DOCUMENT));
-    let is_unclear = |(_, doubt): &Raised<'_>| matches!(doubt, Doubt::Unclear(_));
+    let is_unclear = |(_, doubt): &Raised<'_>| matches!(doubt, NotReadOnly::Unclear(_));
     let is_plain = obstacle.is_none() && !doubts.iter().any(is_unclear);
     let mut reasons: Vec<_> = obstacle.map(str::to_owned).into_iter().collect();
     let mut suggested = reasons.is_empty().then(Vec::new);
-    let must_ask = doubts.iter().any(|(_, doubt)| matches!(doubt, Doubt::Asked(_)));
-    let shows_secret = doubts.iter().any(|(_, doubt)| matches!(doubt, Doubt::Secret { .. }));
+    let must_ask = doubts.iter().any(|(_, doubt)| matches!(doubt, NotReadOnly::Asked(_)));
+    let shows_secret = doubts.iter().any(|(_, doubt)| matches!(doubt, NotReadOnly::Secret { .. }));
     let mut hidden = Vec::new();
     for (words, doubt) in doubts {
         let (reason, rule) = match doubt {
-            Doubt::Denied(refusal) => return Err(refusal),
-            Doubt::MustNotSee(path) => {
+            NotReadOnly::Denied(refusal) => return Err(refusal),
+            NotReadOnly::MustNotSee(path) => {
                 hidden.push(path);
                 continue;
             }
-            Doubt::Asked(reason) => {
+            NotReadOnly::Asked(reason) => {
                 reasons.retain(|known| *known != reason);
                 reasons.insert(0, reason.clone());
                 (reason, None)
             }
-            Doubt::Secret { reason, rule } => (reason, Some(rule)),
-            Doubt::Unclear(_) if words.is_some_and(is_covered) => continue,
-            Doubt::Unclear(reason) => (reason, words.and_then(suggest::rule)),
+            NotReadOnly::Secret { reason, rule } => (reason, Some(rule)),
+            NotReadOnly::Unclear(_) if words.is_some_and(is_covered) => continue,
+            NotReadOnly::Unclear(reason) => (reason, words.and_then(suggest::rule)),
         };
         suggested = suggested.zip(rule).map(|(mut rules, rule)| {
             push_new(&mut rules, rule);
@@ -165,19 +169,19 @@ pub(super) fn judge(line: &str, scope: &Scope, fence: &Fence) -> Result<Judgemen
 }
 
 /// A doubt, and the command that raised it, if a rule for that command could settle it.
-type Raised<'a> = (Option<&'a [Word]>, Doubt);
+type Raised<'a> = (Option<&'a [Word]>, NotReadOnly);
 
 /// Goes through a script. A `cd` may fail or be skipped, so what follows it is judged from every
 /// folder that the shell could be in. Returns those folders too.
-fn follow<'a>(script: &'a Script, fence: &Fence) -> (Vec<Raised<'a>>, Vec<PathBuf>) {
+fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<PathBuf>) {
     let mut folders = vec![fence.cwd.clone()];
     let mut doubts = Vec::new();
     let mut is_lost = false;
-    let doubt = |words: &[Word], folders: &[PathBuf], is_lost: bool| -> Vec<Doubt> {
+    let doubt = |words: &[Word], folders: &[PathBuf], is_lost: bool| -> Vec<NotReadOnly> {
         let mut doubts: Vec<_> =
             folders.iter().flat_map(|cwd| plain::doubts(words, cwd, fence)).collect();
-        if is_lost && !doubts.iter().any(|doubt| matches!(doubt, Doubt::Unclear(_))) {
-            doubts.push(Doubt::Unclear("it is unclear where `cd` leads".into()));
+        if is_lost && !doubts.iter().any(|doubt| matches!(doubt, NotReadOnly::Unclear(_))) {
+            doubts.push(NotReadOnly::Unclear("it is unclear where `cd` leads".into()));
         }
         doubts
     };
@@ -187,7 +191,7 @@ fn follow<'a>(script: &'a Script, fence: &Fence) -> (Vec<Raised<'a>>, Vec<PathBu
         );
         let targets: Option<Vec<_>> = match texts(words)[..] {
             ["cd", folder] if words[1].form == Form::Literal => {
-                folders.iter().map(|cwd| Sight::new(fence, cwd).enter(folder)).collect()
+                folders.iter().map(|cwd| ReadSet::new(fence, cwd).enter(folder)).collect()
             }
             ["cd" | "pushd" | "popd", ..] => None,
             _ if prefixes::is_covered(words, |words| matches!(words, ["cd" | "pushd", ..])) => None,

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use super::readers::{Arguments, Operands, Reader};
-use super::sight::{Doubt, Sight, Sweep};
+use super::sight::{NotReadOnly, ReadSet, Recursion};
 use super::word::{Form, Word, texts};
-use crate::tools::fence::Fence;
+use crate::tools::fence::PathPolicy;
 
 /// The doubts about a command that starts in `cwd`.
-pub fn doubts(words: &[Word], cwd: &Path, fence: &Fence) -> Vec<Doubt> {
+pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly> {
     let Some((program, args)) = words.split_first() else { return Vec::new() };
-    let mut sight = Sight::new(fence, cwd);
-    let (mut expanded, mut fixed) = (Sight::new(fence, cwd), args.len());
+    let mut sight = ReadSet::new(fence, cwd);
+    let (mut expanded, mut fixed) = (ReadSet::new(fence, cwd), args.len());
     let mut matches = Vec::new();
     for (position, word) in args.iter().enumerate() {
         match word.form {
@@ -39,11 +39,11 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &Fence) -> Vec<Doubt> {
 ///
 /// Only the first `fixed` arguments are sure to keep their places once patterns are expanded.
 fn command<'a>(
-    sight: &mut Sight<'_>,
+    sight: &mut ReadSet<'_>,
     program: &str,
     args: &[&'a str],
     fixed: usize,
-) -> Option<(Operands, Option<Sweep<'a>>)> {
+) -> Option<(Operands, Option<Recursion<'a>>)> {
     let has_pattern = fixed < args.len();
     let (operands, mut sorted) = match (program, args) {
         ("echo", _) | ("sleep", [_]) => return Some((Operands::Text, None)),
@@ -80,20 +80,20 @@ fn command<'a>(
         "uniq" if has_pattern || sorted.operands.len() > 1 => {
             sight.unclear("`uniq` writes to its second file".into());
         }
-        "diff" => sweep = Some(Sweep::Unknown),
+        "diff" => sweep = Some(Recursion::Unknown),
         "rg" if !sorted.has("files") => {
             let heeds_ignores = !sorted.has("u no-ignore");
             let globs = sorted.values("g").into_iter().chain(sorted.values("glob")).collect();
             let narrowed = !sorted.has("iglob") && sorted.unknown.is_none();
             sweep = Some(match heeds_ignores && narrowed && !has_pattern {
-                true => Sweep::Ripgrep { hidden: sorted.has("hidden t type"), globs },
-                false => Sweep::Grep { include: Vec::new(), exclude_dirs: Vec::new() },
+                true => Recursion::Ripgrep { hidden: sorted.has("hidden t type"), globs },
+                false => Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() },
             });
         }
         "grep" | "egrep" | "fgrep" if sorted.has("r recursive") || sorted.unknown.is_some() => {
             // After an `--exclude`, files that match neither list are searched.
             let include = if sorted.has("exclude") { Vec::new() } else { sorted.values("include") };
-            sweep = Some(Sweep::Grep { include, exclude_dirs: sorted.values("exclude-dir") });
+            sweep = Some(Recursion::Grep { include, exclude_dirs: sorted.values("exclude-dir") });
         }
         _ if operands == Operands::Files && program != "git" => {
             sorted.operands.append(&mut sorted.late)
@@ -116,14 +116,14 @@ fn command<'a>(
     Some((operands, sweep))
 }
 
-fn look(sight: &mut Sight<'_>, path: &str, operands: Operands, sweep: Option<&Sweep<'_>>) {
+fn look(sight: &mut ReadSet<'_>, path: &str, operands: Operands, sweep: Option<&Recursion<'_>>) {
     match operands {
         Operands::Text | Operands::Names => _ = sight.name(path),
         Operands::Files | Operands::Searched => sight.content(path, sweep),
     }
 }
 
-fn git<'a>(sight: &mut Sight<'_>, args: &[&'a str]) -> Option<(Operands, Arguments<'a>)> {
+fn git<'a>(sight: &mut ReadSet<'_>, args: &[&'a str]) -> Option<(Operands, Arguments<'a>)> {
     let args = args.strip_prefix(&["--no-pager"]).unwrap_or(args);
     let subcommand = args.first().copied().unwrap_or_default();
     let Some(reader) = Reader::of_git(subcommand) else {

@@ -3,16 +3,21 @@
 use std::path::PathBuf;
 
 use super::script::Script;
-use super::sight::{Doubt, Sight};
+use super::sight::{NotReadOnly, ReadSet};
 use super::word::{Word, texts};
 use super::{files, plain, wrappers};
 use crate::permissions::{Rule, Tool, wildcard};
 use crate::tools::call::Question;
-use crate::tools::fence::Fence;
+use crate::tools::fence::PathPolicy;
 
 /// The doubts that no allow rule for a command can settle. The commands may start in any of
 /// `folders`.
-pub fn doubts(line: &str, script: &Script, folders: &[PathBuf], fence: &Fence) -> Vec<Doubt> {
+pub fn doubts(
+    line: &str,
+    script: &Script,
+    folders: &[PathBuf],
+    fence: &PathPolicy,
+) -> Vec<NotReadOnly> {
     let reachable = wrappers::reachable(script);
     let is_hidden = |words: &&Vec<Word>| !script.commands.contains(words);
     let covers = |rule: &&Rule| {
@@ -28,16 +33,16 @@ pub fn doubts(line: &str, script: &Script, folders: &[PathBuf], fence: &Fence) -
                 || commands.any(|words| rule.covers_command(&texts(words))))
     };
     if let Some(rule) = fence.deny.iter().find(covers) {
-        return vec![Doubt::Denied(rule.refusal("this command"))];
+        return vec![NotReadOnly::Denied(rule.refusal("this command"))];
     }
     let asking = fence.ask.iter().find(covers);
     let mut doubts =
-        Vec::from_iter(asking.map(|rule| Doubt::Asked(Question::by_rule(rule).reason)));
+        Vec::from_iter(asking.map(|rule| NotReadOnly::Asked(Question::by_rule(rule).reason)));
     for cwd in folders {
         let hidden = reachable.iter().filter(is_hidden);
         doubts.extend(hidden.flat_map(|words| plain::doubts(words, cwd, fence)));
         doubts.extend(reachable.iter().flat_map(|words| files::doubts(words, cwd, fence)));
-        let mut sight = Sight::new(fence, cwd);
+        let mut sight = ReadSet::new(fence, cwd);
         for input in script.inputs.iter().flat_map(|word| word.substituted(&script.variables)) {
             sight.content(&input.text, None);
         }
@@ -46,6 +51,6 @@ pub fn doubts(line: &str, script: &Script, folders: &[PathBuf], fence: &Fence) -
         }
         doubts.append(&mut sight.doubts);
     }
-    doubts.retain(|doubt| !matches!(doubt, Doubt::Unclear(_)));
+    doubts.retain(|doubt| !matches!(doubt, NotReadOnly::Unclear(_)));
     doubts
 }

@@ -4,20 +4,25 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::script::Script;
-use super::sight::Sight;
+use super::sight::ReadSet;
 use super::word::Form;
-use crate::tools::fence::Fence;
+use crate::tools::fence::PathPolicy;
 
 /// The reason to ask, if the line names such a file from any of `folders`. A name counts inside
 /// quotes and options too, as in `python -c "open('.env')"`, but only if the file exists.
-pub fn first(line: &str, script: &Script, folders: &[PathBuf], fence: &Fence) -> Option<String> {
+pub fn first(
+    line: &str,
+    script: &Script,
+    folders: &[PathBuf],
+    fence: &PathPolicy,
+) -> Option<String> {
     let is_in_name = |c: char| c.is_alphanumeric() || "._-/+".contains(c);
     let words = script.commands.iter().flatten();
     let mut names: BTreeSet<_> = line.split(|c| !is_in_name(c)).map(str::to_owned).collect();
     names.extend(words.clone().map(|word| word.text.clone()));
     folders.iter().find_map(|cwd| {
         let patterns = words.clone().filter(|word| word.form == Form::Glob);
-        let matches = patterns.flat_map(|word| Sight::new(fence, cwd).expand(&word.text));
+        let matches = patterns.flat_map(|word| ReadSet::new(fence, cwd).expand(&word.text));
         let mut places = names.iter().cloned().chain(matches).flat_map(|name| {
             let inside = fence.locate(cwd, &name);
             inside.map_or_else(|_| fence.outside(cwd, &name), |place| vec![place])

@@ -8,14 +8,14 @@ use ignore::overrides::OverrideBuilder;
 use crate::paths::normalize;
 use crate::permissions::{Tool, wildcard};
 use crate::tools::call::Question;
-use crate::tools::fence::{Fence, Place};
+use crate::tools::fence::{PathPolicy, ResolvedPath};
 use crate::tools::walk::{Entry, walk};
 
 /// How many files are looked at for one pattern or one search before the operator is asked.
 const FILE_LIMIT: usize = 50_000;
 
 /// Why a command is not plainly read-only.
-pub enum Doubt {
+pub enum NotReadOnly {
     /// A rule for the command settles it.
     Unclear(String),
     /// It would show a likely secret; `rule` would allow that.
@@ -29,7 +29,7 @@ pub enum Doubt {
 }
 
 /// Which files a program reads when it is given a folder.
-pub enum Sweep<'a> {
+pub enum Recursion<'a> {
     Grep { include: Vec<&'a str>, exclude_dirs: Vec<&'a str> },
     Ripgrep { hidden: bool, globs: Vec<&'a str> },
     Unknown,
@@ -37,9 +37,9 @@ pub enum Sweep<'a> {
 
 type Filter<'a> = Box<dyn Fn(&Entry) -> bool + 'a>;
 
-impl Sweep<'_> {
+impl Recursion<'_> {
     /// Accepts at least all that the program would read or enter, if that can be told.
-    fn reads(&self, folder: &Place, cwd: &Path) -> Option<Filter<'_>> {
+    fn reads(&self, folder: &ResolvedPath, cwd: &Path) -> Option<Filter<'_>> {
         match self {
             Self::Unknown => None,
             Self::Grep { include, exclude_dirs } => Some(Box::new(|entry| {
@@ -70,23 +70,23 @@ impl Sweep<'_> {
     }
 }
 
-pub struct Sight<'a> {
-    pub fence: &'a Fence,
+pub struct ReadSet<'a> {
+    pub fence: &'a PathPolicy,
     pub cwd: &'a Path,
     /// The first of each kind.
-    pub doubts: Vec<Doubt>,
+    pub doubts: Vec<NotReadOnly>,
 }
 
-impl<'a> Sight<'a> {
-    pub fn new(fence: &'a Fence, cwd: &'a Path) -> Self {
+impl<'a> ReadSet<'a> {
+    pub fn new(fence: &'a PathPolicy, cwd: &'a Path) -> Self {
         Self { fence, cwd, doubts: Vec::new() }
     }
 
     pub fn unclear(&mut self, reason: String) {
-        self.raise(Doubt::Unclear(reason));
+        self.raise(NotReadOnly::Unclear(reason));
     }
 
-    fn raise(&mut self, doubt: Doubt) {
+    fn raise(&mut self, doubt: NotReadOnly) {
         if !self.doubts.iter().any(|known| discriminant(known) == discriminant(&doubt)) {
             self.doubts.push(doubt);
         }
@@ -104,7 +104,7 @@ impl<'a> Sight<'a> {
 
     /// The command learns that the path exists, or what a folder holds. Returns the places that
     /// the path may lead to.
-    pub fn name(&mut self, path: &str) -> Vec<Place> {
+    pub fn name(&mut self, path: &str) -> Vec<ResolvedPath> {
         self.reach(Tool::Read, path)
     }
 
@@ -113,7 +113,7 @@ impl<'a> Sight<'a> {
         self.reach(Tool::Write, path);
     }
 
-    fn reach(&mut self, tool: Tool, path: &str) -> Vec<Place> {
+    fn reach(&mut self, tool: Tool, path: &str) -> Vec<ResolvedPath> {
         let places = match self.fence.locate(self.cwd, path) {
             Ok(place) if !path.contains("$?") => vec![place],
             _ if path == "/dev/null" => Vec::new(),
@@ -124,7 +124,7 @@ impl<'a> Sight<'a> {
         };
         for place in &places {
             if let Some(rule) = self.fence.denial(tool, place) {
-                self.raise(Doubt::Denied(rule.refusal(&format!("`{path}`"))));
+                self.raise(NotReadOnly::Denied(rule.refusal(&format!("`{path}`"))));
             }
             self.guard_asked(tool, place);
         }
@@ -132,7 +132,7 @@ impl<'a> Sight<'a> {
     }
 
     /// The command shows what is in the file or, with a sweep, in the folder's files.
-    pub fn content(&mut self, path: &str, sweep: Option<&Sweep<'_>>) {
+    pub fn content(&mut self, path: &str, sweep: Option<&Recursion<'_>>) {
         for place in self.name(path) {
             // A folder that has nothing to do with the project can be as large as the disk.
             let is_ours = place.root != Path::new("/")
@@ -144,9 +144,9 @@ impl<'a> Sight<'a> {
         }
     }
 
-    fn guard_asked(&mut self, tool: Tool, place: &Place) {
+    fn guard_asked(&mut self, tool: Tool, place: &ResolvedPath) {
         if let Some(rule) = self.fence.ask_rule(tool, place) {
-            self.raise(Doubt::Asked(Question::by_rule(rule).reason));
+            self.raise(NotReadOnly::Asked(Question::by_rule(rule).reason));
         }
     }
 
@@ -168,14 +168,14 @@ impl<'a> Sight<'a> {
         }
     }
 
-    fn guard_secret(&mut self, place: &Place) {
+    fn guard_secret(&mut self, place: &ResolvedPath) {
         if self.fence.is_secret(place) {
             let reason = format!("it reads `{}`, which may hold secrets", place.shown);
-            self.raise(Doubt::Secret { reason, rule: self.fence.rule_to_read(place) });
+            self.raise(NotReadOnly::Secret { reason, rule: self.fence.rule_to_read(place) });
         }
     }
 
-    fn sweep(&mut self, folder: &Place, sweep: &Sweep<'_>) {
+    fn sweep(&mut self, folder: &ResolvedPath, sweep: &Recursion<'_>) {
         let Some(reads) = sweep.reads(folder, self.cwd) else {
             return self.unclear(format!("it may read anything under `{}`", folder.shown));
         };
@@ -189,7 +189,7 @@ impl<'a> Sight<'a> {
             let place = self.fence.within(folder, &entry.path);
             let denial = self.fence.denial(Tool::Read, &place);
             if self.fence.is_isolated && (denial.is_some() || self.fence.is_secret(&place)) {
-                self.doubts.push(Doubt::MustNotSee(place.real));
+                self.doubts.push(NotReadOnly::MustNotSee(place.real));
                 continue;
             }
             if let Some(rule) = denial {
@@ -198,7 +198,7 @@ impl<'a> Sight<'a> {
                      or use Grep, which skips it.",
                     place.shown
                 );
-                return self.raise(Doubt::Denied(refusal));
+                return self.raise(NotReadOnly::Denied(refusal));
             }
             self.guard_asked(Tool::Read, &place);
             self.guard_secret(&place);

@@ -26,12 +26,12 @@ struct Hub {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Mark {
+pub(super) struct EnvMarker {
     hub: Hub,
     tree: u64,
 }
 
-impl Mark {
+impl EnvMarker {
     pub fn put_on(command: &mut Command) -> Option<Self> {
         let (hub, tree) = ((*THIS_HUB)?, TREES.fetch_add(1, Ordering::Relaxed));
         command.env(MARK, format!("{}-{}-{}-{tree}", hub.realm, hub.id, hub.started));
@@ -54,7 +54,7 @@ impl Mark {
 
 /// Whether a process bears the mark of a hub that is gone.
 pub(super) fn is_orphan(process: &Process) -> bool {
-    Mark::of(process).zip(*THIS_HUB).is_some_and(|(Mark { hub, .. }, this)| {
+    EnvMarker::of(process).zip(*THIS_HUB).is_some_and(|(EnvMarker { hub, .. }, this)| {
         hub.realm == this.realm
             && Process::find(hub.id).is_none_or(|found| found.started != hub.started)
     })

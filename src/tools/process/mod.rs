@@ -22,16 +22,16 @@ const GRACE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(20);
 
 /// A child in a session of its own, and all that it starts. Dropping it ends them all.
-pub struct Tree {
+pub struct ProcessTree {
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
     child: Child,
-    family: Option<Family>,
+    family: Option<Descendants>,
     ending: Option<JoinHandle<()>>,
 }
 
-impl Tree {
+impl ProcessTree {
     /// Starts `command` with its output piped, and with `stdin` as its input.
     pub fn spawn(mut command: Command, stdin: Stdio) -> io::Result<Self> {
         command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -48,7 +48,7 @@ impl Tree {
 
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
-        let mark = mark::Mark::put_on(&mut command);
+        let mark = mark::EnvMarker::put_on(&mut command);
         // A runtime's own threads end last.
         crate::environment::end_with_this_thread(command.as_std_mut());
         // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
@@ -62,7 +62,7 @@ impl Tree {
         let pipes =
             [merged, stdout.as_ref().and_then(pipe_name), stderr.as_ref().and_then(pipe_name)];
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let family = leader.map(|leader| Family {
+        let family = leader.map(|leader| Descendants {
             leader,
             pipes: pipes.into_iter().flatten().collect(),
             #[cfg(target_os = "linux")]
@@ -90,7 +90,7 @@ impl Tree {
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         // With no runtime, or one that is shutting down, the family is dropped right here.
         if let (Some(family), Ok(runtime)) =
@@ -105,14 +105,14 @@ impl Drop for Tree {
 ///
 /// A process group would not do: `timeout` and job control start groups of their own. Dropping
 /// this blocks until all have ended.
-struct Family {
+struct Descendants {
     leader: Pid,
     pipes: Vec<String>,
     #[cfg(target_os = "linux")]
-    mark: Option<mark::Mark>,
+    mark: Option<mark::EnvMarker>,
 }
 
-impl Drop for Family {
+impl Drop for Descendants {
     fn drop(&mut self) {
         if end_all(|process| self.has(process)).is_err() {
             let _ = kill_process_group(self.leader, Signal::KILL);
@@ -164,7 +164,7 @@ fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32
     }
 }
 
-impl Family {
+impl Descendants {
     fn has(&self, process: &Process) -> bool {
         #[cfg(target_os = "linux")]
         if self.mark.is_some_and(|mark| mark.is_on(process)) {

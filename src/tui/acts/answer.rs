@@ -2,10 +2,10 @@
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::engine::{Ask, Choice, Command, Matter};
+use crate::engine::{Ask, AskKind, Choice, Command};
 use crate::tui::action::Action;
 use crate::tui::app::{App, job};
-use crate::tui::cockpit::{Mode, Offer, Way, offers};
+use crate::tui::cockpit::{ChoiceAction, ChoiceKey, Mode, offers};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::keymap::Key;
 use crate::tui::typing::{PAUSE, PendingAnswer};
@@ -19,8 +19,9 @@ impl App {
         let Some(cockpit) = &mut self.page.cockpit else { return };
         let Some(ask) = cockpit.ask_on_show().cloned() else { return };
         let run = cockpit.session.run();
-        let is_meant = |offer: &Offer| offer.action == action && offer.index == index;
-        let Some(Offer { way, words, .. }) = offers(run, &ask).into_iter().find(is_meant) else {
+        let is_meant = |offer: &ChoiceKey| offer.action == action && offer.index == index;
+        let Some(ChoiceKey { way, words, .. }) = offers(run, &ask).into_iter().find(is_meant)
+        else {
             return;
         };
         if !cockpit.inbox.guard.admit() {
@@ -28,13 +29,13 @@ impl App {
             return self.say(format!("Too early: an ask takes keys once it is marked {mark}."));
         }
         let allows = matches!(action, Action::Yes | Action::Always)
-            || matches!(way, Way::Answer(Choice::Everywhere, _));
+            || matches!(way, ChoiceAction::Answer(Choice::Everywhere, _));
         if cockpit.inbox.needs_reading && allows {
             cockpit.mode = Mode::Inbox;
             return;
         }
         // A text box opens at once, so that it gets the letters that follow.
-        let takes_prose = matches!(way, Way::Write(choice) if choice != Choice::Always);
+        let takes_prose = matches!(way, ChoiceAction::Write(choice) if choice != Choice::Always);
         match key.filter(|key| key.is_text() && !takes_prose) {
             Some(key) => {
                 self.say(format!("Answering \"{words}\"; another key now would cancel that."));
@@ -68,21 +69,21 @@ impl App {
         }
     }
 
-    fn give_answer(&mut self, ask: &Ask, way: Way) {
+    fn give_answer(&mut self, ask: &Ask, way: ChoiceAction) {
         let Some(cockpit) = &mut self.page.cockpit else { return };
         let run = cockpit.session.run();
         let (id, sentence) = (ask.id, run.describe(ask));
         let answer = move |choice, text| Command::Answer { ask: id, choice, text };
         match way {
-            Way::Answer(choice, text) => self.send(answer(choice, text)),
-            Way::Write(choice) => self.open(prompt(ask, choice).note(sentence)),
-            Way::End(choice) => {
+            ChoiceAction::Answer(choice, text) => self.send(answer(choice, text)),
+            ChoiceAction::Write(choice) => self.open(prompt(ask, choice).note(sentence)),
+            ChoiceAction::End(choice) => {
                 let text = "This ends the whole run, and cancels its running steps. The work so far is kept.";
                 self.open(Confirm::new("End the run?", text, "end it", move |app| {
                     app.send(answer(choice, None))
                 }));
             }
-            Way::Override => {
+            ChoiceAction::Override => {
                 let text = format!(
                     "{sentence}.\n\nTo accept the work anyway is recorded as your override."
                 );
@@ -90,9 +91,10 @@ impl App {
                     app.send(answer(Choice::Override, None))
                 }));
             }
-            Way::PickAgent => {
-                let writers = run.roles.values().filter(|role| role.access == Access::Write);
-                let writers = writers.map(|role| (role.name.clone(), role.trade.clone())).collect();
+            ChoiceAction::PickAgent => {
+                let writers = run.agents.values().filter(|role| role.access == Access::Write);
+                let writers =
+                    writers.map(|role| (role.name.clone(), role.summary.clone())).collect();
                 self.open(super::debug::agent_picker(
                     "Who resolves it?",
                     writers,
@@ -101,8 +103,8 @@ impl App {
                     },
                 ));
             }
-            Way::Editor(files) => self.edit_files(files),
-            Way::Later => {
+            ChoiceAction::Editor(files) => self.edit_files(files),
+            ChoiceAction::Later => {
                 cockpit.inbox.move_by(run, 1);
                 self.say("Left open: every answer to this one has a price.");
             }
@@ -115,8 +117,8 @@ fn prompt(ask: &Ask, choice: Choice) -> Prompt {
     let send =
         move |app: &mut App, text| app.send(Command::Answer { ask: id, choice, text: Some(text) });
     let title = |what: &str| format!("{what} (ask {id})");
-    match (choice, &ask.matter) {
-        (Choice::Always, Matter::Permission(wish)) => Prompt::lines(
+    match (choice, &ask.kind) {
+        (Choice::Always, AskKind::Permission(wish)) => Prompt::lines(
             title("Always allow in this project, one rule a line"),
             "allow and save",
             send,

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::config::{BackendConfig, BackendKind, Config, Payer, save};
+use crate::config::{BackendConfig, BackendKind, Billing, Config, save};
 use crate::engine::{Command, Reroute};
 use crate::environment;
 use crate::tui::app::{App, Finish};
@@ -15,11 +15,13 @@ use crate::tui::view::Tone;
 pub fn payer(backend: &BackendConfig) -> String {
     match backend.payer(&environment::own) {
         _ if backend.kind == BackendKind::Script => "script, no model is called".to_owned(),
-        Payer::Key(variable) => format!("API key, ${variable}"),
-        Payer::Login => "its own login".to_owned(),
-        Payer::Free => "free, with Ollama".to_owned(),
-        Payer::Unknown if backend.kind.is_program() => "your own program, cost unknown".to_owned(),
-        Payer::Unknown => "no key, your own server".to_owned(),
+        Billing::Key(variable) => format!("API key, ${variable}"),
+        Billing::Login => "its own login".to_owned(),
+        Billing::Free => "free, with Ollama".to_owned(),
+        Billing::Unknown if backend.kind.is_program() => {
+            "your own program, cost unknown".to_owned()
+        }
+        Billing::Unknown => "no key, your own server".to_owned(),
     }
 }
 

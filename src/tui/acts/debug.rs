@@ -19,7 +19,9 @@ impl App {
         let title = |what: &str| format!("{what} step {step}, {}", selected.name());
         match action {
             Action::Dispatch => self.send(Command::Dispatch { step: Some(step) }),
-            Action::Skip if selected.preset.is_some() => self.send(Command::Unset { step }),
+            Action::Skip if selected.pending_override.is_some() => {
+                self.send(Command::Unset { step })
+            }
             Action::Skip => self.send(Command::Skip { step }),
             Action::Break => {
                 let breakpoint = Breakpoint::Step(step);
@@ -42,7 +44,7 @@ impl App {
             }
             Action::Message => {
                 let send = move |app: &mut Self, text: String| {
-                    if app.session().is_some_and(|session| session.run()[step].ending().is_some()) {
+                    if app.session().is_some_and(|session| session.run()[step].result().is_some()) {
                         return app
                             .open(Reader::plain("Not sent: the step has ended meanwhile", &text));
                     }
@@ -110,22 +112,24 @@ impl App {
         let known = self.project.catalog.agents().into_iter();
         let mut agents: BTreeMap<_, _> =
             known.map(|agent| (agent.name.clone(), headline(&agent.description, 120))).collect();
-        let roles = self.session().into_iter().flat_map(|session| session.run().roles.values());
-        agents.extend(roles.map(|role| (role.name.clone(), role.trade.clone())));
+        let roles = self.session().into_iter().flat_map(|session| session.run().agents.values());
+        agents.extend(roles.map(|role| (role.name.clone(), role.summary.clone())));
         self.open(agent_picker(title, agents, then).starting_at(first.unwrap_or_default()));
     }
 
     pub(super) fn show_sent(&mut self, step: &Step) {
-        let Some((session, brief)) = self.session().zip(step.progress.brief.as_ref()) else {
+        let Some((session, brief)) = self.session().zip(step.history.sent_prompt.as_ref()) else {
             return;
         };
         let heading =
             |text: &str| Document::lines(vec![self.look.span(Tone::Heading, text).into()]);
-        let backend = step.progress.route.as_ref().map_or("", |route| &route.backend);
+        let backend = step.history.route.as_ref().map_or("", |route| &route.backend);
         let model = brief.model.as_deref().unwrap_or("its own choice");
         let tools = if brief.tools.is_empty() { "none".to_owned() } else { brief.tools.join(", ") };
         let mut facts = format!("Backend  {backend}\nModel    {model}\nTools    {tools}");
-        facts.extend(brief.seat.iter().map(|seat| format!("\nFolder   {}", seat.folder.display())));
+        facts.extend(
+            brief.work_dir.iter().map(|seat| format!("\nFolder   {}", seat.folder.display())),
+        );
         let earlier = session.run().conversation(step).into_iter();
         let earlier = earlier.take_while(|exchange| exchange.prompt != brief.prompt);
         let mut parts = vec![("Prompt", &brief.prompt), ("System prompt", &brief.system)];

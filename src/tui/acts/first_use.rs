@@ -8,7 +8,9 @@ impl App {
     pub fn settle_trust(&mut self, team: Option<&str>, then: impl FnOnce(&mut Self) + 'static) {
         let untrusted = self.project.catalog.untrusted();
         let in_the_way = untrusted.filter(|waiting| {
-            let cast = |team| self.project.catalog.cast_reflecting(team, self.options.reflect).ok();
+            let cast = |team| {
+                self.project.catalog.resolve_team_with_reflection(team, self.options.reflect).ok()
+            };
             let holds = |team| waiting.holds_team(team, &cast(team)?.agents);
             waiting.holds_config() || team.and_then(holds).is_some()
         });

@@ -1,6 +1,6 @@
 //! Approving, editing and answering a whole plan at once.
 
-use crate::engine::{Command, Matter, Step, StepId};
+use crate::engine::{AskKind, Command, Step, StepId};
 use crate::tui::app::App;
 use crate::tui::dialog::Prompt;
 
@@ -16,7 +16,7 @@ impl App {
     /// The author and the waiting steps of the plan that the ask on show, or the selection, is about.
     fn plan(&self) -> Option<(Option<StepId>, Vec<Step>)> {
         let cockpit = self.page.cockpit.as_ref()?;
-        let asked = cockpit.ask_on_show().filter(|ask| ask.matter == Matter::Plan);
+        let asked = cockpit.ask_on_show().filter(|ask| ask.kind == AskKind::Plan);
         let near = asked.and_then(|ask| ask.step).or(cockpit.selected().map(|step| step.id));
         let plan = cockpit.session.plan(near)?;
         Some((plan.author, plan.steps.into_iter().cloned().collect()))

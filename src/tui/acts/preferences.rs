@@ -2,7 +2,7 @@
 
 use crate::config::save;
 use crate::engine::{Command, Pace};
-use crate::tui::app::{App, Errand};
+use crate::tui::app::{App, TerminalRequest};
 use crate::tui::dialog::{Item, Picker};
 use crate::tui::memory::Memory;
 use crate::tui::view::Theme;
@@ -63,7 +63,7 @@ impl App {
 
     pub fn switch_mouse(&mut self) {
         self.mouse = !self.mouse;
-        self.errands.push_back(Errand::Mouse(self.mouse));
+        self.errands.push_back(TerminalRequest::Mouse(self.mouse));
         self.say(if self.mouse {
             "The mouse is on."
         } else {

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::text::count;
 use crate::tui::action::Action;
-use crate::tui::app::{App, Errand};
+use crate::tui::app::{App, TerminalRequest};
 use crate::tui::dialog::Prompt;
 use crate::tui::view::Document;
 
@@ -63,7 +63,7 @@ impl App {
             |app, (copied, text)| {
                 app.say(format!("Copied {}.", count(text.lines().count(), "line")));
                 if copied.is_none() {
-                    app.errands.push_back(Errand::Copy(text));
+                    app.errands.push_back(TerminalRequest::Copy(text));
                 }
             },
         );

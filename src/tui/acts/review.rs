@@ -4,7 +4,7 @@ use std::io::{self, Write as _};
 use std::sync::Arc;
 
 use crate::engine::{Command, Run, Step};
-use crate::hub::{self, Changes, Trial};
+use crate::hub::{self, Changes, TryWorktree};
 use crate::text::{count, visible};
 use crate::tui::action::Action;
 use crate::tui::app::App;
@@ -55,7 +55,7 @@ impl App {
             return;
         };
         let (asked, in_place) =
-            ((session.id.clone(), session.run().seq), session.run().ground.is_in_place());
+            ((session.id.clone(), session.run().seq), session.run().workspace.is_in_place());
         let look = move |changes: Changes| {
             Ok(match (changes.files()?.len(), changes.unapplied()?.len()) {
                 (0, 0) => Delivery::Unchanged,
@@ -216,7 +216,7 @@ impl App {
 
     pub fn try_result(&mut self) {
         let project = self.project.clone();
-        let begin = move |changes: Changes| Trial::begin(&project, &changes);
+        let begin = move |changes: Changes| TryWorktree::begin(&project, &changes);
         self.with_changes("Preparing a worktree of the result", None, begin, |app, mut trial| {
             let visit = move || {
                 let folder = visible(&trial.folder().to_string_lossy()).into_owned();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::debug::reroutes;
-use crate::engine::{Command, Kind, Reroute, Run, Step, StepId};
+use crate::engine::{Command, Reroute, Run, Step, StepId, StepKind};
 use crate::text::{command_headline, count};
 use crate::tui::app::App;
 use crate::tui::cockpit::Mode;
@@ -19,7 +19,7 @@ impl App {
         let redo = move |app: &mut Self, prompt, to| app.send(Command::Rewind { step, prompt, to });
         let mut items =
             vec![Item::new("Redo it", "as it is", move |app| redo(app, None, Reroute::default()))];
-        if let (Kind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
+        if let (StepKind::Agent { .. }, Some(route)) = (&target.spec.kind, run.route(target)) {
             let title = format!("{title}: the new prompt");
             items.push(Item::new("Another prompt", target.title(), move |app| {
                 let send = move |app: &mut Self, text| redo(app, Some(text), Reroute::default());

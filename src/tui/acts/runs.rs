@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::engine::{Command, Pace};
-use crate::hub::{self, Client, NewRun, Presence, Start, Task, background};
+use crate::hub::{self, Client, ClientRole, NewRun, Start, Task, background};
 use crate::store::RunId;
 use crate::text::count;
-use crate::tui::app::{App, Parting, job};
-use crate::tui::cockpit::{Cockpit, Session};
+use crate::tui::app::{App, LeaveMode, job};
+use crate::tui::cockpit::{RunScreen, Session};
 use crate::tui::dialog::{Confirm, Prompt};
 use crate::tui::home::project_files;
 
@@ -41,7 +41,7 @@ impl App {
         };
         let start = move || {
             let new = tokio::runtime::Handle::current().block_on(hub::pick_team(&project, new))?;
-            let client = background::start(&project, new, Presence::Operator)?;
+            let client = background::start(&project, new, ClientRole::Operator)?;
             Ok((client, project.journal()?))
         };
         self.wait_for(doing, start, |app, started| match started {
@@ -61,7 +61,7 @@ impl App {
     pub fn reopen(&mut self, id: RunId, then: impl FnOnce(&mut Self) + 'static) {
         let project = self.project.clone();
         let read = move || {
-            let client = Client::connect(&project, &id, Presence::Operator)
+            let client = Client::connect(&project, &id, ClientRole::Operator)
                 .and_then(|client| client.map(Client::caught_up).transpose());
             let journal = project.journal()?;
             let run = journal.view(&id)?;
@@ -97,7 +97,7 @@ impl App {
     fn enter(&mut self, mut session: Session) {
         session.ready_backends = super::backends::ready_backends(&self.project.catalog.config);
         self.drafts.clear();
-        self.page.cockpit = Some(Cockpit::new(session, &self.project));
+        self.page.cockpit = Some(RunScreen::new(session, &self.project));
         self.survey();
     }
 
@@ -105,7 +105,7 @@ impl App {
     pub(super) fn fail(&mut self, error: hub::Error) {
         if self.on_behalf_of_cli {
             self.refusal = Some(error);
-            self.wind_down(Parting::Detach);
+            self.wind_down(LeaveMode::Detach);
         } else {
             self.drafts.extend(self.submitted.take());
             match error {
@@ -155,11 +155,11 @@ impl App {
     }
 
     /// Leaves the hub, and waits until that is through.
-    pub fn hang_up(&mut self, parting: Parting, then: impl FnOnce(&mut Self) + 'static) {
+    pub fn hang_up(&mut self, parting: LeaveMode, then: impl FnOnce(&mut Self) + 'static) {
         let interrupts = match parting {
-            Parting::Interrupt => true,
-            Parting::Detach => false,
-            Parting::Unasked => self.session().is_some_and(|session| session.steered),
+            LeaveMode::Interrupt => true,
+            LeaveMode::Detach => false,
+            LeaveMode::Unasked => self.session().is_some_and(|session| session.steered),
         };
         let session = self.page.cockpit.as_mut().map(|cockpit| &mut cockpit.session);
         let Some(mut client) = session.filter(|s| s.is_live()).and_then(Session::detach) else {
@@ -212,7 +212,7 @@ impl App {
             self.remember(|memory| memory.add_task(&unsent));
         }
         match self.is_quitting() {
-            true => self.quit(Parting::Unasked),
+            true => self.quit(LeaveMode::Unasked),
             false => self.settle_parting("Quit?", "stop and quit", Self::quit),
         }
     }
@@ -222,14 +222,14 @@ impl App {
         &mut self,
         title: &str,
         verb: &'static str,
-        then: impl FnOnce(&mut Self, Parting) + 'static,
+        then: impl FnOnce(&mut Self, LeaveMode) + 'static,
     ) {
         let Some(session) = self.session().filter(|session| session.is_going()) else {
-            return then(self, Parting::Unasked);
+            return then(self, LeaveMode::Unasked);
         };
         let run = session.run();
         if run.pace == Pace::Step && run.running.is_empty() && !session.is_working() {
-            return then(self, Parting::Detach);
+            return then(self, LeaveMode::Detach);
         }
         let cut = match run.running.len() {
             0 => "the run".to_owned(),
@@ -245,8 +245,8 @@ impl App {
             let then = then.clone();
             move |app: &mut Self| then.take().into_iter().for_each(|then| then(app, parting))
         };
-        let stop = Confirm::new(title, &text, verb, part(Parting::Interrupt));
-        self.open(stop.or_detach(part(Parting::Detach)));
+        let stop = Confirm::new(title, &text, verb, part(LeaveMode::Interrupt));
+        self.open(stop.or_detach(part(LeaveMode::Detach)));
     }
 
     pub fn take_request(&mut self) {
@@ -263,8 +263,11 @@ impl App {
     pub fn follow_up(&mut self) {
         let Some(session) = self.session() else { return };
         let (earlier, team) = (session.id.clone(), session.run().team.name.clone());
-        let start =
-            if session.run().ground.is_in_place() { Start::InPlace } else { Start::Run(earlier) };
+        let start = if session.run().workspace.is_in_place() {
+            Start::InPlace
+        } else {
+            Start::Run(earlier)
+        };
         let prompt = Prompt::lines("Follow-up task", "start", |app, task| {
             app.drafts.extend(app.submitted.take());
             let new = app.new_run(Task::Text(task), team, start);

@@ -1,9 +1,9 @@
 //! The line to the hub: commands out, updates in.
 
-use crate::engine::{Choice, Command, Event, Pace, Stop};
-use crate::hub::{Client, Options, Presence, Update, background};
+use crate::engine::{Choice, Command, Event, Pace, StopReason};
+use crate::hub::{Client, ClientRole, RunOptions, Update, background};
 use crate::tui::action::Action;
-use crate::tui::app::{App, Errand, Parting};
+use crate::tui::app::{App, LeaveMode, TerminalRequest};
 use crate::tui::dialog::Confirm;
 
 /// Updates taken at once before keys get their turn.
@@ -50,11 +50,12 @@ impl App {
     fn take_over(&mut self, commands: Vec<Command>, resume: bool) {
         let Some(id) = self.session().map(|session| session.id.clone()) else { return };
         // A run keeps its own backend and budget, unless `resume` was given others for it.
-        let options = if self.on_behalf_of_cli { self.options.clone() } else { Options::default() };
+        let options =
+            if self.on_behalf_of_cli { self.options.clone() } else { RunOptions::default() };
         let project = self.project.clone();
-        let open = move || match Client::connect(&project, &id, Presence::Operator)? {
+        let open = move || match Client::connect(&project, &id, ClientRole::Operator)? {
             Some(client) => client.caught_up(),
-            None => background::open(&project, &id, options, Presence::Operator),
+            None => background::open(&project, &id, options, ClientRole::Operator),
         };
         self.wait_for("Opening the run", open, move |app, client| {
             match (client, &mut app.page.cockpit) {
@@ -127,7 +128,7 @@ impl App {
             }
             Update::Broken(cause) => {
                 let id = cockpit.session.id.clone();
-                self.hang_up(Parting::Detach, |app| app.reopen(id, |_| {}));
+                self.hang_up(LeaveMode::Detach, |app| app.reopen(id, |_| {}));
                 let text = format!(
                     "{cause}\n\nThe work so far is kept. Once that is mended, resume the run."
                 );
@@ -140,22 +141,23 @@ impl App {
         let Some(run) = self.run() else { return };
         match event {
             Event::AskOpened { ask, .. } => {
-                let alert = run.ask(*ask).map(|ask| Errand::Alert(run.describe(ask)));
+                let alert = run.ask(*ask).map(|ask| TerminalRequest::Alert(run.describe(ask)));
                 self.errands.extend(alert);
             }
             Event::BreakpointHit { breakpoint, .. } => {
-                self.errands
-                    .push_back(Errand::Alert(format!("paused at a breakpoint on {breakpoint}")));
+                self.errands.push_back(TerminalRequest::Alert(format!(
+                    "paused at a breakpoint on {breakpoint}"
+                )));
             }
             Event::RunStopped { stop } => {
-                if matches!(stop, Stop::Completed { .. } | Stop::Failed { .. }) {
+                if matches!(stop, StopReason::Completed { .. } | StopReason::Failed { .. }) {
                     let word = run.verdict().map_or(stop.status(), |verdict| verdict.name());
                     let alert = format!("{word}: {}", run.task.headline());
-                    self.errands.push_back(Errand::Alert(alert));
+                    self.errands.push_back(TerminalRequest::Alert(alert));
                 }
                 self.survey();
             }
-            Event::Noticed { step: None, text } => self.warn(text),
+            Event::NoticeAdded { step: None, text } => self.warn(text),
             Event::RewindAbandoned { cause } => self.complain(cause),
             _ => {}
         }

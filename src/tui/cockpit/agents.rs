@@ -7,9 +7,9 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::Session;
-use crate::engine::{Origin, Sequel, Step, Take, Text};
-use crate::store::Entry;
-use crate::tui::view::{Document, Look, Panel, Scene, Tone, Transcript, clock, tokens};
+use crate::engine::{ContinuationKind, Step, StepOrigin, StoredText, Take};
+use crate::store::TranscriptEntry;
+use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, Transcript, clock, tokens};
 use crate::turn::Activity;
 
 /// Beside those of running steps. The others are read from the journal again when wanted.
@@ -31,15 +31,15 @@ struct Held {
     /// What the header was made from, so that long texts are read only when they change.
     header: Option<Step>,
     /// The operator's messages that the transcript shows already.
-    heard: Vec<Text>,
+    heard: Vec<StoredText>,
 }
 
 impl Agents {
-    pub fn push(&mut self, session: &Session, step: &Step, entry: Entry) {
+    pub fn push(&mut self, session: &Session, step: &Step, entry: TranscriptEntry) {
         if entry.take == step.this_take() {
             let held = self.get(session, step);
             if let Activity::Message { text } = &entry.activity {
-                held.heard.push(Text::new(text.clone()).0);
+                held.heard.push(StoredText::new(text.clone()).0);
             }
             held.transcript.push(entry);
         }
@@ -86,7 +86,7 @@ impl Agents {
         session: &Session,
         step: &Step,
         focused: bool,
-        look: &Look,
+        look: &Appearance,
     ) {
         let scene = session.scene(look);
         let held = self.get(session, step);
@@ -106,7 +106,7 @@ impl Agents {
         let inner = panel.draw(buf, area, look);
         held.transcript.draw(buf, inner, scene, step);
         // A prompt that waits is read from its start, which is known only once it is laid out.
-        let turns_back = has_changed && step.progress.spans.is_empty();
+        let turns_back = has_changed && step.history.spans.is_empty();
         if turns_back {
             held.transcript.document().top();
         }
@@ -117,11 +117,12 @@ impl Agents {
 
 impl Held {
     /// A message is in the transcript only once the agent has taken it in.
-    fn unheard(&self, step: &Step, look: &Look) -> Vec<Line<'static>> {
-        let sent = if step.is_running() { step.progress.messages_sent } else { 0 };
-        let waits =
-            |text: &&Text| step.is_pending() || step.is_running() && !self.heard.contains(text);
-        let line = |text: &Text| {
+    fn unheard(&self, step: &Step, look: &Appearance) -> Vec<Line<'static>> {
+        let sent = if step.is_running() { step.history.messages_sent } else { 0 };
+        let waits = |text: &&StoredText| {
+            step.is_pending() || step.is_running() && !self.heard.contains(text)
+        };
+        let line = |text: &StoredText| {
             vec![look.span(Tone::Accent, "Yet to read: "), look.span(Tone::Text, text.headline())]
                 .into()
         };
@@ -140,31 +141,33 @@ impl Held {
     fn refresh_header(&mut self, session: &Session, step: &Step) -> bool {
         let is_current = |seen: &Step| {
             seen.spec.kind == step.spec.kind
-                && seen.preset == step.preset
+                && seen.pending_override == step.pending_override
                 && seen.state == step.state
         };
         if self.header.as_ref().is_some_and(is_current) {
             return false;
         }
-        if self.header.replace(step.clone()).is_some_and(|seen| seen.progress.spans.is_empty()) {
+        if self.header.replace(step.clone()).is_some_and(|seen| seen.history.spans.is_empty()) {
             self.transcript.document().follow();
         }
         let run = session.run();
-        let by_hand = step.progress.output.as_ref().filter(|_| step.progress.spans.is_empty());
+        let by_hand = step.history.output.as_ref().filter(|_| step.history.spans.is_empty());
         let is_given_task = step.agent().is_some()
-            && step.spec.origin == Origin::Round
+            && step.spec.origin == StepOrigin::Round
             && step.spec.resumes.is_none();
         let label = match &step.spec.origin {
             _ if by_hand.is_some() => "Answered by you".to_owned(),
-            Origin::Delegated { by } => format!("Asked by {}", run[*by].name()),
-            Origin::Added => "Asked by you".to_owned(),
-            Origin::Continues { with: Sequel::Answer, .. } => "Your answer".to_owned(),
-            Origin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
-            Origin::Round if is_given_task => "Task".to_owned(),
-            Origin::Round
-            | Origin::Continues { .. }
-            | Origin::Conflict { .. }
-            | Origin::ResultsCheck { .. } => "To do".to_owned(),
+            StepOrigin::Delegated { by } => format!("Asked by {}", run[*by].name()),
+            StepOrigin::Added => "Asked by you".to_owned(),
+            StepOrigin::Continues { with: ContinuationKind::Answer, .. } => {
+                "Your answer".to_owned()
+            }
+            StepOrigin::Round if step.is_delegate() => "Asked in the pasted request".to_owned(),
+            StepOrigin::Round if is_given_task => "Task".to_owned(),
+            StepOrigin::Round
+            | StepOrigin::Continues { .. }
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => "To do".to_owned(),
         };
         let task = is_given_task.then_some(&run.task);
         let text = by_hand.or(step.prompt()).or(task);
@@ -176,10 +179,10 @@ impl Held {
 
 /// Who runs the step, and what it has taken so far.
 fn figures(scene: Scene, step: &Step, width: u16) -> String {
-    let progress = &step.progress;
+    let progress = &step.history;
     let route = if step.is_pending() { scene.run.route(step) } else { progress.route.clone() };
     let sent = progress
-        .brief
+        .sent_prompt
         .as_ref()
         .filter(|_| !step.is_pending())
         .and_then(|brief| brief.model.clone());

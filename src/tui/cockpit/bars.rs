@@ -3,22 +3,22 @@
 use ratatui::style::Stylize as _;
 use ratatui::text::{Line, Span};
 
-use super::{Cockpit, Delivery, Mode, offers};
+use super::{Delivery, Mode, RunScreen, offers};
 use crate::config::Catalog;
-use crate::engine::{Matter, RunVerdict, Stop};
+use crate::engine::{AskKind, RunVerdict, StopReason};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
 use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Look, Tone, clock, spread, width};
+use crate::tui::view::{Appearance, Tone, clock, spread, width};
 
 /// What the header keeps for the team and the task.
 const TASK_ROOM: usize = 28;
 
-impl Cockpit {
-    pub fn header(&self, catalog: &Catalog, room: usize, look: &Look) -> Line<'static> {
+impl RunScreen {
+    pub fn header(&self, catalog: &Catalog, room: usize, look: &Appearance) -> Line<'static> {
         let scene = self.session.scene(look);
         let run = scene.run;
         let mut left = vec![
@@ -31,14 +31,14 @@ impl Cockpit {
         let (word, tone) = match (run.verdict(), &run.stop) {
             (Some(verdict), _) => (verdict.name(), verdict_tone(&verdict)),
             (None, None) => (pace_words(run.pace).0, Tone::Badge),
-            (None, Some(stop @ Stop::Failed { .. })) => (stop.status(), Tone::Error),
+            (None, Some(stop @ StopReason::Failed { .. })) => (stop.status(), Tone::Error),
             (None, Some(stop)) => (stop.status(), Tone::Warning),
         };
         let mut badge = look.span(tone, format!(" {} ", word.to_uppercase()));
         if tone != Tone::Badge {
             badge = badge.bold().reversed();
         }
-        let done = run.live_steps().filter(|step| step.ending().is_some()).count();
+        let done = run.live_steps().filter(|step| step.result().is_some()).count();
         let progress = format!("{done}/{}", run.live_steps().count());
         let budget = run.budget_usd().map(|usd| format!(" of ${usd}"));
         let cost = format!("{}{}", run.usage, budget.unwrap_or_default());
@@ -67,14 +67,14 @@ impl Cockpit {
         &mut self,
         room: usize,
         keymap: &Keymap,
-        look: &Look,
+        look: &Appearance,
     ) -> (Line<'static>, Option<Line<'static>>) {
         let run = self.session.run();
         let Some(ask) = self.inbox.current(run) else {
             return (self.outlook(room, keymap, look), None);
         };
         let (line, whole) = self.inbox.summary(self.session.scene(look), ask, room);
-        let is_conflict = matches!(ask.matter, Matter::Conflict { .. });
+        let is_conflict = matches!(ask.kind, AskKind::Conflict { .. });
         let in_inbox = matches!(self.mode, Mode::Inbox);
         let mut keys: Vec<_> = offers(run, ask).iter().map(|offer| offer.hint(keymap)).collect();
         if is_conflict {
@@ -96,7 +96,7 @@ impl Cockpit {
         } else if hints::width_of(&keys) + 12 > room {
             keys.insert(keys.len().min(2), Hint::new(keymap, Action::Inbox, "all choices"));
         } else {
-            if ask.matter == Matter::Plan {
+            if ask.kind == AskKind::Plan {
                 keys.push(Hint::new(keymap, Action::EditPlan, "edit"));
             }
             keys.push(Hint::new(keymap, Action::Inbox, "details"));
@@ -110,7 +110,7 @@ impl Cockpit {
     }
 
     /// With no ask open: what the run is doing, or what it waits for.
-    fn outlook(&self, room: usize, keymap: &Keymap, look: &Look) -> Line<'static> {
+    fn outlook(&self, room: usize, keymap: &Keymap, look: &Appearance) -> Line<'static> {
         let (scene, glyphs) = (self.session.scene(look), look.glyphs);
         let run = scene.run;
         let say = |tone, glyph: &str, text: String| {
@@ -132,7 +132,7 @@ impl Cockpit {
                 let tone = if is_unapplied { Tone::Warning } else { verdict_tone(&verdict) };
                 say(tone, glyphs.done, format!("Completed. {}", self.delivery_words(keymap)))
             }
-            (Some(Stop::Failed { reason }), _) => {
+            (Some(StopReason::Failed { reason }), _) => {
                 let mend = match run.live_steps().any(|step| step.is_pending()) {
                     true => resume,
                     false => format!("{} retries a step.", keymap.label(Action::Retry)),
@@ -179,7 +179,7 @@ impl Cockpit {
                         format!("Waiting for a breaker's trial; {reset} ends the wait.")
                     }
                     true => "Nothing is at work".to_owned(),
-                    false if run.repairs().any(|job| run.job_ending(job).is_none()) => format!(
+                    false if run.repairs().any(|job| run.job_result(job).is_none()) => format!(
                         "Fixing the failing check, try {} of at most {}. At work: {}",
                         run.repairs().count(),
                         run.repairs_allowed(),

@@ -17,7 +17,7 @@ use crate::store::{RunId, agent_folder};
 use crate::text::decode;
 use crate::tui::action::Action;
 use crate::tui::list::List;
-use crate::tui::view::{Document, Look, Panel, Tone, empty, put, spread};
+use crate::tui::view::{Appearance, Document, Panel, Tone, empty, put, spread};
 
 const MOST_ENTRIES: usize = 2_000;
 const PREVIEW_BYTES: u64 = 256 << 10;
@@ -186,7 +186,7 @@ impl Files {
         if self.list.contains(at) { self.step(rows.signum()) } else { self.preview.scroll(rows) }
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Look) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Appearance) {
         self.following &= !focused;
         let inner =
             Panel::new("Files").right(self.caption(look)).focused(focused).draw(buf, area, look);
@@ -225,7 +225,7 @@ impl Files {
         entry: &Entry,
         newest: Option<SystemTime>,
         room: usize,
-        look: &Look,
+        look: &Appearance,
     ) -> Line<'static> {
         let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
         let (tone, slash) =
@@ -242,7 +242,7 @@ impl Files {
     }
 
     /// Which file the preview is of, and when it was written.
-    fn caption(&self, look: &Look) -> String {
+    fn caption(&self, look: &Appearance) -> String {
         let Some(Entry { path, version: Some((written, _)), .. }) =
             self.entries.get(self.list.cursor)
         else {

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Session, offers};
-use crate::engine::{Ask, AskId, Limit, Matter, Meter, Pass, Run, Step};
+use crate::engine::{Ask, AskId, AskKind, BudgetUsage, ReachedLimit, Run, StageRun, Step};
 use crate::hub::loop_report;
 use crate::text::{count, headline};
 use crate::tui::action::Action;
@@ -14,8 +14,8 @@ use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
 use crate::tui::list::List;
 use crate::tui::typing::PendingAnswer;
-use crate::tui::view::{Document, Look, Panel, Scene, Tone, clock, failures, put, reveal};
-use crate::turn::Permission;
+use crate::tui::view::{Appearance, Document, Panel, Scene, Tone, clock, failures, put, reveal};
+use crate::turn::PermissionRequest;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -73,8 +73,8 @@ impl Inbox {
         let place = format!("{mark} {} of {}  ", self.position(run) + 1, run.open_asks.len());
         let mut line = sentence(scene, ask);
         line.spans.insert(0, look.span(Tone::Warning, place));
-        let whole = match &ask.matter {
-            Matter::Permission(wish) => {
+        let whole = match &ask.kind {
+            AskKind::Permission(wish) => {
                 wish.diff.is_none()
                     && !wish.subject.trim_end().contains('\n')
                     && line.width() <= room
@@ -90,7 +90,7 @@ impl Inbox {
         area: Rect,
         session: &Session,
         keymap: &Keymap,
-        look: &Look,
+        look: &Appearance,
     ) {
         let scene = session.scene(look);
         let run = scene.run;
@@ -104,7 +104,7 @@ impl Inbox {
         self.list.draw(buf, list, (asks.len(), true), look, |index, _| {
             let mut line = sentence(scene, asks[index]);
             line.spans
-                .insert(0, look.span(Tone::Muted, format!("{:<12}", asks[index].matter.kind())));
+                .insert(0, look.span(Tone::Muted, format!("{:<12}", asks[index].kind.name())));
             line
         });
 
@@ -168,10 +168,10 @@ fn key_rows(keys: impl Iterator<Item = Hint>, room: usize) -> Vec<Vec<Hint>> {
 fn sentence(scene: Scene, ask: &Ask) -> Line<'static> {
     let Scene { run, look, .. } = scene;
     let who = ask.step.map_or(look.span(Tone::Text, "The run"), |id| scene.name(&run[id]));
-    let (verb, object) = match &ask.matter {
-        Matter::Permission(permission) => (permission.wish(), &*permission.subject),
-        matter @ Matter::Escalation { .. } => {
-            let cause = ask.step.and_then(|id| run[id].progress.failures.last());
+    let (verb, object) = match &ask.kind {
+        AskKind::Permission(permission) => (permission.wish(), &*permission.subject),
+        matter @ AskKind::Escalation { .. } => {
+            let cause = ask.step.and_then(|id| run[id].history.failures.last());
             (format!("{matter}: {}", headline(cause.map_or("", |cause| cause), 160)), "")
         }
         matter => (matter.to_string(), ""),
@@ -200,53 +200,53 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
     let prompt = |step: &Step| {
         Document::markdown(&step.prompt().map_or_else(|| step.title(), |text| session.show(text)))
     };
-    match (&ask.matter, step) {
-        (Matter::Permission(wish), _) => {
+    match (&ask.kind, step) {
+        (AskKind::Permission(wish), _) => {
             let mut all = section(&wish.tool, text(Tone::Code, &wish.subject));
             if let Some(diff) = &wish.diff {
                 all = all.then(Document::diff(&wish.subject, &reveal(diff)));
             }
             let rules = match wish.rules.is_empty() {
                 true => "No rule could allow it safely.".to_owned(),
-                false if wish.tool == Permission::NETWORK => {
+                false if wish.tool == PermissionRequest::NETWORK => {
                     format!("Always would add {} to `sandbox.hosts` in your config.", wish.subject)
                 }
                 false => format!("Always would allow: {}", wish.rules.join(", ")),
             };
             all.then(text(Tone::Muted, &format!("Why it asks: {}\n{rules}", wish.reason)))
         }
-        (Matter::Question(question), _) => Document::markdown(&question.text),
-        (Matter::Plan, Some(author)) => {
-            let summary = author.progress.plan.as_ref().and_then(|plan| plan.summary.as_ref());
+        (AskKind::Question(question), _) => Document::markdown(&question.text),
+        (AskKind::Plan, Some(author)) => {
+            let summary = author.history.plan.as_ref().and_then(|plan| plan.summary.as_ref());
             let summary =
                 Document::markdown(&summary.map(|text| session.show(text)).unwrap_or_default());
-            author.progress.delegates.iter().map(|id| &run[*id]).fold(summary, |all, step| {
+            author.history.delegates.iter().map(|id| &run[*id]).fold(summary, |all, step| {
                 let mut heading =
                     Line::from(vec![format!("{} ", step.id).into(), scene.name(step), "  ".into()]);
                 heading.extend(scene.why(step));
                 all.then(Document::lines(vec![heading])).then(prompt(step))
             })
         }
-        (Matter::Undecided { .. } | Matter::SignOff, _) => {
-            Document::markdown(&run.latest_pass().map(loop_report).unwrap_or_default())
+        (AskKind::ConsensusEscalation { .. } | AskKind::SignOff, _) => {
+            Document::markdown(&run.latest_stage_run().map(loop_report).unwrap_or_default())
         }
-        (Matter::Approval, _) => {
-            let jobs = run.latest_pass().map(Pass::outputs).unwrap_or_default();
+        (AskKind::Approval, _) => {
+            let jobs = run.latest_stage_run().map(StageRun::outputs).unwrap_or_default();
             let results =
                 jobs.into_iter().filter_map(|job| Some((run[job].name(), run.job_output(job)?)));
             results.fold(Document::default(), |all, (name, result)| {
                 all.then(section(name, Document::markdown(&session.show(result))))
             })
         }
-        (Matter::Escalation { .. }, Some(step)) => {
+        (AskKind::Escalation { .. }, Some(step)) => {
             section("What went wrong", text(Tone::Error, &failures(step).join("\n")))
                 .then(section("What it was asked", prompt(step)))
         }
-        (Matter::Interrupted, Some(step)) => section(
+        (AskKind::Interrupted, Some(step)) => section(
             "It had run these commands, and may run them again",
-            list(&step.progress.commands),
+            list(&step.history.commands),
         ),
-        (Matter::Conflict { files, edit_in }, _) => {
+        (AskKind::Conflict { files, edit_in }, _) => {
             let [ours, theirs] = offers::sides(run, ask);
             let diff = keymap.label(Action::DiffRun);
             let key = format!(
@@ -262,11 +262,11 @@ fn describe(session: &Session, scene: Scene, ask: &Ask, keymap: &Keymap) -> Docu
                 None => all,
             }
         }
-        (Matter::Clash { files }, _) => {
+        (AskKind::RewindConflict { files }, _) => {
             section("The rewind would take back lines that were edited since, in", list(files))
         }
-        (Matter::Limit { limit: Limit::Budget(cap) }, _) => {
-            let Meter { steps, usage, time, .. } = run.meter(cap.account);
+        (AskKind::Limit { limit: ReachedLimit::Budget(cap) }, _) => {
+            let BudgetUsage { steps, usage, time, .. } = run.meter(cap.account);
             let (steps, tokens, time) = (count(steps, "step"), usage.tokens(), clock(time));
             let left = run.live_steps().filter(|step| step.is_pending()).count();
             let used = format!("{steps}, {usage}, {tokens} tokens, {time}");

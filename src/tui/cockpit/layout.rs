@@ -4,11 +4,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::text::Line;
 
-use super::{Cockpit, Focus, Mode};
+use super::{Focus, Mode, RunScreen};
 use crate::engine::StepId;
 use crate::tui::action::Action;
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Look, Panel, Steps, Tone, empty, put};
+use crate::tui::view::{Appearance, Panel, Steps, Tone, empty, put};
 
 /// The least in which an agent's pane is worth reading.
 const TILE: (u16, u16) = (56, 7);
@@ -17,13 +17,13 @@ const TWO_COLUMNS: u16 = 70;
 /// From this height on, the files have a place of their own.
 const ROOM_FOR_FILES: u16 = 30;
 
-impl Cockpit {
+impl RunScreen {
     pub fn draw(
         &mut self,
         buf: &mut Buffer,
         area: Rect,
         keymap: &Keymap,
-        look: &Look,
+        look: &Appearance,
         covered: bool,
     ) {
         self.places.clear();
@@ -39,7 +39,7 @@ impl Cockpit {
         }
     }
 
-    fn draw_overview(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look) {
+    fn draw_overview(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Appearance) {
         if self.zoomed || area.width < TWO_COLUMNS {
             return match self.focus {
                 Focus::Steps => self.draw_map(buf, area, keymap, look),
@@ -64,7 +64,7 @@ impl Cockpit {
     }
 
     /// The graph above the steps, and below them the timeline if all of it fits.
-    fn draw_map(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look) {
+    fn draw_map(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Appearance) {
         self.places.push((area, Focus::Steps, None));
         let graph = if area.height < 16 { 0 } else { (area.height / 2).min(25) };
         let [graph, steps] = Layout::vertical([graph.into(), Constraint::Fill(1)]).areas(area);
@@ -98,12 +98,12 @@ impl Cockpit {
         }
     }
 
-    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         self.places.push((area, Focus::Files, None));
         self.files.draw(buf, area, self.focus == Focus::Files, look);
     }
 
-    fn draw_agents(&mut self, buf: &mut Buffer, area: Rect, most: usize, look: &Look) {
+    fn draw_agents(&mut self, buf: &mut Buffer, area: Rect, most: usize, look: &Appearance) {
         let focused = self.focus == Focus::Agent;
         if let Some(result) = self.result.as_mut().filter(|_| self.following) {
             self.places.push((area, Focus::Agent, None));
@@ -122,7 +122,7 @@ impl Cockpit {
         let across = tiles.len().div_ceil(rows.into()).max(tiles.len().min(columns.into()).min(2));
         let even = |count: usize| vec![Constraint::Fill(1); count];
         // A step that hasn't started has only its prompt to show.
-        let is_brief = |id: &StepId| self.session.run()[*id].progress.spans.is_empty();
+        let is_brief = |id: &StepId| self.session.run()[*id].history.spans.is_empty();
         let heights = tiles.chunks(across).map(|band| match band.iter().all(is_brief) {
             true if tiles.len() > across => Constraint::Length(TILE.1),
             _ => Constraint::Fill(1),

@@ -19,13 +19,13 @@ use tokio::time::Instant;
 use self::agents::Agents;
 use self::files::Files;
 use self::inbox::Inbox;
-pub use self::offers::{Offer, Way, offers};
+pub use self::offers::{ChoiceAction, ChoiceKey, offers};
 pub use self::session::Session;
 use super::action::Scope;
 use super::view::{Diff, Document, Graph, Steps};
-use crate::engine::{Ask, Event, Matter, Step, StepId};
+use crate::engine::{Ask, AskKind, Event, Step, StepId};
 use crate::hub::{Changes, Project, results};
-use crate::store::Entry;
+use crate::store::TranscriptEntry;
 use crate::turn::Activity;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +64,7 @@ pub enum Delivery {
     Applied,
 }
 
-pub struct Cockpit {
+pub struct RunScreen {
     pub session: Session,
     pub mode: Mode,
     pub inbox: Inbox,
@@ -90,9 +90,9 @@ pub struct Cockpit {
     places: Vec<(Rect, Focus, Option<StepId>)>,
 }
 
-impl Cockpit {
+impl RunScreen {
     pub fn new(session: Session, project: &Project) -> Self {
-        let ended = |step: &&Step| step.progress.spans.last().and_then(|(_, end)| *end);
+        let ended = |step: &&Step| step.history.spans.last().and_then(|(_, end)| *end);
         let steps = session.run().live_steps().filter(|step| ended(step).is_some());
         let mut cockpit = Self {
             mode: Mode::Overview,
@@ -139,7 +139,7 @@ impl Cockpit {
 
     /// The merge step whose conflict is the ask on show.
     pub fn conflict_on_show(&self) -> Option<&Step> {
-        let ask = self.ask_on_show().filter(|ask| matches!(ask.matter, Matter::Conflict { .. }))?;
+        let ask = self.ask_on_show().filter(|ask| matches!(ask.kind, AskKind::Conflict { .. }))?;
         self.session.run().step(ask.step?)
     }
 
@@ -182,11 +182,11 @@ impl Cockpit {
         let run = self.session.run();
         match event {
             Event::StepEnded { step, .. } | Event::AttemptEnded { step, .. }
-                if !run[*step].progress.spans.is_empty() =>
+                if !run[*step].history.spans.is_empty() =>
             {
                 self.last_ended = Some(*step);
             }
-            Event::Noted { step, .. } => self.files.credit_notes(run[*step].name()),
+            Event::NotesSaved { step, .. } => self.files.credit_notes(run[*step].name()),
             Event::BoardChanged { step, change } => {
                 self.files.credit_board(&change.files, run[*step].name());
             }
@@ -198,7 +198,7 @@ impl Cockpit {
         }
     }
 
-    pub fn on_activity(&mut self, entry: Entry) {
+    pub fn on_activity(&mut self, entry: TranscriptEntry) {
         let Some(step) = self.session.run().step(entry.take.step) else { return };
         if let Activity::ToolEnded { edit: Some(edit), .. } = &entry.activity {
             self.files.credit(Path::new(&edit.path), step.name());

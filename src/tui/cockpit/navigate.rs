@@ -2,12 +2,12 @@
 
 use ratatui::layout::Position;
 
-use super::{Cockpit, Focus, Mode};
+use super::{Focus, Mode, RunScreen};
 use crate::engine::StepId;
 use crate::tui::action::Action;
 use crate::tui::list::List;
 
-impl Cockpit {
+impl RunScreen {
     /// Whether the action was one of moving about.
     pub fn navigate(&mut self, action: Action) -> bool {
         let run = self.session.run();

@@ -1,18 +1,18 @@
 //! What can't be done in a run right now, and why. An empty reason needs no saying.
 
-use super::{Cockpit, Delivery, Focus, Mode};
-use crate::engine::{self, Ending, Ground, Kind, Step};
+use super::{Delivery, Focus, Mode, RunScreen};
+use crate::engine::{self, Step, StepKind, StepResult, WorkspaceMode};
 use crate::tui::action::{Action, Scope};
 
-impl Cockpit {
+impl RunScreen {
     pub fn obstacle(&self, action: Action) -> Option<&'static str> {
         use Action::*;
         let (session, run) = (&self.session, self.session.run());
         let unless = |fine: bool, reason| (!fine).then_some(reason);
-        let has_worktrees = matches!(run.ground, Ground::Worktrees { .. });
+        let has_worktrees = matches!(run.workspace, WorkspaceMode::Worktrees { .. });
         let plan = || session.plan(self.steps.selected());
         let is_untouched = || {
-            run.ground.base() == run.ground.start()
+            run.workspace.base() == run.workspace.start()
                 && run.steps.iter().all(|s| s.commit().is_none())
         };
         match action {
@@ -84,8 +84,9 @@ impl Cockpit {
 
     fn refuses(&self, step: &Step, action: Action) -> Option<&'static str> {
         use Action::*;
-        let is_agents = matches!(step.spec.kind, Kind::Agent { .. });
-        let has_failed = matches!(step.ending(), Some(Ending::Failed { .. } | Ending::Cancelled));
+        let is_agents = matches!(step.spec.kind, StepKind::Agent { .. });
+        let has_failed =
+            matches!(step.result(), Some(StepResult::Failed { .. } | StepResult::Cancelled));
         let (fine, reason) = match action {
             EditPrompt | Reroute | AnswerByHand | Message if !is_agents => {
                 (false, "No agent does this step.")
@@ -93,18 +94,18 @@ impl Cockpit {
             Dispatch | EditPrompt | Reroute | Skip | AnswerByHand | Break => {
                 (step.is_pending(), "This step has started. Rewind it to do it differently.")
             }
-            Message => (step.ending().is_none(), "This step has ended. Add a step, or rewind it."),
+            Message => (step.result().is_none(), "This step has ended. Add a step, or rewind it."),
             Cancel => (step.is_running(), "This step isn't running."),
             Retry => (has_failed, "This step hasn't failed. Rewind it to do it again."),
             Rewind => {
-                (!step.is_pending() || !step.progress.spans.is_empty(), "This step hasn't started.")
+                (!step.is_pending() || !step.history.spans.is_empty(), "This step hasn't started.")
             }
             Takes => (
                 !self.session.run().earlier_takes(step.id).is_empty(),
                 "This step has no earlier take.",
             ),
             Sent => (
-                step.progress.brief.is_some() && step.agent().is_some(),
+                step.history.sent_prompt.is_some() && step.agent().is_some(),
                 "Nothing has been sent to a model for this step.",
             ),
             DiffStep => (

@@ -2,22 +2,22 @@
 
 use std::path::PathBuf;
 
-use crate::engine::{Ask, Choice, Kind, Limit, Matter, Run};
+use crate::engine::{Ask, AskKind, Choice, ReachedLimit, Run, StepKind};
 use crate::tui::action::Action;
 use crate::tui::hints::Hint;
 use crate::tui::keymap::Keymap;
 
-pub struct Offer {
+pub struct ChoiceKey {
     pub action: Action,
     /// Which of the action's keys it has: [`Action::Choose`] has many.
     pub index: usize,
     pub words: String,
-    pub way: Way,
+    pub way: ChoiceAction,
 }
 
 /// What taking an offer does.
 #[derive(Clone)]
-pub enum Way {
+pub enum ChoiceAction {
     Answer(Choice, Option<String>),
     /// Asks for the text that goes with the choice.
     Write(Choice),
@@ -32,7 +32,7 @@ pub enum Way {
     Later,
 }
 
-impl Offer {
+impl ChoiceKey {
     pub fn hint(&self, keymap: &Keymap) -> Hint {
         match keymap.keys(self.action).get(self.index) {
             Some(key) => Hint { key: key.to_string(), word: self.words.clone() },
@@ -42,27 +42,24 @@ impl Offer {
 }
 
 /// The yes, then the no, then the others.
-pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
-    let choices = ask.matter.choices();
+pub fn offers(run: &Run, ask: &Ask) -> Vec<ChoiceKey> {
+    let choices = ask.kind.choices();
     let safe = [Choice::Deny, Choice::Assume, Choice::Answer, Choice::Report, Choice::Skip];
     let no = safe.into_iter().find(|choice| choices[1..].contains(choice));
     let plain = |choice| (words(run, ask, choice), way(choice));
-    let offer = |action, index, (words, way)| Offer { action, index, words, way };
+    let offer = |action, index, (words, way)| ChoiceKey { action, index, words, way };
 
     let mut offers = vec![
         offer(Action::Yes, 0, plain(choices[0])),
-        offer(Action::No, 0, no.map_or(("later".to_owned(), Way::Later), plain)),
+        offer(Action::No, 0, no.map_or(("later".to_owned(), ChoiceAction::Later), plain)),
     ];
     let mut others = Vec::new();
-    match &ask.matter {
-        Matter::Question(question) => others.extend(
-            question
-                .options
-                .iter()
-                .map(|option| (option.clone(), Way::Answer(Choice::Answer, Some(option.clone())))),
-        ),
-        Matter::Limit { limit: Limit::Budget(_) } => {
-            others.push(("raise to another figure".to_owned(), Way::Write(Choice::Raise)));
+    match &ask.kind {
+        AskKind::Question(question) => others.extend(question.options.iter().map(|option| {
+            (option.clone(), ChoiceAction::Answer(Choice::Answer, Some(option.clone())))
+        })),
+        AskKind::Limit { limit: ReachedLimit::Budget(_) } => {
+            others.push(("raise to another figure".to_owned(), ChoiceAction::Write(Choice::Raise)));
         }
         _ => {}
     }
@@ -72,16 +69,16 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
             _ => others.push(plain(choice)),
         }
     }
-    if let Matter::Conflict { files, edit_in: Some(folder) } = &ask.matter {
+    if let AskKind::Conflict { files, edit_in: Some(folder) } = &ask.kind {
         // Where "edit by hand" was, so that the sides keep their digits.
         let files = files.iter().map(|file| folder.join(file)).collect();
-        others.insert(2, ("open the editor".to_owned(), Way::Editor(files)));
+        others.insert(2, ("open the editor".to_owned(), ChoiceAction::Editor(files)));
     }
     if no == Some(Choice::Deny) {
         offers.push(offer(
             Action::Explain,
             0,
-            ("say why not".to_owned(), Way::Write(Choice::Deny)),
+            ("say why not".to_owned(), ChoiceAction::Write(Choice::Deny)),
         ));
     }
     let numbered = others.into_iter().take(9).enumerate();
@@ -92,32 +89,32 @@ pub fn offers(run: &Run, ask: &Ask) -> Vec<Offer> {
 /// Whose work a conflict is between, in the order of its markers.
 pub fn sides(run: &Run, ask: &Ask) -> [String; 2] {
     let unnamed = ["the earlier side", "the later side"].map(str::to_owned);
-    let (Some(merge), Matter::Conflict { files, .. }) = (ask.step, &ask.matter) else {
+    let (Some(merge), AskKind::Conflict { files, .. }) = (ask.step, &ask.kind) else {
         return unnamed;
     };
-    if let Kind::Operator { .. } = run[merge].spec.kind {
+    if let StepKind::Operator { .. } = run[merge].spec.kind {
         return ["the agents' side", "your own edits"].map(str::to_owned);
     }
     let jobs = run.depends_on(&run[merge]).into_iter().map(|step| run[step].job);
     let wrote = |job: &_| run.job_files(*job).iter().any(|file| files.iter().any(|it| it == file));
-    let writers = jobs.filter(|job| run.job_ending(*job).is_some()).filter(wrote);
+    let writers = jobs.filter(|job| run.job_result(*job).is_some()).filter(wrote);
     let names: Vec<_> = writers.map(|job| format!("{}'s (step {job})", run[job].name())).collect();
     names.try_into().unwrap_or(unnamed)
 }
 
-fn way(choice: Choice) -> Way {
+fn way(choice: Choice) -> ChoiceAction {
     match choice {
-        Choice::Abort | Choice::Stop => Way::End(choice),
-        Choice::Override => Way::Override,
-        Choice::Agent => Way::PickAgent,
-        _ if choice.needs_text() || choice == Choice::Always => Way::Write(choice),
-        _ => Way::Answer(choice, None),
+        Choice::Abort | Choice::Stop => ChoiceAction::End(choice),
+        Choice::Override => ChoiceAction::Override,
+        Choice::Agent => ChoiceAction::PickAgent,
+        _ if choice.needs_text() || choice == Choice::Always => ChoiceAction::Write(choice),
+        _ => ChoiceAction::Answer(choice, None),
     }
 }
 
 fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
-    let fixed = match (choice, &ask.matter) {
-        (Choice::Raise, Matter::Limit { limit: Limit::Budget(cap) }) => {
+    let fixed = match (choice, &ask.kind) {
+        (Choice::Raise, AskKind::Limit { limit: ReachedLimit::Budget(cap) }) => {
             return format!("raise to {}", cap.doubled());
         }
         (Choice::Report, _) => {
@@ -125,14 +122,14 @@ fn words(run: &Run, ask: &Ask, choice: Choice) -> String {
             return requester
                 .map_or("let it fail".to_owned(), |by| format!("tell {}", run[by].name()));
         }
-        (Choice::Answer, Matter::Plan) => "answer instead",
-        (Choice::Answer, Matter::Approval) => "ask for changes",
-        (Choice::Approve, Matter::Escalation { senior: Some(senior), .. }) => {
+        (Choice::Answer, AskKind::Plan) => "answer instead",
+        (Choice::Answer, AskKind::Approval) => "ask for changes",
+        (Choice::Approve, AskKind::Escalation { senior: Some(senior), .. }) => {
             return format!("let {senior} re-plan");
         }
-        (Choice::Approve, Matter::SignOff) => "sign off",
-        (Choice::Guidance, Matter::SignOff) => "ask for changes",
-        (Choice::Retry, Matter::Undecided { .. }) => "check again",
+        (Choice::Approve, AskKind::SignOff) => "sign off",
+        (Choice::Guidance, AskKind::SignOff) => "ask for changes",
+        (Choice::Retry, AskKind::ConsensusEscalation { .. }) => "check again",
         (Choice::Always, matter) if matter.choices().contains(&Choice::Everywhere) => "always here",
         (Choice::Everywhere, _) => "in every project",
         (Choice::Stronger, _) => "stronger model",

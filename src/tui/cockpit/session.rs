@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::engine::{Ground, Limit, Run, Step, StepId, Stop, Text, Wait};
+use crate::engine::{ReachedLimit, Run, Step, StepId, StopReason, StoredText, Wait, WorkspaceMode};
 use crate::hub::Client;
 use crate::store::{Journal, RunId};
-use crate::tui::view::{Look, Scene};
+use crate::tui::view::{Appearance, Scene};
 
 enum Link {
     /// Read from the journal. Looking at it takes no lock and writes nothing.
@@ -89,7 +89,7 @@ impl Session {
     }
 
     pub fn is_completed(&self) -> bool {
-        matches!(self.run().stop, Some(Stop::Completed { .. }))
+        matches!(self.run().stop, Some(StopReason::Completed { .. }))
     }
 
     /// Whether anything moves without the operator.
@@ -108,7 +108,7 @@ impl Session {
     pub fn steps_in_outage(&self) -> impl Iterator<Item = &Step> {
         let run = self.run();
         let is_held = |step: &&Step| {
-            matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Limit(Limit::Rate(_))))
+            matches!(run.wait(step), Some(Wait::Held { .. } | Wait::Limit(ReachedLimit::Outage(_))))
         };
         run.ready.iter().map(|id| &run[*id]).filter(is_held)
     }
@@ -119,19 +119,19 @@ impl Session {
         let fits = |name: &&String| {
             let traits = run.settings.backends.get(*name);
             !run.holds.contains_key(*name)
-                && traits.is_some_and(|it| !it.program || run.ground != Ground::None)
+                && traits.is_some_and(|it| !it.is_program || run.workspace != WorkspaceMode::None)
         };
         self.ready_backends.iter().find(fits).map(String::as_str)
     }
 
     /// The clocks stand still while everything waits for the operator.
-    pub fn scene<'a>(&'a self, look: &'a Look) -> Scene<'a> {
+    pub fn scene<'a>(&'a self, look: &'a Appearance) -> Scene<'a> {
         let run = self.run();
         Scene { run, look, now: if self.is_working() { Timestamp::now() } else { run.updated } }
     }
 
     /// For showing only: a text that can't be read becomes the reason why.
-    pub fn show(&self, text: &Text) -> String {
+    pub fn show(&self, text: &StoredText) -> String {
         self.journal.text(text).unwrap_or_else(|cause| cause.to_string())
     }
 

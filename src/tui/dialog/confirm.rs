@@ -9,7 +9,7 @@ use crate::tui::action::Action;
 use crate::tui::app::{App, Then};
 use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
-use crate::tui::view::{Document, Look, Panel, Tone, put, reveal, wrap};
+use crate::tui::view::{Appearance, Document, Panel, Tone, put, reveal, wrap};
 
 pub struct Confirm {
     title: String,
@@ -103,7 +103,7 @@ impl Confirm {
         self.third.is_some_and(|(third, _)| third == answer)
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, hints: &[Hint], look: &Look) {
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, hints: &[Hint], look: &Appearance) {
         self.guard.show();
         let width = columns(area, 76);
         let room = usize::from(width.saturating_sub(2));

@@ -19,7 +19,7 @@ use super::app::App;
 use super::guard::Guard;
 use super::hints::Hint;
 use super::keymap::Keymap;
-use super::view::{Document, Look, Panel};
+use super::view::{Appearance, Document, Panel};
 
 pub enum Dialog {
     Confirm(Confirm),
@@ -97,7 +97,7 @@ impl Dialog {
         true
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Appearance) {
         let hints = self.hints(keymap);
         match self {
             Self::Confirm(confirm) => confirm.draw(buf, area, &hints, look),
@@ -161,7 +161,7 @@ fn columns(area: Rect, width: u16) -> u16 {
 }
 
 /// Draws a frame in the middle of the area around `size` cells, and returns those.
-fn frame(buf: &mut Buffer, area: Rect, panel: Panel, size: (u16, u16), look: &Look) -> Rect {
+fn frame(buf: &mut Buffer, area: Rect, panel: Panel, size: (u16, u16), look: &Appearance) -> Rect {
     let (width, height) = (size.0.saturating_add(4), size.1.saturating_add(2));
     let place = area.centered(Constraint::Length(width), Constraint::Length(height));
     look.clear(buf, place);

@@ -10,7 +10,7 @@ use crate::tui::app::{App, Finish};
 use crate::tui::field::Field;
 use crate::tui::fuzzy::rank;
 use crate::tui::list::List;
-use crate::tui::view::{Look, Panel, Tone, empty, put, spread, width, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, empty, put, spread, width, wrap};
 
 const MOST_ROWS: usize = 16;
 
@@ -114,7 +114,7 @@ impl Picker {
         }
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         let room = columns(area, 88);
         let note = self.note.lines().map(|line| Line::from(look.span(Tone::Text, line)));
         let mut note: Vec<_> = note.flat_map(|line| wrap(&line, room.into())).collect();

@@ -10,7 +10,7 @@ use crate::text::headline;
 use crate::tui::app::{App, Then};
 use crate::tui::field::Field;
 use crate::tui::slash;
-use crate::tui::view::{Look, Panel, Tone, put, reveal, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, put, reveal, wrap};
 
 const NOTE_ROWS: usize = 8;
 
@@ -121,7 +121,7 @@ impl Prompt {
         }
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         let multiline = self.field.is_multiline();
         let room = columns(area, if multiline { 100 } else { 70 });
         let note = self.shown_note();

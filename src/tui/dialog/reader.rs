@@ -5,7 +5,7 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::text::Line;
 
 use super::{Dialog, columns, frame};
-use crate::tui::view::{Document, Look, Panel};
+use crate::tui::view::{Appearance, Document, Panel};
 
 pub struct Reader {
     title: String,
@@ -29,7 +29,7 @@ impl Reader {
         Self { rows: rows.min(500) as u16 + 1, ..Self::new(title, Document::plain(text)) }
     }
 
-    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    pub(super) fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         let size = (columns(area, self.width), self.rows);
         let inner = frame(buf, area, Panel::new(self.title.as_str()), size, look);
         self.document.draw(buf, inner.outer(Margin::new(1, 0)).intersection(area), look);

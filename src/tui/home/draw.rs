@@ -7,18 +7,18 @@ use ratatui::text::Line;
 
 use super::{Focus, Home};
 use crate::config::Catalog;
-use crate::hub::Options;
-use crate::store::Summary;
+use crate::hub::RunOptions;
+use crate::store::RunSummary;
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
 use crate::tui::keymap::Keymap;
-use crate::tui::view::{Look, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
+use crate::tui::view::{Appearance, Panel, Tone, ago, empty, put, spread, team_shape, width, wrap};
 
 const OFFERS_SHOWN: usize = 8;
 
 impl Home {
-    pub fn header(&self, catalog: &Catalog, room: usize, look: &Look) -> Line<'static> {
+    pub fn header(&self, catalog: &Catalog, room: usize, look: &Appearance) -> Line<'static> {
         let project = catalog.places.project.file_name().unwrap_or_default().to_string_lossy();
         let left = vec![
             look.span(Tone::Heading, "harness-tui"),
@@ -35,9 +35,9 @@ impl Home {
     pub fn status(
         &self,
         catalog: &Catalog,
-        options: &Options,
+        options: &RunOptions,
         keymap: &Keymap,
-        look: &Look,
+        look: &Appearance,
     ) -> Line<'static> {
         let mut line = Line::default();
         if !catalog.warnings().is_empty() {
@@ -65,7 +65,14 @@ impl Home {
         line
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, keymap: &Keymap, look: &Look, live: bool) {
+    pub fn draw(
+        &mut self,
+        buf: &mut Buffer,
+        area: Rect,
+        keymap: &Keymap,
+        look: &Appearance,
+        live: bool,
+    ) {
         let rows = self.task.field.rows(area.width.saturating_sub(4));
         let task = (rows + 2).clamp(5, (area.height / 2).max(5));
         let teams = (area.height.saturating_sub(task) * 3 / 5).min(21);
@@ -104,7 +111,7 @@ impl Home {
         }
     }
 
-    fn draw_teams(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Look) {
+    fn draw_teams(&mut self, buf: &mut Buffer, area: Rect, focused: bool, look: &Appearance) {
         let names = self.teams.iter().map(|(name, _)| width(name)).max().unwrap_or(0);
         let parts = [(names.clamp(8, 24) as u16 + 5).into(), Constraint::Fill(1)];
         let [list, shape] = Layout::horizontal(parts).areas(area);
@@ -127,7 +134,7 @@ impl Home {
         area: Rect,
         focused: bool,
         keymap: &Keymap,
-        look: &Look,
+        look: &Appearance,
     ) {
         let inner = Panel::new("Runs").focused(focused).draw(buf, area, look);
         match &self.runs {
@@ -149,7 +156,7 @@ impl Home {
     }
 }
 
-fn run_row(run: &Summary, now: Timestamp, room: usize, look: &Look) -> Line<'static> {
+fn run_row(run: &RunSummary, now: Timestamp, room: usize, look: &Appearance) -> Line<'static> {
     let glyphs = look.glyphs;
     let word = run.verdict.as_ref().unwrap_or(&run.status);
     let (tone, glyph) = match word.as_str() {

@@ -12,10 +12,10 @@ use super::action::{Action, Scope};
 use super::app::App;
 use super::list::List;
 use super::memory::Memory;
-use crate::config::{Cast, Catalog};
+use crate::config::{Catalog, ResolvedTeam};
 use crate::engine::Pace;
 use crate::hub::{NewRun, Start, Task};
-use crate::store::{RunId, Summary};
+use crate::store::{RunId, RunSummary};
 
 pub const USUAL_TEAM: &str = "hub";
 
@@ -30,8 +30,8 @@ pub struct Home {
     pub task: TaskBox,
     pub pace: Pace,
     /// `None` while they are being read.
-    pub runs: Option<Result<Vec<(RunId, Summary)>, String>>,
-    teams: Vec<(String, Cast)>,
+    pub runs: Option<Result<Vec<(RunId, RunSummary)>, String>>,
+    teams: Vec<(String, ResolvedTeam)>,
     /// What the command line asked for holds until its run has begun.
     start: Start,
     team_list: List,
@@ -63,7 +63,7 @@ impl Home {
         let selected = self.team().to_owned();
         self.teams = listed_teams(catalog);
         self.select_team(
-            if catalog.cast(&selected).is_ok() { &selected } else { USUAL_TEAM },
+            if catalog.resolve_team(&selected).is_ok() { &selected } else { USUAL_TEAM },
             catalog,
         );
     }
@@ -73,7 +73,7 @@ impl Home {
         let known = self.teams.iter().position(|(name, _)| name == team);
         self.team_list.cursor = known.unwrap_or(self.teams.len());
         if known.is_none() {
-            self.teams.extend(catalog.cast(team).ok().map(|cast| (team.to_owned(), cast)));
+            self.teams.extend(catalog.resolve_team(team).ok().map(|cast| (team.to_owned(), cast)));
         }
     }
 
@@ -95,7 +95,7 @@ impl Home {
         self.teams.get(self.team_list.cursor).map_or(USUAL_TEAM, |(name, _)| name)
     }
 
-    fn runs(&self) -> &[(RunId, Summary)] {
+    fn runs(&self) -> &[(RunId, RunSummary)] {
         self.runs.as_ref().and_then(|runs| runs.as_deref().ok()).unwrap_or_default()
     }
 
@@ -190,10 +190,10 @@ impl App {
 }
 
 /// The user's own teams, then the usual one, then the rest.
-fn listed_teams(catalog: &Catalog) -> Vec<(String, Cast)> {
+fn listed_teams(catalog: &Catalog) -> Vec<(String, ResolvedTeam)> {
     let mut files = catalog.teams();
     files
         .sort_by_key(|file| (file.source == crate::config::BUILT_IN, file.team.name != USUAL_TEAM));
     let names = files.into_iter().map(|file| file.team.name.clone());
-    names.filter_map(|name| Some((name.clone(), catalog.cast(&name).ok()?))).collect()
+    names.filter_map(|name| Some((name.clone(), catalog.resolve_team(&name).ok()?))).collect()
 }

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Widget};
 
 use super::line::{line_width, row_of};
-use super::{Look, Tone, fit, put, wrap};
+use super::{Appearance, Tone, fit, put, wrap};
 
 /// A frame with titles.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +46,7 @@ impl<'a> Panel<'a> {
     }
 
     /// Returns the area inside the frame.
-    pub fn draw(self, buf: &mut Buffer, area: Rect, look: &Look) -> Rect {
+    pub fn draw(self, buf: &mut Buffer, area: Rect, look: &Appearance) -> Rect {
         const LEAST_RIGHT: usize = 8;
         let area = area.intersection(buf.area);
         let (border, title) = match self.focused {
@@ -87,7 +87,13 @@ impl<'a> Panel<'a> {
 }
 
 /// Marks in the area's last column which part of `total` is `shown`, unless all of it is.
-pub fn scrollbar(buf: &mut Buffer, area: Rect, shown: Range<usize>, total: usize, look: &Look) {
+pub fn scrollbar(
+    buf: &mut Buffer,
+    area: Rect,
+    shown: Range<usize>,
+    total: usize,
+    look: &Appearance,
+) {
     let area = area.intersection(buf.area);
     if area.is_empty() || shown.len() >= total {
         return;
@@ -102,7 +108,7 @@ pub fn scrollbar(buf: &mut Buffer, area: Rect, shown: Range<usize>, total: usize
 }
 
 /// Says in the middle of an area why it is empty, and what to do next.
-pub fn empty(buf: &mut Buffer, area: Rect, message: &str, hint: &str, look: &Look) {
+pub fn empty(buf: &mut Buffer, area: Rect, message: &str, hint: &str, look: &Appearance) {
     let room = usize::from(area.width).saturating_sub(4).clamp(1, 60);
     let rows: Vec<_> = [(Tone::Text, message), (Tone::Muted, hint)]
         .into_iter()

@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Layout, Position, Rect};
 use ratatui::text::Line;
 
 use super::line::{line_width, row_of};
-use super::{Document, Look, Tone, empty, fit, put, reveal, scrollbar, spread, width};
+use super::{Appearance, Document, Tone, empty, fit, put, reveal, scrollbar, spread, width};
 use crate::text::count;
 use crate::workspace::{ChangeKind, FileChange};
 
@@ -89,7 +89,7 @@ impl Diff {
         }
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         let area = area.intersection(buf.area);
         let Some(file) = self.selected_file().cloned() else {
             return empty(buf, area, "No changes", "Files that agents change show up here.", look);
@@ -127,14 +127,14 @@ impl Diff {
         }
     }
 
-    fn summary(&self, room: usize, look: &Look) -> Line<'static> {
+    fn summary(&self, room: usize, look: &Appearance) -> Line<'static> {
         let sum = |lines: fn(&FileChange) -> u64| self.files.iter().map(lines).sum();
         let files = look.span(Tone::Strong, format!(" {}", count(self.files.len(), "file")));
         let counts = counts(sum(|file| file.added), sum(|file| file.removed), look);
         spread(&files.into(), &counts, room.saturating_sub(1), look)
     }
 
-    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    fn draw_files(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         let (room, height) = (usize::from(area.width).saturating_sub(1), usize::from(area.height));
         self.list = area;
         self.offset =
@@ -149,7 +149,7 @@ impl Diff {
 }
 
 /// `+84 -0`.
-pub(super) fn counts(added: u64, removed: u64, look: &Look) -> Line<'static> {
+pub(super) fn counts(added: u64, removed: u64, look: &Appearance) -> Line<'static> {
     let tone = |lines, tone| if lines > 0 { tone } else { Tone::Muted };
     let added = look.span(tone(added, Tone::Added), format!("+{added}"));
     vec![added, look.span(tone(removed, Tone::Removed), format!(" -{removed}"))].into()
@@ -163,7 +163,7 @@ fn take_heading(area: &mut Rect) -> Rect {
     heading
 }
 
-fn title(file: &FileChange, look: &Look) -> Line<'static> {
+fn title(file: &FileChange, look: &Appearance) -> Line<'static> {
     let mut title = Line::from(look.span(Tone::Strong, format!(" {}", reveal(&file.path))));
     title.extend(
         file.old_path.iter().map(|old| look.span(Tone::Muted, format!("  was {}", reveal(old)))),
@@ -172,7 +172,7 @@ fn title(file: &FileChange, look: &Look) -> Line<'static> {
 }
 
 /// The folders give way before the file's name does.
-fn file_row(file: &FileChange, room: usize, look: &Look) -> Line<'static> {
+fn file_row(file: &FileChange, room: usize, look: &Appearance) -> Line<'static> {
     let (tone, letter) = match file.kind {
         ChangeKind::Added => (Tone::Added, " A "),
         ChangeKind::Modified => (Tone::Accent, " M "),

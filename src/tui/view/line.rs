@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::Look;
+use super::Appearance;
 use crate::text::visible;
 
 const TAB_STOP: usize = 4;
@@ -89,7 +89,7 @@ fn parts<'a>(line: &'a Line) -> Vec<(Cow<'a, str>, Style)> {
 }
 
 /// The line cleaned and, if it is wider than `limit`, cut with an ellipsis.
-pub fn fit(line: &Line, limit: usize, look: &Look) -> Line<'static> {
+pub fn fit(line: &Line, limit: usize, look: &Appearance) -> Line<'static> {
     let parts = parts(line);
     if parts.iter().map(|(text, _)| width(text)).sum::<usize>() <= limit {
         return parts
@@ -112,7 +112,7 @@ pub fn fit(line: &Line, limit: usize, look: &Look) -> Line<'static> {
 }
 
 /// Exactly `limit` cells, with `left` and `right` at the two ends. The left one gives way first.
-pub fn spread(left: &Line, right: &Line, limit: usize, look: &Look) -> Line<'static> {
+pub fn spread(left: &Line, right: &Line, limit: usize, look: &Appearance) -> Line<'static> {
     let right = fit(right, limit, look);
     let taken = line_width(&right);
     let mut line = fit(left, limit.saturating_sub(taken + usize::from(taken > 0)), look);
@@ -198,7 +198,7 @@ fn row_end(graphemes: &[(&str, &Style)], limit: usize) -> usize {
 }
 
 /// Draws a line, cleaned and cut to fit, in that row of the area. A row outside it is left out.
-pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, look: &Look) {
+pub fn put(buf: &mut Buffer, area: Rect, row: usize, line: &Line, look: &Appearance) {
     let area = area.intersection(buf.area);
     if let Some(row) = area.rows().nth(row).filter(|row| !row.is_empty()) {
         buf.set_line(row.x, row.y, &fit(line, row.width.into(), look), row.width);

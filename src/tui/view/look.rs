@@ -70,20 +70,20 @@ impl Colors {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Look {
+pub struct Appearance {
     pub glyphs: &'static Glyphs,
     colors: Colors,
     styles: Vec<Style>,
     palette: BTreeMap<String, Color>,
 }
 
-impl Default for Look {
+impl Default for Appearance {
     fn default() -> Self {
         Self::new(&Theme::default(), Terminal::default())
     }
 }
 
-impl Index<Tone> for Look {
+impl Index<Tone> for Appearance {
     type Output = Style;
 
     fn index(&self, tone: Tone) -> &Style {
@@ -91,7 +91,7 @@ impl Index<Tone> for Look {
     }
 }
 
-impl Look {
+impl Appearance {
     pub fn new(theme: &Theme, Terminal { colors, ascii }: Terminal) -> Self {
         let roles = match colors {
             // The default theme is the one that says everything with attributes as well.

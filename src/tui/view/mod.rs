@@ -33,7 +33,7 @@ pub use figures::{ago, clock, tokens};
 pub use glyphs::Glyphs;
 pub use graph::{Graph, team_shape};
 pub use line::{clean, fit, put, reveal, spread, width, wrap};
-pub use look::{Colors, Look, SPIN, Terminal};
+pub use look::{Appearance, Colors, SPIN, Terminal};
 pub use scene::{Scene, failures};
 pub use steps::Steps;
 pub use theme::{Theme, Tone};

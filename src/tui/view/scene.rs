@@ -4,19 +4,21 @@ use jiff::Timestamp;
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 
-use super::{Look, Tone, clock};
-use crate::engine::{Ending, Matter, Preset, Run, Setback, State, Step, Wait};
+use super::{Appearance, Tone, clock};
+use crate::engine::{
+    AskKind, AttemptFailure, Run, Step, StepOverride, StepResult, StepState, Wait,
+};
 
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub run: &'a Run,
-    pub look: &'a Look,
+    pub look: &'a Appearance,
     pub now: Timestamp,
 }
 
 impl Scene<'_> {
     pub fn color(&self, agent: &str) -> Style {
-        self.look.agent(agent, self.run.roles.get(agent).and_then(|role| role.color.as_deref()))
+        self.look.agent(agent, self.run.agents.get(agent).and_then(|role| role.color.as_deref()))
     }
 
     /// The colour of the step's agent, if it has one.
@@ -33,22 +35,22 @@ impl Scene<'_> {
         let glyphs = self.look.glyphs;
         let (tone, glyph) = match &step.state {
             _ if !step.asks.is_empty() => (Tone::Warning, glyphs.ask),
-            State::Running => {
+            StepState::Running => {
                 let style = self.tint(step).add_modifier(Modifier::BOLD);
                 return Span::styled(self.look.spinner(self.now), style);
             }
-            State::Pending if self.is_next(step) => (Tone::Key, glyphs.next),
-            State::Pending => match self.run.wait(step) {
+            StepState::Pending if self.is_next(step) => (Tone::Key, glyphs.next),
+            StepState::Pending => match self.run.wait(step) {
                 Some(Wait::Held { .. } | Wait::Breaker { .. }) => (Tone::Warning, glyphs.held),
                 Some(Wait::After(_)) if step.previous.is_some() => (Tone::Muted, glyphs.held),
                 _ => (Tone::Muted, glyphs.pending),
             },
-            State::Ended(Ending::Completed) => (Tone::Success, glyphs.done),
-            State::Ended(Ending::Failed { .. }) => (Tone::Error, glyphs.failed),
-            State::Ended(Ending::Blocked { .. }) => (Tone::Error, glyphs.blocked),
-            State::Ended(Ending::Skipped) => (Tone::Muted, glyphs.skipped),
-            State::Ended(Ending::Cancelled) => (Tone::Muted, glyphs.cancelled),
-            State::Ended(Ending::Superseded) => (Tone::Muted, glyphs.redone),
+            StepState::Ended(StepResult::Completed) => (Tone::Success, glyphs.done),
+            StepState::Ended(StepResult::Failed { .. }) => (Tone::Error, glyphs.failed),
+            StepState::Ended(StepResult::Blocked { .. }) => (Tone::Error, glyphs.blocked),
+            StepState::Ended(StepResult::Skipped) => (Tone::Muted, glyphs.skipped),
+            StepState::Ended(StepResult::Cancelled) => (Tone::Muted, glyphs.cancelled),
+            StepState::Ended(StepResult::Superseded) => (Tone::Muted, glyphs.redone),
         };
         self.look.span(tone, glyph)
     }
@@ -61,14 +63,16 @@ impl Scene<'_> {
 
     /// In a few words, why the step isn't working, unless it has simply finished.
     pub fn why(&self, step: &Step) -> Option<Span<'static>> {
-        let (tone, words) = match (&step.state, &step.preset) {
-            (State::Running, _) if step.cancelling => (Tone::Muted, "cancelling".into()),
+        let (tone, words) = match (&step.state, &step.pending_override) {
+            (StepState::Running, _) if step.cancelling => (Tone::Muted, "cancelling".into()),
             _ if !step.asks.is_empty() => (Tone::Warning, "waiting for you".into()),
-            (State::Pending, Some(Preset::Skip)) => (Tone::Accent, "will be skipped".into()),
-            (State::Pending, Some(Preset::Answer { .. })) => {
+            (StepState::Pending, Some(StepOverride::Skip)) => {
+                (Tone::Accent, "will be skipped".into())
+            }
+            (StepState::Pending, Some(StepOverride::Answer { .. })) => {
                 (Tone::Accent, "answered by hand".into())
             }
-            (State::Pending, None) => match self.run.wait(step)? {
+            (StepState::Pending, None) => match self.run.wait(step)? {
                 ref wait @ (Wait::Held { until, .. } | Wait::Breaker { until }) => {
                     (Tone::Warning, format!("{wait} {}", clock(until.duration_since(self.now))))
                 }
@@ -81,10 +85,12 @@ impl Scene<'_> {
                 wait @ (Wait::Breakpoint | Wait::Limit(_)) => (Tone::Warning, wait.to_string()),
                 wait => (Tone::Muted, wait.to_string()),
             },
-            (State::Running | State::Ended(Ending::Completed), _) => return None,
-            (State::Ended(Ending::Blocked { by }), _) => (Tone::Error, format!("blocked by {by}")),
-            (State::Ended(Ending::Failed { .. }), _) => (Tone::Error, step.status().into()),
-            (State::Ended(_), _) => (Tone::Muted, step.status().into()),
+            (StepState::Running | StepState::Ended(StepResult::Completed), _) => return None,
+            (StepState::Ended(StepResult::Blocked { by }), _) => {
+                (Tone::Error, format!("blocked by {by}"))
+            }
+            (StepState::Ended(StepResult::Failed { .. }), _) => (Tone::Error, step.status().into()),
+            (StepState::Ended(_), _) => (Tone::Muted, step.status().into()),
         };
         Some(self.look.span(tone, words))
     }
@@ -99,7 +105,7 @@ impl Scene<'_> {
                 lines.push(Line::from(look.span(tone, format!("{glyph} {line}"))));
             }
         };
-        for notice in &step.progress.notices {
+        for notice in &step.history.notices {
             say(Tone::Muted, glyphs.bullet, notice);
         }
         // Once an attempt has succeeded, the earlier ones are only history.
@@ -107,21 +113,21 @@ impl Scene<'_> {
         for failure in failures(step) {
             say(tone, glyphs.failed, &failure);
         }
-        match (&step.state, &step.progress.setback) {
-            (State::Ended(Ending::Failed { error }), _) => {
-                if step.progress.failures.last() != Some(error) {
+        match (&step.state, &step.history.last_failure) {
+            (StepState::Ended(StepResult::Failed { error }), _) => {
+                if step.history.failures.last() != Some(error) {
                     say(Tone::Error, glyphs.failed, error);
                 }
                 return lines;
             }
-            (State::Pending, Some(Setback::Unavailable { cause })) => {
+            (StepState::Pending, Some(AttemptFailure::Unavailable { cause })) => {
                 say(Tone::Error, glyphs.failed, cause);
             }
             _ => {}
         }
         // A tool that waits says so on its own line.
         let mut asks = step.asks.iter().filter_map(|ask| self.run.ask(*ask));
-        if !asks.any(|ask| matches!(&ask.matter, Matter::Permission(it) if !it.is_from_sandbox())) {
+        if !asks.any(|ask| matches!(&ask.kind, AskKind::Permission(it) if !it.is_from_sandbox())) {
             lines.extend(self.why(step).map(|why| vec![self.glyph(step), " ".into(), why].into()));
         }
         lines
@@ -131,7 +137,7 @@ impl Scene<'_> {
 /// Why a step's attempts failed. A cause that repeats is told once.
 pub fn failures(step: &Step) -> Vec<String> {
     let mut last = 0;
-    let told = step.progress.failures.chunk_by(|a, b| a == b).map(|same| {
+    let told = step.history.failures.chunk_by(|a, b| a == b).map(|same| {
         let first = last + 1;
         last += same.len();
         match same.len() {

@@ -199,7 +199,7 @@ fn label(scene: Scene, row: &Row) -> Line<'static> {
 
 /// The title, the marks, and then either the figures or why the step waits.
 fn details(scene: Scene, step: &Step, room: usize, costs: bool) -> Line<'static> {
-    let (look, progress) = (scene.look, &step.progress);
+    let (look, progress) = (scene.look, &step.history);
     let mut figures = format!("{:>1$}", clock(step.elapsed(scene.now)), FIGURE - 1);
     if costs {
         let cost = Some(progress.usage).filter(|usage| *usage != Usage::default());
@@ -218,7 +218,7 @@ fn details(scene: Scene, step: &Step, room: usize, costs: bool) -> Line<'static>
     parts.extend(figures.filter(|figures| cells(figures) + 2 * LEAST_TITLE <= left));
     let right: Line = parts.into_iter().flat_map(|part| [" ".into(), part]).skip(1).collect();
     let tone =
-        if step.ending().is_some() && !step.is_completed() { Tone::Muted } else { Tone::Text };
+        if step.result().is_some() && !step.is_completed() { Tone::Muted } else { Tone::Text };
     let has_room = room > line_width(&right) + LEAST_TITLE / 2;
     let title =
         if has_room { look.span(tone, step.title().replace('`', "")) } else { Span::default() };
@@ -237,7 +237,7 @@ fn marks(scene: Scene, step: &Step) -> Vec<Span<'static>> {
     if run.breakpoints.iter().any(stops_here) {
         marks.push(look.span(Tone::Error, look.glyphs.breakpoint));
     }
-    let failures = step.progress.failures.len();
+    let failures = step.history.failures.len();
     let attempt = failures + usize::from(step.is_running() || step.is_completed());
     if failures > 0 && attempt > 1 {
         marks.push(look.span(Tone::Warning, format!("try {attempt}")));

@@ -65,7 +65,7 @@ impl<'a> Axis<'a> {
     fn spans(&self, step: &Step) -> impl Iterator<Item = Range<i64>> {
         let Scene { run, now, .. } = self.scene;
         let ms = |at: Timestamp| at.as_millisecond() - run.started.as_millisecond();
-        let spans = step.progress.spans.iter();
+        let spans = step.history.spans.iter();
         spans.map(move |&(start, end)| ms(start)..ms(end.unwrap_or(now).max(start)))
     }
 
@@ -129,7 +129,7 @@ impl<'a> Axis<'a> {
                 *cell = look.span(Tone::Border, glyphs.gap);
             }
         }
-        let attempts = step.progress.spans.len();
+        let attempts = step.history.spans.len();
         for (index, time) in self.spans(step).enumerate() {
             let is_good = index + 1 == attempts && (step.is_running() || step.is_completed());
             let glyph = if is_good { glyphs.bar } else { glyphs.broken_bar };

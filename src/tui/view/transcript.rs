@@ -9,8 +9,8 @@ use ratatui::text::Line;
 
 use super::document::{Block, Call, CallState, Content, Format, Segment, Splitter};
 use super::{Document, Scene, Tone, empty, put};
-use crate::engine::{Matter, Step};
-use crate::store::Entry;
+use crate::engine::{AskKind, Step};
+use crate::store::TranscriptEntry;
 use crate::turn::Activity;
 
 /// The text that is kept while following. The oldest goes when there is twice as much.
@@ -35,7 +35,7 @@ pub struct Transcript {
     flow: Option<Flow>,
     start: Start,
     /// The recent entries; and all, for as long as an older page may have to be joined to them.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<TranscriptEntry>,
     last_position: Option<u64>,
     /// A measure of what is held, and the size at which some of it goes.
     bytes: usize,
@@ -94,7 +94,7 @@ impl Transcript {
     }
 
     /// Takes a live entry, unless it has it already.
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: TranscriptEntry) {
         if Some(entry.position) <= self.last_position {
             return;
         }
@@ -116,7 +116,7 @@ impl Transcript {
     }
 
     /// Takes the page that it wanted, oldest first. An empty one says that there is no more.
-    pub fn prepend(&mut self, page: Vec<Entry>) {
+    pub fn prepend(&mut self, page: Vec<TranscriptEntry>) {
         let (Some(first), Some(last)) = (page.first(), page.last()) else {
             self.start = Start::Beginning;
             return;
@@ -187,7 +187,7 @@ impl Transcript {
     fn animate(&mut self, scene: Scene, step: &Step) {
         let awaits = |call: &Call| {
             let mut asks = step.asks.iter().filter_map(|ask| scene.run.ask(*ask));
-            asks.any(|ask| matches!(&ask.matter, Matter::Permission(wish) if wish.call == call.id))
+            asks.any(|ask| matches!(&ask.kind, AskKind::Permission(wish) if wish.call == call.id))
         };
         let body = self.body();
         for index in body.clone().rev().take(LIVE_BLOCKS) {
@@ -209,8 +209,8 @@ impl Transcript {
             };
             block.rows.take_if(|_| changed);
         }
-        if self.document.colors.len() != scene.run.roles.len() {
-            let roles = scene.run.roles.iter();
+        if self.document.colors.len() != scene.run.agents.len() {
+            let roles = scene.run.agents.iter();
             let colors =
                 roles.map(|(name, role)| (name.clone(), role.color.clone().unwrap_or_default()));
             self.document.colors = colors.collect();
@@ -222,7 +222,7 @@ impl Transcript {
         self.has_header.into()..self.document.blocks.len() - usize::from(self.has_footer)
     }
 
-    fn take(&mut self, entry: Entry) {
+    fn take(&mut self, entry: TranscriptEntry) {
         self.last_position = Some(entry.position);
         match entry.activity.clone() {
             Activity::Text { text } => self.stream(&text, false),
@@ -247,7 +247,7 @@ impl Transcript {
         }
         self.entries.push_back(entry);
         if matches!(self.start, Start::At(_)) {
-            self.bytes += size_of::<Entry>();
+            self.bytes += size_of::<TranscriptEntry>();
         } else {
             self.entries.drain(..self.entries.len().saturating_sub(RECENT));
         }

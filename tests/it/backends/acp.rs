@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_tui::turn::{Activity, Failure, Verdict};
+use harness_tui::turn::{Activity, Failure, PermissionDecision};
 
 use super::{Bench, assert_says};
 
@@ -44,7 +44,7 @@ async fn the_operators_answer_reaches_it_as_a_choice_for_once() {
 #[tokio::test]
 async fn one_that_stops_at_a_denial_is_told_why() {
     let mut bench = agent(&format!("{MAKE}; finish; hear; say Understood.; finish 4"));
-    bench.verdict = Verdict::Deny { reason: "not today".into() };
+    bench.verdict = PermissionDecision::Deny { reason: "not today".into() };
     assert_eq!(bench.run().await.reply(), "Understood.");
     let heard = bench.file("heard").unwrap();
     assert_says(&heard, r#""optionId":"no""#);

@@ -1,7 +1,7 @@
 //! The tool loop, on every protocol.
 
 use harness_tui::backend::{Exchange, Turn};
-use harness_tui::turn::{Activity, Failure, Pricing, Verdict};
+use harness_tui::turn::{Activity, Failure, PermissionDecision, Pricing};
 use serde_json::json;
 
 use super::{Bench, assert_says};
@@ -96,12 +96,12 @@ async fn the_operator_decides_on_a_command() {
         [result, ..] => Answer::text(result),
     });
     let mut bench = Bench::api("openai", &model);
-    bench.verdict = Verdict::Deny { reason: "not today".into() };
+    bench.verdict = PermissionDecision::Deny { reason: "not today".into() };
     let denied = bench.run().await;
     assert_says(denied.reply(), "not today");
     assert_eq!((&*denied.asked[0].call, bench.file("made")), ("0.1", None));
 
-    bench.verdict = Verdict::Allow;
+    bench.verdict = PermissionDecision::Allow;
     bench.run().await;
     assert_eq!(bench.file("made").unwrap(), "x\n");
 }

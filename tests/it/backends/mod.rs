@@ -11,12 +11,14 @@ mod wire;
 
 use std::sync::Arc;
 
-use harness_tui::backend::{self, Backend, Link, Report, Turn};
+use harness_tui::backend::{self, Backend, Turn, TurnContext, TurnReport};
 use harness_tui::config::{BackendConfig, Config};
 use harness_tui::models::Price;
 use harness_tui::permissions::ToolLimit;
-use harness_tui::tools::Scope;
-use harness_tui::turn::{Activity, Failure, Outage, Permission, Reply, Usage, Verdict};
+use harness_tui::tools::ToolContext;
+use harness_tui::turn::{
+    Activity, Failure, Outage, PermissionDecision, PermissionRequest, Reply, Usage,
+};
 use tempfile::TempDir;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -29,7 +31,7 @@ const KEY: &str = "sk-dummy-0123456789";
 struct Bench {
     dir: TempDir,
     config: BackendConfig,
-    verdict: Verdict,
+    verdict: PermissionDecision,
     messages: watch::Sender<Vec<String>>,
     cancel: CancellationToken,
 }
@@ -38,7 +40,7 @@ struct Outcome {
     result: Result<Reply, Failure>,
     shown: Vec<Activity>,
     spent: Vec<Usage>,
-    asked: Vec<Permission>,
+    asked: Vec<PermissionRequest>,
 }
 
 impl Bench {
@@ -47,7 +49,7 @@ impl Bench {
         Self {
             dir: tempfile::tempdir().unwrap(),
             config,
-            verdict: Verdict::Allow,
+            verdict: PermissionDecision::Allow,
             messages: watch::Sender::default(),
             cancel: CancellationToken::new(),
         }
@@ -75,7 +77,7 @@ impl Bench {
 
     fn turn(&self) -> Turn {
         let workspace = self.dir.path().canonicalize().unwrap();
-        let scope = Scope {
+        let scope = ToolContext {
             preparation: None,
             checkout: workspace.clone(),
             cwd: workspace.clone(),
@@ -111,23 +113,23 @@ impl Bench {
     /// Runs `turn`, and shows `watcher` each activity as it comes.
     async fn watch(&self, turn: Turn, mut watcher: impl FnMut(&Activity)) -> Outcome {
         let (reports, mut received) = mpsc::channel(1);
-        let link = Link::new(reports, self.messages.subscribe(), self.cancel.clone());
+        let link = TurnContext::new(reports, self.messages.subscribe(), self.cancel.clone());
         let work = async move { self.open()?.turn(turn, &link).await };
         let (mut shown, mut spent, mut asked) = (Vec::new(), Vec::new(), Vec::new());
         let hub = async {
             while let Some(report) = received.recv().await {
                 match report {
-                    Report::Activity(activity) => {
+                    TurnReport::Activity(activity) => {
                         watcher(&activity);
                         shown.push(activity);
                     }
-                    Report::Command(..)
-                    | Report::Denied(_)
-                    | Report::Calling(..)
-                    | Report::Unpriced(_)
-                    | Report::Marker(_) => {}
-                    Report::Spent(usage) => spent.push(usage),
-                    Report::Permission(permission, answer) => {
+                    TurnReport::Command(..)
+                    | TurnReport::Denied(_)
+                    | TurnReport::Calling(..)
+                    | TurnReport::Unpriced(_)
+                    | TurnReport::Marker(_) => {}
+                    TurnReport::Spent(usage) => spent.push(usage),
+                    TurnReport::Permission(permission, answer) => {
                         asked.push(permission);
                         let _ = answer.send(self.verdict.clone());
                     }

@@ -1,6 +1,6 @@
 //! The programs' ready-made backends, and what is taken over from Claude Code's settings.
 
-use harness_tui::config::{Payer, Profile};
+use harness_tui::config::{Billing, Profile};
 use harness_tui::permissions::Effect;
 use serde_json::json;
 
@@ -103,8 +103,8 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
 
     assert_eq!(
         backends["claude"].payer(&|_| Some("set".into())),
-        Payer::Key("ANTHROPIC_API_KEY".into())
+        Billing::Key("ANTHROPIC_API_KEY".into())
     );
-    assert_eq!(backends["claude"].payer(&|_| None), Payer::Login);
-    assert_eq!(backends["ollama"].payer(&|_| Some("set".into())), Payer::Free);
+    assert_eq!(backends["claude"].payer(&|_| None), Billing::Login);
+    assert_eq!(backends["ollama"].payer(&|_| Some("set".into())), Billing::Free);
 }

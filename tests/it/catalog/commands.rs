@@ -6,7 +6,7 @@ use crate::support::sandbox::{Ran, Sandbox};
 #[test]
 fn the_catalog_can_be_shared_between_tasks() {
     let catalog = std::sync::Arc::<Catalog>::new(super::load(&Sandbox::new()));
-    assert!(std::thread::spawn(move || catalog.cast("solo").is_ok()).join().unwrap());
+    assert!(std::thread::spawn(move || catalog.resolve_team("solo").is_ok()).join().unwrap());
 }
 
 #[test]

@@ -2,7 +2,7 @@ use harness_tui::permissions::Effect;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use harness_tui::config::{Catalog, Places, WorkspaceConfig, save};
+use harness_tui::config::{Catalog, Locations, WorkspaceConfig, save};
 
 use super::{load, user_config};
 use crate::support::sandbox::Sandbox;
@@ -49,7 +49,8 @@ fn rules_and_workspace_settings_are_for_this_project_alone() {
         (vec![rule], workspace)
     );
 
-    let other = Catalog::load(Places { project: sandbox.home(), ..places }, None).unwrap().config;
+    let other =
+        Catalog::load(Locations { project: sandbox.home(), ..places }, None).unwrap().config;
     assert_eq!((other.permissions, other.workspace), Default::default());
 }
 
@@ -96,6 +97,7 @@ fn a_host_is_saved_for_this_project_or_for_all() {
     save::allow_host(&places, "here.test:8443").unwrap();
     save::allow_host_everywhere(&places, "all.test").unwrap();
     assert_eq!(load(&sandbox).config.sandbox.hosts, ["all.test", "here.test:8443"]);
-    let other = Catalog::load(Places { project: sandbox.home(), ..places }, None).unwrap().config;
+    let other =
+        Catalog::load(Locations { project: sandbox.home(), ..places }, None).unwrap().config;
     assert_eq!(other.sandbox.hosts, ["all.test"]);
 }

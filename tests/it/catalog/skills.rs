@@ -87,7 +87,7 @@ fn stacks_are_told_by_marker_files() {
 }
 
 fn instructions(sandbox: &Sandbox) -> String {
-    harness_tui::config::Page::join(&load(sandbox).instructions().of_project)
+    harness_tui::config::InstructionFile::join(&load(sandbox).instructions().of_project)
 }
 
 #[test]

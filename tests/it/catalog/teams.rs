@@ -1,15 +1,15 @@
-use harness_tui::config::{BUILT_IN, Cast, Catalog};
+use harness_tui::config::{BUILT_IN, Catalog, ResolvedTeam};
 use harness_tui::engine::Pattern;
 
 use super::{agent, agent_file, load};
 use crate::support::sandbox::Sandbox;
 
-fn source_in<'a>(cast: &'a Cast, name: &str) -> Option<&'a str> {
+fn source_in<'a>(cast: &'a ResolvedTeam, name: &str) -> Option<&'a str> {
     cast.agents.iter().find(|agent| agent.name == name).map(|agent| agent.source.as_str())
 }
 
 fn problems(catalog: &Catalog, team: &str) -> Vec<String> {
-    let found = catalog.cast(team).unwrap_err().0;
+    let found = catalog.resolve_team(team).unwrap_err().0;
     found
         .iter()
         .map(|problem| {
@@ -25,7 +25,7 @@ fn a_cast_holds_every_agent_that_the_team_can_reach() {
                 [[stage]]\npattern = 'fan-out'\nagents = ['ios', 'ios']\naggregator = 'developer'\nbackend = 'ollama'";
     let file = sandbox.write(".harness/teams/mine.toml", toml);
     let catalog = load(&sandbox);
-    let cast = catalog.cast("mine").unwrap();
+    let cast = catalog.resolve_team("mine").unwrap();
     assert_eq!(
         cast.agents.iter().map(|agent| &agent.name).collect::<Vec<_>>(),
         ["architect", "backend", "developer", "ios"]
@@ -37,7 +37,7 @@ fn a_cast_holds_every_agent_that_the_team_can_reach() {
         (&cast.team.stages[1].pattern, cast.team.stages[1].backend.as_deref()),
         (&fan_out, Some("ollama"))
     );
-    assert_eq!(catalog.cast(file.to_str().unwrap()).unwrap(), cast);
+    assert_eq!(catalog.resolve_team(file.to_str().unwrap()).unwrap(), cast);
 }
 
 #[test]
@@ -83,7 +83,7 @@ model = "m"
         problems(&catalog, "sollo"),
         ["0: there is no team of this name; did you mean `solo`?"]
     );
-    assert!(catalog.cast("solo").is_ok());
+    assert!(catalog.resolve_team("solo").is_ok());
 }
 
 #[test]
@@ -97,12 +97,12 @@ fn a_built_in_team_is_changed_only_by_our_own_folders() {
     sandbox.write(".harness/teams/mine.toml", "[[stage]]\nagent = 'backend'");
     let catalog = load(&sandbox);
 
-    let hub = catalog.cast("hub").unwrap();
+    let hub = catalog.resolve_team("hub").unwrap();
     let sources =
         ["architect", "backend", "Backend", "reviewer", "ios"].map(|name| source_in(&hub, name));
     assert_eq!(sources, [Some(BUILT_IN), Some(BUILT_IN), None, extra.to_str(), own.to_str()]);
     assert!(hub.team.stages[0].delegates.contains(&"reviewer".to_owned()));
-    assert_eq!(source_in(&catalog.cast("mine").unwrap(), "Backend"), old.to_str());
+    assert_eq!(source_in(&catalog.resolve_team("mine").unwrap(), "Backend"), old.to_str());
     assert!(catalog.is_passed_over(&agent(&catalog, "Backend").unwrap()));
 }
 
@@ -117,8 +117,8 @@ fn a_broken_override_does_not_give_way_to_the_built_in() {
         let sandbox = Sandbox::new();
         let file = sandbox.write(".harness/agents/developer.md", text);
         let catalog = load(&sandbox);
-        assert_eq!(catalog.cast("solo").unwrap_err().0[0].file, file);
-        assert_eq!(source_in(&catalog.cast("hub").unwrap(), "developer"), None);
+        assert_eq!(catalog.resolve_team("solo").unwrap_err().0[0].file, file);
+        assert_eq!(source_in(&catalog.resolve_team("hub").unwrap(), "developer"), None);
         assert_eq!(agent(&catalog, "developer"), None);
         assert!(catalog.warnings().iter().any(|warning| warning.file == file));
     }
@@ -131,5 +131,5 @@ fn an_agent_with_an_unknown_backend_stops_only_a_team_that_names_it() {
     sandbox.write(".harness/teams/mine.toml", "[[stage]]\nagent = 'a'");
     let catalog = load(&sandbox);
     assert_eq!(problems(&catalog, "mine"), ["4: unknown backend `opnai`; did you mean `openai`?"]);
-    assert_eq!(source_in(&catalog.cast("hub").unwrap(), "a"), None);
+    assert_eq!(source_in(&catalog.resolve_team("hub").unwrap(), "a"), None);
 }

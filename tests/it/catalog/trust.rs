@@ -1,4 +1,4 @@
-use harness_tui::config::{Catalog, Places};
+use harness_tui::config::{Catalog, Locations};
 use harness_tui::engine::Limits;
 
 use super::{agent_file, load, user_config};
@@ -71,7 +71,7 @@ fn trust_covers_these_settings_of_this_project() {
     assert!(load(&sandbox).untrusted().is_none());
 
     sandbox.write(format!("copy/{CONFIG}"), "workspace.check = 'make'");
-    let copy = Places { project: sandbox.project().join("copy"), ..sandbox.places() };
+    let copy = Locations { project: sandbox.project().join("copy"), ..sandbox.places() };
     assert!(!Catalog::load(copy, None).unwrap().untrusted().unwrap().changed);
 
     sandbox.write(CONFIG, "workspace.check = 'make all'");

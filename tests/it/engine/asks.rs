@@ -1,7 +1,7 @@
 //! Permissions, questions and limits, with an operator and without.
 
 use harness_tui::engine::*;
-use harness_tui::turn::{Failure, Permission, Verdict};
+use harness_tui::turn::{Failure, PermissionDecision, PermissionRequest};
 
 use super::bench::*;
 
@@ -11,7 +11,7 @@ fn a_permission_waits_for_the_operator_and_passes_on_the_reason() {
     bench.news(1, permission("a"));
     assert_eq!(bench.run().status(), "waiting");
     bench.answer(Choice::Deny, Some("Too slow"));
-    let verdict = Verdict::Deny { reason: "Too slow".into() };
+    let verdict = PermissionDecision::Deny { reason: "Too slow".into() };
     assert_eq!(bench.effects, [Effect::Permit { step: id(1), call: "a".into(), verdict }]);
 }
 
@@ -27,23 +27,23 @@ fn always_saves_the_rule_and_settles_the_asks_that_it_covers() {
 
 #[test]
 fn only_a_host_can_be_allowed_everywhere() {
-    let host = |call: &str| Permission {
+    let host = |call: &str| PermissionRequest {
         call: call.into(),
-        tool: Permission::NETWORK.into(),
+        tool: PermissionRequest::NETWORK.into(),
         subject: "a.test".into(),
         reason: String::new(),
-        rules: vec![Permission::network_rule("a.test")],
+        rules: vec![PermissionRequest::network_rule("a.test")],
         diff: None,
     };
-    assert_eq!(Matter::Permission(host("a")).to_string(), "wants to reach a.test");
+    assert_eq!(AskKind::Permission(host("a")).to_string(), "wants to reach a.test");
     let mut bench = Bench::planned("parallel", &["web", "ios"], |_| {});
-    bench.news(2, News::Permission(host("a")));
-    bench.news(3, News::Permission(host("b")));
+    bench.news(2, StepUpdate::Permission(host("a")));
+    bench.news(3, StepUpdate::Permission(host("b")));
     bench.answer(Choice::Everywhere, None);
     assert_eq!(bench.effects[0], Effect::SaveHostEverywhere { host: "a.test".into() });
     assert_eq!((bench.effects.len(), bench.asks()), (3, String::new()));
 
-    let other = Matter::Permission(Permission { tool: "Bash".into(), ..host("c") });
+    let other = AskKind::Permission(PermissionRequest { tool: "Bash".into(), ..host("c") });
     assert!(!other.choices().contains(&Choice::Everywhere));
 }
 
@@ -51,7 +51,10 @@ fn only_a_host_can_be_allowed_everywhere() {
 fn headless_a_permission_is_denied() {
     let mut bench = Bench::new(headless);
     bench.news(1, permission("a"));
-    assert!(matches!(bench.effects[..], [Effect::Permit { verdict: Verdict::Deny { .. }, .. }]));
+    assert!(matches!(
+        bench.effects[..],
+        [Effect::Permit { verdict: PermissionDecision::Deny { .. }, .. }]
+    ));
 }
 
 #[test]
@@ -76,7 +79,7 @@ fn headless_an_agent_assumes_and_cannot_keep_asking() {
     bench.reply(1, QUESTION);
     assert!(bench.step(2).title().contains("assumption"));
     bench.reply(2, QUESTION);
-    assert_eq!((bench.run().steps.len(), bench.step(2).progress.strikes), (2, 1));
+    assert_eq!((bench.run().steps.len(), bench.step(2).history.consecutive_failures), (2, 1));
 }
 
 #[test]
@@ -87,12 +90,12 @@ fn the_step_limit_parks_the_run_once_nothing_else_can_go_on() {
     });
     assert_eq!((bench.asks(), &bench.run().stop), ("limit".into(), &None));
     bench.reply(2, "Done.");
-    assert_eq!(bench.run().stop, Some(Stop::Waiting));
+    assert_eq!(bench.run().stop, Some(StopReason::Waiting));
     let (ask, text) = (AskId::from_index(0), Some("2".into()));
     bench.refuses(Command::Answer { ask, choice: Choice::Raise, text }, "above 2");
     bench.answer(Choice::Raise, None);
     bench.command(Command::Resume);
-    let steps = bench.run().cap(Account::Run, Measure::Steps).unwrap();
+    let steps = bench.run().cap(BudgetScope::Run, BudgetUnit::Steps).unwrap();
     assert_eq!((bench.running(), steps.amount), (vec![3], 4.0));
 }
 
@@ -124,14 +127,18 @@ fn detached_a_permission_waits_then_parks_and_its_late_answer_counts_once() {
     lapse(&mut bench);
     assert_eq!(bench.effects, [Effect::Cancel { step: id(1) }]);
     bench.fail(1, Failure::Cancelled);
-    assert_eq!((bench.asks(), &bench.run().stop), ("permission".into(), &Some(Stop::Waiting)));
+    assert_eq!(
+        (bench.asks(), &bench.run().stop),
+        ("permission".into(), &Some(StopReason::Waiting))
+    );
 
     bench.reopen();
     bench.answer(Choice::Allow, None);
     bench.command(Command::Resume);
     bench.effects.clear();
     bench.news(1, permission("b"));
-    let allowed = Effect::Permit { step: id(1), call: "b".into(), verdict: Verdict::Allow };
+    let allowed =
+        Effect::Permit { step: id(1), call: "b".into(), verdict: PermissionDecision::Allow };
     assert_eq!(bench.effects, [allowed]);
     bench.news(1, permission("c"));
     assert_eq!(bench.asks(), "permission");
@@ -159,7 +166,7 @@ fn detached_a_plan_goes_ahead_unless_a_breakpoint_holds_it() {
         (bench.running(), bench.run().stop.clone())
     };
     assert_eq!(detached(None), (vec![2], None));
-    assert_eq!(detached(Some(Breakpoint::Plan)), (vec![], Some(Stop::Waiting)));
+    assert_eq!(detached(Some(Breakpoint::Plan)), (vec![], Some(StopReason::Waiting)));
 }
 
 #[test]
@@ -167,5 +174,8 @@ fn detached_an_escalation_to_the_operator_parks() {
     let mut bench = Bench::new(|_| {});
     bench.feed(Input::Attended(false)).unwrap();
     bench.keep_failing(1);
-    assert_eq!((bench.asks(), &bench.run().stop), ("escalation".into(), &Some(Stop::Waiting)));
+    assert_eq!(
+        (bench.asks(), &bench.run().stop),
+        ("escalation".into(), &Some(StopReason::Waiting))
+    );
 }

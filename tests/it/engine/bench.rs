@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use harness_tui::engine::*;
 use harness_tui::engine::{Agent, Limits, Pattern, Stage, Team};
-use harness_tui::turn::{Access, Commit, Failure, Permission, Reply, Usage};
+use harness_tui::turn::{Access, Commit, Failure, PermissionRequest, Reply, Usage};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ pub const AGENTS: [&str; 5] = ["lead", "db", "api", "web", "ios"];
 pub struct Bench {
     pub engine: Engine,
     pub now: Timestamp,
-    pub records: Vec<Record>,
+    pub records: Vec<EventEnvelope>,
     /// Those of the latest input.
     pub effects: Vec<Effect>,
     /// The model that steps report to have used.
@@ -42,26 +42,32 @@ pub fn fan_out(agents: &[&str], aggregator: Option<&str>) -> Stage {
 }
 
 /// An attached run of `lead`, in worktrees, that stops for nothing.
-pub fn launch() -> Launch {
+pub fn launch() -> NewRunSpec {
     let agent = |name: &str| Agent { name: name.into(), ..Agent::default() };
     let access = |name| if name == "lead" { Access::Read } else { Access::Write };
     let backends = [
-        ("main".into(), Traits::default()),
-        ("narrow".into(), Traits { parallel: Some(1), ..Traits::default() }),
-        ("program".into(), Traits { program: true, ..Traits::default() }),
+        ("main".into(), BackendCapabilities::default()),
+        (
+            "narrow".into(),
+            BackendCapabilities { parallel: Some(1), ..BackendCapabilities::default() },
+        ),
+        (
+            "program".into(),
+            BackendCapabilities { is_program: true, ..BackendCapabilities::default() },
+        ),
     ];
-    Launch {
+    NewRunSpec {
         task: "Add login".into(),
-        subject: None,
+        review_target: None,
         pasted: None,
-        terms: None,
+        consensus: None,
         team: Team { name: "team".into(), stages: vec![single("lead")], ..Team::default() },
         agents: AGENTS.map(|name| (agent(name), access(name))).into(),
-        ground: Ground::Worktrees { base: commit("base"), start: commit("base") },
-        settings: Settings {
+        workspace: WorkspaceMode::Worktrees { base: commit("base"), start: commit("base") },
+        settings: RunSettings {
             effort: None,
             fallbacks: Default::default(),
-            attendance: Attendance::Attached,
+            presence: OperatorPresence::Attached,
             backend: "main".into(),
             model: None,
             backends: BTreeMap::from(backends),
@@ -77,8 +83,8 @@ pub fn launch() -> Launch {
     }
 }
 
-pub fn headless(launch: &mut Launch) {
-    launch.settings.attendance = Attendance::Headless;
+pub fn headless(launch: &mut NewRunSpec) {
+    launch.settings.presence = OperatorPresence::Headless;
 }
 
 pub fn commit(name: &str) -> Commit {
@@ -101,12 +107,12 @@ pub fn delegation(request: Value) -> String {
 
 pub const QUESTION: &str = r#"{"question": {"text": "Which database?"}}"#;
 
-pub fn replied(text: &str) -> Outcome {
-    Outcome::Replied { reply: Reply { text: text.into(), ..Reply::default() }, heard: 0 }
+pub fn replied(text: &str) -> AttemptResult {
+    AttemptResult::Replied { reply: Reply { text: text.into(), ..Reply::default() }, heard: 0 }
 }
 
-pub fn conflict() -> Outcome {
-    Outcome::Conflict { files: vec!["shared".into()], edit_in: None }
+pub fn conflict() -> AttemptResult {
+    AttemptResult::Conflict { files: vec!["shared".into()], edit_in: None }
 }
 
 pub fn check_report(commit: Commit) -> CheckReport {
@@ -121,12 +127,12 @@ pub fn check_report(commit: Commit) -> CheckReport {
     }
 }
 
-pub fn spent(usd: f64) -> News {
-    News::Spent(Usage { usd, ..Usage::default() })
+pub fn spent(usd: f64) -> StepUpdate {
+    StepUpdate::Spent(Usage { usd, ..Usage::default() })
 }
 
-pub fn permission(call: &str) -> News {
-    News::Permission(Permission {
+pub fn permission(call: &str) -> StepUpdate {
+    StepUpdate::Permission(PermissionRequest {
         call: call.into(),
         tool: "Bash".into(),
         subject: "make".into(),
@@ -136,20 +142,20 @@ pub fn permission(call: &str) -> News {
     })
 }
 
-pub fn brief(model: Option<&str>) -> News {
+pub fn brief(model: Option<&str>) -> StepUpdate {
     let (system, prompt) = (String::new(), "prompt".to_owned());
-    News::Briefed(Brief {
+    StepUpdate::PromptSent(SentPrompt {
         system,
         prompt,
         tools: Vec::new(),
         model: model.map(str::to_owned),
-        seat: None,
+        work_dir: None,
     })
 }
 
 impl Drop for Bench {
     fn drop(&mut self) {
-        let briefing = |record: &&Record| matches!(record.event, Event::Briefed { .. });
+        let briefing = |record: &&EventEnvelope| matches!(record.event, Event::PromptSent { .. });
         for record in self.records.iter().filter(|r| std::thread::panicking() && !briefing(r)) {
             println!("{}", json!(record.event));
         }
@@ -157,7 +163,7 @@ impl Drop for Bench {
 }
 
 impl Bench {
-    pub fn new(adjust: impl FnOnce(&mut Launch)) -> Self {
+    pub fn new(adjust: impl FnOnce(&mut NewRunSpec)) -> Self {
         let mut launch = launch();
         adjust(&mut launch);
         let now = Timestamp::UNIX_EPOCH;
@@ -175,7 +181,7 @@ impl Bench {
     }
 
     /// Step 1 has asked for these agents, which are steps 2 and up; the next gets their results.
-    pub fn planned(kind: &str, agents: &[&str], adjust: impl FnOnce(&mut Launch)) -> Self {
+    pub fn planned(kind: &str, agents: &[&str], adjust: impl FnOnce(&mut NewRunSpec)) -> Self {
         let mut bench = Self::new(adjust);
         bench.reply(1, &delegation(request(kind, agents)));
         bench
@@ -189,7 +195,7 @@ impl Bench {
         &self.run()[id(number)]
     }
 
-    pub fn feed(&mut self, input: Input) -> Result<(), Refusal> {
+    pub fn feed(&mut self, input: Input) -> Result<(), CommandError> {
         self.now += SignedDuration::from_millis(1);
         let (handled, stored) = (self.engine.handle(input, self.now), self.records.len());
         self.store();
@@ -225,20 +231,20 @@ impl Bench {
 
     #[track_caller]
     pub fn refuses(&mut self, command: Command, cause: &str) {
-        let Refusal(said) = self.feed(Input::Command(command)).unwrap_err();
+        let CommandError(said) = self.feed(Input::Command(command)).unwrap_err();
         assert!(said.contains(cause), "{said}");
     }
 
     #[track_caller]
-    pub fn news(&mut self, step: usize, news: News) {
+    pub fn news(&mut self, step: usize, news: StepUpdate) {
         assert!(self.step(step).is_running(), "step {step} is {}", self.step(step).status());
         self.feed(Input::Step(id(step), news)).unwrap();
     }
 
     #[track_caller]
-    pub fn finish(&mut self, step: usize, outcome: Outcome, files: Option<Change>) {
+    pub fn finish(&mut self, step: usize, outcome: AttemptResult, files: Option<Change>) {
         self.news(step, brief(self.model));
-        self.news(step, News::Finished { outcome, files });
+        self.news(step, StepUpdate::Finished { outcome, files });
     }
 
     #[track_caller]
@@ -254,7 +260,7 @@ impl Bench {
 
     #[track_caller]
     pub fn fail(&mut self, step: usize, failure: Failure) {
-        self.finish(step, Outcome::Failed(failure), None);
+        self.finish(step, AttemptResult::Failed(failure), None);
     }
 
     #[track_caller]
@@ -266,7 +272,8 @@ impl Bench {
 
     #[track_caller]
     pub fn check(&mut self, step: usize, error: Option<&str>) {
-        let outcome = Outcome::Checked { output: String::new(), error: error.map(Into::into) };
+        let outcome =
+            AttemptResult::Checked { output: String::new(), error: error.map(Into::into) };
         self.finish(step, outcome, None);
     }
 
@@ -299,7 +306,7 @@ impl Bench {
     }
 
     pub fn asks(&self) -> String {
-        self.run().inbox().map(|ask| ask.matter.kind()).collect::<Vec<_>>().join(" ")
+        self.run().inbox().map(|ask| ask.kind.name()).collect::<Vec<_>>().join(" ")
     }
 
     pub fn wait(&self, step: usize) -> String {

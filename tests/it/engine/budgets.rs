@@ -8,12 +8,12 @@ use jiff::SignedDuration;
 
 use super::bench::*;
 
-fn used(tokens: u64, usd: f64, pricing: Pricing) -> News {
-    News::Spent(Usage { input: tokens, usd, pricing, ..Usage::default() })
+fn used(tokens: u64, usd: f64, pricing: Pricing) -> StepUpdate {
+    StepUpdate::Spent(Usage { input: tokens, usd, pricing, ..Usage::default() })
 }
 
 /// What the run asks once step 1 has used this and delegated, if it asks anything.
-fn asked(news: News, adjust: impl FnOnce(&mut Launch)) -> String {
+fn asked(news: StepUpdate, adjust: impl FnOnce(&mut NewRunSpec)) -> String {
     let mut bench = Bench::new(adjust);
     bench.news(1, news);
     bench.reply(1, &delegation(request("sequential", &["db"])));
@@ -21,8 +21,8 @@ fn asked(news: News, adjust: impl FnOnce(&mut Launch)) -> String {
     bench.run().inbox().map(|ask| bench.run().describe(ask)).collect()
 }
 
-fn paid(launch: &mut Launch) {
-    launch.settings.backends.get_mut("main").unwrap().paid = true;
+fn paid(launch: &mut NewRunSpec) {
+    launch.settings.backends.get_mut("main").unwrap().is_paid = true;
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn delegates_draw_on_their_jobs_budget_and_each_has_a_steps() {
         bench.run().exhausted(bench.step(step), bench.now, Default::default())
     };
     bench.news(2, spent(2.0));
-    assert_eq!(exhausted(&bench, 2).unwrap().account, Account::Step(bench.step(2).this_take()));
+    assert_eq!(exhausted(&bench, 2).unwrap().account, BudgetScope::Step(bench.step(2).this_take()));
     bench.reply(2, "Done.");
     assert_eq!((bench.running(), exhausted(&bench, 3)), (vec![3], None));
     bench.news(3, spent(1.0));
@@ -105,7 +105,7 @@ fn a_request_that_is_repeated_to_no_effect_is_refused() {
         (0..12).find(|round| {
             let lead = bench.running()[0];
             bench.reply(lead, &delegation(request("sequential", &[["db", "api"][round % 2]])));
-            match bench.step(lead).progress.failures.last() {
+            match bench.step(lead).history.failures.last() {
                 Some(cause) => return cause.contains("this very request 3 times"),
                 None if writes => bench.write(lead + 1, "a.rs"),
                 None => bench.reply(lead + 1, "Nothing to do."),

@@ -4,20 +4,20 @@ mod calibration;
 mod never_by_default;
 
 use harness_tui::engine::*;
-use harness_tui::engine::{Agent, Mode, Panel, Pattern, Stage, Validator};
-use harness_tui::protocol::{Action, Level, Rating};
+use harness_tui::engine::{Agent, ConsensusLoop, ConsensusMode, Pattern, Stage, Validator};
+use harness_tui::protocol::{Level, ProposedAction, Rating};
 use harness_tui::turn::{Access, Failure};
 use serde_json::json;
 
 use super::bench::*;
 
 const VALIDATORS: [&str; 5] = ["v1", "v2", "v3", "v4", "v5"];
-const PASSED: Option<Stop> = Some(Stop::Completed { blocking: None });
+const PASSED: Option<StopReason> = Some(StopReason::Completed { blocking: None });
 
 /// `api` works, `lead` owns and rates, and there is a check.
-fn looping(mode: &str, adjust: impl FnOnce(&mut Launch)) -> Bench {
+fn looping(mode: &str, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
     let mut bench = Bench::new(|launch| {
-        let panel = Panel {
+        let panel = ConsensusLoop {
             workers: vec!["api".into()],
             validators: VALIDATORS.map(|name| Validator::Agent(name.into())).into(),
             owner: "lead".into(),
@@ -28,13 +28,16 @@ fn looping(mode: &str, adjust: impl FnOnce(&mut Launch)) -> Bench {
         launch.agents.extend(VALIDATORS.map(|name| (agent(name), Access::Read)));
         launch.settings.check = Some("make test".into());
         launch.settings.limits.parallel = 8;
-        launch.terms = Some(Terms {
+        launch.consensus = Some(ConsensusSettings {
             choosing: if mode == "auto" {
-                Choosing::Step(None)
+                ModeSelection::Step(None)
             } else {
-                Choosing::Named(mode.into())
+                ModeSelection::Named(mode.into())
             },
-            modes: Level::ALL.map(Mode::built_in).map(|mode| (mode.name.clone(), mode)).into(),
+            modes: Level::ALL
+                .map(ConsensusMode::built_in)
+                .map(|mode| (mode.name.clone(), mode))
+                .into(),
             sensitive: [("enterprise".into(), vec!["auth".into()])].into(),
             weights: [].into(),
             weigher: None,
@@ -46,8 +49,8 @@ fn looping(mode: &str, adjust: impl FnOnce(&mut Launch)) -> Bench {
     bench
 }
 
-fn terms(launch: &mut Launch) -> &mut Terms {
-    launch.terms.as_mut().unwrap()
+fn terms(launch: &mut NewRunSpec) -> &mut ConsensusSettings {
+    launch.consensus.as_mut().unwrap()
 }
 
 fn score(value: f64) -> String {
@@ -58,8 +61,8 @@ fn proposal(action: &str) -> String {
     json!({"decision": {"action": action, "reason": "because"}}).to_string()
 }
 
-fn evidence(tree: &str, files: &[&str]) -> News {
-    News::Surveyed(Evidence {
+fn evidence(tree: &str, files: &[&str]) -> StepUpdate {
+    StepUpdate::DiffCaptured(GateDiff {
         commit: commit(tree),
         tree: tree.into(),
         files: files.iter().map(|file| (*file).to_owned()).collect(),
@@ -71,15 +74,15 @@ fn evidence(tree: &str, files: &[&str]) -> News {
 impl Bench {
     /// The one running step, which must have this duty.
     #[track_caller]
-    fn at(&self, duty: Duty) -> usize {
-        let duties: Vec<_> = self.running().iter().map(|n| self.step(*n).spec.duty).collect();
+    fn at(&self, duty: StepRole) -> usize {
+        let duties: Vec<_> = self.running().iter().map(|n| self.step(*n).spec.role).collect();
         assert_eq!(duties, [duty]);
         self.running()[0]
     }
 
     /// The checks before and after the stages.
     fn pass_checks(&mut self) {
-        let is_check = |step: &usize| self.run().pass_of(id(*step)).is_none();
+        let is_check = |step: &usize| self.run().stage_run_of(id(*step)).is_none();
         if let Some(step) = self.running().into_iter().find(is_check) {
             self.check(step, None);
         }
@@ -87,7 +90,7 @@ impl Bench {
 
     #[track_caller]
     fn gate(&mut self, tree: &str, file: &str, error: Option<&str>) {
-        let gate = self.at(Duty::Gate);
+        let gate = self.at(StepRole::Gate);
         self.news(gate, evidence(tree, &[file]));
         self.check(gate, error);
     }
@@ -95,7 +98,7 @@ impl Bench {
     /// The worker leaves this tree, which passes its check.
     #[track_caller]
     fn work(&mut self, tree: &str) {
-        self.write(self.at(Duty::Work), "a.rs");
+        self.write(self.at(StepRole::Work), "a.rs");
         self.gate(tree, "a.rs", None);
     }
 
@@ -112,7 +115,7 @@ impl Bench {
 
     #[track_caller]
     fn propose(&mut self, action: &str) {
-        self.reply(self.at(Duty::Decide), &proposal(action));
+        self.reply(self.at(StepRole::Decide), &proposal(action));
         self.pass_checks();
     }
 
@@ -150,7 +153,7 @@ fn each_mode_has_its_seats_threshold_iterations_and_budget() {
             let value = threshold - 0.001 - 0.02 * (iterations - number) as f64;
             bench.iterate(&format!("t{number}"), &vec![value; seats], "proceed");
         }
-        assert_eq!(bench.decision().cause, Cause::NoIterationsLeft);
+        assert_eq!(bench.decision().cause, DecisionCause::NoIterationsLeft);
         assert_eq!(bench.asks(), "escalation");
 
         bench.answer(Choice::Iterate, None);
@@ -175,7 +178,7 @@ fn proceed_below_the_threshold_or_against_a_fail_becomes_iterate() {
     bench.votes(&[score(1.0), json!({"vote": {"verdict": "fail", "score": 0.99}}).to_string()]);
     bench.propose("proceed");
     assert_eq!(bench.decided(), "iterate, not proceed: v2 voted `fail`");
-    bench.at(Duty::Work);
+    bench.at(StepRole::Work);
 }
 
 #[test]
@@ -202,34 +205,34 @@ fn scores_that_stop_improving_escalate_early() {
         assert_eq!(bench.asks(), "");
         bench.iterate(tree, &[value; 4], "iterate");
     }
-    assert_eq!(bench.decision().cause, Cause::Stalled);
+    assert_eq!(bench.decision().cause, DecisionCause::Stalled);
     bench.answer(Choice::Guidance, Some("Try the other way"));
     bench.iterate("e", &[0.7; 4], "iterate");
-    assert_eq!(bench.decision().action, Action::Iterate);
+    assert_eq!(bench.decision().action, ProposedAction::Iterate);
 }
 
 #[test]
 fn a_failing_check_or_no_change_pays_no_validator() {
     let mut bench = looping("standard", |_| {});
-    bench.reply(bench.at(Duty::Work), "All done!");
+    bench.reply(bench.at(StepRole::Work), "All done!");
     // An earlier stage's file is in the diff, and is no work of this loop's.
     bench.gate("plan", "plan.md", None);
     assert_eq!(bench.decided(), "iterate: no file was changed");
     for _ in 0..3 {
         assert_eq!(bench.asks(), "");
-        bench.write(bench.at(Duty::Work), "a.rs");
+        bench.write(bench.at(StepRole::Work), "a.rs");
         bench.gate("a", "a.rs", Some("exit code 1"));
     }
     assert_eq!(
         bench.decided(),
         "escalate: the work has stopped improving; the check fails (exit code 1)"
     );
-    assert!(bench.run().steps.iter().all(|step| !step.spec.duty.judges()));
+    assert!(bench.run().steps.iter().all(|step| !step.spec.role.judges()));
 }
 
 #[test]
 fn a_seat_with_no_readable_vote_is_asked_once_more_and_then_the_round_escalates() {
-    let crash = || Outcome::Failed(Failure::Fault("boom".into()));
+    let crash = || AttemptResult::Failed(Failure::Fault("boom".into()));
     for bad in [crash(), replied("Looks great!"), replied(&score(1.01)), replied(&score(-0.1))] {
         let mut bench = looping("mvp", headless);
         bench.work("a");
@@ -238,12 +241,12 @@ fn a_seat_with_no_readable_vote_is_asked_once_more_and_then_the_round_escalates(
         bench.finish(second, bad.clone(), None);
         bench.finish(second, bad, None);
         assert_eq!(bench.decided(), "escalate: the round is inconclusive, with no vote from v2");
-        assert_eq!(bench.run().stop, Some(Stop::Waiting));
+        assert_eq!(bench.run().stop, Some(StopReason::Waiting));
 
         bench.answer(Choice::Retry, None);
         bench.command(Command::Resume);
         bench.gate("a", "a.rs", None);
-        bench.reply(bench.at(Duty::Score(1)), &score(0.9));
+        bench.reply(bench.at(StepRole::Score(1)), &score(0.9));
         bench.propose("proceed");
         assert_eq!(bench.run().stop, PASSED);
     }
@@ -264,7 +267,7 @@ fn a_change_after_the_gate_voids_the_votes() {
     let mut bench = looping("mvp", |_| {});
     bench.work("a");
     bench.scores(&[1.0; 2]);
-    let owner = bench.at(Duty::Decide);
+    let owner = bench.at(StepRole::Decide);
     bench.command(Command::AddStep { agent: "db".into(), prompt: "Also".into(), after: None });
     bench.write(owner + 1, "b.rs");
     bench.propose("proceed");
@@ -272,7 +275,7 @@ fn a_change_after_the_gate_voids_the_votes() {
     bench.gate("b", "a.rs", None);
     bench.scores(&[0.1; 2]);
     bench.propose("proceed");
-    assert_eq!((bench.decision().iteration, bench.decision().action), (1, Action::Iterate));
+    assert_eq!((bench.decision().iteration, bench.decision().action), (1, ProposedAction::Iterate));
 }
 
 #[test]
@@ -284,18 +287,18 @@ fn with_no_check_only_mvp_passes_without_an_override() {
     let mut bench = looping("standard", |launch| launch.settings.check = None);
     assert!(bench.run().notices[0].contains("only your override"));
     bench.iterate("a", &[1.0; 4], "proceed");
-    assert_eq!(bench.decision().lack, Some(Lack::Check));
+    assert_eq!(bench.decision().lack, Some(ConsensusBlocker::NoCheck));
     bench.answer(Choice::Override, None);
     bench.pass_checks();
-    assert_eq!((&bench.decision().cause, &bench.run().stop), (&Cause::Override, &PASSED));
+    assert_eq!((&bench.decision().cause, &bench.run().stop), (&DecisionCause::Override, &PASSED));
 }
 
 #[test]
 fn the_highest_rating_picks_the_mode_and_none_means_standard() {
     let rated = |reply: String| {
         let mut bench = looping("auto", |_| {});
-        bench.reply(bench.at(Duty::Rate), &reply);
-        bench.at(Duty::Work);
+        bench.reply(bench.at(StepRole::Rate), &reply);
+        bench.at(StepRole::Work);
         bench.modes().join("")
     };
     let rating = |[complexity, stakes, compliance]: [&str; 3]| {
@@ -309,8 +312,8 @@ fn the_highest_rating_picks_the_mode_and_none_means_standard() {
     assert_eq!(rated("Easy.".into()), "standard, since the task has no rating");
 
     let flags = Rating { stakes: Some(Level::High), ..Rating::default() };
-    let bench = looping("auto", |launch| terms(launch).choosing = Choosing::Rated(flags));
-    bench.at(Duty::Work);
+    let bench = looping("auto", |launch| terms(launch).choosing = ModeSelection::Rated(flags));
+    bench.at(StepRole::Work);
     assert_eq!(bench.modes(), ["enterprise, for high stakes"]);
 }
 
@@ -325,7 +328,7 @@ fn risk_and_sensitive_paths_tighten_the_mode_and_only_the_operator_loosens_it() 
     bench.votes(&[risky("medium"), risky("low")]);
     bench.votes(&[risky("low"), risky("low")]);
     bench.propose("iterate");
-    bench.write(bench.at(Duty::Work), "src/Auth/token.rs");
+    bench.write(bench.at(StepRole::Work), "src/Auth/token.rs");
     bench.gate("b", "src/Auth/token.rs", None);
     bench.votes(&vec![risky("low"); 5]);
     bench.propose("escalate");
@@ -333,7 +336,7 @@ fn risk_and_sensitive_paths_tighten_the_mode_and_only_the_operator_loosens_it() 
     bench.refuses(Command::SetMode { mode: "mpv".into() }, "there is no mode `mpv`");
     bench.command(Command::SetMode { mode: "mvp".into() });
     bench.answer(Choice::Iterate, None);
-    bench.write(bench.at(Duty::Work), "src/Auth/token.rs");
+    bench.write(bench.at(StepRole::Work), "src/Auth/token.rs");
     bench.gate("c", "src/Auth/token.rs", None);
     bench.votes(&[risky("high"), risky("low")]);
     bench.propose("proceed");
@@ -367,7 +370,7 @@ fn a_risk_that_the_team_is_too_small_for_escalates() {
     bench.work("a");
     bench.votes(&[risky("high"), risky("low")]);
     bench.propose("proceed");
-    assert_eq!(bench.decision().lack, Some(Lack::Seats("enterprise".into())));
+    assert_eq!(bench.decision().lack, Some(ConsensusBlocker::Seats("enterprise".into())));
     assert_eq!(bench.asks(), "escalation");
     bench.refuses(Command::SetMode { mode: "standard".into() }, "seats 4 validators");
 }
@@ -375,7 +378,7 @@ fn a_risk_that_the_team_is_too_small_for_escalates() {
 #[test]
 fn the_operators_own_vote_or_a_skipped_gate_or_owner_passes_nothing() {
     let mut bench = looping("mvp", |_| {});
-    bench.write(bench.at(Duty::Work), "a.rs");
+    bench.write(bench.at(StepRole::Work), "a.rs");
     bench.command(Command::SetPace { pace: Pace::Step });
     bench.gate("a", "a.rs", None);
     for step in bench.run().ready.clone() {
@@ -390,7 +393,7 @@ fn the_operators_own_vote_or_a_skipped_gate_or_owner_passes_nothing() {
         bench.decided()
     };
     let mut bench = looping("mvp", |launch| launch.pace = Pace::Step);
-    bench.write(bench.at(Duty::Work), "a.rs");
+    bench.write(bench.at(StepRole::Work), "a.rs");
     assert_eq!(skip_next(&mut bench), "escalate: the gate didn't run to its end");
     bench.answer(Choice::Retry, None);
     bench.command(Command::DispatchReady);
@@ -405,14 +408,14 @@ fn a_rewind_takes_a_decision_back_and_its_undo_returns_it() {
     let mut bench = looping("mvp", |_| {});
     bench.iterate("a", &[0.9; 2], "proceed");
     bench.command(Command::Rewind { step: id(4), prompt: None, to: Reroute::default() });
-    bench.feed(Input::Restored(Restored::Done { tip: None })).unwrap();
+    bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
     bench.command(Command::Resume);
     bench.scores(&[0.1]);
     bench.propose("escalate");
     assert_eq!(bench.decision().consensus, Some(0.5));
 
     bench.command(Command::UndoRewind);
-    bench.feed(Input::Restored(Restored::Done { tip: None })).unwrap();
+    bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
     assert_eq!(
         (bench.decided().as_str(), &bench.run().stop),
         ("proceed: as the owner proposes", &PASSED)
@@ -424,10 +427,10 @@ fn the_operator_can_take_up_what_the_owner_aborted() {
     let mut bench = looping("mvp", |_| {});
     bench.iterate("a", &[0.2; 2], "abort");
     let reason = "the owner aborts the work: because".to_owned();
-    assert_eq!(bench.run().stop, Some(Stop::Failed { reason }));
+    assert_eq!(bench.run().stop, Some(StopReason::Failed { reason }));
     bench.command(Command::Resume);
     bench.answer(Choice::Iterate, None);
-    bench.at(Duty::Work);
+    bench.at(StepRole::Work);
 }
 
 #[test]
@@ -447,5 +450,5 @@ fn a_vote_against_the_work_outlasts_a_stray_file_and_a_looser_mode() {
     bench.votes(&[score(1.0), score(1.0), fail, score(1.0)]);
     bench.propose("proceed");
     bench.command(Command::SetMode { mode: "mvp".into() });
-    assert_eq!(bench.decision().lack, Some(Lack::PassingVerdict(vec!["v3".into()])));
+    assert_eq!(bench.decision().lack, Some(ConsensusBlocker::PassingVerdict(vec!["v3".into()])));
 }

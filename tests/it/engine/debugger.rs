@@ -71,7 +71,7 @@ fn a_step_is_edited_and_rerouted_until_it_starts() {
     bench.command(Command::Dispatch { step: None });
     let route = Route { agent: "web".into(), backend: "narrow".into(), model: Some("big".into()) };
     assert_eq!(
-        (&bench.step(2).progress.route, bench.step(2).title()),
+        (&bench.step(2).history.route, bench.step(2).title()),
         (&Some(route), "Other".into())
     );
     bench.refuses(Command::EditPrompt { step: id(2), prompt: "Late".into() }, "rewind it");
@@ -79,12 +79,13 @@ fn a_step_is_edited_and_rerouted_until_it_starts() {
 
 #[test]
 fn a_run_without_a_snapshot_starts_no_program() {
-    let mut bench =
-        Bench::planned("sequential", &["db"], |l| (l.pace, l.ground) = (Pace::Step, Ground::None));
+    let mut bench = Bench::planned("sequential", &["db"], |l| {
+        (l.pace, l.workspace) = (Pace::Step, WorkspaceMode::None)
+    });
     let to = Reroute { backend: Some("program".into()), ..Reroute::default() };
     bench.refuses(Command::Reroute { step: id(2), to }, "no snapshot");
     bench.command(Command::Interrupt);
-    let settings = Settings { backend: "program".into(), ..bench.run().settings.clone() };
+    let settings = RunSettings { backend: "program".into(), ..bench.run().settings.clone() };
     assert!(bench.feed(Input::Resume(settings)).unwrap_err().0.contains("no snapshot"));
 }
 
@@ -124,9 +125,12 @@ fn an_added_step_joins_an_open_plan_or_reopens_the_run() {
 fn a_reply_that_missed_a_message_is_asked_for_again() {
     let mut bench = Bench::new(|_| {});
     bench.command(Command::Message { step: id(1), text: "Use JWT".into() });
-    assert_eq!(bench.effects, [Effect::Tell { step: id(1), text: "Use JWT".into() }]);
+    assert_eq!(bench.effects, [Effect::SendMessage { step: id(1), text: "Use JWT".into() }]);
     bench.reply(1, &delegation(request("sequential", &["db"])));
-    assert_eq!((bench.statuses(), bench.step(1).progress.strikes), ("running".into(), 0));
+    assert_eq!(
+        (bench.statuses(), bench.step(1).history.consecutive_failures),
+        ("running".into(), 0)
+    );
     bench.reply(1, "With JWT.");
     assert_eq!(bench.run().status(), "completed");
 }

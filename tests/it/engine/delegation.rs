@@ -77,7 +77,7 @@ fn past_the_depth_an_agent_is_told_to_do_the_work() {
     let mut bench = Bench::planned("sequential", &["api"], |l| l.settings.limits.depth = 1);
     bench.reply(2, &delegation(request("sequential", &["db"])));
     assert_eq!((bench.run().steps.len(), bench.running()), (3, vec![2]));
-    assert!(bench.step(2).progress.failures[0].contains("yourself"));
+    assert!(bench.step(2).history.failures[0].contains("yourself"));
 }
 
 #[test]
@@ -90,8 +90,11 @@ fn a_repeated_request_runs_at_once_if_it_failed_and_else_the_agent_is_asked() {
     bench.reply(4, "Done.");
     bench.reply(5, QUESTION);
     bench.reply(6, &format!("I asked for {plan} and it is done."));
-    assert!(matches!(bench.step(6).progress.setback, Some(Setback::Unclear { .. })));
-    assert_eq!((bench.running(), bench.step(6).progress.strikes), (vec![6], 0));
+    assert!(matches!(
+        bench.step(6).history.last_failure,
+        Some(AttemptFailure::AmbiguousReply { .. })
+    ));
+    assert_eq!((bench.running(), bench.step(6).history.consecutive_failures), (vec![6], 0));
     bench.reply(6, &plan);
     bench.reply(7, "Done.");
     bench.reply(8, &format!("I asked for {plan} and it is done."));
@@ -118,17 +121,17 @@ fn a_fan_out_goes_on_while_one_branch_succeeds() {
 
 #[test]
 fn room_is_bounded_in_all_by_backend_and_in_place() {
-    let running = |adjust: fn(&mut Launch)| {
+    let running = |adjust: fn(&mut NewRunSpec)| {
         Bench::planned("parallel", &["db", "api", "lead"], adjust).running()
     };
     assert_eq!(running(|_| {}), [2, 3, 4]);
     assert_eq!(running(|l| l.settings.limits.parallel = 2), [2, 3]);
     assert_eq!(running(|l| l.settings.backend = "narrow".into()), [2]);
-    assert_eq!(running(|l| l.ground = Ground::InPlace { base: commit("base") }), [2, 4]);
+    assert_eq!(running(|l| l.workspace = WorkspaceMode::InPlace { base: commit("base") }), [2, 4]);
 }
 
 /// Step 5 is the merge that step 4 waits for.
-fn conflicting(adjust: fn(&mut Launch)) -> Bench {
+fn conflicting(adjust: fn(&mut NewRunSpec)) -> Bench {
     let mut bench = Bench::planned("parallel", &["web", "ios"], adjust);
     bench.write(2, "shared");
     bench.write(3, "shared");
@@ -140,14 +143,14 @@ fn conflicting(adjust: fn(&mut Launch)) -> Bench {
 #[test]
 fn a_conflict_parks_until_a_side_is_taken() {
     let mut bench = conflicting(headless);
-    assert_eq!(bench.run().stop, Some(Stop::Waiting));
+    assert_eq!(bench.run().stop, Some(StopReason::Waiting));
     bench.refuses(Command::Skip { step: id(5) }, "take a side");
     bench.answer(Choice::Theirs, None);
     bench.command(Command::Resume);
-    assert_eq!(bench.step(5).resolution, Some(Resolution::Side(Side::Theirs)));
-    bench.finish(5, Outcome::Merged, Some(change("merged", "shared")));
+    assert_eq!(bench.step(5).resolution, Some(ConflictResolution::Side(Side::Theirs)));
+    bench.finish(5, AttemptResult::Merged, Some(change("merged", "shared")));
     assert!(bench.run().parents(bench.step(4)).contains(&commit("merged")));
-    assert_eq!((bench.running(), bench.step(4).progress.strikes), (vec![4], 0));
+    assert_eq!((bench.running(), bench.step(4).history.consecutive_failures), (vec![4], 0));
 }
 
 #[test]

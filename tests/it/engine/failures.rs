@@ -21,9 +21,9 @@ fn a_bad_key_fails_the_run_but_is_no_attempt() {
     bench.fail(2, Failure::Setup("set KEY".into()));
     assert_eq!(bench.running(), [3]);
     bench.reply(3, "Done.");
-    assert_eq!(bench.run().stop, Some(Stop::Failed { reason: "set KEY".into() }));
+    assert_eq!(bench.run().stop, Some(StopReason::Failed { reason: "set KEY".into() }));
     bench.command(Command::Resume);
-    assert_eq!((bench.running(), bench.step(2).progress.strikes), (vec![2], 0));
+    assert_eq!((bench.running(), bench.step(2).history.consecutive_failures), (vec![2], 0));
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_rate_limit_holds_only_its_backend_until_the_reset() {
     assert_eq!((bench.running(), bench.wait(3)), (vec![4], "main is rate-limited".into()));
     assert_eq!(bench.sleep(), 90);
     bench.reply(4, "Done.");
-    assert_eq!((bench.running(), bench.step(2).progress.strikes), (vec![2], 0));
+    assert_eq!((bench.running(), bench.step(2).history.consecutive_failures), (vec![2], 0));
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn with_no_reset_it_backs_off_and_at_last_parks() {
         assert_eq!((bench.run().status(), bench.sleep()), ("running", seconds));
     }
     bench.fail(1, rate_limit(None));
-    assert_eq!((&bench.run().stop, bench.asks()), (&Some(Stop::Waiting), "limit".into()));
+    assert_eq!((&bench.run().stop, bench.asks()), (&Some(StopReason::Waiting), "limit".into()));
     bench.command(Command::Resume);
     assert_eq!(bench.running(), [1]);
 }
@@ -58,10 +58,13 @@ fn faults_and_unusable_replies_share_one_counter() {
     let mut bench = Bench::new(headless);
     bench.fail(1, Failure::Fault("500".into()));
     bench.reply(1, &delegation(request("sequential", &["nobody"])));
-    assert!(bench.step(1).progress.failures[1].contains("nobody"));
+    assert!(bench.step(1).history.failures[1].contains("nobody"));
     assert_eq!((bench.run().steps.len(), bench.running()), (1, vec![1]));
     bench.fail(1, Failure::Fault("cut".into()));
-    assert_eq!((&bench.run().stop, bench.asks()), (&Some(Stop::Waiting), "escalation".into()));
+    assert_eq!(
+        (&bench.run().stop, bench.asks()),
+        (&Some(StopReason::Waiting), "escalation".into())
+    );
 }
 
 #[test]
@@ -71,7 +74,7 @@ fn an_interruption_does_not_hide_why_a_reply_was_refused() {
     bench.command(Command::Interrupt);
     bench.fail(1, Failure::Cancelled);
     bench.command(Command::Resume);
-    assert!(matches!(bench.step(1).progress.setback, Some(Setback::Failed { .. })));
+    assert!(matches!(bench.step(1).history.last_failure, Some(AttemptFailure::Failed { .. })));
 }
 
 #[test]
@@ -82,7 +85,7 @@ fn each_answer_to_an_escalation_does_what_it_says() {
         bench.answer(choice, text);
         bench
     };
-    assert_eq!(answered(Choice::Retry, None).step(2).progress.strikes, 0);
+    assert_eq!(answered(Choice::Retry, None).step(2).history.consecutive_failures, 0);
     assert_eq!(answered(Choice::Retry, None).running(), [2]);
     assert_eq!(
         answered(Choice::Guidance, Some("Use SQL")).step(2).messages[0].headline(),
@@ -96,7 +99,7 @@ fn each_answer_to_an_escalation_does_what_it_says() {
 #[test]
 fn after_a_crash_only_a_step_that_ran_commands_asks_before_it_reruns() {
     let mut bench = Bench::planned("parallel", &["web", "ios"], |_| {});
-    bench.news(2, News::CommandRun("deploy".into()));
+    bench.news(2, StepUpdate::CommandRun("deploy".into()));
     bench.reopen();
     bench.command(Command::Interrupt);
     bench.fail(2, Failure::Cancelled);
@@ -120,26 +123,26 @@ fn a_stop_outranks_an_interruption_that_is_under_way() {
 #[test]
 fn events_that_cannot_happen_are_incoherent() {
     let bench = Bench::planned("sequential", &["db", "api"], |_| {});
-    let deep = Spec { depth: usize::MAX, ..bench.step(2).spec.clone() };
+    let deep = StepSpec { depth: usize::MAX, ..bench.step(2).spec.clone() };
     for event in [
         Event::AttemptStarted { step: id(2), route: None },
         Event::AttemptStarted { step: id(3), route: None },
-        Event::AttemptEnded { step: id(1), setback: Setback::Interrupted },
-        Event::StepEnded { step: id(1), ending: Ending::Skipped },
-        Event::StepEnded { step: id(3), ending: Ending::Blocked { by: id(99) } },
+        Event::AttemptEnded { step: id(1), setback: AttemptFailure::Interrupted },
+        Event::StepEnded { step: id(1), ending: StepResult::Skipped },
+        Event::StepEnded { step: id(3), ending: StepResult::Blocked { by: id(99) } },
         Event::StepJoined { step: id(3), waiter: id(3) },
         Event::StepPlanned { step: id(5), spec: deep },
         Event::AskOpened {
             ask: AskId::from_index(0),
             step: Some(id(1)),
-            matter: Matter::Interrupted,
+            matter: AskKind::Interrupted,
         },
         Event::AskWithdrawn { ask: AskId::from_index(0) },
-        Event::RunStopped { stop: Stop::Waiting },
+        Event::RunStopped { stop: StopReason::Waiting },
         Event::Rewound { tip: None },
     ] {
         let mut run = bench.run().clone();
-        let record = Record { seq: run.seq + 1, at: bench.now, event };
-        assert_eq!(run.apply(&record), Err(Incoherent { seq: record.seq }), "{record:?}");
+        let record = EventEnvelope { seq: run.seq + 1, at: bench.now, event };
+        assert_eq!(run.apply(&record), Err(ReplayError { seq: record.seq }), "{record:?}");
     }
 }

@@ -1,7 +1,7 @@
 //! Approvals, votes and the blackboard, where they go wrong.
 
 use harness_tui::engine::*;
-use harness_tui::engine::{Member, Owes, Pattern, Stage};
+use harness_tui::engine::{BlackboardMember, Pattern, RequiredOutput, Stage};
 use serde_json::json;
 
 use super::bench::*;
@@ -16,7 +16,7 @@ pub fn vote(option: usize) -> String {
 
 pub fn board(members: &[(&str, &[&str], &[&str])], headings: &[&str]) -> Stage {
     let names = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
-    let members = members.iter().map(|(agent, reads, writes)| Member {
+    let members = members.iter().map(|(agent, reads, writes)| BlackboardMember {
         agent: (*agent).into(),
         reads: names(reads),
         writes: names(writes),
@@ -28,7 +28,7 @@ pub fn board(members: &[(&str, &[&str], &[&str])], headings: &[&str]) -> Stage {
 }
 
 pub fn pages(a: &str, b: &str) -> Input {
-    Input::Board([("a".into(), a.into()), ("b".into(), b.into())].into())
+    Input::BlackboardRead([("a".into(), a.into()), ("b".into(), b.into())].into())
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_result_waits_for_approval_again_after_a_refusal_or_a_rewind() {
     bench.answer(Choice::Approve, None);
     bench.write(3, "api.rs");
     bench.command(Command::Rewind { step: id(2), prompt: None, to: Reroute::default() });
-    bench.feed(Input::Restored(Restored::Done { tip: None })).unwrap();
+    bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
     bench.command(Command::Resume);
     bench.reply(2, "Another plan");
     assert_eq!((bench.asks().as_str(), bench.is_idle()), ("approval", true));
@@ -65,7 +65,7 @@ fn missing_and_unreadable_votes_help_no_side_and_five_rounds_end_it() {
             .for_each(|reply| bench.reply(first + 2, reply));
     }
     assert_eq!(
-        (bench.run().status(), bench.run().latest_pass().unwrap().winner()),
+        (bench.run().status(), bench.run().latest_stage_run().unwrap().winner()),
         ("completed", None)
     );
     assert_eq!(bench.run().notices, ["no option has a majority after 5 rounds"]);
@@ -80,7 +80,7 @@ fn a_member_owes_its_headings_and_members_that_never_rest_meet_the_limit() {
     let mut bench = Bench::new(|launch| launch.team.stages = vec![stage]);
     bench.feed(pages("```\n# Plan\n```", "")).unwrap();
     bench.reply(1, "Done");
-    assert_eq!(bench.step(1).progress.failures, ["a on the blackboard lacks these headings: Plan"]);
+    assert_eq!(bench.step(1).history.failures, ["a on the blackboard lacks these headings: Plan"]);
     for (step, a, b) in [(1, "## plan", ""), (2, "## plan", "new"), (3, "## plan\nnew", "new")] {
         bench.feed(pages(a, b)).unwrap();
         bench.reply(step, "Done");
@@ -116,12 +116,12 @@ fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
     for first in [1, 6] {
         bench.reply(first, "Built");
         bench.reply(first + 1, r#"{"ballot": {"options": []}}"#);
-        assert_eq!(bench.step(first + 1).progress.failures.len(), 1);
+        assert_eq!(bench.step(first + 1).history.failures.len(), 1);
         bench.reply(first + 1, &ballot());
         (2..).zip([2, 1, 2]).for_each(|(seat, option)| bench.reply(first + seat, &vote(option)));
     }
     let blocking = Some("the vote fails the work, by 2 of 3".into());
-    assert_eq!(bench.run().stop, Some(Stop::Completed { blocking }));
+    assert_eq!(bench.run().stop, Some(StopReason::Completed { blocking }));
 }
 
 #[test]
@@ -138,19 +138,19 @@ fn a_debate_sends_the_work_back_if_the_case_against_it_wins() {
         bench.reply(first + 7, &vote(side));
     }
     assert_eq!(bench.step(9).name(), "api");
-    assert_eq!(bench.run().stop, Some(Stop::Completed { blocking: None }));
+    assert_eq!(bench.run().stop, Some(StopReason::Completed { blocking: None }));
 }
 
 #[test]
 fn voters_who_differ_on_why_the_work_fails_still_fail_it() {
-    let review = Stage { owes: Some(Owes::Findings), ..single("lead") };
+    let review = Stage { required_output: Some(RequiredOutput::Findings), ..single("lead") };
     let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
     let stages = vec![review, Stage { max_rounds: 1, ..voting }];
     let mut bench = Bench::new(|launch| launch.team.stages = stages);
     bench.reply(1, r#"{"findings": []}"#);
     // Without labels, nobody can tell which option accepts the work.
     bench.reply(2, r#"{"ballot": {"options": ["Too slow", "Fine", "Unsafe"]}}"#);
-    assert_eq!(bench.step(2).ending(), None);
+    assert_eq!(bench.step(2).result(), None);
     bench.reply(2, r#"{"ballot": {"options": ["Fail: Too slow", "Pass: Fine", "Fail: Unsafe"]}}"#);
     (1..=3).for_each(|option| bench.reply(2 + option, &vote(option)));
     assert_eq!(bench.run().objection().unwrap(), "the vote fails the work, by 2 of 3");
@@ -205,7 +205,8 @@ fn a_vote_that_can_send_work_back_is_held_without_its_mediator() {
 #[test]
 fn a_blackboard_that_can_send_work_back_owes_its_last_members_verdict() {
     let members = board(&[("db", &[], &["a"]), ("web", &["a"], &["b"])], &[]);
-    let judging = Stage { on_fail: Some(0), owes: Some(Owes::Verdict), ..members };
+    let judging =
+        Stage { on_fail: Some(0), required_output: Some(RequiredOutput::Verdict), ..members };
     let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), judging]);
     bench.reply(1, "Built");
     bench.feed(pages("Notes", "")).unwrap();
@@ -218,11 +219,11 @@ fn a_blackboard_that_can_send_work_back_owes_its_last_members_verdict() {
 const PASS: &str = r#"{"verdict": "pass"}"#;
 
 fn judging(stage: Stage) -> Stage {
-    Stage { owes: Some(Owes::Verdict), on_fail: Some(0), ..stage }
+    Stage { required_output: Some(RequiredOutput::Verdict), on_fail: Some(0), ..stage }
 }
 
-fn blocked(why: &str) -> Option<Stop> {
-    Some(Stop::Completed { blocking: Some(why.into()) })
+fn blocked(why: &str) -> Option<StopReason> {
+    Some(StopReason::Completed { blocking: Some(why.into()) })
 }
 
 #[test]
@@ -260,13 +261,13 @@ fn a_skipped_expert_leaves_a_review_incomplete_unless_the_router_picks_anew() {
         bench.reply(bench.running()[0], PASS);
         let why = "the review is incomplete: db (step 2) was skipped";
         let blocking = (!picks_anew).then(|| why.to_owned());
-        assert_eq!(bench.run().stop, Some(Stop::Completed { blocking }));
+        assert_eq!(bench.run().stop, Some(StopReason::Completed { blocking }));
     }
 }
 
 #[test]
 fn a_last_vote_on_the_work_is_held_without_its_mediator_and_a_tie_is_no_pass() {
-    let review = Stage { owes: Some(Owes::Findings), ..single("lead") };
+    let review = Stage { required_output: Some(RequiredOutput::Findings), ..single("lead") };
     let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 2] });
     let stages = vec![review, Stage { max_rounds: 1, ..voting }];
     let mut bench = Bench::new(|launch| launch.team.stages = stages);
@@ -294,6 +295,6 @@ fn a_debate_whose_judge_is_skipped_says_what_it_lacks() {
         bench.keep_failing(judge);
         bench.answer(Choice::Skip, None);
         let reason = format!("lead (step {judge}) was skipped, so the debate {lack}");
-        assert_eq!(bench.run().stop, Some(Stop::Failed { reason }));
+        assert_eq!(bench.run().stop, Some(StopReason::Failed { reason }));
     }
 }

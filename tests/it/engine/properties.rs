@@ -26,9 +26,11 @@ fn played(seed: u64, moves: usize) -> World {
 fn look_at(run: &Run) {
     for step in &run.steps {
         let _ = (run.wait(step), run.conversation(step), run.parents(step), run.job_files(step.id));
-        let _ =
-            (run.form(step), run.pass_of(step.id).map(|pass| (pass.inputs().len(), pass.winner())));
-        if let Some(Ending::Blocked { by }) = step.ending() {
+        let _ = (
+            run.form(step),
+            run.stage_run_of(step.id).map(|pass| (pass.inputs().len(), pass.winner())),
+        );
+        if let Some(StepResult::Blocked { by }) = step.result() {
             assert!(run.step(*by).is_some());
         }
     }
@@ -69,7 +71,7 @@ proptest! {
                 _ => next.event.clone(),
             };
             let mut further = run.clone();
-            if further.apply(&Record { seq: run.seq + 1, at: next.at, event }).is_ok() {
+            if further.apply(&EventEnvelope { seq: run.seq + 1, at: next.at, event }).is_ok() {
                 run = further;
             }
         }

@@ -18,12 +18,12 @@ impl Bench {
     }
 
     fn restored(&mut self) {
-        self.feed(Input::Restored(Restored::Done { tip: None })).unwrap();
+        self.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
     }
 }
 
 /// Step 4 has summed up steps 2 and 3, and the run has completed.
-fn completed(adjust: fn(&mut Launch)) -> Bench {
+fn completed(adjust: fn(&mut NewRunSpec)) -> Bench {
     let mut bench = Bench::planned("parallel", &["web", "ios"], adjust);
     bench.write(2, "web");
     bench.write(3, "ios");
@@ -35,7 +35,7 @@ fn completed(adjust: fn(&mut Launch)) -> Bench {
 #[test]
 fn siblings_keep_their_results_and_nothing_superseded_is_remembered() {
     let mut bench = completed(|_| {});
-    let (sibling, plan) = (bench.step(3).progress.clone(), bench.conversation(1));
+    let (sibling, plan) = (bench.step(3).history.clone(), bench.conversation(1));
     bench.through(Command::Rewind {
         step: id(2),
         prompt: Some("Anew".into()),
@@ -46,7 +46,7 @@ fn siblings_keep_their_results_and_nothing_superseded_is_remembered() {
     assert_eq!(bench.statuses(), "completed running completed pending");
     assert_eq!((bench.step(2).title(), bench.conversation(2).len()), ("Anew".into(), 0));
     bench.finish(2, replied("New."), Some(change("new", "web")));
-    assert_eq!((&bench.step(3).progress, bench.conversation(4)), (&sibling, plan));
+    assert_eq!((&bench.step(3).history, bench.conversation(4)), (&sibling, plan));
     assert_eq!(bench.run().parents(bench.step(4)), [commit("new"), commit("c3")]);
     assert_eq!(bench.run().earlier_takes(id(2))[0].commit(), Some(&commit("c2")));
 }
@@ -81,15 +81,15 @@ fn a_live_rewind_first_ends_the_steps_in_its_reach() {
 
 #[test]
 fn in_place_the_newest_change_goes_first_and_a_clash_is_an_ask() {
-    let mut bench = completed(|l| l.ground = Ground::InPlace { base: commit("base") });
+    let mut bench = completed(|l| l.workspace = WorkspaceMode::InPlace { base: commit("base") });
     let files = vec![change("c4", "summary"), change("c2", "web")];
     let restore = |side| [Effect::Restore { files: files.clone(), board: Vec::new(), side }];
     bench.command(redo(2));
     assert_eq!(bench.effects, restore(None));
-    bench.feed(Input::Restored(Restored::Clash { files: vec!["web".into()] })).unwrap();
+    bench.feed(Input::Restored(RestoreResult::Conflict { files: vec!["web".into()] })).unwrap();
     bench.answer(Choice::Keep, None);
     assert_eq!(bench.effects, restore(Some(Side::Ours)));
-    bench.feed(Input::Restored(Restored::Failed { cause: "disk full".into() })).unwrap();
+    bench.feed(Input::Restored(RestoreResult::Failed { cause: "disk full".into() })).unwrap();
     assert_eq!(bench.statuses(), "completed completed completed completed");
 }
 
@@ -147,7 +147,7 @@ fn the_operator_s_step_waits_for_the_work_that_replaces_what_it_followed() {
     });
     bench.command(Command::Resume);
     bench.reply(5, "Tested.");
-    bench.finish(6, Outcome::Merged, None);
+    bench.finish(6, AttemptResult::Merged, None);
     bench.through(redo(1));
     bench.command(Command::Resume);
     assert_eq!(bench.wait(5), "after 1");
@@ -178,5 +178,5 @@ fn the_operator_s_edits_outlive_a_rewind() {
     bench.command(Command::Resume);
     bench.write(1, "db");
     bench.write(4, "api");
-    assert_eq!(bench.step(5).spec.kind, Kind::Operator { change: change("mine", "api") });
+    assert_eq!(bench.step(5).spec.kind, StepKind::Operator { change: change("mine", "api") });
 }

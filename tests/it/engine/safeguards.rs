@@ -70,11 +70,11 @@ fn a_senior_plans_once_and_then_the_operator_is_asked() {
     bench.command(Command::ResetBreaker { agent: "api".into() });
     fault(&mut bench, 3);
     assert_eq!(
-        bench.run().inbox().next().unwrap().matter,
-        Matter::Escalation { reportable: false, senior: None }
+        bench.run().inbox().next().unwrap().kind,
+        AskKind::Escalation { reportable: false, senior: None }
     );
     bench.answer(Choice::Stronger, None);
-    assert_eq!(bench.step(3).progress.route.as_ref().unwrap().model.as_deref(), Some("opus"));
+    assert_eq!(bench.step(3).history.route.as_ref().unwrap().model.as_deref(), Some("opus"));
     bench.write(3, "a");
     assert_eq!(
         (bench.statuses().as_str(), bench.run().status()),
@@ -117,7 +117,7 @@ fn a_reflectors_verdict_of_fail_goes_back_without_a_high_finding() {
     let mut bench = guarded(true);
     bench.write(1, "a");
     bench.reply(2, r#"{"findings": [{"severity": "MEDIUM", "issue": "Odd"}], "verdict": "fail"}"#);
-    assert_eq!(bench.step(3).progress.failures, ["lead found faults: - MEDIUM: Odd"]);
+    assert_eq!(bench.step(3).history.failures, ["lead found faults: - MEDIUM: Odd"]);
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn stronger_never_picks_a_weaker_model() {
         bench.model = used;
         bench.keep_failing(1);
         bench.answer(Choice::Stronger, None);
-        let route = bench.step(1).progress.route.as_ref().unwrap();
+        let route = bench.step(1).history.route.as_ref().unwrap();
         assert_eq!(route.model.as_deref(), expected, "after {used:?}");
         assert_eq!(bench.running(), [1]);
     }

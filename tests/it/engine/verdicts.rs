@@ -1,7 +1,7 @@
 //! When the check runs, whom its failure goes to, and what the run's verdict is.
 
 use harness_tui::engine::*;
-use harness_tui::engine::{Owes, Pattern, Stage};
+use harness_tui::engine::{Pattern, RequiredOutput, Stage};
 use harness_tui::turn::Failure;
 
 use super::bench::*;
@@ -10,7 +10,7 @@ use super::safeguards::CLEAN;
 const FAILS: Option<&str> = Some("exit 1");
 
 /// A run of these stages with a check. Step 1 is the baseline.
-fn checked(stages: Vec<Stage>, adjust: impl FnOnce(&mut Launch)) -> Bench {
+fn checked(stages: Vec<Stage>, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
     Bench::new(|launch| {
         (launch.team.stages, launch.settings.check) = (stages, Some("make".into()));
         adjust(launch);
@@ -39,7 +39,7 @@ impl Bench {
     fn fail_check(&mut self, step: usize, on: &str, adjust: impl FnOnce(&mut CheckReport)) {
         let mut report = check_report(commit(on));
         adjust(&mut report);
-        self.news(step, News::CheckReported(report));
+        self.news(step, StepUpdate::CheckReported(report));
         self.check(step, FAILS);
     }
 }
@@ -57,7 +57,9 @@ fn the_baseline_holds_no_step_back_but_the_verdict_waits_for_it() {
 
 #[test]
 fn in_place_the_first_step_waits_for_the_baseline() {
-    let in_place = |launch: &mut Launch| launch.ground = Ground::InPlace { base: commit("base") };
+    let in_place = |launch: &mut NewRunSpec| {
+        launch.workspace = WorkspaceMode::InPlace { base: commit("base") }
+    };
     assert_eq!(checked(vec![single("api")], in_place).running(), [1]);
 }
 
@@ -108,7 +110,9 @@ fn changing_nothing_on_a_failing_tree_is_no_pass() {
 
 #[test]
 fn a_failure_of_the_environment_or_of_the_operators_edits_goes_to_no_agent() {
-    for obstacle in [Obstacle::SetupFailed, Obstacle::SandboxDenied("Permission denied".into())] {
+    for obstacle in
+        [CheckObstacle::SetupFailed, CheckObstacle::SandboxDenied("Permission denied".into())]
+    {
         let mut bench = written(None);
         bench.fail_check(3, "c2", |report| report.obstacle = Some(obstacle.clone()));
         assert!(bench.verdict().ends_with(&obstacle.to_string()));
@@ -116,14 +120,14 @@ fn a_failure_of_the_environment_or_of_the_operators_edits_goes_to_no_agent() {
 
     // The command was there before the work, so the work has removed it.
     let mut bench = written(None);
-    bench.fail_check(3, "c2", |report| report.obstacle = Some(Obstacle::CommandUnavailable));
+    bench.fail_check(3, "c2", |report| report.obstacle = Some(CheckObstacle::CommandUnavailable));
     assert_eq!(bench.running(), [4]);
 
     let mut bench = written(None);
     bench.check(3, None);
     bench.command(Command::Adopt { change: change("mine", "api") });
     bench.command(Command::Resume);
-    bench.finish(4, Outcome::Merged, Some(change("mine", "api")));
+    bench.finish(4, AttemptResult::Merged, Some(change("mine", "api")));
     bench.check(5, FAILS);
     assert_eq!(bench.verdict(), "blocked: the check fails: exit 1");
 }
@@ -140,14 +144,14 @@ fn of_several_writers_the_one_whose_file_the_failure_names_is_sent_it() {
 
 #[test]
 fn a_failure_is_fixed_before_the_review_which_then_needs_no_second_check() {
-    let review = Stage { owes: Some(Owes::Verdict), ..single("lead") };
+    let review = Stage { required_output: Some(RequiredOutput::Verdict), ..single("lead") };
     let mut bench = checked(vec![single("api"), review], |_| {});
     bench.check(1, None);
     bench.write(2, "api");
     bench.check(3, FAILS);
     bench.write(4, "api");
     bench.check(5, None);
-    assert_eq!(bench.run().pass_of(id(6)).unwrap().inputs()[0].outputs(), [id(2)]);
+    assert_eq!(bench.run().stage_run_of(id(6)).unwrap().inputs()[0].outputs(), [id(2)]);
     bench.reply(6, CLEAN);
     assert_eq!(bench.names(), "check api check api check lead");
     assert_eq!(bench.verdict(), "passed: `make` passes on the result");
@@ -215,7 +219,8 @@ fn a_team_that_only_reads_is_checked_if_it_has_taken_over_changes() {
     let reader = |start: &str| {
         let mut bench = checked(vec![single("lead")], |launch| {
             launch.agents.truncate(1);
-            launch.ground = Ground::Worktrees { base: commit("base"), start: commit(start) };
+            launch.workspace =
+                WorkspaceMode::Worktrees { base: commit("base"), start: commit(start) };
         });
         bench.reply(1, "It looks fine.");
         bench

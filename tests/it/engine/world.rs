@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use harness_tui::engine::*;
-use harness_tui::engine::{Owes, Pattern, Stage};
-use harness_tui::protocol::{Form, read_pasted};
+use harness_tui::engine::{Pattern, RequiredOutput, Stage};
+use harness_tui::protocol::{OutputSchema, read_pasted};
 use harness_tui::turn::{Access, Commit, Failure, Outage, OutageKind};
 use proptest::prelude::RngExt as _;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -85,7 +85,7 @@ impl Dice {
         let on_fail = self.one_in(3).then(|| self.below(index + 1));
         Stage {
             on_fail,
-            owes: on_fail.map(|_| Owes::Verdict),
+            required_output: on_fail.map(|_| RequiredOutput::Verdict),
             approve: self.one_in(4),
             max_rounds: 2,
             ..stage
@@ -93,19 +93,21 @@ impl Dice {
     }
 
     /// What the step owes.
-    fn statement(&mut self, form: Option<Form>, wild: bool) -> String {
+    fn statement(&mut self, form: Option<OutputSchema>, wild: bool) -> String {
         match form {
             None => "Done.".into(),
-            Some(Form::Review | Form::Verdict) => {
+            Some(OutputSchema::Review | OutputSchema::Verdict) => {
                 if wild && self.one_in(2) { HIGH } else { CLEAN }.into()
             }
-            Some(Form::Ballot | Form::Sides) => ballot(),
-            Some(Form::Vote { .. } | Form::Ruling { .. }) => vote(1 + self.below(2)),
+            Some(OutputSchema::Ballot | OutputSchema::Sides) => ballot(),
+            Some(OutputSchema::Vote { .. } | OutputSchema::Ruling { .. }) => {
+                vote(1 + self.below(2))
+            }
             Some(_) => unreachable!("loops have a game of their own"),
         }
     }
 
-    fn launch(&mut self, launch: &mut Launch) {
+    fn launch(&mut self, launch: &mut NewRunSpec) {
         launch.team.stages = (0..=self.below(3)).map(|index| self.stage(index)).collect();
         for (agent, _) in &mut launch.agents {
             agent.safeguards.reflector = self.one_in(5).then(|| self.pick(&AGENTS).into());
@@ -117,7 +119,7 @@ impl Dice {
             launch.pasted = read.ok().map(|(request, _)| request);
         }
         if self.one_in(3) {
-            launch.ground = Ground::InPlace { base: commit("base") };
+            launch.workspace = WorkspaceMode::InPlace { base: commit("base") };
         }
         if self.one_in(3) {
             headless(launch);
@@ -164,7 +166,7 @@ impl Files {
 
     fn seen_by(&self, run: &Run, step: &Step) -> BTreeSet<u64> {
         match step.commit() {
-            _ if run.ground.is_in_place() => self.folder.clone(),
+            _ if run.workspace.is_in_place() => self.folder.clone(),
             Some(own) => self.merge(std::slice::from_ref(own)),
             None => self.merge(&run.parents(step)),
         }
@@ -182,8 +184,11 @@ impl Files {
     /// A run may exit with 0 only if the configured check has passed on what `apply` would bring.
     fn check_verdict(&self, run: &Run) {
         let (Some(verdict), Some(check)) = (run.verdict(), &run.settings.check) else { return };
-        let result =
-            if run.ground.is_in_place() { self.folder.clone() } else { self.merge(&run.heads()) };
+        let result = if run.workspace.is_in_place() {
+            self.folder.clone()
+        } else {
+            self.merge(&run.heads())
+        };
         match verdict {
             RunVerdict::Blocked(_) => {}
             RunVerdict::Untested(_) => assert_eq!(result, BTreeSet::new(), "unchecked changes"),
@@ -226,7 +231,10 @@ impl World {
             }
             12 => {
                 let check = self.dice.pick(&[None, Some("make"), Some("lint")]).map(Into::into);
-                self.feed(Input::Resume(Settings { check, ..self.bench.run().settings.clone() }));
+                self.feed(Input::Resume(RunSettings {
+                    check,
+                    ..self.bench.run().settings.clone()
+                }));
             }
             13..17 => self.remark(),
             17..20 => {
@@ -241,7 +249,7 @@ impl World {
     pub fn wind_down(&mut self) {
         for _ in 0..2_000 {
             let run = self.bench.run();
-            let settled = run.live_steps().all(|step| step.ending().is_some());
+            let settled = run.live_steps().all(|step| step.result().is_some());
             let ended = matches!(run.status(), "completed" | "failed" | "cancelled");
             if ended && settled && run.rewinding.is_none() {
                 return;
@@ -256,14 +264,14 @@ impl World {
         if self.restoring && (self.live.is_empty() || self.dice.one_in(2)) {
             self.restoring = false;
             let restored = match self.dice.below(8) {
-                0 if wild => Restored::Clash { files: vec!["shared".into()] },
-                1 if wild => Restored::Failed { cause: "disk full".into() },
-                _ if run.ground.is_in_place() => {
+                0 if wild => RestoreResult::Conflict { files: vec!["shared".into()] },
+                1 if wild => RestoreResult::Failed { cause: "disk full".into() },
+                _ if run.workspace.is_in_place() => {
                     // Whatever is taken back, the folder is then not as any check has seen it.
                     let restored = self.files.commit(run, self.files.folder.clone(), true);
-                    Restored::Done { tip: Some(restored.after) }
+                    RestoreResult::Done { tip: Some(restored.after) }
                 }
-                _ => Restored::Done { tip: None },
+                _ => RestoreResult::Done { tip: None },
             };
             self.feed(Input::Restored(restored));
         } else if !self.live.is_empty() {
@@ -271,10 +279,10 @@ impl World {
             let outcome = self.outcome(step, wild);
             self.finish(step, outcome);
         } else if let Some(ask) = run.open_asks.first().and_then(|ask| run.ask(*ask)) {
-            let (choice, text) = match ask.matter {
-                Matter::Conflict { .. } => (Choice::Ours, None),
-                Matter::Question(_) => (Choice::Answer, Some("Yes".into())),
-                _ => (ask.matter.choices()[0], None),
+            let (choice, text) = match ask.kind {
+                AskKind::Conflict { .. } => (Choice::Ours, None),
+                AskKind::Question(_) => (Choice::Answer, Some("Yes".into())),
+                _ => (ask.kind.choices()[0], None),
             };
             self.feed(Input::Command(Command::Answer { ask: ask.id, choice, text }));
         } else if run.stop.is_some() {
@@ -288,56 +296,59 @@ impl World {
         }
     }
 
-    fn outcome(&mut self, id: StepId, wild: bool) -> Outcome {
+    fn outcome(&mut self, id: StepId, wild: bool) -> AttemptResult {
         let (run, dice) = (self.bench.run(), &mut self.dice);
         let step = &run[id];
-        let merged = step.spec.after.iter().any(|job| run[*job].spec.kind == Kind::Merge);
+        let merged = step.spec.after.iter().any(|job| run[*job].spec.kind == StepKind::Merge);
         let forked = run.parents(step).len() > 1 && !merged;
         let retry_after = dice.one_in(2).then_some(Duration::from_secs(9));
         match (&step.spec.kind, if wild { dice.below(24) } else { usize::MAX }) {
-            (_, 0..4) => Outcome::Failed(Failure::Fault("boom".into())),
-            (_, 4) => Outcome::Failed(Failure::Setup("set KEY".into())),
-            (_, 5) => Outcome::Failed(Failure::Cancelled),
-            (_, 6) => Outcome::Failed(Failure::Outage(Outage {
+            (_, 0..4) => AttemptResult::Failed(Failure::Fault("boom".into())),
+            (_, 4) => AttemptResult::Failed(Failure::Setup("set KEY".into())),
+            (_, 5) => AttemptResult::Failed(Failure::Cancelled),
+            (_, 6) => AttemptResult::Failed(Failure::Outage(Outage {
                 kind: OutageKind::RateLimit,
                 message: "429".into(),
                 retry_after,
             })),
             (_, 7..16) if forked => conflict(),
-            (Kind::Check { .. }, _) => {
+            (StepKind::Check { .. }, _) => {
                 let error = dice.one_in(2).then(|| "exit 1".into());
-                Outcome::Checked { output: String::new(), error }
+                AttemptResult::Checked { output: String::new(), error }
             }
-            _ if step.agent().is_none() => Outcome::Merged,
+            _ if step.agent().is_none() => AttemptResult::Merged,
             _ if wild && (run.form(step).is_none() || dice.one_in(3)) => replied(&dice.reply()),
             _ => replied(&dice.statement(run.form(step), wild)),
         }
     }
 
-    fn finish(&mut self, step: StepId, outcome: Outcome) {
+    fn finish(&mut self, step: StepId, outcome: AttemptResult) {
         let run = self.bench.run();
         let mut seen = self.files.seen_by(run, &run[step]);
         let mut files = None;
-        if let Kind::Check { command } = &run[step].spec.kind {
+        if let StepKind::Check { command } = &run[step].spec.kind {
             // A formatter's rewrites are kept, and then it runs again on them.
             let (has_run, rewrites) =
-                (matches!(outcome, Outcome::Checked { .. }), self.dice.one_in(4));
+                (matches!(outcome, AttemptResult::Checked { .. }), self.dice.one_in(4));
             if has_run && rewrites && run.is_project_check(&run[step]) && !run.is_baseline(step) {
                 files = Some(self.files.commit(run, seen, true));
                 seen = self.files.folder.clone();
             }
-            if let Outcome::Checked { error: None, .. } = outcome {
+            if let AttemptResult::Checked { error: None, .. } = outcome {
                 self.files.passed.insert((command.clone(), seen));
             }
             if let Some(kept) = &files {
-                self.feed(Input::Step(step, News::CheckReported(check_report(kept.after.clone()))));
+                self.feed(Input::Step(
+                    step,
+                    StepUpdate::CheckReported(check_report(kept.after.clone())),
+                ));
             }
         } else if run.access(&run[step]) == Access::Write && !self.dice.one_in(4) {
             files = Some(self.files.commit(run, seen, true));
         }
         self.feed(Input::Step(step, brief(Some("sonnet"))));
         self.live.remove(&step);
-        self.feed(Input::Step(step, News::Finished { outcome, files }));
+        self.feed(Input::Step(step, StepUpdate::Finished { outcome, files }));
     }
 
     fn remark(&mut self) {
@@ -345,7 +356,7 @@ impl World {
         let news = match self.dice.below(3) {
             0 => permission("call"),
             1 => spent(4.1),
-            _ => News::CommandRun("deploy".into()),
+            _ => StepUpdate::CommandRun("deploy".into()),
         };
         self.feed(Input::Step(step, news));
     }
@@ -355,7 +366,7 @@ impl World {
         self.restoring = false;
         self.feed(Input::Command(Command::Interrupt));
         for step in self.live.clone() {
-            self.finish(step, Outcome::Failed(Failure::Cancelled));
+            self.finish(step, AttemptResult::Failed(Failure::Cancelled));
         }
     }
 
@@ -398,7 +409,7 @@ impl World {
             (21..24, _) => Command::UndoRewind,
             (24, _) => Command::ResetBreaker { agent: dice.pick(&AGENTS).into() },
             (_, Some(ask)) => {
-                let choice = dice.pick(ask.matter.choices());
+                let choice = dice.pick(ask.kind.choices());
                 Command::Answer { ask: ask.id, choice, text: dice.one_in(2).then_some(text) }
             }
             (_, None) => Command::Resume,
@@ -433,7 +444,7 @@ impl World {
         let run = self.bench.run();
         for record in &self.bench.records[self.seen..] {
             match &record.event {
-                Event::RunStopped { stop: Stop::Waiting } => {
+                Event::RunStopped { stop: StopReason::Waiting } => {
                     assert!(run.inbox().next().is_some(), "parked on nothing");
                 }
                 Event::CircuitSet { agent, circuit } if circuit.state == CircuitState::Open => {
@@ -442,10 +453,10 @@ impl World {
                 Event::CircuitSet { agent, .. } => drop(self.resting.remove(agent)),
                 Event::PaceSet { pace } => self.pace = *pace,
                 Event::BreakpointHit { .. } => self.pace = Pace::Step,
-                Event::PlanApproved { step } => self.keyed.extend(&run[*step].progress.delegates),
+                Event::PlanApproved { step } => self.keyed.extend(&run[*step].history.delegates),
                 Event::StepReleased { step } => {
-                    let Spec { kind, stage, origin, .. } = &run[*step].spec;
-                    let free = kind.merges() || *stage == 0 && *origin == Origin::Round;
+                    let StepSpec { kind, stage, origin, .. } = &run[*step].spec;
+                    let free = kind.merges() || *stage == 0 && *origin == StepOrigin::Round;
                     assert!(by_operator || free || run.is_headless(), "{step} released itself");
                     self.keyed.insert(*step);
                 }
@@ -469,28 +480,31 @@ fn check_limits(run: &Run) {
     let count =
         |wanted: &dyn Fn(&Step) -> bool| run.running.iter().filter(|id| wanted(&run[**id])).count();
     assert!(count(&|step| !run.is_baseline(step.id)) <= limits.parallel);
-    let steps = run.cap(Account::Run, Measure::Steps).unwrap().amount;
-    assert!(run.meter(Account::Run).steps as f64 <= steps);
-    assert!(
-        count(&|step| step.progress.route.as_ref().is_some_and(|r| r.backend == "narrow")) <= 1
-    );
-    assert!(!run.ground.is_in_place() || count(&|step| run.access(step) == Access::Write) <= 1);
+    let steps = run.cap(BudgetScope::Run, BudgetUnit::Steps).unwrap().amount;
+    assert!(run.meter(BudgetScope::Run).steps as f64 <= steps);
+    assert!(count(&|step| step.history.route.as_ref().is_some_and(|r| r.backend == "narrow")) <= 1);
+    assert!(!run.workspace.is_in_place() || count(&|step| run.access(step) == Access::Write) <= 1);
     assert!(run.steps.iter().all(|step| step.spec.depth <= limits.depth));
 }
 
 fn check_graph(run: &Run) {
     for step in run.live_steps() {
         assert_eq!(step.is_running(), run.running.contains(&step.id));
-        assert!(step.progress.strikes <= ATTEMPTS);
+        assert!(step.history.consecutive_failures <= ATTEMPTS);
         assert!(step.spec.after.iter().all(|job| run[*job].job == *job));
         let began = step.is_running() || step.is_completed();
         for dependency in run.depends_on(step) {
-            let (id, ending) = (step.id, run[dependency].ending());
+            let (id, ending) = (step.id, run[dependency].result());
             assert!(!run[dependency].is_superseded(), "{id} follows superseded {dependency}");
             assert!(!began || ending.is_some(), "{id} began before {dependency} ended");
         }
         if began && step.is_delegate() {
-            assert!(step.spec.after.iter().all(|job| run.job_ending(*job).unwrap().lets_pass()));
+            assert!(
+                step.spec
+                    .after
+                    .iter()
+                    .all(|job| run.job_result(*job).unwrap().unblocks_dependents())
+            );
         }
         assert!(run.lineage(step).all(|earlier| !earlier.is_superseded()));
     }
@@ -499,7 +513,7 @@ fn check_graph(run: &Run) {
         assert!(step.is_none_or(|step| !step.is_superseded() && step.asks.contains(&ask.id)));
     }
     if run.status() == "completed" {
-        assert!(run.live_steps().all(|step| step.ending().is_some()), "completed too early");
+        assert!(run.live_steps().all(|step| step.result().is_some()), "completed too early");
     }
 }
 
@@ -509,21 +523,21 @@ fn check_patterns(run: &Run) {
     for (index, stage) in run.team.stages.iter().enumerate() {
         assert!(run.send_backs(index) <= stage.send_back_limit());
     }
-    for pass in run.standing_passes() {
+    for pass in run.current_stage_runs() {
         assert!(pass.polls().count() <= pass.stage.max_rounds + 1);
     }
     for step in run.live_steps().filter(|step| step.is_completed() && step.next.is_none()) {
         assert!(
-            run.form(step).is_none() || step.progress.statement.is_some(),
+            run.form(step).is_none() || step.history.structured_output.is_some(),
             "{} passed with no answer",
             step.id
         );
     }
     if run.verdict().is_some_and(|verdict| verdict.blocker().is_none()) {
-        assert_eq!(run.stop, Some(Stop::Completed { blocking: None }));
+        assert_eq!(run.stop, Some(StopReason::Completed { blocking: None }));
         assert_eq!(run.objection(), None);
-        let outputs = run.standing_passes().into_iter().flat_map(Pass::outputs);
-        let mut judges = outputs.filter(|job| run.form(&run[*job]) == Some(Form::Verdict));
+        let outputs = run.current_stage_runs().into_iter().flat_map(StageRun::outputs);
+        let mut judges = outputs.filter(|job| run.form(&run[*job]) == Some(OutputSchema::Verdict));
         assert!(judges.all(|job| run.review(job).is_some()));
     }
 }

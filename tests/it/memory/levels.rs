@@ -1,7 +1,7 @@
 //! Who can read and change what.
 
 use harness_tui::store::RunId;
-use harness_tui::store::memory::{Audience, Author, Identity, Keys, LIFETIME, Level, Visitor};
+use harness_tui::store::memory::{AgentMemory, Audience, Author, Identity, Keys, LIFETIME, Level};
 use jiff::SignedDuration;
 
 use super::*;
@@ -30,7 +30,7 @@ fn others(writer: &Identity) -> [(Identity, u8); 5] {
     ]
 }
 
-fn read(visitor: &Visitor) -> Vec<(u8, String)> {
+fn read(visitor: &AgentMemory) -> Vec<(u8, String)> {
     let entries = visitor.find(Keys::Exactly("k"), 100).unwrap();
     assert_eq!(entries, visitor.find(Keys::StartingWith(""), 100).unwrap());
     entries.into_iter().map(|entry| (entry.level, entry.value)).collect()

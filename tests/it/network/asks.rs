@@ -5,13 +5,13 @@ use std::sync::Arc;
 use harness_tui::permissions::{Effect, Rules};
 use harness_tui::sandbox::Privilege::Minimal;
 use harness_tui::sandbox::network::Blocked;
-use harness_tui::turn::Verdict;
+use harness_tui::turn::PermissionDecision;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::rig::*;
 
-fn no() -> Verdict {
-    Verdict::Deny { reason: "not today".into() }
+fn no() -> PermissionDecision {
+    PermissionDecision::Deny { reason: "not today".into() }
 }
 
 #[tokio::test]
@@ -27,7 +27,7 @@ async fn parallel_connections_share_one_ask_whose_yes_lasts_for_the_attempt() {
     let (permission, answer) = asks.recv().await.unwrap();
     assert_eq!((&*permission.tool, &*permission.subject), ("Network", "a.test"));
     assert_eq!(permission.rules, ["Network(a.test)"]);
-    answer.send(Verdict::Allow).unwrap();
+    answer.send(PermissionDecision::Allow).unwrap();
     for stream in &mut streams {
         assert_eq!(read_response(stream).await.0, 200);
     }
@@ -67,7 +67,7 @@ async fn finishing_waits_for_an_open_ask() {
     let (_, answer) = asks.recv().await.unwrap();
     let finished = tokio::spawn(command.traffic.finish());
     assert!(stream.read_u8().await.is_err() && !finished.is_finished());
-    answer.send(Verdict::Allow).unwrap();
+    answer.send(PermissionDecision::Allow).unwrap();
     assert_eq!(finished.await.unwrap(), [Blocked::HostAllowedLate("a.test".into())]);
 }
 
@@ -79,7 +79,7 @@ async fn a_yes_is_late_if_the_client_has_given_up() {
     let (_, answer) = asks.recv().await.unwrap();
     stream.shutdown().await.unwrap();
     assert!(stream.read_u8().await.is_err());
-    answer.send(Verdict::Allow).unwrap();
+    answer.send(PermissionDecision::Allow).unwrap();
     command.traffic.asking().wait_for(|asking| !asking).await.unwrap();
     assert_eq!(command.traffic.finish().await, [Blocked::HostAllowedLate("a.test".into())]);
 }

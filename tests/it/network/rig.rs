@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use harness_tui::config::{Config, Places};
+use harness_tui::config::{Config, Locations};
 use harness_tui::permissions::Rules;
 use harness_tui::sandbox::Privilege;
 use harness_tui::sandbox::network::{Asker, Gateway, Machine, Network, Traffic};
-use harness_tui::turn::{Permission, Verdict};
+use harness_tui::turn::{PermissionDecision, PermissionRequest};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -79,7 +79,7 @@ impl Rig {
             }),
         };
         let (places, contacted) = (
-            Places { claude_config: None, project, home, config, state },
+            Locations { claude_config: None, project, home, config, state },
             self.path("state/hosts"),
         );
         Arc::new(Network::on(machine, &places, &self.config, rules, contacted))
@@ -192,7 +192,7 @@ impl Command {
     }
 }
 
-pub type Asks = mpsc::UnboundedReceiver<(Permission, oneshot::Sender<Verdict>)>;
+pub type Asks = mpsc::UnboundedReceiver<(PermissionRequest, oneshot::Sender<PermissionDecision>)>;
 
 /// An asker, and the asks that it is given.
 pub fn operator() -> (Option<Asker>, Asks) {

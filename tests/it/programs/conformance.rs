@@ -1,7 +1,7 @@
 //! What must be the same on every backend. Each scenario is a test for each of them.
 
-use harness_tui::backend::{Link, Report};
-use harness_tui::turn::{Activity, Verdict};
+use harness_tui::backend::{TurnContext, TurnReport};
+use harness_tui::turn::{Activity, PermissionDecision};
 #[cfg(target_os = "linux")]
 use rustix::process::Signal;
 use serde_json::json;
@@ -205,18 +205,18 @@ fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
     rig.script([rig.agent.runs_without_sandbox("touch agreed"), Answer::text("Done.")]);
     let (backend, turn) = rig.backend_and_turn();
     let (messages, (reports, mut received)) = (watch::Sender::default(), mpsc::channel(1));
-    let link = Link::new(reports, messages.subscribe(), CancellationToken::new());
+    let link = TurnContext::new(reports, messages.subscribe(), CancellationToken::new());
     let work = async move { (backend.turn(turn, &link).await, link.heard()) };
     let mut events = Vec::new();
     let operator = async {
         while let Some(report) = received.recv().await {
             match report {
-                Report::Permission(permission, answer) => {
+                TurnReport::Permission(permission, answer) => {
                     events.push(format!("asked {}", permission.subject));
                     messages.send_replace(vec!["a-word-from-me".to_owned()]);
-                    answer.send(Verdict::Allow).unwrap();
+                    answer.send(PermissionDecision::Allow).unwrap();
                 }
-                Report::Command(command, _) => events.push(format!("announced {command}")),
+                TurnReport::Command(command, _) => events.push(format!("announced {command}")),
                 _ => {}
             }
         }
@@ -492,9 +492,9 @@ fn an_overflow_is_named(rig: &Rig) {
     rig.script([refusal(400, "invalid_request_error", words)]);
     let running = rig.start(&[]);
     until(|| !rig.requests().is_empty());
-    until(|| !rig.run().steps[0].progress.failures.is_empty());
+    until(|| !rig.run().steps[0].history.failures.is_empty());
     drop(running);
-    assert_has(&rig.run().steps[0].progress.failures[0], "the conversation is too long");
+    assert_has(&rig.run().steps[0].history.failures[0], "the conversation is too long");
 }
 
 fn refusal(status: u16, kind: &str, message: &str) -> Answer {

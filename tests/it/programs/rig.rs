@@ -11,7 +11,7 @@ use harness_tui::config::Catalog;
 use harness_tui::engine::Run;
 use harness_tui::permissions::ToolLimit;
 use harness_tui::store::Journal;
-use harness_tui::tools::Scope;
+use harness_tui::tools::ToolContext;
 use harness_tui::turn::Activity;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -299,7 +299,7 @@ impl Rig {
         let config = Catalog::load(self.sandbox.places(), config_file).unwrap().config;
         let backend =
             backend::open_with(self.agent.backend(), &config, &|name| own.get(name)?.clone());
-        let scope = Scope {
+        let scope = ToolContext {
             preparation: None,
             workspace: self.sandbox.project(),
             checkout: self.sandbox.project(),

@@ -1,11 +1,11 @@
 //! Findings, ballots and votes: what can't be read never counts as a yes.
 
-use harness_tui::protocol::{Ballot, Form, Statement};
+use harness_tui::protocol::{Ballot, OutputSchema, StructuredOutput};
 
 /// `None` if the reply is refused.
 fn blocks(reply: &str) -> Option<bool> {
-    match Form::Review.read(reply).ok()? {
-        Statement::Review(review) => Some(review.blocks()),
+    match OutputSchema::Review.read(reply).ok()? {
+        StructuredOutput::Review(review) => Some(review.blocks()),
         other => panic!("{other:?}"),
     }
 }
@@ -38,11 +38,11 @@ fn only_a_plain_answer_of_the_agents_own_passes() {
 #[test]
 fn an_echo_of_the_instructions_is_no_answer() {
     for form in [
-        Form::Review,
-        Form::Ballot,
-        Form::Sides,
-        Form::Vote { options: 3 },
-        Form::Ruling { forced: false },
+        OutputSchema::Review,
+        OutputSchema::Ballot,
+        OutputSchema::Sides,
+        OutputSchema::Vote { options: 3 },
+        OutputSchema::Ruling { forced: false },
     ] {
         assert!(form.read(&form.instructions()).is_err(), "{form:?}");
     }
@@ -51,7 +51,7 @@ fn an_echo_of_the_instructions_is_no_answer() {
 #[test]
 fn a_forced_ruling_takes_a_side_and_rates_its_doubt() {
     let forced = |vote: &str| {
-        Form::Ruling { forced: true }.read(&format!(r#"{{"vote": {{{vote}}}}}"#)).is_ok()
+        OutputSchema::Ruling { forced: true }.read(&format!(r#"{{"vote": {{{vote}}}}}"#)).is_ok()
     };
     assert!(forced(r#""option": "2", "uncertainty": "High""#));
     assert!(!forced(r#""option": 2"#) && !forced(r#""option": "tie", "uncertainty": "low""#));
@@ -59,8 +59,10 @@ fn a_forced_ruling_takes_a_side_and_rates_its_doubt() {
 
 #[test]
 fn a_score_is_the_validators_own_and_whatever_speaks_against_the_work_counts() {
-    let read = |text: &str| match Form::Score.read(text) {
-        Ok(Statement::Score(score)) => Some((score.failed, score.risk.map(|it| it.to_string()))),
+    let read = |text: &str| match OutputSchema::Score.read(text) {
+        Ok(StructuredOutput::Score(score)) => {
+            Some((score.failed, score.risk.map(|it| it.to_string())))
+        }
         _ => None,
     };
     let vote = |inside: &str, beside: &str| {

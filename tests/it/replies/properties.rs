@@ -1,6 +1,6 @@
 //! What holds for any reply.
 
-use harness_tui::protocol::{self, Intent, Reading, Unusable};
+use harness_tui::protocol::{self, Intent, ParsedReply, ReplyError};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -57,7 +57,7 @@ fn soup(parts: Vec<&'static str>) -> impl Strategy<Value = String> {
 }
 
 fn delegates(text: &str) -> bool {
-    matches!(read(text), Ok(Reading { intent: Intent::Delegate(_), .. }))
+    matches!(read(text), Ok(ParsedReply { intent: Intent::Delegate(_), .. }))
 }
 
 proptest! {
@@ -108,7 +108,7 @@ proptest! {
         let text = json!({"delegation_request": {"type": kind, "agents": agents, "parallel_groups": groups}}).to_string();
         let listed = |name: &str| entries.iter().position(|(agent, _)| *agent == name);
 
-        if let Err(Unusable::Cycle(_)) = read(&text) {
+        if let Err(ReplyError::Cycle(_)) = read(&text) {
             let looks_ahead = |(index, (_, names)): (usize, &(&str, Vec<&str>))| {
                 names.iter().any(|name| listed(name) > Some(index))
             };

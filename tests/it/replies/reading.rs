@@ -1,7 +1,7 @@
 //! Finding what is meant for the hub in a reply, and nothing else.
 
 use harness_tui::protocol::{
-    self, Intent, MAX_BYTES, MAX_NESTING, Question, Reading, Speaker, Unusable,
+    self, Intent, MAX_BYTES, MAX_NESTING, ParseContext, ParsedReply, Question, ReplyError,
 };
 
 use super::{REQUEST, read, request, team};
@@ -70,7 +70,8 @@ fn the_words_of_tools_and_other_agents_are_never_a_request() {
 
 #[test]
 fn a_tool_call_that_arrives_as_text_is_never_a_result() {
-    let speaker = protocol::Speaker { tools: &["Read", "Write"], ..protocol::Speaker::default() };
+    let speaker =
+        protocol::ParseContext { tools: &["Read", "Write"], ..protocol::ParseContext::default() };
     for call in [
         "<tool_call>\n<function=Write>\n<parameter=file_path>\na\n</parameter>\n</function>",
         r#"I will read it. <tool_call>{"name": "Read", "arguments": {"file_path": "a"}}</tool_call>"#,
@@ -83,7 +84,7 @@ fn a_tool_call_that_arrives_as_text_is_never_a_result() {
     ] {
         assert_eq!(
             protocol::read(call, &speaker),
-            Err(protocol::Unusable::ToolCallAsText),
+            Err(protocol::ReplyError::ToolCallAsText),
             "{call}"
         );
     }
@@ -114,10 +115,10 @@ fn sample_json_and_mentions_are_only_prose() {
         r#"{"question": "Why?", "answer": <text>}"#,
         "No delegation_request is needed, so \"delegation_request\": null.",
     ] {
-        assert_eq!(read(text), Ok(Reading::default()), "{text}");
+        assert_eq!(read(text), Ok(ParsedReply::default()), "{text}");
         assert_eq!(protocol::prose(text), text);
     }
-    assert_eq!(read(r#"Done. {"delegation_request": null}"#), Ok(Reading::default()));
+    assert_eq!(read(r#"Done. {"delegation_request": null}"#), Ok(ParsedReply::default()));
 }
 
 #[test]
@@ -151,7 +152,7 @@ fn a_broken_request_is_refused_with_the_place() {
     ] {
         let error = read(text).unwrap_err();
         assert!(
-            matches!(error, Unusable::Malformed(_)) && error.to_string().contains(place),
+            matches!(error, ReplyError::Malformed(_)) && error.to_string().contains(place),
             "{text}\n{error}"
         );
     }
@@ -160,12 +161,12 @@ fn a_broken_request_is_refused_with_the_place() {
 #[test]
 fn a_reply_cut_short_is_never_completed() {
     for end in r#"{"del"#.len()..REQUEST.len() {
-        assert_eq!(read(&REQUEST[..end]), Err(Unusable::CutShort), "{}", &REQUEST[..end]);
+        assert_eq!(read(&REQUEST[..end]), Err(ReplyError::CutShort), "{}", &REQUEST[..end]);
     }
-    assert_eq!(read(r#"{"plan": "First the"#), Err(Unusable::CutShort));
-    assert_eq!(read(r#"{"question": {"text": "Shall"#), Err(Unusable::CutShort));
-    let speaker = Speaker { delegates: &team(), cut_short: true, ..Speaker::default() };
-    assert_eq!(protocol::read(REQUEST, &speaker), Err(Unusable::CutShort));
+    assert_eq!(read(r#"{"plan": "First the"#), Err(ReplyError::CutShort));
+    assert_eq!(read(r#"{"question": {"text": "Shall"#), Err(ReplyError::CutShort));
+    let speaker = ParseContext { delegates: &team(), cut_short: true, ..ParseContext::default() };
+    assert_eq!(protocol::read(REQUEST, &speaker), Err(ReplyError::CutShort));
 }
 
 #[test]
@@ -223,12 +224,12 @@ fn notes_and_decisions_stand_beside_anything() {
 #[test]
 fn empty_huge_and_deep_replies_are_refused() {
     for text in ["", " \n", "<think>Hm.</think>\n", "<think>Hm", "Hm.</think>"] {
-        assert_eq!(read(text), Err(Unusable::Empty), "{text}");
+        assert_eq!(read(text), Err(ReplyError::Empty), "{text}");
     }
-    assert_eq!(read(&"a".repeat(MAX_BYTES + 1)), Err(Unusable::TooLarge));
+    assert_eq!(read(&"a".repeat(MAX_BYTES + 1)), Err(ReplyError::TooLarge));
     let nested = |depth| format!("{}1{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
-    assert_eq!(read(&nested(MAX_NESTING)), Ok(Reading::default()));
-    assert_eq!(read(&nested(MAX_NESTING + 1)), Err(Unusable::TooDeep));
+    assert_eq!(read(&nested(MAX_NESTING)), Ok(ParsedReply::default()));
+    assert_eq!(read(&nested(MAX_NESTING + 1)), Err(ReplyError::TooDeep));
 }
 
 /// Any of these would take minutes if the reader went back over the text.

@@ -1,6 +1,6 @@
 //! What a request means, once it has been found.
 
-use harness_tui::protocol::{self, Intent, MAX_ENTRIES, Speaker, Unusable};
+use harness_tui::protocol::{self, Intent, MAX_ENTRIES, ParseContext, ReplyError};
 use serde_json::{Value, json};
 
 use super::{REQUEST, read, request, shape, team};
@@ -183,7 +183,7 @@ fn the_same_request_twice_is_one_and_two_different_are_none() {
         format!("{} {}", in_turn("sequential"), in_turn("parallel")),
         REQUEST.replace("}}", r#"}, "delegation_request": {"agent": "ios", "prompt": "Go"}}"#),
     ] {
-        assert_eq!(read(&text), Err(Unusable::TwoRequests), "{text}");
+        assert_eq!(read(&text), Err(ReplyError::TwoRequests), "{text}");
     }
 }
 
@@ -195,7 +195,7 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     for delegates in [&team[..], &[]] {
         let reading = protocol::read(
             &summary,
-            &Speaker { delegates, done: Some(&done), ..Speaker::default() },
+            &ParseContext { delegates, done: Some(&done), ..ParseContext::default() },
         )
         .unwrap();
         assert_eq!(
@@ -206,7 +206,7 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
     let reading = protocol::read(
         recap,
-        &Speaker { delegates: &team, done: Some(&done), ..Speaker::default() },
+        &ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() },
     )
     .unwrap();
     assert_eq!(
@@ -215,7 +215,7 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     );
 
     let next = REQUEST.replace("backend", "ios");
-    let speaker = Speaker { delegates: &team, done: Some(&done), ..Speaker::default() };
+    let speaker = ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() };
     assert_eq!(
         protocol::read(&format!("{summary} Next: {next}"), &speaker).unwrap().intent,
         Intent::Delegate(request(&next))
@@ -226,8 +226,8 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
 fn an_agent_without_delegates_is_told_to_do_the_work() {
     for text in [REQUEST, &REQUEST.replace(',', ""), r#"{"delegation_request": {}}"#] {
         assert_eq!(
-            protocol::read(text, &Speaker::default()),
-            Err(Unusable::MayNotDelegate),
+            protocol::read(text, &ParseContext::default()),
+            Err(ReplyError::MayNotDelegate),
             "{text}"
         );
     }
@@ -242,9 +242,9 @@ fn our_own_examples_are_never_carried_out() {
     let named =
         delegation.replace("<agent name>", "backend").replace("<another agent name>", "ios");
     for echo in [&protocol, delegation, &named, question] {
-        assert_eq!(read(echo), Err(Unusable::Echo), "{echo}");
+        assert_eq!(read(echo), Err(ReplyError::Echo), "{echo}");
     }
-    assert_eq!(read(notes), Ok(protocol::Reading::default()));
+    assert_eq!(read(notes), Ok(protocol::ParsedReply::default()));
     assert_eq!(shape(&request(&named.replace(['<', '>'], "")).entries), "backend ios<0");
     assert_eq!(request(&REQUEST.replace("Add login", "<Login />")).entries[0].prompt, "<Login />");
     assert!(!protocol::protocol(false).contains("delegat"));

@@ -34,7 +34,7 @@ fn a_newcomer_brings_its_reflector_and_its_senior() {
     stage.solo(0, &[]);
     stage.exits(0, &["rewind", "1", "--agent", "junior"]);
     let journal = Journal::open(&stage.sandbox.layout()).unwrap();
-    let roles = journal.replay(&journal.find(None).unwrap()).unwrap().roles;
+    let roles = journal.replay(&journal.find(None).unwrap()).unwrap().agents;
     let guards = &roles["junior"].safeguards;
     let aides = [&guards.reflector, &guards.escalate_to].map(|name| name.as_deref().unwrap());
     assert_eq!(aides, ["reflector", "senior"]);

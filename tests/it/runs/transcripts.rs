@@ -1,6 +1,6 @@
 //! What a step streamed, read back from the journal.
 
-use harness_tui::store::{Entry, Journal};
+use harness_tui::store::{Journal, TranscriptEntry};
 use harness_tui::turn::Activity;
 
 use super::*;
@@ -15,7 +15,7 @@ fn a_long_transcript_comes_back_whole_in_small_pages() {
     let journal = Journal::open(&stage.sandbox.layout()).unwrap();
     let id = journal.find(None).unwrap();
     let take = journal.replay(&id).unwrap().steps[0].this_take();
-    let words = |entry: &Entry| match &entry.activity {
+    let words = |entry: &TranscriptEntry| match &entry.activity {
         Activity::Text { text } => text.clone(),
         _ => String::new(),
     };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use harness_tui::config::Places;
+use harness_tui::config::Locations;
 use harness_tui::store::Layout;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -51,11 +51,11 @@ impl Sandbox {
     }
 
     /// The folders that the binary finds, for a test of the library.
-    pub fn places(&self) -> Places {
+    pub fn places(&self) -> Locations {
         let home = self.home();
         let (config, state) =
             (home.join(".config/harness-tui"), home.join(".local/state/harness-tui"));
-        Places { claude_config: None, project: self.project(), home, config, state }
+        Locations { claude_config: None, project: self.project(), home, config, state }
     }
 
     /// Where the binary keeps the project's data.

@@ -253,7 +253,7 @@ async fn the_suggested_rules_are_narrow_and_settle_the_question() {
     ] {
         let bench = Bench::new();
         let clearance = bench.clearance("Bash", json!({"command": command})).await;
-        let Clearance::Ask(ask) = clearance else { panic!("{command}: {clearance:?}") };
+        let CallPermission::Ask(ask) = clearance else { panic!("{command}: {clearance:?}") };
         assert_eq!((&ask.rules, &*ask.subject), (&strings(rules), command));
         assert!(!ask.reason.is_empty());
         rules.iter().for_each(|rule| bench.scope.rules.allow(rule).unwrap());
@@ -318,7 +318,7 @@ async fn bash_agrees_that_what_was_allowed_is_harmless() {
     for _ in 0..600 {
         let (start, rest) = lines.new_tree(&mut runner).unwrap().current();
         let input = json!({"command": format!("{start}{}", rest.concat())});
-        if bench.clearance("Bash", input.clone()).await == Clearance::Allowed {
+        if bench.clearance("Bash", input.clone()).await == CallPermission::Allowed {
             let output = bench.run("Bash", input.clone()).await.text;
             assert!(!output.contains("private\n") && !output.ends_with("private"), "{input}");
             assert!(

@@ -1,6 +1,6 @@
 //! WebFetch, against a server on loopback that answers to two host names.
 
-use harness_tui::tools::Clearance;
+use harness_tui::tools::CallPermission;
 use serde_json::{Value, json};
 
 use super::Bench;
@@ -29,14 +29,15 @@ fn at(site: &Model, path: &str) -> Value {
 #[tokio::test]
 async fn each_host_asks_and_a_page_comes_as_text() {
     let (site, bench) = (site(), Bench::new());
-    let Clearance::Ask(permission) = bench.clearance("WebFetch", at(&site, "/page")).await else {
+    let CallPermission::Ask(permission) = bench.clearance("WebFetch", at(&site, "/page")).await
+    else {
         panic!("it didn't ask");
     };
     assert_eq!(permission.rules, ["WebFetch(domain:127.0.0.1)"]);
     assert!(site.requests().is_empty());
 
     let bench = bench.rules(&["WebFetch(domain:127.0.0.1)"], &[]);
-    assert_eq!(bench.clearance("WebFetch", at(&site, "/near")).await, Clearance::Allowed);
+    assert_eq!(bench.clearance("WebFetch", at(&site, "/near")).await, CallPermission::Allowed);
     assert_eq!(bench.text("WebFetch", at(&site, "/near")).await, "# Title\nA & B");
     assert!(bench.text("WebFetch", at(&site, "/huge")).await.len() < 51_000);
     bench.fails("WebFetch", at(&site, "/missing"), "404").await;

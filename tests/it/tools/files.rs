@@ -189,16 +189,19 @@ async fn reading_a_likely_secret_asks_until_its_rule_is_added() {
         for (tool, input) in
             [("Edit", edit(path, "-", "x")), ("Write", json!({"file_path": path, "content": ""}))]
         {
-            assert!(matches!(bench.clearance(tool, input).await, Clearance::Ask(_)), "{path}");
+            assert!(matches!(bench.clearance(tool, input).await, CallPermission::Ask(_)), "{path}");
         }
-        let Clearance::Ask(ask) = bench.clearance("Read", file(path)).await else {
+        let CallPermission::Ask(ask) = bench.clearance("Read", file(path)).await else {
             panic!("{path}")
         };
         bench.scope.rules.allow(&ask.rules[0]).unwrap();
-        assert_eq!(bench.clearance("Read", file(path)).await, Clearance::Allowed);
+        assert_eq!(bench.clearance("Read", file(path)).await, CallPermission::Allowed);
     }
     for path in [".env.example", "id_rsa.pub"] {
-        assert_eq!(bench.put(path, "").clearance("Read", file(path)).await, Clearance::Allowed);
+        assert_eq!(
+            bench.put(path, "").clearance("Read", file(path)).await,
+            CallPermission::Allowed
+        );
     }
     let output = bench.run("Edit", edit(".env", "B=2", "B=3")).await;
     assert!(!output.failed && !format!("{output:?}").contains("A=1"));

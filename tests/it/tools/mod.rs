@@ -13,14 +13,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use harness_tui::permissions::{Effect, Permissions, Rules, ToolLimit};
-use harness_tui::tools::{Clearance, Output, Scope, Toolbox};
+use harness_tui::tools::{CallPermission, ToolContext, ToolOutput, Toolbox};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 /// A workspace, `work`, with a folder `outside` beside it.
 struct Bench {
     _temp: tempfile::TempDir,
-    scope: Scope,
+    scope: ToolContext,
 }
 
 impl Bench {
@@ -28,7 +28,7 @@ impl Bench {
         let temp = tempfile::tempdir().unwrap();
         let root = temp.path().canonicalize().unwrap();
         let workspace = root.join("work");
-        let scope = Scope {
+        let scope = ToolContext {
             preparation: None,
             cwd: workspace.clone(),
             checkout: workspace.clone(),
@@ -91,12 +91,12 @@ impl Bench {
         self
     }
 
-    async fn clearance(&self, tool: &str, input: Value) -> Clearance {
+    async fn clearance(&self, tool: &str, input: Value) -> CallPermission {
         Toolbox::new(self.scope.clone()).prepare(tool, &input).await.clearance()
     }
 
     /// Runs a call, as if the operator had agreed to it.
-    async fn run(&self, tool: &str, input: Value) -> Output {
+    async fn run(&self, tool: &str, input: Value) -> ToolOutput {
         let (toolbox, tool) = (Toolbox::new(self.scope.clone()), tool.to_owned());
         let work = async move {
             toolbox.prepare(&tool, &input).await.run(&CancellationToken::new()).await

@@ -8,12 +8,12 @@ impl Bench {
     /// Asserts that a call asks because of an ask rule, and so offers no "always".
     async fn asks_by_rule(&self, tool: &str, input: Value) {
         let clearance = self.clearance(tool, input.clone()).await;
-        let Clearance::Ask(ask) = clearance else { panic!("{input}: {clearance:?}") };
+        let CallPermission::Ask(ask) = clearance else { panic!("{input}: {clearance:?}") };
         assert!(ask.reason.starts_with("the rule `") && ask.rules.is_empty(), "{input}: {ask:?}");
     }
 
     async fn can_read(&self, path: &str) -> bool {
-        self.clearance("Read", file(path)).await == Clearance::Allowed
+        self.clearance("Read", file(path)).await == CallPermission::Allowed
     }
 }
 

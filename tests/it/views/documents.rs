@@ -1,7 +1,7 @@
 //! Documents, diffs, and the lines and frames that everything is drawn with.
 
 use harness_tui::tui::view::{
-    Document, Look, Panel, Tone, ago, clean, clock, fit, reveal, tokens, wrap,
+    Appearance, Document, Panel, Tone, ago, clean, clock, fit, reveal, tokens, wrap,
 };
 use insta::assert_snapshot;
 use jiff::SignedDuration;
@@ -13,19 +13,19 @@ use super::play::{HUNKS, MARKDOWN, changes};
 use super::{at_three_sizes, draw, find, text};
 
 fn show(document: &mut Document, size: (u16, u16)) -> Buffer {
-    draw(size, |buf, area| document.draw(buf, area, &Look::default()))
+    draw(size, |buf, area| document.draw(buf, area, &Appearance::default()))
 }
 
 #[test]
 fn markdown() {
-    let (mut document, look) = (Document::markdown(MARKDOWN), Look::default());
+    let (mut document, look) = (Document::markdown(MARKDOWN), Appearance::default());
     assert_snapshot!(at_three_sizes(|buf, area| document.draw(buf, area, &look)));
     assert_eq!(document.copy_all(), MARKDOWN);
 }
 
 #[test]
 fn diff() {
-    let (mut diff, look) = (changes(), Look::default());
+    let (mut diff, look) = (changes(), Appearance::default());
     assert_snapshot!(at_three_sizes(|buf, area| diff.draw(buf, area, &look)));
 }
 
@@ -34,7 +34,7 @@ fn source_is_numbered_and_highlighted_by_its_name() {
     let source = "let a = 1;\r\n".repeat(999) + "fn last() { \"text\" } // end\r\n";
     let mut document = Document::source("src/main.rs", &source);
     document.follow();
-    let (screen, look) = (show(&mut document, (40, 3)), Look::default());
+    let (screen, look) = (show(&mut document, (40, 3)), Appearance::default());
     find(&screen, "1000  fn last()");
     for (word, tone) in [("fn", Tone::Keyword), ("last", Tone::Function), ("text", Tone::String)] {
         assert_eq!(Some(screen[find(&screen, word)].fg), look[tone].fg, "{word}");
@@ -103,7 +103,7 @@ fn text_is_cleaned_or_revealed() {
 #[test]
 fn wide_letters_and_emoji_are_never_split() {
     let line = Line::from("日本語 👩‍💻e\u{301} ok");
-    assert_eq!(fit(&line, 6, &Look::default()).to_string(), "日本…");
+    assert_eq!(fit(&line, 6, &Appearance::default()).to_string(), "日本…");
     let rows: Vec<_> = wrap(&line, 5).iter().map(Line::to_string).collect();
     assert_eq!(rows, ["日本", "語 👩‍💻", "e\u{301} ok"]);
 }
@@ -112,7 +112,7 @@ fn wide_letters_and_emoji_are_never_split() {
 fn a_panel_s_right_title_gives_way() {
     let panel = |width| {
         text(&draw((width, 2), |buf, area| {
-            Panel::new("Steps").right("2/7 done").draw(buf, area, &Look::default());
+            Panel::new("Steps").right("2/7 done").draw(buf, area, &Appearance::default());
         }))
     };
     assert_eq!(panel(24), "╭─ Steps ─── 2/7 done ─╮\n╰──────────────────────╯");

@@ -2,7 +2,7 @@
 
 use harness_tui::config::Catalog;
 use harness_tui::engine::{Choice, Command, Input, Pace, Pattern};
-use harness_tui::tui::view::{Graph, Look, Terminal, Theme, team_shape};
+use harness_tui::tui::view::{Appearance, Graph, Terminal, Theme, team_shape};
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
 use ratatui::style::Modifier;
@@ -17,7 +17,7 @@ const HIGH: &str = r#"{"findings": [{"severity": "HIGH", "issue": "Wrong"}]}"#;
 
 /// The team, once its steps from the first have given these replies.
 fn played(team: &str, replies: &[&str]) -> Play {
-    let cast = Catalog::load(Sandbox::new().places(), None).unwrap().cast(team).unwrap();
+    let cast = Catalog::load(Sandbox::new().places(), None).unwrap().resolve_team(team).unwrap();
     let mut play = Play::staged(cast.team.stages, cast.agents, 4);
     for (step, reply) in (1..).zip(replies) {
         play.reply(step, reply);
@@ -51,7 +51,7 @@ fn blackboard() -> Play {
             ("queries.md", queries),
             ("findings.md", findings),
         ];
-        Input::Board(pages.map(|(file, text)| (file.into(), text.into())).into())
+        Input::BlackboardRead(pages.map(|(file, text)| (file.into(), text.into())).into())
     };
     play.handle(pages("# Queries", ""));
     play.reply(1, "Done");
@@ -103,7 +103,8 @@ fn each_pattern_has_its_own_figure() {
     for (name, play) in FIGURES {
         let mut play = play();
         let mut screens = [(38, 8), (76, 23)].map(|size| text(&graph(&play, size))).to_vec();
-        play.look = Look::new(&Theme::default(), Terminal { ascii: true, ..Terminal::default() });
+        play.look =
+            Appearance::new(&Theme::default(), Terminal { ascii: true, ..Terminal::default() });
         screens.push(text(&graph(&play, (58, 17))));
         assert!(screens[2].is_ascii(), "{}", screens[2]);
         let screens: Vec<_> = screens.iter().map(|screen| screen.trim_matches('\n')).collect();
@@ -144,7 +145,7 @@ fn previews() {
     let catalog = Catalog::load(Sandbox::new().places(), None).unwrap();
     let mut screens = String::new();
     for name in ["web-app", "dev-team", "review-team", "debate-team", "cfn-loop", "research-team"] {
-        let (cast, look) = (catalog.cast(name).unwrap(), Look::default());
+        let (cast, look) = (catalog.resolve_team(name).unwrap(), Appearance::default());
         for size in [(59, 7), (72, 15)] {
             let shape =
                 draw(size, |buf, area| team_shape(buf, area, &look, &cast.team, &cast.agents));

@@ -1,12 +1,13 @@
 //! Runs to draw: a real engine on a pretend clock, and what its agents stream.
 
 use harness_tui::engine::{
-    Agent, Attendance, Breakpoint, Command, Engine, Ground, Input, Launch, Limits, News, Outcome,
-    Pace, Pattern, Reroute, Restored, Settings, Stage, Step, StepId, Take, Team, Traits,
+    Agent, AttemptResult, BackendCapabilities, Breakpoint, Command, Engine, Input, Limits,
+    NewRunSpec, OperatorPresence, Pace, Pattern, Reroute, RestoreResult, RunSettings, Stage, Step,
+    StepId, StepUpdate, Take, Team, WorkspaceMode,
 };
-use harness_tui::store::Entry;
-use harness_tui::tui::view::{Diff, Look, Scene, Transcript};
-use harness_tui::turn::{Access, Activity, Edit, Failure, Permission, Reply, Usage};
+use harness_tui::store::TranscriptEntry;
+use harness_tui::tui::view::{Appearance, Diff, Scene, Transcript};
+use harness_tui::turn::{Access, Activity, Edit, Failure, PermissionRequest, Reply, Usage};
 use harness_tui::workspace::{ChangeKind, FileChange};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
@@ -14,7 +15,7 @@ use serde_json::json;
 pub struct Play {
     pub engine: Engine,
     pub now: Timestamp,
-    pub look: Look,
+    pub look: Appearance,
 }
 
 pub fn id(number: usize) -> StepId {
@@ -42,13 +43,15 @@ impl Play {
     }
 
     pub fn staged(stages: Vec<Stage>, agents: Vec<Agent>, parallel: usize) -> Self {
-        let settings = Settings {
+        let settings = RunSettings {
             effort: None,
             fallbacks: Default::default(),
-            attendance: Attendance::Attached,
+            presence: OperatorPresence::Attached,
             backend: "claude".into(),
             model: None,
-            backends: ["claude", "local"].map(|name| (name.into(), Traits::default())).into(),
+            backends: ["claude", "local"]
+                .map(|name| (name.into(), BackendCapabilities::default()))
+                .into(),
             limits: Limits { parallel, steps: 5_000, ..Limits::default() },
             own_budget: false,
             budget_set: false,
@@ -57,19 +60,19 @@ impl Play {
             check_retries: 2,
             web: false,
         };
-        let launch = Launch {
+        let launch = NewRunSpec {
             task: "Add user authentication".into(),
-            subject: None,
+            review_target: None,
             pasted: None,
             team: Team { name: "hub".into(), stages, ..Team::default() },
-            terms: None,
+            consensus: None,
             agents: agents.into_iter().map(|agent| (agent, Access::None)).collect(),
-            ground: Ground::None,
+            workspace: WorkspaceMode::None,
             settings,
             pace: Pace::Auto,
         };
         let now = Timestamp::from_second(1_800_000_000).unwrap();
-        Self { engine: Engine::start(launch, now), now, look: Look::default() }
+        Self { engine: Engine::start(launch, now), now, look: Appearance::default() }
     }
 
     pub fn fan_out(names: impl IntoIterator<Item = String>, parallel: usize) -> Self {
@@ -108,7 +111,7 @@ impl Play {
         play.command(Command::SetBreakpoint { breakpoint: Breakpoint::Step(id(5)) });
         let to = Reroute { backend: Some("local".into()), ..Reroute::default() };
         play.command(Command::Reroute { step: id(5), to });
-        let permission = Permission {
+        let permission = PermissionRequest {
             call: "npm".into(),
             tool: "Bash".into(),
             subject: "npm test".into(),
@@ -116,7 +119,7 @@ impl Play {
             rules: Vec::new(),
             diff: None,
         };
-        play.after(31).handle(Input::Step(id(3), News::Permission(permission)));
+        play.after(31).handle(Input::Step(id(3), StepUpdate::Permission(permission)));
         play
     }
 
@@ -139,23 +142,23 @@ impl Play {
 
     pub fn reply(&mut self, step: usize, text: &str) {
         let usage = Usage { output: 900, usd: 0.07 + step as f64 / 50.0, ..Usage::default() };
-        self.handle(Input::Step(id(step), News::Spent(usage)));
+        self.handle(Input::Step(id(step), StepUpdate::Spent(usage)));
         let reply = Reply { text: text.into(), ..Reply::default() };
-        self.finish(step, Outcome::Replied { reply, heard: 0 });
+        self.finish(step, AttemptResult::Replied { reply, heard: 0 });
     }
 
     pub fn rewind(&mut self, step: usize) {
         self.command(Command::Rewind { step: id(step), prompt: None, to: Reroute::default() });
-        self.handle(Input::Restored(Restored::Done { tip: None }));
+        self.handle(Input::Restored(RestoreResult::Done { tip: None }));
     }
 
     pub fn fail(&mut self, step: usize, failure: Failure) {
-        self.finish(step, Outcome::Failed(failure));
+        self.finish(step, AttemptResult::Failed(failure));
     }
 
-    fn finish(&mut self, step: usize, outcome: Outcome) {
+    fn finish(&mut self, step: usize, outcome: AttemptResult) {
         assert!(self.step(step).is_running(), "step {step} isn't running");
-        self.handle(Input::Step(id(step), News::Finished { outcome, files: None }));
+        self.handle(Input::Step(id(step), StepUpdate::Finished { outcome, files: None }));
     }
 
     pub fn handle(&mut self, input: Input) {
@@ -227,12 +230,12 @@ pub fn result(id: &str, output: &str) -> Activity {
     Activity::ToolEnded { call: id.into(), output: output.into(), failed: false, edit: None }
 }
 
-pub fn entries(activities: impl IntoIterator<Item = Activity>) -> Vec<Entry> {
+pub fn entries(activities: impl IntoIterator<Item = Activity>) -> Vec<TranscriptEntry> {
     let take = Take { step: id(1), take: 0 };
     activities
         .into_iter()
         .zip(0..)
-        .map(|(activity, position)| Entry { take, position, activity })
+        .map(|(activity, position)| TranscriptEntry { take, position, activity })
         .collect()
 }
 

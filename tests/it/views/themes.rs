@@ -4,23 +4,23 @@ use std::fs;
 use std::path::Path;
 
 use harness_tui::config::{Problem, UiConfig};
-use harness_tui::tui::view::{Colors, Look, Steps, Terminal, Theme, Tone};
+use harness_tui::tui::view::{Appearance, Colors, Steps, Terminal, Theme, Tone};
 use ratatui::style::{Color, Modifier};
 
 use super::play::{Play, backend_at_work};
 use super::properties::every_view;
 use super::{draw, find, text};
 
-fn load(name: &str, file: &str) -> Result<Look, Problem> {
+fn load(name: &str, file: &str) -> Result<Appearance, Problem> {
     let config = tempfile::tempdir().unwrap();
     let folder = Theme::folder(config.path());
     fs::create_dir(&folder).unwrap();
     fs::write(folder.join(format!("{name}.toml")), file).unwrap();
-    Theme::load(config.path(), name).map(|theme| Look::new(&theme, Terminal::default()))
+    Theme::load(config.path(), name).map(|theme| Appearance::new(&theme, Terminal::default()))
 }
 
-fn dark(colors: Colors, ascii: bool) -> Look {
-    Look::new(&Theme::built_in("dark").unwrap(), Terminal { colors, ascii })
+fn dark(colors: Colors, ascii: bool) -> Appearance {
+    Appearance::new(&Theme::built_in("dark").unwrap(), Terminal { colors, ascii })
 }
 
 /// WCAG's ratio, from 1 to 21.
@@ -39,15 +39,15 @@ fn every_built_in_theme_loads_and_is_legible() {
     let names = Theme::names(config.path());
     assert_eq!(names, ["dark", "default", "ember", "fjord", "high-contrast", "light", "paper"]);
     for name in names.iter().filter(|name| *name != "default") {
-        let look = Look::new(&Theme::load(config.path(), name).unwrap(), Terminal::default());
+        let look = Appearance::new(&Theme::load(config.path(), name).unwrap(), Terminal::default());
         let (base, least) = (look[Tone::Base], if name == "high-contrast" { 7.0 } else { 4.5 });
         for (tone, key) in Tone::ALL.iter().filter(|(tone, _)| *tone != Tone::Border) {
             let style = base.patch(look[*tone]);
             assert!(contrast(style.fg, style.bg) >= least, "{key} in {name}");
         }
     }
-    assert_eq!(Look::default()[Tone::Base], Default::default());
-    assert_eq!(Look::default()[Tone::Error].fg, Some(Color::Red));
+    assert_eq!(Appearance::default()[Tone::Base], Default::default());
+    assert_eq!(Appearance::default()[Tone::Error].fg, Some(Color::Red));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The agent pane.
 
-use harness_tui::store::Entry;
+use harness_tui::store::TranscriptEntry;
 use harness_tui::tui::view::Transcript;
 use harness_tui::turn::Failure;
 use insta::assert_snapshot;
@@ -15,7 +15,7 @@ pub fn pane(play: &Play, transcript: &mut Transcript, size: (u16, u16)) -> Buffe
 }
 
 /// Answers as the journal would, a few entries at a time. Returns whether a page was wanted.
-fn serve(transcript: &mut Transcript, stored: &[Entry], limit: usize) -> bool {
+fn serve(transcript: &mut Transcript, stored: &[TranscriptEntry], limit: usize) -> bool {
     let Some(range) = transcript.wants_older() else { return false };
     let found: Vec<_> = stored.iter().filter(|entry| range.contains(&entry.position)).collect();
     transcript
@@ -60,7 +60,7 @@ fn a_request_is_never_raw_while_it_streams() {
     for reply in [plan(), reply] {
         let offset = transcript.document().copy_all().len() as u64;
         for entry in entries(reply.chars().map(|c| say(&c.to_string()))) {
-            transcript.push(Entry { position: entry.position + offset, ..entry });
+            transcript.push(TranscriptEntry { position: entry.position + offset, ..entry });
             let screen = text(&pane(&play, &mut transcript, (50, 20)));
             assert!(!screen.contains(['{', '"']), "{screen}");
         }

@@ -9,11 +9,13 @@ use super::{
     WireFormat, mark_conversation_for_cache, mark_for_cache, parse, parse_arguments, reported_error,
 };
 use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop, newer};
-use crate::backend::api::conversation::{Message, Said, Thought, ToolCall, ToolResult};
+use crate::backend::api::conversation::{
+    AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
+};
 use crate::backend::api::error::CallError;
-use crate::backend::api::progress::Progress;
-use crate::backend::loose::Loose as _;
-use crate::tools::Spec;
+use crate::backend::api::progress::ReplyProgress;
+use crate::backend::loose::ValueExt as _;
+use crate::tools::ToolSpec;
 use crate::turn::Image;
 
 #[derive(Default)]
@@ -109,7 +111,7 @@ impl WireFormat for Anthropic {
         body
     }
 
-    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+    fn read(&mut self, data: &str, progress: &mut ReplyProgress<'_>) -> Result<(), CallError> {
         let event: Event<'_> = parse(data)?;
         if event.kind == "error" || event.error.is_some() {
             return Err(reported_error(data));
@@ -142,19 +144,20 @@ impl WireFormat for Anthropic {
     }
 
     fn into_completion(self) -> Option<Completion> {
-        let mut said = Said::default();
+        let mut said = AssistantMessage::default();
         for block in self.blocks.into_values() {
             match block {
                 Block::Text(text) => said.text += &text,
                 Block::Thinking { text, signature } => {
-                    said.thoughts.extend([Thought::Signature(signature), Thought::Text(text)]);
+                    said.thoughts
+                        .extend([ReasoningBlock::Signature(signature), ReasoningBlock::Text(text)]);
                 }
                 Block::ToolUse { id, name, given, arguments } => {
                     let input =
                         if arguments.is_empty() { given } else { parse_arguments(arguments) };
                     said.calls.push(ToolCall { id, name, input, signature: None });
                 }
-                Block::Opaque(block) => said.thoughts.push(Thought::Opaque(block)),
+                Block::Opaque(block) => said.thoughts.push(ReasoningBlock::Opaque(block)),
             }
         }
         let stop = match Stop::named(&self.stop_reason?, &said) {
@@ -166,7 +169,7 @@ impl WireFormat for Anthropic {
 }
 
 impl Block {
-    fn new(mut block: Value, progress: &mut Progress<'_>) -> Self {
+    fn new(mut block: Value, progress: &mut ReplyProgress<'_>) -> Self {
         let field = |key: &str| block[key].text().to_owned();
         match block["type"].text() {
             "text" => {
@@ -187,7 +190,7 @@ impl Block {
         }
     }
 
-    fn extend(&mut self, delta: &Delta, progress: &mut Progress<'_>) {
+    fn extend(&mut self, delta: &Delta, progress: &mut ReplyProgress<'_>) {
         progress.generated += delta.partial_json.len();
         progress.count_overhead(delta.signature.len());
         match self {
@@ -222,7 +225,7 @@ impl TokenUsage {
     }
 }
 
-fn tool(Spec { name, description, schema }: &Spec) -> Value {
+fn tool(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
     json!({"name": name, "description": description, "input_schema": schema})
 }
 
@@ -238,14 +241,14 @@ fn message(message: &Message) -> Value {
     }
 }
 
-fn reply_blocks(Said { text, thoughts, calls }: &Said) -> Vec<Value> {
+fn reply_blocks(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> Vec<Value> {
     let mut blocks = Vec::new();
     for (index, thought) in thoughts.iter().enumerate() {
         match (thought, thoughts.get(index + 1)) {
-            (Thought::Signature(signature), Some(Thought::Text(text))) => {
+            (ReasoningBlock::Signature(signature), Some(ReasoningBlock::Text(text))) => {
                 blocks.push(json!({"type": "thinking", "thinking": text, "signature": signature}));
             }
-            (Thought::Opaque(block), _) => blocks.push(block.clone()),
+            (ReasoningBlock::Opaque(block), _) => blocks.push(block.clone()),
             _ => {}
         }
     }

@@ -9,10 +9,12 @@ use super::{
     reported_error,
 };
 use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
-use crate::backend::api::conversation::{Message, Said, Signature, Thought, ToolCall, ToolResult};
+use crate::backend::api::conversation::{
+    AssistantMessage, Message, ReasoningBlock, Signature, ToolCall, ToolResult,
+};
 use crate::backend::api::error::CallError;
-use crate::backend::api::progress::Progress;
-use crate::backend::loose::Loose as _;
+use crate::backend::api::progress::ReplyProgress;
+use crate::backend::loose::ValueExt as _;
 
 #[derive(Default)]
 pub struct Chat {
@@ -90,7 +92,7 @@ impl WireFormat for Chat {
         body
     }
 
-    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+    fn read(&mut self, data: &str, progress: &mut ReplyProgress<'_>) -> Result<(), CallError> {
         if data == "[DONE]" {
             self.has_ended = true;
             return Ok(());
@@ -122,9 +124,9 @@ impl WireFormat for Chat {
 
     fn into_completion(self) -> Option<Completion> {
         let Self { text, reasoning, refusal, details, calls, finish_reason, .. } = self;
-        let reasoning = (!reasoning.is_empty()).then_some(Thought::Text(reasoning));
+        let reasoning = (!reasoning.is_empty()).then_some(ReasoningBlock::Text(reasoning));
         let thoughts = reasoning.into_iter().chain(details.into_thoughts()).collect();
-        let said = Said { text, thoughts, calls: calls.into_calls() };
+        let said = AssistantMessage { text, thoughts, calls: calls.into_calls() };
         let stop = Stop::named(&finish_reason?, &said);
         Some(Completion {
             stop: if refusal.is_empty() { stop } else { Stop::Refusal(refusal) },
@@ -134,7 +136,7 @@ impl WireFormat for Chat {
 }
 
 impl Chat {
-    fn add(&mut self, mut delta: Delta, progress: &mut Progress<'_>) {
+    fn add(&mut self, mut delta: Delta, progress: &mut ReplyProgress<'_>) {
         self.reasoning.extend(delta.reasoning_content.as_deref());
         self.refusal.extend(delta.refusal.as_deref());
         let (thought, mut said) = delta.take_words();
@@ -202,18 +204,18 @@ fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
     results.iter().map(text).chain(images)
 }
 
-fn assistant(Said { text, thoughts, calls }: &Said) -> Value {
+fn assistant(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> Value {
     let mut message = json!({"role": "assistant", "content": text});
     if !calls.is_empty() {
         message["tool_calls"] = calls.iter().map(tool_call).collect();
     }
-    if let [Thought::Text(reasoning)] | [Thought::Text(reasoning), Thought::Detail(_), ..] =
-        thoughts.as_slice()
+    if let [ReasoningBlock::Text(reasoning)]
+    | [ReasoningBlock::Text(reasoning), ReasoningBlock::Detail(_), ..] = thoughts.as_slice()
     {
         message["reasoning_content"] = reasoning.as_str().into();
     }
     let details = Vec::from_iter(thoughts.iter().filter_map(|thought| match thought {
-        Thought::Detail(detail) => Some(detail),
+        ReasoningBlock::Detail(detail) => Some(detail),
         _ => None,
     }));
     if !details.is_empty() {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 
 use super::parse_arguments;
-use crate::backend::api::conversation::{Signature, Thought, ToolCall};
-use crate::backend::loose::Loose as _;
+use crate::backend::api::conversation::{ReasoningBlock, Signature, ToolCall};
+use crate::backend::loose::ValueExt as _;
 
 /// Some servers send no `index`, some skip numbers, and some give every call the same.
 #[derive(Default)]
@@ -85,8 +85,8 @@ impl Details {
         }
     }
 
-    pub fn into_thoughts(self) -> impl Iterator<Item = Thought> {
-        self.0.into_iter().map(|block| Thought::Detail(block.into()))
+    pub fn into_thoughts(self) -> impl Iterator<Item = ReasoningBlock> {
+        self.0.into_iter().map(|block| ReasoningBlock::Detail(block.into()))
     }
 }
 

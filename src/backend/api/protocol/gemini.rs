@@ -5,16 +5,18 @@ use serde_json::{Value, json};
 
 use super::{WireFormat, parse, reported_error};
 use crate::backend::api::call::{Completion, Counts, Request, Stop};
-use crate::backend::api::conversation::{Message, Said, Signature, Thought, ToolCall, ToolResult};
+use crate::backend::api::conversation::{
+    AssistantMessage, Message, ReasoningBlock, Signature, ToolCall, ToolResult,
+};
 use crate::backend::api::error::CallError;
-use crate::backend::api::progress::Progress;
+use crate::backend::api::progress::ReplyProgress;
 use crate::models::Effort;
-use crate::tools::Spec;
+use crate::tools::ToolSpec;
 use crate::turn::Image;
 
 #[derive(Default)]
 pub struct Gemini {
-    said: Said,
+    said: AssistantMessage,
     finish_reason: Option<String>,
     /// Why the prompt was blocked, if it was.
     block_reason: Option<String>,
@@ -102,7 +104,7 @@ impl WireFormat for Gemini {
         body
     }
 
-    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+    fn read(&mut self, data: &str, progress: &mut ReplyProgress<'_>) -> Result<(), CallError> {
         let chunk: Chunk = parse(data)?;
         if chunk.error.is_some() {
             return Err(reported_error(data));
@@ -138,14 +140,14 @@ impl WireFormat for Gemini {
 }
 
 impl Gemini {
-    fn add(&mut self, part: Part, progress: &mut Progress<'_>) {
+    fn add(&mut self, part: Part, progress: &mut ReplyProgress<'_>) {
         progress.count_overhead(part.thought_signature.as_ref().map_or(0, |it| it.len() + 1));
         if let Some(FunctionCall { id, name, args }) = part.function_call {
             progress.generated += id.len() + name.len() + args.to_string().len();
             let signature = part.thought_signature.map(Signature::Native);
             return self.said.calls.push(ToolCall { id, name, input: args, signature });
         }
-        self.said.thoughts.extend(part.thought_signature.map(Thought::Signature));
+        self.said.thoughts.extend(part.thought_signature.map(ReasoningBlock::Signature));
         if part.thought {
             progress.thought(&part.text);
         } else {
@@ -156,7 +158,7 @@ impl Gemini {
 }
 
 /// Unlike `parameters`, which takes a subset of OpenAPI, `parametersJsonSchema` takes any schema.
-fn declaration(Spec { name, description, schema }: &Spec) -> Value {
+fn declaration(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
     json!({"name": name, "description": description, "parametersJsonSchema": schema})
 }
 
@@ -177,11 +179,11 @@ fn content(message: &Message) -> Value {
     }
 }
 
-fn reply_parts(Said { text, thoughts, calls }: &Said) -> Vec<Value> {
+fn reply_parts(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> Vec<Value> {
     let mut parts = Vec::new();
     if !text.trim().is_empty() {
         let mut part = json!({"text": text});
-        if let Some(Thought::Signature(signature)) = thoughts.last() {
+        if let Some(ReasoningBlock::Signature(signature)) = thoughts.last() {
             part["thoughtSignature"] = signature.as_str().into();
         }
         parts.push(part);

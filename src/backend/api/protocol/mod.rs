@@ -19,9 +19,9 @@ use super::call::{Completion, Request};
 use super::endpoint::Endpoint;
 use super::error::{CallError, Cause};
 use super::events::{EventDecoder, Framing};
-use super::progress::Progress;
+use super::progress::ReplyProgress;
 use crate::text::cut_middle;
-use crate::tools::Spec;
+use crate::tools::ToolSpec;
 use crate::turn::Image;
 
 /// How long the end of the body may trail the last event.
@@ -47,7 +47,7 @@ trait WireFormat: Default {
     fn body(request: &Request<'_>) -> Value;
 
     /// Adds one event to the reply, and tells `progress` what was written and counted.
-    fn read(&mut self, event: &str, progress: &mut Progress<'_>) -> Result<(), CallError>;
+    fn read(&mut self, event: &str, progress: &mut ReplyProgress<'_>) -> Result<(), CallError>;
 
     /// Whether the protocol's last event has come.
     fn has_ended(&self) -> bool;
@@ -62,7 +62,7 @@ impl Protocol {
         self,
         endpoint: &Endpoint,
         request: &Request<'_>,
-        progress: &mut Progress<'_>,
+        progress: &mut ReplyProgress<'_>,
     ) -> Result<Completion, CallError> {
         match self {
             Self::Anthropic => call::<anthropic::Anthropic>(endpoint, request, progress).await,
@@ -77,7 +77,7 @@ impl Protocol {
 async fn call<W: WireFormat>(
     endpoint: &Endpoint,
     request: &Request<'_>,
-    progress: &mut Progress<'_>,
+    progress: &mut ReplyProgress<'_>,
 ) -> Result<Completion, CallError> {
     let post = endpoint.request(Method::POST, &W::path(request)).json(&W::body(request));
     let response = endpoint.send(post).await?;
@@ -99,7 +99,7 @@ async fn read_stream<W: WireFormat>(
     mut response: Response,
     endpoint: &Endpoint,
     reply: &mut W,
-    progress: &mut Progress<'_>,
+    progress: &mut ReplyProgress<'_>,
 ) -> Result<(), CallError> {
     let mut decoder = EventDecoder::new(W::FRAMING);
     while !reply.has_ended() {
@@ -138,8 +138,8 @@ fn parse_arguments(arguments: String) -> Value {
 }
 
 /// The tools, in the form that Chat Completions and Ollama share.
-fn functions(tools: &[Spec]) -> Value {
-    let function = |Spec { name, description, schema }: &Spec| {
+fn functions(tools: &[ToolSpec]) -> Value {
+    let function = |ToolSpec { name, description, schema }: &ToolSpec| {
         let function = json!({"name": name, "description": description, "parameters": schema});
         json!({"type": "function", "function": function})
     };

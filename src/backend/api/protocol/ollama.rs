@@ -6,16 +6,18 @@ use serde_json::{Value, json};
 
 use super::{WireFormat, functions, parse, reported_error};
 use crate::backend::api::call::{Completion, Counts, Request, Stop};
-use crate::backend::api::conversation::{Message, Said, Thought, ToolCall, ToolResult};
+use crate::backend::api::conversation::{
+    AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
+};
 use crate::backend::api::error::CallError;
 use crate::backend::api::events::Framing;
-use crate::backend::api::progress::Progress;
-use crate::backend::loose::Loose as _;
+use crate::backend::api::progress::ReplyProgress;
+use crate::backend::loose::ValueExt as _;
 use crate::models::Effort;
 
 #[derive(Default)]
 pub struct Ollama {
-    said: Said,
+    said: AssistantMessage,
     thinking: String,
     stop: Option<Stop>,
 }
@@ -70,7 +72,7 @@ impl WireFormat for Ollama {
         body
     }
 
-    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+    fn read(&mut self, data: &str, progress: &mut ReplyProgress<'_>) -> Result<(), CallError> {
         let line: Line = parse(data)?;
         if line.error.is_some() {
             return Err(reported_error(data));
@@ -100,7 +102,7 @@ impl WireFormat for Ollama {
 
     fn into_completion(mut self) -> Option<Completion> {
         if !self.thinking.is_empty() {
-            self.said.thoughts.push(Thought::Text(self.thinking));
+            self.said.thoughts.push(ReasoningBlock::Text(self.thinking));
         }
         Some(Completion { said: self.said, stop: self.stop? })
     }
@@ -112,13 +114,13 @@ fn tool_call(call: &Value) -> ToolCall {
     ToolCall { id, name, input: call["function"]["arguments"].clone(), signature: None }
 }
 
-fn reply(Said { text, thoughts, calls }: &Said) -> Value {
+fn reply(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> Value {
     let calls = calls.iter().map(|ToolCall { id, name, input, .. }| {
         json!({"id": id, "function": {"name": name, "arguments": input}})
     });
     let mut message =
         json!({"role": "assistant", "content": text, "tool_calls": Value::from_iter(calls)});
-    if let Some(Thought::Text(thinking)) = thoughts.first() {
+    if let Some(ReasoningBlock::Text(thinking)) = thoughts.first() {
         message["thinking"] = thinking.as_str().into();
     }
     message

@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 
 use super::{WireFormat, data_url, parse, parse_arguments, reported_error};
 use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
-use crate::backend::api::conversation::{Message, Said, Thought, ToolCall, ToolResult};
+use crate::backend::api::conversation::{
+    AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
+};
 use crate::backend::api::error::CallError;
-use crate::backend::api::progress::Progress;
-use crate::backend::loose::Loose as _;
-use crate::tools::Spec;
+use crate::backend::api::progress::ReplyProgress;
+use crate::backend::loose::ValueExt as _;
+use crate::tools::ToolSpec;
 
 #[derive(Default)]
 pub struct Responses {
@@ -89,7 +91,7 @@ impl WireFormat for Responses {
         body
     }
 
-    fn read(&mut self, data: &str, progress: &mut Progress<'_>) -> Result<(), CallError> {
+    fn read(&mut self, data: &str, progress: &mut ReplyProgress<'_>) -> Result<(), CallError> {
         let event: Event<'_> = parse(data)?;
         self.is_item_streamed |= !event.delta.is_empty();
         match event.kind {
@@ -136,10 +138,10 @@ impl WireFormat for Responses {
         let refusal = words("refusal", true);
         // Commentary is what the model says along the way, and no part of its answer.
         let texts = [words("text", false), words("text", true), self.streamed.clone()];
-        let said = Said {
+        let said = AssistantMessage {
             text: texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
             calls: of_kind("function_call").map(tool_call).collect(),
-            thoughts: self.items.iter().filter_map(to_replay).map(Thought::Item).collect(),
+            thoughts: self.items.iter().filter_map(to_replay).map(ReasoningBlock::Item).collect(),
         };
         let stop =
             if refusal.is_empty() { Stop::named(&reason, &said) } else { Stop::Refusal(refusal) };
@@ -148,7 +150,7 @@ impl WireFormat for Responses {
 }
 
 impl Responses {
-    fn add_item(&mut self, item: Value, progress: &mut Progress<'_>) {
+    fn add_item(&mut self, item: Value, progress: &mut ReplyProgress<'_>) {
         if !std::mem::take(&mut self.is_item_streamed) {
             progress.thought(&joined(&item["summary"], "text"));
             progress.generated += item["arguments"].text().len();
@@ -163,7 +165,7 @@ impl Responses {
         &mut self,
         kind: &str,
         response: Response,
-        progress: &mut Progress<'_>,
+        progress: &mut ReplyProgress<'_>,
     ) -> Result<(), CallError> {
         if let Some(usage) = response.usage {
             progress.counts.update(Counts {
@@ -226,7 +228,7 @@ fn to_replay(item: &Value) -> Option<Value> {
 }
 
 /// Without `"strict": false`, the API treats every optional argument as required.
-fn tool(Spec { name, description, schema }: &Spec) -> Value {
+fn tool(ToolSpec { name, description, schema }: &ToolSpec) -> Value {
     json!({"type": "function", "name": name, "description": description, "parameters": schema, "strict": false})
 }
 
@@ -240,13 +242,13 @@ fn input_items(message: &Message) -> Vec<Value> {
     }
 }
 
-fn reply_items(Said { text, thoughts, calls }: &Said) -> Vec<Value> {
+fn reply_items(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> Vec<Value> {
     let mut calls = calls.iter().map(|ToolCall { id, name, input, .. }| {
         json!({"type": "function_call", "call_id": id, "name": name, "arguments": input.to_string()})
     });
     let replayed = thoughts.iter().filter_map(|thought| match thought {
-        Thought::Item(item) if item["type"] == "function_call" => calls.next(),
-        Thought::Item(item) => Some(item.clone()),
+        ReasoningBlock::Item(item) if item["type"] == "function_call" => calls.next(),
+        ReasoningBlock::Item(item) => Some(item.clone()),
         _ => None,
     });
     let mut items: Vec<_> = replayed.collect();

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::backend::loose::Loose as _;
-use crate::backend::program::act::Act;
-use crate::backend::program::warden::Warden;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::act::ToolAction;
+use crate::backend::program::warden::PermissionBroker;
 use crate::config::Profile;
 use crate::tools::ForeignSearch;
 
@@ -61,14 +61,14 @@ impl Call {
     }
 
     /// A call that doesn't say what it is aimed at goes by its title, and so asks the operator.
-    pub fn acts(&self, warden: &Warden<'_>, profile: Option<Profile>) -> Vec<Act> {
+    pub fn acts(&self, warden: &PermissionBroker<'_>, profile: Option<Profile>) -> Vec<ToolAction> {
         let (input, title) = (&self.fields["rawInput"], self.fields["title"].text());
         let paths = self.paths();
         let is_gemini = profile == Some(Profile::GeminiCli);
         let gemini_tool = self.fields["toolCallId"].text().split("__").next().filter(|_| is_gemini);
         let acts = match self.fields["kind"].text() {
             _ if let Some(name) = self.mcp_name(profile) => {
-                vec![Act::new(
+                vec![ToolAction::new(
                     &name,
                     &if input.is_null() { title.to_owned() } else { input.to_string() },
                 )]
@@ -96,10 +96,10 @@ impl Call {
                 vec![warden.file("Glob", &pattern.to_string_lossy())]
             }
             "search" if gemini_tool == Some("google_web_search") => {
-                vec![Act::new("WebSearch", title)]
+                vec![ToolAction::new("WebSearch", title)]
             }
             "search" if matches!(gemini_tool, Some("glob" | "list_directory")) => {
-                vec![Act::listing(title)]
+                vec![ToolAction::listing(title)]
             }
             "search" => {
                 let path = paths.first().copied().unwrap_or(input["path"].text());
@@ -112,18 +112,20 @@ impl Call {
                     },
                     None => search_in_title(title),
                 };
-                vec![Act::search(pattern.unwrap_or(title), path, search)]
+                vec![ToolAction::search(pattern.unwrap_or(title), path, search)]
             }
-            "fetch" => {
-                input["url"].as_str().map(|url| Act::new("WebFetch", url)).into_iter().collect()
-            }
+            "fetch" => input["url"]
+                .as_str()
+                .map(|url| ToolAction::new("WebFetch", url))
+                .into_iter()
+                .collect(),
             _ => Vec::new(),
         };
         if !acts.is_empty() {
             return acts;
         }
         let kind = self.fields["kind"].as_str().unwrap_or("other");
-        vec![Act::new(
+        vec![ToolAction::new(
             kind,
             &if input.is_null() { title.to_owned() } else { format!("{title} {input}") },
         )]

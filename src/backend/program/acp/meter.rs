@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::records::{Entry, Records};
-use crate::backend::Link;
-use crate::backend::loose::Loose as _;
-use crate::backend::program::Program;
+use crate::backend::TurnContext;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::AgentProgram;
 use crate::backend::tariff::Tariff;
 use crate::config::Profile;
 use crate::turn::{Failure, Pricing, Usage};
@@ -18,8 +18,8 @@ pub(super) struct Meter<'a> {
     pub model: String,
     /// The session's running total in dollars, which a fork inherits.
     pub session_usd: f64,
-    program: &'a Program,
-    link: &'a Link,
+    program: &'a AgentProgram,
+    link: &'a TurnContext,
     records: Option<Records>,
     /// The tokens that have been billed for the current prompt.
     billed_tokens: Usage,
@@ -66,7 +66,7 @@ struct Cost {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(program: &'a Program, link: &'a Link) -> Self {
+    pub fn new(program: &'a AgentProgram, link: &'a TurnContext) -> Self {
         let (model, billed_tokens, estimate) = Default::default();
         Self {
             model,

@@ -16,16 +16,16 @@ use self::call::Call;
 use self::meter::Meter;
 pub(super) use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
-use super::Program;
-use super::briefing::Briefing;
+use super::AgentProgram;
+use super::briefing::ProgramTurn;
 use super::relay::{Arrival, Relay};
-use super::trouble::Trouble;
-use super::warden::Warden;
-use crate::backend::Link;
-use crate::backend::loose::Loose as _;
+use super::trouble::ProgramError;
+use super::warden::PermissionBroker;
+use crate::backend::TurnContext;
+use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::config::Profile;
-use crate::turn::{Failure, Reply, Verdict};
+use crate::turn::{Failure, PermissionDecision, Reply};
 
 const AUTH_REQUIRED: i64 = -32000;
 /// How long a permission request waits for the update that says what its call does.
@@ -37,15 +37,15 @@ const REVIEW_BY_INSTRUCTIONS: &str = "You have already replied, but nobody has s
     Change whatever in your work goes against these instructions, and give your whole reply again.";
 
 pub(super) async fn turn(
-    program: &Program,
-    briefing: &Briefing,
-    link: &Link,
+    program: &AgentProgram,
+    briefing: &ProgramTurn,
+    link: &TurnContext,
 ) -> Result<Reply, Failure> {
     let relay = Relay::open(briefing, link)?;
     let command = profile::command(program, briefing, relay.as_ref(), link).await?;
     let mut session = Session {
         peer: Peer::new(program.start(command, link)?),
-        warden: Warden::new(briefing, link),
+        warden: PermissionBroker::new(briefing, link),
         meter: Meter::new(program, link),
         state: State::default(),
         relay,
@@ -65,11 +65,11 @@ pub(super) async fn turn(
 }
 
 struct Session<'a> {
-    program: &'a Program,
-    briefing: &'a Briefing,
-    link: &'a Link,
+    program: &'a AgentProgram,
+    briefing: &'a ProgramTurn,
+    link: &'a TurnContext,
     peer: Peer<'a>,
-    warden: Warden<'a>,
+    warden: PermissionBroker<'a>,
     meter: Meter<'a>,
     relay: Option<Relay>,
     state: State,
@@ -114,9 +114,9 @@ impl Session<'_> {
         };
         let State { reply, id, .. } = &self.state;
         match stop.as_str() {
-            "refusal" | "cancelled" | "max_turn_requests" => {
-                Err(self.program.failure(Trouble::new(None, &format!("it stopped early ({stop})"))))
-            }
+            "refusal" | "cancelled" | "max_turn_requests" => Err(self
+                .program
+                .failure(ProgramError::new(None, &format!("it stopped early ({stop})")))),
             _ => Ok(self.briefing.reply(reply, stop == "max_tokens", id, self.meter.session_usd)),
         }
     }
@@ -178,8 +178,8 @@ impl Session<'_> {
         }
         // An "always" would be written into the program's own config.
         let kind = match self.warden.judge(id, acts).await {
-            Verdict::Allow => "allow_once",
-            Verdict::Deny { reason } => {
+            PermissionDecision::Allow => "allow_once",
+            PermissionDecision::Deny { reason } => {
                 self.state.denial = Some(reason);
                 "reject_once"
             }
@@ -205,7 +205,7 @@ impl Session<'_> {
         match update["sessionUpdate"].text() {
             "agent_message_chunk" if self.state.reply.len() + text.len() > REPLY_MIB << 20 => {
                 let words = format!("its reply is longer than {REPLY_MIB} MiB");
-                return Err(self.program.failure(Trouble::new(None, &words)));
+                return Err(self.program.failure(ProgramError::new(None, &words)));
             }
             "agent_message_chunk" => {
                 self.state.reply += text;
@@ -214,7 +214,7 @@ impl Session<'_> {
             // Gemini CLI has no other way to say so.
             "agent_thought_chunk" if text.starts_with("[Retry ") => {
                 let retrying =
-                    self.warden.retrying(Trouble::new(None, &text.replace('\n', " "))).await;
+                    self.warden.retrying(ProgramError::new(None, &text.replace('\n', " "))).await;
                 retrying.map_err(|trouble| self.program.failure(trouble))?;
             }
             "agent_thought_chunk" => self.warden.think(text).await,
@@ -260,7 +260,7 @@ impl Session<'_> {
     }
 }
 
-fn failure(program: &Program, error: &Value) -> Failure {
+fn failure(program: &AgentProgram, error: &Value) -> Failure {
     let status = if error["code"] == AUTH_REQUIRED { Some(401) } else { error["code"].as_u64() };
     let words = [
         &error["message"],
@@ -269,5 +269,5 @@ fn failure(program: &Program, error: &Value) -> Failure {
         &error["data"]["errorName"],
     ]
     .map(Value::text);
-    program.failure(Trouble::new(status, &words.join(" ").replace('\n', " ")))
+    program.failure(ProgramError::new(status, &words.join(" ").replace('\n', " ")))
 }

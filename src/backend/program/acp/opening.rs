@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::records::Records;
 use super::{Session, failure, profile};
-use crate::backend::Link;
-use crate::backend::loose::Loose as _;
-use crate::backend::program::Program;
+use crate::backend::TurnContext;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::AgentProgram;
 use crate::backend::stdio::Peer;
 use crate::config::Profile;
 use crate::environment;
 use crate::turn::Failure;
 
-pub async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
+pub async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
     let folder = program.folder.path();
     let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
     let found = async {
@@ -36,7 +36,11 @@ pub async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
     found
 }
 
-async fn greet(program: &Program, peer: &mut Peer<'_>, link: &Link) -> Result<Value, Failure> {
+async fn greet(
+    program: &AgentProgram,
+    peer: &mut Peer<'_>,
+    link: &TurnContext,
+) -> Result<Value, Failure> {
     let params = json!({
         "protocolVersion": 1,
         "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},

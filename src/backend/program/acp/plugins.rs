@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::text::decode;
-use crate::tools::Scope;
+use crate::tools::ToolContext;
 use crate::turn::Failure;
 
 const PLUGIN_FOLDERS: [&str; 2] = [".opencode/plugin", ".opencode/plugins"];
@@ -16,7 +16,7 @@ const CONFIG_FILES: [&str; 4] =
 const CONFIG_BYTES: u64 = 1 << 20;
 
 /// Fails if opencode would find a plugin in the workspace.
-pub(super) fn refuse(scope: &Scope) -> Result<(), Failure> {
+pub(super) fn refuse(scope: &ToolContext) -> Result<(), Failure> {
     let mut folders = scope.cwd.ancestors().take_while(|it| it.starts_with(&scope.workspace));
     let Some(found) = folders.find_map(plugin_source) else { return Ok(()) };
     Err(Failure::Setup(format!(

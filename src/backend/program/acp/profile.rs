@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
 use super::plugins;
-use crate::backend::Link;
-use crate::backend::program::Program;
-use crate::backend::program::briefing::{Briefing, hand_over};
+use crate::backend::TurnContext;
+use crate::backend::program::AgentProgram;
+use crate::backend::program::briefing::{ProgramTurn, hand_over};
 use crate::backend::program::relay::Relay;
 use crate::config::Profile;
 use crate::environment::Variable;
@@ -62,7 +62,7 @@ const GEMINI_NEVER: [&str; 5] =
     ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
 
 /// The command that starts it speaking ACP.
-pub(super) fn bare(program: &Program, cwd: &Path, env: &[Variable]) -> Command {
+pub(super) fn bare(program: &AgentProgram, cwd: &Path, env: &[Variable]) -> Command {
     match program.config.profile {
         Some(Profile::GeminiCli) => {
             let mut command = program.command("--acp", cwd, env);
@@ -82,10 +82,10 @@ pub(super) fn bare(program: &Program, cwd: &Path, env: &[Variable]) -> Command {
 }
 
 pub(super) async fn command(
-    program: &Program,
-    briefing: &Briefing,
+    program: &AgentProgram,
+    briefing: &ProgramTurn,
     relay: Option<&Relay>,
-    link: &Link,
+    link: &TurnContext,
 ) -> Result<Command, Failure> {
     let mut command = bare(program, briefing.cwd(), &briefing.environment());
     match program.config.profile {
@@ -110,9 +110,9 @@ pub(super) async fn command(
 
 async fn gemini(
     command: &mut Command,
-    program: &Program,
-    briefing: &Briefing,
-    link: &Link,
+    program: &AgentProgram,
+    briefing: &ProgramTurn,
+    link: &TurnContext,
 ) -> Result<(), Failure> {
     let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !briefing.tools.has(ours));
     let denied: Vec<_> = lacking.flat_map(|(_, its)| *its).chain(&GEMINI_NEVER).collect();
@@ -150,7 +150,7 @@ async fn gemini(
 }
 
 /// The config that is laid over the user's own.
-fn opencode(program: &Program, briefing: &Briefing) -> Result<Value, Failure> {
+fn opencode(program: &AgentProgram, briefing: &ProgramTurn) -> Result<Value, Failure> {
     let given = program.env.iter().rfind(|(name, _)| name == OPENCODE_CONFIG);
     let given = given.and_then(|(_, value)| value.as_deref()).unwrap_or("{}");
     let given: Map<String, Value> = serde_json::from_str(given).map_err(|error| {

@@ -5,11 +5,11 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::backend::loose::Loose as _;
-use crate::backend::program::act::Act;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::act::ToolAction;
 use crate::sandbox::UNSANDBOXED;
 use crate::tools::ForeignSearch;
-use crate::turn::Verdict;
+use crate::turn::PermissionDecision;
 
 /// The longest time that it waits for a command, in milliseconds. The relay gets this much, so that
 /// the Bash tool's own timeout ends the command and can still return its output.
@@ -59,15 +59,15 @@ impl Session<'_> {
             relay.hold_commands(id).await;
         }
         let verdict = match tool {
-            "Read" if self.is_spilled(input["file_path"].text()) => Verdict::Allow,
+            "Read" if self.is_spilled(input["file_path"].text()) => PermissionDecision::Allow,
             // The user's settings have turned its own sandbox on, and the command was allowed.
-            "SandboxNetworkAccess" => Verdict::Allow,
+            "SandboxNetworkAccess" => PermissionDecision::Allow,
             _ => {
                 let acts = self.acts(tool, input);
                 self.warden.judge_with_arguments(id, acts, Some((tool, input))).await
             }
         };
-        if let Verdict::Deny { reason } = verdict {
+        if let PermissionDecision::Deny { reason } = verdict {
             return json!({"behavior": "deny", "message": reason});
         }
         let input = match (self.warden.take_command(id), &self.relay) {
@@ -85,16 +85,18 @@ impl Session<'_> {
 
     /// A command that asks to leave the sandbox is judged as one that has none, and also needs
     /// permission for leaving, which no rule for a command gives.
-    fn acts(&self, tool: &str, input: &Value) -> Vec<Act> {
+    fn acts(&self, tool: &str, input: &Value) -> Vec<ToolAction> {
         let flag = &input["dangerouslyDisableSandbox"];
         let leaves = tool == "Bash" && !(flag.is_null() || *flag == false);
         if leaves && self.briefing.is_sandboxed() {
-            return [tool, UNSANDBOXED].map(|tool| Act::new(tool, input["command"].text())).into();
+            return [tool, UNSANDBOXED]
+                .map(|tool| ToolAction::new(tool, input["command"].text()))
+                .into();
         }
         vec![self.act(tool, input)]
     }
 
-    fn act(&self, tool: &str, input: &Value) -> Act {
+    fn act(&self, tool: &str, input: &Value) -> ToolAction {
         let (path, pattern) = (input["path"].text(), input["pattern"].text());
         match tool {
             "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
@@ -102,12 +104,16 @@ impl Session<'_> {
             "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
             "Grep" => {
                 let (patterns, globs) = (vec![pattern.into()], input["glob"].text().into());
-                Act::search(pattern, path, ForeignSearch { patterns, globs, hides_denied: true })
+                ToolAction::search(
+                    pattern,
+                    path,
+                    ForeignSearch { patterns, globs, hides_denied: true },
+                )
             }
             "Bash" => self.warden.command(input["command"].text(), "", input["timeout"].as_u64()),
-            "WebFetch" => Act::new(tool, input["url"].text()),
-            "WebSearch" => Act::new(tool, input["query"].text()),
-            _ => Act::new(tool, &input.to_string()),
+            "WebFetch" => ToolAction::new(tool, input["url"].text()),
+            "WebSearch" => ToolAction::new(tool, input["query"].text()),
+            _ => ToolAction::new(tool, &input.to_string()),
         }
     }
 

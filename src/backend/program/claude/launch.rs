@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt as _;
 use tokio::process::Command;
 
-use crate::backend::program::Program;
-use crate::backend::program::briefing::{Briefing, hand_over};
+use crate::backend::program::AgentProgram;
+use crate::backend::program::briefing::{ProgramTurn, hand_over};
 use crate::environment::Variable;
 use crate::text::decode;
-use crate::tools::process::Tree;
+use crate::tools::process::ProcessTree;
 use crate::turn::Failure;
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
@@ -33,8 +33,8 @@ const SWITCHES: [&str; 3] = [
 ];
 
 pub(super) fn command(
-    program: &Program,
-    briefing: &Briefing,
+    program: &AgentProgram,
+    briefing: &ProgramTurn,
     fork: Option<&str>,
 ) -> Result<Command, Failure> {
     let (turn, folder) = (&briefing.turn, program.folder.path());
@@ -71,7 +71,7 @@ pub(super) fn command(
 }
 
 /// The command that starts it only as far as its login.
-pub(super) fn for_check(program: &Program) -> Result<Command, Failure> {
+pub(super) fn for_check(program: &AgentProgram) -> Result<Command, Failure> {
     let folder = program.folder.path();
     let settings = Value::Object(program.claude.login_settings.clone()).to_string();
     let mut command = program.command("-p", folder, &[]);
@@ -81,11 +81,11 @@ pub(super) fn for_check(program: &Program) -> Result<Command, Failure> {
 }
 
 /// What it prints for `--version`. An old version would end at our options before it could say more.
-pub(super) async fn version(program: &Program, env: &[Variable]) -> String {
+pub(super) async fn version(program: &AgentProgram, env: &[Variable]) -> String {
     let mut printed = Vec::new();
     let command = program.command("--version", program.folder.path(), env);
     // If it can't be started, the turn will say why.
-    if let Ok(mut tree) = Tree::spawn(command, Stdio::null())
+    if let Ok(mut tree) = ProcessTree::spawn(command, Stdio::null())
         && let Some(stdout) = tree.stdout.take()
     {
         let mut stdout = stdout.take(1000);

@@ -5,17 +5,17 @@
 
 use serde_json::Value;
 
-use crate::backend::Link;
-use crate::backend::loose::Loose as _;
-use crate::backend::program::Program;
+use crate::backend::TurnContext;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::AgentProgram;
 use crate::backend::tariff::Tariff;
 use crate::turn::{Pricing, Usage};
 
 pub(super) struct Meter<'a> {
     /// `Covered` for as long as a subscription is known to pay.
     pub pricing: Pricing,
-    program: &'a Program,
-    link: &'a Link,
+    program: &'a AgentProgram,
+    link: &'a TurnContext,
     tariff: Tariff,
     /// The call whose reply is arriving.
     open_call: Option<Usage>,
@@ -27,7 +27,7 @@ pub(super) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(program: &'a Program, link: &'a Link) -> Self {
+    pub fn new(program: &'a AgentProgram, link: &'a TurnContext) -> Self {
         Self {
             pricing: Pricing::Known,
             program,

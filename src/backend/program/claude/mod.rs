@@ -12,20 +12,20 @@ use serde_json::{Value, json};
 
 use self::message::{Account, Initialized, RateLimitEvent, SessionUsage, Settings, TurnResult};
 use self::meter::Meter;
-use super::Program;
-use super::briefing::Briefing;
+use super::AgentProgram;
+use super::briefing::ProgramTurn;
 use super::relay::Relay;
-use super::trouble::Trouble;
-use super::warden::Warden;
-use crate::backend::loose::Loose as _;
+use super::trouble::ProgramError;
+use super::warden::PermissionBroker;
+use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::Child;
-use crate::backend::{Link, unfinished};
+use crate::backend::{TurnContext, unfinished};
 use crate::turn::{Failure, Pricing, Reply};
 
 pub(super) async fn turn(
-    program: &Program,
-    briefing: &Briefing,
-    link: &Link,
+    program: &AgentProgram,
+    briefing: &ProgramTurn,
+    link: &TurnContext,
 ) -> Result<Reply, Failure> {
     program.check_version(launch::version(program, &briefing.environment()), link).await?;
     let mut fork = briefing.earlier.as_ref().map(|earlier| earlier.session.as_str());
@@ -34,7 +34,7 @@ pub(super) async fn turn(
             relay: Relay::open(briefing, link)?,
             relayed_calls: HashSet::new(),
             child: program.start(launch::command(program, briefing, fork)?, link)?,
-            warden: Warden::new(briefing, link),
+            warden: PermissionBroker::new(briefing, link),
             meter: Meter::new(program, link),
             id: None,
             never_started: false,
@@ -58,7 +58,7 @@ pub(super) async fn turn(
     }
 }
 
-pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
+pub(super) async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
     program.check_version(launch::version(program, &[]), link).await?;
     let mut child = program.start(launch::for_check(program)?, link)?;
     let account = greet(program, &mut child).await;
@@ -67,13 +67,13 @@ pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Fail
         Some(payer) => {
             Ok(format!("{} starts. It uses {payer}", program.with_version("Claude Code")))
         }
-        None => Err(program.failure(Trouble::new(Some(401), "it has neither"))),
+        None => Err(program.failure(ProgramError::new(Some(401), "it has neither"))),
     }
 }
 
 /// Finds out who pays, and that our rules will be asked about every call. Returns `None` if it gave
 /// a result in place of an answer, as it does for a session that it can't resume.
-async fn greet(program: &Program, child: &mut Child<'_>) -> Result<Option<Account>, Failure> {
+async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<Account>, Failure> {
     for subtype in ["initialize", "get_settings"] {
         child.send(&control(subtype, json!({"subtype": subtype})));
     }
@@ -105,11 +105,11 @@ async fn greet(program: &Program, child: &mut Child<'_>) -> Result<Option<Accoun
 }
 
 struct Session<'a> {
-    program: &'a Program,
-    briefing: &'a Briefing,
-    link: &'a Link,
+    program: &'a AgentProgram,
+    briefing: &'a ProgramTurn,
+    link: &'a TurnContext,
     child: Child<'a>,
-    warden: Warden<'a>,
+    warden: PermissionBroker<'a>,
     relay: Option<Relay>,
     /// The ids of the open Bash calls that must come through the relay.
     relayed_calls: HashSet<String>,
@@ -125,7 +125,9 @@ impl Session<'_> {
     async fn converse(&mut self, forked: bool) -> Result<Reply, Failure> {
         let Some(account) = greet(self.program, &mut self.child).await? else {
             self.never_started = true;
-            return Err(self.program.failure(Trouble::new(None, "it couldn't open its session")));
+            return Err(self
+                .program
+                .failure(ProgramError::new(None, "it couldn't open its session")));
         };
         if account.is_subscription() {
             self.meter.pricing = Pricing::Covered;
@@ -191,9 +193,9 @@ impl Session<'_> {
                     .as_f64()
                     .and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
                 let trouble =
-                    Trouble::new(message["error_status"].as_u64(), message["error"].text());
+                    ProgramError::new(message["error_status"].as_u64(), message["error"].text());
                 // Its own first delays are shorter than the hub's, so only the server's are passed on.
-                let trouble = Trouble {
+                let trouble = ProgramError {
                     retry_after: retry_after.filter(|wait| wait.as_secs() >= 1),
                     ..trouble
                 };
@@ -230,7 +232,7 @@ impl Session<'_> {
             let mut said =
                 result.result.iter().chain(&result.errors).chain(&result.terminal_reason);
             let words = said.next().map_or("it gave no reason", String::as_str);
-            let trouble = Trouble::new(result.api_error_status, words);
+            let trouble = ProgramError::new(result.api_error_status, words);
             return Err(self.program.failure(trouble.until(self.resets)));
         }
         let text = result.result.as_deref().unwrap_or_default();

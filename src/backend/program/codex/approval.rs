@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Session, State, input};
-use crate::backend::loose::Loose as _;
-use crate::backend::program::act::Act;
-use crate::turn::Verdict;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::act::ToolAction;
+use crate::turn::PermissionDecision;
 
 /// The model may name any shell, so only a system's own is taken to mean what bash would.
 const SHELL_FOLDERS: [&str; 5] =
@@ -30,7 +30,7 @@ impl Session<'_> {
                 kind => (
                     "decision",
                     format!("{id} {kind}"),
-                    vec![Act::new(kind, params["command"].text())],
+                    vec![ToolAction::new(kind, params["command"].text())],
                 ),
             },
             "item/fileChange/requestApproval" => (
@@ -62,12 +62,14 @@ impl Session<'_> {
         };
         let verdict = self.warden.judge(&id, acts).await;
         let mut words = self.warden.messages().await;
-        if let Verdict::Deny { reason } = &verdict {
+        if let PermissionDecision::Deny { reason } = &verdict {
             // An answer has no room for the reason.
             words.push(format!("Your tool call was not run. {reason}"));
         }
         self.steer(&words);
-        Some(json!({field: if verdict == Verdict::Allow { "accept" } else { "decline" }}))
+        Some(
+            json!({field: if verdict == PermissionDecision::Allow { "accept" } else { "decline" }}),
+        )
     }
 
     /// Adds messages to the running turn.
@@ -80,7 +82,7 @@ impl Session<'_> {
         }
     }
 
-    pub(super) fn acts(&self, item: &Value) -> Vec<Act> {
+    pub(super) fn acts(&self, item: &Value) -> Vec<ToolAction> {
         match item["type"].text() {
             "commandExecution" => vec![self.command(item)],
             "fileChange" => {
@@ -91,15 +93,15 @@ impl Session<'_> {
             }
             "mcpToolCall" => {
                 let name = format!("mcp__{}__{}", item["server"].text(), item["tool"].text());
-                vec![Act::new(&name, &item["arguments"].to_string())]
+                vec![ToolAction::new(&name, &item["arguments"].to_string())]
             }
-            "webSearch" => vec![Act::new("WebSearch", item["query"].text())],
+            "webSearch" => vec![ToolAction::new("WebSearch", item["query"].text())],
             "imageView" => vec![self.warden.file("Read", item["path"].text())],
             _ => Vec::new(),
         }
     }
 
-    fn command(&self, item: &Value) -> Act {
+    fn command(&self, item: &Value) -> ToolAction {
         self.warden.command(&without_shell(item["command"].text()), item["cwd"].text(), None)
     }
 }

@@ -12,22 +12,22 @@ use serde_json::{Value, json};
 
 use self::message::{EndedTurn, Login, TokenUsageUpdated, TurnCompleted};
 use self::shell::PendingPatch;
-use super::Program;
-use super::briefing::{Briefing, unwritable};
-use super::trouble::Trouble;
-use super::warden::Warden;
+use super::AgentProgram;
+use super::briefing::{ProgramTurn, unwritable};
+use super::trouble::ProgramError;
+use super::warden::PermissionBroker;
 use crate::backend::error_class::ErrorClass;
-use crate::backend::loose::Loose as _;
+use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::{Incoming, Peer};
 use crate::backend::tariff::Tariff;
-use crate::backend::{Link, unfinished};
+use crate::backend::{TurnContext, unfinished};
 use crate::environment::Lookup;
 use crate::turn::{Failure, OutageKind, Pricing, Reply, Usage};
 
 pub(super) async fn turn(
-    program: &Program,
-    briefing: &Briefing,
-    link: &Link,
+    program: &AgentProgram,
+    briefing: &ProgramTurn,
+    link: &TurnContext,
 ) -> Result<Reply, Failure> {
     let mut command = program.command("app-server", briefing.cwd(), &briefing.environment());
     // If it is killed, its sandbox leaves an empty `.git` in each writable folder: not in /tmp, then.
@@ -35,7 +35,7 @@ pub(super) async fn turn(
     command.env("TMPDIR", temp.path());
     let mut session = Session {
         peer: Peer::new(program.start(command, link)?),
-        warden: Warden::new(briefing, link).reading_by_command(),
+        warden: PermissionBroker::new(briefing, link).reading_by_command(),
         state: State::default(),
         program,
         briefing,
@@ -47,7 +47,7 @@ pub(super) async fn turn(
     outcome
 }
 
-pub(super) async fn check(program: &Program, link: &Link) -> Result<String, Failure> {
+pub(super) async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
     let mut peer =
         Peer::new(program.start(program.command("app-server", program.folder.path(), &[]), link)?);
     let login = greet(program, &mut peer, link).await;
@@ -77,7 +77,11 @@ pub(super) fn provider_keys(env: Lookup<'_>) -> Vec<String> {
     names.filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
-async fn greet(program: &Program, peer: &mut Peer<'_>, link: &Link) -> Result<Login, Failure> {
+async fn greet(
+    program: &AgentProgram,
+    peer: &mut Peer<'_>,
+    link: &TurnContext,
+) -> Result<Login, Failure> {
     // Dynamic tools are part of the experimental API.
     let client = json!({"clientInfo": Peer::client(), "capabilities": {"experimentalApi": true}});
     let failed = |error| program.failure(trouble(&error));
@@ -87,18 +91,18 @@ async fn greet(program: &Program, peer: &mut Peer<'_>, link: &Link) -> Result<Lo
     let login = peer.call("account/read", json!({})).await?.map_err(failed)?;
     match program.parse("an account", &login)? {
         Login { requires_openai_auth: true, account: None } => {
-            Err(program.failure(Trouble::new(Some(401), "it has no account")))
+            Err(program.failure(ProgramError::new(Some(401), "it has no account")))
         }
         login => Ok(login),
     }
 }
 
 struct Session<'a> {
-    program: &'a Program,
-    briefing: &'a Briefing,
-    link: &'a Link,
+    program: &'a AgentProgram,
+    briefing: &'a ProgramTurn,
+    link: &'a TurnContext,
     peer: Peer<'a>,
-    warden: Warden<'a>,
+    warden: PermissionBroker<'a>,
     state: State,
 }
 
@@ -262,12 +266,12 @@ fn input(text: &str) -> Value {
     json!([{"type": "text", "text": text}])
 }
 
-fn trouble(error: &Value) -> Trouble {
+fn trouble(error: &Value) -> ProgramError {
     let info = &error["codexErrorInfo"];
     let status = info.as_object().and_then(|info| info.values().next()?["httpStatusCode"].as_u64());
     let words =
         [&error["additionalDetails"], &error["message"]].into_iter().find_map(Value::as_str);
-    let trouble = Trouble::new(status, words.unwrap_or("the turn was interrupted"));
+    let trouble = ProgramError::new(status, words.unwrap_or("the turn was interrupted"));
     let is_unexplained = trouble.class == ErrorClass::Rejected && status.is_none();
     let name =
         info.as_object().and_then(|info| info.keys().next()).map_or(info.text(), String::as_str);
@@ -290,5 +294,5 @@ fn trouble(error: &Value) -> Trouble {
         _ if name.contains("Policy") => ErrorClass::Refusal,
         _ => trouble.class,
     };
-    Trouble { class, ..trouble }
+    ProgramError { class, ..trouble }
 }

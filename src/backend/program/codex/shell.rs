@@ -6,12 +6,12 @@
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::backend::loose::Loose as _;
-use crate::backend::program::act::Act;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::act::ToolAction;
 use crate::backend::program::warden::run_command;
 use crate::backend::stdio::Label;
-use crate::tools::Output;
-use crate::turn::{Failure, Verdict};
+use crate::tools::ToolOutput;
+use crate::turn::{Failure, PermissionDecision};
 
 /// Codex reserves the names of its own shell tools, even while they are turned off.
 const SHELL: &str = "shell";
@@ -72,7 +72,7 @@ impl Session<'_> {
                     self.state.patches.insert(sent, PendingPatch { request, call: call.into() });
                     return;
                 }
-                Err(reason) => Output::failure(reason),
+                Err(reason) => ToolOutput::failure(reason),
             },
             _ => return self.peer.refuse(request),
         };
@@ -85,9 +85,9 @@ impl Session<'_> {
         let output = match answer {
             Ok(ran) => {
                 let text = [ran["stdout"].text(), ran["stderr"].text()].concat();
-                Output { failed: ran["exitCode"] != 0, ..Output::failure(text) }
+                ToolOutput { failed: ran["exitCode"] != 0, ..ToolOutput::failure(text) }
             }
-            Err(error) => Output::failure(error["message"].text().to_owned()),
+            Err(error) => ToolOutput::failure(error["message"].text().to_owned()),
         };
         self.finish_call(request, &call, self.briefing.tools.redact(output)).await;
     }
@@ -102,22 +102,25 @@ impl Session<'_> {
         ))
     }
 
-    async fn run_shell(&mut self, call: &str, arguments: &Value) -> Output {
+    async fn run_shell(&mut self, call: &str, arguments: &Value) -> ToolOutput {
         let (line, folder) = (arguments["cmd"].text(), arguments["workdir"].text());
-        let act = Act::command(line, self.briefing.cwd(), folder, arguments["timeout"].as_u64());
+        let act =
+            ToolAction::command(line, self.briefing.cwd(), folder, arguments["timeout"].as_u64());
         match (self.warden.judge(call, vec![act]).await, self.warden.take_command(call)) {
-            (Verdict::Deny { reason }, _) => Output::failure(reason),
-            (Verdict::Allow, Some(cleared)) => {
+            (PermissionDecision::Deny { reason }, _) => ToolOutput::failure(reason),
+            (PermissionDecision::Allow, Some(cleared)) => {
                 run_command(cleared.call, &self.briefing.tools, self.link, self.link.cancel()).await
             }
-            (Verdict::Allow, None) => Output::failure("No command can be run here.".into()),
+            (PermissionDecision::Allow, None) => {
+                ToolOutput::failure("No command can be run here.".into())
+            }
         }
     }
 
     /// Judges a patch, and has Codex apply it in its own sandbox. Returns the id of that request.
     async fn start_patch(&mut self, call: &str, patch: &str) -> Result<u64, String> {
         let acts = changed_files(patch).map(|path| self.warden.change(path)).collect();
-        if let Verdict::Deny { reason } = self.warden.judge(call, acts).await {
+        if let PermissionDecision::Deny { reason } = self.warden.judge(call, acts).await {
             return Err(reason);
         }
         let params = json!({
@@ -128,7 +131,7 @@ impl Session<'_> {
         Ok(self.peer.send("command/exec", params))
     }
 
-    async fn finish_call(&mut self, request: Value, call: &str, output: Output) {
+    async fn finish_call(&mut self, request: Value, call: &str, output: ToolOutput) {
         self.warden.end(call, &output.text, output.failed).await;
         let messages = self.warden.messages().await;
         self.steer(&messages);

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::message::OpenedThread;
 use super::{Session, shell, trouble};
-use crate::backend::loose::Loose as _;
-use crate::backend::program::briefing::Briefing;
+use crate::backend::loose::ValueExt as _;
+use crate::backend::program::briefing::ProgramTurn;
 use crate::backend::tariff::Tariff;
 use crate::permissions::access;
 use crate::turn::{Access, Failure};
@@ -43,7 +43,7 @@ impl Session<'_> {
 
     /// Gives the prompt that the thread needs.
     pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
-        let Briefing { turn, model, tools, servers, earlier, .. } = self.briefing;
+        let ProgramTurn { turn, model, tools, servers, earlier, .. } = self.briefing;
         let is_sandboxed = self.briefing.is_sandboxed();
         let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
             .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));

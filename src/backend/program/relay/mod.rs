@@ -24,10 +24,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::server::{Expected, Ledger, Server};
-use super::Program;
-use super::briefing::Briefing;
+use super::AgentProgram;
+use super::briefing::ProgramTurn;
 use super::warden::ClearedCommand;
-use crate::backend::Link;
+use crate::backend::TurnContext;
 use crate::turn::Failure;
 
 /// The hub's end of the relay, for one turn.
@@ -51,11 +51,11 @@ pub(super) enum Arrival {
 
 impl Relay {
     /// `None` if the program runs its commands itself.
-    pub fn open(briefing: &Briefing, link: &Link) -> Result<Option<Self>, Failure> {
+    pub fn open(briefing: &ProgramTurn, link: &TurnContext) -> Result<Option<Self>, Failure> {
         briefing.is_sandboxed().then(|| Self::bind(briefing, link)).transpose().map_err(unusable)
     }
 
-    fn bind(briefing: &Briefing, link: &Link) -> io::Result<Self> {
+    fn bind(briefing: &ProgramTurn, link: &TurnContext) -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("harness-").permissions(private).tempdir()?;
         let socket = folder.path().join("relay");
@@ -126,7 +126,7 @@ impl Relay {
     ///
     /// If the program says that the command `has_run`, and it never arrived, then it ran outside our
     /// sandbox. That stops the step.
-    pub fn finish(&self, program: &Program, id: &str, mut has_run: bool) -> Option<Arrival> {
+    pub fn finish(&self, program: &AgentProgram, id: &str, mut has_run: bool) -> Option<Arrival> {
         let mut found = None;
         self.server.ledger.send_modify(|ledger| {
             let waiting = ledger.expected.iter().find(|it| it.id == id).map(|it| &it.waiting);

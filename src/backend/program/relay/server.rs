@@ -15,17 +15,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::shim;
 use super::wire::{RelayRequest, RelayResponse};
-use crate::backend::program::act::{Act, ShellCommand};
+use crate::backend::program::act::{ShellCommand, ToolAction};
 use crate::backend::program::warden::{ClearedCommand, run_command};
-use crate::backend::{Link, hands};
-use crate::tools::{Call, Output, Toolbox};
+use crate::backend::{TurnContext, hands};
+use crate::tools::{PreparedCall, ToolOutput, Toolbox};
 use crate::turn::Activity;
 
 const REQUEST_BYTES: usize = 1 << 20;
 
 pub(super) struct Server {
     pub tools: Toolbox,
-    pub link: Link,
+    pub link: TurnContext,
     pub cwd: PathBuf,
     /// Keeps the ids of the calls that are shown from here apart from those of other attempts.
     pub ordinal: usize,
@@ -83,7 +83,7 @@ impl Server {
         cancel.run_until_cancelled(output.write_all(response.as_bytes())).await?.ok()
     }
 
-    async fn run(&self, request: RelayRequest, cancel: &CancellationToken) -> Output {
+    async fn run(&self, request: RelayRequest, cancel: &CancellationToken) -> ToolOutput {
         let mut cleared = None;
         self.ledger.send_modify(|ledger| {
             let mut matching = ledger.expected.iter_mut().filter(|it| it.is_meant_by(&request));
@@ -95,20 +95,20 @@ impl Server {
             (None, RelayRequest::Script { text, folder }) => {
                 self.judge_and_run(shim::command_line(&text), &folder, cancel).await
             }
-            (None, RelayRequest::Cleared(_)) => {
-                Output::failure("This command is no longer waiting to run. Call it again.".into())
-            }
+            (None, RelayRequest::Cleared(_)) => ToolOutput::failure(
+                "This command is no longer waiting to run. Call it again.".into(),
+            ),
         }
     }
 
-    async fn run_cleared(&self, call: Call, cancel: &CancellationToken) -> Output {
+    async fn run_cleared(&self, call: PreparedCall, cancel: &CancellationToken) -> ToolOutput {
         let start = |ledger: &mut Ledger| {
             let may_start = ledger.holding.is_empty();
             ledger.running += usize::from(may_start);
             may_start
         };
         if cancel.run_until_cancelled(self.change_when_possible(start)).await.is_none() {
-            return Output::failure("[cancelled]".into());
+            return ToolOutput::failure("[cancelled]".into());
         }
         let output = run_command(call, &self.tools, &self.link, cancel).await;
         self.ledger.send_modify(|ledger| ledger.running -= 1);
@@ -122,9 +122,14 @@ impl Server {
     }
 
     /// Handles a command that the program didn't ask about, as opencode doesn't for `> file`.
-    async fn judge_and_run(&self, line: &str, folder: &Path, cancel: &CancellationToken) -> Output {
+    async fn judge_and_run(
+        &self,
+        line: &str,
+        folder: &Path,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
         let folder = folder.strip_prefix(&self.cwd).unwrap_or(folder).to_string_lossy();
-        let act = Act::command(line, &self.cwd, &folder, None);
+        let act = ToolAction::command(line, &self.cwd, &folder, None);
         let call = self.tools.prepare("Bash", &act.bash_input()).await;
         let number = self.calls_shown.fetch_add(1, Ordering::Relaxed) + 1;
         let id = format!("{}.relay{number}", self.ordinal);
@@ -133,8 +138,8 @@ impl Server {
         let clearing = hands::clear(call.ruling(), &id, &act.target, &self.link);
         let output = match cancel.run_until_cancelled(clearing).await {
             Some(Ok(())) => self.run_cleared(call, cancel).await,
-            Some(Err(reason)) => Output::failure(reason),
-            None => Output::failure("[cancelled]".into()),
+            Some(Err(reason)) => ToolOutput::failure(reason),
+            None => ToolOutput::failure("[cancelled]".into()),
         };
         let (text, failed) = (output.text.clone(), output.failed);
         self.link.show(Activity::ToolEnded { call: id, output: text, failed, edit: None }).await;

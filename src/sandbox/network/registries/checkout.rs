@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::ecosystems::{ECOSYSTEMS, Source};
 use super::fields;
-use crate::config::{Places, up_to_git_top};
+use crate::config::{Locations, up_to_git_top};
 use crate::permissions::wildcard;
 use crate::sandbox::network::destination::Destination;
 
@@ -34,7 +34,7 @@ impl Checkout {
     ///
     /// A file that has changed after `started` names no registry, because in a run without
     /// worktrees an agent may have written it.
-    pub fn read(places: &Places, started: Timestamp) -> Self {
+    pub fn read(places: &Locations, started: Timestamp) -> Self {
         let (mut checkout, deadline) = (Self::default(), Instant::now() + TIME_LIMIT);
         let mut walk = WalkBuilder::new(&places.project);
         if top(places) != places.project {
@@ -97,7 +97,7 @@ impl Checkout {
 }
 
 /// The top of the project's repository. A repository of dotfiles in the home folder is not that.
-pub fn top(places: &Places) -> &Path {
+pub fn top(places: &Locations) -> &Path {
     let top = up_to_git_top(&places.project).pop().filter(|top| !places.home.starts_with(top));
     top.unwrap_or(&places.project)
 }

@@ -29,7 +29,7 @@ use super::destination::Destination;
 use super::policy::Policy;
 use super::upstream::Upstream;
 use super::{Machine, lock};
-use crate::config::Places;
+use crate::config::Locations;
 
 /// The registries of one run. Each source is read when it is first needed, and then kept.
 pub struct Registries {
@@ -47,7 +47,7 @@ pub struct Registries {
 /// What the search for registries works with, and what it has found.
 struct Discovery {
     machine: Machine,
-    places: Places,
+    places: Locations,
     policy: Arc<Policy>,
     upstream: Arc<Upstream>,
     found: watch::Sender<Found>,
@@ -70,7 +70,7 @@ impl Discovery {
 impl Registries {
     pub fn new(
         machine: Machine,
-        places: Places,
+        places: Locations,
         policy: Arc<Policy>,
         upstream: Arc<Upstream>,
         contacted_file: PathBuf,

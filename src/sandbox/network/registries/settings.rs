@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::checkout::Checkout;
 use super::ecosystems::{ECOSYSTEMS, Ecosystem};
 use super::fields::{self, Field};
-use crate::config::Places;
+use crate::config::Locations;
 use crate::permissions::wildcard;
 use crate::sandbox::network::Machine;
 use crate::sandbox::network::destination::Destination;
@@ -30,7 +30,7 @@ pub fn registries(ecosystem: &Ecosystem, machine: &Machine, home: &Path) -> BTre
 }
 
 /// The URL of a proxy that the user has set for a package manager of the project.
-pub fn proxy(machine: &Machine, places: &Places) -> Option<String> {
+pub fn proxy(machine: &Machine, places: &Locations) -> Option<String> {
     let checkout = Checkout::markers_of(&places.project);
     ECOSYSTEMS.iter().filter(|ecosystem| checkout.has_any(ecosystem.markers)).find_map(
         |ecosystem| {

@@ -13,7 +13,7 @@ use super::split::Segment;
 use super::syntax::Memo;
 use crate::text::headline;
 use crate::tui::view::line::{beside, hang, indent, wrap_code};
-use crate::tui::view::{Look, Tone, clean, fit, reveal, wrap};
+use crate::tui::view::{Appearance, Tone, clean, fit, reveal, wrap};
 use crate::turn::{Todo, TodoStatus};
 
 /// How many rows of what a step was asked show while it is folded.
@@ -65,7 +65,7 @@ pub struct Block {
 /// What laying out needs.
 pub struct Canvas<'a> {
     pub width: usize,
-    pub look: &'a Look,
+    pub look: &'a Appearance,
     /// The colours that agents' files name.
     pub colors: &'a BTreeMap<String, String>,
     pub memo: &'a mut Memo,

@@ -8,7 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::syntax::Highlighter;
 use crate::tui::view::line::{line_width, wrap_code};
-use crate::tui::view::{Look, Tone, fit, reveal};
+use crate::tui::view::{Appearance, Tone, fit, reveal};
 
 /// A longer hunk is laid out in parts.
 const PART_LINES: usize = 200;
@@ -54,7 +54,7 @@ impl Hunk {
         self.text.starts_with("@@")
     }
 
-    pub fn rows(&self, limit: usize, look: &Look) -> Vec<Line<'static>> {
+    pub fn rows(&self, limit: usize, look: &Appearance) -> Vec<Line<'static>> {
         let lines: Vec<_> = self.text.lines().collect();
         let code: Vec<_> =
             lines.iter().map(|line| reveal(line.get(1..).unwrap_or_default())).collect();
@@ -139,7 +139,7 @@ fn advance(numbers: &mut [usize; 2], line: &str) -> [bool; 2] {
     sides
 }
 
-fn remark(line: &str, limit: usize, look: &Look) -> Line<'static> {
+fn remark(line: &str, limit: usize, look: &Appearance) -> Line<'static> {
     let spans = match header(line) {
         Some((_, context)) => {
             let ranges = line.trim_end().strip_suffix(context).unwrap_or(line);

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use super::syntax::Memo;
 use super::table;
 use crate::tui::view::line::wrap_code;
-use crate::tui::view::{Look, Tone, clean, width, wrap};
+use crate::tui::view::{Appearance, Tone, clean, width, wrap};
 
 /// Nesting stops indenting where it would leave less than this.
 const LEAST_ROOM: usize = 8;
@@ -27,7 +27,7 @@ pub fn rows(
     text: &str,
     breaks: Breaks,
     limit: usize,
-    look: &Look,
+    look: &Appearance,
     memo: &mut Memo,
 ) -> Vec<Line<'static>> {
     let mut options =
@@ -40,7 +40,7 @@ pub fn rows(
 }
 
 struct Writer<'a> {
-    look: &'a Look,
+    look: &'a Appearance,
     memo: &'a mut Memo,
     limit: usize,
     breaks: Breaks,

@@ -29,7 +29,7 @@ use search::Search;
 pub(super) use split::{Format, Segment, Splitter};
 use syntax::Memo;
 
-use super::{Look, clean};
+use super::{Appearance, clean};
 
 /// A part of a file ends at the first top-level line after this many, and at any after five times as many.
 const SOURCE_LINES: usize = 150;
@@ -48,7 +48,7 @@ pub struct Document {
 
     /// The area and the look of the last draw, which the laid-out rows are for.
     area: Rect,
-    look: Option<Look>,
+    look: Option<Appearance>,
     /// The colours that agents' files name.
     pub(super) colors: BTreeMap<String, String>,
     memo: Memo,

@@ -4,7 +4,7 @@ use ratatui::text::Line;
 
 use super::block::Canvas;
 use super::markdown::{self, Breaks};
-use crate::protocol::{Entry, Piece, pieces};
+use crate::protocol::{DelegationEntry, Piece, pieces};
 use crate::tui::view::line::{hang, indent};
 use crate::tui::view::{Tone, wrap};
 
@@ -62,7 +62,7 @@ pub fn card(
     indent(&look.span(tone, format!("{} ", look.glyphs.quote)), rows)
 }
 
-fn plan_entry(index: usize, entry: &Entry, canvas: &mut Canvas) -> Vec<Line<'static>> {
+fn plan_entry(index: usize, entry: &DelegationEntry, canvas: &mut Canvas) -> Vec<Line<'static>> {
     let look = canvas.look;
     let color = look.agent(&entry.agent, canvas.colors.get(&entry.agent).map(String::as_str));
     let mut head = Line::from(look.span(Tone::Strong, &entry.agent).patch_style(color));

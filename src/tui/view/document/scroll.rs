@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use super::Document;
 use super::block::Canvas;
 use crate::tui::view::line::row_of;
-use crate::tui::view::{Look, Tone, put, scrollbar};
+use crate::tui::view::{Appearance, Tone, put, scrollbar};
 
 /// After this many blocks are laid out, the rows of those far from the view are dropped.
 const KEPT_BLOCKS: usize = 128;
@@ -50,7 +50,7 @@ impl Document {
         self.first_row() < self.last_top()
     }
 
-    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Look) {
+    pub fn draw(&mut self, buf: &mut Buffer, area: Rect, look: &Appearance) {
         let area = area.intersection(buf.area);
         if area.width < 3 || area.height == 0 {
             return;

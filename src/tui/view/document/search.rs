@@ -10,7 +10,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::Document;
 use super::scroll::Place;
 use crate::tui::view::line::row_of;
-use crate::tui::view::{Look, Tone, width};
+use crate::tui::view::{Appearance, Tone, width};
 
 #[derive(Default)]
 pub struct Search {
@@ -84,7 +84,7 @@ impl Document {
         buf: &mut Buffer,
         area: Rect,
         shown: &[Place],
-        look: &Look,
+        look: &Appearance,
     ) {
         if self.search.query.is_empty() {
             return;

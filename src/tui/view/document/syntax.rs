@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
-use crate::tui::view::{Look, Tone};
+use crate::tui::view::{Appearance, Tone};
 
 /// Longer lines, as in minified files, can take a grammar seconds.
 const LONGEST_LINE: usize = 1_000;
@@ -108,7 +108,7 @@ pub struct Memo {
 
 impl Memo {
     /// `code` must be clean.
-    pub fn lines(&mut self, language: &str, code: &str, look: &Look) -> Vec<Line<'static>> {
+    pub fn lines(&mut self, language: &str, code: &str, look: &Appearance) -> Vec<Line<'static>> {
         let code = code.strip_suffix('\n').unwrap_or(code);
         let (settled, last) = code.split_at(code.rfind('\n').map_or(0, |end| end + 1));
         if self.language != language || !settled.starts_with(&self.code) {

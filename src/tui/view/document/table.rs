@@ -4,7 +4,7 @@ use pulldown_cmark::Alignment;
 use ratatui::text::{Line, Span};
 
 use crate::tui::view::line::line_width;
-use crate::tui::view::{Look, Tone, wrap};
+use crate::tui::view::{Appearance, Tone, wrap};
 
 const GUTTER: usize = 2;
 const LEAST_COLUMN: usize = 6;
@@ -14,7 +14,7 @@ pub fn rows(
     alignments: &[Alignment],
     mut cells: Vec<Vec<Line<'static>>>,
     limit: usize,
-    look: &Look,
+    look: &Appearance,
 ) -> Vec<Line<'static>> {
     cells.iter_mut().take(1).flatten().for_each(|head| head.style = look[Tone::Strong]);
     let natural = |column| cells.iter().filter_map(|row| row.get(column)).map(line_width).max();
@@ -63,7 +63,7 @@ fn side_by_side(columns: impl Iterator<Item = Line<'static>>) -> Line<'static> {
 }
 
 /// Where columns don't fit at all: each cell on a line of its own, after its heading.
-fn as_list(cells: &[Vec<Line<'static>>], limit: usize, look: &Look) -> Vec<Line<'static>> {
+fn as_list(cells: &[Vec<Line<'static>>], limit: usize, look: &Appearance) -> Vec<Line<'static>> {
     let Some((heads, body)) = cells.split_first() else { return Vec::new() };
     if body.is_empty() {
         return heads.iter().flat_map(|head| wrap(head, limit)).collect();

@@ -1,14 +1,14 @@
 //! A blackboard: its files down the middle, with their writers to the left and readers to the right.
 
-use super::pen::Pen;
+use super::pen::GraphPainter;
 use super::row::{Room, Row, widest};
-use crate::engine::{Duty, Member, StepId};
+use crate::engine::{BlackboardMember, StepId, StepRole};
 use crate::tui::view::Tone;
 
 /// Below this width, files lose their `.md` and arrows their shafts.
 const ROOMY: usize = 50;
 
-pub fn figure(pen: Pen, members: &[Member]) -> Vec<Row> {
+pub fn figure(pen: GraphPainter, members: &[BlackboardMember]) -> Vec<Row> {
     let (run, look, roomy) = (pen.scene.run, pen.scene.look, pen.width >= ROOMY);
     let mut files = Vec::new();
     for file in members.iter().flat_map(|member| member.reads.iter().chain(&member.writes)) {
@@ -20,12 +20,13 @@ pub fn figure(pen: Pen, members: &[Member]) -> Vec<Row> {
     let written: Vec<_> = members.iter().flat_map(|member| &member.writes).collect();
     files.sort_by_key(|file| written.iter().position(|other| other == file));
 
-    let jobs: Vec<_> = (0..members.len()).map(|index| pen.latest(Duty::Member(index))).collect();
+    let jobs: Vec<_> =
+        (0..members.len()).map(|index| pen.latest(StepRole::Member(index))).collect();
     let seats: Vec<_> =
         members.iter().zip(&jobs).map(|(member, job)| pen.seat(&member.agent, *job)).collect();
     let title = |file: &String| {
         let name = if roomy { file } else { file.strip_suffix(".md").unwrap_or(file) };
-        pen.text(if run.board.contains_key(file) { Tone::Strong } else { Tone::Muted }, name)
+        pen.text(if run.blackboard.contains_key(file) { Tone::Strong } else { Tone::Muted }, name)
     };
     let (shaft, pad) = if roomy { (2, 1) } else { (0, 0) };
     let middle = widest(&files.iter().copied().map(title).collect::<Vec<_>>()).min(pen.width / 3);
@@ -38,7 +39,7 @@ pub fn figure(pen: Pen, members: &[Member]) -> Vec<Row> {
 
     let mut rows = vec![rule("╭", "╮")];
     for (place, file) in files.iter().enumerate() {
-        let those = |of: fn(&Member) -> &Vec<String>| {
+        let those = |of: fn(&BlackboardMember) -> &Vec<String>| {
             (0..members.len())
                 .filter(|index| of(&members[*index]).contains(file))
                 .collect::<Vec<_>>()
@@ -65,8 +66,8 @@ pub fn figure(pen: Pen, members: &[Member]) -> Vec<Row> {
 
 /// An arrow to a reader, which has a dot for its head while the file holds news that will wake it.
 fn reader(
-    pen: Pen,
-    (index, member): (usize, &Member),
+    pen: GraphPainter,
+    (index, member): (usize, &BlackboardMember),
     job: Option<StepId>,
     file: &str,
     shaft: usize,

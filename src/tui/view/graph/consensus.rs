@@ -1,9 +1,12 @@
 //! A consensus loop: who is at work, each validator's score, and consensus by iteration.
 
-use super::pen::{Pen, by_place};
+use super::pen::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::{Duty, Iteration, Mode, Panel, Pass, Poll, Shown, StepId, Voice};
-use crate::protocol::Action;
+use crate::engine::{
+    CastVote, ConsensusLoop, ConsensusMode, Iteration, RoundedScore, StageRun, StepId, StepRole,
+    VoteSet,
+};
+use crate::protocol::ProposedAction;
 use crate::tui::view::Tone;
 
 /// The cells of a score's bar, and the width below which there is none.
@@ -16,16 +19,18 @@ const GOAL: usize = 8;
 /// The chart's rows below the threshold.
 const DEPTH: usize = 3;
 
-pub fn figure(pen: Pen, panel: &Panel) -> Vec<Row> {
-    let iterations = pen.pass.map(Pass::iterations).unwrap_or_default();
+pub fn figure(pen: GraphPainter, panel: &ConsensusLoop) -> Vec<Row> {
+    let iterations = pen.pass.map(StageRun::iterations).unwrap_or_default();
     let now = iterations.last().copied();
     let job = |duty| {
         let mut jobs = now?.rounds.iter().flat_map(|round| &round.jobs).copied();
-        jobs.rfind(|job| pen.scene.run[*job].spec.duty == duty)
+        jobs.rfind(|job| pen.scene.run[*job].spec.role == duty)
     };
     let mut rows = Vec::new();
-    if let (None, Some(rating)) = (now, pen.latest(Duty::Rate)) {
-        rows.push(pen.seat("rater", Some(rating)) + pen.remark(Tone::Muted, Duty::Rate.title()));
+    if let (None, Some(rating)) = (now, pen.latest(StepRole::Rate)) {
+        rows.push(
+            pen.seat("rater", Some(rating)) + pen.remark(Tone::Muted, StepRole::Rate.title()),
+        );
     }
 
     let workers = panel.workers.iter().enumerate().map(|(place, name)| {
@@ -33,7 +38,7 @@ pub fn figure(pen: Pen, panel: &Panel) -> Vec<Row> {
         pen.seat(name, job) + pen.note(job)
     });
     rows.extend(workers);
-    let (gate, owner) = (job(Duty::Gate), job(Duty::Decide));
+    let (gate, owner) = (job(StepRole::Gate), job(StepRole::Decide));
     let last = rows.pop().unwrap_or_default();
     rows.push(last + pen.wire(" ─▸ ", pen.lit(gate)) + pen.seat("gate", gate));
 
@@ -42,14 +47,14 @@ pub fn figure(pen: Pen, panel: &Panel) -> Vec<Row> {
     // Until the next votes begin, the last ones are what the workers are answering.
     let voted = iterations.iter().rev().find(|it| {
         let mut duties = it.rounds.iter().map(|round| pen.scene.run.duty_of(round));
-        duties.any(|duty| matches!(duty, Some(Duty::Score(_) | Duty::Decide)))
+        duties.any(|duty| matches!(duty, Some(StepRole::Score(_) | StepRole::Decide)))
     });
     let poll = voted.zip(mode).map(|(voted, mode)| voted.poll(mode));
     let seats: Vec<_> = seated
         .enumerate()
         .map(|(seat, validator)| {
             let voice = poll.as_ref().and_then(|poll| poll.seats.get(seat)?.1.as_ref());
-            let job = job(Duty::Score(seat)).or(voice.map(|voice| voice.job));
+            let job = job(StepRole::Score(seat)).or(voice.map(|voice| voice.job));
             (pen.seat(validator.name(), job), job, voice)
         })
         .collect();
@@ -67,13 +72,13 @@ pub fn figure(pen: Pen, panel: &Panel) -> Vec<Row> {
 }
 
 /// A few words for the stage's title.
-pub fn standing(pass: Pass) -> Option<(Tone, String)> {
+pub fn standing(pass: StageRun) -> Option<(Tone, String)> {
     let (now, mode) = pass.iteration().and_then(|now| Some((now, now.mode()?)))?;
     let tone = if now.is_accepted() { Tone::Success } else { Tone::Muted };
     Some((tone, format!("{} {} of {}", mode.name, now.number, mode.iterations.max(now.number))))
 }
 
-fn vote(pen: Pen, poll: &Poll, voice: &Voice) -> Row {
+fn vote(pen: GraphPainter, poll: &VoteSet, voice: &CastVote) -> Row {
     let (glyphs, score) = (pen.scene.look.glyphs, voice.score);
     let (tone, stance) = match () {
         () if score.failed => (Tone::Error, " fail"),
@@ -89,18 +94,18 @@ fn vote(pen: Pen, poll: &Poll, voice: &Voice) -> Row {
     }
     let issue = score.issues.first().filter(|_| pen.width >= WITH_BARS);
     let issue = issue.map(|issue| pen.remark(Tone::Muted, issue)).unwrap_or_default();
-    row + pen.text(tone, format!("{}{stance}", Shown(score.value))) + issue
+    row + pen.text(tone, format!("{}{stance}", RoundedScore(score.value))) + issue
 }
 
 /// The owner, and what the hub last decided.
-fn decision(pen: Pen, owner: &str, job: Option<StepId>, iterations: &[Iteration]) -> Row {
-    let is_deciding = job.is_some_and(|job| pen.scene.run.job_ending(job).is_none());
+fn decision(pen: GraphPainter, owner: &str, job: Option<StepId>, iterations: &[Iteration]) -> Row {
+    let is_deciding = job.is_some_and(|job| pen.scene.run.job_result(job).is_none());
     let last = iterations.iter().flat_map(|it| it.decisions()).next_back();
     let said = last.filter(|_| !is_deciding).map(|decision| {
         let tone = match decision.action {
-            Action::Proceed => Tone::Success,
-            Action::Iterate => Tone::Muted,
-            Action::Escalate | Action::Abort => Tone::Warning,
+            ProposedAction::Proceed => Tone::Success,
+            ProposedAction::Iterate => Tone::Muted,
+            ProposedAction::Escalate | ProposedAction::Abort => Tone::Warning,
         };
         pen.remark(tone, decision.to_string())
     });
@@ -108,7 +113,7 @@ fn decision(pen: Pen, owner: &str, job: Option<StepId>, iterations: &[Iteration]
 }
 
 /// The threshold is a line. A miss is always drawn below it, however narrow.
-fn chart(pen: Pen, iterations: &[Iteration], mode: &Mode) -> Vec<Row> {
+fn chart(pen: GraphPainter, iterations: &[Iteration], mode: &ConsensusMode) -> Vec<Row> {
     let (look, threshold) = (pen.scene.look, mode.threshold);
     let points = iterations.iter().filter_map(|it| {
         let decision = it.decisions().next_back()?;
@@ -126,7 +131,7 @@ fn chart(pen: Pen, iterations: &[Iteration], mode: &Mode) -> Vec<Row> {
     let lowest = points.iter().flatten().map(|(value, _)| *value).fold(threshold - 0.1, f64::min);
     let lowest = lowest.max(0.0);
     // The row of a score, from the top; the threshold's is 1.
-    let level = |value: f64| match Shown(value).value() {
+    let level = |value: f64| match RoundedScore(value).value() {
         value if value >= threshold => usize::from(value < threshold.midpoint(1.0)),
         value => 1 + ((threshold - value) / (threshold - lowest) * DEPTH as f64).ceil() as usize,
     };
@@ -139,8 +144,10 @@ fn chart(pen: Pen, iterations: &[Iteration], mode: &Mode) -> Vec<Row> {
     let mut rows = vec![Row::default().needing(Room::Ample)];
     rows.extend((0..=1 + DEPTH).map(|row| {
         let scale = [(0, 1.0), (1, threshold), (1 + DEPTH, lowest)].into_iter();
-        let label: String =
-            scale.filter(|(at, _)| *at == row).map(|(_, value)| Shown(value).to_string()).collect();
+        let label: String = scale
+            .filter(|(at, _)| *at == row)
+            .map(|(_, value)| RoundedScore(value).to_string())
+            .collect();
         let fill = |cells| if row == 1 { pen.line(cells, pen.dim()) } else { Row::blank(cells) };
         let axis = pen.wire(if row == 1 { "┼" } else { "│" }, pen.dim());
         let cells = points.iter().map(|point| match point {
@@ -154,11 +161,11 @@ fn chart(pen: Pen, iterations: &[Iteration], mode: &Mode) -> Vec<Row> {
         cells.fold(start, |row, cell| row + cell).needing(Room::Fair)
     }));
     let figures = points.iter().map(|point| {
-        let figure = point.map_or("none".to_owned(), |(value, _)| Shown(value).to_string());
+        let figure = point.map_or("none".to_owned(), |(value, _)| RoundedScore(value).to_string());
         pen.text(mark(*point).0, format!(" {figure:<5}"))
     });
     // Where there is no room for the chart, this row has to say it all.
-    let goal = pen.text(Tone::Muted, format!(" of {}", Shown(threshold)));
+    let goal = pen.text(Tone::Muted, format!(" of {}", RoundedScore(threshold)));
     rows.push(figures.fold(Row::blank(COLUMN), |row, figure| row + figure) + goal);
     rows
 }

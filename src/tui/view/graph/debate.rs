@@ -1,25 +1,30 @@
 //! A debate: two sides that face each other, over their challenger and their judges.
 
-use super::pen::Pen;
+use super::pen::GraphPainter;
 use super::row::{Room, Row};
 use super::vote;
-use crate::engine::{Duty, Pass, StepId};
+use crate::engine::{StageRun, StepId, StepRole};
 use crate::tui::view::Tone;
 
 const PHASES: [&str; 4] = ["argue", "challenge", "examine", "rule"];
 /// Between the two sides.
 const GAP: usize = 4;
 
-pub fn figure(pen: Pen, advocates: &[String; 2], challenger: &str, judges: &[String]) -> Vec<Row> {
+pub fn figure(
+    pen: GraphPainter,
+    advocates: &[String; 2],
+    challenger: &str,
+    judges: &[String],
+) -> Vec<Row> {
     let (run, look) = (pen.scene.run, pen.scene.look);
     // Earlier rounds leave only their rulings.
-    let opening = pen.latest(Duty::Argue(0));
+    let opening = pen.latest(StepRole::Argue(0));
     let now = |duty| pen.latest(duty).filter(|job| Some(*job) >= opening);
-    let sides = [0, 1].map(|side| now(Duty::Examine(side)).or(now(Duty::Argue(side))));
+    let sides = [0, 1].map(|side| now(StepRole::Examine(side)).or(now(StepRole::Argue(side))));
     let inner = (pen.width.saturating_sub(GAP) / 2).saturating_sub(2).max(3);
     let whole = 2 * (inner + 2) + GAP;
     let [left, right] = [0, 1].map(|side| corner(pen, side, &advocates[side], sides[side], inner));
-    let examining = now(Duty::Examine(0)).is_some_and(|job| run.job_ending(job).is_none());
+    let examining = now(StepRole::Examine(0)).is_some_and(|job| run.job_result(job).is_none());
     let between = match examining {
         true => pen.wire("◂──▸", look[Tone::Accent]),
         false => pen.text(Tone::Muted, " vs "),
@@ -30,7 +35,7 @@ pub fn figure(pen: Pen, advocates: &[String; 2], challenger: &str, judges: &[Str
     for (place, (left, right)) in left.into_iter().zip(right).enumerate() {
         rows.push(left + if place == 1 { between.clone() } else { Row::blank(GAP) } + right);
     }
-    let (challenge, stem) = (now(Duty::Challenge), inner / 2 + 1);
+    let (challenge, stem) = (now(StepRole::Challenge), inner / 2 + 1);
     let (lit, span) = (pen.lit(challenge), whole - 2 * stem - 2);
     let label = Row::from(" ") + pen.seat(challenger, challenge) + pen.note(challenge);
     let label = pen.line(span.saturating_sub(label.width() + 1).div_ceil(2), lit) + label;
@@ -40,9 +45,9 @@ pub fn figure(pen: Pen, advocates: &[String; 2], challenger: &str, judges: &[Str
     rows.push(across("│", Row::blank(span), "│").needing(Room::Ample));
     rows.push(across("╰", pen.lead(label, span, lit), "╯"));
 
-    let polls: Vec<_> = pen.pass.into_iter().flat_map(Pass::polls).collect();
+    let polls: Vec<_> = pen.pass.into_iter().flat_map(StageRun::polls).collect();
     let judging = |seat: usize| match opening {
-        None => pen.latest(Duty::Frame).filter(|_| seat == 0),
+        None => pen.latest(StepRole::Frame).filter(|_| seat == 0),
         Some(_) => polls.iter().rev().find_map(|poll| poll.jobs.get(seat)).copied(),
     };
     rows.push(pen.wire("▾", pen.lit(judging(0))).centred(whole, look).needing(Room::Fair));
@@ -62,12 +67,18 @@ pub fn figure(pen: Pen, advocates: &[String; 2], challenger: &str, judges: &[Str
 }
 
 /// A side's box, under the position that it argues for.
-fn corner(pen: Pen, side: usize, advocate: &str, job: Option<StepId>, inner: usize) -> [Row; 3] {
+fn corner(
+    pen: GraphPainter,
+    side: usize,
+    advocate: &str,
+    job: Option<StepId>,
+    inner: usize,
+) -> [Row; 3] {
     let (look, tone) = (pen.scene.look, vote::tone(pen, side));
-    let has_won = pen.pass.and_then(Pass::winner) == Some(side);
+    let has_won = pen.pass.and_then(StageRun::winner) == Some(side);
     let style = if has_won { look[tone] } else { pen.lit(job) };
     let wire = |drawing| pen.wire(drawing, style);
-    let position = pen.pass.and_then(Pass::ballot).and_then(|ballot| ballot.options.get(side));
+    let position = pen.pass.and_then(StageRun::ballot).and_then(|ballot| ballot.options.get(side));
     let title =
         position.map_or(format!(" side {}", side + 1), |words| format!(" {} {words}", side + 1));
     let seat = Row::from(" ") + pen.seat(advocate, job) + pen.note(job);
@@ -80,13 +91,13 @@ fn corner(pen: Pen, side: usize, advocate: &str, job: Option<StepId>, inner: usi
     ]
 }
 
-fn phases(pen: Pen) -> Row {
+fn phases(pen: GraphPainter) -> Row {
     let last = pen.pass.and_then(|pass| pass.jobs().next_back());
-    let now = last.and_then(|job| match pen.scene.run[job].spec.duty {
-        Duty::Argue(_) => Some(0),
-        Duty::Challenge => Some(1),
-        Duty::Examine(_) => Some(2),
-        Duty::Rule { .. } => Some(3),
+    let now = last.and_then(|job| match pen.scene.run[job].spec.role {
+        StepRole::Argue(_) => Some(0),
+        StepRole::Challenge => Some(1),
+        StepRole::Examine(_) => Some(2),
+        StepRole::Rule { .. } => Some(3),
         _ => None,
     });
     let chevron = pen.scene.look.glyphs.chevron;
@@ -101,7 +112,7 @@ fn phases(pen: Pen) -> Row {
     })
 }
 
-fn outcome(pen: Pen) -> Option<Row> {
+fn outcome(pen: GraphPainter) -> Option<Row> {
     let pass = pen.pass?;
     let (side, poll) = (pass.winner()?, pass.polls().next_back()?);
     let votes = poll.jobs.iter().filter_map(|job| pass.run.vote(*job));

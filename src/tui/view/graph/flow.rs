@@ -1,21 +1,22 @@
 //! Work that branches: a fan-out and its way back in, and an agent with its delegates.
 
-use super::pen::{Pen, by_place};
+use super::pen::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::{Duty, StepId};
+use crate::engine::{StepId, StepRole};
 use crate::tui::view::Tone;
 
 /// With this much room, the hub is drawn at the start of a fan.
 const WITH_HUB: usize = 44;
 
-pub fn fan(pen: Pen, agents: &[String], aggregator: Option<&String>) -> Vec<Row> {
+pub fn fan(pen: GraphPainter, agents: &[String], aggregator: Option<&String>) -> Vec<Row> {
     let (run, look) = (pen.scene.run, pen.scene.look);
     let branches: Vec<_> = match pen.pass.and_then(|pass| pass.rounds.first()) {
         Some(round) => round.jobs.iter().map(|job| (run[*job].name(), Some(*job))).collect(),
         None => agents.iter().map(|agent| (agent.as_str(), None)).collect(),
     };
     let label = |&(agent, job): &(&str, Option<StepId>)| {
-        let item = job.filter(|job| run[*job].spec.duty == Duty::Item).map(|job| run[job].title());
+        let item =
+            job.filter(|job| run[*job].spec.role == StepRole::Item).map(|job| run[job].title());
         let item = item.map(|item| pen.remark(Tone::Muted, item)).unwrap_or_default();
         pen.seat(agent, job) + pen.note(job) + item
     };
@@ -44,7 +45,7 @@ pub fn fan(pen: Pen, agents: &[String], aggregator: Option<&String>) -> Vec<Row>
         }
     }
     rows.extend(aggregator.map(|agent| {
-        let job = pen.latest(Duty::Join);
+        let job = pen.latest(StepRole::Join);
         let label = (pen.seat(agent, job) + pen.note(job)).cut(span + 1, look);
         let indent = Row::blank((span + 1).saturating_sub(label.width()));
         margin() + indent + label + pen.wire(" ◂─╯", pen.lit(job))
@@ -53,17 +54,23 @@ pub fn fan(pen: Pen, agents: &[String], aggregator: Option<&String>) -> Vec<Row>
 }
 
 /// The stage's own agent, and under it those that it has asked for or may pick.
-pub fn tree(pen: Pen, lead: &str, pool: &[String]) -> Vec<Row> {
+pub fn tree(pen: GraphPainter, lead: &str, pool: &[String]) -> Vec<Row> {
     let first = pen.pass.and_then(|pass| pass.jobs().next());
     let mut rows = vec![pen.seat(lead, first) + pen.note(first)];
     branch(pen, first, pool, "", &mut rows);
     rows
 }
 
-fn branch(pen: Pen, job: Option<StepId>, pool: &[String], indent: &str, rows: &mut Vec<Row>) {
+fn branch(
+    pen: GraphPainter,
+    job: Option<StepId>,
+    pool: &[String],
+    indent: &str,
+    rows: &mut Vec<Row>,
+) {
     let run = pen.scene.run;
     let asked =
-        job.into_iter().flat_map(|job| run.job(job)).flat_map(|step| &step.progress.delegates);
+        job.into_iter().flat_map(|job| run.job(job)).flat_map(|step| &step.history.delegates);
     let mut below: Vec<_> = asked.map(|job| (run[*job].name(), Some(*job))).collect();
     for expert in pool {
         if below.iter().all(|(picked, _)| picked != expert) {

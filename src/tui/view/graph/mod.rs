@@ -23,8 +23,8 @@ use ratatui::text::{Line, Span};
 pub use team::team_shape;
 use wheel::{Flow, Node};
 
-use super::{Look, Scene, Tone, empty, width};
-use crate::engine::{Ending, Run, State, Step, StepId};
+use super::{Appearance, Scene, Tone, empty, width};
+use crate::engine::{Run, Step, StepId, StepResult, StepState};
 use crate::text::count;
 
 /// A team too large to show whole gets seats this many at a time, so that they seldom move.
@@ -132,10 +132,10 @@ fn members(run: &Run) -> Vec<Member<'_>> {
         let Some(name) = step.agent() else { continue };
         let urgency = match step.state {
             _ if !step.asks.is_empty() => Urgency::Asking,
-            State::Running => Urgency::Running,
-            State::Pending if run.ready.contains(&step.id) => Urgency::Ready,
-            State::Pending => Urgency::Planned,
-            State::Ended(_) => Urgency::Ended,
+            StepState::Running => Urgency::Running,
+            StepState::Pending if run.ready.contains(&step.id) => Urgency::Ready,
+            StepState::Pending => Urgency::Planned,
+            StepState::Ended(_) => Urgency::Ended,
         };
         let member = busy.entry(name).or_insert_with(|| Member::idle(name));
         member.running += usize::from(step.is_running());
@@ -144,7 +144,7 @@ fn members(run: &Run) -> Vec<Member<'_>> {
         }
     }
     let mut seen = BTreeSet::new();
-    let names = team::in_order(&run.team).chain(run.roles.keys().map(String::as_str));
+    let names = team::in_order(&run.team).chain(run.agents.keys().map(String::as_str));
     let names = names.filter(|name| seen.insert(*name));
     let members = names.map(|name| busy.remove(name).unwrap_or_else(|| Member::idle(name)));
     members.zip(0..).map(|(member, order)| Member { order, ..member }).collect()
@@ -168,11 +168,13 @@ impl<'a> Member<'a> {
         let requester = run[step.job].requester().map(|by| &run[by]);
         let flow = match &step.state {
             _ if self.urgency == Urgency::Asking => Some((Flow::Inward, look[Tone::Warning])),
-            State::Running => Some((Flow::Outward, requester.map_or(color, |by| scene.tint(by)))),
-            State::Pending if step.previous.is_some() => Some((Flow::Inward, color)),
-            State::Ended(Ending::Completed) => Some((Flow::Inward, look[Tone::Muted])),
-            State::Ended(Ending::Failed { .. }) => Some((Flow::Inward, look[Tone::Error])),
-            State::Pending | State::Ended(_) => None,
+            StepState::Running => {
+                Some((Flow::Outward, requester.map_or(color, |by| scene.tint(by))))
+            }
+            StepState::Pending if step.previous.is_some() => Some((Flow::Inward, color)),
+            StepState::Ended(StepResult::Completed) => Some((Flow::Inward, look[Tone::Muted])),
+            StepState::Ended(StepResult::Failed { .. }) => Some((Flow::Inward, look[Tone::Error])),
+            StepState::Pending | StepState::Ended(_) => None,
         };
         let caption = match (requester, pattern::caption(run, step)) {
             _ if self.running > 1 => {
@@ -190,7 +192,7 @@ impl<'a> Member<'a> {
 }
 
 /// The node for those that have no seat.
-fn more(hidden: usize, glyph: Option<Span<'static>>, look: &Look) -> Node {
+fn more(hidden: usize, glyph: Option<Span<'static>>, look: &Appearance) -> Node {
     let glyph = glyph.unwrap_or_else(|| look.span(Tone::Muted, look.glyphs.dot));
     let label = vec![glyph, look.span(Tone::Muted, format!(" {hidden} more"))].into();
     Node { label, ..Node::default() }

@@ -1,12 +1,12 @@
 //! A few words on where a stage stands, and on each agent's part in it.
 
-use crate::engine::{CircuitState, Duty, Pass, Pattern, Run, Step};
-use crate::protocol::Statement;
+use crate::engine::{CircuitState, Pattern, Run, StageRun, Step, StepRole};
+use crate::protocol::StructuredOutput;
 use crate::text::count;
 use crate::tui::view::Tone;
 
-pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
-    let Pass { run, stage, .. } = pass;
+pub(super) fn standing(pass: StageRun) -> Option<(Tone, String)> {
+    let StageRun { run, stage, .. } = pass;
     let round = |number: usize| {
         (Tone::Muted, format!("round {} of {}", number.min(stage.max_rounds), stage.max_rounds))
     };
@@ -15,11 +15,12 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
             Some((Tone::Error, "overruled".into()))
         }
         Pattern::Vote { .. } | Pattern::Debate { .. } => {
-            let last = run[pass.jobs().next_back()?].spec.duty;
-            let arguing = matches!(last, Duty::Argue(_) | Duty::Challenge | Duty::Examine(_));
+            let last = run[pass.jobs().next_back()?].spec.role;
+            let arguing =
+                matches!(last, StepRole::Argue(_) | StepRole::Challenge | StepRole::Examine(_));
             let number = pass.polls().count() + usize::from(arguing);
             Some(match pass.winner().filter(|_| !arguing) {
-                Some(_) if last == (Duty::Rule { forced: true }) => {
+                Some(_) if last == (StepRole::Rule { forced: true }) => {
                     (Tone::Warning, "forced".into())
                 }
                 Some(0) if pass.weighs_work() => {
@@ -28,7 +29,10 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
                 Some(_) if pass.weighs_work() => (Tone::Error, format!("failed in round {number}")),
                 Some(_) => (Tone::Success, format!("decided in round {number}")),
                 None if pass.ballot()?.options.is_empty() => (Tone::Muted, "no dispute".into()),
-                None if number == stage.max_rounds && last == Duty::Vote && pass.has_ended() => {
+                None if number == stage.max_rounds
+                    && last == StepRole::Vote
+                    && pass.has_ended() =>
+                {
                     (Tone::Warning, "no majority".into())
                 }
                 None => round(number.max(1)),
@@ -38,7 +42,7 @@ pub(super) fn standing(pass: Pass) -> Option<(Tone, String)> {
         Pattern::Blackboard { .. } => Some(round(pass.rounds.len())),
         Pattern::FanOut { .. } | Pattern::Each { .. } => {
             let branches = &pass.rounds.first()?.jobs;
-            let ended = branches.iter().filter(|job| run.job_ending(**job).is_some()).count();
+            let ended = branches.iter().filter(|job| run.job_result(**job).is_some()).count();
             let missing = pass.missing().filter(|job| branches.contains(job)).count();
             let arrived = format!("{} of {} in", ended - missing, branches.len());
             Some(match missing {
@@ -58,8 +62,8 @@ pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
         Some(CircuitState::HalfOpen) => return Some((Tone::Warning, "on trial".into())),
         Some(CircuitState::Closed) | None => {}
     }
-    Some(match (&step.progress.statement, step.spec.duty) {
-        (Some(Statement::Review(review)), _) => {
+    Some(match (&step.history.structured_output, step.spec.role) {
+        (Some(StructuredOutput::Review(review)), _) => {
             match (review.high().count(), review.findings.len()) {
                 (0, _) if review.blocks() => (Tone::Error, "fails it".into()),
                 (0, 0) => (Tone::Success, "clean".into()),
@@ -67,7 +71,7 @@ pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
                 (high, _) => (Tone::Error, format!("{high} HIGH")),
             }
         }
-        (_, Duty::Reflect | Duty::Replan) => {
+        (_, StepRole::Reflect | StepRole::Replan) => {
             (Tone::Muted, format!("for {}", run.worker(step).name()))
         }
         _ => return None,

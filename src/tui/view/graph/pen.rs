@@ -5,22 +5,22 @@ use ratatui::text::Span;
 
 use super::pattern;
 use super::row::Row;
-use crate::engine::{Duty, Ending, Pass, Stage, Step, StepId};
+use crate::engine::{Stage, StageRun, Step, StepId, StepResult, StepRole};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 /// Below this width, names lose the prefix that they all share.
 const FULL_NAMES: usize = 60;
 
 #[derive(Clone, Copy)]
-pub struct Pen<'a> {
+pub struct GraphPainter<'a> {
     pub scene: Scene<'a>,
     pub stage: &'a Stage,
     /// `None` until the stage begins.
-    pub pass: Option<Pass<'a>>,
+    pub pass: Option<StageRun<'a>>,
     pub width: usize,
 }
 
-impl<'a> Pen<'a> {
+impl<'a> GraphPainter<'a> {
     pub fn text(self, tone: Tone, text: impl AsRef<str>) -> Row {
         self.scene.look.span(tone, text).into()
     }
@@ -66,8 +66,8 @@ impl<'a> Pen<'a> {
     }
 
     /// The stage's latest job with this duty.
-    pub fn latest(self, duty: Duty) -> Option<StepId> {
-        self.pass?.jobs().rfind(|job| self.scene.run[*job].spec.duty == duty)
+    pub fn latest(self, duty: StepRole) -> Option<StepId> {
+        self.pass?.jobs().rfind(|job| self.scene.run[*job].spec.role == duty)
     }
 
     /// The step that says how a job is doing.
@@ -118,11 +118,11 @@ impl<'a> Pen<'a> {
         let (run, Some(step)) = (self.scene.run, job.map(|job| self.speaker(job))) else {
             return Row::default();
         };
-        let note = match (step.ending(), step.spec.duty) {
-            (None, Duty::Reflect) => Some((Tone::Accent, "being checked".into())),
-            (None, Duty::Replan) => Some((Tone::Warning, "re-planning".into())),
-            (Some(Ending::Failed { .. }), _) => Some((Tone::Error, step.status().into())),
-            (None | Some(Ending::Completed), _) => pattern::caption(run, step),
+        let note = match (step.result(), step.spec.role) {
+            (None, StepRole::Reflect) => Some((Tone::Accent, "being checked".into())),
+            (None, StepRole::Replan) => Some((Tone::Warning, "re-planning".into())),
+            (Some(StepResult::Failed { .. }), _) => Some((Tone::Error, step.status().into())),
+            (None | Some(StepResult::Completed), _) => pattern::caption(run, step),
             (Some(_), _) => Some((Tone::Muted, step.status().into())),
         };
         note.map(|(tone, words)| self.remark(tone, words)).unwrap_or_default()

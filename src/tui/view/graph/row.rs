@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use crate::engine::{Step, StepId};
-use crate::tui::view::{Look, Scene, Tone, fit, put, width};
+use crate::tui::view::{Appearance, Scene, Tone, fit, put, width};
 
 /// How much room there must be for a row to be drawn, the least first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,7 +67,7 @@ impl Row {
     }
 
     /// At most `cells` wide.
-    pub fn cut(self, cells: usize, look: &Look) -> Self {
+    pub fn cut(self, cells: usize, look: &Appearance) -> Self {
         if self.width() <= cells {
             return self;
         }
@@ -77,13 +77,13 @@ impl Row {
     }
 
     /// Exactly `cells` wide.
-    pub fn padded(self, cells: usize, look: &Look) -> Self {
+    pub fn padded(self, cells: usize, look: &Appearance) -> Self {
         let row = self.cut(cells, look);
         let rest = cells - row.width();
         row + Self::blank(rest)
     }
 
-    pub fn centred(self, cells: usize, look: &Look) -> Self {
+    pub fn centred(self, cells: usize, look: &Appearance) -> Self {
         (Self::blank(cells.saturating_sub(self.width()).div_ceil(2)) + self).padded(cells, look)
     }
 }

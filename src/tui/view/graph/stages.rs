@@ -2,10 +2,10 @@
 
 use ratatui::layout::Rect;
 
-use super::pen::Pen;
+use super::pen::GraphPainter;
 use super::row::{self, Room, Row, widest};
 use super::{board, consensus, debate, flow, pattern, vote};
-use crate::engine::{Approval, Matter, Pass, Pattern, Stop};
+use crate::engine::{Approval, AskKind, Pattern, StageRun, StopReason};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 const NARROWEST: usize = 24;
@@ -22,15 +22,15 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     if run.pasted.is_some() || width < NARROWEST || height < 3 {
         return None;
     }
-    let passes = run.standing_passes();
-    let pen = |(index, stage)| Pen {
+    let passes = run.current_stage_runs();
+    let pen = |(index, stage)| GraphPainter {
         scene,
         stage,
         pass: passes.iter().find(|pass| pass.index == index).copied(),
         width,
     };
     let stages: Vec<_> = run.team.stages.iter().enumerate().map(pen).collect();
-    let current = run.latest_pass().map_or(0, |pass| pass.index);
+    let current = run.latest_stage_run().map_or(0, |pass| pass.index);
     let pen = *stages.get(current)?;
     if stages.len() == 1 {
         return match &pen.stage.pattern {
@@ -57,7 +57,7 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     )
 }
 
-fn figure(pen: Pen) -> Vec<Row> {
+fn figure(pen: GraphPainter) -> Vec<Row> {
     match &pen.stage.pattern {
         Pattern::FanOut { agents, aggregator } | Pattern::Each { agents, aggregator, .. } => {
             flow::fan(pen, agents, aggregator.as_ref())
@@ -78,7 +78,7 @@ fn figure(pen: Pen) -> Vec<Row> {
 }
 
 /// One stage's figure under its title, with no frame.
-fn alone(pen: Pen, height: usize) -> Vec<Row> {
+fn alone(pen: GraphPainter, height: usize) -> Vec<Row> {
     let look = pen.scene.look;
     let figure = figure(pen);
     let title = pen.text(Tone::Strong, pen.stage.pattern.name()) + standing(pen);
@@ -93,12 +93,12 @@ fn alone(pen: Pen, height: usize) -> Vec<Row> {
     std::iter::once(title).chain(body).map(|row| row.centred(pen.width, look)).collect()
 }
 
-fn name(pen: Pen<'_>) -> &str {
+fn name(pen: GraphPainter<'_>) -> &str {
     pen.stage.id.as_deref().unwrap_or(pen.stage.pattern.name())
 }
 
 /// Where the stage stands, in a few remarks.
-fn standing(pen: Pen) -> Row {
+fn standing(pen: GraphPainter) -> Row {
     let run = pen.scene.run;
     let Some(pass) = pen.pass else { return Row::default() };
     let approval = match pass.rounds.last().and_then(|round| round.approval.as_ref()) {
@@ -112,13 +112,13 @@ fn standing(pen: Pen) -> Row {
     remarks.fold(Row::default(), |row, (tone, words)| row + pen.remark(tone, words))
 }
 
-fn awaits_approval(pass: Pass) -> bool {
-    let mut asks = pass.run.inbox().filter(|ask| ask.matter == Matter::Approval);
+fn awaits_approval(pass: StageRun) -> bool {
+    let mut asks = pass.run.inbox().filter(|ask| ask.kind == AskKind::Approval);
     asks.any(|ask| ask.step.is_some_and(|step| pass.run[step].spec.stage == pass.index))
 }
 
 struct Pipeline<'a> {
-    stages: &'a [Pen<'a>],
+    stages: &'a [GraphPainter<'a>],
     current: usize,
     gutter: usize,
 }
@@ -136,9 +136,10 @@ impl Pipeline<'_> {
         let (run, glyphs) = (pen.scene.run, pen.scene.look.glyphs);
         let Some(pass) = pen.pass else { return pen.text(Tone::Muted, glyphs.dot) };
         let open =
-            pass.jobs().filter(|job| run.job_ending(*job).is_none()).map(|job| pen.speaker(job));
+            pass.jobs().filter(|job| run.job_result(*job).is_none()).map(|job| pen.speaker(job));
         let has_failed = || {
-            let is_stopped = index == self.current && matches!(run.stop, Some(Stop::Failed { .. }));
+            let is_stopped =
+                index == self.current && matches!(run.stop, Some(StopReason::Failed { .. }));
             let has_sent_back = index > self.current && run.send_backs(index) > 0;
             is_stopped || has_sent_back || pass.objection().is_some()
         };
@@ -194,7 +195,7 @@ impl Pipeline<'_> {
     fn card(&self, index: usize, room: Room) -> Vec<Row> {
         let outer = self.stages[index];
         let (look, inner) = (outer.scene.look, outer.width - self.gutter - 2);
-        let pen = Pen { width: inner - 2, ..outer };
+        let pen = GraphPainter { width: inner - 2, ..outer };
         let style = if index == self.current { look[Tone::Accent] } else { pen.dim() };
         let wire = |drawing| pen.wire(drawing, style);
         let title = Row::from(" ") + self.label(index) + standing(pen);

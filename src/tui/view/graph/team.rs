@@ -10,10 +10,11 @@ use ratatui::text::Line;
 use super::wheel::{self, Flow, Node};
 use super::{label_width, more, row, stages};
 use crate::engine::{
-    Agent, Attendance, Event, Ground, Limits, Pattern, Record, Run, Settings, Stage, Team, Text,
+    Agent, Event, EventEnvelope, Limits, OperatorPresence, Pattern, Run, RunSettings, Stage,
+    StoredText, Team, WorkspaceMode,
 };
 use crate::text::count;
-use crate::tui::view::{Look, Scene, Tone, empty};
+use crate::tui::view::{Appearance, Scene, Tone, empty};
 
 /// The agents that a stage starts by itself, each with its part in it.
 fn leads(stage: &Stage) -> Vec<(&str, &'static str)> {
@@ -30,7 +31,7 @@ pub(super) fn in_order(team: &Team) -> impl Iterator<Item = &str> {
 }
 
 /// As a run of it would be drawn before its first step.
-pub fn team_shape(buf: &mut Buffer, area: Rect, look: &Look, team: &Team, agents: &[Agent]) {
+pub fn team_shape(buf: &mut Buffer, area: Rect, look: &Appearance, team: &Team, agents: &[Agent]) {
     let area = area.intersection(buf.area);
     let run = unstarted(team);
     let scene = run.as_ref().map(|run| Scene { run, look, now: run.started });
@@ -41,8 +42,8 @@ pub fn team_shape(buf: &mut Buffer, area: Rect, look: &Look, team: &Team, agents
 }
 
 fn unstarted(team: &Team) -> Option<Run> {
-    let settings = Settings {
-        attendance: Attendance::Attached,
+    let settings = RunSettings {
+        presence: OperatorPresence::Attached,
         backend: String::new(),
         model: None,
         effort: None,
@@ -56,12 +57,12 @@ fn unstarted(team: &Team) -> Option<Run> {
         check_retries: 0,
         web: false,
     };
-    let (task, team) = (Text::new(String::new()).0, team.clone());
-    let event = Event::RunStarted { task, team, ground: Ground::None, settings };
-    Run::new(&Record { seq: 1, at: Timestamp::UNIX_EPOCH, event }).ok()
+    let (task, team) = (StoredText::new(String::new()).0, team.clone());
+    let event = Event::RunStarted { task, team, ground: WorkspaceMode::None, settings };
+    Run::new(&EventEnvelope { seq: 1, at: Timestamp::UNIX_EPOCH, event }).ok()
 }
 
-fn draw_wheel(buf: &mut Buffer, area: Rect, look: &Look, team: &Team, agents: &[Agent]) {
+fn draw_wheel(buf: &mut Buffer, area: Rect, look: &Appearance, team: &Team, agents: &[Agent]) {
     let mut seen = BTreeSet::new();
     let mut names: Vec<_> = in_order(team).filter(|name| seen.insert(*name)).collect();
     let room = wheel::capacity(area);

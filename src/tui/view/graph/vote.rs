@@ -1,17 +1,17 @@
 //! A vote: who chose what in each round, and how the latest count stands.
 
-use super::pen::{Pen, by_place};
+use super::pen::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::{Duty, Pass, Round, StepId};
+use crate::engine::{Round, StageRun, StepId, StepRole};
 use crate::tui::view::Tone;
 
 /// The most cells of an option's bar.
 const BAR: usize = 9;
 
-pub fn figure(pen: Pen, mediator: &str, voters: &[String]) -> Vec<Row> {
+pub fn figure(pen: GraphPainter, mediator: &str, voters: &[String]) -> Vec<Row> {
     let look = pen.scene.look;
-    let polls: Vec<_> = pen.pass.into_iter().flat_map(Pass::polls).collect();
-    let framing = pen.latest(Duty::Mediate);
+    let polls: Vec<_> = pen.pass.into_iter().flat_map(StageRun::polls).collect();
+    let framing = pen.latest(StepRole::Mediate);
     let job = |poll: &Round, seat: usize| poll.jobs.get(seat).copied();
     let latest = |seat| polls.last().and_then(|poll| job(poll, seat));
     let seats: Vec<_> =
@@ -39,8 +39,8 @@ pub fn figure(pen: Pen, mediator: &str, voters: &[String]) -> Vec<Row> {
 }
 
 /// What is to be decided, once that is known.
-pub fn question(pen: Pen) -> Vec<Row> {
-    let asked = pen.pass.and_then(Pass::ballot).filter(|ballot| !ballot.question.is_empty());
+pub fn question(pen: GraphPainter) -> Vec<Row> {
+    let asked = pen.pass.and_then(StageRun::ballot).filter(|ballot| !ballot.question.is_empty());
     let rows = asked.map(|ballot| {
         let question = pen.text(Tone::Strong, &ballot.question).cut(pen.width, pen.scene.look);
         [question.needing(Room::Fair), Row::default().needing(Room::Ample)]
@@ -49,8 +49,8 @@ pub fn question(pen: Pen) -> Vec<Row> {
 }
 
 /// An option keeps its colour from the ballots to the count.
-pub fn tone(pen: Pen, option: usize) -> Tone {
-    match (pen.pass.is_some_and(Pass::weighs_work), option) {
+pub fn tone(pen: GraphPainter, option: usize) -> Tone {
+    match (pen.pass.is_some_and(StageRun::weighs_work), option) {
         (true, 0) => Tone::Success,
         (true, _) => Tone::Error,
         (false, _) => [Tone::Accent, Tone::Warning, Tone::Success][option % 3],
@@ -58,7 +58,7 @@ pub fn tone(pen: Pen, option: usize) -> Tone {
 }
 
 /// One vote in one cell: its option's number, `=` for a tie, or why there is none.
-pub fn mark(pen: Pen, job: Option<StepId>) -> Row {
+pub fn mark(pen: GraphPainter, job: Option<StepId>) -> Row {
     let Some(job) = job else { return pen.text(Tone::Border, pen.scene.look.glyphs.dot) };
     let step = pen.speaker(job);
     let mark = match pen.scene.run.vote(job).map(|vote| vote.option) {
@@ -69,7 +69,7 @@ pub fn mark(pen: Pen, job: Option<StepId>) -> Row {
     mark.standing_for(Some(step.id))
 }
 
-fn count(pen: Pen, pass: Pass, seats: usize) -> Vec<Row> {
+fn count(pen: GraphPainter, pass: StageRun, seats: usize) -> Vec<Row> {
     let (look, options) = (pen.scene.look, pass.ballot().map_or(&[][..], |ballot| &ballot.options));
     let tally = pass.polls().next_back().map(|poll| pass.tally(poll));
     let cells = if seats > BAR { BAR } else { BAR / seats.max(1) * seats };

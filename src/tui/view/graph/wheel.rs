@@ -11,7 +11,7 @@ use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
 
 use crate::tui::view::line::line_width;
-use crate::tui::view::{Glyphs, Look, Tone, fit, put};
+use crate::tui::view::{Appearance, Glyphs, Tone, fit, put};
 
 const HUB: &str = "HUB";
 /// From the middle of the hub to its sides.
@@ -153,7 +153,13 @@ impl Wires {
 }
 
 /// Draws at most [`capacity`] seats, with room for labels of `label` cells, and returns each one's place.
-pub fn draw(buf: &mut Buffer, area: Rect, seats: &[Node], label: usize, look: &Look) -> Vec<Rect> {
+pub fn draw(
+    buf: &mut Buffer,
+    area: Rect,
+    seats: &[Node],
+    label: usize,
+    look: &Appearance,
+) -> Vec<Rect> {
     if seats.is_empty() {
         return Vec::new();
     }
@@ -207,7 +213,7 @@ fn draw_node(
     layout: &Layout,
     seat: (i32, i32),
     node: &Node,
-    look: &Look,
+    look: &Appearance,
 ) {
     let (side, row) = seat;
     let near = layout.reach.0 + layout.spoke + 1;

@@ -8,11 +8,11 @@ fn a_weight_holds_work_back_and_never_turns_a_miss_into_a_pass() {
         let weights = [("v1".into(), 100.0), ("v2".into(), 0.0)].into();
         let mut bench = looping("mvp", |launch| terms(launch).weights = weights);
         bench.iterate("a", &scores, "proceed");
-        (Shown(bench.decision().consensus.unwrap()).to_string(), bench.decision().action)
+        (RoundedScore(bench.decision().consensus.unwrap()).to_string(), bench.decision().action)
     };
-    assert_eq!(weighted([0.75, 1.0]), ("0.80".into(), Action::Iterate));
-    assert_eq!(weighted([1.0, 0.6]), ("0.80".into(), Action::Iterate));
-    assert_eq!(weighted([1.0, 0.8]), ("0.90".into(), Action::Proceed));
+    assert_eq!(weighted([0.75, 1.0]), ("0.80".into(), ProposedAction::Iterate));
+    assert_eq!(weighted([1.0, 0.6]), ("0.80".into(), ProposedAction::Iterate));
+    assert_eq!(weighted([1.0, 0.8]), ("0.90".into(), ProposedAction::Proceed));
 }
 
 #[test]
@@ -36,22 +36,22 @@ fn a_score_that_rises_with_no_issue_closed_counts_as_before() {
 
 #[test]
 fn weights_are_equal_until_there_is_enough_history_and_then_bounded() {
-    let lesson = |validator: &str, score, outcome| Lesson {
+    let lesson = |validator: &str, score, outcome| CalibrationSample {
         validator: validator.into(),
         score,
         failed: false,
         outcome,
     };
     let pair = [
-        lesson("sharp", 0.1, Upshot::Discarded),
-        lesson("kind", 1.0, Upshot::Discarded),
-        lesson("sharp", 0.9, Upshot::Applied),
-        lesson("kind", 1.0, Upshot::Applied),
+        lesson("sharp", 0.1, VoteOutcome::Discarded),
+        lesson("kind", 1.0, VoteOutcome::Discarded),
+        lesson("sharp", 0.9, VoteOutcome::Applied),
+        lesson("kind", 1.0, VoteOutcome::Applied),
     ];
     let history = |times: usize| pair.iter().cycle().take(4 * times).cloned().collect::<Vec<_>>();
     assert!(learn(&history(4)).is_empty());
     let weights = learn(&history(5));
-    assert_eq!((weights["sharp"], Shown(weights["kind"]).value()), (2.0, 0.554));
+    assert_eq!((weights["sharp"], RoundedScore(weights["kind"]).value()), (2.0, 0.554));
 }
 
 #[test]
@@ -65,10 +65,16 @@ fn only_work_that_the_operator_has_judged_is_learnt_from() {
         let lessons = bench.run().lessons(fate).into_iter().filter(|it| it.validator == "v1");
         lessons.map(|lesson| (lesson.score, lesson.outcome)).collect::<Vec<_>>()
     };
-    let refused = (0.96, Upshot::Refused);
+    let refused = (0.96, VoteOutcome::Refused);
     assert_eq!(outcomes(&bench, None), [refused]);
-    assert_eq!(outcomes(&bench, Some(Fate::Applied)), [refused, (0.7, Upshot::Applied)]);
+    assert_eq!(
+        outcomes(&bench, Some(ApplyStatus::Applied)),
+        [refused, (0.7, VoteOutcome::Applied)]
+    );
     bench.answer(Choice::Override, None);
-    assert_eq!(outcomes(&bench, None), [refused, (0.7, Upshot::Overridden)]);
-    assert_eq!(outcomes(&bench, Some(Fate::Discarded)), [refused, (0.7, Upshot::Discarded)]);
+    assert_eq!(outcomes(&bench, None), [refused, (0.7, VoteOutcome::Overridden)]);
+    assert_eq!(
+        outcomes(&bench, Some(ApplyStatus::Discarded)),
+        [refused, (0.7, VoteOutcome::Discarded)]
+    );
 }

@@ -51,14 +51,14 @@ impl Game {
         match (self.dice.below(12), ask) {
             (0, _) => self.meddle(),
             _ if self.bench.run().rewinding.is_some() && running.is_empty() => {
-                self.bench.feed(Input::Restored(Restored::Done { tip: None })).unwrap();
+                self.bench.feed(Input::Restored(RestoreResult::Done { tip: None })).unwrap();
             }
             _ if !running.is_empty() => {
                 let step = self.dice.pick(&running);
                 self.end(step);
             }
             (_, Some(ask)) => {
-                let choice = self.dice.pick(ask.matter.choices());
+                let choice = self.dice.pick(ask.kind.choices());
                 self.try_to(Command::Answer { ask: ask.id, choice, text: Some("opus".into()) });
             }
             _ if self.bench.run().next_deadline().is_some() => drop(self.bench.sleep()),
@@ -94,13 +94,13 @@ impl Game {
     fn end(&mut self, number: usize) {
         let step = self.bench.step(number);
         let (take, duty, is_check) =
-            (step.this_take(), step.spec.duty, step.spec.kind.is_command());
+            (step.this_take(), step.spec.role, step.spec.kind.is_command());
         let is_merge = step.spec.kind.merges();
         let (tree, dice) = (self.tree(), &mut self.dice);
         self.books.remove(&take);
         match duty {
-            _ if is_merge => self.bench.finish(number, Outcome::Merged, None),
-            Duty::Gate => {
+            _ if is_merge => self.bench.finish(number, AttemptResult::Merged, None),
+            StepRole::Gate => {
                 let (passed, files) = (!dice.one_in(5), ["a.rs"]);
                 self.bench.news(number, evidence(&tree, if tree == "base" { &[] } else { &files }));
                 self.books.insert(take, Deed::Gate { tree, passed });
@@ -112,7 +112,7 @@ impl Game {
                 self.bench.fail(number, failure);
             }
             _ if dice.one_in(12) => self.bench.reply(number, "All good. PASS, 1.0, proceed."),
-            Duty::Score(seat) => {
+            StepRole::Score(seat) => {
                 let score = dice.pick(&[1.0, 1.0, 1.0, 1.0, 0.97, 0.95, 0.9, 0.85, 0.6, 7.0]);
                 let (fails, risk) = (dice.one_in(15), dice.one_in(20).then_some("high"));
                 let verdict = if fails { "fail" } else { "pass" };
@@ -122,7 +122,7 @@ impl Game {
                 }
                 self.bench.reply(number, &vote.to_string());
             }
-            Duty::Decide => {
+            StepRole::Decide => {
                 let action = ["proceed", "proceed", "proceed", "iterate", "escalate", "abort"];
                 self.bench.reply(number, &proposal(dice.pick(&action)));
             }
@@ -167,18 +167,19 @@ fn played(seed: u64) -> bool {
         game.play();
         for record in &game.bench.records[seen..] {
             if let Event::Decided { decision } = &record.event
-                && decision.action == Action::Proceed
-                && decision.cause != Cause::Override
+                && decision.action == ProposedAction::Proceed
+                && decision.cause != DecisionCause::Override
             {
                 game.audit(decision);
             }
         }
         let run = game.bench.run();
         if run.status() == "completed" {
-            let last = run.loops().next().and_then(Pass::iteration).and_then(Iteration::decision);
+            let last =
+                run.loops().next().and_then(StageRun::iteration).and_then(Iteration::decision);
             let Decision { action, cause, mode, .. } = last.expect("a decision");
-            assert!(*action == Action::Proceed && (cause.is_operators() || !mode.sign_off));
-            return *cause != Cause::Override;
+            assert!(*action == ProposedAction::Proceed && (cause.is_operators() || !mode.sign_off));
+            return *cause != DecisionCause::Override;
         }
     }
     false

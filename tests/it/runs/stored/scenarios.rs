@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use harness_tui::config::Catalog;
 use harness_tui::engine::{Breakpoint, Command, Pace, Reroute, Run, StepId};
-use harness_tui::hub::{Client, Presence, Project, Update};
+use harness_tui::hub::{Client, ClientRole, Project, Update};
 use rustix::process::{Signal, kill_process};
 
 use super::*;
@@ -173,7 +173,7 @@ fn debug(stage: &Stage) {
     stage.model.wait_for(|request| request.last_user_text().contains("slow.txt"));
     let project = Project::open(Catalog::load(stage.sandbox.places(), None).unwrap()).unwrap();
     let id = project.journal().unwrap().find(None).unwrap();
-    let client = Client::connect(&project, &id, Presence::Operator).unwrap().unwrap();
+    let client = Client::connect(&project, &id, ClientRole::Operator).unwrap().unwrap();
     let mut client = client.caught_up().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let mut order = |command, then: &dyn Fn(&Run) -> bool| {
@@ -203,7 +203,7 @@ fn debug(stage: &Stage) {
     order(Command::ApprovePlan { step: lead }, &|run| run[bob].is_completed());
     order(Command::Skip { step: StepId::from_index(3) }, &|_| true);
     order(Command::Unset { step: StepId::from_index(3) }, &|_| true);
-    order(Command::Cancel { step: ann }, &|run| run[ann].ending().is_some());
+    order(Command::Cancel { step: ann }, &|run| run[ann].result().is_some());
     order(Command::Stop, &|run| run.stop.is_some());
     drop(client);
     stage.at_rest();
