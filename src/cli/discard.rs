@@ -1,7 +1,7 @@
 //! `discard`: lets go of a run's changes.
 
 use super::{Error, Global, Result, agrees, note, print};
-use crate::engine::ApplyStatus;
+use crate::engine::patterns::consensus_loop::ApplyStatus;
 use crate::hub::{AtStake, WorkSource};
 use crate::store::RunId;
 use crate::text::count;

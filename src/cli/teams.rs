@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Global, Result, print, print_json, print_table, short_path};
 use crate::config::{Catalog, TeamFile, team_schema};
-use crate::engine::{ConsensusLoop, Pattern, RequiredOutput, Stage};
+use crate::engine::{RequiredOutput, Stage};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -68,52 +68,7 @@ fn to_json(TeamFile { team, source }: &TeamFile) -> Value {
 }
 
 fn shape(stage: &Stage) -> String {
-    let together = |agents: &[String]| format!("[{}]", agents.join(" + "));
-    let then =
-        |last: &Option<String>| last.as_ref().map(|last| format!(" → {last}")).unwrap_or_default();
-    let rounds = text::count(stage.max_rounds, "round");
-    let mut lines = vec![match &stage.pattern {
-        Pattern::Single { agent } => agent.clone(),
-        Pattern::Command { run } => format!("$ {run}"),
-        Pattern::FanOut { agents, aggregator } => together(agents) + &then(aggregator),
-        Pattern::Each { agents, aggregator, items, shards } => {
-            let over = shards.as_ref().map_or(text::count(items.len(), "item"), |shards| {
-                format!("{} of {}", text::count(shards.count, "shard"), shards.globs.join(", "))
-            });
-            format!("{} × {over}{}", together(agents), then(aggregator))
-        }
-        Pattern::ExpertPool { router, experts, optional } => {
-            format!(
-                "{router} picks from ({}){}",
-                experts.join(" | "),
-                if *optional { ", or none" } else { "" }
-            )
-        }
-        Pattern::Vote { mediator, voters } => {
-            format!("{mediator} frames → {} vote, up to {rounds}", together(voters))
-        }
-        Pattern::Debate { advocates, challenger, judges } => format!(
-            "{} → {challenger} → cross-examination → {}, up to {rounds}",
-            advocates.join(" ⇄ "),
-            judges.join(" + ")
-        ),
-        Pattern::ConsensusLoop(ConsensusLoop { workers, validators, owner, .. }) => {
-            let names: Vec<_> = validators.iter().map(|it| it.name().to_owned()).collect();
-            format!(
-                "{} → gate → {} → {owner}, until it passes",
-                together(workers),
-                together(&names)
-            )
-        }
-        Pattern::Blackboard { .. } => format!("blackboard, up to {rounds}"),
-    }];
-    lines.extend(stage.pattern.members().iter().map(|member| {
-        let flow = [member.reads.join(", "), member.agent.clone(), member.writes.join(", ")];
-        format!(
-            "   {}",
-            flow.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" → ")
-        )
-    }));
+    let mut lines = vec![stage.pattern.outline(stage)];
     let owes = stage.required_output.map(|owes| {
         if owes == RequiredOutput::Verdict { "a verdict" } else { "findings" }.to_owned()
     });

@@ -33,10 +33,8 @@ pub use skills::registry::AgentSkills;
 pub use skills::skill::Skill;
 pub use source::BUILT_IN;
 pub use teams::file::TeamFile;
-pub use teams::loop_rules::LoopStatus;
 pub use teams::resolved::ResolvedTeam;
 pub use teams::schema::team_schema;
-pub use teams::template::PromptVariables;
 
 use crate::engine::Agent;
 use agents::file::AgentFile;

@@ -4,13 +4,12 @@
 //! job therefore waits for all of that, and a rewind needs to know nothing of it.
 
 use super::{
-    ATTEMPTS, AskKind, Choice, ContinuationKind, Engine, Event, Pattern, Reroute, Run, Step,
-    StepId, StepKind, StepOrigin, StepResult, StepRole, StepSpec,
+    ATTEMPTS, AskKind, Choice, ContinuationKind, Engine, Event, Reroute, Run, Step, StepId,
+    StepKind, StepOrigin, StepResult, StepRole, StepSpec,
 };
 use crate::models::{self, Alias};
 use crate::protocol::{Review, StructuredOutput};
 use crate::text::cut_middle;
-use crate::turn::Access;
 
 /// Of the findings that go back to a worker as the cause of its failure.
 const FINDINGS_BYTES: usize = 8_000;
@@ -25,7 +24,7 @@ impl Run {
             .escalate_to
             .as_ref();
         let senior = own.or(self.stage(step)?.escalate_to.as_ref())?;
-        let spent = step.spec.role.is_aide()
+        let spent = step.spec.role.is_supervisor()
             || self.job(step.job).any(|step| step.spec.role == StepRole::Replan);
         (!spent && Some(senior.as_str()) != step.agent() && self.agents.contains_key(senior))
             .then(|| senior.clone())
@@ -39,12 +38,7 @@ impl Run {
             .filter(|pass| pass.rounds.last().is_some_and(|round| round.jobs.len() > 1));
         job.is_delegate()
             || job.spec.role == StepRole::Repair
-            || branch.is_some_and(|pass| match &pass.stage.pattern {
-                Pattern::FanOut { aggregator, .. } | Pattern::Each { aggregator, .. } => {
-                    aggregator.is_some() || self.access(job) != Access::Write
-                }
-                _ => matches!(job.spec.role, StepRole::Vote | StepRole::Rule { .. }),
-            })
+            || branch.is_some_and(|pass| pass.stage.pattern.can_spare(pass, job))
     }
 
     /// Why the job fails, if it ends with this step. An aide's failure doesn't hide its worker's.
@@ -53,7 +47,7 @@ impl Run {
         match step.spec.role {
             StepRole::Replan => format!(
                 "{}\n\nThen {} failed to plan anew: {}",
-                last(self.worker(step)),
+                last(self.supervised_step(step)),
                 step.name(),
                 last(step)
             ),
@@ -93,7 +87,7 @@ impl Engine {
             StepRole::Replan => {
                 self.hand_back(id, ContinuationKind::Retry, None, ATTEMPTS - 1);
             }
-            duty if duty.judges() => self.count_success(id),
+            _ if self.run.policy(step).judges() => self.count_success(id),
             _ => {
                 let reflector =
                     self.run.agent_of(step).and_then(|role| role.safeguards.reflector.clone());
@@ -114,7 +108,7 @@ impl Engine {
     }
 
     fn on_reflected(&mut self, id: StepId) {
-        let worker = self.run.worker(&self.run[id]);
+        let worker = self.run.supervised_step(&self.run[id]);
         let (worker, strikes) = (worker.id, worker.history.consecutive_failures + 1);
         let faults = match &self.run[id].history.structured_output {
             Some(StructuredOutput::Review(review)) if review.blocks() => Some(faults(review)),
@@ -152,7 +146,7 @@ impl Engine {
         cause: Option<String>,
         strikes: usize,
     ) -> StepId {
-        let worker = self.run.worker(&self.run[aide]);
+        let worker = self.run.supervised_step(&self.run[aide]);
         let failures = worker.history.failures.iter().cloned().chain(cause).collect();
         let (agent, duty, to) =
             (worker.name().to_owned(), worker.spec.role, worker.reroute.clone());

@@ -168,7 +168,7 @@ impl Engine {
         let tripped = self.count_failure(id);
         self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
         let step = &self.run[id];
-        match (step.spec.role.patience(), step.history.consecutive_failures) {
+        match (self.run.policy(step).max_attempts, step.history.consecutive_failures) {
             (Some(patience), strikes) if strikes >= patience => {
                 self.end_step(id, StepResult::Failed { error: self.run.last_failure(step) });
             }
@@ -196,7 +196,7 @@ impl Engine {
     }
 
     fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {
-        let owed = self.run.form(&self.run[step]).map(|form| form.read(&output));
+        let owed = self.run.output_schema(&self.run[step]).map(|form| form.read(&output));
         let reply = self.store_text(output);
         self.emit(Event::Replied { step, reply, conversation: None, heard: 0 });
         match (owed, &error) {

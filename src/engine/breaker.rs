@@ -46,7 +46,7 @@ impl Run {
                 // A trial isn't over until its reflector has spoken.
                 let is_reflection = |step: &Step| step.spec.role == StepRole::Reflect;
                 let is_trial = |other: &&Step| match is_reflection(other) && !is_reflection(step) {
-                    true if self.worker(other).agent() == Some(agent) => true,
+                    true if self.supervised_step(other).agent() == Some(agent) => true,
                     _ => other.is_running() && other.agent() == Some(agent),
                 };
                 let mut open = self.running.iter().chain(&self.ready).map(|id| &self[*id]);

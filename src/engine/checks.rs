@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::patterns::{JobAction, PlannedJob};
 use super::{
     ContinuationKind, Engine, Event, Round, RoundPhase, Run, Step, StepId, StepKind, StepOrigin,
     StepResult, StepRole, StepSpec,
@@ -161,15 +162,17 @@ impl Run {
 
 impl Engine {
     /// The configured check, as a step's kind.
-    pub(super) fn project_check(&self) -> Option<StepKind> {
-        self.run.settings.check.clone().map(|command| StepKind::Check { command })
+    pub(super) fn project_check(&self) -> Option<PlannedJob> {
+        let command = self.run.settings.check.clone()?;
+        Some(PlannedJob::new(JobAction::Command(command), StepRole::Work))
     }
 
     /// Makes a lead wait for a check of its delegates' work, so that it sums up on evidence.
     /// Returns whether the step now waits for one.
     pub(super) fn check_results_first(&mut self, id: StepId) -> bool {
         let step = &self.run[id];
-        let Some(kind) = self.project_check() else { return false };
+        let Some(command) = self.run.settings.check.clone() else { return false };
+        let kind = StepKind::Check { command };
         let Some(between) = self.run.unchecked_results(step) else { return false };
         let check = self.plan_step(StepSpec {
             kind,

@@ -1,11 +1,14 @@
 //! What follows the work: the check before a review, the check on the result, and the run's end.
 
-use super::{
-    Engine, Event, Pattern, RoundPhase, Run, Stage, StageEntryReason, Step, StepKind, StepRole,
-    StopReason,
-};
+use super::patterns::{JobAction, PlannedJob};
+use super::{Engine, Event, RoundPhase, Run, Stage, StageEntryReason, Step, StepRole, StopReason};
 
 impl Run {
+    /// Whether a stage that runs the check as a gate has begun.
+    fn has_used_gate(&self) -> bool {
+        self.current_stage_runs().iter().any(|stage_run| stage_run.stage.pattern.has_gate())
+    }
+
     /// Whether a round that checks the run's files would add nothing: the check has run on exactly
     /// these files, or the operator has just declined to run it.
     fn is_check_settled(&self) -> bool {
@@ -21,14 +24,13 @@ impl Run {
     /// Whether the work is complete when this stage begins, so that a failing check should be
     /// fixed now: this stage and all later ones only judge the work, and would miss a later fix.
     fn begins_judging(&self, index: usize) -> bool {
-        let judges = |stage: &Stage| match &stage.pattern {
+        let judges = |stage: &Stage| match stage.pattern.command() {
             // In place, a command's edits are part of the work. A stage that runs the project's
             // check has its own way to deal with a failure.
-            Pattern::Command { run } => {
-                !self.workspace.is_in_place() && self.settings.check.as_ref() != Some(run)
+            Some(run) => {
+                !self.workspace.is_in_place() && self.settings.check.as_deref() != Some(run)
             }
-            Pattern::Vote { .. } => true,
-            _ => stage.is_review(),
+            None => stage.pattern.only_judges(stage),
         };
         let (before, from_here) = self.team.stages.split_at(index.min(self.team.stages.len()));
         !from_here.is_empty() && from_here.iter().all(judges) && !before.last().is_none_or(judges)
@@ -41,13 +43,13 @@ impl Engine {
         let index = self.run.latest_stage_run().map_or(0, |pass| pass.index + 1);
         if self.run.begins_judging(index) {
             if let Some(check) = self.project_check().filter(|_| !self.run.is_check_settled()) {
-                return self.begin_closing_round(RoundPhase::Check, check, StepRole::Work);
+                return self.begin_closing_round(RoundPhase::Check, check);
             }
             if self.awaits_baseline() || self.begin_repair() {
                 return;
             }
         }
-        self.enter(index, StageEntryReason::Onward);
+        self.enter_stage(index, StageEntryReason::Onward);
     }
 
     /// No stage is left: joins and checks the result, has a failure fixed, or ends the run.
@@ -61,7 +63,7 @@ impl Engine {
             .last()
             .is_some_and(|it| it.phase == RoundPhase::Closing && it.added.is_empty());
         // A loop's votes are on one tree, so the result must say whether it is still that one.
-        let needs_gate = run.loops().next().is_some() && !has_closed;
+        let needs_gate = run.has_used_gate() && !has_closed;
         // If nothing has changed, the baseline is the check of the result.
         let is_unchanged = run
             .workspace
@@ -73,7 +75,10 @@ impl Engine {
         if needs_gate || !run.is_check_settled() {
             self.check_result();
         } else if !has_closed && run.heads_after_last_round().len() > 1 {
-            self.begin_closing_round(RoundPhase::Closing, StepKind::Merge, StepRole::Work);
+            self.begin_closing_round(
+                RoundPhase::Closing,
+                PlannedJob::new(JobAction::Merge, StepRole::Work),
+            );
         } else if !self.awaits_baseline() && !self.begin_repair() {
             self.finish();
         }
@@ -81,19 +86,22 @@ impl Engine {
 
     /// Begins a round that runs the check on the result, as a gate if the run has a consensus loop.
     pub(super) fn check_result(&mut self) {
-        if self.run.loops().next().is_some() {
-            self.begin_closing_round(RoundPhase::Closing, self.gate(), StepRole::Gate);
+        if self.run.has_used_gate() {
+            self.begin_closing_round(
+                RoundPhase::Closing,
+                PlannedJob::new(JobAction::Gate, StepRole::Gate),
+            );
         } else if let Some(check) = self.project_check() {
-            self.begin_closing_round(RoundPhase::Closing, check, StepRole::Work);
+            self.begin_closing_round(RoundPhase::Closing, check);
         }
     }
 
-    fn begin_closing_round(&mut self, phase: RoundPhase, kind: StepKind, duty: StepRole) {
+    fn begin_closing_round(&mut self, phase: RoundPhase, job: PlannedJob) {
         let stage = match phase {
             RoundPhase::Check => self.run.latest_stage_run().map_or(0, |pass| pass.index),
             _ => self.run.team.stages.len().saturating_sub(1),
         };
-        self.begin_round(phase, None, vec![self.round_job(kind, duty, stage)]);
+        self.begin_round(phase, None, stage, vec![job]);
     }
 
     fn awaits_baseline(&self) -> bool {

@@ -58,7 +58,7 @@ impl Engine {
             self.notice(id, notice);
         }
         // A validator's would be filed where the other validators can read them.
-        let is_secret = matches!(self.run[id].spec.role, StepRole::Score(_));
+        let is_secret = self.run.policy(&self.run[id]).is_isolated;
         if !is_secret && (notes.is_some() || !decisions.is_empty()) {
             let notes = notes.map(|notes| self.store_text(notes));
             self.emit(Event::NotesSaved { step: id, notes, decisions });

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::patterns::consensus_loop::{ConsensusSettings, Decision, GateDiff, ModeChange};
 use super::{
     AgentSnapshot, Answer, Approval, AskId, AskKind, AttemptFailure, BlackboardFile, Breakpoint,
-    Change, CheckReport, Circuit, ConflictResolution, ConsensusSettings, Decision, DelegationPlan,
-    GateDiff, ModeChange, OperatorPresence, Pace, ReachedLimit, Reroute, ReviewTarget, Rewind,
-    RoundPhase, Route, RunSettings, SentPrompt, StageEntryReason, StepId, StepOverride, StepResult,
-    StepSpec, StopReason, StoredText, Team, WorkspaceMode,
+    Change, CheckReport, Circuit, ConflictResolution, DelegationPlan, OperatorPresence, Pace,
+    ReachedLimit, Reroute, ReviewTarget, Rewind, RoundPhase, Route, RunSettings, SentPrompt,
+    StageEntryReason, StepId, StepOverride, StepResult, StepSpec, StopReason, StoredText, Team,
+    WorkspaceMode,
 };
 use crate::protocol::StructuredOutput;
 use crate::turn::{Commit, OutageKind, Usage};

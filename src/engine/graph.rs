@@ -35,7 +35,7 @@ impl Run {
     /// The last thing that a job's agent said.
     pub fn job_output(&self, job: StepId) -> Option<&StoredText> {
         let completed =
-            self.job(job).filter(|step| step.is_completed() && !step.spec.role.is_aide());
+            self.job(job).filter(|step| step.is_completed() && !step.spec.role.is_supervisor());
         completed.filter_map(|step| step.history.output.as_ref()).last()
     }
 

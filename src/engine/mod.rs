@@ -19,11 +19,9 @@ mod caveats;
 mod checks;
 mod closing;
 mod command;
-mod consensus;
 mod debugger;
 mod definitions;
 mod delegation;
-mod duty;
 mod event;
 mod fold;
 mod graph;
@@ -32,7 +30,7 @@ mod lifecycle;
 mod links;
 mod outage;
 mod pass;
-mod patterns;
+pub mod patterns;
 mod progress;
 mod reach;
 mod reading;
@@ -40,6 +38,7 @@ mod refusal;
 mod repair;
 mod reviews;
 mod rewind;
+mod role;
 mod rounds;
 mod run;
 mod schedule;
@@ -47,7 +46,6 @@ mod setup;
 mod spec;
 mod step;
 mod superseded;
-mod tally;
 mod test_files;
 mod verdict;
 mod wait;
@@ -67,18 +65,9 @@ pub use breakpoint::Breakpoint;
 pub use budget::{BudgetLimit, BudgetScope, BudgetUnit, BudgetUsage};
 pub use checks::{CheckObstacle, CheckReport};
 pub use command::Command;
-pub use consensus::{
-    AUTO_MODE, ApplyStatus, CalibrationSample, CastVote, ConsensusBlocker, ConsensusMode,
-    ConsensusSettings, Decision, DecisionCause, GateDiff, Iteration, ModeChange, ModeChangeReason,
-    ModeSelection, RoundedScore, VoteOutcome, VoteSet, WEIGHTS, learn,
-};
 pub use definitions::agent::{Agent, Safeguards};
 pub use definitions::limits::{BreakerSettings, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
-pub use definitions::team::{
-    BlackboardMember, ConsensusLoop, MAX_VOTES, Pattern, RequiredOutput, Shards, Stage, Team,
-    Validator,
-};
-pub use duty::StepRole;
+pub use definitions::team::{RequiredOutput, Stage, Team};
 pub use event::{Event, EventEnvelope};
 pub use fold::ReplayError;
 pub use id::{AskId, StepId, Take};
@@ -90,6 +79,7 @@ pub use progress::{
 pub use reach::RewindPlan;
 pub use refusal::CommandError;
 pub use rewind::{Rewind, RewindKind};
+pub use role::StepRole;
 pub use run::{Round, RoundPhase, Run, StopReason};
 pub use setup::{
     AgentSnapshot, BackendCapabilities, NewRunSpec, OperatorPresence, Pace, ReviewTarget,
@@ -98,11 +88,11 @@ pub use setup::{
 pub use spec::{ContinuationKind, StepKind, StepOrigin, StepSpec};
 pub use step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};
 pub use superseded::RewindSnapshot;
-pub use tally::Tally;
 pub use test_files::{bears_on_check, is_test_setting};
 pub use verdict::{Blocker, NoCheck, RunVerdict};
 pub use wait::Wait;
 
+use self::patterns::consensus_loop::GateDiff;
 use crate::text::headline;
 use crate::turn::{Access, Commit, PermissionDecision, PermissionRequest, Side, Usage};
 
@@ -255,7 +245,7 @@ impl Engine {
         if let Some(terms) = terms {
             let opening = terms.opening();
             engine.emit(Event::ConsensusConfigured { terms });
-            opening.into_iter().for_each(|shift| engine.shift(shift));
+            opening.into_iter().for_each(|shift| engine.change_mode(shift));
         }
         let pace = if engine.run.is_headless() { Pace::Auto } else { pace };
         engine.emit(Event::PaceSet { pace });

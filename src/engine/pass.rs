@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pattern, Round, RoundPhase, Run, Stage, StepId, StepResult, StepRole, StoredText};
+use super::{Round, RoundPhase, Run, Stage, StepId, StepResult, StoredText};
 
 /// Why a stage begins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,19 +135,13 @@ impl<'a> StageRun<'a> {
         asked.iter().copied().filter(gave_none).filter(|job| !made_up_for(*job)).collect()
     }
 
-    /// The jobs whose results are the stage's: those of its last round, and a mediator's. A loop's
-    /// are its workers', and a blackboard's that gives a verdict is its last member's.
+    /// The jobs whose replies are the stage's result.
     pub fn outputs(self) -> Vec<StepId> {
-        if let Some(last) = self.iteration() {
-            return last.workers().to_vec();
-        }
-        if let Some(verdict) = self.stage.judging_member().and_then(|last| self.last_turn(last)) {
-            return vec![verdict];
-        }
-        let last = self.rounds.last().into_iter().flat_map(|round| round.jobs.iter().copied());
-        let mediator =
-            self.jobs().next().filter(|job| self.run[*job].spec.role == StepRole::Mediate);
-        mediator.filter(|_| self.rounds.len() > 1).into_iter().chain(last).collect()
+        self.stage.pattern.outputs(self)
+    }
+
+    pub fn last_round_jobs(self) -> Vec<StepId> {
+        self.rounds.last().map(|round| round.jobs.clone()).unwrap_or_default()
     }
 
     /// The passes whose results this one starts from, in order. A command hands on what it was
@@ -159,7 +153,7 @@ impl<'a> StageRun<'a> {
         let mut inputs = Vec::new();
         for pass in first.and_earlier().skip(1) {
             inputs.push(pass);
-            if !matches!(pass.stage.pattern, Pattern::Command { .. }) {
+            if pass.stage.pattern.command().is_none() {
                 break;
             }
         }
@@ -172,15 +166,18 @@ impl<'a> StageRun<'a> {
         inputs
     }
 
-    /// For each job of the round, whether what waits for it may go on.
-    pub(super) fn passed(self, round: &'a Round) -> impl Iterator<Item = bool> {
-        round
-            .jobs
-            .iter()
-            .map(move |job| self.run.job_result(*job).is_some_and(StepResult::unblocks_dependents))
+    /// Whether the job has completed or was skipped, so that what waits for it may go on.
+    fn has_succeeded(self, job: StepId) -> bool {
+        self.run.job_result(job).is_some_and(StepResult::unblocks_dependents)
     }
 
-    pub(super) fn last_round_passed(self) -> bool {
-        self.rounds.last().is_none_or(|round| self.passed(round).all(|passed| passed))
+    /// Whether at least one job of the round has completed or was skipped.
+    pub fn any_job_succeeded(self, round: &Round) -> bool {
+        round.jobs.iter().any(|job| self.has_succeeded(*job))
+    }
+
+    /// Whether every job of the last round has completed or was skipped. True if there is no round.
+    pub fn last_round_succeeded(self) -> bool {
+        self.rounds.last().is_none_or(|round| round.jobs.iter().all(|job| self.has_succeeded(*job)))
     }
 }

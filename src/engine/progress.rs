@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BlackboardFiles, CheckReport, GateDiff, StepId, StoredText};
+use super::patterns::consensus_loop::GateDiff;
+use super::{BlackboardFiles, CheckReport, StepId, StoredText};
 use crate::protocol::{Fingerprint, StructuredOutput};
 use crate::turn::{Commit, Usage};
 

@@ -1,9 +1,6 @@
 //! Holds a reply to what its step may ask for and owes.
 
-use super::{
-    AttemptFailure, ContinuationKind, Engine, Pattern, StageRun, Step, StepId, StepOrigin,
-    StepResult, StepRole,
-};
+use super::{AttemptFailure, ContinuationKind, Engine, Step, StepId, StepOrigin, StepResult};
 use crate::permissions::granted;
 use crate::protocol::{self, Fingerprint, Intent, ParseContext, ParsedReply, StructuredOutput};
 
@@ -56,20 +53,18 @@ impl Engine {
         }
         // A step that goes on meanwhile doesn't give its job's result.
         if reading.intent == Intent::Done && step.next.is_none() {
-            self.check_routed(step)?;
-            self.run.check_pages(step)?;
-            reading.statement = self.run.form(step).map(|form| form.read(text)).transpose()?;
+            let mut output =
+                self.run.output_schema(step).map(|schema| schema.read(text)).transpose();
+            if let Some(stage) = self.run.stage(step) {
+                let parsed = output.as_mut().ok().and_then(Option::as_mut);
+                stage.pattern.check_reply(&self.run, step, parsed)?;
+            }
+            reading.statement = output?;
         }
-        match (&mut reading.statement, step.work_dir()) {
-            (Some(StructuredOutput::Review(review)), Some(seat)) => {
-                review.count_paths_from(&seat.folder)
-            }
-            (Some(StructuredOutput::Ballot(ballot)), _)
-                if self.run.stage_run_of(step.job).is_some_and(StageRun::weighs_work) =>
-            {
-                ballot.put_pass_first()?;
-            }
-            _ => {}
+        if let (Some(StructuredOutput::Review(review)), Some(work_dir)) =
+            (&mut reading.statement, step.work_dir())
+        {
+            review.count_paths_from(&work_dir.folder);
         }
         Ok(reading)
     }
@@ -87,16 +82,6 @@ impl Engine {
                 "You have made this very request {REPEATS} times, and no file has changed since. \
                  Ask for something else, or finish and say what failed."
             ));
-        }
-        Ok(())
-    }
-
-    fn check_routed(&self, step: &Step) -> Result<(), String> {
-        let pattern = self.run.stage(step).map(|stage| &stage.pattern);
-        let must = step.spec.role == StepRole::Route
-            && matches!(pattern, Some(Pattern::ExpertPool { optional: false, .. }));
-        if must && self.run.job(step.job).all(|step| step.history.plan.is_none()) {
-            return Err("The reply picks no expert. End it with a delegation request.".into());
         }
         Ok(())
     }

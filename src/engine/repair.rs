@@ -1,5 +1,6 @@
 //! Sends a failing check back to the agent that answers for the work.
 
+use super::patterns::{JobPurpose, Parents, PlannedJob};
 use super::{Engine, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole};
 use crate::turn::Access;
 
@@ -26,7 +27,7 @@ impl Run {
     fn repair_due(&self) -> Option<(&Step, &Step)> {
         let check = self.check_of_result().filter(|check| check.has_failed())?;
         // A consensus loop ends with a failing check only if the operator has accepted that.
-        let ends_in_loop = self.latest_stage_run()?.stage.pattern.panel().is_some();
+        let ends_in_loop = self.latest_stage_run()?.stage.pattern.has_gate();
         if self.has_repair_given_up()
             || ends_in_loop
             || self.team.reviews
@@ -54,7 +55,7 @@ impl Run {
 
         let named = check.history.check.as_ref().map_or(&[][..], |report| &report.named_files);
         let candidates = jobs.into_iter().filter_map(|job| {
-            let last = self.job(job).filter(|step| !step.spec.role.is_aide()).last()?;
+            let last = self.job(job).filter(|step| !step.spec.role.is_supervisor()).last()?;
             let files = self.job_files(job);
             let is_named = named.iter().any(|file| files.contains(file.as_str()));
             self.can_repair(last).then_some((is_named, !files.is_empty(), last))
@@ -67,16 +68,7 @@ impl Run {
     fn can_repair(&self, last: &Step) -> bool {
         let is_writer =
             |name: &String| self.agents.get(name).is_some_and(|role| role.access == Access::Write);
-        let builds = matches!(
-            last.spec.role,
-            StepRole::Work
-                | StepRole::Item
-                | StepRole::Join
-                | StepRole::Route
-                | StepRole::Member(_)
-                | StepRole::Repair
-        );
-        builds
+        self.policy(last).purpose == JobPurpose::Build
             && last.is_completed()
             && matches!(last.spec.kind, StepKind::Agent { .. })
             && !self.is_set_aside(last.job)
@@ -89,12 +81,14 @@ impl Engine {
     /// Begins a round in which an agent fixes the failing check. Returns whether one was due.
     pub(super) fn begin_repair(&mut self) -> bool {
         let Some((check, author)) = self.run.repair_due() else { return false };
-        let kind = StepKind::Agent { agent: author.name().to_owned(), prompt: None };
-        let mut spec = self.round_job(kind, StepRole::Repair, author.spec.stage);
-        spec.resumes = Some(author.id);
-        spec.after.retain(|job| *job != check.id);
-        spec.after.push(check.id);
-        self.begin_round(RoundPhase::Repair, None, vec![spec]);
+        let mut job = PlannedJob::agent(author.name(), StepRole::Repair);
+        // The check comes last, because the agent is given the output of its last parent.
+        let mut parents = self.run.default_parents(&job.action);
+        parents.retain(|parent| *parent != check.id);
+        parents.push(check.id);
+        job.parents = Parents::Jobs(parents);
+        job.resumes = Some(author.id);
+        self.begin_round(RoundPhase::Repair, None, author.spec.stage, vec![job]);
         true
     }
 }

@@ -1,9 +1,10 @@
 //! Takes a run through its team's stages, one round at a time. `closing` has what follows them.
 
-use super::patterns::{self, NextAction, PlannedJob};
+use super::patterns::consensus_loop::Decision;
+use super::patterns::{JobAction, NextAction, Parents, PlannedJob};
 use super::{
-    Approval, AskId, AskKind, Decision, Engine, Event, Round, RoundPhase, Run, StageEntryReason,
-    StageRun, Step, StepId, StepKind, StepOrigin, StepResult, StepRole, StepSpec, StopReason,
+    Approval, AskId, AskKind, Engine, Event, Round, RoundPhase, Run, StageEntryReason, StageRun,
+    Step, StepId, StepKind, StepOrigin, StepResult, StepSpec, StopReason,
 };
 use crate::protocol::ProposedAction;
 use crate::turn::Access;
@@ -13,174 +14,171 @@ impl Run {
     pub(super) fn approval_ask(&self) -> Option<AskId> {
         self.inbox().find(|ask| ask.kind.holds_round()).map(|ask| ask.id)
     }
+
+    /// Whether no round but the baseline check has begun.
+    fn is_before_first_stage(&self) -> bool {
+        self.rounds.last().is_none_or(|round| round.phase == RoundPhase::Baseline)
+    }
+
+    /// The jobs that a job of the next round waits for by default: those of the current round.
+    ///
+    /// Only commands wait for the baseline, so that two test runs don't get in each other's way.
+    /// In place the first round does too, since the baseline needs the project folder as it was.
+    pub(super) fn default_parents(&self, action: &JobAction) -> Vec<StepId> {
+        let waits_for_baseline = matches!(action, JobAction::Command(_) | JobAction::Gate)
+            || (self.is_before_first_stage() && self.workspace.is_in_place());
+        let baseline = self.baseline().filter(|_| waits_for_baseline).map(|step| step.id);
+        let previous = self.rounds.last().into_iter().flat_map(Round::all);
+        baseline.into_iter().chain(previous.filter(|job| !self.is_baseline(*job))).collect()
+    }
 }
 
 impl Engine {
-    /// Every job of the current round has ended: plans the next round, or ends the run. Does
-    /// nothing if what comes next depends on a baseline that is still running.
+    /// Plans the next round or ends the run, once every job of the current round has ended. It does
+    /// nothing if what comes next depends on a baseline check that is still running.
     pub(super) fn next_round(&mut self) {
         let Some(round) = self.run.rounds.last() else {
-            let writes = self.run.agents.values().any(|role| role.access == Access::Write);
+            let can_write = self.run.agents.values().any(|agent| agent.access == Access::Write);
             return match self.project_check() {
-                Some(check) if writes => {
-                    let baseline = self.round_job(check, StepRole::Work, 0);
-                    self.begin_round(RoundPhase::Baseline, None, vec![baseline]);
+                Some(check) if can_write => {
+                    self.begin_round(RoundPhase::Baseline, None, 0, vec![check])
                 }
-                _ => self.enter(0, StageEntryReason::Onward),
+                _ => self.enter_stage(0, StageEntryReason::Onward),
             };
         };
         match round.phase {
-            RoundPhase::Baseline => self.enter(0, StageEntryReason::Onward),
-            RoundPhase::Stage(_) => self.consult(),
+            RoundPhase::Baseline => self.enter_stage(0, StageEntryReason::Onward),
+            RoundPhase::Stage(_) => self.continue_stage(),
             RoundPhase::Check | RoundPhase::Repair => self.enter_next_stage(),
             RoundPhase::Pasted | RoundPhase::Closing => self.close(),
         }
     }
 
-    pub(super) fn enter(&mut self, index: usize, entry: StageEntryReason) {
+    /// Begins the stage with this index. A stage that has nothing to do is passed over.
+    pub(super) fn enter_stage(&mut self, index: usize, reason: StageEntryReason) {
         let run = &self.run;
         let Some(stage) = run.team.stages.get(index) else { return self.close() };
-        match patterns::next(StageRun { run, index, stage, start: run.rounds.len(), rounds: &[] }) {
-            NextAction::Assign(jobs) if !jobs.is_empty() => self.assign(index, Some(entry), jobs),
-            _ => self.enter(index + 1, StageEntryReason::Onward),
+        let stage_run = StageRun { run, index, stage, start: run.rounds.len(), rounds: &[] };
+        match stage.pattern.next(stage_run) {
+            NextAction::Assign(jobs) if !jobs.is_empty() => {
+                self.begin_round(RoundPhase::Stage(index), Some(reason), index, jobs);
+            }
+            _ => self.enter_stage(index + 1, StageEntryReason::Onward),
         }
     }
 
-    /// Goes on with the current stage, goes back from it, or leaves it.
-    fn consult(&mut self) {
-        let Some(pass) = self.run.latest_stage_run() else { return self.close() };
-        let StageRun { index, stage, .. } = pass;
-        let back = stage.on_fail.filter(|_| self.run.send_backs(index) < stage.send_back_limit());
-        let (next, objection) = (patterns::next(pass), pass.objection());
-        let failed = match &next {
+    /// Does what the current stage's pattern says: plans a round, sends the work back, or moves on.
+    fn continue_stage(&mut self) {
+        let Some(stage_run) = self.run.latest_stage_run() else { return self.close() };
+        let StageRun { index, stage, .. } = stage_run;
+        let send_back_to =
+            stage.on_fail.filter(|_| self.run.send_backs(index) < stage.send_back_limit());
+        let next = stage.pattern.next(stage_run);
+        let has_failed = match &next {
             NextAction::Assign(_)
-            | NextAction::Shift(_)
+            | NextAction::ChangeMode(_)
             | NextAction::Decide(_)
             | NextAction::Ask(_) => false,
-            NextAction::Done => objection.is_some(),
+            NextAction::Done => stage_run.objection().is_some(),
             NextAction::Unsettled(_) | NextAction::NoOutput(_) => true,
-            NextAction::Fail => self.first_failure(&pass.outputs()).is_some(),
+            NextAction::Fail => self.first_failure(&stage_run.outputs()).is_some(),
         };
-        match (next, back) {
-            (_, Some(target)) if failed => {
-                self.enter(target, StageEntryReason::SentBack { by: index })
+        if let Some(target) = send_back_to.filter(|_| has_failed) {
+            return self.enter_stage(target, StageEntryReason::SentBack { by: index });
+        }
+        match next {
+            NextAction::Assign(jobs) => {
+                self.begin_round(RoundPhase::Stage(index), None, index, jobs)
             }
-            (NextAction::Assign(jobs), _) => self.assign(index, None, jobs),
-            (NextAction::Shift(shift), _) => self.shift(shift),
-            (NextAction::Decide(decision), _) => {
-                self.decide(decision, back.map(|target| (target, index)))
+            NextAction::ChangeMode(change) => self.change_mode(change),
+            NextAction::Decide(decision) => self.record_decision(decision, index, send_back_to),
+            NextAction::Ask(kind) => self.open_ask(None, kind),
+            NextAction::Fail => {
+                let failure = self.run.rounds.last().and_then(|round| self.failure_in(round));
+                self.end_run(failure.unwrap_or(StopReason::Cancelled));
             }
-            (NextAction::Ask(matter), _) => self.open_ask(None, matter),
-            (NextAction::Fail, _) => self.give_up(),
-            (NextAction::Done, _) if failed => self.close(),
-            (NextAction::Done, _) => self.leave(index),
-            (NextAction::Unsettled(reason), _) if stage.on_fail.is_some() => {
-                self.end_run(StopReason::Failed { reason });
-            }
-            (NextAction::NoOutput(reason), _) => self.end_run(StopReason::Failed { reason }),
-            (NextAction::Unsettled(text), _) => {
+            NextAction::Done if has_failed => self.close(),
+            NextAction::Done => self.leave_stage(index),
+            NextAction::Unsettled(text) if stage.on_fail.is_none() => {
                 if !self.run.notices.contains(&text) {
                     self.emit(Event::NoticeAdded { step: None, text });
                 }
-                self.leave(index);
+                self.leave_stage(index);
+            }
+            NextAction::Unsettled(reason) | NextAction::NoOutput(reason) => {
+                self.end_run(StopReason::Failed { reason })
             }
         }
     }
 
-    /// An abort ends the run, unless the loop can send the work `back`: to a stage, from its own.
-    fn decide(&mut self, decision: Decision, back: Option<(usize, usize)>) {
-        let proposal = self.run.latest_stage_run().and_then(|pass| pass.iteration()?.proposal());
-        let said = proposal.map_or("", |proposal| &proposal.reason);
-        let reason = format!("the owner aborts the work: {said}");
+    /// Records a decision of the stage `index`. An abort ends the run, unless the work can go back.
+    fn record_decision(&mut self, decision: Decision, index: usize, send_back_to: Option<usize>) {
+        let proposal =
+            self.run.latest_stage_run().and_then(|stage_run| stage_run.iteration()?.proposal());
+        let owners_reason = proposal.map_or("", |proposal| &proposal.reason);
+        let reason = format!("the owner aborts the work: {owners_reason}");
         let aborts = decision.action == ProposedAction::Abort;
         self.emit(Event::Decided { decision });
-        match back {
-            _ if !aborts => {}
-            Some((target, by)) => self.enter(target, StageEntryReason::SentBack { by }),
-            None => self.end_run(StopReason::Failed { reason }),
+        if aborts {
+            match send_back_to {
+                Some(target) => self.enter_stage(target, StageEntryReason::SentBack { by: index }),
+                None => self.end_run(StopReason::Failed { reason }),
+            }
         }
     }
 
-    fn leave(&mut self, index: usize) {
+    /// Moves on from a stage that is done, once the operator has approved its result if it needs that.
+    fn leave_stage(&mut self, index: usize) {
         let round = self.run.rounds.last().filter(|_| self.run.team.stages[index].approve);
         match round.and_then(|round| Some((round.approval.clone(), *round.jobs.last()?))) {
             None | Some((Some(Approval::Granted), _)) => self.enter_next_stage(),
             Some((Some(Approval::Refused(text)), _)) => {
-                self.enter(index, StageEntryReason::Refused(text))
+                self.enter_stage(index, StageEntryReason::Refused(text))
             }
             Some((None, job)) => self.open_ask(Some(self.run.last_of(job).id), AskKind::Approval),
         }
     }
 
-    fn assign(&mut self, stage: usize, entry: Option<StageEntryReason>, jobs: Vec<PlannedJob>) {
-        let mut specs = Vec::with_capacity(jobs.len());
-        for job in jobs {
-            let (kind, duty) = match job {
-                PlannedJob::Command(command) => (StepKind::Check { command }, StepRole::Work),
-                PlannedJob::Gate => (self.gate(), StepRole::Gate),
-                PlannedJob::Stand { name, run, duty } => (StepKind::Script { name, run }, duty),
-                PlannedJob::Agent { agent, duty, prompt } => (
-                    StepKind::Agent { agent, prompt: prompt.map(|text| self.store_text(text)) },
-                    duty,
-                ),
-            };
-            specs.push(self.round_job(kind, duty, stage));
-        }
-        self.begin_round(RoundPhase::Stage(stage), entry, specs);
-    }
-
-    /// A job for the next round, which starts from the work of the current one.
-    ///
-    /// Only commands wait for the baseline, so that two test runs don't get in each other's way.
-    /// In place the first round does too, since the baseline needs the project folder as it was.
-    pub(super) fn round_job(&self, kind: StepKind, duty: StepRole, stage: usize) -> StepSpec {
-        let run = &self.run;
-        let is_first = run.rounds.last().is_some_and(|round| round.phase == RoundPhase::Baseline);
-        let waits = matches!(kind, StepKind::Check { .. } | StepKind::Gate { .. })
-            || (is_first && run.workspace.is_in_place());
-        let baseline = run.baseline().filter(|_| waits);
-        let previous = run.rounds.last().into_iter().flat_map(Round::all);
-        let previous = previous.filter(|job| !run.is_baseline(*job));
-        let after = baseline.map(|step| step.id).into_iter().chain(previous).collect();
-        StepSpec {
-            kind,
-            origin: StepOrigin::Round,
-            role: duty,
-            stage,
-            depth: 0,
-            after,
-            resumes: None,
-        }
-    }
-
+    /// Begins a round with these jobs. The settings of the stage with the index `stage` apply to them.
     pub(super) fn begin_round(
         &mut self,
         phase: RoundPhase,
         entry: Option<StageEntryReason>,
-        jobs: Vec<StepSpec>,
+        stage: usize,
+        jobs: Vec<PlannedJob>,
     ) {
-        // Submitting the task is the operator's key for the first stage.
-        let opening =
-            self.run.rounds.last().is_none_or(|round| round.phase == RoundPhase::Baseline);
+        let specs = jobs.into_iter().map(|job| self.first_step_of(job, stage)).collect::<Vec<_>>();
+        // By submitting the task, the operator has already started the first stage.
+        let is_first = self.run.is_before_first_stage();
         self.emit(Event::RoundBegan { phase, entry });
-        for spec in jobs {
-            let needs_no_key = opening || spec.kind == StepKind::Merge;
+        for spec in specs {
+            let starts_by_itself = is_first || spec.kind == StepKind::Merge;
             let step = self.plan_step(spec);
-            if needs_no_key {
+            if starts_by_itself {
                 self.emit(Event::StepReleased { step });
             }
         }
     }
 
-    pub(super) fn gate(&self) -> StepKind {
-        StepKind::Gate { check: self.run.settings.check.clone() }
+    fn first_step_of(&mut self, job: PlannedJob, stage: usize) -> StepSpec {
+        let PlannedJob { action, role, parents, resumes } = job;
+        let after = match parents {
+            Parents::PreviousRound => self.run.default_parents(&action),
+            Parents::Jobs(jobs) => jobs,
+        };
+        let kind = match action {
+            JobAction::Agent { agent, prompt } => {
+                StepKind::Agent { agent, prompt: prompt.map(|text| self.store_text(text)) }
+            }
+            JobAction::Command(command) => StepKind::Check { command },
+            JobAction::Gate => StepKind::Gate { check: self.run.settings.check.clone() },
+            JobAction::Script { name, run } => StepKind::Script { name, run },
+            JobAction::Merge => StepKind::Merge,
+        };
+        StepSpec { kind, origin: StepOrigin::Round, role, stage, depth: 0, after, resumes }
     }
 
-    fn give_up(&mut self) {
-        let failure = self.run.rounds.last().and_then(|round| self.failure_in(round));
-        self.end_run(failure.unwrap_or(StopReason::Cancelled));
-    }
-
+    /// Why the run fails, if a job of this round has failed.
     pub(super) fn failure_in(&self, round: &Round) -> Option<StopReason> {
         let (step, error) = self.first_failure(&round.jobs)?;
         Some(StopReason::Failed {

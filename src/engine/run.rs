@@ -6,12 +6,12 @@ use std::ops::Index;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::patterns::consensus_loop::{ConsensusSettings, Decision, ModeChange};
 use super::{
     AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BackendHold, BlackboardFiles,
-    Breakpoint, BudgetScope, BudgetUnit, BudgetUsage, Change, Circuit, ConsensusSettings, Decision,
-    DelegationPlan, ModeChange, OperatorPresence, Pace, Pattern, ReviewTarget, Rewind,
-    RewindSnapshot, Route, RunSettings, Stage, StageEntryReason, Step, StepId, StepKind, StepRole,
-    StoredText, Team, WorkspaceMode,
+    Breakpoint, BudgetScope, BudgetUnit, BudgetUsage, Change, Circuit, DelegationPlan,
+    OperatorPresence, Pace, ReviewTarget, Rewind, RewindSnapshot, Route, RunSettings, Stage,
+    StageEntryReason, Step, StepId, StepKind, StoredText, Team, WorkspaceMode,
 };
 use crate::turn::{Access, Commit, Usage};
 
@@ -265,10 +265,7 @@ impl Run {
             .unwrap_or(&self.settings.backend);
         let model = (step.reroute.model.as_ref())
             .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
-            .or(role
-                .model
-                .as_ref()
-                .filter(|_| step.spec.role.is_aide() || step.spec.role == StepRole::Rate))
+            .or(role.model.as_ref().filter(|_| self.policy(step).prefers_own_model))
             .or(stage.and_then(|stage| stage.model.as_ref()))
             .or(role.model.as_ref());
         Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
@@ -288,26 +285,6 @@ impl Run {
                 self.agent_of(step).map_or(least, |role| role.access.max(least))
             }
             _ => Access::Write,
-        }
-    }
-
-    /// Whom the step may ask for.
-    pub fn delegates(&self, step: &Step) -> &[String] {
-        match (&step.spec.kind, self.stage(step)) {
-            _ if step.spec.role.is_aide() || step.spec.role.judges() => &[],
-            (
-                StepKind::Agent { .. },
-                Some(Stage { pattern: Pattern::ExpertPool { experts, .. }, .. }),
-            ) => {
-                let is_router = matches!(step.spec.role, StepRole::Route | StepRole::Repair);
-                if is_router { experts } else { &[] }
-            }
-            (StepKind::Agent { .. }, Some(stage))
-                if step.spec.depth < self.settings.limits.depth =>
-            {
-                &stage.delegates
-            }
-            _ => &[],
         }
     }
 

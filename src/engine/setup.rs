@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, ConsensusSettings, Limits, Safeguards, StoredText, Team};
+use super::patterns::consensus_loop::ConsensusSettings;
+use super::{Agent, Limits, Safeguards, StoredText, Team};
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
 use crate::protocol::DelegationRequest;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::patterns::consensus_loop::Decision;
 use super::{
-    Change, Decision, Rewind, RewindKind, Round, Run, Step, StepHistory, StepId, StepKind,
-    StepResult, StepState, Take,
+    Change, Rewind, RewindKind, Round, Run, Step, StepHistory, StepId, StepKind, StepResult,
+    StepState, Take,
 };
 use crate::turn::Commit;
 

@@ -6,9 +6,7 @@
 
 use std::fmt;
 
-use super::{
-    CheckObstacle, Pattern, RoundPhase, Run, StageRun, Step, StepId, StepResult, StopReason,
-};
+use super::{CheckObstacle, RoundPhase, Run, StageRun, Step, StepId, StepResult, StopReason};
 use crate::text::{headline, list};
 use crate::turn::Access;
 
@@ -158,7 +156,7 @@ impl Run {
     /// Says so if an agent changed files for the check's sake after a stage had judged them.
     fn fixed_after_review(&self) -> Option<String> {
         let last = self.latest_stage_run()?;
-        let is_command = matches!(last.stage.pattern, Pattern::Command { .. });
+        let is_command = last.stage.pattern.command().is_some();
         let later = self.rounds[last.start + last.rounds.len()..].iter();
         let repairs =
             later.filter(|round| round.phase == RoundPhase::Repair).flat_map(|it| &it.jobs);
@@ -186,17 +184,17 @@ impl Step {
 
 impl StageRun<'_> {
     fn skipped_command(self) -> Option<Blocker> {
-        let Pattern::Command { run: command } = &self.stage.pattern else { return None };
+        let command = self.stage.pattern.command()?;
         let step = self.missing().find(|job| !self.run[*job].has_run())?;
-        Some(Blocker::CommandSkipped { step, command: command.clone() })
+        Some(Blocker::CommandSkipped { step, command: command.to_owned() })
     }
 
     fn missing_work(self) -> Option<Blocker> {
         let run = self.run;
         // A consensus loop's earlier iterations have been judged, and sent back.
-        let jobs = if self.iteration().is_some() { self.outputs() } else { self.jobs().collect() };
-        let has_branches =
-            matches!(self.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
+        let jobs =
+            if self.stage.pattern.has_gate() { self.outputs() } else { self.jobs().collect() };
+        let has_branches = self.stage.pattern.has_branches();
         let missing = jobs.into_iter().find_map(|job| {
             if has_branches && run.is_left_undone(job) {
                 Some(job)

@@ -2,7 +2,8 @@
 
 use super::redact::Secrets;
 use super::{Error, Project, Result, site};
-use crate::engine::{ApplyStatus, Run, RunVerdict, Step, StepKind};
+use crate::engine::patterns::consensus_loop::ApplyStatus;
+use crate::engine::{Run, RunVerdict, Step, StepKind};
 use crate::store::{Journal, RunId};
 use crate::text::list;
 use crate::tools::steers_agents;

@@ -18,10 +18,8 @@ use super::token::Token;
 use super::{Changes, Error, Project, Result, auto, consensus, subject};
 use crate::backend::confinement;
 use crate::config::ResolvedTeam;
-use crate::engine::{
-    AUTO_MODE, Command, Engine, Input, NewRunSpec, Pace, Pattern, ReviewTarget, Stage,
-    WorkspaceMode,
-};
+use crate::engine::patterns::consensus_loop::AUTO_MODE;
+use crate::engine::{Command, Engine, Input, NewRunSpec, Pace, ReviewTarget, Stage, WorkspaceMode};
 use crate::store::{self, RunId, Writer};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -127,7 +125,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         used.iter().any(|name| settings.backends.get(name).is_some_and(|traits| traits.is_program));
     let agents: Vec<_> =
         agents.into_iter().map(|agent| (permissions::access(&agent.tools), agent)).collect();
-    let is_sharded = |stage: &Stage| matches!(stage.pattern, Pattern::Each { shards: Some(_), .. });
+    let is_sharded = |stage: &Stage| stage.pattern.needs_project_files();
     let needs_files = uses_program
         || team.reviews
         || terms.is_some()
@@ -150,7 +148,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     }
     let mut subject = None;
     if let (Some(repo), Some(tip)) = (&repo, &ground.start().cloned()) {
-        subject::deal(project, repo, tip, &mut team)?;
+        subject::list_files_for_stages(project, repo, tip, &mut team)?;
         if team.reviews {
             let keep = format!("{id}/since");
             let fork = base.as_ref().map(|base| repo.fork_point(base, &keep)).transpose()?;

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use super::attempt::CheckRequest;
-use super::consensus::{GateDiffRequest, words};
+use super::consensus::GateDiffRequest;
 use super::crew::RunContext;
 use super::prompt::{self, PromptTemplate};
+use super::sources::with_sources;
 use crate::backend::Exchange;
 use crate::config::Skill;
 use crate::engine::{
     Agent, AgentSnapshot, AttemptFailure, Change, ConflictResolution, ContinuationKind, Route, Run,
-    Step, StepId, StepKind, StepOrigin, StepRole, Take,
+    Step, StepId, StepKind, StepOrigin, Take,
 };
 use crate::models::Effort;
 use crate::permissions::ToolLimit;
+use crate::protocol::OutputSchema;
 use crate::store::memory::Identity;
 use crate::store::{self, Journal};
 use crate::turn::{Access, Commit};
@@ -133,7 +135,7 @@ impl StepRequest {
             }
             (StepKind::Script { run: command, .. }, _) => StepAction::Stand {
                 command: command.clone(),
-                input: words::input(run, step, journal)?.to_string(),
+                input: script_input(run, step, journal)?,
             },
             (StepKind::Operator { change }, agent) => {
                 StepAction::Merge { edits: Some(change.clone()), resolution, conflicts_left, agent }
@@ -150,10 +152,27 @@ impl StepRequest {
             number: step.history.spans.len(),
             is_retry: step.history.spans.len() > 1
                 && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
-            own_pages: run.member(step).map(|member| member.writes.clone()),
-            others_pages: run.others_pages(step),
+            own_pages: run.own_blackboard_files(step).map(Vec::from),
+            others_pages: run.protected_blackboard_files(step),
         })
     }
+}
+
+/// The JSON that a command is sent when it stands in for an agent.
+fn script_input(run: &Run, step: &Step, journal: &Journal) -> store::Result<String> {
+    let mut input = serde_json::Map::new();
+    input.insert("task".into(), journal.text(&run.task)?.into());
+    input.insert("team".into(), run.team.name.clone().into());
+    if let Some(pass) = run.stage_run_of(step.id) {
+        input.extend(with_sources(run, journal, |texts| {
+            pass.stage.pattern.script_input(pass, step, texts)
+        })?);
+    }
+    // Weights are learnt from earlier runs, which no pattern can see.
+    if run.output_schema(step) == Some(OutputSchema::Weights) {
+        input.insert("history".into(), serde_json::json!(super::consensus::history(journal)?));
+    }
+    Ok(serde_json::Value::Object(input).to_string())
 }
 
 fn footing(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
@@ -187,10 +206,10 @@ fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
 fn tools(crew: &RunContext, run: &Run, step: &Step, role: &AgentSnapshot) -> ToolLimit {
     let mut tools = role.tools.clone();
     let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
-    tools.denied.extend(run.others_pages(step).into_iter().map(deny));
-    tools.read_only |= step.spec.role.judges() && run.workspace.is_in_place();
+    tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
+    tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
     // Through it, validators could read each other.
-    tools.denied.extend(matches!(step.spec.role, StepRole::Score(_)).then(|| "Memory".to_owned()));
+    tools.denied.extend(run.policy(step).is_isolated.then(|| "Memory".to_owned()));
     tools
 }
 
@@ -238,7 +257,7 @@ impl AgentRequest {
             tools: tools(crew, run, step, role),
             // In place nothing can be set aside, so what a judge changes has to be seen.
             may_write: role.access == Access::Write
-                && (run.workspace.is_in_place() || !step.spec.role.judges()),
+                && (run.workspace.is_in_place() || !run.policy(step).judges()),
             on_program: run.capabilities(route).is_program,
             system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
             skills: skills.offered,

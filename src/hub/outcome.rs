@@ -1,89 +1,23 @@
 //! What the hub itself has to say of a stage: the count of a vote, a verdict, what is missing.
 
-use std::collections::BTreeSet;
-
-use super::consensus::report;
-use super::prompt::{Sections, bullets};
-use crate::engine::{Pattern, RequiredOutput, Run, Stage, StageRun, StepId, StepResult, StepRole};
+use super::sources::with_sources;
+use crate::engine::{RequiredOutput, Run, Stage, StageRun, StepId, StepResult};
+use crate::markdown::{Sections, bullets};
 use crate::protocol::{Finding, Review};
 use crate::store::{Journal, Result};
-use crate::text::{count, headline};
+use crate::text::headline;
 
 /// Markdown, which is empty where the agents' own results say it all.
 pub(super) fn of_pass(pass: StageRun, journal: &Journal) -> Result<String> {
-    Ok(match &pass.stage.pattern {
-        Pattern::Vote { .. } | Pattern::Debate { .. } => vote(pass),
-        Pattern::ConsensusLoop(_) => report::of_pass(pass),
-        // The result is the file that is written last.
-        Pattern::Blackboard { members, .. } => {
-            let files = members.iter().flat_map(|member| &member.writes);
-            let page = files.rev().find_map(|file| pass.run.blackboard.get(file));
-            let page = page.map(|page| journal.text(&page.text)).transpose()?.unwrap_or_default();
-            let reviews = pass.outputs().into_iter().filter_map(|job| pass.run.review(job));
-            let high = bullets(reviews.flat_map(Review::high));
-            let verdict = pass.objection().map(|why| format!("\n\n**Fail:** {why}\n\n{high}"));
-            page + &verdict.unwrap_or_default()
-        }
-        // Whoever gets the work back must learn why, if the judge found no fault.
-        _ => pass.overruling().map_or_else(String::new, |why| {
+    let report =
+        with_sources(pass.run, journal, |sources| pass.stage.pattern.report(pass, sources))?;
+    // Whoever gets the work back must learn why, if the judge found no fault.
+    Ok(match pass.overruling().filter(|_| report.is_empty()) {
+        Some(why) => {
             format!("**A count overrules the judge:** {why}.\n\n{}", bullets(raised(pass.run)))
-        }),
+        }
+        None => report,
     })
-}
-
-pub(super) fn ballot(pass: StageRun) -> String {
-    let Some(ballot) = pass.ballot() else { return String::new() };
-    let options = (1..).zip(options(pass)).map(|(number, option)| format!("\n{number}. {option}"));
-    format!("{}\n{}", ballot.question, options.collect::<String>()).trim().to_owned()
-}
-
-fn options(pass: StageRun) -> Vec<String> {
-    let worded = pass.ballot().into_iter().flat_map(|ballot| &ballot.options);
-    let label = |(index, option): (usize, &String)| match pass.effect_of(index) {
-        Some(effect) => {
-            let not = if index == 0 { "" } else { "not " };
-            format!("{effect} (the work is {not}accepted): {option}")
-        }
-        None => option.clone(),
-    };
-    worded.enumerate().map(label).collect()
-}
-
-fn vote(pass: StageRun) -> String {
-    let Some(poll) = pass.polls().next_back() else { return String::new() };
-    let (run, tally, options) = (pass.run, pass.tally(poll), options(pass));
-    let forced = poll.jobs.iter().any(|job| run[*job].spec.role == StepRole::Rule { forced: true });
-    let rounds = count(pass.polls().count() - usize::from(forced), "round");
-    let mut text = Sections::default();
-    text.plain(&ballot(pass));
-    text.plain(&match tally.winner() {
-        Some(won) if forced => {
-            format!("**Forced after a tie in {rounds}:** {}", options[won])
-        }
-        Some(won) if tally.seats == 1 => format!("**Decided after {rounds}:** {}", options[won]),
-        Some(won) => format!(
-            "**Decided, by {} of {} after {rounds}:** {}",
-            tally.votes[won], tally.seats, options[won]
-        ),
-        None => format!("**No consensus** after {rounds}."),
-    });
-    let lines = poll.jobs.iter().map(|job| {
-        let Some(vote) = run.vote(*job) else {
-            return format!("- {} cast no vote", who(run, *job));
-        };
-        let stance = if tally.winner().is_some_and(|won| vote.option != Some(won)) {
-            "dissents, for"
-        } else {
-            "is for"
-        };
-        let option =
-            vote.option.map_or("a tie".to_owned(), |option| format!("option {}", option + 1));
-        let doubt =
-            vote.uncertainty.map(|level| format!(", with {level} uncertainty")).unwrap_or_default();
-        format!("- {} {stance} {option}{doubt}: {}", who(run, *job), vote.reason.replace('\n', " "))
-    });
-    text.plain(&lines.collect::<Vec<_>>().join("\n"));
-    text.0
 }
 
 /// The findings of the last stage that reviewed, the gravest first. `None` if no review was given.
@@ -118,13 +52,15 @@ fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
 }
 
 /// What follows the last stage's own words in a run's result.
-pub(super) fn of_run(run: &Run) -> String {
+pub(super) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
     let (mut text, passes) = (Sections::default(), run.current_stage_runs());
     let mut section = |heading: &str, body: &str| text.under(&format!("## {heading}"), body);
     let last = run.latest_stage_run().map(|pass| pass.index);
-    let earlier = || passes.iter().copied().filter(|pass| Some(pass.index) != last);
-    earlier().for_each(|pass| section("Vote", &vote(pass)));
-    earlier().for_each(|pass| section("Consensus", &report::of_pass(pass)));
+    for pass in passes.iter().copied().filter(|pass| Some(pass.index) != last) {
+        if let Some(heading) = pass.stage.pattern.report_heading() {
+            section(heading, &of_pass(pass, journal)?);
+        }
+    }
     if let Some(findings) = findings(run) {
         section("Findings", &if findings.is_empty() { "None.".into() } else { bullets(&findings) });
         section("Raised, and not upheld", &bullets(overruled(run, &findings)));
@@ -132,7 +68,7 @@ pub(super) fn of_run(run: &Run) -> String {
     let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
     section("Missing", &gaps.join("\n"));
     section("Verdict", &verdict(run, &passes));
-    text.0
+    Ok(text.0)
 }
 
 /// Empty until a stage that gives one has begun.
@@ -156,9 +92,7 @@ fn verdict(run: &Run, passes: &[StageRun]) -> String {
 /// The branches, reviewers, mediators and delegates that gave no result, and the files that no member wrote.
 fn gaps(pass: StageRun) -> Vec<String> {
     let run = pass.run;
-    let has_branches = matches!(pass.stage.pattern, Pattern::FanOut { .. } | Pattern::Each { .. });
-    let is_missed =
-        |job: &StepId| has_branches || pass.is_review() || run[*job].spec.role == StepRole::Mediate;
+    let is_missed = |job: &StepId| pass.is_review() || run.policy(&run[*job]).is_missed;
     let jobs = pass.missing().filter(is_missed).chain(pass.missing_delegates());
     let gap = |job: StepId| {
         let why = match run.job_result(job)? {
@@ -169,14 +103,8 @@ fn gaps(pass: StageRun) -> Vec<String> {
             .prompt()
             .map(|prompt| format!(", for \"{}\",", prompt.headline()))
             .unwrap_or_default();
-        Some(format!("- {}{item} {why}", who(run, job)))
+        Some(format!("- {}{item} {why}", run[job].label()))
     };
-    let files = pass.stage.pattern.members().iter().flat_map(|member| &member.writes);
-    let unwritten: BTreeSet<_> = files.filter(|file| !run.blackboard.contains_key(*file)).collect();
-    let unwritten = unwritten.into_iter().map(|file| format!("- {file} is missing or blank"));
+    let unwritten = pass.stage.pattern.gaps(pass).into_iter().map(|gap| format!("- {gap}"));
     jobs.filter_map(gap).chain(unwritten).collect()
-}
-
-fn who(run: &Run, job: StepId) -> String {
-    format!("{} (step {job})", run[job].name())
 }

@@ -1,11 +1,11 @@
 //! What the hub writes down for people as a run goes: its agents' notes, its escalations, and its result.
 
 use super::crew::RunContext;
-use super::prompt::quote;
 use super::{duties, results, sarif};
 use crate::engine::{
     AskKind, Choice, Event, EventEnvelope, Run, StepId, StepResult, StepRole, StopReason,
 };
+use crate::markdown::quote;
 use crate::protocol::{self, ProposedAction};
 use crate::store::{Journal, Layout, Result};
 
@@ -64,7 +64,10 @@ pub(super) fn file(
         {
             let Some(plan) = &run[*step].history.output else { return Ok(()) };
             let plan = quote(&protocol::prose(&journal.text(plan)?));
-            log(*step, format!("The new plan for {}:\n\n{plan}", run.worker(&run[*step]).name()))
+            log(
+                *step,
+                format!("The new plan for {}:\n\n{plan}", run.supervised_step(&run[*step]).name()),
+            )
         }
         Event::Decided { decision }
             if decision.action == ProposedAction::Escalate || decision.cause.is_operators() =>

@@ -3,18 +3,16 @@
 mod check;
 mod handover;
 mod inputs;
-mod markdown;
 mod opening;
 mod system;
 
+use crate::markdown::Sections;
 pub(super) use check::{diffstat, outcome_json};
-pub(super) use markdown::{Sections, bullets, fenced, or_unfilled, quote};
 pub(super) use system::system;
 
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
-use super::consensus::words;
 use super::crew::RunContext;
 use crate::engine::{AttemptFailure, Run, Step, StoredText, WorkDir};
 use crate::permissions::granted;
@@ -90,11 +88,11 @@ impl PromptTemplate {
         if step.previous.is_some() && step.history.exchanges.is_empty() {
             sources.go_on(&mut opening, step)?;
         }
-        if let Some(form) = run.form(step).filter(|_| step.history.exchanges.is_empty()) {
+        if let Some(form) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty()) {
             opening.section("What to hand back", &form.instructions());
         }
         if !has_history {
-            opening.plain(&words::standing(run, job, journal)?);
+            opening.plain(&sources.progress(job)?.unwrap_or_default());
         }
         let kept = if step.commit().is_some() {
             " The changes made so far are still in the workspace."

@@ -11,9 +11,11 @@ use super::order::{StepAction, StepRequest};
 use super::prompt::WorkspaceInfo;
 use super::{Error, NewRun, Project, Result};
 use crate::config::Locations;
+use crate::engine::patterns::Delegation;
+use crate::engine::patterns::consensus_loop::GateDiff;
 use crate::engine::{
-    AttemptResult, Change, Effect, Engine, GateDiff, Input, Pattern, Run, SentPrompt, StageRun,
-    Step, StepRole, StepUpdate,
+    AttemptResult, Change, Effect, Engine, Input, Run, SentPrompt, StageRun, Step, StepRole,
+    StepUpdate,
 };
 use crate::protocol::OutputSchema;
 use crate::store::{Layout, Writer};
@@ -93,7 +95,7 @@ pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
             }
             StepAction::Merge { .. } => {}
         }
-        let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.panel().is_some())
+        let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.has_gate())
             && step.spec.role == StepRole::Work;
         let GateDiff { commit, files, .. } = evidence();
         let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
@@ -123,8 +125,9 @@ fn feed(engine: &mut Engine, inputs: Vec<Input>) {
 }
 
 fn stand_in(run: &Run, step: &Step) -> String {
-    let object = match run.form(step) {
-        _ if step.spec.role == StepRole::Route
+    let object = match run.output_schema(step) {
+        _ if matches!(run.policy(step).delegation, Delegation::PickFrom(_))
+            && step.spec.role != StepRole::Repair
             && step.previous.is_none()
             && !run.delegates(step).is_empty() =>
         {
@@ -142,7 +145,7 @@ fn stand_in(run: &Run, step: &Step) -> String {
         }
         Some(OutputSchema::Weights) => json!({"weights": []}),
         Some(OutputSchema::Ballot | OutputSchema::Sides)
-            if run.stage_run_of(step.job).is_some_and(StageRun::weighs_work) =>
+            if run.stage_run_of(step.job).is_some_and(StageRun::votes_on_work) =>
         {
             json!({"ballot": {"question": "[The question]", "options": ["Pass: [One]", "Fail: [Another]"]}})
         }
@@ -156,21 +159,7 @@ fn stand_in(run: &Run, step: &Step) -> String {
     format!("[The result of {}]\n\n{object}", step.name())
 }
 
-/// Stand-ins for a member's files.
+/// The blackboard files that the step is taken to have written.
 fn written(run: &Run, step: &Step) -> Vec<(String, String)> {
-    let (StepRole::Member(index), Some(Pattern::Blackboard { members, headings })) =
-        (step.spec.role, run.stage(step).map(|stage| &stage.pattern))
-    else {
-        return Vec::new();
-    };
-    let page = |file: &String| {
-        let headings: String = headings
-            .get(file)
-            .into_iter()
-            .flatten()
-            .map(|heading| format!("# {heading}\n"))
-            .collect();
-        (file.clone(), format!("{headings}[What {} wrote]", step.name()))
-    };
-    members[index].writes.iter().map(page).collect()
+    run.stage(step).map(|stage| stage.pattern.dry_run_files(step)).unwrap_or_default()
 }

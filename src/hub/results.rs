@@ -6,17 +6,17 @@ use serde_json::{Value, json};
 
 use super::crew::RunContext;
 use super::outcome;
-use super::prompt::{PromptContext, Sections, bullets, fenced, outcome_json, quote};
+use super::prompt::{PromptContext, outcome_json};
+use crate::engine::patterns::{MAX_RESULT_BYTES, ReplyUse};
 use crate::engine::{
     AskKind, Choice, RoundPhase, Run, StageRun, StepId, StepKind, StepResult, StepRole, Take,
 };
+use crate::markdown::{Sections, bullets, fenced, quote};
 use crate::protocol::{self, StructuredOutput};
 use crate::store::{Journal, Result, agent_folder};
 use crate::text::{command_headline, cut_middle, headline};
 use crate::turn::PermissionRequest;
 
-/// Bytes of one result that another agent is given. The whole text goes on the blackboard.
-pub const RESULT_BYTES: usize = 8_000;
 /// Changed files that a report names.
 const FILES_LISTED: usize = 100;
 
@@ -46,9 +46,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
     let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
     let outcome = pass.map(|pass| outcome::of_pass(pass, journal)).transpose()?.unwrap_or_default();
     let mut jobs = pass.map_or_else(|| round.jobs.clone(), StageRun::outputs);
-    jobs.retain(|job| {
-        outcome.is_empty() || !matches!(run[*job].spec.role, StepRole::Member(_) | StepRole::Vote)
-    });
+    jobs.retain(|job| outcome.is_empty() || run.policy(&run[*job]).reply == ReplyUse::Shared);
     jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
     // An agent that was sent a failing check has given its whole result again.
     for repair in run.repairs().filter(|job| run.job_result(*job) == Some(&StepResult::Completed)) {
@@ -74,7 +72,7 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         return Ok(Some(format!("{results:#}")));
     }
     for report in &mut reports {
-        if let Some(form) = run.form(&run[run[report.take.step].job]) {
+        if let Some(form) = run.output_schema(&run[run[report.take.step].job]) {
             report.summary = form.strip(&report.summary);
         }
     }
@@ -82,10 +80,11 @@ pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
         [only] if only.ending == StepResult::Completed => only.summary.clone(),
         _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
     };
-    let is_loop = pass.is_some_and(|pass| pass.stage.pattern.panel().is_some());
-    let said = if is_loop { format!("**What the workers say**\n\n{said}") } else { said };
+    let heading = pass.and_then(|pass| pass.stage.pattern.replies_heading()).unwrap_or_default();
     let mut text = Sections::default();
-    [outcome, said, outcome::of_run(run)].iter().for_each(|part| text.plain(part));
+    for part in [&outcome, heading, &said, &outcome::of_run(run, journal)?] {
+        text.plain(part);
+    }
     if !caveats.is_empty() {
         text.plain(&format!("Nobody was there to ask, so:\n{}", bullets(caveats)));
     }
@@ -241,14 +240,14 @@ impl JobReport {
             let more = self.files.split_off(FILES_LISTED).len();
             self.files.push(format!("… and {more} more"));
         }
-        if self.summary.len() > RESULT_BYTES {
+        if self.summary.len() > MAX_RESULT_BYTES {
             let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
             let whole = match crew.project.layout.post(&crew.run, &name, &self.summary) {
                 Ok(path) => format!("The whole text is in {}", path.display()),
                 Err(cause) => format!("The whole text couldn't be saved: {cause}"),
             };
-            let kept = cut_middle(&self.summary, RESULT_BYTES);
-            self.summary = format!("{kept}\n\n[Cut to {RESULT_BYTES} bytes. {whole} ]");
+            let kept = cut_middle(&self.summary, MAX_RESULT_BYTES);
+            self.summary = format!("{kept}\n\n[Cut to {MAX_RESULT_BYTES} bytes. {whole} ]");
         }
         self
     }
@@ -272,9 +271,9 @@ impl JobReport {
         } else {
             format!("Files changed: {}", self.files.join(", "))
         };
-        let part = match self.duty {
-            StepRole::Work | StepRole::Item => String::new(),
-            duty => format!(", to {}", duty.title()),
+        let part = match self.duty.title() {
+            title if title == StepRole::Work.title() => String::new(),
+            title => format!(", to {title}"),
         };
         let heading = format!("## {} (step {}){part}", self.name, self.take.step);
         let mut text = Sections(heading);

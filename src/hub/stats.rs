@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Result;
-use crate::engine::{
-    ApplyStatus, DecisionCause, Event, EventEnvelope, ModeChangeReason, Run, StageRun,
-};
+use crate::engine::patterns::consensus_loop::{ApplyStatus, DecisionCause, ModeChangeReason};
+use crate::engine::{Event, EventEnvelope, Run, StageRun};
 use crate::protocol::ProposedAction;
 use crate::store::Journal;
 use crate::turn::Usage;

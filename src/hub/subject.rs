@@ -3,10 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobSetBuilder};
-
 use super::{Error, Project, Result, Start};
-use crate::engine::{Pattern, Shards, Team};
+use crate::engine::Team;
 use crate::permissions::Rules;
 use crate::text::decode;
 use crate::tools::{FilteredPatch, PatchFilter};
@@ -15,7 +13,6 @@ use crate::workspace::Repo;
 
 /// Every reviewer is sent all of the diff, so a larger one is refused, never cut.
 const DIFF_BYTES: usize = 400 << 10;
-const SHARDED_FILES: usize = 5_000;
 
 impl Project {
     /// The project with its config, agents, teams and instructions as a commit of the user's has
@@ -115,36 +112,19 @@ pub(super) fn diff(
     }
 }
 
-/// Turns the team's shards into items. Neighbouring files stay together.
-pub(super) fn deal(project: &Project, repo: &Repo, start: &Commit, team: &mut Team) -> Result<()> {
-    for stage in &mut team.stages {
-        let Pattern::Each { items, shards: Some(Shards { globs, count }), .. } = &mut stage.pattern
-        else {
-            continue;
-        };
-        let mut set = GlobSetBuilder::new();
-        for glob in globs.iter().filter_map(|glob| {
-            GlobBuilder::new(glob.trim_start_matches("./")).literal_separator(true).build().ok()
-        }) {
-            set.add(glob);
-        }
-        let set = set.build().map_err(|cause| Error::Usage(cause.to_string()))?;
+/// Gives the list of the project's files to the stages that split them up.
+pub(super) fn list_files_for_stages(
+    project: &Project,
+    repo: &Repo,
+    start: &Commit,
+    team: &mut Team,
+) -> Result<()> {
+    for stage in team.stages.iter_mut().filter(|stage| stage.pattern.needs_project_files()) {
         let all = repo.files(start)?;
         let inside = all
             .iter()
             .filter_map(|file| Path::new(file).strip_prefix(project.within(repo)).ok()?.to_str());
-        let files: Vec<_> = inside.filter(|file| set.is_match(file)).collect();
-        if !(1..=SHARDED_FILES).contains(&files.len()) {
-            return Err(Error::Usage(format!(
-                "{} files match {}, and a fan-out takes from 1 to {SHARDED_FILES}; change `files` in the team",
-                files.len(),
-                globs.join(", ")
-            )));
-        }
-        let shards = files.len().min(*count);
-        let bound = |shard| shard * files.len() / shards;
-        *items =
-            (0..shards).map(|shard| files[bound(shard)..bound(shard + 1)].join("\n")).collect();
+        stage.pattern.take_project_files(&inside.collect::<Vec<_>>()).map_err(Error::Usage)?;
     }
     Ok(())
 }

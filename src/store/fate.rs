@@ -1,7 +1,7 @@
 //! What the operator did with a run's changes, which happens when no hub is there to record it.
 
 use super::{Journal, Result, RunId};
-use crate::engine::ApplyStatus;
+use crate::engine::patterns::consensus_loop::ApplyStatus;
 
 impl Journal {
     pub fn fate(&self, run: &RunId) -> Result<Option<ApplyStatus>> {

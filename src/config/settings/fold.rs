@@ -6,7 +6,7 @@ use super::layers::Setting;
 use super::{Config, backends, mcp, schema};
 use crate::config::Problem;
 use crate::config::problem::suggest;
-use crate::engine::AUTO_MODE;
+use crate::engine::patterns::consensus_loop::AUTO_MODE;
 use crate::models::Price;
 use crate::permissions::Effect;
 use crate::schema::dotted;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fold::Table;
 use crate::config::Problem;
-use crate::engine::{AUTO_MODE, ConsensusMode};
+use crate::engine::patterns::consensus_loop::{AUTO_MODE, ConsensusMode};
 use crate::protocol::Level;
 
 #[derive(Clone, Debug, Default, PartialEq)]

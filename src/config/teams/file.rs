@@ -6,10 +6,11 @@ use std::path::Path;
 use super::schema::TEAM;
 use crate::config::agents::registry::Asker;
 use crate::config::source::{self, Source};
-use crate::config::toml_reader;
-use crate::config::{Catalog, Problem, Problems, PromptVariables, problem};
-use crate::engine::{MAX_VOTES, Pattern, RequiredOutput, Stage, Team};
+use crate::config::{Catalog, Problem, Problems, problem, toml_reader};
+use crate::engine::patterns::{PatternConfig, StageReader};
+use crate::engine::{RequiredOutput, Stage, Team};
 use crate::schema::Node;
+use crate::template::PromptVariables;
 
 /// A team that is ready to run, and where it came from.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,7 +55,11 @@ pub(in crate::config) fn read(source: &Source, catalog: &Catalog) -> Result<Team
     let mut reader =
         Reader { source, catalog, asker, has_bad_keys, ids, written: BTreeSet::new(), problems };
     if tables.is_empty() {
-        reader.lacks(1, "this team has no stage", "add [[stage]], and under it agent = \"NAME\"");
+        reader.report_missing(
+            1,
+            "this team has no stage",
+            "add [[stage]], and under it agent = \"NAME\"",
+        );
     }
     let team = Team {
         name: source::stem_of(&source.path),
@@ -73,10 +78,10 @@ pub(in crate::config) fn read(source: &Source, catalog: &Catalog) -> Result<Team
 }
 
 pub(in crate::config) struct Reader<'a> {
-    source: &'a Source,
+    pub source: &'a Source,
     catalog: &'a Catalog,
     asker: Asker,
-    has_bad_keys: bool,
+    pub has_bad_keys: bool,
     /// Of each stage.
     ids: Vec<Option<String>>,
     /// The blackboard files that the stages so far write.
@@ -85,17 +90,6 @@ pub(in crate::config) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub fn report(&mut self, line: usize, cause: impl Into<String>, hint: impl Into<String>) {
-        self.problems.push(self.source.problem(line, cause, hint));
-    }
-
-    /// What is missing has most likely been reported already, as a misspelt key.
-    pub fn lacks(&mut self, line: usize, cause: &str, hint: &str) {
-        if !self.has_bad_keys {
-            self.report(line, cause, hint);
-        }
-    }
-
     fn stage(&mut self, table: &Node, index: usize) -> Option<Stage> {
         let text = |key| table.get(key).and_then(Node::string);
         if let (Some(node), Some(id)) = (table.get("id"), text("id"))
@@ -103,7 +97,7 @@ impl Reader<'_> {
         {
             self.report(
                 node.line,
-                format!("two stages have the id `{id}`"),
+                &format!("two stages have the id `{id}`"),
                 "rename one of the two",
             );
         }
@@ -118,11 +112,8 @@ impl Reader<'_> {
         self.check_fit(table, &plain.pattern);
         let owes = match text("owes").as_deref() {
             Some("findings") if on_fail.is_none() => Some(RequiredOutput::Findings),
-            None if on_fail.is_some() && !plain.pattern.members().is_empty() => {
-                Some(RequiredOutput::Verdict)
-            }
-            None if on_fail.is_none() || !can_owe(&plain.pattern) => None,
-            _ => Some(RequiredOutput::Verdict),
+            Some(_) => Some(RequiredOutput::Verdict),
+            None => on_fail.and(plain.pattern.output_for_sending_back()),
         };
         Some(Stage {
             id: text("id"),
@@ -161,7 +152,7 @@ impl Reader<'_> {
                 (format!("no stage has the id `{id}`"), hint)
             }
         };
-        self.report(node.line, cause, hint);
+        self.report(node.line, &cause, &hint);
         None
     }
 
@@ -170,35 +161,27 @@ impl Reader<'_> {
         let values = PromptVariables { stages, round: 1, ..PromptVariables::default() };
         if let Some(Err(cause)) = node.text().map(|template| values.fill(template)) {
             let hint = "it can use {{ task }}, {{ previous }}, {{ stages.ID }}, {{ item }} and {{ round }}";
-            self.report(node.line, format!("this prompt can't be filled in: {cause}"), hint);
+            self.report(node.line, &format!("this prompt can't be filled in: {cause}"), hint);
         }
     }
 
     /// Reports the general keys that would do nothing on this pattern, or too much.
-    fn check_fit(&mut self, table: &Node, pattern: &Pattern) {
-        let idle: &[&str] = match pattern {
-            Pattern::Command { .. } => {
-                &["prompt", "owes", "delegates", "backend", "model", "escalate_to"]
-            }
-            Pattern::ExpertPool { .. } => &["delegates"],
-            Pattern::ConsensusLoop(_) if table.get("on_fail").is_none() => &["owes", "max_rounds"],
-            _ if can_owe(pattern) => &[],
-            _ => &["owes"],
-        };
+    fn check_fit(&mut self, table: &Node, pattern: &PatternConfig) {
+        let idle = pattern.unused_keys(table.get("on_fail").is_some());
         for (key, node) in idle.iter().filter_map(|key| Some((key, table.get(key)?))) {
             self.report(
                 node.line,
-                format!("`{key}` does nothing in this {} stage", pattern.name()),
+                &format!("`{key}` does nothing in this {} stage", pattern.name()),
                 "remove it",
             );
         }
-        if let (Pattern::Vote { .. } | Pattern::Debate { .. }, Some(node)) =
-            (pattern, table.get("max_rounds"))
-            && node.count() > Some(MAX_VOTES)
+        if let Some(most) = pattern.own_rounds().and_then(|rounds| rounds.most)
+            && let Some(node) = table.get("max_rounds")
+            && node.count() > Some(most)
         {
             self.report(
                 node.line,
-                format!("a {} has at most {MAX_VOTES} rounds", pattern.name()),
+                &format!("a {} has at most {most} rounds", pattern.name()),
                 "lower it",
             );
         }
@@ -223,7 +206,7 @@ impl Reader<'_> {
     }
 
     /// The exact name of the agent that `node` names.
-    pub fn agent(&mut self, node: &Node) -> Option<String> {
+    pub fn find_agent(&mut self, node: &Node) -> Option<String> {
         let name = node.text()?;
         let roster = &self.catalog.roster;
         let problem = match roster.get(name, self.asker) {
@@ -243,14 +226,4 @@ impl Reader<'_> {
         self.problems.push(problem);
         None
     }
-}
-
-fn can_owe(pattern: &Pattern) -> bool {
-    matches!(
-        pattern,
-        Pattern::Single { .. }
-            | Pattern::FanOut { .. }
-            | Pattern::Each { .. }
-            | Pattern::ExpertPool { .. }
-    )
 }

@@ -1,30 +1,10 @@
 //! `.harness/rules.md`: the project's own rules for a consensus loop, as a template.
 
-use serde::Serialize;
-
-use super::template;
 use crate::config::source::Source;
 use crate::config::{Catalog, Problem};
+use crate::engine::patterns::consensus_loop::LoopStatus;
 
 const MAX_BYTES: usize = 64 << 10;
-
-/// Where a loop stands, for the template to use.
-#[derive(Default, Serialize)]
-pub struct LoopStatus {
-    pub mode: String,
-    pub iteration: usize,
-    pub max_iterations: usize,
-    /// `None` before the first vote.
-    pub last_score: Option<f64>,
-    pub threshold: f64,
-    pub open_issues: Vec<String>,
-}
-
-impl LoopStatus {
-    pub fn fill(&self, rules: &str) -> Result<String, String> {
-        template::fill(rules, self)
-    }
-}
 
 impl Catalog {
     /// `None` if the project has no such file.

@@ -5,4 +5,3 @@ pub(super) mod loop_rules;
 pub(super) mod pattern;
 pub(super) mod resolved;
 pub(super) mod schema;
-pub(super) mod template;

@@ -1,56 +1,30 @@
 //! Every key that a team file may hold, and the same as a JSON Schema for editors.
 
+use std::sync::LazyLock;
+
+use crate::engine::patterns::SYNTAXES;
 use serde_json::{Map, Value, json};
 
-use crate::schema::Schema::{
-    self, Count, Flag, List, Named, OneOrMore, OrTable, Table, Text, Word,
-};
-use crate::schema::{ANY_TEXT, PROSE, TEXT, require};
+use crate::schema::Schema::{self, Count, Flag, List, Named, OneOrMore, OrTable, Table, Word};
+use crate::schema::{ANY_TEXT, PROSE, TEXT};
 
-pub const TEAM: Schema = Table(&[
-    ("description", ANY_TEXT),
-    ("input", Word(&["task", "diff"])),
-    ("web", Flag),
-    ("stage", List(&STAGE)),
-]);
+/// The schema of a team file. A stage may hold the general keys, and those of every pattern.
+pub static TEAM: LazyLock<Schema> = LazyLock::new(|| {
+    let patterns = SYNTAXES.iter().map(|syntax| syntax.name).collect::<Vec<_>>().leak();
+    let mut stage = vec![("id", TEXT), ("agent", TEXT), ("run", TEXT), ("pattern", Word(patterns))];
+    stage.extend(SYNTAXES.iter().flat_map(|syntax| (syntax.keys)()));
+    stage.extend(GENERAL_KEYS);
+    let stage = Box::leak(Box::new(Table(stage.leak())));
+    let team = vec![
+        ("description", ANY_TEXT),
+        ("input", Word(&["task", "diff"])),
+        ("web", Flag),
+        ("stage", List(stage)),
+    ];
+    Table(team.leak())
+});
 
-/// The keys that belong to one kind of stage, by the value of `pattern`.
-pub const OWN_KEYS: [(&str, &[&str]); 6] = [
-    ("fan-out", &["agents", "aggregator", "over", "files", "shards"]),
-    ("expert-pool", &["router", "experts", "optional"]),
-    ("vote", &["mediator", "voters"]),
-    ("debate", &["advocates", "challenger", "judge"]),
-    ("blackboard", &["member", "headings"]),
-    ("consensus-loop", &["workers", "validators", "owner", "rater"]),
-];
-
-const STAGE: Schema = Table(&[
-    ("id", TEXT),
-    ("agent", TEXT),
-    ("run", TEXT),
-    (
-        "pattern",
-        Word(&["fan-out", "expert-pool", "vote", "debate", "blackboard", "consensus-loop"]),
-    ),
-    ("agents", List(&TEXT)),
-    ("aggregator", TEXT),
-    ("over", List(&PROSE)),
-    ("files", OneOrMore(&GLOB)),
-    ("shards", Count(1)),
-    ("router", TEXT),
-    ("experts", List(&TEXT)),
-    ("optional", Flag),
-    ("mediator", TEXT),
-    ("voters", List(&TEXT)),
-    ("advocates", List(&TEXT)),
-    ("challenger", TEXT),
-    ("judge", OneOrMore(&TEXT)),
-    ("member", List(&MEMBER)),
-    ("headings", Named(&OneOrMore(&TEXT))),
-    ("workers", OneOrMore(&TEXT)),
-    ("validators", List(&OrTable(&TEXT, &Table(&[("name", TEXT), ("run", TEXT)])))),
-    ("owner", TEXT),
-    ("rater", TEXT),
+const GENERAL_KEYS: [(&str, Schema); 10] = [
     ("delegates", OneOrMore(&TEXT)),
     ("backend", TEXT),
     ("model", TEXT),
@@ -61,22 +35,9 @@ const STAGE: Schema = Table(&[
     ("max_rounds", Count(1)),
     ("max_send_backs", Count(1)),
     ("escalate_to", TEXT),
-]);
+];
 
-const MEMBER: Schema =
-    Table(&[("agent", TEXT), ("reads", OneOrMore(&FILE)), ("writes", OneOrMore(&FILE))]);
-
-const GLOB: Schema =
-    Text(|glob| require(globset::Glob::new(glob).is_ok(), "a glob, such as \"src/**/*.rs\""));
-
-const FILE: Schema = Text(|name| {
-    let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-    require(
-        plain && name.starts_with(char::is_alphanumeric),
-        "a file's name with no folder, such as \"plan.md\"",
-    )
-});
-
+/// The JSON Schema of a team file.
 pub fn team_schema() -> Value {
     let mut schema = schema(&TEAM);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");

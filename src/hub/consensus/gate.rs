@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::{GateDiff, Run, Step};
+use crate::engine::patterns::consensus_loop::{ConsensusLoop, GateDiff, MAX_DIFF_BYTES};
+use crate::engine::{Run, Step};
 use crate::hub::crew::RunContext;
 use crate::text::{cut_middle, decode};
 use crate::turn::Commit;
 use crate::workspace::{Error, Repo};
-
-/// Of one diff. A validator is told of the cut, and has the files themselves.
-pub(super) const DIFF_BYTES: usize = 400 << 10;
 
 /// The commits to compare with.
 #[derive(Clone)]
@@ -21,7 +19,7 @@ pub(in crate::hub) struct GateDiffRequest {
 impl GateDiffRequest {
     pub fn new(run: &Run, gate: &Step) -> Self {
         let last_votes = run.stage_run_of(gate.id).into_iter().flat_map(|pass| {
-            let seats = pass.stage.pattern.panel().map_or(0, |panel| panel.validators.len());
+            let seats = ConsensusLoop::of(pass.stage).map_or(0, |panel| panel.validators.len());
             (0..seats).filter_map(move |seat| pass.voices(seat).pop())
         });
         Self {
@@ -41,7 +39,7 @@ impl GateDiffRequest {
         let diff = |from: &Commit| -> Result<(String, Option<String>), Error> {
             let patch = filter.apply(&decode(&repo.text_patch(from, &commit, None)?));
             let notice = patch.notice();
-            Ok((cut_middle(&secrets.redact(patch.text), DIFF_BYTES).into_owned(), notice))
+            Ok((cut_middle(&secrets.redact(patch.text), MAX_DIFF_BYTES).into_owned(), notice))
         };
         let start = self.start.as_ref().unwrap_or(&commit);
         let changes = repo.changes(start, &commit)?.into_iter();

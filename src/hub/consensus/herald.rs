@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::engine::{Decision, Event, EventEnvelope, Iteration, Run, StageRun, StopReason};
+use crate::engine::patterns::consensus_loop::ConsensusLoop;
+use crate::engine::patterns::consensus_loop::{Decision, Iteration};
+use crate::engine::{Event, EventEnvelope, Run, StageRun, StopReason};
 use crate::hub::crew::RunContext;
 use crate::protocol::ProposedAction;
 use crate::store::memory::{Memory, VALUE_BYTES};
@@ -25,7 +27,11 @@ impl ConsensusPublisher {
         on_trouble: impl Fn(String) + Clone + Send + 'static,
     ) -> Self {
         let catalog = &crew.project.catalog;
-        let url = catalog.config.redis_url.as_ref().filter(|_| run.team.panels().next().is_some());
+        let url = catalog
+            .config
+            .redis_url
+            .as_ref()
+            .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
         let start = |url: &String| {
             let (state, on_trouble) = (&catalog.places.state, on_trouble.clone());
             let signer = Signer::open(state).map_err(|cause| cause.to_string())?;

@@ -2,14 +2,15 @@
 
 mod gate;
 mod herald;
-pub(super) mod report;
-pub(super) mod words;
 
 pub(super) use gate::GateDiffRequest;
 pub(super) use herald::ConsensusPublisher;
 
 use super::{Error, Project, Result, RunOptions};
-use crate::engine::{AUTO_MODE, CalibrationSample, ConsensusSettings, ModeSelection, Team, learn};
+use crate::engine::Team;
+use crate::engine::patterns::consensus_loop::{
+    AUTO_MODE, CalibrationSample, ConsensusLoop, ConsensusSettings, ModeSelection, learn,
+};
 use crate::store::{self, Journal};
 
 /// How many of the latest runs with a loop are learnt from.
@@ -21,7 +22,7 @@ pub(super) fn terms(
     team: &Team,
     options: &RunOptions,
 ) -> Result<Option<ConsensusSettings>> {
-    if team.panels().next().is_none() {
+    if ConsensusLoop::all_in(team).next().is_none() {
         return Ok(None);
     }
     let config = &project.catalog.config.consensus;
@@ -50,7 +51,7 @@ pub(super) fn terms(
 }
 
 /// The newest first. A run that can't be read has nothing to teach, and stops no other.
-fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
+pub(super) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
     let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
     let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.fate(&id).ok()?));
     Ok(runs.take(HISTORY).filter_map(|(id, _)| lessons(id)).flatten().collect())

@@ -94,7 +94,13 @@ impl Driver {
             }
         });
         let mut driver = Self {
-            board_files: engine.run().team.board_files().into_iter().map(str::to_owned).collect(),
+            board_files: engine
+                .run()
+                .team
+                .blackboard_files()
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
             engine,
             writer,
             project_lock,

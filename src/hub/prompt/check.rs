@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{PromptContext, Sections, fenced};
+use super::PromptContext;
+use crate::engine::patterns::MAX_RESULT_BYTES;
 use crate::engine::{Run, Step};
-use crate::hub::results::RESULT_BYTES;
+use crate::markdown::{Sections, fenced};
 use crate::store::{Journal, Result};
 use crate::text::{count, cut_middle};
 use crate::workspace::FileChange;
@@ -60,7 +61,7 @@ pub(in crate::hub) fn diffstat(files: &[FileChange]) -> String {
 fn output(check: &Step, journal: &Journal) -> Result<String> {
     let output = check.history.output.as_ref().map(|text| journal.text(text)).transpose()?;
     let plain = strip_ansi_escapes::strip_str(output.unwrap_or_default().replace('\t', "    "));
-    Ok(cut_middle(plain.trim_end(), RESULT_BYTES).into_owned())
+    Ok(cut_middle(plain.trim_end(), MAX_RESULT_BYTES).into_owned())
 }
 
 /// The words of a check's output, but for those such as `0.42s` that differ from run to run.

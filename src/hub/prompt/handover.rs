@@ -4,8 +4,9 @@
 
 use std::collections::HashSet;
 
-use super::{PromptContext, bullets};
+use super::PromptContext;
 use crate::engine::{AttemptFailure, Step};
+use crate::markdown::bullets;
 use crate::store::Result;
 use crate::text::{cut_middle, headline};
 use crate::turn::Activity;

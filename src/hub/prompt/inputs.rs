@@ -1,10 +1,13 @@
 //! The results of earlier steps that a job is given: in its prompt, and as a template's values.
 
-use super::{PromptContext, Sections, quote};
-use crate::config::PromptVariables;
-use crate::engine::{StageRun, Step, StepId, StepRole};
+use super::PromptContext;
+use crate::engine::patterns::ReplyUse;
+use crate::engine::{StageRun, Step, StepId};
+use crate::hub::sources::with_sources;
 use crate::hub::{outcome, results};
+use crate::markdown::{Sections, quote};
 use crate::store::Result;
+use crate::template::PromptVariables;
 
 impl PromptContext<'_> {
     /// The results that a job starts from.
@@ -12,16 +15,26 @@ impl PromptContext<'_> {
         let (run, mut jobs, mut passes) = (self.run, job.spec.after.clone(), Vec::new());
         if let Some(pass) = run.stage_run_of(job.id).filter(|_| job.is_of_stage()) {
             let earlier = &pass.rounds[..pass.rounds.len() - 1];
-            match pass.stage.pattern.panel() {
-                // A loop has its own words for its rounds, which keep the validators apart.
-                Some(_) => jobs.clear(),
-                None => jobs.extend(earlier.iter().flat_map(|round| &round.jobs)),
+            if self.progress(job)?.is_some() {
+                jobs.clear();
+            } else {
+                jobs.extend(earlier.iter().flat_map(|round| &round.jobs));
             }
             passes.extend(pass.inputs().into_iter().filter(|input| may_see(job, *input)));
         }
         jobs.extend(passes.iter().flat_map(|pass| pass.outputs()));
-        jobs.retain(|job| !matches!(run[*job].spec.role, StepRole::Member(_)));
+        jobs.retain(|job| run.policy(&run[*job]).reply != ReplyUse::Private);
         self.reports(&jobs, &passes)
+    }
+
+    /// What the stage's pattern tells the job of its earlier rounds, if it words that itself.
+    pub(super) fn progress(self, job: &Step) -> Result<Option<String>> {
+        let Some(pass) = self.run.stage_run_of(job.id).filter(|_| job.is_of_stage()) else {
+            return Ok(None);
+        };
+        with_sources(self.run, self.journal, |sources| {
+            pass.stage.pattern.progress(pass, job, sources)
+        })
     }
 
     /// Only those that the template may use, so that a step doesn't read all the run before it.
@@ -65,9 +78,9 @@ impl PromptContext<'_> {
     }
 }
 
-/// The result of a loop holds its validators' votes.
+/// An isolated job isn't given the result of a stage with a gate, which holds its peers' votes.
 fn may_see(job: &Step, result: StageRun) -> bool {
-    !(matches!(job.spec.role, StepRole::Score(_)) && result.stage.pattern.panel().is_some())
+    !(result.stage.pattern.has_gate() && result.run.policy(job).is_isolated)
 }
 
 /// Any use of `stages` but `stages.OTHER`, such as a loop over it, may reach this stage.

@@ -1,8 +1,9 @@
 //! How a prompt opens: with the task, or with what the step goes on with.
 
-use super::{PromptContext, Sections, fenced, outcome_json, quote};
+use super::{PromptContext, outcome_json};
 use crate::engine::{ContinuationKind, Step, StepOrigin};
 use crate::hub::{duties, results};
+use crate::markdown::{Sections, fenced, quote};
 use crate::protocol;
 use crate::store::Result;
 
@@ -23,7 +24,7 @@ impl PromptContext<'_> {
             let diff = fenced("diff", &journal.text(&subject.diff)?);
             text.section("The change to review", &format!("{lead}\n\n{diff}"));
         }
-        if !step.spec.role.is_aide() {
+        if !step.spec.role.is_supervisor() {
             text.plain(&self.assignment(job)?);
         }
         text.section("Results of the steps before yours", &self.inputs(job)?);
@@ -63,7 +64,7 @@ impl PromptContext<'_> {
                 text.section("Mend this, then give your whole result again", &quote(findings));
             }
             ContinuationKind::Retry => {
-                let failed = run.worker(&run[of]);
+                let failed = run.supervised_step(&run[of]);
                 // With no reply of its own, it has never heard what that step was to go on with.
                 if failed.history.exchanges.is_empty() {
                     self.go_on(text, failed)?;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Sections;
 use crate::config::{BackendKind, InstructionFile, Skill};
 use crate::engine::{Run, Step, StepKind};
 use crate::hub::crew::RunContext;
+use crate::markdown::Sections;
 use crate::protocol;
 use crate::text::headline;
 

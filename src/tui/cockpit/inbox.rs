@@ -5,8 +5,8 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Line;
 
 use super::{Session, offers};
+use crate::engine::patterns::consensus_loop::report as loop_report;
 use crate::engine::{Ask, AskId, AskKind, BudgetUsage, ReachedLimit, Run, StageRun, Step};
-use crate::hub::loop_report;
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::guard::Guard;

@@ -1,5 +1,7 @@
 use harness_tui::config::{BUILT_IN, Catalog, ResolvedTeam};
-use harness_tui::engine::Pattern;
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::fan_out::FanOut;
+use harness_tui::engine::patterns::single::Single;
 
 use super::{agent, agent_file, load};
 use crate::support::sandbox::Sandbox;
@@ -30,9 +32,14 @@ fn a_cast_holds_every_agent_that_the_team_can_reach() {
         cast.agents.iter().map(|agent| &agent.name).collect::<Vec<_>>(),
         ["architect", "backend", "developer", "ios"]
     );
-    assert_eq!(cast.team.stages[0].pattern, Pattern::Single { agent: "architect".into() });
-    let fan_out =
-        Pattern::FanOut { agents: vec!["ios".into(); 2], aggregator: Some("developer".into()) };
+    assert_eq!(
+        cast.team.stages[0].pattern,
+        PatternConfig::Single(Single { agent: "architect".into() })
+    );
+    let fan_out = PatternConfig::FanOut(FanOut {
+        agents: vec!["ios".into(); 2],
+        aggregator: Some("developer".into()),
+    });
     assert_eq!(
         (&cast.team.stages[1].pattern, cast.team.stages[1].backend.as_deref()),
         (&fan_out, Some("ollama"))

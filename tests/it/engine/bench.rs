@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::fan_out::FanOut;
+use harness_tui::engine::patterns::single::Single;
 use harness_tui::engine::*;
-use harness_tui::engine::{Agent, Limits, Pattern, Stage, Team};
+use harness_tui::engine::{Agent, Limits, Stage, Team};
 use harness_tui::turn::{Access, Commit, Failure, PermissionRequest, Reply, Usage};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -27,18 +30,18 @@ pub fn id(number: usize) -> StepId {
     StepId::from_index(number - 1)
 }
 
-pub fn stage(pattern: Pattern) -> Stage {
+pub fn stage(pattern: PatternConfig) -> Stage {
     let delegates = AGENTS.map(Into::into).into();
     Stage { delegates, ..Stage::new(pattern) }
 }
 
 pub fn single(agent: &str) -> Stage {
-    stage(Pattern::Single { agent: agent.into() })
+    stage(PatternConfig::Single(Single { agent: agent.into() }))
 }
 
 pub fn fan_out(agents: &[&str], aggregator: Option<&str>) -> Stage {
     let agents = agents.iter().map(|agent| (*agent).to_owned()).collect();
-    stage(Pattern::FanOut { agents, aggregator: aggregator.map(Into::into) })
+    stage(PatternConfig::FanOut(FanOut { agents, aggregator: aggregator.map(Into::into) }))
 }
 
 /// An attached run of `lead`, in worktrees, that stops for nothing.

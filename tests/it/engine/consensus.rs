@@ -3,8 +3,11 @@
 mod calibration;
 mod never_by_default;
 
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::consensus_loop::*;
+use harness_tui::engine::patterns::consensus_loop::{ConsensusLoop, ConsensusMode, Validator};
 use harness_tui::engine::*;
-use harness_tui::engine::{Agent, ConsensusLoop, ConsensusMode, Pattern, Stage, Validator};
+use harness_tui::engine::{Agent, Stage};
 use harness_tui::protocol::{Level, ProposedAction, Rating};
 use harness_tui::turn::{Access, Failure};
 use serde_json::json;
@@ -23,7 +26,7 @@ fn looping(mode: &str, adjust: impl FnOnce(&mut NewRunSpec)) -> Bench {
             owner: "lead".into(),
             rater: "lead".into(),
         };
-        launch.team.stages = vec![Stage::new(Pattern::ConsensusLoop(panel))];
+        launch.team.stages = vec![Stage::new(PatternConfig::ConsensusLoop(panel))];
         let agent = |name: &str| Agent { name: name.into(), ..Agent::default() };
         launch.agents.extend(VALIDATORS.map(|name| (agent(name), Access::Read)));
         launch.settings.check = Some("make test".into());
@@ -74,7 +77,8 @@ fn evidence(tree: &str, files: &[&str]) -> StepUpdate {
 impl Bench {
     /// The one running step, which must have this duty.
     #[track_caller]
-    fn at(&self, duty: StepRole) -> usize {
+    fn at(&self, role: impl Into<StepRole>) -> usize {
+        let duty = role.into();
         let duties: Vec<_> = self.running().iter().map(|n| self.step(*n).spec.role).collect();
         assert_eq!(duties, [duty]);
         self.running()[0]
@@ -115,7 +119,7 @@ impl Bench {
 
     #[track_caller]
     fn propose(&mut self, action: &str) {
-        self.reply(self.at(StepRole::Decide), &proposal(action));
+        self.reply(self.at(Role::Decide), &proposal(action));
         self.pass_checks();
     }
 
@@ -227,7 +231,7 @@ fn a_failing_check_or_no_change_pays_no_validator() {
         bench.decided(),
         "escalate: the work has stopped improving; the check fails (exit code 1)"
     );
-    assert!(bench.run().steps.iter().all(|step| !step.spec.role.judges()));
+    assert!(bench.run().steps.iter().all(|step| !bench.run().policy(step).judges()));
 }
 
 #[test]
@@ -246,7 +250,7 @@ fn a_seat_with_no_readable_vote_is_asked_once_more_and_then_the_round_escalates(
         bench.answer(Choice::Retry, None);
         bench.command(Command::Resume);
         bench.gate("a", "a.rs", None);
-        bench.reply(bench.at(StepRole::Score(1)), &score(0.9));
+        bench.reply(bench.at(Role::Score(1)), &score(0.9));
         bench.propose("proceed");
         assert_eq!(bench.run().stop, PASSED);
     }
@@ -267,7 +271,7 @@ fn a_change_after_the_gate_voids_the_votes() {
     let mut bench = looping("mvp", |_| {});
     bench.work("a");
     bench.scores(&[1.0; 2]);
-    let owner = bench.at(StepRole::Decide);
+    let owner = bench.at(Role::Decide);
     bench.command(Command::AddStep { agent: "db".into(), prompt: "Also".into(), after: None });
     bench.write(owner + 1, "b.rs");
     bench.propose("proceed");
@@ -297,7 +301,7 @@ fn with_no_check_only_mvp_passes_without_an_override() {
 fn the_highest_rating_picks_the_mode_and_none_means_standard() {
     let rated = |reply: String| {
         let mut bench = looping("auto", |_| {});
-        bench.reply(bench.at(StepRole::Rate), &reply);
+        bench.reply(bench.at(Role::Rate), &reply);
         bench.at(StepRole::Work);
         bench.modes().join("")
     };
@@ -364,7 +368,9 @@ fn a_move_keeps_what_the_earlier_mode_demanded_more_of() {
 #[test]
 fn a_risk_that_the_team_is_too_small_for_escalates() {
     let mut bench = looping("mvp", |launch| {
-        let Pattern::ConsensusLoop(panel) = &mut launch.team.stages[0].pattern else { panic!() };
+        let PatternConfig::ConsensusLoop(panel) = &mut launch.team.stages[0].pattern else {
+            panic!()
+        };
         panel.validators.truncate(2);
     });
     bench.work("a");

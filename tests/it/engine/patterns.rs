@@ -1,7 +1,13 @@
 //! Approvals, votes and the blackboard, where they go wrong.
 
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::blackboard::Blackboard;
+use harness_tui::engine::patterns::blackboard::Member;
+use harness_tui::engine::patterns::debate::Debate;
+use harness_tui::engine::patterns::expert_pool::ExpertPool;
+use harness_tui::engine::patterns::vote::Vote;
 use harness_tui::engine::*;
-use harness_tui::engine::{BlackboardMember, Pattern, RequiredOutput, Stage};
+use harness_tui::engine::{RequiredOutput, Stage};
 use serde_json::json;
 
 use super::bench::*;
@@ -16,15 +22,15 @@ pub fn vote(option: usize) -> String {
 
 pub fn board(members: &[(&str, &[&str], &[&str])], headings: &[&str]) -> Stage {
     let names = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
-    let members = members.iter().map(|(agent, reads, writes)| BlackboardMember {
+    let members = members.iter().map(|(agent, reads, writes)| Member {
         agent: (*agent).into(),
         reads: names(reads),
         writes: names(writes),
     });
-    stage(Pattern::Blackboard {
+    stage(PatternConfig::Blackboard(Blackboard {
         members: members.collect(),
         headings: [("a".into(), names(headings))].into(),
-    })
+    }))
 }
 
 pub fn pages(a: &str, b: &str) -> Input {
@@ -53,8 +59,10 @@ fn a_result_waits_for_approval_again_after_a_refusal_or_a_rewind() {
 fn missing_and_unreadable_votes_help_no_side_and_five_rounds_end_it() {
     let mut bench = Bench::new(|launch| {
         headless(launch);
-        launch.team.stages =
-            vec![stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] })];
+        launch.team.stages = vec![stage(PatternConfig::Vote(Vote {
+            mediator: "lead".into(),
+            voters: vec!["lead".into(); 3],
+        }))];
     });
     bench.reply(1, &ballot());
     for first in [2, 5, 8, 11, 14] {
@@ -110,7 +118,10 @@ fn an_aborted_approval_ends_the_run_before_the_next_stage() {
 
 #[test]
 fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
-    let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
+    let voting = stage(PatternConfig::Vote(Vote {
+        mediator: "lead".into(),
+        voters: vec!["lead".into(); 3],
+    }));
     let voting = Stage { on_fail: Some(0), max_send_backs: Some(1), ..voting };
     let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), voting]);
     for first in [1, 6] {
@@ -127,8 +138,11 @@ fn a_vote_that_can_send_work_back_must_be_held_and_blocks_at_last() {
 #[test]
 fn a_debate_sends_the_work_back_if_the_case_against_it_wins() {
     let lead = || "lead".to_owned();
-    let debate =
-        Pattern::Debate { advocates: [lead(), lead()], challenger: lead(), judges: vec![lead()] };
+    let debate = PatternConfig::Debate(Debate {
+        advocates: [lead(), lead()],
+        challenger: lead(),
+        judges: vec![lead()],
+    });
     let debate = Stage { on_fail: Some(0), ..stage(debate) };
     let mut bench = Bench::new(|launch| launch.team.stages = vec![single("api"), debate]);
     for (first, side) in [(1, 2), (9, 1)] {
@@ -144,7 +158,10 @@ fn a_debate_sends_the_work_back_if_the_case_against_it_wins() {
 #[test]
 fn voters_who_differ_on_why_the_work_fails_still_fail_it() {
     let review = Stage { required_output: Some(RequiredOutput::Findings), ..single("lead") };
-    let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 3] });
+    let voting = stage(PatternConfig::Vote(Vote {
+        mediator: "lead".into(),
+        voters: vec!["lead".into(); 3],
+    }));
     let stages = vec![review, Stage { max_rounds: 1, ..voting }];
     let mut bench = Bench::new(|launch| launch.team.stages = stages);
     bench.reply(1, r#"{"findings": []}"#);
@@ -191,7 +208,8 @@ fn an_edit_during_a_failed_attempt_still_wakes_its_reader() {
 
 #[test]
 fn a_vote_that_can_send_work_back_is_held_without_its_mediator() {
-    let vote_stage = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["db".into()] });
+    let vote_stage =
+        stage(PatternConfig::Vote(Vote { mediator: "lead".into(), voters: vec!["db".into()] }));
     let mut bench = Bench::new(|launch| {
         launch.team.stages = vec![single("api"), Stage { on_fail: Some(0), ..vote_stage }];
     });
@@ -249,7 +267,11 @@ fn a_run_goes_on_past_a_skipped_reviewer_and_back_from_a_failed_one() {
 fn a_skipped_expert_leaves_a_review_incomplete_unless_the_router_picks_anew() {
     for picks_anew in [false, true] {
         let experts = vec!["db".into(), "api".into()];
-        let pool = stage(Pattern::ExpertPool { router: "lead".into(), experts, optional: false });
+        let pool = stage(PatternConfig::ExpertPool(ExpertPool {
+            router: "lead".into(),
+            experts,
+            optional: false,
+        }));
         let mut bench =
             Bench::planned("parallel", &["db"], |launch| launch.team.stages = vec![judging(pool)]);
         bench.keep_failing(2);
@@ -268,7 +290,10 @@ fn a_skipped_expert_leaves_a_review_incomplete_unless_the_router_picks_anew() {
 #[test]
 fn a_last_vote_on_the_work_is_held_without_its_mediator_and_a_tie_is_no_pass() {
     let review = Stage { required_output: Some(RequiredOutput::Findings), ..single("lead") };
-    let voting = stage(Pattern::Vote { mediator: "lead".into(), voters: vec!["lead".into(); 2] });
+    let voting = stage(PatternConfig::Vote(Vote {
+        mediator: "lead".into(),
+        voters: vec!["lead".into(); 2],
+    }));
     let stages = vec![review, Stage { max_rounds: 1, ..voting }];
     let mut bench = Bench::new(|launch| launch.team.stages = stages);
     bench.reply(1, r#"{"findings": []}"#);
@@ -282,11 +307,11 @@ fn a_last_vote_on_the_work_is_held_without_its_mediator_and_a_tie_is_no_pass() {
 fn a_debate_whose_judge_is_skipped_says_what_it_lacks() {
     let lead = || "lead".to_owned();
     for (judge, lack) in [(1, "has no sides"), (8, "ends in a tie")] {
-        let debate = Pattern::Debate {
+        let debate = PatternConfig::Debate(Debate {
             advocates: [lead(), lead()],
             challenger: lead(),
             judges: vec![lead()],
-        };
+        });
         let debate = Stage { max_rounds: 1, ..stage(debate) };
         let mut bench = Bench::new(|launch| launch.team.stages = vec![debate]);
         let replies =

@@ -27,7 +27,7 @@ fn look_at(run: &Run) {
     for step in &run.steps {
         let _ = (run.wait(step), run.conversation(step), run.parents(step), run.job_files(step.id));
         let _ = (
-            run.form(step),
+            run.output_schema(step),
             run.stage_run_of(step.id).map(|pass| (pass.inputs().len(), pass.winner())),
         );
         if let Some(StepResult::Blocked { by }) = step.result() {

@@ -1,7 +1,9 @@
 //! When the check runs, whom its failure goes to, and what the run's verdict is.
 
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::command;
 use harness_tui::engine::*;
-use harness_tui::engine::{Pattern, RequiredOutput, Stage};
+use harness_tui::engine::{RequiredOutput, Stage};
 use harness_tui::turn::Failure;
 
 use super::bench::*;
@@ -180,7 +182,7 @@ fn a_skipped_or_cancelled_check_or_command_is_no_pass() {
     bench.command(Command::Resume);
     assert_eq!(bench.running(), [4]);
 
-    let lint = stage(Pattern::Command { run: "lint".into() });
+    let lint = stage(PatternConfig::Command(command::Command { run: "lint".into() }));
     let mut bench = Bench::new(|launch| {
         (launch.team.stages, launch.pace) = (vec![single("api"), lint], Pace::Step);
     });

@@ -3,8 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::command;
+use harness_tui::engine::patterns::debate::Debate;
+use harness_tui::engine::patterns::expert_pool::ExpertPool;
+use harness_tui::engine::patterns::vote::Vote;
 use harness_tui::engine::*;
-use harness_tui::engine::{Pattern, RequiredOutput, Stage};
+use harness_tui::engine::{RequiredOutput, Stage};
 use harness_tui::protocol::{OutputSchema, read_pasted};
 use harness_tui::turn::{Access, Commit, Failure, Outage, OutageKind};
 use proptest::prelude::RngExt as _;
@@ -68,14 +73,18 @@ impl Dice {
             (String::from("lead"), self.agents().into_iter().map(String::from).collect());
         let stage = match self.below(12) {
             0..3 => fan_out(&self.agents(), self.one_in(2).then_some("lead")),
-            3 => stage(Pattern::Command { run: "lint".into() }),
-            4 => stage(Pattern::ExpertPool { router: lead, experts: agents, optional: true }),
-            5 => stage(Pattern::Vote { mediator: lead, voters: agents }),
-            6 => stage(Pattern::Debate {
+            3 => stage(PatternConfig::Command(command::Command { run: "lint".into() })),
+            4 => stage(PatternConfig::ExpertPool(ExpertPool {
+                router: lead,
+                experts: agents,
+                optional: true,
+            })),
+            5 => stage(PatternConfig::Vote(Vote { mediator: lead, voters: agents })),
+            6 => stage(PatternConfig::Debate(Debate {
                 advocates: ["db", "api"].map(Into::into),
                 challenger: lead,
                 judges: agents,
-            }),
+            })),
             7 => board(
                 &[("db", &["b"], &["a"]), ("api", &["a"], &["a", "b"]), ("web", &["b"], &[])],
                 &[],
@@ -93,7 +102,7 @@ impl Dice {
     }
 
     /// What the step owes.
-    fn statement(&mut self, form: Option<OutputSchema>, wild: bool) -> String {
+    fn structured_output(&mut self, form: Option<OutputSchema>, wild: bool) -> String {
         match form {
             None => "Done.".into(),
             Some(OutputSchema::Review | OutputSchema::Verdict) => {
@@ -317,8 +326,10 @@ impl World {
                 AttemptResult::Checked { output: String::new(), error }
             }
             _ if step.agent().is_none() => AttemptResult::Merged,
-            _ if wild && (run.form(step).is_none() || dice.one_in(3)) => replied(&dice.reply()),
-            _ => replied(&dice.statement(run.form(step), wild)),
+            _ if wild && (run.output_schema(step).is_none() || dice.one_in(3)) => {
+                replied(&dice.reply())
+            }
+            _ => replied(&dice.structured_output(run.output_schema(step), wild)),
         }
     }
 
@@ -528,7 +539,7 @@ fn check_patterns(run: &Run) {
     }
     for step in run.live_steps().filter(|step| step.is_completed() && step.next.is_none()) {
         assert!(
-            run.form(step).is_none() || step.history.structured_output.is_some(),
+            run.output_schema(step).is_none() || step.history.structured_output.is_some(),
             "{} passed with no answer",
             step.id
         );
@@ -537,7 +548,8 @@ fn check_patterns(run: &Run) {
         assert_eq!(run.stop, Some(StopReason::Completed { blocking: None }));
         assert_eq!(run.objection(), None);
         let outputs = run.current_stage_runs().into_iter().flat_map(StageRun::outputs);
-        let mut judges = outputs.filter(|job| run.form(&run[*job]) == Some(OutputSchema::Verdict));
+        let mut judges =
+            outputs.filter(|job| run.output_schema(&run[*job]) == Some(OutputSchema::Verdict));
         assert!(judges.all(|job| run.review(job).is_some()));
     }
 }

@@ -1,7 +1,9 @@
 //! The figure of each pattern in the graph, for the shipped teams.
 
 use harness_tui::config::Catalog;
-use harness_tui::engine::{Choice, Command, Input, Pace, Pattern};
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::fan_out::{Each, FanOut};
+use harness_tui::engine::{Choice, Command, Input, Pace};
 use harness_tui::tui::view::{Appearance, Graph, Terminal, Theme, team_shape};
 use insta::assert_snapshot;
 use ratatui::buffer::Buffer;
@@ -65,8 +67,11 @@ fn blackboard() -> Play {
 fn fan_out() -> Play {
     let items = ["auth", "billing", "search", "mail", "export", "admin", "audit", "help"];
     let (agents, aggregator) = (vec!["scout".into()], Some("editor".into()));
-    let each =
-        Pattern::Each { agents, aggregator, items: items.map(Into::into).into(), shards: None };
+    let each = PatternConfig::Each(Each {
+        fan_out: FanOut { agents, aggregator },
+        items: items.map(Into::into).into(),
+        shards: None,
+    });
     let mut play =
         Play::start(stage(each, &[]), vec![agent("scout", None), agent("editor", None)], 2);
     (1..=3).for_each(|step| play.reply(step, "Done"));

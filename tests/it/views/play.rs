@@ -1,9 +1,12 @@
 //! Runs to draw: a real engine on a pretend clock, and what its agents stream.
 
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::fan_out::FanOut;
+use harness_tui::engine::patterns::single::Single;
 use harness_tui::engine::{
     Agent, AttemptResult, BackendCapabilities, Breakpoint, Command, Engine, Input, Limits,
-    NewRunSpec, OperatorPresence, Pace, Pattern, Reroute, RestoreResult, RunSettings, Stage, Step,
-    StepId, StepUpdate, Take, Team, WorkspaceMode,
+    NewRunSpec, OperatorPresence, Pace, Reroute, RestoreResult, RunSettings, Stage, Step, StepId,
+    StepUpdate, Take, Team, WorkspaceMode,
 };
 use harness_tui::store::TranscriptEntry;
 use harness_tui::tui::view::{Appearance, Diff, Scene, Transcript};
@@ -26,7 +29,7 @@ pub fn agent(name: &str, color: Option<&str>) -> Agent {
     Agent { name: name.into(), color: color.map(Into::into), ..Agent::default() }
 }
 
-pub fn stage(pattern: Pattern, delegates: &[Agent]) -> Stage {
+pub fn stage(pattern: PatternConfig, delegates: &[Agent]) -> Stage {
     let delegates = delegates.iter().map(|agent| agent.name.clone()).collect();
     Stage { delegates, ..Stage::new(pattern) }
 }
@@ -79,7 +82,7 @@ impl Play {
         let names: Vec<_> = names.into_iter().collect();
         let agents = names.iter().map(|name| agent(name, None)).collect();
         Self::start(
-            stage(Pattern::FanOut { agents: names, aggregator: None }, &[]),
+            stage(PatternConfig::FanOut(FanOut { agents: names, aggregator: None }), &[]),
             agents,
             parallel,
         )
@@ -92,7 +95,11 @@ impl Play {
     /// The architect is at work on step 1.
     pub fn hub() -> Self {
         let agents = specialists();
-        Self::start(stage(Pattern::Single { agent: "architect".into() }, &agents[1..]), agents, 4)
+        Self::start(
+            stage(PatternConfig::Single(Single { agent: "architect".into() }), &agents[1..]),
+            agents,
+            4,
+        )
     }
 
     /// A plan is half done, with a long pause in it, a second attempt, a nested request and an ask.

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use harness_tui::engine::{Command, Pattern, Team};
+use harness_tui::engine::patterns::PatternConfig;
+use harness_tui::engine::patterns::fan_out::FanOut;
+use harness_tui::engine::patterns::single::Single;
+use harness_tui::engine::{Command, Team};
 use harness_tui::tui::view::{Graph, Steps, team_shape};
 use harness_tui::turn::{Failure, Outage, OutageKind};
 use insta::assert_snapshot;
@@ -49,9 +52,12 @@ fn graph_of_a_crowd() {
 fn team() {
     let agents = specialists();
     let stages = vec![
-        stage(Pattern::Single { agent: "architect".into() }, &agents[1..3]),
+        stage(PatternConfig::Single(Single { agent: "architect".into() }), &agents[1..3]),
         stage(
-            Pattern::FanOut { agents: vec!["frontend".into(), "ios".into()], aggregator: None },
+            PatternConfig::FanOut(FanOut {
+                agents: vec!["frontend".into(), "ios".into()],
+                aggregator: None,
+            }),
             &[],
         ),
     ];

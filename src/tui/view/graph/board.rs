@@ -2,13 +2,16 @@
 
 use super::pen::GraphPainter;
 use super::row::{Room, Row, widest};
-use crate::engine::{BlackboardMember, StepId, StepRole};
+use crate::engine::StepId;
+use crate::engine::patterns::blackboard::Member;
+use crate::engine::patterns::blackboard::Role;
+use crate::engine::patterns::blackboard::changed_inputs;
 use crate::tui::view::Tone;
 
 /// Below this width, files lose their `.md` and arrows their shafts.
 const ROOMY: usize = 50;
 
-pub fn figure(pen: GraphPainter, members: &[BlackboardMember]) -> Vec<Row> {
+pub fn figure(pen: GraphPainter, members: &[Member]) -> Vec<Row> {
     let (run, look, roomy) = (pen.scene.run, pen.scene.look, pen.width >= ROOMY);
     let mut files = Vec::new();
     for file in members.iter().flat_map(|member| member.reads.iter().chain(&member.writes)) {
@@ -20,8 +23,7 @@ pub fn figure(pen: GraphPainter, members: &[BlackboardMember]) -> Vec<Row> {
     let written: Vec<_> = members.iter().flat_map(|member| &member.writes).collect();
     files.sort_by_key(|file| written.iter().position(|other| other == file));
 
-    let jobs: Vec<_> =
-        (0..members.len()).map(|index| pen.latest(StepRole::Member(index))).collect();
+    let jobs: Vec<_> = (0..members.len()).map(|index| pen.latest(Role::Member(index))).collect();
     let seats: Vec<_> =
         members.iter().zip(&jobs).map(|(member, job)| pen.seat(&member.agent, *job)).collect();
     let title = |file: &String| {
@@ -39,7 +41,7 @@ pub fn figure(pen: GraphPainter, members: &[BlackboardMember]) -> Vec<Row> {
 
     let mut rows = vec![rule("╭", "╮")];
     for (place, file) in files.iter().enumerate() {
-        let those = |of: fn(&BlackboardMember) -> &Vec<String>| {
+        let those = |of: fn(&Member) -> &Vec<String>| {
             (0..members.len())
                 .filter(|index| of(&members[*index]).contains(file))
                 .collect::<Vec<_>>()
@@ -67,7 +69,7 @@ pub fn figure(pen: GraphPainter, members: &[BlackboardMember]) -> Vec<Row> {
 /// An arrow to a reader, which has a dot for its head while the file holds news that will wake it.
 fn reader(
     pen: GraphPainter,
-    (index, member): (usize, &BlackboardMember),
+    (index, member): (usize, &Member),
     job: Option<StepId>,
     file: &str,
     shaft: usize,
@@ -75,7 +77,8 @@ fn reader(
     let look = pen.scene.look;
     let step = job.map(|job| pen.speaker(job));
     let is_reading = step.is_some_and(|step| step.is_running());
-    let wakes = !is_reading && pen.pass.is_some_and(|pass| pass.news_for(index).contains(&file));
+    let wakes = !is_reading
+        && pen.pass.is_some_and(|pass| changed_inputs(pass, member, index).contains(&file));
     let (style, head) =
         if wakes { (look[Tone::Accent], look.glyphs.changed) } else { (pen.lit(job), "▸") };
     let color = if job.is_some() { pen.scene.color(&member.agent) } else { look[Tone::Muted] };

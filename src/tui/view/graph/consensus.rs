@@ -2,10 +2,11 @@
 
 use super::pen::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::{
-    CastVote, ConsensusLoop, ConsensusMode, Iteration, RoundedScore, StageRun, StepId, StepRole,
-    VoteSet,
+use crate::engine::patterns::consensus_loop::Role;
+use crate::engine::patterns::consensus_loop::{
+    CastVote, ConsensusLoop, ConsensusMode, Iteration, RoundedScore, VoteSet,
 };
+use crate::engine::{StageRun, StepId, StepRole};
 use crate::protocol::ProposedAction;
 use crate::tui::view::Tone;
 
@@ -22,15 +23,13 @@ const DEPTH: usize = 3;
 pub fn figure(pen: GraphPainter, panel: &ConsensusLoop) -> Vec<Row> {
     let iterations = pen.pass.map(StageRun::iterations).unwrap_or_default();
     let now = iterations.last().copied();
-    let job = |duty| {
+    let job = |duty: StepRole| {
         let mut jobs = now?.rounds.iter().flat_map(|round| &round.jobs).copied();
         jobs.rfind(|job| pen.scene.run[*job].spec.role == duty)
     };
     let mut rows = Vec::new();
-    if let (None, Some(rating)) = (now, pen.latest(StepRole::Rate)) {
-        rows.push(
-            pen.seat("rater", Some(rating)) + pen.remark(Tone::Muted, StepRole::Rate.title()),
-        );
+    if let (None, Some(rating)) = (now, pen.latest(Role::Rate)) {
+        rows.push(pen.seat("rater", Some(rating)) + pen.remark(Tone::Muted, Role::Rate.title()));
     }
 
     let workers = panel.workers.iter().enumerate().map(|(place, name)| {
@@ -38,7 +37,7 @@ pub fn figure(pen: GraphPainter, panel: &ConsensusLoop) -> Vec<Row> {
         pen.seat(name, job) + pen.note(job)
     });
     rows.extend(workers);
-    let (gate, owner) = (job(StepRole::Gate), job(StepRole::Decide));
+    let (gate, owner) = (job(StepRole::Gate), job(Role::Decide.into()));
     let last = rows.pop().unwrap_or_default();
     rows.push(last + pen.wire(" ─▸ ", pen.lit(gate)) + pen.seat("gate", gate));
 
@@ -46,15 +45,16 @@ pub fn figure(pen: GraphPainter, panel: &ConsensusLoop) -> Vec<Row> {
     let seated = panel.validators.iter().take(mode.map_or(usize::MAX, |mode| mode.validators));
     // Until the next votes begin, the last ones are what the workers are answering.
     let voted = iterations.iter().rev().find(|it| {
-        let mut duties = it.rounds.iter().map(|round| pen.scene.run.duty_of(round));
-        duties.any(|duty| matches!(duty, Some(StepRole::Score(_) | StepRole::Decide)))
+        let first_jobs = it.rounds.iter().filter_map(|round| round.jobs.first());
+        let mut roles = first_jobs.filter_map(|job| Role::of(&pen.scene.run[*job]));
+        roles.any(|role| matches!(role, Role::Score(_) | Role::Decide))
     });
     let poll = voted.zip(mode).map(|(voted, mode)| voted.poll(mode));
     let seats: Vec<_> = seated
         .enumerate()
         .map(|(seat, validator)| {
             let voice = poll.as_ref().and_then(|poll| poll.seats.get(seat)?.1.as_ref());
-            let job = job(StepRole::Score(seat)).or(voice.map(|voice| voice.job));
+            let job = job(Role::Score(seat).into()).or(voice.map(|voice| voice.job));
             (pen.seat(validator.name(), job), job, voice)
         })
         .collect();

@@ -3,7 +3,8 @@
 use super::pen::GraphPainter;
 use super::row::{Room, Row};
 use super::vote;
-use crate::engine::{StageRun, StepId, StepRole};
+use crate::engine::patterns::debate::Role;
+use crate::engine::{StageRun, StepId};
 use crate::tui::view::Tone;
 
 const PHASES: [&str; 4] = ["argue", "challenge", "examine", "rule"];
@@ -18,13 +19,13 @@ pub fn figure(
 ) -> Vec<Row> {
     let (run, look) = (pen.scene.run, pen.scene.look);
     // Earlier rounds leave only their rulings.
-    let opening = pen.latest(StepRole::Argue(0));
+    let opening = pen.latest(Role::Argue(0));
     let now = |duty| pen.latest(duty).filter(|job| Some(*job) >= opening);
-    let sides = [0, 1].map(|side| now(StepRole::Examine(side)).or(now(StepRole::Argue(side))));
+    let sides = [0, 1].map(|side| now(Role::Examine(side)).or(now(Role::Argue(side))));
     let inner = (pen.width.saturating_sub(GAP) / 2).saturating_sub(2).max(3);
     let whole = 2 * (inner + 2) + GAP;
     let [left, right] = [0, 1].map(|side| corner(pen, side, &advocates[side], sides[side], inner));
-    let examining = now(StepRole::Examine(0)).is_some_and(|job| run.job_result(job).is_none());
+    let examining = now(Role::Examine(0)).is_some_and(|job| run.job_result(job).is_none());
     let between = match examining {
         true => pen.wire("◂──▸", look[Tone::Accent]),
         false => pen.text(Tone::Muted, " vs "),
@@ -35,7 +36,7 @@ pub fn figure(
     for (place, (left, right)) in left.into_iter().zip(right).enumerate() {
         rows.push(left + if place == 1 { between.clone() } else { Row::blank(GAP) } + right);
     }
-    let (challenge, stem) = (now(StepRole::Challenge), inner / 2 + 1);
+    let (challenge, stem) = (now(Role::Challenge), inner / 2 + 1);
     let (lit, span) = (pen.lit(challenge), whole - 2 * stem - 2);
     let label = Row::from(" ") + pen.seat(challenger, challenge) + pen.note(challenge);
     let label = pen.line(span.saturating_sub(label.width() + 1).div_ceil(2), lit) + label;
@@ -47,7 +48,7 @@ pub fn figure(
 
     let polls: Vec<_> = pen.pass.into_iter().flat_map(StageRun::polls).collect();
     let judging = |seat: usize| match opening {
-        None => pen.latest(StepRole::Frame).filter(|_| seat == 0),
+        None => pen.latest(Role::Frame).filter(|_| seat == 0),
         Some(_) => polls.iter().rev().find_map(|poll| poll.jobs.get(seat)).copied(),
     };
     rows.push(pen.wire("▾", pen.lit(judging(0))).centred(whole, look).needing(Room::Fair));
@@ -93,12 +94,12 @@ fn corner(
 
 fn phases(pen: GraphPainter) -> Row {
     let last = pen.pass.and_then(|pass| pass.jobs().next_back());
-    let now = last.and_then(|job| match pen.scene.run[job].spec.role {
-        StepRole::Argue(_) => Some(0),
-        StepRole::Challenge => Some(1),
-        StepRole::Examine(_) => Some(2),
-        StepRole::Rule { .. } => Some(3),
-        _ => None,
+    let now = last.and_then(|job| match Role::of(&pen.scene.run[job])? {
+        Role::Argue(_) => Some(0),
+        Role::Challenge => Some(1),
+        Role::Examine(_) => Some(2),
+        Role::Rule { .. } => Some(3),
+        Role::Frame => None,
     });
     let chevron = pen.scene.look.glyphs.chevron;
     PHASES.iter().enumerate().fold(Row::default(), |row, (place, phase)| {

@@ -2,7 +2,8 @@
 
 use super::pen::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::{StepId, StepRole};
+use crate::engine::StepId;
+use crate::engine::patterns::fan_out::Role;
 use crate::tui::view::Tone;
 
 /// With this much room, the hub is drawn at the start of a fan.
@@ -16,7 +17,7 @@ pub fn fan(pen: GraphPainter, agents: &[String], aggregator: Option<&String>) ->
     };
     let label = |&(agent, job): &(&str, Option<StepId>)| {
         let item =
-            job.filter(|job| run[*job].spec.role == StepRole::Item).map(|job| run[job].title());
+            job.filter(|job| run[*job].spec.role == Role::Item.into()).map(|job| run[job].title());
         let item = item.map(|item| pen.remark(Tone::Muted, item)).unwrap_or_default();
         pen.seat(agent, job) + pen.note(job) + item
     };
@@ -45,7 +46,7 @@ pub fn fan(pen: GraphPainter, agents: &[String], aggregator: Option<&String>) ->
         }
     }
     rows.extend(aggregator.map(|agent| {
-        let job = pen.latest(StepRole::Join);
+        let job = pen.latest(Role::Join);
         let label = (pen.seat(agent, job) + pen.note(job)).cut(span + 1, look);
         let indent = Row::blank((span + 1).saturating_sub(label.width()));
         margin() + indent + label + pen.wire(" ◂─╯", pen.lit(job))

@@ -1,6 +1,8 @@
 //! A few words on where a stage stands, and on each agent's part in it.
 
-use crate::engine::{CircuitState, Pattern, Run, StageRun, Step, StepRole};
+use crate::engine::patterns::PatternConfig;
+use crate::engine::patterns::{debate, vote};
+use crate::engine::{CircuitState, Run, StageRun, Step, StepRole};
 use crate::protocol::StructuredOutput;
 use crate::text::count;
 use crate::tui::view::Tone;
@@ -14,23 +16,27 @@ pub(super) fn standing(pass: StageRun) -> Option<(Tone, String)> {
         _ if pass.overruling().is_some() && pass.has_ended() => {
             Some((Tone::Error, "overruled".into()))
         }
-        Pattern::Vote { .. } | Pattern::Debate { .. } => {
-            let last = run[pass.jobs().next_back()?].spec.role;
-            let arguing =
-                matches!(last, StepRole::Argue(_) | StepRole::Challenge | StepRole::Examine(_));
+        PatternConfig::Vote(_) | PatternConfig::Debate(_) => {
+            let last = &run[pass.jobs().next_back()?];
+            let arguing = matches!(
+                debate::Role::of(last),
+                Some(debate::Role::Argue(_) | debate::Role::Challenge | debate::Role::Examine(_))
+            );
             let number = pass.polls().count() + usize::from(arguing);
             Some(match pass.winner().filter(|_| !arguing) {
-                Some(_) if last == (StepRole::Rule { forced: true }) => {
+                Some(_) if debate::Role::of(last) == Some(debate::Role::Rule { forced: true }) => {
                     (Tone::Warning, "forced".into())
                 }
-                Some(0) if pass.weighs_work() => {
+                Some(0) if pass.votes_on_work() => {
                     (Tone::Success, format!("passed in round {number}"))
                 }
-                Some(_) if pass.weighs_work() => (Tone::Error, format!("failed in round {number}")),
+                Some(_) if pass.votes_on_work() => {
+                    (Tone::Error, format!("failed in round {number}"))
+                }
                 Some(_) => (Tone::Success, format!("decided in round {number}")),
                 None if pass.ballot()?.options.is_empty() => (Tone::Muted, "no dispute".into()),
                 None if number == stage.max_rounds
-                    && last == StepRole::Vote
+                    && vote::Role::of(last) == Some(vote::Role::Vote)
                     && pass.has_ended() =>
                 {
                     (Tone::Warning, "no majority".into())
@@ -38,9 +44,9 @@ pub(super) fn standing(pass: StageRun) -> Option<(Tone, String)> {
                 None => round(number.max(1)),
             })
         }
-        Pattern::ConsensusLoop(_) => super::consensus::standing(pass),
-        Pattern::Blackboard { .. } => Some(round(pass.rounds.len())),
-        Pattern::FanOut { .. } | Pattern::Each { .. } => {
+        PatternConfig::ConsensusLoop(_) => super::consensus::standing(pass),
+        PatternConfig::Blackboard(_) => Some(round(pass.rounds.len())),
+        PatternConfig::FanOut(_) | PatternConfig::Each(_) => {
             let branches = &pass.rounds.first()?.jobs;
             let ended = branches.iter().filter(|job| run.job_result(**job).is_some()).count();
             let missing = pass.missing().filter(|job| branches.contains(job)).count();
@@ -50,11 +56,10 @@ pub(super) fn standing(pass: StageRun) -> Option<(Tone, String)> {
                 _ => (Tone::Error, format!("{arrived}, {missing} missing")),
             })
         }
-        _ => None,
+        PatternConfig::Single(_) | PatternConfig::Command(_) | PatternConfig::ExpertPool(_) => None,
     }
 }
 
-/// Whether all the jobs that it has so far have ended.
 /// A few words on the agent that this step speaks for.
 pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
     match run.circuits.get(step.name()).map(|circuit| circuit.state) {
@@ -72,7 +77,7 @@ pub(super) fn caption(run: &Run, step: &Step) -> Option<(Tone, String)> {
             }
         }
         (_, StepRole::Reflect | StepRole::Replan) => {
-            (Tone::Muted, format!("for {}", run.worker(step).name()))
+            (Tone::Muted, format!("for {}", run.supervised_step(step).name()))
         }
         _ => return None,
     })

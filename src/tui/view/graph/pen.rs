@@ -5,6 +5,7 @@ use ratatui::text::Span;
 
 use super::pattern;
 use super::row::Row;
+use crate::engine::patterns::consensus_loop::ConsensusLoop;
 use crate::engine::{Stage, StageRun, Step, StepId, StepResult, StepRole};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
@@ -65,9 +66,10 @@ impl<'a> GraphPainter<'a> {
         }
     }
 
-    /// The stage's latest job with this duty.
-    pub fn latest(self, duty: StepRole) -> Option<StepId> {
-        self.pass?.jobs().rfind(|job| self.scene.run[*job].spec.role == duty)
+    /// The stage's latest job with this role.
+    pub fn latest(self, role: impl Into<StepRole>) -> Option<StepId> {
+        let role = role.into();
+        self.pass?.jobs().rfind(|job| self.scene.run[*job].spec.role == role)
     }
 
     /// The step that says how a job is doing.
@@ -78,12 +80,12 @@ impl<'a> GraphPainter<'a> {
     }
 
     pub fn name(self, agent: &str) -> &str {
-        let mut parts = self.stage.pattern.parts();
-        if let Some(panel) = self.stage.pattern.panel() {
-            parts.retain(|(name, _)| panel.validators.iter().any(|it| it.name() == *name));
+        let mut parts = self.stage.pattern.participants();
+        if let Some(panel) = ConsensusLoop::of(self.stage) {
+            parts.retain(|part| panel.validators.iter().any(|it| it.name() == part.agent));
         }
         let is_shared = |prefix: &str| {
-            let mut names = parts.iter().map(|(name, _)| name.split_once('-'));
+            let mut names = parts.iter().map(|part| part.agent.split_once('-'));
             names.all(|name| name.is_some_and(|(start, _)| start == prefix))
         };
         match agent.split_once('-') {

@@ -5,7 +5,16 @@ use ratatui::layout::Rect;
 use super::pen::GraphPainter;
 use super::row::{self, Room, Row, widest};
 use super::{board, consensus, debate, flow, pattern, vote};
-use crate::engine::{Approval, AskKind, Pattern, StageRun, StopReason};
+use crate::engine::patterns::PatternConfig;
+use crate::engine::patterns::blackboard::Blackboard;
+use crate::engine::patterns::command::Command;
+use crate::engine::patterns::debate::Debate;
+use crate::engine::patterns::expert_pool::ExpertPool;
+use crate::engine::patterns::fan_out::Each;
+use crate::engine::patterns::fan_out::FanOut;
+use crate::engine::patterns::single::Single;
+use crate::engine::patterns::vote::Vote;
+use crate::engine::{Approval, AskKind, StageRun, StopReason};
 use crate::tui::view::{Glyphs, Scene, Tone};
 
 const NARROWEST: usize = 24;
@@ -34,8 +43,8 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
     let pen = *stages.get(current)?;
     if stages.len() == 1 {
         return match &pen.stage.pattern {
-            Pattern::Single { .. } | Pattern::ExpertPool { .. } => None,
-            Pattern::FanOut { agents, .. } if agents.len() >= height => None,
+            PatternConfig::Single(_) | PatternConfig::ExpertPool(_) => None,
+            PatternConfig::FanOut(FanOut { agents, .. }) if agents.len() >= height => None,
             _ => Some(alone(pen, height)),
         };
     }
@@ -59,21 +68,24 @@ pub fn rows(scene: Scene, area: Rect) -> Option<Vec<Row>> {
 
 fn figure(pen: GraphPainter) -> Vec<Row> {
     match &pen.stage.pattern {
-        Pattern::FanOut { agents, aggregator } | Pattern::Each { agents, aggregator, .. } => {
-            flow::fan(pen, agents, aggregator.as_ref())
+        PatternConfig::FanOut(fan_out) | PatternConfig::Each(Each { fan_out, .. }) => {
+            flow::fan(pen, &fan_out.agents, fan_out.aggregator.as_ref())
         }
-        Pattern::Vote { mediator, voters } => vote::figure(pen, mediator, voters),
-        Pattern::Debate { advocates, challenger, judges } => {
+        PatternConfig::Vote(Vote { mediator, voters }) => vote::figure(pen, mediator, voters),
+        PatternConfig::Debate(Debate { advocates, challenger, judges }) => {
             debate::figure(pen, advocates, challenger, judges)
         }
-        Pattern::Blackboard { members, .. } => board::figure(pen, members),
-        Pattern::ConsensusLoop(panel) => consensus::figure(pen, panel),
+        PatternConfig::Blackboard(Blackboard { members, .. }) => board::figure(pen, members),
+        PatternConfig::ConsensusLoop(panel) => consensus::figure(pen, panel),
         // A preview shows whom it may ask; a run, whom it has asked.
-        Pattern::Single { agent } if pen.scene.run.steps.is_empty() => {
+        PatternConfig::Single(Single { agent }) if pen.scene.run.steps.is_empty() => {
             flow::tree(pen, agent, &pen.stage.delegates)
         }
-        Pattern::Single { agent } | Pattern::Command { run: agent } => flow::tree(pen, agent, &[]),
-        Pattern::ExpertPool { router, experts, .. } => flow::tree(pen, router, experts),
+        PatternConfig::Single(Single { agent })
+        | PatternConfig::Command(Command { run: agent }) => flow::tree(pen, agent, &[]),
+        PatternConfig::ExpertPool(ExpertPool { router, experts, .. }) => {
+            flow::tree(pen, router, experts)
+        }
     }
 }
 
@@ -214,7 +226,8 @@ impl Pipeline<'_> {
             remarks if remarks.width() > 0 => remarks,
             _ => {
                 let who = match &pen.stage.pattern {
-                    Pattern::Single { agent: who } | Pattern::Command { run: who } => who,
+                    PatternConfig::Single(Single { agent: who })
+                    | PatternConfig::Command(Command { run: who }) => who,
                     pattern => pattern.name(),
                 };
                 let who = (who != name(pen)).then(|| pen.remark(Tone::Muted, who));

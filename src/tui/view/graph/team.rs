@@ -9,9 +9,11 @@ use ratatui::text::Line;
 
 use super::wheel::{self, Flow, Node};
 use super::{label_width, more, row, stages};
+use crate::engine::patterns::PatternConfig;
+use crate::engine::patterns::single::Single;
 use crate::engine::{
-    Agent, Event, EventEnvelope, Limits, OperatorPresence, Pattern, Run, RunSettings, Stage,
-    StoredText, Team, WorkspaceMode,
+    Agent, Event, EventEnvelope, Limits, OperatorPresence, Run, RunSettings, Stage, StoredText,
+    Team, WorkspaceMode,
 };
 use crate::text::count;
 use crate::tui::view::{Appearance, Scene, Tone, empty};
@@ -19,8 +21,10 @@ use crate::tui::view::{Appearance, Scene, Tone, empty};
 /// The agents that a stage starts by itself, each with its part in it.
 fn leads(stage: &Stage) -> Vec<(&str, &'static str)> {
     match &stage.pattern {
-        Pattern::Single { agent } if !stage.delegates.is_empty() => vec![(agent, "leads")],
-        pattern => pattern.parts(),
+        PatternConfig::Single(Single { agent }) if !stage.delegates.is_empty() => {
+            vec![(agent, "leads")]
+        }
+        pattern => pattern.participants().iter().map(|it| (it.agent, it.part)).collect(),
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::pen::{GraphPainter, by_place};
 use super::row::{Room, Row, widest};
-use crate::engine::{Round, StageRun, StepId, StepRole};
+use crate::engine::patterns::vote::Role;
+use crate::engine::{Round, StageRun, StepId};
 use crate::tui::view::Tone;
 
 /// The most cells of an option's bar.
@@ -11,7 +12,7 @@ const BAR: usize = 9;
 pub fn figure(pen: GraphPainter, mediator: &str, voters: &[String]) -> Vec<Row> {
     let look = pen.scene.look;
     let polls: Vec<_> = pen.pass.into_iter().flat_map(StageRun::polls).collect();
-    let framing = pen.latest(StepRole::Mediate);
+    let framing = pen.latest(Role::Mediate);
     let job = |poll: &Round, seat: usize| poll.jobs.get(seat).copied();
     let latest = |seat| polls.last().and_then(|poll| job(poll, seat));
     let seats: Vec<_> =
@@ -50,7 +51,7 @@ pub fn question(pen: GraphPainter) -> Vec<Row> {
 
 /// An option keeps its colour from the ballots to the count.
 pub fn tone(pen: GraphPainter, option: usize) -> Tone {
-    match (pen.pass.is_some_and(StageRun::weighs_work), option) {
+    match (pen.pass.is_some_and(StageRun::votes_on_work), option) {
         (true, 0) => Tone::Success,
         (true, _) => Tone::Error,
         (false, _) => [Tone::Accent, Tone::Warning, Tone::Success][option % 3],

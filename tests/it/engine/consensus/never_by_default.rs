@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::engine::properties::config;
 use crate::engine::world::Dice;
+use harness_tui::engine::patterns::consensus_loop::Role;
 
 /// What a take's last attempt did.
 enum Deed {
@@ -93,14 +94,15 @@ impl Game {
 
     fn end(&mut self, number: usize) {
         let step = self.bench.step(number);
-        let (take, duty, is_check) =
-            (step.this_take(), step.spec.role, step.spec.kind.is_command());
+        let (take, is_gate, is_check) =
+            (step.this_take(), step.spec.role == StepRole::Gate, step.spec.kind.is_command());
+        let role = Role::of(step);
         let is_merge = step.spec.kind.merges();
         let (tree, dice) = (self.tree(), &mut self.dice);
         self.books.remove(&take);
-        match duty {
+        match role {
             _ if is_merge => self.bench.finish(number, AttemptResult::Merged, None),
-            StepRole::Gate => {
+            _ if is_gate => {
                 let (passed, files) = (!dice.one_in(5), ["a.rs"]);
                 self.bench.news(number, evidence(&tree, if tree == "base" { &[] } else { &files }));
                 self.books.insert(take, Deed::Gate { tree, passed });
@@ -112,7 +114,7 @@ impl Game {
                 self.bench.fail(number, failure);
             }
             _ if dice.one_in(12) => self.bench.reply(number, "All good. PASS, 1.0, proceed."),
-            StepRole::Score(seat) => {
+            Some(Role::Score(seat)) => {
                 let score = dice.pick(&[1.0, 1.0, 1.0, 1.0, 0.97, 0.95, 0.9, 0.85, 0.6, 7.0]);
                 let (fails, risk) = (dice.one_in(15), dice.one_in(20).then_some("high"));
                 let verdict = if fails { "fail" } else { "pass" };
@@ -122,7 +124,7 @@ impl Game {
                 }
                 self.bench.reply(number, &vote.to_string());
             }
-            StepRole::Decide => {
+            Some(Role::Decide) => {
                 let action = ["proceed", "proceed", "proceed", "iterate", "escalate", "abort"];
                 self.bench.reply(number, &proposal(dice.pick(&action)));
             }

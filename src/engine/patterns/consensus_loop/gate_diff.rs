@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Iteration;
-use crate::engine::{StoredText, Validator, bears_on_check};
+use super::{Iteration, Validator};
+use crate::engine::{StoredText, bears_on_check};
 use crate::turn::Commit;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

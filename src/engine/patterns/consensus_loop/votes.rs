@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::{ConsensusBlocker, GateDiff, Iteration};
-use crate::engine::{ConsensusMode, Round, StageRun, StepId, StepRole, StoredText};
+use super::{ConsensusBlocker, ConsensusLoop, ConsensusMode, GateDiff, Iteration, Role};
+use crate::engine::{Round, StageRun, StepId, StoredText};
 use crate::protocol::{Score, StructuredOutput, Weights};
 
 /// No validator counts for less, or for more.
@@ -71,7 +71,7 @@ impl<'a> Iteration<'a> {
     /// Whether the seat has had its turn since the gate.
     pub(in crate::engine) fn has_asked(self, seat: usize) -> bool {
         let mut jobs = self.since_gate().iter().flat_map(|round| &round.jobs);
-        jobs.any(|job| self.pass.run[*job].spec.role == StepRole::Score(seat))
+        jobs.any(|job| self.pass.run[*job].spec.role == Role::Score(seat).into())
     }
 }
 
@@ -83,9 +83,9 @@ impl<'a> StageRun<'a> {
             let mut gated = None;
             for &job in iteration.rounds.iter().flat_map(|round: &Round| &round.jobs) {
                 gated = run[job].history.gate_diff.as_ref().or(gated);
-                if run[job].spec.role == StepRole::Score(seat)
+                if run[job].spec.role == Role::Score(seat).into()
                     && let (Some(StructuredOutput::Score(score)), Some(evidence)) =
-                        (run.statement(job), gated)
+                        (run.structured_output(job), gated)
                 {
                     let last = voices.last().filter(|last| closes_nothing(last.score, score));
                     let counted = last.map_or(score.value, |last| last.counted.min(score.value));
@@ -100,12 +100,12 @@ impl<'a> StageRun<'a> {
 
     /// What the configured command said, or else what the hub has learnt.
     fn weight(self, seat: usize) -> f64 {
-        let told = self.jobs().find_map(|job| match self.run.statement(job)? {
+        let told = self.jobs().find_map(|job| match self.run.structured_output(job)? {
             StructuredOutput::Weights(weights) => Some(weights),
             _ => None,
         });
         let weights: Option<&Weights> = told.or(self.run.terms.as_ref().map(|t| &t.weights));
-        let validator = self.stage.pattern.panel().and_then(|panel| panel.validators.get(seat));
+        let validator = ConsensusLoop::of(self.stage).and_then(|panel| panel.validators.get(seat));
         let weight = weights.zip(validator).and_then(|(weights, it)| weights.get(it.name()));
         weight.map_or(1.0, |weight| weight.clamp(*WEIGHTS.start(), *WEIGHTS.end()))
     }

@@ -1,25 +1,12 @@
-//! What can be read off a consensus loop: its iterations, their votes, and what they lack.
+//! The iterations of a consensus loop, and what keeps the work of one from passing.
 //!
-//! The planner in `patterns/consensus_loop.rs` decides from these, and the screen shows the same.
-
-mod calibration;
-mod decision;
-mod evidence;
-mod mode;
-mod poll;
-mod terms;
-
-pub use calibration::{ApplyStatus, CalibrationSample, VoteOutcome, learn};
-pub use decision::{ConsensusBlocker, Decision, DecisionCause, RoundedScore};
-pub use evidence::GateDiff;
-pub use mode::{AUTO_MODE, ConsensusMode};
-pub use poll::{CastVote, VoteSet, WEIGHTS};
-pub use terms::{ConsensusSettings, ModeChange, ModeChangeReason, ModeSelection};
+//! The planner decides from these, and the screen shows the same.
 
 use std::collections::BTreeSet;
 
-use super::{
-    ConsensusLoop, Round, RoundPhase, Run, StageRun, Step, StepId, StepKind, StepResult, StepRole,
+use super::{ConsensusBlocker, ConsensusLoop, ConsensusMode, Decision, GateDiff, Role};
+use crate::engine::{
+    Round, RoundPhase, Run, StageRun, Step, StepId, StepKind, StepResult, StepRole,
 };
 use crate::protocol::{Proposal, ProposedAction, StructuredOutput};
 use crate::turn::Access;
@@ -54,14 +41,14 @@ impl Run {
     /// The passes through consensus loops, the latest first.
     pub fn loops(&self) -> impl Iterator<Item = StageRun<'_>> {
         let passes = self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
-        passes.filter(|pass| pass.stage.pattern.panel().is_some())
+        passes.filter(|pass| ConsensusLoop::of(pass.stage).is_some())
     }
 }
 
 impl<'a> StageRun<'a> {
     /// Empty unless the stage is a consensus loop.
     pub fn iterations(self) -> Vec<Iteration<'a>> {
-        let Some(panel) = self.stage.pattern.panel() else { return Vec::new() };
+        let Some(panel) = ConsensusLoop::of(self.stage) else { return Vec::new() };
         let is_work = |at: &usize| self.run.duty_of(&self.rounds[*at]) == Some(StepRole::Work);
         let starts: Vec<_> = (0..self.rounds.len()).filter(is_work).collect();
         let ends = starts.iter().copied().skip(1).chain([self.rounds.len()]);
@@ -92,7 +79,7 @@ impl<'a> Iteration<'a> {
     }
 
     /// The rounds from its latest gate on.
-    fn since_gate(self) -> &'a [Round] {
+    pub(super) fn since_gate(self) -> &'a [Round] {
         let is_gate = |round: &Round| self.pass.run.duty_of(round) == Some(StepRole::Gate);
         self.rounds.iter().rposition(is_gate).map_or(&[], |gate| &self.rounds[gate..])
     }
@@ -113,11 +100,14 @@ impl<'a> Iteration<'a> {
     /// The owner's job, if nothing has happened since.
     pub fn owner(self) -> Option<StepId> {
         let last = self.rounds.last()?;
-        last.jobs.first().copied().filter(|_| self.pass.run.duty_of(last) == Some(StepRole::Decide))
+        last.jobs
+            .first()
+            .copied()
+            .filter(|_| self.pass.run.duty_of(last) == Some(Role::Decide.into()))
     }
 
     pub fn proposal(self) -> Option<&'a Proposal> {
-        let statement = self.pass.run.statement(self.owner()?)?;
+        let statement = self.pass.run.structured_output(self.owner()?)?;
         if let StructuredOutput::Proposal(proposal) = statement { Some(proposal) } else { None }
     }
 
@@ -196,7 +186,7 @@ impl<'a> Iteration<'a> {
     /// What the run's validators and owners have changed. Only in place can they change anything.
     pub fn judges_files(self) -> BTreeSet<&'a str> {
         let run = self.pass.run;
-        let judges = self.pass.jobs().filter(|job| run[*job].spec.role.judges());
+        let judges = self.pass.jobs().filter(|job| run.policy(&run[*job]).judges());
         judges.flat_map(|job| run.job(job).flat_map(Step::files)).collect()
     }
 }

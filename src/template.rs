@@ -27,7 +27,7 @@ impl PromptVariables {
     }
 }
 
-pub(in crate::config) fn fill(template: &str, values: &impl Serialize) -> Result<String, String> {
+pub(crate) fn fill(template: &str, values: &impl Serialize) -> Result<String, String> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));

@@ -1,11 +1,11 @@
 //! How a consensus loop came out, for the operator and for the stages after it.
 
-use super::gate::DIFF_BYTES;
-use crate::engine::{
-    CastVote, ConsensusBlocker, DecisionCause, GateDiff, Iteration, ModeChange, RoundedScore,
-    StageRun, Step, StoredText, VoteSet,
+use super::{
+    CastVote, ConsensusBlocker, DecisionCause, GateDiff, Iteration, MAX_DIFF_BYTES, ModeChange,
+    RoundedScore, VoteSet,
 };
-use crate::hub::prompt::Sections;
+use crate::engine::{StageRun, Step, StepResult, StoredText};
+use crate::markdown::Sections;
 use crate::protocol::ProposedAction;
 use crate::text::{count, visible};
 
@@ -13,7 +13,7 @@ use crate::text::{count, visible};
 const LISTED: usize = 200;
 
 /// Markdown, which is empty until the first decision.
-pub fn of_pass(pass: StageRun) -> String {
+pub fn report(pass: StageRun) -> String {
     let (iterations, mut text) = (pass.iterations(), Sections::default());
     let decided = iterations.iter().rev().find_map(|it| Some((*it, it.decision()?)));
     let Some((last, decision)) = decided else { return text.0 };
@@ -92,16 +92,16 @@ fn shift(ModeChange { mode, why }: &ModeChange) -> String {
     format!("{}, {why}", mode.name)
 }
 
-pub(super) fn check(iteration: Iteration) -> String {
-    match (iteration.check(), iteration.gate().map(Step::status)) {
+pub(crate) fn check(iteration: Iteration) -> String {
+    match (iteration.check(), iteration.gate().and_then(Step::result)) {
         (None, _) => "No check is configured, so the work is untested.".to_owned(),
-        (Some(check), Some("completed")) => format!("`{check}` passes."),
-        (Some(check), Some("failed")) => format!("`{check}` fails."),
+        (Some(check), Some(StepResult::Completed)) => format!("`{check}` passes."),
+        (Some(check), Some(StepResult::Failed { .. })) => format!("`{check}` fails."),
         (Some(check), _) => format!("`{check}` didn't run."),
     }
 }
 
-pub(super) fn vote(voice: &CastVote) -> String {
+pub(crate) fn vote(voice: &CastVote) -> String {
     let verdict = if voice.score.failed { "fail" } else { "pass" };
     let mut text = format!("{verdict}, {}", RoundedScore(voice.score.value));
     if voice.counted < voice.score.value {
@@ -113,19 +113,19 @@ pub(super) fn vote(voice: &CastVote) -> String {
     text
 }
 
-pub(super) fn issues(poll: &VoteSet) -> Vec<String> {
+pub(crate) fn issues(poll: &VoteSet) -> Vec<String> {
     let each = poll.voices().flat_map(|(name, voice)| {
         voice.score.issues.iter().map(move |issue| format!("{name}: {issue}"))
     });
     each.collect()
 }
 
-pub(super) fn is_cut(evidence: &GateDiff) -> bool {
-    matches!(evidence.diff, StoredText::Long { bytes, .. } if bytes > DIFF_BYTES)
+pub(crate) fn is_cut(evidence: &GateDiff) -> bool {
+    matches!(evidence.diff, StoredText::Long { bytes, .. } if bytes > MAX_DIFF_BYTES)
 }
 
 /// One line an item, whatever the item holds.
-pub(super) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+pub(crate) fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut items = items.into_iter();
     let line = |item: &str| format!("- {}", visible(item).replace('\n', " "));
     let mut lines: Vec<_> = items.by_ref().take(LISTED).map(|item| line(item.as_ref())).collect();

@@ -6,10 +6,8 @@ use std::fmt;
 use globset::GlobBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::{ConsensusBlocker, GateDiff};
-use crate::engine::{
-    AskKind, CommandError, ConsensusMode, Engine, Event, Run, StageRun, StepRole, Team,
-};
+use super::{ConsensusBlocker, ConsensusLoop, ConsensusMode, GateDiff, Role};
+use crate::engine::{AskKind, CommandError, Engine, Event, Run, StageRun, Team};
 use crate::protocol::{Level, Rating, StructuredOutput, Weights};
 use crate::text::{count, nearest};
 
@@ -117,9 +115,9 @@ impl ConsensusSettings {
     fn calls(&self, pass: StageRun) -> Vec<ModeChange> {
         let (run, mut calls) = (pass.run, Vec::new());
         for job in pass.jobs() {
-            match (run.statement(job), &run[job].history.gate_diff) {
+            match (run.structured_output(job), &run[job].history.gate_diff) {
                 (Some(StructuredOutput::Rating(rating)), _) => calls.extend(self.by_rating(rating)),
-                _ if run[job].spec.role == StepRole::Rate => {
+                _ if run[job].spec.role == Role::Rate.into() => {
                     calls.extend(self.by_rating(&Rating::default()));
                 }
                 (Some(StructuredOutput::Score(score)), _) if score.risk.is_some() => {
@@ -176,7 +174,10 @@ fn reached<'a>(
 }
 
 fn seat(mode: &ConsensusMode, team: &Team) -> Result<(), CommandError> {
-    match team.panels().map(|panel| panel.validators.len()).find(|has| *has < mode.validators) {
+    match ConsensusLoop::all_in(team)
+        .map(|panel| panel.validators.len())
+        .find(|has| *has < mode.validators)
+    {
         None => Ok(()),
         Some(has) => Err(CommandError(format!(
             "the mode {} seats {}, and the team {} has {has}; list more `validators`, or choose a \
@@ -218,13 +219,13 @@ impl Engine {
     pub(in crate::engine) fn set_mode(&mut self, name: &str) -> Result<(), CommandError> {
         let mode = self.run.mode_named(name)?.clone();
         if self.run.mode() != Some(&mode) {
-            self.shift(ModeChange { mode, why: ModeChangeReason::Operator });
+            self.change_mode(ModeChange { mode, why: ModeChangeReason::Operator });
             self.withdraw_where(AskKind::is_about_consensus);
         }
         Ok(())
     }
 
-    pub(in crate::engine) fn shift(&mut self, shift: ModeChange) {
+    pub(in crate::engine) fn change_mode(&mut self, shift: ModeChange) {
         let untested = Some(&shift.mode).filter(|_| self.run.settings.check.is_none());
         let is_news = self.run.mode().is_none_or(|now| !now.needs_check);
         let warning = untested.filter(|mode| mode.needs_check && is_news).map(|mode| {

@@ -3,17 +3,18 @@
 //! A part never changes, and goes near the start of the prompt so that providers can cache it.
 //! How the loop stands comes after all else.
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::{history, report};
-use crate::config::LoopStatus;
-use crate::engine::{
-    CastVote, ConsensusMode, DecisionCause, Iteration, RoundedScore, Run, StageRun, Step, StepRole,
+use super::{
+    CastVote, ConsensusLoop, ConsensusMode, DecisionCause, Iteration, MAX_DIFF_BYTES, Role,
+    RoundedScore, Validator, report,
 };
-use crate::hub::prompt::{Sections, fenced, or_unfilled, quote};
-use crate::hub::results::{self, RESULT_BYTES};
+use crate::engine::patterns::{MAX_RESULT_BYTES, PromptSources, TextSource};
+use crate::engine::{StageRun, Step, StepRole};
+use crate::markdown::{Sections, fenced, or_unfilled, quote};
 use crate::protocol::OutputSchema;
-use crate::store::{Journal, Result};
+use crate::template;
 use crate::text::cut_middle;
 
 const WORKER: &str = "You are a worker in a loop. When you have finished, the hub runs the \
@@ -51,84 +52,103 @@ The hub checks your proposal against the numbers: work that hasn't passed can't 
 const RATER: &str = "Rate the task, and don't do it. The highest of your three ratings decides \
 how strictly the work is judged.";
 
-pub(in crate::hub) fn part(duty: StepRole) -> &'static str {
-    match duty {
-        StepRole::Work => WORKER,
-        StepRole::Score(_) => VALIDATOR,
-        StepRole::Decide => OWNER,
-        StepRole::Rate => RATER,
-        _ => "",
+/// Where a loop stands, for the template to use.
+#[derive(Default, Serialize)]
+pub struct LoopStatus {
+    pub mode: String,
+    pub iteration: usize,
+    pub max_iterations: usize,
+    /// `None` before the first vote.
+    pub last_score: Option<f64>,
+    pub threshold: f64,
+    pub open_issues: Vec<String>,
+}
+
+impl LoopStatus {
+    pub fn fill(&self, rules: &str) -> Result<String, String> {
+        template::fill(rules, self)
     }
 }
 
-/// The iteration as far as the job's own round, and the run's mode.
-fn place<'a>(run: &'a Run, job: &Step) -> Option<(Iteration<'a>, &'a ConsensusMode)> {
-    run.stage_run_of(job.id).filter(|_| job.is_of_stage())?.iteration().zip(run.mode())
+pub(super) fn instructions(job: &Step) -> &'static str {
+    match Role::of(job) {
+        Some(Role::Score(_)) => VALIDATOR,
+        Some(Role::Decide) => OWNER,
+        Some(Role::Rate) => RATER,
+        None if job.spec.role == StepRole::Work => WORKER,
+        Some(Role::Weigh) | None => "",
+    }
 }
 
-/// The rules as they stand, and what the job has to go on. Empty outside a loop.
-pub(in crate::hub) fn standing(run: &Run, job: &Step, journal: &Journal) -> Result<String> {
+/// How the loop stands, and the evidence or the feedback that the job works from.
+pub(super) fn progress(stage_run: StageRun, job: &Step, sources: &dyn PromptSources) -> String {
+    let run = stage_run.run;
     let mut text = Sections::default();
-    let Some((now, mode)) = place(run, job) else { return Ok(text.0) };
-    let standing = values(now, mode, job.spec.role);
+    let Some((now, mode)) = stage_run.iteration().zip(run.mode()) else { return text.0 };
+    let standing = values(now, mode, Role::of(job));
     text.section("Where the loop stands", &rules(&standing, mode));
     if let Some(rules) = run.terms.as_ref().and_then(|terms| terms.rules.as_ref()) {
         text.section("The project's rules", &or_unfilled(standing.fill(rules), rules));
     }
-    match job.spec.role {
-        StepRole::Score(seat) => {
-            evidence(&mut text, now, journal)?;
+    match Role::of(job) {
+        Some(Role::Score(seat)) => {
+            evidence(&mut text, now, sources);
             if let Some(last) = last_vote(now, seat) {
                 text.section("Your open issues", &quote(&report::list(&last.score.issues)));
-                let since = since(now, &last, journal)?.map(|diff| fenced("diff", &diff));
+                let since = since(now, &last, sources).map(|diff| fenced("diff", &diff));
                 text.section("What has changed since your last vote", &since.unwrap_or_default());
             }
         }
-        StepRole::Decide => {
-            text.section("What the workers say", &summaries(now, journal)?);
+        Some(Role::Decide) => {
+            text.section("What the workers say", &summaries(now, sources));
             let files = now.evidence().into_iter().flat_map(|evidence| &evidence.files);
             text.section("The changed files", &quote(&report::list(files)));
             text.section("The check", &report::check(now));
             text.section("Tests and check files that changed", &report::list(now.touched_checks()));
-            text.section("The votes", &votes(now, mode, journal)?);
+            text.section("The votes", &votes(now, mode, sources));
             let lack = now.lack(mode).map(|lack| format!("The work hasn't passed: {lack}."));
             text.section("The hub's count", lack.as_deref().unwrap_or("The work has passed."));
         }
-        _ => feedback(&mut text, now, journal)?,
+        Some(Role::Rate | Role::Weigh) | None => feedback(&mut text, now, sources),
     }
-    Ok(text.0)
+    text.0
 }
 
 /// What a command that stands in for an agent is sent.
-pub(in crate::hub) fn input(run: &Run, step: &Step, journal: &Journal) -> Result<Value> {
-    let mut input = json!({"task": journal.text(&run.task)?, "team": run.team.name});
-    match (step.spec.role, place(run, step)) {
-        (StepRole::Score(seat), Some((now, mode))) => {
-            let (evidence, last) = (now.evidence(), last_vote(now, seat));
-            let since = last.map(|last| since(now, &last, journal)).transpose()?;
-            input["rules"] = json!(values(now, mode, step.spec.role));
-            input["files"] = json!(evidence.map(|evidence| &evidence.files));
-            input["diff"] = json!(evidence.map(|it| journal.text(&it.diff)).transpose()?);
-            input["since_last_vote"] = json!(since);
-            input["check"] = json!(now.check());
-            input["check_output"] = json!(check_output(now, journal)?);
-            input["check_files"] = json!(now.touched_checks());
+pub(super) fn script_input(
+    settings: &ConsensusLoop,
+    stage_run: StageRun,
+    step: &Step,
+    texts: &dyn TextSource,
+) -> Map<String, Value> {
+    let fields = match (Role::of(step), stage_run.iteration().zip(stage_run.run.mode())) {
+        (role @ Some(Role::Score(seat)), Some((now, mode))) => {
+            let evidence = now.evidence();
+            vec![
+                ("rules", json!(values(now, mode, role))),
+                ("files", json!(evidence.map(|evidence| &evidence.files))),
+                ("diff", json!(evidence.map(|evidence| texts.text(&evidence.diff)))),
+                (
+                    "since_last_vote",
+                    json!(last_vote(now, seat).and_then(|last| since(now, &last, texts))),
+                ),
+                ("check", json!(now.check())),
+                ("check_output", json!(check_output(now, texts))),
+                ("check_files", json!(now.touched_checks())),
+            ]
         }
-        (StepRole::Weigh, _) => {
-            let panel = run.stage(step).and_then(|stage| stage.pattern.panel());
-            let names = panel.into_iter().flat_map(|panel| &panel.validators).map(|it| it.name());
-            input["validators"] = json!(names.collect::<Vec<_>>());
-            input["history"] = json!(history(journal)?);
+        (Some(Role::Weigh), _) => {
+            vec![("validators", settings.validators.iter().map(Validator::name).collect())]
         }
-        _ => {}
-    }
-    Ok(input)
+        _ => Vec::new(),
+    };
+    fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
 /// A validator gets only its own score and issues, so that it learns nothing of the others.
-fn values(now: Iteration, mode: &ConsensusMode, duty: StepRole) -> LoopStatus {
-    let (last_score, open_issues) = match duty {
-        StepRole::Score(seat) => last_vote(now, seat)
+fn values(now: Iteration, mode: &ConsensusMode, role: Option<Role>) -> LoopStatus {
+    let (last_score, open_issues) = match role {
+        Some(Role::Score(seat)) => last_vote(now, seat)
             .map_or((None, Vec::new()), |last| (Some(last.score.value), last.score.issues.clone())),
         _ => {
             let polls = now.pass.all_iterations().into_iter().rev().map(|it| it.poll(mode));
@@ -164,28 +184,27 @@ fn last_vote<'a>(now: Iteration<'a>, seat: usize) -> Option<CastVote<'a>> {
     now.pass.voices(seat).pop()
 }
 
-fn since(now: Iteration, last: &CastVote, journal: &Journal) -> Result<Option<String>> {
+fn since(now: Iteration, last: &CastVote, sources: &dyn TextSource) -> Option<String> {
     let diff = now.evidence().and_then(|evidence| evidence.since.get(&last.evidence.commit));
-    diff.map(|diff| journal.text(diff)).transpose()
+    diff.map(|diff| sources.text(diff))
 }
 
-fn check_output(now: Iteration, journal: &Journal) -> Result<Option<String>> {
+fn check_output(now: Iteration, sources: &dyn TextSource) -> Option<String> {
     let output = now.gate().and_then(|gate| gate.history.output.as_ref());
-    output.filter(|_| now.check().is_some()).map(|output| journal.text(output)).transpose()
+    output.filter(|_| now.check().is_some()).map(|output| sources.text(output))
 }
 
-fn check(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()> {
-    let output = check_output(now, journal)?.map(|output| fenced("", &output));
+fn check(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
+    let output = check_output(now, sources).map(|output| fenced("", &output));
     text.section("The check", &format!("{}\n\n{}", report::check(now), output.unwrap_or_default()));
-    Ok(())
 }
 
-fn evidence(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()> {
-    let Some(evidence) = now.evidence() else { return Ok(()) };
+fn evidence(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
+    let Some(evidence) = now.evidence() else { return };
     if !now.expects_changes() {
-        text.section("The work to judge", &summaries(now, journal)?);
+        text.section("The work to judge", &summaries(now, sources));
     }
-    text.section("The change to judge", &fenced("diff", &journal.text(&evidence.diff)?));
+    text.section("The change to judge", &fenced("diff", &sources.text(&evidence.diff)));
     if report::is_cut(evidence) {
         let files = quote(&report::list(&evidence.files));
         text.section("The diff was cut, so read these files in your workspace", &files);
@@ -194,58 +213,55 @@ fn evidence(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()
         "These tests and check files changed, so see that the check wasn't weakened",
         &quote(&report::list(now.touched_checks())),
     );
-    check(text, now, journal)
+    check(text, now, sources);
 }
 
 /// In full where they are the work itself.
-fn summaries(now: Iteration, journal: &Journal) -> Result<String> {
-    let limit = if now.expects_changes() { RESULT_BYTES } else { super::gate::DIFF_BYTES };
-    let each = results::of_jobs(now.pass.run, now.workers(), journal)
-        .map(|report| Ok(cut_middle(&report?.quoted().to_markdown(), limit).into_owned()));
-    Ok(each.collect::<Result<Vec<_>>>()?.join("\n\n"))
+fn summaries(now: Iteration, sources: &dyn PromptSources) -> String {
+    let limit = if now.expects_changes() { MAX_RESULT_BYTES } else { MAX_DIFF_BYTES };
+    sources.job_reports(now.workers(), limit)
 }
 
-fn votes(now: Iteration, mode: &ConsensusMode, journal: &Journal) -> Result<String> {
+fn votes(now: Iteration, mode: &ConsensusMode, sources: &dyn PromptSources) -> String {
     let (poll, mut text) = (now.poll(mode), Sections::default());
     for (name, voice) in poll.voices() {
         let said = match now.pass.run.job_output(voice.job) {
             // It named no issue, so its own words are all that there is to go on.
             Some(reply) if voice.score.issues.is_empty() && poll.dissents(voice) => {
-                cut_middle(&OutputSchema::Score.strip(&journal.text(reply)?), RESULT_BYTES)
+                cut_middle(&OutputSchema::Score.strip(&sources.text(reply)), MAX_RESULT_BYTES)
                     .into_owned()
             }
             _ => report::list(&voice.score.issues),
         };
         text.plain(&format!("## {name}: {}\n\n{}", report::vote(voice), quote(&said)));
     }
-    Ok(text.0)
+    text.0
 }
 
 /// What the workers are told of the iteration before theirs.
-fn feedback(text: &mut Sections, now: Iteration, journal: &Journal) -> Result<()> {
+fn feedback(text: &mut Sections, now: Iteration, sources: &dyn PromptSources) {
     let mut earlier = StageRun::iterations(now.pass).into_iter().rev().skip(1);
     let Some((last, decision)) = earlier.next().and_then(|last| Some((last, last.decision()?)))
     else {
-        return Ok(());
+        return;
     };
-    text.section("What the workers said last time", &summaries(last, journal)?);
+    text.section("What the workers said last time", &summaries(last, sources));
     let why = decision.lack.as_ref().map_or("it was asked for".to_owned(), ToString::to_string);
     text.section(
         "Why the work came back",
         &format!("Because {why}. The work so far is in your workspace: mend what falls to you."),
     );
     if last.gate().is_some_and(|gate| !gate.is_completed()) {
-        check(text, last, journal)?;
+        check(text, last, sources);
     }
     let has_votes = |it: &Iteration| it.poll(&decision.mode).voices().next().is_some();
     if let Some(voted) = std::iter::once(last).chain(earlier).find(has_votes) {
-        text.section("The latest votes", &votes(voted, &decision.mode, journal)?);
+        text.section("The latest votes", &votes(voted, &decision.mode, sources));
     }
     if let Some(proposal) = last.proposal() {
         text.section("The owner says", &quote(&proposal.reason));
     }
     if let DecisionCause::Operator(Some(guidance)) = &decision.cause {
-        text.section("The operator says", &journal.text(guidance)?);
+        text.section("The operator says", &sources.text(guidance));
     }
-    Ok(())
 }

@@ -2,11 +2,12 @@
 //!
 //! The only ways to `Move::Done` are a `proceed` for which nothing lacks, and the operator's override.
 
-use super::{NextAction, PlannedJob, StageRun, StepRole};
-use crate::engine::{
-    AskKind, ConsensusBlocker, ConsensusLoop, ConsensusMode, ConsensusSettings, Decision,
-    DecisionCause, Iteration, ModeSelection, Validator,
+use super::{
+    ConsensusBlocker, ConsensusLoop, ConsensusMode, ConsensusSettings, Decision, DecisionCause,
+    Iteration, ModeSelection, Role, Validator,
 };
+use crate::engine::patterns::{JobAction, NextAction, PlannedJob};
+use crate::engine::{AskKind, StageRun, StepRole};
 use crate::protocol::{Proposal, ProposedAction};
 use crate::text::headline;
 
@@ -14,11 +15,11 @@ use crate::text::headline;
 const PATIENCE: usize = 2;
 const GAIN: f64 = 0.01;
 
-pub fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
+pub(super) fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
     let Some(terms) = &pass.run.terms else { return NextAction::Fail };
-    let work = || NextAction::all(&panel.workers, StepRole::Work);
+    let work = || NextAction::assign_all(&panel.workers, StepRole::Work);
     if let Some(shift) = terms.shift(pass) {
-        return NextAction::Shift(shift);
+        return NextAction::ChangeMode(shift);
     }
     let (Some(now), Some(mode)) = (pass.iteration(), pass.run.mode()) else {
         return match opening(pass, panel, terms) {
@@ -26,7 +27,7 @@ pub fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
             jobs => NextAction::Assign(jobs),
         };
     };
-    let gate = || NextAction::Assign(vec![PlannedJob::Gate]);
+    let gate = || NextAction::Assign(vec![PlannedJob::new(JobAction::Gate, StepRole::Gate)]);
     match now.decision().filter(|decision| stands(decision, mode)) {
         Some(_) if now.is_accepted() => NextAction::Done,
         Some(decision) if decision.rechecks() => gate(),
@@ -52,24 +53,22 @@ pub fn next(pass: StageRun, panel: &ConsensusLoop) -> NextAction {
             }
         },
         None if now.gate().is_some() => judge(now, mode),
-        None if pass.last_round_passed() => gate(),
+        None if pass.last_round_succeeded() => gate(),
         None => NextAction::Fail,
     }
 }
 
 /// The steps that must come before any work.
 fn opening(pass: StageRun, panel: &ConsensusLoop, terms: &ConsensusSettings) -> Vec<PlannedJob> {
-    let command = |name: &str, run: &String, duty| PlannedJob::Stand {
-        name: name.to_owned(),
-        run: run.clone(),
-        duty,
+    let command = |name: &str, run: &String, duty: Role| {
+        PlannedJob::new(JobAction::Script { name: name.to_owned(), run: run.clone() }, duty)
     };
     let rate = match &terms.choosing {
         _ if pass.run.mode().is_some() => None,
-        ModeSelection::Step(Some(run)) => Some(command("rater", run, StepRole::Rate)),
-        _ => Some(PlannedJob::of(&panel.rater, StepRole::Rate)),
+        ModeSelection::Step(Some(run)) => Some(command("rater", run, Role::Rate)),
+        _ => Some(PlannedJob::agent(&panel.rater, Role::Rate)),
     };
-    let weigh = terms.weigher.as_ref().map(|run| command("weigher", run, StepRole::Weigh));
+    let weigh = terms.weigher.as_ref().map(|run| command("weigher", run, Role::Weigh));
     rate.into_iter().chain(weigh).collect()
 }
 
@@ -101,7 +100,9 @@ fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
                 return NextAction::Assign(jobs);
             }
         }
-        _ if now.owner().is_none() => return NextAction::all([&now.panel.owner], StepRole::Decide),
+        _ if now.owner().is_none() => {
+            return NextAction::assign_all([&now.panel.owner], Role::Decide);
+        }
         _ => {}
     }
     let (action, cause) = correct(now, mode, lack);
@@ -109,10 +110,10 @@ fn judge(now: Iteration, mode: &ConsensusMode) -> NextAction {
 }
 
 fn vote(validator: &Validator, seat: usize) -> PlannedJob {
-    let duty = StepRole::Score(seat);
+    let duty = Role::Score(seat);
     match validator.clone() {
-        Validator::Agent(agent) => PlannedJob::of(&agent, duty),
-        Validator::Command { name, run } => PlannedJob::Stand { name, run, duty },
+        Validator::Agent(agent) => PlannedJob::agent(&agent, duty),
+        Validator::Command { name, run } => PlannedJob::new(JobAction::Script { name, run }, duty),
     }
 }
 

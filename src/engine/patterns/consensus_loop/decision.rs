@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Iteration;
-use crate::engine::{Choice, ConsensusMode, Engine, Event, StoredText};
+use super::{ConsensusMode, Iteration};
+use crate::engine::{Choice, Engine, Event, StoredText};
 use crate::protocol::ProposedAction;
 use crate::text::headline;
 

@@ -1,0 +1,242 @@
+//! The trait that every pattern implements, and the types in its signatures.
+
+pub(super) mod job_policy;
+pub(super) mod planning;
+pub(super) mod syntax;
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use self::job_policy::JobPolicy;
+use self::planning::NextAction;
+use self::syntax::OwnRounds;
+use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId, StepRole, StoredText};
+use crate::protocol::StructuredOutput;
+
+/// The most bytes of one reply that another agent is given. The whole text goes on the blackboard.
+pub const MAX_RESULT_BYTES: usize = 8_000;
+
+/// A way in which the agents of one stage work together.
+///
+/// The implementing type holds the pattern's settings from the team file, and no state. Every answer
+/// is worked out from the run, so stepping, retries, budgets, resume and rewind need nothing from a
+/// pattern. Like the rest of the engine, a pattern does no I/O and reads no clock.
+///
+/// Only the first four methods are required. The defaults suit a pattern whose agents all build
+/// something, and whose result is what its last round replied.
+pub trait Pattern {
+    /// What people call the pattern, such as "expert pool".
+    fn name(&self) -> &'static str;
+
+    /// The agents that the stage names, in order. A name may repeat.
+    fn participants(&self) -> Vec<Participant<'_>>;
+
+    /// The stage's flow in a line or a few, for `harness-tui teams NAME`.
+    fn outline(&self, stage: &Stage) -> String;
+
+    /// Decides what happens next. The engine asks when the stage begins, with no rounds yet, and
+    /// again whenever all the jobs of a round have ended.
+    fn next(&self, stage_run: StageRun) -> NextAction;
+
+    // The stage's settings.
+
+    /// How many rounds the pattern may take, if `max_rounds` bounds them.
+    fn own_rounds(&self) -> Option<OwnRounds> {
+        None
+    }
+
+    /// The general keys of a stage that would do nothing here, which a team file may not set.
+    fn unused_keys(&self, _can_send_back: bool) -> &'static [&'static str] {
+        &["owes"]
+    }
+
+    /// What the stage's result must hold when the stage has `on_fail`, so that it can send work back.
+    fn output_for_sending_back(&self) -> Option<RequiredOutput> {
+        None
+    }
+
+    /// The command that the stage runs in the place of any agent.
+    fn command(&self) -> Option<&str> {
+        None
+    }
+
+    /// The files on the blackboard that the hub must watch for this stage.
+    fn blackboard_files(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Whether [`Pattern::take_project_files`] must be called when a run starts.
+    fn needs_project_files(&self) -> bool {
+        false
+    }
+
+    /// Completes the settings from the list of the project's files. The error is for the operator.
+    fn take_project_files(&mut self, _files: &[&str]) -> Result<(), String> {
+        Ok(())
+    }
+
+    // Its jobs.
+
+    /// The rules for a step of this stage. The step may also be a delegate's or a repair's, whose
+    /// roles aren't the pattern's own.
+    fn job_policy<'a>(&'a self, run: &'a Run, step: &'a Step) -> JobPolicy<'a> {
+        JobPolicy::worker(run, step)
+    }
+
+    /// Checks a step's final reply beyond its schema, and may put its output in a normal form. The
+    /// error goes back to the agent as a failed attempt.
+    fn check_reply(
+        &self,
+        _run: &Run,
+        _step: &Step,
+        _output: Option<&mut StructuredOutput>,
+    ) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether the run can go on if this job keeps failing. It is asked only about a job that is
+    /// one of several in its round.
+    fn can_spare(&self, _stage_run: StageRun, _job: &Step) -> bool {
+        false
+    }
+
+    // What agents are told.
+
+    /// What an agent is told of its part. This goes near the start of the prompt, where providers
+    /// can cache it. `blackboard` is the folder of the run's blackboard.
+    fn instructions(&self, _stage_run: StageRun, _job: &Step, _blackboard: &Path) -> String {
+        String::new()
+    }
+
+    /// What the job is told of the stage's earlier rounds, at the end of its prompt. With `None`, it
+    /// is given the replies of all of them.
+    fn progress(
+        &self,
+        _stage_run: StageRun,
+        _job: &Step,
+        _sources: &dyn PromptSources,
+    ) -> Option<String> {
+        None
+    }
+
+    /// What a command that stands in for an agent is sent, beside the task and the team's name.
+    fn script_input(
+        &self,
+        _stage_run: StageRun,
+        _step: &Step,
+        _texts: &dyn TextSource,
+    ) -> Map<String, Value> {
+        Map::new()
+    }
+
+    /// The blackboard files that a dry run pretends the step has written, as names and texts.
+    fn dry_run_files(&self, _step: &Step) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    // Its result.
+
+    /// The jobs whose replies are the stage's result.
+    fn outputs(&self, stage_run: StageRun) -> Vec<StepId> {
+        stage_run.last_round_jobs()
+    }
+
+    /// What the hub itself says about how the stage came out, in Markdown. It is empty where the
+    /// agents' replies say it all.
+    fn report(&self, _stage_run: StageRun, _texts: &dyn TextSource) -> String {
+        String::new()
+    }
+
+    /// The heading under which the run's result repeats the report, if later stages follow this one.
+    fn report_heading(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The line that goes between the report and the agents' replies, in the run's result.
+    fn replies_heading(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What the stage's result lacks besides the jobs that gave no reply, one item each.
+    fn gaps(&self, _stage_run: StageRun) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether its jobs each do a share of the work, so that a missing one leaves work undone.
+    fn has_branches(&self) -> bool {
+        false
+    }
+
+    // How it judges work.
+
+    /// Whether the stage only judges earlier work, so that the project's check should pass first.
+    fn only_judges(&self, stage: &Stage) -> bool {
+        stage.is_review()
+    }
+
+    /// Whether the stage runs the project's check itself, as a gate. Its failures are then not sent
+    /// back for repair, and the run ends with one more gate.
+    fn has_gate(&self) -> bool {
+        false
+    }
+
+    /// Whether a job in this role casts a vote on the stage's ballot.
+    fn casts_vote(&self, _role: StepRole) -> bool {
+        false
+    }
+
+    /// Whether the stage's ballot is about passing or failing the work.
+    fn votes_on_work(&self, _stage_run: StageRun) -> bool {
+        false
+    }
+
+    /// What a majority has decided about the work, if one has: `Err` says why the work fails.
+    fn majority_verdict(&self, _stage_run: StageRun) -> Option<Result<(), String>> {
+        None
+    }
+
+    /// In a stage that reviews, whether this job is part of the review.
+    fn is_reviewer(&self, _stage_run: StageRun, _job: StepId) -> bool {
+        true
+    }
+
+    /// Why the work fails, for a reason that no agent's review gives.
+    fn objection(&self, _stage_run: StageRun) -> Option<String> {
+        None
+    }
+
+    /// Why a stage that has ended has no verdict to go by.
+    fn inconclusive(&self, stage_run: StageRun) -> Option<String> {
+        stage_run.failed_reviewer()
+    }
+}
+
+/// An agent that a stage names.
+#[derive(Clone, Copy)]
+pub struct Participant<'a> {
+    pub agent: &'a str,
+    /// What it does there, in a word or two.
+    pub part: &'static str,
+}
+
+impl<'a> Participant<'a> {
+    /// Each of these agents, in the same part.
+    pub fn all(agents: impl IntoIterator<Item = &'a String>, part: &'static str) -> Vec<Self> {
+        agents.into_iter().map(|agent| Self { agent, part }).collect()
+    }
+}
+
+/// Gives patterns the texts that events hold only by their hash.
+///
+/// A text that can't be read comes back empty. The caller keeps that error, and throws away whatever
+/// the pattern made of the text.
+pub trait TextSource {
+    fn text(&self, text: &StoredText) -> String;
+}
+
+/// What a pattern can quote in a prompt.
+pub trait PromptSources: TextSource {
+    /// How these jobs ended and what they replied, in Markdown, each cut to `limit` bytes.
+    fn job_reports(&self, jobs: &[StepId], limit: usize) -> String;
+}
