@@ -4,7 +4,8 @@ use super::error::Kind;
 use super::runtime::{Signals, block_on};
 use super::{Error, Global, Result, note, print, show};
 use crate::engine::Step;
-use crate::hub::{self, Changes};
+use crate::project;
+use crate::project::Changes;
 use crate::protocol;
 use crate::store::{Journal, RunId};
 use crate::text::{count, headline};
@@ -63,7 +64,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
 
 /// Runs `work` to its end despite a first Ctrl-C or SIGTERM. A second one abandons it.
 fn shielded<T: Send + 'static>(
-    work: impl FnOnce() -> hub::Result<T> + Send + 'static,
+    work: impl FnOnce() -> project::Result<T> + Send + 'static,
 ) -> Result<T> {
     block_on(async {
         let mut signals = Signals::new()?;
@@ -115,7 +116,7 @@ fn report((applied, notes): (Applied, Vec<String>), id: &RunId, undone: bool) ->
 }
 
 /// What the step was asked for, and what its agent said that it did.
-fn message(step: &Step, journal: &Journal) -> hub::Result<String> {
+fn message(step: &Step, journal: &Journal) -> project::Result<String> {
     let output = step.history.output.as_ref().map(|output| journal.text(output)).transpose()?;
     let summary = protocol::prose(&output.unwrap_or_default());
     let about =

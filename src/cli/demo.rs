@@ -8,7 +8,8 @@ use include_dir::{Dir, include_dir};
 use super::options::{Front, Session, Setup};
 use super::{Error, Global, Result, launch, note};
 use crate::config::{Catalog, Locations};
-use crate::hub::{Project, Task};
+use crate::hub::Task;
+use crate::project::Project;
 
 static DEMO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/demo");
 

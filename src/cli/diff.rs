@@ -6,7 +6,7 @@ use crossterm::style::Stylize as _;
 
 use super::{Error, Global, Result, note, print, print_json, print_raw};
 use crate::engine::StepId;
-use crate::hub::{Changes, Project};
+use crate::project::{Changes, Project};
 use crate::text::{self, count};
 use crate::workspace::{ChangeKind, FileChange};
 

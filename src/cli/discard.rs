@@ -2,7 +2,7 @@
 
 use super::{Error, Global, Result, agrees, note, print};
 use crate::engine::patterns::consensus_loop::ApplyStatus;
-use crate::hub::{AtStake, WorkSource};
+use crate::project::{AtStake, WorkSource};
 use crate::store::RunId;
 use crate::text::count;
 use crate::workspace::UnrecordedKind;

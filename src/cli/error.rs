@@ -4,7 +4,8 @@ use std::fmt;
 use std::process::ExitCode;
 
 use crate::config::{Problem, Problems};
-use crate::{hub, store, workspace};
+use crate::project;
+use crate::{store, workspace};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -88,30 +89,30 @@ impl From<store::Error> for Error {
     }
 }
 
-impl From<hub::Error> for Error {
-    fn from(error: hub::Error) -> Self {
+impl From<project::Error> for Error {
+    fn from(error: project::Error) -> Self {
         let cause = error.to_string();
         match error {
-            hub::Error::NoBackend => Self::usage(cause).hint(
+            project::Error::NoBackend => Self::usage(cause).hint(
                 "pass --backend NAME, or set `backend = \"NAME\"` in the config; `harness-tui doctor` says which are ready",
             ),
-            hub::Error::Untrusted(_) => Self::usage(cause).hint("review them with `harness-tui trust`"),
-            hub::Error::Usage(_) | hub::Error::Discarded(_) | hub::Error::Workspace(workspace::Error::Refused(_)) => Self::usage(cause),
-            hub::Error::Unmerged { .. } => {
+            project::Error::Untrusted(_) => Self::usage(cause).hint("review them with `harness-tui trust`"),
+            project::Error::Usage(_) | project::Error::Discarded(_) | project::Error::Workspace(workspace::Error::Refused(_)) => Self::usage(cause),
+            project::Error::Unmerged { .. } => {
                 Self::failed(cause).hint("resume the run to resolve that; `harness-tui diff --step N` shows each side")
             }
-            hub::Error::Catalog(problems) => problems.into(),
-            hub::Error::Store(error) => error.into(),
-            hub::Error::NoToken { .. } | hub::Error::WrongToken { .. } => Self::usage(cause)
+            project::Error::Catalog(problems) => problems.into(),
+            project::Error::Store(error) => error.into(),
+            project::Error::NoToken { .. } | project::Error::WrongToken { .. } => Self::usage(cause)
                 .hint("only the operator can: use a terminal of the user who started the run. If the token is lost, `harness-tui reclaim RUN` takes the run over"),
-            hub::Error::Relayed(hub::Relayed { is_usage, cause, hint }) => {
+            project::Error::Relayed(project::Relayed { is_usage, cause, hint }) => {
                 Self { kind: if is_usage { Kind::Usage } else { Kind::Failed }, cause, hint }
             }
-            hub::Error::Workspace(_)
- | hub::Error::Engine(_)
-            | hub::Error::Thread(_)
-            | hub::Error::Line(_)
-            | hub::Error::Background { .. } => Self::failed(cause),
+            project::Error::Workspace(_)
+ | project::Error::Engine(_)
+            | project::Error::Thread(_)
+            | project::Error::Line(_)
+            | project::Error::Background { .. } => Self::failed(cause),
         }
     }
 }

@@ -5,7 +5,9 @@ use super::runtime::Signals;
 use super::setup::indented;
 use super::{Error, Kind, Result, diff, note, print, show};
 use crate::engine::{Blocker, Command, Event, Run, RunVerdict, StopReason};
-use crate::hub::{Changes, Client, Project, Update, hazards, results};
+use crate::hub::{Client, Update, hazards};
+use crate::project::{Changes, Project};
+use crate::report;
 use crate::store::RunId;
 use crate::text::count;
 
@@ -107,7 +109,7 @@ pub fn conclude(project: &Project, id: &RunId, run: &Run, with_result: bool) -> 
         part_from(id, run);
         return Ok(());
     }
-    if with_result && let Some(result) = results::of_run(run, &project.journal()?)? {
+    if with_result && let Some(result) = report::of_run(run, &project.journal()?)? {
         print(result)?;
     }
     let steps = run.live_steps().filter(|step| !step.history.spans.is_empty()).count();

@@ -8,7 +8,9 @@ use super::runtime::{Signals, block_on};
 use super::steer::order;
 use super::{Error, Global, Kind, Result, note, print, print_json};
 use crate::engine::{Command, Pace};
-use crate::hub::{self, Client, ClientRole, NewRun, Project, RunOptions, Start, Task, background};
+use crate::hub::{self, Client, ClientRole, NewRun, Start, Task, background};
+use crate::project;
+use crate::project::{Project, RunOptions};
 use crate::protocol::Rating;
 use crate::store::RunId;
 use crate::tui::{self, Closing, Opening};
@@ -77,7 +79,7 @@ pub fn start(project: &Project, task: Task, setup: Setup, session: Session) -> R
 /// Starts the run. Its snapshot can take long, so that is said, and a signal ends the wait.
 async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<Client> {
     let mut starting = tokio::task::spawn_blocking(move || hub::start(&project, new));
-    let started = match tokio::time::timeout(hub::PATIENCE, &mut starting).await {
+    let started = match tokio::time::timeout(project::PATIENCE, &mut starting).await {
         Ok(started) => started,
         Err(_) => {
             note("taking a snapshot of the project");
@@ -88,7 +90,7 @@ async fn begin(project: Project, new: NewRun, signals: &mut Signals) -> Result<C
             }
         }
     };
-    Ok(started.map_err(|panic| hub::Error::Thread(panic.into()))??)
+    Ok(started.map_err(|panic| project::Error::Thread(panic.into()))??)
 }
 
 pub fn resume(project: &Project, run: RunId, session: Session) -> Result {

@@ -56,7 +56,7 @@ use self::console::{
 pub use self::error::{Error, Kind, Result};
 use crate::config::{Catalog, Locations};
 use crate::engine::Run;
-use crate::hub::Project;
+use crate::project::Project;
 use crate::store::{Journal, Layout, RunId};
 
 const EXAMPLES: &str = "\
@@ -242,7 +242,7 @@ fn run(Cli { global, command }: Cli) -> Result {
 
 impl Global {
     fn places(&self) -> Result<Locations> {
-        Ok(crate::hub::locate(Path::new("."))?)
+        Ok(crate::project::locate(Path::new("."))?)
     }
 
     fn project(&self) -> Result<Project> {

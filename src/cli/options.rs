@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal as _};
 
 use crate::engine::Pace;
-use crate::hub::{Project, RunOptions};
 use crate::models::Effort;
+use crate::project::{Project, RunOptions};
 use crate::protocol::Level;
 use crate::{text, tui};
 

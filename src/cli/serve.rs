@@ -4,7 +4,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::runtime::{Signals, runtime};
 use super::{Error, Global, Kind, Result};
-use crate::hub::{self, Relayed, background};
+use crate::hub::background;
+use crate::project;
+use crate::project::Relayed;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -24,7 +26,7 @@ pub(super) fn run(_: &Global, _: Args) -> Result {
     })
 }
 
-fn relayed(error: hub::Error) -> Relayed {
+fn relayed(error: project::Error) -> Relayed {
     let Error { kind, cause, hint } = error.into();
     Relayed { is_usage: kind == Kind::Usage, cause, hint }
 }

@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::runtime::{Signals, block_on};
 use super::{Error, Global, Kind, Result, agrees, note, print, short_path};
 use crate::config::WorkspaceConfig;
-use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
-use crate::hub::{Project, RunOptions};
+use crate::project::{Project, RunOptions};
+use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 
 /// How often the time of a wait is shown anew on a terminal.
 const TICK: Duration = Duration::from_millis(100);

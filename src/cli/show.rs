@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::{Error, Global, Result, print, print_json, print_table};
 use crate::engine::{Ask, AskKind, Run, Step, StepId, StepResult, StopReason, StoredText};
-use crate::hub::{ask_json, results};
+use crate::hub::ask_json;
+use crate::report;
 use crate::store::{Journal, RunId};
 use crate::text::{command_headline, count, headline};
 use crate::tui::view::clean;
-use crate::turn::PermissionRequest;
-use crate::turn::Usage;
+use crate::turn::{PermissionRequest, Usage};
 
 /// How much is shown of what a failed command printed.
 const OUTPUT_LINES: usize = 40;
@@ -35,7 +35,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
             Error::usage(format!("run {id} has no review"))
                 .hint("try `harness-tui run --team review-team`")
         };
-        return print_json(&crate::hub::sarif(&run).ok_or_else(none)?);
+        return print_json(&crate::report::sarif(&run).ok_or_else(none)?);
     }
     if args.json {
         return print_json(&run_json(&id, &run, &journal)?);
@@ -62,7 +62,7 @@ pub(super) fn run(global: &Global, args: Args) -> Result {
     if !remarks.is_empty() {
         print(format_args!("\n{}", remarks.join("\n")))?;
     }
-    let result = results::of_run(&run, &journal)?;
+    let result = report::of_run(&run, &journal)?;
     if let Some((step, output)) = failed_command(&run) {
         let output = journal.text(output)?;
         // The result of a team that ends in a command quotes it already.
@@ -196,7 +196,7 @@ fn run_json(id: &RunId, run: &Run, journal: &Journal) -> Result<Value> {
         "verdict_details": run.verdict_details(),
         "team": run.team.name,
         "task": journal.text(&run.task)?,
-        "result": results::of_run(run, journal)?,
+        "result": report::of_run(run, journal)?,
         "cost_usd": run.usage.cost(),
         "tokens": tokens(&run.usage),
         "reason": reason(run),

@@ -1,7 +1,7 @@
 //! `stats`: how the project's loops went, and what its runs cost.
 
 use super::{Global, Result, print, print_json, print_rows};
-use crate::hub::Stats;
+use crate::project::Stats;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,9 @@ use super::headless::{self, Part};
 use super::runtime::{Signals, runtime};
 use super::{Error, Result};
 use crate::engine::{Command, Run};
-use crate::hub::{self, Client, ClientRole, Project, Update};
+use crate::hub::{self, Client, ClientRole, Update};
+use crate::project;
+use crate::project::Project;
 use crate::store::RunId;
 
 /// A run, with whatever its steps had written if its hub died.
@@ -47,7 +49,7 @@ impl Steered {
     }
 
     /// `open` also says whether the hub is in this process.
-    fn through(open: impl FnMut() -> hub::Result<(Client, bool)>) -> Result<Self> {
+    fn through(open: impl FnMut() -> project::Result<(Client, bool)>) -> Result<Self> {
         let runtime = runtime()?;
         let handle = runtime.handle().clone();
         let _inside = handle.enter();

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt as _;
 
 use super::{Error, Global, Result, note, steer};
 use crate::engine::{Command, StopReason};
-use crate::hub::{Changes, TryWorktree};
+use crate::project::{Changes, TryWorktree};
 use crate::text::count;
 
 #[derive(clap::Args)]

@@ -4,51 +4,16 @@
 //! to store, and effects to carry out once those are on disk. The engine changes its [`Run`] only
 //! by folding the events that it emits, so replaying the journal gives the same run.
 
-mod added;
-mod aides;
-mod answers;
-mod ask;
-mod attempt;
-mod attendance;
-mod blob;
-mod board;
-mod breaker;
-mod breakpoint;
-mod budget;
-mod caveats;
-mod checks;
-mod closing;
-mod command;
-mod debugger;
+mod attempts;
 mod definitions;
-mod delegation;
-mod event;
-mod fold;
-mod graph;
-mod id;
-mod lifecycle;
-mod links;
-mod outage;
-mod pass;
+mod events;
+mod operator;
 pub mod patterns;
-mod progress;
-mod reach;
-mod reading;
-mod refusal;
-mod repair;
-mod reviews;
 mod rewind;
-mod role;
-mod rounds;
-mod run;
+mod safeguards;
 mod schedule;
-mod setup;
-mod spec;
-mod step;
-mod superseded;
-mod test_files;
+mod state;
 mod verdict;
-mod wait;
 
 use std::collections::BTreeMap;
 
@@ -56,41 +21,41 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-pub use ask::{Answer, Ask, AskKind, Choice, ReachedLimit};
-pub use attempt::{ATTEMPTS, AttemptResult};
-pub use blob::{Blob, StoredText};
-pub use board::{BlackboardFile, BlackboardFiles};
-pub use breaker::{Circuit, CircuitState};
-pub use breakpoint::Breakpoint;
-pub use budget::{BudgetLimit, BudgetScope, BudgetUnit, BudgetUsage};
-pub use checks::{CheckObstacle, CheckReport};
-pub use command::Command;
+pub use attempts::{ATTEMPTS, AttemptResult};
 pub use definitions::agent::{Agent, Safeguards};
 pub use definitions::limits::{BreakerSettings, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
-pub use definitions::team::{RequiredOutput, Stage, Team};
-pub use event::{Event, EventEnvelope};
-pub use fold::ReplayError;
-pub use id::{AskId, StepId, Take};
-pub use outage::BackendHold;
-pub use pass::{Approval, StageEntryReason, StageRun};
-pub use progress::{
-    AttemptFailure, Change, DelegationPlan, Exchange, Route, SentPrompt, StepHistory, WorkDir,
-};
-pub use reach::RewindPlan;
-pub use refusal::CommandError;
-pub use rewind::{Rewind, RewindKind};
-pub use role::StepRole;
-pub use run::{Round, RoundPhase, Run, StopReason};
-pub use setup::{
+pub use definitions::run_settings::{
     AgentSnapshot, BackendCapabilities, NewRunSpec, OperatorPresence, Pace, ReviewTarget,
     RunSettings, WorkspaceMode,
 };
-pub use spec::{ContinuationKind, StepKind, StepOrigin, StepSpec};
-pub use step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};
-pub use superseded::RewindSnapshot;
-pub use test_files::{bears_on_check, is_test_setting};
+pub use definitions::team::{RequiredOutput, Stage, Team};
+pub use events::event::{Event, EventEnvelope};
+pub use events::fold::ReplayError;
+pub use events::id::{AskId, StepId, Take};
+pub use events::stored_text::{Blob, StoredText};
+pub use operator::ask::{Answer, Ask, AskKind, Choice, ReachedLimit};
+pub use operator::breakpoint::Breakpoint;
+pub use operator::command::Command;
+pub use operator::error::CommandError;
+pub use rewind::plan::RewindPlan;
+pub use rewind::snapshot::RewindSnapshot;
+pub use rewind::{Rewind, RewindKind};
+pub use safeguards::breaker::{Circuit, CircuitState};
+pub use safeguards::budget::{BudgetLimit, BudgetScope, BudgetUnit, BudgetUsage};
+pub use safeguards::outage::BackendHold;
+pub use schedule::wait::Wait;
+pub use state::blackboard::{BlackboardFile, BlackboardFiles};
+pub use state::history::{
+    AttemptFailure, Change, DelegationPlan, Exchange, Route, SentPrompt, StepHistory, WorkDir,
+};
+pub use state::role::StepRole;
+pub use state::run::{Round, RoundPhase, Run, StopReason};
+pub use state::spec::{ContinuationKind, StepKind, StepOrigin, StepSpec};
+pub use state::stage_run::{Approval, StageEntryReason, StageRun};
+pub use state::step::{ConflictResolution, Reroute, Step, StepOverride, StepResult, StepState};
+pub use verdict::checks::{CheckObstacle, CheckReport};
+pub use verdict::test_files::{bears_on_check, is_test_setting};
 pub use verdict::{Blocker, NoCheck, RunVerdict};
-pub use wait::Wait;
 
 use self::patterns::consensus_loop::GateDiff;
 use crate::text::headline;

@@ -1,10 +1,10 @@
 //! `--team auto`: a short run of its own, whose result is the choice of a team.
 
-use super::{Error, NewRun, Project, Result, RunOptions, Start, Task, start};
-use crate::engine::{Pace, RequiredOutput, StopReason, Team};
+use super::team_choice::{AUTO, candidates};
+use super::{NewRun, Start, Task, start};
+use crate::engine::{Pace, StopReason};
+use crate::project::{Error, Project, Result, RunOptions};
 use crate::text::headline;
-
-pub const AUTO: &str = "auto";
 
 /// The run that was asked for, with a model's choice in the place of `auto`, and its reason as a notice.
 pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
@@ -41,23 +41,4 @@ pub async fn pick_team(project: &Project, mut new: NewRun) -> Result<NewRun> {
     new.team.clone_from(&team.name);
     new.options.notice = Some(format!("run {id} picked the team {}: {}", team.name, vote.reason));
     Ok(new)
-}
-
-/// Has the team `auto` owe a choice, and gives back what its task must say of the options.
-pub(super) fn offer_choices(project: &Project, team: &mut Team) -> String {
-    let Some(stage) = team.stages.last_mut().filter(|_| team.name == AUTO) else {
-        return String::new();
-    };
-    let teams = candidates(project);
-    stage.required_output = Some(RequiredOutput::Choice(teams.len()));
-    let line = |(number, team): (usize, &Team)| {
-        format!("\n{number}. {}: {}", team.name, headline(&team.description, 240))
-    };
-    let lines: String = (1..).zip(teams).map(line).collect();
-    format!("\n\nWhich team should be given this task?\n{lines}")
-}
-
-fn candidates(project: &Project) -> Vec<&Team> {
-    let teams = project.catalog.teams().into_iter().map(|file| &file.team);
-    teams.filter(|team| team.name != AUTO).collect()
 }

@@ -16,12 +16,12 @@ use std::thread::JoinHandle;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::host::{FirstClient, HubLifetime, patiently};
-use super::wire::{self, Greeting, HubMessage};
-use super::{
-    Client, ClientRole, Error, NewRun, Project, Relayed, Result, RunOptions, Start, launch,
-};
+use super::in_process::patiently;
+use super::ipc::first_client::{FirstClient, HubLifetime};
+use super::ipc::wire::{self, Greeting, HubMessage};
+use super::{Client, ClientRole, NewRun, Start, launch};
 use crate::config::{Catalog, Locations};
+use crate::project::{Error, Project, Relayed, Result, RunOptions};
 use crate::store::RunId;
 use crate::tools::process::MARK;
 

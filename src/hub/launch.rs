@@ -9,17 +9,19 @@ use std::thread::JoinHandle;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::crew::RunContext;
 use super::driver::{Driver, Resumption};
-use super::host::FirstClient;
-use super::options::{RunOptions, rules, settings, web_notices};
-use super::redact::Secrets;
-use super::token::Token;
-use super::{Changes, Error, Project, Result, auto, consensus, subject};
+use super::ipc::first_client::FirstClient;
+use super::ipc::server::Server;
+use super::ipc::token::Token;
+use super::team_choice;
 use crate::backend::confinement;
 use crate::config::ResolvedTeam;
 use crate::engine::patterns::consensus_loop::AUTO_MODE;
 use crate::engine::{Command, Engine, Input, NewRunSpec, Pace, ReviewTarget, Stage, WorkspaceMode};
+use crate::project::options::{RunOptions, rules, settings, web_notices};
+use crate::project::redact::Secrets;
+use crate::project::run_context::RunContext;
+use crate::project::{Changes, Error, Project, Result, consensus, review_target};
 use crate::store::{self, RunId, Writer};
 use crate::turn::{Access, Commit};
 use crate::workspace::Repo;
@@ -72,13 +74,13 @@ pub(super) fn begin(project: &Project, new: NewRun, host: FirstClient) -> Result
     let token = Token::read_or_make(&project.catalog.places)?;
     let _ = engine.handle(Input::Token(token.hash()), Timestamp::now());
     let writer = Writer::create(&project.layout, &project.catalog.places.state, crew.run.clone())?;
-    let server = host.server(&crew, &mut engine, &token)?;
+    let server = Server::open(&host, &crew, &mut engine, &token)?;
     Driver::spawn(engine, writer, Arc::new(crew), resumption, server, host, None)
 }
 
 pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     let NewRun { task, team, mut start, pace, options } = new;
-    let (project, base) = &subject::judged_by(project, &team, &start)?;
+    let (project, base) = &review_target::judged_by(project, &team, &start)?;
     if base.is_some() {
         start = Start::Snapshot;
     }
@@ -90,7 +92,7 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
         return Err(Error::Untrusted(file.display().to_string()));
     }
     let ResolvedTeam { mut team, agents } = cast;
-    let choices = auto::offer_choices(project, &mut team);
+    let choices = team_choice::offer_choices(project, &mut team);
     let terms = consensus::terms(project, &team, &options)?;
     let secrets = Secrets::of(&project.catalog.config);
 
@@ -148,12 +150,12 @@ pub(super) fn prepare(project: &Project, new: NewRun) -> Result<Prepared> {
     }
     let mut subject = None;
     if let (Some(repo), Some(tip)) = (&repo, &ground.start().cloned()) {
-        subject::list_files_for_stages(project, repo, tip, &mut team)?;
+        review_target::list_files_for_stages(project, repo, tip, &mut team)?;
         if team.reviews {
             let keep = format!("{id}/since");
             let fork = base.as_ref().map(|base| repo.fork_point(base, &keep)).transpose()?;
             let since = fork.clone().or(ground.base().filter(|base| *base != tip).cloned());
-            let diff = subject::diff(project, repo, &rules, tip, since, &task, &keep)?;
+            let diff = review_target::diff(project, repo, &rules, tip, since, &task, &keep)?;
             notices.extend(diff.notice().map(|notice| secrets.redact(notice)));
             subject = Some(ReviewTarget { diff: secrets.redact(diff.text), base: base.clone() });
             if let Some(fork) = fork {
@@ -235,7 +237,7 @@ pub(super) fn take_over(
         secrets,
     ));
     let mut engine = Engine::reopen(run);
-    let server = host.server(&crew, &mut engine, &token)?;
+    let server = Server::open(&host, &crew, &mut engine, &token)?;
     Driver::spawn(
         engine,
         writer,

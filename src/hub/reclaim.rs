@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use rustix::process::{Signal, kill_process};
 
-use super::socket::Address;
-use super::token::Token;
-use super::wire::{self, Greeting};
-use super::{Error, Project, Result};
+use super::ipc::socket::Address;
+use super::ipc::token::Token;
+use super::ipc::wire::{self, Greeting};
 use crate::engine::{Engine, Input, Run};
+use crate::project::{Error, Project, Result};
 use crate::store::{RunId, Signer, Writer};
 
 /// How long a live hub gets to save its work and end.

@@ -18,7 +18,9 @@ use super::keymap::Keymap;
 use super::typing::TypingGuard;
 use super::view::{Appearance, SPIN, Terminal, Theme, Tone};
 use super::{Closing, Opening};
-use crate::hub::{self, Project, RunOptions, Update};
+use crate::hub::Update;
+use crate::project;
+use crate::project::{Project, RunOptions};
 
 /// How long good news stays. Bad news stays until the next key.
 const TOAST: Duration = Duration::from_secs(4);
@@ -93,7 +95,7 @@ pub struct App {
     pub errands: VecDeque<TerminalRequest>,
     /// Until the run that the command line asked for has begun, its failure is the command's.
     pub on_behalf_of_cli: bool,
-    pub refusal: Option<hub::Error>,
+    pub refusal: Option<project::Error>,
     exit: Exit,
 }
 

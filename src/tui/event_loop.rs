@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::app::{App, Finish, Job, LeaveMode, TerminalRequest};
 use super::screen::Screen;
-use crate::hub::watch::Watch;
+use crate::watch::Watch;
 
 /// The least time between two frames, while only agents change what is shown.
 const FRAME: Duration = Duration::from_millis(50);

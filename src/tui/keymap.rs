@@ -175,7 +175,7 @@ mod tests {
                 writeln!(tables, "| {} | `{name}` | {about} |", keys.join(" ")).unwrap();
             }
         }
-        let manual = include_str!("../../docs/keys.md");
-        assert!(manual.ends_with(&tables), "docs/keys.md should end with:\n{tables}");
+        let manual = include_str!("../../docs/reference/keys.md");
+        assert!(manual.ends_with(&tables), "docs/reference/keys.md should end with:\n{tables}");
     }
 }

@@ -40,7 +40,9 @@ pub use self::screen::Screen;
 use self::view::Theme;
 use crate::config::{Catalog, Locations, Problem, Problems};
 use crate::engine::{Pace, Run};
-use crate::hub::{self, NewRun, Project, RunOptions};
+use crate::hub::NewRun;
+use crate::project;
+use crate::project::{Project, RunOptions};
 use crate::store::RunId;
 
 /// What the app shows first.
@@ -57,7 +59,7 @@ pub enum Closing {
     /// On a run that it had been steering, or that goes on without it.
     Run(RunId, Box<Run>),
     /// The run that it was opened for couldn't begin.
-    Refused(hub::Error),
+    Refused(project::Error),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::io;
 use super::Trouble;
 use crate::cli::{show, verify};
 use crate::engine::{Ask, Run, Step};
-use crate::hub::results;
+use crate::report;
 use crate::store::{Finding, Journal, RunId};
 use crate::turn::Activity;
 
@@ -62,7 +62,7 @@ impl Report<'_> {
             page.passage(Look::Plain, "Verdict", &verdict)?;
         }
         page.passage(Look::Plain, "Task", &journal.text(&run.task)?)?;
-        if let Some(result) = results::of_run(run, journal)? {
+        if let Some(result) = report::of_run(run, journal)? {
             page.passage(Look::Plain, "Result", &result)?;
         }
         if let Some(reason) = show::failure(run) {

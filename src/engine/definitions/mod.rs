@@ -2,4 +2,5 @@
 
 pub(super) mod agent;
 pub(super) mod limits;
+pub(super) mod run_settings;
 pub(super) mod team;

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use super::Driver;
 use crate::engine::{Choice, Command, CommandError, Input, OperatorPresence, WorkspaceMode};
-use crate::hub::crew::RunContext;
-use crate::hub::redact::Secrets;
-use crate::hub::server::ClientMessage;
-use crate::hub::{self, Update, options};
+use crate::hub::Update;
+use crate::hub::ipc::server::ClientMessage;
 use crate::permissions::{self, Effect, Rule};
+use crate::project;
+use crate::project::options;
+use crate::project::redact::Secrets;
+use crate::project::run_context::RunContext;
 
 impl Driver {
-    pub(super) fn on_call(&mut self, call: ClientMessage) -> hub::Result<()> {
+    pub(super) fn on_call(&mut self, call: ClientMessage) -> project::Result<()> {
         let feed = self.server.feed(self.engine.run().seq);
         match call {
             ClientMessage::Join(line, presence) => {
@@ -37,7 +39,7 @@ impl Driver {
     }
 
     /// Tells the engine who is there, and settles.
-    pub(super) fn attend(&mut self) -> hub::Result<()> {
+    pub(super) fn attend(&mut self) -> project::Result<()> {
         if self.resumption.settings.presence != OperatorPresence::Headless {
             self.feed(Input::Attended(self.server.has_operator()));
         }
@@ -79,7 +81,7 @@ impl Driver {
 
     /// Reads the config, agents and teams again, so that a setting which the operator has mended
     /// takes effect. A review keeps the settings of its base, and running steps share the old ones.
-    fn reload(&mut self) -> hub::Result<()> {
+    fn reload(&mut self) -> project::Result<()> {
         let run = self.engine.run();
         if !self.attempts.is_empty()
             || run.review_target.as_ref().is_some_and(|it| it.base.is_some())
@@ -112,7 +114,7 @@ impl Driver {
         agents.retain(|agent| !run.agents.contains_key(&agent.name));
         let untrusted = catalog.untrusted().filter(|it| !it.has_files_accepted(&catalog.places));
         if let Some(file) = untrusted.and_then(|untrusted| untrusted.holds_agents(&agents)) {
-            let cause = hub::Error::Untrusted(file.display().to_string());
+            let cause = project::Error::Untrusted(file.display().to_string());
             return Err(CommandError(format!("{cause}; review it with `harness-tui trust`")));
         }
         let is_program = |backend: &&String| {

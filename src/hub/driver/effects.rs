@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Driver, WorkerMessage};
 use crate::config::save;
 use crate::engine::{Effect, Input};
-use crate::hub::order::StepRequest;
-use crate::hub::{attempt, restore};
+use crate::executor::request::StepRequest;
+use crate::executor::{self, restore};
 use crate::store;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
@@ -30,7 +30,7 @@ impl Driver {
                     StepRequest::new(&self.crew, self.engine.run(), step, self.writer.journal())?;
                 let (messages, inbox) = watch::channel(Vec::new());
                 let cancel = CancellationToken::new();
-                tokio::spawn(attempt::run(
+                tokio::spawn(executor::run(
                     order,
                     self.crew.clone(),
                     self.notes.clone(),

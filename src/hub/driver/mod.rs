@@ -14,19 +14,21 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use self::effects::AttemptHandle;
-use super::RunOptions;
-use super::consensus::ConsensusPublisher;
-use super::crew::RunContext;
-use super::hooks::Hooks;
-use super::host::FirstClient;
-use super::server::Server;
-use super::{Error, Result, Update, papers, site};
+use super::Update;
+use super::ipc::first_client::FirstClient;
+use super::ipc::server::Server;
+use super::observers::artifacts;
+use super::observers::consensus::ConsensusPublisher;
+use super::observers::hooks::Hooks;
 use crate::engine::{
     AttemptResult, Command, CommandError, Engine, EngineOutput, Input, RunSettings, StepId,
-    StepUpdate, Take,
+    StepUpdate,
 };
+use crate::executor::{WorkerMessage, checkout};
+use crate::project::run_context::RunContext;
+use crate::project::{Error, Result, RunOptions};
 use crate::store::{RunLock, StateFiles, Writer};
-use crate::turn::{Access, Activity, Failure, PermissionDecision, PermissionRequest, Usage};
+use crate::turn::{Access, Failure};
 
 /// How long streamed text, its cost and the state files may wait to be written.
 const FLUSH_AFTER: Duration = Duration::from_millis(250);
@@ -34,18 +36,6 @@ const FLUSH_AFTER: Duration = Duration::from_millis(250);
 const BACKLOG: usize = 256;
 /// The monotonic clock stops while a laptop sleeps, so a long wait is taken in parts.
 const LONGEST_NAP: Duration = Duration::from_secs(30);
-
-/// From an attempt, or a restore, to the hub.
-#[allow(clippy::large_enum_variant, reason = "at most BACKLOG of them exist at once")]
-pub(super) enum WorkerMessage {
-    Input(Input),
-    Activity(Take, Activity),
-    Permission(StepId, PermissionRequest, oneshot::Sender<PermissionDecision>),
-    /// The step is about to call its model. The sender forbids it.
-    Calling(StepId, Usage, oneshot::Sender<()>),
-    /// Answered once all notes before it are on disk.
-    Barrier(oneshot::Sender<()>),
-}
 
 /// What a resume would set, and the operator's flags that went into it.
 pub(super) struct Resumption {
@@ -138,7 +128,7 @@ impl Driver {
             let run = self.engine.run();
             let writes = run.agent_of(&run[step]).is_some_and(|role| role.access == Access::Write)
                 || (run[step].spec.kind.is_command() && run.workspace.is_in_place());
-            let files = site::recover(&self.crew, &run[step], writes)?;
+            let files = checkout::recover(&self.crew, &run[step], writes)?;
             let outcome = AttemptResult::Failed(Failure::Cancelled);
             let news = Input::Step(step, StepUpdate::Finished { outcome, files });
             let news = self.crew.secrets.redact_input(news);
@@ -272,7 +262,8 @@ impl Driver {
         let mut troubles = self.herald.observe(self.engine.run(), &records);
         for record in &records {
             self.state_files.observe(self.engine.run(), &record.event);
-            let papers = papers::file(&self.crew, self.engine.run(), record, self.writer.journal());
+            let papers =
+                artifacts::file(&self.crew, self.engine.run(), record, self.writer.journal());
             troubles.extend(papers.err().map(|cause| cause.to_string()));
         }
         if self.engine.run().stop.is_some() {

@@ -1,6 +1,6 @@
 //! What is there only to be read: remarks, the sandbox, warnings and the figures of all runs.
 
-use crate::hub::{Stats, Table};
+use crate::project::{Stats, Table};
 use crate::tui::app::App;
 use crate::tui::dialog::Reader;
 use crate::tui::view::Document;

@@ -4,7 +4,8 @@ use std::io::{self, Write as _};
 use std::sync::Arc;
 
 use crate::engine::{Command, Run, Step};
-use crate::hub::{self, Changes, TryWorktree};
+use crate::project;
+use crate::project::{Changes, TryWorktree};
 use crate::text::{count, visible};
 use crate::tui::action::Action;
 use crate::tui::app::App;
@@ -19,9 +20,9 @@ impl App {
         &self,
         step: Option<Step>,
         work: F,
-    ) -> Option<impl FnOnce() -> hub::Result<Option<T>> + use<T, F>>
+    ) -> Option<impl FnOnce() -> project::Result<Option<T>> + use<T, F>>
     where
-        F: FnOnce(Changes) -> hub::Result<T> + Send,
+        F: FnOnce(Changes) -> project::Result<T> + Send,
     {
         let session = self.session()?;
         let (project, id, run) = (self.project.clone(), session.id.clone(), session.run().clone());
@@ -38,7 +39,7 @@ impl App {
         &mut self,
         label: &str,
         step: Option<Step>,
-        work: impl FnOnce(Changes) -> hub::Result<T> + Send + 'static,
+        work: impl FnOnce(Changes) -> project::Result<T> + Send + 'static,
         then: impl FnOnce(&mut Self, T) + 'static,
     ) {
         let Some(work) = self.on_changes(step, work) else { return };
@@ -190,7 +191,7 @@ impl App {
         }));
     }
 
-    fn report(&mut self, outcome: hub::Result<(Applied, Vec<String>)>, verb: &str) {
+    fn report(&mut self, outcome: project::Result<(Applied, Vec<String>)>, verb: &str) {
         let with_notes = |text: String, notes: Vec<String>| {
             notes.iter().fold(text, |text, note| format!("{text} Note: {note}."))
         };

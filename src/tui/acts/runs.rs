@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::engine::{Command, Pace};
 use crate::hub::{self, Client, ClientRole, NewRun, Start, Task, background};
+use crate::project;
 use crate::store::RunId;
 use crate::text::count;
 use crate::tui::app::{App, LeaveMode, job};
@@ -102,7 +103,7 @@ impl App {
     }
 
     /// What the command line asked for fails on the command line; anything else, on the screen.
-    pub(super) fn fail(&mut self, error: hub::Error) {
+    pub(super) fn fail(&mut self, error: project::Error) {
         if self.on_behalf_of_cli {
             self.refusal = Some(error);
             self.wind_down(LeaveMode::Detach);
@@ -110,7 +111,7 @@ impl App {
             self.drafts.extend(self.submitted.take());
             match error {
                 // A new hub reads the config anew, and may have found what the app hasn't seen.
-                hub::Error::Relayed(_) => self.save(Ok(()), |app| app.complain(error)),
+                project::Error::Relayed(_) => self.save(Ok(()), |app| app.complain(error)),
                 _ => self.complain(error),
             }
         }
@@ -140,7 +141,7 @@ impl App {
         }
         let project = self.project.clone();
         let runs = move || Ok(project.journal()?.runs()?);
-        self.spawn(runs, |app, runs: hub::Result<_>| {
+        self.spawn(runs, |app, runs: project::Result<_>| {
             app.page.home.runs = Some(runs.map_err(|cause| cause.to_string()));
         });
         self.page.home.task.commands = self.project.catalog.commands().cloned().collect();

@@ -8,8 +8,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::WorkspaceConfig;
-use crate::hub;
-use crate::hub::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
+use crate::project;
+use crate::setup::{self, AGENT_BUDGET_USD, Conclusion, Decision, Event, Offer, Review};
 use crate::text::{headline, visible};
 use crate::tui::action::Action;
 use crate::tui::app::{App, Finish, job};
@@ -56,7 +56,7 @@ const FIELDS: [Field; 4] = [
 /// The procedure under way. If its dialog is closed, this is dropped, which ends it.
 struct Setup {
     events: mpsc::UnboundedReceiver<Event>,
-    task: JoinHandle<hub::Result<Conclusion>>,
+    task: JoinHandle<project::Result<Conclusion>>,
     cancel: CancellationToken,
     /// What the current proof has established so far.
     findings: Vec<String>,

@@ -1,7 +1,8 @@
 //! The line to the hub: commands out, updates in.
 
 use crate::engine::{Choice, Command, Event, Pace, StopReason};
-use crate::hub::{Client, ClientRole, RunOptions, Update, background};
+use crate::hub::{Client, ClientRole, Update, background};
+use crate::project::RunOptions;
 use crate::tui::action::Action;
 use crate::tui::app::{App, LeaveMode, TerminalRequest};
 use crate::tui::dialog::Confirm;

@@ -11,13 +11,13 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout as Split, Position, Rect};
 use ratatui::text::Line;
 
-use crate::hub::Project;
-use crate::hub::watch::is_machinery;
+use crate::project::Project;
 use crate::store::{RunId, agent_folder};
 use crate::text::decode;
 use crate::tui::action::Action;
 use crate::tui::list::List;
 use crate::tui::view::{Appearance, Document, Panel, Tone, empty, put, spread};
+use crate::watch::is_machinery;
 
 const MOST_ENTRIES: usize = 2_000;
 const PREVIEW_BYTES: u64 = 256 << 10;

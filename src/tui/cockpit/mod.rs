@@ -24,7 +24,8 @@ pub use self::session::Session;
 use super::action::Scope;
 use super::view::{Diff, Document, Graph, Steps};
 use crate::engine::{Ask, AskKind, Event, Step, StepId};
-use crate::hub::{Changes, Project, results};
+use crate::project::{Changes, Project};
+use crate::report;
 use crate::store::TranscriptEntry;
 use crate::turn::Activity;
 
@@ -216,11 +217,11 @@ impl RunScreen {
         let Session { journal, .. } = &self.session;
         let run = self.session.run();
         let result = run.stop.as_ref().and_then(|_| {
-            results::of_run(run, journal).unwrap_or_else(|cause| Some(cause.to_string()))
+            report::of_run(run, journal).unwrap_or_else(|cause| Some(cause.to_string()))
         });
         self.result = result.map(|text| match run.pasted {
             Some(_) => Document::source("hub_results.json", &text),
-            None => Document::markdown(&results::under_verdict(run, &text)),
+            None => Document::markdown(&report::under_verdict(run, &text)),
         });
     }
 

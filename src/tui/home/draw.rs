@@ -7,7 +7,7 @@ use ratatui::text::Line;
 
 use super::{Focus, Home};
 use crate::config::Catalog;
-use crate::hub::RunOptions;
+use crate::project::RunOptions;
 use crate::store::RunSummary;
 use crate::text::{count, headline};
 use crate::tui::action::Action;

@@ -1,4 +1,4 @@
-//! Themes: a palette, and a style for each role. `docs/themes.md` has the format.
+//! Themes: a palette, and a style for each role. `docs/reference/themes.md` has the format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

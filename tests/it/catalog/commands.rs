@@ -136,7 +136,7 @@ fn quoted<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
 fn the_reference_has_exactly_the_commands_and_options_that_exist() {
     let sandbox = Sandbox::new();
     let rows = |heading: &str| -> Vec<Vec<&str>> {
-        let table = include_str!("../../../docs/cli.md").split_once(heading).unwrap().1;
+        let table = include_str!("../../../docs/reference/cli.md").split_once(heading).unwrap().1;
         let rows = table.lines().take_while(|line| !line.is_empty());
         rows.filter(|row| row.starts_with("| `")).map(|row| row.split(" |").collect()).collect()
     };

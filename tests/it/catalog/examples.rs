@@ -9,9 +9,10 @@ use crate::support::sandbox::Sandbox;
 
 fn pages() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = [root.to_owned(), root.join("docs")]
-        .into_iter()
-        .flat_map(|folder| fs::read_dir(folder).unwrap());
+    let files =
+        [root.to_owned(), root.join("docs"), root.join("docs/guides"), root.join("docs/reference")]
+            .into_iter()
+            .flat_map(|folder| fs::read_dir(folder).unwrap());
     files
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|found| found == "md"))

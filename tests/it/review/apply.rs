@@ -1,5 +1,5 @@
 use harness_tui::config::Catalog;
-use harness_tui::hub::{Changes, Project};
+use harness_tui::project::{Changes, Project};
 
 use super::Fixture;
 

@@ -81,7 +81,8 @@ fn a_bad_theme_names_its_line() {
 #[test]
 fn the_manual_has_every_role_and_a_theme_that_loads() {
     let page =
-        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/themes.md")).unwrap();
+        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference/themes.md"))
+            .unwrap();
     Tone::ALL.iter().for_each(|(_, key)| assert!(page.contains(&format!("`{key}`")), "{key}"));
     let example = page.split("```").find(|block| block.contains("extends =")).unwrap();
     load("mine", example.trim_start_matches("toml theme")).unwrap();

@@ -7,7 +7,8 @@ use std::sync::Mutex;
 
 use harness_tui::config::Catalog;
 use harness_tui::engine::{Breakpoint, Command, Pace, Reroute, Run, StepId};
-use harness_tui::hub::{Client, ClientRole, Project, Update};
+use harness_tui::hub::{Client, ClientRole, Update};
+use harness_tui::project::Project;
 use rustix::process::{Signal, kill_process};
 
 use super::*;

@@ -1,0 +1,262 @@
+//! What the engine makes of a running attempt's news, and of how it ends.
+
+pub(super) mod delegation;
+pub(super) mod reply;
+
+use std::path::PathBuf;
+
+use super::operator::breakpoint::stops_after;
+use super::{
+    AskKind, AttemptFailure, Breakpoint, Effect, Engine, Event, SentPrompt, StepId, StepKind,
+    StepOrigin, StepResult, StepRole, StepSpec, StepUpdate, StopReason,
+};
+use crate::text::cut_middle;
+use crate::turn::{Failure, Reply};
+
+/// Failed attempts before a step escalates.
+pub const ATTEMPTS: usize = 3;
+
+/// Keeps the events that carry a cause small.
+const CAUSE_BYTES: usize = 2_000;
+
+#[derive(Clone, Debug)]
+pub enum AttemptResult {
+    /// `heard` counts the operator's messages that the agent took in mid-attempt.
+    Replied {
+        reply: Reply,
+        heard: usize,
+    },
+    /// `error` says how the check failed.
+    Checked {
+        output: String,
+        error: Option<String>,
+    },
+    Merged,
+    /// The work that the step starts from conflicts; or, in a merge step, it still does.
+    Conflict {
+        files: Vec<String>,
+        edit_in: Option<PathBuf>,
+    },
+    /// A merge step's agent has resolved the rest, and left these files that have no markers.
+    NeedsSide {
+        files: Vec<String>,
+    },
+    Failed(Failure),
+    /// The turn failed after some model calls, and its conversation can go on from the last one.
+    Suspended {
+        failure: Failure,
+        conversation: String,
+        heard: usize,
+    },
+}
+
+impl Engine {
+    pub(super) fn on_news(&mut self, step: StepId, news: StepUpdate) {
+        if !self.run.running.contains(&step) {
+            return;
+        }
+        match news {
+            StepUpdate::PromptSent(SentPrompt { system, prompt, tools, model, work_dir: seat }) => {
+                self.note_same_model(step, model.as_deref());
+                let (system, prompt) = (self.store_text(system), self.store_text(prompt));
+                let brief = SentPrompt { system, prompt, tools, model, work_dir: seat };
+                self.emit(Event::PromptSent { step, brief });
+            }
+            StepUpdate::Spent(usage) => {
+                self.emit(Event::Spent { step, usage });
+                let spent = self.run.usage.usd;
+                self.check_breakpoints(
+                    step,
+                    |b, _| matches!(b, Breakpoint::Cost(at) if spent >= *at),
+                );
+            }
+            StepUpdate::Unpriced(model) => self.announce_token_cap(&model),
+            StepUpdate::CommandRun(command) => {
+                let command = cut_middle(&command, CAUSE_BYTES).into_owned();
+                self.emit(Event::CommandRun { step, command });
+            }
+            StepUpdate::Permission(permission) => {
+                self.open_ask(Some(step), AskKind::Permission(permission))
+            }
+            StepUpdate::Notice(text) => self.notice(step, text),
+            StepUpdate::BoardChanged(change) => self.emit(Event::BoardChanged { step, change }),
+            StepUpdate::DiffCaptured(evidence) => {
+                let evidence = evidence.map(|diff| self.store_text(diff));
+                self.emit(Event::DiffCaptured { step, evidence });
+            }
+            StepUpdate::CheckReported(report) => self.emit(Event::CheckReported { step, report }),
+            StepUpdate::Finished { outcome, files } => {
+                self.withdraw_asks(step);
+                if let Some(change) = files {
+                    self.emit(Event::FilesChanged { step, change });
+                }
+                self.on_outcome(step, outcome);
+                if self.run[step].result().is_some() {
+                    self.check_breakpoints(step, stops_after);
+                }
+            }
+        }
+    }
+
+    fn on_outcome(&mut self, id: StepId, outcome: AttemptResult) {
+        let is_out_of_time = self.out_of_time.remove(&id);
+        match outcome {
+            AttemptResult::Replied { reply, heard } => self.on_reply(id, reply, heard),
+            AttemptResult::Checked { output, error } => self.on_checked(id, output, error),
+            AttemptResult::Merged => self.end_step(id, StepResult::Completed),
+            _ if self.run[id].cancelling => self.on_cancelled(id),
+            AttemptResult::Conflict { files, edit_in } => self.on_conflict(id, files, edit_in),
+            AttemptResult::NeedsSide { files } => {
+                let cause = format!("the conflict in {} is still unresolved", files.join(", "));
+                self.notice(id, cause.clone());
+                self.set_back(id, AttemptFailure::Unavailable { cause });
+                self.open_ask(Some(id), AskKind::Conflict { files, edit_in: None });
+            }
+            AttemptResult::Failed(Failure::Fault(cause)) => self.fail_attempt(id, &cause),
+            // The ask to raise the budget comes next, and its answer says whether to go on.
+            AttemptResult::Failed(Failure::Cancelled) if self.is_stopped_by_budget(id) => {
+                self.set_back(id, AttemptFailure::Interrupted);
+            }
+            AttemptResult::Failed(Failure::Cancelled) => {
+                self.set_back(id, AttemptFailure::Interrupted);
+                match &self.run[id] {
+                    step if step.history.commands.is_empty() => {}
+                    step if step.spec.kind == StepKind::Merge => self.escalate(id),
+                    _ => self.open_ask(Some(id), AskKind::Interrupted),
+                }
+            }
+            AttemptResult::Failed(Failure::Setup(cause)) => {
+                self.set_back(id, AttemptFailure::Unavailable { cause: cause.clone() });
+                self.begin_stopping(StopReason::Failed { reason: cause }, false);
+                if self.run.is_baseline(id) {
+                    self.cancel_repeatable_steps();
+                }
+            }
+            AttemptResult::Failed(Failure::Outage(outage)) => self.on_outage(id, outage),
+            AttemptResult::Suspended { failure, conversation, heard } => {
+                let is_paused = is_out_of_time && failure == Failure::Cancelled;
+                if is_paused || matches!(failure, Failure::Outage(_)) {
+                    let (reply, conversation) =
+                        (self.store_text(String::new()), Some(self.store_text(conversation)));
+                    self.emit(Event::Replied { step: id, reply, conversation, heard });
+                }
+                match is_paused {
+                    true => self.set_back(id, AttemptFailure::Paused),
+                    false => self.on_outcome(id, AttemptResult::Failed(failure)),
+                }
+            }
+        }
+    }
+
+    /// Work that can't be checked isn't worth paying for. A step whose commands may have had lasting
+    /// effects is left to end, since it couldn't simply be run again.
+    fn cancel_repeatable_steps(&mut self) {
+        let running = self.run.running.iter().copied();
+        let repeatable = running.filter(|&step| self.run[step].history.commands.is_empty());
+        self.output.effects.extend(repeatable.map(|step| Effect::Cancel { step }));
+    }
+
+    pub(super) fn set_back(&mut self, step: StepId, setback: AttemptFailure) {
+        self.emit(Event::AttemptEnded { step, setback });
+    }
+
+    pub(super) fn fail_attempt(&mut self, id: StepId, cause: &str) {
+        let cause = cut_middle(cause, CAUSE_BYTES).into_owned();
+        self.set_back(id, AttemptFailure::Failed { cause });
+        self.on_strike(id);
+    }
+
+    /// A failure has just been added to the step's.
+    pub(super) fn on_strike(&mut self, id: StepId) {
+        let tripped = self.count_failure(id);
+        self.check_breakpoints(id, |breakpoint, _| *breakpoint == Breakpoint::Failure);
+        let step = &self.run[id];
+        match (self.run.policy(step).max_attempts, step.history.consecutive_failures) {
+            (Some(patience), strikes) if strikes >= patience => {
+                self.end_step(id, StepResult::Failed { error: self.run.last_failure(step) });
+            }
+            (None, strikes) if tripped || strikes >= ATTEMPTS => self.escalate(id),
+            _ => {}
+        }
+    }
+
+    /// Hands a step that gets no further to the operator. A merge's conflict is open again.
+    fn escalate(&mut self, id: StepId) {
+        let step = &self.run[id];
+        let conflict = || self.last_asked(id, |matter| matches!(matter, AskKind::Conflict { .. }));
+        let matter = step.spec.kind.merges().then(conflict).flatten();
+        self.open_ask(Some(id), matter.unwrap_or_else(|| self.run.escalation(step)));
+    }
+
+    /// Nothing can go on without a merge, so cancelling one only takes it from its agent.
+    pub(super) fn on_cancelled(&mut self, id: StepId) {
+        if self.run[id].spec.kind == StepKind::Merge {
+            self.set_back(id, AttemptFailure::Interrupted);
+            self.escalate(id);
+        } else {
+            self.end_step(id, StepResult::Cancelled);
+        }
+    }
+
+    fn on_checked(&mut self, step: StepId, output: String, error: Option<String>) {
+        let owed = self.run.output_schema(&self.run[step]).map(|form| form.read(&output));
+        let reply = self.store_text(output);
+        self.emit(Event::Replied { step, reply, conversation: None, heard: 0 });
+        match (owed, &error) {
+            (None, _) => {}
+            _ if self.run[step].cancelling => return self.on_cancelled(step),
+            (Some(_), Some(cause)) => return self.fail_attempt(step, cause),
+            (Some(Err(cause)), _) => return self.fail_attempt(step, &cause),
+            (Some(Ok(statement)), None) => {
+                self.emit(Event::StructuredOutputParsed { step, statement })
+            }
+        }
+        let Some(error) = error else { return self.end_step(step, StepResult::Completed) };
+        if self.run.is_baseline(step) && self.run.is_project_check(&self.run[step]) {
+            let text = format!("the check already fails before any change: {error}");
+            self.emit(Event::NoticeAdded { step: None, text });
+        }
+        self.end_step(step, StepResult::Failed { error });
+    }
+
+    fn on_conflict(&mut self, id: StepId, files: Vec<String>, edit_in: Option<PathBuf>) {
+        let cause = format!("conflict markers are left in {}", files.join(", "));
+        let step = &self.run[id];
+        if step.spec.kind.merges() && step.agent().is_some() {
+            return self.fail_attempt(id, &cause);
+        }
+        let merges = step.spec.kind.merges();
+        self.set_back(id, AttemptFailure::Unavailable { cause });
+        if merges {
+            return self.open_ask(Some(id), AskKind::Conflict { files, edit_in });
+        }
+
+        // Steps that start from the same work share one resolution.
+        let step = &self.run[id];
+        let parents = self.run.parents(step);
+        let shared = self.run.live_steps().find(|merge| {
+            matches!(merge.spec.origin, StepOrigin::Conflict { .. })
+                && merge.result().is_none_or(|ending| *ending == StepResult::Completed)
+                && !step.spec.after.contains(&merge.id)
+                && self.run.parents(merge) == parents
+        });
+        let merge = match shared {
+            Some(merge) => merge.id,
+            None => {
+                let origin = StepOrigin::Conflict { between: self.run.depends_on(step) };
+                let spec = StepSpec {
+                    kind: StepKind::Merge,
+                    origin,
+                    role: StepRole::Work,
+                    after: Vec::new(),
+                    resumes: None,
+                    ..step.spec
+                };
+                let merge = self.plan_step(spec);
+                self.open_ask(Some(merge), AskKind::Conflict { files, edit_in });
+                merge
+            }
+        };
+        self.emit(Event::StepJoined { step: merge, waiter: id });
+    }
+}

@@ -1,0 +1,103 @@
+//! Holds a reply to what its step may ask for and owes.
+
+use crate::engine::{
+    AttemptFailure, ContinuationKind, Engine, Step, StepId, StepOrigin, StepResult,
+};
+use crate::permissions::granted;
+use crate::protocol::{self, Fingerprint, Intent, ParseContext, ParsedReply, StructuredOutput};
+
+/// How often one job may make the same request to no effect.
+const REPEATS: usize = 3;
+
+impl Engine {
+    /// The error is what the agent is told.
+    pub(in crate::engine) fn read(
+        &self,
+        id: StepId,
+        text: &str,
+        cut_short: bool,
+    ) -> Result<ParsedReply, String> {
+        let step = &self.run[id];
+        let leads = std::iter::once(step).chain(self.run.lineage(step));
+        let mut leads: Vec<_> = leads.filter_map(Step::agent).collect();
+        leads.dedup();
+        let leads: Vec<_> = leads.into_iter().map(str::to_owned).collect();
+        let delegates = self.run.delegates(step);
+        // The operator's own answer, and the reply to a question about a reply, mean what they say.
+        let is_confirmed = !step.is_running()
+            || matches!(step.history.last_failure, Some(AttemptFailure::AmbiguousReply { .. }));
+        let tools = self.run.agent_of(step).map(|role| granted(&role.tools)).unwrap_or_default();
+        let speaker = ParseContext {
+            delegates,
+            leads: &leads,
+            tools: &tools,
+            done: self.quotable(step),
+            is_confirmed,
+            cut_short,
+        };
+        let mut reading =
+            protocol::read(text, &speaker).map_err(|unusable| unusable.to_string())?;
+
+        if reading.doubt.is_some() {
+            return Ok(reading);
+        }
+        let was_answered = matches!(
+            step.spec.origin,
+            StepOrigin::Continues { with: ContinuationKind::Answer, .. }
+        );
+        if matches!(reading.intent, Intent::Ask(_)) && was_answered && self.run.is_headless() {
+            return Err(
+                "Nobody is there to answer questions. State your assumption and go on.".into()
+            );
+        }
+        if let Intent::Delegate(request) = &reading.intent {
+            self.check_progress(step, &request.fingerprint)?;
+        }
+        // A step that goes on meanwhile doesn't give its job's result.
+        if reading.intent == Intent::Done && step.next.is_none() {
+            let mut output =
+                self.run.output_schema(step).map(|schema| schema.read(text)).transpose();
+            if let Some(stage) = self.run.stage(step) {
+                let parsed = output.as_mut().ok().and_then(Option::as_mut);
+                stage.pattern.check_reply(&self.run, step, parsed)?;
+            }
+            reading.statement = output?;
+        }
+        if let (Some(StructuredOutput::Review(review)), Some(work_dir)) =
+            (&mut reading.statement, step.work_dir())
+        {
+            review.count_paths_from(&work_dir.folder);
+        }
+        Ok(reading)
+    }
+
+    /// Refuses a request that the job has made too often since any of its work changed a file.
+    fn check_progress(&self, step: &Step, request: &Fingerprint) -> Result<(), String> {
+        let is_idle = |earlier: &&Step| {
+            let mut delegates = earlier.history.delegates.iter();
+            earlier.files().is_empty() && delegates.all(|job| self.run.job_files(*job).is_empty())
+        };
+        let earlier = self.run.lineage(step).take_while(|earlier| earlier.job == step.job);
+        let plans = earlier.take_while(is_idle).filter_map(|earlier| earlier.history.plan.as_ref());
+        if plans.filter(|plan| plan.fingerprint == *request).count() >= REPEATS {
+            return Err(format!(
+                "You have made this very request {REPEATS} times, and no file has changed since. \
+                 Ask for something else, or finish and say what failed."
+            ));
+        }
+        Ok(())
+    }
+
+    /// The request that this step follows up on, unless a failure is a clear reason to repeat it.
+    fn quotable<'a>(&'a self, mut step: &'a Step) -> Option<&'a Fingerprint> {
+        while let StepOrigin::Continues { of, with: ContinuationKind::Answer } = step.spec.origin {
+            step = &self.run[of];
+        }
+        let StepOrigin::Continues { of, with } = step.spec.origin else { return None };
+        let requester = &self.run[of].history;
+        let succeeded = |job: &StepId| self.run.job_result(*job) == Some(&StepResult::Completed);
+        let settled =
+            with == ContinuationKind::OwnWork || requester.delegates.iter().all(succeeded);
+        requester.plan.as_ref().filter(|_| settled).map(|plan| &plan.fingerprint)
+    }
+}

@@ -1,0 +1,271 @@
+//! What happens in a run. The serialized forms are the journal's format.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::patterns::consensus_loop::{ConsensusSettings, Decision, GateDiff, ModeChange};
+use crate::engine::{
+    AgentSnapshot, Answer, Approval, AskId, AskKind, AttemptFailure, BlackboardFile, Breakpoint,
+    Change, CheckReport, Circuit, ConflictResolution, DelegationPlan, OperatorPresence, Pace,
+    ReachedLimit, Reroute, ReviewTarget, Rewind, RoundPhase, Route, RunSettings, SentPrompt,
+    StageEntryReason, StepId, StepOverride, StepResult, StepSpec, StopReason, StoredText, Team,
+    WorkspaceMode,
+};
+use crate::protocol::StructuredOutput;
+use crate::turn::{Commit, OutageKind, Usage};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventEnvelope {
+    /// Counts from 1 within the run.
+    pub seq: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted {
+        task: StoredText,
+        team: Team,
+        ground: WorkspaceMode,
+        settings: RunSettings,
+    },
+    #[serde(rename = "enrolled")]
+    AgentAdded {
+        role: AgentSnapshot,
+    },
+    /// No more steps start; the run stops when the running ones have ended.
+    RunStopping {
+        stop: StopReason,
+    },
+    RunStopped {
+        stop: StopReason,
+    },
+    RunResumed {
+        settings: RunSettings,
+    },
+    #[serde(rename = "attendance_set")]
+    PresenceSet {
+        attendance: OperatorPresence,
+    },
+    /// Only the holder of the operator token with this hash may act on the run.
+    TokenSet {
+        hash: String,
+    },
+    /// The owner had lost the operator token or the signing key, and has taken the run over.
+    /// `earlier_key` signed the events before this one.
+    Reclaimed {
+        earlier_key: String,
+    },
+    #[serde(rename = "subject_given")]
+    ReviewTargetSet {
+        subject: ReviewTarget,
+    },
+    /// The first round of a pass through a stage has an `entry`.
+    RoundBegan {
+        phase: RoundPhase,
+        entry: Option<StageEntryReason>,
+    },
+    /// The operator's word on the result of the current round.
+    #[serde(rename = "round_judged")]
+    RoundApprovalGiven {
+        approval: Approval,
+    },
+    #[serde(rename = "terms_set")]
+    ConsensusConfigured {
+        terms: ConsensusSettings,
+    },
+    ModeSet {
+        #[serde(flatten)]
+        shift: ModeChange,
+    },
+    /// What follows the current round of a consensus loop.
+    Decided {
+        decision: Decision,
+    },
+    #[serde(rename = "page_seen")]
+    BlackboardFileSeen {
+        file: String,
+        page: Option<BlackboardFile>,
+    },
+    CircuitSet {
+        agent: String,
+        circuit: Circuit,
+    },
+
+    StepPlanned {
+        step: StepId,
+        spec: StepSpec,
+    },
+    /// `waiter` now waits for job `step` as well.
+    StepJoined {
+        step: StepId,
+        waiter: StepId,
+    },
+    AttemptStarted {
+        step: StepId,
+        route: Option<Route>,
+    },
+    #[serde(rename = "briefed")]
+    PromptSent {
+        step: StepId,
+        brief: SentPrompt,
+    },
+    Spent {
+        step: StepId,
+        usage: Usage,
+    },
+    CommandRun {
+        step: StepId,
+        command: String,
+    },
+    FilesChanged {
+        step: StepId,
+        change: Change,
+    },
+    BoardChanged {
+        step: StepId,
+        change: Change,
+    },
+    #[serde(rename = "surveyed")]
+    DiffCaptured {
+        step: StepId,
+        evidence: GateDiff,
+    },
+    /// It comes just before the reply of a step that ran the project's check.
+    CheckReported {
+        step: StepId,
+        report: CheckReport,
+    },
+    /// `heard` counts the operator's messages that the agent took in mid-attempt.
+    Replied {
+        step: StepId,
+        reply: StoredText,
+        conversation: Option<StoredText>,
+        heard: usize,
+    },
+    /// The structured part of the reply.
+    #[serde(rename = "stated")]
+    StructuredOutputParsed {
+        step: StepId,
+        statement: StructuredOutput,
+    },
+    /// The step goes on from its job's failures.
+    FailuresInherited {
+        step: StepId,
+        failures: Vec<String>,
+        strikes: usize,
+    },
+    /// The step is pending again.
+    AttemptEnded {
+        step: StepId,
+        setback: AttemptFailure,
+    },
+    /// With no `step`, the plan was pasted.
+    Delegated {
+        step: Option<StepId>,
+        plan: DelegationPlan,
+    },
+    #[serde(rename = "noted")]
+    NotesSaved {
+        step: StepId,
+        notes: Option<StoredText>,
+        decisions: Vec<String>,
+    },
+    #[serde(rename = "noticed")]
+    NoticeAdded {
+        step: Option<StepId>,
+        text: String,
+    },
+    StepEnded {
+        step: StepId,
+        ending: StepResult,
+    },
+
+    AskOpened {
+        ask: AskId,
+        step: Option<StepId>,
+        matter: AskKind,
+    },
+    AskAnswered {
+        ask: AskId,
+        answer: Answer,
+    },
+    /// A permission has waited too long, and its step is interrupted. It stays open.
+    AskLapsed {
+        ask: AskId,
+    },
+    AskWithdrawn {
+        ask: AskId,
+    },
+    LimitRaised {
+        limit: ReachedLimit,
+    },
+    BackendHeld {
+        backend: String,
+        until: Timestamp,
+        #[serde(default)]
+        reason: OutageKind,
+    },
+    BackendReleased {
+        backend: String,
+    },
+
+    PaceSet {
+        pace: Pace,
+    },
+    StepReleased {
+        step: StepId,
+    },
+    PlanApproved {
+        step: StepId,
+    },
+    PromptEdited {
+        step: StepId,
+        prompt: StoredText,
+    },
+    Rerouted {
+        step: StepId,
+        to: Reroute,
+    },
+    #[serde(rename = "step_preset")]
+    StepOverridden {
+        step: StepId,
+        preset: Option<StepOverride>,
+    },
+    ResolutionChosen {
+        step: StepId,
+        resolution: ConflictResolution,
+    },
+    MessageSent {
+        step: StepId,
+        text: StoredText,
+    },
+    CancelRequested {
+        step: StepId,
+    },
+    BreakpointSet {
+        breakpoint: Breakpoint,
+    },
+    BreakpointCleared {
+        breakpoint: Breakpoint,
+    },
+    BreakpointHit {
+        breakpoint: Breakpoint,
+        step: StepId,
+    },
+
+    /// No more steps start until the rewind is through.
+    RewindBegan {
+        rewind: Rewind,
+    },
+    RewindAbandoned {
+        cause: String,
+    },
+    /// `tip` is the project folder as restored, for a run in place.
+    Rewound {
+        tip: Option<Commit>,
+    },
+}

@@ -1,0 +1,180 @@
+//! The part of the fold that takes a step through its attempts, to its end.
+
+use jiff::Timestamp;
+
+use crate::engine::{
+    AttemptFailure, Change, Exchange, Route, Run, StepId, StepResult, StepState, StoredText,
+};
+
+impl Run {
+    pub(in crate::engine) fn on_started(
+        &mut self,
+        id: StepId,
+        route: Option<Route>,
+        at: Timestamp,
+    ) -> Option<()> {
+        self.ready.remove(&id).then_some(())?;
+        if route.is_some() && self[id].history.spans.is_empty() {
+            self.count_step(id);
+        }
+        let step = self.steps.get_mut(id.index())?;
+        if let Some(route) = &route {
+            *self.turns.entry(route.agent.clone()).or_default() += 1;
+            step.history.turns += 1;
+        }
+        (step.state, step.released) = (StepState::Running, true);
+        step.history.route = route;
+        step.history.check = None;
+        // An attempt that goes on with a conversation isn't told to read its files again.
+        if step.history.exchanges.is_empty() {
+            step.history.blackboard_at_start = Some(self.blackboard.clone());
+        }
+        step.history.messages_sent = step.messages.len();
+        step.history.spans.push((at, None));
+        self.running.insert(id);
+        Some(())
+    }
+
+    pub(in crate::engine) fn on_files_changed(&mut self, id: StepId, change: Change) -> Option<()> {
+        if self.workspace.is_in_place() {
+            self.tip = Some(change.after.clone());
+        }
+        self.step_mut(id)?.history.changes.push(change);
+        Some(())
+    }
+
+    pub(in crate::engine) fn on_replied(
+        &mut self,
+        id: StepId,
+        reply: StoredText,
+        conversation: Option<StoredText>,
+        heard: usize,
+    ) -> Option<()> {
+        let step = self.steps.get_mut(id.index())?;
+        let running = step.is_running();
+        let progress = &mut step.history;
+        if running && let (Some(route), Some(brief)) = (&progress.route, &progress.sent_prompt) {
+            let (backend, prompt) = (route.backend.clone(), brief.prompt.clone());
+            self.holds.retain(|held, hold| *held != backend || hold.until.is_some());
+            progress.exchanges.push(Exchange {
+                backend,
+                folder: brief.work_dir.as_ref().map(|seat| seat.folder.clone()),
+                prompt,
+                reply: reply.clone(),
+                conversation,
+            });
+            let carried = progress.messages_sent.saturating_add(heard).min(step.messages.len());
+            step.messages.drain(..carried);
+        }
+        (progress.output, progress.last_failure, progress.by_hand) = (Some(reply), None, !running);
+        Some(())
+    }
+
+    pub(in crate::engine) fn on_setback(
+        &mut self,
+        id: StepId,
+        setback: AttemptFailure,
+        at: Timestamp,
+    ) -> Option<()> {
+        self.running.contains(&id).then_some(())?;
+        self.close_span(id, at)?;
+        let step = self.steps.get_mut(id.index())?;
+        let progress = &mut step.history;
+        match &setback {
+            AttemptFailure::Failed { cause } => {
+                progress.failures.push(cause.clone());
+                progress.consecutive_failures += 1;
+            }
+            AttemptFailure::Unavailable { .. } | AttemptFailure::Interrupted => {
+                if let Some(turns) =
+                    progress.route.as_ref().and_then(|route| self.turns.get_mut(&route.agent))
+                {
+                    *turns = turns.saturating_sub(1);
+                    progress.turns = progress.turns.saturating_sub(1);
+                }
+            }
+            AttemptFailure::MessagePending
+            | AttemptFailure::AmbiguousReply { .. }
+            | AttemptFailure::Paused => {}
+        }
+        // An agent that gave no reply still has to hear why its attempt before that didn't do.
+        let outranked = matches!(
+            (&setback, &progress.last_failure),
+            (AttemptFailure::Unavailable { .. }, Some(_))
+                | (
+                    AttemptFailure::Interrupted,
+                    Some(
+                        AttemptFailure::Failed { .. }
+                            | AttemptFailure::MessagePending
+                            | AttemptFailure::AmbiguousReply { .. }
+                            | AttemptFailure::Paused
+                    )
+                )
+        );
+        if !outranked {
+            progress.last_failure = Some(setback);
+        }
+        (step.state, step.cancelling) = (StepState::Pending, false);
+        self.refresh(id);
+        Some(())
+    }
+
+    fn close_span(&mut self, id: StepId, at: Timestamp) -> Option<()> {
+        if let Some((_, end @ None)) = self.step_mut(id)?.history.spans.last_mut() {
+            *end = Some(at);
+        }
+        self.running.remove(&id);
+        Some(())
+    }
+
+    pub(in crate::engine) fn on_ended(
+        &mut self,
+        id: StepId,
+        ending: StepResult,
+        at: Timestamp,
+    ) -> Option<()> {
+        let possible = match ending {
+            StepResult::Blocked { by } => self.step(id)?.spec.after.contains(&by),
+            _ => ending != StepResult::Superseded,
+        };
+        let open =
+            self.step(id).is_some_and(|step| step.result().is_none() && step.asks.is_empty());
+        (possible && open).then_some(())?;
+        self.close_span(id, at)?;
+        // A step that only read has still merged its parents, which spares its dependents that.
+        let seat = self[id].work_dir();
+        let gated = self[id].history.gate_diff.as_ref().map(|evidence| &evidence.commit);
+        let checked = self[id].history.check.as_ref().map(|report| &report.commit);
+        // What a check has rewritten is kept even if it still fails.
+        let is_kept = match ending {
+            StepResult::Failed { .. } => checked.is_some(),
+            _ => ending == StepResult::Completed,
+        };
+        let seated = seat.map(|seat| &seat.commit);
+        let heads = match checked.or(self[id].commit()).or(seated).or(gated) {
+            Some(commit) if is_kept => vec![commit.clone()],
+            _ if self.is_rejected(&self[id], &ending) => self.parents(&self[self[id].job]),
+            _ => self.parents(&self[id]),
+        };
+        let in_place = self.workspace.is_in_place();
+        let left = if in_place { self.heads() } else { heads.clone() };
+        let step = self.steps.get_mut(id.index())?;
+        step.history.blackboard_at_end = self.blackboard.clone();
+        step.history.final_commits = left;
+        step.history.heads = if in_place { Vec::new() } else { heads };
+        (step.state, step.pending_override) = (StepState::Ended(ending), None);
+        let (job, next) = (step.job, step.next);
+        self.ready.remove(&id);
+        self.approved.remove(&id);
+        if let Some(next) = next {
+            self.refresh(next);
+            return Some(());
+        }
+        self.unfinished.remove(&job);
+        for waiter in self[job].dependents.clone() {
+            self.step_mut(waiter)?.waits_for.remove(&job);
+            self.refresh(waiter);
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,153 @@
+//! The part of the fold that keeps the links between steps, so that no event rescans the run.
+
+use crate::engine::{Run, Step, StepId, StepKind, StepOrigin, StepSpec};
+
+impl Run {
+    pub(in crate::engine) fn on_planned(&mut self, id: StepId, spec: StepSpec) -> Option<()> {
+        let named = match &spec.origin {
+            StepOrigin::Round | StepOrigin::Added => &[],
+            StepOrigin::Delegated { by: step } | StepOrigin::Continues { of: step, .. } => {
+                std::slice::from_ref(step)
+            }
+            StepOrigin::Conflict { between } | StepOrigin::ResultsCheck { between } => {
+                between.as_slice()
+            }
+        };
+        let known = named.iter().chain(&spec.after).chain(&spec.resumes).all(|step| *step < id);
+        // Each level of delegation takes a step, but for that of a pasted request.
+        let reachable = spec.depth <= id.index() + 1;
+        (known && reachable && id.index() == self.steps.len()).then_some(())?;
+
+        let mut step = Step::new(id, self.rewinds.len(), spec);
+        if let Some(resumed) = step.spec.resumes.filter(|_| step.spec.origin == StepOrigin::Round) {
+            step.reroute = self[resumed].reroute.clone();
+        }
+        match step.spec.origin {
+            StepOrigin::Round => self.rounds.last_mut()?.jobs.push(id),
+            StepOrigin::Added => {
+                self.rounds.last_mut()?.added.push(id);
+                self.forbid_undo();
+            }
+            StepOrigin::Continues { of, .. } if self[of].agent() == step.agent() => {
+                step.reroute = self[of].reroute.clone();
+            }
+            _ => {}
+        }
+        if let StepKind::Operator { change } = &step.spec.kind {
+            self.carried.retain(|carried| carried != change);
+        }
+        let is_job_of_round = matches!(step.spec.origin, StepOrigin::Round | StepOrigin::Added);
+        self.steps.push(step);
+        if is_job_of_round && !self.is_baseline(id) {
+            self.unfinished.insert(id);
+        }
+        self.attach(id);
+        self.subscribe(id);
+        Some(())
+    }
+
+    pub(in crate::engine) fn on_joined(&mut self, job: StepId, waiter: StepId) -> Option<()> {
+        (job != waiter && self.step(waiter)?.is_pending()).then_some(())?;
+        if self.step(job)?.requester().is_some() {
+            self.forbid_undo();
+        }
+        self.step_mut(waiter)?.spec.after.push(job);
+        self.link(job, waiter);
+        self.refresh(waiter);
+        Some(())
+    }
+
+    /// Rebuilds every link from the steps' specs, after a rewind has changed which steps live.
+    pub(in crate::engine) fn relink(&mut self) {
+        let live: Vec<_> = self.steps.iter().map(|step| !step.is_superseded()).collect();
+        self.rehang_added_steps();
+        self.turns.clear();
+        self.ready.clear();
+        for step in &mut self.steps {
+            step.previous = match step.spec.origin {
+                StepOrigin::Continues { of, .. } => Some(of),
+                _ => None,
+            };
+            step.next = None;
+            step.waits_for.clear();
+            step.dependents.clear();
+            if live[step.id.index()] {
+                step.history.delegates.clear();
+                step.spec.after.retain(|job| live[job.index()]);
+                if let Some(route) = &step.history.route {
+                    *self.turns.entry(route.agent.clone()).or_default() += step.history.turns;
+                }
+            }
+        }
+        let ids: Vec<_> = self.live_steps().map(|step| step.id).collect();
+        ids.iter().for_each(|id| self.attach(*id));
+        ids.iter().for_each(|id| self.subscribe(*id));
+        let jobs = self.rounds.last().into_iter().flat_map(|round| round.all());
+        let open = jobs.filter(|job| self.job_result(*job).is_none());
+        self.unfinished = open.filter(|job| !self.is_baseline(*job)).collect();
+    }
+
+    /// An operator's step that followed a dropped delegate now follows the job that asked for it.
+    fn rehang_added_steps(&mut self) {
+        for id in self.rounds.iter().flat_map(|round| round.added.clone()).collect::<Vec<_>>() {
+            let after = self[id].spec.after.iter().filter_map(|job| self.heir(*job)).collect();
+            self.steps[id.index()].spec.after = after;
+        }
+    }
+
+    /// The nearest job that lives, from this one upwards. Reads only specs: the links are stale.
+    fn heir(&self, mut id: StepId) -> Option<StepId> {
+        loop {
+            id = match self[id].spec.origin {
+                StepOrigin::Continues { of, .. } => of,
+                _ if !self[id].is_superseded() => return Some(id),
+                _ => self[id].requester()?,
+            };
+        }
+    }
+
+    /// Puts a step in its requester's plan, or in its job right after the step that it continues.
+    fn attach(&mut self, id: StepId) {
+        match self[id].spec.origin {
+            StepOrigin::Delegated { by } => self.steps[by.index()].history.delegates.push(id),
+            StepOrigin::Continues { of, .. } => {
+                let previous = &mut self.steps[of.index()];
+                let (job, next) = (previous.job, previous.next.replace(id));
+                let step = &mut self.steps[id.index()];
+                (step.job, step.previous, step.next) = (job, Some(of), next);
+                if let Some(next) = next {
+                    self.steps[next.index()].previous = Some(id);
+                }
+            }
+            StepOrigin::Round
+            | StepOrigin::Added
+            | StepOrigin::Conflict { .. }
+            | StepOrigin::ResultsCheck { .. } => {}
+        }
+    }
+
+    fn subscribe(&mut self, id: StepId) {
+        for job in self[id].spec.after.clone() {
+            self.link(job, id);
+        }
+        self.refresh(id);
+    }
+
+    fn link(&mut self, job: StepId, waiter: StepId) {
+        self.steps[job.index()].dependents.push(waiter);
+        if self.job_result(job).is_none() {
+            self.steps[waiter.index()].waits_for.insert(job);
+        }
+    }
+
+    /// Puts a step in or out of the ready set.
+    pub(in crate::engine) fn refresh(&mut self, id: StepId) {
+        let step = &self[id];
+        let in_turn = step.previous.is_none_or(|previous| self[previous].result().is_some());
+        if step.is_pending() && step.waits_for.is_empty() && in_turn {
+            self.ready.insert(id);
+        } else {
+            self.ready.remove(&id);
+        }
+    }
+}

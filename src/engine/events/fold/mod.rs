@@ -1,0 +1,245 @@
+//! The one fold from events to a [`Run`], for live runs and reopened ones alike.
+
+pub(in crate::engine) mod attempts;
+pub(in crate::engine) mod links;
+
+use jiff::Timestamp;
+
+use crate::engine::{
+    Answer, Ask, AskId, AskKind, Event, EventEnvelope, Pace, ReachedLimit, Round, Run, Step, StepId,
+};
+
+/// An event that doesn't follow from the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("event {seq} doesn't follow from the events before it")]
+pub struct ReplayError {
+    pub seq: u64,
+}
+
+impl Run {
+    /// Begins the fold, with a run's first record.
+    pub fn new(first: &EventEnvelope) -> Result<Self, ReplayError> {
+        let Event::RunStarted { task, team, ground, settings } = first.event.clone() else {
+            return Err(ReplayError { seq: first.seq });
+        };
+        Ok(Self::started(task, team, ground, settings, first.at))
+    }
+
+    pub fn replay<'a>(
+        records: impl IntoIterator<Item = &'a EventEnvelope>,
+    ) -> Result<Self, ReplayError> {
+        let mut records = records.into_iter();
+        let mut run = Self::new(records.next().ok_or(ReplayError { seq: 1 })?)?;
+        records.try_for_each(|record| run.apply(record))?;
+        Ok(run)
+    }
+
+    pub fn apply(&mut self, record: &EventEnvelope) -> Result<(), ReplayError> {
+        let follows = record.seq == self.seq + 1;
+        let folded = follows.then(|| self.fold(record.event.clone(), record.at)).flatten();
+        folded.ok_or(ReplayError { seq: record.seq })
+    }
+
+    /// `None` if the event names something that the run doesn't have, or can't happen to it now.
+    pub(in crate::engine) fn fold(&mut self, event: Event, at: Timestamp) -> Option<()> {
+        // No hub has run since the event before a reclaim, so that time counts against no budget.
+        if !matches!(event, Event::Reclaimed { .. }) {
+            self.tick(at);
+        }
+        self.seq += 1;
+        self.updated = at;
+        match event {
+            Event::RunStarted { .. } => return None,
+            Event::AgentAdded { role } => drop(self.agents.insert(role.name.clone(), role)),
+            Event::RunStopping { stop } => self.stopping = Some(stop),
+            Event::RunStopped { .. } if !self.running.is_empty() => return None,
+            Event::RunStopped { stop } => (self.stop, self.stopping) = (Some(stop), None),
+            Event::RunResumed { settings } => {
+                self.stop = None;
+                self.on_settings(settings);
+            }
+            Event::PresenceSet { attendance } => self.settings.presence = attendance,
+            Event::TokenSet { .. } | Event::Reclaimed { .. } => {}
+            Event::RoundBegan { .. } if !self.unfinished.is_empty() => return None,
+            Event::RoundBegan { phase, entry } => {
+                let (jobs, added, approval, decisions) = Default::default();
+                self.rounds.push(Round {
+                    phase,
+                    began: at,
+                    entry,
+                    jobs,
+                    added,
+                    approval,
+                    decisions,
+                });
+            }
+            Event::RoundApprovalGiven { approval } => {
+                self.rounds.last_mut()?.approval = Some(approval)
+            }
+            Event::ConsensusConfigured { terms } => self.terms = Some(terms),
+            Event::ModeSet { shift } => self.shifts.push(shift),
+            Event::Decided { decision } => self.rounds.last_mut()?.decisions.push(decision),
+            Event::ReviewTargetSet { subject } => self.review_target = Some(subject),
+            Event::BlackboardFileSeen { file, page: Some(page) } => {
+                drop(self.blackboard.insert(file, page))
+            }
+            Event::BlackboardFileSeen { file, page: None } => drop(self.blackboard.remove(&file)),
+            Event::CircuitSet { agent, circuit } => drop(self.circuits.insert(agent, circuit)),
+
+            Event::StepPlanned { step, spec } => self.on_planned(step, spec)?,
+            Event::StepJoined { step, waiter } => self.on_joined(step, waiter)?,
+            Event::AttemptStarted { step, route } => self.on_started(step, route, at)?,
+            Event::PromptSent { step, brief } => {
+                self.step_mut(step)?.history.sent_prompt = Some(brief)
+            }
+            Event::Spent { step, usage } => {
+                self.step_mut(step)?.history.usage += usage;
+                self.usage += usage;
+                self.count_usage(step, usage);
+            }
+            Event::CommandRun { step, command } => {
+                self.step_mut(step)?.history.commands.push(command);
+            }
+            Event::FilesChanged { step, change } => self.on_files_changed(step, change)?,
+            Event::BoardChanged { step, change } => {
+                self.step_mut(step)?.history.board_changes.push(change);
+            }
+            Event::DiffCaptured { step, evidence } => {
+                self.step_mut(step)?.history.gate_diff = Some(evidence);
+            }
+            Event::CheckReported { step, report } => {
+                self.step_mut(step)?.history.check = Some(report);
+            }
+            Event::Replied { step, reply, conversation, heard } => {
+                self.on_replied(step, reply, conversation, heard)?;
+            }
+            Event::StructuredOutputParsed { step, statement } => {
+                self.step_mut(step)?.history.structured_output = Some(statement)
+            }
+            Event::FailuresInherited { step, failures, strikes } => {
+                let progress = &mut self.step_mut(step)?.history;
+                (progress.failures, progress.consecutive_failures) = (failures, strikes);
+            }
+            Event::AttemptEnded { step, setback } => self.on_setback(step, setback, at)?,
+            Event::Delegated { step: Some(step), plan } => {
+                self.step_mut(step)?.history.plan = Some(plan);
+            }
+            Event::Delegated { step: None, plan } => self.pasted = Some(plan),
+            Event::NotesSaved { step, .. } => drop(self.step(step)?),
+            Event::NoticeAdded { step: Some(step), text } => {
+                self.step_mut(step)?.history.notices.push(text);
+            }
+            Event::NoticeAdded { step: None, text } => self.notices.push(text),
+            Event::StepEnded { step, ending } => self.on_ended(step, ending, at)?,
+
+            Event::AskOpened { ask, step, matter } => {
+                self.on_asked(Ask {
+                    id: ask,
+                    step,
+                    kind: matter,
+                    opened: at,
+                    lapsed: false,
+                    answer: None,
+                })?;
+            }
+            Event::AskAnswered { ask, answer } => self.on_ask_closed(ask, Some(answer))?,
+            Event::AskLapsed { ask } => self.asks.get_mut(ask.index())?.lapsed = true,
+            Event::AskWithdrawn { ask } => self.on_ask_closed(ask, None)?,
+            Event::LimitRaised { limit: ReachedLimit::Outage(backend) } => {
+                self.holds.remove(&backend);
+            }
+            Event::LimitRaised { limit: ReachedLimit::Budget(cap) } => {
+                self.raised.insert((cap.account, cap.measure), cap.amount);
+            }
+            Event::BackendHeld { backend, until, reason } => {
+                let hold = self.holds.entry(backend).or_default();
+                hold.count += u32::from(hold.until.is_none());
+                (hold.until, hold.reason) = (hold.until.max(Some(until)), reason);
+            }
+            Event::BackendReleased { backend } => self.holds.get_mut(&backend)?.until = None,
+
+            Event::PaceSet { pace } => self.set_pace(pace),
+            Event::StepReleased { step } => {
+                self.step_mut(step)?.released = true;
+                self.paused_at = None;
+            }
+            Event::PlanApproved { step } => {
+                let delegates = self.step(step)?.history.delegates.clone();
+                self.approved.extend(delegates);
+                self.paused_at = None;
+            }
+            Event::PromptEdited { step, prompt } => self.step_mut(step)?.edit_prompt(prompt),
+            Event::Rerouted { step, to } => self.step_mut(step)?.change_route(to),
+            Event::StepOverridden { step, preset } => {
+                self.step_mut(step)?.pending_override = preset
+            }
+            Event::ResolutionChosen { step, resolution } => {
+                self.step_mut(step)?.resolution = Some(resolution);
+            }
+            Event::MessageSent { step, text } => self.step_mut(step)?.messages.push(text),
+            Event::CancelRequested { step } => self.step_mut(step)?.cancelling = true,
+            Event::BreakpointSet { breakpoint } => self.breakpoints.push(breakpoint),
+            Event::BreakpointCleared { breakpoint } => {
+                self.breakpoints.retain(|other| *other != breakpoint);
+            }
+            Event::BreakpointHit { breakpoint, step } => {
+                let hit = self.step_mut(step)?;
+                (hit.hit_breakpoint, hit.released) = (true, false);
+                self.set_pace(Pace::Step);
+                self.paused_at = Some((breakpoint, step));
+            }
+
+            Event::RewindBegan { rewind } => {
+                self.step(rewind.step).filter(|step| !step.is_superseded())?;
+                self.rewinding = Some(rewind);
+            }
+            Event::RewindAbandoned { cause } => {
+                self.rewinding = None;
+                self.notices.push(cause);
+            }
+            Event::Rewound { tip } => self.on_rewound(tip)?,
+        }
+        Some(())
+    }
+
+    pub(in crate::engine) fn step_mut(&mut self, id: StepId) -> Option<&mut Step> {
+        self.steps.get_mut(id.index())
+    }
+
+    fn set_pace(&mut self, pace: Pace) {
+        (self.pace, self.paused_at) = (pace, None);
+        if pace == Pace::Step {
+            self.approved.clear();
+        }
+    }
+
+    fn on_asked(&mut self, ask: Ask) -> Option<()> {
+        (ask.id.index() == self.asks.len()).then_some(())?;
+        if let Some(step) = ask.step {
+            let step = self.step_mut(step)?;
+            let fits = match ask.kind {
+                AskKind::Permission(_) => step.is_running(),
+                AskKind::Plan | AskKind::RewindConflict { .. } => true,
+                _ if ask.kind.holds_round() => true,
+                _ => step.is_pending(),
+            };
+            fits.then(|| step.asks.push(ask.id))?;
+        }
+        self.open_asks.insert(ask.id);
+        self.asks.push(ask);
+        Some(())
+    }
+
+    fn on_ask_closed(&mut self, id: AskId, answer: Option<Answer>) -> Option<()> {
+        self.open_asks.remove(&id).then_some(())?;
+        let ask = self.asks.get_mut(id.index())?;
+        if let Some(step) = ask.step.and_then(|step| self.steps.get_mut(step.index())) {
+            step.asks.retain(|open| *open != id);
+            if matches!(ask.kind, AskKind::Escalation { .. } | AskKind::Conflict { .. }) {
+                step.history.consecutive_failures = 0;
+            }
+        }
+        ask.answer = answer;
+        Some(())
+    }
+}

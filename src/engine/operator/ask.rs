@@ -1,0 +1,237 @@
+//! Anything that waits for the operator.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{AskId, BudgetLimit, StepId, StoredText};
+use crate::protocol::Question;
+use crate::turn::PermissionRequest;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ask {
+    pub id: AskId,
+    /// The step that it is about. A limit is about the whole run.
+    pub step: Option<StepId>,
+    pub kind: AskKind,
+    pub opened: Timestamp,
+    /// Its attempt was interrupted for want of an answer, which now goes to the next one.
+    pub lapsed: bool,
+    /// `None` while it is open, and if it was withdrawn.
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum AskKind {
+    Permission(PermissionRequest),
+    Question(Question),
+    /// The step's delegates wait for approval.
+    Plan,
+    /// The result of the stage that the step ends waits for approval.
+    Approval,
+    /// The step keeps failing. A delegate's failure can be reported to whoever asked for it,
+    /// and a senior agent can plan the job anew.
+    Escalation {
+        reportable: bool,
+        senior: Option<String>,
+    },
+    /// A consensus loop can't go on by itself. It is `inconclusive` where a gate or a vote is missing.
+    #[serde(rename = "undecided")]
+    ConsensusEscalation {
+        reason: String,
+        inconclusive: bool,
+    },
+    /// A consensus loop's work has passed, in a mode that needs the operator's approval too.
+    SignOff,
+    Limit {
+        limit: ReachedLimit,
+    },
+    /// `edit_in` is where the conflict is laid out, once the operator has chosen to edit it.
+    Conflict {
+        files: Vec<String>,
+        edit_in: Option<PathBuf>,
+    },
+    /// The step was cut off after it had run commands, which may not be safe to run twice.
+    Interrupted,
+    /// A rewind would take back lines that have been edited since.
+    #[serde(rename = "clash")]
+    RewindConflict {
+        files: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReachedLimit {
+    Budget(BudgetLimit),
+    /// This backend has had one outage after another.
+    #[serde(rename = "rate")]
+    Outage(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub choice: Choice,
+    pub text: Option<StoredText>,
+    /// The hub gave it, because nobody was there.
+    pub unattended: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    Allow,
+    /// Allow, and save the rules in the text (one a line), or else the suggested ones.
+    Always,
+    /// Allow a host, and save it for every project.
+    Everywhere,
+    /// The text, if any, is the reason.
+    Deny,
+    /// Needs a text: the answer to a question, or what a plan's author is told instead.
+    Answer,
+    /// Let the agent make an assumption.
+    Assume,
+    Approve,
+    /// Let the step fail, and tell its requester.
+    Report,
+    Retry,
+    /// Needs a text. Retries with it.
+    Guidance,
+    /// Retries on the model in the text, or else on a stronger one.
+    Stronger,
+    /// Gives a loop's workers another go, with any text as guidance.
+    Iterate,
+    /// Accepts a loop's work, whatever it lacks.
+    Override,
+    Rerun,
+    Skip,
+    Abort,
+    /// To the number in the text, or else to twice as much.
+    Raise,
+    Stop,
+    /// The agent that the text names, or else the last one to write a conflicting file.
+    Agent,
+    Ours,
+    Theirs,
+    Edit,
+    Done,
+    /// Keep the later edits where they clash with a rewind.
+    Keep,
+    /// Take the step's changes back, even over later edits.
+    Revert,
+}
+
+impl Choice {
+    pub fn needs_text(self) -> bool {
+        matches!(self, Self::Answer | Self::Guidance)
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl AskKind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Permission(_) => "permission",
+            Self::Question(_) => "question",
+            Self::Plan => "plan",
+            Self::Approval => "approval",
+            Self::Escalation { .. } | Self::ConsensusEscalation { .. } => "escalation",
+            Self::SignOff => "sign-off",
+            Self::Limit { .. } => "limit",
+            Self::Conflict { .. } => "conflict",
+            Self::Interrupted => "interrupted",
+            Self::RewindConflict { .. } => "clash",
+        }
+    }
+
+    pub fn is_about_consensus(&self) -> bool {
+        matches!(self, Self::ConsensusEscalation { .. } | Self::SignOff)
+    }
+
+    /// Whether the next round waits for it.
+    pub(in crate::engine) fn holds_round(&self) -> bool {
+        *self == Self::Approval || self.is_about_consensus()
+    }
+
+    /// The first is the one that means "yes".
+    pub fn choices(&self) -> &'static [Choice] {
+        use Choice::*;
+        match self {
+            Self::Permission(permission) if permission.rules.is_empty() => &[Allow, Deny],
+            Self::Permission(permission) if permission.tool == PermissionRequest::NETWORK => {
+                &[Allow, Always, Everywhere, Deny]
+            }
+            Self::Permission(_) => &[Allow, Always, Deny],
+            Self::Question(_) => &[Answer, Assume],
+            Self::Plan => &[Approve, Answer],
+            Self::Approval => &[Approve, Answer, Abort],
+            Self::Escalation { reportable, senior } => {
+                let all: &[Choice] = match reportable {
+                    true => &[Approve, Retry, Guidance, Stronger, Report, Skip, Abort],
+                    false => &[Approve, Retry, Guidance, Stronger, Skip, Abort],
+                };
+                &all[usize::from(senior.is_none())..]
+            }
+            Self::ConsensusEscalation { inconclusive: true, .. } => {
+                &[Retry, Iterate, Guidance, Override, Abort]
+            }
+            Self::ConsensusEscalation { .. } => &[Iterate, Guidance, Retry, Override, Abort],
+            Self::SignOff => &[Approve, Guidance, Abort],
+            Self::Limit { limit: ReachedLimit::Outage(_) } => &[Retry, Stop],
+            Self::Limit { .. } => &[Raise, Stop],
+            Self::Conflict { edit_in: None, .. } => &[Agent, Ours, Theirs, Edit, Abort],
+            Self::Conflict { edit_in: Some(_), .. } => &[Done, Ours, Theirs, Agent, Abort],
+            Self::Interrupted => &[Rerun, Skip],
+            Self::RewindConflict { .. } => &[Keep, Revert],
+        }
+    }
+
+    /// What the hub answers by itself when headless. The other asks park the run.
+    pub(in crate::engine) fn unattended_choice(&self) -> Option<Choice> {
+        match self {
+            Self::Permission(_) => Some(Choice::Deny),
+            Self::Question(_) => Some(Choice::Assume),
+            Self::Plan | Self::Approval | Self::Escalation { senior: Some(_), .. } => {
+                Some(Choice::Approve)
+            }
+            Self::Escalation { reportable: true, .. } => Some(Choice::Report),
+            _ => None,
+        }
+    }
+}
+
+/// What follows the step's name in a sentence: "wants to run …".
+impl fmt::Display for AskKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Permission(permission) => {
+                let first_line = format!("{}\n", PermissionRequest::ASK_OPERATOR);
+                let command = permission.subject.strip_prefix(&first_line);
+                write!(f, "{}{}", permission.wish(), command.unwrap_or(&permission.subject))
+            }
+            Self::Question(question) => write!(f, "asks: {}", question.text),
+            Self::Plan => write!(f, "has a plan to approve"),
+            Self::Approval => write!(f, "has a result to approve"),
+            Self::Escalation { .. } => write!(f, "keeps failing"),
+            Self::ConsensusEscalation { reason, .. } => write!(f, "needs your decision: {reason}"),
+            Self::SignOff => write!(f, "has passed the work, and needs your sign-off"),
+            Self::Limit { limit: ReachedLimit::Budget(cap) } => f.write_str(&cap.reached()),
+            Self::Limit { limit: ReachedLimit::Outage(backend) } => {
+                write!(f, "has waited long for {backend}, which still serves no calls")
+            }
+            Self::Conflict { files, .. } => write!(f, "has a conflict in {}", files.join(", ")),
+            Self::Interrupted => write!(f, "was cut off after it had run commands"),
+            Self::RewindConflict { files } => {
+                write!(f, "can't be rewound without undoing later edits to {}", files.join(", "))
+            }
+        }
+    }
+}

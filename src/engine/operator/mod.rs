@@ -1,0 +1,10 @@
+//! What the operator can do to a run: commands, answers to asks, breakpoints and added steps.
+
+pub(super) mod added_steps;
+pub(super) mod answers;
+pub(super) mod ask;
+pub(super) mod breakpoint;
+pub(super) mod command;
+pub(super) mod dispatch;
+pub(super) mod error;
+pub(super) mod presence;

@@ -1,0 +1,81 @@
+//! What becomes of asks while the operator is away.
+
+use jiff::Timestamp;
+
+use crate::engine::{
+    Answer, Ask, AskKind, Breakpoint, Choice, Effect, Engine, Event, OperatorPresence, Pace, Run,
+};
+use crate::turn::PermissionRequest;
+
+impl Run {
+    /// What the hub answers in the operator's absence. The other asks wait, and at last park the run.
+    pub fn unattended_choice(&self, ask: &Ask) -> Option<Choice> {
+        let choice = ask.kind.unattended_choice()?;
+        let goes_ahead = match (self.settings.presence, &ask.kind) {
+            (OperatorPresence::Headless, _) => true,
+            (OperatorPresence::Attached, _)
+            | (_, AskKind::Permission(_) | AskKind::Question(_)) => false,
+            (_, AskKind::Plan) if self.breakpoints.contains(&Breakpoint::Plan) => false,
+            _ => self.pace != Pace::Step && self.is_going(),
+        };
+        goes_ahead.then_some(choice)
+    }
+
+    /// When the next permission will have waited long enough.
+    pub fn next_lapse(&self) -> Option<Timestamp> {
+        self.inbox().filter_map(|ask| self.lapse_of(ask)).min()
+    }
+
+    fn lapse_of(&self, ask: &Ask) -> Option<Timestamp> {
+        match (self.settings.presence, &ask.kind) {
+            (OperatorPresence::Detached { since }, AskKind::Permission(_)) if !ask.lapsed => {
+                since.max(ask.opened).checked_add(self.settings.limits.permission_wait).ok()
+            }
+            _ => None,
+        }
+    }
+
+    /// The answer that came too late for this step's last request of the very same thing.
+    pub(in crate::engine) fn late_answer(&self, ask: &Ask) -> Option<&Answer> {
+        let AskKind::Permission(wish) = &ask.kind else { return None };
+        let (began, _) = *self[ask.step?].history.spans.first()?;
+        let is_same = |earlier: &&Ask| match &earlier.kind {
+            AskKind::Permission(PermissionRequest { tool, subject, diff, .. }) => {
+                (earlier.step, tool, subject, diff)
+                    == (ask.step, &wish.tool, &wish.subject, &wish.diff)
+            }
+            _ => false,
+        };
+        let earlier = self.asks[..ask.id.index()].iter().rev();
+        let last = earlier.take_while(|earlier| earlier.opened >= began).find(is_same)?;
+        last.answer.as_ref().filter(|_| last.lapsed)
+    }
+}
+
+impl Engine {
+    pub(in crate::engine) fn attend(&mut self, attended: bool) {
+        let attendance = match (self.run.settings.presence, attended) {
+            (OperatorPresence::Detached { .. } | OperatorPresence::Headless, true) => {
+                OperatorPresence::Attached
+            }
+            (OperatorPresence::Attached, false) if self.run.stop.is_none() => {
+                OperatorPresence::Detached { since: self.now }
+            }
+            _ => return,
+        };
+        self.emit(Event::PresenceSet { attendance });
+        for ask in self.run.open_asks.clone() {
+            self.answer_if_unattended(ask);
+        }
+    }
+
+    /// Interrupts the steps whose permission nobody has come to give.
+    pub(in crate::engine) fn lapse_permissions(&mut self) {
+        let is_due = |ask: &&Ask| self.run.lapse_of(ask).is_some_and(|at| at <= self.now);
+        let due = self.run.inbox().filter(is_due).filter_map(|ask| Some((ask.id, ask.step?)));
+        for (ask, step) in due.collect::<Vec<_>>() {
+            self.emit(Event::AskLapsed { ask });
+            self.effect(Effect::Cancel { step });
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Redoing a step and its dependents, and returning to what that superseded.
+//!
+//! A rewind has three moves: the affected steps are stopped, the hub takes their changes out of
+//! the folders that have no history of their own (the blackboard, and the project when in place),
+//! and only then does the graph change.
+
+pub(super) mod plan;
+pub(super) mod snapshot;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::operator::error::refuse;
+use super::{
+    AskKind, Change, CommandError, Effect, Engine, Event, Reroute, RestoreResult, Step, StepId,
+    StepResult, StoredText,
+};
+use crate::turn::{Access, Commit, Side};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rewind {
+    pub step: StepId,
+    pub then: RewindKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum RewindKind {
+    Redo {
+        prompt: Option<StoredText>,
+        to: Reroute,
+    },
+    /// Bring back what the latest rewind superseded.
+    Return,
+}
+
+impl Engine {
+    pub(super) fn rewind(
+        &mut self,
+        id: StepId,
+        prompt: Option<String>,
+        to: Reroute,
+    ) -> Result<(), CommandError> {
+        let step = self.live_step(id)?;
+        if step.is_pending() && step.history.spans.is_empty() {
+            return refuse(format!("step {id} hasn't started, so there is nothing to rewind"));
+        }
+        if let Some(StepResult::Blocked { by }) = step.result() {
+            let cause = self.run.last_of(*by).id;
+            return refuse(format!("step {id} is blocked by step {cause}; rewind that one"));
+        }
+        if prompt.is_some() || to != Reroute::default() {
+            self.agent_step(id)?;
+            self.check_reroute(&to)?;
+        }
+        let prompt = prompt.map(|prompt| self.store_text(prompt));
+        self.begin_rewind(Rewind { step: id, then: RewindKind::Redo { prompt, to } });
+        Ok(())
+    }
+
+    pub(super) fn undo_rewind(&mut self) -> Result<(), CommandError> {
+        match self.run.rewinds.last() {
+            None => refuse("nothing has been rewound in this run"),
+            Some(latest) if !latest.can_return => {
+                refuse("steps have been added since the rewind; rewind the step again instead")
+            }
+            Some(latest) => {
+                self.begin_rewind(Rewind { step: latest.step, then: RewindKind::Return });
+                Ok(())
+            }
+        }
+    }
+
+    fn begin_rewind(&mut self, rewind: Rewind) {
+        let reach = self.run.reach_of(&rewind);
+        self.emit(Event::RewindBegan { rewind });
+        let running: Vec<_> = reach.steps().filter(|id| self.run[*id].is_running()).collect();
+        for step in running {
+            self.effect(Effect::Cancel { step });
+        }
+    }
+
+    /// Has the folders restored once nothing that is in the way still runs.
+    pub(super) fn proceed_with_rewind(&mut self) {
+        let Some(rewind) = &self.run.rewinding else { return };
+        let clash = self.run.inbox().any(|ask| matches!(ask.kind, AskKind::RewindConflict { .. }));
+        let reach = self.run.reach_of(rewind);
+        let in_the_way = |id: &StepId| {
+            let writes_here = self.run.workspace.is_in_place()
+                && self.run.access(&self.run[*id]) == Access::Write;
+            writes_here || reach.redone.contains(id) || reach.dropped.contains(id)
+        };
+        if !self.restoring && !clash && !self.run.running.iter().any(in_the_way) {
+            self.restore(None);
+        }
+    }
+
+    pub(super) fn restore(&mut self, side: Option<Side>) {
+        let Some(rewind) = &self.run.rewinding else { return };
+        let (reach, returning) = (self.run.reach_of(rewind), self.run.returning(rewind));
+        let to_take_back = |changes: fn(&Step) -> &[Change]| {
+            let mut back = in_order(reach.steps().map(|id| &self.run[id]), changes);
+            back.reverse();
+            back.extend(in_order(returning.iter(), changes).iter().map(Change::reversed));
+            back
+        };
+        let in_place = self.run.workspace.is_in_place();
+        let files = if in_place { to_take_back(|step| &step.history.changes) } else { Vec::new() };
+        let board = to_take_back(|step| &step.history.board_changes);
+        self.restoring = true;
+        self.effect(Effect::Restore { files, board, side });
+    }
+
+    pub(super) fn on_restored(&mut self, restored: RestoreResult) {
+        self.restoring = false;
+        let Some(rewind) = self.run.rewinding.clone() else { return };
+        match restored {
+            RestoreResult::Conflict { files } => {
+                self.open_ask(Some(rewind.step), AskKind::RewindConflict { files })
+            }
+            RestoreResult::Failed { cause } => {
+                self.emit(Event::RewindAbandoned { cause: format!("the rewind failed: {cause}") });
+            }
+            RestoreResult::Done { tip } => self.complete_rewind(&rewind, tip),
+        }
+    }
+
+    fn complete_rewind(&mut self, rewind: &Rewind, tip: Option<Commit>) {
+        let reach = self.run.reach_of(rewind);
+        // An approval is asked for again when its round has ended again.
+        let stale = reach.steps().flat_map(|id| self.run[id].asks.clone());
+        let stale: BTreeSet<_> = stale.chain(self.run.approval_ask()).collect();
+        let owed = self.run.returning(rewind).iter().flat_map(|step| &step.asks);
+        let owed = owed.filter_map(|ask| self.run.ask(*ask));
+        let owed: Vec<_> = owed.filter(|ask| !ask.kind.holds_round()).cloned().collect();
+        // Withdrawn afterwards, so that the superseded takes remember what they were waiting on.
+        self.emit(Event::Rewound { tip });
+        stale.into_iter().for_each(|ask| self.emit(Event::AskWithdrawn { ask }));
+        owed.into_iter().for_each(|ask| self.open_ask(ask.step, ask.kind));
+        if let RewindKind::Redo { .. } = rewind.then {
+            self.close_breaker(rewind.step);
+            self.emit(Event::StepReleased { step: rewind.step });
+            reach.redone.iter().for_each(|step| self.ask_if_unanswered(*step));
+        }
+        self.woken.extend(self.run.live_steps().filter(|s| s.is_pending()).map(|s| s.id));
+        self.unfinish();
+    }
+}
+
+/// The steps' changes, in the order in which the steps ended.
+fn in_order<'a>(
+    steps: impl Iterator<Item = &'a Step>,
+    changes: fn(&Step) -> &[Change],
+) -> Vec<Change> {
+    let mut steps: Vec<_> = steps.collect();
+    steps.sort_by_key(|step| step.history.spans.last().map(|(start, end)| (*end, *start)));
+    steps.into_iter().flat_map(changes).cloned().collect()
+}

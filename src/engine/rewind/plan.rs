@@ -1,0 +1,102 @@
+//! Which steps a rewind would redo, and which it would drop.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::engine::{Rewind, RewindKind, Round, Run, Step, StepId, StepOrigin};
+
+/// What rewinding a step would do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RewindPlan {
+    /// These start over under the same ids.
+    pub redone: BTreeSet<StepId>,
+    /// These came out of a redone step's result, and are planned anew if they are still wanted.
+    pub dropped: BTreeSet<StepId>,
+    pub(in crate::engine) rounds_kept: usize,
+}
+
+impl RewindPlan {
+    pub fn steps(&self) -> impl Iterator<Item = StepId> {
+        self.redone.union(&self.dropped).copied()
+    }
+}
+
+impl Run {
+    pub fn reach(&self, target: StepId) -> RewindPlan {
+        self.reach_with(target, &[])
+    }
+
+    /// A return also reaches the steps that the rewind redid, if they no longer follow its target.
+    pub(in crate::engine) fn reach_of(&self, rewind: &Rewind) -> RewindPlan {
+        self.reach_with(rewind.step, self.returning(rewind))
+    }
+
+    /// The takes that a rewind brings back.
+    pub(in crate::engine) fn returning(&self, rewind: &Rewind) -> &[Step] {
+        match (&rewind.then, self.rewinds.last()) {
+            (RewindKind::Return, Some(latest)) => &latest.steps,
+            _ => &[],
+        }
+    }
+
+    fn reach_with(&self, target: StepId, returning: &[Step]) -> RewindPlan {
+        let mut dependents: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for step in self.live_steps() {
+            for dependency in self.depends_on(step) {
+                dependents.entry(dependency).or_default().push(step.id);
+            }
+        }
+        let close = |affected: &mut BTreeSet<StepId>, mut todo: Vec<StepId>| {
+            while let Some(id) = todo.pop() {
+                if affected.insert(id) {
+                    todo.extend(dependents.get(&id).into_iter().flatten());
+                }
+            }
+        };
+        let mut affected = BTreeSet::new();
+        let others = returning.iter().map(|step| step.id).filter(|id| !self[*id].is_superseded());
+        close(&mut affected, others.chain([target]).collect());
+        let touched = |round: &Round| {
+            !self.ran_alongside(round)
+                && round.all().any(|job| affected.contains(&self.last_of(job).id))
+        };
+        let rounds_kept = self.rounds.iter().position(touched).map_or(self.rounds.len(), |i| i + 1);
+        let later: BTreeSet<_> = self.rounds[rounds_kept..].iter().flat_map(Round::all).collect();
+        close(&mut affected, later.iter().copied().collect());
+
+        let (dropped, redone) = affected.iter().partition(|id| match &self[**id].spec.origin {
+            StepOrigin::Delegated { by: source } | StepOrigin::Continues { of: source, .. } => {
+                affected.contains(source)
+            }
+            StepOrigin::Conflict { .. } | StepOrigin::ResultsCheck { .. } => **id != target,
+            StepOrigin::Round | StepOrigin::Added => later.contains(id),
+        });
+        let mut reach = RewindPlan { redone, dropped, rounds_kept };
+        self.drop_unwanted_merges(&mut reach, returning);
+        reach
+    }
+
+    /// A conflict's resolution, or a check of results, is dropped once nothing waits for it.
+    fn drop_unwanted_merges(&self, reach: &mut RewindPlan, returning: &[Step]) {
+        let replaced: BTreeSet<_> = returning.iter().map(|step| step.id).collect();
+        let mut wanted: BTreeSet<_> = returning.iter().flat_map(|s| self.depends_on(s)).collect();
+        let staying =
+            |step: &&Step| !reach.dropped.contains(&step.id) && !replaced.contains(&step.id);
+        let is_merge = |step: &&Step| step.spec.origin.between().is_some();
+        let (merges, others): (Vec<_>, Vec<_>) =
+            self.live_steps().filter(staying).partition(is_merge);
+        wanted.extend(others.into_iter().flat_map(|step| self.depends_on(step)));
+        for merge in merges.into_iter().rev() {
+            if wanted.contains(&merge.id) || reach.redone.contains(&merge.id) {
+                wanted.extend(self.depends_on(merge));
+            } else {
+                reach.dropped.insert(merge.id);
+            }
+        }
+    }
+
+    /// The commands, run by the steps in reach, whose effects outside the workspace would stay.
+    pub fn beyond_undoing(&self, reach: &RewindPlan) -> Vec<(StepId, &str)> {
+        let commands = |id| self[id].history.commands.iter().map(move |text| (id, text.as_str()));
+        reach.steps().flat_map(commands).collect()
+    }
+}

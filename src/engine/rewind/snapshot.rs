@@ -1,0 +1,112 @@
+//! The part of the fold that takes steps out of a run, keeps them, and brings them back.
+
+use std::collections::BTreeMap;
+
+use crate::engine::patterns::consensus_loop::Decision;
+use crate::engine::{
+    Change, Rewind, RewindKind, Round, Run, Step, StepHistory, StepId, StepKind, StepResult,
+    StepState, Take,
+};
+use crate::turn::Commit;
+
+/// What a rewind took out of the run, as it was then.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RewindSnapshot {
+    pub step: StepId,
+    pub steps: Vec<Step>,
+    /// False once the operator has added a step that these takes know nothing of.
+    pub can_return: bool,
+    later_rounds: Vec<Round>,
+    /// Of the last round that was kept.
+    decisions: Vec<Decision>,
+    carried: Vec<Change>,
+}
+
+impl Run {
+    /// A step's superseded takes that got to do something, oldest first.
+    pub fn earlier_takes(&self, id: StepId) -> Vec<&Step> {
+        let steps = self.rewinds.iter().flat_map(|rewind| &rewind.steps);
+        let current = self[id].this_take();
+        let takes: BTreeMap<Take, &Step> = steps
+            .filter(|step| step.id == id && step.this_take() != current)
+            .filter(|step| !step.history.spans.is_empty() || step.history.output.is_some())
+            .map(|step| (step.this_take(), step))
+            .collect();
+        takes.into_values().collect()
+    }
+
+    pub(in crate::engine) fn forbid_undo(&mut self) {
+        if let Some(latest) = self.rewinds.last_mut() {
+            latest.can_return = false;
+        }
+    }
+
+    pub(in crate::engine) fn on_rewound(&mut self, tip: Option<Commit>) -> Option<()> {
+        let rewind = self.rewinding.take()?;
+        let reach = self.reach_of(&rewind);
+        reach.steps().all(|id| !self[id].is_running()).then_some(())?;
+        let Rewind { step: target, then } = rewind;
+        let later_rounds = self.rounds.split_off(reach.rounds_kept);
+        let decisions = self.rounds.last_mut().map(|round| std::mem::take(&mut round.decisions));
+        let superseded = RewindSnapshot {
+            step: target,
+            steps: reach.steps().map(|id| self[id].clone()).collect(),
+            can_return: true,
+            later_rounds,
+            decisions: decisions.unwrap_or_default(),
+            carried: self.carried.clone(),
+        };
+        self.rounds.last_mut().into_iter().for_each(|round| round.approval = None);
+        let take = self.rewinds.len() + 1;
+        for id in reach.steps() {
+            let step = &mut self.steps[id.index()];
+            if reach.redone.contains(&id) {
+                step.start_over(take);
+            } else {
+                step.state = StepState::Ended(StepResult::Superseded);
+                if let StepKind::Operator { change } = &step.spec.kind {
+                    self.carried.push(change.clone());
+                }
+            }
+            self.approved.remove(&id);
+        }
+        match then {
+            RewindKind::Redo { prompt, to } => {
+                let step = self.step_mut(target)?;
+                step.change_route(to);
+                if let Some(prompt) = prompt {
+                    step.edit_prompt(prompt);
+                }
+            }
+            RewindKind::Return => {
+                let earlier = self.rewinds.last()?.clone();
+                for step in earlier.steps {
+                    let index = step.id.index();
+                    self.steps[index] = Step { asks: Vec::new(), ..step };
+                }
+                if let Some(round) = self.rounds.last_mut() {
+                    round.decisions = earlier.decisions;
+                }
+                self.rounds.extend(earlier.later_rounds);
+                self.carried = earlier.carried;
+            }
+        }
+        self.rewinds.push(superseded);
+        self.tip = tip.or(self.tip.take());
+        self.paused_at = None;
+        self.relink();
+        Some(())
+    }
+}
+
+impl Step {
+    /// Keeps what the step is for and who runs it, and forgets the rest.
+    fn start_over(&mut self, take: usize) {
+        let untouched = self.is_pending() && self.history == StepHistory::default();
+        if !untouched {
+            let reroute = std::mem::take(&mut self.reroute);
+            *self = Self { reroute, ..Self::new(self.id, take, self.spec.clone()) };
+        }
+        self.take = take;
+    }
+}

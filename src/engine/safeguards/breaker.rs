@@ -1,0 +1,125 @@
+//! The circuit breaker: an agent that keeps failing rests, and then gets one trial.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{CommandError, Engine, Event, Run, Step, StepId, StepRole, Wait};
+use crate::turn::Access;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Circuit {
+    pub state: CircuitState,
+    /// When each of the failures in a row came.
+    pub failures: Vec<Timestamp>,
+    pub opened_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum CircuitState {
+    #[default]
+    Closed,
+    Open,
+    HalfOpen,
+}
+
+impl Run {
+    /// The step's agent, if that has a breaker.
+    fn guarded(&self, step: &Step) -> Option<&str> {
+        let role = self.agent_of(step).filter(|_| !step.spec.kind.merges())?;
+        role.safeguards.breaker.unwrap_or(role.access == Access::Write).then_some(&role.name)
+    }
+
+    /// When an open breaker allows its trial.
+    pub fn trial_at(&self, circuit: &Circuit) -> Option<Timestamp> {
+        let opened = circuit.opened_at.filter(|_| circuit.state == CircuitState::Open)?;
+        Some(opened.saturating_add(self.settings.limits.breaker.cooldown).unwrap_or(opened))
+    }
+
+    pub(in crate::engine) fn wait_for_breaker(&self, step: &Step) -> Option<Wait> {
+        let agent = self.guarded(step)?;
+        let circuit = self.circuits.get(agent)?;
+        match circuit.state {
+            CircuitState::Closed => None,
+            CircuitState::Open => self.trial_at(circuit).map(|until| Wait::Breaker { until }),
+            CircuitState::HalfOpen => {
+                // A trial isn't over until its reflector has spoken.
+                let is_reflection = |step: &Step| step.spec.role == StepRole::Reflect;
+                let is_trial = |other: &&Step| match is_reflection(other) && !is_reflection(step) {
+                    true if self.supervised_step(other).agent() == Some(agent) => true,
+                    _ => other.is_running() && other.agent() == Some(agent),
+                };
+                let mut open = self.running.iter().chain(&self.ready).map(|id| &self[*id]);
+                open.find(is_trial).map(|trial| Wait::Trial(trial.id))
+            }
+        }
+    }
+
+    /// The trials that a step waits for. A run doesn't stay up for any other.
+    pub(in crate::engine) fn awaited_trials(&self) -> impl Iterator<Item = Timestamp> {
+        self.circuits.iter().filter_map(|(agent, circuit)| {
+            let at = self.trial_at(circuit)?;
+            let mut ready = self.ready.iter().map(|id| &self[*id]);
+            ready.any(|step| step.asks.is_empty() && step.agent() == Some(agent)).then_some(at)
+        })
+    }
+}
+
+impl Engine {
+    /// Counts a failure against the step's agent, and says whether that tripped its breaker.
+    pub(in crate::engine) fn count_failure(&mut self, step: StepId) -> bool {
+        let Some(agent) = self.run.guarded(&self.run[step]).map(str::to_owned) else {
+            return false;
+        };
+        let (figures, now) = (self.run.settings.limits.breaker, self.now);
+        let mut circuit = self.run.circuits.get(&agent).cloned().unwrap_or_default();
+        let closed = circuit.state == CircuitState::Closed;
+        circuit
+            .failures
+            .retain(|at| !closed || now.duration_since(*at).unsigned_abs() <= figures.window);
+        circuit.failures.push(now);
+        let tripped = closed && circuit.failures.len() >= figures.failures;
+        if tripped || circuit.state == CircuitState::HalfOpen {
+            (circuit.state, circuit.opened_at) = (CircuitState::Open, Some(now));
+        }
+        self.emit(Event::CircuitSet { agent, circuit });
+        tripped
+    }
+
+    /// An attempt that began before the breaker opened is no trial, and doesn't close it.
+    pub(in crate::engine) fn count_success(&mut self, step: StepId) {
+        let circuit = self.run[step].agent().and_then(|agent| self.run.circuits.get(agent));
+        if circuit.is_some_and(|circuit| circuit.state != CircuitState::Open) {
+            self.close_breaker(step);
+        }
+    }
+
+    pub(in crate::engine) fn close_breaker(&mut self, step: StepId) {
+        if let Some(agent) = self.run[step].agent().map(str::to_owned) {
+            let _ = self.reset_breaker(agent);
+        }
+    }
+
+    pub(in crate::engine) fn reset_breaker(&mut self, agent: String) -> Result<(), CommandError> {
+        if self.run.circuits.get(&agent).is_none_or(|circuit| *circuit == Circuit::default()) {
+            return Err(CommandError(format!("`{agent}` has no failures to forget in this run")));
+        }
+        self.emit(Event::CircuitSet { agent, circuit: Circuit::default() });
+        Ok(())
+    }
+
+    pub(in crate::engine) fn allow_trials(&mut self) {
+        let due = self
+            .run
+            .circuits
+            .iter()
+            .filter(|(_, circuit)| self.run.trial_at(circuit).is_some_and(|at| at <= self.now));
+        let half_open = |(agent, circuit): (&String, &Circuit)| Event::CircuitSet {
+            agent: agent.clone(),
+            circuit: Circuit { state: CircuitState::HalfOpen, ..circuit.clone() },
+        };
+        for event in due.map(half_open).collect::<Vec<_>>() {
+            self.emit(event);
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! What a run, a job and a step have used, and whether they may use more.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{
+    Budget, CommandError, Effect, Engine, Event, Run, RunSettings, Step, StepId, Take,
+    UNPRICED_TOKENS_PER_DOLLAR,
+};
+use crate::text::{count, dollars};
+use crate::turn::{Pricing, Usage};
+
+/// Whose use is counted. A redone step starts afresh, and the run has still paid for every take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetScope {
+    Run,
+    /// A job that no agent asked for, with all of its delegates and theirs.
+    Job(Take),
+    Step(Take),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BudgetUnit {
+    Steps,
+    Dollars,
+    Tokens,
+    /// Those that may cost money, at a price that isn't known.
+    UnpricedTokens,
+    Seconds,
+}
+
+/// One budget.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BudgetLimit {
+    pub account: BudgetScope,
+    pub measure: BudgetUnit,
+    pub amount: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct BudgetUsage {
+    /// Agents' steps that have started.
+    pub steps: usize,
+    pub usage: Usage,
+    /// The part of the dollars that a subscription covers.
+    covered_usd: f64,
+    unpriced_tokens: u64,
+    /// While a step of it ran, and waited for no answer.
+    pub time: SignedDuration,
+}
+
+impl Run {
+    pub fn meter(&self, account: BudgetScope) -> BudgetUsage {
+        self.meters.get(&account).copied().unwrap_or_default()
+    }
+
+    /// The time in which any step was at work.
+    pub fn time_worked(&self, now: Timestamp) -> SignedDuration {
+        self.time_of(BudgetScope::Run, now)
+    }
+
+    /// `None` if nothing bounds it.
+    pub fn cap(&self, account: BudgetScope, measure: BudgetUnit) -> Option<BudgetLimit> {
+        let given = self.given(account, measure)?;
+        let amount = self.raised.get(&(account, measure)).map_or(given, |to| given.max(*to));
+        Some(BudgetLimit { account, measure, amount })
+    }
+
+    /// A figure that is given anew outranks what the old one was raised to.
+    pub(in crate::engine) fn on_settings(&mut self, settings: RunSettings) {
+        let raised = std::mem::take(&mut self.raised).into_iter();
+        let raised: Vec<_> = raised.map(|(key, to)| (key, to, self.given(key.0, key.1))).collect();
+        self.settings = settings;
+        let standing = raised.into_iter().filter(|(key, _, was)| self.given(key.0, key.1) == *was);
+        self.raised = standing.map(|(key, to, _)| (key, to)).collect();
+    }
+
+    fn given(&self, account: BudgetScope, measure: BudgetUnit) -> Option<f64> {
+        let limits = &self.settings.limits;
+        let mode = self.mode().filter(|_| !self.settings.budget_set);
+        let allowance = match account {
+            BudgetScope::Run => Budget {
+                budget_usd: Some(mode.map_or(limits.budget_usd, |mode| mode.budget_usd)),
+                ..limits.of_run()
+            },
+            BudgetScope::Job(_) => limits.job,
+            BudgetScope::Step(_) => limits.step,
+        };
+        Some(match measure {
+            BudgetUnit::Steps => allowance.steps? as f64,
+            BudgetUnit::Dollars => allowance.budget_usd?,
+            BudgetUnit::Tokens => allowance.tokens? as f64,
+            BudgetUnit::Seconds => allowance.time?.as_secs_f64(),
+            // A limit on tokens takes the place of this one, unless the user has set dollars too.
+            BudgetUnit::UnpricedTokens
+                if account == BudgetScope::Run
+                    && limits.tokens.is_some()
+                    && !self.settings.budget_set =>
+            {
+                return None;
+            }
+            BudgetUnit::UnpricedTokens => {
+                let dollars = self.cap(account, BudgetUnit::Dollars)?.amount;
+                (dollars * UNPRICED_TOKENS_PER_DOLLAR).ceil()
+            }
+        })
+    }
+
+    /// The run's dollars, unless a subscription has covered all so far and the user has set none.
+    pub fn budget_usd(&self) -> Option<f64> {
+        let meter = self.meter(BudgetScope::Run);
+        let is_covered = meter.covered_usd > 0.0 && self.dollars(BudgetScope::Run, meter) <= 0.0;
+        self.cap(BudgetScope::Run, BudgetUnit::Dollars)
+            .filter(|_| !is_covered)
+            .map(|cap| cap.amount)
+    }
+
+    /// The first budget that leaves the step no room to go on. `unreported` is what its backend seems
+    /// to have used without having said so yet. Only time binds a step that calls no model.
+    pub fn exhausted(&self, step: &Step, now: Timestamp, unreported: Usage) -> Option<BudgetLimit> {
+        use BudgetUnit::*;
+        let route = if step.is_running() { step.history.route.clone() } else { self.route(step) };
+        let measures: &[BudgetUnit] = match &route {
+            Some(_) => &[Steps, Dollars, Tokens, UnpricedTokens, Seconds],
+            None if step.spec.kind.merges() => &[],
+            None => &[Seconds],
+        };
+        let is_paid = route.is_some_and(|route| self.capabilities(&route).is_paid);
+        let accounts = self.accounts(step).into_iter();
+        let caps =
+            accounts.flat_map(|account| measures.iter().map(move |it| self.cap(account, *it)));
+        caps.flatten().find(|&BudgetLimit { account, measure, amount }| {
+            let mut meter = self.meter(account);
+            meter.add(unreported, is_paid);
+            let used = match measure {
+                Steps if !step.history.spans.is_empty() => return false,
+                UnpricedTokens if !is_paid => return false,
+                Steps => meter.steps as f64,
+                Dollars => self.dollars(account, meter),
+                Tokens => meter.usage.tokens() as f64,
+                UnpricedTokens => meter.unpriced_tokens as f64,
+                Seconds => self.time_of(account, now).as_secs_f64(),
+            };
+            used >= amount
+        })
+    }
+
+    /// When the first of its time budgets runs out, if the step is at work.
+    fn time_runs_out(&self, step: &Step) -> Option<Timestamp> {
+        if !step.asks.is_empty() || step.spec.kind.merges() && step.history.route.is_none() {
+            return None;
+        }
+        let ends = self.accounts(step).into_iter().filter_map(|account| {
+            let limit =
+                SignedDuration::try_from_secs_f64(self.cap(account, BudgetUnit::Seconds)?.amount);
+            // The margin keeps a rounded figure from falling just short of the limit.
+            let left = limit.ok()?.saturating_sub(self.meter(account).time);
+            self.updated.checked_add(left.saturating_add(SignedDuration::from_millis(1))).ok()
+        });
+        ends.min()
+    }
+
+    /// Dollars that nobody is charged count only against a budget that the user has set.
+    fn dollars(&self, account: BudgetScope, meter: BudgetUsage) -> f64 {
+        let is_default = account == BudgetScope::Run && !self.settings.budget_set;
+        meter.usage.usd - if is_default { meter.covered_usd } else { 0.0 }
+    }
+
+    fn time_of(&self, account: BudgetScope, now: Timestamp) -> SignedDuration {
+        let ticking = self.at_work().contains(&account).then(|| now.duration_since(self.updated));
+        self.meter(account)
+            .time
+            .saturating_add(ticking.unwrap_or_default().max(SignedDuration::ZERO))
+    }
+
+    fn accounts(&self, step: &Step) -> [BudgetScope; 3] {
+        let mut job = &self[step.job];
+        while let Some(requester) = job.requester() {
+            job = &self[self[requester].job];
+        }
+        [BudgetScope::Run, BudgetScope::Job(job.this_take()), BudgetScope::Step(step.this_take())]
+    }
+
+    /// Each account that a running step works on, once.
+    fn at_work(&self) -> Vec<BudgetScope> {
+        let working = self.running.iter().map(|id| &self[*id]).filter(|step| step.asks.is_empty());
+        let mut accounts: Vec<_> = working.flat_map(|step| self.accounts(step)).collect();
+        accounts.sort_unstable();
+        accounts.dedup();
+        accounts
+    }
+
+    /// Before an event is folded: counts the time since the one before it.
+    pub(in crate::engine) fn tick(&mut self, at: Timestamp) {
+        let passed = at.duration_since(self.updated);
+        if passed.is_positive() {
+            for account in self.at_work() {
+                let meter = self.meters.entry(account).or_default();
+                meter.time = meter.time.saturating_add(passed);
+            }
+        }
+    }
+
+    pub(in crate::engine) fn count_step(&mut self, id: StepId) {
+        for account in self.accounts(&self[id]) {
+            self.meters.entry(account).or_default().steps += 1;
+        }
+    }
+
+    pub(in crate::engine) fn count_usage(&mut self, id: StepId, usage: Usage) {
+        let is_paid =
+            self[id].history.route.as_ref().is_some_and(|it| self.capabilities(it).is_paid);
+        for account in self.accounts(&self[id]) {
+            self.meters.entry(account).or_default().add(usage, is_paid);
+        }
+    }
+}
+
+impl BudgetUsage {
+    fn add(&mut self, usage: Usage, is_paid: bool) {
+        self.usage += usage;
+        match usage.pricing {
+            Pricing::Covered => self.covered_usd += usage.usd,
+            Pricing::Unknown if is_paid => {
+                self.unpriced_tokens = self.unpriced_tokens.saturating_add(usage.tokens());
+            }
+            Pricing::Known | Pricing::Estimated | Pricing::Unknown => {}
+        }
+    }
+}
+
+impl Engine {
+    /// When a time budget next runs out for a step that is at work.
+    pub fn next_time_limit(&self) -> Option<Timestamp> {
+        self.time_limits().map(|(_, at)| at).min()
+    }
+
+    fn time_limits(&self) -> impl Iterator<Item = (StepId, Timestamp)> {
+        let steps = self.run.running.difference(&self.out_of_time);
+        steps.filter_map(|&id| Some((id, self.run.time_runs_out(&self.run[id])?)))
+    }
+
+    /// Interrupts the calls and the commands for which no time is left.
+    pub(in crate::engine) fn stop_steps_out_of_time(&mut self) {
+        let due = self.time_limits().filter(|(_, at)| *at <= self.now);
+        for step in due.map(|(step, _)| step).collect::<Vec<_>>() {
+            self.out_of_time.insert(step);
+            self.effect(Effect::Cancel { step });
+        }
+    }
+
+    pub(in crate::engine) fn is_stopped_by_budget(&self, id: StepId) -> bool {
+        self.run.is_going()
+            && self.run.exhausted(&self.run[id], self.now, Usage::default()).is_some()
+    }
+
+    /// Says, once for each model, what takes the place of the budget in dollars.
+    pub(in crate::engine) fn announce_token_cap(&mut self, model: &str) {
+        let caps = [BudgetUnit::UnpricedTokens, BudgetUnit::Tokens]
+            .map(|it| self.run.cap(BudgetScope::Run, it));
+        let Some(cap) = caps.into_iter().flatten().min_by(|a, b| a.amount.total_cmp(&b.amount))
+        else {
+            return;
+        };
+        let model =
+            if model.is_empty() { "the agent's model".to_owned() } else { format!("`{model}`") };
+        let text = format!(
+            "no price is known for {model}, so the run stops to ask after {cap}; \
+             [prices] in the config gives a model its price, which may be 0"
+        );
+        if !self.run.notices.contains(&text) {
+            self.emit(Event::NoticeAdded { step: None, text });
+        }
+    }
+}
+
+impl BudgetLimit {
+    pub fn doubled(self) -> Self {
+        let least = if self.measure == BudgetUnit::Dollars { 0.01 } else { 1.0 };
+        Self { amount: (self.amount * 2.0).clamp(least, f64::MAX), ..self }
+    }
+
+    /// To what the operator has typed, or else to twice as much.
+    pub(in crate::engine) fn raised(self, to: Option<&str>) -> Result<Self, CommandError> {
+        let Some(to) = to.map(str::trim) else { return Ok(self.doubled()) };
+        let amount = match self.measure {
+            BudgetUnit::Dollars => dollars(to),
+            BudgetUnit::Seconds => to.parse().ok().map(|time: SignedDuration| time.as_secs_f64()),
+            _ => to.replace(['_', ','], "").parse().ok().map(|whole: u64| whole as f64),
+        };
+        let amount = amount.filter(|amount| amount.is_finite() && *amount > self.amount);
+        let what = if self.measure == BudgetUnit::Seconds { "time" } else { "number" };
+        let refusal = || CommandError(format!("give a {what} above {self}"));
+        amount.map(|amount| Self { amount, ..self }).ok_or_else(refusal)
+    }
+
+    /// What follows "the run" in a sentence.
+    pub(in crate::engine) fn reached(self) -> String {
+        match (self.account, self.measure) {
+            (BudgetScope::Run, BudgetUnit::Dollars) => format!("has spent its {self} budget"),
+            (BudgetScope::Run, BudgetUnit::UnpricedTokens) => {
+                format!("has used {self} on a model with no known price")
+            }
+            (BudgetScope::Run, _) => format!("has reached its limit of {self}"),
+            (BudgetScope::Job(job), _) => {
+                format!("has reached the limit of {self} for step {} and its delegates", job.step)
+            }
+            (BudgetScope::Step(take), _) => {
+                format!("has reached the limit of {self} for step {}", take.step)
+            }
+        }
+    }
+}
+
+/// The amount, with its unit.
+impl fmt::Display for BudgetLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.measure {
+            BudgetUnit::Steps => f.write_str(&count(self.amount as usize, "step")),
+            BudgetUnit::Dollars => write!(f, "${}", self.amount),
+            BudgetUnit::Tokens | BudgetUnit::UnpricedTokens => {
+                f.write_str(&count(self.amount as usize, "token"))
+            }
+            BudgetUnit::Seconds => {
+                let time = Duration::try_from_secs_f64(self.amount).ok();
+                let time = time.and_then(|time| SignedDuration::try_from(time).ok());
+                write!(f, "{:#}", time.unwrap_or(SignedDuration::MAX))
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What becomes of a backend's steps while it serves no calls: they move to a fallback, or they wait.
+//!
+//! An outage is no fault of an agent's, so it never counts as a failed attempt.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::engine::{
+    AskKind, AttemptFailure, Engine, Event, ReachedLimit, Route, Run, StepId, StopReason,
+    WorkspaceMode,
+};
+use crate::models::Alias;
+use crate::turn::{Outage, OutageKind};
+
+/// Holds in a row before the operator is asked, without and with a reset time given.
+const BLIND_HOLDS: u32 = 6;
+const TIMED_HOLDS: u32 = 30;
+const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+const SHORTEST_HOLD: Duration = Duration::from_secs(1);
+/// How long a backend's fallback stands in for it, if its outage won't end by itself.
+const LASTING_HOLD: Duration = Duration::from_secs(300);
+
+/// A backend that has had an outage, and hasn't answered since.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BackendHold {
+    /// `None` once the backend may be tried again.
+    pub until: Option<Timestamp>,
+    /// How many times in a row it has been held.
+    pub count: u32,
+    pub reason: OutageKind,
+}
+
+impl Run {
+    /// The route that stands in for `usual`, if its backend is held and a fallback isn't.
+    pub(in crate::engine) fn fallback_route(&self, usual: &Route) -> Option<Route> {
+        let backend = self.fallback(&usual.backend).filter(|_| self.is_held(&usual.backend))?;
+        // An alias means something on every backend, but a model's own name doesn't.
+        let model = usual.model.clone().filter(|model| Alias::parse(model).is_some());
+        Some(Route { agent: usual.agent.clone(), backend: backend.clone(), model })
+    }
+
+    /// The first of a backend's fallbacks that could take a step now.
+    fn fallback(&self, backend: &str) -> Option<&String> {
+        self.usable_fallbacks(backend).find(|it| !self.is_held(it))
+    }
+
+    fn usable_fallbacks(&self, backend: &str) -> impl Iterator<Item = &String> {
+        self.settings.fallbacks.get(backend).into_iter().flatten().filter(|name| {
+            let traits = self.settings.backends.get(*name);
+            traits.is_some_and(|traits| !traits.is_program || self.workspace != WorkspaceMode::None)
+        })
+    }
+
+    /// Whether a step of the backend `usual` has anywhere to go but `failed`, now or after a wait.
+    fn has_alternative(&self, usual: &String, failed: &str) -> bool {
+        let is_out_for_good = |name: &String| {
+            self.holds.get(name).is_some_and(|hold| hold.until.is_some() && !hold.reason.passes())
+        };
+        let mut all = std::iter::once(usual).chain(self.usable_fallbacks(usual));
+        all.any(|name| name != failed && !is_out_for_good(name))
+    }
+
+    fn is_held(&self, backend: &str) -> bool {
+        self.holds.get(backend).is_some_and(|hold| hold.until.is_some())
+            || self.limit_ask(&ReachedLimit::Outage(backend.to_owned())).is_some()
+    }
+
+    /// When the holds end that a step waits for. A run doesn't stay up for any other.
+    pub(in crate::engine) fn awaited_releases(&self) -> impl Iterator<Item = Timestamp> {
+        self.holds.iter().filter_map(|(backend, hold)| {
+            let until = hold.until?;
+            let could_use = |route: Route| {
+                let fallbacks = self.settings.fallbacks.get(&route.backend);
+                route.backend == *backend || fallbacks.is_some_and(|it| it.contains(backend))
+            };
+            let mut routes = self.ready.iter().filter_map(|id| self.route(&self[*id]));
+            routes.any(could_use).then_some(until)
+        })
+    }
+}
+
+impl Engine {
+    pub(in crate::engine) fn on_outage(
+        &mut self,
+        id: StepId,
+        Outage { kind, message, retry_after }: Outage,
+    ) {
+        self.set_back(id, AttemptFailure::Unavailable { cause: message.clone() });
+        let Some(Route { backend, .. }) = self.run[id].history.route.clone() else { return };
+        let usual = self.run.usual_route(&self.run[id]).map_or(backend.clone(), |it| it.backend);
+        let must_wait = usual == backend && self.run.fallback(&backend).is_none();
+        let hold = self.run.holds.get(&backend).cloned().unwrap_or_default();
+        let patience = if retry_after.is_some() { TIMED_HOLDS } else { BLIND_HOLDS };
+        let wait = match kind.passes() {
+            false if self.run.has_alternative(&usual, &backend) => LASTING_HOLD,
+            false => return self.begin_stopping(StopReason::Failed { reason: message }, false),
+            true if must_wait && hold.until.is_none() && hold.count >= patience => {
+                let limit = ReachedLimit::Outage(backend);
+                if self.run.limit_ask(&limit).is_none() {
+                    self.open_ask(None, AskKind::Limit { limit });
+                }
+                return;
+            }
+            true => retry_after.unwrap_or(FIRST_BACKOFF * 2_u32.pow(hold.count.min(BLIND_HOLDS))),
+        };
+        let until = self.now.saturating_add(wait.max(SHORTEST_HOLD)).unwrap_or(self.now);
+        self.emit(Event::BackendHeld { backend, until, reason: kind });
+    }
+
+    /// Says so if the step is about to start on a fallback.
+    pub(in crate::engine) fn announce_fallback(&mut self, id: StepId) {
+        let Some(usual) = self.run.usual_route(&self.run[id]) else { return };
+        if let Some(Route { backend, .. }) = self.run.fallback_route(&usual) {
+            let reason =
+                self.run.holds.get(&usual.backend).map(|hold| hold.reason).unwrap_or_default();
+            let name = self.run[id].name();
+            let text =
+                format!("{} {reason}, so step {id} ({name}) moves to {backend}", usual.backend);
+            self.emit(Event::NoticeAdded { step: None, text });
+        }
+    }
+
+    pub(in crate::engine) fn release_holds(&mut self) {
+        let holds = self.run.holds.iter();
+        let due = holds.filter(|(_, hold)| hold.until.is_some_and(|at| at <= self.now));
+        for backend in due.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
+            self.emit(Event::BackendReleased { backend });
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Reflection and escalation: other agents that step into a job, to check it or to plan it anew.
+//!
+//! An aide's step goes on with the job, and so does the worker's after it. Whoever waits for the
+//! job therefore waits for all of that, and a rewind needs to know nothing of it.
+
+use crate::engine::{
+    ATTEMPTS, AskKind, Choice, ContinuationKind, Engine, Event, Reroute, Run, Step, StepId,
+    StepKind, StepOrigin, StepResult, StepRole, StepSpec,
+};
+use crate::models::{self, Alias};
+use crate::protocol::{Review, StructuredOutput};
+use crate::text::cut_middle;
+
+/// Of the findings that go back to a worker as the cause of its failure.
+const FINDINGS_BYTES: usize = 8_000;
+
+impl Run {
+    /// Who would plan the step anew. That happens once in a job.
+    fn senior(&self, step: &Step) -> Option<String> {
+        let own = self
+            .agent_of(step)
+            .filter(|_| !step.spec.kind.merges())?
+            .safeguards
+            .escalate_to
+            .as_ref();
+        let senior = own.or(self.stage(step)?.escalate_to.as_ref())?;
+        let spent = step.spec.role.is_supervisor()
+            || self.job(step.job).any(|step| step.spec.role == StepRole::Replan);
+        (!spent && Some(senior.as_str()) != step.agent() && self.agents.contains_key(senior))
+            .then(|| senior.clone())
+    }
+
+    /// Whether the run can go on without the job: a requester or an aggregator deals with the gap,
+    /// it is one of several opinions, or it is a fix without which the run is simply blocked.
+    fn can_spare(&self, job: &Step) -> bool {
+        let branch = self
+            .stage_run_of(job.id)
+            .filter(|pass| pass.rounds.last().is_some_and(|round| round.jobs.len() > 1));
+        job.is_delegate()
+            || job.spec.role == StepRole::Repair
+            || branch.is_some_and(|pass| pass.stage.pattern.can_spare(pass, job))
+    }
+
+    /// Why the job fails, if it ends with this step. An aide's failure doesn't hide its worker's.
+    pub(in crate::engine) fn last_failure(&self, step: &Step) -> String {
+        let last = |step: &Step| step.history.failures.last().cloned().unwrap_or_default();
+        match step.spec.role {
+            StepRole::Replan => format!(
+                "{}\n\nThen {} failed to plan anew: {}",
+                last(self.supervised_step(step)),
+                step.name(),
+                last(step)
+            ),
+            StepRole::Reflect => {
+                format!("{} failed to check the work: {}", step.name(), last(step))
+            }
+            _ => last(step),
+        }
+    }
+
+    pub(in crate::engine) fn escalation(&self, step: &Step) -> AskKind {
+        AskKind::Escalation {
+            reportable: self.can_spare(&self[step.job]),
+            senior: self.senior(step),
+        }
+    }
+}
+
+/// The HIGH findings or, behind a verdict of `fail` without one, whatever else was found.
+fn faults(review: &Review) -> String {
+    let gravest = review.findings.iter().map(|finding| finding.severity).max();
+    let found = review.findings.iter().filter(|finding| Some(finding.severity) == gravest);
+    let lines: Vec<_> = found.map(|finding| format!("- {finding}")).collect();
+    if lines.is_empty() {
+        "its verdict is `fail`, and it names none".into()
+    } else {
+        lines.join("\n")
+    }
+}
+
+impl Engine {
+    /// The step's agent has given its result: ends the step, and has an aide or the worker go on.
+    pub(in crate::engine) fn complete(&mut self, id: StepId) {
+        let step = &self.run[id];
+        match step.spec.role {
+            StepRole::Reflect => return self.on_reflected(id),
+            StepRole::Replan => {
+                self.hand_back(id, ContinuationKind::Retry, None, ATTEMPTS - 1);
+            }
+            _ if self.run.policy(step).judges() => self.count_success(id),
+            _ => {
+                let reflector =
+                    self.run.agent_of(step).and_then(|role| role.safeguards.reflector.clone());
+                match reflector
+                    .filter(|name| step.next.is_none() && self.run.agents.contains_key(name))
+                {
+                    Some(reflector) => drop(self.go_on(
+                        id,
+                        reflector,
+                        ContinuationKind::Supervision,
+                        StepRole::Reflect,
+                    )),
+                    None => self.count_success(id),
+                }
+            }
+        }
+        self.end_step(id, StepResult::Completed);
+    }
+
+    fn on_reflected(&mut self, id: StepId) {
+        let worker = self.run.supervised_step(&self.run[id]);
+        let (worker, strikes) = (worker.id, worker.history.consecutive_failures + 1);
+        let faults = match &self.run[id].history.structured_output {
+            Some(StructuredOutput::Review(review)) if review.blocks() => Some(faults(review)),
+            _ => None,
+        };
+        self.count_success(id);
+        let Some(faults) = faults else {
+            self.count_success(worker);
+            return self.end_step(id, StepResult::Completed);
+        };
+        let cause = format!(
+            "{} found faults: {}",
+            self.run[id].name(),
+            cut_middle(&faults, FINDINGS_BYTES)
+        );
+        let again =
+            self.hand_back(id, ContinuationKind::Rework, Some(cause), strikes.min(ATTEMPTS));
+        self.end_step(id, StepResult::Completed);
+        self.on_strike(again);
+    }
+
+    /// Gives a failing step up, and has its senior plan the job anew.
+    pub(in crate::engine) fn replan(&mut self, id: StepId, senior: String) {
+        let step = self.go_on(id, senior, ContinuationKind::Supervision, StepRole::Replan);
+        let error = self.run.last_failure(&self.run[id]);
+        self.end_step(id, StepResult::Failed { error });
+        self.emit(Event::StepReleased { step });
+    }
+
+    /// Plans the worker's next step, which carries on its count of failures and its route.
+    fn hand_back(
+        &mut self,
+        aide: StepId,
+        with: ContinuationKind,
+        cause: Option<String>,
+        strikes: usize,
+    ) -> StepId {
+        let worker = self.run.supervised_step(&self.run[aide]);
+        let failures = worker.history.failures.iter().cloned().chain(cause).collect();
+        let (agent, duty, to) =
+            (worker.name().to_owned(), worker.spec.role, worker.reroute.clone());
+        let step = self.go_on(aide, agent, with, duty);
+        self.emit(Event::FailuresInherited { step, failures, strikes });
+        if to != Reroute::default() {
+            self.emit(Event::Rerouted { step, to });
+        }
+        step
+    }
+
+    fn go_on(
+        &mut self,
+        of: StepId,
+        agent: String,
+        with: ContinuationKind,
+        duty: StepRole,
+    ) -> StepId {
+        let (kind, origin) =
+            (StepKind::Agent { agent, prompt: None }, StepOrigin::Continues { of, with });
+        self.plan_step(StepSpec {
+            kind,
+            origin,
+            role: duty,
+            after: Vec::new(),
+            ..self.run[of].spec
+        })
+    }
+
+    /// Only the backend knows what an alias stands for, so this shows when the attempt is briefed.
+    pub(in crate::engine) fn note_same_model(&mut self, id: StepId, model: Option<&str>) {
+        let step = &self.run[id];
+        let is_same =
+            step.history.sent_prompt.as_ref().is_some_and(|last| last.model.as_deref() == model);
+        if !is_same || step.reroute.model.is_none() || step.history.consecutive_failures > 0 {
+            return;
+        }
+        let mut asks = self.run.asks.iter().filter(|ask| ask.step == Some(id));
+        let answer = asks.next_back().and_then(|ask| ask.answer.as_ref());
+        if answer.is_some_and(|answer| answer.choice == Choice::Stronger) {
+            let model = model.unwrap_or("the default");
+            let text = format!(
+                "this is the same model as before, {model}; name a stronger one, or map `opus` in the backend's `models`"
+            );
+            self.notice(id, text);
+        }
+    }
+
+    /// Moves a step to the model that the operator names, or else to the next alias up. If no alias
+    /// is known to be stronger than its model, the model stays.
+    pub(in crate::engine) fn strengthen(&mut self, id: StepId, named: Option<String>) {
+        let step = &self.run[id];
+        let asked = self.run.route(step).and_then(|route| route.model);
+        let used = step.history.sent_prompt.as_ref().and_then(|brief| brief.model.as_deref());
+        let stronger = stronger_alias(asked.as_deref(), used).map(|alias| alias.name().to_owned());
+        match named.map(|name| name.trim().to_owned()).or(stronger) {
+            Some(model) => {
+                let to = Reroute { model: Some(model), ..Reroute::default() };
+                self.emit(Event::Rerouted { step: id, to });
+            }
+            None => {
+                let model = used.unwrap_or("the program's default");
+                let text = format!(
+                    "no model is known to be stronger than {model}, so it tries again; name one"
+                );
+                self.notice(id, text);
+            }
+        }
+    }
+}
+
+/// `asked` is the model's name in the step's route, and `used` the one that its backend made of it.
+fn stronger_alias(asked: Option<&str>, used: Option<&str>) -> Option<Alias> {
+    let used = used?;
+    let asked = asked.filter(|name| !name.eq_ignore_ascii_case("inherit"));
+    let by_model = Alias::parse(used).or_else(|| Alias::of_model(used));
+    match by_model.max(asked.and_then(Alias::parse)) {
+        Some(Alias::Haiku) => Some(Alias::Sonnet),
+        Some(Alias::Sonnet) => Some(Alias::Opus),
+        Some(Alias::Opus) => Some(Alias::Fable),
+        Some(Alias::Fable) => None,
+        // On a server of the user's own, `opus` is the model that they have mapped it to.
+        None => (asked.is_none() && models::vendor_of(used).is_none()).then_some(Alias::Opus),
+    }
+}

@@ -1,0 +1,186 @@
+//! After every input: settle what follows from it, start what may start, and stop if nothing can.
+
+pub(super) mod closing;
+pub(super) mod rounds;
+pub(super) mod wait;
+
+use std::ops::Bound::{Excluded, Unbounded};
+
+use super::operator::breakpoint::stops_before;
+use super::operator::error::refuse;
+use super::{
+    AskKind, CommandError, Effect, Engine, Event, OperatorPresence, Pace, ReachedLimit,
+    RunSettings, StepId, StepOverride, StepResult, StopReason, Wait,
+};
+
+impl Engine {
+    pub(super) fn advance(&mut self) {
+        self.lapse_permissions();
+        self.release_holds();
+        self.allow_trials();
+        self.stop_steps_out_of_time();
+        self.proceed_with_rewind();
+        self.settle_woken();
+        while self.run.is_going()
+            && self.run.unfinished.is_empty()
+            && self.run.running_besides_baseline() == 0
+            && self.run.approval_ask().is_none()
+        {
+            let before = self.run.seq;
+            self.next_round();
+            if self.run.seq == before {
+                break;
+            }
+        }
+        self.dispatch();
+        self.stop_if_idle();
+    }
+
+    pub(super) fn end_step(&mut self, id: StepId, ending: StepResult) {
+        for ask in self.run[id].asks.clone() {
+            self.emit(Event::AskWithdrawn { ask });
+        }
+        if ending == StepResult::Skipped
+            && !self.run[id].files().is_empty()
+            && !self.run.workspace.is_in_place()
+        {
+            let text =
+                format!("its changes are set aside; `harness-tui diff --step {id}` shows them");
+            self.emit(Event::NoticeAdded { step: Some(id), text });
+        }
+        self.emit(Event::StepEnded { step: id, ending });
+        let step = &self.run[id];
+        match step.next {
+            Some(next) => self.woken.push(next),
+            None => self.woken.extend(&self.run[step.job].dependents),
+        }
+        self.withdraw_spent_plan(id);
+    }
+
+    /// Lets the running steps end, by themselves or not, and then stops the run.
+    pub(super) fn begin_stopping(&mut self, stop: StopReason, cancel: bool) {
+        if self.run.stop.is_some() {
+            return self.emit(Event::RunStopped { stop });
+        }
+        if self.run.stopping.is_none() || stop == StopReason::Cancelled {
+            self.emit(Event::RunStopping { stop });
+        }
+        if cancel {
+            let cancels = self.run.running.iter().map(|&step| Effect::Cancel { step });
+            self.output.effects.extend(cancels);
+        }
+    }
+
+    /// A run that had ended has more to do; it goes on once it is resumed.
+    pub(super) fn unfinish(&mut self) {
+        if !matches!(self.run.stop, None | Some(StopReason::Interrupted)) {
+            self.emit(Event::RunStopped { stop: StopReason::Interrupted });
+        }
+    }
+
+    pub(super) fn resume(&mut self, settings: RunSettings) -> Result<(), CommandError> {
+        self.check_ground(&settings.backend, &settings)?;
+        let is_completed = self.run.verdict().is_some() && self.run.rewinding.is_none();
+        if self.run.stop.is_none() {
+            return refuse("the run is already going");
+        }
+        if is_completed && !self.run.can_check_again(settings.check.as_deref()) {
+            return refuse("the run has completed; rewind a step to redo part of it");
+        }
+        self.emit(Event::RunResumed { settings });
+        if is_completed && self.run.check_blocker().is_some() {
+            self.check_result();
+            let check = self.run.rounds.last().and_then(|round| round.jobs.first()).copied();
+            check.into_iter().for_each(|step| self.emit(Event::StepReleased { step }));
+        }
+        if self.run.is_headless() && self.run.pace != Pace::Auto {
+            self.emit(Event::PaceSet { pace: Pace::Auto });
+        }
+        // The operator may have bought credit or started the server.
+        let lasting = self.run.holds.iter().filter(|(_, hold)| !hold.reason.passes());
+        for backend in lasting.map(|(backend, _)| backend.clone()).collect::<Vec<_>>() {
+            self.emit(Event::LimitRaised { limit: ReachedLimit::Outage(backend) });
+        }
+        for ask in self.run.inbox().cloned().collect::<Vec<_>>() {
+            match ask.kind {
+                AskKind::Limit { limit: ReachedLimit::Budget(cap) }
+                    if self.run.cap(cap.account, cap.measure) == Some(cap) => {}
+                AskKind::Limit { limit } => {
+                    self.emit(Event::AskWithdrawn { ask: ask.id });
+                    if let ReachedLimit::Outage(_) = limit {
+                        self.emit(Event::LimitRaised { limit });
+                    }
+                }
+                _ => self.answer_if_unattended(ask.id),
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_woken(&mut self) {
+        while let Some(id) = self.woken.pop() {
+            let step = &self.run[id];
+            if !step.is_pending() {
+                continue;
+            }
+            let failed = |job: &&StepId| {
+                self.run.job_result(**job).is_some_and(|e| !e.unblocks_dependents())
+            };
+            let due = step.pending_override.clone().filter(|_| self.run.ready.contains(&id));
+            if step.is_delegate()
+                && let Some(&by) = step.spec.after.iter().find(failed)
+            {
+                self.end_step(id, StepResult::Blocked { by });
+            } else if let Some(preset) = due {
+                match preset {
+                    StepOverride::Skip => self.end_step(id, StepResult::Skipped),
+                    StepOverride::Answer { text } => self.reply_by_hand(id, text),
+                }
+            }
+        }
+    }
+
+    fn dispatch(&mut self) {
+        let mut after = Unbounded;
+        while self.run.is_going()
+            && !self.run.is_full()
+            && let Some(&id) = self.run.ready.range((after, Unbounded)).next()
+        {
+            after = Excluded(id);
+            if self.check_results_first(id) {
+                continue;
+            }
+            match self.run.wait(&self.run[id]) {
+                None if self.check_breakpoints(id, stops_before) => {}
+                None => self.start_attempt(id),
+                Some(Wait::Limit(limit)) if self.run.limit_ask(&limit).is_none() => {
+                    self.open_ask(None, AskKind::Limit { limit });
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn start_attempt(&mut self, step: StepId) {
+        self.announce_fallback(step);
+        let route = self.run.route(&self.run[step]);
+        self.emit(Event::AttemptStarted { step, route });
+        self.effect(Effect::Start { step });
+        self.withdraw_spent_plan(step);
+    }
+
+    fn stop_if_idle(&mut self) {
+        if self.run.stop.is_some() || !self.run.running.is_empty() || self.restoring {
+            return;
+        }
+        if let Some(stop) = self.run.stopping.clone() {
+            self.emit(Event::RunStopped { stop });
+        } else if self.run.settings.presence != OperatorPresence::Attached
+            && self.run.next_deadline().is_none()
+        {
+            let is_paused = !self.run.is_headless() && self.run.open_asks.is_empty();
+            let stop = if is_paused { StopReason::Interrupted } else { StopReason::Waiting };
+            self.emit(Event::RunStopped { stop });
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Takes a run through its team's stages, one round at a time. `closing` has what follows them.
+
+use crate::engine::patterns::consensus_loop::Decision;
+use crate::engine::patterns::{JobAction, NextAction, Parents, PlannedJob};
+use crate::engine::{
+    Approval, AskId, AskKind, Engine, Event, Round, RoundPhase, Run, StageEntryReason, StageRun,
+    Step, StepId, StepKind, StepOrigin, StepResult, StepSpec, StopReason,
+};
+use crate::protocol::ProposedAction;
+use crate::turn::Access;
+
+impl Run {
+    /// The open ask that the next round waits for.
+    pub(in crate::engine) fn approval_ask(&self) -> Option<AskId> {
+        self.inbox().find(|ask| ask.kind.holds_round()).map(|ask| ask.id)
+    }
+
+    /// Whether no round but the baseline check has begun.
+    fn is_before_first_stage(&self) -> bool {
+        self.rounds.last().is_none_or(|round| round.phase == RoundPhase::Baseline)
+    }
+
+    /// The jobs that a job of the next round waits for by default: those of the current round.
+    ///
+    /// Only commands wait for the baseline, so that two test runs don't get in each other's way.
+    /// In place the first round does too, since the baseline needs the project folder as it was.
+    pub(in crate::engine) fn default_parents(&self, action: &JobAction) -> Vec<StepId> {
+        let waits_for_baseline = matches!(action, JobAction::Command(_) | JobAction::Gate)
+            || (self.is_before_first_stage() && self.workspace.is_in_place());
+        let baseline = self.baseline().filter(|_| waits_for_baseline).map(|step| step.id);
+        let previous = self.rounds.last().into_iter().flat_map(Round::all);
+        baseline.into_iter().chain(previous.filter(|job| !self.is_baseline(*job))).collect()
+    }
+}
+
+impl Engine {
+    /// Plans the next round or ends the run, once every job of the current round has ended. It does
+    /// nothing if what comes next depends on a baseline check that is still running.
+    pub(in crate::engine) fn next_round(&mut self) {
+        let Some(round) = self.run.rounds.last() else {
+            let can_write = self.run.agents.values().any(|agent| agent.access == Access::Write);
+            return match self.project_check() {
+                Some(check) if can_write => {
+                    self.begin_round(RoundPhase::Baseline, None, 0, vec![check])
+                }
+                _ => self.enter_stage(0, StageEntryReason::Onward),
+            };
+        };
+        match round.phase {
+            RoundPhase::Baseline => self.enter_stage(0, StageEntryReason::Onward),
+            RoundPhase::Stage(_) => self.continue_stage(),
+            RoundPhase::Check | RoundPhase::Repair => self.enter_next_stage(),
+            RoundPhase::Pasted | RoundPhase::Closing => self.close(),
+        }
+    }
+
+    /// Begins the stage with this index. A stage that has nothing to do is passed over.
+    pub(in crate::engine) fn enter_stage(&mut self, index: usize, reason: StageEntryReason) {
+        let run = &self.run;
+        let Some(stage) = run.team.stages.get(index) else { return self.close() };
+        let stage_run = StageRun { run, index, stage, start: run.rounds.len(), rounds: &[] };
+        match stage.pattern.next(stage_run) {
+            NextAction::Assign(jobs) if !jobs.is_empty() => {
+                self.begin_round(RoundPhase::Stage(index), Some(reason), index, jobs);
+            }
+            _ => self.enter_stage(index + 1, StageEntryReason::Onward),
+        }
+    }
+
+    /// Does what the current stage's pattern says: plans a round, sends the work back, or moves on.
+    fn continue_stage(&mut self) {
+        let Some(stage_run) = self.run.latest_stage_run() else { return self.close() };
+        let StageRun { index, stage, .. } = stage_run;
+        let send_back_to =
+            stage.on_fail.filter(|_| self.run.send_backs(index) < stage.send_back_limit());
+        let next = stage.pattern.next(stage_run);
+        let has_failed = match &next {
+            NextAction::Assign(_)
+            | NextAction::ChangeMode(_)
+            | NextAction::Decide(_)
+            | NextAction::Ask(_) => false,
+            NextAction::Done => stage_run.objection().is_some(),
+            NextAction::Unsettled(_) | NextAction::NoOutput(_) => true,
+            NextAction::Fail => self.first_failure(&stage_run.outputs()).is_some(),
+        };
+        if let Some(target) = send_back_to.filter(|_| has_failed) {
+            return self.enter_stage(target, StageEntryReason::SentBack { by: index });
+        }
+        match next {
+            NextAction::Assign(jobs) => {
+                self.begin_round(RoundPhase::Stage(index), None, index, jobs)
+            }
+            NextAction::ChangeMode(change) => self.change_mode(change),
+            NextAction::Decide(decision) => self.record_decision(decision, index, send_back_to),
+            NextAction::Ask(kind) => self.open_ask(None, kind),
+            NextAction::Fail => {
+                let failure = self.run.rounds.last().and_then(|round| self.failure_in(round));
+                self.end_run(failure.unwrap_or(StopReason::Cancelled));
+            }
+            NextAction::Done if has_failed => self.close(),
+            NextAction::Done => self.leave_stage(index),
+            NextAction::Unsettled(text) if stage.on_fail.is_none() => {
+                if !self.run.notices.contains(&text) {
+                    self.emit(Event::NoticeAdded { step: None, text });
+                }
+                self.leave_stage(index);
+            }
+            NextAction::Unsettled(reason) | NextAction::NoOutput(reason) => {
+                self.end_run(StopReason::Failed { reason })
+            }
+        }
+    }
+
+    /// Records a decision of the stage `index`. An abort ends the run, unless the work can go back.
+    fn record_decision(&mut self, decision: Decision, index: usize, send_back_to: Option<usize>) {
+        let proposal =
+            self.run.latest_stage_run().and_then(|stage_run| stage_run.iteration()?.proposal());
+        let owners_reason = proposal.map_or("", |proposal| &proposal.reason);
+        let reason = format!("the owner aborts the work: {owners_reason}");
+        let aborts = decision.action == ProposedAction::Abort;
+        self.emit(Event::Decided { decision });
+        if aborts {
+            match send_back_to {
+                Some(target) => self.enter_stage(target, StageEntryReason::SentBack { by: index }),
+                None => self.end_run(StopReason::Failed { reason }),
+            }
+        }
+    }
+
+    /// Moves on from a stage that is done, once the operator has approved its result if it needs that.
+    fn leave_stage(&mut self, index: usize) {
+        let round = self.run.rounds.last().filter(|_| self.run.team.stages[index].approve);
+        match round.and_then(|round| Some((round.approval.clone(), *round.jobs.last()?))) {
+            None | Some((Some(Approval::Granted), _)) => self.enter_next_stage(),
+            Some((Some(Approval::Refused(text)), _)) => {
+                self.enter_stage(index, StageEntryReason::Refused(text))
+            }
+            Some((None, job)) => self.open_ask(Some(self.run.last_of(job).id), AskKind::Approval),
+        }
+    }
+
+    /// Begins a round with these jobs. The settings of the stage with the index `stage` apply to them.
+    pub(in crate::engine) fn begin_round(
+        &mut self,
+        phase: RoundPhase,
+        entry: Option<StageEntryReason>,
+        stage: usize,
+        jobs: Vec<PlannedJob>,
+    ) {
+        let specs = jobs.into_iter().map(|job| self.first_step_of(job, stage)).collect::<Vec<_>>();
+        // By submitting the task, the operator has already started the first stage.
+        let is_first = self.run.is_before_first_stage();
+        self.emit(Event::RoundBegan { phase, entry });
+        for spec in specs {
+            let starts_by_itself = is_first || spec.kind == StepKind::Merge;
+            let step = self.plan_step(spec);
+            if starts_by_itself {
+                self.emit(Event::StepReleased { step });
+            }
+        }
+    }
+
+    fn first_step_of(&mut self, job: PlannedJob, stage: usize) -> StepSpec {
+        let PlannedJob { action, role, parents, resumes } = job;
+        let after = match parents {
+            Parents::PreviousRound => self.run.default_parents(&action),
+            Parents::Jobs(jobs) => jobs,
+        };
+        let kind = match action {
+            JobAction::Agent { agent, prompt } => {
+                StepKind::Agent { agent, prompt: prompt.map(|text| self.store_text(text)) }
+            }
+            JobAction::Command(command) => StepKind::Check { command },
+            JobAction::Gate => StepKind::Gate { check: self.run.settings.check.clone() },
+            JobAction::Script { name, run } => StepKind::Script { name, run },
+            JobAction::Merge => StepKind::Merge,
+        };
+        StepSpec { kind, origin: StepOrigin::Round, role, stage, depth: 0, after, resumes }
+    }
+
+    /// Why the run fails, if a job of this round has failed.
+    pub(in crate::engine) fn failure_in(&self, round: &Round) -> Option<StopReason> {
+        let (step, error) = self.first_failure(&round.jobs)?;
+        Some(StopReason::Failed {
+            reason: format!("step {} ({}) failed: {error}", step.id, step.name()),
+        })
+    }
+
+    fn first_failure(&self, jobs: &[StepId]) -> Option<(&Step, &str)> {
+        jobs.iter().map(|job| self.run.last_of(*job)).find_map(|step| match step.result()? {
+            StepResult::Failed { error } => Some((step, error.as_str())),
+            _ => None,
+        })
+    }
+}

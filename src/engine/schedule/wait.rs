@@ -1,0 +1,162 @@
+//! Why a pending step doesn't start. The scheduler and the screen ask the same question.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::engine::{
+    AskId, AskKind, BackendHold, BudgetUnit, Pace, ReachedLimit, Run, Step, StepId,
+};
+use crate::turn::{Access, OutageKind, Usage};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    /// For these steps.
+    After(Vec<StepId>),
+    Ask(AskId),
+    /// The run has stopped, is stopping or is being rewound.
+    Run,
+    /// For the operator's key.
+    Key,
+    Breakpoint,
+    Limit(ReachedLimit),
+    /// For a backend's outage to end.
+    Held {
+        backend: String,
+        reason: OutageKind,
+        until: Timestamp,
+    },
+    /// For its agent's open breaker to allow a trial.
+    Breaker {
+        until: Timestamp,
+    },
+    /// For that step, the trial of its agent's breaker.
+    Trial(StepId),
+    /// For fewer steps to run, in all or on its backend.
+    Slot,
+    /// In place, for that step to stop writing.
+    Writer(StepId),
+}
+
+impl Run {
+    /// `None` if the step isn't pending, or nothing holds it back.
+    pub fn wait(&self, step: &Step) -> Option<Wait> {
+        if !step.is_pending() {
+            return None;
+        }
+        if let Some(ask) = step.asks.first() {
+            return Some(Wait::Ask(*ask));
+        }
+        if !self.ready.contains(&step.id) {
+            let previous = step.previous.filter(|id| self[*id].result().is_none());
+            let jobs = step.waits_for.iter().map(|job| self.last_of(*job).id);
+            return Some(Wait::After(previous.into_iter().chain(jobs).collect()));
+        }
+        if !self.is_going() {
+            return Some(Wait::Run);
+        }
+        self.wait_for_operator(step)
+            .or_else(|| self.wait_for_breaker(step))
+            .or_else(|| self.wait_for_room(step))
+    }
+
+    /// Whether steps may start at all.
+    pub(in crate::engine) fn is_going(&self) -> bool {
+        self.stop.is_none() && self.stopping.is_none() && self.rewinding.is_none()
+    }
+
+    /// The steps that a key would start, in order.
+    pub fn awaiting_key(&self) -> impl Iterator<Item = &Step> {
+        let ready = self.ready.iter().map(|id| &self[*id]);
+        ready.filter(|step| step.asks.is_empty() && self.wait_for_operator(step).is_some())
+    }
+
+    fn wait_for_operator(&self, step: &Step) -> Option<Wait> {
+        if step.released || self.approved.contains(&step.id) {
+            return None;
+        }
+        if let Some(ask) = step.requester().and_then(|requester| self[requester].asks.first()) {
+            return Some(Wait::Ask(*ask));
+        }
+        let at_breakpoint = self.paused_at.as_ref().is_some_and(|(_, at)| *at == step.id);
+        (self.pace == Pace::Step).then_some(if at_breakpoint {
+            Wait::Breakpoint
+        } else {
+            Wait::Key
+        })
+    }
+
+    fn wait_for_room(&self, step: &Step) -> Option<Wait> {
+        let running = || self.running.iter().map(|id| &self[*id]);
+        if let Some(cap) = self.exhausted(step, self.updated, Usage::default()) {
+            return Some(Wait::Limit(ReachedLimit::Budget(cap)));
+        }
+        if let Some(route) = self.route(step) {
+            if let Some(&BackendHold { until: Some(until), reason, .. }) =
+                self.holds.get(&route.backend)
+            {
+                return Some(Wait::Held { backend: route.backend, reason, until });
+            }
+            let rate = ReachedLimit::Outage(route.backend.clone());
+            if self.limit_ask(&rate).is_some() {
+                return Some(Wait::Limit(rate));
+            }
+            let routes = running().filter_map(|other| other.history.route.as_ref());
+            if let Some(lanes) = self.capabilities(&route).parallel
+                && routes.filter(|other| other.backend == route.backend).count() >= lanes
+            {
+                return Some(Wait::Slot);
+            }
+        }
+        if self.workspace.is_in_place()
+            && self.access(step) == Access::Write
+            && let Some(writer) = running().find(|other| self.access(other) == Access::Write)
+        {
+            return Some(Wait::Writer(writer.id));
+        }
+        self.is_full().then_some(Wait::Slot)
+    }
+
+    pub(in crate::engine) fn is_full(&self) -> bool {
+        self.running_besides_baseline() >= self.settings.limits.parallel
+    }
+
+    /// How many steps are running. The baseline doesn't count, so that it holds no step back.
+    pub(in crate::engine) fn running_besides_baseline(&self) -> usize {
+        self.running.len() - usize::from(self.baseline().is_some_and(Step::is_running))
+    }
+
+    /// The open ask about this limit.
+    pub(in crate::engine) fn limit_ask(&self, wanted: &ReachedLimit) -> Option<AskId> {
+        let mut inbox = self.inbox();
+        inbox
+            .find(|ask| matches!(&ask.kind, AskKind::Limit { limit } if limit == wanted))
+            .map(|ask| ask.id)
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::After(steps) if steps.len() > 4 => write!(f, "after {} steps", steps.len()),
+            Self::After(steps) => {
+                let steps: Vec<_> = steps.iter().map(StepId::to_string).collect();
+                write!(f, "after {}", steps.join(", "))
+            }
+            Self::Ask(_) => write!(f, "waiting for you"),
+            Self::Run => write!(f, "on hold"),
+            Self::Key => write!(f, "ready"),
+            Self::Breakpoint => write!(f, "breakpoint"),
+            Self::Limit(ReachedLimit::Budget(cap)) if cap.measure == BudgetUnit::Steps => {
+                write!(f, "step limit")
+            }
+            Self::Limit(ReachedLimit::Budget(_)) => write!(f, "budget spent"),
+            Self::Limit(ReachedLimit::Outage(backend)) => write!(f, "{backend} is unavailable"),
+            Self::Held { backend, reason, .. } => write!(f, "{backend} {reason}"),
+            Self::Breaker { .. } => write!(f, "breaker open"),
+            Self::Trial(step) => write!(f, "after trial {step}"),
+            Self::Slot => write!(f, "queued"),
+            Self::Writer(step) => write!(f, "{step} is writing"),
+        }
+    }
+}

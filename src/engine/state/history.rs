@@ -1,0 +1,146 @@
+//! What a take of a step has done: its attempts, what they were sent, and what they left.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::patterns::consensus_loop::GateDiff;
+use crate::engine::{BlackboardFiles, CheckReport, StepId, StoredText};
+use crate::protocol::{Fingerprint, StructuredOutput};
+use crate::turn::{Commit, Usage};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StepHistory {
+    /// Of the latest attempt, like `brief`.
+    pub route: Option<Route>,
+    pub sent_prompt: Option<SentPrompt>,
+    pub exchanges: Vec<Exchange>,
+    pub output: Option<StoredText>,
+    pub structured_output: Option<StructuredOutput>,
+    /// The operator wrote its output.
+    pub by_hand: bool,
+    pub gate_diff: Option<GateDiff>,
+    pub check: Option<CheckReport>,
+    pub plan: Option<DelegationPlan>,
+    /// The jobs that its plan started.
+    pub delegates: Vec<StepId>,
+    pub notices: Vec<String>,
+
+    pub last_failure: Option<AttemptFailure>,
+    /// The cause of every failed attempt.
+    pub failures: Vec<String>,
+    /// Failed attempts since the operator last stepped in.
+    pub consecutive_failures: usize,
+    /// When each attempt ran. The last has no end while it runs.
+    pub spans: Vec<(Timestamp, Option<Timestamp>)>,
+    pub usage: Usage,
+
+    /// One for each attempt that changed something.
+    pub changes: Vec<Change>,
+    pub board_changes: Vec<Change>,
+    /// The commands that it ran whose effects may reach beyond the workspace.
+    pub commands: Vec<String>,
+    /// Once it has ended: the commits that its dependents start from. In place there are none.
+    pub heads: Vec<Commit>,
+    /// Once it has ended: the files that it left, as its heads or, in place, the project's commit.
+    pub(in crate::engine) final_commits: Vec<Commit>,
+
+    /// The declared files of the blackboard when its latest attempt began, and when it ended.
+    pub(in crate::engine) blackboard_at_start: Option<BlackboardFiles>,
+    pub(in crate::engine) blackboard_at_end: BlackboardFiles,
+
+    /// How many of the step's messages went out with the running attempt's prompt.
+    pub messages_sent: usize,
+    /// Attempts that run, or ended in a reply or a failure.
+    pub(in crate::engine) turns: usize,
+}
+
+/// Who runs an attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub agent: String,
+    pub backend: String,
+    pub model: Option<String>,
+}
+
+/// Exactly what a backend was sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SentPrompt<T = StoredText> {
+    pub system: T,
+    pub prompt: T,
+    pub tools: Vec<String>,
+    /// With its alias resolved.
+    pub model: Option<String>,
+    #[serde(rename = "seat")]
+    pub work_dir: Option<WorkDir>,
+}
+
+/// Where an attempt works.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkDir {
+    pub folder: PathBuf,
+    /// The worktree's slot. The project folder has none.
+    pub slot: Option<u32>,
+    /// What the folder held when the attempt began.
+    pub commit: Commit,
+}
+
+/// A prompt and the reply to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exchange {
+    pub backend: String,
+    /// Where the agent worked.
+    pub folder: Option<PathBuf>,
+    pub prompt: StoredText,
+    pub reply: StoredText,
+    pub conversation: Option<StoredText>,
+}
+
+/// What an attempt did to the workspace or the blackboard.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub before: Commit,
+    pub after: Commit,
+    pub files: Vec<String>,
+}
+
+impl Change {
+    pub(in crate::engine) fn reversed(&self) -> Self {
+        Self { before: self.after.clone(), after: self.before.clone(), files: self.files.clone() }
+    }
+}
+
+/// A delegation request that is being carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DelegationPlan {
+    pub summary: Option<StoredText>,
+    pub task_id: Option<String>,
+    pub context_file: Option<String>,
+    pub fingerprint: Fingerprint,
+}
+
+/// Why the last attempt gave no result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum AttemptFailure {
+    /// The only kind that counts as a failed attempt.
+    Failed {
+        cause: String,
+    },
+    /// The backend or the workspace wasn't to be had.
+    Unavailable {
+        cause: String,
+    },
+    Interrupted,
+    /// The reply came before the agent had read the operator's message.
+    #[serde(rename = "unheard")]
+    MessagePending,
+    /// The reply could mean two things, so the agent is asked this.
+    #[serde(rename = "unclear")]
+    AmbiguousReply {
+        question: String,
+    },
+    /// A budget ran out between two model calls. The conversation so far is kept.
+    Paused,
+}

@@ -1,0 +1,10 @@
+//! A run's state, and the questions that can be asked of it. Only the fold in `events` changes it.
+
+pub(super) mod blackboard;
+pub(super) mod graph;
+pub(super) mod history;
+pub(super) mod role;
+pub(super) mod run;
+pub(super) mod spec;
+pub(super) mod stage_run;
+pub(super) mod step;

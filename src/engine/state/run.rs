@@ -1,0 +1,301 @@
+//! The state of a run: the fold of its events, and what can be read off it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::patterns::consensus_loop::{ConsensusSettings, Decision, ModeChange};
+use crate::engine::{
+    AgentSnapshot, Approval, Ask, AskId, BackendCapabilities, BackendHold, BlackboardFiles,
+    Breakpoint, BudgetScope, BudgetUnit, BudgetUsage, Change, Circuit, DelegationPlan,
+    OperatorPresence, Pace, ReviewTarget, Rewind, RewindSnapshot, Route, RunSettings, Stage,
+    StageEntryReason, Step, StepId, StepKind, StoredText, Team, WorkspaceMode,
+};
+use crate::turn::{Access, Commit, Usage};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub task: StoredText,
+    pub team: Team,
+    pub workspace: WorkspaceMode,
+    pub settings: RunSettings,
+    pub agents: BTreeMap<String, AgentSnapshot>,
+    pub review_target: Option<ReviewTarget>,
+    pub terms: Option<ConsensusSettings>,
+    /// The modes that it has been in. No rewind takes one back.
+    pub shifts: Vec<ModeChange>,
+    /// The request that the run carries out in place of the team's stages.
+    pub pasted: Option<DelegationPlan>,
+
+    pub started: Timestamp,
+    /// The time and number of the latest event.
+    pub updated: Timestamp,
+    pub seq: u64,
+    /// Why it doesn't go on; `None` while it does.
+    pub stop: Option<StopReason>,
+    pub stopping: Option<StopReason>,
+    pub pace: Pace,
+
+    pub steps: Vec<Step>,
+    pub rounds: Vec<Round>,
+    pub running: BTreeSet<StepId>,
+    /// The pending steps that wait for no other step.
+    pub ready: BTreeSet<StepId>,
+    /// The steps of approved plans. Pausing forgets them.
+    pub approved: BTreeSet<StepId>,
+
+    pub asks: Vec<Ask>,
+    pub open_asks: BTreeSet<AskId>,
+    pub breakpoints: Vec<Breakpoint>,
+    /// The breakpoint at which the run is paused.
+    pub paused_at: Option<(Breakpoint, StepId)>,
+    pub holds: BTreeMap<String, BackendHold>,
+    /// By agent, once it has failed.
+    pub circuits: BTreeMap<String, Circuit>,
+    pub blackboard: BlackboardFiles,
+    /// Remarks on the run as a whole.
+    pub notices: Vec<String>,
+
+    /// Superseded takes included: they were paid for.
+    pub usage: Usage,
+    /// In place: the latest snapshot of the project folder.
+    pub tip: Option<Commit>,
+
+    pub rewinding: Option<Rewind>,
+    /// What each rewind superseded, oldest first.
+    pub rewinds: Vec<RewindSnapshot>,
+
+    /// The operator's edits that a rewind took out, and that go back in before the run closes.
+    pub(in crate::engine) carried: Vec<Change>,
+    pub(in crate::engine) meters: BTreeMap<BudgetScope, BudgetUsage>,
+    /// What the operator has raised budgets to.
+    pub(in crate::engine) raised: BTreeMap<(BudgetScope, BudgetUnit), f64>,
+    pub(in crate::engine) turns: BTreeMap<String, usize>,
+    /// The current round's jobs that haven't ended. The next round doesn't wait for the baseline.
+    pub(in crate::engine) unfinished: BTreeSet<StepId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum StopReason {
+    /// Parked on an ask.
+    Waiting,
+    Interrupted,
+    /// `blocking` tells readers of the event stream why the run is blocked. Within this program,
+    /// ask [`Run::verdict`].
+    Completed {
+        blocking: Option<String>,
+    },
+    Failed {
+        reason: String,
+    },
+    Cancelled,
+}
+
+impl StopReason {
+    pub fn status(&self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Interrupted => "interrupted",
+            Self::Completed { .. } => "completed",
+            Self::Failed { .. } => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// Jobs that are planned together. The next round is planned when all of them have ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Round {
+    pub phase: RoundPhase,
+    pub began: Timestamp,
+    pub entry: Option<StageEntryReason>,
+    pub approval: Option<Approval>,
+    /// In a consensus loop: the hub's, and then any of the operator's.
+    pub decisions: Vec<Decision>,
+    pub jobs: Vec<StepId>,
+    /// The operator's own.
+    pub added: Vec<StepId>,
+}
+
+impl Round {
+    pub fn all(&self) -> impl Iterator<Item = StepId> {
+        self.jobs.iter().chain(&self.added).copied()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RoundPhase {
+    /// The check, on the untouched tree.
+    Baseline,
+    Stage(usize),
+    Pasted,
+    /// The check, between the work and the stages that judge it.
+    Check,
+    /// An agent fixes what made the check fail.
+    Repair,
+    /// The last merge, or the check on the result.
+    Closing,
+}
+
+impl Index<StepId> for Run {
+    type Output = Step;
+
+    /// For ids that come from the run itself; [`Run::step`] is for any other.
+    fn index(&self, id: StepId) -> &Step {
+        &self.steps[id.index()]
+    }
+}
+
+impl Run {
+    pub(in crate::engine) fn started(
+        task: StoredText,
+        team: Team,
+        ground: WorkspaceMode,
+        settings: RunSettings,
+        at: Timestamp,
+    ) -> Self {
+        Self {
+            task,
+            team,
+            workspace: ground,
+            settings,
+            agents: BTreeMap::new(),
+            review_target: None,
+            terms: None,
+            shifts: Vec::new(),
+            blackboard: BTreeMap::new(),
+            circuits: BTreeMap::new(),
+            pasted: None,
+            started: at,
+            updated: at,
+            seq: 1,
+            stop: None,
+            stopping: None,
+            pace: Pace::default(),
+            steps: Vec::new(),
+            rounds: Vec::new(),
+            running: BTreeSet::new(),
+            ready: BTreeSet::new(),
+            approved: BTreeSet::new(),
+            asks: Vec::new(),
+            open_asks: BTreeSet::new(),
+            breakpoints: Vec::new(),
+            paused_at: None,
+            holds: BTreeMap::new(),
+            notices: Vec::new(),
+            usage: Usage::default(),
+            tip: None,
+            rewinding: None,
+            rewinds: Vec::new(),
+            carried: Vec::new(),
+            meters: BTreeMap::new(),
+            raised: BTreeMap::new(),
+            turns: BTreeMap::new(),
+            unfinished: BTreeSet::new(),
+        }
+    }
+
+    pub fn step(&self, id: StepId) -> Option<&Step> {
+        self.steps.get(id.index())
+    }
+
+    /// The steps that no rewind has superseded.
+    pub fn live_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !step.is_superseded())
+    }
+
+    pub fn ask(&self, id: AskId) -> Option<&Ask> {
+        self.asks.get(id.index())
+    }
+
+    /// The open asks, oldest first.
+    pub fn inbox(&self) -> impl Iterator<Item = &Ask> {
+        self.open_asks.iter().filter_map(|id| self.ask(*id))
+    }
+
+    /// An ask as a sentence.
+    pub fn describe(&self, ask: &Ask) -> String {
+        format!("{} {}", ask.step.map_or("the run", |step| self[step].name()), ask.kind)
+    }
+
+    /// One of `running`, `waiting`, `interrupted`, `completed`, `failed` and `cancelled`.
+    pub fn status(&self) -> &'static str {
+        let working = self.running.iter().any(|step| self[*step].asks.is_empty());
+        match &self.stop {
+            Some(stop) => stop.status(),
+            None if working || self.next_deadline().is_some() => "running",
+            None => "waiting",
+        }
+    }
+
+    pub fn is_headless(&self) -> bool {
+        self.settings.presence == OperatorPresence::Headless
+    }
+
+    /// When the engine next needs to be told the time.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.awaited_releases().chain(self.awaited_trials()).min()
+    }
+
+    pub fn agent_of(&self, step: &Step) -> Option<&AgentSnapshot> {
+        self.agents.get(step.agent()?)
+    }
+
+    pub fn stage(&self, step: &Step) -> Option<&Stage> {
+        self.team.stages.get(step.spec.stage)
+    }
+
+    /// Who would run the step's next attempt.
+    pub fn route(&self, step: &Step) -> Option<Route> {
+        let usual = self.usual_route(step)?;
+        Some(self.fallback_route(&usual).unwrap_or(usual))
+    }
+
+    /// Who runs the step when no backend has an outage.
+    pub fn usual_route(&self, step: &Step) -> Option<Route> {
+        let role = self.agent_of(step)?;
+        let stage = self.stage(step);
+        let backend = (step.reroute.backend.as_ref())
+            .or(stage.and_then(|stage| stage.backend.as_ref()))
+            .or(role.backend.as_ref())
+            .unwrap_or(&self.settings.backend);
+        let model = (step.reroute.model.as_ref())
+            .or(self.settings.model.as_ref().filter(|_| *backend == self.settings.backend))
+            .or(role.model.as_ref().filter(|_| self.policy(step).prefers_own_model))
+            .or(stage.and_then(|stage| stage.model.as_ref()))
+            .or(role.model.as_ref());
+        Some(Route { agent: role.name.clone(), backend: backend.clone(), model: model.cloned() })
+    }
+
+    pub fn capabilities(&self, route: &Route) -> BackendCapabilities {
+        self.settings.backends.get(&route.backend).copied().unwrap_or_default()
+    }
+
+    /// What the step can do to the project.
+    pub fn access(&self, step: &Step) -> Access {
+        match step.spec.kind {
+            StepKind::Agent { .. } => {
+                let program =
+                    self.route(step).is_some_and(|route| self.capabilities(&route).is_program);
+                let least = if program { Access::Read } else { Access::None };
+                self.agent_of(step).map_or(least, |role| role.access.max(least))
+            }
+            _ => Access::Write,
+        }
+    }
+
+    /// How many turns the agent has begun, not counting superseded and interrupted ones.
+    pub fn turns(&self, agent: &str) -> usize {
+        self.turns.get(agent).copied().unwrap_or(0)
+    }
+
+    /// The round whose jobs' results are the run's result.
+    pub fn result_round(&self) -> Option<&Round> {
+        let mut rounds = self.rounds.iter().rev();
+        rounds.find(|round| matches!(round.phase, RoundPhase::Stage(_) | RoundPhase::Pasted))
+    }
+}

@@ -1,0 +1,183 @@
+//! One pass through a stage: its rounds, from when it begins until the run moves on or goes back.
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Round, RoundPhase, Run, Stage, StepId, StepResult, StoredText};
+
+/// Why a stage begins.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StageEntryReason {
+    Onward,
+    SentBack {
+        by: usize,
+    },
+    /// The operator didn't approve its result, and said this.
+    Refused(StoredText),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approval {
+    Granted,
+    Refused(StoredText),
+}
+
+#[derive(Clone, Copy)]
+pub struct StageRun<'a> {
+    pub run: &'a Run,
+    pub index: usize,
+    pub stage: &'a Stage,
+    /// Where its rounds start among the run's.
+    pub(in crate::engine) start: usize,
+    pub rounds: &'a [Round],
+}
+
+impl Run {
+    /// The pass that ends with this round.
+    fn stage_run_ending_at(&self, round: usize) -> Option<StageRun<'_>> {
+        let RoundPhase::Stage(index) = self.rounds.get(round)?.phase else { return None };
+        let start = self.rounds[..=round].iter().rposition(|round| round.entry.is_some())?;
+        Some(StageRun {
+            run: self,
+            index,
+            stage: self.team.stages.get(index)?,
+            start,
+            rounds: &self.rounds[start..=round],
+        })
+    }
+
+    /// The pass of a stage's job, as far as that job's round.
+    pub fn stage_run_of(&self, job: StepId) -> Option<StageRun<'_>> {
+        // Jobs are numbered as they are planned, so the rounds and the jobs of each are in order.
+        let began_before = |round: &Round| round.jobs.first().is_some_and(|first| *first <= job);
+        let round = self.rounds.partition_point(began_before).checked_sub(1)?;
+        self.rounds[round].jobs.binary_search(&job).ok()?;
+        self.stage_run_ending_at(round)
+    }
+
+    pub fn latest_stage_run(&self) -> Option<StageRun<'_>> {
+        self.last_stage_run_before(self.rounds.len())
+    }
+
+    /// Rounds that check or repair the work can lie between two passes, and belong to neither.
+    fn last_stage_run_before(&self, round: usize) -> Option<StageRun<'_>> {
+        let is_of_stage = |round: &Round| matches!(round.phase, RoundPhase::Stage(_));
+        self.stage_run_ending_at(self.rounds[..round].iter().rposition(is_of_stage)?)
+    }
+
+    /// The latest pass of each stage that has begun, in the team's order.
+    pub fn current_stage_runs(&self) -> Vec<StageRun<'_>> {
+        let mut passes: Vec<_> =
+            self.latest_stage_run().into_iter().flat_map(StageRun::and_earlier).collect();
+        passes.sort_by_key(|pass| pass.index);
+        passes.dedup_by_key(|pass| pass.index);
+        passes
+    }
+
+    /// How many times this stage has sent work back.
+    pub fn send_backs(&self, by: usize) -> usize {
+        self.rounds
+            .iter()
+            .filter(|round| round.entry == Some(StageEntryReason::SentBack { by }))
+            .count()
+    }
+}
+
+impl<'a> StageRun<'a> {
+    pub fn entry(self) -> Option<&'a StageEntryReason> {
+        self.rounds.first()?.entry.as_ref()
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        self.run.last_stage_run_before(self.start)
+    }
+
+    /// This pass and those before it, the latest first.
+    pub fn and_earlier(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |pass| pass.previous())
+    }
+
+    pub fn is_review(self) -> bool {
+        self.stage.is_review()
+    }
+
+    pub fn jobs(self) -> impl DoubleEndedIterator<Item = StepId> {
+        self.rounds.iter().flat_map(|round| round.jobs.iter().copied())
+    }
+
+    /// Whether all the jobs that it has so far have ended.
+    pub fn has_ended(self) -> bool {
+        self.jobs().all(|job| self.run.job_result(job).is_some())
+    }
+
+    /// The jobs that ended without a result.
+    pub fn missing(self) -> impl Iterator<Item = StepId> {
+        self.jobs().filter(move |job| {
+            self.run.job_result(*job).is_some_and(|end| *end != StepResult::Completed)
+        })
+    }
+
+    /// The delegates that ended without a result, and whose agent gave none when asked again.
+    pub fn missing_delegates(self) -> Vec<StepId> {
+        let run = self.run;
+        let steps = self.jobs().flat_map(|job| run.job(job));
+        let asked: Vec<_> = steps.flat_map(|step| step.history.delegates.iter().copied()).collect();
+        let made_up_for = |job: StepId| {
+            let is_again = |again: &StepId| {
+                run[*again].requester() > run[job].requester()
+                    && run[*again].name() == run[job].name()
+            };
+            asked.iter().any(|again| is_again(again) && run.last_of(*again).is_completed())
+        };
+        let gave_none =
+            |job: &StepId| run.job_result(*job).is_some_and(|end| *end != StepResult::Completed);
+        asked.iter().copied().filter(gave_none).filter(|job| !made_up_for(*job)).collect()
+    }
+
+    /// The jobs whose replies are the stage's result.
+    pub fn outputs(self) -> Vec<StepId> {
+        self.stage.pattern.outputs(self)
+    }
+
+    pub fn last_round_jobs(self) -> Vec<StepId> {
+        self.rounds.last().map(|round| round.jobs.clone()).unwrap_or_default()
+    }
+
+    /// The passes whose results this one starts from, in order. A command hands on what it was
+    /// given, and a stage that begins again also gets its first input and its own last result.
+    pub fn inputs(self) -> Vec<Self> {
+        let mut own = self.and_earlier().filter(|pass| pass.index == self.index);
+        let first =
+            own.find(|pass| pass.entry() == Some(&StageEntryReason::Onward)).unwrap_or(self);
+        let mut inputs = Vec::new();
+        for pass in first.and_earlier().skip(1) {
+            inputs.push(pass);
+            if pass.stage.pattern.command().is_none() {
+                break;
+            }
+        }
+        if first.start != self.start {
+            inputs.extend(self.and_earlier().skip(1).find(|pass| pass.index == self.index));
+            inputs.extend(self.previous());
+        }
+        inputs.sort_by_key(|pass| pass.start);
+        inputs.dedup_by_key(|pass| pass.start);
+        inputs
+    }
+
+    /// Whether the job has completed or was skipped, so that what waits for it may go on.
+    fn has_succeeded(self, job: StepId) -> bool {
+        self.run.job_result(job).is_some_and(StepResult::unblocks_dependents)
+    }
+
+    /// Whether at least one job of the round has completed or was skipped.
+    pub fn any_job_succeeded(self, round: &Round) -> bool {
+        round.jobs.iter().any(|job| self.has_succeeded(*job))
+    }
+
+    /// Whether every job of the last round has completed or was skipped. True if there is no round.
+    pub fn last_round_succeeded(self) -> bool {
+        self.rounds.last().is_none_or(|round| round.jobs.iter().all(|job| self.has_succeeded(*job)))
+    }
+}

@@ -1,0 +1,94 @@
+//! Sends a failing check back to the agent that answers for the work.
+
+use crate::engine::patterns::{JobPurpose, Parents, PlannedJob};
+use crate::engine::{Engine, Round, RoundPhase, Run, Step, StepId, StepKind, StepRole};
+use crate::turn::Access;
+
+impl Run {
+    /// The jobs that were sent a failing check, oldest first.
+    pub fn repairs(&self) -> impl DoubleEndedIterator<Item = StepId> {
+        let rounds = self.rounds.iter().filter(|round| round.phase == RoundPhase::Repair);
+        rounds.flat_map(|round| round.jobs.iter().copied())
+    }
+
+    /// How many times a failing check may be sent back in this run.
+    pub fn repairs_allowed(&self) -> usize {
+        let retries = self.settings.check_retries;
+        // A failure that was there before the work may be none of the agent's business.
+        if self.check_before().is_some_and(Step::has_failed) { retries.min(1) } else { retries }
+    }
+
+    /// An agent that changed nothing has said that it can't fix the failure, or that it shouldn't.
+    pub(in crate::engine) fn has_repair_given_up(&self) -> bool {
+        self.repairs().next_back().is_some_and(|job| self.job_files(job).is_empty())
+    }
+
+    /// The failed check to send back now, and the step whose conversation it goes to.
+    fn repair_due(&self) -> Option<(&Step, &Step)> {
+        let check = self.check_of_result().filter(|check| check.has_failed())?;
+        // A consensus loop ends with a failing check only if the operator has accepted that.
+        let ends_in_loop = self.latest_stage_run()?.stage.pattern.has_gate();
+        if self.has_repair_given_up()
+            || ends_in_loop
+            || self.team.reviews
+            || self.repairs().count() >= self.repairs_allowed()
+            || self.obstacle_of(check).is_some()
+            || self.objection().is_some()
+        {
+            return None;
+        }
+        Some((check, self.responsible_for(check)?))
+    }
+
+    /// The last step of the agent that answers for the work: of those that can change files, the
+    /// latest whose files the failure names, else the latest that changed any, else the latest.
+    fn responsible_for(&self, check: &Step) -> Option<&Step> {
+        let jobs: Vec<_> = self.rounds.iter().flat_map(Round::all).collect();
+        let changed_files = |job: &&StepId| {
+            !self[**job].spec.kind.is_command() && !self.job_files(**job).is_empty()
+        };
+        let last_change = jobs.iter().rfind(changed_files);
+        if last_change.is_some_and(|job| matches!(self[*job].spec.kind, StepKind::Operator { .. }))
+        {
+            return None;
+        }
+
+        let named = check.history.check.as_ref().map_or(&[][..], |report| &report.named_files);
+        let candidates = jobs.into_iter().filter_map(|job| {
+            let last = self.job(job).filter(|step| !step.spec.role.is_supervisor()).last()?;
+            let files = self.job_files(job);
+            let is_named = named.iter().any(|file| files.contains(file.as_str()));
+            self.can_repair(last).then_some((is_named, !files.is_empty(), last))
+        });
+        let chosen = candidates.max_by_key(|(is_named, wrote, last)| (*is_named, *wrote, last.job));
+        chosen.map(|(_, _, last)| last)
+    }
+
+    /// Whether the step completed a job that builds, and its agent can edit files or delegate that.
+    fn can_repair(&self, last: &Step) -> bool {
+        let is_writer =
+            |name: &String| self.agents.get(name).is_some_and(|role| role.access == Access::Write);
+        self.policy(last).purpose == JobPurpose::Build
+            && last.is_completed()
+            && matches!(last.spec.kind, StepKind::Agent { .. })
+            && !self.is_set_aside(last.job)
+            && !self.stage_run_of(last.job).is_some_and(|pass| pass.is_review())
+            && (self.access(last) == Access::Write || self.delegates(last).iter().any(is_writer))
+    }
+}
+
+impl Engine {
+    /// Begins a round in which an agent fixes the failing check. Returns whether one was due.
+    pub(in crate::engine) fn begin_repair(&mut self) -> bool {
+        let Some((check, author)) = self.run.repair_due() else { return false };
+        let mut job = PlannedJob::agent(author.name(), StepRole::Repair);
+        // The check comes last, because the agent is given the output of its last parent.
+        let mut parents = self.run.default_parents(&job.action);
+        parents.retain(|parent| *parent != check.id);
+        parents.push(check.id);
+        job.parents = Parents::Jobs(parents);
+        job.resumes = Some(author.id);
+        self.begin_round(RoundPhase::Repair, None, author.spec.stage, vec![job]);
+        true
+    }
+}

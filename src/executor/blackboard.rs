@@ -1,0 +1,177 @@
+//! Tells an agent's changes to the blackboard from everyone else's, so that a rewind takes back
+//! only those.
+//!
+//! The folder is live and shared, so it is recorded just before and just after each tool call that
+//! names it; for a program that reports no tool calls, before and after its turn. If another step
+//! may have written meanwhile, only the files that the call names count as this one's.
+//!
+//! No rule sees what a shell command writes, so a member's write to another's file is put back here.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::request::StepRequest;
+use crate::engine::{Change, StepUpdate, Take};
+use crate::project::run_context::RunContext;
+use crate::turn::{Activity, Commit};
+use crate::workspace::{self, Applied, Repo, Saved};
+
+/// What any path into a blackboard holds, however it begins.
+const SIGN: &str = "blackboard";
+
+pub(crate) struct BlackboardTracker {
+    crew: Arc<RunContext>,
+    take: Take,
+    others_pages: Vec<String>,
+    /// `None` for a step that is no member of a blackboard.
+    own_pages: Option<Vec<String>>,
+    /// The calls under way that may write to it.
+    calls: HashSet<String>,
+    /// What the calls since `before` were aimed at.
+    subjects: String,
+    before: Option<Commit>,
+}
+
+impl BlackboardTracker {
+    pub fn new(crew: Arc<RunContext>, order: &StepRequest) -> Self {
+        let (take, others_pages) = (order.take, order.others_pages.clone());
+        Self {
+            crew,
+            take,
+            others_pages,
+            own_pages: order.own_pages.clone(),
+            calls: HashSet::new(),
+            subjects: String::new(),
+            before: None,
+        }
+    }
+
+    pub async fn observe(&mut self, activity: &Activity) -> Vec<StepUpdate> {
+        match activity {
+            Activity::ToolStarted { call, tool, subject } => {
+                if self.calls.is_empty() && self.before.take().is_some() {
+                    self.crew.board_writers.leave(self.take);
+                }
+                let reads = matches!(tool.as_str(), "Read" | "Glob" | "Grep");
+                if reads || !subject.contains(SIGN) {
+                    return Vec::new();
+                }
+                self.calls.insert(call.clone());
+                self.subjects = format!("{} {subject}", self.subjects);
+                Vec::from_iter(self.restart().await)
+            }
+            Activity::ToolEnded { call, .. }
+                if self.calls.remove(call) && self.calls.is_empty() =>
+            {
+                self.end().await
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The one call under way is only now about to run: what changed while it waited for
+    /// permission isn't its doing.
+    pub async fn restart(&mut self) -> Option<StepUpdate> {
+        if self.calls.len() == 1 { self.begin().await } else { None }
+    }
+
+    pub async fn begin(&mut self) -> Option<StepUpdate> {
+        self.crew.board_writers.enter(self.take);
+        let (folder, owner) = (self.crew.blackboard(), self.crew.owner(self.take));
+        match self.with_repo(move |repo| repo.snapshot_folder(&folder, None, &owner)).await? {
+            Ok(saved) => self.before = Some(saved.commit),
+            Err(notice) => return Some(notice),
+        }
+        None
+    }
+
+    pub async fn end(&mut self) -> Vec<StepUpdate> {
+        let Some(before) = self.before.take() else { return Vec::new() };
+        let subjects = std::mem::take(&mut self.subjects);
+        let (crew, take, others) = (self.crew.clone(), self.take, self.others_pages.clone());
+        let own = self.own_pages.clone();
+        let own_change = move |repo: &Repo| {
+            let owner = crew.owner(take);
+            let saved = repo.snapshot_folder(&crew.blackboard(), Some(&before), &owner);
+            let alone = crew.board_writers.leave(take);
+            let Saved { commit: after, mut files } = saved?;
+            let (changed, mut news) = (files.len(), Vec::new());
+            if alone {
+                // A change to a file that the call doesn't name may be the operator's.
+                let strays = files
+                    .extract_if(.., |file| others.contains(file) && subjects.contains(&**file));
+                for file in strays {
+                    let stray =
+                        repo.narrow(&before, &after, std::slice::from_ref(&file), &owner)?;
+                    news.push(StepUpdate::Notice(put_back(
+                        &crew, repo, take, &file, &before, &stray,
+                    )?));
+                }
+                // A member's own are those that it declares or names. The rest may be the operator's.
+                files.retain(|file| {
+                    own.as_ref().is_none_or(|own| own.contains(file) || subjects.contains(&**file))
+                });
+            } else {
+                files.retain(|file| names(&subjects, file) && !others.contains(file));
+            }
+            let is_whole = files.len() == changed;
+            let after =
+                if is_whole { after } else { repo.narrow(&before, &after, &files, &owner)? };
+            if !files.is_empty() {
+                news.push(StepUpdate::BoardChanged(Change { before, after, files }));
+            }
+            Ok(news)
+        };
+        self.with_repo(own_change)
+            .await
+            .unwrap_or(Ok(Vec::new()))
+            .unwrap_or_else(|notice| vec![notice])
+    }
+
+    async fn with_repo<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Repo) -> Result<T, workspace::Error> + Send + 'static,
+    ) -> Option<Result<T, StepUpdate>> {
+        let repo = self.crew.repo.clone()?;
+        let notice = |cause| {
+            StepUpdate::Notice(format!(
+                "a rewind won't take back this change to the blackboard: {cause}"
+            ))
+        };
+        Some(tokio::task::spawn_blocking(move || work(&repo)).await.ok()?.map_err(notice))
+    }
+}
+
+/// Takes back a write to another member's file, keeps its text aside, and says what happened.
+fn put_back(
+    crew: &RunContext,
+    repo: &Repo,
+    take: Take,
+    file: &str,
+    before: &Commit,
+    after: &Commit,
+) -> Result<String, workspace::Error> {
+    let (layout, wrong) =
+        (&crew.project.layout, format!("it changed {file}, which isn't its to write"));
+    let text = layout.page(&crew.run, file).unwrap_or_default();
+    let aside = match layout.post(&crew.run, &format!("{take}-{}", file.replace('/', "-")), &text) {
+        Ok(aside) => aside,
+        Err(cause) => return Ok(format!("{wrong}, and that can't be put back: {cause}")),
+    };
+    let change = [(before, after)];
+    Ok(match repo.revert_folder(crew.run.as_str(), &crew.blackboard(), &change, None)? {
+        Applied::Conflict { .. } => format!("{wrong}, and that has been edited again since"),
+        _ => format!("{wrong}. It was put back, and its version is {}", aside.display()),
+    })
+}
+
+/// Whether a path or a command ends a word with this file of the blackboard.
+fn names(subjects: &str, file: &str) -> bool {
+    let tail = format!("/{file}");
+    subjects.match_indices(&tail).any(|(start, _)| {
+        subjects[start + tail.len()..]
+            .chars()
+            .next()
+            .is_none_or(|next| " \t\n;&|)\"'".contains(next))
+    })
+}

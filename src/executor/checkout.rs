@@ -1,0 +1,284 @@
+//! Where an attempt works: getting it a folder, and recording what it left there. All of it blocks.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::request::{CheckoutSpec, StepAction, StepRequest};
+use crate::engine::{AttemptResult, Change, ConflictResolution, Step, WorkDir};
+use crate::permissions::{Grant, Roots, Rule, Tool};
+use crate::project::Result;
+use crate::project::changes::merge_with_edits;
+use crate::project::run_context::RunContext;
+use crate::turn::{Access, Commit, Failure};
+use crate::workspace::{self, FileChange, Merged, Repo, Saved, Unreadable, Worktree};
+
+pub(crate) struct StepWorkspace {
+    pub repo: Repo,
+    owner: String,
+    /// `None` in place.
+    pub worktree: Option<Worktree>,
+    pub root: PathBuf,
+    pub seat: WorkDir,
+    /// The rules whose files the sandbox keeps from commands here.
+    read_rules: Vec<Rule>,
+    /// The files that a merge step is here to mend.
+    pub conflicts: Vec<String>,
+    /// The merge as git left it, before anyone worked on its conflicts.
+    conflicted: Option<Commit>,
+    /// The files that an agent edited here, and that no commit may hold.
+    left_out: Mutex<BTreeSet<String>>,
+}
+
+pub(crate) enum CheckoutResult {
+    Site(Box<StepWorkspace>),
+    /// The step touches no files.
+    Nowhere,
+    /// The attempt is over without any work in a folder.
+    Over(AttemptResult, Option<Change>),
+}
+
+impl From<workspace::Error> for Failure {
+    fn from(cause: workspace::Error) -> Self {
+        Self::Setup(cause.to_string())
+    }
+}
+
+pub(crate) fn enter(
+    crew: &RunContext,
+    order: &StepRequest,
+) -> std::result::Result<CheckoutResult, Failure> {
+    let Some(repo) = &crew.repo else { return Ok(CheckoutResult::Nowhere) };
+    let owner = crew.owner(order.take);
+    let (parents, own, slot) = match &order.footing {
+        CheckoutSpec::None => return Ok(CheckoutResult::Nowhere),
+        CheckoutSpec::Worktree { parents, own, slot, .. } => (parents, own, *slot),
+        CheckoutSpec::InPlace { tip } => {
+            // What the operator has edited since the last step is not this step's work.
+            let commit = match order.access {
+                Access::Write => {
+                    repo.record_in_place(
+                        tip,
+                        "Edits between steps",
+                        &format!("{}/between", crew.run),
+                    )?
+                    .1
+                    .commit
+                }
+                Access::Read | Access::None => tip.clone(),
+            };
+            let seat =
+                WorkDir { folder: crew.project.catalog.places.project.clone(), slot: None, commit };
+            return Ok(CheckoutResult::Site(Box::new(StepWorkspace::new(
+                repo, &owner, None, seat,
+            ))));
+        }
+    };
+    let lease = |commit: &Commit| -> std::result::Result<StepWorkspace, Failure> {
+        let worktree = match order.work {
+            StepAction::Agent(_) | StepAction::Merge { .. } => {
+                repo.checkout(commit, &owner, slot)?
+            }
+            _ => repo.checkout_to_check(commit, &owner)?,
+        };
+        StepWorkspace::in_worktree(repo, &owner, worktree, commit)
+            .withholding(read_rules(crew, order))
+    };
+
+    let StepAction::Merge { resolution, edits, conflicts_left, .. } = &order.work else {
+        return match own
+            .clone()
+            .map_or_else(|| repo.merge(parents, None, &owner), |own| Ok(Merged::Clean(own)))?
+        {
+            Merged::Clean(commit) => Ok(CheckoutResult::Site(Box::new(lease(&commit)?))),
+            Merged::Conflict { files, .. } => {
+                Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
+            }
+        };
+    };
+
+    let parked = repo.reclaim(&owner)?;
+    let side = match resolution {
+        Some(ConflictResolution::Side(side)) => Some(*side),
+        _ => None,
+    };
+    let (merged, onto) = merge_with_edits(repo, parents, edits.as_ref(), side, &owner)?;
+    match (merged, resolution, parked) {
+        (Merged::Clean(mut after), ..) => {
+            if let (Some(own), Some(files)) = (own, conflicts_left) {
+                after = repo.narrow(own, &after, files, &owner)?;
+            }
+            let files = edits.as_ref().map(|edits| edits.files.clone()).unwrap_or_default();
+            let change = Change { before: onto.unwrap_or_else(|| after.clone()), after, files };
+            Ok(CheckoutResult::Over(AttemptResult::Merged, Some(change)))
+        }
+        (Merged::Conflict { files, .. }, None, _) => {
+            Ok(CheckoutResult::Over(AttemptResult::Conflict { files, edit_in: None }, None))
+        }
+        (Merged::Conflict { commit, files }, Some(_), parked) => {
+            let start = own.as_ref().unwrap_or(&commit);
+            let site = match parked {
+                // Whatever the operator has mended so far is where the work goes on.
+                Some(worktree) => StepWorkspace::in_worktree(repo, &owner, worktree, start),
+                None => lease(start)?,
+            };
+            Ok(CheckoutResult::Site(Box::new(StepWorkspace {
+                conflicts: files,
+                conflicted: Some(commit),
+                ..site
+            })))
+        }
+    }
+}
+
+/// The deny and ask rules for reading paths, if a sandbox is there to enforce them.
+fn read_rules(crew: &RunContext, order: &StepRequest) -> Vec<Rule> {
+    let mut rules = [crew.rules.denied(), crew.rules.asked()].concat();
+    if let StepAction::Agent(agent) | StepAction::Merge { agent: Some(agent), .. } = &order.work {
+        rules.extend(Grant::new(&agent.tools).denied);
+    }
+    rules.retain(|rule| {
+        rule.is_about_paths() && rule.is_for(Tool::Read) && crew.project.has_sandbox()
+    });
+    rules
+}
+
+impl StepWorkspace {
+    fn new(repo: &Repo, owner: &str, worktree: Option<Worktree>, seat: WorkDir) -> Self {
+        Self {
+            repo: repo.clone(),
+            owner: owner.to_owned(),
+            root: worktree.as_ref().map_or(repo.top(), Worktree::root).to_owned(),
+            worktree,
+            seat,
+            read_rules: Vec::new(),
+            conflicts: Vec::new(),
+            conflicted: None,
+            left_out: Mutex::default(),
+        }
+    }
+
+    fn in_worktree(repo: &Repo, owner: &str, worktree: Worktree, commit: &Commit) -> Self {
+        let seat = WorkDir {
+            folder: worktree.cwd().to_owned(),
+            slot: Some(worktree.slot()),
+            commit: commit.clone(),
+        };
+        Self::new(repo, owner, Some(worktree), seat)
+    }
+
+    /// Keeps what these rules cover out of the git history of a worktree that was just leased.
+    fn withholding(mut self, rules: Vec<Rule>) -> std::result::Result<Self, Failure> {
+        if let Some(worktree) = self.worktree.as_mut().filter(|_| !rules.is_empty()) {
+            let (top, roots) =
+                (&self.root, Roots::new(&self.root, &self.seat.folder, self.repo.top()));
+            let covers =
+                |path: &Path| rules.iter().any(|it| it.covers_path(&top.join(path), &roots));
+            let written = rules.iter().map(|rule| format!("{rule} {:?}", rule.exceptions()));
+            let name = written.collect::<Vec<_>>().join("\n");
+            worktree.withhold(&self.seat.commit, &Unreadable { name, covers: &covers })?;
+        }
+        Ok(Self { read_rules: rules, ..self })
+    }
+
+    /// The site for another run of the check, with these files as the check left them in `after`.
+    pub fn keep_rewrites(
+        site: Arc<Self>,
+        after: &Commit,
+        files: &[FileChange],
+    ) -> std::result::Result<Arc<Self>, Failure> {
+        let (repo, owner, seat) = (site.repo.clone(), site.owner.clone(), site.seat.clone());
+        if site.worktree.is_none() {
+            let seat = WorkDir { commit: after.clone(), ..seat };
+            return Ok(Arc::new(Self::new(&repo, &owner, None, seat)));
+        }
+        let paths = files.iter().flat_map(|file| &file.real_paths);
+        let paths: Vec<_> = paths.map(|path| OsStr::from_bytes(path)).collect();
+        let kept = repo.narrow(&seat.commit, after, &paths, &owner)?;
+        // The lease ends first, so that the same worktree and its caches serve again.
+        let rules = site.read_rules.clone();
+        drop(site);
+        let worktree = repo.checkout_to_check(&kept, &owner)?;
+        Self::in_worktree(&repo, &owner, worktree, &kept).withholding(rules).map(Arc::new)
+    }
+
+    /// A file tool is about to write `path`, which counts from the working folder. In place, the
+    /// file may be one that git ignores, and the only copy of it.
+    pub fn preserve(&self, path: &str) -> std::result::Result<(), workspace::Error> {
+        let real = crate::paths::resolve(&self.seat.folder.join(path)).unwrap_or_default();
+        match real.strip_prefix(&self.root) {
+            Ok(path) if self.worktree.is_none() => {
+                self.repo.note_tool_target(&self.owner, &self.seat.commit, path)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A file tool has written this file, so it is the agent's work even if git ignores it. That is
+    /// noted at once, so that it holds even if the hub is killed before the step ends.
+    pub fn include(&self, path: &str) -> std::result::Result<(), workspace::Error> {
+        if let Some(worktree) = &self.worktree
+            && !worktree.include([Path::new(path)])?.is_empty()
+        {
+            self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The files that [`Site::include`] had to refuse.
+    pub fn left_out(&self) -> Vec<String> {
+        self.left_out.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    /// Commits whatever has changed here, by tool or by shell.
+    pub fn record(&self, message: &str) -> std::result::Result<Change, Failure> {
+        let (before, Saved { commit: after, files }) = match &self.worktree {
+            Some(worktree) => (self.seat.commit.clone(), worktree.commit(message, &self.owner)?),
+            None => self.repo.record_in_place(&self.seat.commit, message, &self.owner)?,
+        };
+        Ok(Change { before, after, files })
+    }
+
+    /// Those of the conflicting files that still hold markers.
+    pub fn unresolved(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
+        Ok(self.repo.markers(commit, &self.conflicts)?)
+    }
+
+    /// Those of the conflicting files that have no markers, and that nobody has changed in `commit`.
+    pub fn undecided(&self, commit: &Commit) -> std::result::Result<Vec<String>, Failure> {
+        let Some(conflicted) = &self.conflicted else { return Ok(Vec::new()) };
+        Ok(self.repo.untouched_conflicts(conflicted, commit, &self.conflicts)?)
+    }
+
+    /// Keeps the folder as it is for the operator, and says where it is.
+    pub fn park(self) -> std::result::Result<PathBuf, Failure> {
+        self.worktree.map(Worktree::park).transpose()?;
+        Ok(self.root)
+    }
+}
+
+/// `None` if the two commits hold the same files.
+pub(crate) fn change_between(
+    repo: &Repo,
+    before: Commit,
+    after: Commit,
+) -> std::result::Result<Option<Change>, Failure> {
+    let files = repo.changed_files(&before.0, &after.0)?;
+    Ok((!files.is_empty()).then_some(Change { before, after, files }))
+}
+
+/// What a step had written when its hub died.
+pub(crate) fn recover(crew: &RunContext, step: &Step, writes: bool) -> Result<Option<Change>> {
+    let seat = step.history.sent_prompt.as_ref().and_then(|brief| brief.work_dir.as_ref());
+    let (Some(repo), Some(seat), true) = (&crew.repo, seat, writes) else { return Ok(None) };
+    let owner = crew.owner(step.this_take());
+    let before = step.commit().filter(|_| seat.slot.is_some()).unwrap_or(&seat.commit).clone();
+    let recovered = match seat.slot {
+        Some(_) => repo.recover(&owner)?.map(|saved| (before, saved)),
+        None => Some(repo.record_in_place(&before, "Work that was cut off", &owner)?),
+    };
+    let recovered = recovered.filter(|(before, saved)| saved.commit != *before);
+    Ok(recovered.map(|(before, Saved { commit: after, files })| Change { before, after, files }))
+}

@@ -1,0 +1,172 @@
+//! Passes an attempt's reports on to the hub, redacted.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use tokio::sync::mpsc;
+
+use super::WorkerMessage;
+use super::blackboard::BlackboardTracker;
+use super::checkout::StepWorkspace;
+use super::request::StepRequest;
+use crate::backend::TurnReport;
+use crate::engine::{Input, StepUpdate, Take};
+use crate::project::run_context::RunContext;
+use crate::turn::Activity;
+
+/// The tools whose subject is a file that they write.
+const FILE_TOOLS: [&str; 3] = ["Write", "Edit", "NotebookEdit"];
+
+/// The attempt's folder, once it has one. The attempt alone decides when its lease ends.
+pub(crate) type SharedWorkspace = Arc<OnceLock<Weak<StepWorkspace>>>;
+
+pub(crate) struct ReportForwarder {
+    take: Take,
+    crew: Arc<RunContext>,
+    notes: mpsc::Sender<WorkerMessage>,
+    board: BlackboardTracker,
+    site: SharedWorkspace,
+    /// The end of the streamed text, while it may be the start of a secret.
+    held: String,
+    thinking: bool,
+}
+
+impl ReportForwarder {
+    pub fn new(
+        order: &StepRequest,
+        crew: Arc<RunContext>,
+        site: SharedWorkspace,
+        notes: mpsc::Sender<WorkerMessage>,
+    ) -> Self {
+        Self {
+            take: order.take,
+            board: BlackboardTracker::new(crew.clone(), order),
+            crew,
+            site,
+            notes,
+            held: String::new(),
+            thinking: false,
+        }
+    }
+
+    /// Relays while `work` runs, and until all that it reported has been passed on.
+    pub async fn during<T>(
+        mut self,
+        mut reports: mpsc::Receiver<TurnReport>,
+        on_program: bool,
+        work: impl Future<Output = T>,
+    ) -> T {
+        if on_program {
+            let news = self.board.begin().await;
+            self.tell(news).await;
+        }
+        let relay = async {
+            let mut batch = Vec::new();
+            while reports.recv_many(&mut batch, usize::MAX).await > 0 {
+                // Programs and commands report every chunk by itself.
+                batch.dedup_by(|next, earlier| match (earlier, next) {
+                    (TurnReport::Activity(earlier), TurnReport::Activity(next)) => {
+                        earlier.join(next, Activity::QUEUED_BYTES)
+                    }
+                    _ => false,
+                });
+                for report in batch.drain(..) {
+                    self.pass(report).await;
+                }
+            }
+            self.release().await;
+            let news = self.board.end().await;
+            self.tell(news).await;
+        };
+        tokio::join!(work, relay).0
+    }
+
+    async fn pass(&mut self, report: TurnReport) {
+        let step = self.take.step;
+        let note = match report {
+            TurnReport::Activity(Activity::Text { text }) => {
+                return self.stream(&text, false).await;
+            }
+            TurnReport::Activity(Activity::Thought { text }) => {
+                return self.stream(&text, true).await;
+            }
+            TurnReport::Activity(activity) => {
+                self.track_edit(&activity).await;
+                let news = self.board.observe(&activity).await;
+                self.tell(news).await;
+                WorkerMessage::Activity(self.take, self.crew.secrets.redact_in(activity))
+            }
+            TurnReport::Denied(denial) => {
+                let text = self.crew.secrets.redact(denial.to_string());
+                WorkerMessage::Activity(self.take, Activity::Notice { text })
+            }
+            // It can come between two chunks of the text, so what is held stays held.
+            TurnReport::Spent(usage) => return self.tell(Some(StepUpdate::Spent(usage))).await,
+            TurnReport::Unpriced(model) => {
+                return self.tell(Some(StepUpdate::Unpriced(model))).await;
+            }
+            TurnReport::Calling(unreported, forbid) => {
+                WorkerMessage::Calling(step, unreported, forbid)
+            }
+            TurnReport::Marker(_) => return,
+            TurnReport::Command(command, stored) => {
+                let news = self.board.restart().await;
+                self.tell(news).await;
+                self.tell(Some(StepUpdate::CommandRun(command))).await;
+                WorkerMessage::Barrier(stored)
+            }
+            TurnReport::Permission(permission, answer) => {
+                WorkerMessage::Permission(step, self.crew.secrets.redact_in(permission), answer)
+            }
+        };
+        self.release().await;
+        let _ = self.notes.send(note).await;
+    }
+
+    /// Sees to it that a file tool's edit is recorded even if git ignores the file.
+    async fn track_edit(&self, activity: &Activity) {
+        let (path, note): (_, fn(&StepWorkspace, &str) -> _) = match activity {
+            Activity::ToolStarted { tool, subject, .. } if FILE_TOOLS.contains(&tool.as_str()) => {
+                (subject.clone(), StepWorkspace::preserve)
+            }
+            Activity::ToolEnded { edit: Some(edit), .. } => {
+                (edit.path.clone(), StepWorkspace::include)
+            }
+            _ => return,
+        };
+        let Some(site) = self.site.get().and_then(Weak::upgrade) else { return };
+        let noted = tokio::task::spawn_blocking(move || {
+            note(&site, &path).map_err(|cause| {
+                format!("if git ignores {path}, its edit is not recorded: {cause}")
+            })
+        });
+        self.tell(noted.await.ok().and_then(Result::err).map(StepUpdate::Notice)).await;
+    }
+
+    async fn tell(&self, news: impl IntoIterator<Item = StepUpdate>) {
+        for news in news {
+            let _ = self.notes.send(WorkerMessage::Input(Input::Step(self.take.step, news))).await;
+        }
+    }
+
+    async fn stream(&mut self, chunk: &str, thinking: bool) {
+        if thinking != self.thinking {
+            self.release().await;
+            self.thinking = thinking;
+        }
+        let text = self.crew.secrets.redact_chunk(&mut self.held, chunk);
+        self.show(text).await;
+    }
+
+    async fn release(&mut self) {
+        let text = self.crew.secrets.redact(std::mem::take(&mut self.held));
+        self.show(text).await;
+    }
+
+    async fn show(&self, text: String) {
+        if !text.is_empty() {
+            let activity =
+                if self.thinking { Activity::Thought { text } } else { Activity::Text { text } };
+            let _ = self.notes.send(WorkerMessage::Activity(self.take, activity)).await;
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A gate's look at the tree: what has changed, in all and since each validator's last vote.
+
+use std::collections::BTreeSet;
+
+use crate::engine::patterns::consensus_loop::{ConsensusLoop, GateDiff, MAX_DIFF_BYTES};
+use crate::engine::{Run, Step};
+use crate::project::run_context::RunContext;
+use crate::text::{cut_middle, decode};
+use crate::turn::Commit;
+use crate::workspace::{Error, Repo};
+
+/// The commits to compare with.
+#[derive(Clone)]
+pub(crate) struct GateDiffRequest {
+    start: Option<Commit>,
+    voted_on: BTreeSet<Commit>,
+}
+
+impl GateDiffRequest {
+    pub fn new(run: &Run, gate: &Step) -> Self {
+        let last_votes = run.stage_run_of(gate.id).into_iter().flat_map(|pass| {
+            let seats = ConsensusLoop::of(pass.stage).map_or(0, |panel| panel.validators.len());
+            (0..seats).filter_map(move |seat| pass.voices(seat).pop())
+        });
+        Self {
+            start: run.workspace.start().cloned(),
+            voted_on: last_votes.map(|voice| voice.evidence.commit.clone()).collect(),
+        }
+    }
+
+    /// Blocks. Also returns a notice for the operator, if the diff leaves files out.
+    pub fn take(
+        self,
+        repo: &Repo,
+        commit: Commit,
+        crew: &RunContext,
+    ) -> Result<(GateDiff<String>, Option<String>), Error> {
+        let (secrets, filter) = (&crew.secrets, crew.project.patch_filter(repo, &crew.rules));
+        let diff = |from: &Commit| -> Result<(String, Option<String>), Error> {
+            let patch = filter.apply(&decode(&repo.text_patch(from, &commit, None)?));
+            let notice = patch.notice();
+            Ok((cut_middle(&secrets.redact(patch.text), MAX_DIFF_BYTES).into_owned(), notice))
+        };
+        let start = self.start.as_ref().unwrap_or(&commit);
+        let changes = repo.changes(start, &commit)?.into_iter();
+        let files = changes.flat_map(|file| file.old_path.into_iter().chain([file.path]));
+        let since = self.voted_on.into_iter().map(|from| diff(&from).map(|(diff, _)| (from, diff)));
+        let (whole, notice) = diff(start)?;
+        let evidence = GateDiff {
+            tree: repo.tree_of(&commit)?,
+            files: files.map(|path| secrets.redact(path)).collect(),
+            diff: whole,
+            since: since.collect::<Result<_, _>>()?,
+            commit,
+        };
+        Ok((evidence, notice))
+    }
+}

@@ -1,0 +1,280 @@
+//! One attempt at a step, as a task of its own: from its workspace to its last news.
+
+mod agent;
+mod blackboard;
+mod check;
+pub(crate) mod checkout;
+mod command;
+mod forwarder;
+mod gate;
+mod manifest;
+mod message;
+pub(crate) mod request;
+pub(crate) mod restore;
+mod setup;
+mod standalone;
+pub(crate) mod test_summary;
+
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::FutureExt as _;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::check::CheckRequest;
+use self::checkout::{CheckoutResult, StepWorkspace};
+pub(crate) use self::command::CommandResult;
+use self::forwarder::{ReportForwarder, SharedWorkspace};
+pub(crate) use self::message::WorkerMessage;
+use self::request::{AgentRequest, CheckoutSpec, StepAction, StepRequest};
+pub(crate) use self::standalone::{CheckedTree, check_outside_run};
+use crate::backend::TurnContext;
+use crate::engine::{AttemptResult, Change, ConflictResolution, Input, SentPrompt, StepUpdate};
+use crate::environment::Variable;
+use crate::project::PATIENCE;
+use crate::project::run_context::RunContext;
+use crate::sandbox::network::Asker;
+use crate::sandbox::{Protection, Sandbox, Workplace};
+use crate::turn::Failure;
+use crate::workspace::Worktree;
+
+type Result<T> = std::result::Result<T, Failure>;
+
+pub(crate) async fn run(
+    order: StepRequest,
+    crew: Arc<RunContext>,
+    notes: mpsc::Sender<WorkerMessage>,
+    messages: watch::Receiver<Vec<String>>,
+    cancel: CancellationToken,
+) {
+    let (reports, report_queue) = mpsc::channel(64);
+    let site = SharedWorkspace::default();
+    let relay = ReportForwarder::new(&order, crew.clone(), site.clone(), notes.clone());
+    let step = order.take.step;
+    let on_program = matches!(&order.work, StepAction::Agent(agent) if agent.on_program);
+    let attempt = Attempt {
+        order: Arc::new(order),
+        crew,
+        site,
+        notes: notes.clone(),
+        link: TurnContext::new(reports, messages, cancel),
+    };
+    let ended = relay
+        .during(report_queue, on_program, AssertUnwindSafe(attempt.work()).catch_unwind())
+        .await;
+    let (outcome, files) = match ended {
+        Ok(Ok(ended)) => ended,
+        Ok(Err(failure)) => (AttemptResult::Failed(failure), None),
+        Err(_) => (AttemptResult::Failed(bug()), None),
+    };
+    let news = StepUpdate::Finished { outcome, files };
+    let _ = notes.send(WorkerMessage::Input(Input::Step(step, news))).await;
+}
+
+#[derive(Clone)]
+struct Attempt {
+    order: Arc<StepRequest>,
+    crew: Arc<RunContext>,
+    site: SharedWorkspace,
+    notes: mpsc::Sender<WorkerMessage>,
+    link: TurnContext,
+}
+
+impl Attempt {
+    async fn work(self) -> Result<(AttemptResult, Option<Change>)> {
+        if self.order.is_retry && matches!(self.order.work, StepAction::Agent(_)) {
+            self.link.notice(format!("attempt {}", self.order.number)).await;
+        }
+        let (crew, order) = (self.crew.clone(), self.order.clone());
+        let arrival = match order.footing {
+            CheckoutSpec::None => CheckoutResult::Nowhere,
+            _ => self.with_progress(blocking(move || checkout::enter(&crew, &order))).await?,
+        };
+        let site = match arrival {
+            CheckoutResult::Site(site) => Some(Arc::new(*site)),
+            CheckoutResult::Nowhere => None,
+            CheckoutResult::Over(outcome, change) => return Ok((outcome, change)),
+        };
+        if let Some(site) = &site {
+            self.site.get_or_init(|| Arc::downgrade(site));
+            self.note_seat_in_place(site).await;
+        }
+        match (&self.order.work, site) {
+            (StepAction::Agent(agent), None) => Ok((self.converse(agent, None).await?, None)),
+            (StepAction::Agent(agent), Some(site)) => {
+                let outcome =
+                    self.converse(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed);
+                Ok((outcome, self.changes_of(agent, site).await?))
+            }
+            (StepAction::Check(request), Some(site)) => {
+                let checked = self.check(request, site).await?;
+                Ok((checked.outcome, checked.change))
+            }
+            (StepAction::Command { command }, Some(site)) => {
+                self.link.announce(command).await;
+                self.team_command(command, None, site).await
+            }
+            (StepAction::Gate { check, survey }, Some(site)) => {
+                self.gate(check.as_ref(), survey.clone(), site).await
+            }
+            (StepAction::Stand { command, input }, Some(site)) => {
+                self.team_command(command, Some(input), site).await
+            }
+            (StepAction::Merge { resolution, agent, .. }, Some(site)) => {
+                self.resolve(resolution.as_ref(), agent.as_ref(), site).await
+            }
+            (_, None) => {
+                Err(Failure::Setup("this run has no snapshot to work on; start a new one".into()))
+            }
+        }
+    }
+
+    /// Waits for a worktree, and says so if that takes long. If the step is cancelled, the worktree
+    /// is finished in the background or by the next lease.
+    async fn with_progress(
+        &self,
+        entering: impl Future<Output = Result<CheckoutResult>>,
+    ) -> Result<CheckoutResult> {
+        let mut entering = std::pin::pin!(entering);
+        if let Ok(arrival) = tokio::time::timeout(PATIENCE, &mut entering).await {
+            return arrival;
+        }
+        self.link.notice("preparing the files to work on").await;
+        self.link.cancel().run_until_cancelled(entering).await.unwrap_or(Err(Failure::Cancelled))
+    }
+
+    fn shared(&self) -> Vec<PathBuf> {
+        vec![self.crew.project.layout.agents(), self.crew.blackboard()]
+    }
+
+    /// A command changes the project itself when it runs in place. If the hub dies meanwhile, the
+    /// next one needs to know what the folder held when the command began.
+    async fn note_seat_in_place(&self, site: &StepWorkspace) {
+        let command = match &self.order.work {
+            StepAction::Check(check) | StepAction::Gate { check: Some(check), .. } => {
+                &check.command
+            }
+            StepAction::Command { command } | StepAction::Stand { command, .. } => command,
+            StepAction::Agent(_)
+            | StepAction::Merge { .. }
+            | StepAction::Gate { check: None, .. } => return,
+        };
+        if site.worktree.is_none() {
+            let (system, prompt, seat) = (String::new(), command.clone(), Some(site.seat.clone()));
+            let prompt = self.crew.secrets.redact(prompt);
+            self.tell(StepUpdate::PromptSent(SentPrompt {
+                system,
+                prompt,
+                tools: Vec::new(),
+                model: None,
+                work_dir: seat,
+            }))
+            .await;
+            self.until_stored().await;
+        }
+    }
+
+    /// Where commands work at `site`, with the shared folders open for writing.
+    fn workplace(&self, site: &StepWorkspace) -> Workplace {
+        let worktree = site.worktree.as_ref().map(Worktree::folders);
+        let mut workplace = self.crew.project.workplace(&site.repo, worktree, &self.crew.rules);
+        workplace.writable.extend(self.shared());
+        workplace
+    }
+
+    /// A sandbox whose commands can ask the operator for hosts.
+    fn sandbox(&self, workplace: Workplace) -> Option<Sandbox> {
+        self.crew.project.sandbox(workplace, self.crew.network.gateway(Some(self.asker())))
+    }
+
+    fn asker(&self) -> Asker {
+        let link = self.link.clone();
+        Arc::new(move |permission| {
+            let link = link.clone();
+            Box::pin(async move { link.ask(permission).await })
+        })
+    }
+
+    fn has_own_loopback(&self) -> bool {
+        self.crew.project.has_sandbox() && Protection::here().has_own_loopback()
+    }
+
+    /// Only a server that shares the machine's ports is told by `PORT` to take a free one. The check
+    /// never is, because its tests may expect the project's usual port.
+    fn env(&self, site: Option<&StepWorkspace>) -> Vec<Variable> {
+        let worktree = site.and_then(|site| site.worktree.as_ref());
+        let is_check = matches!(self.order.work, StepAction::Check(_) | StepAction::Gate { .. });
+        let port = worktree
+            .and_then(Worktree::port_variable)
+            .filter(|_| !self.has_own_loopback() && !is_check);
+        let own = worktree.map(Worktree::env).unwrap_or_default();
+        own.into_iter().chain(port).chain(self.crew.secrets.withheld()).collect()
+    }
+
+    async fn record(&self, site: Arc<StepWorkspace>) -> Result<Change> {
+        let order = self.order.clone();
+        blocking(move || site.record(&order.message)).await
+    }
+
+    async fn resolve(
+        &self,
+        resolution: Option<&ConflictResolution>,
+        agent: Option<&AgentRequest>,
+        site: Arc<StepWorkspace>,
+    ) -> Result<(AttemptResult, Option<Change>)> {
+        let outcome = match agent {
+            Some(agent) => {
+                self.converse(agent, Some(&site)).await.unwrap_or_else(AttemptResult::Failed)
+            }
+            None => AttemptResult::Merged,
+        };
+        let change = self.record(site.clone()).await?;
+        let (resolution, after) = (resolution.cloned(), change.after.clone());
+        let outcome = blocking(move || {
+            let files = match resolution {
+                Some(ConflictResolution::Edit) => site.conflicts.clone(),
+                _ => site.unresolved(&after)?,
+            };
+            let by_hand = !matches!(resolution, Some(ConflictResolution::Agent(_)));
+            if matches!(outcome, AttemptResult::Failed(_) | AttemptResult::Suspended { .. }) {
+                return Ok(outcome);
+            }
+            if files.is_empty() {
+                // The operator has said that they are done, but an agent may have overlooked a file.
+                let files = if by_hand { Vec::new() } else { site.undecided(&after)? };
+                return Ok(if files.is_empty() {
+                    outcome
+                } else {
+                    AttemptResult::NeedsSide { files }
+                });
+            }
+            let edit_in =
+                Arc::into_inner(site).filter(|_| by_hand).map(StepWorkspace::park).transpose()?;
+            Ok(AttemptResult::Conflict { files, edit_in })
+        });
+        Ok((outcome.await?, Some(change)))
+    }
+
+    async fn tell(&self, news: StepUpdate) {
+        let _ =
+            self.notes.send(WorkerMessage::Input(Input::Step(self.order.take.step, news))).await;
+    }
+
+    async fn until_stored(&self) {
+        let (passed, barrier) = oneshot::channel();
+        let _ = self.notes.send(WorkerMessage::Barrier(passed)).await;
+        let _ = barrier.await;
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(bug()))
+}
+
+fn bug() -> Failure {
+    Failure::Fault("harness-tui crashed in this step, which is a bug; please report it".to_owned())
+}

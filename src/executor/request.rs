@@ -1,0 +1,276 @@
+//! What an attempt takes along, since it can't look at the run once it has started.
+
+use std::sync::Arc;
+
+use super::CheckRequest;
+use super::gate::GateDiffRequest;
+use crate::backend::Exchange;
+use crate::config::Skill;
+use crate::engine::{
+    Agent, AgentSnapshot, AttemptFailure, Change, ConflictResolution, ContinuationKind, Route, Run,
+    Step, StepId, StepKind, StepOrigin, Take,
+};
+use crate::models::Effort;
+use crate::permissions::ToolLimit;
+use crate::project::run_context::RunContext;
+use crate::prompt::{self, PromptTemplate};
+use crate::protocol::OutputSchema;
+use crate::report::sources::with_sources;
+use crate::store::memory::Identity;
+use crate::store::{self, Journal};
+use crate::turn::{Access, Commit};
+
+pub(crate) struct StepRequest {
+    pub take: Take,
+    pub access: Access,
+    pub footing: CheckoutSpec,
+    pub work: StepAction,
+    /// For the commit.
+    pub message: String,
+    /// Which attempt of the take this is, from 1.
+    pub number: usize,
+    /// The attempt before it failed.
+    pub is_retry: bool,
+    /// The files of the blackboard that it must leave alone.
+    pub others_pages: Vec<String>,
+    /// `None` unless it works for a member.
+    pub own_pages: Option<Vec<String>>,
+}
+
+/// What an attempt starts from.
+pub(crate) enum CheckoutSpec {
+    /// It touches no files.
+    None,
+    InPlace {
+        tip: Commit,
+    },
+    Worktree {
+        parents: Vec<Commit>,
+        /// What its earlier attempts left.
+        own: Option<Commit>,
+        /// The slot that its agent's conversation knows.
+        slot: Option<u32>,
+        /// The snapshot of the user's files that the run's changes count from.
+        base: Commit,
+        /// Nothing has changed since that snapshot.
+        untouched: bool,
+    },
+}
+
+pub(crate) enum StepAction {
+    Agent(AgentRequest),
+    /// The project's check.
+    Check(CheckRequest),
+    /// A team's own command, which may do anything.
+    Command {
+        command: String,
+    },
+    Gate {
+        check: Option<CheckRequest>,
+        survey: GateDiffRequest,
+    },
+    /// `input` is JSON, for its stdin.
+    Stand {
+        command: String,
+        input: String,
+    },
+    /// `edits` are the operator's, to be merged into the parents.
+    Merge {
+        edits: Option<Change>,
+        resolution: Option<ConflictResolution>,
+        /// If an earlier attempt has resolved part of the conflict: the files that are left.
+        conflicts_left: Option<Vec<String>>,
+        agent: Option<AgentRequest>,
+    },
+}
+
+pub(crate) struct AgentRequest {
+    pub route: Route,
+    pub effort: Option<Effort>,
+    pub identity: Identity,
+    pub tools: ToolLimit,
+    /// Whether its file changes are kept. Only a program can make any without the tools for it.
+    pub may_write: bool,
+    pub on_program: bool,
+    pub skills: Vec<Arc<Skill>>,
+    pub system: String,
+    pub history: Vec<Exchange>,
+    pub draft: PromptTemplate,
+    /// The operator's messages that the prompt carries.
+    pub messages: Vec<String>,
+    pub ordinal: usize,
+    pub call_limit: usize,
+    pub check: Option<String>,
+    /// If it is given the results of delegates that changed files: the commit that the run's
+    /// changes count from, and the commits whose merge holds them.
+    pub diffstat: Option<(Commit, Vec<Commit>)>,
+}
+
+impl StepRequest {
+    pub fn new(crew: &RunContext, run: &Run, id: StepId, journal: &Journal) -> store::Result<Self> {
+        let step = &run[id];
+        let agent = match (&step.history.route, run.agent_of(step)) {
+            (Some(route), Some(role)) => {
+                Some(AgentRequest::new(crew, run, step, route, role, journal)?)
+            }
+            _ => None,
+        };
+        let resolution = step.resolution.clone();
+        let conflicts_left =
+            resolution.as_ref().and_then(|_| run.conflicts_left(step)).map(Vec::from);
+        let work = match (&step.spec.kind, agent) {
+            (StepKind::Agent { .. }, Some(agent)) => StepAction::Agent(agent),
+            (StepKind::Check { command }, _)
+                if run.is_project_check(step) || run.stage_run_of(id).is_none() =>
+            {
+                StepAction::Check(CheckRequest::new(run, step, command, journal)?)
+            }
+            (StepKind::Check { command }, _) => StepAction::Command { command: command.clone() },
+            (StepKind::Gate { check }, _) => {
+                let check = check.as_ref().map(|it| CheckRequest::new(run, step, it, journal));
+                StepAction::Gate {
+                    check: check.transpose()?,
+                    survey: GateDiffRequest::new(run, step),
+                }
+            }
+            (StepKind::Script { run: command, .. }, _) => StepAction::Stand {
+                command: command.clone(),
+                input: script_input(run, step, journal)?,
+            },
+            (StepKind::Operator { change }, agent) => {
+                StepAction::Merge { edits: Some(change.clone()), resolution, conflicts_left, agent }
+            }
+            (_, agent) => StepAction::Merge { edits: None, resolution, conflicts_left, agent },
+        };
+        let access = run.access(step);
+        Ok(Self {
+            take: step.this_take(),
+            access,
+            footing: footing(run, step, access),
+            work,
+            message: format!("{}: {}", step.name(), step.title()),
+            number: step.history.spans.len(),
+            is_retry: step.history.spans.len() > 1
+                && matches!(step.history.last_failure, Some(AttemptFailure::Failed { .. })),
+            own_pages: run.own_blackboard_files(step).map(Vec::from),
+            others_pages: run.protected_blackboard_files(step),
+        })
+    }
+}
+
+/// The JSON that a command is sent when it stands in for an agent.
+fn script_input(run: &Run, step: &Step, journal: &Journal) -> store::Result<String> {
+    let mut input = serde_json::Map::new();
+    input.insert("task".into(), journal.text(&run.task)?.into());
+    input.insert("team".into(), run.team.name.clone().into());
+    if let Some(pass) = run.stage_run_of(step.id) {
+        input.extend(with_sources(run, journal, |texts| {
+            pass.stage.pattern.script_input(pass, step, texts)
+        })?);
+    }
+    // Weights are learnt from earlier runs, which no pattern can see.
+    if run.output_schema(step) == Some(OutputSchema::Weights) {
+        input.insert(
+            "history".into(),
+            serde_json::json!(crate::project::consensus::history(journal)?),
+        );
+    }
+    Ok(serde_json::Value::Object(input).to_string())
+}
+
+fn footing(run: &Run, step: &Step, access: Access) -> CheckoutSpec {
+    let Some(base) = run.workspace.base().filter(|_| access != Access::None) else {
+        return CheckoutSpec::None;
+    };
+    if run.workspace.is_in_place() {
+        return CheckoutSpec::InPlace { tip: run.tip.as_ref().unwrap_or(base).clone() };
+    }
+    let (parents, own) = (run.parents(step), step.commit().cloned());
+    let untouched = own.is_none() && parents.iter().all(|parent| parent == base);
+    CheckoutSpec::Worktree {
+        parents,
+        own,
+        slot: prompt::last_seat(run, step).and_then(|seat| seat.slot),
+        base: base.clone(),
+        untouched,
+    }
+}
+
+fn diffstat_range(run: &Run, step: &Step) -> Option<(Commit, Vec<Commit>)> {
+    let StepOrigin::Continues { of, with: ContinuationKind::Results } = step.spec.origin else {
+        return None;
+    };
+    let has_changes = run[of].history.delegates.iter().any(|job| !run.job_files(*job).is_empty());
+    let base = run.workspace.base().filter(|_| has_changes && step.history.exchanges.is_empty())?;
+    Some((base.clone(), if run.workspace.is_in_place() { run.heads() } else { run.parents(step) }))
+}
+
+/// The role's tools, less what its duty forbids, such as the files of a blackboard's other members.
+fn tools(crew: &RunContext, run: &Run, step: &Step, role: &AgentSnapshot) -> ToolLimit {
+    let mut tools = role.tools.clone();
+    let deny = |file| format!("Edit(//**/blackboard/{}/{file})", crew.run);
+    tools.denied.extend(run.protected_blackboard_files(step).into_iter().map(deny));
+    tools.read_only |= run.policy(step).judges() && run.workspace.is_in_place();
+    // Through it, validators could read each other.
+    tools.denied.extend(run.policy(step).is_isolated.then(|| "Memory".to_owned()));
+    tools
+}
+
+impl AgentRequest {
+    fn new(
+        crew: &RunContext,
+        run: &Run,
+        step: &Step,
+        route: &Route,
+        role: &AgentSnapshot,
+        journal: &Journal,
+    ) -> store::Result<Self> {
+        let skills = crew.project.catalog.skills_for(&Agent {
+            name: role.name.clone(),
+            tools: role.tools.clone(),
+            skills: role.skills.clone(),
+            ..Agent::default()
+        });
+        let history = run.conversation(step).into_iter().map(|exchange| {
+            let own = exchange.conversation.as_ref().filter(|_| exchange.backend == route.backend);
+            Ok(Exchange {
+                prompt: journal.text(&exchange.prompt)?,
+                reply: journal.text(&exchange.reply)?,
+                conversation: own.map(|conversation| journal.text(conversation)).transpose()?,
+            })
+        });
+        let history: Vec<_> = history.collect::<store::Result<_>>()?;
+        let messages = step.messages.iter().take(step.history.messages_sent);
+        let messages: Vec<_> =
+            messages.map(|text| journal.text(text)).collect::<store::Result<_>>()?;
+        // Steps of one agent that start together have all been counted by now.
+        let later = run.running.range(step.id..).map(|id| &run[*id]).filter(|other| {
+            other.agent() == step.agent() && other.history.spans.last() == step.history.spans.last()
+        });
+        Ok(Self {
+            route: route.clone(),
+            effort: run.settings.effort.or(role.effort),
+            identity: Identity {
+                run: crew.run.clone(),
+                started: run.started,
+                team: run.team.name.clone(),
+                stage: step.spec.stage,
+                agent: role.name.clone(),
+            },
+            tools: tools(crew, run, step, role),
+            // In place nothing can be set aside, so what a judge changes has to be seen.
+            may_write: role.access == Access::Write
+                && (run.workspace.is_in_place() || !run.policy(step).judges()),
+            on_program: run.capabilities(route).is_program,
+            system: prompt::system(crew, run, step, &journal.text(&role.prompt)?, &skills.inline),
+            skills: skills.offered,
+            draft: PromptTemplate::new(crew, run, step, !history.is_empty(), &messages, journal)?,
+            history,
+            messages,
+            ordinal: run.turns(&role.name).saturating_sub(later.count()),
+            call_limit: run.settings.limits.turns,
+            check: run.settings.check.clone(),
+            diffstat: diffstat_range(run, step),
+        })
+    }
+}

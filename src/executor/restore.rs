@@ -1,0 +1,46 @@
+//! Takes a rewind's changes back out of the folders that have no history of their own. It blocks.
+
+use crate::engine::{Change, RestoreResult};
+use crate::project::run_context::RunContext;
+use crate::turn::{Commit, Side};
+use crate::workspace::{self, Applied};
+
+pub(crate) fn restore(
+    crew: &RunContext,
+    tip: Option<Commit>,
+    files: &[Change],
+    board: &[Change],
+    side: Option<Side>,
+) -> RestoreResult {
+    take_back(crew, tip, files, board, side)
+        .unwrap_or_else(|cause| RestoreResult::Failed { cause: cause.to_string() })
+}
+
+fn take_back(
+    crew: &RunContext,
+    tip: Option<Commit>,
+    files: &[Change],
+    board: &[Change],
+    side: Option<Side>,
+) -> Result<RestoreResult, workspace::Error> {
+    let Some(repo) = &crew.repo else { return Ok(RestoreResult::Done { tip: None }) };
+    let run = crew.run.as_str();
+    if !files.is_empty()
+        && let Applied::Conflict { files } = repo.restore_in_place(run, &commits(files), side)?
+    {
+        return Ok(RestoreResult::Conflict { files });
+    }
+    if !board.is_empty()
+        && let Applied::Conflict { files } =
+            repo.revert_folder(run, &crew.blackboard(), &commits(board), side)?
+    {
+        return Ok(RestoreResult::Conflict { files });
+    }
+    let saved =
+        tip.map(|tip| repo.record_in_place(&tip, "Rewind", &format!("{}/rewind", crew.run)));
+    Ok(RestoreResult::Done { tip: saved.transpose()?.map(|(_, saved)| saved.commit) })
+}
+
+fn commits(changes: &[Change]) -> Vec<(&Commit, &Commit)> {
+    changes.iter().map(|change| (&change.before, &change.after)).collect()
+}

@@ -1,0 +1,231 @@
+//! Runs the project's set-up in a worktree, and decides whether it gets the user's logins.
+//!
+//! A set-up runs code from the tree, such as a package's install script. It therefore has the
+//! logins and an open network only where no agent has changed a file, or if the operator agrees.
+//! What it downloads then is kept, so that other trees can be set up without the logins.
+
+use std::sync::Arc;
+
+use super::checkout::StepWorkspace;
+use super::request::{CheckoutSpec, StepAction};
+use super::{Attempt, Result, blocking};
+use crate::sandbox::{self, CacheFolders, Denial, Privilege, Workplace};
+use crate::text::{cut_middle, decode};
+use crate::tools::PatchFilter;
+use crate::tools::shell::{CommandOutcome, Exit};
+use crate::turn::{Activity, Commit, Failure, PermissionDecision, PermissionRequest};
+use crate::workspace::{Lockfiles, Worktree, is_manifest};
+
+/// How registries and package managers say that a login is missing.
+const LOGIN_NEEDED: &[&str] = &[
+    "401",
+    "403",
+    "404",
+    "auth",
+    "credential",
+    "login",
+    "password",
+    "token",
+    "user for",
+    "username",
+];
+
+/// The most bytes of a diff that an ask shows.
+const DIFF_LIMIT: usize = 200_000;
+
+/// One worktree's set-up.
+struct Setup<'a> {
+    attempt: &'a Attempt,
+    site: &'a Arc<StepWorkspace>,
+    command: &'a str,
+    /// Identifies the command together with the lockfiles.
+    digest: String,
+}
+
+impl Attempt {
+    /// The set-up's changes to lockfiles are work if the run has changed a manifest.
+    async fn lockfiles(&self, site: &Arc<StepWorkspace>) -> Result<Lockfiles> {
+        let CheckoutSpec::Worktree { untouched: false, base, .. } = &self.order.footing else {
+            return Ok(Lockfiles::Ignore);
+        };
+        let (site, base) = (site.clone(), base.clone());
+        let changed =
+            blocking(move || Ok(site.repo.changed_files(&base.0, &site.seat.commit.0)?)).await?;
+        Ok(if changed.iter().any(is_manifest) { Lockfiles::Keep } else { Lockfiles::Ignore })
+    }
+
+    fn is_read_only_agent(&self) -> bool {
+        matches!(&self.order.work, StepAction::Agent(agent) if agent.tools.read_only)
+    }
+
+    /// Runs the set-up if it is due. Returns its report if it failed on a tree that agents have changed.
+    pub(super) async fn set_up(&self, site: &Arc<StepWorkspace>) -> Result<Option<String>> {
+        let Some(command) = &self.crew.project.catalog.config.workspace.setup else {
+            return Ok(None);
+        };
+        let line = command.clone();
+        let due = move |tree: &Worktree| {
+            tree.needs_setup(&line).then(|| tree.setup_digest(&line)).transpose()
+        };
+        let Some(digest) = in_worktree(site, due).await?.flatten() else { return Ok(None) };
+
+        let setup = Setup { attempt: self, site, command, digest };
+        let base = match &self.order.footing {
+            CheckoutSpec::Worktree { untouched: false, base, .. } => Some(base),
+            _ => None,
+        };
+        let CommandOutcome { exit, output, .. } = match base {
+            // A team that only reads may be reviewing a stranger's branch.
+            _ if !self.crew.project.has_sandbox() || self.is_read_only_agent() => {
+                setup.run(Privilege::Granted, None).await
+            }
+            None => setup.on_untouched_tree().await?,
+            Some(base) => setup.on_changed_tree(base).await?,
+        };
+        let lockfiles = self.lockfiles(site).await?;
+        in_worktree(site, move |tree| tree.setup_ran(lockfiles)).await?;
+        let report = format!("`{command}`: {exit}\n{}", cut_middle(output.trim_end(), 1_500));
+        match (exit, base) {
+            (Exit::Cancelled, _) => Err(Failure::Cancelled),
+            (Exit::Code(0), _) => {
+                let line = command.clone();
+                in_worktree(site, move |tree| tree.setup_done(&line)).await.map(|_| None)
+            }
+            (_, Some(_)) => Ok(Some(report)),
+            (_, None) => Err(Failure::Setup(format!(
+                "the set-up command fails on the untouched project; mend `workspace.setup` in the config. {report}"
+            ))),
+        }
+    }
+}
+
+impl Setup<'_> {
+    /// Earlier runs may have left files in the worktree that agents wrote, such as installed
+    /// packages. Those save time, so they are removed only if the set-up needs the logins.
+    async fn on_untouched_tree(&self) -> Result<CommandOutcome> {
+        if in_worktree(self.site, Worktree::has_leftovers).await? == Some(true) {
+            let ran = self.run_as(Privilege::Granted, None, Asking::Never).await;
+            let was_blocked = ran.denials.iter().any(|it| matches!(it, Denial::Connection(_)));
+            if ran.exit == Exit::Cancelled || (ran.exit.success() && !was_blocked) {
+                return Ok(ran);
+            }
+            let notice = "the set-up runs again in a cleared worktree, with your registry logins";
+            self.attempt.link.notice(notice).await;
+        }
+        in_worktree(self.site, Worktree::remove_all_leftovers).await?;
+        let downloads = self.attempt.crew.project.downloads();
+        if downloads.are_for(&self.digest) {
+            return Ok(self.run(Privilege::Logins, None).await);
+        }
+        let draft = blocking(move || downloads.draft().map_err(cant_keep_downloads)).await?;
+        let caches = CacheFolders { private: draft.folder().to_owned(), downloads: None };
+        let ran = self.run(Privilege::Logins, Some(caches)).await;
+        if ran.exit.success() {
+            let digest = self.digest.clone();
+            blocking(move || draft.publish(&digest).map_err(cant_keep_downloads)).await?;
+        }
+        Ok(ran)
+    }
+
+    async fn on_changed_tree(&self, base: &Commit) -> Result<CommandOutcome> {
+        let ran = self.run(Privilege::Granted, None).await;
+        if !matches!(ran.exit, Exit::Code(1..)) || !self.may_need_logins(&ran.output) {
+            return Ok(ran);
+        }
+        let permission = PermissionRequest {
+            call: format!("logins-{}", self.attempt.order.number),
+            tool: PermissionRequest::LOGINS.to_owned(),
+            subject: self.command.to_owned(),
+            reason: "it failed without your registry logins. With them, it also has an open \
+                     network, and it runs these changes and whatever agents have installed here"
+                .to_owned(),
+            rules: Vec::new(),
+            diff: Some(self.diff_from(base).await?),
+        };
+        match self.attempt.link.ask(permission).await {
+            PermissionDecision::Allow => Ok(self.run(Privilege::Logins, None).await),
+            PermissionDecision::Deny { .. } => Ok(ran),
+        }
+    }
+
+    /// With the same lockfiles, the set-up has already succeeded when it had the logins.
+    fn may_need_logins(&self, output: &str) -> bool {
+        let (project, output) = (&self.attempt.crew.project, output.to_lowercase());
+        sandbox::withholds_logins(&project.catalog.places.home)
+            && (LOGIN_NEEDED.iter().any(|sign| output.contains(sign))
+                || project.downloads().are_for(&self.digest))
+    }
+
+    async fn diff_from(&self, base: &Commit) -> Result<String> {
+        let (site, crew, base) = (self.site.clone(), self.attempt.crew.clone(), base.clone());
+        blocking(move || {
+            let patch = site.repo.patch(&base, &site.seat.commit)?;
+            let filter = PatchFilter::new(
+                &crew.rules,
+                site.repo.top(),
+                &crew.project.catalog.places.project,
+            );
+            Ok(cut_middle(&filter.apply(&decode(&patch)).text, DIFF_LIMIT).into_owned())
+        })
+        .await
+    }
+
+    async fn run(&self, privilege: Privilege, caches: Option<CacheFolders>) -> CommandOutcome {
+        self.run_as(privilege, caches, Asking::ForUnknownHosts).await
+    }
+
+    /// Shows the set-up as a tool call. `caches` takes the place of the worktree's own.
+    async fn run_as(
+        &self,
+        privilege: Privilege,
+        caches: Option<CacheFolders>,
+        asking: Asking,
+    ) -> CommandOutcome {
+        let Self { attempt, site, command, .. } = *self;
+        let call = format!(
+            "setup-{}{}",
+            attempt.order.number,
+            if privilege == Privilege::Logins { "-logins" } else { "" }
+        );
+        let (tool, subject) = ("Setup".to_owned(), command.to_owned());
+        attempt.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
+
+        // The set-up sees the real checkout, since it may copy files from there.
+        let usual = attempt.workplace(site);
+        let workplace = Workplace {
+            cover: None,
+            writable: Vec::new(),
+            caches: caches.unwrap_or(usual.caches.clone()),
+            ..usual
+        };
+        let asker = (asking == Asking::ForUnknownHosts).then(|| attempt.asker());
+        let sandbox = attempt.crew.project.sandbox(workplace, attempt.crew.network.gateway(asker));
+        let shell = attempt.shell(command, site, sandbox.map(|it| (it, privilege)));
+        let ran = attempt.run_shell(shell, None).await;
+
+        let (output, failed) = (ran.output.clone(), !ran.exit.success());
+        attempt.link.show(Activity::ToolEnded { call, output, failed, edit: None }).await;
+        ran
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Asking {
+    ForUnknownHosts,
+    Never,
+}
+
+/// Does blocking work on the site's worktree. Returns `None` in place.
+async fn in_worktree<T: Send + 'static>(
+    site: &Arc<StepWorkspace>,
+    work: impl FnOnce(&Worktree) -> std::result::Result<T, crate::workspace::Error> + Send + 'static,
+) -> Result<Option<T>> {
+    let site = site.clone();
+    blocking(move || Ok(site.worktree.as_ref().map(work).transpose()?)).await
+}
+
+fn cant_keep_downloads(cause: std::io::Error) -> Failure {
+    Failure::Setup(format!(
+        "can't keep the set-up's downloads in the state folder: {cause}; free some space there"
+    ))
+}

@@ -1,0 +1,63 @@
+//! Runs the set-up and the check exactly as a run does, but outside any run.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::check::CheckRequest;
+use super::checkout::{self, CheckoutResult};
+use super::command::CommandResult;
+use super::request::{CheckoutSpec, StepAction, StepRequest};
+use super::{Attempt, Result, blocking};
+use crate::backend::TurnContext;
+use crate::engine::{StepId, Take};
+use crate::project::run_context::RunContext;
+use crate::turn::{Access, Commit, Failure};
+use crate::workspace::{FileChange, Leftovers};
+
+/// The files to run the check on.
+pub(crate) struct CheckedTree {
+    pub commit: Commit,
+    /// The snapshot of the user's files.
+    pub base: Commit,
+    /// If not, the set-up runs as it does after an agent's work, without the user's logins.
+    pub is_untouched: bool,
+}
+
+/// Returns how the check ended, and which files it changed.
+pub(crate) async fn check_outside_run(
+    crew: Arc<RunContext>,
+    command: &str,
+    CheckedTree { commit, base, is_untouched }: CheckedTree,
+    link: TurnContext,
+) -> Result<(CommandResult, Vec<FileChange>)> {
+    let parents = vec![commit];
+    let order = Arc::new(StepRequest {
+        take: Take { step: StepId::from_index(0), take: 0 },
+        access: Access::Read,
+        footing: CheckoutSpec::Worktree {
+            parents,
+            own: None,
+            slot: None,
+            base,
+            untouched: is_untouched,
+        },
+        work: StepAction::Check(CheckRequest::baseline(command)),
+        message: "Prove the workspace settings".to_owned(),
+        number: 1,
+        is_retry: false,
+        others_pages: Vec::new(),
+        own_pages: None,
+    });
+    // No hub listens.
+    let (notes, _) = mpsc::channel(1);
+    let attempt = Attempt { order, crew, site: Arc::default(), notes, link };
+    let (crew, order) = (attempt.crew.clone(), attempt.order.clone());
+    let CheckoutResult::Site(site) = blocking(move || checkout::enter(&crew, &order)).await? else {
+        return Err(Failure::Setup("the project has no files to check".to_owned()));
+    };
+    let site = Arc::from(site);
+    let result = attempt.command(command, None, &site, Leftovers::Remove).await?;
+    let (before, after) = (result.before.clone(), attempt.record(site.clone()).await?.after);
+    Ok((result, blocking(move || Ok(site.repo.changes(&before, &after)?)).await?))
+}

@@ -1,0 +1,166 @@
+//! A dry run: the real engine and the real prompts, with stand-ins for every reply.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::NewRun;
+use super::launch::{self, Prepared};
+use crate::config::Locations;
+use crate::engine::patterns::Delegation;
+use crate::engine::patterns::consensus_loop::GateDiff;
+use crate::engine::{
+    AttemptResult, Change, Effect, Engine, Input, Run, SentPrompt, StageRun, Step, StepRole,
+    StepUpdate,
+};
+use crate::executor::CheckRequest;
+use crate::executor::request::{StepAction, StepRequest};
+use crate::project::{Error, Project, Result};
+use crate::prompt::WorkspaceInfo;
+use crate::protocol::OutputSchema;
+use crate::store::{Layout, Writer};
+use crate::turn::{Commit, Reply};
+
+/// What each step would be sent if all went well. Calls no backend and runs no command.
+pub fn rehearse(project: &Project, mut new: NewRun) -> Result<Vec<String>> {
+    new.options.headless = true;
+    // Nothing is spent here, so any backend will do where none is chosen yet.
+    let config = &project.catalog.config;
+    if new.options.backend.is_none() && config.backend.is_none() {
+        new.options.backend = config.backends.keys().next().cloned();
+    }
+    let Prepared { mut engine, crew, .. } = launch::prepare(project, new)?;
+    let scratch = tempfile::tempdir()
+        .map_err(|cause| Error::Usage(format!("can't make a temporary folder: {cause}")))?;
+    let folder = scratch.path().to_owned();
+    let places =
+        Locations { project: folder.clone(), state: folder, ..project.catalog.places.clone() };
+    let mut writer = Writer::create(&Layout::open(&places)?, scratch.path(), crew.run.clone())?;
+    let (mut pages, mut queue, mut board) = (Vec::new(), VecDeque::new(), BTreeMap::new());
+    loop {
+        let output = engine.take_output()?;
+        writer.commit(engine.run(), &output.records, &output.blobs)?;
+        queue.extend(output.effects);
+        let Some(effect) = queue.pop_front() else {
+            crew.repo.iter().try_for_each(|repo| repo.forget(crew.run.as_str()))?;
+            return Ok(pages);
+        };
+        let Effect::Start { step: id } = effect else { continue };
+        let (run, step) = (engine.run(), &engine.run()[id]);
+        let heading = format!("=== Step {id}: {}", step.name());
+        let (mut inputs, mut outcome) = (Vec::new(), AttemptResult::Merged);
+        match StepRequest::new(&crew, run, id, writer.journal())?.work {
+            StepAction::Agent(agent) => {
+                let prompt = agent.draft.finish(&crew, step.name(), &WorkspaceInfo::default());
+                let (backend, model) = (
+                    &agent.route.backend,
+                    agent.route.model.as_deref().unwrap_or("its default model"),
+                );
+                let page = format!(
+                    "{heading}, on {backend} with {model}\n\n--- System prompt\n\n{}\n\n--- Prompt\n\n{prompt}",
+                    agent.system
+                );
+                pages.push(crew.secrets.redact(page));
+                board.extend(written(run, step));
+                let brief = SentPrompt {
+                    system: agent.system,
+                    prompt,
+                    tools: Vec::new(),
+                    model: None,
+                    work_dir: None,
+                };
+                inputs.extend([
+                    Input::Step(id, StepUpdate::PromptSent(brief)),
+                    Input::BlackboardRead(board.clone()),
+                ]);
+                outcome = AttemptResult::Replied {
+                    reply: Reply { text: stand_in(run, step), ..Reply::default() },
+                    heard: 0,
+                };
+            }
+            StepAction::Check(CheckRequest { command, .. }) | StepAction::Command { command } => {
+                pages.push(format!("{heading}\n\n{command}"));
+                outcome = AttemptResult::Checked { output: String::new(), error: None };
+            }
+            StepAction::Gate { check, .. } => {
+                let command = check.as_ref().map_or("No check", |check| &check.command);
+                pages.push(format!("{heading}\n\n{command}"));
+                inputs.push(Input::Step(id, StepUpdate::DiffCaptured(evidence())));
+                outcome =
+                    AttemptResult::Checked { output: "[What it printed]".into(), error: None };
+            }
+            StepAction::Stand { command, input } => {
+                pages.push(crew.secrets.redact(format!("{heading}\n\n{command}\n\n{input}")));
+                outcome = AttemptResult::Checked { output: stand_in(run, step), error: None };
+            }
+            StepAction::Merge { .. } => {}
+        }
+        let is_worker = run.stage(step).is_some_and(|stage| stage.pattern.has_gate())
+            && step.spec.role == StepRole::Work;
+        let GateDiff { commit, files, .. } = evidence();
+        let change = Change { before: commit.clone(), after: commit, files: Vec::from_iter(files) };
+        inputs.push(Input::Step(
+            id,
+            StepUpdate::Finished { outcome, files: is_worker.then_some(change) },
+        ));
+        feed(&mut engine, inputs);
+    }
+}
+
+/// What a loop's workers are taken to have done.
+fn evidence() -> GateDiff<String> {
+    GateDiff {
+        commit: Commit(String::new()),
+        tree: String::new(),
+        files: ["[A changed file]".to_owned()].into(),
+        diff: "[The diff]".to_owned(),
+        since: BTreeMap::new(),
+    }
+}
+
+fn feed(engine: &mut Engine, inputs: Vec<Input>) {
+    for input in inputs {
+        let _ = engine.handle(input, Timestamp::now());
+    }
+}
+
+fn stand_in(run: &Run, step: &Step) -> String {
+    let object = match run.output_schema(step) {
+        _ if matches!(run.policy(step).delegation, Delegation::PickFrom(_))
+            && step.spec.role != StepRole::Repair
+            && step.previous.is_none()
+            && !run.delegates(step).is_empty() =>
+        {
+            let entry = |agent| json!({"agent": agent, "prompt": format!("[What {} asks of it]", step.name())});
+            json!({"delegation_request": {"type": "parallel", "agents": run.delegates(step).iter().map(entry).collect::<Vec<_>>()}})
+        }
+        None => return format!("[The result of {}]", step.name()),
+        Some(OutputSchema::Review | OutputSchema::Verdict) => {
+            json!({"findings": [], "verdict": "pass"})
+        }
+        Some(OutputSchema::Score) => json!({"vote": {"verdict": "pass", "score": 1}}),
+        Some(OutputSchema::Proposal) => json!({"decision": {"action": "proceed"}}),
+        Some(OutputSchema::Rating) => {
+            json!({"rating": {"complexity": "medium", "stakes": "low", "compliance": "low"}})
+        }
+        Some(OutputSchema::Weights) => json!({"weights": []}),
+        Some(OutputSchema::Ballot | OutputSchema::Sides)
+            if run.stage_run_of(step.job).is_some_and(StageRun::votes_on_work) =>
+        {
+            json!({"ballot": {"question": "[The question]", "options": ["Pass: [One]", "Fail: [Another]"]}})
+        }
+        Some(OutputSchema::Ballot | OutputSchema::Sides) => {
+            json!({"ballot": {"question": "[The question]", "options": ["[One]", "[Another]"]}})
+        }
+        Some(OutputSchema::Vote { .. } | OutputSchema::Ruling { .. }) => {
+            json!({"vote": {"option": 1, "uncertainty": "low"}})
+        }
+    };
+    format!("[The result of {}]\n\n{object}", step.name())
+}
+
+/// The blackboard files that the step is taken to have written.
+fn written(run: &Run, step: &Step) -> Vec<(String, String)> {
+    run.stage(step).map(|stage| stage.pattern.dry_run_files(step)).unwrap_or_default()
+}

@@ -1,0 +1,262 @@
+//! The hub's side of its clients' lines. Nothing here waits for a client.
+//!
+//! Updates go into one ring of a fixed size. A client that falls off its end is told how far the
+//! journal has come, and reads the rest from there.
+
+mod connection;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::BufWriter;
+use tokio::net::UnixStream;
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::connection::{ClientConnection, admit, hear};
+use super::first_client::{FirstClient, HubLifetime};
+use super::socket::{Address, Bound};
+use super::token::Token;
+use super::wire::ClientRole;
+use crate::engine::{Command, Engine, Input};
+use crate::hub::Update;
+use crate::project::run_context::RunContext;
+use crate::project::{Error, Result};
+use crate::store::RunId;
+use jiff::Timestamp;
+
+/// Updates that are kept for the slowest client.
+const RING: usize = 2048;
+/// How long a caller has to say who it is.
+const HELLO: Duration = Duration::from_secs(30);
+/// How long an ending hub lets its clients read its last words.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub(in crate::hub) enum ClientMessage {
+    Join(UnixStream, ClientRole),
+    Command(ClientId, Command),
+    /// From a client that has missed updates.
+    Behind(oneshot::Sender<Subscription>),
+    Leave(ClientId),
+    /// The hub is to interrupt the run and end, whoever is attached.
+    Dismiss,
+    Notice(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::hub) struct ClientId(u64);
+
+/// The updates after record `seq`.
+pub(in crate::hub) struct Subscription {
+    seq: u64,
+    updates: broadcast::Receiver<Arc<Update>>,
+}
+
+/// Its line closes when it is dropped.
+struct ClientHandle {
+    /// `None` once the client has left, and only waits for the line to close.
+    presence: Option<ClientRole>,
+    /// At most one for each of its commands.
+    replies: mpsc::UnboundedSender<Update>,
+}
+
+pub(in crate::hub) struct Server {
+    run: RunId,
+    updates: broadcast::Sender<Arc<Update>>,
+    calls: mpsc::Receiver<ClientMessage>,
+    pub caller: mpsc::Sender<ClientMessage>,
+    socket: Option<Bound>,
+    /// Of the token that a caller must have.
+    token_hash: String,
+    seats: HashMap<ClientId, ClientHandle>,
+    seated: u64,
+    /// The client in whose process the hub lives, and with which it ends.
+    host: Option<ClientId>,
+    dismissal: CancellationToken,
+    pub dismissed: bool,
+    /// The lines to other processes.
+    guests: TaskTracker,
+}
+
+impl Server {
+    /// Opens the run's server for its first client. The run's lock must be held.
+    pub fn open(
+        first: &FirstClient,
+        crew: &RunContext,
+        engine: &mut Engine,
+        token: &Token,
+    ) -> Result<Self> {
+        let address = Address::of(&crew.project, &crew.run);
+        let (socket, dismissal) = match &first.tenure {
+            HubLifetime::Private => {
+                address.clear();
+                (None, CancellationToken::new())
+            }
+            // It has its one client, and can do without the others.
+            HubLifetime::Foreground => {
+                let socket = address.bind().map_err(|cause| {
+                    let notice = format!("no other terminal can reach this run: {cause}");
+                    engine.handle(Input::Notice(notice), Timestamp::now())
+                });
+                (socket.ok(), CancellationToken::new())
+            }
+            HubLifetime::Background { dismissal, .. } => {
+                (Some(address.bind().map_err(Error::Line)?), dismissal.clone())
+            }
+        };
+        Ok(Self::new(crew.run.clone(), socket, token.hash(), dismissal))
+    }
+
+    pub fn new(
+        run: RunId,
+        socket: Option<Bound>,
+        token_hash: String,
+        dismissal: CancellationToken,
+    ) -> Self {
+        let (caller, calls) = mpsc::channel(64);
+        Self {
+            run,
+            updates: broadcast::Sender::new(RING),
+            calls,
+            caller,
+            socket,
+            token_hash,
+            seats: HashMap::new(),
+            seated: 0,
+            host: None,
+            dismissal,
+            dismissed: false,
+            guests: TaskTracker::new(),
+        }
+    }
+
+    pub fn stop_listening(&mut self) {
+        self.socket = None;
+        self.calls.close();
+        while self.calls.try_recv().is_ok() {}
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> ClientMessage {
+        loop {
+            tokio::select! {
+                Some(call) = self.calls.recv() => return call,
+                () = self.dismissal.cancelled(), if !self.dismissed => {
+                    self.dismissed = true;
+                    return ClientMessage::Dismiss;
+                }
+                stream = accept(self.socket.as_ref()) => {
+                    let admission = admit(stream, self.token_hash.clone(), self.caller.clone());
+                    tokio::spawn(timeout(HELLO, admission));
+                }
+            }
+        }
+    }
+
+    /// All up to record `seq` must be in the journal, streamed text too.
+    pub fn feed(&self, seq: u64) -> Subscription {
+        Subscription { seq, updates: self.updates.subscribe() }
+    }
+
+    /// Seats the client that the hub was started for.
+    pub fn seat_host(
+        &mut self,
+        FirstClient { line, tenure }: FirstClient,
+        feed: Subscription,
+    ) -> io::Result<()> {
+        line.set_nonblocking(true)?;
+        let line = UnixStream::from_std(line)?;
+        match tenure {
+            HubLifetime::Background { presence, .. } => self.seat(line, presence, feed),
+            HubLifetime::Private | HubLifetime::Foreground => {
+                tokio::spawn(self.open_line(line, ClientRole::Observer, feed));
+                self.host = Some(ClientId(self.seated));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn seat(&mut self, stream: UnixStream, presence: ClientRole, feed: Subscription) {
+        let line = self.open_line(stream, presence, feed);
+        self.guests.spawn(line);
+    }
+
+    fn open_line(
+        &mut self,
+        stream: UnixStream,
+        presence: ClientRole,
+        feed: Subscription,
+    ) -> impl Future<Output = io::Result<()>> + use<> {
+        self.seated += 1;
+        let (id, (replies, queue)) = (ClientId(self.seated), mpsc::unbounded_channel());
+        self.seats.insert(id, ClientHandle { presence: Some(presence), replies });
+        let (input, output) = stream.into_split();
+        tokio::spawn(hear(input, id, self.caller.clone()));
+        ClientConnection {
+            output: BufWriter::new(output),
+            run: self.run.clone(),
+            feed,
+            caller: self.caller.clone(),
+        }
+        .tell(queue)
+    }
+
+    pub fn publish(&self, update: Update) {
+        let _ = self.updates.send(Arc::new(update));
+    }
+
+    /// It arrives after all that has been published.
+    pub fn reply(&self, to: ClientId, update: Update) {
+        if let Some(seat) = self.seats.get(&to) {
+            let _ = seat.replies.send(update);
+        }
+    }
+
+    pub fn tell_of_breakdown(&self, cause: &str) {
+        self.seats.keys().for_each(|seat| self.reply(*seat, Update::Broken(cause.to_owned())));
+    }
+
+    pub fn leave(&mut self, id: ClientId) {
+        if self.host == Some(id) {
+            self.dismissal.cancel();
+        } else if let Some(seat) = self.seats.get_mut(&id) {
+            seat.presence = None;
+        }
+    }
+
+    /// Closes the lines of the clients that have left.
+    pub fn release(&mut self) {
+        self.seats.retain(|_, seat| seat.presence.is_some());
+    }
+
+    pub fn has_operator(&self) -> bool {
+        self.seats.values().any(|seat| seat.presence == Some(ClientRole::Operator))
+    }
+
+    /// Whether anyone keeps the hub of a stopped run.
+    pub fn is_wanted(&self) -> bool {
+        !self.dismissed && self.seats.values().any(|seat| seat.presence.is_some())
+    }
+
+    /// Closes every line. The host's is the last, since its process ends with it.
+    pub async fn close(mut self, last_work: impl Future<Output = ()>) {
+        self.seats.retain(|id, _| self.host == Some(*id));
+        self.guests.close();
+        let _ = tokio::join!(timeout(FAREWELL, self.guests.wait()), last_work);
+    }
+}
+
+async fn accept(socket: Option<&Bound>) -> UnixStream {
+    let Some(socket) = socket else { return std::future::pending().await };
+    loop {
+        match socket.listener.accept().await {
+            Ok((stream, _)) => return stream,
+            // Most likely out of file descriptors, which running steps will give back.
+            Err(_) => sleep(Duration::from_millis(200)).await,
+        }
+    }
+}

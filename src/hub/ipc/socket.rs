@@ -1,0 +1,82 @@
+//! Where a live run's hub is reached: a Unix socket in a folder that only its owner can enter.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, PermissionsExt as _};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use sha2::{Digest as _, Sha256};
+use tokio::net::UnixListener;
+
+use crate::project::Project;
+use crate::store::RunId;
+
+/// A socket's path may have 103 bytes on macOS, and 107 on Linux.
+const LONGEST_PATH: usize = 100;
+
+pub(in crate::hub) struct Address {
+    folder: PathBuf,
+    name: String,
+}
+
+/// The socket goes when this does.
+pub(in crate::hub) struct Bound {
+    pub listener: UnixListener,
+    path: PathBuf,
+}
+
+impl Address {
+    pub fn of(project: &Project, run: &RunId) -> Self {
+        let places = &project.catalog.places;
+        let owner = places.state.join(project.layout.id()).join(run.as_str());
+        let digest = Sha256::digest(owner.as_os_str().as_encoded_bytes());
+        let (folder, name) = (places.state.join("sockets"), hex::encode(&digest[..8]));
+        if folder.join(&name).as_os_str().len() <= LONGEST_PATH {
+            return Self { folder, name };
+        }
+        // Not TMPDIR, which can differ from one terminal to the next.
+        Self { folder: format!("/tmp/harness-tui-{}", user()).into(), name }
+    }
+
+    /// Only for the holder of the run's lock, to whom any socket that is there is a dead hub's.
+    pub fn bind(&self) -> io::Result<Bound> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let path = self.checked()?;
+        self.clear();
+        let bound = Bound { listener: UnixListener::bind(&path)?, path };
+        fs::set_permissions(&bound.path, Permissions::from_mode(0o600))?;
+        Ok(bound)
+    }
+
+    /// Only for the holder of the run's lock.
+    pub fn clear(&self) {
+        let _ = self.checked().and_then(fs::remove_file);
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        UnixStream::connect(self.checked()?)
+    }
+
+    /// Whoever can put a socket there would be sent the token.
+    fn checked(&self) -> io::Result<PathBuf> {
+        let folder = fs::symlink_metadata(&self.folder)?;
+        if !folder.is_dir() || folder.uid() != user() || folder.mode() & 0o077 != 0 {
+            let folder = self.folder.display();
+            return Err(io::Error::other(format!(
+                "{folder} must be a folder of yours that only you can enter (chmod 700)"
+            )));
+        }
+        Ok(self.folder.join(&self.name))
+    }
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}

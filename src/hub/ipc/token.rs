@@ -1,0 +1,70 @@
+//! The operator token: what the operator can read, and a sandboxed command can't.
+//!
+//! A run records the hash of the token that it began under, so one that was made later, or in
+//! another state folder, opens nothing.
+
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use crate::config::Locations;
+use crate::engine::Event;
+use crate::project::{Error, Result};
+use crate::store::{Journal, RunId, make_secret};
+
+const DIGITS: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub(in crate::hub) struct Token(String);
+
+impl Token {
+    pub fn read(places: &Locations) -> Result<Self> {
+        let path = path(places);
+        Self::load(&path).map_err(|cause| Error::NoToken { path, cause })
+    }
+
+    /// For a new run. Only a token that is known not to exist is made.
+    pub fn read_or_make(places: &Locations) -> Result<Self> {
+        let path = path(places);
+        let token = match Self::load(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                make_secret(&path).and_then(|()| Self::load(&path))
+            }
+            loaded => loaded,
+        };
+        token.map_err(|cause| Error::NoToken { path, cause })
+    }
+
+    /// The token, if it is the one that the run began under or was last reclaimed with.
+    pub fn of_run(places: &Locations, journal: &Journal, run: &RunId) -> Result<Self> {
+        let token = Self::read(places)?;
+        let records = journal.records(run)?;
+        let latest = records.iter().rfind(|record| matches!(record.event, Event::TokenSet { .. }));
+        match latest.is_some_and(|record| record.event == Event::TokenSet { hash: token.hash() }) {
+            true => Ok(token),
+            false => Err(Error::WrongToken { run: run.clone(), path: path(places) }),
+        }
+    }
+
+    pub fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.0))
+    }
+
+    fn load(path: &Path) -> io::Result<Self> {
+        let metadata = fs::metadata(path)?;
+        if !metadata.is_file() || metadata.permissions().mode() & 0o077 != 0 {
+            return Err(io::Error::other("it must be a file that only you can read (chmod 600)"));
+        }
+        match fs::read_to_string(path)?.trim() {
+            token if token.len() == DIGITS => Ok(Self(token.to_owned())),
+            _ => Err(io::Error::other("it is damaged")),
+        }
+    }
+}
+
+pub(in crate::hub) fn path(places: &Locations) -> PathBuf {
+    places.state.join("keys/operator-token")
+}

@@ -1,0 +1,166 @@
+//! Tells the world beyond a run how its loops go: the team's memory, and Redis.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::engine::patterns::consensus_loop::{ConsensusLoop, Decision, Iteration};
+use crate::engine::{Event, EventEnvelope, Run, StageRun, StopReason};
+use crate::project::run_context::RunContext;
+use crate::protocol::ProposedAction;
+use crate::store::memory::{Memory, VALUE_BYTES};
+use crate::store::{Phase, Redis, RunId, Signer};
+
+pub(in crate::hub) struct ConsensusPublisher {
+    run: RunId,
+    memory: Memory,
+    redis: Option<Redis>,
+    /// By stage, as last told.
+    phases: BTreeMap<usize, Phase>,
+}
+
+impl ConsensusPublisher {
+    pub fn new(
+        crew: &RunContext,
+        run: &Run,
+        on_trouble: impl Fn(String) + Clone + Send + 'static,
+    ) -> Self {
+        let catalog = &crew.project.catalog;
+        let url = catalog
+            .config
+            .redis_url
+            .as_ref()
+            .filter(|_| ConsensusLoop::all_in(&run.team).next().is_some());
+        let start = |url: &String| {
+            let (state, on_trouble) = (&catalog.places.state, on_trouble.clone());
+            let signer = Signer::open(state).map_err(|cause| cause.to_string())?;
+            Redis::start(url, state, signer, on_trouble).map_err(|cause| cause.to_string())
+        };
+        let give_up = |cause| on_trouble(format!("nothing goes to Redis: {cause}"));
+        let redis = url.and_then(|url| start(url).map_err(give_up).ok());
+        let (id, memory) = (crew.run.clone(), Memory::of(&crew.project.layout));
+        // A new run's first round is still to be told of.
+        let phases = if run.steps.iter().any(|step| step.result().is_some()) {
+            phases(run)
+        } else {
+            BTreeMap::new()
+        };
+        let herald = Self { run: id, memory, redis, phases };
+        for (stage, phase) in &herald.phases {
+            herald.redis.iter().for_each(|redis| redis.keep(&herald.id(*stage), phase.clone()));
+        }
+        herald
+    }
+
+    /// `run` is the state after `records`. Gives back any trouble with the memory.
+    pub fn observe(&mut self, run: &Run, records: &[EventEnvelope]) -> Vec<String> {
+        let moves = |record: &&EventEnvelope| {
+            use Event::*;
+            matches!(record.event, RoundBegan { .. } | ModeSet { .. } | Decided { .. })
+                || matches!(record.event, RunStopped { .. } | RunResumed { .. } | Rewound { .. })
+        };
+        let Some(last) = records.iter().rfind(moves).filter(|_| run.terms.is_some()) else {
+            return Vec::new();
+        };
+        let now = phases(run);
+        if let Some(redis) = &self.redis {
+            now.iter().for_each(|(stage, phase)| redis.keep(&self.id(*stage), phase.clone()));
+        }
+        let mut troubles = Vec::new();
+        for record in records {
+            if let Event::Decided { decision } = &record.event {
+                self.announce(decision, record);
+                troubles.extend(self.remember(run, decision).err());
+            }
+        }
+        for (&stage, phase) in &now {
+            let before = self.phases.get(&stage);
+            if before.is_none_or(|before| before.iteration != phase.iteration) {
+                self.publish(stage, "loop3:iteration", last, json!(phase));
+            }
+            if before != Some(phase) {
+                self.publish(stage, "coordination", last, json!(phase));
+            }
+        }
+        self.phases = now;
+        troubles
+    }
+
+    fn id(&self, stage: usize) -> String {
+        format!("{}-{}", self.run, stage + 1)
+    }
+
+    fn announce(&self, decision: &Decision, record: &EventEnvelope) {
+        let sequel = match decision.action {
+            ProposedAction::Iterate if !decision.rechecks() => Some("relaunch"),
+            ProposedAction::Escalate => Some("escalate"),
+            _ => None,
+        };
+        for topic in std::iter::once("decision").chain(sequel) {
+            self.publish(decision.stage, topic, record, figures(decision));
+        }
+    }
+
+    fn publish(&self, stage: usize, topic: &str, record: &EventEnvelope, mut message: Value) {
+        let (Some(redis), id) = (&self.redis, self.id(stage)) else { return };
+        message["phase"] = json!(id);
+        message["seq"] = json!(record.seq);
+        message["timestamp"] = json!(record.at.as_millisecond());
+        redis.publish(&id, topic, message);
+    }
+
+    fn remember(&self, run: &Run, decision: &Decision) -> Result<(), String> {
+        if decision.action == ProposedAction::Iterate {
+            return Ok(());
+        }
+        let passes = run.loops().filter(|pass| pass.index == decision.stage);
+        let decided =
+            passes.filter_map(StageRun::iteration).find(|it| it.decision() == Some(decision));
+        let mut outcome = figures(decision);
+        outcome["task"] = json!(run.task.headline());
+        outcome["accepted"] = json!(decided.is_some_and(Iteration::is_accepted));
+        outcome["reason"] = json!(decision.reason());
+        let mut room = VALUE_BYTES / 2;
+        let fits = |item: &&String| {
+            room = room.saturating_sub(json!(item).to_string().len());
+            room > 0
+        };
+        let backlog = decided.and_then(Iteration::proposal).into_iter().flat_map(|it| &it.backlog);
+        outcome["backlog"] = json!(backlog.take_while(fits).collect::<Vec<_>>());
+        let key =
+            format!("cfn/phase-{}/coordination/{}", self.id(decision.stage), decision.mode.name);
+        self.memory.tell_team(run, &key, &outcome.to_string()).map_err(|cause| cause.to_string())
+    }
+}
+
+/// No word of an agent's or the operator's is among them.
+fn figures(decision: &Decision) -> Value {
+    json!({
+        "mode": decision.mode.name,
+        "iteration": decision.iteration,
+        "decision": decision.action,
+        "proposed": decision.proposed,
+        "consensus": decision.consensus,
+        "threshold": decision.mode.threshold,
+        "cause": decision.cause.name(),
+    })
+}
+
+fn phases(run: &Run) -> BTreeMap<usize, Phase> {
+    let phase = |pass: StageRun| {
+        let now = pass.iteration()?;
+        let status = match (now.decision().map(|decision| decision.action), &run.stop) {
+            _ if now.is_accepted() => "completed",
+            (Some(ProposedAction::Abort), _) => "aborted",
+            (_, Some(stop @ (StopReason::Cancelled | StopReason::Failed { .. }))) => stop.status(),
+            (Some(ProposedAction::Escalate), _) => "escalated",
+            (Some(ProposedAction::Proceed), _) => "waiting",
+            (_, stop) => stop.as_ref().map_or("running", StopReason::status),
+        };
+        let began = pass.rounds.first()?.began;
+        let (mode, status) = (now.mode()?.name.clone(), status.to_owned());
+        let start_timestamp = began.as_millisecond();
+        Some((pass.index, Phase { iteration: now.number, mode, start_timestamp, status }))
+    };
+    run.current_stage_runs().into_iter().filter_map(phase).collect()
+}

@@ -1,0 +1,150 @@
+//! Runs the operator's `[hooks]` commands beside the run, never in its way.
+
+use std::io::{self, Write as _};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::process::Command;
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use crate::engine::{AskKind, Event, EventEnvelope, Run, RunVerdict, StopReason};
+use crate::hub::ipc::server::ClientMessage;
+use crate::hub::{AUTO, detach};
+use crate::project::run_context::RunContext;
+use crate::store::RunId;
+use crate::tools::process::ProcessTree;
+use crate::{environment, text};
+
+/// The characters of a failed hook's stderr that are quoted.
+const QUOTED: usize = 300;
+
+pub(in crate::hub) struct Hooks {
+    crew: Arc<RunContext>,
+    hub: mpsc::Sender<ClientMessage>,
+    running: TaskTracker,
+    /// This hub has had the run going. Tidying up after a crash, or a rewind, is no end.
+    going: bool,
+}
+
+impl Hooks {
+    pub fn new(crew: Arc<RunContext>, hub: mpsc::Sender<ClientMessage>) -> Self {
+        Self { crew, hub, running: TaskTracker::new(), going: false }
+    }
+
+    /// `run` may be some records further, so an ask that the hub answered at once is closed in it.
+    pub fn observe(&mut self, run: &Run, record: &EventEnvelope) {
+        match &record.event {
+            // Picking a team is only the prelude to a run.
+            _ if run.team.name == AUTO => {}
+            Event::RunStarted { .. } | Event::RunResumed { .. } => self.going = true,
+            Event::AskOpened { ask, matter, .. } => {
+                if run.open_asks.contains(ask) {
+                    self.fire("on_ask", run, record);
+                }
+                if let AskKind::Escalation { .. } | AskKind::ConsensusEscalation { .. } = matter {
+                    self.fire("on_escalation", run, record);
+                }
+            }
+            Event::RunStopped { stop } if self.going || *stop == StopReason::Cancelled => {
+                self.going = false;
+                self.fire("on_end", run, record);
+            }
+            _ => {}
+        }
+    }
+
+    /// Returns once every hook has ended or timed out.
+    pub async fn finish(self) {
+        self.running.close();
+        self.running.wait().await;
+    }
+
+    fn fire(&self, hook: &'static str, run: &Run, record: &EventEnvelope) {
+        let RunContext { project, run: id, secrets, .. } = &*self.crew;
+        let Some(line) = project.catalog.config.hooks.commands.get(hook).cloned() else { return };
+        let mut input = payload(id, run, record);
+        input["hook"] = json!(hook);
+        input["project"] = json!(project.catalog.places.project.to_string_lossy());
+        let input = format!("{}\n", secrets.redact_in(input));
+
+        let (crew, hub) = (self.crew.clone(), self.hub.clone());
+        self.running.spawn(async move {
+            let Err(cause) = execute(&crew, &line, &input).await else { return };
+            let notice = crew.secrets.redact(format!("the hook {hook} failed: {cause}"));
+            // The journal has closed, if the run was over and nobody attached.
+            if hub.send(ClientMessage::Notice(notice.clone())).await.is_err() {
+                let _ = writeln!(io::stderr(), "run {}: {}", crew.run, text::visible(&notice));
+            }
+        });
+    }
+}
+
+fn payload(id: &RunId, run: &Run, record: &EventEnvelope) -> Value {
+    let (asks, status, text): (Vec<_>, _, _) = match &record.event {
+        Event::AskOpened { ask, .. } => {
+            let ask = run.ask(*ask);
+            (Vec::from_iter(ask), run.status(), ask.map(|ask| run.describe(ask)))
+        }
+        Event::RunStopped { stop } => {
+            let text = match (stop, run.inbox().next(), run.verdict()) {
+                (StopReason::Waiting, Some(ask), _) => run.describe(ask),
+                (StopReason::Failed { reason }, ..) => reason.clone(),
+                (_, _, Some(RunVerdict::Blocked(blocker))) => blocker.to_string(),
+                _ => run.task.headline(),
+            };
+            (run.inbox().collect(), stop.status(), Some(format!("{}: {text}", stop.status())))
+        }
+        _ => (Vec::new(), run.status(), None),
+    };
+    json!({
+        "run": id,
+        "team": run.team.name,
+        "task": run.task.headline(),
+        "status": status,
+        "verdict": run.verdict().as_ref().map(RunVerdict::name),
+        "verdict_details": run.verdict_details(),
+        "cost_usd": run.usage.cost(),
+        "text": text,
+        "asks": Vec::from_iter(asks.into_iter().map(|ask| detach::ask_json(id, run, ask))),
+        "event": record,
+    })
+}
+
+async fn execute(crew: &RunContext, line: &str, input: &str) -> Result<(), String> {
+    let (catalog, mut command) = (&crew.project.catalog, Command::new("bash"));
+    command.args(["-c", line]).current_dir(&catalog.places.project);
+    environment::change(command.as_std_mut(), &Vec::from_iter(crew.secrets.withheld()));
+    let mut tree = ProcessTree::spawn(command, Stdio::piped())
+        .map_err(|cause| format!("can't start bash: {cause}"))?;
+
+    let (stdin, stdout, stderr) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take());
+    // A hook needn't read its input.
+    let feed = async { stdin?.write_all(input.as_bytes()).await.ok() };
+    let work = async { tokio::join!(tree.wait(), start_of(stderr), start_of(stdout), feed) };
+    let timeout = catalog.config.hooks.timeout;
+    let outcome = tokio::time::timeout(timeout, work).await;
+    tree.end().await;
+    match outcome {
+        Ok((Ok(status), ..)) if status.success() => Ok(()),
+        Ok((Ok(status), stderr, ..)) => {
+            // A key may straddle the cut, so the cut comes after the redaction.
+            let stderr = crew.secrets.redact(text::decode(&stderr).into_owned());
+            Err(format!("{status}. {}", text::headline(&stderr, QUOTED)))
+        }
+        Ok((Err(cause), ..)) => Err(cause.to_string()),
+        Err(_) => Err(format!("it took more than {timeout:?}; raise `timeout` under [hooks]")),
+    }
+}
+
+/// Reads to the end, so that the hook never waits for room.
+async fn start_of(output: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
+    let mut start = Vec::new();
+    if let Some(mut output) = output {
+        let _ = (&mut output).take(64 << 10).read_to_end(&mut start).await;
+        let _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
+    }
+    start
+}

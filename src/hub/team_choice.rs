@@ -1,0 +1,27 @@
+//! Turns the team `auto` into a vote among the other teams.
+
+use crate::engine::{RequiredOutput, Team};
+use crate::project::Project;
+use crate::text::headline;
+
+/// The name of the team that chooses a team for the task.
+pub const AUTO: &str = "auto";
+
+/// Has the team `auto` owe a choice, and gives back what its task must say of the options.
+pub(super) fn offer_choices(project: &Project, team: &mut Team) -> String {
+    let Some(stage) = team.stages.last_mut().filter(|_| team.name == AUTO) else {
+        return String::new();
+    };
+    let teams = candidates(project);
+    stage.required_output = Some(RequiredOutput::Choice(teams.len()));
+    let line = |(number, team): (usize, &Team)| {
+        format!("\n{number}. {}: {}", team.name, headline(&team.description, 240))
+    };
+    let lines: String = (1..).zip(teams).map(line).collect();
+    format!("\n\nWhich team should be given this task?\n{lines}")
+}
+
+pub(super) fn candidates(project: &Project) -> Vec<&Team> {
+    let teams = project.catalog.teams().into_iter().map(|file| &file.team);
+    teams.filter(|team| team.name != AUTO).collect()
+}

@@ -1,0 +1,229 @@
+//! What a run or a step changed, and taking that into the project. All of it blocks.
+
+use super::redact::Secrets;
+use super::{Error, Project, Result};
+use crate::engine::patterns::consensus_loop::ApplyStatus;
+use crate::engine::{Change, Run, RunVerdict, Step, StepKind};
+use crate::store::{Journal, RunId};
+use crate::text::list;
+use crate::tools::steers_agents;
+use crate::turn::{Commit, Side};
+use crate::workspace;
+use crate::workspace::{Applied, ApplyReport, FileChange, Merged, Repo};
+
+/// The difference between two commits of a run. Clones are cheap.
+#[derive(Clone)]
+pub struct Changes {
+    pub(crate) repo: Repo,
+    pub(crate) run: RunId,
+    project: Project,
+    from: Commit,
+    pub(crate) to: Commit,
+    /// They were made in the project itself, so there is nothing to apply.
+    pub(crate) in_place: bool,
+    /// The run's check has passed on them.
+    has_passed: bool,
+}
+
+impl Changes {
+    fn new(project: &Project, id: &RunId, run: &Run, repo: Repo, from: Commit, to: Commit) -> Self {
+        let (project, in_place) = (project.clone(), run.workspace.is_in_place());
+        let has_passed = matches!(run.verdict(), Some(RunVerdict::Passed { .. }));
+        Self { repo, run: id.clone(), project, from, to, in_place, has_passed }
+    }
+
+    /// From the run's snapshot to its result so far. `None` for a team that has no tools.
+    pub fn of_run(project: &Project, id: &RunId, run: &Run) -> Result<Option<Self>> {
+        let Some(base) = run.workspace.base() else { return Ok(None) };
+        let repo = project.repo_of(id)?;
+        let to = match repo.merge(&run.heads(), None, &format!("{id}/result"))? {
+            Merged::Clean(commit) => commit,
+            Merged::Conflict { files, .. } => {
+                return Err(Error::Unmerged { run: id.clone(), files });
+            }
+        };
+        Ok(Some(Self::new(project, id, run, repo, base.clone(), to)))
+    }
+
+    /// `step` may be an earlier take. `None` if it changed nothing. For a merge that is yet to be
+    /// resolved, this is its conflict.
+    pub fn of_step(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+        if step.spec.kind.merges() && step.result().is_none() {
+            return Self::of_conflict(project, id, run, step);
+        }
+        let Some((from, to)) = step.range() else { return Ok(None) };
+        Ok(Some(Self::new(project, id, run, project.repo_of(id)?, from.clone(), to.clone())))
+    }
+
+    /// From the merge as the earlier side would settle it, to the merge with its markers.
+    fn of_conflict(project: &Project, id: &RunId, run: &Run, step: &Step) -> Result<Option<Self>> {
+        let repo = project.repo_of(id)?;
+        let edits = match &step.spec.kind {
+            StepKind::Operator { change } => Some(change),
+            _ => None,
+        };
+        let (parents, keep) = (run.parents(step), format!("{id}/result"));
+        let merge = |side| {
+            merge_with_edits(&repo, &parents, edits, side, &keep)
+                .map(|(merged, _)| merged.into_parts().0)
+        };
+        let (from, to) = (merge(Some(Side::Ours))?, merge(None)?);
+        Ok(Some(Self::new(project, id, run, repo, from, to)))
+    }
+
+    pub fn files(&self) -> Result<Vec<FileChange>> {
+        Ok(self.shown(self.repo.changes(&self.from, &self.to)?))
+    }
+
+    /// The hunks of one of [`Changes::files`], to show.
+    pub fn hunks(&self, file: &FileChange) -> Result<String> {
+        Ok(self.project.redact(self.repo.file_diff(&self.from, &self.to, file)?))
+    }
+
+    /// A patch that `git apply` takes.
+    pub fn patch(&self) -> Result<Vec<u8>> {
+        Ok(self.repo.patch(&self.from, &self.to)?)
+    }
+
+    /// What [`Changes::apply`] would bring.
+    pub fn unapplied(&self) -> Result<Vec<FileChange>> {
+        if self.in_place {
+            return Ok(Vec::new());
+        }
+        Ok(self.shown(self.repo.unapplied(self.run.as_str(), &self.from, &self.to)?))
+    }
+
+    /// The files whose applied changes the operator has since replaced with lines of their own.
+    pub(crate) fn replaced_files(&self) -> Result<Vec<String>> {
+        if self.in_place {
+            return Ok(Vec::new());
+        }
+        Ok(self.repo.replaced_files(self.run.as_str(), &self.from, &self.to)?)
+    }
+
+    /// What to tell the operator before applying, if a change would steer later runs.
+    pub fn caution(files: &[FileChange]) -> Option<String> {
+        let paths = files.iter().flat_map(|file| file.old_path.iter().chain([&file.path]));
+        let steering: Vec<_> =
+            paths.map(String::as_str).filter(|path| steers_agents(path)).collect();
+        (!steering.is_empty()).then(|| {
+            format!("this changes what agents may do or are told; read {}", steering.join(", "))
+        })
+    }
+
+    /// Merges a run's changes into the project's files, or on a conflict changes nothing.
+    ///
+    /// It also returns the notes for the operator.
+    pub fn apply(&self) -> Result<(Applied, Vec<String>)> {
+        self.unless_in_place()?;
+        let report = self.repo.apply(self.run.as_str(), &self.from, &self.to)?;
+        if let Applied::Done { .. } = report.applied {
+            self.note(ApplyStatus::Applied);
+        }
+        let mut differing = report.differing.clone();
+        Secrets::of(&self.project.catalog.config).redact_each(&mut differing);
+        let (applied, mut notes) = self.redacted(report);
+        if self.has_passed && !differing.is_empty() && matches!(applied, Applied::Done { .. }) {
+            let files = list(&differing);
+            notes.push(format!(
+                "the check hasn't run on these changes together with yours in {files}"
+            ));
+        }
+        Ok((applied, notes))
+    }
+
+    /// Takes back the run's latest apply, or reverses its interrupted apply or rewind.
+    ///
+    /// It also returns the notes for the operator.
+    pub fn undo_apply(&self) -> Result<(Applied, Vec<String>)> {
+        if self.in_place && self.project.interruption(&self.run)?.is_none() {
+            self.unless_in_place()?;
+        }
+        let report = self.repo.undo_apply(self.run.as_str())?;
+        if !self.in_place && matches!(report.applied, Applied::Done { .. }) {
+            self.note(ApplyStatus::Discarded);
+        }
+        Ok(self.redacted(report))
+    }
+
+    /// A key may be in a file's name, too.
+    fn shown(&self, mut files: Vec<FileChange>) -> Vec<FileChange> {
+        let paths = files.iter_mut().flat_map(|it| it.old_path.iter_mut().chain([&mut it.path]));
+        Secrets::of(&self.project.catalog.config).redact_each(paths);
+        files
+    }
+
+    fn redacted(
+        &self,
+        ApplyReport { mut applied, notes, .. }: ApplyReport,
+    ) -> (Applied, Vec<String>) {
+        let secrets = Secrets::of(&self.project.catalog.config);
+        if let Applied::Done { files } | Applied::Conflict { files } = &mut applied {
+            secrets.redact_each(files);
+        }
+        (applied, notes.iter().map(|note| secrets.redact(note.to_string())).collect())
+    }
+
+    /// The files have changed by now, and a lesson that is lost mustn't make that look like a failure.
+    fn note(&self, fate: ApplyStatus) {
+        let _ = Journal::open(&self.project.layout)
+            .and_then(|journal| journal.set_fate(&self.run, fate));
+    }
+
+    /// Makes a branch in the user's repository, and says how many commits that took.
+    ///
+    /// `describe` gives the commit message for each step that wrote something.
+    pub fn branch(
+        &self,
+        name: &str,
+        run: &Run,
+        describe: impl Fn(&Step) -> Result<String>,
+    ) -> Result<usize> {
+        self.unless_in_place()?;
+        let mut steps: Vec<_> = run.live_steps().filter(|step| step.is_completed()).collect();
+        steps.sort_by_key(|step| step.history.spans.last().map(|(_, end)| *end));
+        let mut commits = Vec::new();
+        if let Some(start) = run.workspace.start() {
+            commits.push((
+                self.from.clone(),
+                start.clone(),
+                "Take over an earlier run's work".to_owned(),
+            ));
+        }
+        // A merge's own change is from a tree with markers, which no commit should pass through.
+        for step in steps.into_iter().filter(|step| step.resolution.is_none()) {
+            if let Some((before, after)) = step.range() {
+                commits.push((before.clone(), after.clone(), describe(step)?));
+            }
+        }
+        let made = self.repo.branch(name, &self.from, &commits, &self.to)?;
+        // The branch exists by now. Without this record, `discard` only asks when it needn't.
+        let _ = self.repo.remember_branch(self.run.as_str(), name, &self.to);
+        self.note(ApplyStatus::Applied);
+        Ok(made)
+    }
+
+    pub(crate) fn unless_in_place(&self) -> Result<()> {
+        if self.in_place {
+            let cause = "worked in place, so its changes are in the project already; `rewind` takes them back";
+            return Err(Error::Usage(format!("run {} {cause}", self.run)));
+        }
+        Ok(())
+    }
+}
+
+/// Merges the parents, and then the operator's edits into that. With edits, it also gives the
+/// commit that they went on top of.
+pub(crate) fn merge_with_edits(
+    repo: &Repo,
+    parents: &[Commit],
+    edits: Option<&Change>,
+    side: Option<Side>,
+    keep: &str,
+) -> std::result::Result<(Merged, Option<Commit>), workspace::Error> {
+    let merged = repo.merge(parents, side, keep)?;
+    let Some(edits) = edits else { return Ok((merged, None)) };
+    let (onto, files) = merged.into_parts();
+    let (commit, more) = repo.graft(&onto, &edits.before, &edits.after, side, keep)?.into_parts();
+    Ok((Merged::new(commit, files.into_iter().chain(more)), Some(onto)))
+}

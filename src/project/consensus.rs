@@ -1,0 +1,52 @@
+//! The hub's share of a consensus loop: its terms, its gate's look at the tree, and its words.
+
+use super::{Error, Project, Result, RunOptions};
+use crate::engine::Team;
+use crate::engine::patterns::consensus_loop::{
+    AUTO_MODE, CalibrationSample, ConsensusLoop, ConsensusSettings, ModeSelection, learn,
+};
+use crate::store::{self, Journal};
+
+/// How many of the latest runs with a loop are learnt from.
+const HISTORY: usize = 100;
+
+/// `None` for a team that has no loop.
+pub(crate) fn terms(
+    project: &Project,
+    team: &Team,
+    options: &RunOptions,
+) -> Result<Option<ConsensusSettings>> {
+    if ConsensusLoop::all_in(team).next().is_none() {
+        return Ok(None);
+    }
+    let config = &project.catalog.config.consensus;
+    let is_rated = options.rating.highest().is_some();
+    // A rating on the command line outranks a mode in the config.
+    let named = options.mode.as_ref().or(config.mode.as_ref().filter(|_| !is_rated));
+    let mut modes = config.modes.clone();
+    if project.catalog.untrusted().is_some_and(|untrusted| untrusted.holds_budget(&team.name)) {
+        let usual = project.catalog.config.limits.budget_usd;
+        modes.values_mut().for_each(|mode| mode.budget_usd = mode.budget_usd.min(usual));
+    }
+    let terms = ConsensusSettings {
+        choosing: match named.filter(|name| *name != AUTO_MODE) {
+            Some(name) => ModeSelection::Named(name.clone()),
+            None if is_rated => ModeSelection::Rated(options.rating.clone()),
+            None => ModeSelection::Step(config.rater.clone()),
+        },
+        modes,
+        sensitive: config.sensitive.clone(),
+        weights: learn(&history(&project.journal()?)?),
+        weigher: config.weigher.clone(),
+        rules: project.catalog.rules()?,
+    };
+    terms.admit(team).map_err(|refusal| Error::Usage(refusal.0))?;
+    Ok(Some(terms))
+}
+
+/// The newest first. A run that can't be read has nothing to teach, and stops no other.
+pub(crate) fn history(journal: &Journal) -> store::Result<Vec<CalibrationSample>> {
+    let runs = journal.runs()?.into_iter().filter(|(_, summary)| summary.mode.is_some());
+    let lessons = |id| Some(journal.replay(&id).ok()?.lessons(journal.fate(&id).ok()?));
+    Ok(runs.take(HISTORY).filter_map(|(id, _)| lessons(id)).flatten().collect())
+}

@@ -1,0 +1,165 @@
+//! Setting a project up for worktrees, and letting go of what its runs keep. All of it blocks.
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::redact::Secrets;
+use super::{COMMAND_TIMEOUT, Changes, Error, Project, Result};
+use crate::backend::confinement;
+use crate::config::WorkspaceConfig;
+use crate::engine::{Run, Step};
+use crate::store::RunId;
+use crate::text::cut_middle;
+use crate::tools::shell::{self, CommandOutcome, Shell};
+use crate::workspace::{self, Collected, Idle, Interrupted, Repo, UnrecordedKind, UnrecordedWork};
+
+/// Changes that only a run holds, and that discarding the run would lose.
+pub struct AtStake {
+    pub source: WorkSource,
+    pub files: Vec<String>,
+}
+
+/// Where in a run some work is, which decides how the operator gets it back.
+pub enum WorkSource {
+    Result,
+    /// Changes that were applied, and that the operator's own lines have replaced since.
+    Replaced,
+    /// Steps that failed, were rewound, or still conflict with each other.
+    OtherSteps,
+    UnrecordedWork(UnrecordedKind),
+}
+
+impl Project {
+    /// The likeliest `[workspace]` settings, if the project has none and no finished run.
+    pub fn proposal(&self) -> Option<WorkspaceConfig> {
+        if self.catalog.config.workspace != WorkspaceConfig::default() {
+            return None;
+        }
+        let runs = self.journal().ok()?.runs().ok()?;
+        if !runs.iter().all(|(run, _)| self.layout.is_live(run)) {
+            return None;
+        }
+        workspace::propose(&self.catalog.places.project).into_iter().next().map(|it| it.workspace)
+    }
+
+    /// What holds commands on this system, for each backend.
+    pub fn confinement(&self) -> String {
+        confinement::describe(&self.catalog.config)
+    }
+
+    /// Whether the private repository still has the run's commits.
+    pub fn keeps(&self, id: &RunId) -> Result<bool> {
+        Ok(self.repo()?.holds(id.as_str())?)
+    }
+
+    /// The run's command that was interrupted while it changed the project's files, if there is one.
+    pub fn interruption(&self, id: &RunId) -> Result<Option<Interrupted>> {
+        Ok(self.repo()?.interrupted()?.into_iter().find(|it| it.run == id.as_str()))
+    }
+
+    /// The work that would be lost with the run's commits, judged from the project's files.
+    pub fn at_stake(&self, id: &RunId, run: &Run) -> Result<Vec<AtStake>> {
+        let (repo, in_place) = (self.repo()?, run.workspace.is_in_place());
+        let changes = match Changes::of_run(self, id, run) {
+            Err(Error::Unmerged { .. }) => None,
+            changes => changes?,
+        };
+        let result = changes.as_ref().filter(|_| !in_place).map(|changes| &changes.to);
+        let (mut unapplied, mut replaced) = (Vec::new(), Vec::new());
+        if let Some(changes) = &changes
+            && !repo.is_on_a_branch(id.as_str(), &changes.to)?
+        {
+            unapplied.extend(changes.unapplied()?.into_iter().map(|file| file.path));
+            replaced = changes.replaced_files()?;
+        }
+
+        let is_in_result = |step: &Step| {
+            changes.is_some() && (step.is_completed() || (in_place && !step.is_superseded()))
+        };
+        let outside = run.steps.iter().filter(|step| !is_in_result(step));
+        let rewound = run.steps.iter().flat_map(|step| run.earlier_takes(step.id));
+        let ranges = outside.chain(rewound).filter_map(Step::range);
+        let ranges: Vec<_> =
+            ranges.map(|(before, after)| (before.clone(), after.clone())).collect();
+        let in_steps = repo.missing_files(&ranges, result)?;
+
+        let mut work = vec![
+            AtStake { source: WorkSource::Result, files: unapplied },
+            AtStake { source: WorkSource::Replaced, files: replaced },
+            AtStake { source: WorkSource::OtherSteps, files: Vec::from_iter(in_steps) },
+        ];
+        for UnrecordedWork { kind, files } in repo.unrecorded_work(id.as_str(), result)? {
+            work.push(AtStake { source: WorkSource::UnrecordedWork(kind), files });
+        }
+        work.retain(|work| !work.files.is_empty());
+        let secrets = Secrets::of(&self.catalog.config);
+        for AtStake { source, files } in &mut work {
+            secrets.redact_each(files);
+            if let WorkSource::UnrecordedWork(
+                UnrecordedKind::Aside { subject: text, .. }
+                | UnrecordedKind::Unsaved { cause: text },
+            ) = source
+            {
+                secrets.redact_each([text]);
+            }
+        }
+        Ok(work)
+    }
+
+    /// Lets go of a run's commits. Its journal and its blackboard stay.
+    pub fn discard(&self, id: &RunId) -> Result<()> {
+        let _nobody_else = self.layout.lock(id)?;
+        Ok(self.repo()?.forget(id.as_str())?)
+    }
+
+    /// Removes the idle worktrees, and what only discarded runs needed.
+    pub fn collect_garbage(&self) -> Result<Collected> {
+        let repo = self.repo()?;
+        let mut collected = match &self.catalog.config.workspace.teardown {
+            Some(command) => repo.gc(Some(&|idle| self.tear_down(&repo, command, idle)))?,
+            None => repo.gc(None)?,
+        };
+        if let Err(cause) = self.downloads().clear() {
+            collected.problems.push(format!("the set-up's downloads stay: {cause}"));
+        }
+        Ok(collected)
+    }
+
+    /// Runs the set-up or the teardown in a worktree that no run is using. Blocks.
+    pub(crate) fn run_outside_run(
+        &self,
+        repo: &Repo,
+        command: &str,
+        Idle { folders, env }: Idle,
+        printed: Option<mpsc::UnboundedSender<String>>,
+    ) -> Result<CommandOutcome> {
+        let config = &self.catalog.config;
+        let shell = Shell {
+            command: command.to_owned(),
+            input: None,
+            programs: Vec::new(),
+            cwd: folders.cwd.clone(),
+            env: env.into_iter().chain(Secrets::of(config).withheld()).collect(),
+            lifetime: shell::Lifetime::Limited(config.command_timeout.unwrap_or(COMMAND_TIMEOUT)),
+            sandbox: self.sandbox_outside_run(repo, folders)?,
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime =
+            runtime.map_err(|cause| Error::Usage(format!("can't start `{command}`: {cause}")))?;
+        Ok(runtime.block_on(shell::run(shell, &CancellationToken::new(), printed)))
+    }
+
+    fn tear_down(&self, repo: &Repo, command: &str, idle: Idle) -> std::result::Result<(), String> {
+        let cwd = idle.folders.cwd.clone();
+        let ran = self.run_outside_run(repo, command, idle, None).map_err(|it| it.to_string())?;
+        if ran.exit.success() {
+            return Ok(());
+        }
+        Err(format!(
+            "`{command}` failed in {} ({}); mend or unset workspace.teardown\n{}",
+            cwd.display(),
+            ran.exit,
+            cut_middle(self.redact(ran.explained()).trim_end(), 1_000)
+        ))
+    }
+}

@@ -1,0 +1,94 @@
+//! A project as the rest of the program uses it, and what acts on its runs from outside a hub.
+//!
+//! A [`Project`] joins the user's config to the folders in which runs are stored. From it come a
+//! run's settings, its sandboxes and the secrets to redact. This module also reads a run's changes,
+//! applies them, tries them, frees their disk space and adds up statistics. Nothing here starts a
+//! step or writes an event.
+
+pub(crate) mod blackboard_writers;
+pub(crate) mod changes;
+pub(crate) mod consensus;
+mod error;
+mod gc;
+pub(crate) mod options;
+pub(crate) mod redact;
+pub(crate) mod review_target;
+pub(crate) mod run_context;
+mod sandboxing;
+mod stats;
+mod try_worktree;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use changes::Changes;
+pub use error::{Error, Relayed, Result};
+pub use gc::{AtStake, WorkSource};
+pub use options::RunOptions;
+pub use stats::{Stats, Table};
+pub use try_worktree::TryWorktree;
+
+use crate::config::{Catalog, Locations, save};
+use crate::store::{Journal, Layout, Relocation, RunId};
+use crate::workspace::Repo;
+
+/// The operator is told about a wait that lasts longer than this.
+pub const PATIENCE: Duration = Duration::from_secs(1);
+
+/// For the check, the set-up and a team's commands, unless the config says otherwise.
+pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// A project, with the catalog that was loaded for it. Clones are cheap.
+#[derive(Clone)]
+pub struct Project {
+    pub catalog: Arc<Catalog>,
+    pub layout: Layout,
+    /// The checkout that the catalog was read from, if that isn't the project itself.
+    pub(crate) _copy: Option<Arc<tempfile::TempDir>>,
+}
+
+impl Project {
+    pub fn open(catalog: Catalog) -> Result<Self> {
+        let layout = Layout::open(&catalog.places)?;
+        Ok(Self { layout, catalog: Arc::new(catalog), _copy: None })
+    }
+
+    /// The same project, with a catalog that was loaded anew.
+    pub fn with_catalog(&self, catalog: Catalog) -> Self {
+        Self { layout: self.layout.clone(), catalog: Arc::new(catalog), _copy: None }
+    }
+
+    /// For reading.
+    pub fn journal(&self) -> Result<Journal> {
+        Ok(Journal::open(&self.layout)?)
+    }
+
+    pub(crate) fn repo(&self) -> Result<Repo> {
+        let (places, config) = (&self.catalog.places, &self.catalog.config);
+        let name = self.layout.repository_name();
+        let repo = Repo::open(&places.project, &places.state, name, &config.workspace.copy)?;
+        Ok(repo.with_caches(&config.workspace.cache)?.ignoring(&config.workspace.ignore)?)
+    }
+
+    /// The private repository, if it still has this run's commits.
+    pub(crate) fn repo_of(&self, run: &RunId) -> Result<Repo> {
+        let repo = self.repo()?;
+        if repo.holds(run.as_str())? { Ok(repo) } else { Err(Error::Discarded(run.clone())) }
+    }
+}
+
+/// Finds the project that `dir` is in. If it has been moved since it was last used, the user's
+/// settings for it follow, so this comes before its config is read.
+pub fn locate(dir: &Path) -> Result<Locations> {
+    let places = Locations::find(dir)?;
+    // A command that needs the project's runs reports what is wrong with the state folder.
+    let Relocation { replaced, moved_from } = Layout::relocation(&places).unwrap_or_default();
+    if let Some(set_aside) = replaced {
+        save::move_trust(&places, &places.project, &set_aside);
+    }
+    if let Some(old) = moved_from {
+        save::moved_project(&places, &old)?;
+    }
+    Ok(places)
+}

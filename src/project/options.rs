@@ -1,0 +1,138 @@
+//! What a run is set to: the operator's flags, over what it had before, over the config.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Project, Result};
+use crate::config::{BackendKind, Billing};
+use crate::engine::{BackendCapabilities, OperatorPresence, RunSettings};
+use crate::models::Effort;
+use crate::permissions::{Effect, Permissions, Rules};
+use crate::protocol::Rating;
+use crate::{backend, environment};
+
+/// How many times a failing check goes back to an agent, unless the config says otherwise.
+const CHECK_RETRIES: usize = 2;
+
+/// What the operator sets over the config.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RunOptions {
+    pub headless: bool,
+    pub backend: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub check: Option<String>,
+    pub allow: Vec<String>,
+    pub budget_usd: Option<f64>,
+    pub reflect: bool,
+    /// Of the team's consensus loops.
+    pub mode: Option<String>,
+    pub rating: Rating,
+    /// Allows searching and fetching.
+    pub web: bool,
+    /// A remark to begin the run with.
+    pub notice: Option<String>,
+}
+
+/// Flags win; then what the run had, where the config would otherwise change it unasked.
+pub(crate) fn settings(
+    project: &Project,
+    options: &RunOptions,
+    earlier: Option<&RunSettings>,
+) -> Result<RunSettings> {
+    let (catalog, config) = (&project.catalog, &project.catalog.config);
+    catalog.sound()?;
+    if let Some(untrusted) = catalog.untrusted().filter(|untrusted| untrusted.holds_config()) {
+        return Err(Error::Untrusted(untrusted.file.display().to_string()));
+    }
+    let kept = earlier.filter(|_| options.backend.is_none());
+    let backend =
+        options.backend.as_ref().or(kept.map(|kept| &kept.backend)).or(config.backend.as_ref());
+    let backend = backend.ok_or(Error::NoBackend)?;
+    match config.backends.get(backend).map(|backend| backend.kind) {
+        // A stored run can be answered or rewound without its backend.
+        None if kept.is_some() => {}
+        // An unknown name or a mistake in a script is no reason to begin a run.
+        None | Some(BackendKind::Script) => {
+            backend::open(backend, config).map_err(|cause| Error::Usage(cause.to_string()))?;
+        }
+        Some(_) => {}
+    }
+
+    let traits = config.backends.iter().map(|(name, backend)| {
+        // Even Ollama passes some models on to a hosted service, and it prices the others at zero.
+        let paid = backend.payer(&environment::own) != Billing::Free
+            || backend.kind == BackendKind::Ollama;
+        let (parallel, program) = (backend.parallel, backend.kind.is_program());
+        (name.clone(), BackendCapabilities { parallel, is_program: program, is_paid: paid })
+    });
+    let with_fallback = config.backends.iter().filter(|(_, backend)| !backend.fallback.is_empty());
+    let own_budget =
+        earlier.filter(|earlier| earlier.own_budget).map(|earlier| earlier.limits.budget_usd);
+    let own_budget = options.budget_usd.or(own_budget);
+    let mut limits = config.limits;
+    limits.budget_usd = own_budget.unwrap_or(limits.budget_usd);
+    // A run never loses its check, which would let it end untested.
+    let earlier_check =
+        earlier.and_then(|earlier| Some((earlier.check.as_ref()?, earlier.check_follows_config)));
+    let configured = config.workspace.check.as_ref().filter(|check| !check.trim().is_empty());
+    let (check, check_follows_config) = match (&options.check, earlier_check) {
+        (Some(flag), _) => (Some(flag), false),
+        (None, Some((earlier, false))) => (Some(earlier), false),
+        (None, earlier) => (configured.or(earlier.map(|(check, _)| check)), true),
+    };
+    Ok(RunSettings {
+        presence: if options.headless {
+            OperatorPresence::Headless
+        } else {
+            OperatorPresence::Attached
+        },
+        backend: backend.clone(),
+        model: options.model.clone().or(kept.and_then(|kept| kept.model.clone())),
+        effort: options.effort.or(earlier.and_then(|earlier| earlier.effort)),
+        backends: traits.collect(),
+        fallbacks: with_fallback.map(|(name, it)| (name.clone(), it.fallback.clone())).collect(),
+        limits,
+        own_budget: own_budget.is_some(),
+        budget_set: own_budget.is_some() || config.budget_set,
+        web: options.web || earlier.is_some_and(|earlier| earlier.web),
+        check: check.filter(|check| !check.trim().is_empty()).cloned(),
+        check_follows_config: check_follows_config && check.is_some(),
+        check_retries: config.check_retries.unwrap_or(CHECK_RETRIES),
+    })
+}
+
+pub(crate) fn rules(
+    project: &Project,
+    options: &RunOptions,
+    settings: &RunSettings,
+) -> Result<Rules> {
+    let mut permissions = project.catalog.config.permissions.clone();
+    permissions.add(Effect::Allow, &options.allow);
+    if settings.web {
+        permissions.add(Effect::Allow, ["WebSearch", "WebFetch"]);
+    }
+    parse_rules(&permissions)
+}
+
+pub(crate) fn parse_rules(permissions: &Permissions) -> Result<Rules> {
+    Rules::new(permissions).map_err(|cause| Error::Usage(cause.to_string()))
+}
+
+pub(crate) fn web_notices(
+    project: &Project,
+    settings: &RunSettings,
+    options: &RunOptions,
+) -> Vec<String> {
+    let (config, backend) = (&project.catalog.config, &settings.backend);
+    let kind = config.backends.get(backend).map(|backend| backend.kind);
+    let searches =
+        matches!(kind, Some(BackendKind::Claude | BackendKind::Codex | BackendKind::Acp));
+    let blind = (!searches && config.mcp.is_empty()).then(|| {
+        format!("{backend} has no web search and no MCP server is configured, so this team can only fetch addresses that it knows")
+    });
+    let unasked = (options.headless && !options.web).then(|| {
+        "only the sites that a rule allows can be reached; --web allows all, for this run"
+            .to_owned()
+    });
+    blind.into_iter().chain(unasked).collect()
+}

@@ -1,0 +1,260 @@
+//! Takes known secrets out of everything that enters a run: the backends' keys, the secrets in the
+//! config, and those in the `.env` files that worktrees get a copy of.
+
+mod values;
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Project;
+use crate::config::{BackendConfig, Config, is_credential_header};
+use crate::engine::{AttemptResult, Change, Input, RestoreResult, StepUpdate};
+use crate::environment;
+use crate::text::decode;
+use crate::tools::REDACTED;
+use crate::turn::Failure;
+use crate::workspace::Repo;
+
+pub(crate) const MARK: &str = REDACTED;
+/// A larger file is no list of variables, whatever its name.
+const ENV_FILE_BYTES: u64 = 1 << 20;
+/// This much of either end of a key is taken for the key.
+const STUB: usize = 16;
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets {
+    /// The longest first, so that one which holds another goes whole.
+    values: Vec<String>,
+    variables: Vec<String>,
+}
+
+impl Project {
+    /// For text that agents will read, and that enters by no run.
+    pub fn redact(&self, text: String) -> String {
+        Secrets::of(&self.catalog.config).redact(text)
+    }
+}
+
+/// As the address spells it, and as the server gets it.
+fn redis_passwords(url: &str) -> Vec<String> {
+    let written = reqwest::Url::parse(url).ok().and_then(|url| url.password().map(str::to_owned));
+    let client = redis::Client::open(url).ok();
+    let sent = client.as_ref().and_then(|it| it.get_connection_info().redis_settings().password());
+    written.into_iter().chain(sent.map(str::to_owned)).collect()
+}
+
+impl Secrets {
+    pub fn of(config: &Config) -> Self {
+        let backends = || config.backends.values();
+        let variables: Vec<_> =
+            backends().flat_map(BackendConfig::key_variables).map(str::to_owned).collect();
+        let keys = variables.iter().filter_map(|name| std::env::var(name).ok());
+        let passwords = config.redis_url.iter().flat_map(|url| redis_passwords(url));
+        let mut secrets = Self::new(keys.chain(passwords).collect(), variables);
+
+        // The variables that the config hands to programs.
+        secrets.add_variables(backends().flat_map(|backend| &backend.env));
+        let of_servers = config.mcp.values().flat_map(|it| it.transport.variables_or_headers());
+        for (name, value) in of_servers.chain(backends().flat_map(|backend| &backend.headers)) {
+            let value = environment::expand(value, &environment::own).unwrap_or_default();
+            // In `Bearer abc`, the secret is the last word.
+            let word = value.rsplit(' ').next().unwrap_or_default();
+            let name =
+                if is_credential_header(name) && !name.contains('_') { "TOKEN" } else { name };
+            secrets.add_variables([(name, value.as_str()), (name, word)].into_iter());
+        }
+        let passed = config.sandbox.env.iter();
+        secrets.add_variables(passed.filter_map(|name| Some((name, std::env::var(name).ok()?))));
+        secrets
+    }
+
+    fn new(values: Vec<String>, variables: Vec<String>) -> Self {
+        let mut secrets = Self { values: Vec::new(), variables };
+        secrets.add(values);
+        secrets
+    }
+
+    /// Adds the secrets of the `.env` files among those that `workspace.copy` names. Blocks.
+    pub fn add_copied_files(&mut self, repo: &Repo) {
+        let is_env_file = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+            (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars")
+                && path.metadata().is_ok_and(|it| it.is_file() && it.len() <= ENV_FILE_BYTES)
+        };
+        let files = repo.copied_files().into_iter().map(|path| repo.top().join(path));
+        for bytes in files.filter(|path| is_env_file(path)).flat_map(std::fs::read) {
+            self.add_variables(values::parse_env_file(&decode(&bytes)));
+        }
+    }
+
+    /// Adds whatever is secret in these variables, each given as its name and its value.
+    fn add_variables(
+        &mut self,
+        variables: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) {
+        self.add(variables.flat_map(|(name, it)| values::in_variable(name.as_ref(), it.as_ref())));
+    }
+
+    fn add(&mut self, found: impl IntoIterator<Item = String>) {
+        let found = found.into_iter().map(|value| value.trim().to_owned());
+        self.values.extend(found.filter(|value| values::is_distinctive(value)));
+        self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    }
+
+    /// The changes that keep the keys out of a child's environment.
+    pub fn withheld(&self) -> impl Iterator<Item = (String, Option<String>)> {
+        self.variables.iter().map(|name| (name.clone(), None))
+    }
+
+    pub fn redact(&self, text: String) -> String {
+        self.without_stubs(self.without_whole(text))
+    }
+
+    /// A cut in a long output, or a stream that broke off, leaves one end of a secret.
+    fn without_stubs(&self, mut text: String) -> String {
+        for value in self.values.iter().filter(|value| value.is_ascii() && value.len() > STUB) {
+            let (head, tail) = (&value[..STUB], &value[value.len() - STUB..]);
+            let mut parts = text.split(head);
+            let first = parts.next().unwrap_or_default().to_owned();
+            text = parts.fold(first, |done, part| {
+                done + MARK + &part[alike(part.bytes(), value[STUB..].bytes())..]
+            });
+            let mut parts: Vec<_> = text.split(tail).collect();
+            for part in parts.iter_mut().rev().skip(1) {
+                let more = alike(part.bytes().rev(), value.bytes().rev().skip(STUB));
+                *part = &part[..part.len() - more];
+            }
+            text = parts.join(MARK);
+        }
+        text
+    }
+
+    fn without_whole(&self, text: String) -> String {
+        self.values.iter().fold(text, |text, value| {
+            if text.contains(value) { text.replace(value, MARK) } else { text }
+        })
+    }
+
+    /// Redacts what work and git report, down to the names of files. Briefs and evidence are made redacted.
+    pub fn redact_input(&self, mut input: Input) -> Input {
+        let texts: Vec<&mut String> = match &mut input {
+            Input::Step(_, StepUpdate::Finished { outcome, files }) => {
+                let files = files.iter_mut().flat_map(|change| &mut change.files);
+                texts_of(outcome).into_iter().chain(files).collect()
+            }
+            Input::Step(_, StepUpdate::CheckReported(report)) => {
+                *report = self.redact_in(report.clone());
+                Vec::new()
+            }
+            Input::Step(_, StepUpdate::BoardChanged(Change { files, .. }))
+            | Input::Restored(RestoreResult::Conflict { files }) => files.iter_mut().collect(),
+            Input::Step(_, StepUpdate::Notice(text) | StepUpdate::CommandRun(text))
+            | Input::Restored(RestoreResult::Failed { cause: text })
+            | Input::Notice(text) => vec![text],
+            _ => Vec::new(),
+        };
+        self.redact_each(texts);
+        input
+    }
+
+    pub fn redact_each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
+        for text in texts {
+            *text = self.redact(std::mem::take(text));
+        }
+    }
+
+    /// Redacts every string in a value.
+    pub fn redact_in<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+        if self.values.is_empty() {
+            return value;
+        }
+        let Ok(mut json) = serde_json::to_value(&value) else { return value };
+        self.redact_json(&mut json);
+        serde_json::from_value(json).unwrap_or(value)
+    }
+
+    fn redact_json(&self, json: &mut Value) {
+        match json {
+            Value::String(text) => *text = self.redact(std::mem::take(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_json(field)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    /// Redacts a chunk of a stream. An end that may be the start of a secret stays in `held`.
+    pub fn redact_chunk(&self, held: &mut String, chunk: &str) -> String {
+        let mut text = self.without_whole(std::mem::take(held) + chunk);
+        let longest = self.values.first().map_or(0, String::len);
+        let starts = text.ceil_char_boundary(text.len().saturating_sub(longest))..text.len();
+        let mut starts = starts.filter(|start| text.is_char_boundary(*start));
+        if let Some(start) =
+            starts.find(|start| self.values.iter().any(|value| value.starts_with(&text[*start..])))
+        {
+            *held = text.split_off(start);
+        }
+        self.without_stubs(text)
+    }
+}
+
+fn texts_of(outcome: &mut AttemptResult) -> Vec<&mut String> {
+    match outcome {
+        AttemptResult::Replied { reply, .. } => {
+            [&mut reply.text].into_iter().chain(&mut reply.conversation).collect()
+        }
+        AttemptResult::Checked { output, error } => [output].into_iter().chain(error).collect(),
+        AttemptResult::Failed(failure) => message_of(failure).into_iter().collect(),
+        AttemptResult::Suspended { failure, conversation, .. } => {
+            message_of(failure).into_iter().chain([conversation]).collect()
+        }
+        AttemptResult::Conflict { files, .. } | AttemptResult::NeedsSide { files } => {
+            files.iter_mut().collect()
+        }
+        AttemptResult::Merged => Vec::new(),
+    }
+}
+
+fn message_of(failure: &mut Failure) -> Option<&mut String> {
+    match failure {
+        Failure::Setup(message) | Failure::Fault(message) => Some(message),
+        Failure::Outage(outage) => Some(&mut outage.message),
+        Failure::Cancelled => None,
+    }
+}
+
+/// How many bytes two texts begin with alike.
+fn alike(a: impl Iterator<Item = u8>, b: impl Iterator<Item = u8>) -> usize {
+    a.zip(b).take_while(|(a, b)| a == b).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_cut_leaves_of_a_secret_is_redacted() {
+        let key = "dummy-0123456789-abcdefghij-ABCDEFGHIJ";
+        let secrets = Secrets::new(vec![key.into()], Vec::new());
+        for kept in STUB..key.len() {
+            let cut = format!("ä{}…{}ä", &key[..kept], &key[key.len() - kept..]);
+            assert_eq!(secrets.redact(cut), "ä[redacted]…[redacted]ä");
+        }
+        assert_eq!(secrets.redact("dummy-0123".into()), "dummy-0123");
+    }
+
+    #[test]
+    fn a_secret_is_redacted_wherever_the_stream_is_split() {
+        let secrets = Secrets::new(vec!["sk-sk-12345".into(), "none".into()], Vec::new());
+        let text = "ä sk-sk-sk-12345, none, sk-s";
+        for size in 1..text.len() {
+            let (mut held, mut shown) = (String::new(), String::new());
+            for chunk in text.chars().collect::<Vec<_>>().chunks(size) {
+                shown += &secrets.redact_chunk(&mut held, &String::from_iter(chunk));
+            }
+            assert_eq!(shown + &held, "ä sk-[redacted], none, sk-s");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a team is handed from the project when its run starts: a diff, or files in shards.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Error, Project, Result};
+use crate::engine::Team;
+use crate::hub::Start;
+use crate::permissions::Rules;
+use crate::text::decode;
+use crate::tools::{FilteredPatch, PatchFilter};
+use crate::turn::Commit;
+use crate::workspace::Repo;
+
+/// Every reviewer is sent all of the diff, so a larger one is refused, never cut.
+const DIFF_BYTES: usize = 400 << 10;
+
+impl Project {
+    /// The project with its config, agents, teams and instructions as a commit of the user's has
+    /// them, and that commit's id.
+    pub(crate) fn as_of(&self, name: &str) -> Result<(Self, String)> {
+        let (then, commit) = self.read_at(name)?;
+        then.catalog.sound()?;
+        Ok((then, commit))
+    }
+
+    fn read_at(&self, name: &str) -> Result<(Self, String)> {
+        let repo = self.repo()?;
+        let (copy, commit) = repo.copy_of(name)?;
+        let folder = copy.path().canonicalize().unwrap_or_else(|_| copy.path().to_owned());
+        let catalog = self.catalog.as_of(&folder.join(self.within(&repo)));
+        Ok((
+            Self {
+                catalog: Arc::new(catalog),
+                layout: self.layout.clone(),
+                _copy: Some(Arc::new(copy)),
+            },
+            commit,
+        ))
+    }
+
+    /// What keeps likely secrets and denied files out of the diffs that models are given.
+    pub(crate) fn patch_filter(&self, repo: &Repo, rules: &Rules) -> PatchFilter {
+        PatchFilter::new(rules, repo.top(), &self.catalog.places.project)
+    }
+
+    /// The project's folder, from the top of its repository.
+    fn within(&self, repo: &Repo) -> &Path {
+        self.catalog.places.project.strip_prefix(repo.top()).unwrap_or(Path::new(""))
+    }
+}
+
+/// A review since a ref takes its rules from that ref, so that a change can't rewrite its own judge.
+pub(crate) fn judged_by(
+    project: &Project,
+    team: &str,
+    start: &Start,
+) -> Result<(Project, Option<String>)> {
+    let Start::Ref(name) = start else { return Ok((project.clone(), None)) };
+    let reviews =
+        |project: &Project| project.catalog.team(team).is_ok_and(|file| file.team.reviews);
+    let (then, commit) = project.read_at(name)?;
+    if !reviews(&then) && !reviews(project) {
+        return Ok((project.clone(), None));
+    }
+    then.catalog.sound()?;
+    Ok((then, Some(commit)))
+}
+
+/// What is to be reviewed in `tip`: all since `since`, or else the files at the path that the task
+/// names, or else all since the user's last commit.
+pub(crate) fn diff(
+    project: &Project,
+    repo: &Repo,
+    rules: &Rules,
+    tip: &Commit,
+    since: Option<Commit>,
+    task: &str,
+    keep: &str,
+) -> Result<FilteredPatch> {
+    let path =
+        Path::new(task).canonicalize().ok().map(|path| match path.strip_prefix(repo.top()) {
+            Ok(inside) => Ok(inside.to_string_lossy().into_owned()),
+            Err(_) => Err(Error::Usage(format!(
+                "{task} is outside {}",
+                project.catalog.places.project.display()
+            ))),
+        });
+    let path = path.transpose()?;
+    let is_like_a_path =
+        task.contains('/') || Path::new(task).extension().is_some_and(|end| !end.is_empty());
+    if path.is_none() && is_like_a_path && !task.contains(char::is_whitespace) {
+        return Err(Error::Usage(format!("there is nothing to review at {task}; check the path")));
+    }
+    let from = match (since, &path) {
+        (Some(since), _) => since,
+        (None, Some(_)) => repo.nothing()?,
+        (None, None) => repo.last_commit(keep)?,
+    };
+    let patch = repo.readable_patch(&from, tip, path.as_deref().filter(|path| !path.is_empty()))?;
+    let remedy = "give a path as the task, or --base REF";
+    let patch = project.patch_filter(repo, rules).apply(&decode(&patch));
+    match patch.text.len() {
+        0 => {
+            Err(Error::Usage(format!("there is nothing to review; change something, or {remedy}")))
+        }
+        1..=DIFF_BYTES => Ok(patch),
+        size => Err(Error::Usage(format!(
+            "the diff has {} KiB, and a review takes at most {}; to review a part, {remedy}",
+            size >> 10,
+            DIFF_BYTES >> 10
+        ))),
+    }
+}
+
+/// Gives the list of the project's files to the stages that split them up.
+pub(crate) fn list_files_for_stages(
+    project: &Project,
+    repo: &Repo,
+    start: &Commit,
+    team: &mut Team,
+) -> Result<()> {
+    for stage in team.stages.iter_mut().filter(|stage| stage.pattern.needs_project_files()) {
+        let all = repo.files(start)?;
+        let inside = all
+            .iter()
+            .filter_map(|file| Path::new(file).strip_prefix(project.within(repo)).ok()?.to_str());
+        stage.pattern.take_project_files(&inside.collect::<Vec<_>>()).map_err(Error::Usage)?;
+    }
+    Ok(())
+}

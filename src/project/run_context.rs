@@ -1,0 +1,74 @@
+//! What all the attempts of a run share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Project;
+use super::blackboard_writers::Writers;
+use super::redact::Secrets;
+use crate::backend::{self, Backend};
+use crate::config::Instructions;
+use crate::engine::Take;
+use crate::permissions::Rules;
+use crate::sandbox::network::Network;
+use crate::store::RunId;
+use crate::turn::Failure;
+use crate::workspace::Repo;
+
+pub(crate) struct RunContext {
+    pub project: Project,
+    pub run: RunId,
+    /// `None` for a team that has no tools.
+    pub repo: Option<Repo>,
+    pub rules: Arc<Rules>,
+    pub network: Arc<Network>,
+    pub secrets: Secrets,
+    pub instructions: Arc<Instructions>,
+    pub board_writers: Writers,
+    backends: Mutex<HashMap<String, Arc<dyn Backend>>>,
+}
+
+impl RunContext {
+    pub fn new(
+        project: Project,
+        run: RunId,
+        repo: Option<Repo>,
+        rules: Rules,
+        mut secrets: Secrets,
+    ) -> Self {
+        repo.iter().for_each(|repo| secrets.add_copied_files(repo));
+        let instructions = Arc::new(project.catalog.instructions());
+        let rules = Arc::new(rules);
+        Self {
+            network: project.network(rules.clone()),
+            project,
+            run,
+            repo,
+            rules,
+            secrets,
+            instructions,
+            board_writers: Writers::default(),
+            backends: Mutex::default(),
+        }
+    }
+
+    pub fn backend(&self, name: &str) -> Result<Arc<dyn Backend>, Failure> {
+        let mut backends = self.backends.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(backend) = backends.get(name) {
+            return Ok(backend.clone());
+        }
+        let backend = backend::open(name, &self.project.catalog.config)?;
+        backends.insert(name.to_owned(), backend.clone());
+        Ok(backend)
+    }
+
+    pub fn blackboard(&self) -> PathBuf {
+        self.project.layout.blackboard(&self.run)
+    }
+
+    /// The name under which the private repository knows a take's lease and commits.
+    pub fn owner(&self, take: Take) -> String {
+        format!("{}/{}-{}", self.run, take.step, take.take)
+    }
+}

@@ -1,0 +1,136 @@
+//! Makes the sandboxes for a project's commands.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::options::parse_rules;
+use super::{Error, Project, Result};
+use crate::engine::{RunSettings, Team};
+use crate::permissions::Rules;
+use crate::sandbox::network::{Gateway, Network};
+use crate::sandbox::{CacheFolders, Cover, Downloads, Privilege, Protection, Sandbox, Workplace};
+use crate::text::headline;
+use crate::workspace::{Repo, WorktreeFolders};
+
+impl Project {
+    /// Returns `None` if the config turns the sandbox off.
+    pub(crate) fn sandbox(&self, workplace: Workplace, gateway: Gateway) -> Option<Sandbox> {
+        Sandbox::new(&self.catalog.places, &self.catalog.config, workplace, gateway)
+    }
+
+    /// Whether anything binds commands on this system.
+    pub(crate) fn has_sandbox(&self) -> bool {
+        self.catalog.config.sandbox.enabled && Protection::here().mechanism().is_some()
+    }
+
+    pub(crate) fn network(&self, rules: Arc<Rules>) -> Arc<Network> {
+        let contacted = self.layout.sandbox().join("hosts");
+        Arc::new(Network::new(&self.catalog.places, &self.catalog.config, rules, contacted))
+    }
+
+    pub(crate) fn downloads(&self) -> Downloads {
+        Downloads::new(self.layout.sandbox().join("downloads"))
+    }
+
+    /// Where commands work: in a worktree, which they also find at the checkout's path, or else in
+    /// the project itself. It has no shared folders yet.
+    pub(crate) fn workplace(
+        &self,
+        repo: &Repo,
+        worktree: Option<WorktreeFolders>,
+        rules: &Rules,
+    ) -> Workplace {
+        let (workspace, consensus) =
+            (&self.catalog.config.workspace, &self.catalog.config.consensus);
+        let own_commands = [
+            &workspace.check,
+            &workspace.setup,
+            &workspace.teardown,
+            &consensus.rater,
+            &consensus.weigher,
+        ];
+        let caches = |private| CacheFolders { private, downloads: Some(self.downloads()) };
+        let in_place = Workplace {
+            workspace: repo.top().to_owned(),
+            cwd: self.catalog.places.project.clone(),
+            checkout: repo.top().to_owned(),
+            cover: None,
+            readable: Vec::from_iter(repo.users_git_dir().map(PathBuf::from)),
+            writable: Vec::new(),
+            own_commands: own_commands.into_iter().flatten().cloned().collect(),
+            caches: caches(self.layout.sandbox().join("caches")),
+            deny: rules.denied().to_vec(),
+            ask: rules.asked().to_vec(),
+        };
+        let Some(worktree) = worktree else { return in_place };
+        Workplace {
+            workspace: worktree.root,
+            cwd: worktree.cwd,
+            cover: Some(self.cover(worktree.borrowed_objects)),
+            readable: worktree.git_objects,
+            caches: caches(worktree.caches),
+            ..in_place
+        }
+    }
+
+    /// The sandbox for the set-up or the teardown outside a run, where nobody can be asked.
+    pub(crate) fn sandbox_outside_run(
+        &self,
+        repo: &Repo,
+        worktree: WorktreeFolders,
+    ) -> Result<Option<(Sandbox, Privilege)>> {
+        let rules = Arc::new(parse_rules(&self.catalog.config.permissions)?);
+        let workplace = Workplace { cover: None, ..self.workplace(repo, Some(worktree), &rules) };
+        Ok(self
+            .sandbox(workplace, self.network(rules).gateway(None))
+            .map(|it| (it, Privilege::Granted)))
+    }
+
+    fn cover(&self, git_objects: Option<(PathBuf, PathBuf)>) -> Cover {
+        let folders = self.catalog.places.project.read_dir().into_iter().flatten().flatten();
+        let folders = folders.map(|entry| entry.path());
+        Cover {
+            shared: vec![self.layout.agents(), self.layout.harness().join("blackboard")],
+            virtualenvs: folders.filter(|folder| folder.join("pyvenv.cfg").is_file()).collect(),
+            git_objects,
+        }
+    }
+
+    /// Where the checkout can't be covered, refuses a check or a team's command that names it.
+    ///
+    /// A path into a shared folder is meant to lead there. So is one into a virtualenv, whose
+    /// editable installs `PYTHONPATH` redirects to the worktree.
+    pub(crate) fn refuse_checkout_paths(
+        &self,
+        repo: &Repo,
+        settings: &RunSettings,
+        team: &Team,
+    ) -> Result<()> {
+        let (places, cover) = (&self.catalog.places, self.cover(None));
+        let checkout = repo.top().to_string_lossy();
+        let names_checkout = |command: &&str| {
+            command.match_indices(&*checkout).any(|(at, _)| {
+                let is_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+                let mut allowed = cover.shared.iter().chain(&cover.virtualenvs);
+                !command[at + checkout.len()..].starts_with(is_name)
+                    && !command[..at].ends_with(is_name)
+                    && !allowed.any(|path| command[at..].starts_with(&*path.to_string_lossy()))
+            })
+        };
+        let mut commands = settings.check.as_deref().into_iter().chain(team.commands());
+        let Some(command) = commands.find(names_checkout) else { return Ok(()) };
+        let in_place = self.workplace(repo, None, &Rules::default());
+        let worktree =
+            Workplace { workspace: places.state.clone(), cover: Some(cover), ..in_place };
+        let sandbox = self.sandbox(worktree, Arc::new(Network::closed()).gateway(None));
+        if sandbox.is_some_and(|sandbox| sandbox.covers_checkout()) {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "`{}` names your checkout, {checkout}, so it would test your files and not the run's. \
+             Write that path relative to the project, list any ignored file that it needs in \
+             `workspace.copy`, or use --in-place",
+            headline(command, 200)
+        )))
+    }
+}

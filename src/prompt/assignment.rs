@@ -1,0 +1,91 @@
+//! What an agent is told of its part in a pattern.
+
+use super::PromptContext;
+use crate::engine::patterns::StagePrompt;
+use crate::engine::{StageEntryReason, StageRun, Step, StepRole};
+use crate::markdown::{Sections, or_unfilled, quote};
+use crate::report::outcome::failures;
+use crate::store::Result;
+
+impl PromptContext<'_> {
+    /// What a job was asked to do, beyond the task.
+    pub(crate) fn assignment(self, job: &Step) -> Result<String> {
+        let (run, mut text, prompt) = (self.run, Sections::default(), self.text(job.prompt())?);
+        if job.spec.role == StepRole::Repair {
+            return self.failing_check(job);
+        }
+        if job.is_delegate() {
+            let asker = job.requester().map_or("The operator", |requester| run[requester].name());
+            text.section(
+                "Your part",
+                &format!("{asker} asks you for this part of the task, and no more:\n\n{prompt}"),
+            );
+            return Ok(text.0);
+        }
+        let stage_prompt = run.policy(job).stage_prompt;
+        if let Some(pass) = run.stage_run_of(job.id) {
+            text.section(
+                "Your part",
+                &pass.stage.pattern.instructions(pass, job, &self.crew.blackboard()),
+            );
+            if let Some(template) =
+                pass.stage.prompt.as_ref().filter(|_| stage_prompt != StagePrompt::Withheld)
+            {
+                let filled = self.values(template, pass, job)?.fill(template);
+                text.section("Instructions for this stage", &or_unfilled(filled, template));
+            }
+            self.why_again(&mut text, pass)?;
+        }
+        text.section(
+            if stage_prompt == StagePrompt::WithItem { "Your item" } else { "Instructions" },
+            &prompt,
+        );
+        Ok(text.0)
+    }
+
+    /// Why the stage has begun again, if it has.
+    fn why_again(self, text: &mut Sections, pass: StageRun) -> Result<()> {
+        if let Some(StageEntryReason::SentBack { .. }) = pass.entry() {
+            let why = match pass.previous().and_then(StageRun::inconclusive) {
+                Some(why) => format!("It hasn't passed, because {why}. See the results below."),
+                None => "The last of the results below says why.".to_owned(),
+            };
+            text.section(
+                "The work was sent back",
+                &format!("{why} The work so far is in your workspace: mend what falls to you, and leave the rest as it is."),
+            );
+        }
+        let earlier = pass.and_earlier().take_while(|_| pass.stage.approve);
+        let own = earlier.filter(|earlier| earlier.index == pass.index);
+        let refusals = own.filter_map(|earlier| match earlier.entry()? {
+            StageEntryReason::Refused(reason) => Some(self.journal.text(reason)),
+            _ => None,
+        });
+        let mut refusals = refusals.collect::<Result<Vec<_>>>()?;
+        let last =
+            matches!(pass.entry(), Some(StageEntryReason::Refused(_))).then(|| refusals.remove(0));
+        refusals.reverse();
+        text.section("What the operator said of earlier results", &refusals.join("\n\n"));
+        text.section(
+            "The operator didn't approve the last result, and says",
+            &last.unwrap_or_default(),
+        );
+        Ok(())
+    }
+
+    /// What a reflector or a senior is told about the job that it steps into.
+    pub(crate) fn aid(self, text: &mut Sections, step: &Step) -> Result<()> {
+        let (run, worker) = (self.run, self.run.supervised_step(step));
+        let name = worker.name();
+        text.section(&format!("What {name} was asked"), &quote(&self.assignment(&run[step.job])?));
+        if step.spec.role == StepRole::Reflect {
+            let files = Vec::from_iter(run.job_files(step.job)).join("\n");
+            text.section("The files that it changed", &quote(&files));
+            text.section("Your part", &format!("Check the work of {name} against the task and what it was asked. HIGH findings go back to it, and the others go on as notes."));
+        } else {
+            text.section("How its attempts failed", &failures(worker));
+            text.section("Your part", &format!("{name} keeps failing at this, and gets one more attempt. Work out why from the failures, and reply with a new plan for it to follow. Make no request."));
+        }
+        Ok(())
+    }
+}

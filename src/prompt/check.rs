@@ -1,0 +1,100 @@
+//! What agents are told about the project's check.
+
+use super::PromptContext;
+use crate::engine::Step;
+use crate::markdown::{Sections, fenced};
+use crate::report::check::output;
+use crate::store::Result;
+use crate::text::count;
+use crate::workspace::FileChange;
+
+/// The most files that a diffstat names.
+const FILES_LISTED: usize = 100;
+
+const CLEAN_CHECKOUT: &str =
+    " It ran in a clean checkout, without ignored files such as build output.";
+
+/// For every agent that can run commands.
+pub(super) fn announcement(check: &str) -> String {
+    format!(
+        "The run passes only if this command does on the finished work. You may run it yourself, \
+         and as it is written here it never needs permission.\n\n{}",
+        fenced("sh", check)
+    )
+}
+
+pub(crate) fn diffstat(files: &[FileChange]) -> String {
+    let line = |file: &FileChange| match file.binary {
+        true => format!("{} (binary)", file.path),
+        false => format!("{} +{} -{}", file.path, file.added, file.removed),
+    };
+    let mut lines: Vec<_> = files.iter().take(FILES_LISTED).map(line).collect();
+    let (added, removed) =
+        files.iter().fold((0, 0), |sum, file| (sum.0 + file.added, sum.1 + file.removed));
+    lines.push(format!("{} in all, +{added} -{removed}", count(files.len(), "file")));
+    fenced("", &lines.join("\n"))
+}
+
+/// The words of a check's output, but for those such as `0.42s` that differ from run to run.
+fn without_times(output: &str) -> Vec<&str> {
+    let is_time = |word: &str| {
+        let word = word.trim_matches(['(', ')']);
+        word.ends_with('s') && word.trim_end_matches(['m', 's']).parse::<f64>().is_ok()
+    };
+    output.split_whitespace().filter(|word| !is_time(word)).collect()
+}
+
+impl PromptContext<'_> {
+    /// What the agent that answers for the work is told when the check fails on it.
+    pub(crate) fn failing_check(self, job: &Step) -> Result<String> {
+        let (run, mut text) = (self.run, Sections::default());
+        let Some(check) = run.check_for(job) else { return Ok(text.0) };
+        let printed = output(check, self.journal)?;
+        let shown = |output: &str| match output {
+            "" => "It printed nothing.".to_owned(),
+            output => fenced("", output),
+        };
+        text.section(
+            "The check fails",
+            &format!(
+                "The hub ran the project's check on the run's files, which your workspace now \
+                 holds.{}\n\n{}\n\n{}",
+                if run.workspace.is_in_place() { "" } else { CLEAN_CHECKOUT },
+                fenced("sh", check.command().unwrap_or_default()),
+                shown(&printed)
+            ),
+        );
+
+        let fix = if run.delegates(job).is_empty() { "Fix" } else { "Fix, or delegate a fix for," };
+        let order = match run.check_before() {
+            Some(before) if before.has_failed() => {
+                let earlier = output(before, self.journal)?;
+                let then = if before.id == check.id {
+                    "No file has been changed since.".to_owned()
+                } else if without_times(&earlier) == without_times(&printed) {
+                    "It printed the same then.".to_owned()
+                } else {
+                    format!("This is from then.\n\n{}", shown(&earlier))
+                };
+                text.section("It was failing before the run began", &then);
+                format!(
+                    "{fix} any failure that the run has caused or that the task is about. Leave any \
+                     other, and say so."
+                )
+            }
+            Some(_) => format!("The check passed before the run began. {fix} the cause."),
+            None => format!("{fix} the cause."),
+        };
+        let is_last = run.repairs().count() >= run.repairs_allowed();
+        text.section(
+            "Your part",
+            &format!(
+                "{order} Don't weaken, skip or delete tests, and don't change how the check runs, to \
+                 make it pass. If you can't fix it, say why.{} Then give your whole result again, \
+                 since it replaces your earlier one.",
+                if is_last { " This is your last try." } else { "" }
+            ),
+        );
+        Ok(text.0)
+    }
+}

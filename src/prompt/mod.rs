@@ -1,0 +1,239 @@
+//! The words that agents are sent.
+
+mod assignment;
+mod check;
+mod handover;
+mod inputs;
+mod opening;
+mod system;
+
+use crate::markdown::Sections;
+pub(crate) use check::diffstat;
+pub(crate) use system::system;
+
+use std::fmt::Write as _;
+use std::path::{Path, PathBuf};
+
+use crate::engine::{AttemptFailure, Run, Step, StoredText, WorkDir};
+use crate::permissions::granted;
+use crate::project::run_context::RunContext;
+use crate::store::{Journal, Result, agent_folder};
+use crate::turn::Access;
+
+/// What a prompt is written from.
+#[derive(Clone, Copy)]
+pub(crate) struct PromptContext<'a> {
+    pub crew: &'a RunContext,
+    pub run: &'a Run,
+    pub journal: &'a Journal,
+}
+
+impl PromptContext<'_> {
+    /// Empty if there is none.
+    pub fn text(self, text: Option<&StoredText>) -> Result<String> {
+        text.map_or(Ok(String::new()), |text| self.journal.text(text))
+    }
+}
+
+/// A prompt that lacks only what depends on the workspace.
+pub(crate) struct PromptTemplate {
+    opening: String,
+    /// As the request names it, relative to the project if it was in the requester's workspace.
+    pub context_file: Option<String>,
+    closing: String,
+    /// Where the agent believes that it works.
+    known_folder: Option<PathBuf>,
+    writes: bool,
+    pub delegates: bool,
+    /// The project's check, if the agent can run commands.
+    check: Option<String>,
+}
+
+/// What is known only once the attempt has its workspace.
+#[derive(Default)]
+pub(crate) struct WorkspaceInfo {
+    pub seat: Option<WorkDir>,
+    /// The context file's text, or why there is none.
+    pub context: Option<String>,
+    pub conflicts: Vec<String>,
+    /// Whether the servers that its commands start are private to them.
+    pub has_own_loopback: bool,
+    pub failed_setup: Option<String>,
+    /// What the run has changed so far, for an agent that is given its delegates' results.
+    pub diffstat: Option<String>,
+}
+
+/// The seat of the latest attempt in the step's conversation.
+pub(crate) fn last_seat<'a>(run: &'a Run, step: &'a Step) -> Option<&'a WorkDir> {
+    step.work_dir().or_else(|| run.previous_conversation(step)?.work_dir())
+}
+
+impl PromptTemplate {
+    pub fn new(
+        crew: &RunContext,
+        run: &Run,
+        step: &Step,
+        has_history: bool,
+        messages: &[String],
+        journal: &Journal,
+    ) -> Result<Self> {
+        let (mut opening, mut closing) = (Sections::default(), Sections::default());
+        let (sources, job) = (PromptContext { crew, run, journal }, &run[step.job]);
+        if !has_history {
+            sources.introduce(&mut opening, step)?;
+        }
+        if has_history && step.id == job.id && step.history.exchanges.is_empty() {
+            // The job is new, and resumes the conversation of an earlier one.
+            opening.plain(&sources.assignment(job)?);
+        }
+        if step.previous.is_some() && step.history.exchanges.is_empty() {
+            sources.go_on(&mut opening, step)?;
+        }
+        if let Some(form) = run.output_schema(step).filter(|_| step.history.exchanges.is_empty()) {
+            opening.section("What to hand back", &form.instructions());
+        }
+        if !has_history {
+            opening.plain(&sources.progress(job)?.unwrap_or_default());
+        }
+        let kept = if step.commit().is_some() {
+            " The changes made so far are still in the workspace."
+        } else {
+            ""
+        };
+        closing.plain(&match &step.history.last_failure {
+            Some(AttemptFailure::Failed { cause }) => {
+                format!("Your last attempt failed.{kept} The cause:\n\n{cause}")
+            }
+            Some(AttemptFailure::MessagePending) => {
+                "The hub hasn't acted on your last reply, because a message \
+                came in. Take it into account, and give your whole reply again."
+                    .to_owned()
+            }
+            Some(AttemptFailure::AmbiguousReply { question }) => question.clone(),
+            Some(AttemptFailure::Paused) => {
+                "You were paused until a budget was raised. Go on where you were.".to_owned()
+            }
+            Some(_) if has_history && step.history.output.is_some() => {
+                format!("You were cut off.{kept} Go on where you were, and give your whole reply.")
+            }
+            Some(_) if step.commit().is_some() => {
+                format!("An earlier attempt at this was cut off.{kept}")
+            }
+            _ => String::new(),
+        });
+        closing.section("What was done before this step was cut off", &sources.handover(step)?);
+        closing.section("From the operator", &messages.join("\n\n"));
+        if opening.0.is_empty() && closing.0.is_empty() {
+            closing.plain("You were cut off. Go on, and give your whole reply.");
+        }
+
+        let runs_commands =
+            run.agent_of(step).is_some_and(|role| granted(&role.tools).contains(&"Bash"));
+        let context_file = run.plan_of(job).and_then(|plan| plan.context_file.as_ref());
+        Ok(Self {
+            opening: opening.0,
+            context_file: context_file
+                .filter(|_| !has_history)
+                .map(|path| locate(crew, run, job, path)),
+            closing: closing.0,
+            known_folder: run.conversation(step).last().and_then(|last| last.folder.clone()),
+            writes: run.access(step) == Access::Write,
+            delegates: !run.delegates(step).is_empty(),
+            check: run.settings.check.clone().filter(|_| runs_commands && !has_history),
+        })
+    }
+
+    pub fn finish(&self, crew: &RunContext, agent: &str, around: &WorkspaceInfo) -> String {
+        let mut text = Sections(self.opening.clone());
+        if let (Some(path), Some(context)) = (&self.context_file, &around.context) {
+            text.section(&format!("Context file: {path}"), context);
+        }
+        text.section(
+            "What the run has changed so far",
+            around.diffstat.as_deref().unwrap_or_default(),
+        );
+        if let Some(command) = &self.check {
+            text.section("The project's check", &check::announcement(command));
+        }
+        if !around.conflicts.is_empty() {
+            let files = around.conflicts.join("\n- ");
+            text.section("Your part", &format!(
+                "Steps that worked side by side changed the same files, and their merge conflicts in:\n\n- {files}\n\n\
+                 Edit these so that the intent of both sides is kept and no conflict marker is left. A listed file \
+                 without markers is binary, or was deleted by one side: write or delete it if you know what is right, \
+                 and otherwise leave it for the operator to decide. Change nothing else, and don't commit."
+            ));
+        }
+        match (&around.seat, &self.known_folder) {
+            (Some(seat), None) => {
+                text.section("Workspace", &self.workspace(crew, agent, seat, around))
+            }
+            (Some(seat), Some(known)) if seat.folder != *known => text.section(
+                "Workspace",
+                &format!(
+                    "You now work in {}, which holds all the work so far. {} is no longer yours.",
+                    seat.folder.display(),
+                    known.display(),
+                ),
+            ),
+            _ => {}
+        }
+        text.section(
+            "The project's set-up command failed here",
+            around.failed_setup.as_deref().unwrap_or_default(),
+        );
+        text.plain(&self.closing);
+        text.0
+    }
+
+    fn workspace(
+        &self,
+        crew: &RunContext,
+        agent: &str,
+        seat: &WorkDir,
+        around: &WorkspaceInfo,
+    ) -> String {
+        let mut text =
+            format!("You work in {}, and relative paths count from there.", seat.folder.display());
+        if seat.slot.is_some() {
+            text.push_str(
+                " It is a checkout of your own that holds the work of the steps before yours.",
+            );
+            if self.delegates {
+                text.push_str(" Other agents have theirs, so give them relative paths.");
+            }
+            if self.writes {
+                text.push_str(" The hub records your changes, so don't commit.");
+            }
+            if self.writes && !around.has_own_loopback {
+                text.push_str(
+                    " Any database or other service that you can reach \
+                     is shared with the other agents and the operator. If you start a server, use the free port in $HARNESS_PORT.",
+                );
+            }
+        }
+        let agents = crew.project.layout.agents();
+        let _ = write!(
+            text,
+            "\n\nAll agents and the operator share two live folders: the blackboard, {}, for working documents, \
+             and {}, where your own folder is `{}`.",
+            crew.blackboard().display(),
+            agents.display(),
+            agent_folder(agent),
+        );
+        text
+    }
+}
+
+/// The path of a job's context file, as its own workspace has it.
+fn locate(crew: &RunContext, run: &Run, job: &Step, path: &str) -> String {
+    let (path, project) = (Path::new(path), &crew.project.catalog.places.project);
+    let requesters = job.requester().and_then(|requester| last_seat(run, &run[requester]));
+    let mut roots = requesters.map(|seat| &seat.folder).into_iter().chain([project]);
+    let inside = roots.find_map(|root| path.strip_prefix(root).ok()).unwrap_or(path);
+    let inside = inside.strip_prefix(".").unwrap_or(inside);
+    // The shared folders are in the project, whatever the workspace.
+    let shared = [".agents", ".harness/blackboard"].iter().any(|folder| inside.starts_with(folder));
+    let path = if shared { &project.join(inside) } else { inside };
+    path.display().to_string()
+}

@@ -1,0 +1,63 @@
+//! The system prompt. It holds only what stays the same for an agent, so that providers can cache it.
+
+use std::sync::Arc;
+
+use crate::config::{BackendKind, InstructionFile, Skill};
+use crate::engine::{Run, Step, StepKind};
+use crate::markdown::Sections;
+use crate::project::run_context::RunContext;
+use crate::protocol;
+use crate::text::headline;
+
+/// Past this many, the roster gives a few words on each; past the second, names alone.
+const FULL_ROSTER: usize = 40;
+const SHORT_ROSTER: usize = 200;
+
+pub(crate) fn system(
+    crew: &RunContext,
+    run: &Run,
+    step: &Step,
+    role: &str,
+    skills: &[Arc<Skill>],
+) -> String {
+    let mut text = Sections::default();
+    text.plain(role);
+    for skill in skills {
+        let files = skill
+            .folder
+            .as_ref()
+            .map(|folder| format!("\n\nIts files are in {}.", folder.display()));
+        text.section(
+            &format!("Skill: {}", skill.name),
+            &(skill.body.clone() + &files.unwrap_or_default()),
+        );
+    }
+    let backends = &crew.project.catalog.config.backends;
+    let backend = step.history.route.as_ref().and_then(|route| backends.get(&route.backend));
+    // Claude Code reads the user's own files by itself.
+    if backend.is_none_or(|backend| backend.kind != BackendKind::Claude) {
+        text.section(
+            "The user's own instructions",
+            &InstructionFile::join(&crew.instructions.of_user),
+        );
+    }
+    if !crew.instructions.of_project.is_empty() {
+        let lead = "Follow these, and the project's own stack and conventions, before any skill.";
+        let pages = InstructionFile::join(&crew.instructions.of_project);
+        text.section("The project's instructions", &format!("{lead}\n\n{pages}"));
+    }
+    if matches!(step.spec.kind, StepKind::Agent { .. }) {
+        let others = run.delegates(step).iter().filter(|name| Some(name.as_str()) != step.agent());
+        let roster: Vec<_> = others.filter_map(|name| run.agents.get(name)).collect();
+        text.plain(&protocol::protocol(!run.delegates(step).is_empty()));
+        let lines = roster.iter().map(|role| match roster.len() {
+            ..=FULL_ROSTER => format!("- {}: {}", role.name, role.summary),
+            size if size <= SHORT_ROSTER => {
+                format!("- {}: {}", role.name, headline(&role.summary, 60))
+            }
+            _ => format!("- {}", role.name),
+        });
+        text.section("Agents that you can ask for", &lines.collect::<Vec<_>>().join("\n"));
+    }
+    text.0
+}

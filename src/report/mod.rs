@@ -1,0 +1,296 @@
+//! What jobs hand on: to the steps that wait for them, to their requester, and to the operator.
+
+pub(crate) mod check;
+pub(crate) mod outcome;
+mod sarif;
+pub(crate) mod sources;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use self::check::outcome_json;
+pub use self::sarif::sarif;
+use crate::engine::patterns::{MAX_RESULT_BYTES, ReplyUse};
+use crate::engine::{
+    AskKind, Choice, RoundPhase, Run, StageRun, StepId, StepKind, StepResult, StepRole, Take,
+};
+use crate::markdown::{Sections, bullets, fenced, quote};
+use crate::project::run_context::RunContext;
+use crate::protocol::{self, StructuredOutput};
+use crate::store::{Journal, Result, agent_folder};
+use crate::text::{command_headline, cut_middle, headline};
+use crate::turn::PermissionRequest;
+
+/// Changed files that a report names.
+const FILES_LISTED: usize = 100;
+
+/// How one job ended.
+pub struct JobReport {
+    take: Take,
+    name: String,
+    duty: StepRole,
+    ending: StepResult,
+    /// The agent of the job that blocked it.
+    blocked_by: Option<String>,
+    /// Without protocol objects, so that one agent's request never reaches another as text.
+    summary: String,
+    files: Vec<String>,
+}
+
+/// The run's result, or as much of one as it has.
+pub fn of_run(run: &Run, journal: &Journal) -> Result<Option<String>> {
+    let Some(round) = run.result_round() else { return Ok(None) };
+    // A command that passes has nothing to add to the work before it.
+    let is_quiet = |job: &StepId| run[*job].agent().is_none() && run[*job].is_completed();
+    let mut passes = run.latest_stage_run().into_iter().flat_map(StageRun::and_earlier);
+    let pass = passes.find(|pass| !pass.outputs().iter().all(is_quiet));
+    if round.jobs.iter().any(|job| run.job_result(*job).is_none()) {
+        return Ok(None);
+    }
+    let follow_ups = run.rounds.iter().flat_map(|round| &round.added);
+    let outcome = pass.map(|pass| outcome::of_pass(pass, journal)).transpose()?.unwrap_or_default();
+    let mut jobs = pass.map_or_else(|| round.jobs.clone(), StageRun::outputs);
+    jobs.retain(|job| outcome.is_empty() || run.policy(&run[*job]).reply == ReplyUse::Shared);
+    jobs.extend(follow_ups.filter(|job| run[**job].agent().is_some()));
+    // An agent that was sent a failing check has given its whole result again.
+    for repair in run.repairs().filter(|job| run.job_result(*job) == Some(&StepResult::Completed)) {
+        let resumed = run[repair].spec.resumes.map(|step| run[step].job);
+        match jobs.iter_mut().find(|job| Some(**job) == resumed) {
+            Some(job) => *job = repair,
+            None if pass.is_some_and(|pass| pass.jobs().all(|job| job < repair)) => {
+                jobs.push(repair)
+            }
+            None => {}
+        }
+    }
+    let mut reports = of_jobs(run, &jobs, journal).collect::<Result<Vec<_>>>()?;
+    let caveats = caveats(run);
+    if round.phase == RoundPhase::Pasted {
+        let mut results = hub_results(&reports);
+        if let Some(check) = run.check_of_result().filter(|check| check.has_run()) {
+            results["hub_results"]["check"] = outcome_json(run, check, journal)?;
+        }
+        if !caveats.is_empty() {
+            results["hub_results"]["caveats"] = json!(caveats);
+        }
+        return Ok(Some(format!("{results:#}")));
+    }
+    for report in &mut reports {
+        if let Some(form) = run.output_schema(&run[run[report.take.step].job]) {
+            report.summary = form.strip(&report.summary);
+        }
+    }
+    let said = match reports.as_slice() {
+        [only] if only.ending == StepResult::Completed => only.summary.clone(),
+        _ => reports.iter().map(JobReport::to_markdown).collect::<Vec<_>>().join("\n\n"),
+    };
+    let heading = pass.and_then(|pass| pass.stage.pattern.replies_heading()).unwrap_or_default();
+    let mut text = Sections::default();
+    for part in [&outcome, heading, &said, &outcome::of_run(run, journal)?] {
+        text.plain(part);
+    }
+    if !caveats.is_empty() {
+        text.plain(&format!("Nobody was there to ask, so:\n{}", bullets(caveats)));
+    }
+    Ok(Some(text.0))
+}
+
+/// A run's result, after its verdict if there is more to say of that than one word.
+pub fn under_verdict(run: &Run, result: &str) -> String {
+    let (mut text, details) = (Sections::default(), run.verdict_details());
+    if let Some(verdict) = run.verdict().filter(|it| it.blocker().is_some() || !details.is_empty())
+    {
+        text.plain(&format!("**Verdict:** {verdict}"));
+        text.plain(&bullets(details));
+    }
+    text.plain(result);
+    text.0
+}
+
+/// What the hub decided by itself in the operator's absence, and the operator should know.
+fn caveats(run: &Run) -> Vec<String> {
+    let unattended = run.asks.iter().filter_map(|ask| {
+        let answer = ask.answer.as_ref().filter(|answer| answer.unattended)?;
+        let step = run.step(ask.step?).filter(|step| !step.is_superseded())?;
+        match (&ask.kind, answer.choice) {
+            (AskKind::Permission(wanted), _) => {
+                Some(format!("{} (step {}) {}", step.name(), step.id, denial(wanted)))
+            }
+            (AskKind::Question(question), Choice::Assume) => {
+                let text = headline(&question.text, 200);
+                Some(format!("{} (step {}) made an assumption about: {text}", step.name(), step.id))
+            }
+            _ => None,
+        }
+    });
+    let mut caveats: Vec<_> = unattended.collect();
+    caveats.dedup();
+    caveats
+}
+
+/// What follows a step's name in the caveat about a permission that it didn't get.
+fn denial(wanted: &PermissionRequest) -> String {
+    let subject = command_headline(&wanted.subject, 200);
+    match &*wanted.tool {
+        // No setting beats an ask rule, which is the one case that suggests no rule.
+        PermissionRequest::NETWORK if wanted.rules.is_empty() => {
+            format!("wanted to reach {subject}, and was denied: {}", wanted.reason)
+        }
+        PermissionRequest::NETWORK => format!(
+            "wanted to reach {subject}, and was denied. To allow it, add it to `sandbox.hosts` in the config"
+        ),
+        PermissionRequest::LOGINS => {
+            format!("wanted to run the set-up with your registry logins, and was denied: {subject}")
+        }
+        tool => format!("was denied {tool}: {subject}"),
+    }
+}
+
+/// Of the jobs that have ended. Each is read in its turn, so that no two need be held whole.
+pub(crate) fn of_jobs(
+    run: &Run,
+    jobs: &[StepId],
+    journal: &Journal,
+) -> impl Iterator<Item = Result<JobReport>> {
+    let ended = jobs.iter().filter_map(move |job| Some((*job, run.job_result(*job)?)));
+    ended.map(move |(job, ending)| {
+        Ok(JobReport {
+            take: run.last_of(job).this_take(),
+            name: run[job].name().to_owned(),
+            duty: run[job].spec.role,
+            ending: ending.clone(),
+            blocked_by: match ending {
+                StepResult::Blocked { by } => Some(run[*by].name().to_owned()),
+                _ => None,
+            },
+            summary: summary(run, job, journal)?,
+            files: run.job_files(job).into_iter().map(str::to_owned).collect(),
+        })
+    })
+}
+
+fn summary(run: &Run, job: StepId, journal: &Journal) -> Result<String> {
+    let last = run.last_of(job);
+    let mut summary = match (&last.spec.kind, &last.history.output) {
+        _ if run.is_set_aside(job) => "Its work was never accepted, and is set aside.".to_owned(),
+        (StepKind::Check { command }, _) if last.is_completed() => format!("`{command}` passes."),
+        (StepKind::Check { command }, Some(output)) => match fenced("", &journal.text(output)?) {
+            block if block.is_empty() => format!("`{command}` printed nothing."),
+            block => format!("`{command}` printed:\n\n{block}"),
+        },
+        _ => match run.job_output(job) {
+            Some(output) => protocol::prose(&journal.text(output)?),
+            None => String::new(),
+        },
+    };
+    if let (StepRole::Reflect, Some(StructuredOutput::Review(review))) =
+        (last.spec.role, &last.history.structured_output)
+        && !review.findings.is_empty()
+    {
+        summary += &format!("\n\nNotes from {}:\n{}", last.name(), bullets(&review.findings));
+    }
+    Ok(summary)
+}
+
+/// As much of each job's report as another agent is given.
+pub(crate) fn for_agent(
+    crew: &RunContext,
+    run: &Run,
+    jobs: &[StepId],
+    journal: &Journal,
+) -> Result<Vec<JobReport>> {
+    of_jobs(run, jobs, journal).map(|report| Ok(report?.cut(crew))).collect()
+}
+
+/// For a step that waited for these jobs. A skipped job hands on what it would have been given.
+pub(crate) fn handed_on(
+    crew: &RunContext,
+    run: &Run,
+    after: &[StepId],
+    journal: &Journal,
+) -> Result<Vec<JobReport>> {
+    let (mut jobs, mut todo) = (BTreeSet::new(), after.to_vec());
+    while let Some(job) = todo.pop() {
+        if jobs.insert(job) && run[job].result() == Some(&StepResult::Skipped) {
+            todo.extend(&run[job].spec.after);
+        }
+    }
+    let jobs: Vec<_> =
+        jobs.into_iter().filter(|job| run[*job].spec.kind != StepKind::Merge).collect();
+    for_agent(crew, run, &jobs, journal)
+}
+
+pub(crate) fn hub_results(reports: &[JobReport]) -> Value {
+    let (mut completed, mut failed, mut blocked, mut skipped) = (vec![], vec![], vec![], vec![]);
+    for JobReport { name: agent, ending, blocked_by, summary, files, .. } in reports {
+        match ending {
+            StepResult::Completed => {
+                completed
+                    .push(json!({"agent": agent, "summary": summary, "files_modified": files}));
+            }
+            StepResult::Failed { error } => failed.push(json!({"agent": agent, "error": error})),
+            StepResult::Cancelled => {
+                failed.push(json!({"agent": agent, "error": "cancelled by the operator"}))
+            }
+            StepResult::Blocked { .. } => {
+                blocked.push(json!({"agent": agent, "blocked_by": blocked_by}))
+            }
+            StepResult::Skipped | StepResult::Superseded => skipped.push(json!({"agent": agent})),
+        }
+    }
+    let mut results =
+        json!({"completed_agents": completed, "failed_agents": failed, "blocked_agents": blocked});
+    if !skipped.is_empty() {
+        results["skipped_by_operator"] = json!(skipped);
+    }
+    json!({"hub_results": results})
+}
+
+impl JobReport {
+    fn cut(mut self, crew: &RunContext) -> Self {
+        if self.files.len() > FILES_LISTED {
+            let more = self.files.split_off(FILES_LISTED).len();
+            self.files.push(format!("… and {more} more"));
+        }
+        if self.summary.len() > MAX_RESULT_BYTES {
+            let name = format!("{}-{}.md", self.take, agent_folder(&self.name));
+            let whole = match crew.project.layout.post(&crew.run, &name, &self.summary) {
+                Ok(path) => format!("The whole text is in {}", path.display()),
+                Err(cause) => format!("The whole text couldn't be saved: {cause}"),
+            };
+            let kept = cut_middle(&self.summary, MAX_RESULT_BYTES);
+            self.summary = format!("{kept}\n\n[Cut to {MAX_RESULT_BYTES} bytes. {whole} ]");
+        }
+        self
+    }
+
+    pub(crate) fn quoted(self) -> Self {
+        Self { summary: quote(&self.summary), ..self }
+    }
+
+    pub(crate) fn to_markdown(&self) -> String {
+        let how = match &self.ending {
+            StepResult::Completed => String::new(),
+            StepResult::Failed { error } => format!("It failed: {error}"),
+            StepResult::Blocked { by } => {
+                format!("It never ran, because step {by} didn't succeed.")
+            }
+            StepResult::Cancelled => "The operator cancelled it.".to_owned(),
+            StepResult::Skipped | StepResult::Superseded => "The operator skipped it.".to_owned(),
+        };
+        let files = if self.files.is_empty() {
+            String::new()
+        } else {
+            format!("Files changed: {}", self.files.join(", "))
+        };
+        let part = match self.duty.title() {
+            title if title == StepRole::Work.title() => String::new(),
+            title => format!(", to {title}"),
+        };
+        let heading = format!("## {} (step {}){part}", self.name, self.take.step);
+        let mut text = Sections(heading);
+        [&how, &self.summary, &files].into_iter().for_each(|part| text.plain(part));
+        text.0
+    }
+}

@@ -1,0 +1,117 @@
+//! What the hub itself has to say of a stage: the count of a vote, a verdict, what is missing.
+
+use super::sources::with_sources;
+use crate::engine::{RequiredOutput, Run, Stage, StageRun, Step, StepId, StepResult};
+use crate::markdown::{Sections, bullets, quote};
+use crate::protocol::{Finding, Review};
+use crate::store::{Journal, Result};
+use crate::text::headline;
+
+/// Markdown, which is empty where the agents' own results say it all.
+pub(crate) fn of_pass(pass: StageRun, journal: &Journal) -> Result<String> {
+    let report =
+        with_sources(pass.run, journal, |sources| pass.stage.pattern.report(pass, sources))?;
+    // Whoever gets the work back must learn why, if the judge found no fault.
+    Ok(match pass.overruling().filter(|_| report.is_empty()) {
+        Some(why) => {
+            format!("**A count overrules the judge:** {why}.\n\n{}", bullets(raised(pass.run)))
+        }
+        None => report,
+    })
+}
+
+/// The findings of the last stage that reviewed, the gravest first. `None` if no review was given.
+pub fn findings(run: &Run) -> Option<Vec<&Finding>> {
+    let pass = run.last_review()?;
+    let reviews: Vec<_> = pass.outputs().into_iter().filter_map(|job| run.review(job)).collect();
+    let mut findings: Vec<_> = reviews.iter().flat_map(|review| &review.findings).collect();
+    // A count has overruled the judge, so the author needs the findings that it rests on.
+    if pass.overruling().is_some() {
+        findings.extend(raised(run));
+    }
+    findings
+        .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), &finding.file, finding.line));
+    findings.dedup();
+    Some(findings)
+}
+
+/// Every reviewer's HIGH findings.
+fn raised(run: &Run) -> impl Iterator<Item = &Finding> {
+    let reviews = run.current_stage_runs().into_iter().filter(|pass| pass.is_review());
+    reviews.flat_map(StageRun::jobs).filter_map(|job| run.review(job)).flat_map(Review::high)
+}
+
+/// Reviewers' HIGH findings at whose place the last review finds nothing.
+fn overruled<'a>(run: &'a Run, standing: &[&Finding]) -> Vec<&'a Finding> {
+    let is_kept = |high: &Finding| {
+        standing.iter().any(|kept| (&kept.file, kept.line) == (&high.file, high.line))
+    };
+    let mut overruled: Vec<_> = raised(run).filter(|high| !is_kept(high)).collect();
+    overruled.dedup();
+    overruled
+}
+
+/// What follows the last stage's own words in a run's result.
+pub(crate) fn of_run(run: &Run, journal: &Journal) -> Result<String> {
+    let (mut text, passes) = (Sections::default(), run.current_stage_runs());
+    let mut section = |heading: &str, body: &str| text.under(&format!("## {heading}"), body);
+    let last = run.latest_stage_run().map(|pass| pass.index);
+    for pass in passes.iter().copied().filter(|pass| Some(pass.index) != last) {
+        if let Some(heading) = pass.stage.pattern.report_heading() {
+            section(heading, &of_pass(pass, journal)?);
+        }
+    }
+    if let Some(findings) = findings(run) {
+        section("Findings", &if findings.is_empty() { "None.".into() } else { bullets(&findings) });
+        section("Raised, and not upheld", &bullets(overruled(run, &findings)));
+    }
+    let gaps: Vec<_> = passes.iter().flat_map(|pass| gaps(*pass)).collect();
+    section("Missing", &gaps.join("\n"));
+    section("Verdict", &verdict(run, &passes));
+    Ok(text.0)
+}
+
+/// Empty until a stage that gives one has begun.
+fn verdict(run: &Run, passes: &[StageRun]) -> String {
+    let judges = |stage: &Stage| stage.required_output == Some(RequiredOutput::Verdict);
+    let last = run.latest_stage_run().map(|pass| pass.index);
+    // A stage beyond the latest has judged work that was sent back since.
+    let is_given = |pass: &&StageRun| {
+        Some(pass.index) <= last && pass.outputs().into_iter().all(|job| run.review(job).is_some())
+    };
+    let begun = || passes.iter().filter(|pass| judges(pass.stage));
+    let owed = run.team.stages.iter().filter(|stage| judges(stage)).count();
+    match run.objection() {
+        Some(objection) => format!("Fail: {objection}"),
+        None if begun().next().is_none() => String::new(),
+        None if begun().filter(is_given).count() == owed => "Pass.".to_owned(),
+        None => "None was given on the work as it stands.".to_owned(),
+    }
+}
+
+/// The branches, reviewers, mediators and delegates that gave no result, and the files that no member wrote.
+fn gaps(pass: StageRun) -> Vec<String> {
+    let run = pass.run;
+    let is_missed = |job: &StepId| pass.is_review() || run.policy(&run[*job]).is_missed;
+    let jobs = pass.missing().filter(is_missed).chain(pass.missing_delegates());
+    let gap = |job: StepId| {
+        let why = match run.job_result(job)? {
+            StepResult::Failed { error } => format!("failed: {}", headline(error, 200)),
+            _ => format!("was {}", run.last_of(job).status()),
+        };
+        let item = run[job]
+            .prompt()
+            .map(|prompt| format!(", for \"{}\",", prompt.headline()))
+            .unwrap_or_default();
+        Some(format!("- {}{item} {why}", run[job].label()))
+    };
+    let unwritten = pass.stage.pattern.gaps(pass).into_iter().map(|gap| format!("- {gap}"));
+    jobs.filter_map(gap).chain(unwritten).collect()
+}
+
+/// The cause of each of the step's failed attempts, as a quotation.
+pub(crate) fn failures(step: &Step) -> String {
+    let numbered =
+        (1..).zip(&step.history.failures).map(|(n, cause)| format!("Attempt {n}: {cause}"));
+    quote(&numbered.collect::<Vec<_>>().join("\n\n"))
+}

@@ -1,0 +1,96 @@
+//! Has an agent work the settings out from the README and the CI files, in a short run of its own.
+
+use pulldown_cmark::{Event as Markdown, Parser, Tag, TagEnd};
+use serde::Deserialize;
+
+use super::{Event, Flow, Halt, Procedure, Proposal};
+use crate::config::{SETUP_TEAM, WorkspaceConfig};
+use crate::engine::{Command, Pace};
+use crate::hub::{NewRun, Start, Task, start};
+use crate::project::RunOptions;
+use crate::report;
+use crate::text::cut_middle;
+
+/// The most that the run may cost, unless the operator has set a budget.
+pub const BUDGET_USD: f64 = 1.0;
+
+/// The part of the agent's answer that counts.
+#[derive(Deserialize)]
+struct Commands {
+    setup: Option<String>,
+    check: String,
+}
+
+impl Procedure {
+    /// Returns the agent's proposal, or else why there is none.
+    pub(super) async fn ask_agent(&self, tried: &Proposal) -> Flow<Result<Proposal, String>> {
+        self.tell(Event::Started("An agent is reading the README and the CI files".to_owned()));
+        let usual_budget = BUDGET_USD.min(self.project.catalog.config.limits.budget_usd);
+        let budget_usd = self.options.budget_usd.or(Some(usual_budget));
+        let options =
+            RunOptions { headless: true, check: None, budget_usd, ..self.options.clone() };
+        let task = Task::Text(task(&self.failures));
+        let new = NewRun {
+            task,
+            team: SETUP_TEAM.to_owned(),
+            start: Start::Snapshot,
+            pace: Pace::Auto,
+            options,
+        };
+        // The commands that are in doubt must not run.
+        let project = self.project_with(&WorkspaceConfig::default())?;
+        let mut client = self.blocking(move || start(&project, new)).await?;
+        while client.run().stop.is_none() {
+            match self.cancel.run_until_cancelled(client.next()).await {
+                Some(Some(_)) => {}
+                Some(None) => break,
+                None => {
+                    client.send(Command::Interrupt);
+                    while client.run().stop.is_none() && client.next().await.is_some() {}
+                }
+            }
+        }
+        client.hang_up();
+        while client.next().await.is_some() {}
+        if self.cancel.is_cancelled() {
+            return Err(Halt::Cancelled);
+        }
+
+        let answer = report::of_run(client.run(), &self.project.journal()?)?.unwrap_or_default();
+        let explanation = answer.split("```").next().unwrap_or_default().trim();
+        if !explanation.is_empty() {
+            self.tell(Event::Found(format!("the agent says: {}", cut_middle(explanation, 1_500))));
+        }
+        let Some(Commands { setup, check }) = commands_in(&answer) else {
+            let id = client.id();
+            return Ok(Err(format!(
+                "the agent found no commands; `harness-tui show {id}` says why"
+            )));
+        };
+        let setup = setup.filter(|setup| !setup.trim().is_empty());
+        let workspace = WorkspaceConfig { setup, check: Some(check), ..tried.workspace.clone() };
+        Ok(Ok(Proposal { source: "the agent's answer".to_owned(), workspace }))
+    }
+}
+
+fn task(failures: &[(WorkspaceConfig, String)]) -> String {
+    let task = "Work out the commands that install this project's dependencies and run its tests.";
+    let tried = failures.iter().filter(|(settings, _)| settings.check.is_some());
+    tried.fold(task.to_owned(), |task, (settings, problem)| {
+        format!("{task}\n\nThese were tried:\n\n{settings}\n\nThey don't work: {problem}")
+    })
+}
+
+/// Reads the last code block that has them.
+fn commands_in(answer: &str) -> Option<Commands> {
+    let (mut block, mut found) = (String::new(), None);
+    for event in Parser::new(answer) {
+        match event {
+            Markdown::Start(Tag::CodeBlock(_)) => block.clear(),
+            Markdown::Text(text) => block.push_str(&text),
+            Markdown::End(TagEnd::CodeBlock) => found = toml::from_str(&block).ok().or(found),
+            _ => {}
+        }
+    }
+    found
+}

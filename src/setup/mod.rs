@@ -1,0 +1,252 @@
+//! Finds the settings that make a project work in a worktree, proves them and saves them.
+//!
+//! The command line and the app share this procedure. It tells them what happens through
+//! [`Event`]s, and leaves every decision to them: no command runs before they have agreed to it.
+
+mod agent;
+mod proof;
+mod sandbox_grant;
+
+use std::collections::{BTreeSet, VecDeque};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+pub use self::agent::BUDGET_USD as AGENT_BUDGET_USD;
+use self::proof::Proof;
+pub use self::sandbox_grant::SandboxGrant;
+use crate::config::{WorkspaceConfig, save};
+use crate::project::{Error, Project, Result, RunOptions};
+pub use crate::workspace::Proposal;
+use crate::workspace::{propose, sibling_dependencies};
+
+/// The most times that one proposal is proved, since each opened host or port may reveal another.
+const MAX_PROOFS: usize = 4;
+
+/// What the procedure tells or asks. A question that is dropped unanswered ends it.
+pub enum Event {
+    /// A wait has begun, such as for the check.
+    Started(String),
+    /// Something that has been established.
+    Found(String),
+    Review(Review, oneshot::Sender<Decision>),
+    Offer(Offer, oneshot::Sender<bool>),
+}
+
+/// Settings for the operator to decide about.
+#[derive(Clone)]
+pub struct Review {
+    pub proposal: Proposal,
+    /// Why they won't do, once there is nothing else to try. `None` if they have yet to be proved.
+    pub problem: Option<String>,
+    /// The backend on which an agent could look for better ones.
+    pub backend: Option<String>,
+}
+
+pub enum Decision {
+    Prove(Proposal),
+    SaveUnproven(Proposal),
+    AskAgent,
+    GiveUp,
+}
+
+/// Something that the sandbox could allow this project's commands.
+pub struct Offer {
+    pub opening: SandboxGrant,
+    /// Whether the project doesn't seem to work without it.
+    pub is_needed: bool,
+    /// Whether only a person should agree to it. A command's output can name any path, such as a key's.
+    pub is_risky: bool,
+}
+
+pub enum Conclusion {
+    Saved { is_proven: bool },
+    NothingSaved,
+    Cancelled,
+}
+
+struct Procedure {
+    project: Project,
+    options: RunOptions,
+    events: mpsc::UnboundedSender<Event>,
+    cancel: CancellationToken,
+    /// The openings that the operator has been offered, and those that they agreed to.
+    offered: BTreeSet<SandboxGrant>,
+    opened: Vec<SandboxGrant>,
+    /// The settings that have failed the proof, each with its problem.
+    failures: Vec<(WorkspaceConfig, String)>,
+}
+
+/// Why the procedure ends early.
+enum Halt {
+    Cancelled,
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+type Flow<T> = std::result::Result<T, Halt>;
+
+/// Runs the whole procedure. `options` choose the backend of an agent, if one is needed.
+pub async fn run(
+    project: Project,
+    options: RunOptions,
+    events: mpsc::UnboundedSender<Event>,
+    cancel: CancellationToken,
+) -> Result<Conclusion> {
+    if let Some(untrusted) = project.catalog.untrusted().filter(|it| it.holds_config()) {
+        return Err(Error::Untrusted(untrusted.file.display().to_string()));
+    }
+    let (offered, opened, failures) = Default::default();
+    match (Procedure { project, options, events, cancel, offered, opened, failures }).run().await {
+        Ok(conclusion) => Ok(conclusion),
+        Err(Halt::Cancelled) => Ok(Conclusion::Cancelled),
+        Err(Halt::Failed(error)) => Err(error),
+    }
+}
+
+impl Procedure {
+    async fn run(mut self) -> Flow<Conclusion> {
+        self.tell(Event::Started("Looking at the project".to_owned()));
+        let project = self.project.clone();
+        let mut untried = self.blocking(move || Ok(proposals(&project))).await?;
+        let mut failure = (Proposal::default(), "no toolchain was recognized".to_owned());
+        failure.0.workspace = self.project.catalog.config.workspace.clone();
+        loop {
+            let (proposal, problem) = match untried.pop_front() {
+                Some(proposal) => (proposal, None),
+                None => (failure.0.clone(), Some(failure.1.clone())),
+            };
+            let review = Review { proposal: proposal.clone(), problem, backend: self.backend() };
+            match self.ask(|answer| Event::Review(review, answer)).await? {
+                Decision::GiveUp => return Ok(Conclusion::NothingSaved),
+                Decision::SaveUnproven(proposal) => return self.save(&proposal, false),
+                Decision::AskAgent => match self.ask_agent(&proposal).await? {
+                    Ok(found) => untried.push_front(found),
+                    Err(problem) => failure.1 = problem,
+                },
+                Decision::Prove(mut proposal) => match self.prove(&mut proposal).await? {
+                    None => return self.save(&proposal, true),
+                    Some(problem) => {
+                        self.tell(Event::Found(problem.clone()));
+                        self.failures.push((proposal.workspace.clone(), problem.clone()));
+                        failure = (proposal, problem);
+                    }
+                },
+            }
+        }
+    }
+
+    /// Returns what is wrong with the proposal, if anything. Adds ignore rules for what its check
+    /// leaves behind.
+    async fn prove(&mut self, proposal: &mut Proposal) -> Flow<Option<String>> {
+        let folder = self.project.catalog.places.project.clone();
+        let siblings = self.blocking(move || Ok(sibling_dependencies(&folder))).await?;
+        let home = self.project.catalog.places.home.clone();
+        let siblings = siblings.iter().filter_map(|folder| SandboxGrant::to_read(folder, &home));
+        let offers = siblings.map(|opening| Offer { opening, is_needed: true, is_risky: false });
+        self.offer(offers.collect()).await?;
+
+        let mut proofs_left = MAX_PROOFS;
+        loop {
+            proofs_left -= 1;
+            let Proof { problem, denials, ignore } = self.proof(&proposal.workspace).await?;
+            let openings =
+                denials.iter().filter_map(|denial| SandboxGrant::of_denial(denial, &home));
+            let is_needed = problem.is_some();
+            let offers =
+                openings.map(|opening| Offer { is_risky: opening.is_path(), opening, is_needed });
+            if !self.offer(offers.collect()).await? || proofs_left == 0 {
+                proposal.workspace.ignore.extend(ignore);
+                return Ok(problem);
+            }
+        }
+    }
+
+    /// Offers those that are new, and returns whether the operator agreed to any.
+    async fn offer(&mut self, offers: Vec<Offer>) -> Flow<bool> {
+        let before = self.opened.len();
+        for offer in offers {
+            let opening = offer.opening.clone();
+            let is_open = opening.is_in(&self.project.catalog.config.sandbox);
+            let is_new = !is_open && self.offered.insert(opening.clone());
+            if is_new && self.ask(|answer| Event::Offer(offer, answer)).await? {
+                self.opened.push(opening);
+            }
+        }
+        Ok(self.opened.len() > before)
+    }
+
+    /// The project as it would be with these settings and the agreed openings.
+    fn project_with(&self, workspace: &WorkspaceConfig) -> Result<Project> {
+        let mut catalog = self.project.catalog.reload()?;
+        catalog.config.workspace = workspace.clone();
+        self.opened.iter().for_each(|opening| opening.add_to(&mut catalog.config.sandbox));
+        Ok(self.project.with_catalog(catalog))
+    }
+
+    fn save(&self, proposal: &Proposal, is_proven: bool) -> Flow<Conclusion> {
+        let catalog = &self.project.catalog;
+        save::workspace(&catalog.places, &catalog.config.workspace, &proposal.workspace)?;
+        for opening in &self.opened {
+            let (key, value) = opening.setting();
+            save::open_sandbox(&catalog.places, key, value)?;
+        }
+        Ok(Conclusion::Saved { is_proven })
+    }
+
+    fn backend(&self) -> Option<String> {
+        self.options.backend.clone().or(self.project.catalog.config.backend.clone())
+    }
+
+    fn tell(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Event) -> Flow<T> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(question(answer));
+        let answer = self.cancel.run_until_cancelled(answered).await;
+        answer.and_then(std::result::Result::ok).ok_or(Halt::Cancelled)
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Flow<T> {
+        match self.cancel.run_until_cancelled(tokio::task::spawn_blocking(work)).await {
+            Some(Ok(outcome)) => Ok(outcome?),
+            Some(Err(panic)) => Err(Error::Thread(panic.into()).into()),
+            None => Err(Halt::Cancelled),
+        }
+    }
+}
+
+/// What detection proposes, where the config doesn't say already.
+fn proposals(project: &Project) -> VecDeque<Proposal> {
+    let configured = &project.catalog.config.workspace;
+    // Whoever has written a check has decided about the set-up too.
+    if configured.check.is_some() {
+        return [Proposal { source: "your config".to_owned(), workspace: configured.clone() }]
+            .into();
+    }
+    let or = |own: &Vec<String>, found| if own.is_empty() { found } else { own.clone() };
+    let mut all = propose(&project.catalog.places.project);
+    for Proposal { workspace, .. } in &mut all {
+        let found = std::mem::take(workspace);
+        *workspace = WorkspaceConfig {
+            check: found.check,
+            setup: configured.setup.clone().or(found.setup),
+            teardown: configured.teardown.clone().or(found.teardown),
+            copy: or(&configured.copy, found.copy),
+            cache: or(&configured.cache, found.cache),
+            ignore: configured.ignore.clone(),
+        };
+    }
+    all.dedup_by(|later, earlier| later.workspace == earlier.workspace);
+    all.into()
+}

@@ -1,0 +1,232 @@
+//! Proves workspace settings in a worktree, in the sandbox.
+//!
+//! The set-up must succeed, and the check must pass on the project and fail on a broken copy of it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{mpsc, watch};
+
+use super::{Event, Flow, Halt, Procedure};
+use crate::backend::{TurnContext, TurnReport};
+use crate::config::WorkspaceConfig;
+use crate::engine::CheckObstacle;
+use crate::executor::test_summary::test_summary;
+use crate::executor::{CheckedTree, CommandResult, check_outside_run};
+use crate::project::Result;
+use crate::project::options::parse_rules;
+use crate::project::redact::Secrets;
+use crate::project::run_context::RunContext;
+use crate::sandbox::Denial;
+use crate::store::RunId;
+use crate::text::{cut_middle, list};
+use crate::turn::{Activity, Commit, Failure, PermissionDecision};
+use crate::workspace::{ChangeKind, FileChange, Repo, Saved};
+
+/// How much of a failed command's output a problem quotes.
+const QUOTED_BYTES: usize = 2_000;
+
+#[derive(Default)]
+pub(super) struct Proof {
+    /// What is wrong with the settings, if anything.
+    pub problem: Option<String>,
+    pub denials: Vec<Denial>,
+    /// Ignore rules for the files that the check leaves behind.
+    pub ignore: Vec<String>,
+}
+
+/// One proof under way.
+struct Prover<'a> {
+    procedure: &'a Procedure,
+    crew: Arc<RunContext>,
+    repo: Repo,
+    base: Commit,
+    check: &'a str,
+    proof: Proof,
+}
+
+/// How one run of the set-up and the check ended.
+enum Ending {
+    SetupFailed(String),
+    Checked { result: CommandResult, changes: Vec<FileChange>, took: Duration },
+}
+
+impl Procedure {
+    pub(super) async fn proof(&self, workspace: &WorkspaceConfig) -> Flow<Proof> {
+        let Some(check) = workspace.check.as_deref().filter(|check| !check.trim().is_empty())
+        else {
+            let problem = Some("no check was found, so runs would end untested".to_owned());
+            return Ok(Proof { problem, ..Proof::default() });
+        };
+        self.tell(Event::Started("Copying the project into a worktree".to_owned()));
+        let project = self.project_with(workspace)?;
+        let prepare = move || -> Result<_> {
+            let (repo, id, config) = (project.repo()?, RunId::random(), &project.catalog.config);
+            let rules = parse_rules(&config.permissions)?;
+            let (base, secrets) = (repo.snapshot(&format!("{id}/base"))?, Secrets::of(config));
+            Ok((
+                Arc::new(RunContext::new(project, id, Some(repo.clone()), rules, secrets)),
+                repo,
+                base,
+            ))
+        };
+        let (crew, repo, base) = self.blocking(prepare).await?;
+        let mut prover =
+            Prover { procedure: self, crew, repo, base, check, proof: Proof::default() };
+        let problem = prover.find_problem().await;
+        let Prover { crew, repo, base, proof, .. } = prover;
+        if let Ok(None) = problem {
+            self.tell(Event::Started("Preparing a worktree for the first run".to_owned()));
+            let repo = repo.clone();
+            // It only saves time, so its failure is left for a run to report.
+            let _ = self.blocking(move || Ok(repo.prepare_first_worktree(&base)?)).await;
+        }
+        repo.forget(crew.run.as_str())?;
+        Ok(Proof { problem: problem?.map(|text| crew.secrets.redact(text)), ..proof })
+    }
+}
+
+impl Prover<'_> {
+    async fn find_problem(&mut self) -> Flow<Option<String>> {
+        let (result, changes, took) = match self.run(self.base.clone(), true).await? {
+            Ending::SetupFailed(report) => return Ok(Some(report)),
+            Ending::Checked { result, changes, took } => (result, changes, took),
+        };
+        if let Some(error) = result.error {
+            let output = cut_middle(result.printed.trim_end(), QUOTED_BYTES);
+            return Ok(Some(format!(
+                "the check fails on the untouched project. {error}\n{output}"
+            )));
+        }
+        let summary = test_summary(&result.printed).map(|it| format!(": {it}")).unwrap_or_default();
+        self.found(format!("the check passes in {:.1} s{summary}", took.as_secs_f64()));
+        self.note_litter(changes).await?;
+        self.break_sources().await
+    }
+
+    /// What a check leaves behind would be in the diff of every agent that runs the tests.
+    async fn note_litter(&mut self, changes: Vec<FileChange>) -> Flow<()> {
+        if changes.is_empty() {
+            self.found("it leaves `git status` clean".to_owned());
+        }
+        let (added, rewritten): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|file| file.kind == ChangeKind::Added);
+        let paths =
+            |files: Vec<FileChange>| Vec::from_iter(files.into_iter().map(|file| file.path));
+        if !rewritten.is_empty() {
+            self.found(format!(
+                "warning: it rewrites {}, which will be in the diff of an agent that runs it",
+                list(&paths(rewritten))
+            ));
+        }
+        if !added.is_empty() {
+            let (repo, base, added) = (self.repo.clone(), self.base.clone(), paths(added));
+            let rules = move || Ok(repo.ignore_rules(&base, &added)?);
+            self.proof.ignore = self.procedure.blocking(rules).await?;
+            self.found(format!(
+                "it leaves files that git doesn't ignore, which `ignore` will keep out of diffs: {}",
+                list(&self.proof.ignore)
+            ));
+        }
+        Ok(())
+    }
+
+    async fn break_sources(&mut self) -> Flow<Option<String>> {
+        let (repo, base) = (self.repo.clone(), self.base.clone());
+        let keep = format!("{}/broken", self.crew.run);
+        let broken = self.procedure.blocking(move || Ok(repo.break_sources(&base, &keep)?)).await?;
+        if broken.is_empty() {
+            self.found("warning: no source file was recognized, so none was broken".to_owned());
+        }
+        let (languages, mut missed) = (broken.len(), Vec::new());
+        for Saved { commit, files } in broken {
+            match self.run(commit, false).await? {
+                Ending::Checked { result, .. } if result.error.is_none() => {
+                    missed.push(format!(
+                        "the check passes even with a syntax error in {}",
+                        list(&files)
+                    ));
+                    continue;
+                }
+                Ending::Checked { .. } => {}
+                // A set-up may compile the sources. It may also fail on every changed tree.
+                Ending::SetupFailed(_) => {
+                    if let Ending::SetupFailed(report) = self.run(self.base.clone(), false).await? {
+                        return Ok(Some(format!(
+                            "the set-up fails when it runs again, as it does after an agent's work. {report}"
+                        )));
+                    }
+                }
+            }
+            self.found(format!("it fails with a syntax error in {}", list(&files)));
+        }
+        if missed.len() == languages {
+            return Ok(missed.into_iter().next());
+        }
+        missed.iter().for_each(|miss| self.found(format!("warning: {miss}")));
+        Ok(None)
+    }
+
+    async fn run(&mut self, commit: Commit, is_untouched: bool) -> Flow<Ending> {
+        let (sender, mut reports) = mpsc::channel(64);
+        let link =
+            TurnContext::new(sender, watch::channel(Vec::new()).1, self.procedure.cancel.clone());
+        let tree = CheckedTree { commit, base: self.base.clone(), is_untouched };
+        let checking = check_outside_run(self.crew.clone(), self.check, tree, link);
+        let following = async {
+            let mut since = Instant::now();
+            if self.crew.project.catalog.config.workspace.setup.is_none() {
+                self.started("the check", is_untouched);
+            }
+            while let Some(report) = reports.recv().await {
+                self.follow(report, is_untouched, &mut since);
+            }
+            since.elapsed()
+        };
+        match tokio::join!(checking, following) {
+            (Ok((result, _)), _) if result.obstacle == Some(CheckObstacle::SetupFailed) => {
+                Ok(Ending::SetupFailed(result.output))
+            }
+            (Ok((result, changes)), took) => Ok(Ending::Checked { result, changes, took }),
+            (Err(Failure::Cancelled), _) => Err(Halt::Cancelled),
+            (Err(failure), _) => Ok(Ending::SetupFailed(failure.to_string())),
+        }
+    }
+
+    /// `since` is when the command that is running began.
+    fn follow(&mut self, report: TurnReport, is_untouched: bool, since: &mut Instant) {
+        match report {
+            TurnReport::Activity(Activity::ToolStarted { .. }) => {
+                *since = Instant::now();
+                self.started("the set-up", is_untouched);
+            }
+            TurnReport::Activity(Activity::ToolEnded { failed: false, .. }) => {
+                let took = std::mem::replace(since, Instant::now()).elapsed().as_secs_f64();
+                if is_untouched {
+                    self.found(format!("the set-up succeeds in {took:.1} s"));
+                }
+                self.started("the check", is_untouched);
+            }
+            TurnReport::Denied(denial) => self.proof.denials.push(denial),
+            TurnReport::Permission(_, answer) => {
+                let _ = answer
+                    .send(PermissionDecision::Deny { reason: "it is not allowed yet".to_owned() });
+            }
+            TurnReport::Activity(_)
+            | TurnReport::Spent(_)
+            | TurnReport::Command(..)
+            | TurnReport::Calling(..)
+            | TurnReport::Unpriced(_)
+            | TurnReport::Marker(_) => {}
+        }
+    }
+
+    fn started(&self, command: &str, is_untouched: bool) {
+        let tree = if is_untouched { "" } else { " on a broken copy" };
+        self.procedure.tell(Event::Started(format!("Running {command}{tree}")));
+    }
+
+    fn found(&self, text: String) {
+        self.procedure.tell(Event::Found(self.crew.secrets.redact(text)));
+    }
+}
