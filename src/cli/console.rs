@@ -104,6 +104,8 @@ fn wrap(paragraph: &str, indent: &str) -> String {
             Some(line) if line.width() + 1 + word.width() <= COLUMNS => {
                 *line += &format!(" {word}")
             }
+            // The later lines of a list's item start under its text.
+            Some(_) if paragraph.starts_with("- ") => lines.push(format!("{indent}  {word}")),
             _ => lines.push(format!("{indent}{word}")),
         }
     }

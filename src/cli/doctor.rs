@@ -136,7 +136,10 @@ fn print_setup(catalog: &Catalog) -> Result {
     if !servers.is_empty() {
         print_section(
             "MCP servers:",
-            [format!("{}. `harness-tui mcp list` tries them.", list(&servers))],
+            [format!(
+                "Set up: {}. To test the connections, run `harness-tui mcp list`.",
+                list(&servers)
+            )],
         )?;
     }
     let describe = |Omission { what, file, why }: &Omission| {

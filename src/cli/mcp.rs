@@ -58,7 +58,9 @@ async fn list(catalog: &Catalog, servers: &Servers) -> Result {
     if catalog.untrusted().is_some() {
         note("note: this project's settings are left out until `harness-tui trust`");
     }
-    if catalog.config.mcp.is_empty() {
+    if let Some(file) = catalog.untrusted().and_then(|untrusted| untrusted.holds_servers()) {
+        print(format_args!("The servers in {} wait for `harness-tui trust`.", file.display()))?;
+    } else if catalog.config.mcp.is_empty() {
         return print(
             "No MCP server is set up. Add one under [mcp] in the config, or to .mcp.json.",
         );

@@ -2,7 +2,7 @@
 //!
 //! The summary is made from the transcript, because the backend that did the work may be down.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::PromptContext;
 use crate::engine::{AttemptFailure, Step};
@@ -14,6 +14,7 @@ use crate::turn::Activity;
 /// How many of the latest things that were said and done are listed.
 const MOST_LINES: usize = 60;
 const LONGEST_REMARK: usize = 600;
+const LONGEST_OUTPUT: usize = 300;
 
 impl PromptContext<'_> {
     /// Empty unless the step was cut off after some work, which its next attempt won't remember.
@@ -40,11 +41,15 @@ impl PromptContext<'_> {
 }
 
 fn summarize(transcript: &[Activity]) -> String {
-    let (mut succeeded, mut todos, mut has_calls) = (HashSet::new(), &[][..], false);
+    let mut endings = HashMap::new();
+    let mut todos = &[][..];
+    let mut has_calls = false;
     for activity in transcript {
         match activity {
             Activity::ToolStarted { .. } => has_calls = true,
-            Activity::ToolEnded { call, failed: false, .. } => drop(succeeded.insert(call)),
+            Activity::ToolEnded { call, output, failed, .. } => {
+                endings.insert(call, (output, *failed));
+            }
             Activity::Todos { items } => todos = items,
             _ => {}
         }
@@ -65,8 +70,15 @@ fn summarize(transcript: &[Activity]) -> String {
                 })
             }
             Activity::ToolStarted { call, tool, subject } => {
-                let outcome =
-                    if succeeded.contains(call) { "" } else { " (failed, or was cut off)" };
+                let outcome = match endings.get(call) {
+                    None => " (cut off)".to_owned(),
+                    Some((output, true)) => format!(" (failed: {})", excerpt(output)),
+                    // A file can be read again at no cost, but a command may be slow.
+                    Some((output, false)) if tool == "Bash" => {
+                        format!(" (printed: {})", excerpt(output))
+                    }
+                    Some(_) => String::new(),
+                };
                 Some(format!("{tool} {}{outcome}", headline(subject, 200)))
             }
             _ => None,
@@ -74,7 +86,7 @@ fn summarize(transcript: &[Activity]) -> String {
     let lines: Vec<_> = lines.collect();
     let latest = lines[lines.len().saturating_sub(MOST_LINES)..].iter().cloned();
     let mut text = format!(
-        "This is the end of the earlier attempt's record. Check what is done, and don't repeat it.\n\n{}",
+        "This is the end of the earlier attempt's record. Check what is done, and don't repeat it. Any process that it started has ended.\n\n{}",
         bullets(latest)
     );
     if !todos.is_empty() {
@@ -82,4 +94,9 @@ fn summarize(transcript: &[Activity]) -> String {
         text += &format!("\n\nIts to-do list:\n{}", String::from_iter(items));
     }
     text
+}
+
+/// The start and the end of a tool's output, on one line.
+fn excerpt(output: &str) -> String {
+    cut_middle(output, LONGEST_OUTPUT).split_whitespace().collect::<Vec<_>>().join(" ")
 }

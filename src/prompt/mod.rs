@@ -171,7 +171,7 @@ impl PromptTemplate {
             (Some(seat), Some(known)) if seat.folder != *known => text.section(
                 "Workspace",
                 &format!(
-                    "You now work in {}, which holds all the work so far. {} is no longer yours.",
+                    "You now work in {}, which holds all the work so far, except for files that git ignores. {} is no longer yours.",
                     seat.folder.display(),
                     known.display(),
                 ),

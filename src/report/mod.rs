@@ -143,6 +143,9 @@ fn denial(wanted: &PermissionRequest) -> String {
         PermissionRequest::LOGINS => {
             format!("wanted to run the set-up with your registry logins, and was denied: {subject}")
         }
+        tool if tool.starts_with("mcp__") => {
+            format!("was denied {tool}. To allow it, pass `--allow {tool}`")
+        }
         tool => format!("was denied {tool}: {subject}"),
     }
 }

@@ -11,7 +11,7 @@ use super::{
     StepOrigin, StepResult, StepRole, StepSpec, StepUpdate, StopReason,
 };
 use crate::text::cut_middle;
-use crate::turn::{Failure, Reply};
+use crate::turn::{Failure, Outage, OutageKind, Reply};
 
 /// Failed attempts before a step escalates.
 pub const ATTEMPTS: usize = 3;
@@ -124,6 +124,17 @@ impl Engine {
                     step if step.spec.kind == StepKind::Merge => self.escalate(id),
                     _ => self.open_ask(Some(id), AskKind::Interrupted),
                 }
+            }
+            // A fallback that lacks its key or its program must not fail a run that could have waited.
+            AttemptResult::Failed(Failure::Setup(message)) if self.run.ran_on_fallback(id) => {
+                self.emit(Event::NoticeAdded {
+                    step: None,
+                    text: format!("a fallback can't be used: {message}"),
+                });
+                self.on_outage(
+                    id,
+                    Outage { kind: OutageKind::Unreachable, message, retry_after: None },
+                );
             }
             AttemptResult::Failed(Failure::Setup(cause)) => {
                 self.set_back(id, AttemptFailure::Unavailable { cause: cause.clone() });

@@ -49,7 +49,8 @@ pub struct BudgetUsage {
     pub usage: Usage,
     /// The part of the dollars that a subscription covers.
     covered_usd: f64,
-    unpriced_tokens: u64,
+    /// The tokens that may have cost money, at a price that isn't known.
+    pub unpriced_tokens: u64,
     /// While a step of it ran, and waited for no answer.
     pub time: SignedDuration,
 }

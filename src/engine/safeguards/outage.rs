@@ -40,6 +40,12 @@ impl Run {
         Some(Route { agent: usual.agent.clone(), backend: backend.clone(), model })
     }
 
+    /// Whether the step's latest attempt ran on another backend than its usual one.
+    pub(in crate::engine) fn ran_on_fallback(&self, id: StepId) -> bool {
+        let routes = self[id].history.route.as_ref().zip(self.usual_route(&self[id]));
+        routes.is_some_and(|(used, usual)| used.backend != usual.backend)
+    }
+
     /// The first of a backend's fallbacks that could take a step now.
     fn fallback(&self, backend: &str) -> Option<&String> {
         self.usable_fallbacks(backend).find(|it| !self.is_held(it))

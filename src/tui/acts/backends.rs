@@ -99,15 +99,21 @@ impl App {
         }
     }
 
-    /// Moves the steps that wait for a backend's outage to the backend that the status line offers.
+    /// Asks which backend should take the steps that wait for an outage to end.
     pub fn move_held_steps(&mut self) {
         let Some(session) = self.session() else { return };
-        let Some(backend) = session.alternative_backend() else { return };
-        let to = Reroute { backend: Some(backend.to_owned()), ..Reroute::default() };
-        let moves = session
-            .steps_in_outage()
-            .map(|step| Command::Reroute { step: step.id, to: to.clone() });
-        self.go_on(moves.collect());
+        let backends = &self.project.catalog.config.backends;
+        let items = session.alternative_backends().map(|name| {
+            let to = Reroute { backend: Some(name.clone()), ..Reroute::default() };
+            let billing = backends.get(name).map(payer).unwrap_or_default();
+            Item::new(name.clone(), billing, move |app| {
+                let held = app.session().into_iter().flat_map(|session| session.steps_in_outage());
+                app.go_on(
+                    held.map(|step| Command::Reroute { step: step.id, to: to.clone() }).collect(),
+                );
+            })
+        });
+        self.open(Picker::new("Move the waiting steps to", items));
     }
 
     pub fn pick_backend(&mut self, then: Finish) {

@@ -6,12 +6,14 @@ use ratatui::text::{Line, Span};
 use super::{Delivery, Mode, RunScreen, offers};
 use crate::config::Catalog;
 use crate::engine::{AskKind, RunVerdict, StopReason};
+use crate::engine::{BudgetScope, BudgetUnit, Run};
 use crate::text::{count, headline};
 use crate::tui::action::Action;
 use crate::tui::acts::{pace_words, payer};
 use crate::tui::guard::Guard;
 use crate::tui::hints::{self, Hint};
 use crate::tui::keymap::Keymap;
+use crate::tui::view::tokens;
 use crate::tui::view::{Appearance, Tone, clock, spread, width};
 
 /// What the header keeps for the team and the task.
@@ -40,8 +42,7 @@ impl RunScreen {
         }
         let done = run.live_steps().filter(|step| step.result().is_some()).count();
         let progress = format!("{done}/{}", run.live_steps().count());
-        let budget = run.budget_usd().map(|usd| format!(" of ${usd}"));
-        let cost = format!("{}{}", run.usage, budget.unwrap_or_default());
+        let cost = spending(run);
         let name = &run.settings.backend;
         let backend = catalog.config.backends.get(name);
         let pays = backend.map_or(name.clone(), payer);
@@ -195,9 +196,9 @@ impl RunScreen {
 
     fn outage_words(&self, keymap: &Keymap) -> Option<String> {
         let wait = self.session.run().wait(self.session.steps_in_outage().next()?)?;
-        Some(match self.session.alternative_backend() {
-            Some(other) => format!(
-                "Waiting: {wait}. {} moves its steps to {other}.",
+        Some(match self.session.alternative_backends().next() {
+            Some(_) => format!(
+                "Waiting: {wait}. {} moves its steps to another backend.",
                 keymap.label(Action::MoveHeld)
             ),
             None => format!("Waiting: {wait}."),
@@ -224,5 +225,19 @@ fn verdict_tone(verdict: &RunVerdict) -> Tone {
         RunVerdict::Passed { .. } => Tone::Success,
         RunVerdict::Untested(_) => Tone::Warning,
         RunVerdict::Blocked(_) => Tone::Error,
+    }
+}
+
+/// What the run has spent of its budget. Where no price is known, the cap on tokens is what holds it.
+fn spending(run: &Run) -> String {
+    let unpriced = run.meter(BudgetScope::Run).unpriced_tokens;
+    match run.cap(BudgetScope::Run, BudgetUnit::UnpricedTokens) {
+        Some(cap) if unpriced > 0 && run.usage.usd == 0.0 => {
+            format!("{} of {} tokens", tokens(unpriced), tokens(cap.amount as u64))
+        }
+        _ => {
+            let budget = run.budget_usd().map(|usd| format!(" of ${usd}"));
+            format!("{}{}", run.usage, budget.unwrap_or_default())
+        }
     }
 }

@@ -45,9 +45,10 @@ impl RunScreen {
             MoveHeld if session.steps_in_outage().next().is_none() => {
                 Some("No step is waiting for a backend.")
             }
-            MoveHeld => {
-                unless(session.alternative_backend().is_some(), "No other backend is ready.")
-            }
+            MoveHeld => unless(
+                session.alternative_backends().next().is_some(),
+                "No other backend is ready.",
+            ),
             ResetBreaker => unless(
                 run.circuits.values().any(|circuit| !circuit.failures.is_empty()),
                 "No agent has failures to forget.",

@@ -113,15 +113,15 @@ impl Session {
         run.ready.iter().map(|id| &run[*id]).filter(is_held)
     }
 
-    /// A backend that is ready, and that has had no outage in this run.
-    pub fn alternative_backend(&self) -> Option<&str> {
+    /// The backends that seem ready, and that have had no outage in this run.
+    pub fn alternative_backends(&self) -> impl Iterator<Item = &String> {
         let run = self.run();
-        let fits = |name: &&String| {
+        let fits = move |name: &&String| {
             let traits = run.settings.backends.get(*name);
             !run.holds.contains_key(*name)
                 && traits.is_some_and(|it| !it.is_program || run.workspace != WorkspaceMode::None)
         };
-        self.ready_backends.iter().find(fits).map(String::as_str)
+        self.ready_backends.iter().filter(fits)
     }
 
     /// The clocks stand still while everything waits for the operator.

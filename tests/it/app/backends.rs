@@ -18,8 +18,12 @@ fn one_key_moves_the_steps_that_wait_for_an_outage() {
         spare.url()
     ));
     let mut app = rig.auto();
-    app.see("Waiting: mock is rate-limited. M moves its steps to spare.");
-    app.press("M").see("Done on the spare.");
+    app.see("Waiting: mock is rate-limited. M moves its steps to another backend.");
+    app.press("M")
+        .see("Move the waiting steps to")
+        .see("spare")
+        .press("\r")
+        .see("Done on the spare.");
 }
 
 #[test]

@@ -63,6 +63,19 @@ fn a_step_moves_to_the_fallback_with_its_files_and_a_summary() {
 }
 
 #[test]
+fn a_fallback_that_lacks_its_key_is_passed_over() {
+    let spare = Model::play([Answer::text("Done.")]);
+    let stage =
+        with_fallback(Model::play([Answer::status(429, &[("retry-after", "3600")])]), &spare);
+    let file = stage.sandbox.places().user_config();
+    let config = stage.sandbox.read(&file).replace("fallback = [", "fallback = ['anthropic', ");
+    stage.sandbox.config(&config);
+    let ran = stage.solo(0, &[]);
+    assert_has(&ran.stderr, "a fallback can't be used: backend `anthropic` takes its key from");
+    assert_has(&ran.stderr, "moves to spare");
+}
+
+#[test]
 fn with_no_credit_anywhere_the_run_stops_and_a_resume_tries_again() {
     let spare = Model::play([no_credit()]);
     let stage = with_fallback(Model::play([no_credit(), Answer::text("Done.")]), &spare);

@@ -10,7 +10,7 @@ pub struct PatternSyntax {
     /// The value of a stage's `pattern` key.
     pub name: &'static str,
     /// The keys that the pattern adds to a stage's table.
-    pub keys: fn() -> Vec<(&'static str, Schema)>,
+    pub(crate) keys: fn() -> Vec<(&'static str, Schema)>,
     /// Reads those keys from a stage's table. It returns `None` only after a problem was reported.
     pub read: fn(&mut dyn StageReader, &Node) -> Option<PatternConfig>,
 }
