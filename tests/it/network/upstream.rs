@@ -85,6 +85,9 @@ fn the_variables_name_our_proxy_and_spare_the_commands_own_loopback() {
     for name in ["https_proxy", "HTTP_PROXY", "npm_config_https_proxy", "CARGO_HTTP_PROXY"] {
         assert_eq!(value(name), Some("http://127.0.0.1:3128"));
     }
-    assert_eq!(value("no_proxy"), Some("localhost,127.0.0.1,::1"));
+    assert_eq!(
+        value("no_proxy"),
+        Some("localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1,::")
+    );
     assert!(value("MAVEN_OPTS").unwrap().contains("-Dhttps.proxyPort=3128"));
 }

@@ -47,6 +47,30 @@ fn a_background_server_is_reached_by_later_commands_and_gains_nothing_from_them(
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs a sandbox, curl and Python; .ci/run runs it"]
+fn every_usual_spelling_of_the_commands_own_loopback_bypasses_the_proxy() {
+    let mut hosts = vec!["0.0.0.0", "localhost", "app.localhost", "127.0.0.1", "127.0.1.1"];
+    let mut serve = "python3 -m http.server 8300".to_owned();
+    if TcpListener::bind("[::1]:0").is_ok() {
+        hosts.extend(["[::1]", "[::]"]);
+        serve += " --bind ::";
+    }
+    let mut calls = vec![
+        ("Bash", json!({"command": serve, "run_in_background": true})),
+        bash("until curl -s 127.0.0.1:8300/notes.txt; do sleep 0.05; done"),
+    ];
+    for host in &hosts {
+        calls.push(bash(&format!("curl -sS 'http://{host}:8300/notes.txt'")));
+    }
+    let outputs = play(&mut Yard::new(), "", &calls);
+    assert_eq!(outputs.len(), calls.len());
+    for (host, output) in hosts.iter().zip(&outputs[2..]) {
+        assert_eq!(output.trim(), "one", "{host}");
+    }
+}
+
+#[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_file_tools_read_installed_dependencies_and_nothing_else_at_home() {
     let mut yard = Yard::new();
