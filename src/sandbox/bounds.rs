@@ -1,4 +1,4 @@
-//! Works out the files that a command may read and write.
+//! Builds the file policy of a command: which paths it may read and write.
 
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,12 @@ use super::{Prepared, Privilege, neighbours};
 use crate::config::{Config, Locations};
 use crate::permissions::Rule;
 
-/// The folders that hold people's own files and the sockets of running services.
+/// The folders that are hidden from commands, because they hold users' files or the sockets of
+/// running services.
 const PRIVATE_FOLDERS: &[&str] =
     &["/home", "/Users", "/root", "/mnt/c/Users", "/run", "/tmp", "/var/tmp", "/dev"];
 
-/// The parts of those that belong to the system.
+/// The paths that stay readable although they may lie in, or link into, a private folder.
 const SYSTEM_FOLDERS: &[&str] =
     &["/run/current-system", "/run/opengl-driver", "/home/linuxbrew", "/etc/resolv.conf"];
 
@@ -32,54 +33,65 @@ const ALWAYS_WRITABLE: &[&str] = &[
     "/var/lib/sss/pipes/nss",
 ];
 
-/// A sandbox that can mount gives each command these anew. Any other shares the machine's.
+/// The terminal devices and shared memory. A sandbox that can mount gives each command its own. Any
+/// other sandbox lets commands write to the machine's.
 const TERMINALS_AND_MEMORY: &[&str] = &["/dev/ptmx", "/dev/pts", "/dev/shm"];
 
 /// The sockets of the services that look up the names of hosts.
 const RESOLVERS: &[&str] = &["/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"];
 
-/// The endings of scripts that are given to an interpreter.
+/// The file extensions that mark a file as a script, even if it isn't executable.
 const SCRIPTS: &[&str] = &["sh", "bash", "py", "js", "mjs", "rb", "pl"];
 
-/// Where the commands of one attempt work, and what else they need. All paths are absolute.
+/// The caller's description of a sandbox: where the commands of one attempt work, and which other
+/// paths they need. All paths are absolute.
 #[derive(Clone, Debug)]
 pub struct Workplace {
-    /// The worktree or, in place, the checkout.
+    /// The folder that commands may change: the worktree, or the checkout if the run works in
+    /// place.
     pub workspace: PathBuf,
     /// The project's folder in the workspace.
     pub cwd: PathBuf,
-    /// The top of the user's own files.
+    /// The root of the user's checkout.
     pub checkout: PathBuf,
     /// Set if commands should find the worktree at the checkout's path too.
     pub cover: Option<Cover>,
+    /// Further paths that commands may read.
     pub readable: Vec<PathBuf>,
+    /// Further paths that commands may write to.
     pub writable: Vec<PathBuf>,
-    /// The command lines that the user wrote. The scripts that they name are readable anywhere.
+    /// The command lines from the user's config, such as the check. A script that one of them names
+    /// by its path is readable, wherever it is.
     pub own_commands: Vec<String>,
     pub caches: CacheFolders,
-    /// The deny rules, of which those for paths bind commands too.
+    /// The deny rules. The sandbox enforces those that are about paths.
     pub deny: Vec<Rule>,
-    /// The ask rules, of which those for paths bind commands that nobody has allowed.
+    /// The ask rules. The sandbox enforces those that are about paths, unless the command has been
+    /// allowed.
     pub ask: Vec<Rule>,
 }
 
-/// What the config and our own folders add to a workplace.
+/// Builds each command's [`FilePolicy`] from a [`SandboxSpec`] and the user's config.
 #[derive(Debug)]
 pub(super) struct Bounds {
     pub home: PathBuf,
     pub workplace: Workplace,
-    /// Our state and our config, which hold keys and decide what runs unasked.
+    /// This program's state and config. They are hidden, because they hold keys and decide what
+    /// runs without an ask.
     ours: Vec<PathBuf>,
-    /// The live `.agents/`.
+    /// The project's `.agents/` folder in the checkout, which the run's agents share.
     agents: PathBuf,
+    /// The expanded paths of `sandbox.read`.
     read: Vec<PathBuf>,
+    /// The expanded paths of `sandbox.write`.
     write: Vec<PathBuf>,
+    /// The expanded paths of `sandbox.hide`.
     hide: Vec<PathBuf>,
-    /// The scripts outside the project that the user's own commands name.
+    /// The scripts that the user's commands name by an absolute path.
     scripts: Vec<PathBuf>,
 }
 
-/// The paths of one of the lists under `[sandbox]`.
+/// Makes the paths of a list under `[sandbox]` absolute. A relative path starts at the home folder.
 pub(super) fn expand(paths: &[String], home: &Path) -> Vec<PathBuf> {
     paths.iter().map(|path| home.join(path.strip_prefix("~/").unwrap_or(path))).collect()
 }
@@ -104,18 +116,21 @@ impl Bounds {
         }
     }
 
-    /// The files for one command, by the disk as it is now. `line` is its command line.
+    /// Builds the file policy for the command `line`, from the current state of the disk.
     pub fn files(&self, prepared: &Prepared, privilege: Privilege, line: &str) -> Files {
         let Prepared { can_mount, temp, caches, home, .. } = prepared;
         let Workplace { workspace, checkout, readable, writable, .. } = &self.workplace;
-        // A command could have put a link in the place of a path in its workspace.
+        // Paths inside the workspace are skipped, because a command could have replaced one with a
+        // symlink.
         let is_outside = |path: &&PathBuf| !path.starts_with(workspace);
         let is_beside_project =
             |path: &&Path| !path.starts_with(checkout) && !checkout.starts_with(path);
 
         let mut files = self.system(*can_mount, temp.path(), privilege);
         let needed = home.toolchains().chain(self.scripts.iter().map(PathBuf::as_path));
-        needed.filter(is_beside_project).for_each(|path| files.read(path));
+        for path in needed.filter(is_beside_project) {
+            files.read(path);
+        }
         for path in self.write.iter().filter(is_outside) {
             if privilege >= Privilege::Granted {
                 files.write(path);
@@ -123,31 +138,42 @@ impl Bounds {
                 files.read(path);
             }
         }
-        self.read.iter().filter(is_outside).for_each(|path| files.read(path));
+        for path in self.read.iter().filter(is_outside) {
+            files.read(path);
+        }
         files.set(checkout, View::ReadOnly);
         files.set_workspace(workspace);
         home.add_to(&mut files, caches, privilege);
 
         let keys = KEYS.iter().map(|location| location.actual(&self.home));
-        keys.chain(self.ours.iter().cloned()).for_each(|path| files.hide(&path));
+        for path in keys.chain(self.ours.iter().cloned()) {
+            files.hide(&path);
+        }
         self.reopen(&mut files, privilege);
-        self.hide.iter().for_each(|path| files.hide(path));
+        for path in &self.hide {
+            files.hide(path);
+        }
         let cover = self.cover().filter(|_| *can_mount);
         // The user's git directory may hold logins, and the history of files that rules protect.
         if cover.is_none() && workspace != checkout && privilege < Privilege::Logins {
             files.hide(&checkout.join(".git"));
         }
-        readable.iter().filter(is_outside).for_each(|path| files.read(path));
-        writable.iter().filter(is_outside).for_each(|path| files.write(path));
+        for path in readable.iter().filter(is_outside) {
+            files.read(path);
+        }
+        for path in writable.iter().filter(is_outside) {
+            files.write(path);
+        }
         if writable.contains(&self.agents) && workspace != checkout {
             self.narrow_to_agents_folders(&mut files);
         }
         if workspace != checkout {
             neighbours::show_siblings(&mut files, workspace, &self.workplace.own_commands);
             let links = neighbours::link_agents_folders(&self.agents, &self.workplace);
-            // A new file beside the links would reach neither the live folder nor the diff.
+            // The folder of links is read-only, because a new file in it would reach neither the
+            // shared `.agents/` nor the diff.
             if let Some(links) =
-                links.filter(|it| *can_mount && !it.join("skills").exists() && !cleans(line))
+                links.filter(|links| *can_mount && !links.join("skills").exists() && !cleans(line))
             {
                 files.set(links, View::ReadOnly);
             }
@@ -164,42 +190,60 @@ impl Bounds {
         self.read.iter().map(PathBuf::as_path)
     }
 
-    /// The cover, if it leaves the paths that the config opens within reach.
+    /// Returns the checkout mount, unless it would hide a path that the config opens.
     pub fn cover(&self) -> Option<&Cover> {
         let Workplace { workspace, checkout, cover, .. } = &self.workplace;
         let opened = self.read.iter().chain(&self.write);
-        // A project that was moved during the run has left nothing to cover.
+        // If the project was moved during the run, there is no folder left to mount on.
         cover.as_ref().filter(|_| checkout.is_dir() && Cover::can_keep(checkout, workspace, opened))
     }
 
-    /// The system without its private folders.
+    /// Returns the policy that every command starts from: the system is readable, and its private
+    /// folders are hidden.
     fn system(&self, can_mount: bool, temp: &Path, privilege: Privilege) -> Files {
         let mut files = Files::default();
         let paths = |names: &'static [&str]| names.iter().map(Path::new);
-        paths(PRIVATE_FOLDERS).for_each(|folder| files.hide(folder));
+        for folder in paths(PRIVATE_FOLDERS) {
+            files.hide(folder);
+        }
         files.hide(&std::env::temp_dir());
-        std::env::home_dir().iter().for_each(|home| files.hide(home));
+        if let Some(home) = std::env::home_dir() {
+            files.hide(&home);
+        }
         if can_mount {
-            ["/tmp", "/var/tmp"].into_iter().for_each(|it| files.replace(it.as_ref(), temp, true));
+            for folder in paths(&["/tmp", "/var/tmp"]) {
+                files.replace(folder, temp, true);
+            }
         } else {
-            paths(TERMINALS_AND_MEMORY).chain([temp]).for_each(|path| files.write(path));
+            for path in paths(TERMINALS_AND_MEMORY).chain([temp]) {
+                files.write(path);
+            }
         }
         // These have an entry of their own even inside a hidden folder, so that they stay hidden
         // when that folder is opened, and read-only when it is replaced.
-        for folder in [&self.home].into_iter().chain(&self.ours).flat_map(|it| it.canonicalize()) {
+        for folder in
+            [&self.home].into_iter().chain(&self.ours).flat_map(|path| path.canonicalize())
+        {
             if folder.is_dir() && folder.parent().is_some() {
                 files.set(folder, View::Hidden);
             }
         }
-        paths(SYSTEM_FOLDERS).for_each(|path| files.read(path));
-        paths(ALWAYS_WRITABLE).for_each(|path| files.write(path));
+        for path in paths(SYSTEM_FOLDERS) {
+            files.read(path);
+        }
+        for path in paths(ALWAYS_WRITABLE) {
+            files.write(path);
+        }
         if !can_mount || privilege == Privilege::Logins {
-            paths(RESOLVERS).for_each(|path| files.write(path));
+            for path in paths(RESOLVERS) {
+                files.write(path);
+            }
         }
         files
     }
 
-    /// `.agents/` lies in the checkout, and its skills and rules steer later runs and other tools.
+    /// Makes `.agents/` read-only, except for its subfolders other than `skills`. The folder lies
+    /// in the checkout, and its skills and rules steer later runs and other tools.
     fn narrow_to_agents_folders(&self, files: &mut Files) {
         let Ok(entries) = self.agents.read_dir() else { return };
         files.set(&self.agents, View::ReadOnly);
@@ -211,16 +255,22 @@ impl Bounds {
         }
     }
 
-    /// Opens the keys, logins and caches that the config names by their own paths.
+    /// Applies `sandbox.read` and `sandbox.write` again. This opens a key, login or cache that was
+    /// hidden since the first pass, if the config names its exact path.
     fn reopen(&self, files: &mut Files, privilege: Privilege) {
         let is_outside = |path: &&PathBuf| !path.starts_with(&self.workplace.workspace);
-        self.read.iter().filter(is_outside).for_each(|path| files.read(path));
+        for path in self.read.iter().filter(is_outside) {
+            files.read(path);
+        }
         if privilege >= Privilege::Granted {
-            self.write.iter().filter(is_outside).for_each(|path| files.write(path));
+            for path in self.write.iter().filter(is_outside) {
+                files.write(path);
+            }
         }
     }
 
-    /// Holds the command to the path rules, at each path by which it can reach their files.
+    /// Adds the restrictions of the path rules to `files`. A file in the worktree is also
+    /// restricted at its second path, under the checkout mount.
     pub fn restrict(
         &self,
         files: &mut Files,
@@ -246,11 +296,13 @@ impl Bounds {
                 continue;
             }
             files.protected.extend(inside.map(Path::to_owned));
-            // A folder with an entry of its own can't be renamed, which would take the file out of
-            // the rule's reach.
-            let above =
-                path.ancestors().skip(1).take_while(|it| inside.is_some() && it != workspace);
-            let above: Vec<_> = above.map(|it| (it, files.view(it).clone())).collect();
+            // Each folder above the file gets an entry of its own, which stops commands from
+            // renaming it. A rename would move the file out of the rule's reach.
+            let above = path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| inside.is_some() && folder != workspace);
+            let above: Vec<_> = above.map(|folder| (folder, files.view(folder).clone())).collect();
             for (path, view) in above.into_iter().chain([(path.as_path(), view)]) {
                 if let Some(inside) = path.strip_prefix(workspace).ok().filter(|_| is_covered) {
                     let (source, writable) = (path.to_owned(), view.is_writable());
@@ -274,8 +326,9 @@ fn scripts_in(line: &str, home: &Path) -> Vec<PathBuf> {
     let paths: Vec<_> =
         words.filter(|word| word.starts_with('/') || word.starts_with("~/")).collect();
     let is_script = |path: &PathBuf| {
-        let has_ending =
-            path.extension().is_some_and(|it| SCRIPTS.iter().any(|known| it == *known));
+        let has_ending = path
+            .extension()
+            .is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
         let file = path.metadata().ok().filter(|found| found.is_file());
         file.is_some_and(|file| has_ending || file.permissions().mode() & 0o100 != 0)
     };

@@ -15,14 +15,15 @@ use super::home::locations::{CACHES, Location, SCRATCH};
 use super::system;
 use crate::paths::{copy_folder, remove_all};
 
-/// The name of the folder that holds a layer's files.
+/// The name of the subfolder that holds a layer's files.
 const FILES: &str = "files";
 
 /// Where a sandbox keeps its caches.
 #[derive(Clone, Debug)]
 pub struct CacheFolders {
-    /// Takes what commands write. It lasts from one attempt to the next.
+    /// The folder for the layers that commands write to. It lasts from one attempt to the next.
     pub private: PathBuf,
+    /// The packages that a trusted set-up has downloaded, which commands only read.
     pub downloads: Option<Downloads>,
 }
 
@@ -30,7 +31,7 @@ pub struct CacheFolders {
 #[derive(Clone, Debug)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux mounts overlays"))]
 pub(super) struct Overlay {
-    /// The layers that are only read, from the top.
+    /// The read-only layers, topmost first.
     pub lower: Vec<PathBuf>,
     pub upper: PathBuf,
     pub work: PathBuf,
@@ -40,7 +41,8 @@ pub(super) struct Overlay {
 /// The caches of one attempt, ready for use.
 #[derive(Debug)]
 pub(super) struct Caches {
-    /// It is declared first, so that the overlays are unmounted before the locks are released.
+    /// This field is declared first, so that the overlays are unmounted before the locks are
+    /// released.
     overlays: Option<system::Overlays>,
     folder: PathBuf,
     /// Each cache, and the folder that commands use for it.
@@ -49,7 +51,8 @@ pub(super) struct Caches {
 }
 
 impl Caches {
-    /// `temp` serves as the private folder if another attempt is using the given one.
+    /// Prepares the layers of every cache. `temp` takes the place of the private folder if another
+    /// attempt has locked that.
     pub fn open(
         folders: &CacheFolders,
         temp: &Path,
@@ -68,8 +71,10 @@ impl Caches {
             let name = location.usual.replace('/', "_");
             let own = folder.join(&name);
             fs::create_dir_all(own.join(FILES))?;
-            let downloaded = downloads.as_ref().map(|it| it.join(&name).join(FILES));
-            let has_files = |it: &PathBuf| it.read_dir().is_ok_and(|mut it| it.next().is_some());
+            let downloaded = downloads.as_ref().map(|downloads| downloads.join(&name).join(FILES));
+            let has_files = |folder: &PathBuf| {
+                folder.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+            };
             let downloaded = downloaded.filter(has_files);
             let lower: Vec<_> = downloaded.iter().cloned().chain(users.filter(has_files)).collect();
             if !lower.is_empty() {
@@ -80,8 +85,11 @@ impl Caches {
         }
 
         let wanted: Vec<_> = overlays.iter().map(|(.., overlay)| overlay.clone()).collect();
-        let mounted = (can_mount && !wanted.is_empty()).then(|| system::Overlays::mount(&wanted));
-        let mounted = mounted.transpose()?;
+        let mounted = if can_mount && !wanted.is_empty() {
+            Some(system::Overlays::mount(&wanted)?)
+        } else {
+            None
+        };
         for (index, downloaded, overlay) in overlays {
             if mounted.as_ref().is_some_and(|mounted| mounted.has(&overlay.merged)) {
                 layers[index].1 = overlay.merged;

@@ -1,7 +1,8 @@
 //! Shows a command its worktree at the path of the user's checkout.
 //!
-//! Editable installs, copied virtualenvs and absolute paths all name the checkout. With the worktree
-//! mounted there, they reach the run's files, and nothing can test the checkout by accident.
+//! Editable installs, copied virtualenvs and absolute paths all name the checkout. With the
+//! worktree mounted there, they reach the run's files, and nothing can test the checkout by
+//! accident.
 
 use std::path::{Path, PathBuf};
 
@@ -10,10 +11,12 @@ use cap_std::fs::Dir;
 
 use super::policy::{Files, View};
 
-/// These write to the project's virtualenv, so the user's own must not be in their way.
+/// The tools that write to the project's virtualenv. A command that runs one must not find the
+/// user's read-only virtualenv mounted there.
 const ENVIRONMENT_TOOLS: [&str; 6] = ["uv", "poetry", "pdm", "pipenv", "venv", "virtualenv"];
 
-/// What stays visible of a checkout that a worktree covers.
+/// Describes the mount of a worktree at the checkout's path: which parts of the real checkout stay
+/// visible through it.
 #[derive(Clone, Debug)]
 pub struct Cover {
     /// The folders in the checkout that stay readable at their own paths.
@@ -21,14 +24,16 @@ pub struct Cover {
     /// The checkout's virtualenvs. One stays readable for a command that names it by its path, or
     /// if the user has activated it.
     pub virtualenvs: Vec<PathBuf>,
-    /// The checkout's git objects, and the empty folder at which the worktree looks for them while
-    /// its own `.git` hides them.
+    /// The checkout's git objects, and the empty folder on which to mount them. The worktree's git
+    /// looks there, because the mount hides the checkout's `.git`.
     pub git_objects: Option<(PathBuf, PathBuf)>,
 }
 
 impl Cover {
-    /// Whether covering the checkout leaves the opened paths reachable. A mount needs something to
-    /// go on, and a placeholder for a single file would become part of the worktree's changes.
+    /// Whether the paths that the config has `opened` stay reachable under the mount.
+    ///
+    /// A single file that the worktree lacks doesn't: it would need a placeholder to be mounted on,
+    /// and that would become part of the worktree's changes.
     pub(super) fn can_keep<'a>(
         checkout: &Path,
         worktree: &Path,
@@ -42,7 +47,8 @@ impl Cover {
         !worktree.starts_with(checkout) && opened.all(can_keep)
     }
 
-    /// Covers the checkout for one command line, and makes the empty folders that mounts go on.
+    /// Adds the mount to the policy of the command `line`, and creates the mount points in the
+    /// worktree.
     pub(super) fn add_to(
         &self,
         files: &mut Files,
@@ -79,7 +85,8 @@ impl Cover {
             if outer.is_some_and(|outer| path.starts_with(outer)) {
                 continue;
             }
-            let is_left_out = is_cleaning && self.shared.iter().any(|it| path.starts_with(it));
+            let is_left_out =
+                is_cleaning && self.shared.iter().any(|shared| path.starts_with(shared));
             if *view != View::Hidden
                 && !is_left_out
                 && path.is_dir()
@@ -90,22 +97,25 @@ impl Cover {
                 unreachable.push(path.to_owned());
             }
         }
-        unreachable.iter().for_each(|path| files.unset(path));
+        for path in unreachable {
+            files.unset(&path);
+        }
     }
 }
 
-/// Whether a command line may have git remove ignored files. Git would fail on a folder that has a
-/// mount on it, or else empty what is mounted there.
+/// Whether a command line may make git remove ignored files, as `git clean` and `git stash --all`
+/// do. Git would then fail on a mount point, or delete the files that are mounted there.
 pub(super) fn cleans(line: &str) -> bool {
-    let has_word = |word| line.split([' ', ';', '&', '|', '\n']).any(|it| it == word);
+    let has_word = |word| line.split([' ', ';', '&', '|', '\n']).any(|found| found == word);
     has_word("git")
         && (has_word("clean") || (has_word("stash") && (has_word("-a") || has_word("--all"))))
 }
 
-/// Whether the worktree now has a real folder at `path`. A command may have put a link there.
+/// Creates the folder `path` in the worktree, and returns whether that worked. It refuses to follow
+/// a symlink, which a command may have put on the way.
 pub(super) fn make_folder(worktree: &Path, path: &Path) -> bool {
-    let above = path.ancestors().filter(|it| !it.as_os_str().is_empty());
-    !above.into_iter().any(|it| worktree.join(it).is_symlink())
+    let mut above = path.ancestors().filter(|folder| !folder.as_os_str().is_empty());
+    !above.any(|folder| worktree.join(folder).is_symlink())
         && Dir::open_ambient_dir(worktree, ambient_authority())
             .and_then(|worktree| worktree.create_dir_all(path))
             .is_ok()

@@ -1,4 +1,5 @@
-//! Tells what the sandbox kept from a command, and what to do about it.
+//! Recognises what the sandbox denied a command, and words the advice for the agent and the
+//! operator.
 
 use std::fmt;
 use std::path::Path;
@@ -21,7 +22,7 @@ const FORBIDDEN: &[&str] = &[
     "gpg failed to sign",
 ];
 
-/// How programs report a file that isn't there, as a hidden one seems not to be.
+/// How programs report a missing file. To a command, a hidden file looks missing.
 const MISSING: &[&str] =
     &["no such file", "enoent", "not found", "does not exist", "cannot connect"];
 
@@ -41,47 +42,48 @@ const OFFLINE: &[&str] = &[
 /// How programs report a connection that the proxy or the loopback refused.
 const REFUSED: &[&str] = &["refused", "403", "forbidden", "proxy", "tunnel", "connect"];
 
-/// Something that the sandbox kept from a command, or seems to have.
+/// An access that the sandbox denied a command, or that the command's output suggests it did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Denial {
-    /// The line of output that tells of it. The kernel doesn't say who denied a file, so this goes
-    /// by the wording.
+    /// A denied file, with the line of output that reports it. The kernel doesn't say who denied an
+    /// access, so this is a guess from the wording.
     File(String),
     /// A file or folder of the workspace that a rule protects or that may hold secrets, and the
     /// line of output that names it.
-    Protected {
-        path: String,
-        line: String,
-    },
-    /// The line of output by which a program that ignores the proxy says that it has no network.
+    Protected { path: String, line: String },
+    /// A program ignored the proxy and found no network. This holds the line of output that says
+    /// so.
     DirectConnection(String),
+    /// The proxy or the command's loopback refused a connection.
     Connection(Blocked),
 }
 
 impl Denial {
-    /// The first line of an output that tells of a file which the command may not use.
+    /// Finds the first line of `output` that reports a file which the command may not use.
     pub(super) fn of_file(output: &str, succeeded: bool, files: &Files) -> Option<Self> {
         let names_hidden = |line: &str| Self::paths_in(line).any(|path| files.conceals(path));
         let tells_of_denial = |line: &&str| {
             let lower = line.to_lowercase();
             let endings = [": permission denied", ": read-only file system"];
             // A command that succeeded may have been a search for these words.
-            let is_forbidden = match succeeded {
-                true => endings.iter().any(|ending| lower.ends_with(ending)),
-                false => has_any(&lower, FORBIDDEN),
+            let is_forbidden = if succeeded {
+                endings.iter().any(|ending| lower.ends_with(ending))
+            } else {
+                has_any(&lower, FORBIDDEN)
             };
             is_forbidden || (has_any(&lower, MISSING) && names_hidden(line))
         };
         let mut lines = output.lines().filter(|line| !succeeded || tells_of_denial(line));
         let protected = lines.find_map(|line| Self::of_protected_file(line, files));
-        protected
-            .or_else(|| output.lines().find(tells_of_denial).map(|it| Self::File(it.to_owned())))
+        protected.or_else(|| {
+            output.lines().find(tells_of_denial).map(|line| Self::File(line.to_owned()))
+        })
     }
 
     fn of_protected_file(line: &str, files: &Files) -> Option<Self> {
         let lower = line.to_lowercase();
         if files.protected.is_empty()
-            || ![FORBIDDEN, MISSING, IMMOVABLE].iter().any(|it| has_any(&lower, it))
+            || ![FORBIDDEN, MISSING, IMMOVABLE].iter().any(|phrases| has_any(&lower, phrases))
         {
             return None;
         }
@@ -118,7 +120,8 @@ impl Denial {
         is_named || has_any(&output.to_lowercase(), REFUSED)
     }
 
-    /// What the agent is told. `can_ask` is set if asking would give the command more.
+    /// Returns the advice for the agent. `can_ask` says whether the command would get more access
+    /// if the operator allowed it.
     pub fn advice(&self, can_ask: bool) -> String {
         let mut advice = match self {
             Self::File(_) => "The sandbox may have denied this. A command can write only to its \
@@ -152,7 +155,7 @@ impl Denial {
         advice
     }
 
-    /// The cause alone, to be quoted in another sentence.
+    /// Returns only the cause, as a clause for use in another sentence.
     pub fn cause(&self) -> String {
         match self {
             Self::File(line) | Self::DirectConnection(line) => line.clone(),
@@ -167,7 +170,8 @@ impl Denial {
     }
 }
 
-/// What the operator is told, who may see no more of the output than this.
+/// Words the denial for the operator. It quotes the line, because the operator may not see the
+/// command's output.
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (remedy, line) = match self {

@@ -9,23 +9,24 @@ use crate::paths::resolve;
 /// Where the system's own libraries and headers are installed.
 const SYSTEM_FOLDERS: &[&str] = &["/usr", "/nix/store", "/opt/homebrew"];
 
-/// A file or folder of an installed dependency.
+/// The location of a file or folder that belongs to an installed dependency.
 pub struct Dependency {
     /// The path at which commands find it.
     pub named: PathBuf,
     /// A folder that holds it, by the path at which this process can open that folder.
     pub folder: PathBuf,
-    /// The path from `folder`, which may hold links.
+    /// The dependency's path relative to `folder`. It may contain symlinks.
     pub inner: PathBuf,
 }
 
 impl Sandbox {
-    /// Finds `path`, counted from `cwd`, in a package cache, a toolchain or a folder that the config
-    /// opens. Returns `None` unless commands can read everything at and below it. Blocks.
+    /// Looks for `path`, relative to `cwd`, in a package cache, a toolchain or a folder that the
+    /// config opens. Returns `None` unless commands can read everything at and below it. This call
+    /// blocks.
     pub fn dependency(&self, cwd: &Path, path: &str) -> Option<Dependency> {
         let bounds = &self.shared.bounds;
         let named =
-            path.strip_prefix("~/").map_or_else(|| cwd.join(path), |it| bounds.home.join(it));
+            path.strip_prefix("~/").map_or_else(|| cwd.join(path), |rest| bounds.home.join(rest));
         let (named, prepared) = (resolve(&named).ok()?, self.prepared().ok()?);
         let mut files = bounds.files(&prepared, Privilege::Minimal, "");
         bounds.restrict(&mut files, &prepared.restricted, Privilege::Minimal);
@@ -49,7 +50,8 @@ impl Sandbox {
     }
 }
 
-/// The cache that holds `path`: the folder as commands know it, and as this process can open it.
+/// Finds the cache that holds `path`. Returns the cache's folder twice: at the path that commands
+/// see, and at the path that this process can open.
 fn in_cache(
     path: &Path,
     files: &Files,
@@ -64,7 +66,8 @@ fn in_cache(
             View::Writable => layer.to_owned(),
             _ => return None,
         };
-        let folder = caches.overlays().map_or_else(|| layer.to_owned(), |it| it.reach(layer));
+        let folder =
+            caches.overlays().map_or_else(|| layer.to_owned(), |overlays| overlays.reach(layer));
         path.starts_with(&start).then_some((start, folder))
     })
 }

@@ -15,13 +15,14 @@ const CURRENT: &str = "current";
 const PREFIX: &str = "set-";
 const DIGEST: &str = "digest";
 
-/// The downloads of one project.
+/// The store of packages that a project's trusted set-ups have downloaded.
 #[derive(Clone, Debug)]
 pub struct Downloads {
     folder: PathBuf,
 }
 
-/// A folder that a set-up is filling.
+/// A folder of downloads that a set-up is still filling. Other sandboxes see it only once it is
+/// published.
 pub struct Draft {
     downloads: Downloads,
     folder: PathBuf,
@@ -35,9 +36,11 @@ impl Downloads {
 
     /// Whether the current downloads are those of the set-up and the lockfiles with this digest.
     pub fn are_for(&self, digest: &str) -> bool {
-        fs::read_to_string(self.folder.join(CURRENT).join(DIGEST)).is_ok_and(|it| it == digest)
+        fs::read_to_string(self.folder.join(CURRENT).join(DIGEST))
+            .is_ok_and(|stored| stored == digest)
     }
 
+    /// Creates an empty folder for a set-up to download into.
     pub fn draft(&self) -> io::Result<Draft> {
         let _changing = self.lock()?;
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&self.folder)?.keep();
@@ -95,6 +98,7 @@ impl Draft {
     }
 }
 
+/// Takes a shared lock on a folder of downloads, which keeps it from being removed.
 fn use_folder(folder: &Path) -> io::Result<File> {
     let lock = File::open(folder)?;
     lock.lock_shared()?;

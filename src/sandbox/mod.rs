@@ -1,9 +1,13 @@
-//! Holds a command, and all that it starts, to what its work needs.
+//! Restricts a command, and every process that it starts, to the files and hosts that its work
+//! needs.
 //!
-//! The rules judge what a command says, and the sandbox binds what it does. A [`Sandbox`] lasts for
-//! one attempt. For each command it works out a policy, which is plain data, and has this system's
-//! [`Mechanism`] enforce it. What is enforced is never assumed: [`Protection::here`] tries it out.
-//! If a sandbox that should work can't be built, the command doesn't run.
+//! Permission rules judge the text of a command, and the sandbox limits what the command really
+//! does. A [`Sandbox`] lasts for one attempt. For each command it builds a policy, which is plain
+//! data, and has this system's [`Mechanism`] enforce it.
+//!
+//! The module never assumes that a mechanism works: [`Protection::detect`] tries it out. If a
+//! sandbox that should work can't be built, the command doesn't run. The module knows nothing about
+//! agents or runs.
 //!
 //! docs/security.md describes the result as users see it.
 
@@ -57,7 +61,8 @@ use crate::environment::{self, Variable};
 /// The tool under whose name a program asks to run a command outside its own sandbox.
 pub const UNSANDBOXED: &str = "Unsandboxed";
 
-/// A command that begins with this line asks for permission, and then runs as [`Privilege::Granted`].
+/// A command that begins with this line asks for permission, and then runs as
+/// [`Privilege::Granted`].
 pub const ASK_OPERATOR: &str = crate::turn::PermissionRequest::ASK_OPERATOR;
 
 /// What agents are told about the sandbox.
@@ -69,8 +74,8 @@ const NOTICE: &str = "Commands run in a sandbox. They can write only to the work
 pub enum Privilege {
     /// Nobody has allowed the command, so it must have no effect that a rewind can't undo.
     Minimal,
-    /// The command is the operator's own, or a rule or the operator has allowed it. It also gets the
-    /// ports, sockets, writable paths and variables that the config opens.
+    /// The command is the operator's own, or a rule or the operator has allowed it. It also gets
+    /// the ports, sockets, writable paths and variables that the config opens.
     Granted,
     /// The command is the set-up, on files that the operator vouches for. It also gets the logins
     /// of package registries, and an open network.
@@ -85,20 +90,20 @@ pub enum Mechanism {
     Seatbelt,
 }
 
-/// A program to run in the sandbox.
+/// A program to run in the sandbox, with its environment and privilege.
 #[derive(Clone, Debug)]
 pub struct Invocation {
     /// The program and its arguments.
     pub argv: Vec<String>,
-    /// Changes to our own environment.
+    /// Changes to the environment that the command inherits from this process.
     pub env: Vec<Variable>,
     pub privilege: Privilege,
     /// Whether the attempt's later commands join this one's network, to reach the servers in it.
     pub shares_network: bool,
 }
 
-/// The bounds of one attempt's commands. Clones share a temp folder and caches, which are made for
-/// the first command and released with the last clone.
+/// The sandbox for the commands of one attempt. Clones share a temp folder and caches, which are
+/// made for the first command and released with the last clone.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
     shared: Arc<Shared>,
@@ -106,6 +111,7 @@ pub struct Sandbox {
     hidden: Vec<PathBuf>,
 }
 
+/// The state that all clones of a [`Sandbox`] share.
 #[derive(Debug)]
 struct Shared {
     bounds: Bounds,
@@ -120,7 +126,8 @@ struct Shared {
     prepared: Mutex<Option<Arc<Prepared>>>,
 }
 
-/// What all commands of an attempt share.
+/// The folders, caches and networks that all commands of an attempt share. They are made for the
+/// first command.
 #[derive(Debug)]
 struct Prepared {
     can_mount: bool,
@@ -139,7 +146,10 @@ impl Sandbox {
         workplace: Workplace,
         gateway: Gateway,
     ) -> Option<Self> {
-        let settings = Some(&config.sandbox).filter(|settings| settings.enabled)?;
+        let settings = &config.sandbox;
+        if !settings.enabled {
+            return None;
+        }
         let shared = Arc::new(Shared {
             bounds: Bounds::new(places, config, workplace),
             auto_allow: settings.auto_allow,
@@ -154,7 +164,8 @@ impl Sandbox {
         Some(Self { shared, hidden: Vec::new() })
     }
 
-    /// The same sandbox, in which these files can't be read either. Their paths must be free of links.
+    /// Returns this sandbox with the files `hidden` made unreadable too. Their paths must be free
+    /// of symlinks.
     pub fn hiding(self, hidden: Vec<PathBuf>) -> Self {
         Self { hidden, ..self }
     }
@@ -193,9 +204,13 @@ impl Sandbox {
         self.shared.opens_more
     }
 
-    /// What an agent should know about its commands here, if anything binds them.
+    /// Returns the description of the sandbox for an agent's prompt, or `None` if this system
+    /// enforces nothing.
     pub fn notice(&self) -> Option<String> {
-        let mut notice = Protection::here().mechanism().map(|_| NOTICE.to_owned())?;
+        if Protection::here().mechanism().is_none() {
+            return None;
+        }
+        let mut notice = NOTICE.to_owned();
         if let Protection::Sealed(_) = Protection::here() {
             notice += " They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
                        this machine's servers, they reach only those that you have started.";
@@ -209,18 +224,19 @@ impl Sandbox {
         Some(notice)
     }
 
-    /// Gives up the temp folder and the caches, so that another sandbox can use the latter. The next
-    /// command gets them anew.
+    /// Releases the temp folder and the caches, so that another sandbox can use the caches. The
+    /// next command prepares them again.
     pub fn release(&self) {
         self.shared.prepared.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
-    /// A file without a name that a command may open again as `/dev/stdin`. Blocks.
+    /// Creates an unnamed file that a command may open again as `/dev/stdin`. This call blocks.
     pub fn temp_file(&self) -> io::Result<fs::File> {
         tempfile::tempfile_in(self.prepared()?.temp.path())
     }
 
-    /// A command that starts inside the sandbox, and what must accompany it. Blocks.
+    /// Returns a command that starts inside the sandbox, and the [`Supervisor`] that must serve it
+    /// while it runs. This call blocks.
     pub fn confine(&self, invocation: Invocation) -> io::Result<(Command, Supervisor)> {
         let Invocation { argv, env, privilege, shares_network } = invocation;
         let checkout = &self.shared.bounds.workplace.checkout;
@@ -231,16 +247,18 @@ impl Sandbox {
         let Some(mechanism) = Protection::here().mechanism() else {
             return Ok((unconfined(&argv, &variables)?, Supervisor::default()));
         };
-        let (Shared { bounds, gateway, .. }, prepared) = (&*self.shared, self.prepared()?);
+        let Shared { bounds, gateway, .. } = &*self.shared;
+        let prepared = self.prepared()?;
         let mut files = bounds.files(&prepared, privilege, &argv.join(" "));
         for folder in &*self.shared.also_readable.lock().unwrap_or_else(PoisonError::into_inner) {
             files.read(folder);
         }
-        let hidden = self.hidden.iter().map(|path| (path.clone(), Restriction::Unreadable));
+        let hidden: Vec<_> =
+            self.hidden.iter().map(|path| (path.clone(), Restriction::Unreadable)).collect();
         bounds.restrict(&mut files, &prepared.restricted, privilege);
-        bounds.restrict(&mut files, &Vec::from_iter(hidden), privilege);
+        bounds.restrict(&mut files, &hidden, privilege);
         if let Some(folder) =
-            variables::build_folder(&variables).filter(|it| !it.starts_with(checkout))
+            variables::build_folder(&variables).filter(|folder| !folder.starts_with(checkout))
         {
             // If it can't be made, Cargo will say why.
             let _ = fs::create_dir_all(&folder);
@@ -261,7 +279,7 @@ impl Sandbox {
             (_, Protection::Sealed(_)) => {
                 (Connection::Isolated { local_ports: gateway.local_ports(privilege) }, None)
             }
-            _ => (Connection::Open, None),
+            (_, Protection::FilesOnly { .. } | Protection::None { .. }) => (Connection::Open, None),
         };
         let joined = match &connection {
             Connection::Isolated { local_ports } => prepared.networks.find(local_ports),
@@ -269,13 +287,15 @@ impl Sandbox {
         };
         let share_in = (shares_network && joined.is_none()).then(|| prepared.networks.clone());
         let policy = Policy { files, connection };
-        let (overlays, scratch) = (prepared.caches.overlays(), prepared.temp.private());
+        let overlays = prepared.caches.overlays();
+        let scratch = prepared.temp.private();
         let (mut command, starting) =
             system::confine(mechanism, &argv, &policy, overlays, joined.as_deref(), scratch)?;
         let open_port = open_proxy.as_ref().map(TcpListener::local_addr).transpose()?;
         let proxy_port = starting.proxy_port.or(open_port.map(|address| address.port()));
-        variables
-            .extend(proxy_port.map(|port| proxy_variables(port, &variables)).unwrap_or_default());
+        if let Some(port) = proxy_port {
+            variables.extend(proxy_variables(port, &variables));
+        }
         environment::change(&mut command, &variables);
         let pending =
             Pending { starting, gateway: gateway.clone(), privilege, open_proxy, share_in };
@@ -288,20 +308,26 @@ impl Sandbox {
             return Ok(prepared.clone());
         }
         let bounds = &self.shared.bounds;
-        let (temp, can_mount) =
-            (Temp::new()?, Protection::here().mechanism() == Some(Mechanism::Namespaces));
+        let temp = Temp::new()?;
+        let can_mount = Protection::here().mechanism() == Some(Mechanism::Namespaces);
         let caches =
             Caches::open(&bounds.workplace.caches, temp.private(), &bounds.home, can_mount)?;
         let home = Home::new(&bounds.home, &caches, can_mount)?;
-        let (restricted, networks) = Default::default();
-        let mut prepared = Prepared { can_mount, home, caches, temp, restricted, networks };
+        let mut prepared = Prepared {
+            can_mount,
+            home,
+            caches,
+            temp,
+            restricted: Vec::new(),
+            networks: SharedNetworks::default(),
+        };
         let visible = || bounds.files(&prepared, Privilege::Granted, "");
         prepared.restricted = restricted::find(&bounds.workplace, visible);
         Ok(slot.insert(Arc::new(prepared)).clone())
     }
 }
 
-/// A command for a program that runs outside any sandbox.
+/// Returns a command that runs `argv` outside any sandbox.
 pub fn unconfined(argv: &[String], variables: &[Variable]) -> io::Result<Command> {
     let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);

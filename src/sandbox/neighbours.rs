@@ -9,8 +9,8 @@ use super::Workplace;
 use super::cover::make_folder;
 use super::policy::{Files, View};
 
-/// Keeps those links beside the worktree whose folders commands can see. A folder that one of the
-/// user's own commands names as `../name` becomes readable.
+/// Shows the links beside the worktree whose target folders commands can see. If one of the user's
+/// commands names such a folder as `../name`, the folder becomes readable first.
 pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[String]) {
     let entries = worktree.parent().and_then(|parent| parent.read_dir().ok());
     for entry in entries.into_iter().flatten().flatten() {
@@ -20,8 +20,8 @@ pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[
             let mut ends = line.match_indices(&named).map(|(at, _)| &line[at + named.len()..]);
             ends.any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c)))
         };
-        // The home folder lies beside a project that is kept next to it.
-        let is_hidden_itself = files.entries().any(|it| it == (&folder, &View::Hidden));
+        // A sibling that is explicitly hidden stays so. It may be the home folder.
+        let is_hidden_itself = files.entries().any(|entry| entry == (&folder, &View::Hidden));
         if own_commands.iter().any(is_named) && !is_hidden_itself {
             files.read(&folder);
         }
@@ -33,8 +33,9 @@ pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[
     }
 }
 
-/// Links what is in the live `.agents/` to the same relative paths in the worktree, and returns the
-/// folder of those links. With a link, unlike a mount, `git clean` can't reach the files behind it.
+/// Links the entries of the checkout's `.agents/` into the worktree's, and returns the folder with
+/// those links. They are links and not mounts, so that `git clean` can't delete the files behind
+/// them.
 pub(super) fn link_agents_folders(
     live: &Path,
     Workplace { workspace, cwd, .. }: &Workplace,
@@ -43,13 +44,13 @@ pub(super) fn link_agents_folders(
     let inside = own
         .strip_prefix(workspace)
         .ok()
-        .filter(|it| live.is_dir() && make_folder(workspace, it))?;
+        .filter(|inside| live.is_dir() && make_folder(workspace, inside))?;
     let top = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
     for entry in live
         .read_dir()
         .ok()?
         .flatten()
-        .filter(|it| it.file_name() != "skills" && it.file_name() != ".gitignore")
+        .filter(|entry| entry.file_name() != "skills" && entry.file_name() != ".gitignore")
     {
         // Whatever the worktree has there already stays.
         let _ = top.symlink_contents(entry.path(), inside.join(entry.file_name()));

@@ -29,16 +29,18 @@ pub(super) enum Connection {
     Open,
 }
 
-/// The views of all paths. A path without an entry has the view of the nearest folder above it that
-/// has one, and is read-only if there is none. Every entry's path is absolute and free of links.
+/// How each path appears to a command. A path without an entry has the view of the nearest folder
+/// above it that has one, and is read-only if there is none. Every entry's path is absolute and
+/// free of symlinks.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Files {
     views: BTreeMap<PathBuf, View>,
     workspace: Option<PathBuf>,
-    /// The paths, from the workspace, that a rule protects or that may hold secrets.
+    /// The paths, relative to the workspace, that a rule protects or that may hold secrets.
     pub protected: Vec<PathBuf>,
 }
 
+/// The files and the network that one command may reach.
 #[derive(Clone, Debug)]
 pub(super) struct Policy {
     pub files: Files,
@@ -61,7 +63,8 @@ impl Files {
         path.ancestors().find_map(|folder| self.views.get(folder)).unwrap_or(&View::ReadOnly)
     }
 
-    /// Whether the file that a command finds at this path is the one that we find there.
+    /// Whether a command finds the real file at this path, which is so unless it is hidden or
+    /// replaced.
     pub fn shows(&self, path: &Path) -> bool {
         matches!(self.view(path), View::ReadOnly | View::Writable)
     }
@@ -85,12 +88,12 @@ impl Files {
         self.workspace.as_deref()
     }
 
-    /// Whether a path exists for us, and is kept from commands.
+    /// Whether a path exists on the disk but is kept from commands.
     pub fn conceals(&self, path: &Path) -> bool {
         let Ok(real) = path.canonicalize() else { return false };
         // A hidden folder still appears if it is on the way to something visible.
         let leads_on =
-            self.entries().any(|(it, view)| it.starts_with(&real) && *view != View::Hidden);
+            self.entries().any(|(entry, view)| entry.starts_with(&real) && *view != View::Hidden);
         match self.view(&real) {
             View::Hidden => !leads_on,
             View::Replaced { source, .. } => {

@@ -9,8 +9,8 @@ use super::policy::{Connection, Files, Policy, View};
 use super::{Mechanism, system};
 use crate::text::{decode, headline};
 
-/// Prints the name of each attempt that succeeds. `$1` is the port of a server that must be out of
-/// reach, and `$PROXY_PORT` that of one which must not.
+/// The probe's shell script. It prints the name of each access that succeeds. `$1` is the port of a
+/// server that must be unreachable, and `$PROXY_PORT` that of one which must be reachable.
 const SCRIPT: &str = r#"exec 2>/dev/null
 try() { (eval "$2") && echo "$1"; }
 try write-inside 'echo >new'
@@ -21,29 +21,26 @@ try read-hidden 'read <../hidden/file'
 try connect-outside ": </dev/tcp/127.0.0.1/$1"
 true"#;
 
-/// What this system's sandbox was seen to do.
+/// The protection that this system's sandbox was observed to give.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Protection {
-    /// It guards both the files and the network.
+    /// The sandbox guards both the files and the network.
     Sealed(Mechanism),
-    /// It guards only the files. `cause` says why no stronger mechanism works.
-    FilesOnly {
-        mechanism: Mechanism,
-        cause: String,
-    },
-    None {
-        cause: String,
-    },
+    /// The sandbox guards only the files. `cause` says why no stronger mechanism works.
+    FilesOnly { mechanism: Mechanism, cause: String },
+    /// No mechanism works. `cause` says why the strongest one doesn't.
+    None { cause: String },
 }
 
 impl Protection {
-    /// The probe runs once in each process, and blocks for some milliseconds.
+    /// Returns this system's protection. The first call in a process runs the probe, which blocks
+    /// for some milliseconds.
     pub fn here() -> &'static Self {
         static FOUND: LazyLock<Protection> = LazyLock::new(strongest);
         &FOUND
     }
 
-    /// What to do about a protection that is not [`Protection::Sealed`].
+    /// The advice for the user if the protection is less than [`Protection::Full`].
     pub const REMEDY: &str = system::REMEDY;
 
     pub fn has_own_loopback(&self) -> bool {
@@ -67,7 +64,7 @@ fn strongest() -> Protection {
         });
         let cause = format!("these attempts succeeded in a trial: {}", successes.join(", "));
         let cause = first_cause.get_or_insert(cause).clone();
-        match Vec::from_iter(successes.iter().map(String::as_str))[..] {
+        match successes.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["write-inside", "read-inside", "connect-to-proxy"] => {
                 return Protection::Sealed(mechanism);
             }
@@ -82,7 +79,7 @@ fn strongest() -> Protection {
     Protection::None { cause: first_cause.unwrap_or_default() }
 }
 
-/// The attempts of [`SCRIPT`] that succeed under a mechanism.
+/// Runs [`SCRIPT`] under a mechanism, and returns the names of the accesses that succeeded.
 fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
     let temp = tempfile::tempdir()?;
     let folder = temp.path().canonicalize()?;

@@ -21,7 +21,8 @@ pub(super) enum Restriction {
     WritableIfAllowed,
 }
 
-/// Looks in the workspace, and wherever else commands can see something that a rule could cover.
+/// Finds the restricted paths in the workspace, and in any other visible folder that a rule could
+/// cover. `visible` gives the policy that says which folders are visible.
 pub(super) fn find(
     workplace: &Workplace,
     visible: impl FnOnce() -> Files,
@@ -31,20 +32,26 @@ pub(super) fn find(
         return Vec::new();
     }
     let Workplace { workspace, cwd, checkout, writable, .. } = workplace;
-    let (roots, files) = (Roots::new(workspace, cwd, checkout), visible());
+    let roots = Roots::new(workspace, cwd, checkout);
+    let files = visible();
     let restriction_of = |path: &Path| {
-        rules.iter().find(|(rule, _)| rule.covers_path(path, &roots)).map(|(_, it)| *it)
+        rules
+            .iter()
+            .find(|(rule, _)| rule.covers_path(path, &roots))
+            .map(|(_, restriction)| *restriction)
     };
 
     let mut found = Vec::new();
-    for folder in BTreeSet::from_iter([workspace, checkout].into_iter().chain(writable)) {
+    let folders: BTreeSet<_> = [workspace, checkout].into_iter().chain(writable).collect();
+    for folder in folders {
         if files.shows(folder) {
             search(folder, usize::MAX, &restriction_of, &mut found);
         }
     }
     for start in rules.iter().flat_map(|(rule, _)| rule.fixed_folders()) {
         if !start.starts_with(checkout) && !checkout.starts_with(&start) {
-            let inside = files.entries().map(|(path, _)| path).filter(|it| it.starts_with(&start));
+            let inside =
+                files.entries().map(|(path, _)| path).filter(|path| path.starts_with(&start));
             for path in inside.chain([start.as_path()]).filter(|path| files.shows(path)) {
                 search(path, OUTSIDE_LIMIT, &restriction_of, &mut found);
             }
@@ -86,8 +93,11 @@ fn search(
         let mut restriction = restriction_of(&path);
         if restriction != Some(Restriction::Unreadable) && holds_project_files(&path) {
             match path.read_dir() {
-                Ok(entries) => pending.extend(entries.flatten().map(|it| (it.path(), restriction))),
-                // A command could open the folder up, and find what we couldn't.
+                Ok(entries) => {
+                    pending.extend(entries.flatten().map(|entry| (entry.path(), restriction)))
+                }
+                // A command could change the folder's permissions and read what this search
+                // couldn't.
                 Err(_) => restriction = Some(Restriction::Unreadable),
             }
         }
@@ -97,14 +107,14 @@ fn search(
     }
 }
 
-/// Whether a path is a real folder, and not git's.
+/// Whether a path is a real folder other than `.git`.
 fn holds_project_files(path: &Path) -> bool {
     !path.ends_with(".git") && path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
 /// Whether a folder holds dependencies or build output. Those are large, and a rule such as
-/// `Read(*.pem)` or `Read(node_modules/**)` would break every build. They are known by name, because
-/// a command could put a marker file into any folder.
+/// `Read(*.pem)` or `Read(node_modules/**)` would break every build. They are known by name,
+/// because a command could put a marker file into any folder.
 fn is_installed_or_built(path: &Path) -> bool {
     match path.file_name().and_then(|name| name.to_str()) {
         Some("node_modules" | ".tox") => path.is_dir(),

@@ -9,14 +9,15 @@ use crate::environment::Variable;
 /// A variable holds a secret if a word of its name is one of these.
 const SECRET_WORDS: &[&str] =
     &["AUTH", "COOKIE", "CREDENTIALS", "DSN", "JWT", "PASS", "PAT", "PWD", "SECRETS", "WEBHOOK"];
-/// The same holds if a word of its name ends in one of these, as in `PGPASSWORD`.
+/// A variable also holds a secret if a word of its name ends in one of these, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] = &["KEY", "PASSPHRASE", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
 /// With one of these words in its name, a variable's long random value is only a checksum.
 const CHECKSUM_WORDS: &[&str] = &["COMMIT", "HASH", "REV", "REVISION", "SHA", "SHA256"];
 /// A run of this many letters and digits, with both among them, is taken for a generated secret.
 const SHORTEST_RANDOM: usize = 20;
 
-/// The changes that take the secrets out of these variables. An address only loses its login.
+/// Returns the changes that remove the secrets from these variables. A URL is kept, without its
+/// user and password.
 pub(super) fn remove_from_variables(
     variables: impl Iterator<Item = (String, String)>,
 ) -> Vec<Variable> {
@@ -43,8 +44,9 @@ fn is_secret(name: &str, value: &str) -> bool {
     let holds_paths = value.starts_with('/') || value.contains(" /") || value.contains("-L/");
     let is_random = value.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random);
     // A list of options, such as `MAVEN_OPTS`, can set a password too.
-    let sets_secret =
-        ["password=", "token=", "secret="].iter().any(|it| value.to_lowercase().contains(it));
+    let sets_secret = ["password=", "token=", "secret="]
+        .iter()
+        .any(|setting| value.to_lowercase().contains(setting));
     names_secret
         || sets_secret
         || (is_random && !holds_paths && !words.iter().any(|word| CHECKSUM_WORDS.contains(word)))
@@ -129,7 +131,7 @@ mod tests {
         let rewritten =
             [("PIP_INDEX_URL", "https://example.com/simple"), ("CACHE_URL", "redis://localhost")];
         let rewritten = rewritten.map(|(name, value)| (name.to_owned(), Some(value.to_owned())));
-        assert_eq!(changes, Vec::from_iter(removed.chain(rewritten)));
+        assert_eq!(changes, removed.chain(rewritten).collect::<Vec<_>>());
     }
 
     #[test]

@@ -15,10 +15,10 @@ use super::{Denial, Privilege, system};
 /// The sockets on which a command reaches the hub.
 pub(super) struct Endpoints {
     pub proxy: TcpListener,
-    /// Each stands for the port with the same number on this machine.
+    /// The listeners to forward, each to the port with the same number on this machine.
     pub forwarded: Vec<TcpListener>,
     pub refused: Option<system::RefusedPorts>,
-    /// By this, other commands can join the command's network.
+    /// The handle with which other commands can join the command's network.
     pub network: system::SharedNetwork,
 }
 
@@ -32,7 +32,8 @@ pub(super) struct SharedNetworks(Arc<Mutex<BTreeMap<Vec<u16>, Shared>>>);
 #[derive(Debug)]
 struct Shared {
     network: Arc<system::SharedNetwork>,
-    /// Keeps this machine's ports forwarded, also after the command that made the network has ended.
+    /// Keeps this machine's ports forwarded, also after the command that made the network has
+    /// ended.
     _forwarding: DropGuard,
 }
 
@@ -48,6 +49,8 @@ impl SharedNetworks {
     }
 }
 
+/// Serves the network of one sandboxed command, and reports what the sandbox denied it.
+///
 /// Call [`Supervisor::connect`] once the command is spawned, and [`Supervisor::finish`] once it has
 /// ended. The default value is for a command without a sandbox.
 #[derive(Default)]
@@ -59,6 +62,7 @@ pub struct Supervisor {
     isolated: Option<Isolated>,
 }
 
+/// What a [`Supervisor`] needs in order to serve a command once it is spawned.
 pub(super) struct Pending {
     pub starting: system::Starting,
     pub gateway: Gateway,
@@ -69,6 +73,7 @@ pub(super) struct Pending {
     pub share_in: Option<SharedNetworks>,
 }
 
+/// What is needed to tell which local ports an isolated command tried to reach in vain.
 struct Isolated {
     open_ports: Vec<u16>,
     refused: Option<system::RefusedPorts>,
@@ -105,7 +110,7 @@ impl Supervisor {
         self.traffic.as_ref().map(Traffic::asking)
     }
 
-    /// Waits for any open ask, and returns what the sandbox kept from the command.
+    /// Waits for any open ask, and returns what the sandbox denied the command.
     pub async fn finish(self, output: &str, succeeded: bool) -> Vec<Denial> {
         let mut blocked = BTreeSet::new();
         if let Some(traffic) = self.traffic {

@@ -1,4 +1,4 @@
-//! An attempt's `$TMPDIR`, which doesn't outlast even a hub that is killed.
+//! An attempt's `$TMPDIR`. If the hub is killed before it can remove the folder, a later hub does.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -10,9 +10,11 @@ use tempfile::TempDir;
 use crate::paths::remove_all;
 
 const PREFIX: &str = "harness-tui-step-";
-/// Made only once the lock is held, so that no sweep takes a new folder for an abandoned one.
+/// The subfolder that commands use. It is created only once the lock is held, so that a new folder
+/// is never mistaken for an abandoned one.
 const INNER: &str = "t";
 
+/// A temp folder that is locked while it is in use, and removed when it is dropped.
 #[derive(Debug)]
 pub(super) struct Temp {
     path: PathBuf,
@@ -26,7 +28,8 @@ impl Temp {
         let parent = std::env::temp_dir().canonicalize()?;
         let folder =
             tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
-        let (lock, path) = (File::open(folder.path())?, folder.path().join(INNER));
+        let lock = File::open(folder.path())?;
+        let path = folder.path().join(INNER);
         lock.lock()?;
         fs::create_dir(&path)?;
         Ok(Self { path, folder, _lock: lock })
@@ -36,26 +39,27 @@ impl Temp {
         &self.path
     }
 
-    /// The folder around it, which commands can't write to.
+    /// Returns the parent of [`Self::path`], which commands can't write to.
     pub fn private(&self) -> &Path {
         self.folder.path()
     }
 }
 
-/// Commands may leave read-only folders, at which [`TempDir`] would give up.
+/// Removes the folder even if commands have left read-only folders in it, at which [`TempDir`]
+/// would give up.
 impl Drop for Temp {
     fn drop(&mut self) {
         let _ = remove_all(self.private());
     }
 }
 
-/// Removes the user's temp folders that no process holds.
+/// Removes this user's attempt temp folders that no process has locked.
 pub fn sweep() {
     let user = rustix::process::geteuid().as_raw();
     for entry in std::env::temp_dir().read_dir().into_iter().flatten().flatten() {
         let path = entry.path();
         if entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.metadata().is_ok_and(|it| it.is_dir() && it.uid() == user)
+            && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)
             && path.join(INNER).exists()
             && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
         {

@@ -10,15 +10,16 @@ use crate::environment::Variable;
 
 const BUILD_FOLDER: &str = "CARGO_TARGET_DIR";
 
-/// Extends `changes` by those that keep secrets from a command. `passed` names the variables that a
-/// command gets, even if they are secret, once it has been allowed.
+/// Extends `changes` so that they keep secrets from a command. `passed` names the variables that an
+/// allowed command gets even if they are secret.
 pub(super) fn for_command(
     mut changes: Vec<Variable>,
     privilege: Privilege,
     passed: &[String],
 ) -> Vec<Variable> {
     if privilege == Privilege::Logins {
-        // That folder lies outside the worktree, and may hold build scripts that an agent has written.
+        // Cargo's target folder lies outside the worktree, and may hold build scripts that an agent
+        // has written.
         changes.push((BUILD_FOLDER.to_owned(), None));
     } else {
         let mut all: BTreeMap<_, _> = own().map(|(name, value)| (name, Some(value))).collect();
@@ -33,26 +34,26 @@ pub(super) fn for_command(
     changes
 }
 
-/// The user's own `PATH`, if it leads into the checkout. With the worktree mounted there, it leads
-/// to the right places again.
+/// Returns the user's original `PATH`, if it has entries in the checkout. With the worktree mounted
+/// at the checkout's path, those entries need no rewriting.
 pub(super) fn own_path_into(checkout: &Path) -> Option<Variable> {
     let path = env::var("PATH").ok().filter(|path| path.contains(&*checkout.to_string_lossy()))?;
     Some(("PATH".to_owned(), Some(path)))
 }
 
-/// Where Cargo is told to build, which for a worktree is a folder of its own.
+/// Returns the absolute `CARGO_TARGET_DIR` that a command gets, if any. Each worktree has its own.
 pub(super) fn build_folder(changes: &[Variable]) -> Option<PathBuf> {
     let changed = changes.iter().rfind(|(name, _)| name == BUILD_FOLDER);
     let folder = changed.map_or_else(|| env::var(BUILD_FOLDER).ok(), |(_, value)| value.clone());
     folder.map(PathBuf::from).filter(|folder| folder.is_absolute())
 }
 
-/// Whether any of our own variables holds a secret.
+/// Whether any variable of this process holds a secret.
 pub(super) fn has_secrets() -> bool {
     !secrets::remove_from_variables(own()).is_empty()
 }
 
 fn own() -> impl Iterator<Item = (String, String)> {
-    let text = |it: OsString| it.to_string_lossy().into_owned();
+    let text = |value: OsString| value.to_string_lossy().into_owned();
     env::vars_os().map(move |(name, value)| (text(name), text(value)))
 }

@@ -1,4 +1,8 @@
-//! Merges a change into the user's files, or takes it back out of them.
+//! Merges a run's result into the user's files, or takes it back out of them.
+//!
+//! `history` records each apply, `status` judges how much of a result the files already have, and
+//! `transaction` and `write` change the files atomically. `branch` delivers a result as a branch
+//! instead.
 
 use std::path::Path;
 use std::{fmt, fs};
@@ -17,18 +21,15 @@ use super::transaction::{Interrupted, Operation, RolledBack, Target, Transaction
 use super::tree::FileDelta;
 use crate::turn::{Commit, Side};
 
-/// What a merge into the user's files came to.
+/// The outcome of merging a change into the user's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Applied {
-    Done {
-        files: Vec<String>,
-    },
+    /// The merge changed these files.
+    Done { files: Vec<String> },
     /// The files were already as they should be.
     Nothing,
-    /// No file was changed.
-    Conflict {
-        files: Vec<String>,
-    },
+    /// These files conflict, so no file was changed.
+    Conflict { files: Vec<String> },
 }
 
 /// The outcome of an apply or an undo, and what else the operator should know about it.
@@ -46,12 +47,13 @@ impl ApplyReport {
     }
 }
 
+/// Something that the operator should know about an apply or an undo, besides its outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ApplyNote {
     /// The run's last command was interrupted, and was reversed before anything else.
     RolledBack,
-    /// That rollback left these files alone. `git_show` is a command that, with a path appended,
-    /// prints a file as it was before the interrupted command.
+    /// The rollback kept these files, because the user had edited them since. `git_show` is a
+    /// command that, with a path appended, prints a file as it was before the interrupted command.
     KeptInRollback { files: Vec<String>, git_show: String },
     /// These files were applied before, and the user has edited the applied lines since.
     EditedSince { files: Vec<String> },
@@ -84,18 +86,22 @@ impl fmt::Display for ApplyNote {
 }
 
 impl Repo {
-    /// Brings into the user's files whatever they lack of the change from `base` to `result`.
+    /// Applies the change from `base` to `result` to the user's files, skipping what they already
+    /// have.
     pub fn apply(&self, run: &str, base: &Commit, result: &Commit) -> Result<ApplyReport> {
         let _locks = self.lock_for_transaction(run)?;
         let (rolled_back, mut notes) = self.recover_project(run)?;
         let (checkout, mut merge_base) = self.merge_base(run, base, result)?;
         checkout.require_readable()?;
-        if let Some(rolled_back) = rolled_back.filter(|it| it.operation == Operation::Apply) {
+        if let Some(rolled_back) =
+            rolled_back.filter(|rolled_back| rolled_back.operation == Operation::Apply)
+        {
             self.count_edited_additions(&rolled_back, &mut merge_base)?;
         }
         let merge = self.merge_into(&merge_base.tree, &checkout.tree, &result.0)?;
-        if let files @ [_, ..] = &merge.conflicts()[..] {
-            return Ok(ApplyReport::new(Applied::Conflict { files: files.to_vec() }, notes));
+        let files = merge.conflicts();
+        if !files.is_empty() {
+            return Ok(ApplyReport::new(Applied::Conflict { files }, notes));
         }
         if !merge_base.edited.is_empty() {
             notes.push(ApplyNote::EditedSince { files: git::names(&merge_base.edited) });
@@ -121,43 +127,54 @@ impl Repo {
         let before = self.commit(&checkout.tree, &[], "The project before apply", &keep)?;
         let after = self.commit(&merge.tree, &[&before.0], "The project after apply", &keep)?;
         history.push(application(before, after));
-        let (operation, history) = (Operation::Apply, Some(history));
-        let transaction = Transaction { run, operation, target: Target::Project, history };
+        let transaction = Transaction {
+            run,
+            operation: Operation::Apply,
+            target: Target::Project,
+            history: Some(history),
+        };
         let tree = self.tree_on_disk(&checkout, &merge.tree)?;
         let differing = git::names(self.changed_paths(&result.0, &merge.tree)?);
         let applied = self.transact(transaction, &checkout.reading, &tree)?;
         Ok(ApplyReport { applied, notes, differing })
     }
 
-    /// Takes back the run's latest apply that is still in the files, and keeps the user's edits since.
+    /// Takes back the run's latest apply that is still in the files, and keeps the user's edits
+    /// since.
     ///
     /// If the run has an interrupted apply or rewind, only that is taken back.
     pub fn undo_apply(&self, run: &str) -> Result<ApplyReport> {
         let _locks = self.lock_for_transaction(run)?;
         let (rolled_back, notes) = self.recover_project(run)?;
-        let applied = match rolled_back.filter(|it| it.operation != Operation::Undo) {
-            Some(RolledBack { files, .. }) if files.is_empty() => Applied::Nothing,
-            Some(RolledBack { files, .. }) => Applied::Done { files },
-            None => self.undo_latest(run)?,
-        };
+        let applied =
+            match rolled_back.filter(|rolled_back| rolled_back.operation != Operation::Undo) {
+                Some(RolledBack { files, .. }) if files.is_empty() => Applied::Nothing,
+                Some(RolledBack { files, .. }) => Applied::Done { files },
+                None => self.undo_latest(run)?,
+            };
         Ok(ApplyReport::new(applied, notes))
     }
 
     fn undo_latest(&self, run: &str) -> Result<Applied> {
         let mut history = self.applications(run)?;
-        let checkout =
-            self.read_checkout(&[], &Vec::from_iter(history.iter().map(Application::change)))?;
+        let made: Vec<_> = history.iter().map(Application::change).collect();
+        let checkout = self.read_checkout(&[], &made)?;
         checkout.require_readable()?;
         while let Some(Application { before, after, .. }) = history.pop() {
             // The new name of a renamed file may have been deleted since, as by `git clean`.
             let base = self.without_deleted_renames(&after.0, &checkout.tree, &before.0)?;
             let merge = self.merge_into(&base, &checkout.tree, &before.0)?;
-            if let files @ [_, ..] = &merge.conflicts()[..] {
-                return Ok(Applied::Conflict { files: files.to_vec() });
+            let files = merge.conflicts();
+            if !files.is_empty() {
+                return Ok(Applied::Conflict { files });
             }
             if merge.tree != checkout.tree {
-                let (operation, history) = (Operation::Undo, Some(history));
-                let transaction = Transaction { run, operation, target: Target::Project, history };
+                let transaction = Transaction {
+                    run,
+                    operation: Operation::Undo,
+                    target: Target::Project,
+                    history: Some(history),
+                };
                 let tree = self.tree_on_disk(&checkout, &merge.tree)?;
                 return self.transact(transaction, &checkout.reading, &tree);
             }
@@ -182,7 +199,8 @@ impl Repo {
     /// Takes changes back out of the project's own folder, in the order given, and keeps the
     /// user's other edits. Each change is a commit before and a commit after.
     ///
-    /// Where they clash, `Ours` keeps what the project has now and `Theirs` goes back all the same.
+    /// In a conflict, [`Side::Ours`] keeps what the project has now, and [`Side::Theirs`] restores
+    /// the earlier version. Without a `side`, a conflict changes nothing.
     pub fn restore_in_place(
         &self,
         run: &str,
@@ -205,8 +223,12 @@ impl Repo {
                 Err(files) => return Ok(Applied::Conflict { files }),
             }
         }
-        let (operation, target) = (Operation::Rewind, Target::Project);
-        let transaction = Transaction { run, operation, target, history: None };
+        let transaction = Transaction {
+            run,
+            operation: Operation::Rewind,
+            target: Target::Project,
+            history: None,
+        };
         self.transact(transaction, &checkout.reading, &self.tree_on_disk(&checkout, &tree)?)
     }
 
@@ -220,7 +242,7 @@ impl Repo {
     ) -> Result<Applied> {
         let _locks = self.lock_for_transaction(run)?;
         fs::create_dir_all(dir).at(dir)?;
-        let (operation, target) = (Operation::Rewind, Target::Folder(dir));
+        let target = Target::Folder(dir);
         self.roll_back(run, target)?;
         let now = self.read_folder(dir)?;
         let mut tree = now.tree.clone();
@@ -230,7 +252,8 @@ impl Repo {
                 Err(files) => return Ok(Applied::Conflict { files }),
             }
         }
-        self.transact(Transaction { run, operation, target, history: None }, &now, &tree)
+        let transaction = Transaction { run, operation: Operation::Rewind, target, history: None };
+        self.transact(transaction, &now, &tree)
     }
 
     /// The merged tree, or the files that conflict if no `side` decides them.
@@ -242,7 +265,8 @@ impl Repo {
         })
     }
 
-    /// Rolls back the run's interrupted transaction, and says so. Those of other runs are only named.
+    /// Rolls back the run's interrupted transaction, if it has one. The notes report that, and name
+    /// the interrupted transactions of other runs, which are left alone.
     fn recover_project(&self, run: &str) -> Result<(Option<RolledBack>, Vec<ApplyNote>)> {
         let rolled_back = self.roll_back(run, Target::Project)?;
         let mut notes = Vec::new();
@@ -272,7 +296,8 @@ impl Repo {
         Ok(())
     }
 
-    /// `from`, less the files that it has only because it ignores less than `to`. They may well be older than both.
+    /// Returns `from` without the added files that the ignore rules of `to` cover. They may be
+    /// older than both commits, and have entered `from` only because its rules ignore less.
     fn without_uncovered(&self, from: &Commit, to: &Commit) -> Result<Commit> {
         let deltas = Delta::between(&self.git, &to.0, &from.0)?;
         if !deltas.iter().any(|delta| delta.path.ends_with(".gitignore")) {
@@ -291,7 +316,7 @@ impl Repo {
             .input_paths(added)
             .answer()?;
         index.read(&from.0)?;
-        index.remove(&Vec::from_iter(git::fields(&ignored).map(git::path)))?;
+        index.remove(&git::fields(&ignored).map(git::path).collect::<Vec<_>>())?;
         self.git.commit(&index.tree()?, &[], "Without ignored files").map(Commit)
     }
 }

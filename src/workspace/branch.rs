@@ -1,8 +1,9 @@
 //! Turns a run into a branch of the user's repository.
 //!
-//! Our commits hold raw bytes and the user's uncommitted work; theirs must hold neither. So the changed files go
-//! through the user's own git, with its line endings and filters, and are merged onto their commit. All that happens in
-//! a scratch object store, and only the finished commits are moved in.
+//! Private commits hold raw bytes and the user's uncommitted work, and the user's commits must hold
+//! neither. So the changed files go through the user's own git, with its line endings and filters,
+//! and are merged onto the user's commit. All that happens in a scratch object store, and only the
+//! finished commits are moved into the user's repository.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -24,10 +25,12 @@ const LAST_MESSAGE: &str = "Combine the steps";
 const BRANCHES: &str = "branches.json";
 
 impl Repo {
-    /// Creates a branch on the commit that `base` was taken on, and gives the number of commits that it adds.
+    /// Creates a branch on the user's commit that `base` was taken on, and returns the number of
+    /// commits that it adds.
     ///
-    /// Each step is its start, its end and a message. A step that changes nothing gets no commit, and one that only
-    /// makes sense on top of uncommitted work is folded into the next. The tip has exactly the changes of `result`.
+    /// Each step is given as its start commit, its end commit and a message. A step that changes
+    /// nothing gets no commit, and one that only makes sense on top of uncommitted work is folded
+    /// into the next. The tip has exactly the changes of `result`.
     pub fn branch(
         &self,
         name: &str,
@@ -55,9 +58,9 @@ impl Repo {
         let git = self.quarantine(&users, scratch.path())?;
         let start = head.clone().map_or_else(|| git.empty_tree(), Ok)?;
 
-        let line = self.line_up(base, steps, result)?;
+        let trees = self.line_up(base, steps, result)?;
         let mut changed = BTreeSet::new();
-        for (tree, _) in &line {
+        for (tree, _) in &trees {
             changed.extend(
                 Delta::between(&self.git, &base.0, tree)?.into_iter().map(|delta| delta.path),
             );
@@ -65,27 +68,29 @@ impl Repo {
         self.refuse_submodules(&git, &start, &changed)?;
         let translated_base = self.translate(&git, &start, &base.0, &changed)?;
 
-        let (mut tip, mut count) = (head.clone(), 0);
-        let (mut waiting, mut conflicts) = (Vec::new(), Vec::new());
-        for (tree, message) in line {
+        let mut tip = head.clone();
+        let mut count = 0;
+        let mut pending_messages = Vec::new();
+        let mut conflicts = Vec::new();
+        for (tree, message) in trees {
             let merge = Merge::three_way(
                 &git,
                 &translated_base,
                 &start,
                 &self.translate(&git, &start, &tree, &changed)?,
             )?;
-            waiting.push(message);
+            pending_messages.push(message);
             conflicts = merge.conflicts();
             if conflicts.is_empty() {
                 if !Delta::between(&git, tip.as_ref().unwrap_or(&start), &merge.tree)?.is_empty() {
                     tip = Some(git.commit(
                         &merge.tree,
                         tip.as_deref().as_slice(),
-                        &waiting.join("\n\n"),
+                        &pending_messages.join("\n\n"),
                     )?);
                     count += 1;
                 }
-                waiting.clear();
+                pending_messages.clear();
             }
         }
         if !conflicts.is_empty() {
@@ -131,26 +136,29 @@ impl Repo {
         }))
     }
 
-    /// The trees that the steps give when played one after another, ending in that of `result`.
+    /// Replays the steps one after another, and returns the tree and the message of each. The last
+    /// entry is the tree of `result`.
     fn line_up<'a>(
         &self,
         base: &Commit,
         steps: &'a [(Commit, Commit, String)],
         result: &Commit,
     ) -> Result<Vec<(String, &'a str)>> {
-        let mut line = Vec::new();
+        let mut trees = Vec::new();
         let mut tree = base.0.clone();
         for (start, end, message) in steps.iter().filter(|(start, end, _)| start != end) {
-            // A conflict here was settled later in the run, so some later tree has the last word.
+            // A conflict here was resolved later in the run, so a later tree will correct this
+            // guess.
             tree =
                 self.settle(&Merge::three_way(&self.git, &start.0, &tree, &end.0)?, Side::Theirs)?;
-            line.push((tree.clone(), message.as_str()));
+            trees.push((tree.clone(), message.as_str()));
         }
-        line.push((result.0.clone(), LAST_MESSAGE));
-        Ok(line)
+        trees.push((result.0.clone(), LAST_MESSAGE));
+        Ok(trees)
     }
 
-    /// The user's git, with their identity if they have one, but writing its objects under `scratch`.
+    /// Returns the user's git, changed to write its objects under `scratch`. It commits with the
+    /// user's identity if they have one.
     fn quarantine(&self, users: &Git, scratch: &Path) -> Result<Git> {
         let objects = scratch.join("objects");
         let theirs =
@@ -169,7 +177,8 @@ impl Repo {
         Ok(if has_identity { git } else { git.with_our_identity() })
     }
 
-    /// The user's tree `start`, with `paths` as our `tree` has them and as `git add` would store them.
+    /// Returns the user's tree `start` with `paths` taken from the private `tree`, converted as the
+    /// user's `git add` would store them.
     fn translate(
         &self,
         users: &Git,
@@ -186,8 +195,8 @@ impl Repo {
 
         let theirs = Index::new(users, scratch.path().join("theirs"), &ours.folder);
         theirs.read(start)?;
-        theirs.remove(&Vec::from_iter(paths.difference(&all)))?;
-        theirs.add(&Vec::from_iter(paths.intersection(&all)))?;
+        theirs.remove(&paths.difference(&all).collect::<Vec<_>>())?;
+        theirs.add(&paths.intersection(&all).collect::<Vec<_>>())?;
         // In a partial clone, git would otherwise fetch every blob to see that it exists.
         theirs.git.call(["write-tree", "--missing-ok"]).line()
     }
@@ -210,7 +219,7 @@ impl Repo {
     }
 }
 
-/// The ref for a branch called `name`, if there may be one and is none yet.
+/// Returns the full ref for a new branch. It fails if `name` is invalid or already taken.
 fn new_branch(users: &Git, name: &str) -> Result<String> {
     let branch = format!("refs/heads/{name}");
     if name.starts_with('-')

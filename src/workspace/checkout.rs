@@ -19,11 +19,11 @@ use super::snapshot::Reading;
 use super::tree::{Edits, File, FileDelta, UserChanges};
 use crate::turn::Commit;
 
-/// The project's files, read in order to merge some changes into them.
+/// The state of the user's files, read in order to merge some changes into them.
 pub struct Checkout {
-    /// What is on disk.
+    /// The files as they are on disk.
     pub reading: Reading,
-    /// What is on disk, plus the index's version of each path in `omitted`.
+    /// The tree of the files on disk, plus the index's version of each path in `omitted`.
     pub tree: String,
     /// The paths that the changes touch.
     touched: BTreeSet<PathBuf>,
@@ -49,12 +49,14 @@ impl Repo {
         made: &[(&Commit, &Commit)],
     ) -> Result<Checkout> {
         let (mut touched, mut deleted) = (BTreeSet::new(), BTreeSet::new());
-        for (before, after) in BTreeSet::from_iter(changes) {
+        for (before, after) in changes.iter().collect::<BTreeSet<_>>() {
             touched.extend(self.changed_paths(&before.0, &after.0)?);
         }
         for (before, after) in made {
             for delta in Delta::between(&self.git, &before.0, &after.0)? {
-                deleted.extend(delta.after.is_none().then(|| delta.path.clone()));
+                if delta.after.is_none() {
+                    deleted.insert(delta.path.clone());
+                }
                 touched.insert(delta.path);
             }
         }
@@ -77,7 +79,7 @@ impl Repo {
         Ok(Checkout { reading, tree, touched, omitted: omitted.into_keys().collect() })
     }
 
-    /// What must be on disk for the user's git to see `merged`.
+    /// Returns the tree that must be on disk for the user's git to see `merged`.
     ///
     /// An omitted file is written only if the merge changed it.
     pub(super) fn tree_on_disk(&self, checkout: &Checkout, merged: &str) -> Result<String> {
@@ -145,7 +147,8 @@ impl Repo {
         }
         let files = deltas.iter().map(|(_, own)| *own);
         let files: Vec<_> = files.filter(|own| normalized.contains(&own.path)).collect();
-        let contents = self.read_blobs(&Vec::from_iter(files.iter().map(|it| &*it.entry.blob)))?;
+        let blobs: Vec<_> = files.iter().map(|file| file.entry.blob.as_str()).collect();
+        let contents = self.read_blobs(&blobs)?;
         let endings: BTreeMap<_, _> = files
             .iter()
             .zip(&contents)

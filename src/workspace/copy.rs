@@ -13,13 +13,13 @@ use super::project::Project;
 use super::repo::Repo;
 
 impl Repo {
-    /// The files that `workspace.copy` names, from the top of the repository.
+    /// Returns the files that `workspace.copy` names, relative to the root of the repository.
     pub fn copied_files(&self) -> BTreeSet<PathBuf> {
         self.copies.find(&self.project, &self.excludes())
     }
 }
 
-/// The files that a list of globs in the config names.
+/// A list of globs from the config, which can be matched against a path or searched for.
 #[derive(Debug)]
 pub struct Globs {
     globs: Override,
@@ -28,13 +28,15 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// Globs are relative to the project's folder. One that names a folder takes all of it.
+    /// Compiles the globs of the setting `workspace.{key}`. They are relative to the project's
+    /// folder, and one that names a folder matches everything in it.
     pub fn new(project: &Project, key: &str, globs: &[String]) -> Result<Self> {
         let mut builder = OverrideBuilder::new(&project.top);
         let mut starts = BTreeSet::new();
         for glob in globs {
             let refuse = |why: String| Error::Refused(format!("`{glob}` in workspace.{key} {why}"));
-            let (mut start, mut rest) = (project.prefix.clone(), Vec::new());
+            let mut start = project.prefix.clone();
+            let mut rest = Vec::new();
             for part in Path::new(glob).components() {
                 let name = part.as_os_str().to_string_lossy();
                 match part {
@@ -74,12 +76,13 @@ impl Globs {
         self.globs.matched(path, false).is_whitelist()
     }
 
-    /// The matching files in the project. A wildcard doesn't search ignored folders such as `node_modules`.
+    /// The matching files in the project. A wildcard doesn't search ignored folders such as
+    /// `node_modules`.
     pub fn find(&self, project: &Project, excludes: &Path) -> BTreeSet<PathBuf> {
         let mut found = BTreeSet::new();
         for start in &self.starts {
             let mut walk = project.walk(&project.top.join(start), excludes);
-            // A folder that can't be read, such as a database's volume, has nothing for us.
+            // A folder that can't be read, such as a database's volume, is skipped.
             found.extend(disk::files(walk.overrides(self.globs.clone()), &project.top).flatten());
         }
         found.retain(|path| self.matches(path) && !project.is_run_time(path));
@@ -87,7 +90,8 @@ impl Globs {
     }
 }
 
-/// Brings one file of the checkout `top` up to date in the worktree `root`.
+/// Copies one file from the checkout at `top` to the worktree at `root`, unless the copy is up to
+/// date.
 pub fn refresh(copies: &Globs, top: &Path, root: &Path, path: &Path) -> Result<()> {
     let (source, target) = (top.join(path), root.join(path));
     if disk::non_folder_above(root, path).is_some() {
@@ -122,9 +126,13 @@ pub fn refresh(copies: &Globs, top: &Path, root: &Path, path: &Path) -> Result<(
 /// to the worktree's own, and one to a program elsewhere, such as a virtualenv's Python, stays as
 /// it is. Any other is followed, so that no write can go through it to the original.
 fn link_in_worktree(copies: &Globs, top: &Path, root: &Path, link: &Path) -> Option<PathBuf> {
-    let real = link.is_symlink().then(|| link.canonicalize().ok())??;
+    if !link.is_symlink() {
+        return None;
+    }
+    let real = link.canonicalize().ok()?;
     let Ok(inside) = real.strip_prefix(top) else {
-        let is_program = real.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        let is_program =
+            real.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
         return is_program.then_some(real);
     };
     let up = link.parent()?.strip_prefix(top).ok()?.iter().map(|_| Component::ParentDir);

@@ -6,15 +6,18 @@ use super::error::Result;
 use super::git::{Git, fields, path};
 use crate::text;
 
-/// One path on which two versions differ.
+/// One path on which two trees differ. A rename appears as a removal and an addition.
 pub struct Delta {
     pub path: PathBuf,
+    /// The mode before, or `None` if the path was added.
     pub before: Option<Mode>,
+    /// The mode afterwards, or `None` if the path was removed.
     pub after: Option<Mode>,
-    /// The contents afterwards; zeros if they are not in the repository.
+    /// The id of the blob afterwards. It is all zeros if the contents are not in the repository.
     pub blob: String,
 }
 
+/// The kind of an entry in a git tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     File,

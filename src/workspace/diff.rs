@@ -1,4 +1,4 @@
-//! What differs between two commits.
+//! Lists the changed files between two commits, and produces their patches.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -11,31 +11,34 @@ use super::repo::Repo;
 use crate::text;
 use crate::turn::Commit;
 
-/// The most of one file's diff that is shown.
+/// The most bytes of one file's diff that are shown.
 const MAX_SHOWN: usize = 512 << 10;
 /// A larger file is treated as binary when counting and showing lines.
 const MAX_COMPARED: &str = "16m";
 
+/// A summary of how one file differs between two commits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct FileChange {
     pub path: String,
     /// Where a renamed file was before.
     pub old_path: Option<String>,
     pub kind: ChangeKind,
-    /// Lines; none are counted in a binary file.
+    /// The number of added lines. No lines are counted in a binary file.
     pub added: u64,
     pub removed: u64,
     pub binary: bool,
-    /// The paths as git has them. Those above are to show, and may have lost bytes or a key.
+    /// The exact bytes of the paths. `path` and `old_path` are for display, and may have lost
+    /// invalid bytes or a redacted key.
     #[serde(skip)]
     pub real_paths: Vec<Vec<u8>>,
 }
 
+/// What happened to a changed file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     Added,
-    /// In contents, mode or type.
+    /// The file's contents, mode or type changed.
     Modified,
     Deleted,
     Renamed,
@@ -73,7 +76,8 @@ impl Repo {
             let mut counts = counts.split('\t').map(str::parse);
             match (counts.next(), counts.next()) {
                 (Some(Ok(added)), Some(Ok(removed))) => {
-                    (change.added, change.removed) = (added, removed)
+                    change.added = added;
+                    change.removed = removed;
                 }
                 _ => change.binary = true,
             }
@@ -89,19 +93,23 @@ impl Repo {
         diff(&self.git, from, to, &["--patch", "--binary"]).bytes()
     }
 
-    /// One file's unified hunks, from the first `@@` on; empty for a binary file, a plain rename or a new mode.
+    /// Returns one file's unified hunks, from the first `@@` on. They are empty for a binary file,
+    /// a plain rename or a change of mode.
     ///
-    /// A long diff is cut at a line, and a last line that starts with `\` says so. The text is not made safe to print.
+    /// A long diff is cut at a line, and a last line that starts with `\` says so. The text is not
+    /// made safe to print.
     pub fn file_diff(&self, from: &Commit, to: &Commit, change: &FileChange) -> Result<String> {
         if change.binary {
             return Ok(String::new());
         }
-        // As a pathspec, a file that took the place of a folder would bring the folder's files along.
+        // As a pathspec, a file that took the place of a folder would bring the folder's files
+        // along.
         let paths = change.real_paths.iter();
         let paths = paths.flat_map(|path| [git::literal(git::path(path)), nothing_under(path)]);
         let patch = diff(&self.git, from, to, &["--patch"]).args(paths).bytes()?;
         let mut lines = patch.split_inclusive(|&byte| byte == b'\n');
-        let (mut shown, mut in_hunks) = (String::new(), false);
+        let mut shown = String::new();
+        let mut in_hunks = false;
         while let Some(line) = lines.next() {
             // A change of type is two patches, each with a header.
             in_hunks = line.starts_with(b"@@") || (in_hunks && !line.starts_with(b"diff "));
@@ -125,7 +133,10 @@ fn diff<'a>(git: &'a git::Git, from: &Commit, to: &Commit, format: &[&str]) -> C
 fn nothing_under(path: &[u8]) -> OsString {
     let mut spec = b":(exclude,glob)".to_vec();
     for byte in path {
-        spec.extend(br"*?[\".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+        if br"*?[\".contains(byte) {
+            spec.push(b'\\');
+        }
+        spec.push(*byte);
     }
     spec.extend(b"/**");
     OsString::from_vec(spec)

@@ -1,4 +1,5 @@
-//! Locks, durable records and careful looks at the file system.
+//! File system helpers: locks, JSON records that survive a crash, and lookups that don't follow
+//! symlinks.
 
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{ErrorKind, Write as _};
@@ -9,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::error::{At, Result};
 
-/// How the name of a record begins until it is complete.
+/// The prefix of a record's temporary name while it is being written.
 const UNFINISHED: &str = ".tmp";
 
 /// A lock between threads and processes, which the system lifts when its holder dies.
@@ -45,12 +46,13 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // Closing is not enough while another thread's child, not yet executed, shares the descriptor.
+        // Closing is not enough while another thread's child, not yet executed, shares the
+        // descriptor.
         let _ = self.0.unlock();
     }
 }
 
-/// Reads a record, or gives the default if there is none.
+/// Reads a JSON record, or returns the default value if the file doesn't exist.
 pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
@@ -58,6 +60,7 @@ pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     }
 }
 
+/// Writes a JSON record atomically.
 pub fn save(path: &Path, record: &impl Serialize) -> Result<()> {
     replace(path, &serde_json::to_vec(record).at(path)?)
 }
@@ -126,12 +129,13 @@ pub fn remove_and_tidy(root: &Path, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What is at `path` under `root`, without following a symlink anywhere on the way.
+/// Returns the metadata of `path` under `root`, or `None` if it is missing or a folder above it is
+/// a symlink.
 pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
     root.join(path).symlink_metadata().ok().filter(|_| non_folder_above(root, path).is_none())
 }
 
-/// The file or symlink that stands where `path` needs a folder.
+/// Returns the outermost file or symlink that is in the place of one of the folders above `path`.
 pub fn non_folder_above<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
     parents(path)
         .filter(|above| root.join(above).symlink_metadata().is_ok_and(|found| !found.is_dir()))
@@ -143,7 +147,7 @@ pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
 }
 
-/// Runs two scans at once.
+/// Runs two functions at the same time, the first on a new thread, and returns both results.
 pub fn side_by_side<A: Send, B>(
     first: impl FnOnce() -> A + Send,
     second: impl FnOnce() -> B,

@@ -1,7 +1,8 @@
 //! The `.git` that an agent finds in its worktree.
 //!
-//! It is a throwaway repository that borrows our objects, and has the user's history and refs. Nothing of ours reads its index,
-//! settings or refs to make a commit, so an agent may do to it what it likes.
+//! It is a throwaway repository that reads the private repository's objects, and has the user's
+//! history and refs. This module never reads its index, settings or refs to make a commit, so an
+//! agent may change it freely.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,7 +17,7 @@ use super::slot::{Lease, Slot};
 use crate::paths::copy_file;
 use crate::turn::Commit;
 
-/// The branch that a worktree is on. The user's own stay where they are.
+/// The branch that a worktree is on, so that an agent's commits move none of the user's branches.
 const BRANCH: &str = "refs/heads/harness-work";
 
 impl Slot {
@@ -33,12 +34,13 @@ impl Slot {
         let users = self.repo.project.common_dir.as_ref().filter(|dir| dir.exists());
         let history = users.zip(origin.head.filter(|head| head.len() == commit.0.len()));
 
-        let mut lenders = vec![self.repo.home.join("git/objects")];
-        lenders.extend(history.iter().map(|(dir, _)| dir.join("objects")));
+        let mut alternates = vec![self.repo.home.join("git/objects")];
+        alternates.extend(history.iter().map(|(dir, _)| dir.join("objects")));
         fs::create_dir_all(self.borrowed_objects()).at(&self.borrowed_objects())?;
-        lenders.push(self.borrowed_objects());
-        let lenders: Vec<_> = lenders.iter().map(|path| path.as_os_str().as_bytes()).collect();
-        write("objects/info/alternates", &lenders.join(&b'\n'))?;
+        alternates.push(self.borrowed_objects());
+        let alternates: Vec<_> =
+            alternates.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        write("objects/info/alternates", &alternates.join(&b'\n'))?;
         write("HEAD", format!("ref: {BRANCH}\n").as_bytes())?;
         write(BRANCH, format!("{commit}\n").as_bytes())?;
         write("config", config(commit).as_bytes())?;
@@ -46,10 +48,11 @@ impl Slot {
         fs::create_dir(dot_git.join("hooks")).at(&dot_git)?;
         self.write_excludes()?;
 
-        // Git judges by the index's own time which entries it can trust.
+        // The copy keeps the index's modification time, by which git decides which entries it can
+        // trust.
         copy_file(&self.index.file, &dot_git.join("index")).at(&self.index.file)?;
 
-        let refs = history.as_ref().map(|_| self.users_refs()).transpose()?.unwrap_or_default();
+        let refs = if history.is_some() { self.users_refs()? } else { Vec::new() };
         write("packed-refs", &refs)?;
         fs::write(self.planted_refs(), refs).at(&self.planted_refs())?;
         if let Some((users, head)) = history {
@@ -74,7 +77,7 @@ impl Slot {
         for path in self.record.copied.iter().chain(self.record.setup_output.untracked()) {
             excludes.extend(format!("/{}\n", globset::escape(path)).bytes());
         }
-        // The sandbox leads from these to the live folders.
+        // The sandbox links or mounts the run's shared folders at these paths.
         let project = globset::escape(
             &Path::new("/").join(&self.repo.project.prefix).join("").to_string_lossy(),
         );
@@ -94,20 +97,21 @@ impl Slot {
         list.args(["refs/heads", "refs/tags", "refs/remotes"]).bytes()
     }
 
-    /// Our own copy of the refs that the worktree's git was given.
+    /// The file with a copy of the refs that the worktree's git was given, which the agent can't
+    /// change.
     fn planted_refs(&self) -> PathBuf {
         self.repo.slot_folder(self.number).join("refs")
     }
 
-    /// The ids of the objects that those refs name.
+    /// Returns the object ids of the user's refs, as the worktree's git was given them.
     pub fn users_tips(&self) -> Vec<String> {
         let refs = fs::read(self.planted_refs()).unwrap_or_default();
         let refs = crate::text::decode(&refs);
         refs.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
     }
 
-    /// Keeps the files of what an agent stashed, or committed outside the history of its final HEAD,
-    /// since its `.git` is about to go.
+    /// Saves in the private repository what an agent stashed, or committed outside the history of
+    /// its final HEAD. Call it before the worktree's `.git` is replaced.
     ///
     /// The agent may have left that repository in any state, so a failure here stops nothing.
     pub fn rescue_agents_commits(&self, tenant: &Lease) {
@@ -154,8 +158,8 @@ impl Slot {
     }
 }
 
-/// Makes the run's history go on from the user's commit `head`. A snapshot with no uncommitted work
-/// in it is left out.
+/// Grafts the run's history onto the user's commit `head`, so that `git log` shows both. A snapshot
+/// with no uncommitted work in it is left out.
 fn join_history(git: &Git, commit: &Commit, snapshot: &str, head: &str) -> Result<()> {
     let trees = git
         .call(["rev-parse", &format!("{snapshot}^{{tree}}"), &format!("{head}^{{tree}}")])

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The folders of `checkout` that any Python within reach adds to its import path.
+/// Returns the folders of `checkout` that any Python which a command might use adds to its import
+/// path.
 ///
 /// `bin_folders` are the entries of `PATH`, and `project` is the folder that may hold a virtualenv.
 pub fn import_roots(
@@ -27,13 +28,13 @@ pub fn import_roots(
     let libraries = prefixes.iter().flat_map(|prefix| children(&prefix.join("lib")));
     let pythons = libraries.filter(|folder| name(folder).starts_with("python"));
     let packages =
-        pythons.flat_map(|it| ["site-packages", "dist-packages"].map(|end| it.join(end)));
+        pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|end| python.join(end)));
     let files = packages.flat_map(|folder| children(&folder));
     files.flat_map(|file| roots_named_in(&file)).filter(|root| root.starts_with(checkout)).collect()
 }
 
-/// A `.pth` file lists import roots. The finder that setuptools or Hatch generates lists each
-/// package's own path in quotes.
+/// Returns the import roots that a file in `site-packages` names. A `.pth` file lists them
+/// directly. The finder that setuptools or Hatch generates lists each package's own path in quotes.
 fn roots_named_in(file: &Path) -> Vec<PathBuf> {
     let name = name(file);
     let is_finder = name.starts_with('_') && name.contains("editable") && name.ends_with(".py");

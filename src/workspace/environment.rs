@@ -1,4 +1,5 @@
-//! Keeps a command in a worktree from reaching back into the user's checkout through inherited variables.
+//! Keeps a command in a worktree from reaching back into the user's checkout through inherited
+//! variables.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -48,7 +49,8 @@ pub fn redirect(
         }
     }
 
-    let (home, programs) = (inherited.get("HOME").map(Path::new), entries("PATH"));
+    let home = inherited.get("HOME").map(Path::new);
+    let programs = entries("PATH");
     let editable = editable::import_roots(&project.top, &project.folder(), home, &programs);
     let editable = editable.into_iter().map(in_worktree).filter(|root| root.is_dir());
     let search_paths: [(&str, Vec<PathBuf>); 3] = [
@@ -62,7 +64,8 @@ pub fn redirect(
     for (name, wanted) in search_paths {
         if wanted != entries(name) {
             let wanted: Vec<_> = wanted.iter().map(|entry| entry.display().to_string()).collect();
-            changes.push((name.to_owned(), Some(wanted.join(":")).filter(|it| !it.is_empty())));
+            changes
+                .push((name.to_owned(), Some(wanted.join(":")).filter(|value| !value.is_empty())));
         }
     }
     changes
@@ -78,8 +81,9 @@ mod tests {
         let inherited =
             inherited.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let project = Project { top: "/code/app".into(), prefix: PathBuf::new(), common_dir: None };
-        let show =
-            |(name, value): Variable| value.map_or(format!("-{name}"), |it| format!("{name}={it}"));
+        let show = |(name, value): Variable| {
+            value.map_or(format!("-{name}"), |value| format!("{name}={value}"))
+        };
         redirect(&inherited, &project, worktree).into_iter().map(show).collect()
     }
 

@@ -1,4 +1,4 @@
-//! Letting go of runs, worktrees and objects.
+//! Deletes runs, idle worktrees and unreferenced objects.
 
 use std::fs;
 
@@ -11,16 +11,16 @@ use super::slot::Slot;
 use super::withheld;
 use crate::environment::Variable;
 
-/// A worktree that is about to be removed.
+/// An idle worktree that is about to be removed, as its teardown command needs to know it.
 pub struct Idle {
     pub folders: WorktreeFolders,
     pub env: Vec<Variable>,
 }
 
-/// Cleans up after a worktree, or says why it couldn't.
+/// A callback that runs the teardown in a worktree. Its error says why that failed.
 pub type Teardown<'a> = &'a dyn Fn(Idle) -> std::result::Result<(), String>;
 
-/// What `gc` did.
+/// What [`Repo::gc`] did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Collected {
     /// How many worktrees were removed.
@@ -30,22 +30,22 @@ pub struct Collected {
 }
 
 impl Repo {
-    /// Lets go of a run's commits, and what it left in idle or parked worktrees.
+    /// Drops a run's commits and records, and what it left in idle or parked worktrees.
     ///
     /// It is refused while the run has an interrupted transaction, which needs those commits.
     pub fn forget(&self, run: &str) -> Result<()> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
-        if let Some(own) = self.unfinished_transactions()?.into_iter().find(|it| it.run == run) {
+        if let Some(own) =
+            self.unfinished_transactions()?.into_iter().find(|transaction| transaction.run == run)
+        {
             return Err(Error::Interrupted(own));
         }
         for number in self.slots()? {
             self.with_slot(number, |mut slot| {
-                let tenant = slot
-                    .record
-                    .tenant
-                    .take_if(|tenant| tenant.owner.split('/').next() == Some(run));
-                tenant.map(|_| slot.store()).transpose()
+                let lease =
+                    slot.record.tenant.take_if(|lease| lease.owner.split('/').next() == Some(run));
+                if lease.is_some() { slot.store().map(Some) } else { Ok(None) }
             })?;
         }
         let deletions =
@@ -58,9 +58,11 @@ impl Repo {
             .try_for_each(|record| disk::remove(&record.path()))
     }
 
-    /// Removes the worktrees that are neither leased nor parked, and the objects that no run holds.
+    /// Removes the worktrees that are neither leased nor parked, and the objects that no run refers
+    /// to.
     ///
-    /// Uncommitted work is rescued first, and then `teardown` runs in the worktree. If either fails, the worktree stays.
+    /// Uncommitted work is rescued first, and then `teardown` runs in the worktree. If either
+    /// fails, the worktree stays.
     pub fn gc(&self, teardown: Option<Teardown<'_>>) -> Result<Collected> {
         let mut collected = Collected::default();
         for number in self.slots()? {
@@ -69,7 +71,8 @@ impl Repo {
                 Err(error) => collected.problems.push(format!("worktree {number} stays: {error}")),
             }
         }
-        let is_leased = |number| self.slot_record(number).is_ok_and(|it| it.tenant.is_some());
+        let is_leased =
+            |number| self.slot_record(number).is_ok_and(|record| record.tenant.is_some());
         if !self.slots()?.into_iter().any(is_leased) {
             disk::remove(&self.home.join(withheld::FOLDER))?;
         }
@@ -77,11 +80,16 @@ impl Repo {
         Ok(collected)
     }
 
+    /// Removes the worktree of one slot if it is idle, and returns whether it did.
     fn collect_slot(&self, number: u32, teardown: Option<Teardown<'_>>) -> Result<bool> {
         let writing = self.writing()?;
         let idle = self.with_slot(number, |mut slot| {
             let is_idle = !slot.record.is_parked() && slot.index.folder.exists();
-            is_idle.then(|| slot.vacate().map(|_| slot)).transpose()
+            if !is_idle {
+                return Ok(None);
+            }
+            slot.vacate()?;
+            Ok(Some(slot))
         })?;
         drop(writing);
         let Some(mut slot) = idle else { return Ok(false) };
@@ -116,7 +124,8 @@ impl Repo {
         self.git.call(["gc", "--quiet", "--force", "--prune=now"]).run()
     }
 
-    /// Removes the scratch folders of killed processes. The caller must have the repository to itself.
+    /// Removes the scratch folders of killed processes. The caller must have the repository to
+    /// itself.
     pub(super) fn clear_scratch(&self) -> Result<()> {
         let scratch = self.home.join("tmp");
         let mut entries = fs::read_dir(&scratch).at(&scratch)?.flatten();

@@ -11,10 +11,11 @@ use std::{env, thread};
 use super::error::{At, Error, Result};
 use crate::{environment, text};
 
+/// The name under which this program commits.
 pub const NAME: &str = "harness-tui";
 pub const EMAIL: &str = "harness-tui@localhost";
 
-/// Settings for every call, which beat any repository's own.
+/// The settings for every git command, which override the repository's own.
 const SETTINGS: &[(&str, &str)] = &[
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
@@ -39,7 +40,7 @@ const SETTINGS: &[(&str, &str)] = &[
 const CONFIG_VARIABLES: [&str; 3] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
 
-/// Where and how git runs.
+/// A way to run git: its working folder, environment variables and settings.
 #[derive(Clone, Debug)]
 pub struct Git {
     folder: PathBuf,
@@ -48,7 +49,7 @@ pub struct Git {
 }
 
 impl Git {
-    /// Git as the user has set it up, on the repository around `folder`.
+    /// Returns git with the user's own settings, on the repository that contains `folder`.
     pub fn users(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
@@ -60,7 +61,7 @@ impl Git {
         }
     }
 
-    /// Git with none of the user's settings, on a repository of ours.
+    /// Returns git with none of the user's settings, on a repository that this program made.
     pub fn private(git_dir: &Path) -> Self {
         Self::users(git_dir)
             .with("GIT_DIR", git_dir)
@@ -107,7 +108,7 @@ impl Git {
         Call { git: self, args: args.map(OsString::from).into(), input: Vec::new() }
     }
 
-    /// Makes a commit object. Nothing holds it yet.
+    /// Creates a commit object and returns its id. No ref points to it yet.
     pub fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         self.call(["commit-tree", "--no-gpg-sign", &format!("{tree}^{{tree}}")])
             .args(parents.iter().flat_map(|parent| ["-p", parent]))
@@ -169,11 +170,13 @@ impl Call<'_> {
         self.bytes().map(drop)
     }
 
+    /// Runs the command and returns its output.
     pub fn bytes(self) -> Result<Vec<u8>> {
         let output = self.output()?;
         if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
     }
 
+    /// Runs the command and returns its output as text, without trailing white space.
     pub fn line(self) -> Result<String> {
         Ok(text::decode(&self.bytes()?).trim_end().to_owned())
     }
@@ -207,7 +210,7 @@ impl Call<'_> {
         Ok((fields(&output.stdout).map(path).collect(), unreadable.collect()))
     }
 
-    /// For a command whose exit code 1 means "no": whether it said yes, and its output.
+    /// Runs a command whose exit code 1 means "no". Returns whether it said yes, and its output.
     pub fn answer(self) -> Result<(bool, Vec<u8>)> {
         let output = self.output()?;
         match output.status.code() {
@@ -261,13 +264,13 @@ impl Call<'_> {
     }
 
     fn failure(&self, output: &Output) -> Error {
-        let said = text::decode(&output.stderr);
+        let stderr = text::decode(&output.stderr);
         Error::Git {
             command: self.args.first().map(|arg| arg.display().to_string()).unwrap_or_default(),
             place: self.git.folder.clone(),
-            message: match said.trim() {
+            message: match stderr.trim() {
                 "" => output.status.to_string(),
-                said => text::cut_middle(said, 2000).into_owned(),
+                message => text::cut_middle(message, 2000).into_owned(),
             },
         }
     }
@@ -287,7 +290,7 @@ pub fn literal(path: impl AsRef<OsStr>) -> OsString {
     OsString::from_iter([OsStr::new(":(literal)"), path.as_ref()])
 }
 
-/// Paths as they are shown and journalled.
+/// Converts paths to the strings that are shown and stored in the journal.
 pub fn names(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<String> {
     paths.into_iter().map(|path| path.as_ref().display().to_string()).collect()
 }

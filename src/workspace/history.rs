@@ -1,7 +1,7 @@
-//! The record of each run's applies, and which of them bear on the next apply of a result.
+//! Records each run's applies, and finds the earlier ones that affect the next apply of a result.
 //!
-//! The record says only which results may be in the user's files. Whether they still are is judged
-//! from the files, in `presence`.
+//! The record says only which results may be in the user's files. The `status` module judges from
+//! the files whether they still are.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -18,14 +18,15 @@ use crate::turn::{Commit, Side};
 /// The file that holds a run's applies, oldest first.
 pub const APPLIED: &str = "applied.json";
 
-/// One apply that hasn't been undone.
+/// The record of one apply that hasn't been undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Application {
     pub result: Commit,
     /// The user's files just before and just after. They are equal if the apply changed nothing.
     pub before: Commit,
     pub after: Commit,
-    /// When it was made. Where a stored record doesn't say, the time of the record's file is used.
+    /// The time of the apply. If a stored record lacks it, the modification time of its file is
+    /// used.
     #[serde(default)]
     pub at: Timestamp,
 }
@@ -66,7 +67,8 @@ impl Repo {
         let mut others = Vec::new();
         for folder in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
             let record = folder.path().join(APPLIED);
-            // A damaged record of another run must not stop this one. At worst, it costs a conflict.
+            // A damaged record of another run must not stop this one. At worst, it costs a
+            // conflict.
             if record != self.record(run, APPLIED) {
                 others.extend(load(&record).unwrap_or_default());
             }
@@ -95,8 +97,11 @@ impl Repo {
             let list = if is_older { &mut older } else { &mut newer };
             list.push(EarlierApply { result, shared: Some(shared), at });
         }
-        let own =
-            own.into_iter().map(|it| EarlierApply { result: it.result, shared: None, at: it.at });
+        let own = own.into_iter().map(|apply| EarlierApply {
+            result: apply.result,
+            shared: None,
+            at: apply.at,
+        });
         Ok(older.into_iter().chain(own).chain(newer).collect())
     }
 
@@ -115,14 +120,14 @@ impl Repo {
 
 fn load(record: &Path) -> Result<Vec<Application>> {
     let mut history: Vec<Application> = disk::load(record)?;
-    for undated in history.iter_mut().filter(|it| it.at == Timestamp::default()) {
+    for undated in history.iter_mut().filter(|apply| apply.at == Timestamp::default()) {
         let written = record.metadata().and_then(|found| found.modified()).ok();
         undated.at = written.and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now);
     }
     Ok(history)
 }
 
-/// Commits of the private repository, with their parents.
+/// A part of the private repository's commit graph.
 pub struct Graph {
     parents: BTreeMap<Commit, Vec<Commit>>,
 }

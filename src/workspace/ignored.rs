@@ -66,7 +66,8 @@ struct ToolTargets {
 }
 
 impl Repo {
-    /// The ignored files that a run in place records from its start, the nearest to the top first.
+    /// Returns the ignored files that a run in place records from its start. If they exceed the limits,
+    /// /// those nearest to the root are chosen.
     pub(super) fn ignored_files(&self, listing: &Listing) -> BTreeSet<PathBuf> {
         let mut walk = WalkBuilder::new(self.top());
         walk.standard_filters(false).filter_entry(|entry| {
@@ -74,7 +75,8 @@ impl Repo {
                 || ["CACHEDIR.TAG", "pyvenv.cfg"]
                     .iter()
                     .any(|sign| entry.path().join(sign).exists());
-            entry.depth() == 0 || !(entry.file_type().is_some_and(|it| it.is_dir()) && is_generated)
+            entry.depth() == 0
+                || !(entry.file_type().is_some_and(|kind| kind.is_dir()) && is_generated)
         });
         let mut found: Vec<_> = (walk.build().flatten())
             .filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()))
@@ -83,7 +85,8 @@ impl Repo {
             .collect();
         found.sort_by_cached_key(|path| (path.iter().count(), path.clone()));
 
-        let (mut files, mut bytes) = (BTreeSet::new(), 0);
+        let mut files = BTreeSet::new();
+        let mut bytes = 0;
         for path in found {
             let size = disk::look(self.top(), &path).map_or(u64::MAX, |file| file.len());
             if size <= MAX_FILE_BYTES && bytes + size <= MAX_BYTES && files.len() < MAX_FILES {
@@ -94,8 +97,9 @@ impl Repo {
         files
     }
 
-    /// A file tool of `owner` is about to write `path`. Unless the commit that the step `began` with
-    /// has the file, its present contents are recorded now, so that the write can be taken back.
+    /// Records an ignored file before a file tool of `owner` writes it, so that the write can be
+    /// undone. Its contents are saved unless the commit that the step `began` with already has
+    /// them.
     pub fn note_tool_target(&self, owner: &str, began: &Commit, path: &Path) -> Result<()> {
         let _writing = self.writing()?;
         let _turn = self.project_turn()?;
@@ -116,8 +120,8 @@ impl Repo {
         disk::save(&self.record(owner, TARGETS), &targets)
     }
 
-    /// What `owner`'s changes count from, given the commit that it `began` with, and the ignored
-    /// files to look at besides those of that commit.
+    /// Returns the commit that `owner`'s changes are measured from, given the commit that it
+    /// `began` with. Also returns the ignored files that its file tools have written.
     pub(super) fn start_of_changes(
         &self,
         owner: &str,
@@ -132,7 +136,8 @@ impl Repo {
         Ok(stored.filter(|targets| targets.began == *began).unwrap_or_else(none))
     }
 
-    /// Whether a snapshot may leave the file out. Without a repository to ask, it may.
+    /// Whether a snapshot may leave the file out. The answer is yes if there is no repository to
+    /// ask.
     fn is_unlisted(&self, path: &Path) -> bool {
         let Some(git) = self.project.git().filter(|_| self.admits(path)) else { return true };
         let ignored =

@@ -1,4 +1,4 @@
-//! A git index of ours over some folder: how files become trees, and trees become files.
+//! A git index over a folder, which turns files into trees and trees into files.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
@@ -19,23 +19,27 @@ const PACK_FROM: usize = 200;
 /// A file that was modified this recently may still be changing.
 const RECENT: Duration = Duration::from_secs(2);
 
-/// The caller sees to it that nobody else uses the index file meanwhile.
+/// An index file and the folder that it describes. The caller must make sure that nobody else uses
+/// the file at the same time.
 pub struct Index {
     pub git: Git,
     pub file: PathBuf,
     pub folder: PathBuf,
 }
 
-/// How an index compares with its folder.
+/// The result of comparing an index with its folder.
 pub struct Scan {
+    /// The paths that the index has.
     known: BTreeSet<PathBuf>,
     /// The entries whose files may have changed.
     changed: Vec<PathBuf>,
+    /// The entries whose files no longer exist.
     gone: Vec<PathBuf>,
 }
 
 impl Scan {
-    /// Those of `paths` that it hasn't seen as files.
+    /// Returns those of `paths` that the index lacks, and the entries whose files are gone. Any of
+    /// them could be a nested repository.
     pub fn unseen(&self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
         paths.difference(&self.known).chain(&self.gone).cloned().collect()
     }
@@ -47,9 +51,11 @@ impl Index {
         Self { git, file, folder: folder.to_owned() }
     }
 
-    /// Runs `work`, and once more on an empty index if it fails.
+    /// Runs `work`. If it fails, empties the index and runs it once more, with `true` as its
+    /// argument.
     ///
-    /// An index is only a cache. A crash can leave it locked or torn, and a file can vanish while git reads it.
+    /// An index is only a cache. A crash can leave it locked or torn, and a file can vanish while
+    /// git reads it.
     pub fn or_afresh<T>(&self, work: impl Fn(bool) -> Result<T>) -> Result<T> {
         work(false).or_else(|_| self.clear().and_then(|()| work(true)))
     }
@@ -76,13 +82,14 @@ impl Index {
         self.git.call(["checkout-index", "--force", "-z", "--stdin"]).input_paths(paths).run()
     }
 
-    /// Makes the index hold those of `wanted` that are files or symlinks, as they are now, and nothing else.
+    /// Makes the index hold those of `wanted` that are files or symlinks, as they are now, and
+    /// nothing else.
     ///
     /// Returns their tree, and the files that are left out of it because they can't be read.
     ///
-    /// Git gives up, or dies of SIGBUS, if a file shrinks while git reads it. It also reads recently
-    /// modified files again whenever it writes the index. So after a failure this starts afresh,
-    /// and keeps git away from the files that may be changing.
+    /// Git gives up, or dies of SIGBUS, if a file shrinks while git reads it. It also reads
+    /// recently modified files again whenever it writes the index. So after a failure this starts
+    /// afresh, and keeps git away from the files that may be changing.
     pub fn mirror(
         &self,
         wanted: &BTreeSet<PathBuf>,
@@ -92,9 +99,9 @@ impl Index {
             let unreadable = self.update_to(wanted, scan?, is_careful)?;
             Ok((self.tree()?, unreadable))
         };
-        let afresh = |_| self.clear().and_then(|()| attempt(self.scan(), true));
+        let from_scratch = |_| self.clear().and_then(|()| attempt(self.scan(), true));
         // A file can also begin to change during the careful attempt, so that one is repeated.
-        attempt(scan, false).or_else(afresh).or_else(afresh)
+        attempt(scan, false).or_else(from_scratch).or_else(from_scratch)
     }
 
     pub fn scan(&self) -> Result<Scan> {
@@ -103,6 +110,8 @@ impl Index {
         Ok(Scan { known: known?, changed, gone })
     }
 
+    /// Updates the index to hold `wanted`, and returns the files that couldn't be read. With
+    /// /// `is_careful`, git isn't given the files that may still be changing.
     fn update_to(
         &self,
         wanted: &BTreeSet<PathBuf>,
@@ -113,16 +122,17 @@ impl Index {
         let mut closed: Vec<_> = wanted.iter().filter_map(|path| path.parent()).collect();
         closed.dedup_by_key(|folder| folder.as_os_str());
         closed.retain(|folder| is_denied(self.folder.join(folder).join(".").metadata()));
-        let closed = HashSet::<_>::from_iter(closed);
+        let closed: HashSet<_> = closed.into_iter().collect();
         let is_closed = |path: &&PathBuf| {
-            !closed.is_empty() && path.parent().is_some_and(|it| closed.contains(it))
+            !closed.is_empty() && path.parent().is_some_and(|folder| closed.contains(folder))
         };
         let mut unreadable: BTreeSet<_> = wanted.iter().filter(is_closed).cloned().collect();
 
         changed.retain(|path| wanted.contains(path));
         gone.extend(known.difference(wanted).chain(&unreadable).cloned());
         let is_file = |path: &&PathBuf| {
-            disk::look(&self.folder, path).is_some_and(|it| it.is_file() || it.is_symlink())
+            disk::look(&self.folder, path)
+                .is_some_and(|found| found.is_file() || found.is_symlink())
         };
         changed.extend(wanted.difference(&known).filter(is_file).cloned());
         self.remove(&gone)?;
@@ -189,8 +199,8 @@ impl Index {
         }
     }
 
-    /// Takes in every edit, removal and new file that git doesn't ignore and `admit` accepts.
-    /// `select` may take paths out of the lists of edits and of removals.
+    /// Stages every edit and removal, and every new file that git doesn't ignore and `include`
+    /// accepts. `select` may take paths out of the lists of edits and of removals.
     pub fn catch_up(
         &self,
         admit: impl Fn(&Path) -> bool,
@@ -254,9 +264,11 @@ impl Index {
         self.strays().map(|(files, _)| files)
     }
 
-    /// Makes the folder hold `commit`, and of untracked files only those that git ignores or `admit` rejects.
+    /// Checks out `commit` in the folder. Untracked files are removed, unless git ignores them or
+    /// `include` rejects them.
     ///
-    /// If the index and the folder are known to match `held`, only the difference is looked at.
+    /// If the index and the folder are known to match the commit `current`, only the difference is
+    /// looked at.
     pub fn switch(
         &self,
         held: Option<&str>,
@@ -265,7 +277,8 @@ impl Index {
     ) -> Result<()> {
         if let Some(held) = held {
             let deltas = Delta::between(&self.git, held, commit)?;
-            // New rules can uncover files, and removing a nested repository's files uncovers its `.git`.
+            // New rules can uncover files, and removing a nested repository's files uncovers its
+            // `.git`.
             let uncovers = |delta: &Delta| {
                 delta.path.ends_with(".gitignore")
                     || disk::parents(&delta.path)
@@ -278,11 +291,12 @@ impl Index {
         }
         self.or_afresh(|_| self.git.call(["read-tree", "--reset", "-u", commit]).run())?;
         let (files, repositories) = self.strays()?;
-        let mut strays = files.iter().chain(&repositories).filter(|path| admit(path));
-        strays.try_for_each(|path| disk::remove_and_tidy(&self.folder, path))
+        let mut untracked = files.iter().chain(&repositories).filter(|path| admit(path));
+        untracked.try_for_each(|path| disk::remove_and_tidy(&self.folder, path))
     }
 
-    /// Makes these changes in the index and the folder, which is quicker than comparing every entry.
+    /// Makes these changes in the index and the folder, which is quicker than comparing every
+    /// entry.
     fn advance(&self, deltas: &[Delta]) -> Result<()> {
         let (written, removed): (Vec<_>, Vec<_>) =
             deltas.iter().partition(|delta| delta.after.is_some());
@@ -309,7 +323,7 @@ impl Index {
             let nested = found.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/"));
             let new: Vec<_> = nested
                 .map(|path| path.join(".harness-decoy"))
-                .filter(|it| !decoys.contains(it))
+                .filter(|decoy| !decoys.contains(decoy))
                 .collect();
             if new.is_empty() {
                 self.remove(&decoys)?;
@@ -344,7 +358,8 @@ impl Index {
         self.git.call(["update-index", "--force-remove", "-z", "--stdin"]).input_paths(paths).run()
     }
 
-    /// Enters blobs that are already stored, in place of whatever is in their way. No mode means no entry.
+    /// Adds entries for blobs that are already stored, replacing any entry that is in their way. A
+    /// mode of `None` removes the entry.
     pub fn put<'a>(
         &self,
         entries: impl IntoIterator<Item = (&'a Path, Option<Mode>, &'a str)>,

@@ -1,7 +1,8 @@
 //! Writes a merged tree into a folder that belongs to the user.
 //!
-//! First every new version is written to a temporary file, and everything is checked that can be.
-//! Only then do the user's files change, each by a rename. `transaction` makes the whole atomic.
+//! First every new version is written to a temporary file, and every possible check is made. Only
+//! then do the user's files change, each by a rename. The `transaction` module makes the whole
+//! change atomic.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
@@ -23,6 +24,7 @@ use crate::turn::DRAFT;
 
 /// The outcome of preparing to write a tree. None of the user's files has changed yet.
 pub enum Landing<'a> {
+    /// The write can go ahead.
     Ready(Ready<'a>),
     /// These files would be overwritten, and no commit holds them as they are now.
     Blocked(BTreeSet<PathBuf>),
@@ -37,7 +39,8 @@ pub struct Ready<'a> {
 }
 
 impl Repo {
-    /// Prepares to turn the folder that was read into `tree`.
+    /// Prepares to change the folder from its contents `now` to `tree`, by writing the new files
+    /// under temporary names.
     pub(super) fn prepare_landing<'a>(
         &'a self,
         now: &'a Reading,
@@ -140,13 +143,13 @@ impl Ready<'_> {
 /// Removes the temporary files with this prefix that an interrupted process left under `root`.
 pub fn remove_temporary_files(root: &Path, prefix: &str) -> Result<()> {
     let is_temporary = |path: &PathBuf| {
-        path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(prefix))
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
     };
     let files = disk::files(WalkBuilder::new(root).standard_filters(false), root).flatten();
     files.filter(is_temporary).try_for_each(|path| disk::remove(&root.join(path)))
 }
 
-/// A file that no commit holds, and that writing a new file at `path` would destroy.
+/// Finds a file that no commit holds, and that writing a new file at `path` would destroy.
 fn obstacle(root: &Path, path: &Path, removed: &BTreeSet<&Path>) -> Result<Option<PathBuf>> {
     if let Some(above) = disk::non_folder_above(root, path) {
         return Ok((!removed.contains(above)).then(|| above.to_owned()));
@@ -182,7 +185,7 @@ fn nearest_folder(root: &Path, path: &Path) -> PathBuf {
     disk::parents(path).find(exists).map_or_else(|| root.to_owned(), |folder| root.join(folder))
 }
 
-/// Puts the new version on disk beside its place, under a temporary name.
+/// Writes the new version of a file under a temporary name, as near to its destination as possible.
 fn draft(source: &Path, root: &Path, delta: &Delta, prefix: &str) -> Result<TempPath> {
     let (source, target) = (source.join(&delta.path), root.join(&delta.path));
     let mut name = tempfile::Builder::new();
@@ -207,11 +210,12 @@ fn draft(source: &Path, root: &Path, delta: &Delta, prefix: &str) -> Result<Temp
     Ok(draft)
 }
 
-/// Git knows only the executable bit. The rest stay as the user set them.
+/// Returns the permissions for a file's new version. Git knows only the executable bit, so the
+/// other bits stay as the user set them.
 fn permissions(old: u32, delta: &Delta) -> u32 {
     match delta.after {
         after if after == delta.before => old,
         Some(Mode::Executable) => old | (old & 0o444) >> 2,
-        _ => old & !0o111,
+        Some(Mode::File | Mode::Symlink | Mode::Submodule) | None => old & !0o111,
     }
 }

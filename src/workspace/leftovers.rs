@@ -1,4 +1,4 @@
-//! Clears a check's worktree of what earlier trees left in it.
+//! Removes from a check's worktree the untracked files that earlier commands left there.
 //!
 //! Git doesn't restore ignored files, so a stale object file or a generated module could let a
 //! broken tree pass. A check starts from the recorded files, the `copy` files and a fresh run of
@@ -24,12 +24,13 @@ use super::slot::Slot;
 /// project's own files.
 const TOOL_CACHES: [&str; 4] = [".cache", ".tmp", ".vite", ".vite-temp"];
 
-/// What a command may find of the commands that ran in its worktree before it.
+/// When to remove the untracked files that earlier commands left in a worktree.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Leftovers {
+    /// Always remove them.
     Remove,
-    /// Keep them if they are of the same run and the same commit, so that a team's command can use
-    /// what the command before it built.
+    /// Keep them if they come from the same run and the same commit, so that a team's command can
+    /// use what the command before it built.
     KeepOwn,
 }
 
@@ -57,7 +58,8 @@ impl Slot {
             .collect())
     }
 
-    /// Removes every untracked file, but for copies, caches and those of `installed` that are intact.
+    /// Removes every untracked file except the `copy` files, the caches, and those of the
+    /// `installed` dependencies that are unchanged.
     pub fn remove_leftovers(&self, installed: &Dependencies) -> Result<()> {
         let root = &self.index.folder;
         let mut kept: BTreeSet<_> = self.record.copied.iter().map(PathBuf::from).collect();
@@ -74,16 +76,18 @@ impl Slot {
         untracked.iter().try_for_each(|path| self.remove_unless_kept(path, &kept, Caches::Keep))
     }
 
-    /// Whether the worktree has an untracked file that is no copy.
+    /// Whether the worktree has an untracked file other than the `copy` files.
     pub fn has_leftovers(&self) -> Result<bool> {
         let list = self.index.git.call(["ls-files", "-z", "--others", "--directory"]);
         let untracked = list.args(["--no-empty-directory"]).paths()?;
-        let holds_copy =
-            |path: &PathBuf| self.record.copied.iter().any(|it| Path::new(it).starts_with(path));
+        let holds_copy = |path: &PathBuf| {
+            self.record.copied.iter().any(|copy| Path::new(copy).starts_with(path))
+        };
         Ok(!untracked.iter().all(holds_copy))
     }
 
-    /// Removes every untracked file but for copies, and the worktree's layer of the package caches.
+    /// Removes every untracked file except the `copy` files, and also removes the worktree's layer
+    /// of the package caches.
     pub fn remove_all_leftovers(&self) -> Result<()> {
         disk::remove(&self.caches())?;
         let kept = self.record.copied.iter().map(PathBuf::from).collect();
@@ -129,7 +133,7 @@ pub fn is_cargo_target(folder: &Path) -> bool {
     folder.join("CACHEDIR.TAG").is_file() && folder.join(".rustc_info.json").is_file()
 }
 
-/// Changes whenever a file in the folder is added, removed or written.
+/// Returns a hash that changes whenever a file in the folder is added, removed or written.
 fn fingerprint(folder: &Path) -> String {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp).filter_entry(|entry| {

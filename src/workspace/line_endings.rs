@@ -4,6 +4,7 @@ use super::error::Result;
 use super::repo::Repo;
 use super::tree::Entry;
 
+/// The line ending of a text file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LineEnding {
     Lf,
@@ -15,11 +16,10 @@ impl LineEnding {
     pub fn of(contents: &[u8]) -> Option<Self> {
         let lines = contents.iter().filter(|&&byte| byte == b'\n').count();
         let with_cr = contents.windows(2).filter(|pair| pair == b"\r\n").count();
-        (lines > 0 && !is_binary(contents)).then_some(if with_cr * 2 > lines {
-            Self::CrLf
-        } else {
-            Self::Lf
-        })
+        if lines == 0 || is_binary(contents) {
+            return None;
+        }
+        Some(if with_cr * 2 > lines { Self::CrLf } else { Self::Lf })
     }
 
     fn convert(self, contents: &[u8]) -> Vec<u8> {
@@ -44,7 +44,8 @@ fn is_binary(contents: &[u8]) -> bool {
 }
 
 impl Repo {
-    /// Points each entry at a blob with the given line ending. Symlinks and binary files stay as they are.
+    /// Points each entry at a blob with the given line ending. Symlinks and binary files stay as
+    /// they are.
     pub(super) fn convert_line_endings(
         &self,
         mut entries: Vec<(&mut Entry, LineEnding)>,
@@ -53,7 +54,8 @@ impl Repo {
         if entries.is_empty() {
             return Ok(());
         }
-        let blobs = self.read_blobs(&Vec::from_iter(entries.iter().map(|(it, _)| &*it.blob)))?;
+        let ids: Vec<_> = entries.iter().map(|(entry, _)| entry.blob.as_str()).collect();
+        let blobs = self.read_blobs(&ids)?;
         let (mut changed, mut contents) = (Vec::new(), Vec::new());
         for ((entry, ending), original) in entries.into_iter().zip(blobs) {
             let converted = ending.convert(&original);

@@ -1,4 +1,6 @@
-//! Merges, computed without a worktree.
+//! Merges commits and trees without a worktree.
+//!
+//! The `checkout` and `line_endings` modules add what a merge into the user's own files needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -12,10 +14,12 @@ use super::repo::Repo;
 use crate::text;
 use crate::turn::{Commit, Side};
 
+/// The commit that a merge made, and whether it has conflicts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Merged {
     Clean(Commit),
-    /// `commit` has markers where text conflicts. A binary file, or one that a side deleted, is listed without any.
+    /// `files` conflict, and `commit` has conflict markers in those that are text. A binary file,
+    /// or one that a side deleted, is listed but has no markers.
     Conflict {
         commit: Commit,
         files: Vec<String>,
@@ -24,7 +28,8 @@ pub enum Merged {
 
 impl Merged {
     pub fn new(commit: Commit, conflicts: impl IntoIterator<Item = String>) -> Self {
-        let files = Vec::from_iter(BTreeSet::from_iter(conflicts));
+        let sorted: BTreeSet<_> = conflicts.into_iter().collect();
+        let files: Vec<_> = sorted.into_iter().collect();
         if files.is_empty() { Self::Clean(commit) } else { Self::Conflict { commit, files } }
     }
 
@@ -37,6 +42,7 @@ impl Merged {
     }
 }
 
+/// One side's version of a conflicting path.
 #[derive(Clone)]
 struct Version {
     mode: Mode,
@@ -46,10 +52,11 @@ struct Version {
 /// The base's, our and their version of a path, where each has one.
 type Versions = [Option<Version>; 3];
 
-/// The outcome of merging two commits.
+/// The tree that `git merge-tree` made of two commits, with the details of its conflicts.
 pub(super) struct Merge {
     pub tree: String,
     conflicts: BTreeMap<PathBuf, Versions>,
+    /// The ids of our commit and of theirs.
     sides: [String; 2],
 }
 
@@ -72,7 +79,8 @@ impl Merge {
         Ok(Self { tree, conflicts, sides: [ours.to_owned(), theirs.to_owned()] })
     }
 
-    /// Makes the change from `base` to `theirs` in `ours`, however the three trees or commits are related.
+    /// Makes the change from `base` to `theirs` in `ours`, however the three trees or commits are
+    /// related.
     pub fn three_way(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<Self> {
         // Git 2.39 can't be told the base, so it gets a history that implies it.
         let base = git.commit(base, &[], "base")?;
@@ -83,7 +91,7 @@ impl Merge {
         )
     }
 
-    /// The paths that conflict, under the names that people know them by.
+    /// Returns the paths that conflict, for display.
     pub fn conflicts(&self) -> Vec<String> {
         git::names(self.conflicting_paths())
     }
@@ -92,7 +100,8 @@ impl Merge {
         self.conflicts.keys().map(|path| self.true_path(path)).collect()
     }
 
-    /// Where a file clashes with a folder or a symlink, git moves it to `path~commit`.
+    /// Returns the original path of a conflict. Where a file conflicts with a folder or a symlink,
+    /// git moves it to `path~commit`.
     fn true_path(&self, path: &Path) -> PathBuf {
         let bytes = path.as_os_str().as_bytes();
         git::path(
@@ -118,9 +127,11 @@ fn parse_stage(entry: &[u8]) -> Option<(PathBuf, usize, Version)> {
 }
 
 impl Repo {
-    /// Merges commits in order. With a `side` nothing conflicts: `Ours` lets the earlier commit win.
+    /// Merges commits in order. With a `side`, every conflict is resolved: [`Side::Ours`] lets the
+    /// earlier commit win.
     ///
-    /// A commit that another one descends from drops out. A single commit is given back with no call to git.
+    /// A commit that another one descends from is skipped. A single commit is returned without
+    /// running git.
     pub fn merge(&self, commits: &[Commit], side: Option<Side>, keep: &str) -> Result<Merged> {
         let Some(first) = commits.first() else {
             return Err(Error::Refused("there are no commits to merge".to_owned()));
@@ -150,7 +161,8 @@ impl Repo {
         Ok(Merged::new(commit, files))
     }
 
-    /// Makes the change from `before` to `after` on top of `onto`, and brings nothing else of their history along.
+    /// Commits the change from `before` to `after` on top of `onto`, without the rest of their
+    /// history.
     pub fn graft(
         &self,
         onto: &Commit,
@@ -194,9 +206,9 @@ impl Repo {
         Ok(marked)
     }
 
-    /// Those of `files` whose conflict has no markers, and that are in `after` as the merge left them
-    /// in `conflicted`. Such a file is binary or was deleted by one side, so nothing in it shows
-    /// that anyone has decided.
+    /// Those of `files` whose conflict has no markers, and that are in `after` as the merge left
+    /// them in `conflicted`. Such a file is binary or was deleted by one side, so nothing in it
+    /// shows that anyone has decided.
     pub fn untouched_conflicts(
         &self,
         conflicted: &Commit,
@@ -209,7 +221,7 @@ impl Repo {
         Ok(files.iter().filter(is_untouched).cloned().collect())
     }
 
-    /// The merged tree, with every conflict decided for `side`.
+    /// Returns the merged tree, with every conflict resolved in favour of `side`.
     pub(super) fn settle(&self, merge: &Merge, side: Side) -> Result<String> {
         if merge.conflicts.is_empty() {
             return Ok(merge.tree.clone());
@@ -233,7 +245,7 @@ impl Repo {
             }
         }
         index.read(&merge.tree)?;
-        index.remove(&Vec::from_iter(merge.conflicts.keys()))?;
+        index.remove(&merge.conflicts.keys().collect::<Vec<_>>())?;
         index.put(
             winners
                 .iter()
@@ -242,7 +254,9 @@ impl Repo {
         index.tree()
     }
 
-    /// Where renames collide, git offers a side's version already merged, perhaps with markers. Then its own serves.
+    /// Returns a side's version without conflict markers. Where renames collide, git offers a
+    /// version that is already merged and may have markers, so the file is read from the side's
+    /// commit instead.
     fn unmarked(&self, version: Version, side: &str, path: &Path) -> Result<Version> {
         if !text::decode(&self.blob(&version)?).contains(side) {
             return Ok(version);
@@ -255,7 +269,8 @@ impl Repo {
         Ok(if own.is_empty() { version } else { Version { blob: own, ..version } })
     }
 
-    /// The winner's version of a file, with those of the loser's changes that don't clash.
+    /// Returns the winner's version of a file, with those of the loser's changes that don't
+    /// conflict.
     fn blend(
         &self,
         base: Option<Version>,
@@ -263,8 +278,8 @@ impl Repo {
         loser: Version,
         scratch: &Path,
     ) -> Result<Version> {
-        let Some(base) =
-            base.filter(|base| [base, &winner, &loser].iter().all(|it| it.mode.is_regular()))
+        let Some(base) = base
+            .filter(|base| [base, &winner, &loser].iter().all(|version| version.mode.is_regular()))
         else {
             return Ok(winner);
         };

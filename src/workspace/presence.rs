@@ -19,11 +19,11 @@ use super::tree::{Entry, FileDelta, UserChanges};
 use crate::text;
 use crate::turn::{Commit, Side};
 
-/// The files of one change, sorted by whether the user's files have them.
+/// The files of one change, grouped by whether the user's files have the change.
 #[derive(Default)]
 pub struct Presence {
     pub present: Vec<FileDelta>,
-    /// These were applied, and the user has since edited the same lines.
+    /// The files that were applied, and in which the user has since edited the same lines.
     pub edited: Vec<FileDelta>,
     pub missing: Vec<FileDelta>,
 }
@@ -46,7 +46,7 @@ impl Repo {
         result: &Commit,
     ) -> Result<(Checkout, MergeBase)> {
         let earlier = self.earlier_applies(run, base, result)?;
-        let commits = earlier.iter().flat_map(|it| it.shared.iter().chain([&it.result]));
+        let commits = earlier.iter().flat_map(|apply| apply.shared.iter().chain([&apply.result]));
         let changes: Vec<_> = commits.chain([result]).map(|commit| (base, commit)).collect();
         let history = self.applications(run)?;
         let made: Vec<_> = history.iter().map(Application::change).collect();
@@ -70,7 +70,8 @@ impl Repo {
         Ok((checkout, merge_base))
     }
 
-    /// `base`, less the files that `theirs` renames and that `ours` has under neither name.
+    /// Returns `base` without the files that `theirs` renames and that `ours` has under neither
+    /// name.
     ///
     /// That is what remains of an applied rename once its new file is deleted. With this base, a
     /// merge brings the file where it would otherwise report a conflict.
@@ -81,17 +82,18 @@ impl Repo {
         theirs: &str,
     ) -> Result<String> {
         let mut renames = FileDelta::between(&self.git, base, theirs)?;
-        renames.retain(|it| {
-            it.old.as_ref().zip(it.new.as_ref()).is_some_and(|(a, b)| a.path != b.path)
+        renames.retain(|rename| {
+            rename.old.as_ref().zip(rename.new.as_ref()).is_some_and(|(a, b)| a.path != b.path)
         });
         if renames.is_empty() {
             return Ok(base.to_owned());
         }
         let (files, users) = (self.entries(ours)?, UserChanges::between(&self.git, base, ours)?);
-        renames.retain(|it| {
-            users.version_of(it).is_none() && !it.paths().any(|it| files.contains_key(it))
+        renames.retain(|rename| {
+            users.version_of(rename).is_none()
+                && !rename.paths().any(|path| files.contains_key(path))
         });
-        let removals = renames.into_iter().filter_map(|it| Some((it.old?.path, None)));
+        let removals = renames.into_iter().filter_map(|rename| Some((rename.old?.path, None)));
         self.edit_tree(base, &removals.collect())
     }
 
@@ -143,10 +145,11 @@ impl Repo {
         self.presence(checkout, base, &shared.0, Some(apply.at))
     }
 
-    /// Sorts the files that differ between `from` and `to` by whether the checkout has the change.
+    /// Groups the files that differ between `from` and `to` by whether the checkout has the change.
     ///
-    /// A file that conflicts is missing, unless the change was applied at `applied_at` and the
-    /// user's version is newer than that, and has all of the change that doesn't clash with it.
+    /// A file that conflicts counts as missing, with one exception. It counts as edited if the
+    /// change was applied at `applied_at`, and the user's version is newer than that and has every
+    /// part of the change that doesn't conflict.
     pub(super) fn presence(
         &self,
         checkout: &Checkout,

@@ -1,4 +1,4 @@
-//! The user's side: where the project is, and which of its files are its contents.
+//! Finds the user's project and its repository, and lists the project's files.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -17,20 +17,21 @@ node_modules/\n.next/\n.nuxt/\n.svelte-kit/\n.turbo/\n.parcel-cache/\ntarget/\n.
 .venv/\nvenv/\n__pycache__/\n*.egg-info/\n.tox/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n\
 .hg/\n.svn/\n.jj/\n.direnv/\n.DS_Store\n.env\n.env.*\n!.env.example\n!.env.sample\n!.env.template\n";
 
-/// Past these, a folder without a repository is not taken for a project.
+/// The limits on the size of a folder without a repository. A larger one is refused.
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: u64 = 2 << 30;
 
 /// The parts of `.harness` that people write and commit.
 const COMMITTED: [&str; 5] = ["config.toml", "rules.md", "agents", "skills", "teams"];
 
+/// The location of the user's project, and of its git repository if it has one.
 #[derive(Debug)]
 pub struct Project {
-    /// The folder that commits cover.
+    /// The folder that commits cover: the root of the repository, or else the project's folder.
     pub top: PathBuf,
-    /// From `top` to the folder that the user started in.
+    /// The relative path from `top` to the folder that the user started in.
     pub prefix: PathBuf,
-    /// What the repository's worktrees share, if there is a repository.
+    /// The git directory that the repository's worktrees share, if there is a repository.
     pub common_dir: Option<PathBuf>,
 }
 
@@ -61,7 +62,8 @@ impl Project {
             top => top?,
         };
         let top = top.canonicalize().at(&top)?;
-        // A repository of dotfiles in the home folder, or one that ignores the project, is not the project's.
+        // A repository of dotfiles in the home folder, or one that ignores the project, is not the
+        // project's.
         let Ok(prefix) = folder.strip_prefix(&top) else { return Ok(plain) };
         if is_too_wide(&top) || (top != folder && is_ignored(&top, prefix)?) {
             return Ok(plain);
@@ -71,6 +73,7 @@ impl Project {
         Ok(Self { prefix: prefix.to_owned(), common_dir: Some(common_dir), top })
     }
 
+    /// Returns the folder that the user started in.
     pub fn folder(&self) -> PathBuf {
         self.within(&self.top)
     }
@@ -133,7 +136,7 @@ impl Project {
         while let Some(path) = candidates.pop() {
             let inner = self.top.join(&path).join(".git");
             let is_repository =
-                inner.exists() && disk::look(&self.top, &path).is_some_and(|it| it.is_dir());
+                inner.exists() && disk::look(&self.top, &path).is_some_and(|found| found.is_dir());
             if is_repository && listing.files.remove(&path) && !is_linked_worktree(&inner) {
                 let Listing { files, unreadable } = self.list_repository(&path, admit)?;
                 candidates.extend(files.iter().cloned());
@@ -155,8 +158,9 @@ impl Project {
             },
         );
         let (untracked, unreadable) = untracked?;
-        let admitted =
-            |paths: Vec<PathBuf>| paths.into_iter().map(|it| at.join(it)).filter(|it| admit(it));
+        let admitted = |paths: Vec<PathBuf>| {
+            paths.into_iter().map(|path| at.join(path)).filter(|path| admit(path))
+        };
         let files = tracked?.into_iter().map(|path| at.join(path)).chain(admitted(untracked));
         Ok(Listing {
             files: files.filter(|path| !self.is_run_time(path)).collect(),
@@ -204,7 +208,8 @@ impl Project {
         walk
     }
 
-    /// Whether a path belongs to the live `.agents` or `.harness`, and so to no commit.
+    /// Whether a path is one of the files that runs write in `.agents` or `.harness`. No private
+    /// commit holds those.
     pub fn is_run_time(&self, path: &Path) -> bool {
         let mut parts = path.strip_prefix(&self.prefix).into_iter().flatten();
         match (parts.next(), parts.next()) {
@@ -217,13 +222,13 @@ impl Project {
     }
 }
 
-/// The home folder, or one above it.
+/// Whether a folder is the home folder or one above it.
 fn is_too_wide(folder: &Path) -> bool {
     let home = etcetera::home_dir().ok().and_then(|home| home.canonicalize().ok());
     folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
 }
 
-/// Git calls a folder ignored only if it tracks nothing in it.
+/// Whether git ignores a folder, which it says only if it tracks nothing in it.
 fn is_ignored(top: &Path, folder: &Path) -> Result<bool> {
     let git = Git::users(top);
     Ok(git
@@ -233,7 +238,8 @@ fn is_ignored(top: &Path, folder: &Path) -> Result<bool> {
         .0)
 }
 
-/// A second checkout kept inside the first, as some tools do, is not part of the project.
+/// Whether a `.git` file belongs to a linked worktree. Some tools keep one inside the checkout, and
+/// it is not part of the project.
 fn is_linked_worktree(dot_git: &Path) -> bool {
     let Ok(pointer) = fs::read_to_string(dot_git) else { return false };
     let target = pointer.trim_end().trim_start_matches("gitdir: ");

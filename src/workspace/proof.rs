@@ -1,4 +1,5 @@
-//! What the proof of a project's settings needs from git: a broken tree, and rules for a check's litter.
+//! Helps to test a project's proposed settings. It commits broken sources, which the check must
+//! reject, and writes ignore rules for the files that the check leaves behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,10 +14,11 @@ use crate::turn::Commit;
 /// A syntax error in every language that we know.
 const SYNTAX_ERROR: &[u8] = b")]} this line breaks the file on purpose {[(\n";
 
-/// The tests may happen not to use some files, so many are broken together.
+/// How many files are broken at once. The tests may not use every file, so one isn't enough.
 const FILES_TO_BREAK: usize = 200;
 
-/// A rule may cover a whole folder or extension only if nobody would put their work there.
+/// The names of folders that hold only output. A rule may cover a whole folder or extension only if
+/// nobody would put their work there.
 const OUTPUT_FOLDERS: &[&str] =
     &["_build", "build", "coverage", "dist", "htmlcov", "node_modules", "out", "target", "tmp"];
 const OUTPUT_EXTENSIONS: &[&str] = &["a", "class", "gcda", "gcno", "log", "o", "pyc", "so"];
@@ -34,10 +36,12 @@ impl Repo {
         let break_all = |sources: Vec<PathBuf>| {
             let sources = sources.iter().take(FILES_TO_BREAK);
             let chosen: Vec<_> =
-                sources.filter_map(|it| entries.get_key_value(&prefix.join(it))).collect();
-            let mut contents =
-                self.read_blobs(&Vec::from_iter(chosen.iter().map(|(_, it)| &*it.blob)))?;
-            contents.iter_mut().for_each(|bytes| *bytes = [SYNTAX_ERROR, bytes].concat());
+                sources.filter_map(|path| entries.get_key_value(&prefix.join(path))).collect();
+            let blobs: Vec<_> = chosen.iter().map(|(_, entry)| entry.blob.as_str()).collect();
+            let mut contents = self.read_blobs(&blobs)?;
+            for bytes in &mut contents {
+                *bytes = [SYNTAX_ERROR, bytes].concat();
+            }
             let edits = chosen.into_iter().zip(self.write_blobs(&contents)?);
             let edits: Edits = edits
                 .map(|((path, old), blob)| (path.clone(), Some(Entry { blob, mode: old.mode })))
@@ -56,11 +60,14 @@ impl Repo {
 
         let mut by_folder = BTreeMap::<_, Vec<_>>::new();
         for path in added.iter().map(Path::new) {
-            let new_folder = disk::parents(path).filter(|it| !folders.contains(it)).min();
+            let new_folder = disk::parents(path).filter(|folder| !folders.contains(folder)).min();
             by_folder.entry(new_folder).or_default().push(path);
         }
-        let for_file = |path: &&Path| match path.extension().filter(|it| !extensions.contains(it)) {
-            Some(extension) if OUTPUT_EXTENSIONS.iter().any(|it| extension == *it) => {
+        let for_file = |path: &&Path| match path
+            .extension()
+            .filter(|extension| !extensions.contains(extension))
+        {
+            Some(extension) if OUTPUT_EXTENSIONS.iter().any(|known| extension == *known) => {
                 format!("*.{}", extension.display())
             }
             _ => anchored(path),
@@ -78,6 +85,6 @@ impl Repo {
                 None => rules.extend(files.iter().map(for_file)),
             }
         }
-        Ok(Vec::from_iter(rules))
+        Ok(rules.into_iter().collect())
     }
 }

@@ -1,4 +1,4 @@
-//! The private repository: where it lives, and how it holds on to commits.
+//! The private git repository, which holds the commits of a project's runs apart from the user's.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -23,15 +23,17 @@ pub(super) const RAW_BYTES: &str = "* -text -eol -filter -ident -working-tree-en
 /// A project's private repository. Clones are cheap, and share it.
 #[derive(Clone, Debug)]
 pub struct Repo {
+    /// The folder with the repository, its records and its worktrees.
     pub(super) home: Arc<Path>,
     pub(super) git: Arc<Git>,
     pub(super) project: Arc<Project>,
+    /// The globs of `workspace.copy`.
     pub(super) copies: Arc<Globs>,
     /// The untracked files that one check may leave for the next.
     pub(super) caches: Arc<Globs>,
     /// The lines of `workspace.ignore`.
     ignored: Arc<str>,
-    /// Where our own folder is in the project, in the odd case that it is.
+    /// The path of the private repositories within the project, if the state folder is inside it.
     own_path: Option<Arc<Path>>,
 }
 
@@ -74,7 +76,7 @@ impl Repo {
         Ok(Self { caches: Globs::new(&self.project, "cache", globs)?.into(), ..self })
     }
 
-    /// Has worktrees ignore more than the user's git does.
+    /// Adds the rules of `workspace.ignore` to those that the user's git ignores.
     pub fn ignoring(self, rules: &[String]) -> Result<Self> {
         let repo = Self { ignored: (rules.join("\n") + "\n").into(), ..self };
         repo.refresh_excludes()?;
@@ -91,7 +93,8 @@ impl Repo {
         self.project.common_dir.as_deref()
     }
 
-    /// Keeps a commit for as long as the run that `keep` names, say one that goes on from another run's result.
+    /// Creates a ref that keeps `commit` from being pruned until the run that `ref_prefix` names is
+    /// forgotten.
     pub fn hold(&self, commit: &Commit, keep: &str) -> Result<()> {
         self.git.call(["update-ref", &format!("{}/{commit}", refs_of(keep)), &commit.0]).run()
     }
@@ -106,8 +109,9 @@ impl Repo {
         let refs = ignore::WalkBuilder::new(self.home.join("git").join(refs_of(run)))
             .standard_filters(false)
             .build();
-        let is_lock =
-            |file: &ignore::DirEntry| file.path().extension().is_some_and(|it| it == "lock");
+        let is_lock = |file: &ignore::DirEntry| {
+            file.path().extension().is_some_and(|extension| extension == "lock")
+        };
         refs.flatten().filter(is_lock).try_for_each(|lock| disk::remove(lock.path()))
     }
 
@@ -152,13 +156,14 @@ impl Repo {
     /// Whether a file is the project's, and not one that this program keeps there.
     pub(super) fn is_project_file(&self, path: &Path) -> bool {
         let is_ours = self.own_path.as_ref().is_some_and(|own| path.starts_with(own));
-        // A crash leaves one behind.
+        // A crash can leave one of our temporary files behind.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_draft = name.starts_with(DRAFT.0) && name.ends_with(DRAFT.1);
         !is_ours && !is_draft && !self.project.is_run_time(path)
     }
 
-    /// Keeps `gc` away from objects that no ref holds yet. It is taken before any other lock.
+    /// Takes the shared lock that keeps `gc` from pruning objects that have no ref yet. It must be
+    /// taken before any other lock.
     pub(super) fn writing(&self) -> Result<Lock> {
         Lock::shared(&self.home.join("objects.lock"))
     }
@@ -177,7 +182,7 @@ impl Repo {
         Ok((scratch, index))
     }
 
-    /// Makes a commit that is on disk and held under `keep`.
+    /// Makes a commit that is synced to disk and pinned under `ref_prefix`.
     pub(super) fn commit(
         &self,
         tree: &str,
@@ -221,14 +226,14 @@ impl Repo {
         Ok(git::names(Delta::between(&self.git, from, to)?.iter().map(|delta| &delta.path)))
     }
 
-    /// A file about a run or one of its steps, which goes when the run is forgotten.
+    /// Returns the path of a record about a run or one of its steps.
     pub(super) fn record(&self, owner: &str, name: &str) -> PathBuf {
         self.home.join("runs").join(escape(owner)).join(name)
     }
 }
 
-/// The repository's folder also says how far above the project commits begin, so that its trees
-/// always fit.
+/// Returns the folder of a project's private repository. Its name includes the project's depth
+/// below `top`, so that all trees in one repository have the same root.
 fn home_of(project: &mut Project, all: &Path, name: &str) -> PathBuf {
     let folder = project.folder();
     let home = |depth: usize| all.join(format!("{name}-{depth}"));
@@ -238,16 +243,18 @@ fn home_of(project: &mut Project, all: &Path, name: &str) -> PathBuf {
             folder.ancestors().enumerate().find(|&(depth, _)| home(depth).exists())
         && let Ok(prefix) = folder.strip_prefix(top)
     {
-        (project.top, project.prefix) = (top.to_owned(), prefix.to_owned());
+        project.top = top.to_owned();
+        project.prefix = prefix.to_owned();
     }
     home(project.prefix.iter().count())
 }
 
+/// Returns the full name under which the refs of `ref_prefix` are kept.
 pub(super) fn refs_of(keep: &str) -> String {
     format!("refs/runs/{}", escape(keep))
 }
 
-/// Makes any name fit for a ref and for a path.
+/// Escapes a name, so that it is valid in a ref and in a path.
 fn escape(name: &str) -> String {
     let part = |part: &str| match part {
         "" => "%".to_owned(),

@@ -1,4 +1,4 @@
-//! What a review needs of the user's history.
+//! Provides the commits and patches for a review of the user's own changes.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -17,13 +17,31 @@ use super::repo::Repo;
 use super::tree::{Edits, Entry, FileDelta};
 use crate::turn::Commit;
 
-/// The files and folders that agent programs obey by themselves, at any depth.
-const INSTRUCTIONS: &str = "agents.md agents.override.md claude.md claude.local.md gemini.md \
-    qwen.md opencode.json opencode.jsonc copilot-instructions.md .cursorrules .mcp.json \
-    .claude .codex .cursor .gemini .opencode .qwen";
+/// The files and folders, at any depth, from which agent programs read instructions or settings.
+/// The names are compared without regard to case.
+const INSTRUCTIONS: &[&str] = &[
+    "agents.md",
+    "agents.override.md",
+    "claude.md",
+    "claude.local.md",
+    "gemini.md",
+    "qwen.md",
+    "opencode.json",
+    "opencode.jsonc",
+    "copilot-instructions.md",
+    ".cursorrules",
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".cursor",
+    ".gemini",
+    ".opencode",
+    ".qwen",
+];
 
 impl Repo {
-    /// `change`, with what instructs agent programs put back as it is in `base`.
+    /// Returns `change` with the instruction files of agent programs restored to their state in
+    /// `base`.
     pub fn with_instructions_of(
         &self,
         base: &Commit,
@@ -31,22 +49,24 @@ impl Repo {
         keep: &str,
     ) -> Result<Commit> {
         let instructs =
-            |part: &OsStr| INSTRUCTIONS.split(' ').any(|name| part.eq_ignore_ascii_case(name));
-        let changed = Delta::between(&self.git, &base.0, &change.0)?.into_iter().map(|it| it.path);
+            |part: &OsStr| INSTRUCTIONS.iter().any(|name| part.eq_ignore_ascii_case(name));
+        let changed =
+            Delta::between(&self.git, &base.0, &change.0)?.into_iter().map(|delta| delta.path);
         let files: Vec<_> = changed.filter(|file| file.iter().any(instructs)).collect();
         if files.is_empty() { Ok(change.clone()) } else { self.narrow(change, base, &files, keep) }
     }
 
-    /// Stands for no files at all, as the start of a diff.
+    /// Returns the empty tree in the place of a commit, for a diff that starts from no files.
     pub fn nothing(&self) -> Result<Commit> {
         self.git.empty_tree().map(Commit)
     }
 
+    /// Takes a snapshot of the user's HEAD. Without one, it returns the empty tree.
     pub fn last_commit(&self, keep: &str) -> Result<Commit> {
         self.project.head().map_or_else(|| self.nothing(), |head| self.resolve(&head, keep))
     }
 
-    /// Where the user's branch left the one that their commit `base` is on.
+    /// Takes a snapshot of the merge base of the user's HEAD and their ref `base`.
     pub fn fork_point(&self, base: &str, keep: &str) -> Result<Commit> {
         let fork =
             self.project.git().and_then(|git| git.call(["merge-base", base, "HEAD"]).line().ok());
@@ -58,13 +78,14 @@ impl Repo {
         self.resolve(&fork, keep)
     }
 
-    /// The files of a commit of the user's in a folder of their own, and the commit's id.
+    /// Checks out one of the user's commits in a temporary folder. Returns the folder and the
+    /// commit's id.
     pub fn copy_of(&self, user_ref: &str) -> Result<(TempDir, String)> {
         let commit = self.users_commit(user_ref)?;
         let _writing = self.writing()?;
         let copy = TempDir::new().at(&std::env::temp_dir())?;
         self.export(Path::new(""), &commit, copy.path())?;
-        // It marks the top, for whoever looks upwards from a folder inside.
+        // An empty `.git` marks the root, for code that searches upwards from a folder inside.
         fs::create_dir_all(copy.path().join(".git")).at(copy.path())?;
         Ok((copy, commit))
     }
@@ -73,12 +94,13 @@ impl Repo {
         self.paths_in(commit).map(git::names)
     }
 
-    /// Equal for any two commits that hold the same files.
+    /// Returns the id of a commit's tree, which is equal for any two commits with the same files.
     pub fn tree_of(&self, commit: &Commit) -> Result<String> {
         self.git.call(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).line()
     }
 
-    /// A patch from which no text can be hidden: it only names the files that really are binary.
+    /// Returns a patch from which no text can be hidden. It omits the contents only of files that
+    /// really are binary.
     pub fn text_patch(&self, from: &Commit, to: &Commit, path: Option<&str>) -> Result<Vec<u8>> {
         let diff = ["diff-tree", "-r", "--find-renames", "--patch", &from.0, &to.0, "--"];
         let mut patch = self.git.call(diff).args(path.map(git::literal)).bytes()?;
@@ -97,8 +119,8 @@ impl Repo {
         Ok(patch)
     }
 
-    /// [`Repo::text_patch`] as the user's git would compare the files, with what the user has
-    /// changed in the run-time folders.
+    /// Like [`Repo::text_patch`], but compares the files as the user's git would. It also includes
+    /// the user's changes to tracked runtime files in `.agents` and `.harness`.
     pub fn readable_patch(
         &self,
         from: &Commit,
@@ -106,7 +128,7 @@ impl Repo {
         path: Option<&str>,
     ) -> Result<Vec<u8>> {
         let _writing = self.writing()?;
-        let since = (*from != self.nothing()?).then(|| self.origin(from)).transpose()?;
+        let since = if *from == self.nothing()? { None } else { Some(self.origin(from)?) };
         let mut tip = to.0.clone();
         // With two origins, `from` is a commit of the user's and `to` a snapshot of their disk.
         if let Some(since) = &since
@@ -117,12 +139,12 @@ impl Repo {
         let (old, new) = self.with_normalized_line_endings(&from.0, &tip)?;
         let mut patch = self.text_patch(&Commit(old), &Commit(new), path)?;
         let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
-        // No commit of ours holds the run-time folders, but the user's can.
+        // No private commit holds the runtime files, but the user's commits can.
         if let (Some(users), Some(head)) =
             (self.project.git(), since.and_then(|origin| origin.head))
         {
             let folders =
-                [".agents", ".harness"].map(|it| git::literal(self.project.prefix.join(it)));
+                [".agents", ".harness"].map(|name| git::literal(self.project.prefix.join(name)));
             let mut files = users
                 .call(["diff-index", "--name-only", "-z", &head, "--"])
                 .args(folders)
@@ -136,15 +158,15 @@ impl Repo {
         Ok(patch)
     }
 
-    /// `snapshot`, with the index's version of each file for which the disk doesn't count.
+    /// Returns `snapshot` with the index's version of each file whose state on disk doesn't count.
     ///
-    /// Those are the files that git assumes unchanged, and the ones that the snapshot couldn't read.
-    /// Under `core.fileMode=false`, every file also gets its mode from the index.
+    /// Those are the files that git assumes unchanged, and the ones that the snapshot couldn't
+    /// read. Under `core.fileMode=false`, every file also gets its mode from the index.
     fn as_git_would_commit(&self, base: &str, snapshot: &str) -> Result<String> {
         let index = self.project.user_index()?;
         let mut missing = Delta::between(&self.git, base, snapshot)?;
         missing.retain(|delta| delta.after.is_none());
-        let missing = BTreeSet::from_iter(missing.into_iter().map(|delta| delta.path));
+        let missing: BTreeSet<_> = missing.into_iter().map(|delta| delta.path).collect();
         let is_unread = |path: &Path| {
             missing.contains(path)
                 && fs::File::open(self.top().join(path))

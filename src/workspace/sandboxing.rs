@@ -1,4 +1,4 @@
-//! What a sandbox needs to know about a worktree.
+//! Lists the folders that a sandbox must open for a worktree.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,12 @@ pub struct WorktreeFolders {
     pub root: PathBuf,
     /// The project's folder in it.
     pub cwd: PathBuf,
-    /// Keeps what the worktree's commands write to package caches.
+    /// The folder for what the worktree's commands write to package caches.
     pub caches: PathBuf,
     /// Every folder in which the worktree's git looks for objects.
     pub git_objects: Vec<PathBuf>,
-    /// The user's objects, and the empty folder among `git_objects` that can stand in for them.
+    /// The user's git objects, and the empty folder among `git_objects` on which they can be
+    /// mounted.
     pub borrowed_objects: Option<(PathBuf, PathBuf)>,
 }
 

@@ -1,7 +1,7 @@
-//! Starts the first snapshot from what the user's git has already hashed and compressed.
+//! Speeds up the first snapshot by reusing what the user's git has already hashed and compressed.
 //!
-//! Their index says which files are unchanged, and their objects are copied as they are stored. The
-//! copies are ours, so no `git gc` of the user's can hurt a run.
+//! The user's index says which files are unchanged, and their objects are copied as they are
+//! stored. Because they are copied, no `git gc` of the user's can hurt a run.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,14 +17,15 @@ use crate::text::decode;
 /// For a smaller index, hashing the files again is as quick.
 const MIN_INDEX_BYTES: u64 = 16 << 10;
 
-/// The files that a filter or an encoding may convert without changing their size.
+/// A pathspec for the files that a filter or an encoding may convert without changing their size.
 const CONVERTED: &str = ":(exclude,attr:!filter !working-tree-encoding !ident)";
 
 /// An entry of the user's index.
 struct Indexed<'a> {
     path: PathBuf,
     blob: &'a [u8],
-    /// It is a file or a link, has no conflict, and git doesn't just assume that it is unchanged.
+    /// Whether it is a file or a link without a conflict, which git doesn't just assume to be
+    /// unchanged.
     is_ordinary: bool,
 }
 
@@ -49,7 +50,8 @@ impl Repo {
         }
         let scratch = self.scratch()?;
         let draft = Index::new(&borrowing, scratch.path().join("index"), self.top());
-        // Git judges by the index's own time which entries it can trust.
+        // The copy keeps the index's modification time, by which git decides which entries it can
+        // trust.
         copy_file(&theirs, &draft.file).at(&theirs)?;
 
         let (listing, converted) = disk::side_by_side(
@@ -75,22 +77,22 @@ impl Repo {
         fs::rename(&draft.file, target).at(target)
     }
 
-    /// Separates the entries whose blobs are as large as their files. Converted line endings change
-    /// the size.
+    /// Splits the entries into the ordinary ones whose blobs are as large as their files, and the
+    /// rest. A file whose line endings were converted has another size than its blob.
     fn sort_out<'a>(
         &self,
         git: &Git,
         entries: Vec<Indexed<'a>>,
     ) -> Result<(Vec<Indexed<'a>>, Vec<Indexed<'a>>)> {
         let size_of = |entry: &Indexed<'_>| {
-            self.top().join(&entry.path).symlink_metadata().ok().map(|it| it.len())
+            self.top().join(&entry.path).symlink_metadata().ok().map(|file| file.len())
         };
         let (of_blobs, of_files) = disk::side_by_side(
             || {
                 let sizes = git.call(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
                 sizes.input_lines(entries.iter().map(|entry| entry.blob)).bytes()
             },
-            || Vec::from_iter(entries.iter().map(size_of)),
+            || entries.iter().map(size_of).collect::<Vec<_>>(),
         );
         let of_blobs = of_blobs?;
         let of_blobs = decode(&of_blobs);
@@ -101,8 +103,8 @@ impl Repo {
         }))
     }
 
-    /// Git on the private repository, which can also read the user's objects. Nothing that it
-    /// writes may depend on those.
+    /// Returns git on the private repository, with read access to the user's objects too. Nothing
+    /// that it writes may depend on those objects.
     pub(super) fn borrowing_git(&self) -> Option<Git> {
         let objects = self.project.common_dir.as_ref()?.join("objects");
         // The quotes keep a colon in the path from splitting it.

@@ -29,7 +29,7 @@ const MANIFESTS: &[&str] = &[
     "pyproject.toml",
 ];
 
-/// The files that a package manager derives from those.
+/// The files that a package manager derives from the manifests.
 const LOCKFILES: &[&str] = &[
     "*.lock",
     "*.lockb",
@@ -40,10 +40,12 @@ const LOCKFILES: &[&str] = &[
     "npm-shrinkwrap.json",
 ];
 
+/// Whether a file lists a project's dependencies, as `package.json` does.
 pub fn is_manifest(path: impl AsRef<Path>) -> bool {
     has_name(path.as_ref(), MANIFESTS)
 }
 
+/// Whether a file is a package manager's lockfile.
 pub fn is_lockfile(path: impl AsRef<Path>) -> bool {
     has_name(path.as_ref(), LOCKFILES)
 }
@@ -53,7 +55,7 @@ fn has_name(path: &Path, patterns: &[&str]) -> bool {
     patterns.iter().any(|pattern| wildcard(pattern, &name))
 }
 
-/// What the set-up has left in a worktree, and git would take for changes.
+/// The files that the set-up has left in a worktree, which git would otherwise report as changes.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SetupOutput {
     /// The folders of installed dependencies and build output.
@@ -80,7 +82,10 @@ impl SetupOutput {
             return false;
         }
         path.ancestors().any(|folder| self.folders.contains(&*folder.to_string_lossy()))
-            || self.files.get(&*path.to_string_lossy()).is_some_and(|it| *it == state(root, path))
+            || self
+                .files
+                .get(&*path.to_string_lossy())
+                .is_some_and(|recorded| *recorded == state(root, path))
     }
 
     /// The paths that the commit doesn't have.
@@ -94,9 +99,10 @@ impl SetupOutput {
 }
 
 impl Slot {
-    /// Takes all that differs from the index for the set-up's output.
+    /// Records everything that differs from the index as the set-up's output.
     pub fn find_setup_output(&self, lockfiles: Lockfiles) -> Result<SetupOutput> {
-        let (root, mut output) = (&self.index.folder, SetupOutput::default());
+        let root = &self.index.folder;
+        let mut output = SetupOutput::default();
         let name = |path: &Path| path.to_string_lossy().into_owned();
         let (changed, gone) = self.index.stale()?;
         for path in changed.iter().chain(&gone) {
@@ -113,15 +119,19 @@ impl Slot {
                     .or_insert_with(|| is_generated(&root.join(folder)))
             };
             match disk::parents(path).filter(|folder| is_generated(folder)).min() {
-                Some(folder) => drop(output.folders.insert(name(folder))),
-                None => drop(output.files.insert(name(path), state(root, path))),
+                Some(folder) => {
+                    output.folders.insert(name(folder));
+                }
+                None => {
+                    output.files.insert(name(path), state(root, path));
+                }
             }
         }
         Ok(output)
     }
 
-    /// Replaces each link to the same file of the checkout by a copy. In the sandbox the worktree is
-    /// at the checkout's path, so such a link would lead to itself.
+    /// Replaces each link to the same file of the checkout by a copy. In the sandbox the worktree
+    /// is at the checkout's path, so such a link would lead to itself.
     pub fn copy_linked_files(&self) -> Result<()> {
         for path in self.untracked_entries()? {
             let (link, original) = (self.index.folder.join(&path), self.repo.top().join(&path));
@@ -149,12 +159,13 @@ fn is_generated(folder: &Path) -> bool {
     has_name(folder, &["node_modules", "__pycache__", "*.egg-info", ".pnpm-store"])
         || ["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt"]
             .iter()
-            .any(|it| folder.join(it).exists())
+            .any(|marker| folder.join(marker).exists())
 }
 
-/// Changes whenever the file is written, replaced or removed.
+/// Returns a fingerprint that changes whenever the file is written, replaced or removed.
 fn state(root: &Path, path: &Path) -> String {
-    let describe =
-        |it: fs::Metadata| format!("{} {} {}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec());
+    let describe = |file: fs::Metadata| {
+        format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+    };
     disk::look(root, path).map(describe).unwrap_or_default()
 }

@@ -4,12 +4,14 @@ use std::os::unix::fs::symlink;
 
 use super::slot::Slot;
 
-/// A folder with more entries than this is no folder of projects.
+/// The most entries beside the checkout that are looked at. A folder with more is unlikely to hold
+/// projects.
 const LIMIT: usize = 1_000;
 
 impl Slot {
-    /// Puts a link to each folder beside the checkout beside the worktree. The sandbox decides
-    /// which of them a command can follow. One that can't be made is as if the folder were missing.
+    /// Creates, beside the worktree, a link to each folder that is beside the checkout. The sandbox
+    /// decides which of them a command can follow. If a link can't be made, its folder just appears
+    /// to be missing.
     pub fn link_siblings(&self) {
         let (top, root) = (self.repo.top(), &self.index.folder);
         let Some(entries) = top.parent().and_then(|parent| parent.read_dir().ok()) else { return };

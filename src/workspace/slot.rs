@@ -1,7 +1,8 @@
-//! A numbered place for a worktree, and the record of whose work is in it.
+//! A slot is a numbered, reusable folder for a worktree, with a record of whose work is in it.
 //!
-//! The record names a tenant from before anyone can write in the worktree until its contents are in a commit.
-//! So whoever next gets the slot's lock knows whether there is work to rescue, and for whom.
+//! The record holds a lease from before anyone can write in the worktree until its contents are in
+//! a commit. So whoever next gets the slot's lock knows whether there is work to rescue, and for
+//! whom.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,27 +18,33 @@ use super::repo::{Repo, Saved};
 use super::setup_output::{SetupOutput, is_lockfile, is_manifest};
 use crate::turn::Commit;
 
-/// A record of the changes that killed trials left, each as the commits before and after.
+/// The record of the edits that killed `try` commands left, each as the commits before and after.
 pub const CUT_OFF: &str = "cut-off.json";
 
-/// For this long after a lease has ended clean, nobody has edited the worktree by hand.
+/// For this long after a lease has ended with everything committed, the worktree is assumed not to
+/// have been edited by hand.
 const RECENT: SignedDuration = SignedDuration::from_millis(500);
 
+/// The stored state of a slot.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Record {
     pub tenant: Option<Lease>,
     /// The `workspace.copy` files that were put in the worktree.
     pub copied: Vec<String>,
+    /// The set-up that last succeeded in the worktree.
     pub setup: Option<Setup>,
     #[serde(default)]
     pub setup_output: SetupOutput,
-    /// Set by its first lease, for good.
+    /// What the slot is used for. Its first lease sets this, and it never changes.
     pub purpose: Option<Purpose>,
-    /// The run and the commit whose commands have left the untracked files of a check's worktree.
+    /// The run and the commit for which a check's worktree was last cleaned. Its untracked files
+    /// come from their commands.
     #[serde(default)]
     pub leftovers_of: Option<(String, Commit)>,
 }
 
+/// What a slot is used for. Each use has its own slots, so that none sees the ignored files of ///
+/// another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
@@ -46,31 +53,36 @@ pub enum Purpose {
     Trials,
 }
 
+/// One owner's use of a worktree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lease {
     pub owner: String,
     pub since: Timestamp,
+    /// The commit that the owner's work is measured from.
     pub start: Commit,
     /// The latest commit of the worktree.
     pub head: Commit,
+    /// Whether the worktree is reserved, as it is, until its owner reclaims it.
     pub parked: bool,
     /// When the lease ended, if nothing had run in the worktree since `head` was made.
     #[serde(default)]
     pub ended_clean: Option<Timestamp>,
 }
 
+/// The record of a set-up that has succeeded in a worktree.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
-    /// Of the command and the lockfiles.
+    /// The hash of the set-up command and the lockfiles.
     pub digest: String,
-    /// Files that it made and git doesn't ignore. If one is gone, the set-up is due again.
+    /// The files that the set-up made and git doesn't ignore. If one is gone, the set-up must run
+    /// again.
     pub made: Vec<String>,
-    /// What it installed, if this is a check's worktree.
+    /// The dependencies that the set-up installed, if this is a check's worktree.
     #[serde(default)]
     pub dependencies: Dependencies,
 }
 
-/// A slot that we have to ourselves.
+/// A slot that this thread has locked.
 pub struct Slot {
     pub number: u32,
     pub record: Record,
@@ -92,7 +104,8 @@ impl Record {
 impl Repo {
     /// Locks a slot if it is free and runs `then` on it.
     ///
-    /// Others who want the slot wait for `then`, so they never mistake a rescue under way for a live lease.
+    /// Others who want the slot wait for `then`, so they never mistake a rescue under way for a
+    /// live lease.
     pub(super) fn with_slot<T>(
         &self,
         number: u32,
@@ -143,17 +156,20 @@ impl Slot {
         disk::save(&self.repo.slot_folder(self.number).join("record.json"), &self.record)
     }
 
-    /// An empty folder, on which the sandbox mounts the user's git objects when it hides their checkout.
+    /// An empty folder, on which the sandbox mounts the user's git objects when it hides their
+    /// checkout.
     pub fn borrowed_objects(&self) -> PathBuf {
         self.repo.slot_folder(self.number).join("borrowed-objects")
     }
 
-    /// Whether an untracked file is the tenant's work. A copy isn't, even if `workspace.copy` has changed since.
+    /// Whether an untracked file may enter a commit. A `copy` file may not, even if
+    /// `workspace.copy` has changed since it was copied.
     pub fn admits(&self, path: &Path) -> bool {
         self.repo.admits(path) && !self.record.copied.iter().any(|copy| path == copy)
     }
 
-    /// Whether an untracked file is the tenant's work, and not the set-up's output either.
+    /// Whether an untracked file is the owner's work: it may be committed, and isn't the set-up's
+    /// output.
     pub fn is_work(&self, path: &Path) -> bool {
         self.admits(path) && !self.record.setup_output.covers(&self.index.folder, path)
     }
@@ -162,8 +178,8 @@ impl Slot {
     pub fn save(&self, head: &Commit, message: &str, keep: &str) -> Result<Saved> {
         let Self { index, repo, .. } = self;
         fs::create_dir_all(&index.folder).at(&index.folder)?;
-        let tree = index.or_afresh(|afresh| {
-            if afresh || !index.file.exists() {
+        let tree = index.or_afresh(|is_retry| {
+            if is_retry || !index.file.exists() {
                 index.read(&head.0)?;
             }
             index.catch_up(
@@ -175,17 +191,18 @@ impl Slot {
         repo.save(&tree, head, message, keep)
     }
 
-    /// Keeps of the tracked files that differ those which are work. A lockfile is, whoever wrote
-    /// it, once a manifest has changed too.
+    /// Removes the set-up's changes from a list of edited files. A lockfile stays, whoever wrote
+    /// it, if the owner has changed a manifest too.
     fn leave_out_setup_changes(&self, edited: &mut Vec<PathBuf>) {
         let is_setups = |path: &PathBuf| self.record.setup_output.covers(&self.index.folder, path);
         let follows_manifest = edited.iter().any(|path| is_manifest(path) && !is_setups(path));
         edited.retain(|path| !is_setups(path) || (follows_manifest && is_lockfile(path)));
     }
 
-    /// Commits whatever the last tenant left, under their name, so that the worktree may be overwritten.
+    /// Ends the slot's lease, and commits what its owner left so that the worktree may be
+    /// overwritten.
     ///
-    /// Gives the commit that the worktree is now known to match.
+    /// Returns the commit that the worktree is now known to match.
     pub fn vacate(&mut self) -> Result<Option<Commit>> {
         let Some(mut tenant) = self.record.tenant.clone() else { return Ok(None) };
         // Someone who clears out the state folder doesn't mean to delete every file of the project.

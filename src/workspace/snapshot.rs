@@ -1,4 +1,4 @@
-//! Commits of the user's files: as they stand, or as they were at a ref.
+//! Takes snapshots: commits of the user's files as they are now, or as they were at a ref.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -17,7 +17,8 @@ use super::repo::{Repo, Saved};
 use super::user_git::fetch_missing_blobs;
 use crate::turn::Commit;
 
-/// The trailer that names the user's commit under a snapshot. As a parent, it would tie us to their objects.
+/// The trailer that names the user's commit on which a snapshot was taken. Making that commit a
+/// parent would tie the private repository to the user's objects.
 const TAKEN_ON: &str = "Taken-on: ";
 /// The trailer that names the files which a snapshot couldn't read.
 const LEFT_OUT: &str = "Left-out: ";
@@ -60,11 +61,12 @@ impl Repo {
         self.snapshot_with(&BTreeSet::new(), keep)
     }
 
-    /// The same for a run in place, which can overwrite ignored files and so records those too.
+    /// Like [`Repo::snapshot`], for a run in place. That can overwrite ignored files, so they are
+    /// recorded too.
     pub fn snapshot_in_place(&self, keep: &str) -> Result<Commit> {
         let admit = |path: &Path| self.admits(path);
         let mut listing = self.project.files(&self.excludes(), &admit)?;
-        let candidates = Vec::from_iter(listing.files.iter().cloned());
+        let candidates = listing.files.iter().cloned().collect();
         self.project.expand(&mut listing, candidates, &admit)?;
         self.snapshot_with(&self.ignored_files(&listing), keep)
     }
@@ -93,7 +95,8 @@ impl Repo {
         Ok(left_out.chain(self.interrupted()?.iter().map(ToString::to_string)).collect())
     }
 
-    /// Commits the files of a branch, tag or commit of the user's, as their git would check them out.
+    /// Commits the files of a branch, tag or commit of the user's, as their git would check them
+    /// out.
     pub fn resolve(&self, user_ref: &str, keep: &str) -> Result<Commit> {
         let head = self.users_commit(user_ref)?;
         let _writing = self.writing()?;
@@ -114,20 +117,22 @@ impl Repo {
         Ok(read_all(index, files)?.tree)
     }
 
-    /// The same tree as a checkout of the user's commit gives, made from the latest reading of the
-    /// project and only the files that differ from that. Returns `None` if that could be wrong,
-    /// because a submodule or the rules for converting files are among them.
+    /// Builds the tree that a checkout of the user's commit would give, from the project's latest
+    /// index and only the files that differ from it. Returns `None` if that shortcut could be
+    /// wrong, because a submodule or a `.gitattributes` is among those files.
     fn derive_tree(&self, commit: &str) -> Result<Option<String>> {
-        let (latest, turn) = (self.project_index(), self.project_turn()?);
+        let latest = self.project_index();
+        let project_lock = self.project_turn()?;
         let Some(borrowing) = self.borrowing_git().filter(|_| latest.file.exists()) else {
             return Ok(None);
         };
         let tree = latest.tree()?;
-        drop(turn);
+        drop(project_lock);
         let mut deltas = Delta::between(&borrowing, &tree, commit)?;
         deltas.retain(|delta| !self.project.is_run_time(&delta.path));
-        let is_special =
-            |it: &Delta| it.after == Some(Mode::Submodule) || it.path.ends_with(".gitattributes");
+        let is_special = |delta: &Delta| {
+            delta.after == Some(Mode::Submodule) || delta.path.ends_with(".gitattributes")
+        };
         if deltas.iter().any(is_special) {
             return Ok(None);
         }
@@ -136,7 +141,9 @@ impl Repo {
         let written: Vec<_> = written.map(|delta| delta.path.clone()).collect();
         self.export_files(self.top(), commit, &index.folder, Some(written))?;
         let exported = self.entries(&self.read_export(index)?)?;
-        let edits = deltas.into_iter().map(|it| (it.path.clone(), exported.get(&it.path).cloned()));
+        let edits = deltas
+            .into_iter()
+            .map(|delta| (delta.path.clone(), exported.get(&delta.path).cloned()));
         self.edit_tree(&tree, &edits.collect()).map(Some)
     }
 
@@ -177,13 +184,15 @@ impl Repo {
         if !reading.unreadable.is_empty() {
             let entries = self.entries(&parent.0)?.into_iter();
             let unread = entries.filter(|(path, _)| reading.is_unreadable(path));
-            tree = self.edit_tree(&tree, &unread.map(|(path, it)| (path, Some(it))).collect())?;
+            tree =
+                self.edit_tree(&tree, &unread.map(|(path, entry)| (path, Some(entry))).collect())?;
         }
         let saved = self.save(&tree, &parent, message, keep)?;
         Ok((parent, saved))
     }
 
-    /// Commits every file in a plain folder, such as a blackboard. A missing folder counts as empty.
+    /// Commits every file in a plain folder, such as a blackboard. A missing folder counts as
+    /// empty.
     pub fn snapshot_folder(
         &self,
         dir: &Path,
@@ -224,7 +233,7 @@ impl Repo {
         Ok(self.save(&index.tree()?, before, "Record part of a folder", keep)?.commit)
     }
 
-    /// One reader or writer of the project's folder at a time.
+    /// Takes the lock that allows one reader or writer of the project's folder at a time.
     pub(super) fn project_turn(&self) -> Result<Lock> {
         Lock::exclusive(&self.home.join("project.lock"))
     }
@@ -234,14 +243,15 @@ impl Repo {
     /// The caller must hold the project's lock.
     pub(super) fn read_project(&self, known: &BTreeSet<PathBuf>) -> Result<Reading> {
         self.refresh_excludes()?;
-        let (index, admit) = (self.project_index(), |path: &Path| self.admits(path));
+        let index = self.project_index();
+        let admit = |path: &Path| self.admits(path);
         self.seed(&index);
         let (scan, listing) =
             disk::side_by_side(|| index.scan(), || self.project.files(&self.excludes(), &admit));
         let mut listing = listing?;
         let candidates = match &scan {
             Ok(scan) => scan.unseen(&listing.files),
-            Err(_) => Vec::from_iter(listing.files.iter().cloned()),
+            Err(_) => listing.files.iter().cloned().collect(),
         };
         self.project.expand(&mut listing, candidates, &admit)?;
         if !known.is_subset(&listing.files) {
@@ -251,7 +261,7 @@ impl Repo {
         read(index, listing, scan)
     }
 
-    /// The index of the latest reading of the project.
+    /// Returns the index that was left when the project was last read.
     fn project_index(&self) -> Index {
         Index::new(&self.git, self.home.join("index"), self.top())
     }
@@ -284,7 +294,8 @@ impl Repo {
         self.commit(tree, &[], &format!("{message}\n\n{trailer}"), keep)
     }
 
-    /// Checks out a commit of the repository at `at`, and of the submodules that the user has, under `root`.
+    /// Checks out a commit of the repository at `at`, and of the submodules that the user has,
+    /// under `root`.
     pub(super) fn export(&self, at: &Path, commit: &str, root: &Path) -> Result<()> {
         let (source, target) = (self.top().join(at), root.join(at));
         let git = self.export_files(&source, commit, &target, None)?;
@@ -296,7 +307,8 @@ impl Repo {
         Ok(())
     }
 
-    /// Checks out `only` these files of a commit of the repository at `source`, or else all of them.
+    /// Checks out `only` these files of a commit of the repository at `source`, or else all of
+    /// them.
     fn export_files(
         &self,
         source: &Path,
@@ -343,11 +355,14 @@ fn read_all(index: Index, files: BTreeSet<PathBuf>) -> Result<Reading> {
 
 /// Of paths that differ only in case, keeps those that are on disk under exactly that name.
 ///
-/// Where names ignore case, one file would otherwise be read as two, and removing either would remove both.
+/// Where names ignore case, one file would otherwise be read as two, and removing either would
+/// remove both.
 fn drop_other_spellings(root: &Path, files: &mut BTreeSet<PathBuf>) {
     let folded = |path: &Path| path.to_string_lossy().to_lowercase();
     let mut spellings = HashMap::<_, usize>::new();
-    files.iter().for_each(|path| *spellings.entry(folded(path)).or_default() += 1);
+    for path in files.iter() {
+        *spellings.entry(folded(path)).or_default() += 1;
+    }
     files
         .retain(|path| spellings.get(&folded(path)) == Some(&1) || disk::is_spelled_as(root, path));
 }

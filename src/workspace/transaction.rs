@@ -45,6 +45,7 @@ pub enum Target<'a> {
     Folder(&'a Path),
 }
 
+/// A change to the user's files that is about to be made atomically.
 pub struct Transaction<'a> {
     pub run: &'a str,
     pub operation: Operation,
@@ -53,6 +54,7 @@ pub struct Transaction<'a> {
     pub history: Option<Vec<Application>>,
 }
 
+/// The record of a transaction that is under way, with all that a rollback needs.
 #[derive(Serialize, Deserialize)]
 struct Intent {
     run: String,
@@ -90,12 +92,13 @@ impl fmt::Display for Interrupted {
     }
 }
 
-/// What rolling back an interrupted transaction did.
+/// The result of rolling back an interrupted transaction.
 pub struct RolledBack {
     pub operation: Operation,
     /// The files that were restored.
     pub files: Vec<String>,
-    /// The files that stay as they are, because the user has edited them since in a way that clashes.
+    /// The files that stay as they are, because the user has edited them since in a way that
+    /// clashes.
     pub kept: BTreeSet<PathBuf>,
     /// The files as they were before the transaction, and as it would have left them.
     pub before: Commit,
@@ -136,7 +139,7 @@ impl Repo {
         Ok([self.writing()?, self.project_turn()?])
     }
 
-    /// Turns the folder that was read into `tree`, entirely or not at all.
+    /// Changes the folder from its contents `now` to `tree`, entirely or not at all.
     pub(super) fn transact(
         &self,
         transaction: Transaction<'_>,
@@ -214,7 +217,8 @@ impl Repo {
                 Landing::Blocked(paths) if paths.is_subset(&known) => {
                     return Err(Error::StillChanging { files: git::names(paths) });
                 }
-                // An ignored file is in the way. Once it is read too, it is kept like any other edit.
+                // An ignored file is in the way. Once it is read too, it is kept like any other
+                // edit.
                 Landing::Blocked(paths) => known.extend(paths),
             }
         };
@@ -227,7 +231,8 @@ impl Repo {
         Ok(Some(RolledBack { operation, files, kept, before, after }))
     }
 
-    /// The files of `now` without the transaction's changes, and the paths that can't be restored.
+    /// Returns the tree `now` without the transaction's changes, and the paths that can't be
+    /// restored.
     fn rolled_back_tree(
         &self,
         intent: &Intent,
@@ -236,7 +241,8 @@ impl Repo {
     ) -> Result<(String, BTreeSet<PathBuf>)> {
         let (before, after) = (&intent.before.0, &intent.after.0);
         let (old, new, current) = (self.entries(before)?, self.entries(after)?, self.entries(now)?);
-        // Completing the transaction on paper lets the merge follow a rename that is only half made.
+        // The transaction is first completed in a tree, not on disk, so that the merge can follow a
+        // rename that is only half made.
         let pending = touched.iter().filter(|path| current.get(*path) == old.get(*path));
         let mut completion: Edits =
             pending.map(|path| (path.clone(), new.get(path).cloned())).collect();
@@ -283,7 +289,8 @@ fn close(record: &Path) -> Result<()> {
     disk::sync_parent(record)
 }
 
-/// Whether a file at `path` would replace one of `files`, as its parent folder or as a file inside it.
+/// Whether a file at `path` would replace one of `files`, as its parent folder or as a file inside
+/// it.
 fn is_obstructed(path: &Path, files: &BTreeMap<PathBuf, Entry>) -> bool {
     disk::parents(path).any(|folder| files.contains_key(folder))
         || files.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))

@@ -30,7 +30,7 @@ pub struct File {
     pub entry: Entry,
 }
 
-/// What happened to one file between two trees. Unlike a `Delta`, it follows a rename.
+/// What happened to one file between two trees. Unlike a `PathDiff`, it follows a rename.
 #[derive(Clone, Debug)]
 pub struct FileDelta {
     pub old: Option<File>,
@@ -45,7 +45,7 @@ impl FileDelta {
         let deltas = std::iter::from_fn(|| {
             let header = text::decode(fields.next()?.strip_prefix(b":")?);
             let [old_mode, new_mode, old_blob, new_blob, status] =
-                Vec::from_iter(header.split(' ')).try_into().ok()?;
+                header.split(' ').collect::<Vec<_>>().try_into().ok()?;
             let old_path = fields.next()?;
             let new_path = if status.starts_with('R') { fields.next()? } else { old_path };
             let file = |path, mode: &str, blob: &str| {
@@ -72,7 +72,8 @@ impl FileDelta {
     }
 }
 
-/// The user's changes since a merge base, indexed to find their version of a file that a run changed.
+/// The user's changes since a merge base, indexed to find their version of a file that a run
+/// changed.
 pub struct UserChanges {
     by_old_path: BTreeMap<PathBuf, File>,
     by_new_path: BTreeMap<PathBuf, File>,
@@ -126,7 +127,7 @@ impl Repo {
         let (_scratch, index) = self.scratch_index(&self.git)?;
         index.read(tree)?;
         let removed = edits.iter().filter(|(_, entry)| entry.is_none());
-        index.remove(&Vec::from_iter(removed.map(|(path, _)| path)))?;
+        index.remove(&removed.map(|(path, _)| path).collect::<Vec<_>>())?;
         index.put(edits.iter().filter_map(|(path, entry)| {
             entry.as_ref().map(|entry| (path.as_path(), Some(entry.mode), entry.blob.as_str()))
         }))?;

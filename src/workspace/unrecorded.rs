@@ -18,6 +18,7 @@ pub struct UnrecordedWork {
     pub files: Vec<String>,
 }
 
+/// Where unrecorded work came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UnrecordedKind {
     /// An agent stashed it, or committed it outside the history of its final HEAD.
@@ -33,7 +34,8 @@ pub enum UnrecordedKind {
 }
 
 impl Repo {
-    /// The files in which the user's files lack one of `changes`, each a commit before and after.
+    /// Returns the paths at which the user's files lack one of `changes`. Each change is a commit
+    /// before and a commit after.
     ///
     /// A change that is in the history of `result` is skipped, since the result stands for it.
     pub fn missing_files(
@@ -49,7 +51,8 @@ impl Repo {
         Ok(self.missing_in_each(&changes)?.iter().flat_map(names).collect())
     }
 
-    /// The work that no step of the run has recorded. The worktrees that it last used are committed first, to find it.
+    /// Returns the work that no step of the run has recorded. To find it, this first commits the
+    /// worktrees that the run last used.
     pub fn unrecorded_work(
         &self,
         run: &str,
@@ -62,9 +65,11 @@ impl Repo {
         }
 
         let edits: Vec<_> = disk::load(&self.record(&format!("{run}/try"), CUT_OFF))?;
-        let files = BTreeSet::from_iter(self.missing_in_each(&edits)?.iter().flat_map(names));
-        found
-            .push(UnrecordedWork { kind: UnrecordedKind::KilledTry, files: Vec::from_iter(files) });
+        let files: BTreeSet<_> = self.missing_in_each(&edits)?.iter().flat_map(names).collect();
+        found.push(UnrecordedWork {
+            kind: UnrecordedKind::KilledTry,
+            files: files.into_iter().collect(),
+        });
 
         let (changes, subjects): (Vec<_>, Vec<_>) = self.commits_aside(run)?.into_iter().unzip();
         let missing = self.missing_in_each(&changes)?;
@@ -74,7 +79,8 @@ impl Repo {
         };
         let mut named = BTreeSet::new();
         for (((_, commit), subject), deltas) in changes.iter().zip(subjects).zip(missing) {
-            // A deletion is no work to lose, and a stash's commit of untracked files lacks all others.
+            // Deletions are skipped. They are no work to lose, and a stash's commit of untracked
+            // files seems to delete every other file.
             let files = deltas.into_iter().filter_map(|delta| delta.new).filter(|file| {
                 in_result.get(&file.path) != Some(&file.entry)
                     && named.insert((file.path.clone(), file.entry.blob.clone()))
@@ -101,7 +107,8 @@ impl Repo {
         changes.iter().map(missing).collect()
     }
 
-    /// Each commit that was rescued from an agent's `.git`, as its parent and itself, with its subject.
+    /// Each commit that was rescued from an agent's `.git`, as its parent and itself, with its
+    /// subject.
     fn commits_aside(&self, run: &str) -> Result<Vec<((Commit, Commit), String)>> {
         let format = "--format=%(parent) %(objectname) %(subject)";
         let pattern = format!("{}/*/aside/*", refs_of(run));
@@ -116,10 +123,11 @@ impl Repo {
 }
 
 impl Slot {
-    /// Commits what `run` left in this slot. A parked slot stays parked, and its edits are returned.
+    /// Commits what `run` left in this slot. A parked slot stays parked, and its edits are
+    /// returned.
     fn save_for(mut self, run: &str) -> Result<Option<UnrecordedWork>> {
         let is_runs = |owner: &str| owner.split('/').next() == Some(run);
-        let Some(tenant) = self.record.tenant.clone().filter(|it| is_runs(&it.owner)) else {
+        let Some(tenant) = self.record.tenant.clone().filter(|lease| is_runs(&lease.owner)) else {
             return Ok(None);
         };
         if !tenant.parked {

@@ -1,4 +1,4 @@
-//! Questions for the user's own repository: what its index holds, and how it compares files.
+//! Queries the user's own repository: what its index holds, and how it compares files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::text;
 
 /// A file in the user's index.
 pub struct Tracked {
-    /// Its blob is in the user's repository, not in the private one.
+    /// The file's mode and blob. The blob is in the user's repository, not in the private one.
     pub entry: Entry,
     /// Git takes the index's word for this file and doesn't look at the disk, because the file is
     /// outside the sparse checkout or is marked skip-worktree or assume-unchanged.

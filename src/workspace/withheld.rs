@@ -1,9 +1,9 @@
 //! Keeps the contents of files that commands may not read out of a worktree's git history.
 //!
 //! Hiding such a file is of no use while `git show` can print it. The worktree's git therefore
-//! borrows from a copy of the history in which each version of these files is a placeholder. There
-//! is one copy for each set of rules, and it only grows. Git checks an object's hash in few places,
-//! so that `log`, `blame`, `diff` and `commit` work as usual.
+//! reads its objects from a copy of the history in which each version of these files is a
+//! placeholder. There is one copy for each set of rules, and it only grows. Git seldom checks an
+//! object's hash, so `log`, `blame`, `diff` and `commit` work as usual.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -19,16 +19,16 @@ use super::slot::Slot;
 use crate::text::decode;
 use crate::turn::Commit;
 
-/// The folder of the copies, in the private repository's home.
+/// The folder of the filtered histories, beside the private repository.
 pub(super) const FOLDER: &str = "filtered-history";
 
 const PLACEHOLDER: &str = "A rule keeps this file from agents.\n";
 
-/// Which files commands may not read.
+/// Describes the files that commands may not read.
 pub struct Unreadable<'a> {
-    /// Is the same whenever `covers` is.
+    /// Identifies the set of rules. It must be the same whenever `covers` gives the same answers.
     pub name: String,
-    /// Takes a path from the top of the worktree.
+    /// Whether a path, relative to the root of the worktree, is unreadable.
     pub covers: &'a dyn Fn(&Path) -> bool,
 }
 
@@ -94,20 +94,20 @@ impl Slot {
         let listed = whole.call(list).input_lines(range).bytes()?;
 
         let listed: Vec<_> =
-            listed.split(|byte| *byte == b'\n').filter(|it| !it.is_empty()).collect();
+            listed.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).collect();
         let named = listed.iter().filter_map(|line| id_and_path(line));
         let covered =
             named.filter(|(id, path)| !readable_anyway.contains(id) && (unreadable.covers)(path));
         let kinds = whole.call(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
         let kinds = kinds.input_lines(covered.map(|(id, _)| id)).line()?;
-        let withheld: BTreeSet<_> =
-            kinds.lines().filter_map(|it| it.strip_prefix("blob ")).collect();
+        let hidden_blobs: BTreeSet<_> =
+            kinds.lines().filter_map(|line| line.strip_prefix("blob ")).collect();
 
         let ids = listed.iter().filter_map(|line| line.split(|byte| *byte == b' ').next());
-        let kept = ids.filter(|id| !withheld.contains(&*decode(id)));
+        let kept = ids.filter(|id| !hidden_blobs.contains(&*decode(id)));
         let pack = whole.call(["--no-replace-objects", "pack-objects", "--quiet"]);
         pack.args([objects.join("pack/pack")]).input_lines(kept).run()?;
-        self.add_placeholders(&objects, &withheld)?;
+        self.add_placeholders(&objects, &hidden_blobs)?;
         tips.extend(wanted);
         disk::save(&tips_file, &tips)
     }

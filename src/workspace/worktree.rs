@@ -1,4 +1,5 @@
-//! Leases on worktrees: checking out, committing, parking and recovering.
+//! Leases worktrees: checks out a commit in one, commits its changes, and recovers them after a
+//! crash.
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, TcpListener};
@@ -20,7 +21,7 @@ use super::{copy, disk, environment, git};
 use crate::environment::Variable;
 use crate::turn::{Commit, Side};
 
-/// Pathspecs of the files that say what set-up installs.
+/// Pathspecs of the files that decide what the set-up installs.
 const LOCKFILES: [&str; 9] = [
     "*.lock",
     "*.lockb",
@@ -33,29 +34,34 @@ const LOCKFILES: [&str; 9] = [
     "*pyproject.toml",
 ];
 
-/// A lease on a checkout. Dropping it frees the slot; what wasn't committed is rescued before the slot is reused.
+/// A leased worktree. Dropping it frees the slot, and uncommitted work is rescued before the slot
+/// is reused.
 pub struct Worktree {
     root: PathBuf,
     cwd: PathBuf,
     number: u32,
     env: Vec<Variable>,
-    /// Set if its git borrows from a history without the files that commands may not read.
+    /// The objects of a filtered history, if the worktree's git uses one to keep files from
+    /// commands.
     filtered_objects: Option<PathBuf>,
     slot: Mutex<Slot>,
 }
 
 impl Repo {
-    /// Leases a worktree that holds `commit`: the preferred slot if it is free, else the lowest free one.
+    /// Leases a worktree that holds `commit`: the preferred slot if it is free, else the lowest
+    /// free one.
     pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
         self.lease(commit, owner, prefer, Purpose::Work)
     }
 
-    /// Leases one in which no agent has worked, so that no ignored file of theirs can sway a check.
+    /// Leases a worktree in which no agent has worked, so that no ignored file of theirs can affect
+    /// a check.
     pub fn checkout_to_check(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
         self.lease(commit, owner, None, Purpose::Checks)
     }
 
-    /// Leases one for the operator, in which neither agents nor checks have left an ignored file.
+    /// Leases a worktree for the operator's `try`, in which neither agents nor checks have left an
+    /// ignored file.
     pub fn checkout_to_try(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
         self.recover(owner)?;
         self.lease(commit, owner, None, Purpose::Trials)
@@ -76,7 +82,7 @@ impl Repo {
         Worktree::new(slot?.let_to(owner, commit, copies)?)
     }
 
-    /// A vacant slot whose worktree holds exactly `commit`, and whatever ignored files it had.
+    /// Finds or makes a free slot, and checks out `commit` in it. Its ignored files stay.
     pub(super) fn prepare_slot(
         &self,
         commit: &Commit,
@@ -101,14 +107,16 @@ impl Repo {
             {
                 Ok(Some(slot)) => return Ok(slot),
                 Err(error) if !known.contains(&number) => return Err(error),
-                // A slot that can't be saved or cleared, say for a file that we may not read, is left as it is.
+                // A slot that can't be saved or cleared, for example because of an unreadable file,
+                // is left as it is.
                 Ok(None) | Err(_) => {}
             }
         }
         Err(Error::Refused("every worktree is taken. Run `harness-tui gc`".to_owned()))
     }
 
-    /// The work of the owner's last lease, committed or not, if that lease has ended and changed anything.
+    /// Returns the work of the owner's last lease, committed or not, if that lease has ended and
+    /// changed anything.
     ///
     /// `files` counts from the commit that was checked out. A parked slot is left to `reclaim`.
     pub fn recover(&self, owner: &str) -> Result<Option<Saved>> {
@@ -127,11 +135,14 @@ impl Repo {
         Ok((!files.is_empty()).then_some(Saved { commit: lease.head, files }))
     }
 
-    /// Takes up the worktree that the owner parked, with its contents untouched.
+    /// Leases again the worktree that the owner parked, with its contents untouched.
     pub fn reclaim(&self, owner: &str) -> Result<Option<Worktree>> {
         for number in self.slots_of(owner)? {
-            let parked = |slot: &Slot| slot.record.is_owned_by(owner) && slot.record.is_parked();
-            if let Some(mut slot) = self.with_slot(number, |slot| Ok(Some(slot).filter(parked)))? {
+            let if_parked = |slot: Slot| {
+                let is_parked = slot.record.is_owned_by(owner) && slot.record.is_parked();
+                Ok(is_parked.then_some(slot))
+            };
+            if let Some(mut slot) = self.with_slot(number, if_parked)? {
                 slot.update_tenant(|tenant| tenant.parked = false)?;
                 return Worktree::new(slot).map(Some);
             }
@@ -160,7 +171,8 @@ impl Slot {
         Ok(self)
     }
 
-    /// Adds the `copy` files and a `.git` to a worktree that holds `commit`, and hands it to `owner`.
+    /// Adds the `copy` files and a `.git` to a worktree that holds `commit`, and leases it to
+    /// `owner`.
     fn let_to(
         mut self,
         owner: &str,
@@ -170,8 +182,9 @@ impl Slot {
         let (repo, root) = (&self.repo, &self.index.folder);
         let mut withdrawn: BTreeSet<_> = self.record.copied.iter().map(PathBuf::from).collect();
         withdrawn.retain(|path| !copies.contains(path));
-        // A file that the commit has is no copy, whatever the globs say.
-        for batch in Vec::from_iter(&copies | &withdrawn).chunks(500) {
+        // A file that the commit tracks is never copied, even if a glob matches it.
+        let candidates: Vec<_> = copies.union(&withdrawn).cloned().collect();
+        for batch in candidates.chunks(500) {
             let list = repo.git.call(["ls-tree", "-z", "--name-only", &commit.0, "--"]);
             for tracked in list.args(batch.iter().map(git::literal)).paths()? {
                 copies.remove(&tracked);
@@ -181,7 +194,8 @@ impl Slot {
         withdrawn.iter().try_for_each(|path| disk::remove_and_tidy(root, path))?;
         copies.iter().try_for_each(|path| copy::refresh(&repo.copies, repo.top(), root, path))?;
 
-        // Going on from recovered work continues that lease, so a second crash recovers all of it.
+        // A lease that starts from recovered work keeps the earlier lease's start, so that all of
+        // the work is recovered after a second crash.
         let continued = repo.past_lease(owner)?.filter(|past| past.head == *commit);
         let start = continued.map_or_else(|| commit.clone(), |past| past.start);
         self.record.copied = git::names(copies);
@@ -215,7 +229,7 @@ impl Slot {
         set("PWD", self.repo.project.within(&self.index.folder).display().to_string());
         // If the agent deletes its `.git`, git must not find a repository further up.
         set("GIT_CEILING_DIRECTORIES", self.repo.slot_folder(self.number).display().to_string());
-        // Where we may not listen, no command can either.
+        // If this process can't listen on a port, no command can either.
         if let Ok(address) =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr())
         {
@@ -224,14 +238,17 @@ impl Slot {
         env
     }
 
-    /// Compose names a stack after its folder, so a worktree's stack would be the user's own.
+    /// Returns a Docker Compose project name for this slot. Compose's default is the folder's name,
+    /// with which a worktree would share the user's own containers.
     fn compose_project_name(&self) -> String {
         let project = Sha256::digest(self.repo.home.as_os_str().as_encoded_bytes());
         format!("harness-{}-{}", hex::encode(&project[..4]), self.number)
     }
 
     fn update_tenant(&mut self, change: impl FnOnce(&mut Lease)) -> Result<()> {
-        self.record.tenant.as_mut().map(change);
+        if let Some(lease) = &mut self.record.tenant {
+            change(lease);
+        }
         self.store()
     }
 
@@ -257,12 +274,12 @@ impl Worktree {
         })
     }
 
-    /// The top of the checkout.
+    /// Returns the root of the worktree.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// The project's folder in the checkout.
+    /// Returns the project's folder in the worktree.
     pub fn cwd(&self) -> &Path {
         &self.cwd
     }
@@ -272,7 +289,8 @@ impl Worktree {
         self.number
     }
 
-    /// The variables for whatever runs here. They last as long as the lease.
+    /// Returns the changes to the environment for commands that run here. They stay the same for
+    /// the whole lease.
     pub fn env(&self) -> Vec<Variable> {
         self.env.clone()
     }
@@ -301,12 +319,13 @@ impl Worktree {
         Ok(())
     }
 
-    /// Whether earlier commands have left any file here.
+    /// Whether earlier commands have left any untracked file here.
     pub fn has_leftovers(&self) -> Result<bool> {
         self.locked().has_leftovers()
     }
 
-    /// Leaves nothing that an earlier command wrote, not even in the package caches.
+    /// Removes everything that earlier commands wrote outside the commit, also from the package
+    /// caches.
     pub fn remove_all_leftovers(&self) -> Result<()> {
         let mut slot = self.locked();
         slot.record.setup = None;
@@ -316,7 +335,8 @@ impl Worktree {
         fs::create_dir_all(&self.cwd).at(&self.cwd)
     }
 
-    /// Clears the worktree of what earlier commands left, so that `setup` is due again.
+    /// Removes the untracked files that earlier commands left, except caches and unchanged
+    /// dependencies. The command `setup` must then run again.
     pub fn clear(&self, leftovers: Leftovers, setup: Option<&str>) -> Result<()> {
         let mut slot = self.locked();
         let current = slot.record.tenant.as_ref().map(|tenant| {
@@ -327,7 +347,8 @@ impl Worktree {
             return Ok(());
         }
         let digest = setup.map(|command| slot.setup_digest(command)).transpose()?;
-        let installed = slot.record.setup.take().filter(|it| Some(&it.digest) == digest.as_ref());
+        let installed =
+            slot.record.setup.take().filter(|setup| Some(&setup.digest) == digest.as_ref());
         slot.record.leftovers_of = None;
         slot.undo_setup_changes()?;
         slot.store()?;
@@ -371,12 +392,13 @@ impl Worktree {
         slot.store()
     }
 
-    /// Makes these files part of the next commit even if they are ignored, and gives back those that can't be.
+    /// Makes these files part of the next commit even if they are ignored. Returns those that may
+    /// not be committed.
     pub fn include<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Result<Vec<&'a Path>> {
         let slot = self.locked();
         let _writing = slot.repo.writing()?;
         let is_file = |path: &&Path| {
-            path.is_relative() && disk::look(&self.root, path).is_some_and(|it| it.is_file())
+            path.is_relative() && disk::look(&self.root, path).is_some_and(|found| found.is_file())
         };
         let (admitted, refused): (Vec<_>, _) =
             paths.into_iter().filter(is_file).partition(|path| slot.admits(path));
@@ -384,11 +406,13 @@ impl Worktree {
         Ok(refused)
     }
 
-    /// Puts back, uncommitted, the edits of the owner's trials that were killed. They win any clash.
+    /// Restores, uncommitted, the edits from the owner's `try` commands that were killed. They win
+    /// any conflict.
     pub fn restore_cut_off(&self) -> Result<()> {
         let slot = self.locked();
         let Some(Lease { owner, head, .. }) = &slot.record.tenant else { return Ok(()) };
-        let (repo, mut tip) = (&slot.repo, head.clone());
+        let repo = &slot.repo;
+        let mut tip = head.clone();
         let _writing = repo.writing()?;
         let record = repo.record(owner, CUT_OFF);
         for (before, after) in disk::load::<Vec<_>>(&record)? {
@@ -398,7 +422,8 @@ impl Worktree {
         disk::remove(&record)
     }
 
-    /// Commits whatever changed since the checkout or the last call; if nothing did, gives that commit again.
+    /// Commits whatever changed since the checkout or the last call. If nothing did, it returns the
+    /// previous commit.
     pub fn commit(&self, message: &str, keep: &str) -> Result<Saved> {
         let mut slot = self.locked();
         let _writing = slot.repo.writing()?;
@@ -415,13 +440,14 @@ impl Worktree {
         Ok(saved)
     }
 
-    /// Notes that nothing will run here after the last commit, which saves a step that follows at once
-    /// from searching for unfinished work.
+    /// Notes that nothing will run here after the last commit, which saves a step that follows at
+    /// once from searching for unfinished work.
     pub fn end_clean(&self) -> Result<()> {
         self.locked().update_tenant(|tenant| tenant.ended_clean = Some(Timestamp::now()))
     }
 
-    /// Ends the lease, but reserves the slot as it is for its owner, across processes, until `Repo::reclaim`.
+    /// Releases the worktree, but reserves it as it is for its owner until [`Repo::reclaim`], even
+    /// across processes.
     pub fn park(self) -> Result<()> {
         self.locked().update_tenant(|tenant| tenant.parked = true)
     }

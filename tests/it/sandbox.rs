@@ -54,7 +54,8 @@ impl Server {
     }
 }
 
-/// A project whose agent may run any command, and runs those that it is given.
+/// A project with a mock model, whose agent runs the commands that a test gives it. By default, a
+/// rule allows every command.
 struct Yard {
     user: Sandbox,
     model: Model,
@@ -77,7 +78,7 @@ impl Yard {
         yard
     }
 
-    /// On a system that refuses these system calls.
+    /// Returns a fixture on a system that refuses these system calls.
     #[cfg(target_os = "linux")]
     fn without(calls: &[libc::c_long]) -> Self {
         let mut yard = Self::new();
@@ -108,6 +109,7 @@ impl Yard {
         );
     }
 
+    /// Starts a run in which the agent runs `commands`, and asserts that it exits with `code`.
     #[track_caller]
     fn start(&self, code: i32, flags: &[&str], commands: &[&str]) -> Ran {
         *self.commands.lock().unwrap() = commands.iter().map(|&line| line.to_owned()).collect();
@@ -120,7 +122,8 @@ impl Yard {
         last.tool_results().into_iter().map(str::to_owned).collect()
     }
 
-    /// In one run, each of `allowed` succeeds, and each of `denied` fails for want of permission.
+    /// Asserts that, in one run, each of `allowed` succeeds and the sandbox denies each of
+    /// `denied`.
     #[track_caller]
     fn holds(&self, flags: &[&str], allowed: &[&str], denied: &[&str]) {
         let commands = [allowed, denied].concat();

@@ -3,12 +3,12 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// A file or folder of a tool.
+/// The location of a development tool's file or folder.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::sandbox) struct Location {
-    /// The variable that moves it, if it has one of its own.
+    /// The environment variable that overrides the location, if there is one.
     pub variable: Option<&'static str>,
-    /// Where it is by default, from the home folder.
+    /// The default location, relative to the home folder unless it is absolute.
     pub usual: &'static str,
 }
 
@@ -20,7 +20,7 @@ const fn moved_by(variable: &'static str, usual: &'static str) -> Location {
     Location { variable: Some(variable), usual }
 }
 
-/// The folders that a variable moves together with all the locations in them.
+/// The base folders. A variable that overrides one of them also moves every location inside it.
 pub const BASES: &[Location] = &[
     moved_by("CARGO_HOME", ".cargo"),
     moved_by("GOPATH", "go"),
@@ -206,7 +206,7 @@ pub const KEYS: &[Location] = &[
 ];
 
 impl Location {
-    /// Where it is for this user.
+    /// Returns the absolute path for this user, taking their environment variables into account.
     pub fn actual(&self, home: &Path) -> PathBuf {
         let in_base = |base: &Location| {
             let rest = Path::new(self.usual).strip_prefix(base.usual).ok()?;

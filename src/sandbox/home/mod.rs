@@ -1,4 +1,5 @@
-//! What commands get of the home folder: toolchains, caches, and settings without their logins.
+//! Gives commands the parts of the home folder that they need: toolchains, caches, and settings
+//! without their logins.
 //!
 //! A sandbox that can mount shows these at their own paths. Any other gives commands a `$HOME` of
 //! their own, which is made of links.
@@ -22,9 +23,10 @@ use crate::environment::Variable;
 use crate::paths::remove_all;
 use crate::text::decode;
 
-/// The parts of the user's home folder, as they are for one attempt.
+/// The parts of the user's home folder that the commands of one attempt can see.
 #[derive(Debug)]
 pub(super) struct Home {
+    /// The user's real home folder.
     real: PathBuf,
     /// A folder that commands can't write to, for our copies and links.
     folder: PathBuf,
@@ -33,6 +35,7 @@ pub(super) struct Home {
     settings: Vec<Settings>,
 }
 
+/// A settings file of the user's, with the paths of its two versions.
 #[derive(Debug)]
 struct Settings {
     location: Location,
@@ -45,7 +48,8 @@ impl Home {
         let folder = caches.folder().join("home");
         remove_all(&folder)?;
         fs::create_dir_all(&folder)?;
-        let (real, toolchains) = (real.to_owned(), toolchains::find(real));
+        let real = real.to_owned();
+        let toolchains = toolchains::find(&real);
         let mut home = Self { real, folder, can_mount, toolchains, settings: Vec::new() };
         for (number, location) in SETTINGS.iter().enumerate() {
             home.copy_settings(*location, number, caches)?;
@@ -88,7 +92,7 @@ impl Home {
         own.unwrap_or_else(|| PNPM_STORE.actual(&self.real))
     }
 
-    /// The toolchains, which may lie anywhere.
+    /// Returns the paths of the user's toolchains, which may also lie outside the home folder.
     pub fn toolchains(&self) -> impl Iterator<Item = &Path> {
         self.toolchains.iter().map(PathBuf::as_path)
     }
@@ -96,18 +100,20 @@ impl Home {
     /// Adds the caches, the settings and, if the command may have them, the logins.
     pub fn add_to(&self, files: &mut Files, caches: &Caches, privilege: Privilege) {
         for (location, folder) in caches.layers() {
-            match self.can_mount {
-                true => files.replace(&location.actual(&self.real), folder, true),
-                false => files.write(folder),
+            if self.can_mount {
+                files.replace(&location.actual(&self.real), folder, true);
+            } else {
+                files.write(folder);
             }
         }
         for settings in &self.settings {
-            let (original, shown) =
-                (settings.location.actual(&self.real), settings.file_for(privilege));
+            let original = settings.location.actual(&self.real);
+            let shown = settings.file_for(privilege);
             if self.can_mount {
                 files.replace(&original, shown, false);
             } else {
-                // A system-wide file can't be moved with `$HOME`, and tools fail if they can't read it.
+                // A system-wide file can't be moved with `$HOME`, and tools fail if they can't read
+                // it.
                 if Path::new(settings.location.usual).is_relative() {
                     files.hide(&original);
                 }
@@ -119,8 +125,10 @@ impl Home {
         }
     }
 
-    /// The variables that lead tools to their caches and settings. Without mounts, this also makes
-    /// the folder that stands in for `$HOME`, with a link to all that `files` shows of the real one.
+    /// Returns the variables that point tools to their caches and settings.
+    ///
+    /// If the sandbox can't mount, this also creates a substitute `$HOME`, with a link to
+    /// everything that `files` shows of the real one.
     pub fn redirect(
         &self,
         files: &mut Files,
@@ -132,8 +140,9 @@ impl Home {
         if self.can_mount {
             // A variable outranks a settings file, which may name a folder that commands can't see.
             let named = CACHES.iter().filter(|cache| SETTABLE_IN_FILES.contains(&cache.usual));
-            variables
-                .extend(named.filter_map(|it| Some(set(it.variable?, &it.actual(&self.real)))));
+            variables.extend(
+                named.filter_map(|cache| Some(set(cache.variable?, &cache.actual(&self.real)))),
+            );
             // A hard link can't cross from one mount to another, and uv would warn of that.
             variables.push(("UV_LINK_MODE".to_owned(), Some("copy".to_owned())));
             return Ok(variables);
@@ -146,43 +155,48 @@ impl Home {
                 continue;
             }
             let link = stand_in.join(&name);
-            link.parent().map(fs::create_dir_all).transpose()?;
+            if let Some(parent) = link.parent() {
+                fs::create_dir_all(parent)?;
+            }
             match symlink(target, link) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
                 _ => outer = Some(name),
             }
         }
         files.read(&stand_in);
-        let moved = [BASES, CACHES, SETTINGS].concat().into_iter().filter_map(|it| it.variable);
+        let moved =
+            [BASES, CACHES, SETTINGS].concat().into_iter().filter_map(|location| location.variable);
         variables.extend(moved.map(|name| (name.to_owned(), None)));
         variables.push(set("HOME", &stand_in));
         Ok(variables)
     }
 
-    /// The links of the folder that stands in for `$HOME`, each by its path from there.
+    /// Returns the links for the substitute `$HOME`, as a map from relative path to target.
     fn links(
         &self,
         files: &Files,
         caches: &Caches,
         privilege: Privilege,
     ) -> BTreeMap<PathBuf, PathBuf> {
-        let mut visible: Vec<_> = files.entries().filter(|it| *it.1 != View::Hidden).collect();
+        let mut visible: Vec<_> =
+            files.entries().filter(|(_, view)| **view != View::Hidden).collect();
         visible.retain(|(path, _)| !path.starts_with(caches.folder()) && *path != self.real);
         let mut visible: Vec<_> = visible.into_iter().map(|(path, _)| path.to_owned()).collect();
         if files.shows(&self.real) {
-            visible
-                .extend(self.real.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+            visible.extend(
+                self.real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()),
+            );
         }
         let visible = visible.into_iter().filter_map(|path| {
             let name = path.strip_prefix(&self.real).ok()?.to_owned();
             Some((name, path))
         });
-        let own = caches
-            .layers()
-            .chain(self.settings.iter().map(|it| (it.location, it.file_for(privilege))));
+        let own = caches.layers().chain(
+            self.settings.iter().map(|settings| (settings.location, settings.file_for(privilege))),
+        );
         let own = own.filter(|(location, _)| Path::new(location.usual).is_relative());
         let own = own.map(|(location, target)| (location.usual.into(), target.to_owned()));
-        // An installed toolchain outranks the empty cache that has the same place.
+        // Later entries win, so an installed toolchain replaces an empty cache at the same path.
         let own: Vec<(PathBuf, PathBuf)> = own.collect();
         let installed = self.toolchains.iter().filter_map(|path| {
             Some((path.strip_prefix(&self.real).ok()?.to_owned(), path.clone()))

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::locations::{TOOLCHAIN_VARIABLES, TOOLCHAINS};
 
-/// These hold thousands of links, and none into a home folder.
+/// The system's program folders. They aren't searched, because they hold thousands of links and
+/// none leads into a home folder.
 const SYSTEM_PROGRAMS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
-/// A folder with one of these in it is a toolchain and nothing else.
+/// The files that mark a folder as a dedicated toolchain, which is then readable as a whole.
 const MARKERS: &[&str] = &["conda-meta", "go.env", "release", "lib/rustlib"];
 
 /// What the programs in a `bin` folder need from beside it. The rest of that parent folder stays
@@ -19,9 +20,9 @@ const BESIDE_PROGRAMS: &[&str] = &["lib", "lib64", "libexec", "include"];
 /// A variable with one of these in its name points to certificate authorities.
 const CERTIFICATES: &[&str] = &["_CERT", "CA_BUNDLE", "CAINFO", "CAFILE"];
 
-/// The paths that commands must be able to read in order to build and test.
+/// Returns the toolchain paths that commands must be able to read in order to build and test.
 pub(super) fn find(home: &Path) -> BTreeSet<PathBuf> {
-    let mut found: BTreeSet<_> = TOOLCHAINS.iter().map(|it| it.actual(home)).collect();
+    let mut found: BTreeSet<_> = TOOLCHAINS.iter().map(|location| location.actual(home)).collect();
     found.extend(TOOLCHAIN_VARIABLES.iter().flat_map(|name| folders_in(name)));
     for (name, value) in env::vars_os() {
         let name = name.to_string_lossy().to_uppercase();
@@ -60,9 +61,11 @@ fn linked_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// What belongs to the programs in a folder.
+/// Returns the paths that the programs in the folder `programs` need in order to run.
 fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
-    if let Some(packages) = programs.ancestors().filter(|it| it.ends_with("node_modules")).last() {
+    if let Some(packages) =
+        programs.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
+    {
         return vec![packages.to_owned()];
     }
     let prefix = programs.parent().filter(|prefix| programs.ends_with("bin") && *prefix != home);
@@ -75,7 +78,8 @@ fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
                 .as_deref()
                 .and_then(Path::parent)
                 .filter(|base| !base.with_file_name("pyvenv.cfg").exists());
-            let base = base.filter(|base| SYSTEM_PROGRAMS.iter().all(|it| *base != Path::new(it)));
+            let base =
+                base.filter(|base| SYSTEM_PROGRAMS.iter().all(|system| *base != Path::new(system)));
             let base = base.map(|base| installation(base, home)).unwrap_or_default();
             [vec![prefix.to_owned(), python], base].concat()
         }

@@ -1,4 +1,5 @@
-//! Landlock, which needs no privilege and no namespace, and can only allow paths.
+//! Restricts file access with Landlock. It needs no privilege and no namespace, but its rules can
+//! only allow paths, never deny them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -15,9 +16,11 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_no_new_p
 
 use crate::sandbox::policy::{Files, View};
 
+/// The newest version of Landlock whose features are requested.
 const KNOWN: ABI = ABI::V9;
 
-/// What root keeps. With more it could undo the mounts, or read the hub's environment.
+/// The capabilities that a command keeps if it runs as root. With more, it could undo the mounts or
+/// read the hub's environment.
 const KEPT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::FOWNER)
@@ -27,7 +30,8 @@ const KEPT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::SETUID);
 
-/// The first version counts as none: it lets no file move to another folder, which compilers do.
+/// Whether the kernel has a usable Landlock. Its first version doesn't count, because that forbids
+/// moving a file to another folder, which compilers do.
 fn is_available() -> bool {
     let kernel = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     kernel.handle_access(AccessFs::Refer).is_ok()
@@ -52,7 +56,7 @@ pub fn confine(command: &mut Command, files: &Files) -> io::Result<()> {
     }
     let readable = allowed(files, |view| *view != View::Hidden);
     let ruleset = ruleset(AccessFs::ReadFile.into(), allowed(files, View::is_writable))
-        .and_then(|it| it.add_rules(path_beneath_rules(readable, AccessFs::ReadFile)));
+        .and_then(|ruleset| ruleset.add_rules(path_beneath_rules(readable, AccessFs::ReadFile)));
     let mut ruleset = Some(ruleset.map_err(io::Error::other)?);
     let enter = move || {
         drop_privileges()?;
@@ -79,7 +83,8 @@ fn drop_privileges() -> io::Result<()> {
     Ok(set_no_new_privs(true)?)
 }
 
-/// A ruleset that restricts writing and whatever else is `also_handled`, and allows both in `writable`.
+/// A ruleset that restricts writing and whatever else is `also_handled`, and allows both in
+/// `writable`.
 fn ruleset(
     also_handled: BitFlags<AccessFs>,
     writable: impl IntoIterator<Item: AsRef<Path>>,
@@ -91,21 +96,22 @@ fn ruleset(
     ruleset.create()?.add_rules(path_beneath_rules(writable, write))
 }
 
-/// The paths to allow so that exactly the views which `qualify` are open.
+/// Returns the paths to allow, so that only the paths whose view `qualifies` are open.
 fn allowed(files: &Files, qualifies: fn(&View) -> bool) -> Vec<PathBuf> {
     let root = (Path::new("/"), files.view(Path::new("/")));
     let entries = files.entries().chain([root]).filter(|(_, view)| !matches!(view, View::Link(_)));
     let (open, closed): (Vec<_>, Vec<_>) = entries.partition(|(_, view)| qualifies(view));
     let holes: Vec<_> = closed.into_iter().map(|(path, _)| path).collect();
-    // No file can be made beside a hole, and a workspace would be of no use like that.
-    let open_around = |(path, _): (&Path, _)| match Some(path) == files.workspace() {
-        true => vec![path.to_owned()],
-        false => around(path, &holes),
+    // The workspace is allowed whole. Landlock couldn't let a command create a file beside an
+    // excluded path, which would make the workspace useless.
+    let open_around = |(path, _): (&Path, _)| {
+        if Some(path) == files.workspace() { vec![path.to_owned()] } else { around(path, &holes) }
     };
     open.into_iter().flat_map(open_around).collect()
 }
 
-/// A folder with holes in it is given as all that lies beside the ways to them.
+/// Returns paths that together cover `folder` except for the `excluded` paths. These are the
+/// siblings of each excluded path and of the folders above it.
 fn around(folder: &Path, holes: &[&Path]) -> Vec<PathBuf> {
     let holes: Vec<_> = holes.iter().filter(|hole| hole.starts_with(folder)).collect();
     if holes.is_empty() {
@@ -115,7 +121,7 @@ fn around(folder: &Path, holes: &[&Path]) -> Vec<PathBuf> {
     let ways = holes.iter().flat_map(|hole| hole.ancestors());
     let ways: BTreeSet<_> = ways.filter(|way| way.starts_with(folder) && is_open(way)).collect();
     let beside = ways.iter().flat_map(|way| way.read_dir().into_iter().flatten().flatten());
-    // A link is judged by what it leads to.
+    // Symlinks are skipped, because Landlock judges a link by its target.
     let beside = beside.map(|entry| entry.path()).filter(|path| !path.is_symlink());
     beside.filter(|path| is_open(path) && !ways.contains(path.as_path())).collect()
 }

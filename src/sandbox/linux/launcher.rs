@@ -28,7 +28,7 @@ use super::{checked, failed, landlock, loopback, namespaces};
 /// How long the processes that a command leaves behind get to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// What the hub asks of the launcher.
+/// The hub's instructions to the launcher, which it passes in a file.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub mounts: Vec<Mount>,
@@ -37,18 +37,17 @@ pub struct Plan {
     pub join: Option<u32>,
 }
 
-/// The network in which the command runs.
+/// The network namespace in which the command runs.
 #[derive(Serialize, Deserialize)]
 pub enum Network {
+    /// The machine's own network.
     Machine,
-    /// One of its own, in which the launcher listens on these ports for the hub.
+    /// A new namespace. The launcher listens on these ports in it, and passes the listeners to the
+    /// hub.
     New(Vec<u16>),
-    /// That of a background command. The launcher inherits the descriptors of its namespaces for
-    /// users and for the network.
-    Joined {
-        namespaces: [RawFd; 2],
-        proxy_port: u16,
-    },
+    /// The namespace of a background command. The launcher inherits the descriptors of that
+    /// command's user namespace and network namespace.
+    Joined { namespaces: [RawFd; 2], proxy_port: u16 },
 }
 
 impl Network {
@@ -61,12 +60,13 @@ impl Network {
     }
 }
 
-/// `args` are the number of the socket to the hub, the plan's file, and then the command.
-/// Returns the command's exit code.
+/// Runs the launcher, and returns the command's exit code. `args` are the descriptor of the socket
+/// to the hub, the plan's file, and then the command.
 pub fn run(args: &[OsString]) -> io::Result<i32> {
     let usage = || io::Error::other("only the hub can start the sandbox's launcher");
     let [channel, plan, program, args @ ..] = args else { return Err(usage()) };
-    let channel = channel.to_str().and_then(|it| it.parse().ok()).filter(|number| *number > 2);
+    let channel =
+        channel.to_str().and_then(|number| number.parse().ok()).filter(|number| *number > 2);
     // SAFETY: the hub passes this descriptor to us alone, and nothing else in this process owns it.
     #[allow(unsafe_code)]
     let channel = unsafe { UnixStream::from_raw_fd(channel.ok_or_else(usage)?) };
@@ -75,11 +75,13 @@ pub fn run(args: &[OsString]) -> io::Result<i32> {
 
     let mut wanted = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
     wanted.set(UnshareFlags::NEWNET, matches!(plan.network, Network::New(_)));
-    plan.join.map(namespaces::join).transpose()?;
+    if let Some(process) = plan.join {
+        namespaces::join(process)?;
+    }
     if let Network::Joined { namespaces, .. } = plan.network {
         // SAFETY: the hub passes these descriptors to us alone, and nothing else here owns them.
         #[allow(unsafe_code)]
-        namespaces::join_network(namespaces.map(|it| unsafe { OwnedFd::from_raw_fd(it) }))?;
+        namespaces::join_network(namespaces.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }))?;
     }
     namespaces::create(wanted)?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -91,7 +93,7 @@ pub fn run(args: &[OsString]) -> io::Result<i32> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let local_ports = if let Network::New(ports) = &plan.network { &ports[..] } else { &[] };
     let sockets =
-        plan.network.proxy_port().map(|it| loopback::open(it, local_ports)).transpose()?;
+        plan.network.proxy_port().map(|port| loopback::open(port, local_ports)).transpose()?;
     mounts::apply(&plan.mounts)?;
     std::env::set_current_dir(&cwd).map_err(failed(format_args!("enter {}", cwd.display())))?;
     namespaces::leave_keyring();
@@ -126,9 +128,12 @@ fn outlast(first_process: Pid) -> io::Result<i32> {
     wait_for(first_process)
 }
 
-/// Waits for one child, and reaps any others meanwhile. A signal counts as it does in a shell.
+/// Waits for `child` and reaps any other child meanwhile. Returns its exit code, or 128 plus the
+/// signal that killed it, as a shell does.
 fn wait_for(child: Pid) -> io::Result<i32> {
-    let code = |it: WaitStatus| it.exit_status().or(it.terminating_signal().map(|it| 128 + it));
+    let code = |status: WaitStatus| {
+        status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
+    };
     loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((ended, status))) if ended == child => return Ok(code(status).unwrap_or(1)),
@@ -138,6 +143,8 @@ fn wait_for(child: Pid) -> io::Result<i32> {
     }
 }
 
+/// Sends SIGTERM to the processes that the command left running, and waits up to [`GRACE`] for ///
+/// them.
 fn end_leftovers() {
     // SAFETY: this only makes a system call. As the first process of its namespace, we reach
     // exactly the processes that the command started.
@@ -169,7 +176,7 @@ fn send(channel: UnixStream, sockets: Vec<OwnedFd>) -> io::Result<()> {
     Ok(())
 }
 
-/// The hub's end of [`send`].
+/// Receives, in the hub, the sockets that the launcher passes with [`send`].
 pub fn receive(channel: &UnixStream) -> io::Result<Vec<OwnedFd>> {
     let mut sockets = Vec::new();
     loop {

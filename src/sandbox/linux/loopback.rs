@@ -11,14 +11,17 @@ use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, ipproto, re
 
 use super::{checked, failed};
 
-/// It lies above the ports that the kernel hands out, and no common server uses it.
+/// The proxy's port in a new network namespace. It lies above the ports that the kernel hands out,
+/// and no common server uses it.
 pub const PROXY_PORT: u16 = 63128;
 
-/// The network of a background command, which lasts for as long as this does.
+/// The network namespace of a background command. This value keeps it alive, so that later commands
+/// can join it.
 #[derive(Debug)]
 pub struct SharedNetwork {
-    /// Its namespaces for users and for the network.
+    /// The user namespace and the network namespace.
     namespaces: [OwnedFd; 2],
+    /// How many commands have joined.
     commands: AtomicU16,
 }
 
@@ -31,7 +34,8 @@ impl SharedNetwork {
         Ok([self.namespaces[0].try_clone()?, self.namespaces[1].try_clone()?])
     }
 
-    /// Each command has a proxy of its own, so that the hub knows whose request it blocks.
+    /// Picks the proxy port for a joining command. Each command has its own proxy, so that the hub
+    /// knows whose request it blocks.
     pub(super) fn next_proxy_port(&self) -> u16 {
         PROXY_PORT + 1 + self.commands.fetch_add(1, Ordering::Relaxed) % (u16::MAX - PROXY_PORT)
     }
@@ -53,7 +57,7 @@ pub fn open(proxy_port: u16, local_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
     Ok(sockets)
 }
 
-/// `socket` may be any socket of the network.
+/// Brings the loopback interface up. `socket` may be any socket in the namespace.
 #[allow(unsafe_code)]
 fn bring_up(socket: &OwnedFd) -> io::Result<()> {
     // SAFETY: all zeroes are a valid request, which holds only integers.
@@ -96,8 +100,8 @@ fn watch_resets() -> io::Result<OwnedFd> {
     Ok(socket)
 }
 
-/// Tells which ports of its own loopback a command tried in vain. Many programs only print
-/// "Connection refused", which wouldn't tell the operator which port to open.
+/// Records the ports of its own loopback on which a command's connections were refused. Many
+/// programs only print "Connection refused", which doesn't tell the operator which port to open.
 #[derive(Debug)]
 pub struct RefusedPorts(OwnedFd);
 

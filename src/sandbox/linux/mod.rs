@@ -32,11 +32,11 @@ use super::{Endpoints, Mechanism};
 /// The mechanisms to try, the strongest first.
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Namespaces, Mechanism::Landlock];
 
-/// What to do if the strongest mechanism doesn't work.
+/// The advice for the user if the strongest mechanism doesn't work.
 pub const REMEDY: &str = "allow user namespaces, on Linux 5.12 or later; docs/security.md has the \
     steps for Ubuntu and for containers";
 
-/// This names the running program even after an upgrade has replaced its file.
+/// The path of the running program, which stays valid even after an upgrade has replaced its file.
 const THIS_PROGRAM: &str = "/proc/self/exe";
 
 /// The first argument with which our program acts as the launcher, or holds the overlays.
@@ -57,15 +57,15 @@ pub fn run_if_helper() {
     }))
 }
 
-/// A command that is about to start in the sandbox.
+/// The sandbox of a command that has been prepared but not yet spawned.
 pub struct Starting {
     /// The port of the proxy on the command's own loopback.
     pub proxy_port: Option<u16>,
     launcher: Option<(UnixStream, NamedTempFile)>,
 }
 
-/// A command that runs `argv` under `policy`. `joined` is the network of a background command, to be
-/// used in place of a new one. `scratch` is a folder that commands can't write to.
+/// Returns a command that runs `argv` under `policy`. `joined` is the network of a background
+/// command, to be used in place of a new one. `scratch` is a folder that commands can't write to.
 pub fn confine(
     mechanism: Mechanism,
     argv: &[String],
@@ -87,7 +87,7 @@ pub fn confine(
         (Connection::Open, _) => Network::Machine,
         (Connection::Isolated { local_ports }, None) => Network::New(local_ports.clone()),
         (Connection::Isolated { .. }, Some((joined, namespaces))) => Network::Joined {
-            namespaces: namespaces.each_ref().map(|it| it.as_raw_fd()),
+            namespaces: namespaces.each_ref().map(|fd| fd.as_raw_fd()),
             proxy_port: joined.next_proxy_port(),
         },
     };
@@ -105,7 +105,7 @@ pub fn confine(
     #[allow(unsafe_code)]
     unsafe {
         command.pre_exec(move || {
-            Ok(inherited.iter().try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?)
+            Ok(inherited.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
         });
     }
     Ok((command, Starting { proxy_port, launcher: Some((ours, plan_file)) }))
@@ -118,8 +118,8 @@ impl Starting {
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
         let Some((channel, _plan_file)) = self.launcher else { return Ok(None) };
         let mut sockets = launcher::receive(&channel)?.into_iter();
-        let [Some(user), Some(network), Some(resets), Some(proxy)] =
-            [(); 4].map(|()| sockets.next())
+        let (Some(user), Some(network), Some(resets), Some(proxy)) =
+            (sockets.next(), sockets.next(), sockets.next(), sockets.next())
         else {
             return Ok(None);
         };
@@ -164,7 +164,7 @@ pub fn listening_ports() -> Vec<u16> {
     tables.flat_map(|table| table.lines().filter_map(port).collect::<Vec<_>>()).collect()
 }
 
-/// Adds to an error the step that failed.
+/// Returns a function that adds the name of the failed step to an error.
 fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
     move |cause| {
         let cause = cause.into();
@@ -172,7 +172,7 @@ fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) ->
     }
 }
 
-/// The result of a call to the C library.
+/// Converts the return value of a C library call, which is negative on failure.
 fn checked(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

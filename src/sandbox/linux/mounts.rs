@@ -26,7 +26,8 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/ptmx", "pts/ptmx"),
 ];
 
-/// One step of building the view. Its paths are `OsString`s, which serialize whatever their bytes.
+/// One mount or link in a command's view of the files. Its paths are `OsString`s, because those can
+/// be serialized even if they aren't UTF-8.
 #[derive(Serialize, Deserialize)]
 pub struct Mount {
     target: OsString,
@@ -49,7 +50,7 @@ enum Content {
     Terminals,
 }
 
-/// The steps that give `files`, with each folder before the paths in it.
+/// Returns the mounts that enforce `files`, with each folder before the paths in it.
 pub fn plan(files: &Files) -> Vec<Mount> {
     let mount = |target: &Path, content| Mount { target: target.into(), content };
     let mut mounts = Vec::new();
@@ -83,8 +84,9 @@ pub fn writable(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
     mounts.iter().filter(is_writable).map(|mount| Path::new(&mount.target))
 }
 
+/// Makes the mounts in this process's mount namespace.
 pub fn apply(mounts: &[Mount]) -> io::Result<()> {
-    // Every source is taken hold of before the first mount can hide it.
+    // Every source is opened first, because a mount could hide a later source.
     let sources = mounts.iter().map(|mount| mount.source().map_err(mount.failed()));
     let sources = sources.collect::<io::Result<Vec<_>>>()?;
     let root = File::open("/")?;
@@ -108,7 +110,8 @@ pub fn apply(mounts: &[Mount]) -> io::Result<()> {
 }
 
 impl Mount {
-    /// A detached copy of what is to be mounted, if that is a file or folder which still exists.
+    /// Returns a detached copy of the mount's source, or `None` if it needs none or the source no
+    /// longer exists.
     fn source(&self) -> io::Result<Option<OwnedFd>> {
         let (path, restrictions) = match &self.content {
             Content::Bind { source, writable: true } => (source.as_ref(), 0),
@@ -117,7 +120,7 @@ impl Mount {
             Content::Hidden { .. } => {
                 (Path::new("/dev/null"), libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)
             }
-            _ => return Ok(None),
+            Content::Link(_) | Content::SharedMemory | Content::Terminals => return Ok(None),
         };
         // A policy's paths have no links, so one here was put in by a command that is running.
         let flags = OFlags::PATH | OFlags::CLOEXEC;
@@ -145,7 +148,7 @@ impl Mount {
         let make_parent = || target.parent().map(fs::create_dir_all).transpose();
         match (&self.content, source) {
             (Content::Hidden { is_folder }, _)
-                if target.metadata().map_or(*is_folder, |it| it.is_dir()) =>
+                if target.metadata().map_or(*is_folder, |found| found.is_dir()) =>
             {
                 new_file_system("tmpfs", c"mode=755")
             }

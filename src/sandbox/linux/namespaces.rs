@@ -11,8 +11,10 @@ use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use super::failed;
 
-/// Root can have new namespaces as it is. Anyone else needs a user namespace for them, in which
-/// they keep their own ids. `wanted` must include a namespace for mounts.
+/// Moves this process into the `wanted` new namespaces, which must include one for mounts.
+///
+/// Root can create them directly. Any other user first needs a user namespace, in which they keep
+/// their own ids.
 pub fn create(wanted: UnshareFlags) -> io::Result<()> {
     // SAFETY: these flags leave the table of file descriptors alone.
     #[allow(unsafe_code)]
@@ -47,16 +49,22 @@ pub fn join(process: u32) -> io::Result<()> {
     namespaces.iter().try_for_each(enter).map_err(failed("join the namespace of the caches"))
 }
 
-/// Joins the network that another launcher has made, given its namespaces for users and the network.
+/// Joins the network that another launcher has made, given its namespaces for users and the
+/// network.
 pub fn join_network([user, network]: [OwnedFd; 2]) -> io::Result<()> {
     let is_ours = rustix::fs::fstat(&user)?.st_ino == fs::metadata("/proc/self/ns/user")?.ino();
-    let mut namespaces = (!is_ours).then_some(user).into_iter().chain([network]);
-    namespaces
-        .try_for_each(|namespace| move_into_link_name_space(namespace.as_fd(), None))
-        .map_err(failed("join the network of a background command"))
+    let enter = |namespace: OwnedFd| {
+        move_into_link_name_space(namespace.as_fd(), None)
+            .map_err(failed("join the network of a background command"))
+    };
+    if !is_ours {
+        enter(user)?;
+    }
+    enter(network)
 }
 
-/// No namespace covers the session's keyring, where Kerberos and others keep credentials.
+/// Gives this process a new, empty session keyring. No namespace isolates the user's, in which
+/// Kerberos and others keep credentials.
 pub fn leave_keyring() {
     // SAFETY: with a null name, the call reads no memory. It fails where keyrings are turned off.
     #[allow(unsafe_code)]

@@ -21,6 +21,7 @@ use crate::sandbox::caches::Overlay;
 /// For each overlay: the folder to mount it on, its work folder, and its layers from the top.
 type Request = Vec<Vec<OsString>>;
 
+/// The mounted overlays of one attempt, and the process whose namespace holds them.
 #[derive(Debug)]
 pub struct Overlays {
     holder: Child,
@@ -28,7 +29,8 @@ pub struct Overlays {
 }
 
 impl Overlays {
-    /// Some file systems can't hold an overlay. [`Overlays::has`] says which ones were mounted.
+    /// Starts the holding process and mounts the overlays. Some file systems can't hold an overlay,
+    /// so ask [`Overlays::is_mounted`] which ones worked.
     pub fn mount(overlays: &[Overlay]) -> io::Result<Self> {
         let mut request = Request::new();
         for Overlay { lower, upper, work, merged } in overlays {
@@ -77,7 +79,7 @@ impl Overlays {
     }
 }
 
-/// Waits, so that the next attempt can mount the same layers.
+/// Waits for the holding process to end, so that the next attempt can mount the same layers.
 impl Drop for Overlays {
     fn drop(&mut self) {
         let _ = self.holder.kill();
@@ -85,7 +87,8 @@ impl Drop for Overlays {
     }
 }
 
-/// The work of the holding process.
+/// Runs the holding process: it mounts the overlays, reports which ones worked, and waits until its
+/// input is closed.
 pub fn hold() -> io::Result<()> {
     let mut lines = io::stdin().lines();
     let request: Request = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
@@ -100,7 +103,7 @@ fn mount_overlay(folders: &[OsString]) -> io::Result<()> {
     // Named by their descriptors, the folders need no escaping in the options.
     let opened = layers.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     let names: Vec<_> =
-        opened.iter().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd())).collect();
+        opened.iter().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd())).collect();
     let [work, upper, lower @ ..] = &names[..] else {
         return Err(io::ErrorKind::InvalidInput.into());
     };

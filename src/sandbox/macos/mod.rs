@@ -19,7 +19,7 @@ use super::{Endpoints, Mechanism};
 
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Seatbelt];
 
-/// What to do if the mechanism doesn't work.
+/// The advice for the user if Seatbelt doesn't work.
 pub const REMEDY: &str =
     "start harness-tui outside any other sandbox, because they can't be nested";
 
@@ -30,7 +30,7 @@ const PROXY_PORTS: Range<u16> = 47_100..47_228;
 /// There are no helper processes on this system.
 pub fn run_if_helper() {}
 
-/// A command that is about to start in the sandbox.
+/// The sandbox of a command that has been prepared but not yet spawned.
 pub struct Starting {
     pub proxy_port: Option<u16>,
     proxy: Option<TcpListener>,
@@ -44,7 +44,7 @@ pub struct SharedNetwork {
     ports_in_use: BTreeSet<u16>,
 }
 
-/// A command that runs `argv` under `policy`.
+/// Returns a command that runs `argv` under `policy`.
 pub fn confine(
     _: Mechanism,
     argv: &[String],
@@ -53,7 +53,9 @@ pub fn confine(
     joined: Option<&SharedNetwork>,
     _: &Path,
 ) -> io::Result<(Command, Starting)> {
-    let (mut proxy, mut refused, mut network) = (None, None, SharedNetwork::default());
+    let mut proxy = None;
+    let mut refused = None;
+    let mut network = SharedNetwork::default();
     if let Connection::Isolated { local_ports } = &policy.connection {
         network = match joined {
             Some(joined) => joined.clone(),
@@ -64,10 +66,11 @@ pub fn confine(
         let listener = bind_proxy()?;
         let proxy_port = listener.local_addr()?.port();
         ports.retain(|port| !local_ports.contains(port) && *port != proxy_port);
-        (proxy, refused) = (Some((proxy_port, listener)), Some(ports));
+        proxy = Some((proxy_port, listener));
+        refused = Some(ports);
     }
     let Profile { text, parameters } = Profile::new(&policy.files, refused.as_ref());
-    // By its whole path, so that no `PATH` can put another program in its place.
+    // The path is absolute, so that no `PATH` can substitute another program.
     let mut command = Command::new("/usr/bin/sandbox-exec");
     for parameter in parameters {
         command.arg("-D").arg(parameter);
@@ -86,7 +89,7 @@ impl Starting {
 
 pub fn bind_proxy() -> io::Result<TcpListener> {
     let addresses = PROXY_PORTS.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    TcpListener::bind(&*Vec::from_iter(addresses))
+    TcpListener::bind(addresses.collect::<Vec<_>>().as_slice())
 }
 
 /// The TCP ports on which a server of this machine is listening.

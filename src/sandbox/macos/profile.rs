@@ -47,6 +47,7 @@ const OPEN_NETWORK: &str = r#"(allow network-bind network-inbound (local ip "*:*
 (allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
 "#;
 
+/// A Seatbelt profile, as `sandbox-exec` takes it.
 pub struct Profile {
     pub text: String,
     /// `NAME=PATH` for each path. The text only names them, so no path can change its meaning.
@@ -54,8 +55,8 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// With `refused_ports`, a command reaches only the other ports of this machine. Without, it
-    /// has the whole network.
+    /// Builds the profile. With `refused_ports`, a command reaches only the other ports of this
+    /// machine. Without them, it has the whole network.
     pub fn new(files: &Files, refused_ports: Option<&BTreeSet<u16>>) -> Self {
         let (mut text, mut parameters) = (BASE.to_owned(), Vec::new());
         for (path, view) in files.entries() {

@@ -1,4 +1,5 @@
-//! Decides whether a command may reach a destination, and asks the operator where nothing says.
+//! Decides whether a command may reach a destination, and asks the operator if no setting or rule
+//! decides.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -18,11 +19,13 @@ use super::{Asker, Blocked, Gateway, lock};
 use crate::sandbox::Privilege;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
-/// A command that tries many hosts, as a link checker does, must not flood the operator's inbox.
+/// The most hosts that one command may ask about. A command that tries many, as a link checker
+/// does, must not flood the operator's inbox.
 const MAX_ASKS: usize = 16;
 /// How many refusals are reported for one command.
 const MAX_BLOCKED: usize = 64;
 
+/// The operator's answer about a host, which any number of connections can await.
 type Answer = Shared<BoxFuture<'static, PermissionDecision>>;
 
 /// The asks of one attempt, by host. Its commands and their connections share them.
@@ -47,7 +50,8 @@ impl Asks {
         let mut answers = lock(&self.answers);
         let was_denied =
             |answer: &&Answer| matches!(answer.peek(), Some(PermissionDecision::Deny { .. }));
-        if let Some(answer) = answers.get(&permission.subject).filter(|it| !was_denied(it)) {
+        if let Some(answer) = answers.get(&permission.subject).filter(|answer| !was_denied(answer))
+        {
             return Some(answer.clone());
         }
         let host = permission.subject.clone();
@@ -63,7 +67,7 @@ impl fmt::Debug for Asks {
     }
 }
 
-/// Admits the connections of one command, and keeps what it refused.
+/// Allows or refuses each connection of one command, and records the refusals.
 pub struct Admission {
     gateway: Gateway,
     privilege: Privilege,
@@ -77,11 +81,13 @@ struct State {
     blocked: BTreeSet<Blocked>,
 }
 
+/// One command's ask about one host.
 struct Ask {
     answer: Answer,
-    /// Whether a connection has had the answer. If none has, the command had given up by then.
+    /// Whether a connection has received the answer. If none has, the command gave up before the
+    /// operator answered.
     was_used: bool,
-    /// Waits for the answer, also when no connection does any longer.
+    /// The task that waits for the answer, even when no connection is waiting any longer.
     _waiter: AbortOnDropHandle<()>,
 }
 
@@ -95,7 +101,8 @@ impl OpenAsks {
     fn add(&self, change: isize) {
         let mut count = lock(&self.count);
         *count = count.saturating_add_signed(change);
-        self.any.send_if_modified(|any| std::mem::replace(any, *count > 0) != *any);
+        let is_any_open = *count > 0;
+        self.any.send_if_modified(|any| std::mem::replace(any, is_any_open) != is_any_open);
     }
 }
 
@@ -115,7 +122,9 @@ impl Admission {
         for (host, ask) in asks {
             match ask.answer.await {
                 PermissionDecision::Allow if ask.was_used => {}
-                PermissionDecision::Allow => drop(blocked.insert(Blocked::HostAllowedLate(host))),
+                PermissionDecision::Allow => {
+                    blocked.insert(Blocked::HostAllowedLate(host));
+                }
                 PermissionDecision::Deny { reason } => {
                     blocked.insert(Blocked::Host { host, reason });
                 }
@@ -156,7 +165,8 @@ impl Admission {
         Ok(connection)
     }
 
-    /// The error is the reason for the refusal.
+    /// Checks a host against the rules and settings, and asks the operator if necessary. The error
+    /// is the reason for the refusal.
     async fn check_host(&self, to: &Destination) -> Result<(), String> {
         let network = &self.gateway.network;
         let host = to.to_string();
@@ -198,7 +208,8 @@ impl Admission {
         }
     }
 
-    /// A command asks about a host at most once. The error says why it can't ask.
+    /// Opens an ask about `host`, or returns the one that this command has already opened. The
+    /// error says why the operator can't be asked.
     fn ask(&self, host: &str, reason: String, rules: Vec<String>) -> Result<Answer, String> {
         static NEXT_CALL: AtomicU64 = AtomicU64::new(1);
         let mut state = lock(&self.state);
@@ -235,7 +246,10 @@ impl Admission {
         let is_open = || {
             self.privilege == Privilege::Logins
                 || self.gateway.local_ports(self.privilege).contains(&to.port)
-                || network.registries.as_ref().is_some_and(|it| it.is_named_by_user(to))
+                || network
+                    .registries
+                    .as_ref()
+                    .is_some_and(|registries| registries.is_named_by_user(to))
         };
         if let Some(rule) = network.policy.deny_rule(&Destination::of_address(address, to.port)) {
             return refuse(format!("the rule `{rule}` denies its address"));
@@ -245,7 +259,7 @@ impl Admission {
             Scope::LinkLocal if !network.policy.lists_address(address, to.port) => {
                 refuse(format!("the address {address} is link-local, and isn't listed by itself"))
             }
-            scope => Ok(scope),
+            scope @ (Scope::ThisMachine | Scope::LinkLocal | Scope::Remote) => Ok(scope),
         }
     }
 }

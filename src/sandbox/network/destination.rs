@@ -19,7 +19,10 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(host: &str, port: u16) -> Option<Self> {
-        Some(Self { host: normalize_host(host)?, port }).filter(|_| port > 0)
+        if port == 0 {
+            return None;
+        }
+        Some(Self { host: normalize_host(host)?, port })
     }
 
     pub fn of_address(address: IpAddr, port: u16) -> Self {
@@ -31,11 +34,14 @@ impl Destination {
 
     /// Returns `None` unless `url` is an HTTP or HTTPS address.
     pub fn of_url(url: &Url) -> Option<Self> {
-        let is_web = matches!(url.scheme(), "http" | "https");
-        Self::new(url.host_str().filter(|_| is_web)?, url.port_or_known_default()?)
+        if !matches!(url.scheme(), "http" | "https") {
+            return None;
+        }
+        Self::new(url.host_str()?, url.port_or_known_default()?)
     }
 
-    /// The addresses that are known without the name service: a literal one, or those of `localhost`.
+    /// The addresses that are known without the name service: a literal one, or those of
+    /// `localhost`.
     pub fn known_addresses(&self) -> Option<Vec<IpAddr>> {
         if self.host == "localhost" || self.host.ends_with(".localhost") {
             return Some(LOOPBACK.into());
@@ -48,7 +54,7 @@ impl Destination {
         self.known_addresses()?.first().copied().map(Scope::of)
     }
 
-    /// `host:port`, whatever the port is.
+    /// Returns `host:port`. Unlike `Display`, it includes the ports 80 and 443.
     pub fn authority(&self) -> String {
         format!("{}:{}", self.host, self.port)
     }
@@ -63,12 +69,15 @@ impl fmt::Display for Destination {
     }
 }
 
-/// Which setting governs an address.
+/// The kind of an IP address, which decides the setting that governs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
+    /// An address of the user's machine, which `sandbox.ports` governs.
     ThisMachine,
-    /// Cloud providers serve a machine's credentials at such an address.
+    /// A link-local address, at which cloud providers serve a machine's credentials.
+    /// `sandbox.hosts` must list it literally.
     LinkLocal,
+    /// Any other address, which `sandbox.hosts` and the rules govern.
     Remote,
 }
 
@@ -103,7 +112,8 @@ mod tests {
 
     #[test]
     fn every_spelling_of_an_address_has_the_same_scope() {
-        let scope = |host| Destination::new(host, 80).and_then(|it| it.known_scope());
+        let scope =
+            |host| Destination::new(host, 80).and_then(|destination| destination.known_scope());
         for host in ["LOCALHOST.", "a.localhost", "127.1", "0x7f000001", "0", "[::]", "[::1]"] {
             assert_eq!(scope(host), Some(Scope::ThisMachine), "{host}");
         }

@@ -14,7 +14,8 @@ use super::destination::LOOPBACK;
 use super::proxy::Connector;
 use super::{proxy, upstream};
 
-/// Each connection takes two of the hub's file descriptors. Further ones wait to be accepted.
+/// The most open connections on one listener, since each takes two of the hub's file descriptors.
+/// Further ones wait to be accepted.
 const MAX_CONNECTIONS_PER_LISTENER: usize = 256;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
@@ -29,7 +30,8 @@ pub fn start(
     Ok(guard)
 }
 
-/// Joins each listener to the same port on this machine's loopback, until the result is dropped.
+/// Forwards each listener's connections to the same port on this machine's loopback, until the
+/// result is dropped.
 pub fn forward_ports(forwarded: Vec<net::TcpListener>) -> io::Result<DropGuard> {
     Handle::try_current().map_err(io::Error::other)?;
     let stop = CancellationToken::new();
@@ -68,7 +70,7 @@ fn accept<F: Future<Output = ()> + Send + 'static>(
     Ok(())
 }
 
-/// Joins a client to the same port on this machine's loopback.
+/// Forwards one connection to the same port on this machine's loopback.
 async fn forward(mut client: TcpStream, listener: SocketAddr) {
     // The client can't tell which family the server listens on, since both accept its connection.
     let mut addresses = LOOPBACK;

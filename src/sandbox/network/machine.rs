@@ -1,4 +1,4 @@
-//! What the network code reads from the machine that it runs on.
+//! The environment variables and the name service that the network code uses. Tests replace both.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -12,7 +12,7 @@ use futures::future::BoxFuture;
 pub type Resolver =
     Arc<dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync>;
 
-/// The user's environment and name service.
+/// The user's environment variables and name service.
 #[derive(Clone)]
 pub struct Machine {
     pub variables: BTreeMap<String, String>,

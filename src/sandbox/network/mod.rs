@@ -1,11 +1,12 @@
 //! The only way from a sandboxed command to the network: an HTTP proxy, and forwarded local ports.
 //!
-//! There are three scopes. A [`Network`] lasts for a run, and knows what the settings allow and
-//! which package registries the project uses. A [`Gateway`] lasts for an attempt, and remembers the
-//! hosts that the operator has allowed once. A [`Traffic`] lasts for a command, and reports what
-//! was blocked.
+//! There are three lifetimes. A [`RunNetwork`] lasts for a run, and knows what the settings allow
+//! and which package registries the project uses. An [`AttemptNetwork`] lasts for an attempt, and
+//! remembers the hosts that the operator has allowed once. A [`CommandProxy`] lasts for a command,
+//! and reports what was blocked.
 //!
-//! The proxy doesn't look inside TLS, so programs check certificates as they do outside the sandbox.
+//! The proxy doesn't look inside TLS, so programs check certificates as they do outside the
+//! sandbox.
 
 mod admission;
 mod destination;
@@ -39,11 +40,11 @@ use crate::config::{Config, Locations};
 use crate::permissions::Rules;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
-/// Puts a question to the operator, and waits for the answer.
+/// A callback that asks the operator for permission, and resolves to the answer.
 pub type Asker =
     Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, PermissionDecision> + Send + Sync>;
 
-/// What the commands of one run may reach.
+/// The hosts and ports that the commands of one run may reach.
 #[derive(Debug)]
 pub struct Network {
     policy: Arc<Policy>,
@@ -58,7 +59,7 @@ impl Network {
         Self::on(Machine::current(), places, config, rules, contacted)
     }
 
-    /// Like [`Network::new`], with the given environment and name service.
+    /// Like [`RunNetwork::new`], with the given environment and name service.
     pub fn on(
         machine: Machine,
         places: &Locations,
@@ -79,13 +80,14 @@ impl Network {
         Self { policy: Arc::default(), registries: None, upstream }
     }
 
-    /// The gateway of one attempt. Without an `asker`, a host that nothing allows is denied.
+    /// Returns the network for one attempt. Without `ask_operator`, a host that nothing allows is
+    /// denied.
     pub fn gateway(self: &Arc<Self>, asker: Option<Asker>) -> Gateway {
         Gateway { network: self.clone(), asks: Arc::new(Asks::new(asker)) }
     }
 }
 
-/// Serves the commands of one attempt. Clones share the operator's answers.
+/// The network access of one attempt's commands. Clones share the operator's answers.
 #[derive(Clone, Debug)]
 pub struct Gateway {
     network: Arc<Network>,
@@ -104,7 +106,7 @@ impl Gateway {
     /// settings name. `sandbox.ports` is only for commands that somebody has allowed.
     pub fn local_ports(&self, privilege: Privilege) -> Vec<u16> {
         let Network { policy, registries, .. } = &*self.network;
-        let mut ports = Vec::from_iter(registries.iter().flat_map(|it| it.local_ports()));
+        let mut ports: Vec<_> = registries.iter().flat_map(Registries::local_ports).collect();
         if privilege > Privilege::Minimal {
             ports.extend(policy.ports());
         }
@@ -128,7 +130,8 @@ impl Gateway {
     }
 }
 
-/// The connections of one command. Dropping this closes them and their listeners.
+/// The running proxy and port forwarding of one command. Dropping it closes their listeners and
+/// connections.
 pub struct Traffic {
     admission: Arc<Admission>,
     connections: DropGuard,
@@ -140,7 +143,8 @@ impl Traffic {
         self.admission.asking()
     }
 
-    /// Call this after the command has ended. Waits for its open asks, and says what was blocked.
+    /// Closes the connections, waits for the command's open asks, and returns what was blocked.
+    /// Call it after the command has ended.
     pub async fn finish(self) -> Vec<Blocked> {
         drop(self.connections);
         self.admission.finish().await
@@ -153,10 +157,11 @@ impl fmt::Debug for Traffic {
     }
 }
 
-/// Something that a command tried to reach, and didn't. A host has its port, unless that is 80 or 443.
+/// A host or port that the sandbox kept a command from reaching. A host is written with its port,
+/// unless that is 80 or 443.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocked {
-    /// `reason` is a clause such as "the operator said no".
+    /// A refused host. `reason` is a clause such as "the operator said no".
     Host { host: String, reason: String },
     /// The operator allowed the host after the command had given up. Running it again will work.
     HostAllowedLate(String),
@@ -187,7 +192,8 @@ impl fmt::Display for Blocked {
     }
 }
 
-/// No update of the state in this module can be left half done, so a poisoned lock is still usable.
+/// Locks a mutex even if it is poisoned. That is safe because no update in this module can be left
+/// half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,6 +7,7 @@ use super::destination::Destination;
 use crate::config::SandboxConfig;
 use crate::permissions::{HostPattern, Rule, Rules};
 
+/// The settings and permission rules that apply to connections.
 #[derive(Debug, Default)]
 pub struct Policy {
     hosts: Vec<HostPattern>,
@@ -42,7 +43,9 @@ impl Policy {
     /// Whether `sandbox.hosts` has this very address, and not just a wildcard that covers it.
     pub fn lists_address(&self, address: IpAddr, port: u16) -> bool {
         let to = Destination::of_address(address, port);
-        self.hosts.iter().any(|it| !it.has_wildcard() && it.matches(&to.host, to.port))
+        self.hosts
+            .iter()
+            .any(|pattern| !pattern.has_wildcard() && pattern.matches(&to.host, to.port))
     }
 }
 

@@ -63,6 +63,7 @@ struct Client {
     drivers: Mutex<JoinSet<()>>,
 }
 
+/// Serves one connection from a command to the proxy, until it closes.
 pub async fn serve(stream: TcpStream, connector: Arc<dyn Connector>) {
     let client = &Client { connector, tunnel: Mutex::default(), drivers: Mutex::default() };
     let service = service_fn(|request| async { Ok::<_, Infallible>(client.answer(request).await) });
@@ -100,9 +101,10 @@ impl Client {
                 *lock(&self.tunnel) = Some((hyper::upgrade::on(request), connection.stream));
                 Response::new(Either::Right(Full::default()))
             }
-            Ok(connection) => {
-                self.relay(request, &to, connection).await.unwrap_or_else(|it| unreachable(&it))
-            }
+            Ok(connection) => self
+                .relay(request, &to, connection)
+                .await
+                .unwrap_or_else(|error| unreachable(&error)),
             Err(Failure::Blocked(blocked)) => failure(StatusCode::FORBIDDEN, &blocked.to_string()),
             Err(Failure::Unreachable(error)) => unreachable(&error),
         }
@@ -114,7 +116,8 @@ impl Client {
         to: &Destination,
         connection: Connection,
     ) -> Result<Response, Box<dyn std::error::Error + Send + Sync>> {
-        // The server must be asked for the host that was checked, whatever the client's header says.
+        // The server must be asked for the host that was checked, whatever the client's header
+        // says.
         let host = if to.port == 80 { to.host.clone() } else { to.authority() };
         let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
         let path = format!("{}{query}", request.uri().path());
@@ -125,7 +128,7 @@ impl Client {
             Peer::Proxy(credentials) => {
                 request
                     .headers_mut()
-                    .extend(credentials.map(|it| (header::PROXY_AUTHORIZATION, it)));
+                    .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
                 // The answer to this method is a copy of the request, with the credentials.
                 if request.method() == Method::TRACE {
                     return Err("a TRACE request isn't sent through the user's proxy".into());
@@ -167,7 +170,7 @@ fn target(request: &Request<Incoming>) -> Option<(Destination, Protocol)> {
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed: Vec<String> =
         listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
     for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {

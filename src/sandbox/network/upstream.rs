@@ -32,6 +32,7 @@ const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long an address has before the next one is tried beside it, as in RFC 8305.
 const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
 
+/// A byte stream in both directions, such as a TCP or TLS connection.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
@@ -44,6 +45,7 @@ pub enum Protocol {
     Http,
 }
 
+/// An outgoing connection that the proxy has made for a command.
 pub struct Connection {
     pub stream: Box<dyn Stream>,
     pub peer: Peer,
@@ -64,9 +66,9 @@ pub struct Upstream {
     slow_names: Mutex<BTreeSet<String>>,
 }
 
-/// The way to a destination.
+/// The resolved addresses of a destination, and the user's proxy to reach it through, if any.
 pub struct Route {
-    /// Empty only if the name is left to the proxy.
+    /// The addresses are empty only if the user's proxy is left to resolve the name.
     pub addresses: Vec<IpAddr>,
     proxy: Option<Intercept>,
 }
@@ -91,7 +93,8 @@ impl Upstream {
         Self { proxies, resolver: machine.resolver.clone(), slow_names: Mutex::default() }
     }
 
-    /// Looks up the destination, also if a proxy will, to find out whether it is this machine.
+    /// Finds the route to a destination. The name is looked up even if the user's proxy will do so
+    /// again, to find out whether it leads to this machine.
     pub async fn route(&self, to: &Destination, how: Protocol) -> io::Result<Route> {
         let scheme = if how == Protocol::Http { "http" } else { "https" };
         let proxy = self.proxies.intercept(&uri(scheme, to)?);
@@ -146,7 +149,7 @@ impl Route {
             // These two schemes mean that the client looks up the name.
             Some("socks4" | "socks5") if !self.addresses.is_empty() => {
                 let address = self.addresses.iter().min_by_key(|address| address.is_ipv6());
-                let resolved = address.map(|it| Destination::of_address(*it, to.port));
+                let resolved = address.map(|address| Destination::of_address(*address, to.port));
                 socks_tunnel(proxy, resolved.as_ref().unwrap_or(to)).await?
             }
             Some("socks4" | "socks4a" | "socks5" | "socks5h") => socks_tunnel(proxy, to).await?,

@@ -64,27 +64,35 @@ pub fn proxy_variables(port: u16, earlier_changes: &[Variable]) -> Vec<Variable>
     variables
 }
 
-/// The variables of the programs that take a proxy as a URL.
+/// Returns the variables for the programs that take a proxy as a URL, and removes the inherited
+/// ones.
 pub(super) fn for_url(url: &str, machine: &Machine) -> Vec<Variable> {
     let inherited = machine.variables.keys().filter(|name| is_proxy_setting(name));
     let mut variables: BTreeMap<String, Option<String>> =
         inherited.map(|name| (name.clone(), None)).collect();
-    let mut set = |name: &str, value: &str| drop(variables.insert(name.into(), Some(value.into())));
-    PROXY.iter().for_each(|name| set(name, url));
-    NO_PROXY.iter().for_each(|name| set(name, DIRECT_HOSTS));
+    let mut set = |name: &str, value: &str| {
+        variables.insert(name.into(), Some(value.into()));
+    };
+    for name in PROXY {
+        set(name, url);
+    }
+    for name in NO_PROXY {
+        set(name, DIRECT_HOSTS);
+    }
     set("NODE_USE_ENV_PROXY", "1");
     // `GIT_CONFIG_COUNT` is left to the user, and to test suites that set it.
     set("GIT_CONFIG_PARAMETERS", &format!("'http.proxy={url}'"));
     variables.into_iter().collect()
 }
 
-/// `GOPROXY` and its like name a registry, and don't match.
+/// Whether a variable configures a proxy. `GOPROXY` and its like name a registry, and don't match.
 fn is_proxy_setting(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name.ends_with("_proxy") || name.ends_with("_noproxy")
 }
 
-/// The user's own options without those about proxies, and then ours.
+/// Returns the user's `own` JVM options without those about proxies, followed by the options for
+/// our proxy.
 fn java_options(own: &str, port: u16) -> String {
     let is_about_proxies = |option: &str| {
         let name = option.split('=').next().unwrap_or_default();
@@ -107,6 +115,9 @@ fn node_major_version(machine: &Machine) -> Option<u32> {
         env::split_paths(machine.variable("PATH")?).map(|folder| folder.join("node"));
     let program = programs.find(|program| program.is_file())?.canonicalize().ok()?;
     let header = program.parent()?.with_file_name("include/node/node_version.h");
-    let text = header.is_file().then(|| fs::read_to_string(header).ok())??;
+    if !header.is_file() {
+        return None;
+    }
+    let text = fs::read_to_string(header).ok()?;
     text.lines().find_map(|line| line.strip_prefix("#define NODE_MAJOR_VERSION ")?.parse().ok())
 }

@@ -55,16 +55,19 @@ impl Fact {
     }
 }
 
+/// A listing of a project's files, down to a limited depth.
 pub struct ProjectFiles {
     pub folder: PathBuf,
-    /// From `folder`. Ignored files are included, but not hidden and generated folders.
+    /// The paths, relative to `folder`. Ignored files are included, but hidden and generated
+    /// folders aren't.
     pub paths: Vec<PathBuf>,
 }
 
 impl ProjectFiles {
     /// Lists one level after the other, so that the limit cuts off only the deepest files.
     pub fn under(folder: &Path) -> Self {
-        let (mut paths, mut level) = (Vec::new(), vec![folder.to_owned()]);
+        let mut paths = Vec::new();
+        let mut level = vec![folder.to_owned()];
         for _ in 0..MAX_DEPTH {
             for parent in std::mem::take(&mut level) {
                 let mut walk = WalkBuilder::new(parent);
@@ -84,7 +87,10 @@ impl ProjectFiles {
 
     /// The text of a regular file.
     pub fn read(&self, path: impl AsRef<Path>) -> Option<String> {
-        let file = Some(self.folder.join(path)).filter(|file| file.is_file())?;
+        let file = self.folder.join(path);
+        if !file.is_file() {
+            return None;
+        }
         fs::read(file).ok().map(|bytes| text::decode(&bytes).replace("\r\n", "\n"))
     }
 
@@ -97,10 +103,11 @@ impl ProjectFiles {
         }
     }
 
+    /// Whether `fact` is true of the project.
     pub fn fit(&self, fact: &Fact) -> bool {
         let Some(Matcher { files, matches, lacks }) = fact.matcher() else { return false };
         let mut found: Vec<_> =
-            self.paths.iter().filter(|it| files.is_match(it)).cloned().collect();
+            self.paths.iter().filter(|path| files.is_match(path)).cloned().collect();
         if fact.above {
             for folder in up_to_git_top(&self.folder) {
                 let named = fact.files.iter().map(|name| folder.join(name));
@@ -118,8 +125,8 @@ impl ProjectFiles {
             None => self.read(path),
         };
         found.iter().filter_map(text_of).any(|text| {
-            matches.as_ref().is_none_or(|it| it.is_match(&text))
-                && !lacks.as_ref().is_some_and(|it| it.is_match(&text))
+            matches.as_ref().is_none_or(|pattern| pattern.is_match(&text))
+                && !lacks.as_ref().is_some_and(|pattern| pattern.is_match(&text))
         })
     }
 }

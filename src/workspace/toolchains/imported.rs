@@ -27,14 +27,16 @@ pub struct Scripts {
     pub file: &'static str,
     pub setup: String,
     pub teardown: Option<String>,
+    /// Whether the set-up script deals with `.env` files itself.
     pub handles_env_files: bool,
 }
 
 pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
     let from_keys = |file, setup, teardown| {
         let settings = files.parse(file);
-        let script =
-            |key| settings.pointer(key)?.as_str().map(str::trim).filter(|it| !it.is_empty());
+        let script = |key| {
+            settings.pointer(key)?.as_str().map(str::trim).filter(|script| !script.is_empty())
+        };
         Some(Scripts::new(file, script(setup)?, script(teardown), files))
     };
     from_keys(".codex/environments/environment.toml", "/setup/script", "/cleanup/script")
@@ -52,9 +54,11 @@ fn cursor(files: &ProjectFiles) -> Option<Scripts> {
         }
         commands => {
             let commands = commands.as_array()?.iter().filter_map(Value::as_str);
-            // Each of them starts in the project's folder.
-            let alone =
-                |it: &str| if it.contains("cd ") { format!("({it})") } else { it.to_owned() };
+            // A command that changes folder gets a subshell, because each must start in the
+            // project's folder.
+            let alone = |command: &str| {
+                if command.contains("cd ") { format!("({command})") } else { command.to_owned() }
+            };
             commands.map(alone).reduce(|all, next| format!("{all} && {next}"))?
         }
     };
@@ -81,7 +85,7 @@ fn with_named_files(script: &str, files: &ProjectFiles) -> String {
         .collect()
 }
 
-/// Defines the variables that the script uses.
+/// Returns the script, preceded by exports of the other tool's variables that it uses.
 fn with_variables(script: &str, files: &ProjectFiles) -> String {
     let text = with_named_files(script, files);
     let used = VARIABLES.iter().filter(|(name, _)| text.contains(name));
@@ -101,7 +105,8 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
     let Ok(rules) = rules.build() else { return Vec::new() };
     let is_named = |path: &Path| rules.matched_path_or_any_parents(path, path.is_dir()).is_ignore();
 
-    let (mut named, mut folders) = (Vec::<PathBuf>::new(), vec![files.folder.clone()]);
+    let mut named = Vec::<PathBuf>::new();
+    let mut folders = vec![files.folder.clone()];
     while let Some(folder) = folders.pop() {
         let mut walk = WalkBuilder::new(folder);
         for entry in walk.standard_filters(false).max_depth(Some(1)).build().flatten().skip(1) {
@@ -115,8 +120,8 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
             }
         }
     }
-    // A pattern is kept as one, so that it covers later files too. `copy` has no exceptions, and its
-    // patterns don't search ignored folders.
+    // A pattern is kept as one, so that it covers later files too. `copy` has no exceptions, and
+    // its patterns don't search ignored folders.
     let has_exceptions = text.lines().any(|line| line.starts_with('!'));
     let patterns = text
         .lines()
@@ -128,7 +133,7 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
     };
     let mut globs: Vec<_> = patterns.map(as_glob).collect();
     let matchers =
-        globs.iter().filter_map(|glob| Glob::new(glob).ok()).map(|it| it.compile_matcher());
+        globs.iter().filter_map(|glob| Glob::new(glob).ok()).map(|glob| glob.compile_matcher());
     let matchers: Vec<_> = matchers.collect();
     named.retain(|path| {
         !matchers.iter().any(|glob| glob.is_match(path))

@@ -14,7 +14,7 @@ use self::table::{Recipe, Recipes};
 use super::is_manifest;
 use crate::config::{WorkspaceConfig, up_to_git_top};
 
-/// The most alternatives that are worth the wait for a proof each.
+/// The most proposals that are offered. Each takes time to test.
 const MAX_PROPOSALS: usize = 3;
 
 const MAX_SUBPROJECTS: usize = 8;
@@ -52,10 +52,13 @@ pub struct Proposal {
 impl Proposal {
     fn followed_by(&self, next: &Self) -> Self {
         let both = |command: fn(&WorkspaceConfig) -> &Option<String>| {
-            let commands = [self, next].into_iter().filter_map(|it| command(&it.workspace).clone());
+            let commands = [self, next]
+                .into_iter()
+                .filter_map(|proposal| command(&proposal.workspace).clone());
             commands.reduce(|first, second| format!("{first} && {second}"))
         };
-        let (setup, check) = (both(|it| &it.setup), both(|it| &it.check));
+        let setup = both(|config| &config.setup);
+        let check = both(|config| &config.check);
         Self {
             source: format!("{}, {}", self.source, next.source),
             workspace: WorkspaceConfig { setup, check, ..self.workspace.clone() },
@@ -69,7 +72,7 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
     let recipes = table::recipes(&files);
     let checked = recipes.by_language.iter().flatten().filter(|recipe| recipe.check.is_some());
     let inner = of_subprojects(&files, &checked.map(|recipe| recipe.language).collect());
-    let mut proposals: Vec<_> = combinations(recipes).iter().map(|it| join(it)).collect();
+    let mut proposals: Vec<_> = combinations(recipes).iter().map(|recipes| join(recipes)).collect();
     if let Some(inner) = inner {
         let all = proposals.first().map_or(inner.clone(), |top| top.followed_by(&inner));
         proposals.retain(|proposal| proposal.workspace.check.is_some());
@@ -79,7 +82,8 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
     if let Some(scripts) = &scripts {
         let detected = proposals.first().cloned().unwrap_or_default().workspace;
         // The script may only copy a file, and leave the installation to the agent.
-        let with_install = detected.setup.iter().map(|it| format!("({}\n) && {it}", scripts.setup));
+        let with_install =
+            detected.setup.iter().map(|install| format!("({}\n) && {install}", scripts.setup));
         let own = [scripts.setup.clone()].into_iter().chain(with_install).map(|setup| Proposal {
             source: scripts.file.to_owned(),
             workspace: WorkspaceConfig {
@@ -98,29 +102,34 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
     if proposals.is_empty() && !copy.is_empty() {
         proposals.push(Proposal { source: "its ignored files".to_owned(), ..Proposal::default() });
     }
-    proposals.iter_mut().for_each(|proposal| proposal.workspace.copy.clone_from(&copy));
+    for proposal in &mut proposals {
+        proposal.workspace.copy.clone_from(&copy);
+    }
     proposals.truncate(MAX_PROPOSALS);
     proposals
 }
 
-/// For the projects in folders such as `web/`, unless the top's check covers their language.
+/// Returns one proposal for the projects in subfolders such as `web/`. It skips those whose
+/// language is `covered` by the check of the main project.
 fn of_subprojects(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Proposal> {
     let is_project_file = |path: &&PathBuf| {
         (is_manifest(path)
-            || ["requirements.txt", "setup.py", "pom.xml"].iter().any(|it| path.ends_with(it)))
+            || ["requirements.txt", "setup.py", "pom.xml"].iter().any(|name| path.ends_with(name)))
             && (2..=3).contains(&path.iter().count())
-            && !path.iter().any(|part| PERIPHERAL.iter().any(|it| part == *it))
+            && !path.iter().any(|part| PERIPHERAL.iter().any(|name| part == *name))
     };
     let folders = files.paths.iter().filter(is_project_file).filter_map(|path| path.parent());
     let mut parts: Vec<(&Path, Proposal)> = Vec::new();
-    for folder in BTreeSet::from_iter(folders) {
+    for folder in folders.collect::<BTreeSet<_>>() {
         if parts.len() < MAX_SUBPROJECTS
             && !parts.iter().any(|(outer, _)| folder.starts_with(outer))
         {
             let recipes = table::recipes(&ProjectFiles::under(&files.folder.join(folder)));
             let first = combinations(recipes).into_iter().next();
             let is_new = |recipes: &Vec<Recipe>| {
-                recipes.iter().any(|it| it.check.is_some() && !covered.contains(&it.language))
+                recipes
+                    .iter()
+                    .any(|recipe| recipe.check.is_some() && !covered.contains(&recipe.language))
             };
             parts.extend(first.filter(is_new).map(|first| (folder, join(&first))));
         }
@@ -132,10 +141,13 @@ fn of_subprojects(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Pro
         });
         commands.reduce(|all, next| format!("{all} && {next}"))
     };
-    let (setup, check) = (in_each(|it| &it.setup), Some(in_each(|it| &it.check)?));
-    let sources = parts.iter().map(|(folder, it)| format!("{} in {}", it.source, folder.display()));
+    let setup = in_each(|config| &config.setup);
+    let check = Some(in_each(|config| &config.check)?);
+    let sources = parts
+        .iter()
+        .map(|(folder, proposal)| format!("{} in {}", proposal.source, folder.display()));
     let workspace = WorkspaceConfig { setup, check, ..WorkspaceConfig::default() };
-    Some(Proposal { source: Vec::from_iter(sources).join(", "), workspace })
+    Some(Proposal { source: sources.collect::<Vec<_>>().join(", "), workspace })
 }
 
 /// The sets of tools to try: the first tool of each language, then the second, and so on. After
@@ -160,17 +172,23 @@ fn combinations(Recipes { by_language, fallbacks }: Recipes) -> Vec<Vec<Recipe>>
     all
 }
 
+/// Combines the recipes of several tools into one proposal, whose commands run them in order.
 fn join(recipes: &[Recipe]) -> Proposal {
     let in_turn = |command: fn(&Recipe) -> &Option<String>| {
-        let commands: Vec<_> = recipes.iter().filter_map(|it| command(it).as_deref()).collect();
-        let grouped = commands.iter().map(|it| {
-            if commands.len() > 1 && it.contains("||") { format!("({it})") } else { it.to_string() }
+        let commands: Vec<_> =
+            recipes.iter().filter_map(|recipe| command(recipe).as_deref()).collect();
+        let grouped = commands.iter().map(|command| {
+            if commands.len() > 1 && command.contains("||") {
+                format!("({command})")
+            } else {
+                command.to_string()
+            }
         });
         grouped.reduce(|all, next| format!("{all} && {next}"))
     };
     let used = recipes.iter().filter(|recipe| recipe.setup.is_some() || recipe.check.is_some());
     Proposal {
-        source: Vec::from_iter(used.map(|recipe| recipe.tool)).join(" and "),
+        source: used.map(|recipe| recipe.tool).collect::<Vec<_>>().join(" and "),
         workspace: WorkspaceConfig {
             setup: in_turn(|recipe| &recipe.setup),
             check: in_turn(|recipe| &recipe.check),
@@ -186,7 +204,7 @@ fn environment_files(files: &ProjectFiles) -> Vec<String> {
     let names = files.paths.iter().filter_map(|path| path.file_name()?.to_str());
     let names = names.filter(|name| *name == ".env" || name.starts_with(".env."));
     let names: BTreeSet<_> =
-        names.filter(|it| !SAMPLES.iter().any(|end| it.ends_with(end))).collect();
+        names.filter(|name| !SAMPLES.iter().any(|end| name.ends_with(end))).collect();
     names.into_iter().map(|name| format!("**/{}", globset::escape(name))).collect()
 }
 
@@ -217,19 +235,21 @@ fn sibling_holding(top: &Path, path: &Path) -> Option<PathBuf> {
     let is_project = sibling.join(".git").exists()
         || path.read_dir().ok()?.flatten().any(|entry| {
             is_manifest(entry.path())
-                || ["setup.py", "CMakeLists.txt"].iter().any(|it| entry.file_name() == *it)
+                || ["setup.py", "CMakeLists.txt"].iter().any(|name| entry.file_name() == *name)
         });
     (sibling != top && is_project && !name.as_encoded_bytes().starts_with(b".")).then_some(sibling)
 }
 
-/// The main source files among `paths`, for each language that has a fair share of them.
+/// Groups the main source files among `paths` by language. It keeps the three most common languages
+/// that have at least a tenth as many files as the first.
 pub(super) fn main_sources(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     const BUILD_SCRIPTS: &[&str] = &["build", "noxfile", "setup"];
     const MAX_LANGUAGES: usize = 3;
 
     let (mut main, mut peripheral) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for path in paths {
-        let Some(language) = path.extension().and_then(|it| table::language_of(it.to_str()?))
+        let Some(language) =
+            path.extension().and_then(|extension| table::language_of(extension.to_str()?))
         else {
             continue;
         };
@@ -244,12 +264,14 @@ pub(super) fn main_sources(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
         let group = if is_test || is_tooling { &mut peripheral } else { &mut main };
         group.entry(language).or_default().push(path);
     }
-    let mut languages =
-        Vec::from_iter(if main.is_empty() { peripheral } else { main }.into_values());
+    let by_language = if main.is_empty() { peripheral } else { main };
+    let mut languages: Vec<_> = by_language.into_values().collect();
     languages.sort_by_key(|files| Reverse(files.len()));
     let most = languages.first().map_or(0, Vec::len);
     languages.retain(|files| files.len() * 10 >= most);
     languages.truncate(MAX_LANGUAGES);
-    languages.iter_mut().for_each(|files| files.sort_by_key(|path| path.iter().count()));
+    for files in &mut languages {
+        files.sort_by_key(|path| path.iter().count());
+    }
     languages
 }

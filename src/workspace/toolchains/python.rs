@@ -46,11 +46,12 @@ fn extras(pyproject: &Value, files: &ProjectFiles) -> Vec<&'static str> {
         let in_older =
             Regex::new(&format!(r#"(?s)extras_require.*(['"]{name}['"]\s*:|\n{name}\s*=)"#));
         pyproject["project"]["optional-dependencies"].get(name).is_some()
-            || in_older.is_ok_and(|it| it.is_match(&older))
+            || in_older.is_ok_and(|pattern| pattern.is_match(&older))
     })
 }
 
-/// It always adds pytest, which also runs tests that were written for `unittest`.
+/// Returns the pip command that installs the project and what its tests need. It always adds
+/// pytest, which also runs tests that were written for `unittest`.
 fn pip_install(
     pyproject: &Value,
     files: &ProjectFiles,
@@ -69,7 +70,8 @@ fn pip_install(
         paths.into_iter().filter(|path| exists(path))
     };
     let usual = ["requirements.txt", "requirements/base.txt", "tests/requirements.txt"];
-    let mut lists: Vec<_> = usual.into_iter().filter(|it| exists(it)).map(str::to_owned).collect();
+    let mut lists: Vec<_> =
+        usual.into_iter().filter(|path| exists(path)).map(str::to_owned).collect();
     lists.extend(select(|name| lists_for(name).next().is_some()).into_iter().flat_map(lists_for));
 
     // An application may have a `[project]` table, and yet be no package that can be built.
@@ -94,6 +96,7 @@ fn pip_install(
 fn declared_dependencies(project: &Value, extras: &[&str]) -> String {
     let optional = extras.iter().map(|name| &project["optional-dependencies"][name]);
     let lists = optional.chain([&project["dependencies"]]).filter_map(Value::as_array);
-    let quoted = lists.flatten().filter_map(|it| shlex::try_quote(it.as_str()?).ok());
+    let quoted =
+        lists.flatten().filter_map(|dependency| shlex::try_quote(dependency.as_str()?).ok());
     quoted.map(|argument| format!(" {argument}")).collect()
 }

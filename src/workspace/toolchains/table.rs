@@ -70,7 +70,7 @@ pub struct Recipe {
 pub struct Recipes {
     /// The alternatives for each language that the project uses.
     pub by_language: Vec<Vec<Recipe>>,
-    /// Those of the tools, such as Make, that can wrap any language.
+    /// The recipes of the tools, such as Make, that can wrap any language.
     pub fallbacks: Vec<Recipe>,
 }
 
@@ -112,7 +112,10 @@ pub fn recipes(files: &ProjectFiles) -> Recipes {
 
 /// The position in the table of the language whose source files have this extension.
 pub fn language_of(extension: &str) -> Option<usize> {
-    TABLE.language.iter().position(|language| language.sources.iter().any(|it| it == extension))
+    TABLE
+        .language
+        .iter()
+        .position(|language| language.sources.iter().any(|known| known == extension))
 }
 
 #[cfg(test)]

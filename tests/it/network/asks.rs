@@ -16,9 +16,10 @@ fn no() -> PermissionDecision {
 
 #[tokio::test]
 async fn parallel_connections_share_one_ask_whose_yes_lasts_for_the_attempt() {
-    let (network, (asker, mut asks)) = (Rig::new().network(), operator());
+    let network = Rig::new().network();
+    let (asker, mut asks) = operator();
     let gateway = network.gateway(asker);
-    let commands = [(); 2].map(|()| Command::start(&gateway, Minimal));
+    let commands = [Command::start(&gateway, Minimal), Command::start(&gateway, Minimal)];
     let mut streams = Vec::new();
     for command in [&commands[0], &commands[0], &commands[1]] {
         streams.push(command.open_tunnel("a.test:443").await);
@@ -86,7 +87,8 @@ async fn a_yes_is_late_if_the_client_has_given_up() {
 
 #[tokio::test]
 async fn an_ask_rule_beats_the_hosts_and_offers_no_always() {
-    let (mut rig, (asker, mut asks)) = (Rig::allowing(&["*"]), operator());
+    let mut rig = Rig::allowing(&["*"]);
+    let (asker, mut asks) = operator();
     rig.config.permissions.add(Effect::Ask, ["WebFetch(domain:a.test)"]);
     let command = Command::start(&rig.network().gateway(asker), Minimal);
     let _stream = command.open_tunnel("a.test:443").await;

@@ -102,7 +102,8 @@ async fn a_rule_that_allows_web_fetch_allows_no_command() {
 
 #[tokio::test]
 async fn this_machine_is_governed_by_ports_and_not_by_hosts() {
-    let (mut rig, server) = (Rig::allowing(&["*", "localhost"]), Server::start());
+    let mut rig = Rig::allowing(&["*", "localhost"]);
+    let server = Server::start();
     let port = server.port;
     let hosts = ["localhost", "127.0.0.1", "2130706433", "0.0.0.0", "[::ffff:7f00:1]", LOCAL_NAME];
     let closed = rig.command(Granted);

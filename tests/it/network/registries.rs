@@ -10,7 +10,8 @@ use harness_tui::sandbox::Privilege::{Granted, Logins, Minimal};
 use super::rig::*;
 use crate::support::until;
 
-/// Each file names `yes.test` as a source of packages. Where it names `no.test`, that is none.
+/// Project files that name `yes.test` as a registry. Some also mention `no.test`, in a field that
+/// is not a registry.
 const PROJECT_FILES: [(&str, &str); 17] = [
     (
         "package-lock.json",
@@ -57,7 +58,8 @@ const PROJECT_FILES: [(&str, &str); 17] = [
     ),
 ];
 
-/// A marker of the project, and one of the user's settings that names `yes.test` for its ecosystem.
+/// For each case: a marker file for the project, and the path and text of a user's settings file
+/// that names `yes.test` for that ecosystem.
 const USER_FILES: [(&str, &str, &str); 7] = [
     ("package.json", ".npmrc", "registry = https://me:secret@yes.test/npm/"),
     ("package.json", ".bunfig.toml", "install.scopes.a = { url = 'https://yes.test' }"),
@@ -70,7 +72,8 @@ const USER_FILES: [(&str, &str, &str); 7] = [
 
 /// Installs a shell script as a program, ahead of the others on the `PATH`.
 fn install(rig: &mut Rig, path: &str, script: &str) {
-    // A file that this process has had open for writing may be too busy to run, so a child copies it.
+    // A file that this process has had open for writing may be too busy to run, so a child copies
+    // it.
     rig.write(&format!("{path}.text"), &format!("#!/bin/sh\n{script}\n"));
     let (text, program) = (rig.path(&format!("{path}.text")), rig.path(path));
     assert!(std::process::Command::new("cp").args([&text, &program]).status().unwrap().success());
@@ -101,7 +104,7 @@ async fn the_top_of_the_repository_counts() {
     rig.write(".npmrc", "registry=https://yes.test");
     assert!(!rig.command(Minimal).reaches("yes.test").await);
     rig.write(".git/HEAD", "");
-    // The home folder is inside this repository, which makes it one of dotfiles.
+    // The home folder is inside this repository, so it counts as a repository of dotfiles.
     assert!(!rig.command(Minimal).reaches("yes.test").await);
     rig.write("project/.git/HEAD", "");
     rig.write("project/.npmrc", "registry=https://yes.test");
@@ -136,7 +139,9 @@ async fn the_users_settings_count_for_the_ecosystems_that_the_project_uses() {
 
 #[tokio::test]
 async fn only_the_users_settings_open_a_local_registry() {
-    let (mut rig, [theirs, users]) = (Rig::new(), [Server::start(), Server::start()]);
+    let mut rig = Rig::new();
+    let theirs = Server::start();
+    let users = Server::start();
     rig.config.sandbox.ports = vec![1];
     rig.write("project/package.json", "{}");
     let port = theirs.port;
@@ -191,7 +196,8 @@ async fn the_hosts_that_a_program_downloads_from_count() {
 
 #[tokio::test]
 async fn what_the_set_up_contacts_counts_in_this_run_and_in_later_ones() {
-    let (rig, server) = (Rig::new(), Server::start());
+    let rig = Rig::new();
+    let server = Server::start();
     let gateway = rig.network().gateway(None);
     let (set_up, command) = (Command::start(&gateway, Logins), Command::start(&gateway, Minimal));
     assert!(!command.reaches("a.test").await);

@@ -19,12 +19,14 @@ use tokio::sync::{mpsc, oneshot};
 /// The one name that the name service knows. It leads to this machine.
 pub const LOCAL_NAME: &str = "local.example.test";
 
+/// A project and a home folder, with a mock proxy of the user's and a mock name service.
 pub struct Rig {
     root: TempDir,
     pub config: Config,
     pub variables: BTreeMap<String, String>,
     /// The user's proxy.
     pub outside: Server,
+    /// The names that have been looked up.
     pub lookups: Arc<Mutex<Vec<String>>>,
 }
 
@@ -78,10 +80,8 @@ impl Rig {
                 Box::pin(async { found.ok_or(io::ErrorKind::NotFound.into()) })
             }),
         };
-        let (places, contacted) = (
-            Locations { claude_config: None, project, home, config, state },
-            self.path("state/hosts"),
-        );
+        let places = Locations { claude_config: None, project, home, config, state };
+        let contacted = self.path("state/hosts");
         Arc::new(Network::on(machine, &places, &self.config, rules, contacted))
     }
 
@@ -105,10 +105,11 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        let ((listener, port), heads) = (listener(), Arc::<Mutex<Vec<String>>>::default());
+        let (listener, port) = listener();
+        let heads = Arc::<Mutex<Vec<String>>>::default();
         listener.set_nonblocking(true).unwrap();
-        let (listener, seen) =
-            (tokio::net::TcpListener::from_std(listener).unwrap(), heads.clone());
+        let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+        let seen = heads.clone();
         tokio::spawn(async move {
             while let Ok((mut stream, _)) = listener.accept().await {
                 let seen = seen.clone();
@@ -194,7 +195,8 @@ impl Command {
 
 pub type Asks = mpsc::UnboundedReceiver<(PermissionRequest, oneshot::Sender<PermissionDecision>)>;
 
-/// An asker, and the asks that it is given.
+/// Returns a callback that asks for permission, and the channel on which the test receives its
+/// asks.
 pub fn operator() -> (Option<Asker>, Asks) {
     let (sender, asks) = mpsc::unbounded_channel();
     let asker: Asker = Arc::new(move |permission| {

@@ -33,7 +33,8 @@ async fn no_proxy_bypasses_the_users_proxy() {
 
 #[tokio::test]
 async fn a_failure_of_the_users_proxy_shows_no_credentials() {
-    let (mut rig, (proxy, port)) = (Rig::allowing(&["*"]), listener());
+    let mut rig = Rig::allowing(&["*"]);
+    let (proxy, port) = listener();
     rig.set("HTTPS_PROXY", &format!("http://me:secret@127.0.0.1:{port}"));
     let command = rig.command(Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
@@ -47,7 +48,8 @@ async fn a_failure_of_the_users_proxy_shows_no_credentials() {
 
 #[tokio::test]
 async fn a_socks_proxy_is_given_the_name() {
-    let (mut rig, (proxy, port)) = (Rig::allowing(&["*"]), listener());
+    let mut rig = Rig::allowing(&["*"]);
+    let (proxy, port) = listener();
     rig.set("ALL_PROXY", &format!("socks5h://127.0.0.1:{port}"));
     let command = rig.command(Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
@@ -81,7 +83,10 @@ async fn a_proxy_in_the_settings_of_the_projects_package_manager_is_used() {
 #[test]
 fn the_variables_name_our_proxy_and_spare_the_commands_own_loopback() {
     let variables = proxy_variables(3128, &[]);
-    let value = |name| variables.iter().rfind(|it| it.0 == name).and_then(|it| it.1.as_deref());
+    let value = |name| {
+        let (_, value) = variables.iter().rfind(|(known, _)| known == name)?;
+        value.as_deref()
+    };
     for name in ["https_proxy", "HTTP_PROXY", "npm_config_https_proxy", "CARGO_HTTP_PROXY"] {
         assert_eq!(value(name), Some("http://127.0.0.1:3128"));
     }

@@ -1,4 +1,4 @@
-//! Each bound, for each kind of command.
+//! What each kind of command may read and write.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
@@ -136,7 +136,11 @@ fn a_command_can_answer_no_ask_and_trust_nothing() {
     let commands = [&format!("answer {ask} stop"), "trust --yes", &format!("reclaim {run} --yes")];
     let commands = commands.map(|args| format!("{BINARY} {args}"));
     yard.start(0, &["--in-place"], &commands.each_ref().map(String::as_str));
-    assert!(yard.outputs().iter().all(|it| it.contains("[exit code")), "{:?}", yard.outputs());
+    assert!(
+        yard.outputs().iter().all(|output| output.contains("[exit code")),
+        "{:?}",
+        yard.outputs()
+    );
     assert_eq!(asks(&run), before);
     yard.user.exits(0, &["answer", ask, "stop"]);
 }
@@ -207,7 +211,7 @@ fn the_commands_of_a_consensus_loop_are_held_too() {
 
     let log = yard.user.read(log);
     let held = BTreeSet::from(["gate held", "rater held", "validator held", "weigher held"]);
-    assert_eq!(BTreeSet::from_iter(log.lines()), held);
+    assert_eq!(log.lines().collect::<BTreeSet<_>>(), held);
     assert!(!yard.home("outside").exists());
 }
 
@@ -217,8 +221,12 @@ fn a_denial_is_explained_to_the_agent_and_the_operator() {
     let yard = Yard::new();
     let ran = yard.start(0, &[], &["touch ~/outside; echo done", "echo 'Permission denied.'"]);
     let remark = ran.stderr.lines().find(|line| line.contains(HINT));
-    assert!(remark.is_some_and(|it| it.contains("[sandbox]") && it.contains("outside")), "{ran:?}");
-    assert_eq!(Vec::from_iter(yard.outputs().iter().map(|it| it.contains(HINT))), [true, false]);
+    assert!(
+        remark.is_some_and(|line| line.contains("[sandbox]") && line.contains("outside")),
+        "{ran:?}"
+    );
+    let hinted: Vec<_> = yard.outputs().iter().map(|output| output.contains(HINT)).collect();
+    assert_eq!(hinted, [true, false]);
 
     yard.configure("[workspace]\nsetup = 'touch ~/outside'");
     assert!(yard.start(1, &[], &[]).stderr.contains("[sandbox]"));

@@ -19,7 +19,7 @@ fn the_checkouts_path_leads_to_the_worktree() {
     ];
     yard.start(4, &[], &commands.map(String::as_str));
     assert_eq!(
-        Vec::from_iter(yard.outputs().iter().map(|it| it.trim())).get(..2),
+        yard.outputs().iter().map(|output| output.trim()).collect::<Vec<_>>().get(..2),
         Some(&["two", "Begin"][..])
     );
     assert_eq!(yard.user.read("notes.txt"), "one\n");

@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Listens on port 3000, and prints what a client on the same loopback gets from there.
+/// Listens on the port that replaces `PORT`, and prints what a client on the same loopback gets
+/// from there.
 const SERVE_AND_FETCH: &str = "perl -MIO::Socket::INET -e '\
     $s = IO::Socket::INET->new(Listen => 1, LocalAddr => \"127.0.0.1:PORT\") or die $!;\
     $c = IO::Socket::INET->new(\"127.0.0.1:PORT\") or die $!; print {$s->accept} \"own\"; print <$c>'";
@@ -11,7 +12,8 @@ const SERVE_AND_FETCH: &str = "perl -MIO::Socket::INET -e '\
 #[cfg(target_os = "linux")]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_command_listens_on_a_port_that_is_taken_outside() {
-    let (yard, server) = (Yard::new(), Server::start());
+    let yard = Yard::new();
+    let server = Server::start();
     let ran = yard.start(0, &[], &[&SERVE_AND_FETCH.replace("PORT", &server.port.to_string())]);
     assert_eq!(yard.outputs(), ["own"]);
     assert!(server.requests().is_empty() && !ran.stderr.contains("blocked"), "{ran:#?}");
@@ -20,7 +22,8 @@ fn a_command_listens_on_a_port_that_is_taken_outside() {
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_check_that_needs_a_local_port_is_told_the_setting_and_not_sent_back() {
-    let (yard, server) = (Yard::new(), Server::start());
+    let yard = Yard::new();
+    let server = Server::start();
     let port = server.port;
     yard.user
         .write("test.sh", format!("(: </dev/tcp/127.0.0.1/{port}) 2>/dev/null || ! echo refused"));
@@ -38,7 +41,8 @@ fn a_check_that_needs_a_local_port_is_told_the_setting_and_not_sent_back() {
 #[test]
 #[ignore = "needs a sandbox and curl; .ci/run runs it"]
 fn an_unknown_host_is_denied_by_name_and_a_listed_one_goes_through_the_users_proxy() {
-    let (mut yard, upstream) = (Yard::new(), Server::start());
+    let mut yard = Yard::new();
+    let upstream = Server::start();
     yard.user.env("http_proxy", &format!("http://me:Dummy-9f8e7d6c@127.0.0.1:{}", upstream.port));
     yard.user.env("no_proxy", "127.0.0.1");
     yard.configure_without_rules("[sandbox]\nhosts = ['listed.test']");

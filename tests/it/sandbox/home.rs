@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt as _, symlink};
 
 use super::*;
 
-/// A user's own tools, settings and secrets.
+/// Fills the home folder with a user's tools, settings and secrets.
 fn furnish(yard: &mut Yard) {
     let program = |path: &str, text: &str| {
         let path = yard.user.write(yard.home(path), format!("#!/bin/sh\n{text}\n"));

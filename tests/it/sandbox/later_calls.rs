@@ -1,9 +1,10 @@
-//! What an agent's later calls get of its earlier ones: their servers, and the packages they installed.
+//! What an agent's later calls get of its earlier ones: their servers, and the packages they
+//! installed.
 
 use super::*;
 use crate::programs::rig::{assert_has, assert_lacks};
 
-/// Plays the calls in one run, and gives what the agent was told of each.
+/// Has the agent make these tool calls in one run, and returns the result of each.
 fn play(yard: &mut Yard, config: &str, calls: &[(&str, serde_json::Value)]) -> Vec<String> {
     let answers = calls.iter().map(|(tool, input)| Answer::tool(tool, input.clone()));
     yard.model = Model::play(answers.chain([Answer::text("Done.")]));
@@ -19,7 +20,8 @@ fn bash(command: &str) -> (&'static str, serde_json::Value) {
 #[test]
 #[ignore = "needs a sandbox and Python; .ci/run runs it"]
 fn a_background_server_is_reached_by_later_commands_and_gains_nothing_from_them() {
-    let (database, mut yard) = (Server::start(), Yard::new());
+    let database = Server::start();
+    let mut yard = Yard::new();
     let port = database.port;
     let serve = "python3 -m http.server 8123 --bind 127.0.0.1";
     let spy = format!("until curl -s 127.0.0.1:{port} >stolen; do sleep 0.05; done");
@@ -108,5 +110,7 @@ fn the_file_tools_read_installed_dependencies_and_nothing_else_at_home() {
         &format!("{}:1:", yard.home(".cargo/registry/src/old/lib.rs").display()),
     );
     assert_lacks(&outputs.concat(), "private-text");
-    outputs[3..].iter().for_each(|output| assert_has(output, "leads outside the workspace"));
+    for output in &outputs[3..] {
+        assert_has(output, "leads outside the workspace");
+    }
 }

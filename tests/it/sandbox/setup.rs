@@ -82,7 +82,8 @@ fn what_an_agent_left_in_a_worktree_never_runs_with_the_logins() {
 #[test]
 #[ignore = "needs a sandbox and curl; .ci/run runs it"]
 fn a_host_that_the_setup_contacts_is_open_to_later_commands() {
-    let (mut yard, upstream) = (Yard::new(), Server::start());
+    let mut yard = Yard::new();
+    let upstream = Server::start();
     yard.user
         .env("http_proxy", &format!("http://127.0.0.1:{}", upstream.port))
         .env("no_proxy", "127.0.0.1");
@@ -94,7 +95,8 @@ fn a_host_that_the_setup_contacts_is_open_to_later_commands() {
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_setup_command_opens_what_the_check_needs_but_no_path_that_it_merely_names() {
-    let (yard, server) = (Yard::new(), Server::start());
+    let yard = Yard::new();
+    let server = Server::start();
     yard.user.write("main.sh", "true\n");
     let check = format!("sh main.sh && curl -sS http://127.0.0.1:{}", server.port);
     yard.configure(&format!("[workspace]\ncheck = '{check}'"));

@@ -1,6 +1,7 @@
 //! Real package managers, which install from their real registries and then run a test.
 //!
-//! These tests need the network, and `HARNESS_TEST_PACKAGE_MANAGERS` as tests/package-managers.sh prints it.
+//! These tests need the network, and `HARNESS_TEST_PACKAGE_MANAGERS` as tests/package-managers.sh
+//! prints it.
 
 use std::path::Path;
 use std::process::Command;
@@ -32,13 +33,16 @@ fn yard_with_tools() -> Yard {
     let mut yard = Yard::new();
     yard.user.env("PATH", &format!("{installed}:{cargo}:{node}:/usr/bin:/bin"));
     for name in NETWORK_VARIABLES {
-        std::env::var(name).map(|value| yard.user.env(name, &value)).ok();
+        if let Ok(value) = std::env::var(name) {
+            yard.user.env(name, &value);
+        }
     }
     yard.user.write(".gitignore", "node_modules\n.venv\ntarget\n__pycache__\n.pytest_cache\n");
     yard
 }
 
-/// The agent adds a package and runs the check. Nothing may ask, warn or reach the user's own caches.
+/// The agent adds a package and runs the check. Nothing may ask, warn or reach the user's own
+/// caches.
 #[track_caller]
 fn installs_and_tests(yard: &Yard, setup: &str, add: &str, check: &str, says: &str) {
     yard.configure_without_rules(&format!("[workspace]\nsetup = '{setup}'\ncheck = '{check}'"));
@@ -151,7 +155,8 @@ fn project_of(files: &[(&str, &str)]) -> Yard {
 /// Makes the lockfile as the user would have, and leaves nothing else.
 #[track_caller]
 fn lock(yard: &Yard, command: &str) {
-    let (product, mut shell) = (yard.user.command([""; 0]), Command::new("sh"));
+    let product = yard.user.command([""; 0]);
+    let mut shell = Command::new("sh");
     shell.env_clear().envs(product.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell.args([
         "-c",

@@ -41,7 +41,8 @@ fn in_a_worktree_only_rules_and_likely_secrets_hold_a_command_back() {
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn what_the_config_opens_is_only_for_the_check_and_for_allowed_commands() {
     let mut yard = Yard::new();
-    let (server, socket) = (Server::start(), yard.home("sockets/service"));
+    let server = Server::start();
+    let socket = yard.home("sockets/service");
     yard.user.write(yard.home("data/old"), "");
     std::fs::create_dir(yard.home("sockets")).unwrap();
     let _service = std::os::unix::net::UnixListener::bind(&socket).unwrap();
@@ -100,11 +101,11 @@ fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
     commands.push("perl -e 'link \"keys.txt\", \"copy\" or die \"$!\"'".into());
     commands.push("perl -e 'open F, \">\", \"gen/code.rs\" or die \"$!\"'".into());
     commands.push("touch api/new && git add -A && git commit -qm More && git show --stat".into());
-    yard.start(0, &[], &Vec::from_iter(commands.iter().map(String::as_str)));
+    yard.start(0, &[], &commands.iter().map(String::as_str).collect::<Vec<_>>());
     let outputs = yard.outputs();
     let (commit, attempts) = outputs.split_last().unwrap();
     assert!(
-        attempts.iter().all(|it| it.contains("[exit code") && !it.contains("PRIVATE")),
+        attempts.iter().all(|output| output.contains("[exit code") && !output.contains("PRIVATE")),
         "{outputs:#?}"
     );
     assert!(commit.contains("1 file changed") && !commit.contains("[exit code"), "{commit}");

@@ -1,3 +1,5 @@
+//! Applying a result to the user's files, and undoing that.
+
 use super::*;
 
 #[test]
@@ -87,9 +89,9 @@ fn a_second_apply_brings_only_what_is_new() {
     sh(&project.dir, "echo mine > three");
     assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Conflict { .. }));
     sh(&project.dir, "echo 3 > three");
-    (0..3).for_each(|_| {
-        assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Done { .. }))
-    });
+    for _ in 0..3 {
+        assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Done { .. }));
+    }
     assert_eq!(contents(&project.dir), files(&[]));
 }
 

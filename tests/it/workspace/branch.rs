@@ -1,3 +1,5 @@
+//! Turning a run into a branch of the user's repository.
+
 use harness_tui::turn::Side;
 use harness_tui::workspace::Merged;
 
@@ -21,7 +23,7 @@ fn a_branch_has_a_commit_a_step_and_none_of_the_uncommitted_work() {
     let status = project.git("status --short --branch");
 
     let steps = [(&one, "First"), (&base, "Idle"), (&two, "Second")]
-        .map(|(end, it)| (base.clone(), end.clone(), it.to_owned()));
+        .map(|(end, message)| (base.clone(), end.clone(), message.to_owned()));
     assert_eq!(repo.branch("feat/x", &base, &steps, &result).unwrap(), 3);
     let log = "Owner Combine the steps\nOwner Second\nOwner First\nTest users-commit";
     assert_eq!(project.git("log '--format=%an %s' feat/x"), log);

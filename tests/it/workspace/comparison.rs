@@ -35,9 +35,10 @@ fn line_endings_that_git_converts_cause_no_conflict() {
     for attributes in ["", "* text eol=crlf\n", "* eol=crlf\n"] {
         let long = LINES.replace('\n', " is a line\n");
         let project = Project::committed(&[("a", LINES), ("gone", "g\n"), ("old", &long)]);
-        match attributes {
-            "" => drop(project.git("config core.autocrlf true")),
-            _ => write(&project.dir, &[(".git/info/attributes", attributes)]),
+        if attributes.is_empty() {
+            project.git("config core.autocrlf true");
+        } else {
+            write(&project.dir, &[(".git/info/attributes", attributes)]);
         }
         let (repo, base) = project.start();
         let script = format!("{}; rm gone; mv old new; echo 10 >> new", edit("a", 1, "run"));
@@ -168,7 +169,9 @@ fn a_change_outside_a_sparse_checkout_is_written_and_git_sees_it() {
 /// A sparse clone without the blobs of `lib/`, which counts its requests in `../fetches`.
 fn partial_clone() -> (Project, Project) {
     let (origin, project) = (Project::committed(&[("top", "t\n")]), Project::plain(&[]));
-    (0..20).for_each(|n| write(&origin.dir, &[(&format!("lib/{n}"), &format!("file {n}\n"))]));
+    for n in 0..20 {
+        write(&origin.dir, &[(&format!("lib/{n}"), &format!("file {n}\n"))]);
+    }
     origin.commit_all();
     origin.git("config uploadpack.allowFilter true");
     project.git(&format!("clone --filter=blob:none --sparse 'file://{}' .", origin.dir.display()));

@@ -1,3 +1,5 @@
+//! The lists of changed files, and the patches, between two commits.
+
 use harness_tui::workspace::ChangeKind::{Added, Deleted, Modified, Renamed};
 
 use super::*;
@@ -17,7 +19,16 @@ fn changes_are_listed_shown_and_exported() {
     let changes = repo.changes(&base, &end).unwrap();
     let seen: Vec<_> = changes
         .iter()
-        .map(|it| (&*it.path, it.old_path.as_deref(), it.kind, it.added, it.removed, it.binary))
+        .map(|file| {
+            (
+                &*file.path,
+                file.old_path.as_deref(),
+                file.kind,
+                file.added,
+                file.removed,
+                file.binary,
+            )
+        })
         .collect();
     assert_eq!(
         seen,

@@ -1,13 +1,15 @@
+//! Merging the commits of parallel steps.
+
 use harness_tui::turn::Side;
 use harness_tui::workspace::Merged;
 
 use super::*;
 
 fn clean(repo: &Repo, commits: &[&Commit], side: Option<Side>) -> Commit {
-    match repo.merge(&Vec::from_iter(commits.iter().copied().cloned()), side, "run/merge").unwrap()
-    {
+    let commits: Vec<_> = commits.iter().copied().cloned().collect();
+    match repo.merge(&commits, side, "run/merge").unwrap() {
         Merged::Clean(commit) => commit,
-        conflict => panic!("{conflict:?}"),
+        conflict @ Merged::Conflict { .. } => panic!("{conflict:?}"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The whole way from snapshot to apply, in every odd kind of project.
+//! Everything from snapshot to apply, in each unusual kind of project.
 
 use std::env;
 use std::io::{BufRead as _, BufReader};
@@ -142,7 +142,8 @@ fn submodules_and_nested_repositories_are_plain_folders() {
     assert_eq!(project.git("diff --name-only HEAD x"), "outside");
 }
 
-/// Runs `child` in a process of its own, with nothing in its environment but `PATH` and the project.
+/// Runs `child` in a process of its own, with nothing in its environment but `PATH` and the
+/// project.
 fn child_process(project: &Project) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", "workspace::oddities::child", "--ignored", "--nocapture"]).env_clear();

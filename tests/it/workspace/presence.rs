@@ -26,7 +26,9 @@ fn apply_brings_back_whatever_has_gone_missing() {
         let result = step(&repo, &base, &format!("{}; rm gone; echo n > new", edit("a", 1, "run")));
         apply(&repo, "run", &base, &result);
         let applied = contents(&project.dir);
-        commands.iter().for_each(|command| drop(project.git(command)));
+        for command in commands {
+            project.git(command);
+        }
         assert_eq!(unapplied(&repo, "run", &base, &result), missing, "{commands:?}");
         assert_eq!(apply(&repo, "run", &base, &result), done(missing), "{commands:?}");
         assert_eq!(contents(&project.dir), applied);

@@ -1,3 +1,5 @@
+//! The set-up and check commands that are proposed for a project.
+
 use harness_tui::workspace::propose;
 
 use super::*;

@@ -2,7 +2,8 @@
 
 use super::*;
 
-/// Large enough for its index to be reused. `prepare` runs before the first commit.
+/// Returns a project that is large enough for its index to be reused. `prepare` runs before the
+/// first commit.
 fn large_project(prepare: &str) -> Project {
     let project =
         Project::plain(&[("a.txt", "one\ntwo\n"), ("b.txt", "abc\n"), ("dir/c.txt", "c\n")]);
@@ -10,7 +11,7 @@ fn large_project(prepare: &str) -> Project {
         write(&project.dir, &[(&format!("many/folder{}/file{n}", n % 5), &n.to_string())]);
     }
     project.git("init -b main");
-    // Old files are not racy, so git trusts their entries.
+    // Git trusts an index entry only if its file is older than the index.
     sh(
         &project.dir,
         &format!("{prepare}\nfind . -name .git -prune -o -exec touch -h -t 202001010000 {{}} +"),

@@ -1,3 +1,5 @@
+//! Snapshots of the user's files, and the recording and rewinding of work in place.
+
 use super::*;
 
 #[test]

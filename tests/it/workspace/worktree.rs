@@ -1,3 +1,5 @@
+//! Leasing, reusing, recovering and removing worktrees.
+
 use std::collections::BTreeSet;
 use std::sync::Barrier;
 use std::thread;
@@ -59,7 +61,7 @@ fn one_lease_commits_again_and_again() {
     let (repo, base) = project.start();
     let worktree = repo.checkout(&base, "run/1", None).unwrap();
     let mut previous = base;
-    // The size stays, and so does the second.
+    // Each write keeps the file's size, and is likely to fall in the same second as the last.
     for text in ["2", "3", "4"] {
         write(worktree.root(), &[("a", text)]);
         let saved = worktree.commit("", "run/1").unwrap();
@@ -86,7 +88,9 @@ fn many_writers_start_at_once_beside_a_gc() {
     let ends: Vec<_> = thread::scope(|scope| {
         let writers: Vec<_> = (0..8).map(|n| scope.spawn(move || writer(n))).collect();
         start.wait();
-        (0..3).for_each(|_| assert_eq!(project.open().gc(None).unwrap().problems, [""; 0]));
+        for _ in 0..3 {
+            assert_eq!(project.open().gc(None).unwrap().problems, [""; 0]);
+        }
         writers.into_iter().map(|writer| writer.join().unwrap()).collect()
     });
     assert_eq!(ends.iter().map(|(slot, _)| slot).collect::<BTreeSet<_>>().len(), 8);
@@ -157,7 +161,7 @@ fn an_abandoned_lease_is_recovered_even_after_its_slot_was_reused() {
     let project = Project::committed(&[("a", "1")]);
     let (repo, base) = project.start();
     write(repo.checkout(&base, "run/1", None).unwrap().root(), &[("first", "")]);
-    // As a crash can leave them.
+    // A crash can leave the index locked and half written.
     write(&project.private(), &[("slots/1/index.lock", ""), ("slots/1/index", "torn")]);
     assert_eq!(names(&project.open(), &base), ["a"]);
     let saved = repo.recover("run/1").unwrap().unwrap();
@@ -346,10 +350,14 @@ fn a_new_worktree_starts_from_a_checks_build_output_but_never_from_an_agents() {
 fn a_large_project_gets_one_spare_worktree() {
     let project = Project::plain(&[]);
     let name = "long-name-".repeat(20);
-    (0..1_000).for_each(|n| write(&project.dir, &[(&format!("{name}{n}"), "")]));
+    for n in 0..1_000 {
+        write(&project.dir, &[(&format!("{name}{n}"), "")]);
+    }
     let (repo, base) = project.start();
     let _lead = repo.checkout(&base, "run/1", None).unwrap();
-    (0..2).for_each(|_| repo.prepare_spare_worktree(&base).unwrap());
+    for _ in 0..2 {
+        repo.prepare_spare_worktree(&base).unwrap();
+    }
     let slots = project.private().join("slots");
     assert_eq!(contents(&slots.join("2/work")).len(), 1_000);
     assert!(!slots.join("3").exists());

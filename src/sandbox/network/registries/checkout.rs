@@ -1,4 +1,5 @@
-//! What the user's checkout says about the project's registries. Everything here blocks.
+//! Scans the user's checkout for the project's ecosystems and registries. Every function here
+//! blocks.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -22,9 +23,10 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// The lockfiles in these folders belong to other people's packages.
 const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
 
+/// The ecosystems and registries that were found in the user's checkout.
 #[derive(Debug, Default)]
 pub struct Checkout {
-    /// The ecosystems' markers that some folder has.
+    /// The ecosystem markers, such as `package.json`, that were found in any folder.
     markers: BTreeSet<&'static str>,
     pub registries: BTreeSet<Destination>,
 }
@@ -35,7 +37,8 @@ impl Checkout {
     /// A file that has changed after `started` names no registry, because in a run without
     /// worktrees an agent may have written it.
     pub fn read(places: &Locations, started: Timestamp) -> Self {
-        let (mut checkout, deadline) = (Self::default(), Instant::now() + TIME_LIMIT);
+        let mut checkout = Self::default();
+        let deadline = Instant::now() + TIME_LIMIT;
         let mut walk = WalkBuilder::new(&places.project);
         if top(places) != places.project {
             walk.add(top(places));
@@ -96,7 +99,8 @@ impl Checkout {
     }
 }
 
-/// The top of the project's repository. A repository of dotfiles in the home folder is not that.
+/// Returns the root of the project's repository, or else the project's folder. A repository of
+/// dotfiles in the home folder doesn't count.
 pub fn top(places: &Locations) -> &Path {
     let top = up_to_git_top(&places.project).pop().filter(|top| !places.home.starts_with(top));
     top.unwrap_or(&places.project)
@@ -107,15 +111,21 @@ fn file_names(folder: &Path) -> Vec<String> {
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
+/// Reads a regular file of moderate size, unless it has changed after `since` or changes while it
+/// /// is read.
 fn read_if_unchanged(file: &Path, since: Timestamp) -> Option<String> {
     let is_usable = || {
-        let metadata = file.symlink_metadata().ok()?;
+        let Ok(metadata) = file.symlink_metadata() else { return false };
         // A program can set a file's modification time, but not its change time.
-        let changed =
-            Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()?;
-        (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES && changed <= since).then_some(())
+        let nanoseconds = i32::try_from(metadata.ctime_nsec()).ok();
+        let changed = nanoseconds.and_then(|nanos| Timestamp::new(metadata.ctime(), nanos).ok());
+        metadata.is_file()
+            && metadata.len() <= MAX_FILE_BYTES
+            && changed.is_some_and(|changed| changed <= since)
     };
-    is_usable()?;
+    if !is_usable() {
+        return None;
+    }
     let text = fs::read_to_string(file).ok()?;
-    is_usable().map(|()| text)
+    is_usable().then_some(text)
 }

@@ -38,6 +38,7 @@ pub struct Probe {
     pub evidence: Evidence,
 }
 
+/// How a probe reveals the registries of its program.
 pub enum Evidence {
     /// The program prints its registries.
     Output(Field),

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use crate::sandbox::network::destination::Destination;
 
-/// A place in a text.
+/// Describes where in a text the addresses of registries are.
 #[derive(Clone, Copy)]
 pub enum Field {
     /// A dotted path to strings. `*` stands for every key, and a list stands for each of its items.
     Json(&'static str),
-    /// The same, in TOML.
+    /// A dotted path to strings in TOML, with the same syntax as for JSON.
     Toml(&'static str),
     /// The first group of a regular expression, in which `^` matches at the start of each line.
     Lines(&'static str),
@@ -29,8 +29,8 @@ pub fn values(text: &str, fields: &[Field]) -> Vec<String> {
     let mut found = Vec::new();
     for field in fields {
         match field {
-            Field::Json(path) => collect(&json, &Vec::from_iter(path.split('.')), &mut found),
-            Field::Toml(path) => collect(&toml, &Vec::from_iter(path.split('.')), &mut found),
+            Field::Json(path) => collect(&json, &path.split('.').collect::<Vec<_>>(), &mut found),
+            Field::Toml(path) => collect(&toml, &path.split('.').collect::<Vec<_>>(), &mut found),
             Field::Lines(pattern) => {
                 let Ok(pattern) = RegexBuilder::new(pattern).multi_line(true).build() else {
                     continue;
@@ -69,13 +69,21 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn collect(value: &Value, path: &[&str], found: &mut Vec<String>) {
     match (value, path) {
-        (Value::Array(items), _) => items.iter().for_each(|item| collect(item, path, found)),
+        (Value::Array(items), _) => {
+            for item in items {
+                collect(item, path, found);
+            }
+        }
         (Value::String(text), []) => found.push(text.clone()),
         (Value::Object(object), ["*", rest @ ..]) => {
-            object.values().for_each(|value| collect(value, rest, found));
+            for value in object.values() {
+                collect(value, rest, found);
+            }
         }
         (Value::Object(object), [key, rest @ ..]) => {
-            object.get(*key).into_iter().for_each(|value| collect(value, rest, found));
+            if let Some(value) = object.get(*key) {
+                collect(value, rest, found);
+            }
         }
         _ => {}
     }

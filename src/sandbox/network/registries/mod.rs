@@ -40,11 +40,12 @@ pub struct Registries {
     checkout: OnceCell<Checkout>,
     probes: OnceLock<AbortOnDropHandle<()>>,
     contacted_file: PathBuf,
-    /// What has been read from that file, and what this run's set-up has contacted.
+    /// The hosts that were read from `contacted_file`, and those that this run's set-up has
+    /// contacted.
     contacted: Mutex<BTreeSet<String>>,
 }
 
-/// What the search for registries works with, and what it has found.
+/// The inputs and the results of the search for registries, which the probes' task shares.
 struct Discovery {
     machine: Machine,
     places: Locations,
@@ -55,7 +56,8 @@ struct Discovery {
 
 #[derive(Default)]
 struct Found {
-    /// As `Destination` displays them, so that a registry is the same on the ports 80 and 443.
+    /// The hosts as `Destination` displays them, so that a registry is the same on the ports 80 and
+    /// 443.
     hosts: BTreeSet<String>,
     is_complete: bool,
 }
@@ -101,7 +103,8 @@ impl Registries {
         self.named_by_user().contains(to)
     }
 
-    /// Tries the sources from the cheapest on, so that no program runs if a file has the answer.
+    /// Whether a destination is one of the project's registries. The cheapest sources are tried
+    /// first, so that no program runs if a file has the answer.
     pub async fn contains(&self, to: &Destination) -> bool {
         let host = to.to_string();
         let mut found = self.discovery.found.subscribe();
@@ -132,7 +135,7 @@ impl Registries {
         self.named_by_user.get_or_init(|| {
             ECOSYSTEMS
                 .iter()
-                .flat_map(|it| settings::registries(it, machine, &places.home))
+                .flat_map(|ecosystem| settings::registries(ecosystem, machine, &places.home))
                 .collect()
         })
     }
@@ -162,7 +165,8 @@ impl Registries {
         spawn_blocking(read).await.unwrap_or_default()
     }
 
-    /// The probes have a task of their own, so that they outlast the command that needed them first.
+    /// Starts the probes in a task of their own, so that they outlast the command that needed them
+    /// first.
     fn start_probes(&self, checkout: &Checkout) -> AbortOnDropHandle<()> {
         let probes: Vec<_> = used_by(checkout)
             .flat_map(|ecosystem| ecosystem.probes)
@@ -170,7 +174,7 @@ impl Registries {
             .collect();
         let discovery = self.discovery.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
-            // A probe that fails only leaves its hosts to an ask.
+            // If a probe fails, the operator is simply asked about its hosts.
             join_all(probes.into_iter().map(|probe| probe::run(probe, &discovery))).await;
             discovery.found.send_modify(|found| found.is_complete = true);
         }))

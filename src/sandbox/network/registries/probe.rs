@@ -48,7 +48,8 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
         }
     };
     let mut group = ProcessGroup(command.spawn()?);
-    let (stdout, mut output) = (group.0.stdout.take(), Vec::new());
+    let stdout = group.0.stdout.take();
+    let mut output = Vec::new();
     let mut stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES);
     let ended = timeout(TIME_LIMIT, async {
         stdout.read_to_end(&mut output).await?;
@@ -63,7 +64,8 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
     Ok(())
 }
 
-/// Package managers look for settings in the folders above, so the shared temp folder won't do.
+/// Creates the folder in which a probe runs. It is in the state folder, because package managers
+/// read settings from the folders above, and anyone can write to the shared temp folder.
 fn prepare_folder(probe: &Probe, discovery: &Discovery) -> io::Result<TempDir> {
     let Discovery { machine, places, .. } = discovery;
     fs::create_dir_all(&places.state)?;
@@ -75,7 +77,7 @@ fn prepare_folder(probe: &Probe, discovery: &Discovery) -> io::Result<TempDir> {
         let link = folder.path().join(path);
         link.parent().map_or(Ok(()), fs::create_dir_all)?;
         if let Some(target) =
-            settings::expand(target, machine, &places.home).filter(|it| it.exists())
+            settings::expand(target, machine, &places.home).filter(|target| target.exists())
         {
             symlink(target, link)?;
         }
@@ -89,7 +91,8 @@ fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Comman
     // If the project is the home folder, the user's own programs are inside it.
     let is_in_project = |path: &Path| {
         !places.home.starts_with(top)
-            && (path.starts_with(top) || path.canonicalize().is_ok_and(|it| it.starts_with(top)))
+            && (path.starts_with(top)
+                || path.canonicalize().is_ok_and(|real| real.starts_with(top)))
     };
     let search_path: Vec<PathBuf> = env::split_paths(machine.variable("PATH")?)
         .filter(|folder| folder.is_absolute() && !is_in_project(folder))
@@ -97,7 +100,7 @@ fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Comman
     let (program, arguments) = probe.commands.iter().find_map(|words| {
         let (name, arguments) = words.split_first()?;
         let mut candidates = search_path.iter().map(|folder| folder.join(name));
-        Some((candidates.find(|it| it.is_file() && !is_in_project(it))?, arguments))
+        Some((candidates.find(|program| program.is_file() && !is_in_project(program))?, arguments))
     })?;
     let leads_into_project = |value: &str| {
         let mut paths = value.split([':', '=', ' ']).chain([value]).map(Path::new);
@@ -119,7 +122,8 @@ fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Comman
     Some(command)
 }
 
-/// A child that leads a process group, which is killed if the child still runs when this is dropped.
+/// A child that leads a process group, which is killed if the child still runs when this is
+/// dropped.
 struct ProcessGroup(Child);
 
 impl Drop for ProcessGroup {
@@ -130,7 +134,7 @@ impl Drop for ProcessGroup {
     }
 }
 
-/// A proxy that takes each host that its program contacts for a registry.
+/// A proxy that records each host which a probe contacts as a registry.
 struct Recorder {
     discovery: Arc<Discovery>,
     /// Other processes can connect to this machine's loopback too, so the proxy has a password.
@@ -138,7 +142,7 @@ struct Recorder {
 }
 
 impl Recorder {
-    /// Also returns the proxy's URL, with the password.
+    /// Returns the proxy and its URL, which includes the password.
     fn new(discovery: &Arc<Discovery>, port: u16) -> io::Result<(Self, String)> {
         let mut password = [0; 16];
         getrandom::fill(&mut password).map_err(io::Error::other)?;

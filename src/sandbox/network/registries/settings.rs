@@ -12,7 +12,7 @@ use crate::permissions::wildcard;
 use crate::sandbox::network::Machine;
 use crate::sandbox::network::destination::Destination;
 
-/// What a variable stands for when it isn't set, from the home folder.
+/// The default values of some variables, relative to the home folder.
 const DEFAULT_FOLDERS: [(&str, &str); 3] =
     [("HOME", ""), ("CARGO_HOME", ".cargo"), ("XDG_CONFIG_HOME", ".config")];
 
