@@ -4,11 +4,11 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
 
 use super::caches::CacheFolders;
-use super::cover::{Cover, cleans};
+use super::cover::{Cover, removes_ignored_files};
 use super::home::locations::KEYS;
-use super::policy::{Files, View};
+use super::policy::{FilePolicy, PathView};
 use super::restricted::Restriction;
-use super::{Prepared, Privilege, neighbours};
+use super::{AttemptResources, Privilege, neighbours};
 use crate::config::{Config, Locations};
 use crate::permissions::Rule;
 
@@ -41,7 +41,7 @@ const TERMINALS_AND_MEMORY: &[&str] = &["/dev/ptmx", "/dev/pts", "/dev/shm"];
 const RESOLVERS: &[&str] = &["/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"];
 
 /// The file extensions that mark a file as a script, even if it isn't executable.
-const SCRIPTS: &[&str] = &["sh", "bash", "py", "js", "mjs", "rb", "pl"];
+const SCRIPT_EXTENSIONS: &[&str] = &["sh", "bash", "py", "js", "mjs", "rb", "pl"];
 
 /// The caller's description of a sandbox: where the commands of one attempt work, and which other
 /// paths they need. All paths are absolute.
@@ -73,14 +73,14 @@ pub struct Workplace {
 
 /// Builds each command's [`FilePolicy`] from a [`SandboxSpec`] and the user's config.
 #[derive(Debug)]
-pub(super) struct Bounds {
+pub(super) struct FilePolicyBuilder {
     pub home: PathBuf,
-    pub workplace: Workplace,
+    pub spec: Workplace,
     /// This program's state and config. They are hidden, because they hold keys and decide what
     /// runs without an ask.
-    ours: Vec<PathBuf>,
+    own_paths: Vec<PathBuf>,
     /// The project's `.agents/` folder in the checkout, which the run's agents share.
-    agents: PathBuf,
+    agents_folder: PathBuf,
     /// The expanded paths of `sandbox.read`.
     read: Vec<PathBuf>,
     /// The expanded paths of `sandbox.write`.
@@ -92,95 +92,97 @@ pub(super) struct Bounds {
 }
 
 /// Makes the paths of a list under `[sandbox]` absolute. A relative path starts at the home folder.
-pub(super) fn expand(paths: &[String], home: &Path) -> Vec<PathBuf> {
+pub(super) fn expand_paths(paths: &[String], home: &Path) -> Vec<PathBuf> {
     paths.iter().map(|path| home.join(path.strip_prefix("~/").unwrap_or(path))).collect()
 }
 
-impl Bounds {
-    pub fn new(places: &Locations, config: &Config, workplace: Workplace) -> Self {
-        let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
-        let ours = [places.state.clone(), places.config.clone(), places.user_config()];
+impl FilePolicyBuilder {
+    pub fn new(locations: &Locations, config: &Config, spec: Workplace) -> Self {
+        let home = locations.home.canonicalize().unwrap_or_else(|_| locations.home.clone());
+        let own_paths =
+            [locations.state.clone(), locations.config.clone(), locations.user_config()];
         Self {
-            ours: ours.into_iter().chain(config.flag_file.clone()).collect(),
-            agents: places.project.join(".agents"),
-            read: expand(&config.sandbox.read, &home),
-            write: expand(&config.sandbox.write, &home),
-            hide: expand(&config.sandbox.hide, &home),
-            scripts: workplace
-                .own_commands
-                .iter()
-                .flat_map(|line| scripts_in(line, &home))
-                .collect(),
+            own_paths: own_paths.into_iter().chain(config.flag_file.clone()).collect(),
+            agents_folder: locations.project.join(".agents"),
+            read: expand_paths(&config.sandbox.read, &home),
+            write: expand_paths(&config.sandbox.write, &home),
+            hide: expand_paths(&config.sandbox.hide, &home),
+            scripts: spec.own_commands.iter().flat_map(|line| scripts_in(line, &home)).collect(),
             home,
-            workplace,
+            spec,
         }
     }
 
     /// Builds the file policy for the command `line`, from the current state of the disk.
-    pub fn files(&self, prepared: &Prepared, privilege: Privilege, line: &str) -> Files {
-        let Prepared { can_mount, temp, caches, home, .. } = prepared;
-        let Workplace { workspace, checkout, readable, writable, .. } = &self.workplace;
+    pub fn build(
+        &self,
+        resources: &AttemptResources,
+        privilege: Privilege,
+        line: &str,
+    ) -> FilePolicy {
+        let AttemptResources { can_mount, temp, caches, home, .. } = resources;
+        let Workplace { workspace, checkout, readable, writable, .. } = &self.spec;
         // Paths inside the workspace are skipped, because a command could have replaced one with a
         // symlink.
         let is_outside = |path: &&PathBuf| !path.starts_with(workspace);
         let is_beside_project =
             |path: &&Path| !path.starts_with(checkout) && !checkout.starts_with(path);
 
-        let mut files = self.system(*can_mount, temp.path(), privilege);
+        let mut files = self.base_policy(*can_mount, temp.path(), privilege);
         let needed = home.toolchains().chain(self.scripts.iter().map(PathBuf::as_path));
         for path in needed.filter(is_beside_project) {
-            files.read(path);
+            files.allow_read(path);
         }
         for path in self.write.iter().filter(is_outside) {
             if privilege >= Privilege::Granted {
-                files.write(path);
+                files.allow_write(path);
             } else if (path.is_dir() || path.is_file()) && path != Path::new("/tmp") {
-                files.read(path);
+                files.allow_read(path);
             }
         }
         for path in self.read.iter().filter(is_outside) {
-            files.read(path);
+            files.allow_read(path);
         }
-        files.set(checkout, View::ReadOnly);
+        files.set(checkout, PathView::ReadOnly);
         files.set_workspace(workspace);
         home.add_to(&mut files, caches, privilege);
 
-        let keys = KEYS.iter().map(|location| location.actual(&self.home));
-        for path in keys.chain(self.ours.iter().cloned()) {
+        let keys = KEYS.iter().map(|location| location.resolve(&self.home));
+        for path in keys.chain(self.own_paths.iter().cloned()) {
             files.hide(&path);
         }
-        self.reopen(&mut files, privilege);
+        self.reopen_configured_paths(&mut files, privilege);
         for path in &self.hide {
             files.hide(path);
         }
-        let cover = self.cover().filter(|_| *can_mount);
+        let mount = self.checkout_mount().filter(|_| *can_mount);
         // The user's git directory may hold logins, and the history of files that rules protect.
-        if cover.is_none() && workspace != checkout && privilege < Privilege::Logins {
+        if mount.is_none() && workspace != checkout && privilege < Privilege::Logins {
             files.hide(&checkout.join(".git"));
         }
         for path in readable.iter().filter(is_outside) {
-            files.read(path);
+            files.allow_read(path);
         }
         for path in writable.iter().filter(is_outside) {
-            files.write(path);
+            files.allow_write(path);
         }
-        if writable.contains(&self.agents) && workspace != checkout {
-            self.narrow_to_agents_folders(&mut files);
+        if writable.contains(&self.agents_folder) && workspace != checkout {
+            self.protect_agents_folder(&mut files);
         }
         if workspace != checkout {
-            neighbours::show_siblings(&mut files, workspace, &self.workplace.own_commands);
-            let links = neighbours::link_agents_folders(&self.agents, &self.workplace);
+            neighbours::show_siblings(&mut files, workspace, &self.spec.own_commands);
+            let links = neighbours::link_agents_folders(&self.agents_folder, &self.spec);
             // The folder of links is read-only, because a new file in it would reach neither the
             // shared `.agents/` nor the diff.
-            if let Some(links) =
-                links.filter(|links| *can_mount && !links.join("skills").exists() && !cleans(line))
-            {
-                files.set(links, View::ReadOnly);
+            if let Some(links) = links.filter(|links| {
+                *can_mount && !links.join("skills").exists() && !removes_ignored_files(line)
+            }) {
+                files.set(links, PathView::ReadOnly);
             }
         }
-        if let Some(cover) = cover {
+        if let Some(mount) = mount {
             let opened: Vec<_> = self.read.iter().chain(&self.write).collect();
-            cover.add_to(&mut files, checkout, workspace, &opened, line);
+            mount.add_to(&mut files, checkout, workspace, &opened, line);
         }
         files
     }
@@ -191,17 +193,19 @@ impl Bounds {
     }
 
     /// Returns the checkout mount, unless it would hide a path that the config opens.
-    pub fn cover(&self) -> Option<&Cover> {
-        let Workplace { workspace, checkout, cover, .. } = &self.workplace;
+    pub fn checkout_mount(&self) -> Option<&Cover> {
+        let Workplace { workspace, checkout, cover, .. } = &self.spec;
         let opened = self.read.iter().chain(&self.write);
         // If the project was moved during the run, there is no folder left to mount on.
-        cover.as_ref().filter(|_| checkout.is_dir() && Cover::can_keep(checkout, workspace, opened))
+        cover
+            .as_ref()
+            .filter(|_| checkout.is_dir() && Cover::keeps_reachable(checkout, workspace, opened))
     }
 
     /// Returns the policy that every command starts from: the system is readable, and its private
     /// folders are hidden.
-    fn system(&self, can_mount: bool, temp: &Path, privilege: Privilege) -> Files {
-        let mut files = Files::default();
+    fn base_policy(&self, can_mount: bool, temp: &Path, privilege: Privilege) -> FilePolicy {
+        let mut files = FilePolicy::default();
         let paths = |names: &'static [&str]| names.iter().map(Path::new);
         for folder in paths(PRIVATE_FOLDERS) {
             files.hide(folder);
@@ -216,27 +220,27 @@ impl Bounds {
             }
         } else {
             for path in paths(TERMINALS_AND_MEMORY).chain([temp]) {
-                files.write(path);
+                files.allow_write(path);
             }
         }
         // These have an entry of their own even inside a hidden folder, so that they stay hidden
         // when that folder is opened, and read-only when it is replaced.
         for folder in
-            [&self.home].into_iter().chain(&self.ours).flat_map(|path| path.canonicalize())
+            [&self.home].into_iter().chain(&self.own_paths).flat_map(|path| path.canonicalize())
         {
             if folder.is_dir() && folder.parent().is_some() {
-                files.set(folder, View::Hidden);
+                files.set(folder, PathView::Hidden);
             }
         }
         for path in paths(SYSTEM_FOLDERS) {
-            files.read(path);
+            files.allow_read(path);
         }
         for path in paths(ALWAYS_WRITABLE) {
-            files.write(path);
+            files.allow_write(path);
         }
         if !can_mount || privilege == Privilege::Logins {
             for path in paths(RESOLVERS) {
-                files.write(path);
+                files.allow_write(path);
             }
         }
         files
@@ -244,41 +248,41 @@ impl Bounds {
 
     /// Makes `.agents/` read-only, except for its subfolders other than `skills`. The folder lies
     /// in the checkout, and its skills and rules steer later runs and other tools.
-    fn narrow_to_agents_folders(&self, files: &mut Files) {
-        let Ok(entries) = self.agents.read_dir() else { return };
-        files.set(&self.agents, View::ReadOnly);
+    fn protect_agents_folder(&self, files: &mut FilePolicy) {
+        let Ok(entries) = self.agents_folder.read_dir() else { return };
+        files.set(&self.agents_folder, PathView::ReadOnly);
         for entry in entries.flatten() {
             let is_skills = entry.file_name().eq_ignore_ascii_case("skills");
             if !is_skills && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                files.set(entry.path(), View::Writable);
+                files.set(entry.path(), PathView::Writable);
             }
         }
     }
 
     /// Applies `sandbox.read` and `sandbox.write` again. This opens a key, login or cache that was
     /// hidden since the first pass, if the config names its exact path.
-    fn reopen(&self, files: &mut Files, privilege: Privilege) {
-        let is_outside = |path: &&PathBuf| !path.starts_with(&self.workplace.workspace);
+    fn reopen_configured_paths(&self, files: &mut FilePolicy, privilege: Privilege) {
+        let is_outside = |path: &&PathBuf| !path.starts_with(&self.spec.workspace);
         for path in self.read.iter().filter(is_outside) {
-            files.read(path);
+            files.allow_read(path);
         }
         if privilege >= Privilege::Granted {
             for path in self.write.iter().filter(is_outside) {
-                files.write(path);
+                files.allow_write(path);
             }
         }
     }
 
     /// Adds the restrictions of the path rules to `files`. A file in the worktree is also
     /// restricted at its second path, under the checkout mount.
-    pub fn restrict(
+    pub fn apply_path_rules(
         &self,
-        files: &mut Files,
+        files: &mut FilePolicy,
         restricted: &[(PathBuf, Restriction)],
         privilege: Privilege,
     ) {
-        let Workplace { workspace, checkout, .. } = &self.workplace;
-        let is_covered = matches!(files.view(checkout), View::Replaced { .. });
+        let Workplace { workspace, checkout, .. } = &self.spec;
+        let is_mounted = matches!(files.view(checkout), PathView::Replaced { .. });
         // An allowed command may since have removed a path, or put a link on the way to it.
         let is_unchanged = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real == *path);
         for (path, restriction) in restricted.iter().filter(|(path, _)| is_unchanged(path)) {
@@ -287,12 +291,12 @@ impl Bounds {
             let is_opened = self.read.contains(in_checkout.as_ref().unwrap_or(path));
             let view = match (restriction, privilege) {
                 (_, Privilege::Logins) => continue,
-                (Restriction::Unreadable, Privilege::Granted) if !is_opened => View::Hidden,
+                (Restriction::Unreadable, Privilege::Granted) if !is_opened => PathView::Hidden,
                 (_, Privilege::Granted) => continue,
-                (Restriction::WritableIfAllowed, Privilege::Minimal) => View::ReadOnly,
-                (_, Privilege::Minimal) => View::Hidden,
+                (Restriction::WritableIfAllowed, Privilege::Minimal) => PathView::ReadOnly,
+                (_, Privilege::Minimal) => PathView::Hidden,
             };
-            if !files.shows(path) {
+            if !files.is_visible(path) {
                 continue;
             }
             files.protected.extend(inside.map(Path::to_owned));
@@ -304,14 +308,14 @@ impl Bounds {
                 .take_while(|folder| inside.is_some() && folder != workspace);
             let above: Vec<_> = above.map(|folder| (folder, files.view(folder).clone())).collect();
             for (path, view) in above.into_iter().chain([(path.as_path(), view)]) {
-                if let Some(inside) = path.strip_prefix(workspace).ok().filter(|_| is_covered) {
+                if let Some(inside) = path.strip_prefix(workspace).ok().filter(|_| is_mounted) {
                     let (source, writable) = (path.to_owned(), view.is_writable());
-                    let twin = if view == View::Hidden {
-                        View::Hidden
+                    let mounted_view = if view == PathView::Hidden {
+                        PathView::Hidden
                     } else {
-                        View::Replaced { source, writable }
+                        PathView::Replaced { source, writable }
                     };
-                    files.set(checkout.join(inside), twin);
+                    files.set(checkout.join(inside), mounted_view);
                 }
                 files.set(path, view);
             }
@@ -328,9 +332,9 @@ fn scripts_in(line: &str, home: &Path) -> Vec<PathBuf> {
     let is_script = |path: &PathBuf| {
         let has_ending = path
             .extension()
-            .is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
+            .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known));
         let file = path.metadata().ok().filter(|found| found.is_file());
         file.is_some_and(|file| has_ending || file.permissions().mode() & 0o100 != 0)
     };
-    expand(&paths, home).into_iter().filter(is_script).collect()
+    expand_paths(&paths, home).into_iter().filter(is_script).collect()
 }

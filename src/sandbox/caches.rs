@@ -11,7 +11,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use super::Downloads;
-use super::home::locations::{CACHES, Location, SCRATCH};
+use super::home::locations::{CACHES, SCRATCH, ToolPath};
 use super::system;
 use crate::paths::{copy_folder, remove_all};
 
@@ -46,7 +46,7 @@ pub(super) struct Caches {
     overlays: Option<system::Overlays>,
     folder: PathBuf,
     /// Each cache, and the folder that commands use for it.
-    layers: Vec<(Location, PathBuf)>,
+    layers: Vec<(ToolPath, PathBuf)>,
     _locks: Vec<File>,
 }
 
@@ -66,9 +66,9 @@ impl Caches {
         let (downloads, in_use) = folders.downloads.as_ref().and_then(Downloads::current).unzip();
 
         let (mut layers, mut overlays) = (Vec::new(), Vec::new());
-        let shared = CACHES.iter().map(|cache| (*cache, Some(cache.actual(home))));
+        let shared = CACHES.iter().map(|cache| (*cache, Some(cache.resolve(home))));
         for (location, users) in shared.chain(SCRATCH.iter().map(|scratch| (*scratch, None))) {
-            let name = location.usual.replace('/', "_");
+            let name = location.default_path.replace('/', "_");
             let own = folder.join(&name);
             fs::create_dir_all(own.join(FILES))?;
             let downloaded = downloads.as_ref().map(|downloads| downloads.join(&name).join(FILES));
@@ -91,7 +91,7 @@ impl Caches {
             None
         };
         for (index, downloaded, overlay) in overlays {
-            if mounted.as_ref().is_some_and(|mounted| mounted.has(&overlay.merged)) {
+            if mounted.as_ref().is_some_and(|mounted| mounted.is_mounted(&overlay.merged)) {
                 layers[index].1 = overlay.merged;
             } else if let Some(downloaded) = downloaded {
                 start_as_copy(&overlay.upper, &downloaded)?;
@@ -106,7 +106,7 @@ impl Caches {
         &self.folder
     }
 
-    pub fn layers(&self) -> impl Iterator<Item = (Location, &Path)> {
+    pub fn layers(&self) -> impl Iterator<Item = (ToolPath, &Path)> {
         self.layers.iter().map(|(location, folder)| (*location, folder.as_path()))
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
-use super::policy::{Files, View};
+use super::policy::{FilePolicy, PathView};
 
 /// The tools that write to the project's virtualenv. A command that runs one must not find the
 /// user's read-only virtualenv mounted there.
@@ -34,7 +34,7 @@ impl Cover {
     ///
     /// A single file that the worktree lacks doesn't: it would need a placeholder to be mounted on,
     /// and that would become part of the worktree's changes.
-    pub(super) fn can_keep<'a>(
+    pub(super) fn keeps_reachable<'a>(
         checkout: &Path,
         worktree: &Path,
         mut opened: impl Iterator<Item = &'a PathBuf>,
@@ -51,7 +51,7 @@ impl Cover {
     /// worktree.
     pub(super) fn add_to(
         &self,
-        files: &mut Files,
+        files: &mut FilePolicy,
         checkout: &Path,
         worktree: &Path,
         opened: &[&PathBuf],
@@ -66,17 +66,17 @@ impl Cover {
             (line.contains(&*venv) || (search_path.contains(&*venv) && !makes_its_own))
                 && own.is_ok_and(|own| !own.join("pyvenv.cfg").exists())
         });
-        files.set(checkout, View::Replaced { source: worktree.to_owned(), writable: true });
+        files.set(checkout, PathView::Replaced { source: worktree.to_owned(), writable: true });
         for folder in self.shared.iter().chain(named).chain(opened.iter().copied()) {
             if folder.starts_with(checkout) && folder.is_dir() {
-                files.read(folder);
+                files.allow_read(folder);
             }
         }
         if let Some((objects, target)) = &self.git_objects {
             files.replace(target, objects, false);
         }
 
-        let is_cleaning = cleans(line)
+        let is_cleaning = removes_ignored_files(line)
             && !self.shared.iter().any(|folder| line.contains(&*folder.to_string_lossy()));
         let mut outer: Option<&Path> = None;
         let mut unreachable = Vec::new();
@@ -87,10 +87,10 @@ impl Cover {
             }
             let is_left_out =
                 is_cleaning && self.shared.iter().any(|shared| path.starts_with(shared));
-            if *view != View::Hidden
+            if *view != PathView::Hidden
                 && !is_left_out
                 && path.is_dir()
-                && make_folder(worktree, inside)
+                && create_real_folder(worktree, inside)
             {
                 outer = Some(path);
             } else {
@@ -105,7 +105,7 @@ impl Cover {
 
 /// Whether a command line may make git remove ignored files, as `git clean` and `git stash --all`
 /// do. Git would then fail on a mount point, or delete the files that are mounted there.
-pub(super) fn cleans(line: &str) -> bool {
+pub(super) fn removes_ignored_files(line: &str) -> bool {
     let has_word = |word| line.split([' ', ';', '&', '|', '\n']).any(|found| found == word);
     has_word("git")
         && (has_word("clean") || (has_word("stash") && (has_word("-a") || has_word("--all"))))
@@ -113,7 +113,7 @@ pub(super) fn cleans(line: &str) -> bool {
 
 /// Creates the folder `path` in the worktree, and returns whether that worked. It refuses to follow
 /// a symlink, which a command may have put on the way.
-pub(super) fn make_folder(worktree: &Path, path: &Path) -> bool {
+pub(super) fn create_real_folder(worktree: &Path, path: &Path) -> bool {
     let mut above = path.ancestors().filter(|folder| !folder.as_os_str().is_empty());
     !above.any(|folder| worktree.join(folder).is_symlink())
         && Dir::open_ambient_dir(worktree, ambient_authority())

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::ASK_OPERATOR;
 use super::network::Blocked;
-use super::policy::Files;
+use super::policy::FilePolicy;
 use crate::text::headline;
 
 /// How programs report a file that they may not use. The last two are git's, when it can't read
@@ -60,7 +60,7 @@ pub enum Denial {
 
 impl Denial {
     /// Finds the first line of `output` that reports a file which the command may not use.
-    pub(super) fn of_file(output: &str, succeeded: bool, files: &Files) -> Option<Self> {
+    pub(super) fn find_file(output: &str, succeeded: bool, files: &FilePolicy) -> Option<Self> {
         let names_hidden = |line: &str| Self::paths_in(line).any(|path| files.conceals(path));
         let tells_of_denial = |line: &&str| {
             let lower = line.to_lowercase();
@@ -74,13 +74,13 @@ impl Denial {
             is_forbidden || (has_any(&lower, MISSING) && names_hidden(line))
         };
         let mut lines = output.lines().filter(|line| !succeeded || tells_of_denial(line));
-        let protected = lines.find_map(|line| Self::of_protected_file(line, files));
+        let protected = lines.find_map(|line| Self::find_protected_file(line, files));
         protected.or_else(|| {
             output.lines().find(tells_of_denial).map(|line| Self::File(line.to_owned()))
         })
     }
 
-    fn of_protected_file(line: &str, files: &Files) -> Option<Self> {
+    fn find_protected_file(line: &str, files: &FilePolicy) -> Option<Self> {
         let lower = line.to_lowercase();
         if files.protected.is_empty()
             || ![FORBIDDEN, MISSING, IMMOVABLE].iter().any(|phrases| has_any(&lower, phrases))
@@ -102,7 +102,7 @@ impl Denial {
         words(line).map(Path::new).filter(|path| path.is_absolute())
     }
 
-    pub(super) fn of_direct_connection(output: &str) -> Option<Self> {
+    pub(super) fn find_direct_connection(output: &str) -> Option<Self> {
         let line = output.lines().find(|line| has_any(&line.to_lowercase(), OFFLINE));
         line.map(|line| Self::DirectConnection(line.to_owned()))
     }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::policy::{Files, View};
-use super::{Prepared, Privilege, Sandbox};
+use super::policy::{FilePolicy, PathView};
+use super::{AttemptResources, Privilege, Sandbox};
 use crate::paths::resolve;
 
 /// Where the system's own libraries and headers are installed.
@@ -24,28 +24,34 @@ impl Sandbox {
     /// config opens. Returns `None` unless commands can read everything at and below it. This call
     /// blocks.
     pub fn dependency(&self, cwd: &Path, path: &str) -> Option<Dependency> {
-        let bounds = &self.shared.bounds;
-        let named =
-            path.strip_prefix("~/").map_or_else(|| cwd.join(path), |rest| bounds.home.join(rest));
-        let (named, prepared) = (resolve(&named).ok()?, self.prepared().ok()?);
-        let mut files = bounds.files(&prepared, Privilege::Minimal, "");
-        bounds.restrict(&mut files, &prepared.restricted, Privilege::Minimal);
-        let checkout = &bounds.workplace.checkout;
+        let policy_builder = &self.shared.policy_builder;
+        let named = path
+            .strip_prefix("~/")
+            .map_or_else(|| cwd.join(path), |rest| policy_builder.home.join(rest));
+        let (named, resources) = (resolve(&named).ok()?, self.resources().ok()?);
+        let mut files = policy_builder.build(&resources, Privilege::Minimal, "");
+        policy_builder.apply_path_rules(&mut files, &resources.restricted, Privilege::Minimal);
+        let checkout = &policy_builder.spec.checkout;
         let differs_below = files.entries().any(|(entry, view)| {
             entry.starts_with(&named)
                 && entry != named
-                && !matches!(view, View::ReadOnly | View::Link(_))
+                && !matches!(view, PathView::ReadOnly | PathView::Link(_))
         });
         if differs_below || named.starts_with(checkout) || checkout.starts_with(&named) {
             return None;
         }
-        let (start, folder) = in_cache(&named, &files, &prepared, &bounds.home).or_else(|| {
-            let system = SYSTEM_FOLDERS.iter().map(Path::new);
-            let roots = prepared.home.toolchains().chain(bounds.opened_for_reading()).chain(system);
-            let root = roots.flat_map(resolve).find(|root| named.starts_with(root))?;
-            let folder = if root.is_dir() { &root } else { root.parent()? };
-            files.shows(&named).then(|| (folder.to_owned(), folder.to_owned()))
-        })?;
+        let (start, folder) =
+            in_cache(&named, &files, &resources, &policy_builder.home).or_else(|| {
+                let system = SYSTEM_FOLDERS.iter().map(Path::new);
+                let roots = resources
+                    .home
+                    .toolchains()
+                    .chain(policy_builder.opened_for_reading())
+                    .chain(system);
+                let root = roots.flat_map(resolve).find(|root| named.starts_with(root))?;
+                let folder = if root.is_dir() { &root } else { root.parent()? };
+                files.is_visible(&named).then(|| (folder.to_owned(), folder.to_owned()))
+            })?;
         Some(Dependency { inner: named.strip_prefix(start).ok()?.to_owned(), named, folder })
     }
 }
@@ -54,20 +60,21 @@ impl Sandbox {
 /// see, and at the path that this process can open.
 fn in_cache(
     path: &Path,
-    files: &Files,
-    Prepared { caches, .. }: &Prepared,
+    files: &FilePolicy,
+    AttemptResources { caches, .. }: &AttemptResources,
     home: &Path,
 ) -> Option<(PathBuf, PathBuf)> {
     caches.layers().find_map(|(location, layer)| {
         let start = match files.view(path) {
-            View::Replaced { source, .. } if source == layer => {
-                resolve(&location.actual(home)).ok()?
+            PathView::Replaced { source, .. } if source == layer => {
+                resolve(&location.resolve(home)).ok()?
             }
-            View::Writable => layer.to_owned(),
+            PathView::Writable => layer.to_owned(),
             _ => return None,
         };
-        let folder =
-            caches.overlays().map_or_else(|| layer.to_owned(), |overlays| overlays.reach(layer));
+        let folder = caches
+            .overlays()
+            .map_or_else(|| layer.to_owned(), |overlays| overlays.path_from_outside(layer));
         path.starts_with(&start).then_some((start, folder))
     })
 }

@@ -23,7 +23,7 @@ pub struct Downloads {
 
 /// A folder of downloads that a set-up is still filling. Other sandboxes see it only once it is
 /// published.
-pub struct Draft {
+pub struct PendingDownloads {
     downloads: Downloads,
     folder: PathBuf,
     _in_use: File,
@@ -41,10 +41,10 @@ impl Downloads {
     }
 
     /// Creates an empty folder for a set-up to download into.
-    pub fn draft(&self) -> io::Result<Draft> {
+    pub fn draft(&self) -> io::Result<PendingDownloads> {
         let _changing = self.lock()?;
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&self.folder)?.keep();
-        Ok(Draft { downloads: self.clone(), _in_use: use_folder(&folder)?, folder })
+        Ok(PendingDownloads { downloads: self.clone(), _in_use: lock_in_use(&folder)?, folder })
     }
 
     /// Removes all downloads that no command is using.
@@ -59,7 +59,7 @@ impl Downloads {
         let link = Some(self.folder.join(CURRENT)).filter(|link| link.exists())?;
         let _changing = self.lock().ok()?;
         let folder = link.canonicalize().ok()?;
-        Some((folder.clone(), use_folder(&folder).ok()?))
+        Some((folder.clone(), lock_in_use(&folder).ok()?))
     }
 
     fn lock(&self) -> io::Result<File> {
@@ -82,7 +82,7 @@ impl Downloads {
     }
 }
 
-impl Draft {
+impl PendingDownloads {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -99,7 +99,7 @@ impl Draft {
 }
 
 /// Takes a shared lock on a folder of downloads, which keeps it from being removed.
-fn use_folder(folder: &Path) -> io::Result<File> {
+fn lock_in_use(folder: &Path) -> io::Result<File> {
     let lock = File::open(folder)?;
     lock.lock_shared()?;
     Ok(lock)

@@ -37,7 +37,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, fs, io};
 
-use self::bounds::Bounds;
+use self::bounds::FilePolicyBuilder;
 pub use self::bounds::Workplace;
 pub use self::caches::CacheFolders;
 use self::caches::Caches;
@@ -45,15 +45,15 @@ pub use self::cover::Cover;
 pub use self::denial::Denial;
 pub use self::dependencies::Dependency;
 pub use self::downloads::Downloads;
-use self::home::Home;
+use self::home::SandboxHome;
 use self::network::{Gateway, proxy_variables};
-use self::policy::{Connection, Policy};
+use self::policy::{NetworkAccess, SandboxPolicy};
 pub use self::probe::Protection;
 use self::restricted::Restriction;
 pub use self::supervisor::Supervisor;
-use self::supervisor::{Endpoints, Pending, SharedNetworks};
+use self::supervisor::{Endpoints, PendingCommand, SharedNetworks};
 pub use self::system::run_if_helper;
-use self::temp::Temp;
+use self::temp::AttemptTempDir;
 pub use self::temp::sweep;
 use crate::config::{Config, Locations};
 use crate::environment::{self, Variable};
@@ -106,34 +106,34 @@ pub struct Invocation {
 /// made for the first command and released with the last clone.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
-    shared: Arc<Shared>,
+    shared: Arc<SandboxState>,
     /// The files that only the commands of this clone can't read.
     hidden: Vec<PathBuf>,
 }
 
 /// The state that all clones of a [`Sandbox`] share.
 #[derive(Debug)]
-struct Shared {
-    bounds: Bounds,
+struct SandboxState {
+    policy_builder: FilePolicyBuilder,
     auto_allow: bool,
     /// The names under `sandbox.env`.
     passed_variables: Vec<String>,
     /// Whether the config opens anything that only [`Privilege::Granted`] gets.
-    opens_more: bool,
-    gateway: Gateway,
+    grants_extra_access: bool,
+    network: Gateway,
     /// Folders that became readable after the sandbox was made.
     also_readable: Mutex<Vec<PathBuf>>,
-    prepared: Mutex<Option<Arc<Prepared>>>,
+    resources: Mutex<Option<Arc<AttemptResources>>>,
 }
 
 /// The folders, caches and networks that all commands of an attempt share. They are made for the
 /// first command.
 #[derive(Debug)]
-struct Prepared {
+struct AttemptResources {
     can_mount: bool,
-    home: Home,
+    home: SandboxHome,
     caches: Caches,
-    temp: Temp,
+    temp: AttemptTempDir,
     restricted: Vec<(PathBuf, Restriction)>,
     networks: SharedNetworks,
 }
@@ -141,25 +141,25 @@ struct Prepared {
 impl Sandbox {
     /// Returns `None` if the config turns the sandbox off.
     pub fn new(
-        places: &Locations,
+        locations: &Locations,
         config: &Config,
-        workplace: Workplace,
-        gateway: Gateway,
+        spec: Workplace,
+        attempt_network: Gateway,
     ) -> Option<Self> {
         let settings = &config.sandbox;
         if !settings.enabled {
             return None;
         }
-        let shared = Arc::new(Shared {
-            bounds: Bounds::new(places, config, workplace),
+        let shared = Arc::new(SandboxState {
+            policy_builder: FilePolicyBuilder::new(locations, config, spec),
             auto_allow: settings.auto_allow,
             passed_variables: settings.env.clone(),
-            opens_more: !(settings.write.is_empty()
+            grants_extra_access: !(settings.write.is_empty()
                 && settings.ports.is_empty()
                 && settings.env.is_empty()),
-            gateway,
+            network: attempt_network,
             also_readable: Mutex::default(),
-            prepared: Mutex::default(),
+            resources: Mutex::default(),
         });
         Some(Self { shared, hidden: Vec::new() })
     }
@@ -173,7 +173,7 @@ impl Sandbox {
     /// Whether commands need no permission: they can't leave the sandbox, and all that they do in
     /// it can be rewound.
     pub fn replaces_asking(&self) -> bool {
-        let Workplace { workspace, checkout, .. } = &self.shared.bounds.workplace;
+        let Workplace { workspace, checkout, .. } = &self.shared.policy_builder.spec;
         self.shared.auto_allow
             && workspace != checkout
             && matches!(Protection::here(), Protection::Sealed(_))
@@ -182,7 +182,7 @@ impl Sandbox {
     /// Whether commands find their worktree at the checkout's path.
     pub fn covers_checkout(&self) -> bool {
         Protection::here().mechanism() == Some(Mechanism::Namespaces)
-            && self.shared.bounds.cover().is_some()
+            && self.shared.policy_builder.checkout_mount().is_some()
     }
 
     /// Lets this attempt's commands read one more folder.
@@ -196,12 +196,12 @@ impl Sandbox {
 
     /// Lets this attempt's commands reach every host, as `sandbox.hosts = ["*"]` would.
     pub fn allow_every_host(&self) {
-        self.shared.gateway.allow_every_host();
+        self.shared.network.allow_every_host();
     }
 
     /// Whether a command that was allowed gets more than one that wasn't.
     pub fn opens_more(&self) -> bool {
-        self.shared.opens_more
+        self.shared.grants_extra_access
     }
 
     /// Returns the description of the sandbox for an agent's prompt, or `None` if this system
@@ -227,93 +227,105 @@ impl Sandbox {
     /// Releases the temp folder and the caches, so that another sandbox can use the caches. The
     /// next command prepares them again.
     pub fn release(&self) {
-        self.shared.prepared.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.shared.resources.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     /// Creates an unnamed file that a command may open again as `/dev/stdin`. This call blocks.
     pub fn temp_file(&self) -> io::Result<fs::File> {
-        tempfile::tempfile_in(self.prepared()?.temp.path())
+        tempfile::tempfile_in(self.resources()?.temp.path())
     }
 
     /// Returns a command that starts inside the sandbox, and the [`Supervisor`] that must serve it
     /// while it runs. This call blocks.
     pub fn confine(&self, invocation: Invocation) -> io::Result<(Command, Supervisor)> {
         let Invocation { argv, env, privilege, shares_network } = invocation;
-        let checkout = &self.shared.bounds.workplace.checkout;
+        let checkout = &self.shared.policy_builder.spec.checkout;
         let mut variables = variables::for_command(env, privilege, &self.shared.passed_variables);
         if self.covers_checkout() {
-            variables.extend(variables::own_path_into(checkout));
+            variables.extend(variables::original_path_variable(checkout));
         }
         let Some(mechanism) = Protection::here().mechanism() else {
             return Ok((unconfined(&argv, &variables)?, Supervisor::default()));
         };
-        let Shared { bounds, gateway, .. } = &*self.shared;
-        let prepared = self.prepared()?;
-        let mut files = bounds.files(&prepared, privilege, &argv.join(" "));
+        let SandboxState { policy_builder, network: attempt_network, .. } = &*self.shared;
+        let resources = self.resources()?;
+        let mut files = policy_builder.build(&resources, privilege, &argv.join(" "));
         for folder in &*self.shared.also_readable.lock().unwrap_or_else(PoisonError::into_inner) {
-            files.read(folder);
+            files.allow_read(folder);
         }
         let hidden: Vec<_> =
             self.hidden.iter().map(|path| (path.clone(), Restriction::Unreadable)).collect();
-        bounds.restrict(&mut files, &prepared.restricted, privilege);
-        bounds.restrict(&mut files, &hidden, privilege);
+        policy_builder.apply_path_rules(&mut files, &resources.restricted, privilege);
+        policy_builder.apply_path_rules(&mut files, &hidden, privilege);
         if let Some(folder) =
             variables::build_folder(&variables).filter(|folder| !folder.starts_with(checkout))
         {
             // If it can't be made, Cargo will say why.
             let _ = fs::create_dir_all(&folder);
-            files.write(&folder);
+            files.allow_write(&folder);
         }
-        variables.extend(prepared.home.redirect(&mut files, &prepared.caches, privilege)?);
-        let has_own_tmp = prepared.can_mount && !files.shows(Path::new("/tmp"));
-        let temp = if has_own_tmp { Path::new("/tmp") } else { prepared.temp.path() };
+        variables.extend(resources.home.redirect(&mut files, &resources.caches, privilege)?);
+        let has_own_tmp = resources.can_mount && !files.is_visible(Path::new("/tmp"));
+        let temp = if has_own_tmp { Path::new("/tmp") } else { resources.temp.path() };
         if !has_own_tmp {
-            files.write(temp);
+            files.allow_write(temp);
         }
         variables.push(("TMPDIR".to_owned(), Some(temp.display().to_string())));
 
         let (connection, open_proxy) = match (privilege, Protection::here()) {
             (Privilege::Logins, Protection::Sealed(_)) => {
-                (Connection::Open, Some(system::bind_proxy()?))
+                (NetworkAccess::Open, Some(system::bind_proxy()?))
             }
-            (_, Protection::Sealed(_)) => {
-                (Connection::Isolated { local_ports: gateway.local_ports(privilege) }, None)
+            (_, Protection::Sealed(_)) => (
+                NetworkAccess::Isolated { local_ports: attempt_network.local_ports(privilege) },
+                None,
+            ),
+            (_, Protection::FilesOnly { .. } | Protection::None { .. }) => {
+                (NetworkAccess::Open, None)
             }
-            (_, Protection::FilesOnly { .. } | Protection::None { .. }) => (Connection::Open, None),
         };
         let joined = match &connection {
-            Connection::Isolated { local_ports } => prepared.networks.find(local_ports),
-            Connection::Open => None,
+            NetworkAccess::Isolated { local_ports } => resources.networks.find(local_ports),
+            NetworkAccess::Open => None,
         };
-        let share_in = (shares_network && joined.is_none()).then(|| prepared.networks.clone());
-        let policy = Policy { files, connection };
-        let overlays = prepared.caches.overlays();
-        let scratch = prepared.temp.private();
-        let (mut command, starting) =
+        let share_in = (shares_network && joined.is_none()).then(|| resources.networks.clone());
+        let policy = SandboxPolicy { files, network: connection };
+        let overlays = resources.caches.overlays();
+        let scratch = resources.temp.private();
+        let (mut command, sandbox) =
             system::confine(mechanism, &argv, &policy, overlays, joined.as_deref(), scratch)?;
         let open_port = open_proxy.as_ref().map(TcpListener::local_addr).transpose()?;
-        let proxy_port = starting.proxy_port.or(open_port.map(|address| address.port()));
+        let proxy_port = sandbox.proxy_port.or(open_port.map(|address| address.port()));
         if let Some(port) = proxy_port {
             variables.extend(proxy_variables(port, &variables));
         }
         environment::change(&mut command, &variables);
-        let pending =
-            Pending { starting, gateway: gateway.clone(), privilege, open_proxy, share_in };
+        let pending = PendingCommand {
+            sandbox,
+            attempt_network: attempt_network.clone(),
+            privilege,
+            open_proxy,
+            share_in,
+        };
         Ok((command, Supervisor::new(pending, policy.files)))
     }
 
-    fn prepared(&self) -> io::Result<Arc<Prepared>> {
-        let mut slot = self.shared.prepared.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(prepared) = &*slot {
-            return Ok(prepared.clone());
+    fn resources(&self) -> io::Result<Arc<AttemptResources>> {
+        let mut slot = self.shared.resources.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(resources) = &*slot {
+            return Ok(resources.clone());
         }
-        let bounds = &self.shared.bounds;
-        let temp = Temp::new()?;
+        let policy_builder = &self.shared.policy_builder;
+        let temp = AttemptTempDir::new()?;
         let can_mount = Protection::here().mechanism() == Some(Mechanism::Namespaces);
-        let caches =
-            Caches::open(&bounds.workplace.caches, temp.private(), &bounds.home, can_mount)?;
-        let home = Home::new(&bounds.home, &caches, can_mount)?;
-        let mut prepared = Prepared {
+        let caches = Caches::open(
+            &policy_builder.spec.caches,
+            temp.private(),
+            &policy_builder.home,
+            can_mount,
+        )?;
+        let home = SandboxHome::new(&policy_builder.home, &caches, can_mount)?;
+        let mut resources = AttemptResources {
             can_mount,
             home,
             caches,
@@ -321,9 +333,9 @@ impl Sandbox {
             restricted: Vec::new(),
             networks: SharedNetworks::default(),
         };
-        let visible = || bounds.files(&prepared, Privilege::Granted, "");
-        prepared.restricted = restricted::find(&bounds.workplace, visible);
-        Ok(slot.insert(Arc::new(prepared)).clone())
+        let visible = || policy_builder.build(&resources, Privilege::Granted, "");
+        resources.restricted = restricted::find(&policy_builder.spec, visible);
+        Ok(slot.insert(Arc::new(resources)).clone())
     }
 }
 
@@ -341,8 +353,8 @@ pub fn withholds_logins(home: &Path) -> bool {
 }
 
 /// The paths under `sandbox.write` that stay closed because they don't exist.
-pub fn missing_paths(places: &Locations, config: &Config) -> Vec<PathBuf> {
-    let mut paths = bounds::expand(&config.sandbox.write, &places.home);
+pub fn missing_paths(locations: &Locations, config: &Config) -> Vec<PathBuf> {
+    let mut paths = bounds::expand_paths(&config.sandbox.write, &locations.home);
     paths.retain(|path| config.sandbox.enabled && !path.exists());
     paths
 }

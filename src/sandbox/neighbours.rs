@@ -6,12 +6,12 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 use super::Workplace;
-use super::cover::make_folder;
-use super::policy::{Files, View};
+use super::cover::create_real_folder;
+use super::policy::{FilePolicy, PathView};
 
 /// Shows the links beside the worktree whose target folders commands can see. If one of the user's
 /// commands names such a folder as `../name`, the folder becomes readable first.
-pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[String]) {
+pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_commands: &[String]) {
     let entries = worktree.parent().and_then(|parent| parent.read_dir().ok());
     for entry in entries.into_iter().flatten().flatten() {
         let (link, named) = (entry.path(), format!("../{}", entry.file_name().display()));
@@ -21,14 +21,15 @@ pub(super) fn show_siblings(files: &mut Files, worktree: &Path, own_commands: &[
             ends.any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c)))
         };
         // A sibling that is explicitly hidden stays so. It may be the home folder.
-        let is_hidden_itself = files.entries().any(|entry| entry == (&folder, &View::Hidden));
+        let is_hidden_itself = files.entries().any(|entry| entry == (&folder, &PathView::Hidden));
         if own_commands.iter().any(is_named) && !is_hidden_itself {
-            files.read(&folder);
+            files.allow_read(&folder);
         }
-        let is_visible =
-            |(path, view): (&Path, &View)| path.starts_with(&folder) && *view != View::Hidden;
-        if files.shows(&folder) || files.entries().any(is_visible) {
-            files.set(link, View::Link(folder));
+        let is_visible = |(path, view): (&Path, &PathView)| {
+            path.starts_with(&folder) && *view != PathView::Hidden
+        };
+        if files.is_visible(&folder) || files.entries().any(is_visible) {
+            files.set(link, PathView::Link(folder));
         }
     }
 }
@@ -44,7 +45,7 @@ pub(super) fn link_agents_folders(
     let inside = own
         .strip_prefix(workspace)
         .ok()
-        .filter(|inside| live.is_dir() && make_folder(workspace, inside))?;
+        .filter(|inside| live.is_dir() && create_real_folder(workspace, inside))?;
     let top = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
     for entry in live
         .read_dir()

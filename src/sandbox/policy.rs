@@ -7,7 +7,7 @@ use crate::paths::resolve_with_links;
 
 /// How a path, and everything below it, appears to a command.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum View {
+pub(super) enum PathView {
     Hidden,
     ReadOnly,
     Writable,
@@ -22,7 +22,7 @@ pub(super) enum View {
 
 /// How a command is connected to the network.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Connection {
+pub(super) enum NetworkAccess {
     /// It reaches only our proxy, these ports of this machine, and the servers that it starts.
     Isolated { local_ports: Vec<u16> },
     /// It has the machine's own network.
@@ -33,8 +33,8 @@ pub(super) enum Connection {
 /// above it that has one, and is read-only if there is none. Every entry's path is absolute and
 /// free of symlinks.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Files {
-    views: BTreeMap<PathBuf, View>,
+pub(super) struct FilePolicy {
+    views: BTreeMap<PathBuf, PathView>,
     workspace: Option<PathBuf>,
     /// The paths, relative to the workspace, that a rule protects or that may hold secrets.
     pub protected: Vec<PathBuf>,
@@ -42,35 +42,35 @@ pub(super) struct Files {
 
 /// The files and the network that one command may reach.
 #[derive(Clone, Debug)]
-pub(super) struct Policy {
-    pub files: Files,
-    pub connection: Connection,
+pub(super) struct SandboxPolicy {
+    pub files: FilePolicy,
+    pub network: NetworkAccess,
 }
 
-impl View {
+impl PathView {
     pub fn is_writable(&self) -> bool {
         matches!(self, Self::Writable | Self::Replaced { writable: true, .. })
     }
 }
 
-impl Files {
+impl FilePolicy {
     /// The entries, with each folder before the paths in it.
-    pub fn entries(&self) -> impl Iterator<Item = (&Path, &View)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &PathView)> {
         self.views.iter().map(|(path, view)| (path.as_path(), view))
     }
 
-    pub fn view(&self, path: &Path) -> &View {
-        path.ancestors().find_map(|folder| self.views.get(folder)).unwrap_or(&View::ReadOnly)
+    pub fn view(&self, path: &Path) -> &PathView {
+        path.ancestors().find_map(|folder| self.views.get(folder)).unwrap_or(&PathView::ReadOnly)
     }
 
     /// Whether a command finds the real file at this path, which is so unless it is hidden or
     /// replaced.
-    pub fn shows(&self, path: &Path) -> bool {
-        matches!(self.view(path), View::ReadOnly | View::Writable)
+    pub fn is_visible(&self, path: &Path) -> bool {
+        matches!(self.view(path), PathView::ReadOnly | PathView::Writable)
     }
 
     /// Sets the view of exactly this path, without looking at the disk.
-    pub fn set(&mut self, path: impl Into<PathBuf>, view: View) {
+    pub fn set(&mut self, path: impl Into<PathBuf>, view: PathView) {
         self.views.insert(path.into(), view);
     }
 
@@ -80,7 +80,7 @@ impl Files {
 
     /// Makes the folder in which commands work writable.
     pub fn set_workspace(&mut self, folder: &Path) {
-        self.set(folder, View::Writable);
+        self.set(folder, PathView::Writable);
         self.workspace = Some(folder.to_owned());
     }
 
@@ -92,38 +92,42 @@ impl Files {
     pub fn conceals(&self, path: &Path) -> bool {
         let Ok(real) = path.canonicalize() else { return false };
         // A hidden folder still appears if it is on the way to something visible.
-        let leads_on =
-            self.entries().any(|(entry, view)| entry.starts_with(&real) && *view != View::Hidden);
+        let has_visible_child = self
+            .entries()
+            .any(|(entry, view)| entry.starts_with(&real) && *view != PathView::Hidden);
         match self.view(&real) {
-            View::Hidden => !leads_on,
-            View::Replaced { source, .. } => {
-                real.starts_with("/tmp") && !leads_on && Some(&**source) != self.workspace()
+            PathView::Hidden => !has_visible_child,
+            PathView::Replaced { source, .. } => {
+                real.starts_with("/tmp")
+                    && !has_visible_child
+                    && Some(&**source) != self.workspace()
             }
-            View::ReadOnly | View::Writable | View::Link(_) => false,
+            PathView::ReadOnly | PathView::Writable | PathView::Link(_) => false,
         }
     }
 
     /// Hides a path, if it exists and would be visible.
     pub fn hide(&mut self, path: &Path) {
         if let Ok(real) = path.canonicalize()
-            && self.shows(&real)
+            && self.is_visible(&real)
             && real.parent().is_some()
         {
-            self.set(real, View::Hidden);
+            self.set(real, PathView::Hidden);
         }
     }
 
     /// Makes a path readable if it exists, and leaves it writable if it is.
-    pub fn read(&mut self, path: &Path) {
-        if let Some(real) = self.follow(path).filter(|real| real.exists() && !self.shows(real)) {
-            self.set(real, View::ReadOnly);
+    pub fn allow_read(&mut self, path: &Path) {
+        if let Some(real) = self.follow(path).filter(|real| real.exists() && !self.is_visible(real))
+        {
+            self.set(real, PathView::ReadOnly);
         }
     }
 
     /// Makes a path writable if it exists.
-    pub fn write(&mut self, path: &Path) {
+    pub fn allow_write(&mut self, path: &Path) {
         if let Some(real) = self.follow(path).filter(|real| real.exists()) {
-            self.set(real, View::Writable);
+            self.set(real, PathView::Writable);
         }
     }
 
@@ -131,8 +135,8 @@ impl Files {
     pub fn replace(&mut self, path: &Path, source: &Path, writable: bool) {
         let (Some(real), Ok(source)) = (self.follow(path), source.canonicalize()) else { return };
         // A visible folder is read-only, so no mount point can be made in it.
-        if real.exists() || !self.shows(&real) {
-            self.set(real, View::Replaced { source, writable });
+        if real.exists() || !self.is_visible(&real) {
+            self.set(real, PathView::Replaced { source, writable });
         }
     }
 
@@ -140,8 +144,8 @@ impl Files {
     fn follow(&mut self, path: &Path) -> Option<PathBuf> {
         let (real, links) = resolve_with_links(&std::path::absolute(path).ok()?).ok()?;
         for (link, target) in links {
-            if !self.shows(&link) {
-                self.set(link, View::Link(target));
+            if !self.is_visible(&link) {
+                self.set(link, PathView::Link(target));
             }
         }
         Some(real)

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 use std::{fs, io};
 
-use super::policy::{Connection, Files, Policy, View};
+use super::policy::{FilePolicy, NetworkAccess, PathView, SandboxPolicy};
 use super::{Mechanism, system};
 use crate::text::{decode, headline};
 
@@ -36,7 +36,7 @@ impl Protection {
     /// Returns this system's protection. The first call in a process runs the probe, which blocks
     /// for some milliseconds.
     pub fn here() -> &'static Self {
-        static FOUND: LazyLock<Protection> = LazyLock::new(strongest);
+        static FOUND: LazyLock<Protection> = LazyLock::new(strongest_protection);
         &FOUND
     }
 
@@ -55,10 +55,10 @@ impl Protection {
     }
 }
 
-fn strongest() -> Protection {
+fn strongest_protection() -> Protection {
     let mut first_cause = None;
     for &mechanism in system::MECHANISMS {
-        let successes = try_out(mechanism).unwrap_or_else(|cause| {
+        let successes = run_probe(mechanism).unwrap_or_else(|cause| {
             first_cause.get_or_insert(headline(&cause.to_string(), 200));
             Vec::new()
         });
@@ -80,13 +80,13 @@ fn strongest() -> Protection {
 }
 
 /// Runs [`SCRIPT`] under a mechanism, and returns the names of the accesses that succeeded.
-fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
+fn run_probe(mechanism: Mechanism) -> io::Result<Vec<String>> {
     let temp = tempfile::tempdir()?;
     let folder = temp.path().canonicalize()?;
-    let mut files = Files::default();
-    files.write("/dev/null".as_ref());
+    let mut files = FilePolicy::default();
+    files.allow_write("/dev/null".as_ref());
     for (name, view) in
-        [("work", View::Writable), ("shown", View::ReadOnly), ("hidden", View::Hidden)]
+        [("work", PathView::Writable), ("shown", PathView::ReadOnly), ("hidden", PathView::Hidden)]
     {
         fs::create_dir(folder.join(name))?;
         fs::write(folder.join(name).join("file"), "\n")?;
@@ -96,13 +96,14 @@ fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
     let port = server.local_addr()?.port().to_string();
 
     let argv = ["bash", "--norc", "-c", SCRIPT, "bash", &port].map(str::to_owned);
-    let policy = Policy { files, connection: Connection::Isolated { local_ports: Vec::new() } };
-    let (mut command, starting) = system::confine(mechanism, &argv, &policy, None, None, &folder)?;
-    command.env_remove("BASH_ENV").env("PROXY_PORT", starting.proxy_port.unwrap_or(0).to_string());
+    let policy =
+        SandboxPolicy { files, network: NetworkAccess::Isolated { local_ports: Vec::new() } };
+    let (mut command, sandbox) = system::confine(mechanism, &argv, &policy, None, None, &folder)?;
+    command.env_remove("BASH_ENV").env("PROXY_PORT", sandbox.proxy_port.unwrap_or(0).to_string());
     command.current_dir(folder.join("work")).stdin(Stdio::null());
-    // The proxy's socket needs no server: it takes a connection for as long as `starting` lives.
+    // The proxy's socket needs no server: it takes a connection for as long as `sandbox` lives.
     let output = command.output()?;
-    drop(starting);
+    drop(sandbox);
     if !output.status.success() {
         return Err(io::Error::other(decode(&output.stderr).trim().to_owned()));
     }

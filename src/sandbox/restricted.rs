@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Workplace;
-use super::policy::Files;
+use super::policy::FilePolicy;
 use crate::permissions::{Roots, Rule, Tool};
 
 /// How many entries are looked at below the fixed start of a rule for a path outside the project.
@@ -24,14 +24,14 @@ pub(super) enum Restriction {
 /// Finds the restricted paths in the workspace, and in any other visible folder that a rule could
 /// cover. `visible` gives the policy that says which folders are visible.
 pub(super) fn find(
-    workplace: &Workplace,
-    visible: impl FnOnce() -> Files,
+    spec: &Workplace,
+    visible: impl FnOnce() -> FilePolicy,
 ) -> Vec<(PathBuf, Restriction)> {
-    let rules = path_rules(workplace);
+    let rules = path_rules(spec);
     if rules.is_empty() {
         return Vec::new();
     }
-    let Workplace { workspace, cwd, checkout, writable, .. } = workplace;
+    let Workplace { workspace, cwd, checkout, writable, .. } = spec;
     let roots = Roots::new(workspace, cwd, checkout);
     let files = visible();
     let restriction_of = |path: &Path| {
@@ -44,7 +44,7 @@ pub(super) fn find(
     let mut found = Vec::new();
     let folders: BTreeSet<_> = [workspace, checkout].into_iter().chain(writable).collect();
     for folder in folders {
-        if files.shows(folder) {
+        if files.is_visible(folder) {
             search(folder, usize::MAX, &restriction_of, &mut found);
         }
     }
@@ -52,7 +52,7 @@ pub(super) fn find(
         if !start.starts_with(checkout) && !checkout.starts_with(&start) {
             let inside =
                 files.entries().map(|(path, _)| path).filter(|path| path.starts_with(&start));
-            for path in inside.chain([start.as_path()]).filter(|path| files.shows(path)) {
+            for path in inside.chain([start.as_path()]).filter(|path| files.is_visible(path)) {
                 search(path, OUTSIDE_LIMIT, &restriction_of, &mut found);
             }
         }
@@ -61,9 +61,9 @@ pub(super) fn find(
 }
 
 /// The rules for paths with their effects on commands, the strictest first.
-fn path_rules(workplace: &Workplace) -> Vec<(&Rule, Restriction)> {
-    let denied = workplace.deny.iter().map(|rule| (rule, Restriction::Unreadable));
-    let asked = workplace.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
+fn path_rules(spec: &Workplace) -> Vec<(&Rule, Restriction)> {
+    let denied = spec.deny.iter().map(|rule| (rule, Restriction::Unreadable));
+    let asked = spec.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
     let mut rules = Vec::new();
     for (rule, if_for_reading) in denied.chain(asked).filter(|(rule, _)| rule.is_about_paths()) {
         if rule.is_for(Tool::Read) {

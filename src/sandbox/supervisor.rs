@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use super::network::{Blocked, Gateway, Traffic, forward_ports};
-use super::policy::Files;
+use super::network::{Blocked, CommandProxy, Gateway, forward_ports};
+use super::policy::FilePolicy;
 use super::{Denial, Privilege, system};
 
 /// The sockets on which a command reaches the hub.
@@ -27,10 +27,10 @@ pub(super) struct Endpoints {
 /// There is one for each set of this machine's ports that commands may reach. If commands with
 /// different rights shared a network, one in the background could use the ports of a later one.
 #[derive(Clone, Debug, Default)]
-pub(super) struct SharedNetworks(Arc<Mutex<BTreeMap<Vec<u16>, Shared>>>);
+pub(super) struct SharedNetworks(Arc<Mutex<BTreeMap<Vec<u16>, SharedNetworkEntry>>>);
 
 #[derive(Debug)]
-struct Shared {
+struct SharedNetworkEntry {
     network: Arc<system::SharedNetwork>,
     /// Keeps this machine's ports forwarded, also after the command that made the network has
     /// ended.
@@ -44,7 +44,7 @@ impl SharedNetworks {
     }
 
     fn add(&self, local_ports: Vec<u16>, network: system::SharedNetwork, forwarding: DropGuard) {
-        let shared = Shared { network: Arc::new(network), _forwarding: forwarding };
+        let shared = SharedNetworkEntry { network: Arc::new(network), _forwarding: forwarding };
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(local_ports, shared);
     }
 }
@@ -55,17 +55,17 @@ impl SharedNetworks {
 /// ended. The default value is for a command without a sandbox.
 #[derive(Default)]
 pub struct Supervisor {
-    pub(super) pending: Option<Pending>,
-    pub(super) files: Option<Files>,
-    traffic: Option<Traffic>,
+    pub(super) pending: Option<PendingCommand>,
+    pub(super) files: Option<FilePolicy>,
+    proxy: Option<CommandProxy>,
     /// Set if the command has no way to the network but the proxy.
-    isolated: Option<Isolated>,
+    isolated: Option<IsolatedPorts>,
 }
 
 /// What a [`Supervisor`] needs in order to serve a command once it is spawned.
-pub(super) struct Pending {
-    pub starting: system::Starting,
-    pub gateway: Gateway,
+pub(super) struct PendingCommand {
+    pub sandbox: system::PendingSandbox,
+    pub attempt_network: Gateway,
     pub privilege: Privilege,
     /// The proxy of a command with an open network, which only notes the hosts that it contacts.
     pub open_proxy: Option<TcpListener>,
@@ -74,50 +74,51 @@ pub(super) struct Pending {
 }
 
 /// What is needed to tell which local ports an isolated command tried to reach in vain.
-struct Isolated {
+struct IsolatedPorts {
     open_ports: Vec<u16>,
     refused: Option<system::RefusedPorts>,
 }
 
 impl Supervisor {
-    pub(super) fn new(pending: Pending, files: Files) -> Self {
-        Self { pending: Some(pending), files: Some(files), traffic: None, isolated: None }
+    pub(super) fn new(pending: PendingCommand, files: FilePolicy) -> Self {
+        Self { pending: Some(pending), files: Some(files), proxy: None, isolated: None }
     }
 
     /// Waits until the sandbox is in force, and starts to serve the command's connections.
     pub async fn connect(&mut self) -> io::Result<()> {
-        let Some(Pending { starting, gateway, privilege, open_proxy, share_in }) =
+        let Some(PendingCommand { sandbox, attempt_network, privilege, open_proxy, share_in }) =
             self.pending.take()
         else {
             return Ok(());
         };
-        let endpoints = tokio::task::spawn_blocking(|| starting.wait()).await??;
+        let endpoints = tokio::task::spawn_blocking(|| sandbox.wait()).await??;
         if let Some(Endpoints { proxy, mut forwarded, refused, network }) = endpoints {
             if let Some(networks) = share_in {
                 let forwarding = forward_ports(std::mem::take(&mut forwarded))?;
-                networks.add(gateway.local_ports(privilege), network, forwarding);
+                networks.add(attempt_network.local_ports(privilege), network, forwarding);
             }
-            self.traffic = Some(gateway.serve(privilege, proxy, forwarded)?);
-            self.isolated = Some(Isolated { open_ports: gateway.local_ports(privilege), refused });
+            self.proxy = Some(attempt_network.serve(privilege, proxy, forwarded)?);
+            self.isolated =
+                Some(IsolatedPorts { open_ports: attempt_network.local_ports(privilege), refused });
         } else if let Some(proxy) = open_proxy {
-            self.traffic = Some(gateway.serve(privilege, proxy, Vec::new())?);
+            self.proxy = Some(attempt_network.serve(privilege, proxy, Vec::new())?);
         }
         Ok(())
     }
 
     /// True while the command waits for the operator to allow a host.
     pub fn asking(&self) -> Option<watch::Receiver<bool>> {
-        self.traffic.as_ref().map(Traffic::asking)
+        self.proxy.as_ref().map(CommandProxy::asking)
     }
 
     /// Waits for any open ask, and returns what the sandbox denied the command.
     pub async fn finish(self, output: &str, succeeded: bool) -> Vec<Denial> {
         let mut blocked = BTreeSet::new();
-        if let Some(traffic) = self.traffic {
-            blocked.extend(traffic.finish().await);
+        if let Some(command_proxy) = self.proxy {
+            blocked.extend(command_proxy.finish().await);
         }
         let mut direct = None;
-        if let Some(Isolated { open_ports, refused }) = self.isolated {
+        if let Some(IsolatedPorts { open_ports, refused }) = self.isolated {
             let tried = match refused {
                 Some(refused) => refused.collect(),
                 None if succeeded => BTreeSet::new(),
@@ -129,9 +130,9 @@ impl Supervisor {
                     closed.filter(|port| tried.contains(port) && !open_ports.contains(port));
                 blocked.extend(closed.map(Blocked::Port));
             }
-            direct = Denial::of_direct_connection(output).filter(|_| !succeeded);
+            direct = Denial::find_direct_connection(output).filter(|_| !succeeded);
         }
-        let file = self.files.and_then(|files| Denial::of_file(output, succeeded, &files));
+        let file = self.files.and_then(|files| Denial::find_file(output, succeeded, &files));
         blocked.into_iter().map(Denial::Connection).chain(direct).chain(file).collect()
     }
 }

@@ -16,13 +16,13 @@ const INNER: &str = "t";
 
 /// A temp folder that is locked while it is in use, and removed when it is dropped.
 #[derive(Debug)]
-pub(super) struct Temp {
+pub(super) struct AttemptTempDir {
     path: PathBuf,
     folder: TempDir,
     _lock: File,
 }
 
-impl Temp {
+impl AttemptTempDir {
     pub fn new() -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let parent = std::env::temp_dir().canonicalize()?;
@@ -47,7 +47,7 @@ impl Temp {
 
 /// Removes the folder even if commands have left read-only folders in it, at which [`TempDir`]
 /// would give up.
-impl Drop for Temp {
+impl Drop for AttemptTempDir {
     fn drop(&mut self) {
         let _ = remove_all(self.private());
     }

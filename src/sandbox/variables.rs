@@ -22,7 +22,8 @@ pub(super) fn for_command(
         // has written.
         changes.push((BUILD_FOLDER.to_owned(), None));
     } else {
-        let mut all: BTreeMap<_, _> = own().map(|(name, value)| (name, Some(value))).collect();
+        let mut all: BTreeMap<_, _> =
+            inherited().map(|(name, value)| (name, Some(value))).collect();
         all.extend(changes.iter().cloned());
         let set = all.into_iter().filter_map(|(name, value)| Some((name, value?)));
         changes.extend(secrets::remove_from_variables(set));
@@ -36,7 +37,7 @@ pub(super) fn for_command(
 
 /// Returns the user's original `PATH`, if it has entries in the checkout. With the worktree mounted
 /// at the checkout's path, those entries need no rewriting.
-pub(super) fn own_path_into(checkout: &Path) -> Option<Variable> {
+pub(super) fn original_path_variable(checkout: &Path) -> Option<Variable> {
     let path = env::var("PATH").ok().filter(|path| path.contains(&*checkout.to_string_lossy()))?;
     Some(("PATH".to_owned(), Some(path)))
 }
@@ -50,10 +51,10 @@ pub(super) fn build_folder(changes: &[Variable]) -> Option<PathBuf> {
 
 /// Whether any variable of this process holds a secret.
 pub(super) fn has_secrets() -> bool {
-    !secrets::remove_from_variables(own()).is_empty()
+    !secrets::remove_from_variables(inherited()).is_empty()
 }
 
-fn own() -> impl Iterator<Item = (String, String)> {
+fn inherited() -> impl Iterator<Item = (String, String)> {
     let text = |value: OsString| value.to_string_lossy().into_owned();
     env::vars_os().map(move |(name, value)| (text(name), text(value)))
 }

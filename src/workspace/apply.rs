@@ -9,16 +9,16 @@ use std::{fmt, fs};
 
 use jiff::Timestamp;
 
-use super::delta::Delta;
+use super::delta::PathDiff;
 use super::diff::FileChange;
-use super::error::{At, Result, list};
+use super::error::{PathContext, Result, format_file_list};
 use super::git;
-use super::history::Application;
-use super::merge::Merge;
+use super::history::ApplyRecord;
+use super::merge::TreeMerge;
 use super::presence::MergeBase;
 use super::repo::Repo;
-use super::transaction::{Interrupted, Operation, RolledBack, Target, Transaction};
-use super::tree::FileDelta;
+use super::transaction::{Interrupted, Operation, Rollback, Target, Transaction};
+use super::tree::FileDiff;
 use crate::turn::{Commit, Side};
 
 /// The outcome of merging a change into the user's files.
@@ -73,12 +73,12 @@ impl fmt::Display for ApplyNote {
             Self::KeptInRollback { files, git_show } => write!(
                 f,
                 "the rollback kept what you have edited since in {}. `{git_show}PATH` prints a file as it was before",
-                list(files)
+                format_file_list(files)
             ),
             Self::EditedSince { files } => write!(
                 f,
                 "the run's earlier changes to {} were not applied again, because those lines have been edited since",
-                list(files)
+                format_file_list(files)
             ),
             Self::OtherRun(interrupted) => interrupted.fmt(f),
         }
@@ -104,13 +104,13 @@ impl Repo {
             return Ok(ApplyReport::new(Applied::Conflict { files }, notes));
         }
         if !merge_base.edited.is_empty() {
-            notes.push(ApplyNote::EditedSince { files: git::names(&merge_base.edited) });
+            notes.push(ApplyNote::EditedSince { files: git::display_paths(&merge_base.edited) });
         }
 
-        let keep = format!("{run}/apply");
-        self.hold(result, &keep)?;
-        let mut history = self.applications(run)?;
-        let application = |before, after| Application {
+        let ref_prefix = format!("{run}/apply");
+        self.hold(result, &ref_prefix)?;
+        let mut history = self.apply_history(run)?;
+        let application = |before, after| ApplyRecord {
             result: result.clone(),
             before,
             after,
@@ -120,12 +120,13 @@ impl Repo {
             // A newer result may revert parts of this one, so it is recorded all the same.
             if history.last().is_none_or(|last| last.result != *result) {
                 history.push(application(result.clone(), result.clone()));
-                self.save_applications(run, &history)?;
+                self.save_apply_history(run, &history)?;
             }
             return Ok(ApplyReport::new(Applied::Nothing, notes));
         }
-        let before = self.commit(&checkout.tree, &[], "The project before apply", &keep)?;
-        let after = self.commit(&merge.tree, &[&before.0], "The project after apply", &keep)?;
+        let before = self.commit(&checkout.tree, &[], "The project before apply", &ref_prefix)?;
+        let after =
+            self.commit(&merge.tree, &[&before.0], "The project after apply", &ref_prefix)?;
         history.push(application(before, after));
         let transaction = Transaction {
             run,
@@ -134,8 +135,8 @@ impl Repo {
             history: Some(history),
         };
         let tree = self.tree_on_disk(&checkout, &merge.tree)?;
-        let differing = git::names(self.changed_paths(&result.0, &merge.tree)?);
-        let applied = self.transact(transaction, &checkout.reading, &tree)?;
+        let differing = git::display_paths(self.changed_paths(&result.0, &merge.tree)?);
+        let applied = self.transact(transaction, &checkout.on_disk, &tree)?;
         Ok(ApplyReport { applied, notes, differing })
     }
 
@@ -148,19 +149,19 @@ impl Repo {
         let (rolled_back, notes) = self.recover_project(run)?;
         let applied =
             match rolled_back.filter(|rolled_back| rolled_back.operation != Operation::Undo) {
-                Some(RolledBack { files, .. }) if files.is_empty() => Applied::Nothing,
-                Some(RolledBack { files, .. }) => Applied::Done { files },
+                Some(Rollback { files, .. }) if files.is_empty() => Applied::Nothing,
+                Some(Rollback { files, .. }) => Applied::Done { files },
                 None => self.undo_latest(run)?,
             };
         Ok(ApplyReport::new(applied, notes))
     }
 
     fn undo_latest(&self, run: &str) -> Result<Applied> {
-        let mut history = self.applications(run)?;
-        let made: Vec<_> = history.iter().map(Application::change).collect();
+        let mut history = self.apply_history(run)?;
+        let made: Vec<_> = history.iter().map(ApplyRecord::change).collect();
         let checkout = self.read_checkout(&[], &made)?;
         checkout.require_readable()?;
-        while let Some(Application { before, after, .. }) = history.pop() {
+        while let Some(ApplyRecord { before, after, .. }) = history.pop() {
             // The new name of a renamed file may have been deleted since, as by `git clean`.
             let base = self.without_deleted_renames(&after.0, &checkout.tree, &before.0)?;
             let merge = self.merge_into(&base, &checkout.tree, &before.0)?;
@@ -176,7 +177,7 @@ impl Repo {
                     history: Some(history),
                 };
                 let tree = self.tree_on_disk(&checkout, &merge.tree)?;
-                return self.transact(transaction, &checkout.reading, &tree);
+                return self.transact(transaction, &checkout.on_disk, &tree);
             }
         }
         // The history stays, because the changes may come back, for example from a stash.
@@ -185,14 +186,14 @@ impl Repo {
 
     /// The part of the change from `base` to `result` that the user's files lack.
     pub fn unapplied(&self, run: &str, base: &Commit, result: &Commit) -> Result<Vec<FileChange>> {
-        if base == result && self.applications(run)?.is_empty() {
+        if base == result && self.apply_history(run)?.is_empty() {
             return Ok(Vec::new());
         }
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
         let (checkout, merge_base) = self.merge_base(run, base, result)?;
-        let present = self.presence(&checkout, &merge_base.tree, &result.0, None)?.present;
-        let edits = present.iter().flat_map(FileDelta::edits).collect();
+        let present = self.change_status(&checkout, &merge_base.tree, &result.0, None)?.present;
+        let edits = present.iter().flat_map(FileDiff::edits).collect();
         self.changes(&Commit(self.edit_tree(&merge_base.tree, &edits)?), result)
     }
 
@@ -211,14 +212,14 @@ impl Repo {
         self.roll_back(run, Target::Project)?;
         let mut recorded = Vec::new();
         for &(before, after) in changes {
-            recorded.push((before, self.without_uncovered(after, before)?));
+            recorded.push((before, self.without_newly_unignored(after, before)?));
         }
         let made: Vec<_> = recorded.iter().map(|(before, after)| (*before, after)).collect();
         let checkout = self.read_checkout(&[], &made)?;
         checkout.require_readable()?;
         let mut tree = checkout.tree.clone();
         for (before, after) in &recorded {
-            match self.decide(self.merge_into(&after.0, &tree, &before.0)?, side)? {
+            match self.tree_or_conflicts(self.merge_into(&after.0, &tree, &before.0)?, side)? {
                 Ok(merged) => tree = merged,
                 Err(files) => return Ok(Applied::Conflict { files }),
             }
@@ -229,7 +230,7 @@ impl Repo {
             target: Target::Project,
             history: None,
         };
-        self.transact(transaction, &checkout.reading, &self.tree_on_disk(&checkout, &tree)?)
+        self.transact(transaction, &checkout.on_disk, &self.tree_on_disk(&checkout, &tree)?)
     }
 
     /// [`Repo::restore_in_place`] for a plain folder, such as a blackboard.
@@ -247,7 +248,10 @@ impl Repo {
         let now = self.read_folder(dir)?;
         let mut tree = now.tree.clone();
         for (before, after) in changes {
-            match self.decide(Merge::three_way(&self.git, &after.0, &tree, &before.0)?, side)? {
+            match self.tree_or_conflicts(
+                TreeMerge::three_way(&self.git, &after.0, &tree, &before.0)?,
+                side,
+            )? {
                 Ok(merged) => tree = merged,
                 Err(files) => return Ok(Applied::Conflict { files }),
             }
@@ -257,9 +261,13 @@ impl Repo {
     }
 
     /// The merged tree, or the files that conflict if no `side` decides them.
-    fn decide(&self, merge: Merge, side: Option<Side>) -> Result<Result<String, Vec<String>>> {
+    fn tree_or_conflicts(
+        &self,
+        merge: TreeMerge,
+        side: Option<Side>,
+    ) -> Result<Result<String, Vec<String>>> {
         Ok(match (side, merge.conflicts()) {
-            (Some(side), _) => Ok(self.settle(&merge, side)?),
+            (Some(side), _) => Ok(self.resolve_conflicts(&merge, side)?),
             (None, files) if files.is_empty() => Ok(merge.tree),
             (None, files) => Err(files),
         })
@@ -267,14 +275,14 @@ impl Repo {
 
     /// Rolls back the run's interrupted transaction, if it has one. The notes report that, and name
     /// the interrupted transactions of other runs, which are left alone.
-    fn recover_project(&self, run: &str) -> Result<(Option<RolledBack>, Vec<ApplyNote>)> {
+    fn recover_project(&self, run: &str) -> Result<(Option<Rollback>, Vec<ApplyNote>)> {
         let rolled_back = self.roll_back(run, Target::Project)?;
         let mut notes = Vec::new();
-        if let Some(RolledBack { kept, before, .. }) = &rolled_back {
+        if let Some(Rollback { kept, before, .. }) = &rolled_back {
             notes.push(ApplyNote::RolledBack);
             if !kept.is_empty() {
                 let git_show = format!("{} show {before}:", self.git_command());
-                notes.push(ApplyNote::KeptInRollback { files: git::names(kept), git_show });
+                notes.push(ApplyNote::KeptInRollback { files: git::display_paths(kept), git_show });
             }
         }
         notes.extend(self.unfinished_transactions()?.into_iter().map(ApplyNote::OtherRun));
@@ -286,37 +294,37 @@ impl Repo {
     /// The rollback has kept them, so they would otherwise conflict with their own first version.
     fn count_edited_additions(
         &self,
-        RolledBack { kept, before, after, .. }: &RolledBack,
+        Rollback { kept, before, after, .. }: &Rollback,
         merge_base: &mut MergeBase,
     ) -> Result<()> {
-        let mut added = FileDelta::between(&self.git, &before.0, &after.0)?;
-        added.retain(|delta| delta.old.is_none() && delta.paths().all(|path| kept.contains(path)));
-        let edits = added.iter().flat_map(FileDelta::edits).collect();
+        let mut added = FileDiff::between(&self.git, &before.0, &after.0)?;
+        added.retain(|diff| diff.old.is_none() && diff.paths().all(|path| kept.contains(path)));
+        let edits = added.iter().flat_map(FileDiff::edits).collect();
         merge_base.tree = self.edit_tree(&merge_base.tree, &edits)?;
         Ok(())
     }
 
     /// Returns `from` without the added files that the ignore rules of `to` cover. They may be
     /// older than both commits, and have entered `from` only because its rules ignore less.
-    fn without_uncovered(&self, from: &Commit, to: &Commit) -> Result<Commit> {
-        let deltas = Delta::between(&self.git, &to.0, &from.0)?;
-        if !deltas.iter().any(|delta| delta.path.ends_with(".gitignore")) {
+    fn without_newly_unignored(&self, from: &Commit, to: &Commit) -> Result<Commit> {
+        let diffs = PathDiff::between(&self.git, &to.0, &from.0)?;
+        if !diffs.iter().any(|diff| diff.path.ends_with(".gitignore")) {
             return Ok(from.clone());
         }
         let (_scratch, index) = self.scratch_index(&self.git)?;
-        index.read(&to.0)?;
+        index.read_tree(&to.0)?;
         index.export(index.paths()?.iter().filter(|path| path.ends_with(".gitignore")))?;
-        let added = deltas
+        let added = diffs
             .iter()
-            .filter(|delta| delta.before.is_none())
-            .map(|delta| Path::new(".").join(&delta.path));
+            .filter(|diff| diff.before.is_none())
+            .map(|diff| Path::new(".").join(&diff.path));
         let (_, ignored) = index
             .git
-            .call(["check-ignore", "--no-index", "-z", "--stdin"])
+            .command(["check-ignore", "--no-index", "-z", "--stdin"])
             .input_paths(added)
-            .answer()?;
-        index.read(&from.0)?;
+            .yes_or_no()?;
+        index.read_tree(&from.0)?;
         index.remove(&git::fields(&ignored).map(git::path).collect::<Vec<_>>())?;
-        self.git.commit(&index.tree()?, &[], "Without ignored files").map(Commit)
+        self.git.commit(&index.write_tree()?, &[], "Without ignored files").map(Commit)
     }
 }

@@ -8,12 +8,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::delta::Delta;
+use super::delta::PathDiff;
 use super::disk;
 use super::error::{Error, Result};
 use super::git::{self, Git};
 use super::index::Index;
-use super::merge::Merge;
+use super::merge::TreeMerge;
 use super::repo::Repo;
 use super::snapshot::submodules;
 use crate::text;
@@ -38,51 +38,52 @@ impl Repo {
         steps: &[(Commit, Commit, String)],
         result: &Commit,
     ) -> Result<usize> {
-        let users = self.project.git().ok_or_else(|| {
+        let user_git = self.project.git().ok_or_else(|| {
             refusal(&format!(
                 "{} is not a git repository, so it can't have a branch",
                 self.top().display()
             ))
         })?;
-        let branch = new_branch(&users, name)?;
-        let _writing = self.writing()?;
+        let branch = new_branch_ref(&user_git, name)?;
+        let _objects_lock = self.lock_objects()?;
         let head = self.origin(base)?.head;
         if let Some(head) =
-            head.as_ref().filter(|head| users.call(["cat-file", "-e", head]).run().is_err())
+            head.as_ref().filter(|head| user_git.command(["cat-file", "-e", head]).run().is_err())
         {
             return Err(refusal(&format!(
                 "the commit that the run began on, {head}, is no longer in the repository"
             )));
         }
         let scratch = self.scratch()?;
-        let git = self.quarantine(&users, scratch.path())?;
+        let git = self.git_with_scratch_objects(&user_git, scratch.path())?;
         let start = head.clone().map_or_else(|| git.empty_tree(), Ok)?;
 
-        let trees = self.line_up(base, steps, result)?;
+        let trees = self.replay_steps(base, steps, result)?;
         let mut changed = BTreeSet::new();
         for (tree, _) in &trees {
             changed.extend(
-                Delta::between(&self.git, &base.0, tree)?.into_iter().map(|delta| delta.path),
+                PathDiff::between(&self.git, &base.0, tree)?.into_iter().map(|diff| diff.path),
             );
         }
         self.refuse_submodules(&git, &start, &changed)?;
-        let translated_base = self.translate(&git, &start, &base.0, &changed)?;
+        let translated_base = self.to_user_tree(&git, &start, &base.0, &changed)?;
 
         let mut tip = head.clone();
         let mut count = 0;
         let mut pending_messages = Vec::new();
         let mut conflicts = Vec::new();
         for (tree, message) in trees {
-            let merge = Merge::three_way(
+            let merge = TreeMerge::three_way(
                 &git,
                 &translated_base,
                 &start,
-                &self.translate(&git, &start, &tree, &changed)?,
+                &self.to_user_tree(&git, &start, &tree, &changed)?,
             )?;
             pending_messages.push(message);
             conflicts = merge.conflicts();
             if conflicts.is_empty() {
-                if !Delta::between(&git, tip.as_ref().unwrap_or(&start), &merge.tree)?.is_empty() {
+                if !PathDiff::between(&git, tip.as_ref().unwrap_or(&start), &merge.tree)?.is_empty()
+                {
                     tip = Some(git.commit(
                         &merge.tree,
                         tip.as_deref().as_slice(),
@@ -108,37 +109,41 @@ impl Repo {
         let wanted =
             format!("{tip}\n{}", head.map(|head| format!("^{head}\n")).unwrap_or_default());
         let pack = git
-            .call(["pack-objects", "--revs", "--local", "--stdout", "--quiet"])
+            .command(["pack-objects", "--revs", "--local", "--stdout", "--quiet"])
             .input(wanted)
             .bytes()?;
-        users.call(["unpack-objects", "-q"]).input(pack).run()?;
-        users.call(["update-ref", "-m", "harness-tui apply --branch", &branch, &tip, ""]).run()?;
+        user_git.command(["unpack-objects", "-q"]).input(pack).run()?;
+        user_git
+            .command(["update-ref", "-m", "harness-tui apply --branch", &branch, &tip, ""])
+            .run()?;
         Ok(count)
     }
 
     /// Notes that the branch `name` now holds the run's `result`.
     pub fn remember_branch(&self, run: &str, name: &str, result: &Commit) -> Result<()> {
-        let _writing = self.writing()?;
-        let record = self.record(run, BRANCHES);
+        let _objects_lock = self.lock_objects()?;
+        let record = self.record_path(run, BRANCHES);
         let mut branches: BTreeMap<String, String> = disk::load(&record)?;
-        branches.insert(self.users_commit(&format!("refs/heads/{name}"))?, self.tree_of(result)?);
+        branches
+            .insert(self.resolve_user_ref(&format!("refs/heads/{name}"))?, self.tree_of(result)?);
         disk::save(&record, &branches)
     }
 
     /// Whether a ref of the user's still leads to a branch that was made of exactly this result.
     pub fn is_on_a_branch(&self, run: &str, result: &Commit) -> Result<bool> {
-        let Some(users) = self.project.git() else { return Ok(false) };
-        let branches: BTreeMap<String, String> = disk::load(&self.record(run, BRANCHES))?;
+        let Some(user_git) = self.project.git() else { return Ok(false) };
+        let branches: BTreeMap<String, String> = disk::load(&self.record_path(run, BRANCHES))?;
         let tree = self.tree_of(result)?;
         Ok(branches.iter().filter(|(_, made_of)| **made_of == tree).any(|(tip, _)| {
-            let refs = users.call(["for-each-ref", "--count=1", &format!("--contains={tip}")]);
-            refs.line().is_ok_and(|found| !found.is_empty())
+            let refs =
+                user_git.command(["for-each-ref", "--count=1", &format!("--contains={tip}")]);
+            refs.text().is_ok_and(|found| !found.is_empty())
         }))
     }
 
     /// Replays the steps one after another, and returns the tree and the message of each. The last
     /// entry is the tree of `result`.
-    fn line_up<'a>(
+    fn replay_steps<'a>(
         &self,
         base: &Commit,
         steps: &'a [(Commit, Commit, String)],
@@ -149,8 +154,10 @@ impl Repo {
         for (start, end, message) in steps.iter().filter(|(start, end, _)| start != end) {
             // A conflict here was resolved later in the run, so a later tree will correct this
             // guess.
-            tree =
-                self.settle(&Merge::three_way(&self.git, &start.0, &tree, &end.0)?, Side::Theirs)?;
+            tree = self.resolve_conflicts(
+                &TreeMerge::three_way(&self.git, &start.0, &tree, &end.0)?,
+                Side::Theirs,
+            )?;
             trees.push((tree.clone(), message.as_str()));
         }
         trees.push((result.0.clone(), LAST_MESSAGE));
@@ -159,46 +166,47 @@ impl Repo {
 
     /// Returns the user's git, changed to write its objects under `scratch`. It commits with the
     /// user's identity if they have one.
-    fn quarantine(&self, users: &Git, scratch: &Path) -> Result<Git> {
+    fn git_with_scratch_objects(&self, user_git: &Git, scratch: &Path) -> Result<Git> {
         let objects = scratch.join("objects");
-        let theirs =
-            users.call(["rev-parse", "--path-format=absolute", "--git-path", "objects"]).bytes()?;
-        disk::replace(&objects.join("info/alternates"), &theirs)?;
-        let git_dir = users.call(["rev-parse", "--absolute-git-dir"]).path()?;
-        let git = users
+        let theirs = user_git
+            .command(["rev-parse", "--path-format=absolute", "--git-path", "objects"])
+            .bytes()?;
+        disk::write_atomically(&objects.join("info/alternates"), &theirs)?;
+        let git_dir = user_git.command(["rev-parse", "--absolute-git-dir"]).path()?;
+        let git = user_git
             .clone()
-            .with("GIT_DIR", git_dir)
-            .with("GIT_OBJECT_DIRECTORY", objects)
-            .set("core.fsync", "none");
-        let git = git.set("user.useConfigOnly", "true");
+            .with_env("GIT_DIR", git_dir)
+            .with_env("GIT_OBJECT_DIRECTORY", objects)
+            .with_config("core.fsync", "none");
+        let git = git.with_config("user.useConfigOnly", "true");
         let has_identity = ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
             .iter()
-            .all(|who| git.call(["var", who]).run().is_ok());
+            .all(|who| git.command(["var", who]).run().is_ok());
         Ok(if has_identity { git } else { git.with_our_identity() })
     }
 
     /// Returns the user's tree `start` with `paths` taken from the private `tree`, converted as the
     /// user's `git add` would store them.
-    fn translate(
+    fn to_user_tree(
         &self,
-        users: &Git,
+        user_git: &Git,
         start: &str,
         tree: &str,
         paths: &BTreeSet<PathBuf>,
     ) -> Result<String> {
         let (scratch, ours) = self.scratch_index(&self.git)?;
-        ours.read(tree)?;
+        ours.read_tree(tree)?;
         let all = ours.paths()?;
         ours.export(
             all.iter().filter(|path| paths.contains(*path) || path.ends_with(".gitattributes")),
         )?;
 
-        let theirs = Index::new(users, scratch.path().join("theirs"), &ours.folder);
-        theirs.read(start)?;
+        let theirs = Index::new(user_git, scratch.path().join("theirs"), &ours.folder);
+        theirs.read_tree(start)?;
         theirs.remove(&paths.difference(&all).collect::<Vec<_>>())?;
         theirs.add(&paths.intersection(&all).collect::<Vec<_>>())?;
         // In a partial clone, git would otherwise fetch every blob to see that it exists.
-        theirs.git.call(["write-tree", "--missing-ok"]).line()
+        theirs.git.command(["write-tree", "--missing-ok"]).text()
     }
 
     fn refuse_submodules(&self, git: &Git, start: &str, changed: &BTreeSet<PathBuf>) -> Result<()> {
@@ -214,28 +222,28 @@ impl Repo {
         }
         Err(refusal(&format!(
             "the run changed files in {}, a repository of its own",
-            git::names(inside).join(" and in ")
+            git::display_paths(inside).join(" and in ")
         )))
     }
 }
 
 /// Returns the full ref for a new branch. It fails if `name` is invalid or already taken.
-fn new_branch(users: &Git, name: &str) -> Result<String> {
+fn new_branch_ref(user_git: &Git, name: &str) -> Result<String> {
     let branch = format!("refs/heads/{name}");
     if name.starts_with('-')
         || name == "HEAD"
-        || users.call(["check-ref-format", &branch]).run().is_err()
+        || user_git.command(["check-ref-format", &branch]).run().is_err()
     {
         return Err(Error::Refused(format!(
             "git doesn't allow `{name}` as a branch name. Try one like `fix/login`"
         )));
     }
     // Before the first commit, the current branch has no ref yet.
-    let is_current = users
-        .call(["symbolic-ref", "--quiet", "HEAD"])
-        .line()
+    let is_current = user_git
+        .command(["symbolic-ref", "--quiet", "HEAD"])
+        .text()
         .is_ok_and(|current| current == branch);
-    if is_current || users.call(["show-ref", "--quiet", "--verify", &branch]).answer()?.0 {
+    if is_current || user_git.command(["show-ref", "--quiet", "--verify", &branch]).yes_or_no()?.0 {
         return Err(Error::Refused(format!(
             "there is a branch `{name}` already. Choose another name"
         )));

@@ -8,14 +8,14 @@ use std::path::{Component, Path, PathBuf};
 use ignore::overrides::{Override, OverrideBuilder};
 
 use super::disk;
-use super::error::{At, Error, Result};
+use super::error::{Error, PathContext, Result};
 use super::project::Project;
 use super::repo::Repo;
 
 impl Repo {
     /// Returns the files that `workspace.copy` names, relative to the root of the repository.
     pub fn copied_files(&self) -> BTreeSet<PathBuf> {
-        self.copies.find(&self.project, &self.excludes())
+        self.copies.find(&self.project, &self.excludes_file())
     }
 }
 
@@ -85,7 +85,7 @@ impl Globs {
             // A folder that can't be read, such as a database's volume, is skipped.
             found.extend(disk::files(walk.overrides(self.globs.clone()), &project.top).flatten());
         }
-        found.retain(|path| self.matches(path) && !project.is_run_time(path));
+        found.retain(|path| self.matches(path) && !project.is_runtime_file(path));
         found
     }
 }
@@ -111,7 +111,7 @@ pub fn refresh(copies: &Globs, top: &Path, root: &Path, path: &Path) -> Result<(
     let modified = original.modified().at(&source)?;
     let is_fresh =
         |copy: fs::Metadata| copy.len() == original.len() && copy.modified().ok() == Some(modified);
-    if disk::look(root, path).is_some_and(is_fresh) {
+    if disk::metadata_no_follow(root, path).is_some_and(is_fresh) {
         return Ok(());
     }
     disk::remove(&target)?;

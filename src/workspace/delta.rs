@@ -7,26 +7,26 @@ use super::git::{Git, fields, path};
 use crate::text;
 
 /// One path on which two trees differ. A rename appears as a removal and an addition.
-pub struct Delta {
+pub struct PathDiff {
     pub path: PathBuf,
     /// The mode before, or `None` if the path was added.
-    pub before: Option<Mode>,
+    pub before: Option<FileMode>,
     /// The mode afterwards, or `None` if the path was removed.
-    pub after: Option<Mode>,
+    pub after: Option<FileMode>,
     /// The id of the blob afterwards. It is all zeros if the contents are not in the repository.
     pub blob: String,
 }
 
 /// The kind of an entry in a git tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum FileMode {
     File,
     Executable,
     Symlink,
     Submodule,
 }
 
-impl Mode {
+impl FileMode {
     pub fn parse(octal: &[u8]) -> Option<Self> {
         [Self::File, Self::Executable, Self::Symlink, Self::Submodule]
             .into_iter()
@@ -47,10 +47,10 @@ impl Mode {
     }
 }
 
-impl Delta {
+impl PathDiff {
     /// The paths on which two trees or commits differ; a rename is a removal and an addition.
     pub fn between(git: &Git, from: &str, to: &str) -> Result<Vec<Self>> {
-        git.call(["diff-tree", "-r", "-z", "--no-renames", from, to, "--"])
+        git.command(["diff-tree", "-r", "-z", "--no-renames", from, to, "--"])
             .bytes()
             .map(|raw| Self::parse(&raw))
     }
@@ -60,7 +60,8 @@ impl Delta {
         let mut fields = fields(raw);
         std::iter::from_fn(|| {
             let mut header = fields.next()?.strip_prefix(b":")?.split(|&byte| byte == b' ');
-            let (before, after) = (Mode::parse(header.next()?), Mode::parse(header.next()?));
+            let (before, after) =
+                (FileMode::parse(header.next()?), FileMode::parse(header.next()?));
             let blob = text::decode(header.nth(1)?).into_owned();
             Some(Self { before, after, blob, path: path(fields.next()?) })
         })

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use serde::Serialize;
 
 use super::error::Result;
-use super::git::{self, Call};
+use super::git::{self, GitCommand};
 use super::repo::Repo;
 use crate::text;
 use crate::turn::Commit;
@@ -47,7 +47,7 @@ pub enum ChangeKind {
 impl Repo {
     /// The changed files, in path order.
     pub fn changes(&self, from: &Commit, to: &Commit) -> Result<Vec<FileChange>> {
-        let git = (*self.git).clone().set("core.bigFileThreshold", MAX_COMPARED);
+        let git = (*self.git).clone().with_config("core.bigFileThreshold", MAX_COMPARED);
         let output = diff(&git, from, to, &["-z", "--raw", "--numstat"]).bytes()?;
         let mut fields = git::fields(&output).peekable();
         let mut changes = Vec::new();
@@ -125,8 +125,8 @@ impl Repo {
     }
 }
 
-fn diff<'a>(git: &'a git::Git, from: &Commit, to: &Commit, format: &[&str]) -> Call<'a> {
-    git.call(["diff-tree", "-r", "--find-renames"]).args(format).args([&from.0, &to.0, "--"])
+fn diff<'a>(git: &'a git::Git, from: &Commit, to: &Commit, format: &[&str]) -> GitCommand<'a> {
+    git.command(["diff-tree", "-r", "--find-renames"]).args(format).args([&from.0, &to.0, "--"])
 }
 
 /// A pathspec that leaves out what a folder of this name holds.

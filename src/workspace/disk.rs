@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::error::{At, Result};
+use super::error::{PathContext, Result};
 
 /// The prefix of a record's temporary name while it is being written.
 const UNFINISHED: &str = ".tmp";
 
 /// A lock between threads and processes, which the system lifts when its holder dies.
 #[derive(Debug)]
-pub struct Lock(File);
+pub struct FileLock(File);
 
-impl Lock {
+impl FileLock {
     pub fn exclusive(path: &Path) -> Result<Self> {
         let file = Self::open(path)?;
         file.lock().at(path)?;
@@ -30,7 +30,7 @@ impl Lock {
         Ok(Self(file))
     }
 
-    pub fn if_free(path: &Path) -> Result<Option<Self>> {
+    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
         let file = Self::open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
@@ -44,7 +44,7 @@ impl Lock {
     }
 }
 
-impl Drop for Lock {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Closing is not enough while another thread's child, not yet executed, shares the
         // descriptor.
@@ -62,11 +62,11 @@ pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 
 /// Writes a JSON record atomically.
 pub fn save(path: &Path, record: &impl Serialize) -> Result<()> {
-    replace(path, &serde_json::to_vec(record).at(path)?)
+    write_atomically(path, &serde_json::to_vec(record).at(path)?)
 }
 
 /// Writes a file so that a crash leaves either the old contents or the new.
-pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     let folder = make_parent(path)?;
     let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder).at(folder)?;
     file.write_all(contents).and_then(|()| file.as_file().sync_data()).at(path)?;
@@ -121,8 +121,8 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 /// Removes what is at `path` under `root`, and the folders that this leaves empty.
-pub fn remove_and_tidy(root: &Path, path: &Path) -> Result<()> {
-    if look(root, path).is_some() {
+pub fn remove_with_empty_parents(root: &Path, path: &Path) -> Result<()> {
+    if metadata_no_follow(root, path).is_some() {
         remove(&root.join(path))?;
         let _ = parents(path).try_for_each(|folder| fs::remove_dir(root.join(folder)));
     }
@@ -131,7 +131,7 @@ pub fn remove_and_tidy(root: &Path, path: &Path) -> Result<()> {
 
 /// Returns the metadata of `path` under `root`, or `None` if it is missing or a folder above it is
 /// a symlink.
-pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
+pub fn metadata_no_follow(root: &Path, path: &Path) -> Option<Metadata> {
     root.join(path).symlink_metadata().ok().filter(|_| non_folder_above(root, path).is_none())
 }
 
@@ -148,7 +148,7 @@ pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
 }
 
 /// Runs two functions at the same time, the first on a new thread, and returns both results.
-pub fn side_by_side<A: Send, B>(
+pub fn in_parallel<A: Send, B>(
     first: impl FnOnce() -> A + Send,
     second: impl FnOnce() -> B,
 ) -> (A, B) {

@@ -10,9 +10,9 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
 use super::disk;
-use super::error::{At, Result};
+use super::error::{PathContext, Result};
 use super::git::{EMAIL, Git, NAME};
-use super::repo::{RAW_BYTES, refs_of};
+use super::repo::{RAW_BYTES_ATTRIBUTES, refs_of};
 use super::slot::{Lease, Slot};
 use crate::paths::copy_file;
 use crate::turn::Commit;
@@ -22,7 +22,7 @@ const BRANCH: &str = "refs/heads/harness-work";
 
 impl Slot {
     /// Replaces the worktree's `.git` by one that is on `commit`, with nothing to commit.
-    pub fn plant_dot_git(&self, commit: &Commit) -> Result<()> {
+    pub fn create_dot_git(&self, commit: &Commit) -> Result<()> {
         let dot_git = self.index.folder.join(".git");
         disk::remove(&dot_git)?;
         let write = |name: &str, contents: &[u8]| {
@@ -34,17 +34,17 @@ impl Slot {
         let users = self.repo.project.common_dir.as_ref().filter(|dir| dir.exists());
         let history = users.zip(origin.head.filter(|head| head.len() == commit.0.len()));
 
-        let mut alternates = vec![self.repo.home.join("git/objects")];
+        let mut alternates = vec![self.repo.dir.join("git/objects")];
         alternates.extend(history.iter().map(|(dir, _)| dir.join("objects")));
-        fs::create_dir_all(self.borrowed_objects()).at(&self.borrowed_objects())?;
-        alternates.push(self.borrowed_objects());
+        fs::create_dir_all(self.objects_mount_point()).at(&self.objects_mount_point())?;
+        alternates.push(self.objects_mount_point());
         let alternates: Vec<_> =
             alternates.iter().map(|path| path.as_os_str().as_bytes()).collect();
         write("objects/info/alternates", &alternates.join(&b'\n'))?;
         write("HEAD", format!("ref: {BRANCH}\n").as_bytes())?;
         write(BRANCH, format!("{commit}\n").as_bytes())?;
         write("config", config(commit).as_bytes())?;
-        write("info/attributes", RAW_BYTES.as_bytes())?;
+        write("info/attributes", RAW_BYTES_ATTRIBUTES.as_bytes())?;
         fs::create_dir(dot_git.join("hooks")).at(&dot_git)?;
         self.write_excludes()?;
 
@@ -52,15 +52,15 @@ impl Slot {
         // trust.
         copy_file(&self.index.file, &dot_git.join("index")).at(&self.index.file)?;
 
-        let refs = if history.is_some() { self.users_refs()? } else { Vec::new() };
+        let refs = if history.is_some() { self.user_refs()? } else { Vec::new() };
         write("packed-refs", &refs)?;
-        fs::write(self.planted_refs(), refs).at(&self.planted_refs())?;
+        fs::write(self.saved_refs_file(), refs).at(&self.saved_refs_file())?;
         if let Some((users, head)) = history {
             if let Ok(shallow) = fs::read(users.join("shallow")) {
                 write("shallow", &shallow)?;
             }
             // If the user has pruned that commit, the log simply begins at the snapshot.
-            let git = Git::private(&dot_git).set("core.fsync", "none");
+            let git = Git::private(&dot_git).with_config("core.fsync", "none");
             let _ = join_history(&git, commit, &origin.snapshot, &head);
         }
         Ok(())
@@ -73,7 +73,7 @@ impl Slot {
         if disk::non_folder_above(root, file).is_some() {
             return Ok(());
         }
-        let mut excludes = fs::read(self.repo.excludes()).at(&self.repo.excludes())?;
+        let mut excludes = fs::read(self.repo.excludes_file()).at(&self.repo.excludes_file())?;
         for path in self.record.copied.iter().chain(self.record.setup_output.untracked()) {
             excludes.extend(format!("/{}\n", globset::escape(path)).bytes());
         }
@@ -91,21 +91,21 @@ impl Slot {
     }
 
     /// The user's branches, tags and remote-tracking refs, in the format of `packed-refs`.
-    fn users_refs(&self) -> Result<Vec<u8>> {
+    fn user_refs(&self) -> Result<Vec<u8>> {
         let Some(git) = self.repo.project.git() else { return Ok(Vec::new()) };
-        let list = git.call(["for-each-ref", "--format=%(objectname) %(refname)"]);
+        let list = git.command(["for-each-ref", "--format=%(objectname) %(refname)"]);
         list.args(["refs/heads", "refs/tags", "refs/remotes"]).bytes()
     }
 
     /// The file with a copy of the refs that the worktree's git was given, which the agent can't
     /// change.
-    fn planted_refs(&self) -> PathBuf {
+    fn saved_refs_file(&self) -> PathBuf {
         self.repo.slot_folder(self.number).join("refs")
     }
 
     /// Returns the object ids of the user's refs, as the worktree's git was given them.
-    pub fn users_tips(&self) -> Vec<String> {
-        let refs = fs::read(self.planted_refs()).unwrap_or_default();
+    pub fn user_ref_ids(&self) -> Vec<String> {
+        let refs = fs::read(self.saved_refs_file()).unwrap_or_default();
         let refs = crate::text::decode(&refs);
         refs.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect()
     }
@@ -114,22 +114,23 @@ impl Slot {
     /// its final HEAD. Call it before the worktree's `.git` is replaced.
     ///
     /// The agent may have left that repository in any state, so a failure here stops nothing.
-    pub fn rescue_agents_commits(&self, tenant: &Lease) {
+    pub fn rescue_agents_commits(&self, lease: &Lease) {
         let dot_git = self.index.folder.join(".git");
         if dot_git.join("logs").exists() {
-            let _ = self.import(&Git::private(&dot_git), tenant);
+            let _ = self.import_agent_commits(&Git::private(&dot_git), lease);
         }
     }
 
-    fn import(&self, agents: &Git, tenant: &Lease) -> Result<()> {
-        let agents = agents.clone().with("GIT_NO_LAZY_FETCH", "1").with("GIT_ALLOW_PROTOCOL", "");
+    fn import_agent_commits(&self, agent_git: &Git, lease: &Lease) -> Result<()> {
+        let agent_git =
+            agent_git.clone().with_env("GIT_NO_LAZY_FETCH", "1").with_env("GIT_ALLOW_PROTOCOL", "");
         let list =
-            agents.call(["rev-list", "--reflog", "--branches", "--tags", "--ignore-missing"]);
+            agent_git.command(["rev-list", "--reflog", "--branches", "--tags", "--ignore-missing"]);
         let list = list.args(["--no-commit-header", "--format=%H %T %s", "--max-count=100"]);
-        let users: String = self.users_tips().iter().map(|tip| format!("^{tip}\n")).collect();
-        let list = list.args(["--stdin", "--not", &tenant.start.0, "HEAD", "--"]);
-        let commits = list.input(users).line()?;
-        let amended = amended_commits(&agents);
+        let users: String = self.user_ref_ids().iter().map(|tip| format!("^{tip}\n")).collect();
+        let list = list.args(["--stdin", "--not", &lease.start.0, "HEAD", "--"]);
+        let commits = list.input(users).text()?;
+        let amended = amended_commits(&agent_git);
         let commits: Vec<_> = commits
             .lines()
             .filter_map(|line| line.split_once(' '))
@@ -139,17 +140,19 @@ impl Slot {
         if commits.is_empty() {
             return Ok(());
         }
-        let mut wanted = format!("^{}^{{tree}}\n", tenant.start);
+        let mut wanted = format!("^{}^{{tree}}\n", lease.start);
         wanted.extend(commits.iter().map(|(tree, _)| format!("{tree}\n")));
-        let pack =
-            agents.call(["pack-objects", "--revs", "--stdout", "--quiet"]).input(wanted).bytes()?;
+        let pack = agent_git
+            .command(["pack-objects", "--revs", "--stdout", "--quiet"])
+            .input(wanted)
+            .bytes()?;
         let ours = &self.repo.git;
-        ours.call(["unpack-objects", "-q"]).input(pack).run()?;
+        ours.command(["unpack-objects", "-q"]).input(pack).run()?;
         for (tree, subject) in commits {
-            let commit = ours.commit(tree, &[&tenant.start.0], subject)?;
-            ours.call([
+            let commit = ours.commit(tree, &[&lease.start.0], subject)?;
+            ours.command([
                 "update-ref",
-                &format!("{}/aside/{commit}", refs_of(&tenant.owner)),
+                &format!("{}/aside/{commit}", refs_of(&lease.owner)),
                 &commit,
             ])
             .run()?;
@@ -162,25 +165,29 @@ impl Slot {
 /// with no uncommitted work in it is left out.
 fn join_history(git: &Git, commit: &Commit, snapshot: &str, head: &str) -> Result<()> {
     let trees = git
-        .call(["rev-parse", &format!("{snapshot}^{{tree}}"), &format!("{head}^{{tree}}")])
-        .line()?;
+        .command(["rev-parse", &format!("{snapshot}^{{tree}}"), &format!("{head}^{{tree}}")])
+        .text()?;
     if trees.split_once('\n').is_none_or(|(ours, users)| ours != users) {
-        return git.call(["replace", "--graft", snapshot, head]).run();
+        return git.command(["replace", "--graft", snapshot, head]).run();
     }
     if commit.0 == snapshot {
-        return git.call(["-c", "core.logAllRefUpdates=false", "update-ref", BRANCH, head]).run();
+        return git
+            .command(["-c", "core.logAllRefUpdates=false", "update-ref", BRANCH, head])
+            .run();
     }
-    let commits = git.call(["rev-list", "--parents", &commit.0, "--not", snapshot, "--"]).line()?;
+    let commits =
+        git.command(["rev-list", "--parents", &commit.0, "--not", snapshot, "--"]).text()?;
     for line in commits.lines().filter(|line| line.contains(snapshot)) {
-        git.call(["replace", "--graft"]).args(line.replace(snapshot, head).split(' ')).run()?;
+        git.command(["replace", "--graft"]).args(line.replace(snapshot, head).split(' ')).run()?;
     }
     Ok(())
 }
 
 /// The commits that the agent replaced with `git commit --amend`. They are drafts, not lost work.
-fn amended_commits(agents: &Git) -> BTreeSet<String> {
-    let reflog = agents.call(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]);
-    let reflog = reflog.args(["HEAD", "--"]).line().unwrap_or_default();
+fn amended_commits(agent_git: &Git) -> BTreeSet<String> {
+    let reflog =
+        agent_git.command(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs"]);
+    let reflog = reflog.args(["HEAD", "--"]).text().unwrap_or_default();
     // The newest entry comes first, so the one after an amend is the commit that it replaced.
     let entries: Vec<_> = reflog.lines().filter_map(|line| line.split_once(' ')).collect();
     let amends = entries.windows(2).filter(|pair| pair[0].1.starts_with("commit (amend)"));

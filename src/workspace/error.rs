@@ -21,16 +21,16 @@ pub enum Error {
     /// The request can't be met as it stands; the text says why, and what to try.
     #[error("{0}")]
     Refused(String),
-    #[error("can't read {} in {}. Check the permissions, and try again", list(files), place.display())]
+    #[error("can't read {} in {}. Check the permissions, and try again", format_file_list(files), place.display())]
     Unreadable { place: PathBuf, files: Vec<String> },
     #[error(
         "can't delete {}, which git keeps out of your checkout. Check the files out first, for example with `git sparse-checkout add`, or use `apply --branch`",
-        list(files)
+        format_file_list(files)
     )]
     NotCheckedOut { files: Vec<String> },
     #[error(
         "can't roll back {} while another program is writing there. Try again when it has finished",
-        list(files)
+        format_file_list(files)
     )]
     StillChanging { files: Vec<String> },
     /// A transaction failed halfway, and was reversed.
@@ -45,7 +45,7 @@ pub enum Error {
 }
 
 /// The names of some files, for use in a sentence. A long list is cut short.
-pub(super) fn list(files: &[String]) -> String {
+pub(super) fn format_file_list(files: &[String]) -> String {
     const SHOWN: usize = 20;
     match files.split_at_checked(SHOWN) {
         Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
@@ -54,11 +54,11 @@ pub(super) fn list(files: &[String]) -> String {
 }
 
 /// Names the file that an I/O error is about.
-pub(super) trait At<T> {
+pub(super) trait PathContext<T> {
     fn at(self, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> PathContext<T> for Result<T, E> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|cause| Error::Io { path: path.to_owned(), cause: cause.into() })
     }

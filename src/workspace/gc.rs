@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use super::disk::{self, Lock};
-use super::error::{At, Error, Result};
-use super::history::APPLIED;
+use super::disk::{self, FileLock};
+use super::error::{Error, PathContext, Result};
+use super::history::APPLY_HISTORY_FILE;
 use super::repo::{Repo, refs_of};
 use super::sandboxing::WorktreeFolders;
 use super::slot::Slot;
@@ -34,8 +34,8 @@ impl Repo {
     ///
     /// It is refused while the run has an interrupted transaction, which needs those commits.
     pub fn forget(&self, run: &str) -> Result<()> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
         if let Some(own) =
             self.unfinished_transactions()?.into_iter().find(|transaction| transaction.run == run)
         {
@@ -44,17 +44,19 @@ impl Repo {
         for number in self.slots()? {
             self.with_slot(number, |mut slot| {
                 let lease =
-                    slot.record.tenant.take_if(|lease| lease.owner.split('/').next() == Some(run));
-                if lease.is_some() { slot.store().map(Some) } else { Ok(None) }
+                    slot.record.lease.take_if(|lease| lease.owner.split('/').next() == Some(run));
+                if lease.is_some() { slot.save_record().map(Some) } else { Ok(None) }
             })?;
         }
-        let deletions =
-            self.git.call(["for-each-ref", "--format=delete %(refname)", &refs_of(run)]).bytes()?;
-        self.git.call(["update-ref", "--stdin"]).input(deletions).run()?;
+        let deletions = self
+            .git
+            .command(["for-each-ref", "--format=delete %(refname)", &refs_of(run)])
+            .bytes()?;
+        self.git.command(["update-ref", "--stdin"]).input(deletions).run()?;
         // A run that goes on from this one still needs to know what was applied.
-        let records = fs::read_dir(self.record(run, "")).into_iter().flatten().flatten();
+        let records = fs::read_dir(self.record_path(run, "")).into_iter().flatten().flatten();
         records
-            .filter(|record| record.file_name() != APPLIED)
+            .filter(|record| record.file_name() != APPLY_HISTORY_FILE)
             .try_for_each(|record| disk::remove(&record.path()))
     }
 
@@ -72,9 +74,9 @@ impl Repo {
             }
         }
         let is_leased =
-            |number| self.slot_record(number).is_ok_and(|record| record.tenant.is_some());
+            |number| self.slot_record(number).is_ok_and(|record| record.lease.is_some());
         if !self.slots()?.into_iter().any(is_leased) {
-            disk::remove(&self.home.join(withheld::FOLDER))?;
+            disk::remove(&self.dir.join(withheld::FOLDER))?;
         }
         self.prune()?;
         Ok(collected)
@@ -82,16 +84,16 @@ impl Repo {
 
     /// Removes the worktree of one slot if it is idle, and returns whether it did.
     fn collect_slot(&self, number: u32, teardown: Option<Teardown<'_>>) -> Result<bool> {
-        let writing = self.writing()?;
+        let objects_lock = self.lock_objects()?;
         let idle = self.with_slot(number, |mut slot| {
             let is_idle = !slot.record.is_parked() && slot.index.folder.exists();
             if !is_idle {
                 return Ok(None);
             }
-            slot.vacate()?;
+            slot.end_lease()?;
             Ok(Some(slot))
         })?;
-        drop(writing);
+        drop(objects_lock);
         let Some(mut slot) = idle else { return Ok(false) };
         if let Some(teardown) = teardown {
             teardown(Idle::of(&slot)?).map_err(Error::Refused)?;
@@ -99,7 +101,7 @@ impl Repo {
         // The slot's own folder stays: others may be waiting on the locks in it.
         slot.record.setup = None;
         slot.record.setup_output = Default::default();
-        slot.store()?;
+        slot.save_record()?;
         disk::remove(&slot.index.file)?;
         disk::remove(&slot.index.folder)?;
         disk::remove(&slot.caches())?;
@@ -107,27 +109,29 @@ impl Repo {
     }
 
     fn prune(&self) -> Result<()> {
-        let _alone = Lock::exclusive(&self.home.join("objects.lock"))?;
+        let _alone = FileLock::exclusive(&self.dir.join("objects.lock"))?;
         // A live worktree needs its commit even if its run was forgotten under it.
-        let mut updates =
-            self.git.call(["for-each-ref", "--format=delete %(refname)", "refs/slots"]).bytes()?;
-        self.git.call(["update-ref", "--stdin"]).input(std::mem::take(&mut updates)).run()?;
+        let mut updates = self
+            .git
+            .command(["for-each-ref", "--format=delete %(refname)", "refs/slots"])
+            .bytes()?;
+        self.git.command(["update-ref", "--stdin"]).input(std::mem::take(&mut updates)).run()?;
         for number in self.slots()? {
-            if let Some(tenant) = self.slot_record(number)?.tenant {
-                updates.extend(format!("update refs/slots/{number} {}\n", tenant.head).bytes());
+            if let Some(lease) = self.slot_record(number)?.lease {
+                updates.extend(format!("update refs/slots/{number} {}\n", lease.head).bytes());
             }
         }
-        self.git.call(["update-ref", "--stdin"]).input(updates).run()?;
+        self.git.command(["update-ref", "--stdin"]).input(updates).run()?;
         // This index may name blobs that are about to go.
-        disk::remove(&self.home.join("index"))?;
+        disk::remove(&self.dir.join("index"))?;
         self.clear_scratch()?;
-        self.git.call(["gc", "--quiet", "--force", "--prune=now"]).run()
+        self.git.command(["gc", "--quiet", "--force", "--prune=now"]).run()
     }
 
     /// Removes the scratch folders of killed processes. The caller must have the repository to
     /// itself.
     pub(super) fn clear_scratch(&self) -> Result<()> {
-        let scratch = self.home.join("tmp");
+        let scratch = self.dir.join("tmp");
         let mut entries = fs::read_dir(&scratch).at(&scratch)?.flatten();
         entries.try_for_each(|entry| disk::remove(&entry.path()))
     }

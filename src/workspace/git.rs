@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, thread};
 
-use super::error::{At, Error, Result};
+use super::error::{Error, PathContext, Result};
 use crate::{environment, text};
 
 /// The name under which this program commits.
@@ -50,7 +50,7 @@ pub struct Git {
 
 impl Git {
     /// Returns git with the user's own settings, on the repository that contains `folder`.
-    pub fn users(folder: &Path) -> Self {
+    pub fn for_user(folder: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
             variables: CONFIG_VARIABLES
@@ -63,32 +63,32 @@ impl Git {
 
     /// Returns git with none of the user's settings, on a repository that this program made.
     pub fn private(git_dir: &Path) -> Self {
-        Self::users(git_dir)
-            .with("GIT_DIR", git_dir)
-            .with("GIT_CONFIG_GLOBAL", "/dev/null")
-            .with("GIT_CONFIG_NOSYSTEM", "1")
-            .with("GIT_ATTR_NOSYSTEM", "1")
-            .set("core.attributesFile", "/dev/null")
-            .set("core.excludesFile", "/dev/null")
-            .set("core.untrackedCache", "false")
+        Self::for_user(git_dir)
+            .with_env("GIT_DIR", git_dir)
+            .with_env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .with_env("GIT_CONFIG_NOSYSTEM", "1")
+            .with_env("GIT_ATTR_NOSYSTEM", "1")
+            .with_config("core.attributesFile", "/dev/null")
+            .with_config("core.excludesFile", "/dev/null")
+            .with_config("core.untrackedCache", "false")
             // A checkout uses every core.
-            .set("checkout.workers", "0")
+            .with_config("checkout.workers", "0")
             .with_our_identity()
     }
 
     pub fn with_our_identity(self) -> Self {
-        self.with("GIT_AUTHOR_NAME", NAME)
-            .with("GIT_AUTHOR_EMAIL", EMAIL)
-            .with("GIT_COMMITTER_NAME", NAME)
-            .with("GIT_COMMITTER_EMAIL", EMAIL)
+        self.with_env("GIT_AUTHOR_NAME", NAME)
+            .with_env("GIT_AUTHOR_EMAIL", EMAIL)
+            .with_env("GIT_COMMITTER_NAME", NAME)
+            .with_env("GIT_COMMITTER_EMAIL", EMAIL)
     }
 
-    pub fn with(mut self, variable: &'static str, value: impl AsRef<OsStr>) -> Self {
+    pub fn with_env(mut self, variable: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((variable, value.as_ref().to_owned()));
         self
     }
 
-    pub fn set(mut self, key: &'static str, value: impl AsRef<OsStr>) -> Self {
+    pub fn with_config(mut self, key: &'static str, value: impl AsRef<OsStr>) -> Self {
         self.settings.push((key, value.as_ref().to_owned()));
         self
     }
@@ -101,41 +101,41 @@ impl Git {
 
     pub fn working_in(mut self, folder: &Path) -> Self {
         folder.clone_into(&mut self.folder);
-        self.with("GIT_WORK_TREE", folder)
+        self.with_env("GIT_WORK_TREE", folder)
     }
 
-    pub fn call<const N: usize>(&self, args: [&str; N]) -> Call<'_> {
-        Call { git: self, args: args.map(OsString::from).into(), input: Vec::new() }
+    pub fn command<const N: usize>(&self, args: [&str; N]) -> GitCommand<'_> {
+        GitCommand { git: self, args: args.map(OsString::from).into(), input: Vec::new() }
     }
 
     /// Creates a commit object and returns its id. No ref points to it yet.
     pub fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        self.call(["commit-tree", "--no-gpg-sign", &format!("{tree}^{{tree}}")])
+        self.command(["commit-tree", "--no-gpg-sign", &format!("{tree}^{{tree}}")])
             .args(parents.iter().flat_map(|parent| ["-p", parent]))
             .input(format!("{}\n", message.replace('\0', "").trim()))
-            .line()
+            .text()
     }
 
     pub fn empty_tree(&self) -> Result<String> {
-        self.call(["mktree"]).line()
+        self.command(["mktree"]).text()
     }
 
     /// Checks that git is installed and has `merge-tree --write-tree`.
     pub fn check_version(&self) -> Result<()> {
-        let found = self.call(["version"]).line()?;
+        let found = self.command(["version"]).text()?;
         let numbers = found.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
         if numbers.lt([2, 38]) { Err(Error::GitTooOld { found }) } else { Ok(()) }
     }
 }
 
 /// One git command, about to run.
-pub struct Call<'a> {
+pub struct GitCommand<'a> {
     git: &'a Git,
     args: Vec<OsString>,
     input: Vec<u8>,
 }
 
-impl Call<'_> {
+impl GitCommand<'_> {
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
@@ -177,7 +177,7 @@ impl Call<'_> {
     }
 
     /// Runs the command and returns its output as text, without trailing white space.
-    pub fn line(self) -> Result<String> {
+    pub fn text(self) -> Result<String> {
         Ok(text::decode(&self.bytes()?).trim_end().to_owned())
     }
 
@@ -211,7 +211,7 @@ impl Call<'_> {
     }
 
     /// Runs a command whose exit code 1 means "no". Returns whether it said yes, and its output.
-    pub fn answer(self) -> Result<(bool, Vec<u8>)> {
+    pub fn yes_or_no(self) -> Result<(bool, Vec<u8>)> {
         let output = self.output()?;
         match output.status.code() {
             Some(0) => Ok((true, output.stdout)),
@@ -222,7 +222,7 @@ impl Call<'_> {
         }
     }
 
-    fn command(&self) -> Command {
+    fn to_process(&self) -> Command {
         let mut command = Command::new("git");
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_")) {
             command.env_remove(name);
@@ -250,7 +250,7 @@ impl Call<'_> {
     }
 
     fn output(&self) -> Result<Output> {
-        let mut child = match self.command().spawn() {
+        let mut child = match self.to_process().spawn() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::GitMissing),
             spawned => spawned.at(Path::new("git"))?,
         };
@@ -291,6 +291,6 @@ pub fn literal(path: impl AsRef<OsStr>) -> OsString {
 }
 
 /// Converts paths to the strings that are shown and stored in the journal.
-pub fn names(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<String> {
+pub fn display_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<String> {
     paths.into_iter().map(|path| path.as_ref().display().to_string()).collect()
 }

@@ -11,7 +11,7 @@ use super::disk;
 use super::error::Result;
 use super::leftovers::is_cargo_target;
 use super::repo::Repo;
-use super::slot::{Purpose, Slot};
+use super::slot::{Slot, SlotPurpose};
 use crate::paths::copy_folder;
 use crate::turn::Commit;
 
@@ -23,7 +23,7 @@ impl Repo {
     /// In a large project, makes a second worktree for agents unless there is one.
     pub fn prepare_spare_worktree(&self, commit: &Commit) -> Result<()> {
         let is_large =
-            self.home.join("index").metadata().is_ok_and(|index| index.len() >= LARGE_INDEX_BYTES);
+            self.dir.join("index").metadata().is_ok_and(|index| index.len() >= LARGE_INDEX_BYTES);
         if is_large { self.prepare_worktrees(commit, 2) } else { Ok(()) }
     }
 
@@ -34,14 +34,14 @@ impl Repo {
     }
 
     fn prepare_worktrees(&self, commit: &Commit, wanted: usize) -> Result<()> {
-        if self.slots_for(Purpose::Work)?.len() < wanted {
-            let _writing = self.writing()?;
-            self.prepare_slot(commit, None, Purpose::Work)?.store()?;
+        if self.slots_for(SlotPurpose::Work)?.len() < wanted {
+            let _objects_lock = self.lock_objects()?;
+            self.prepare_slot(commit, None, SlotPurpose::Work)?.save_record()?;
         }
         Ok(())
     }
 
-    fn slots_for(&self, purpose: Purpose) -> Result<Vec<u32>> {
+    fn slots_for(&self, purpose: SlotPurpose) -> Result<Vec<u32>> {
         let mut numbers = self.slots()?;
         numbers.retain(|&number| {
             self.slot_record(number).is_ok_and(|record| record.purpose == Some(purpose))
@@ -58,12 +58,12 @@ impl Slot {
     pub fn inherit_build_output(&self) -> Result<()> {
         let repo = &self.repo;
         for number in
-            repo.slots_for(Purpose::Checks)?.into_iter().filter(|other| *other != self.number)
+            repo.slots_for(SlotPurpose::Checks)?.into_iter().filter(|other| *other != self.number)
         {
             let Some(donor) = repo.with_slot(number, |slot| Ok(Some(slot)))? else { continue };
             let root = &donor.index.folder;
             let is_build_output = |path: &PathBuf| {
-                disk::look(root, path).is_some_and(|found| found.is_dir())
+                disk::metadata_no_follow(root, path).is_some_and(|found| found.is_dir())
                     && is_cargo_target(&root.join(path))
             };
             let mut candidates =

@@ -16,11 +16,11 @@ use super::repo::Repo;
 use crate::turn::{Commit, Side};
 
 /// The file that holds a run's applies, oldest first.
-pub const APPLIED: &str = "applied.json";
+pub const APPLY_HISTORY_FILE: &str = "applied.json";
 
 /// The record of one apply that hasn't been undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Application {
+pub struct ApplyRecord {
     pub result: Commit,
     /// The user's files just before and just after. They are equal if the apply changed nothing.
     pub before: Commit,
@@ -31,7 +31,7 @@ pub struct Application {
     pub at: Timestamp,
 }
 
-impl Application {
+impl ApplyRecord {
     pub fn change(&self) -> (&Commit, &Commit) {
         (&self.before, &self.after)
     }
@@ -47,12 +47,12 @@ pub struct EarlierApply {
 }
 
 impl Repo {
-    pub(super) fn applications(&self, run: &str) -> Result<Vec<Application>> {
-        load(&self.record(run, APPLIED))
+    pub(super) fn apply_history(&self, run: &str) -> Result<Vec<ApplyRecord>> {
+        load(&self.record_path(run, APPLY_HISTORY_FILE))
     }
 
-    pub(super) fn save_applications(&self, run: &str, history: &[Application]) -> Result<()> {
-        disk::save(&self.record(run, APPLIED), &history)
+    pub(super) fn save_apply_history(&self, run: &str, history: &[ApplyRecord]) -> Result<()> {
+        disk::save(&self.record_path(run, APPLY_HISTORY_FILE), &history)
     }
 
     /// The applies of this run and of the runs that share work with it, older work first.
@@ -62,21 +62,21 @@ impl Repo {
         base: &Commit,
         result: &Commit,
     ) -> Result<Vec<EarlierApply>> {
-        let mut own = self.applications(run)?;
+        let mut own = self.apply_history(run)?;
         own.dedup_by(|later, earlier| later.result == earlier.result);
         let mut others = Vec::new();
-        for folder in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
-            let record = folder.path().join(APPLIED);
+        for folder in fs::read_dir(self.dir.join("runs")).into_iter().flatten().flatten() {
+            let record = folder.path().join(APPLY_HISTORY_FILE);
             // A damaged record of another run must not stop this one. At worst, it costs a
             // conflict.
-            if record != self.record(run, APPLIED) {
+            if record != self.record_path(run, APPLY_HISTORY_FILE) {
                 others.extend(load(&record).unwrap_or_default());
             }
         }
         others.sort_by_key(|application| application.at);
 
         let tips = own.iter().chain(&others).map(|application| &application.result);
-        let graph = self.graph(tips.chain([base, result]))?;
+        let graph = self.commit_graph(tips.chain([base, result]))?;
         let before_run = graph.ancestors([base]);
         let work = &graph.ancestors([result]) - &before_run;
         // Of several applies that share the same work, the latest says most about the files.
@@ -90,7 +90,7 @@ impl Repo {
 
         let applied_by_run = graph.ancestors(own.iter().map(|application| &application.result));
         let (mut older, mut newer) = (Vec::new(), Vec::new());
-        for ((_, tips), Application { result, at, .. }) in related {
+        for ((_, tips), ApplyRecord { result, at, .. }) in related {
             let is_older = tips.iter().all(|tip| applied_by_run.contains(tip));
             let (shared, _) =
                 self.merge(&tips, Some(Side::Ours), &format!("{run}/apply"))?.into_parts();
@@ -106,20 +106,23 @@ impl Repo {
     }
 
     /// The history of these commits, read with one git process. Pruned commits are left out.
-    pub(super) fn graph<'a>(&self, tips: impl IntoIterator<Item = &'a Commit>) -> Result<Graph> {
+    pub(super) fn commit_graph<'a>(
+        &self,
+        tips: impl IntoIterator<Item = &'a Commit>,
+    ) -> Result<CommitGraph> {
         let tips: String = tips.into_iter().map(|commit| format!("{commit}\n")).collect();
-        let list = self.git.call(["rev-list", "--parents", "--ignore-missing", "--stdin"]);
-        let lines = list.input(tips).line()?;
+        let list = self.git.command(["rev-list", "--parents", "--ignore-missing", "--stdin"]);
+        let lines = list.input(tips).text()?;
         let parents = lines.lines().filter_map(|line| {
             let mut commits = line.split(' ').map(|id| Commit(id.to_owned()));
             Some((commits.next()?, commits.collect()))
         });
-        Ok(Graph { parents: parents.collect() })
+        Ok(CommitGraph { parents: parents.collect() })
     }
 }
 
-fn load(record: &Path) -> Result<Vec<Application>> {
-    let mut history: Vec<Application> = disk::load(record)?;
+fn load(record: &Path) -> Result<Vec<ApplyRecord>> {
+    let mut history: Vec<ApplyRecord> = disk::load(record)?;
     for undated in history.iter_mut().filter(|apply| apply.at == Timestamp::default()) {
         let written = record.metadata().and_then(|found| found.modified()).ok();
         undated.at = written.and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now);
@@ -128,11 +131,11 @@ fn load(record: &Path) -> Result<Vec<Application>> {
 }
 
 /// A part of the private repository's commit graph.
-pub struct Graph {
+pub struct CommitGraph {
     parents: BTreeMap<Commit, Vec<Commit>>,
 }
 
-impl Graph {
+impl CommitGraph {
     /// These commits, and all that they descend from.
     pub fn ancestors<'a>(&self, tips: impl IntoIterator<Item = &'a Commit>) -> BTreeSet<&Commit> {
         let mut found = BTreeSet::new();

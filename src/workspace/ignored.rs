@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk;
 use super::error::Result;
-use super::project::Listing;
+use super::project::FileListing;
 use super::repo::Repo;
 use crate::turn::Commit;
 
@@ -68,7 +68,7 @@ struct ToolTargets {
 impl Repo {
     /// Returns the ignored files that a run in place records from its start. If they exceed the limits,
     /// /// those nearest to the root are chosen.
-    pub(super) fn ignored_files(&self, listing: &Listing) -> BTreeSet<PathBuf> {
+    pub(super) fn ignored_files(&self, listing: &FileListing) -> BTreeSet<PathBuf> {
         let mut walk = WalkBuilder::new(self.top());
         walk.standard_filters(false).filter_entry(|entry| {
             let is_generated = GENERATED.iter().any(|name| entry.file_name() == *name)
@@ -88,7 +88,8 @@ impl Repo {
         let mut files = BTreeSet::new();
         let mut bytes = 0;
         for path in found {
-            let size = disk::look(self.top(), &path).map_or(u64::MAX, |file| file.len());
+            let size =
+                disk::metadata_no_follow(self.top(), &path).map_or(u64::MAX, |file| file.len());
             if size <= MAX_FILE_BYTES && bytes + size <= MAX_BYTES && files.len() < MAX_FILES {
                 bytes += size;
                 files.insert(path);
@@ -101,23 +102,27 @@ impl Repo {
     /// undone. Its contents are saved unless the commit that the step `began` with already has
     /// them.
     pub fn note_tool_target(&self, owner: &str, began: &Commit, path: &Path) -> Result<()> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
         let mut targets = self.tool_targets(owner, began)?;
         // A file that git doesn't ignore is recorded like any other.
-        if !self.is_project_file(path) || targets.paths.contains(path) || !self.is_unlisted(path) {
+        if !self.is_project_file(path)
+            || targets.paths.contains(path)
+            || !self.may_be_missing_from_snapshot(path)
+        {
             return Ok(());
         }
         targets.paths.insert(path.to_owned());
         let recorded = self.entries(&targets.before.0)?;
-        if !recorded.contains_key(path) && disk::look(self.top(), path).is_some() {
+        if !recorded.contains_key(path) && disk::metadata_no_follow(self.top(), path).is_some() {
             let now =
                 self.read_project(&targets.paths.iter().chain(recorded.keys()).cloned().collect())?;
             let file = self.entries(&now.tree)?.remove(path);
             let tree = self.edit_tree(&targets.before.0, &[(path.to_owned(), file)].into())?;
-            targets.before = self.save(&tree, &targets.before, "An ignored file", owner)?.commit;
+            targets.before =
+                self.commit_if_changed(&tree, &targets.before, "An ignored file", owner)?.commit;
         }
-        disk::save(&self.record(owner, TARGETS), &targets)
+        disk::save(&self.record_path(owner, TARGETS), &targets)
     }
 
     /// Returns the commit that `owner`'s changes are measured from, given the commit that it
@@ -131,17 +136,17 @@ impl Repo {
     }
 
     fn tool_targets(&self, owner: &str, began: &Commit) -> Result<ToolTargets> {
-        let stored: Option<ToolTargets> = disk::load(&self.record(owner, TARGETS))?;
+        let stored: Option<ToolTargets> = disk::load(&self.record_path(owner, TARGETS))?;
         let none = || ToolTargets { began: began.clone(), before: began.clone(), paths: [].into() };
         Ok(stored.filter(|targets| targets.began == *began).unwrap_or_else(none))
     }
 
     /// Whether a snapshot may leave the file out. The answer is yes if there is no repository to
     /// ask.
-    fn is_unlisted(&self, path: &Path) -> bool {
-        let Some(git) = self.project.git().filter(|_| self.admits(path)) else { return true };
+    fn may_be_missing_from_snapshot(&self, path: &Path) -> bool {
+        let Some(git) = self.project.git().filter(|_| self.may_commit(path)) else { return true };
         let ignored =
-            git.call(["check-ignore", "-z", "--stdin"]).input_paths([Path::new(".").join(path)]);
-        ignored.answer().map_or(true, |(is_ignored, _)| is_ignored)
+            git.command(["check-ignore", "-z", "--stdin"]).input_paths([Path::new(".").join(path)]);
+        ignored.yes_or_no().map_or(true, |(is_ignored, _)| is_ignored)
     }
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::delta::{Delta, Mode};
+use super::delta::{FileMode, PathDiff};
 use super::disk;
 use super::error::{Error, Result};
 use super::git::{self, Git};
@@ -28,26 +28,26 @@ pub struct Index {
 }
 
 /// The result of comparing an index with its folder.
-pub struct Scan {
+pub struct IndexScan {
     /// The paths that the index has.
     known: BTreeSet<PathBuf>,
     /// The entries whose files may have changed.
     changed: Vec<PathBuf>,
     /// The entries whose files no longer exist.
-    gone: Vec<PathBuf>,
+    deleted: Vec<PathBuf>,
 }
 
-impl Scan {
+impl IndexScan {
     /// Returns those of `paths` that the index lacks, and the entries whose files are gone. Any of
     /// them could be a nested repository.
     pub fn unseen(&self, paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
-        paths.difference(&self.known).chain(&self.gone).cloned().collect()
+        paths.difference(&self.known).chain(&self.deleted).cloned().collect()
     }
 }
 
 impl Index {
     pub fn new(git: &Git, file: PathBuf, folder: &Path) -> Self {
-        let git = git.clone().working_in(folder).with("GIT_INDEX_FILE", &file);
+        let git = git.clone().working_in(folder).with_env("GIT_INDEX_FILE", &file);
         Self { git, file, folder: folder.to_owned() }
     }
 
@@ -56,7 +56,7 @@ impl Index {
     ///
     /// An index is only a cache. A crash can leave it locked or torn, and a file can vanish while
     /// git reads it.
-    pub fn or_afresh<T>(&self, work: impl Fn(bool) -> Result<T>) -> Result<T> {
+    pub fn retry_with_empty_index<T>(&self, work: impl Fn(bool) -> Result<T>) -> Result<T> {
         work(false).or_else(|_| self.clear().and_then(|()| work(true)))
     }
 
@@ -65,21 +65,21 @@ impl Index {
         disk::remove(&self.file)
     }
 
-    pub fn read(&self, tree: &str) -> Result<()> {
-        self.git.call(["read-tree", tree]).run()
+    pub fn read_tree(&self, tree: &str) -> Result<()> {
+        self.git.command(["read-tree", tree]).run()
     }
 
-    pub fn tree(&self) -> Result<String> {
-        self.git.call(["write-tree"]).line()
+    pub fn write_tree(&self) -> Result<String> {
+        self.git.command(["write-tree"]).text()
     }
 
     pub fn paths(&self) -> Result<BTreeSet<PathBuf>> {
-        self.git.call(["ls-files", "-z"]).paths().map(BTreeSet::from_iter)
+        self.git.command(["ls-files", "-z"]).paths().map(BTreeSet::from_iter)
     }
 
     /// Writes these entries into the folder.
     pub fn export(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
-        self.git.call(["checkout-index", "--force", "-z", "--stdin"]).input_paths(paths).run()
+        self.git.command(["checkout-index", "--force", "-z", "--stdin"]).input_paths(paths).run()
     }
 
     /// Makes the index hold those of `wanted` that are files or symlinks, as they are now, and
@@ -93,21 +93,21 @@ impl Index {
     pub fn mirror(
         &self,
         wanted: &BTreeSet<PathBuf>,
-        scan: Result<Scan>,
+        scan: Result<IndexScan>,
     ) -> Result<(String, BTreeSet<PathBuf>)> {
-        let attempt = |scan: Result<Scan>, is_careful| {
+        let attempt = |scan: Result<IndexScan>, is_careful| {
             let unreadable = self.update_to(wanted, scan?, is_careful)?;
-            Ok((self.tree()?, unreadable))
+            Ok((self.write_tree()?, unreadable))
         };
         let from_scratch = |_| self.clear().and_then(|()| attempt(self.scan(), true));
         // A file can also begin to change during the careful attempt, so that one is repeated.
         attempt(scan, false).or_else(from_scratch).or_else(from_scratch)
     }
 
-    pub fn scan(&self) -> Result<Scan> {
-        let (known, stale) = disk::side_by_side(|| self.paths(), || self.stale());
-        let (changed, gone) = stale?;
-        Ok(Scan { known: known?, changed, gone })
+    pub fn scan(&self) -> Result<IndexScan> {
+        let (known, stale) = disk::in_parallel(|| self.paths(), || self.changed_and_deleted());
+        let (changed, deleted) = stale?;
+        Ok(IndexScan { known: known?, changed, deleted })
     }
 
     /// Updates the index to hold `wanted`, and returns the files that couldn't be read. With
@@ -115,7 +115,7 @@ impl Index {
     fn update_to(
         &self,
         wanted: &BTreeSet<PathBuf>,
-        Scan { known, mut changed, mut gone }: Scan,
+        IndexScan { known, mut changed, deleted: mut deleted }: IndexScan,
         is_careful: bool,
     ) -> Result<BTreeSet<PathBuf>> {
         // Git keeps the old entry of a file in a folder that it may not enter, and only warns.
@@ -129,16 +129,16 @@ impl Index {
         let mut unreadable: BTreeSet<_> = wanted.iter().filter(is_closed).cloned().collect();
 
         changed.retain(|path| wanted.contains(path));
-        gone.extend(known.difference(wanted).chain(&unreadable).cloned());
+        deleted.extend(known.difference(wanted).chain(&unreadable).cloned());
         let is_file = |path: &&PathBuf| {
-            disk::look(&self.folder, path)
+            disk::metadata_no_follow(&self.folder, path)
                 .is_some_and(|found| found.is_file() || found.is_symlink())
         };
         changed.extend(wanted.difference(&known).filter(is_file).cloned());
-        self.remove(&gone)?;
+        self.remove(&deleted)?;
         let (mut busy, mut denied, mut quiet) = (Vec::new(), Vec::new(), Vec::new());
         for path in changed {
-            let found = disk::look(&self.folder, &path).filter(fs::Metadata::is_file);
+            let found = disk::metadata_no_follow(&self.folder, &path).filter(fs::Metadata::is_file);
             match found {
                 Some(_) if is_denied(fs::File::open(self.folder.join(&path))) => denied.push(path),
                 Some(found) if is_careful && is_recent(&found) => busy.push(path),
@@ -175,11 +175,12 @@ impl Index {
     /// to read it is told apart from a failure to store it, such as a full disk.
     fn add_from_memory(&self, path: &Path, unreadable: &mut BTreeSet<PathBuf>) -> Result<()> {
         let file = self.folder.join(path);
-        let read = match disk::look(&self.folder, path) {
+        let read = match disk::metadata_no_follow(&self.folder, path) {
             Some(found) if found.is_symlink() => fs::read_link(&file)
-                .map(|target| (Mode::Symlink, target.into_os_string().into_vec())),
+                .map(|target| (FileMode::Symlink, target.into_os_string().into_vec())),
             Some(found) if found.is_file() => {
-                let mode = if found.mode() & 0o100 == 0 { Mode::File } else { Mode::Executable };
+                let mode =
+                    if found.mode() & 0o100 == 0 { FileMode::File } else { FileMode::Executable };
                 fs::read(&file).map(|contents| (mode, contents))
             }
             _ => Err(ErrorKind::NotFound.into()),
@@ -187,8 +188,8 @@ impl Index {
         match read {
             Ok((mode, contents)) => {
                 let blob =
-                    self.git.call(["hash-object", "-w", "--stdin"]).input(contents).line()?;
-                self.put([(path, Some(mode), blob.as_str())])
+                    self.git.command(["hash-object", "-w", "--stdin"]).input(contents).text()?;
+                self.set_entries([(path, Some(mode), blob.as_str())])
             }
             Err(error) => {
                 if error.kind() != ErrorKind::NotFound {
@@ -201,26 +202,27 @@ impl Index {
 
     /// Stages every edit and removal, and every new file that git doesn't ignore and `include`
     /// accepts. `select` may take paths out of the lists of edits and of removals.
-    pub fn catch_up(
+    pub fn stage_changes(
         &self,
-        admit: impl Fn(&Path) -> bool,
+        include: impl Fn(&Path) -> bool,
         select: impl Fn(&mut Vec<PathBuf>),
     ) -> Result<()> {
-        let (stale, mut untracked) = disk::side_by_side(|| self.stale(), || self.untracked());
-        let (mut changed, mut gone) = stale?;
+        let (stale, mut untracked) =
+            disk::in_parallel(|| self.changed_and_deleted(), || self.untracked());
+        let (mut changed, mut deleted) = stale?;
         select(&mut changed);
-        select(&mut gone);
+        select(&mut deleted);
         for (old, new) in self.renamed_in_case()? {
             changed.retain(|path| *path != old);
             changed.push(new);
-            gone.push(old);
+            deleted.push(old);
         }
-        self.remove(&gone)?;
+        self.remove(&deleted)?;
         // The entry of a file hides a repository that took its place.
-        if gone.iter().any(|path| self.folder.join(path).is_dir()) {
+        if deleted.iter().any(|path| self.folder.join(path).is_dir()) {
             untracked = self.untracked();
         }
-        changed.extend(untracked?.into_iter().filter(|path| admit(path)));
+        changed.extend(untracked?.into_iter().filter(|path| include(path)));
         self.add(&changed)
     }
 
@@ -236,8 +238,8 @@ impl Index {
                 path.file_name().unwrap_or_default().to_string_lossy().to_lowercase(),
             )
         };
-        let exact = self.git.clone().set("core.ignoreCase", "false");
-        let found = exact.call(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+        let exact = self.git.clone().with_config("core.ignoreCase", "false");
+        let found = exact.command(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
         let mut found: BTreeMap<_, _> =
             found.into_iter().map(|path| (folded(&path), path)).collect();
         let renames = self.paths()?.into_iter().filter_map(|old| {
@@ -248,20 +250,20 @@ impl Index {
     }
 
     /// The entries whose files may have changed, and those whose files are gone.
-    pub fn stale(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let (mut changed, mut gone) = (Vec::new(), Vec::new());
-        for delta in Delta::parse(&self.git.call(["diff-files", "-z"]).bytes()?) {
-            match delta.after {
-                None | Some(Mode::Submodule) => gone.push(delta.path),
-                Some(_) => changed.push(delta.path),
+    pub fn changed_and_deleted(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let (mut changed, mut deleted) = (Vec::new(), Vec::new());
+        for diff in PathDiff::parse(&self.git.command(["diff-files", "-z"]).bytes()?) {
+            match diff.after {
+                None | Some(FileMode::Submodule) => deleted.push(diff.path),
+                Some(_) => changed.push(diff.path),
             }
         }
-        Ok((changed, gone))
+        Ok((changed, deleted))
     }
 
     /// The files that are neither in the index nor ignored, those in nested repositories too.
     pub fn untracked(&self) -> Result<Vec<PathBuf>> {
-        self.strays().map(|(files, _)| files)
+        self.untracked_files_and_repositories().map(|(files, _)| files)
     }
 
     /// Checks out `commit` in the folder. Untracked files are removed, unless git ignores them or
@@ -271,71 +273,80 @@ impl Index {
     /// looked at.
     pub fn switch(
         &self,
-        held: Option<&str>,
+        current: Option<&str>,
         commit: &str,
-        admit: impl Fn(&Path) -> bool,
+        include: impl Fn(&Path) -> bool,
     ) -> Result<()> {
-        if let Some(held) = held {
-            let deltas = Delta::between(&self.git, held, commit)?;
+        if let Some(current) = current {
+            let diffs = PathDiff::between(&self.git, current, commit)?;
             // New rules can uncover files, and removing a nested repository's files uncovers its
             // `.git`.
-            let uncovers = |delta: &Delta| {
-                delta.path.ends_with(".gitignore")
-                    || disk::parents(&delta.path)
+            let uncovers = |diff: &PathDiff| {
+                diff.path.ends_with(".gitignore")
+                    || disk::parents(&diff.path)
                         .any(|folder| self.folder.join(folder).join(".git").exists())
             };
-            if deltas.is_empty() || (!deltas.iter().any(uncovers) && self.advance(&deltas).is_ok())
+            if diffs.is_empty() || (!diffs.iter().any(uncovers) && self.apply_diffs(&diffs).is_ok())
             {
                 return Ok(());
             }
         }
-        self.or_afresh(|_| self.git.call(["read-tree", "--reset", "-u", commit]).run())?;
-        let (files, repositories) = self.strays()?;
-        let mut untracked = files.iter().chain(&repositories).filter(|path| admit(path));
-        untracked.try_for_each(|path| disk::remove_and_tidy(&self.folder, path))
+        self.retry_with_empty_index(|_| {
+            self.git.command(["read-tree", "--reset", "-u", commit]).run()
+        })?;
+        let (files, repositories) = self.untracked_files_and_repositories()?;
+        let mut untracked = files.iter().chain(&repositories).filter(|path| include(path));
+        untracked.try_for_each(|path| disk::remove_with_empty_parents(&self.folder, path))
     }
 
     /// Makes these changes in the index and the folder, which is quicker than comparing every
     /// entry.
-    fn advance(&self, deltas: &[Delta]) -> Result<()> {
+    fn apply_diffs(&self, diffs: &[PathDiff]) -> Result<()> {
         let (written, removed): (Vec<_>, Vec<_>) =
-            deltas.iter().partition(|delta| delta.after.is_some());
-        removed.iter().try_for_each(|delta| disk::remove_and_tidy(&self.folder, &delta.path))?;
-        self.put(
-            deltas.iter().map(|delta| (delta.path.as_path(), delta.after, delta.blob.as_str())),
+            diffs.iter().partition(|diff| diff.after.is_some());
+        removed
+            .iter()
+            .try_for_each(|diff| disk::remove_with_empty_parents(&self.folder, &diff.path))?;
+        self.set_entries(
+            diffs.iter().map(|diff| (diff.path.as_path(), diff.after, diff.blob.as_str())),
         )?;
-        let write = self.git.call(["checkout-index", "--force", "--index", "-z", "--stdin"]);
-        write.input_paths(written.iter().map(|delta| &delta.path)).run()
+        let write = self.git.command(["checkout-index", "--force", "--index", "-z", "--stdin"]);
+        write.input_paths(written.iter().map(|diff| &diff.path)).run()
     }
 
     /// The untracked files, and the `.git` of each untracked repository.
-    fn strays(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let mut decoys = Vec::new();
+    fn untracked_files_and_repositories(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let mut placeholders = Vec::new();
         loop {
-            let list = self.git.call(["ls-files", "-z", "--others", "--exclude-standard"]);
+            let list = self.git.command(["ls-files", "-z", "--others", "--exclude-standard"]);
             let (found, unreadable) = list.paths_and_unreadable_folders()?;
             // In a worktree, such a folder may hold an agent's work, which must not be left out.
             if !unreadable.is_empty() {
-                self.remove(&decoys)?;
-                let (place, files) = (self.folder.clone(), git::names(unreadable));
+                self.remove(&placeholders)?;
+                let (place, files) = (self.folder.clone(), git::display_paths(unreadable));
                 return Err(Error::Unreadable { place, files });
             }
             let nested = found.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/"));
             let new: Vec<_> = nested
                 .map(|path| path.join(".harness-decoy"))
-                .filter(|decoy| !decoys.contains(decoy))
+                .filter(|placeholder| !placeholders.contains(placeholder))
                 .collect();
             if new.is_empty() {
-                self.remove(&decoys)?;
+                self.remove(&placeholders)?;
                 return Ok((
                     found,
-                    decoys.iter().map(|decoy| decoy.with_file_name(".git")).collect(),
+                    placeholders
+                        .iter()
+                        .map(|placeholder| placeholder.with_file_name(".git"))
+                        .collect(),
                 ));
             }
             // Git looks into a nested repository only if the index has an entry there.
-            let blob = self.git.call(["hash-object", "-w", "--stdin"]).line()?;
-            self.put(new.iter().map(|path| (path.as_path(), Some(Mode::File), blob.as_str())))?;
-            decoys.extend(new);
+            let blob = self.git.command(["hash-object", "-w", "--stdin"]).text()?;
+            self.set_entries(
+                new.iter().map(|path| (path.as_path(), Some(FileMode::File), blob.as_str())),
+            )?;
+            placeholders.extend(new);
         }
     }
 
@@ -344,9 +355,9 @@ impl Index {
         let git = match paths.len() {
             0 => return Ok(()),
             1..PACK_FROM => self.git.clone(),
-            _ => self.git.clone().set("core.bigFileThreshold", "1"),
+            _ => self.git.clone().with_config("core.bigFileThreshold", "1"),
         };
-        git.call(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
+        git.command(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
             .input_paths(paths)
             .run()
     }
@@ -355,27 +366,30 @@ impl Index {
         if paths.is_empty() {
             return Ok(());
         }
-        self.git.call(["update-index", "--force-remove", "-z", "--stdin"]).input_paths(paths).run()
+        self.git
+            .command(["update-index", "--force-remove", "-z", "--stdin"])
+            .input_paths(paths)
+            .run()
     }
 
     /// Adds entries for blobs that are already stored, replacing any entry that is in their way. A
     /// mode of `None` removes the entry.
-    pub fn put<'a>(
+    pub fn set_entries<'a>(
         &self,
-        entries: impl IntoIterator<Item = (&'a Path, Option<Mode>, &'a str)>,
+        entries: impl IntoIterator<Item = (&'a Path, Option<FileMode>, &'a str)>,
     ) -> Result<()> {
         let mut input = Vec::new();
         for (path, mode, blob) in entries {
             input.extend(
                 [
-                    format!("{} {blob}\t", mode.map_or("0", Mode::octal)).as_bytes(),
+                    format!("{} {blob}\t", mode.map_or("0", FileMode::octal)).as_bytes(),
                     path.as_os_str().as_bytes(),
                     b"\0",
                 ]
                 .concat(),
             );
         }
-        self.git.call(["update-index", "-z", "--index-info"]).input(input).run()
+        self.git.command(["update-index", "-z", "--index-info"]).input(input).run()
     }
 }
 

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest as _, Sha256};
 
 use super::disk;
-use super::error::{At, Result};
+use super::error::{PathContext, Result};
 use super::slot::Slot;
 
 /// Folders that tools make among installed dependencies, to keep what they derive from the
@@ -36,20 +36,20 @@ pub enum Leftovers {
 
 /// What happens to Cargo's target folder and to the files in `workspace.cache`.
 #[derive(Clone, Copy, PartialEq)]
-enum Caches {
+enum CacheHandling {
     Keep,
     Remove,
 }
 
 /// The fingerprint of each folder of installed dependencies, by its path.
-pub type Dependencies = BTreeMap<String, String>;
+pub type DependencyFingerprints = BTreeMap<String, String>;
 
 impl Slot {
     /// The dependencies that are installed in the worktree now.
-    pub fn dependencies(&self) -> Result<Dependencies> {
+    pub fn dependencies(&self) -> Result<DependencyFingerprints> {
         let root = &self.index.folder;
         let is_installed = |path: &PathBuf| {
-            disk::look(root, path).is_some_and(|found| found.is_dir())
+            disk::metadata_no_follow(root, path).is_some_and(|found| found.is_dir())
                 && (path.ends_with("node_modules") || root.join(path).join("pyvenv.cfg").is_file())
         };
         let folders = self.untracked_entries()?.into_iter().filter(is_installed);
@@ -60,25 +60,28 @@ impl Slot {
 
     /// Removes every untracked file except the `copy` files, the caches, and those of the
     /// `installed` dependencies that are unchanged.
-    pub fn remove_leftovers(&self, installed: &Dependencies) -> Result<()> {
+    pub fn remove_untracked_except(&self, installed: &DependencyFingerprints) -> Result<()> {
         let root = &self.index.folder;
         let mut kept: BTreeSet<_> = self.record.copied.iter().map(PathBuf::from).collect();
         for (folder, expected) in installed {
             if fingerprint(&root.join(folder)) == *expected {
                 let caches = TOOL_CACHES.iter().map(|cache| Path::new(folder).join(cache));
-                for cache in caches.filter(|cache| disk::look(root, cache).is_some()) {
-                    self.remove_unless_kept(&cache, &kept, Caches::Keep)?;
+                for cache in caches.filter(|cache| disk::metadata_no_follow(root, cache).is_some())
+                {
+                    self.remove_unless_kept(&cache, &kept, CacheHandling::Keep)?;
                 }
                 kept.insert(folder.into());
             }
         }
         let untracked = self.untracked_entries()?;
-        untracked.iter().try_for_each(|path| self.remove_unless_kept(path, &kept, Caches::Keep))
+        untracked
+            .iter()
+            .try_for_each(|path| self.remove_unless_kept(path, &kept, CacheHandling::Keep))
     }
 
     /// Whether the worktree has an untracked file other than the `copy` files.
-    pub fn has_leftovers(&self) -> Result<bool> {
-        let list = self.index.git.call(["ls-files", "-z", "--others", "--directory"]);
+    pub fn has_untracked_files(&self) -> Result<bool> {
+        let list = self.index.git.command(["ls-files", "-z", "--others", "--directory"]);
         let untracked = list.args(["--no-empty-directory"]).paths()?;
         let holds_copy = |path: &PathBuf| {
             self.record.copied.iter().any(|copy| Path::new(copy).starts_with(path))
@@ -88,16 +91,19 @@ impl Slot {
 
     /// Removes every untracked file except the `copy` files, and also removes the worktree's layer
     /// of the package caches.
-    pub fn remove_all_leftovers(&self) -> Result<()> {
+    pub fn remove_all_untracked(&self) -> Result<()> {
         disk::remove(&self.caches())?;
         let kept = self.record.copied.iter().map(PathBuf::from).collect();
         let untracked = self.untracked_entries()?;
-        untracked.iter().try_for_each(|path| self.remove_unless_kept(path, &kept, Caches::Remove))
+        untracked
+            .iter()
+            .try_for_each(|path| self.remove_unless_kept(path, &kept, CacheHandling::Remove))
     }
 
     /// The untracked files and the outermost untracked folders, whether git ignores them or not.
     pub fn untracked_entries(&self) -> Result<Vec<PathBuf>> {
-        let listed = self.index.git.call(["ls-files", "-z", "--others", "--directory"]).paths()?;
+        let listed =
+            self.index.git.command(["ls-files", "-z", "--others", "--directory"]).paths()?;
         Ok(listed.iter().map(|path| path.components().collect()).collect())
     }
 
@@ -105,16 +111,17 @@ impl Slot {
         &self,
         path: &Path,
         kept: &BTreeSet<PathBuf>,
-        caches: Caches,
+        caches: CacheHandling,
     ) -> Result<()> {
         let whole = self.index.folder.join(path);
-        if kept.contains(path) || (caches == Caches::Keep && self.repo.caches.matches(path)) {
+        if kept.contains(path) || (caches == CacheHandling::Keep && self.repo.caches.matches(path))
+        {
             return Ok(());
         }
         if !whole.symlink_metadata().at(&whole)?.is_dir() {
             return disk::remove(&whole);
         }
-        if caches == Caches::Keep && is_cargo_target(&whole) {
+        if caches == CacheHandling::Keep && is_cargo_target(&whole) {
             return Ok(());
         }
         if fs::read_dir(&whole).is_err() || whole.metadata().at(&whole)?.mode() & 0o200 == 0 {

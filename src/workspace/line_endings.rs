@@ -2,7 +2,7 @@
 
 use super::error::Result;
 use super::repo::Repo;
-use super::tree::Entry;
+use super::tree::TreeEntry;
 
 /// The line ending of a text file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Repo {
     /// they are.
     pub(super) fn convert_line_endings(
         &self,
-        mut entries: Vec<(&mut Entry, LineEnding)>,
+        mut entries: Vec<(&mut TreeEntry, LineEnding)>,
     ) -> Result<()> {
         entries.retain(|(entry, _)| entry.mode.is_regular());
         if entries.is_empty() {

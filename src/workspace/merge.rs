@@ -7,8 +7,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
-use super::delta::Mode;
-use super::error::{At, Error, Result};
+use super::delta::FileMode;
+use super::error::{Error, PathContext, Result};
 use super::git::{self, Git};
 use super::repo::Repo;
 use crate::text;
@@ -44,35 +44,35 @@ impl Merged {
 
 /// One side's version of a conflicting path.
 #[derive(Clone)]
-struct Version {
-    mode: Mode,
+struct ConflictVersion {
+    mode: FileMode,
     blob: String,
 }
 
 /// The base's, our and their version of a path, where each has one.
-type Versions = [Option<Version>; 3];
+type ConflictVersions = [Option<ConflictVersion>; 3];
 
 /// The tree that `git merge-tree` made of two commits, with the details of its conflicts.
-pub(super) struct Merge {
+pub(super) struct TreeMerge {
     pub tree: String,
-    conflicts: BTreeMap<PathBuf, Versions>,
+    conflicts: BTreeMap<PathBuf, ConflictVersions>,
     /// The ids of our commit and of theirs.
     sides: [String; 2],
 }
 
-impl Merge {
+impl TreeMerge {
     fn of(git: &Git, ours: &str, theirs: &str) -> Result<Self> {
-        let call = git.call([
+        let call = git.command([
             "merge-tree",
             "--write-tree",
             "-z",
             "--no-messages",
             "--allow-unrelated-histories",
         ]);
-        let (_, output) = call.args([ours, theirs]).answer()?;
+        let (_, output) = call.args([ours, theirs]).yes_or_no()?;
         let mut fields = git::fields(&output);
         let tree = text::decode(fields.next().unwrap_or_default()).into_owned();
-        let mut conflicts = BTreeMap::<_, Versions>::new();
+        let mut conflicts = BTreeMap::<_, ConflictVersions>::new();
         for (path, stage, version) in fields.filter_map(parse_stage) {
             conflicts.entry(path).or_default()[stage] = Some(version);
         }
@@ -93,16 +93,16 @@ impl Merge {
 
     /// Returns the paths that conflict, for display.
     pub fn conflicts(&self) -> Vec<String> {
-        git::names(self.conflicting_paths())
+        git::display_paths(self.conflicting_paths())
     }
 
     pub fn conflicting_paths(&self) -> BTreeSet<PathBuf> {
-        self.conflicts.keys().map(|path| self.true_path(path)).collect()
+        self.conflicts.keys().map(|path| self.original_path(path)).collect()
     }
 
     /// Returns the original path of a conflict. Where a file conflicts with a folder or a symlink,
     /// git moves it to `path~commit`.
-    fn true_path(&self, path: &Path) -> PathBuf {
+    fn original_path(&self, path: &Path) -> PathBuf {
         let bytes = path.as_os_str().as_bytes();
         git::path(
             self.sides
@@ -114,10 +114,10 @@ impl Merge {
 }
 
 /// Reads `MODE BLOB STAGE\tPATH`.
-fn parse_stage(entry: &[u8]) -> Option<(PathBuf, usize, Version)> {
+fn parse_stage(entry: &[u8]) -> Option<(PathBuf, usize, ConflictVersion)> {
     let mut parts = entry.splitn(4, |&byte| byte == b' ' || byte == b'\t');
-    let version = Version {
-        mode: Mode::parse(parts.next()?)?,
+    let version = ConflictVersion {
+        mode: FileMode::parse(parts.next()?)?,
         blob: text::decode(parts.next()?).into_owned(),
     };
     let stage = parts
@@ -132,32 +132,37 @@ impl Repo {
     ///
     /// A commit that another one descends from is skipped. A single commit is returned without
     /// running git.
-    pub fn merge(&self, commits: &[Commit], side: Option<Side>, keep: &str) -> Result<Merged> {
+    pub fn merge(
+        &self,
+        commits: &[Commit],
+        side: Option<Side>,
+        ref_prefix: &str,
+    ) -> Result<Merged> {
         let Some(first) = commits.first() else {
             return Err(Error::Refused("there are no commits to merge".to_owned()));
         };
         if commits.iter().all(|commit| commit == first) {
             return Ok(Merged::Clean(first.clone()));
         }
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         let ids = commits.iter().map(|commit| commit.0.as_str());
-        let tips = self.git.call(["merge-base", "--independent"]).args(ids.clone()).line()?;
+        let tips = self.git.command(["merge-base", "--independent"]).args(ids.clone()).text()?;
         let mut tips: BTreeSet<_> = tips.lines().collect();
         let mut tips = ids.filter(|id| tips.remove(id));
         let mut merged = tips.next().unwrap_or(&first.0).to_owned();
         let mut files = BTreeSet::new();
         for tip in tips {
-            let merge = Merge::of(&self.git, &merged, tip)?;
+            let merge = TreeMerge::of(&self.git, &merged, tip)?;
             let tree = if let Some(side) = side {
-                self.settle(&merge, side)?
+                self.resolve_conflicts(&merge, side)?
             } else {
-                files.extend(git::names(merge.conflicts.keys()));
+                files.extend(git::display_paths(merge.conflicts.keys()));
                 merge.tree
             };
             merged = self.git.commit(&tree, &[&merged, tip], "Merge parallel steps")?;
         }
         let commit = Commit(merged);
-        self.hold(&commit, keep)?;
+        self.hold(&commit, ref_prefix)?;
         Ok(Merged::new(commit, files))
     }
 
@@ -169,15 +174,15 @@ impl Repo {
         before: &Commit,
         after: &Commit,
         side: Option<Side>,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Merged> {
-        let _writing = self.writing()?;
-        let merge = Merge::three_way(&self.git, &before.0, &onto.0, &after.0)?;
+        let _objects_lock = self.lock_objects()?;
+        let merge = TreeMerge::three_way(&self.git, &before.0, &onto.0, &after.0)?;
         let (tree, files) = match side {
-            Some(side) => (self.settle(&merge, side)?, Vec::new()),
-            None => (merge.tree, git::names(merge.conflicts.keys())),
+            Some(side) => (self.resolve_conflicts(&merge, side)?, Vec::new()),
+            None => (merge.tree, git::display_paths(merge.conflicts.keys())),
         };
-        let commit = self.commit(&tree, &[&onto.0], "operator: edits by hand", keep)?;
+        let commit = self.commit(&tree, &[&onto.0], "operator: edits by hand", ref_prefix)?;
         Ok(Merged::new(commit, files))
     }
 
@@ -186,7 +191,7 @@ impl Repo {
         let prefix = format!("{commit}:");
         let mut marked = Vec::new();
         for files in files.chunks(200) {
-            let grep = self.git.call([
+            let grep = self.git.command([
                 "grep",
                 "-l",
                 "-z",
@@ -196,8 +201,8 @@ impl Repo {
                 &commit.0,
                 "--",
             ]);
-            let (_, found) = grep.args(files.iter().map(git::literal)).answer()?;
-            marked.extend(git::names(
+            let (_, found) = grep.args(files.iter().map(git::literal)).yes_or_no()?;
+            marked.extend(git::display_paths(
                 git::fields(&found)
                     .filter_map(|hit| hit.strip_prefix(prefix.as_bytes()))
                     .map(git::path),
@@ -222,62 +227,69 @@ impl Repo {
     }
 
     /// Returns the merged tree, with every conflict resolved in favour of `side`.
-    pub(super) fn settle(&self, merge: &Merge, side: Side) -> Result<String> {
+    pub(super) fn resolve_conflicts(&self, merge: &TreeMerge, side: Side) -> Result<String> {
         if merge.conflicts.is_empty() {
             return Ok(merge.tree.clone());
         }
         let (scratch, index) = self.scratch_index(&self.git)?;
         let mut winners = Vec::new();
         for (path, versions) in &merge.conflicts {
-            let path = merge.true_path(path);
+            let path = merge.original_path(path);
             let [base, ours, theirs] = versions.clone();
-            let ours =
-                ours.map(|version| self.unmarked(version, &merge.sides[0], &path)).transpose()?;
-            let theirs =
-                theirs.map(|version| self.unmarked(version, &merge.sides[1], &path)).transpose()?;
+            let ours = ours
+                .map(|version| self.without_markers(version, &merge.sides[0], &path))
+                .transpose()?;
+            let theirs = theirs
+                .map(|version| self.without_markers(version, &merge.sides[1], &path))
+                .transpose()?;
             let (winner, loser) = if side == Side::Ours { (ours, theirs) } else { (theirs, ours) };
             match (winner, loser) {
                 (Some(winner), Some(loser)) => {
-                    winners.push((path, self.blend(base, winner, loser, scratch.path())?))
+                    winners.push((path, self.merge_file(base, winner, loser, scratch.path())?))
                 }
                 (Some(winner), None) => winners.push((path, winner)),
                 (None, _) => {}
             }
         }
-        index.read(&merge.tree)?;
+        index.read_tree(&merge.tree)?;
         index.remove(&merge.conflicts.keys().collect::<Vec<_>>())?;
-        index.put(
+        index.set_entries(
             winners
                 .iter()
                 .map(|(path, version)| (path.as_path(), Some(version.mode), version.blob.as_str())),
         )?;
-        index.tree()
+        index.write_tree()
     }
 
     /// Returns a side's version without conflict markers. Where renames collide, git offers a
     /// version that is already merged and may have markers, so the file is read from the side's
     /// commit instead.
-    fn unmarked(&self, version: Version, side: &str, path: &Path) -> Result<Version> {
+    fn without_markers(
+        &self,
+        version: ConflictVersion,
+        side: &str,
+        path: &Path,
+    ) -> Result<ConflictVersion> {
         if !text::decode(&self.blob(&version)?).contains(side) {
             return Ok(version);
         }
         let own = self
             .git
-            .call(["ls-tree", "--object-only", side, "--"])
+            .command(["ls-tree", "--object-only", side, "--"])
             .args([git::literal(path)])
-            .line()?;
-        Ok(if own.is_empty() { version } else { Version { blob: own, ..version } })
+            .text()?;
+        Ok(if own.is_empty() { version } else { ConflictVersion { blob: own, ..version } })
     }
 
     /// Returns the winner's version of a file, with those of the loser's changes that don't
     /// conflict.
-    fn blend(
+    fn merge_file(
         &self,
-        base: Option<Version>,
-        winner: Version,
-        loser: Version,
+        base: Option<ConflictVersion>,
+        winner: ConflictVersion,
+        loser: ConflictVersion,
         scratch: &Path,
-    ) -> Result<Version> {
+    ) -> Result<ConflictVersion> {
         let Some(base) = base
             .filter(|base| [base, &winner, &loser].iter().all(|version| version.mode.is_regular()))
         else {
@@ -288,18 +300,18 @@ impl Repo {
         for (file, version) in files.iter().zip([&winner, &base, &loser]) {
             let contents = self.blob(version)?;
             if contents.iter().take(8000).any(|&byte| byte == 0) {
-                return Ok(Version { mode, blob: winner.blob.clone() });
+                return Ok(ConflictVersion { mode, blob: winner.blob.clone() });
             }
             fs::write(file, contents).at(file)?;
         }
-        let blended = self.git.call(["merge-file", "--stdout", "--ours"]).args(files).bytes()?;
-        Ok(Version {
+        let blended = self.git.command(["merge-file", "--stdout", "--ours"]).args(files).bytes()?;
+        Ok(ConflictVersion {
             mode,
-            blob: self.git.call(["hash-object", "-w", "--stdin"]).input(blended).line()?,
+            blob: self.git.command(["hash-object", "-w", "--stdin"]).input(blended).text()?,
         })
     }
 
-    fn blob(&self, version: &Version) -> Result<Vec<u8>> {
-        self.git.call(["cat-file", "blob", &version.blob]).bytes()
+    fn blob(&self, version: &ConflictVersion) -> Result<Vec<u8>> {
+        self.git.command(["cat-file", "blob", &version.blob]).bytes()
     }
 }

@@ -10,22 +10,22 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::checkout::Checkout;
+use super::checkout::CheckoutState;
 use super::error::Result;
 use super::git;
-use super::history::{Application, EarlierApply};
+use super::history::{ApplyRecord, EarlierApply};
 use super::repo::Repo;
-use super::tree::{Entry, FileDelta, UserChanges};
+use super::tree::{FileDiff, TreeEntry, UserChanges};
 use crate::text;
 use crate::turn::{Commit, Side};
 
 /// The files of one change, grouped by whether the user's files have the change.
 #[derive(Default)]
-pub struct Presence {
-    pub present: Vec<FileDelta>,
+pub struct ChangeStatus {
+    pub present: Vec<FileDiff>,
     /// The files that were applied, and in which the user has since edited the same lines.
-    pub edited: Vec<FileDelta>,
-    pub missing: Vec<FileDelta>,
+    pub edited: Vec<FileDiff>,
+    pub missing: Vec<FileDiff>,
 }
 
 /// The base for merging a run's result into the user's files.
@@ -44,23 +44,23 @@ impl Repo {
         run: &str,
         base: &Commit,
         result: &Commit,
-    ) -> Result<(Checkout, MergeBase)> {
+    ) -> Result<(CheckoutState, MergeBase)> {
         let earlier = self.earlier_applies(run, base, result)?;
         let commits = earlier.iter().flat_map(|apply| apply.shared.iter().chain([&apply.result]));
         let changes: Vec<_> = commits.chain([result]).map(|commit| (base, commit)).collect();
-        let history = self.applications(run)?;
-        let made: Vec<_> = history.iter().map(Application::change).collect();
+        let history = self.apply_history(run)?;
+        let made: Vec<_> = history.iter().map(ApplyRecord::change).collect();
         let checkout = self.read_checkout(&changes, &made)?;
         let mut merge_base = MergeBase { tree: base.0.clone(), edited: BTreeSet::new() };
         for apply in &earlier {
-            let Presence { present, edited, .. } =
-                self.presence_of_earlier(&checkout, &merge_base.tree, apply)?;
-            for path in present.iter().flat_map(FileDelta::paths) {
+            let ChangeStatus { present, edited, .. } =
+                self.status_of_earlier_apply(&checkout, &merge_base.tree, apply)?;
+            for path in present.iter().flat_map(FileDiff::paths) {
                 merge_base.edited.remove(path);
             }
-            let last_paths = edited.iter().filter_map(|delta| delta.paths().last());
+            let last_paths = edited.iter().filter_map(|diff| diff.paths().last());
             merge_base.edited.extend(last_paths.map(Path::to_owned));
-            let edits = present.iter().chain(&edited).flat_map(FileDelta::edits).collect();
+            let edits = present.iter().chain(&edited).flat_map(FileDiff::edits).collect();
             merge_base.tree = self.edit_tree(&merge_base.tree, &edits)?;
         }
         if !earlier.is_empty() {
@@ -81,16 +81,17 @@ impl Repo {
         ours: &str,
         theirs: &str,
     ) -> Result<String> {
-        let mut renames = FileDelta::between(&self.git, base, theirs)?;
+        let mut renames = FileDiff::between(&self.git, base, theirs)?;
         renames.retain(|rename| {
             rename.old.as_ref().zip(rename.new.as_ref()).is_some_and(|(a, b)| a.path != b.path)
         });
         if renames.is_empty() {
             return Ok(base.to_owned());
         }
-        let (files, users) = (self.entries(ours)?, UserChanges::between(&self.git, base, ours)?);
+        let (files, user_changes) =
+            (self.entries(ours)?, UserChanges::between(&self.git, base, ours)?);
         renames.retain(|rename| {
-            users.version_of(rename).is_none()
+            user_changes.version_of(rename).is_none()
                 && !rename.paths().any(|path| files.contains_key(path))
         });
         let removals = renames.into_iter().filter_map(|rename| Some((rename.old?.path, None)));
@@ -100,8 +101,8 @@ impl Repo {
     /// The applied files in which the user has since replaced the run's lines, and not just edited
     /// them: most of the words that the run added are gone.
     pub fn replaced_files(&self, run: &str, base: &Commit, result: &Commit) -> Result<Vec<String>> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
         let (checkout, MergeBase { mut edited, .. }) = self.merge_base(run, base, result)?;
         if edited.is_empty() {
             return Ok(Vec::new());
@@ -115,10 +116,10 @@ impl Repo {
                 edited.remove(&path);
             }
         }
-        Ok(git::names(edited))
+        Ok(git::display_paths(edited))
     }
 
-    fn words_in(&self, file: Option<&Entry>) -> Result<BTreeSet<String>> {
+    fn words_in(&self, file: Option<&TreeEntry>) -> Result<BTreeSet<String>> {
         let Some(file) = file else { return Ok(BTreeSet::new()) };
         let contents = self.read_blobs(&[&file.blob])?.concat();
         let text = text::decode(&contents);
@@ -126,23 +127,23 @@ impl Repo {
         Ok(words.map(str::to_owned).collect())
     }
 
-    fn presence_of_earlier(
+    fn status_of_earlier_apply(
         &self,
-        checkout: &Checkout,
+        checkout: &CheckoutState,
         base: &str,
         apply: &EarlierApply,
-    ) -> Result<Presence> {
-        let whole = self.presence(checkout, base, &apply.result.0, Some(apply.at))?;
+    ) -> Result<ChangeStatus> {
+        let whole = self.change_status(checkout, base, &apply.result.0, Some(apply.at))?;
         let Some(shared) = apply.shared.as_ref().filter(|shared| **shared != apply.result) else {
             return Ok(whole);
         };
         // If all of the other run's result is there, so is the work that it built on, even the
         // parts that it rewrote or removed.
         if whole.missing.is_empty() && !whole.present.is_empty() {
-            let present = FileDelta::between(&self.git, base, &shared.0)?;
-            return Ok(Presence { present, ..Presence::default() });
+            let present = FileDiff::between(&self.git, base, &shared.0)?;
+            return Ok(ChangeStatus { present, ..ChangeStatus::default() });
         }
-        self.presence(checkout, base, &shared.0, Some(apply.at))
+        self.change_status(checkout, base, &shared.0, Some(apply.at))
     }
 
     /// Groups the files that differ between `from` and `to` by whether the checkout has the change.
@@ -150,17 +151,17 @@ impl Repo {
     /// A file that conflicts counts as missing, with one exception. It counts as edited if the
     /// change was applied at `applied_at`, and the user's version is newer than that and has every
     /// part of the change that doesn't conflict.
-    pub(super) fn presence(
+    pub(super) fn change_status(
         &self,
-        checkout: &Checkout,
+        checkout: &CheckoutState,
         from: &str,
         to: &str,
         applied_at: Option<Timestamp>,
-    ) -> Result<Presence> {
-        let deltas = FileDelta::between(&self.git, from, to)?;
-        let mut presence = Presence::default();
-        if deltas.is_empty() {
-            return Ok(presence);
+    ) -> Result<ChangeStatus> {
+        let diffs = FileDiff::between(&self.git, from, to)?;
+        let mut status = ChangeStatus::default();
+        if diffs.is_empty() {
+            return Ok(status);
         }
         let merge = self.merge_into(from, &checkout.tree, to)?;
         let conflicts = merge.conflicting_paths();
@@ -168,29 +169,29 @@ impl Repo {
         let newer = match applied_at.filter(|_| !conflicts.is_empty()) {
             Some(time) => {
                 let paths: Vec<_> = conflicts.iter().map(PathBuf::as_path).collect();
-                let incomplete =
-                    self.changed_paths(&checkout.tree, &self.settle(&merge, Side::Ours)?)?;
+                let incomplete = self
+                    .changed_paths(&checkout.tree, &self.resolve_conflicts(&merge, Side::Ours)?)?;
                 &self.project.changed_since(time, &paths)? - &incomplete
             }
             None => BTreeSet::new(),
         };
-        let users = UserChanges::between(&self.git, from, &checkout.tree)?;
-        for delta in deltas {
-            let own = users.version_of(&delta).map(|file| file.path.as_path());
-            let paths: Vec<_> = delta.paths().chain(own).collect();
+        let user_changes = UserChanges::between(&self.git, from, &checkout.tree)?;
+        for diff in diffs {
+            let own = user_changes.version_of(&diff).map(|file| file.path.as_path());
+            let paths: Vec<_> = diff.paths().chain(own).collect();
             let is_in = |set: &BTreeSet<PathBuf>| paths.iter().any(|&path| set.contains(path));
-            let is_unreadable = paths.iter().any(|path| checkout.reading.is_unreadable(path));
+            let is_unreadable = paths.iter().any(|path| checkout.on_disk.is_unreadable(path));
             let list = if is_unreadable || is_in(&differing) {
-                &mut presence.missing
+                &mut status.missing
             } else if !is_in(&conflicts) {
-                &mut presence.present
+                &mut status.present
             } else if is_in(&newer) {
-                &mut presence.edited
+                &mut status.edited
             } else {
-                &mut presence.missing
+                &mut status.missing
             };
-            list.push(delta);
+            list.push(diff);
         }
-        Ok(presence)
+        Ok(status)
     }
 }

@@ -8,7 +8,7 @@ use etcetera::BaseStrategy as _;
 use ignore::WalkBuilder;
 
 use super::disk;
-use super::error::{At, Error, Result};
+use super::error::{Error, PathContext, Result};
 use super::git::Git;
 
 /// What a folder without a repository leaves out, besides what its `.gitignore` files name.
@@ -37,7 +37,7 @@ pub struct Project {
 
 /// The paths of a project's files.
 #[derive(Default)]
-pub struct Listing {
+pub struct FileListing {
     pub files: BTreeSet<PathBuf>,
     /// The folders that couldn't be listed.
     pub unreadable: BTreeSet<PathBuf>,
@@ -46,16 +46,16 @@ pub struct Listing {
 impl Project {
     pub fn find(folder: &Path) -> Result<Self> {
         let folder = folder.canonicalize().at(folder)?;
-        if is_too_wide(&folder) {
+        if is_home_or_above(&folder) {
             return Err(Error::Refused(format!(
                 "{} holds far more than one project. Start in the project's own folder, or name it with -C",
                 folder.display()
             )));
         }
         let plain = Self { top: folder.clone(), prefix: PathBuf::new(), common_dir: None };
-        let git = Git::users(&folder);
+        let git = Git::for_user(&folder);
         git.check_version()?;
-        let top = match git.call(["rev-parse", "--show-toplevel"]).path() {
+        let top = match git.command(["rev-parse", "--show-toplevel"]).path() {
             Err(Error::Git { message, .. }) if message.contains("not a git repository") => {
                 return Ok(plain);
             }
@@ -65,38 +65,38 @@ impl Project {
         // A repository of dotfiles in the home folder, or one that ignores the project, is not the
         // project's.
         let Ok(prefix) = folder.strip_prefix(&top) else { return Ok(plain) };
-        if is_too_wide(&top) || (top != folder && is_ignored(&top, prefix)?) {
+        if is_home_or_above(&top) || (top != folder && is_ignored(&top, prefix)?) {
             return Ok(plain);
         }
         let common_dir =
-            git.call(["rev-parse", "--path-format=absolute", "--git-common-dir"]).path()?;
+            git.command(["rev-parse", "--path-format=absolute", "--git-common-dir"]).path()?;
         Ok(Self { prefix: prefix.to_owned(), common_dir: Some(common_dir), top })
     }
 
     /// Returns the folder that the user started in.
     pub fn folder(&self) -> PathBuf {
-        self.within(&self.top)
+        self.folder_in(&self.top)
     }
 
     /// The project's folder in a checkout at `root`.
-    pub fn within(&self, root: &Path) -> PathBuf {
+    pub fn folder_in(&self, root: &Path) -> PathBuf {
         root.components().chain(self.prefix.components()).collect()
     }
 
     /// Git on the user's repository, if there is one and it is still there.
     pub fn git(&self) -> Option<Git> {
-        self.common_dir.as_ref().filter(|dir| dir.exists()).map(|_| Git::users(&self.top))
+        self.common_dir.as_ref().filter(|dir| dir.exists()).map(|_| Git::for_user(&self.top))
     }
 
     /// The commit that the user is on; `None` without a repository, or before its first commit.
     pub fn head(&self) -> Option<String> {
-        self.git()?.call(["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).line().ok()
+        self.git()?.command(["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).text().ok()
     }
 
     /// The ignore rules that are not in the tree, weakest first.
     pub fn excludes(&self) -> Vec<u8> {
         let configured =
-            Git::users(&self.top).call(["config", "--path", "core.excludesFile"]).path().ok();
+            Git::for_user(&self.top).command(["config", "--path", "core.excludesFile"]).path().ok();
         let global = configured.or_else(|| {
             Some(etcetera::choose_base_strategy().ok()?.config_dir().join("git/ignore"))
         });
@@ -112,33 +112,33 @@ impl Project {
         rules
     }
 
-    /// The tracked files, and the untracked ones that aren't ignored and that `admit` accepts.
+    /// The tracked files, and the untracked ones that aren't ignored and that `include` accepts.
     /// A submodule or a nested repository is one entry, until [`Project::expand`] lists it.
-    pub fn files(&self, excludes: &Path, admit: &dyn Fn(&Path) -> bool) -> Result<Listing> {
+    pub fn files(&self, excludes: &Path, include: &dyn Fn(&Path) -> bool) -> Result<FileListing> {
         if self.git().is_some() {
-            return self.list_repository(Path::new(""), admit);
+            return self.list_repository(Path::new(""), include);
         }
-        let mut listing = Listing::default();
-        self.list_folder(excludes, admit, &mut listing)?;
-        listing.files.retain(|path| !self.is_run_time(path));
-        listing.unreadable.retain(|path| admit(path));
+        let mut listing = FileListing::default();
+        self.list_folder(excludes, include, &mut listing)?;
+        listing.files.retain(|path| !self.is_runtime_file(path));
+        listing.unreadable.retain(|path| include(path));
         Ok(listing)
     }
 
     /// Replaces those of the `candidates` that are repositories by their files, as their own rules
     /// list them.
-    pub fn expand(
+    pub fn expand_nested_repositories(
         &self,
-        listing: &mut Listing,
+        listing: &mut FileListing,
         mut candidates: Vec<PathBuf>,
-        admit: &dyn Fn(&Path) -> bool,
+        include: &dyn Fn(&Path) -> bool,
     ) -> Result<()> {
         while let Some(path) = candidates.pop() {
             let inner = self.top.join(&path).join(".git");
-            let is_repository =
-                inner.exists() && disk::look(&self.top, &path).is_some_and(|found| found.is_dir());
+            let is_repository = inner.exists()
+                && disk::metadata_no_follow(&self.top, &path).is_some_and(|found| found.is_dir());
             if is_repository && listing.files.remove(&path) && !is_linked_worktree(&inner) {
-                let Listing { files, unreadable } = self.list_repository(&path, admit)?;
+                let FileListing { files, unreadable } = self.list_repository(&path, include)?;
                 candidates.extend(files.iter().cloned());
                 listing.files.extend(files);
                 listing.unreadable.extend(unreadable);
@@ -147,23 +147,24 @@ impl Project {
         Ok(())
     }
 
-    fn list_repository(&self, at: &Path, admit: &dyn Fn(&Path) -> bool) -> Result<Listing> {
+    fn list_repository(&self, at: &Path, include: &dyn Fn(&Path) -> bool) -> Result<FileListing> {
         let folder = self.top.join(at);
-        let git = Git::users(&folder).with("GIT_DIR", folder.join(".git")).working_in(&folder);
-        let (tracked, untracked) = disk::side_by_side(
-            || git.call(["ls-files", "-z", "--cached"]).paths(),
+        let git =
+            Git::for_user(&folder).with_env("GIT_DIR", folder.join(".git")).working_in(&folder);
+        let (tracked, untracked) = disk::in_parallel(
+            || git.command(["ls-files", "-z", "--cached"]).paths(),
             || {
-                git.call(["ls-files", "-z", "--others", "--exclude-standard"])
+                git.command(["ls-files", "-z", "--others", "--exclude-standard"])
                     .paths_and_unreadable_folders()
             },
         );
         let (untracked, unreadable) = untracked?;
         let admitted = |paths: Vec<PathBuf>| {
-            paths.into_iter().map(|path| at.join(path)).filter(|path| admit(path))
+            paths.into_iter().map(|path| at.join(path)).filter(|path| include(path))
         };
         let files = tracked?.into_iter().map(|path| at.join(path)).chain(admitted(untracked));
-        Ok(Listing {
-            files: files.filter(|path| !self.is_run_time(path)).collect(),
+        Ok(FileListing {
+            files: files.filter(|path| !self.is_runtime_file(path)).collect(),
             unreadable: admitted(unreadable).collect(),
         })
     }
@@ -171,8 +172,8 @@ impl Project {
     fn list_folder(
         &self,
         excludes: &Path,
-        admit: &dyn Fn(&Path) -> bool,
-        listing: &mut Listing,
+        include: &dyn Fn(&Path) -> bool,
+        listing: &mut FileListing,
     ) -> Result<()> {
         let mut bytes = 0;
         for path in disk::files(&mut self.walk(&self.top, excludes), &self.top) {
@@ -183,7 +184,7 @@ impl Project {
                 }
                 path => path?,
             };
-            if admit(&path) {
+            if include(&path) {
                 bytes += self.top.join(&path).symlink_metadata().map_or(0, |found| found.len());
                 listing.files.insert(path);
             }
@@ -210,7 +211,7 @@ impl Project {
 
     /// Whether a path is one of the files that runs write in `.agents` or `.harness`. No private
     /// commit holds those.
-    pub fn is_run_time(&self, path: &Path) -> bool {
+    pub fn is_runtime_file(&self, path: &Path) -> bool {
         let mut parts = path.strip_prefix(&self.prefix).into_iter().flatten();
         match (parts.next(), parts.next()) {
             (Some(first), Some(second)) if first == ".agents" => second != "skills",
@@ -223,18 +224,18 @@ impl Project {
 }
 
 /// Whether a folder is the home folder or one above it.
-fn is_too_wide(folder: &Path) -> bool {
+fn is_home_or_above(folder: &Path) -> bool {
     let home = etcetera::home_dir().ok().and_then(|home| home.canonicalize().ok());
     folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
 }
 
 /// Whether git ignores a folder, which it says only if it tracks nothing in it.
 fn is_ignored(top: &Path, folder: &Path) -> Result<bool> {
-    let git = Git::users(top);
+    let git = Git::for_user(top);
     Ok(git
-        .call(["check-ignore", "-z", "--stdin"])
+        .command(["check-ignore", "-z", "--stdin"])
         .input_paths([Path::new(".").join(folder)])
-        .answer()?
+        .yes_or_no()?
         .0)
 }
 

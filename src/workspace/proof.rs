@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::error::Result;
 use super::repo::{Repo, Saved};
 use super::toolchains::main_sources;
-use super::tree::{Edits, Entry};
+use super::tree::{TreeEdits, TreeEntry};
 use super::{disk, git};
 use crate::turn::Commit;
 
@@ -28,8 +28,8 @@ const MANY_FILES: usize = 50;
 
 impl Repo {
     /// For each of the project's languages, commits a syntax error in its main source files.
-    pub fn break_sources(&self, commit: &Commit, keep: &str) -> Result<Vec<Saved>> {
-        let _writing = self.writing()?;
+    pub fn break_sources(&self, commit: &Commit, ref_prefix: &str) -> Result<Vec<Saved>> {
+        let _objects_lock = self.lock_objects()?;
         let (entries, prefix) = (self.entries(&commit.0)?, &self.project.prefix);
         let files = entries.iter().filter(|(_, entry)| entry.mode.is_regular());
         let paths = files.filter_map(|(path, _)| Some(path.strip_prefix(prefix).ok()?.to_owned()));
@@ -43,10 +43,15 @@ impl Repo {
                 *bytes = [SYNTAX_ERROR, bytes].concat();
             }
             let edits = chosen.into_iter().zip(self.write_blobs(&contents)?);
-            let edits: Edits = edits
-                .map(|((path, old), blob)| (path.clone(), Some(Entry { blob, mode: old.mode })))
+            let edits: TreeEdits = edits
+                .map(|((path, old), blob)| (path.clone(), Some(TreeEntry { blob, mode: old.mode })))
                 .collect();
-            self.save(&self.edit_tree(&commit.0, &edits)?, commit, "Break the sources", keep)
+            self.commit_if_changed(
+                &self.edit_tree(&commit.0, &edits)?,
+                commit,
+                "Break the sources",
+                ref_prefix,
+            )
         };
         main_sources(paths.collect()).into_iter().map(break_all).collect()
     }
@@ -56,7 +61,8 @@ impl Repo {
         let tracked = self.paths_in(commit)?;
         let folders: BTreeSet<_> = tracked.iter().flat_map(|path| disk::parents(path)).collect();
         let extensions: BTreeSet<_> = tracked.iter().filter_map(|path| path.extension()).collect();
-        let anchored = |path: &Path| format!("/{}", globset::escape(&git::names([path]).concat()));
+        let anchored =
+            |path: &Path| format!("/{}", globset::escape(&git::display_paths([path]).concat()));
 
         let mut by_folder = BTreeMap::<_, Vec<_>>::new();
         for path in added.iter().map(Path::new) {

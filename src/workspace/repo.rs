@@ -9,22 +9,23 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::copy::Globs;
-use super::delta::Delta;
-use super::disk::{self, Lock};
-use super::error::{At, Result};
+use super::delta::PathDiff;
+use super::disk::{self, FileLock};
+use super::error::{PathContext, Result};
 use super::git::{self, Git};
 use super::index::Index;
 use super::project::Project;
 use crate::turn::{Commit, DRAFT};
 
 /// Overrides every `.gitattributes`, so that a blob is a file's exact bytes.
-pub(super) const RAW_BYTES: &str = "* -text -eol -filter -ident -working-tree-encoding\n";
+pub(super) const RAW_BYTES_ATTRIBUTES: &str =
+    "* -text -eol -filter -ident -working-tree-encoding\n";
 
 /// A project's private repository. Clones are cheap, and share it.
 #[derive(Clone, Debug)]
 pub struct Repo {
     /// The folder with the repository, its records and its worktrees.
-    pub(super) home: Arc<Path>,
+    pub(super) dir: Arc<Path>,
     pub(super) git: Arc<Git>,
     pub(super) project: Arc<Project>,
     /// The globs of `workspace.copy`.
@@ -51,21 +52,21 @@ impl Repo {
         let all = state.join("workspaces");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&all).at(&all)?;
         let all = all.canonicalize().at(&all)?;
-        let home = home_of(&mut project, &all, name);
+        let dir = repository_dir(&mut project, &all, name);
         let repo = Self {
-            git: Git::private(&home.join("git")).into(),
+            git: Git::private(&dir.join("git")).into(),
             copies: Globs::new(&project, "copy", copy)?.into(),
             caches: Globs::new(&project, "cache", &[])?.into(),
             ignored: "".into(),
             own_path: all.strip_prefix(&project.top).ok().map(Arc::from),
-            home: home.into(),
+            dir: dir.into(),
             project: project.into(),
         };
-        for folder in ["slots", "tmp"].map(|name| repo.home.join(name)) {
+        for folder in ["slots", "tmp"].map(|name| repo.dir.join(name)) {
             fs::create_dir_all(&folder).at(&folder)?;
         }
         repo.create()?;
-        if !repo.excludes().exists() {
+        if !repo.excludes_file().exists() {
             repo.refresh_excludes()?;
         }
         Ok(repo)
@@ -95,18 +96,20 @@ impl Repo {
 
     /// Creates a ref that keeps `commit` from being pruned until the run that `ref_prefix` names is
     /// forgotten.
-    pub fn hold(&self, commit: &Commit, keep: &str) -> Result<()> {
-        self.git.call(["update-ref", &format!("{}/{commit}", refs_of(keep)), &commit.0]).run()
+    pub fn hold(&self, commit: &Commit, ref_prefix: &str) -> Result<()> {
+        self.git
+            .command(["update-ref", &format!("{}/{commit}", refs_of(ref_prefix)), &commit.0])
+            .run()
     }
 
     /// Whether the run has any commits here.
     pub fn holds(&self, run: &str) -> Result<bool> {
-        Ok(!self.git.call(["for-each-ref", "--count=1", &refs_of(run)]).line()?.is_empty())
+        Ok(!self.git.command(["for-each-ref", "--count=1", &refs_of(run)]).text()?.is_empty())
     }
 
     /// Removes the locks that a power cut left on a run's refs. The caller must own the run.
     pub fn unlock(&self, run: &str) -> Result<()> {
-        let refs = ignore::WalkBuilder::new(self.home.join("git").join(refs_of(run)))
+        let refs = ignore::WalkBuilder::new(self.dir.join("git").join(refs_of(run)))
             .standard_filters(false)
             .build();
         let is_lock = |file: &ignore::DirEntry| {
@@ -116,40 +119,40 @@ impl Repo {
     }
 
     fn create(&self) -> Result<()> {
-        let _writing = self.writing()?;
-        let _creating = Lock::exclusive(&self.home.join("create.lock"))?;
-        let target = self.home.join("git");
+        let _objects_lock = self.lock_objects()?;
+        let _creating = FileLock::exclusive(&self.dir.join("create.lock"))?;
+        let target = self.dir.join("git");
         if target.exists() {
             return Ok(());
         }
         // With the user's hash function, a worktree can show the user's history.
         let format = match self.project.git() {
-            Some(git) => git.call(["rev-parse", "--show-object-format"]).line()?,
+            Some(git) => git.command(["rev-parse", "--show-object-format"]).text()?,
             None => "sha1".to_owned(),
         };
         let draft = self.scratch()?;
         Git::private(draft.path())
-            .call(["init", "--bare", "--template=", "--object-format", &format])
+            .command(["init", "--bare", "--template=", "--object-format", &format])
             .run()?;
-        let attributes = format!("{RAW_BYTES}* !diff !merge !conflict-marker-size\n");
-        disk::replace(&draft.path().join("info/attributes"), attributes.as_bytes())?;
+        let attributes = format!("{RAW_BYTES_ATTRIBUTES}* !diff !merge !conflict-marker-size\n");
+        disk::write_atomically(&draft.path().join("info/attributes"), attributes.as_bytes())?;
         fs::rename(draft.keep(), &target).at(&target)
     }
 
-    pub(super) fn excludes(&self) -> PathBuf {
-        self.home.join("git/info/exclude")
+    pub(super) fn excludes_file(&self) -> PathBuf {
+        self.dir.join("git/info/exclude")
     }
 
     pub(super) fn refresh_excludes(&self) -> Result<()> {
         let rules = [&self.project.excludes(), self.ignored.as_bytes()].concat();
-        if fs::read(self.excludes()).is_ok_and(|known| known == rules) {
+        if fs::read(self.excludes_file()).is_ok_and(|known| known == rules) {
             return Ok(());
         }
-        disk::replace(&self.excludes(), &rules)
+        disk::write_atomically(&self.excludes_file(), &rules)
     }
 
     /// Whether an untracked file may enter a commit.
-    pub(super) fn admits(&self, path: &Path) -> bool {
+    pub(super) fn may_commit(&self, path: &Path) -> bool {
         self.is_project_file(path) && !self.copies.matches(path)
     }
 
@@ -159,17 +162,17 @@ impl Repo {
         // A crash can leave one of our temporary files behind.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_draft = name.starts_with(DRAFT.0) && name.ends_with(DRAFT.1);
-        !is_ours && !is_draft && !self.project.is_run_time(path)
+        !is_ours && !is_draft && !self.project.is_runtime_file(path)
     }
 
     /// Takes the shared lock that keeps `gc` from pruning objects that have no ref yet. It must be
     /// taken before any other lock.
-    pub(super) fn writing(&self) -> Result<Lock> {
-        Lock::shared(&self.home.join("objects.lock"))
+    pub(super) fn lock_objects(&self) -> Result<FileLock> {
+        FileLock::shared(&self.dir.join("objects.lock"))
     }
 
     pub(super) fn scratch(&self) -> Result<TempDir> {
-        let folder = self.home.join("tmp");
+        let folder = self.dir.join("tmp");
         TempDir::new_in(&folder).at(&folder)
     }
 
@@ -188,70 +191,72 @@ impl Repo {
         tree: &str,
         parents: &[&str],
         message: &str,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Commit> {
         let commit = Commit(self.git.commit(tree, parents, message)?);
-        self.hold(&commit, keep)?;
+        self.hold(&commit, ref_prefix)?;
         Ok(commit)
     }
 
     /// Commits `tree` on top of `parent`, unless that would change nothing.
-    pub(super) fn save(
+    pub(super) fn commit_if_changed(
         &self,
         tree: &str,
         parent: &Commit,
         message: &str,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Saved> {
         let files = self.changed_files(&parent.0, tree)?;
         if files.is_empty() {
-            self.hold(parent, keep)?;
+            self.hold(parent, ref_prefix)?;
             return Ok(Saved { commit: parent.clone(), files });
         }
-        Ok(Saved { commit: self.commit(tree, &[&parent.0], message, keep)?, files })
+        Ok(Saved { commit: self.commit(tree, &[&parent.0], message, ref_prefix)?, files })
     }
 
     /// The bytes of one file of a commit.
     pub fn contents(&self, commit: &Commit, path: &OsStr) -> Result<Vec<u8>> {
         let name = OsString::from_iter([format!("{commit}:").as_ref(), path]);
-        self.git.call(["cat-file", "blob"]).args([name]).bytes()
+        self.git.command(["cat-file", "blob"]).args([name]).bytes()
     }
 
     pub(super) fn paths_in(&self, commit: &Commit) -> Result<Vec<PathBuf>> {
-        self.git.call(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
+        self.git.command(["ls-tree", "-r", "-z", "--name-only", &commit.0]).paths()
     }
 
     /// The paths on which two commits or trees differ.
     pub fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>> {
-        Ok(git::names(Delta::between(&self.git, from, to)?.iter().map(|delta| &delta.path)))
+        Ok(git::display_paths(
+            PathDiff::between(&self.git, from, to)?.iter().map(|diff| &diff.path),
+        ))
     }
 
     /// Returns the path of a record about a run or one of its steps.
-    pub(super) fn record(&self, owner: &str, name: &str) -> PathBuf {
-        self.home.join("runs").join(escape(owner)).join(name)
+    pub(super) fn record_path(&self, owner: &str, name: &str) -> PathBuf {
+        self.dir.join("runs").join(escape(owner)).join(name)
     }
 }
 
 /// Returns the folder of a project's private repository. Its name includes the project's depth
 /// below `top`, so that all trees in one repository have the same root.
-fn home_of(project: &mut Project, all: &Path, name: &str) -> PathBuf {
+fn repository_dir(project: &mut Project, all: &Path, name: &str) -> PathBuf {
     let folder = project.folder();
-    let home = |depth: usize| all.join(format!("{name}-{depth}"));
+    let dir = |depth: usize| all.join(format!("{name}-{depth}"));
     // The runs of a subfolder stay usable when the repository around it is deleted.
     if project.common_dir.is_none()
         && let Some((_, top)) =
-            folder.ancestors().enumerate().find(|&(depth, _)| home(depth).exists())
+            folder.ancestors().enumerate().find(|&(depth, _)| dir(depth).exists())
         && let Ok(prefix) = folder.strip_prefix(top)
     {
         project.top = top.to_owned();
         project.prefix = prefix.to_owned();
     }
-    home(project.prefix.iter().count())
+    dir(project.prefix.iter().count())
 }
 
 /// Returns the full name under which the refs of `ref_prefix` are kept.
-pub(super) fn refs_of(keep: &str) -> String {
-    format!("refs/runs/{}", escape(keep))
+pub(super) fn refs_of(ref_prefix: &str) -> String {
+    format!("refs/runs/{}", escape(ref_prefix))
 }
 
 /// Escapes a name, so that it is valid in a ref and in a path.

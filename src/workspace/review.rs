@@ -9,12 +9,12 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::delta::{Delta, Mode};
-use super::error::{At, Error, Result};
+use super::delta::{FileMode, PathDiff};
+use super::error::{Error, PathContext, Result};
 use super::git;
 use super::line_endings::LineEnding;
 use super::repo::Repo;
-use super::tree::{Edits, Entry, FileDelta};
+use super::tree::{FileDiff, TreeEdits, TreeEntry};
 use crate::turn::Commit;
 
 /// The files and folders, at any depth, from which agent programs read instructions or settings.
@@ -46,14 +46,18 @@ impl Repo {
         &self,
         base: &Commit,
         change: &Commit,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Commit> {
         let instructs =
             |part: &OsStr| INSTRUCTIONS.iter().any(|name| part.eq_ignore_ascii_case(name));
         let changed =
-            Delta::between(&self.git, &base.0, &change.0)?.into_iter().map(|delta| delta.path);
+            PathDiff::between(&self.git, &base.0, &change.0)?.into_iter().map(|diff| diff.path);
         let files: Vec<_> = changed.filter(|file| file.iter().any(instructs)).collect();
-        if files.is_empty() { Ok(change.clone()) } else { self.narrow(change, base, &files, keep) }
+        if files.is_empty() {
+            Ok(change.clone())
+        } else {
+            self.narrow(change, base, &files, ref_prefix)
+        }
     }
 
     /// Returns the empty tree in the place of a commit, for a diff that starts from no files.
@@ -62,27 +66,29 @@ impl Repo {
     }
 
     /// Takes a snapshot of the user's HEAD. Without one, it returns the empty tree.
-    pub fn last_commit(&self, keep: &str) -> Result<Commit> {
-        self.project.head().map_or_else(|| self.nothing(), |head| self.resolve(&head, keep))
+    pub fn last_commit(&self, ref_prefix: &str) -> Result<Commit> {
+        self.project.head().map_or_else(|| self.nothing(), |head| self.resolve(&head, ref_prefix))
     }
 
     /// Takes a snapshot of the merge base of the user's HEAD and their ref `base`.
-    pub fn fork_point(&self, base: &str, keep: &str) -> Result<Commit> {
-        let fork =
-            self.project.git().and_then(|git| git.call(["merge-base", base, "HEAD"]).line().ok());
+    pub fn fork_point(&self, base: &str, ref_prefix: &str) -> Result<Commit> {
+        let fork = self
+            .project
+            .git()
+            .and_then(|git| git.command(["merge-base", base, "HEAD"]).text().ok());
         let fork = fork.ok_or_else(|| {
             Error::Refused(format!(
                 "HEAD shares no history with {base}. In a shallow clone, fetch more of it"
             ))
         })?;
-        self.resolve(&fork, keep)
+        self.resolve(&fork, ref_prefix)
     }
 
     /// Checks out one of the user's commits in a temporary folder. Returns the folder and the
     /// commit's id.
     pub fn copy_of(&self, user_ref: &str) -> Result<(TempDir, String)> {
-        let commit = self.users_commit(user_ref)?;
-        let _writing = self.writing()?;
+        let commit = self.resolve_user_ref(user_ref)?;
+        let _objects_lock = self.lock_objects()?;
         let copy = TempDir::new().at(&std::env::temp_dir())?;
         self.export(Path::new(""), &commit, copy.path())?;
         // An empty `.git` marks the root, for code that searches upwards from a folder inside.
@@ -91,27 +97,27 @@ impl Repo {
     }
 
     pub fn files(&self, commit: &Commit) -> Result<Vec<String>> {
-        self.paths_in(commit).map(git::names)
+        self.paths_in(commit).map(git::display_paths)
     }
 
     /// Returns the id of a commit's tree, which is equal for any two commits with the same files.
     pub fn tree_of(&self, commit: &Commit) -> Result<String> {
-        self.git.call(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).line()
+        self.git.command(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).text()
     }
 
     /// Returns a patch from which no text can be hidden. It omits the contents only of files that
     /// really are binary.
     pub fn text_patch(&self, from: &Commit, to: &Commit, path: Option<&str>) -> Result<Vec<u8>> {
         let diff = ["diff-tree", "-r", "--find-renames", "--patch", &from.0, &to.0, "--"];
-        let mut patch = self.git.call(diff).args(path.map(git::literal)).bytes()?;
+        let mut patch = self.git.command(diff).args(path.map(git::literal)).bytes()?;
 
         // One NUL byte is enough for git to call a source file binary.
         let counts = ["diff-tree", "-r", "-z", "--numstat", &from.0, &to.0, "--"];
-        let counts = self.git.call(counts).args(path.map(git::literal)).bytes()?;
+        let counts = self.git.command(counts).args(path.map(git::literal)).bytes()?;
         for file in git::fields(&counts).filter_map(|count| count.strip_prefix(b"-\t-\t")) {
             let diff = ["diff-tree", "-r", "--text", "--patch", &from.0, &to.0, "--"];
             let forced =
-                self.git.call(diff).args([git::literal(OsStr::from_bytes(file))]).bytes()?;
+                self.git.command(diff).args([git::literal(OsStr::from_bytes(file))]).bytes()?;
             if is_mostly_text(&forced) {
                 patch.extend(forced);
             }
@@ -127,7 +133,7 @@ impl Repo {
         to: &Commit,
         path: Option<&str>,
     ) -> Result<Vec<u8>> {
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         let since = if *from == self.nothing()? { None } else { Some(self.origin(from)?) };
         let mut tip = to.0.clone();
         // With two origins, `from` is a commit of the user's and `to` a snapshot of their disk.
@@ -140,18 +146,18 @@ impl Repo {
         let mut patch = self.text_patch(&Commit(old), &Commit(new), path)?;
         let is_wanted = |file: &Path| path.is_none_or(|path| file.starts_with(path));
         // No private commit holds the runtime files, but the user's commits can.
-        if let (Some(users), Some(head)) =
+        if let (Some(user_git), Some(head)) =
             (self.project.git(), since.and_then(|origin| origin.head))
         {
             let folders =
                 [".agents", ".harness"].map(|name| git::literal(self.project.prefix.join(name)));
-            let mut files = users
-                .call(["diff-index", "--name-only", "-z", &head, "--"])
+            let mut files = user_git
+                .command(["diff-index", "--name-only", "-z", &head, "--"])
                 .args(folders)
                 .paths()?;
-            files.retain(|file| self.project.is_run_time(file) && is_wanted(file));
+            files.retain(|file| self.project.is_runtime_file(file) && is_wanted(file));
             for files in files.chunks(200) {
-                let diff = users.call(["diff-index", "--text", "--patch", &head, "--"]);
+                let diff = user_git.command(["diff-index", "--text", "--patch", &head, "--"]);
                 patch.extend(diff.args(files.iter().map(git::literal)).bytes()?);
             }
         }
@@ -164,9 +170,9 @@ impl Repo {
     /// read. Under `core.fileMode=false`, every file also gets its mode from the index.
     fn as_git_would_commit(&self, base: &str, snapshot: &str) -> Result<String> {
         let index = self.project.user_index()?;
-        let mut missing = Delta::between(&self.git, base, snapshot)?;
-        missing.retain(|delta| delta.after.is_none());
-        let missing: BTreeSet<_> = missing.into_iter().map(|delta| delta.path).collect();
+        let mut missing = PathDiff::between(&self.git, base, snapshot)?;
+        missing.retain(|diff| diff.after.is_none());
+        let missing: BTreeSet<_> = missing.into_iter().map(|diff| diff.path).collect();
         let is_unread = |path: &Path| {
             missing.contains(path)
                 && fs::File::open(self.top().join(path))
@@ -176,7 +182,7 @@ impl Repo {
             .iter()
             .filter(|(path, file)| file.is_assumed || is_unread(path))
             .map(|(path, _)| path.as_path())
-            .filter(|path| !self.project.is_run_time(path))
+            .filter(|path| !self.project.is_runtime_file(path))
             .collect();
         let mut edits = self.import_tracked(&index, &from_index)?;
         if !self.project.trusts_file_modes() {
@@ -184,9 +190,9 @@ impl Repo {
             files.retain(|path, entry| entry.mode.is_regular() && !edits.contains_key(path));
             for (path, entry) in files {
                 let tracked = index.get(&path).map(|file| file.entry.mode);
-                let mode = tracked.filter(|mode| mode.is_regular()).unwrap_or(Mode::File);
+                let mode = tracked.filter(|mode| mode.is_regular()).unwrap_or(FileMode::File);
                 if mode != entry.mode {
-                    edits.insert(path, Some(Entry { mode, ..entry }));
+                    edits.insert(path, Some(TreeEntry { mode, ..entry }));
                 }
             }
         }
@@ -195,12 +201,12 @@ impl Repo {
 
     /// Both trees, with LF in each changed file whose line endings the user's git normalizes.
     fn with_normalized_line_endings(&self, from: &str, to: &str) -> Result<(String, String)> {
-        let deltas = FileDelta::between(&self.git, from, to)?;
-        let paths: Vec<_> = deltas.iter().flat_map(FileDelta::paths).collect();
+        let diffs = FileDiff::between(&self.git, from, to)?;
+        let paths: Vec<_> = diffs.iter().flat_map(FileDiff::paths).collect();
         let normalized = self.project.with_normalized_line_endings(&paths)?;
-        let (mut old, mut new) = (Edits::new(), Edits::new());
-        for delta in deltas {
-            for (edits, file) in [(&mut old, delta.old), (&mut new, delta.new)] {
+        let (mut old, mut new) = (TreeEdits::new(), TreeEdits::new());
+        for diff in diffs {
+            for (edits, file) in [(&mut old, diff.old), (&mut new, diff.new)] {
                 let file = file.filter(|file| normalized.contains(&file.path));
                 edits.extend(file.map(|file| (file.path, Some(file.entry))));
             }

@@ -24,14 +24,15 @@ pub struct WorktreeFolders {
 impl Slot {
     pub fn folders(&self) -> WorktreeFolders {
         let (repo, root) = (&self.repo, self.index.folder.clone());
-        let users = repo.project.common_dir.as_ref().map(|dir| dir.join("objects"));
-        let mut git_objects = vec![repo.home.join("git/objects"), self.borrowed_objects()];
-        git_objects.extend(users.iter().flat_map(|objects| alternates(objects)));
-        git_objects.extend(users.clone());
+        let user_objects = repo.project.common_dir.as_ref().map(|dir| dir.join("objects"));
+        let mut git_objects = vec![repo.dir.join("git/objects"), self.objects_mount_point()];
+        git_objects.extend(user_objects.iter().flat_map(|objects| alternates(objects)));
+        git_objects.extend(user_objects.clone());
         WorktreeFolders {
-            cwd: repo.project.within(&root),
+            cwd: repo.project.folder_in(&root),
             caches: self.caches(),
-            borrowed_objects: users.map(|users| (users, self.borrowed_objects())),
+            borrowed_objects: user_objects
+                .map(|user_objects| (user_objects, self.objects_mount_point())),
             git_objects,
             root,
         }

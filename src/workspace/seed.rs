@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::disk;
-use super::error::{At, Result};
+use super::error::{PathContext, Result};
 use super::git::{self, Git};
 use super::index::Index;
 use super::repo::Repo;
@@ -21,7 +21,7 @@ const MIN_INDEX_BYTES: u64 = 16 << 10;
 const CONVERTED: &str = ":(exclude,attr:!filter !working-tree-encoding !ident)";
 
 /// An entry of the user's index.
-struct Indexed<'a> {
+struct UserIndexEntry<'a> {
     path: PathBuf,
     blob: &'a [u8],
     /// Whether it is a file or a link without a conflict, which git doesn't just assume to be
@@ -33,63 +33,66 @@ impl Repo {
     /// Gives `index` the entries of the user's index whose blobs are the files' exact bytes.
     ///
     /// This only saves time. If it fails, as for a split or sparse index, every file is read.
-    pub(super) fn seed(&self, index: &Index) {
+    pub(super) fn reuse_user_index(&self, index: &Index) {
         if !index.file.exists() {
-            let _ = self.try_to_seed(&index.file);
+            let _ = self.copy_user_index(&index.file);
         }
     }
 
-    fn try_to_seed(&self, target: &Path) -> Result<()> {
-        let (Some(users), Some(borrowing)) = (self.project.git(), self.borrowing_git()) else {
+    fn copy_user_index(&self, target: &Path) -> Result<()> {
+        let (Some(user_git), Some(with_user_objects)) =
+            (self.project.git(), self.git_with_user_objects())
+        else {
             return Ok(());
         };
-        let theirs =
-            users.call(["rev-parse", "--path-format=absolute", "--git-path", "index"]).path()?;
+        let theirs = user_git
+            .command(["rev-parse", "--path-format=absolute", "--git-path", "index"])
+            .path()?;
         if theirs.metadata().at(&theirs)?.len() < MIN_INDEX_BYTES {
             return Ok(());
         }
         let scratch = self.scratch()?;
-        let draft = Index::new(&borrowing, scratch.path().join("index"), self.top());
+        let draft = Index::new(&with_user_objects, scratch.path().join("index"), self.top());
         // The copy keeps the index's modification time, by which git decides which entries it can
         // trust.
         copy_file(&theirs, &draft.file).at(&theirs)?;
 
-        let (listing, converted) = disk::side_by_side(
-            || draft.git.call(["ls-files", "-z", "-v", "--stage"]).bytes(),
-            || users.call(["ls-files", "-z", "--", ".", CONVERTED]).paths(),
+        let (listing, converted) = disk::in_parallel(
+            || draft.git.command(["ls-files", "-z", "-v", "--stage"]).bytes(),
+            || user_git.command(["ls-files", "-z", "--", ".", CONVERTED]).paths(),
         );
         let listing = listing?;
-        let entries: Vec<_> = git::fields(&listing).filter_map(Indexed::parse).collect();
-        let (exact, others) = self.sort_out(&borrowing, entries)?;
+        let entries: Vec<_> = git::fields(&listing).filter_map(UserIndexEntry::parse).collect();
+        let (exact, others) = self.partition_by_size(&with_user_objects, entries)?;
         let unusable = [converted?, others.into_iter().map(|entry| entry.path).collect()].concat();
 
         let trees = self.project.head().map(|head| {
-            borrowing
-                .call(["ls-tree", "-r", "-d", "--format=%(objecttype) %(objectname)", &head])
-                .line()
+            with_user_objects
+                .command(["ls-tree", "-r", "-d", "--format=%(objecttype) %(objectname)", &head])
+                .text()
         });
         let trees = trees.transpose()?.unwrap_or_default();
         let trees = trees.lines().filter_map(|line| line.strip_prefix("tree ")).map(str::as_bytes);
         let objects = exact.iter().map(|entry| entry.blob).chain(trees);
-        let pack = borrowing.call(["pack-objects", "--quiet", "--window=0"]);
-        pack.args([self.home.join("git/objects/pack/pack")]).input_lines(objects).run()?;
+        let pack = with_user_objects.command(["pack-objects", "--quiet", "--window=0"]);
+        pack.args([self.dir.join("git/objects/pack/pack")]).input_lines(objects).run()?;
         draft.remove(&unusable)?;
         fs::rename(&draft.file, target).at(target)
     }
 
     /// Splits the entries into the ordinary ones whose blobs are as large as their files, and the
     /// rest. A file whose line endings were converted has another size than its blob.
-    fn sort_out<'a>(
+    fn partition_by_size<'a>(
         &self,
         git: &Git,
-        entries: Vec<Indexed<'a>>,
-    ) -> Result<(Vec<Indexed<'a>>, Vec<Indexed<'a>>)> {
-        let size_of = |entry: &Indexed<'_>| {
+        entries: Vec<UserIndexEntry<'a>>,
+    ) -> Result<(Vec<UserIndexEntry<'a>>, Vec<UserIndexEntry<'a>>)> {
+        let size_of = |entry: &UserIndexEntry<'_>| {
             self.top().join(&entry.path).symlink_metadata().ok().map(|file| file.len())
         };
-        let (of_blobs, of_files) = disk::side_by_side(
+        let (of_blobs, of_files) = disk::in_parallel(
             || {
-                let sizes = git.call(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
+                let sizes = git.command(["cat-file", "--buffer", "--batch-check=%(objectsize)"]);
                 sizes.input_lines(entries.iter().map(|entry| entry.blob)).bytes()
             },
             || entries.iter().map(size_of).collect::<Vec<_>>(),
@@ -105,16 +108,16 @@ impl Repo {
 
     /// Returns git on the private repository, with read access to the user's objects too. Nothing
     /// that it writes may depend on those objects.
-    pub(super) fn borrowing_git(&self) -> Option<Git> {
+    pub(super) fn git_with_user_objects(&self) -> Option<Git> {
         let objects = self.project.common_dir.as_ref()?.join("objects");
         // The quotes keep a colon in the path from splitting it.
         let quoted =
             format!("\"{}\"", objects.to_str()?.replace('\\', "\\\\").replace('"', "\\\""));
-        Some(Git::clone(&self.git).with("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted))
+        Some(Git::clone(&self.git).with_env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted))
     }
 }
 
-impl<'a> Indexed<'a> {
+impl<'a> UserIndexEntry<'a> {
     /// Reads `TAG MODE BLOB STAGE\tPATH`.
     fn parse(record: &'a [u8]) -> Option<Self> {
         let mut parts = record.splitn(5, |&byte| byte == b' ' || byte == b'\t');

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use super::error::{At, Result};
+use super::error::{PathContext, Result};
 use super::slot::Slot;
 use crate::permissions::wildcard;
 
@@ -85,7 +85,7 @@ impl SetupOutput {
             || self
                 .files
                 .get(&*path.to_string_lossy())
-                .is_some_and(|recorded| *recorded == state(root, path))
+                .is_some_and(|recorded| *recorded == file_fingerprint(root, path))
     }
 
     /// The paths that the commit doesn't have.
@@ -104,15 +104,15 @@ impl Slot {
         let root = &self.index.folder;
         let mut output = SetupOutput::default();
         let name = |path: &Path| path.to_string_lossy().into_owned();
-        let (changed, gone) = self.index.stale()?;
+        let (changed, gone) = self.index.changed_and_deleted()?;
         for path in changed.iter().chain(&gone) {
             if lockfiles == Lockfiles::Ignore || !is_lockfile(path) {
                 output.tracked.insert(name(path));
-                output.files.insert(name(path), state(root, path));
+                output.files.insert(name(path), file_fingerprint(root, path));
             }
         }
         let mut kinds = BTreeMap::<PathBuf, bool>::new();
-        for path in self.index.untracked()?.iter().filter(|path| self.admits(path)) {
+        for path in self.index.untracked()?.iter().filter(|path| self.may_commit(path)) {
             let mut is_generated = |folder: &&Path| {
                 *kinds
                     .entry(folder.to_path_buf())
@@ -123,7 +123,7 @@ impl Slot {
                     output.folders.insert(name(folder));
                 }
                 None => {
-                    output.files.insert(name(path), state(root, path));
+                    output.files.insert(name(path), file_fingerprint(root, path));
                 }
             }
         }
@@ -163,9 +163,9 @@ fn is_generated(folder: &Path) -> bool {
 }
 
 /// Returns a fingerprint that changes whenever the file is written, replaced or removed.
-fn state(root: &Path, path: &Path) -> String {
+fn file_fingerprint(root: &Path, path: &Path) -> String {
     let describe = |file: fs::Metadata| {
         format!("{} {} {}.{}", file.ino(), file.len(), file.ctime(), file.ctime_nsec())
     };
-    disk::look(root, path).map(describe).unwrap_or_default()
+    disk::metadata_no_follow(root, path).map(describe).unwrap_or_default()
 }

@@ -10,16 +10,16 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{self, Lock};
-use super::error::{At, Result};
+use super::disk::{self, FileLock};
+use super::error::{PathContext, Result};
 use super::index::Index;
-use super::leftovers::Dependencies;
+use super::leftovers::DependencyFingerprints;
 use super::repo::{Repo, Saved};
 use super::setup_output::{SetupOutput, is_lockfile, is_manifest};
 use crate::turn::Commit;
 
 /// The record of the edits that killed `try` commands left, each as the commits before and after.
-pub const CUT_OFF: &str = "cut-off.json";
+pub const KILLED_TRY_EDITS: &str = "cut-off.json";
 
 /// For this long after a lease has ended with everything committed, the worktree is assumed not to
 /// have been edited by hand.
@@ -27,30 +27,33 @@ const RECENT: SignedDuration = SignedDuration::from_millis(500);
 
 /// The stored state of a slot.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Record {
-    pub tenant: Option<Lease>,
+pub struct SlotRecord {
+    #[serde(rename = "tenant")]
+    pub lease: Option<Lease>,
     /// The `workspace.copy` files that were put in the worktree.
     pub copied: Vec<String>,
     /// The set-up that last succeeded in the worktree.
-    pub setup: Option<Setup>,
+    pub setup: Option<SetupRecord>,
     #[serde(default)]
     pub setup_output: SetupOutput,
     /// What the slot is used for. Its first lease sets this, and it never changes.
-    pub purpose: Option<Purpose>,
+    pub purpose: Option<SlotPurpose>,
     /// The run and the commit for which a check's worktree was last cleaned. Its untracked files
     /// come from their commands.
     #[serde(default)]
-    pub leftovers_of: Option<(String, Commit)>,
+    #[serde(rename = "leftovers_of")]
+    pub cleaned_for: Option<(String, Commit)>,
 }
 
 /// What a slot is used for. Each use has its own slots, so that none sees the ignored files of ///
 /// another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Purpose {
+pub enum SlotPurpose {
     Work,
     Checks,
-    Trials,
+    #[serde(rename = "trials")]
+    Try,
 }
 
 /// One owner's use of a worktree.
@@ -71,7 +74,7 @@ pub struct Lease {
 
 /// The record of a set-up that has succeeded in a worktree.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Setup {
+pub struct SetupRecord {
     /// The hash of the set-up command and the lockfiles.
     pub digest: String,
     /// The files that the set-up made and git doesn't ignore. If one is gone, the set-up must run
@@ -79,25 +82,25 @@ pub struct Setup {
     pub made: Vec<String>,
     /// The dependencies that the set-up installed, if this is a check's worktree.
     #[serde(default)]
-    pub dependencies: Dependencies,
+    pub dependencies: DependencyFingerprints,
 }
 
 /// A slot that this thread has locked.
 pub struct Slot {
     pub number: u32,
-    pub record: Record,
+    pub record: SlotRecord,
     pub index: Index,
     pub repo: Repo,
-    _lease: Lock,
+    _lock: FileLock,
 }
 
-impl Record {
+impl SlotRecord {
     pub fn is_parked(&self) -> bool {
-        self.tenant.as_ref().is_some_and(|tenant| tenant.parked)
+        self.lease.as_ref().is_some_and(|lease| lease.parked)
     }
 
     pub fn is_owned_by(&self, owner: &str) -> bool {
-        self.tenant.as_ref().is_some_and(|tenant| tenant.owner == owner)
+        self.lease.as_ref().is_some_and(|lease| lease.owner == owner)
     }
 }
 
@@ -113,8 +116,10 @@ impl Repo {
     ) -> Result<Option<T>> {
         let folder = self.slot_folder(number);
         fs::create_dir_all(&folder).at(&folder)?;
-        let _gate = Lock::exclusive(&folder.join("gate.lock"))?;
-        let Some(lease) = Lock::if_free(&folder.join("lease.lock"))? else { return Ok(None) };
+        let _gate = FileLock::exclusive(&folder.join("gate.lock"))?;
+        let Some(lease) = FileLock::try_exclusive(&folder.join("lease.lock"))? else {
+            return Ok(None);
+        };
         // Tools name things after the folder they run in, so it is called what the user's is.
         let root = folder.join("work").join(self.top().file_name().unwrap_or_default());
         let index = Index::new(&self.git, folder.join("index"), &root);
@@ -123,13 +128,13 @@ impl Repo {
             record: self.slot_record(number)?,
             index,
             repo: self.clone(),
-            _lease: lease,
+            _lock: lease,
         })
     }
 
     /// The numbers of the slots that exist, in order.
     pub(super) fn slots(&self) -> Result<Vec<u32>> {
-        let folder = self.home.join("slots");
+        let folder = self.dir.join("slots");
         let entries = fs::read_dir(&folder).at(&folder)?.flatten();
         let mut numbers: Vec<u32> =
             entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
@@ -137,58 +142,58 @@ impl Repo {
         Ok(numbers)
     }
 
-    pub(super) fn slot_record(&self, number: u32) -> Result<Record> {
+    pub(super) fn slot_record(&self, number: u32) -> Result<SlotRecord> {
         disk::load(&self.slot_folder(number).join("record.json"))
     }
 
     pub(super) fn slot_folder(&self, number: u32) -> PathBuf {
-        self.home.join("slots").join(number.to_string())
+        self.dir.join("slots").join(number.to_string())
     }
 
     /// The owner's latest lease among those whose slots were vacated.
     pub(super) fn past_lease(&self, owner: &str) -> Result<Option<Lease>> {
-        disk::load(&self.record(owner, "lease.json"))
+        disk::load(&self.record_path(owner, "lease.json"))
     }
 }
 
 impl Slot {
-    pub fn store(&self) -> Result<()> {
+    pub fn save_record(&self) -> Result<()> {
         disk::save(&self.repo.slot_folder(self.number).join("record.json"), &self.record)
     }
 
     /// An empty folder, on which the sandbox mounts the user's git objects when it hides their
     /// checkout.
-    pub fn borrowed_objects(&self) -> PathBuf {
+    pub fn objects_mount_point(&self) -> PathBuf {
         self.repo.slot_folder(self.number).join("borrowed-objects")
     }
 
     /// Whether an untracked file may enter a commit. A `copy` file may not, even if
     /// `workspace.copy` has changed since it was copied.
-    pub fn admits(&self, path: &Path) -> bool {
-        self.repo.admits(path) && !self.record.copied.iter().any(|copy| path == copy)
+    pub fn may_commit(&self, path: &Path) -> bool {
+        self.repo.may_commit(path) && !self.record.copied.iter().any(|copy| path == copy)
     }
 
     /// Whether an untracked file is the owner's work: it may be committed, and isn't the set-up's
     /// output.
     pub fn is_work(&self, path: &Path) -> bool {
-        self.admits(path) && !self.record.setup_output.covers(&self.index.folder, path)
+        self.may_commit(path) && !self.record.setup_output.covers(&self.index.folder, path)
     }
 
     /// Commits what differs from `head`.
-    pub fn save(&self, head: &Commit, message: &str, keep: &str) -> Result<Saved> {
+    pub fn commit_changes(&self, head: &Commit, message: &str, ref_prefix: &str) -> Result<Saved> {
         let Self { index, repo, .. } = self;
         fs::create_dir_all(&index.folder).at(&index.folder)?;
-        let tree = index.or_afresh(|is_retry| {
+        let tree = index.retry_with_empty_index(|is_retry| {
             if is_retry || !index.file.exists() {
-                index.read(&head.0)?;
+                index.read_tree(&head.0)?;
             }
-            index.catch_up(
+            index.stage_changes(
                 |path| self.is_work(path),
                 |edited| self.leave_out_setup_changes(edited),
             )?;
-            index.tree()
+            index.write_tree()
         })?;
-        repo.save(&tree, head, message, keep)
+        repo.commit_if_changed(&tree, head, message, ref_prefix)
     }
 
     /// Removes the set-up's changes from a list of edited files. A lockfile stays, whoever wrote
@@ -203,32 +208,34 @@ impl Slot {
     /// overwritten.
     ///
     /// Returns the commit that the worktree is now known to match.
-    pub fn vacate(&mut self) -> Result<Option<Commit>> {
-        let Some(mut tenant) = self.record.tenant.clone() else { return Ok(None) };
+    pub fn end_lease(&mut self) -> Result<Option<Commit>> {
+        let Some(mut lease) = self.record.lease.clone() else { return Ok(None) };
         // Someone who clears out the state folder doesn't mean to delete every file of the project.
         let is_there = self.index.folder.exists();
         if is_there {
             let is_recent = |time| {
                 (SignedDuration::ZERO..RECENT).contains(&Timestamp::now().duration_since(time))
             };
-            let rescued = match tenant.ended_clean.take() {
-                Some(time) if is_recent(time) => tenant.head.clone(),
-                _ => self.save(&tenant.head, "Rescue unfinished work", &tenant.owner)?.commit,
+            let rescued = match lease.ended_clean.take() {
+                Some(time) if is_recent(time) => lease.head.clone(),
+                _ => {
+                    self.commit_changes(&lease.head, "Rescue unfinished work", &lease.owner)?.commit
+                }
             };
-            if self.record.purpose == Some(Purpose::Trials) && rescued != tenant.head {
-                let record = self.repo.record(&tenant.owner, CUT_OFF);
+            if self.record.purpose == Some(SlotPurpose::Try) && rescued != lease.head {
+                let record = self.repo.record_path(&lease.owner, KILLED_TRY_EDITS);
                 let mut changes: Vec<(Commit, Commit)> = disk::load(&record)?;
-                changes.push((tenant.head, rescued.clone()));
+                changes.push((lease.head, rescued.clone()));
                 disk::save(&record, &changes)?;
             }
-            tenant.head = rescued;
-            self.rescue_agents_commits(&tenant);
+            lease.head = rescued;
+            self.rescue_agents_commits(&lease);
         }
-        if self.repo.past_lease(&tenant.owner)?.is_none_or(|past| past.since <= tenant.since) {
-            disk::save(&self.repo.record(&tenant.owner, "lease.json"), &tenant)?;
+        if self.repo.past_lease(&lease.owner)?.is_none_or(|past| past.since <= lease.since) {
+            disk::save(&self.repo.record_path(&lease.owner, "lease.json"), &lease)?;
         }
-        self.record.tenant = None;
-        self.store()?;
-        Ok(is_there.then_some(tenant.head))
+        self.record.lease = None;
+        self.save_record()?;
+        Ok(is_there.then_some(lease.head))
     }
 }

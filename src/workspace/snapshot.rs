@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-use super::delta::{Delta, Mode};
-use super::disk::{self, Lock};
-use super::error::{At, Error, Result, list};
+use super::delta::{FileMode, PathDiff};
+use super::disk::{self, FileLock};
+use super::error::{Error, PathContext, Result, format_file_list};
 use super::git::{self, Git};
-use super::index::{Index, Scan};
-use super::project::Listing;
+use super::index::{Index, IndexScan};
+use super::project::FileListing;
 use super::repo::{Repo, Saved};
 use super::user_git::fetch_missing_blobs;
 use crate::turn::Commit;
@@ -24,21 +24,21 @@ const TAKEN_ON: &str = "Taken-on: ";
 const LEFT_OUT: &str = "Left-out: ";
 
 /// A folder's contents as a tree.
-pub(super) struct Reading {
+pub(super) struct FolderContents {
     pub folder: PathBuf,
     pub tree: String,
     /// The files and folders that are missing from `tree` because they couldn't be read.
     unreadable: BTreeSet<PathBuf>,
 }
 
-impl Reading {
+impl FolderContents {
     pub fn is_unreadable(&self, path: &Path) -> bool {
         path.ancestors().any(|part| self.unreadable.contains(part))
     }
 
     /// Fails if one of `paths` couldn't be read, because a merge would take it for deleted.
     pub fn require_readable(&self, paths: &BTreeSet<PathBuf>) -> Result<()> {
-        let files = git::names(paths.iter().filter(|path| self.is_unreadable(path)));
+        let files = git::display_paths(paths.iter().filter(|path| self.is_unreadable(path)));
         if files.is_empty() {
             return Ok(());
         }
@@ -47,7 +47,7 @@ impl Reading {
 }
 
 /// The snapshot that a commit descends from.
-pub(super) struct Origin {
+pub(super) struct SnapshotOrigin {
     pub snapshot: String,
     /// The user's commit that it was taken on.
     pub head: Option<String>,
@@ -57,37 +57,38 @@ impl Repo {
     /// Commits the project as it stands: unpushed commits, uncommitted edits and untracked files.
     ///
     /// A file that can't be read is left out, and [`Repo::snapshot_notices`] names it.
-    pub fn snapshot(&self, keep: &str) -> Result<Commit> {
-        self.snapshot_with(&BTreeSet::new(), keep)
+    pub fn snapshot(&self, ref_prefix: &str) -> Result<Commit> {
+        self.snapshot_with(&BTreeSet::new(), ref_prefix)
     }
 
     /// Like [`Repo::snapshot`], for a run in place. That can overwrite ignored files, so they are
     /// recorded too.
-    pub fn snapshot_in_place(&self, keep: &str) -> Result<Commit> {
-        let admit = |path: &Path| self.admits(path);
-        let mut listing = self.project.files(&self.excludes(), &admit)?;
+    pub fn snapshot_in_place(&self, ref_prefix: &str) -> Result<Commit> {
+        let include = |path: &Path| self.may_commit(path);
+        let mut listing = self.project.files(&self.excludes_file(), &include)?;
         let candidates = listing.files.iter().cloned().collect();
-        self.project.expand(&mut listing, candidates, &admit)?;
-        self.snapshot_with(&self.ignored_files(&listing), keep)
+        self.project.expand_nested_repositories(&mut listing, candidates, &include)?;
+        self.snapshot_with(&self.ignored_files(&listing), ref_prefix)
     }
 
-    fn snapshot_with(&self, ignored: &BTreeSet<PathBuf>, keep: &str) -> Result<Commit> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
+    fn snapshot_with(&self, ignored: &BTreeSet<PathBuf>, ref_prefix: &str) -> Result<Commit> {
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
         let head = self.project.head();
-        let reading = self.read_project(ignored)?;
+        let on_disk = self.read_project(ignored)?;
         let mut message = "Uncommitted work when the run began".to_owned();
-        if !reading.unreadable.is_empty() {
-            let files = list(&git::names(&reading.unreadable)).replace('\n', " ");
+        if !on_disk.unreadable.is_empty() {
+            let files =
+                format_file_list(&git::display_paths(&on_disk.unreadable)).replace('\n', " ");
             message.push_str(&format!("\n\n{LEFT_OUT}{files}"));
         }
-        self.first_commit(&reading.tree, &message, head, keep)
+        self.first_commit(&on_disk.tree, &message, head, ref_prefix)
     }
 
     /// What the operator should know about a run that starts from `snapshot`: the files that it
     /// left out, and any interrupted command whose half-made changes it may hold.
     pub fn snapshot_notices(&self, snapshot: &Commit) -> Result<Vec<String>> {
-        let body = self.git.call(["log", "-1", "--format=%b", &snapshot.0, "--"]).line()?;
+        let body = self.git.command(["log", "-1", "--format=%b", &snapshot.0, "--"]).text()?;
         let left_out = body
             .lines()
             .filter_map(|line| line.strip_prefix(LEFT_OUT))
@@ -97,9 +98,9 @@ impl Repo {
 
     /// Commits the files of a branch, tag or commit of the user's, as their git would check them
     /// out.
-    pub fn resolve(&self, user_ref: &str, keep: &str) -> Result<Commit> {
-        let head = self.users_commit(user_ref)?;
-        let _writing = self.writing()?;
+    pub fn resolve(&self, user_ref: &str, ref_prefix: &str) -> Result<Commit> {
+        let head = self.resolve_user_ref(user_ref)?;
+        let _objects_lock = self.lock_objects()?;
         let tree = match self.derive_tree(&head) {
             Ok(Some(tree)) => tree,
             Ok(None) | Err(_) => {
@@ -108,12 +109,12 @@ impl Repo {
                 self.read_export(index)?
             }
         };
-        self.first_commit(&tree, &format!("Start from {user_ref}"), Some(head), keep)
+        self.first_commit(&tree, &format!("Start from {user_ref}"), Some(head), ref_prefix)
     }
 
     fn read_export(&self, index: Index) -> Result<String> {
         let mut files = all_files(&index.folder)?;
-        files.retain(|path| !self.project.is_run_time(path));
+        files.retain(|path| !self.project.is_runtime_file(path));
         Ok(read_all(index, files)?.tree)
     }
 
@@ -122,32 +123,32 @@ impl Repo {
     /// wrong, because a submodule or a `.gitattributes` is among those files.
     fn derive_tree(&self, commit: &str) -> Result<Option<String>> {
         let latest = self.project_index();
-        let project_lock = self.project_turn()?;
-        let Some(borrowing) = self.borrowing_git().filter(|_| latest.file.exists()) else {
+        let project_lock = self.lock_project()?;
+        let Some(with_user_objects) = self.git_with_user_objects().filter(|_| latest.file.exists())
+        else {
             return Ok(None);
         };
-        let tree = latest.tree()?;
+        let tree = latest.write_tree()?;
         drop(project_lock);
-        let mut deltas = Delta::between(&borrowing, &tree, commit)?;
-        deltas.retain(|delta| !self.project.is_run_time(&delta.path));
-        let is_special = |delta: &Delta| {
-            delta.after == Some(Mode::Submodule) || delta.path.ends_with(".gitattributes")
+        let mut diffs = PathDiff::between(&with_user_objects, &tree, commit)?;
+        diffs.retain(|diff| !self.project.is_runtime_file(&diff.path));
+        let is_special = |diff: &PathDiff| {
+            diff.after == Some(FileMode::Submodule) || diff.path.ends_with(".gitattributes")
         };
-        if deltas.iter().any(is_special) {
+        if diffs.iter().any(is_special) {
             return Ok(None);
         }
         let (_scratch, index) = self.scratch_index(&self.git)?;
-        let written = deltas.iter().filter(|delta| delta.after.is_some());
-        let written: Vec<_> = written.map(|delta| delta.path.clone()).collect();
+        let written = diffs.iter().filter(|diff| diff.after.is_some());
+        let written: Vec<_> = written.map(|diff| diff.path.clone()).collect();
         self.export_files(self.top(), commit, &index.folder, Some(written))?;
         let exported = self.entries(&self.read_export(index)?)?;
-        let edits = deltas
-            .into_iter()
-            .map(|delta| (delta.path.clone(), exported.get(&delta.path).cloned()));
+        let edits =
+            diffs.into_iter().map(|diff| (diff.path.clone(), exported.get(&diff.path).cloned()));
         self.edit_tree(&tree, &edits.collect()).map(Some)
     }
 
-    pub(super) fn users_commit(&self, user_ref: &str) -> Result<String> {
+    pub(super) fn resolve_user_ref(&self, user_ref: &str) -> Result<String> {
         let top = self.top().display();
         let git = self.project.git().ok_or_else(|| {
             Error::Refused(format!(
@@ -155,7 +156,7 @@ impl Repo {
             ))
         })?;
         let verify = |name: &str| {
-            git.call(["rev-parse", "--quiet", "--verify", "--end-of-options", name]).line()
+            git.command(["rev-parse", "--quiet", "--verify", "--end-of-options", name]).text()
         };
         let head = verify(user_ref).and_then(|object| verify(&format!("{object}^{{commit}}"))).ok();
         head.filter(|head| !head.starts_with('^')).ok_or_else(|| {
@@ -173,21 +174,21 @@ impl Repo {
         &self,
         parent: &Commit,
         message: &str,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<(Commit, Saved)> {
-        let _writing = self.writing()?;
-        let _turn = self.project_turn()?;
-        let (parent, mut known) = self.start_of_changes(keep, parent)?;
+        let _objects_lock = self.lock_objects()?;
+        let _project_lock = self.lock_project()?;
+        let (parent, mut known) = self.start_of_changes(ref_prefix, parent)?;
         known.extend(self.paths_in(&parent)?);
-        let reading = self.read_project(&known)?;
-        let mut tree = reading.tree.clone();
-        if !reading.unreadable.is_empty() {
+        let on_disk = self.read_project(&known)?;
+        let mut tree = on_disk.tree.clone();
+        if !on_disk.unreadable.is_empty() {
             let entries = self.entries(&parent.0)?.into_iter();
-            let unread = entries.filter(|(path, _)| reading.is_unreadable(path));
+            let unread = entries.filter(|(path, _)| on_disk.is_unreadable(path));
             tree =
                 self.edit_tree(&tree, &unread.map(|(path, entry)| (path, Some(entry))).collect())?;
         }
-        let saved = self.save(&tree, &parent, message, keep)?;
+        let saved = self.commit_if_changed(&tree, &parent, message, ref_prefix)?;
         Ok((parent, saved))
     }
 
@@ -197,17 +198,17 @@ impl Repo {
         &self,
         dir: &Path,
         parent: Option<&Commit>,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Saved> {
         const MESSAGE: &str = "Record a folder";
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         let tree =
             if dir.exists() { self.read_folder(dir)?.tree } else { self.git.empty_tree()? };
         match parent {
-            Some(parent) => self.save(&tree, parent, MESSAGE, keep),
+            Some(parent) => self.commit_if_changed(&tree, parent, MESSAGE, ref_prefix),
             None => Ok(Saved {
                 files: self.changed_files(&self.git.empty_tree()?, &tree)?,
-                commit: self.commit(&tree, &[], MESSAGE, keep)?,
+                commit: self.commit(&tree, &[], MESSAGE, ref_prefix)?,
             }),
         }
     }
@@ -218,42 +219,46 @@ impl Repo {
         before: &Commit,
         after: &Commit,
         files: &[impl AsRef<OsStr>],
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Commit> {
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         let (_scratch, index) = self.scratch_index(&self.git)?;
-        index.read(&before.0)?;
+        index.read_tree(&before.0)?;
         for files in files.chunks(200) {
             index
                 .git
-                .call(["reset", "--quiet", &after.0, "--"])
+                .command(["reset", "--quiet", &after.0, "--"])
                 .args(files.iter().map(git::literal))
                 .run()?;
         }
-        Ok(self.save(&index.tree()?, before, "Record part of a folder", keep)?.commit)
+        Ok(self
+            .commit_if_changed(&index.write_tree()?, before, "Record part of a folder", ref_prefix)?
+            .commit)
     }
 
     /// Takes the lock that allows one reader or writer of the project's folder at a time.
-    pub(super) fn project_turn(&self) -> Result<Lock> {
-        Lock::exclusive(&self.home.join("project.lock"))
+    pub(super) fn lock_project(&self) -> Result<FileLock> {
+        FileLock::exclusive(&self.dir.join("project.lock"))
     }
 
     /// Reads the project. The `known` paths count as tracked, even if they are ignored.
     ///
     /// The caller must hold the project's lock.
-    pub(super) fn read_project(&self, known: &BTreeSet<PathBuf>) -> Result<Reading> {
+    pub(super) fn read_project(&self, known: &BTreeSet<PathBuf>) -> Result<FolderContents> {
         self.refresh_excludes()?;
         let index = self.project_index();
-        let admit = |path: &Path| self.admits(path);
-        self.seed(&index);
-        let (scan, listing) =
-            disk::side_by_side(|| index.scan(), || self.project.files(&self.excludes(), &admit));
+        let include = |path: &Path| self.may_commit(path);
+        self.reuse_user_index(&index);
+        let (scan, listing) = disk::in_parallel(
+            || index.scan(),
+            || self.project.files(&self.excludes_file(), &include),
+        );
         let mut listing = listing?;
         let candidates = match &scan {
             Ok(scan) => scan.unseen(&listing.files),
             Err(_) => listing.files.iter().cloned().collect(),
         };
-        self.project.expand(&mut listing, candidates, &admit)?;
+        self.project.expand_nested_repositories(&mut listing, candidates, &include)?;
         if !known.is_subset(&listing.files) {
             listing.files.extend(known.iter().cloned());
             drop_other_spellings(self.top(), &mut listing.files);
@@ -263,21 +268,28 @@ impl Repo {
 
     /// Returns the index that was left when the project was last read.
     fn project_index(&self) -> Index {
-        Index::new(&self.git, self.home.join("index"), self.top())
+        Index::new(&self.git, self.dir.join("index"), self.top())
     }
 
-    pub(super) fn read_folder(&self, dir: &Path) -> Result<Reading> {
+    pub(super) fn read_folder(&self, dir: &Path) -> Result<FolderContents> {
         let scratch = self.scratch()?;
         let dir = dir.canonicalize().at(dir)?;
         read_all(Index::new(&self.git, scratch.path().join("index"), &dir), all_files(&dir)?)
     }
 
-    pub(super) fn origin(&self, commit: &Commit) -> Result<Origin> {
+    pub(super) fn origin(&self, commit: &Commit) -> Result<SnapshotOrigin> {
         let first = self
             .git
-            .call(["log", "--first-parent", "--max-parents=0", "--format=%H%n%b", &commit.0, "--"])
-            .line()?;
-        Ok(Origin {
+            .command([
+                "log",
+                "--first-parent",
+                "--max-parents=0",
+                "--format=%H%n%b",
+                &commit.0,
+                "--",
+            ])
+            .text()?;
+        Ok(SnapshotOrigin {
             snapshot: first.lines().next().unwrap_or_default().to_owned(),
             head: first.lines().find_map(|line| line.strip_prefix(TAKEN_ON)).map(str::to_owned),
         })
@@ -288,10 +300,10 @@ impl Repo {
         tree: &str,
         message: &str,
         head: Option<String>,
-        keep: &str,
+        ref_prefix: &str,
     ) -> Result<Commit> {
         let trailer = head.map(|head| format!("{TAKEN_ON}{head}")).unwrap_or_default();
-        self.commit(tree, &[], &format!("{message}\n\n{trailer}"), keep)
+        self.commit(tree, &[], &format!("{message}\n\n{trailer}"), ref_prefix)
     }
 
     /// Checks out a commit of the repository at `at`, and of the submodules that the user has,
@@ -318,9 +330,9 @@ impl Repo {
     ) -> Result<Git> {
         fs::create_dir_all(target).at(target)?;
         let scratch = self.scratch()?;
-        let git = Git::users(source).with("GIT_DIR", source.join(".git"));
+        let git = Git::for_user(source).with_env("GIT_DIR", source.join(".git"));
         let index = Index::new(&git, scratch.path().join("index"), target);
-        index.read(commit).map_err(|error| {
+        index.read_tree(commit).map_err(|error| {
             Error::Refused(format!(
                 "{error}. Fetch {commit} into {}, or leave out --base",
                 source.display()
@@ -337,20 +349,20 @@ impl Repo {
 
 fn read(
     index: Index,
-    Listing { files, mut unreadable }: Listing,
-    scan: Result<Scan>,
-) -> Result<Reading> {
+    FileListing { files, mut unreadable }: FileListing,
+    scan: Result<IndexScan>,
+) -> Result<FolderContents> {
     let (tree, left_out) = index.mirror(&files, scan)?;
     unreadable.extend(left_out);
-    Ok(Reading { folder: index.folder, tree, unreadable })
+    Ok(FolderContents { folder: index.folder, tree, unreadable })
 }
 
 /// Reads `files`, and fails unless every one of them can be read.
-fn read_all(index: Index, files: BTreeSet<PathBuf>) -> Result<Reading> {
+fn read_all(index: Index, files: BTreeSet<PathBuf>) -> Result<FolderContents> {
     let scan = index.scan();
-    let reading = read(index, Listing { files, ..Listing::default() }, scan)?;
-    reading.require_readable(&reading.unreadable)?;
-    Ok(reading)
+    let on_disk = read(index, FileListing { files, ..FileListing::default() }, scan)?;
+    on_disk.require_readable(&on_disk.unreadable)?;
+    Ok(on_disk)
 }
 
 /// Of paths that differ only in case, keeps those that are on disk under exactly that name.
@@ -373,7 +385,7 @@ fn all_files(folder: &Path) -> Result<BTreeSet<PathBuf>> {
 
 /// The path and commit of each submodule in one of the user's trees.
 pub(super) fn submodules(git: &Git, tree: &str) -> Result<Vec<(PathBuf, String)>> {
-    let listing = git.call(["ls-tree", "-r", "-d", "-z", "--full-tree", tree]).bytes()?;
+    let listing = git.command(["ls-tree", "-r", "-d", "-z", "--full-tree", tree]).bytes()?;
     let parse = |entry: &[u8]| {
         let mut parts = entry.strip_prefix(b"160000 commit ")?.splitn(2, |&byte| byte == b'\t');
         let commit = crate::text::decode(parts.next()?).into_owned();

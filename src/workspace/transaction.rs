@@ -13,15 +13,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::apply::Applied;
-use super::disk::{self, Lock};
+use super::disk::{self, FileLock};
 use super::error::{Error, Result};
 use super::git;
-use super::history::Application;
-use super::land::{self, Landing};
-use super::merge::Merge;
+use super::history::ApplyRecord;
+use super::land::{self, WritePlan};
+use super::merge::TreeMerge;
 use super::repo::Repo;
-use super::snapshot::Reading;
-use super::tree::{Edits, Entry, FileDelta};
+use super::snapshot::FolderContents;
+use super::tree::{FileDiff, TreeEdits, TreeEntry};
 use crate::turn::{Commit, DRAFT, Side};
 
 /// The intent record of a run's transaction on the project, and of one on its blackboard.
@@ -51,7 +51,7 @@ pub struct Transaction<'a> {
     pub operation: Operation,
     pub target: Target<'a>,
     /// The run's applies as they will be once the transaction has committed, if it changes them.
-    pub history: Option<Vec<Application>>,
+    pub history: Option<Vec<ApplyRecord>>,
 }
 
 /// The record of a transaction that is under way, with all that a rollback needs.
@@ -65,7 +65,7 @@ struct Intent {
     /// How the names of the transaction's temporary files begin.
     temporary_prefix: String,
     /// The run's applies as they were.
-    history: Vec<Application>,
+    history: Vec<ApplyRecord>,
 }
 
 /// A command that stopped while it was changing the project's files.
@@ -93,7 +93,7 @@ impl fmt::Display for Interrupted {
 }
 
 /// The result of rolling back an interrupted transaction.
-pub struct RolledBack {
+pub struct Rollback {
     pub operation: Operation,
     /// The files that were restored.
     pub files: Vec<String>,
@@ -108,16 +108,16 @@ pub struct RolledBack {
 impl Repo {
     /// The commands of any run that were interrupted while they changed the project's files.
     pub fn interrupted(&self) -> Result<Vec<Interrupted>> {
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         // With this lock, a transaction that is still under way isn't taken for an interrupted one.
-        let _turn = self.project_turn()?;
+        let _project_lock = self.lock_project()?;
         self.unfinished_transactions()
     }
 
     /// [`Repo::interrupted`], for a caller that holds the project's lock.
     pub(super) fn unfinished_transactions(&self) -> Result<Vec<Interrupted>> {
         let mut found = Vec::new();
-        for folder in fs::read_dir(self.home.join("runs")).into_iter().flatten().flatten() {
+        for folder in fs::read_dir(self.dir.join("runs")).into_iter().flatten().flatten() {
             let record = folder.path().join(PROJECT_INTENT);
             if record.exists()
                 && let Some(Intent { run, operation, .. }) = disk::load(&record)?
@@ -130,29 +130,29 @@ impl Repo {
 
     /// Takes the locks that a transaction needs, and first clears away what killed processes left
     /// in the state folder, if nobody else is working there.
-    pub(super) fn lock_for_transaction(&self, run: &str) -> Result<[Lock; 2]> {
-        if let Some(_alone) = Lock::if_free(&self.home.join("objects.lock"))? {
+    pub(super) fn lock_for_transaction(&self, run: &str) -> Result<[FileLock; 2]> {
+        if let Some(_alone) = FileLock::try_exclusive(&self.dir.join("objects.lock"))? {
             // What can't be removed now is left to `gc`.
             let _ = self.clear_scratch();
-            disk::remove_unfinished_records(&self.record(run, ""));
+            disk::remove_unfinished_records(&self.record_path(run, ""));
         }
-        Ok([self.writing()?, self.project_turn()?])
+        Ok([self.lock_objects()?, self.lock_project()?])
     }
 
     /// Changes the folder from its contents `now` to `tree`, entirely or not at all.
     pub(super) fn transact(
         &self,
         transaction: Transaction<'_>,
-        now: &Reading,
+        now: &FolderContents,
         tree: &str,
     ) -> Result<Applied> {
         let Transaction { run, operation, target, history } = transaction;
         if self.changed_paths(&now.tree, tree)?.is_empty() {
             return Ok(Applied::Nothing);
         }
-        let keep = format!("{run}/apply");
-        let before = self.commit(&now.tree, &[], "The files before a change", &keep)?;
-        let after = self.commit(tree, &[&before.0], "The files after a change", &keep)?;
+        let ref_prefix = format!("{run}/apply");
+        let before = self.commit(&now.tree, &[], "The files before a change", &ref_prefix)?;
+        let after = self.commit(tree, &[&before.0], "The files after a change", &ref_prefix)?;
         let unique = format!("{:x}-{:x}", std::process::id(), Timestamp::now().as_microsecond());
         let intent = Intent {
             run: run.to_owned(),
@@ -160,28 +160,29 @@ impl Repo {
             before,
             after,
             temporary_prefix: format!("{}{unique}-", DRAFT.0),
-            history: self.applications(run)?,
+            history: self.apply_history(run)?,
         };
         let record = self.intent_record(run, target);
         disk::save(&record, &intent)?;
 
         // Everything that needs disk space happens here, before any of the user's files changes.
         let prepared = disk::sync_parent(&record).and_then(|()| {
-            let landing = self.prepare_landing(now, tree, &intent.temporary_prefix)?;
-            if let (Landing::Ready(_), Some(history)) = (&landing, &history) {
-                self.save_applications(run, history)?;
+            let plan = self.plan_write(now, tree, &intent.temporary_prefix)?;
+            if let (WritePlan::Ready(_), Some(history)) = (&plan, &history) {
+                self.save_apply_history(run, history)?;
             }
-            Ok(landing)
+            Ok(plan)
         });
         let ready = match prepared {
-            Ok(Landing::Ready(ready)) => ready,
-            Ok(Landing::Blocked(paths)) => {
-                return close(&record).map(|()| Applied::Conflict { files: git::names(paths) });
+            Ok(WritePlan::Ready(ready)) => ready,
+            Ok(WritePlan::Blocked(paths)) => {
+                return remove_intent(&record)
+                    .map(|()| Applied::Conflict { files: git::display_paths(paths) });
             }
-            Err(error) => return close(&record).and(Err(error)),
+            Err(error) => return remove_intent(&record).and(Err(error)),
         };
-        let failure = match ready.land() {
-            Ok(files) => return close(&record).map(|()| Applied::Done { files }),
+        let failure = match ready.write() {
+            Ok(files) => return remove_intent(&record).map(|()| Applied::Done { files }),
             Err(failure) => Box::new(failure),
         };
         Err(match (self.roll_back(run, target), target) {
@@ -195,7 +196,7 @@ impl Repo {
 
     /// Reverses the run's interrupted transaction on `target`, if it has one, and keeps what the
     /// user has edited since.
-    pub(super) fn roll_back(&self, run: &str, target: Target<'_>) -> Result<Option<RolledBack>> {
+    pub(super) fn roll_back(&self, run: &str, target: Target<'_>) -> Result<Option<Rollback>> {
         let record = self.intent_record(run, target);
         let Some(intent): Option<Intent> = disk::load(&record)? else { return Ok(None) };
         let root = match target {
@@ -212,23 +213,23 @@ impl Repo {
             };
             now.require_readable(&known)?;
             let (tree, kept) = self.rolled_back_tree(&intent, &touched, &now.tree)?;
-            match self.prepare_landing(&now, &tree, &intent.temporary_prefix)? {
-                Landing::Ready(ready) => break (ready.land()?, kept),
-                Landing::Blocked(paths) if paths.is_subset(&known) => {
-                    return Err(Error::StillChanging { files: git::names(paths) });
+            match self.plan_write(&now, &tree, &intent.temporary_prefix)? {
+                WritePlan::Ready(ready) => break (ready.write()?, kept),
+                WritePlan::Blocked(paths) if paths.is_subset(&known) => {
+                    return Err(Error::StillChanging { files: git::display_paths(paths) });
                 }
                 // An ignored file is in the way. Once it is read too, it is kept like any other
                 // edit.
-                Landing::Blocked(paths) => known.extend(paths),
+                WritePlan::Blocked(paths) => known.extend(paths),
             }
         };
         self.remove_empty_folders(root, touched.iter().map(PathBuf::as_path));
-        if matches!(target, Target::Project) && self.applications(run)? != intent.history {
-            self.save_applications(run, &intent.history)?;
+        if matches!(target, Target::Project) && self.apply_history(run)? != intent.history {
+            self.save_apply_history(run, &intent.history)?;
         }
-        close(&record)?;
+        remove_intent(&record)?;
         let Intent { operation, before, after, .. } = intent;
-        Ok(Some(RolledBack { operation, files, kept, before, after }))
+        Ok(Some(Rollback { operation, files, kept, before, after }))
     }
 
     /// Returns the tree `now` without the transaction's changes, and the paths that can't be
@@ -244,54 +245,55 @@ impl Repo {
         // The transaction is first completed in a tree, not on disk, so that the merge can follow a
         // rename that is only half made.
         let pending = touched.iter().filter(|path| current.get(*path) == old.get(*path));
-        let mut completion: Edits =
+        let mut completion: TreeEdits =
             pending.map(|path| (path.clone(), new.get(path).cloned())).collect();
         let mut staying = current.clone();
         staying.retain(|path, _| !completion.contains_key(path));
         completion.retain(|path, entry| entry.is_none() || !is_obstructed(path, &staying));
-        let merge = Merge::three_way(&self.git, after, &self.edit_tree(now, &completion)?, before)?;
+        let merge =
+            TreeMerge::three_way(&self.git, after, &self.edit_tree(now, &completion)?, before)?;
 
-        let clashes = merge.conflicting_paths();
-        if clashes.is_empty() {
-            return Ok((merge.tree, clashes));
+        let conflicts = merge.conflicting_paths();
+        if conflicts.is_empty() {
+            return Ok((merge.tree, conflicts));
         }
         let as_now = |path: &PathBuf| (path.clone(), current.get(path).cloned());
-        let mut kept: Edits = clashes.iter().map(as_now).collect();
-        let settled = self.edit_tree(&self.settle(&merge, Side::Ours)?, &kept)?;
+        let mut kept: TreeEdits = conflicts.iter().map(as_now).collect();
+        let resolved = self.edit_tree(&self.resolve_conflicts(&merge, Side::Ours)?, &kept)?;
         // A renamed file stays at its new path if its contents didn't make it back to the old one.
-        let restored = self.entries(&settled)?;
-        for delta in FileDelta::between(&self.git, before, after)? {
-            if let FileDelta { old: Some(from), new: Some(to) } = &delta
+        let restored = self.entries(&resolved)?;
+        for diff in FileDiff::between(&self.git, before, after)? {
+            if let FileDiff { old: Some(from), new: Some(to) } = &diff
                 && from.path != to.path
                 && let Some(entry) = current.get(&to.path)
                 && (!restored.contains_key(&from.path)
-                    || (clashes.contains(&from.path) && *entry != to.entry))
+                    || (conflicts.contains(&from.path) && *entry != to.entry))
             {
                 kept.insert(to.path.clone(), Some(entry.clone()));
             }
         }
-        let tree = self.edit_tree(&settled, &kept)?;
+        let tree = self.edit_tree(&resolved, &kept)?;
         kept.retain(|path, entry| entry.as_ref() != old.get(path));
         Ok((tree, kept.into_keys().collect()))
     }
 
     fn intent_record(&self, run: &str, target: Target<'_>) -> PathBuf {
         match target {
-            Target::Project => self.record(run, PROJECT_INTENT),
-            Target::Folder(_) => self.record(run, FOLDER_INTENT),
+            Target::Project => self.record_path(run, PROJECT_INTENT),
+            Target::Folder(_) => self.record_path(run, FOLDER_INTENT),
         }
     }
 }
 
 /// Ends a transaction, by removing its intent record for good.
-fn close(record: &Path) -> Result<()> {
+fn remove_intent(record: &Path) -> Result<()> {
     disk::remove(record)?;
     disk::sync_parent(record)
 }
 
 /// Whether a file at `path` would replace one of `files`, as its parent folder or as a file inside
 /// it.
-fn is_obstructed(path: &Path, files: &BTreeMap<PathBuf, Entry>) -> bool {
+fn is_obstructed(path: &Path, files: &BTreeMap<PathBuf, TreeEntry>) -> bool {
     disk::parents(path).any(|folder| files.contains_key(folder))
         || files.range(path.to_owned()..).next().is_some_and(|(next, _)| next.starts_with(path))
 }

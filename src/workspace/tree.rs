@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::delta::Mode;
-use super::error::{At, Result};
+use super::delta::FileMode;
+use super::error::{PathContext, Result};
 use super::git::{self, Git};
 use super::repo::Repo;
 use crate::text;
@@ -15,49 +15,50 @@ const RENAME_LIMIT: &str = "-l7000";
 
 /// One version of a file or symlink.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub mode: Mode,
+pub struct TreeEntry {
+    pub mode: FileMode,
     pub blob: String,
 }
 
 /// New versions for some paths of a tree. `None` removes the path.
-pub type Edits = BTreeMap<PathBuf, Option<Entry>>;
+pub type TreeEdits = BTreeMap<PathBuf, Option<TreeEntry>>;
 
 /// An entry, and the path at which a tree has it.
 #[derive(Clone, Debug)]
-pub struct File {
+pub struct TreeFile {
     pub path: PathBuf,
-    pub entry: Entry,
+    pub entry: TreeEntry,
 }
 
 /// What happened to one file between two trees. Unlike a `PathDiff`, it follows a rename.
 #[derive(Clone, Debug)]
-pub struct FileDelta {
-    pub old: Option<File>,
-    pub new: Option<File>,
+pub struct FileDiff {
+    pub old: Option<TreeFile>,
+    pub new: Option<TreeFile>,
 }
 
-impl FileDelta {
+impl FileDiff {
     pub fn between(git: &Git, from: &str, to: &str) -> Result<Vec<Self>> {
         let diff = ["diff-tree", "-r", "-z", "--find-renames", RENAME_LIMIT, from, to, "--"];
-        let raw = git.call(diff).bytes()?;
+        let raw = git.command(diff).bytes()?;
         let mut fields = git::fields(&raw);
-        let deltas = std::iter::from_fn(|| {
+        let diffs = std::iter::from_fn(|| {
             let header = text::decode(fields.next()?.strip_prefix(b":")?);
             let [old_mode, new_mode, old_blob, new_blob, status] =
                 header.split(' ').collect::<Vec<_>>().try_into().ok()?;
             let old_path = fields.next()?;
             let new_path = if status.starts_with('R') { fields.next()? } else { old_path };
             let file = |path, mode: &str, blob: &str| {
-                let entry = Entry { mode: Mode::parse(mode.as_bytes())?, blob: blob.to_owned() };
-                Some(File { path: git::path(path), entry })
+                let entry =
+                    TreeEntry { mode: FileMode::parse(mode.as_bytes())?, blob: blob.to_owned() };
+                Some(TreeFile { path: git::path(path), entry })
             };
             Some(Self {
                 old: file(old_path, old_mode, old_blob),
                 new: file(new_path, new_mode, new_blob),
             })
         });
-        Ok(deltas.collect())
+        Ok(diffs.collect())
     }
 
     /// The file's path before and after, where it has one.
@@ -66,7 +67,7 @@ impl FileDelta {
     }
 
     /// The edits that make this change in a tree.
-    pub fn edits(&self) -> impl Iterator<Item = (PathBuf, Option<Entry>)> {
+    pub fn edits(&self) -> impl Iterator<Item = (PathBuf, Option<TreeEntry>)> {
         let removal = self.old.iter().map(|file| (file.path.clone(), None));
         removal.chain(self.new.iter().map(|file| (file.path.clone(), Some(file.entry.clone()))))
     }
@@ -75,14 +76,14 @@ impl FileDelta {
 /// The user's changes since a merge base, indexed to find their version of a file that a run
 /// changed.
 pub struct UserChanges {
-    by_old_path: BTreeMap<PathBuf, File>,
-    by_new_path: BTreeMap<PathBuf, File>,
+    by_old_path: BTreeMap<PathBuf, TreeFile>,
+    by_new_path: BTreeMap<PathBuf, TreeFile>,
 }
 
 impl UserChanges {
     pub fn between(git: &Git, base: &str, ours: &str) -> Result<Self> {
         let (mut by_old_path, mut by_new_path) = (BTreeMap::new(), BTreeMap::new());
-        for FileDelta { old, new } in FileDelta::between(git, base, ours)? {
+        for FileDiff { old, new } in FileDiff::between(git, base, ours)? {
             let Some(new) = new else { continue };
             by_old_path.extend(old.map(|old| (old.path, new.clone())));
             by_new_path.insert(new.path.clone(), new);
@@ -91,53 +92,53 @@ impl UserChanges {
     }
 
     /// The user's version of the file, unless they deleted it or left it as it is in the base.
-    pub fn version_of(&self, delta: &FileDelta) -> Option<&File> {
-        let followed = delta.old.as_ref().and_then(|old| self.by_old_path.get(&old.path));
-        followed.or_else(|| self.by_new_path.get(&delta.new.as_ref()?.path))
+    pub fn version_of(&self, diff: &FileDiff) -> Option<&TreeFile> {
+        let followed = diff.old.as_ref().and_then(|old| self.by_old_path.get(&old.path));
+        followed.or_else(|| self.by_new_path.get(&diff.new.as_ref()?.path))
     }
 }
 
 impl Repo {
     /// The start of a shell command with which the operator can run git on the private repository.
     pub(super) fn git_command(&self) -> String {
-        let git_dir = self.home.join("git").display().to_string();
+        let git_dir = self.dir.join("git").display().to_string();
         format!("git --git-dir {}", shlex::try_quote(&git_dir).unwrap_or_default())
     }
 
     /// Every file and symlink in a tree or commit.
-    pub(super) fn entries(&self, tree: &str) -> Result<BTreeMap<PathBuf, Entry>> {
+    pub(super) fn entries(&self, tree: &str) -> Result<BTreeMap<PathBuf, TreeEntry>> {
         let empty = self.git.empty_tree()?;
-        let added = FileDelta::between(&self.git, &empty, tree)?.into_iter();
-        Ok(added.filter_map(|delta| delta.new).map(|file| (file.path, file.entry)).collect())
+        let added = FileDiff::between(&self.git, &empty, tree)?.into_iter();
+        Ok(added.filter_map(|diff| diff.new).map(|file| (file.path, file.entry)).collect())
     }
 
     /// The paths on which two trees or commits differ.
     pub(super) fn changed_paths(&self, from: &str, to: &str) -> Result<BTreeSet<PathBuf>> {
         let diff = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to, "--"];
-        self.git.call(diff).paths().map(BTreeSet::from_iter)
+        self.git.command(diff).paths().map(BTreeSet::from_iter)
     }
 
     /// Makes `edits` in a tree or commit. A new entry replaces a file or folder that is in its way.
     ///
     /// With no edits, `tree` itself is returned.
-    pub(super) fn edit_tree(&self, tree: &str, edits: &Edits) -> Result<String> {
+    pub(super) fn edit_tree(&self, tree: &str, edits: &TreeEdits) -> Result<String> {
         if edits.is_empty() {
             return Ok(tree.to_owned());
         }
         let (_scratch, index) = self.scratch_index(&self.git)?;
-        index.read(tree)?;
+        index.read_tree(tree)?;
         let removed = edits.iter().filter(|(_, entry)| entry.is_none());
         index.remove(&removed.map(|(path, _)| path).collect::<Vec<_>>())?;
-        index.put(edits.iter().filter_map(|(path, entry)| {
+        index.set_entries(edits.iter().filter_map(|(path, entry)| {
             entry.as_ref().map(|entry| (path.as_path(), Some(entry.mode), entry.blob.as_str()))
         }))?;
-        index.tree()
+        index.write_tree()
     }
 
     /// The contents of these blobs, in order, read with one git process.
     pub(super) fn read_blobs(&self, blobs: &[&str]) -> Result<Vec<Vec<u8>>> {
         let ids: String = blobs.iter().map(|blob| format!("{blob}\n")).collect();
-        let output = self.git.call(["cat-file", "--batch=%(objectsize)"]).input(ids).bytes()?;
+        let output = self.git.command(["cat-file", "--batch=%(objectsize)"]).input(ids).bytes()?;
         let mut rest = output.as_slice();
         let mut next = || {
             let (size, body) = rest.split_at(rest.iter().position(|&byte| byte == b'\n')?);
@@ -146,7 +147,7 @@ impl Repo {
             Some(contents.to_vec())
         };
         let missing = |blob| std::io::Error::other(format!("the object {blob} is missing"));
-        blobs.iter().map(|blob| next().ok_or_else(|| missing(blob)).at(&self.home)).collect()
+        blobs.iter().map(|blob| next().ok_or_else(|| missing(blob)).at(&self.dir)).collect()
     }
 
     /// Stores these contents with one git process, and returns their blob ids in order.
@@ -161,7 +162,7 @@ impl Repo {
             fs::write(&file, contents).at(&file)?;
             names.push_str(&format!("{number}\n"));
         }
-        let store = index.git.call(["hash-object", "-w", "--no-filters", "--stdin-paths"]);
-        Ok(store.input(names).line()?.lines().map(str::to_owned).collect())
+        let store = index.git.command(["hash-object", "-w", "--no-filters", "--stdin-paths"]);
+        Ok(store.input(names).text()?.lines().map(str::to_owned).collect())
     }
 }

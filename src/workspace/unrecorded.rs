@@ -7,8 +7,8 @@ use super::disk;
 use super::error::Result;
 use super::git;
 use super::repo::{Repo, refs_of};
-use super::slot::{CUT_OFF, Slot};
-use super::tree::FileDelta;
+use super::slot::{KILLED_TRY_EDITS, Slot};
+use super::tree::FileDiff;
 use crate::turn::Commit;
 
 /// Work in a run's worktrees that no step has recorded, and that the user's files lack.
@@ -43,8 +43,8 @@ impl Repo {
         changes: &[(Commit, Commit)],
         result: Option<&Commit>,
     ) -> Result<BTreeSet<String>> {
-        let _writing = self.writing()?;
-        let graph = self.graph(result)?;
+        let _objects_lock = self.lock_objects()?;
+        let graph = self.commit_graph(result)?;
         let in_result = graph.ancestors(result);
         let mut changes = changes.to_vec();
         changes.retain(|(_, after)| !in_result.contains(after));
@@ -58,34 +58,34 @@ impl Repo {
         run: &str,
         result: Option<&Commit>,
     ) -> Result<Vec<UnrecordedWork>> {
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         let mut found = Vec::new();
         for number in self.slots()? {
             found.extend(self.with_slot(number, |slot| slot.save_for(run))?);
         }
 
-        let edits: Vec<_> = disk::load(&self.record(&format!("{run}/try"), CUT_OFF))?;
+        let edits: Vec<_> = disk::load(&self.record_path(&format!("{run}/try"), KILLED_TRY_EDITS))?;
         let files: BTreeSet<_> = self.missing_in_each(&edits)?.iter().flat_map(names).collect();
         found.push(UnrecordedWork {
             kind: UnrecordedKind::KilledTry,
             files: files.into_iter().collect(),
         });
 
-        let (changes, subjects): (Vec<_>, Vec<_>) = self.commits_aside(run)?.into_iter().unzip();
+        let (changes, subjects): (Vec<_>, Vec<_>) = self.rescued_commits(run)?.into_iter().unzip();
         let missing = self.missing_in_each(&changes)?;
         let in_result = match result.filter(|_| !changes.is_empty()) {
             Some(result) => self.entries(&result.0)?,
             None => Default::default(),
         };
         let mut named = BTreeSet::new();
-        for (((_, commit), subject), deltas) in changes.iter().zip(subjects).zip(missing) {
+        for (((_, commit), subject), diffs) in changes.iter().zip(subjects).zip(missing) {
             // Deletions are skipped. They are no work to lose, and a stash's commit of untracked
             // files seems to delete every other file.
-            let files = deltas.into_iter().filter_map(|delta| delta.new).filter(|file| {
+            let files = diffs.into_iter().filter_map(|diff| diff.new).filter(|file| {
                 in_result.get(&file.path) != Some(&file.entry)
                     && named.insert((file.path.clone(), file.entry.blob.clone()))
             });
-            let files = git::names(files.map(|file| file.path));
+            let files = git::display_paths(files.map(|file| file.path));
             let git_show = format!("{} show --binary --diff-filter=d {commit}", self.git_command());
             found.push(UnrecordedWork { kind: UnrecordedKind::Aside { subject, git_show }, files });
         }
@@ -94,25 +94,25 @@ impl Repo {
     }
 
     /// For each change, the part that the user's files lack. The project is read once for all.
-    fn missing_in_each(&self, changes: &[(Commit, Commit)]) -> Result<Vec<Vec<FileDelta>>> {
+    fn missing_in_each(&self, changes: &[(Commit, Commit)]) -> Result<Vec<Vec<FileDiff>>> {
         if changes.is_empty() {
             return Ok(Vec::new());
         }
-        let _turn = self.project_turn()?;
+        let _project_lock = self.lock_project()?;
         let pairs: Vec<_> = changes.iter().map(|(before, after)| (before, after)).collect();
         let checkout = self.read_checkout(&pairs, &[])?;
         let missing = |(before, after): &(Commit, Commit)| {
-            Ok(self.presence(&checkout, &before.0, &after.0, None)?.missing)
+            Ok(self.change_status(&checkout, &before.0, &after.0, None)?.missing)
         };
         changes.iter().map(missing).collect()
     }
 
     /// Each commit that was rescued from an agent's `.git`, as its parent and itself, with its
     /// subject.
-    fn commits_aside(&self, run: &str) -> Result<Vec<((Commit, Commit), String)>> {
+    fn rescued_commits(&self, run: &str) -> Result<Vec<((Commit, Commit), String)>> {
         let format = "--format=%(parent) %(objectname) %(subject)";
         let pattern = format!("{}/*/aside/*", refs_of(run));
-        let lines = self.git.call(["for-each-ref", format, &pattern]).line()?;
+        let lines = self.git.command(["for-each-ref", format, &pattern]).text()?;
         let parse = |line: &str| {
             let mut parts = line.splitn(3, ' ').map(str::to_owned);
             let change = (Commit(parts.next()?), Commit(parts.next()?));
@@ -127,19 +127,20 @@ impl Slot {
     /// returned.
     fn save_for(mut self, run: &str) -> Result<Option<UnrecordedWork>> {
         let is_runs = |owner: &str| owner.split('/').next() == Some(run);
-        let Some(tenant) = self.record.tenant.clone().filter(|lease| is_runs(&lease.owner)) else {
+        let Some(lease) = self.record.lease.clone().filter(|lease| is_runs(&lease.owner)) else {
             return Ok(None);
         };
-        if !tenant.parked {
-            return Ok(self.vacate().err().map(|cause| UnrecordedWork {
+        if !lease.parked {
+            return Ok(self.end_lease().err().map(|cause| UnrecordedWork {
                 kind: UnrecordedKind::Unsaved { cause: cause.to_string() },
-                files: git::names([&self.index.folder]),
+                files: git::display_paths([&self.index.folder]),
             }));
         }
         if !self.index.folder.exists() {
             return Ok(None);
         }
-        let files = self.save(&tenant.head, "Edits in a parked worktree", &tenant.owner)?.files;
+        let files =
+            self.commit_changes(&lease.head, "Edits in a parked worktree", &lease.owner)?.files;
         Ok(Some(UnrecordedWork {
             kind: UnrecordedKind::Parked { folder: self.index.folder },
             files,
@@ -147,6 +148,6 @@ impl Slot {
     }
 }
 
-fn names<'a>(deltas: impl IntoIterator<Item = &'a FileDelta>) -> Vec<String> {
-    git::names(deltas.into_iter().filter_map(|delta| delta.paths().last()))
+fn names<'a>(diffs: impl IntoIterator<Item = &'a FileDiff>) -> Vec<String> {
+    git::display_paths(diffs.into_iter().filter_map(|diff| diff.paths().last()))
 }

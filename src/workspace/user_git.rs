@@ -5,41 +5,42 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::delta::Mode;
+use super::delta::FileMode;
 use super::disk;
 use super::error::{Error, Result};
 use super::git::{self, Git};
 use super::index::Index;
 use super::project::Project;
 use super::repo::Repo;
-use super::tree::{Edits, Entry};
+use super::tree::{TreeEdits, TreeEntry};
 use crate::text;
 
 /// A file in the user's index.
-pub struct Tracked {
+pub struct TrackedFile {
     /// The file's mode and blob. The blob is in the user's repository, not in the private one.
-    pub entry: Entry,
+    pub entry: TreeEntry,
     /// Git takes the index's word for this file and doesn't look at the disk, because the file is
     /// outside the sparse checkout or is marked skip-worktree or assume-unchanged.
     pub is_assumed: bool,
 }
 
-pub type UserIndex = BTreeMap<PathBuf, Tracked>;
+pub type UserIndex = BTreeMap<PathBuf, TrackedFile>;
 
 impl Project {
     /// The files in the user's index, without submodules. It is empty if there is no repository.
     pub fn user_index(&self) -> Result<UserIndex> {
         let Some(git) = self.git() else { return Ok(UserIndex::new()) };
         let listing =
-            git.with_sparse_checkout().call(["ls-files", "-z", "-v", "--stage"]).bytes()?;
+            git.with_sparse_checkout().command(["ls-files", "-z", "-v", "--stage"]).bytes()?;
         // Each record is `TAG MODE BLOB STAGE\tPATH`.
         let parse = |record: &[u8]| {
             let mut parts = record.splitn(5, |&byte| byte == b' ' || byte == b'\t');
             let tag = *parts.next()?.first()?;
-            let mode = Mode::parse(parts.next()?).filter(|&mode| mode != Mode::Submodule)?;
-            let entry = Entry { mode, blob: text::decode(parts.next()?).into_owned() };
+            let mode =
+                FileMode::parse(parts.next()?).filter(|&mode| mode != FileMode::Submodule)?;
+            let entry = TreeEntry { mode, blob: text::decode(parts.next()?).into_owned() };
             let is_assumed = tag == b'S' || tag.is_ascii_lowercase();
-            Some((git::path(parts.nth(1)?), Tracked { entry, is_assumed }))
+            Some((git::path(parts.nth(1)?), TrackedFile { entry, is_assumed }))
         };
         Ok(git::fields(&listing).filter_map(parse).collect())
     }
@@ -55,7 +56,7 @@ impl Project {
             return Ok(BTreeSet::new());
         };
         let autocrlf = self.setting("core.autocrlf").is_some_and(|value| value != "false");
-        let check = git.call(["check-attr", "-z", "--stdin", "text", "crlf", "eol"]);
+        let check = git.command(["check-attr", "-z", "--stdin", "text", "crlf", "eol"]);
         let output =
             check.input_paths(paths.iter().map(|path| Path::new(".").join(path))).bytes()?;
         // Each path gets a record of path, attribute and value for each of the three attributes.
@@ -83,32 +84,33 @@ impl Project {
         let (Some(git), Some(head)) = (self.git(), self.head()) else { return Ok(all.collect()) };
         let git = git.with_sparse_checkout();
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"];
-        let status = git.call(status).bytes()?;
+        let status = git.command(status).bytes()?;
         let mut changed: BTreeSet<_> =
             git::fields(&status).filter_map(|line| line.get(3..)).map(git::path).collect();
         let commits =
-            git.call(["rev-list", &format!("--max-age={}", time.as_second()), &head, "--"]);
+            git.command(["rev-list", &format!("--max-age={}", time.as_second()), &head, "--"]);
         let diff =
             ["diff-tree", "--stdin", "-r", "-c", "-z", "--root", "--no-commit-id", "--name-only"];
-        changed.extend(git.call(diff).input(commits.bytes()?).paths()?);
+        changed.extend(git.command(diff).input(commits.bytes()?).paths()?);
         let index = self.user_index()?;
-        let is_untracked =
-            |path: &Path| !index.contains_key(path) && disk::look(&self.top, path).is_some();
+        let is_untracked = |path: &Path| {
+            !index.contains_key(path) && disk::metadata_no_follow(&self.top, path).is_some()
+        };
         Ok(all.filter(|path| changed.contains(path) || is_untracked(path)).collect())
     }
 
     /// A setting of the user's repository, with every spelling of a boolean as `true` or `false`.
     fn setting(&self, key: &str) -> Option<String> {
-        self.git()?.call(["config", "--type=bool-or-str", key]).line().ok()
+        self.git()?.command(["config", "--type=bool-or-str", key]).text().ok()
     }
 }
 
 impl Repo {
     /// Stores these files of the user's index in the private repository, as their git would check
     /// them out, and returns the edits that put them in a tree.
-    pub(super) fn import_tracked(&self, index: &UserIndex, paths: &[&Path]) -> Result<Edits> {
-        let Some(users) = self.project.git().filter(|_| !paths.is_empty()) else {
-            return Ok(Edits::new());
+    pub(super) fn import_tracked(&self, index: &UserIndex, paths: &[&Path]) -> Result<TreeEdits> {
+        let Some(user_git) = self.project.git().filter(|_| !paths.is_empty()) else {
+            return Ok(TreeEdits::new());
         };
         let wanted: BTreeSet<_> = paths.iter().map(|&path| path.to_owned()).collect();
         let needed: Vec<_> = index
@@ -118,15 +120,15 @@ impl Repo {
             .collect();
         if let Some(head) = self.project.head() {
             let blobs: BTreeSet<_> = needed.iter().map(|(_, _, blob)| *blob).collect();
-            fetch_missing_blobs(&users, &head, |blob| blobs.contains(blob))?;
+            fetch_missing_blobs(&user_git, &head, |blob| blobs.contains(blob))?;
         }
         let (scratch, ours) = self.scratch_index(&self.git)?;
-        let users = users.with("GIT_DIR", self.top().join(".git"));
-        let theirs = Index::new(&users, scratch.path().join("theirs"), &ours.folder);
-        theirs.put(needed)?;
+        let user_git = user_git.with_env("GIT_DIR", self.top().join(".git"));
+        let theirs = Index::new(&user_git, scratch.path().join("theirs"), &ours.folder);
+        theirs.set_entries(needed)?;
         theirs.export(paths)?;
         ours.add(paths)?;
-        let entries = self.entries(&ours.tree()?)?;
+        let entries = self.entries(&ours.write_tree()?)?;
         Ok(entries.into_iter().map(|(path, entry)| (path, Some(entry))).collect())
     }
 }
@@ -141,7 +143,7 @@ pub fn fetch_missing_blobs(
 ) -> Result<()> {
     let pattern = r"^(remote\..*\.promisor|extensions\.partialclone)$";
     let (_, settings) =
-        git.call(["config", "--type=bool-or-str", "--get-regexp", pattern]).answer()?;
+        git.command(["config", "--type=bool-or-str", "--get-regexp", pattern]).yes_or_no()?;
     let settings = text::decode(&settings);
     let remotes = settings.lines().filter_map(|line| {
         let promisor = || line.strip_prefix("remote.")?.strip_suffix(".promisor true");
@@ -150,7 +152,7 @@ pub fn fetch_missing_blobs(
     let mut outcome = Ok(());
     for remote in remotes {
         let list = ["rev-list", "--objects", "--no-object-names", "--missing=print", "--no-walk"];
-        let objects = git.call(list).args([commit, "--"]).line()?;
+        let objects = git.command(list).args([commit, "--"]).text()?;
         let missing = objects.lines().filter_map(|line| line.strip_prefix('?'));
         let missing: String =
             missing.filter(|blob| is_wanted(blob)).map(|blob| format!("{blob}\n")).collect();
@@ -158,8 +160,9 @@ pub fn fetch_missing_blobs(
             return Ok(());
         }
         // These are the options with which git itself fetches a missing object.
-        let git = git.clone().set("fetch.negotiationAlgorithm", "noop");
-        let fetch = git.call(["fetch", "--no-tags", "--no-write-fetch-head", "--filter=blob:none"]);
+        let git = git.clone().with_config("fetch.negotiationAlgorithm", "noop");
+        let fetch =
+            git.command(["fetch", "--no-tags", "--no-write-fetch-head", "--filter=blob:none"]);
         let fetch = fetch.args(["--recurse-submodules=no", "--stdin", "--", remote]);
         outcome = fetch.input(missing).run().map_err(|error| {
             Error::Refused(format!(

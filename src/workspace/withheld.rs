@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest as _, Sha256};
 
-use super::disk::{self, Lock};
-use super::error::{At, Result};
+use super::disk::{self, FileLock};
+use super::error::{PathContext, Result};
 use super::git::{self, Git};
 use super::slot::Slot;
 use crate::text::decode;
@@ -35,13 +35,13 @@ pub struct Unreadable<'a> {
 impl Slot {
     /// If the worktree tracks an unreadable file, has its git use a filtered history, and returns
     /// the folder with those objects. No command may have run since the worktree was leased.
-    pub fn withhold(
+    pub fn filter_history(
         &self,
         commit: &Commit,
         unreadable: &Unreadable<'_>,
     ) -> Result<Option<PathBuf>> {
         let listed =
-            self.index.git.call(["ls-files", "-z", "--format=%(objectname) %(path)"]).bytes()?;
+            self.index.git.command(["ls-files", "-z", "--format=%(objectname) %(path)"]).bytes()?;
         let files = git::fields(&listed).filter_map(id_and_path);
         let (hidden, shown): (Vec<_>, Vec<_>) =
             files.partition(|(_, path)| (unreadable.covers)(path));
@@ -49,15 +49,18 @@ impl Slot {
             return Ok(None);
         }
         let name = hex::encode(&Sha256::digest(&unreadable.name)[..8]);
-        let store = self.repo.home.join(FOLDER).join(name);
+        let store = self.repo.dir.join(FOLDER).join(name);
         let readable_anyway = shown.into_iter().map(|(id, _)| id).collect();
         self.extend_history(&store, commit, unreadable, &readable_anyway)?;
 
         let (dot_git, objects) = (self.index.folder.join(".git"), store.join("objects"));
-        disk::replace(&dot_git.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
+        disk::write_atomically(
+            &dot_git.join("objects/info/alternates"),
+            objects.as_os_str().as_bytes(),
+        )?;
         // Otherwise `git add -A` and `git diff` would fail on the files that they can't open.
-        let theirs = self.index.git.clone().with("GIT_INDEX_FILE", dot_git.join("index"));
-        let mark = theirs.call(["update-index", "--skip-worktree", "-z", "--stdin"]);
+        let theirs = self.index.git.clone().with_env("GIT_INDEX_FILE", dot_git.join("index"));
+        let mark = theirs.command(["update-index", "--skip-worktree", "-z", "--stdin"]);
         mark.input_paths(hidden.into_iter().map(|(_, path)| path)).run()?;
         Ok(Some(objects))
     }
@@ -72,11 +75,11 @@ impl Slot {
     ) -> Result<()> {
         let (objects, tips_file) = (store.join("objects"), store.join("tips.json"));
         fs::create_dir_all(objects.join("pack")).at(store)?;
-        let _extending = Lock::exclusive(&store.join("lock"))?;
+        let _extending = FileLock::exclusive(&store.join("lock"))?;
         let mut tips: BTreeSet<String> = disk::load(&tips_file)?;
         // The worktree's fresh `.git` still sees all objects, and joins our commits to the user's.
         let whole = Git::private(&self.index.folder.join(".git"));
-        let mut wanted = self.users_tips();
+        let mut wanted = self.user_ref_ids();
         wanted.push(commit.0.clone());
         wanted.extend(self.repo.origin(commit)?.head.filter(|head| head.len() == commit.0.len()));
         if wanted.iter().all(|tip| tips.contains(tip)) {
@@ -91,21 +94,21 @@ impl Slot {
             "--missing=allow-any",
             "--stdin",
         ];
-        let listed = whole.call(list).input_lines(range).bytes()?;
+        let listed = whole.command(list).input_lines(range).bytes()?;
 
         let listed: Vec<_> =
             listed.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).collect();
         let named = listed.iter().filter_map(|line| id_and_path(line));
         let covered =
             named.filter(|(id, path)| !readable_anyway.contains(id) && (unreadable.covers)(path));
-        let kinds = whole.call(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
-        let kinds = kinds.input_lines(covered.map(|(id, _)| id)).line()?;
+        let kinds = whole.command(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
+        let kinds = kinds.input_lines(covered.map(|(id, _)| id)).text()?;
         let hidden_blobs: BTreeSet<_> =
             kinds.lines().filter_map(|line| line.strip_prefix("blob ")).collect();
 
         let ids = listed.iter().filter_map(|line| line.split(|byte| *byte == b' ').next());
         let kept = ids.filter(|id| !hidden_blobs.contains(&*decode(id)));
-        let pack = whole.call(["--no-replace-objects", "pack-objects", "--quiet"]);
+        let pack = whole.command(["--no-replace-objects", "pack-objects", "--quiet"]);
         pack.args([objects.join("pack/pack")]).input_lines(kept).run()?;
         self.add_placeholders(&objects, &hidden_blobs)?;
         tips.extend(wanted);
@@ -115,9 +118,9 @@ impl Slot {
     /// Stores the placeholder under each of these ids.
     fn add_placeholders(&self, objects: &Path, ids: &BTreeSet<&str>) -> Result<()> {
         let loose = |id: &str| objects.join(&id[..2]).join(&id[2..]);
-        let git = (*self.repo.git).clone().with("GIT_OBJECT_DIRECTORY", objects);
+        let git = (*self.repo.git).clone().with_env("GIT_OBJECT_DIRECTORY", objects);
         let placeholder =
-            loose(&git.call(["hash-object", "-w", "--stdin"]).input(PLACEHOLDER).line()?);
+            loose(&git.command(["hash-object", "-w", "--stdin"]).input(PLACEHOLDER).text()?);
         for path in ids.iter().map(|id| loose(id)).filter(|path| !path.exists()) {
             disk::make_parent(&path)?;
             fs::copy(&placeholder, &path).at(&path)?;

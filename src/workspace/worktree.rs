@@ -10,19 +10,19 @@ use std::{env, fmt, fs};
 use jiff::Timestamp;
 use sha2::{Digest as _, Sha256};
 
-use super::error::{At, Error, Result};
-use super::leftovers::{Dependencies, Leftovers};
+use super::error::{Error, PathContext, Result};
+use super::leftovers::{DependencyFingerprints, Leftovers};
 use super::repo::{Repo, Saved};
 use super::sandboxing::WorktreeFolders;
 use super::setup_output::Lockfiles;
-use super::slot::{CUT_OFF, Lease, Purpose, Setup, Slot};
+use super::slot::{KILLED_TRY_EDITS, Lease, SetupRecord, Slot, SlotPurpose};
 use super::withheld::Unreadable;
 use super::{copy, disk, environment, git};
 use crate::environment::Variable;
 use crate::turn::{Commit, Side};
 
 /// Pathspecs of the files that decide what the set-up installs.
-const LOCKFILES: [&str; 9] = [
+const SETUP_INPUTS: [&str; 9] = [
     "*.lock",
     "*.lockb",
     "*-lock.json",
@@ -51,20 +51,20 @@ impl Repo {
     /// Leases a worktree that holds `commit`: the preferred slot if it is free, else the lowest
     /// free one.
     pub fn checkout(&self, commit: &Commit, owner: &str, prefer: Option<u32>) -> Result<Worktree> {
-        self.lease(commit, owner, prefer, Purpose::Work)
+        self.lease(commit, owner, prefer, SlotPurpose::Work)
     }
 
     /// Leases a worktree in which no agent has worked, so that no ignored file of theirs can affect
     /// a check.
     pub fn checkout_to_check(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
-        self.lease(commit, owner, None, Purpose::Checks)
+        self.lease(commit, owner, None, SlotPurpose::Checks)
     }
 
     /// Leases a worktree for the operator's `try`, in which neither agents nor checks have left an
     /// ignored file.
     pub fn checkout_to_try(&self, commit: &Commit, owner: &str) -> Result<Worktree> {
         self.recover(owner)?;
-        self.lease(commit, owner, None, Purpose::Trials)
+        self.lease(commit, owner, None, SlotPurpose::Try)
     }
 
     fn lease(
@@ -72,14 +72,14 @@ impl Repo {
         commit: &Commit,
         owner: &str,
         prefer: Option<u32>,
-        purpose: Purpose,
+        purpose: SlotPurpose,
     ) -> Result<Worktree> {
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         self.hold(commit, owner)?;
-        let find_copies = || self.copies.find(&self.project, &self.excludes());
+        let find_copies = || self.copies.find(&self.project, &self.excludes_file());
         let (copies, slot) =
-            disk::side_by_side(find_copies, || self.prepare_slot(commit, prefer, purpose));
-        Worktree::new(slot?.let_to(owner, commit, copies)?)
+            disk::in_parallel(find_copies, || self.prepare_slot(commit, prefer, purpose));
+        Worktree::new(slot?.assign(owner, commit, copies)?)
     }
 
     /// Finds or makes a free slot, and checks out `commit` in it. Its ignored files stay.
@@ -87,7 +87,7 @@ impl Repo {
         &self,
         commit: &Commit,
         prefer: Option<u32>,
-        purpose: Purpose,
+        purpose: SlotPurpose,
     ) -> Result<Slot> {
         let known = self.slots()?;
         let prefer = prefer.filter(|number| known.contains(number));
@@ -99,12 +99,12 @@ impl Repo {
                 {
                     Ok(None)
                 } else {
-                    slot.vacate().map(|held| Some((slot, held)))
+                    slot.end_lease().map(|current| Some((slot, current)))
                 }
             });
-            match vacant
-                .and_then(|vacant| vacant.map(|(slot, held)| slot.switch(held, commit)).transpose())
-            {
+            match vacant.and_then(|vacant| {
+                vacant.map(|(slot, current)| slot.switch(current, commit)).transpose()
+            }) {
                 Ok(Some(slot)) => return Ok(slot),
                 Err(error) if !known.contains(&number) => return Err(error),
                 // A slot that can't be saved or cleared, for example because of an unreadable file,
@@ -120,11 +120,11 @@ impl Repo {
     ///
     /// `files` counts from the commit that was checked out. A parked slot is left to `reclaim`.
     pub fn recover(&self, owner: &str) -> Result<Option<Saved>> {
-        let _writing = self.writing()?;
+        let _objects_lock = self.lock_objects()?;
         for number in self.slots_of(owner)? {
             self.with_slot(number, |mut slot| {
                 if slot.record.is_owned_by(owner) && !slot.record.is_parked() {
-                    slot.vacate()
+                    slot.end_lease()
                 } else {
                     Ok(None)
                 }
@@ -143,7 +143,7 @@ impl Repo {
                 Ok(is_parked.then_some(slot))
             };
             if let Some(mut slot) = self.with_slot(number, if_parked)? {
-                slot.update_tenant(|tenant| tenant.parked = false)?;
+                slot.update_lease(|lease| lease.parked = false)?;
                 return Worktree::new(slot).map(Some);
             }
         }
@@ -160,20 +160,22 @@ impl Repo {
 }
 
 impl Slot {
-    fn switch(self, held: Option<Commit>, commit: &Commit) -> Result<Self> {
-        if !self.index.folder.exists() && self.record.purpose != Some(Purpose::Trials) {
+    fn switch(self, current: Option<Commit>, commit: &Commit) -> Result<Self> {
+        if !self.index.folder.exists() && self.record.purpose != Some(SlotPurpose::Try) {
             self.inherit_build_output()?;
         }
         fs::create_dir_all(&self.index.folder).at(&self.index.folder)?;
-        self.index.switch(held.as_ref().map(|held| held.0.as_str()), &commit.0, |path| {
-            self.is_work(path)
-        })?;
+        self.index.switch(
+            current.as_ref().map(|current| current.0.as_str()),
+            &commit.0,
+            |path| self.is_work(path),
+        )?;
         Ok(self)
     }
 
     /// Adds the `copy` files and a `.git` to a worktree that holds `commit`, and leases it to
     /// `owner`.
-    fn let_to(
+    fn assign(
         mut self,
         owner: &str,
         commit: &Commit,
@@ -185,23 +187,23 @@ impl Slot {
         // A file that the commit tracks is never copied, even if a glob matches it.
         let candidates: Vec<_> = copies.union(&withdrawn).cloned().collect();
         for batch in candidates.chunks(500) {
-            let list = repo.git.call(["ls-tree", "-z", "--name-only", &commit.0, "--"]);
+            let list = repo.git.command(["ls-tree", "-z", "--name-only", &commit.0, "--"]);
             for tracked in list.args(batch.iter().map(git::literal)).paths()? {
                 copies.remove(&tracked);
                 withdrawn.remove(&tracked);
             }
         }
-        withdrawn.iter().try_for_each(|path| disk::remove_and_tidy(root, path))?;
+        withdrawn.iter().try_for_each(|path| disk::remove_with_empty_parents(root, path))?;
         copies.iter().try_for_each(|path| copy::refresh(&repo.copies, repo.top(), root, path))?;
 
         // A lease that starts from recovered work keeps the earlier lease's start, so that all of
         // the work is recovered after a second crash.
         let continued = repo.past_lease(owner)?.filter(|past| past.head == *commit);
         let start = continued.map_or_else(|| commit.clone(), |past| past.start);
-        self.record.copied = git::names(copies);
-        self.plant_dot_git(commit)?;
+        self.record.copied = git::display_paths(copies);
+        self.create_dot_git(commit)?;
         self.link_siblings();
-        self.record.tenant = Some(Lease {
+        self.record.lease = Some(Lease {
             owner: owner.to_owned(),
             since: Timestamp::now(),
             start,
@@ -209,7 +211,7 @@ impl Slot {
             parked: false,
             ended_clean: None,
         });
-        self.store()?;
+        self.save_record()?;
         Ok(self)
     }
 
@@ -226,7 +228,7 @@ impl Slot {
         set("HARNESS_SLOT", self.number.to_string());
         set("HARNESS_CHECKOUT", self.repo.project.folder().display().to_string());
         set("COMPOSE_PROJECT_NAME", self.compose_project_name());
-        set("PWD", self.repo.project.within(&self.index.folder).display().to_string());
+        set("PWD", self.repo.project.folder_in(&self.index.folder).display().to_string());
         // If the agent deletes its `.git`, git must not find a repository further up.
         set("GIT_CEILING_DIRECTORIES", self.repo.slot_folder(self.number).display().to_string());
         // If this process can't listen on a port, no command can either.
@@ -241,20 +243,24 @@ impl Slot {
     /// Returns a Docker Compose project name for this slot. Compose's default is the folder's name,
     /// with which a worktree would share the user's own containers.
     fn compose_project_name(&self) -> String {
-        let project = Sha256::digest(self.repo.home.as_os_str().as_encoded_bytes());
+        let project = Sha256::digest(self.repo.dir.as_os_str().as_encoded_bytes());
         format!("harness-{}-{}", hex::encode(&project[..4]), self.number)
     }
 
-    fn update_tenant(&mut self, change: impl FnOnce(&mut Lease)) -> Result<()> {
-        if let Some(lease) = &mut self.record.tenant {
+    fn update_lease(&mut self, change: impl FnOnce(&mut Lease)) -> Result<()> {
+        if let Some(lease) = &mut self.record.lease {
             change(lease);
         }
-        self.store()
+        self.save_record()
     }
 
     fn setup_digest(&self, command: &str) -> Result<String> {
-        let lockfiles =
-            self.index.git.call(["ls-files", "-z", "--stage", "--"]).args(LOCKFILES).bytes()?;
+        let lockfiles = self
+            .index
+            .git
+            .command(["ls-files", "-z", "--stage", "--"])
+            .args(SETUP_INPUTS)
+            .bytes()?;
         Ok(hex::encode(Sha256::new().chain_update(lockfiles).chain_update(command).finalize()))
     }
 }
@@ -262,7 +268,7 @@ impl Slot {
 impl Worktree {
     fn new(slot: Slot) -> Result<Self> {
         let root = slot.index.folder.clone();
-        let cwd = slot.repo.project.within(&root);
+        let cwd = slot.repo.project.folder_in(&root);
         fs::create_dir_all(&cwd).at(&cwd)?;
         Ok(Self {
             root,
@@ -314,14 +320,14 @@ impl Worktree {
     /// Takes the contents of these files out of the history that the worktree's git sees. Call it
     /// before any command runs here, with the commit that was checked out.
     pub fn withhold(&mut self, commit: &Commit, unreadable: &Unreadable<'_>) -> Result<()> {
-        let objects = self.locked().withhold(commit, unreadable)?;
+        let objects = self.locked().filter_history(commit, unreadable)?;
         self.filtered_objects = objects;
         Ok(())
     }
 
     /// Whether earlier commands have left any untracked file here.
     pub fn has_leftovers(&self) -> Result<bool> {
-        self.locked().has_leftovers()
+        self.locked().has_untracked_files()
     }
 
     /// Removes everything that earlier commands wrote outside the commit, also from the package
@@ -330,32 +336,34 @@ impl Worktree {
         let mut slot = self.locked();
         slot.record.setup = None;
         slot.undo_setup_changes()?;
-        slot.store()?;
-        slot.remove_all_leftovers()?;
+        slot.save_record()?;
+        slot.remove_all_untracked()?;
         fs::create_dir_all(&self.cwd).at(&self.cwd)
     }
 
     /// Removes the untracked files that earlier commands left, except caches and unchanged
     /// dependencies. The command `setup` must then run again.
-    pub fn clear(&self, leftovers: Leftovers, setup: Option<&str>) -> Result<()> {
+    pub fn clear(&self, mode: Leftovers, setup: Option<&str>) -> Result<()> {
         let mut slot = self.locked();
-        let current = slot.record.tenant.as_ref().map(|tenant| {
-            let run = tenant.owner.split('/').next().unwrap_or_default();
-            (run.to_owned(), tenant.head.clone())
+        let current = slot.record.lease.as_ref().map(|lease| {
+            let run = lease.owner.split('/').next().unwrap_or_default();
+            (run.to_owned(), lease.head.clone())
         });
-        if leftovers == Leftovers::KeepOwn && slot.record.leftovers_of == current {
+        if mode == Leftovers::KeepOwn && slot.record.cleaned_for == current {
             return Ok(());
         }
         let digest = setup.map(|command| slot.setup_digest(command)).transpose()?;
         let installed =
             slot.record.setup.take().filter(|setup| Some(&setup.digest) == digest.as_ref());
-        slot.record.leftovers_of = None;
+        slot.record.cleaned_for = None;
         slot.undo_setup_changes()?;
-        slot.store()?;
-        slot.remove_leftovers(&installed.map(|setup| setup.dependencies).unwrap_or_default())?;
+        slot.save_record()?;
+        slot.remove_untracked_except(
+            &installed.map(|setup| setup.dependencies).unwrap_or_default(),
+        )?;
         fs::create_dir_all(&self.cwd).at(&self.cwd)?;
-        slot.record.leftovers_of = current;
-        slot.store()
+        slot.record.cleaned_for = current;
+        slot.save_record()
     }
 
     /// Identifies a set-up command together with the lockfiles as last checked out or committed.
@@ -378,7 +386,7 @@ impl Worktree {
         let mut slot = self.locked();
         slot.copy_linked_files()?;
         slot.record.setup_output = slot.find_setup_output(lockfiles)?;
-        slot.store()?;
+        slot.save_record()?;
         slot.write_excludes()
     }
 
@@ -386,22 +394,25 @@ impl Worktree {
     pub fn setup_done(&self, command: &str) -> Result<()> {
         let mut slot = self.locked();
         let made = slot.record.setup_output.untracked().cloned().collect();
-        let is_for_checks = slot.record.purpose == Some(Purpose::Checks);
-        let dependencies = if is_for_checks { slot.dependencies()? } else { Dependencies::new() };
-        slot.record.setup = Some(Setup { digest: slot.setup_digest(command)?, made, dependencies });
-        slot.store()
+        let is_for_checks = slot.record.purpose == Some(SlotPurpose::Checks);
+        let dependencies =
+            if is_for_checks { slot.dependencies()? } else { DependencyFingerprints::new() };
+        slot.record.setup =
+            Some(SetupRecord { digest: slot.setup_digest(command)?, made, dependencies });
+        slot.save_record()
     }
 
     /// Makes these files part of the next commit even if they are ignored. Returns those that may
     /// not be committed.
     pub fn include<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Result<Vec<&'a Path>> {
         let slot = self.locked();
-        let _writing = slot.repo.writing()?;
+        let _objects_lock = slot.repo.lock_objects()?;
         let is_file = |path: &&Path| {
-            path.is_relative() && disk::look(&self.root, path).is_some_and(|found| found.is_file())
+            path.is_relative()
+                && disk::metadata_no_follow(&self.root, path).is_some_and(|found| found.is_file())
         };
         let (admitted, refused): (Vec<_>, _) =
-            paths.into_iter().filter(is_file).partition(|path| slot.admits(path));
+            paths.into_iter().filter(is_file).partition(|path| slot.may_commit(path));
         slot.index.add(&admitted)?;
         Ok(refused)
     }
@@ -410,11 +421,11 @@ impl Worktree {
     /// any conflict.
     pub fn restore_cut_off(&self) -> Result<()> {
         let slot = self.locked();
-        let Some(Lease { owner, head, .. }) = &slot.record.tenant else { return Ok(()) };
+        let Some(Lease { owner, head, .. }) = &slot.record.lease else { return Ok(()) };
         let repo = &slot.repo;
         let mut tip = head.clone();
-        let _writing = repo.writing()?;
-        let record = repo.record(owner, CUT_OFF);
+        let _objects_lock = repo.lock_objects()?;
+        let record = repo.record_path(owner, KILLED_TRY_EDITS);
         for (before, after) in disk::load::<Vec<_>>(&record)? {
             (tip, _) = repo.graft(&tip, &before, &after, Some(Side::Theirs), owner)?.into_parts();
         }
@@ -424,18 +435,18 @@ impl Worktree {
 
     /// Commits whatever changed since the checkout or the last call. If nothing did, it returns the
     /// previous commit.
-    pub fn commit(&self, message: &str, keep: &str) -> Result<Saved> {
+    pub fn commit(&self, message: &str, ref_prefix: &str) -> Result<Saved> {
         let mut slot = self.locked();
-        let _writing = slot.repo.writing()?;
-        let Some(head) = slot.record.tenant.as_ref().map(|tenant| tenant.head.clone()) else {
+        let _objects_lock = slot.repo.lock_objects()?;
+        let Some(head) = slot.record.lease.as_ref().map(|lease| lease.head.clone()) else {
             return Err(Error::Refused(format!(
                 "the worktree {} is no longer leased",
                 self.root.display()
             )));
         };
-        let saved = slot.save(&head, message, keep)?;
+        let saved = slot.commit_changes(&head, message, ref_prefix)?;
         if saved.commit != head {
-            slot.update_tenant(|tenant| tenant.head = saved.commit.clone())?;
+            slot.update_lease(|lease| lease.head = saved.commit.clone())?;
         }
         Ok(saved)
     }
@@ -443,13 +454,13 @@ impl Worktree {
     /// Notes that nothing will run here after the last commit, which saves a step that follows at
     /// once from searching for unfinished work.
     pub fn end_clean(&self) -> Result<()> {
-        self.locked().update_tenant(|tenant| tenant.ended_clean = Some(Timestamp::now()))
+        self.locked().update_lease(|lease| lease.ended_clean = Some(Timestamp::now()))
     }
 
     /// Releases the worktree, but reserves it as it is for its owner until [`Repo::reclaim`], even
     /// across processes.
     pub fn park(self) -> Result<()> {
-        self.locked().update_tenant(|tenant| tenant.parked = true)
+        self.locked().update_lease(|lease| lease.parked = true)
     }
 
     fn locked(&self) -> MutexGuard<'_, Slot> {

@@ -56,13 +56,13 @@ impl Server {
 
 /// A project with a mock model, whose agent runs the commands that a test gives it. By default, a
 /// rule allows every command.
-struct Yard {
+struct Fixture {
     user: Sandbox,
     model: Model,
     commands: Arc<Mutex<Vec<String>>>,
 }
 
-impl Yard {
+impl Fixture {
     fn new() -> Self {
         let commands = Arc::<Mutex<Vec<String>>>::default();
         let due = commands.clone();
@@ -72,18 +72,18 @@ impl Yard {
                 None => Answer::text("Done."),
             }
         });
-        let mut yard = Self { user: Sandbox::new(), model, commands };
-        yard.user.env("MOCK_KEY", KEY).write("notes.txt", "one\n");
-        yard.configure("");
-        yard
+        let mut fixture = Self { user: Sandbox::new(), model, commands };
+        fixture.user.env("MOCK_KEY", KEY).write("notes.txt", "one\n");
+        fixture.configure("");
+        fixture
     }
 
     /// Returns a fixture on a system that refuses these system calls.
     #[cfg(target_os = "linux")]
-    fn without(calls: &[libc::c_long]) -> Self {
-        let mut yard = Self::new();
-        yard.user.refuse_system_calls(calls);
-        yard
+    fn without_system_calls(calls: &[libc::c_long]) -> Self {
+        let mut fixture = Self::new();
+        fixture.user.refuse_system_calls(calls);
+        fixture
     }
 
     fn configure(&self, more: &str) {
@@ -101,7 +101,7 @@ impl Yard {
 
     /// Runs a script as the user would, with no sandbox.
     #[track_caller]
-    fn outside(&self, script: &str) {
+    fn run_unsandboxed(&self, script: &str) {
         let mut shell = std::process::Command::new("sh");
         shell.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.user.home());
         assert!(
@@ -111,7 +111,7 @@ impl Yard {
 
     /// Starts a run in which the agent runs `commands`, and asserts that it exits with `code`.
     #[track_caller]
-    fn start(&self, code: i32, flags: &[&str], commands: &[&str]) -> Ran {
+    fn run(&self, code: i32, flags: &[&str], commands: &[&str]) -> Ran {
         *self.commands.lock().unwrap() = commands.iter().map(|&line| line.to_owned()).collect();
         self.user.exits(code, &[&["run", "Do it", "--team", "solo"], flags].concat())
     }
@@ -125,9 +125,9 @@ impl Yard {
     /// Asserts that, in one run, each of `allowed` succeeds and the sandbox denies each of
     /// `denied`.
     #[track_caller]
-    fn holds(&self, flags: &[&str], allowed: &[&str], denied: &[&str]) {
+    fn assert_access(&self, flags: &[&str], allowed: &[&str], denied: &[&str]) {
         let commands = [allowed, denied].concat();
-        self.start(0, flags, &commands);
+        self.run(0, flags, &commands);
         let outputs = self.outputs();
         assert_eq!(outputs.len(), commands.len());
         for (command, output) in commands.iter().zip(outputs) {

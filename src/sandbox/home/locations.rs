@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 
 /// The location of a development tool's file or folder.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::sandbox) struct Location {
+pub(in crate::sandbox) struct ToolPath {
     /// The environment variable that overrides the location, if there is one.
     pub variable: Option<&'static str>,
     /// The default location, relative to the home folder unless it is absolute.
-    pub usual: &'static str,
+    pub default_path: &'static str,
 }
 
-const fn at(usual: &'static str) -> Location {
-    Location { variable: None, usual }
+const fn at(usual: &'static str) -> ToolPath {
+    ToolPath { variable: None, default_path: usual }
 }
 
-const fn moved_by(variable: &'static str, usual: &'static str) -> Location {
-    Location { variable: Some(variable), usual }
+const fn moved_by(variable: &'static str, usual: &'static str) -> ToolPath {
+    ToolPath { variable: Some(variable), default_path: usual }
 }
 
 /// The base folders. A variable that overrides one of them also moves every location inside it.
-pub const BASES: &[Location] = &[
+pub const BASES: &[ToolPath] = &[
     moved_by("CARGO_HOME", ".cargo"),
     moved_by("GOPATH", "go"),
     moved_by("GRADLE_USER_HOME", ".gradle"),
@@ -32,10 +32,10 @@ pub const BASES: &[Location] = &[
     moved_by("XDG_STATE_HOME", ".local/state"),
 ];
 
-pub const PNPM_STORE: Location = at(".local/share/pnpm/store");
+pub const PNPM_STORE: ToolPath = at(".local/share/pnpm/store");
 
 /// Package caches. A command reads the user's, and what it writes goes to a private layer.
-pub const CACHES: &[Location] = &[
+pub const CACHES: &[ToolPath] = &[
     at(".cargo/registry"),
     at(".cargo/git"),
     moved_by("npm_config_cache", ".npm"),
@@ -76,7 +76,7 @@ pub const CACHES: &[Location] = &[
 
 /// Folders that tools must be able to write to. A command gets private ones, and never sees the
 /// user's, which may hold anything.
-pub const SCRATCH: &[Location] = &[
+pub const SCRATCH: &[ToolPath] = &[
     at(".cache"),
     at(".gradle"),
     at(".bundle"),
@@ -88,7 +88,7 @@ pub const SCRATCH: &[Location] = &[
 ];
 
 /// Installed toolchains, beyond those that the `PATH` leads to.
-pub const TOOLCHAINS: &[Location] = &[
+pub const TOOLCHAINS: &[ToolPath] = &[
     at(".cargo/bin"),
     moved_by("RUSTUP_HOME", ".rustup"),
     moved_by("PYENV_ROOT", ".pyenv"),
@@ -141,7 +141,7 @@ pub const PNPM_SETTINGS: [&str; 2] = [".config/pnpm/rc", "Library/Preferences/pn
 
 /// Settings that name registries, and that may also hold their logins. A command gets copies
 /// without the logins.
-pub const SETTINGS: &[Location] = &[
+pub const SETTINGS: &[ToolPath] = &[
     moved_by("NPM_CONFIG_USERCONFIG", ".npmrc"),
     at(PNPM_SETTINGS[0]),
     at(PNPM_SETTINGS[1]),
@@ -170,7 +170,7 @@ pub const SETTINGS: &[Location] = &[
 ];
 
 /// The files that hold nothing but the logins of registries. Only a trusted set-up reads them.
-pub const LOGINS: &[Location] = &[
+pub const LOGINS: &[ToolPath] = &[
     moved_by("NETRC", ".netrc"),
     at(".git-credentials"),
     at(".config/git/credentials"),
@@ -188,7 +188,7 @@ pub const LOGINS: &[Location] = &[
 ];
 
 /// Keys that stay hidden even if the user opens a folder above them, such as the whole home folder.
-pub const KEYS: &[Location] = &[
+pub const KEYS: &[ToolPath] = &[
     at(".ssh"),
     at(".gnupg"),
     at(".aws"),
@@ -205,18 +205,18 @@ pub const KEYS: &[Location] = &[
     at(".local/share/opencode/auth.json"),
 ];
 
-impl Location {
+impl ToolPath {
     /// Returns the absolute path for this user, taking their environment variables into account.
-    pub fn actual(&self, home: &Path) -> PathBuf {
-        let in_base = |base: &Location| {
-            let rest = Path::new(self.usual).strip_prefix(base.usual).ok()?;
-            Some(base.moved()?.components().chain(rest.components()).collect())
+    pub fn resolve(&self, home: &Path) -> PathBuf {
+        let in_base = |base: &ToolPath| {
+            let rest = Path::new(self.default_path).strip_prefix(base.default_path).ok()?;
+            Some(base.overridden_path()?.components().chain(rest.components()).collect())
         };
-        let moved = self.moved().or_else(|| BASES.iter().find_map(in_base));
-        moved.unwrap_or_else(|| home.join(self.usual))
+        let moved = self.overridden_path().or_else(|| BASES.iter().find_map(in_base));
+        moved.unwrap_or_else(|| home.join(self.default_path))
     }
 
-    fn moved(&self) -> Option<PathBuf> {
+    fn overridden_path(&self) -> Option<PathBuf> {
         env::split_paths(&env::var_os(self.variable?)?).next().filter(|path| path.is_absolute())
     }
 }

@@ -15,9 +15,9 @@ use std::{fs, io};
 
 use regex::Regex;
 
-use self::locations::{BASES, CACHES, LOGINS, Location, PNPM_SETTINGS, PNPM_STORE, SETTINGS};
+use self::locations::{BASES, CACHES, LOGINS, PNPM_SETTINGS, PNPM_STORE, SETTINGS, ToolPath};
 use super::caches::Caches;
-use super::policy::{Files, View};
+use super::policy::{FilePolicy, PathView};
 use super::{Privilege, secrets};
 use crate::environment::Variable;
 use crate::paths::remove_all;
@@ -25,25 +25,25 @@ use crate::text::decode;
 
 /// The parts of the user's home folder that the commands of one attempt can see.
 #[derive(Debug)]
-pub(super) struct Home {
+pub(super) struct SandboxHome {
     /// The user's real home folder.
     real: PathBuf,
     /// A folder that commands can't write to, for our copies and links.
     folder: PathBuf,
     can_mount: bool,
     toolchains: BTreeSet<PathBuf>,
-    settings: Vec<Settings>,
+    settings: Vec<SettingsFile>,
 }
 
 /// A settings file of the user's, with the paths of its two versions.
 #[derive(Debug)]
-struct Settings {
-    location: Location,
+struct SettingsFile {
+    location: ToolPath,
     with_logins: PathBuf,
     without_logins: PathBuf,
 }
 
-impl Home {
+impl SandboxHome {
     pub fn new(real: &Path, caches: &Caches, can_mount: bool) -> io::Result<Self> {
         let folder = caches.folder().join("home");
         remove_all(&folder)?;
@@ -59,15 +59,15 @@ impl Home {
 
     fn copy_settings(
         &mut self,
-        location: Location,
+        location: ToolPath,
         number: usize,
         caches: &Caches,
     ) -> io::Result<()> {
-        let original = location.actual(&self.real);
+        let original = location.resolve(&self.real);
         let bytes = if original.is_file() { fs::read(&original) } else { Ok(Vec::new()) };
         let mut text = decode(&bytes.unwrap_or_default()).into_owned();
         self.toolchains.extend(certificate_files(&text, &self.real));
-        let is_for_pnpm = PNPM_SETTINGS.contains(&location.usual);
+        let is_for_pnpm = PNPM_SETTINGS.contains(&location.default_path);
         if text.is_empty() && !is_for_pnpm {
             return Ok(());
         }
@@ -82,14 +82,15 @@ impl Home {
             with_logins = self.folder.join(format!("settings-{number}-with-logins"));
             fs::write(&with_logins, text)?;
         }
-        self.settings.push(Settings { location, with_logins, without_logins });
+        self.settings.push(SettingsFile { location, with_logins, without_logins });
         Ok(())
     }
 
     fn pnpm_store(&self, caches: &Caches) -> PathBuf {
-        let own = caches.layers().find(|(location, _)| location.usual == PNPM_STORE.usual);
+        let own =
+            caches.layers().find(|(location, _)| location.default_path == PNPM_STORE.default_path);
         let own = own.filter(|_| !self.can_mount).map(|(_, folder)| folder.to_owned());
-        own.unwrap_or_else(|| PNPM_STORE.actual(&self.real))
+        own.unwrap_or_else(|| PNPM_STORE.resolve(&self.real))
     }
 
     /// Returns the paths of the user's toolchains, which may also lie outside the home folder.
@@ -98,30 +99,34 @@ impl Home {
     }
 
     /// Adds the caches, the settings and, if the command may have them, the logins.
-    pub fn add_to(&self, files: &mut Files, caches: &Caches, privilege: Privilege) {
+    pub fn add_to(&self, files: &mut FilePolicy, caches: &Caches, privilege: Privilege) {
         for (location, folder) in caches.layers() {
             if self.can_mount {
-                files.replace(&location.actual(&self.real), folder, true);
+                files.replace(&location.resolve(&self.real), folder, true);
             } else {
-                files.write(folder);
+                files.allow_write(folder);
             }
         }
         for settings in &self.settings {
-            let original = settings.location.actual(&self.real);
+            let original = settings.location.resolve(&self.real);
             let shown = settings.file_for(privilege);
             if self.can_mount {
                 files.replace(&original, shown, false);
             } else {
                 // A system-wide file can't be moved with `$HOME`, and tools fail if they can't read
                 // it.
-                if Path::new(settings.location.usual).is_relative() {
+                if Path::new(settings.location.default_path).is_relative() {
                     files.hide(&original);
                 }
-                files.read(shown);
+                files.allow_read(shown);
             }
         }
-        for login in LOGINS.iter().map(|location| location.actual(&self.real)) {
-            if privilege == Privilege::Logins { files.read(&login) } else { files.hide(&login) }
+        for login in LOGINS.iter().map(|location| location.resolve(&self.real)) {
+            if privilege == Privilege::Logins {
+                files.allow_read(&login)
+            } else {
+                files.hide(&login)
+            }
         }
     }
 
@@ -131,7 +136,7 @@ impl Home {
     /// everything that `files` shows of the real one.
     pub fn redirect(
         &self,
-        files: &mut Files,
+        files: &mut FilePolicy,
         caches: &Caches,
         privilege: Privilege,
     ) -> io::Result<Vec<Variable>> {
@@ -139,22 +144,23 @@ impl Home {
         let mut variables = vec![set("pnpm_config_store_dir", &self.pnpm_store(caches))];
         if self.can_mount {
             // A variable outranks a settings file, which may name a folder that commands can't see.
-            let named = CACHES.iter().filter(|cache| SETTABLE_IN_FILES.contains(&cache.usual));
+            let named =
+                CACHES.iter().filter(|cache| SETTABLE_IN_FILES.contains(&cache.default_path));
             variables.extend(
-                named.filter_map(|cache| Some(set(cache.variable?, &cache.actual(&self.real)))),
+                named.filter_map(|cache| Some(set(cache.variable?, &cache.resolve(&self.real)))),
             );
             // A hard link can't cross from one mount to another, and uv would warn of that.
             variables.push(("UV_LINK_MODE".to_owned(), Some("copy".to_owned())));
             return Ok(variables);
         }
-        let stand_in = self.folder.join(format!("{privilege:?}").to_lowercase());
-        fs::create_dir_all(&stand_in)?;
+        let substitute_home = self.folder.join(format!("{privilege:?}").to_lowercase());
+        fs::create_dir_all(&substitute_home)?;
         let mut outer: Option<PathBuf> = None;
         for (name, target) in self.links(files, caches, privilege) {
             if outer.as_ref().is_some_and(|outer| name.starts_with(outer)) {
                 continue;
             }
-            let link = stand_in.join(&name);
+            let link = substitute_home.join(&name);
             if let Some(parent) = link.parent() {
                 fs::create_dir_all(parent)?;
             }
@@ -163,26 +169,26 @@ impl Home {
                 _ => outer = Some(name),
             }
         }
-        files.read(&stand_in);
+        files.allow_read(&substitute_home);
         let moved =
             [BASES, CACHES, SETTINGS].concat().into_iter().filter_map(|location| location.variable);
         variables.extend(moved.map(|name| (name.to_owned(), None)));
-        variables.push(set("HOME", &stand_in));
+        variables.push(set("HOME", &substitute_home));
         Ok(variables)
     }
 
     /// Returns the links for the substitute `$HOME`, as a map from relative path to target.
     fn links(
         &self,
-        files: &Files,
+        files: &FilePolicy,
         caches: &Caches,
         privilege: Privilege,
     ) -> BTreeMap<PathBuf, PathBuf> {
         let mut visible: Vec<_> =
-            files.entries().filter(|(_, view)| **view != View::Hidden).collect();
+            files.entries().filter(|(_, view)| **view != PathView::Hidden).collect();
         visible.retain(|(path, _)| !path.starts_with(caches.folder()) && *path != self.real);
         let mut visible: Vec<_> = visible.into_iter().map(|(path, _)| path.to_owned()).collect();
-        if files.shows(&self.real) {
+        if files.is_visible(&self.real) {
             visible.extend(
                 self.real.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()),
             );
@@ -194,8 +200,8 @@ impl Home {
         let own = caches.layers().chain(
             self.settings.iter().map(|settings| (settings.location, settings.file_for(privilege))),
         );
-        let own = own.filter(|(location, _)| Path::new(location.usual).is_relative());
-        let own = own.map(|(location, target)| (location.usual.into(), target.to_owned()));
+        let own = own.filter(|(location, _)| Path::new(location.default_path).is_relative());
+        let own = own.map(|(location, target)| (location.default_path.into(), target.to_owned()));
         // Later entries win, so an installed toolchain replaces an empty cache at the same path.
         let own: Vec<(PathBuf, PathBuf)> = own.collect();
         let installed = self.toolchains.iter().filter_map(|path| {
@@ -207,17 +213,17 @@ impl Home {
 
 /// Whether the user has a file with a registry's login.
 pub(super) fn has_logins(home: &Path) -> bool {
-    let has_login = |location: &Location| {
-        let text = fs::read_to_string(location.actual(home)).unwrap_or_default();
+    let has_login = |location: &ToolPath| {
+        let text = fs::read_to_string(location.resolve(home)).unwrap_or_default();
         !secrets::remove_from_settings(&text).lines().eq(text.lines())
     };
-    LOGINS.iter().any(|location| location.actual(home).exists()) || SETTINGS.iter().any(has_login)
+    LOGINS.iter().any(|location| location.resolve(home).exists()) || SETTINGS.iter().any(has_login)
 }
 
 /// The caches whose place is commonly set in a settings file.
 const SETTABLE_IN_FILES: &[&str] = &[".npm", ".cache/pip", ".cache/uv"];
 
-impl Settings {
+impl SettingsFile {
     fn file_for(&self, privilege: Privilege) -> &Path {
         if privilege == Privilege::Logins { &self.with_logins } else { &self.without_logins }
     }

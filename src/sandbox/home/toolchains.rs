@@ -22,7 +22,7 @@ const CERTIFICATES: &[&str] = &["_CERT", "CA_BUNDLE", "CAINFO", "CAFILE"];
 
 /// Returns the toolchain paths that commands must be able to read in order to build and test.
 pub(super) fn find(home: &Path) -> BTreeSet<PathBuf> {
-    let mut found: BTreeSet<_> = TOOLCHAINS.iter().map(|location| location.actual(home)).collect();
+    let mut found: BTreeSet<_> = TOOLCHAINS.iter().map(|location| location.resolve(home)).collect();
     found.extend(TOOLCHAIN_VARIABLES.iter().flat_map(|name| folders_in(name)));
     for (name, value) in env::vars_os() {
         let name = name.to_string_lossy().to_uppercase();
@@ -32,7 +32,7 @@ pub(super) fn find(home: &Path) -> BTreeSet<PathBuf> {
     }
     for folder in folders_in("PATH") {
         if SYSTEM_PROGRAMS.iter().all(|system| folder != Path::new(system)) {
-            found.extend(installation(&folder, home));
+            found.extend(installation_paths(&folder, home));
             found.extend(linked_programs(&folder, home));
             found.insert(folder);
         }
@@ -54,7 +54,7 @@ fn linked_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
     for link in links.map(|entry| entry.path()) {
         let Some(real) = link.canonicalize().ok().filter(|real| real.is_file()) else { continue };
         if let Some(elsewhere) = real.parent().filter(|parent| *parent != folder) {
-            found.extend(installation(elsewhere, home));
+            found.extend(installation_paths(elsewhere, home));
             found.push(link);
         }
     }
@@ -62,7 +62,7 @@ fn linked_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
 }
 
 /// Returns the paths that the programs in the folder `programs` need in order to run.
-fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
+fn installation_paths(programs: &Path, home: &Path) -> Vec<PathBuf> {
     if let Some(packages) =
         programs.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
     {
@@ -80,7 +80,7 @@ fn installation(programs: &Path, home: &Path) -> Vec<PathBuf> {
                 .filter(|base| !base.with_file_name("pyvenv.cfg").exists());
             let base =
                 base.filter(|base| SYSTEM_PROGRAMS.iter().all(|system| *base != Path::new(system)));
-            let base = base.map(|base| installation(base, home)).unwrap_or_default();
+            let base = base.map(|base| installation_paths(base, home)).unwrap_or_default();
             [vec![prefix.to_owned(), python], base].concat()
         }
         Some(prefix) if MARKERS.iter().any(|marker| prefix.join(marker).exists()) => {

@@ -14,14 +14,14 @@ use landlock::{
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities, set_no_new_privs};
 
-use crate::sandbox::policy::{Files, View};
+use crate::sandbox::policy::{FilePolicy, PathView};
 
 /// The newest version of Landlock whose features are requested.
-const KNOWN: ABI = ABI::V9;
+const LANDLOCK_ABI: ABI = ABI::V9;
 
 /// The capabilities that a command keeps if it runs as root. With more, it could undo the mounts or
 /// read the hub's environment.
-const KEPT: CapabilitySet = CapabilitySet::CHOWN
+const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::FOWNER)
     .union(CapabilitySet::FSETID)
@@ -50,12 +50,12 @@ pub fn restrict_writes<'a>(writable: impl Iterator<Item = &'a Path>) -> io::Resu
 
 /// Makes `command` start with only Landlock to guard the files. Listing a folder stays free,
 /// because Landlock can't allow that for one folder and not for those below it.
-pub fn confine(command: &mut Command, files: &Files) -> io::Result<()> {
+pub fn confine(command: &mut Command, files: &FilePolicy) -> io::Result<()> {
     if !is_available() {
         return Err(io::Error::other("this kernel has no Landlock, or one older than Linux 5.19"));
     }
-    let readable = allowed(files, |view| *view != View::Hidden);
-    let ruleset = ruleset(AccessFs::ReadFile.into(), allowed(files, View::is_writable))
+    let readable = allowed_paths(files, |view| *view != PathView::Hidden);
+    let ruleset = ruleset(AccessFs::ReadFile.into(), allowed_paths(files, PathView::is_writable))
         .and_then(|ruleset| ruleset.add_rules(path_beneath_rules(readable, AccessFs::ReadFile)));
     let mut ruleset = Some(ruleset.map_err(io::Error::other)?);
     let enter = move || {
@@ -75,9 +75,9 @@ pub fn confine(command: &mut Command, files: &Files) -> io::Result<()> {
 
 fn drop_privileges() -> io::Result<()> {
     let mut sets = capabilities(None)?;
-    sets.effective &= KEPT;
-    sets.permitted &= KEPT;
-    sets.inheritable &= KEPT;
+    sets.effective &= KEPT_CAPABILITIES;
+    sets.permitted &= KEPT_CAPABILITIES;
+    sets.inheritable &= KEPT_CAPABILITIES;
     set_capabilities(None, sets)?;
     // Otherwise root would get them back with its next program.
     Ok(set_no_new_privs(true)?)
@@ -89,39 +89,49 @@ fn ruleset(
     also_handled: BitFlags<AccessFs>,
     writable: impl IntoIterator<Item: AsRef<Path>>,
 ) -> Result<RulesetCreated, RulesetError> {
-    let handled = (AccessFs::from_write(KNOWN) | also_handled) & !AccessFs::IoctlDev;
+    let handled = (AccessFs::from_write(LANDLOCK_ABI) | also_handled) & !AccessFs::IoctlDev;
     // A device file of a command's own making would lead to the disk.
     let write = handled & !(AccessFs::MakeBlock | AccessFs::MakeChar);
-    let ruleset = Ruleset::default().handle_access(handled)?.scope(Scope::from_all(KNOWN))?;
+    let ruleset =
+        Ruleset::default().handle_access(handled)?.scope(Scope::from_all(LANDLOCK_ABI))?;
     ruleset.create()?.add_rules(path_beneath_rules(writable, write))
 }
 
 /// Returns the paths to allow, so that only the paths whose view `qualifies` are open.
-fn allowed(files: &Files, qualifies: fn(&View) -> bool) -> Vec<PathBuf> {
+fn allowed_paths(files: &FilePolicy, qualifies: fn(&PathView) -> bool) -> Vec<PathBuf> {
     let root = (Path::new("/"), files.view(Path::new("/")));
-    let entries = files.entries().chain([root]).filter(|(_, view)| !matches!(view, View::Link(_)));
+    let entries =
+        files.entries().chain([root]).filter(|(_, view)| !matches!(view, PathView::Link(_)));
     let (open, closed): (Vec<_>, Vec<_>) = entries.partition(|(_, view)| qualifies(view));
-    let holes: Vec<_> = closed.into_iter().map(|(path, _)| path).collect();
+    let excluded: Vec<_> = closed.into_iter().map(|(path, _)| path).collect();
     // The workspace is allowed whole. Landlock couldn't let a command create a file beside an
     // excluded path, which would make the workspace useless.
     let open_around = |(path, _): (&Path, _)| {
-        if Some(path) == files.workspace() { vec![path.to_owned()] } else { around(path, &holes) }
+        if Some(path) == files.workspace() {
+            vec![path.to_owned()]
+        } else {
+            paths_except(path, &excluded)
+        }
     };
     open.into_iter().flat_map(open_around).collect()
 }
 
 /// Returns paths that together cover `folder` except for the `excluded` paths. These are the
 /// siblings of each excluded path and of the folders above it.
-fn around(folder: &Path, holes: &[&Path]) -> Vec<PathBuf> {
-    let holes: Vec<_> = holes.iter().filter(|hole| hole.starts_with(folder)).collect();
-    if holes.is_empty() {
+fn paths_except(folder: &Path, excluded: &[&Path]) -> Vec<PathBuf> {
+    let excluded: Vec<_> =
+        excluded.iter().filter(|excluded_path| excluded_path.starts_with(folder)).collect();
+    if excluded.is_empty() {
         return vec![folder.to_owned()];
     }
-    let is_open = |path: &Path| !holes.iter().any(|hole| path.starts_with(hole));
-    let ways = holes.iter().flat_map(|hole| hole.ancestors());
-    let ways: BTreeSet<_> = ways.filter(|way| way.starts_with(folder) && is_open(way)).collect();
-    let beside = ways.iter().flat_map(|way| way.read_dir().into_iter().flatten().flatten());
+    let is_open =
+        |path: &Path| !excluded.iter().any(|excluded_path| path.starts_with(excluded_path));
+    let ancestors = excluded.iter().flat_map(|excluded_path| excluded_path.ancestors());
+    let ancestors: BTreeSet<_> =
+        ancestors.filter(|ancestor| ancestor.starts_with(folder) && is_open(ancestor)).collect();
+    let siblings =
+        ancestors.iter().flat_map(|ancestor| ancestor.read_dir().into_iter().flatten().flatten());
     // Symlinks are skipped, because Landlock judges a link by its target.
-    let beside = beside.map(|entry| entry.path()).filter(|path| !path.is_symlink());
-    beside.filter(|path| is_open(path) && !ways.contains(path.as_path())).collect()
+    let siblings = siblings.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+    siblings.filter(|path| is_open(path) && !ancestors.contains(path.as_path())).collect()
 }

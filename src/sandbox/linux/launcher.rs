@@ -23,25 +23,26 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use super::mounts::{self, Mount};
-use super::{checked, failed, landlock, loopback, namespaces};
+use super::{check_return_value, error_context, landlock, loopback, namespaces};
 
 /// How long the processes that a command leaves behind get to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// The hub's instructions to the launcher, which it passes in a file.
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct LaunchPlan {
     pub mounts: Vec<Mount>,
-    pub network: Network,
+    pub network: NetworkNamespace,
     /// The process whose namespaces hold the overlays.
-    pub join: Option<u32>,
+    #[serde(rename = "join")]
+    pub overlay_process: Option<u32>,
 }
 
 /// The network namespace in which the command runs.
 #[derive(Serialize, Deserialize)]
-pub enum Network {
+pub enum NetworkNamespace {
     /// The machine's own network.
-    Machine,
+    Host,
     /// A new namespace. The launcher listens on these ports in it, and passes the listeners to the
     /// hub.
     New(Vec<u16>),
@@ -50,10 +51,10 @@ pub enum Network {
     Joined { namespaces: [RawFd; 2], proxy_port: u16 },
 }
 
-impl Network {
+impl NetworkNamespace {
     pub fn proxy_port(&self) -> Option<u16> {
         match self {
-            Self::Machine => None,
+            Self::Host => None,
             Self::New(_) => Some(loopback::PROXY_PORT),
             Self::Joined { proxy_port, .. } => Some(*proxy_port),
         }
@@ -70,15 +71,15 @@ pub fn run(args: &[OsString]) -> io::Result<i32> {
     // SAFETY: the hub passes this descriptor to us alone, and nothing else in this process owns it.
     #[allow(unsafe_code)]
     let channel = unsafe { UnixStream::from_raw_fd(channel.ok_or_else(usage)?) };
-    let plan: Plan = serde_json::from_slice(&std::fs::read(plan)?)?;
+    let plan: LaunchPlan = serde_json::from_slice(&std::fs::read(plan)?)?;
     let cwd = std::env::current_dir()?;
 
     let mut wanted = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC;
-    wanted.set(UnshareFlags::NEWNET, matches!(plan.network, Network::New(_)));
-    if let Some(process) = plan.join {
+    wanted.set(UnshareFlags::NEWNET, matches!(plan.network, NetworkNamespace::New(_)));
+    if let Some(process) = plan.overlay_process {
         namespaces::join(process)?;
     }
-    if let Network::Joined { namespaces, .. } = plan.network {
+    if let NetworkNamespace::Joined { namespaces, .. } = plan.network {
         // SAFETY: the hub passes these descriptors to us alone, and nothing else here owns them.
         #[allow(unsafe_code)]
         namespaces::join_network(namespaces.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }))?;
@@ -87,24 +88,26 @@ pub fn run(args: &[OsString]) -> io::Result<i32> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     if let Some(first_process) = fork()? {
         drop(channel);
-        return outlast(first_process);
+        return wait_ignoring_sigterm(first_process);
     }
 
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    let local_ports = if let Network::New(ports) = &plan.network { &ports[..] } else { &[] };
+    let local_ports =
+        if let NetworkNamespace::New(ports) = &plan.network { &ports[..] } else { &[] };
     let sockets =
         plan.network.proxy_port().map(|port| loopback::open(port, local_ports)).transpose()?;
     mounts::apply(&plan.mounts)?;
-    std::env::set_current_dir(&cwd).map_err(failed(format_args!("enter {}", cwd.display())))?;
+    std::env::set_current_dir(&cwd)
+        .map_err(error_context(format_args!("enter {}", cwd.display())))?;
     namespaces::leave_keyring();
     landlock::restrict_writes(mounts::writable(&plan.mounts))?;
     send(channel, sockets.unwrap_or_default())?;
 
     let started = Command::new(program).args(args).spawn();
     let command =
-        Pid::from_child(&started.map_err(failed(format!("start {}", program.display())))?);
+        Pid::from_child(&started.map_err(error_context(format!("start {}", program.display())))?);
     let code = wait_for(command)?;
-    end_leftovers();
+    terminate_remaining_processes();
     Ok(code)
 }
 
@@ -113,13 +116,13 @@ fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: this process has one thread, so the child may do whatever the parent could.
     #[allow(unsafe_code)]
     let id = unsafe { libc::fork() };
-    checked(id).map_err(failed("start a process"))?;
+    check_return_value(id).map_err(error_context("start a process"))?;
     Ok(Pid::from_raw(id))
 }
 
 /// Waits for the namespace's first process. The hub sends SIGTERM to each process of a command, and
 /// if this one died of it, the others would be killed before they could clean up.
-fn outlast(first_process: Pid) -> io::Result<i32> {
+fn wait_ignoring_sigterm(first_process: Pid) -> io::Result<i32> {
     // SAFETY: ignoring a signal installs no handler.
     #[allow(unsafe_code)]
     unsafe {
@@ -145,7 +148,7 @@ fn wait_for(child: Pid) -> io::Result<i32> {
 
 /// Sends SIGTERM to the processes that the command left running, and waits up to [`GRACE`] for ///
 /// them.
-fn end_leftovers() {
+fn terminate_remaining_processes() {
     // SAFETY: this only makes a system call. As the first process of its namespace, we reach
     // exactly the processes that the command started.
     #[allow(unsafe_code)]

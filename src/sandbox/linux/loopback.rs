@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, ipproto, recv, socket_with};
 
-use super::{checked, failed};
+use super::{check_return_value, error_context};
 
 /// The proxy's port in a new network namespace. It lies above the ports that the kernel hands out,
 /// and no common server uses it.
@@ -45,12 +45,12 @@ impl SharedNetwork {
 /// [`RefusedPorts`], the proxy's listener, and then the listeners for `local_ports`.
 pub fn open(proxy_port: u16, local_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
     let namespace = |kind| File::open(format!("/proc/self/ns/{kind}")).map(OwnedFd::from);
-    let resets = watch_resets().map_err(failed("watch the command's network"))?;
-    bring_up(&resets).map_err(failed("set up the command's network"))?;
+    let resets = watch_resets().map_err(error_context("watch the command's network"))?;
+    bring_up(&resets).map_err(error_context("set up the command's network"))?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(OwnedFd::from);
     let mut sockets = vec![namespace("user")?, namespace("net")?, resets, listen(proxy_port)?];
     for &port in local_ports {
-        sockets.push(listen(port).map_err(failed(format!("forward port {port}")))?);
+        sockets.push(listen(port).map_err(error_context(format!("forward port {port}")))?);
         // The system may have no IPv6.
         sockets.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).map(OwnedFd::from));
     }
@@ -65,7 +65,9 @@ fn bring_up(socket: &OwnedFd) -> io::Result<()> {
     request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
     request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
     // SAFETY: the request is of the type that this operation reads, and outlives the call.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+    check_return_value(unsafe {
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
+    })
 }
 
 /// A raw socket that gets a copy of each TCP packet which refuses a connection.
@@ -94,7 +96,7 @@ fn watch_resets() -> io::Result<OwnedFd> {
     let (value, size) = ((&raw const filter).cast(), size_of_val(&filter) as libc::socklen_t);
     // SAFETY: the filter and its steps outlive the call, and `size` is the filter's.
     #[allow(unsafe_code)]
-    checked(unsafe {
+    check_return_value(unsafe {
         libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, size)
     })?;
     Ok(socket)

@@ -23,10 +23,10 @@ use std::process::Command;
 use rustix::io::{FdFlags, fcntl_setfd};
 use tempfile::NamedTempFile;
 
-use self::launcher::{Network, Plan};
+use self::launcher::{LaunchPlan, NetworkNamespace};
 pub use self::loopback::{RefusedPorts, SharedNetwork};
 pub use self::overlays::Overlays;
-use super::policy::{Connection, Files, Policy, View};
+use super::policy::{FilePolicy, NetworkAccess, PathView, SandboxPolicy};
 use super::{Endpoints, Mechanism};
 
 /// The mechanisms to try, the strongest first.
@@ -58,7 +58,7 @@ pub fn run_if_helper() {
 }
 
 /// The sandbox of a command that has been prepared but not yet spawned.
-pub struct Starting {
+pub struct PendingSandbox {
     /// The port of the proxy on the command's own loopback.
     pub proxy_port: Option<u16>,
     launcher: Option<(UnixStream, NamedTempFile)>,
@@ -69,30 +69,36 @@ pub struct Starting {
 pub fn confine(
     mechanism: Mechanism,
     argv: &[String],
-    policy: &Policy,
+    policy: &SandboxPolicy,
     overlays: Option<&Overlays>,
     joined: Option<&SharedNetwork>,
     scratch: &Path,
-) -> io::Result<(Command, Starting)> {
+) -> io::Result<(Command, PendingSandbox)> {
     if mechanism != Mechanism::Namespaces {
         let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
         landlock::confine(command.args(args), &policy.files)?;
-        return Ok((command, Starting { proxy_port: None, launcher: None }));
+        return Ok((command, PendingSandbox { proxy_port: None, launcher: None }));
     }
     let mut files = policy.files.clone();
     hide_sockets(&mut files);
     let namespaces = joined.map(SharedNetwork::namespaces).transpose()?;
-    let network = match (&policy.connection, joined.zip(namespaces.as_ref())) {
-        (Connection::Open, _) => Network::Machine,
-        (Connection::Isolated { local_ports }, None) => Network::New(local_ports.clone()),
-        (Connection::Isolated { .. }, Some((joined, namespaces))) => Network::Joined {
+    let network = match (&policy.network, joined.zip(namespaces.as_ref())) {
+        (NetworkAccess::Open, _) => NetworkNamespace::Host,
+        (NetworkAccess::Isolated { local_ports }, None) => {
+            NetworkNamespace::New(local_ports.clone())
+        }
+        (NetworkAccess::Isolated { .. }, Some((joined, namespaces))) => NetworkNamespace::Joined {
             namespaces: namespaces.each_ref().map(|fd| fd.as_raw_fd()),
             proxy_port: joined.next_proxy_port(),
         },
     };
     let proxy_port = network.proxy_port();
-    let plan = Plan { mounts: mounts::plan(&files), network, join: overlays.map(Overlays::id) };
+    let plan = LaunchPlan {
+        mounts: mounts::plan(&files),
+        network,
+        overlay_process: overlays.map(Overlays::process_id),
+    };
     let mut plan_file = NamedTempFile::new_in(scratch)?;
     plan_file.write_all(&serde_json::to_vec(&plan)?)?;
 
@@ -108,10 +114,10 @@ pub fn confine(
             Ok(inherited.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
         });
     }
-    Ok((command, Starting { proxy_port, launcher: Some((ours, plan_file)) }))
+    Ok((command, PendingSandbox { proxy_port, launcher: Some((ours, plan_file)) }))
 }
 
-impl Starting {
+impl PendingSandbox {
     /// Blocks until the sandbox is in force. The command must have been spawned and dropped.
     ///
     /// If this fails, the command never ran, and the launcher has printed why.
@@ -134,16 +140,16 @@ impl Starting {
 
 /// A read-only mount doesn't keep a command from connecting to a socket, so each one that is
 /// listening in a read-only folder is hidden.
-fn hide_sockets(files: &mut Files) {
+fn hide_sockets(files: &mut FilePolicy) {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let table = crate::text::decode(&table);
     let paths = table.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
     let paths: std::collections::BTreeSet<_> = paths.collect();
     for path in paths.into_iter().map(PathBuf::from).flat_map(|path| path.canonicalize()) {
-        if *files.view(&path) == View::ReadOnly
+        if *files.view(&path) == PathView::ReadOnly
             && path.metadata().is_ok_and(|found| found.file_type().is_socket())
         {
-            files.set(path, View::Hidden);
+            files.set(path, PathView::Hidden);
         }
     }
 }
@@ -165,7 +171,7 @@ pub fn listening_ports() -> Vec<u16> {
 }
 
 /// Returns a function that adds the name of the failed step to an error.
-fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
+fn error_context<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
     move |cause| {
         let cause = cause.into();
         io::Error::new(cause.kind(), format!("can't {step}: {cause}"))
@@ -173,6 +179,6 @@ fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) ->
 }
 
 /// Converts the return value of a C library call, which is negative on failure.
-fn checked(result: impl Into<i64>) -> io::Result<()> {
+fn check_return_value(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

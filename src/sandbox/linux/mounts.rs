@@ -14,8 +14,8 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
 use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags, mount, move_mount, open_tree};
 use serde::{Deserialize, Serialize};
 
-use super::{checked, failed};
-use crate::sandbox::policy::{Files, View};
+use super::{check_return_value, error_context};
+use crate::sandbox::policy::{FilePolicy, PathView};
 
 /// The links that every program expects in `/dev`.
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -31,11 +31,12 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 #[derive(Serialize, Deserialize)]
 pub struct Mount {
     target: OsString,
-    content: Content,
+    #[serde(rename = "content")]
+    kind: MountKind,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Content {
+enum MountKind {
     Bind {
         source: OsString,
         writable: bool,
@@ -51,24 +52,24 @@ enum Content {
 }
 
 /// Returns the mounts that enforce `files`, with each folder before the paths in it.
-pub fn plan(files: &Files) -> Vec<Mount> {
-    let mount = |target: &Path, content| Mount { target: target.into(), content };
+pub fn plan(files: &FilePolicy) -> Vec<Mount> {
+    let mount = |target: &Path, content| Mount { target: target.into(), kind: content };
     let mut mounts = Vec::new();
     for (path, view) in files.entries() {
         let bind =
-            |source: &Path| Content::Bind { source: source.into(), writable: view.is_writable() };
+            |source: &Path| MountKind::Bind { source: source.into(), writable: view.is_writable() };
         mounts.push(match view {
-            View::Hidden => mount(path, Content::Hidden { is_folder: path.is_dir() }),
-            View::ReadOnly | View::Writable => mount(path, bind(path)),
-            View::Replaced { source, .. } => mount(path, bind(source)),
-            View::Link(target) => mount(path, Content::Link(target.into())),
+            PathView::Hidden => mount(path, MountKind::Hidden { is_folder: path.is_dir() }),
+            PathView::ReadOnly | PathView::Writable => mount(path, bind(path)),
+            PathView::Replaced { source, .. } => mount(path, bind(source)),
+            PathView::Link(target) => mount(path, MountKind::Link(target.into())),
         });
     }
-    if !files.shows(Path::new("/dev")) {
-        mounts.extend(DEVICE_LINKS.map(|(at, to)| mount(at.as_ref(), Content::Link(to.into()))));
-        mounts.push(mount("/dev/pts".as_ref(), Content::Terminals));
-        if !files.shows(Path::new("/dev/shm")) {
-            mounts.push(mount("/dev/shm".as_ref(), Content::SharedMemory));
+    if !files.is_visible(Path::new("/dev")) {
+        mounts.extend(DEVICE_LINKS.map(|(at, to)| mount(at.as_ref(), MountKind::Link(to.into()))));
+        mounts.push(mount("/dev/pts".as_ref(), MountKind::Terminals));
+        if !files.is_visible(Path::new("/dev/shm")) {
+            mounts.push(mount("/dev/shm".as_ref(), MountKind::SharedMemory));
         }
     }
     mounts
@@ -76,10 +77,10 @@ pub fn plan(files: &Files) -> Vec<Mount> {
 
 /// The paths that commands may write to, once the mounts are made.
 pub fn writable(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
-    let is_writable = |mount: &&Mount| match mount.content {
-        Content::Bind { writable, .. } => writable,
-        Content::SharedMemory | Content::Terminals => true,
-        Content::Hidden { .. } | Content::Link(_) => false,
+    let is_writable = |mount: &&Mount| match mount.kind {
+        MountKind::Bind { writable, .. } => writable,
+        MountKind::SharedMemory | MountKind::Terminals => true,
+        MountKind::Hidden { .. } | MountKind::Link(_) => false,
     };
     mounts.iter().filter(is_writable).map(|mount| Path::new(&mount.target))
 }
@@ -87,15 +88,16 @@ pub fn writable(mounts: &[Mount]) -> impl Iterator<Item = &Path> {
 /// Makes the mounts in this process's mount namespace.
 pub fn apply(mounts: &[Mount]) -> io::Result<()> {
     // Every source is opened first, because a mount could hide a later source.
-    let sources = mounts.iter().map(|mount| mount.source().map_err(mount.failed()));
+    let sources = mounts.iter().map(|mount| mount.source().map_err(mount.error_context()));
     let sources = sources.collect::<io::Result<Vec<_>>>()?;
     let root = File::open("/")?;
-    restrict(root.as_fd(), libc::MOUNT_ATTR_RDONLY, Depth::All).map_err(failed("protect /"))?;
+    restrict(root.as_fd(), libc::MOUNT_ATTR_RDONLY, Depth::All)
+        .map_err(error_context("protect /"))?;
 
     let mut empty_folders = Vec::new();
     for (mount, source) in mounts.iter().zip(sources) {
-        mount.attach(source).map_err(mount.failed())?;
-        if matches!(mount.content, Content::Hidden { .. }) && Path::new(&mount.target).is_dir() {
+        mount.attach(source).map_err(mount.error_context())?;
+        if matches!(mount.kind, MountKind::Hidden { .. }) && Path::new(&mount.target).is_dir() {
             empty_folders.push(File::open(&mount.target)?);
         }
     }
@@ -113,14 +115,16 @@ impl Mount {
     /// Returns a detached copy of the mount's source, or `None` if it needs none or the source no
     /// longer exists.
     fn source(&self) -> io::Result<Option<OwnedFd>> {
-        let (path, restrictions) = match &self.content {
-            Content::Bind { source, writable: true } => (source.as_ref(), 0),
-            Content::Bind { source, writable: false } => (source.as_ref(), libc::MOUNT_ATTR_RDONLY),
+        let (path, restrictions) = match &self.kind {
+            MountKind::Bind { source, writable: true } => (source.as_ref(), 0),
+            MountKind::Bind { source, writable: false } => {
+                (source.as_ref(), libc::MOUNT_ATTR_RDONLY)
+            }
             // Not even root can open a device on such a mount.
-            Content::Hidden { .. } => {
+            MountKind::Hidden { .. } => {
                 (Path::new("/dev/null"), libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NODEV)
             }
-            Content::Link(_) | Content::SharedMemory | Content::Terminals => return Ok(None),
+            MountKind::Link(_) | MountKind::SharedMemory | MountKind::Terminals => return Ok(None),
         };
         // A policy's paths have no links, so one here was put in by a command that is running.
         let flags = OFlags::PATH | OFlags::CLOEXEC;
@@ -146,19 +150,19 @@ impl Mount {
             Ok(mount(kind, target, kind, MountFlags::NOSUID, options)?)
         };
         let make_parent = || target.parent().map(fs::create_dir_all).transpose();
-        match (&self.content, source) {
-            (Content::Hidden { is_folder }, _)
+        match (&self.kind, source) {
+            (MountKind::Hidden { is_folder }, _)
                 if target.metadata().map_or(*is_folder, |found| found.is_dir()) =>
             {
                 new_file_system("tmpfs", c"mode=755")
             }
-            (Content::SharedMemory, _) => new_file_system("tmpfs", c"mode=1777"),
-            (Content::Terminals, _) => new_file_system("devpts", c"newinstance,ptmxmode=666"),
-            (Content::Link(_), _) if target.symlink_metadata().is_ok() => Ok(()),
-            (Content::Link(to), _) => make_parent().and_then(|_| symlink(to, target)),
-            (Content::Hidden { .. }, _) if target.symlink_metadata().is_err() => Ok(()),
-            (Content::Bind { .. } | Content::Hidden { .. }, None) => Ok(()),
-            (Content::Bind { .. } | Content::Hidden { .. }, Some(source)) => {
+            (MountKind::SharedMemory, _) => new_file_system("tmpfs", c"mode=1777"),
+            (MountKind::Terminals, _) => new_file_system("devpts", c"newinstance,ptmxmode=666"),
+            (MountKind::Link(_), _) if target.symlink_metadata().is_ok() => Ok(()),
+            (MountKind::Link(to), _) => make_parent().and_then(|_| symlink(to, target)),
+            (MountKind::Hidden { .. }, _) if target.symlink_metadata().is_err() => Ok(()),
+            (MountKind::Bind { .. } | MountKind::Hidden { .. }, None) => Ok(()),
+            (MountKind::Bind { .. } | MountKind::Hidden { .. }, Some(source)) => {
                 if FileType::from_raw_mode(fstat(&source)?.st_mode).is_dir() {
                     fs::create_dir_all(target)?;
                 } else if target.symlink_metadata().is_err() {
@@ -169,8 +173,8 @@ impl Mount {
         }
     }
 
-    fn failed(&self) -> impl FnOnce(io::Error) -> io::Error {
-        |cause| failed(format_args!("mount {}", self.target.display()))(cause)
+    fn error_context(&self) -> impl FnOnce(io::Error) -> io::Error {
+        |cause| error_context(format_args!("mount {}", self.target.display()))(cause)
     }
 }
 
@@ -191,7 +195,7 @@ fn restrict(mount: BorrowedFd<'_>, restrictions: u64, depth: Depth) -> io::Resul
     let (mount, path, size) = (mount.as_raw_fd(), c"".as_ptr(), size_of_val(&attributes));
     // SAFETY: both pointers are valid during the call, and `size` is that of the attributes.
     #[allow(unsafe_code)]
-    checked(unsafe {
+    check_return_value(unsafe {
         libc::syscall(libc::SYS_mount_setattr, mount, path, flags, &raw const attributes, size)
     })
 }

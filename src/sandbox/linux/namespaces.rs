@@ -9,7 +9,7 @@ use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
-use super::failed;
+use super::error_context;
 
 /// Moves this process into the `wanted` new namespaces, which must include one for mounts.
 ///
@@ -21,19 +21,20 @@ pub fn create(wanted: UnshareFlags) -> io::Result<()> {
     let unshare = |flags| unsafe { unshare_unsafe(flags) };
     if unshare(wanted).is_err() {
         let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-        unshare(wanted | UnshareFlags::NEWUSER).map_err(failed("create a user namespace"))?;
+        unshare(wanted | UnshareFlags::NEWUSER)
+            .map_err(error_context("create a user namespace"))?;
         let settings = [
             ("/proc/self/setgroups", "deny".to_owned()),
             ("/proc/self/uid_map", format!("{user} {user} 1")),
             ("/proc/self/gid_map", format!("{group} {group} 1")),
         ];
         for (file, text) in settings {
-            fs::write(file, text).map_err(failed("set up a user namespace"))?;
+            fs::write(file, text).map_err(error_context("set up a user namespace"))?;
         }
     }
     // A drive that is mounted later must not appear writable, and no mount of ours may spread.
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)
-        .map_err(failed("mount in a new namespace"))
+        .map_err(error_context("mount in a new namespace"))
 }
 
 /// Joins the namespaces that another process has made with [`create`].
@@ -46,7 +47,7 @@ pub fn join(process: u32) -> io::Result<()> {
         }
     }
     let enter = |namespace: &File| move_into_link_name_space(namespace.as_fd(), None);
-    namespaces.iter().try_for_each(enter).map_err(failed("join the namespace of the caches"))
+    namespaces.iter().try_for_each(enter).map_err(error_context("join the namespace of the caches"))
 }
 
 /// Joins the network that another launcher has made, given its namespaces for users and the
@@ -55,7 +56,7 @@ pub fn join_network([user, network]: [OwnedFd; 2]) -> io::Result<()> {
     let is_ours = rustix::fs::fstat(&user)?.st_ino == fs::metadata("/proc/self/ns/user")?.ino();
     let enter = |namespace: OwnedFd| {
         move_into_link_name_space(namespace.as_fd(), None)
-            .map_err(failed("join the network of a background command"))
+            .map_err(error_context("join the network of a background command"))
     };
     if !is_ours {
         enter(user)?;

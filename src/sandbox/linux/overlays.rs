@@ -19,7 +19,7 @@ use crate::paths::remove_all;
 use crate::sandbox::caches::Overlay;
 
 /// For each overlay: the folder to mount it on, its work folder, and its layers from the top.
-type Request = Vec<Vec<OsString>>;
+type MountRequest = Vec<Vec<OsString>>;
 
 /// The mounted overlays of one attempt, and the process whose namespace holds them.
 #[derive(Debug)]
@@ -32,7 +32,7 @@ impl Overlays {
     /// Starts the holding process and mounts the overlays. Some file systems can't hold an overlay,
     /// so ask [`Overlays::is_mounted`] which ones worked.
     pub fn mount(overlays: &[Overlay]) -> io::Result<Self> {
-        let mut request = Request::new();
+        let mut request = MountRequest::new();
         for Overlay { lower, upper, work, merged } in overlays {
             // A volatile overlay leaves a mark in its work folder that forbids mounting it again.
             remove_all(work)?;
@@ -49,32 +49,32 @@ impl Overlays {
             .current_dir("/")
             .process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut this = Self { holder: command.spawn()?, mounted: Vec::new() };
+        let mut result = Self { holder: command.spawn()?, mounted: Vec::new() };
 
-        let (input, output) = (this.holder.stdin.as_mut(), this.holder.stdout.take());
+        let (input, output) = (result.holder.stdin.as_mut(), result.holder.stdout.take());
         let (input, output) = input.zip(output).ok_or(io::ErrorKind::BrokenPipe)?;
         input.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())?;
         let answer = BufReader::new(output).lines().next();
         let answer = answer.ok_or_else(|| io::Error::other("can't mount the package caches"))?;
         let successes: Vec<bool> = serde_json::from_str(&answer?)?;
         let mounted = overlays.iter().zip(successes).filter(|(_, success)| *success);
-        this.mounted = mounted.map(|(overlay, _)| overlay.merged.clone()).collect();
-        Ok(this)
+        result.mounted = mounted.map(|(overlay, _)| overlay.merged.clone()).collect();
+        Ok(result)
     }
 
-    pub fn has(&self, merged: &Path) -> bool {
+    pub fn is_mounted(&self, merged: &Path) -> bool {
         self.mounted.iter().any(|mounted| mounted == merged)
     }
 
     /// The path by which this process can open a folder as the overlays show it.
-    pub fn reach(&self, folder: &Path) -> PathBuf {
-        let mut path = OsString::from(format!("/proc/{}/root", self.id()));
+    pub fn path_from_outside(&self, folder: &Path) -> PathBuf {
+        let mut path = OsString::from(format!("/proc/{}/root", self.process_id()));
         path.push(folder);
         path.into()
     }
 
     /// The id of the process whose namespace has the mounts.
-    pub(super) fn id(&self) -> u32 {
+    pub(super) fn process_id(&self) -> u32 {
         self.holder.id()
     }
 }
@@ -91,7 +91,8 @@ impl Drop for Overlays {
 /// input is closed.
 pub fn hold() -> io::Result<()> {
     let mut lines = io::stdin().lines();
-    let request: Request = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
+    let request: MountRequest =
+        serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
     namespaces::create(UnshareFlags::NEWNS)?;
     let successes: Vec<_> = request.iter().map(|folders| mount_overlay(folders).is_ok()).collect();
     writeln!(io::stdout(), "{}", serde_json::to_string(&successes)?)?;

@@ -14,7 +14,7 @@ use std::process::Command;
 
 use self::profile::Profile;
 use super::caches::Overlay;
-use super::policy::{Connection, Policy};
+use super::policy::{NetworkAccess, SandboxPolicy};
 use super::{Endpoints, Mechanism};
 
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Seatbelt];
@@ -31,7 +31,7 @@ const PROXY_PORTS: Range<u16> = 47_100..47_228;
 pub fn run_if_helper() {}
 
 /// The sandbox of a command that has been prepared but not yet spawned.
-pub struct Starting {
+pub struct PendingSandbox {
     pub proxy_port: Option<u16>,
     proxy: Option<TcpListener>,
     network: SharedNetwork,
@@ -48,15 +48,15 @@ pub struct SharedNetwork {
 pub fn confine(
     _: Mechanism,
     argv: &[String],
-    policy: &Policy,
+    policy: &SandboxPolicy,
     _: Option<&Overlays>,
     joined: Option<&SharedNetwork>,
     _: &Path,
-) -> io::Result<(Command, Starting)> {
+) -> io::Result<(Command, PendingSandbox)> {
     let mut proxy = None;
     let mut refused = None;
     let mut network = SharedNetwork::default();
-    if let Connection::Isolated { local_ports } = &policy.connection {
+    if let NetworkAccess::Isolated { local_ports } = &policy.network {
         network = match joined {
             Some(joined) => joined.clone(),
             None => SharedNetwork { ports_in_use: ports_in_use(&["tcp", "udp"])? },
@@ -77,10 +77,10 @@ pub fn confine(
     }
     command.args(["-p", &text, "--"]).args(argv);
     let (proxy_port, proxy) = proxy.unzip();
-    Ok((command, Starting { proxy_port, proxy, network }))
+    Ok((command, PendingSandbox { proxy_port, proxy, network }))
 }
 
-impl Starting {
+impl PendingSandbox {
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
         let Self { proxy, network, .. } = self;
         Ok(proxy.map(|proxy| Endpoints { proxy, forwarded: Vec::new(), refused: None, network }))
@@ -122,11 +122,11 @@ impl Overlays {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn reach(&self, folder: &Path) -> std::path::PathBuf {
+    pub fn path_from_outside(&self, folder: &Path) -> std::path::PathBuf {
         folder.to_owned()
     }
 
-    pub fn has(&self, _: &Path) -> bool {
+    pub fn is_mounted(&self, _: &Path) -> bool {
         match *self {}
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write as _;
 
-use crate::sandbox::policy::{Files, View};
+use crate::sandbox::policy::{FilePolicy, PathView};
 
 /// What every command may do. The services are those that look up users, check certificates, watch
 /// files and log. The keychain and the services that start programs are not among them.
@@ -57,7 +57,7 @@ pub struct Profile {
 impl Profile {
     /// Builds the profile. With `refused_ports`, a command reaches only the other ports of this
     /// machine. Without them, it has the whole network.
-    pub fn new(files: &Files, refused_ports: Option<&BTreeSet<u16>>) -> Self {
+    pub fn new(files: &FilePolicy, refused_ports: Option<&BTreeSet<u16>>) -> Self {
         let (mut text, mut parameters) = (BASE.to_owned(), Vec::new());
         for (path, view) in files.entries() {
             let name = format!("PATH_{}", parameters.len());
@@ -65,21 +65,21 @@ impl Profile {
             let sockets = format!("network-bind network-outbound {below}");
             let _ = match view {
                 // Names and times stay readable, because programs look at each folder on a path.
-                View::Hidden | View::Replaced { .. } => writeln!(
+                PathView::Hidden | PathView::Replaced { .. } => writeln!(
                     text,
                     "(deny file-read-data file-read-xattr file-write* {below}) (deny {sockets})"
                 ),
-                View::ReadOnly => writeln!(
+                PathView::ReadOnly => writeln!(
                     text,
                     "(allow file-read-data file-read-xattr {below}) (deny file-write* {below}) (deny {sockets})"
                 ),
                 // The folder itself can't be renamed, as if it were a mount point.
-                View::Writable => writeln!(
+                PathView::Writable => writeln!(
                     text,
                     "(allow file-read-data file-read-xattr file-write* {below}) (allow {sockets}) \
                      (deny file-write-unlink (literal (param \"{name}\")))"
                 ),
-                View::Link(_) => continue,
+                PathView::Link(_) => continue,
             };
             let mut parameter = OsString::from(format!("{name}="));
             parameter.push(path);

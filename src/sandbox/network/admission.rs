@@ -12,8 +12,8 @@ use futures::future::{BoxFuture, Shared};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::destination::{Destination, Scope};
-use super::proxy::{Connector, Failure};
+use super::destination::{AddressScope, Destination};
+use super::proxy::{ConnectError, Connector};
 use super::upstream::{Connection, Protocol};
 use super::{Asker, Blocked, Gateway, lock};
 use crate::sandbox::Privilege;
@@ -26,18 +26,18 @@ const MAX_ASKS: usize = 16;
 const MAX_BLOCKED: usize = 64;
 
 /// The operator's answer about a host, which any number of connections can await.
-type Answer = Shared<BoxFuture<'static, PermissionDecision>>;
+type SharedAnswer = Shared<BoxFuture<'static, PermissionDecision>>;
 
 /// The asks of one attempt, by host. Its commands and their connections share them.
-pub struct Asks {
-    asker: Option<Asker>,
-    answers: Mutex<BTreeMap<String, Answer>>,
+pub struct AttemptAsks {
+    ask_operator: Option<Asker>,
+    answers: Mutex<BTreeMap<String, SharedAnswer>>,
     pub(super) allows_every_host: AtomicBool,
 }
 
-impl Asks {
-    pub fn new(asker: Option<Asker>) -> Self {
-        Self { asker, answers: Mutex::default(), allows_every_host: AtomicBool::new(false) }
+impl AttemptAsks {
+    pub fn new(ask_operator: Option<Asker>) -> Self {
+        Self { ask_operator, answers: Mutex::default(), allows_every_host: AtomicBool::new(false) }
     }
 
     fn has_allowed(&self, host: &str) -> bool {
@@ -45,45 +45,45 @@ impl Asks {
     }
 
     /// Joins the ask that is open for the same host, or else opens one.
-    fn answer(&self, permission: PermissionRequest) -> Option<Answer> {
-        let asker = self.asker.clone()?;
+    fn answer(&self, permission: PermissionRequest) -> Option<SharedAnswer> {
+        let ask_operator = self.ask_operator.clone()?;
         let mut answers = lock(&self.answers);
         let was_denied =
-            |answer: &&Answer| matches!(answer.peek(), Some(PermissionDecision::Deny { .. }));
+            |answer: &&SharedAnswer| matches!(answer.peek(), Some(PermissionDecision::Deny { .. }));
         if let Some(answer) = answers.get(&permission.subject).filter(|answer| !was_denied(answer))
         {
             return Some(answer.clone());
         }
         let host = permission.subject.clone();
-        let answer = async move { asker(permission).await }.boxed().shared();
+        let answer = async move { ask_operator(permission).await }.boxed().shared();
         answers.insert(host, answer.clone());
         Some(answer)
     }
 }
 
-impl fmt::Debug for Asks {
+impl fmt::Debug for AttemptAsks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Asks").finish_non_exhaustive()
     }
 }
 
 /// Allows or refuses each connection of one command, and records the refusals.
-pub struct Admission {
-    gateway: Gateway,
+pub struct ConnectionFilter {
+    attempt: Gateway,
     privilege: Privilege,
-    state: Mutex<State>,
+    state: Mutex<FilterState>,
     open_asks: Arc<OpenAsks>,
 }
 
 #[derive(Default)]
-struct State {
-    asks: BTreeMap<String, Ask>,
+struct FilterState {
+    asks: BTreeMap<String, CommandAsk>,
     blocked: BTreeSet<Blocked>,
 }
 
 /// One command's ask about one host.
-struct Ask {
-    answer: Answer,
+struct CommandAsk {
+    answer: SharedAnswer,
     /// Whether a connection has received the answer. If none has, the command gave up before the
     /// operator answered.
     was_used: bool,
@@ -106,10 +106,10 @@ impl OpenAsks {
     }
 }
 
-impl Admission {
-    pub fn new(gateway: Gateway, privilege: Privilege) -> Self {
+impl ConnectionFilter {
+    pub fn new(attempt: Gateway, privilege: Privilege) -> Self {
         let open_asks = OpenAsks { count: Mutex::new(0), any: watch::Sender::new(false) };
-        Self { gateway, privilege, state: Mutex::default(), open_asks: Arc::new(open_asks) }
+        Self { attempt, privilege, state: Mutex::default(), open_asks: Arc::new(open_asks) }
     }
 
     pub fn asking(&self) -> watch::Receiver<bool> {
@@ -118,7 +118,7 @@ impl Admission {
 
     /// Waits for the open asks, and returns all that was blocked, in order.
     pub async fn finish(&self) -> Vec<Blocked> {
-        let State { asks, mut blocked } = std::mem::take(&mut *lock(&self.state));
+        let FilterState { asks, mut blocked } = std::mem::take(&mut *lock(&self.state));
         for (host, ask) in asks {
             match ask.answer.await {
                 PermissionDecision::Allow if ask.was_used => {}
@@ -137,25 +137,26 @@ impl Admission {
     async fn check_and_connect(
         &self,
         to: &Destination,
-        how: Protocol,
-    ) -> Result<Connection, Failure> {
-        let network = &self.gateway.network;
-        let refuse = |reason| Failure::Blocked(Blocked::Host { host: to.to_string(), reason });
+        protocol: Protocol,
+    ) -> Result<Connection, ConnectError> {
+        let network = &self.attempt.run;
+        let refuse = |reason| ConnectError::Blocked(Blocked::Host { host: to.to_string(), reason });
         if let Some(rule) = network.policy.deny_rule(to) {
             return Err(refuse(format!("the rule `{rule}` denies it")));
         }
         // A name is looked up only once it is allowed, because the lookup itself carries data out.
-        if matches!(to.known_scope(), None | Some(Scope::Remote)) {
+        if matches!(to.known_scope(), None | Some(AddressScope::Remote)) {
             self.check_host(to).await.map_err(refuse)?;
         }
-        let route = network.upstream.route(to, how).await.map_err(Failure::Unreachable)?;
+        let route =
+            network.upstream.route(to, protocol).await.map_err(ConnectError::Unreachable)?;
         let mut is_remote = true;
         for &address in &route.addresses {
-            is_remote &=
-                self.check_address(to, address).map_err(Failure::Blocked)? == Scope::Remote;
+            is_remote &= self.check_address(to, address).map_err(ConnectError::Blocked)?
+                == AddressScope::Remote;
         }
         let route = if is_remote { route } else { route.without_proxy() };
-        let connection = route.connect(to, how).await.map_err(Failure::Unreachable)?;
+        let connection = route.connect(to, protocol).await.map_err(ConnectError::Unreachable)?;
         if let Some(registries) = &network.registries
             && self.privilege == Privilege::Logins
             && is_remote
@@ -168,35 +169,35 @@ impl Admission {
     /// Checks a host against the rules and settings, and asks the operator if necessary. The error
     /// is the reason for the refusal.
     async fn check_host(&self, to: &Destination) -> Result<(), String> {
-        let network = &self.gateway.network;
+        let network = &self.attempt.run;
         let host = to.to_string();
         if self.privilege == Privilege::Logins {
             return Ok(());
         }
-        if self.gateway.asks.has_allowed(&host) {
+        if self.attempt.asks.has_allowed(&host) {
             self.mark_used(&host);
             return Ok(());
         }
         let (reason, rules) = match network.policy.ask_rule(to) {
             // An ask rule beats an allow rule, so "always" would have no effect.
             Some(rule) => (format!("the rule `{rule}` asks about it"), Vec::new()),
-            None if self.gateway.asks.allows_every_host.load(Ordering::Relaxed) => return Ok(()),
+            None if self.attempt.asks.allows_every_host.load(Ordering::Relaxed) => return Ok(()),
             None if network.policy.allows(to) || self.is_registry(to).await => return Ok(()),
             None => (
                 "it is not in `sandbox.hosts`, and not a package registry of this project".into(),
                 vec![PermissionRequest::network_rule(&host)],
             ),
         };
-        let verdict = self.ask(&host, reason, rules)?.await;
+        let decision = self.ask(&host, reason, rules)?.await;
         self.mark_used(&host);
-        match verdict {
+        match decision {
             PermissionDecision::Allow => Ok(()),
             PermissionDecision::Deny { reason } => Err(reason),
         }
     }
 
     async fn is_registry(&self, to: &Destination) -> bool {
-        match &self.gateway.network.registries {
+        match &self.attempt.run.registries {
             Some(registries) => registries.contains(to).await,
             None => false,
         }
@@ -210,7 +211,7 @@ impl Admission {
 
     /// Opens an ask about `host`, or returns the one that this command has already opened. The
     /// error says why the operator can't be asked.
-    fn ask(&self, host: &str, reason: String, rules: Vec<String>) -> Result<Answer, String> {
+    fn ask(&self, host: &str, reason: String, rules: Vec<String>) -> Result<SharedAnswer, String> {
         static NEXT_CALL: AtomicU64 = AtomicU64::new(1);
         let mut state = lock(&self.state);
         if let Some(ask) = state.asks.get(host) {
@@ -227,25 +228,25 @@ impl Admission {
             rules,
             diff: None,
         };
-        let answer = self.gateway.asks.answer(permission).ok_or(reason)?;
+        let answer = self.attempt.asks.answer(permission).ok_or(reason)?;
         let (awaited, open_asks) = (answer.clone(), self.open_asks.clone());
         open_asks.add(1);
         let waiter = AbortOnDropHandle::new(tokio::spawn(async move {
             awaited.await;
             open_asks.add(-1);
         }));
-        let ask = Ask { answer: answer.clone(), was_used: false, _waiter: waiter };
+        let ask = CommandAsk { answer: answer.clone(), was_used: false, _waiter: waiter };
         state.asks.insert(host.into(), ask);
         Ok(answer)
     }
 
     /// Checks one of the addresses of a destination whose name, if it has one, is allowed.
-    fn check_address(&self, to: &Destination, address: IpAddr) -> Result<Scope, Blocked> {
-        let network = &self.gateway.network;
+    fn check_address(&self, to: &Destination, address: IpAddr) -> Result<AddressScope, Blocked> {
+        let network = &self.attempt.run;
         let refuse = |reason| Err(Blocked::Host { host: to.to_string(), reason });
         let is_open = || {
             self.privilege == Privilege::Logins
-                || self.gateway.local_ports(self.privilege).contains(&to.port)
+                || self.attempt.local_ports(self.privilege).contains(&to.port)
                 || network
                     .registries
                     .as_ref()
@@ -254,25 +255,28 @@ impl Admission {
         if let Some(rule) = network.policy.deny_rule(&Destination::of_address(address, to.port)) {
             return refuse(format!("the rule `{rule}` denies its address"));
         }
-        match Scope::of(address) {
-            Scope::ThisMachine if !is_open() => Err(Blocked::Port(to.port)),
-            Scope::LinkLocal if !network.policy.lists_address(address, to.port) => {
+        match AddressScope::of(address) {
+            AddressScope::ThisMachine if !is_open() => Err(Blocked::Port(to.port)),
+            AddressScope::LinkLocal if !network.policy.lists_address(address, to.port) => {
                 refuse(format!("the address {address} is link-local, and isn't listed by itself"))
             }
-            scope @ (Scope::ThisMachine | Scope::LinkLocal | Scope::Remote) => Ok(scope),
+            scope
+            @ (AddressScope::ThisMachine | AddressScope::LinkLocal | AddressScope::Remote) => {
+                Ok(scope)
+            }
         }
     }
 }
 
-impl Connector for Admission {
+impl Connector for ConnectionFilter {
     fn connect<'a>(
         &'a self,
         to: &'a Destination,
-        how: Protocol,
-    ) -> BoxFuture<'a, Result<Connection, Failure>> {
+        protocol: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, ConnectError>> {
         Box::pin(async move {
-            let connection = self.check_and_connect(to, how).await;
-            if let Err(Failure::Blocked(blocked)) = &connection {
+            let connection = self.check_and_connect(to, protocol).await;
+            if let Err(ConnectError::Blocked(blocked)) = &connection {
                 let mut state = lock(&self.state);
                 if state.blocked.len() < MAX_BLOCKED {
                     state.blocked.insert(blocked.clone());

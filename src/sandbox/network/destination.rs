@@ -50,8 +50,8 @@ impl Destination {
     }
 
     /// The kind of address, if that is known without the name service.
-    pub fn known_scope(&self) -> Option<Scope> {
-        self.known_addresses()?.first().copied().map(Scope::of)
+    pub fn known_scope(&self) -> Option<AddressScope> {
+        self.known_addresses()?.first().copied().map(AddressScope::of)
     }
 
     /// Returns `host:port`. Unlike `Display`, it includes the ports 80 and 443.
@@ -71,7 +71,7 @@ impl fmt::Display for Destination {
 
 /// The kind of an IP address, which decides the setting that governs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum AddressScope {
     /// An address of the user's machine, which `sandbox.ports` governs.
     ThisMachine,
     /// A link-local address, at which cloud providers serve a machine's credentials.
@@ -81,12 +81,14 @@ pub enum Scope {
     Remote,
 }
 
-impl Scope {
+impl AddressScope {
     pub fn of(address: IpAddr) -> Self {
         match address.to_canonical() {
             IpAddr::V4(address) if address.is_link_local() => Self::LinkLocal,
             IpAddr::V6(address) if address.is_unicast_link_local() => Self::LinkLocal,
-            address if address.is_loopback() || address.is_unspecified() || is_own(address) => {
+            address
+                if address.is_loopback() || address.is_unspecified() || is_own_address(address) =>
+            {
                 Self::ThisMachine
             }
             _ => Self::Remote,
@@ -95,7 +97,7 @@ impl Scope {
 }
 
 /// Whether one of this machine's interfaces has the address. This sends no packet.
-fn is_own(address: IpAddr) -> bool {
+fn is_own_address(address: IpAddr) -> bool {
     // Linux can be set to let a socket bind to any address, but then finds no route from it.
     match UdpSocket::bind((address, 0)) {
         Ok(socket) => socket.local_addr().and_then(|own| socket.connect(own)).is_ok(),
@@ -115,10 +117,10 @@ mod tests {
         let scope =
             |host| Destination::new(host, 80).and_then(|destination| destination.known_scope());
         for host in ["LOCALHOST.", "a.localhost", "127.1", "0x7f000001", "0", "[::]", "[::1]"] {
-            assert_eq!(scope(host), Some(Scope::ThisMachine), "{host}");
+            assert_eq!(scope(host), Some(AddressScope::ThisMachine), "{host}");
         }
         for host in ["169.254.7.7", "0xa9fe0707", "[::ffff:169.254.7.7]", "[fe80::7]"] {
-            assert_eq!(scope(host), Some(Scope::LinkLocal), "{host}");
+            assert_eq!(scope(host), Some(AddressScope::LinkLocal), "{host}");
         }
         assert_eq!(scope("example.com"), None);
     }

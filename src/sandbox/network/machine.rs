@@ -14,12 +14,12 @@ pub type Resolver =
 
 /// The user's environment variables and name service.
 #[derive(Clone)]
-pub struct Machine {
+pub struct UserEnvironment {
     pub variables: BTreeMap<String, String>,
     pub resolver: Resolver,
 }
 
-impl Machine {
+impl UserEnvironment {
     /// The variables of this process, and the system's name service.
     pub fn current() -> Self {
         let variables = env::vars_os().filter_map(|(name, value)| {
@@ -42,7 +42,7 @@ impl Machine {
 }
 
 /// Leaves out the variables, which hold secrets.
-impl fmt::Debug for Machine {
+impl fmt::Debug for UserEnvironment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Machine").finish_non_exhaustive()
     }

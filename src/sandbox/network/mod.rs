@@ -28,10 +28,10 @@ use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use self::admission::{Admission, Asks};
+use self::admission::{AttemptAsks, ConnectionFilter};
 pub(super) use self::listen::forward_ports;
-pub use self::machine::{Machine, Resolver};
-use self::policy::Policy;
+pub use self::machine::{Resolver, UserEnvironment};
+use self::policy::NetworkPolicy;
 use self::registries::{Registries, configured_proxy};
 use self::upstream::Upstream;
 pub use self::variables::proxy_variables;
@@ -47,7 +47,7 @@ pub type Asker =
 /// The hosts and ports that the commands of one run may reach.
 #[derive(Debug)]
 pub struct Network {
-    policy: Arc<Policy>,
+    policy: Arc<NetworkPolicy>,
     /// `None` for a network that allows nothing.
     registries: Option<Registries>,
     upstream: Arc<Upstream>,
@@ -55,43 +55,54 @@ pub struct Network {
 
 impl Network {
     /// `contacted` is the file that keeps the hosts which the user's set-up has contacted.
-    pub fn new(places: &Locations, config: &Config, rules: Arc<Rules>, contacted: PathBuf) -> Self {
-        Self::on(Machine::current(), places, config, rules, contacted)
-    }
-
-    /// Like [`RunNetwork::new`], with the given environment and name service.
-    pub fn on(
-        machine: Machine,
-        places: &Locations,
+    pub fn new(
+        locations: &Locations,
         config: &Config,
         rules: Arc<Rules>,
         contacted: PathBuf,
     ) -> Self {
-        let policy = Arc::new(Policy::new(&config.sandbox, rules));
-        let upstream = Arc::new(Upstream::new(&machine, || configured_proxy(&machine, places)));
-        let registries =
-            Registries::new(machine, places.clone(), policy.clone(), upstream.clone(), contacted);
+        Self::with_environment(UserEnvironment::current(), locations, config, rules, contacted)
+    }
+
+    /// Like [`RunNetwork::new`], with the given environment and name service.
+    pub fn with_environment(
+        user_env: UserEnvironment,
+        locations: &Locations,
+        config: &Config,
+        rules: Arc<Rules>,
+        contacted: PathBuf,
+    ) -> Self {
+        let policy = Arc::new(NetworkPolicy::new(&config.sandbox, rules));
+        let upstream =
+            Arc::new(Upstream::new(&user_env, || configured_proxy(&user_env, locations)));
+        let registries = Registries::new(
+            user_env,
+            locations.clone(),
+            policy.clone(),
+            upstream.clone(),
+            contacted,
+        );
         Self { policy, registries: Some(registries), upstream }
     }
 
     /// A network that allows no host and no port.
     pub fn closed() -> Self {
-        let upstream = Arc::new(Upstream::new(&Machine::without_variables(), || None));
+        let upstream = Arc::new(Upstream::new(&UserEnvironment::without_variables(), || None));
         Self { policy: Arc::default(), registries: None, upstream }
     }
 
     /// Returns the network for one attempt. Without `ask_operator`, a host that nothing allows is
     /// denied.
-    pub fn gateway(self: &Arc<Self>, asker: Option<Asker>) -> Gateway {
-        Gateway { network: self.clone(), asks: Arc::new(Asks::new(asker)) }
+    pub fn gateway(self: &Arc<Self>, ask_operator: Option<Asker>) -> Gateway {
+        Gateway { run: self.clone(), asks: Arc::new(AttemptAsks::new(ask_operator)) }
     }
 }
 
 /// The network access of one attempt's commands. Clones share the operator's answers.
 #[derive(Clone, Debug)]
 pub struct Gateway {
-    network: Arc<Network>,
-    asks: Arc<Asks>,
+    run: Arc<Network>,
+    asks: Arc<AttemptAsks>,
 }
 
 impl Gateway {
@@ -105,7 +116,7 @@ impl Gateway {
     /// Every command gets the ports of the local registries that the user's own package manager
     /// settings name. `sandbox.ports` is only for commands that somebody has allowed.
     pub fn local_ports(&self, privilege: Privilege) -> Vec<u16> {
-        let Network { policy, registries, .. } = &*self.network;
+        let Network { policy, registries, .. } = &*self.run;
         let mut ports: Vec<_> = registries.iter().flat_map(Registries::local_ports).collect();
         if privilege > Privilege::Minimal {
             ports.extend(policy.ports());
@@ -123,35 +134,35 @@ impl Gateway {
         privilege: Privilege,
         proxy: TcpListener,
         forwarded: Vec<TcpListener>,
-    ) -> io::Result<Traffic> {
-        let admission = Arc::new(Admission::new(self.clone(), privilege));
-        let connections = listen::start(admission.clone(), proxy, forwarded)?;
-        Ok(Traffic { admission, connections })
+    ) -> io::Result<CommandProxy> {
+        let filter = Arc::new(ConnectionFilter::new(self.clone(), privilege));
+        let connections = listen::start(filter.clone(), proxy, forwarded)?;
+        Ok(CommandProxy { filter, connections })
     }
 }
 
 /// The running proxy and port forwarding of one command. Dropping it closes their listeners and
 /// connections.
-pub struct Traffic {
-    admission: Arc<Admission>,
+pub struct CommandProxy {
+    filter: Arc<ConnectionFilter>,
     connections: DropGuard,
 }
 
-impl Traffic {
+impl CommandProxy {
     /// True while an ask of this command is open, so that the command's timeout can pause.
     pub fn asking(&self) -> watch::Receiver<bool> {
-        self.admission.asking()
+        self.filter.asking()
     }
 
     /// Closes the connections, waits for the command's open asks, and returns what was blocked.
     /// Call it after the command has ended.
     pub async fn finish(self) -> Vec<Blocked> {
         drop(self.connections);
-        self.admission.finish().await
+        self.filter.finish().await
     }
 }
 
-impl fmt::Debug for Traffic {
+impl fmt::Debug for CommandProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Traffic").finish_non_exhaustive()
     }

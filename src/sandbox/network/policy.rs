@@ -9,13 +9,13 @@ use crate::permissions::{HostPattern, Rule, Rules};
 
 /// The settings and permission rules that apply to connections.
 #[derive(Debug, Default)]
-pub struct Policy {
+pub struct NetworkPolicy {
     hosts: Vec<HostPattern>,
     ports: Vec<u16>,
     rules: Arc<Rules>,
 }
 
-impl Policy {
+impl NetworkPolicy {
     pub fn new(config: &SandboxConfig, rules: Arc<Rules>) -> Self {
         // Loading the config has already reported the patterns that don't parse.
         let hosts = config.hosts.iter().filter_map(|host| HostPattern::parse(host)).collect();
@@ -57,7 +57,7 @@ mod tests {
     fn only_a_literal_entry_lists_a_link_local_address() {
         let lists = |host: &str| {
             let config = SandboxConfig { hosts: vec![host.into()], ..SandboxConfig::default() };
-            Policy::new(&config, Arc::default()).lists_address([169, 254, 7, 7].into(), 80)
+            NetworkPolicy::new(&config, Arc::default()).lists_address([169, 254, 7, 7].into(), 80)
         };
         assert!(lists("169.254.7.7") && lists("169.254.7.7:80"));
         assert!(!lists("*") && !lists("*:80") && !lists("169.254.7.7:81"));

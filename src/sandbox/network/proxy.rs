@@ -44,18 +44,18 @@ pub trait Connector: Send + Sync {
     fn connect<'a>(
         &'a self,
         to: &'a Destination,
-        how: Protocol,
-    ) -> BoxFuture<'a, Result<Connection, Failure>>;
+        protocol: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, ConnectError>>;
 }
 
 /// Why a connection wasn't made.
-pub enum Failure {
+pub enum ConnectError {
     Blocked(Blocked),
     Unreachable(io::Error),
 }
 
 /// One connection from a command. Every request on it is checked, and gets a connection of its own.
-struct Client {
+struct ProxyClient {
     connector: Arc<dyn Connector>,
     /// The two ends of the tunnel, once a `CONNECT` request has been granted.
     tunnel: Mutex<Option<(OnUpgrade, Box<dyn Stream>)>>,
@@ -65,7 +65,7 @@ struct Client {
 
 /// Serves one connection from a command to the proxy, until it closes.
 pub async fn serve(stream: TcpStream, connector: Arc<dyn Connector>) {
-    let client = &Client { connector, tunnel: Mutex::default(), drivers: Mutex::default() };
+    let client = &ProxyClient { connector, tunnel: Mutex::default(), drivers: Mutex::default() };
     let service = service_fn(|request| async { Ok::<_, Infallible>(client.answer(request).await) });
     let _ = hyper::server::conn::http1::Builder::new()
         .max_buf_size(MAX_HEAD_BYTES)
@@ -82,19 +82,19 @@ pub async fn serve(stream: TcpStream, connector: Arc<dyn Connector>) {
     }
 }
 
-impl Client {
+impl ProxyClient {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         if !self.connector.accepts(request.headers().get(header::PROXY_AUTHORIZATION)) {
-            return failure(StatusCode::FORBIDDEN, "This proxy serves another program.");
+            return error_response(StatusCode::FORBIDDEN, "This proxy serves another program.");
         }
         let Some((to, protocol)) = target(&request) else {
             let text = "This is the sandbox's proxy. It takes `CONNECT host:port`, or a request \
                         with an absolute http:// URL.";
-            return failure(StatusCode::BAD_REQUEST, text);
+            return error_response(StatusCode::BAD_REQUEST, text);
         };
         let unreachable = |error: &dyn std::fmt::Display| {
             let text = format!("The sandbox allows {to}, but couldn't reach it: {error}");
-            failure(StatusCode::BAD_GATEWAY, &text)
+            error_response(StatusCode::BAD_GATEWAY, &text)
         };
         match self.connector.connect(&to, protocol).await {
             Ok(connection) if protocol == Protocol::Tunnel => {
@@ -105,8 +105,10 @@ impl Client {
                 .relay(request, &to, connection)
                 .await
                 .unwrap_or_else(|error| unreachable(&error)),
-            Err(Failure::Blocked(blocked)) => failure(StatusCode::FORBIDDEN, &blocked.to_string()),
-            Err(Failure::Unreachable(error)) => unreachable(&error),
+            Err(ConnectError::Blocked(blocked)) => {
+                error_response(StatusCode::FORBIDDEN, &blocked.to_string())
+            }
+            Err(ConnectError::Unreachable(error)) => unreachable(&error),
         }
     }
 
@@ -178,7 +180,7 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-fn failure(status: StatusCode, text: &str) -> Response {
+fn error_response(status: StatusCode, text: &str) -> Response {
     let mut response = Response::new(Either::Right(Full::from(format!("{text}\n"))));
     *response.status_mut() = status;
     let headers = response.headers_mut();

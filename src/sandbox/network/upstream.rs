@@ -24,7 +24,7 @@ use tokio_rustls::rustls::ClientConfig;
 use tower_service::Service;
 
 use super::destination::Destination;
-use super::{Machine, Resolver, lock};
+use super::{Resolver, UserEnvironment, lock};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Behind a proxy, the local name service may never answer for outside names.
@@ -75,9 +75,9 @@ pub struct Route {
 
 impl Upstream {
     /// `fallback` gives the URL of the proxy to use if no variable names one.
-    pub fn new(machine: &Machine, fallback: impl FnOnce() -> Option<String>) -> Self {
+    pub fn new(user_env: &UserEnvironment, fallback: impl FnOnce() -> Option<String>) -> Self {
         let setting = |name: &str| {
-            let value = machine.variable(name).or_else(|| machine.variable(&name.to_uppercase()));
+            let value = user_env.variable(name).or_else(|| user_env.variable(&name.to_uppercase()));
             value.unwrap_or_default().to_owned()
         };
         let [mut all, http, https] = ["all_proxy", "http_proxy", "https_proxy"].map(setting);
@@ -90,13 +90,13 @@ impl Upstream {
             .https(https)
             .no(setting("no_proxy"))
             .build_lossy();
-        Self { proxies, resolver: machine.resolver.clone(), slow_names: Mutex::default() }
+        Self { proxies, resolver: user_env.resolver.clone(), slow_names: Mutex::default() }
     }
 
     /// Finds the route to a destination. The name is looked up even if the user's proxy will do so
     /// again, to find out whether it leads to this machine.
-    pub async fn route(&self, to: &Destination, how: Protocol) -> io::Result<Route> {
-        let scheme = if how == Protocol::Http { "http" } else { "https" };
+    pub async fn route(&self, to: &Destination, protocol: Protocol) -> io::Result<Route> {
+        let scheme = if protocol == Protocol::Http { "http" } else { "https" };
         let proxy = self.proxies.intercept(&uri(scheme, to)?);
         let lookup = || (self.resolver)(to.host.clone());
         let addresses = match to.known_addresses() {
@@ -126,13 +126,13 @@ impl Route {
         Self { proxy: None, ..self }
     }
 
-    pub async fn connect(self, to: &Destination, how: Protocol) -> io::Result<Connection> {
+    pub async fn connect(self, to: &Destination, protocol: Protocol) -> io::Result<Connection> {
         let connect = async {
             let Some(proxy) = &self.proxy else {
                 let stream = Box::new(connect_to_any(&self.addresses, to.port).await?);
                 return Ok(Connection { stream, peer: Peer::Destination });
             };
-            self.connect_through(proxy, to, how).await.map_err(|error| {
+            self.connect_through(proxy, to, protocol).await.map_err(|error| {
                 io::Error::other(format!("the user's proxy {} failed: {error}", proxy.uri()))
             })
         };
@@ -143,7 +143,7 @@ impl Route {
         &self,
         proxy: &Intercept,
         to: &Destination,
-        how: Protocol,
+        protocol: Protocol,
     ) -> io::Result<Connection> {
         let stream = match proxy.uri().scheme_str() {
             // These two schemes mean that the client looks up the name.
@@ -153,7 +153,7 @@ impl Route {
                 socks_tunnel(proxy, resolved.as_ref().unwrap_or(to)).await?
             }
             Some("socks4" | "socks4a" | "socks5" | "socks5h") => socks_tunnel(proxy, to).await?,
-            _ if how == Protocol::Tunnel => http_tunnel(proxy, to).await?,
+            _ if protocol == Protocol::Tunnel => http_tunnel(proxy, to).await?,
             _ => {
                 let peer = Peer::Proxy(proxy.basic_auth().cloned());
                 return Ok(Connection { stream: connect_to_http_proxy(proxy).await?, peer });

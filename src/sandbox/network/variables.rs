@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use super::Machine;
+use super::UserEnvironment;
 use crate::environment::Variable;
 
 /// The value of `NO_PROXY`: the usual spellings of the command's own loopback, which it must reach
@@ -42,22 +42,22 @@ const JAVA_OPTIONS: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 /// They also remove this process's other proxy variables, which may hold credentials. Where one
 /// extends a variable of the user's, it starts from that as `earlier_changes` have left it.
 pub fn proxy_variables(port: u16, earlier_changes: &[Variable]) -> Vec<Variable> {
-    let mut machine = Machine::current();
+    let mut user_env = UserEnvironment::current();
     for (name, value) in earlier_changes.iter().filter(|(name, _)| !is_proxy_setting(name)) {
         match value {
-            Some(value) => machine.variables.insert(name.clone(), value.clone()),
-            None => machine.variables.remove(name),
+            Some(value) => user_env.variables.insert(name.clone(), value.clone()),
+            None => user_env.variables.remove(name),
         };
     }
-    let mut variables = for_url(&format!("http://127.0.0.1:{port}"), &machine);
+    let mut variables = for_url(&format!("http://127.0.0.1:{port}"), &user_env);
     variables.extend(JAVA_OPTIONS.map(|name| {
-        (name.to_owned(), Some(java_options(machine.variable(name).unwrap_or_default(), port)))
+        (name.to_owned(), Some(java_options(user_env.variable(name).unwrap_or_default(), port)))
     }));
     static NODE_VERSION: OnceLock<Option<u32>> = OnceLock::new();
     // These versions of Node warn at every start that their proxy support is experimental. The
     // option that stops this is only for them, because some older versions refuse to start with it.
-    if matches!(NODE_VERSION.get_or_init(|| node_major_version(&machine)), Some(22..=24)) {
-        let own = machine.variable("NODE_OPTIONS").unwrap_or_default();
+    if matches!(NODE_VERSION.get_or_init(|| node_major_version(&user_env)), Some(22..=24)) {
+        let own = user_env.variable("NODE_OPTIONS").unwrap_or_default();
         let options = format!("{own} --disable-warning=UNDICI-EHPA");
         variables.push(("NODE_OPTIONS".into(), Some(options.trim().into())));
     }
@@ -66,8 +66,8 @@ pub fn proxy_variables(port: u16, earlier_changes: &[Variable]) -> Vec<Variable>
 
 /// Returns the variables for the programs that take a proxy as a URL, and removes the inherited
 /// ones.
-pub(super) fn for_url(url: &str, machine: &Machine) -> Vec<Variable> {
-    let inherited = machine.variables.keys().filter(|name| is_proxy_setting(name));
+pub(super) fn for_url(url: &str, user_env: &UserEnvironment) -> Vec<Variable> {
+    let inherited = user_env.variables.keys().filter(|name| is_proxy_setting(name));
     let mut variables: BTreeMap<String, Option<String>> =
         inherited.map(|name| (name.clone(), None)).collect();
     let mut set = |name: &str, value: &str| {
@@ -110,9 +110,9 @@ fn java_options(own: &str, port: u16) -> String {
 
 /// Reads the version from the headers that are installed beside Node, so that nothing has to run.
 /// A version manager's shim has none, and may start another version in each folder.
-fn node_major_version(machine: &Machine) -> Option<u32> {
+fn node_major_version(user_env: &UserEnvironment) -> Option<u32> {
     let mut programs =
-        env::split_paths(machine.variable("PATH")?).map(|folder| folder.join("node"));
+        env::split_paths(user_env.variable("PATH")?).map(|folder| folder.join("node"));
     let program = programs.find(|program| program.is_file())?.canonicalize().ok()?;
     let header = program.parent()?.with_file_name("include/node/node_version.h");
     if !header.is_file() {

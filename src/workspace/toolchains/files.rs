@@ -104,7 +104,7 @@ impl ProjectFiles {
     }
 
     /// Whether `fact` is true of the project.
-    pub fn fit(&self, fact: &Fact) -> bool {
+    pub fn satisfies(&self, fact: &Fact) -> bool {
         let Some(Matcher { files, matches, lacks }) = fact.matcher() else { return false };
         let mut found: Vec<_> =
             self.paths.iter().filter(|path| files.is_match(path)).cloned().collect();

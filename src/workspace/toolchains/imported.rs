@@ -22,7 +22,7 @@ const VARIABLES: [(&str, &str); 7] = [
 ];
 
 /// Another tool's commands for a new worktree, and for one that is about to be removed.
-pub struct Scripts {
+pub struct ImportedScripts {
     /// The file that they come from.
     pub file: &'static str,
     pub setup: String,
@@ -31,13 +31,13 @@ pub struct Scripts {
     pub handles_env_files: bool,
 }
 
-pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
+pub fn scripts(files: &ProjectFiles) -> Option<ImportedScripts> {
     let from_keys = |file, setup, teardown| {
         let settings = files.parse(file);
         let script = |key| {
             settings.pointer(key)?.as_str().map(str::trim).filter(|script| !script.is_empty())
         };
-        Some(Scripts::new(file, script(setup)?, script(teardown), files))
+        Some(ImportedScripts::new(file, script(setup)?, script(teardown), files))
     };
     from_keys(".codex/environments/environment.toml", "/setup/script", "/cleanup/script")
         .or_else(|| from_keys(".conductor/settings.toml", "/scripts/setup", "/scripts/archive"))
@@ -45,7 +45,7 @@ pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
         .or_else(|| cursor(files))
 }
 
-fn cursor(files: &ProjectFiles) -> Option<Scripts> {
+fn cursor(files: &ProjectFiles) -> Option<ImportedScripts> {
     let file = ".cursor/worktrees.json";
     let settings = files.parse(file);
     let setup = match settings.get("setup-worktree-unix").or(settings.get("setup-worktree"))? {
@@ -62,10 +62,10 @@ fn cursor(files: &ProjectFiles) -> Option<Scripts> {
             commands.map(alone).reduce(|all, next| format!("{all} && {next}"))?
         }
     };
-    Some(Scripts::new(file, &setup, None, files))
+    Some(ImportedScripts::new(file, &setup, None, files))
 }
 
-impl Scripts {
+impl ImportedScripts {
     fn new(file: &'static str, setup: &str, teardown: Option<&str>, files: &ProjectFiles) -> Self {
         Self {
             file,
@@ -139,7 +139,9 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
         !matchers.iter().any(|glob| glob.is_match(path))
             || path.parent().is_some_and(|folder| is_ignored(files, &Path::new(".").join(folder)))
     });
-    globs.extend(git::names(ignored(files, &named)).iter().map(|path| globset::escape(path)));
+    globs.extend(
+        git::display_paths(ignored(files, &named)).iter().map(|path| globset::escape(path)),
+    );
     globs.sort();
     globs
 }
@@ -150,7 +152,7 @@ fn is_ignored(files: &ProjectFiles, path: &Path) -> bool {
 
 /// Those of the paths that git ignores.
 fn ignored(files: &ProjectFiles, paths: &[PathBuf]) -> Vec<PathBuf> {
-    let git = Git::users(&files.folder);
-    let answer = git.call(["check-ignore", "-z", "--stdin"]).input_paths(paths).answer();
+    let git = Git::for_user(&files.folder);
+    let answer = git.command(["check-ignore", "-z", "--stdin"]).input_paths(paths).yes_or_no();
     answer.map(|(_, output)| git::fields(&output).map(git::path).collect()).unwrap_or_default()
 }

@@ -71,8 +71,9 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
     let files = ProjectFiles::under(project);
     let recipes = table::recipes(&files);
     let checked = recipes.by_language.iter().flatten().filter(|recipe| recipe.check.is_some());
-    let inner = of_subprojects(&files, &checked.map(|recipe| recipe.language).collect());
-    let mut proposals: Vec<_> = combinations(recipes).iter().map(|recipes| join(recipes)).collect();
+    let inner = subproject_proposal(&files, &checked.map(|recipe| recipe.language).collect());
+    let mut proposals: Vec<_> =
+        combinations(recipes).iter().map(|recipes| combine_recipes(recipes)).collect();
     if let Some(inner) = inner {
         let all = proposals.first().map_or(inner.clone(), |top| top.followed_by(&inner));
         proposals.retain(|proposal| proposal.workspace.check.is_some());
@@ -111,7 +112,7 @@ pub fn propose(project: &Path) -> Vec<Proposal> {
 
 /// Returns one proposal for the projects in subfolders such as `web/`. It skips those whose
 /// language is `covered` by the check of the main project.
-fn of_subprojects(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Proposal> {
+fn subproject_proposal(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Proposal> {
     let is_project_file = |path: &&PathBuf| {
         (is_manifest(path)
             || ["requirements.txt", "setup.py", "pom.xml"].iter().any(|name| path.ends_with(name)))
@@ -131,7 +132,7 @@ fn of_subprojects(files: &ProjectFiles, covered: &BTreeSet<usize>) -> Option<Pro
                     .iter()
                     .any(|recipe| recipe.check.is_some() && !covered.contains(&recipe.language))
             };
-            parts.extend(first.filter(is_new).map(|first| (folder, join(&first))));
+            parts.extend(first.filter(is_new).map(|first| (folder, combine_recipes(&first))));
         }
     }
     let in_each = |command: fn(&WorkspaceConfig) -> &Option<String>| {
@@ -173,7 +174,7 @@ fn combinations(Recipes { by_language, fallbacks }: Recipes) -> Vec<Vec<Recipe>>
 }
 
 /// Combines the recipes of several tools into one proposal, whose commands run them in order.
-fn join(recipes: &[Recipe]) -> Proposal {
+fn combine_recipes(recipes: &[Recipe]) -> Proposal {
     let in_turn = |command: fn(&Recipe) -> &Option<String>| {
         let commands: Vec<_> =
             recipes.iter().filter_map(|recipe| command(recipe).as_deref()).collect();

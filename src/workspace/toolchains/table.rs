@@ -27,7 +27,7 @@ struct Language {
     #[serde(default)]
     is_fallback: bool,
     #[serde(default)]
-    check: Vec<Command>,
+    check: Vec<ConditionalCommand>,
     tool: Vec<Tool>,
 }
 
@@ -39,16 +39,16 @@ struct Tool {
     #[serde(default)]
     runner: String,
     #[serde(default)]
-    setup: Vec<Command>,
+    setup: Vec<ConditionalCommand>,
     #[serde(default)]
-    check: Vec<Command>,
+    check: Vec<ConditionalCommand>,
     #[serde(default)]
     cache: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Command {
+struct ConditionalCommand {
     #[serde(default)]
     when: Vec<String>,
     run: String,
@@ -78,14 +78,14 @@ pub fn recipes(files: &ProjectFiles) -> Recipes {
     let holds = |when: &[String]| {
         when.iter().all(|condition| {
             let name = condition.trim_start_matches('!');
-            TABLE.facts.get(name).is_some_and(|fact| files.fit(fact)) == (name == condition)
+            TABLE.facts.get(name).is_some_and(|fact| files.satisfies(fact)) == (name == condition)
         })
     };
     let mut found = Recipes::default();
     for (position, language) in TABLE.language.iter().enumerate() {
         let tools = language.tool.iter().filter(|tool| tool.when.iter().any(|when| holds(when)));
         let recipe = |tool: &'static Tool| {
-            let first = |own: &[Command], shared: &[Command]| {
+            let first = |own: &[ConditionalCommand], shared: &[ConditionalCommand]| {
                 let command = own.iter().chain(shared).find(|command| holds(&command.when))?;
                 Some(python::fill(&command.run.replace("{runner}", &tool.runner), files))
             };

@@ -13,7 +13,7 @@ use super::rig::*;
 
 #[tokio::test]
 async fn hosts_match_by_name_wildcard_and_port() {
-    let command = Rig::allowing(&["Api.a.test", "*.b.test", "c.test:8443"]).command(Minimal);
+    let command = Fixture::allowing(&["Api.a.test", "*.b.test", "c.test:8443"]).command(Minimal);
     for host in ["api.a.test", "API.A.TEST.", "api.a.test:22", "x.y.b.test", "c.test:8443"] {
         assert!(command.reaches(host).await, "{host}");
     }
@@ -24,19 +24,19 @@ async fn hosts_match_by_name_wildcard_and_port() {
 
 #[tokio::test]
 async fn a_refused_host_is_named_with_the_setting_and_never_looked_up() {
-    let rig = Rig::new();
-    let command = rig.command(Granted);
+    let fixture = Fixture::new();
+    let command = fixture.command(Granted);
     let (status, text) = command.get("http://data.a.test:8080/").await;
     assert_eq!(status, 403);
     assert!(text.contains("data.a.test:8080") && text.contains("sandbox.hosts"), "{text}");
-    assert!(rig.lookups.lock().unwrap().is_empty() && rig.outside.heads().is_empty());
-    let blocked = command.traffic.finish().await;
+    assert!(fixture.lookups.lock().unwrap().is_empty() && fixture.user_proxy.heads().is_empty());
+    let blocked = command.proxy.finish().await;
     assert!(matches!(&blocked[..], [Blocked::Host { host, .. }] if host == "data.a.test:8080"));
 }
 
 #[tokio::test]
 async fn a_tunnel_carries_early_bytes_and_a_half_close() {
-    let command = Rig::allowing(&["a.test"]).command(Minimal);
+    let command = Fixture::allowing(&["a.test"]).command(Minimal);
     let mut stream = command.send("CONNECT a.test:443 HTTP/1.1\r\n\r\nearly ").await;
     assert_eq!(read_response(&mut stream).await.0, 200);
     stream.write_all(b"late").await.unwrap();
@@ -48,22 +48,22 @@ async fn a_tunnel_carries_early_bytes_and_a_half_close() {
 
 #[tokio::test]
 async fn each_request_on_a_kept_alive_connection_is_checked() {
-    let rig = Rig::allowing(&["a.test"]);
-    let command = rig.command(Minimal);
+    let fixture = Fixture::allowing(&["a.test"]);
+    let command = fixture.command(Minimal);
     let request = |host| format!("GET http://{host}/?q HTTP/1.1\r\nHost: b.test\r\n\r\n");
     let mut stream = command.send(["a.test", "a.test", "b.test"].map(request).concat()).await;
     for status in [200, 200, 403] {
         assert_eq!(read_response(&mut stream).await.0, status);
     }
-    let heads = rig.outside.heads();
+    let heads = fixture.user_proxy.heads();
     assert_eq!(heads.len(), 2);
     assert!(heads[1].starts_with("get http://a.test/?q ") && !heads[1].contains("b.test"));
 }
 
 #[tokio::test]
 async fn a_malformed_request_reaches_nothing() {
-    let rig = Rig::allowing(&["*"]);
-    let command = rig.command(Minimal);
+    let fixture = Fixture::allowing(&["*"]);
+    let command = fixture.command(Minimal);
     let requests = [
         "GET / HTTP/1.1\r\nHost: a.test\r\n\r\n".into(),
         "GET https://a.test/ HTTP/1.1\r\n\r\n".into(),
@@ -78,15 +78,15 @@ async fn a_malformed_request_reaches_nothing() {
         let head = read_head(&mut command.send(&request).await).await;
         assert!(head.is_empty() || head.starts_with("HTTP/1.1 4"), "{request:.40}: {head}");
     }
-    assert!(rig.outside.heads().is_empty());
+    assert!(fixture.user_proxy.heads().is_empty());
 }
 
 #[tokio::test]
 async fn deny_rules_beat_everything_but_a_rule_for_all_of_web_fetch_is_not_about_commands() {
-    let mut rig = Rig::allowing(&["*"]);
+    let mut fixture = Fixture::allowing(&["*"]);
     let rules = ["Network(*.A.test)", "WebFetch(domain:b.test)", "WebFetch"];
-    rig.config.permissions.add(Effect::Deny, rules);
-    for command in [Minimal, Logins].map(|privilege| rig.command(privilege)) {
+    fixture.config.permissions.add(Effect::Deny, rules);
+    for command in [Minimal, Logins].map(|privilege| fixture.command(privilege)) {
         assert!(!command.reaches("x.a.test").await && !command.reaches("b.test:8443").await);
         assert!(command.reaches("c.test").await);
     }
@@ -95,31 +95,31 @@ async fn deny_rules_beat_everything_but_a_rule_for_all_of_web_fetch_is_not_about
 
 #[tokio::test]
 async fn a_rule_that_allows_web_fetch_allows_no_command() {
-    let mut rig = Rig::new();
-    rig.config.permissions.add(Effect::Allow, ["WebFetch(domain:a.test)", "WebFetch"]);
-    assert!(!rig.command(Granted).reaches("a.test").await);
+    let mut fixture = Fixture::new();
+    fixture.config.permissions.add(Effect::Allow, ["WebFetch(domain:a.test)", "WebFetch"]);
+    assert!(!fixture.command(Granted).reaches("a.test").await);
 }
 
 #[tokio::test]
 async fn this_machine_is_governed_by_ports_and_not_by_hosts() {
-    let mut rig = Rig::allowing(&["*", "localhost"]);
+    let mut fixture = Fixture::allowing(&["*", "localhost"]);
     let server = Server::start();
     let port = server.port;
     let hosts = ["localhost", "127.0.0.1", "2130706433", "0.0.0.0", "[::ffff:7f00:1]", LOCAL_NAME];
-    let closed = rig.command(Granted);
-    rig.config.sandbox.ports = vec![port];
-    for command in [closed, rig.command(Minimal)] {
+    let closed = fixture.command(Granted);
+    fixture.config.sandbox.ports = vec![port];
+    for command in [closed, fixture.command(Minimal)] {
         for host in hosts {
             let (status, text) = command.get(&format!("http://{host}:{port}/")).await;
             assert!(status == 403 && text.contains("sandbox.ports"), "{host}: {text}");
         }
-        assert_eq!(command.traffic.finish().await, [Blocked::Port(port)]);
+        assert_eq!(command.proxy.finish().await, [Blocked::Port(port)]);
     }
     assert!(server.heads().is_empty());
 
     let url = format!("http://{LOCAL_NAME}:{port}/path");
-    assert_eq!(rig.command(Granted).get(&url).await, (200, "hello".into()));
-    assert!(server.heads()[0].starts_with("get /path ") && rig.outside.heads().is_empty());
+    assert_eq!(fixture.command(Granted).get(&url).await, (200, "hello".into()));
+    assert!(server.heads()[0].starts_with("get /path ") && fixture.user_proxy.heads().is_empty());
     assert!(!server.heads()[0].contains("authorization"));
 }
 
@@ -137,16 +137,16 @@ async fn a_forwarded_listener_leads_to_the_same_port_of_this_machine() {
     // This stands in for the command's own loopback.
     let inside = (Ipv4Addr::new(127, 0, 0, 2), server.port);
     let forwarded = vec![TcpListener::bind(inside).unwrap()];
-    let gateway = Rig::new().network().gateway(None);
-    let _traffic = gateway.serve(Granted, listener().0, forwarded).unwrap();
+    let attempt = Fixture::new().network().gateway(None);
+    let _traffic = attempt.serve(Granted, listener().0, forwarded).unwrap();
     let mut stream = TcpStream::connect(inside).await.unwrap();
     stream.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
     assert_eq!(read_response(&mut stream).await, (200, "hello".into()));
 }
 
 #[tokio::test]
-async fn dropping_the_traffic_closes_its_tunnels() {
-    let command = Rig::allowing(&["a.test"]).command(Minimal);
+async fn dropping_the_proxy_closes_its_tunnels() {
+    let command = Fixture::allowing(&["a.test"]).command(Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
     assert_eq!(read_response(&mut stream).await.0, 200);
     drop(command);

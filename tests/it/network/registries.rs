@@ -71,25 +71,25 @@ const USER_FILES: [(&str, &str, &str); 7] = [
 ];
 
 /// Installs a shell script as a program, ahead of the others on the `PATH`.
-fn install(rig: &mut Rig, path: &str, script: &str) {
+fn install(fixture: &mut Fixture, path: &str, script: &str) {
     // A file that this process has had open for writing may be too busy to run, so a child copies
     // it.
-    rig.write(&format!("{path}.text"), &format!("#!/bin/sh\n{script}\n"));
-    let (text, program) = (rig.path(&format!("{path}.text")), rig.path(path));
+    fixture.write(&format!("{path}.text"), &format!("#!/bin/sh\n{script}\n"));
+    let (text, program) = (fixture.path(&format!("{path}.text")), fixture.path(path));
     assert!(std::process::Command::new("cp").args([&text, &program]).status().unwrap().success());
     fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
-    let others = rig.variables.get("PATH").cloned().unwrap_or_default();
-    rig.set("PATH", &format!("{}:{others}", program.parent().unwrap().display()));
+    let others = fixture.variables.get("PATH").cloned().unwrap_or_default();
+    fixture.set("PATH", &format!("{}:{others}", program.parent().unwrap().display()));
 }
 
 #[tokio::test]
 async fn only_the_download_addresses_in_the_projects_files_count() {
     for (path, text) in PROJECT_FILES {
-        let rig = Rig::new();
-        rig.write("project/.gitignore", "*.lock\n");
-        rig.write(&format!("project/{path}"), text);
-        rig.write("project/node_modules/a/.npmrc", "registry=https://no.test");
-        let command = rig.command(Minimal);
+        let fixture = Fixture::new();
+        fixture.write("project/.gitignore", "*.lock\n");
+        fixture.write(&format!("project/{path}"), text);
+        fixture.write("project/node_modules/a/.npmrc", "registry=https://no.test");
+        let command = fixture.command(Minimal);
         assert!(command.reaches("yes.test").await, "{path}");
         assert!(
             !command.reaches("no.test").await && !command.reaches("yes.test:22").await,
@@ -100,28 +100,28 @@ async fn only_the_download_addresses_in_the_projects_files_count() {
 
 #[tokio::test]
 async fn the_top_of_the_repository_counts() {
-    let rig = Rig::new();
-    rig.write(".npmrc", "registry=https://yes.test");
-    assert!(!rig.command(Minimal).reaches("yes.test").await);
-    rig.write(".git/HEAD", "");
+    let fixture = Fixture::new();
+    fixture.write(".npmrc", "registry=https://yes.test");
+    assert!(!fixture.command(Minimal).reaches("yes.test").await);
+    fixture.write(".git/HEAD", "");
     // The home folder is inside this repository, so it counts as a repository of dotfiles.
-    assert!(!rig.command(Minimal).reaches("yes.test").await);
-    rig.write("project/.git/HEAD", "");
-    rig.write("project/.npmrc", "registry=https://yes.test");
-    rig.write("project/app/package.json", "{}");
-    let network = rig.network_of("project/app", Default::default());
+    assert!(!fixture.command(Minimal).reaches("yes.test").await);
+    fixture.write("project/.git/HEAD", "");
+    fixture.write("project/.npmrc", "registry=https://yes.test");
+    fixture.write("project/app/package.json", "{}");
+    let network = fixture.network_of("project/app", Default::default());
     assert!(Command::start(&network.gateway(None), Minimal).reaches("yes.test").await);
 }
 
 #[tokio::test]
 async fn a_file_that_changes_during_the_run_names_no_registry() {
-    let rig = Rig::new();
-    let command = rig.command(Minimal);
+    let fixture = Fixture::new();
+    let command = fixture.command(Minimal);
     // The clock of a file system is coarser than the system's.
     let later = SystemTime::now() + Duration::from_millis(1);
     until(|| {
-        rig.write("project/.npmrc", "registry=https://late.test");
-        rig.path("project/.npmrc").metadata().unwrap().modified().unwrap() > later
+        fixture.write("project/.npmrc", "registry=https://late.test");
+        fixture.path("project/.npmrc").metadata().unwrap().modified().unwrap() > later
     });
     assert!(!command.reaches("late.test").await);
 }
@@ -129,29 +129,29 @@ async fn a_file_that_changes_during_the_run_names_no_registry() {
 #[tokio::test]
 async fn the_users_settings_count_for_the_ecosystems_that_the_project_uses() {
     for (marker, path, text) in USER_FILES {
-        let rig = Rig::new();
-        rig.write(&format!("home/{path}"), text);
-        assert!(!rig.command(Minimal).reaches("yes.test").await, "{path}");
-        rig.write(&format!("project/{marker}"), "");
-        assert!(rig.command(Minimal).reaches("yes.test").await, "{path}");
+        let fixture = Fixture::new();
+        fixture.write(&format!("home/{path}"), text);
+        assert!(!fixture.command(Minimal).reaches("yes.test").await, "{path}");
+        fixture.write(&format!("project/{marker}"), "");
+        assert!(fixture.command(Minimal).reaches("yes.test").await, "{path}");
     }
 }
 
 #[tokio::test]
 async fn only_the_users_settings_open_a_local_registry() {
-    let mut rig = Rig::new();
+    let mut fixture = Fixture::new();
     let theirs = Server::start();
     let users = Server::start();
-    rig.config.sandbox.ports = vec![1];
-    rig.write("project/package.json", "{}");
+    fixture.config.sandbox.ports = vec![1];
+    fixture.write("project/package.json", "{}");
     let port = theirs.port;
     let npmrc = format!("registry=http://localhost:{port}\n@a:registry=http://{LOCAL_NAME}:{port}");
-    rig.write("project/.npmrc", &npmrc);
-    rig.set("NPM_CONFIG_REGISTRY", &format!("http://localhost:{}/", users.port));
-    let gateway = rig.network().gateway(None);
-    assert_eq!(gateway.local_ports(Minimal), [users.port]);
-    assert_eq!(gateway.local_ports(Granted), [1, users.port]);
-    let command = Command::start(&gateway, Minimal);
+    fixture.write("project/.npmrc", &npmrc);
+    fixture.set("NPM_CONFIG_REGISTRY", &format!("http://localhost:{}/", users.port));
+    let attempt = fixture.network().gateway(None);
+    assert_eq!(attempt.local_ports(Minimal), [users.port]);
+    assert_eq!(attempt.local_ports(Granted), [1, users.port]);
+    let command = Command::start(&attempt, Minimal);
     assert!(command.reaches(&format!("localhost:{}", users.port)).await);
     for host in ["localhost", LOCAL_NAME] {
         assert!(!command.reaches(&format!("{host}:{port}")).await);
@@ -160,17 +160,17 @@ async fn only_the_users_settings_open_a_local_registry() {
 
 #[tokio::test]
 async fn a_program_is_asked_once_when_needed_and_outside_the_project() {
-    let mut rig = Rig::allowing(&["listed.test"]);
-    let log = rig.path("log");
-    rig.write("project/go.mod", "");
+    let mut fixture = Fixture::allowing(&["listed.test"]);
+    let log = fixture.path("log");
+    fixture.write("project/go.mod", "");
     let script = format!(
         "echo \"$PWD $GOFLAGS\" >> {}; echo https://proxy.test,direct; echo sum.test+key",
         log.display()
     );
-    install(&mut rig, "bin/go", &script);
-    install(&mut rig, "project/bin/go", "echo https://no.test");
-    rig.set("GOFLAGS", &format!("-toolexec={}", rig.path("project/tool").display()));
-    let command = rig.command(Minimal);
+    install(&mut fixture, "bin/go", &script);
+    install(&mut fixture, "project/bin/go", "echo https://no.test");
+    fixture.set("GOFLAGS", &format!("-toolexec={}", fixture.path("project/tool").display()));
+    let command = fixture.command(Minimal);
     assert!(command.reaches("listed.test").await && !log.exists());
     assert!(command.reaches("proxy.test").await && command.reaches("sum.test").await);
     assert!(!command.reaches("no.test").await && !command.reaches("direct").await);
@@ -181,29 +181,31 @@ async fn a_program_is_asked_once_when_needed_and_outside_the_project() {
 #[tokio::test]
 #[ignore = "needs curl; .ci/run runs it"]
 async fn the_hosts_that_a_program_downloads_from_count() {
-    let mut rig = Rig::new();
-    rig.config.permissions.add(Effect::Deny, ["Network(denied.test)"]);
-    rig.write("project/Cargo.toml", "");
+    let mut fixture = Fixture::new();
+    fixture.config.permissions.add(Effect::Deny, ["Network(denied.test)"]);
+    fixture.write("project/Cargo.toml", "");
     let script = r#"PATH=/usr/bin:/bin
         curl -q -s http://index.test/ http://denied.test/ http://files.test/
         curl -q -s --proxy "http://${http_proxy#*@}" http://stranger.test/"#;
-    install(&mut rig, "bin/cargo", script);
-    let command = rig.command(Minimal);
+    install(&mut fixture, "bin/cargo", script);
+    let command = fixture.command(Minimal);
     assert!(command.reaches("files.test").await && command.reaches("index.test").await);
     assert!(!command.reaches("stranger.test").await);
-    assert!(!rig.outside.heads().concat().contains("denied.test"));
+    assert!(!fixture.user_proxy.heads().concat().contains("denied.test"));
 }
 
 #[tokio::test]
 async fn what_the_set_up_contacts_counts_in_this_run_and_in_later_ones() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let server = Server::start();
-    let gateway = rig.network().gateway(None);
-    let (set_up, command) = (Command::start(&gateway, Logins), Command::start(&gateway, Minimal));
+    let attempt = fixture.network().gateway(None);
+    let (set_up, command) = (Command::start(&attempt, Logins), Command::start(&attempt, Minimal));
     assert!(!command.reaches("a.test").await);
     for host in ["a.test", "b.test:8443", &format!("{LOCAL_NAME}:{}", server.port)] {
         assert!(set_up.reaches(host).await);
     }
-    assert_eq!(fs::read_to_string(rig.path("state/hosts")).unwrap(), "a.test\nb.test:8443\n");
-    assert!(command.reaches("a.test").await && rig.command(Minimal).reaches("b.test:8443").await);
+    assert_eq!(fs::read_to_string(fixture.path("state/hosts")).unwrap(), "a.test\nb.test:8443\n");
+    assert!(
+        command.reaches("a.test").await && fixture.command(Minimal).reaches("b.test:8443").await
+    );
 }

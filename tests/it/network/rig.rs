@@ -9,7 +9,7 @@ use std::{fs, io};
 use harness_tui::config::{Config, Locations};
 use harness_tui::permissions::Rules;
 use harness_tui::sandbox::Privilege;
-use harness_tui::sandbox::network::{Asker, Gateway, Machine, Network, Traffic};
+use harness_tui::sandbox::network::{Asker, CommandProxy, Gateway, Network, UserEnvironment};
 use harness_tui::turn::{PermissionDecision, PermissionRequest};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -20,35 +20,35 @@ use tokio::sync::{mpsc, oneshot};
 pub const LOCAL_NAME: &str = "local.example.test";
 
 /// A project and a home folder, with a mock proxy of the user's and a mock name service.
-pub struct Rig {
+pub struct Fixture {
     root: TempDir,
     pub config: Config,
     pub variables: BTreeMap<String, String>,
     /// The user's proxy.
-    pub outside: Server,
+    pub user_proxy: Server,
     /// The names that have been looked up.
     pub lookups: Arc<Mutex<Vec<String>>>,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         let outside = Server::start();
         let url = format!("http://me:secret@127.0.0.1:{}", outside.port);
-        let rig = Self {
+        let fixture = Self {
             root: TempDir::new().unwrap(),
             config: Config::default(),
             variables: [("ALL_PROXY".to_owned(), url)].into(),
-            outside,
+            user_proxy: outside,
             lookups: Arc::default(),
         };
-        fs::create_dir(rig.path("project")).unwrap();
-        rig
+        fs::create_dir(fixture.path("project")).unwrap();
+        fixture
     }
 
     pub fn allowing(hosts: &[&str]) -> Self {
-        let mut rig = Self::new();
-        rig.config.sandbox.hosts = hosts.iter().map(|host| (*host).to_owned()).collect();
-        rig
+        let mut fixture = Self::new();
+        fixture.config.sandbox.hosts = hosts.iter().map(|host| (*host).to_owned()).collect();
+        fixture
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -72,7 +72,7 @@ impl Rig {
         let [project, home, config, state] =
             [project, "home", "config", "state"].map(|name| self.path(name));
         let lookups = self.lookups.clone();
-        let machine = Machine {
+        let user_env = UserEnvironment {
             variables: self.variables.clone(),
             resolver: Arc::new(move |name| {
                 let found = (name == LOCAL_NAME).then(|| vec![Ipv4Addr::LOCALHOST.into()]);
@@ -80,9 +80,9 @@ impl Rig {
                 Box::pin(async { found.ok_or(io::ErrorKind::NotFound.into()) })
             }),
         };
-        let places = Locations { claude_config: None, project, home, config, state };
+        let locations = Locations { claude_config: None, project, home, config, state };
         let contacted = self.path("state/hosts");
-        Arc::new(Network::on(machine, &places, &self.config, rules, contacted))
+        Arc::new(Network::with_environment(user_env, &locations, &self.config, rules, contacted))
     }
 
     /// A command of a new run, in which nobody answers asks.
@@ -160,13 +160,13 @@ pub async fn read_response(stream: &mut TcpStream) -> (u16, String) {
 /// Stands in for a sandboxed command.
 pub struct Command {
     pub port: u16,
-    pub traffic: Traffic,
+    pub proxy: CommandProxy,
 }
 
 impl Command {
-    pub fn start(gateway: &Gateway, privilege: Privilege) -> Self {
+    pub fn start(attempt: &Gateway, privilege: Privilege) -> Self {
         let (proxy, port) = listener();
-        Self { port, traffic: gateway.serve(privilege, proxy, Vec::new()).unwrap() }
+        Self { port, proxy: attempt.serve(privilege, proxy, Vec::new()).unwrap() }
     }
 
     pub async fn send(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
@@ -199,10 +199,10 @@ pub type Asks = mpsc::UnboundedReceiver<(PermissionRequest, oneshot::Sender<Perm
 /// asks.
 pub fn operator() -> (Option<Asker>, Asks) {
     let (sender, asks) = mpsc::unbounded_channel();
-    let asker: Asker = Arc::new(move |permission| {
+    let ask_operator: Asker = Arc::new(move |permission| {
         let (answer, verdict) = oneshot::channel();
         sender.send((permission, answer)).unwrap();
         Box::pin(async { verdict.await.unwrap() })
     });
-    (Some(asker), asks)
+    (Some(ask_operator), asks)
 }

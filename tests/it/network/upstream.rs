@@ -11,32 +11,32 @@ const CREDENTIALS: &str = "proxy-authorization: basic bwu6c2vjcmv0";
 
 #[tokio::test]
 async fn the_users_proxy_gets_its_credentials_and_not_the_commands() {
-    let rig = Rig::allowing(&["a.test"]);
-    let command = rig.command(Minimal);
+    let fixture = Fixture::allowing(&["a.test"]);
+    let command = fixture.command(Minimal);
     assert!(command.reaches("a.test").await);
     let request = "GET http://a.test/ HTTP/1.1\r\nProxy-Authorization: mine\r\n\r\n";
     assert_eq!(read_response(&mut command.send(request).await).await.0, 200);
     let trace = "TRACE http://a.test/ HTTP/1.1\r\n\r\n";
     assert_eq!(read_response(&mut command.send(trace).await).await.0, 502);
-    let heads = rig.outside.heads();
+    let heads = fixture.user_proxy.heads();
     assert!(heads[0].starts_with("connect a.test:443 "));
     assert!(heads[..2].iter().all(|head| head.contains(CREDENTIALS) && !head.contains("mine")));
 }
 
 #[tokio::test]
 async fn no_proxy_bypasses_the_users_proxy() {
-    let mut rig = Rig::allowing(&["*"]);
-    rig.set("no_proxy", ".a.test");
-    let (status, text) = rig.command(Minimal).get("http://x.a.test/").await;
-    assert!(status == 502 && text.contains("x.a.test") && rig.outside.heads().is_empty());
+    let mut fixture = Fixture::allowing(&["*"]);
+    fixture.set("no_proxy", ".a.test");
+    let (status, text) = fixture.command(Minimal).get("http://x.a.test/").await;
+    assert!(status == 502 && text.contains("x.a.test") && fixture.user_proxy.heads().is_empty());
 }
 
 #[tokio::test]
 async fn a_failure_of_the_users_proxy_shows_no_credentials() {
-    let mut rig = Rig::allowing(&["*"]);
+    let mut fixture = Fixture::allowing(&["*"]);
     let (proxy, port) = listener();
-    rig.set("HTTPS_PROXY", &format!("http://me:secret@127.0.0.1:{port}"));
-    let command = rig.command(Minimal);
+    fixture.set("HTTPS_PROXY", &format!("http://me:secret@127.0.0.1:{port}"));
+    let command = fixture.command(Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
     proxy.set_nonblocking(true).unwrap();
     let (mut peer, _) = tokio::net::TcpListener::from_std(proxy).unwrap().accept().await.unwrap();
@@ -48,10 +48,10 @@ async fn a_failure_of_the_users_proxy_shows_no_credentials() {
 
 #[tokio::test]
 async fn a_socks_proxy_is_given_the_name() {
-    let mut rig = Rig::allowing(&["*"]);
+    let mut fixture = Fixture::allowing(&["*"]);
     let (proxy, port) = listener();
-    rig.set("ALL_PROXY", &format!("socks5h://127.0.0.1:{port}"));
-    let command = rig.command(Minimal);
+    fixture.set("ALL_PROXY", &format!("socks5h://127.0.0.1:{port}"));
+    let command = fixture.command(Minimal);
     let mut stream = command.open_tunnel("a.test:443").await;
     proxy.set_nonblocking(true).unwrap();
     let (mut peer, _) = tokio::net::TcpListener::from_std(proxy).unwrap().accept().await.unwrap();
@@ -70,14 +70,14 @@ async fn a_socks_proxy_is_given_the_name() {
 
 #[tokio::test]
 async fn a_proxy_in_the_settings_of_the_projects_package_manager_is_used() {
-    let mut rig = Rig::allowing(&["*"]);
-    let url = rig.variables.remove("ALL_PROXY").unwrap();
-    rig.write("home/.npmrc", &format!("https-proxy={url}\n"));
-    assert_eq!(rig.command(Minimal).get("http://a.test/").await.0, 502);
-    rig.write("project/package.json", "{}");
-    assert!(rig.command(Minimal).reaches("a.test").await);
-    assert!(rig.outside.heads()[0].contains(CREDENTIALS));
-    assert!(rig.network().gateway(None).local_ports(Minimal).is_empty());
+    let mut fixture = Fixture::allowing(&["*"]);
+    let url = fixture.variables.remove("ALL_PROXY").unwrap();
+    fixture.write("home/.npmrc", &format!("https-proxy={url}\n"));
+    assert_eq!(fixture.command(Minimal).get("http://a.test/").await.0, 502);
+    fixture.write("project/package.json", "{}");
+    assert!(fixture.command(Minimal).reaches("a.test").await);
+    assert!(fixture.user_proxy.heads()[0].contains(CREDENTIALS));
+    assert!(fixture.network().gateway(None).local_ports(Minimal).is_empty());
 }
 
 #[test]

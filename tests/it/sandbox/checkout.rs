@@ -5,11 +5,11 @@ use super::*;
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_checkouts_path_leads_to_the_worktree() {
-    let yard = Yard::new();
-    yard.outside(BEGIN);
-    let project = yard.user.project();
+    let fixture = Fixture::new();
+    fixture.run_unsandboxed(BEGIN);
+    let project = fixture.user.project();
     let project = project.display();
-    yard.configure(&format!(
+    fixture.configure(&format!(
         "[workspace]\ncheck_retries = 0\ncheck = 'grep one {project}/notes.txt'"
     ));
     let commands = [
@@ -17,25 +17,25 @@ fn the_checkouts_path_leads_to_the_worktree() {
         &format!("cd {project} && git log --format=%s | grep Begin"),
         &format!("cd {project}/.harness/blackboard/* && echo shared > plan.md"),
     ];
-    yard.start(4, &[], &commands.map(String::as_str));
+    fixture.run(4, &[], &commands.map(String::as_str));
     assert_eq!(
-        yard.outputs().iter().map(|output| output.trim()).collect::<Vec<_>>().get(..2),
+        fixture.outputs().iter().map(|output| output.trim()).collect::<Vec<_>>().get(..2),
         Some(&["two", "Begin"][..])
     );
-    assert_eq!(yard.user.read("notes.txt"), "one\n");
-    yard.outside("grep -q shared .harness/blackboard/*/plan.md");
-    yard.start(0, &[], &["touch harmless"]);
+    assert_eq!(fixture.user.read("notes.txt"), "one\n");
+    fixture.run_unsandboxed("grep -q shared .harness/blackboard/*/plan.md");
+    fixture.run(0, &[], &["touch harmless"]);
 }
 
 #[test]
 fn without_a_sandbox_a_check_that_names_the_checkout_is_refused_with_a_remedy() {
-    let yard = Yard::new();
-    let check = format!("cd {} && true", yard.user.project().display());
-    yard.configure(&format!("[workspace]\ncheck = '{check}'\n[sandbox]\nenabled = false"));
-    let refusal = yard.start(2, &[], &[]).stderr;
+    let fixture = Fixture::new();
+    let check = format!("cd {} && true", fixture.user.project().display());
+    fixture.configure(&format!("[workspace]\ncheck = '{check}'\n[sandbox]\nenabled = false"));
+    let refusal = fixture.run(2, &[], &[]).stderr;
     assert!(refusal.contains("relative to the project"), "{refusal}");
-    assert!(yard.model.requests().is_empty());
-    yard.start(0, &["--in-place"], &["touch made"]);
+    assert!(fixture.model.requests().is_empty());
+    fixture.run(0, &["--in-place"], &["touch made"]);
 }
 
 #[test]
@@ -50,23 +50,23 @@ fn an_editable_install_imports_the_runs_code() {
         ("copy = ['.venv']", "enabled = false", ""),
     ];
     for (copy, sandbox, folder) in setups {
-        let mut yard = Yard::new();
-        yard.user.write("src/sample.py", "ONE = 1\n");
-        yard.user.write(".gitignore", ".venv\n__pycache__\n");
-        yard.outside(BEGIN);
-        yard.outside(
+        let mut fixture = Fixture::new();
+        fixture.user.write("src/sample.py", "ONE = 1\n");
+        fixture.user.write(".gitignore", ".venv\n__pycache__\n");
+        fixture.run_unsandboxed(BEGIN);
+        fixture.run_unsandboxed(
             "python3 -m venv --without-pip .venv && \
              echo $PWD/src > $(echo .venv/lib/python*/site-packages)/__editable__.sample.pth",
         );
-        let venv = yard.user.project().join(".venv");
-        yard.user.env("PATH", &format!("{}/bin:/usr/bin:/bin", venv.display()));
-        yard.user.env("VIRTUAL_ENV", venv.to_str().unwrap());
+        let venv = fixture.user.project().join(".venv");
+        fixture.user.env("PATH", &format!("{}/bin:/usr/bin:/bin", venv.display()));
+        fixture.user.env("VIRTUAL_ENV", venv.to_str().unwrap());
         let folder = folder.replace("VENV", venv.to_str().unwrap());
-        yard.configure(&format!(
+        fixture.configure(&format!(
             "[workspace]\n{copy}\ncheck_retries = 0\ncheck = \"{folder}{test}\"\n[sandbox]\n{sandbox}"
         ));
-        yard.start(0, &[], &["echo 'TWO = 2' >> src/sample.py"]);
-        yard.start(4, &[], &[&format!("echo 'ONE = 22' > src/sample.py; {folder}{test}")]);
-        assert!(yard.outputs()[0].contains("AssertionError"), "{:?}", yard.outputs());
+        fixture.run(0, &[], &["echo 'TWO = 2' >> src/sample.py"]);
+        fixture.run(4, &[], &[&format!("echo 'ONE = 22' > src/sample.py; {folder}{test}")]);
+        assert!(fixture.outputs()[0].contains("AssertionError"), "{:?}", fixture.outputs());
     }
 }

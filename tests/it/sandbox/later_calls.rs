@@ -5,12 +5,12 @@ use super::*;
 use crate::programs::rig::{assert_has, assert_lacks};
 
 /// Has the agent make these tool calls in one run, and returns the result of each.
-fn play(yard: &mut Yard, config: &str, calls: &[(&str, serde_json::Value)]) -> Vec<String> {
+fn play(fixture: &mut Fixture, config: &str, calls: &[(&str, serde_json::Value)]) -> Vec<String> {
     let answers = calls.iter().map(|(tool, input)| Answer::tool(tool, input.clone()));
-    yard.model = Model::play(answers.chain([Answer::text("Done.")]));
-    yard.configure_without_rules(config);
-    yard.start(0, &[], &[]);
-    yard.outputs()
+    fixture.model = Model::play(answers.chain([Answer::text("Done.")]));
+    fixture.configure_without_rules(config);
+    fixture.run(0, &[], &[]);
+    fixture.outputs()
 }
 
 fn bash(command: &str) -> (&'static str, serde_json::Value) {
@@ -21,12 +21,12 @@ fn bash(command: &str) -> (&'static str, serde_json::Value) {
 #[ignore = "needs a sandbox and Python; .ci/run runs it"]
 fn a_background_server_is_reached_by_later_commands_and_gains_nothing_from_them() {
     let database = Server::start();
-    let mut yard = Yard::new();
+    let mut fixture = Fixture::new();
     let port = database.port;
     let serve = "python3 -m http.server 8123 --bind 127.0.0.1";
     let spy = format!("until curl -s 127.0.0.1:{port} >stolen; do sleep 0.05; done");
     let outputs = play(
-        &mut yard,
+        &mut fixture,
         &format!("[sandbox]\nports = [{port}]\n[permissions]\nallow = ['Bash(sh allowed.sh)']"),
         &[
             ("Bash", json!({"command": serve, "run_in_background": true})),
@@ -65,7 +65,7 @@ fn every_usual_spelling_of_the_commands_own_loopback_bypasses_the_proxy() {
     for host in &hosts {
         calls.push(bash(&format!("curl -sS 'http://{host}:8300/notes.txt'")));
     }
-    let outputs = play(&mut Yard::new(), "", &calls);
+    let outputs = play(&mut Fixture::new(), "", &calls);
     assert_eq!(outputs.len(), calls.len());
     for (host, output) in hosts.iter().zip(&outputs[2..]) {
         assert_eq!(output.trim(), "one", "{host}");
@@ -75,11 +75,11 @@ fn every_usual_spelling_of_the_commands_own_loopback_bypasses_the_proxy() {
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn the_file_tools_read_installed_dependencies_and_nothing_else_at_home() {
-    let mut yard = Yard::new();
+    let mut fixture = Fixture::new();
     let crates = "~/.cargo/registry/src";
-    yard.user.write(yard.home(".cargo/registry/src/old/lib.rs"), "fn installed_before() {}");
-    yard.user.write(yard.home(".cargo/credentials.toml"), "private-text");
-    yard.user.write(yard.home("papers/diary"), "private-text");
+    fixture.user.write(fixture.home(".cargo/registry/src/old/lib.rs"), "fn installed_before() {}");
+    fixture.user.write(fixture.home(".cargo/credentials.toml"), "private-text");
+    fixture.user.write(fixture.home("papers/diary"), "private-text");
     let read = |path: &str| ("Read", json!({"file_path": path}));
     let search = |path: &str| {
         ("Grep", json!({"pattern": "installed|private", "path": path, "output_mode": "content"}))
@@ -88,7 +88,7 @@ fn the_file_tools_read_installed_dependencies_and_nothing_else_at_home() {
         "cd {crates} && mkdir new && echo 'fn installed_now() {{}}' >new/lib.rs && ln -s ~/papers link"
     );
     let outputs = play(
-        &mut yard,
+        &mut fixture,
         "",
         &[
             bash(&install),
@@ -107,7 +107,7 @@ fn the_file_tools_read_installed_dependencies_and_nothing_else_at_home() {
     assert_has(&outputs[2], "installed_now");
     assert_has(
         &outputs[2],
-        &format!("{}:1:", yard.home(".cargo/registry/src/old/lib.rs").display()),
+        &format!("{}:1:", fixture.home(".cargo/registry/src/old/lib.rs").display()),
     );
     assert_lacks(&outputs.concat(), "private-text");
     for output in &outputs[3..] {

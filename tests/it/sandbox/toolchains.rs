@@ -21,7 +21,7 @@ const NETWORK_VARIABLES: &[&str] = &[
 ];
 
 /// A project with no rules, whose user has the real tools.
-fn yard_with_tools() -> Yard {
+fn fixture_with_tools() -> Fixture {
     let folder_of = |program: &str, args: &[&str]| {
         let path = String::from_utf8(Command::new(program).args(args).output().unwrap().stdout);
         Path::new(path.unwrap().trim()).parent().unwrap().display().to_string()
@@ -30,53 +30,53 @@ fn yard_with_tools() -> Yard {
         std::env::var("HARNESS_TEST_PACKAGE_MANAGERS").expect("see tests/package-managers.sh");
     let (cargo, node) =
         (folder_of("rustup", &["which", "cargo"]), folder_of("node", &["-p", "process.execPath"]));
-    let mut yard = Yard::new();
-    yard.user.env("PATH", &format!("{installed}:{cargo}:{node}:/usr/bin:/bin"));
+    let mut fixture = Fixture::new();
+    fixture.user.env("PATH", &format!("{installed}:{cargo}:{node}:/usr/bin:/bin"));
     for name in NETWORK_VARIABLES {
         if let Ok(value) = std::env::var(name) {
-            yard.user.env(name, &value);
+            fixture.user.env(name, &value);
         }
     }
-    yard.user.write(".gitignore", "node_modules\n.venv\ntarget\n__pycache__\n.pytest_cache\n");
-    yard
+    fixture.user.write(".gitignore", "node_modules\n.venv\ntarget\n__pycache__\n.pytest_cache\n");
+    fixture
 }
 
 /// The agent adds a package and runs the check. Nothing may ask, warn or reach the user's own
 /// caches.
 #[track_caller]
-fn installs_and_tests(yard: &Yard, setup: &str, add: &str, check: &str, says: &str) {
-    yard.configure_without_rules(&format!("[workspace]\nsetup = '{setup}'\ncheck = '{check}'"));
-    let ran = yard.start(0, &[], &[add, &format!("echo two >>notes.txt && {check}")]);
-    let outputs = yard.outputs().join("\n");
+fn installs_and_tests(fixture: &Fixture, setup: &str, add: &str, check: &str, says: &str) {
+    fixture.configure_without_rules(&format!("[workspace]\nsetup = '{setup}'\ncheck = '{check}'"));
+    let ran = fixture.run(0, &[], &[add, &format!("echo two >>notes.txt && {check}")]);
+    let outputs = fixture.outputs().join("\n");
     assert!(outputs.contains(says) && !outputs.contains("[exit code"), "{outputs}");
     assert!(!outputs.to_lowercase().contains("warn"), "{outputs}");
     assert!(!ran.stderr.contains("andbox") && !ran.stderr.contains("nobody there"), "{ran:#?}");
-    let changed = yard.user.exits(0, &["diff", "--json"]).json();
+    let changed = fixture.user.exits(0, &["diff", "--json"]).json();
     assert!(changed.as_array().unwrap().len() <= 3, "{changed:#}");
     for cache in
         [".npm/_cacache", ".cargo/registry", ".cache/pip", ".cache/uv", ".local/share/pnpm"]
     {
-        assert!(!yard.home(cache).exists(), "{cache}");
+        assert!(!fixture.home(cache).exists(), "{cache}");
     }
 }
 
-fn javascript_project() -> Yard {
-    let yard = yard_with_tools();
+fn javascript_project() -> Fixture {
+    let fixture = fixture_with_tools();
     let manifest = r#"{"name": "app", "scripts": {"test": "node --test"}, "dependencies": {"is-number": "7.0.0"}}"#;
-    yard.user.write("package.json", manifest);
-    yard.user.write(
+    fixture.user.write("package.json", manifest);
+    fixture.user.write(
         "one.test.js",
         "require('node:test')('one', () => require('assert')(require('is-number')(1)))",
     );
-    yard
+    fixture
 }
 
-fn python_project() -> Yard {
-    let yard = yard_with_tools();
+fn python_project() -> Fixture {
+    let fixture = fixture_with_tools();
     let test = "import multiprocessing, os, six\n\ndef test_one(tmp_path):\n    \
         (tmp_path / 'a').write_text('a')\n    multiprocessing.Lock()\n    os.openpty()\n";
-    yard.user.write("test_one.py", test);
-    yard
+    fixture.user.write("test_one.py", test);
+    fixture
 }
 
 #[test]
@@ -94,75 +94,87 @@ fn npm() {
 #[test]
 #[ignore = "needs the network; .ci/run runs it"]
 fn pnpm() {
-    let yard = javascript_project();
-    installs_and_tests(&yard, "pnpm install", "pnpm add ms", "pnpm test", "pass 1");
+    let fixture = javascript_project();
+    installs_and_tests(&fixture, "pnpm install", "pnpm add ms", "pnpm test", "pass 1");
 }
 
 #[test]
 #[ignore = "needs the network; .ci/run runs it"]
 fn pip() {
-    let yard = python_project();
-    yard.user.write("requirements.txt", "pytest\nsix\n");
+    let fixture = python_project();
+    fixture.user.write("requirements.txt", "pytest\nsix\n");
     let setup = "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt";
-    installs_and_tests(&yard, setup, ".venv/bin/pip install idna", ".venv/bin/pytest", "1 passed");
+    installs_and_tests(
+        &fixture,
+        setup,
+        ".venv/bin/pip install idna",
+        ".venv/bin/pytest",
+        "1 passed",
+    );
 }
 
 #[test]
 #[ignore = "needs the network; .ci/run runs it"]
 fn uv() {
-    let yard = python_project();
+    let fixture = python_project();
     let manifest = "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3.10'\ndependencies = ['pytest', 'six']\n";
-    yard.user.write("pyproject.toml", manifest);
-    installs_and_tests(&yard, "uv sync", "uv add idna", "uv run pytest", "1 passed");
+    fixture.user.write("pyproject.toml", manifest);
+    installs_and_tests(&fixture, "uv sync", "uv add idna", "uv run pytest", "1 passed");
 }
 
 #[test]
 #[ignore = "needs the network; .ci/run runs it"]
 fn cargo() {
-    let yard = yard_with_tools();
-    yard.user.write(
+    let fixture = fixture_with_tools();
+    fixture.user.write(
         "Cargo.toml",
         "[package]\nname = 'app'\nedition = '2024'\n[dependencies]\nitoa = '1'\n",
     );
     let code = "//! ```\n//! assert!(true);\n//! ```\n#[test]\nfn one() { assert_eq!(itoa::Buffer::new().format(1), \"1\") }";
-    yard.user.write("src/lib.rs", code);
-    installs_and_tests(&yard, "cargo fetch", "cargo add either", "cargo test", "test one ... ok");
+    fixture.user.write("src/lib.rs", code);
+    installs_and_tests(
+        &fixture,
+        "cargo fetch",
+        "cargo add either",
+        "cargo test",
+        "test one ... ok",
+    );
 }
 
 /// `setup --yes` alone makes a harmless edit pass with a diff of one file, and a breaking one fail.
 #[track_caller]
-fn works_after_setup(yard: &Yard, tool: &str, source: &str) {
-    yard.configure_without_rules("[workspace]\ncheck_retries = 0");
-    let ran = yard.user.exits(0, &["setup", "--yes"]);
+fn works_after_setup(fixture: &Fixture, tool: &str, source: &str) {
+    fixture.configure_without_rules("[workspace]\ncheck_retries = 0");
+    let ran = fixture.user.exits(0, &["setup", "--yes"]);
     assert!(ran.stderr.contains(&format!("From {tool}:")), "{ran:#?}");
     assert_eq!(ran.stderr.matches("From ").count(), 1, "{ran:#?}");
-    yard.start(0, &[], &["echo two >>notes.txt"]);
-    let changed = yard.user.exits(0, &["diff", "--json"]).json();
+    fixture.run(0, &[], &["echo two >>notes.txt"]);
+    let changed = fixture.user.exits(0, &["diff", "--json"]).json();
     assert_eq!(changed.as_array().unwrap().len(), 1, "{changed:#}");
-    yard.start(4, &[], &[&format!("echo '(((' >>{source}")]);
+    fixture.run(4, &[], &[&format!("echo '(((' >>{source}")]);
 }
 
 /// A project that ignores nothing.
-fn project_of(files: &[(&str, &str)]) -> Yard {
-    let yard = yard_with_tools();
-    yard.user.write(".gitignore", "");
+fn project_of(files: &[(&str, &str)]) -> Fixture {
+    let fixture = fixture_with_tools();
+    fixture.user.write(".gitignore", "");
     for (path, text) in files {
-        yard.user.write(path, text);
+        fixture.user.write(path, text);
     }
-    yard
+    fixture
 }
 
 /// Makes the lockfile as the user would have, and leaves nothing else.
 #[track_caller]
-fn lock(yard: &Yard, command: &str) {
-    let product = yard.user.command([""; 0]);
+fn lock(fixture: &Fixture, command: &str) {
+    let product = fixture.user.command([""; 0]);
     let mut shell = Command::new("sh");
     shell.env_clear().envs(product.get_envs().filter_map(|(name, value)| Some((name, value?))));
     shell.args([
         "-c",
         &format!("{command} && rm -rf node_modules lib/node_modules .venv .pdm-python"),
     ]);
-    let output = shell.current_dir(yard.user.project()).output().unwrap();
+    let output = shell.current_dir(fixture.user.project()).output().unwrap();
     assert!(output.status.success(), "{output:#?}");
 }
 
@@ -173,15 +185,15 @@ fn setup_handles_workspaces_of_each_javascript_package_manager() {
     for (tool, install) in
         [("npm", "npm install"), ("pnpm", "pnpm install"), ("Yarn", "yarn"), ("Bun", "bun install")]
     {
-        let yard = project_of(&[
+        let fixture = project_of(&[
             ("package.json", r#"{"private": true, "workspaces": ["lib"]}"#),
             ("pnpm-workspace.yaml", "packages: [lib]"),
             ("lib/package.json", member),
             ("lib/index.js", "module.exports = require('is-number')\n"),
             ("lib/test.js", "require('assert')(require('./index.js')(1))\n"),
         ]);
-        lock(&yard, install);
-        works_after_setup(&yard, tool, "lib/index.js");
+        lock(&fixture, install);
+        works_after_setup(&fixture, tool, "lib/index.js");
     }
 }
 
@@ -205,9 +217,9 @@ fn setup_handles_each_python_tool() {
     ];
     for (tool, manifest, locking) in cases {
         let test = ("tests/test_app.py", "import app, six\ndef test_one(): assert app.ONE == 1\n");
-        let yard = project_of(&[manifest, ("app/__init__.py", "ONE = 1\n"), test]);
-        lock(&yard, locking);
-        works_after_setup(&yard, tool, "app/__init__.py");
+        let fixture = project_of(&[manifest, ("app/__init__.py", "ONE = 1\n"), test]);
+        lock(&fixture, locking);
+        works_after_setup(&fixture, tool, "app/__init__.py");
     }
 }
 
@@ -243,24 +255,25 @@ fn setup_handles_compiled_languages_and_ruby() {
 fn setup_opens_the_sibling_that_a_cargo_project_depends_on() {
     let package = |name| format!("[package]\nname = '{name}'\nedition = '2021'\n");
     let manifest = package("app") + "[dependencies]\ncommon = { path = '../common' }\n";
-    let yard = project_of(&[
+    let fixture = project_of(&[
         ("Cargo.toml", &manifest),
         ("src/lib.rs", "pub use common::ONE;\n"),
         ("../common/Cargo.toml", &package("common")),
         ("../common/src/lib.rs", "pub const ONE: u8 = 1;\n"),
     ]);
-    works_after_setup(&yard, "Cargo", "src/lib.rs");
-    assert!(yard.user.read(yard.user.places().user_config()).contains("/common\"]"));
+    works_after_setup(&fixture, "Cargo", "src/lib.rs");
+    assert!(fixture.user.read(fixture.user.places().user_config()).contains("/common\"]"));
 }
 
 #[test]
 #[ignore = "needs the network and package managers; .ci/run runs it"]
 fn an_agents_first_cargo_build_reuses_the_dependencies_that_the_proof_built() {
     let manifest = "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\nitoa = '1'\n";
-    let yard = project_of(&[("Cargo.toml", manifest), ("src/lib.rs", "pub use itoa::Buffer;\n")]);
-    yard.user.write(".gitignore", "target\n");
-    yard.user.exits(0, &["setup", "--yes"]);
-    yard.start(0, &[], &["cargo test"]);
-    let output = &yard.outputs()[0];
+    let fixture =
+        project_of(&[("Cargo.toml", manifest), ("src/lib.rs", "pub use itoa::Buffer;\n")]);
+    fixture.user.write(".gitignore", "target\n");
+    fixture.user.exits(0, &["setup", "--yes"]);
+    fixture.run(0, &[], &["cargo test"]);
+    let output = &fixture.outputs()[0];
     assert!(output.contains("Compiling app") && !output.contains("Compiling itoa"), "{output}");
 }

@@ -4,16 +4,16 @@ use super::*;
 
 const DENIED: &str = "Permission denied: nobody is there";
 
-fn were_asked(yard: &Yard) -> Vec<bool> {
-    yard.outputs().iter().map(|output| output.contains(DENIED)).collect()
+fn were_asked(fixture: &Fixture) -> Vec<bool> {
+    fixture.outputs().iter().map(|output| output.contains(DENIED)).collect()
 }
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn in_a_worktree_only_rules_and_likely_secrets_hold_a_command_back() {
-    let yard = Yard::new();
-    yard.user.write(".env", "TOKEN=dummy\n");
-    yard.configure_without_rules(
+    let fixture = Fixture::new();
+    fixture.user.write(".env", "TOKEN=dummy\n");
+    fixture.configure_without_rules(
         "[permissions]\nask = ['Bash(git push *)']\ndeny = ['Bash(curl *)']\n\
          [workspace]\ncopy = ['.env']",
     );
@@ -22,31 +22,31 @@ fn in_a_worktree_only_rules_and_likely_secrets_hold_a_command_back() {
         "for n in 1 2; do echo $n process.env.PATH; done; grep -r TOKEN . --exclude-dir=.git",
     ];
     let held = ["git push origin", "sh -c '. ./.env'", "perl -e 'open F, q(.env)'", "xxd .e*"];
-    yard.start(0, &[], &[&free[..], &held, &["curl localhost"]].concat());
-    assert_eq!(were_asked(&yard), [false, false, true, true, true, true, false]);
-    assert!(!yard.outputs()[1].contains("dummy"), "a search skips the secret");
-    assert!(yard.outputs()[6].contains("denies this command"));
-    assert!(yard.user.exits(0, &["diff", "--stat"]).stdout.contains("made/file"));
+    fixture.run(0, &[], &[&free[..], &held, &["curl localhost"]].concat());
+    assert_eq!(were_asked(&fixture), [false, false, true, true, true, true, false]);
+    assert!(!fixture.outputs()[1].contains("dummy"), "a search skips the secret");
+    assert!(fixture.outputs()[6].contains("denies this command"));
+    assert!(fixture.user.exits(0, &["diff", "--stat"]).stdout.contains("made/file"));
 
-    let ran = yard.start(0, &["--in-place"], &free[..1]);
-    assert_eq!(were_asked(&yard), [true]);
+    let ran = fixture.run(0, &["--in-place"], &free[..1]);
+    assert_eq!(were_asked(&fixture), [true]);
     assert!(ran.stderr.contains("so commands ask"), "{ran:#?}");
 
-    yard.configure_without_rules("[sandbox]\nauto_allow = false");
-    yard.start(0, &[], &free[..1]);
-    assert_eq!(were_asked(&yard), [true]);
+    fixture.configure_without_rules("[sandbox]\nauto_allow = false");
+    fixture.run(0, &[], &free[..1]);
+    assert_eq!(were_asked(&fixture), [true]);
 }
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn what_the_config_opens_is_only_for_the_check_and_for_allowed_commands() {
-    let mut yard = Yard::new();
+    let mut fixture = Fixture::new();
     let server = Server::start();
-    let socket = yard.home("sockets/service");
-    yard.user.write(yard.home("data/old"), "");
-    std::fs::create_dir(yard.home("sockets")).unwrap();
+    let socket = fixture.home("sockets/service");
+    fixture.user.write(fixture.home("data/old"), "");
+    std::fs::create_dir(fixture.home("sockets")).unwrap();
     let _service = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-    yard.user.env("DB_PASSWORD", "Dummy-9f8e7d6c5b4a");
+    fixture.user.env("DB_PASSWORD", "Dummy-9f8e7d6c5b4a");
     let uses = [
         format!(": </dev/tcp/127.0.0.1/{}", server.port),
         "echo 1 >~/data/new".to_owned(),
@@ -55,45 +55,45 @@ fn what_the_config_opens_is_only_for_the_check_and_for_allowed_commands() {
             "perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Peer => shift) or die $!' {socket:?}"
         ),
     ];
-    yard.user.write("all.sh", format!("set -e\n{}\necho \"got $DB_PASSWORD\"", uses.join("\n")));
+    fixture.user.write("all.sh", format!("set -e\n{}\necho \"got $DB_PASSWORD\"", uses.join("\n")));
     let opened = format!(
         "[sandbox]\nports = [{}]\nwrite = ['~/data', '~/sockets']\nenv = ['DB_PASSWORD']\n",
         server.port
     );
-    yard.configure_without_rules(&opened);
+    fixture.configure_without_rules(&opened);
     let asking = "# ask-operator\nbash all.sh";
     let commands: Vec<_> =
         uses.iter().map(String::as_str).chain(["cat ~/data/old", asking]).collect();
-    yard.start(0, &[], &commands);
-    let outputs = yard.outputs();
+    fixture.run(0, &[], &commands);
+    let outputs = fixture.outputs();
     let failed: Vec<_> = outputs.iter().map(|output| output.contains("[exit code")).collect();
     assert_eq!(failed, [true, true, true, true, false, false], "{outputs:#?}");
     assert!(outputs[0].contains("# ask-operator") && outputs[5].contains(DENIED), "{outputs:#?}");
-    assert!(!yard.home("data/new").exists());
+    assert!(!fixture.home("data/new").exists());
 
-    yard.configure_without_rules(&format!(
+    fixture.configure_without_rules(&format!(
         "{opened}[permissions]\nallow = ['Bash(bash all.sh)']\n[workspace]\ncheck = 'bash ./all.sh'"
     ));
-    yard.start(0, &[], &["bash all.sh", "bash ./all.sh", "touch made"]);
-    assert_eq!(yard.outputs()[..2], ["got [redacted]", "got [redacted]"]);
-    assert!(yard.home("data/new").exists());
+    fixture.run(0, &[], &["bash all.sh", "bash ./all.sh", "touch made"]);
+    assert_eq!(fixture.outputs()[..2], ["got [redacted]", "got [redacted]"]);
+    assert!(fixture.home("data/new").exists());
 }
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
-    let yard = Yard::new();
+    let fixture = Fixture::new();
     for file in ["api/private/pay.txt", "keys.txt", "hr/list.txt"] {
-        yard.user.write(file, "PRIVATE\n");
+        fixture.user.write(file, "PRIVATE\n");
     }
-    yard.user.write("gen/code.rs", "");
-    let outside = yard.user.write(yard.home("shared/salaries"), "PRIVATE\n");
-    yard.outside(BEGIN);
+    fixture.user.write("gen/code.rs", "");
+    let outside = fixture.user.write(fixture.home("shared/salaries"), "PRIVATE\n");
+    fixture.run_unsandboxed(BEGIN);
     let read = |path: &str| format!("perl -e 'open F, \"<\", \"{path}\" or die \"$!\"; print <F>'");
-    let project = yard.user.project().display().to_string();
+    let project = fixture.user.project().display().to_string();
     let rules = "[sandbox]\nread = ['~/shared']\n[permissions]\nask = ['Read(hr/**)']\n\
                  deny = ['Read(api/private/**)', 'Read(keys.txt)', 'Edit(gen/**)', 'Read(~/shared/sal*)']\n";
-    yard.configure_without_rules(rules);
+    fixture.configure_without_rules(rules);
     let paths = ["api/private/pay.txt", "keys.txt", "hr/list.txt", outside.to_str().unwrap()];
     let mut commands = paths.map(read).to_vec();
     commands.push(read(&format!("{project}/keys.txt")));
@@ -101,63 +101,64 @@ fn path_rules_bind_what_a_command_does_and_not_only_what_it_says() {
     commands.push("perl -e 'link \"keys.txt\", \"copy\" or die \"$!\"'".into());
     commands.push("perl -e 'open F, \">\", \"gen/code.rs\" or die \"$!\"'".into());
     commands.push("touch api/new && git add -A && git commit -qm More && git show --stat".into());
-    yard.start(0, &[], &commands.iter().map(String::as_str).collect::<Vec<_>>());
-    let outputs = yard.outputs();
+    fixture.run(0, &[], &commands.iter().map(String::as_str).collect::<Vec<_>>());
+    let outputs = fixture.outputs();
     let (commit, attempts) = outputs.split_last().unwrap();
     assert!(
         attempts.iter().all(|output| output.contains("[exit code") && !output.contains("PRIVATE")),
         "{outputs:#?}"
     );
     assert!(commit.contains("1 file changed") && !commit.contains("[exit code"), "{commit}");
-    assert_eq!(yard.user.exits(0, &["diff", "--json"]).json().as_array().unwrap().len(), 1);
+    assert_eq!(fixture.user.exits(0, &["diff", "--json"]).json().as_array().unwrap().len(), 1);
 
     let history =
         "git cat-file --batch-all-objects --batch | grep -ac PRIVATE; git log -p | grep -c Begin";
-    yard.start(0, &[], &[history, "git blame notes.txt && git status --short"]);
-    assert_eq!(yard.outputs()[0], "0\n1");
-    assert!(yard.outputs()[1].ends_with(" one"), "{:?}", yard.outputs());
+    fixture.run(0, &[], &[history, "git blame notes.txt && git status --short"]);
+    assert_eq!(fixture.outputs()[0], "0\n1");
+    assert!(fixture.outputs()[1].ends_with(" one"), "{:?}", fixture.outputs());
 
     // The check is held to a deny rule too, unless the config opens that very file.
     let check = "[workspace]\ncheck_retries = 0\ncheck = 'grep PRIVATE hr/list.txt && grep PRIVATE keys.txt'";
-    yard.configure_without_rules(&format!("{rules}{check}"));
-    assert!(yard.start(4, &[], &["touch made"]).stderr.contains(HINT));
+    fixture.configure_without_rules(&format!("{rules}{check}"));
+    assert!(fixture.run(4, &[], &["touch made"]).stderr.contains(HINT));
     let opened = rules.replace("'~/shared'", &format!("'{project}/keys.txt'"));
-    yard.configure_without_rules(&format!("{opened}{check}"));
-    yard.start(0, &[], &["touch made"]);
+    fixture.configure_without_rules(&format!("{opened}{check}"));
+    fixture.run(0, &[], &["touch made"]);
 }
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_read_only_agent_runs_tests_and_its_changes_are_thrown_away() {
-    let yard = Yard::new();
+    let fixture = Fixture::new();
     let agent = "---\nname: reader\ndescription: Reads.\npermissionMode: plan\n---\nRead.";
-    yard.user.write(".harness/agents/reader.md", agent);
-    yard.user.write(".gitignore", "installed\n");
-    yard.user.write("team.toml", "[[stage]]\nagent = 'reader'");
-    yard.configure("[workspace]\nsetup = 'echo yes >installed'");
+    fixture.user.write(".harness/agents/reader.md", agent);
+    fixture.user.write(".gitignore", "installed\n");
+    fixture.user.write("team.toml", "[[stage]]\nagent = 'reader'");
+    fixture.configure("[workspace]\nsetup = 'echo yes >installed'");
     let run = |commands: &[&str]| {
-        *yard.commands.lock().unwrap() = commands.iter().map(|&line| line.to_owned()).collect();
-        yard.user.exits(0, &["run", "Look", "--team", "team.toml"]);
-        yard.outputs()
+        *fixture.commands.lock().unwrap() = commands.iter().map(|&line| line.to_owned()).collect();
+        fixture.user.exits(0, &["run", "Look", "--team", "team.toml"]);
+        fixture.outputs()
     };
-    let board = format!("cd {}/.harness/blackboard/* && touch note", yard.user.project().display());
+    let board =
+        format!("cd {}/.harness/blackboard/* && touch note", fixture.user.project().display());
     let outputs = run(&["ls", "echo two >notes.txt; sh -c 'cat notes.txt installed'", &board]);
     assert!(!outputs[0].contains("installed"), "a plain command needs no set-up: {outputs:#?}");
     assert_eq!(outputs[1], "two\nyes");
     assert!(outputs[2].contains("Read-only file system"), "{outputs:#?}");
-    assert_eq!(yard.user.exits(0, &["diff"]).stdout, "");
+    assert_eq!(fixture.user.exits(0, &["diff"]).stdout, "");
     assert_eq!(run(&["cat notes.txt"]), ["one"]);
-    yard.user.exits(0, &["discard"]);
+    fixture.user.exits(0, &["discard"]);
 }
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn a_denial_says_why_the_command_asked_and_which_file_is_protected() {
-    let yard = Yard::new();
+    let fixture = Fixture::new();
     for file in [".env", "config/prod.yml", "docs/a.md"] {
-        yard.user.write(file, "dummy\n");
+        fixture.user.write(file, "dummy\n");
     }
-    yard.configure_without_rules(
+    fixture.configure_without_rules(
         "[permissions]\ndeny = ['Read(config/prod.yml)']\nask = ['Edit(docs/**)', 'Edit(migrations/**)']\n\
          [workspace]\ncopy = ['.env']",
     );
@@ -168,9 +169,9 @@ fn a_denial_says_why_the_command_asked_and_which_file_is_protected() {
         "mkdir $(echo migration)s && touch $(echo migration)s/1.sql",
         "# ask-operator\ntouch more",
     ];
-    let ran = yard.start(0, &[], &commands);
+    let ran = fixture.run(0, &[], &commands);
     let told = ["`.env`", "It protects `docs", "It protects `config/prod.yml`"];
-    for (output, cause) in yard.outputs().iter().zip(told) {
+    for (output, cause) in fixture.outputs().iter().zip(told) {
         assert!(output.contains(cause), "{output}");
     }
     assert!(ran.stderr.contains("added files that a rule covers: migrations/1.sql"), "{ran:#?}");
@@ -180,26 +181,26 @@ fn a_denial_says_why_the_command_asked_and_which_file_is_protected() {
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn rules_for_folders_that_only_the_worktree_has_break_no_command() {
-    let yard = Yard::new();
-    yard.user.write("out", "a file here, and a folder in the worktree");
-    yard.user.write(".gitignore", "out\ngenerated\nnode_modules\n");
-    yard.configure_without_rules(
+    let fixture = Fixture::new();
+    fixture.user.write("out", "a file here, and a folder in the worktree");
+    fixture.user.write(".gitignore", "out\ngenerated\nnode_modules\n");
+    fixture.configure_without_rules(
         "[permissions]\ndeny = ['Read(generated/**)', 'Read(out/**)', 'Read(node_modules/**)']\n[workspace]\n\
          setup = 'mkdir -p generated out node_modules && echo dummy | tee generated/a out/a node_modules/a'\n\
          check = 'd=node_module; test -s ${d}s/a'",
     );
-    yard.start(0, &[], &["touch made; ls $(echo generate)d; echo ran"]);
-    assert_eq!(yard.outputs(), ["ran"]);
+    fixture.run(0, &[], &["touch made; ls $(echo generate)d; echo ran"]);
+    assert_eq!(fixture.outputs(), ["ran"]);
 }
 
 #[test]
 #[ignore = "needs a sandbox; .ci/run runs it"]
 fn git_can_clean_the_worktree_and_leaves_the_live_folders_alone() {
-    let yard = Yard::new();
-    yard.outside(BEGIN);
-    yard.user.write(".agents/reviewer/notes.md", "kept");
-    yard.configure_without_rules("");
-    let in_checkout = format!("cd {} && git clean -qfdx", yard.user.project().display());
+    let fixture = Fixture::new();
+    fixture.run_unsandboxed(BEGIN);
+    fixture.user.write(".agents/reviewer/notes.md", "kept");
+    fixture.configure_without_rules("");
+    let in_checkout = format!("cd {} && git clean -qfdx", fixture.user.project().display());
     let commands = [
         "cat .agents/reviewer/notes.md; git status -s; ! touch .agents/new 2>&-",
         "touch new; echo two >>notes.txt; git stash -qu && git status -s && git stash pop -q",
@@ -208,9 +209,9 @@ fn git_can_clean_the_worktree_and_leaves_the_live_folders_alone() {
         &in_checkout,
         "cat .agents/reviewer/notes.md",
     ];
-    yard.start(0, &[], &commands);
+    fixture.run(0, &[], &commands);
     assert_eq!(
-        yard.outputs(),
+        fixture.outputs(),
         ["kept", "[no output]", "[no output]", "[no output]", "[no output]", "kept"]
     );
 }

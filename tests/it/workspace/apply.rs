@@ -45,7 +45,7 @@ fn apply_and_undo_keep_the_users_edits_and_repository() {
 
 #[test]
 fn whatever_is_in_the_way_is_a_conflict_and_nothing_changes() {
-    for (run, user, clash) in [
+    for (run, user, conflicting) in [
         ("echo run > a", "echo user > a", "a"),
         ("rm a", "echo user > a", "a"),
         ("echo run > x", "echo user > x", "x"),
@@ -62,7 +62,7 @@ fn whatever_is_in_the_way_is_a_conflict_and_nothing_changes() {
         let before = contents(&project.dir);
         assert_eq!(
             repo.apply("run", &base, &result).unwrap().applied,
-            conflict(&[clash]),
+            conflict(&[conflicting]),
             "{run} | {user}"
         );
         assert_eq!(contents(&project.dir), before);

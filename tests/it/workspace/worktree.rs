@@ -117,7 +117,7 @@ fn nothing_that_an_agent_does_with_git_reaches_the_user_or_breaks_a_step() {
     let project = Project::committed(&[("a", "1"), (".gitignore", "*.o\n")]);
     let before = contents(&project.dir.join(".git"));
     let (repo, base) = project.start();
-    for mischief in [
+    for script in [
         "git add -A; git commit -qm mine; git checkout -qb other; git branch -qD harness-work; git gc -q --prune=now",
         "git stash -q; git stash pop -q; git config core.bare true",
         "git update-index --assume-unchanged a; echo '*' > .git/info/exclude; touch .git/index.lock",
@@ -130,14 +130,14 @@ fn nothing_that_an_agent_does_with_git_reaches_the_user_or_breaks_a_step() {
         assert_eq!(
             (worktree.slot(), git(worktree.root(), "status --short")),
             (1, String::new()),
-            "{mischief}"
+            "{script}"
         );
         write(worktree.root(), &[("a", "2"), ("sub/deep/new", "")]);
-        sh(worktree.root(), mischief);
+        sh(worktree.root(), script);
         assert_eq!(
             worktree.commit("step", "run/1").unwrap().files,
             ["a", "sub/deep/new"],
-            "{mischief}"
+            "{script}"
         );
     }
     let worktree = repo.checkout(&base, "run/1", None).unwrap();

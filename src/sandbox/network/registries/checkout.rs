@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ignore::{DirEntry, WalkBuilder};
 use jiff::Timestamp;
 
-use super::ecosystems::{ECOSYSTEMS, Source};
+use super::ecosystems::{ECOSYSTEMS, RegistryFiles};
 use super::fields;
 use crate::config::{Locations, up_to_git_top};
 use crate::permissions::wildcard;
@@ -25,25 +25,25 @@ const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target"
 
 /// The ecosystems and registries that were found in the user's checkout.
 #[derive(Debug, Default)]
-pub struct Checkout {
+pub struct CheckoutScan {
     /// The ecosystem markers, such as `package.json`, that were found in any folder.
     markers: BTreeSet<&'static str>,
     pub registries: BTreeSet<Destination>,
 }
 
-impl Checkout {
+impl CheckoutScan {
     /// Reads the project and the rest of its repository.
     ///
     /// A file that has changed after `started` names no registry, because in a run without
     /// worktrees an agent may have written it.
-    pub fn read(places: &Locations, started: Timestamp) -> Self {
+    pub fn read(locations: &Locations, started: Timestamp) -> Self {
         let mut checkout = Self::default();
         let deadline = Instant::now() + TIME_LIMIT;
-        let mut walk = WalkBuilder::new(&places.project);
-        if top(places) != places.project {
-            walk.add(top(places));
+        let mut walk = WalkBuilder::new(&locations.project);
+        if repository_root(locations) != locations.project {
+            walk.add(repository_root(locations));
         }
-        let state = places.state.clone();
+        let state = locations.state.clone();
         let is_searched = move |entry: &DirEntry| {
             entry.file_type().is_some_and(|kind| kind.is_dir())
                 && DEPENDENCY_FOLDERS.iter().all(|name| entry.file_name() != *name)
@@ -82,7 +82,7 @@ impl Checkout {
         &mut self,
         folder: &Path,
         names: &[String],
-        source: &Source,
+        source: &RegistryFiles,
         started: Timestamp,
     ) {
         for pattern in source.paths {
@@ -101,9 +101,9 @@ impl Checkout {
 
 /// Returns the root of the project's repository, or else the project's folder. A repository of
 /// dotfiles in the home folder doesn't count.
-pub fn top(places: &Locations) -> &Path {
-    let top = up_to_git_top(&places.project).pop().filter(|top| !places.home.starts_with(top));
-    top.unwrap_or(&places.project)
+pub fn repository_root(locations: &Locations) -> &Path {
+    let root = up_to_git_top(&locations.project).pop();
+    root.filter(|root| !locations.home.starts_with(root)).unwrap_or(&locations.project)
 }
 
 fn file_names(folder: &Path) -> Vec<String> {

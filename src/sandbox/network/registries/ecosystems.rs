@@ -7,9 +7,9 @@ pub struct Ecosystem {
     /// A folder with one of these files uses the ecosystem. A name may have a `*`.
     pub markers: &'static [&'static str],
     /// Lockfiles and settings in any folder of the project.
-    pub project_files: &'static [Source],
+    pub project_files: &'static [RegistryFiles],
     /// The user's own settings. A path is absolute, or starts with a variable.
-    pub user_files: &'static [Source],
+    pub user_files: &'static [RegistryFiles],
     /// The variables that name registries, in lower case. A name may have a `*`.
     pub variables: &'static [&'static str],
     /// Where the user's files name a proxy.
@@ -18,7 +18,7 @@ pub struct Ecosystem {
 }
 
 /// Files of one format, and the fields of theirs that say where packages are downloaded from.
-pub struct Source {
+pub struct RegistryFiles {
     pub paths: &'static [&'static str],
     pub fields: &'static [Field],
 }
@@ -35,11 +35,11 @@ pub struct Probe {
     pub links: &'static [(&'static str, &'static str)],
     /// Variables to set. `{folder}` in a value stands for the folder.
     pub variables: &'static [(&'static str, &'static str)],
-    pub evidence: Evidence,
+    pub method: ProbeMethod,
 }
 
 /// How a probe reveals the registries of its program.
-pub enum Evidence {
+pub enum ProbeMethod {
     /// The program prints its registries.
     Output(Field),
     /// The program downloads a small package, and runs nothing of it. This also finds a download
@@ -49,7 +49,7 @@ pub enum Evidence {
 
 pub const ECOSYSTEMS: [&Ecosystem; 7] = [&JAVASCRIPT, &PYTHON, &RUST, &GO, &MAVEN, &RUBY, &PHP];
 
-const NOTHING: Ecosystem = Ecosystem {
+const EMPTY_ECOSYSTEM: Ecosystem = Ecosystem {
     markers: &[],
     project_files: &[],
     user_files: &[],
@@ -58,16 +58,16 @@ const NOTHING: Ecosystem = Ecosystem {
     probes: &[],
 };
 
-const DOWNLOAD: Probe = Probe {
+const DOWNLOAD_PROBE: Probe = Probe {
     only_with: &[],
     commands: &[],
     files: &[],
     links: &[],
     variables: &[],
-    evidence: Evidence::Contacts,
+    method: ProbeMethod::Contacts,
 };
 
-const PRINT: Probe = Probe { evidence: Evidence::Output(Words), ..DOWNLOAD };
+const PRINT_PROBE: Probe = Probe { method: ProbeMethod::Output(Words), ..DOWNLOAD_PROBE };
 
 const NPMRC: &[Field] = &[Lines(r#"^\s*"?(?:@[\w.-]+:)?registry"?[\s=]+(\S+)"#)];
 const YARNRC: &[Field] = &[Lines(r"^\s*npmRegistryServer:\s*(\S+)")];
@@ -81,22 +81,28 @@ const BUNFIG: &[Field] = &[
 const JAVASCRIPT: Ecosystem = Ecosystem {
     markers: &["package.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*"],
     project_files: &[
-        Source {
+        RegistryFiles {
             paths: &["package-lock.json", "npm-shrinkwrap.json"],
             fields: &[Json("packages.*.resolved"), Json("dependencies.*.resolved")],
         },
-        Source {
+        RegistryFiles {
             paths: &["pnpm-lock.yaml"],
             fields: &[Lines(r"^    resolution: \{.*\b(?:tarball|repo): ([^,}\s]+)")],
         },
-        Source { paths: &["yarn.lock"], fields: &[Lines(r"^  (?:resolved|resolution:) (\S+)")] },
-        Source { paths: &["bun.lock"], fields: &[Lines(r#"^    "[^"]+": \[("[^"]+", "[^"]*")"#)] },
-        Source { paths: &[".npmrc", ".yarnrc"], fields: NPMRC },
-        Source { paths: &[".yarnrc.yml"], fields: YARNRC },
-        Source { paths: &["bunfig.toml"], fields: BUNFIG },
+        RegistryFiles {
+            paths: &["yarn.lock"],
+            fields: &[Lines(r"^  (?:resolved|resolution:) (\S+)")],
+        },
+        RegistryFiles {
+            paths: &["bun.lock"],
+            fields: &[Lines(r#"^    "[^"]+": \[("[^"]+", "[^"]*")"#)],
+        },
+        RegistryFiles { paths: &[".npmrc", ".yarnrc"], fields: NPMRC },
+        RegistryFiles { paths: &[".yarnrc.yml"], fields: YARNRC },
+        RegistryFiles { paths: &["bunfig.toml"], fields: BUNFIG },
     ],
     user_files: &[
-        Source {
+        RegistryFiles {
             paths: &[
                 "$NPM_CONFIG_USERCONFIG",
                 "$npm_config_userconfig",
@@ -106,8 +112,11 @@ const JAVASCRIPT: Ecosystem = Ecosystem {
             ],
             fields: NPMRC,
         },
-        Source { paths: &["$HOME/.yarnrc.yml"], fields: YARNRC },
-        Source { paths: &["$HOME/.bunfig.toml", "$XDG_CONFIG_HOME/.bunfig.toml"], fields: BUNFIG },
+        RegistryFiles { paths: &["$HOME/.yarnrc.yml"], fields: YARNRC },
+        RegistryFiles {
+            paths: &["$HOME/.bunfig.toml", "$XDG_CONFIG_HOME/.bunfig.toml"],
+            fields: BUNFIG,
+        },
     ],
     variables: &[
         "*npm_config_*registry",
@@ -118,29 +127,29 @@ const JAVASCRIPT: Ecosystem = Ecosystem {
     ],
     proxy: Some(Lines(r#"^\s*(?:https-)?proxy\s*=\s*"?(\w+://[^\s"]+)"#)),
     probes: &[
-        Probe { commands: &[&["npm", "config", "get", "registry"]], ..PRINT },
+        Probe { commands: &[&["npm", "config", "get", "registry"]], ..PRINT_PROBE },
         Probe {
             only_with: &["pnpm-lock.yaml"],
             commands: &[&["pnpm", "config", "get", "registry"]],
-            ..PRINT
+            ..PRINT_PROBE
         },
         // Yarn 1 and its successors have different names for the setting.
         Probe {
             only_with: &["yarn.lock"],
             commands: &[&["yarn", "config", "get", "registry"]],
-            ..PRINT
+            ..PRINT_PROBE
         },
         Probe {
             only_with: &["yarn.lock"],
             commands: &[&["yarn", "config", "get", "npmRegistryServer"]],
-            ..PRINT
+            ..PRINT_PROBE
         },
         Probe {
             only_with: &["bun.lock*"],
             commands: &[&["bun", "add", "--ignore-scripts", "ms"]],
             files: &[("package.json", "{}")],
             variables: &[("BUN_INSTALL_CACHE_DIR", "{folder}/cache")],
-            ..DOWNLOAD
+            ..DOWNLOAD_PROBE
         },
     ],
 };
@@ -150,7 +159,7 @@ const UV: &[Field] = &[Toml("index.url"), Toml("index-url"), Toml("extra-index-u
 const PYTHON: Ecosystem = Ecosystem {
     markers: &["pyproject.toml", "requirements*.txt", "setup.py", "setup.cfg", "Pipfile"],
     project_files: &[
-        Source {
+        RegistryFiles {
             paths: &["uv.lock", "poetry.lock", "pdm.lock"],
             fields: &[
                 Toml("package.source.*"),
@@ -159,22 +168,22 @@ const PYTHON: Ecosystem = Ecosystem {
                 Toml("package.files.url"),
             ],
         },
-        Source { paths: &["Pipfile.lock"], fields: &[Json("_meta.sources.url")] },
-        Source {
+        RegistryFiles { paths: &["Pipfile.lock"], fields: &[Json("_meta.sources.url")] },
+        RegistryFiles {
             paths: &["requirements*.txt"],
             fields: &[
                 Lines(r"^(?:-i|-f|-e|--(?:extra-)?index-url|--find-links)[\s=]+(\S+)"),
                 Lines(r"^[\w.,\[\]-]+\s*@\s*(\S+)"),
             ],
         },
-        Source {
+        RegistryFiles {
             paths: &["pyproject.toml"],
             fields: &[Toml("tool.uv.index.url"), Toml("tool.poetry.source.url")],
         },
-        Source { paths: &["uv.toml"], fields: UV },
+        RegistryFiles { paths: &["uv.toml"], fields: UV },
     ],
     user_files: &[
-        Source {
+        RegistryFiles {
             paths: &[
                 "$PIP_CONFIG_FILE",
                 "$XDG_CONFIG_HOME/pip/pip.conf",
@@ -185,7 +194,7 @@ const PYTHON: Ecosystem = Ecosystem {
             // A value goes on in the indented lines that follow.
             fields: &[Lines(r"^(?:extra[-_])?index[-_]url\s*[=:](.*(?:\n[ \t]+http.*)*)")],
         },
-        Source { paths: &["$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml"], fields: UV },
+        RegistryFiles { paths: &["$UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml"], fields: UV },
     ],
     variables: &[
         "pip_*index_url",
@@ -208,7 +217,7 @@ const PYTHON: Ecosystem = Ecosystem {
                 ("PIP_REQUIRE_VIRTUALENV", "0"),
                 ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
             ],
-            ..DOWNLOAD
+            ..DOWNLOAD_PROBE
         },
         Probe {
             commands: &[&["uv", "pip", "compile", "--only-binary=:all:", "requirements.in"]],
@@ -218,7 +227,7 @@ const PYTHON: Ecosystem = Ecosystem {
                 ("UV_HTTP_RETRIES", "0"),
                 ("UV_PYTHON_DOWNLOADS", "never"),
             ],
-            ..DOWNLOAD
+            ..DOWNLOAD_PROBE
         },
     ],
 };
@@ -237,10 +246,13 @@ const RUST: Ecosystem = Ecosystem {
     project_files: &[
         // A `registry+` source is only the registry's name. For crates.io that is a URL on a code
         // host, which Cargo never contacts.
-        Source { paths: &["Cargo.lock"], fields: &[Lines(r#"^source = "(?:sparse|git)\+(.+)""#)] },
-        Source { paths: &[".cargo/config.toml"], fields: CARGO_CONFIG },
+        RegistryFiles {
+            paths: &["Cargo.lock"],
+            fields: &[Lines(r#"^source = "(?:sparse|git)\+(.+)""#)],
+        },
+        RegistryFiles { paths: &[".cargo/config.toml"], fields: CARGO_CONFIG },
     ],
-    user_files: &[Source {
+    user_files: &[RegistryFiles {
         paths: &["$CARGO_HOME/config.toml", "$CARGO_HOME/config"],
         fields: CARGO_CONFIG,
     }],
@@ -260,19 +272,19 @@ const RUST: Ecosystem = Ecosystem {
             ("CARGO_NET_RETRY", "0"),
             ("RUSTUP_AUTO_INSTALL", "0"),
         ],
-        ..DOWNLOAD
+        ..DOWNLOAD_PROBE
     }],
 };
 
 const GO: Ecosystem = Ecosystem {
     markers: &["go.mod"],
-    user_files: &[Source {
+    user_files: &[RegistryFiles {
         paths: &["$XDG_CONFIG_HOME/go/env", "$HOME/Library/Application Support/go/env"],
         fields: &[Lines("^GOPROXY=(.+)")],
     }],
     variables: &["goproxy"],
-    probes: &[Probe { commands: &[&["go", "env", "GOPROXY", "GOSUMDB"]], ..PRINT }],
-    ..NOTHING
+    probes: &[Probe { commands: &[&["go", "env", "GOPROXY", "GOSUMDB"]], ..PRINT_PROBE }],
+    ..EMPTY_ECOSYSTEM
 };
 
 const MAVEN_REPOSITORIES: &[Field] =
@@ -283,27 +295,30 @@ const MAVEN_PROJECT: &str = "<project><modelVersion>4.0.0</modelVersion><groupId
 
 const MAVEN: Ecosystem = Ecosystem {
     markers: &["pom.xml"],
-    user_files: &[Source { paths: &["$HOME/.m2/settings.xml"], fields: MAVEN_REPOSITORIES }],
+    user_files: &[RegistryFiles { paths: &["$HOME/.m2/settings.xml"], fields: MAVEN_REPOSITORIES }],
     probes: &[Probe {
         commands: &[&["mvn", "--offline", "--batch-mode", "-X", "validate"]],
         files: &[("pom.xml", MAVEN_PROJECT)],
-        evidence: Evidence::Output(Lines(r"^\[DEBUG\] Repositories \(\w+\)\s*: (.+)")),
-        ..DOWNLOAD
+        method: ProbeMethod::Output(Lines(r"^\[DEBUG\] Repositories \(\w+\)\s*: (.+)")),
+        ..DOWNLOAD_PROBE
     }],
-    ..NOTHING
+    ..EMPTY_ECOSYSTEM
 };
 
 const RUBY: Ecosystem = Ecosystem {
     markers: &["Gemfile"],
-    project_files: &[Source { paths: &["Gemfile.lock"], fields: &[Lines(r"^  remote: (\S+)")] }],
-    ..NOTHING
+    project_files: &[RegistryFiles {
+        paths: &["Gemfile.lock"],
+        fields: &[Lines(r"^  remote: (\S+)")],
+    }],
+    ..EMPTY_ECOSYSTEM
 };
 
 const PHP: Ecosystem = Ecosystem {
     markers: &["composer.json"],
-    project_files: &[Source {
+    project_files: &[RegistryFiles {
         paths: &["composer.lock"],
         fields: &[Json("packages.dist.url"), Json("packages-dev.dist.url")],
     }],
-    ..NOTHING
+    ..EMPTY_ECOSYSTEM
 };

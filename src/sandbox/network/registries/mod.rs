@@ -22,13 +22,13 @@ use tokio::sync::{OnceCell, watch};
 use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::checkout::Checkout;
+use self::checkout::CheckoutScan;
 use self::ecosystems::{ECOSYSTEMS, Ecosystem};
 pub use self::settings::proxy as configured_proxy;
 use super::destination::Destination;
-use super::policy::Policy;
+use super::policy::NetworkPolicy;
 use super::upstream::Upstream;
-use super::{Machine, lock};
+use super::{UserEnvironment, lock};
 use crate::config::Locations;
 
 /// The registries of one run. Each source is read when it is first needed, and then kept.
@@ -37,7 +37,7 @@ pub struct Registries {
     started: Timestamp,
     /// What the user's own settings name, for all ecosystems.
     named_by_user: OnceLock<BTreeSet<Destination>>,
-    checkout: OnceCell<Checkout>,
+    checkout: OnceCell<CheckoutScan>,
     probes: OnceLock<AbortOnDropHandle<()>>,
     contacted_file: PathBuf,
     /// The hosts that were read from `contacted_file`, and those that this run's set-up has
@@ -47,15 +47,15 @@ pub struct Registries {
 
 /// The inputs and the results of the search for registries, which the probes' task shares.
 struct Discovery {
-    machine: Machine,
-    places: Locations,
-    policy: Arc<Policy>,
+    user_env: UserEnvironment,
+    locations: Locations,
+    policy: Arc<NetworkPolicy>,
     upstream: Arc<Upstream>,
-    found: watch::Sender<Found>,
+    found: watch::Sender<DiscoveredHosts>,
 }
 
 #[derive(Default)]
-struct Found {
+struct DiscoveredHosts {
     /// The hosts as `Destination` displays them, so that a registry is the same on the ports 80 and
     /// 443.
     hosts: BTreeSet<String>,
@@ -71,15 +71,15 @@ impl Discovery {
 
 impl Registries {
     pub fn new(
-        machine: Machine,
-        places: Locations,
-        policy: Arc<Policy>,
+        user_env: UserEnvironment,
+        locations: Locations,
+        policy: Arc<NetworkPolicy>,
         upstream: Arc<Upstream>,
         contacted_file: PathBuf,
     ) -> Self {
         let found = watch::Sender::default();
         Self {
-            discovery: Arc::new(Discovery { machine, places, policy, upstream, found }),
+            discovery: Arc::new(Discovery { user_env, locations, policy, upstream, found }),
             started: Timestamp::now(),
             named_by_user: OnceLock::new(),
             checkout: OnceCell::new(),
@@ -131,11 +131,11 @@ impl Registries {
     }
 
     fn named_by_user(&self) -> &BTreeSet<Destination> {
-        let Discovery { machine, places, .. } = &*self.discovery;
+        let Discovery { user_env, locations, .. } = &*self.discovery;
         self.named_by_user.get_or_init(|| {
             ECOSYSTEMS
                 .iter()
-                .flat_map(|ecosystem| settings::registries(ecosystem, machine, &places.home))
+                .flat_map(|ecosystem| settings::registries(ecosystem, user_env, &locations.home))
                 .collect()
         })
     }
@@ -151,14 +151,14 @@ impl Registries {
         contacted.contains(host)
     }
 
-    async fn read_files(&self) -> Checkout {
+    async fn read_files(&self) -> CheckoutScan {
         let (discovery, started) = (self.discovery.clone(), self.started);
         let read = move || {
-            let Discovery { machine, places, .. } = &*discovery;
-            let checkout = Checkout::read(places, started);
+            let Discovery { user_env, locations, .. } = &*discovery;
+            let checkout = CheckoutScan::read(locations, started);
             discovery.add(checkout.registries.iter().cloned());
             for ecosystem in used_by(&checkout) {
-                discovery.add(settings::registries(ecosystem, machine, &places.home));
+                discovery.add(settings::registries(ecosystem, user_env, &locations.home));
             }
             checkout
         };
@@ -167,7 +167,7 @@ impl Registries {
 
     /// Starts the probes in a task of their own, so that they outlast the command that needed them
     /// first.
-    fn start_probes(&self, checkout: &Checkout) -> AbortOnDropHandle<()> {
+    fn start_probes(&self, checkout: &CheckoutScan) -> AbortOnDropHandle<()> {
         let probes: Vec<_> = used_by(checkout)
             .flat_map(|ecosystem| ecosystem.probes)
             .filter(|probe| probe.only_with.is_empty() || checkout.has_any(probe.only_with))
@@ -187,6 +187,6 @@ impl fmt::Debug for Registries {
     }
 }
 
-fn used_by(checkout: &Checkout) -> impl Iterator<Item = &'static Ecosystem> {
+fn used_by(checkout: &CheckoutScan) -> impl Iterator<Item = &'static Ecosystem> {
     ECOSYSTEMS.into_iter().filter(|ecosystem| checkout.has_any(ecosystem.markers))
 }

@@ -22,11 +22,11 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::ecosystems::{Evidence, Probe};
+use super::ecosystems::{Probe, ProbeMethod};
 use super::{Discovery, checkout, fields, settings};
 use crate::environment;
-use crate::sandbox::network::destination::{Destination, Scope};
-use crate::sandbox::network::proxy::{Connector, Failure};
+use crate::sandbox::network::destination::{AddressScope, Destination};
+use crate::sandbox::network::proxy::{ConnectError, Connector};
 use crate::sandbox::network::upstream::{Connection, Protocol};
 use crate::sandbox::network::{listen, variables};
 
@@ -37,12 +37,12 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
     let folder = prepare_folder(probe, discovery)?;
     let Some(mut command) = command(probe, discovery, folder.path()) else { return Ok(()) };
-    let _proxy = match probe.evidence {
-        Evidence::Output(_) => None,
-        Evidence::Contacts => {
+    let _proxy = match probe.method {
+        ProbeMethod::Output(_) => None,
+        ProbeMethod::Contacts => {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            let (recorder, url) = Recorder::new(discovery, listener.local_addr()?.port())?;
-            let variables = variables::for_url(&url, &discovery.machine);
+            let (recorder, url) = RecordingProxy::new(discovery, listener.local_addr()?.port())?;
+            let variables = variables::for_url(&url, &discovery.user_env);
             environment::change(command.as_std_mut(), &variables);
             Some(listen::start(Arc::new(recorder), listener, Vec::new())?)
         }
@@ -56,7 +56,7 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
         group.0.wait().await
     });
     if ended.await??.success()
-        && let Evidence::Output(field) = probe.evidence
+        && let ProbeMethod::Output(field) = probe.method
     {
         let values = fields::values(&String::from_utf8_lossy(&output), &[field]);
         discovery.add(fields::destinations(&values));
@@ -67,9 +67,9 @@ pub async fn run(probe: &Probe, discovery: &Arc<Discovery>) -> io::Result<()> {
 /// Creates the folder in which a probe runs. It is in the state folder, because package managers
 /// read settings from the folders above, and anyone can write to the shared temp folder.
 fn prepare_folder(probe: &Probe, discovery: &Discovery) -> io::Result<TempDir> {
-    let Discovery { machine, places, .. } = discovery;
-    fs::create_dir_all(&places.state)?;
-    let folder = tempfile::Builder::new().prefix("registry-probe-").tempdir_in(&places.state)?;
+    let Discovery { user_env, locations, .. } = discovery;
+    fs::create_dir_all(&locations.state)?;
+    let folder = tempfile::Builder::new().prefix("registry-probe-").tempdir_in(&locations.state)?;
     for (path, text) in probe.files {
         fs::write(folder.path().join(path), text)?;
     }
@@ -77,7 +77,7 @@ fn prepare_folder(probe: &Probe, discovery: &Discovery) -> io::Result<TempDir> {
         let link = folder.path().join(path);
         link.parent().map_or(Ok(()), fs::create_dir_all)?;
         if let Some(target) =
-            settings::expand(target, machine, &places.home).filter(|target| target.exists())
+            settings::expand(target, user_env, &locations.home).filter(|target| target.exists())
         {
             symlink(target, link)?;
         }
@@ -86,15 +86,15 @@ fn prepare_folder(probe: &Probe, discovery: &Discovery) -> io::Result<TempDir> {
 }
 
 fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Command> {
-    let Discovery { machine, places, .. } = discovery;
-    let top = checkout::top(places);
+    let Discovery { user_env, locations, .. } = discovery;
+    let top = checkout::repository_root(locations);
     // If the project is the home folder, the user's own programs are inside it.
     let is_in_project = |path: &Path| {
-        !places.home.starts_with(top)
+        !locations.home.starts_with(top)
             && (path.starts_with(top)
                 || path.canonicalize().is_ok_and(|real| real.starts_with(top)))
     };
-    let search_path: Vec<PathBuf> = env::split_paths(machine.variable("PATH")?)
+    let search_path: Vec<PathBuf> = env::split_paths(user_env.variable("PATH")?)
         .filter(|folder| folder.is_absolute() && !is_in_project(folder))
         .collect();
     let (program, arguments) = probe.commands.iter().find_map(|words| {
@@ -112,7 +112,7 @@ fn command(probe: &Probe, discovery: &Discovery, folder: &Path) -> Option<Comman
         .args(arguments)
         .current_dir(folder)
         .env_clear()
-        .envs(machine.variables.iter().filter(|(_, value)| !leads_into_project(value)))
+        .envs(user_env.variables.iter().filter(|(_, value)| !leads_into_project(value)))
         .env("PATH", env::join_paths(search_path).ok()?)
         .envs(own.map(|(name, value)| (name, value.replace("{folder}", &folder.to_string_lossy()))))
         .stdin(Stdio::null())
@@ -135,13 +135,13 @@ impl Drop for ProcessGroup {
 }
 
 /// A proxy that records each host which a probe contacts as a registry.
-struct Recorder {
+struct RecordingProxy {
     discovery: Arc<Discovery>,
     /// Other processes can connect to this machine's loopback too, so the proxy has a password.
     credentials: HeaderValue,
 }
 
-impl Recorder {
+impl RecordingProxy {
     /// Returns the proxy and its URL, which includes the password.
     fn new(discovery: &Arc<Discovery>, port: u16) -> io::Result<(Self, String)> {
         let mut password = [0; 16];
@@ -154,21 +154,25 @@ impl Recorder {
         Ok((Self { discovery: discovery.clone(), credentials }, url))
     }
 
-    async fn record(&self, to: &Destination, how: Protocol) -> io::Result<Connection> {
+    async fn record(&self, to: &Destination, protocol: Protocol) -> io::Result<Connection> {
         let Discovery { policy, upstream, .. } = &*self.discovery;
         if policy.deny_rule(to).or(policy.ask_rule(to)).is_some() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         self.discovery.add([to.clone()]);
-        let route = upstream.route(to, how).await?;
-        if route.addresses.iter().any(|address| Scope::of(*address) == Scope::LinkLocal) {
+        let route = upstream.route(to, protocol).await?;
+        if route
+            .addresses
+            .iter()
+            .any(|address| AddressScope::of(*address) == AddressScope::LinkLocal)
+        {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        route.connect(to, how).await
+        route.connect(to, protocol).await
     }
 }
 
-impl Connector for Recorder {
+impl Connector for RecordingProxy {
     fn accepts(&self, credentials: Option<&HeaderValue>) -> bool {
         credentials == Some(&self.credentials)
     }
@@ -176,8 +180,8 @@ impl Connector for Recorder {
     fn connect<'a>(
         &'a self,
         to: &'a Destination,
-        how: Protocol,
-    ) -> BoxFuture<'a, Result<Connection, Failure>> {
-        async move { self.record(to, how).await.map_err(Failure::Unreachable) }.boxed()
+        protocol: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, ConnectError>> {
+        async move { self.record(to, protocol).await.map_err(ConnectError::Unreachable) }.boxed()
     }
 }
