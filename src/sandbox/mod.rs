@@ -11,24 +11,24 @@
 //!
 //! docs/security.md describes the result as users see it.
 
-mod bounds;
 mod caches;
-mod cover;
+mod checkout_mount;
 mod denial;
 mod dependencies;
 mod downloads;
 mod home;
-mod neighbours;
 pub mod network;
+mod path_rules;
 mod policy;
+mod policy_builder;
 mod probe;
-mod restricted;
+mod relative_paths;
 mod secrets;
 mod supervisor;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "macos/mod.rs")]
 mod system;
-mod temp;
+mod temp_dir;
 mod variables;
 
 use std::net::TcpListener;
@@ -37,24 +37,24 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, fs, io};
 
-use self::bounds::FilePolicyBuilder;
-pub use self::bounds::Workplace;
 pub use self::caches::CacheFolders;
 use self::caches::Caches;
-pub use self::cover::Cover;
+pub use self::checkout_mount::Cover;
 pub use self::denial::Denial;
 pub use self::dependencies::Dependency;
 pub use self::downloads::Downloads;
 use self::home::SandboxHome;
 use self::network::{Gateway, proxy_variables};
+use self::path_rules::Restriction;
 use self::policy::{NetworkAccess, SandboxPolicy};
+use self::policy_builder::FilePolicyBuilder;
+pub use self::policy_builder::Workplace;
 pub use self::probe::Protection;
-use self::restricted::Restriction;
 pub use self::supervisor::Supervisor;
 use self::supervisor::{Endpoints, PendingCommand, SharedNetworks};
 pub use self::system::run_if_helper;
-use self::temp::AttemptTempDir;
-pub use self::temp::sweep;
+use self::temp_dir::AttemptTempDir;
+pub use self::temp_dir::sweep;
 use crate::config::{Config, Locations};
 use crate::environment::{self, Variable};
 
@@ -334,7 +334,7 @@ impl Sandbox {
             networks: SharedNetworks::default(),
         };
         let visible = || policy_builder.build(&resources, Privilege::Granted, "");
-        resources.restricted = restricted::find(&policy_builder.spec, visible);
+        resources.restricted = path_rules::find(&policy_builder.spec, visible);
         Ok(slot.insert(Arc::new(resources)).clone())
     }
 }
@@ -354,7 +354,7 @@ pub fn withholds_logins(home: &Path) -> bool {
 
 /// The paths under `sandbox.write` that stay closed because they don't exist.
 pub fn missing_paths(locations: &Locations, config: &Config) -> Vec<PathBuf> {
-    let mut paths = bounds::expand_paths(&config.sandbox.write, &locations.home);
+    let mut paths = policy_builder::expand_paths(&config.sandbox.write, &locations.home);
     paths.retain(|path| config.sandbox.enabled && !path.exists());
     paths
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::transaction::Interrupted;
+use super::apply::transaction::Interrupted;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -4,7 +4,7 @@
 //! every outside host, and the name service is a table.
 
 mod asks;
+mod fixture;
 mod proxy;
 mod registries;
-mod rig;
 mod upstream;

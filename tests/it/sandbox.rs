@@ -1,8 +1,8 @@
 //! What a command can reach, through the real binary and the real kernel.
 
-mod bounds;
 mod checkout;
 mod connections;
+mod file_access;
 mod home;
 mod later_calls;
 mod setup;

@@ -8,14 +8,14 @@
 //! The proxy doesn't look inside TLS, so programs check certificates as they do outside the
 //! sandbox.
 
-mod admission;
 mod destination;
+mod filter;
 mod listen;
-mod machine;
 mod policy;
 mod proxy;
 mod registries;
 mod upstream;
+mod user_environment;
 mod variables;
 
 use std::net::TcpListener;
@@ -28,12 +28,12 @@ use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use self::admission::{AttemptAsks, ConnectionFilter};
+use self::filter::{AttemptAsks, ConnectionFilter};
 pub(super) use self::listen::forward_ports;
-pub use self::machine::{Resolver, UserEnvironment};
 use self::policy::NetworkPolicy;
 use self::registries::{Registries, configured_proxy};
 use self::upstream::Upstream;
+pub use self::user_environment::{Resolver, UserEnvironment};
 pub use self::variables::proxy_variables;
 use super::Privilege;
 use crate::config::{Config, Locations};

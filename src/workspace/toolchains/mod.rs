@@ -2,6 +2,7 @@
 
 mod files;
 mod imported;
+mod proof;
 mod python;
 mod table;
 

@@ -8,7 +8,7 @@ use harness_tui::sandbox::network::Blocked;
 use harness_tui::turn::PermissionDecision;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::rig::*;
+use super::fixture::*;
 
 fn no() -> PermissionDecision {
     PermissionDecision::Deny { reason: "not today".into() }

@@ -9,7 +9,7 @@ use harness_tui::sandbox::network::{Blocked, Network};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::rig::*;
+use super::fixture::*;
 
 #[tokio::test]
 async fn hosts_match_by_name_wildcard_and_port() {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use harness_tui::permissions::Effect;
 use harness_tui::sandbox::Privilege::{Granted, Logins, Minimal};
 
-use super::rig::*;
+use super::fixture::*;
 use crate::support::until;
 
 /// Project files that name `yes.test` as a registry. Some also mention `no.test`, in a field that

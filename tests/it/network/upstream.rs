@@ -4,7 +4,7 @@ use harness_tui::sandbox::Privilege::Minimal;
 use harness_tui::sandbox::network::proxy_variables;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::rig::*;
+use super::fixture::*;
 
 /// `me:secret`, in lower case like the heads that a [`Server`] gives.
 const CREDENTIALS: &str = "proxy-authorization: basic bwu6c2vjcmv0";

@@ -1,15 +1,15 @@
 //! The workspace module, on real repositories.
 
 mod apply;
+mod apply_status;
 mod branch;
 mod comparison;
 mod diff;
+mod index_reuse;
 mod merge;
-mod oddities;
-mod presence;
 mod propose;
-mod seed;
 mod snapshot;
+mod unusual_projects;
 mod worktree;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,60 @@
+//! Lets the relative paths that work in the checkout work in a worktree too.
+
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+
+use super::Workplace;
+use super::checkout_mount::create_real_folder;
+use super::policy::{FilePolicy, PathView};
+
+/// Shows the links beside the worktree whose target folders commands can see. If one of the user's
+/// commands names such a folder as `../name`, the folder becomes readable first.
+pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_commands: &[String]) {
+    let entries = worktree.parent().and_then(|parent| parent.read_dir().ok());
+    for entry in entries.into_iter().flatten().flatten() {
+        let (link, named) = (entry.path(), format!("../{}", entry.file_name().display()));
+        let Ok(folder) = link.read_link() else { continue };
+        let is_named = |line: &String| {
+            let mut ends = line.match_indices(&named).map(|(at, _)| &line[at + named.len()..]);
+            ends.any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c)))
+        };
+        // A sibling that is explicitly hidden stays so. It may be the home folder.
+        let is_hidden_itself = files.entries().any(|entry| entry == (&folder, &PathView::Hidden));
+        if own_commands.iter().any(is_named) && !is_hidden_itself {
+            files.allow_read(&folder);
+        }
+        let is_visible = |(path, view): (&Path, &PathView)| {
+            path.starts_with(&folder) && *view != PathView::Hidden
+        };
+        if files.is_visible(&folder) || files.entries().any(is_visible) {
+            files.set(link, PathView::Link(folder));
+        }
+    }
+}
+
+/// Links the entries of the checkout's `.agents/` into the worktree's, and returns the folder with
+/// those links. They are links and not mounts, so that `git clean` can't delete the files behind
+/// them.
+pub(super) fn link_agents_folders(
+    live: &Path,
+    Workplace { workspace, cwd, .. }: &Workplace,
+) -> Option<PathBuf> {
+    let own = cwd.join(".agents");
+    let inside = own
+        .strip_prefix(workspace)
+        .ok()
+        .filter(|inside| live.is_dir() && create_real_folder(workspace, inside))?;
+    let top = Dir::open_ambient_dir(workspace, ambient_authority()).ok()?;
+    for entry in live
+        .read_dir()
+        .ok()?
+        .flatten()
+        .filter(|entry| entry.file_name() != "skills" && entry.file_name() != ".gitignore")
+    {
+        // Whatever the worktree has there already stays.
+        let _ = top.symlink_contents(entry.path(), inside.join(entry.file_name()));
+    }
+    Some(own)
+}

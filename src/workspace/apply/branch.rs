@@ -1,0 +1,256 @@
+//! Turns a run into a branch of the user's repository.
+//!
+//! Private commits hold raw bytes and the user's uncommitted work, and the user's commits must hold
+//! neither. So the changed files go through the user's own git, with its line endings and filters,
+//! and are merged onto the user's commit. All that happens in a scratch object store, and only the
+//! finished commits are moved into the user's repository.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::text;
+use crate::turn::{Commit, Side};
+use crate::workspace::disk;
+use crate::workspace::error::{Error, Result};
+use crate::workspace::git::index::Index;
+use crate::workspace::git::path_diff::PathDiff;
+use crate::workspace::git::{self, Git};
+use crate::workspace::merge::TreeMerge;
+use crate::workspace::repo::Repo;
+use crate::workspace::snapshot::submodules;
+
+const LAST_MESSAGE: &str = "Combine the steps";
+
+/// The file that maps the tip of each branch that was made of a run to the tree of its result.
+const BRANCHES: &str = "branches.json";
+
+impl Repo {
+    /// Creates a branch on the user's commit that `base` was taken on, and returns the number of
+    /// commits that it adds.
+    ///
+    /// Each step is given as its start commit, its end commit and a message. A step that changes
+    /// nothing gets no commit, and one that only makes sense on top of uncommitted work is folded
+    /// into the next. The tip has exactly the changes of `result`.
+    pub fn branch(
+        &self,
+        name: &str,
+        base: &Commit,
+        steps: &[(Commit, Commit, String)],
+        result: &Commit,
+    ) -> Result<usize> {
+        let user_git = self.project.git().ok_or_else(|| {
+            refusal(&format!(
+                "{} is not a git repository, so it can't have a branch",
+                self.top().display()
+            ))
+        })?;
+        let branch = new_branch_ref(&user_git, name)?;
+        let _objects_lock = self.lock_objects()?;
+        let head = self.origin(base)?.head;
+        if let Some(head) =
+            head.as_ref().filter(|head| user_git.command(["cat-file", "-e", head]).run().is_err())
+        {
+            return Err(refusal(&format!(
+                "the commit that the run began on, {head}, is no longer in the repository"
+            )));
+        }
+        let scratch = self.scratch()?;
+        let git = self.git_with_scratch_objects(&user_git, scratch.path())?;
+        let start = head.clone().map_or_else(|| git.empty_tree(), Ok)?;
+
+        let trees = self.replay_steps(base, steps, result)?;
+        let mut changed = BTreeSet::new();
+        for (tree, _) in &trees {
+            changed.extend(
+                PathDiff::between(&self.git, &base.0, tree)?.into_iter().map(|diff| diff.path),
+            );
+        }
+        self.refuse_submodules(&git, &start, &changed)?;
+        let translated_base = self.to_user_tree(&git, &start, &base.0, &changed)?;
+
+        let mut tip = head.clone();
+        let mut count = 0;
+        let mut pending_messages = Vec::new();
+        let mut conflicts = Vec::new();
+        for (tree, message) in trees {
+            let merge = TreeMerge::three_way(
+                &git,
+                &translated_base,
+                &start,
+                &self.to_user_tree(&git, &start, &tree, &changed)?,
+            )?;
+            pending_messages.push(message);
+            conflicts = merge.conflicts();
+            if conflicts.is_empty() {
+                if !PathDiff::between(&git, tip.as_ref().unwrap_or(&start), &merge.tree)?.is_empty()
+                {
+                    tip = Some(git.commit(
+                        &merge.tree,
+                        tip.as_deref().as_slice(),
+                        &pending_messages.join("\n\n"),
+                    )?);
+                    count += 1;
+                }
+                pending_messages.clear();
+            }
+        }
+        if !conflicts.is_empty() {
+            let files = conflicts.join(", ");
+            let files = text::cut_middle(&files, 1000);
+            return Err(refusal(&format!(
+                "the run builds on your uncommitted work in {files}, which a branch would leave out"
+            )));
+        }
+        let Some(tip) = tip.filter(|_| count > 0) else {
+            return Err(Error::Refused(
+                "the run changed nothing that is committed, so there is no branch to make".into(),
+            ));
+        };
+        let wanted =
+            format!("{tip}\n{}", head.map(|head| format!("^{head}\n")).unwrap_or_default());
+        let pack = git
+            .command(["pack-objects", "--revs", "--local", "--stdout", "--quiet"])
+            .input(wanted)
+            .bytes()?;
+        user_git.command(["unpack-objects", "-q"]).input(pack).run()?;
+        user_git
+            .command(["update-ref", "-m", "harness-tui apply --branch", &branch, &tip, ""])
+            .run()?;
+        Ok(count)
+    }
+
+    /// Notes that the branch `name` now holds the run's `result`.
+    pub fn remember_branch(&self, run: &str, name: &str, result: &Commit) -> Result<()> {
+        let _objects_lock = self.lock_objects()?;
+        let record = self.record_path(run, BRANCHES);
+        let mut branches: BTreeMap<String, String> = disk::load(&record)?;
+        branches
+            .insert(self.resolve_user_ref(&format!("refs/heads/{name}"))?, self.tree_of(result)?);
+        disk::save(&record, &branches)
+    }
+
+    /// Whether a ref of the user's still leads to a branch that was made of exactly this result.
+    pub fn is_on_a_branch(&self, run: &str, result: &Commit) -> Result<bool> {
+        let Some(user_git) = self.project.git() else { return Ok(false) };
+        let branches: BTreeMap<String, String> = disk::load(&self.record_path(run, BRANCHES))?;
+        let tree = self.tree_of(result)?;
+        Ok(branches.iter().filter(|(_, made_of)| **made_of == tree).any(|(tip, _)| {
+            let refs =
+                user_git.command(["for-each-ref", "--count=1", &format!("--contains={tip}")]);
+            refs.text().is_ok_and(|found| !found.is_empty())
+        }))
+    }
+
+    /// Replays the steps one after another, and returns the tree and the message of each. The last
+    /// entry is the tree of `result`.
+    fn replay_steps<'a>(
+        &self,
+        base: &Commit,
+        steps: &'a [(Commit, Commit, String)],
+        result: &Commit,
+    ) -> Result<Vec<(String, &'a str)>> {
+        let mut trees = Vec::new();
+        let mut tree = base.0.clone();
+        for (start, end, message) in steps.iter().filter(|(start, end, _)| start != end) {
+            // A conflict here was resolved later in the run, so a later tree will correct this
+            // guess.
+            tree = self.resolve_conflicts(
+                &TreeMerge::three_way(&self.git, &start.0, &tree, &end.0)?,
+                Side::Theirs,
+            )?;
+            trees.push((tree.clone(), message.as_str()));
+        }
+        trees.push((result.0.clone(), LAST_MESSAGE));
+        Ok(trees)
+    }
+
+    /// Returns the user's git, changed to write its objects under `scratch`. It commits with the
+    /// user's identity if they have one.
+    fn git_with_scratch_objects(&self, user_git: &Git, scratch: &Path) -> Result<Git> {
+        let objects = scratch.join("objects");
+        let theirs = user_git
+            .command(["rev-parse", "--path-format=absolute", "--git-path", "objects"])
+            .bytes()?;
+        disk::write_atomically(&objects.join("info/alternates"), &theirs)?;
+        let git_dir = user_git.command(["rev-parse", "--absolute-git-dir"]).path()?;
+        let git = user_git
+            .clone()
+            .with_env("GIT_DIR", git_dir)
+            .with_env("GIT_OBJECT_DIRECTORY", objects)
+            .with_config("core.fsync", "none");
+        let git = git.with_config("user.useConfigOnly", "true");
+        let has_identity = ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"]
+            .iter()
+            .all(|who| git.command(["var", who]).run().is_ok());
+        Ok(if has_identity { git } else { git.with_our_identity() })
+    }
+
+    /// Returns the user's tree `start` with `paths` taken from the private `tree`, converted as the
+    /// user's `git add` would store them.
+    fn to_user_tree(
+        &self,
+        user_git: &Git,
+        start: &str,
+        tree: &str,
+        paths: &BTreeSet<PathBuf>,
+    ) -> Result<String> {
+        let (scratch, ours) = self.scratch_index(&self.git)?;
+        ours.read_tree(tree)?;
+        let all = ours.paths()?;
+        ours.export(
+            all.iter().filter(|path| paths.contains(*path) || path.ends_with(".gitattributes")),
+        )?;
+
+        let theirs = Index::new(user_git, scratch.path().join("theirs"), &ours.folder);
+        theirs.read_tree(start)?;
+        theirs.remove(&paths.difference(&all).collect::<Vec<_>>())?;
+        theirs.add(&paths.intersection(&all).collect::<Vec<_>>())?;
+        // In a partial clone, git would otherwise fetch every blob to see that it exists.
+        theirs.git.command(["write-tree", "--missing-ok"]).text()
+    }
+
+    fn refuse_submodules(&self, git: &Git, start: &str, changed: &BTreeSet<PathBuf>) -> Result<()> {
+        let submodules: BTreeSet<_> =
+            submodules(git, start)?.into_iter().map(|(path, _)| path).collect();
+        let is_repository = |folder: &&Path| {
+            submodules.contains(*folder) || self.top().join(folder).join(".git").exists()
+        };
+        let inside: BTreeSet<_> =
+            changed.iter().filter_map(|path| disk::parents(path).find(is_repository)).collect();
+        if inside.is_empty() {
+            return Ok(());
+        }
+        Err(refusal(&format!(
+            "the run changed files in {}, a repository of its own",
+            git::display_paths(inside).join(" and in ")
+        )))
+    }
+}
+
+/// Returns the full ref for a new branch. It fails if `name` is invalid or already taken.
+fn new_branch_ref(user_git: &Git, name: &str) -> Result<String> {
+    let branch = format!("refs/heads/{name}");
+    if name.starts_with('-')
+        || name == "HEAD"
+        || user_git.command(["check-ref-format", &branch]).run().is_err()
+    {
+        return Err(Error::Refused(format!(
+            "git doesn't allow `{name}` as a branch name. Try one like `fix/login`"
+        )));
+    }
+    // Before the first commit, the current branch has no ref yet.
+    let is_current = user_git
+        .command(["symbolic-ref", "--quiet", "HEAD"])
+        .text()
+        .is_ok_and(|current| current == branch);
+    if is_current || user_git.command(["show-ref", "--quiet", "--verify", &branch]).yes_or_no()?.0 {
+        return Err(Error::Refused(format!(
+            "there is a branch `{name}` already. Choose another name"
+        )));
+    }
+    Ok(branch)
+}
+
+fn refusal(cause: &str) -> Error {
+    Error::Refused(format!("{cause}. Apply without --branch, and commit the result yourself"))
+}
