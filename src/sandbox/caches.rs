@@ -65,7 +65,8 @@ impl Caches {
         let folder = folder.canonicalize()?;
         let (downloads, in_use) = folders.downloads.as_ref().and_then(Downloads::current).unzip();
 
-        let (mut layers, mut overlays) = (Vec::new(), Vec::new());
+        let mut layers = Vec::new();
+        let mut overlays = Vec::new();
         let shared = CACHES.iter().map(|cache| (*cache, Some(cache.resolve(home))));
         for (location, users) in shared.chain(SCRATCH.iter().map(|scratch| (*scratch, None))) {
             let name = location.default_path.replace('/', "_");
@@ -78,7 +79,9 @@ impl Caches {
             let downloaded = downloaded.filter(has_files);
             let lower: Vec<_> = downloaded.iter().cloned().chain(users.filter(has_files)).collect();
             if !lower.is_empty() {
-                let (upper, work, merged) = (own.join(FILES), own.join("work"), own.join("merged"));
+                let upper = own.join(FILES);
+                let work = own.join("work");
+                let merged = own.join("merged");
                 overlays.push((layers.len(), downloaded, Overlay { lower, upper, work, merged }));
             }
             layers.push((location, own.join(FILES)));

@@ -28,7 +28,8 @@ impl Sandbox {
         let named = path
             .strip_prefix("~/")
             .map_or_else(|| cwd.join(path), |rest| policy_builder.home.join(rest));
-        let (named, resources) = (resolve(&named).ok()?, self.resources().ok()?);
+        let named = resolve(&named).ok()?;
+        let resources = self.resources().ok()?;
         let mut files = policy_builder.build(&resources, Privilege::Minimal, "");
         policy_builder.apply_path_rules(&mut files, &resources.restricted, Privilege::Minimal);
         let checkout = &policy_builder.spec.checkout;

@@ -91,7 +91,8 @@ impl PendingDownloads {
     pub fn publish(self, digest: &str) -> io::Result<()> {
         let _changing = self.downloads.lock()?;
         fs::write(self.folder.join(DIGEST), digest)?;
-        let (next, current) = (self.folder.join(CURRENT), self.downloads.folder.join(CURRENT));
+        let next = self.folder.join(CURRENT);
+        let current = self.downloads.folder.join(CURRENT);
         symlink(self.folder.file_name().unwrap_or_default(), &next)?;
         fs::rename(next, current)?;
         self.downloads.remove_unused()

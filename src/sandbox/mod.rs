@@ -207,14 +207,14 @@ impl Sandbox {
     /// Returns the description of the sandbox for an agent's prompt, or `None` if this system
     /// enforces nothing.
     pub fn notice(&self) -> Option<String> {
-        if Protection::here().mechanism().is_none() {
-            return None;
-        }
-        let mut notice = NOTICE.to_owned();
-        if let Protection::Sealed(_) = Protection::here() {
-            notice += " They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
-                       this machine's servers, they reach only those that you have started.";
-        }
+        let mut notice = match Protection::here() {
+            Protection::None { .. } => return None,
+            Protection::FilesOnly { .. } => NOTICE.to_owned(),
+            Protection::Sealed(_) => format!(
+                "{NOTICE} They reach package registries and allowed hosts through $HTTPS_PROXY. Of \
+                 this machine's servers, they reach only those that you have started."
+            ),
+        };
         if self.replaces_asking() && self.opens_more() {
             notice += &format!(
                 " The operator has opened some local ports, paths or secret variables. A command \

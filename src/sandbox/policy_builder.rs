@@ -309,7 +309,8 @@ impl FilePolicyBuilder {
             let above: Vec<_> = above.map(|folder| (folder, files.view(folder).clone())).collect();
             for (path, view) in above.into_iter().chain([(path.as_path(), view)]) {
                 if let Some(inside) = path.strip_prefix(workspace).ok().filter(|_| is_mounted) {
-                    let (source, writable) = (path.to_owned(), view.is_writable());
+                    let source = path.to_owned();
+                    let writable = view.is_writable();
                     let mounted_view = if view == PathView::Hidden {
                         PathView::Hidden
                     } else {

@@ -62,14 +62,15 @@ fn strongest_protection() -> Protection {
             first_cause.get_or_insert(headline(&cause.to_string(), 200));
             Vec::new()
         });
-        let cause = format!("these attempts succeeded in a trial: {}", successes.join(", "));
+        let cause =
+            format!("in a test of the sandbox, these accesses succeeded: {}", successes.join(", "));
         let cause = first_cause.get_or_insert(cause).clone();
         match successes.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["write-inside", "read-inside", "connect-to-proxy"] => {
                 return Protection::Sealed(mechanism);
             }
             ["write-inside", "read-inside", ref rest @ ..]
-                if rest.iter().all(|attempt| attempt.starts_with("connect")) =>
+                if rest.iter().all(|access| access.starts_with("connect")) =>
             {
                 return Protection::FilesOnly { mechanism, cause };
             }

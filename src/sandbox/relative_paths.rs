@@ -14,7 +14,8 @@ use super::policy::{FilePolicy, PathView};
 pub(super) fn show_siblings(files: &mut FilePolicy, worktree: &Path, own_commands: &[String]) {
     let entries = worktree.parent().and_then(|parent| parent.read_dir().ok());
     for entry in entries.into_iter().flatten().flatten() {
-        let (link, named) = (entry.path(), format!("../{}", entry.file_name().display()));
+        let link = entry.path();
+        let named = format!("../{}", entry.file_name().display());
         let Ok(folder) = link.read_link() else { continue };
         let is_named = |line: &String| {
             let mut ends = line.match_indices(&named).map(|(at, _)| &line[at + named.len()..]);

@@ -34,7 +34,6 @@ pub struct LaunchPlan {
     pub mounts: Vec<Mount>,
     pub network: NetworkNamespace,
     /// The process whose namespaces hold the overlays.
-    #[serde(rename = "join")]
     pub overlay_process: Option<u32>,
 }
 
@@ -146,7 +145,7 @@ fn wait_for(child: Pid) -> io::Result<i32> {
     }
 }
 
-/// Sends SIGTERM to the processes that the command left running, and waits up to [`GRACE`] for ///
+/// Sends SIGTERM to the processes that the command left running, and waits up to [`GRACE`] for
 /// them.
 fn terminate_remaining_processes() {
     // SAFETY: this only makes a system call. As the first process of its namespace, we reach

@@ -93,7 +93,8 @@ fn watch_resets() -> io::Result<OwnedFd> {
         step(BPF_RET | BPF_K, 0, 0),
     ];
     let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    let (value, size) = ((&raw const filter).cast(), size_of_val(&filter) as libc::socklen_t);
+    let value = (&raw const filter).cast();
+    let size = size_of_val(&filter) as libc::socklen_t;
     // SAFETY: the filter and its steps outlive the call, and `size` is the filter's.
     #[allow(unsafe_code)]
     check_return_value(unsafe {

@@ -31,7 +31,6 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 #[derive(Serialize, Deserialize)]
 pub struct Mount {
     target: OsString,
-    #[serde(rename = "content")]
     kind: MountKind,
 }
 
@@ -192,7 +191,9 @@ fn restrict(mount: BorrowedFd<'_>, restrictions: u64, depth: Depth) -> io::Resul
         Depth::One => libc::AT_EMPTY_PATH,
         Depth::All => libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
     };
-    let (mount, path, size) = (mount.as_raw_fd(), c"".as_ptr(), size_of_val(&attributes));
+    let mount = mount.as_raw_fd();
+    let path = c"".as_ptr();
+    let size = size_of_val(&attributes);
     // SAFETY: both pointers are valid during the call, and `size` is that of the attributes.
     #[allow(unsafe_code)]
     check_return_value(unsafe {

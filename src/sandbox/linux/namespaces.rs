@@ -20,7 +20,8 @@ pub fn create(wanted: UnshareFlags) -> io::Result<()> {
     #[allow(unsafe_code)]
     let unshare = |flags| unsafe { unshare_unsafe(flags) };
     if unshare(wanted).is_err() {
-        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        let user = geteuid().as_raw();
+        let group = getegid().as_raw();
         unshare(wanted | UnshareFlags::NEWUSER)
             .map_err(error_context("create a user namespace"))?;
         let settings = [

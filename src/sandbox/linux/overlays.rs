@@ -51,7 +51,8 @@ impl Overlays {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut result = Self { holder: command.spawn()?, mounted: Vec::new() };
 
-        let (input, output) = (result.holder.stdin.as_mut(), result.holder.stdout.take());
+        let input = result.holder.stdin.as_mut();
+        let output = result.holder.stdout.take();
         let (input, output) = input.zip(output).ok_or(io::ErrorKind::BrokenPipe)?;
         input.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())?;
         let answer = BufReader::new(output).lines().next();

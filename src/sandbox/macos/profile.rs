@@ -58,7 +58,8 @@ impl Profile {
     /// Builds the profile. With `refused_ports`, a command reaches only the other ports of this
     /// machine. Without them, it has the whole network.
     pub fn new(files: &FilePolicy, refused_ports: Option<&BTreeSet<u16>>) -> Self {
-        let (mut text, mut parameters) = (BASE.to_owned(), Vec::new());
+        let mut text = BASE.to_owned();
+        let mut parameters = Vec::new();
         for (path, view) in files.entries() {
             let name = format!("PATH_{}", parameters.len());
             let below = format!("(subpath (param \"{name}\"))");

@@ -63,7 +63,7 @@ impl AttemptAsks {
 
 impl fmt::Debug for AttemptAsks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Asks").finish_non_exhaustive()
+        f.debug_struct("AttemptAsks").finish_non_exhaustive()
     }
 }
 
@@ -229,7 +229,8 @@ impl ConnectionFilter {
             diff: None,
         };
         let answer = self.attempt.asks.answer(permission).ok_or(reason)?;
-        let (awaited, open_asks) = (answer.clone(), self.open_asks.clone());
+        let awaited = answer.clone();
+        let open_asks = self.open_asks.clone();
         open_asks.add(1);
         let waiter = AbortOnDropHandle::new(tokio::spawn(async move {
             awaited.await;

@@ -164,7 +164,7 @@ impl CommandProxy {
 
 impl fmt::Debug for CommandProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Traffic").finish_non_exhaustive()
+        f.debug_struct("CommandProxy").finish_non_exhaustive()
     }
 }
 

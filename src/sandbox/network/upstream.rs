@@ -221,9 +221,11 @@ async fn socks_tunnel(proxy: &Intercept, to: &Destination) -> io::Result<Box<dyn
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_nodelay(true);
-    let (host, port) = (proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16());
+    let host = proxy.uri().host().unwrap_or_default();
+    let port = proxy.uri().port_u16();
     let address = format!("http://{host}:{}", port.unwrap_or(1080));
-    let (address, target) = (address.parse().map_err(io::Error::other)?, uri("https", to)?);
+    let address = address.parse().map_err(io::Error::other)?;
+    let target = uri("https", to)?;
     let stream = if matches!(proxy.uri().scheme_str(), Some("socks4" | "socks4a")) {
         SocksV4::new(address, connector).call(target).await.map_err(io::Error::other)?
     } else {

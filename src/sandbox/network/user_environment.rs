@@ -44,6 +44,6 @@ impl UserEnvironment {
 /// Leaves out the variables, which hold secrets.
 impl fmt::Debug for UserEnvironment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Machine").finish_non_exhaustive()
+        f.debug_struct("UserEnvironment").finish_non_exhaustive()
     }
 }

@@ -10,9 +10,9 @@ use crate::environment::Variable;
 /// The value of `NO_PROXY`: the usual spellings of the command's own loopback, which it must reach
 /// directly. Through the proxy, they would lead to the loopback of the user's machine.
 ///
-/// A server that listens on all interfaces announces `0.0.0.0` or `::`. `127.0.0.1` is listed beside
-/// its range because some programs don't understand ranges. The IPv6 addresses have no brackets,
-/// because Python's httpx can't create any client if an entry has them.
+/// A server that listens on all interfaces announces `0.0.0.0` or `::`. `127.0.0.1` is listed
+/// beside its range because some programs don't understand ranges. The IPv6 addresses have no
+/// brackets, because Python's httpx can't create any client if an entry has them.
 const DIRECT_HOSTS: &str = "localhost,.localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1,::";
 
 /// The variables that take the proxy's URL. Those of single programs are needed because a proxy in

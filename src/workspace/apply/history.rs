@@ -93,7 +93,8 @@ impl Repo {
         }
 
         let applied_by_run = graph.ancestors(own.iter().map(|application| &application.result));
-        let (mut older, mut newer) = (Vec::new(), Vec::new());
+        let mut older = Vec::new();
+        let mut newer = Vec::new();
         for ((_, tips), ApplyRecord { result, at, .. }) in related {
             let is_older = tips.iter().all(|tip| applied_by_run.contains(tip));
             let (shared, _) =

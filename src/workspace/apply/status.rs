@@ -88,8 +88,8 @@ impl Repo {
         if renames.is_empty() {
             return Ok(base.to_owned());
         }
-        let (files, user_changes) =
-            (self.entries(ours)?, UserChanges::between(&self.git, base, ours)?);
+        let files = self.entries(ours)?;
+        let user_changes = UserChanges::between(&self.git, base, ours)?;
         renames.retain(|rename| {
             user_changes.version_of(rename).is_none()
                 && !rename.paths().any(|path| files.contains_key(path))

@@ -78,7 +78,8 @@ pub struct Interrupted {
 impl fmt::Display for Interrupted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = &self.run;
-        let (apply, undo) = (format!("apply {run}"), format!("apply {run} --undo"));
+        let apply = format!("apply {run}");
+        let undo = format!("apply {run} --undo");
         let (name, finish, reverse) = match self.operation {
             Operation::Apply => ("apply", apply, undo),
             Operation::Undo => ("undo", undo, apply),
@@ -98,7 +99,7 @@ pub struct Rollback {
     /// The files that were restored.
     pub files: Vec<String>,
     /// The files that stay as they are, because the user has edited them since in a way that
-    /// clashes.
+    /// conflicts.
     pub kept: BTreeSet<PathBuf>,
     /// The files as they were before the transaction, and as it would have left them.
     pub before: Commit,
@@ -244,8 +245,11 @@ impl Repo {
         touched: &BTreeSet<PathBuf>,
         now: &str,
     ) -> Result<(String, BTreeSet<PathBuf>)> {
-        let (before, after) = (&intent.before.0, &intent.after.0);
-        let (old, new, current) = (self.entries(before)?, self.entries(after)?, self.entries(now)?);
+        let before = &intent.before.0;
+        let after = &intent.after.0;
+        let old = self.entries(before)?;
+        let new = self.entries(after)?;
+        let current = self.entries(now)?;
         // The transaction is first completed in a tree, not on disk, so that the merge can follow a
         // rename that is only half made.
         let pending = touched.iter().filter(|path| current.get(*path) == old.get(*path));

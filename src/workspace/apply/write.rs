@@ -192,7 +192,8 @@ fn nearest_folder(root: &Path, path: &Path) -> PathBuf {
 
 /// Writes the new version of a file under a temporary name, as near to its destination as possible.
 fn write_temp_file(source: &Path, root: &Path, diff: &PathDiff, prefix: &str) -> Result<TempPath> {
-    let (source, target) = (source.join(&diff.path), root.join(&diff.path));
+    let source = source.join(&diff.path);
+    let target = root.join(&diff.path);
     let mut name = tempfile::Builder::new();
     let name = name.prefix(prefix).suffix(DRAFT.1);
     let folder = nearest_folder(root, &diff.path);

@@ -111,11 +111,11 @@ impl Index {
     }
 
     /// Updates the index to hold `wanted`, and returns the files that couldn't be read. With
-    /// /// `is_careful`, git isn't given the files that may still be changing.
+    /// `is_careful`, git isn't given the files that may still be changing.
     fn update_to(
         &self,
         wanted: &BTreeSet<PathBuf>,
-        IndexScan { known, mut changed, deleted: mut deleted }: IndexScan,
+        IndexScan { known, mut changed, mut deleted }: IndexScan,
         is_careful: bool,
     ) -> Result<BTreeSet<PathBuf>> {
         // Git keeps the old entry of a file in a folder that it may not enter, and only warns.
@@ -136,7 +136,9 @@ impl Index {
         };
         changed.extend(wanted.difference(&known).filter(is_file).cloned());
         self.remove(&deleted)?;
-        let (mut busy, mut denied, mut quiet) = (Vec::new(), Vec::new(), Vec::new());
+        let mut busy = Vec::new();
+        let mut denied = Vec::new();
+        let mut quiet = Vec::new();
         for path in changed {
             let found = disk::metadata_no_follow(&self.folder, &path).filter(fs::Metadata::is_file);
             match found {
@@ -251,7 +253,8 @@ impl Index {
 
     /// The entries whose files may have changed, and those whose files are gone.
     pub fn changed_and_deleted(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let (mut changed, mut deleted) = (Vec::new(), Vec::new());
+        let mut changed = Vec::new();
+        let mut deleted = Vec::new();
         for diff in PathDiff::parse(&self.git.command(["diff-files", "-z"]).bytes()?) {
             match diff.after {
                 None | Some(FileMode::Submodule) => deleted.push(diff.path),
@@ -323,7 +326,8 @@ impl Index {
             // In a worktree, such a folder may hold an agent's work, which must not be left out.
             if !unreadable.is_empty() {
                 self.remove(&placeholders)?;
-                let (place, files) = (self.folder.clone(), git::display_paths(unreadable));
+                let place = self.folder.clone();
+                let files = git::display_paths(unreadable);
                 return Err(Error::Unreadable { place, files });
             }
             let nested = found.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/"));

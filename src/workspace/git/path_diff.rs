@@ -60,8 +60,8 @@ impl PathDiff {
         let mut fields = fields(raw);
         std::iter::from_fn(|| {
             let mut header = fields.next()?.strip_prefix(b":")?.split(|&byte| byte == b' ');
-            let (before, after) =
-                (FileMode::parse(header.next()?), FileMode::parse(header.next()?));
+            let before = FileMode::parse(header.next()?);
+            let after = FileMode::parse(header.next()?);
             let blob = text::decode(header.nth(1)?).into_owned();
             Some(Self { before, after, blob, path: path(fields.next()?) })
         })

@@ -47,7 +47,8 @@ impl Repo {
         changes: &[(&Commit, &Commit)],
         made: &[(&Commit, &Commit)],
     ) -> Result<CheckoutState> {
-        let (mut touched, mut deleted) = (BTreeSet::new(), BTreeSet::new());
+        let mut touched = BTreeSet::new();
+        let mut deleted = BTreeSet::new();
         for (before, after) in changes.iter().collect::<BTreeSet<_>>() {
             touched.extend(self.changed_paths(&before.0, &after.0)?);
         }

@@ -56,7 +56,8 @@ impl Repo {
         }
         let ids: Vec<_> = entries.iter().map(|(entry, _)| entry.blob.as_str()).collect();
         let blobs = self.read_blobs(&ids)?;
-        let (mut changed, mut contents) = (Vec::new(), Vec::new());
+        let mut changed = Vec::new();
+        let mut contents = Vec::new();
         for ((entry, ending), original) in entries.into_iter().zip(blobs) {
             let converted = ending.convert(&original);
             if converted != original {

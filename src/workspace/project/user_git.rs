@@ -62,7 +62,9 @@ impl Project {
         // Each path gets a record of path, attribute and value for each of the three attributes.
         let fields: Vec<_> = output.split(|&byte| byte == 0).collect();
         let is_normalized = |record: &[&[u8]]| {
-            let (text, crlf, eol) = (record[2], record[5], record[8]);
+            let text = record[2];
+            let crlf = record[5];
+            let eol = record[8];
             match if text == b"unspecified" { crlf } else { text } {
                 b"unset" => false,
                 b"unspecified" => autocrlf || eol == b"lf" || eol == b"crlf",

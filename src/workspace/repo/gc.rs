@@ -110,7 +110,7 @@ impl Repo {
 
     fn prune(&self) -> Result<()> {
         let _alone = FileLock::exclusive(&self.dir.join("objects.lock"))?;
-        // A live worktree needs its commit even if its run was forgotten under it.
+        // A leased worktree needs its commit even if its run has been forgotten meanwhile.
         let mut updates = self
             .git
             .command(["for-each-ref", "--format=delete %(refname)", "refs/slots"])

@@ -204,7 +204,8 @@ impl Repo {
         let diffs = FileDiff::between(&self.git, from, to)?;
         let paths: Vec<_> = diffs.iter().flat_map(FileDiff::paths).collect();
         let normalized = self.project.with_normalized_line_endings(&paths)?;
-        let (mut old, mut new) = (TreeEdits::new(), TreeEdits::new());
+        let mut old = TreeEdits::new();
+        let mut new = TreeEdits::new();
         for diff in diffs {
             for (edits, file) in [(&mut old, diff.old), (&mut new, diff.new)] {
                 let file = file.filter(|file| normalized.contains(&file.path));

@@ -82,7 +82,8 @@ pub struct UserChanges {
 
 impl UserChanges {
     pub fn between(git: &Git, base: &str, ours: &str) -> Result<Self> {
-        let (mut by_old_path, mut by_new_path) = (BTreeMap::new(), BTreeMap::new());
+        let mut by_old_path = BTreeMap::new();
+        let mut by_new_path = BTreeMap::new();
         for FileDiff { old, new } in FileDiff::between(git, base, ours)? {
             let Some(new) = new else { continue };
             by_old_path.extend(old.map(|old| (old.path, new.clone())));

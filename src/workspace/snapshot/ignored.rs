@@ -66,8 +66,8 @@ struct ToolTargets {
 }
 
 impl Repo {
-    /// Returns the ignored files that a run in place records from its start. If they exceed the limits,
-    /// /// those nearest to the root are chosen.
+    /// Returns the ignored files that a run in place records from its start. If they exceed the
+    /// limits, those nearest to the root are chosen.
     pub(in crate::workspace) fn ignored_files(&self, listing: &FileListing) -> BTreeSet<PathBuf> {
         let mut walk = WalkBuilder::new(self.top());
         walk.standard_filters(false).filter_entry(|entry| {

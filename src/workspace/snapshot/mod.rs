@@ -312,7 +312,8 @@ impl Repo {
     /// Checks out a commit of the repository at `at`, and of the submodules that the user has,
     /// under `root`.
     pub(super) fn export(&self, at: &Path, commit: &str, root: &Path) -> Result<()> {
-        let (source, target) = (self.top().join(at), root.join(at));
+        let source = self.top().join(at);
+        let target = root.join(at);
         let git = self.export_files(&source, commit, &target, None)?;
         for (path, commit) in submodules(&git, commit)? {
             if source.join(&path).join(".git").exists() {

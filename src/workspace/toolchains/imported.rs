@@ -110,7 +110,8 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
     while let Some(folder) = folders.pop() {
         let mut walk = WalkBuilder::new(folder);
         for entry in walk.standard_filters(false).max_depth(Some(1)).build().flatten().skip(1) {
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy();
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             let is_skipped = name == ".git" || THIRD_PARTY.contains(&&*name);
             if name != ".git" && is_named(path) && (!is_folder || is_ignored(files, path)) {

@@ -248,7 +248,8 @@ pub(super) fn main_sources(paths: Vec<PathBuf>) -> Vec<Vec<PathBuf>> {
     const BUILD_SCRIPTS: &[&str] = &["build", "noxfile", "setup"];
     const MAX_LANGUAGES: usize = 3;
 
-    let (mut main, mut peripheral) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut main = BTreeMap::<_, Vec<_>>::new();
+    let mut peripheral = BTreeMap::<_, Vec<_>>::new();
     for path in paths {
         let Some(language) =
             path.extension().and_then(|extension| table::language_of(extension.to_str()?))

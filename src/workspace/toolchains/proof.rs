@@ -30,7 +30,8 @@ impl Repo {
     /// For each of the project's languages, commits a syntax error in its main source files.
     pub fn break_sources(&self, commit: &Commit, ref_prefix: &str) -> Result<Vec<Saved>> {
         let _objects_lock = self.lock_objects()?;
-        let (entries, prefix) = (self.entries(&commit.0)?, &self.project.prefix);
+        let entries = self.entries(&commit.0)?;
+        let prefix = &self.project.prefix;
         let files = entries.iter().filter(|(_, entry)| entry.mode.is_regular());
         let paths = files.filter_map(|(path, _)| Some(path.strip_prefix(prefix).ok()?.to_owned()));
         let break_all = |sources: Vec<PathBuf>| {

@@ -88,7 +88,8 @@ fn pip_install(
         (false, _) => declared_dependencies(&pyproject["project"], extras),
     };
     let upgrade = if groups.is_empty() { "" } else { ".venv/bin/pip install 'pip>=25.1' && " };
-    let (groups, lists) = (options("--group", groups), options("-r", &lists));
+    let groups = options("--group", groups);
+    let lists = options("-r", &lists);
     format!("{upgrade}.venv/bin/pip install{project}{groups}{lists} pytest")
 }
 

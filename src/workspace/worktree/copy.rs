@@ -93,7 +93,8 @@ impl Globs {
 /// Copies one file from the checkout at `top` to the worktree at `root`, unless the copy is up to
 /// date.
 pub fn refresh(copies: &Globs, top: &Path, root: &Path, path: &Path) -> Result<()> {
-    let (source, target) = (top.join(path), root.join(path));
+    let source = top.join(path);
+    let target = root.join(path);
     if disk::non_folder_above(root, path).is_some() {
         return Ok(());
     }

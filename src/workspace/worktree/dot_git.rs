@@ -68,7 +68,8 @@ impl Slot {
 
     /// Has the worktree's git ignore what the user's does, the copies and the set-up's output.
     pub fn write_excludes(&self) -> Result<()> {
-        let (root, file) = (&self.index.folder, Path::new(".git/info/exclude"));
+        let root = &self.index.folder;
+        let file = Path::new(".git/info/exclude");
         // The set-up may have put a link in the place of a folder.
         if disk::non_folder_above(root, file).is_some() {
             return Ok(());
@@ -81,9 +82,9 @@ impl Slot {
         let project = globset::escape(
             &Path::new("/").join(&self.repo.project.prefix).join("").to_string_lossy(),
         );
-        let live =
+        let shared_folders =
             format!("{project}.harness/blackboard\n{project}.agents/*\n!{project}.agents/skills\n");
-        excludes.extend(live.bytes());
+        excludes.extend(shared_folders.bytes());
         let file = root.join(file);
         disk::remove(&file)?;
         disk::make_parent(&file)?;

@@ -118,7 +118,8 @@ mod tests {
 
     #[test]
     fn an_editable_install_of_the_checkout_is_outranked_by_the_worktree() {
-        let (venv, worktree) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let venv = tempfile::tempdir().unwrap();
+        let worktree = tempfile::tempdir().unwrap();
         let packages = venv.path().join("lib/python3.12/site-packages");
         fs::create_dir_all(&packages).unwrap();
         fs::create_dir(worktree.path().join("src")).unwrap();

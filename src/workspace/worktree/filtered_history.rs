@@ -53,7 +53,8 @@ impl Slot {
         let readable_anyway = shown.into_iter().map(|(id, _)| id).collect();
         self.extend_history(&store, commit, unreadable, &readable_anyway)?;
 
-        let (dot_git, objects) = (self.index.folder.join(".git"), store.join("objects"));
+        let dot_git = self.index.folder.join(".git");
+        let objects = store.join("objects");
         disk::write_atomically(
             &dot_git.join("objects/info/alternates"),
             objects.as_os_str().as_bytes(),
@@ -73,7 +74,8 @@ impl Slot {
         unreadable: &Unreadable<'_>,
         readable_anyway: &BTreeSet<String>,
     ) -> Result<()> {
-        let (objects, tips_file) = (store.join("objects"), store.join("tips.json"));
+        let objects = store.join("objects");
+        let tips_file = store.join("tips.json");
         fs::create_dir_all(objects.join("pack")).at(store)?;
         let _extending = FileLock::exclusive(&store.join("lock"))?;
         let mut tips: BTreeSet<String> = disk::load(&tips_file)?;

@@ -23,7 +23,8 @@ pub struct WorktreeFolders {
 
 impl Slot {
     pub fn folders(&self) -> WorktreeFolders {
-        let (repo, root) = (&self.repo, self.index.folder.clone());
+        let repo = &self.repo;
+        let root = self.index.folder.clone();
         let user_objects = repo.project.common_dir.as_ref().map(|dir| dir.join("objects"));
         let mut git_objects = vec![repo.dir.join("git/objects"), self.objects_mount_point()];
         git_objects.extend(user_objects.iter().flat_map(|objects| alternates(objects)));

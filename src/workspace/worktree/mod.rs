@@ -194,7 +194,8 @@ impl Slot {
         commit: &Commit,
         mut copies: BTreeSet<PathBuf>,
     ) -> Result<Self> {
-        let (repo, root) = (&self.repo, &self.index.folder);
+        let repo = &self.repo;
+        let root = &self.index.folder;
         let mut withdrawn: BTreeSet<_> = self.record.copied.iter().map(PathBuf::from).collect();
         withdrawn.retain(|path| !copies.contains(path));
         // A file that the commit tracks is never copied, even if a glob matches it.

@@ -134,7 +134,8 @@ impl Slot {
     /// is at the checkout's path, so such a link would lead to itself.
     pub fn copy_linked_files(&self) -> Result<()> {
         for path in self.untracked_entries()? {
-            let (link, original) = (self.index.folder.join(&path), self.repo.top().join(&path));
+            let link = self.index.folder.join(&path);
+            let original = self.repo.top().join(&path);
             if link.read_link().is_ok_and(|target| target == original) && original.is_file() {
                 disk::remove(&link)?;
                 fs::copy(&original, &link).at(&original)?;

@@ -13,7 +13,8 @@ impl Slot {
     /// decides which of them a command can follow. If a link can't be made, its folder just appears
     /// to be missing.
     pub fn link_siblings(&self) {
-        let (top, root) = (self.repo.top(), &self.index.folder);
+        let top = self.repo.top();
+        let root = &self.index.folder;
         let Some(entries) = top.parent().and_then(|parent| parent.read_dir().ok()) else { return };
         for entry in entries.flatten().take(LIMIT) {
             let name = entry.file_name();

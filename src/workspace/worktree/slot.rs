@@ -40,12 +40,11 @@ pub struct SlotRecord {
     pub purpose: Option<SlotPurpose>,
     /// The run and the commit for which a check's worktree was last cleaned. Its untracked files
     /// come from their commands.
-    #[serde(default)]
-    #[serde(rename = "leftovers_of")]
+    #[serde(default, rename = "leftovers_of")]
     pub cleaned_for: Option<(String, Commit)>,
 }
 
-/// What a slot is used for. Each use has its own slots, so that none sees the ignored files of ///
+/// What a slot is used for. Each use has its own slots, so that none sees the ignored files of
 /// another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -112,7 +112,7 @@ fn file_names(folder: &Path) -> Vec<String> {
 }
 
 /// Reads a regular file of moderate size, unless it has changed after `since` or changes while it
-/// /// is read.
+/// is read.
 fn read_if_unchanged(file: &Path, since: Timestamp) -> Option<String> {
     let is_usable = || {
         let Ok(metadata) = file.symlink_metadata() else { return false };

@@ -123,7 +123,8 @@ impl Registries {
 
     /// Notes that the set-up has contacted a host, which counts as a registry from now on.
     pub async fn record_contact(&self, to: &Destination) {
-        let (host, file) = (to.to_string(), self.contacted_file.clone());
+        let host = to.to_string();
+        let file = self.contacted_file.clone();
         if lock(&self.contacted).insert(host.clone()) {
             // If the file can't be written, a later run asks about the host.
             let _ = spawn_blocking(move || contacted::add(&file, host)).await;
@@ -152,7 +153,8 @@ impl Registries {
     }
 
     async fn read_files(&self) -> CheckoutScan {
-        let (discovery, started) = (self.discovery.clone(), self.started);
+        let discovery = self.discovery.clone();
+        let started = self.started;
         let read = move || {
             let Discovery { user_env, locations, .. } = &*discovery;
             let checkout = CheckoutScan::read(locations, started);
