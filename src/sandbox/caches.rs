@@ -18,7 +18,7 @@ use crate::paths::{copy_folder, remove_all};
 /// The name of the subfolder that holds a layer's files.
 const FILES: &str = "files";
 
-/// Where a sandbox keeps its caches.
+/// The folders that hold a sandbox's package caches.
 #[derive(Clone, Debug)]
 pub struct CacheFolders {
     /// The folder for the layers that commands write to. It lasts from one attempt to the next.

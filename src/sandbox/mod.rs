@@ -139,7 +139,7 @@ struct AttemptResources {
 }
 
 impl Sandbox {
-    /// Returns `None` if the config turns the sandbox off.
+    /// Creates the sandbox for one attempt. Returns `None` if the config turns the sandbox off.
     pub fn new(
         locations: &Locations,
         config: &Config,

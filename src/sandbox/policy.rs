@@ -23,9 +23,10 @@ pub(super) enum PathView {
 /// How a command is connected to the network.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum NetworkAccess {
-    /// It reaches only our proxy, these ports of this machine, and the servers that it starts.
+    /// The command reaches only our proxy, these ports of this machine, and the servers that it
+    /// starts.
     Isolated { local_ports: Vec<u16> },
-    /// It has the machine's own network.
+    /// The command has the machine's own network.
     Open,
 }
 

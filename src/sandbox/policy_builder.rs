@@ -54,7 +54,7 @@ pub struct Workplace {
     pub cwd: PathBuf,
     /// The root of the user's checkout.
     pub checkout: PathBuf,
-    /// Set if commands should find the worktree at the checkout's path too.
+    /// The mount of the worktree at the checkout's path, if commands should find it there too.
     pub cover: Option<Cover>,
     /// Further paths that commands may read.
     pub readable: Vec<PathBuf>,

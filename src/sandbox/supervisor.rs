@@ -58,7 +58,7 @@ pub struct Supervisor {
     pub(super) pending: Option<PendingCommand>,
     pub(super) files: Option<FilePolicy>,
     proxy: Option<CommandProxy>,
-    /// Set if the command has no way to the network but the proxy.
+    /// The ports to report on, if the command has no way to the network but the proxy.
     isolated: Option<IsolatedPorts>,
 }
 

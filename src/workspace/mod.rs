@@ -22,9 +22,9 @@
 //!
 //! # Guarantees
 //!
-//! - Only `apply`, `undo_apply` and `restore_in_place` write the user's files, and only `branch`
-//!   their repository. In a partial clone, git also fetches into that repository the blobs that a
-//!   command needs.
+//! - Only `apply`, `undo_apply` and `restore_in_place` write the user's files, and only
+//!   `create_branch` writes their repository. In a partial clone, git also fetches into that
+//!   repository the blobs that a command needs.
 //! - Each write to the user's files is a transaction. After an interruption, the run's next such
 //!   command rolls it back first and keeps the user's edits since. Nothing else rolls it back, and
 //!   `forget` refuses the run until then.
@@ -33,8 +33,8 @@
 //!   In a worktree it is an error.
 //! - A commit is on disk, and a ref of its run points to it, before it is returned.
 //! - The private repository has its own copy of every file in its commits and depends on no other,
-//!   so no `git gc`, rebase or deleted `.git` of the user's can hurt a run. Only the git inside a
-//!   worktree reads the user's history.
+//!   so no `git gc`, rebase or deleted `.git` of the user's can hurt a run. Only a worktree's own
+//!   `.git` borrows the user's objects, so that `git log` shows their history.
 //! - Commits and worktrees hold the exact bytes of the user's files: no line endings are converted
 //!   and no filter runs. So LFS files are their contents, and submodules and nested repositories
 //!   are plain folders. The user's filters run only where their own commits or index are read or
@@ -56,9 +56,9 @@
 //! - Between an interruption and its rollback, the user's files hold part of a change, and
 //!   temporary files.
 //! - Uncommitted files in a worktree outlive any process, but are not synced against a power cut.
-//! - `branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
-//! - The home folder is refused, and so is a folder with no repository and over 100,000 files or 2
-//!   GiB.
+//! - `create_branch` makes unsigned commits, runs no hooks, and refuses changes inside a submodule.
+//! - The home folder is refused, and so is a folder with no repository and over 100,000 files or
+//!   2 GiB.
 //!
 //! # On disk
 //!
@@ -66,7 +66,7 @@
 //! STATE/workspaces/PROJECT/
 //!   git/                  the private repository; refs/runs/PREFIX/COMMIT keeps each commit
 //!   index                 makes the next snapshot quick
-//!   runs/RUN/             what was applied, the intent of an open transaction, and each step's last lease
+//!   runs/RUN/             the apply history, an open transaction, and each step's last lease
 //!   slots/N/work/NAME/    a worktree; its locks, record and index are in slots/N
 //! ```
 

@@ -138,8 +138,8 @@ impl PendingSandbox {
     }
 }
 
-/// A read-only mount doesn't keep a command from connecting to a socket, so each one that is
-/// listening in a read-only folder is hidden.
+/// Hides each listening Unix socket in a read-only folder, because a read-only mount doesn't keep a
+/// command from connecting to it.
 fn hide_sockets(files: &mut FilePolicy) {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let table = crate::text::decode(&table);

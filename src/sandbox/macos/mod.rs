@@ -37,8 +37,9 @@ pub struct PendingSandbox {
     network: SharedNetwork,
 }
 
-/// All commands use the machine's network here. One that joins a background command is refused only
-/// the ports that were in use before that command started, so it can reach that command's servers.
+/// The ports that were in use when a background command started. All commands use the machine's
+/// network on macOS. A later command that is refused only these ports can reach the background
+/// command's servers.
 #[derive(Clone, Debug, Default)]
 pub struct SharedNetwork {
     ports_in_use: BTreeSet<u16>,

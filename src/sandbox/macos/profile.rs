@@ -31,8 +31,8 @@ const BASE: &str = r#"(version 1)
 (allow file-read*)
 "#;
 
-/// These come after the paths, which hide the rest of `/dev`. A command may use only the terminals
-/// that it has opened itself.
+/// The rules for devices. They come after the rules for paths, which hide the rest of `/dev`. A
+/// command may use only the terminals that it has opened itself.
 const DEVICES: &str = r#"(allow file-read* file-write* (subpath "/dev/fd") (literal "/dev/dtracehelper"))
 (allow file-ioctl (literal "/dev/ptmx") (literal "/dev/tty") (literal "/dev/dtracehelper"))
 (allow file-read* file-write* file-ioctl

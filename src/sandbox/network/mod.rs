@@ -48,13 +48,14 @@ pub type Asker =
 #[derive(Debug)]
 pub struct Network {
     policy: Arc<NetworkPolicy>,
-    /// `None` for a network that allows nothing.
+    /// The project's package registries, or `None` for a network that allows nothing.
     registries: Option<Registries>,
     upstream: Arc<Upstream>,
 }
 
 impl Network {
-    /// `contacted` is the file that keeps the hosts which the user's set-up has contacted.
+    /// Creates the network of a run. `contacted` is the file that lists the hosts which the user's
+    /// set-up has contacted.
     pub fn new(
         locations: &Locations,
         config: &Config,

@@ -27,7 +27,8 @@ use super::destination::Destination;
 use super::{Resolver, UserEnvironment, lock};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// Behind a proxy, the local name service may never answer for outside names.
+/// How long a name lookup may take if the user has a proxy. Behind one, the local name service may
+/// never answer for outside names.
 const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long an address has before the next one is tried beside it, as in RFC 8305.
 const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
@@ -74,7 +75,8 @@ pub struct Route {
 }
 
 impl Upstream {
-    /// `fallback` gives the URL of the proxy to use if no variable names one.
+    /// Reads the user's proxy settings. `fallback` gives the URL of the proxy to use if no variable
+    /// names one.
     pub fn new(user_env: &UserEnvironment, fallback: impl FnOnce() -> Option<String>) -> Self {
         let setting = |name: &str| {
             let value = user_env.variable(name).or_else(|| user_env.variable(&name.to_uppercase()));

@@ -34,7 +34,8 @@ const PROXY: [&str; 12] = [
 
 const NO_PROXY: [&str; 3] = ["NO_PROXY", "no_proxy", "npm_config_noproxy"];
 
-/// Java ignores the general variables. `JAVA_TOOL_OPTIONS` would make every JVM print a notice.
+/// The variables through which Maven and Gradle get the proxy. Java ignores the general variables,
+/// and `JAVA_TOOL_OPTIONS` would make every JVM print a notice.
 const JAVA_OPTIONS: [&str; 2] = ["MAVEN_OPTS", "GRADLE_OPTS"];
 
 /// The variables that send programs through a proxy on `127.0.0.1:port`.

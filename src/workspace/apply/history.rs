@@ -141,7 +141,7 @@ pub struct CommitGraph {
 }
 
 impl CommitGraph {
-    /// These commits, and all that they descend from.
+    /// Returns the commits `tips` and all their ancestors.
     pub fn ancestors<'a>(&self, tips: impl IntoIterator<Item = &'a Commit>) -> BTreeSet<&Commit> {
         let mut found = BTreeSet::new();
         let mut open: Vec<_> = tips.into_iter().collect();

@@ -239,7 +239,8 @@ impl Repo {
         self.transact(transaction, &checkout.on_disk, &self.tree_on_disk(&checkout, &tree)?)
     }
 
-    /// [`Repo::restore_in_place`] for a plain folder, such as a blackboard.
+    /// Takes changes back out of a plain folder, such as a blackboard, as
+    /// [`Repo::restore_in_place`] does for the project.
     pub fn revert_folder(
         &self,
         run: &str,

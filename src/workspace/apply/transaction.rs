@@ -115,7 +115,7 @@ impl Repo {
         self.unfinished_transactions()
     }
 
-    /// [`Repo::interrupted`], for a caller that holds the project's lock.
+    /// Like [`Repo::interrupted_transactions`], for a caller that holds the project's lock.
     pub(in crate::workspace) fn unfinished_transactions(&self) -> Result<Vec<Interrupted>> {
         let mut found = Vec::new();
         for folder in fs::read_dir(self.dir.join("runs")).into_iter().flatten().flatten() {

@@ -13,7 +13,7 @@ use super::path_diff::{FileMode, PathDiff};
 use crate::workspace::error::{Error, Result};
 use crate::workspace::{disk, git};
 
-/// From this many new files on, one pack is cheaper than an object each.
+/// The number of new files from which one pack is cheaper than a loose object for each.
 const PACK_FROM: usize = 200;
 
 /// A file that was modified this recently may still be changing.

@@ -195,9 +195,8 @@ impl GitCommand<'_> {
         Ok(fields(&self.bytes()?).map(path).collect())
     }
 
-    /// For `ls-files -z --others`: the paths that it prints, and the folders that it couldn't open.
-    ///
-    /// Git only warns about such a folder, and succeeds without its files.
+    /// Runs `ls-files -z --others`, and returns the paths that it prints and the folders that it
+    /// couldn't open. Git only warns about such a folder, and succeeds without its files.
     pub fn paths_and_unreadable_folders(self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let output = self.output()?;
         if !output.status.success() {

@@ -189,7 +189,7 @@ impl Repo {
         Ok(Merged::new(commit, files))
     }
 
-    /// Those of `files` that still hold conflict markers in `commit`.
+    /// Returns the paths in `files` that still hold conflict markers in `commit`.
     pub fn markers(&self, commit: &Commit, files: &[String]) -> Result<Vec<String>> {
         let prefix = format!("{commit}:");
         let mut marked = Vec::new();
@@ -214,9 +214,9 @@ impl Repo {
         Ok(marked)
     }
 
-    /// Those of `files` whose conflict has no markers, and that are in `after` as the merge left
-    /// them in `conflicted`. Such a file is binary or was deleted by one side, so nothing in it
-    /// shows that anyone has decided.
+    /// Returns the paths in `files` whose conflict has no markers, and that are the same in `after`
+    /// as in the merge commit `conflicted`. Such a file is binary or was deleted by one side, so
+    /// nothing in it shows that anyone has resolved the conflict.
     pub fn untouched_conflicts(
         &self,
         conflicted: &Commit,

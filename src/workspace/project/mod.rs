@@ -115,7 +115,8 @@ impl Project {
     }
 
     /// The tracked files, and the untracked ones that aren't ignored and that `include` accepts.
-    /// A submodule or a nested repository is one entry, until [`Project::expand`] lists it.
+    /// A submodule or a nested repository is one entry, until
+    /// [`Project::expand_nested_repositories`] lists it.
     pub fn files(&self, excludes: &Path, include: &dyn Fn(&Path) -> bool) -> Result<FileListing> {
         if self.git().is_some() {
             return self.list_repository(Path::new(""), include);

@@ -24,6 +24,7 @@ pub struct TrackedFile {
     pub is_assumed: bool,
 }
 
+/// The files in the user's index, by path.
 pub type UserIndex = BTreeMap<PathBuf, TrackedFile>;
 
 impl Project {

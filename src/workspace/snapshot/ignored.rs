@@ -60,7 +60,7 @@ const TARGETS: &str = "tool-targets.json";
 struct ToolTargets {
     /// The commit that the step began with.
     began: Commit,
-    /// That commit, with each of the files as it was before the tool wrote it.
+    /// The commit `began`, with each of the files as it was before the tool wrote it.
     before: Commit,
     paths: BTreeSet<PathBuf>,
 }

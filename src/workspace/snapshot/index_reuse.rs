@@ -14,7 +14,8 @@ use crate::workspace::git::index::Index;
 use crate::workspace::git::{self, Git};
 use crate::workspace::repo::Repo;
 
-/// For a smaller index, hashing the files again is as quick.
+/// The smallest index that is worth reusing. For a smaller one, hashing the files again is as
+/// quick.
 const MIN_INDEX_BYTES: u64 = 16 << 10;
 
 /// A pathspec for the files that a filter or an encoding may convert without changing their size.

@@ -39,7 +39,7 @@ pub struct Matcher {
 }
 
 impl Fact {
-    /// Returns `None` if a pattern is invalid.
+    /// Compiles the fact's patterns. Returns `None` if one is invalid.
     pub fn matcher(&self) -> Option<Matcher> {
         let mut files = GlobSetBuilder::new();
         for glob in &self.files {

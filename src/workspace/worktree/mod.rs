@@ -315,7 +315,8 @@ impl Worktree {
         self.env.clone()
     }
 
-    /// `PORT`, with the value of `HARNESS_PORT`, for a server that must share the machine's ports.
+    /// Returns `PORT` with the value of `HARNESS_PORT`, for a server that must share the machine's
+    /// ports.
     pub fn port_variable(&self) -> Option<Variable> {
         let (_, port) = self.env.iter().find(|(name, _)| name == "HARNESS_PORT")?;
         Some(("PORT".to_owned(), port.clone()))

@@ -60,18 +60,20 @@ fn has_name(path: &Path, patterns: &[&str]) -> bool {
 pub struct SetupOutput {
     /// The folders of installed dependencies and build output.
     folders: BTreeSet<String>,
-    /// Each other file that it made, changed or removed, with the state in which it left it.
+    /// Each other file that the set-up made, changed or removed, with its fingerprint afterwards.
     files: BTreeMap<String, String>,
-    /// Those of the files that the commit has too.
+    /// The paths in `files` that the commit has too.
     tracked: BTreeSet<String>,
 }
 
 /// What becomes of the set-up's changes to the project's lockfiles.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lockfiles {
-    /// They are an accident of this machine, such as another version of the package manager.
+    /// Leave the changes out. They come from something on this machine, such as another version of
+    /// the package manager.
     Ignore,
-    /// They follow from an agent's change to a manifest, and so are part of the work.
+    /// Commit the changes. They follow from an agent's change to a manifest, and so are part of the
+    /// work.
     Keep,
 }
 
