@@ -15,14 +15,15 @@ const CURRENT: &str = "current";
 const PREFIX: &str = "set-";
 const DIGEST: &str = "digest";
 
-/// The downloads of one project.
+/// The store of packages that a project's trusted set-ups have downloaded.
 #[derive(Clone, Debug)]
 pub struct Downloads {
     folder: PathBuf,
 }
 
-/// A folder that a set-up is filling.
-pub struct Draft {
+/// A folder of downloads that a set-up is still filling. Other sandboxes see it only once it is
+/// published.
+pub struct PendingDownloads {
     downloads: Downloads,
     folder: PathBuf,
     _in_use: File,
@@ -35,13 +36,15 @@ impl Downloads {
 
     /// Whether the current downloads are those of the set-up and the lockfiles with this digest.
     pub fn are_for(&self, digest: &str) -> bool {
-        fs::read_to_string(self.folder.join(CURRENT).join(DIGEST)).is_ok_and(|it| it == digest)
+        fs::read_to_string(self.folder.join(CURRENT).join(DIGEST))
+            .is_ok_and(|stored| stored == digest)
     }
 
-    pub fn draft(&self) -> io::Result<Draft> {
+    /// Creates an empty folder for a set-up to download into.
+    pub fn draft(&self) -> io::Result<PendingDownloads> {
         let _changing = self.lock()?;
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&self.folder)?.keep();
-        Ok(Draft { downloads: self.clone(), _in_use: use_folder(&folder)?, folder })
+        Ok(PendingDownloads { downloads: self.clone(), _in_use: lock_in_use(&folder)?, folder })
     }
 
     /// Removes all downloads that no command is using.
@@ -56,7 +59,7 @@ impl Downloads {
         let link = Some(self.folder.join(CURRENT)).filter(|link| link.exists())?;
         let _changing = self.lock().ok()?;
         let folder = link.canonicalize().ok()?;
-        Some((folder.clone(), use_folder(&folder).ok()?))
+        Some((folder.clone(), lock_in_use(&folder).ok()?))
     }
 
     fn lock(&self) -> io::Result<File> {
@@ -79,7 +82,7 @@ impl Downloads {
     }
 }
 
-impl Draft {
+impl PendingDownloads {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -88,14 +91,16 @@ impl Draft {
     pub fn publish(self, digest: &str) -> io::Result<()> {
         let _changing = self.downloads.lock()?;
         fs::write(self.folder.join(DIGEST), digest)?;
-        let (next, current) = (self.folder.join(CURRENT), self.downloads.folder.join(CURRENT));
+        let next = self.folder.join(CURRENT);
+        let current = self.downloads.folder.join(CURRENT);
         symlink(self.folder.file_name().unwrap_or_default(), &next)?;
         fs::rename(next, current)?;
         self.downloads.remove_unused()
     }
 }
 
-fn use_folder(folder: &Path) -> io::Result<File> {
+/// Takes a shared lock on a folder of downloads, which keeps it from being removed.
+fn lock_in_use(folder: &Path) -> io::Result<File> {
     let lock = File::open(folder)?;
     lock.lock_shared()?;
     Ok(lock)

@@ -5,12 +5,12 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 use std::{fs, io};
 
-use super::policy::{Connection, Files, Policy, View};
+use super::policy::{FilePolicy, NetworkAccess, PathView, SandboxPolicy};
 use super::{Mechanism, system};
 use crate::text::{decode, headline};
 
-/// Prints the name of each attempt that succeeds. `$1` is the port of a server that must be out of
-/// reach, and `$PROXY_PORT` that of one which must not.
+/// The probe's shell script. It prints the name of each access that succeeds. `$1` is the port of a
+/// server that must be unreachable, and `$PROXY_PORT` that of one which must be reachable.
 const SCRIPT: &str = r#"exec 2>/dev/null
 try() { (eval "$2") && echo "$1"; }
 try write-inside 'echo >new'
@@ -21,29 +21,26 @@ try read-hidden 'read <../hidden/file'
 try connect-outside ": </dev/tcp/127.0.0.1/$1"
 true"#;
 
-/// What this system's sandbox was seen to do.
+/// The protection that this system's sandbox was observed to give.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Protection {
-    /// It guards both the files and the network.
+    /// The sandbox guards both the files and the network.
     Sealed(Mechanism),
-    /// It guards only the files. `cause` says why no stronger mechanism works.
-    FilesOnly {
-        mechanism: Mechanism,
-        cause: String,
-    },
-    None {
-        cause: String,
-    },
+    /// The sandbox guards only the files. `cause` says why no stronger mechanism works.
+    FilesOnly { mechanism: Mechanism, cause: String },
+    /// No mechanism works. `cause` says why the strongest one doesn't.
+    None { cause: String },
 }
 
 impl Protection {
-    /// The probe runs once in each process, and blocks for some milliseconds.
+    /// Returns this system's protection. The first call in a process runs the probe, which blocks
+    /// for some milliseconds.
     pub fn here() -> &'static Self {
-        static FOUND: LazyLock<Protection> = LazyLock::new(strongest);
+        static FOUND: LazyLock<Protection> = LazyLock::new(strongest_protection);
         &FOUND
     }
 
-    /// What to do about a protection that is not [`Protection::Sealed`].
+    /// The advice for the user if the protection is less than [`Protection::Full`].
     pub const REMEDY: &str = system::REMEDY;
 
     pub fn has_own_loopback(&self) -> bool {
@@ -58,21 +55,22 @@ impl Protection {
     }
 }
 
-fn strongest() -> Protection {
+fn strongest_protection() -> Protection {
     let mut first_cause = None;
     for &mechanism in system::MECHANISMS {
-        let successes = try_out(mechanism).unwrap_or_else(|cause| {
+        let successes = run_probe(mechanism).unwrap_or_else(|cause| {
             first_cause.get_or_insert(headline(&cause.to_string(), 200));
             Vec::new()
         });
-        let cause = format!("these attempts succeeded in a trial: {}", successes.join(", "));
+        let cause =
+            format!("in a test of the sandbox, these accesses succeeded: {}", successes.join(", "));
         let cause = first_cause.get_or_insert(cause).clone();
-        match Vec::from_iter(successes.iter().map(String::as_str))[..] {
+        match successes.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["write-inside", "read-inside", "connect-to-proxy"] => {
                 return Protection::Sealed(mechanism);
             }
             ["write-inside", "read-inside", ref rest @ ..]
-                if rest.iter().all(|attempt| attempt.starts_with("connect")) =>
+                if rest.iter().all(|access| access.starts_with("connect")) =>
             {
                 return Protection::FilesOnly { mechanism, cause };
             }
@@ -82,14 +80,14 @@ fn strongest() -> Protection {
     Protection::None { cause: first_cause.unwrap_or_default() }
 }
 
-/// The attempts of [`SCRIPT`] that succeed under a mechanism.
-fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
+/// Runs [`SCRIPT`] under a mechanism, and returns the names of the accesses that succeeded.
+fn run_probe(mechanism: Mechanism) -> io::Result<Vec<String>> {
     let temp = tempfile::tempdir()?;
     let folder = temp.path().canonicalize()?;
-    let mut files = Files::default();
-    files.write("/dev/null".as_ref());
+    let mut files = FilePolicy::default();
+    files.allow_write("/dev/null".as_ref());
     for (name, view) in
-        [("work", View::Writable), ("shown", View::ReadOnly), ("hidden", View::Hidden)]
+        [("work", PathView::Writable), ("shown", PathView::ReadOnly), ("hidden", PathView::Hidden)]
     {
         fs::create_dir(folder.join(name))?;
         fs::write(folder.join(name).join("file"), "\n")?;
@@ -99,13 +97,14 @@ fn try_out(mechanism: Mechanism) -> io::Result<Vec<String>> {
     let port = server.local_addr()?.port().to_string();
 
     let argv = ["bash", "--norc", "-c", SCRIPT, "bash", &port].map(str::to_owned);
-    let policy = Policy { files, connection: Connection::Isolated { local_ports: Vec::new() } };
-    let (mut command, starting) = system::confine(mechanism, &argv, &policy, None, None, &folder)?;
-    command.env_remove("BASH_ENV").env("PROXY_PORT", starting.proxy_port.unwrap_or(0).to_string());
+    let policy =
+        SandboxPolicy { files, network: NetworkAccess::Isolated { local_ports: Vec::new() } };
+    let (mut command, sandbox) = system::confine(mechanism, &argv, &policy, None, None, &folder)?;
+    command.env_remove("BASH_ENV").env("PROXY_PORT", sandbox.proxy_port.unwrap_or(0).to_string());
     command.current_dir(folder.join("work")).stdin(Stdio::null());
-    // The proxy's socket needs no server: it takes a connection for as long as `starting` lives.
+    // The proxy's socket needs no server: it takes a connection for as long as `sandbox` lives.
     let output = command.output()?;
-    drop(starting);
+    drop(sandbox);
     if !output.status.success() {
         return Err(io::Error::other(decode(&output.stderr).trim().to_owned()));
     }

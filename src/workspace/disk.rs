@@ -1,4 +1,5 @@
-//! Locks, durable records and careful looks at the file system.
+//! File system helpers: locks, JSON records that survive a crash, and lookups that don't follow
+//! symlinks.
 
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{ErrorKind, Write as _};
@@ -7,16 +8,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::error::{At, Result};
+use super::error::{PathContext, Result};
 
-/// How the name of a record begins until it is complete.
+/// The prefix of a record's temporary name while it is being written.
 const UNFINISHED: &str = ".tmp";
 
 /// A lock between threads and processes, which the system lifts when its holder dies.
 #[derive(Debug)]
-pub struct Lock(File);
+pub struct FileLock(File);
 
-impl Lock {
+impl FileLock {
     pub fn exclusive(path: &Path) -> Result<Self> {
         let file = Self::open(path)?;
         file.lock().at(path)?;
@@ -29,7 +30,7 @@ impl Lock {
         Ok(Self(file))
     }
 
-    pub fn if_free(path: &Path) -> Result<Option<Self>> {
+    pub fn try_exclusive(path: &Path) -> Result<Option<Self>> {
         let file = Self::open(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
@@ -43,14 +44,15 @@ impl Lock {
     }
 }
 
-impl Drop for Lock {
+impl Drop for FileLock {
     fn drop(&mut self) {
-        // Closing is not enough while another thread's child, not yet executed, shares the descriptor.
+        // Closing is not enough while another thread's child, not yet executed, shares the
+        // descriptor.
         let _ = self.0.unlock();
     }
 }
 
-/// Reads a record, or gives the default if there is none.
+/// Reads a JSON record, or returns the default value if the file doesn't exist.
 pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
@@ -58,12 +60,13 @@ pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     }
 }
 
+/// Writes a JSON record atomically.
 pub fn save(path: &Path, record: &impl Serialize) -> Result<()> {
-    replace(path, &serde_json::to_vec(record).at(path)?)
+    write_atomically(path, &serde_json::to_vec(record).at(path)?)
 }
 
 /// Writes a file so that a crash leaves either the old contents or the new.
-pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     let folder = make_parent(path)?;
     let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED, folder).at(folder)?;
     file.write_all(contents).and_then(|()| file.as_file().sync_data()).at(path)?;
@@ -118,20 +121,21 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 /// Removes what is at `path` under `root`, and the folders that this leaves empty.
-pub fn remove_and_tidy(root: &Path, path: &Path) -> Result<()> {
-    if look(root, path).is_some() {
+pub fn remove_with_empty_parents(root: &Path, path: &Path) -> Result<()> {
+    if metadata_no_follow(root, path).is_some() {
         remove(&root.join(path))?;
         let _ = parents(path).try_for_each(|folder| fs::remove_dir(root.join(folder)));
     }
     Ok(())
 }
 
-/// What is at `path` under `root`, without following a symlink anywhere on the way.
-pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
+/// Returns the metadata of `path` under `root`, or `None` if it is missing or a folder above it is
+/// a symlink.
+pub fn metadata_no_follow(root: &Path, path: &Path) -> Option<Metadata> {
     root.join(path).symlink_metadata().ok().filter(|_| non_folder_above(root, path).is_none())
 }
 
-/// The file or symlink that stands where `path` needs a folder.
+/// Returns the outermost file or symlink that is in the place of one of the folders above `path`.
 pub fn non_folder_above<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
     parents(path)
         .filter(|above| root.join(above).symlink_metadata().is_ok_and(|found| !found.is_dir()))
@@ -143,8 +147,8 @@ pub fn parents(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
 }
 
-/// Runs two scans at once.
-pub fn side_by_side<A: Send, B>(
+/// Runs two functions at the same time, the first on a new thread, and returns both results.
+pub fn in_parallel<A: Send, B>(
     first: impl FnOnce() -> A + Send,
     second: impl FnOnce() -> B,
 ) -> (A, B) {

@@ -9,16 +9,19 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use rustix::net::{AddressFamily, RecvFlags, SocketFlags, SocketType, ipproto, recv, socket_with};
 
-use super::{checked, failed};
+use super::{check_return_value, error_context};
 
-/// It lies above the ports that the kernel hands out, and no common server uses it.
+/// The proxy's port in a new network namespace. It lies above the ports that the kernel hands out,
+/// and no common server uses it.
 pub const PROXY_PORT: u16 = 63128;
 
-/// The network of a background command, which lasts for as long as this does.
+/// The network namespace of a background command. This value keeps it alive, so that later commands
+/// can join it.
 #[derive(Debug)]
 pub struct SharedNetwork {
-    /// Its namespaces for users and for the network.
+    /// The user namespace and the network namespace.
     namespaces: [OwnedFd; 2],
+    /// How many commands have joined.
     commands: AtomicU16,
 }
 
@@ -31,7 +34,8 @@ impl SharedNetwork {
         Ok([self.namespaces[0].try_clone()?, self.namespaces[1].try_clone()?])
     }
 
-    /// Each command has a proxy of its own, so that the hub knows whose request it blocks.
+    /// Picks the proxy port for a joining command. Each command has its own proxy, so that the hub
+    /// knows whose request it blocks.
     pub(super) fn next_proxy_port(&self) -> u16 {
         PROXY_PORT + 1 + self.commands.fetch_add(1, Ordering::Relaxed) % (u16::MAX - PROXY_PORT)
     }
@@ -41,19 +45,19 @@ impl SharedNetwork {
 /// [`RefusedPorts`], the proxy's listener, and then the listeners for `local_ports`.
 pub fn open(proxy_port: u16, local_ports: &[u16]) -> io::Result<Vec<OwnedFd>> {
     let namespace = |kind| File::open(format!("/proc/self/ns/{kind}")).map(OwnedFd::from);
-    let resets = watch_resets().map_err(failed("watch the command's network"))?;
-    bring_up(&resets).map_err(failed("set up the command's network"))?;
+    let resets = watch_resets().map_err(error_context("watch the command's network"))?;
+    bring_up(&resets).map_err(error_context("set up the command's network"))?;
     let listen = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(OwnedFd::from);
     let mut sockets = vec![namespace("user")?, namespace("net")?, resets, listen(proxy_port)?];
     for &port in local_ports {
-        sockets.push(listen(port).map_err(failed(format!("forward port {port}")))?);
+        sockets.push(listen(port).map_err(error_context(format!("forward port {port}")))?);
         // The system may have no IPv6.
         sockets.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).map(OwnedFd::from));
     }
     Ok(sockets)
 }
 
-/// `socket` may be any socket of the network.
+/// Brings the loopback interface up. `socket` may be any socket in the namespace.
 #[allow(unsafe_code)]
 fn bring_up(socket: &OwnedFd) -> io::Result<()> {
     // SAFETY: all zeroes are a valid request, which holds only integers.
@@ -61,7 +65,9 @@ fn bring_up(socket: &OwnedFd) -> io::Result<()> {
     request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
     request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
     // SAFETY: the request is of the type that this operation reads, and outlives the call.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+    check_return_value(unsafe {
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
+    })
 }
 
 /// A raw socket that gets a copy of each TCP packet which refuses a connection.
@@ -87,17 +93,18 @@ fn watch_resets() -> io::Result<OwnedFd> {
         step(BPF_RET | BPF_K, 0, 0),
     ];
     let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
-    let (value, size) = ((&raw const filter).cast(), size_of_val(&filter) as libc::socklen_t);
+    let value = (&raw const filter).cast();
+    let size = size_of_val(&filter) as libc::socklen_t;
     // SAFETY: the filter and its steps outlive the call, and `size` is the filter's.
     #[allow(unsafe_code)]
-    checked(unsafe {
+    check_return_value(unsafe {
         libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, value, size)
     })?;
     Ok(socket)
 }
 
-/// Tells which ports of its own loopback a command tried in vain. Many programs only print
-/// "Connection refused", which wouldn't tell the operator which port to open.
+/// Records the ports of its own loopback on which a command's connections were refused. Many
+/// programs only print "Connection refused", which doesn't tell the operator which port to open.
 #[derive(Debug)]
 pub struct RefusedPorts(OwnedFd);
 

@@ -23,20 +23,20 @@ use std::process::Command;
 use rustix::io::{FdFlags, fcntl_setfd};
 use tempfile::NamedTempFile;
 
-use self::launcher::{Network, Plan};
+use self::launcher::{LaunchPlan, NetworkNamespace};
 pub use self::loopback::{RefusedPorts, SharedNetwork};
 pub use self::overlays::Overlays;
-use super::policy::{Connection, Files, Policy, View};
+use super::policy::{FilePolicy, NetworkAccess, PathView, SandboxPolicy};
 use super::{Endpoints, Mechanism};
 
 /// The mechanisms to try, the strongest first.
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Namespaces, Mechanism::Landlock];
 
-/// What to do if the strongest mechanism doesn't work.
+/// The advice for the user if the strongest mechanism doesn't work.
 pub const REMEDY: &str = "allow user namespaces, on Linux 5.12 or later; docs/security.md has the \
     steps for Ubuntu and for containers";
 
-/// This names the running program even after an upgrade has replaced its file.
+/// The path of the running program, which stays valid even after an upgrade has replaced its file.
 const THIS_PROGRAM: &str = "/proc/self/exe";
 
 /// The first argument with which our program acts as the launcher, or holds the overlays.
@@ -57,42 +57,48 @@ pub fn run_if_helper() {
     }))
 }
 
-/// A command that is about to start in the sandbox.
-pub struct Starting {
+/// The sandbox of a command that has been prepared but not yet spawned.
+pub struct PendingSandbox {
     /// The port of the proxy on the command's own loopback.
     pub proxy_port: Option<u16>,
     launcher: Option<(UnixStream, NamedTempFile)>,
 }
 
-/// A command that runs `argv` under `policy`. `joined` is the network of a background command, to be
-/// used in place of a new one. `scratch` is a folder that commands can't write to.
+/// Returns a command that runs `argv` under `policy`. `joined` is the network of a background
+/// command, to be used in place of a new one. `scratch` is a folder that commands can't write to.
 pub fn confine(
     mechanism: Mechanism,
     argv: &[String],
-    policy: &Policy,
+    policy: &SandboxPolicy,
     overlays: Option<&Overlays>,
     joined: Option<&SharedNetwork>,
     scratch: &Path,
-) -> io::Result<(Command, Starting)> {
+) -> io::Result<(Command, PendingSandbox)> {
     if mechanism != Mechanism::Namespaces {
         let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
         landlock::confine(command.args(args), &policy.files)?;
-        return Ok((command, Starting { proxy_port: None, launcher: None }));
+        return Ok((command, PendingSandbox { proxy_port: None, launcher: None }));
     }
     let mut files = policy.files.clone();
     hide_sockets(&mut files);
     let namespaces = joined.map(SharedNetwork::namespaces).transpose()?;
-    let network = match (&policy.connection, joined.zip(namespaces.as_ref())) {
-        (Connection::Open, _) => Network::Machine,
-        (Connection::Isolated { local_ports }, None) => Network::New(local_ports.clone()),
-        (Connection::Isolated { .. }, Some((joined, namespaces))) => Network::Joined {
-            namespaces: namespaces.each_ref().map(|it| it.as_raw_fd()),
+    let network = match (&policy.network, joined.zip(namespaces.as_ref())) {
+        (NetworkAccess::Open, _) => NetworkNamespace::Host,
+        (NetworkAccess::Isolated { local_ports }, None) => {
+            NetworkNamespace::New(local_ports.clone())
+        }
+        (NetworkAccess::Isolated { .. }, Some((joined, namespaces))) => NetworkNamespace::Joined {
+            namespaces: namespaces.each_ref().map(|fd| fd.as_raw_fd()),
             proxy_port: joined.next_proxy_port(),
         },
     };
     let proxy_port = network.proxy_port();
-    let plan = Plan { mounts: mounts::plan(&files), network, join: overlays.map(Overlays::id) };
+    let plan = LaunchPlan {
+        mounts: mounts::plan(&files),
+        network,
+        overlay_process: overlays.map(Overlays::process_id),
+    };
     let mut plan_file = NamedTempFile::new_in(scratch)?;
     plan_file.write_all(&serde_json::to_vec(&plan)?)?;
 
@@ -105,21 +111,21 @@ pub fn confine(
     #[allow(unsafe_code)]
     unsafe {
         command.pre_exec(move || {
-            Ok(inherited.iter().try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?)
+            Ok(inherited.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
         });
     }
-    Ok((command, Starting { proxy_port, launcher: Some((ours, plan_file)) }))
+    Ok((command, PendingSandbox { proxy_port, launcher: Some((ours, plan_file)) }))
 }
 
-impl Starting {
+impl PendingSandbox {
     /// Blocks until the sandbox is in force. The command must have been spawned and dropped.
     ///
     /// If this fails, the command never ran, and the launcher has printed why.
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
         let Some((channel, _plan_file)) = self.launcher else { return Ok(None) };
         let mut sockets = launcher::receive(&channel)?.into_iter();
-        let [Some(user), Some(network), Some(resets), Some(proxy)] =
-            [(); 4].map(|()| sockets.next())
+        let (Some(user), Some(network), Some(resets), Some(proxy)) =
+            (sockets.next(), sockets.next(), sockets.next(), sockets.next())
         else {
             return Ok(None);
         };
@@ -132,18 +138,18 @@ impl Starting {
     }
 }
 
-/// A read-only mount doesn't keep a command from connecting to a socket, so each one that is
-/// listening in a read-only folder is hidden.
-fn hide_sockets(files: &mut Files) {
+/// Hides each listening Unix socket in a read-only folder, because a read-only mount doesn't keep a
+/// command from connecting to it.
+fn hide_sockets(files: &mut FilePolicy) {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let table = crate::text::decode(&table);
     let paths = table.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
     let paths: std::collections::BTreeSet<_> = paths.collect();
     for path in paths.into_iter().map(PathBuf::from).flat_map(|path| path.canonicalize()) {
-        if *files.view(&path) == View::ReadOnly
+        if *files.view(&path) == PathView::ReadOnly
             && path.metadata().is_ok_and(|found| found.file_type().is_socket())
         {
-            files.set(path, View::Hidden);
+            files.set(path, PathView::Hidden);
         }
     }
 }
@@ -164,15 +170,15 @@ pub fn listening_ports() -> Vec<u16> {
     tables.flat_map(|table| table.lines().filter_map(port).collect::<Vec<_>>()).collect()
 }
 
-/// Adds to an error the step that failed.
-fn failed<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
+/// Returns a function that adds the name of the failed step to an error.
+fn error_context<E: Into<io::Error>>(step: impl std::fmt::Display) -> impl FnOnce(E) -> io::Error {
     move |cause| {
         let cause = cause.into();
         io::Error::new(cause.kind(), format!("can't {step}: {cause}"))
     }
 }
 
-/// The result of a call to the C library.
-fn checked(result: impl Into<i64>) -> io::Result<()> {
+/// Converts the return value of a C library call, which is negative on failure.
+fn check_return_value(result: impl Into<i64>) -> io::Result<()> {
     if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -19,8 +19,9 @@ use crate::paths::remove_all;
 use crate::sandbox::caches::Overlay;
 
 /// For each overlay: the folder to mount it on, its work folder, and its layers from the top.
-type Request = Vec<Vec<OsString>>;
+type MountRequest = Vec<Vec<OsString>>;
 
+/// The mounted overlays of one attempt, and the process whose namespace holds them.
 #[derive(Debug)]
 pub struct Overlays {
     holder: Child,
@@ -28,9 +29,10 @@ pub struct Overlays {
 }
 
 impl Overlays {
-    /// Some file systems can't hold an overlay. [`Overlays::has`] says which ones were mounted.
+    /// Starts the holding process and mounts the overlays. Some file systems can't hold an overlay,
+    /// so ask [`Overlays::is_mounted`] which ones worked.
     pub fn mount(overlays: &[Overlay]) -> io::Result<Self> {
-        let mut request = Request::new();
+        let mut request = MountRequest::new();
         for Overlay { lower, upper, work, merged } in overlays {
             // A volatile overlay leaves a mark in its work folder that forbids mounting it again.
             remove_all(work)?;
@@ -47,37 +49,38 @@ impl Overlays {
             .current_dir("/")
             .process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut this = Self { holder: command.spawn()?, mounted: Vec::new() };
+        let mut result = Self { holder: command.spawn()?, mounted: Vec::new() };
 
-        let (input, output) = (this.holder.stdin.as_mut(), this.holder.stdout.take());
+        let input = result.holder.stdin.as_mut();
+        let output = result.holder.stdout.take();
         let (input, output) = input.zip(output).ok_or(io::ErrorKind::BrokenPipe)?;
         input.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())?;
         let answer = BufReader::new(output).lines().next();
         let answer = answer.ok_or_else(|| io::Error::other("can't mount the package caches"))?;
         let successes: Vec<bool> = serde_json::from_str(&answer?)?;
         let mounted = overlays.iter().zip(successes).filter(|(_, success)| *success);
-        this.mounted = mounted.map(|(overlay, _)| overlay.merged.clone()).collect();
-        Ok(this)
+        result.mounted = mounted.map(|(overlay, _)| overlay.merged.clone()).collect();
+        Ok(result)
     }
 
-    pub fn has(&self, merged: &Path) -> bool {
+    pub fn is_mounted(&self, merged: &Path) -> bool {
         self.mounted.iter().any(|mounted| mounted == merged)
     }
 
     /// The path by which this process can open a folder as the overlays show it.
-    pub fn reach(&self, folder: &Path) -> PathBuf {
-        let mut path = OsString::from(format!("/proc/{}/root", self.id()));
+    pub fn path_from_outside(&self, folder: &Path) -> PathBuf {
+        let mut path = OsString::from(format!("/proc/{}/root", self.process_id()));
         path.push(folder);
         path.into()
     }
 
     /// The id of the process whose namespace has the mounts.
-    pub(super) fn id(&self) -> u32 {
+    pub(super) fn process_id(&self) -> u32 {
         self.holder.id()
     }
 }
 
-/// Waits, so that the next attempt can mount the same layers.
+/// Waits for the holding process to end, so that the next attempt can mount the same layers.
 impl Drop for Overlays {
     fn drop(&mut self) {
         let _ = self.holder.kill();
@@ -85,10 +88,12 @@ impl Drop for Overlays {
     }
 }
 
-/// The work of the holding process.
+/// Runs the holding process: it mounts the overlays, reports which ones worked, and waits until its
+/// input is closed.
 pub fn hold() -> io::Result<()> {
     let mut lines = io::stdin().lines();
-    let request: Request = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
+    let request: MountRequest =
+        serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
     namespaces::create(UnshareFlags::NEWNS)?;
     let successes: Vec<_> = request.iter().map(|folders| mount_overlay(folders).is_ok()).collect();
     writeln!(io::stdout(), "{}", serde_json::to_string(&successes)?)?;
@@ -100,7 +105,7 @@ fn mount_overlay(folders: &[OsString]) -> io::Result<()> {
     // Named by their descriptors, the folders need no escaping in the options.
     let opened = layers.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     let names: Vec<_> =
-        opened.iter().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd())).collect();
+        opened.iter().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd())).collect();
     let [work, upper, lower @ ..] = &names[..] else {
         return Err(io::ErrorKind::InvalidInput.into());
     };

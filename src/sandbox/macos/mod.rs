@@ -14,12 +14,12 @@ use std::process::Command;
 
 use self::profile::Profile;
 use super::caches::Overlay;
-use super::policy::{Connection, Policy};
+use super::policy::{NetworkAccess, SandboxPolicy};
 use super::{Endpoints, Mechanism};
 
 pub const MECHANISMS: &[Mechanism] = &[Mechanism::Seatbelt];
 
-/// What to do if the mechanism doesn't work.
+/// The advice for the user if Seatbelt doesn't work.
 pub const REMEDY: &str =
     "start harness-tui outside any other sandbox, because they can't be nested";
 
@@ -30,31 +30,34 @@ const PROXY_PORTS: Range<u16> = 47_100..47_228;
 /// There are no helper processes on this system.
 pub fn run_if_helper() {}
 
-/// A command that is about to start in the sandbox.
-pub struct Starting {
+/// The sandbox of a command that has been prepared but not yet spawned.
+pub struct PendingSandbox {
     pub proxy_port: Option<u16>,
     proxy: Option<TcpListener>,
     network: SharedNetwork,
 }
 
-/// All commands use the machine's network here. One that joins a background command is refused only
-/// the ports that were in use before that command started, so it can reach that command's servers.
+/// The ports that were in use when a background command started. All commands use the machine's
+/// network on macOS. A later command that is refused only these ports can reach the background
+/// command's servers.
 #[derive(Clone, Debug, Default)]
 pub struct SharedNetwork {
     ports_in_use: BTreeSet<u16>,
 }
 
-/// A command that runs `argv` under `policy`.
+/// Returns a command that runs `argv` under `policy`.
 pub fn confine(
     _: Mechanism,
     argv: &[String],
-    policy: &Policy,
+    policy: &SandboxPolicy,
     _: Option<&Overlays>,
     joined: Option<&SharedNetwork>,
     _: &Path,
-) -> io::Result<(Command, Starting)> {
-    let (mut proxy, mut refused, mut network) = (None, None, SharedNetwork::default());
-    if let Connection::Isolated { local_ports } = &policy.connection {
+) -> io::Result<(Command, PendingSandbox)> {
+    let mut proxy = None;
+    let mut refused = None;
+    let mut network = SharedNetwork::default();
+    if let NetworkAccess::Isolated { local_ports } = &policy.network {
         network = match joined {
             Some(joined) => joined.clone(),
             None => SharedNetwork { ports_in_use: ports_in_use(&["tcp", "udp"])? },
@@ -64,20 +67,21 @@ pub fn confine(
         let listener = bind_proxy()?;
         let proxy_port = listener.local_addr()?.port();
         ports.retain(|port| !local_ports.contains(port) && *port != proxy_port);
-        (proxy, refused) = (Some((proxy_port, listener)), Some(ports));
+        proxy = Some((proxy_port, listener));
+        refused = Some(ports);
     }
     let Profile { text, parameters } = Profile::new(&policy.files, refused.as_ref());
-    // By its whole path, so that no `PATH` can put another program in its place.
+    // The path is absolute, so that no `PATH` can substitute another program.
     let mut command = Command::new("/usr/bin/sandbox-exec");
     for parameter in parameters {
         command.arg("-D").arg(parameter);
     }
     command.args(["-p", &text, "--"]).args(argv);
     let (proxy_port, proxy) = proxy.unzip();
-    Ok((command, Starting { proxy_port, proxy, network }))
+    Ok((command, PendingSandbox { proxy_port, proxy, network }))
 }
 
-impl Starting {
+impl PendingSandbox {
     pub fn wait(self) -> io::Result<Option<Endpoints>> {
         let Self { proxy, network, .. } = self;
         Ok(proxy.map(|proxy| Endpoints { proxy, forwarded: Vec::new(), refused: None, network }))
@@ -86,7 +90,7 @@ impl Starting {
 
 pub fn bind_proxy() -> io::Result<TcpListener> {
     let addresses = PROXY_PORTS.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    TcpListener::bind(&*Vec::from_iter(addresses))
+    TcpListener::bind(addresses.collect::<Vec<_>>().as_slice())
 }
 
 /// The TCP ports on which a server of this machine is listening.
@@ -119,11 +123,11 @@ impl Overlays {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn reach(&self, folder: &Path) -> std::path::PathBuf {
+    pub fn path_from_outside(&self, folder: &Path) -> std::path::PathBuf {
         folder.to_owned()
     }
 
-    pub fn has(&self, _: &Path) -> bool {
+    pub fn is_mounted(&self, _: &Path) -> bool {
         match *self {}
     }
 }

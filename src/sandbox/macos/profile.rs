@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Write as _;
 
-use crate::sandbox::policy::{Files, View};
+use crate::sandbox::policy::{FilePolicy, PathView};
 
 /// What every command may do. The services are those that look up users, check certificates, watch
 /// files and log. The keychain and the services that start programs are not among them.
@@ -31,8 +31,8 @@ const BASE: &str = r#"(version 1)
 (allow file-read*)
 "#;
 
-/// These come after the paths, which hide the rest of `/dev`. A command may use only the terminals
-/// that it has opened itself.
+/// The rules for devices. They come after the rules for paths, which hide the rest of `/dev`. A
+/// command may use only the terminals that it has opened itself.
 const DEVICES: &str = r#"(allow file-read* file-write* (subpath "/dev/fd") (literal "/dev/dtracehelper"))
 (allow file-ioctl (literal "/dev/ptmx") (literal "/dev/tty") (literal "/dev/dtracehelper"))
 (allow file-read* file-write* file-ioctl
@@ -47,6 +47,7 @@ const OPEN_NETWORK: &str = r#"(allow network-bind network-inbound (local ip "*:*
 (allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
 "#;
 
+/// A Seatbelt profile, as `sandbox-exec` takes it.
 pub struct Profile {
     pub text: String,
     /// `NAME=PATH` for each path. The text only names them, so no path can change its meaning.
@@ -54,31 +55,32 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// With `refused_ports`, a command reaches only the other ports of this machine. Without, it
-    /// has the whole network.
-    pub fn new(files: &Files, refused_ports: Option<&BTreeSet<u16>>) -> Self {
-        let (mut text, mut parameters) = (BASE.to_owned(), Vec::new());
+    /// Builds the profile. With `refused_ports`, a command reaches only the other ports of this
+    /// machine. Without them, it has the whole network.
+    pub fn new(files: &FilePolicy, refused_ports: Option<&BTreeSet<u16>>) -> Self {
+        let mut text = BASE.to_owned();
+        let mut parameters = Vec::new();
         for (path, view) in files.entries() {
             let name = format!("PATH_{}", parameters.len());
             let below = format!("(subpath (param \"{name}\"))");
             let sockets = format!("network-bind network-outbound {below}");
             let _ = match view {
                 // Names and times stay readable, because programs look at each folder on a path.
-                View::Hidden | View::Replaced { .. } => writeln!(
+                PathView::Hidden | PathView::Replaced { .. } => writeln!(
                     text,
                     "(deny file-read-data file-read-xattr file-write* {below}) (deny {sockets})"
                 ),
-                View::ReadOnly => writeln!(
+                PathView::ReadOnly => writeln!(
                     text,
                     "(allow file-read-data file-read-xattr {below}) (deny file-write* {below}) (deny {sockets})"
                 ),
                 // The folder itself can't be renamed, as if it were a mount point.
-                View::Writable => writeln!(
+                PathView::Writable => writeln!(
                     text,
                     "(allow file-read-data file-read-xattr file-write* {below}) (allow {sockets}) \
                      (deny file-write-unlink (literal (param \"{name}\")))"
                 ),
-                View::Link(_) => continue,
+                PathView::Link(_) => continue,
             };
             let mut parameter = OsString::from(format!("{name}="));
             parameter.push(path);

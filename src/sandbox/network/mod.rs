@@ -1,20 +1,21 @@
 //! The only way from a sandboxed command to the network: an HTTP proxy, and forwarded local ports.
 //!
-//! There are three scopes. A [`Network`] lasts for a run, and knows what the settings allow and
-//! which package registries the project uses. A [`Gateway`] lasts for an attempt, and remembers the
-//! hosts that the operator has allowed once. A [`Traffic`] lasts for a command, and reports what
-//! was blocked.
+//! There are three lifetimes. A [`RunNetwork`] lasts for a run, and knows what the settings allow
+//! and which package registries the project uses. An [`AttemptNetwork`] lasts for an attempt, and
+//! remembers the hosts that the operator has allowed once. A [`CommandProxy`] lasts for a command,
+//! and reports what was blocked.
 //!
-//! The proxy doesn't look inside TLS, so programs check certificates as they do outside the sandbox.
+//! The proxy doesn't look inside TLS, so programs check certificates as they do outside the
+//! sandbox.
 
-mod admission;
 mod destination;
+mod filter;
 mod listen;
-mod machine;
 mod policy;
 mod proxy;
 mod registries;
 mod upstream;
+mod user_environment;
 mod variables;
 
 use std::net::TcpListener;
@@ -27,69 +28,82 @@ use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use self::admission::{Admission, Asks};
+use self::filter::{AttemptAsks, ConnectionFilter};
 pub(super) use self::listen::forward_ports;
-pub use self::machine::{Machine, Resolver};
-use self::policy::Policy;
+use self::policy::NetworkPolicy;
 use self::registries::{Registries, configured_proxy};
 use self::upstream::Upstream;
+pub use self::user_environment::{Resolver, UserEnvironment};
 pub use self::variables::proxy_variables;
 use super::Privilege;
 use crate::config::{Config, Locations};
 use crate::permissions::Rules;
 use crate::turn::{PermissionDecision, PermissionRequest};
 
-/// Puts a question to the operator, and waits for the answer.
+/// A callback that asks the operator for permission, and resolves to the answer.
 pub type Asker =
     Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, PermissionDecision> + Send + Sync>;
 
-/// What the commands of one run may reach.
+/// The hosts and ports that the commands of one run may reach.
 #[derive(Debug)]
 pub struct Network {
-    policy: Arc<Policy>,
-    /// `None` for a network that allows nothing.
+    policy: Arc<NetworkPolicy>,
+    /// The project's package registries, or `None` for a network that allows nothing.
     registries: Option<Registries>,
     upstream: Arc<Upstream>,
 }
 
 impl Network {
-    /// `contacted` is the file that keeps the hosts which the user's set-up has contacted.
-    pub fn new(places: &Locations, config: &Config, rules: Arc<Rules>, contacted: PathBuf) -> Self {
-        Self::on(Machine::current(), places, config, rules, contacted)
-    }
-
-    /// Like [`Network::new`], with the given environment and name service.
-    pub fn on(
-        machine: Machine,
-        places: &Locations,
+    /// Creates the network of a run. `contacted` is the file that lists the hosts which the user's
+    /// set-up has contacted.
+    pub fn new(
+        locations: &Locations,
         config: &Config,
         rules: Arc<Rules>,
         contacted: PathBuf,
     ) -> Self {
-        let policy = Arc::new(Policy::new(&config.sandbox, rules));
-        let upstream = Arc::new(Upstream::new(&machine, || configured_proxy(&machine, places)));
-        let registries =
-            Registries::new(machine, places.clone(), policy.clone(), upstream.clone(), contacted);
+        Self::with_environment(UserEnvironment::current(), locations, config, rules, contacted)
+    }
+
+    /// Like [`RunNetwork::new`], with the given environment and name service.
+    pub fn with_environment(
+        user_env: UserEnvironment,
+        locations: &Locations,
+        config: &Config,
+        rules: Arc<Rules>,
+        contacted: PathBuf,
+    ) -> Self {
+        let policy = Arc::new(NetworkPolicy::new(&config.sandbox, rules));
+        let upstream =
+            Arc::new(Upstream::new(&user_env, || configured_proxy(&user_env, locations)));
+        let registries = Registries::new(
+            user_env,
+            locations.clone(),
+            policy.clone(),
+            upstream.clone(),
+            contacted,
+        );
         Self { policy, registries: Some(registries), upstream }
     }
 
     /// A network that allows no host and no port.
     pub fn closed() -> Self {
-        let upstream = Arc::new(Upstream::new(&Machine::without_variables(), || None));
+        let upstream = Arc::new(Upstream::new(&UserEnvironment::without_variables(), || None));
         Self { policy: Arc::default(), registries: None, upstream }
     }
 
-    /// The gateway of one attempt. Without an `asker`, a host that nothing allows is denied.
-    pub fn gateway(self: &Arc<Self>, asker: Option<Asker>) -> Gateway {
-        Gateway { network: self.clone(), asks: Arc::new(Asks::new(asker)) }
+    /// Returns the network for one attempt. Without `ask_operator`, a host that nothing allows is
+    /// denied.
+    pub fn gateway(self: &Arc<Self>, ask_operator: Option<Asker>) -> Gateway {
+        Gateway { run: self.clone(), asks: Arc::new(AttemptAsks::new(ask_operator)) }
     }
 }
 
-/// Serves the commands of one attempt. Clones share the operator's answers.
+/// The network access of one attempt's commands. Clones share the operator's answers.
 #[derive(Clone, Debug)]
 pub struct Gateway {
-    network: Arc<Network>,
-    asks: Arc<Asks>,
+    run: Arc<Network>,
+    asks: Arc<AttemptAsks>,
 }
 
 impl Gateway {
@@ -103,8 +117,8 @@ impl Gateway {
     /// Every command gets the ports of the local registries that the user's own package manager
     /// settings name. `sandbox.ports` is only for commands that somebody has allowed.
     pub fn local_ports(&self, privilege: Privilege) -> Vec<u16> {
-        let Network { policy, registries, .. } = &*self.network;
-        let mut ports = Vec::from_iter(registries.iter().flat_map(|it| it.local_ports()));
+        let Network { policy, registries, .. } = &*self.run;
+        let mut ports: Vec<_> = registries.iter().flat_map(Registries::local_ports).collect();
         if privilege > Privilege::Minimal {
             ports.extend(policy.ports());
         }
@@ -121,42 +135,45 @@ impl Gateway {
         privilege: Privilege,
         proxy: TcpListener,
         forwarded: Vec<TcpListener>,
-    ) -> io::Result<Traffic> {
-        let admission = Arc::new(Admission::new(self.clone(), privilege));
-        let connections = listen::start(admission.clone(), proxy, forwarded)?;
-        Ok(Traffic { admission, connections })
+    ) -> io::Result<CommandProxy> {
+        let filter = Arc::new(ConnectionFilter::new(self.clone(), privilege));
+        let connections = listen::start(filter.clone(), proxy, forwarded)?;
+        Ok(CommandProxy { filter, connections })
     }
 }
 
-/// The connections of one command. Dropping this closes them and their listeners.
-pub struct Traffic {
-    admission: Arc<Admission>,
+/// The running proxy and port forwarding of one command. Dropping it closes their listeners and
+/// connections.
+pub struct CommandProxy {
+    filter: Arc<ConnectionFilter>,
     connections: DropGuard,
 }
 
-impl Traffic {
+impl CommandProxy {
     /// True while an ask of this command is open, so that the command's timeout can pause.
     pub fn asking(&self) -> watch::Receiver<bool> {
-        self.admission.asking()
+        self.filter.asking()
     }
 
-    /// Call this after the command has ended. Waits for its open asks, and says what was blocked.
+    /// Closes the connections, waits for the command's open asks, and returns what was blocked.
+    /// Call it after the command has ended.
     pub async fn finish(self) -> Vec<Blocked> {
         drop(self.connections);
-        self.admission.finish().await
+        self.filter.finish().await
     }
 }
 
-impl fmt::Debug for Traffic {
+impl fmt::Debug for CommandProxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Traffic").finish_non_exhaustive()
+        f.debug_struct("CommandProxy").finish_non_exhaustive()
     }
 }
 
-/// Something that a command tried to reach, and didn't. A host has its port, unless that is 80 or 443.
+/// A host or port that the sandbox kept a command from reaching. A host is written with its port,
+/// unless that is 80 or 443.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocked {
-    /// `reason` is a clause such as "the operator said no".
+    /// A refused host. `reason` is a clause such as "the operator said no".
     Host { host: String, reason: String },
     /// The operator allowed the host after the command had given up. Running it again will work.
     HostAllowedLate(String),
@@ -187,7 +204,8 @@ impl fmt::Display for Blocked {
     }
 }
 
-/// No update of the state in this module can be left half done, so a poisoned lock is still usable.
+/// Locks a mutex even if it is poisoned. That is safe because no update in this module can be left
+/// half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -44,18 +44,18 @@ pub trait Connector: Send + Sync {
     fn connect<'a>(
         &'a self,
         to: &'a Destination,
-        how: Protocol,
-    ) -> BoxFuture<'a, Result<Connection, Failure>>;
+        protocol: Protocol,
+    ) -> BoxFuture<'a, Result<Connection, ConnectError>>;
 }
 
 /// Why a connection wasn't made.
-pub enum Failure {
+pub enum ConnectError {
     Blocked(Blocked),
     Unreachable(io::Error),
 }
 
 /// One connection from a command. Every request on it is checked, and gets a connection of its own.
-struct Client {
+struct ProxyClient {
     connector: Arc<dyn Connector>,
     /// The two ends of the tunnel, once a `CONNECT` request has been granted.
     tunnel: Mutex<Option<(OnUpgrade, Box<dyn Stream>)>>,
@@ -63,8 +63,9 @@ struct Client {
     drivers: Mutex<JoinSet<()>>,
 }
 
+/// Serves one connection from a command to the proxy, until it closes.
 pub async fn serve(stream: TcpStream, connector: Arc<dyn Connector>) {
-    let client = &Client { connector, tunnel: Mutex::default(), drivers: Mutex::default() };
+    let client = &ProxyClient { connector, tunnel: Mutex::default(), drivers: Mutex::default() };
     let service = service_fn(|request| async { Ok::<_, Infallible>(client.answer(request).await) });
     let _ = hyper::server::conn::http1::Builder::new()
         .max_buf_size(MAX_HEAD_BYTES)
@@ -81,30 +82,33 @@ pub async fn serve(stream: TcpStream, connector: Arc<dyn Connector>) {
     }
 }
 
-impl Client {
+impl ProxyClient {
     async fn answer(&self, request: Request<Incoming>) -> Response {
         if !self.connector.accepts(request.headers().get(header::PROXY_AUTHORIZATION)) {
-            return failure(StatusCode::FORBIDDEN, "This proxy serves another program.");
+            return error_response(StatusCode::FORBIDDEN, "This proxy serves another program.");
         }
         let Some((to, protocol)) = target(&request) else {
             let text = "This is the sandbox's proxy. It takes `CONNECT host:port`, or a request \
                         with an absolute http:// URL.";
-            return failure(StatusCode::BAD_REQUEST, text);
+            return error_response(StatusCode::BAD_REQUEST, text);
         };
         let unreachable = |error: &dyn std::fmt::Display| {
             let text = format!("The sandbox allows {to}, but couldn't reach it: {error}");
-            failure(StatusCode::BAD_GATEWAY, &text)
+            error_response(StatusCode::BAD_GATEWAY, &text)
         };
         match self.connector.connect(&to, protocol).await {
             Ok(connection) if protocol == Protocol::Tunnel => {
                 *lock(&self.tunnel) = Some((hyper::upgrade::on(request), connection.stream));
                 Response::new(Either::Right(Full::default()))
             }
-            Ok(connection) => {
-                self.relay(request, &to, connection).await.unwrap_or_else(|it| unreachable(&it))
+            Ok(connection) => self
+                .relay(request, &to, connection)
+                .await
+                .unwrap_or_else(|error| unreachable(&error)),
+            Err(ConnectError::Blocked(blocked)) => {
+                error_response(StatusCode::FORBIDDEN, &blocked.to_string())
             }
-            Err(Failure::Blocked(blocked)) => failure(StatusCode::FORBIDDEN, &blocked.to_string()),
-            Err(Failure::Unreachable(error)) => unreachable(&error),
+            Err(ConnectError::Unreachable(error)) => unreachable(&error),
         }
     }
 
@@ -114,7 +118,8 @@ impl Client {
         to: &Destination,
         connection: Connection,
     ) -> Result<Response, Box<dyn std::error::Error + Send + Sync>> {
-        // The server must be asked for the host that was checked, whatever the client's header says.
+        // The server must be asked for the host that was checked, whatever the client's header
+        // says.
         let host = if to.port == 80 { to.host.clone() } else { to.authority() };
         let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
         let path = format!("{}{query}", request.uri().path());
@@ -125,7 +130,7 @@ impl Client {
             Peer::Proxy(credentials) => {
                 request
                     .headers_mut()
-                    .extend(credentials.map(|it| (header::PROXY_AUTHORIZATION, it)));
+                    .extend(credentials.map(|value| (header::PROXY_AUTHORIZATION, value)));
                 // The answer to this method is a copy of the request, with the credentials.
                 if request.method() == Method::TRACE {
                     return Err("a TRACE request isn't sent through the user's proxy".into());
@@ -167,7 +172,7 @@ fn target(request: &Request<Incoming>) -> Option<(Destination, Protocol)> {
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed: Vec<String> =
         listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
     for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {
@@ -175,7 +180,7 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-fn failure(status: StatusCode, text: &str) -> Response {
+fn error_response(status: StatusCode, text: &str) -> Response {
     let mut response = Response::new(Either::Right(Full::from(format!("{text}\n"))));
     *response.status_mut() = status;
     let headers = response.headers_mut();

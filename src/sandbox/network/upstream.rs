@@ -24,14 +24,16 @@ use tokio_rustls::rustls::ClientConfig;
 use tower_service::Service;
 
 use super::destination::Destination;
-use super::{Machine, Resolver, lock};
+use super::{Resolver, UserEnvironment, lock};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// Behind a proxy, the local name service may never answer for outside names.
+/// How long a name lookup may take if the user has a proxy. Behind one, the local name service may
+/// never answer for outside names.
 const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long an address has before the next one is tried beside it, as in RFC 8305.
 const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
 
+/// A byte stream in both directions, such as a TCP or TLS connection.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
@@ -44,6 +46,7 @@ pub enum Protocol {
     Http,
 }
 
+/// An outgoing connection that the proxy has made for a command.
 pub struct Connection {
     pub stream: Box<dyn Stream>,
     pub peer: Peer,
@@ -64,18 +67,19 @@ pub struct Upstream {
     slow_names: Mutex<BTreeSet<String>>,
 }
 
-/// The way to a destination.
+/// The resolved addresses of a destination, and the user's proxy to reach it through, if any.
 pub struct Route {
-    /// Empty only if the name is left to the proxy.
+    /// The addresses are empty only if the user's proxy is left to resolve the name.
     pub addresses: Vec<IpAddr>,
     proxy: Option<Intercept>,
 }
 
 impl Upstream {
-    /// `fallback` gives the URL of the proxy to use if no variable names one.
-    pub fn new(machine: &Machine, fallback: impl FnOnce() -> Option<String>) -> Self {
+    /// Reads the user's proxy settings. `fallback` gives the URL of the proxy to use if no variable
+    /// names one.
+    pub fn new(user_env: &UserEnvironment, fallback: impl FnOnce() -> Option<String>) -> Self {
         let setting = |name: &str| {
-            let value = machine.variable(name).or_else(|| machine.variable(&name.to_uppercase()));
+            let value = user_env.variable(name).or_else(|| user_env.variable(&name.to_uppercase()));
             value.unwrap_or_default().to_owned()
         };
         let [mut all, http, https] = ["all_proxy", "http_proxy", "https_proxy"].map(setting);
@@ -88,12 +92,13 @@ impl Upstream {
             .https(https)
             .no(setting("no_proxy"))
             .build_lossy();
-        Self { proxies, resolver: machine.resolver.clone(), slow_names: Mutex::default() }
+        Self { proxies, resolver: user_env.resolver.clone(), slow_names: Mutex::default() }
     }
 
-    /// Looks up the destination, also if a proxy will, to find out whether it is this machine.
-    pub async fn route(&self, to: &Destination, how: Protocol) -> io::Result<Route> {
-        let scheme = if how == Protocol::Http { "http" } else { "https" };
+    /// Finds the route to a destination. The name is looked up even if the user's proxy will do so
+    /// again, to find out whether it leads to this machine.
+    pub async fn route(&self, to: &Destination, protocol: Protocol) -> io::Result<Route> {
+        let scheme = if protocol == Protocol::Http { "http" } else { "https" };
         let proxy = self.proxies.intercept(&uri(scheme, to)?);
         let lookup = || (self.resolver)(to.host.clone());
         let addresses = match to.known_addresses() {
@@ -123,13 +128,13 @@ impl Route {
         Self { proxy: None, ..self }
     }
 
-    pub async fn connect(self, to: &Destination, how: Protocol) -> io::Result<Connection> {
+    pub async fn connect(self, to: &Destination, protocol: Protocol) -> io::Result<Connection> {
         let connect = async {
             let Some(proxy) = &self.proxy else {
                 let stream = Box::new(connect_to_any(&self.addresses, to.port).await?);
                 return Ok(Connection { stream, peer: Peer::Destination });
             };
-            self.connect_through(proxy, to, how).await.map_err(|error| {
+            self.connect_through(proxy, to, protocol).await.map_err(|error| {
                 io::Error::other(format!("the user's proxy {} failed: {error}", proxy.uri()))
             })
         };
@@ -140,17 +145,17 @@ impl Route {
         &self,
         proxy: &Intercept,
         to: &Destination,
-        how: Protocol,
+        protocol: Protocol,
     ) -> io::Result<Connection> {
         let stream = match proxy.uri().scheme_str() {
             // These two schemes mean that the client looks up the name.
             Some("socks4" | "socks5") if !self.addresses.is_empty() => {
                 let address = self.addresses.iter().min_by_key(|address| address.is_ipv6());
-                let resolved = address.map(|it| Destination::of_address(*it, to.port));
+                let resolved = address.map(|address| Destination::of_address(*address, to.port));
                 socks_tunnel(proxy, resolved.as_ref().unwrap_or(to)).await?
             }
             Some("socks4" | "socks4a" | "socks5" | "socks5h") => socks_tunnel(proxy, to).await?,
-            _ if how == Protocol::Tunnel => http_tunnel(proxy, to).await?,
+            _ if protocol == Protocol::Tunnel => http_tunnel(proxy, to).await?,
             _ => {
                 let peer = Peer::Proxy(proxy.basic_auth().cloned());
                 return Ok(Connection { stream: connect_to_http_proxy(proxy).await?, peer });
@@ -218,9 +223,11 @@ async fn socks_tunnel(proxy: &Intercept, to: &Destination) -> io::Result<Box<dyn
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_nodelay(true);
-    let (host, port) = (proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16());
+    let host = proxy.uri().host().unwrap_or_default();
+    let port = proxy.uri().port_u16();
     let address = format!("http://{host}:{}", port.unwrap_or(1080));
-    let (address, target) = (address.parse().map_err(io::Error::other)?, uri("https", to)?);
+    let address = address.parse().map_err(io::Error::other)?;
+    let target = uri("https", to)?;
     let stream = if matches!(proxy.uri().scheme_str(), Some("socks4" | "socks4a")) {
         SocksV4::new(address, connector).call(target).await.map_err(io::Error::other)?
     } else {

@@ -22,20 +22,22 @@ const VARIABLES: [(&str, &str); 7] = [
 ];
 
 /// Another tool's commands for a new worktree, and for one that is about to be removed.
-pub struct Scripts {
+pub struct ImportedScripts {
     /// The file that they come from.
     pub file: &'static str,
     pub setup: String,
     pub teardown: Option<String>,
+    /// Whether the set-up script deals with `.env` files itself.
     pub handles_env_files: bool,
 }
 
-pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
+pub fn scripts(files: &ProjectFiles) -> Option<ImportedScripts> {
     let from_keys = |file, setup, teardown| {
         let settings = files.parse(file);
-        let script =
-            |key| settings.pointer(key)?.as_str().map(str::trim).filter(|it| !it.is_empty());
-        Some(Scripts::new(file, script(setup)?, script(teardown), files))
+        let script = |key| {
+            settings.pointer(key)?.as_str().map(str::trim).filter(|script| !script.is_empty())
+        };
+        Some(ImportedScripts::new(file, script(setup)?, script(teardown), files))
     };
     from_keys(".codex/environments/environment.toml", "/setup/script", "/cleanup/script")
         .or_else(|| from_keys(".conductor/settings.toml", "/scripts/setup", "/scripts/archive"))
@@ -43,7 +45,7 @@ pub fn scripts(files: &ProjectFiles) -> Option<Scripts> {
         .or_else(|| cursor(files))
 }
 
-fn cursor(files: &ProjectFiles) -> Option<Scripts> {
+fn cursor(files: &ProjectFiles) -> Option<ImportedScripts> {
     let file = ".cursor/worktrees.json";
     let settings = files.parse(file);
     let setup = match settings.get("setup-worktree-unix").or(settings.get("setup-worktree"))? {
@@ -52,16 +54,18 @@ fn cursor(files: &ProjectFiles) -> Option<Scripts> {
         }
         commands => {
             let commands = commands.as_array()?.iter().filter_map(Value::as_str);
-            // Each of them starts in the project's folder.
-            let alone =
-                |it: &str| if it.contains("cd ") { format!("({it})") } else { it.to_owned() };
+            // A command that changes folder gets a subshell, because each must start in the
+            // project's folder.
+            let alone = |command: &str| {
+                if command.contains("cd ") { format!("({command})") } else { command.to_owned() }
+            };
             commands.map(alone).reduce(|all, next| format!("{all} && {next}"))?
         }
     };
-    Some(Scripts::new(file, &setup, None, files))
+    Some(ImportedScripts::new(file, &setup, None, files))
 }
 
-impl Scripts {
+impl ImportedScripts {
     fn new(file: &'static str, setup: &str, teardown: Option<&str>, files: &ProjectFiles) -> Self {
         Self {
             file,
@@ -81,7 +85,7 @@ fn with_named_files(script: &str, files: &ProjectFiles) -> String {
         .collect()
 }
 
-/// Defines the variables that the script uses.
+/// Returns the script, preceded by exports of the other tool's variables that it uses.
 fn with_variables(script: &str, files: &ProjectFiles) -> String {
     let text = with_named_files(script, files);
     let used = VARIABLES.iter().filter(|(name, _)| text.contains(name));
@@ -101,11 +105,13 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
     let Ok(rules) = rules.build() else { return Vec::new() };
     let is_named = |path: &Path| rules.matched_path_or_any_parents(path, path.is_dir()).is_ignore();
 
-    let (mut named, mut folders) = (Vec::<PathBuf>::new(), vec![files.folder.clone()]);
+    let mut named = Vec::<PathBuf>::new();
+    let mut folders = vec![files.folder.clone()];
     while let Some(folder) = folders.pop() {
         let mut walk = WalkBuilder::new(folder);
         for entry in walk.standard_filters(false).max_depth(Some(1)).build().flatten().skip(1) {
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy();
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             let is_skipped = name == ".git" || THIRD_PARTY.contains(&&*name);
             if name != ".git" && is_named(path) && (!is_folder || is_ignored(files, path)) {
@@ -115,8 +121,8 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
             }
         }
     }
-    // A pattern is kept as one, so that it covers later files too. `copy` has no exceptions, and its
-    // patterns don't search ignored folders.
+    // A pattern is kept as one, so that it covers later files too. `copy` has no exceptions, and
+    // its patterns don't search ignored folders.
     let has_exceptions = text.lines().any(|line| line.starts_with('!'));
     let patterns = text
         .lines()
@@ -128,13 +134,15 @@ pub fn included_files(files: &ProjectFiles) -> Vec<String> {
     };
     let mut globs: Vec<_> = patterns.map(as_glob).collect();
     let matchers =
-        globs.iter().filter_map(|glob| Glob::new(glob).ok()).map(|it| it.compile_matcher());
+        globs.iter().filter_map(|glob| Glob::new(glob).ok()).map(|glob| glob.compile_matcher());
     let matchers: Vec<_> = matchers.collect();
     named.retain(|path| {
         !matchers.iter().any(|glob| glob.is_match(path))
             || path.parent().is_some_and(|folder| is_ignored(files, &Path::new(".").join(folder)))
     });
-    globs.extend(git::names(ignored(files, &named)).iter().map(|path| globset::escape(path)));
+    globs.extend(
+        git::display_paths(ignored(files, &named)).iter().map(|path| globset::escape(path)),
+    );
     globs.sort();
     globs
 }
@@ -145,7 +153,7 @@ fn is_ignored(files: &ProjectFiles, path: &Path) -> bool {
 
 /// Those of the paths that git ignores.
 fn ignored(files: &ProjectFiles, paths: &[PathBuf]) -> Vec<PathBuf> {
-    let git = Git::users(&files.folder);
-    let answer = git.call(["check-ignore", "-z", "--stdin"]).input_paths(paths).answer();
+    let git = Git::for_user(&files.folder);
+    let answer = git.command(["check-ignore", "-z", "--stdin"]).input_paths(paths).yes_or_no();
     answer.map(|(_, output)| git::fields(&output).map(git::path).collect()).unwrap_or_default()
 }

@@ -1,3 +1,5 @@
+//! Applying a result to the user's files, and undoing that.
+
 use super::*;
 
 #[test]
@@ -43,7 +45,7 @@ fn apply_and_undo_keep_the_users_edits_and_repository() {
 
 #[test]
 fn whatever_is_in_the_way_is_a_conflict_and_nothing_changes() {
-    for (run, user, clash) in [
+    for (run, user, conflicting) in [
         ("echo run > a", "echo user > a", "a"),
         ("rm a", "echo user > a", "a"),
         ("echo run > x", "echo user > x", "x"),
@@ -60,7 +62,7 @@ fn whatever_is_in_the_way_is_a_conflict_and_nothing_changes() {
         let before = contents(&project.dir);
         assert_eq!(
             repo.apply("run", &base, &result).unwrap().applied,
-            conflict(&[clash]),
+            conflict(&[conflicting]),
             "{run} | {user}"
         );
         assert_eq!(contents(&project.dir), before);
@@ -87,9 +89,9 @@ fn a_second_apply_brings_only_what_is_new() {
     sh(&project.dir, "echo mine > three");
     assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Conflict { .. }));
     sh(&project.dir, "echo 3 > three");
-    (0..3).for_each(|_| {
-        assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Done { .. }))
-    });
+    for _ in 0..3 {
+        assert!(matches!(repo.undo_apply("run").unwrap().applied, Applied::Done { .. }));
+    }
     assert_eq!(contents(&project.dir), files(&[]));
 }
 

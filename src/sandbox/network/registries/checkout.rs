@@ -1,4 +1,5 @@
-//! What the user's checkout says about the project's registries. Everything here blocks.
+//! Scans the user's checkout for the project's ecosystems and registries. Every function here
+//! blocks.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 use ignore::{DirEntry, WalkBuilder};
 use jiff::Timestamp;
 
-use super::ecosystems::{ECOSYSTEMS, Source};
+use super::ecosystems::{ECOSYSTEMS, RegistryFiles};
 use super::fields;
 use crate::config::{Locations, up_to_git_top};
 use crate::permissions::wildcard;
@@ -22,25 +23,27 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// The lockfiles in these folders belong to other people's packages.
 const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "target", "vendor"];
 
+/// The ecosystems and registries that were found in the user's checkout.
 #[derive(Debug, Default)]
-pub struct Checkout {
-    /// The ecosystems' markers that some folder has.
+pub struct CheckoutScan {
+    /// The ecosystem markers, such as `package.json`, that were found in any folder.
     markers: BTreeSet<&'static str>,
     pub registries: BTreeSet<Destination>,
 }
 
-impl Checkout {
+impl CheckoutScan {
     /// Reads the project and the rest of its repository.
     ///
     /// A file that has changed after `started` names no registry, because in a run without
     /// worktrees an agent may have written it.
-    pub fn read(places: &Locations, started: Timestamp) -> Self {
-        let (mut checkout, deadline) = (Self::default(), Instant::now() + TIME_LIMIT);
-        let mut walk = WalkBuilder::new(&places.project);
-        if top(places) != places.project {
-            walk.add(top(places));
+    pub fn read(locations: &Locations, started: Timestamp) -> Self {
+        let mut checkout = Self::default();
+        let deadline = Instant::now() + TIME_LIMIT;
+        let mut walk = WalkBuilder::new(&locations.project);
+        if repository_root(locations) != locations.project {
+            walk.add(repository_root(locations));
         }
-        let state = places.state.clone();
+        let state = locations.state.clone();
         let is_searched = move |entry: &DirEntry| {
             entry.file_type().is_some_and(|kind| kind.is_dir())
                 && DEPENDENCY_FOLDERS.iter().all(|name| entry.file_name() != *name)
@@ -79,7 +82,7 @@ impl Checkout {
         &mut self,
         folder: &Path,
         names: &[String],
-        source: &Source,
+        source: &RegistryFiles,
         started: Timestamp,
     ) {
         for pattern in source.paths {
@@ -96,10 +99,11 @@ impl Checkout {
     }
 }
 
-/// The top of the project's repository. A repository of dotfiles in the home folder is not that.
-pub fn top(places: &Locations) -> &Path {
-    let top = up_to_git_top(&places.project).pop().filter(|top| !places.home.starts_with(top));
-    top.unwrap_or(&places.project)
+/// Returns the root of the project's repository, or else the project's folder. A repository of
+/// dotfiles in the home folder doesn't count.
+pub fn repository_root(locations: &Locations) -> &Path {
+    let root = up_to_git_top(&locations.project).pop();
+    root.filter(|root| !locations.home.starts_with(root)).unwrap_or(&locations.project)
 }
 
 fn file_names(folder: &Path) -> Vec<String> {
@@ -107,15 +111,21 @@ fn file_names(folder: &Path) -> Vec<String> {
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
+/// Reads a regular file of moderate size, unless it has changed after `since` or changes while it
+/// is read.
 fn read_if_unchanged(file: &Path, since: Timestamp) -> Option<String> {
     let is_usable = || {
-        let metadata = file.symlink_metadata().ok()?;
+        let Ok(metadata) = file.symlink_metadata() else { return false };
         // A program can set a file's modification time, but not its change time.
-        let changed =
-            Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()?;
-        (metadata.is_file() && metadata.len() <= MAX_FILE_BYTES && changed <= since).then_some(())
+        let nanoseconds = i32::try_from(metadata.ctime_nsec()).ok();
+        let changed = nanoseconds.and_then(|nanos| Timestamp::new(metadata.ctime(), nanos).ok());
+        metadata.is_file()
+            && metadata.len() <= MAX_FILE_BYTES
+            && changed.is_some_and(|changed| changed <= since)
     };
-    is_usable()?;
+    if !is_usable() {
+        return None;
+    }
     let text = fs::read_to_string(file).ok()?;
-    is_usable().map(|()| text)
+    is_usable().then_some(text)
 }

@@ -22,13 +22,13 @@ use tokio::sync::{OnceCell, watch};
 use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::checkout::Checkout;
+use self::checkout::CheckoutScan;
 use self::ecosystems::{ECOSYSTEMS, Ecosystem};
 pub use self::settings::proxy as configured_proxy;
 use super::destination::Destination;
-use super::policy::Policy;
+use super::policy::NetworkPolicy;
 use super::upstream::Upstream;
-use super::{Machine, lock};
+use super::{UserEnvironment, lock};
 use crate::config::Locations;
 
 /// The registries of one run. Each source is read when it is first needed, and then kept.
@@ -37,25 +37,27 @@ pub struct Registries {
     started: Timestamp,
     /// What the user's own settings name, for all ecosystems.
     named_by_user: OnceLock<BTreeSet<Destination>>,
-    checkout: OnceCell<Checkout>,
+    checkout: OnceCell<CheckoutScan>,
     probes: OnceLock<AbortOnDropHandle<()>>,
     contacted_file: PathBuf,
-    /// What has been read from that file, and what this run's set-up has contacted.
+    /// The hosts that were read from `contacted_file`, and those that this run's set-up has
+    /// contacted.
     contacted: Mutex<BTreeSet<String>>,
 }
 
-/// What the search for registries works with, and what it has found.
+/// The inputs and the results of the search for registries, which the probes' task shares.
 struct Discovery {
-    machine: Machine,
-    places: Locations,
-    policy: Arc<Policy>,
+    user_env: UserEnvironment,
+    locations: Locations,
+    policy: Arc<NetworkPolicy>,
     upstream: Arc<Upstream>,
-    found: watch::Sender<Found>,
+    found: watch::Sender<DiscoveredHosts>,
 }
 
 #[derive(Default)]
-struct Found {
-    /// As `Destination` displays them, so that a registry is the same on the ports 80 and 443.
+struct DiscoveredHosts {
+    /// The hosts as `Destination` displays them, so that a registry is the same on the ports 80 and
+    /// 443.
     hosts: BTreeSet<String>,
     is_complete: bool,
 }
@@ -69,15 +71,15 @@ impl Discovery {
 
 impl Registries {
     pub fn new(
-        machine: Machine,
-        places: Locations,
-        policy: Arc<Policy>,
+        user_env: UserEnvironment,
+        locations: Locations,
+        policy: Arc<NetworkPolicy>,
         upstream: Arc<Upstream>,
         contacted_file: PathBuf,
     ) -> Self {
         let found = watch::Sender::default();
         Self {
-            discovery: Arc::new(Discovery { machine, places, policy, upstream, found }),
+            discovery: Arc::new(Discovery { user_env, locations, policy, upstream, found }),
             started: Timestamp::now(),
             named_by_user: OnceLock::new(),
             checkout: OnceCell::new(),
@@ -101,7 +103,8 @@ impl Registries {
         self.named_by_user().contains(to)
     }
 
-    /// Tries the sources from the cheapest on, so that no program runs if a file has the answer.
+    /// Whether a destination is one of the project's registries. The cheapest sources are tried
+    /// first, so that no program runs if a file has the answer.
     pub async fn contains(&self, to: &Destination) -> bool {
         let host = to.to_string();
         let mut found = self.discovery.found.subscribe();
@@ -120,7 +123,8 @@ impl Registries {
 
     /// Notes that the set-up has contacted a host, which counts as a registry from now on.
     pub async fn record_contact(&self, to: &Destination) {
-        let (host, file) = (to.to_string(), self.contacted_file.clone());
+        let host = to.to_string();
+        let file = self.contacted_file.clone();
         if lock(&self.contacted).insert(host.clone()) {
             // If the file can't be written, a later run asks about the host.
             let _ = spawn_blocking(move || contacted::add(&file, host)).await;
@@ -128,11 +132,11 @@ impl Registries {
     }
 
     fn named_by_user(&self) -> &BTreeSet<Destination> {
-        let Discovery { machine, places, .. } = &*self.discovery;
+        let Discovery { user_env, locations, .. } = &*self.discovery;
         self.named_by_user.get_or_init(|| {
             ECOSYSTEMS
                 .iter()
-                .flat_map(|it| settings::registries(it, machine, &places.home))
+                .flat_map(|ecosystem| settings::registries(ecosystem, user_env, &locations.home))
                 .collect()
         })
     }
@@ -148,29 +152,31 @@ impl Registries {
         contacted.contains(host)
     }
 
-    async fn read_files(&self) -> Checkout {
-        let (discovery, started) = (self.discovery.clone(), self.started);
+    async fn read_files(&self) -> CheckoutScan {
+        let discovery = self.discovery.clone();
+        let started = self.started;
         let read = move || {
-            let Discovery { machine, places, .. } = &*discovery;
-            let checkout = Checkout::read(places, started);
+            let Discovery { user_env, locations, .. } = &*discovery;
+            let checkout = CheckoutScan::read(locations, started);
             discovery.add(checkout.registries.iter().cloned());
             for ecosystem in used_by(&checkout) {
-                discovery.add(settings::registries(ecosystem, machine, &places.home));
+                discovery.add(settings::registries(ecosystem, user_env, &locations.home));
             }
             checkout
         };
         spawn_blocking(read).await.unwrap_or_default()
     }
 
-    /// The probes have a task of their own, so that they outlast the command that needed them first.
-    fn start_probes(&self, checkout: &Checkout) -> AbortOnDropHandle<()> {
+    /// Starts the probes in a task of their own, so that they outlast the command that needed them
+    /// first.
+    fn start_probes(&self, checkout: &CheckoutScan) -> AbortOnDropHandle<()> {
         let probes: Vec<_> = used_by(checkout)
             .flat_map(|ecosystem| ecosystem.probes)
             .filter(|probe| probe.only_with.is_empty() || checkout.has_any(probe.only_with))
             .collect();
         let discovery = self.discovery.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
-            // A probe that fails only leaves its hosts to an ask.
+            // If a probe fails, the operator is simply asked about its hosts.
             join_all(probes.into_iter().map(|probe| probe::run(probe, &discovery))).await;
             discovery.found.send_modify(|found| found.is_complete = true);
         }))
@@ -183,6 +189,6 @@ impl fmt::Debug for Registries {
     }
 }
 
-fn used_by(checkout: &Checkout) -> impl Iterator<Item = &'static Ecosystem> {
+fn used_by(checkout: &CheckoutScan) -> impl Iterator<Item = &'static Ecosystem> {
     ECOSYSTEMS.into_iter().filter(|ecosystem| checkout.has_any(ecosystem.markers))
 }

@@ -1,0 +1,125 @@
+//! Finds the files that the operator's path rules keep from commands.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Workplace;
+use super::policy::FilePolicy;
+use crate::permissions::{Roots, Rule, Tool};
+
+/// How many entries are looked at below the fixed start of a rule for a path outside the project.
+const OUTSIDE_LIMIT: usize = 50_000;
+
+/// How a rule restricts a file or a whole folder. The strictest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Restriction {
+    /// A deny rule for reading covers it, so no command can read it.
+    Unreadable,
+    /// An ask rule for reading covers it, so only a command that was allowed can read it.
+    ReadableIfAllowed,
+    /// A deny or ask rule for editing covers it, so only a command that was allowed can change it.
+    WritableIfAllowed,
+}
+
+/// Finds the restricted paths in the workspace, and in any other visible folder that a rule could
+/// cover. `visible` gives the policy that says which folders are visible.
+pub(super) fn find(
+    spec: &Workplace,
+    visible: impl FnOnce() -> FilePolicy,
+) -> Vec<(PathBuf, Restriction)> {
+    let rules = path_rules(spec);
+    if rules.is_empty() {
+        return Vec::new();
+    }
+    let Workplace { workspace, cwd, checkout, writable, .. } = spec;
+    let roots = Roots::new(workspace, cwd, checkout);
+    let files = visible();
+    let restriction_of = |path: &Path| {
+        rules
+            .iter()
+            .find(|(rule, _)| rule.covers_path(path, &roots))
+            .map(|(_, restriction)| *restriction)
+    };
+
+    let mut found = Vec::new();
+    let folders: BTreeSet<_> = [workspace, checkout].into_iter().chain(writable).collect();
+    for folder in folders {
+        if files.is_visible(folder) {
+            search(folder, usize::MAX, &restriction_of, &mut found);
+        }
+    }
+    for start in rules.iter().flat_map(|(rule, _)| rule.fixed_folders()) {
+        if !start.starts_with(checkout) && !checkout.starts_with(&start) {
+            let inside =
+                files.entries().map(|(path, _)| path).filter(|path| path.starts_with(&start));
+            for path in inside.chain([start.as_path()]).filter(|path| files.is_visible(path)) {
+                search(path, OUTSIDE_LIMIT, &restriction_of, &mut found);
+            }
+        }
+    }
+    found
+}
+
+/// The rules for paths with their effects on commands, the strictest first.
+fn path_rules(spec: &Workplace) -> Vec<(&Rule, Restriction)> {
+    let denied = spec.deny.iter().map(|rule| (rule, Restriction::Unreadable));
+    let asked = spec.ask.iter().map(|rule| (rule, Restriction::ReadableIfAllowed));
+    let mut rules = Vec::new();
+    for (rule, if_for_reading) in denied.chain(asked).filter(|(rule, _)| rule.is_about_paths()) {
+        if rule.is_for(Tool::Read) {
+            rules.push((rule, if_for_reading));
+        } else if rule.is_for(Tool::Edit) || rule.is_for(Tool::Write) {
+            rules.push((rule, Restriction::WritableIfAllowed));
+        }
+    }
+    rules.sort_by_key(|(_, restriction)| *restriction);
+    rules
+}
+
+/// Adds the outermost paths at or below `start` that have each restriction. It looks at no more
+/// than `limit` entries, and follows a link only if a rule covers the link.
+fn search(
+    start: &Path,
+    limit: usize,
+    restriction_of: &dyn Fn(&Path) -> Option<Restriction>,
+    found: &mut Vec<(PathBuf, Restriction)>,
+) {
+    let mut pending = vec![(start.to_owned(), None)];
+    for _ in 0..limit {
+        let Some((path, inherited)) = pending.pop() else { break };
+        if is_installed_or_built(&path) {
+            continue;
+        }
+        let mut restriction = restriction_of(&path);
+        if restriction != Some(Restriction::Unreadable) && holds_project_files(&path) {
+            match path.read_dir() {
+                Ok(entries) => {
+                    pending.extend(entries.flatten().map(|entry| (entry.path(), restriction)))
+                }
+                // A command could change the folder's permissions and read what this search
+                // couldn't.
+                Err(_) => restriction = Some(Restriction::Unreadable),
+            }
+        }
+        if restriction != inherited {
+            found.extend(path.canonicalize().ok().zip(restriction));
+        }
+    }
+}
+
+/// Whether a path is a real folder other than `.git`.
+fn holds_project_files(path: &Path) -> bool {
+    !path.ends_with(".git") && path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// Whether a folder holds dependencies or build output. Those are large, and a rule such as
+/// `Read(*.pem)` or `Read(node_modules/**)` would break every build. They are known by name,
+/// because a command could put a marker file into any folder.
+fn is_installed_or_built(path: &Path) -> bool {
+    match path.file_name().and_then(|name| name.to_str()) {
+        Some("node_modules" | ".tox") => path.is_dir(),
+        Some(".venv" | "venv") => path.join("pyvenv.cfg").exists(),
+        Some("target") => path.join("CACHEDIR.TAG").exists(),
+        _ => false,
+    }
+}
