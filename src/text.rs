@@ -45,6 +45,19 @@ pub fn cut_middle(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}\n[… {} bytes left out …]\n{}", &text[..head], tail - head, &text[tail..]).into()
 }
 
+/// Keeps only the last state of each line that a program has redrawn after a carriage return, as
+/// progress bars do. A carriage return before a line feed is a line end, and stays.
+pub fn collapse_redrawn_lines(text: &str) -> String {
+    let mut collapsed = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let content = line.strip_suffix("\r\n").or_else(|| line.strip_suffix('\n')).unwrap_or(line);
+        let last_state = content.rsplit('\r').find(|state| !state.is_empty());
+        collapsed.push_str(last_state.unwrap_or_default());
+        collapsed.push_str(&line[content.len()..]);
+    }
+    collapsed
+}
+
 /// Spells out every character that could steer a terminal or reorder a line.
 ///
 /// Line feeds and tabs stay.

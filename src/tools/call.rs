@@ -12,6 +12,7 @@ use super::shell::{self, CommandOutcome, Exit, Lifetime, Shell};
 use super::{Preparation, capture};
 use crate::permissions::{Rule, Tool};
 use crate::sandbox::Denial;
+use crate::text::collapse_redrawn_lines;
 use crate::turn::{Edit, Image, PermissionRequest};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
@@ -159,7 +160,8 @@ impl PreparedCall {
                     prepare().await;
                 }
                 let can_ask = shell.could_ask_for_more();
-                Ok(describe(shell::run(*shell, cancel, None).await, &filter, can_ask))
+                let ran = shell::run_keeping_carriage_returns(*shell, cancel, None).await;
+                Ok(describe(ran, &filter, can_ask))
             }
             Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(ToolOutput::done),
@@ -200,8 +202,7 @@ impl ToolOutput {
 /// Words how a command ended, for the model. `can_ask` says that it could have asked for more of
 /// the machine.
 pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
-    // `git diff` and `git log -p` print files that the command never named.
-    let mut lines = vec![filter.apply(&ran.output).text.trim_end().to_owned()];
+    let mut lines = vec![output_for_model(&ran.output, filter)];
     if ran.output.len() > 2 * capture::KEPT {
         lines.push("[For the part left out, pipe the command through grep, head or tail.]".into());
     }
@@ -223,6 +224,14 @@ pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool)
         denials: ran.denials,
         ..ToolOutput::default()
     }
+}
+
+/// Prepares what a command has printed for a model.
+///
+/// `git diff` and `git log -p` print files that the command never named, so patches are filtered.
+/// That comes first, because collapsing a line can remove the `+` by which the filter knows it.
+pub(super) fn output_for_model(printed: &str, filter: &PatchFilter) -> String {
+    collapse_redrawn_lines(&filter.apply(printed).text).trim_end().to_owned()
 }
 
 pub(super) async fn blocking<T: Send + 'static>(

@@ -152,11 +152,9 @@ impl Job {
         };
         let Some(Ok(ended)) = cancel.run_until_cancelled(tokio::time::timeout(wait, task)).await
         else {
-            let printed = self.filter.apply(&self.output.take()).text;
+            let printed = call::output_for_model(&self.output.take(), &self.filter);
             let state = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
-            return ToolOutput::done(
-                format!("{}\n{state}", printed.trim_end()).trim_start().to_owned(),
-            );
+            return ToolOutput::done(format!("{printed}\n{state}").trim_start().to_owned());
         };
         self.task = None;
         let mut output = match ended {

@@ -97,6 +97,17 @@ pub async fn run(
     cancel: &CancellationToken,
     on_output: Option<mpsc::UnboundedSender<String>>,
 ) -> CommandOutcome {
+    let outcome = run_keeping_carriage_returns(shell, cancel, on_output).await;
+    CommandOutcome { output: text::collapse_redrawn_lines(&outcome.output), ..outcome }
+}
+
+/// Like [`run`], but leaves redrawn lines as they were printed, for a caller that must filter the
+/// output first.
+pub(super) async fn run_keeping_carriage_returns(
+    shell: Shell,
+    cancel: &CancellationToken,
+    on_output: Option<mpsc::UnboundedSender<String>>,
+) -> CommandOutcome {
     if cancel.is_cancelled() {
         return CommandOutcome::not_started(Exit::Cancelled);
     }

@@ -120,3 +120,21 @@ async fn a_cancelled_call_has_no_effect() {
         assert!(call.run(&cancel).await.failed && !bench.path("x").exists());
     }
 }
+
+#[tokio::test]
+async fn a_redrawn_line_shows_its_last_state_and_crlf_stays_a_line_end() {
+    let bench = Bench::new();
+    let command = r"printf 'prog 1\rprog 2\rprog 3\r\ndos\r\n\rstep 1\rstep 2\r'";
+    let expected = "prog 3\r\ndos\r\nstep 2";
+    assert_eq!(bench.text("Bash", json!({"command": command})).await, expected);
+    let ran = shell::run(shell(&bench, command), &CancellationToken::new(), None).await;
+    assert_eq!(ran.output, expected);
+}
+
+#[tokio::test]
+async fn a_carriage_return_in_a_secret_does_not_get_it_past_the_patch_filter() {
+    let bench = Bench::new();
+    bench.put("patch", "diff --git a/.env b/.env\n@@ -0,0 +1 @@\n+A=1\rB=HIDDEN\n");
+    let output = bench.text("Bash", json!({"command": "cat patch"})).await;
+    assert!(output.contains("left out") && !output.contains("HIDDEN"), "{output}");
+}
