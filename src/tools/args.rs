@@ -15,7 +15,7 @@ impl<'a> Args<'a> {
     pub fn text(&self, key: &str) -> Result<&'a str, String> {
         match self.0.get(key) {
             Some(Value::String(text)) => Ok(text),
-            None | Some(Value::Null) => Err(format!("`{key}` is missing. Call again with it.")),
+            None | Some(Value::Null) => Err(missing(key)),
             Some(_) => Err(format!("`{key}` must be a string. Call again with one.")),
         }
     }
@@ -27,6 +27,10 @@ impl<'a> Args<'a> {
 
     pub fn number(&self, key: &str) -> Result<Option<usize>, String> {
         self.scalar(key, "a whole number, zero or more")
+    }
+
+    pub fn required_number(&self, key: &str) -> Result<usize, String> {
+        self.number(key)?.ok_or_else(|| missing(key))
     }
 
     pub fn flag(&self, key: &str) -> Result<bool, String> {
@@ -43,4 +47,8 @@ impl<'a> Args<'a> {
         let parsed = written.trim_end_matches(".0").parse();
         parsed.map(Some).map_err(|_| format!("`{key}` must be {expected}. Call again with that."))
     }
+}
+
+fn missing(key: &str) -> String {
+    format!("`{key}` is missing. Call again with it.")
 }

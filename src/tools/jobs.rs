@@ -126,7 +126,7 @@ impl Jobs {
     }
 
     fn position(&self, input: &Value) -> Result<usize, String> {
-        let position = Args::new(input)?.number("job")?.and_then(|number| number.checked_sub(1));
+        let position = Args::new(input)?.required_number("job")?.checked_sub(1);
         position.filter(|at| *at < self.0.len()).ok_or_else(|| {
             "There is no such job. Jobs end with the turn that started them, so start it again with \
              run_in_background."

@@ -3,6 +3,7 @@
 mod commands;
 mod fetch;
 mod files;
+mod jobs;
 mod limits;
 mod processes;
 mod rules;
