@@ -136,9 +136,11 @@ impl PreparedCall {
         }
     }
 
-    /// Like [`Call::run`], but a command for the background is started as one of `jobs`.
+    /// Like [`Self::run`], but starts a background command as one of `jobs`. The result of any Bash
+    /// call also tells the agent which jobs have ended since it last heard of them.
     pub async fn run_or_start(self, jobs: &mut Jobs, cancel: &CancellationToken) -> ToolOutput {
-        match self.plan {
+        let is_bash = matches!(self.plan, Ok(Plan { tool: Tool::Bash, .. }));
+        let mut output = match self.plan {
             Ok(Plan { work: Work::Shell { shell, preparation, filter, .. }, .. })
                 if shell.lifetime == Lifetime::Background =>
             {
@@ -148,7 +150,11 @@ impl PreparedCall {
                 jobs.start(*shell, *filter, cancel).await
             }
             plan => Self { plan, ..self }.run(cancel).await,
+        };
+        if is_bash {
+            jobs.announce_ended(&mut output).await;
         }
+        output
     }
 
     /// A refused call does nothing, and fails with its refusal.

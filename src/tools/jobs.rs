@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use tokio::task::JoinError;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,8 +33,16 @@ struct Job {
     filter: PatchFilter,
     can_ask: bool,
     stop: CancellationToken,
-    /// `None` once the agent has been told how the job ended.
-    task: Option<AbortOnDropHandle<CommandOutcome>>,
+    state: JobState,
+}
+
+enum JobState {
+    /// The job's task hasn't been joined yet, though it may have finished.
+    Started(AbortOnDropHandle<CommandOutcome>),
+    /// The agent has been told that the job has ended, but hasn't read this last output.
+    Announced(ToolOutput),
+    /// The agent has read how the job ended.
+    Read,
 }
 
 impl Jobs {
@@ -80,8 +89,8 @@ impl Jobs {
             let (output, stop) = (output.clone(), stop.clone());
             async move { running.finish(&stop, &output).await }
         });
-        let task = Some(AbortOnDropHandle::new(task));
-        let mut job = Job { command: shell.command, output, filter, can_ask, stop, task };
+        let state = JobState::Started(AbortOnDropHandle::new(task));
+        let mut job = Job { command: shell.command, output, filter, can_ask, stop, state };
         let output = job.watch(self.0.len() + 1, FIRST_WAIT, cancel).await;
         self.0.push(job);
         output
@@ -118,10 +127,27 @@ impl Jobs {
         self.position(input).is_ok_and(|at| self.0[at].is_running())
     }
 
+    /// Adds a line to `output` for each job that has ended without the agent knowing.
+    pub(super) async fn announce_ended(&mut self, output: &mut ToolOutput) {
+        for (index, job) in self.0.iter_mut().enumerate() {
+            if let Some(exit) = job.collect_if_ended().await {
+                output.text += &format!(
+                    "\n[Job {} (`{}`) has ended: {exit}. {} gives its last output.]",
+                    index + 1,
+                    command_headline(&job.command, 60),
+                    Self::TOOL
+                );
+            }
+        }
+    }
+
     /// Ends all jobs, and returns once their processes are gone.
     pub async fn end(self) {
         self.0.iter().for_each(|job| job.stop.cancel());
-        let tasks = self.0.into_iter().filter_map(|job| job.task);
+        let tasks = self.0.into_iter().filter_map(|job| match job.state {
+            JobState::Started(task) => Some(task),
+            JobState::Announced(_) | JobState::Read => None,
+        });
         let _ = tokio::time::timeout(END_WAIT, join_all(tasks)).await;
     }
 
@@ -137,7 +163,36 @@ impl Jobs {
 
 impl Job {
     fn is_running(&self) -> bool {
-        self.task.as_ref().is_some_and(|task| !task.is_finished())
+        matches!(&self.state, JobState::Started(task) if !task.is_finished())
+    }
+
+    /// If the job has newly ended, keeps its last output for the agent and returns how it ended.
+    async fn collect_if_ended(&mut self) -> Option<String> {
+        let JobState::Started(task) = &mut self.state else { return None };
+        if !task.is_finished() {
+            return None;
+        }
+        let ended = task.await;
+        let exit = match &ended {
+            Ok(ran) => ran.exit.to_string(),
+            Err(error) => error.to_string(),
+        };
+        self.state = JobState::Announced(self.last_output(ended));
+        Some(exit)
+    }
+
+    fn last_output(&self, ended: Result<CommandOutcome, JoinError>) -> ToolOutput {
+        match ended {
+            Ok(ran) => call::describe(ran, &self.filter, self.can_ask),
+            Err(error) => ToolOutput::failure(format!("[{error}]")),
+        }
+    }
+
+    /// Takes what a running job has printed since the agent last looked.
+    fn output_so_far(&self, number: usize) -> ToolOutput {
+        let printed = call::output_for_model(&self.output.take(), &self.filter);
+        let state = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
+        ToolOutput::done(format!("{printed}\n{state}").trim_start().to_owned())
     }
 
     /// Waits up to `wait` for the job to end, and gives its new output.
@@ -147,20 +202,17 @@ impl Job {
         wait: Duration,
         cancel: &CancellationToken,
     ) -> ToolOutput {
-        let Some(task) = &mut self.task else {
-            return ToolOutput::done(format!("[Job {number} has ended.]"));
+        let mut output = match &mut self.state {
+            JobState::Read => return ToolOutput::done(format!("[Job {number} has ended.]")),
+            JobState::Announced(output) => std::mem::take(output),
+            JobState::Started(task) => {
+                match cancel.run_until_cancelled(tokio::time::timeout(wait, task)).await {
+                    Some(Ok(ended)) => self.last_output(ended),
+                    Some(Err(_)) | None => return self.output_so_far(number),
+                }
+            }
         };
-        let Some(Ok(ended)) = cancel.run_until_cancelled(tokio::time::timeout(wait, task)).await
-        else {
-            let printed = call::output_for_model(&self.output.take(), &self.filter);
-            let state = format!("[Job {number} is running. {} reads or stops it.]", Jobs::TOOL);
-            return ToolOutput::done(format!("{printed}\n{state}").trim_start().to_owned());
-        };
-        self.task = None;
-        let mut output = match ended {
-            Ok(ran) => call::describe(ran, &self.filter, self.can_ask),
-            Err(error) => ToolOutput::failure(format!("[{error}]")),
-        };
+        self.state = JobState::Read;
         output.text += &format!("\n[Job {number} has ended.]");
         output
     }
