@@ -8,7 +8,7 @@ use reqwest::{Response, Url};
 
 use super::call::Question;
 use super::fence::PathPolicy;
-use super::http::{client, read_start, root_cause};
+use super::http::{client, is_loopback, read_start, root_cause};
 use super::{OUTPUT_LIMIT, html};
 use crate::permissions::{Rule, Tool};
 use crate::text;
@@ -44,8 +44,7 @@ impl Fetch {
 
     pub async fn run(self) -> Result<String, String> {
         let mut url = self.url.clone();
-        let failed =
-            |error: reqwest::Error| format!("Can't fetch {}: {}.", self.url, root_cause(&error));
+        let failed = |error| self.describe_failure(&error);
         for _ in 0..=REDIRECTS {
             let client =
                 client(&url).redirect(Policy::none()).timeout(TIMEOUT).build().map_err(failed)?;
@@ -61,6 +60,17 @@ impl Fetch {
             url = next;
         }
         Err(format!("{} redirects more than {REDIRECTS} times. Try another address.", self.url))
+    }
+
+    fn describe_failure(&self, error: &reqwest::Error) -> String {
+        let mut message = format!("Can't fetch {}: {}.", self.url, root_cause(error));
+        // Many servers print `0.0.0.0` as their address.
+        let is_local = is_loopback(&self.url) || host(&self.url) == "0.0.0.0";
+        if error.is_connect() && is_local {
+            message += " If you started this server, use curl in Bash: your commands may run in a \
+                        sandbox with its own localhost, which WebFetch can't reach.";
+        }
+        message
     }
 }
 

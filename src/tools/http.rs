@@ -20,11 +20,16 @@ pub fn client(url: &Url) -> ClientBuilder {
     if url.scheme() == "http" {
         client = client.tls_certs_only([]);
     }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+    if is_loopback(url) {
         client = client.no_proxy();
     }
     client
+}
+
+/// Whether the host of `url` is `localhost` or a loopback address.
+pub(super) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// A client that follows no redirect to another server, which would get the request's keys and body.

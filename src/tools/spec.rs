@@ -160,7 +160,11 @@ impl Tool {
                 json!({
                     "command": of("string", "The command line"),
                     "timeout": of("integer", "In milliseconds: 120000 by default, 600000 at most"),
-                    "run_in_background": of("boolean", "Return at once, and leave it running"),
+                    "run_in_background": of(
+                        "boolean",
+                        "Return at once, and leave it running. To reach a server that it starts, \
+                         use curl in Bash, not WebFetch",
+                    ),
                 }),
             ),
             Self::WebFetch => (json!(["url"]), json!({"url": of("string", "The whole address")})),

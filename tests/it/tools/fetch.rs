@@ -1,6 +1,6 @@
 //! WebFetch, against a server on loopback that answers to two host names.
 
-use harness_tui::tools::CallPermission;
+use harness_tui::tools::{CallPermission, Toolbox};
 use serde_json::{Value, json};
 
 use super::Bench;
@@ -58,4 +58,18 @@ async fn a_redirect_to_another_host_is_judged_again() {
     assert!(site.requests().iter().all(|request| request.path == "/far"));
     let allowed = Bench::new().rules(&["WebFetch(domain:localhost)"], &[]);
     assert!(allowed.text("WebFetch", far()).await.contains("Title"));
+}
+
+#[tokio::test]
+async fn a_model_is_told_to_reach_its_own_server_with_curl() {
+    // A port that is bound but not listening refuses connections, and no other test can take it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}/", socket.local_addr().unwrap());
+    let bench = Bench::new();
+    bench.fails("WebFetch", json!({"url": url}), "use curl in Bash").await;
+
+    let specs = Toolbox::new(bench.scope.clone()).specs();
+    let bash = specs.iter().find(|spec| spec.name == "Bash").unwrap();
+    assert!(bash.schema["properties"]["run_in_background"].to_string().contains("curl in Bash"));
 }
