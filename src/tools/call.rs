@@ -17,6 +17,10 @@ use crate::turn::{Edit, Image, PermissionRequest};
 
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
 
+/// What a model is told about a call that was cancelled.
+pub const CANCELLED: &str =
+    "[cancelled: this was stopped before it ended, so you may have to run it again]";
+
 /// A tool call that has been judged, and has had no effect yet.
 pub struct PreparedCall {
     pub(super) subject: String,
@@ -171,7 +175,7 @@ impl PreparedCall {
             }
             Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(ToolOutput::done),
-                None => Err("[cancelled]".to_owned()),
+                None => Err(CANCELLED.to_owned()),
             },
             Ok(Work::Files(work)) => {
                 let cancel = cancel.clone();
@@ -180,7 +184,7 @@ impl PreparedCall {
                     let outcome = (!cancel.is_cancelled()).then(|| work(&cancel)).transpose()?;
                     let stands =
                         |output: &ToolOutput| output.edit.is_some() || !cancel.is_cancelled();
-                    outcome.filter(stands).ok_or_else(|| "[cancelled]".to_owned())
+                    outcome.filter(stands).ok_or_else(|| CANCELLED.to_owned())
                 })
                 .await
             }
@@ -220,7 +224,10 @@ pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool)
             limit.as_millis(),
             TIMEOUT_LIMIT.as_millis()
         )),
-        exit => lines.push(format!("[{exit}]")),
+        Exit::Cancelled => lines.push(CANCELLED.into()),
+        exit @ (Exit::Code(_) | Exit::Signal(_) | Exit::Failed(_)) => {
+            lines.push(format!("[{exit}]"))
+        }
     }
     lines.extend(ran.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
     lines.retain(|line| !line.is_empty());

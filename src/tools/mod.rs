@@ -28,7 +28,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-pub use call::{CallPermission, PreparedCall, Ruling, ToolOutput};
+pub use call::{CANCELLED, CallPermission, PreparedCall, Ruling, ToolOutput};
 pub use fence::steers_agents;
 pub use foreign::Original;
 pub use foreign_search::ForeignSearch;

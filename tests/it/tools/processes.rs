@@ -138,3 +138,19 @@ async fn a_carriage_return_in_a_secret_does_not_get_it_past_the_patch_filter() {
     let output = bench.text("Bash", json!({"command": "cat patch"})).await;
     assert!(output.contains("left out") && !output.contains("HIDDEN"), "{output}");
 }
+
+#[tokio::test]
+async fn a_cancelled_command_says_that_it_did_not_end() {
+    let bench = Bench::new();
+    let input = json!({"command": "echo begun; touch begun; sleep 600"});
+    let call = Toolbox::new(bench.scope.clone()).prepare("Bash", &input).await;
+    let cancel = CancellationToken::new();
+    let (output, ()) = tokio::join!(call.run(&cancel), async {
+        while !bench.path("begun").exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        cancel.cancel();
+    });
+    assert!(output.failed && output.text.starts_with("begun\n"), "{output:?}");
+    assert!(output.text.contains("stopped before it ended, so you may have to run it again"));
+}
