@@ -1,4 +1,6 @@
-//! Environment variables: reading ours, and setting those that a child process starts with.
+//! Reads this process's environment variables, and sets those that a child process starts with.
+//!
+//! It never changes this process's own environment, and depends on no other module.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,7 @@ pub fn own(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-/// `${NAME}` or `${NAME:-default}`.
+/// Matches `${NAME}` and `${NAME:-default}`.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("the pattern is valid")
 });
@@ -38,7 +40,10 @@ pub fn expand(text: &str, env: Lookup<'_>) -> Result<String, Unset> {
             String::new()
         })
     });
-    unset.map_or(Ok(expanded.into_owned()), Err)
+    match unset {
+        Some(unset) => Err(unset),
+        None => Ok(expanded.into_owned()),
+    }
 }
 
 /// The names of the variables that [`expand`] would look up.
@@ -46,7 +51,7 @@ pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
     REFERENCE.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))
 }
 
-/// A later change wins over an earlier one.
+/// Sets and removes variables for `command`. A later entry overrides an earlier one.
 pub fn change(command: &mut Command, variables: &[Variable]) {
     for (name, value) in variables {
         match value {
@@ -60,7 +65,9 @@ pub fn change(command: &mut Command, variables: &[Variable]) {
 /// `cwd` below `root`. They need not exist yet.
 pub fn project_programs(root: &Path, cwd: &Path) -> Vec<PathBuf> {
     let folders = cwd.ancestors().take_while(|folder| folder.starts_with(root));
-    folders.flat_map(|it| [it.join(".venv/bin"), it.join("node_modules/.bin")]).collect()
+    folders
+        .flat_map(|folder| [folder.join(".venv/bin"), folder.join("node_modules/.bin")])
+        .collect()
 }
 
 /// Puts these folders first on the `PATH` that `command` would have.
@@ -74,7 +81,7 @@ pub fn prepend_to_path(command: &mut Command, folders: &[PathBuf]) {
     }
 }
 
-/// On Linux, the child is asked to end when the thread that started it has ended.
+/// On Linux, makes the child get SIGTERM when the thread that started it ends.
 pub fn end_with_this_thread(command: &mut Command) {
     // SAFETY: between fork and exec this makes one async-signal-safe call and allocates nothing.
     #[cfg(target_os = "linux")]

@@ -1,4 +1,6 @@
 //! Resolves, normalizes and removes paths that need not exist, and copies folders.
+//!
+//! It applies no permission rules, and depends on no other module.
 
 use std::os::unix::fs::{PermissionsExt as _, symlink};
 use std::path::{Component, Path, PathBuf};
@@ -30,7 +32,8 @@ pub fn resolve_with_links(path: &Path) -> io::Result<(PathBuf, Vec<Link>)> {
         }
         Ok(())
     }
-    let (mut real, mut links) = (PathBuf::new(), Vec::new());
+    let mut real = PathBuf::new();
+    let mut links = Vec::new();
     follow(&mut real, path, &mut links)?;
     Ok((real, links))
 }
@@ -45,7 +48,9 @@ pub fn normalize(path: &Path) -> PathBuf {
 fn step(path: &mut PathBuf, part: Component<'_>) {
     match part {
         Component::CurDir => {}
-        Component::ParentDir => _ = path.pop(),
+        Component::ParentDir => {
+            path.pop();
+        }
         _ => path.push(part),
     }
 }
@@ -60,7 +65,8 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Some tools, Go among them, make their caches read-only.
+/// Makes a folder and the folders in it writable. Some tools, Go among them, make their caches
+/// read-only.
 fn unprotect(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
     for entry in fs::read_dir(folder)? {
@@ -72,20 +78,22 @@ fn unprotect(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Gives the copy the time at which the original was last modified before the copying began.
+/// Copies a file. The copy gets the modification time that the original had before the copying
+/// began.
 pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     let modified = from.metadata()?.modified()?;
     fs::copy(from, to)?;
     fs::File::open(to)?.set_modified(modified)
 }
 
-/// Keeps links and the files' times, and leaves out the folders with these names. The files are
-/// reflinks where the file system has them.
+/// Copies a folder with its links and its files' modification times, except for the folders named
+/// in `left_out`. The files are reflinks where the file system has them.
 pub fn copy_folder(from: &Path, to: &Path, left_out: &[&str]) -> io::Result<()> {
     fs::create_dir(to)?;
     for entry in from.read_dir()? {
         let entry = entry?;
-        let (original, copy) = (entry.metadata()?, to.join(entry.file_name()));
+        let original = entry.metadata()?;
+        let copy = to.join(entry.file_name());
         if original.is_dir() && left_out.iter().all(|name| entry.file_name() != *name) {
             copy_folder(&entry.path(), &copy, left_out)?;
         } else if original.is_symlink() {

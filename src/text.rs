@@ -1,4 +1,6 @@
-//! Small things that every layer does to text.
+//! Helpers that decode, shorten and format text for every layer.
+//!
+//! They do no I/O, never split a character, and depend on no other module.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
@@ -8,19 +10,20 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Decodes the next bytes of a stream, in which a character may be cut. No bytes mark its end.
+/// Decodes the next bytes of a stream, which may end in the middle of a character. An empty slice
+/// marks the end of the stream.
 pub fn decode_next(decoder: &mut encoding_rs::Decoder, bytes: &[u8]) -> String {
     let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
     let _ = decoder.decode_to_string(bytes, &mut text, bytes.is_empty());
     text
 }
 
-/// An amount above 0, as someone typed it.
+/// Parses an amount above 0, with or without a dollar sign.
 pub fn dollars(text: &str) -> Option<f64> {
     text.trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0)
 }
 
-/// The first line that says something, cut to `limit` characters.
+/// The first line that is not blank, cut to `limit` characters.
 pub fn headline(text: &str, limit: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
     match line.char_indices().nth(limit) {
@@ -29,7 +32,7 @@ pub fn headline(text: &str, limit: usize) -> String {
     }
 }
 
-/// The same for a command, whose leading comments don't say what it does.
+/// Like [`headline`], but skips a command's leading comments, which don't say what it does.
 pub fn command_headline(command: &str, limit: usize) -> String {
     let is_code = |line: &&str| !line.is_empty() && !line.starts_with('#');
     headline(command.lines().map(str::trim).find(is_code).unwrap_or(command), limit)
@@ -58,9 +61,8 @@ pub fn collapse_redrawn_lines(text: &str) -> String {
     collapsed
 }
 
-/// Spells out every character that could steer a terminal or reorder a line.
-///
-/// Line feeds and tabs stay.
+/// Replaces each character that could control a terminal or reorder a line by its code point, such
+/// as `<U+001B>`. Line feeds and tabs stay.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
         return text.into();
@@ -103,7 +105,7 @@ pub fn list(items: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// `1 file`, `2 files`.
+/// A number with its noun, in the plural where needed: `1 file`, `2 files`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }

@@ -1,7 +1,8 @@
-//! What a step's work reports: the plain data that backends and workspaces produce, the engine
-//! decides on, the journal stores and the screen shows.
+//! The plain data that a step's work reports. Backends and workspaces produce it, the engine
+//! decides on it, the journal stores it and the screen shows it.
 //!
-//! The serialized forms here are part of the journal's format.
+//! The serialized forms are part of the journal's format, so they must stay readable. This module
+//! does no I/O and depends on no other.
 
 use std::fmt;
 use std::ops::AddAssign;
@@ -21,7 +22,7 @@ pub enum Activity {
     Thought {
         text: String,
     },
-    /// `subject` is what the tool is aimed at: a path, a pattern, a whole command.
+    /// A tool call has begun. `subject` is what it acts on: a path, a pattern or a whole command.
     ToolStarted {
         call: String,
         tool: String,
@@ -33,7 +34,7 @@ pub enum Activity {
         failed: bool,
         edit: Option<Edit>,
     },
-    /// The operator or the hub, speaking to the agent in mid-step.
+    /// A message that the operator or the hub sent to the agent during its step.
     Message {
         text: String,
     },
@@ -50,12 +51,13 @@ pub enum Activity {
 /// One entry of an agent's to-do list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Todo {
-    /// Codex calls it `step`.
+    /// The text of the entry. Codex calls it `step`.
     #[serde(alias = "step")]
     pub content: String,
     pub status: TodoStatus,
 }
 
+/// How far an entry of a to-do list has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TodoStatus {
@@ -77,10 +79,12 @@ impl fmt::Display for Todo {
 }
 
 impl Activity {
-    /// How much may be joined in a queue, which is bounded only by count.
+    /// The most bytes to join into one queued activity. A queue limits only the number of its
+    /// items, so this bounds its memory.
     pub const QUEUED_BYTES: usize = 4 << 10;
 
-    /// Adds the next chunk of the same stream, unless it is something else or would pass `room`.
+    /// Appends `next` if it continues the same text or reasoning and the result fits in `room`
+    /// bytes. Returns whether it did.
     pub fn join(&mut self, next: &Self, room: usize) -> bool {
         match (self, next) {
             (Self::Text { text }, Self::Text { text: more })
@@ -98,7 +102,7 @@ impl Activity {
 /// A change that a file tool made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
-    /// Relative to the workspace, or absolute for a file in a shared folder.
+    /// The file's path, relative to the workspace, or absolute for a file in a shared folder.
     pub path: String,
     /// Unified hunks, without the file header.
     pub diff: String,
@@ -118,7 +122,7 @@ pub struct Usage {
     pub pricing: Pricing,
 }
 
-/// How far [`Usage::usd`] can be trusted. A sum is as doubtful as its worst part.
+/// How far [`Usage::usd`] can be trusted. A sum takes the least certain value among its parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pricing {
@@ -132,6 +136,7 @@ pub enum Pricing {
 }
 
 impl Usage {
+    /// The total of all four kinds of token.
     pub fn tokens(&self) -> u64 {
         [self.output, self.cache_read, self.cache_write]
             .into_iter()
@@ -192,19 +197,19 @@ impl fmt::Display for Usage {
 pub enum Access {
     None,
     Read,
-    /// It could change a file by some means. Even `git log` can, with `--output`.
+    /// The agent could change a file by some means. Even `git log` can, with `--output`.
     Write,
 }
 
 /// Something that an agent may do only if the operator agrees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PermissionRequest {
-    /// The [`Activity::ToolStarted`] that waits for the answer, or else any unique id.
+    /// The id of the [`Activity::ToolStarted`] that waits for the answer, or else any unique id.
     pub call: String,
     pub tool: String,
     /// The whole command, path or address.
     pub subject: String,
-    /// Why no rule settles it.
+    /// Why the operator has to be asked.
     pub reason: String,
     /// The rules that "always" would add. Empty if no rule could cover it safely.
     pub rules: Vec<String>,
@@ -213,9 +218,10 @@ pub struct PermissionRequest {
 }
 
 impl PermissionRequest {
-    /// The `tool` of a command's wish to reach a host, which is the `subject`.
+    /// The value of `tool` when a command wants to reach a host. The `subject` is the host.
     pub const NETWORK: &str = "Network";
-    /// The `tool` of a wish to run the set-up, which is the `subject`, with the user's registry logins.
+    /// The value of `tool` when the set-up is to run with the user's registry logins. The `subject`
+    /// is the set-up command.
     pub const LOGINS: &str = "Logins";
 
     /// The first line of a command that asks for what the operator has opened in the sandbox.
@@ -226,12 +232,13 @@ impl PermissionRequest {
         format!("{}({host})", Self::NETWORK)
     }
 
-    /// The host that a rule names, if the rule is like those of [`Permission::network_rule`].
+    /// The host that a rule names, if the rule has the form that [`Self::network_rule`] gives.
     pub fn host_of_rule(rule: &str) -> Option<&str> {
         Some(rule.strip_prefix(Self::NETWORK)?.strip_prefix('(')?.strip_suffix(')')?.trim())
     }
 
-    /// Whether the sandbox asks this. Such an ask belongs to no tool call of the transcript.
+    /// Whether the request comes from the sandbox. Such a request belongs to no tool call in the
+    /// transcript.
     pub fn is_from_sandbox(&self) -> bool {
         matches!(&*self.tool, Self::NETWORK | Self::LOGINS)
     }
@@ -247,6 +254,7 @@ impl PermissionRequest {
     }
 }
 
+/// The answer to a [`PermissionRequest`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum PermissionDecision {
     Allow,
@@ -256,29 +264,32 @@ pub enum PermissionDecision {
     },
 }
 
-/// How a turn ended well.
+/// The result of a turn that succeeded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reply {
     /// The agent's final message alone: no tool output, and nothing said before a tool call.
     pub text: String,
-    /// The model ran into its output limit.
+    /// Whether the model ran into its output limit.
     pub cut_short: bool,
-    /// A budget ran out before the agent had finished, so there is no text yet.
+    /// Whether a budget ran out before the agent had finished. There is no text in that case.
     pub paused: bool,
-    /// Whatever the backend needs to go on from exactly this point, as often as it is asked to.
+    /// The backend's handle for continuing the conversation from exactly this point. It can be used
+    /// any number of times.
     pub conversation: Option<String>,
 }
 
-/// How a turn ended badly. Each message names the cause and what to try.
+/// Why a turn failed. Each message names the cause and what to try.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
-    /// Only the operator can mend it: a bad key, a missing program, an unknown model.
+    /// A problem that only the operator can fix, such as a bad key, a missing program or an unknown
+    /// model.
     #[error("{0}")]
     Setup(String),
     /// The backend can't serve anyone just now, which is no fault of the agent's.
     #[error("{}", .0.message)]
     Outage(Outage),
-    /// Another attempt may do better: a refusal, a crash, an agent that got nowhere.
+    /// A failure that another attempt may avoid, such as a refusal, a crash or an agent that made
+    /// no progress.
     #[error("{0}")]
     Fault(String),
     #[error("cancelled")]
@@ -290,7 +301,7 @@ pub enum Failure {
 pub struct Outage {
     pub kind: OutageKind,
     pub message: String,
-    /// How long the backend has said that it will last.
+    /// How long the backend has said that the outage will last.
     pub retry_after: Option<Duration>,
 }
 
@@ -310,7 +321,7 @@ pub enum OutageKind {
 }
 
 impl OutageKind {
-    /// Whether it is likely to end without the operator.
+    /// Whether the outage is likely to end without the operator's help.
     pub fn passes(self) -> bool {
         !matches!(self, Self::NoCredit | Self::Unreachable)
     }
@@ -331,7 +342,7 @@ impl fmt::Display for OutageKind {
 /// A picture that a model is shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
-    /// Such as `image/png`.
+    /// The image's MIME type, such as `image/png`.
     pub media_type: String,
     pub base64: String,
 }
@@ -341,7 +352,8 @@ pub struct Image {
 #[serde(try_from = "String")]
 pub struct Commit(pub String);
 
-/// A journal can come with a cloned repository, and git would take other text for an option.
+/// Accepts only hexadecimal ids. A journal can come with a cloned repository, and git could take
+/// other text for an option.
 impl TryFrom<String> for Commit {
     type Error = &'static str;
 
@@ -365,5 +377,6 @@ pub enum Side {
     Theirs,
 }
 
-/// How the name of a file begins and ends while it is being written, before it takes its place.
+/// The prefix and the suffix of the temporary file that a file tool writes and then renames into
+/// place.
 pub const DRAFT: (&str, &str) = (".harness-", ".tmp");

@@ -2,11 +2,12 @@
 
 use super::{Effect, wildcard};
 
+/// Matches the simple commands that a `Bash(…)` rule covers.
 #[derive(Clone, Debug)]
 pub(super) struct CommandPattern {
     /// The command line as the rule has it.
     line: String,
-    /// What joins a command's words before they are matched.
+    /// The text that joins a command's words before they are matched.
     separator: &'static str,
     /// Wildcard patterns over the joined words of one simple command.
     shapes: Vec<String>,
@@ -14,8 +15,8 @@ pub(super) struct CommandPattern {
 
 impl CommandPattern {
     pub fn parse(line: &str, effect: Effect) -> Result<Self, String> {
-        // An allow rule must not take a quoted space for the end of a word. A deny or ask rule
-        // may, as it does in Claude Code.
+        // An allow rule must not treat a quoted space as the end of a word. A deny or ask rule may,
+        // as it does in Claude Code.
         let separator = if effect.restricts() { " " } else { "\0" };
         let shape = |line| {
             let words = shlex::split(line).ok_or("has a quote that is never closed")?;

@@ -1,4 +1,5 @@
-//! What an agent's own file lets it use. A grant is not a permission: the rules still apply.
+//! The tools that an agent's own file lets it use. The permission rules still apply to a tool that
+//! is granted.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +9,11 @@ use crate::turn::Access;
 /// The tools that an agent's file grants, as written there: `Read`, `Bash(git log *)`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolLimit {
-    /// `None` sets no limit; an empty list grants nothing.
+    /// The tools that the agent may use. `None` sets no limit, and an empty list grants nothing.
     pub allowed: Option<Vec<String>>,
-    /// Taken away again, whatever `allowed` says.
+    /// The tools that the agent may not use, whatever `allowed` says.
     pub denied: Vec<String>,
-    /// Nothing may be changed, by any tool.
+    /// Whether the agent may change nothing, by any tool.
     pub read_only: bool,
 }
 
@@ -21,6 +22,7 @@ pub fn granted(limit: &ToolLimit) -> Vec<&'static str> {
     Grant::new(limit).tools().map(Tool::name).collect()
 }
 
+/// The most that the tools which a limit grants can do to the project.
 pub fn access(limit: &ToolLimit) -> Access {
     let of = |tool| match tool {
         Tool::Skill | Tool::WebFetch | Tool::Memory => Access::None,
@@ -31,15 +33,18 @@ pub fn access(limit: &ToolLimit) -> Access {
     Grant::new(limit).tools().map(of).max().unwrap_or(Access::None)
 }
 
+/// A [`ToolLimit`] whose entries have been parsed.
 pub(crate) struct Grant {
     allowed: Option<Vec<Rule>>,
+    /// The tools that are taken away entirely.
     removed: Vec<Tool>,
     /// Entries that take away part of a tool, such as `Bash(rm *)`.
     pub denied: Vec<Rule>,
 }
 
 impl Grant {
-    /// An entry that can't be read grants nothing, and denies the whole tool that it names.
+    /// Parses a limit. A malformed entry grants nothing in the allowed list, and removes the whole
+    /// tool that it names in the denied list.
     pub fn new(limit: &ToolLimit) -> Self {
         let readable = |list: &Vec<String>| {
             Rule::apply_negations(list.iter().flat_map(|entry| Rule::parse(entry, Effect::Allow)))
@@ -63,6 +68,7 @@ impl Grant {
         Tool::ALL.into_iter().filter(|tool| self.has(*tool))
     }
 
+    /// Whether the tool is granted, wholly or in part. Granting Read also grants Skill.
     pub fn has(&self, tool: Tool) -> bool {
         let listed = |rules: &Vec<Rule>| rules.iter().any(|rule| rule.is_for(tool));
         let implied = tool == Tool::Skill && self.has(Tool::Read);
@@ -74,16 +80,19 @@ impl Grant {
         self.allowed.as_ref().map(|rules| rules.iter().any(|rule| rule.names(tool)))
     }
 
-    /// The entries that `tool` is held to, unless it is granted whole.
+    /// The entries that limit the use of `tool`, if it is granted only in part.
     pub fn only(&self, tool: Tool) -> Option<Only<'_>> {
-        let rules: Vec<_> = self.allowed.iter().flatten().filter(|r| r.is_for(tool)).collect();
+        let rules: Vec<_> =
+            self.allowed.iter().flatten().filter(|rule| rule.is_for(tool)).collect();
         (!rules.is_empty() && !rules.iter().any(|rule| rule.is_blanket())).then_some(Only(rules))
     }
 }
 
+/// The entries of a tool list that grant part of one tool, such as `Bash(git log *)`.
 pub(crate) struct Only<'a>(Vec<&'a Rule>);
 
 impl Only<'_> {
+    /// Whether `covers` is true for any of the entries.
     pub fn admits(&self, covers: impl Fn(&Rule) -> bool) -> bool {
         self.0.iter().any(|rule| covers(rule))
     }

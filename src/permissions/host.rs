@@ -2,7 +2,7 @@
 
 use reqwest::Url;
 
-/// `api.example.com`, `*.example.com` or `*`, with an optional `:port`.
+/// A pattern for hosts: `api.example.com`, `*.example.com` or `*`, with an optional `:port`.
 ///
 /// A pattern without a port matches every port. `*.example.com` matches subdomains at any depth,
 /// but not `example.com` itself.
@@ -15,13 +15,14 @@ pub struct HostPattern {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Hosts {
     All,
-    /// The suffix starts with a dot.
+    /// The hosts that end in this suffix, which starts with a dot.
     Subdomains(String),
     One(String),
 }
 
 impl HostPattern {
-    /// Returns `None` for anything else, such as a URL or a wildcard in the middle of a name.
+    /// Parses a pattern. Returns `None` for other text, such as a URL or a name with a wildcard in
+    /// its middle.
     pub fn parse(text: &str) -> Option<Self> {
         let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
             Some((host, "*")) => (host, None),
@@ -36,7 +37,8 @@ impl HostPattern {
         Some(Self { hosts, port })
     }
 
-    /// `host` must be in the form that [`normalize_host`] gives.
+    /// Whether the pattern covers a connection. `host` must be in the form that [`normalize_host`]
+    /// gives.
     pub(crate) fn matches(&self, host: &str, port: u16) -> bool {
         self.port.is_none_or(|own| own == port)
             && match &self.hosts {

@@ -12,9 +12,9 @@ use super::Effect;
 
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
-/// Where a step works, as far as path rules need to know.
+/// The folders that path rules are resolved against for one step.
 ///
-/// Rules are written for the user's checkout, so a file in a worktree is judged by the path that
+/// Rules are written for the user's checkout, so a file in a worktree is matched by the path that
 /// it has in the checkout.
 #[derive(Clone, Debug)]
 pub(crate) struct Roots {
@@ -25,7 +25,8 @@ pub(crate) struct Roots {
 }
 
 impl Roots {
-    /// `workspace` stands in for `checkout`, and `cwd` is the project's folder in the workspace.
+    /// `workspace` is the step's copy of `checkout`, and `cwd` is the project's folder in the
+    /// workspace.
     pub fn new(workspace: &Path, cwd: &Path, checkout: &Path) -> Self {
         let mut roots =
             Self { workspace: workspace.into(), checkout: checkout.into(), bases: Vec::new() };
@@ -50,15 +51,17 @@ impl Roots {
     }
 }
 
+/// Matches the paths that a `Read(…)` or `Edit(…)` rule covers.
 #[derive(Clone, Debug)]
 pub(super) struct PathPattern {
-    /// Matched against a path from one of the bases.
+    /// The globs that are matched against a path relative to one of the base folders.
     relative: Vec<GlobMatcher>,
-    /// Matched against a whole path.
+    /// The globs that are matched against an absolute path.
     absolute: Vec<GlobMatcher>,
     /// The later negations of the rule's list, each as written and as a glob.
     exceptions: Vec<(String, GlobMatcher)>,
-    /// Claude Code applies negations only to patterns that start with a name or with `./`.
+    /// Whether negations apply. Claude Code applies them only to patterns that start with a name or
+    /// with `./`.
     takes_exceptions: bool,
 }
 
@@ -67,7 +70,7 @@ pub(super) struct PathPattern {
 pub(super) struct Negation(GlobMatcher);
 
 impl Negation {
-    /// `pattern` is what follows the `!`.
+    /// Parses the text that follows the `!`.
     pub fn parse(pattern: &str) -> Result<Self, String> {
         if pattern.is_empty() || ["./", "~/", "//"].iter().any(|start| pattern.starts_with(start)) {
             return Err("would have no effect; after `!`, write a name or a path from the \
@@ -75,9 +78,10 @@ impl Negation {
                 .into());
         }
         let pattern = pattern.trim_end_matches('/');
-        let glob = match pattern.contains('/') {
-            true => without_contents(pattern.trim_start_matches('/')).to_owned(),
-            false => format!("**/{pattern}"),
+        let glob = if pattern.contains('/') {
+            without_contents(pattern.trim_start_matches('/')).to_owned()
+        } else {
+            format!("**/{pattern}")
         };
         compile(&with_literal_braces(&glob)).map(Self)
     }
@@ -90,7 +94,8 @@ impl PathPattern {
             return Err("has `..`; write the path from the project's root, or from `//`".into());
         }
         let home = || etcetera::home_dir().map_err(|_| "needs a home folder; set HOME");
-        let (mut relative, mut absolute) = (Vec::new(), Vec::new());
+        let mut relative = Vec::new();
+        let mut absolute = Vec::new();
         if let Some(rest) = pattern.strip_prefix("//") {
             absolute.extend(globs_under(Path::new("/"), rest, effect));
         } else if let Some(rest) = pattern.strip_prefix("~/") {
@@ -104,9 +109,10 @@ impl PathPattern {
         } else {
             let name = pattern.trim_start_matches("./").trim_end_matches('/');
             // To a deny or ask rule, `./name` and `name/**` also mean that name at any depth.
-            let is_name = match effect.restricts() {
-                true => !without_contents(name).contains('/'),
-                false => !pattern.trim_end_matches('/').contains('/'),
+            let is_name = if effect.restricts() {
+                !without_contents(name).contains('/')
+            } else {
+                !pattern.trim_end_matches('/').contains('/')
             };
             relative.push(relative_glob(name, is_name));
         }
@@ -118,6 +124,7 @@ impl PathPattern {
         })
     }
 
+    /// Narrows the pattern by a later negation, if negations apply to it.
     pub fn except(&mut self, written: &str, Negation(glob): &Negation) {
         if self.takes_exceptions {
             self.exceptions.push((written.to_owned(), glob.clone()));
@@ -140,7 +147,8 @@ impl PathPattern {
         };
         let path = roots.in_checkout(path);
         let mut from_bases = roots.bases.iter().filter_map(|base| path.strip_prefix(base).ok());
-        is_covered(&path, &self.absolute) || from_bases.any(|it| is_covered(it, &self.relative))
+        is_covered(&path, &self.absolute)
+            || from_bases.any(|relative| is_covered(relative, &self.relative))
     }
 
     /// The part of each absolute glob that comes before its first wildcard.
@@ -161,10 +169,12 @@ impl PathPattern {
         let workspace = escape(&roots.workspace);
         let mut patterns: Vec<_> =
             rests.iter().map(|rest| format!("/{workspace}/{rest}")).collect();
-        // Another program would count these from a folder of its own choosing.
+        // Anchored relative globs are made absolute, because an agent program would resolve them
+        // from a folder of its own choosing.
         let anchored = self.relative.iter().map(|glob| glob.glob().glob());
         for glob in anchored.filter(|glob| self.exceptions.is_empty() && !glob.starts_with("**/")) {
-            let bases = roots.bases.iter().map(|it| roots.in_workspace(it).unwrap_or(it.clone()));
+            let bases =
+                roots.bases.iter().map(|base| roots.in_workspace(base).unwrap_or(base.clone()));
             patterns.extend(bases.map(|base| format!("/{}/{glob}", escape(&base))));
         }
         patterns
@@ -176,7 +186,8 @@ impl PathPattern {
 fn rests_below(glob: &str, folder: &Path) -> Vec<String> {
     let mut parts: Vec<_> = glob.split('/').skip(1).collect();
     parts.dedup_by(|a, b| *a == "**" && *b == "**");
-    // Each position says how many parts may have been used up by the folder's names so far.
+    // Each position is a number of the glob's parts that the folder's names so far can have
+    // matched.
     let mut positions = BTreeSet::from([0]);
     for name in folder.iter().skip(1) {
         let matches = |at: usize| {
@@ -220,7 +231,7 @@ fn globs_under(folder: &Path, pattern: &str, effect: Effect) -> Vec<String> {
     globs
 }
 
-/// A rule for all that is in a folder is a rule for the folder.
+/// Removes a final `/**`, because a rule for everything in a folder is a rule for the folder.
 fn without_contents(pattern: &str) -> &str {
     pattern.strip_suffix("/**").unwrap_or(pattern)
 }
@@ -229,6 +240,7 @@ fn escape(path: &Path) -> String {
     globset::escape(&path.to_string_lossy())
 }
 
+/// Escapes a glob's braces, so that they match themselves.
 fn with_literal_braces(glob: &str) -> String {
     ['{', '}'].into_iter().fold(glob.to_owned(), |glob, brace| {
         let (bare, literal) = (brace.to_string(), format!("[{brace}]"));
@@ -236,7 +248,8 @@ fn with_literal_braces(glob: &str) -> String {
     })
 }
 
-/// Braces list alternatives. Claude Code takes them literally, so a deny or ask rule does both.
+/// Compiles globs, in which braces list alternatives. Claude Code takes braces literally, so a deny
+/// or ask rule matches in both ways.
 fn compile_all(globs: &[String], effect: Effect) -> Result<Vec<GlobMatcher>, String> {
     let with_braces = globs.iter().filter(|glob| effect.restricts() && glob.contains('{'));
     let literal = with_braces.map(|glob| compile(&with_literal_braces(glob)));

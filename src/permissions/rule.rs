@@ -21,13 +21,14 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// Whether this holds a call back. Where a rule can be read in two ways, one that restricts
+    /// Whether this is `Ask` or `Deny`. Where a rule can be read in two ways, one that restricts
     /// gets the wider reading, and one that allows gets the narrower.
     pub fn restricts(self) -> bool {
         self != Self::Allow
     }
 }
 
+/// A rule that can't be parsed. `problem` completes the sentence "the rule …".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the rule `{rule}` {problem}")]
 pub struct BadRule {
@@ -35,6 +36,7 @@ pub struct BadRule {
     pub problem: String,
 }
 
+/// One parsed permission rule, such as `Bash(cargo test *)`. It is displayed as it was written.
 #[derive(Clone, Debug)]
 pub struct Rule {
     written: String,
@@ -47,12 +49,13 @@ pub struct Rule {
     argument: Option<(String, String)>,
 }
 
+/// The calls of its tool that a rule covers.
 #[derive(Clone, Debug)]
 enum Target {
     Everything,
     Command(CommandPattern),
     Path(PathPattern),
-    /// Covers nothing by itself, and narrows the path rules before it.
+    /// A pattern with `!`. It covers nothing by itself, and narrows the path rules before it.
     Negation(Negation),
     /// The hosts that commands reach through the sandbox's proxy.
     Host(HostPattern),
@@ -63,7 +66,8 @@ enum Target {
 }
 
 impl Rule {
-    /// A well-formed rule for a tool that no agent has is no error. It never covers a call.
+    /// Parses a rule. A well-formed rule for a tool that no agent has is accepted, and never covers
+    /// a call.
     pub fn parse(written: &str, effect: Effect) -> Result<Self, BadRule> {
         let written = written.trim();
         let bad = |problem: String| BadRule { rule: written.into(), problem };
@@ -105,11 +109,12 @@ impl Rule {
         rules
     }
 
+    /// Whether the rule is about this built-in tool.
     pub(crate) fn is_for(&self, tool: Tool) -> bool {
         wildcard(&self.tool, tool.name())
     }
 
-    /// Whether this is about the tool of that name. `mcp__db` is about all of that server's.
+    /// Whether the rule is about the named tool. `mcp__db` is about all of that server's tools.
     ///
     /// Claude Code writes `_` for the characters of an MCP tool's name that model APIs refuse, so
     /// a rule may too. Agent programs report such names in that form, and opencode also joins the
@@ -129,29 +134,30 @@ impl Rule {
                 || safe_rule.replace("__", "_") == safe_tool.replace("__", "_"))
     }
 
+    /// Whether the rule covers every call of its tool.
     pub(crate) fn is_blanket(&self) -> bool {
         matches!(self.target, Target::Everything)
     }
 
-    /// Whether this covers one simple command.
+    /// Whether the rule covers one simple command.
     pub(crate) fn covers_command(&self, words: &[&str]) -> bool {
         let Target::Command(pattern) = &self.target else { return self.is_blanket() };
         pattern.matches(words)
     }
 
-    /// The command line that this was written with, wildcards and all.
+    /// The command line of a `Bash(…)` rule as it was written, with its wildcards.
     pub(crate) fn line(&self) -> Option<&str> {
         let Target::Command(pattern) = &self.target else { return None };
         Some(pattern.line())
     }
 
-    /// Whether this covers an absolute path.
+    /// Whether the rule covers an absolute path.
     pub(crate) fn covers_path(&self, path: &Path, roots: &Roots) -> bool {
         let Target::Path(pattern) = &self.target else { return self.is_blanket() };
         pattern.covers(path, roots)
     }
 
-    /// Whether this names certain paths, as opposed to a whole tool.
+    /// Whether the rule names certain paths, as opposed to a whole tool.
     pub(crate) fn is_about_paths(&self) -> bool {
         matches!(self.target, Target::Path(_))
     }
@@ -162,15 +168,16 @@ impl Rule {
         pattern.fixed_folders()
     }
 
+    /// Whether the rule covers a host, a skill, or the subject of a tool that isn't built in.
     pub(crate) fn covers_name(&self, name: &str) -> bool {
         let Target::Name(pattern) = &self.target else { return self.is_blanket() };
         wildcard(pattern, name)
     }
 
-    /// Whether this covers a command's connection to a host.
+    /// Whether the rule covers a command's connection to a host.
     ///
-    /// A `WebFetch` rule that holds back a domain holds it back for commands too. One that is about
-    /// the whole tool, or that allows, says nothing about commands.
+    /// A deny or ask rule for a `WebFetch` domain applies to commands too. An allow rule for
+    /// `WebFetch`, or a rule about that whole tool, doesn't.
     pub(crate) fn covers_connection(&self, host: &str, port: u16) -> bool {
         match &self.target {
             Target::Host(pattern) => pattern.matches(host, port),
@@ -178,11 +185,15 @@ impl Rule {
             Target::Name(pattern) if self.tool == Tool::WebFetch.name() => {
                 self.effect.restricts() && wildcard(pattern, host)
             }
-            _ => false,
+            Target::Name(_)
+            | Target::Command(_)
+            | Target::Path(_)
+            | Target::Negation(_)
+            | Target::Nothing => false,
         }
     }
 
-    /// Whether this covers a call by one of its arguments.
+    /// Whether the rule covers a call by one of its arguments.
     pub(crate) fn covers_arguments(&self, input: &Value) -> bool {
         let Some((key, pattern)) = &self.argument else { return self.is_blanket() };
         match &input[key] {
@@ -246,10 +257,12 @@ impl Target {
             (None, _) if argument.is_some() && is_mcp => Ok(Self::Nothing),
             (None, _) if effect.restricts() && (is_mcp || name.contains('*')) => cant_be_narrowed(),
             (Some(Tool::Skill) | None, _) => Ok(Self::Name(inner.replace(":*", "*"))),
-            (Some(_), _) => match inner.strip_prefix('!') {
-                Some(pattern) => Negation::parse(pattern).map(Self::Negation),
-                None => PathPattern::parse(inner, effect).map(Self::Path),
-            },
+            (Some(Tool::Read | Tool::Write | Tool::Edit | Tool::Glob | Tool::Grep), _) => {
+                match inner.strip_prefix('!') {
+                    Some(pattern) => Negation::parse(pattern).map(Self::Negation),
+                    None => PathPattern::parse(inner, effect).map(Self::Path),
+                }
+            }
         }
     }
 }
@@ -264,9 +277,10 @@ fn check_tool_name(name: &str, effect: Effect) -> Result<(), String> {
     }
     let is_word = name.chars().all(|c| c == '*' || is_name_character(c));
     if is_word && name.contains('*') {
-        return match effect.restricts() {
-            true => Ok(()),
-            false => Err("allows tools by a wildcard; name each tool".into()),
+        return if effect.restricts() {
+            Ok(())
+        } else {
+            Err("allows tools by a wildcard; name each tool".into())
         };
     }
     let is_typo_of =
@@ -278,7 +292,8 @@ fn check_tool_name(name: &str, effect: Effect) -> Result<(), String> {
     }
 }
 
-/// A host has no scheme, port or path. Only an IPv6 address, in brackets, has colons.
+/// Whether the text is a host without a scheme, port or path. Only an IPv6 address, in brackets,
+/// may have colons.
 fn is_host(host: &str) -> bool {
     let is_address = host.starts_with('[') && host.ends_with(']');
     !host.is_empty() && (is_address || !host.contains([':', '/', ' ']))

@@ -55,7 +55,7 @@ impl Rules {
         })
     }
 
-    /// Adds an allow rule, which holds from the next call of any step.
+    /// Adds an allow rule, which applies from the next call of any step.
     pub fn allow(&self, rule: &str) -> Result<(), BadRule> {
         let rule = Rule::parse(rule, Effect::Allow)?;
         self.allow.write().unwrap_or_else(PoisonError::into_inner).push(rule);

@@ -1,5 +1,6 @@
 //! The built-in tools, by name.
 
+/// A built-in tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tool {
     Read,

@@ -1,4 +1,4 @@
-//! What a mediator and a voter owe: a ballot, and a vote on it.
+//! The structured output of a debate: a mediator's ballot, and the votes on it.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,23 +9,26 @@ use crate::text::count;
 
 const MAX_OPTIONS: usize = 9;
 
+/// A question in dispute, and the options to vote for. With no options, nothing is in dispute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ballot {
     pub question: String,
     pub options: Vec<String>,
 }
 
+/// One agent's choice on a ballot.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vote {
-    /// Counts from 0. `None` is a judge's tie.
+    /// The index of the chosen option, counted from 0. `None` is a judge's tie.
     pub option: Option<usize>,
     pub reason: String,
     pub uncertainty: Option<Level>,
 }
 
 impl Ballot {
-    /// For a vote on the work: puts the option that is labelled `Pass:` before those that are
-    /// labelled `Fail:`, and takes the labels off. The error is for the mediator to mend.
+    /// Prepares a ballot on whether the work passes. It puts the option labelled `Pass:` before
+    /// those labelled `Fail:`, and removes the labels. The error tells the mediator what to
+    /// correct.
     pub fn put_pass_first(&mut self) -> Result<(), String> {
         let labelled = |wanted: &str| -> Vec<_> {
             let parts = self.options.iter().filter_map(|option| option.split_once(':'));
@@ -33,16 +36,17 @@ impl Ballot {
                 parts.filter(|(label, _)| label.trim_matches('*').eq_ignore_ascii_case(wanted));
             own.map(|(_, words)| words.trim_start_matches('*').trim().to_owned()).collect()
         };
-        let (pass, fail) = (labelled("pass"), labelled("fail"));
-        match (pass.len(), fail.len()) {
-            _ if self.options.is_empty() => {}
-            (1, others) if others + 1 == self.options.len() => self.options = [pass, fail].concat(),
-            _ => {
-                return Err(
-                    "Begin exactly one option with `Pass:`, and every other with `Fail:`.".into()
-                );
-            }
+        if self.options.is_empty() {
+            return Ok(());
         }
+        let pass = labelled("pass");
+        let fail = labelled("fail");
+        if pass.len() != 1 || fail.len() + 1 != self.options.len() {
+            return Err(
+                "Begin exactly one option with `Pass:`, and every other with `Fail:`.".into()
+            );
+        }
+        self.options = [pass, fail].concat();
         Ok(())
     }
 }

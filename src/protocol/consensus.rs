@@ -1,4 +1,4 @@
-//! What the members of a consensus loop owe: a score, a proposal, a rating, or weights.
+//! The structured output of a consensus loop's members: a score, a proposal, a rating or weights.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,15 +14,15 @@ const MAX_ISSUES: usize = 50;
 /// A validator's vote.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Score {
-    /// From 0 to 1.
+    /// The score, from 0 to 1.
     pub value: f64,
-    /// Its verdict is `fail`, or one of its issues is HIGH.
+    /// Whether the verdict is `fail`, or one of the issues is HIGH.
     pub failed: bool,
     pub issues: Vec<String>,
     pub risk: Option<Level>,
 }
 
-/// What the owner would have the hub do.
+/// What a consensus loop's owner proposes that the hub do next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
     pub action: ProposedAction,
@@ -30,6 +30,7 @@ pub struct Proposal {
     pub backlog: Vec<String>,
 }
 
+/// The action in a [`Proposal`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProposedAction {
@@ -48,11 +49,12 @@ pub struct Rating {
     pub reason: Option<String>,
 }
 
-/// By validator.
+/// The weight of each validator's vote, by the validator's name.
 pub type Weights = BTreeMap<String, f64>;
 
 impl Rating {
-    /// The highest level, and the first of the three that has it.
+    /// The highest of the three levels, and the name of the aspect that has it. In a tie,
+    /// complexity is named before stakes, and stakes before compliance.
     pub fn highest(&self) -> Option<(Level, &'static str)> {
         let all = [
             (self.compliance, "compliance needs"),
@@ -70,7 +72,8 @@ impl fmt::Display for ProposedAction {
     }
 }
 
-/// Whatever stands against the work counts, also where it is put `beside` the vote.
+/// Reads a validator's vote. A failing verdict, an issue or a risk also counts if it is in
+/// `beside`, the object around the vote.
 pub(super) fn score(vote: &Object, beside: &Object) -> Result<Score, String> {
     let failed = match word(vote, "verdict")?.as_str() {
         "pass" => word(beside, "verdict")? == "fail",
@@ -89,11 +92,12 @@ pub(super) fn score(vote: &Object, beside: &Object) -> Result<Score, String> {
     })
 }
 
-/// As text it takes capitals, so that "High memory use" is no verdict.
+/// Whether an issue is severe. One that is plain text must begin with `HIGH` or `CRITICAL` in
+/// capitals, so that "High memory use" doesn't count.
 fn is_high(issue: &Json) -> bool {
     match issue {
         Json::Object(issue) => {
-            issue.all("severity").any(|it| opening_level(it) == Some(Level::High))
+            issue.all("severity").any(|severity| opening_level(severity) == Some(Level::High))
         }
         _ => matches!(first_word(issue), Some("HIGH" | "CRITICAL")),
     }
@@ -119,7 +123,8 @@ pub(super) fn proposal(decision: &Object) -> Result<Proposal, String> {
     Ok(Proposal { action, reason: field(decision, "reason").unwrap_or_default(), backlog })
 }
 
-/// All three are needed: one that is left out could be the highest.
+/// Reads a rating. All three levels are required, because one that is left out could be the
+/// highest.
 pub(super) fn rating(rating: &Object) -> Result<Rating, String> {
     let rated = |key| match only(rating, key)?.and_then(level) {
         None => Err(format!("`{key}` must be low, medium or high")),
@@ -133,7 +138,8 @@ pub(super) fn rating(rating: &Object) -> Result<Rating, String> {
     })
 }
 
-/// A list, because a name as a key would be respelled.
+/// Reads the weights. They come as a list, because the parser would turn names that are keys into
+/// snake case.
 pub(super) fn weights(object: &Object) -> Result<Weights, String> {
     let weight = |entry: &Json| {
         let Json::Object(entry) = entry else { return None };
@@ -153,7 +159,7 @@ fn number(value: &Json) -> Option<f64> {
     scalar(value)?.parse().ok()
 }
 
-/// One line each. An object gives its values in order.
+/// Turns each item into one line of text. For an object, that is its values in order.
 fn items(listed: &[Json]) -> Vec<String> {
     let part = |value: &Json| match value {
         Json::Number(number) => Some(number.clone()),

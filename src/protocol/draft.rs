@@ -1,4 +1,5 @@
-//! A request as it was written: its shape is checked, its names are not.
+//! Reads a delegation request as it was written. Its shape is checked here, and its agents' names
+//! later.
 
 use sha2::{Digest, Sha256};
 
@@ -7,6 +8,7 @@ use super::json::{Json, Object};
 use super::message::REQUEST;
 use super::{Fingerprint, MAX_ENTRIES, ReplyError};
 
+/// A delegation request whose names haven't been checked and whose entries haven't been ordered.
 #[derive(Debug)]
 pub struct Draft<'a> {
     pub plan: Option<String>,
@@ -20,6 +22,7 @@ pub struct Draft<'a> {
     pub blocking: bool,
 }
 
+/// One entry of a request, with its names as they were written.
 #[derive(Debug)]
 pub struct DraftEntry<'a> {
     pub agent: &'a str,
@@ -28,7 +31,7 @@ pub struct DraftEntry<'a> {
     pub depends_on: Vec<&'a str>,
 }
 
-/// A value with its path in the request, for saying where a fault is.
+/// A JSON value with its path in the request, so that an error can say where it is.
 #[derive(Clone)]
 struct Node<'a> {
     value: &'a Json,
@@ -75,7 +78,8 @@ impl<'a> Draft<'a> {
         Ok(draft)
     }
 
-    /// Blind to order, to the case of names and to line wrapping, which all change when a request is quoted.
+    /// Hashes the request's agents and prompts. It ignores their order, the letter case of names
+    /// and line wrapping, which all change when a request is quoted.
     pub fn fingerprint(&self) -> Fingerprint {
         let line = |entry: &DraftEntry| {
             format!(
@@ -90,7 +94,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The form in which names are compared.
+/// Normalizes an agent's name for comparison: lower case, without a leading `@`.
 pub fn folded(name: &str) -> String {
     name.trim_start_matches('@').to_lowercase()
 }
@@ -144,7 +148,7 @@ fn entries<'a>(request: &Node<'a>, groups: &[Node<'a>]) -> Result<Vec<DraftEntry
 }
 
 impl<'a> Node<'a> {
-    /// An object, or a bare name that takes the `shared` prompt.
+    /// Reads an entry, which is an object or else a bare name that takes the `shared` prompt.
     fn entry(&self, shared: Option<&'a str>) -> Result<DraftEntry<'a>, ReplyError> {
         let names = self.field("depends_on")?.map_or(Ok(Vec::new()), |names| names.items())?;
         let depends_on = names.iter().filter_map(|name| name.word("an agent's name").transpose());
@@ -174,7 +178,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// A group is a list, or an object with a list of `agents`.
+    /// The members of a group, which is a list or an object with a list of `agents`.
     fn members(&self) -> Result<Vec<Self>, ReplyError> {
         self.field("agents")?.as_ref().unwrap_or(self).items()
     }
@@ -197,7 +201,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// A name or a path, unless it is a way of saying "nothing".
+    /// Reads a name or a path. An empty string, "null" and "none" count as no value.
     fn word(&self, what: &str) -> Result<Option<&'a str>, ReplyError> {
         if !matches!(self.value, Json::Text(_) | Json::Null) {
             return Err(self.fault(&format!("must be {what}")));
@@ -221,7 +225,8 @@ impl<'a> Node<'a> {
         Ok(Some(Self { value, path: format!("{}.{key}", self.path) }))
     }
 
-    /// No list in a request has a use for more items than there may be entries.
+    /// The items of a list. Any other value counts as a list of one. No list in a request needs
+    /// more than [`MAX_ENTRIES`] items, so a longer one is refused.
     fn items(&self) -> Result<Vec<Self>, ReplyError> {
         match self.value {
             Json::List(items) if items.len() > MAX_ENTRIES => {

@@ -1,12 +1,13 @@
-//! Reads the values inside an owed answer.
+//! Reads the values inside structured output.
 
 use super::json::{Json, Object};
 use super::{Level, OutputSchema};
 use crate::text::cut_middle;
 
-/// Keeps the events that carry an answer small. The whole reply is kept too.
+/// The length at which a text field is cut, to keep events small. The whole reply is stored too.
 const FIELD_BYTES: usize = 2_000;
 
+/// The value of `key`. Fails if the key is given twice with different values.
 pub(super) fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>, String> {
     let mut values = object.all(key);
     let first = values.next();
@@ -17,6 +18,7 @@ pub(super) fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>
     }
 }
 
+/// The value of `key`, which must be an object.
 pub(super) fn inner<'a>(object: &'a Object, key: &str) -> Result<&'a Object, String> {
     match only(object, key)? {
         Some(Json::Object(inner)) => Ok(inner),
@@ -33,6 +35,7 @@ pub(super) fn level(value: &Json) -> Option<Level> {
     }
 }
 
+/// The text of a number or a string.
 pub(super) fn scalar(value: &Json) -> Option<&str> {
     if let Json::Number(number) = value { Some(number) } else { value.text() }
 }
@@ -41,7 +44,8 @@ pub(super) fn field(object: &Object, key: &str) -> Option<String> {
     object.get(key).and_then(words)
 }
 
-/// Text, unless it is a `<placeholder>` of the instructions.
+/// The text of a string, cut to [`FIELD_BYTES`]. A `<placeholder>` that was copied from the
+/// instructions counts as no text.
 pub(super) fn words(value: &Json) -> Option<String> {
     let is_placeholder = |text: &str| {
         text.starts_with('<')

@@ -45,7 +45,7 @@ Both are optional, and may stand alone after your summary or beside the keys abo
 ```
 "#;
 
-/// How to use the protocol. The roster of agents is the caller's to add.
+/// The instructions for talking to the hub. The caller adds the list of agents to delegate to.
 pub fn protocol(may_delegate: bool) -> String {
     [INTRODUCTION, if may_delegate { DELEGATION } else { "" }, QUESTIONS_AND_NOTES].concat()
 }

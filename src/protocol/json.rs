@@ -1,9 +1,10 @@
-//! JSON as models write it: with comments, trailing commas, and raw newlines in strings.
+//! Parses JSON as models write it: with comments, trailing commas, and raw newlines in strings.
 //!
-//! Nothing is guessed or completed: where the meaning is in doubt, parsing stops with a [`Fault`].
+//! Nothing is guessed or completed. Where the meaning is unclear, parsing stops with an error.
 
 use super::MAX_NESTING;
 
+/// A JSON value. A number keeps the text that it was written as.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Json {
     Null,
@@ -14,10 +15,12 @@ pub enum Json {
     Object(Object),
 }
 
-/// Members as they were written, repeats included, with the keys in snake case.
+/// An object's members in their written order, including repeated keys. The keys are converted to
+/// snake case.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Object(pub Vec<(String, Json)>);
 
+/// Why an object can't be parsed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// The text ends inside the object.
@@ -26,26 +29,26 @@ pub enum Fault {
     Expected(&'static str),
 }
 
-/// How far an object got.
+/// The result of parsing one object, whether or not that succeeded.
 #[derive(Debug)]
 pub struct Parsed {
     pub object: Result<Object, Fault>,
-    /// Past the closing brace, or at the fault.
+    /// The offset just past the closing brace, or that of the error.
     pub end: usize,
     /// The keys of the outermost object, as far as they were read.
     pub keys: Vec<String>,
 }
 
 impl Json {
-    /// The text, trimmed, if this is a string that says something.
+    /// The trimmed text, if this is a string that is not blank.
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()),
-            _ => None,
+            Self::Null | Self::Bool(_) | Self::Number(_) | Self::List(_) | Self::Object(_) => None,
         }
     }
 
-    /// The items of a list. Any other value stands for a list of itself.
+    /// The items of a list. Any other value counts as a list of one.
     pub fn items(&self) -> &[Self] {
         match self {
             Self::List(items) => items,
@@ -74,7 +77,7 @@ impl Object {
 
 /// Parses the object that opens at `start`. `None` if that brace isn't followed by a key and a colon.
 pub fn object_at(text: &str, start: usize) -> Option<Parsed> {
-    // Looking no further than the next brace keeps a text full of stray ones linear.
+    // Looking no further than the next brace keeps the time linear for a text full of stray ones.
     let next_brace = text[start + 1..].find('{').map_or(text.len(), |offset| start + 1 + offset);
     Parser { text: &text[..next_brace], at: start + 1, keys: Vec::new() }.key().ok()?;
 
@@ -151,7 +154,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// An escape that JSON lacks, as in the pattern `\d+`, stays as it was written.
+    /// Reads what follows a backslash. An escape that JSON lacks, as in the pattern `\d+`, stays as
+    /// it was written.
     fn escape(&mut self, string: &mut String) -> Result<(), Fault> {
         let from_backslash = &self.text[self.at - 1..];
         // A character takes one `\uXXXX`, or two if it is a surrogate pair.
@@ -210,6 +214,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Consumes the next character if it is `wanted`, and returns whether it was.
     fn eat(&mut self, wanted: char) -> Result<bool, Fault> {
         let found = self.peek()? == wanted;
         self.at += usize::from(found);
@@ -222,6 +227,7 @@ impl<'a> Parser<'a> {
         Ok(c)
     }
 
+    /// Moves to the end of the text, and returns the error for an object that never closes.
     fn run_out(&mut self) -> Fault {
         self.at = self.text.len();
         Fault::Unclosed
@@ -232,7 +238,8 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// Taking `dependsOn` for an extra key would drop a dependency in silence.
+/// Converts a key to snake case. Otherwise `dependsOn` would be ignored as an unknown key, and a
+/// dependency would be dropped silently.
 fn snake_case(key: &str) -> String {
     let mut snake = String::with_capacity(key.len());
     let mut in_word = false;

@@ -8,7 +8,8 @@ pub const REQUEST: &str = "delegation_request";
 pub const RESULTS: &str = "hub_results";
 /// The keys of a protocol object.
 pub const KEYS: [&str; 6] = [REQUEST, "plan", "question", "options", "notes", "decisions"];
-/// Keys that agents put beside those. Any other marks a lone question or note as somebody's data.
+/// Keys that agents often put beside the protocol's. With any other key, an object that holds only
+/// a question or a note is treated as sample data.
 const COMPANIONS: [&str; 11] = [
     "reason",
     "context",
@@ -33,7 +34,8 @@ pub struct Message {
 }
 
 impl Message {
-    /// Hands the object back if it isn't protocol. `mid_sentence`: it is inline code, as samples are.
+    /// Reads an object as a message, or returns it if it is not meant for the hub. `mid_sentence`
+    /// says that it is inline code in a sentence, as samples usually are.
     pub fn of(object: Object, mid_sentence: bool) -> Result<Self, Object> {
         let has = |key| object.keys().any(|written| written == key);
         let beyond_doubt = has(REQUEST) || has("notes") && has("decisions");
@@ -54,7 +56,8 @@ impl Message {
         self.object.all(REQUEST)
     }
 
-    /// Whether it also holds part of the agent's answer, such as a `summary`, and so belongs to the prose.
+    /// Whether the object also holds part of the agent's answer, such as a `summary`, and so must
+    /// stay in the prose.
     pub fn says_more(&self) -> bool {
         let unread = |key: &str| key == "plan" || !KEYS.contains(&key);
         self.requests().next().is_none()
@@ -82,7 +85,7 @@ fn option(value: &Json) -> Option<String> {
     }
 }
 
-/// A sentence, or an object such as `{"decision": "…", "reason": "…"}`.
+/// Reads a decision, which is a sentence or an object such as `{"decision": "…", "reason": "…"}`.
 fn decision(value: &Json) -> Option<String> {
     let Json::Object(object) = value else { return value.text().map(Into::into) };
     let parts: Vec<_> = object.0.iter().filter_map(|(_, part)| part.text()).collect();
@@ -97,7 +100,7 @@ fn texts<'a, T: Into<String>>(
     object.all(key).flat_map(Json::items).filter_map(text).map(Into::into).collect()
 }
 
-/// Notes as the Markdown that is filed: several make a list.
+/// Joins notes into the Markdown that is saved. Several notes become a list.
 pub fn joined_notes(notes: &[String]) -> Option<String> {
     match notes {
         [] => None,

@@ -1,9 +1,15 @@
-//! Reads what agents say. Knows nothing about runs.
+//! Parses what agents say: delegation requests, questions, notes, and the structured output that
+//! some steps must give.
 //!
-//! `scan` finds the JSON objects that are the agent's own, `message` tells protocol from sample data,
-//! `draft` reads a request as it was written, `order` works out what waits for what, and `read`
-//! judges the whole. `owed` finds the structured answer that a step owes, if it owes one.
-//! Time is linear in the size of the reply.
+//! - `scan` finds the JSON objects that are the agent's own, as opposed to quoted ones.
+//! - `message` tells the objects that are meant for the hub from sample data.
+//! - `request` reads a delegation request, and works out which entry waits for which.
+//! - `read` checks the reply as a whole, and `pieces` splits it up for display.
+//! - `output` reads structured output, such as a review or a vote.
+//!
+//! Parsing takes time linear in the size of the reply. It accepts loose syntax, but never guesses
+//! at a meaning: an ambiguous reply is an error, worded so that the agent can correct it. This
+//! module does no I/O and knows nothing about runs.
 
 mod ballot;
 mod consensus;
@@ -34,27 +40,29 @@ pub use unusable::ReplyError;
 
 /// The largest reply that is read, in bytes.
 pub const MAX_BYTES: usize = 4 << 20;
-/// The most that a pasted text may have. It can be a whole conversation, of which one reply counts.
+/// The largest pasted text that is read, in bytes. It can be a whole conversation, of which one
+/// reply counts.
 pub const MAX_PASTED_BYTES: usize = 8 << 20;
 /// The most entries in one request.
 pub const MAX_ENTRIES: usize = 50;
 /// How deep JSON in a reply may nest.
 pub const MAX_NESTING: usize = 64;
 
-/// What the reader must know about the agent whose reply it reads.
+/// What the parser must know about the agent whose reply it reads.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ParseContext<'a> {
-    /// Whom it may ask for. Empty if it may not delegate.
+    /// The agents that it may delegate to. Empty if it may not delegate.
     pub delegates: &'a [String],
-    /// Who else may be named in `return_to`.
+    /// The other agents that it may name in `return_to`.
     pub leads: &'a [String],
     /// The names of its built-in tools.
     pub tools: &'a [&'a str],
-    /// A request of its own that has just fully succeeded, and that its summary may quote.
+    /// Its previous request, if that has just fully succeeded. Its summary may quote that request.
     pub done: Option<&'a Fingerprint>,
-    /// It has just been asked what it meant, so this reply raises no [`Doubt`].
+    /// Whether it has just been asked what it meant. If so, this reply is never treated as
+    /// ambiguous.
     pub is_confirmed: bool,
-    /// The model ran into its output limit.
+    /// Whether the model ran into its output limit.
     pub cut_short: bool,
 }
 
@@ -62,17 +70,20 @@ pub struct ParseContext<'a> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ParsedReply {
     pub intent: Intent,
-    /// What it owed, if it owed anything.
+    /// The structured output, if the step had to give any.
     pub statement: Option<StructuredOutput>,
+    /// What the agent wants to be reminded of in later runs.
     pub notes: Option<String>,
+    /// The decisions to add to the project's log.
     pub decisions: Vec<String>,
-    /// What was dropped or mended on the way, for the operator to see.
+    /// What the parser dropped or corrected, for the operator to see.
     pub notices: Vec<String>,
-    /// If this is set, the agent must be asked before the reply is taken for its result.
+    /// If this is set, the agent must be asked before the reply is accepted as its result.
     pub doubt: Option<Doubt>,
 }
 
-/// Why a reply that asks for nothing may not be the agent's result. The message asks the agent.
+/// Why a reply that asks for nothing may not be the agent's result. The message is the question to
+/// put to the agent.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Doubt {
     #[error(
@@ -93,6 +104,7 @@ pub enum Doubt {
     BrokenOff,
 }
 
+/// What a reply asks the hub to do next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Intent {
     /// The reply is the agent's result.
@@ -107,7 +119,7 @@ pub enum Intent {
 pub struct DelegationRequest {
     pub plan: Option<String>,
     pub task_id: Option<String>,
-    /// Never empty, and ordered so that an entry comes after all that it waits for.
+    /// The entries, of which there is at least one. Each comes after all that it waits for.
     pub entries: Vec<DelegationEntry>,
     pub context_file: Option<String>,
     pub return_to: Option<String>,
@@ -115,21 +127,23 @@ pub struct DelegationRequest {
     pub fingerprint: Fingerprint,
 }
 
+/// One agent's part of a delegation request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DelegationEntry {
-    /// Spelled as in [`Speaker::delegates`].
+    /// The agent's name, spelled as in [`ParseContext::delegates`].
     pub agent: String,
     pub prompt: String,
     pub reason: Option<String>,
-    /// The earlier entries that it waits for.
+    /// The indices of the earlier entries that this one waits for.
     pub after: Vec<usize>,
 }
 
-/// Equal for two requests that ask the same agents for the same things.
+/// A hash that is equal for two requests that ask the same agents for the same things.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Fingerprint(pub String);
 
+/// An agent's question to the operator, with any answers that it suggests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub text: String,

@@ -6,15 +6,18 @@ use super::draft::{Draft, folded};
 use super::unusable::shown;
 use super::{DelegationEntry, ReplyError};
 
+/// A request's entries in an order in which they can run.
 #[derive(Debug)]
 pub struct Ordered<'a> {
-    /// Each after all that it waits for, with its agent's name as it was written.
+    /// The entries, each after all that it waits for. Agents' names are as they were written.
     pub entries: Vec<DelegationEntry>,
-    /// Dependencies on names that have no entry: who waits, and for whom.
+    /// The dependencies on names that have no entry, each as the waiting agent and the name.
     pub absent: Vec<(&'a str, &'a str)>,
     pub notices: Vec<String>,
 }
 
+/// Orders a request's entries by `depends_on`, the parallel groups and the list order. Fails if the
+/// dependencies form a cycle.
 pub fn order<'a>(draft: &Draft<'a>) -> Result<Ordered<'a>, ReplyError> {
     let mut graph = Graph {
         draft,
@@ -31,7 +34,8 @@ pub fn order<'a>(draft: &Draft<'a>) -> Result<Ordered<'a>, ReplyError> {
     Ok(Ordered { entries: graph.entries(), absent: graph.absent, notices: graph.notices })
 }
 
-/// Entries are numbered as they are listed. There is never a cycle in `waits`.
+/// The dependencies between entries, which are numbered as they are listed. There is never a cycle
+/// in `waits`.
 struct Graph<'a, 'd> {
     draft: &'d Draft<'a>,
     names: Vec<String>,
@@ -41,9 +45,11 @@ struct Graph<'a, 'd> {
 }
 
 impl Graph<'_, '_> {
-    /// A name that has several entries means the nearest earlier one, or failing that the first later one.
-    /// Where list order doesn't count it means them all, except later ones that would make a cycle:
-    /// in "build, review, fix", the review waits for the build alone.
+    /// Adds the edges that `depends_on` asks for.
+    ///
+    /// In a sequential request, a name with several entries means the nearest earlier one, or else
+    /// the first later one. In other requests it means all of them, except later ones that would
+    /// make a cycle. In "build, review, fix", the review therefore waits only for the build.
     fn add_dependencies(&mut self) -> Result<(), ReplyError> {
         let mut optional = BTreeSet::new();
         for (index, entry) in self.draft.entries.iter().enumerate() {
@@ -91,7 +97,8 @@ impl Graph<'_, '_> {
         Ok(())
     }
 
-    /// Every entry in exactly one group, most of them alone, in the order of their first members.
+    /// Puts every entry in exactly one group, which is a group of its own unless `parallel_groups`
+    /// names it. The groups are ordered by their first members.
     fn groups(&mut self) -> Vec<Vec<usize>> {
         let mut free: BTreeSet<usize> = (0..self.names.len()).collect();
         let mut groups = Vec::new();
@@ -117,14 +124,17 @@ impl Graph<'_, '_> {
             }
             self.notices.extend(dropped);
             members.sort_unstable();
-            groups.extend((!members.is_empty()).then_some(members));
+            if !members.is_empty() {
+                groups.push(members);
+            }
         }
         groups.extend(free.into_iter().map(|index| vec![index]));
         groups.sort();
         groups
     }
 
-    /// Makes each group wait for the one before it, once the groups are in an order that suits `depends_on`.
+    /// Puts the groups in an order that agrees with `depends_on`, and makes each wait for the one
+    /// before it.
     fn add_list_order(&mut self, groups: &[Vec<usize>]) {
         let needs = |group: &Vec<usize>| {
             let needed = |other: &usize| {
@@ -135,14 +145,14 @@ impl Graph<'_, '_> {
         let sequence = needs_first(&groups.iter().map(needs).collect::<Vec<_>>());
         for (position, &group) in sequence.iter().enumerate() {
             for &index in &groups[group] {
-                // An entry that the group before it depends on falls in behind an earlier one.
+                // If the previous group depends on this entry, the entry waits for an earlier
+                // group.
                 for &earlier in sequence[..position].iter().rev() {
-                    if groups[earlier]
-                        .iter()
-                        .filter(|&&other| self.wait(index, other).is_ok())
-                        .count()
-                        > 0
-                    {
+                    let mut waits_for_group = false;
+                    for &other in &groups[earlier] {
+                        waits_for_group |= self.wait(index, other).is_ok();
+                    }
+                    if waits_for_group {
                         break;
                     }
                 }
@@ -166,6 +176,7 @@ impl Graph<'_, '_> {
         sequence.iter().map(entry).collect()
     }
 
+    /// The indices of the entries for the agent of that name.
     fn named(&self, name: &str) -> impl Iterator<Item = usize> {
         let name = folded(name);
         (0..self.names.len()).filter(move |&index| self.names[index] == name)
@@ -199,7 +210,8 @@ impl Graph<'_, '_> {
     }
 }
 
-/// The indices in their own order, except that what one needs is moved in front of it.
+/// Sorts topologically. The indices keep their order, except that those which an index needs are
+/// moved in front of it.
 fn needs_first(needs: &[BTreeSet<usize>]) -> Vec<usize> {
     fn place(
         index: usize,
@@ -214,7 +226,8 @@ fn needs_first(needs: &[BTreeSet<usize>]) -> Vec<usize> {
             sequence.push(index);
         }
     }
-    let (mut seen, mut sequence) = (vec![false; needs.len()], Vec::new());
+    let mut seen = vec![false; needs.len()];
+    let mut sequence = Vec::new();
     for index in 0..needs.len() {
         place(index, needs, &mut seen, &mut sequence);
     }

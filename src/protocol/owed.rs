@@ -1,6 +1,7 @@
-//! The forms of answer that a step can owe, and where in its reply the answer is.
+//! The kinds of structured output that a step can be required to give, and how that output is found
+//! in a reply.
 //!
-//! Nothing is guessed. An answer that is missing, broken or given twice in two ways is refused.
+//! Nothing is guessed. Output that is missing, broken, or given twice in different ways is refused.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,19 +12,21 @@ use super::review::review;
 use super::scan::{Kind, Span, scan};
 use super::{Ballot, Review, Vote};
 
-/// Quoted ones included.
+/// The most objects in a reply that may look like the output, including quoted ones.
 const MAX_ANSWERS: usize = 50;
 
-/// What a reply must hold.
+/// The kind of structured output that a reply must contain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputSchema {
+    /// A list of findings, with an optional verdict.
     Review,
-    /// A review that decides whether the work goes on, so silence in it is no pass.
+    /// A review that decides whether the work continues. Leaving out the verdict is not a pass.
     Verdict,
-    /// What to vote on, or that nothing is in dispute.
+    /// The options to vote on, or none if nothing is in dispute.
     Ballot,
     /// A ballot with exactly two options.
     Sides,
+    /// A vote for one of this many options.
     Vote {
         options: usize,
     },
@@ -37,6 +40,7 @@ pub enum OutputSchema {
     Weights,
 }
 
+/// The structured output that was read from a reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StructuredOutput {
@@ -50,7 +54,8 @@ pub enum StructuredOutput {
 }
 
 impl OutputSchema {
-    /// How to write it, for the prompt and for the agent that got it wrong.
+    /// Explains how to write this output. It goes into the prompt, and into the error for an agent
+    /// that got it wrong.
     pub fn instructions(self) -> String {
         let (example, rules) = match self {
             Self::Review | Self::Verdict => (
@@ -71,9 +76,10 @@ impl OutputSchema {
             ),
             Self::Ruling { forced } => (
                 r#"{"vote": {"option": "<1 or 2>", "reason": "<why>", "uncertainty": "<low, medium or high>"}}"#,
-                match forced {
-                    true => "You must choose a side, and rate your uncertainty.",
-                    false => "If neither side has made its case, give \"tie\" as the option.",
+                if forced {
+                    "You must choose a side, and rate your uncertainty."
+                } else {
+                    "If neither side has made its case, give \"tie\" as the option."
                 },
             ),
             Self::Score => (
@@ -98,26 +104,16 @@ impl OutputSchema {
         )
     }
 
-    /// The error says what is wrong, for the agent to mend.
+    /// Finds and parses the output in a reply. The error tells the agent what to correct.
     pub fn read(self, text: &str) -> Result<StructuredOutput, String> {
         self.find(text).map_err(|cause| format!("{cause}. {}", self.instructions()))
     }
 
     fn find(self, text: &str) -> Result<StructuredOutput, String> {
         let spans = scan(text);
-        let mut from = 0;
-        // Were a broken answer passed over, a sample that the reply quotes could stand in for it.
-        for read in spans
-            .iter()
-            .filter(|span| !matches!(span.kind, Kind::Broken { .. }))
-            .map(|span| span.range.clone())
-            .chain(std::iter::once(text.len()..text.len()))
-        {
-            if self.keys().iter().any(|key| text[from..read.start].contains(&format!("\"{key}\":")))
-            {
-                return Err("The JSON of the answer is broken".into());
-            }
-            from = read.end;
+        // If broken output were ignored, a sample that the reply quotes could be taken for it.
+        if self.has_key_outside_objects(text, &spans) {
+            return Err("The JSON of the answer is broken".into());
         }
         let meant = spans.iter().filter_map(|span| Some((span, object(span)?)));
         let meant: Vec<_> = meant.filter(|(_, object)| self.is_meant(object)).collect();
@@ -134,6 +130,21 @@ impl OutputSchema {
         Ok(statement)
     }
 
+    /// Whether one of this schema's keys occurs in prose or in an object that can't be parsed.
+    fn has_key_outside_objects(self, text: &str, spans: &[Span]) -> bool {
+        let has_key =
+            |part: &str| self.keys().iter().any(|key| part.contains(&format!("\"{key}\":")));
+        let mut from = 0;
+        for span in spans.iter().filter(|span| !matches!(span.kind, Kind::Broken { .. })) {
+            if has_key(&text[from..span.range.start]) {
+                return true;
+            }
+            from = span.range.end;
+        }
+        has_key(&text[from..])
+    }
+
+    /// The top-level keys that mark an object as output of this schema.
     fn keys(self) -> &'static [&'static str] {
         match self {
             Self::Review | Self::Verdict => &["findings", "verdict", "vote"],
@@ -173,7 +184,7 @@ impl OutputSchema {
         }
     }
 
-    /// The reply's prose, without the object that [`Form::read`] reads.
+    /// The reply's prose, without the object that [`Self::read`] reads.
     pub fn strip(self, text: &str) -> String {
         let text = super::prose(text);
         let spans = scan(&text);
@@ -188,7 +199,8 @@ impl OutputSchema {
     }
 }
 
-/// Whether what follows is in a quotation, inline code, a line of a diff, or a listing that isn't JSON.
+/// Whether the text that follows `before` is in a quotation, inline code, a line of a diff, or a
+/// code block that isn't JSON.
 fn is_quoted(before: &str) -> bool {
     let (earlier, line) = before.rsplit_once('\n').unwrap_or(("", before));
     let fences = earlier.lines().filter_map(|line| line.trim().strip_prefix("```"));
@@ -204,6 +216,6 @@ fn object(span: &Span) -> Option<&Object> {
     match &span.kind {
         Kind::Data(object) => Some(object),
         Kind::Message(message) => Some(&message.object),
-        _ => None,
+        Kind::Thought | Kind::Quote { .. } | Kind::Broken { .. } => None,
     }
 }

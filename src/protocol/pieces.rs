@@ -1,4 +1,5 @@
-//! A reply taken apart for display, with no roster and no verdict. It may still be streaming in.
+//! Splits a reply into parts for display. It checks no names and refuses nothing, and the reply may
+//! still be streaming in.
 
 use super::draft::Draft;
 use super::json::Fault;
@@ -9,11 +10,12 @@ use super::{DelegationEntry, Question};
 
 const FENCE: &str = "```";
 
+/// One part of a reply, as it is displayed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece<'a> {
     /// Markdown, trimmed and never empty.
     Prose(&'a str),
-    /// A request. Names are as the agent wrote them, and [`Entry::after`] says what each entry waits for.
+    /// A delegation request, with the agents' names as they were written.
     Plan {
         plan: Option<String>,
         entries: Vec<DelegationEntry>,
@@ -29,7 +31,8 @@ pub enum Piece<'a> {
     Unfinished,
 }
 
-/// Splits a reply into prose and protocol. Think blocks, and the fences around protocol objects, are left out.
+/// Splits a reply into prose and protocol objects. Thinking blocks and the code fences around
+/// protocol objects are left out.
 pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     let spans = scan(text);
     let mut cuts = spans
@@ -61,16 +64,21 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-/// The reply without its protocol objects and think blocks: what may be passed on to another agent.
+/// The reply without its protocol objects and thinking blocks. This is what may be passed on to
+/// another agent.
 pub fn prose(text: &str) -> String {
     let paragraphs = pieces(text).into_iter().filter_map(|piece| match piece {
         Piece::Prose(prose) => Some(prose),
-        _ => None,
+        Piece::Plan { .. }
+        | Piece::Question(_)
+        | Piece::Notes { .. }
+        | Piece::Unreadable(_)
+        | Piece::Unfinished => None,
     });
     paragraphs.collect::<Vec<_>>().join("\n\n")
 }
 
-/// What is shown in place of a span. `None` leaves it in the prose.
+/// The pieces that are shown in place of a span. `None` leaves the span in the prose.
 fn stand_ins<'a>(text: &'a str, span: &Span) -> Option<Vec<Piece<'a>>> {
     let source = &text[span.range.clone()];
     match &span.kind {
@@ -97,7 +105,8 @@ fn parts<'a>(message: &Message, source: &'a str) -> Vec<Piece<'a>> {
     [plan, question, notes].into_iter().flatten().collect()
 }
 
-/// The text on both sides of a cut, without the fence or backticks that held nothing else.
+/// Removes the code fence or the backticks around an object from the text before and after it.
+/// Returns `None` if there are none, or if they enclose more than the object.
 fn unwrap<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
     if !in_fence {
         return before.strip_suffix('`').zip(after.strip_prefix('`'));

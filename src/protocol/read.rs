@@ -1,4 +1,4 @@
-//! Judges a whole reply: what it asks of the hub, or why it can't be used.
+//! Checks a whole reply, and works out what it asks of the hub or why it can't be used.
 
 use std::collections::HashSet;
 
@@ -53,9 +53,10 @@ pub fn read(text: &str, speaker: &ParseContext) -> Result<ParsedReply, ReplyErro
     })
 }
 
-/// Reads the request in text from another conversation, and returns it with its notices.
+/// Reads the request in text that was pasted from another conversation, and returns it with its
+/// notices.
 ///
-/// Whoever it would return to is in that conversation, so `return_to` is dropped.
+/// `return_to` is dropped, because the agent that it names belongs to that conversation.
 pub fn read_pasted(
     text: &str,
     agents: &[String],
@@ -77,9 +78,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Scans the text, and refuses it if it says nothing or if something that matters doesn't parse.
+    /// Scans the text. Fails if it is too large, if it is empty apart from thinking, or if a
+    /// request or a question in it can't be parsed.
     fn spans(&mut self, text: &str) -> Result<Vec<Span>, ReplyError> {
-        if text.len() > if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES } {
+        let limit = if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES };
+        if text.len() > limit {
             return Err(ReplyError::TooLarge);
         }
         let spans = scan(text);
@@ -91,7 +94,7 @@ impl Reader<'_> {
                     self.notice("Ignored a request inside quoted tool output or results.");
                 }
                 Kind::Broken { topic: Topic::Notes, .. } => {
-                    self.notice("Notes were not filed, because their JSON is broken.")
+                    self.notice("Notes were not saved, because their JSON is broken.")
                 }
                 Kind::Broken { topic: topic @ (Topic::Request | Topic::Question), fault, at } => {
                     return Err(match fault {
@@ -109,7 +112,8 @@ impl Reader<'_> {
         if ink(text) == unsaid { Err(ReplyError::Empty) } else { Ok(spans) }
     }
 
-    /// The one request that is new.
+    /// Finds the reply's request, ignoring a quotation of the one that was just carried out. Fails
+    /// if there are two different ones.
     fn request(&mut self, spans: &[Span]) -> Result<Option<DelegationRequest>, ReplyError> {
         let mut found: Option<DelegationRequest> = None;
         let quotable = self.speaker.done.filter(|_| !self.speaker.is_confirmed);
@@ -150,7 +154,7 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    /// Checks a draft's names against the roster, and puts its entries in order.
+    /// Checks a request's names against the available agents, and puts its entries in order.
     fn resolve(&mut self, draft: &Draft) -> Result<DelegationRequest, ReplyError> {
         let ParseContext { delegates, leads, .. } = *self.speaker;
         let delegate = |name: &str| {
@@ -186,7 +190,7 @@ impl Reader<'_> {
         })
     }
 
-    /// Whether there is a prompt for one of the speaker's delegates anywhere in `object`.
+    /// Whether there is a prompt for one of the agent's delegates anywhere in `object`.
     fn is_misplaced_request(&self, object: &Object) -> bool {
         let agent =
             object.get("agent").and_then(Json::text).filter(|_| object.get("prompt").is_some());
@@ -203,7 +207,7 @@ impl Reader<'_> {
     }
 }
 
-/// Several questions become one, since the operator answers once.
+/// The reply's question. Several questions are joined into one, because the operator answers once.
 fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
     let mut seen = HashSet::new();
     let asked = messages(spans).filter_map(|message| message.question.as_ref());
@@ -228,7 +232,7 @@ fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
 fn messages(spans: &[Span]) -> impl Iterator<Item = &Message> {
     spans.iter().filter_map(|span| match &span.kind {
         Kind::Message(message) => Some(message),
-        _ => None,
+        Kind::Thought | Kind::Quote { .. } | Kind::Data(_) | Kind::Broken { .. } => None,
     })
 }
 
@@ -239,7 +243,7 @@ fn same_work(a: &DelegationRequest, b: &DelegationRequest) -> bool {
         && a.entries.iter().zip(&b.entries).all(|(a, b)| a.agent == b.agent && a.after == b.after)
 }
 
-/// `name` as the roster spells it.
+/// Looks `name` up in `roster`, and returns it as it is spelled there.
 fn spelling(name: &str, roster: &[String]) -> Option<String> {
     let wanted = folded(name);
     let exact = roster.iter().find(|known| *known == name);
@@ -251,7 +255,7 @@ fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     texts.into_iter().filter(|text| seen.insert(*text)).cloned().collect()
 }
 
-/// How many characters would show on paper.
+/// The number of characters that are not whitespace.
 fn ink(text: &str) -> usize {
     text.chars().filter(|c| !c.is_whitespace()).count()
 }

@@ -1,4 +1,4 @@
-//! What a reviewer owes: findings, and perhaps a verdict.
+//! The structured output of a reviewer: findings, and perhaps a verdict.
 
 use std::fmt;
 use std::path::Path;
@@ -10,13 +10,15 @@ use super::json::{Json, Object};
 
 const MAX_FINDINGS: usize = 200;
 
+/// A reviewer's findings and verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub findings: Vec<Finding>,
-    /// The agent's own verdict is `fail`.
+    /// Whether the reviewer's own verdict is `fail`.
     pub failed: bool,
 }
 
+/// One problem that a reviewer has found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub severity: Level,
@@ -26,6 +28,7 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
+/// A rating on a scale of three, used for severity, risk, uncertainty and how demanding a task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Level {
@@ -35,11 +38,13 @@ pub enum Level {
 }
 
 impl Review {
+    /// The findings of HIGH severity.
     pub fn high(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Level::High)
     }
 
-    /// Names the files from the folder in which the agent worked, as everyone else knows them.
+    /// Makes the findings' paths relative to `folder`, in which the reviewer worked, so that they
+    /// mean the same to everyone else.
     pub fn count_paths_from(&mut self, folder: &Path) {
         for file in self.findings.iter_mut().filter_map(|finding| finding.file.as_mut()) {
             if let Ok(inside) = Path::new(file).strip_prefix(folder) {
@@ -48,7 +53,7 @@ impl Review {
         }
     }
 
-    /// A HIGH finding blocks, whatever verdict stands beside it.
+    /// Whether the review stops the work. A HIGH finding does, whatever the verdict is.
     pub fn blocks(&self) -> bool {
         self.failed || self.high().next().is_some()
     }
@@ -64,7 +69,7 @@ impl fmt::Display for Level {
     }
 }
 
-/// One line.
+/// Writes the finding on one line.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = match (&self.file, self.line) {
@@ -78,6 +83,8 @@ impl fmt::Display for Finding {
     }
 }
 
+/// Reads a review. If it `decides` whether the work continues, it can pass only with an explicit
+/// verdict.
 pub(super) fn review(object: &Object, decides: bool) -> Result<Review, String> {
     let vote = inner(object, "vote").ok().map(|vote| only(vote, "verdict")).transpose()?.flatten();
     let verdict = only(object, "verdict")?.or(vote);

@@ -1,4 +1,4 @@
-//! One pass over a reply, which finds everything in it that is not plain prose.
+//! Finds everything in a reply that is not plain prose, in one pass.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -21,23 +21,25 @@ const QUOTE_TAGS: &[&str] = &[
     RESULTS,
 ];
 
+/// A part of a reply that is not plain prose.
 #[derive(Debug)]
 pub struct Span {
     pub range: Range<usize>,
     pub kind: Kind,
 }
 
+/// What a [`Span`] contains.
 #[derive(Debug)]
 pub enum Kind {
     Thought,
-    /// Words of a tool or of other agents, which the agent only repeats.
+    /// The output of a tool or of other agents, which the agent only repeats.
     Quote {
         holds_request: bool,
     },
     Message(Message),
-    /// A complete object that is not protocol.
+    /// A complete object that is not meant for the hub.
     Data(json::Object),
-    /// Protocol that doesn't parse.
+    /// An object that is meant for the hub, but has a syntax error at the offset `at`.
     Broken {
         topic: Topic,
         fault: Fault,
@@ -51,7 +53,7 @@ pub enum Topic {
     Request,
     Question,
     Notes,
-    /// It broke off too early to tell.
+    /// The object ends too early to tell.
     Unknown,
 }
 
@@ -78,19 +80,22 @@ pub fn scan(text: &str) -> Vec<Span> {
     scanner.spans
 }
 
-/// Each method looks at one position and, if something starts there, returns where to go on.
+/// The state of a scan. Each scanning method looks at one offset and, if something starts there,
+/// returns the offset at which to continue.
 struct Scanner<'a> {
     text: &'a str,
     /// `text` in lower case, with the same offsets.
     lower: &'a str,
     spans: Vec<Span>,
-    /// Tags that don't close in the rest of the text, so that nobody searches twice.
+    /// The tags that don't close in the rest of the text, so that the search isn't repeated.
     unclosed: HashSet<&'static str>,
-    /// The last object that failed to parse, up to its fault. It may yet turn out to be a request.
+    /// The last object that failed to parse, up to its error. It may still turn out to be a
+    /// request.
     stumble: Option<(Range<usize>, Fault)>,
 }
 
 impl Scanner<'_> {
+    /// Scans a tag that opens or closes a block of thinking or of quoted output.
     fn tag(&mut self, start: usize) -> Option<usize> {
         let (before, rest) = (&self.lower[..start], &self.lower[start + 1..]);
         let (closes, rest) = rest.strip_prefix('/').map_or((false, rest), |rest| (true, rest));
@@ -109,11 +114,12 @@ impl Scanner<'_> {
         let closer = format!("</{name}>");
 
         if closes {
-            // The opener was in the chat template, or the block held a closer of its own that ended it early.
+            // A closing tag without an opening one. Either the chat template opened the block, or
+            // an earlier closing tag inside the block ended it too soon.
             let earlier = self.spans.iter().rfind(|span| match span.kind {
                 Kind::Thought => matches!(kind, Kind::Thought),
                 Kind::Quote { .. } => matches!(kind, Kind::Quote { .. }),
-                _ => false,
+                Kind::Message(_) | Kind::Data(_) | Kind::Broken { .. } => false,
             });
             return self
                 .push(earlier.map_or(0, |span| span.range.start)..start + closer.len(), kind);
@@ -162,7 +168,8 @@ impl Scanner<'_> {
 
         let ours = !mid_sentence && keys.iter().all(|key| KEYS.contains(&key.as_str()));
         let unclosed = fault == Fault::Unclosed;
-        // A slip after a string, such as a quote left unescaped, is not how a sketch like `{"question": string}` fails.
+        // An error after a string, such as an unescaped quote, suggests a real attempt. A sketch
+        // like `{"question": string}` fails elsewhere.
         let attempted = ours && (unclosed || self.text[..end].trim_end().ends_with('"'));
         let mut mentions = self.lower[start..end].match_indices(REQUEST);
         let topic = if mentions.any(|(offset, _)| self.is_request_key(start + offset))
@@ -186,13 +193,13 @@ impl Scanner<'_> {
             self.stumble = Some((start..end, fault));
             return Some(end);
         };
-        // Broken notes don't spoil a reply, so what follows their fault must still be looked at.
+        // Broken notes don't make a reply unusable, so the text after their error is still scanned.
         let past = if topic == Topic::Notes { end } else { self.block_end(start).max(end) };
         self.stumble = Some((start..end, fault)).filter(|_| topic == Topic::Notes);
         self.push(start..past, Kind::Broken { topic, fault, at: end })
     }
 
-    /// The text ends like `{"deleg`.
+    /// Scans an object that is cut off inside its first key, like `{"deleg`.
     fn first_key_cut_off(&mut self, start: usize) -> Option<usize> {
         let begun = self.lower[start + 1..].trim_start().strip_prefix('"')?;
         let begun = begun.strip_suffix('"').unwrap_or(begun);
@@ -206,7 +213,7 @@ impl Scanner<'_> {
         self.push(start..end, Kind::Broken { topic, fault: Fault::Unclosed, at: end })
     }
 
-    /// The request's key outside any object that parses.
+    /// Scans the request's key where it occurs outside any object that can be parsed.
     fn loose_request(&mut self, at: usize) -> Option<usize> {
         if !self.lower[at..].starts_with(REQUEST) || !self.is_request_key(at) {
             return None;
@@ -240,8 +247,9 @@ impl Scanner<'_> {
             .map_or((false, after), |value| (true, value.trim_start()));
         match value.strip_prefix(['{', '[']) {
             Some(inside) => {
-                u8::from(in_object) + u8::from(quoted) + u8::from(colon) >= 2
-                    && !self.elides(self.lower.len() - inside.len())
+                let signs_of_a_key =
+                    [in_object, quoted, colon].into_iter().filter(|&sign| sign).count();
+                signs_of_a_key >= 2 && !self.elides(self.lower.len() - inside.len())
             }
             None => {
                 colon
@@ -252,13 +260,14 @@ impl Scanner<'_> {
         }
     }
 
-    /// An ellipsis marks a sketch of JSON, not an attempt at it.
+    /// Whether an ellipsis follows. It marks a sketch of JSON, as opposed to an attempt at it.
     fn elides(&self, at: usize) -> bool {
         let rest = self.text[at..].trim_start();
         rest.starts_with("...") || rest.starts_with('…')
     }
 
-    /// Past the brace that matches the first one from `start`. In broken JSON, quotes can't be trusted to pair up.
+    /// The offset just past the brace that matches the first one from `start`. Quotes are ignored,
+    /// because in broken JSON they may not pair up.
     fn block_end(&self, start: usize) -> usize {
         let mut depth = 0_isize;
         let last = self.text[start..].match_indices(['{', '}']).find(|&(_, brace)| {
@@ -279,7 +288,7 @@ impl Scanner<'_> {
     }
 }
 
-/// Whether what stands between the two is only mentioned, as in "the `</think>` tag".
+/// Whether the text between `before` and `after` is in quotes, as in "the `</think>` tag".
 fn is_quoted(before: &str, after: &str) -> bool {
     !before.ends_with("```")
         && ['`', '"', '\'']

@@ -40,16 +40,16 @@ fn is_call(object: &Object, tools: &[&str]) -> bool {
         name.starts_with("mcp__") || tools.iter().any(|tool| tool.eq_ignore_ascii_case(name))
     };
     let names_tool = NAME_KEYS.iter().filter_map(|key| object.get(key)?.text()).any(is_tool);
-    let wrapped = object.all("function").chain(object.all("tool_calls")).flat_map(Json::items);
-    let mut wrapped =
-        wrapped.filter_map(|it| if let Json::Object(it) = it { Some(it) } else { None });
+    let mut wrapped = object.all("function").chain(object.all("tool_calls")).flat_map(Json::items);
+
     (names_tool && ARGUMENT_KEYS.iter().any(|key| object.get(key).is_some()))
-        || wrapped.any(|inner| is_call(inner, tools))
+        || wrapped.any(|value| matches!(value, Json::Object(inner) if is_call(inner, tools)))
 }
 
 /// The text without the agent's thinking, quoted tool output and JSON objects.
 fn own_words(text: &str, spans: &[Span]) -> String {
-    let (mut words, mut from) = (String::new(), 0);
+    let mut words = String::new();
+    let mut from = 0;
     for span in spans {
         words.push_str(&text[from..span.range.start]);
         from = span.range.end;
@@ -57,11 +57,12 @@ fn own_words(text: &str, spans: &[Span]) -> String {
     words + &text[from..]
 }
 
-/// An opening counts unless it is shown as an example: in inline code, or in a code block that
-/// more words follow.
+/// Whether the text opens a tool call. An example doesn't count, which is an opening in inline code
+/// or in a code block that more text follows.
 fn has_opening(words: &str) -> bool {
     let opens = |text: &str| OPENINGS.iter().any(|opening| text.contains(opening));
-    let (mut in_block, mut in_last_block) = (false, false);
+    let mut in_block = false;
+    let mut in_last_block = false;
     for line in words.lines().map(str::trim).filter(|line| !line.is_empty()) {
         if line.starts_with("```") {
             in_block = !in_block;

@@ -1,9 +1,10 @@
-//! Why nothing was dispatched, and what to do instead.
+//! The errors for a reply that the hub can't act on. Each says what to do instead.
 
 use super::{MAX_BYTES, MAX_ENTRIES, MAX_NESTING, MAX_PASTED_BYTES};
 use crate::text;
 
-/// A reply that the hub can't act on. The message is written to the agent, except for [`Self::Pasted`].
+/// Why the hub can't act on a reply. The message is addressed to the agent, except for
+/// [`Self::Pasted`].
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ReplyError {
     #[error("Your reply was empty. Reply with your result, or say what stopped you.")]
@@ -29,7 +30,7 @@ pub enum ReplyError {
     )]
     UnknownAgent {
         name: String,
-        /// The likeliest first.
+        /// The names that the agent may use, with the most similar one first.
         valid: Vec<String>,
     },
     #[error(
@@ -62,7 +63,7 @@ pub enum ReplyError {
          tool-calling interface. If that was only an example, send your result again without it."
     )]
     ToolCallAsText,
-    /// From [`read_pasted`](super::read_pasted): the same causes, worded for a person.
+    /// An error of [`read_pasted`](super::read_pasted), which is worded for the operator.
     #[error("{}", .0.for_operator())]
     Pasted(Box<ReplyError>),
 }
@@ -80,12 +81,13 @@ impl ReplyError {
         Self::UnknownAgent { name: shown(name), valid }
     }
 
-    /// A syntax error at byte `at` of `reply`. An agent can't count lines, so the words there are quoted too.
+    /// A syntax error at byte `at` of `reply`. An agent can't count lines, so the message quotes
+    /// the text there too.
     pub(super) fn syntax(reply: &str, at: usize, expected: &str) -> Self {
         let before = &reply[..at];
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, column) =
-            (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1);
+        let line = before.matches('\n').count() + 1;
+        let column = before[line_start..].chars().count() + 1;
         let near = shown(
             &reply[reply.floor_char_boundary(at.saturating_sub(NAME_WIDTH / 2)).max(line_start)..],
         );
@@ -120,7 +122,7 @@ impl ReplyError {
 
 const NAME_WIDTH: usize = 60;
 
-/// An agent's words as a message quotes them: one short line that can't steer a terminal.
+/// Quotes an agent's words for a message, as one short line without control characters.
 pub(super) fn shown(words: &str) -> String {
     format!("`{}`", text::visible(&text::headline(words, NAME_WIDTH)))
 }

@@ -1,16 +1,23 @@
-//! The shape that a TOML file should have, and reading one against it.
+//! Describes the shape that a TOML file must have, and holds the values that have been checked
+//! against it.
+//!
+//! A [`Schema`] is constant data, and a [`Node`] keeps its line for error messages. This module
+//! never reads a file.
 
 mod node;
 
 pub(crate) use node::{Node, Value};
 
+/// The keys of a table, each with the schema of its value.
 pub(crate) type Fields = &'static [(&'static str, Schema)];
 
-/// Judges a string. The error says what it must be.
+/// Checks a string. The error completes the sentence "it must be …".
 pub(crate) type Check = fn(&str) -> Result<(), &'static str>;
 
+/// The values that are allowed at one place in a TOML file.
 pub(crate) enum Schema {
     Text(Check),
+    /// One of these words.
     Word(&'static [&'static str]),
     /// Text in another module's syntax. The error is that module's reason for refusing it.
     Parsed(fn(&str) -> Result<(), String>),
@@ -20,13 +27,13 @@ pub(crate) enum Schema {
     /// A TCP port.
     Port,
     Dollars,
-    /// Above 0, and at most 1.
+    /// A fraction that is above 0 and at most 1.
     Share,
     List(&'static Schema),
     /// A list, whose brackets may be left out around one item.
     OneOrMore(&'static Schema),
     Table(Fields),
-    /// The second, where a table is given; else the first.
+    /// A value of the second schema if a table is given, and otherwise of the first.
     OrTable(&'static Schema, &'static Schema),
     /// Another program's table, of which we read only these keys.
     Foreign(Fields),
@@ -39,7 +46,8 @@ pub(crate) const TEXT: Schema = Schema::Text(exact);
 pub(crate) const PROSE: Schema =
     Schema::Text(|text| require(!text.trim().is_empty(), "some text, and not empty"));
 
-/// A name or a command, in which a space that only looks like one would silently change the meaning.
+/// Checks a name or a command. It refuses invisible characters, because one that looks like a space
+/// would silently change the meaning.
 pub(crate) fn exact(text: &str) -> Result<(), &'static str> {
     require(!text.trim().is_empty(), "some text, and not empty")?;
     require(
@@ -48,10 +56,12 @@ pub(crate) fn exact(text: &str) -> Result<(), &'static str> {
     )
 }
 
+/// Whether `c` is a non-ASCII space or has no width.
 pub(crate) fn is_invisible(c: char) -> bool {
     !c.is_ascii() && (c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'))
 }
 
+/// Fails with `wanted` unless the condition holds.
 pub(crate) fn require(holds: bool, wanted: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(wanted) }
 }

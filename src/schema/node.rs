@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+/// A TOML value that has been checked against its schema, with the line that it is on.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub line: usize,
     pub value: Value,
 }
 
+/// The content of a [`Node`].
 #[derive(Clone, Debug)]
 pub enum Value {
     Text(String),
@@ -17,7 +19,8 @@ pub enum Value {
     Number(f64),
     List(Vec<Node>),
     Table(BTreeMap<String, Node>),
-    /// Already reported, and kept so that it isn't reported as missing too.
+    /// An invalid value that has been reported. It is kept so that it isn't reported as missing
+    /// too.
     Bad,
 }
 
@@ -59,7 +62,7 @@ impl Node {
     }
 }
 
-/// One line, and never the same for two values.
+/// Writes the value on one line. Different values never give the same text.
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.value {

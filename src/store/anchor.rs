@@ -1,7 +1,7 @@
-//! How far each run has come, noted outside the project.
+//! Anchors: small files in the state folder that say how long each run's record is.
 //!
-//! A journal that is cut back to an earlier seal is as well signed as it was then. Only something
-//! that its editor can't reach can tell that there was more.
+//! A journal that is cut back to an earlier seal still has valid signatures. Only a file that is
+//! kept apart from the journal can show that there was more.
 
 use std::fs::File;
 use std::io;
@@ -13,12 +13,13 @@ use super::private::private_folder;
 use super::{Error, Journal, Result, RunId};
 use crate::text::decode;
 
+/// A run's anchor file, open for writing.
 pub(super) struct Anchor {
     file: File,
     path: PathBuf,
 }
 
-/// The least that a run's record must hold.
+/// The length that an anchor says a run's record has at least.
 #[derive(Clone, Copy)]
 pub(super) struct Reach {
     pub seals: u64,
@@ -26,7 +27,8 @@ pub(super) struct Reach {
 }
 
 impl Journal {
-    /// Named for the run's first event too, since runs of two projects may share an id.
+    /// The path of a run's anchor. Its name includes the hash of the first event, because runs of
+    /// two projects may share an id.
     pub(super) fn anchor_path(&self, run: &RunId, state: &Path) -> Result<PathBuf> {
         let sql = "SELECT hash FROM events WHERE run = ? ORDER BY seq LIMIT 1";
         let first: Vec<(Vec<u8>,)> = self.query(sql, [self.key(run)?])?;
@@ -42,7 +44,8 @@ impl Anchor {
         Ok(Self { file: file.map_err(Error::file(&path))?, path })
     }
 
-    /// One small write in place, and no sync: an anchor that lags only vouches for less.
+    /// Records the new length, with one small write in place. It isn't synced, because an anchor
+    /// that lags behind only vouches for less.
     pub fn advance(&self, head: &Head) -> Result<()> {
         let line = format!("{:20} {:20}\n", head.seals, head.events.length);
         self.file.write_all_at(line.as_bytes(), 0).map_err(Error::file(&self.path))
@@ -50,6 +53,7 @@ impl Anchor {
 }
 
 impl Reach {
+    /// Reads an anchor. Returns `None` if it is missing or doesn't hold two numbers.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let bytes = match std::fs::read(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),

@@ -1,4 +1,4 @@
-//! Follows a record line by line, and finds the first place where it isn't as it was signed.
+//! Verifies a record line by line, and finds the first place where it differs from what was signed.
 
 use std::collections::HashSet;
 
@@ -10,6 +10,7 @@ use super::chain::{Head, digest};
 use super::record::blobs_in;
 use super::{Line, PublicKey};
 
+/// The result of verifying a record.
 pub type Finding = Result<Verified, Fault>;
 
 /// A record that is as it was signed.
@@ -18,7 +19,7 @@ pub struct Verified {
     pub key: PublicKey,
     /// How the run had stopped, if it had.
     pub status: Option<String>,
-    /// Whether anything vouches that the record isn't an earlier state of a longer one.
+    /// Whether an anchor confirms that the record isn't an earlier state of a longer one.
     pub anchored: bool,
     /// When the export was made, if it is one.
     pub exported: Option<String>,
@@ -29,6 +30,7 @@ pub struct Verified {
 /// A point at which the run's owner took it over with a new token or key.
 #[derive(Debug, Serialize)]
 pub struct Reclaim {
+    /// The number of the event that records the takeover.
     pub event: u64,
     /// The key that signed the events before it.
     pub earlier_key: String,
@@ -44,7 +46,7 @@ impl Verified {
     }
 }
 
-/// `event` is the first event that is in doubt.
+/// Why a record doesn't verify. `event` is the first event that can't be trusted.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Fault {
@@ -62,6 +64,8 @@ pub enum Fault {
     #[error(
         "event {event}, or something stored with it up to event {last}, doesn't match its signature"
     )]
+    /// The hashes are consistent but the signature is not, so the change can only be traced to a
+    /// transaction.
     Forged { event: u64, last: u64 },
     #[error("event {event} is signed by an unknown key, {key}")]
     UnknownKey { event: u64, key: String },
@@ -79,6 +83,7 @@ pub enum Fault {
     Unreadable { event: u64, line: u64 },
 }
 
+/// A verification in progress. It is given a record's lines in order, and keeps the first fault.
 pub(super) struct Audit {
     /// The key that must have signed the end of the record.
     key: Option<PublicKey>,
@@ -88,19 +93,31 @@ pub(super) struct Audit {
     head: Head,
     fault: Option<Fault>,
     /// The lengths of the two chains at the last seal.
-    sealed: (u64, u64),
+    sealed: ChainLengths,
     /// The hash of the run's summary, as the last seal has it.
     summary: String,
     blobs: HashSet<String>,
     /// The blobs that the last event named, and that haven't come yet.
     owed: HashSet<String>,
     status: Option<String>,
-    /// An export's time, and whether it was anchored.
-    end: Option<(String, bool)>,
+    end: Option<ExportEnd>,
+}
+
+/// The numbers of events and of transcript entries at some point of a record.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct ChainLengths {
+    events: u64,
+    entries: u64,
+}
+
+/// What the last line of an export says.
+struct ExportEnd {
+    exported: String,
+    anchored: bool,
 }
 
 impl Audit {
-    /// With no `key`, every signature is a stranger's.
+    /// Starts to verify a run. With no `key`, every signature counts as that of an unknown key.
     pub fn new(run: &str, key: Option<PublicKey>) -> Self {
         Self {
             key,
@@ -108,7 +125,7 @@ impl Audit {
             reclaims: Vec::new(),
             head: Head::new(run),
             fault: None,
-            sealed: (0, 0),
+            sealed: ChainLengths::default(),
             summary: String::new(),
             blobs: HashSet::new(),
             owed: HashSet::new(),
@@ -117,6 +134,8 @@ impl Audit {
         }
     }
 
+    /// Checks the next line. After a fault, it only looks for an event that seemed to be removed
+    /// but was moved.
     pub fn take(&mut self, line: &Line) {
         match (&self.fault, line) {
             (None, _) => self.fault = self.check(line).err(),
@@ -134,10 +153,12 @@ impl Audit {
         self.fault.get_or_insert(fault(self.head.events.length + 1));
     }
 
+    /// Ends the verification of a journal. `summary` is the hash of the run's row in the list of
+    /// runs.
     pub fn close_journal(mut self, reach: Option<Reach>, summary: &str) -> Finding {
         self.check_signer();
         if let Some(Reach { seals, events }) = reach.filter(|reach| reach.seals > self.head.seals) {
-            let event = self.sealed.0 + 1;
+            let event = self.sealed.events + 1;
             self.fail(|_| Fault::CutOff { event, events, seals });
         }
         let is_listed_truly = self.summary == summary;
@@ -145,23 +166,26 @@ impl Audit {
         if is_listed_truly { Ok(intact) } else { Err(Fault::Summary) }
     }
 
+    /// Ends the verification of an export, which must have a signed last line.
     pub fn close_export(mut self) -> Finding {
         self.check_signer();
         if self.end.is_none() {
             self.fail(|event| Fault::Endless { event });
         }
-        let anchored = self.end.as_ref().is_some_and(|end| end.1);
+        let anchored = self.end.as_ref().is_some_and(|end| end.anchored);
         self.close(anchored)
     }
 
-    /// Each key vouches for the one before it, so only the last one has to be known.
+    /// Checks that the expected key signed the last transaction. Each key vouches for the one
+    /// before it, so only the last has to be known.
     fn check_signer(&mut self) {
         if let Some((signer, event)) = self.signer.filter(|(signer, _)| self.key != Some(*signer)) {
             self.fault.get_or_insert(Fault::UnknownKey { event, key: signer.to_string() });
         }
     }
 
-    /// The key may change only in a transaction that reclaims the run from the key before it.
+    /// Accepts the key of the next seal. The key may change only in a transaction that reclaims the
+    /// run from the previous key.
     fn admit_signer(&mut self, key: &str, event: u64) -> Result<(), Fault> {
         let unknown = || Fault::UnknownKey { event, key: key.to_owned() };
         let parsed = key.parse().ok().filter(|parsed: &PublicKey| parsed.to_string() == key);
@@ -182,16 +206,16 @@ impl Audit {
     }
 
     fn close(self, anchored: bool) -> Finding {
-        let is_sealed = self.sealed.0 > 0 && self.sealed == self.lengths();
+        let is_sealed = self.sealed.events > 0 && self.sealed == self.lengths();
         let Self { key, head, fault, status, end, sealed, reclaims, .. } = self;
         match (fault, key.filter(|_| is_sealed)) {
             (Some(fault), _) => Err(fault),
-            (None, None) => Err(Fault::Unsigned { event: sealed.0 + 1 }),
+            (None, None) => Err(Fault::Unsigned { event: sealed.events + 1 }),
             (None, Some(key)) => Ok(Verified {
                 key,
                 status,
                 anchored,
-                exported: end.map(|end| end.0),
+                exported: end.map(|end| end.exported),
                 reclaims,
                 head,
             }),
@@ -199,7 +223,8 @@ impl Audit {
     }
 
     fn check(&mut self, line: &Line) -> Result<(), Fault> {
-        let (last, entry) = (self.head.events.length, self.head.entries.length + 1);
+        let last = self.head.events.length;
+        let entry = self.head.entries.length + 1;
         let event = last + 1;
         require(self.end.is_none(), Fault::Added { event })?;
         let is_blob = matches!(line, Line::Blob { .. });
@@ -218,18 +243,18 @@ impl Audit {
             Line::Seal { number, events, entries, summary, key, signature } => {
                 require(*events <= last, Fault::Removed { event })?;
                 require(*entries < entry, Fault::Transcript { entry })?;
-                // A transaction that holds only transcript goes by the event before it.
-                let event = (self.sealed.0 + 1).min(last);
+                // A fault in a transaction without events is reported at the event before it.
+                let event = (self.sealed.events + 1).min(last);
                 self.head.seals += 1;
                 require(*number == self.head.seals, Fault::Unsigned { event })?;
                 self.admit_signer(key, event)?;
-                self.sealed = (*events, *entries);
+                self.sealed = ChainLengths { events: *events, entries: *entries };
                 self.summary.clone_from(summary);
                 let is_signed = self.is_signed(&self.head.seal(summary), signature);
                 require(is_signed && self.sealed == self.lengths(), Fault::Forged { event, last })
             }
             Line::End { exported, anchored, signature } => {
-                self.end = Some((exported.clone(), *anchored));
+                self.end = Some(ExportEnd { exported: exported.clone(), anchored: *anchored });
                 let message = self.head.end(exported, *anchored);
                 require(self.is_signed(&message, signature), Fault::Endless { event })
             }
@@ -238,9 +263,10 @@ impl Audit {
 
     fn on_event(&mut self, body: &str, hash: &str) -> Result<(), Fault> {
         let link = self.head.events.push(body);
-        let (event, json) = (self.head.events.length, parse(body));
+        let event = self.head.events.length;
+        let json = parse(body);
         match json["seq"].as_u64() {
-            // Until it turns up further on.
+            // The event counts as removed unless it turns up later.
             Some(seq) if seq > event => return Err(Fault::Removed { event }),
             Some(seq) if seq < event => return Err(Fault::Reordered { event }),
             _ => require(hex::encode(link) == hash, Fault::Changed { event })?,
@@ -257,8 +283,8 @@ impl Audit {
         Ok(())
     }
 
-    fn lengths(&self) -> (u64, u64) {
-        (self.head.events.length, self.head.entries.length)
+    fn lengths(&self) -> ChainLengths {
+        ChainLengths { events: self.head.events.length, entries: self.head.entries.length }
     }
 
     fn is_signed(&self, message: &str, signature: &str) -> bool {

@@ -1,4 +1,4 @@
-//! A run's two hash chains, and the exact words that are signed about them.
+//! A run's two hash chains, and the exact messages that are signed about them.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ pub(super) fn digest(text: &str) -> Hash {
     Sha256::digest(text).into()
 }
 
-/// It begins with the run's id, so no link of it fits into another run.
+/// A hash chain. It starts from the run's id, so none of its links fits into another run.
 #[derive(Clone, Debug)]
 pub(super) struct Chain {
     pub length: u64,
@@ -39,19 +39,21 @@ impl fmt::Display for Chain {
     }
 }
 
-/// How far a run's record has come.
+/// The current ends of a run's two chains, and its number of seals. A seal is the signature of one
+/// transaction.
 #[derive(Clone, Debug)]
 pub(super) struct Head {
     pub run: String,
     pub events: Chain,
-    /// Of all its transcripts.
+    /// The chain over the entries of all the run's transcripts.
     pub entries: Chain,
     pub seals: u64,
 }
 
 impl Head {
     pub fn new(run: &str) -> Self {
-        let (events, entries) = (Chain::of_events(run), Chain::new("entries", run));
+        let events = Chain::of_events(run);
+        let entries = Chain::new("entries", run);
         Self { run: run.to_owned(), events, entries, seals: 0 }
     }
 
@@ -59,12 +61,12 @@ impl Head {
         self.entries.push(&format!("{step} {take} {position} {body}"))
     }
 
-    /// What a transaction signs.
+    /// The message that is signed for a transaction.
     pub fn seal(&self, summary: &str) -> String {
         format!("harness-tui seal {self} {summary}")
     }
 
-    /// What an export signs.
+    /// The message that is signed at the end of an export.
     pub fn end(&self, exported: &str, anchored: bool) -> String {
         format!("harness-tui end {self} {exported} {anchored}")
     }

@@ -1,9 +1,11 @@
-//! What the operator did with a run's changes, which happens when no hub is there to record it.
+//! Whether the operator applied or discarded a run's changes. This is not an event, because no hub
+//! is running when it happens.
 
 use super::{Journal, Result, RunId};
 use crate::engine::ApplyStatus;
 
 impl Journal {
+    /// Whether the run's changes were applied or discarded, or `None` if neither has happened.
     pub fn fate(&self, run: &RunId) -> Result<Option<ApplyStatus>> {
         let rows: Vec<(bool,)> =
             self.query("SELECT applied FROM fates WHERE run = ?", [self.key(run)?])?;

@@ -7,13 +7,14 @@ use cap_std::fs::{Dir, OpenOptions};
 
 use super::{Error, Result};
 
+/// An open folder, with its path for error messages.
 pub(super) struct Folder {
     pub dir: Dir,
     pub path: PathBuf,
 }
 
 impl Folder {
-    /// Readers see the old text or the new, never a part.
+    /// Replaces a file atomically, so that readers see the old text or the new and never a part.
     pub fn replace(&self, name: &str, text: &str) -> Result<()> {
         let draft = format!("{name}.{}.tmp", std::process::id());
         let written = self.dir.write(&draft, text);
@@ -27,6 +28,7 @@ impl Folder {
         appended.map_err(Error::file(self.path.join(name)))
     }
 
+    /// Reads the last `bytes` bytes of a file. Anything but a regular file reads as empty.
     pub fn read_end(&self, name: &str, bytes: u64) -> io::Result<Vec<u8>> {
         if !self.dir.metadata(name)?.is_file() {
             return Ok(Vec::new());
@@ -38,7 +40,7 @@ impl Folder {
         Ok(end)
     }
 
-    /// A `.gitignore` that is there already is the user's.
+    /// Writes a `.gitignore`, unless there is one already, which may be the user's.
     pub fn ignore(&self, patterns: &str) -> Result<()> {
         match self.dir.symlink_metadata(".gitignore") {
             Ok(_) => Ok(()),

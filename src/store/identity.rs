@@ -1,13 +1,14 @@
-//! Tells which project a folder is, wherever it has been moved.
+//! Recognizes which project a folder is, even after it has been moved.
 //!
-//! Each project has a folder `STATE/projects/ID`, with a [`Registration`]. A folder is known again
-//! by two signs, so that losing either one loses no run:
+//! Each project has a folder `STATE/projects/ID`, with a [`Registration`]. A project is recognized
+//! in two ways, so that losing either one loses no run:
 //!
-//! - its *marker*, a file that holds the id. It lies in the git directory, where `git clean` and
+//! - By its *marker*, a file that holds the id. It lies in the git directory, where `git clean` and
 //!   `git stash` don't reach and no clone gets it. It also survives a move to another file system.
-//! - its inode and birth time, which survive a rename, and which no copy has.
+//! - By its folder's inode and birth time, which survive a rename, and which no copy has.
 //!
-//! A copy has the marker too. It is a new project as long as the original is still in its place.
+//! A copy has the marker too. It counts as a new project as long as the original is still in its
+//! place.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -25,7 +26,7 @@ use crate::config::{Locations, Marker};
 
 const REGISTRATION: &str = "project.json";
 
-/// A project, which may not have been registered yet.
+/// A project's id and registration. The project may not have been registered yet.
 #[derive(Clone, Debug)]
 pub(super) struct Identity {
     pub id: String,
@@ -34,21 +35,24 @@ pub(super) struct Identity {
     pub is_registered: bool,
 }
 
-/// What has to be moved for the things that are stored by a project's path.
+/// How a project's path has changed, so that data which is stored by path can be moved.
 #[derive(Clone, Debug, Default)]
 pub struct Relocation {
-    /// Another project was last seen at this path. Until it turns up again, it goes by this one.
+    /// Set if another project was last seen at this path. It is the placeholder path under which
+    /// that project's data is kept until the project is found again.
     pub replaced: Option<PathBuf>,
     /// Where this project was last seen, if that was somewhere else.
     pub moved_from: Option<PathBuf>,
 }
 
+/// The content of a project's `project.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Registration {
-    /// Where it was last seen. A path needn't be UTF-8.
+    /// Where the project was last seen. A path needn't be UTF-8.
     path: OsString,
-    /// The folder in which it was first seen, and that in which it was last seen.
+    /// The folder in which the project was first seen.
     first_inode: Option<Inode>,
+    /// The folder in which the project was last seen.
     inode: Option<Inode>,
     /// The name of its marker in the git directory, if it has been seen in a repository.
     git_marker: Option<OsString>,
@@ -62,8 +66,8 @@ pub(super) struct StoreNames {
     pub memory: String,
 }
 
-/// File systems give a freed inode number out again, so the birth time is part of it. The device
-/// is not, since its number can change with each boot.
+/// Identifies a folder across renames. File systems reuse inode numbers, so the birth time is
+/// included. The device is not, because its number can change with each boot.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Inode {
     number: u64,
@@ -71,7 +75,7 @@ struct Inode {
 }
 
 impl Inode {
-    /// `None` on a file system that keeps no birth times.
+    /// Returns `None` on a file system that keeps no birth times.
     fn of(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
         Some(Self { number: metadata.ino(), born: metadata.created().ok()? })
@@ -79,7 +83,8 @@ impl Inode {
 }
 
 impl StoreNames {
-    /// `seed` is the project's path, or its id if an earlier project at that path has these names.
+    /// Derives the names from `seed`. That is the project's path, or its id if an earlier project
+    /// at that path has taken the path's names.
     pub fn new(project: &Path, seed: &Path) -> Self {
         let hash = |bytes: &[u8]| hex::encode(Sha256::digest(bytes));
         let name = project.file_name().unwrap_or_default().to_string_lossy();
@@ -97,15 +102,16 @@ impl Identity {
     /// Finds the project in `places.project`, and notes where it is now. A folder that is no
     /// project yet gets an identity that is stored only by [`Identity::register`].
     pub fn find(places: &Locations) -> Result<Self> {
-        let (registry, project) = (Registry(places.state.join("projects")), &places.project);
+        let registry = Registry(places.state.join("projects"));
+        let project = &places.project;
         let _lock = registry.lock()?;
         let marked = marked_id(&Marker::of(project, &places.home));
         let marked = marked.map(|id| registry.load(id)).transpose()?.flatten();
         let known = match marked {
             Some(known) if known.registration.path == *project => Some(known),
             marked => {
-                let by_inode = registry.all()?.into_iter().find(|it| it.has_folder(places));
-                by_inode.or(marked.filter(|it| !it.is_still_in_place(&places.home)))
+                let by_inode = registry.all()?.into_iter().find(|known| known.has_folder(places));
+                by_inode.or(marked.filter(|known| !known.is_still_in_place(&places.home)))
             }
         };
         let Some(mut known) = known else { return Self::new(places, &registry) };
@@ -124,8 +130,8 @@ impl Identity {
         Ok(known)
     }
 
-    /// Stores a new project's identity. Two processes that start in one folder at once have found
-    /// the same one.
+    /// Stores a new project's identity. If two processes start in one folder at once, both compute
+    /// the same identity.
     pub fn register(&self, places: &Locations) -> Result<()> {
         let registry = Registry(places.state.join("projects"));
         let file = registry.file(&self.id);
@@ -139,8 +145,8 @@ impl Identity {
         registry.save(&marked)
     }
 
-    /// Takes over stores of format version 1 that bear the name of an earlier path, unless they are
-    /// another project's.
+    /// Takes over the stores of format version 1 that are named after an earlier path of the
+    /// project, unless they belong to another project.
     pub fn adopt(&mut self, places: &Locations, names: StoreNames) -> Result<()> {
         let registry = Registry(places.state.join("projects"));
         let _lock = registry.lock()?;
@@ -157,7 +163,8 @@ impl Identity {
     }
 
     fn new(places: &Locations, registry: &Registry) -> Result<Self> {
-        let (project, others) = (&places.project, registry.all()?);
+        let project = &places.project;
+        let others = registry.all()?;
         let inode = Inode::of(project);
         let id_for = |attempt: usize| {
             hex::encode(&Sha256::digest(format!("{project:?} {inode:?} {attempt}"))[..8])
@@ -184,7 +191,8 @@ impl Identity {
         Ok(Self { id, registration, relocation, is_registered: false })
     }
 
-    /// Whether `places.project` is the very folder in which this project was first or last seen.
+    /// Whether `places.project` is the same folder, by its inode, as the one in which this project
+    /// was first or last seen.
     fn has_folder(&self, places: &Locations) -> bool {
         let Registration { path, first_inode, inode, git_marker, .. } = &self.registration;
         let here = Inode::of(&places.project);
@@ -215,8 +223,8 @@ impl Identity {
         marked_id(&Marker::of(path, home)).as_ref() == Some(&self.id)
     }
 
-    /// Writes the marker unless it is there, and returns its name if it lies in a git directory.
-    /// A folder in which it can't be written is known by its inode alone.
+    /// Writes the marker unless it is there, and returns its name if it lies in a git directory. If
+    /// it can't be written, the folder is recognized by its inode alone.
     fn mark(&self, places: &Locations) -> Option<OsString> {
         let marker = Marker::of(&places.project, &places.home);
         if marked_id(&marker).as_ref() != Some(&self.id) {
@@ -234,9 +242,14 @@ impl Identity {
 
 /// The id in a marker. It becomes part of a path, so anything but an id is ignored.
 fn marked_id(marker: &Marker) -> Option<String> {
-    let is_small_file =
-        marker.file().symlink_metadata().is_ok_and(|it| it.is_file() && it.len() < 64);
-    let text = is_small_file.then(|| fs::read_to_string(marker.file()).ok())??;
+    let is_small_file = marker
+        .file()
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() < 64);
+    if !is_small_file {
+        return None;
+    }
+    let text = fs::read_to_string(marker.file()).ok()?;
     let id = text.trim();
     (!id.is_empty() && id.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| id.to_owned())
 }
@@ -245,13 +258,14 @@ fn marked_id(marker: &Marker) -> Option<String> {
 struct Registry(PathBuf);
 
 impl Registry {
-    /// `None` if no project has been registered yet.
+    /// Locks the registry until the file is dropped. Returns `None` if no project has been
+    /// registered yet.
     fn lock(&self) -> Result<Option<File>> {
         match File::open(&self.0) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => {
-                opened.and_then(|it| it.lock().map(|()| Some(it))).map_err(Error::file(&self.0))
-            }
+            opened => opened
+                .and_then(|folder| folder.lock().map(|()| Some(folder)))
+                .map_err(Error::file(&self.0)),
         }
     }
 
@@ -274,7 +288,8 @@ impl Registry {
         }))
     }
 
-    /// A registration that is damaged concerns only its own project, so it is left out here.
+    /// All registered projects. A damaged registration affects only its own project, so it is
+    /// skipped.
     fn all(&self) -> Result<Vec<Identity>> {
         let folders = match self.0.read_dir() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -284,10 +299,11 @@ impl Registry {
         Ok(ids.filter_map(|id| self.load(id).ok().flatten()).collect())
     }
 
-    /// Notes that the project which was last seen at `path` is no longer there, and returns the path
-    /// that stands for its unknown place.
+    /// Records that the project which was last seen at `path` is no longer there, and returns the
+    /// placeholder path that it gets.
     fn vacate(&self, path: &Path) -> Result<Option<PathBuf>> {
-        let Some(mut earlier) = self.all()?.into_iter().find(|it| it.registration.path == *path)
+        let Some(mut earlier) =
+            self.all()?.into_iter().find(|known| known.registration.path == *path)
         else {
             return Ok(None);
         };

@@ -1,4 +1,5 @@
-//! The project's SQLite journal: opening it, and reading runs back.
+//! The project's SQLite journal. This file opens it and reads runs back, and `writer` appends to
+//! it.
 
 use std::fmt;
 use std::fs::File;
@@ -20,7 +21,7 @@ use super::{Error, Layout, Result, RunId};
 use crate::engine::{AttemptFailure, Event, EventEnvelope, Run, StopReason, StoredText};
 use crate::turn::Usage;
 
-/// The schema's version is the number of these that have been applied.
+/// The schema's migrations. Its version is the number of those that have been applied.
 const MIGRATIONS: &[M<'_>] = &[M::up(include_str!("migrations/1.sql"))];
 
 /// A run, as listings show it.
@@ -39,7 +40,7 @@ pub struct RunSummary {
     pub updated: Timestamp,
     pub steps: usize,
     pub usage: Usage,
-    /// Of its consensus loops.
+    /// The mode of its consensus loops, if it has any.
     pub mode: Option<String>,
     /// False if its hub was still at work, or died at it.
     stopped: bool,
@@ -63,6 +64,7 @@ impl RunSummary {
     }
 }
 
+/// A connection to the database that holds all of a project's runs.
 pub struct Journal {
     pub(super) db: Connection,
     path: PathBuf,
@@ -70,11 +72,13 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// For reading. A project that has no journal yet gets none, and reads as empty.
+    /// Opens the journal for reading. A project that has no journal yet doesn't get one, and reads
+    /// as empty.
     pub fn open(layout: &Layout) -> Result<Self> {
         Self::connect(layout, layout.journal().exists().then(|| layout.journal()))
     }
 
+    /// Opens the journal for writing, and creates it if need be.
     pub fn create(layout: &Layout) -> Result<Self> {
         layout.register()?;
         // SQLite gives its other files the mode of this one.
@@ -129,7 +133,7 @@ impl Journal {
         Ok(Self { db, path, layout: layout.clone() })
     }
 
-    /// The newest first.
+    /// All runs, with the newest first.
     pub fn runs(&self) -> Result<Vec<(RunId, RunSummary)>> {
         let rows: Vec<(String, String)> =
             self.query("SELECT id, summary FROM runs ORDER BY key DESC", [])?;
@@ -149,7 +153,7 @@ impl Journal {
         Ok(rows.into_iter().filter_map(read).collect())
     }
 
-    /// The run whose id begins with `prefix`, or else the latest.
+    /// The run whose id begins with `prefix`. Without a prefix, it is the latest run.
     pub fn find(&self, prefix: Option<&str>) -> Result<RunId> {
         let sql =
             "SELECT id FROM runs WHERE substr(id, 1, length(?1)) = ?1 ORDER BY key DESC LIMIT 2";
@@ -163,22 +167,24 @@ impl Journal {
         }
     }
 
-    /// A run's events, once their hash chain has been checked.
+    /// A run's events. Fails if their hash chain is broken.
     pub fn records(&self, run: &RunId) -> Result<Vec<EventEnvelope>> {
         self.records_in(run, ..)
     }
 
-    /// The same, without the work of reading those outside `wanted`.
+    /// Like [`Self::records`], but parses only the events whose numbers are in `wanted`.
     pub fn records_in(
         &self,
         run: &RunId,
         wanted: impl RangeBounds<u64>,
     ) -> Result<Vec<EventEnvelope>> {
         let sql = "SELECT body, hash FROM events WHERE run = ? ORDER BY seq";
-        let (mut chain, mut records) = (Chain::of_events(run.as_str()), Vec::new());
+        let mut chain = Chain::of_events(run.as_str());
+        let mut records = Vec::new();
         let damaged = |cause| Error::Damaged { run: run.clone(), cause };
         self.each_row(sql, [self.key(run)?], |(body, hash): (String, Vec<u8>)| {
-            let (link, seq) = (chain.push(&body), chain.length);
+            let link = chain.push(&body);
+            let seq = chain.length;
             if hash != link {
                 return Err(damaged(format!("event {seq} doesn't match its hash")));
             }
@@ -198,13 +204,13 @@ impl Journal {
         Ok(last.first().map_or(0, |(seq,)| *seq))
     }
 
-    /// The run as its events leave it.
+    /// Rebuilds a run's state from its events.
     pub fn replay(&self, run: &RunId) -> Result<Run> {
         let replayed = Run::replay(&self.records(run)?);
         replayed.map_err(|cause| Error::Damaged { run: run.clone(), cause: cause.to_string() })
     }
 
-    /// The run as an onlooker should see it: interrupted, if its hub has died.
+    /// Like [`Self::replay`], but a run whose hub has died is shown as interrupted.
     pub fn view(&self, id: &RunId) -> Result<Run> {
         let live = self.layout.is_live(id);
         let mut run = self.replay(id)?;
@@ -224,6 +230,7 @@ impl Journal {
         Ok(run)
     }
 
+    /// The whole of a stored text. A long one is read from its blob and checked against its hash.
     pub fn text(&self, text: &StoredText) -> Result<String> {
         match text {
             StoredText::Short(text) => Ok(text.clone()),
@@ -237,6 +244,7 @@ impl Journal {
         }
     }
 
+    /// The run's primary key, by which the other tables refer to it.
     pub(super) fn key(&self, run: &RunId) -> Result<i64> {
         let keys: Vec<(i64,)> = self.query("SELECT key FROM runs WHERE id = ?", [run.as_str()])?;
         keys.first().map(|(key,)| *key).ok_or_else(|| Error::UnknownRun(run.to_string()))
@@ -268,7 +276,8 @@ impl Journal {
         rows.try_for_each(|row| visit(row.map_err(failed)?))
     }
 
-    /// Until it is dropped, every read sees the journal as the first one did.
+    /// Starts a read transaction, unless one is open. Until the result is dropped, every read sees
+    /// the journal as the first one did.
     pub fn freeze(&self) -> Result<Option<impl Sized + '_>> {
         let frozen = self.db.is_autocommit().then(|| self.db.unchecked_transaction());
         frozen.transpose().map_err(|cause| self.failed(cause))
@@ -281,7 +290,7 @@ impl Journal {
 
 fn configured(db: Connection) -> rusqlite::Result<Connection> {
     db.busy_timeout(Duration::from_secs(30))?;
-    // In a journal that was tampered with, these could answer each reader differently.
+    // In a tampered journal, views and triggers could give each reader different data.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     Ok(db)

@@ -1,7 +1,7 @@
 //! Where a project's data is: in its own folder under the state folder, and in the `.harness/` and
 //! `.agents/` that it shows to people and other tools.
 //!
-//! What a run can't do without lies in the state folder, where the user's git can't delete it:
+//! The data that a run depends on lies in the state folder, where the user's git can't delete it:
 //!
 //! ```text
 //! STATE/projects/ID/
@@ -26,12 +26,14 @@ use super::identity::{Identity, Relocation};
 use super::{Error, Result, RunId};
 use crate::config::Locations;
 
-/// These ignore themselves too, so `git status` stays clean while config and teams stay committable.
+/// The `.gitignore` of `.harness/`. It ignores itself too, so that `git status` stays clean while
+/// settings and teams can still be committed.
 const HARNESS_IGNORES: &str =
     "/.gitignore\n/project-id\n/blackboard/\n/circuit-state.json\n/escalation-log.md\n/*.tmp\n";
 const AGENTS_IGNORES: &str = "/.gitignore\n/state.json\n/*.tmp\n";
 const BLACKBOARDS: &str = ".harness/blackboard";
 
+/// The locations of one project's data, and access to the files there.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub(super) places: Locations,
@@ -39,8 +41,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The layout of the project in `places.project`, with any runs of format version 1 brought over.
-    /// It stores nothing for a folder that has never had a run.
+    /// Finds the project in `places.project`, and migrates any runs of format version 1. It stores
+    /// nothing for a folder that has never had a run.
     pub fn open(places: &Locations) -> Result<Self> {
         let mut layout = Self { places: places.clone(), identity: Identity::find(places)? };
         layout.migrate()?;
@@ -50,13 +52,13 @@ impl Layout {
         Ok(layout)
     }
 
-    /// What has become of the project's path since it was last used. Only the first call after a
+    /// How the project's path has changed since it was last used. Only the first call after a
     /// change reports it.
     pub fn relocation(places: &Locations) -> Result<Relocation> {
         Ok(Identity::find(places)?.relocation)
     }
 
-    /// Makes the folder a project. Whatever is about to store something for it calls this first.
+    /// Registers the folder as a project. Call this before storing anything for it.
     pub fn register(&self) -> Result<()> {
         self.identity.register(&self.places)
     }
@@ -88,7 +90,8 @@ impl Layout {
         self.places.project.join(".harness")
     }
 
-    /// Holds what the project's sandboxes keep from one run to the next. All of it can be made again.
+    /// The folder for what the project's sandboxes keep from one run to the next. All of it can be
+    /// recreated.
     pub fn sandbox(&self) -> PathBuf {
         self.folder().join("sandbox")
     }
@@ -117,7 +120,8 @@ impl Layout {
         let target = self.in_state(self.blackboard(run))?.path;
         self.in_project(".harness")?.ignore(HARNESS_IGNORES)?;
         self.in_project(".agents")?.ignore(AGENTS_IGNORES)?;
-        let (links, link) = (self.in_project(BLACKBOARDS)?, self.blackboard_link(run));
+        let links = self.in_project(BLACKBOARDS)?;
+        let link = self.blackboard_link(run);
         match fs::read_link(&link) {
             Ok(known) if known == target => return Ok(()),
             Ok(_) => links.dir.remove_file(run.as_str()).map_err(Error::file(&link))?,
@@ -128,22 +132,25 @@ impl Layout {
         Ok(())
     }
 
-    /// Reading a project must work where it can't be written, so a failure here is no error.
+    /// Recreates the project's links to its blackboards. Failures are ignored, because a project
+    /// that can't be written must still be readable.
     fn restore_blackboard_links(&self) {
         let folders = self.blackboards().read_dir().into_iter().flatten().flatten();
-        for run in folders.filter_map(|it| RunId::stored(it.file_name().into_string().ok()?)) {
+        for run in
+            folders.filter_map(|folder| RunId::stored(folder.file_name().into_string().ok()?))
+        {
             let _ = self.prepare(&run);
         }
     }
 
-    /// Puts a file of the hub's on the blackboard, and says where.
+    /// Writes a file to the `results` folder of a run's blackboard, and returns its path.
     pub fn post(&self, run: &RunId, name: &str, text: &str) -> Result<PathBuf> {
         let folder = self.in_state(self.blackboard(run).join("results"))?;
         folder.replace(name, text)?;
         Ok(folder.path.join(name))
     }
 
-    /// A file of the blackboard, or the last MiB of it.
+    /// Reads a file of a run's blackboard. Of a large file, it reads the last MiB.
     pub fn page(&self, run: &RunId, name: &str) -> Option<String> {
         let bytes = self.in_state(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
         Some(crate::text::decode(&bytes).into_owned())
@@ -167,8 +174,9 @@ impl Layout {
     }
 }
 
-/// No part of the path below `root` may be a link. `root` itself is never made, so that a project
-/// which was moved during a run doesn't reappear at its old path.
+/// Opens a folder below `root`, making it if need be. No part of the path below `root` may be a
+/// link. `root` itself is never made, so that a project which was moved during a run doesn't
+/// reappear at its old path.
 fn open_below(root: &Path, path: &Path) -> Result<Folder> {
     root.metadata().map_err(Error::file(root))?;
     let path = root.join(path);
@@ -181,8 +189,8 @@ fn open_below(root: &Path, path: &Path) -> Result<Folder> {
     Ok(Folder { dir: dir.map_err(Error::file(&path))?, path })
 }
 
-/// An agent's folder in `.agents/`. A name can hold anything, so an odd one is spelled plainly and
-/// kept apart from the others by a hash.
+/// The name of an agent's folder in `.agents/`. An agent's name can hold any character, so an
+/// unusual one is simplified and gets a hash that keeps it unique.
 pub fn agent_folder(name: &str) -> String {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
     if name.chars().all(plain) && (1..=64).contains(&name.len()) && name != "skills" {

@@ -1,4 +1,5 @@
-//! Who owns a run, or the project folder. The system lets go of a lock when its process dies.
+//! File locks that say which hub owns a run or the project folder. The system releases a lock when
+//! its process dies.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -9,18 +10,20 @@ use super::{Error, Layout, Result, RunId, version1};
 
 const IN_PLACE: &str = "in-place";
 
-/// While it lives, no other hub can own the run.
+/// The lock on a run or on the project folder. No other hub can take it until this is dropped.
 pub struct RunLock {
     _file: File,
 }
 
 impl Layout {
+    /// Takes a run's lock. Fails if another hub owns the run.
     pub fn lock(&self, run: &RunId) -> Result<RunLock> {
         if is_held(&version1::lock_file(&self.places.project, run.as_str())) {
             return Err(Error::Busy(run.clone()));
         }
         let (file, path) = self.lock_file(run.as_str())?;
-        // Someone who only looks holds it for an instant; an owner holds it exclusively.
+        // An owner holds the lock exclusively. `is_live` holds it shared for an instant, so retry
+        // then.
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(RunLock { _file: file }),
@@ -33,7 +36,8 @@ impl Layout {
         }
     }
 
-    /// For a run that works in the project folder itself, which only one at a time may.
+    /// Takes the lock for a run that works in the project folder itself, which only one run at a
+    /// time may do.
     pub fn lock_project(&self) -> Result<RunLock> {
         if is_held(&version1::lock_file(&self.places.project, IN_PLACE)) {
             return Err(Error::ProjectBusy);
@@ -61,7 +65,8 @@ impl Layout {
 }
 
 fn is_held(lock: &Path) -> bool {
-    // Anything but a regular file could block whoever opens it.
-    let file = lock.is_file().then(|| File::open(lock).ok()).flatten();
-    file.is_some_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    // Opening anything but a regular file could block.
+    lock.is_file()
+        && File::open(lock)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }

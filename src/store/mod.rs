@@ -1,5 +1,14 @@
-//! What a project keeps on disk: the signed journal, its memory, and the files that show a run's state.
-//! Decides nothing.
+//! Everything that a project keeps on disk: the signed journal, the memory, and the files that show
+//! a run's state. It also mirrors consensus loops to Redis.
+//!
+//! - `journal` stores and reads runs. A commit is atomic and on disk when it returns, and each run
+//!   has one writer at a time.
+//! - `record` signs, verifies and exports what the journal holds.
+//! - `project` finds a project's folders, and writes the files in them.
+//! - `memory` is the key-value store that agents share.
+//!
+//! What an earlier release has stored stays readable. A run is continued only if its record
+//! verifies under the user's key. This module never decides what a run does next.
 
 mod anchor;
 mod audit;
@@ -39,8 +48,10 @@ pub use state_files::StateFiles;
 pub use transcript::TranscriptEntry;
 pub use writer::Writer;
 
+/// The result of an operation on the store.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why the store can't be read or written. Each message says what to try.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("can't use {}: {cause}; check its permissions and the free disk space", path.display())]
@@ -54,7 +65,7 @@ pub enum Error {
     #[error("run {run} is damaged in the journal: {cause}; `harness-tui verify {run}` says more")]
     Damaged { run: RunId, cause: String },
     #[error(
-        "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only your own is obeyed. Read it with `harness-tui show {run}`"
+        "run {run} can't go on, because its record doesn't verify under your key: {fault}. A record says which commands to run, so only one that you signed is continued. Read it with `harness-tui show {run}`"
     )]
     Unverified { run: RunId, fault: Fault },
     #[error("can't use the signing key {}: {problem}", path.display())]
@@ -65,7 +76,7 @@ pub enum Error {
     UnknownRun(String),
     #[error("several runs begin with `{0}`; give more of the id")]
     AmbiguousRun(String),
-    #[error("run {0} is open in another harness-tui; go on there, or quit it first")]
+    #[error("run {0} is open in another harness-tui; continue it there, or quit it first")]
     Busy(RunId),
     #[error("another run is working in this folder; let it end first, or leave out --in-place")]
     ProjectBusy,

@@ -1,4 +1,5 @@
-//! The files that outlive a run: agents' notes, the architect's decisions, the log of escalations.
+//! The files that outlive a run: agents' notes, the architect's decisions and the log of
+//! escalations.
 
 use jiff::Timestamp;
 
@@ -6,9 +7,9 @@ use super::{Layout, Result, RunId, agent_folder};
 use crate::engine::Take;
 use crate::text::decode;
 
-/// The folder of the plan and the decisions, whichever agents made them.
+/// The folder in `.agents/` that holds the plan and the decisions, whichever agents made them.
 pub(super) const PLANNER: &str = "architect";
-/// How much of the end of its notes an agent is given.
+/// How many bytes from the end of its notes an agent is given.
 const RECENT_BYTES: u64 = 6_000;
 
 impl Layout {
@@ -29,7 +30,8 @@ impl Layout {
             .append("escalation-log.md", &format!("{heading}\n\n{}\n\n", entry.trim()))
     }
 
-    /// Opens an entry, and says which take it came from.
+    /// The heading of an entry in one of these files. It names the run, the step and the take that
+    /// the entry came from.
     pub fn heading(at: Timestamp, agent: &str, run: &RunId, take: Take) -> String {
         format!("## {} · {agent} {}", at.strftime("%F %R UTC"), source(run, take))
     }
@@ -37,12 +39,13 @@ impl Layout {
     /// The end of an agent's notes, without the entries of takes that were superseded.
     pub fn recent_notes(&self, agent: &str, run: &RunId, superseded: &[Take]) -> Option<String> {
         let folder = self.agents().join(agent_folder(agent));
-        let end = folder
-            .exists()
-            .then(|| self.in_project(folder).ok()?.read_end("notes.md", RECENT_BYTES).ok())??;
+        if !folder.exists() {
+            return None;
+        }
+        let end = self.in_project(folder).ok()?.read_end("notes.md", RECENT_BYTES).ok()?;
         let text = decode(&end);
         let sources: Vec<_> = superseded.iter().map(|take| source(run, *take)).collect();
-        // An entry whose heading was cut off could be anyone's.
+        // An entry whose heading was cut off could come from a superseded take, so it is dropped.
         let mut keep = (end.len() as u64) < RECENT_BYTES || !text.lines().any(is_heading);
         let kept = text.lines().filter(|line| {
             if is_heading(line) {

@@ -5,14 +5,14 @@ use std::io::{self, Write as _};
 use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _};
 use std::path::Path;
 
-/// Makes the folder that `file` belongs in, for its owner alone.
+/// Makes the folder that `file` belongs in, accessible only to its owner, and returns it.
 pub(super) fn private_folder(file: &Path) -> io::Result<&Path> {
     let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map(|()| folder)
 }
 
-/// Writes 32 random bytes in hexadecimal. The file appears whole or not at all, and of two first
-/// runs the slower takes the other's secret.
+/// Writes 32 random bytes in hexadecimal, unless the file exists. It appears whole or not at all,
+/// so two processes that do this at once end up with the same secret.
 pub fn make_secret(path: &Path) -> io::Result<()> {
     let mut secret = [0; 32];
     getrandom::fill(&mut secret).map_err(|cause| io::Error::other(cause.to_string()))?;

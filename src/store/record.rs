@@ -1,4 +1,5 @@
-//! A run's record as one sequence of lines, whether it is read from the journal or from an export.
+//! A run's signed record: one sequence of lines, whether it is read from the journal or from an
+//! export. This module signs, verifies and exports it.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Read as _};
@@ -22,6 +23,7 @@ const LINE_MIB: u64 = 256;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Line {
+    /// The first line of an export.
     Run {
         format: u32,
         run: String,
@@ -30,11 +32,12 @@ pub enum Line {
         body: String,
         hash: String,
     },
-    /// Follows the first event that names it.
+    /// A long text. It follows the first event that names it.
     Blob {
         hash: String,
         text: String,
     },
+    /// An entry of a step's transcript.
     Entry {
         step: usize,
         take: usize,
@@ -42,6 +45,7 @@ pub enum Line {
         body: String,
         hash: String,
     },
+    /// The signature of one transaction, over both chains at these lengths.
     Seal {
         number: u64,
         events: u64,
@@ -50,7 +54,8 @@ pub enum Line {
         key: String,
         signature: String,
     },
-    /// The exporter's word that nothing follows. `anchored` if an anchor bore that out.
+    /// The exporter's signed statement that nothing follows. `anchored` says whether an anchor
+    /// confirmed that.
     End {
         exported: String,
         anchored: bool,
@@ -67,14 +72,14 @@ impl Journal {
     }
 
     /// The key that the run's last transaction names as its signer. Only [`Journal::verify`] shows
-    /// that it was.
+    /// whether that key really signed it.
     pub fn signer_of(&self, run: &RunId) -> Result<Option<PublicKey>> {
         let sql = "SELECT lower(hex(key)) FROM seals WHERE run = ? ORDER BY number DESC LIMIT 1";
         let keys: Vec<(String,)> = self.query(sql, [self.key(run)?])?;
         Ok(keys.first().and_then(|(key,)| key.parse().ok()))
     }
 
-    /// Hands over a run's lines, whatever state they are in. Only a record that verifies under
+    /// Passes a run's lines to `write`, even if they are damaged. Only a record that verifies under
     /// this user's key gets a signed end.
     pub fn export<E: From<Error>>(
         &self,
@@ -87,7 +92,8 @@ impl Journal {
         let finding =
             self.audit(run, state, signer.as_ref().map(Signer::public_key), &mut write)?;
         if let (Ok(intact), Some(signer)) = (&finding, signer) {
-            let (exported, anchored) = (format!("{:.0}", Timestamp::now()), intact.anchored);
+            let exported = format!("{:.0}", Timestamp::now());
+            let anchored = intact.anchored;
             let signature = signer.sign(intact.head.end(&exported, anchored).as_bytes());
             write(&Line::End { exported, anchored, signature: hex::encode(signature) })?;
         }
@@ -101,7 +107,8 @@ impl Journal {
         key: Option<PublicKey>,
         mut also: impl FnMut(&Line) -> Visited<E>,
     ) -> std::result::Result<Finding, E> {
-        // The anchor first: that of a live run is never ahead of a journal that is read later.
+        // Read the anchor first, so that a live run's anchor is never ahead of the journal that we
+        // see.
         let reach = Reach::read(&self.anchor_path(run, state)?)?;
         let _frozen = self.freeze()?;
         let mut audit = Audit::new(run.as_str(), key);
@@ -115,18 +122,21 @@ impl Journal {
         Ok(audit.close_journal(reach, &summary))
     }
 
-    /// Each seal comes after what its transaction stored, and what no seal covers comes last.
+    /// Visits a run's lines in order. Each seal comes after what its transaction stored, and
+    /// anything that no seal covers comes last.
     pub(super) fn each_line<E: From<Error>>(
         &self,
         run: &RunId,
         mut visit: impl FnMut(Line) -> Visited<E>,
     ) -> Visited<E> {
         let run = self.key(run)?;
-        let (mut done, mut blobs) = ((i64::MIN, i64::MIN), HashSet::new());
+        let mut next_event = i64::MIN;
+        let mut next_entry = i64::MIN;
+        let mut blobs = HashSet::new();
         let mut up_to = |events: i64, entries: i64, seal: Option<Line>| {
             let sql = "SELECT body, hash FROM events
                 WHERE run = ? AND seq BETWEEN ? AND ? ORDER BY seq";
-            self.each_row(sql, (run, done.0, events), |(body, hash): (String, Vec<u8>)| {
+            self.each_row(sql, (run, next_event, events), |(body, hash): (String, Vec<u8>)| {
                 let named = blobs_in(&serde_json::from_str(&body).unwrap_or_default());
                 visit(Line::Event { body, hash: hex::encode(hash) })?;
                 named.into_iter().filter(|hash| blobs.insert(hash.clone())).try_for_each(|hash| {
@@ -136,10 +146,15 @@ impl Journal {
             })?;
             let sql = "SELECT step, take, position, body, lower(hex(hash)) FROM transcripts
                 WHERE run = ? AND number BETWEEN ? AND ? ORDER BY number";
-            self.each_row(sql, (run, done.1, entries), |(step, take, position, body, hash)| {
-                visit(Line::Entry { step, take, position, body, hash })
-            })?;
-            done = (done.0.max(events.saturating_add(1)), done.1.max(entries.saturating_add(1)));
+            self.each_row(
+                sql,
+                (run, next_entry, entries),
+                |(step, take, position, body, hash)| {
+                    visit(Line::Entry { step, take, position, body, hash })
+                },
+            )?;
+            next_event = next_event.max(events.saturating_add(1));
+            next_entry = next_entry.max(entries.saturating_add(1));
             seal.map_or(Ok(()), &mut visit)
         };
         let sql = "SELECT number, events, entries, lower(hex(summary)), lower(hex(key)),
@@ -154,16 +169,21 @@ impl Journal {
 
 /// Checks an export against `key`, holding one line at a time.
 pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Result<Finding> {
-    let (mut audit, mut bytes) = (None::<Audit>, Vec::new());
+    let mut audit: Option<Audit> = None;
+    let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
         let length = (&mut file).take(LINE_MIB << 20).read_until(b'\n', &mut bytes)? as u64;
         if length == LINE_MIB << 20 {
             return Err(io::Error::other(format!("line {number} is longer than {LINE_MIB} MiB")));
         }
+        if length == 0 {
+            break;
+        }
+        if bytes.trim_ascii().is_empty() {
+            continue;
+        }
         match (serde_json::from_str(&decode(&bytes)), &mut audit) {
-            _ if length == 0 => break,
-            _ if bytes.trim_ascii().is_empty() => {}
             (Ok(Line::Run { format: FORMAT, run }), None) => audit = Some(Audit::new(&run, key)),
             (Ok(Line::Run { .. }), None) => {
                 return Err(io::Error::other("a newer harness-tui wrote it"));

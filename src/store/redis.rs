@@ -1,6 +1,6 @@
-//! Keeps a consensus loop's keys in Redis, and publishes its news there.
+//! Mirrors a consensus loop's state to keys in Redis, and publishes its messages there.
 //!
-//! A thread of its own does all the waiting, so a server that is down or slow never holds a run up.
+//! A separate thread does all the waiting, so a server that is down or slow never delays a run.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
@@ -15,20 +15,21 @@ use serde_json::Value;
 use super::Signer;
 use super::chain::digest;
 
-/// For a connection or a reply, and for the last news at a run's end.
+/// How long to wait for a connection or a reply. The last messages of a run get twice as long.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// How often the keys are written again. Nothing else would show that the server has lost them.
+/// How often the keys are written again. That restores them if the server has lost them, which we
+/// could not detect.
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// Messages kept while the server is down.
+/// The most messages that are kept while the server is down.
 const BACKLOG: usize = 256;
 
-/// One loop stage of one run, as its keys have it.
+/// The state of one consensus stage of one run, as it is stored in Redis.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Phase {
     pub iteration: usize,
     pub mode: String,
-    /// Milliseconds since 1970.
+    /// When the stage started, in milliseconds since 1970.
     pub start_timestamp: i64,
     pub status: String,
 }
@@ -38,6 +39,8 @@ enum Post {
     Message { channel: String, json: String },
 }
 
+/// The handle of the thread that writes to Redis. Dropping it waits briefly for the last updates to
+/// be delivered.
 pub struct Redis {
     signer: Signer,
     posts: Option<mpsc::Sender<Post>>,
@@ -45,7 +48,8 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// `state` is the user's state folder. `on_trouble` hears of the first failure only.
+    /// Starts the thread. `state` is the user's state folder. `on_trouble` is called for the first
+    /// failure only.
     pub fn start(
         url: &str,
         state: &Path,
@@ -59,7 +63,8 @@ impl Redis {
             messages: VecDeque::new(),
             undelivered: state.join("redis").join(hex::encode(&digest(url)[..8])),
         };
-        let ((posts, inbox), (alive, ended)) = (mpsc::channel(), mpsc::channel());
+        let (posts, inbox) = mpsc::channel();
+        let (alive, ended) = mpsc::channel();
         thread::Builder::new().name("redis".to_owned()).spawn(move || {
             courier.run(&inbox, on_trouble);
             drop(alive);
@@ -67,11 +72,13 @@ impl Redis {
         Ok(Self { signer, posts: Some(posts), ended })
     }
 
+    /// Sets the keys of the stage with this id.
     pub fn keep(&self, id: &str, phase: Phase) {
         self.post(Post::Phase(id.to_owned(), phase));
     }
 
-    /// The signature comes last, and is over the message as it is without that member.
+    /// Signs a message and publishes it. The signature is its last member, and covers the message
+    /// without that member.
     pub fn publish(&self, id: &str, topic: &str, mut message: Value) {
         let channel = format!("cfn:phase-{id}:{topic}");
         message["channel"] = channel.as_str().into();
@@ -81,7 +88,9 @@ impl Redis {
     }
 
     fn post(&self, post: Post) {
-        let _ = self.posts.as_ref().map(|posts| posts.send(post));
+        if let Some(posts) = &self.posts {
+            let _ = posts.send(post);
+        }
     }
 }
 
@@ -97,23 +106,28 @@ struct RedisWorker {
     connection: Option<Connection>,
     phases: BTreeMap<String, Phase>,
     messages: VecDeque<(String, String)>,
-    /// Holds a file for each phase whose run ended while the server was down.
+    /// The folder with a file for each stage whose run ended while the server was down.
     undelivered: PathBuf,
 }
 
 impl RedisWorker {
     fn run(mut self, inbox: &mpsc::Receiver<Post>, on_trouble: impl FnOnce(String)) {
-        let (mut on_trouble, mut is_delivered) = (Some(on_trouble), true);
+        let mut on_trouble = Some(on_trouble);
+        let mut is_delivered = true;
         loop {
             match inbox.recv_timeout(HEARTBEAT) {
                 Ok(post) => {
-                    std::iter::once(post).chain(inbox.try_iter()).for_each(|it| self.take(it))
+                    self.take(post);
+                    for post in inbox.try_iter() {
+                        self.take(post);
+                    }
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) if is_delivered => return,
                 Err(RecvTimeoutError::Disconnected) => return self.leave_behind(),
             }
-            // A connection that was good may be to a server that has been restarted since.
+            // The server may have restarted since the last delivery, so retry with a new
+            // connection.
             let was_connected = self.connection.is_some();
             let delivered = self
                 .deliver()
@@ -132,7 +146,9 @@ impl RedisWorker {
 
     fn take(&mut self, post: Post) {
         match post {
-            Post::Phase(id, phase) => drop(self.phases.insert(id, phase)),
+            Post::Phase(id, phase) => {
+                self.phases.insert(id, phase);
+            }
             Post::Message { channel, json } => {
                 self.messages.drain(..(self.messages.len() + 1).saturating_sub(BACKLOG));
                 self.messages.push_back((channel, json));
@@ -143,7 +159,9 @@ impl RedisWorker {
     fn deliver(&mut self) -> RedisResult<()> {
         let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
         let mut batch = redis::pipe();
-        self.phases.iter().for_each(|(id, phase)| write(&mut batch, id, phase));
+        for (id, phase) in &self.phases {
+            write(&mut batch, id, phase);
+        }
         for (channel, json) in &self.messages {
             batch.publish(channel, json);
         }
@@ -155,7 +173,7 @@ impl RedisWorker {
         Ok(())
     }
 
-    /// Also writes what earlier runs left behind, before anything newer.
+    /// Connects, and first writes the states that earlier runs could not deliver.
     fn connect(&self) -> RedisResult<Connection> {
         let mut connection = self.client.get_connection_with_timeout(PATIENCE)?;
         connection.set_read_timeout(Some(PATIENCE))?;
@@ -172,16 +190,19 @@ impl RedisWorker {
         Ok(connection)
     }
 
+    /// Saves the undelivered states to files, for a later run to deliver.
     fn leave_behind(&self) {
         let _ = fs::create_dir_all(&self.undelivered);
         for (id, phase) in &self.phases {
-            let _ =
-                serde_json::to_vec(phase).map(|json| fs::write(self.undelivered.join(id), json));
+            if let Ok(json) = serde_json::to_vec(phase) {
+                let _ = fs::write(self.undelivered.join(id), json);
+            }
         }
     }
 }
 
-/// Whole values and no increments, so that writing them again puts anything right.
+/// Adds a stage's keys to the batch. They are set to whole values and never incremented, so writing
+/// them again repairs any loss.
 fn write(batch: &mut redis::Pipeline, id: &str, phase: &Phase) {
     let fields = [
         ("iteration", phase.iteration.to_string()),

@@ -1,14 +1,14 @@
-//! The name of a run.
+//! The id of a run.
 
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-/// Lower case, without the letters that pass for digits.
+/// Digits and lower-case letters, without the letters that are easily misread.
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
-/// Safe as a file name and in a git ref.
+/// The id of a run. It is safe as a file name and in a git ref.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct RunId(String);
@@ -20,7 +20,8 @@ impl RunId {
         Self((0..7).map(|i| char::from(ALPHABET[(bits >> (5 * i)) as usize % 32])).collect())
     }
 
-    /// An id becomes part of paths, and an old journal can come with a cloned repository, so its ids are checked like any input.
+    /// Checks an id that was read from disk. An id becomes part of paths, and an old journal can
+    /// come with a cloned repository, so it can't be trusted.
     pub(super) fn stored(id: String) -> Option<Self> {
         (!id.is_empty() && id.bytes().all(|byte| ALPHABET.contains(&byte))).then_some(Self(id))
     }

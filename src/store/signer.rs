@@ -11,10 +11,11 @@ use hex::FromHex as _;
 use super::{Error, Result, make_secret};
 use crate::text::decode;
 
+/// The user's private key, which signs records and Redis messages.
 #[derive(Clone)]
 pub struct Signer(SigningKey);
 
-/// Written as 64 hexadecimal digits.
+/// The public half of a signing key. It is written as 64 hexadecimal digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PublicKey(VerifyingKey);
 
@@ -28,7 +29,7 @@ impl Signer {
         Self::read(path)
     }
 
-    /// For those who only check, and so have no reason to make a key.
+    /// The user's key, if there is one. Unlike [`Self::open`], this never makes a key.
     pub fn existing(state: &Path) -> Result<Option<Self>> {
         let path = key_file(state);
         path.exists().then(|| Self::read(path)).transpose()
@@ -48,7 +49,7 @@ impl Signer {
         Err(Error::Key { path, problem: problem.to_owned() })
     }
 
-    /// The record's own messages begin with `harness-tui `; any other use must not.
+    /// Signs a message. A record's messages begin with `harness-tui `, so no other message may.
     pub fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.0.sign(message).to_bytes()
     }

@@ -1,4 +1,5 @@
-//! The JSON files in `.agents/` and `.harness/`: views of the latest active run, for people and other tools.
+//! The JSON files in `.agents/` and `.harness/` that show the latest active run to people and other
+//! tools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use super::notes::PLANNER;
 use super::{Journal, Layout, Result, RunId};
 use crate::engine::{Circuit, DelegationPlan, Event, RoundPhase, Run, Step, StepId, StepResult};
 
-/// Remembers what has changed since the files were last written.
+/// Writes the state files, and tracks what has changed since it last did.
 #[derive(Default)]
 pub struct StateFiles {
     stale: bool,
@@ -19,10 +20,12 @@ pub struct StateFiles {
 }
 
 impl StateFiles {
+    /// Whether the files need to be written again.
     pub fn is_stale(&self) -> bool {
         self.stale
     }
 
+    /// Records an event's effect on the files. `run` is the state after the event.
     pub fn observe(&mut self, run: &Run, event: &Event) {
         match event {
             Event::AttemptStarted { step, .. }
@@ -46,6 +49,7 @@ impl StateFiles {
         self.stale = true;
     }
 
+    /// Brings the files up to date.
     pub fn write(
         &mut self,
         layout: &Layout,
@@ -111,7 +115,8 @@ fn plan_view(
     jobs: &[StepId],
 ) -> Result<Value> {
     let entry = |job: &StepId| {
-        let (step, last) = (&run[*job], run.last_of(*job));
+        let step = &run[*job];
+        let last = run.last_of(*job);
         let delegating = step.result() == Some(&StepResult::Completed) && last.result().is_none();
         Ok(json!({
             "id": step.id,

@@ -1,4 +1,5 @@
-//! What steps streamed: stored in batches beside the events, and read back a page at a time.
+//! Steps' transcripts, which are stored in batches beside the events and read back a page at a
+//! time.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use crate::turn::Activity;
 
 /// Text that streams in is joined into rows of up to this size.
 const ROW_BYTES: usize = 16 << 10;
-/// A page ends with the row that brings it to either of these.
+/// A page ends with the row that brings it to this many rows, or to [`PAGE_BYTES`].
 const PAGE_ROWS: usize = 200;
 const PAGE_BYTES: usize = 128 << 10;
 
@@ -18,14 +19,15 @@ const PAGE_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TranscriptEntry {
     pub take: Take,
-    /// Rises within the take, by one for each activity as it came in. An entry that joins several
-    /// has the position of its last, so a live entry is new exactly if its position is higher.
+    /// The number of the activity within its take. An entry that joins several activities has the
+    /// position of the last, so a live entry is new exactly if its position is higher.
     pub position: u64,
     pub activity: Activity,
 }
 
 impl TranscriptEntry {
-    /// Takes in the text that directly follows, if there is room for it.
+    /// Appends the text of the entry that directly follows, if there is room. Returns whether it
+    /// did.
     pub(super) fn absorb(&mut self, next: &Self) -> bool {
         let joined = self.activity.join(&next.activity, ROW_BYTES);
         if joined {
@@ -51,7 +53,8 @@ impl Journal {
         let failed = |cause| self.failed(cause);
         let mut statement = self.db.prepare_cached(sql).map_err(failed)?;
         let mut rows = statement.query_map(params, |row| row.try_into()).map_err(failed)?;
-        let (mut page, mut bytes) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut bytes = 0;
         while bytes < PAGE_BYTES
             && let Some(row) = rows.next()
         {
@@ -70,7 +73,7 @@ impl Journal {
         Ok(last.first().and_then(|(last,)| *last).map_or(0, |last| last + 1))
     }
 
-    /// All of a take's transcript, oldest first, holding one entry at a time.
+    /// Visits a take's whole transcript, oldest first, with one entry in memory at a time.
     pub fn each_activity<E: From<Error>>(
         &self,
         run: &RunId,

@@ -1,7 +1,7 @@
-//! Brings over what format version 1 kept inside the project: its journal and its blackboards.
+//! Migrates what format version 1 kept inside the project: its journal and its blackboards.
 //!
 //! The old journal is only read, and stays where it is. A hub of that version may still be writing
-//! to it, so whatever it gains is brought over too, the next time that the project is opened.
+//! to it, so anything that it gains is migrated the next time that the project is opened.
 //!
 //! A journal can also arrive with a clone or a copy of a project. [`OldJournal::own_runs`] leaves
 //! out the runs that weren't made in this folder by this user.
@@ -24,7 +24,8 @@ use super::{Error, Fault, Journal, Layout, Result, RunId, Signer};
 use crate::config::Locations;
 
 const JOURNAL: &str = ".harness/journal.db";
-/// In a project's state folder: the old journal's size and time when it was last brought over.
+/// The file in a project's state folder that holds the old journal's size and time at its last
+/// migration.
 const MIGRATED: &str = "migrated-from-version-1";
 
 /// The lock that a hub of version 1 holds on a run, or with `in-place` on the project.
@@ -36,9 +37,10 @@ pub(super) fn lock_file(project: &Path, name: &str) -> PathBuf {
 /// been replaced. It named both after the project's path alone.
 pub(super) fn is_of_earlier_project(places: &Locations, names: &StoreNames) -> bool {
     let memory = places.state.join("memory").join(&names.memory).with_extension("db");
-    let repositories = repositories(&places.state).filter(|it| is_named(it, &names.repository));
+    let repositories =
+        repositories(&places.state).filter(|repository| is_named(repository, &names.repository));
     let last_use =
-        repositories.chain([memory]).filter_map(|it| it.metadata().ok()?.modified().ok());
+        repositories.chain([memory]).filter_map(|store| store.metadata().ok()?.modified().ok());
     let is_older =
         last_use.max().zip(born(&places.project)).is_some_and(|(used, born)| used < born);
     // A project that was restored from a backup is younger than its data, too.
@@ -46,13 +48,18 @@ pub(super) fn is_of_earlier_project(places: &Locations, names: &StoreNames) -> b
 }
 
 impl Layout {
-    /// Does nothing unless the project has a journal of version 1 that has changed since last time.
+    /// Migrates the project's journal of version 1, if it has one that has changed since the last
+    /// migration.
     pub(super) fn migrate(&mut self) -> Result<()> {
         let path = self.places.project.join(JOURNAL);
-        if self.harness().is_symlink() || !path.symlink_metadata().is_ok_and(|it| it.is_file()) {
+        if self.harness().is_symlink()
+            || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+        {
             return Ok(());
         }
-        let version = |path: &Path| path.metadata().ok().map(|it| (it.len(), it.modified().ok()));
+        let version = |path: &Path| {
+            path.metadata().ok().map(|metadata| (metadata.len(), metadata.modified().ok()))
+        };
         let state = format!("{:?} {:?}", version(&path), version(&path.with_extension("db-wal")));
         let note = self.folder().join(MIGRATED);
         if fs::read_to_string(&note).is_ok_and(|migrated| migrated == state) {
@@ -60,11 +67,13 @@ impl Layout {
         }
 
         let new = Journal::create(self)?;
-        let lock = File::create(note.with_extension("lock")).and_then(|it| it.lock().map(|()| it));
+        let lock =
+            File::create(note.with_extension("lock")).and_then(|file| file.lock().map(|()| file));
         let _one_at_a_time = lock.map_err(Error::file(&note))?;
         let old = OldJournal { journal: Journal::open_foreign(self, &path)?, path, layout: self };
         let frozen = old.journal.freeze()?;
-        let (mut is_final, earlier_names) = (true, old.names_before_a_move()?);
+        let earlier_names = old.names_before_a_move()?;
+        let mut is_final = true;
         for run in old.own_runs()? {
             old.copy_run(&run, &new)?;
             let claim = old.claim(&run)?;
@@ -98,6 +107,7 @@ impl Layout {
     }
 }
 
+/// A journal of format version 1, open for reading.
 struct OldJournal<'a> {
     journal: Journal,
     path: PathBuf,
@@ -114,8 +124,8 @@ impl OldJournal<'_> {
         let state = &self.layout.places.state;
         let ids: Vec<(String,)> = self.journal.query("SELECT id FROM runs ORDER BY key", [])?;
         let runs: Vec<_> = ids.into_iter().filter_map(|(id,)| RunId::stored(id)).collect();
-        let (ours, others): (Vec<_>, Vec<_>) =
-            repositories(state).partition(|it| is_named(it, self.layout.repository_name()));
+        let (ours, others): (Vec<_>, Vec<_>) = repositories(state)
+            .partition(|repository| is_named(repository, self.layout.repository_name()));
         let mut is_copy = false;
         for run in &runs {
             let claimed_by = fs::read_to_string(self.claim(run)?).ok();
@@ -138,7 +148,7 @@ impl OldJournal<'_> {
         Ok(own)
     }
 
-    /// Whether the run was written to this very file, and not to one of which this is a copy.
+    /// Whether the run was written to this file itself, and not to one of which this is a copy.
     fn is_original_of(&self, run: &RunId) -> Result<bool> {
         let anchored = born(&self.journal.anchor_path(run, &self.layout.places.state)?);
         Ok(born(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run))
@@ -147,18 +157,21 @@ impl OldJournal<'_> {
     /// The names of the project's stores, if it was moved before this version first saw it.
     fn names_before_a_move(&self) -> Result<Option<StoreNames>> {
         let state = &self.layout.places.state;
-        if repositories(state).any(|it| is_named(&it, self.layout.repository_name())) {
+        if repositories(state)
+            .any(|repository| is_named(&repository, self.layout.repository_name()))
+        {
             return Ok(None);
         }
         for run in self.own_runs()?.iter().rev() {
-            if let Some(repository) = repositories(state).find(|it| holds(it, run)) {
+            if let Some(repository) = repositories(state).find(|repository| holds(repository, run))
+            {
                 return Ok(names_of(state, &repository));
             }
         }
         Ok(None)
     }
 
-    /// The file that names the project into which a run was brought.
+    /// The path of the file that names the project into which a run was migrated.
     fn claim(&self, run: &RunId) -> Result<PathBuf> {
         let state = &self.layout.places.state;
         let anchor = self.journal.anchor_path(run, state)?;
@@ -167,16 +180,18 @@ impl OldJournal<'_> {
 
     /// Copies the rows that `new` lacks, and commits them only if both journals then read the same.
     fn copy_run(&self, run: &RunId, new: &Journal) -> Result<()> {
-        let (old, failed) = (&self.journal, |cause| new.failed(cause));
+        let old = &self.journal;
+        let failed = |cause| new.failed(cause);
         let tx =
             Transaction::new_unchecked(&new.db, TransactionBehavior::Immediate).map_err(failed)?;
         let seals = |journal: &Journal| -> Result<Vec<(Vec<u8>,)>> {
             let sql = "SELECT signature FROM seals JOIN runs ON run = runs.key WHERE id = ? ORDER BY number";
             journal.query(sql, [run.as_str()])
         };
-        let (had, has) = (seals(new)?, seals(old)?);
-        // It is all here already, or has gone on here since it was brought over.
-        if new.key(run).is_ok() && (has == had || !has.starts_with(&had)) {
+        let new_seals = seals(new)?;
+        let old_seals = seals(old)?;
+        // The run is fully migrated already, or has been continued in the new journal since.
+        if new.key(run).is_ok() && (old_seals == new_seals || !old_seals.starts_with(&new_seals)) {
             return Ok(());
         }
 
@@ -208,7 +223,9 @@ impl OldJournal<'_> {
             for row in select.query_map([old_key], values).map_err(|cause| old.failed(cause))? {
                 let row: Vec<Value> = row.map_err(|cause| old.failed(cause))?;
                 let row = params_from_iter(std::iter::once(new_key.into()).chain(row));
-                tx.prepare_cached(&insert).and_then(|mut it| it.execute(row)).map_err(failed)?;
+                tx.prepare_cached(&insert)
+                    .and_then(|mut statement| statement.execute(row))
+                    .map_err(failed)?;
             }
         }
         old.each_row("SELECT body FROM events WHERE run = ?", [old_key], |(body,): (String,)| {
@@ -247,7 +264,8 @@ fn repositories(state: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     state.join("workspaces").read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// A repository's folder is its name, and then how deep the project lies in its checkout.
+/// A repository's name. Its folder's name adds a suffix that says how deep the project lies in its
+/// checkout.
 fn name_of(repository: &Path) -> Option<&str> {
     Some(repository.file_name()?.to_str()?.rsplit_once('-')?.0)
 }
@@ -256,7 +274,8 @@ fn is_named(repository: &Path, name: &str) -> bool {
     name_of(repository) == Some(name)
 }
 
-/// A repository's name ends with the start of the hash that names the project's memory.
+/// The store names of the project that a repository belongs to. The repository's name ends with the
+/// start of the hash that names the project's memory.
 fn names_of(state: &Path, repository: &Path) -> Option<StoreNames> {
     let repository = name_of(repository)?.to_owned();
     let hash = repository.rsplit('-').next()?;
@@ -266,11 +285,13 @@ fn names_of(state: &Path, repository: &Path) -> Option<StoreNames> {
     Some(StoreNames { repository, memory })
 }
 
+/// Whether a private repository has a worktree or a ref of the run.
 fn holds(repository: &Path, run: &RunId) -> bool {
     let refs = format!("refs/runs/{run}/");
     repository.join("runs").join(run.as_str()).exists()
         || repository.join("git").join(&refs).exists()
-        || fs::read_to_string(repository.join("git/packed-refs")).is_ok_and(|it| it.contains(&refs))
+        || fs::read_to_string(repository.join("git/packed-refs"))
+            .is_ok_and(|packed| packed.contains(&refs))
 }
 
 fn born(path: &Path) -> Option<SystemTime> {
@@ -282,7 +303,8 @@ fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in from.read_dir()? {
         let entry = entry?;
-        let (kind, target) = (entry.file_type()?, to.join(entry.file_name()));
+        let kind = entry.file_type()?;
+        let target = to.join(entry.file_name());
         if kind.is_dir() {
             copy_tree(&entry.path(), &target)?;
             continue;

@@ -1,4 +1,4 @@
-//! Appends to one run's journal, and seals each transaction.
+//! Appends to one run's journal, and signs each transaction.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,19 +14,20 @@ use super::{
 use crate::engine::{Blob, EventEnvelope, Run, Take};
 use crate::turn::Activity;
 
-/// Beside the row that each take is filling: about a megabyte of text.
+/// How many transcript rows may wait for a commit, besides the row that each take is filling. That
+/// is about a megabyte of text.
 const UNSAVED_ROWS: usize = 64;
 
-/// The one writer of a run: it holds the run's lock.
+/// The only writer of a run's journal. It holds the run's lock.
 pub struct Writer {
     journal: Journal,
     id: RunId,
-    /// `None` until the run's first commit.
+    /// The run's primary key. It is `None` until the run's first commit.
     key: Option<i64>,
     head: Head,
     signer: Signer,
     state: PathBuf,
-    /// Opened by the first commit of this writer.
+    /// The run's anchor, which this writer's first commit opens.
     anchor: Option<Anchor>,
     /// Transcript entries that wait for the next commit.
     unsaved: BTreeMap<Take, Vec<TranscriptEntry>>,
@@ -35,7 +36,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// For a new run, which appears in the journal with its first commit.
+    /// A writer for a new run, which appears in the journal with its first commit.
     ///
     /// `state` is the user's state folder, which holds the key and the anchors.
     pub fn create(layout: &Layout, state: &Path, id: RunId) -> Result<Self> {
@@ -54,17 +55,18 @@ impl Writer {
         })
     }
 
-    /// Refuses a run that doesn't verify under this user's key: its events name commands to run,
-    /// and whatever is appended would put this user's signature on all that came before.
+    /// A writer for an existing run. It refuses a run that doesn't verify under this user's key,
+    /// because its events name commands to run, and because appending would put this user's
+    /// signature on all earlier events.
     pub fn reopen(layout: &Layout, state: &Path, id: RunId) -> Result<Self> {
         let writer = Self::create(layout, state, id)?;
         let key = writer.signer.public_key();
         writer.continuing(key)
     }
 
-    /// For an owner who has lost the key that signed the run. The record must be intact under that
-    /// key, which is returned. The next commit must hold an event that names it, or the run won't
-    /// verify afterwards.
+    /// A writer for a run whose owner has lost the key that signed it. The record must be intact
+    /// under that key, which is returned. The next commit must hold an event that names the key, or
+    /// the run won't verify afterwards.
     pub fn reclaim(layout: &Layout, state: &Path, id: RunId) -> Result<(Self, PublicKey)> {
         let writer = Self::create(layout, state, id)?;
         let earlier = writer.journal.signer_of(&writer.id)?;
@@ -72,12 +74,16 @@ impl Writer {
         Ok((writer.continuing(earlier)?, earlier))
     }
 
+    /// Verifies the run under `key`, and moves this writer to its end.
     fn continuing(mut self, key: PublicKey) -> Result<Self> {
         let (journal, id) = (&self.journal, &self.id);
         match journal.verify(id, &self.state, Some(key))? {
-            Ok(intact) => (self.key, self.head) = (Some(journal.key(id)?), intact.head),
+            Ok(intact) => {
+                self.key = Some(journal.key(id)?);
+                self.head = intact.head;
+            }
             Err(fault) => {
-                // The refusal says that the run can still be read, so that had better be true.
+                // The error says that the run can still be read, so check that first.
                 journal.records(id)?;
                 return Err(Error::Unverified { run: self.id, fault });
             }
@@ -104,20 +110,24 @@ impl Writer {
         Ok(entry)
     }
 
-    /// Whether so much waits for a commit that it shouldn't wait any longer.
+    /// Whether so many transcript entries are waiting that the caller should commit now.
     pub fn is_backed_up(&self) -> bool {
         self.unsaved.values().map(Vec::len).sum::<usize>() >= self.unsaved.len() + UNSAVED_ROWS
     }
 
-    /// Stores all of it or none, and returns once it is on disk. `run` is the state after `records`.
+    /// Stores the events, the blobs and the waiting transcript entries in one transaction, and
+    /// returns once it is on disk. `run` is the state after `records`.
     pub fn commit(&mut self, run: &Run, records: &[EventEnvelope], blobs: &[Blob]) -> Result<()> {
         if records.is_empty() && self.unsaved.is_empty() {
             return Ok(());
         }
-        let stored = self.store(run, records, blobs).map_err(|cause| self.journal.failed(cause))?;
-        (self.key, self.head) = (Some(stored.0), stored.1);
+        let (key, head) =
+            self.store(run, records, blobs).map_err(|cause| self.journal.failed(cause))?;
+        self.key = Some(key);
+        self.head = head;
         self.unsaved.clear();
-        // Only now, so that a crash can leave the anchor behind the journal but never ahead of it.
+        // The anchor is written last, so a crash can leave it behind the journal but never ahead of
+        // it.
         let anchor = match &mut self.anchor {
             Some(anchor) => anchor,
             none => none.insert(Anchor::open(self.journal.anchor_path(&self.id, &self.state)?)?),
@@ -155,7 +165,9 @@ impl Writer {
                 .execute((key, record.seq, body, hash))?;
         }
         for TranscriptEntry { take, position, activity } in self.unsaved.values().flatten() {
-            let (step, take, body) = (take.step.index() + 1, take.take, json(activity)?);
+            let step = take.step.index() + 1;
+            let take = take.take;
+            let body = json(activity)?;
             let hash = head.push_entry(step, take, *position, &body);
             tx.prepare_cached("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?)")?
                 .execute((key, step, take, position, body, head.entries.length, hash))?;

@@ -1,9 +1,11 @@
-//! A tool call's arguments. Small models quote numbers and send `null` for "not given".
+//! Reads the arguments of a tool call.
 
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
+/// The JSON arguments of a tool call. Small models put numbers in quotes and send `null` for an
+/// argument that they leave out, so both are accepted. Errors are worded for the model.
 pub(super) struct Args<'a>(&'a Map<String, Value>);
 
 impl<'a> Args<'a> {
@@ -20,7 +22,7 @@ impl<'a> Args<'a> {
         }
     }
 
-    /// An empty string counts as not given.
+    /// Returns an optional string argument. An empty string counts as not given.
     pub fn optional(&self, key: &str) -> Result<Option<&'a str>, String> {
         self.given(key).map(|_| self.text(key)).transpose()
     }

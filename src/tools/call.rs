@@ -1,4 +1,4 @@
-//! A tool call that has been judged, and how it runs.
+//! A tool call that has been checked against the rules, and how it is run.
 
 use std::time::Duration;
 
@@ -15,61 +15,73 @@ use crate::sandbox::Denial;
 use crate::text::collapse_redrawn_lines;
 use crate::turn::{Edit, Image, PermissionRequest};
 
+/// The longest timeout that a model may ask for.
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
 
 /// What a model is told about a call that was cancelled.
 pub const CANCELLED: &str =
     "[cancelled: this was stopped before it ended, so you may have to run it again]";
 
-/// A tool call that has been judged, and has had no effect yet.
+/// A tool call that has been checked against the rules, and has had no effect yet.
 pub struct PreparedCall {
     pub(super) subject: String,
+    /// What to run, or why the call is refused.
     pub(super) plan: Result<Plan, String>,
 }
 
+/// The result of checking a tool call against the rules.
 pub struct Ruling {
     pub clearance: CallPermission,
-    /// Whether it could have an effect that no commit records.
+    /// Whether the call could have an effect that no commit records, such as a change to a
+    /// database.
     pub reaches_out: bool,
 }
 
+/// Whether a tool call may run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CallPermission {
     Allowed,
-    /// The caller fills in [`Permission::call`], and runs the call only if the operator agrees.
+    /// The caller fills in [`PermissionRequest::call`], and runs the call only if the operator
+    /// agrees.
     Ask(PermissionRequest),
-    /// Why not, and what to do instead, in words for the model.
+    /// The call must not run. The text tells the model why, and what to do instead.
     Refused(String),
 }
 
+/// The result of a tool call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolOutput {
     pub text: String,
     pub failed: bool,
+    /// The change that the call made to a file.
     pub edit: Option<Edit>,
     pub images: Vec<Image>,
-    /// What the sandbox kept from a command, for the operator.
+    /// The accesses that the sandbox denied to the command. They are shown to the operator.
     pub denials: Vec<Denial>,
 }
 
-/// Why the operator is asked, and the rules that would spare them the next time.
+/// Why a call needs the operator's permission.
 pub(super) struct Question {
     pub reason: String,
+    /// The allow rules that the answer "always" would add.
     pub rules: Vec<String>,
 }
 
+/// A call that is not refused. It needs permission if it has a `question`.
 pub(super) struct Plan {
     pub tool: Tool,
     pub question: Option<Question>,
     pub work: Work,
 }
 
+/// What running a call does.
 pub(super) enum Work {
+    /// Work that blocks, and so runs on a thread of its own.
     Files(Box<FileWork>),
     Shell {
         shell: Box<Shell>,
         reaches_out: bool,
-        /// What must be done before the command can run.
+        /// The work to await before the command runs.
         preparation: Option<Preparation>,
         filter: Box<PatchFilter>,
     },
@@ -79,12 +91,14 @@ pub(super) enum Work {
 type FileWork = dyn FnOnce(&CancellationToken) -> Result<ToolOutput, String> + Send + Sync;
 
 impl Question {
-    /// It offers no rule for "always", because no allow rule beats an ask rule.
+    /// The question that an ask rule raises. It suggests no rule for "always", because no allow
+    /// rule overrides an ask rule.
     pub fn by_rule(rule: &Rule) -> Self {
         Self { reason: format!("the rule `{rule}` says to ask every time"), rules: Vec::new() }
     }
 
-    /// Why a file tool needs permission for a file: an ask rule, or a likely secret.
+    /// The question to ask before a file tool opens a file, if an ask rule covers the file or it is
+    /// a likely secret.
     pub fn about_file(tool: Tool, place: &ResolvedPath, fence: &PathPolicy) -> Option<Self> {
         if let Some(rule) = fence.ask_rule(tool, place) {
             return Some(Self::by_rule(rule));
@@ -95,6 +109,7 @@ impl Question {
         })
     }
 
+    /// Turns the question into a request for the operator's permission.
     pub fn put(&self, tool: &str, subject: &str) -> CallPermission {
         CallPermission::Ask(PermissionRequest {
             call: String::new(),
@@ -108,6 +123,7 @@ impl Question {
 }
 
 impl Work {
+    /// Wraps blocking work whose only result is text.
     pub fn text(
         work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
     ) -> Self {
@@ -116,12 +132,13 @@ impl Work {
 }
 
 impl PreparedCall {
-    /// What the tool is aimed at: a path, a pattern, a whole command.
+    /// What the call acts on: a path, a pattern or a whole command line.
     pub fn subject(&self) -> &str {
         &self.subject
     }
 
-    /// Whether it could have an effect that no commit records, as on a database.
+    /// Whether the call could have an effect that no commit records, such as a change to a
+    /// database.
     pub fn reaches_out(&self) -> bool {
         matches!(self.plan, Ok(Plan { work: Work::Shell { reaches_out: true, .. }, .. }))
     }
@@ -161,7 +178,8 @@ impl PreparedCall {
         output
     }
 
-    /// A refused call does nothing, and fails with its refusal.
+    /// Runs the call. The caller must have obtained any permission that it needs. A refused call
+    /// does nothing, and fails with the reason.
     pub async fn run(self, cancel: &CancellationToken) -> ToolOutput {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
@@ -180,11 +198,15 @@ impl PreparedCall {
             Ok(Work::Files(work)) => {
                 let cancel = cancel.clone();
                 blocking(move || {
-                    // A search that was cut off is no result, but an edit that was made is one.
-                    let outcome = (!cancel.is_cancelled()).then(|| work(&cancel)).transpose()?;
-                    let stands =
-                        |output: &ToolOutput| output.edit.is_some() || !cancel.is_cancelled();
-                    outcome.filter(stands).ok_or_else(|| CANCELLED.to_owned())
+                    if cancel.is_cancelled() {
+                        return Err(CANCELLED.to_owned());
+                    }
+                    let output = work(&cancel)?;
+                    // A cancelled search is incomplete, but an edit that was made must be reported.
+                    if cancel.is_cancelled() && output.edit.is_none() {
+                        return Err(CANCELLED.to_owned());
+                    }
+                    Ok(output)
                 })
                 .await
             }
@@ -194,7 +216,7 @@ impl PreparedCall {
 }
 
 impl ToolOutput {
-    /// For the operator, if the sandbox seems to have got in the way.
+    /// A remark for the operator, if the sandbox seems to have denied the command something.
     pub fn hint(&self) -> Option<String> {
         let remarks: Vec<_> = self.denials.iter().map(Denial::to_string).collect();
         (!remarks.is_empty()).then(|| remarks.join("\n"))
@@ -209,8 +231,8 @@ impl ToolOutput {
     }
 }
 
-/// Words how a command ended, for the model. `can_ask` says that it could have asked for more of
-/// the machine.
+/// Turns a command's outcome into the tool's result. `can_ask` says whether the command would have
+/// got more access if it had asked the operator.
 pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
     let mut lines = vec![output_for_model(&ran.output, filter)];
     if ran.output.len() > 2 * capture::KEPT {
@@ -247,10 +269,11 @@ pub(super) fn output_for_model(printed: &str, filter: &PatchFilter) -> String {
     collapse_redrawn_lines(&filter.apply(printed).text).trim_end().to_owned()
 }
 
+/// Runs `work` on a thread that may block, and turns a panic into an error for the model.
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     tokio::task::spawn_blocking(work)
         .await
-        .map_err(|error| format!("The tool broke off: {error}."))?
+        .map_err(|error| format!("The tool failed unexpectedly: {error}."))?
 }

@@ -9,23 +9,25 @@ use tokio::sync::mpsc;
 
 use crate::text;
 
-/// Bytes of output kept from each end.
+/// How many bytes are kept from each end of an output.
 pub(super) const KEPT: usize = 15_000;
-/// Bytes passed on while the command runs. After that, only its last lines follow, at the end.
+/// How many bytes a listener gets while the command runs. Of the rest, it gets only the last lines,
+/// when the command has ended.
 const STREAMED: usize = 1 << 20;
 
-/// Keeps both ends of an output without its colour codes, which would only cost a model tokens. A
-/// listener gets the output as it was printed.
+/// Collects the start and the end of a command's output. It removes colour codes, which would only
+/// cost a model tokens. A listener gets the output as it was printed.
 #[derive(Default)]
 pub(super) struct Capture(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    /// The output without escape sequences.
     plain: Ends,
     stripper: StripStr,
     listener: Option<mpsc::UnboundedSender<String>>,
     streamed: usize,
-    /// What came after the listener had got its share.
+    /// The output that came after the listener had been sent [`STREAMED`] bytes.
     unstreamed: Ends,
 }
 
@@ -55,12 +57,13 @@ impl Capture {
         }
     }
 
-    /// The output since this was last called.
+    /// Removes and returns the output that has been collected since the last call.
     pub fn take(&self) -> String {
         std::mem::take(&mut self.state().plain).into_text()
     }
 
-    /// Gives the listener the end that it lacks, and returns the rest of the output.
+    /// Sends the listener the end of the output if it lacks that, and returns the output that
+    /// nobody has taken yet.
     pub fn finish(&self) -> String {
         {
             let mut state = self.state();
@@ -77,7 +80,8 @@ impl Capture {
 
 impl State {
     fn push(&mut self, text: &str) {
-        self.plain.push(&String::from_iter(self.stripper.strip_next(text)), KEPT);
+        let stripped: String = self.stripper.strip_next(text).collect();
+        self.plain.push(&stripped, KEPT);
         if self.streamed < STREAMED {
             self.streamed += text.len();
             self.send(text);

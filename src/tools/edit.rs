@@ -14,14 +14,16 @@ use crate::{text, turn};
 
 const BOM: &str = "\u{feff}";
 
-/// Steps share folders, and two edits of one file must not lose each other.
+/// Serializes all edits. Steps share folders, and one edit of a file must not overwrite another.
 static CHANGING: Mutex<()> = Mutex::new(());
 
+/// The change that a Write or Edit call asks for.
 pub(super) enum Change {
     Write { content: String },
     Edit { old: String, new: String, all: bool },
 }
 
+/// Makes the change to the file. The error is worded for the model.
 pub(super) fn apply(
     change: &Change,
     place: &ResolvedPath,
@@ -69,15 +71,18 @@ pub(super) fn apply(
     Ok(ToolOutput { text, failed: false, edit: Some(edit), ..ToolOutput::default() })
 }
 
+/// Converts CR LF line ends to line feeds.
 fn lf(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 
+/// Whether most of the text's lines end in CR LF.
 fn is_crlf(text: &str) -> bool {
     text.matches("\r\n").count() * 2 > text.matches('\n').count()
 }
 
-/// Matches as Read shows the file, with plain line feeds, and leaves every other byte as it is.
+/// Replaces `old` by `new` in `body`. It matches against the file as Read shows it, with line feeds
+/// only, and leaves every byte outside the matches as it is.
 fn replace(body: &str, old: &str, new: &str, all: bool) -> Result<String, String> {
     let Some(initial) = old.chars().next() else {
         return Err("old_string is empty. Give the text to replace, or use Write.".into());
@@ -94,7 +99,7 @@ fn replace(body: &str, old: &str, new: &str, all: bool) -> Result<String, String
     if starts.len().saturating_mul(new.len()) as u64 > FILE_LIMIT {
         return Err(format!("it would grow past {} MiB. Replace less.", FILE_LIMIT >> 20));
     }
-    // Where in `plain` a line feed has lost its carriage return.
+    // The offsets in `plain` of the line feeds that follow a carriage return in `body`.
     let returns: Vec<_> =
         body.match_indices("\r\n").enumerate().map(|(n, (at, _))| at - n).collect();
     let in_body = |at: usize| at + returns.partition_point(|&feed| feed < at);
@@ -111,6 +116,7 @@ fn replace(body: &str, old: &str, new: &str, all: bool) -> Result<String, String
     Ok(after + &body[done..])
 }
 
+/// Tells the model that `old` doesn't occur, and whether only its whitespace is wrong.
 fn not_found(plain: &str, old: &str) -> String {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let cause = if squeezed(plain).contains(&squeezed(old)) {
@@ -142,10 +148,13 @@ fn store(place: &ResolvedPath, content: &str) -> io::Result<()> {
         .and_then(|()| file.write_all(content.as_bytes()))
         .and_then(|()| file.sync_data())
         .and_then(|()| root.rename(&draft, &root, inner))
-        .inspect_err(|_| _ = root.remove_file(&draft))
+        .inspect_err(|_| {
+            let _ = root.remove_file(&draft);
+        })
 }
 
-/// The hunks of a secret file would carry its old lines into the transcript, so it gets none.
+/// Describes a change as a diff with line counts. A secret file gets only the counts, because its
+/// hunks would put its old lines into the transcript.
 pub(super) fn describe(path: &Path, before: &str, after: &str, is_secret: bool) -> turn::Edit {
     let (before, after) = (lf(before), lf(after));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);

@@ -1,7 +1,8 @@
-//! Where a step may read and write.
+//! Decides which paths a step may read and write.
 //!
-//! A path is judged both as it was named and with its links followed. It is then opened through
-//! a handle on its root folder, so a link that appears in between still can't lead outside.
+//! A path is checked both as it was named and with its symbolic links followed. It is then opened
+//! through a handle on its root folder, so a link that appears after the check still can't lead
+//! outside.
 
 use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
@@ -14,11 +15,13 @@ use crate::paths::{normalize, resolve};
 use crate::permissions::{Grant, Roots, Rule, Tool, wildcard};
 use crate::sandbox::{Dependency, Sandbox};
 
-/// What could make git, the hub or an agent program run a command or widen a permission.
+/// The paths that the file tools may not change. A change there could make git, the hub or an agent
+/// program run a command or widen a permission.
 const PROTECTED: [&str; 5] =
     [".git", ".harness", ".codex", ".claude/agents", ".claude/settings*.json"];
 
-/// What a task may well be about, and later agents will obey all the same.
+/// The paths that later agents take instructions or settings from. The file tools may change them,
+/// because a task can well be about them.
 const STEERING: [&str; 11] = [
     ".agents",
     ".claude",
@@ -33,13 +36,25 @@ const STEERING: [&str; 11] = [
     "gemini.md",
 ];
 
-/// Protected paths that projects keep as links, whose targets need the same protection.
-const LINKED: &str = ".git .git/hooks .harness .harness/config.toml .harness/agents .harness/teams \
-                      .codex .claude/agents .claude/settings.json .claude/settings.local.json";
+/// The protected paths that some projects keep as symbolic links. The links' targets need the same
+/// protection.
+const LINKED: &[&str] = &[
+    ".git",
+    ".git/hooks",
+    ".harness",
+    ".harness/config.toml",
+    ".harness/agents",
+    ".harness/teams",
+    ".codex",
+    ".claude/agents",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+];
 
 const PATH_LIMIT: usize = 4096;
 
-/// A scope as it stands at one call: real paths, and the rules in force.
+/// The folders and rules that apply to one tool call. It is built from the [`ToolContext`] for each
+/// call, so it has the current allow rules and the current targets of links.
 pub(super) struct PathPolicy {
     pub workspace: PathBuf,
     pub cwd: PathBuf,
@@ -48,23 +63,26 @@ pub(super) struct PathPolicy {
     pub ask: Vec<Rule>,
     pub deny: Vec<Rule>,
     pub roots: Roots,
-    /// Whether the sandbox takes the place of asking, and keeps protected files from commands itself.
+    /// Whether commands run without asking because the sandbox confines them. The sandbox then also
+    /// keeps protected files from them.
     pub is_isolated: bool,
     shared: Vec<PathBuf>,
+    /// The folders outside the workspace that may be read but not changed.
     skills: Vec<PathBuf>,
     sandbox: Option<Sandbox>,
 }
 
-/// A path that a call names. It need not exist.
+/// A path that a call names, in the forms that the rules and the tools need. It need not exist.
 #[derive(Clone)]
 pub(super) struct ResolvedPath {
-    /// Absolute, with no link in it.
+    /// The absolute path with all symbolic links followed.
     pub real: PathBuf,
-    /// Absolute, with links as they were named.
+    /// The absolute path as the call named it, with no link followed.
     named: PathBuf,
-    /// The workspace, shared folder or skill folder that holds it, or else `/`.
+    /// The folder through which the path is opened: the workspace, or the shared, read-only or
+    /// dependency folder that holds it. It is `/` for any other path.
     pub root: PathBuf,
-    /// Relative to the working folder, if it is in there.
+    /// The path for messages. It is relative to the working folder if it lies inside that.
     pub shown: String,
 }
 
@@ -78,13 +96,20 @@ impl PathPolicy {
         let offered = scope.skills.iter().filter(|_| grant.has(Tool::Skill));
         let skills = offered.flat_map(|skill| &skill.folder).flat_map(real).collect();
         let mut roots = Roots::new(&workspace, &cwd, &needed(&scope.checkout)?);
-        // So that `Edit(.agents/**)` holds in a worktree, too.
+        // Relative rules also count from a shared folder's parent, so that `Edit(.agents/**)`
+        // applies in a worktree too.
         let beside = shared.iter().filter(|folder| !folder.starts_with(&workspace));
-        beside.filter_map(|folder| folder.parent()).for_each(|parent| roots.add_base(parent));
+        for parent in beside.filter_map(|folder| folder.parent()) {
+            roots.add_base(parent);
+        }
         // The blackboard lies in the state folder, and rules name it `.harness/blackboard/RUN`.
-        let harness =
-            shared.iter().flat_map(|it| it.ancestors()).find(|it| it.ends_with(".harness"));
-        harness.and_then(Path::parent).into_iter().for_each(|parent| roots.add_base(parent));
+        let harness = shared
+            .iter()
+            .flat_map(|folder| folder.ancestors())
+            .find(|folder| folder.ends_with(".harness"));
+        if let Some(parent) = harness.and_then(Path::parent) {
+            roots.add_base(parent);
+        }
         let deny = [scope.rules.denied(), &grant.denied].concat();
         Ok(Self {
             workspace,
@@ -101,7 +126,8 @@ impl PathPolicy {
         })
     }
 
-    /// The place that `path` leads to from the folder `from`, if it is inside.
+    /// Resolves `path` from the folder `from`. Fails unless it lies in the workspace, a shared
+    /// folder or a read-only folder.
     pub fn locate(&self, from: &Path, path: &str) -> Result<ResolvedPath, String> {
         if path.len() > PATH_LIMIT {
             return Err(format!("A path may have {PATH_LIMIT} bytes at most. Use a shorter one."));
@@ -125,7 +151,8 @@ impl PathPolicy {
         })
     }
 
-    /// The place of a path in a package cache or a toolchain, if commands can read all that is there.
+    /// Resolves a path in a package cache or a toolchain, provided that commands may read
+    /// everything in that folder.
     fn locate_dependency(&self, path: &str) -> Option<ResolvedPath> {
         let sandbox = self.sandbox.as_ref().filter(|_| path.len() <= PATH_LIMIT)?;
         let Dependency { named, folder, inner } = sandbox.dependency(&self.cwd, path)?;
@@ -143,8 +170,8 @@ impl PathPolicy {
         })
     }
 
-    /// A path into the worktree's `.agents/` means the live folder, except for the project's
-    /// committed files there, such as its skills.
+    /// Redirects a path in the worktree's `.agents/` to the project's own, shared `.agents/`. Files
+    /// that the project has committed there, such as its skills, are not redirected.
     fn in_live_agents(&self, path: PathBuf) -> PathBuf {
         let (own, normal) = (self.cwd.join(".agents"), normalize(&path));
         let live = self.shared.iter().find(|folder| folder.ends_with(".agents"));
@@ -156,8 +183,9 @@ impl PathPolicy {
         }
     }
 
-    /// What a command may find at a path that is outside. In the sandbox, a path in the checkout
-    /// leads to the worktree's file, and without the sandbox to the user's own, so both count.
+    /// Resolves a path that [`Self::locate`] refuses to the files that a command could find there.
+    /// A path in the checkout leads to the worktree's file inside the sandbox, and to the user's
+    /// own file without one, so both are returned.
     pub fn outside(&self, from: &Path, path: &str) -> Vec<ResolvedPath> {
         let joined = from.join(path);
         let Some(real) = resolve(&joined).ok().filter(|_| path.len() <= PATH_LIMIT) else {
@@ -170,11 +198,11 @@ impl PathPolicy {
         twin.into_iter().chain([own]).collect()
     }
 
-    /// A file that a walk of `folder` came upon, without following a link.
+    /// Resolves a file that was found by walking `folder` without following links.
     pub fn within(&self, folder: &ResolvedPath, real: &Path) -> ResolvedPath {
         let mut named = folder.named.clone();
         named.extend(real.strip_prefix(&folder.real).unwrap_or(real));
-        // A package cache is known by another path than the one at which we read it.
+        // We read a package cache at another path than the one that the agent knows it by.
         let shown = self.show(if folder.shown == self.show(&folder.real) { real } else { &named });
         ResolvedPath { shown, named, root: folder.root.clone(), real: real.into() }
     }
@@ -184,16 +212,19 @@ impl PathPolicy {
         if path.as_os_str().is_empty() { ".".into() } else { path.display().to_string() }
     }
 
-    /// Locates a file tool's argument and holds it to the deny rules.
+    /// Resolves a file tool's path argument. Fails if a deny rule covers it, if the agent's tool
+    /// list doesn't, or if the tool would change a protected file.
     pub fn admit(&self, tool: Tool, path: &str) -> Result<ResolvedPath, String> {
         let place = self.locate(&self.cwd, path).or_else(|refusal| match tool {
             Tool::Read | Tool::Glob | Tool::Grep => self.locate_dependency(path).ok_or(refusal),
-            _ => Err(refusal),
+            Tool::Write | Tool::Edit | Tool::Bash | Tool::WebFetch | Tool::Skill | Tool::Memory => {
+                Err(refusal)
+            }
         })?;
         if let Some(rule) = self.denial(tool, &place) {
             return Err(rule.refusal(&format!("`{path}`")));
         }
-        // A search may start anywhere, and is held to the grant file by file.
+        // A search may start anywhere, because each file that it finds is checked separately.
         if let Some(only) = self.grant.only(tool)
             && !matches!(tool, Tool::Glob | Tool::Grep)
             && !self.is_granted(tool, &place)
@@ -209,22 +240,25 @@ impl PathPolicy {
         Ok(place)
     }
 
+    /// Whether the agent's tool list lets it use `tool` on this path.
     pub fn is_granted(&self, tool: Tool, place: &ResolvedPath) -> bool {
         let covers = |rule: &Rule| rule.covers_path(&place.real, &self.roots);
         self.grant.only(tool).is_none_or(|only| only.admits(covers))
     }
 
-    /// The deny rule that keeps `tool` from a place.
+    /// The deny rule that forbids using `tool` on this path, if there is one.
     pub fn denial(&self, tool: Tool, place: &ResolvedPath) -> Option<&Rule> {
         self.first_covering(&self.deny, tool, place)
     }
 
-    /// The ask rule by which `tool` needs permission for a place.
+    /// The ask rule that requires permission to use `tool` on this path, if there is one.
     pub fn ask_rule(&self, tool: Tool, place: &ResolvedPath) -> Option<&Rule> {
         self.first_covering(&self.ask, tool, place)
     }
 
-    /// A rule about reading a place also holds for searching and changing it.
+    /// The first of `rules` that covers using `tool` on this path. A `Read` rule also covers
+    /// searching and changing the path. `Edit` and `Write` rules cover each other's tool, except
+    /// for a bare `Write`.
     fn first_covering<'a>(
         &self,
         rules: &'a [Rule],
@@ -232,12 +266,18 @@ impl PathPolicy {
         place: &ResolvedPath,
     ) -> Option<&'a Rule> {
         let applies = |rule: &&Rule| {
-            let is_shared = match tool {
+            let is_for_sibling = match tool {
                 Tool::Write => rule.is_for(Tool::Edit),
                 Tool::Edit => rule.is_for(Tool::Write) && !rule.is_blanket(),
-                _ => false,
+                Tool::Read
+                | Tool::Glob
+                | Tool::Grep
+                | Tool::Bash
+                | Tool::WebFetch
+                | Tool::Skill
+                | Tool::Memory => false,
             };
-            rule.is_for(tool) || rule.is_for(Tool::Read) || is_shared
+            rule.is_for(tool) || rule.is_for(Tool::Read) || is_for_sibling
         };
         let mut rules = rules.iter().filter(applies);
         rules.find(|rule| place.paths().any(|path| rule.covers_path(path, &self.roots)))
@@ -245,7 +285,8 @@ impl PathPolicy {
 
     /// Whether a file is a likely secret that no `Read` rule allows by its path.
     pub fn is_secret(&self, place: &ResolvedPath) -> bool {
-        let mut rules = self.allow.iter().filter(|r| r.is_for(Tool::Read) && !r.is_blanket());
+        let mut rules =
+            self.allow.iter().filter(|rule| rule.is_for(Tool::Read) && !rule.is_blanket());
         place.looks_secret() && !rules.any(|rule| rule.covers_path(&place.real, &self.roots))
     }
 
@@ -258,9 +299,10 @@ impl PathPolicy {
         }
     }
 
+    /// Whether the file tools must not change this path.
     fn is_protected(&self, place: &ResolvedPath) -> bool {
         let is_shared = self.shared.contains(&place.root);
-        // In the live `.agents/`, that folder belongs to other tools and is the user's own file.
+        // The shared `.agents/skills` belongs to other tools, and its files are the user's own.
         let is_users = is_shared
             && place.real.starts_with(place.root.join("skills"))
             && place.root.ends_with(".agents");
@@ -272,8 +314,8 @@ impl PathPolicy {
             inner.is_ok_and(|inner| is_among(&PROTECTED, &inner.to_string_lossy()))
         };
         let by_link = |base: &PathBuf| {
-            let mut targets = LINKED.split(' ').flat_map(|name| resolve(&base.join(name)));
-            // The blackboard lies in `.harness`, and is open all the same.
+            let mut targets = LINKED.iter().flat_map(|name| resolve(&base.join(name)));
+            // The blackboard is writable although it lies in `.harness`.
             targets
                 .any(|target| place.real.starts_with(&target) && !place.root.starts_with(&target))
         };
@@ -286,14 +328,15 @@ impl ResolvedPath {
         [self.real.as_path(), &self.named].into_iter()
     }
 
-    /// A handle on the root folder, and the path from there.
+    /// Opens the root folder, and returns it with the path relative to it.
     pub fn anchor(&self) -> io::Result<(Dir, &Path)> {
         let root = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())?;
         let inner = self.real.strip_prefix(&self.root).map_err(io::Error::other)?;
         Ok((root, if inner.as_os_str().is_empty() { Path::new(".") } else { inner }))
     }
 
-    /// Opens a regular file for reading. Anything else could block for ever.
+    /// Opens a regular file for reading. Any other kind of file is refused, because reading it
+    /// could block for ever.
     pub fn open(&self) -> io::Result<std::fs::File> {
         let (root, inner) = self.anchor()?;
         let found = root.metadata(inner)?;
@@ -307,7 +350,7 @@ impl ResolvedPath {
         Ok(root.open_with(inner, OpenOptions::new().read(true).custom_flags(flags))?.into_std())
     }
 
-    /// Goes by the file's name, or by a private key's first line.
+    /// Whether the file has a name that secrets usually have, or starts like a private key.
     pub fn looks_secret(&self) -> bool {
         let by_content = || {
             let mut start = Vec::new();
@@ -326,7 +369,7 @@ pub fn steers_agents(path: &str) -> bool {
     is_among(&PROTECTED, path) || is_among(&STEERING, path)
 }
 
-/// At any depth, and in any letter case.
+/// Whether any part of `path`, at any depth and in any letter case, matches one of `patterns`.
 fn is_among(patterns: &[&str], path: &str) -> bool {
     let path = path.to_lowercase();
     let names: Vec<_> = path.split('/').collect();

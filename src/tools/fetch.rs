@@ -1,4 +1,5 @@
-//! The WebFetch tool. Permission is by host, so a redirect to another is judged again.
+//! The WebFetch tool. Permission is given for each host, so a redirect to another host is checked
+//! again.
 
 use std::time::Duration;
 
@@ -17,8 +18,10 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const REDIRECTS: usize = 10;
 const BODY_LIMIT: usize = 2 << 20;
 
+/// A WebFetch call that no rule denies.
 pub(super) struct Fetch {
     url: Url,
+    /// Whether a rule lets the address be fetched without asking.
     is_allowed: bool,
     fence: PathPolicy,
 }
@@ -74,7 +77,8 @@ impl Fetch {
     }
 }
 
-/// Whether the address may be fetched without asking. The error is the refusal.
+/// Returns whether the address may be fetched without asking. The error tells the model why it may
+/// not be fetched at all.
 fn judge(url: &Url, fence: &PathPolicy) -> Result<bool, String> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err(format!("`{url}` can't be fetched. Use an http or https address."));
@@ -102,6 +106,7 @@ fn redirect(response: &Response) -> Option<Url> {
     response.url().join(location).ok().filter(|_| response.status().is_redirection())
 }
 
+/// Turns a response into text for the model.
 fn page(response: &Response, body: &[u8]) -> Result<String, String> {
     let (url, status) = (response.url(), response.status());
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());

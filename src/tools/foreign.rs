@@ -1,4 +1,5 @@
-//! Judges and describes the calls that someone else carries out: an agent program, or an MCP server.
+//! Applies the rules to tool calls that an agent program or an MCP server carries out, and
+//! describes their effects.
 
 use std::path::Path;
 
@@ -12,7 +13,7 @@ use crate::sandbox::UNSANDBOXED;
 use crate::text::decode;
 use crate::turn::Edit;
 
-/// A file as it was before a program changed it.
+/// A file's content from before an agent program changed it, kept to compute the diff.
 pub struct Original {
     place: ResolvedPath,
     name: std::path::PathBuf,
@@ -21,9 +22,10 @@ pub struct Original {
 }
 
 impl Toolbox {
-    /// What the rules say to using `tool` on `subject`: a path, a command or an address.
+    /// Checks the use of `tool` on `subject`, which is a path, a command or an address. For Grep it
+    /// is the path to search.
     ///
-    /// For Grep that is the path to search. A call is judged as the built-in one would be.
+    /// The result is the one that a call of the built-in tool would get.
     pub async fn review(&self, tool: &str, subject: &str) -> Ruling {
         let input = match Tool::listed_as(tool) {
             None => {
@@ -40,8 +42,8 @@ impl Toolbox {
         self.prepare(tool, &input).await.ruling()
     }
 
-    /// Tightens a ruling by the rules for the tool's own name and arguments, which
-    /// [`Toolbox::review`] doesn't see.
+    /// Makes a result of [`Toolbox::review`] stricter by the rules about the tool's own name and
+    /// arguments, which that method doesn't see.
     pub fn review_arguments(&self, ruling: Ruling, tool: &str, input: &Value) -> Ruling {
         let clearance = match (self.check_arguments(tool, input), ruling.clearance) {
             (_, refused @ CallPermission::Refused(_)) => refused,
@@ -53,7 +55,8 @@ impl Toolbox {
         Ruling { clearance, ..ruling }
     }
 
-    /// Whether a deny or ask rule is about this tool, for a program that would use it unasked.
+    /// Whether a deny or ask rule names this tool. It matters for a program that would otherwise
+    /// use the tool without asking.
     pub fn is_restricted(&self, tool: &str) -> bool {
         let rules = &self.scope.rules;
         rules.denied().iter().chain(rules.asked()).any(|rule| rule.names(tool))
@@ -61,7 +64,8 @@ impl Toolbox {
 
     /// Whether the agent has a tool, built in or not, wholly or in part.
     pub fn has(&self, tool: &str) -> bool {
-        let (limit, grant) = (&self.scope.limit, Grant::new(&self.scope.limit));
+        let limit = &self.scope.limit;
+        let grant = Grant::new(limit);
         if let Some(tool) = Tool::listed_as(tool) {
             return grant.has(tool);
         }
@@ -69,7 +73,8 @@ impl Toolbox {
             return grant.has(Tool::Bash) && !limit.read_only;
         }
         let mut denied = limit.denied.iter().flat_map(|entry| Rule::parse(entry, Effect::Deny));
-        // Nothing says what such a tool changes, so a read-only agent has only those that it lists.
+        // We can't know what such a tool changes, so a read-only agent has only those that it
+        // lists.
         let by_default = !limit.read_only || matches!(tool, "WebSearch" | "TodoWrite");
         grant.lists(tool).unwrap_or(by_default)
             && !denied.any(|rule| rule.is_blanket() && rule.names(tool))
@@ -88,14 +93,16 @@ impl Toolbox {
     pub fn may_use_server(&self, server: &str) -> bool {
         let prefix = format!("mcp__{server}__");
         let mut listed = self.scope.limit.allowed.iter().flatten();
-        !self.is_denied(&prefix) && (self.has(&prefix) || listed.any(|it| it.starts_with(&prefix)))
+        !self.is_denied(&prefix)
+            && (self.has(&prefix) || listed.any(|entry| entry.starts_with(&prefix)))
     }
 
-    /// The deny rules that hide files, for a program whose searches we can't filter.
+    /// The deny rules that hide files, to be passed to a program whose search results we can't
+    /// filter.
     ///
-    /// They form one list, in which a negation narrows all earlier rules. The rules that have
-    /// negations therefore come first. A rule for a path in the checkout is repeated for the
-    /// worktree.
+    /// The program reads them as one list, in which a negation narrows all earlier rules. The rules
+    /// that have negations therefore come first. A rule for a path in the checkout is repeated for
+    /// the worktree.
     pub fn hidden(&self) -> Vec<String> {
         let Ok(fence) = PathPolicy::new(&self.scope) else { return vec![Tool::Read.name().into()] };
         let mut rules: Vec<_> = fence.deny.iter().filter(|rule| rule.is_for(Tool::Read)).collect();
@@ -107,7 +114,8 @@ impl Toolbox {
         rules.into_iter().flat_map(spelled).collect()
     }
 
-    /// Blocks while it reads the file. `None` for one that is outside the fence or too large.
+    /// Reads a file before a program changes it, and blocks while it does. Returns `None` for a
+    /// file that the file tools can't reach or that is too large.
     pub fn original(&self, path: &Path) -> Option<Original> {
         let fence = PathPolicy::new(&self.scope).ok()?;
         let place = fence.locate(&fence.cwd, path.to_str()?).ok()?;
@@ -115,6 +123,7 @@ impl Toolbox {
         Some(Original { text: text_of(&place)?, is_secret: place.looks_secret(), name, place })
     }
 
+    /// Checks a call of a tool that isn't built in. The error is the refusal.
     fn review_by_name(&self, tool: &str, subject: &str) -> Result<CallPermission, String> {
         let fence = PathPolicy::new(&self.scope)?;
         let covers = |rule: &&Rule| rule.names(tool) && rule.covers_name(subject);
@@ -143,8 +152,8 @@ impl Toolbox {
 }
 
 impl ToolOutput {
-    /// The code with which a process that stands in for this Bash call exits. It is 1 for a command
-    /// that was refused, timed out or was ended by a signal.
+    /// The exit code for a process that relays this Bash call to an agent program. It is 1 for a
+    /// command that was refused, timed out or was ended by a signal.
     pub fn exit_code(&self) -> u8 {
         let code = |line: &str| line.strip_prefix("[exit code ")?.strip_suffix(']')?.parse().ok();
         if self.failed { self.text.lines().rev().find_map(code).unwrap_or(1).max(1) } else { 0 }
@@ -152,13 +161,14 @@ impl ToolOutput {
 }
 
 impl Original {
-    /// How the file has changed since, if at all. Blocks while it reads the file.
+    /// How the file has changed since it was read, if at all. Blocks while it reads the file again.
     pub fn edit(&self) -> Option<Edit> {
         let now = text_of(&self.place).filter(|now| *now != self.text)?;
         Some(edit::describe(&self.name, &self.text, &now, self.is_secret))
     }
 }
 
+/// A file's text. A file that doesn't exist counts as empty.
 fn text_of(place: &ResolvedPath) -> Option<String> {
     if !place.real.exists() {
         return Some(String::new());

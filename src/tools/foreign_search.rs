@@ -1,6 +1,6 @@
-//! Judges an agent program's search of a folder, whose results we can't filter.
+//! Checks an agent program's search of a folder, whose results we can't filter.
 //!
-//! The search is tried first on the files that the built-in Grep would skip. It needs permission,
+//! The search is first tried on the files that the built-in Grep would skip. It needs permission,
 //! or is refused, only if it would find something in one of them.
 
 use grep_regex::RegexMatcherBuilder;
@@ -13,19 +13,20 @@ use super::walk::{Entry, walk};
 use super::{CallPermission, Toolbox};
 use crate::permissions::Tool;
 
-/// What a program says about a search.
+/// A search that an agent program wants to run, as far as the program describes it.
 #[derive(Clone, PartialEq)]
 pub struct ForeignSearch {
-    /// The regular expressions that it may be for. With none, it may find anything.
+    /// The regular expressions that the program may search for. If there are none, the search
+    /// counts as matching every file.
     pub patterns: Vec<String>,
-    /// The globs that choose its files, separated by spaces. They beat the ignore files.
+    /// The globs that select the files, separated by spaces. They override the ignore files.
     pub globs: String,
     /// Whether the program itself skips the files that a deny rule covers.
     pub hides_denied: bool,
 }
 
 impl Toolbox {
-    /// What the rules say to the files that a search under `path` would show.
+    /// Checks the files that a search under `path` would show against the rules.
     pub async fn review_search(&self, search: &ForeignSearch, path: &str) -> CallPermission {
         let (scope, search, path) = (self.scope.clone(), search.clone(), path.to_owned());
         let judge = move || {
@@ -33,14 +34,16 @@ impl Toolbox {
             let folder = fence.locate(&fence.cwd, &path)?;
             let subject = format!("{} in {}", search.patterns.join(" or "), folder.shown);
             let question = search.judge(&folder, &fence)?;
-            Ok(question.map_or(CallPermission::Allowed, |it| it.put(Tool::Grep.name(), &subject)))
+            Ok(question.map_or(CallPermission::Allowed, |question| {
+                question.put(Tool::Grep.name(), &subject)
+            }))
         };
         blocking(judge).await.unwrap_or_else(CallPermission::Refused)
     }
 }
 
 impl ForeignSearch {
-    /// The error is the refusal.
+    /// Returns the question that the search raises, if any. The error is the refusal.
     fn judge(&self, folder: &ResolvedPath, fence: &PathPolicy) -> Result<Option<Question>, String> {
         let chosen = self.chosen(folder);
         let is_searched = |entry: &Entry| {
@@ -62,7 +65,7 @@ impl ForeignSearch {
                     question = Question::about_file(Tool::Grep, &place, fence)
                         .filter(|_| self.may_match(&place));
                 }
-                _ => {}
+                Some(_) | None => {}
             }
         }
         Ok(question)
@@ -79,7 +82,8 @@ impl ForeignSearch {
         chosen.build().unwrap_or_else(|_| Override::empty())
     }
 
-    /// Errs towards a match: in any letter case, across lines, and whenever it can't be tried.
+    /// Whether the search could find something in the file. To be safe, it ignores letter case,
+    /// matches across lines, and says yes if the search can't be tried.
     fn may_match(&self, place: &ResolvedPath) -> bool {
         let mut found = false;
         let mut builder = RegexMatcherBuilder::new();
@@ -88,12 +92,11 @@ impl ForeignSearch {
             found = true;
             Ok(false)
         });
-        let tried = builder.build_many(&self.patterns).ok().zip(place.open().ok()).is_some_and(
-            |(matcher, file)| {
-                let mut searcher = SearcherBuilder::new().multi_line(true).build();
-                searcher.search_file(matcher, &file, sink).is_ok()
-            },
-        );
-        found || !tried || self.patterns.is_empty()
+        let (Ok(matcher), Ok(file)) = (builder.build_many(&self.patterns), place.open()) else {
+            return true;
+        };
+        let mut searcher = SearcherBuilder::new().multi_line(true).build();
+        let failed = searcher.search_file(matcher, &file, sink).is_err();
+        found || failed || self.patterns.is_empty()
     }
 }

@@ -35,7 +35,7 @@ const BLOCKS: &[&[u8]] = &[
 /// The page's text, with headings, lists, code blocks and links as Markdown writes them.
 pub(super) fn to_text(html: &str) -> String {
     let mut emitter = DefaultEmitter::default();
-    // So that `<` inside a script begins no tag.
+    // With this, a `<` inside a script doesn't begin a tag.
     emitter.naively_switch_states(true);
     let mut writer = Writer::default();
     for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
@@ -55,15 +55,18 @@ struct Writer {
     /// The open element whose content a reader wouldn't see.
     unseen: Option<Vec<u8>>,
     is_preformatted: bool,
-    /// Where the open link leads.
+    /// The target of the link that is open.
     link: Option<String>,
 }
 
 impl Writer {
     fn start(&mut self, tag: &StartTag<()>) {
-        let attribute = |name: &[u8]| tag.attributes.get(name).map(|it| decode(it).into_owned());
+        if self.unseen.is_some() {
+            return;
+        }
+        let attribute =
+            |name: &[u8]| tag.attributes.get(name).map(|value| decode(value).into_owned());
         match &tag.name[..] {
-            _ if self.unseen.is_some() => {}
             name if UNSEEN.contains(&name) && !tag.self_closing => self.unseen = Some(name.into()),
             [b'h', level @ b'1'..=b'6'] => {
                 self.begin_line(&format!("{} ", "#".repeat(usize::from(level - b'0'))));
@@ -77,7 +80,9 @@ impl Writer {
             b"img" => self.write(&attribute(b"alt").unwrap_or_default()),
             b"a" if self.link.is_none() && !self.is_preformatted => {
                 self.link = attribute(b"href").filter(|target| !target.starts_with('#'));
-                self.text.extend(self.link.as_ref().map(|_| '['));
+                if self.link.is_some() {
+                    self.text.push('[');
+                }
             }
             name if BLOCKS.contains(&name) => self.begin_line(""),
             _ => {}
@@ -85,13 +90,22 @@ impl Writer {
     }
 
     fn end(&mut self, name: &[u8]) {
+        if let Some(open) = &self.unseen {
+            if open == name {
+                self.unseen = None;
+            }
+            return;
+        }
         match name {
-            _ if self.unseen.is_some() => drop(self.unseen.take_if(|open| open == name)),
             b"pre" => {
                 self.begin_line("```\n");
                 self.is_preformatted = false;
             }
-            b"a" => self.text.extend(self.link.take().map(|target| format!("]({target})"))),
+            b"a" => {
+                if let Some(target) = self.link.take() {
+                    self.text += &format!("]({target})");
+                }
+            }
             [b'h', b'1'..=b'6'] | b"li" => self.begin_line(""),
             name if BLOCKS.contains(&name) => self.begin_line(""),
             _ => {}

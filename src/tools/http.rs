@@ -1,4 +1,4 @@
-//! What every HTTP client of ours shares.
+//! Settings and helpers that all HTTP clients in this program share.
 
 use std::error::Error;
 use std::net::IpAddr;
@@ -62,7 +62,7 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Stri
     Ok((name.trim().parse().map_err(|_| bad("name"))?, value))
 }
 
-/// An HTTP error's own words say little; those of its last source name the cause.
+/// The message of an error's innermost source. An HTTP error's own message rarely names the cause.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

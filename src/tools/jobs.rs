@@ -20,7 +20,8 @@ const MOST_RUNNING: usize = 8;
 /// How long a new job is watched, so that one which fails at once says so in the same call.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const USUAL_WAIT: Duration = Duration::from_secs(2);
-/// How long a job gets to end. Its processes are gone sooner, but it may have an open ask.
+/// How long to wait for a job that was told to stop. Its processes are gone sooner, but it may
+/// still be waiting for an answer from the operator.
 const END_WAIT: Duration = Duration::from_secs(6);
 
 /// The background jobs of one turn, numbered from 1. Dropping this ends them.
@@ -46,9 +47,10 @@ enum JobState {
 }
 
 impl Jobs {
-    /// The tool that reads a job's output and stops it.
+    /// The name of the tool that reads a job's output and stops it.
     pub const TOOL: &str = "BashOutput";
 
+    /// The BashOutput tool as a model sees it.
     pub fn spec() -> ToolSpec {
         let of = |kind: &str, about: &str| json!({"type": kind, "description": about});
         ToolSpec {
@@ -67,6 +69,7 @@ impl Jobs {
         }
     }
 
+    /// Starts a job, and returns what it prints in its first moments.
     pub(super) async fn start(
         &mut self,
         shell: Shell,
@@ -84,7 +87,8 @@ impl Jobs {
             Ok(running) => running,
             Err(ran) => return call::describe(ran, &filter, can_ask),
         };
-        let (output, stop) = (Arc::<Capture>::default(), cancel.child_token());
+        let output = Arc::<Capture>::default();
+        let stop = cancel.child_token();
         let task = tokio::spawn({
             let (output, stop) = (output.clone(), stop.clone());
             async move { running.finish(&stop, &output).await }
@@ -96,33 +100,37 @@ impl Jobs {
         output
     }
 
-    /// Carries out a call of the tool.
+    /// Carries out a BashOutput call.
     pub async fn read(&mut self, input: &Value, cancel: &CancellationToken) -> ToolOutput {
-        let request = Args::new(input).and_then(|args| {
-            let wait = args.number("wait")?.map(|millis| Duration::from_millis(millis as u64));
-            Ok((self.position(input)?, wait.unwrap_or(USUAL_WAIT), args.flag("stop")?))
-        });
-        match request {
-            Err(reason) => ToolOutput::failure(reason),
-            Ok((position, _, true)) => {
-                let job = &mut self.0[position];
-                job.stop.cancel();
-                ToolOutput { failed: false, ..job.watch(position + 1, END_WAIT, cancel).await }
-            }
-            Ok((position, wait, false)) => {
-                self.0[position].watch(position + 1, wait.min(TIMEOUT_LIMIT), cancel).await
-            }
+        self.try_read(input, cancel).await.unwrap_or_else(ToolOutput::failure)
+    }
+
+    async fn try_read(
+        &mut self,
+        input: &Value,
+        cancel: &CancellationToken,
+    ) -> Result<ToolOutput, String> {
+        let args = Args::new(input)?;
+        let wait =
+            args.number("wait")?.map_or(USUAL_WAIT, |millis| Duration::from_millis(millis as u64));
+        let position = self.position(input)?;
+        let job = &mut self.0[position];
+        if args.flag("stop")? {
+            job.stop.cancel();
+            Ok(ToolOutput { failed: false, ..job.watch(position + 1, END_WAIT, cancel).await })
+        } else {
+            Ok(job.watch(position + 1, wait.min(TIMEOUT_LIMIT), cancel).await)
         }
     }
 
-    /// What a call of the tool is aimed at, for the operator.
+    /// Describes the job that a BashOutput call names, for the operator.
     pub fn describe(&self, input: &Value) -> String {
         let describe =
             |at: usize| format!("job {}: {}", at + 1, command_headline(&self.0[at].command, 200));
         self.position(input).map(describe).unwrap_or_default()
     }
 
-    /// Whether the job that a call of the tool names is still running.
+    /// Whether the job that a BashOutput call names is still running.
     pub fn is_running(&self, input: &Value) -> bool {
         self.position(input).is_ok_and(|at| self.0[at].is_running())
     }
@@ -143,7 +151,9 @@ impl Jobs {
 
     /// Ends all jobs, and returns once their processes are gone.
     pub async fn end(self) {
-        self.0.iter().for_each(|job| job.stop.cancel());
+        for job in &self.0 {
+            job.stop.cancel();
+        }
         let tasks = self.0.into_iter().filter_map(|job| match job.state {
             JobState::Started(task) => Some(task),
             JobState::Announced(_) | JobState::Read => None,
@@ -151,6 +161,7 @@ impl Jobs {
         let _ = tokio::time::timeout(END_WAIT, join_all(tasks)).await;
     }
 
+    /// The index of the job that a BashOutput call names.
     fn position(&self, input: &Value) -> Result<usize, String> {
         let position = Args::new(input)?.required_number("job")?.checked_sub(1);
         position.filter(|at| *at < self.0.len()).ok_or_else(|| {

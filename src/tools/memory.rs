@@ -1,4 +1,5 @@
-//! The `Memory` tool. No argument says who calls: the hub has settled that beforehand.
+//! The Memory tool. The caller's identity comes from the hub and never from an argument, so an
+//! agent can't pose as another.
 
 use jiff::SignedDuration;
 use serde_json::json;
@@ -10,9 +11,10 @@ use crate::permissions::Tool;
 use crate::store::memory::{self, AgentMemory, Keys, LIFETIME, Level, MemoryEntry};
 use crate::text::headline;
 
-/// How many entries a list shows at most.
+/// The most entries that one call shows.
 const LISTED: usize = 100;
 
+/// A Memory call whose arguments have been checked.
 pub(super) struct Request {
     visitor: AgentMemory,
     key: String,
@@ -57,7 +59,7 @@ impl Request {
         };
         let key = match action {
             Action::List => args.optional("key")?.unwrap_or_default(),
-            _ => args.text("key")?,
+            Action::Get | Action::Set { .. } | Action::Delete { .. } => args.text("key")?,
         };
         Ok(Self { visitor: visitor.clone(), key: (scope.redact)(key.to_owned()), action })
     }
@@ -86,7 +88,7 @@ impl Request {
     }
 }
 
-/// One line of JSON each, so that no value can pose as another entry.
+/// Formats each entry as one line of JSON, so that no value can pose as another entry.
 fn describe(entries: &[MemoryEntry], field: &str, show: impl Fn(&str) -> String) -> String {
     let mut text = String::new();
     for (index, MemoryEntry { key, level, author, written, value, .. }) in

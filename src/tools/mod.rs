@@ -1,4 +1,15 @@
-//! The built-in tools, and how the rules judge their calls. Knows nothing about backends.
+//! The built-in tools, and how the permission rules apply to their calls.
+//!
+//! A call has two phases. [`Toolbox::prepare`] checks it against the agent's tool list, the rules
+//! and the files as they are now, and has no effect. The caller then asks the operator if the
+//! [`PreparedCall`] needs that, and runs it. The same checks are available for the calls that an
+//! agent program or an MCP server carries out itself.
+//!
+//! The file tools never leave the folders that the [`ToolContext`] opens, even through a symbolic
+//! link. A command leaves no process behind. The size of every result is bounded, and errors are
+//! worded for the model, with what to do next.
+//!
+//! This module never asks the operator itself, and knows nothing about backends.
 
 mod args;
 mod bash;
@@ -43,46 +54,50 @@ use crate::permissions::{Rules, ToolLimit};
 use crate::sandbox::Sandbox;
 use crate::store::memory::AgentMemory;
 
-/// What stands in the place of a known secret.
+/// The text that replaces a known secret.
 pub const REDACTED: &str = "[redacted]";
 
-/// About how many bytes a tool gives back at most.
+/// The approximate limit on a tool's output, in bytes.
 pub const OUTPUT_LIMIT: usize = 50_000;
 
-/// Work that is put off until a command needs it, such as the set-up for an agent that may never
-/// run a test.
+/// Work that is put off until a command needs it, such as the project's set-up for an agent that
+/// may never run a test.
 pub type Preparation = Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
-/// Everything that bounds what one step may do.
+/// The folders, rules and resources that determine what one step's tools may do.
 #[derive(Clone)]
 pub struct ToolContext {
-    /// The worktree or checkout. File tools can't leave it, except for the folders below.
+    /// The worktree or checkout in which the step works. The file tools can't leave it, except for
+    /// the other folders that this context names.
     pub workspace: PathBuf,
-    /// The top of the user's own files, for which the rules are written. It differs from
+    /// The root of the user's own checkout, for which the rules are written. It differs from
     /// `workspace` when that is a worktree.
     pub checkout: PathBuf,
-    /// Where commands start and relative paths count from: the workspace or a folder in it.
+    /// The folder in which commands start and from which relative paths count. It is the workspace
+    /// or a folder in it.
     pub cwd: PathBuf,
-    /// The live `.agents/` and the run's blackboard.
+    /// The writable folders that steps share: the project's own `.agents/` and the run's
+    /// blackboard.
     pub shared: Vec<PathBuf>,
+    /// The tools that the agent's file grants.
     pub limit: ToolLimit,
     /// The operator's rules, which all steps of a run share.
     pub rules: Arc<Rules>,
     /// The project's check command, which needs no permission.
     pub check: Option<String>,
-    /// What the Skill tool offers.
+    /// The skills that the Skill tool offers.
     pub skills: Vec<Arc<Skill>>,
-    /// Where the instructions for each folder are looked up.
+    /// The source of the instruction files, such as `AGENTS.md`, that apply in each folder.
     pub instructions: Arc<Instructions>,
-    /// What the Memory tool reaches.
+    /// The agent's view of the project's memory. Without it, the Memory tool isn't offered.
     pub memory: Option<AgentMemory>,
     /// Replaces known secrets by [`REDACTED`], in a tool's output and in what the memory stores.
     pub redact: Arc<dyn Fn(String) -> String + Send + Sync>,
     /// Changes to a child's environment, such as taking out the backends' keys.
     pub env: Vec<Variable>,
-    /// What the Bash tool's commands run in.
+    /// The sandbox in which the Bash tool's commands run.
     pub sandbox: Option<Sandbox>,
-    /// Is awaited before each command that does more than plainly read.
+    /// The work to await before each command that is not known to be read-only.
     pub preparation: Option<Preparation>,
 }
 

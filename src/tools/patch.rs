@@ -1,4 +1,5 @@
-//! Takes likely secrets, and the files that a `Read` rule holds back, out of a patch for a model.
+//! Removes likely secrets, and the files that a `Read` rule restricts, from a patch before a model
+//! sees it.
 
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
@@ -21,19 +22,20 @@ pub struct PatchFilter {
     allowing: Vec<Rule>,
 }
 
+/// A patch after a [`PatchFilter`] has been applied.
 pub struct FilteredPatch {
     /// The patch, with a note in the place of each file's changes that were left out.
     pub text: String,
-    /// The paths of those files.
+    /// The paths of the files whose changes were left out.
     pub left_out: Vec<String>,
 }
 
 impl FilteredPatch {
-    /// What the operator is told, if anything was left out.
+    /// A notice for the operator, if anything was left out.
     pub fn notice(&self) -> Option<String> {
         (!self.left_out.is_empty()).then(|| {
             format!(
-                "the diff leaves out likely secrets and files that a rule holds back, so no model \
+                "the diff leaves out likely secrets and files that a rule restricts, so no model \
                  sees the changes to {}",
                 list(&self.left_out)
             )
@@ -42,15 +44,15 @@ impl FilteredPatch {
 }
 
 impl PatchFilter {
-    /// For the patches of the repository at `top`, which holds the folder `project`.
+    /// A filter for the patches of the repository at `top`, which contains the folder `project`.
     pub fn new(rules: &Rules, top: &Path, project: &Path) -> Self {
         let restricting = [rules.denied(), rules.asked()].concat();
         Self::with(top, Roots::new(top, project, top), restricting, rules.allowed())
     }
 
-    /// For what git prints in a step's workspace.
+    /// A filter for what git prints in a step's workspace.
     pub(super) fn of_step(fence: &PathPolicy) -> Self {
-        // What an ask rule covers has been asked about before the command ran.
+        // Ask rules are left out, because the operator was asked about them before the command ran.
         Self::with(&fence.workspace, fence.roots.clone(), fence.deny.clone(), fence.allow.clone())
     }
 
@@ -60,7 +62,8 @@ impl PatchFilter {
         Self { top: top.into(), roots, restricting, allowing }
     }
 
-    /// Text that is no part of a file's changes, such as the commits of `git log -p`, stays.
+    /// Filters a patch. Text that is not part of a file's changes, such as the commit messages of
+    /// `git log -p`, is kept.
     pub fn apply(&self, patch: &str) -> FilteredPatch {
         let mut filtered = FilteredPatch { text: String::new(), left_out: Vec::new() };
         let lines: Vec<_> = patch.split_inclusive('\n').collect();
@@ -102,8 +105,12 @@ impl PatchFilter {
     }
 }
 
+/// The rest of the line, if it is the `diff --git` line that opens a file's changes.
 fn header_of(line: &str) -> Option<&str> {
-    HEADERS.iter().find_map(|header| line.strip_prefix(header)).map(|it| it.trim_end_matches('\n'))
+    HEADERS
+        .iter()
+        .find_map(|header| line.strip_prefix(header))
+        .map(|rest| rest.trim_end_matches('\n'))
 }
 
 /// The old and the new path of the file whose changes these lines are.
@@ -131,7 +138,8 @@ fn unquote(path: &str) -> String {
     let Some(inner) = path.strip_prefix('"').and_then(|path| path.strip_suffix('"')) else {
         return path.to_owned();
     };
-    let (mut bytes, mut rest) = (Vec::new(), inner.as_bytes());
+    let mut bytes = Vec::new();
+    let mut rest = inner.as_bytes();
     loop {
         let (byte, length) = match *rest {
             [] => return String::from_utf8_lossy(&bytes).into_owned(),
@@ -139,6 +147,7 @@ fn unquote(path: &str) -> String {
                 ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), 4)
             }
             [b'\\', letter, ..] => {
+                // The escapes `\a` to `\r` stand for the bytes 7 to 13.
                 let control = b"abtnvfr".iter().zip(7..).find(|(known, _)| **known == letter);
                 (control.map_or(letter, |(_, byte)| byte), 2)
             }
@@ -162,7 +171,8 @@ fn shows_private_key(section: &[&str]) -> bool {
     })
 }
 
-/// A change in the middle of a key doesn't show its header, so the file on disk counts too.
+/// Whether the file on disk is a private key. The patch alone can't tell, because a change in the
+/// middle of a key doesn't show its header.
 fn is_private_key(file: &Path) -> bool {
     let mut start = Vec::new();
     file.symlink_metadata().is_ok_and(|found| found.is_file())

@@ -8,10 +8,12 @@ use super::fence::ResolvedPath;
 use crate::config::Skill;
 use crate::text;
 
+/// The size of the largest file that the file tools read or write, in bytes.
 pub(super) const FILE_LIMIT: u64 = 16 << 20;
 const LINES: usize = 2000;
 const LINE_LIMIT: usize = 2000;
 
+/// Returns a file's numbered lines, starting at line `offset`, which counts from 1.
 pub(super) fn read(
     place: &ResolvedPath,
     offset: usize,
@@ -48,12 +50,14 @@ pub(super) fn read(
         let _ = writeln!(shown, "{last:>6}\t{}", clip(line, LINE_LIMIT));
     }
     if last < total {
-        let (first, next) = (skipped + 1, last + 1);
+        let first = skipped + 1;
+        let next = last + 1;
         let _ = write!(shown, "[Lines {first} to {last} of {total}. Go on with offset {next}.]");
     }
     Ok(shown)
 }
 
+/// The Skill tool's result: the skill's text, and where its other files are.
 pub(super) fn skill(skill: &Skill) -> String {
     let mut shown = text::cut_middle(&skill.body, 2 * OUTPUT_LIMIT).into_owned();
     if let Some(folder) = &skill.folder {
@@ -62,6 +66,7 @@ pub(super) fn skill(skill: &Skill) -> String {
     shown
 }
 
+/// Reads a whole file, unless it is larger than [`FILE_LIMIT`].
 pub(super) fn load(place: &ResolvedPath) -> io::Result<Vec<u8>> {
     let file = place.open()?;
     if file.metadata()?.len() > FILE_LIMIT {
@@ -75,6 +80,7 @@ pub(super) fn load(place: &ResolvedPath) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Tells the model why a file can't be opened.
 pub(super) fn unreadable(place: &ResolvedPath, error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => {
@@ -84,7 +90,7 @@ pub(super) fn unreadable(place: &ResolvedPath, error: &io::Error) -> String {
     }
 }
 
-/// A line, with a marked cut after `limit` bytes.
+/// Cuts a line after `limit` bytes, and says how much was cut.
 pub(super) fn clip(line: &str, limit: usize) -> String {
     let (kept, rest) = line.split_at(line.floor_char_boundary(limit));
     if rest.is_empty() {

@@ -23,9 +23,11 @@ const LINES: usize = 500;
 const LINE_LIMIT: usize = 500;
 const CONTEXT_LIMIT: usize = 100;
 
+/// A Glob call whose arguments have been checked.
 pub(super) struct Glob {
     pub folder: ResolvedPath,
     pattern: globset::GlobMatcher,
+    /// How many folders deep a match can lie, unless the pattern has `**`.
     depth: Option<usize>,
 }
 
@@ -51,7 +53,7 @@ impl Glob {
         let mut page = Page::new(0, LINES);
         for entry in entries(&self.folder, self.depth, fence, cancel)? {
             let inner = entry.path.strip_prefix(&self.folder.real).unwrap_or(&entry.path);
-            // `*` is how a model lists a folder, so it names the folders in it too.
+            // Models use `*` to list a folder, so a pattern without `**` matches folders too.
             let is_folder = entry.kind.is_dir();
             if entry.depth == 0
                 || (is_folder && self.depth.is_none())
@@ -77,6 +79,7 @@ enum Mode {
     Count,
 }
 
+/// A Grep call whose arguments have been checked.
 pub(super) struct Grep {
     pub start: ResolvedPath,
     matcher: RegexMatcher,
@@ -131,7 +134,8 @@ impl Grep {
         }
         let lines = args.number("head_limit")?.filter(|lines| *lines > 0).unwrap_or(LINES);
         let page = Page::new(args.number("offset")?.unwrap_or(0), lines);
-        let (glob, types) = (glob.build().map_err(bad)?, types.build().map_err(bad)?);
+        let glob = glob.build().map_err(bad)?;
+        let types = types.build().map_err(bad)?;
         Ok(Self { start, matcher, searcher, glob, types, mode, page })
     }
 
@@ -149,9 +153,11 @@ impl Grep {
             if fence.denial(Tool::Grep, &place).is_some() || !fence.is_granted(Tool::Grep, &place) {
                 continue;
             }
-            // A search that starts in a place with an ask rule has been permitted as a whole.
+            // If the ask rule covers the search's start, the operator has already allowed it.
             let is_permitted = |rule: &&Rule| rule.covers_path(&self.start.real, &fence.roots);
-            if let Some(rule) = fence.ask_rule(Tool::Grep, &place).filter(|it| !is_permitted(it)) {
+            if let Some(rule) =
+                fence.ask_rule(Tool::Grep, &place).filter(|rule| !is_permitted(rule))
+            {
                 notes.push(&format!("[Skipped `{}`: the rule `{rule}` says to ask.]", place.shown));
             } else if fence.is_secret(&place) {
                 notes.push(&format!("[Skipped `{}`: it may hold secrets.]", place.shown));
@@ -175,14 +181,18 @@ impl Grep {
         searcher.search_file(&self.matcher, &place.open()?, &mut hits)?;
         match (self.mode, hits.count) {
             (Mode::Content, _) | (_, 0) => {}
-            (Mode::Files, _) => _ = self.page.push(path),
-            (Mode::Count, count) => _ = self.page.push(&format!("{path}:{count}")),
+            (Mode::Files, _) => {
+                self.page.push(path);
+            }
+            (Mode::Count, count) => {
+                self.page.push(&format!("{path}:{count}"));
+            }
         }
         Ok(())
     }
 }
 
-/// One file's matches.
+/// Receives the matches in one file.
 struct Hits<'a> {
     path: &'a str,
     mode: Mode,
@@ -191,6 +201,7 @@ struct Hits<'a> {
 }
 
 impl Hits<'_> {
+    /// Adds lines to the output in content mode, and returns whether there is room for more.
     fn show(&mut self, bytes: &[u8], first: Option<u64>, mark: char) -> bool {
         self.mode != Mode::Content
             || text::decode(bytes).lines().zip(first.unwrap_or(1)..).all(|(line, number)| {
@@ -213,7 +224,7 @@ impl Sink for Hits<'_> {
     }
 }
 
-/// A bounded window on lines of output.
+/// One page of a search's output. It skips the lines before its window, and is cut after it.
 struct Page {
     text: String,
     window: std::ops::Range<usize>,
@@ -231,7 +242,7 @@ impl Page {
         }
     }
 
-    /// Returns whether there was room.
+    /// Adds a line, and returns whether there was room for it.
     fn push(&mut self, line: &str) -> bool {
         self.is_cut = self.seen >= self.window.end || self.text.len() >= OUTPUT_LIMIT;
         if !self.is_cut {
@@ -244,7 +255,8 @@ impl Page {
     }
 }
 
-/// What a search looks at. Shared folders are hidden from git, but not from agents.
+/// The files and folders that a search visits. Ignore files count only in the workspace, because
+/// the shared folders are hidden from git but not from agents.
 fn entries(
     start: &ResolvedPath,
     depth: Option<usize>,

@@ -1,4 +1,4 @@
-//! Tells the files that are likely to hold secrets, by their names or their first bytes.
+//! Recognizes the files that are likely to hold secrets, by their names or their first bytes.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Runs one command line to its end: for the Bash tool, and for the config's and a team's commands.
+//! Runs one command line to its end, for the Bash tool and for the commands in settings and teams.
 
 use std::fmt;
 use std::io;
@@ -20,24 +20,36 @@ use crate::text;
 
 /// How long to wait for the pipe to close once every process that we know of has ended.
 const LINGER: Duration = Duration::from_millis(500);
-/// Bash says "Permission denied" here too, but means the file's mode.
+/// Bash's exit code for a file that can't be executed. Its "Permission denied" is then about the
+/// file's mode, and not about the sandbox.
 const NOT_EXECUTABLE: Exit = Exit::Code(126);
 
-/// With these, a command line would mean something other than what was judged.
-const UNSET: &str =
-    "BASH_ENV BASHOPTS CDPATH GREP_OPTIONS POSIXLY_CORRECT PWD RIPGREP_CONFIG_PATH SHELLOPTS";
-/// Nobody is there to answer a prompt or to see a colour.
+/// The variables that are removed, because they could make a command line mean something other than
+/// what was checked.
+const UNSET: &[&str] = &[
+    "BASH_ENV",
+    "BASHOPTS",
+    "CDPATH",
+    "GREP_OPTIONS",
+    "POSIXLY_CORRECT",
+    "PWD",
+    "RIPGREP_CONFIG_PATH",
+    "SHELLOPTS",
+];
+/// The variables that keep programs from opening an editor, a prompt or a pager, since nobody is
+/// there to use one.
 const UNATTENDED: [(&str, &str); 3] =
     [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat")];
 
+/// A command line, and the conditions under which bash runs it.
 #[derive(Clone, Debug)]
 pub struct Shell {
     pub command: String,
-    /// For its stdin.
+    /// The text for the command's standard input.
     pub input: Option<String>,
     pub cwd: PathBuf,
     pub env: Vec<Variable>,
-    /// Folders to put first on its `PATH`.
+    /// The folders to put first on the command's `PATH`.
     pub programs: Vec<PathBuf>,
     pub lifetime: Lifetime,
     pub sandbox: Option<(Sandbox, Privilege)>,
@@ -47,20 +59,23 @@ pub struct Shell {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
     Limited(Duration),
-    /// It runs until it is cancelled, and the sandbox's later commands can reach its servers.
+    /// The command runs until it is cancelled, and the sandbox's later commands can reach its
+    /// servers.
     Background,
 }
 
+/// How a command ended, and what it printed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CommandOutcome {
     pub exit: Exit,
     /// Standard output and standard error, without colour codes, and with a marked cut in the
     /// middle if they are long.
     pub output: String,
-    /// What its sandbox kept from it, or seems to have.
+    /// The accesses that the sandbox denied to the command, or seems to have denied.
     pub denials: Vec<Denial>,
 }
 
+/// How a command ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit {
     Code(i32),
@@ -122,13 +137,13 @@ pub(super) struct Running {
     tree: ProcessTree,
     output: pipe::Receiver,
     supervisor: Supervisor,
-    /// Whether its sandbox came into force.
+    /// Whether the command's sandbox was set up.
     connected: io::Result<()>,
     lifetime: Lifetime,
 }
 
 impl Running {
-    /// Returns once the command's sandbox is in force.
+    /// Starts a command, and returns once its sandbox is in force.
     pub async fn start(shell: &Shell) -> Result<Self, CommandOutcome> {
         let (tree, output, mut supervisor) = shell.start().await.map_err(|error| {
             let folder = shell.cwd.display();
@@ -186,7 +201,7 @@ impl Running {
     }
 }
 
-/// Ends after `limit`. The time in which the command waits for the operator doesn't count.
+/// Sleeps for `limit`, not counting the time in which the command waits for the operator.
 async fn working_for(mut limit: Duration, asking: Option<watch::Receiver<bool>>) {
     if let Some(mut asking) = asking {
         loop {
@@ -222,7 +237,7 @@ impl CommandOutcome {
 }
 
 impl Shell {
-    /// Whether the command would get more of the machine if it asked the operator.
+    /// Whether the command would get more ports, paths or variables if it asked the operator.
     pub(super) fn could_ask_for_more(&self) -> bool {
         matches!(&self.sandbox, Some((sandbox, Privilege::Minimal)) if sandbox.opens_more())
     }
@@ -235,7 +250,8 @@ impl Shell {
         Ok((tree, output, supervisor))
     }
 
-    /// A file, which a command needn't read to its end.
+    /// The command's standard input. It is a file and not a pipe, so that the command needn't read
+    /// it to its end.
     fn stdin(&self) -> io::Result<Stdio> {
         let Some(input) = &self.input else { return Ok(Stdio::null()) };
         let file = match &self.sandbox {
@@ -249,7 +265,7 @@ impl Shell {
     fn to_command(&self) -> io::Result<(Command, Supervisor)> {
         let argv = ["bash", "--norc", "-c", "--", &self.command].map(str::to_owned).to_vec();
         let set = UNATTENDED.iter().map(|&(name, value)| (name.to_owned(), Some(value.to_owned())));
-        let unset = UNSET.split(' ').map(|name| (name.to_owned(), None));
+        let unset = UNSET.iter().map(|&name| (name.to_owned(), None));
         let env: Vec<_> = set.chain(unset).chain(self.env.iter().cloned()).collect();
         let (mut command, supervisor) = match &self.sandbox {
             Some((sandbox, privilege)) => {

@@ -9,6 +9,7 @@ use crate::config::Skill;
 use crate::permissions::Tool;
 use crate::text;
 
+/// A tool's definition, as it is sent to a model.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
     pub name: String,
@@ -18,7 +19,7 @@ pub struct ToolSpec {
 }
 
 impl Tool {
-    /// The argument that says what a call is aimed at.
+    /// The name of the argument that says what a call acts on.
     pub(super) fn subject(self) -> &'static str {
         match self {
             Self::Read | Self::Write | Self::Edit => "file_path",
@@ -30,7 +31,7 @@ impl Tool {
         }
     }
 
-    /// What a call is aimed at, as the operator sees it.
+    /// Describes what a call acts on, for the operator.
     pub fn aim(self, input: &Value) -> String {
         let subject = input[self.subject()].as_str().unwrap_or_default();
         match input["key"].as_str().filter(|_| self == Self::Memory) {
@@ -39,6 +40,7 @@ impl Tool {
         }
     }
 
+    /// The tool's definition. That of the Skill tool lists `skills`.
     pub fn spec(self, skills: &[Arc<Skill>]) -> ToolSpec {
         let mut description = self.description().to_owned();
         if self == Self::Skill {

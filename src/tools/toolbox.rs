@@ -1,4 +1,4 @@
-//! One step's tools: which it has, and how a call of one is judged.
+//! The tools that one step has, and how their calls are checked.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,11 +20,14 @@ use crate::sandbox::{Privilege, Sandbox};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// A refusal may quote the call's arguments, which can be of any length.
+/// The length at which a refusal is cut. It may quote the call's arguments, which can be of any
+/// length.
 const REFUSAL_LIMIT: usize = 2000;
 const NO_BACKGROUND: &str =
     "Nothing outlives its call. Start it with `&` and use it in one command.";
 
+/// The built-in tools of one step. It lists them for the model, and checks each call against the
+/// rules.
 #[derive(Clone)]
 pub struct Toolbox {
     pub(super) scope: Arc<ToolContext>,
@@ -36,7 +39,8 @@ impl Toolbox {
         Self { scope: Arc::new(scope), has_background_jobs: false }
     }
 
-    /// Lets a command run in the background. Its call must be run with [`Call::run_or_start`].
+    /// Lets commands run in the background. Calls must then be run with
+    /// [`PreparedCall::run_or_start`].
     pub fn with_background_jobs(self) -> Self {
         Self { has_background_jobs: true, ..self }
     }
@@ -50,7 +54,9 @@ impl Toolbox {
                 spec.description += &format!("\n{}", only.notice());
             }
             if tool == Tool::Bash {
-                spec.description.extend(self.shell_notices().iter().map(|it| format!("\n{it}")));
+                for notice in self.shell_notices() {
+                    spec.description += &format!("\n{notice}");
+                }
             }
             spec
         };
@@ -70,7 +76,8 @@ impl Toolbox {
         [permission.to_owned()].into_iter().chain(sandbox).collect()
     }
 
-    /// Judges a call by the files as they are now, so prepare each just before it is to run.
+    /// Checks a call without running it. The check depends on the files as they are now, so prepare
+    /// each call just before it is to run.
     pub async fn prepare(&self, name: &str, input: &Value) -> PreparedCall {
         let subject = Tool::listed_as(name).map(|tool| tool.aim(input)).unwrap_or_default();
         let (toolbox, name, input) = (self.clone(), name.to_owned(), input.clone());
@@ -81,12 +88,13 @@ impl Toolbox {
         }
     }
 
-    /// A tool's output as a model may see it.
+    /// Replaces the known secrets in a tool's output, so that a model may see it.
     pub fn redact(&self, output: ToolOutput) -> ToolOutput {
         ToolOutput { text: (self.scope.redact)(output.text), ..output }
     }
 
-    /// A model that has read a file with a secret in it would write the mark back in its place.
+    /// Refuses to overwrite a secret with [`REDACTED`]. A model that has read a file with a secret
+    /// in it would otherwise write that placeholder back.
     fn refuse_redacted(&self, content: &str, place: &ResolvedPath) -> Result<(), String> {
         let hides_secret = |old: Vec<u8>| {
             let old = text::decode(&old).into_owned();
@@ -106,7 +114,13 @@ impl Toolbox {
         let on_offer = |tool: &Tool| match tool {
             Tool::Skill => !self.scope.skills.is_empty(),
             Tool::Memory => self.scope.memory.is_some(),
-            _ => true,
+            Tool::Read
+            | Tool::Write
+            | Tool::Edit
+            | Tool::Glob
+            | Tool::Grep
+            | Tool::Bash
+            | Tool::WebFetch => true,
         };
         Grant::new(&self.scope.limit).tools().filter(on_offer).collect()
     }
@@ -123,19 +137,22 @@ impl Toolbox {
     }
 
     fn plan(&self, tool: Tool, input: &Value) -> Result<Plan, String> {
-        let (args, fence) = (&Args::new(input)?, PathPolicy::new(&self.scope)?);
+        let args = &Args::new(input)?;
+        let fence = PathPolicy::new(&self.scope)?;
         let subject = args.text(tool.subject())?;
         let mut question = None;
         let work = match tool {
             Tool::Read => {
                 let place = fence.admit(tool, subject)?;
-                let (offset, limit) = (args.number("offset")?.unwrap_or(1), args.number("limit")?);
+                let offset = args.number("offset")?.unwrap_or(1);
+                let limit = args.number("limit")?;
                 question = Question::about_file(tool, &place, &fence);
                 Work::text(move |_| read::read(&place, offset, limit))
             }
             Tool::Write | Tool::Edit => {
                 let place = fence.admit(tool, subject)?;
-                // An edit can test a guess, or take away the line by which a secret is known.
+                // Changing a secret file needs permission too. An edit can test a guess at its
+                // content, or remove the line by which it is recognized as a secret.
                 question = Question::about_file(tool, &place, &fence);
                 let change = if tool == Tool::Write {
                     let content = args.text("content")?;
@@ -174,10 +191,12 @@ impl Toolbox {
                     command: subject.into(),
                     cwd: fence.cwd.clone(),
                     env: self.scope.env.clone(),
-                    // Without the sandbox to rely on, `ls` must not be a file that the agent wrote.
-                    programs: match is_plain && !fence.is_isolated {
-                        true => Vec::new(),
-                        false => project_programs(&fence.workspace, &fence.cwd),
+                    // Without isolation, a read-only `ls` must not be a program that the agent
+                    // wrote.
+                    programs: if is_plain && !fence.is_isolated {
+                        Vec::new()
+                    } else {
+                        project_programs(&fence.workspace, &fence.cwd)
                     },
                     lifetime: if is_background { Lifetime::Background } else { timeout(args)? },
                     sandbox: self
@@ -199,8 +218,8 @@ impl Toolbox {
                 Work::Fetch(Box::new(fetch))
             }
             Tool::Skill => {
-                let text;
-                (text, question) = self.skill(subject, &fence)?;
+                let (text, asked) = self.skill(subject, &fence)?;
+                question = asked;
                 Work::text(|_| Ok(text))
             }
             Tool::Memory => {
@@ -219,7 +238,8 @@ impl Toolbox {
         tool: &str,
         input: &Value,
     ) -> Result<Option<Question>, String> {
-        let (rules, grant) = (&self.scope.rules, Grant::new(&self.scope.limit));
+        let rules = &self.scope.rules;
+        let grant = Grant::new(&self.scope.limit);
         let covers = |rule: &&Rule| rule.names(tool) && rule.covers_arguments(input);
         match rules.denied().iter().chain(&grant.denied).find(covers) {
             Some(rule) => Err(rule.refusal("this call")),

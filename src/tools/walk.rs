@@ -11,15 +11,16 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::fence::ResolvedPath;
 
-/// From the strongest to the weakest, as ripgrep ranks them.
+/// The ignore files, from the highest precedence to the lowest, as ripgrep ranks them.
 const IGNORE_FILES: [&str; 4] = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
 
+/// A file or folder that a walk has found.
 pub(super) struct Entry {
     pub path: PathBuf,
     pub kind: std::fs::FileType,
-    /// 0 for where the walk starts.
+    /// How many levels it lies below the start of the walk.
     pub depth: usize,
-    /// What the ignore files say about it.
+    /// Whether the ignore files exclude it, include it, or don't mention it.
     pub listed: Match<()>,
     ignores: Ignores,
 }
@@ -38,9 +39,12 @@ pub(super) fn walk(
     let above = start.real.ancestors().skip(1).take_while(|folder| folder.starts_with(&start.root));
     let above: Vec<_> = above.collect();
     let ignores = above.into_iter().rfold(Ignores::default(), Ignores::enter);
-    let first = start.real.metadata().map(|found| {
-        let (path, kind) = (start.real.clone(), found.file_type());
-        Entry { path, kind, depth: 0, listed: Match::None, ignores }
+    let first = start.real.metadata().map(|found| Entry {
+        path: start.real.clone(),
+        kind: found.file_type(),
+        depth: 0,
+        listed: Match::None,
+        ignores,
     });
     let mut pending: Vec<_> = first.into_iter().collect();
     std::iter::from_fn(move || {
@@ -49,7 +53,8 @@ pub(super) fn walk(
             let ignores = entry.ignores.clone().enter(&entry.path);
             let children =
                 entry.path.read_dir().into_iter().flatten().flatten().filter_map(|child| {
-                    let (path, kind) = (child.path(), child.file_type().ok()?);
+                    let path = child.path();
+                    let kind = child.file_type().ok()?;
                     let listed = ignores.matched(&path, kind.is_dir());
                     Some(Entry {
                         path,
@@ -67,11 +72,13 @@ pub(super) fn walk(
     })
 }
 
-/// The ignore files in force with their ranks, the strongest and nearest first.
+/// The ignore files that apply in a folder, each with its index in [`IGNORE_FILES`]. They are
+/// ordered by precedence, and then with the nearest first.
 #[derive(Clone, Default)]
 struct Ignores(Arc<Vec<(usize, Arc<Gitignore>)>>);
 
 impl Ignores {
+    /// Adds the ignore files of `folder`.
     fn enter(mut self, folder: &Path) -> Self {
         if folder.join(".git").exists() {
             // A repository doesn't inherit git's rules from the one around it.

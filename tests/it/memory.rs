@@ -58,7 +58,7 @@ fn later_runs_read_by_their_real_team_whatever_they_claim() {
 }
 
 #[test]
-fn the_hubs_word_reaches_the_team_for_ninety_days() {
+fn the_hubs_entry_reaches_the_team_for_ninety_days() {
     let sandbox = project();
     calls(&sandbox, "ours", []);
     let journal = Journal::open(&sandbox.layout()).unwrap();

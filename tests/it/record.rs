@@ -38,7 +38,7 @@ impl Signed {
     }
 }
 
-/// What `verify` finds wrong.
+/// The fault that `verify --json` reports.
 #[track_caller]
 fn fault(sandbox: &Sandbox, args: &[&str]) -> Value {
     sandbox.exits(1, &[&["verify", "--json"], args].concat()).json()["fault"].take()

@@ -39,7 +39,8 @@ fn request(text: &str) -> DelegationRequest {
     }
 }
 
-/// Such as `database backend<0 ios<0,1`: the entries in order, each with those that it waits for.
+/// Summarizes entries as in `database backend<0 ios<0,1`: each agent in order, with the indices of
+/// the entries that it waits for.
 fn shape(entries: &[DelegationEntry]) -> String {
     let entry = |entry: &DelegationEntry| {
         let after: Vec<_> = entry.after.iter().map(usize::to_string).collect();

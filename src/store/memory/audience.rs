@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::store::RunId;
 
+/// How widely a memory entry can be read. Agents and the operator know the levels by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Agent = 1,
@@ -16,6 +17,7 @@ pub enum Level {
 }
 
 impl Level {
+    /// The level with this number, if there is one.
     pub fn numbered(number: usize) -> Option<Self> {
         let all = [Self::Agent, Self::Stage, Self::Team, Self::Project, Self::Hub];
         all.into_iter().find(|level| usize::from(level.number()) == number)
@@ -26,7 +28,7 @@ impl Level {
     }
 }
 
-/// An agent at work, as the hub knows it.
+/// Who an agent is and where it works, which determines the entries that it can read.
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub run: RunId,
@@ -37,6 +39,7 @@ pub struct Identity {
     pub agent: String,
 }
 
+/// Who wrote a memory entry.
 #[derive(Clone, Debug)]
 pub enum Author {
     Hub,
@@ -44,6 +47,7 @@ pub enum Author {
     Agent(String),
 }
 
+/// Who can read a memory entry.
 #[derive(Clone, Debug)]
 pub enum Audience {
     Agent {
@@ -60,12 +64,12 @@ pub enum Audience {
         since: Timestamp,
     },
     Project,
-    /// And the operator, who is in every audience.
+    /// Only the hub and the operator. The operator can read every other entry too.
     Hub,
 }
 
 impl Identity {
-    /// The audience of that level that the agent is in. It is in none of level 5.
+    /// The agent's audience at that level. An agent is in no audience of level 5.
     pub(super) fn audience(&self, level: Level) -> Option<Audience> {
         let Self { run, started, team, stage, agent } = self.clone();
         match level {
@@ -89,7 +93,7 @@ impl Audience {
         }
     }
 
-    /// Tells the audiences of one level apart.
+    /// The stored text that distinguishes the audiences of one level.
     pub(super) fn scope(&self) -> String {
         match self {
             Self::Agent { run, agent } => format!("run {run}, agent {agent}"),
@@ -100,15 +104,16 @@ impl Audience {
         }
     }
 
+    /// The earliest start, in microseconds, of a run that is in this audience.
     pub(super) fn since(&self) -> i64 {
         match self {
             Self::Team { since, .. } => since.as_microsecond(),
-            _ => i64::MIN,
+            Self::Agent { .. } | Self::Stage { .. } | Self::Project | Self::Hub => i64::MIN,
         }
     }
 }
 
-/// An agent can be called `hub`, and still can't pass for it.
+/// An agent's name gets a prefix, so that an agent called `hub` can't be mistaken for the hub.
 impl fmt::Display for Author {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

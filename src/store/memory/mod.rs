@@ -20,42 +20,46 @@ use crate::text::visible;
 
 pub const KEY_BYTES: usize = 200;
 pub const VALUE_BYTES: usize = 32 << 10;
-/// How long an agent's entry lasts unless it says otherwise, and the hub's outcomes too.
+/// How long an agent's entry lasts by default, and how long the hub's entries for a team last.
 pub const LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 const SCHEMA: &str = include_str!("schema.sql");
 
+/// The result of an operation on the memory.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why the memory can't be read or changed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("can't use the memory {}: {cause}; check the free disk space, or move the file away to start a new one", path.display())]
     Database { path: PathBuf, cause: String },
-    /// Says what to do instead.
+    /// The request breaks a limit or an access rule. The text says what to do instead.
     #[error("{0}")]
     Refused(String),
 }
 
-/// With the rights of the hub and the operator. It holds nothing open, and its calls block.
+/// A project's memory, with the full rights of the hub and the operator. It keeps no file open, and
+/// its calls block.
 #[derive(Clone, Debug)]
 pub struct Memory {
     path: PathBuf,
 }
 
+/// A key and its value, with who wrote it and who can read it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct MemoryEntry {
     pub key: String,
     pub value: String,
     pub level: u8,
-    /// Which agent, stage or team, at the levels that have several.
+    /// The agent, stage or team that can read the entry, at the levels where there are several.
     pub scope: String,
-    /// `hub`, `operator`, or `agent` and a name.
+    /// Who wrote the entry: `hub`, `operator`, or `agent` and a name.
     pub author: String,
     pub written: Timestamp,
     pub expires: Option<Timestamp>,
 }
 
-/// The keys that are asked for.
+/// The keys to look up.
 #[derive(Clone, Copy)]
 pub enum Keys<'a> {
     Exactly(&'a str),
@@ -63,23 +67,25 @@ pub enum Keys<'a> {
 }
 
 impl Memory {
-    /// Before anything is written to it, the project must be [registered](Layout::register).
+    /// The memory of a project. The project must be [registered](Layout::register) before anything
+    /// is written to it.
     pub fn of(layout: &Layout) -> Self {
         Self { path: layout.memory() }
     }
 
-    /// What is left of it for one agent.
+    /// The memory, restricted to what one agent may read and change.
     pub fn visitor(&self, identity: Identity) -> AgentMemory {
         AgentMemory::new(self.clone(), identity)
     }
 
-    /// The hub's word to a run and its team's later runs: level 3, for [`LIFETIME`].
+    /// Stores an entry from the hub for a run and its team's later runs. It has level 3, and lasts
+    /// for [`LIFETIME`].
     pub fn tell_team(&self, run: &Run, key: &str, value: &str) -> Result<()> {
         let audience = Audience::Team { team: run.team.name.clone(), since: run.started };
         self.set(&Author::Hub, &audience, key, value, Some(LIFETIME))
     }
 
-    /// Replaces what `audience` had under `key`. With no `lifetime`, the entry stays.
+    /// Replaces the entry that `audience` has under `key`. With no `lifetime`, it never expires.
     pub fn set(
         &self,
         author: &Author,
@@ -101,18 +107,18 @@ impl Memory {
         self.read(|db| select(db, keys, "true", &[], usize::MAX))
     }
 
-    /// Deletes a key at one level or at all, and says how many entries that was.
+    /// Deletes a key at one level or at all levels, and returns the number of entries deleted.
     pub fn delete(&self, key: &str, level: Option<Level>) -> Result<usize> {
         let sql = "DELETE FROM entries WHERE key = ? AND level = coalesce(?, level)";
         self.change(|db| db.execute(sql, (key, level.map(Level::number))))
     }
 
-    /// Reading makes no file.
+    /// Like [`Self::change`], but doesn't create the database if there is none.
     fn read<T: Default>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         if self.path.exists() { self.change(work) } else { Ok(T::default()) }
     }
 
-    /// One transaction, which never sees an expired entry.
+    /// Runs `work` in one transaction, after deleting the entries that have expired.
     fn change<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let failed = |cause: String| Error::Database { path: self.path.clone(), cause };
         private_folder(&self.path).map_err(|cause| failed(cause.to_string()))?;
@@ -133,7 +139,7 @@ impl Memory {
     }
 }
 
-/// An entry that is within the limits.
+/// An entry to insert, which has been checked against the limits.
 struct New<'a> {
     author: &'a Author,
     audience: &'a Audience,
@@ -192,7 +198,8 @@ impl<'a> New<'a> {
 
 type Bindings<'a> = [(&'a str, &'a dyn rusqlite::ToSql)];
 
-/// Under one key, the hub's and the operator's entries come first, and then the narrowest.
+/// Finds the entries that meet the SQL `condition`. Under one key, the hub's and the operator's
+/// entries come first, and then those with the narrowest audience.
 fn select(
     db: &Connection,
     keys: Keys<'_>,
@@ -215,6 +222,7 @@ fn select(
 fn entry(row: &Row<'_>) -> rusqlite::Result<MemoryEntry> {
     let (key, value, level, scope, author, written, expires) = row.try_into()?;
     let time = |millis| Timestamp::from_millisecond(millis).unwrap_or_default();
-    let (written, expires) = (time(written), Option::map(expires, time));
+    let written = time(written);
+    let expires = Option::map(expires, time);
     Ok(MemoryEntry { key, value, level, scope, author, written, expires })
 }

@@ -1,4 +1,4 @@
-//! The memory as one agent has it. No answer here depends on an entry that the agent can't read.
+//! One agent's view of the memory. No result depends on an entry that the agent can't read.
 
 use jiff::SignedDuration;
 use rusqlite::Connection;
@@ -10,12 +10,15 @@ use super::{
 /// How many entries agents may keep for one audience.
 const ENTRIES: usize = 1000;
 const LONGEST_DAYS: i64 = 365;
-/// Kept for the hub, so that nothing can be planted under a key that it has yet to write.
+/// The prefix of the hub's keys. Agents can't use it, so they can't plant an entry under a key that
+/// the hub has yet to write.
 const RESERVED: &str = "cfn/";
 
-/// The entries of one audience that the agent can read, under the parameters 1 to 3.
+/// The SQL condition for the entries of one audience that the agent can read. It takes the
+/// parameters 1 to 3.
 const OF_AUDIENCE: &str = "level = ?1 AND scope = ?2 AND since <= ?3";
 
+/// The memory, restricted to what one agent may read and change.
 #[derive(Clone, Debug)]
 pub struct AgentMemory {
     memory: Memory,
@@ -27,11 +30,14 @@ impl AgentMemory {
         Self { memory, identity }
     }
 
-    /// The first `limit` entries that it can read. Several may share a key, and none hides another.
+    /// The first `limit` entries that the agent can read. Several may share a key, and none hides
+    /// another.
     pub fn find(&self, keys: Keys<'_>, limit: usize) -> Result<Vec<MemoryEntry>> {
         self.memory.read(|db| self.select(db, keys, "true", limit))
     }
 
+    /// Stores an entry for the agent's audience at `level`, in place of any with the same key
+    /// there.
     pub fn set(
         &self,
         key: &str,
@@ -39,8 +45,8 @@ impl AgentMemory {
         level: Level,
         lifetime: SignedDuration,
     ) -> Result<()> {
-        let (author, audience) =
-            (Author::Agent(self.identity.agent.clone()), self.audience(level)?);
+        let author = Author::Agent(self.identity.agent.clone());
+        let audience = self.audience(level)?;
         if lifetime > SignedDuration::from_hours(24 * LONGEST_DAYS) {
             return refuse(format!("an entry lasts {LONGEST_DAYS} days at most; ask for less"));
         }
@@ -60,13 +66,14 @@ impl AgentMemory {
         })
     }
 
-    /// Whether there was such an entry.
+    /// Deletes an entry, and returns whether there was one.
     pub fn delete(&self, key: &str, level: Level) -> Result<bool> {
         let audience = self.audience(level)?;
         self.change(key, |db| Ok(Ok(remove(db, &audience, key)? > 0)))
     }
 
-    /// Does `work`, unless the key is the hub's or the operator's at any level that the agent reads.
+    /// Runs `work`, unless the key is reserved, or the hub or the operator has written it at a
+    /// level that the agent can read.
     fn change<T>(
         &self,
         key: &str,
@@ -110,6 +117,7 @@ impl AgentMemory {
     }
 }
 
+/// The parameters of [`OF_AUDIENCE`], and the key as the fourth.
 fn place<'a>(audience: &Audience, key: &'a str) -> (u8, String, i64, &'a str) {
     (audience.level().number(), audience.scope(), audience.since(), key)
 }

@@ -1,7 +1,7 @@
-//! Holds the usual file utilities, such as `cp`, `rm` and `awk`, to the path rules.
+//! Applies the path rules to the usual file utilities, such as `cp`, `rm` and `awk`.
 //!
-//! These programs are not plainly read-only, so their options aren't known one by one. Any word
-//! that is no option is taken for a path.
+//! These programs are not on the read-only list, so their options aren't known one by one. Every
+//! word that is not an option is treated as a path.
 
 use std::path::Path;
 
@@ -51,14 +51,14 @@ const WRITERS: &[&str] =
 /// Programs that read their first operands, whole folders included, and write the last.
 const COPIERS: &[&str] = &["cp", "install", "mv", "rsync"];
 
-/// Whether the path rules judge this program's arguments.
+/// Whether the path rules are applied to this program's arguments.
 pub fn takes_paths(program: &str) -> bool {
     [READERS, FILTERS, WRITERS, COPIERS].iter().any(|list| list.contains(&program))
         || Reader::of(program).is_some()
         || matches!(program, "dd" | "find" | "git" | "stat")
 }
 
-/// What the path rules and the likely secrets have against a command that starts in `cwd`.
+/// The concerns that the path rules and likely secrets raise about a command that starts in `cwd`.
 pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly> {
     let (program, args) = match words {
         [git, verb, args @ ..] if git.text == "git" => match verb.text.as_str() {
@@ -79,14 +79,21 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
     }
     let has_option = |wanted: &str| args.iter().any(|word| word.text == wanted);
     match program {
-        "cd" | "stat" => paths.iter().for_each(|path| _ = sight.name(path)),
-        "dd" => {
-            for operand in &paths {
-                operand.strip_prefix("if=").into_iter().for_each(|it| sight.content(it, None));
-                operand.strip_prefix("of=").into_iter().for_each(|it| sight.write(it));
+        "cd" | "stat" => {
+            for path in &paths {
+                sight.name(path);
             }
         }
-        // Their other operands are judged as those of a read-only command.
+        "dd" => {
+            for operand in &paths {
+                if let Some(input) = operand.strip_prefix("if=") {
+                    sight.content(input, None);
+                } else if let Some(output) = operand.strip_prefix("of=") {
+                    sight.write(output);
+                }
+            }
+        }
+        // Only pattern files are checked here. The read-only check covers the other operands.
         "egrep" | "fgrep" | "grep" | "rg" => {
             for (at, word) in args.iter().enumerate() {
                 let next = args.get(at + 1).map(|next| next.text.as_str());
@@ -94,14 +101,16 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
                     "-f" | "--file" => next,
                     option => option.strip_prefix("--file=").or(option.strip_prefix("-f")),
                 };
-                patterns.into_iter().for_each(|file| sight.content(file, None));
+                if let Some(file) = patterns {
+                    sight.content(file, None);
+                }
             }
         }
-        _ if READERS.contains(&program) => paths.iter().for_each(|it| sight.content(it, None)),
+        _ if READERS.contains(&program) => paths.iter().for_each(|path| sight.content(path, None)),
         _ if WRITERS.contains(&program) => paths.iter().for_each(|path| sight.write(path)),
         _ if FILTERS.contains(&program) => {
             let has_script = paths.first().is_some_and(|first| !cwd.join(first).is_file());
-            // A script of sed's can write without `-i`, so only the printing form counts as a read.
+            // A sed script can write without `-i`, so only `sed -n` counts as a read.
             let in_place = args.iter().any(|word| word.text.starts_with("-i"));
             let writes = program == "sed" && (in_place || !has_option("-n"));
             for path in &paths[usize::from(has_script)..] {
@@ -122,7 +131,8 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
     sight.doubts
 }
 
-/// The last of `paths` is the target. A copy of a file would escape the rules for its path.
+/// Checks a copy or a move, whose target is the last of `paths`. Each source counts as read,
+/// because its copy would no longer be covered by the rules for its path.
 fn copy(sight: &mut ReadSet<'_>, paths: &[String], removes_sources: bool) {
     let Some((target, sources)) = paths.split_last() else { return };
     let everything = Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() };

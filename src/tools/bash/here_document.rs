@@ -22,8 +22,8 @@ pub fn quoted_text<'a>(source: &'a str, after: &str) -> Option<&'a str> {
 /// The body of the here-document that `source` starts with, and what follows its last line.
 fn split(source: &str) -> Option<(&str, &str)> {
     let (opening, lines) = source.strip_prefix("<<")?.split_once('\n')?;
-    let (strips_tabs, quoted) = opening.strip_prefix('-').map_or((false, opening), |it| (true, it));
-    let quoted = quoted.trim_matches([' ', '\t']);
+    let strips_tabs = opening.starts_with('-');
+    let quoted = opening.strip_prefix('-').unwrap_or(opening).trim_matches([' ', '\t']);
     let unquoted = |quote| quoted.strip_prefix(quote)?.strip_suffix(quote);
     let delimiter = unquoted('\'').or_else(|| unquoted('"'))?;
     if delimiter.is_empty() || !delimiter.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {

@@ -1,7 +1,9 @@
-//! Decides whether a command line runs, asks or is refused, and with which privilege it runs.
+//! Decides whether a command line runs, needs permission or is refused, and with which privilege it
+//! runs.
 //!
-//! A line that a rule or the operator allows gets what the config opens. In a sealed sandbox, any
-//! other line runs without that, unless a rule holds it back or it names a likely secret.
+//! A line that a rule or the operator allows gets the ports, paths and variables that the settings
+//! open. In an isolating sandbox, any other line runs without those and without asking, unless a
+//! deny or ask rule covers it or it names a likely secret.
 
 mod files;
 mod here_document;
@@ -45,20 +47,21 @@ const WANTS_MORE: &str = "it wants the ports, paths and variables that you have 
 
 const LINE_LIMIT: usize = 64_000;
 const COMMAND_LIMIT: usize = 500;
-/// How many folders a line's commands may start in, as far as its `cd`s are followed.
+/// The most working folders that are tracked while following a line's `cd` commands.
 const FOLDER_LIMIT: usize = 16;
 
+/// The decision about a command line that is not refused.
 pub(super) struct Judgement {
     pub question: Option<Question>,
-    /// The line only reads.
+    /// Whether the line is known to be read-only.
     pub is_plain: bool,
-    /// What the line runs with, after any question has been answered with yes.
+    /// The privilege that the line runs with, once the operator has agreed to any question.
     pub privilege: Privilege,
-    /// The files that the sandbox must hide from it.
+    /// The files that the sandbox must hide from the line.
     pub hidden: Vec<PathBuf>,
 }
 
-/// The error is the refusal.
+/// Checks a command line against the rules. The error tells the model why it is refused.
 pub(super) fn judge(
     line: &str,
     scope: &ToolContext,
@@ -85,7 +88,7 @@ pub(super) fn judge(
         }
     }
 
-    // The rules can't be what allows a read-only agent's command.
+    // Allow rules and the check command don't apply to a read-only agent.
     let is_free = !scope.limit.read_only;
     let rules: Vec<_> =
         fence.allow.iter().filter(|rule| is_free && rule.is_for(Tool::Bash)).collect();
@@ -101,12 +104,14 @@ pub(super) fn judge(
     };
     let is_covered = |words: &[Word]| has_rule(words) || is_check(words);
 
-    // Only a rule for the command lets it have a here-document.
+    // A command may have a here-document only if an allow rule covers the command.
     let mut with_text = script.with_here_document.iter().map(|at| script.commands.get(*at));
     let lacks_rule = with_text.any(|words| !words.is_some_and(|words| has_rule(words)));
     let obstacle = script.obstacle.or(lacks_rule.then_some(HERE_DOCUMENT));
     let is_unclear = |(_, doubt): &Raised<'_>| matches!(doubt, NotReadOnly::Unclear(_));
     let is_plain = obstacle.is_none() && !doubts.iter().any(is_unclear);
+    // `suggested` holds the rules that "always" would add. It becomes `None` as soon as there is a
+    // reason to ask that no rule could settle.
     let mut reasons: Vec<_> = obstacle.map(str::to_owned).into_iter().collect();
     let mut suggested = reasons.is_empty().then(Vec::new);
     let must_ask = doubts.iter().any(|(_, doubt)| matches!(doubt, NotReadOnly::Asked(_)));
@@ -128,10 +133,10 @@ pub(super) fn judge(
             NotReadOnly::Unclear(_) if words.is_some_and(is_covered) => continue,
             NotReadOnly::Unclear(reason) => (reason, words.and_then(suggest::rule)),
         };
-        suggested = suggested.zip(rule).map(|(mut rules, rule)| {
-            push_new(&mut rules, rule);
-            rules
-        });
+        match (&mut suggested, rule) {
+            (Some(rules), Some(rule)) => push_new(rules, rule),
+            _ => suggested = None,
+        }
         push_new(&mut reasons, reason);
     }
     let whole = Some(line.trim());
@@ -168,11 +173,12 @@ pub(super) fn judge(
     })
 }
 
-/// A doubt, and the command that raised it, if a rule for that command could settle it.
+/// A concern, with the command that raised it if an allow rule for that command could settle it.
 type Raised<'a> = (Option<&'a [Word]>, NotReadOnly);
 
-/// Goes through a script. A `cd` may fail or be skipped, so what follows it is judged from every
-/// folder that the shell could be in. Returns those folders too.
+/// Collects the concerns about each command of a script, and the folders that the commands may run
+/// in. A `cd` may fail or be skipped, so the commands after it are checked from every folder that
+/// the shell could be in.
 fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<PathBuf>) {
     let mut folders = vec![fence.cwd.clone()];
     let mut doubts = Vec::new();
@@ -200,23 +206,29 @@ fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<P
         match targets.filter(|_| folders.len() < FOLDER_LIMIT) {
             None => {
                 is_lost = true;
-                // The deny and ask rules still look at what follows from the likely folder.
+                // The deny and ask rules are still applied to later commands, from the likely
+                // folder.
                 let last = &words[words.len() - 1];
                 let folder = last.substituted(&script.variables).unwrap_or_else(|| last.clone());
                 let likely = folders.iter().map(|cwd| normalize(&cwd.join(&folder.text)));
-                for target in
-                    Vec::from_iter(likely.take(FOLDER_LIMIT.saturating_sub(folders.len())))
-                {
+                let room = FOLDER_LIMIT.saturating_sub(folders.len());
+                let likely: Vec<_> = likely.take(room).collect();
+                for target in likely {
                     push_new(&mut folders, target);
                 }
             }
-            // Looking up `.` in a folder needs the same permission as entering it.
+            // A leading `cd` that must succeed leaves only its target. Looking up `.` in a folder
+            // needs the same permission as entering it.
             Some(targets)
                 if position == 0 && script.first_leads && targets[0].join(".").is_dir() =>
             {
                 folders = targets;
             }
-            Some(targets) => targets.into_iter().for_each(|target| push_new(&mut folders, target)),
+            Some(targets) => {
+                for target in targets {
+                    push_new(&mut folders, target);
+                }
+            }
         }
     }
     for input in &script.inputs {
@@ -226,6 +238,7 @@ fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<P
     (doubts, folders)
 }
 
+/// Adds `item` unless the list has it already.
 fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
     if !list.contains(&item) {
         list.push(item);

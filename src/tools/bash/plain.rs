@@ -1,4 +1,5 @@
-//! Whether a command plainly only reads, and only what the Read tool could read unasked.
+//! Checks whether a command is known to be read-only, and reads only what the Read tool could read
+//! without asking.
 
 use std::path::Path;
 
@@ -7,11 +8,12 @@ use super::sight::{NotReadOnly, ReadSet, Recursion};
 use super::word::{Form, Word, texts};
 use crate::tools::fence::PathPolicy;
 
-/// The doubts about a command that starts in `cwd`.
+/// The concerns about a command that starts in `cwd`. There are none if it is read-only.
 pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly> {
     let Some((program, args)) = words.split_first() else { return Vec::new() };
     let mut sight = ReadSet::new(fence, cwd);
-    let (mut expanded, mut fixed) = (ReadSet::new(fence, cwd), args.len());
+    let mut expanded = ReadSet::new(fence, cwd);
+    let mut fixed = args.len();
     let mut matches = Vec::new();
     for (position, word) in args.iter().enumerate() {
         match word.form {
@@ -35,9 +37,11 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
     sight.doubts
 }
 
-/// Looks at a command's arguments as written. Returns how it treats paths, if it is a reader.
+/// Checks a command's arguments as they are written. For a read-only program, returns how it treats
+/// its operands and the folders among them.
 ///
-/// Only the first `fixed` arguments are sure to keep their places once patterns are expanded.
+/// Only the first `fixed` arguments are sure to keep their positions once the shell has expanded
+/// patterns.
 fn command<'a>(
     sight: &mut ReadSet<'_>,
     program: &str,
@@ -65,7 +69,7 @@ fn command<'a>(
     if let Some(option) = sorted.unknown {
         sight.unclear(format!("`{program}` with `{option}` is not known to be read-only"));
     }
-    let takes_pattern = operands == Operands::Searched && !sorted.has("e regexp files");
+    let takes_pattern = operands == Operands::Searched && !sorted.has(&["e", "regexp", "files"]);
     let is_in_place = Reader::of(program)
         .is_some_and(|reader| !reader.sort_out(&args[..fixed]).operands.is_empty());
     let pattern = (takes_pattern && !sorted.operands.is_empty()).then(|| sorted.operands.remove(0));
@@ -81,18 +85,22 @@ fn command<'a>(
             sight.unclear("`uniq` writes to its second file".into());
         }
         "diff" => sweep = Some(Recursion::Unknown),
-        "rg" if !sorted.has("files") => {
-            let heeds_ignores = !sorted.has("u no-ignore");
+        "rg" if !sorted.has(&["files"]) => {
+            let heeds_ignores = !sorted.has(&["u", "no-ignore"]);
             let globs = sorted.values("g").into_iter().chain(sorted.values("glob")).collect();
-            let narrowed = !sorted.has("iglob") && sorted.unknown.is_none();
-            sweep = Some(match heeds_ignores && narrowed && !has_pattern {
-                true => Recursion::Ripgrep { hidden: sorted.has("hidden t type"), globs },
-                false => Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() },
+            let narrowed = !sorted.has(&["iglob"]) && sorted.unknown.is_none();
+            sweep = Some(if heeds_ignores && narrowed && !has_pattern {
+                Recursion::Ripgrep { hidden: sorted.has(&["hidden", "t", "type"]), globs }
+            } else {
+                Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() }
             });
         }
-        "grep" | "egrep" | "fgrep" if sorted.has("r recursive") || sorted.unknown.is_some() => {
+        "grep" | "egrep" | "fgrep"
+            if sorted.has(&["r", "recursive"]) || sorted.unknown.is_some() =>
+        {
             // After an `--exclude`, files that match neither list are searched.
-            let include = if sorted.has("exclude") { Vec::new() } else { sorted.values("include") };
+            let include =
+                if sorted.has(&["exclude"]) { Vec::new() } else { sorted.values("include") };
             sweep = Some(Recursion::Grep { include, exclude_dirs: sorted.values("exclude-dir") });
         }
         _ if operands == Operands::Files && program != "git" => {
@@ -116,13 +124,18 @@ fn command<'a>(
     Some((operands, sweep))
 }
 
+/// Records that the command uses `path` in the way that `operands` says.
 fn look(sight: &mut ReadSet<'_>, path: &str, operands: Operands, sweep: Option<&Recursion<'_>>) {
     match operands {
-        Operands::Text | Operands::Names => _ = sight.name(path),
+        Operands::Text | Operands::Names => {
+            sight.name(path);
+        }
         Operands::Files | Operands::Searched => sight.content(path, sweep),
     }
 }
 
+/// Checks a git command. For a read-only subcommand, returns how it treats its operands, and its
+/// parsed arguments.
 fn git<'a>(sight: &mut ReadSet<'_>, args: &[&'a str]) -> Option<(Operands, Arguments<'a>)> {
     let args = args.strip_prefix(&["--no-pager"]).unwrap_or(args);
     let subcommand = args.first().copied().unwrap_or_default();
@@ -134,8 +147,9 @@ fn git<'a>(sight: &mut ReadSet<'_>, args: &[&'a str]) -> Option<(Operands, Argum
     if reader.operands == Operands::Text && !sorted.operands.is_empty() {
         sight.unclear(format!("`git {subcommand}` with a name changes the repository"));
     }
-    let is_summary = sorted.has("name-only name-status numstat shortstat stat s no-patch");
-    let is_patch = sorted.has("p u U patch unified word-diff check");
+    let is_summary =
+        sorted.has(&["name-only", "name-status", "numstat", "shortstat", "stat", "s", "no-patch"]);
+    let is_patch = sorted.has(&["p", "u", "U", "patch", "unified", "word-diff", "check"]);
     if is_patch || (matches!(subcommand, "diff" | "show") && !is_summary) {
         let is_pathspec =
             |operand: &&str| operand.starts_with(':') || operand.contains(['*', '?', '[']);
@@ -148,7 +162,9 @@ fn git<'a>(sight: &mut ReadSet<'_>, args: &[&'a str]) -> Option<(Operands, Argum
         if paths.is_empty() || is_mixed || sorted.operands.iter().any(is_pathspec) {
             paths = vec![&everything];
         }
-        paths.into_iter().for_each(|path| sight.changes(path));
+        for path in paths {
+            sight.changes(path);
+        }
     }
     if !is_plain_checkout(sight.cwd, &sight.fence.workspace) {
         sight.unclear("git would not be working on the workspace's repository".into());
@@ -156,8 +172,11 @@ fn git<'a>(sight: &mut ReadSet<'_>, args: &[&'a str]) -> Option<(Operands, Argum
     Some((reader.operands, sorted))
 }
 
-/// Git takes a folder with a `HEAD` file for a repository and runs what its `config` names, and
-/// the file tools can make such a folder. Outside any repository, `git diff` reads whole folders.
+/// Whether git, started in `cwd`, would work on a repository with a real `.git`.
+///
+/// Git treats any folder with a `HEAD` file as a repository and runs the programs that its `config`
+/// names, and the file tools can make such a folder. Outside any repository, `git diff` reads whole
+/// folders.
 fn is_plain_checkout(cwd: &Path, workspace: &Path) -> bool {
     let Ok(cwd) = cwd.canonicalize() else { return false };
     let has_git = |folder: &Path| folder.join(".git").exists();

@@ -1,4 +1,4 @@
-//! The words in front of a command that an allow rule looks past, as it does in Claude Code.
+//! Skips the words in front of a command that an allow rule ignores, as it does in Claude Code.
 //!
 //! Unlike `wrappers`, which serves the deny rules, this accepts only what is known to be harmless.
 
@@ -43,7 +43,8 @@ const HARMLESS_VARIABLES: &[&str] = &[
     "TIME_STYLE",
     "TZ",
 ];
-/// These are harmless only with ASCII or UTF-8. In other encodings, a shell splits words differently.
+/// Variables that are harmless only if they select ASCII or UTF-8. In other encodings, a shell
+/// splits words differently.
 const LOCALE_VARIABLES: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE"];
 
 /// Whether `covers` accepts the command as it is written, or without some harmless prefix.
@@ -55,7 +56,8 @@ pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
     if (0..=assignments).any(|start| start < all.len() && covers(&all[start..])) {
         return true;
     }
-    while let Some(length) = wrapper_length(&all[start..]).filter(|it| start + it < literal) {
+    while let Some(length) = wrapper_length(&all[start..]).filter(|length| start + length < literal)
+    {
         start += length;
         if words[start].is_assignment() {
             return false;
@@ -65,8 +67,9 @@ pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
         }
     }
     match &all[start..] {
-        // `xargs` adds arguments that nobody has seen, so the rule must allow any, and the
-        // program must not be one whose arguments the path rules would judge.
+        // `xargs` adds unknown arguments, so the rule must allow any argument, which the control
+        // character stands for. The program must not be one whose arguments the path rules apply
+        // to.
         ["xargs", command @ ..] if start + 1 < literal => {
             !command[0].starts_with('-')
                 && !files::takes_paths(words[start + 1].program())

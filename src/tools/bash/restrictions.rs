@@ -1,4 +1,5 @@
-//! Holds a command line to the deny and ask rules, also where no allow rule would look.
+//! Applies the deny and ask rules to a command line, including the nested and wrapped commands that
+//! an allow rule would not cover.
 
 use std::path::PathBuf;
 
@@ -10,7 +11,7 @@ use crate::permissions::{Rule, Tool, wildcard};
 use crate::tools::call::Question;
 use crate::tools::fence::PathPolicy;
 
-/// The doubts that no allow rule for a command can settle. The commands may start in any of
+/// The concerns that no allow rule for a command can settle. The commands may start in any of
 /// `folders`.
 pub fn doubts(
     line: &str,
@@ -35,9 +36,10 @@ pub fn doubts(
     if let Some(rule) = fence.deny.iter().find(covers) {
         return vec![NotReadOnly::Denied(rule.refusal("this command"))];
     }
-    let asking = fence.ask.iter().find(covers);
-    let mut doubts =
-        Vec::from_iter(asking.map(|rule| NotReadOnly::Asked(Question::by_rule(rule).reason)));
+    let mut doubts = Vec::new();
+    if let Some(rule) = fence.ask.iter().find(covers) {
+        doubts.push(NotReadOnly::Asked(Question::by_rule(rule).reason));
+    }
     for cwd in folders {
         let hidden = reachable.iter().filter(is_hidden);
         doubts.extend(hidden.flat_map(|words| plain::doubts(words, cwd, fence)));

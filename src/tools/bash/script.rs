@@ -1,7 +1,7 @@
 //! Parses a command line into the simple commands that it would run.
 //!
-//! Only lists, pipelines and groups of simple commands count as understood. The parser is not
-//! bash, so wherever the two could disagree, the line is not understood either.
+//! Only lists, pipelines and groups of simple commands count as understood. The parser is not bash
+//! itself, so a line also counts as not understood wherever the two could disagree.
 
 use tree_sitter::{Node, Parser};
 
@@ -12,6 +12,7 @@ const UNPARSED: &str = "it can't be parsed for certain";
 pub const HERE_DOCUMENT: &str = "it has a here-document";
 const EXPANDS: &str = "it uses a variable, a substitution or a brace list";
 
+/// A parsed command line.
 #[derive(Default)]
 pub struct Script {
     /// Every simple command that can be seen, at any depth, in order. None is empty.
@@ -26,9 +27,9 @@ pub struct Script {
     pub input_texts: Vec<String>,
     /// The names and values of the variables that the line sets to a known text.
     pub variables: Vec<(String, String)>,
-    /// The first command runs in the shell itself, and ends before any other starts.
+    /// Whether the first command runs in the shell itself, and ends before any other starts.
     pub first_leads: bool,
-    /// Why the commands alone don't say all that the line does.
+    /// The first reason why `commands` doesn't describe everything that the line does.
     pub obstacle: Option<&'static str>,
     /// The ids of the nodes that are known to be plain text, so that nothing in them is a command.
     text_nodes: Vec<usize>,
@@ -38,11 +39,13 @@ impl Script {
     pub fn parse(line: &str) -> Self {
         let mut script = Self::default();
         let mut parser = Parser::new();
-        let tree = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok();
+        if parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_err() {
+            return Self { obstacle: Some(UNPARSED), ..script };
+        }
         // The parser loses a lone `-` before `<<`. Words are read from `line`, so it can be
         // given any other character there.
         let parsed = line.replace(" - <<", " _ <<");
-        let Some(tree) = tree.and_then(|()| parser.parse(parsed, None)) else {
+        let Some(tree) = parser.parse(parsed, None) else {
             return Self { obstacle: Some(UNPARSED), ..script };
         };
         let root = tree.root_node();
@@ -52,7 +55,7 @@ impl Script {
         if root.has_error() || glued || odd || !margins.into_iter().all(is_blank) {
             script.obstruct(UNPARSED);
         }
-        // The flag says that the node is part of a word, which `Word` has already judged.
+        // Each node comes with whether it is part of a word, which `Word` has already examined.
         let mut pending = vec![(root, false)];
         while let Some((node, in_word)) = pending.pop() {
             let children: Vec<_> = node.children(&mut node.walk()).collect();
@@ -69,6 +72,7 @@ impl Script {
         script
     }
 
+    /// Records that the line is not fully understood, unless an earlier reason is known.
     fn obstruct(&mut self, why: &'static str) {
         self.obstacle.get_or_insert(why);
     }
@@ -115,7 +119,8 @@ impl Script {
     }
 
     fn command(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
-        // To bash, a line break ends the command, and what touches is one word.
+        // In bash, a line break ends the command, and parts with no space between them are one
+        // word.
         if gaps(children, line).any(|gap| gap.is_empty() || gap.replace("\\\n", "").contains('\n'))
         {
             self.obstruct(UNPARSED);
@@ -151,7 +156,9 @@ impl Script {
         {
             self.obstruct(UNPARSED);
         }
-        self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+        if !words.is_empty() {
+            self.commands.push(words);
+        }
     }
 
     fn here_document(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
@@ -188,7 +195,9 @@ impl Script {
         // The parser takes arguments that follow a redirect for more of its targets.
         if !words.is_empty() {
             self.obstruct("it has arguments after a redirect");
-            self.commands.last_mut().into_iter().for_each(|command| command.append(&mut words));
+            if let Some(command) = self.commands.last_mut() {
+                command.append(&mut words);
+            }
         }
         let Some(target) = target.filter(|target| target.text != "/dev/null") else { return };
         match operator {

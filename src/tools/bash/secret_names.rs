@@ -8,8 +8,8 @@ use super::sight::ReadSet;
 use super::word::Form;
 use crate::tools::fence::PathPolicy;
 
-/// The reason to ask, if the line names such a file from any of `folders`. A name counts inside
-/// quotes and options too, as in `python -c "open('.env')"`, but only if the file exists.
+/// The reason to ask, if the line names a likely secret from any of `folders`. A name also counts
+/// inside quotes and options, as in `python -c "open('.env')"`, but only if the file exists.
 pub fn first(
     line: &str,
     script: &Script,
@@ -27,10 +27,11 @@ pub fn first(
             let inside = fence.locate(cwd, &name);
             inside.map_or_else(|_| fence.outside(cwd, &name), |place| vec![place])
         });
-        // The sandbox hides the secrets outside, and the system's certificates are none.
+        // Files outside, whose root is `/`, don't count. The sandbox hides the secrets there, and
+        // the system's certificates only look like secrets.
         let is_secret = |place: &_| fence.is_secret(place);
-        let secret =
-            places.find(|it| it.root.parent().is_some() && it.real.is_file() && is_secret(it))?;
+        let secret = places
+            .find(|file| file.root.parent().is_some() && file.real.is_file() && is_secret(file))?;
         Some(format!("it names `{}`, which may hold secrets", secret.shown))
     })
 }

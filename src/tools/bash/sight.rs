@@ -1,4 +1,4 @@
-//! What a command would get to see through the paths that it is given.
+//! Works out which files a command would read or change through the paths that it is given.
 
 use std::mem::discriminant;
 use std::path::{Path, PathBuf};
@@ -14,17 +14,19 @@ use crate::tools::walk::{Entry, walk};
 /// How many files are looked at for one pattern or one search before the operator is asked.
 const FILE_LIMIT: usize = 50_000;
 
-/// Why a command is not plainly read-only.
+/// A reason why a command can't simply be run as a read-only one.
 pub enum NotReadOnly {
-    /// A rule for the command settles it.
+    /// The command is not known to be read-only, for this reason. An allow rule for the command
+    /// settles that.
     Unclear(String),
-    /// It would show a likely secret; `rule` would allow that.
+    /// The command would show a likely secret. `rule` is the allow rule that would permit it.
     Secret { reason: String, rule: String },
-    /// It would come across a likely secret in a folder that it searches, so the sandbox hides that.
+    /// The command searches a folder that holds this secret or denied file, so the sandbox must
+    /// hide the file.
     MustNotSee(PathBuf),
-    /// An ask rule covers it, for this reason. No allow rule settles that.
+    /// An ask rule covers the command, for this reason. No allow rule settles that.
     Asked(String),
-    /// The refusal of a deny rule.
+    /// A deny rule covers the command. The text is the refusal.
     Denied(String),
 }
 
@@ -38,7 +40,8 @@ pub enum Recursion<'a> {
 type Filter<'a> = Box<dyn Fn(&Entry) -> bool + 'a>;
 
 impl Recursion<'_> {
-    /// Accepts at least all that the program would read or enter, if that can be told.
+    /// A filter that accepts at least every file that the program would read and every folder that
+    /// it would enter. Returns `None` if that can't be determined.
     fn reads(&self, folder: &ResolvedPath, cwd: &Path) -> Option<Filter<'_>> {
         match self {
             Self::Unknown => None,
@@ -70,10 +73,11 @@ impl Recursion<'_> {
     }
 }
 
+/// Checks the paths that one command uses, and collects the concerns that they raise.
 pub struct ReadSet<'a> {
     pub fence: &'a PathPolicy,
     pub cwd: &'a Path,
-    /// The first of each kind.
+    /// The first concern of each kind, and every file that must be hidden.
     pub doubts: Vec<NotReadOnly>,
 }
 
@@ -82,6 +86,7 @@ impl<'a> ReadSet<'a> {
         Self { fence, cwd, doubts: Vec::new() }
     }
 
+    /// Records that the command is not known to be read-only.
     pub fn unclear(&mut self, reason: String) {
         self.raise(NotReadOnly::Unclear(reason));
     }
@@ -92,27 +97,28 @@ impl<'a> ReadSet<'a> {
         }
     }
 
-    /// Where `cd` would go, if that is inside.
+    /// The folder that `cd` would go to, if that is certain and the file tools can reach it.
     pub fn enter(&self, folder: &str) -> Option<PathBuf> {
         let target = normalize(&self.cwd.join(folder));
-        // Where that is missing, bash tries `..` again with links followed.
+        // If the target doesn't exist, bash resolves `..` again with links followed.
         let is_certain = target.is_dir() || !folder.contains("..");
         let is_inside = self.fence.locate(&target, ".").is_ok();
         (is_certain && is_inside && !folder.starts_with(['-', '~']) && !folder.contains('$'))
             .then_some(target)
     }
 
-    /// The command learns that the path exists, or what a folder holds. Returns the places that
-    /// the path may lead to.
+    /// Records that the command learns whether the path exists, or what a folder contains. Returns
+    /// the files that the path may lead to.
     pub fn name(&mut self, path: &str) -> Vec<ResolvedPath> {
         self.reach(Tool::Read, path)
     }
 
-    /// The command makes, changes or removes the file.
+    /// Records that the command creates, changes or removes the file.
     pub fn write(&mut self, path: &str) {
         self.reach(Tool::Write, path);
     }
 
+    /// Applies the rules for `tool` to a path, and returns the files that the path may lead to.
     fn reach(&mut self, tool: Tool, path: &str) -> Vec<ResolvedPath> {
         let places = match self.fence.locate(self.cwd, path) {
             Ok(place) if !path.contains("$?") => vec![place],
@@ -131,14 +137,15 @@ impl<'a> ReadSet<'a> {
         places
     }
 
-    /// The command shows what is in the file or, with a sweep, in the folder's files.
+    /// Records that the command shows the file's content. With a recursion, it also shows the
+    /// content of the files in a folder.
     pub fn content(&mut self, path: &str, sweep: Option<&Recursion<'_>>) {
         for place in self.name(path) {
-            // A folder that has nothing to do with the project can be as large as the disk.
+            // A folder outside the project isn't walked, because it can be as large as the disk.
             let is_ours = place.root != Path::new("/")
                 || self.fence.roots.in_workspace(&place.real).is_some();
             match sweep {
-                Some(sweep) if place.real.is_dir() && is_ours => self.sweep(&place, sweep),
+                Some(sweep) if place.real.is_dir() && is_ours => self.check_folder(&place, sweep),
                 _ => self.guard_secret(&place),
             }
         }
@@ -150,10 +157,12 @@ impl<'a> ReadSet<'a> {
         }
     }
 
-    /// Git shows how the files under `path` changed, which may or may not take in a denied one.
+    /// Records that git shows the changes under `path`, which may include those to a restricted
+    /// file.
     pub fn changes(&mut self, path: &str) {
         let fence = self.fence;
-        // The sandbox's git has no such file in its history, and takes it for unchanged.
+        // In an isolating sandbox, git has no restricted file in its history and treats it as
+        // unchanged.
         let guards_files = !fence.is_isolated
             && fence.deny.iter().chain(&fence.ask).any(|rule| rule.is_for(Tool::Read));
         let Some(folder) = fence.locate(self.cwd, path).ok().filter(|_| guards_files) else {
@@ -175,7 +184,8 @@ impl<'a> ReadSet<'a> {
         }
     }
 
-    fn sweep(&mut self, folder: &ResolvedPath, sweep: &Recursion<'_>) {
+    /// Checks every file that the command would read in `folder`.
+    fn check_folder(&mut self, folder: &ResolvedPath, sweep: &Recursion<'_>) {
         let Some(reads) = sweep.reads(folder, self.cwd) else {
             return self.unclear(format!("it may read anything under `{}`", folder.shown));
         };

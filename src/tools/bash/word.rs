@@ -1,27 +1,30 @@
 //! One word of a command line, with its quotes taken off.
 
+/// One word of a command line, without its quotes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Word {
     pub text: String,
     pub form: Form,
 }
 
-/// What the shell will still do to a word, from the least to the most.
+/// How the shell will expand a word, from the least change to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Form {
     Literal,
     Glob,
-    /// It starts at a home folder.
+    /// The word starts with `~`.
     Home,
-    /// It could become anything: it has a variable, a substitution or a brace list.
+    /// The word could become anything, because it has a variable, a substitution or a brace list.
     Unknown,
 }
 
 impl Word {
-    /// `$?` counts as literal: it is always a number, and models print it all the time.
+    /// Parses a word's source. `$?` counts as literal, because it is always a number and models
+    /// often print it.
     pub fn new(source: &str) -> Self {
         let mut word = Self { text: String::new(), form: Form::Literal };
-        let (mut quote, mut in_braces) = (None, false);
+        let mut quote = None;
+        let mut in_braces = false;
         let mut chars = source.chars().peekable();
         while let Some(c) = chars.next() {
             let next = chars.peek().copied();

@@ -1,20 +1,51 @@
-//! Looks behind programs that run other programs, for the deny and ask rules.
-//! Errs towards seeing too much.
+//! Finds the commands that other programs would run, as in `timeout 5 rm x`, for the deny and ask
+//! rules. When in doubt, it reports a command that may never run.
 
 use super::script::Script;
 use super::word::{Form, Word, texts};
 
-const WRAPPERS: &str = "builtin bunx busybox caffeinate chrt command coproc doas env exec find flock ionice \
-                        nice noglob nohup npx setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs";
+/// Programs that run the command in their arguments.
+const WRAPPERS: &[&str] = &[
+    "builtin",
+    "bunx",
+    "busybox",
+    "caffeinate",
+    "chrt",
+    "command",
+    "coproc",
+    "doas",
+    "env",
+    "exec",
+    "find",
+    "flock",
+    "ionice",
+    "nice",
+    "noglob",
+    "nohup",
+    "npx",
+    "setsid",
+    "stdbuf",
+    "strace",
+    "sudo",
+    "taskset",
+    "time",
+    "timeout",
+    "unbuffer",
+    "watch",
+    "xargs",
+];
 /// Programs whose arguments may be command lines.
-const SHELLS: &str = "ash bash dash env eval fish flock ksh script sh su trap watch zsh";
+const SHELLS: &[&str] = &[
+    "ash", "bash", "dash", "env", "eval", "fish", "flock", "ksh", "script", "sh", "su", "trap",
+    "watch", "zsh",
+];
 const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 /// The options before git's subcommand that take a value.
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
 
-/// How many of a wrapper's words may start the wrapped command.
+/// How many of a wrapper's words are tried as the start of the wrapped command.
 const REACH: usize = 32;
-/// How many command lines within a command line are looked at.
+/// How many nested command lines, such as those of `sh -c`, are parsed at most.
 const NESTED: usize = 64;
 
 /// Every command that a script may come to run, each with its program's bare name.
@@ -28,12 +59,12 @@ pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
         let words = &words[words.iter().take_while(|word| word.is_assignment()).count()..];
         for start in starts(words) {
             let (program, args) = (words[start].program(), &words[start + 1..]);
-            if is_among(SHELLS, program) {
+            if SHELLS.contains(&program) {
                 let joined = (program == "eval").then(|| texts(args).join(" "));
                 let lines =
                     texts(args).into_iter().filter(|arg| program != "env" || arg.contains(' '));
                 let reads_input =
-                    program != "env" && args.iter().all(|it| it.text.starts_with('-'));
+                    program != "env" && args.iter().all(|arg| arg.text.starts_with('-'));
                 let piped = if reads_input { std::mem::take(&mut inputs) } else { Vec::new() };
                 let lines = lines.chain(piped.iter().map(String::as_str));
                 for line in joined.as_deref().into_iter().chain(lines).take(budget) {
@@ -55,7 +86,8 @@ pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
 fn piped_texts(script: &Script) -> Vec<String> {
     let printed = script.commands.iter().filter_map(|words| match &texts(words)[..] {
         ["echo" | "printf", args @ ..] => {
-            let text: Vec<_> = args.iter().copied().skip_while(|it| it.starts_with('-')).collect();
+            let text: Vec<_> =
+                args.iter().copied().skip_while(|arg| arg.starts_with('-')).collect();
             Some(text.join(" ").replace("\\n", "\n"))
         }
         _ => None,
@@ -75,18 +107,20 @@ fn substituted(words: &[Word], script: &Script) -> Option<Vec<Word>> {
     Some(words.iter().flat_map(filled).collect()).filter(|new: &Vec<Word>| new != words)
 }
 
-/// Where a command may start. Any of a wrapper's words may, since its options are not known.
+/// The positions at which a command may start. After a wrapper, that is any position, because the
+/// wrapper's options are not known.
 fn starts(words: &[Word]) -> Vec<usize> {
     let Some(first) = words.first() else { return Vec::new() };
     let action = words.iter().position(|word| FIND_ACTIONS.contains(&word.text.as_str()));
     let may_start = |at: &usize| match first.program() {
         "find" => action.is_some_and(|action| *at > action),
         "command" if words[1].text.eq_ignore_ascii_case("-v") => false,
-        program => is_among(WRAPPERS, program),
+        program => WRAPPERS.contains(&program),
     };
     [0].into_iter().chain((1..words.len()).filter(may_start).take(REACH)).collect()
 }
 
+/// Skips git's own options, and returns the subcommand with its arguments.
 fn subcommand(mut args: &[Word]) -> &[Word] {
     while let Some(option) = args.first().filter(|word| word.text.starts_with('-')) {
         let length = if GIT_OPTIONS.contains(&option.text.as_str()) { 2 } else { 1 };
@@ -95,11 +129,7 @@ fn subcommand(mut args: &[Word]) -> &[Word] {
     args
 }
 
-/// Whether a program does whatever its arguments say.
+/// Whether a program runs the commands in its arguments.
 pub fn runs_others(program: &str) -> bool {
-    is_among(WRAPPERS, program) || is_among(SHELLS, program)
-}
-
-pub fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| entry == word)
+    WRAPPERS.contains(&program) || SHELLS.contains(&program)
 }

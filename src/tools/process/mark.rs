@@ -1,4 +1,5 @@
-//! A variable that a tree's processes inherit, by which they are found wherever they have gone.
+//! An environment variable that all processes of a tree inherit. It identifies them even after they
+//! have left the session or lost their parent.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,15 +17,18 @@ static THIS_HUB: LazyLock<Option<Hub>> = LazyLock::new(|| {
     Some(Hub { realm: u64::from_le_bytes(*digest.first_chunk()?), id, started })
 });
 
+/// The process that started a tree.
 #[derive(Clone, Copy, PartialEq)]
 struct Hub {
-    /// Stands for its container, in which alone its id means anything, and its user's home.
+    /// A hash of the hub's PID namespace and its user's home folder. The process id has a meaning
+    /// only in that namespace.
     realm: u64,
     id: i32,
-    /// An id may be used again.
+    /// The start time, which tells the hub from a later process with the same id.
     started: u64,
 }
 
+/// The value of the variable, which names one tree of one hub.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct EnvMarker {
     hub: Hub,
@@ -33,7 +37,8 @@ pub(super) struct EnvMarker {
 
 impl EnvMarker {
     pub fn put_on(command: &mut Command) -> Option<Self> {
-        let (hub, tree) = ((*THIS_HUB)?, TREES.fetch_add(1, Ordering::Relaxed));
+        let hub = (*THIS_HUB)?;
+        let tree = TREES.fetch_add(1, Ordering::Relaxed);
         command.env(MARK, format!("{}-{}-{}-{tree}", hub.realm, hub.id, hub.started));
         Some(Self { hub, tree })
     }
@@ -52,7 +57,7 @@ impl EnvMarker {
     }
 }
 
-/// Whether a process bears the mark of a hub that is gone.
+/// Whether a process has the marker of a hub that is no longer running.
 pub(super) fn is_orphan(process: &Process) -> bool {
     EnvMarker::of(process).zip(*THIS_HUB).is_some_and(|(EnvMarker { hub, .. }, this)| {
         hub.realm == this.realm

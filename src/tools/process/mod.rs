@@ -14,7 +14,7 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
-/// The variable by which the processes of a tree are known.
+/// The name of the environment variable that identifies the processes of a tree.
 pub const MARK: &str = "HARNESS_TREE";
 
 /// How long processes get to clean up after SIGTERM.
@@ -49,7 +49,7 @@ impl ProcessTree {
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         let mark = mark::EnvMarker::put_on(&mut command);
-        // A runtime's own threads end last.
+        // This doesn't end the child early, because a runtime's threads last as long as it does.
         crate::environment::end_with_this_thread(command.as_std_mut());
         // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
         #[allow(unsafe_code)]
@@ -92,7 +92,7 @@ impl ProcessTree {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
-        // With no runtime, or one that is shutting down, the family is dropped right here.
+        // With no runtime, or one that is shutting down, the processes are ended on this thread.
         if let (Some(family), Ok(runtime)) =
             (self.family.take(), tokio::runtime::Handle::try_current())
         {
@@ -101,10 +101,11 @@ impl Drop for ProcessTree {
     }
 }
 
-/// The leader's session, those who write to its pipes or bear its mark, and their descendants.
+/// The processes of a tree: those in the leader's session, those that write to its pipes or have
+/// its marker, and all their descendants. Dropping this ends them, and blocks until they are gone.
 ///
-/// A process group would not do: `timeout` and job control start groups of their own. Dropping
-/// this blocks until all have ended.
+/// A process group would not be enough, because `timeout` and job control start groups of their
+/// own.
 struct Descendants {
     leader: Pid,
     pipes: Vec<String>,
@@ -120,26 +121,29 @@ impl Drop for Descendants {
     }
 }
 
-/// Ends what a hub that was killed left running. Only Linux tells which processes those are.
+/// Ends the processes that a killed hub left running. It does nothing except on Linux, where they
+/// can be identified.
 pub fn reap_orphans() {
     #[cfg(target_os = "linux")]
     let _ = end_all(mark::is_orphan);
 }
 
-/// Ends the processes that are `chosen` and their descendants, gently and then by force.
+/// Ends the `chosen` processes and their descendants, first with SIGTERM and then with SIGKILL.
 fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
     let mut members = HashSet::new();
     for signal in [Signal::TERM, Signal::KILL] {
         let deadline = Instant::now() + GRACE;
         let mut told = HashSet::new();
         while Instant::now() < deadline {
-            // One who has lost its parent stays a member.
-            members = with_descendants(|p| members.contains(&p.id) || chosen(p))?;
+            // A process stays a member after its parent has ended.
+            members = with_descendants(|process| members.contains(&process.id) || chosen(process))?;
             if members.is_empty() {
                 return Ok(());
             }
             for &pid in members.iter().filter(|pid| told.insert(**pid)) {
-                let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
+                if let Some(pid) = Pid::from_raw(pid) {
+                    let _ = kill_process(pid, signal);
+                }
             }
             std::thread::sleep(POLL);
         }
@@ -150,7 +154,8 @@ fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
 fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32>> {
     let mut alive = processes()?;
     alive.retain(|process| process.id != std::process::id().cast_signed());
-    let mut members: HashSet<_> = alive.iter().filter(|p| chosen(p)).map(|p| p.id).collect();
+    let mut members: HashSet<_> =
+        alive.iter().filter(|process| chosen(process)).map(|process| process.id).collect();
     loop {
         let known = members.len();
         for process in &alive {
@@ -173,7 +178,7 @@ impl Descendants {
         process.session == self.leader.as_raw_nonzero().get() || self.is_heard(process.id)
     }
 
-    /// Whether a process's output goes to one of our pipes. Only Linux tells.
+    /// Whether a process's output goes to one of our pipes. Always false except on Linux.
     fn is_heard(&self, id: i32) -> bool {
         let mut outputs =
             [1, 2].into_iter().flat_map(|fd| std::fs::read_link(format!("/proc/{id}/fd/{fd}")));
@@ -190,20 +195,23 @@ struct Process {
     id: i32,
     parent: i32,
     session: i32,
-    /// In clock ticks since the system started.
+    /// The start time, in clock ticks since the system started.
     #[cfg(target_os = "linux")]
     started: u64,
 }
 
 #[cfg(target_os = "linux")]
 impl Process {
-    /// `None` unless it is still running.
+    /// Reads a process's entry in `/proc`. Returns `None` unless it is still running.
     fn find(id: i32) -> Option<Self> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         let stat = crate::text::decode(&stat);
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let [state, parent, _group, session, ..] = fields[..] else { return None };
-        (state != "Z").then_some(Self {
+        if state == "Z" {
+            return None;
+        }
+        Some(Self {
             id,
             parent: parent.parse().ok()?,
             session: session.parse().ok()?,

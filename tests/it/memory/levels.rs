@@ -9,11 +9,16 @@ use super::*;
 const OPEN: [Level; 4] = [Level::Agent, Level::Stage, Level::Team, Level::Project];
 
 fn writer() -> Identity {
-    let (team, agent) = ("ours".into(), "lead".into());
-    Identity { run: RunId::random(), started: Timestamp::now(), team, stage: 0, agent }
+    Identity {
+        run: RunId::random(),
+        started: Timestamp::now(),
+        team: "ours".into(),
+        stage: 0,
+        agent: "lead".into(),
+    }
 }
 
-/// Each with the lowest level at which it reads what the writer stores.
+/// Other agents, each with the lowest level at which it can read what the writer stores.
 fn others(writer: &Identity) -> [(Identity, u8); 5] {
     let run = |team: &str, hours| Identity {
         run: RunId::random(),
@@ -46,7 +51,7 @@ fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
         memory.set(&Author::Hub, &Audience::Hub, "k", "the hub's", None).unwrap();
         OPEN.into_iter().for_each(|level| writer.set("k", "first", level, LIFETIME).unwrap());
         let first = |level| (level, "first".to_owned());
-        assert_eq!(read(&other), Vec::from_iter((lowest..=4).map(first)));
+        assert_eq!(read(&other), (lowest..=4).map(first).collect::<Vec<_>>());
 
         for level in OPEN {
             assert_eq!(other.delete("k", level).unwrap(), level.number() >= lowest);
@@ -54,7 +59,7 @@ fn what_an_agent_can_not_read_it_can_neither_notice_nor_change() {
         }
         let mut kept = read(&writer);
         kept.retain(|(_, value)| value == "first");
-        assert_eq!(kept, Vec::from_iter((1..lowest).map(first)));
+        assert_eq!(kept, (1..lowest).map(first).collect::<Vec<_>>());
         assert!(other.delete("k", Level::Hub).is_err());
         assert_eq!(memory.find(Keys::Exactly("k")).unwrap()[0].value, "the hub's");
     }
@@ -81,7 +86,8 @@ fn the_hubs_and_the_operators_entries_are_neither_replaced_nor_shadowed() {
 
 #[test]
 fn a_full_level_holds_up_nobody_else() {
-    let (sandbox, writer) = (Sandbox::new(), writer());
+    let sandbox = Sandbox::new();
+    let writer = writer();
     let memory = Memory::of(&sandbox.layout());
     let set =
         |who: &Identity, key, level| memory.visitor(who.clone()).set(key, "v", level, LIFETIME);

@@ -1,4 +1,4 @@
-//! Exports: checked elsewhere, and read by people.
+//! Exports, as they are verified on another machine and as people read them.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
@@ -25,8 +25,10 @@ fn hostile() -> Signed {
 
 #[test]
 fn an_export_holds_the_stored_bytes_and_verifies_elsewhere() {
-    let (signed, elsewhere) = (hostile(), Sandbox::new());
-    let (export, key) = (signed.sandbox.exits(0, &["export"]).stdout, public_key(&signed.sandbox));
+    let signed = hostile();
+    let elsewhere = Sandbox::new();
+    let export = signed.sandbox.exits(0, &["export"]).stdout;
+    let key = public_key(&signed.sandbox);
     assert!(!export.contains(['\x1b', '\u{202e}']));
     let lines = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let bodies = lines.filter(|line| line["type"] == "event");
@@ -94,7 +96,8 @@ fn agents_text_stays_text_in_html() {
 #[test]
 fn agents_text_stays_text_in_markdown() {
     let page = hostile().sandbox.exits(0, &["export", "--format", "markdown"]).stdout;
-    let (mut in_block, mut code) = (false, String::new());
+    let mut in_block = false;
+    let mut code = String::new();
     for event in Parser::new_ext(&page, Options::all()) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => in_block = true,

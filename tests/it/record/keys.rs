@@ -11,7 +11,8 @@ use super::*;
 #[test]
 fn first_users_agree_on_one_key_that_only_its_owner_can_read() {
     let sandbox = Sandbox::new();
-    let (state, start) = (sandbox.places().state, Barrier::new(8));
+    let state = sandbox.places().state;
+    let start = Barrier::new(8);
     let open = || {
         start.wait();
         Signer::open(&state).unwrap()
@@ -44,7 +45,8 @@ fn an_exposed_or_broken_key_is_named_and_left_alone() {
 #[test]
 fn a_run_that_another_key_signed_can_be_read_but_runs_nothing() {
     let signed = Signed::playing(3, [Answer::status(400, &[])]);
-    let (theirs, calls) = (public_key(&signed.sandbox), signed.model.requests().len());
+    let theirs = public_key(&signed.sandbox);
+    let calls = signed.model.requests().len();
     let ask = signed.sandbox.exits(0, &["show", "--json"]).json()["asks"][0]["id"].take();
     let events = signed.number("SELECT count(*) FROM events");
     let (sandbox, state) = (&signed.sandbox, signed.sandbox.places().state);

@@ -103,8 +103,8 @@ fn a_removed_or_foreign_signature_is_named() {
 #[test]
 fn a_journal_that_is_put_back_to_an_earlier_state_is_cut_off() {
     let signed = Signed::new();
-    let (file, events) =
-        (signed.sandbox.layout().journal(), signed.number("SELECT count(*) FROM events"));
+    let file = signed.sandbox.layout().journal();
+    let events = signed.number("SELECT count(*) FROM events");
     let earlier = std::fs::read(&file).unwrap();
     signed.sandbox.exits(0, &["rewind", "1"]);
     signed.sandbox.exits(0, &["resume"]);

@@ -1,8 +1,9 @@
-//! Findings, ballots and votes: what can't be read never counts as a yes.
+//! Structured output, such as findings, ballots and votes. Output that can't be read never counts
+//! as a yes.
 
 use harness_tui::protocol::{Ballot, OutputSchema, StructuredOutput};
 
-/// `None` if the reply is refused.
+/// Whether the review in `reply` blocks the work, or `None` if the reply is refused.
 fn blocks(reply: &str) -> Option<bool> {
     match OutputSchema::Review.read(reply).ok()? {
         StructuredOutput::Review(review) => Some(review.blocks()),
@@ -61,7 +62,7 @@ fn a_forced_ruling_takes_a_side_and_rates_its_doubt() {
 fn a_score_is_the_validators_own_and_whatever_speaks_against_the_work_counts() {
     let read = |text: &str| match OutputSchema::Score.read(text) {
         Ok(StructuredOutput::Score(score)) => {
-            Some((score.failed, score.risk.map(|it| it.to_string())))
+            Some((score.failed, score.risk.map(|risk| risk.to_string())))
         }
         _ => None,
     };

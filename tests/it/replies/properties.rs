@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{REQUEST, TEAM, read, request, team};
 
-/// What prose is made of, at its worst.
+/// The fragments of prose that are most likely to confuse the parser.
 const PROSE: &[&str] = &[
     "{",
     "}",

@@ -95,7 +95,7 @@ fn a_tool_call_that_arrives_as_text_is_never_a_result() {
         "<think>I could use <tool_call> here.</think> Done.",
     ] {
         assert_eq!(
-            protocol::read(result, &speaker).map(|it| it.intent),
+            protocol::read(result, &speaker).map(|reply| reply.intent),
             Ok(Intent::Done),
             "{result}"
         );

@@ -9,7 +9,8 @@ fn wrapped(request: &Value) -> String {
     json!({ "delegation_request": request }).to_string()
 }
 
-/// `entries` is such as `backend ios:backend,database`: each agent with its `depends_on`.
+/// Builds a request. `entries` lists each agent with its `depends_on`, as in `backend
+/// ios:backend,database`.
 fn plan(kind: Option<&str>, entries: &str, groups: &Value) -> String {
     let entry = |(index, entry): (usize, &str)| {
         let (agent, names) =

@@ -256,12 +256,14 @@ async fn the_suggested_rules_are_narrow_and_settle_the_question() {
         let CallPermission::Ask(ask) = clearance else { panic!("{command}: {clearance:?}") };
         assert_eq!((&ask.rules, &*ask.subject), (&strings(rules), command));
         assert!(!ask.reason.is_empty());
-        rules.iter().for_each(|rule| bench.scope.rules.allow(rule).unwrap());
+        for rule in rules {
+            bench.scope.rules.allow(rule).unwrap();
+        }
         bench.expect(if rules.is_empty() { "ask" } else { "allowed" }, &[command]).await;
     }
 }
 
-/// The parser is not bash, so bash has the last word: whatever was allowed is run.
+/// The parser is not bash, so every random line that it allows is run by bash to check its effects.
 #[tokio::test]
 async fn bash_agrees_that_what_was_allowed_is_harmless() {
     let pieces = vec![
@@ -314,7 +316,8 @@ async fn bash_agrees_that_what_was_allowed_is_harmless() {
     let mut runner = TestRunner::deterministic();
     let bench = Bench::new();
     let names = || [".", "src"].map(|folder| fs::read_dir(bench.path(folder)).unwrap().count());
-    let (before, mut ran) = (names(), 0);
+    let before = names();
+    let mut ran = 0;
     for _ in 0..600 {
         let (start, rest) = lines.new_tree(&mut runner).unwrap().current();
         let input = json!({"command": format!("{start}{}", rest.concat())});

@@ -28,7 +28,8 @@ fn at(site: &Model, path: &str) -> Value {
 
 #[tokio::test]
 async fn each_host_asks_and_a_page_comes_as_text() {
-    let (site, bench) = (site(), Bench::new());
+    let site = site();
+    let bench = Bench::new();
     let CallPermission::Ask(permission) = bench.clearance("WebFetch", at(&site, "/page")).await
     else {
         panic!("it didn't ask");

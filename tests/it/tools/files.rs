@@ -1,4 +1,4 @@
-//! Read, Write and Edit, and the fence around them.
+//! Read, Write and Edit, and the path policy that confines them.
 
 use std::os::unix::fs::PermissionsExt as _;
 

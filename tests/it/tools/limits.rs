@@ -1,4 +1,4 @@
-//! What an agent's file grants, how rules are written, and calls that make no sense.
+//! What an agent's file grants, how rules are written, and calls with bad arguments.
 
 use harness_tui::config::Skill;
 use harness_tui::permissions::{Rule, access, granted};

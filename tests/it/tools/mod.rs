@@ -84,7 +84,7 @@ impl Bench {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
-    /// Runs a program in the workspace, to set the scene.
+    /// Runs a program in the workspace, to prepare a test.
     fn set_up(&self, program: &str, args: &[&str]) -> &Self {
         let mut command = std::process::Command::new(program);
         command.args(args).current_dir(self.path("")).env("HOME", self.path("../outside"));
@@ -105,12 +105,14 @@ impl Bench {
         tokio::spawn(work).await.unwrap()
     }
 
+    /// Runs a call that must succeed, and returns its text.
     async fn text(&self, tool: &str, input: Value) -> String {
         let output = self.run(tool, input).await;
         assert!(!output.failed, "{}", output.text);
         output.text
     }
 
+    /// Asserts that a call fails with a message that contains `cause`.
     async fn fails(&self, tool: &str, input: Value, cause: &str) {
         let output = self.run(tool, input.clone()).await;
         assert!(output.failed && output.text.contains(cause), "{tool} {input}: {output:?}");

@@ -86,7 +86,8 @@ async fn a_background_child_neither_hangs_the_call_nor_outlives_it() {
 #[tokio::test]
 async fn cancelling_asks_first_and_then_kills() {
     let bench = Bench::new();
-    let (cancel, (sender, mut receiver)) = (CancellationToken::new(), mpsc::unbounded_channel());
+    let cancel = CancellationToken::new();
+    let (sender, mut receiver) = mpsc::unbounded_channel();
     let command = shell(&bench, &format!("trap 'echo tidied; exit' TERM; {STUBBORN}"));
     let (ran, child) = tokio::join!(shell::run(command, &cancel, Some(sender)), async {
         let child = receiver.recv().await.unwrap();

@@ -74,7 +74,9 @@ async fn grep_skips_secrets_and_pipes() {
 #[tokio::test]
 async fn long_results_are_cut_and_can_be_paged() {
     let bench = Bench::new();
-    (0..600).for_each(|n| _ = bench.put(&format!("many/{n:03}"), "hit"));
+    for number in 0..600 {
+        bench.put(&format!("many/{number:03}"), "hit");
+    }
     assert!(bench.text("Glob", json!({"pattern": "many/*"})).await.ends_with("the path.]"));
     assert!(bench.text("Grep", json!({"pattern": "hit"})).await.ends_with("offset 500.]"));
     let rest = bench.text("Grep", json!({"pattern": "hit", "offset": 500})).await;
