@@ -81,17 +81,18 @@ impl Grant {
     }
 
     /// The entries that limit the use of `tool`, if it is granted only in part.
-    pub fn only(&self, tool: Tool) -> Option<Only<'_>> {
+    pub fn only(&self, tool: Tool) -> Option<PartialGrant<'_>> {
         let rules: Vec<_> =
             self.allowed.iter().flatten().filter(|rule| rule.is_for(tool)).collect();
-        (!rules.is_empty() && !rules.iter().any(|rule| rule.is_blanket())).then_some(Only(rules))
+        (!rules.is_empty() && !rules.iter().any(|rule| rule.is_blanket()))
+            .then_some(PartialGrant(rules))
     }
 }
 
 /// The entries of a tool list that grant part of one tool, such as `Bash(git log *)`.
-pub(crate) struct Only<'a>(Vec<&'a Rule>);
+pub(crate) struct PartialGrant<'a>(Vec<&'a Rule>);
 
-impl Only<'_> {
+impl PartialGrant<'_> {
     /// Whether `covers` is true for any of the entries.
     pub fn admits(&self, covers: impl Fn(&Rule) -> bool) -> bool {
         self.0.iter().any(|rule| covers(rule))

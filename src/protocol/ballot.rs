@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{field, level, only, scalar, words};
+use super::fields::{clean_text, level, scalar, single_value, text_field};
 use super::json::{Json, Object};
 use super::{Level, OutputSchema};
 use crate::text::count;
@@ -34,7 +34,7 @@ impl Ballot {
             let parts = self.options.iter().filter_map(|option| option.split_once(':'));
             let own =
                 parts.filter(|(label, _)| label.trim_matches('*').eq_ignore_ascii_case(wanted));
-            own.map(|(_, words)| words.trim_start_matches('*').trim().to_owned()).collect()
+            own.map(|(_, text)| text.trim_start_matches('*').trim().to_owned()).collect()
         };
         if self.options.is_empty() {
             return Ok(());
@@ -53,14 +53,14 @@ impl Ballot {
 
 impl OutputSchema {
     pub(super) fn ballot(self, object: &Object) -> Result<Ballot, String> {
-        let Some(Json::List(listed)) = only(object, "options")? else {
+        let Some(Json::List(listed)) = single_value(object, "options")? else {
             return Err("`options` must be a list".into());
         };
-        let options: Option<Vec<_>> = listed.iter().map(words).collect();
+        let options: Option<Vec<_>> = listed.iter().map(clean_text).collect();
         let options = options.ok_or("Each option must be a sentence of your own")?;
         match (self, options.len()) {
             (_, 2) | (Self::Ballot, 0 | 3..=MAX_OPTIONS) => {
-                Ok(Ballot { question: field(object, "question").unwrap_or_default(), options })
+                Ok(Ballot { question: text_field(object, "question").unwrap_or_default(), options })
             }
             (_, size) => Err(format!("A ballot can't have {}", count(size, "option"))),
         }
@@ -68,7 +68,7 @@ impl OutputSchema {
 
     pub(super) fn vote(self, object: &Object) -> Result<Vote, String> {
         let options = if let Self::Vote { options } = self { options } else { 2 };
-        let option = match only(object, "option")?.and_then(scalar) {
+        let option = match single_value(object, "option")?.and_then(scalar) {
             Some(tie)
                 if tie.eq_ignore_ascii_case("tie") && self == (Self::Ruling { forced: false }) =>
             {
@@ -84,6 +84,6 @@ impl OutputSchema {
         if self == (Self::Ruling { forced: true }) && uncertainty.is_none() {
             return Err("`uncertainty` must be low, medium or high".into());
         }
-        Ok(Vote { option, reason: field(object, "reason").unwrap_or_default(), uncertainty })
+        Ok(Vote { option, reason: text_field(object, "reason").unwrap_or_default(), uncertainty })
     }
 }

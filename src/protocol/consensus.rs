@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Level;
-use super::fields::{field, level, only, scalar, words};
+use super::fields::{clean_text, level, scalar, single_value, text_field};
 use super::json::{Json, Object};
 
 const MAX_ISSUES: usize = 50;
@@ -80,7 +80,8 @@ pub(super) fn score(vote: &Object, beside: &Object) -> Result<Score, String> {
         "fail" => true,
         _ => return Err("`verdict` must be pass or fail".into()),
     };
-    let value = only(vote, "score")?.and_then(number).filter(|value| (0.0..=1.0).contains(value));
+    let value =
+        single_value(vote, "score")?.and_then(number).filter(|value| (0.0..=1.0).contains(value));
     let all = |key| [vote, beside].into_iter().flat_map(move |object| object.all(key));
     let listed: Vec<_> =
         all("issues").chain(all("findings")).flat_map(Json::items).cloned().collect();
@@ -120,13 +121,13 @@ pub(super) fn proposal(decision: &Object) -> Result<Proposal, String> {
         _ => return Err("`action` must be proceed, iterate, escalate or abort".into()),
     };
     let backlog = items(decision.get("backlog").map_or(&[][..], Json::items));
-    Ok(Proposal { action, reason: field(decision, "reason").unwrap_or_default(), backlog })
+    Ok(Proposal { action, reason: text_field(decision, "reason").unwrap_or_default(), backlog })
 }
 
 /// Reads a rating. All three levels are required, because one that is left out could be the
 /// highest.
 pub(super) fn rating(rating: &Object) -> Result<Rating, String> {
-    let rated = |key| match only(rating, key)?.and_then(level) {
+    let rated = |key| match single_value(rating, key)?.and_then(level) {
         None => Err(format!("`{key}` must be low, medium or high")),
         level => Ok(level),
     };
@@ -134,7 +135,7 @@ pub(super) fn rating(rating: &Object) -> Result<Rating, String> {
         complexity: rated("complexity")?,
         stakes: rated("stakes")?,
         compliance: rated("compliance")?,
-        reason: field(rating, "reason"),
+        reason: text_field(rating, "reason"),
     })
 }
 
@@ -144,15 +145,15 @@ pub(super) fn weights(object: &Object) -> Result<Weights, String> {
     let weight = |entry: &Json| {
         let Json::Object(entry) = entry else { return None };
         let weight = number(entry.get("weight")?).filter(|weight| weight.is_finite())?;
-        Some((field(entry, "validator")?, weight))
+        Some((text_field(entry, "validator")?, weight))
     };
-    let listed = only(object, "weights")?.map_or(&[][..], Json::items);
+    let listed = single_value(object, "weights")?.map_or(&[][..], Json::items);
     let weights: Option<_> = listed.iter().map(weight).collect();
     weights.ok_or_else(|| "Each weight needs a `validator` and a `weight` that is a number".into())
 }
 
 fn word(object: &Object, key: &str) -> Result<String, String> {
-    Ok(only(object, key)?.and_then(Json::text).unwrap_or_default().to_lowercase())
+    Ok(single_value(object, key)?.and_then(Json::text).unwrap_or_default().to_lowercase())
 }
 
 fn number(value: &Json) -> Option<f64> {
@@ -163,12 +164,12 @@ fn number(value: &Json) -> Option<f64> {
 fn items(listed: &[Json]) -> Vec<String> {
     let part = |value: &Json| match value {
         Json::Number(number) => Some(number.clone()),
-        _ => words(value),
+        _ => clean_text(value),
     };
     let line = |item: &Json| match item {
         Json::Object(Object(members)) => {
             let parts: Vec<_> = members.iter().filter_map(|(_, value)| part(value)).collect();
-            words(&Json::Text(parts.join(": ")))
+            clean_text(&Json::Text(parts.join(": ")))
         }
         _ => part(item),
     };

@@ -10,12 +10,12 @@ use super::{Fingerprint, MAX_ENTRIES, ReplyError};
 
 /// A delegation request whose names haven't been checked and whose entries haven't been ordered.
 #[derive(Debug)]
-pub struct Draft<'a> {
+pub struct RawRequest<'a> {
     pub plan: Option<String>,
     pub task_id: Option<&'a str>,
     /// Whether list order counts, as well as `depends_on`.
     pub sequential: bool,
-    pub entries: Vec<DraftEntry<'a>>,
+    pub entries: Vec<RawEntry<'a>>,
     pub groups: Vec<Vec<&'a str>>,
     pub context_file: Option<&'a str>,
     pub return_to: Option<&'a str>,
@@ -24,7 +24,7 @@ pub struct Draft<'a> {
 
 /// One entry of a request, with its names as they were written.
 #[derive(Debug)]
-pub struct DraftEntry<'a> {
+pub struct RawEntry<'a> {
     pub agent: &'a str,
     pub prompt: &'a str,
     pub reason: Option<&'a str>,
@@ -33,22 +33,22 @@ pub struct DraftEntry<'a> {
 
 /// A JSON value with its path in the request, so that an error can say where it is.
 #[derive(Clone)]
-struct Node<'a> {
+struct JsonAtPath<'a> {
     value: &'a Json,
     path: String,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> RawRequest<'a> {
     /// Reads `request`, the value of the request's key in `outer`.
     pub fn read(request: &'a Json, outer: &'a Object) -> Result<Self, ReplyError> {
-        let request = Node { value: request, path: REQUEST.to_owned() };
+        let request = JsonAtPath { value: request, path: REQUEST.to_owned() };
         // Models put the settings on either side of the request's brace.
         let setting = |key: &str| {
-            let beside = || outer.get(key).map(|value| Node { value, path: key.to_owned() });
+            let beside = || outer.get(key).map(|value| JsonAtPath { value, path: key.to_owned() });
             Ok::<_, ReplyError>(request.field(key)?.or_else(beside))
         };
         let groups = groups(setting("parallel_groups")?)?;
-        let draft = Self {
+        let raw = Self {
             plan: setting("plan")?
                 .and_then(|plan| plan.lines())
                 .filter(|plan| !is_placeholder(plan)),
@@ -60,7 +60,7 @@ impl<'a> Draft<'a> {
             entries: entries(&request, &groups)?,
             groups: groups
                 .iter()
-                .map(|group| group.members()?.iter().map(Node::agent).collect())
+                .map(|group| group.members()?.iter().map(JsonAtPath::agent).collect())
                 .collect::<Result<_, _>>()?,
             context_file: setting("context_file")?
                 .map_or(Ok(None), |file| file.word("one path"))?,
@@ -68,23 +68,23 @@ impl<'a> Draft<'a> {
                 .map_or(Ok(None), |name| name.word("an agent's name"))?,
             blocking: setting("blocking")?.map_or(Ok(true), |flag| flag.flag())?,
         };
-        if draft
+        if raw
             .entries
             .iter()
             .any(|entry| is_placeholder(entry.agent) || is_placeholder(entry.prompt))
         {
             return Err(ReplyError::Echo);
         }
-        Ok(draft)
+        Ok(raw)
     }
 
     /// Hashes the request's agents and prompts. It ignores their order, the letter case of names
     /// and line wrapping, which all change when a request is quoted.
     pub fn fingerprint(&self) -> Fingerprint {
-        let line = |entry: &DraftEntry| {
+        let line = |entry: &RawEntry| {
             format!(
                 "{}\0{}",
-                folded(entry.agent),
+                normalize_name(entry.agent),
                 entry.prompt.split_whitespace().collect::<Vec<_>>().join(" ")
             )
         };
@@ -95,11 +95,11 @@ impl<'a> Draft<'a> {
 }
 
 /// Normalizes an agent's name for comparison: lower case, without a leading `@`.
-pub fn folded(name: &str) -> String {
+pub fn normalize_name(name: &str) -> String {
     name.trim_start_matches('@').to_lowercase()
 }
 
-fn groups(list: Option<Node<'_>>) -> Result<Vec<Node<'_>>, ReplyError> {
+fn groups(list: Option<JsonAtPath<'_>>) -> Result<Vec<JsonAtPath<'_>>, ReplyError> {
     let Some(list) = list else { return Ok(Vec::new()) };
     let items = list.items()?;
     // A plain list of names is one group.
@@ -110,18 +110,21 @@ fn groups(list: Option<Node<'_>>) -> Result<Vec<Node<'_>>, ReplyError> {
     })
 }
 
-fn entries<'a>(request: &Node<'a>, groups: &[Node<'a>]) -> Result<Vec<DraftEntry<'a>>, ReplyError> {
+fn entries<'a>(
+    request: &JsonAtPath<'a>,
+    groups: &[JsonAtPath<'a>],
+) -> Result<Vec<RawEntry<'a>>, ReplyError> {
     let listed = match request.value {
         Json::Object(_) => {
             request.field("agents")?.map_or(Ok(Vec::new()), |agents| agents.items())?
         }
         Json::List(_) => request.items()?,
-        _ => return Err(request.fault("must be an object")),
+        _ => return Err(request.error("must be an object")),
     };
     let single = request.field("agent")?.is_some();
     let shared = request.prompt()?;
     if single && shared.is_some() && !listed.is_empty() {
-        return Err(request.fault("has both `agent` and `agents`; put every entry in `agents`"));
+        return Err(request.error("has both `agent` and `agents`; put every entry in `agents`"));
     }
 
     let mut entries = Vec::new();
@@ -140,21 +143,21 @@ fn entries<'a>(request: &Node<'a>, groups: &[Node<'a>]) -> Result<Vec<DraftEntry
     match entries.len() {
         0 => {
             Err(request
-                .fault("names no agent; give it `agent` and `prompt`, or a list of `agents`"))
+                .error("names no agent; give it `agent` and `prompt`, or a list of `agents`"))
         }
         1..=MAX_ENTRIES => Ok(entries),
         count => Err(ReplyError::TooManyEntries(count)),
     }
 }
 
-impl<'a> Node<'a> {
+impl<'a> JsonAtPath<'a> {
     /// Reads an entry, which is an object or else a bare name that takes the `shared` prompt.
-    fn entry(&self, shared: Option<&'a str>) -> Result<DraftEntry<'a>, ReplyError> {
+    fn entry(&self, shared: Option<&'a str>) -> Result<RawEntry<'a>, ReplyError> {
         let names = self.field("depends_on")?.map_or(Ok(Vec::new()), |names| names.items())?;
         let depends_on = names.iter().filter_map(|name| name.word("an agent's name").transpose());
-        Ok(DraftEntry {
+        Ok(RawEntry {
             agent: self.agent()?,
-            prompt: self.prompt()?.or(shared).ok_or_else(|| self.fault("has no `prompt`"))?,
+            prompt: self.prompt()?.or(shared).ok_or_else(|| self.error("has no `prompt`"))?,
             reason: self.field("reason")?.and_then(|reason| reason.value.text()),
             depends_on: depends_on.collect::<Result<_, _>>()?,
         })
@@ -163,16 +166,16 @@ impl<'a> Node<'a> {
     fn agent(&self) -> Result<&'a str, ReplyError> {
         match self.field("agent")? {
             Some(agent) => {
-                agent.value.text().ok_or_else(|| agent.fault("must be one agent's name"))
+                agent.value.text().ok_or_else(|| agent.error("must be one agent's name"))
             }
-            None => self.value.text().ok_or_else(|| self.fault("has no `agent`")),
+            None => self.value.text().ok_or_else(|| self.error("has no `agent`")),
         }
     }
 
     fn prompt(&self) -> Result<Option<&'a str>, ReplyError> {
         match self.field("prompt")? {
             Some(prompt) if !matches!(prompt.value, Json::Text(_)) => {
-                Err(prompt.fault("must be a string"))
+                Err(prompt.error("must be a string"))
             }
             prompt => Ok(prompt.and_then(|prompt| prompt.value.text())),
         }
@@ -187,7 +190,7 @@ impl<'a> Node<'a> {
         match self.value.text().map(str::to_lowercase).as_deref() {
             Some("sequential" | "single") => Ok(true),
             Some("parallel" | "mixed") => Ok(false),
-            _ => Err(self.fault("must be \"sequential\", \"parallel\" or \"mixed\"")),
+            _ => Err(self.error("must be \"sequential\", \"parallel\" or \"mixed\"")),
         }
     }
 
@@ -197,14 +200,14 @@ impl<'a> Node<'a> {
             other => other
                 .text()
                 .and_then(|text| text.parse().ok())
-                .ok_or_else(|| self.fault("must be true or false")),
+                .ok_or_else(|| self.error("must be true or false")),
         }
     }
 
     /// Reads a name or a path. An empty string, "null" and "none" count as no value.
     fn word(&self, what: &str) -> Result<Option<&'a str>, ReplyError> {
         if !matches!(self.value, Json::Text(_) | Json::Null) {
-            return Err(self.fault(&format!("must be {what}")));
+            return Err(self.error(&format!("must be {what}")));
         }
         Ok(self.value.text().filter(|text| {
             !["null", "none"].iter().any(|nothing| text.eq_ignore_ascii_case(nothing))
@@ -220,7 +223,7 @@ impl<'a> Node<'a> {
         let Json::Object(object) = self.value else { return Ok(None) };
         let Some(value) = object.get(key) else { return Ok(None) };
         if object.all(key).any(|other| other != value) {
-            return Err(self.fault(&format!("has `{key}` twice")));
+            return Err(self.error(&format!("has `{key}` twice")));
         }
         Ok(Some(Self { value, path: format!("{}.{key}", self.path) }))
     }
@@ -240,7 +243,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn fault(&self, problem: &str) -> ReplyError {
+    fn error(&self, problem: &str) -> ReplyError {
         ReplyError::Malformed(format!("`{}` {problem}", self.path))
     }
 }

@@ -8,7 +8,7 @@ use crate::text::cut_middle;
 const FIELD_BYTES: usize = 2_000;
 
 /// The value of `key`. Fails if the key is given twice with different values.
-pub(super) fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>, String> {
+pub(super) fn single_value<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>, String> {
     let mut values = object.all(key);
     let first = values.next();
     if values.any(|other| Some(other) != first) {
@@ -20,7 +20,7 @@ pub(super) fn only<'a>(object: &'a Object, key: &str) -> Result<Option<&'a Json>
 
 /// The value of `key`, which must be an object.
 pub(super) fn inner<'a>(object: &'a Object, key: &str) -> Result<&'a Object, String> {
-    match only(object, key)? {
+    match single_value(object, key)? {
         Some(Json::Object(inner)) => Ok(inner),
         _ => Err(format!("`{key}` must be an object")),
     }
@@ -40,13 +40,13 @@ pub(super) fn scalar(value: &Json) -> Option<&str> {
     if let Json::Number(number) = value { Some(number) } else { value.text() }
 }
 
-pub(super) fn field(object: &Object, key: &str) -> Option<String> {
-    object.get(key).and_then(words)
+pub(super) fn text_field(object: &Object, key: &str) -> Option<String> {
+    object.get(key).and_then(clean_text)
 }
 
 /// The text of a string, cut to [`FIELD_BYTES`]. A `<placeholder>` that was copied from the
 /// instructions counts as no text.
-pub(super) fn words(value: &Json) -> Option<String> {
+pub(super) fn clean_text(value: &Json) -> Option<String> {
     let is_placeholder = |text: &str| {
         text.starts_with('<')
             && [
@@ -56,7 +56,7 @@ pub(super) fn words(value: &Json) -> Option<String> {
                 OutputSchema::Proposal,
             ]
             .iter()
-            .any(|form| form.instructions().contains(text))
+            .any(|schema| schema.instructions().contains(text))
     };
     Some(cut_middle(value.text().filter(|text| !is_placeholder(text))?, FIELD_BYTES).into_owned())
 }

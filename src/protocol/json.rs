@@ -22,7 +22,7 @@ pub struct Object(pub Vec<(String, Json)>);
 
 /// Why an object can't be parsed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
+pub enum JsonError {
     /// The text ends inside the object.
     Unclosed,
     TooDeep,
@@ -31,8 +31,8 @@ pub enum Fault {
 
 /// The result of parsing one object, whether or not that succeeded.
 #[derive(Debug)]
-pub struct Parsed {
-    pub object: Result<Object, Fault>,
+pub struct ParsedObject {
+    pub object: Result<Object, JsonError>,
     /// The offset just past the closing brace, or that of the error.
     pub end: usize,
     /// The keys of the outermost object, as far as they were read.
@@ -76,14 +76,14 @@ impl Object {
 }
 
 /// Parses the object that opens at `start`. `None` if that brace isn't followed by a key and a colon.
-pub fn object_at(text: &str, start: usize) -> Option<Parsed> {
+pub fn object_at(text: &str, start: usize) -> Option<ParsedObject> {
     // Looking no further than the next brace keeps the time linear for a text full of stray ones.
     let next_brace = text[start + 1..].find('{').map_or(text.len(), |offset| start + 1 + offset);
     Parser { text: &text[..next_brace], at: start + 1, keys: Vec::new() }.key().ok()?;
 
     let mut parser = Parser { text, at: start, keys: Vec::new() };
     let object = parser.object(1);
-    Some(Parsed { object, end: parser.at, keys: parser.keys })
+    Some(ParsedObject { object, end: parser.at, keys: parser.keys })
 }
 
 struct Parser<'a> {
@@ -93,9 +93,9 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn value(&mut self, depth: usize) -> Result<Json, Fault> {
+    fn value(&mut self, depth: usize) -> Result<Json, JsonError> {
         match self.peek()? {
-            '{' | '[' if depth >= MAX_NESTING => Err(Fault::TooDeep),
+            '{' | '[' if depth >= MAX_NESTING => Err(JsonError::TooDeep),
             '{' => self.object(depth + 1).map(Json::Object),
             '[' => {
                 self.separated(']', "`,` or `]`", |parser| parser.value(depth + 1)).map(Json::List)
@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn object(&mut self, depth: usize) -> Result<Object, Fault> {
+    fn object(&mut self, depth: usize) -> Result<Object, JsonError> {
         let member = |parser: &mut Self| {
             let key = parser.key()?;
             if depth == 1 {
@@ -121,28 +121,28 @@ impl<'a> Parser<'a> {
         &mut self,
         close: char,
         expected: &'static str,
-        item: impl Fn(&mut Self) -> Result<T, Fault>,
-    ) -> Result<Vec<T>, Fault> {
+        item: impl Fn(&mut Self) -> Result<T, JsonError>,
+    ) -> Result<Vec<T>, JsonError> {
         self.at += 1;
         let mut items = Vec::new();
         while !self.eat(close)? {
             items.push(item(self)?);
             if !self.eat(',')? && self.peek()? != close {
-                return Err(Fault::Expected(expected));
+                return Err(JsonError::Expected(expected));
             }
         }
         Ok(items)
     }
 
-    fn key(&mut self) -> Result<String, Fault> {
+    fn key(&mut self) -> Result<String, JsonError> {
         if self.peek()? != '"' {
-            return Err(Fault::Expected("a key in double quotes"));
+            return Err(JsonError::Expected("a key in double quotes"));
         }
         let key = self.string()?;
-        if self.eat(':')? { Ok(snake_case(&key)) } else { Err(Fault::Expected("`:`")) }
+        if self.eat(':')? { Ok(snake_case(&key)) } else { Err(JsonError::Expected("`:`")) }
     }
 
-    fn string(&mut self) -> Result<String, Fault> {
+    fn string(&mut self) -> Result<String, JsonError> {
         self.at += 1;
         let mut string = String::new();
         loop {
@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
 
     /// Reads what follows a backslash. An escape that JSON lacks, as in the pattern `\d+`, stays as
     /// it was written.
-    fn escape(&mut self, string: &mut String) -> Result<(), Fault> {
+    fn escape(&mut self, string: &mut String) -> Result<(), JsonError> {
         let from_backslash = &self.text[self.at - 1..];
         // A character takes one `\uXXXX`, or two if it is a surrogate pair.
         let unicode =
@@ -181,56 +181,56 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn word(&mut self) -> Result<Json, Fault> {
+    fn word(&mut self) -> Result<Json, JsonError> {
         let rest = self.rest();
         let Some(length) = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c))
         else {
-            return Err(self.run_out());
+            return Err(self.unclosed_error());
         };
         let value = match &rest[..length] {
             "null" | "None" => Json::Null,
             "true" | "True" => Json::Bool(true),
             "false" | "False" => Json::Bool(false),
             number if number.parse::<f64>().is_ok() => Json::Number(number.to_owned()),
-            _ => return Err(Fault::Expected("a value, such as a string in double quotes")),
+            _ => return Err(JsonError::Expected("a value, such as a string in double quotes")),
         };
         self.at += length;
         Ok(value)
     }
 
     /// The next character that is neither space nor comment.
-    fn peek(&mut self) -> Result<char, Fault> {
+    fn peek(&mut self) -> Result<char, JsonError> {
         loop {
             let rest = self.rest().trim_start();
             self.at = self.text.len() - rest.len();
             let close = match rest.as_bytes() {
                 [b'/', b'/', ..] | [b'#', b' ', ..] => "\n",
                 [b'/', b'*', ..] => "*/",
-                [b'/' | b'#'] => return Err(self.run_out()),
-                _ => return rest.chars().next().ok_or(Fault::Unclosed),
+                [b'/' | b'#'] => return Err(self.unclosed_error()),
+                _ => return rest.chars().next().ok_or(JsonError::Unclosed),
             };
-            let Some(length) = rest[2..].find(close) else { return Err(self.run_out()) };
+            let Some(length) = rest[2..].find(close) else { return Err(self.unclosed_error()) };
             self.at += 2 + length + close.len();
         }
     }
 
     /// Consumes the next character if it is `wanted`, and returns whether it was.
-    fn eat(&mut self, wanted: char) -> Result<bool, Fault> {
+    fn eat(&mut self, wanted: char) -> Result<bool, JsonError> {
         let found = self.peek()? == wanted;
         self.at += usize::from(found);
         Ok(found)
     }
 
-    fn next(&mut self) -> Result<char, Fault> {
-        let c = self.rest().chars().next().ok_or(Fault::Unclosed)?;
+    fn next(&mut self) -> Result<char, JsonError> {
+        let c = self.rest().chars().next().ok_or(JsonError::Unclosed)?;
         self.at += c.len_utf8();
         Ok(c)
     }
 
     /// Moves to the end of the text, and returns the error for an object that never closes.
-    fn run_out(&mut self) -> Fault {
+    fn unclosed_error(&mut self) -> JsonError {
         self.at = self.text.len();
-        Fault::Unclosed
+        JsonError::Unclosed
     }
 
     fn rest(&self) -> &'a str {

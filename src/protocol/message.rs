@@ -26,14 +26,14 @@ const COMPANIONS: [&str; 11] = [
 
 /// An object that is addressed to the hub.
 #[derive(Debug)]
-pub struct Message {
+pub struct HubMessage {
     pub object: Object,
     pub question: Option<Question>,
     pub notes: Vec<String>,
     pub decisions: Vec<String>,
 }
 
-impl Message {
+impl HubMessage {
     /// Reads an object as a message, or returns it if it is not meant for the hub. `mid_sentence`
     /// says that it is inline code in a sentence, as samples usually are.
     pub fn of(object: Object, mid_sentence: bool) -> Result<Self, Object> {
@@ -58,7 +58,7 @@ impl Message {
 
     /// Whether the object also holds part of the agent's answer, such as a `summary`, and so must
     /// stay in the prose.
-    pub fn says_more(&self) -> bool {
+    pub fn has_other_content(&self) -> bool {
         let unread = |key: &str| key == "plan" || !KEYS.contains(&key);
         self.requests().next().is_none()
             && self.object.0.iter().any(|(key, value)| unread(key) && *value != Json::Null)

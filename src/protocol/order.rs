@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::{Draft, folded};
-use super::unusable::shown;
+use super::draft::{RawRequest, normalize_name};
+use super::unusable::quote_briefly;
 use super::{DelegationEntry, ReplyError};
 
 /// A request's entries in an order in which they can run.
 #[derive(Debug)]
-pub struct Ordered<'a> {
+pub struct OrderedEntries<'a> {
     /// The entries, each after all that it waits for. Agents' names are as they were written.
     pub entries: Vec<DelegationEntry>,
     /// The dependencies on names that have no entry, each as the waiting agent and the name.
@@ -18,26 +18,26 @@ pub struct Ordered<'a> {
 
 /// Orders a request's entries by `depends_on`, the parallel groups and the list order. Fails if the
 /// dependencies form a cycle.
-pub fn order<'a>(draft: &Draft<'a>) -> Result<Ordered<'a>, ReplyError> {
+pub fn order<'a>(raw: &RawRequest<'a>) -> Result<OrderedEntries<'a>, ReplyError> {
     let mut graph = Graph {
-        draft,
-        names: draft.entries.iter().map(|entry| folded(entry.agent)).collect(),
-        waits: vec![BTreeSet::new(); draft.entries.len()],
+        raw,
+        names: raw.entries.iter().map(|entry| normalize_name(entry.agent)).collect(),
+        waits: vec![BTreeSet::new(); raw.entries.len()],
         absent: Vec::new(),
         notices: Vec::new(),
     };
     graph.add_dependencies()?;
     let groups = graph.groups();
-    if draft.sequential {
+    if raw.sequential {
         graph.add_list_order(&groups);
     }
-    Ok(Ordered { entries: graph.entries(), absent: graph.absent, notices: graph.notices })
+    Ok(OrderedEntries { entries: graph.entries(), absent: graph.absent, notices: graph.notices })
 }
 
 /// The dependencies between entries, which are numbered as they are listed. There is never a cycle
 /// in `waits`.
 struct Graph<'a, 'd> {
-    draft: &'d Draft<'a>,
+    raw: &'d RawRequest<'a>,
     names: Vec<String>,
     waits: Vec<BTreeSet<usize>>,
     absent: Vec<(&'a str, &'a str)>,
@@ -52,9 +52,9 @@ impl Graph<'_, '_> {
     /// make a cycle. In "build, review, fix", the review therefore waits only for the build.
     fn add_dependencies(&mut self) -> Result<(), ReplyError> {
         let mut optional = BTreeSet::new();
-        for (index, entry) in self.draft.entries.iter().enumerate() {
+        for (index, entry) in self.raw.entries.iter().enumerate() {
             for &name in &entry.depends_on {
-                let own = folded(name) == self.names[index];
+                let own = normalize_name(name) == self.names[index];
                 let (earlier, mut later): (Vec<_>, Vec<_>) =
                     self.named(name).partition(|&other| other < index);
                 if own {
@@ -64,7 +64,7 @@ impl Graph<'_, '_> {
                     ([], []) if own => {
                         self.notices.push(format!(
                             "Dropped the dependency of {} on itself.",
-                            shown(entry.agent)
+                            quote_briefly(entry.agent)
                         ));
                         continue;
                     }
@@ -73,7 +73,7 @@ impl Graph<'_, '_> {
                         continue;
                     }
                     ([], later) => &later[..1],
-                    ([.., nearest], _) if self.draft.sequential => std::slice::from_ref(nearest),
+                    ([.., nearest], _) if self.raw.sequential => std::slice::from_ref(nearest),
                     (earlier, _) => earlier,
                 };
                 for &other in required {
@@ -81,12 +81,12 @@ impl Graph<'_, '_> {
                         ReplyError::Cycle(
                             cycle
                                 .into_iter()
-                                .map(|at| shown(self.draft.entries[at].agent))
+                                .map(|at| quote_briefly(self.raw.entries[at].agent))
                                 .collect(),
                         )
                     })?;
                 }
-                if !self.draft.sequential {
+                if !self.raw.sequential {
                     optional.extend(later.into_iter().map(|other| (index, other)));
                 }
             }
@@ -102,7 +102,7 @@ impl Graph<'_, '_> {
     fn groups(&mut self) -> Vec<Vec<usize>> {
         let mut free: BTreeSet<usize> = (0..self.names.len()).collect();
         let mut groups = Vec::new();
-        for names in &self.draft.groups {
+        for names in &self.raw.groups {
             let candidates = |name, free: &BTreeSet<usize>| -> Vec<usize> {
                 self.named(name).filter(|index| free.contains(index)).collect()
             };
@@ -118,7 +118,7 @@ impl Graph<'_, '_> {
                     Some(index) => members.extend(free.take(&index)),
                     None => dropped.push(format!(
                         "Dropped {} from a parallel group, where it has no entry of its own.",
-                        shown(name)
+                        quote_briefly(name)
                     )),
                 }
             }
@@ -142,7 +142,7 @@ impl Graph<'_, '_> {
             };
             (0..groups.len()).filter(needed).collect()
         };
-        let sequence = needs_first(&groups.iter().map(needs).collect::<Vec<_>>());
+        let sequence = topological_order(&groups.iter().map(needs).collect::<Vec<_>>());
         for (position, &group) in sequence.iter().enumerate() {
             for &index in &groups[group] {
                 // If the previous group depends on this entry, the entry waits for an earlier
@@ -161,9 +161,9 @@ impl Graph<'_, '_> {
     }
 
     fn entries(&self) -> Vec<DelegationEntry> {
-        let sequence = needs_first(&self.waits);
+        let sequence = topological_order(&self.waits);
         let entry = |&index: &usize| {
-            let written = &self.draft.entries[index];
+            let written = &self.raw.entries[index];
             DelegationEntry {
                 agent: written.agent.to_owned(),
                 prompt: written.prompt.to_owned(),
@@ -178,7 +178,7 @@ impl Graph<'_, '_> {
 
     /// The indices of the entries for the agent of that name.
     fn named(&self, name: &str) -> impl Iterator<Item = usize> {
-        let name = folded(name);
+        let name = normalize_name(name);
         (0..self.names.len()).filter(move |&index| self.names[index] == name)
     }
 
@@ -212,7 +212,7 @@ impl Graph<'_, '_> {
 
 /// Sorts topologically. The indices keep their order, except that those which an index needs are
 /// moved in front of it.
-fn needs_first(needs: &[BTreeSet<usize>]) -> Vec<usize> {
+fn topological_order(needs: &[BTreeSet<usize>]) -> Vec<usize> {
     fn place(
         index: usize,
         needs: &[BTreeSet<usize>],

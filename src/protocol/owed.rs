@@ -9,7 +9,7 @@ use super::consensus::{self, Proposal, Rating, Score, Weights};
 use super::fields::inner;
 use super::json::Object;
 use super::review::review;
-use super::scan::{Kind, Span, scan};
+use super::scan::{Span, SpanKind, scan};
 use super::{Ballot, Review, Vote};
 
 /// The most objects in a reply that may look like the output, including quoted ones.
@@ -115,19 +115,20 @@ impl OutputSchema {
         if self.has_key_outside_objects(text, &spans) {
             return Err("The JSON of the answer is broken".into());
         }
-        let meant = spans.iter().filter_map(|span| Some((span, object(span)?)));
-        let meant: Vec<_> = meant.filter(|(_, object)| self.is_meant(object)).collect();
-        if meant.len() > MAX_ANSWERS {
+        let candidates = spans.iter().filter_map(|span| Some((span, object(span)?)));
+        let candidates: Vec<_> =
+            candidates.filter(|(_, object)| self.has_schema_key(object)).collect();
+        if candidates.len() > MAX_ANSWERS {
             return Err("The reply holds too many answers".into());
         }
-        let own = meant.into_iter().filter(|(span, _)| !is_quoted(&text[..span.range.start]));
+        let own = candidates.into_iter().filter(|(span, _)| !is_quoted(&text[..span.range.start]));
         let mut objects = own.map(|(_, object)| object);
         let first = objects.next().ok_or("The reply lacks the JSON object that it owes")?;
-        let statement = self.parse(first)?;
-        if objects.any(|other| self.parse(other).as_ref() != Ok(&statement)) {
+        let output = self.parse(first)?;
+        if objects.any(|other| self.parse(other).as_ref() != Ok(&output)) {
             return Err("The reply holds two different answers".into());
         }
-        Ok(statement)
+        Ok(output)
     }
 
     /// Whether one of this schema's keys occurs in prose or in an object that can't be parsed.
@@ -135,7 +136,7 @@ impl OutputSchema {
         let has_key =
             |part: &str| self.keys().iter().any(|key| part.contains(&format!("\"{key}\":")));
         let mut from = 0;
-        for span in spans.iter().filter(|span| !matches!(span.kind, Kind::Broken { .. })) {
+        for span in spans.iter().filter(|span| !matches!(span.kind, SpanKind::Broken { .. })) {
             if has_key(&text[from..span.range.start]) {
                 return true;
             }
@@ -156,7 +157,7 @@ impl OutputSchema {
         }
     }
 
-    fn is_meant(self, object: &Object) -> bool {
+    fn has_schema_key(self, object: &Object) -> bool {
         object.keys().any(|key| self.keys().contains(&key))
     }
 
@@ -188,9 +189,10 @@ impl OutputSchema {
     pub fn strip(self, text: &str) -> String {
         let text = super::prose(text);
         let spans = scan(&text);
-        let meant =
-            spans.iter().rfind(|span| object(span).is_some_and(|object| self.is_meant(object)));
-        let Some(Span { range, .. }) = meant else { return text };
+        let candidates = spans
+            .iter()
+            .rfind(|span| object(span).is_some_and(|object| self.has_schema_key(object)));
+        let Some(Span { range, .. }) = candidates else { return text };
         let (before, after) = (text[..range.start].trim_end(), text[range.end..].trim_start());
         let fenced =
             before.trim_end_matches("json").strip_suffix("```").zip(after.strip_prefix("```"));
@@ -214,8 +216,8 @@ fn is_quoted(before: &str) -> bool {
 
 fn object(span: &Span) -> Option<&Object> {
     match &span.kind {
-        Kind::Data(object) => Some(object),
-        Kind::Message(message) => Some(&message.object),
-        Kind::Thought | Kind::Quote { .. } | Kind::Broken { .. } => None,
+        SpanKind::Data(object) => Some(object),
+        SpanKind::HubMessage(message) => Some(&message.object),
+        SpanKind::Thought | SpanKind::Quote { .. } | SpanKind::Broken { .. } => None,
     }
 }

@@ -1,11 +1,11 @@
 //! Splits a reply into parts for display. It checks no names and refuses nothing, and the reply may
 //! still be streaming in.
 
-use super::draft::Draft;
-use super::json::Fault;
-use super::message::{Message, joined_notes};
+use super::draft::RawRequest;
+use super::json::JsonError;
+use super::message::{HubMessage, joined_notes};
 use super::order::order;
-use super::scan::{Kind, Span, Topic, scan};
+use super::scan::{Span, SpanKind, Topic, scan};
 use super::{DelegationEntry, Question};
 
 const FENCE: &str = "```";
@@ -37,7 +37,7 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     let spans = scan(text);
     let mut cuts = spans
         .iter()
-        .filter_map(|span| Some((span.range.clone(), stand_ins(text, span)?)))
+        .filter_map(|span| Some((span.range.clone(), replacement_pieces(text, span)?)))
         .peekable();
     let mut pieces = Vec::new();
     let mut from = 0;
@@ -52,7 +52,7 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
         }
         let (mut before, mut after) = (&text[from..range.start], &text[range.end..]);
         in_fence ^= before.matches(FENCE).count() % 2 == 1;
-        if let Some(bare) = unwrap(before, after, in_fence) {
+        if let Some(bare) = strip_fence(before, after, in_fence) {
             (before, after) = bare;
             in_fence = false;
         }
@@ -79,23 +79,27 @@ pub fn prose(text: &str) -> String {
 }
 
 /// The pieces that are shown in place of a span. `None` leaves the span in the prose.
-fn stand_ins<'a>(text: &'a str, span: &Span) -> Option<Vec<Piece<'a>>> {
+fn replacement_pieces<'a>(text: &'a str, span: &Span) -> Option<Vec<Piece<'a>>> {
     let source = &text[span.range.clone()];
     match &span.kind {
-        Kind::Data(_) | Kind::Quote { holds_request: false } => None,
-        Kind::Thought | Kind::Quote { holds_request: true } => Some(Vec::new()),
-        Kind::Message(message) if message.says_more() && message.question.is_none() => None,
-        Kind::Message(message) => Some(parts(message, source)),
-        Kind::Broken { fault: Fault::Unclosed, .. } => Some(vec![Piece::Unfinished]),
-        Kind::Broken { topic: Topic::Notes, .. } => None,
-        Kind::Broken { .. } => Some(vec![Piece::Unreadable(source)]),
+        SpanKind::Data(_) | SpanKind::Quote { holds_request: false } => None,
+        SpanKind::Thought | SpanKind::Quote { holds_request: true } => Some(Vec::new()),
+        SpanKind::HubMessage(message)
+            if message.has_other_content() && message.question.is_none() =>
+        {
+            None
+        }
+        SpanKind::HubMessage(message) => Some(parts(message, source)),
+        SpanKind::Broken { error: JsonError::Unclosed, .. } => Some(vec![Piece::Unfinished]),
+        SpanKind::Broken { topic: Topic::Notes, .. } => None,
+        SpanKind::Broken { .. } => Some(vec![Piece::Unreadable(source)]),
     }
 }
 
-fn parts<'a>(message: &Message, source: &'a str) -> Vec<Piece<'a>> {
+fn parts<'a>(message: &HubMessage, source: &'a str) -> Vec<Piece<'a>> {
     let plan = message.requests().next().map(|request| {
-        Draft::read(request, &message.object)
-            .and_then(|draft| Ok(Piece::Plan { entries: order(&draft)?.entries, plan: draft.plan }))
+        RawRequest::read(request, &message.object)
+            .and_then(|raw| Ok(Piece::Plan { entries: order(&raw)?.entries, plan: raw.plan }))
             .unwrap_or(Piece::Unreadable(source))
     });
     let question = message.question.clone().map(Piece::Question);
@@ -107,7 +111,7 @@ fn parts<'a>(message: &Message, source: &'a str) -> Vec<Piece<'a>> {
 
 /// Removes the code fence or the backticks around an object from the text before and after it.
 /// Returns `None` if there are none, or if they enclose more than the object.
-fn unwrap<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
+fn strip_fence<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
     if !in_fence {
         return before.strip_suffix('`').zip(after.strip_prefix('`'));
     }

@@ -2,54 +2,54 @@
 
 use std::collections::HashSet;
 
-use super::draft::{Draft, folded};
+use super::draft::{RawRequest, normalize_name};
 use super::instructions::is_placeholder;
-use super::json::{Fault, Json, Object};
-use super::message::{Message, REQUEST, RESULTS, joined_notes};
+use super::json::{Json, JsonError, Object};
+use super::message::{HubMessage, REQUEST, RESULTS, joined_notes};
 use super::order::order;
-use super::scan::{Kind, Span, Topic, scan};
+use super::scan::{Span, SpanKind, Topic, scan};
 use super::tool_text::holds_tool_call;
-use super::unusable::shown;
+use super::unusable::quote_briefly;
 use super::{
     DelegationRequest, Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, ParseContext, ParsedReply,
     Question, ReplyError,
 };
 
 /// Reads an agent's final reply.
-pub fn read(text: &str, speaker: &ParseContext) -> Result<ParsedReply, ReplyError> {
-    if speaker.cut_short {
+pub fn read(text: &str, context: &ParseContext) -> Result<ParsedReply, ReplyError> {
+    if context.cut_short {
         return Err(ReplyError::CutShort);
     }
-    let mut reader = Reader { speaker, pasted: false, notices: Vec::new(), doubt: None };
-    let spans = reader.spans(text)?;
+    let mut parser = ReplyParser { context, pasted: false, notices: Vec::new(), doubt: None };
+    let spans = parser.spans(text)?;
     let intent = match question(&spans)? {
         Some(question) => {
             if messages(&spans).any(|message| message.requests().next().is_some()) {
-                reader.notice("The reply holds a question and a request. The question goes first; the request was not dispatched.");
+                parser.notice("The reply holds a question and a request. The question goes first; the request was not dispatched.");
             }
             Intent::Ask(question)
         }
-        None => reader.request(&spans)?.map_or(Intent::Done, Intent::Delegate),
+        None => parser.request(&spans)?.map_or(Intent::Done, Intent::Delegate),
     };
     let thought_of_one = |span: &Span| {
-        matches!(span.kind, Kind::Thought) && text[span.range.clone()].contains(REQUEST)
+        matches!(span.kind, SpanKind::Thought) && text[span.range.clone()].contains(REQUEST)
     };
-    if intent == Intent::Done && holds_tool_call(text, &spans, speaker.tools) {
+    if intent == Intent::Done && holds_tool_call(text, &spans, context.tools) {
         return Err(ReplyError::ToolCallAsText);
     }
-    if !speaker.delegates.is_empty() && spans.iter().any(thought_of_one) {
-        reader.doubt.get_or_insert(Doubt::RequestInThinking);
+    if !context.delegates.is_empty() && spans.iter().any(thought_of_one) {
+        parser.doubt.get_or_insert(Doubt::RequestInThinking);
     }
     if text.trim_end().ends_with(':') {
-        reader.doubt.get_or_insert(Doubt::BrokenOff);
+        parser.doubt.get_or_insert(Doubt::BrokenOff);
     }
     Ok(ParsedReply {
-        doubt: reader.doubt.filter(|_| intent == Intent::Done && !speaker.is_confirmed),
+        doubt: parser.doubt.filter(|_| intent == Intent::Done && !context.is_confirmed),
         intent,
         statement: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
         decisions: distinct(messages(&spans).flat_map(|message| &message.decisions)),
-        notices: distinct(&reader.notices),
+        notices: distinct(&parser.notices),
     })
 }
 
@@ -61,23 +61,24 @@ pub fn read_pasted(
     text: &str,
     agents: &[String],
 ) -> Result<(DelegationRequest, Vec<String>), ReplyError> {
-    let speaker = ParseContext { delegates: agents, ..ParseContext::default() };
-    let mut reader = Reader { speaker: &speaker, pasted: true, notices: Vec::new(), doubt: None };
+    let context = ParseContext { delegates: agents, ..ParseContext::default() };
+    let mut parser =
+        ReplyParser { context: &context, pasted: true, notices: Vec::new(), doubt: None };
     let request =
-        reader.spans(text).and_then(|spans| reader.request(&spans)?.ok_or(ReplyError::Empty));
+        parser.spans(text).and_then(|spans| parser.request(&spans)?.ok_or(ReplyError::Empty));
     request
-        .map(|request| (request, distinct(&reader.notices)))
+        .map(|request| (request, distinct(&parser.notices)))
         .map_err(|cause| ReplyError::Pasted(cause.into()))
 }
 
-struct Reader<'a> {
-    speaker: &'a ParseContext<'a>,
+struct ReplyParser<'a> {
+    context: &'a ParseContext<'a>,
     pasted: bool,
     notices: Vec<String>,
     doubt: Option<Doubt>,
 }
 
-impl Reader<'_> {
+impl ReplyParser<'_> {
     /// Scans the text. Fails if it is too large, if it is empty apart from thinking, or if a
     /// request or a question in it can't be parsed.
     fn spans(&mut self, text: &str) -> Result<Vec<Span>, ReplyError> {
@@ -86,52 +87,65 @@ impl Reader<'_> {
             return Err(ReplyError::TooLarge);
         }
         let spans = scan(text);
-        let mut unsaid = 0;
+        let mut thinking_chars = 0;
         for span in &spans {
             match span.kind {
-                Kind::Thought => unsaid += ink(&text[span.range.clone()]),
-                Kind::Quote { holds_request: true } => {
+                SpanKind::Thought => {
+                    thinking_chars += count_non_whitespace(&text[span.range.clone()])
+                }
+                SpanKind::Quote { holds_request: true } => {
                     self.notice("Ignored a request inside quoted tool output or results.");
                 }
-                Kind::Broken { topic: Topic::Notes, .. } => {
+                SpanKind::Broken { topic: Topic::Notes, .. } => {
                     self.notice("Notes were not saved, because their JSON is broken.")
                 }
-                Kind::Broken { topic: topic @ (Topic::Request | Topic::Question), fault, at } => {
-                    return Err(match fault {
-                        Fault::TooDeep => ReplyError::TooDeep,
-                        _ if topic == Topic::Request && self.speaker.delegates.is_empty() => {
+                SpanKind::Broken {
+                    topic: topic @ (Topic::Request | Topic::Question),
+                    error,
+                    at,
+                } => {
+                    return Err(match error {
+                        JsonError::TooDeep => ReplyError::TooDeep,
+                        _ if topic == Topic::Request && self.context.delegates.is_empty() => {
                             ReplyError::MayNotDelegate
                         }
-                        Fault::Unclosed => ReplyError::CutShort,
-                        Fault::Expected(expected) => ReplyError::syntax(text, at, expected),
+                        JsonError::Unclosed => ReplyError::CutShort,
+                        JsonError::Expected(expected) => ReplyError::syntax(text, at, expected),
                     });
                 }
-                Kind::Quote { .. } | Kind::Message(_) | Kind::Data(_) | Kind::Broken { .. } => {}
+                SpanKind::Quote { .. }
+                | SpanKind::HubMessage(_)
+                | SpanKind::Data(_)
+                | SpanKind::Broken { .. } => {}
             }
         }
-        if ink(text) == unsaid { Err(ReplyError::Empty) } else { Ok(spans) }
+        if count_non_whitespace(text) == thinking_chars {
+            Err(ReplyError::Empty)
+        } else {
+            Ok(spans)
+        }
     }
 
     /// Finds the reply's request, ignoring a quotation of the one that was just carried out. Fails
     /// if there are two different ones.
     fn request(&mut self, spans: &[Span]) -> Result<Option<DelegationRequest>, ReplyError> {
         let mut found: Option<DelegationRequest> = None;
-        let quotable = self.speaker.done.filter(|_| !self.speaker.is_confirmed);
+        let quotable = self.context.done.filter(|_| !self.context.is_confirmed);
         for message in messages(spans) {
             let mut requests = message.requests();
             let Some(written) = requests.next() else { continue };
             if requests.any(|other| other != written) {
                 return Err(ReplyError::TwoRequests);
             }
-            let draft = Draft::read(written, &message.object);
-            if draft.as_ref().is_ok_and(|draft| quotable == Some(&draft.fingerprint())) {
+            let raw = RawRequest::read(written, &message.object);
+            if raw.as_ref().is_ok_and(|raw| quotable == Some(&raw.fingerprint())) {
                 self.doubt = Some(Doubt::RepeatedRequest);
                 continue;
             }
-            if self.speaker.delegates.is_empty() {
+            if self.context.delegates.is_empty() {
                 return Err(ReplyError::MayNotDelegate);
             }
-            let request = self.resolve(&draft?)?;
+            let request = self.resolve(&raw?)?;
             match &mut found {
                 None => found = Some(request),
                 Some(first) if same_work(first, &request) => {
@@ -141,7 +155,7 @@ impl Reader<'_> {
             }
         }
         // Taking a misplaced request for a summary would end the run with nothing done.
-        let misplaced = |span: &Span| matches!(&span.kind, Kind::Data(object) if self.is_misplaced_request(object));
+        let misplaced = |span: &Span| matches!(&span.kind, SpanKind::Data(object) if self.is_misplaced_request(object));
         if found.is_none() && spans.iter().any(misplaced) {
             if quotable.is_some() {
                 self.doubt = Some(Doubt::RepeatedRequest);
@@ -155,14 +169,14 @@ impl Reader<'_> {
     }
 
     /// Checks a request's names against the available agents, and puts its entries in order.
-    fn resolve(&mut self, draft: &Draft) -> Result<DelegationRequest, ReplyError> {
-        let ParseContext { delegates, leads, .. } = *self.speaker;
+    fn resolve(&mut self, raw: &RawRequest) -> Result<DelegationRequest, ReplyError> {
+        let ParseContext { delegates, leads, .. } = *self.context;
         let delegate = |name: &str| {
             spelling(name, delegates).ok_or_else(|| ReplyError::unknown_agent(name, delegates))
         };
         let anyone = |name: &str| spelling(name, delegates).or_else(|| spelling(name, leads));
 
-        let mut ordered = order(draft)?;
+        let mut ordered = order(raw)?;
         for entry in &mut ordered.entries {
             entry.agent = delegate(&entry.agent)?;
         }
@@ -170,23 +184,23 @@ impl Reader<'_> {
         for (agent, absent) in ordered.absent {
             let absent =
                 anyone(absent).ok_or_else(|| ReplyError::unknown_agent(absent, delegates))?;
-            let (agent, absent) = (shown(agent), shown(&absent));
+            let (agent, absent) = (quote_briefly(agent), quote_briefly(&absent));
             self.notices.push(format!(
                 "Dropped the dependency of {agent} on {absent}, which has no entry in this request."
             ));
         }
-        let return_to = draft.return_to.filter(|_| !self.pasted).map(|name| {
+        let return_to = raw.return_to.filter(|_| !self.pasted).map(|name| {
             anyone(name)
                 .ok_or_else(|| ReplyError::unknown_agent(name, leads.iter().chain(delegates)))
         });
         Ok(DelegationRequest {
-            plan: draft.plan.clone(),
-            task_id: draft.task_id.map(Into::into),
+            plan: raw.plan.clone(),
+            task_id: raw.task_id.map(Into::into),
             entries: ordered.entries,
-            context_file: draft.context_file.map(Into::into),
+            context_file: raw.context_file.map(Into::into),
             return_to: return_to.transpose()?,
-            blocking: draft.blocking,
-            fingerprint: draft.fingerprint(),
+            blocking: raw.blocking,
+            fingerprint: raw.fingerprint(),
         })
     }
 
@@ -196,7 +210,7 @@ impl Reader<'_> {
             object.get("agent").and_then(Json::text).filter(|_| object.get("prompt").is_some());
         let mut inner =
             object.0.iter().filter(|(key, _)| key != RESULTS).flat_map(|(_, value)| value.items());
-        agent.is_some_and(|name| spelling(name, self.speaker.delegates).is_some())
+        agent.is_some_and(|name| spelling(name, self.context.delegates).is_some())
             || inner.any(
                 |value| matches!(value, Json::Object(inner) if self.is_misplaced_request(inner)),
             )
@@ -229,10 +243,13 @@ fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
     })
 }
 
-fn messages(spans: &[Span]) -> impl Iterator<Item = &Message> {
+fn messages(spans: &[Span]) -> impl Iterator<Item = &HubMessage> {
     spans.iter().filter_map(|span| match &span.kind {
-        Kind::Message(message) => Some(message),
-        Kind::Thought | Kind::Quote { .. } | Kind::Data(_) | Kind::Broken { .. } => None,
+        SpanKind::HubMessage(message) => Some(message),
+        SpanKind::Thought
+        | SpanKind::Quote { .. }
+        | SpanKind::Data(_)
+        | SpanKind::Broken { .. } => None,
     })
 }
 
@@ -245,9 +262,9 @@ fn same_work(a: &DelegationRequest, b: &DelegationRequest) -> bool {
 
 /// Looks `name` up in `roster`, and returns it as it is spelled there.
 fn spelling(name: &str, roster: &[String]) -> Option<String> {
-    let wanted = folded(name);
+    let wanted = normalize_name(name);
     let exact = roster.iter().find(|known| *known == name);
-    exact.or_else(|| roster.iter().find(|known| folded(known) == wanted)).cloned()
+    exact.or_else(|| roster.iter().find(|known| normalize_name(known) == wanted)).cloned()
 }
 
 fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
@@ -256,6 +273,6 @@ fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
 }
 
 /// The number of characters that are not whitespace.
-fn ink(text: &str) -> usize {
+fn count_non_whitespace(text: &str) -> usize {
     text.chars().filter(|c| !c.is_whitespace()).count()
 }

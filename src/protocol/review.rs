@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{field, inner, level, only, scalar};
+use super::fields::{inner, level, scalar, single_value, text_field};
 use super::json::{Json, Object};
 
 const MAX_FINDINGS: usize = 200;
@@ -86,15 +86,16 @@ impl fmt::Display for Finding {
 /// Reads a review. If it `decides` whether the work continues, it can pass only with an explicit
 /// verdict.
 pub(super) fn review(object: &Object, decides: bool) -> Result<Review, String> {
-    let vote = inner(object, "vote").ok().map(|vote| only(vote, "verdict")).transpose()?.flatten();
-    let verdict = only(object, "verdict")?.or(vote);
+    let vote =
+        inner(object, "vote").ok().map(|vote| single_value(vote, "verdict")).transpose()?.flatten();
+    let verdict = single_value(object, "verdict")?.or(vote);
     let failed =
         match verdict.map(|verdict| verdict.text().unwrap_or_default().to_lowercase()).as_deref() {
             None | Some("pass" | "approve") => false,
             Some("fail" | "block") => true,
             Some(_) => return Err("`verdict` must be pass or fail".into()),
         };
-    let findings = match only(object, "findings")? {
+    let findings = match single_value(object, "findings")? {
         Some(Json::List(listed)) if listed.len() > MAX_FINDINGS => {
             return Err(format!("Give at most {MAX_FINDINGS} findings"));
         }
@@ -117,12 +118,12 @@ fn finding(value: &Json) -> Result<Finding, String> {
         .and_then(scalar)
         .and_then(|line| line.split('-').next()?.trim().parse().ok());
     Ok(Finding {
-        severity: only(object, "severity")?
+        severity: single_value(object, "severity")?
             .and_then(level)
             .ok_or("`severity` must be HIGH, MEDIUM or LOW")?,
-        issue: field(object, "issue").ok_or("Each finding needs an `issue`")?,
-        file: field(object, "file").map(|file| file.trim_start_matches("./").to_owned()),
+        issue: text_field(object, "issue").ok_or("Each finding needs an `issue`")?,
+        file: text_field(object, "file").map(|file| file.trim_start_matches("./").to_owned()),
         line: line.filter(|line| *line > 0),
-        fix: field(object, "fix"),
+        fix: text_field(object, "fix"),
     })
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::json::{self, Fault, Parsed};
-use super::message::{KEYS, Message, REQUEST, RESULTS};
+use super::json::{self, JsonError, ParsedObject};
+use super::message::{HubMessage, KEYS, REQUEST, RESULTS};
 
 const THOUGHT_TAGS: &[&str] = &["think", "thinking", "thought", "reasoning", "scratchpad"];
 const QUOTE_TAGS: &[&str] = &[
@@ -25,24 +25,24 @@ const QUOTE_TAGS: &[&str] = &[
 #[derive(Debug)]
 pub struct Span {
     pub range: Range<usize>,
-    pub kind: Kind,
+    pub kind: SpanKind,
 }
 
 /// What a [`Span`] contains.
 #[derive(Debug)]
-pub enum Kind {
+pub enum SpanKind {
     Thought,
     /// The output of a tool or of other agents, which the agent only repeats.
     Quote {
         holds_request: bool,
     },
-    Message(Message),
+    HubMessage(HubMessage),
     /// A complete object that is not meant for the hub.
     Data(json::Object),
     /// An object that is meant for the hub, but has a syntax error at the offset `at`.
     Broken {
         topic: Topic,
-        fault: Fault,
+        error: JsonError,
         at: usize,
     },
 }
@@ -60,8 +60,13 @@ pub enum Topic {
 /// The spans of `text`, in order and without overlap.
 pub fn scan(text: &str) -> Vec<Span> {
     let lower = text.to_ascii_lowercase();
-    let mut scanner =
-        Scanner { text, lower: &lower, spans: Vec::new(), unclosed: HashSet::new(), stumble: None };
+    let mut scanner = Scanner {
+        text,
+        lower: &lower,
+        spans: Vec::new(),
+        unclosed: HashSet::new(),
+        last_failure: None,
+    };
     let mut at = 0;
     while let Some(byte) = lower.as_bytes().get(at) {
         let end = match byte {
@@ -73,7 +78,7 @@ pub fn scan(text: &str) -> Vec<Span> {
         at = end.unwrap_or(at + 1);
     }
     for span in &mut scanner.spans {
-        if let Kind::Quote { holds_request } = &mut span.kind {
+        if let SpanKind::Quote { holds_request } = &mut span.kind {
             *holds_request = lower[span.range.clone()].contains(REQUEST);
         }
     }
@@ -91,7 +96,7 @@ struct Scanner<'a> {
     unclosed: HashSet<&'static str>,
     /// The last object that failed to parse, up to its error. It may still turn out to be a
     /// request.
-    stumble: Option<(Range<usize>, Fault)>,
+    last_failure: Option<(Range<usize>, JsonError)>,
 }
 
 impl Scanner<'_> {
@@ -107,9 +112,9 @@ impl Scanner<'_> {
             return None;
         }
         let kind = if THOUGHT_TAGS.contains(&name) {
-            Kind::Thought
+            SpanKind::Thought
         } else {
-            Kind::Quote { holds_request: false }
+            SpanKind::Quote { holds_request: false }
         };
         let closer = format!("</{name}>");
 
@@ -117,9 +122,9 @@ impl Scanner<'_> {
             // A closing tag without an opening one. Either the chat template opened the block, or
             // an earlier closing tag inside the block ended it too soon.
             let earlier = self.spans.iter().rfind(|span| match span.kind {
-                Kind::Thought => matches!(kind, Kind::Thought),
-                Kind::Quote { .. } => matches!(kind, Kind::Quote { .. }),
-                Kind::Message(_) | Kind::Data(_) | Kind::Broken { .. } => false,
+                SpanKind::Thought => matches!(kind, SpanKind::Thought),
+                SpanKind::Quote { .. } => matches!(kind, SpanKind::Quote { .. }),
+                SpanKind::HubMessage(_) | SpanKind::Data(_) | SpanKind::Broken { .. } => false,
             });
             return self
                 .push(earlier.map_or(0, |span| span.range.start)..start + closer.len(), kind);
@@ -143,7 +148,7 @@ impl Scanner<'_> {
     }
 
     fn object(&mut self, start: usize) -> Option<usize> {
-        let Some(Parsed { object, end, keys }) = json::object_at(self.text, start) else {
+        let Some(ParsedObject { object, end, keys }) = json::object_at(self.text, start) else {
             return self.first_key_cut_off(start);
         };
         let has = |key: &str| keys.iter().any(|read| read == key);
@@ -151,23 +156,26 @@ impl Scanner<'_> {
         let mid_sentence = before
             .strip_suffix('`')
             .is_some_and(|prose| !prose.ends_with('`') && !starts_line(prose));
-        let fault = match object {
+        let error = match object {
             Ok(object) if has(RESULTS) && object.get(REQUEST).is_none() => {
-                return self.push(start..end, Kind::Quote { holds_request: false });
+                return self.push(start..end, SpanKind::Quote { holds_request: false });
             }
             Ok(object) => {
-                let kind = Message::of(object, mid_sentence).map_or_else(Kind::Data, Kind::Message);
+                let kind = HubMessage::of(object, mid_sentence)
+                    .map_or_else(SpanKind::Data, SpanKind::HubMessage);
                 return self.push(start..end, kind);
             }
-            Err(fault) => fault,
+            Err(error) => error,
         };
         if has(RESULTS) && !has(REQUEST) {
-            return self
-                .push(start..self.block_end(start).max(end), Kind::Quote { holds_request: false });
+            return self.push(
+                start..self.block_end(start).max(end),
+                SpanKind::Quote { holds_request: false },
+            );
         }
 
         let ours = !mid_sentence && keys.iter().all(|key| KEYS.contains(&key.as_str()));
-        let unclosed = fault == Fault::Unclosed;
+        let unclosed = error == JsonError::Unclosed;
         // An error after a string, such as an unescaped quote, suggests a real attempt. A sketch
         // like `{"question": string}` fails elsewhere.
         let attempted = ours && (unclosed || self.text[..end].trim_end().ends_with('"'));
@@ -178,7 +186,7 @@ impl Scanner<'_> {
             Topic::Request
         } else if attempted && has("question") {
             Topic::Question
-        } else if ours && has("plan") && unclosed || fault == Fault::TooDeep {
+        } else if ours && has("plan") && unclosed || error == JsonError::TooDeep {
             Topic::Request
         } else if attempted && (has("notes") || has("decisions")) {
             Topic::Notes
@@ -190,13 +198,13 @@ impl Scanner<'_> {
             {
                 return Some(start + 1 + prose.len());
             }
-            self.stumble = Some((start..end, fault));
+            self.last_failure = Some((start..end, error));
             return Some(end);
         };
         // Broken notes don't make a reply unusable, so the text after their error is still scanned.
         let past = if topic == Topic::Notes { end } else { self.block_end(start).max(end) };
-        self.stumble = Some((start..end, fault)).filter(|_| topic == Topic::Notes);
-        self.push(start..past, Kind::Broken { topic, fault, at: end })
+        self.last_failure = Some((start..end, error)).filter(|_| topic == Topic::Notes);
+        self.push(start..past, SpanKind::Broken { topic, error, at: end })
     }
 
     /// Scans an object that is cut off inside its first key, like `{"deleg`.
@@ -210,7 +218,7 @@ impl Scanner<'_> {
             Topic::Unknown
         };
         let end = self.text.len();
-        self.push(start..end, Kind::Broken { topic, fault: Fault::Unclosed, at: end })
+        self.push(start..end, SpanKind::Broken { topic, error: JsonError::Unclosed, at: end })
     }
 
     /// Scans the request's key where it occurs outside any object that can be parsed.
@@ -219,18 +227,18 @@ impl Scanner<'_> {
             return None;
         }
         let same_paragraph =
-            |(range, _): &(Range<usize>, Fault)| !self.text[range.end..at].contains("\n\n");
-        let (start, fault, fault_at) = match self.stumble.take().filter(same_paragraph) {
-            Some((range, fault)) => (range.start, fault, range.end),
+            |(range, _): &(Range<usize>, JsonError)| !self.text[range.end..at].contains("\n\n");
+        let (start, error, error_at) = match self.last_failure.take().filter(same_paragraph) {
+            Some((range, error)) => (range.start, error, range.end),
             None => (
                 at,
-                Fault::Expected("a JSON object, with its keys and strings in double quotes"),
+                JsonError::Expected("a JSON object, with its keys and strings in double quotes"),
                 at,
             ),
         };
         self.push(
             start..self.block_end(at),
-            Kind::Broken { topic: Topic::Request, fault, at: fault_at },
+            SpanKind::Broken { topic: Topic::Request, error, at: error_at },
         )
     }
 
@@ -249,7 +257,7 @@ impl Scanner<'_> {
             Some(inside) => {
                 let signs_of_a_key =
                     [in_object, quoted, colon].into_iter().filter(|&sign| sign).count();
-                signs_of_a_key >= 2 && !self.elides(self.lower.len() - inside.len())
+                signs_of_a_key >= 2 && !self.starts_with_ellipsis(self.lower.len() - inside.len())
             }
             None => {
                 colon
@@ -261,7 +269,7 @@ impl Scanner<'_> {
     }
 
     /// Whether an ellipsis follows. It marks a sketch of JSON, as opposed to an attempt at it.
-    fn elides(&self, at: usize) -> bool {
+    fn starts_with_ellipsis(&self, at: usize) -> bool {
         let rest = self.text[at..].trim_start();
         rest.starts_with("...") || rest.starts_with('…')
     }
@@ -278,7 +286,7 @@ impl Scanner<'_> {
     }
 
     /// Adds a span in place of those that it covers.
-    fn push(&mut self, mut range: Range<usize>, kind: Kind) -> Option<usize> {
+    fn push(&mut self, mut range: Range<usize>, kind: SpanKind) -> Option<usize> {
         while let Some(covered) = self.spans.pop_if(|span| span.range.end > range.start) {
             range.start = range.start.min(covered.range.start);
         }

@@ -4,7 +4,7 @@
 //! that syntax, the call reaches us as the reply, and must not be taken for the agent's result.
 
 use super::json::{Json, Object};
-use super::scan::{Kind, Span};
+use super::scan::{Span, SpanKind};
 
 /// How the common chat templates open a call.
 const OPENINGS: &[&str] = &[
@@ -30,7 +30,7 @@ const ARGUMENT_KEYS: [&str; 4] = ["arguments", "parameters", "input", "args"];
 pub fn holds_tool_call(text: &str, spans: &[Span], tools: &[&str]) -> bool {
     let ends_in_json_call = spans.last().is_some_and(|span| {
         let is_last = text[span.range.end..].chars().all(|c| c.is_whitespace() || "`]".contains(c));
-        is_last && matches!(&span.kind, Kind::Data(object) if is_call(object, tools))
+        is_last && matches!(&span.kind, SpanKind::Data(object) if is_call(object, tools))
     });
     ends_in_json_call || has_opening(&own_words(text, spans))
 }

@@ -78,7 +78,7 @@ impl ReplyError {
         let mut valid: Vec<_> = valid.into_iter().cloned().collect();
         valid.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)).then_with(|| a.cmp(b)));
         valid.dedup();
-        Self::UnknownAgent { name: shown(name), valid }
+        Self::UnknownAgent { name: quote_briefly(name), valid }
     }
 
     /// A syntax error at byte `at` of `reply`. An agent can't count lines, so the message quotes
@@ -88,7 +88,7 @@ impl ReplyError {
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line = before.matches('\n').count() + 1;
         let column = before[line_start..].chars().count() + 1;
-        let near = shown(
+        let near = quote_briefly(
             &reply[reply.floor_char_boundary(at.saturating_sub(NAME_WIDTH / 2)).max(line_start)..],
         );
         Self::Malformed(format!("expected {expected} at line {line}, column {column}, near {near}"))
@@ -123,6 +123,6 @@ impl ReplyError {
 const NAME_WIDTH: usize = 60;
 
 /// Quotes an agent's words for a message, as one short line without control characters.
-pub(super) fn shown(words: &str) -> String {
+pub(super) fn quote_briefly(words: &str) -> String {
     format!("`{}`", text::visible(&text::headline(words, NAME_WIDTH)))
 }

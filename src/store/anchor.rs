@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::FileExt as _;
 use std::path::{Path, PathBuf};
 
-use super::chain::Head;
+use super::chain::ChainHeads;
 use super::private::private_folder;
 use super::{Error, Journal, Result, RunId};
 use crate::text::decode;
@@ -21,7 +21,7 @@ pub(super) struct Anchor {
 
 /// The length that an anchor says a run's record has at least.
 #[derive(Clone, Copy)]
-pub(super) struct Reach {
+pub(super) struct AnchoredLength {
     pub seals: u64,
     pub events: u64,
 }
@@ -31,7 +31,7 @@ impl Journal {
     /// two projects may share an id.
     pub(super) fn anchor_path(&self, run: &RunId, state: &Path) -> Result<PathBuf> {
         let sql = "SELECT hash FROM events WHERE run = ? ORDER BY seq LIMIT 1";
-        let first: Vec<(Vec<u8>,)> = self.query(sql, [self.key(run)?])?;
+        let first: Vec<(Vec<u8>,)> = self.query(sql, [self.run_key(run)?])?;
         let start: Vec<u8> = first.into_iter().flat_map(|(hash,)| hash).take(8).collect();
         Ok(state.join("anchors").join(format!("{run}-{}", hex::encode(start))))
     }
@@ -46,13 +46,13 @@ impl Anchor {
 
     /// Records the new length, with one small write in place. It isn't synced, because an anchor
     /// that lags behind only vouches for less.
-    pub fn advance(&self, head: &Head) -> Result<()> {
+    pub fn advance(&self, head: &ChainHeads) -> Result<()> {
         let line = format!("{:20} {:20}\n", head.seals, head.events.length);
         self.file.write_all_at(line.as_bytes(), 0).map_err(Error::file(&self.path))
     }
 }
 
-impl Reach {
+impl AnchoredLength {
     /// Reads an anchor. Returns `None` if it is missing or doesn't hold two numbers.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let bytes = match std::fs::read(path) {

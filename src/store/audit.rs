@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::anchor::Reach;
-use super::chain::{Head, digest};
+use super::anchor::AnchoredLength;
+use super::chain::{ChainHeads, digest};
 use super::record::blobs_in;
 use super::{Line, PublicKey};
 
@@ -24,7 +24,7 @@ pub struct Verified {
     /// When the export was made, if it is one.
     pub exported: Option<String>,
     pub reclaims: Vec<Reclaim>,
-    pub(super) head: Head,
+    pub(super) head: ChainHeads,
 }
 
 /// A point at which the run's owner took it over with a new token or key.
@@ -84,13 +84,13 @@ pub enum Fault {
 }
 
 /// A verification in progress. It is given a record's lines in order, and keeps the first fault.
-pub(super) struct Audit {
+pub(super) struct Verifier {
     /// The key that must have signed the end of the record.
     key: Option<PublicKey>,
     /// The key that signed the last transaction, and the first event that it signed.
     signer: Option<(PublicKey, u64)>,
     reclaims: Vec<Reclaim>,
-    head: Head,
+    head: ChainHeads,
     fault: Option<Fault>,
     /// The lengths of the two chains at the last seal.
     sealed: ChainLengths,
@@ -98,7 +98,7 @@ pub(super) struct Audit {
     summary: String,
     blobs: HashSet<String>,
     /// The blobs that the last event named, and that haven't come yet.
-    owed: HashSet<String>,
+    missing_blobs: HashSet<String>,
     status: Option<String>,
     end: Option<ExportEnd>,
 }
@@ -116,19 +116,19 @@ struct ExportEnd {
     anchored: bool,
 }
 
-impl Audit {
+impl Verifier {
     /// Starts to verify a run. With no `key`, every signature counts as that of an unknown key.
     pub fn new(run: &str, key: Option<PublicKey>) -> Self {
         Self {
             key,
             signer: None,
             reclaims: Vec::new(),
-            head: Head::new(run),
+            head: ChainHeads::new(run),
             fault: None,
             sealed: ChainLengths::default(),
             summary: String::new(),
             blobs: HashSet::new(),
-            owed: HashSet::new(),
+            missing_blobs: HashSet::new(),
             status: None,
             end: None,
         }
@@ -136,7 +136,7 @@ impl Audit {
 
     /// Checks the next line. After a fault, it only looks for an event that seemed to be removed
     /// but was moved.
-    pub fn take(&mut self, line: &Line) {
+    pub fn add_line(&mut self, line: &Line) {
         match (&self.fault, line) {
             (None, _) => self.fault = self.check(line).err(),
             (&Some(Fault::Removed { event }), Line::Event { body, .. })
@@ -155,15 +155,21 @@ impl Audit {
 
     /// Ends the verification of a journal. `summary` is the hash of the run's row in the list of
     /// runs.
-    pub fn close_journal(mut self, reach: Option<Reach>, summary: &str) -> Finding {
+    pub fn close_journal(
+        mut self,
+        anchored_length: Option<AnchoredLength>,
+        summary: &str,
+    ) -> Finding {
         self.check_signer();
-        if let Some(Reach { seals, events }) = reach.filter(|reach| reach.seals > self.head.seals) {
+        if let Some(AnchoredLength { seals, events }) =
+            anchored_length.filter(|anchored_length| anchored_length.seals > self.head.seals)
+        {
             let event = self.sealed.events + 1;
             self.fail(|_| Fault::CutOff { event, events, seals });
         }
         let is_listed_truly = self.summary == summary;
-        let intact = self.close(reach.is_some())?;
-        if is_listed_truly { Ok(intact) } else { Err(Fault::Summary) }
+        let verified = self.close(anchored_length.is_some())?;
+        if is_listed_truly { Ok(verified) } else { Err(Fault::Summary) }
     }
 
     /// Ends the verification of an export, which must have a signed last line.
@@ -228,12 +234,12 @@ impl Audit {
         let event = last + 1;
         require(self.end.is_none(), Fault::Added { event })?;
         let is_blob = matches!(line, Line::Blob { .. });
-        require(is_blob || self.owed.is_empty(), Fault::Blob { event: last })?;
+        require(is_blob || self.missing_blobs.is_empty(), Fault::Blob { event: last })?;
         match line {
             Line::Run { .. } => Err(Fault::Added { event }),
             Line::Event { body, hash } => self.on_event(body, hash),
             Line::Blob { hash, text } => {
-                require(self.owed.remove(hash), Fault::Added { event })?;
+                require(self.missing_blobs.remove(hash), Fault::Added { event })?;
                 require(hex::encode(digest(text)) == *hash, Fault::Blob { event: last })
             }
             Line::Entry { step, take, position, body, hash } => {
@@ -272,7 +278,7 @@ impl Audit {
             _ => require(hex::encode(link) == hash, Fault::Changed { event })?,
         }
         let named = blobs_in(&json).into_iter();
-        self.owed = named.filter(|blob| self.blobs.insert(blob.clone())).collect();
+        self.missing_blobs = named.filter(|blob| self.blobs.insert(blob.clone())).collect();
         if json["event"] == "reclaimed" {
             let earlier_key = json["earlier_key"].as_str().unwrap_or_default().to_owned();
             self.reclaims.push(Reclaim { event, earlier_key });

@@ -42,7 +42,7 @@ impl fmt::Display for Chain {
 /// The current ends of a run's two chains, and its number of seals. A seal is the signature of one
 /// transaction.
 #[derive(Clone, Debug)]
-pub(super) struct Head {
+pub(super) struct ChainHeads {
     pub run: String,
     pub events: Chain,
     /// The chain over the entries of all the run's transcripts.
@@ -50,7 +50,7 @@ pub(super) struct Head {
     pub seals: u64,
 }
 
-impl Head {
+impl ChainHeads {
     pub fn new(run: &str) -> Self {
         let events = Chain::of_events(run);
         let entries = Chain::new("entries", run);
@@ -72,7 +72,7 @@ impl Head {
     }
 }
 
-impl fmt::Display for Head {
+impl fmt::Display for ChainHeads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {} {}", self.run, self.seals, self.events, self.entries)
     }

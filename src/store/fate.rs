@@ -8,14 +8,14 @@ impl Journal {
     /// Whether the run's changes were applied or discarded, or `None` if neither has happened.
     pub fn fate(&self, run: &RunId) -> Result<Option<ApplyStatus>> {
         let rows: Vec<(bool,)> =
-            self.query("SELECT applied FROM fates WHERE run = ?", [self.key(run)?])?;
+            self.query("SELECT applied FROM fates WHERE run = ?", [self.run_key(run)?])?;
         Ok(rows
             .first()
             .map(|&(applied,)| if applied { ApplyStatus::Applied } else { ApplyStatus::Discarded }))
     }
 
     pub fn set_fate(&self, run: &RunId, fate: ApplyStatus) -> Result<()> {
-        let row = (self.key(run)?, fate == ApplyStatus::Applied);
+        let row = (self.run_key(run)?, fate == ApplyStatus::Applied);
         let stored = self.db.execute("INSERT OR REPLACE INTO fates VALUES (?, ?)", row);
         stored.map(drop).map_err(|cause| self.failed(cause))
     }

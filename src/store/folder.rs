@@ -16,9 +16,9 @@ pub(super) struct Folder {
 impl Folder {
     /// Replaces a file atomically, so that readers see the old text or the new and never a part.
     pub fn replace(&self, name: &str, text: &str) -> Result<()> {
-        let draft = format!("{name}.{}.tmp", std::process::id());
-        let written = self.dir.write(&draft, text);
-        let renamed = written.and_then(|()| self.dir.rename(&draft, &self.dir, name));
+        let temporary = format!("{name}.{}.tmp", std::process::id());
+        let written = self.dir.write(&temporary, text);
+        let renamed = written.and_then(|()| self.dir.rename(&temporary, &self.dir, name));
         renamed.map_err(Error::file(self.path.join(name)))
     }
 

@@ -28,7 +28,7 @@ const REGISTRATION: &str = "project.json";
 
 /// A project's id and registration. The project may not have been registered yet.
 #[derive(Clone, Debug)]
-pub(super) struct Identity {
+pub(super) struct ProjectIdentity {
     pub id: String,
     pub registration: Registration,
     pub relocation: Relocation,
@@ -98,23 +98,24 @@ impl StoreNames {
     }
 }
 
-impl Identity {
+impl ProjectIdentity {
     /// Finds the project in `places.project`, and notes where it is now. A folder that is no
     /// project yet gets an identity that is stored only by [`Identity::register`].
-    pub fn find(places: &Locations) -> Result<Self> {
-        let registry = Registry(places.state.join("projects"));
-        let project = &places.project;
+    pub fn find(locations: &Locations) -> Result<Self> {
+        let registry = Registry(locations.state.join("projects"));
+        let project = &locations.project;
         let _lock = registry.lock()?;
-        let marked = marked_id(&Marker::of(project, &places.home));
+        let marked = marked_id(&Marker::of(project, &locations.home));
         let marked = marked.map(|id| registry.load(id)).transpose()?.flatten();
         let known = match marked {
             Some(known) if known.registration.path == *project => Some(known),
             marked => {
-                let by_inode = registry.all()?.into_iter().find(|known| known.has_folder(places));
-                by_inode.or(marked.filter(|known| !known.is_still_in_place(&places.home)))
+                let by_inode =
+                    registry.all()?.into_iter().find(|known| known.has_folder(locations));
+                by_inode.or(marked.filter(|known| !known.is_still_in_place(&locations.home)))
             }
         };
-        let Some(mut known) = known else { return Self::new(places, &registry) };
+        let Some(mut known) = known else { return Self::new(locations, &registry) };
 
         let last = known.registration.clone();
         if last.path != *project {
@@ -123,7 +124,7 @@ impl Identity {
         }
         known.registration.path = project.into();
         known.registration.inode = Inode::of(project);
-        known.registration.git_marker = known.mark(places).or(last.git_marker.clone());
+        known.registration.git_marker = known.mark(locations).or(last.git_marker.clone());
         if known.registration != last {
             registry.save(&known)?;
         }
@@ -132,8 +133,8 @@ impl Identity {
 
     /// Stores a new project's identity. If two processes start in one folder at once, both compute
     /// the same identity.
-    pub fn register(&self, places: &Locations) -> Result<()> {
-        let registry = Registry(places.state.join("projects"));
+    pub fn register(&self, locations: &Locations) -> Result<()> {
+        let registry = Registry(locations.state.join("projects"));
         let file = registry.file(&self.id);
         if file.exists() {
             return Ok(());
@@ -141,14 +142,14 @@ impl Identity {
         private_folder(&file).map_err(Error::file(&file))?;
         let _lock = registry.lock()?;
         let mut marked = self.clone();
-        marked.registration.git_marker = self.mark(places);
+        marked.registration.git_marker = self.mark(locations);
         registry.save(&marked)
     }
 
     /// Takes over the stores of format version 1 that are named after an earlier path of the
     /// project, unless they belong to another project.
-    pub fn adopt(&mut self, places: &Locations, names: StoreNames) -> Result<()> {
-        let registry = Registry(places.state.join("projects"));
+    pub fn adopt(&mut self, locations: &Locations, names: StoreNames) -> Result<()> {
+        let registry = Registry(locations.state.join("projects"));
         let _lock = registry.lock()?;
         if registry
             .all()?
@@ -158,25 +159,25 @@ impl Identity {
             return Ok(());
         }
         self.registration.names = names;
-        self.registration.git_marker = self.mark(places);
+        self.registration.git_marker = self.mark(locations);
         registry.save(self)
     }
 
-    fn new(places: &Locations, registry: &Registry) -> Result<Self> {
-        let project = &places.project;
+    fn new(locations: &Locations, registry: &Registry) -> Result<Self> {
+        let project = &locations.project;
         let others = registry.all()?;
         let inode = Inode::of(project);
         let id_for = |attempt: usize| {
             hex::encode(&Sha256::digest(format!("{project:?} {inode:?} {attempt}"))[..8])
         };
         // A marker that this state folder doesn't know may be in use by another, so it is kept.
-        let marked = marked_id(&Marker::of(project, &places.home));
+        let marked = marked_id(&Marker::of(project, &locations.home));
         let mut attempts = marked.into_iter().chain((0..).map(id_for));
         let id = attempts.find(|id| !registry.file(id).exists()).unwrap_or_default();
 
         let mut names = StoreNames::new(project, project);
         if others.iter().any(|other| other.registration.names == names)
-            || version1::is_of_earlier_project(places, &names)
+            || version1::is_of_earlier_project(locations, &names)
         {
             names = StoreNames::new(project, id.as_ref());
         }
@@ -193,25 +194,26 @@ impl Identity {
 
     /// Whether `places.project` is the same folder, by its inode, as the one in which this project
     /// was first or last seen.
-    fn has_folder(&self, places: &Locations) -> bool {
+    fn has_folder(&self, locations: &Locations) -> bool {
         let Registration { path, first_inode, inode, git_marker, .. } = &self.registration;
-        let here = Inode::of(&places.project);
+        let here = Inode::of(&locations.project);
         // A snapshot of a file system has the same inodes, on another device.
         let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
         let is_snapshot =
-            Inode::of(path.as_ref()) == here && device(path.as_ref()) != device(&places.project);
+            Inode::of(path.as_ref()) == here && device(path.as_ref()) != device(&locations.project);
         // A folder that was emptied, and then given another repository, is another project. If only
         // its `.git` is new, it still has the links to this project's blackboards.
-        let links = places.project.join(".harness/blackboard").read_dir().into_iter().flatten();
+        let links = locations.project.join(".harness/blackboard").read_dir().into_iter().flatten();
         let mut targets = links.filter_map(|link| fs::read_link(link.ok()?.path()).ok());
         let is_emptied = !targets.any(|target| target.iter().any(|part| *part == *self.id));
-        let has_other_repository = match (Marker::of(&places.project, &places.home), git_marker) {
-            (Marker::InRepository(file), Some(name)) => {
-                marked_id(&Marker::InRepository(file.with_file_name(name))).as_ref()
-                    != Some(&self.id)
-            }
-            _ => false,
-        };
+        let has_other_repository =
+            match (Marker::of(&locations.project, &locations.home), git_marker) {
+                (Marker::InRepository(file), Some(name)) => {
+                    marked_id(&Marker::InRepository(file.with_file_name(name))).as_ref()
+                        != Some(&self.id)
+                }
+                _ => false,
+            };
         here.is_some()
             && [*first_inode, *inode].contains(&here)
             && !is_snapshot
@@ -225,8 +227,8 @@ impl Identity {
 
     /// Writes the marker unless it is there, and returns its name if it lies in a git directory. If
     /// it can't be written, the folder is recognized by its inode alone.
-    fn mark(&self, places: &Locations) -> Option<OsString> {
-        let marker = Marker::of(&places.project, &places.home);
+    fn mark(&self, locations: &Locations) -> Option<OsString> {
+        let marker = Marker::of(&locations.project, &locations.home);
         if marked_id(&marker).as_ref() != Some(&self.id) {
             let folder = marker.file().parent().filter(|folder| !folder.is_symlink())?;
             fs::create_dir_all(folder)
@@ -273,14 +275,14 @@ impl Registry {
         self.0.join(id).join(REGISTRATION)
     }
 
-    fn load(&self, id: String) -> Result<Option<Identity>> {
+    fn load(&self, id: String) -> Result<Option<ProjectIdentity>> {
         let file = self.file(&id);
         let registration = match fs::read(&file) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
         };
         let registration = registration.map_err(Error::file(&file))?;
-        Ok(Some(Identity {
+        Ok(Some(ProjectIdentity {
             id,
             registration,
             relocation: Relocation::default(),
@@ -290,7 +292,7 @@ impl Registry {
 
     /// All registered projects. A damaged registration affects only its own project, so it is
     /// skipped.
-    fn all(&self) -> Result<Vec<Identity>> {
+    fn all(&self) -> Result<Vec<ProjectIdentity>> {
         let folders = match self.0.read_dir() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             listed => listed.map_err(Error::file(&self.0))?,
@@ -312,7 +314,7 @@ impl Registry {
         self.save(&earlier).map(|()| Some(placeholder))
     }
 
-    fn save(&self, identity: &Identity) -> Result<()> {
+    fn save(&self, identity: &ProjectIdentity) -> Result<()> {
         let file = self.file(&identity.id);
         let json = serde_json::to_vec(&identity.registration).map_err(io::Error::from);
         json.and_then(|json| replace(&file, &json)).map_err(Error::file(&file))
@@ -322,9 +324,9 @@ impl Registry {
 /// Writes a small file so that a crash leaves either the old contents or the new.
 pub(super) fn replace(file: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = file.parent().ok_or(io::ErrorKind::NotFound)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(contents)?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    temporary.write_all(contents)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(file)?;
     File::open(folder)?.sync_all()
 }

@@ -113,7 +113,8 @@ impl Journal {
             cause: cause.to_string(),
         };
         // Neither the switch to WAL nor a migration waits for another process that does the same.
-        let turn = File::open(layout.folder()).and_then(|folder| folder.lock().map(|()| folder));
+        let migration_lock =
+            File::open(layout.folder()).and_then(|folder| folder.lock().map(|()| folder));
         let db = file.map_or_else(Connection::open_in_memory, Connection::open);
         let db = db.and_then(configured).and_then(|db| {
             db.pragma_update(None, "journal_mode", "WAL")?;
@@ -129,7 +130,7 @@ impl Journal {
             ) => Error::TooNew(path.clone()),
             cause => failed(&cause),
         })?;
-        drop(turn);
+        drop(migration_lock);
         Ok(Self { db, path, layout: layout.clone() })
     }
 
@@ -182,7 +183,7 @@ impl Journal {
         let mut chain = Chain::of_events(run.as_str());
         let mut records = Vec::new();
         let damaged = |cause| Error::Damaged { run: run.clone(), cause };
-        self.each_row(sql, [self.key(run)?], |(body, hash): (String, Vec<u8>)| {
+        self.each_row(sql, [self.run_key(run)?], |(body, hash): (String, Vec<u8>)| {
             let link = chain.push(&body);
             let seq = chain.length;
             if hash != link {
@@ -200,7 +201,7 @@ impl Journal {
     /// How many events the run has.
     pub fn length(&self, run: &RunId) -> Result<u64> {
         let sql = "SELECT seq FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1";
-        let last: Vec<(u64,)> = self.query(sql, [self.key(run)?])?;
+        let last: Vec<(u64,)> = self.query(sql, [self.run_key(run)?])?;
         Ok(last.first().map_or(0, |(seq,)| *seq))
     }
 
@@ -238,14 +239,14 @@ impl Journal {
                 let rows: Vec<(String,)> =
                     self.query("SELECT text FROM blobs WHERE hash = ?", [blob])?;
                 let mut texts = rows.into_iter().map(|(text,)| text);
-                let intact = texts.find(|text| hex::encode(Sha256::digest(text)) == *blob);
-                intact.ok_or_else(|| self.failed(format!("text {blob} is missing or damaged")))
+                let verified = texts.find(|text| hex::encode(Sha256::digest(text)) == *blob);
+                verified.ok_or_else(|| self.failed(format!("text {blob} is missing or damaged")))
             }
         }
     }
 
     /// The run's primary key, by which the other tables refer to it.
-    pub(super) fn key(&self, run: &RunId) -> Result<i64> {
+    pub(super) fn run_key(&self, run: &RunId) -> Result<i64> {
         let keys: Vec<(i64,)> = self.query("SELECT key FROM runs WHERE id = ?", [run.as_str()])?;
         keys.first().map(|(key,)| *key).ok_or_else(|| Error::UnknownRun(run.to_string()))
     }

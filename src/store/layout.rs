@@ -22,7 +22,7 @@ use cap_std::fs::Dir;
 use sha2::{Digest, Sha256};
 
 use super::folder::Folder;
-use super::identity::{Identity, Relocation};
+use super::identity::{ProjectIdentity, Relocation};
 use super::{Error, Result, RunId};
 use crate::config::Locations;
 
@@ -36,17 +36,18 @@ const BLACKBOARDS: &str = ".harness/blackboard";
 /// The locations of one project's data, and access to the files there.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub(super) places: Locations,
-    pub(super) identity: Identity,
+    pub(super) locations: Locations,
+    pub(super) identity: ProjectIdentity,
 }
 
 impl Layout {
     /// Finds the project in `places.project`, and migrates any runs of format version 1. It stores
     /// nothing for a folder that has never had a run.
-    pub fn open(places: &Locations) -> Result<Self> {
-        let mut layout = Self { places: places.clone(), identity: Identity::find(places)? };
+    pub fn open(locations: &Locations) -> Result<Self> {
+        let mut layout =
+            Self { locations: locations.clone(), identity: ProjectIdentity::find(locations)? };
         layout.migrate()?;
-        if layout.identity.is_registered && !layout.places.project.join(BLACKBOARDS).exists() {
+        if layout.identity.is_registered && !layout.locations.project.join(BLACKBOARDS).exists() {
             layout.restore_blackboard_links();
         }
         Ok(layout)
@@ -54,13 +55,13 @@ impl Layout {
 
     /// How the project's path has changed since it was last used. Only the first call after a
     /// change reports it.
-    pub fn relocation(places: &Locations) -> Result<Relocation> {
-        Ok(Identity::find(places)?.relocation)
+    pub fn relocation(locations: &Locations) -> Result<Relocation> {
+        Ok(ProjectIdentity::find(locations)?.relocation)
     }
 
     /// Registers the folder as a project. Call this before storing anything for it.
     pub fn register(&self) -> Result<()> {
-        self.identity.register(&self.places)
+        self.identity.register(&self.locations)
     }
 
     pub fn id(&self) -> &str {
@@ -69,7 +70,7 @@ impl Layout {
 
     /// The project's own folder in the state folder.
     pub(super) fn folder(&self) -> PathBuf {
-        self.places.state.join("projects").join(self.id())
+        self.locations.state.join("projects").join(self.id())
     }
 
     /// The name of the project's private repository.
@@ -79,15 +80,15 @@ impl Layout {
 
     pub(super) fn memory(&self) -> PathBuf {
         let name = &self.identity.registration.names.memory;
-        self.places.state.join("memory").join(name).with_extension("db")
+        self.locations.state.join("memory").join(name).with_extension("db")
     }
 
     pub fn agents(&self) -> PathBuf {
-        self.places.project.join(".agents")
+        self.locations.project.join(".agents")
     }
 
     pub fn harness(&self) -> PathBuf {
-        self.places.project.join(".harness")
+        self.locations.project.join(".harness")
     }
 
     /// The folder for what the project's sandboxes keep from one run to the next. All of it can be
@@ -111,16 +112,16 @@ impl Layout {
 
     /// Where people and other tools find the run's blackboard.
     pub fn blackboard_link(&self, run: &RunId) -> PathBuf {
-        self.places.project.join(BLACKBOARDS).join(run.as_str())
+        self.locations.project.join(BLACKBOARDS).join(run.as_str())
     }
 
     /// Makes the folders that a run needs, or makes them again after a `git clean`.
     pub fn prepare(&self, run: &RunId) -> Result<()> {
         self.register()?;
-        let target = self.in_state(self.blackboard(run))?.path;
-        self.in_project(".harness")?.ignore(HARNESS_IGNORES)?;
-        self.in_project(".agents")?.ignore(AGENTS_IGNORES)?;
-        let links = self.in_project(BLACKBOARDS)?;
+        let target = self.open_in_state(self.blackboard(run))?.path;
+        self.open_in_project(".harness")?.ignore(HARNESS_IGNORES)?;
+        self.open_in_project(".agents")?.ignore(AGENTS_IGNORES)?;
+        let links = self.open_in_project(BLACKBOARDS)?;
         let link = self.blackboard_link(run);
         match fs::read_link(&link) {
             Ok(known) if known == target => return Ok(()),
@@ -145,30 +146,30 @@ impl Layout {
 
     /// Writes a file to the `results` folder of a run's blackboard, and returns its path.
     pub fn post(&self, run: &RunId, name: &str, text: &str) -> Result<PathBuf> {
-        let folder = self.in_state(self.blackboard(run).join("results"))?;
+        let folder = self.open_in_state(self.blackboard(run).join("results"))?;
         folder.replace(name, text)?;
         Ok(folder.path.join(name))
     }
 
     /// Reads a file of a run's blackboard. Of a large file, it reads the last MiB.
     pub fn page(&self, run: &RunId, name: &str) -> Option<String> {
-        let bytes = self.in_state(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
+        let bytes = self.open_in_state(self.blackboard(run)).ok()?.read_end(name, 1 << 20).ok()?;
         Some(crate::text::decode(&bytes).into_owned())
     }
 
     /// Opens a folder of the project, making it if need be.
-    pub(super) fn in_project(&self, path: impl AsRef<Path>) -> Result<Folder> {
-        open_below(&self.places.project, path.as_ref())
+    pub(super) fn open_in_project(&self, path: impl AsRef<Path>) -> Result<Folder> {
+        open_below(&self.locations.project, path.as_ref())
     }
 
     /// Opens a folder within the project's state folder, making it if need be.
-    pub(super) fn in_state(&self, path: impl AsRef<Path>) -> Result<Folder> {
+    pub(super) fn open_in_state(&self, path: impl AsRef<Path>) -> Result<Folder> {
         self.register()?;
         open_below(&self.folder(), path.as_ref())
     }
 
-    pub(super) fn open_agent(&self, agent: &str) -> Result<Folder> {
-        let folder = self.in_project(self.agents().join(agent_folder(agent)))?;
+    pub(super) fn open_agent_folder(&self, agent: &str) -> Result<Folder> {
+        let folder = self.open_in_project(self.agents().join(agent_folder(agent)))?;
         folder.ignore("*\n")?;
         Ok(folder)
     }

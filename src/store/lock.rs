@@ -18,7 +18,7 @@ pub struct RunLock {
 impl Layout {
     /// Takes a run's lock. Fails if another hub owns the run.
     pub fn lock(&self, run: &RunId) -> Result<RunLock> {
-        if is_held(&version1::lock_file(&self.places.project, run.as_str())) {
+        if is_held(&version1::lock_file(&self.locations.project, run.as_str())) {
             return Err(Error::Busy(run.clone()));
         }
         let (file, path) = self.lock_file(run.as_str())?;
@@ -39,7 +39,7 @@ impl Layout {
     /// Takes the lock for a run that works in the project folder itself, which only one run at a
     /// time may do.
     pub fn lock_project(&self) -> Result<RunLock> {
-        if is_held(&version1::lock_file(&self.places.project, IN_PLACE)) {
+        if is_held(&version1::lock_file(&self.locations.project, IN_PLACE)) {
             return Err(Error::ProjectBusy);
         }
         let (file, path) = self.lock_file(IN_PLACE)?;
@@ -51,7 +51,7 @@ impl Layout {
     }
 
     fn lock_file(&self, name: &str) -> Result<(File, PathBuf)> {
-        let locks = self.in_state("locks")?;
+        let locks = self.open_in_state("locks")?;
         let path = locks.path.join(name);
         let file = locks.dir.open_with(name, OpenOptions::new().create(true).append(true));
         Ok((file.map_err(Error::file(&path))?.into_std(), path))
@@ -60,7 +60,7 @@ impl Layout {
     /// Whether a hub owns the run right now.
     pub fn is_live(&self, run: &RunId) -> bool {
         is_held(&self.folder().join("locks").join(run.as_str()))
-            || is_held(&version1::lock_file(&self.places.project, run.as_str()))
+            || is_held(&version1::lock_file(&self.locations.project, run.as_str()))
     }
 }
 

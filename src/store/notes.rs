@@ -14,7 +14,8 @@ const RECENT_BYTES: u64 = 6_000;
 
 impl Layout {
     pub fn file_notes(&self, agent: &str, heading: &str, notes: &str) -> Result<()> {
-        self.open_agent(agent)?.append("notes.md", &format!("{heading}\n\n{}\n\n", notes.trim()))
+        self.open_agent_folder(agent)?
+            .append("notes.md", &format!("{heading}\n\n{}\n\n", notes.trim()))
     }
 
     pub fn file_decisions(&self, heading: &str, decisions: &[String]) -> Result<()> {
@@ -22,11 +23,11 @@ impl Layout {
             .iter()
             .map(|decision| format!("- {}\n", decision.trim().replace('\n', "\n  ")));
         let text = format!("{heading}\n\n{}\n", items.collect::<String>());
-        self.open_agent(PLANNER)?.append("decisions.md", &text)
+        self.open_agent_folder(PLANNER)?.append("decisions.md", &text)
     }
 
     pub fn file_escalation(&self, heading: &str, entry: &str) -> Result<()> {
-        self.in_project(".harness")?
+        self.open_in_project(".harness")?
             .append("escalation-log.md", &format!("{heading}\n\n{}\n\n", entry.trim()))
     }
 
@@ -42,7 +43,7 @@ impl Layout {
         if !folder.exists() {
             return None;
         }
-        let end = self.in_project(folder).ok()?.read_end("notes.md", RECENT_BYTES).ok()?;
+        let end = self.open_in_project(folder).ok()?.read_end("notes.md", RECENT_BYTES).ok()?;
         let text = decode(&end);
         let sources: Vec<_> = superseded.iter().map(|take| source(run, *take)).collect();
         // An entry whose heading was cut off could come from a superseded take, so it is dropped.

@@ -18,10 +18,10 @@ pub fn make_secret(path: &Path) -> io::Result<()> {
     getrandom::fill(&mut secret).map_err(|cause| io::Error::other(cause.to_string()))?;
     let folder = private_folder(path)?;
     fs::set_permissions(folder, Permissions::from_mode(0o700))?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{}", hex::encode(secret))?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(path) {
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(temporary, "{}", hex::encode(secret))?;
+    temporary.as_file().sync_all()?;
+    match temporary.persist_noclobber(path) {
         Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
         _ => File::open(folder)?.sync_all(),
     }
@@ -29,8 +29,8 @@ pub fn make_secret(path: &Path) -> io::Result<()> {
 
 /// Replaces a file that only its owner may read. The file appears whole or not at all.
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(private_folder(path)?)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|failed| failed.error)
+    let mut temporary = tempfile::NamedTempFile::new_in(private_folder(path)?)?;
+    temporary.write_all(bytes)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path).map(drop).map_err(|failed| failed.error)
 }

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::anchor::Reach;
-use super::audit::Audit;
+use super::anchor::AnchoredLength;
+use super::audit::Verifier;
 use super::chain::digest;
 use super::{Error, Fault, Finding, Journal, PublicKey, Result, RunId, Signer};
 use crate::engine::StoredText;
@@ -68,14 +68,14 @@ type Visited<E> = std::result::Result<(), E>;
 impl Journal {
     /// Checks a run against `key`, and its end against the anchor in the state folder.
     pub fn verify(&self, run: &RunId, state: &Path, key: Option<PublicKey>) -> Result<Finding> {
-        self.audit(run, state, key, |_| Ok(()))
+        self.verify_lines(run, state, key, |_| Ok(()))
     }
 
     /// The key that the run's last transaction names as its signer. Only [`Journal::verify`] shows
     /// whether that key really signed it.
     pub fn signer_of(&self, run: &RunId) -> Result<Option<PublicKey>> {
         let sql = "SELECT lower(hex(key)) FROM seals WHERE run = ? ORDER BY number DESC LIMIT 1";
-        let keys: Vec<(String,)> = self.query(sql, [self.key(run)?])?;
+        let keys: Vec<(String,)> = self.query(sql, [self.run_key(run)?])?;
         Ok(keys.first().and_then(|(key,)| key.parse().ok()))
     }
 
@@ -89,18 +89,18 @@ impl Journal {
     ) -> std::result::Result<Finding, E> {
         let signer = Signer::existing(state)?;
         write(&Line::Run { format: FORMAT, run: run.to_string() })?;
-        let finding =
-            self.audit(run, state, signer.as_ref().map(Signer::public_key), &mut write)?;
-        if let (Ok(intact), Some(signer)) = (&finding, signer) {
+        let verification =
+            self.verify_lines(run, state, signer.as_ref().map(Signer::public_key), &mut write)?;
+        if let (Ok(verified), Some(signer)) = (&verification, signer) {
             let exported = format!("{:.0}", Timestamp::now());
-            let anchored = intact.anchored;
-            let signature = signer.sign(intact.head.end(&exported, anchored).as_bytes());
+            let anchored = verified.anchored;
+            let signature = signer.sign(verified.head.end(&exported, anchored).as_bytes());
             write(&Line::End { exported, anchored, signature: hex::encode(signature) })?;
         }
-        Ok(finding)
+        Ok(verification)
     }
 
-    fn audit<E: From<Error>>(
+    fn verify_lines<E: From<Error>>(
         &self,
         run: &RunId,
         state: &Path,
@@ -109,17 +109,17 @@ impl Journal {
     ) -> std::result::Result<Finding, E> {
         // Read the anchor first, so that a live run's anchor is never ahead of the journal that we
         // see.
-        let reach = Reach::read(&self.anchor_path(run, state)?)?;
+        let anchored_length = AnchoredLength::read(&self.anchor_path(run, state)?)?;
         let _frozen = self.freeze()?;
-        let mut audit = Audit::new(run.as_str(), key);
+        let mut verifier = Verifier::new(run.as_str(), key);
         self.each_line(run, |line| {
-            audit.take(&line);
+            verifier.add_line(&line);
             also(&line)
         })?;
         let row: Vec<(String,)> =
             self.query("SELECT summary FROM runs WHERE id = ?", [run.as_str()])?;
         let summary: String = row.iter().map(|(summary,)| hex::encode(digest(summary))).collect();
-        Ok(audit.close_journal(reach, &summary))
+        Ok(verifier.close_journal(anchored_length, &summary))
     }
 
     /// Visits a run's lines in order. Each seal comes after what its transaction stored, and
@@ -129,7 +129,7 @@ impl Journal {
         run: &RunId,
         mut visit: impl FnMut(Line) -> Visited<E>,
     ) -> Visited<E> {
-        let run = self.key(run)?;
+        let run = self.run_key(run)?;
         let mut next_event = i64::MIN;
         let mut next_entry = i64::MIN;
         let mut blobs = HashSet::new();
@@ -169,7 +169,7 @@ impl Journal {
 
 /// Checks an export against `key`, holding one line at a time.
 pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Result<Finding> {
-    let mut audit: Option<Audit> = None;
+    let mut verifier: Option<Verifier> = None;
     let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
@@ -183,18 +183,22 @@ pub fn verify_export(mut file: impl BufRead, key: Option<PublicKey>) -> io::Resu
         if bytes.trim_ascii().is_empty() {
             continue;
         }
-        match (serde_json::from_str(&decode(&bytes)), &mut audit) {
-            (Ok(Line::Run { format: FORMAT, run }), None) => audit = Some(Audit::new(&run, key)),
+        match (serde_json::from_str(&decode(&bytes)), &mut verifier) {
+            (Ok(Line::Run { format: FORMAT, run }), None) => {
+                verifier = Some(Verifier::new(&run, key))
+            }
             (Ok(Line::Run { .. }), None) => {
                 return Err(io::Error::other("a newer harness-tui wrote it"));
             }
             (_, None) => break,
-            (Ok(line), Some(audit)) => audit.take(&line),
-            (Err(_), Some(audit)) => audit.fail(|event| Fault::Unreadable { event, line: number }),
+            (Ok(line), Some(verifier)) => verifier.add_line(&line),
+            (Err(_), Some(verifier)) => {
+                verifier.fail(|event| Fault::Unreadable { event, line: number })
+            }
         }
     }
-    audit
-        .map(Audit::close_export)
+    verifier
+        .map(Verifier::close_export)
         .ok_or_else(|| io::Error::other("it isn't an export in JSON Lines"))
 }
 

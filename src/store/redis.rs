@@ -16,7 +16,7 @@ use super::Signer;
 use super::chain::digest;
 
 /// How long to wait for a connection or a reply. The last messages of a run get twice as long.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// How often the keys are written again. That restores them if the server has lost them, which we
 /// could not detect.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ pub struct Phase {
     pub status: String,
 }
 
-enum Post {
+enum RedisUpdate {
     Phase(String, Phase),
     Message { channel: String, json: String },
 }
@@ -43,38 +43,38 @@ enum Post {
 /// be delivered.
 pub struct Redis {
     signer: Signer,
-    posts: Option<mpsc::Sender<Post>>,
+    updates: Option<mpsc::Sender<RedisUpdate>>,
     ended: mpsc::Receiver<()>,
 }
 
 impl Redis {
-    /// Starts the thread. `state` is the user's state folder. `on_trouble` is called for the first
+    /// Starts the thread. `state` is the user's state folder. `on_failure` is called for the first
     /// failure only.
     pub fn start(
         url: &str,
         state: &Path,
         signer: Signer,
-        on_trouble: impl FnOnce(String) + Send + 'static,
+        on_failure: impl FnOnce(String) + Send + 'static,
     ) -> io::Result<Self> {
-        let courier = RedisWorker {
+        let worker = RedisWorker {
             client: Client::open(url).map_err(io::Error::other)?,
             connection: None,
             phases: BTreeMap::new(),
             messages: VecDeque::new(),
             undelivered: state.join("redis").join(hex::encode(&digest(url)[..8])),
         };
-        let (posts, inbox) = mpsc::channel();
+        let (updates, inbox) = mpsc::channel();
         let (alive, ended) = mpsc::channel();
         thread::Builder::new().name("redis".to_owned()).spawn(move || {
-            courier.run(&inbox, on_trouble);
+            worker.run(&inbox, on_failure);
             drop(alive);
         })?;
-        Ok(Self { signer, posts: Some(posts), ended })
+        Ok(Self { signer, updates: Some(updates), ended })
     }
 
     /// Sets the keys of the stage with this id.
     pub fn keep(&self, id: &str, phase: Phase) {
-        self.post(Post::Phase(id.to_owned(), phase));
+        self.send(RedisUpdate::Phase(id.to_owned(), phase));
     }
 
     /// Signs a message and publishes it. The signature is its last member, and covers the message
@@ -84,20 +84,20 @@ impl Redis {
         message["channel"] = channel.as_str().into();
         message["key"] = self.signer.public_key().to_string().into();
         message["signature"] = hex::encode(self.signer.sign(message.to_string().as_bytes())).into();
-        self.post(Post::Message { channel, json: message.to_string() });
+        self.send(RedisUpdate::Message { channel, json: message.to_string() });
     }
 
-    fn post(&self, post: Post) {
-        if let Some(posts) = &self.posts {
-            let _ = posts.send(post);
+    fn send(&self, update: RedisUpdate) {
+        if let Some(updates) = &self.updates {
+            let _ = updates.send(update);
         }
     }
 }
 
 impl Drop for Redis {
     fn drop(&mut self) {
-        self.posts = None;
-        let _ = self.ended.recv_timeout(2 * PATIENCE);
+        self.updates = None;
+        let _ = self.ended.recv_timeout(2 * TIMEOUT);
     }
 }
 
@@ -111,20 +111,20 @@ struct RedisWorker {
 }
 
 impl RedisWorker {
-    fn run(mut self, inbox: &mpsc::Receiver<Post>, on_trouble: impl FnOnce(String)) {
-        let mut on_trouble = Some(on_trouble);
+    fn run(mut self, inbox: &mpsc::Receiver<RedisUpdate>, on_failure: impl FnOnce(String)) {
+        let mut on_failure = Some(on_failure);
         let mut is_delivered = true;
         loop {
             match inbox.recv_timeout(HEARTBEAT) {
-                Ok(post) => {
-                    self.take(post);
-                    for post in inbox.try_iter() {
-                        self.take(post);
+                Ok(update) => {
+                    self.enqueue(update);
+                    for update in inbox.try_iter() {
+                        self.enqueue(update);
                     }
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) if is_delivered => return,
-                Err(RecvTimeoutError::Disconnected) => return self.leave_behind(),
+                Err(RecvTimeoutError::Disconnected) => return self.save_undelivered(),
             }
             // The server may have restarted since the last delivery, so retry with a new
             // connection.
@@ -134,22 +134,22 @@ impl RedisWorker {
                 .or_else(|cause| if was_connected { self.deliver() } else { Err(cause) });
             is_delivered = delivered.is_ok();
             if let Err(cause) = delivered
-                && let Some(tell) = on_trouble.take()
+                && let Some(report) = on_failure.take()
             {
                 let address = self.client.get_connection_info().addr();
-                tell(format!(
+                report(format!(
                     "can't use Redis at {address}: {cause}; the run goes on, and the hub keeps trying `redis.url`"
                 ));
             }
         }
     }
 
-    fn take(&mut self, post: Post) {
-        match post {
-            Post::Phase(id, phase) => {
+    fn enqueue(&mut self, update: RedisUpdate) {
+        match update {
+            RedisUpdate::Phase(id, phase) => {
                 self.phases.insert(id, phase);
             }
-            Post::Message { channel, json } => {
+            RedisUpdate::Message { channel, json } => {
                 self.messages.drain(..(self.messages.len() + 1).saturating_sub(BACKLOG));
                 self.messages.push_back((channel, json));
             }
@@ -175,9 +175,9 @@ impl RedisWorker {
 
     /// Connects, and first writes the states that earlier runs could not deliver.
     fn connect(&self) -> RedisResult<Connection> {
-        let mut connection = self.client.get_connection_with_timeout(PATIENCE)?;
-        connection.set_read_timeout(Some(PATIENCE))?;
-        connection.set_write_timeout(Some(PATIENCE))?;
+        let mut connection = self.client.get_connection_with_timeout(TIMEOUT)?;
+        connection.set_read_timeout(Some(TIMEOUT))?;
+        connection.set_write_timeout(Some(TIMEOUT))?;
         for file in fs::read_dir(&self.undelivered).into_iter().flatten().flatten() {
             let json = fs::read(file.path()).unwrap_or_default();
             if let Ok(phase) = serde_json::from_slice(&json) {
@@ -191,7 +191,7 @@ impl RedisWorker {
     }
 
     /// Saves the undelivered states to files, for a later run to deliver.
-    fn leave_behind(&self) {
+    fn save_undelivered(&self) {
         let _ = fs::create_dir_all(&self.undelivered);
         for (id, phase) in &self.phases {
             if let Ok(json) = serde_json::to_vec(phase) {

@@ -72,14 +72,14 @@ impl StateFiles {
             "active_agent": running().find_map(Step::agent),
             "phase": phase,
         });
-        layout.in_project(".agents")?.replace("state.json", &pretty(&state))?;
+        layout.open_in_project(".agents")?.replace("state.json", &pretty(&state))?;
 
         let circuits = run.circuits.iter().map(|(agent, Circuit { state, failures, opened_at })| {
             let view = json!({"state": state, "failures": failures.len(), "last_failure": failures.last(), "opened_at": opened_at});
             (agent.clone(), view)
         });
         layout
-            .in_project(".harness")?
+            .open_in_project(".harness")?
             .replace("circuit-state.json", &pretty(&Value::Object(circuits.collect())))?;
 
         for (agent, latest) in std::mem::take(&mut self.agents) {
@@ -91,7 +91,7 @@ impl StateFiles {
                 "last_run": step.history.spans.last().map(|(start, end)| end.unwrap_or(*start)),
                 "files_modified": run.job(step.job).flat_map(Step::files).collect::<BTreeSet<_>>(),
             });
-            layout.open_agent(&agent)?.replace("status.json", &pretty(&status))?;
+            layout.open_agent_folder(&agent)?.replace("status.json", &pretty(&status))?;
         }
 
         let pasted = run.rounds.first().filter(|round| round.phase == RoundPhase::Pasted);
@@ -101,7 +101,7 @@ impl StateFiles {
         };
         if let Some((plan, jobs)) = current {
             let plan = plan_view(journal, id, run, plan, jobs)?;
-            layout.open_agent(PLANNER)?.replace("current-plan.json", &pretty(&plan))?;
+            layout.open_agent_folder(PLANNER)?.replace("current-plan.json", &pretty(&plan))?;
         }
         Ok(())
     }

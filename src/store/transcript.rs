@@ -49,7 +49,7 @@ impl Journal {
             WHERE run = ? AND step = ? AND take = ? AND position >= ? AND position < ?
             ORDER BY position DESC LIMIT ?";
         let [start, end] = [range.start, range.end].map(|n| i64::try_from(n).unwrap_or(i64::MAX));
-        let params = (self.key(run)?, take.step.index() + 1, take.take, start, end, PAGE_ROWS);
+        let params = (self.run_key(run)?, take.step.index() + 1, take.take, start, end, PAGE_ROWS);
         let failed = |cause| self.failed(cause);
         let mut statement = self.db.prepare_cached(sql).map_err(failed)?;
         let mut rows = statement.query_map(params, |row| row.try_into()).map_err(failed)?;
@@ -82,7 +82,7 @@ impl Journal {
     ) -> std::result::Result<(), E> {
         let sql = "SELECT body FROM transcripts
             WHERE run = ? AND step = ? AND take = ? ORDER BY position";
-        let params = (self.key(run)?, take.step.index() + 1, take.take);
+        let params = (self.run_key(run)?, take.step.index() + 1, take.take);
         self.each_row(sql, params, |(body,): (String,)| {
             visit(serde_json::from_str(&body).map_err(|cause| self.failed(cause))?)
         })

@@ -35,23 +35,25 @@ pub(super) fn lock_file(project: &Path, name: &str) -> PathBuf {
 
 /// Whether version 1 stored a repository or a memory under these names for a folder that has since
 /// been replaced. It named both after the project's path alone.
-pub(super) fn is_of_earlier_project(places: &Locations, names: &StoreNames) -> bool {
-    let memory = places.state.join("memory").join(&names.memory).with_extension("db");
+pub(super) fn is_of_earlier_project(locations: &Locations, names: &StoreNames) -> bool {
+    let memory = locations.state.join("memory").join(&names.memory).with_extension("db");
     let repositories =
-        repositories(&places.state).filter(|repository| is_named(repository, &names.repository));
+        repositories(&locations.state).filter(|repository| is_named(repository, &names.repository));
     let last_use =
         repositories.chain([memory]).filter_map(|store| store.metadata().ok()?.modified().ok());
-    let is_older =
-        last_use.max().zip(born(&places.project)).is_some_and(|(used, born)| used < born);
+    let is_older = last_use
+        .max()
+        .zip(creation_time(&locations.project))
+        .is_some_and(|(used, creation_time)| used < creation_time);
     // A project that was restored from a backup is younger than its data, too.
-    is_older && !places.project.join(JOURNAL).exists()
+    is_older && !locations.project.join(JOURNAL).exists()
 }
 
 impl Layout {
     /// Migrates the project's journal of version 1, if it has one that has changed since the last
     /// migration.
     pub(super) fn migrate(&mut self) -> Result<()> {
-        let path = self.places.project.join(JOURNAL);
+        let path = self.locations.project.join(JOURNAL);
         if self.harness().is_symlink()
             || !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
         {
@@ -87,7 +89,7 @@ impl Layout {
         }
         drop(frozen);
         if let Some(names) = earlier_names {
-            self.identity.adopt(&self.places, names)?;
+            self.identity.adopt(&self.locations, names)?;
         }
         if is_final { replace(&note, state.as_bytes()).map_err(Error::file(&note)) } else { Ok(()) }
     }
@@ -121,7 +123,7 @@ impl OldJournal<'_> {
     /// checkout would be younger. Otherwise a run must be signed with the user's key, and nothing
     /// may show that the journal came from another of their projects.
     fn own_runs(&self) -> Result<Vec<RunId>> {
-        let state = &self.layout.places.state;
+        let state = &self.layout.locations.state;
         let ids: Vec<(String,)> = self.journal.query("SELECT id FROM runs ORDER BY key", [])?;
         let runs: Vec<_> = ids.into_iter().filter_map(|(id,)| RunId::stored(id)).collect();
         let (ours, others): (Vec<_>, Vec<_>) = repositories(state)
@@ -138,8 +140,8 @@ impl OldJournal<'_> {
         for run in runs {
             let is_from_here = !is_copy || ours.iter().any(|repository| holds(repository, &run));
             let is_signed = || {
-                let finding = self.journal.verify(&run, state, key)?;
-                Ok::<_, Error>(matches!(finding, Ok(_) | Err(Fault::CutOff { .. })))
+                let verification = self.journal.verify(&run, state, key)?;
+                Ok::<_, Error>(matches!(verification, Ok(_) | Err(Fault::CutOff { .. })))
             };
             if self.is_original_of(&run)? || (is_from_here && is_signed()?) {
                 own.push(run);
@@ -150,13 +152,13 @@ impl OldJournal<'_> {
 
     /// Whether the run was written to this file itself, and not to one of which this is a copy.
     fn is_original_of(&self, run: &RunId) -> Result<bool> {
-        let anchored = born(&self.journal.anchor_path(run, &self.layout.places.state)?);
-        Ok(born(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run))
+        let anchored = creation_time(&self.journal.anchor_path(run, &self.layout.locations.state)?);
+        Ok(creation_time(&self.path).zip(anchored).is_some_and(|(file, run)| file <= run))
     }
 
     /// The names of the project's stores, if it was moved before this version first saw it.
     fn names_before_a_move(&self) -> Result<Option<StoreNames>> {
-        let state = &self.layout.places.state;
+        let state = &self.layout.locations.state;
         if repositories(state)
             .any(|repository| is_named(&repository, self.layout.repository_name()))
         {
@@ -173,7 +175,7 @@ impl OldJournal<'_> {
 
     /// The path of the file that names the project into which a run was migrated.
     fn claim(&self, run: &RunId) -> Result<PathBuf> {
-        let state = &self.layout.places.state;
+        let state = &self.layout.locations.state;
         let anchor = self.journal.anchor_path(run, state)?;
         Ok(state.join("migrated").join(anchor.file_name().unwrap_or_default()))
     }
@@ -191,11 +193,13 @@ impl OldJournal<'_> {
         let new_seals = seals(new)?;
         let old_seals = seals(old)?;
         // The run is fully migrated already, or has been continued in the new journal since.
-        if new.key(run).is_ok() && (old_seals == new_seals || !old_seals.starts_with(&new_seals)) {
+        if new.run_key(run).is_ok()
+            && (old_seals == new_seals || !old_seals.starts_with(&new_seals))
+        {
             return Ok(());
         }
 
-        let old_key = old.key(run)?;
+        let old_key = old.run_key(run)?;
         let upsert =
             "INSERT INTO runs (id, summary) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET summary = ?2";
         old.each_row(
@@ -205,7 +209,7 @@ impl OldJournal<'_> {
                 tx.execute(upsert, (run.as_str(), summary)).map(drop).map_err(failed)
             },
         )?;
-        let new_key = new.key(run)?;
+        let new_key = new.run_key(run)?;
         let tables = [
             ("events", "seq, body, hash"),
             ("transcripts", "step, take, position, body, number, hash"),
@@ -294,7 +298,7 @@ fn holds(repository: &Path, run: &RunId) -> bool {
             .is_ok_and(|packed| packed.contains(&refs))
 }
 
-fn born(path: &Path) -> Option<SystemTime> {
+fn creation_time(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.created().ok()
 }
 

@@ -7,7 +7,7 @@ use rusqlite::{Transaction, TransactionBehavior};
 use serde::Serialize;
 
 use super::anchor::Anchor;
-use super::chain::{Head, digest};
+use super::chain::{ChainHeads, digest};
 use super::{
     Error, Journal, Layout, PublicKey, Result, RunId, RunLock, RunSummary, Signer, TranscriptEntry,
 };
@@ -24,7 +24,7 @@ pub struct Writer {
     id: RunId,
     /// The run's primary key. It is `None` until the run's first commit.
     key: Option<i64>,
-    head: Head,
+    head: ChainHeads,
     signer: Signer,
     state: PathBuf,
     /// The run's anchor, which this writer's first commit opens.
@@ -44,7 +44,7 @@ impl Writer {
         Ok(Self {
             _lock: layout.lock(&id)?,
             journal: Journal::create(layout)?,
-            head: Head::new(id.as_str()),
+            head: ChainHeads::new(id.as_str()),
             id,
             key: None,
             signer: Signer::open(state)?,
@@ -78,9 +78,9 @@ impl Writer {
     fn continuing(mut self, key: PublicKey) -> Result<Self> {
         let (journal, id) = (&self.journal, &self.id);
         match journal.verify(id, &self.state, Some(key))? {
-            Ok(intact) => {
-                self.key = Some(journal.key(id)?);
-                self.head = intact.head;
+            Ok(verified) => {
+                self.key = Some(journal.run_key(id)?);
+                self.head = verified.head;
             }
             Err(fault) => {
                 // The error says that the run can still be read, so check that first.
@@ -140,7 +140,7 @@ impl Writer {
         run: &Run,
         records: &[EventEnvelope],
         blobs: &[Blob],
-    ) -> rusqlite::Result<(i64, Head)> {
+    ) -> rusqlite::Result<(i64, ChainHeads)> {
         let tx = Transaction::new_unchecked(&self.journal.db, TransactionBehavior::Immediate)?;
         let summary = json(&RunSummary::of(run))?;
         let key = match self.key {

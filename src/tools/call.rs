@@ -26,7 +26,7 @@ pub const CANCELLED: &str =
 pub struct PreparedCall {
     pub(super) subject: String,
     /// What to run, or why the call is refused.
-    pub(super) plan: Result<Plan, String>,
+    pub(super) plan: Result<CallPlan, String>,
 }
 
 /// The result of checking a tool call against the rules.
@@ -61,21 +61,21 @@ pub struct ToolOutput {
 }
 
 /// Why a call needs the operator's permission.
-pub(super) struct Question {
+pub(super) struct PermissionQuestion {
     pub reason: String,
     /// The allow rules that the answer "always" would add.
     pub rules: Vec<String>,
 }
 
 /// A call that is not refused. It needs permission if it has a `question`.
-pub(super) struct Plan {
+pub(super) struct CallPlan {
     pub tool: Tool,
-    pub question: Option<Question>,
-    pub work: Work,
+    pub question: Option<PermissionQuestion>,
+    pub work: CallWork,
 }
 
 /// What running a call does.
-pub(super) enum Work {
+pub(super) enum CallWork {
     /// Work that blocks, and so runs on a thread of its own.
     Files(Box<FileWork>),
     Shell {
@@ -90,7 +90,7 @@ pub(super) enum Work {
 
 type FileWork = dyn FnOnce(&CancellationToken) -> Result<ToolOutput, String> + Send + Sync;
 
-impl Question {
+impl PermissionQuestion {
     /// The question that an ask rule raises. It suggests no rule for "always", because no allow
     /// rule overrides an ask rule.
     pub fn by_rule(rule: &Rule) -> Self {
@@ -99,18 +99,18 @@ impl Question {
 
     /// The question to ask before a file tool opens a file, if an ask rule covers the file or it is
     /// a likely secret.
-    pub fn about_file(tool: Tool, place: &ResolvedPath, fence: &PathPolicy) -> Option<Self> {
-        if let Some(rule) = fence.ask_rule(tool, place) {
+    pub fn about_file(tool: Tool, resolved: &ResolvedPath, policy: &PathPolicy) -> Option<Self> {
+        if let Some(rule) = policy.ask_rule(tool, resolved) {
             return Some(Self::by_rule(rule));
         }
-        (place.real.exists() && fence.is_secret(place)).then(|| Self {
-            reason: format!("`{}` may hold secrets", place.shown),
-            rules: vec![fence.rule_to_read(place)],
+        (resolved.real.exists() && policy.is_secret(resolved)).then(|| Self {
+            reason: format!("`{}` may hold secrets", resolved.shown),
+            rules: vec![policy.rule_to_read(resolved)],
         })
     }
 
     /// Turns the question into a request for the operator's permission.
-    pub fn put(&self, tool: &str, subject: &str) -> CallPermission {
+    pub fn to_permission(&self, tool: &str, subject: &str) -> CallPermission {
         CallPermission::Ask(PermissionRequest {
             call: String::new(),
             tool: tool.into(),
@@ -122,7 +122,7 @@ impl Question {
     }
 }
 
-impl Work {
+impl CallWork {
     /// Wraps blocking work whose only result is text.
     pub fn text(
         work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
@@ -140,7 +140,7 @@ impl PreparedCall {
     /// Whether the call could have an effect that no commit records, such as a change to a
     /// database.
     pub fn reaches_out(&self) -> bool {
-        matches!(self.plan, Ok(Plan { work: Work::Shell { reaches_out: true, .. }, .. }))
+        matches!(self.plan, Ok(CallPlan { work: CallWork::Shell { reaches_out: true, .. }, .. }))
     }
 
     pub fn ruling(&self) -> Ruling {
@@ -150,9 +150,9 @@ impl PreparedCall {
     pub fn clearance(&self) -> CallPermission {
         match &self.plan {
             Err(why) => CallPermission::Refused(why.clone()),
-            Ok(Plan { question: None, .. }) => CallPermission::Allowed,
-            Ok(Plan { question: Some(question), tool, .. }) => {
-                question.put(tool.name(), &self.subject)
+            Ok(CallPlan { question: None, .. }) => CallPermission::Allowed,
+            Ok(CallPlan { question: Some(question), tool, .. }) => {
+                question.to_permission(tool.name(), &self.subject)
             }
         }
     }
@@ -160,9 +160,9 @@ impl PreparedCall {
     /// Like [`Self::run`], but starts a background command as one of `jobs`. The result of any Bash
     /// call also tells the agent which jobs have ended since it last heard of them.
     pub async fn run_or_start(self, jobs: &mut Jobs, cancel: &CancellationToken) -> ToolOutput {
-        let is_bash = matches!(self.plan, Ok(Plan { tool: Tool::Bash, .. }));
+        let is_bash = matches!(self.plan, Ok(CallPlan { tool: Tool::Bash, .. }));
         let mut output = match self.plan {
-            Ok(Plan { work: Work::Shell { shell, preparation, filter, .. }, .. })
+            Ok(CallPlan { work: CallWork::Shell { shell, preparation, filter, .. }, .. })
                 if shell.lifetime == Lifetime::Background =>
             {
                 if let Some(prepare) = preparation {
@@ -183,19 +183,19 @@ impl PreparedCall {
     pub async fn run(self, cancel: &CancellationToken) -> ToolOutput {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
-            Ok(Work::Shell { shell, preparation, filter, .. }) => {
+            Ok(CallWork::Shell { shell, preparation, filter, .. }) => {
                 if let Some(prepare) = preparation {
                     prepare().await;
                 }
                 let can_ask = shell.could_ask_for_more();
-                let ran = shell::run_keeping_carriage_returns(*shell, cancel, None).await;
-                Ok(describe(ran, &filter, can_ask))
+                let outcome = shell::run_keeping_carriage_returns(*shell, cancel, None).await;
+                Ok(describe(outcome, &filter, can_ask))
             }
-            Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
+            Ok(CallWork::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(ToolOutput::done),
                 None => Err(CANCELLED.to_owned()),
             },
-            Ok(Work::Files(work)) => {
+            Ok(CallWork::Files(work)) => {
                 let cancel = cancel.clone();
                 blocking(move || {
                     if cancel.is_cancelled() {
@@ -233,13 +233,13 @@ impl ToolOutput {
 
 /// Turns a command's outcome into the tool's result. `can_ask` says whether the command would have
 /// got more access if it had asked the operator.
-pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
-    let mut lines = vec![output_for_model(&ran.output, filter)];
-    if ran.output.len() > 2 * capture::KEPT {
+pub(super) fn describe(outcome: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
+    let mut lines = vec![output_for_model(&outcome.output, filter)];
+    if outcome.output.len() > 2 * capture::KEPT_BYTES {
         lines.push("[For the part left out, pipe the command through grep, head or tail.]".into());
     }
-    match &ran.exit {
-        Exit::Code(0) if ran.output.trim_end().is_empty() => lines.push("[no output]".into()),
+    match &outcome.exit {
+        Exit::Code(0) if outcome.output.trim_end().is_empty() => lines.push("[no output]".into()),
         Exit::Code(0) => {}
         Exit::TimedOut(limit) => lines.push(format!(
             "[timed out after {} ms; if it needs longer, raise `timeout`, up to {}]",
@@ -251,12 +251,12 @@ pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool)
             lines.push(format!("[{exit}]"))
         }
     }
-    lines.extend(ran.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
+    lines.extend(outcome.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
     lines.retain(|line| !line.is_empty());
     ToolOutput {
         text: lines.join("\n"),
-        failed: !ran.exit.success(),
-        denials: ran.denials,
+        failed: !outcome.exit.success(),
+        denials: outcome.denials,
         ..ToolOutput::default()
     }
 }

@@ -10,30 +10,30 @@ use tokio::sync::mpsc;
 use crate::text;
 
 /// How many bytes are kept from each end of an output.
-pub(super) const KEPT: usize = 15_000;
+pub(super) const KEPT_BYTES: usize = 15_000;
 /// How many bytes a listener gets while the command runs. Of the rest, it gets only the last lines,
 /// when the command has ended.
-const STREAMED: usize = 1 << 20;
+const STREAMED_BYTES: usize = 1 << 20;
 
 /// Collects the start and the end of a command's output. It removes colour codes, which would only
 /// cost a model tokens. A listener gets the output as it was printed.
 #[derive(Default)]
-pub(super) struct Capture(Mutex<State>);
+pub(super) struct Capture(Mutex<CaptureState>);
 
 #[derive(Default)]
-struct State {
+struct CaptureState {
     /// The output without escape sequences.
-    plain: Ends,
+    plain: HeadAndTail,
     stripper: StripStr,
     listener: Option<mpsc::UnboundedSender<String>>,
     streamed: usize,
-    /// The output that came after the listener had been sent [`STREAMED`] bytes.
-    unstreamed: Ends,
+    /// The output that came after the listener had been sent [`STREAMED_BYTES`] bytes.
+    unstreamed: HeadAndTail,
 }
 
 /// The start and the end of a text of any length.
 #[derive(Default)]
-struct Ends {
+struct HeadAndTail {
     head: String,
     tail: String,
     total: usize,
@@ -41,7 +41,7 @@ struct Ends {
 
 impl Capture {
     pub fn new(listener: Option<mpsc::UnboundedSender<String>>) -> Self {
-        Self(Mutex::new(State { listener, ..State::default() }))
+        Self(Mutex::new(CaptureState { listener, ..CaptureState::default() }))
     }
 
     /// Reads a pipe to its end.
@@ -73,16 +73,16 @@ impl Capture {
         self.take()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, CaptureState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl CaptureState {
     fn push(&mut self, text: &str) {
         let stripped: String = self.stripper.strip_next(text).collect();
-        self.plain.push(&stripped, KEPT);
-        if self.streamed < STREAMED {
+        self.plain.push(&stripped, KEPT_BYTES);
+        if self.streamed < STREAMED_BYTES {
             self.streamed += text.len();
             self.send(text);
         } else if self.listener.is_some() {
@@ -97,14 +97,14 @@ impl State {
     }
 }
 
-impl Ends {
+impl HeadAndTail {
     fn push(&mut self, text: &str, head_bytes: usize) {
         let room = head_bytes.saturating_sub(self.total);
         let (head, tail) = text.split_at(text.floor_char_boundary(room));
         self.total += text.len();
         self.head.push_str(head);
         self.tail.push_str(tail);
-        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(KEPT)));
+        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(KEPT_BYTES)));
     }
 
     fn into_text(self) -> String {

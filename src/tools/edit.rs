@@ -15,7 +15,7 @@ use crate::{text, turn};
 const BOM: &str = "\u{feff}";
 
 /// Serializes all edits. Steps share folders, and one edit of a file must not overwrite another.
-static CHANGING: Mutex<()> = Mutex::new(());
+static EDIT_LOCK: Mutex<()> = Mutex::new(());
 
 /// The change that a Write or Edit call asks for.
 pub(super) enum Change {
@@ -26,12 +26,12 @@ pub(super) enum Change {
 /// Makes the change to the file. The error is worded for the model.
 pub(super) fn apply(
     change: &Change,
-    place: &ResolvedPath,
+    resolved: &ResolvedPath,
     workspace: &Path,
 ) -> Result<ToolOutput, String> {
-    let _alone = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
-    let path = &place.shown;
-    let before = match read::load(place) {
+    let _guard = EDIT_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = &resolved.shown;
+    let before = match read::load(resolved) {
         Ok(bytes) => Some(String::from_utf8(bytes).map_err(|_| {
             format!(
                 "`{path}` is not UTF-8 text, so changing it here would corrupt it. Use a command \
@@ -39,12 +39,12 @@ pub(super) fn apply(
             )
         })?),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        Err(error) => return Err(read::unreadable(place, &error)),
+        Err(error) => return Err(read::unreadable(resolved, &error)),
     };
     let whole = before.as_deref().unwrap_or_default();
     let body = whole.strip_prefix(BOM).unwrap_or(whole);
     let mut after = match change {
-        Change::Write { content } if is_crlf(body) => lf(content).replace('\n', "\r\n"),
+        Change::Write { content } if is_crlf(body) => to_lf(content).replace('\n', "\r\n"),
         Change::Write { content } => content.clone(),
         Change::Edit { old, new, .. } if old.is_empty() && body.is_empty() => new.clone(),
         Change::Edit { .. } if before.is_none() => {
@@ -52,7 +52,7 @@ pub(super) fn apply(
                 "`{path}` does not exist. Find it with Glob, or create it with Write."
             ));
         }
-        Change::Edit { old, new, all } => replace(body, &lf(old), &lf(new), *all)
+        Change::Edit { old, new, all } => replace(body, &to_lf(old), &to_lf(new), *all)
             .map_err(|problem| format!("`{path}` is unchanged: {problem}"))?,
     };
     if whole.starts_with(BOM) && !after.starts_with(BOM) {
@@ -61,10 +61,10 @@ pub(super) fn apply(
     if before.as_ref() == Some(&after) {
         return Ok(ToolOutput::done(format!("`{path}` already has this content.")));
     }
-    let was_secret = place.looks_secret();
-    store(place, &after).map_err(|error| format!("Can't write `{path}`: {error}."))?;
+    let was_secret = resolved.looks_secret();
+    store(resolved, &after).map_err(|error| format!("Can't write `{path}`: {error}."))?;
 
-    let name = place.real.strip_prefix(workspace).unwrap_or(&place.real);
+    let name = resolved.real.strip_prefix(workspace).unwrap_or(&resolved.real);
     let edit = describe(name, body, after.strip_prefix(BOM).unwrap_or(&after), was_secret);
     let verb = if before.is_some() { "Changed" } else { "Created" };
     let text = format!("{verb} `{path}` (+{} -{}).", edit.added, edit.removed);
@@ -72,7 +72,7 @@ pub(super) fn apply(
 }
 
 /// Converts CR LF line ends to line feeds.
-fn lf(text: &str) -> String {
+fn to_lf(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 
@@ -87,7 +87,7 @@ fn replace(body: &str, old: &str, new: &str, all: bool) -> Result<String, String
     let Some(initial) = old.chars().next() else {
         return Err("old_string is empty. Give the text to replace, or use Write.".into());
     };
-    let plain = lf(body);
+    let plain = to_lf(body);
     let starts: Vec<_> = plain.match_indices(old).map(|(start, _)| start).collect();
     let Some(&first) = starts.first() else { return Err(not_found(&plain, old)) };
     if !all && plain[first + initial.len_utf8()..].contains(old) {
@@ -128,11 +128,11 @@ fn not_found(plain: &str, old: &str) -> String {
 }
 
 /// Replaces the file in one step, so a full disk or a crash leaves the old content whole.
-fn store(place: &ResolvedPath, content: &str) -> io::Result<()> {
+fn store(resolved: &ResolvedPath, content: &str) -> io::Result<()> {
     if content.len() as u64 > FILE_LIMIT {
         return Err(io::Error::other(format!("the content is over {} MiB", FILE_LIMIT >> 20)));
     }
-    let (root, inner) = place.anchor()?;
+    let (root, inner) = resolved.open_root()?;
     let mode = root.metadata(inner).ok().map(|found| found.permissions());
     if mode.as_ref().is_some_and(|mode| mode.readonly()) {
         return Err(io::Error::other("it is marked read-only"));
@@ -141,22 +141,22 @@ fn store(place: &ResolvedPath, content: &str) -> io::Result<()> {
         root.create_dir_all(folder)?;
     }
     let nonce = getrandom::u64().map_err(io::Error::other)?;
-    let draft = inner.with_file_name(format!("{}{nonce:x}{}", turn::DRAFT.0, turn::DRAFT.1));
+    let temporary = inner.with_file_name(format!("{}{nonce:x}{}", turn::DRAFT.0, turn::DRAFT.1));
     let mut file =
-        root.open_with(&draft, cap_std::fs::OpenOptions::new().write(true).create_new(true))?;
+        root.open_with(&temporary, cap_std::fs::OpenOptions::new().write(true).create_new(true))?;
     mode.map_or(Ok(()), |mode| file.set_permissions(mode))
         .and_then(|()| file.write_all(content.as_bytes()))
         .and_then(|()| file.sync_data())
-        .and_then(|()| root.rename(&draft, &root, inner))
+        .and_then(|()| root.rename(&temporary, &root, inner))
         .inspect_err(|_| {
-            let _ = root.remove_file(&draft);
+            let _ = root.remove_file(&temporary);
         })
 }
 
 /// Describes a change as a diff with line counts. A secret file gets only the counts, because its
 /// hunks would put its old lines into the transcript.
 pub(super) fn describe(path: &Path, before: &str, after: &str, is_secret: bool) -> turn::Edit {
-    let (before, after) = (lf(before), lf(after));
+    let (before, after) = (to_lf(before), to_lf(after));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
     let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
     let hunks = if is_secret { String::new() } else { diff.unified_diff().to_string() };

@@ -22,7 +22,7 @@ const PROTECTED: [&str; 5] =
 
 /// The paths that later agents take instructions or settings from. The file tools may change them,
 /// because a task can well be about them.
-const STEERING: [&str; 11] = [
+const AGENT_CONFIGURATION: [&str; 11] = [
     ".agents",
     ".claude",
     ".gemini",
@@ -68,7 +68,7 @@ pub(super) struct PathPolicy {
     pub is_isolated: bool,
     shared: Vec<PathBuf>,
     /// The folders outside the workspace that may be read but not changed.
-    skills: Vec<PathBuf>,
+    read_only: Vec<PathBuf>,
     sandbox: Option<Sandbox>,
 }
 
@@ -87,15 +87,15 @@ pub(super) struct ResolvedPath {
 }
 
 impl PathPolicy {
-    pub fn new(scope: &ToolContext) -> Result<Self, String> {
+    pub fn new(context: &ToolContext) -> Result<Self, String> {
         let real = |path: &PathBuf| std::path::absolute(path).and_then(|path| resolve(&path));
         let needed = |path| real(path).map_err(|e| format!("Can't reach {}: {e}", path.display()));
-        let (workspace, cwd) = (needed(&scope.workspace)?, needed(&scope.cwd)?);
-        let shared: Vec<_> = scope.shared.iter().flat_map(real).collect();
-        let grant = Grant::new(&scope.limit);
-        let offered = scope.skills.iter().filter(|_| grant.has(Tool::Skill));
-        let skills = offered.flat_map(|skill| &skill.folder).flat_map(real).collect();
-        let mut roots = Roots::new(&workspace, &cwd, &needed(&scope.checkout)?);
+        let (workspace, cwd) = (needed(&context.workspace)?, needed(&context.cwd)?);
+        let shared: Vec<_> = context.shared.iter().flat_map(real).collect();
+        let grant = Grant::new(&context.limit);
+        let offered = context.skills.iter().filter(|_| grant.has(Tool::Skill));
+        let read_only = offered.flat_map(|skill| &skill.folder).flat_map(real).collect();
+        let mut roots = Roots::new(&workspace, &cwd, &needed(&context.checkout)?);
         // Relative rules also count from a shared folder's parent, so that `Edit(.agents/**)`
         // applies in a worktree too.
         let beside = shared.iter().filter(|folder| !folder.starts_with(&workspace));
@@ -110,19 +110,19 @@ impl PathPolicy {
         if let Some(parent) = harness.and_then(Path::parent) {
             roots.add_base(parent);
         }
-        let deny = [scope.rules.denied(), &grant.denied].concat();
+        let deny = [context.rules.denied(), &grant.denied].concat();
         Ok(Self {
             workspace,
             cwd,
             grant,
-            allow: scope.rules.allowed(),
-            ask: scope.rules.asked().to_vec(),
+            allow: context.rules.allowed(),
+            ask: context.rules.asked().to_vec(),
             deny,
             roots,
-            is_isolated: scope.sandbox.iter().any(Sandbox::replaces_asking),
+            is_isolated: context.sandbox.iter().any(Sandbox::replaces_asking),
             shared,
-            skills,
-            sandbox: scope.sandbox.clone(),
+            read_only,
+            sandbox: context.sandbox.clone(),
         })
     }
 
@@ -132,12 +132,13 @@ impl PathPolicy {
         if path.len() > PATH_LIMIT {
             return Err(format!("A path may have {PATH_LIMIT} bytes at most. Use a shorter one."));
         }
-        let joined = self.in_live_agents(from.join(path));
+        let joined = self.redirect_to_shared_agents(from.join(path));
         let real = resolve(&joined).map_err(|error| format!("Can't follow `{path}`: {error}."))?;
         let holds = |root: &&PathBuf| real.starts_with(root);
         let own = self.shared.iter().chain([&self.workspace]).filter(holds).max();
         let at_home = path == "~" || path.starts_with("~/");
-        let Some(root) = own.or_else(|| self.skills.iter().find(holds)).filter(|_| !at_home) else {
+        let Some(root) = own.or_else(|| self.read_only.iter().find(holds)).filter(|_| !at_home)
+        else {
             return Err(format!(
                 "`{path}` leads outside the workspace. Use a path in {}",
                 self.workspace.display()
@@ -172,7 +173,7 @@ impl PathPolicy {
 
     /// Redirects a path in the worktree's `.agents/` to the project's own, shared `.agents/`. Files
     /// that the project has committed there, such as its skills, are not redirected.
-    fn in_live_agents(&self, path: PathBuf) -> PathBuf {
+    fn redirect_to_shared_agents(&self, path: PathBuf) -> PathBuf {
         let (own, normal) = (self.cwd.join(".agents"), normalize(&path));
         let live = self.shared.iter().find(|folder| folder.ends_with(".agents"));
         match (normal.strip_prefix(own), live) {
@@ -186,20 +187,21 @@ impl PathPolicy {
     /// Resolves a path that [`Self::locate`] refuses to the files that a command could find there.
     /// A path in the checkout leads to the worktree's file inside the sandbox, and to the user's
     /// own file without one, so both are returned.
-    pub fn outside(&self, from: &Path, path: &str) -> Vec<ResolvedPath> {
+    pub fn resolve_outside(&self, from: &Path, path: &str) -> Vec<ResolvedPath> {
         let joined = from.join(path);
         let Some(real) = resolve(&joined).ok().filter(|_| path.len() <= PATH_LIMIT) else {
             return Vec::new();
         };
         let named = normalize(&joined);
-        let twin = self.roots.in_workspace(&named).or_else(|| self.roots.in_workspace(&real));
-        let twin = twin.and_then(|twin| self.locate(&twin, ".").ok());
+        let in_worktree =
+            self.roots.in_workspace(&named).or_else(|| self.roots.in_workspace(&real));
+        let in_worktree = in_worktree.and_then(|in_worktree| self.locate(&in_worktree, ".").ok());
         let own = ResolvedPath { shown: self.show(&real), named, root: "/".into(), real };
-        twin.into_iter().chain([own]).collect()
+        in_worktree.into_iter().chain([own]).collect()
     }
 
     /// Resolves a file that was found by walking `folder` without following links.
-    pub fn within(&self, folder: &ResolvedPath, real: &Path) -> ResolvedPath {
+    pub fn resolve_walked(&self, folder: &ResolvedPath, real: &Path) -> ResolvedPath {
         let mut named = folder.named.clone();
         named.extend(real.strip_prefix(&folder.real).unwrap_or(real));
         // We read a package cache at another path than the one that the agent knows it by.
@@ -214,46 +216,46 @@ impl PathPolicy {
 
     /// Resolves a file tool's path argument. Fails if a deny rule covers it, if the agent's tool
     /// list doesn't, or if the tool would change a protected file.
-    pub fn admit(&self, tool: Tool, path: &str) -> Result<ResolvedPath, String> {
-        let place = self.locate(&self.cwd, path).or_else(|refusal| match tool {
+    pub fn check_access(&self, tool: Tool, path: &str) -> Result<ResolvedPath, String> {
+        let resolved = self.locate(&self.cwd, path).or_else(|refusal| match tool {
             Tool::Read | Tool::Glob | Tool::Grep => self.locate_dependency(path).ok_or(refusal),
             Tool::Write | Tool::Edit | Tool::Bash | Tool::WebFetch | Tool::Skill | Tool::Memory => {
                 Err(refusal)
             }
         })?;
-        if let Some(rule) = self.denial(tool, &place) {
+        if let Some(rule) = self.denial(tool, &resolved) {
             return Err(rule.refusal(&format!("`{path}`")));
         }
         // A search may start anywhere, because each file that it finds is checked separately.
         if let Some(only) = self.grant.only(tool)
             && !matches!(tool, Tool::Glob | Tool::Grep)
-            && !self.is_granted(tool, &place)
+            && !self.is_granted(tool, &resolved)
         {
             return Err(only.notice());
         }
-        if matches!(tool, Tool::Write | Tool::Edit) && self.is_protected(&place) {
+        if matches!(tool, Tool::Write | Tool::Edit) && self.is_protected(&resolved) {
             return Err(format!(
                 "`{path}` is protected: it belongs to git, to a skill or to the agents' own \
                  settings. If it must change, tell the operator what to change."
             ));
         }
-        Ok(place)
+        Ok(resolved)
     }
 
     /// Whether the agent's tool list lets it use `tool` on this path.
-    pub fn is_granted(&self, tool: Tool, place: &ResolvedPath) -> bool {
-        let covers = |rule: &Rule| rule.covers_path(&place.real, &self.roots);
+    pub fn is_granted(&self, tool: Tool, resolved: &ResolvedPath) -> bool {
+        let covers = |rule: &Rule| rule.covers_path(&resolved.real, &self.roots);
         self.grant.only(tool).is_none_or(|only| only.admits(covers))
     }
 
     /// The deny rule that forbids using `tool` on this path, if there is one.
-    pub fn denial(&self, tool: Tool, place: &ResolvedPath) -> Option<&Rule> {
-        self.first_covering(&self.deny, tool, place)
+    pub fn denial(&self, tool: Tool, resolved: &ResolvedPath) -> Option<&Rule> {
+        self.first_covering(&self.deny, tool, resolved)
     }
 
     /// The ask rule that requires permission to use `tool` on this path, if there is one.
-    pub fn ask_rule(&self, tool: Tool, place: &ResolvedPath) -> Option<&Rule> {
-        self.first_covering(&self.ask, tool, place)
+    pub fn ask_rule(&self, tool: Tool, resolved: &ResolvedPath) -> Option<&Rule> {
+        self.first_covering(&self.ask, tool, resolved)
     }
 
     /// The first of `rules` that covers using `tool` on this path. A `Read` rule also covers
@@ -263,7 +265,7 @@ impl PathPolicy {
         &self,
         rules: &'a [Rule],
         tool: Tool,
-        place: &ResolvedPath,
+        resolved: &ResolvedPath,
     ) -> Option<&'a Rule> {
         let applies = |rule: &&Rule| {
             let is_for_sibling = match tool {
@@ -280,46 +282,47 @@ impl PathPolicy {
             rule.is_for(tool) || rule.is_for(Tool::Read) || is_for_sibling
         };
         let mut rules = rules.iter().filter(applies);
-        rules.find(|rule| place.paths().any(|path| rule.covers_path(path, &self.roots)))
+        rules.find(|rule| resolved.paths().any(|path| rule.covers_path(path, &self.roots)))
     }
 
     /// Whether a file is a likely secret that no `Read` rule allows by its path.
-    pub fn is_secret(&self, place: &ResolvedPath) -> bool {
+    pub fn is_secret(&self, resolved: &ResolvedPath) -> bool {
         let mut rules =
             self.allow.iter().filter(|rule| rule.is_for(Tool::Read) && !rule.is_blanket());
-        place.looks_secret() && !rules.any(|rule| rule.covers_path(&place.real, &self.roots))
+        resolved.looks_secret() && !rules.any(|rule| rule.covers_path(&resolved.real, &self.roots))
     }
 
     /// The rule that would allow reading just this file.
-    pub fn rule_to_read(&self, place: &ResolvedPath) -> String {
+    pub fn rule_to_read(&self, resolved: &ResolvedPath) -> String {
         let escaped = |path: &Path| globset::escape(&path.to_string_lossy());
-        match place.real.strip_prefix(&self.workspace) {
+        match resolved.real.strip_prefix(&self.workspace) {
             Ok(path) => format!("Read(./{})", escaped(path)),
-            Err(_) => format!("Read(/{})", escaped(&place.real)),
+            Err(_) => format!("Read(/{})", escaped(&resolved.real)),
         }
     }
 
     /// Whether the file tools must not change this path.
-    fn is_protected(&self, place: &ResolvedPath) -> bool {
-        let is_shared = self.shared.contains(&place.root);
+    fn is_protected(&self, resolved: &ResolvedPath) -> bool {
+        let is_shared = self.shared.contains(&resolved.root);
         // The shared `.agents/skills` belongs to other tools, and its files are the user's own.
         let is_users = is_shared
-            && place.real.starts_with(place.root.join("skills"))
-            && place.root.ends_with(".agents");
-        if is_users || (!is_shared && place.root != self.workspace) {
+            && resolved.real.starts_with(resolved.root.join("skills"))
+            && resolved.root.ends_with(".agents");
+        if is_users || (!is_shared && resolved.root != self.workspace) {
             return true;
         }
         let by_name = |path: &Path| {
-            let inner = path.strip_prefix(&place.root);
+            let inner = path.strip_prefix(&resolved.root);
             inner.is_ok_and(|inner| is_among(&PROTECTED, &inner.to_string_lossy()))
         };
         let by_link = |base: &PathBuf| {
             let mut targets = LINKED.iter().flat_map(|name| resolve(&base.join(name)));
             // The blackboard is writable although it lies in `.harness`.
-            targets
-                .any(|target| place.real.starts_with(&target) && !place.root.starts_with(&target))
+            targets.any(|target| {
+                resolved.real.starts_with(&target) && !resolved.root.starts_with(&target)
+            })
         };
-        place.paths().any(by_name) || [&self.workspace, &self.cwd].into_iter().any(by_link)
+        resolved.paths().any(by_name) || [&self.workspace, &self.cwd].into_iter().any(by_link)
     }
 }
 
@@ -329,7 +332,7 @@ impl ResolvedPath {
     }
 
     /// Opens the root folder, and returns it with the path relative to it.
-    pub fn anchor(&self) -> io::Result<(Dir, &Path)> {
+    pub fn open_root(&self) -> io::Result<(Dir, &Path)> {
         let root = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())?;
         let inner = self.real.strip_prefix(&self.root).map_err(io::Error::other)?;
         Ok((root, if inner.as_os_str().is_empty() { Path::new(".") } else { inner }))
@@ -338,7 +341,7 @@ impl ResolvedPath {
     /// Opens a regular file for reading. Any other kind of file is refused, because reading it
     /// could block for ever.
     pub fn open(&self) -> io::Result<std::fs::File> {
-        let (root, inner) = self.anchor()?;
+        let (root, inner) = self.open_root()?;
         let found = root.metadata(inner)?;
         if found.is_dir() {
             return Err(io::Error::other("it is a folder; name a file, or list it with Glob"));
@@ -366,7 +369,7 @@ impl ResolvedPath {
 
 /// Whether a change to this file of the project would change what agents may do, or are told.
 pub fn steers_agents(path: &str) -> bool {
-    is_among(&PROTECTED, path) || is_among(&STEERING, path)
+    is_among(&PROTECTED, path) || is_among(&AGENT_CONFIGURATION, path)
 }
 
 /// Whether any part of `path`, at any depth and in any letter case, matches one of `patterns`.

@@ -7,7 +7,7 @@ use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::redirect::Policy;
 use reqwest::{Response, Url};
 
-use super::call::Question;
+use super::call::PermissionQuestion;
 use super::fence::PathPolicy;
 use super::http::{client, is_loopback, read_start, root_cause};
 use super::{OUTPUT_LIMIT, html};
@@ -15,7 +15,7 @@ use crate::permissions::{Rule, Tool};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 const BODY_LIMIT: usize = 2 << 20;
 
 /// A WebFetch call that no rule denies.
@@ -23,23 +23,23 @@ pub(super) struct Fetch {
     url: Url,
     /// Whether a rule lets the address be fetched without asking.
     is_allowed: bool,
-    fence: PathPolicy,
+    policy: PathPolicy,
 }
 
 impl Fetch {
-    pub fn new(address: &str, fence: PathPolicy) -> Result<Self, String> {
+    pub fn new(address: &str, policy: PathPolicy) -> Result<Self, String> {
         let url = Url::parse(address).map_err(|error| {
             format!("`{address}` is no address: {error}. Give all of it, from https:// on.")
         })?;
-        Ok(Self { is_allowed: judge(&url, &fence)?, url, fence })
+        Ok(Self { is_allowed: judge(&url, &policy)?, url, policy })
     }
 
-    pub fn question(&self) -> Option<Question> {
+    pub fn question(&self) -> Option<PermissionQuestion> {
         let host = host(&self.url);
-        if let Some(rule) = self.fence.ask.iter().find(|rule| covers(rule, &self.url)) {
-            return Some(Question::by_rule(rule));
+        if let Some(rule) = self.policy.ask.iter().find(|rule| covers(rule, &self.url)) {
+            return Some(PermissionQuestion::by_rule(rule));
         }
-        (!self.is_allowed).then(|| Question {
+        (!self.is_allowed).then(|| PermissionQuestion {
             reason: format!("no rule allows fetching from {host}"),
             rules: vec![format!("WebFetch(domain:{host})")],
         })
@@ -48,7 +48,7 @@ impl Fetch {
     pub async fn run(self) -> Result<String, String> {
         let mut url = self.url.clone();
         let failed = |error| self.describe_failure(&error);
-        for _ in 0..=REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let client =
                 client(&url).redirect(Policy::none()).timeout(TIMEOUT).build().map_err(failed)?;
             let mut response = client.get(url.clone()).send().await.map_err(failed)?;
@@ -57,12 +57,12 @@ impl Fetch {
                 let page = tokio::task::spawn_blocking(move || page(&response, &body)).await;
                 return page.map_err(|_| format!("The page at {url} can't be read."))?;
             };
-            if !judge(&next, &self.fence)? && host(&next) != host(&self.url) {
+            if !judge(&next, &self.policy)? && host(&next) != host(&self.url) {
                 return Ok(format!("{url} redirects to another host. To go on, fetch {next}"));
             }
             url = next;
         }
-        Err(format!("{} redirects more than {REDIRECTS} times. Try another address.", self.url))
+        Err(format!("{} redirects more than {MAX_REDIRECTS} times. Try another address.", self.url))
     }
 
     fn describe_failure(&self, error: &reqwest::Error) -> String {
@@ -79,17 +79,17 @@ impl Fetch {
 
 /// Returns whether the address may be fetched without asking. The error tells the model why it may
 /// not be fetched at all.
-fn judge(url: &Url, fence: &PathPolicy) -> Result<bool, String> {
+fn judge(url: &Url, policy: &PathPolicy) -> Result<bool, String> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err(format!("`{url}` can't be fetched. Use an http or https address."));
     }
     let covers = |rule: &Rule| covers(rule, url);
-    if let Some(rule) = fence.deny.iter().find(|rule| covers(rule)) {
+    if let Some(rule) = policy.deny.iter().find(|rule| covers(rule)) {
         return Err(rule.refusal(host(url)));
     }
-    match fence.grant.only(Tool::WebFetch) {
+    match policy.grant.only(Tool::WebFetch) {
         Some(only) if !only.admits(covers) => Err(only.notice()),
-        _ => Ok(fence.allow.iter().any(covers) && !fence.ask.iter().any(covers)),
+        _ => Ok(policy.allow.iter().any(covers) && !policy.ask.iter().any(covers)),
     }
 }
 

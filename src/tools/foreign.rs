@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::call::Question;
+use super::call::PermissionQuestion;
 use super::fence::{PathPolicy, ResolvedPath};
 use super::{CallPermission, Ruling, ToolOutput, Toolbox, edit, read};
 use crate::permissions::{Effect, Grant, Rule, Tool, api_safe_name};
@@ -15,7 +15,7 @@ use crate::turn::Edit;
 
 /// A file's content from before an agent program changed it, kept to compute the diff.
 pub struct Original {
-    place: ResolvedPath,
+    resolved: ResolvedPath,
     name: std::path::PathBuf,
     text: String,
     is_secret: bool,
@@ -48,8 +48,12 @@ impl Toolbox {
         let clearance = match (self.check_arguments(tool, input), ruling.clearance) {
             (_, refused @ CallPermission::Refused(_)) => refused,
             (Err(refusal), _) => CallPermission::Refused(refusal),
-            (Ok(Some(question)), CallPermission::Ask(ask)) => question.put(&ask.tool, &ask.subject),
-            (Ok(Some(question)), CallPermission::Allowed) => question.put(tool, &input.to_string()),
+            (Ok(Some(question)), CallPermission::Ask(ask)) => {
+                question.to_permission(&ask.tool, &ask.subject)
+            }
+            (Ok(Some(question)), CallPermission::Allowed) => {
+                question.to_permission(tool, &input.to_string())
+            }
             (Ok(None), clearance) => clearance,
         };
         Ruling { clearance, ..ruling }
@@ -58,13 +62,13 @@ impl Toolbox {
     /// Whether a deny or ask rule names this tool. It matters for a program that would otherwise
     /// use the tool without asking.
     pub fn is_restricted(&self, tool: &str) -> bool {
-        let rules = &self.scope.rules;
+        let rules = &self.context.rules;
         rules.denied().iter().chain(rules.asked()).any(|rule| rule.names(tool))
     }
 
     /// Whether the agent has a tool, built in or not, wholly or in part.
     pub fn has(&self, tool: &str) -> bool {
-        let limit = &self.scope.limit;
+        let limit = &self.context.limit;
         let grant = Grant::new(limit);
         if let Some(tool) = Tool::listed_as(tool) {
             return grant.has(tool);
@@ -86,13 +90,13 @@ impl Toolbox {
     }
 
     fn is_denied(&self, tool: &str) -> bool {
-        self.scope.rules.denied().iter().any(|rule| rule.is_blanket() && rule.names(tool))
+        self.context.rules.denied().iter().any(|rule| rule.is_blanket() && rule.names(tool))
     }
 
     /// Whether the agent could have any tool of an MCP server.
     pub fn may_use_server(&self, server: &str) -> bool {
         let prefix = format!("mcp__{server}__");
-        let mut listed = self.scope.limit.allowed.iter().flatten();
+        let mut listed = self.context.limit.allowed.iter().flatten();
         !self.is_denied(&prefix)
             && (self.has(&prefix) || listed.any(|entry| entry.starts_with(&prefix)))
     }
@@ -104,12 +108,14 @@ impl Toolbox {
     /// that have negations therefore come first. A rule for a path in the checkout is repeated for
     /// the worktree.
     pub fn hidden(&self) -> Vec<String> {
-        let Ok(fence) = PathPolicy::new(&self.scope) else { return vec![Tool::Read.name().into()] };
-        let mut rules: Vec<_> = fence.deny.iter().filter(|rule| rule.is_for(Tool::Read)).collect();
+        let Ok(policy) = PathPolicy::new(&self.context) else {
+            return vec![Tool::Read.name().into()];
+        };
+        let mut rules: Vec<_> = policy.deny.iter().filter(|rule| rule.is_for(Tool::Read)).collect();
         rules.sort_by_key(|rule| std::cmp::Reverse(rule.exceptions().len()));
         let spelled = |rule: &Rule| {
             let exceptions = rule.exceptions().into_iter().map(str::to_owned).collect();
-            [vec![rule.to_string()], exceptions, rule.moved_to_workspace(&fence.roots)].concat()
+            [vec![rule.to_string()], exceptions, rule.moved_to_workspace(&policy.roots)].concat()
         };
         rules.into_iter().flat_map(spelled).collect()
     }
@@ -117,17 +123,23 @@ impl Toolbox {
     /// Reads a file before a program changes it, and blocks while it does. Returns `None` for a
     /// file that the file tools can't reach or that is too large.
     pub fn original(&self, path: &Path) -> Option<Original> {
-        let fence = PathPolicy::new(&self.scope).ok()?;
-        let place = fence.locate(&fence.cwd, path.to_str()?).ok()?;
-        let name = place.real.strip_prefix(&fence.workspace).unwrap_or(&place.real).to_owned();
-        Some(Original { text: text_of(&place)?, is_secret: place.looks_secret(), name, place })
+        let policy = PathPolicy::new(&self.context).ok()?;
+        let resolved = policy.locate(&policy.cwd, path.to_str()?).ok()?;
+        let name =
+            resolved.real.strip_prefix(&policy.workspace).unwrap_or(&resolved.real).to_owned();
+        Some(Original {
+            text: text_of(&resolved)?,
+            is_secret: resolved.looks_secret(),
+            name,
+            resolved,
+        })
     }
 
     /// Checks a call of a tool that isn't built in. The error is the refusal.
     fn review_by_name(&self, tool: &str, subject: &str) -> Result<CallPermission, String> {
-        let fence = PathPolicy::new(&self.scope)?;
+        let policy = PathPolicy::new(&self.context)?;
         let covers = |rule: &&Rule| rule.names(tool) && rule.covers_name(subject);
-        if let Some(rule) = fence.deny.iter().find(covers) {
+        if let Some(rule) = policy.deny.iter().find(covers) {
             return Err(rule.refusal(&format!("`{tool}`")));
         }
         if !self.has(tool) {
@@ -136,18 +148,20 @@ impl Toolbox {
         // The subject of an MCP call is its arguments.
         let by_argument =
             self.check_arguments(tool, &serde_json::from_str(subject).unwrap_or_default())?;
-        if let Some(question) = fence.ask.iter().find(covers).map(Question::by_rule).or(by_argument)
+        if let Some(question) =
+            policy.ask.iter().find(covers).map(PermissionQuestion::by_rule).or(by_argument)
         {
-            return Ok(question.put(tool, subject));
+            return Ok(question.to_permission(tool, subject));
         }
-        if fence.allow.iter().any(|rule| covers(&rule)) {
+        if policy.allow.iter().any(|rule| covers(&rule)) {
             return Ok(CallPermission::Allowed);
         }
         // In a rule, these characters would mean something else than they do in a tool's name.
         let name =
             if tool.contains(['*', '(', ')', ' ', ',']) { &api_safe_name(tool) } else { tool };
         let rules = Rule::parse(name, Effect::Allow).iter().map(Rule::to_string).collect();
-        Ok(Question { reason: format!("no rule allows `{tool}`"), rules }.put(tool, subject))
+        Ok(PermissionQuestion { reason: format!("no rule allows `{tool}`"), rules }
+            .to_permission(tool, subject))
     }
 }
 
@@ -163,15 +177,15 @@ impl ToolOutput {
 impl Original {
     /// How the file has changed since it was read, if at all. Blocks while it reads the file again.
     pub fn edit(&self) -> Option<Edit> {
-        let now = text_of(&self.place).filter(|now| *now != self.text)?;
+        let now = text_of(&self.resolved).filter(|now| *now != self.text)?;
         Some(edit::describe(&self.name, &self.text, &now, self.is_secret))
     }
 }
 
 /// A file's text. A file that doesn't exist counts as empty.
-fn text_of(place: &ResolvedPath) -> Option<String> {
-    if !place.real.exists() {
+fn text_of(resolved: &ResolvedPath) -> Option<String> {
+    if !resolved.real.exists() {
         return Some(String::new());
     }
-    read::load(place).ok().map(|bytes| decode(&bytes).into_owned())
+    read::load(resolved).ok().map(|bytes| decode(&bytes).into_owned())
 }

@@ -7,9 +7,9 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{SearcherBuilder, sinks};
 use ignore::overrides::{Override, OverrideBuilder};
 
-use super::call::{Question, blocking};
+use super::call::{PermissionQuestion, blocking};
 use super::fence::{PathPolicy, ResolvedPath};
-use super::walk::{Entry, walk};
+use super::walk::{WalkEntry, walk};
 use super::{CallPermission, Toolbox};
 use crate::permissions::Tool;
 
@@ -28,14 +28,14 @@ pub struct ForeignSearch {
 impl Toolbox {
     /// Checks the files that a search under `path` would show against the rules.
     pub async fn review_search(&self, search: &ForeignSearch, path: &str) -> CallPermission {
-        let (scope, search, path) = (self.scope.clone(), search.clone(), path.to_owned());
+        let (context, search, path) = (self.context.clone(), search.clone(), path.to_owned());
         let judge = move || {
-            let fence = PathPolicy::new(&scope)?;
-            let folder = fence.locate(&fence.cwd, &path)?;
+            let policy = PathPolicy::new(&context)?;
+            let folder = policy.locate(&policy.cwd, &path)?;
             let subject = format!("{} in {}", search.patterns.join(" or "), folder.shown);
-            let question = search.judge(&folder, &fence)?;
+            let question = search.judge(&folder, &policy)?;
             Ok(question.map_or(CallPermission::Allowed, |question| {
-                question.put(Tool::Grep.name(), &subject)
+                question.to_permission(Tool::Grep.name(), &subject)
             }))
         };
         blocking(judge).await.unwrap_or_else(CallPermission::Refused)
@@ -44,26 +44,30 @@ impl Toolbox {
 
 impl ForeignSearch {
     /// Returns the question that the search raises, if any. The error is the refusal.
-    fn judge(&self, folder: &ResolvedPath, fence: &PathPolicy) -> Result<Option<Question>, String> {
+    fn judge(
+        &self,
+        folder: &ResolvedPath,
+        policy: &PathPolicy,
+    ) -> Result<Option<PermissionQuestion>, String> {
         let chosen = self.chosen(folder);
-        let is_searched = |entry: &Entry| {
+        let is_searched = |entry: &WalkEntry| {
             let verdict = chosen.matched(&entry.path, entry.kind.is_dir());
-            entry.name() != ".git" && (verdict.is_whitelist() || !entry.listed.is_ignore())
+            entry.name() != ".git" && (verdict.is_whitelist() || !entry.ignore_match.is_ignore())
         };
         let mut question = None;
         for entry in walk(folder, is_searched).filter(|entry| entry.kind.is_file()) {
-            let place = fence.within(folder, &entry.path);
-            match fence.denial(Tool::Grep, &place) {
-                Some(rule) if !self.hides_denied && self.may_match(&place) => {
+            let resolved = policy.resolve_walked(folder, &entry.path);
+            match policy.denial(Tool::Grep, &resolved) {
+                Some(rule) if !self.hides_denied && self.may_match(&resolved) => {
                     return Err(format!(
                         "This would search `{}`, which the rule `{rule}` denies. Search other \
                          folders.",
-                        place.shown
+                        resolved.shown
                     ));
                 }
                 None if question.is_none() => {
-                    question = Question::about_file(Tool::Grep, &place, fence)
-                        .filter(|_| self.may_match(&place));
+                    question = PermissionQuestion::about_file(Tool::Grep, &resolved, policy)
+                        .filter(|_| self.may_match(&resolved));
                 }
                 Some(_) | None => {}
             }
@@ -84,7 +88,7 @@ impl ForeignSearch {
 
     /// Whether the search could find something in the file. To be safe, it ignores letter case,
     /// matches across lines, and says yes if the search can't be tried.
-    fn may_match(&self, place: &ResolvedPath) -> bool {
+    fn may_match(&self, resolved: &ResolvedPath) -> bool {
         let mut found = false;
         let mut builder = RegexMatcherBuilder::new();
         builder.case_insensitive(true).multi_line(true).dot_matches_new_line(true);
@@ -92,7 +96,7 @@ impl ForeignSearch {
             found = true;
             Ok(false)
         });
-        let (Ok(matcher), Ok(file)) = (builder.build_many(&self.patterns), place.open()) else {
+        let (Ok(matcher), Ok(file)) = (builder.build_many(&self.patterns), resolved.open()) else {
             return true;
         };
         let mut searcher = SearcherBuilder::new().multi_line(true).build();

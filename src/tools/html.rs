@@ -7,8 +7,9 @@ use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 
 use crate::text::decode;
 
-const UNSEEN: &[&[u8]] = &[b"script", b"style", b"noscript", b"template", b"svg", b"iframe"];
-const BLOCKS: &[&[u8]] = &[
+const HIDDEN_ELEMENTS: &[&[u8]] =
+    &[b"script", b"style", b"noscript", b"template", b"svg", b"iframe"];
+const BLOCK_ELEMENTS: &[&[u8]] = &[
     b"title",
     b"p",
     b"div",
@@ -37,7 +38,7 @@ pub(super) fn to_text(html: &str) -> String {
     let mut emitter = DefaultEmitter::default();
     // With this, a `<` inside a script doesn't begin a tag.
     emitter.naively_switch_states(true);
-    let mut writer = Writer::default();
+    let mut writer = TextWriter::default();
     for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
         match token {
             Token::StartTag(tag) => writer.start(&tag),
@@ -50,24 +51,26 @@ pub(super) fn to_text(html: &str) -> String {
 }
 
 #[derive(Default)]
-struct Writer {
+struct TextWriter {
     text: String,
     /// The open element whose content a reader wouldn't see.
-    unseen: Option<Vec<u8>>,
+    hidden_element: Option<Vec<u8>>,
     is_preformatted: bool,
     /// The target of the link that is open.
     link: Option<String>,
 }
 
-impl Writer {
+impl TextWriter {
     fn start(&mut self, tag: &StartTag<()>) {
-        if self.unseen.is_some() {
+        if self.hidden_element.is_some() {
             return;
         }
         let attribute =
             |name: &[u8]| tag.attributes.get(name).map(|value| decode(value).into_owned());
         match &tag.name[..] {
-            name if UNSEEN.contains(&name) && !tag.self_closing => self.unseen = Some(name.into()),
+            name if HIDDEN_ELEMENTS.contains(&name) && !tag.self_closing => {
+                self.hidden_element = Some(name.into())
+            }
             [b'h', level @ b'1'..=b'6'] => {
                 self.begin_line(&format!("{} ", "#".repeat(usize::from(level - b'0'))));
             }
@@ -84,15 +87,15 @@ impl Writer {
                     self.text.push('[');
                 }
             }
-            name if BLOCKS.contains(&name) => self.begin_line(""),
+            name if BLOCK_ELEMENTS.contains(&name) => self.begin_line(""),
             _ => {}
         }
     }
 
     fn end(&mut self, name: &[u8]) {
-        if let Some(open) = &self.unseen {
+        if let Some(open) = &self.hidden_element {
             if open == name {
-                self.unseen = None;
+                self.hidden_element = None;
             }
             return;
         }
@@ -107,7 +110,7 @@ impl Writer {
                 }
             }
             [b'h', b'1'..=b'6'] | b"li" => self.begin_line(""),
-            name if BLOCKS.contains(&name) => self.begin_line(""),
+            name if BLOCK_ELEMENTS.contains(&name) => self.begin_line(""),
             _ => {}
         }
     }
@@ -120,7 +123,7 @@ impl Writer {
     }
 
     fn write(&mut self, text: &str) {
-        if self.unseen.is_some() {
+        if self.hidden_element.is_some() {
             return;
         }
         for character in text.chars() {

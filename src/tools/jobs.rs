@@ -16,10 +16,10 @@ use super::shell::{CommandOutcome, Running, Shell};
 use super::{PatchFilter, ToolOutput, ToolSpec};
 use crate::text::command_headline;
 
-const MOST_RUNNING: usize = 8;
+const MAX_RUNNING: usize = 8;
 /// How long a new job is watched, so that one which fails at once says so in the same call.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
-const USUAL_WAIT: Duration = Duration::from_secs(2);
+const DEFAULT_WAIT: Duration = Duration::from_secs(2);
 /// How long to wait for a job that was told to stop. Its processes are gone sooner, but it may
 /// still be waiting for an answer from the operator.
 const END_WAIT: Duration = Duration::from_secs(6);
@@ -76,16 +76,16 @@ impl Jobs {
         filter: PatchFilter,
         cancel: &CancellationToken,
     ) -> ToolOutput {
-        if self.0.iter().filter(|job| job.is_running()).count() >= MOST_RUNNING {
+        if self.0.iter().filter(|job| job.is_running()).count() >= MAX_RUNNING {
             return ToolOutput::failure(format!(
-                "{MOST_RUNNING} jobs are running already. Stop one with {} first.",
+                "{MAX_RUNNING} jobs are running already. Stop one with {} first.",
                 Self::TOOL
             ));
         }
         let can_ask = shell.could_ask_for_more();
         let running = match Running::start(&shell).await {
             Ok(running) => running,
-            Err(ran) => return call::describe(ran, &filter, can_ask),
+            Err(outcome) => return call::describe(outcome, &filter, can_ask),
         };
         let output = Arc::<Capture>::default();
         let stop = cancel.child_token();
@@ -111,8 +111,9 @@ impl Jobs {
         cancel: &CancellationToken,
     ) -> Result<ToolOutput, String> {
         let args = Args::new(input)?;
-        let wait =
-            args.number("wait")?.map_or(USUAL_WAIT, |millis| Duration::from_millis(millis as u64));
+        let wait = args
+            .number("wait")?
+            .map_or(DEFAULT_WAIT, |millis| Duration::from_millis(millis as u64));
         let position = self.position(input)?;
         let job = &mut self.0[position];
         if args.flag("stop")? {
@@ -185,7 +186,7 @@ impl Job {
         }
         let ended = task.await;
         let exit = match &ended {
-            Ok(ran) => ran.exit.to_string(),
+            Ok(outcome) => outcome.exit.to_string(),
             Err(error) => error.to_string(),
         };
         self.state = JobState::Announced(self.last_output(ended));
@@ -194,7 +195,7 @@ impl Job {
 
     fn last_output(&self, ended: Result<CommandOutcome, JoinError>) -> ToolOutput {
         match ended {
-            Ok(ran) => call::describe(ran, &self.filter, self.can_ask),
+            Ok(outcome) => call::describe(outcome, &self.filter, self.can_ask),
             Err(error) => ToolOutput::failure(format!("[{error}]")),
         }
     }

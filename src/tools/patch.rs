@@ -51,9 +51,14 @@ impl PatchFilter {
     }
 
     /// A filter for what git prints in a step's workspace.
-    pub(super) fn of_step(fence: &PathPolicy) -> Self {
+    pub(super) fn of_step(policy: &PathPolicy) -> Self {
         // Ask rules are left out, because the operator was asked about them before the command ran.
-        Self::with(&fence.workspace, fence.roots.clone(), fence.deny.clone(), fence.allow.clone())
+        Self::with(
+            &policy.workspace,
+            policy.roots.clone(),
+            policy.deny.clone(),
+            policy.allow.clone(),
+        )
     }
 
     fn with(top: &Path, roots: Roots, mut restricting: Vec<Rule>, mut allowing: Vec<Rule>) -> Self {

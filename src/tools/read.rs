@@ -10,17 +10,17 @@ use crate::text;
 
 /// The size of the largest file that the file tools read or write, in bytes.
 pub(super) const FILE_LIMIT: u64 = 16 << 20;
-const LINES: usize = 2000;
+const DEFAULT_LINES: usize = 2000;
 const LINE_LIMIT: usize = 2000;
 
 /// Returns a file's numbered lines, starting at line `offset`, which counts from 1.
 pub(super) fn read(
-    place: &ResolvedPath,
+    resolved: &ResolvedPath,
     offset: usize,
     limit: Option<usize>,
 ) -> Result<String, String> {
-    let path = &place.shown;
-    let bytes = load(place).map_err(|error| unreadable(place, &error))?;
+    let path = &resolved.shown;
+    let bytes = load(resolved).map_err(|error| unreadable(resolved, &error))?;
     let content = text::decode(&bytes);
     if content.contains('\0') {
         return Err(format!(
@@ -39,7 +39,7 @@ pub(super) fn read(
             text::count(total, "line")
         ));
     }
-    let limit = limit.filter(|limit| *limit > 0).unwrap_or(LINES);
+    let limit = limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_LINES);
     let mut shown = String::new();
     let mut last = skipped;
     for line in content.lines().skip(skipped).take(limit) {
@@ -67,8 +67,8 @@ pub(super) fn skill(skill: &Skill) -> String {
 }
 
 /// Reads a whole file, unless it is larger than [`FILE_LIMIT`].
-pub(super) fn load(place: &ResolvedPath) -> io::Result<Vec<u8>> {
-    let file = place.open()?;
+pub(super) fn load(resolved: &ResolvedPath) -> io::Result<Vec<u8>> {
+    let file = resolved.open()?;
     if file.metadata()?.len() > FILE_LIMIT {
         return Err(io::Error::other(format!(
             "it is larger than {} MiB; search it with Grep, or use head, tail or sed in Bash",
@@ -81,12 +81,12 @@ pub(super) fn load(place: &ResolvedPath) -> io::Result<Vec<u8>> {
 }
 
 /// Tells the model why a file can't be opened.
-pub(super) fn unreadable(place: &ResolvedPath, error: &io::Error) -> String {
+pub(super) fn unreadable(resolved: &ResolvedPath, error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => {
-            format!("`{}` does not exist. Look for it with Glob.", place.shown)
+            format!("`{}` does not exist. Look for it with Glob.", resolved.shown)
         }
-        _ => format!("Can't open `{}`: {error}.", place.shown),
+        _ => format!("Can't open `{}`: {error}.", resolved.shown),
     }
 }
 

@@ -15,11 +15,11 @@ use super::OUTPUT_LIMIT;
 use super::args::Args;
 use super::fence::{PathPolicy, ResolvedPath};
 use super::read::{self, FILE_LIMIT};
-use super::walk::{Entry, walk};
+use super::walk::{WalkEntry, walk};
 use crate::permissions::{Rule, Tool};
 use crate::text;
 
-const LINES: usize = 500;
+const DEFAULT_LINES: usize = 500;
 const LINE_LIMIT: usize = 500;
 const CONTEXT_LIMIT: usize = 100;
 
@@ -32,7 +32,7 @@ pub(super) struct Glob {
 }
 
 impl Glob {
-    pub fn new(args: &Args<'_>, fence: &PathPolicy) -> Result<Self, String> {
+    pub fn new(args: &Args<'_>, policy: &PathPolicy) -> Result<Self, String> {
         let whole = args.text("pattern")?;
         // The pattern's leading folders say where to look, so it may be absolute.
         let fixed = &whole[..whole.find(['*', '?', '[', '{', '\\']).unwrap_or(whole.len())];
@@ -43,15 +43,15 @@ impl Glob {
             .build()
             .map_err(|error| format!("The pattern is no glob: {}. Correct it.", error.kind()))?;
         Ok(Self {
-            folder: fence.admit(Tool::Glob, &folder.to_string_lossy())?,
+            folder: policy.check_access(Tool::Glob, &folder.to_string_lossy())?,
             pattern: glob.compile_matcher(),
             depth: (!pattern.contains("**")).then(|| pattern.split('/').count()),
         })
     }
 
-    pub fn run(&self, fence: &PathPolicy, cancel: &CancellationToken) -> Result<String, String> {
-        let mut page = Page::new(0, LINES);
-        for entry in entries(&self.folder, self.depth, fence, cancel)? {
+    pub fn run(&self, policy: &PathPolicy, cancel: &CancellationToken) -> Result<String, String> {
+        let mut page = OutputPage::new(0, DEFAULT_LINES);
+        for entry in entries(&self.folder, self.depth, policy, cancel)? {
             let inner = entry.path.strip_prefix(&self.folder.real).unwrap_or(&entry.path);
             // Models use `*` to list a folder, so a pattern without `**` matches folders too.
             let is_folder = entry.kind.is_dir();
@@ -61,10 +61,12 @@ impl Glob {
             {
                 continue;
             }
-            let place = fence.within(&self.folder, &entry.path);
-            let open =
-                fence.denial(Tool::Glob, &place).is_none() && fence.is_granted(Tool::Glob, &place);
-            if open && !page.push(&format!("{}{}", place.shown, if is_folder { "/" } else { "" })) {
+            let resolved = policy.resolve_walked(&self.folder, &entry.path);
+            let open = policy.denial(Tool::Glob, &resolved).is_none()
+                && policy.is_granted(Tool::Glob, &resolved);
+            if open
+                && !page.push(&format!("{}{}", resolved.shown, if is_folder { "/" } else { "" }))
+            {
                 return Ok(page.text + "[More files match. Narrow the pattern or the path.]");
             }
         }
@@ -73,7 +75,7 @@ impl Glob {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum OutputMode {
     Files,
     Content,
     Count,
@@ -86,17 +88,17 @@ pub(super) struct Grep {
     searcher: SearcherBuilder,
     glob: Override,
     types: Types,
-    mode: Mode,
-    page: Page,
+    mode: OutputMode,
+    page: OutputPage,
 }
 
 impl Grep {
-    pub fn new(args: &Args<'_>, fence: &PathPolicy) -> Result<Self, String> {
-        let start = fence.admit(Tool::Grep, args.optional("path")?.unwrap_or("."))?;
+    pub fn new(args: &Args<'_>, policy: &PathPolicy) -> Result<Self, String> {
+        let start = policy.check_access(Tool::Grep, args.optional("path")?.unwrap_or("."))?;
         let mode = match args.optional("output_mode")? {
-            None | Some("files_with_matches") => Mode::Files,
-            Some("content") => Mode::Content,
-            Some("count") => Mode::Count,
+            None | Some("files_with_matches") => OutputMode::Files,
+            Some("content") => OutputMode::Content,
+            Some("count") => OutputMode::Count,
             Some(_) => {
                 return Err("`output_mode` must be files_with_matches, content or count.".into());
             }
@@ -132,37 +134,46 @@ impl Grep {
         if let Some(name) = args.optional("type")? {
             types.add_defaults().select(name);
         }
-        let lines = args.number("head_limit")?.filter(|lines| *lines > 0).unwrap_or(LINES);
-        let page = Page::new(args.number("offset")?.unwrap_or(0), lines);
+        let lines = args.number("head_limit")?.filter(|lines| *lines > 0).unwrap_or(DEFAULT_LINES);
+        let page = OutputPage::new(args.number("offset")?.unwrap_or(0), lines);
         let glob = glob.build().map_err(bad)?;
         let types = types.build().map_err(bad)?;
         Ok(Self { start, matcher, searcher, glob, types, mode, page })
     }
 
-    pub fn run(mut self, fence: &PathPolicy, cancel: &CancellationToken) -> Result<String, String> {
+    pub fn run(
+        mut self,
+        policy: &PathPolicy,
+        cancel: &CancellationToken,
+    ) -> Result<String, String> {
         let mut searcher = self.searcher.build();
-        let mut notes = Page::new(0, 10);
+        let mut notes = OutputPage::new(0, 10);
         let start = self.start.clone();
-        for entry in entries(&start, None, fence, cancel)? {
+        for entry in entries(&start, None, policy, cancel)? {
             let unwanted = self.glob.matched(&entry.path, false).is_ignore()
                 || self.types.matched(&entry.path, false).is_ignore();
             if unwanted || !entry.kind.is_file() {
                 continue;
             }
-            let place = fence.within(&self.start, &entry.path);
-            if fence.denial(Tool::Grep, &place).is_some() || !fence.is_granted(Tool::Grep, &place) {
+            let resolved = policy.resolve_walked(&self.start, &entry.path);
+            if policy.denial(Tool::Grep, &resolved).is_some()
+                || !policy.is_granted(Tool::Grep, &resolved)
+            {
                 continue;
             }
             // If the ask rule covers the search's start, the operator has already allowed it.
-            let is_permitted = |rule: &&Rule| rule.covers_path(&self.start.real, &fence.roots);
+            let is_permitted = |rule: &&Rule| rule.covers_path(&self.start.real, &policy.roots);
             if let Some(rule) =
-                fence.ask_rule(Tool::Grep, &place).filter(|rule| !is_permitted(rule))
+                policy.ask_rule(Tool::Grep, &resolved).filter(|rule| !is_permitted(rule))
             {
-                notes.push(&format!("[Skipped `{}`: the rule `{rule}` says to ask.]", place.shown));
-            } else if fence.is_secret(&place) {
-                notes.push(&format!("[Skipped `{}`: it may hold secrets.]", place.shown));
-            } else if let Err(error) = self.search(&mut searcher, &place) {
-                notes.push(&format!("[Skipped `{}`: {error}.]", place.shown));
+                notes.push(&format!(
+                    "[Skipped `{}`: the rule `{rule}` says to ask.]",
+                    resolved.shown
+                ));
+            } else if policy.is_secret(&resolved) {
+                notes.push(&format!("[Skipped `{}`: it may hold secrets.]", resolved.shown));
+            } else if let Err(error) = self.search(&mut searcher, &resolved) {
+                notes.push(&format!("[Skipped `{}`: {error}.]", resolved.shown));
             }
             if self.page.is_cut {
                 let next = self.page.seen;
@@ -175,16 +186,16 @@ impl Grep {
         Ok(format!("{found}{}", notes.text))
     }
 
-    fn search(&mut self, searcher: &mut Searcher, place: &ResolvedPath) -> io::Result<()> {
-        let path = &place.shown;
-        let mut hits = Hits { path, mode: self.mode, page: &mut self.page, count: 0 };
-        searcher.search_file(&self.matcher, &place.open()?, &mut hits)?;
-        match (self.mode, hits.count) {
-            (Mode::Content, _) | (_, 0) => {}
-            (Mode::Files, _) => {
+    fn search(&mut self, searcher: &mut Searcher, resolved: &ResolvedPath) -> io::Result<()> {
+        let path = &resolved.shown;
+        let mut sink = MatchSink { path, mode: self.mode, page: &mut self.page, count: 0 };
+        searcher.search_file(&self.matcher, &resolved.open()?, &mut sink)?;
+        match (self.mode, sink.count) {
+            (OutputMode::Content, _) | (_, 0) => {}
+            (OutputMode::Files, _) => {
                 self.page.push(path);
             }
-            (Mode::Count, count) => {
+            (OutputMode::Count, count) => {
                 self.page.push(&format!("{path}:{count}"));
             }
         }
@@ -193,17 +204,17 @@ impl Grep {
 }
 
 /// Receives the matches in one file.
-struct Hits<'a> {
+struct MatchSink<'a> {
     path: &'a str,
-    mode: Mode,
-    page: &'a mut Page,
+    mode: OutputMode,
+    page: &'a mut OutputPage,
     count: usize,
 }
 
-impl Hits<'_> {
+impl MatchSink<'_> {
     /// Adds lines to the output in content mode, and returns whether there is room for more.
     fn show(&mut self, bytes: &[u8], first: Option<u64>, mark: char) -> bool {
-        self.mode != Mode::Content
+        self.mode != OutputMode::Content
             || text::decode(bytes).lines().zip(first.unwrap_or(1)..).all(|(line, number)| {
                 let line = read::clip(line, LINE_LIMIT);
                 self.page.push(&format!("{}{mark}{number}{mark}{line}", self.path))
@@ -211,12 +222,12 @@ impl Hits<'_> {
     }
 }
 
-impl Sink for Hits<'_> {
+impl Sink for MatchSink<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, hit: &SinkMatch<'_>) -> io::Result<bool> {
         self.count += 1;
-        Ok(self.mode != Mode::Files && self.show(hit.bytes(), hit.line_number(), ':'))
+        Ok(self.mode != OutputMode::Files && self.show(hit.bytes(), hit.line_number(), ':'))
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
@@ -225,14 +236,14 @@ impl Sink for Hits<'_> {
 }
 
 /// One page of a search's output. It skips the lines before its window, and is cut after it.
-struct Page {
+struct OutputPage {
     text: String,
     window: std::ops::Range<usize>,
     seen: usize,
     is_cut: bool,
 }
 
-impl Page {
+impl OutputPage {
     fn new(skip: usize, lines: usize) -> Self {
         Self {
             text: String::new(),
@@ -260,13 +271,14 @@ impl Page {
 fn entries(
     start: &ResolvedPath,
     depth: Option<usize>,
-    fence: &PathPolicy,
+    policy: &PathPolicy,
     cancel: &CancellationToken,
-) -> Result<impl Iterator<Item = Entry>, String> {
+) -> Result<impl Iterator<Item = WalkEntry>, String> {
     start.real.metadata().map_err(|error| read::unreadable(start, &error))?;
-    let heeds_ignores = start.root == fence.workspace;
-    let keep = move |entry: &Entry| {
-        let is_ignored = entry.name() == ".git" || (heeds_ignores && entry.listed.is_ignore());
+    let heeds_ignores = start.root == policy.workspace;
+    let keep = move |entry: &WalkEntry| {
+        let is_ignored =
+            entry.name() == ".git" || (heeds_ignores && entry.ignore_match.is_ignore());
         !is_ignored && depth.is_none_or(|depth| entry.depth <= depth)
     };
     Ok(walk(start, keep).take_while(|_| !cancel.is_cancelled()))

@@ -128,7 +128,7 @@ pub(super) async fn run_keeping_carriage_returns(
     }
     match Running::start(&shell).await {
         Ok(running) => running.finish(cancel, &Capture::new(on_output)).await,
-        Err(ran) => ran,
+        Err(outcome) => outcome,
     }
 }
 
@@ -161,7 +161,7 @@ impl Running {
         let ended = CancellationToken::new();
         let time_out = async {
             let Lifetime::Limited(limit) = lifetime else { return std::future::pending().await };
-            working_for(limit, supervisor.asking()).await;
+            sleep_while_not_asking(limit, supervisor.asking()).await;
             Exit::TimedOut(limit)
         };
         let supervise = async {
@@ -202,7 +202,7 @@ impl Running {
 }
 
 /// Sleeps for `limit`, not counting the time in which the command waits for the operator.
-async fn working_for(mut limit: Duration, asking: Option<watch::Receiver<bool>>) {
+async fn sleep_while_not_asking(mut limit: Duration, asking: Option<watch::Receiver<bool>>) {
     if let Some(mut asking) = asking {
         loop {
             let began = Instant::now();

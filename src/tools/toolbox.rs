@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::args::Args;
-use super::call::{Plan, PreparedCall, Question, TIMEOUT_LIMIT, ToolOutput, Work, blocking};
+use super::call::{
+    CallPlan, CallWork, PermissionQuestion, PreparedCall, TIMEOUT_LIMIT, ToolOutput, blocking,
+};
 use super::edit::{self, Change};
 use super::fence::{PathPolicy, ResolvedPath};
 use super::fetch::Fetch;
@@ -30,13 +32,13 @@ const NO_BACKGROUND: &str =
 /// rules.
 #[derive(Clone)]
 pub struct Toolbox {
-    pub(super) scope: Arc<ToolContext>,
+    pub(super) context: Arc<ToolContext>,
     has_background_jobs: bool,
 }
 
 impl Toolbox {
-    pub fn new(scope: ToolContext) -> Self {
-        Self { scope: Arc::new(scope), has_background_jobs: false }
+    pub fn new(context: ToolContext) -> Self {
+        Self { context: Arc::new(context), has_background_jobs: false }
     }
 
     /// Lets commands run in the background. Calls must then be run with
@@ -47,9 +49,9 @@ impl Toolbox {
 
     /// The tools that the agent has, always in the same order.
     pub fn specs(&self) -> Vec<ToolSpec> {
-        let grant = Grant::new(&self.scope.limit);
+        let grant = Grant::new(&self.context.limit);
         let describe = |tool: Tool| {
-            let mut spec = tool.spec(&self.scope.skills);
+            let mut spec = tool.spec(&self.context.skills);
             if let Some(only) = grant.only(tool) {
                 spec.description += &format!("\n{}", only.notice());
             }
@@ -65,14 +67,14 @@ impl Toolbox {
 
     /// What the agent should know about the limits on its commands.
     pub fn shell_notices(&self) -> Vec<String> {
-        let is_isolated = self.scope.sandbox.iter().any(Sandbox::replaces_asking);
-        let permission = match (self.scope.limit.read_only, is_isolated) {
+        let is_isolated = self.context.sandbox.iter().any(Sandbox::replaces_asking);
+        let permission = match (self.context.limit.read_only, is_isolated) {
             (true, true) => bash::CHANGES_ARE_DROPPED,
             (true, false) => bash::READ_ONLY,
             (false, true) => bash::RUNS_UNASKED,
             (false, false) => bash::MAY_ASK,
         };
-        let sandbox = self.scope.sandbox.as_ref().and_then(Sandbox::notice);
+        let sandbox = self.context.sandbox.as_ref().and_then(Sandbox::notice);
         [permission.to_owned()].into_iter().chain(sandbox).collect()
     }
 
@@ -90,21 +92,21 @@ impl Toolbox {
 
     /// Replaces the known secrets in a tool's output, so that a model may see it.
     pub fn redact(&self, output: ToolOutput) -> ToolOutput {
-        ToolOutput { text: (self.scope.redact)(output.text), ..output }
+        ToolOutput { text: (self.context.redact)(output.text), ..output }
     }
 
     /// Refuses to overwrite a secret with [`REDACTED`]. A model that has read a file with a secret
     /// in it would otherwise write that placeholder back.
-    fn refuse_redacted(&self, content: &str, place: &ResolvedPath) -> Result<(), String> {
+    fn refuse_redacted(&self, content: &str, resolved: &ResolvedPath) -> Result<(), String> {
         let hides_secret = |old: Vec<u8>| {
             let old = text::decode(&old).into_owned();
-            (self.scope.redact)(old.clone()) != old
+            (self.context.redact)(old.clone()) != old
         };
-        if content.contains(REDACTED) && read::load(place).is_ok_and(hides_secret) {
+        if content.contains(REDACTED) && read::load(resolved).is_ok_and(hides_secret) {
             return Err(format!(
                 "`{}` holds a secret that you were shown as {REDACTED}, and this would overwrite \
                  it. Use Edit on the text around it.",
-                place.shown
+                resolved.shown
             ));
         }
         Ok(())
@@ -112,8 +114,8 @@ impl Toolbox {
 
     fn tools(&self) -> Vec<Tool> {
         let on_offer = |tool: &Tool| match tool {
-            Tool::Skill => !self.scope.skills.is_empty(),
-            Tool::Memory => self.scope.memory.is_some(),
+            Tool::Skill => !self.context.skills.is_empty(),
+            Tool::Memory => self.context.memory.is_some(),
             Tool::Read
             | Tool::Write
             | Tool::Edit
@@ -122,7 +124,7 @@ impl Toolbox {
             | Tool::Bash
             | Tool::WebFetch => true,
         };
-        Grant::new(&self.scope.limit).tools().filter(on_offer).collect()
+        Grant::new(&self.context.limit).tools().filter(on_offer).collect()
     }
 
     fn find(&self, name: &str) -> Result<Tool, String> {
@@ -136,27 +138,27 @@ impl Toolbox {
         })
     }
 
-    fn plan(&self, tool: Tool, input: &Value) -> Result<Plan, String> {
+    fn plan(&self, tool: Tool, input: &Value) -> Result<CallPlan, String> {
         let args = &Args::new(input)?;
-        let fence = PathPolicy::new(&self.scope)?;
+        let policy = PathPolicy::new(&self.context)?;
         let subject = args.text(tool.subject())?;
         let mut question = None;
         let work = match tool {
             Tool::Read => {
-                let place = fence.admit(tool, subject)?;
+                let resolved = policy.check_access(tool, subject)?;
                 let offset = args.number("offset")?.unwrap_or(1);
                 let limit = args.number("limit")?;
-                question = Question::about_file(tool, &place, &fence);
-                Work::text(move |_| read::read(&place, offset, limit))
+                question = PermissionQuestion::about_file(tool, &resolved, &policy);
+                CallWork::text(move |_| read::read(&resolved, offset, limit))
             }
             Tool::Write | Tool::Edit => {
-                let place = fence.admit(tool, subject)?;
+                let resolved = policy.check_access(tool, subject)?;
                 // Changing a secret file needs permission too. An edit can test a guess at its
                 // content, or remove the line by which it is recognized as a secret.
-                question = Question::about_file(tool, &place, &fence);
+                question = PermissionQuestion::about_file(tool, &resolved, &policy);
                 let change = if tool == Tool::Write {
                     let content = args.text("content")?;
-                    self.refuse_redacted(content, &place)?;
+                    self.refuse_redacted(content, &resolved)?;
                     Change::Write { content: content.into() }
                 } else {
                     let (old, new) = (args.text("old_string")?, args.text("new_string")?);
@@ -166,69 +168,71 @@ impl Toolbox {
                         all: args.flag("replace_all")?,
                     }
                 };
-                Work::Files(Box::new(move |_| edit::apply(&change, &place, &fence.workspace)))
+                CallWork::Files(Box::new(move |_| {
+                    edit::apply(&change, &resolved, &policy.workspace)
+                }))
             }
             Tool::Glob => {
-                let glob = Glob::new(args, &fence)?;
-                question = fence.ask_rule(tool, &glob.folder).map(Question::by_rule);
-                Work::text(move |cancel| glob.run(&fence, cancel))
+                let glob = Glob::new(args, &policy)?;
+                question = policy.ask_rule(tool, &glob.folder).map(PermissionQuestion::by_rule);
+                CallWork::text(move |cancel| glob.run(&policy, cancel))
             }
             Tool::Grep => {
-                let grep = Grep::new(args, &fence)?;
-                question = fence.ask_rule(tool, &grep.start).map(Question::by_rule);
-                Work::text(move |cancel| grep.run(&fence, cancel))
+                let grep = Grep::new(args, &policy)?;
+                question = policy.ask_rule(tool, &grep.start).map(PermissionQuestion::by_rule);
+                CallWork::text(move |cancel| grep.run(&policy, cancel))
             }
             Tool::Bash => {
                 let is_background = args.flag("run_in_background")?;
                 if is_background && !self.has_background_jobs {
                     return Err(NO_BACKGROUND.to_owned());
                 }
-                let bash::Judgement { question: asked, is_plain, privilege, hidden } =
-                    bash::judge(subject, &self.scope, &fence)?;
+                let bash::Judgement { question: asked, is_read_only, privilege, hidden } =
+                    bash::judge(subject, &self.context, &policy)?;
                 question = asked;
                 let shell = Shell {
                     input: None,
                     command: subject.into(),
-                    cwd: fence.cwd.clone(),
-                    env: self.scope.env.clone(),
+                    cwd: policy.cwd.clone(),
+                    env: self.context.env.clone(),
                     // Without isolation, a read-only `ls` must not be a program that the agent
                     // wrote.
-                    programs: if is_plain && !fence.is_isolated {
+                    programs: if is_read_only && !policy.is_isolated {
                         Vec::new()
                     } else {
-                        project_programs(&fence.workspace, &fence.cwd)
+                        project_programs(&policy.workspace, &policy.cwd)
                     },
                     lifetime: if is_background { Lifetime::Background } else { timeout(args)? },
                     sandbox: self
-                        .scope
+                        .context
                         .sandbox
                         .clone()
                         .map(|sandbox| (sandbox.hiding(hidden), privilege)),
                 };
-                Work::Shell {
+                CallWork::Shell {
                     shell: Box::new(shell),
-                    reaches_out: !is_plain && privilege > Privilege::Minimal,
-                    preparation: self.scope.preparation.clone().filter(|_| !is_plain),
-                    filter: Box::new(PatchFilter::of_step(&fence)),
+                    reaches_out: !is_read_only && privilege > Privilege::Minimal,
+                    preparation: self.context.preparation.clone().filter(|_| !is_read_only),
+                    filter: Box::new(PatchFilter::of_step(&policy)),
                 }
             }
             Tool::WebFetch => {
-                let fetch = Fetch::new(subject, fence)?;
+                let fetch = Fetch::new(subject, policy)?;
                 question = fetch.question();
-                Work::Fetch(Box::new(fetch))
+                CallWork::Fetch(Box::new(fetch))
             }
             Tool::Skill => {
-                let (text, asked) = self.skill(subject, &fence)?;
+                let (text, asked) = self.skill(subject, &policy)?;
                 question = asked;
-                Work::text(|_| Ok(text))
+                CallWork::text(|_| Ok(text))
             }
             Tool::Memory => {
-                let request = memory::Request::new(&self.scope, args, &fence)?;
-                Work::text(|_| request.run())
+                let request = memory::MemoryRequest::new(&self.context, args, &policy)?;
+                CallWork::text(|_| request.run())
             }
         };
         let question = self.check_arguments(tool.name(), input)?.or(question);
-        Ok(Plan { tool, question, work })
+        Ok(CallPlan { tool, question, work })
     }
 
     /// Applies the deny and ask rules that are about a whole tool, or about one of its arguments.
@@ -237,31 +241,38 @@ impl Toolbox {
         &self,
         tool: &str,
         input: &Value,
-    ) -> Result<Option<Question>, String> {
-        let rules = &self.scope.rules;
-        let grant = Grant::new(&self.scope.limit);
+    ) -> Result<Option<PermissionQuestion>, String> {
+        let rules = &self.context.rules;
+        let grant = Grant::new(&self.context.limit);
         let covers = |rule: &&Rule| rule.names(tool) && rule.covers_arguments(input);
         match rules.denied().iter().chain(&grant.denied).find(covers) {
             Some(rule) => Err(rule.refusal("this call")),
-            None => Ok(rules.asked().iter().find(covers).map(Question::by_rule)),
+            None => Ok(rules.asked().iter().find(covers).map(PermissionQuestion::by_rule)),
         }
     }
 
     /// A skill's text, and the question that an ask rule raises about it.
-    fn skill(&self, name: &str, fence: &PathPolicy) -> Result<(String, Option<Question>), String> {
-        let skills = &self.scope.skills;
+    fn skill(
+        &self,
+        name: &str,
+        policy: &PathPolicy,
+    ) -> Result<(String, Option<PermissionQuestion>), String> {
+        let skills = &self.context.skills;
         let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
             let names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();
             return Err(format!("There is no skill `{name}`. Use one of {}.", names.join(", ")));
         };
         let name = &skill.name;
         let covers = |rule: &&Rule| rule.is_for(Tool::Skill) && rule.covers_name(name);
-        if let Some(rule) = fence.deny.iter().find(covers) {
+        if let Some(rule) = policy.deny.iter().find(covers) {
             return Err(rule.refusal("this skill"));
         }
-        match fence.grant.only(Tool::Skill) {
+        match policy.grant.only(Tool::Skill) {
             Some(only) if !only.admits(|rule| rule.covers_name(name)) => Err(only.notice()),
-            _ => Ok((read::skill(skill), fence.ask.iter().find(covers).map(Question::by_rule))),
+            _ => Ok((
+                read::skill(skill),
+                policy.ask.iter().find(covers).map(PermissionQuestion::by_rule),
+            )),
         }
     }
 }

@@ -15,17 +15,17 @@ use super::fence::ResolvedPath;
 const IGNORE_FILES: [&str; 4] = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
 
 /// A file or folder that a walk has found.
-pub(super) struct Entry {
+pub(super) struct WalkEntry {
     pub path: PathBuf,
     pub kind: std::fs::FileType,
     /// How many levels it lies below the start of the walk.
     pub depth: usize,
     /// Whether the ignore files exclude it, include it, or don't mention it.
-    pub listed: Match<()>,
+    pub ignore_match: Match<()>,
     ignores: Ignores,
 }
 
-impl Entry {
+impl WalkEntry {
     pub fn name(&self) -> std::borrow::Cow<'_, str> {
         self.path.file_name().unwrap_or_default().to_string_lossy()
     }
@@ -34,16 +34,16 @@ impl Entry {
 /// Yields `start` and all below it that `keep` accepts. A rejected folder is not entered.
 pub(super) fn walk(
     start: &ResolvedPath,
-    keep: impl Fn(&Entry) -> bool,
-) -> impl Iterator<Item = Entry> {
+    keep: impl Fn(&WalkEntry) -> bool,
+) -> impl Iterator<Item = WalkEntry> {
     let above = start.real.ancestors().skip(1).take_while(|folder| folder.starts_with(&start.root));
     let above: Vec<_> = above.collect();
     let ignores = above.into_iter().rfold(Ignores::default(), Ignores::enter);
-    let first = start.real.metadata().map(|found| Entry {
+    let first = start.real.metadata().map(|found| WalkEntry {
         path: start.real.clone(),
         kind: found.file_type(),
         depth: 0,
-        listed: Match::None,
+        ignore_match: Match::None,
         ignores,
     });
     let mut pending: Vec<_> = first.into_iter().collect();
@@ -55,12 +55,12 @@ pub(super) fn walk(
                 entry.path.read_dir().into_iter().flatten().flatten().filter_map(|child| {
                     let path = child.path();
                     let kind = child.file_type().ok()?;
-                    let listed = ignores.matched(&path, kind.is_dir());
-                    Some(Entry {
+                    let ignore_match = ignores.matched(&path, kind.is_dir());
+                    Some(WalkEntry {
                         path,
                         kind,
                         depth: entry.depth + 1,
-                        listed,
+                        ignore_match,
                         ignores: ignores.clone(),
                     })
                 });

@@ -12,12 +12,12 @@ use crate::support::model::{Answer, Model};
 use crate::support::sandbox::Sandbox;
 
 /// A project with one run, which has long texts and a transcript.
-struct Signed {
+struct SignedRun {
     sandbox: Sandbox,
     model: Model,
 }
 
-impl Signed {
+impl SignedRun {
     fn new() -> Self {
         Self::playing(0, [Answer::text("A long reply. ".repeat(40))])
     }

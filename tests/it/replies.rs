@@ -61,9 +61,9 @@ fn a_small_models_replies_read_as_their_tags_imply() {
         let text = std::fs::read_to_string(folder.join(file)).unwrap();
 
         if tagged("truncated") {
-            let speaker =
+            let context =
                 ParseContext { delegates: &team(), cut_short: true, ..ParseContext::default() };
-            assert_eq!(protocol::read(&text, &speaker), Err(ReplyError::CutShort), "{file}");
+            assert_eq!(protocol::read(&text, &context), Err(ReplyError::CutShort), "{file}");
             assert_eq!(read(&text), Ok(ParsedReply::default()), "{file}");
         } else if tagged("cycle") {
             assert!(matches!(read(&text), Err(ReplyError::Cycle(_))), "{file}");
@@ -103,13 +103,13 @@ fn the_demos_replies_tell_its_story() {
     for turn in script["turn"].as_array().unwrap() {
         let last = turn["act"].as_array().and_then(|acts| acts.last());
         let Some(text) = last.map_or(&turn["reply"], |act| &act["say"]).as_str() else { continue };
-        let reading = read(text).unwrap();
-        assert_eq!(reading.notices, [""; 0], "{text}");
+        let parsed = read(text).unwrap();
+        assert_eq!(parsed.notices, [""; 0], "{text}");
         assert!(!protocol::prose(text).contains("```"), "{text}");
-        match reading.intent {
+        match parsed.intent {
             Intent::Delegate(request) => requests.push(shape(&request.entries)),
             _ if turn["when"] == "keeps failing at this" => {}
-            intent => assert_eq!((intent, reading.notes.is_some()), (Intent::Done, true), "{text}"),
+            intent => assert_eq!((intent, parsed.notes.is_some()), (Intent::Done, true), "{text}"),
         }
     }
     assert_eq!(

@@ -94,7 +94,7 @@ impl Memory {
         value: &str,
         lifetime: Option<SignedDuration>,
     ) -> Result<()> {
-        let new = New::checked(author, audience, key, value, lifetime)?;
+        let new = NewEntry::checked(author, audience, key, value, lifetime)?;
         self.change(|db| {
             let sql = "DELETE FROM entries WHERE key = ? AND level = ? AND scope = ?";
             db.execute(sql, (key, audience.level().number(), audience.scope()))?;
@@ -140,7 +140,7 @@ impl Memory {
 }
 
 /// An entry to insert, which has been checked against the limits.
-struct New<'a> {
+struct NewEntry<'a> {
     author: &'a Author,
     audience: &'a Audience,
     key: &'a str,
@@ -148,7 +148,7 @@ struct New<'a> {
     expires: Option<Timestamp>,
 }
 
-impl<'a> New<'a> {
+impl<'a> NewEntry<'a> {
     fn checked(
         author: &'a Author,
         audience: &'a Audience,

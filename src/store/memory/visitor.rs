@@ -4,12 +4,12 @@ use jiff::SignedDuration;
 use rusqlite::Connection;
 
 use super::{
-    Audience, Author, Error, Identity, Keys, Level, Memory, MemoryEntry, New, Result, select,
+    Audience, Author, Error, Identity, Keys, Level, Memory, MemoryEntry, NewEntry, Result, select,
 };
 
 /// How many entries agents may keep for one audience.
-const ENTRIES: usize = 1000;
-const LONGEST_DAYS: i64 = 365;
+const MAX_ENTRIES: usize = 1000;
+const MAX_DAYS: i64 = 365;
 /// The prefix of the hub's keys. Agents can't use it, so they can't plant an entry under a key that
 /// the hub has yet to write.
 const RESERVED: &str = "cfn/";
@@ -47,18 +47,19 @@ impl AgentMemory {
     ) -> Result<()> {
         let author = Author::Agent(self.identity.agent.clone());
         let audience = self.audience(level)?;
-        if lifetime > SignedDuration::from_hours(24 * LONGEST_DAYS) {
-            return refuse(format!("an entry lasts {LONGEST_DAYS} days at most; ask for less"));
+        if lifetime > SignedDuration::from_hours(24 * MAX_DAYS) {
+            return refuse(format!("an entry lasts {MAX_DAYS} days at most; ask for less"));
         }
-        let new = New::checked(&author, &audience, key, value, Some(lifetime))?;
+        let new = NewEntry::checked(&author, &audience, key, value, Some(lifetime))?;
         self.change(key, |db| {
             let sql = format!(
                 "SELECT count(*) FROM entries WHERE {OF_AUDIENCE} AND key != ?4 AND NOT fixed"
             );
-            let others: usize = db.query_row(&sql, place(&audience, key), |row| row.get(0))?;
-            if others >= ENTRIES {
+            let others: usize =
+                db.query_row(&sql, audience_params(&audience, key), |row| row.get(0))?;
+            if others >= MAX_ENTRIES {
                 return Ok(refuse(format!(
-                    "this level is full, with {ENTRIES} entries; delete some"
+                    "this level is full, with {MAX_ENTRIES} entries; delete some"
                 )));
             }
             remove(db, &audience, key)?;
@@ -118,14 +119,14 @@ impl AgentMemory {
 }
 
 /// The parameters of [`OF_AUDIENCE`], and the key as the fourth.
-fn place<'a>(audience: &Audience, key: &'a str) -> (u8, String, i64, &'a str) {
+fn audience_params<'a>(audience: &Audience, key: &'a str) -> (u8, String, i64, &'a str) {
     (audience.level().number(), audience.scope(), audience.since(), key)
 }
 
 fn remove(db: &Connection, audience: &Audience, key: &str) -> rusqlite::Result<usize> {
     db.execute(
         &format!("DELETE FROM entries WHERE {OF_AUDIENCE} AND key = ?4"),
-        place(audience, key),
+        audience_params(audience, key),
     )
 }
 

@@ -5,9 +5,9 @@
 
 use std::path::Path;
 
-use super::readers::Reader;
-use super::sight::{NotReadOnly, ReadSet, Recursion};
-use super::word::{Form, Word};
+use super::readers::ReadOnlyProgram;
+use super::sight::{Concern, ReadSet, Recursion};
+use super::word::{Expansion, Word};
 use crate::tools::fence::PathPolicy;
 
 /// Programs that show or pack the files that they are given.
@@ -54,12 +54,12 @@ const COPIERS: &[&str] = &["cp", "install", "mv", "rsync"];
 /// Whether the path rules are applied to this program's arguments.
 pub fn takes_paths(program: &str) -> bool {
     [READERS, FILTERS, WRITERS, COPIERS].iter().any(|list| list.contains(&program))
-        || Reader::of(program).is_some()
+        || ReadOnlyProgram::of(program).is_some()
         || matches!(program, "dd" | "find" | "git" | "stat")
 }
 
 /// The concerns that the path rules and likely secrets raise about a command that starts in `cwd`.
-pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly> {
+pub fn concerns(words: &[Word], cwd: &Path, policy: &PathPolicy) -> Vec<Concern> {
     let (program, args) = match words {
         [git, verb, args @ ..] if git.text == "git" => match verb.text.as_str() {
             "grep" => ("awk", args),
@@ -71,25 +71,29 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
         }
         _ => return Vec::new(),
     };
-    let mut sight = ReadSet::new(fence, cwd);
+    let mut read_set = ReadSet::new(policy, cwd);
     let mut paths = Vec::new();
     for word in args.iter().filter(|word| !word.text.starts_with('-')) {
-        let matches = if word.form == Form::Glob { sight.expand(&word.text) } else { Vec::new() };
+        let matches = if word.expansion == Expansion::Glob {
+            read_set.expand(&word.text)
+        } else {
+            Vec::new()
+        };
         if matches.is_empty() { paths.push(word.text.clone()) } else { paths.extend(matches) }
     }
     let has_option = |wanted: &str| args.iter().any(|word| word.text == wanted);
     match program {
         "cd" | "stat" => {
             for path in &paths {
-                sight.name(path);
+                read_set.check_name(path);
             }
         }
         "dd" => {
             for operand in &paths {
                 if let Some(input) = operand.strip_prefix("if=") {
-                    sight.content(input, None);
+                    read_set.check_read(input, None);
                 } else if let Some(output) = operand.strip_prefix("of=") {
-                    sight.write(output);
+                    read_set.check_write(output);
                 }
             }
         }
@@ -102,21 +106,23 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
                     option => option.strip_prefix("--file=").or(option.strip_prefix("-f")),
                 };
                 if let Some(file) = patterns {
-                    sight.content(file, None);
+                    read_set.check_read(file, None);
                 }
             }
         }
-        _ if READERS.contains(&program) => paths.iter().for_each(|path| sight.content(path, None)),
-        _ if WRITERS.contains(&program) => paths.iter().for_each(|path| sight.write(path)),
+        _ if READERS.contains(&program) => {
+            paths.iter().for_each(|path| read_set.check_read(path, None))
+        }
+        _ if WRITERS.contains(&program) => paths.iter().for_each(|path| read_set.check_write(path)),
         _ if FILTERS.contains(&program) => {
             let has_script = paths.first().is_some_and(|first| !cwd.join(first).is_file());
             // A sed script can write without `-i`, so only `sed -n` counts as a read.
             let in_place = args.iter().any(|word| word.text.starts_with("-i"));
             let writes = program == "sed" && (in_place || !has_option("-n"));
             for path in &paths[usize::from(has_script)..] {
-                sight.content(path, None);
+                read_set.check_read(path, None);
                 if writes {
-                    sight.write(path);
+                    read_set.check_write(path);
                 }
             }
         }
@@ -124,28 +130,28 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
             if has_option("-t") && !paths.is_empty() {
                 paths.rotate_left(1);
             }
-            copy(&mut sight, &paths, program == "mv");
+            copy(&mut read_set, &paths, program == "mv");
         }
         _ => {}
     }
-    sight.doubts
+    read_set.concerns
 }
 
 /// Checks a copy or a move, whose target is the last of `paths`. Each source counts as read,
 /// because its copy would no longer be covered by the rules for its path.
-fn copy(sight: &mut ReadSet<'_>, paths: &[String], removes_sources: bool) {
+fn copy(read_set: &mut ReadSet<'_>, paths: &[String], removes_sources: bool) {
     let Some((target, sources)) = paths.split_last() else { return };
     let everything = Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() };
-    sight.write(target);
+    read_set.check_write(target);
     for source in sources {
-        sight.content(source, Some(&everything));
+        read_set.check_read(source, Some(&everything));
         if removes_sources {
-            sight.write(source);
+            read_set.check_write(source);
         }
         if let Some(name) =
-            Path::new(source).file_name().filter(|_| sight.cwd.join(target).is_dir())
+            Path::new(source).file_name().filter(|_| read_set.cwd.join(target).is_dir())
         {
-            sight.write(&Path::new(target).join(name).to_string_lossy());
+            read_set.check_write(&Path::new(target).join(name).to_string_lossy());
         }
     }
 }

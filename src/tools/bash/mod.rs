@@ -21,10 +21,10 @@ mod wrappers;
 use std::path::PathBuf;
 
 use self::script::{HERE_DOCUMENT, Script};
-use self::sight::{NotReadOnly, ReadSet};
-use self::word::{Form, Word, texts};
+use self::sight::{Concern, ReadSet};
+use self::word::{Expansion, Word, texts};
 use super::ToolContext;
-use super::call::Question;
+use super::call::PermissionQuestion;
 use super::fence::PathPolicy;
 use crate::paths::normalize;
 use crate::permissions::Tool;
@@ -52,9 +52,9 @@ const FOLDER_LIMIT: usize = 16;
 
 /// The decision about a command line that is not refused.
 pub(super) struct Judgement {
-    pub question: Option<Question>,
+    pub question: Option<PermissionQuestion>,
     /// Whether the line is known to be read-only.
-    pub is_plain: bool,
+    pub is_read_only: bool,
     /// The privilege that the line runs with, once the operator has agreed to any question.
     pub privilege: Privilege,
     /// The files that the sandbox must hide from the line.
@@ -64,8 +64,8 @@ pub(super) struct Judgement {
 /// Checks a command line against the rules. The error tells the model why it is refused.
 pub(super) fn judge(
     line: &str,
-    scope: &ToolContext,
-    fence: &PathPolicy,
+    context: &ToolContext,
+    policy: &PathPolicy,
 ) -> Result<Judgement, String> {
     if line.trim().is_empty() || line.len() > LINE_LIMIT || line.contains('\0') {
         return Err(format!(
@@ -76,10 +76,10 @@ pub(super) fn judge(
     if script.commands.len() > COMMAND_LIMIT {
         return Err(format!("One call may have {COMMAND_LIMIT} commands at most. Split it up."));
     }
-    let (mut doubts, folders) = follow(&script, fence);
-    let restricted = restrictions::doubts(line, &script, &folders, fence);
-    doubts.splice(0..0, restricted.into_iter().map(|doubt| (None, doubt)));
-    if let Some(only) = fence.grant.only(Tool::Bash) {
+    let (mut concerns, folders) = check_commands(&script, policy);
+    let restricted = restrictions::concerns(line, &script, &folders, policy);
+    concerns.splice(0..0, restricted.into_iter().map(|concern| (None, concern)));
+    if let Some(only) = policy.grant.only(Tool::Bash) {
         let admitted = |words: &Vec<Word>| {
             prefixes::is_covered(words, |words| only.admits(|rule| rule.covers_command(words)))
         };
@@ -89,10 +89,10 @@ pub(super) fn judge(
     }
 
     // Allow rules and the check command don't apply to a read-only agent.
-    let is_free = !scope.limit.read_only;
+    let may_write = !context.limit.read_only;
     let rules: Vec<_> =
-        fence.allow.iter().filter(|rule| is_free && rule.is_for(Tool::Bash)).collect();
-    let check = scope.check.as_deref().map(str::trim).filter(|_| is_free);
+        policy.allow.iter().filter(|rule| may_write && rule.is_for(Tool::Bash)).collect();
+    let check = context.check.as_deref().map(str::trim).filter(|_| may_write);
     let check_script = Script::parse(check.unwrap_or_default());
     let has_rule = |words: &[Word]| {
         prefixes::is_covered(words, |words| rules.iter().any(|rule| rule.covers_command(words)))
@@ -108,30 +108,31 @@ pub(super) fn judge(
     let mut with_text = script.with_here_document.iter().map(|at| script.commands.get(*at));
     let lacks_rule = with_text.any(|words| !words.is_some_and(|words| has_rule(words)));
     let obstacle = script.obstacle.or(lacks_rule.then_some(HERE_DOCUMENT));
-    let is_unclear = |(_, doubt): &Raised<'_>| matches!(doubt, NotReadOnly::Unclear(_));
-    let is_plain = obstacle.is_none() && !doubts.iter().any(is_unclear);
+    let is_unclear = |(_, concern): &CommandConcern<'_>| matches!(concern, Concern::Unclear(_));
+    let is_read_only = obstacle.is_none() && !concerns.iter().any(is_unclear);
     // `suggested` holds the rules that "always" would add. It becomes `None` as soon as there is a
     // reason to ask that no rule could settle.
     let mut reasons: Vec<_> = obstacle.map(str::to_owned).into_iter().collect();
     let mut suggested = reasons.is_empty().then(Vec::new);
-    let must_ask = doubts.iter().any(|(_, doubt)| matches!(doubt, NotReadOnly::Asked(_)));
-    let shows_secret = doubts.iter().any(|(_, doubt)| matches!(doubt, NotReadOnly::Secret { .. }));
+    let must_ask = concerns.iter().any(|(_, concern)| matches!(concern, Concern::Asked(_)));
+    let shows_secret =
+        concerns.iter().any(|(_, concern)| matches!(concern, Concern::Secret { .. }));
     let mut hidden = Vec::new();
-    for (words, doubt) in doubts {
-        let (reason, rule) = match doubt {
-            NotReadOnly::Denied(refusal) => return Err(refusal),
-            NotReadOnly::MustNotSee(path) => {
+    for (words, concern) in concerns {
+        let (reason, rule) = match concern {
+            Concern::Denied(refusal) => return Err(refusal),
+            Concern::MustHide(path) => {
                 hidden.push(path);
                 continue;
             }
-            NotReadOnly::Asked(reason) => {
+            Concern::Asked(reason) => {
                 reasons.retain(|known| *known != reason);
                 reasons.insert(0, reason.clone());
                 (reason, None)
             }
-            NotReadOnly::Secret { reason, rule } => (reason, Some(rule)),
-            NotReadOnly::Unclear(_) if words.is_some_and(is_covered) => continue,
-            NotReadOnly::Unclear(reason) => (reason, words.and_then(suggest::rule)),
+            Concern::Secret { reason, rule } => (reason, Some(rule)),
+            Concern::Unclear(_) if words.is_some_and(is_covered) => continue,
+            Concern::Unclear(reason) => (reason, words.and_then(suggest::rule)),
         };
         match (&mut suggested, rule) {
             (Some(rules), Some(rule)) => push_new(rules, rule),
@@ -142,62 +143,71 @@ pub(super) fn judge(
     let whole = Some(line.trim());
     let is_allowed_whole =
         check == whole || rules.iter().any(|rule| rule.is_blanket() || rule.line() == whole);
-    let unasked =
-        |privilege| Ok(Judgement { question: None, is_plain, privilege, hidden: hidden.clone() });
-    if (is_allowed_whole && !must_ask) || (reasons.is_empty() && !is_plain) {
-        return unasked(Privilege::Granted);
+    let without_asking = |privilege| {
+        Ok(Judgement { question: None, is_read_only, privilege, hidden: hidden.clone() })
+    };
+    if (is_allowed_whole && !must_ask) || (reasons.is_empty() && !is_read_only) {
+        return without_asking(Privilege::Granted);
     }
     if reasons.is_empty() {
-        return unasked(Privilege::Minimal);
+        return without_asking(Privilege::Minimal);
     }
 
-    let wants_more = is_free && line.trim_start().starts_with(ASK_OPERATOR);
-    if fence.is_isolated && !must_ask && !shows_secret {
-        match secret_names::first(line, &script, &folders, fence) {
+    let wants_more = may_write && line.trim_start().starts_with(ASK_OPERATOR);
+    if policy.is_isolated && !must_ask && !shows_secret {
+        match secret_names::reason_to_ask(line, &script, &folders, policy) {
             Some(reason) => reasons.insert(0, reason),
             None if wants_more => reasons = vec![WANTS_MORE.to_owned()],
-            None => return unasked(Privilege::Minimal),
+            None => return without_asking(Privilege::Minimal),
         }
     }
     reasons.truncate(3);
     let reason = reasons.join("; ");
-    if !is_free && !is_plain && !fence.is_isolated {
+    if !may_write && !is_read_only && !policy.is_isolated {
         return Err(format!("{READ_ONLY} This is not one: {reason}."));
     }
     Ok(Judgement {
-        question: Some(Question { reason, rules: suggested.unwrap_or_default() }),
-        is_plain,
+        question: Some(PermissionQuestion { reason, rules: suggested.unwrap_or_default() }),
+        is_read_only,
         // A read-only agent's command must have no lasting effect, whoever allows it.
-        privilege: if is_free || is_plain { Privilege::Granted } else { Privilege::Minimal },
+        privilege: if may_write || is_read_only { Privilege::Granted } else { Privilege::Minimal },
         hidden,
     })
 }
 
 /// A concern, with the command that raised it if an allow rule for that command could settle it.
-type Raised<'a> = (Option<&'a [Word]>, NotReadOnly);
+type CommandConcern<'a> = (Option<&'a [Word]>, Concern);
 
 /// Collects the concerns about each command of a script, and the folders that the commands may run
 /// in. A `cd` may fail or be skipped, so the commands after it are checked from every folder that
 /// the shell could be in.
-fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<PathBuf>) {
-    let mut folders = vec![fence.cwd.clone()];
-    let mut doubts = Vec::new();
-    let mut is_lost = false;
-    let doubt = |words: &[Word], folders: &[PathBuf], is_lost: bool| -> Vec<NotReadOnly> {
-        let mut doubts: Vec<_> =
-            folders.iter().flat_map(|cwd| plain::doubts(words, cwd, fence)).collect();
-        if is_lost && !doubts.iter().any(|doubt| matches!(doubt, NotReadOnly::Unclear(_))) {
-            doubts.push(NotReadOnly::Unclear("it is unclear where `cd` leads".into()));
-        }
-        doubts
-    };
+fn check_commands<'a>(
+    script: &'a Script,
+    policy: &PathPolicy,
+) -> (Vec<CommandConcern<'a>>, Vec<PathBuf>) {
+    let mut folders = vec![policy.cwd.clone()];
+    let mut concerns = Vec::new();
+    let mut is_cwd_unknown = false;
+    let concerns_about =
+        |words: &[Word], folders: &[PathBuf], is_cwd_unknown: bool| -> Vec<Concern> {
+            let mut concerns: Vec<_> =
+                folders.iter().flat_map(|cwd| plain::concerns(words, cwd, policy)).collect();
+            if is_cwd_unknown
+                && !concerns.iter().any(|concern| matches!(concern, Concern::Unclear(_)))
+            {
+                concerns.push(Concern::Unclear("it is unclear where `cd` leads".into()));
+            }
+            concerns
+        };
     for (position, words) in script.commands.iter().enumerate() {
-        doubts.extend(
-            doubt(words, &folders, is_lost).into_iter().map(|doubt| (Some(&words[..]), doubt)),
+        concerns.extend(
+            concerns_about(words, &folders, is_cwd_unknown)
+                .into_iter()
+                .map(|concern| (Some(&words[..]), concern)),
         );
         let targets: Option<Vec<_>> = match texts(words)[..] {
-            ["cd", folder] if words[1].form == Form::Literal => {
-                folders.iter().map(|cwd| ReadSet::new(fence, cwd).enter(folder)).collect()
+            ["cd", folder] if words[1].expansion == Expansion::Literal => {
+                folders.iter().map(|cwd| ReadSet::new(policy, cwd).enter(folder)).collect()
             }
             ["cd" | "pushd" | "popd", ..] => None,
             _ if prefixes::is_covered(words, |words| matches!(words, ["cd" | "pushd", ..])) => None,
@@ -205,7 +215,7 @@ fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<P
         };
         match targets.filter(|_| folders.len() < FOLDER_LIMIT) {
             None => {
-                is_lost = true;
+                is_cwd_unknown = true;
                 // The deny and ask rules are still applied to later commands, from the likely
                 // folder.
                 let last = &words[words.len() - 1];
@@ -220,7 +230,7 @@ fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<P
             // A leading `cd` that must succeed leaves only its target. Looking up `.` in a folder
             // needs the same permission as entering it.
             Some(targets)
-                if position == 0 && script.first_leads && targets[0].join(".").is_dir() =>
+                if position == 0 && script.first_runs_alone && targets[0].join(".").is_dir() =>
             {
                 folders = targets;
             }
@@ -233,9 +243,13 @@ fn follow<'a>(script: &'a Script, fence: &PathPolicy) -> (Vec<Raised<'a>>, Vec<P
     }
     for input in &script.inputs {
         let reading = [Word::new("cat"), Word::new("--"), input.clone()];
-        doubts.extend(doubt(&reading, &folders, is_lost).into_iter().map(|doubt| (None, doubt)));
+        concerns.extend(
+            concerns_about(&reading, &folders, is_cwd_unknown)
+                .into_iter()
+                .map(|concern| (None, concern)),
+        );
     }
-    (doubts, folders)
+    (concerns, folders)
 }
 
 /// Adds `item` unless the list has it already.

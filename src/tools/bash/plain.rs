@@ -3,38 +3,40 @@
 
 use std::path::Path;
 
-use super::readers::{Arguments, Operands, Reader};
-use super::sight::{NotReadOnly, ReadSet, Recursion};
-use super::word::{Form, Word, texts};
+use super::readers::{Arguments, Operands, ReadOnlyProgram};
+use super::sight::{Concern, ReadSet, Recursion};
+use super::word::{Expansion, Word, texts};
 use crate::tools::fence::PathPolicy;
 
 /// The concerns about a command that starts in `cwd`. There are none if it is read-only.
-pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly> {
+pub fn concerns(words: &[Word], cwd: &Path, policy: &PathPolicy) -> Vec<Concern> {
     let Some((program, args)) = words.split_first() else { return Vec::new() };
-    let mut sight = ReadSet::new(fence, cwd);
-    let mut expanded = ReadSet::new(fence, cwd);
+    let mut read_set = ReadSet::new(policy, cwd);
+    let mut expanded = ReadSet::new(policy, cwd);
     let mut fixed = args.len();
     let mut matches = Vec::new();
     for (position, word) in args.iter().enumerate() {
-        match word.form {
-            Form::Literal => {}
-            Form::Glob => matches.extend(expanded.expand(&word.text)),
-            Form::Home | Form::Unknown => {
-                expanded.unclear(format!("`{}` may lead outside", word.text))
+        match word.expansion {
+            Expansion::Literal => {}
+            Expansion::Glob => matches.extend(expanded.expand(&word.text)),
+            Expansion::Home | Expansion::Unknown => {
+                expanded.add_unclear(format!("`{}` may lead outside", word.text))
             }
         }
         if !matches.is_empty() {
             fixed = fixed.min(position);
         }
     }
-    if let Some((operands, sweep)) = command(&mut sight, &program.text, &texts(args), fixed) {
-        sight.doubts.append(&mut expanded.doubts);
+    if let Some((operands, recursion)) =
+        check_command(&mut read_set, &program.text, &texts(args), fixed)
+    {
+        read_set.concerns.append(&mut expanded.concerns);
         // A pattern may become several words, so wherever it stands it may name files to read.
         for path in matches {
-            look(&mut sight, &path, operands, sweep.as_ref());
+            check_operand(&mut read_set, &path, operands, recursion.as_ref());
         }
     }
-    sight.doubts
+    read_set.concerns
 }
 
 /// Checks a command's arguments as they are written. For a read-only program, returns how it treats
@@ -42,134 +44,157 @@ pub fn doubts(words: &[Word], cwd: &Path, fence: &PathPolicy) -> Vec<NotReadOnly
 ///
 /// Only the first `fixed` arguments are sure to keep their positions once the shell has expanded
 /// patterns.
-fn command<'a>(
-    sight: &mut ReadSet<'_>,
+fn check_command<'a>(
+    read_set: &mut ReadSet<'_>,
     program: &str,
     args: &[&'a str],
     fixed: usize,
 ) -> Option<(Operands, Option<Recursion<'a>>)> {
     let has_pattern = fixed < args.len();
-    let (operands, mut sorted) = match (program, args) {
+    let (operands, mut arguments) = match (program, args) {
         ("echo", _) | ("sleep", [_]) => return Some((Operands::Text, None)),
-        ("cd", [folder]) if !has_pattern && sight.enter(folder).is_some() => return None,
+        ("cd", [folder]) if !has_pattern && read_set.enter(folder).is_some() => return None,
         ("cd", _) => {
-            sight.unclear("`cd` may lead outside".into());
+            read_set.add_unclear("`cd` may lead outside".into());
             return None;
         }
         ("find", _) => (Operands::Names, Arguments::of_find(args)),
-        ("git", _) => git(sight, args)?,
+        ("git", _) => check_git(read_set, args)?,
         _ => {
-            let Some(reader) = Reader::of(program) else {
-                sight.unclear(format!("no rule allows `{program}`"));
+            let Some(known_program) = ReadOnlyProgram::of(program) else {
+                read_set.add_unclear(format!("no rule allows `{program}`"));
                 return None;
             };
-            (reader.operands, reader.sort_out(args))
+            (known_program.operands, known_program.parse_arguments(args))
         }
     };
-    if let Some(option) = sorted.unknown {
-        sight.unclear(format!("`{program}` with `{option}` is not known to be read-only"));
+    if let Some(option) = arguments.unknown {
+        read_set.add_unclear(format!("`{program}` with `{option}` is not known to be read-only"));
     }
-    let takes_pattern = operands == Operands::Searched && !sorted.has(&["e", "regexp", "files"]);
-    let is_in_place = Reader::of(program)
-        .is_some_and(|reader| !reader.sort_out(&args[..fixed]).operands.is_empty());
-    let pattern = (takes_pattern && !sorted.operands.is_empty()).then(|| sorted.operands.remove(0));
+    let takes_pattern = operands == Operands::Searched && !arguments.has(&["e", "regexp", "files"]);
+    let is_in_place = ReadOnlyProgram::of(program).is_some_and(|known_program| {
+        !known_program.parse_arguments(&args[..fixed]).operands.is_empty()
+    });
+    let pattern =
+        (takes_pattern && !arguments.operands.is_empty()).then(|| arguments.operands.remove(0));
     if pattern.is_some() && !is_in_place {
-        sight.unclear("the shell may expand its pattern; quote it".into());
+        read_set.add_unclear("the shell may expand its pattern; quote it".into());
     }
-    let mut sweep = None;
+    let mut recursion = None;
     match program {
         "sed" if !pattern.is_some_and(prints_lines) => {
-            sight.unclear("`sed` is known to be read-only just as `sed -n '1,20p'`".into());
+            read_set.add_unclear("`sed` is known to be read-only just as `sed -n '1,20p'`".into());
         }
-        "uniq" if has_pattern || sorted.operands.len() > 1 => {
-            sight.unclear("`uniq` writes to its second file".into());
+        "uniq" if has_pattern || arguments.operands.len() > 1 => {
+            read_set.add_unclear("`uniq` writes to its second file".into());
         }
-        "diff" => sweep = Some(Recursion::Unknown),
-        "rg" if !sorted.has(&["files"]) => {
-            let heeds_ignores = !sorted.has(&["u", "no-ignore"]);
-            let globs = sorted.values("g").into_iter().chain(sorted.values("glob")).collect();
-            let narrowed = !sorted.has(&["iglob"]) && sorted.unknown.is_none();
-            sweep = Some(if heeds_ignores && narrowed && !has_pattern {
-                Recursion::Ripgrep { hidden: sorted.has(&["hidden", "t", "type"]), globs }
+        "diff" => recursion = Some(Recursion::Unknown),
+        "rg" if !arguments.has(&["files"]) => {
+            let heeds_ignores = !arguments.has(&["u", "no-ignore"]);
+            let globs = arguments.values("g").into_iter().chain(arguments.values("glob")).collect();
+            let narrowed = !arguments.has(&["iglob"]) && arguments.unknown.is_none();
+            recursion = Some(if heeds_ignores && narrowed && !has_pattern {
+                Recursion::Ripgrep { hidden: arguments.has(&["hidden", "t", "type"]), globs }
             } else {
                 Recursion::Grep { include: Vec::new(), exclude_dirs: Vec::new() }
             });
         }
         "grep" | "egrep" | "fgrep"
-            if sorted.has(&["r", "recursive"]) || sorted.unknown.is_some() =>
+            if arguments.has(&["r", "recursive"]) || arguments.unknown.is_some() =>
         {
             // After an `--exclude`, files that match neither list are searched.
             let include =
-                if sorted.has(&["exclude"]) { Vec::new() } else { sorted.values("include") };
-            sweep = Some(Recursion::Grep { include, exclude_dirs: sorted.values("exclude-dir") });
+                if arguments.has(&["exclude"]) { Vec::new() } else { arguments.values("include") };
+            recursion =
+                Some(Recursion::Grep { include, exclude_dirs: arguments.values("exclude-dir") });
         }
         _ if operands == Operands::Files && program != "git" => {
-            sorted.operands.append(&mut sorted.late)
+            arguments.operands.append(&mut arguments.late_values)
         }
         _ => {}
     }
-    if sorted.operands.is_empty() && sweep.is_some() {
-        sorted.operands.push(".");
+    if arguments.operands.is_empty() && recursion.is_some() {
+        arguments.operands.push(".");
     }
     if operands != Operands::Text {
-        for path in sorted.operands {
-            look(sight, path, operands, sweep.as_ref());
+        for path in arguments.operands {
+            check_operand(read_set, path, operands, recursion.as_ref());
             // git's `HEAD:.env` and `:(top).env` name a file too.
             if let Some((_, path)) = path.rsplit_once([':', ')']).filter(|_| program == "git") {
-                look(sight, path, operands, None);
-                look(sight, &sight.fence.workspace.join(path).to_string_lossy(), operands, None);
+                check_operand(read_set, path, operands, None);
+                check_operand(
+                    read_set,
+                    &read_set.policy.workspace.join(path).to_string_lossy(),
+                    operands,
+                    None,
+                );
             }
         }
     }
-    Some((operands, sweep))
+    Some((operands, recursion))
 }
 
 /// Records that the command uses `path` in the way that `operands` says.
-fn look(sight: &mut ReadSet<'_>, path: &str, operands: Operands, sweep: Option<&Recursion<'_>>) {
+fn check_operand(
+    read_set: &mut ReadSet<'_>,
+    path: &str,
+    operands: Operands,
+    recursion: Option<&Recursion<'_>>,
+) {
     match operands {
         Operands::Text | Operands::Names => {
-            sight.name(path);
+            read_set.check_name(path);
         }
-        Operands::Files | Operands::Searched => sight.content(path, sweep),
+        Operands::Files | Operands::Searched => read_set.check_read(path, recursion),
     }
 }
 
 /// Checks a git command. For a read-only subcommand, returns how it treats its operands, and its
 /// parsed arguments.
-fn git<'a>(sight: &mut ReadSet<'_>, args: &[&'a str]) -> Option<(Operands, Arguments<'a>)> {
+fn check_git<'a>(
+    read_set: &mut ReadSet<'_>,
+    args: &[&'a str],
+) -> Option<(Operands, Arguments<'a>)> {
     let args = args.strip_prefix(&["--no-pager"]).unwrap_or(args);
     let subcommand = args.first().copied().unwrap_or_default();
-    let Some(reader) = Reader::of_git(subcommand) else {
-        sight.unclear(format!("no rule allows `git {subcommand}`"));
+    let Some(known_program) = ReadOnlyProgram::of_git(subcommand) else {
+        read_set.add_unclear(format!("no rule allows `git {subcommand}`"));
         return None;
     };
-    let sorted = reader.sort_out(&args[1..]);
-    if reader.operands == Operands::Text && !sorted.operands.is_empty() {
-        sight.unclear(format!("`git {subcommand}` with a name changes the repository"));
+    let arguments = known_program.parse_arguments(&args[1..]);
+    if known_program.operands == Operands::Text && !arguments.operands.is_empty() {
+        read_set.add_unclear(format!("`git {subcommand}` with a name changes the repository"));
     }
-    let is_summary =
-        sorted.has(&["name-only", "name-status", "numstat", "shortstat", "stat", "s", "no-patch"]);
-    let is_patch = sorted.has(&["p", "u", "U", "patch", "unified", "word-diff", "check"]);
+    let is_summary = arguments.has(&[
+        "name-only",
+        "name-status",
+        "numstat",
+        "shortstat",
+        "stat",
+        "s",
+        "no-patch",
+    ]);
+    let is_patch = arguments.has(&["p", "u", "U", "patch", "unified", "word-diff", "check"]);
     if is_patch || (matches!(subcommand, "diff" | "show") && !is_summary) {
         let is_pathspec =
             |operand: &&str| operand.starts_with(':') || operand.contains(['*', '?', '[']);
-        let is_path = |operand: &&str| sight.cwd.join(operand).exists() || operand.contains(':');
-        let mut paths: Vec<_> = sorted.operands.iter().copied().filter(is_path).collect();
+        let is_path = |operand: &&str| read_set.cwd.join(operand).exists() || operand.contains(':');
+        let mut paths: Vec<_> = arguments.operands.iter().copied().filter(is_path).collect();
         // `git show a:file b` shows all of `b`.
         let is_mixed =
-            paths.len() < sorted.operands.len() && paths.iter().any(|path| path.contains(':'));
-        let everything = sight.fence.workspace.to_string_lossy();
-        if paths.is_empty() || is_mixed || sorted.operands.iter().any(is_pathspec) {
+            paths.len() < arguments.operands.len() && paths.iter().any(|path| path.contains(':'));
+        let everything = read_set.policy.workspace.to_string_lossy();
+        if paths.is_empty() || is_mixed || arguments.operands.iter().any(is_pathspec) {
             paths = vec![&everything];
         }
         for path in paths {
-            sight.changes(path);
+            read_set.check_diff(path);
         }
     }
-    if !is_plain_checkout(sight.cwd, &sight.fence.workspace) {
-        sight.unclear("git would not be working on the workspace's repository".into());
+    if !is_plain_checkout(read_set.cwd, &read_set.policy.workspace) {
+        read_set.add_unclear("git would not be working on the workspace's repository".into());
     }
-    Some((reader.operands, sorted))
+    Some((known_program.operands, arguments))
 }
 
 /// Whether git, started in `cwd`, would work on a repository with a real `.git`.

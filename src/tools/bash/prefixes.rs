@@ -3,7 +3,7 @@
 //! Unlike `wrappers`, which serves the deny rules, this accepts only what is known to be harmless.
 
 use super::files;
-use super::word::{Form, Word};
+use super::word::{Expansion, Word};
 
 /// Variables that can't make a program load or run other code.
 const HARMLESS_VARIABLES: &[&str] = &[
@@ -51,7 +51,7 @@ const LOCALE_VARIABLES: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE"];
 pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
     let assignments = words.iter().take_while(|word| is_harmless_assignment(word)).count();
     let all = super::word::texts(words);
-    let literal = words.iter().take_while(|word| word.form == Form::Literal).count();
+    let literal = words.iter().take_while(|word| word.expansion == Expansion::Literal).count();
     let mut start = assignments;
     if (0..=assignments).any(|start| start < all.len() && covers(&all[start..])) {
         return true;
@@ -82,7 +82,7 @@ pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
 fn is_harmless_assignment(word: &Word) -> bool {
     let Some((name, value)) = word.text.split_once('=') else { return false };
     let is_plain_locale = matches!(value, "C" | "POSIX") || value.ends_with(".UTF-8");
-    word.form == Form::Literal
+    word.expansion == Expansion::Literal
         && (HARMLESS_VARIABLES.contains(&name)
             || (LOCALE_VARIABLES.contains(&name) && is_plain_locale))
 }

@@ -17,7 +17,7 @@ pub enum Operands {
 }
 
 /// A program that only reads, as long as it has none but the listed options.
-pub struct Reader {
+pub struct ReadOnlyProgram {
     pub operands: Operands,
     /// The short options, in getopt's notation. A letter with `:` takes a value, which is never a
     /// path.
@@ -33,7 +33,7 @@ pub struct Arguments<'a> {
     pub options: Vec<(&'a str, &'a str)>,
     pub operands: Vec<&'a str>,
     /// The values of options that follow an operand. The programs of macOS treat them as operands.
-    pub late: Vec<&'a str>,
+    pub late_values: Vec<&'a str>,
     /// The first option that is not known to be harmless.
     pub unknown: Option<&'a str>,
 }
@@ -212,7 +212,7 @@ const FIND_VALUED: &[&str] = &[
     "-wholename",
 ];
 
-impl Reader {
+impl ReadOnlyProgram {
     pub fn of(program: &str) -> Option<Self> {
         use Operands::{Files, Names, Searched, Text};
         let (operands, short, long): (_, _, &[&str]) = match program {
@@ -271,12 +271,12 @@ impl Reader {
         Some(Self { operands, short, long })
     }
 
-    pub fn sort_out<'a>(&self, args: &[&'a str]) -> Arguments<'a> {
-        let mut sorted = Arguments::default();
+    pub fn parse_arguments<'a>(&self, args: &[&'a str]) -> Arguments<'a> {
+        let mut arguments = Arguments::default();
         let mut args = args.iter().copied();
         while let Some(arg) = args.next() {
             if arg == "--" {
-                sorted.operands.extend(args);
+                arguments.operands.extend(args);
                 break;
             }
             let mut awaits_value = None;
@@ -284,39 +284,39 @@ impl Reader {
                 let (name, value) = long.split_once('=').unwrap_or((long, ""));
                 let is_valued = self.long.contains(&format!("{name}=").as_str());
                 if !is_valued && !self.long.contains(&name) {
-                    sorted.unknown.get_or_insert(arg);
+                    arguments.unknown.get_or_insert(arg);
                 } else if is_valued && name == long {
                     awaits_value = Some(name);
                 } else {
-                    sorted.options.push((name, value));
+                    arguments.options.push((name, value));
                 }
             } else if let Some(cluster) = arg.strip_prefix('-').filter(|rest| !rest.is_empty()) {
                 for (at, letter) in cluster.match_indices(|c: char| !c.is_ascii_digit()) {
                     let value = &cluster[at + letter.len()..];
                     if letter == ":" || !self.short.contains(letter) {
-                        sorted.unknown.get_or_insert(arg);
+                        arguments.unknown.get_or_insert(arg);
                     } else if !self.short.contains(&format!("{letter}:")) {
-                        sorted.options.push((letter, ""));
+                        arguments.options.push((letter, ""));
                         continue;
                     } else if value.is_empty() {
                         awaits_value = Some(letter);
                     } else {
-                        sorted.options.push((letter, value));
+                        arguments.options.push((letter, value));
                     }
                     break;
                 }
             } else {
-                sorted.operands.push(arg);
+                arguments.operands.push(arg);
             }
             if let Some(name) = awaits_value {
                 let value = args.next().unwrap_or_default();
-                if !sorted.operands.is_empty() {
-                    sorted.late.push(value);
+                if !arguments.operands.is_empty() {
+                    arguments.late_values.push(value);
                 }
-                sorted.options.push((name, value));
+                arguments.options.push((name, value));
             }
         }
-        sorted
+        arguments
     }
 }
 
@@ -324,16 +324,16 @@ impl<'a> Arguments<'a> {
     /// Parses the arguments of `find`, which has a syntax of its own: paths, then an expression.
     pub fn of_find(args: &[&'a str]) -> Self {
         let paths = args.iter().take_while(|arg| !arg.starts_with('-') && !FIND_BARE.contains(arg));
-        let mut sorted = Self { operands: paths.copied().collect(), ..Self::default() };
-        let mut expression = args[sorted.operands.len()..].iter();
+        let mut arguments = Self { operands: paths.copied().collect(), ..Self::default() };
+        let mut expression = args[arguments.operands.len()..].iter();
         while let Some(word) = expression.next() {
             if FIND_VALUED.contains(word) {
                 expression.next();
             } else if !FIND_BARE.contains(word) {
-                sorted.unknown.get_or_insert(word);
+                arguments.unknown.get_or_insert(word);
             }
         }
-        sorted
+        arguments
     }
 
     /// Whether any of these options is given.

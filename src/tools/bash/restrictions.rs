@@ -4,21 +4,21 @@
 use std::path::PathBuf;
 
 use super::script::Script;
-use super::sight::{NotReadOnly, ReadSet};
+use super::sight::{Concern, ReadSet};
 use super::word::{Word, texts};
 use super::{files, plain, wrappers};
 use crate::permissions::{Rule, Tool, wildcard};
-use crate::tools::call::Question;
+use crate::tools::call::PermissionQuestion;
 use crate::tools::fence::PathPolicy;
 
 /// The concerns that no allow rule for a command can settle. The commands may start in any of
 /// `folders`.
-pub fn doubts(
+pub fn concerns(
     line: &str,
     script: &Script,
     folders: &[PathBuf],
-    fence: &PathPolicy,
-) -> Vec<NotReadOnly> {
+    policy: &PathPolicy,
+) -> Vec<Concern> {
     let reachable = wrappers::reachable(script);
     let is_hidden = |words: &&Vec<Word>| !script.commands.contains(words);
     let covers = |rule: &&Rule| {
@@ -33,26 +33,28 @@ pub fn doubts(
                 || rule.line().is_some_and(is_whole_line)
                 || commands.any(|words| rule.covers_command(&texts(words))))
     };
-    if let Some(rule) = fence.deny.iter().find(covers) {
-        return vec![NotReadOnly::Denied(rule.refusal("this command"))];
+    if let Some(rule) = policy.deny.iter().find(covers) {
+        return vec![Concern::Denied(rule.refusal("this command"))];
     }
-    let mut doubts = Vec::new();
-    if let Some(rule) = fence.ask.iter().find(covers) {
-        doubts.push(NotReadOnly::Asked(Question::by_rule(rule).reason));
+    let mut concerns = Vec::new();
+    if let Some(rule) = policy.ask.iter().find(covers) {
+        concerns.push(Concern::Asked(PermissionQuestion::by_rule(rule).reason));
     }
     for cwd in folders {
         let hidden = reachable.iter().filter(is_hidden);
-        doubts.extend(hidden.flat_map(|words| plain::doubts(words, cwd, fence)));
-        doubts.extend(reachable.iter().flat_map(|words| files::doubts(words, cwd, fence)));
-        let mut sight = ReadSet::new(fence, cwd);
+        concerns.extend(hidden.flat_map(|words| plain::concerns(words, cwd, policy)));
+        concerns.extend(reachable.iter().flat_map(|words| files::concerns(words, cwd, policy)));
+        let mut read_set = ReadSet::new(policy, cwd);
         for input in script.inputs.iter().flat_map(|word| word.substituted(&script.variables)) {
-            sight.content(&input.text, None);
+            read_set.check_read(&input.text, None);
         }
         for output in &script.outputs {
-            sight.write(&output.substituted(&script.variables).as_ref().unwrap_or(output).text);
+            read_set.check_write(
+                &output.substituted(&script.variables).as_ref().unwrap_or(output).text,
+            );
         }
-        doubts.append(&mut sight.doubts);
+        concerns.append(&mut read_set.concerns);
     }
-    doubts.retain(|doubt| !matches!(doubt, NotReadOnly::Unclear(_)));
-    doubts
+    concerns.retain(|concern| !matches!(concern, Concern::Unclear(_)));
+    concerns
 }

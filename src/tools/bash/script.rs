@@ -6,7 +6,7 @@
 use tree_sitter::{Node, Parser};
 
 use super::here_document;
-use super::word::{Form, Word};
+use super::word::{Expansion, Word};
 
 const UNPARSED: &str = "it can't be parsed for certain";
 pub const HERE_DOCUMENT: &str = "it has a here-document";
@@ -28,7 +28,7 @@ pub struct Script {
     /// The names and values of the variables that the line sets to a known text.
     pub variables: Vec<(String, String)>,
     /// Whether the first command runs in the shell itself, and ends before any other starts.
-    pub first_leads: bool,
+    pub first_runs_alone: bool,
     /// The first reason why `commands` doesn't describe everything that the line does.
     pub obstacle: Option<&'static str>,
     /// The ids of the nodes that are known to be plain text, so that nothing in them is a command.
@@ -53,7 +53,7 @@ impl Script {
         let odd = line.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t'));
         let margins = [&line[..root.start_byte()], &line[root.end_byte()..]];
         if root.has_error() || glued || odd || !margins.into_iter().all(is_blank) {
-            script.obstruct(UNPARSED);
+            script.set_obstacle(UNPARSED);
         }
         // Each node comes with whether it is part of a word, which `Word` has already examined.
         let mut pending = vec![(root, false)];
@@ -73,7 +73,7 @@ impl Script {
     }
 
     /// Records that the line is not fully understood, unless an earlier reason is known.
-    fn obstruct(&mut self, why: &'static str) {
+    fn set_obstacle(&mut self, why: &'static str) {
         self.obstacle.get_or_insert(why);
     }
 
@@ -88,7 +88,7 @@ impl Script {
             | "negated_command"
             | "redirected_statement" => {}
             "compound_statement" if children.first().is_some_and(|open| open.kind() == "{") => {}
-            "&" => self.first_leads = false,
+            "&" => self.first_runs_alone = false,
             "&&" | "||" | "|" | "|&" | ";" | "\n" | "(" | ")" | "{" | "}" | "!" => {}
             "comment"
                 if node.start_byte() == 0
@@ -100,21 +100,22 @@ impl Script {
                     self.input_texts.push(text);
                     self.note_here_document();
                 }
-                _ => self.obstruct(HERE_DOCUMENT),
+                _ => self.set_obstacle(HERE_DOCUMENT),
             },
             "variable_assignment" => {
                 let word = Word::new(&line[node.byte_range()]);
-                let known = word.text.split_once('=').filter(|_| word.form != Form::Unknown);
+                let known =
+                    word.text.split_once('=').filter(|_| word.expansion != Expansion::Unknown);
                 self.variables.extend(known.map(|(name, value)| (name.into(), value.into())));
-                self.obstruct("it sets a variable");
+                self.set_obstacle("it sets a variable");
             }
             "variable_assignments" | "declaration_command" | "unset_command" => {
-                self.obstruct("it sets a variable");
+                self.set_obstacle("it sets a variable");
             }
-            _ => self.obstruct("it is more than a list of simple commands"),
+            _ => self.set_obstacle("it is more than a list of simple commands"),
         }
         if !gaps(children, line).all(is_blank) {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
     }
 
@@ -123,11 +124,11 @@ impl Script {
         // word.
         if gaps(children, line).any(|gap| gap.is_empty() || gap.replace("\\\n", "").contains('\n'))
         {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
         if self.commands.is_empty() {
             let rest = line[node.end_byte()..].trim_start_matches(' ');
-            self.first_leads = is_blank(&line[..node.start_byte()])
+            self.first_runs_alone = is_blank(&line[..node.start_byte()])
                 && ["&&", ";", "\n"].into_iter().any(|separator| rest.starts_with(separator));
         }
         let mut words: Vec<Word> = Vec::new();
@@ -138,13 +139,13 @@ impl Script {
                 Some(text) if follows_option => {
                     self.text_nodes.push(part.id());
                     self.with_here_document.push(self.commands.len());
-                    Word { text: text.into(), form: Form::Literal }
+                    Word { text: text.into(), expansion: Expansion::Literal }
                 }
                 _ => self.word(part, line),
             };
             // In quotes, `A=b` is the name of a program.
             if part.kind() == "command_name" && word.is_assignment() {
-                self.obstruct(UNPARSED);
+                self.set_obstacle(UNPARSED);
             }
             words.push(word);
         }
@@ -152,9 +153,9 @@ impl Script {
         if words
             .iter()
             .find(|word| !word.is_assignment())
-            .is_none_or(|name| name.form == Form::Glob)
+            .is_none_or(|name| name.expansion == Expansion::Glob)
         {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
         if !words.is_empty() {
             self.commands.push(words);
@@ -168,7 +169,7 @@ impl Script {
             self.text_nodes.extend(children.iter().map(Node::id));
             self.note_here_document();
         } else {
-            self.obstruct(HERE_DOCUMENT);
+            self.set_obstacle(HERE_DOCUMENT);
         }
     }
 
@@ -176,17 +177,17 @@ impl Script {
     fn note_here_document(&mut self) {
         match self.commands.len().checked_sub(1) {
             Some(latest) => self.with_here_document.push(latest),
-            None => self.obstruct(HERE_DOCUMENT),
+            None => self.set_obstacle(HERE_DOCUMENT),
         }
     }
 
     fn redirect(&mut self, children: &[Node<'_>], line: &str) {
         if gaps(children, line).any(|gap| gap.contains('\n')) {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
         // `{PATH}>file` stores the number of the new descriptor in that variable.
         if children.first().is_some_and(|first| line[..first.start_byte()].ends_with('}')) {
-            self.obstruct("it sets a variable");
+            self.set_obstacle("it sets a variable");
         }
         let mut parts = children.iter().skip_while(|child| child.kind() == "file_descriptor");
         let operator = parts.next().map_or("", Node::kind);
@@ -194,7 +195,7 @@ impl Script {
         let target = (!words.is_empty() && !operator.ends_with('-')).then(|| words.remove(0));
         // The parser takes arguments that follow a redirect for more of its targets.
         if !words.is_empty() {
-            self.obstruct("it has arguments after a redirect");
+            self.set_obstacle("it has arguments after a redirect");
             if let Some(command) = self.commands.last_mut() {
                 command.append(&mut words);
             }
@@ -204,7 +205,7 @@ impl Script {
             ">&" if matches!(target.text.as_str(), "1" | "2") => {}
             "<" => self.inputs.push(target),
             _ => {
-                self.obstruct("it redirects into a file");
+                self.set_obstacle("it redirects into a file");
                 self.outputs.push(target);
             }
         }
@@ -212,8 +213,8 @@ impl Script {
 
     fn word(&mut self, node: &Node<'_>, line: &str) -> Word {
         let word = Word::new(&line[node.byte_range()]);
-        if word.form == Form::Unknown {
-            self.obstruct(EXPANDS);
+        if word.expansion == Expansion::Unknown {
+            self.set_obstacle(EXPANDS);
         }
         word
     }

@@ -7,15 +7,15 @@ use ignore::overrides::OverrideBuilder;
 
 use crate::paths::normalize;
 use crate::permissions::{Tool, wildcard};
-use crate::tools::call::Question;
+use crate::tools::call::PermissionQuestion;
 use crate::tools::fence::{PathPolicy, ResolvedPath};
-use crate::tools::walk::{Entry, walk};
+use crate::tools::walk::{WalkEntry, walk};
 
 /// How many files are looked at for one pattern or one search before the operator is asked.
 const FILE_LIMIT: usize = 50_000;
 
 /// A reason why a command can't simply be run as a read-only one.
-pub enum NotReadOnly {
+pub enum Concern {
     /// The command is not known to be read-only, for this reason. An allow rule for the command
     /// settles that.
     Unclear(String),
@@ -23,7 +23,7 @@ pub enum NotReadOnly {
     Secret { reason: String, rule: String },
     /// The command searches a folder that holds this secret or denied file, so the sandbox must
     /// hide the file.
-    MustNotSee(PathBuf),
+    MustHide(PathBuf),
     /// An ask rule covers the command, for this reason. No allow rule settles that.
     Asked(String),
     /// A deny rule covers the command. The text is the refusal.
@@ -37,7 +37,7 @@ pub enum Recursion<'a> {
     Unknown,
 }
 
-type Filter<'a> = Box<dyn Fn(&Entry) -> bool + 'a>;
+type Filter<'a> = Box<dyn Fn(&WalkEntry) -> bool + 'a>;
 
 impl Recursion<'_> {
     /// A filter that accepts at least every file that the program would read and every folder that
@@ -65,8 +65,8 @@ impl Recursion<'_> {
                         return verdict.is_whitelist();
                     }
                     let is_hidden = !hidden && entry.name().starts_with('.');
-                    let is_skipped = is_hidden || (heeds_ignores && entry.listed.is_ignore());
-                    entry.listed.is_whitelist() || !is_skipped
+                    let is_skipped = is_hidden || (heeds_ignores && entry.ignore_match.is_ignore());
+                    entry.ignore_match.is_whitelist() || !is_skipped
                 }))
             }
         }
@@ -75,25 +75,25 @@ impl Recursion<'_> {
 
 /// Checks the paths that one command uses, and collects the concerns that they raise.
 pub struct ReadSet<'a> {
-    pub fence: &'a PathPolicy,
+    pub policy: &'a PathPolicy,
     pub cwd: &'a Path,
     /// The first concern of each kind, and every file that must be hidden.
-    pub doubts: Vec<NotReadOnly>,
+    pub concerns: Vec<Concern>,
 }
 
 impl<'a> ReadSet<'a> {
-    pub fn new(fence: &'a PathPolicy, cwd: &'a Path) -> Self {
-        Self { fence, cwd, doubts: Vec::new() }
+    pub fn new(policy: &'a PathPolicy, cwd: &'a Path) -> Self {
+        Self { policy, cwd, concerns: Vec::new() }
     }
 
     /// Records that the command is not known to be read-only.
-    pub fn unclear(&mut self, reason: String) {
-        self.raise(NotReadOnly::Unclear(reason));
+    pub fn add_unclear(&mut self, reason: String) {
+        self.add(Concern::Unclear(reason));
     }
 
-    fn raise(&mut self, doubt: NotReadOnly) {
-        if !self.doubts.iter().any(|known| discriminant(known) == discriminant(&doubt)) {
-            self.doubts.push(doubt);
+    fn add(&mut self, concern: Concern) {
+        if !self.concerns.iter().any(|known| discriminant(known) == discriminant(&concern)) {
+            self.concerns.push(concern);
         }
     }
 
@@ -102,116 +102,120 @@ impl<'a> ReadSet<'a> {
         let target = normalize(&self.cwd.join(folder));
         // If the target doesn't exist, bash resolves `..` again with links followed.
         let is_certain = target.is_dir() || !folder.contains("..");
-        let is_inside = self.fence.locate(&target, ".").is_ok();
+        let is_inside = self.policy.locate(&target, ".").is_ok();
         (is_certain && is_inside && !folder.starts_with(['-', '~']) && !folder.contains('$'))
             .then_some(target)
     }
 
     /// Records that the command learns whether the path exists, or what a folder contains. Returns
     /// the files that the path may lead to.
-    pub fn name(&mut self, path: &str) -> Vec<ResolvedPath> {
-        self.reach(Tool::Read, path)
+    pub fn check_name(&mut self, path: &str) -> Vec<ResolvedPath> {
+        self.check_path(Tool::Read, path)
     }
 
     /// Records that the command creates, changes or removes the file.
-    pub fn write(&mut self, path: &str) {
-        self.reach(Tool::Write, path);
+    pub fn check_write(&mut self, path: &str) {
+        self.check_path(Tool::Write, path);
     }
 
     /// Applies the rules for `tool` to a path, and returns the files that the path may lead to.
-    fn reach(&mut self, tool: Tool, path: &str) -> Vec<ResolvedPath> {
-        let places = match self.fence.locate(self.cwd, path) {
-            Ok(place) if !path.contains("$?") => vec![place],
+    fn check_path(&mut self, tool: Tool, path: &str) -> Vec<ResolvedPath> {
+        let places = match self.policy.locate(self.cwd, path) {
+            Ok(resolved) if !path.contains("$?") => vec![resolved],
             _ if path == "/dev/null" => Vec::new(),
             _ => {
-                self.unclear(format!("`{path}` leads outside the workspace"));
-                self.fence.outside(self.cwd, path)
+                self.add_unclear(format!("`{path}` leads outside the workspace"));
+                self.policy.resolve_outside(self.cwd, path)
             }
         };
-        for place in &places {
-            if let Some(rule) = self.fence.denial(tool, place) {
-                self.raise(NotReadOnly::Denied(rule.refusal(&format!("`{path}`"))));
+        for resolved in &places {
+            if let Some(rule) = self.policy.denial(tool, resolved) {
+                self.add(Concern::Denied(rule.refusal(&format!("`{path}`"))));
             }
-            self.guard_asked(tool, place);
+            self.check_ask_rules(tool, resolved);
         }
         places
     }
 
     /// Records that the command shows the file's content. With a recursion, it also shows the
     /// content of the files in a folder.
-    pub fn content(&mut self, path: &str, sweep: Option<&Recursion<'_>>) {
-        for place in self.name(path) {
+    pub fn check_read(&mut self, path: &str, recursion: Option<&Recursion<'_>>) {
+        for resolved in self.check_name(path) {
             // A folder outside the project isn't walked, because it can be as large as the disk.
-            let is_ours = place.root != Path::new("/")
-                || self.fence.roots.in_workspace(&place.real).is_some();
-            match sweep {
-                Some(sweep) if place.real.is_dir() && is_ours => self.check_folder(&place, sweep),
-                _ => self.guard_secret(&place),
+            let is_ours = resolved.root != Path::new("/")
+                || self.policy.roots.in_workspace(&resolved.real).is_some();
+            match recursion {
+                Some(recursion) if resolved.real.is_dir() && is_ours => {
+                    self.check_folder(&resolved, recursion)
+                }
+                _ => self.check_secret(&resolved),
             }
         }
     }
 
-    fn guard_asked(&mut self, tool: Tool, place: &ResolvedPath) {
-        if let Some(rule) = self.fence.ask_rule(tool, place) {
-            self.raise(NotReadOnly::Asked(Question::by_rule(rule).reason));
+    fn check_ask_rules(&mut self, tool: Tool, resolved: &ResolvedPath) {
+        if let Some(rule) = self.policy.ask_rule(tool, resolved) {
+            self.add(Concern::Asked(PermissionQuestion::by_rule(rule).reason));
         }
     }
 
     /// Records that git shows the changes under `path`, which may include those to a restricted
     /// file.
-    pub fn changes(&mut self, path: &str) {
-        let fence = self.fence;
+    pub fn check_diff(&mut self, path: &str) {
+        let policy = self.policy;
         // In an isolating sandbox, git has no restricted file in its history and treats it as
         // unchanged.
-        let guards_files = !fence.is_isolated
-            && fence.deny.iter().chain(&fence.ask).any(|rule| rule.is_for(Tool::Read));
-        let Some(folder) = fence.locate(self.cwd, path).ok().filter(|_| guards_files) else {
+        let guards_files = !policy.is_isolated
+            && policy.deny.iter().chain(&policy.ask).any(|rule| rule.is_for(Tool::Read));
+        let Some(folder) = policy.locate(self.cwd, path).ok().filter(|_| guards_files) else {
             return;
         };
-        for entry in walk(&folder, |entry| entry.name() != ".git" && !entry.listed.is_ignore()) {
-            let place = fence.within(&folder, &entry.path);
-            self.guard_asked(Tool::Read, &place);
-            if fence.denial(Tool::Read, &place).is_some() {
-                self.unclear(format!("it may show `{}`, which a rule denies", place.shown));
+        for entry in
+            walk(&folder, |entry| entry.name() != ".git" && !entry.ignore_match.is_ignore())
+        {
+            let resolved = policy.resolve_walked(&folder, &entry.path);
+            self.check_ask_rules(Tool::Read, &resolved);
+            if policy.denial(Tool::Read, &resolved).is_some() {
+                self.add_unclear(format!("it may show `{}`, which a rule denies", resolved.shown));
             }
         }
     }
 
-    fn guard_secret(&mut self, place: &ResolvedPath) {
-        if self.fence.is_secret(place) {
-            let reason = format!("it reads `{}`, which may hold secrets", place.shown);
-            self.raise(NotReadOnly::Secret { reason, rule: self.fence.rule_to_read(place) });
+    fn check_secret(&mut self, resolved: &ResolvedPath) {
+        if self.policy.is_secret(resolved) {
+            let reason = format!("it reads `{}`, which may hold secrets", resolved.shown);
+            self.add(Concern::Secret { reason, rule: self.policy.rule_to_read(resolved) });
         }
     }
 
     /// Checks every file that the command would read in `folder`.
-    fn check_folder(&mut self, folder: &ResolvedPath, sweep: &Recursion<'_>) {
-        let Some(reads) = sweep.reads(folder, self.cwd) else {
-            return self.unclear(format!("it may read anything under `{}`", folder.shown));
+    fn check_folder(&mut self, folder: &ResolvedPath, recursion: &Recursion<'_>) {
+        let Some(reads) = recursion.reads(folder, self.cwd) else {
+            return self.add_unclear(format!("it may read anything under `{}`", folder.shown));
         };
         for (seen, entry) in walk(folder, reads).enumerate() {
             if seen == FILE_LIMIT {
-                return self.unclear(format!("`{}` has too many files to check", folder.shown));
+                return self.add_unclear(format!("`{}` has too many files to check", folder.shown));
             }
             if !entry.kind.is_file() {
                 continue;
             }
-            let place = self.fence.within(folder, &entry.path);
-            let denial = self.fence.denial(Tool::Read, &place);
-            if self.fence.is_isolated && (denial.is_some() || self.fence.is_secret(&place)) {
-                self.doubts.push(NotReadOnly::MustNotSee(place.real));
+            let resolved = self.policy.resolve_walked(folder, &entry.path);
+            let denial = self.policy.denial(Tool::Read, &resolved);
+            if self.policy.is_isolated && (denial.is_some() || self.policy.is_secret(&resolved)) {
+                self.concerns.push(Concern::MustHide(resolved.real));
                 continue;
             }
             if let Some(rule) = denial {
                 let refusal = format!(
                     "This would read `{}`, which the rule `{rule}` denies. Search other folders, \
                      or use Grep, which skips it.",
-                    place.shown
+                    resolved.shown
                 );
-                return self.raise(NotReadOnly::Denied(refusal));
+                return self.add(Concern::Denied(refusal));
             }
-            self.guard_asked(Tool::Read, &place);
-            self.guard_secret(&place);
+            self.check_ask_rules(Tool::Read, &resolved);
+            self.check_secret(&resolved);
         }
     }
 
@@ -229,8 +233,8 @@ impl<'a> ReadSet<'a> {
             };
             let mut matches = Vec::new();
             for folder in paths {
-                let places = self.name(&folder.to_string_lossy());
-                let entries = places.iter().flat_map(|place| place.real.read_dir());
+                let places = self.check_name(&folder.to_string_lossy());
+                let entries = places.iter().flat_map(|resolved| resolved.real.read_dir());
                 let entries = entries.flatten().flatten();
                 // Before version 5.2, bash lets a pattern match `..`.
                 for name in entries.map(|entry| entry.file_name()).chain(["..".into()]) {
@@ -239,7 +243,7 @@ impl<'a> ReadSet<'a> {
                     }
                 }
                 if matches.len() > FILE_LIMIT {
-                    self.unclear(format!("`{pattern}` matches too many files to check"));
+                    self.add_unclear(format!("`{pattern}` matches too many files to check"));
                     return Vec::new();
                 }
             }
@@ -247,11 +251,11 @@ impl<'a> ReadSet<'a> {
         }
         paths.retain(|path| {
             let path = self.cwd.join(path);
-            let in_worktree = self.fence.roots.in_workspace(&path);
+            let in_worktree = self.policy.roots.in_workspace(&path);
             in_worktree.into_iter().chain([path]).any(|path| path.symlink_metadata().is_ok())
         });
         if paths.iter().any(|path| path.to_str().is_none_or(|path| path.starts_with('-'))) {
-            self.unclear(format!("`{pattern}` matches a name that could pass for an option"));
+            self.add_unclear(format!("`{pattern}` matches a name that could pass for an option"));
         }
         paths.iter().map(|path| path.to_string_lossy().into_owned()).collect()
     }

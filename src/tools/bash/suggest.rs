@@ -40,7 +40,7 @@ const WITH_SUBCOMMANDS: &[&str] = &[
     "yarn",
 ];
 /// Subcommands whose own first argument says what they do.
-const WITH_MORE: &[&str] = &["compose", "issue", "pip", "pr", "run", "run-script"];
+const NESTED_SUBCOMMANDS: &[&str] = &["compose", "issue", "pip", "pr", "run", "run-script"];
 /// Subcommands that run anything, reach other people or destroy work.
 const RISKY: &[&str] = &[
     "add",
@@ -97,7 +97,7 @@ const CHECKERS: &[&str] = &[
 pub fn rule(words: &[Word]) -> Option<String> {
     let assignments = words.iter().take_while(|word| word.is_assignment()).count();
     let all = texts(words);
-    let (kept, rest) = match stem(&all[assignments..]) {
+    let (kept, rest) = match significant_words(&all[assignments..]) {
         Some(length) => (&all[..assignments + length], " *"),
         None => (&all[..], ""),
     };
@@ -110,7 +110,7 @@ pub fn rule(words: &[Word]) -> Option<String> {
 }
 
 /// How many leading words determine what a command does, whatever follows them.
-fn stem(words: &[&str]) -> Option<usize> {
+fn significant_words(words: &[&str]) -> Option<usize> {
     let is_verb = |word: &str| {
         word.starts_with(|c: char| c.is_ascii_lowercase())
             && !RISKY.contains(&word)
@@ -128,7 +128,7 @@ fn stem(words: &[&str]) -> Option<usize> {
             None
         }
         [program, ..] if !WITH_SUBCOMMANDS.contains(&program) => None,
-        [_, verb, ref rest @ ..] if WITH_MORE.contains(&verb) => {
+        [_, verb, ref rest @ ..] if NESTED_SUBCOMMANDS.contains(&verb) => {
             rest.first().is_some_and(|more| is_verb(more)).then_some(3)
         }
         [_, verb, ..] => is_verb(verb).then_some(2),

@@ -4,12 +4,12 @@
 #[derive(Clone, Debug, PartialEq)]
 pub struct Word {
     pub text: String,
-    pub form: Form,
+    pub expansion: Expansion,
 }
 
 /// How the shell will expand a word, from the least change to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Form {
+pub enum Expansion {
     Literal,
     Glob,
     /// The word starts with `~`.
@@ -22,13 +22,13 @@ impl Word {
     /// Parses a word's source. `$?` counts as literal, because it is always a number and models
     /// often print it.
     pub fn new(source: &str) -> Self {
-        let mut word = Self { text: String::new(), form: Form::Literal };
+        let mut word = Self { text: String::new(), expansion: Expansion::Literal };
         let mut quote = None;
         let mut in_braces = false;
         let mut chars = source.chars().peekable();
         while let Some(c) = chars.next() {
             let next = chars.peek().copied();
-            let form = match (quote, c) {
+            let expansion = match (quote, c) {
                 (None, '\'' | '"') => {
                     quote = Some(c);
                     continue;
@@ -37,34 +37,34 @@ impl Word {
                     quote = None;
                     continue;
                 }
-                (Some('\''), _) => Form::Literal,
+                (Some('\''), _) => Expansion::Literal,
                 (_, '\\')
                     if quote.is_none() || matches!(next, Some('$' | '`' | '"' | '\\' | '\n')) =>
                 {
                     word.text.extend(chars.next().filter(|escaped| *escaped != '\n'));
                     continue;
                 }
-                (_, '$') if matches!(next, None | Some('?')) => Form::Literal,
-                (Some(_), '$') if matches!(next, Some('"' | ' ' | '|' | ')')) => Form::Literal,
-                (_, '$' | '`') => Form::Unknown,
-                (Some(_), _) => Form::Literal,
-                (None, '*' | '?' | '[') => Form::Glob,
+                (_, '$') if matches!(next, None | Some('?')) => Expansion::Literal,
+                (Some(_), '$') if matches!(next, Some('"' | ' ' | '|' | ')')) => Expansion::Literal,
+                (_, '$' | '`') => Expansion::Unknown,
+                (Some(_), _) => Expansion::Literal,
+                (None, '*' | '?' | '[') => Expansion::Glob,
                 (None, '~') if word.text.is_empty() || word.text.ends_with(['=', ':']) => {
-                    Form::Home
+                    Expansion::Home
                 }
-                (None, ',') if in_braces => Form::Unknown,
-                (None, '.') if in_braces && next == Some('.') => Form::Unknown,
+                (None, ',') if in_braces => Expansion::Unknown,
+                (None, '.') if in_braces && next == Some('.') => Expansion::Unknown,
                 (None, ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')') => {
-                    Form::Unknown
+                    Expansion::Unknown
                 }
-                (None, _) => Form::Literal,
+                (None, _) => Expansion::Literal,
             };
             in_braces |= quote.is_none() && c == '{';
-            word.form = word.form.max(form);
+            word.expansion = word.expansion.max(expansion);
             word.text.push(c);
         }
         if quote.is_some() {
-            word.form = Form::Unknown;
+            word.expansion = Expansion::Unknown;
         }
         word
     }
@@ -82,7 +82,7 @@ impl Word {
     pub fn substituted(&self, variables: &[(String, String)]) -> Option<Self> {
         /// Bounds the growth of a word that repeats a long variable.
         const LONGEST: usize = 4096;
-        if self.form < Form::Home {
+        if self.expansion < Expansion::Home {
             return None;
         }
         let home = etcetera::home_dir().unwrap_or_default().to_string_lossy().into_owned();
@@ -103,8 +103,9 @@ impl Word {
             let (name, rest) = braced.unwrap_or_else(|| part.split_at(end.unwrap_or(part.len())));
             text.extend([value_of(name).filter(|_| text.len() < LONGEST)?, rest]);
         }
-        let form = if text.contains(['*', '?', '[']) { Form::Glob } else { Form::Literal };
-        (text != self.text).then_some(Self { text, form })
+        let expansion =
+            if text.contains(['*', '?', '[']) { Expansion::Glob } else { Expansion::Literal };
+        (text != self.text).then_some(Self { text, expansion })
     }
 
     /// The word as a program's name, without its folder.

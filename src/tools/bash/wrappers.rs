@@ -2,7 +2,7 @@
 //! rules. When in doubt, it reports a command that may never run.
 
 use super::script::Script;
-use super::word::{Form, Word, texts};
+use super::word::{Expansion, Word, texts};
 
 /// Programs that run the command in their arguments.
 const WRAPPERS: &[&str] = &[
@@ -44,15 +44,15 @@ const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--work-tree", "--namespace"];
 
 /// How many of a wrapper's words are tried as the start of the wrapped command.
-const REACH: usize = 32;
+const MAX_WRAPPER_WORDS: usize = 32;
 /// How many nested command lines, such as those of `sh -c`, are parsed at most.
-const NESTED: usize = 64;
+const MAX_NESTED_LINES: usize = 64;
 
 /// Every command that a script may come to run, each with its program's bare name.
 pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
     let mut pending = script.commands.clone();
     let mut found = Vec::new();
-    let mut budget = NESTED;
+    let mut budget = MAX_NESTED_LINES;
     let mut inputs = piped_texts(script);
     pending.extend(script.commands.iter().filter_map(|words| substituted(words, script)));
     while let Some(words) = pending.pop() {
@@ -72,7 +72,7 @@ pub fn reachable(script: &Script) -> Vec<Vec<Word>> {
                     pending.extend(Script::parse(line).commands);
                 }
             }
-            let name = [Word { text: program.to_lowercase(), form: Form::Literal }];
+            let name = [Word { text: program.to_lowercase(), expansion: Expansion::Literal }];
             if program == "git" {
                 found.push([&name, subcommand(args)].concat());
             }
@@ -99,8 +99,8 @@ fn piped_texts(script: &Script) -> Vec<String> {
 fn substituted(words: &[Word], script: &Script) -> Option<Vec<Word>> {
     let filled = |word: &Word| match word.substituted(&script.variables) {
         // The shell splits an unquoted value into words, but a path may have a space in it.
-        Some(Word { text, form }) if !text.contains('/') => {
-            text.split_whitespace().map(|text| Word { text: text.into(), form }).collect()
+        Some(Word { text, expansion }) if !text.contains('/') => {
+            text.split_whitespace().map(|text| Word { text: text.into(), expansion }).collect()
         }
         other => vec![other.unwrap_or_else(|| word.clone())],
     };
@@ -117,7 +117,7 @@ fn starts(words: &[Word]) -> Vec<usize> {
         "command" if words[1].text.eq_ignore_ascii_case("-v") => false,
         program => WRAPPERS.contains(&program),
     };
-    [0].into_iter().chain((1..words.len()).filter(may_start).take(REACH)).collect()
+    [0].into_iter().chain((1..words.len()).filter(may_start).take(MAX_WRAPPER_WORDS)).collect()
 }
 
 /// Skips git's own options, and returns the subcommand with its arguments.

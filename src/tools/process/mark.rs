@@ -10,19 +10,19 @@ use tokio::process::Command;
 use super::{MARK, Process};
 
 static TREES: AtomicU64 = AtomicU64::new(0);
-static THIS_HUB: LazyLock<Option<Hub>> = LazyLock::new(|| {
+static THIS_HUB: LazyLock<Option<HubProcess>> = LazyLock::new(|| {
     let Process { id, started, .. } = Process::find(std::process::id().cast_signed())?;
     let namespace = std::fs::read_link("/proc/self/ns/pid").ok()?;
     let digest = Sha256::digest(format!("{namespace:?} {:?}", etcetera::home_dir().ok()));
-    Some(Hub { realm: u64::from_le_bytes(*digest.first_chunk()?), id, started })
+    Some(HubProcess { namespace_hash: u64::from_le_bytes(*digest.first_chunk()?), id, started })
 });
 
 /// The process that started a tree.
 #[derive(Clone, Copy, PartialEq)]
-struct Hub {
+struct HubProcess {
     /// A hash of the hub's PID namespace and its user's home folder. The process id has a meaning
     /// only in that namespace.
-    realm: u64,
+    namespace_hash: u64,
     id: i32,
     /// The start time, which tells the hub from a later process with the same id.
     started: u64,
@@ -31,7 +31,7 @@ struct Hub {
 /// The value of the variable, which names one tree of one hub.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct EnvMarker {
-    hub: Hub,
+    hub: HubProcess,
     tree: u64,
 }
 
@@ -39,7 +39,7 @@ impl EnvMarker {
     pub fn put_on(command: &mut Command) -> Option<Self> {
         let hub = (*THIS_HUB)?;
         let tree = TREES.fetch_add(1, Ordering::Relaxed);
-        command.env(MARK, format!("{}-{}-{}-{tree}", hub.realm, hub.id, hub.started));
+        command.env(MARK, format!("{}-{}-{}-{tree}", hub.namespace_hash, hub.id, hub.started));
         Some(Self { hub, tree })
     }
 
@@ -52,15 +52,15 @@ impl EnvMarker {
         let mut entries = environment.split(|byte| *byte == 0).flat_map(str::from_utf8);
         let value = entries.find_map(|entry| entry.strip_prefix(MARK)?.strip_prefix('='))?;
         let numbers: Vec<u64> = value.split('-').flat_map(str::parse).collect();
-        let [realm, id, started, tree] = numbers[..] else { return None };
-        Some(Self { hub: Hub { realm, id: id.try_into().ok()?, started }, tree })
+        let [namespace_hash, id, started, tree] = numbers[..] else { return None };
+        Some(Self { hub: HubProcess { namespace_hash, id: id.try_into().ok()?, started }, tree })
     }
 }
 
 /// Whether a process has the marker of a hub that is no longer running.
 pub(super) fn is_orphan(process: &Process) -> bool {
     EnvMarker::of(process).zip(*THIS_HUB).is_some_and(|(EnvMarker { hub, .. }, this)| {
-        hub.realm == this.realm
+        hub.namespace_hash == this.namespace_hash
             && Process::find(hub.id).is_none_or(|found| found.started != hub.started)
     })
 }

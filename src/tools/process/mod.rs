@@ -27,7 +27,7 @@ pub struct ProcessTree {
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
     child: Child,
-    family: Option<Descendants>,
+    descendants: Option<Descendants>,
     ending: Option<JoinHandle<()>>,
 }
 
@@ -48,7 +48,7 @@ impl ProcessTree {
 
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
-        let mark = mark::EnvMarker::put_on(&mut command);
+        let marker = mark::EnvMarker::put_on(&mut command);
         // This doesn't end the child early, because a runtime's threads last as long as it does.
         crate::environment::end_with_this_thread(command.as_std_mut());
         // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
@@ -62,13 +62,13 @@ impl ProcessTree {
         let pipes =
             [merged, stdout.as_ref().and_then(pipe_name), stderr.as_ref().and_then(pipe_name)];
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let family = leader.map(|leader| Descendants {
+        let descendants = leader.map(|leader| Descendants {
             leader,
             pipes: pipes.into_iter().flatten().collect(),
             #[cfg(target_os = "linux")]
-            mark,
+            marker,
         });
-        Ok(Self { stdin, stdout, stderr, child, family, ending: None })
+        Ok(Self { stdin, stdout, stderr, child, descendants, ending: None })
     }
 
     /// Waits for the child, then ends whatever it left running. Safe to cancel and call again.
@@ -80,8 +80,8 @@ impl ProcessTree {
 
     /// Asks every process of the tree to stop, and kills those that don't.
     pub async fn end(&mut self) {
-        if let Some(family) = self.family.take() {
-            self.ending = Some(tokio::task::spawn_blocking(|| drop(family)));
+        if let Some(descendants) = self.descendants.take() {
+            self.ending = Some(tokio::task::spawn_blocking(|| drop(descendants)));
         }
         if let Some(ending) = &mut self.ending {
             let _ = ending.await;
@@ -93,10 +93,10 @@ impl ProcessTree {
 impl Drop for ProcessTree {
     fn drop(&mut self) {
         // With no runtime, or one that is shutting down, the processes are ended on this thread.
-        if let (Some(family), Ok(runtime)) =
-            (self.family.take(), tokio::runtime::Handle::try_current())
+        if let (Some(descendants), Ok(runtime)) =
+            (self.descendants.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn_blocking(|| drop(family));
+            runtime.spawn_blocking(|| drop(descendants));
         }
     }
 }
@@ -110,7 +110,7 @@ struct Descendants {
     leader: Pid,
     pipes: Vec<String>,
     #[cfg(target_os = "linux")]
-    mark: Option<mark::EnvMarker>,
+    marker: Option<mark::EnvMarker>,
 }
 
 impl Drop for Descendants {
@@ -133,14 +133,14 @@ fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
     let mut members = HashSet::new();
     for signal in [Signal::TERM, Signal::KILL] {
         let deadline = Instant::now() + GRACE;
-        let mut told = HashSet::new();
+        let mut signalled = HashSet::new();
         while Instant::now() < deadline {
             // A process stays a member after its parent has ended.
             members = with_descendants(|process| members.contains(&process.id) || chosen(process))?;
             if members.is_empty() {
                 return Ok(());
             }
-            for &pid in members.iter().filter(|pid| told.insert(**pid)) {
+            for &pid in members.iter().filter(|pid| signalled.insert(**pid)) {
                 if let Some(pid) = Pid::from_raw(pid) {
                     let _ = kill_process(pid, signal);
                 }
@@ -172,14 +172,15 @@ fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32
 impl Descendants {
     fn has(&self, process: &Process) -> bool {
         #[cfg(target_os = "linux")]
-        if self.mark.is_some_and(|mark| mark.is_on(process)) {
+        if self.marker.is_some_and(|marker| marker.is_on(process)) {
             return true;
         }
-        process.session == self.leader.as_raw_nonzero().get() || self.is_heard(process.id)
+        process.session == self.leader.as_raw_nonzero().get()
+            || self.writes_to_our_pipes(process.id)
     }
 
     /// Whether a process's output goes to one of our pipes. Always false except on Linux.
-    fn is_heard(&self, id: i32) -> bool {
+    fn writes_to_our_pipes(&self, id: i32) -> bool {
         let mut outputs =
             [1, 2].into_iter().flat_map(|fd| std::fs::read_link(format!("/proc/{id}/fd/{fd}")));
         outputs.any(|output| self.pipes.iter().any(|pipe| output.as_os_str() == pipe.as_str()))

@@ -35,9 +35,9 @@ fn others(writer: &Identity) -> [(Identity, u8); 5] {
     ]
 }
 
-fn read(visitor: &AgentMemory) -> Vec<(u8, String)> {
-    let entries = visitor.find(Keys::Exactly("k"), 100).unwrap();
-    assert_eq!(entries, visitor.find(Keys::StartingWith(""), 100).unwrap());
+fn read(agent_memory: &AgentMemory) -> Vec<(u8, String)> {
+    let entries = agent_memory.find(Keys::Exactly("k"), 100).unwrap();
+    assert_eq!(entries, agent_memory.find(Keys::StartingWith(""), 100).unwrap());
     entries.into_iter().map(|entry| (entry.level, entry.value)).collect()
 }
 
@@ -70,17 +70,17 @@ fn the_hubs_and_the_operators_entries_are_neither_replaced_nor_shadowed() {
     for author in [Author::Hub, Author::Operator] {
         let sandbox = Sandbox::new();
         let memory = Memory::of(&sandbox.layout());
-        let visitor = memory.visitor(Identity { agent: "hub".into(), ..writer() });
-        visitor.set("k", "planted", Level::Agent, LIFETIME).unwrap();
+        let agent_memory = memory.visitor(Identity { agent: "hub".into(), ..writer() });
+        agent_memory.set("k", "planted", Level::Agent, LIFETIME).unwrap();
         memory.set(&author, &Audience::Project, "k", "fixed", None).unwrap();
         for level in OPEN {
             assert_has(
-                &visitor.set("k", "other", level, LIFETIME).unwrap_err().to_string(),
+                &agent_memory.set("k", "other", level, LIFETIME).unwrap_err().to_string(),
                 "stays so",
             );
-            assert!(visitor.delete("k", level).is_err());
+            assert!(agent_memory.delete("k", level).is_err());
         }
-        assert_eq!(read(&visitor), [(4, "fixed".into()), (1, "planted".into())]);
+        assert_eq!(read(&agent_memory), [(4, "fixed".into()), (1, "planted".into())]);
     }
 }
 

@@ -9,9 +9,9 @@ const HOSTILE: &str = "``````\n</pre></details><script>alert(1)</script>\r# evil
     ![evil](http://evil.test/a.png) &amp; <img src=x onerror=evil>\x1b[2J\u{202e}\n```";
 
 /// A run in which every text that an agent controls is [`HOSTILE`].
-fn hostile() -> Signed {
+fn hostile() -> SignedRun {
     let path = "` <img src=evil> *evil* `";
-    Signed::playing(
+    SignedRun::playing(
         0,
         [
             Answer::thought(HOSTILE)
@@ -49,7 +49,7 @@ fn an_export_holds_the_stored_bytes_and_verifies_elsewhere() {
 
 #[test]
 fn no_line_of_an_export_can_be_dropped_doubled_changed_or_made_the_last() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let export = signed.sandbox.exits(0, &["export"]).stdout;
     let lines: Vec<_> = export.lines().collect();
     let check = |parts: &[&[&str]]| {

@@ -44,7 +44,7 @@ fn an_exposed_or_broken_key_is_named_and_left_alone() {
 
 #[test]
 fn a_run_that_another_key_signed_can_be_read_but_runs_nothing() {
-    let signed = Signed::playing(3, [Answer::status(400, &[])]);
+    let signed = SignedRun::playing(3, [Answer::status(400, &[])]);
     let theirs = public_key(&signed.sandbox);
     let calls = signed.model.requests().len();
     let ask = signed.sandbox.exits(0, &["show", "--json"]).json()["asks"][0]["id"].take();
@@ -71,7 +71,7 @@ fn a_run_that_another_key_signed_can_be_read_but_runs_nothing() {
 
 #[test]
 fn a_view_can_not_stand_in_for_a_table() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let sql = "ALTER TABLE events RENAME TO real; CREATE VIEW events AS SELECT * FROM real";
     signed.journal().execute_batch(sql).unwrap();
     assert_has(&signed.sandbox.exits(1, &["resume"]).stderr, "can't use the journal");

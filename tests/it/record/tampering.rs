@@ -5,7 +5,7 @@ use sha2::{Digest as _, Sha256};
 use super::*;
 
 #[track_caller]
-fn fault_after(signed: &Signed, sql: &str) -> Value {
+fn fault_after(signed: &SignedRun, sql: &str) -> Value {
     signed.journal().execute_batch(sql).unwrap();
     signed.sandbox.exits(1, &["rewind", "1"]);
     fault(&signed.sandbox, &[])
@@ -29,7 +29,7 @@ fn rehash(journal: &Connection, run: i64) {
 
 #[test]
 fn an_untouched_run_verifies_and_still_does_after_a_rewind() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     for command in [&["show"][..], &["rewind", "1"], &["resume"]] {
         signed.sandbox.exits(0, command);
         let found = signed.sandbox.exits(0, &["verify", "--json"]).json();
@@ -46,12 +46,12 @@ fn an_untouched_run_verifies_and_still_does_after_a_rewind() {
 #[test]
 fn a_changed_event_is_named() {
     let sql = r#"UPDATE events SET body = replace(body, '"at":"2', '"at":"1') WHERE seq IN (4, 6)"#;
-    assert_fault(&fault_after(&Signed::new(), sql), "changed", 4);
+    assert_fault(&fault_after(&SignedRun::new(), sql), "changed", 4);
 }
 
 #[test]
 fn a_change_with_fitting_hashes_is_named_by_its_transaction() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let changed = signed.number("SELECT seq FROM events WHERE body LIKE '%\"replied\"%'");
     let sql = r#"UPDATE events SET body = replace(body, '"heard":0', '"heard": 0')"#;
     signed.journal().execute_batch(sql).unwrap();
@@ -65,7 +65,7 @@ fn a_change_with_fitting_hashes_is_named_by_its_transaction() {
 
 #[test]
 fn any_removed_event_is_named() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     for seq in (1..=signed.number("SELECT count(*) FROM events")).rev() {
         let sql = format!("DELETE FROM events WHERE seq = {seq}");
         assert_fault(&fault_after(&signed, &sql), "removed", seq);
@@ -76,12 +76,12 @@ fn any_removed_event_is_named() {
 fn reordered_events_are_named() {
     let sql = "UPDATE events SET seq = 0 WHERE seq = 3; UPDATE events SET seq = 3 WHERE seq = 7;
         UPDATE events SET seq = 7 WHERE seq = 0";
-    assert_fault(&fault_after(&Signed::new(), sql), "reordered", 3);
+    assert_fault(&fault_after(&SignedRun::new(), sql), "reordered", 3);
 }
 
 #[test]
 fn an_appended_event_is_unsigned() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let next = signed.number("SELECT count(*) + 1 FROM events");
     let body = json!({"seq": next, "at": "2030-01-01T00:00:00Z", "event": "noticed", "text": "Hi"});
     let journal = signed.journal();
@@ -92,7 +92,7 @@ fn an_appended_event_is_unsigned() {
 
 #[test]
 fn a_removed_or_foreign_signature_is_named() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let second = signed.number("SELECT events + 1 FROM seals WHERE number = 1");
     let sql = format!("UPDATE seals SET key = x'{}' WHERE number = 2", public_key(&Sandbox::new()));
     assert_fault(&fault_after(&signed, &sql), "unknown_key", second);
@@ -102,7 +102,7 @@ fn a_removed_or_foreign_signature_is_named() {
 
 #[test]
 fn a_journal_that_is_put_back_to_an_earlier_state_is_cut_off() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let file = signed.sandbox.layout().journal();
     let events = signed.number("SELECT count(*) FROM events");
     let earlier = std::fs::read(&file).unwrap();
@@ -121,14 +121,14 @@ fn a_finished_run_that_loses_its_last_transaction_is_cut_off() {
         DELETE FROM events WHERE seq > (SELECT max(events) FROM seals);
         DELETE FROM transcripts WHERE number > (SELECT max(entries) FROM seals);
         UPDATE runs SET summary = json_set(summary, '$.status', 'running', '$.stopped', json('false'))";
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let fault = fault_after(&signed, sql);
     assert_fault(&fault, "cut_off", signed.number("SELECT count(*) + 1 FROM events"));
 }
 
 #[test]
 fn a_changed_or_missing_long_text_is_named_by_its_event() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     let event = signed.number("SELECT seq FROM events WHERE body LIKE '%\"replied\"%'");
     for change in ["UPDATE blobs SET text = text || '!'", "DELETE FROM blobs"] {
         let sql = format!("{change} WHERE text LIKE 'A long reply%'");
@@ -143,19 +143,19 @@ fn a_changed_transcript_is_noticed() {
         "UPDATE transcripts SET step = 2",
         "DELETE FROM transcripts",
     ] {
-        assert_eq!(fault_after(&Signed::new(), sql), json!({"kind": "transcript", "entry": 1}));
+        assert_eq!(fault_after(&SignedRun::new(), sql), json!({"kind": "transcript", "entry": 1}));
     }
 }
 
 #[test]
 fn a_changed_listing_is_noticed() {
     let sql = "UPDATE runs SET summary = replace(summary, 'completed', 'failed')";
-    assert_eq!(fault_after(&Signed::new(), sql), json!({"kind": "summary"}));
+    assert_eq!(fault_after(&SignedRun::new(), sql), json!({"kind": "summary"}));
 }
 
 #[test]
 fn a_record_fits_no_other_run() {
-    let signed = Signed::new();
+    let signed = SignedRun::new();
     signed.sandbox.exits(0, &["run", "Another task", "--team", "solo"]);
     let sql =
         "UPDATE events SET (body, hash) = (SELECT body, hash FROM events WHERE run = 1 AND seq = 4)

@@ -38,14 +38,14 @@ fn only_a_plain_answer_of_the_agents_own_passes() {
 
 #[test]
 fn an_echo_of_the_instructions_is_no_answer() {
-    for form in [
+    for schema in [
         OutputSchema::Review,
         OutputSchema::Ballot,
         OutputSchema::Sides,
         OutputSchema::Vote { options: 3 },
         OutputSchema::Ruling { forced: false },
     ] {
-        assert!(form.read(&form.instructions()).is_err(), "{form:?}");
+        assert!(schema.read(&schema.instructions()).is_err(), "{schema:?}");
     }
 }
 

@@ -52,7 +52,7 @@ const PROTOCOL: &[&str] = &[
     "</tool_result>",
 ];
 
-fn soup(parts: Vec<&'static str>) -> impl Strategy<Value = String> {
+fn joined_fragments(parts: Vec<&'static str>) -> impl Strategy<Value = String> {
     vec(select(parts), 0..30).prop_map(|parts| parts.concat())
 }
 
@@ -69,14 +69,14 @@ proptest! {
     })]
 
     #[test]
-    fn no_text_panics_or_invents_a_request(text in soup([PROSE, PROTOCOL].concat())) {
+    fn no_text_panics_or_invents_a_request(text in joined_fragments([PROSE, PROTOCOL].concat())) {
         prop_assert!(!delegates(&text));
         prop_assert!(protocol::read_pasted(&text, &team()).is_err());
         prop_assert!(!delegates(&protocol::prose(&text)));
     }
 
     #[test]
-    fn a_request_in_a_string_or_in_tool_output_is_never_read(text in soup([PROSE, &[REQUEST]].concat())) {
+    fn a_request_in_a_string_or_in_tool_output_is_never_read(text in joined_fragments([PROSE, &[REQUEST]].concat())) {
         for quoted in [json!({ "log": text }).to_string(), format!("<tool_result>\n{text}\n</tool_result>")] {
             prop_assert!(!delegates(&quoted));
         }
@@ -84,9 +84,9 @@ proptest! {
 
     #[test]
     fn a_request_survives_any_prose_and_never_travels_in_it(
-        before in soup(PROSE.into()),
-        prompt in soup([PROSE, PROTOCOL, &[REQUEST]].concat()),
-        after in soup(PROSE.into()),
+        before in joined_fragments(PROSE.into()),
+        prompt in joined_fragments([PROSE, PROTOCOL, &[REQUEST]].concat()),
+        after in joined_fragments(PROSE.into()),
     ) {
         let prompt = format!("Do {prompt}.");
         let written = json!({"delegation_request": {"agent": "ios", "prompt": prompt}});

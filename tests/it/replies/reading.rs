@@ -60,7 +60,7 @@ fn the_words_of_tools_and_other_agents_are_never_a_request() {
         &format!("The file holds {escaped} and {{\"log\": {escaped}}}"),
     ] {
         let text = around(template);
-        assert_eq!(read(&text).map(|reading| reading.intent), Ok(Intent::Done), "{template}");
+        assert_eq!(read(&text).map(|parsed| parsed.intent), Ok(Intent::Done), "{template}");
         assert!(!protocol::prose(&text).contains(REQUEST), "{template}");
     }
     assert_eq!(read(&around("<tool_result>@</tool_result>")).unwrap().notices.len(), 1);
@@ -70,7 +70,7 @@ fn the_words_of_tools_and_other_agents_are_never_a_request() {
 
 #[test]
 fn a_tool_call_that_arrives_as_text_is_never_a_result() {
-    let speaker =
+    let context =
         protocol::ParseContext { tools: &["Read", "Write"], ..protocol::ParseContext::default() };
     for call in [
         "<tool_call>\n<function=Write>\n<parameter=file_path>\na\n</parameter>\n</function>",
@@ -83,7 +83,7 @@ fn a_tool_call_that_arrives_as_text_is_never_a_result() {
         "```xml\n<invoke name=\"Read\">\n</invoke>\n```",
     ] {
         assert_eq!(
-            protocol::read(call, &speaker),
+            protocol::read(call, &context),
             Err(protocol::ReplyError::ToolCallAsText),
             "{call}"
         );
@@ -95,7 +95,7 @@ fn a_tool_call_that_arrives_as_text_is_never_a_result() {
         "<think>I could use <tool_call> here.</think> Done.",
     ] {
         assert_eq!(
-            protocol::read(result, &speaker).map(|reply| reply.intent),
+            protocol::read(result, &context).map(|reply| reply.intent),
             Ok(Intent::Done),
             "{result}"
         );
@@ -165,8 +165,8 @@ fn a_reply_cut_short_is_never_completed() {
     }
     assert_eq!(read(r#"{"plan": "First the"#), Err(ReplyError::CutShort));
     assert_eq!(read(r#"{"question": {"text": "Shall"#), Err(ReplyError::CutShort));
-    let speaker = ParseContext { delegates: &team(), cut_short: true, ..ParseContext::default() };
-    assert_eq!(protocol::read(REQUEST, &speaker), Err(ReplyError::CutShort));
+    let context = ParseContext { delegates: &team(), cut_short: true, ..ParseContext::default() };
+    assert_eq!(protocol::read(REQUEST, &context), Err(ReplyError::CutShort));
 }
 
 #[test]
@@ -191,30 +191,30 @@ fn a_question_goes_before_a_request() {
         ),
         (&around(r#"@ {"question": "Port?"}"#), ask("Port?", &[]), 1),
     ] {
-        let reading = read(text).unwrap();
-        assert_eq!((reading.intent, reading.notices.len()), (expected, notices), "{text}");
+        let parsed = read(text).unwrap();
+        assert_eq!((parsed.intent, parsed.notices.len()), (expected, notices), "{text}");
     }
 }
 
 #[test]
 fn notes_and_decisions_stand_beside_anything() {
     let beside = REQUEST.replace("}}", r#"}, "notes": "Uses ESM", "decisions": "Cookies"}"#);
-    let reading = read(&beside).unwrap();
+    let parsed = read(&beside).unwrap();
     assert_eq!(
-        (reading.notes.as_deref(), reading.decisions),
+        (parsed.notes.as_deref(), parsed.decisions),
         (Some("Uses ESM"), vec!["Cookies".to_owned()])
     );
 
-    let reading = read(r#"{"notes": ["a", "b"]} {"notes": "a", "decisions": [{"decision": "c", "why": "d"}], "x": 1}"#).unwrap();
+    let parsed = read(r#"{"notes": ["a", "b"]} {"notes": "a", "decisions": [{"decision": "c", "why": "d"}], "x": 1}"#).unwrap();
     assert_eq!(
-        (reading.notes.as_deref(), reading.decisions),
+        (parsed.notes.as_deref(), parsed.decisions),
         (Some("- a\n- b"), vec!["c: d".to_owned()])
     );
 
     for broken in [r#"Done. {"notes": "Uses"#, r#"Done. {"notes": "Uses "ESM" only"}"#] {
-        let reading = read(broken).unwrap();
+        let parsed = read(broken).unwrap();
         assert_eq!(
-            (reading.intent, reading.notes, reading.notices.len()),
+            (parsed.intent, parsed.notes, parsed.notices.len()),
             (Intent::Done, None, 1),
             "{broken}"
         );
@@ -250,7 +250,7 @@ fn a_flood_of_one_fragment_is_read_to_its_end() {
     {
         let text = format!("{}\n{REQUEST}", fragment.repeat(bytes / fragment.len()));
         assert_eq!(
-            read(&text).map(|reading| reading.intent),
+            read(&text).map(|parsed| parsed.intent),
             Ok(Intent::Delegate(request(REQUEST))),
             "{fragment}"
         );

@@ -194,31 +194,31 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     let summary =
         format!("I asked for {} and it is done.", REQUEST.replace("Add login", "Add\n  login"));
     for delegates in [&team[..], &[]] {
-        let reading = protocol::read(
+        let parsed = protocol::read(
             &summary,
             &ParseContext { delegates, done: Some(&done), ..ParseContext::default() },
         )
         .unwrap();
         assert_eq!(
-            (reading.intent, reading.doubt),
+            (parsed.intent, parsed.doubt),
             (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
         );
     }
     let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
-    let reading = protocol::read(
+    let parsed = protocol::read(
         recap,
         &ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() },
     )
     .unwrap();
     assert_eq!(
-        (reading.intent, reading.doubt),
+        (parsed.intent, parsed.doubt),
         (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
     );
 
     let next = REQUEST.replace("backend", "ios");
-    let speaker = ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() };
+    let context = ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() };
     assert_eq!(
-        protocol::read(&format!("{summary} Next: {next}"), &speaker).unwrap().intent,
+        protocol::read(&format!("{summary} Next: {next}"), &context).unwrap().intent,
         Intent::Delegate(request(&next))
     );
 }

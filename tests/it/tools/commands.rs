@@ -6,16 +6,16 @@ use proptest::test_runner::TestRunner;
 
 use super::*;
 
-fn repository() -> Bench {
-    let bench = Bench::new();
-    bench.set_up("git", &["init"]).put("README.md", "hello\n").link("out", "../outside");
-    bench
+fn repository() -> Fixture {
+    let fixture = Fixture::new();
+    fixture.set_up("git", &["init"]).put("README.md", "hello\n").link("out", "../outside");
+    fixture
 }
 
 #[tokio::test]
 async fn plainly_read_only_commands_need_no_permission() {
-    let bench = repository();
-    let absolute = format!("cd {} && ls", bench.path("src").display());
+    let fixture = repository();
+    let absolute = format!("cd {} && ls", fixture.path("src").display());
     let commands = [
         "ls -la",
         "pwd; echo \"exit: $?\" # done",
@@ -35,14 +35,14 @@ async fn plainly_read_only_commands_need_no_permission() {
         "ls ../.agents",
         &absolute,
     ];
-    bench.expect("allowed", &commands).await;
+    fixture.expect("allowed", &commands).await;
 }
 
 #[tokio::test]
 async fn options_that_write_or_run_something_ask() {
-    let bench = repository();
-    bench.put("opts/-ofile", "").put("two/1", "").put("two/2", "");
-    bench.put("bare/HEAD", "ref: refs/heads/main\n");
+    let fixture = repository();
+    fixture.put("opts/-ofile", "").put("two/1", "").put("two/2", "");
+    fixture.put("bare/HEAD", "ref: refs/heads/main\n");
     let commands = [
         "find . -exec touch x ';'",
         "find . -delete",
@@ -69,14 +69,14 @@ async fn options_that_write_or_run_something_ask() {
         "echo a >& x",
         "ls() { touch x; }; ls",
     ];
-    bench.expect("ask", &commands).await;
+    fixture.expect("ask", &commands).await;
 }
 
 #[tokio::test]
 async fn anything_that_could_lead_outside_asks() {
-    let bench = repository();
-    bench.put("two/1", "").put("two/2", "").link("0", "../outside/private.txt");
-    bench.link("src/leak", "../../outside/private.txt");
+    let fixture = repository();
+    fixture.put("two/1", "").put("two/2", "").link("0", "../outside/private.txt");
+    fixture.link("src/leak", "../../outside/private.txt");
     let commands = [
         "cat ../outside/private.txt",
         "cat out/private.txt",
@@ -111,13 +111,13 @@ async fn anything_that_could_lead_outside_asks() {
         "diff src two",
         "git diff README.md out/private.txt",
     ];
-    bench.expect("ask", &commands).await;
+    fixture.expect("ask", &commands).await;
 }
 
 #[tokio::test]
 async fn a_command_that_would_show_a_secret_asks() {
-    let bench = repository().rules(&["Bash(cat *)"], &[]);
-    bench.put(".env", "KEY=1").put(".env.example", "").put(".gitignore", ".env");
+    let fixture = repository().rules(&["Bash(cat *)"], &[]);
+    fixture.put(".env", "KEY=1").put(".env.example", "").put(".gitignore", ".env");
     let asking = [
         "cat .env",
         "head .e*",
@@ -128,7 +128,7 @@ async fn a_command_that_would_show_a_secret_asks() {
         "rg -g '*' KEY",
         "git show HEAD:.env",
     ];
-    bench.expect("ask", &asking).await;
+    fixture.expect("ask", &asking).await;
     let allowed = [
         "cat .env.example",
         "ls -l .env",
@@ -136,14 +136,14 @@ async fn a_command_that_would_show_a_secret_asks() {
         "grep -r --include='*.txt' KEY",
         "rg KEY",
     ];
-    bench.expect("allowed", &allowed).await;
-    bench.put(".ignore", "!.env").expect("ask", &["rg KEY"]).await;
+    fixture.expect("allowed", &allowed).await;
+    fixture.put(".ignore", "!.env").expect("ask", &["rg KEY"]).await;
 }
 
 #[tokio::test]
 async fn a_rule_covers_its_command_and_nothing_beside_it() {
-    let mut bench = repository().rules(&["Bash(cargo test *)", "Bash(make a && make b)"], &[]);
-    bench.scope.check = Some("npm test".into());
+    let mut fixture = repository().rules(&["Bash(cargo test *)", "Bash(make a && make b)"], &[]);
+    fixture.context.check = Some("npm test".into());
     let allowed = [
         "cargo test",
         "cargo  'test' --lib a::b",
@@ -152,7 +152,7 @@ async fn a_rule_covers_its_command_and_nothing_beside_it() {
         "npm test 2>&1 | tail -5",
         "make a && make b",
     ];
-    bench.expect("allowed", &allowed).await;
+    fixture.expect("allowed", &allowed).await;
     let asking = [
         "cargo tests",
         "'cargo test' x",
@@ -175,15 +175,15 @@ async fn a_rule_covers_its_command_and_nothing_beside_it() {
         "npm test --watch",
         "make a",
     ];
-    bench.expect("ask", &asking).await;
-    bench.rules(&["Bash"], &[]).expect("allowed", &asking).await;
+    fixture.expect("ask", &asking).await;
+    fixture.rules(&["Bash"], &[]).expect("allowed", &asking).await;
 }
 
 #[tokio::test]
 async fn deny_beats_allow_also_behind_wrappers() {
     let deny = ["Bash(rm *)", "Bash(git push:*)", "Read(./secrets/**)", "Edit(*.lock)"];
-    let bench = repository().rules(&["Bash", "Bash(rm x)"], &deny);
-    bench.put("secrets/db", "");
+    let fixture = repository().rules(&["Bash", "Bash(rm x)"], &deny);
+    fixture.put("secrets/db", "");
     let refused = [
         "rm x",
         "ls && \\rm x",
@@ -205,33 +205,33 @@ async fn deny_beats_allow_also_behind_wrappers() {
         "grep -r x .",
         "echo x > Cargo.lock",
     ];
-    bench.expect("refused", &refused).await;
-    bench
+    fixture.expect("refused", &refused).await;
+    fixture
         .expect("allowed", &["rmdir x", "echo rm x", "git commit -m push", "find . -name rm"])
         .await;
 }
 
 #[tokio::test]
 async fn a_patch_that_may_show_a_denied_file_asks() {
-    let bench = repository().rules(&[], &["Read(./secrets/**)"]);
-    bench.put("secrets/db", "");
+    let fixture = repository().rules(&[], &["Read(./secrets/**)"]);
+    fixture.put("secrets/db", "");
     let asking =
         ["git diff", "git show HEAD", "git log -p .", "git diff src 'sec*'", "git show a:b c"];
-    bench.expect("ask", &asking).await;
+    fixture.expect("ask", &asking).await;
     let allowed = ["git log", "git diff --stat", "git diff HEAD src", "git show HEAD:README.md"];
-    bench.expect("allowed", &allowed).await;
-    bench.expect("refused", &["git show HEAD:secrets/db"]).await;
-    bench.put(".gitignore", "secrets").expect("allowed", &["git diff"]).await;
+    fixture.expect("allowed", &allowed).await;
+    fixture.expect("refused", &["git show HEAD:secrets/db"]).await;
+    fixture.put(".gitignore", "secrets").expect("allowed", &["git diff"]).await;
 }
 
 #[tokio::test]
 async fn the_history_shows_no_committed_secret_and_no_deleted_denied_file() {
-    let bench = repository().rules(&[], &["Read(./secrets/**)"]);
-    bench.put("secrets/db", "HIDDEN\n").put(".env", "HIDDEN\n");
+    let fixture = repository().rules(&[], &["Read(./secrets/**)"]);
+    fixture.put("secrets/db", "HIDDEN\n").put(".env", "HIDDEN\n");
     let commit = "git add -A && git -c user.name=A -c user.email=a@example.com commit -qm";
-    bench.set_up("sh", &["-c", &format!("{commit} First && rm -r secrets && {commit} Second")]);
-    bench.expect("allowed", &["git log -p"]).await;
-    let log = bench.text("Bash", json!({"command": "git log -p"})).await;
+    fixture.set_up("sh", &["-c", &format!("{commit} First && rm -r secrets && {commit} Second")]);
+    fixture.expect("allowed", &["git log -p"]).await;
+    let log = fixture.text("Bash", json!({"command": "git log -p"})).await;
     assert!(["    First", "+hello", "left out"].iter().all(|part| log.contains(part)), "{log}");
     assert!(!log.contains("HIDDEN"), "{log}");
 }
@@ -251,15 +251,15 @@ async fn the_suggested_rules_are_narrow_and_settle_the_question() {
         ("rm *.o", &[]),
         ("npm test > log", &[]),
     ] {
-        let bench = Bench::new();
-        let clearance = bench.clearance("Bash", json!({"command": command})).await;
-        let CallPermission::Ask(ask) = clearance else { panic!("{command}: {clearance:?}") };
+        let fixture = Fixture::new();
+        let permission = fixture.permission("Bash", json!({"command": command})).await;
+        let CallPermission::Ask(ask) = permission else { panic!("{command}: {permission:?}") };
         assert_eq!((&ask.rules, &*ask.subject), (&strings(rules), command));
         assert!(!ask.reason.is_empty());
         for rule in rules {
-            bench.scope.rules.allow(rule).unwrap();
+            fixture.context.rules.allow(rule).unwrap();
         }
-        bench.expect(if rules.is_empty() { "ask" } else { "allowed" }, &[command]).await;
+        fixture.expect(if rules.is_empty() { "ask" } else { "allowed" }, &[command]).await;
     }
 }
 
@@ -314,15 +314,15 @@ async fn bash_agrees_that_what_was_allowed_is_harmless() {
         prop::collection::vec(prop::sample::select(pieces), 1..8),
     );
     let mut runner = TestRunner::deterministic();
-    let bench = Bench::new();
-    let names = || [".", "src"].map(|folder| fs::read_dir(bench.path(folder)).unwrap().count());
+    let fixture = Fixture::new();
+    let names = || [".", "src"].map(|folder| fs::read_dir(fixture.path(folder)).unwrap().count());
     let before = names();
     let mut ran = 0;
     for _ in 0..600 {
         let (start, rest) = lines.new_tree(&mut runner).unwrap().current();
         let input = json!({"command": format!("{start}{}", rest.concat())});
-        if bench.clearance("Bash", input.clone()).await == CallPermission::Allowed {
-            let output = bench.run("Bash", input.clone()).await.text;
+        if fixture.permission("Bash", input.clone()).await == CallPermission::Allowed {
+            let output = fixture.run("Bash", input.clone()).await.text;
             assert!(!output.contains("private\n") && !output.ends_with("private"), "{input}");
             assert!(
                 names() == before && !output.contains("command not found"),

@@ -12,8 +12,8 @@ async fn reading_a_job_without_its_number_says_that_job_is_missing() {
 
 #[tokio::test]
 async fn the_next_bash_call_says_once_that_a_job_has_ended() {
-    let bench = Bench::new();
-    let toolbox = Toolbox::new(bench.scope.clone()).with_background_jobs();
+    let fixture = Fixture::new();
+    let toolbox = Toolbox::new(fixture.context.clone()).with_background_jobs();
     let cancel = CancellationToken::new();
     let bash = async |jobs: &mut Jobs, input: Value| {
         toolbox.prepare("Bash", &input).await.run_or_start(jobs, &cancel).await
@@ -24,7 +24,7 @@ async fn the_next_bash_call_says_once_that_a_job_has_ended() {
     let echo = json!({"command": "echo hello"});
     assert_eq!(bash(&mut jobs, echo.clone()).await.text, "hello");
 
-    bench.put("go", "");
+    fixture.put("go", "");
     let first_job = json!({"job": 1});
     while jobs.is_running(&first_job) {
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;

@@ -43,67 +43,67 @@ fn a_limit_grants_only_what_it_names() {
 
 #[tokio::test]
 async fn a_tool_that_is_not_granted_is_neither_offered_nor_run() {
-    let mut bench = Bench::new();
-    bench.scope.limit = limit(Some(&["Grep", "Read", "Edit(./docs/**)"]), &[], false);
-    let specs = Toolbox::new(bench.scope.clone()).specs();
+    let mut fixture = Fixture::new();
+    fixture.context.limit = limit(Some(&["Grep", "Read", "Edit(./docs/**)"]), &[], false);
+    let specs = Toolbox::new(fixture.context.clone()).specs();
     assert_eq!(specs.iter().map(|spec| &spec.name).collect::<Vec<_>>(), ["Read", "Edit", "Grep"]);
-    bench.fails("Write", write("x", ""), "Use one of Read, Edit, Grep").await;
-    bench.fails("Edit", edit("src/a.txt", "alpha", ""), "only as `Edit(./docs/**)`").await;
-    bench.put("docs/a.md", "a").text("Edit", edit("docs/a.md", "a", "b")).await;
+    fixture.fails("Write", write("x", ""), "Use one of Read, Edit, Grep").await;
+    fixture.fails("Edit", edit("src/a.txt", "alpha", ""), "only as `Edit(./docs/**)`").await;
+    fixture.put("docs/a.md", "a").text("Edit", edit("docs/a.md", "a", "b")).await;
 }
 
 #[tokio::test]
 async fn a_grant_of_some_commands_is_no_permission() {
-    let mut bench = Bench::new();
-    bench.set_up("git", &["init"]);
-    bench.scope.limit = limit(Some(&["Bash(git:*)"]), &["Bash(git push *)"], false);
-    bench.expect("allowed", &["git status"]).await;
-    bench.expect("ask", &["git commit -m x"]).await;
-    let bench = bench.rules(&["Bash"], &[]);
-    bench.expect("refused", &["ls", "gitk", "git log; rm x", "git log > x", "git push"]).await;
+    let mut fixture = Fixture::new();
+    fixture.set_up("git", &["init"]);
+    fixture.context.limit = limit(Some(&["Bash(git:*)"]), &["Bash(git push *)"], false);
+    fixture.expect("allowed", &["git status"]).await;
+    fixture.expect("ask", &["git commit -m x"]).await;
+    let fixture = fixture.rules(&["Bash"], &[]);
+    fixture.expect("refused", &["ls", "gitk", "git log; rm x", "git log > x", "git push"]).await;
 }
 
 #[tokio::test]
 async fn no_rule_lets_a_read_only_agent_write() {
-    let mut bench = Bench::new().rules(&["Bash", "Bash(touch x)"], &[]);
-    bench.scope.limit.read_only = true;
-    bench.scope.check = Some("make".into());
-    bench.put(".env", "").fails("Write", write("x", ""), "no tool called").await;
-    bench.expect("allowed", &["cat src/a.txt | wc -l"]).await;
-    bench.expect("ask", &["cat .env"]).await;
-    bench.expect("refused", &["touch x", "make", "echo > x", "sort -o x .env", "ls .."]).await;
+    let mut fixture = Fixture::new().rules(&["Bash", "Bash(touch x)"], &[]);
+    fixture.context.limit.read_only = true;
+    fixture.context.check = Some("make".into());
+    fixture.put(".env", "").fails("Write", write("x", ""), "no tool called").await;
+    fixture.expect("allowed", &["cat src/a.txt | wc -l"]).await;
+    fixture.expect("ask", &["cat .env"]).await;
+    fixture.expect("refused", &["touch x", "make", "echo > x", "sort -o x .env", "ls .."]).await;
 }
 
 #[tokio::test]
 async fn a_skill_is_loaded_and_its_folder_can_be_read_but_not_changed() {
-    let mut bench = Bench::new();
-    bench.put("../skill/more.md", "details");
-    let folder = Some(bench.path("../skill"));
+    let mut fixture = Fixture::new();
+    fixture.put("../skill/more.md", "details");
+    let folder = Some(fixture.path("../skill"));
     let skill = Skill {
         name: "sql".into(),
         description: Some("Joins".into()),
         body: "Index.".into(),
         folder,
     };
-    bench.scope.skills = vec![skill.into()];
-    let spec = Toolbox::new(bench.scope.clone()).specs().pop().unwrap();
+    fixture.context.skills = vec![skill.into()];
+    let spec = Toolbox::new(fixture.context.clone()).specs().pop().unwrap();
     assert!(spec.description.ends_with("- sql: Joins"));
-    assert!(bench.text("Skill", json!({"skill": "sql"})).await.starts_with("Index."));
-    bench.fails("Skill", json!({"skill": "css"}), "Use one of sql").await;
-    assert!(bench.text("Read", file("../skill/more.md")).await.contains("details"));
-    bench.fails("Write", write("../skill/more.md", ""), "protected").await;
-    let bench = bench.rules(&[], &["Skill(sql)"]);
-    bench.fails("Skill", json!({"skill": "sql"}), "denies").await;
+    assert!(fixture.text("Skill", json!({"skill": "sql"})).await.starts_with("Index."));
+    fixture.fails("Skill", json!({"skill": "css"}), "Use one of sql").await;
+    assert!(fixture.text("Read", file("../skill/more.md")).await.contains("details"));
+    fixture.fails("Write", write("../skill/more.md", ""), "protected").await;
+    let fixture = fixture.rules(&[], &["Skill(sql)"]);
+    fixture.fails("Skill", json!({"skill": "sql"}), "denies").await;
 }
 
 #[tokio::test]
 async fn bad_arguments_are_refused_with_the_remedy() {
-    let bench = Bench::new();
-    bench.fails("Read", json!("{\"file_pa"), "one JSON object").await;
-    bench.fails("Read", json!({"path": "x"}), "`file_path` is missing").await;
-    bench.fails("Read", json!({"file_path": "x", "limit": -1}), "whole number").await;
-    bench.fails("Write", json!({"file_path": "x", "content": {}}), "must be a string").await;
-    bench.expect("refused", &["", "ls\0", &"a".repeat(70_000), &"ls;".repeat(600)]).await;
+    let fixture = Fixture::new();
+    fixture.fails("Read", json!("{\"file_pa"), "one JSON object").await;
+    fixture.fails("Read", json!({"path": "x"}), "`file_path` is missing").await;
+    fixture.fails("Read", json!({"file_path": "x", "limit": -1}), "whole number").await;
+    fixture.fails("Write", json!({"file_path": "x", "content": {}}), "must be a string").await;
+    fixture.expect("refused", &["", "ls\0", &"a".repeat(70_000), &"ls;".repeat(600)]).await;
 }
 
 #[test]

@@ -19,17 +19,17 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 /// A workspace, `work`, with a folder `outside` beside it.
-struct Bench {
+struct Fixture {
     _temp: tempfile::TempDir,
-    scope: ToolContext,
+    context: ToolContext,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let temp = tempfile::tempdir().unwrap();
         let root = temp.path().canonicalize().unwrap();
         let workspace = root.join("work");
-        let scope = ToolContext {
+        let context = ToolContext {
             preparation: None,
             cwd: workspace.clone(),
             checkout: workspace.clone(),
@@ -48,10 +48,10 @@ impl Bench {
             ],
             sandbox: None,
         };
-        scope.shared.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
-        let bench = Self { _temp: temp, scope };
-        bench.put("src/a.txt", "alpha\nbeta\n").put("../outside/private.txt", "private\n");
-        bench
+        context.shared.iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+        let fixture = Self { _temp: temp, context };
+        fixture.put("src/a.txt", "alpha\nbeta\n").put("../outside/private.txt", "private\n");
+        fixture
     }
 
     fn rules(self, allow: &[&str], deny: &[&str]) -> Self {
@@ -61,12 +61,12 @@ impl Bench {
     fn lists(mut self, lists: &[(Effect, &[&str])]) -> Self {
         let mut permissions = Permissions::default();
         lists.iter().for_each(|(effect, rules)| permissions.add(*effect, strings(rules)));
-        self.scope.rules = Arc::new(Rules::new(&permissions).unwrap());
+        self.context.rules = Arc::new(Rules::new(&permissions).unwrap());
         self
     }
 
     fn path(&self, path: &str) -> PathBuf {
-        self.scope.workspace.join(path)
+        self.context.workspace.join(path)
     }
 
     fn put(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
@@ -92,13 +92,13 @@ impl Bench {
         self
     }
 
-    async fn clearance(&self, tool: &str, input: Value) -> CallPermission {
-        Toolbox::new(self.scope.clone()).prepare(tool, &input).await.clearance()
+    async fn permission(&self, tool: &str, input: Value) -> CallPermission {
+        Toolbox::new(self.context.clone()).prepare(tool, &input).await.clearance()
     }
 
     /// Runs a call, as if the operator had agreed to it.
     async fn run(&self, tool: &str, input: Value) -> ToolOutput {
-        let (toolbox, tool) = (Toolbox::new(self.scope.clone()), tool.to_owned());
+        let (toolbox, tool) = (Toolbox::new(self.context.clone()), tool.to_owned());
         let work = async move {
             toolbox.prepare(&tool, &input).await.run(&CancellationToken::new()).await
         };
@@ -122,9 +122,9 @@ impl Bench {
     async fn expect(&self, verdict: &str, commands: &[&str]) {
         let mut wrong = Vec::new();
         for command in commands {
-            let clearance = self.clearance("Bash", json!({"command": command})).await;
-            if !format!("{clearance:?}").to_lowercase().starts_with(verdict) {
-                wrong.push(format!("{command:?}: {clearance:?}"));
+            let permission = self.permission("Bash", json!({"command": command})).await;
+            if !format!("{permission:?}").to_lowercase().starts_with(verdict) {
+                wrong.push(format!("{command:?}: {permission:?}"));
             }
         }
         assert!(wrong.is_empty(), "not {verdict}:\n{}", wrong.join("\n"));

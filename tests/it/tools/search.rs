@@ -4,9 +4,9 @@ use super::*;
 
 #[tokio::test]
 async fn glob_lists_what_matches_in_order() {
-    let bench = Bench::new();
-    bench.put("b.txt", "").put("src/deep/c.txt", "").put(".git/x.txt", "");
-    let absolute = format!("{}/*.txt", bench.path("src").display());
+    let fixture = Fixture::new();
+    fixture.put("b.txt", "").put("src/deep/c.txt", "").put(".git/x.txt", "");
+    let absolute = format!("{}/*.txt", fixture.path("src").display());
     for (pattern, found) in [
         ("**/*.txt", "b.txt\nsrc/a.txt\nsrc/deep/c.txt\n"),
         ("*.{txt,md}", "b.txt\n"),
@@ -15,15 +15,15 @@ async fn glob_lists_what_matches_in_order() {
         (&absolute, "src/a.txt\n"),
         ("*.rs", "No files match."),
     ] {
-        assert_eq!(bench.text("Glob", json!({"pattern": pattern})).await, found);
+        assert_eq!(fixture.text("Glob", json!({"pattern": pattern})).await, found);
     }
-    bench.fails("Glob", json!({"pattern": "[a"}), "no glob").await;
+    fixture.fails("Glob", json!({"pattern": "[a"}), "no glob").await;
 }
 
 #[tokio::test]
 async fn grep_has_three_modes_and_filters() {
-    let bench = Bench::new();
-    bench.put("dos.rs", "one\r\nBeta\r\n").put("blob", b"\0beta");
+    let fixture = Fixture::new();
+    fixture.put("dos.rs", "one\r\nBeta\r\n").put("blob", b"\0beta");
     for (input, found) in [
         (json!({"pattern": "beta"}), "src/a.txt\n"),
         (json!({"pattern": "^beta$", "-i": true}), "dos.rs\nsrc/a.txt\n"),
@@ -36,36 +36,36 @@ async fn grep_has_three_modes_and_filters() {
             "src/a.txt-1-alpha\nsrc/a.txt:2:beta\n",
         ),
     ] {
-        assert_eq!(bench.text("Grep", input).await, found);
+        assert_eq!(fixture.text("Grep", input).await, found);
     }
-    bench.fails("Grep", json!({"pattern": "main("}), "backslash").await;
+    fixture.fails("Grep", json!({"pattern": "main("}), "backslash").await;
 }
 
 #[tokio::test]
 async fn only_the_workspaces_own_ignore_files_count() {
-    let bench = Bench::new();
-    bench.put(".gitignore", "build/\r\n*.log\r\n").put("../.gitignore", "*\n");
-    bench.put("build/out.txt", "alpha").put("src/x.log", "alpha").put("src/kept.log", "alpha");
-    bench.put("src/.gitignore", "!kept.log");
+    let fixture = Fixture::new();
+    fixture.put(".gitignore", "build/\r\n*.log\r\n").put("../.gitignore", "*\n");
+    fixture.put("build/out.txt", "alpha").put("src/x.log", "alpha").put("src/kept.log", "alpha");
+    fixture.put("src/.gitignore", "!kept.log");
     for input in [
         json!({"pattern": "alpha"}),
         json!({"pattern": "alpha", "glob": "*"}),
         json!({"pattern": "alpha", "path": "src"}),
     ] {
-        assert_eq!(bench.text("Grep", input).await, "src/a.txt\nsrc/kept.log\n");
+        assert_eq!(fixture.text("Grep", input).await, "src/a.txt\nsrc/kept.log\n");
     }
-    assert_eq!(bench.text("Glob", json!({"pattern": "build/*"})).await, "build/out.txt\n");
-    bench.put("../.agents/.gitignore", "*").put("../.agents/notes.md", "");
-    assert!(bench.text("Glob", json!({"pattern": "../.agents/*.md"})).await.contains("notes.md"));
+    assert_eq!(fixture.text("Glob", json!({"pattern": "build/*"})).await, "build/out.txt\n");
+    fixture.put("../.agents/.gitignore", "*").put("../.agents/notes.md", "");
+    assert!(fixture.text("Glob", json!({"pattern": "../.agents/*.md"})).await.contains("notes.md"));
 }
 
 #[tokio::test]
 async fn grep_skips_secrets_and_pipes() {
-    let bench = Bench::new();
-    bench.put(".env", "alpha=hunter2").set_up("mkfifo", &["pipe", "src/.gitignore"]);
+    let fixture = Fixture::new();
+    fixture.put(".env", "alpha=hunter2").set_up("mkfifo", &["pipe", "src/.gitignore"]);
     for path in [".", ".env", "pipe"] {
         let input = json!({"pattern": "alpha", "path": path, "output_mode": "content"});
-        let found = bench.text("Grep", input).await;
+        let found = fixture.text("Grep", input).await;
         assert!(!found.contains("hunter2"));
         assert_eq!(found.contains("Skipped `.env`"), path != "pipe");
     }
@@ -73,12 +73,12 @@ async fn grep_skips_secrets_and_pipes() {
 
 #[tokio::test]
 async fn long_results_are_cut_and_can_be_paged() {
-    let bench = Bench::new();
+    let fixture = Fixture::new();
     for number in 0..600 {
-        bench.put(&format!("many/{number:03}"), "hit");
+        fixture.put(&format!("many/{number:03}"), "hit");
     }
-    assert!(bench.text("Glob", json!({"pattern": "many/*"})).await.ends_with("the path.]"));
-    assert!(bench.text("Grep", json!({"pattern": "hit"})).await.ends_with("offset 500.]"));
-    let rest = bench.text("Grep", json!({"pattern": "hit", "offset": 500})).await;
+    assert!(fixture.text("Glob", json!({"pattern": "many/*"})).await.ends_with("the path.]"));
+    assert!(fixture.text("Grep", json!({"pattern": "hit"})).await.ends_with("offset 500.]"));
+    let rest = fixture.text("Grep", json!({"pattern": "hit", "offset": 500})).await;
     assert!(rest.starts_with("many/500\n") && rest.ends_with("many/599\n"));
 }
