@@ -11,32 +11,27 @@
 //! at a meaning: an ambiguous reply is an error, worded so that the agent can correct it. This
 //! module does no I/O and knows nothing about runs.
 
-mod ballot;
-mod consensus;
-mod draft;
-mod fields;
+mod error;
 mod instructions;
 mod json;
 mod message;
-mod order;
-mod owed;
+mod output;
 mod pieces;
 mod read;
-mod review;
+mod request;
 mod scan;
 mod tool_text;
-mod unusable;
 
 use serde::{Deserialize, Serialize};
 
-pub use ballot::{Ballot, Vote};
-pub use consensus::{Proposal, ProposedAction, Rating, Score, Weights};
+pub use error::ReplyError;
 pub use instructions::protocol;
-pub use owed::{OutputSchema, StructuredOutput};
+pub use output::ballot::{Ballot, Vote};
+pub use output::consensus::{Proposal, ProposedAction, Rating, Score, Weights};
+pub use output::review::{Finding, Level, Review};
+pub use output::{OutputSchema, StructuredOutput};
 pub use pieces::{Piece, pieces, prose};
 pub use read::{read, read_pasted};
-pub use review::{Finding, Level, Review};
-pub use unusable::ReplyError;
 
 /// The largest reply that is read, in bytes.
 pub const MAX_BYTES: usize = 4 << 20;

@@ -1,10 +1,10 @@
 //! Splits a reply into parts for display. It checks no names and refuses nothing, and the reply may
 //! still be streaming in.
 
-use super::draft::RawRequest;
 use super::json::JsonError;
 use super::message::{HubMessage, joined_notes};
-use super::order::order;
+use super::request::order::order;
+use super::request::raw::RawRequest;
 use super::scan::{Span, SpanKind, Topic, scan};
 use super::{DelegationEntry, Question};
 

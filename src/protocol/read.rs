@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::draft::{RawRequest, normalize_name};
+use super::error::quote_briefly;
 use super::instructions::is_placeholder;
 use super::json::{Json, JsonError, Object};
 use super::message::{HubMessage, REQUEST, RESULTS, joined_notes};
-use super::order::order;
+use super::request::order::order;
+use super::request::raw::{RawRequest, normalize_name};
 use super::scan::{Span, SpanKind, Topic, scan};
 use super::tool_text::holds_tool_call;
-use super::unusable::quote_briefly;
 use super::{
     DelegationRequest, Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, ParseContext, ParsedReply,
     Question, ReplyError,

@@ -10,43 +10,30 @@
 //! What an earlier release has stored stays readable. A run is continued only if its record
 //! verifies under the user's key. This module never decides what a run does next.
 
-mod anchor;
-mod audit;
-mod chain;
-mod fate;
-mod folder;
-mod identity;
 mod journal;
-mod layout;
-mod lock;
 pub mod memory;
-mod notes;
 mod private;
+mod project;
 mod record;
 mod redis;
 mod run_id;
-mod signer;
-mod state_files;
-mod transcript;
-mod version1;
-mod writer;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use self::redis::{Phase, Redis};
-pub use audit::{Fault, Finding, Reclaim, Verified};
-pub use identity::Relocation;
+pub use journal::transcript::TranscriptEntry;
+pub use journal::writer::Writer;
 pub use journal::{Journal, RunSummary};
-pub use layout::{Layout, agent_folder};
-pub use lock::RunLock;
 pub use private::{make_secret, write_private};
+pub use project::identity::Relocation;
+pub use project::layout::{Layout, agent_folder};
+pub use project::lock::RunLock;
+pub use project::state_files::StateFiles;
+pub use record::signer::{PublicKey, Signer};
+pub use record::verifier::{Fault, Finding, Reclaim, Verified};
 pub use record::{Line, verify_export};
 pub use run_id::RunId;
-pub use signer::{PublicKey, Signer};
-pub use state_files::StateFiles;
-pub use transcript::TranscriptEntry;
-pub use writer::Writer;
 
 /// The result of an operation on the store.
 pub type Result<T> = std::result::Result<T, Error>;

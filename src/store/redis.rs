@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Signer;
-use super::chain::digest;
+use super::record::chain::digest;
 
 /// How long to wait for a connection or a reply. The last messages of a run get twice as long.
 const TIMEOUT: Duration = Duration::from_secs(1);

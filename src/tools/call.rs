@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::fence::{PathPolicy, ResolvedPath};
-use super::fetch::Fetch;
+use super::Preparation;
+use super::files::patch_filter::PatchFilter;
+use super::files::path_policy::{PathPolicy, ResolvedPath};
 use super::jobs::Jobs;
-use super::patch::PatchFilter;
-use super::shell::{self, CommandOutcome, Exit, Lifetime, Shell};
-use super::{Preparation, capture};
+use super::shell::{self, CommandOutcome, Exit, Lifetime, Shell, capture};
+use super::web::fetch::Fetch;
 use crate::permissions::{Rule, Tool};
 use crate::sandbox::Denial;
 use crate::text::collapse_redrawn_lines;

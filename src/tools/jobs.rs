@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::args::Args;
 use super::call::{self, TIMEOUT_LIMIT};
-use super::capture::Capture;
+use super::shell::capture::Capture;
 use super::shell::{CommandOutcome, Running, Shell};
 use super::{PatchFilter, ToolOutput, ToolSpec};
 use crate::text::command_headline;

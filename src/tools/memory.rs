@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use super::args::Args;
-use super::fence::PathPolicy;
+use super::files::path_policy::PathPolicy;
 use super::{OUTPUT_LIMIT, ToolContext};
 use crate::permissions::Tool;
 use crate::store::memory::{self, AgentMemory, Keys, LIFETIME, Level, MemoryEntry};

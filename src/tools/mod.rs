@@ -14,25 +14,16 @@
 mod args;
 mod bash;
 mod call;
-mod capture;
-mod edit;
-mod fence;
-mod fetch;
-mod foreign;
-mod foreign_search;
-mod html;
+mod external;
+mod files;
 pub mod http;
 mod jobs;
 mod memory;
-mod patch;
 pub mod process;
-mod read;
-mod search;
-mod secrets;
 pub mod shell;
 mod spec;
 mod toolbox;
-mod walk;
+mod web;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,11 +31,11 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 pub use call::{CANCELLED, CallPermission, PreparedCall, Ruling, ToolOutput};
-pub use fence::steers_agents;
-pub use foreign::Original;
-pub use foreign_search::ForeignSearch;
+pub use external::Original;
+pub use external::search::ForeignSearch;
+pub use files::patch_filter::{FilteredPatch, PatchFilter};
+pub use files::path_policy::steers_agents;
 pub use jobs::Jobs;
-pub use patch::{FilteredPatch, PatchFilter};
 pub use spec::ToolSpec;
 pub use toolbox::Toolbox;
 

@@ -9,13 +9,14 @@ use super::args::Args;
 use super::call::{
     CallPlan, CallWork, PermissionQuestion, PreparedCall, TIMEOUT_LIMIT, ToolOutput, blocking,
 };
-use super::edit::{self, Change};
-use super::fence::{PathPolicy, ResolvedPath};
-use super::fetch::Fetch;
-use super::search::{Glob, Grep};
+use super::files::edit::{self, Change};
+use super::files::path_policy::{PathPolicy, ResolvedPath};
+use super::files::read;
+use super::files::search::{Glob, Grep};
 use super::shell::{Lifetime, Shell};
 use super::spec::ToolSpec;
-use super::{PatchFilter, REDACTED, ToolContext, bash, memory, read};
+use super::web::fetch::Fetch;
+use super::{PatchFilter, REDACTED, ToolContext, bash, memory};
 use crate::environment::project_programs;
 use crate::permissions::{Grant, Rule, Tool};
 use crate::sandbox::{Privilege, Sandbox};

@@ -1,10 +1,10 @@
 //! The reply reader, on replies as models write them.
 
 mod display;
-mod owed;
 mod properties;
 mod reading;
 mod requests;
+mod structured_output;
 
 use std::path::Path;
 

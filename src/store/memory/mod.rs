@@ -2,8 +2,8 @@
 //!
 //! It lies in the user's state folder, where no file tool reaches and no repository can ship one.
 
+mod agent_memory;
 mod audience;
-mod visitor;
 
 use std::path::PathBuf;
 
@@ -11,8 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Row, TransactionBehavior};
 use serde::Serialize;
 
+pub use self::agent_memory::AgentMemory;
 pub use self::audience::{Audience, Author, Identity, Level};
-pub use self::visitor::AgentMemory;
 use super::Layout;
 use super::private::private_folder;
 use crate::engine::Run;

@@ -5,27 +5,27 @@
 //! open. In an isolating sandbox, any other line runs without those and without asking, unless a
 //! deny or ask rule covers it or it names a likely secret.
 
-mod files;
+mod file_utilities;
 mod here_document;
-mod plain;
 mod prefixes;
-mod readers;
+mod read_only;
+mod read_only_programs;
+mod read_set;
 mod restrictions;
 mod script;
 mod secret_names;
-mod sight;
 mod suggest;
 mod word;
 mod wrappers;
 
 use std::path::PathBuf;
 
+use self::read_set::{Concern, ReadSet};
 use self::script::{HERE_DOCUMENT, Script};
-use self::sight::{Concern, ReadSet};
 use self::word::{Expansion, Word, texts};
 use super::ToolContext;
 use super::call::PermissionQuestion;
-use super::fence::PathPolicy;
+use super::files::path_policy::PathPolicy;
 use crate::paths::normalize;
 use crate::permissions::Tool;
 use crate::sandbox::{ASK_OPERATOR, Privilege};
@@ -191,7 +191,7 @@ fn check_commands<'a>(
     let concerns_about =
         |words: &[Word], folders: &[PathBuf], is_cwd_unknown: bool| -> Vec<Concern> {
             let mut concerns: Vec<_> =
-                folders.iter().flat_map(|cwd| plain::concerns(words, cwd, policy)).collect();
+                folders.iter().flat_map(|cwd| read_only::concerns(words, cwd, policy)).collect();
             if is_cwd_unknown
                 && !concerns.iter().any(|concern| matches!(concern, Concern::Unclear(_)))
             {

@@ -2,7 +2,7 @@
 //!
 //! Unlike `wrappers`, which serves the deny rules, this accepts only what is known to be harmless.
 
-use super::files;
+use super::file_utilities;
 use super::word::{Expansion, Word};
 
 /// Variables that can't make a program load or run other code.
@@ -72,7 +72,7 @@ pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
         // to.
         ["xargs", command @ ..] if start + 1 < literal => {
             !command[0].starts_with('-')
-                && !files::takes_paths(words[start + 1].program())
+                && !file_utilities::takes_paths(words[start + 1].program())
                 && covers(&[command, &["\u{1}"]].concat())
         }
         _ => false,

@@ -3,13 +3,13 @@
 
 use std::path::PathBuf;
 
+use super::read_set::{Concern, ReadSet};
 use super::script::Script;
-use super::sight::{Concern, ReadSet};
 use super::word::{Word, texts};
-use super::{files, plain, wrappers};
+use super::{file_utilities, read_only, wrappers};
 use crate::permissions::{Rule, Tool, wildcard};
 use crate::tools::call::PermissionQuestion;
-use crate::tools::fence::PathPolicy;
+use crate::tools::files::path_policy::PathPolicy;
 
 /// The concerns that no allow rule for a command can settle. The commands may start in any of
 /// `folders`.
@@ -42,8 +42,10 @@ pub fn concerns(
     }
     for cwd in folders {
         let hidden = reachable.iter().filter(is_hidden);
-        concerns.extend(hidden.flat_map(|words| plain::concerns(words, cwd, policy)));
-        concerns.extend(reachable.iter().flat_map(|words| files::concerns(words, cwd, policy)));
+        concerns.extend(hidden.flat_map(|words| read_only::concerns(words, cwd, policy)));
+        concerns.extend(
+            reachable.iter().flat_map(|words| file_utilities::concerns(words, cwd, policy)),
+        );
         let mut read_set = ReadSet::new(policy, cwd);
         for input in script.inputs.iter().flat_map(|word| word.substituted(&script.variables)) {
             read_set.check_read(&input.text, None);

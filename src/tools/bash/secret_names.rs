@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::read_set::ReadSet;
 use super::script::Script;
-use super::sight::ReadSet;
 use super::word::Expansion;
-use crate::tools::fence::PathPolicy;
+use crate::tools::files::path_policy::PathPolicy;
 
 /// The reason to ask, if the line names a likely secret from any of `folders`. A name also counts
 /// inside quotes and options, as in `python -c "open('.env')"`, but only if the file exists.

@@ -1,7 +1,7 @@
 //! Child processes that can't reach the operator's terminal and can't be left behind.
 
 #[cfg(target_os = "linux")]
-mod mark;
+mod env_marker;
 
 use std::collections::HashSet;
 use std::io;
@@ -48,7 +48,7 @@ impl ProcessTree {
 
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
-        let marker = mark::EnvMarker::put_on(&mut command);
+        let marker = env_marker::EnvMarker::put_on(&mut command);
         // This doesn't end the child early, because a runtime's threads last as long as it does.
         crate::environment::end_with_this_thread(command.as_std_mut());
         // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
@@ -110,7 +110,7 @@ struct Descendants {
     leader: Pid,
     pipes: Vec<String>,
     #[cfg(target_os = "linux")]
-    marker: Option<mark::EnvMarker>,
+    marker: Option<env_marker::EnvMarker>,
 }
 
 impl Drop for Descendants {
@@ -125,7 +125,7 @@ impl Drop for Descendants {
 /// can be identified.
 pub fn reap_orphans() {
     #[cfg(target_os = "linux")]
-    let _ = end_all(mark::is_orphan);
+    let _ = end_all(env_marker::is_orphan);
 }
 
 /// Ends the `chosen` processes and their descendants, first with SIGTERM and then with SIGKILL.

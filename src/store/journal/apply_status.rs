@@ -1,0 +1,22 @@
+//! Whether the operator applied or discarded a run's changes. This is not an event, because no hub
+//! is running when it happens.
+
+use crate::engine::ApplyStatus;
+use crate::store::{Journal, Result, RunId};
+
+impl Journal {
+    /// Whether the run's changes were applied or discarded, or `None` if neither has happened.
+    pub fn fate(&self, run: &RunId) -> Result<Option<ApplyStatus>> {
+        let rows: Vec<(bool,)> =
+            self.query("SELECT applied FROM fates WHERE run = ?", [self.run_key(run)?])?;
+        Ok(rows
+            .first()
+            .map(|&(applied,)| if applied { ApplyStatus::Applied } else { ApplyStatus::Discarded }))
+    }
+
+    pub fn set_fate(&self, run: &RunId, fate: ApplyStatus) -> Result<()> {
+        let row = (self.run_key(run)?, fate == ApplyStatus::Applied);
+        let stored = self.db.execute("INSERT OR REPLACE INTO fates VALUES (?, ?)", row);
+        stored.map(drop).map_err(|cause| self.failed(cause))
+    }
+}

@@ -1,0 +1,4 @@
+//! The WebFetch tool, and its conversion of web pages to text.
+
+pub(super) mod fetch;
+pub(super) mod html;
