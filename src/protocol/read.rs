@@ -20,7 +20,7 @@ pub fn read(text: &str, context: &ParseContext) -> Result<ParsedReply, ReplyErro
     if context.cut_short {
         return Err(ReplyError::CutShort);
     }
-    let mut parser = ReplyParser { context, pasted: false, notices: Vec::new(), doubt: None };
+    let mut parser = ReplyParser { context, pasted: false, notices: Vec::new(), ambiguity: None };
     let spans = parser.spans(text)?;
     let intent = match question(&spans)? {
         Some(question) => {
@@ -38,13 +38,13 @@ pub fn read(text: &str, context: &ParseContext) -> Result<ParsedReply, ReplyErro
         return Err(ReplyError::ToolCallAsText);
     }
     if !context.delegates.is_empty() && spans.iter().any(thought_of_one) {
-        parser.doubt.get_or_insert(Doubt::RequestInThinking);
+        parser.ambiguity.get_or_insert(Doubt::RequestInThinking);
     }
     if text.trim_end().ends_with(':') {
-        parser.doubt.get_or_insert(Doubt::BrokenOff);
+        parser.ambiguity.get_or_insert(Doubt::BrokenOff);
     }
     Ok(ParsedReply {
-        doubt: parser.doubt.filter(|_| intent == Intent::Done && !context.is_confirmed),
+        doubt: parser.ambiguity.filter(|_| intent == Intent::Done && !context.is_confirmed),
         intent,
         statement: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
@@ -63,7 +63,7 @@ pub fn read_pasted(
 ) -> Result<(DelegationRequest, Vec<String>), ReplyError> {
     let context = ParseContext { delegates: agents, ..ParseContext::default() };
     let mut parser =
-        ReplyParser { context: &context, pasted: true, notices: Vec::new(), doubt: None };
+        ReplyParser { context: &context, pasted: true, notices: Vec::new(), ambiguity: None };
     let request =
         parser.spans(text).and_then(|spans| parser.request(&spans)?.ok_or(ReplyError::Empty));
     request
@@ -75,7 +75,7 @@ struct ReplyParser<'a> {
     context: &'a ParseContext<'a>,
     pasted: bool,
     notices: Vec<String>,
-    doubt: Option<Doubt>,
+    ambiguity: Option<Doubt>,
 }
 
 impl ReplyParser<'_> {
@@ -139,7 +139,7 @@ impl ReplyParser<'_> {
             }
             let raw = RawRequest::read(written, &message.object);
             if raw.as_ref().is_ok_and(|raw| quotable == Some(&raw.fingerprint())) {
-                self.doubt = Some(Doubt::RepeatedRequest);
+                self.ambiguity = Some(Doubt::RepeatedRequest);
                 continue;
             }
             if self.context.delegates.is_empty() {
@@ -158,7 +158,7 @@ impl ReplyParser<'_> {
         let misplaced = |span: &Span| matches!(&span.kind, SpanKind::Data(object) if self.is_misplaced_request(object));
         if found.is_none() && spans.iter().any(misplaced) {
             if quotable.is_some() {
-                self.doubt = Some(Doubt::RepeatedRequest);
+                self.ambiguity = Some(Doubt::RepeatedRequest);
                 return Ok(None);
             }
             return Err(ReplyError::Malformed(format!(
@@ -260,11 +260,11 @@ fn same_work(a: &DelegationRequest, b: &DelegationRequest) -> bool {
         && a.entries.iter().zip(&b.entries).all(|(a, b)| a.agent == b.agent && a.after == b.after)
 }
 
-/// Looks `name` up in `roster`, and returns it as it is spelled there.
-fn spelling(name: &str, roster: &[String]) -> Option<String> {
+/// Looks `name` up in `known_names`, and returns it as it is spelled there.
+fn spelling(name: &str, known_names: &[String]) -> Option<String> {
     let wanted = normalize_name(name);
-    let exact = roster.iter().find(|known| *known == name);
-    exact.or_else(|| roster.iter().find(|known| normalize_name(known) == wanted)).cloned()
+    let exact = known_names.iter().find(|known| *known == name);
+    exact.or_else(|| known_names.iter().find(|known| normalize_name(known) == wanted)).cloned()
 }
 
 fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {

@@ -14,8 +14,8 @@ impl Journal {
             .map(|&(applied,)| if applied { ApplyStatus::Applied } else { ApplyStatus::Discarded }))
     }
 
-    pub fn set_fate(&self, run: &RunId, fate: ApplyStatus) -> Result<()> {
-        let row = (self.run_key(run)?, fate == ApplyStatus::Applied);
+    pub fn set_fate(&self, run: &RunId, status: ApplyStatus) -> Result<()> {
+        let row = (self.run_key(run)?, status == ApplyStatus::Applied);
         let stored = self.db.execute("INSERT OR REPLACE INTO fates VALUES (?, ?)", row);
         stored.map(drop).map_err(|cause| self.failed(cause))
     }

@@ -177,7 +177,8 @@ impl Journal {
         self.records_in(run, ..)
     }
 
-    /// Like [`Self::records`], but parses only the events whose numbers are in `wanted`.
+    /// A run's events whose numbers are in `wanted`. The whole hash chain is checked, but the other
+    /// events aren't parsed.
     pub fn records_in(
         &self,
         run: &RunId,

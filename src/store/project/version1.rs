@@ -289,7 +289,7 @@ fn names_of(state: &Path, repository: &Path) -> Option<StoreNames> {
     Some(StoreNames { repository, memory })
 }
 
-/// Whether a private repository has a worktree or a ref of the run.
+/// Whether a private repository has a folder or a ref for the run.
 fn holds(repository: &Path, run: &RunId) -> bool {
     let refs = format!("refs/runs/{run}/");
     repository.join("runs").join(run.as_str()).exists()

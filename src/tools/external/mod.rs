@@ -32,9 +32,9 @@ impl Toolbox {
     pub async fn review(&self, tool: &str, subject: &str) -> Ruling {
         let input = match Tool::listed_as(tool) {
             None => {
-                let clearance =
+                let permission =
                     self.review_by_name(tool, subject).unwrap_or_else(CallPermission::Refused);
-                return Ruling { clearance, reaches_out: tool.starts_with("mcp__") };
+                return Ruling { clearance: permission, reaches_out: tool.starts_with("mcp__") };
             }
             Some(Tool::Glob) => json!({"pattern": subject}),
             Some(Tool::Grep) => json!({"pattern": ".", "path": subject}),
@@ -48,7 +48,7 @@ impl Toolbox {
     /// Makes a result of [`Toolbox::review`] stricter by the rules about the tool's own name and
     /// arguments, which that method doesn't see.
     pub fn review_arguments(&self, ruling: Ruling, tool: &str, input: &Value) -> Ruling {
-        let clearance = match (self.check_arguments(tool, input), ruling.clearance) {
+        let permission = match (self.check_arguments(tool, input), ruling.clearance) {
             (_, refused @ CallPermission::Refused(_)) => refused,
             (Err(refusal), _) => CallPermission::Refused(refusal),
             (Ok(Some(question)), CallPermission::Ask(ask)) => {
@@ -57,9 +57,9 @@ impl Toolbox {
             (Ok(Some(question)), CallPermission::Allowed) => {
                 question.to_permission(tool, &input.to_string())
             }
-            (Ok(None), clearance) => clearance,
+            (Ok(None), permission) => permission,
         };
-        Ruling { clearance, ..ruling }
+        Ruling { clearance: permission, ..ruling }
     }
 
     /// Whether a deny or ask rule names this tool. It matters for a program that would otherwise
