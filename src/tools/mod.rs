@@ -70,6 +70,9 @@ pub struct ToolContext {
     /// The writable folders that steps share: the project's own `.agents/` and the run's
     /// blackboard.
     pub shared: Vec<PathBuf>,
+    /// Further folders that Read, Glob and Grep may open, but that no file tool may change. The
+    /// rules still apply in them. A part that lies in `workspace` or `shared` stays writable.
+    pub readable_folders: Vec<PathBuf>,
     /// The tools that the agent's file grants.
     pub limit: ToolLimit,
     /// The operator's rules, which all steps of a run share.

@@ -95,7 +95,8 @@ impl PathPolicy {
         let shared: Vec<_> = context.shared.iter().flat_map(real).collect();
         let grant = Grant::new(&context.limit);
         let offered = context.skills.iter().filter(|_| grant.has(Tool::Skill));
-        let read_only = offered.flat_map(|skill| &skill.folder).flat_map(real).collect();
+        let skill_folders = offered.flat_map(|skill| &skill.folder);
+        let read_only = skill_folders.chain(&context.readable_folders).flat_map(real).collect();
         let mut roots = Roots::new(&workspace, &cwd, &needed(&context.checkout)?);
         // Relative rules also count from a shared folder's parent, so that `Edit(.agents/**)`
         // applies in a worktree too.
@@ -236,8 +237,8 @@ impl PathPolicy {
         }
         if matches!(tool, Tool::Write | Tool::Edit) && self.is_protected(&resolved) {
             return Err(format!(
-                "`{path}` is protected: it belongs to git, to a skill or to the agents' own \
-                 settings. If it must change, tell the operator what to change."
+                "`{path}` is protected: it is in a read-only folder, or belongs to git, to a skill \
+                 or to the agents' own settings. If it must change, tell the operator what to change."
             ));
         }
         Ok(resolved)

@@ -237,3 +237,22 @@ async fn a_path_rule_holds_however_it_is_anchored() {
         fixture.put("other.txt", "x").text("Read", file("other.txt")).await;
     }
 }
+
+#[tokio::test]
+async fn a_readable_folder_can_be_read_and_searched_but_not_changed_or_left() {
+    let mut fixture = Fixture::new().rules(&[], &["Read(//**/denied.md)"]);
+    fixture.put("../manual/guide.md", "details\n").put("../manual/denied.md", "details\n");
+    fixture.link("../manual/leak", "../outside/private.txt");
+    fixture.fails("Read", file("../manual/guide.md"), "outside the workspace").await;
+
+    fixture.context.readable_folders = vec![fixture.path("../manual")];
+    assert!(fixture.text("Read", file("../manual/guide.md")).await.contains("details"));
+    for (tool, pattern) in [("Glob", "*.md"), ("Grep", "details")] {
+        let found = fixture.text(tool, json!({"pattern": pattern, "path": "../manual"})).await;
+        assert!(found.ends_with("/manual/guide.md\n") && !found.contains("denied"), "{found}");
+    }
+    fixture.fails("Write", write("../manual/new.md", ""), "is protected").await;
+    fixture.fails("Edit", edit("../manual/guide.md", "details", ""), "is protected").await;
+    fixture.fails("Read", file("../manual/denied.md"), "denies").await;
+    fixture.fails("Read", file("../manual/leak"), "outside the workspace").await;
+}

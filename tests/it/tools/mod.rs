@@ -35,6 +35,7 @@ impl Fixture {
             checkout: workspace.clone(),
             shared: vec![root.join(".agents"), workspace.join(".harness/blackboard/run")],
             workspace,
+            readable_folders: Vec::new(),
             limit: ToolLimit::default(),
             rules: Arc::default(),
             check: None,
