@@ -1,19 +1,21 @@
-//! A reply taken apart for display, with no roster and no verdict. It may still be streaming in.
+//! Splits a reply into parts for display. It checks no names and refuses nothing, and the reply may
+//! still be streaming in.
 
-use super::draft::Draft;
-use super::json::Fault;
-use super::message::{Message, joined_notes};
-use super::order::order;
-use super::scan::{Kind, Span, Topic, scan};
+use super::json::JsonError;
+use super::message::{HubMessage, joined_notes};
+use super::request::order::order;
+use super::request::raw::RawRequest;
+use super::scan::{Span, SpanKind, Topic, scan};
 use super::{DelegationEntry, Question};
 
 const FENCE: &str = "```";
 
+/// One part of a reply, as it is displayed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece<'a> {
     /// Markdown, trimmed and never empty.
     Prose(&'a str),
-    /// A request. Names are as the agent wrote them, and [`Entry::after`] says what each entry waits for.
+    /// A delegation request, with the agents' names as they were written.
     Plan {
         plan: Option<String>,
         entries: Vec<DelegationEntry>,
@@ -29,12 +31,13 @@ pub enum Piece<'a> {
     Unfinished,
 }
 
-/// Splits a reply into prose and protocol. Think blocks, and the fences around protocol objects, are left out.
+/// Splits a reply into prose and protocol objects. Thinking blocks and the code fences around
+/// protocol objects are left out.
 pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     let spans = scan(text);
     let mut cuts = spans
         .iter()
-        .filter_map(|span| Some((span.range.clone(), stand_ins(text, span)?)))
+        .filter_map(|span| Some((span.range.clone(), replacement_pieces(text, span)?)))
         .peekable();
     let mut pieces = Vec::new();
     let mut from = 0;
@@ -49,7 +52,7 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
         }
         let (mut before, mut after) = (&text[from..range.start], &text[range.end..]);
         in_fence ^= before.matches(FENCE).count() % 2 == 1;
-        if let Some(bare) = unwrap(before, after, in_fence) {
+        if let Some(bare) = strip_fence(before, after, in_fence) {
             (before, after) = bare;
             in_fence = false;
         }
@@ -61,33 +64,42 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-/// The reply without its protocol objects and think blocks: what may be passed on to another agent.
+/// The reply without its protocol objects and thinking blocks. This is what may be passed on to
+/// another agent.
 pub fn prose(text: &str) -> String {
     let paragraphs = pieces(text).into_iter().filter_map(|piece| match piece {
         Piece::Prose(prose) => Some(prose),
-        _ => None,
+        Piece::Plan { .. }
+        | Piece::Question(_)
+        | Piece::Notes { .. }
+        | Piece::Unreadable(_)
+        | Piece::Unfinished => None,
     });
     paragraphs.collect::<Vec<_>>().join("\n\n")
 }
 
-/// What is shown in place of a span. `None` leaves it in the prose.
-fn stand_ins<'a>(text: &'a str, span: &Span) -> Option<Vec<Piece<'a>>> {
+/// The pieces that are shown in place of a span. `None` leaves the span in the prose.
+fn replacement_pieces<'a>(text: &'a str, span: &Span) -> Option<Vec<Piece<'a>>> {
     let source = &text[span.range.clone()];
     match &span.kind {
-        Kind::Data(_) | Kind::Quote { holds_request: false } => None,
-        Kind::Thought | Kind::Quote { holds_request: true } => Some(Vec::new()),
-        Kind::Message(message) if message.says_more() && message.question.is_none() => None,
-        Kind::Message(message) => Some(parts(message, source)),
-        Kind::Broken { fault: Fault::Unclosed, .. } => Some(vec![Piece::Unfinished]),
-        Kind::Broken { topic: Topic::Notes, .. } => None,
-        Kind::Broken { .. } => Some(vec![Piece::Unreadable(source)]),
+        SpanKind::Data(_) | SpanKind::Quote { holds_request: false } => None,
+        SpanKind::Thought | SpanKind::Quote { holds_request: true } => Some(Vec::new()),
+        SpanKind::HubMessage(message)
+            if message.has_other_content() && message.question.is_none() =>
+        {
+            None
+        }
+        SpanKind::HubMessage(message) => Some(parts(message, source)),
+        SpanKind::Broken { error: JsonError::Unclosed, .. } => Some(vec![Piece::Unfinished]),
+        SpanKind::Broken { topic: Topic::Notes, .. } => None,
+        SpanKind::Broken { .. } => Some(vec![Piece::Unreadable(source)]),
     }
 }
 
-fn parts<'a>(message: &Message, source: &'a str) -> Vec<Piece<'a>> {
+fn parts<'a>(message: &HubMessage, source: &'a str) -> Vec<Piece<'a>> {
     let plan = message.requests().next().map(|request| {
-        Draft::read(request, &message.object)
-            .and_then(|draft| Ok(Piece::Plan { entries: order(&draft)?.entries, plan: draft.plan }))
+        RawRequest::read(request, &message.object)
+            .and_then(|raw| Ok(Piece::Plan { entries: order(&raw)?.entries, plan: raw.plan }))
             .unwrap_or(Piece::Unreadable(source))
     });
     let question = message.question.clone().map(Piece::Question);
@@ -97,8 +109,9 @@ fn parts<'a>(message: &Message, source: &'a str) -> Vec<Piece<'a>> {
     [plan, question, notes].into_iter().flatten().collect()
 }
 
-/// The text on both sides of a cut, without the fence or backticks that held nothing else.
-fn unwrap<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
+/// Removes the code fence or the backticks around an object from the text before and after it.
+/// Returns `None` if there are none, or if they enclose more than the object.
+fn strip_fence<'a>(before: &'a str, after: &'a str, in_fence: bool) -> Option<(&'a str, &'a str)> {
     if !in_fence {
         return before.strip_suffix('`').zip(after.strip_prefix('`'));
     }

@@ -1,133 +1,151 @@
-//! Judges a whole reply: what it asks of the hub, or why it can't be used.
+//! Checks a whole reply, and works out what it asks of the hub or why it can't be used.
 
 use std::collections::HashSet;
 
-use super::draft::{Draft, folded};
+use super::error::quote_briefly;
 use super::instructions::is_placeholder;
-use super::json::{Fault, Json, Object};
-use super::message::{Message, REQUEST, RESULTS, joined_notes};
-use super::order::order;
-use super::scan::{Kind, Span, Topic, scan};
+use super::json::{Json, JsonError, Object};
+use super::message::{HubMessage, REQUEST, RESULTS, joined_notes};
+use super::request::order::order;
+use super::request::raw::{RawRequest, normalize_name};
+use super::scan::{Span, SpanKind, Topic, scan};
 use super::tool_text::holds_tool_call;
-use super::unusable::shown;
 use super::{
     DelegationRequest, Doubt, Intent, MAX_BYTES, MAX_PASTED_BYTES, ParseContext, ParsedReply,
     Question, ReplyError,
 };
 
 /// Reads an agent's final reply.
-pub fn read(text: &str, speaker: &ParseContext) -> Result<ParsedReply, ReplyError> {
-    if speaker.cut_short {
+pub fn read(text: &str, context: &ParseContext) -> Result<ParsedReply, ReplyError> {
+    if context.cut_short {
         return Err(ReplyError::CutShort);
     }
-    let mut reader = Reader { speaker, pasted: false, notices: Vec::new(), doubt: None };
-    let spans = reader.spans(text)?;
+    let mut parser = ReplyParser { context, pasted: false, notices: Vec::new(), ambiguity: None };
+    let spans = parser.spans(text)?;
     let intent = match question(&spans)? {
         Some(question) => {
             if messages(&spans).any(|message| message.requests().next().is_some()) {
-                reader.notice("The reply holds a question and a request. The question goes first; the request was not dispatched.");
+                parser.notice("The reply holds a question and a request. The question goes first; the request was not dispatched.");
             }
             Intent::Ask(question)
         }
-        None => reader.request(&spans)?.map_or(Intent::Done, Intent::Delegate),
+        None => parser.request(&spans)?.map_or(Intent::Done, Intent::Delegate),
     };
     let thought_of_one = |span: &Span| {
-        matches!(span.kind, Kind::Thought) && text[span.range.clone()].contains(REQUEST)
+        matches!(span.kind, SpanKind::Thought) && text[span.range.clone()].contains(REQUEST)
     };
-    if intent == Intent::Done && holds_tool_call(text, &spans, speaker.tools) {
+    if intent == Intent::Done && holds_tool_call(text, &spans, context.tools) {
         return Err(ReplyError::ToolCallAsText);
     }
-    if !speaker.delegates.is_empty() && spans.iter().any(thought_of_one) {
-        reader.doubt.get_or_insert(Doubt::RequestInThinking);
+    if !context.delegates.is_empty() && spans.iter().any(thought_of_one) {
+        parser.ambiguity.get_or_insert(Doubt::RequestInThinking);
     }
     if text.trim_end().ends_with(':') {
-        reader.doubt.get_or_insert(Doubt::BrokenOff);
+        parser.ambiguity.get_or_insert(Doubt::BrokenOff);
     }
     Ok(ParsedReply {
-        doubt: reader.doubt.filter(|_| intent == Intent::Done && !speaker.is_confirmed),
+        doubt: parser.ambiguity.filter(|_| intent == Intent::Done && !context.is_confirmed),
         intent,
         statement: None,
         notes: joined_notes(&distinct(messages(&spans).flat_map(|message| &message.notes))),
         decisions: distinct(messages(&spans).flat_map(|message| &message.decisions)),
-        notices: distinct(&reader.notices),
+        notices: distinct(&parser.notices),
     })
 }
 
-/// Reads the request in text from another conversation, and returns it with its notices.
+/// Reads the request in text that was pasted from another conversation, and returns it with its
+/// notices.
 ///
-/// Whoever it would return to is in that conversation, so `return_to` is dropped.
+/// `return_to` is dropped, because the agent that it names belongs to that conversation.
 pub fn read_pasted(
     text: &str,
     agents: &[String],
 ) -> Result<(DelegationRequest, Vec<String>), ReplyError> {
-    let speaker = ParseContext { delegates: agents, ..ParseContext::default() };
-    let mut reader = Reader { speaker: &speaker, pasted: true, notices: Vec::new(), doubt: None };
+    let context = ParseContext { delegates: agents, ..ParseContext::default() };
+    let mut parser =
+        ReplyParser { context: &context, pasted: true, notices: Vec::new(), ambiguity: None };
     let request =
-        reader.spans(text).and_then(|spans| reader.request(&spans)?.ok_or(ReplyError::Empty));
+        parser.spans(text).and_then(|spans| parser.request(&spans)?.ok_or(ReplyError::Empty));
     request
-        .map(|request| (request, distinct(&reader.notices)))
+        .map(|request| (request, distinct(&parser.notices)))
         .map_err(|cause| ReplyError::Pasted(cause.into()))
 }
 
-struct Reader<'a> {
-    speaker: &'a ParseContext<'a>,
+struct ReplyParser<'a> {
+    context: &'a ParseContext<'a>,
     pasted: bool,
     notices: Vec<String>,
-    doubt: Option<Doubt>,
+    ambiguity: Option<Doubt>,
 }
 
-impl Reader<'_> {
-    /// Scans the text, and refuses it if it says nothing or if something that matters doesn't parse.
+impl ReplyParser<'_> {
+    /// Scans the text. Fails if it is too large, if it is empty apart from thinking, or if a
+    /// request or a question in it can't be parsed.
     fn spans(&mut self, text: &str) -> Result<Vec<Span>, ReplyError> {
-        if text.len() > if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES } {
+        let limit = if self.pasted { MAX_PASTED_BYTES } else { MAX_BYTES };
+        if text.len() > limit {
             return Err(ReplyError::TooLarge);
         }
         let spans = scan(text);
-        let mut unsaid = 0;
+        let mut thinking_chars = 0;
         for span in &spans {
             match span.kind {
-                Kind::Thought => unsaid += ink(&text[span.range.clone()]),
-                Kind::Quote { holds_request: true } => {
+                SpanKind::Thought => {
+                    thinking_chars += count_non_whitespace(&text[span.range.clone()])
+                }
+                SpanKind::Quote { holds_request: true } => {
                     self.notice("Ignored a request inside quoted tool output or results.");
                 }
-                Kind::Broken { topic: Topic::Notes, .. } => {
-                    self.notice("Notes were not filed, because their JSON is broken.")
+                SpanKind::Broken { topic: Topic::Notes, .. } => {
+                    self.notice("Notes were not saved, because their JSON is broken.")
                 }
-                Kind::Broken { topic: topic @ (Topic::Request | Topic::Question), fault, at } => {
-                    return Err(match fault {
-                        Fault::TooDeep => ReplyError::TooDeep,
-                        _ if topic == Topic::Request && self.speaker.delegates.is_empty() => {
+                SpanKind::Broken {
+                    topic: topic @ (Topic::Request | Topic::Question),
+                    error,
+                    at,
+                } => {
+                    return Err(match error {
+                        JsonError::TooDeep => ReplyError::TooDeep,
+                        _ if topic == Topic::Request && self.context.delegates.is_empty() => {
                             ReplyError::MayNotDelegate
                         }
-                        Fault::Unclosed => ReplyError::CutShort,
-                        Fault::Expected(expected) => ReplyError::syntax(text, at, expected),
+                        JsonError::Unclosed => ReplyError::CutShort,
+                        JsonError::Expected(expected) => ReplyError::syntax(text, at, expected),
                     });
                 }
-                Kind::Quote { .. } | Kind::Message(_) | Kind::Data(_) | Kind::Broken { .. } => {}
+                SpanKind::Quote { .. }
+                | SpanKind::HubMessage(_)
+                | SpanKind::Data(_)
+                | SpanKind::Broken { .. } => {}
             }
         }
-        if ink(text) == unsaid { Err(ReplyError::Empty) } else { Ok(spans) }
+        if count_non_whitespace(text) == thinking_chars {
+            Err(ReplyError::Empty)
+        } else {
+            Ok(spans)
+        }
     }
 
-    /// The one request that is new.
+    /// Finds the reply's request, ignoring a quotation of the one that was just carried out. Fails
+    /// if there are two different ones.
     fn request(&mut self, spans: &[Span]) -> Result<Option<DelegationRequest>, ReplyError> {
         let mut found: Option<DelegationRequest> = None;
-        let quotable = self.speaker.done.filter(|_| !self.speaker.is_confirmed);
+        let quotable = self.context.done.filter(|_| !self.context.is_confirmed);
         for message in messages(spans) {
             let mut requests = message.requests();
             let Some(written) = requests.next() else { continue };
             if requests.any(|other| other != written) {
                 return Err(ReplyError::TwoRequests);
             }
-            let draft = Draft::read(written, &message.object);
-            if draft.as_ref().is_ok_and(|draft| quotable == Some(&draft.fingerprint())) {
-                self.doubt = Some(Doubt::RepeatedRequest);
+            let raw = RawRequest::read(written, &message.object);
+            if raw.as_ref().is_ok_and(|raw| quotable == Some(&raw.fingerprint())) {
+                self.ambiguity = Some(Doubt::RepeatedRequest);
                 continue;
             }
-            if self.speaker.delegates.is_empty() {
+            if self.context.delegates.is_empty() {
                 return Err(ReplyError::MayNotDelegate);
             }
-            let request = self.resolve(&draft?)?;
+            let request = self.resolve(&raw?)?;
             match &mut found {
                 None => found = Some(request),
                 Some(first) if same_work(first, &request) => {
@@ -137,10 +155,10 @@ impl Reader<'_> {
             }
         }
         // Taking a misplaced request for a summary would end the run with nothing done.
-        let misplaced = |span: &Span| matches!(&span.kind, Kind::Data(object) if self.is_misplaced_request(object));
+        let misplaced = |span: &Span| matches!(&span.kind, SpanKind::Data(object) if self.is_misplaced_request(object));
         if found.is_none() && spans.iter().any(misplaced) {
             if quotable.is_some() {
-                self.doubt = Some(Doubt::RepeatedRequest);
+                self.ambiguity = Some(Doubt::RepeatedRequest);
                 return Ok(None);
             }
             return Err(ReplyError::Malformed(format!(
@@ -150,15 +168,15 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    /// Checks a draft's names against the roster, and puts its entries in order.
-    fn resolve(&mut self, draft: &Draft) -> Result<DelegationRequest, ReplyError> {
-        let ParseContext { delegates, leads, .. } = *self.speaker;
+    /// Checks a request's names against the available agents, and puts its entries in order.
+    fn resolve(&mut self, raw: &RawRequest) -> Result<DelegationRequest, ReplyError> {
+        let ParseContext { delegates, leads, .. } = *self.context;
         let delegate = |name: &str| {
             spelling(name, delegates).ok_or_else(|| ReplyError::unknown_agent(name, delegates))
         };
         let anyone = |name: &str| spelling(name, delegates).or_else(|| spelling(name, leads));
 
-        let mut ordered = order(draft)?;
+        let mut ordered = order(raw)?;
         for entry in &mut ordered.entries {
             entry.agent = delegate(&entry.agent)?;
         }
@@ -166,33 +184,33 @@ impl Reader<'_> {
         for (agent, absent) in ordered.absent {
             let absent =
                 anyone(absent).ok_or_else(|| ReplyError::unknown_agent(absent, delegates))?;
-            let (agent, absent) = (shown(agent), shown(&absent));
+            let (agent, absent) = (quote_briefly(agent), quote_briefly(&absent));
             self.notices.push(format!(
                 "Dropped the dependency of {agent} on {absent}, which has no entry in this request."
             ));
         }
-        let return_to = draft.return_to.filter(|_| !self.pasted).map(|name| {
+        let return_to = raw.return_to.filter(|_| !self.pasted).map(|name| {
             anyone(name)
                 .ok_or_else(|| ReplyError::unknown_agent(name, leads.iter().chain(delegates)))
         });
         Ok(DelegationRequest {
-            plan: draft.plan.clone(),
-            task_id: draft.task_id.map(Into::into),
+            plan: raw.plan.clone(),
+            task_id: raw.task_id.map(Into::into),
             entries: ordered.entries,
-            context_file: draft.context_file.map(Into::into),
+            context_file: raw.context_file.map(Into::into),
             return_to: return_to.transpose()?,
-            blocking: draft.blocking,
-            fingerprint: draft.fingerprint(),
+            blocking: raw.blocking,
+            fingerprint: raw.fingerprint(),
         })
     }
 
-    /// Whether there is a prompt for one of the speaker's delegates anywhere in `object`.
+    /// Whether there is a prompt for one of the agent's delegates anywhere in `object`.
     fn is_misplaced_request(&self, object: &Object) -> bool {
         let agent =
             object.get("agent").and_then(Json::text).filter(|_| object.get("prompt").is_some());
         let mut inner =
             object.0.iter().filter(|(key, _)| key != RESULTS).flat_map(|(_, value)| value.items());
-        agent.is_some_and(|name| spelling(name, self.speaker.delegates).is_some())
+        agent.is_some_and(|name| spelling(name, self.context.delegates).is_some())
             || inner.any(
                 |value| matches!(value, Json::Object(inner) if self.is_misplaced_request(inner)),
             )
@@ -203,7 +221,7 @@ impl Reader<'_> {
     }
 }
 
-/// Several questions become one, since the operator answers once.
+/// The reply's question. Several questions are joined into one, because the operator answers once.
 fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
     let mut seen = HashSet::new();
     let asked = messages(spans).filter_map(|message| message.question.as_ref());
@@ -225,10 +243,13 @@ fn question(spans: &[Span]) -> Result<Option<Question>, ReplyError> {
     })
 }
 
-fn messages(spans: &[Span]) -> impl Iterator<Item = &Message> {
+fn messages(spans: &[Span]) -> impl Iterator<Item = &HubMessage> {
     spans.iter().filter_map(|span| match &span.kind {
-        Kind::Message(message) => Some(message),
-        _ => None,
+        SpanKind::HubMessage(message) => Some(message),
+        SpanKind::Thought
+        | SpanKind::Quote { .. }
+        | SpanKind::Data(_)
+        | SpanKind::Broken { .. } => None,
     })
 }
 
@@ -239,11 +260,11 @@ fn same_work(a: &DelegationRequest, b: &DelegationRequest) -> bool {
         && a.entries.iter().zip(&b.entries).all(|(a, b)| a.agent == b.agent && a.after == b.after)
 }
 
-/// `name` as the roster spells it.
-fn spelling(name: &str, roster: &[String]) -> Option<String> {
-    let wanted = folded(name);
-    let exact = roster.iter().find(|known| *known == name);
-    exact.or_else(|| roster.iter().find(|known| folded(known) == wanted)).cloned()
+/// Looks `name` up in `known_names`, and returns it as it is spelled there.
+fn spelling(name: &str, known_names: &[String]) -> Option<String> {
+    let wanted = normalize_name(name);
+    let exact = known_names.iter().find(|known| *known == name);
+    exact.or_else(|| known_names.iter().find(|known| normalize_name(known) == wanted)).cloned()
 }
 
 fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
@@ -251,7 +272,7 @@ fn distinct<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     texts.into_iter().filter(|text| seen.insert(*text)).cloned().collect()
 }
 
-/// How many characters would show on paper.
-fn ink(text: &str) -> usize {
+/// The number of characters that are not whitespace.
+fn count_non_whitespace(text: &str) -> usize {
     text.chars().filter(|c| !c.is_whitespace()).count()
 }

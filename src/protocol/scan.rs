@@ -1,10 +1,10 @@
-//! One pass over a reply, which finds everything in it that is not plain prose.
+//! Finds everything in a reply that is not plain prose, in one pass.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::json::{self, Fault, Parsed};
-use super::message::{KEYS, Message, REQUEST, RESULTS};
+use super::json::{self, JsonError, ParsedObject};
+use super::message::{HubMessage, KEYS, REQUEST, RESULTS};
 
 const THOUGHT_TAGS: &[&str] = &["think", "thinking", "thought", "reasoning", "scratchpad"];
 const QUOTE_TAGS: &[&str] = &[
@@ -21,26 +21,28 @@ const QUOTE_TAGS: &[&str] = &[
     RESULTS,
 ];
 
+/// A part of a reply that is not plain prose.
 #[derive(Debug)]
 pub struct Span {
     pub range: Range<usize>,
-    pub kind: Kind,
+    pub kind: SpanKind,
 }
 
+/// What a [`Span`] contains.
 #[derive(Debug)]
-pub enum Kind {
+pub enum SpanKind {
     Thought,
-    /// Words of a tool or of other agents, which the agent only repeats.
+    /// The output of a tool or of other agents, which the agent only repeats.
     Quote {
         holds_request: bool,
     },
-    Message(Message),
-    /// A complete object that is not protocol.
+    HubMessage(HubMessage),
+    /// A complete object that is not meant for the hub.
     Data(json::Object),
-    /// Protocol that doesn't parse.
+    /// An object that is meant for the hub, but has a syntax error at the offset `at`.
     Broken {
         topic: Topic,
-        fault: Fault,
+        error: JsonError,
         at: usize,
     },
 }
@@ -51,15 +53,20 @@ pub enum Topic {
     Request,
     Question,
     Notes,
-    /// It broke off too early to tell.
+    /// The object ends too early to tell.
     Unknown,
 }
 
 /// The spans of `text`, in order and without overlap.
 pub fn scan(text: &str) -> Vec<Span> {
     let lower = text.to_ascii_lowercase();
-    let mut scanner =
-        Scanner { text, lower: &lower, spans: Vec::new(), unclosed: HashSet::new(), stumble: None };
+    let mut scanner = Scanner {
+        text,
+        lower: &lower,
+        spans: Vec::new(),
+        unclosed: HashSet::new(),
+        last_failure: None,
+    };
     let mut at = 0;
     while let Some(byte) = lower.as_bytes().get(at) {
         let end = match byte {
@@ -71,26 +78,29 @@ pub fn scan(text: &str) -> Vec<Span> {
         at = end.unwrap_or(at + 1);
     }
     for span in &mut scanner.spans {
-        if let Kind::Quote { holds_request } = &mut span.kind {
+        if let SpanKind::Quote { holds_request } = &mut span.kind {
             *holds_request = lower[span.range.clone()].contains(REQUEST);
         }
     }
     scanner.spans
 }
 
-/// Each method looks at one position and, if something starts there, returns where to go on.
+/// The state of a scan. Each scanning method looks at one offset and, if something starts there,
+/// returns the offset at which to continue.
 struct Scanner<'a> {
     text: &'a str,
     /// `text` in lower case, with the same offsets.
     lower: &'a str,
     spans: Vec<Span>,
-    /// Tags that don't close in the rest of the text, so that nobody searches twice.
+    /// The tags that don't close in the rest of the text, so that the search isn't repeated.
     unclosed: HashSet<&'static str>,
-    /// The last object that failed to parse, up to its fault. It may yet turn out to be a request.
-    stumble: Option<(Range<usize>, Fault)>,
+    /// The last object that failed to parse, up to its error. It may still turn out to be a
+    /// request.
+    last_failure: Option<(Range<usize>, JsonError)>,
 }
 
 impl Scanner<'_> {
+    /// Scans a tag that opens or closes a block of thinking or of quoted output.
     fn tag(&mut self, start: usize) -> Option<usize> {
         let (before, rest) = (&self.lower[..start], &self.lower[start + 1..]);
         let (closes, rest) = rest.strip_prefix('/').map_or((false, rest), |rest| (true, rest));
@@ -102,18 +112,19 @@ impl Scanner<'_> {
             return None;
         }
         let kind = if THOUGHT_TAGS.contains(&name) {
-            Kind::Thought
+            SpanKind::Thought
         } else {
-            Kind::Quote { holds_request: false }
+            SpanKind::Quote { holds_request: false }
         };
         let closer = format!("</{name}>");
 
         if closes {
-            // The opener was in the chat template, or the block held a closer of its own that ended it early.
+            // A closing tag without an opening one. Either the chat template opened the block, or
+            // an earlier closing tag inside the block ended it too soon.
             let earlier = self.spans.iter().rfind(|span| match span.kind {
-                Kind::Thought => matches!(kind, Kind::Thought),
-                Kind::Quote { .. } => matches!(kind, Kind::Quote { .. }),
-                _ => false,
+                SpanKind::Thought => matches!(kind, SpanKind::Thought),
+                SpanKind::Quote { .. } => matches!(kind, SpanKind::Quote { .. }),
+                SpanKind::HubMessage(_) | SpanKind::Data(_) | SpanKind::Broken { .. } => false,
             });
             return self
                 .push(earlier.map_or(0, |span| span.range.start)..start + closer.len(), kind);
@@ -137,7 +148,7 @@ impl Scanner<'_> {
     }
 
     fn object(&mut self, start: usize) -> Option<usize> {
-        let Some(Parsed { object, end, keys }) = json::object_at(self.text, start) else {
+        let Some(ParsedObject { object, end, keys }) = json::object_at(self.text, start) else {
             return self.first_key_cut_off(start);
         };
         let has = |key: &str| keys.iter().any(|read| read == key);
@@ -145,24 +156,28 @@ impl Scanner<'_> {
         let mid_sentence = before
             .strip_suffix('`')
             .is_some_and(|prose| !prose.ends_with('`') && !starts_line(prose));
-        let fault = match object {
+        let error = match object {
             Ok(object) if has(RESULTS) && object.get(REQUEST).is_none() => {
-                return self.push(start..end, Kind::Quote { holds_request: false });
+                return self.push(start..end, SpanKind::Quote { holds_request: false });
             }
             Ok(object) => {
-                let kind = Message::of(object, mid_sentence).map_or_else(Kind::Data, Kind::Message);
+                let kind = HubMessage::of(object, mid_sentence)
+                    .map_or_else(SpanKind::Data, SpanKind::HubMessage);
                 return self.push(start..end, kind);
             }
-            Err(fault) => fault,
+            Err(error) => error,
         };
         if has(RESULTS) && !has(REQUEST) {
-            return self
-                .push(start..self.block_end(start).max(end), Kind::Quote { holds_request: false });
+            return self.push(
+                start..self.block_end(start).max(end),
+                SpanKind::Quote { holds_request: false },
+            );
         }
 
         let ours = !mid_sentence && keys.iter().all(|key| KEYS.contains(&key.as_str()));
-        let unclosed = fault == Fault::Unclosed;
-        // A slip after a string, such as a quote left unescaped, is not how a sketch like `{"question": string}` fails.
+        let unclosed = error == JsonError::Unclosed;
+        // An error after a string, such as an unescaped quote, suggests a real attempt. A sketch
+        // like `{"question": string}` fails elsewhere.
         let attempted = ours && (unclosed || self.text[..end].trim_end().ends_with('"'));
         let mut mentions = self.lower[start..end].match_indices(REQUEST);
         let topic = if mentions.any(|(offset, _)| self.is_request_key(start + offset))
@@ -171,7 +186,7 @@ impl Scanner<'_> {
             Topic::Request
         } else if attempted && has("question") {
             Topic::Question
-        } else if ours && has("plan") && unclosed || fault == Fault::TooDeep {
+        } else if ours && has("plan") && unclosed || error == JsonError::TooDeep {
             Topic::Request
         } else if attempted && (has("notes") || has("decisions")) {
             Topic::Notes
@@ -183,16 +198,16 @@ impl Scanner<'_> {
             {
                 return Some(start + 1 + prose.len());
             }
-            self.stumble = Some((start..end, fault));
+            self.last_failure = Some((start..end, error));
             return Some(end);
         };
-        // Broken notes don't spoil a reply, so what follows their fault must still be looked at.
+        // Broken notes don't make a reply unusable, so the text after their error is still scanned.
         let past = if topic == Topic::Notes { end } else { self.block_end(start).max(end) };
-        self.stumble = Some((start..end, fault)).filter(|_| topic == Topic::Notes);
-        self.push(start..past, Kind::Broken { topic, fault, at: end })
+        self.last_failure = Some((start..end, error)).filter(|_| topic == Topic::Notes);
+        self.push(start..past, SpanKind::Broken { topic, error, at: end })
     }
 
-    /// The text ends like `{"deleg`.
+    /// Scans an object that is cut off inside its first key, like `{"deleg`.
     fn first_key_cut_off(&mut self, start: usize) -> Option<usize> {
         let begun = self.lower[start + 1..].trim_start().strip_prefix('"')?;
         let begun = begun.strip_suffix('"').unwrap_or(begun);
@@ -203,27 +218,27 @@ impl Scanner<'_> {
             Topic::Unknown
         };
         let end = self.text.len();
-        self.push(start..end, Kind::Broken { topic, fault: Fault::Unclosed, at: end })
+        self.push(start..end, SpanKind::Broken { topic, error: JsonError::Unclosed, at: end })
     }
 
-    /// The request's key outside any object that parses.
+    /// Scans the request's key where it occurs outside any object that can be parsed.
     fn loose_request(&mut self, at: usize) -> Option<usize> {
         if !self.lower[at..].starts_with(REQUEST) || !self.is_request_key(at) {
             return None;
         }
         let same_paragraph =
-            |(range, _): &(Range<usize>, Fault)| !self.text[range.end..at].contains("\n\n");
-        let (start, fault, fault_at) = match self.stumble.take().filter(same_paragraph) {
-            Some((range, fault)) => (range.start, fault, range.end),
+            |(range, _): &(Range<usize>, JsonError)| !self.text[range.end..at].contains("\n\n");
+        let (start, error, error_at) = match self.last_failure.take().filter(same_paragraph) {
+            Some((range, error)) => (range.start, error, range.end),
             None => (
                 at,
-                Fault::Expected("a JSON object, with its keys and strings in double quotes"),
+                JsonError::Expected("a JSON object, with its keys and strings in double quotes"),
                 at,
             ),
         };
         self.push(
             start..self.block_end(at),
-            Kind::Broken { topic: Topic::Request, fault, at: fault_at },
+            SpanKind::Broken { topic: Topic::Request, error, at: error_at },
         )
     }
 
@@ -240,8 +255,9 @@ impl Scanner<'_> {
             .map_or((false, after), |value| (true, value.trim_start()));
         match value.strip_prefix(['{', '[']) {
             Some(inside) => {
-                u8::from(in_object) + u8::from(quoted) + u8::from(colon) >= 2
-                    && !self.elides(self.lower.len() - inside.len())
+                let signs_of_a_key =
+                    [in_object, quoted, colon].into_iter().filter(|&sign| sign).count();
+                signs_of_a_key >= 2 && !self.starts_with_ellipsis(self.lower.len() - inside.len())
             }
             None => {
                 colon
@@ -252,13 +268,14 @@ impl Scanner<'_> {
         }
     }
 
-    /// An ellipsis marks a sketch of JSON, not an attempt at it.
-    fn elides(&self, at: usize) -> bool {
+    /// Whether an ellipsis follows. It marks a sketch of JSON, as opposed to an attempt at it.
+    fn starts_with_ellipsis(&self, at: usize) -> bool {
         let rest = self.text[at..].trim_start();
         rest.starts_with("...") || rest.starts_with('…')
     }
 
-    /// Past the brace that matches the first one from `start`. In broken JSON, quotes can't be trusted to pair up.
+    /// The offset just past the brace that matches the first one from `start`. Quotes are ignored,
+    /// because in broken JSON they may not pair up.
     fn block_end(&self, start: usize) -> usize {
         let mut depth = 0_isize;
         let last = self.text[start..].match_indices(['{', '}']).find(|&(_, brace)| {
@@ -269,7 +286,7 @@ impl Scanner<'_> {
     }
 
     /// Adds a span in place of those that it covers.
-    fn push(&mut self, mut range: Range<usize>, kind: Kind) -> Option<usize> {
+    fn push(&mut self, mut range: Range<usize>, kind: SpanKind) -> Option<usize> {
         while let Some(covered) = self.spans.pop_if(|span| span.range.end > range.start) {
             range.start = range.start.min(covered.range.start);
         }
@@ -279,7 +296,7 @@ impl Scanner<'_> {
     }
 }
 
-/// Whether what stands between the two is only mentioned, as in "the `</think>` tag".
+/// Whether the text between `before` and `after` is in quotes, as in "the `</think>` tag".
 fn is_quoted(before: &str, after: &str) -> bool {
     !before.ends_with("```")
         && ['`', '"', '\'']

@@ -1,9 +1,11 @@
-//! A tool call's arguments. Small models quote numbers and send `null` for "not given".
+//! Reads the arguments of a tool call.
 
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
+/// The JSON arguments of a tool call. Small models put numbers in quotes and send `null` for an
+/// argument that they leave out, so both are accepted. Errors are worded for the model.
 pub(super) struct Args<'a>(&'a Map<String, Value>);
 
 impl<'a> Args<'a> {
@@ -15,18 +17,22 @@ impl<'a> Args<'a> {
     pub fn text(&self, key: &str) -> Result<&'a str, String> {
         match self.0.get(key) {
             Some(Value::String(text)) => Ok(text),
-            None | Some(Value::Null) => Err(format!("`{key}` is missing. Call again with it.")),
+            None | Some(Value::Null) => Err(missing(key)),
             Some(_) => Err(format!("`{key}` must be a string. Call again with one.")),
         }
     }
 
-    /// An empty string counts as not given.
+    /// Returns an optional string argument. An empty string counts as not given.
     pub fn optional(&self, key: &str) -> Result<Option<&'a str>, String> {
         self.given(key).map(|_| self.text(key)).transpose()
     }
 
     pub fn number(&self, key: &str) -> Result<Option<usize>, String> {
         self.scalar(key, "a whole number, zero or more")
+    }
+
+    pub fn required_number(&self, key: &str) -> Result<usize, String> {
+        self.number(key)?.ok_or_else(|| missing(key))
     }
 
     pub fn flag(&self, key: &str) -> Result<bool, String> {
@@ -43,4 +49,8 @@ impl<'a> Args<'a> {
         let parsed = written.trim_end_matches(".0").parse();
         parsed.map(Some).map_err(|_| format!("`{key}` must be {expected}. Call again with that."))
     }
+}
+
+fn missing(key: &str) -> String {
+    format!("`{key}` is missing. Call again with it.")
 }

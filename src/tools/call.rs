@@ -1,70 +1,87 @@
-//! A tool call that has been judged, and how it runs.
+//! A tool call that has been checked against the rules, and how it is run.
 
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::fence::{PathPolicy, ResolvedPath};
-use super::fetch::Fetch;
+use super::Preparation;
+use super::files::patch_filter::PatchFilter;
+use super::files::path_policy::{PathPolicy, ResolvedPath};
 use super::jobs::Jobs;
-use super::patch::PatchFilter;
-use super::shell::{self, CommandOutcome, Exit, Lifetime, Shell};
-use super::{Preparation, capture};
+use super::shell::{self, CommandOutcome, Exit, Lifetime, Shell, capture};
+use super::web::fetch::Fetch;
 use crate::permissions::{Rule, Tool};
 use crate::sandbox::Denial;
+use crate::text::collapse_redrawn_lines;
 use crate::turn::{Edit, Image, PermissionRequest};
 
+/// The longest timeout that a model may ask for.
 pub(super) const TIMEOUT_LIMIT: Duration = Duration::from_secs(600);
 
-/// A tool call that has been judged, and has had no effect yet.
+/// What a model is told about a call that was cancelled.
+pub const CANCELLED: &str =
+    "[cancelled: this was stopped before it ended, so you may have to run it again]";
+
+/// A tool call that has been checked against the rules, and has had no effect yet.
 pub struct PreparedCall {
     pub(super) subject: String,
-    pub(super) plan: Result<Plan, String>,
+    /// What to run, or why the call is refused.
+    pub(super) plan: Result<CallPlan, String>,
 }
 
+/// The result of checking a tool call against the rules.
 pub struct Ruling {
     pub clearance: CallPermission,
-    /// Whether it could have an effect that no commit records.
+    /// Whether the call could have an effect that no commit records, such as a change to a
+    /// database.
     pub reaches_out: bool,
 }
 
+/// Whether a tool call may run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CallPermission {
     Allowed,
-    /// The caller fills in [`Permission::call`], and runs the call only if the operator agrees.
+    /// The caller fills in [`PermissionRequest::call`], and runs the call only if the operator
+    /// agrees.
     Ask(PermissionRequest),
-    /// Why not, and what to do instead, in words for the model.
+    /// The call must not run. The text tells the model why, and what to do instead.
     Refused(String),
 }
 
+/// The result of a tool call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolOutput {
     pub text: String,
     pub failed: bool,
+    /// The change that the call made to a file.
     pub edit: Option<Edit>,
     pub images: Vec<Image>,
-    /// What the sandbox kept from a command, for the operator.
+    /// The accesses that the sandbox denied to the command. They are shown to the operator.
     pub denials: Vec<Denial>,
 }
 
-/// Why the operator is asked, and the rules that would spare them the next time.
-pub(super) struct Question {
+/// Why a call needs the operator's permission.
+pub(super) struct PermissionQuestion {
     pub reason: String,
+    /// The allow rules that the answer "always" would add.
     pub rules: Vec<String>,
 }
 
-pub(super) struct Plan {
+/// A call that is not refused. It needs permission if it has a `question`.
+pub(super) struct CallPlan {
     pub tool: Tool,
-    pub question: Option<Question>,
-    pub work: Work,
+    pub question: Option<PermissionQuestion>,
+    pub work: CallWork,
 }
 
-pub(super) enum Work {
+/// What running a call does.
+pub(super) enum CallWork {
+    /// Work that blocks, and so runs on a thread of its own.
     Files(Box<FileWork>),
     Shell {
         shell: Box<Shell>,
         reaches_out: bool,
-        /// What must be done before the command can run.
+        /// The work to await before the command runs.
         preparation: Option<Preparation>,
         filter: Box<PatchFilter>,
     },
@@ -73,24 +90,27 @@ pub(super) enum Work {
 
 type FileWork = dyn FnOnce(&CancellationToken) -> Result<ToolOutput, String> + Send + Sync;
 
-impl Question {
-    /// It offers no rule for "always", because no allow rule beats an ask rule.
+impl PermissionQuestion {
+    /// The question that an ask rule raises. It suggests no rule for "always", because no allow
+    /// rule overrides an ask rule.
     pub fn by_rule(rule: &Rule) -> Self {
         Self { reason: format!("the rule `{rule}` says to ask every time"), rules: Vec::new() }
     }
 
-    /// Why a file tool needs permission for a file: an ask rule, or a likely secret.
-    pub fn about_file(tool: Tool, place: &ResolvedPath, fence: &PathPolicy) -> Option<Self> {
-        if let Some(rule) = fence.ask_rule(tool, place) {
+    /// The question to ask before a file tool opens a file, if an ask rule covers the file or it is
+    /// a likely secret.
+    pub fn about_file(tool: Tool, resolved: &ResolvedPath, policy: &PathPolicy) -> Option<Self> {
+        if let Some(rule) = policy.ask_rule(tool, resolved) {
             return Some(Self::by_rule(rule));
         }
-        (place.real.exists() && fence.is_secret(place)).then(|| Self {
-            reason: format!("`{}` may hold secrets", place.shown),
-            rules: vec![fence.rule_to_read(place)],
+        (resolved.real.exists() && policy.is_secret(resolved)).then(|| Self {
+            reason: format!("`{}` may hold secrets", resolved.shown),
+            rules: vec![policy.rule_to_read(resolved)],
         })
     }
 
-    pub fn put(&self, tool: &str, subject: &str) -> CallPermission {
+    /// Turns the question into a request for the operator's permission.
+    pub fn to_permission(&self, tool: &str, subject: &str) -> CallPermission {
         CallPermission::Ask(PermissionRequest {
             call: String::new(),
             tool: tool.into(),
@@ -102,7 +122,8 @@ impl Question {
     }
 }
 
-impl Work {
+impl CallWork {
+    /// Wraps blocking work whose only result is text.
     pub fn text(
         work: impl FnOnce(&CancellationToken) -> Result<String, String> + Send + Sync + 'static,
     ) -> Self {
@@ -111,14 +132,15 @@ impl Work {
 }
 
 impl PreparedCall {
-    /// What the tool is aimed at: a path, a pattern, a whole command.
+    /// What the call acts on: a path, a pattern or a whole command line.
     pub fn subject(&self) -> &str {
         &self.subject
     }
 
-    /// Whether it could have an effect that no commit records, as on a database.
+    /// Whether the call could have an effect that no commit records, such as a change to a
+    /// database.
     pub fn reaches_out(&self) -> bool {
-        matches!(self.plan, Ok(Plan { work: Work::Shell { reaches_out: true, .. }, .. }))
+        matches!(self.plan, Ok(CallPlan { work: CallWork::Shell { reaches_out: true, .. }, .. }))
     }
 
     pub fn ruling(&self) -> Ruling {
@@ -128,17 +150,19 @@ impl PreparedCall {
     pub fn clearance(&self) -> CallPermission {
         match &self.plan {
             Err(why) => CallPermission::Refused(why.clone()),
-            Ok(Plan { question: None, .. }) => CallPermission::Allowed,
-            Ok(Plan { question: Some(question), tool, .. }) => {
-                question.put(tool.name(), &self.subject)
+            Ok(CallPlan { question: None, .. }) => CallPermission::Allowed,
+            Ok(CallPlan { question: Some(question), tool, .. }) => {
+                question.to_permission(tool.name(), &self.subject)
             }
         }
     }
 
-    /// Like [`Call::run`], but a command for the background is started as one of `jobs`.
+    /// Like [`Self::run`], but starts a background command as one of `jobs`. The result of any Bash
+    /// call also tells the agent which jobs have ended since it last heard of them.
     pub async fn run_or_start(self, jobs: &mut Jobs, cancel: &CancellationToken) -> ToolOutput {
-        match self.plan {
-            Ok(Plan { work: Work::Shell { shell, preparation, filter, .. }, .. })
+        let is_bash = matches!(self.plan, Ok(CallPlan { tool: Tool::Bash, .. }));
+        let mut output = match self.plan {
+            Ok(CallPlan { work: CallWork::Shell { shell, preparation, filter, .. }, .. })
                 if shell.lifetime == Lifetime::Background =>
             {
                 if let Some(prepare) = preparation {
@@ -147,32 +171,42 @@ impl PreparedCall {
                 jobs.start(*shell, *filter, cancel).await
             }
             plan => Self { plan, ..self }.run(cancel).await,
+        };
+        if is_bash {
+            jobs.announce_ended(&mut output).await;
         }
+        output
     }
 
-    /// A refused call does nothing, and fails with its refusal.
+    /// Runs the call. The caller must have obtained any permission that it needs. A refused call
+    /// does nothing, and fails with the reason.
     pub async fn run(self, cancel: &CancellationToken) -> ToolOutput {
         let outcome = match self.plan.map(|plan| plan.work) {
             Err(why) => Err(why),
-            Ok(Work::Shell { shell, preparation, filter, .. }) => {
+            Ok(CallWork::Shell { shell, preparation, filter, .. }) => {
                 if let Some(prepare) = preparation {
                     prepare().await;
                 }
                 let can_ask = shell.could_ask_for_more();
-                Ok(describe(shell::run(*shell, cancel, None).await, &filter, can_ask))
+                let outcome = shell::run_keeping_carriage_returns(*shell, cancel, None).await;
+                Ok(describe(outcome, &filter, can_ask))
             }
-            Ok(Work::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
+            Ok(CallWork::Fetch(fetch)) => match cancel.run_until_cancelled(fetch.run()).await {
                 Some(page) => page.map(ToolOutput::done),
-                None => Err("[cancelled]".to_owned()),
+                None => Err(CANCELLED.to_owned()),
             },
-            Ok(Work::Files(work)) => {
+            Ok(CallWork::Files(work)) => {
                 let cancel = cancel.clone();
                 blocking(move || {
-                    // A search that was cut off is no result, but an edit that was made is one.
-                    let outcome = (!cancel.is_cancelled()).then(|| work(&cancel)).transpose()?;
-                    let stands =
-                        |output: &ToolOutput| output.edit.is_some() || !cancel.is_cancelled();
-                    outcome.filter(stands).ok_or_else(|| "[cancelled]".to_owned())
+                    if cancel.is_cancelled() {
+                        return Err(CANCELLED.to_owned());
+                    }
+                    let output = work(&cancel)?;
+                    // A cancelled search is incomplete, but an edit that was made must be reported.
+                    if cancel.is_cancelled() && output.edit.is_none() {
+                        return Err(CANCELLED.to_owned());
+                    }
+                    Ok(output)
                 })
                 .await
             }
@@ -182,7 +216,7 @@ impl PreparedCall {
 }
 
 impl ToolOutput {
-    /// For the operator, if the sandbox seems to have got in the way.
+    /// A remark for the operator, if the sandbox seems to have denied the command something.
     pub fn hint(&self) -> Option<String> {
         let remarks: Vec<_> = self.denials.iter().map(Denial::to_string).collect();
         (!remarks.is_empty()).then(|| remarks.join("\n"))
@@ -197,38 +231,49 @@ impl ToolOutput {
     }
 }
 
-/// Words how a command ended, for the model. `can_ask` says that it could have asked for more of
-/// the machine.
-pub(super) fn describe(ran: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
-    // `git diff` and `git log -p` print files that the command never named.
-    let mut lines = vec![filter.apply(&ran.output).text.trim_end().to_owned()];
-    if ran.output.len() > 2 * capture::KEPT {
+/// Turns a command's outcome into the tool's result. `can_ask` says whether the command would have
+/// got more access if it had asked the operator.
+pub(super) fn describe(outcome: CommandOutcome, filter: &PatchFilter, can_ask: bool) -> ToolOutput {
+    let mut lines = vec![output_for_model(&outcome.output, filter)];
+    if outcome.output.len() > 2 * capture::KEPT_BYTES {
         lines.push("[For the part left out, pipe the command through grep, head or tail.]".into());
     }
-    match &ran.exit {
-        Exit::Code(0) if ran.output.trim_end().is_empty() => lines.push("[no output]".into()),
+    match &outcome.exit {
+        Exit::Code(0) if outcome.output.trim_end().is_empty() => lines.push("[no output]".into()),
         Exit::Code(0) => {}
         Exit::TimedOut(limit) => lines.push(format!(
             "[timed out after {} ms; if it needs longer, raise `timeout`, up to {}]",
             limit.as_millis(),
             TIMEOUT_LIMIT.as_millis()
         )),
-        exit => lines.push(format!("[{exit}]")),
+        Exit::Cancelled => lines.push(CANCELLED.into()),
+        exit @ (Exit::Code(_) | Exit::Signal(_) | Exit::Failed(_)) => {
+            lines.push(format!("[{exit}]"))
+        }
     }
-    lines.extend(ran.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
+    lines.extend(outcome.denials.iter().map(|denial| format!("[{}]", denial.advice(can_ask))));
     lines.retain(|line| !line.is_empty());
     ToolOutput {
         text: lines.join("\n"),
-        failed: !ran.exit.success(),
-        denials: ran.denials,
+        failed: !outcome.exit.success(),
+        denials: outcome.denials,
         ..ToolOutput::default()
     }
 }
 
+/// Prepares what a command has printed for a model.
+///
+/// `git diff` and `git log -p` print files that the command never named, so patches are filtered.
+/// That comes first, because collapsing a line can remove the `+` by which the filter knows it.
+pub(super) fn output_for_model(printed: &str, filter: &PatchFilter) -> String {
+    collapse_redrawn_lines(&filter.apply(printed).text).trim_end().to_owned()
+}
+
+/// Runs `work` on a thread that may block, and turns a panic into an error for the model.
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     tokio::task::spawn_blocking(work)
         .await
-        .map_err(|error| format!("The tool broke off: {error}."))?
+        .map_err(|error| format!("The tool failed unexpectedly: {error}."))?
 }

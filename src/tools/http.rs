@@ -1,4 +1,4 @@
-//! What every HTTP client of ours shares.
+//! Settings and helpers that all HTTP clients in this program share.
 
 use std::error::Error;
 use std::net::IpAddr;
@@ -20,11 +20,16 @@ pub fn client(url: &Url) -> ClientBuilder {
     if url.scheme() == "http" {
         client = client.tls_certs_only([]);
     }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+    if is_loopback(url) {
         client = client.no_proxy();
     }
     client
+}
+
+/// Whether the host of `url` is `localhost` or a loopback address.
+pub(super) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// A client that follows no redirect to another server, which would get the request's keys and body.
@@ -57,7 +62,7 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Stri
     Ok((name.trim().parse().map_err(|_| bad("name"))?, value))
 }
 
-/// An HTTP error's own words say little; those of its last source name the cause.
+/// The message of an error's innermost source. An HTTP error's own message rarely names the cause.
 pub fn root_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -12,12 +12,12 @@ use crate::support::model::{Answer, Model};
 use crate::support::sandbox::Sandbox;
 
 /// A project with one run, which has long texts and a transcript.
-struct Signed {
+struct SignedRun {
     sandbox: Sandbox,
     model: Model,
 }
 
-impl Signed {
+impl SignedRun {
     fn new() -> Self {
         Self::playing(0, [Answer::text("A long reply. ".repeat(40))])
     }
@@ -38,7 +38,7 @@ impl Signed {
     }
 }
 
-/// What `verify` finds wrong.
+/// The fault that `verify --json` reports.
 #[track_caller]
 fn fault(sandbox: &Sandbox, args: &[&str]) -> Value {
     sandbox.exits(1, &[&["verify", "--json"], args].concat()).json()["fault"].take()

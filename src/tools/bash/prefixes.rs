@@ -1,9 +1,9 @@
-//! The words in front of a command that an allow rule looks past, as it does in Claude Code.
+//! Skips the words in front of a command that an allow rule ignores, as it does in Claude Code.
 //!
 //! Unlike `wrappers`, which serves the deny rules, this accepts only what is known to be harmless.
 
-use super::files;
-use super::word::{Form, Word};
+use super::file_utilities;
+use super::word::{Expansion, Word};
 
 /// Variables that can't make a program load or run other code.
 const HARMLESS_VARIABLES: &[&str] = &[
@@ -43,19 +43,21 @@ const HARMLESS_VARIABLES: &[&str] = &[
     "TIME_STYLE",
     "TZ",
 ];
-/// These are harmless only with ASCII or UTF-8. In other encodings, a shell splits words differently.
+/// Variables that are harmless only if they select ASCII or UTF-8. In other encodings, a shell
+/// splits words differently.
 const LOCALE_VARIABLES: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE"];
 
 /// Whether `covers` accepts the command as it is written, or without some harmless prefix.
 pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
     let assignments = words.iter().take_while(|word| is_harmless_assignment(word)).count();
     let all = super::word::texts(words);
-    let literal = words.iter().take_while(|word| word.form == Form::Literal).count();
+    let literal = words.iter().take_while(|word| word.expansion == Expansion::Literal).count();
     let mut start = assignments;
     if (0..=assignments).any(|start| start < all.len() && covers(&all[start..])) {
         return true;
     }
-    while let Some(length) = wrapper_length(&all[start..]).filter(|it| start + it < literal) {
+    while let Some(length) = wrapper_length(&all[start..]).filter(|length| start + length < literal)
+    {
         start += length;
         if words[start].is_assignment() {
             return false;
@@ -65,11 +67,12 @@ pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
         }
     }
     match &all[start..] {
-        // `xargs` adds arguments that nobody has seen, so the rule must allow any, and the
-        // program must not be one whose arguments the path rules would judge.
+        // `xargs` adds unknown arguments, so the rule must allow any argument, which the control
+        // character stands for. The program must not be one whose arguments the path rules apply
+        // to.
         ["xargs", command @ ..] if start + 1 < literal => {
             !command[0].starts_with('-')
-                && !files::takes_paths(words[start + 1].program())
+                && !file_utilities::takes_paths(words[start + 1].program())
                 && covers(&[command, &["\u{1}"]].concat())
         }
         _ => false,
@@ -79,7 +82,7 @@ pub fn is_covered(words: &[Word], covers: impl Fn(&[&str]) -> bool) -> bool {
 fn is_harmless_assignment(word: &Word) -> bool {
     let Some((name, value)) = word.text.split_once('=') else { return false };
     let is_plain_locale = matches!(value, "C" | "POSIX") || value.ends_with(".UTF-8");
-    word.form == Form::Literal
+    word.expansion == Expansion::Literal
         && (HARMLESS_VARIABLES.contains(&name)
             || (LOCALE_VARIABLES.contains(&name) && is_plain_locale))
 }

@@ -1,17 +1,18 @@
 //! Parses a command line into the simple commands that it would run.
 //!
-//! Only lists, pipelines and groups of simple commands count as understood. The parser is not
-//! bash, so wherever the two could disagree, the line is not understood either.
+//! Only lists, pipelines and groups of simple commands count as understood. The parser is not bash
+//! itself, so a line also counts as not understood wherever the two could disagree.
 
 use tree_sitter::{Node, Parser};
 
 use super::here_document;
-use super::word::{Form, Word};
+use super::word::{Expansion, Word};
 
 const UNPARSED: &str = "it can't be parsed for certain";
 pub const HERE_DOCUMENT: &str = "it has a here-document";
 const EXPANDS: &str = "it uses a variable, a substitution or a brace list";
 
+/// A parsed command line.
 #[derive(Default)]
 pub struct Script {
     /// Every simple command that can be seen, at any depth, in order. None is empty.
@@ -26,9 +27,9 @@ pub struct Script {
     pub input_texts: Vec<String>,
     /// The names and values of the variables that the line sets to a known text.
     pub variables: Vec<(String, String)>,
-    /// The first command runs in the shell itself, and ends before any other starts.
-    pub first_leads: bool,
-    /// Why the commands alone don't say all that the line does.
+    /// Whether the first command runs in the shell itself, and ends before any other starts.
+    pub first_runs_alone: bool,
+    /// The first reason why `commands` doesn't describe everything that the line does.
     pub obstacle: Option<&'static str>,
     /// The ids of the nodes that are known to be plain text, so that nothing in them is a command.
     text_nodes: Vec<usize>,
@@ -38,11 +39,13 @@ impl Script {
     pub fn parse(line: &str) -> Self {
         let mut script = Self::default();
         let mut parser = Parser::new();
-        let tree = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok();
+        if parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_err() {
+            return Self { obstacle: Some(UNPARSED), ..script };
+        }
         // The parser loses a lone `-` before `<<`. Words are read from `line`, so it can be
         // given any other character there.
         let parsed = line.replace(" - <<", " _ <<");
-        let Some(tree) = tree.and_then(|()| parser.parse(parsed, None)) else {
+        let Some(tree) = parser.parse(parsed, None) else {
             return Self { obstacle: Some(UNPARSED), ..script };
         };
         let root = tree.root_node();
@@ -50,9 +53,9 @@ impl Script {
         let odd = line.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t'));
         let margins = [&line[..root.start_byte()], &line[root.end_byte()..]];
         if root.has_error() || glued || odd || !margins.into_iter().all(is_blank) {
-            script.obstruct(UNPARSED);
+            script.set_obstacle(UNPARSED);
         }
-        // The flag says that the node is part of a word, which `Word` has already judged.
+        // Each node comes with whether it is part of a word, which `Word` has already examined.
         let mut pending = vec![(root, false)];
         while let Some((node, in_word)) = pending.pop() {
             let children: Vec<_> = node.children(&mut node.walk()).collect();
@@ -69,7 +72,8 @@ impl Script {
         script
     }
 
-    fn obstruct(&mut self, why: &'static str) {
+    /// Records that the line is not fully understood, unless an earlier reason is known.
+    fn set_obstacle(&mut self, why: &'static str) {
         self.obstacle.get_or_insert(why);
     }
 
@@ -84,7 +88,7 @@ impl Script {
             | "negated_command"
             | "redirected_statement" => {}
             "compound_statement" if children.first().is_some_and(|open| open.kind() == "{") => {}
-            "&" => self.first_leads = false,
+            "&" => self.first_runs_alone = false,
             "&&" | "||" | "|" | "|&" | ";" | "\n" | "(" | ")" | "{" | "}" | "!" => {}
             "comment"
                 if node.start_byte() == 0
@@ -96,33 +100,35 @@ impl Script {
                     self.input_texts.push(text);
                     self.note_here_document();
                 }
-                _ => self.obstruct(HERE_DOCUMENT),
+                _ => self.set_obstacle(HERE_DOCUMENT),
             },
             "variable_assignment" => {
                 let word = Word::new(&line[node.byte_range()]);
-                let known = word.text.split_once('=').filter(|_| word.form != Form::Unknown);
+                let known =
+                    word.text.split_once('=').filter(|_| word.expansion != Expansion::Unknown);
                 self.variables.extend(known.map(|(name, value)| (name.into(), value.into())));
-                self.obstruct("it sets a variable");
+                self.set_obstacle("it sets a variable");
             }
             "variable_assignments" | "declaration_command" | "unset_command" => {
-                self.obstruct("it sets a variable");
+                self.set_obstacle("it sets a variable");
             }
-            _ => self.obstruct("it is more than a list of simple commands"),
+            _ => self.set_obstacle("it is more than a list of simple commands"),
         }
         if !gaps(children, line).all(is_blank) {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
     }
 
     fn command(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
-        // To bash, a line break ends the command, and what touches is one word.
+        // In bash, a line break ends the command, and parts with no space between them are one
+        // word.
         if gaps(children, line).any(|gap| gap.is_empty() || gap.replace("\\\n", "").contains('\n'))
         {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
         if self.commands.is_empty() {
             let rest = line[node.end_byte()..].trim_start_matches(' ');
-            self.first_leads = is_blank(&line[..node.start_byte()])
+            self.first_runs_alone = is_blank(&line[..node.start_byte()])
                 && ["&&", ";", "\n"].into_iter().any(|separator| rest.starts_with(separator));
         }
         let mut words: Vec<Word> = Vec::new();
@@ -133,13 +139,13 @@ impl Script {
                 Some(text) if follows_option => {
                     self.text_nodes.push(part.id());
                     self.with_here_document.push(self.commands.len());
-                    Word { text: text.into(), form: Form::Literal }
+                    Word { text: text.into(), expansion: Expansion::Literal }
                 }
                 _ => self.word(part, line),
             };
             // In quotes, `A=b` is the name of a program.
             if part.kind() == "command_name" && word.is_assignment() {
-                self.obstruct(UNPARSED);
+                self.set_obstacle(UNPARSED);
             }
             words.push(word);
         }
@@ -147,11 +153,13 @@ impl Script {
         if words
             .iter()
             .find(|word| !word.is_assignment())
-            .is_none_or(|name| name.form == Form::Glob)
+            .is_none_or(|name| name.expansion == Expansion::Glob)
         {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
-        self.commands.extend(Some(words).filter(|words| !words.is_empty()));
+        if !words.is_empty() {
+            self.commands.push(words);
+        }
     }
 
     fn here_document(&mut self, node: Node<'_>, children: &[Node<'_>], line: &str) {
@@ -161,7 +169,7 @@ impl Script {
             self.text_nodes.extend(children.iter().map(Node::id));
             self.note_here_document();
         } else {
-            self.obstruct(HERE_DOCUMENT);
+            self.set_obstacle(HERE_DOCUMENT);
         }
     }
 
@@ -169,17 +177,17 @@ impl Script {
     fn note_here_document(&mut self) {
         match self.commands.len().checked_sub(1) {
             Some(latest) => self.with_here_document.push(latest),
-            None => self.obstruct(HERE_DOCUMENT),
+            None => self.set_obstacle(HERE_DOCUMENT),
         }
     }
 
     fn redirect(&mut self, children: &[Node<'_>], line: &str) {
         if gaps(children, line).any(|gap| gap.contains('\n')) {
-            self.obstruct(UNPARSED);
+            self.set_obstacle(UNPARSED);
         }
         // `{PATH}>file` stores the number of the new descriptor in that variable.
         if children.first().is_some_and(|first| line[..first.start_byte()].ends_with('}')) {
-            self.obstruct("it sets a variable");
+            self.set_obstacle("it sets a variable");
         }
         let mut parts = children.iter().skip_while(|child| child.kind() == "file_descriptor");
         let operator = parts.next().map_or("", Node::kind);
@@ -187,15 +195,17 @@ impl Script {
         let target = (!words.is_empty() && !operator.ends_with('-')).then(|| words.remove(0));
         // The parser takes arguments that follow a redirect for more of its targets.
         if !words.is_empty() {
-            self.obstruct("it has arguments after a redirect");
-            self.commands.last_mut().into_iter().for_each(|command| command.append(&mut words));
+            self.set_obstacle("it has arguments after a redirect");
+            if let Some(command) = self.commands.last_mut() {
+                command.append(&mut words);
+            }
         }
         let Some(target) = target.filter(|target| target.text != "/dev/null") else { return };
         match operator {
             ">&" if matches!(target.text.as_str(), "1" | "2") => {}
             "<" => self.inputs.push(target),
             _ => {
-                self.obstruct("it redirects into a file");
+                self.set_obstacle("it redirects into a file");
                 self.outputs.push(target);
             }
         }
@@ -203,8 +213,8 @@ impl Script {
 
     fn word(&mut self, node: &Node<'_>, line: &str) -> Word {
         let word = Word::new(&line[node.byte_range()]);
-        if word.form == Form::Unknown {
-            self.obstruct(EXPANDS);
+        if word.expansion == Expansion::Unknown {
+            self.set_obstacle(EXPANDS);
         }
         word
     }

@@ -1,7 +1,7 @@
 //! Child processes that can't reach the operator's terminal and can't be left behind.
 
 #[cfg(target_os = "linux")]
-mod mark;
+mod env_marker;
 
 use std::collections::HashSet;
 use std::io;
@@ -14,7 +14,7 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
-/// The variable by which the processes of a tree are known.
+/// The name of the environment variable that identifies the processes of a tree.
 pub const MARK: &str = "HARNESS_TREE";
 
 /// How long processes get to clean up after SIGTERM.
@@ -27,7 +27,7 @@ pub struct ProcessTree {
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
     child: Child,
-    family: Option<Descendants>,
+    descendants: Option<Descendants>,
     ending: Option<JoinHandle<()>>,
 }
 
@@ -48,8 +48,8 @@ impl ProcessTree {
 
     fn start(mut command: Command, merged: Option<String>) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
-        let mark = mark::EnvMarker::put_on(&mut command);
-        // A runtime's own threads end last.
+        let marker = env_marker::EnvMarker::put_on(&mut command);
+        // This doesn't end the child early, because a runtime's threads last as long as it does.
         crate::environment::end_with_this_thread(command.as_std_mut());
         // SAFETY: between fork and exec this makes only async-signal-safe calls and allocates nothing.
         #[allow(unsafe_code)]
@@ -62,13 +62,13 @@ impl ProcessTree {
         let pipes =
             [merged, stdout.as_ref().and_then(pipe_name), stderr.as_ref().and_then(pipe_name)];
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let family = leader.map(|leader| Descendants {
+        let descendants = leader.map(|leader| Descendants {
             leader,
             pipes: pipes.into_iter().flatten().collect(),
             #[cfg(target_os = "linux")]
-            mark,
+            marker,
         });
-        Ok(Self { stdin, stdout, stderr, child, family, ending: None })
+        Ok(Self { stdin, stdout, stderr, child, descendants, ending: None })
     }
 
     /// Waits for the child, then ends whatever it left running. Safe to cancel and call again.
@@ -80,8 +80,8 @@ impl ProcessTree {
 
     /// Asks every process of the tree to stop, and kills those that don't.
     pub async fn end(&mut self) {
-        if let Some(family) = self.family.take() {
-            self.ending = Some(tokio::task::spawn_blocking(|| drop(family)));
+        if let Some(descendants) = self.descendants.take() {
+            self.ending = Some(tokio::task::spawn_blocking(|| drop(descendants)));
         }
         if let Some(ending) = &mut self.ending {
             let _ = ending.await;
@@ -92,24 +92,25 @@ impl ProcessTree {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
-        // With no runtime, or one that is shutting down, the family is dropped right here.
-        if let (Some(family), Ok(runtime)) =
-            (self.family.take(), tokio::runtime::Handle::try_current())
+        // With no runtime, or one that is shutting down, the processes are ended on this thread.
+        if let (Some(descendants), Ok(runtime)) =
+            (self.descendants.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn_blocking(|| drop(family));
+            runtime.spawn_blocking(|| drop(descendants));
         }
     }
 }
 
-/// The leader's session, those who write to its pipes or bear its mark, and their descendants.
+/// The processes of a tree: those in the leader's session, those that write to its pipes or have
+/// its marker, and all their descendants. Dropping this ends them, and blocks until they are gone.
 ///
-/// A process group would not do: `timeout` and job control start groups of their own. Dropping
-/// this blocks until all have ended.
+/// A process group would not be enough, because `timeout` and job control start groups of their
+/// own.
 struct Descendants {
     leader: Pid,
     pipes: Vec<String>,
     #[cfg(target_os = "linux")]
-    mark: Option<mark::EnvMarker>,
+    marker: Option<env_marker::EnvMarker>,
 }
 
 impl Drop for Descendants {
@@ -120,26 +121,29 @@ impl Drop for Descendants {
     }
 }
 
-/// Ends what a hub that was killed left running. Only Linux tells which processes those are.
+/// Ends the processes that a killed hub left running. It does nothing except on Linux, where they
+/// can be identified.
 pub fn reap_orphans() {
     #[cfg(target_os = "linux")]
-    let _ = end_all(mark::is_orphan);
+    let _ = end_all(env_marker::is_orphan);
 }
 
-/// Ends the processes that are `chosen` and their descendants, gently and then by force.
+/// Ends the `chosen` processes and their descendants, first with SIGTERM and then with SIGKILL.
 fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
     let mut members = HashSet::new();
     for signal in [Signal::TERM, Signal::KILL] {
         let deadline = Instant::now() + GRACE;
-        let mut told = HashSet::new();
+        let mut signalled = HashSet::new();
         while Instant::now() < deadline {
-            // One who has lost its parent stays a member.
-            members = with_descendants(|p| members.contains(&p.id) || chosen(p))?;
+            // A process stays a member after its parent has ended.
+            members = with_descendants(|process| members.contains(&process.id) || chosen(process))?;
             if members.is_empty() {
                 return Ok(());
             }
-            for &pid in members.iter().filter(|pid| told.insert(**pid)) {
-                let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
+            for &pid in members.iter().filter(|pid| signalled.insert(**pid)) {
+                if let Some(pid) = Pid::from_raw(pid) {
+                    let _ = kill_process(pid, signal);
+                }
             }
             std::thread::sleep(POLL);
         }
@@ -150,7 +154,8 @@ fn end_all(chosen: impl Fn(&Process) -> bool) -> io::Result<()> {
 fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32>> {
     let mut alive = processes()?;
     alive.retain(|process| process.id != std::process::id().cast_signed());
-    let mut members: HashSet<_> = alive.iter().filter(|p| chosen(p)).map(|p| p.id).collect();
+    let mut members: HashSet<_> =
+        alive.iter().filter(|process| chosen(process)).map(|process| process.id).collect();
     loop {
         let known = members.len();
         for process in &alive {
@@ -167,14 +172,15 @@ fn with_descendants(chosen: impl Fn(&Process) -> bool) -> io::Result<HashSet<i32
 impl Descendants {
     fn has(&self, process: &Process) -> bool {
         #[cfg(target_os = "linux")]
-        if self.mark.is_some_and(|mark| mark.is_on(process)) {
+        if self.marker.is_some_and(|marker| marker.is_on(process)) {
             return true;
         }
-        process.session == self.leader.as_raw_nonzero().get() || self.is_heard(process.id)
+        process.session == self.leader.as_raw_nonzero().get()
+            || self.writes_to_our_pipes(process.id)
     }
 
-    /// Whether a process's output goes to one of our pipes. Only Linux tells.
-    fn is_heard(&self, id: i32) -> bool {
+    /// Whether a process's output goes to one of our pipes. Always false except on Linux.
+    fn writes_to_our_pipes(&self, id: i32) -> bool {
         let mut outputs =
             [1, 2].into_iter().flat_map(|fd| std::fs::read_link(format!("/proc/{id}/fd/{fd}")));
         outputs.any(|output| self.pipes.iter().any(|pipe| output.as_os_str() == pipe.as_str()))
@@ -190,20 +196,23 @@ struct Process {
     id: i32,
     parent: i32,
     session: i32,
-    /// In clock ticks since the system started.
+    /// The start time, in clock ticks since the system started.
     #[cfg(target_os = "linux")]
     started: u64,
 }
 
 #[cfg(target_os = "linux")]
 impl Process {
-    /// `None` unless it is still running.
+    /// Reads a process's entry in `/proc`. Returns `None` unless it is still running.
     fn find(id: i32) -> Option<Self> {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
         let stat = crate::text::decode(&stat);
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let [state, parent, _group, session, ..] = fields[..] else { return None };
-        (state != "Z").then_some(Self {
+        if state == "Z" {
+            return None;
+        }
+        Some(Self {
             id,
             parent: parent.parse().ok()?,
             session: session.parse().ok()?,

@@ -9,7 +9,8 @@ fn wrapped(request: &Value) -> String {
     json!({ "delegation_request": request }).to_string()
 }
 
-/// `entries` is such as `backend ios:backend,database`: each agent with its `depends_on`.
+/// Builds a request. `entries` lists each agent with its `depends_on`, as in `backend
+/// ios:backend,database`.
 fn plan(kind: Option<&str>, entries: &str, groups: &Value) -> String {
     let entry = |(index, entry): (usize, &str)| {
         let (agent, names) =
@@ -193,31 +194,31 @@ fn a_request_that_was_just_carried_out_raises_a_doubt() {
     let summary =
         format!("I asked for {} and it is done.", REQUEST.replace("Add login", "Add\n  login"));
     for delegates in [&team[..], &[]] {
-        let reading = protocol::read(
+        let parsed = protocol::read(
             &summary,
             &ParseContext { delegates, done: Some(&done), ..ParseContext::default() },
         )
         .unwrap();
         assert_eq!(
-            (reading.intent, reading.doubt),
+            (parsed.intent, parsed.doubt),
             (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
         );
     }
     let recap = r#"I sent {"agent": "backend", "prompt": "Add login"}."#;
-    let reading = protocol::read(
+    let parsed = protocol::read(
         recap,
         &ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() },
     )
     .unwrap();
     assert_eq!(
-        (reading.intent, reading.doubt),
+        (parsed.intent, parsed.doubt),
         (Intent::Done, Some(protocol::Doubt::RepeatedRequest))
     );
 
     let next = REQUEST.replace("backend", "ios");
-    let speaker = ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() };
+    let context = ParseContext { delegates: &team, done: Some(&done), ..ParseContext::default() };
     assert_eq!(
-        protocol::read(&format!("{summary} Next: {next}"), &speaker).unwrap().intent,
+        protocol::read(&format!("{summary} Next: {next}"), &context).unwrap().intent,
         Intent::Delegate(request(&next))
     );
 }
