@@ -158,6 +158,11 @@ impl Conversation {
     }
 }
 
+/// The index at which the newest exchange begins: the model's last message, and all that follows it.
+pub fn newest_exchange(messages: &[Message]) -> usize {
+    messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0)
+}
+
 fn restore(exchange: Exchange) -> Vec<Message> {
     let saved = exchange.conversation.and_then(|saved| serde_json::from_str(&saved).ok());
     saved.unwrap_or_else(|| {
@@ -167,10 +172,19 @@ fn restore(exchange: Exchange) -> Vec<Message> {
 }
 
 impl Message {
-    fn calls(&self) -> &[ToolCall] {
+    /// The tool calls in this message.
+    pub fn calls(&self) -> &[ToolCall] {
         match self {
             Self::Assistant(said) => &said.calls,
             Self::User { .. } | Self::Tools { .. } | Self::Summary { .. } => &[],
+        }
+    }
+
+    /// The tool results in this message.
+    pub fn results(&self) -> &[ToolResult] {
+        match self {
+            Self::Tools { results } => results,
+            Self::User { .. } | Self::Assistant(_) | Self::Summary { .. } => &[],
         }
     }
 

@@ -101,9 +101,9 @@ impl<'a> Session<'a> {
         if error.cause != Cause::Reported(ErrorClass::Overflow) {
             return Err(self.failed(error));
         }
-        // The server has less room than we were told, too little even to write a summary.
+        // The server has less room than the config or the table of models says.
         self.window.overflowed(&self.conversation.messages);
-        if !self.trim().await {
+        if !self.make_room().await? {
             return Err(self.failed(error));
         }
         self.call_with_retries().await.map_err(|no_reply| match no_reply {
@@ -117,12 +117,16 @@ impl<'a> Session<'a> {
     }
 
     /// Summarizes a conversation that has filled the window, and trims what is still too long.
-    async fn make_room(&mut self) -> Result<(), Interruption> {
+    /// Older text is dropped only if the model gives no summary of it. Returns whether the
+    /// conversation has changed.
+    async fn make_room(&mut self) -> Result<bool, Interruption> {
         let messages = &self.conversation.messages;
         if !self.window.is_full(messages) {
-            return Ok(());
+            return Ok(false);
         }
-        if let Some(plan) = summary::Plan::new(messages, self.window.room_for_messages()) {
+        let plan = summary::Plan::new(messages, self.window.room_for_messages());
+        let mut is_summarized = false;
+        if plan.frees_much || self.window.would_drop_old_text(messages) {
             self.link.notice("The context is full, so the agent summarizes its work so far.").await;
             let messages = &mut self.conversation.messages;
             let recent = messages.split_off(plan.count);
@@ -134,6 +138,7 @@ impl<'a> Session<'a> {
                     if said.calls.is_empty() && !said.text.trim().is_empty() =>
                 {
                     self.conversation.summarize(plan.count, plan.into_message(&said.text));
+                    is_summarized = true;
                 }
                 Err(NoReply::Interrupted(interruption)) => return Err(interruption),
                 Err(NoReply::Error(error)) if error.outage(self.endpoint).is_some() => {
@@ -143,8 +148,8 @@ impl<'a> Session<'a> {
                 Ok(_) | Err(NoReply::Error(_)) => {}
             }
         }
-        self.trim().await;
-        Ok(())
+        let is_trimmed = self.trim().await;
+        Ok(is_summarized || is_trimmed)
     }
 
     async fn trim(&mut self) -> bool {

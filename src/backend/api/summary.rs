@@ -3,7 +3,7 @@
 //! The model writes the summary. What the user and the hub asked for is quoted beside it, because
 //! a summary could lose a requirement.
 
-use super::conversation::Message;
+use super::conversation::{Message, newest_exchange};
 use crate::text::cut_middle;
 
 /// Follows the conversation, so that the call can use the provider's cache.
@@ -18,15 +18,16 @@ pub const REQUEST: &str = "Your context is nearly full, so the conversation abov
 pub struct Plan {
     /// How many messages are replaced, from the start.
     pub count: usize,
+    /// Whether the summary frees enough of the context to be worth its call for that alone.
+    pub frees_much: bool,
     requests: Vec<String>,
 }
 
 impl Plan {
-    /// `room` is how many bytes the messages may take. Returns `None` if a summary wouldn't free
-    /// enough of them to be worth its call.
-    pub fn new(messages: &[Message], room: usize) -> Option<Self> {
-        // The model hasn't read the results of its latest tool calls, so those stay.
-        let count = messages.iter().rposition(|it| matches!(it, Message::Assistant(_)))?;
+    /// Plans a summary of all messages before the newest exchange, whose results the model hasn't
+    /// read yet. `room` is how many bytes the messages of a request may take.
+    pub fn new(messages: &[Message], room: usize) -> Self {
+        let count = newest_exchange(messages);
         let old = &messages[..count];
         let requests = old.iter().flat_map(|message| match message {
             Message::User { text } => std::slice::from_ref(text),
@@ -36,7 +37,7 @@ impl Plan {
         let requests = shorten(requests.cloned().collect(), room / 3);
         let kept: usize = requests.iter().map(String::len).sum();
         let freed = old.iter().map(Message::size).sum::<usize>().saturating_sub(kept);
-        (freed > room / 4).then_some(Self { count, requests })
+        Self { count, frees_much: freed > room / 4, requests }
     }
 
     pub fn into_message(self, summary: &str) -> Message {

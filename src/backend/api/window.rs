@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::conversation::Message;
+use super::conversation::{Message, newest_exchange};
 use crate::text::cut_middle;
 
 /// Text up to this many bytes isn't worth trimming.
@@ -42,25 +42,42 @@ impl Window {
 
     /// The bytes that the messages of a request may take.
     pub fn room_for_messages(&self) -> usize {
-        ((self.room as f64 / self.tokens_per_byte) as usize).saturating_sub(self.fixed)
+        self.room_in_bytes().saturating_sub(self.fixed)
     }
 
     pub fn is_full(&self, messages: &[Message]) -> bool {
         self.tokens(messages) > self.room
     }
 
+    /// Whether [`Window::fit`] would remove text from before the newest exchange.
+    pub fn would_drop_old_text(&self, messages: &[Message]) -> bool {
+        let mut old = messages[..newest_exchange(messages)].to_vec();
+        let has_long_text = |message: &mut Message| {
+            outputs(message).iter().any(|text| text.len() > SMALL)
+                || arguments(message).iter().any(|text| text.len() > SMALL)
+        };
+        self.is_full(messages)
+            && !self.can_cut_newest_alone(messages)
+            && old.iter_mut().any(has_long_text)
+    }
+
     /// Trims `messages` if they have outgrown the window, and says whether it did.
+    ///
+    /// If oversized results in the newest exchange are the cause, only those are cut. Otherwise the
+    /// oldest tool output is dropped first, because the model hasn't read the newest results yet.
     pub fn fit(&self, messages: &mut [Message]) -> bool {
-        let room = (self.room as f64 / self.tokens_per_byte) as usize;
+        let room = self.room_in_bytes();
         let before = self.bytes(messages);
         if before <= room {
             return false;
         }
-        // The model hasn't read the newest results yet, so they go last, and only in part.
-        let newest = messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
-        let (old, new) = messages.split_at_mut(newest.unwrap_or(0));
-        let size = drop_oldest(old.iter_mut().flat_map(outputs), before, room / 2);
-        let size = drop_oldest(old.iter_mut().flat_map(arguments), size, room / 4 * 3);
+        let keeps_old_text = self.can_cut_newest_alone(messages);
+        let (old, new) = messages.split_at_mut(newest_exchange(messages));
+        let mut size = before;
+        if !keeps_old_text {
+            size = drop_oldest(old.iter_mut().flat_map(outputs), size, room / 2);
+            size = drop_oldest(old.iter_mut().flat_map(arguments), size, room / 4 * 3);
+        }
         if size > room {
             let new: Vec<_> = new.iter_mut().flat_map(outputs).collect();
             let rest = size - new.iter().map(|output| output.len()).sum::<usize>();
@@ -70,6 +87,17 @@ impl Window {
             }
         }
         self.bytes(messages) < before
+    }
+
+    /// Whether the newest tool results still get a quarter of the window if all else stays whole.
+    fn can_cut_newest_alone(&self, messages: &[Message]) -> bool {
+        let newest = messages[newest_exchange(messages)..].iter().flat_map(Message::results);
+        let rest = self.bytes(messages) - newest.map(|result| result.output.len()).sum::<usize>();
+        rest <= self.room_in_bytes() / 4 * 3
+    }
+
+    fn room_in_bytes(&self) -> usize {
+        (self.room as f64 / self.tokens_per_byte) as usize
     }
 
     fn bytes(&self, messages: &[Message]) -> usize {
@@ -144,6 +172,15 @@ mod tests {
             }
             assert!((1..=12).contains(&trims), "{trims}");
         }
+    }
+
+    #[test]
+    fn a_huge_newest_result_is_cut_and_older_ones_stay() {
+        let window = Window::new(32_768, 8000);
+        let mut messages = [round(0, 11_000), round(0, 100_000)].concat();
+        assert!(!window.would_drop_old_text(&messages));
+        assert!(window.fit(&mut messages));
+        assert!(messages.starts_with(&round(0, 11_000)) && !window.is_full(&messages));
     }
 
     #[test]

@@ -162,16 +162,29 @@ async fn llama_cpp_errors_are_retried_a_few_times() {
 }
 
 #[tokio::test]
-async fn an_overflow_is_answered_with_one_more_trim() {
+async fn an_overflow_is_answered_with_a_summary() {
+    let read = Answer::tool("Read", json!({"file_path": "big.txt"}));
+    let overflow = captured("overflow-chat.400.json");
+    let (summary, done) = (Answer::text("I read it once."), Answer::text("Done."));
+    let model = Model::play([read.clone(), read, overflow, summary, done]);
+    let bench = Bench::api("openai", &model);
+    bench.write("big.txt", &format!("{}\n", "word ".repeat(20)).repeat(100));
+    assert_eq!(bench.run().await.reply(), "Done.");
+    assert_says(&model.requests()[4].messages[0].text, "I read it once.");
+}
+
+#[tokio::test]
+async fn an_overflow_with_no_room_for_a_summary_is_answered_with_one_more_trim() {
     let read = Answer::tool("Read", json!({"file_path": "big.txt"}));
     let overflow = captured("overflow-chat.400.json");
     for (then, recovers) in [(Answer::text("Done."), true), (overflow.clone(), false)] {
-        let model = Model::play([read.clone(), read.clone(), overflow.clone(), then]);
+        let model =
+            Model::play([read.clone(), read.clone(), overflow.clone(), overflow.clone(), then]);
         let bench = Bench::api("openai", &model);
         bench.write("big.txt", &format!("{}\n", "word ".repeat(20)).repeat(100));
         let outcome = bench.run().await;
-        assert_eq!((outcome.result.is_ok(), model.requests().len()), (recovers, 4));
-        assert_says(model.requests()[3].tool_results()[0], "Trimmed");
+        assert_eq!((outcome.result.is_ok(), model.requests().len()), (recovers, 5));
+        assert_says(model.requests()[4].tool_results()[0], "Trimmed");
     }
 }
 

@@ -3,6 +3,8 @@
 use super::*;
 use crate::programs::rig::{assert_has, assert_lacks};
 
+const SMALL_CONTEXT: &str = "context = 32768\n[permissions]\nallow = ['Bash']";
+
 fn playing(answers: impl IntoIterator<Item = Answer>, config: &str) -> Stage {
     let model = Model::play(answers.into_iter().chain([Answer::text("Done.")]));
     Stage::with(model, &format!("[permissions]\nallow = ['Bash']\n{config}"))
@@ -118,4 +120,28 @@ fn effort_comes_from_the_flag_or_else_the_agent_or_else_the_backend() {
     stage.exits(0, &["run", TASK, "--team", "team.toml", "--effort", "max"]);
     let efforts = stage.model.requests().into_iter().map(|it| it.body["reasoning_effort"].clone());
     assert_eq!(Vec::from_iter(efforts), ["low", "high", "max"]);
+}
+
+fn write_large_files(stage: &Stage) {
+    for name in ["a.txt", "b.txt", "c.txt"] {
+        stage.sandbox.write(name, format!("{}\n", "word ".repeat(20)).repeat(400));
+    }
+}
+
+fn read_large_files() -> Answer {
+    let file = |name: &str| json!({"file_path": name});
+    read("a.txt").and_tool("Read", file("b.txt")).and_tool("Read", file("c.txt"))
+}
+
+#[test]
+fn a_result_that_fills_the_context_is_cut_and_older_output_stays() {
+    let stage = Stage::with(
+        Model::play([bash("seq 2400"), read_large_files(), Answer::text("Done.")]),
+        SMALL_CONTEXT,
+    );
+    write_large_files(&stage);
+    stage.solo(0, &[]);
+    let outputs = outputs(&stage);
+    assert_has(&outputs[0], "1200\n1201");
+    assert_has(&outputs[1], "bytes left out");
 }
