@@ -1,7 +1,7 @@
 //! Carries out an agent's tool calls in view of the operator.
 
 use futures::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::folder_instructions::FolderInstructions;
 use super::mcp::{Connection, Servers};
@@ -69,6 +69,14 @@ impl<'a> ToolExecutor<'a> {
     /// The instructions of the folders that the agent has begun to work in.
     pub async fn new_instructions(&mut self) -> Option<String> {
         self.instructions.take_message(self.link).await
+    }
+
+    /// A line for each background job that is still running, such as `job 1: npm run dev`.
+    pub fn running_jobs(&self) -> Vec<String> {
+        let all = (1_usize..).map(|number| json!({"job": number}));
+        let started = all.take_while(|job| !self.jobs.describe(job).is_empty());
+        let running = started.filter(|job| self.jobs.is_running(job));
+        running.map(|job| self.jobs.describe(&job)).collect()
     }
 
     /// Whether a call that has just run only waited for something slow.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::backend::Exchange;
-use crate::turn::Image;
+use crate::turn::{Image, Todo};
 
 /// An image counts as this much text. Vendors scale one down to about 1,600 tokens.
 const IMAGE_BYTES: usize = 6000;
@@ -29,6 +29,9 @@ pub enum Message {
         text: String,
         /// The user's messages that `text` quotes, which the next summary has to quote again.
         requests: Vec<String>,
+        /// The to-do list that `text` quotes, for the next summary.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        todos: Vec<Todo>,
     },
 }
 

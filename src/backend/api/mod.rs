@@ -172,7 +172,7 @@ async fn converse(
             session.conversation.messages.push(Message::User { text: text.clone() });
             link.show(Activity::Message { text }).await;
         }
-        let Completion { mut said, stop } = session.next().await?;
+        let Completion { mut said, stop } = session.next(&hands.running_jobs()).await?;
         let (conversation, cut_short) = (&mut session.conversation, stop == Stop::TokenLimit);
         if said.calls.is_empty() {
             let text = said.text.clone();

@@ -91,8 +91,9 @@ impl<'a> Session<'a> {
     }
 
     /// The next reply, which has either finished or reached the token limit.
-    pub async fn next(&mut self) -> Result<Completion, Interruption> {
-        self.make_room().await?;
+    /// If the conversation has to be summarized first, the summary lists `running_jobs`.
+    pub async fn next(&mut self, running_jobs: &[String]) -> Result<Completion, Interruption> {
+        self.make_room(running_jobs).await?;
         let error = match self.call_with_retries().await {
             Ok(completion) => return Ok(completion),
             Err(NoReply::Interrupted(interruption)) => return Err(interruption),
@@ -103,7 +104,7 @@ impl<'a> Session<'a> {
         }
         // The server has less room than the config or the table of models says.
         self.window.overflowed(&self.conversation.messages);
-        if !self.make_room().await? {
+        if !self.make_room(running_jobs).await? {
             return Err(self.failed(error));
         }
         self.call_with_retries().await.map_err(|no_reply| match no_reply {
@@ -119,7 +120,7 @@ impl<'a> Session<'a> {
     /// Summarizes a conversation that has filled the window, and trims what is still too long.
     /// Older text is dropped only if the model gives no summary of it. Returns whether the
     /// conversation has changed.
-    async fn make_room(&mut self) -> Result<bool, Interruption> {
+    async fn make_room(&mut self, running_jobs: &[String]) -> Result<bool, Interruption> {
         let messages = &self.conversation.messages;
         if !self.window.is_full(messages) {
             return Ok(false);
@@ -130,14 +131,15 @@ impl<'a> Session<'a> {
             self.link.notice("The context is full, so the agent summarizes its work so far.").await;
             let messages = &mut self.conversation.messages;
             let recent = messages.split_off(plan.count);
-            messages.push(Message::User { text: summary::REQUEST.to_owned() });
+            messages.push(Message::User { text: plan.request() });
             let outcome = self.call_with_retries().await;
             self.conversation.messages.splice(plan.count.., recent);
             match outcome {
                 Ok(Completion { said, .. })
                     if said.calls.is_empty() && !said.text.trim().is_empty() =>
                 {
-                    self.conversation.summarize(plan.count, plan.into_message(&said.text));
+                    let count = plan.count;
+                    self.conversation.summarize(count, plan.into_message(&said.text, running_jobs));
                     is_summarized = true;
                 }
                 Err(NoReply::Interrupted(interruption)) => return Err(interruption),

@@ -145,3 +145,30 @@ fn a_result_that_fills_the_context_is_cut_and_older_output_stays() {
     assert_has(&outputs[0], "1200\n1201");
     assert_has(&outputs[1], "bytes left out");
 }
+
+#[test]
+fn a_summary_accounts_for_the_newest_calls_the_to_do_list_and_the_jobs() {
+    let todos = json!({"todos": [{"content": "Parse", "status": "in_progress"}]});
+    let answers = [
+        Answer::tool("TodoWrite", todos),
+        in_background("true"),
+        in_background("sleep 600"),
+        bash("seq 5000"),
+        read_large_files(),
+        Answer::text("First summary."),
+        read_large_files(),
+        Answer::text("Second summary."),
+        Answer::text("Done."),
+    ];
+    let stage = Stage::with(Model::play(answers), SMALL_CONTEXT);
+    write_large_files(&stage);
+    stage.solo(0, &[]);
+    let requests = stage.model.requests();
+    assert_has(requests[5].last_user_text(), "You have already made the tool calls below");
+    assert_has(requests[5].last_user_text(), r#"- Read {"file_path":"b.txt"}"#);
+    let summary = &requests[8].messages[0].text;
+    for part in ["Second summary.", "- [ ] Parse (in progress)", "- job 2: sleep 600"] {
+        assert_has(summary, part);
+    }
+    assert_lacks(summary, "job 1");
+}
