@@ -13,6 +13,11 @@ use crate::turn::{Image, Todo};
 /// An image counts as this much text. Vendors scale one down to about 1,600 tokens.
 const IMAGE_BYTES: usize = 6000;
 
+/// Begins a turn whose saved conversation may still say that a background job is running.
+pub const JOBS_HAVE_ENDED: &str = "All background jobs that you started before this message have \
+    ended, and files that you kept in $TMPDIR may be gone. Start a job again if you still need \
+    it. New jobs are numbered from 1.";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
@@ -32,6 +37,9 @@ pub enum Message {
         /// The to-do list that `text` quotes, for the next summary.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         todos: Vec<Todo>,
+        /// Whether the replaced messages started a job after the last [`JOBS_HAVE_ENDED`].
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        has_started_job: bool,
     },
 }
 
@@ -110,6 +118,9 @@ impl Conversation {
         messages.drain(..summary.unwrap_or(0));
         let ids = messages.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
         let start = messages.len();
+        if has_started_job(&messages) {
+            messages.push(Message::User { text: JOBS_HAVE_ENDED.to_owned() });
+        }
         messages.push(Message::User { text: prompt });
         Self { messages, start, ids }
     }
@@ -164,6 +175,21 @@ impl Conversation {
 /// The index at which the newest exchange begins: the model's last message, and all that follows it.
 pub fn newest_exchange(messages: &[Message]) -> usize {
     messages.iter().rposition(|message| matches!(message, Message::Assistant(_))).unwrap_or(0)
+}
+
+/// Whether the model has started a background job since it was last told that its jobs have ended.
+pub fn has_started_job(messages: &[Message]) -> bool {
+    let is_notice =
+        |message: &Message| matches!(message, Message::User { text } if text == JOBS_HAVE_ENDED);
+    let starts_job = |call: &ToolCall| {
+        // Some models write the flag as a string, which the Bash tool accepts.
+        let flag = &call.input["run_in_background"];
+        call.name == "Bash" && (*flag == true || *flag == "true")
+    };
+    messages.iter().rev().take_while(|message| !is_notice(message)).any(|message| {
+        matches!(message, Message::Summary { has_started_job: true, .. })
+            || message.calls().iter().any(starts_job)
+    })
 }
 
 fn restore(exchange: Exchange) -> Vec<Message> {

@@ -3,7 +3,7 @@
 //! The model writes the summary. What the user and the hub asked for is quoted beside it, because
 //! a summary could lose a requirement.
 
-use super::conversation::{Message, ToolCall, newest_exchange};
+use super::conversation::{JOBS_HAVE_ENDED, Message, ToolCall, has_started_job, newest_exchange};
 use crate::backend::todo;
 use crate::text::cut_middle;
 use crate::turn::Todo;
@@ -30,6 +30,7 @@ pub struct Plan {
     /// The tool calls of the newest exchange, each as a line of a list.
     newest_calls: Vec<String>,
     todos: Vec<Todo>,
+    has_started_job: bool,
 }
 
 impl Plan {
@@ -43,13 +44,22 @@ impl Plan {
             Message::Summary { requests, .. } => requests,
             Message::Assistant(_) | Message::Tools { .. } => &[],
         });
+        // Quoted later on, this notice would seem to be about the jobs that are running by then.
+        let requests = requests.filter(|text| *text != JOBS_HAVE_ENDED);
         let requests = shorten(requests.cloned().collect(), room / 3);
         let kept: usize = requests.iter().map(String::len).sum();
         let freed = old.iter().map(Message::size).sum::<usize>().saturating_sub(kept);
         let newest_calls =
             messages[count..].iter().flat_map(Message::calls).map(list_item).collect();
         let todos = current_todos(messages);
-        Self { count, frees_much: freed > room / 4, requests, newest_calls, todos }
+        Self {
+            count,
+            frees_much: freed > room / 4,
+            requests,
+            newest_calls,
+            todos,
+            has_started_job: has_started_job(old),
+        }
     }
 
     /// The message that asks for the summary. The model doesn't see the newest exchange while it
@@ -86,7 +96,8 @@ impl Plan {
         if !running_jobs.is_empty() {
             text += &format!("\n\nYour running background jobs:\n- {}", running_jobs.join("\n- "));
         }
-        Message::Summary { text, requests: self.requests, todos: self.todos }
+        let Self { requests, todos, has_started_job, .. } = self;
+        Message::Summary { text, requests, todos, has_started_job }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The tool loop, on every protocol.
 
 use harness_tui::backend::{Exchange, Turn};
-use harness_tui::turn::{Activity, Failure, PermissionDecision, Pricing};
+use harness_tui::turn::{Activity, Failure, PermissionDecision, Pricing, Reply};
 use serde_json::json;
 
 use super::{Bench, assert_says};
@@ -215,4 +215,19 @@ async fn an_alias_maps_through_the_config_then_the_vendor() {
     bench.config.model = None;
     assert_eq!(resolve(&bench), "- - big - other");
     assert_says(bench.run().await.setup(), "`model = \"NAME\"` under [backends.mock]");
+}
+
+#[tokio::test]
+async fn a_later_turn_is_told_once_that_its_background_jobs_have_ended() {
+    let job = Answer::tool("Bash", json!({"command": "sleep 600", "run_in_background": true}));
+    let model = Model::play([Answer::text("No job."), job, Answer::text("Done.")]);
+    let bench = Bench::api("openai", &model);
+    let mut history = Vec::new();
+    for expected in [0, 0, 1, 1] {
+        let turn = Turn { history: history.clone(), ..bench.turn() };
+        let Reply { text, conversation, .. } = bench.watch(turn, |_| {}).await.result.unwrap();
+        history.push(Exchange { prompt: "Do it.".into(), reply: text, conversation });
+        let sent = model.requests().pop().unwrap().body.to_string();
+        assert_eq!(sent.matches("All background jobs that you started").count(), expected);
+    }
 }
