@@ -4,14 +4,15 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::folder_instructions::FolderInstructions;
-use super::mcp::{Connection, Servers};
+use super::mcp::{Servers, SupervisedServer};
 use super::{TurnContext, rut, todo};
+use crate::text::headline;
 use crate::tools::{CallPermission, Jobs, Ruling, ToolContext, ToolOutput, ToolSpec, Toolbox};
 use crate::turn::{Activity, PermissionDecision, PermissionRequest};
 
 pub struct ToolExecutor<'a> {
     toolbox: Toolbox,
-    servers: Vec<Connection>,
+    servers: Vec<SupervisedServer<'a>>,
     jobs: Jobs,
     instructions: FolderInstructions,
     link: &'a TurnContext,
@@ -34,13 +35,15 @@ impl<'a> ToolExecutor<'a> {
     }
 
     /// Connects to the MCP servers that the agent may use. It does without one that fails.
-    pub async fn connect(&mut self, servers: &Servers, scope: &ToolContext) {
+    pub async fn connect(&mut self, servers: &'a Servers, scope: &ToolContext) {
         let wanted = servers.names().filter(|name| self.toolbox.may_use_server(name));
         let connecting = join_all(wanted.map(|name| servers.connect(name, scope)));
         let connected = self.link.cancel().run_until_cancelled(connecting).await;
         for outcome in connected.unwrap_or_default() {
             match outcome {
-                Ok(server) => self.servers.push(server),
+                Ok(connection) => {
+                    self.servers.push(SupervisedServer::new(connection, servers, scope.clone()))
+                }
                 Err(cause) => self.link.notice(format!("going on without {cause}")).await,
             }
         }
@@ -48,11 +51,12 @@ impl<'a> ToolExecutor<'a> {
 
     /// Ends the background jobs and the MCP servers.
     pub async fn close(self) {
-        tokio::join!(self.jobs.end(), join_all(self.servers.into_iter().map(Connection::close)));
+        let closing = self.servers.into_iter().map(|server| server.connection.close());
+        tokio::join!(self.jobs.end(), join_all(closing));
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
-        let served = self.servers.iter().flat_map(Connection::tools);
+        let served = self.servers.iter().flat_map(|server| server.connection.tools());
         let served = served.filter(|tool| self.toolbox.offers(&tool.full_name));
         let mut specs = self.toolbox.specs();
         specs.extend(self.has_jobs().then(Jobs::spec));
@@ -63,7 +67,7 @@ impl<'a> ToolExecutor<'a> {
 
     /// What the MCP servers say about how to use them, as sections for the system prompt.
     pub fn server_instructions(&self) -> String {
-        self.servers.iter().filter_map(Connection::instructions).collect()
+        self.servers.iter().filter_map(|server| server.connection.instructions()).collect()
     }
 
     /// The instructions of the folders that the agent has begun to work in.
@@ -94,7 +98,8 @@ impl<'a> ToolExecutor<'a> {
             return ToolOutput::failure("Not run: the step was stopped.".to_owned());
         }
         let mut servers = self.servers.iter().enumerate();
-        let served = servers.find_map(|(at, it)| Some((at, it.find(tool)?.full_name.clone())));
+        let served =
+            servers.find_map(|(at, it)| Some((at, it.connection.find(tool)?.full_name.clone())));
         let (id, output) = match served {
             Some((server, full_name)) => self.run_served(server, &full_name, tool, input).await,
             None if tool == todo::TOOL && self.toolbox.offers(tool) => {
@@ -122,10 +127,21 @@ impl<'a> ToolExecutor<'a> {
         let call = self.toolbox.prepare(tool, input).await;
         let id = self.start(tool, call.subject().to_owned()).await;
         if let Err(reason) = clear(call.ruling(), &id, call.subject(), self.link).await {
-            return (id, ToolOutput::failure(reason));
+            return (id, ToolOutput::failure(self.unknown_tool(tool).unwrap_or(reason)));
         }
         self.instructions.note(tool, call.subject());
         (id, call.run_or_start(&mut self.jobs, self.link.cancel()).await)
+    }
+
+    /// The error for a tool that isn't on offer. The toolbox's own error would list only its tools,
+    /// without `BashOutput`, `TodoWrite` and those of MCP servers.
+    fn unknown_tool(&self, tool: &str) -> Option<String> {
+        let names: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
+        if names.is_empty() || names.iter().any(|name| name == tool) {
+            return None;
+        }
+        let tool = headline(tool, 200);
+        Some(format!("You have no tool called `{tool}`. Use one of {}.", names.join(", ")))
     }
 
     async fn run_served(
@@ -141,8 +157,13 @@ impl<'a> ToolExecutor<'a> {
         if let Err(reason) = clear(ruling, &id, full_name, self.link).await {
             return (id, ToolOutput::failure(reason));
         }
-        let called = self.link.cancel().run_until_cancelled(self.servers[server].call(tool, input));
-        (id, called.await.unwrap_or_else(|| ToolOutput::failure("[cancelled]".to_owned())))
+        let server = &mut self.servers[server];
+        server.restart_if_stopped(self.link).await;
+        let called =
+            self.link.cancel().run_until_cancelled(server.connection.call(tool, input)).await;
+        // The call isn't repeated after a restart, because it may have taken effect.
+        server.restart_if_stopped(self.link).await;
+        (id, called.unwrap_or_else(|| ToolOutput::failure("[cancelled]".to_owned())))
     }
 
     async fn write_todos(&mut self, input: &Value) -> ToolOutput {

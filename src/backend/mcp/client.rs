@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 use rmcp::model::{CallToolRequestParams, ClientCapabilities, ClientConfig, ProtocolVersion};
-use rmcp::service::{ClientInitializeError, RequestContext, RunningService};
+use rmcp::service::{ClientInitializeError, RequestContext, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -37,6 +37,8 @@ pub struct Connection {
     tools: Vec<ServedTool>,
     /// The server's processes, if we started it.
     process: Option<(ProcessTree, StderrTail)>,
+    /// Whether a call has found the connection closed.
+    is_disconnected: bool,
 }
 
 /// Our side of the protocol. It offers the server nothing but the folder to work on.
@@ -65,7 +67,13 @@ impl Connection {
             let has_tools = service.peer_info().is_none_or(|it| it.capabilities.tools.is_some());
             let listed = if has_tools { service.list_all_tools().await } else { Ok(Vec::new()) };
             let listed = listed.map_err(|error| format!("it didn't list its tools ({error})"))?;
-            Ok(Self { name: name.to_owned(), tools: tools::adapt(name, listed), service, process })
+            Ok(Self {
+                name: name.to_owned(),
+                tools: tools::adapt(name, listed),
+                service,
+                process,
+                is_disconnected: false,
+            })
         };
         let late = |_| Err(format!("it wasn't ready after {START_TIMEOUT:?}; try it by itself"));
         timeout(START_TIMEOUT, open).await.unwrap_or_else(late)
@@ -83,22 +91,57 @@ impl Connection {
     /// What the server says about how to use it, as a section for the system prompt.
     pub fn instructions(&self) -> Option<String> {
         let text = self.service.peer_info()?.instructions.clone()?;
+        let text = tools::without_colour(&text);
         let text = cut_middle(text.trim(), INSTRUCTION_BYTES);
         Some(format!("\n\n# What the MCP server `{}` says about its tools\n\n{text}", self.name))
     }
 
     /// Calls the tool that the model knows as `name`.
-    pub async fn call(&self, name: &str, input: &Value) -> ToolOutput {
+    pub async fn call(&mut self, name: &str, input: &Value) -> ToolOutput {
+        if self.has_stopped() {
+            let server = &self.name;
+            return ToolOutput::failure(format!(
+                "The MCP server `{server}` has stopped, and won't be started again. Do without its tools."
+            ));
+        }
         let own_name = self.find(name).map(|tool| tool.own_name.clone()).unwrap_or_default();
         let arguments = input.as_object().cloned().unwrap_or_default();
         let request = CallToolRequestParams::new(own_name).with_arguments(arguments);
         let cause = match timeout(CALL_TIMEOUT, self.service.call_tool(request)).await {
             Ok(Ok(result)) => return tools::output(result),
             Ok(Err(error)) if error.is_authorization_required() => needs_login(&self.name),
-            Ok(Err(error)) => cut_middle(&error.to_string(), 2000).into_owned(),
+            Ok(Err(error)) if self.is_disconnection(&error) => {
+                self.is_disconnected = true;
+                "it stopped during this call, which may or may not have taken effect".to_owned()
+            }
+            Ok(Err(error)) => {
+                cut_middle(&tools::without_colour(&error.to_string()), 2000).into_owned()
+            }
             Err(_) => format!("no answer in {CALL_TIMEOUT:?}"),
         };
         ToolOutput::failure(format!("The MCP server failed: {cause}"))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether the server has crashed or has closed the connection.
+    pub fn has_stopped(&self) -> bool {
+        self.is_disconnected || self.service.is_transport_closed()
+    }
+
+    /// Replaces this connection by a new one to the same server. The list of tools stays, because
+    /// the model has already been offered those.
+    pub async fn replace_with(&mut self, mut new: Self) {
+        std::mem::swap(&mut self.tools, &mut new.tools);
+        std::mem::replace(self, new).close().await;
+    }
+
+    /// Over HTTP, a request that can't be sent says nothing about the next one. A pipe stays broken.
+    fn is_disconnection(&self, error: &ServiceError) -> bool {
+        matches!(error, ServiceError::TransportClosed)
+            || self.process.is_some() && matches!(error, ServiceError::TransportSend(_))
     }
 
     pub async fn close(mut self) {

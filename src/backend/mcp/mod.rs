@@ -3,6 +3,7 @@
 mod client;
 pub(super) mod memory;
 pub mod oauth;
+mod supervisor;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use rmcp::model::Implementation;
 
 pub use self::client::Connection;
 pub use self::memory::{SOCKET, TICKET};
+pub(super) use self::supervisor::SupervisedServer;
 use crate::config::{Config, McpSource, McpTransport};
 use crate::environment::{Lookup, Unset, Variable};
 use crate::tools::ToolContext;

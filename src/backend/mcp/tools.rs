@@ -40,7 +40,7 @@ pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
         let description = tool.description.as_deref().unwrap_or(&tool.name);
         let spec = ToolSpec {
             name: name_for_model(&full_name),
-            description: cut_middle(description, LONGEST_DESCRIPTION).into_owned(),
+            description: cut_middle(&without_colour(description), LONGEST_DESCRIPTION).into_owned(),
             schema: schema_for_model(Map::clone(&tool.input_schema)),
         };
         ServedTool { spec, full_name, own_name: tool.name.into_owned() }
@@ -159,12 +159,32 @@ pub(super) fn output(result: CallToolResult) -> ToolOutput {
         },
         _ => "[audio left out]".to_owned(),
     });
-    let mut text = Vec::from_iter(parts).join("\n");
+    let mut text = without_colour(&parts.collect::<Vec<_>>().join("\n"));
     if text.is_empty() {
-        text = result.structured_content.map_or("[no output]".to_owned(), |it| it.to_string());
+        text = match result.structured_content {
+            Some(mut json) => {
+                remove_colour_from_strings(&mut json);
+                json.to_string()
+            }
+            None => "[no output]".to_owned(),
+        };
     }
     let text = cut_middle(&text, OUTPUT_LIMIT).into_owned();
     ToolOutput { text, failed: result.is_error == Some(true), images, ..ToolOutput::default() }
+}
+
+/// Removes a terminal's escape codes, which would only cost a model tokens.
+pub(super) fn without_colour(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+fn remove_colour_from_strings(json: &mut Value) {
+    match json {
+        Value::String(text) => *text = without_colour(text),
+        Value::Array(items) => items.iter_mut().for_each(remove_colour_from_strings),
+        Value::Object(fields) => fields.values_mut().for_each(remove_colour_from_strings),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The tools of MCP servers, as the built-in agent gets them.
 
 use super::*;
-use crate::programs::rig::MCP_SERVER;
+use crate::programs::rig::{MCP_SERVER, assert_has};
 
 #[test]
 fn rules_match_real_names_and_every_tool_is_reachable() {
@@ -39,4 +39,51 @@ fn rules_match_real_names_and_every_tool_is_reachable() {
     let is_valid = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let offered = stage.model.requests().remove(0).tools;
     assert!(offered.iter().all(|name| name.len() <= 64 && name.chars().all(is_valid)));
+}
+
+/// Runs an agent that calls these tools in turn, with `script` as the server `shop`. Returns what
+/// the run printed on stderr, and the result of each call.
+fn call_tools(script: &str, tools: &[&str]) -> (String, Vec<String>) {
+    let calls = tools.iter().map(|tool| Answer::tool(tool, json!({})));
+    let stage = Stage::new(Model::play(calls.chain([Answer::text("Done.")])));
+    let server = stage.sandbox.write(stage.sandbox.home().join("server.sh"), script);
+    stage.sandbox.config(&format!(
+        "{}[mcp.shop]\ncommand = {}\n[permissions]\nallow = ['mcp__shop']\n",
+        stage.model.config("openai"),
+        json!(["sh", server]),
+    ));
+    stage
+        .sandbox
+        .write(".harness/agents/clerk.md", "---\nname: clerk\ndescription: Files\n---\nFile.");
+    stage.sandbox.write("team.toml", "[[stage]]\nagent = \"clerk\"\n");
+    let stderr = stage.exits(0, &["run", TASK, "--team", "team.toml"]).stderr;
+    let last = stage.model.requests().pop().unwrap();
+    (stderr, last.tool_results().into_iter().map(str::to_owned).collect())
+}
+
+#[test]
+fn a_result_has_no_colour_codes() {
+    let script = MCP_SERVER.replace("served-by-mcp", r"\u001b[1;31mred\u001b[0m\tplain");
+    assert_eq!(call_tools(&script, &["mcp__shop__echo"]).1, ["red\tplain"]);
+}
+
+#[test]
+fn a_server_that_crashes_is_started_again_once() {
+    let script = MCP_SERVER.replace("case $line in", "case $line in *'\"wipe\"'*) exit 1 ;;");
+    let (echo, wipe) = ("mcp__shop__echo", "mcp__shop__wipe");
+    let (stderr, results) = call_tools(&script, &[wipe, echo, wipe, echo]);
+    assert_has(&results[0], "it stopped during this call");
+    assert_eq!(results[1], "served-by-mcp");
+    assert_has(&results[3], "won't be started again");
+    for notice in ["`shop` has stopped; starting it again", "`shop` has stopped again"] {
+        assert_eq!(stderr.matches(notice).count(), 1, "{stderr}");
+    }
+}
+
+#[test]
+fn the_error_for_an_unknown_tool_lists_every_tool_on_offer() {
+    let (_, results) = call_tools(MCP_SERVER, &["Shell"]);
+    for part in ["no tool called `Shell`", "Read", "BashOutput", "TodoWrite", "mcp__shop__echo"] {
+        assert_has(&results[0], part);
+    }
 }
