@@ -268,6 +268,9 @@ impl Catalog {
     /// What agents don't get of the user's set-up for other programs.
     pub fn omissions(&self) -> Vec<Omission> {
         let mut all = self.omissions.clone();
+        for file in self.roster.in_force().filter(|file| file.agent.source != BUILT_IN) {
+            all.extend(claude::omissions::of_agent(&file.agent, &file.ignored_keys));
+        }
         all.extend(self.instructions().omissions);
         all.extend(claude::omissions::of_other_programs(&self.places));
         all.dedup();

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::tools;
 use crate::config::Problem;
+use crate::config::claude::omissions;
 use crate::config::claude::plugins::Plugin;
 use crate::config::front_matter::{self, Header};
 use crate::config::source::{self, Source};
@@ -59,6 +60,8 @@ pub(in crate::config) struct AgentFile {
     pub senior_line: usize,
     /// It is built in for one team, so `*` leaves it out.
     pub of_one_team: bool,
+    /// The keys of its header that have no effect here, each with the reason.
+    pub ignored_keys: Vec<(&'static str, &'static str)>,
 }
 
 pub(in crate::config) fn is_agent_file(path: &Path) -> bool {
@@ -152,6 +155,7 @@ fn codex(source: &Source, table: &Node) -> Result<AgentFile, Problem> {
         reflector_line: 1,
         senior_line: 1,
         of_one_team: false,
+        ignored_keys: Vec::new(),
     })
 }
 
@@ -229,6 +233,7 @@ fn markdown(
         reflector_line,
         senior_line,
         of_one_team,
+        ignored_keys: omissions::ignored_agent_keys(header),
     })
 }
 

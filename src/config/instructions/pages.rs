@@ -78,8 +78,12 @@ impl Pages {
                 let path = match (import.strip_prefix("~/"), owner, std::env::home_dir()) {
                     (Some(path), Owner::User(home), _) => home.join(path),
                     (Some(path), _, Some(home)) => home.join(path),
-                    _ => source.path.with_file_name("").join(import),
+                    _ => source.path.with_file_name("").join(&import),
                 };
+                if !path.is_file() && is_plainly_a_path(&import) {
+                    let what = format!("The import `@{import}`");
+                    self.omissions.push(Omission::new(what, &source.path, "there is no such file"));
+                }
                 self.add(&path, owner, import_depth - 1);
             }
         }
@@ -124,6 +128,12 @@ impl Owner<'_> {
             },
         }
     }
+}
+
+/// Whether the word after an `@` is meant as a file, unlike `@alice`, `@scope/package` or `@/lib`.
+fn is_plainly_a_path(import: &str) -> bool {
+    ["~/", "./", "../"].iter().any(|start| import.starts_with(start))
+        || ["md", "txt"].iter().any(|extension| source::has_extension(Path::new(import), extension))
 }
 
 /// Each `@path` outside code, once.

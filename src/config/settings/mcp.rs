@@ -171,17 +171,37 @@ impl ProjectServers {
                 let Some(transport) = read_server(name, server, &file, omissions) else { continue };
                 let is_approved = claude.is_project_server_approved(name);
                 if !is_approved {
-                    found.needing_trust.push(Setting {
-                        key: vec!["mcpServers".to_owned(), name.clone()],
-                        node: Node { line: 1, value: schema::Value::Text(server.to_string()) },
-                        origin: Origin { layer: Layer::Project, file: file.clone(), line: 1 },
-                    });
+                    let origin = Origin { layer: Layer::Project, file: file.clone(), line: 1 };
+                    let path = vec!["mcpServers".to_owned(), name.clone()];
+                    found.needing_trust.extend(as_settings(path, server, &origin));
                 }
                 found.servers.insert(key, (transport, is_approved));
             }
         }
         found
     }
+}
+
+/// Flattens JSON into one setting for each value, so that `trust` shows it as it shows a config file.
+fn as_settings(key: Vec<String>, json: &Value, origin: &Origin) -> Vec<Setting> {
+    let Value::Object(fields) = json else {
+        return vec![Setting { key, node: as_node(json), origin: origin.clone() }];
+    };
+    let of_field = |(name, value): (&String, &Value)| {
+        as_settings([key.as_slice(), std::slice::from_ref(name)].concat(), value, origin)
+    };
+    fields.iter().filter(|(_, value)| !value.is_null()).flat_map(of_field).collect()
+}
+
+fn as_node(json: &Value) -> Node {
+    let value = match json {
+        Value::String(text) => schema::Value::Text(text.clone()),
+        Value::Bool(flag) => schema::Value::Flag(*flag),
+        Value::Number(number) => schema::Value::Number(number.as_f64().unwrap_or_default()),
+        Value::Array(items) => schema::Value::List(items.iter().map(as_node).collect()),
+        Value::Null | Value::Object(_) => schema::Value::Text(json.to_string()),
+    };
+    Node { line: 1, value }
 }
 
 /// Adds the servers that were set up for Claude Code, in its order of precedence.

@@ -117,7 +117,10 @@ fn a_projects_servers_start_once_trusted_and_from_the_checkout() {
     assert_has(&stage.solo(0, &[]).stderr, "are left out until `harness-tui trust`");
     assert!(!started.exists());
 
-    assert_has(&stage.exits(0, &["trust", "--yes"]).stdout, "server.sh");
+    let shown = stage.exits(0, &["trust", "--yes"]).stdout;
+    assert_has(&shown, r#"mcpServers.theirs.command = "sh""#);
+    assert_has(&shown, r#"mcpServers.theirs.args = ["${SCRIPT:-server.sh}"]"#);
+    assert_has(&shown, r#"mcpServers.theirs.env.MORE = "one""#);
     stage.solo(0, &[]);
     assert_has(&last_body(&stage), "mcp__theirs__echo");
     assert_eq!(stage.sandbox.read(&started).trim(), stage.sandbox.project().to_str().unwrap());
@@ -160,4 +163,40 @@ fn doctor_lists_what_is_left_out_and_why() {
     ] {
         assert_has(&report, omission);
     }
+}
+
+#[test]
+fn doctor_lists_ignored_settings_agent_keys_tools_and_missing_imports() {
+    let stage = Stage::new(Model::play([Answer::raw(200, "{}")]));
+    let settings = json!({
+        "hooks": {"Stop": []},
+        "language": "german",
+        "model": "opus",
+        "effortLevel": "high",
+        "permissions": {"defaultMode": "acceptEdits"},
+        "sandbox": {"enabled": true},
+    });
+    write_at_home(&stage, ".claude/settings.json", &settings.to_string());
+    write_at_home(&stage, ".claude/CLAUDE.md", "@~/notes/missing.md Ask @alice about @scope/kit.");
+    let header = "name: scout\ndescription: Looks\ntools: Read, WebSearch, TodoWrite, mcp__a__b\n\
+                  maxTurns: 5\nmemory: user\nmcpServers: [a]\nhooks:\n  Stop: []";
+    write_at_home(&stage, ".claude/agents/scout.md", &format!("---\n{header}\n---\nLook."));
+    let report = stage.exits(0, &["doctor", "mock"]).stdout.replace("\n  ", " ");
+    for omission in [
+        "The hooks in ~/.claude/settings.json: only the backend `claude` runs them",
+        "The `language` in",
+        "The `model` in",
+        "The `effortLevel` in",
+        "The `permissions.defaultMode` in",
+        "The `sandbox` settings in",
+        "The `hooks` of the agent `scout` in ~/.claude/agents/scout.md",
+        "The `mcpServers` of the agent `scout`",
+        "The `memory` of the agent `scout`",
+        "The `maxTurns` of the agent `scout`",
+        "The tool `WebSearch` of the agent `scout`",
+        "The import `@~/notes/missing.md` in ~/.claude/CLAUDE.md: there is no such file",
+    ] {
+        assert_has(&report, omission);
+    }
+    assert_eq!(report.matches("The import").count(), 1, "{report}");
 }
