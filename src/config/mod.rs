@@ -60,6 +60,8 @@ pub struct Catalog {
     roster: AgentRegistry,
     shelf: SkillRegistry,
     commands: BTreeMap<String, SlashCommand>,
+    /// The folders of the enabled Claude Code plugins.
+    plugin_roots: Vec<PathBuf>,
     omissions: Vec<Omission>,
     /// A broken team keeps its name, so that another doesn't run in its place.
     teams: BTreeMap<String, Result<TeamFile, Problems>>,
@@ -130,6 +132,7 @@ impl Catalog {
                 shelf.callable(),
                 &mut omissions,
             ),
+            plugin_roots: claude.plugins.iter().map(|plugin| plugin.root.clone()).collect(),
             omissions,
             roster,
             shelf,
@@ -233,6 +236,15 @@ impl Catalog {
     /// The slash commands, by name.
     pub fn commands(&self) -> impl Iterator<Item = &SlashCommand> {
         self.commands.values()
+    }
+
+    /// The folders whose files a slash command may refer to: those of the skills that the user can
+    /// call, and the roots of the enabled plugins. The paths are canonical, and each appears once.
+    pub fn command_folders(&self) -> Vec<PathBuf> {
+        let of_skills = self.shelf.callable().filter_map(|skill| skill.folder.clone());
+        let of_plugins = self.plugin_roots.iter().filter_map(|root| root.canonicalize().ok());
+        let folders: BTreeSet<_> = of_skills.chain(of_plugins).collect();
+        folders.into_iter().collect()
     }
 
     /// If a task or a message calls a slash command, this adds the command's text below it. A

@@ -108,3 +108,20 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
     assert_eq!(backends["claude"].payer(&|_| None), Billing::Login);
     assert_eq!(backends["ollama"].payer(&|_| Some("set".into())), Billing::Free);
 }
+
+#[test]
+fn command_folders_are_those_of_callable_skills_and_enabled_plugins() {
+    let sandbox = Sandbox::new();
+    let write = |path: &str, text: &str| {
+        let file = sandbox.write(sandbox.home().join(path), text);
+        file.parent().unwrap().canonicalize().unwrap()
+    };
+    let ship =
+        write(".claude/skills/ship/SKILL.md", "---\ndisable-model-invocation: true\n---\nGo.");
+    write(".claude/skills/lore/SKILL.md", "---\nuser-invocable: false\n---\nKnow.");
+    let [enabled, disabled] = ["on/s.sh", "off/s.sh"].map(|script| write(script, "true"));
+    let plugins = json!({"on@m": [{"installPath": enabled}], "off@m": [{"installPath": disabled}]});
+    write(".claude/plugins/installed_plugins.json", &json!({"plugins": plugins}).to_string());
+    write(".claude/settings.json", r#"{"enabledPlugins": {"on@m": true, "off@m": false}}"#);
+    assert_eq!(load(&sandbox).command_folders(), [ship, enabled]);
+}
