@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use super::fold::{Table, last};
+use super::declaration::{Declaration, apply_in_table};
 use super::layers::Setting;
-use super::{BackendConfig, BackendKind, Profile, schema};
+use super::merge::{Table, last};
+use super::{BackendConfig, BackendKind, Profile, values};
 use crate::config::Problem;
 use crate::config::problem::suggest;
+use crate::models::Effort;
+use crate::schema::Schema::{Count, List, OneOrMore, Text, Word};
+use crate::schema::{ANY_TEXT, TEXT};
 
 /// Names, and their kinds.
 const READY_MADE: [(&str, &str); 8] = [
@@ -20,6 +25,62 @@ const READY_MADE: [(&str, &str); 8] = [
     ("gemini", "gemini"),
     ("ollama", "ollama"),
 ];
+
+/// The keys of a `[backends.NAME]` table.
+pub(super) static KEYS: LazyLock<Vec<Declaration<BackendConfig>>> = LazyLock::new(|| {
+    let kinds =
+        &["anthropic", "openai", "gemini", "ollama", "claude", "codex", "acp", "command", "script"];
+    let set_alias =
+        |backend: &mut BackendConfig, setting: &Setting| backend.models.extend(setting.entry());
+    let key = Declaration::<BackendConfig>::new;
+    Vec::from([
+        // The kind is read before the other keys, because it gives their defaults.
+        key("kind", Word(kinds), |_, _| {}),
+        key("base_url", Text(values::address), |backend, setting| {
+            backend.base_url = setting.string();
+        }),
+        key("api_key_env", Text(values::variable), |backend, setting| {
+            backend.api_key_env = setting.string();
+        }),
+        key("headers.*", ANY_TEXT, |backend, setting| {
+            backend.headers.extend(setting.entry());
+        }),
+        key("effort", Text(|text| text.parse::<Effort>().map(drop)), |backend, setting| {
+            backend.effort = setting.node.text().and_then(|text| text.parse().ok());
+        }),
+        key("fallback", OneOrMore(&TEXT), |backend, setting| {
+            backend.fallback = setting.strings();
+        }),
+        key("model", TEXT, |backend, setting| {
+            backend.model = setting.string();
+        }),
+        key("models.opus", TEXT, set_alias),
+        key("models.sonnet", TEXT, set_alias),
+        key("models.haiku", TEXT, set_alias),
+        key("models.fable", TEXT, set_alias),
+        key("models.inherit", TEXT, set_alias),
+        key("context", Count(1), |backend, setting| {
+            backend.context = setting.count().map(|tokens| tokens as u64);
+        }),
+        key("parallel", Count(1), |backend, setting| {
+            backend.parallel = setting.count();
+        }),
+        key("stall_timeout", values::TIME, |backend, setting| {
+            backend.stall_timeout = setting.duration();
+        }),
+        key("command", List(&ANY_TEXT), |backend, setting| {
+            backend.command = setting.strings();
+        }),
+        key("env.*", ANY_TEXT, |backend, setting| {
+            backend.env.extend(setting.entry());
+        }),
+        key("script", TEXT, |backend, setting| {
+            let folder = setting.origin.file.with_file_name("");
+            let file = setting.node.text().map(|file| folder.join(file));
+            backend.script = file.and_then(|file| std::path::absolute(file).ok());
+        }),
+    ])
+});
 
 impl BackendConfig {
     /// A backend of this kind with nothing changed.
@@ -165,7 +226,7 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
     for setting in table {
         let key = &setting.key[2];
         if fits(backend.kind, key) {
-            apply(&mut backend, setting);
+            apply_in_table(&KEYS, &mut backend, setting);
         } else {
             let cause = format!("`{key}` doesn't apply to `{name}`, a backend of kind `{word}`");
             problems.push(setting.problem(cause, "remove it, or change `kind`"));
@@ -201,35 +262,5 @@ fn fits(kind: BackendKind, key: &str) -> bool {
         "command" | "env" => kind.is_program(),
         "script" => kind == BackendKind::Script,
         _ => true,
-    }
-}
-
-fn apply(backend: &mut BackendConfig, setting: &Setting) {
-    let node = &setting.node;
-    match setting.path()[2..] {
-        ["base_url"] => backend.base_url = node.string(),
-        ["api_key_env"] => backend.api_key_env = node.string(),
-        ["headers", name] => {
-            backend.headers.extend(node.string().map(|value| (name.to_owned(), value)))
-        }
-        ["effort"] => backend.effort = node.text().and_then(|text| text.parse().ok()),
-        ["fallback"] => backend.fallback = node.strings(),
-        ["model"] => backend.model = node.string(),
-        ["models", alias] => {
-            backend.models.extend(node.string().map(|model| (alias.to_owned(), model)))
-        }
-        ["context"] => backend.context = node.count().map(|tokens| tokens as u64),
-        ["parallel"] => backend.parallel = node.count(),
-        ["stall_timeout"] => backend.stall_timeout = node.text().and_then(schema::duration),
-        ["command"] => backend.command = node.strings(),
-        ["env", variable] => {
-            backend.env.extend(node.string().map(|value| (variable.to_owned(), value)))
-        }
-        ["script"] => {
-            let beside_config =
-                node.text().map(|file| setting.origin.file.with_file_name("").join(file));
-            backend.script = beside_config.and_then(|path| std::path::absolute(path).ok());
-        }
-        _ => {}
     }
 }

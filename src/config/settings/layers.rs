@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::fold::fold;
-use super::{Config, Layer, Origin, Untrusted, schema, trust};
+use super::merge::merge;
+use super::{Config, Layer, Origin, Untrusted, keys, trust};
 use crate::config::agents::registry::AgentRegistry;
 use crate::config::source::Source;
 use crate::config::toml_reader;
@@ -57,14 +57,14 @@ pub(in crate::config) fn load(
         [&user.general, project, &user.here, &flag.general, &flag.here].concat()
     };
     // Untrusted settings are checked too, so that no one is asked to trust a file that won't load.
-    let whole = fold(&stack(&project), problems);
-    let users_limits = fold(&user.general, &mut Vec::new()).limits;
+    let whole = merge(&stack(&project), problems);
+    let users_limits = merge(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
-        project.into_iter().partition(|setting| trust::is_needed(setting, &users_limits));
+        project.into_iter().partition(|setting| keys::needs_trust(setting, &users_limits));
     let (config, untrusted) =
         match Untrusted::among(gated, trust::of_teams_and_agents(files, roster), servers, places) {
             Some(untrusted) if untrusted.holds_config() => {
-                (fold(&stack(&harmless), &mut Vec::new()), Some(untrusted))
+                (merge(&stack(&harmless), &mut Vec::new()), Some(untrusted))
             }
             untrusted => (whole, untrusted),
         };
@@ -75,7 +75,7 @@ pub(in crate::config) fn load(
 pub(super) fn check_alone(source: &Source, places: &Locations) -> Vec<Problem> {
     let mut problems = Vec::new();
     let file = read(source, Layer::User, places, &mut problems);
-    fold(&file.general, &mut problems);
+    merge(&file.general, &mut problems);
     problems
 }
 
@@ -92,7 +92,7 @@ struct File {
 
 fn read(source: &Source, layer: Layer, places: &Locations, problems: &mut Vec<Problem>) -> File {
     let mut leaves = Vec::new();
-    flatten(Vec::new(), toml_reader::read(source, &schema::CONFIG, problems), &mut leaves);
+    flatten(Vec::new(), toml_reader::read(source, &keys::SCHEMA, problems), &mut leaves);
     let mut file = File::default();
     for (key, node) in leaves {
         let origin = Origin { layer, file: source.path.clone(), line: node.line };

@@ -6,14 +6,16 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::fold::{Table, last};
+use super::declaration::{Declaration, apply_in_table};
 use super::layers::Setting;
-use super::{Config, Layer, Origin};
+use super::merge::Table;
+use super::{Config, Layer, Origin, values};
 use crate::config::claude::files::{ClaudeFiles, read_json};
 use crate::config::{Locations, Omission, Problem};
 use crate::environment::{self, Lookup, Unset};
 use crate::permissions::api_safe_name;
-use crate::schema::{self, Node};
+use crate::schema::Schema::{self, List, Port, Text};
+use crate::schema::{self, ANY_TEXT, Node, TEXT};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct McpServer {
@@ -117,28 +119,54 @@ impl McpTransport {
     }
 }
 
+/// What one `[mcp.NAME]` sets.
+#[derive(Default)]
+pub(super) struct ServerTable {
+    /// The later of `command` and `url`, so that one layer can replace the other's.
+    command_or_url: Option<Node>,
+    env: BTreeMap<String, String>,
+    headers: BTreeMap<String, String>,
+    oauth: OAuthClient,
+}
+
+/// A web address, which can't be checked until its variables are filled in.
+const URL: Schema = Text(|url| if url.contains("${") { Ok(()) } else { values::address(url) });
+
+pub(super) const KEYS: &[Declaration<ServerTable>] = &[
+    Declaration::new("command", List(&ANY_TEXT), |server, setting| {
+        server.command_or_url = Some(setting.node.clone());
+    }),
+    Declaration::new("env.*", ANY_TEXT, |server, setting| server.env.extend(setting.entry())),
+    Declaration::new("url", URL, |server, setting| {
+        server.command_or_url = Some(setting.node.clone());
+    }),
+    Declaration::new("headers.*", ANY_TEXT, |server, setting| {
+        server.headers.extend(setting.entry())
+    }),
+    Declaration::new("client_id", TEXT, |server, setting| {
+        server.oauth.client_id = setting.string()
+    }),
+    Declaration::new("callback_port", Port, |server, setting| {
+        server.oauth.callback_port = setting.count().and_then(|port| port.try_into().ok());
+    }),
+];
+
 /// Reads one `[mcp.NAME]`.
 pub(super) fn from_table(
     name: &str,
     table: &Table,
     problems: &mut Vec<Problem>,
 ) -> Option<McpServer> {
-    let entries = |key: &str| {
-        let entries = table.iter().filter(|setting| setting.key[2] == key);
-        entries.filter_map(|it| Some((it.key.get(3)?.clone(), it.node.string()?))).collect()
-    };
-    // The later of `command` and `url` counts, so that one layer can replace the other's.
-    let given = table.iter().rfind(|setting| matches!(&*setting.key[2], "command" | "url"));
-    let transport = match given.and_then(|it| it.node.string()) {
-        Some(url) => {
-            let client_id = last(table, "client_id").and_then(|it| it.node.string());
-            let port = last(table, "callback_port").and_then(|it| it.node.count()?.try_into().ok());
-            let oauth = OAuthClient { client_id, callback_port: port };
-            McpTransport::Http { url, headers: entries("headers"), oauth }
-        }
+    let mut server = ServerTable::default();
+    for setting in table {
+        apply_in_table(KEYS, &mut server, setting);
+    }
+    let ServerTable { command_or_url, env, headers, oauth } = server;
+    let transport = match command_or_url.as_ref().and_then(Node::string) {
+        Some(url) => McpTransport::Http { url, headers, oauth },
         None => {
-            let command = given.map(|setting| setting.node.strings()).unwrap_or_default();
-            McpTransport::Stdio { command, env: entries("env") }
+            let command = command_or_url.as_ref().map(Node::strings).unwrap_or_default();
+            McpTransport::Stdio { command, env }
         }
     };
     // The name becomes part of its tools' names, as in `mcp__docs__search`.
@@ -150,7 +178,7 @@ pub(super) fn from_table(
     if !is_plain {
         let hint = "use letters, digits and `-`, with single `_` between them";
         problems.push(first.problem(format!("an MCP server can't be called `{name}`"), hint));
-    } else if is_empty && !given.is_some_and(|setting| setting.node.is_bad()) {
+    } else if is_empty && !command_or_url.is_some_and(|node| node.is_bad()) {
         let hint =
             r#"add its address as `url`, or the program: command = ["my-server", "--stdio"]"#;
         problems.push(first.problem(format!("the MCP server `{name}` has no `command`"), hint));

@@ -3,14 +3,17 @@
 mod address;
 mod backends;
 mod claude;
-mod fold;
+mod declaration;
+mod keys;
 mod layers;
 mod mcp;
+mod merge;
 mod modes;
 mod payer;
+mod prices;
 pub mod save;
-mod schema;
 mod trust;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

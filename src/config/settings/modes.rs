@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::fold::Table;
+use super::declaration::{Declaration, apply_in_table, set};
+use super::merge::Table;
+use super::values::GLOBS;
 use crate::config::Problem;
 use crate::engine::{AUTO_MODE, ConsensusMode};
 use crate::protocol::Level;
+use crate::schema::Schema::{Count, Dollars, Flag, Share};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsensusConfig {
@@ -18,6 +21,36 @@ pub struct ConsensusConfig {
     pub rater: Option<String>,
     pub weigher: Option<String>,
 }
+
+/// What one `[modes.NAME]` sets.
+pub(super) struct ModeTable {
+    mode: ConsensusMode,
+    sensitive: Vec<String>,
+}
+
+pub(super) const KEYS: &[Declaration<ModeTable>] = &[
+    Declaration::new("iterations", Count(1), |table, setting| {
+        set(&mut table.mode.iterations, setting.count());
+    }),
+    Declaration::new("threshold", Share, |table, setting| {
+        set(&mut table.mode.threshold, setting.number());
+    }),
+    Declaration::new("validators", Count(1), |table, setting| {
+        set(&mut table.mode.validators, setting.count());
+    }),
+    Declaration::new("budget_usd", Dollars, |table, setting| {
+        set(&mut table.mode.budget_usd, setting.number());
+    }),
+    Declaration::new("sign_off", Flag, |table, setting| {
+        set(&mut table.mode.sign_off, setting.flag());
+    }),
+    Declaration::new("needs_check", Flag, |table, setting| {
+        set(&mut table.mode.needs_check, setting.flag());
+    }),
+    Declaration::new("sensitive", GLOBS, |table, setting| {
+        table.sensitive.extend(setting.strings())
+    }),
+];
 
 impl ConsensusConfig {
     /// Reads the `[modes.NAME]` tables over the built-in modes. A new mode starts from `standard`.
@@ -40,18 +73,14 @@ impl ConsensusConfig {
                 name: name.to_owned(),
                 ..ConsensusMode::built_in(Level::Medium)
             };
-            let mode = self.modes.entry(name.to_owned()).or_insert_with(standard);
+            let mode = self.modes.remove(name).unwrap_or_else(standard);
+            let mut read = ModeTable { mode, sensitive: Vec::new() };
             for setting in table {
-                let node = &setting.node;
-                match setting.key[2].as_str() {
-                    "iterations" => mode.iterations = node.count().unwrap_or(mode.iterations),
-                    "threshold" => mode.threshold = node.number().unwrap_or(mode.threshold),
-                    "validators" => mode.validators = node.count().unwrap_or(mode.validators),
-                    "budget_usd" => mode.budget_usd = node.number().unwrap_or(mode.budget_usd),
-                    "sign_off" => mode.sign_off = node.flag().unwrap_or(mode.sign_off),
-                    "needs_check" => mode.needs_check = node.flag().unwrap_or(mode.needs_check),
-                    _ => self.sensitive.entry(name.to_owned()).or_default().extend(node.strings()),
-                }
+                apply_in_table(KEYS, &mut read, setting);
+            }
+            self.modes.insert(name.to_owned(), read.mode);
+            if !read.sensitive.is_empty() {
+                self.sensitive.insert(name.to_owned(), read.sensitive);
             }
         }
     }

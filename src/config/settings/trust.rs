@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::layers::Setting;
-use super::{Layer, Origin, schema};
+use super::{Layer, Origin};
 use crate::config::agents::registry::AgentRegistry;
 use crate::config::problem::one_line;
 use crate::config::teams::file;
 use crate::config::{Locations, Problem, source};
-use crate::engine::{Agent, Budget, Limits, UNPRICED_TOKENS_PER_DOLLAR};
+use crate::engine::Agent;
 use crate::schema::{Node, Value, dotted};
 
 /// The settings of the project's config that wait for trust. `Display` lists them, one a line.
@@ -25,45 +25,6 @@ pub struct Untrusted {
     of_files: Vec<Setting>,
     /// Of the project's `.mcp.json`.
     servers: Vec<Setting>,
-}
-
-/// Everything needs trust, except what can only restrict a run or change how it looks.
-pub(super) fn is_needed(setting: &Setting, users: &Limits) -> bool {
-    let exceeds = |limit| setting.node.count().is_some_and(|count| count > limit);
-    match setting.path()[..] {
-        ["permissions", "ask" | "deny"]
-        | ["sandbox", "hide"]
-        | ["ui", "theme" | "mouse" | "ascii" | "color" | "bell" | "notify"] => false,
-        ["sandbox", "enabled"] => setting.node.flag() == Some(false),
-        ["sandbox", "auto_allow"] => setting.node.flag() == Some(true),
-        ["limits", "depth"] => exceeds(users.depth),
-        ["limits", "parallel"] => exceeds(users.parallel),
-        ["limits", "turns"] => exceeds(users.turns),
-        // It takes the place of the limit on tokens of no known price.
-        ["limits", "tokens"] => exceeds(
-            users.tokens.unwrap_or((users.budget_usd * UNPRICED_TOKENS_PER_DOLLAR) as usize),
-        ),
-        ["limits", "permission_wait"] => {
-            setting.node.text().and_then(schema::duration) > Some(users.permission_wait)
-        }
-        ["limits", "job", key] => widens(setting, key, users.job),
-        ["limits", "step", key] => widens(setting, key, users.step),
-        ["limits", key] => widens(setting, key, users.of_run()),
-        ["permissions", "allow"] | ["workspace", "copy"] => !setting.node.items().is_empty(),
-        _ => !setting.node.is_bad(),
-    }
-}
-
-fn widens(Setting { node, .. }: &Setting, key: &str, users: Budget) -> bool {
-    fn above<T: PartialOrd>(given: Option<T>, users: Option<T>) -> bool {
-        users.is_some() && given > users
-    }
-    match key {
-        "budget_usd" => above(node.number(), users.budget_usd),
-        "tokens" => above(node.count(), users.tokens),
-        "steps" => above(node.count(), users.steps),
-        _ => above(node.text().and_then(schema::duration), users.time),
-    }
 }
 
 /// What the project's own team and agent files could run or spend with.
