@@ -2,6 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::{Decoder, UTF_8};
@@ -14,7 +15,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::io::ReaderStream;
 
 use super::{Backend, Exchange, Turn, TurnContext, api, stdio};
-use crate::config::BackendConfig;
+use crate::backend::descriptor::{CommandIsolation, Descriptor};
+use crate::config::{
+    BackendConfig, BackendDefaults, BackendKind, BillingModel, Credentials, KindCapabilities,
+    KindSelector,
+};
 use crate::text::{decode, decode_next};
 use crate::tools::Toolbox;
 use crate::tools::process::ProcessTree;
@@ -26,6 +31,28 @@ const LINGER: Duration = Duration::from_secs(1);
 const REPLY_MIB: usize = 4;
 /// Past this many bytes, stderr is no sign of progress.
 const FLOOD: usize = 16 << 20;
+
+/// Any program of the user's, which reads the prompt and prints the reply.
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: BackendKind {
+        id: "command",
+        selector: KindSelector::Id,
+        is_ready_made: false,
+        keys: &["command", "env"],
+        defaults: BackendDefaults::NONE,
+        server: None,
+        vendor: None,
+        credentials: Credentials::NONE,
+        billing: BillingModel::Key,
+        capabilities: KindCapabilities { is_program: true, ..KindCapabilities::NONE },
+        caveats: &["The rules and an agent's tools don't bind it, and its cost is unknown."],
+    },
+    commands: CommandIsolation::Unsandboxed,
+    open: |request| {
+        let backend = CommandBackend::new(request.name, request.backend);
+        Ok(Arc::new(backend.ok_or_else(|| request.missing_key("command"))?))
+    },
+};
 
 pub struct CommandBackend {
     name: String,

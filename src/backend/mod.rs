@@ -3,10 +3,10 @@
 mod api;
 mod command;
 pub mod confinement;
+mod descriptor;
 mod error_class;
 mod folder_instructions;
 mod hands;
-mod limits;
 mod link;
 mod loose;
 pub mod mcp;
@@ -24,20 +24,31 @@ use futures::future::BoxFuture;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-pub use limits::limits;
 pub use link::{TurnContext, TurnReport};
 pub use program::relay::wire::{RelayRequest, RelayResponse};
 
-use self::api::Api;
-use self::command::CommandBackend;
-use self::program::AgentProgram;
-use self::script::Script;
-use crate::config::{BackendKind, Config};
+use self::descriptor::{Descriptor, OpenRequest};
+use crate::config::Config;
 use crate::environment::{self, Lookup};
 use crate::models::Effort;
 use crate::text::{count, nearest};
 use crate::tools::ToolContext;
 use crate::turn::{Failure, Reply};
+
+/// Every kind of backend, in the order in which messages list them. Register a new one here.
+static DESCRIPTORS: &[Descriptor] = &[
+    api::descriptors::ANTHROPIC,
+    api::descriptors::OPENAI,
+    api::descriptors::GEMINI,
+    api::descriptors::OLLAMA,
+    program::claude::DESCRIPTOR,
+    program::codex::DESCRIPTOR,
+    program::acp::descriptors::ANY_AGENT,
+    program::acp::descriptors::GEMINI_CLI,
+    program::acp::descriptors::OPENCODE,
+    command::DESCRIPTOR,
+    script::DESCRIPTOR,
+];
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -61,22 +72,7 @@ pub fn open_with(
             None => format!("there is no backend `{name}`; choose from {}", known.join(", ")),
         })
     })?;
-    let lacks = |key| Failure::Setup(format!("[backends.{name}] needs `{key}`; add it there"));
-    Ok(match backend.kind {
-        BackendKind::Anthropic
-        | BackendKind::OpenAi
-        | BackendKind::Gemini
-        | BackendKind::Ollama => Arc::new(Api::new(name, backend, config, env)?),
-        BackendKind::Claude | BackendKind::Codex | BackendKind::Acp => {
-            Arc::new(AgentProgram::new(name, backend, config, env)?)
-        }
-        BackendKind::Command => {
-            Arc::new(CommandBackend::new(name, backend).ok_or_else(|| lacks("command"))?)
-        }
-        BackendKind::Script => {
-            Arc::new(Script::load(backend.script.as_deref().ok_or_else(|| lacks("script"))?)?)
-        }
-    })
+    (Descriptor::of(backend.kind).open)(&OpenRequest { name, backend, config, env })
 }
 
 /// Says whether the backend is ready for a turn, and what was found. Spends nothing.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -12,8 +13,35 @@ use toml::Spanned;
 
 use super::hands::ToolExecutor;
 use super::{Backend, Turn, TurnContext};
+use crate::backend::descriptor::{CommandIsolation, Descriptor};
+use crate::config::{
+    BackendDefaults, BackendKind, BillingModel, Credentials, KindCapabilities, KindSelector,
+};
 use crate::text::decode;
 use crate::turn::{Activity, Failure, Reply};
+
+/// A TOML file that is played in place of a model.
+pub const DESCRIPTOR: Descriptor = Descriptor {
+    kind: BackendKind {
+        id: "script",
+        selector: KindSelector::Id,
+        is_ready_made: false,
+        keys: &["script", "context"],
+        defaults: BackendDefaults::NONE,
+        server: None,
+        vendor: None,
+        credentials: Credentials::NONE,
+        billing: BillingModel::NoModel,
+        capabilities: KindCapabilities::NONE,
+        caveats: &[],
+    },
+    commands: CommandIsolation::BuiltInTools,
+    open: |request| {
+        let path =
+            request.backend.script.as_deref().ok_or_else(|| request.missing_key("script"))?;
+        Ok(Arc::new(Script::load(path)?))
+    },
+};
 
 pub(super) struct Script {
     path: PathBuf,

@@ -25,9 +25,10 @@ pub use instructions::{InstructionFile, Instructions};
 pub use places::{Locations, Marker, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use settings::{
-    BackendConfig, BackendKind, Billing, ClaudeSetup, Config, ConsensusConfig, Layer, McpServer,
-    McpSource, McpTransport, OAuthClient, Origin, Profile, SandboxConfig, UiConfig, Untrusted,
-    WorkspaceConfig, is_credential_header, save,
+    BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Config,
+    ConsensusConfig, Credentials, DefaultServer, KindCapabilities, KindRegistry, KindSelector,
+    Layer, McpServer, McpSource, McpTransport, OAuthClient, Origin, RegisteredKinds, SandboxConfig,
+    UiConfig, Untrusted, WorkspaceConfig, is_credential_header, save,
 };
 pub use skills::registry::AgentSkills;
 pub use skills::skill::Skill;

@@ -7,9 +7,10 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response, Url};
 
+use super::descriptors::ANTHROPIC_TOKEN;
 use super::error::CallError;
 use super::progress::FlushClock;
-use crate::config::{BackendConfig, BackendKind};
+use crate::config::BackendConfig;
 use crate::environment::{self, Lookup};
 use crate::tools::http;
 use crate::turn::Failure;
@@ -19,10 +20,19 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// Anthropic's SDK and Claude Code take more headers from this variable, one on each line.
 const ANTHROPIC_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
+/// Whose conventions a server follows for its paths, its headers and its protocols.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApiFamily {
+    Anthropic,
+    OpenAi,
+    Gemini,
+    Ollama,
+}
+
 pub struct Endpoint {
     /// The backend's name in the config.
     pub name: String,
-    pub kind: BackendKind,
+    pub family: ApiFamily,
     /// Whether this is the vendor's own hosted service.
     pub is_vendors: bool,
     /// Where the operator sets the address, in words for a message.
@@ -38,7 +48,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(name: &str, config: &BackendConfig, env: Lookup<'_>) -> Result<Self, Failure> {
+    pub fn new(
+        name: &str,
+        family: ApiFamily,
+        config: &BackendConfig,
+        env: Lookup<'_>,
+    ) -> Result<Self, Failure> {
         let address_setting = match config.address_variable(env) {
             Some(variable) => format!("the variable {variable}"),
             None => format!("`base_url` under [backends.{name}]"),
@@ -56,7 +71,7 @@ impl Endpoint {
             key => key.transpose()?,
         };
         let headers =
-            headers(config, &base, variable.zip(key.as_deref()), env).map_err(|cause| {
+            headers(family, config, &base, variable.zip(key.as_deref()), env).map_err(|cause| {
                 Failure::Setup(format!("{cause}; check `headers` under [backends.{name}]"))
             })?;
         let stall_timeout = config.stall_timeout.unwrap_or(STALL_TIMEOUT);
@@ -67,8 +82,8 @@ impl Endpoint {
         })?;
         Ok(Self {
             name: name.to_owned(),
-            kind: config.kind,
-            is_vendors: config.kind != BackendKind::Ollama && !config.is_moved(env),
+            family,
+            is_vendors: config.kind.vendor.is_some() && !config.is_moved(env),
             address_setting,
             key_variable: variable.filter(|_| key.is_some()).map(str::to_owned),
             stall_timeout,
@@ -92,7 +107,7 @@ impl Endpoint {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, url(self.kind, &self.base, path)).headers(self.headers.clone())
+        self.http.request(method, url(self.family, &self.base, path)).headers(self.headers.clone())
     }
 
     /// Sends a request, and gives the response whatever its status is.
@@ -120,20 +135,23 @@ impl fmt::Display for Endpoint {
 }
 
 /// The address of `path`, which may have a query, given a base address as people write it.
-fn url(kind: BackendKind, base: &Url, path: &str) -> Url {
+fn url(family: ApiFamily, base: &Url, path: &str) -> Url {
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
     let given = base.path().trim_end_matches('/');
     let mut url = base.clone();
-    let root = match kind {
-        BackendKind::Anthropic => {
+    let root = match family {
+        ApiFamily::Anthropic => {
             format!("{}/v1", given.trim_end_matches("/messages").trim_end_matches("/v1"))
         }
-        BackendKind::Gemini if given.contains("/v1") => given.to_owned(),
-        BackendKind::Gemini => format!("{given}/v1beta"),
-        BackendKind::Ollama => {
+        ApiFamily::Gemini if given.contains("/v1") => given.to_owned(),
+        ApiFamily::Gemini => format!("{given}/v1beta"),
+        ApiFamily::Ollama => {
             format!("{}/api", given.trim_end_matches("/v1").trim_end_matches("/api"))
         }
-        _ => match given.trim_end_matches("/chat/completions").trim_end_matches("/responses") {
+        ApiFamily::OpenAi => match given
+            .trim_end_matches("/chat/completions")
+            .trim_end_matches("/responses")
+        {
             // Of Azure's older addresses, those of a deployment serve only Chat Completions.
             root if is_azure(base)
                 && root.contains("/deployments/")
@@ -162,6 +180,7 @@ fn is_azure(base: &Url) -> bool {
 /// The headers of every request. `key` is the key's variable and its value. The config's own headers
 /// come last, so that they can replace the others.
 fn headers(
+    family: ApiFamily,
     config: &BackendConfig,
     base: &Url,
     key: Option<(&str, &str)>,
@@ -171,16 +190,16 @@ fn headers(
     if let Some((variable, key)) = key {
         // Azure takes a key in a header of its own, and an Entra ID token, which is a JWT, as a bearer.
         let is_azure_key = is_azure(base) && !key.starts_with("eyJ");
-        all.push(match config.kind {
-            BackendKind::Anthropic if variable != BackendConfig::ANTHROPIC_TOKEN => {
-                http::header("x-api-key", key)?
+        all.push(match family {
+            ApiFamily::Anthropic if variable != ANTHROPIC_TOKEN => http::header("x-api-key", key)?,
+            ApiFamily::Gemini => http::header("x-goog-api-key", key)?,
+            ApiFamily::OpenAi if is_azure_key => http::header("api-key", key)?,
+            ApiFamily::Anthropic | ApiFamily::OpenAi | ApiFamily::Ollama => {
+                http::header("authorization", &format!("Bearer {key}"))?
             }
-            BackendKind::Gemini => http::header("x-goog-api-key", key)?,
-            BackendKind::OpenAi if is_azure_key => http::header("api-key", key)?,
-            _ => http::header("authorization", &format!("Bearer {key}"))?,
         });
     }
-    if config.kind == BackendKind::Anthropic {
+    if family == ApiFamily::Anthropic {
         all.push(http::header("anthropic-version", "2023-06-01")?);
         let lines = env(ANTHROPIC_HEADERS).filter(|_| config.address_variable(env).is_some());
         for (name, value) in
@@ -232,16 +251,19 @@ mod tests {
             (deployment, "responses", "/openai/v1/responses"),
         ] {
             let base = Url::parse(&format!("{AZURE}{given}")).unwrap();
-            let url = url(BackendKind::OpenAi, &base, path);
+            let url = url(ApiFamily::OpenAi, &base, path);
             assert_eq!(url.as_str(), format!("{AZURE}{expected}"));
         }
     }
 
     #[test]
     fn azure_gets_a_key_and_a_token_in_different_headers() {
-        let (config, base) =
-            (BackendConfig::ready_made(BackendKind::OpenAi), AZURE.parse().unwrap());
-        let sent = |key| headers(&config, &base, Some(("KEY", key)), &|_| None).unwrap();
+        let config =
+            BackendConfig::ready_made(crate::config::BackendKind::by_id("openai").unwrap());
+        let base = AZURE.parse().unwrap();
+        let sent = |key| {
+            headers(ApiFamily::OpenAi, &config, &base, Some(("KEY", key)), &|_| None).unwrap()
+        };
         assert_eq!(sent("dummy")["api-key"], "dummy");
         assert_eq!(sent("eyJdummy")["authorization"], "Bearer eyJdummy");
     }

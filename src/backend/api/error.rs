@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use reqwest::Response;
 use serde_json::Value;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{ApiFamily, Endpoint};
 use crate::backend::error_class::ErrorClass;
-use crate::config::BackendKind;
+
 use crate::text::{decode, headline};
 use crate::tools::http::{self, root_cause};
 use crate::turn::{Failure, Outage, OutageKind};
@@ -112,7 +112,7 @@ impl CallError {
         let detail = headline(&endpoint.redact(&self.detail), 400);
         let table = format!("[backends.{}]", endpoint.name);
         let address = &endpoint.address_setting;
-        let is_ollama = endpoint.kind == BackendKind::Ollama;
+        let is_ollama = endpoint.family == ApiFamily::Ollama;
         let class = match self.cause {
             Cause::Reported(class) => class,
             Cause::Unreachable if is_ollama => {

@@ -2,6 +2,7 @@
 
 mod call;
 mod conversation;
+pub(super) mod descriptors;
 mod endpoint;
 mod error;
 mod events;
@@ -20,18 +21,18 @@ use serde_json::{Value, json};
 
 use self::call::{Completion, Stop};
 use self::conversation::{Conversation, Message, ToolCall, ToolResult};
-use self::endpoint::Endpoint;
+use self::endpoint::{ApiFamily, Endpoint};
 use self::error::CallError;
 use self::model::Model;
 pub use self::model::resolve;
 use self::session::{Interruption, Session};
+use super::descriptor::OpenRequest;
 use super::hands::ToolExecutor;
 use super::mcp::Servers;
 use super::rut::LoopDetector;
 use super::tariff::Tariff;
 use super::{Backend, Turn, TurnContext, unfinished};
-use crate::config::{BackendConfig, BackendKind, Billing, Config};
-use crate::environment::Lookup;
+use crate::config::{BackendConfig, Billing};
 use crate::models::{self, Price, Vendor};
 use crate::text::cut_middle;
 use crate::turn::{Activity, Failure, Reply};
@@ -47,23 +48,19 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(
-        name: &str,
-        config: &BackendConfig,
-        all: &Config,
-        env: Lookup<'_>,
-    ) -> Result<Self, Failure> {
-        let endpoint = Endpoint::new(name, config, env)?;
+    fn new(request: &OpenRequest<'_>, family: ApiFamily) -> Result<Self, Failure> {
+        let &OpenRequest { name, backend, config, env } = request;
+        let endpoint = Endpoint::new(name, family, backend, env)?;
         Ok(Self {
-            alias_vendor: config
+            alias_vendor: backend
                 .kind
-                .vendor()
-                .filter(|_| endpoint.is_vendors || config.is_gateway(name)),
-            is_free: config.payer(env) == Billing::Free,
+                .vendor
+                .filter(|_| endpoint.is_vendors || backend.is_gateway(name)),
+            is_free: backend.payer(env) == Billing::Free,
             endpoint,
-            config: config.clone(),
-            prices: all.prices.clone(),
-            servers: Servers::new(all, env),
+            config: backend.clone(),
+            prices: config.prices.clone(),
+            servers: Servers::new(config, env),
         })
     }
 
@@ -81,13 +78,13 @@ impl Api {
     /// Any other server than the vendor's may well have another vendor's model.
     fn is_foreign(&self, name: &str) -> bool {
         self.endpoint.is_vendors
-            && self.endpoint.kind.vendor().is_some_and(|vendor| models::is_foreign(name, vendor))
+            && self.config.kind.vendor.is_some_and(|vendor| models::is_foreign(name, vendor))
     }
 
     /// Asks for the list of models, which costs nothing.
     async fn reach(&self) -> Result<String, Failure> {
         let (endpoint, model) = (&self.endpoint, self.choose(None)?);
-        let path = if endpoint.kind == BackendKind::Ollama { "tags" } else { "models" };
+        let path = if endpoint.family == ApiFamily::Ollama { "tags" } else { "models" };
         let error = match endpoint.send(endpoint.request(reqwest::Method::GET, path)).await {
             Err(error) => error,
             // Not every server lists its models.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{ApiFamily, Endpoint};
 use crate::backend::tariff::Tariff;
-use crate::config::{BackendConfig, BackendKind};
+use crate::config::BackendConfig;
 use crate::models::{self, Alias, Price, Reasoning, Vendor};
 
 /// The context that is assumed for a model that nothing is known of.
@@ -52,12 +52,12 @@ impl Model {
     ) -> Self {
         let facts = models::lookup(&id).map(|listing| listing.facts);
         let context = context.or(facts.map(|it| it.cheapest_context())).unwrap_or(USUAL_CONTEXT);
-        let most_output = match (facts, endpoint.kind) {
-            (Some(facts), kind) if endpoint.is_vendors || kind == BackendKind::Anthropic => {
+        let most_output = match (facts, endpoint.family) {
+            (Some(facts), family) if endpoint.is_vendors || family == ApiFamily::Anthropic => {
                 Some(facts.output.min(64_000))
             }
-            (_, BackendKind::Anthropic | BackendKind::Ollama) => Some(32_000),
-            _ => None,
+            (_, ApiFamily::Anthropic | ApiFamily::Ollama) => Some(32_000),
+            (_, ApiFamily::OpenAi | ApiFamily::Gemini) => None,
         };
         // A local Ollama passes the calls for these on to its vendor's hosted service.
         let is_hosted = id.ends_with("-cloud") || id.ends_with(":cloud");

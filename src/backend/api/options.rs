@@ -3,12 +3,12 @@
 //! No list says what each gateway, deployment and account accepts. A rejected request costs
 //! nothing, so a turn begins with all that it wants and gives up only what the server names.
 
-use super::endpoint::Endpoint;
+use super::endpoint::{ApiFamily, Endpoint};
 use super::error::{CallError, Cause};
 use super::model::Model;
 use super::protocol::Protocol;
 use crate::backend::error_class::{ErrorClass, mentions};
-use crate::config::BackendKind;
+
 use crate::models::{self, Effort, Reasoning, Vendor};
 
 pub struct Options {
@@ -30,20 +30,24 @@ impl Options {
         let prefers_responses = vendor == Some(Vendor::OpenAi)
             && !model.id.contains('/')
             && (model.reasoning != Reasoning::No || endpoint.is_vendors);
-        let protocol = match endpoint.kind {
-            BackendKind::Anthropic => Protocol::Anthropic,
-            BackendKind::Gemini => Protocol::Gemini,
-            BackendKind::Ollama => Protocol::Ollama,
-            _ if endpoint.ends_in("/responses") => Protocol::Responses,
-            _ if prefers_responses && !endpoint.ends_in("/chat/completions") => Protocol::Responses,
-            _ => Protocol::Chat,
+        let protocol = match endpoint.family {
+            ApiFamily::Anthropic => Protocol::Anthropic,
+            ApiFamily::Gemini => Protocol::Gemini,
+            ApiFamily::Ollama => Protocol::Ollama,
+            ApiFamily::OpenAi if endpoint.ends_in("/responses") => Protocol::Responses,
+            ApiFamily::OpenAi if prefers_responses && !endpoint.ends_in("/chat/completions") => {
+                Protocol::Responses
+            }
+            ApiFamily::OpenAi => Protocol::Chat,
         };
         Self {
             protocol,
             effort,
             summaries: match protocol {
                 Protocol::Anthropic => model.reasoning == Reasoning::Adaptive,
-                _ => model.reasoning != Reasoning::No || effort.is_some(),
+                Protocol::Chat | Protocol::Responses | Protocol::Gemini | Protocol::Ollama => {
+                    model.reasoning != Reasoning::No || effort.is_some()
+                }
             },
             cache_marks: protocol == Protocol::Anthropic || vendor == Some(Vendor::Anthropic),
             can_switch: !endpoint.ends_in("/responses"),

@@ -3,11 +3,12 @@
 //! A turn is one process. It forks the session of the turn before, so that no session that a
 //! reply names ever changes; where that can't be done, it is told the exchanges so far.
 
-mod acp;
+pub(super) mod acp;
 mod act;
 mod briefing;
-mod claude;
-mod codex;
+pub(super) mod claude;
+pub(super) mod codex;
+mod driver;
 pub(super) mod environment;
 pub(super) mod isolation;
 pub(super) mod relay;
@@ -18,6 +19,7 @@ mod warden;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -28,20 +30,26 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use self::briefing::ProgramTurn;
+use self::driver::Driver;
 use self::version::Version;
+use super::descriptor::OpenRequest;
 use super::mcp::Servers;
 use super::stdio::{self, Child, Label};
 use super::tariff::Tariff;
 use super::{Backend, Turn, TurnContext};
-use crate::config::{BackendConfig, BackendKind, Billing, ClaudeSetup, Config, Profile};
-use crate::environment::{Lookup, Variable};
-use crate::models::{self, Alias, Price, Vendor};
+use crate::config::{BackendConfig, Billing, ClaudeSetup};
+use crate::environment::Variable;
+use crate::models::{self, Alias, Price};
 use crate::turn::{Failure, Reply};
 
 /// Longer than the longest command that a program lets its model wait for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
+/// The keys of `[backends.NAME]` that apply to an agent program.
+const CONFIG_KEYS: &[&str] = &["api_key_env", "command", "env"];
+
 pub struct AgentProgram {
+    driver: &'static dyn Driver,
     label: Label,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
@@ -57,35 +65,25 @@ pub struct AgentProgram {
 }
 
 impl AgentProgram {
-    pub fn new(
-        name: &str,
-        backend: &BackendConfig,
-        config: &Config,
-        lookup: Lookup<'_>,
-    ) -> Result<Self, Failure> {
+    fn open(
+        request: &OpenRequest<'_>,
+        driver: &'static dyn Driver,
+    ) -> Result<Arc<dyn Backend>, Failure> {
+        let &OpenRequest { name, backend, config, env: lookup } = request;
         let keys = config.backends.values().flat_map(BackendConfig::key_variables);
         let mut env: Vec<_> = keys.map(|key| (key.to_owned(), None)).collect();
         env.extend(backend.key_variables().map(|key| (key.to_owned(), lookup(key))));
-        if backend.kind == BackendKind::Codex {
-            let own = |name: &str| backend.env.get(name).cloned().or_else(|| lookup(name));
-            let keys = codex::provider_keys(&own).into_iter();
-            env.extend(keys.filter_map(|key| Some((key.clone(), Some(lookup(&key)?)))));
+        if let Some(usual) = backend.kind.defaults.api_key_env {
+            // The program looks for its key in the usual variable, whichever one the config names.
+            env.push((usual.into(), backend.api_key_env.as_deref().and_then(lookup)));
         }
-        let usual = match (backend.kind, backend.profile) {
-            (BackendKind::Claude, _) => Some("ANTHROPIC_API_KEY"),
-            (_, Some(Profile::GeminiCli)) => Some("GEMINI_API_KEY"),
-            _ => None,
-        };
-        env.extend(
-            usual.map(|usual| (usual.into(), backend.api_key_env.as_deref().and_then(lookup))),
-        );
-        env.push((
-            acp::OPENCODE_CONFIG.into(),
-            lookup(acp::OPENCODE_CONFIG).filter(|_| backend.profile == Some(Profile::Opencode)),
-        ));
+        // This variable may hold keys. opencode's driver puts it back for that program alone.
+        env.push((acp::OPENCODE_CONFIG.into(), None));
+        env.extend(driver.extra_environment(request));
         env.extend(backend.env.iter().map(|(name, value)| (name.clone(), Some(value.clone()))));
         let program = backend.command.first().cloned().unwrap_or_default();
-        Ok(Self {
+        Ok(Arc::new(Self {
+            driver,
             label: Label { program, table: format!("[backends.{name}]") },
             config: backend.clone(),
             prices: config.prices.clone(),
@@ -95,7 +93,7 @@ impl AgentProgram {
             servers: Servers::new(config, lookup),
             version: OnceCell::new(),
             folder: TempDir::with_prefix("harness-").map_err(briefing::unwritable)?,
-        })
+        }))
     }
 
     async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
@@ -107,24 +105,18 @@ impl AgentProgram {
             .await;
         }
         let briefing = ProgramTurn::new(self, turn, link).await?;
-        let outcome = match self.config.kind {
-            BackendKind::Claude => claude::turn(self, &briefing, link).await,
-            BackendKind::Codex => codex::turn(self, &briefing, link).await,
-            _ => acp::turn(self, &briefing, link).await,
-        };
+        let outcome = self.driver.turn(self, &briefing, link).await;
         outcome.map_err(
             |failure| if link.cancel().is_cancelled() { Failure::Cancelled } else { failure },
         )
     }
 
     fn is_foreign(&self, name: &str) -> bool {
-        match (Alias::parse(name), self.config.kind, self.config.profile) {
-            (Some(_), BackendKind::Claude, _) => false,
-            (Some(alias), ..) => !self.config.models.contains_key(alias.name()),
-            (None, BackendKind::Claude, _) => models::is_foreign(name, Vendor::Anthropic),
-            (None, BackendKind::Codex, _) => models::is_foreign(name, Vendor::OpenAi),
-            (None, _, Some(Profile::GeminiCli)) => models::is_foreign(name, Vendor::Gemini),
-            (None, ..) => false,
+        match Alias::parse(name) {
+            Some(alias) => {
+                !self.driver.understands_aliases() && !self.config.models.contains_key(alias.name())
+            }
+            None => self.config.kind.vendor.is_some_and(|vendor| models::is_foreign(name, vendor)),
         }
     }
 
@@ -185,11 +177,7 @@ impl Backend for AgentProgram {
     }
 
     fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
-        match self.config.kind {
-            BackendKind::Claude => Box::pin(claude::check(self, link)),
-            BackendKind::Codex => Box::pin(codex::check(self, link)),
-            _ => Box::pin(acp::check(self, link)),
-        }
+        self.driver.check(self, link)
     }
 
     fn turn<'a>(

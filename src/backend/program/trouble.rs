@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::AgentProgram;
 use crate::backend::error_class::ErrorClass;
-use crate::config::{BackendKind, Billing, Profile};
+use crate::config::Billing;
 use crate::text::headline;
 use crate::turn::{Failure, Outage, OutageKind};
 
@@ -73,23 +73,9 @@ impl AgentProgram {
     }
 
     fn how_to_log_in(&self) -> String {
-        let program = &self.label.program;
-        match (&self.payer, self.config.kind, self.config.profile) {
-            (Billing::Key(variable), ..) => format!("check the key in {variable}"),
-            (_, BackendKind::Codex, _) => format!("run `{program} login`"),
-            (_, BackendKind::Claude, _) if self.claude.has_untrusted_login => format!(
-                "the project's settings give it a login, which counts once you have started \
-                 `{program}` in the project and trusted it"
-            ),
-            (_, _, Some(Profile::GeminiCli)) => {
-                "set GEMINI_API_KEY, or set Gemini CLI up for Vertex AI or Code Assist".to_owned()
-            }
-            (_, BackendKind::Claude, _) => format!("run `{program} auth login`"),
-            (_, _, Some(Profile::Opencode)) => format!(
-                "run `{program} auth login`, or name your key's variable in `api_key_env` under {}",
-                self.label.table
-            ),
-            _ => format!("start `{program}` by itself and log in"),
+        match &self.payer {
+            Billing::Key(variable) => format!("check the key in {variable}"),
+            Billing::Login | Billing::Free | Billing::Unknown => self.driver.how_to_log_in(self),
         }
     }
 }

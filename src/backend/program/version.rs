@@ -4,17 +4,18 @@ use std::fmt;
 
 use super::AgentProgram;
 use crate::backend::TurnContext;
-use crate::config::{BackendKind, Profile};
+
 use crate::turn::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Version([u32; 3]);
+pub(super) struct Version(pub [u32; 3]);
 
-struct Supported {
+/// The versions of a program that are known to work.
+pub(super) struct SupportedVersions {
     /// An older version lacks something that every turn needs.
-    oldest: Version,
+    pub oldest: Version,
     /// The version that the tests run.
-    tested: Version,
+    pub tested: Version,
 }
 
 impl Version {
@@ -45,7 +46,9 @@ impl AgentProgram {
     ) -> Result<(), Failure> {
         let is_first = !self.version.initialized();
         let found = *self.version.get_or_init(async || Version::find(&ask.await)).await;
-        let (Some(found), Some(Supported { oldest, tested })) = (found, self.supported()) else {
+        let (Some(found), Some(SupportedVersions { oldest, tested })) =
+            (found, self.driver.supported_versions())
+        else {
             return Ok(());
         };
         let program = &self.label.program;
@@ -65,23 +68,12 @@ impl AgentProgram {
 
     /// The program's name for `doctor`, with its version if that is known.
     pub(super) fn with_version(&self, name: &str) -> String {
-        match (self.version.get().copied().flatten(), self.supported()) {
-            (Some(found), Some(Supported { tested, .. })) if found < tested => {
+        match (self.version.get().copied().flatten(), self.driver.supported_versions()) {
+            (Some(found), Some(SupportedVersions { tested, .. })) if found < tested => {
                 format!("{name} {found}, which is older than the tested {tested},")
             }
             (Some(found), _) => format!("{name} {found}"),
             (None, _) => name.to_owned(),
         }
-    }
-
-    fn supported(&self) -> Option<Supported> {
-        let (oldest, tested) = match (self.config.kind, self.config.profile) {
-            (BackendKind::Claude, _) => ([2, 1, 273], [2, 1, 358]),
-            (BackendKind::Codex, _) => ([0, 0, 1], [0, 177, 4]),
-            (_, Some(Profile::GeminiCli)) => ([0, 0, 1], [0, 72, 0]),
-            (_, Some(Profile::Opencode)) => ([0, 0, 1], [1, 19, 5]),
-            _ => return None,
-        };
-        Some(Supported { oldest: Version(oldest), tested: Version(tested) })
     }
 }

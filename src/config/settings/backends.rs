@@ -7,29 +7,18 @@ use std::sync::LazyLock;
 use super::declaration::{Declaration, apply_in_table};
 use super::layers::Setting;
 use super::merge::{Table, last};
-use super::{BackendConfig, BackendKind, Profile, values};
+use super::{
+    BackendConfig, BackendDefaults, BackendKind, KindRegistry, RegisteredKinds as _, values,
+};
 use crate::config::Problem;
 use crate::config::problem::suggest;
 use crate::models::Effort;
 use crate::schema::Schema::{Count, List, OneOrMore, Text, Word};
 use crate::schema::{ANY_TEXT, TEXT};
 
-/// Names, and their kinds.
-const READY_MADE: [(&str, &str); 8] = [
-    ("claude", "claude"),
-    ("codex", "codex"),
-    ("gemini-cli", "acp"),
-    ("opencode", "acp"),
-    ("anthropic", "anthropic"),
-    ("openai", "openai"),
-    ("gemini", "gemini"),
-    ("ollama", "ollama"),
-];
-
 /// The keys of a `[backends.NAME]` table.
 pub(super) static KEYS: LazyLock<Vec<Declaration<BackendConfig>>> = LazyLock::new(|| {
-    let kinds =
-        &["anthropic", "openai", "gemini", "ollama", "claude", "codex", "acp", "command", "script"];
+    let kinds = BackendKind::config_names().leak();
     let set_alias =
         |backend: &mut BackendConfig, setting: &Setting| backend.models.extend(setting.entry());
     let key = Declaration::<BackendConfig>::new;
@@ -83,27 +72,11 @@ pub(super) static KEYS: LazyLock<Vec<Declaration<BackendConfig>>> = LazyLock::ne
 });
 
 impl BackendConfig {
-    /// A backend of this kind with nothing changed.
-    pub fn ready_made(kind: BackendKind) -> Self {
-        let api_key_env = match kind {
-            BackendKind::Anthropic | BackendKind::Claude => Some("ANTHROPIC_API_KEY"),
-            BackendKind::OpenAi => Some("OPENAI_API_KEY"),
-            BackendKind::Gemini => Some("GEMINI_API_KEY"),
-            BackendKind::Ollama
-            | BackendKind::Codex
-            | BackendKind::Acp
-            | BackendKind::Command
-            | BackendKind::Script => None,
-        };
-        let command = match kind {
-            BackendKind::Claude => vec!["claude".to_owned()],
-            BackendKind::Codex => vec!["codex".to_owned()],
-            _ => Vec::new(),
-        };
-        let is_ollama = kind == BackendKind::Ollama;
+    /// A backend of this kind with the kind's defaults.
+    pub fn ready_made(kind: &'static BackendKind) -> Self {
+        let BackendDefaults { command, api_key_env, context, parallel } = kind.defaults;
         Self {
             kind,
-            profile: None,
             base_url: None,
             api_key_env: api_key_env.map(str::to_owned),
             headers: BTreeMap::new(),
@@ -111,38 +84,34 @@ impl BackendConfig {
             fallback: Vec::new(),
             model: None,
             models: BTreeMap::new(),
-            context: is_ollama.then_some(32_768),
-            parallel: is_ollama.then_some(1),
+            context,
+            parallel,
             stall_timeout: None,
-            command,
+            command: command.map(str::to_owned).into_iter().collect(),
             env: BTreeMap::new(),
             script: None,
         }
     }
 
-    /// Settles what follows from the backend's name or its program's.
-    fn with_profile(mut self, name: &str) -> Self {
-        if self.kind != BackendKind::Acp {
+    /// Narrows the kind to that of a program that we know, by the backend's name or else by its
+    /// command, and fills in that kind's defaults for the command and the key.
+    fn with_kind_of_program(mut self, name: &str) -> Self {
+        let by_name = BackendKind::of_ready_made(name)
+            .filter(|kind| *kind != self.kind && kind.config_name() == self.kind.id);
+        // A word may be a package with a version, as in `npx @google/gemini-cli@0.72.0`.
+        let mut programs = self
+            .command
+            .iter()
+            .filter_map(|word| Path::new(word).file_stem()?.to_str()?.split('@').next());
+        let Some(kind) = by_name.or_else(|| programs.find_map(|it| self.kind.for_program(it)))
+        else {
             return self;
-        }
-        let programs = self.command.iter().filter_map(|word| Path::new(word).file_stem()?.to_str());
-        let by_name = kind_of(name).filter(|kind| *kind == "acp").map(|_| name);
-        self.profile =
-            by_name.into_iter().chain(programs).find_map(|word| match word.split('@').next()? {
-                "gemini" | "gemini-cli" => Some(Profile::GeminiCli),
-                "opencode" | "opencode-ai" => Some(Profile::Opencode),
-                _ => None,
-            });
-        let program = match self.profile {
-            Some(Profile::GeminiCli) => {
-                self.api_key_env.get_or_insert_with(|| "GEMINI_API_KEY".to_owned());
-                "gemini"
-            }
-            Some(Profile::Opencode) => "opencode",
-            None => return self,
         };
+        let defaults = Self::ready_made(kind);
+        self.kind = kind;
+        self.api_key_env = self.api_key_env.or(defaults.api_key_env);
         if self.command.is_empty() {
-            self.command.push(program.to_owned());
+            self.command = defaults.command;
         }
         self
     }
@@ -152,9 +121,9 @@ pub(super) fn all(
     tables: &BTreeMap<&str, Table>,
     problems: &mut Vec<Problem>,
 ) -> BTreeMap<String, BackendConfig> {
-    let mut backends: BTreeMap<_, _> = READY_MADE
-        .into_iter()
-        .filter_map(|(name, _)| Some((name.to_owned(), define(name, &[], problems)?)))
+    let mut backends: BTreeMap<_, _> = KindRegistry::all()
+        .filter(|kind| kind.is_ready_made)
+        .filter_map(|kind| Some((kind.id.to_owned(), define(kind.id, &[], problems)?)))
         .collect();
     for (name, table) in tables {
         backends.extend(
@@ -183,17 +152,14 @@ fn check_fallback(
     Some(setting.problem(format!("unknown backend `{unknown}`"), hint))
 }
 
-fn kind_of(ready_made: &str) -> Option<&'static str> {
-    READY_MADE.into_iter().find(|(name, _)| *name == ready_made).map(|(_, kind)| kind)
-}
-
-fn kind_called(word: &str) -> Option<BackendKind> {
-    toml::Value::from(word).try_into().ok()
+/// The value that `kind` has by default in the table of a ready-made backend.
+fn default_kind(name: &str) -> Option<&'static str> {
+    BackendKind::of_ready_made(name).map(BackendKind::config_name)
 }
 
 /// A layer that gives a name another kind starts afresh: the old address and key were for something else.
 fn since_last_change_of_kind<'a>(name: &'a str, table: &'a Table) -> &'a [&'a Setting] {
-    let mut kind = kind_of(name);
+    let mut kind = default_kind(name);
     let mut start = 0;
     for setting in table.iter().filter(|setting| setting.key[2] == "kind") {
         if kind.is_some() && kind != setting.node.text() {
@@ -208,40 +174,41 @@ fn since_last_change_of_kind<'a>(name: &'a str, table: &'a Table) -> &'a [&'a Se
 }
 
 fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option<BackendConfig> {
-    let word = match (last(table, "kind"), kind_of(name)) {
+    let word = match (last(table, "kind"), default_kind(name)) {
         (Some(setting), _) => setting.node.text()?,
         (None, Some(kind)) => kind,
         (None, None) => {
-            let hint = "add `kind`: anthropic, openai, gemini, ollama, claude, codex, acp, command or script";
+            let mut kinds = BackendKind::config_names();
+            let final_kind = kinds.pop().unwrap_or_default();
+            let hint = format!("add `kind`: {} or {final_kind}", kinds.join(", "));
             problems
                 .push(table.first()?.problem(format!("the backend `{name}` has no `kind`"), hint));
             return None;
         }
     };
-    let mut backend = BackendConfig::ready_made(kind_called(word)?);
+    let mut backend = BackendConfig::ready_made(BackendKind::by_id(word)?);
     if word != name && last(table, "base_url").is_some() {
         // The maker's key must not go to another address unless the user says so.
         backend.api_key_env = None;
     }
     for setting in table {
         let key = &setting.key[2];
-        if fits(backend.kind, key) {
+        if backend.kind.takes_key(key) {
             apply_in_table(&KEYS, &mut backend, setting);
         } else {
             let cause = format!("`{key}` doesn't apply to `{name}`, a backend of kind `{word}`");
             problems.push(setting.problem(cause, "remove it, or change `kind`"));
         }
     }
-    let backend = backend.with_profile(name);
-    let lacking = match backend.kind {
-        kind if kind.is_program() && backend.command.first().is_none_or(String::is_empty) => {
+    let backend = backend.with_kind_of_program(name);
+    let lacking =
+        if backend.kind.is_program() && backend.command.first().is_none_or(String::is_empty) {
             Some(("command", r#"add the program and its arguments: command = ["sh", "agent.sh"]"#))
-        }
-        BackendKind::Script if backend.script.is_none() => {
+        } else if backend.kind.takes_key("script") && backend.script.is_none() {
             Some(("script", r#"add the file to play: script = "FILE""#))
-        }
-        _ => None,
-    };
+        } else {
+            None
+        };
     if let Some((key, hint)) = lacking
         && !last(table, key).is_some_and(|setting| setting.node.is_bad())
     {
@@ -252,15 +219,4 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
         );
     }
     Some(backend)
-}
-
-fn fits(kind: BackendKind, key: &str) -> bool {
-    match key {
-        "base_url" | "headers" => !kind.is_program() && kind != BackendKind::Script,
-        "api_key_env" => !matches!(kind, BackendKind::Command | BackendKind::Script),
-        "context" => !kind.is_program(),
-        "command" | "env" => kind.is_program(),
-        "script" => kind == BackendKind::Script,
-        _ => true,
-    }
 }

@@ -1,6 +1,7 @@
 //! The settings in force, once the layers are merged.
 
 mod address;
+mod backend_kind;
 mod backends;
 mod claude;
 mod declaration;
@@ -19,12 +20,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::engine::Limits;
-use crate::models::{Effort, Price, Vendor};
+use crate::models::{Effort, Price};
 use crate::permissions::Permissions;
 
+pub use backend_kind::{
+    BackendDefaults, BackendKind, BillingModel, Credentials, DefaultServer, KindCapabilities,
+    KindRegistry, KindSelector, RegisteredKinds,
+};
 pub use claude::ClaudeSetup;
 pub(super) use claude::adopt_from_claude;
 pub(super) use layers::load;
@@ -84,8 +87,7 @@ pub enum Layer {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BackendConfig {
-    pub kind: BackendKind,
-    pub profile: Option<Profile>,
+    pub kind: &'static BackendKind,
     /// The address that the config gives. [`BackendConfig::address`] has the one in force.
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
@@ -108,49 +110,6 @@ pub struct BackendConfig {
     pub env: BTreeMap<String, String>,
     /// The file that a `script` backend plays, as an absolute path.
     pub script: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum BackendKind {
-    Anthropic,
-    OpenAi,
-    Gemini,
-    Ollama,
-    Claude,
-    Codex,
-    Acp,
-    Command,
-    Script,
-}
-
-impl BackendKind {
-    /// The vendor whose API this kind of backend calls by default.
-    pub fn vendor(self) -> Option<Vendor> {
-        match self {
-            Self::Anthropic => Some(Vendor::Anthropic),
-            Self::OpenAi => Some(Vendor::OpenAi),
-            Self::Gemini => Some(Vendor::Gemini),
-            Self::Ollama
-            | Self::Claude
-            | Self::Codex
-            | Self::Acp
-            | Self::Command
-            | Self::Script => None,
-        }
-    }
-
-    /// Whether it starts a program with tools of its own.
-    pub fn is_program(self) -> bool {
-        matches!(self, Self::Claude | Self::Codex | Self::Acp | Self::Command)
-    }
-}
-
-/// An ACP agent that we know how to set up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Profile {
-    GeminiCli,
-    Opencode,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

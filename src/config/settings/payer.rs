@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{BackendConfig, BackendKind, Profile};
+use super::{BackendConfig, BillingModel};
 use crate::environment::{self, Lookup};
 
 /// What pays for a backend, as far as the config tells. `Display` gives a few words for it.
@@ -20,26 +20,20 @@ pub enum Billing {
 impl BackendConfig {
     pub fn payer(&self, env: Lookup<'_>) -> Billing {
         let is_set = |variable: &&str| env(variable).is_some() || self.env.contains_key(*variable);
-        match (self.kind, self.key_variable(env)) {
-            (BackendKind::Claude | BackendKind::Codex | BackendKind::Acp, key) => {
+        match (self.kind.billing, self.key_variable(env)) {
+            (BillingModel::KeyOrLogin, key) => {
                 key.filter(is_set).map_or(Billing::Login, |key| Billing::Key(key.to_owned()))
             }
             (_, Some(key)) if self.needs_key(env) || is_set(&key) => Billing::Key(key.to_owned()),
-            (BackendKind::Ollama, None) if self.headers.is_empty() => Billing::Free,
-            (BackendKind::Script, _) => Billing::Free,
-            _ => Billing::Unknown,
+            (BillingModel::LocalServer, None) if self.headers.is_empty() => Billing::Free,
+            (BillingModel::NoModel, _) => Billing::Free,
+            (BillingModel::Key | BillingModel::LocalServer, _) => Billing::Unknown,
         }
     }
 
     /// Every variable that may hold a key of this backend. No other's child gets them.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        let usual: &[&str] = match (self.kind, self.profile) {
-            (BackendKind::Claude, _) => &[Self::ANTHROPIC_TOKEN, "CLAUDE_CODE_OAUTH_TOKEN"],
-            (BackendKind::Codex, _) => &["OPENAI_API_KEY", "CODEX_API_KEY"],
-            (_, Some(Profile::GeminiCli)) => &["GOOGLE_API_KEY"],
-            (_, Some(Profile::Opencode)) => &["OPENCODE_API_KEY"],
-            _ => &[],
-        };
+        let usual = self.kind.credentials.program_variables;
         let credentials = self.headers.iter().filter(|(name, _)| is_credential_header(name));
         let in_headers = credentials.flat_map(|(_, value)| environment::named_in(value));
         self.api_key_env.as_deref().into_iter().chain(usual.iter().copied()).chain(in_headers)

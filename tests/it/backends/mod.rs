@@ -12,7 +12,7 @@ mod wire;
 use std::sync::Arc;
 
 use harness_tui::backend::{self, Backend, Turn, TurnContext, TurnReport};
-use harness_tui::config::{BackendConfig, Config};
+use harness_tui::config::{BackendConfig, BackendKind, Config};
 use harness_tui::models::Price;
 use harness_tui::permissions::ToolLimit;
 use harness_tui::tools::ToolContext;
@@ -45,7 +45,7 @@ struct Outcome {
 
 impl Bench {
     fn new(kind: &str) -> Self {
-        let config = BackendConfig::ready_made(serde_json::from_value(kind.into()).unwrap());
+        let config = BackendConfig::ready_made(BackendKind::by_id(kind).unwrap());
         Self {
             dir: tempfile::tempdir().unwrap(),
             config,

@@ -1,6 +1,6 @@
 //! The programs' ready-made backends, and what is taken over from Claude Code's settings.
 
-use harness_tui::config::{Billing, Profile};
+use harness_tui::config::Billing;
 use harness_tui::permissions::Effect;
 use serde_json::json;
 
@@ -95,11 +95,8 @@ fn an_acp_agent_is_known_by_its_backend_or_its_program() {
     "#;
     user_config(&sandbox, tables);
     let backends = load(&sandbox).config.backends;
-    let profiles = ["opencode", "by-npx", "gemini-cli", "other"].map(|name| backends[name].profile);
-    assert_eq!(
-        profiles,
-        [Some(Profile::Opencode), Some(Profile::GeminiCli), Some(Profile::GeminiCli), None]
-    );
+    let kinds = ["opencode", "by-npx", "gemini-cli", "other"].map(|name| backends[name].kind.id);
+    assert_eq!(kinds, ["opencode", "gemini-cli", "gemini-cli", "acp"]);
 
     assert_eq!(
         backends["claude"].payer(&|_| Some("set".into())),

@@ -172,7 +172,10 @@ fn another_kind_starts_afresh_and_a_script_is_beside_its_config() {
     let script = Some(sandbox.project().join("setup/play.toml"));
     assert_eq!(
         backends["mine"],
-        BackendConfig { script, ..BackendConfig::ready_made(BackendKind::Script) }
+        BackendConfig {
+            script,
+            ..BackendConfig::ready_made(BackendKind::by_id("script").unwrap())
+        }
     );
 }
 

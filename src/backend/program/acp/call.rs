@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
+use super::Profile;
 use crate::backend::loose::ValueExt as _;
 use crate::backend::program::act::ToolAction;
 use crate::backend::program::warden::PermissionBroker;
-use crate::config::Profile;
 use crate::tools::ForeignSearch;
 
 /// Gemini CLI's model can't set a timeout, so its commands get the longest, in milliseconds.

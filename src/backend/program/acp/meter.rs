@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Profile;
 use super::records::{Entry, Records};
 use crate::backend::TurnContext;
 use crate::backend::loose::ValueExt as _;
 use crate::backend::program::AgentProgram;
 use crate::backend::tariff::Tariff;
-use crate::config::Profile;
 use crate::turn::{Failure, Pricing, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -19,6 +19,7 @@ pub(super) struct Meter<'a> {
     /// The session's running total in dollars, which a fork inherits.
     pub session_usd: f64,
     program: &'a AgentProgram,
+    profile: Option<Profile>,
     link: &'a TurnContext,
     records: Option<Records>,
     /// The tokens that have been billed for the current prompt.
@@ -66,12 +67,13 @@ struct Cost {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(program: &'a AgentProgram, link: &'a TurnContext) -> Self {
+    pub fn new(program: &'a AgentProgram, profile: Option<Profile>, link: &'a TurnContext) -> Self {
         let (model, billed_tokens, estimate) = Default::default();
         Self {
             model,
             session_usd: 0.0,
             program,
+            profile,
             link,
             records: None,
             billed_tokens,
@@ -148,7 +150,7 @@ impl<'a> Meter<'a> {
             None => estimate,
         };
         // opencode reports only the last call of a prompt.
-        let is_partial = self.program.config.profile == Some(Profile::Opencode);
+        let is_partial = self.profile == Some(Profile::Opencode);
         if is_partial && self.billed_tokens.tokens() == 0 && estimate.tokens() > rest.tokens() {
             rest = estimate;
         }
@@ -175,7 +177,7 @@ impl<'a> Meter<'a> {
     }
 
     fn tariff(&self, model: Option<&str>) -> Tariff {
-        let at_vendor = self.program.config.profile == Some(Profile::GeminiCli);
+        let at_vendor = self.profile == Some(Profile::GeminiCli);
         self.program
             .tariff(model.unwrap_or(&self.model).trim_end_matches("-customtools"), at_vendor)
     }

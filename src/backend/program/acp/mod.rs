@@ -1,6 +1,7 @@
 //! Any agent that speaks version 1 of the Agent Client Protocol.
 
 mod call;
+pub(in crate::backend) mod descriptors;
 mod meter;
 mod opening;
 mod plugins;
@@ -13,8 +14,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::call::Call;
+use self::descriptors::Profile;
 use self::meter::Meter;
-pub(super) use self::opening::check;
+use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use super::AgentProgram;
 use super::briefing::ProgramTurn;
@@ -24,7 +26,7 @@ use super::warden::PermissionBroker;
 use crate::backend::TurnContext;
 use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::{Incoming, Peer};
-use crate::config::Profile;
+
 use crate::turn::{Failure, PermissionDecision, Reply};
 
 const AUTH_REQUIRED: i64 = -32000;
@@ -36,20 +38,22 @@ const REPLY_MIB: usize = 4;
 const REVIEW_BY_INSTRUCTIONS: &str = "You have already replied, but nobody has seen that reply. \
     Change whatever in your work goes against these instructions, and give your whole reply again.";
 
-pub(super) async fn turn(
+async fn turn(
     program: &AgentProgram,
+    profile: Option<Profile>,
     briefing: &ProgramTurn,
     link: &TurnContext,
 ) -> Result<Reply, Failure> {
     let relay = Relay::open(briefing, link)?;
-    let command = profile::command(program, briefing, relay.as_ref(), link).await?;
+    let command = profile::command(program, profile, briefing, relay.as_ref(), link).await?;
     let mut session = Session {
         peer: Peer::new(program.start(command, link)?),
         warden: PermissionBroker::new(briefing, link),
-        meter: Meter::new(program, link),
+        meter: Meter::new(program, profile, link),
         state: State::default(),
         relay,
         program,
+        profile,
         briefing,
         link,
     };
@@ -66,6 +70,7 @@ pub(super) async fn turn(
 
 struct Session<'a> {
     program: &'a AgentProgram,
+    profile: Option<Profile>,
     briefing: &'a ProgramTurn,
     link: &'a TurnContext,
     peer: Peer<'a>,
@@ -160,7 +165,7 @@ impl Session<'_> {
 
     /// opencode may ask before it has sent a call's arguments.
     fn is_described(&self, id: &str) -> bool {
-        self.program.config.profile != Some(Profile::Opencode)
+        self.profile != Some(Profile::Opencode)
             || self.state.calls.get(id).is_some_and(Call::has_begun)
     }
 
@@ -170,9 +175,9 @@ impl Session<'_> {
         self.warden.unreported = self.meter.catch_up().await;
         let call = self.state.calls.entry(id.to_owned()).or_default();
         call.update(&request["toolCall"]);
-        let acts = call.acts(&self.warden, self.program.config.profile);
+        let acts = call.acts(&self.warden, self.profile);
         self.state.reply.clear();
-        let is_command = call.is_command(self.program.config.profile);
+        let is_command = call.is_command(self.profile);
         if let Some(relay) = self.relay.as_ref().filter(|_| !is_command) {
             relay.hold_commands(id).await;
         }
@@ -237,7 +242,7 @@ impl Session<'_> {
         call.update(update);
         let status = update["status"].text();
         let has_ended = matches!(status, "completed" | "failed");
-        let is_command = call.is_command(self.program.config.profile);
+        let is_command = call.is_command(self.profile);
         if let Some(relay) = self.relay.as_ref().filter(|_| has_ended) {
             let arrival = relay.finish(self.program, id, is_command && call.has_run());
             if arrival == Some(Arrival::Unexpected) && !self.warden.is_open(id) {
@@ -246,9 +251,8 @@ impl Session<'_> {
             }
         }
         // opencode begins before it asks, and only its request names a patch's files.
-        if has_ended || (call.has_begun() && self.program.config.profile != Some(Profile::Opencode))
-        {
-            let acts = call.acts(&self.warden, self.program.config.profile);
+        if has_ended || (call.has_begun() && self.profile != Some(Profile::Opencode)) {
+            let acts = call.acts(&self.warden, self.profile);
             self.warden.begin(id, acts).await;
         }
         if has_ended {

@@ -4,26 +4,30 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::Profile;
 use super::records::Records;
 use super::{Session, failure, profile};
 use crate::backend::TurnContext;
 use crate::backend::loose::ValueExt as _;
 use crate::backend::program::AgentProgram;
 use crate::backend::stdio::Peer;
-use crate::config::Profile;
 use crate::environment;
 use crate::turn::Failure;
 
-pub async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
+pub(super) async fn check(
+    program: &AgentProgram,
+    profile: Option<Profile>,
+    link: &TurnContext,
+) -> Result<String, Failure> {
     let folder = program.folder.path();
-    let mut peer = Peer::new(program.start(profile::bare(program, folder, &[]), link)?);
+    let mut peer = Peer::new(program.start(profile::bare(program, profile, folder, &[]), link)?);
     let found = async {
         let agent = greet(program, &mut peer, link).await?;
         let opened = peer.call("session/new", place(folder, Vec::new())).await?;
         let opened = opened.map_err(|error| failure(program, &error))?;
         let about = program.with_version(agent["agentInfo"]["name"].text());
         let mut found = format!("{about} opens a session").trim().to_owned();
-        if program.config.profile == Some(Profile::Opencode) && Models::of(&opened).are_free() {
+        if profile == Some(Profile::Opencode) && Models::of(&opened).are_free() {
             let program = &program.label.program;
             found += &format!(
                 ", but has no login, so only its vendor's free models; run `{program} auth login`"
@@ -121,7 +125,7 @@ impl Session<'_> {
             .await?;
         self.follow_records().await;
         let knows_system =
-            (can("systemPrompt") && !is_fork) || program.config.profile == Some(Profile::Opencode);
+            (can("systemPrompt") && !is_fork) || self.profile == Some(Profile::Opencode);
         Ok(if knows_system {
             briefing.prompt(is_fork)
         } else {
@@ -166,8 +170,7 @@ impl Session<'_> {
             Some((_, value)) => value.clone(),
             None => environment::own(name),
         };
-        let records =
-            self.program.config.profile.and_then(|it| Records::of(it, &self.state.id, &env));
+        let records = self.profile.and_then(|it| Records::of(it, &self.state.id, &env));
         self.meter.follow(records).await;
     }
 
@@ -175,7 +178,7 @@ impl Session<'_> {
     async fn choose_model(&mut self, opened: &Value) -> Result<Value, Failure> {
         let Models { option, current, ids } = Models::of(opened);
         self.meter.model = current.to_owned();
-        let by_flag = self.program.config.profile == Some(Profile::GeminiCli);
+        let by_flag = self.profile == Some(Profile::GeminiCli);
         let Some(wanted) =
             self.briefing.model.as_deref().filter(|wanted| !by_flag && current != *wanted)
         else {

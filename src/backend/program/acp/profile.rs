@@ -5,12 +5,12 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
+use super::Profile;
 use super::plugins;
 use crate::backend::TurnContext;
 use crate::backend::program::AgentProgram;
 use crate::backend::program::briefing::{ProgramTurn, hand_over};
 use crate::backend::program::relay::Relay;
-use crate::config::Profile;
 use crate::environment::Variable;
 use crate::turn::Failure;
 
@@ -62,8 +62,13 @@ const GEMINI_NEVER: [&str; 5] =
     ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
 
 /// The command that starts it speaking ACP.
-pub(super) fn bare(program: &AgentProgram, cwd: &Path, env: &[Variable]) -> Command {
-    match program.config.profile {
+pub(super) fn bare(
+    program: &AgentProgram,
+    profile: Option<Profile>,
+    cwd: &Path,
+    env: &[Variable],
+) -> Command {
+    match profile {
         Some(Profile::GeminiCli) => {
             let mut command = program.command("--acp", cwd, env);
             // Its wrapper process only doubles the time to start.
@@ -83,12 +88,13 @@ pub(super) fn bare(program: &AgentProgram, cwd: &Path, env: &[Variable]) -> Comm
 
 pub(super) async fn command(
     program: &AgentProgram,
+    profile: Option<Profile>,
     briefing: &ProgramTurn,
     relay: Option<&Relay>,
     link: &TurnContext,
 ) -> Result<Command, Failure> {
-    let mut command = bare(program, briefing.cwd(), &briefing.environment());
-    match program.config.profile {
+    let mut command = bare(program, profile, briefing.cwd(), &briefing.environment());
+    match profile {
         Some(Profile::GeminiCli) => {
             gemini(&mut command, program, briefing, link).await?;
             if let Some(relay) = relay {

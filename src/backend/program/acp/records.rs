@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags};
 use serde::Deserialize;
 
-use crate::config::Profile;
+use super::Profile;
 use crate::environment::Lookup;
 use crate::turn::Usage;
 

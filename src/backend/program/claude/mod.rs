@@ -1,6 +1,7 @@
 //! Claude Code, over stream-json.
 
 mod calls;
+mod descriptor;
 mod launch;
 mod message;
 mod meter;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub(in crate::backend) use self::descriptor::DESCRIPTOR;
 use self::message::{Account, Initialized, RateLimitEvent, SessionUsage, Settings, TurnResult};
 use self::meter::Meter;
 use super::AgentProgram;
@@ -22,7 +24,7 @@ use crate::backend::stdio::Child;
 use crate::backend::{TurnContext, unfinished};
 use crate::turn::{Failure, Pricing, Reply};
 
-pub(super) async fn turn(
+async fn turn(
     program: &AgentProgram,
     briefing: &ProgramTurn,
     link: &TurnContext,
@@ -58,7 +60,7 @@ pub(super) async fn turn(
     }
 }
 
-pub(super) async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
+async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
     program.check_version(launch::version(program, &[]), link).await?;
     let mut child = program.start(launch::for_check(program)?, link)?;
     let account = greet(program, &mut child).await;

@@ -1,6 +1,7 @@
 //! Codex, through `codex app-server`.
 
 mod approval;
+mod descriptor;
 mod message;
 mod shell;
 mod thread;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+pub(in crate::backend) use self::descriptor::DESCRIPTOR;
 use self::message::{EndedTurn, Login, TokenUsageUpdated, TurnCompleted};
 use self::shell::PendingPatch;
 use super::AgentProgram;
@@ -24,7 +26,7 @@ use crate::backend::{TurnContext, unfinished};
 use crate::environment::Lookup;
 use crate::turn::{Failure, OutageKind, Pricing, Reply, Usage};
 
-pub(super) async fn turn(
+async fn turn(
     program: &AgentProgram,
     briefing: &ProgramTurn,
     link: &TurnContext,
@@ -47,7 +49,7 @@ pub(super) async fn turn(
     outcome
 }
 
-pub(super) async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
+async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
     let mut peer =
         Peer::new(program.start(program.command("app-server", program.folder.path(), &[]), link)?);
     let login = greet(program, &mut peer, link).await;
@@ -62,7 +64,7 @@ pub(super) async fn check(program: &AgentProgram, link: &TurnContext) -> Result<
 
 /// The variables from which the providers in the user's config for Codex take their keys. Codex
 /// needs them even if they are another backend's keys too.
-pub(super) fn provider_keys(env: Lookup<'_>) -> Vec<String> {
+fn provider_keys(env: Lookup<'_>) -> Vec<String> {
     let usual = || Some(PathBuf::from(env("HOME")?).join(".codex"));
     let file = env("CODEX_HOME").map(PathBuf::from).or_else(usual).map(|it| it.join("config.toml"));
     let text = file.and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
