@@ -84,25 +84,26 @@ impl CommandBackend {
             ))
         })?;
 
-        let (stdin, prompt) = (tree.stdin.take(), fold(&turn.history, &turn.prompt));
+        let stdin = tree.stdin.take();
+        let prompt = fold(&turn.history, &turn.prompt);
         // A program needn't read its input, so this may fail or never end.
         let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
         link.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
-        let mut heard = Heard::new();
+        let mut captured = Heard::new();
         let ended =
-            link.cancel().run_until_cancelled(self.listen(&mut tree, &mut heard, link)).await;
+            link.cancel().run_until_cancelled(self.listen(&mut tree, &mut captured, link)).await;
         tree.end().await;
         feed.abort();
 
         let problem = match ended.ok_or(Failure::Cancelled)? {
             Ok(status) if status.success() => {
-                return Ok(Reply { text: heard.reply.trim().to_owned(), ..Reply::default() });
+                return Ok(Reply { text: captured.reply.trim().to_owned(), ..Reply::default() });
             }
             Ok(status) => format!("failed ({status})"),
             Err(problem) => problem,
         };
         Err(Failure::Fault(
-            format!("`{program}` {problem}\n{}", decode(&heard.stderr)).trim().into(),
+            format!("`{program}` {problem}\n{}", decode(&captured.stderr)).trim().into(),
         ))
     }
 
@@ -120,39 +121,42 @@ impl CommandBackend {
     async fn listen(
         &self,
         tree: &mut ProcessTree,
-        heard: &mut Heard,
+        captured: &mut Heard,
         link: &TurnContext,
     ) -> Result<ExitStatus, String> {
         let stdout =
-            stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(|b| (true, b));
+            stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(Chunk::Stdout);
         let stderr =
-            stream::iter(tree.stderr.take()).flat_map(ReaderStream::new).map(|b| (false, b));
+            stream::iter(tree.stderr.take()).flat_map(ReaderStream::new).map(Chunk::Stderr);
         let mut output = stream::select(stdout, stderr);
         let timeout = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
-        let (mut status, mut open, mut since) = (None, true, Instant::now());
-        let (stalled, mut warned_of) = (stdio::stalled_after(timeout), None);
+        let mut status = None;
+        let mut open = true;
+        let mut since = Instant::now();
+        let stalled = stdio::stalled_after(timeout);
+        let mut warned_of = None;
         while open || status.is_none() {
-            let patience = if status.is_some() { LINGER } else { timeout };
+            let time_limit = if status.is_some() { LINGER } else { timeout };
             tokio::select! {
                 chunk = output.next(), if open => match chunk {
-                    Some((true, Ok(bytes))) => {
-                        heard.out(&bytes, link).await?;
+                    Some(Chunk::Stdout(Ok(bytes))) => {
+                        captured.add_stdout(&bytes, link).await?;
                         since = Instant::now();
                     }
-                    Some((false, Ok(bytes))) if heard.err(&bytes) => since = Instant::now(),
-                    Some((false, _)) => {}
-                    Some((true, Err(error))) => return Err(format!("can't be read: {error}")),
+                    Some(Chunk::Stderr(Ok(bytes))) if captured.add_stderr(&bytes) => since = Instant::now(),
+                    Some(Chunk::Stderr(_)) => {}
+                    Some(Chunk::Stdout(Err(error))) => return Err(format!("can't be read: {error}")),
                     None => open = false,
                 },
                 ended = tree.wait(), if status.is_none() => {
-                    status = Some(ended.map_err(|error| format!("was lost: {error}"))?);
+                    status = Some(ended.map_err(|error| format!("can't be waited for: {error}"))?);
                     since = Instant::now();
                 }
                 () = sleep_until(since + stalled), if status.is_none() && warned_of != Some(since) => {
                     warned_of = Some(since);
                     link.notice(format!("stalled: nothing from `{}` for {stalled:?}", self.program)).await;
                 }
-                () = sleep(patience.saturating_sub(since.elapsed())) => break,
+                () = sleep(time_limit.saturating_sub(since.elapsed())) => break,
             }
         }
         status.ok_or_else(|| {
@@ -186,6 +190,12 @@ impl Backend for CommandBackend {
     }
 }
 
+/// The result of one read from a program's output.
+enum Chunk<Bytes> {
+    Stdout(io::Result<Bytes>),
+    Stderr(io::Result<Bytes>),
+}
+
 /// What a program has printed.
 struct Heard {
     reply: String,
@@ -200,7 +210,7 @@ impl Heard {
         Self { reply: String::new(), decoder: UTF_8.new_decoder(), stderr: vec![], stderr_bytes: 0 }
     }
 
-    async fn out(&mut self, bytes: &[u8], link: &TurnContext) -> Result<(), String> {
+    async fn add_stdout(&mut self, bytes: &[u8], link: &TurnContext) -> Result<(), String> {
         let text = decode_next(&mut self.decoder, bytes);
         self.reply.push_str(&text);
         if self.reply.len() > REPLY_MIB << 20 {
@@ -211,7 +221,7 @@ impl Heard {
     }
 
     /// Says whether this is still a sign of progress.
-    fn err(&mut self, bytes: &[u8]) -> bool {
+    fn add_stderr(&mut self, bytes: &[u8]) -> bool {
         self.stderr.extend(bytes);
         self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED));
         self.stderr_bytes = self.stderr_bytes.saturating_add(bytes.len());

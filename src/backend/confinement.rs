@@ -20,9 +20,10 @@ pub fn of_commands(config: &Config) -> SandboxStatus {
         return Err(format!("the sandbox is turned off, {UNBOUND}, and commands ask"));
     }
     let remedy = Protection::REMEDY;
-    let asking = match config.sandbox.auto_allow {
-        true => ", so commands in a worktree run without asking",
-        false => ". Commands still ask, because `sandbox.auto_allow` is off",
+    let asking = if config.sandbox.auto_allow {
+        ", so commands in a worktree run without asking"
+    } else {
+        ". Commands still ask, because `sandbox.auto_allow` is off"
     };
     match Protection::here() {
         Protection::Sealed(mechanism) => Ok(format!(
@@ -39,8 +40,10 @@ pub fn of_commands(config: &Config) -> SandboxStatus {
     }
 }
 
-pub fn words((Ok(words) | Err(words)): &SandboxStatus) -> &str {
-    words
+pub fn words(status: &SandboxStatus) -> &str {
+    match status {
+        Ok(text) | Err(text) => text,
+    }
 }
 
 /// A paragraph on our own commands.
@@ -56,7 +59,7 @@ pub fn describe(config: &Config) -> String {
     let programs = config.backends.iter().filter_map(|(name, backend)| {
         Some(format!("\n\nOn {name}:\n  Sandbox: {}.", words(&of_program(backend, config)?)))
     });
-    describe_commands(config) + &String::from_iter(programs)
+    describe_commands(config) + &programs.collect::<String>()
 }
 
 /// What a run on these backends should be told of when it starts.

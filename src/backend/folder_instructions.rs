@@ -57,8 +57,8 @@ impl FolderInstructions {
         if self.new_paths.is_empty() {
             return None;
         }
-        let (instructions, paths) =
-            (self.instructions.clone(), std::mem::take(&mut self.new_paths));
+        let instructions = self.instructions.clone();
+        let paths = std::mem::take(&mut self.new_paths);
         let mut pages =
             tokio::task::spawn_blocking(move || instructions.for_paths(&paths)).await.ok()?;
         pages.retain(|page| self.given.insert(page.name.clone()));

@@ -98,8 +98,8 @@ impl<'a> ToolExecutor<'a> {
             return ToolOutput::failure("Not run: the step was stopped.".to_owned());
         }
         let mut servers = self.servers.iter().enumerate();
-        let served =
-            servers.find_map(|(at, it)| Some((at, it.connection.find(tool)?.full_name.clone())));
+        let served = servers
+            .find_map(|(at, server)| Some((at, server.connection.find(tool)?.full_name.clone())));
         let (id, output) = match served {
             Some((server, full_name)) => self.run_served(server, &full_name, tool, input).await,
             None if tool == todo::TOOL && self.toolbox.offers(tool) => {
@@ -126,7 +126,7 @@ impl<'a> ToolExecutor<'a> {
     async fn run_built_in(&mut self, tool: &str, input: &Value) -> (String, ToolOutput) {
         let call = self.toolbox.prepare(tool, input).await;
         let id = self.start(tool, call.subject().to_owned()).await;
-        if let Err(reason) = clear(call.ruling(), &id, call.subject(), self.link).await {
+        if let Err(reason) = authorize(call.ruling(), &id, call.subject(), self.link).await {
             return (id, ToolOutput::failure(self.unknown_tool(tool).unwrap_or(reason)));
         }
         self.instructions.note(tool, call.subject());
@@ -154,7 +154,7 @@ impl<'a> ToolExecutor<'a> {
         let subject = input.to_string();
         let ruling = self.toolbox.review(full_name, &subject).await;
         let id = self.start(full_name, subject).await;
-        if let Err(reason) = clear(ruling, &id, full_name, self.link).await {
+        if let Err(reason) = authorize(ruling, &id, full_name, self.link).await {
             return (id, ToolOutput::failure(reason));
         }
         let server = &mut self.servers[server];
@@ -193,7 +193,9 @@ impl<'a> ToolExecutor<'a> {
     }
 
     async fn end(&self, call: String, ToolOutput { text, failed, edit, .. }: &ToolOutput) {
-        let (output, failed, edit) = (text.clone(), *failed, edit.clone());
+        let output = text.clone();
+        let failed = *failed;
+        let edit = edit.clone();
         self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
     }
 }
@@ -201,7 +203,7 @@ impl<'a> ToolExecutor<'a> {
 /// Carries out a ruling up to the moment when the call may run. The error is for the agent.
 ///
 /// `deed` is what the journal notes of a call that reaches out.
-pub async fn clear(
+pub async fn authorize(
     ruling: Ruling,
     call: &str,
     deed: &str,

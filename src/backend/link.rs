@@ -31,9 +31,9 @@ pub enum TurnReport {
 pub struct TurnContext {
     reports: mpsc::Sender<TurnReport>,
     messages: watch::Receiver<Vec<String>>,
-    heard: Arc<AtomicUsize>,
+    messages_taken: Arc<AtomicUsize>,
     fault: Arc<OnceLock<Failure>>,
-    kept: Arc<OnceLock<String>>,
+    kept_conversation: Arc<OnceLock<String>>,
     cancel: CancellationToken,
 }
 
@@ -44,8 +44,14 @@ impl TurnContext {
         messages: watch::Receiver<Vec<String>>,
         cancel: CancellationToken,
     ) -> Self {
-        let (heard, fault, kept) = Default::default();
-        Self { reports, messages, heard, fault, kept, cancel }
+        Self {
+            reports,
+            messages,
+            messages_taken: Arc::default(),
+            fault: Arc::default(),
+            kept_conversation: Arc::default(),
+            cancel,
+        }
     }
 
     /// For the start of a tool call, this returns once the hub is ready for the tool to run. For the
@@ -81,12 +87,12 @@ impl TurnContext {
 
     /// Keeps the conversation of a turn that is about to fail, so that its paid work can go on later.
     pub fn keep(&self, conversation: &str) {
-        self.kept.get_or_init(|| conversation.to_owned());
+        self.kept_conversation.get_or_init(|| conversation.to_owned());
     }
 
     /// What [`Link::keep`] was given.
     pub fn kept(&self) -> Option<String> {
-        self.kept.get().cloned()
+        self.kept_conversation.get().cloned()
     }
 
     /// Whether a budget leaves no room for another model call, counting `unreported` as well.
@@ -128,13 +134,13 @@ impl TurnContext {
     /// A backend needn't call this: the hub sends what was never taken as a turn of its own.
     pub fn take_messages(&self) -> Vec<String> {
         let messages = self.messages.borrow();
-        let heard = self.heard.swap(messages.len(), Ordering::Relaxed);
-        messages.iter().skip(heard).cloned().collect()
+        let taken = self.messages_taken.swap(messages.len(), Ordering::Relaxed);
+        messages.iter().skip(taken).cloned().collect()
     }
 
     /// How many messages were taken.
     pub fn heard(&self) -> usize {
-        self.heard.load(Ordering::Relaxed)
+        self.messages_taken.load(Ordering::Relaxed)
     }
 
     pub fn cancel(&self) -> &CancellationToken {

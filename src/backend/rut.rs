@@ -11,7 +11,15 @@ const REPEATS: usize = 4;
 #[derive(Default)]
 pub struct LoopDetector {
     /// For each call and result that was ever seen: when it last was, and how often in that stretch.
-    seen: HashMap<u64, (usize, usize)>,
+    seen: HashMap<u64, Repeats>,
+}
+
+#[derive(Default)]
+struct Repeats {
+    /// How many different calls were known when this one was last seen.
+    known_calls: usize,
+    /// How often this call has been seen since the last new one.
+    times: usize,
 }
 
 impl LoopDetector {
@@ -32,18 +40,19 @@ impl LoopDetector {
         let words: Vec<_> = result.split_whitespace().filter(|word| !is_a_time(word)).collect();
         let key = self.seen.hasher().hash_one((tool, call, words));
         self.seen.entry(key).or_default();
-        let stretch = self.seen.len();
-        let (since, times) = self.seen.entry(key).or_default();
-        (*times, *since) = (if *since == stretch { *times + 1 } else { 1 }, stretch);
+        let known_calls = self.seen.len();
+        let repeats = self.seen.entry(key).or_default();
+        let times = if repeats.known_calls == known_calls { repeats.times + 1 } else { 1 };
+        *repeats = Repeats { known_calls, times };
 
-        let habit = format!("the same {tool} call with the same result {times} times");
-        if *times >= 2 * REPEATS {
+        let repetition = format!("the same {tool} call with the same result {times} times");
+        if times >= 2 * REPEATS {
             return Err(Failure::Fault(format!(
-                "the agent is stuck: it made {habit}, and nothing new; give it guidance, or another model"
+                "the agent is stuck: it made {repetition}, and nothing new; give it guidance, or another model"
             )));
         }
-        Ok((*times == REPEATS)
-            .then(|| format!("You have made {habit}. Try another way, or finish.")))
+        Ok((times == REPEATS)
+            .then(|| format!("You have made {repetition}. Try another way, or finish.")))
     }
 }
 
@@ -51,8 +60,9 @@ impl LoopDetector {
 pub fn is_pause(command: &str) -> bool {
     let words = command.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    let is_long =
-        |time: &str| time.trim_end_matches(['s', 'm']).parse().is_ok_and(|it: f64| it >= 1.0);
+    let is_long = |time: &str| {
+        time.trim_end_matches(['s', 'm']).parse().is_ok_and(|seconds: f64| seconds >= 1.0)
+    };
     words.windows(2).any(|pair| pair[0] == "sleep" && is_long(pair[1]))
 }
 

@@ -56,7 +56,7 @@ pub(super) struct Script {
 struct Part {
     in_order: Vec<Vec<Act>>,
     /// Each stands in for the turn that is due, if the prompt holds its text.
-    cued: Vec<(String, Vec<Act>)>,
+    conditional: Vec<(String, Vec<Act>)>,
 }
 
 enum Act {
@@ -121,7 +121,7 @@ impl Script {
             }
             let part = parts.entry(agent.into_inner()).or_default();
             match when {
-                Some(cue) => part.cued.push((cue, acts)),
+                Some(text) => part.conditional.push((text, acts)),
                 None => part.in_order.push(acts),
             }
         }
@@ -129,9 +129,9 @@ impl Script {
     }
 
     async fn play(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
-        let acts = self.parts.get(&turn.agent).and_then(|Part { in_order, cued }| {
-            let cued = cued.iter().find(|(cue, _)| turn.prompt.contains(cue));
-            cued.map(|(_, acts)| acts).or(in_order.get(turn.ordinal)).or(in_order.last())
+        let acts = self.parts.get(&turn.agent).and_then(|Part { in_order, conditional }| {
+            let matching = conditional.iter().find(|(text, _)| turn.prompt.contains(text));
+            matching.map(|(_, acts)| acts).or(in_order.get(turn.ordinal)).or(in_order.last())
         });
         let acts = acts.ok_or_else(|| {
             Failure::Setup(format!(
@@ -164,7 +164,9 @@ impl Script {
                     self.say(text, link).await?;
                     reply.text.clone_from(text);
                 }
-                Act::Tool { name, input } => drop(hands.run(name, input).await),
+                Act::Tool { name, input } => {
+                    hands.run(name, input).await;
+                }
                 Act::Fail(message) => return Err(Failure::Fault(message.clone())),
             }
             if link.cancel().is_cancelled() {

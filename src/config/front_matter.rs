@@ -129,9 +129,10 @@ impl Field {
             c == ',' && depth == 0
         };
         let globs =
-            items.into_iter().flat_map(|item| Vec::from_iter(item.split(&mut is_separator)));
+            items.into_iter().flat_map(|item| item.split(&mut is_separator).collect::<Vec<_>>());
         let globs = globs.map(|glob| glob.trim().trim_matches(['"', '\'']).to_owned());
-        Some(Vec::from_iter(globs.filter(|glob| !glob.is_empty()))).filter(|it| !it.is_empty())
+        Some(globs.filter(|glob| !glob.is_empty()).collect::<Vec<_>>())
+            .filter(|globs| !globs.is_empty())
     }
 
     /// The names in a YAML list or between commas, each once. `None` if it can't be read as either.

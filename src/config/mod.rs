@@ -75,7 +75,8 @@ impl Catalog {
     /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
     pub fn load(places: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
         let catalog = Self::load_as_is(places, config_file);
-        catalog.sound().map(|()| catalog)
+        catalog.sound()?;
+        Ok(catalog)
     }
 
     /// For a run that may take its rules from another commit. It isn't [sound](Self::sound) yet.
@@ -89,7 +90,10 @@ impl Catalog {
     pub fn as_of(&self, copy: &Path) -> Self {
         let files = Locations { project: copy.to_owned(), ..self.places.clone() };
         let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
-        let (flag, missing) = flag.transpose().map_or_else(|why| (None, Some(why)), |f| (f, None));
+        let (flag, missing) = match flag.transpose() {
+            Ok(flag) => (flag, None),
+            Err(problem) => (None, Some(problem)),
+        };
         let (catalog, mut flaws) = Self::read(self.places.clone(), files, flag.as_deref());
         flaws.extend(missing);
         Self { flaws, ..catalog }
@@ -111,7 +115,8 @@ impl Catalog {
         files: Locations,
         config_file: Option<&Path>,
     ) -> (Self, Vec<Problem>) {
-        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+        let mut problems = Vec::new();
+        let mut warnings = Vec::new();
         let mut omissions = Vec::new();
         let claude = ClaudeFiles::read(&files, &mut omissions);
         let roster = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
@@ -254,7 +259,8 @@ impl Catalog {
         let Some(call) = text.trim().strip_prefix('/') else { return text };
         let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
         let suffix = format!(":{name}");
-        let by_suffix = Vec::from_iter(self.commands().filter(|it| it.name.ends_with(&suffix)));
+        let by_suffix: Vec<_> =
+            self.commands().filter(|command| command.name.ends_with(&suffix)).collect();
         match (self.commands.get(name), &by_suffix[..]) {
             (Some(command), _) | (None, &[command]) => {
                 format!(

@@ -122,9 +122,13 @@ impl Locations {
 
     /// Where `copy` has a file that the operator named. One outside the repository stays as it is.
     pub(super) fn as_in(&self, copy: &Self, file: &Path) -> Result<PathBuf, Problem> {
-        let (roots, copies) = (self.roots(), copy.roots());
-        let (Some(top), Some(copy), Ok(whole), false) =
-            (roots.last(), copies.last(), std::path::absolute(file), self == copy)
+        let roots = self.roots();
+        let copies = copy.roots();
+        if self == copy {
+            return Ok(file.to_owned());
+        }
+        let (Some(top), Some(copy), Ok(whole)) =
+            (roots.last(), copies.last(), std::path::absolute(file))
         else {
             return Ok(file.to_owned());
         };
@@ -132,13 +136,15 @@ impl Locations {
         let mut real = PathBuf::new();
         for part in whole.components() {
             match part {
-                Component::ParentDir => drop(real.pop()),
+                Component::ParentDir => {
+                    real.pop();
+                }
                 _ if real.starts_with(top) => real.push(part),
                 _ => real = real.join(part).canonicalize().unwrap_or_else(|_| real.join(part)),
             }
         }
         match real.strip_prefix(top).map(|inside| copy.join(inside)) {
-            Ok(then) if then.exists() => Ok(then),
+            Ok(in_copy) if in_copy.exists() => Ok(in_copy),
             Ok(_) => Err(Problem::new(
                 file,
                 "a review takes its rules from --base, which doesn't have this file",
@@ -154,14 +160,16 @@ impl Locations {
             let tools = [(".harness", true)]
                 .into_iter()
                 .chain(other_tools.iter().map(|&tool| (tool, false)));
-            Vec::from_iter(tools.map(|(tool, ours)| Folder {
-                path: match tool {
-                    ".claude" if !in_project => self.claude().join(name),
-                    _ => root.join(tool).join(name),
-                },
-                ours,
-                in_project,
-            }))
+            tools
+                .map(|(tool, ours)| Folder {
+                    path: match tool {
+                        ".claude" if !in_project => self.claude().join(name),
+                        _ => root.join(tool).join(name),
+                    },
+                    ours,
+                    in_project,
+                })
+                .collect::<Vec<_>>()
         };
         let mut folders: Vec<_> =
             self.roots().into_iter().flat_map(|root| under(root, true)).collect();

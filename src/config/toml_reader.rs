@@ -140,7 +140,9 @@ impl Reader<'_> {
             let name = key.get_ref().as_ref();
             self.path.push(name.to_owned());
             match field(shape, name) {
-                Some(shape) => drop(nodes.insert(name.to_owned(), self.node(shape, found))),
+                Some(shape) => {
+                    nodes.insert(name.to_owned(), self.node(shape, found));
+                }
                 None => self.unknown(shape, name, self.line(key.span().start)),
             }
             self.path.pop();

@@ -34,8 +34,12 @@ impl Catalog {
     fn check(&self, path: &Path, problems: &mut Vec<Problem>) -> Result<(), Problems> {
         let source = Source::read(path)?;
         match kind_of(&source) {
-            Some(Kind::Skill) => drop(registry::open(path, problems)?),
-            Some(Kind::Team) => drop(teams::file::read(&source, self)?),
+            Some(Kind::Skill) => {
+                registry::open(path, problems)?;
+            }
+            Some(Kind::Team) => {
+                teams::file::read(&source, self)?;
+            }
             Some(Kind::Config) => {
                 let is_projects =
                     path.canonicalize().ok() == self.places.project_config().canonicalize().ok();

@@ -158,7 +158,8 @@ impl Alias {
     /// The strongest alias that stands for a model of the same family as `id`.
     pub fn of_model(id: &str) -> Option<Self> {
         let family = ModelName::parse(id)?.family;
-        let is_kin = |model: &str| ModelName::parse(model).is_some_and(|it| it.family == family);
+        let is_kin =
+            |model: &str| ModelName::parse(model).is_some_and(|name| name.family == family);
         let aliases = TABLE.aliases.values().flatten();
         aliases.filter(|(_, model)| is_kin(model)).map(|(alias, _)| *alias).max()
     }
@@ -190,7 +191,7 @@ mod tests {
             assert!(TABLE.models.contains_key(model), "{model}");
         }
         for (id, facts) in &TABLE.models {
-            assert!(facts.price(checked_on(), 1).is_some_and(|it| it.output > 0.0), "{id}");
+            assert!(facts.price(checked_on(), 1).is_some_and(|price| price.output > 0.0), "{id}");
         }
     }
 
@@ -235,7 +236,8 @@ mod tests {
             ]"#,
         )
         .unwrap();
-        let (before, after) = (date(2026, 12, 31), date(2027, 1, 1));
+        let before = date(2026, 12, 31);
+        let after = date(2027, 1, 1);
         let cases = [(before, 0), (before, 100), (before, 101), (after, 100)];
         let inputs = cases.map(|(day, prompt)| facts.price(day, prompt).unwrap().input);
         assert_eq!((inputs, facts.cheapest_context()), ([1.0, 1.0, 2.0, 3.0], 100));

@@ -114,7 +114,8 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(history: Vec<Exchange>, prompt: String) -> Self {
         let mut messages: Vec<Message> = history.into_iter().flat_map(restore).collect();
-        let summary = messages.iter().rposition(|it| matches!(it, Message::Summary { .. }));
+        let summary =
+            messages.iter().rposition(|message| matches!(message, Message::Summary { .. }));
         messages.drain(..summary.unwrap_or(0));
         let ids = messages.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
         let start = messages.len();
@@ -229,7 +230,7 @@ impl Message {
             Self::User { text } | Self::Summary { text, .. } => FRAME + text.len(),
             Self::Tools { results } => results
                 .iter()
-                .map(|it| FRAME + it.output.len() + IMAGE_BYTES * it.images.len())
+                .map(|result| FRAME + result.output.len() + IMAGE_BYTES * result.images.len())
                 .sum(),
             Self::Assistant(AssistantMessage { text, thoughts, calls }) => {
                 let thoughts = thoughts.iter().map(|thought| match thought {

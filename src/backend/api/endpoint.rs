@@ -112,7 +112,8 @@ impl Endpoint {
 
     /// Sends a request, and gives the response whatever its status is.
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
-        let response = request.send().await.map_err(|it| CallError::from_transport(&it, self))?;
+        let response =
+            request.send().await.map_err(|error| CallError::from_transport(&error, self))?;
         self.has_answered.store(true, Ordering::Relaxed);
         Ok(response)
     }
@@ -203,7 +204,7 @@ fn headers(
         all.push(http::header("anthropic-version", "2023-06-01")?);
         let lines = env(ANTHROPIC_HEADERS).filter(|_| config.address_variable(env).is_some());
         for (name, value) in
-            lines.iter().flat_map(|it| it.lines()).flat_map(|it| it.split_once(':'))
+            lines.iter().flat_map(|text| text.lines()).flat_map(|line| line.split_once(':'))
         {
             all.push(http::header(name, value)?);
         }

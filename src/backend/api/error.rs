@@ -57,7 +57,8 @@ impl CallError {
     pub async fn from_response(mut response: Response) -> Self {
         let body = tokio::time::timeout(BODY_TIMEOUT, http::read_start(&mut response, BODY_BYTES));
         let body = body.await.ok().and_then(Result::ok).unwrap_or_default();
-        let (status, body) = (response.status().as_u16(), decode(&body));
+        let status = response.status().as_u16();
+        let body = decode(&body);
         let class = ErrorClass::of_status(status, &body);
         let json = serde_json::from_str(&body).unwrap_or_default();
         let header = |name| response.headers().get(name)?.to_str().ok();
@@ -66,7 +67,8 @@ impl CallError {
             _ => message(&json),
         };
         let detail = format!("HTTP {status} {}", words.unwrap_or(&body).trim());
-        let retry_after = header("retry-after").and_then(|value| wait(value, Timestamp::now()));
+        let retry_after =
+            header("retry-after").and_then(|value| parse_retry_after(value, Timestamp::now()));
         let retry_after = retry_after.or_else(|| wait_in_body(&json));
         Self { retry_after, ..Self::reported(class, detail) }
     }
@@ -75,7 +77,8 @@ impl CallError {
     pub fn from_event(event: &Value) -> Self {
         let text = event.to_string();
         let codes = ["/error/code", "/error/status", "/code"].into_iter();
-        let mut codes = codes.filter_map(|place| event.pointer(place)?.as_u64()?.try_into().ok());
+        let mut codes =
+            codes.filter_map(|pointer| event.pointer(pointer)?.as_u64()?.try_into().ok());
         let class = match codes.find(|code| (400..600).contains(code)) {
             Some(status) => ErrorClass::of_status(status, &text),
             None => ErrorClass::of_words(&text, 500),
@@ -200,12 +203,12 @@ impl CallError {
 }
 
 fn message(body: &Value) -> Option<&str> {
-    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail", ""];
-    places.into_iter().find_map(|place| body.pointer(place)?.as_str())
+    let pointers = ["/error/message", "/0/error/message", "/error", "/message", "/detail", ""];
+    pointers.into_iter().find_map(|pointer| body.pointer(pointer)?.as_str())
 }
 
 /// Reads `Retry-After`: seconds, or a date.
-fn wait(value: &str, now: Timestamp) -> Option<Duration> {
+fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
     seconds(value).or_else(|| {
         let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
         Some(now.duration_until(date).try_into().unwrap_or_default())
@@ -237,7 +240,7 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         let now = "2026-12-31T05:00:00Z".parse().unwrap();
-        let wait = |value| wait(value, now).map(|wait| wait.as_secs_f64());
+        let wait = |value| parse_retry_after(value, now).map(|wait| wait.as_secs_f64());
         assert_eq!(wait("1.5"), Some(1.5));
         assert_eq!(wait("Thu, 31 Dec 2026 05:02:00 GMT"), Some(120.0));
         assert_eq!(wait("Wed, 30 Dec 2026 05:02:00 GMT"), Some(0.0));
@@ -246,7 +249,7 @@ mod tests {
 
     #[test]
     fn a_wait_is_read_from_the_words_of_a_message() {
-        let wait = |words| wait_in_body(&json!({"message": words})).map(|it| it.as_secs_f64());
+        let wait = |words| wait_in_body(&json!({"message": words})).map(|wait| wait.as_secs_f64());
         assert_eq!(wait("Please try again in 1m2.5s. Visit our site."), Some(62.5));
         assert_eq!(wait("Please try again in 250ms."), Some(0.25));
         assert_eq!(wait("Please try again in a while."), None);

@@ -91,7 +91,8 @@ mod tests {
     use super::*;
 
     fn decode(framing: Framing, body: &str, chunk_size: usize) -> Vec<String> {
-        let (mut decoder, mut events) = (EventDecoder::new(framing), Vec::new());
+        let mut decoder = EventDecoder::new(framing);
+        let mut events = Vec::new();
         let mut keep = |data: &str| {
             events.push(data.to_owned());
             Ok(())

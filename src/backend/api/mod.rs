@@ -83,7 +83,8 @@ impl Api {
 
     /// Asks for the list of models, which costs nothing.
     async fn reach(&self) -> Result<String, Failure> {
-        let (endpoint, model) = (&self.endpoint, self.choose(None)?);
+        let endpoint = &self.endpoint;
+        let model = self.choose(None)?;
         let path = if endpoint.family == ApiFamily::Ollama { "tags" } else { "models" };
         let error = match endpoint.send(endpoint.request(reqwest::Method::GET, path)).await {
             Err(error) => error,
@@ -131,7 +132,11 @@ impl Api {
                 Ok(Reply { paused: true, conversation, ..Reply::default() })
             }
             Err(Interruption::Failed(failure)) => {
-                conversation.filter(|_| session.has_progressed()).inspect(|it| link.keep(it));
+                if let Some(conversation) = conversation
+                    && session.has_progressed()
+                {
+                    link.keep(&conversation);
+                }
                 Err(failure)
             }
         }
@@ -140,7 +145,7 @@ impl Api {
 
 impl Backend for Api {
     fn model(&self, wanted: Option<&str>) -> Option<String> {
-        resolve(&self.config, self.alias_vendor, wanted.filter(|it| !self.is_foreign(it)))
+        resolve(&self.config, self.alias_vendor, wanted.filter(|name| !self.is_foreign(name)))
     }
 
     fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
@@ -170,14 +175,16 @@ async fn converse(
             link.show(Activity::Message { text }).await;
         }
         let Completion { mut said, stop } = session.next(&hands.running_jobs()).await?;
-        let (conversation, cut_short) = (&mut session.conversation, stop == Stop::TokenLimit);
+        let conversation = &mut session.conversation;
+        let cut_short = stop == Stop::TokenLimit;
         if said.calls.is_empty() {
             let text = said.text.clone();
             conversation.messages.push(Message::Assistant(said));
             return Ok(Reply { text, cut_short, ..Reply::default() });
         }
 
-        let (mut results, mut warning) = (Vec::new(), None);
+        let mut results = Vec::new();
+        let mut warning = None;
         for call in &mut said.calls {
             conversation.identify(call);
             let result = carry_out(call, cut_short, hands).await;
@@ -228,6 +235,7 @@ async fn carry_out(
     } else {
         hands.run(&call.name, &call.input).await
     };
-    let (id, name) = (call.id.clone(), call.name.clone());
+    let id = call.id.clone();
+    let name = call.name.clone();
     ToolResult { id, name, output: output.text, failed: output.failed, images: output.images }
 }

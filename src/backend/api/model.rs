@@ -51,7 +51,8 @@ impl Model {
         is_local: bool,
     ) -> Self {
         let facts = models::lookup(&id).map(|listing| listing.facts);
-        let context = context.or(facts.map(|it| it.cheapest_context())).unwrap_or(USUAL_CONTEXT);
+        let context =
+            context.or(facts.map(|facts| facts.cheapest_context())).unwrap_or(USUAL_CONTEXT);
         let most_output = match (facts, endpoint.family) {
             (Some(facts), family) if endpoint.is_vendors || family == ApiFamily::Anthropic => {
                 Some(facts.output.min(64_000))

@@ -61,10 +61,12 @@ impl Options {
         let is_missing = error.cause == Cause::Reported(ErrorClass::NotFound);
         match self.protocol {
             Protocol::Chat if self.can_switch && says(&["/responses", "responses api"]) => {
-                (self.protocol, self.can_switch) = (Protocol::Responses, false);
+                self.protocol = Protocol::Responses;
+                self.can_switch = false;
             }
             Protocol::Responses if self.can_switch && is_missing => {
-                (self.protocol, self.can_switch) = (Protocol::Chat, false);
+                self.protocol = Protocol::Chat;
+                self.can_switch = false;
             }
             _ if !is_rejected => return false,
             _ if self.cache_marks && says(&["cache_control"]) => self.cache_marks = false,

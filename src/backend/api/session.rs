@@ -164,7 +164,8 @@ impl<'a> Session<'a> {
 
     async fn call_with_retries(&mut self) -> Result<Completion, NoReply> {
         let cancelled = || NoReply::Interrupted(Interruption::Failed(Failure::Cancelled));
-        let (wanted_effort, mut retries) = (self.options.effort, 0);
+        let wanted_effort = self.options.effort;
+        let mut retries = 0;
         loop {
             // The first call was allowed when the attempt began.
             if std::mem::replace(&mut self.has_called, true)
@@ -195,8 +196,8 @@ impl<'a> Session<'a> {
 
     async fn note_lower_effort(&self, wanted: Option<Effort>) {
         if let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != self.options.effort) {
-            let (model, used) =
-                (&self.model.id, self.options.effort.map_or("its default", Effort::name));
+            let model = &self.model.id;
+            let used = self.options.effort.map_or("its default", Effort::name);
             self.link.notice(format!("`{model}` has no effort `{wanted}`; using {used}")).await;
         }
     }
@@ -244,7 +245,8 @@ impl<'a> Session<'a> {
         let ended = link.cancel().run_until_cancelled(call).await;
         progress.flush().await;
 
-        let (counts, is_whole) = (progress.counts, matches!(ended, Some(Ok(_))));
+        let counts = progress.counts;
+        let is_whole = matches!(ended, Some(Ok(_)));
         let tokens = self.tokens(counts, progress.generated, is_whole);
         if is_whole || progress.generated > 0 || counts.prompt > 0 {
             link.spent(model.tariff.bill_call(tokens, counts.usd)).await;
@@ -271,7 +273,8 @@ impl<'a> Session<'a> {
             Some(counted) => counted,
             None => {
                 let all = self.window.tokens(&self.conversation.messages);
-                let cache_read = self.last.map_or(0, |it| it.cache_read + it.cache_write).min(all);
+                let cache_read =
+                    self.last.map_or(0, |last| last.cache_read + last.cache_write).min(all);
                 Usage { input: all - cache_read, cache_read, ..Usage::default() }
             }
         };

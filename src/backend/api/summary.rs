@@ -80,13 +80,14 @@ impl Plan {
 
     /// The message that replaces the summarized ones. `running_jobs` has a line for each job.
     pub fn into_message(self, summary: &str, running_jobs: &[String]) -> Message {
-        let quoted = self.requests.iter().map(|it| format!("<request>\n{it}\n</request>\n\n"));
+        let quoted =
+            self.requests.iter().map(|request| format!("<request>\n{request}\n</request>\n\n"));
         let mut text = format!(
             "The earlier part of this conversation has been shortened to fit your context. These \
              are the requests that you were sent, oldest first:\n\n{}This is your own summary of \
              your work since. Go on from there, and read a file again if you need its exact \
              text.\n\n<summary>\n{}\n</summary>",
-            String::from_iter(quoted),
+            quoted.collect::<String>(),
             summary.trim(),
         );
         if !self.todos.is_empty() {
@@ -130,7 +131,9 @@ fn shorten(mut requests: Vec<String>, room: usize) -> Vec<String> {
         let room = room.saturating_sub(task.len());
         if later.iter().map(String::len).sum::<usize>() > room {
             let share = (room / later.len()).max(SHORTEST);
-            later.iter_mut().for_each(|request| *request = cut_middle(request, share).into_owned());
+            for request in later {
+                *request = cut_middle(request, share).into_owned();
+            }
         }
     }
     requests

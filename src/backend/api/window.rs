@@ -144,7 +144,8 @@ mod tests {
     use super::*;
 
     fn round(written: usize, read: usize) -> [Message; 2] {
-        let (id, name) = ("1".to_owned(), "Tool".to_owned());
+        let id = "1".to_owned();
+        let name = "Tool".to_owned();
         let input = json!({"content": "w".repeat(written)});
         let call = ToolCall { id: id.clone(), name: name.clone(), input, signature: None };
         let result =

@@ -64,7 +64,8 @@ impl Connection {
                     (connect(name, url, headers, logins).await?, None)
                 }
             };
-            let has_tools = service.peer_info().is_none_or(|it| it.capabilities.tools.is_some());
+            let has_tools =
+                service.peer_info().is_none_or(|info| info.capabilities.tools.is_some());
             let listed = if has_tools { service.list_all_tools().await } else { Ok(Vec::new()) };
             let listed = listed.map_err(|error| format!("it didn't list its tools ({error})"))?;
             Ok(Self {
@@ -202,19 +203,20 @@ async fn connect(
     served.map_err(|error: ClientInitializeError| {
         let origin = url.origin().ascii_serialization();
         let cause = headline(&http::root_cause(&error).replace(url.as_str(), &origin), 400);
-        match error.is_authorization_required() {
-            true if has_own_login => {
-                format!("{origin} refused its `Authorization` header; check it")
-            }
-            true => needs_login(name),
-            false => format!("can't connect to {origin} ({cause}); check its `url`"),
+        if !error.is_authorization_required() {
+            format!("can't connect to {origin} ({cause}); check its `url`")
+        } else if has_own_login {
+            format!("{origin} refused its `Authorization` header; check it")
+        } else {
+            needs_login(name)
         }
     })
 }
 
 /// A server's address, and a client that never carries its headers to another one.
 pub(super) fn http_client(address: &str) -> Result<(Url, reqwest::Client), String> {
-    let url = Url::parse(address).map_err(|error| format!("its `url` is no address ({error})"))?;
+    let url = Url::parse(address)
+        .map_err(|error| format!("its `url` isn't a valid address ({error})"))?;
     let client = http::client_for_one_server(&url).build();
     Ok((url, client.map_err(|error| http::root_cause(&error))?))
 }

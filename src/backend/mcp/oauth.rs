@@ -30,7 +30,8 @@ pub struct Login {
 impl Login {
     /// Finds the server's authorization service, and registers with it unless `client` has an id.
     pub async fn begin(address: &str, client: &OAuthClient, logins: &Path) -> Result<Self, String> {
-        let url = Url::parse(address).map_err(|error| format!("`url` is no address: {error}"))?;
+        let url =
+            Url::parse(address).map_err(|error| format!("`url` isn't a valid address: {error}"))?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, client.callback_port.unwrap_or(0)));
         let listener =
             listener.await.map_err(|error| format!("can't listen for the browser: {error}"))?;
@@ -59,7 +60,10 @@ impl Login {
         let mut requests = tokio::task::JoinSet::new();
         loop {
             tokio::select! {
-                accepted = self.listener.accept() => drop(requests.spawn(answer_browser(accepted?.0))),
+                accepted = self.listener.accept() => {
+                    let (stream, _) = accepted?;
+                    requests.spawn(answer_browser(stream));
+                }
                 Some(Ok(Some(target))) = requests.join_next() => return Ok(format!("http://localhost{target}")),
             }
         }

@@ -89,11 +89,14 @@ fn collect_properties(
 ) -> Vec<Value> {
     // References can form a cycle.
     const DEEPEST: usize = 3;
-    let target = schema["$ref"].as_str().and_then(|it| whole.pointer(it.strip_prefix('#')?));
+    let target =
+        schema["$ref"].as_str().and_then(|reference| whole.pointer(reference.strip_prefix('#')?));
     let schema = target.unwrap_or(schema);
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         match properties.get_mut(name) {
-            None => drop(properties.insert(name.clone(), property.clone())),
+            None => {
+                properties.insert(name.clone(), property.clone());
+            }
             Some(known) if known == property => {}
             Some(known) => match known.get_mut("anyOf").and_then(Value::as_array_mut) {
                 Some(choices) if choices.contains(property) => {}

@@ -32,7 +32,8 @@ pub(super) struct ShellCommand {
 
 impl ToolAction {
     pub fn new(tool: &str, subject: &str) -> Self {
-        let (tool, subject) = (tool.to_owned(), subject.to_owned());
+        let tool = tool.to_owned();
+        let subject = subject.to_owned();
         Self { tool, target: subject.clone(), subject, search: None, command: None }
     }
 

@@ -60,7 +60,8 @@ impl ProgramTurn {
         }
         let folder = program.folder.path().join("skills");
         std::fs::create_dir_all(&folder).map_err(unwritable)?;
-        let (tools, mut list) = (Toolbox::new(turn.scope.clone()), String::new());
+        let tools = Toolbox::new(turn.scope.clone());
+        let mut list = String::new();
         for skill in &turn.scope.skills {
             let call = tools.prepare("Skill", &json!({"skill": skill.name})).await;
             // A program reads a skill's file without us, so one that needs permission isn't offered.
@@ -77,12 +78,14 @@ impl ProgramTurn {
         if !list.is_empty() {
             turn.system += "\n\n# Skills\n\nWhen one of these fits your task, read its file before you begin.\n";
             turn.system += &list;
-            turn.scope.sandbox.iter().for_each(|sandbox| sandbox.let_read(&folder));
-            let (name, body) = Default::default();
+            if let Some(sandbox) = &turn.scope.sandbox {
+                sandbox.let_read(&folder);
+            }
+            // A skill with only a folder makes that folder readable for the Read tool.
             turn.scope.skills.push(Arc::new(Skill {
-                name,
+                name: String::new(),
                 description: None,
-                body,
+                body: String::new(),
                 folder: Some(folder),
             }));
         }
@@ -90,13 +93,13 @@ impl ProgramTurn {
             turn.system += SHELL_COMMANDS;
             turn.system += &tools.shell_notices().join("\n");
         }
-        let handle = turn.history.last().and_then(|last| last.conversation.as_deref());
+        let session_ref = turn.history.last().and_then(|last| last.conversation.as_deref());
         Ok(Self {
             model: program.model(turn.model.as_deref()),
             tools: Toolbox::new(turn.scope.clone()),
             effort: turn.effort.or(program.config.effort),
             servers: AddedServers::open(program, &turn.scope, link).await,
-            earlier: handle.and_then(|handle| serde_json::from_str(handle).ok()),
+            earlier: session_ref.and_then(|session_ref| serde_json::from_str(session_ref).ok()),
             turn,
         })
     }
@@ -138,14 +141,16 @@ impl ProgramTurn {
     }
 
     pub fn reply(&self, text: &str, cut_short: bool, session: &str, usd: f64) -> Reply {
-        let (cwd, system) = (self.cwd().to_owned(), digest(&self.turn.system));
+        let cwd = self.cwd().to_owned();
+        let system = digest(&self.turn.system);
         let is_sandboxed = self.is_sandboxed();
-        let handle = SessionRef { session: session.to_owned(), cwd, system, usd, is_sandboxed };
+        let session_ref =
+            SessionRef { session: session.to_owned(), cwd, system, usd, is_sandboxed };
         Reply {
             paused: false,
             text: text.trim().to_owned(),
             cut_short,
-            conversation: serde_json::to_string(&handle).ok(),
+            conversation: serde_json::to_string(&session_ref).ok(),
         }
     }
 }

@@ -30,7 +30,7 @@ pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
     }
     // To fetch a missing object, git would start the programs that `.git/config` names.
     changes.push(("GIT_NO_LAZY_FETCH".into(), Some("1".into())));
-    let first: u16 = current("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok()).unwrap_or(0);
+    let first: u16 = current("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
     let first = usize::from(first);
     for (number, (key, value)) in (first..).zip(GIT_SETTINGS) {
         changes.push((format!("GIT_CONFIG_KEY_{number}"), Some(key.to_owned())));

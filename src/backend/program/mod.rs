@@ -164,13 +164,14 @@ impl AgentProgram {
 impl Backend for AgentProgram {
     /// `None` leaves it to the program.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
-        let mapped = |name: &str| match self
-            .config
-            .models
-            .get(Alias::parse(name).map_or(&*name.to_lowercase(), |it| it.name()))
-        {
-            Some(model) => Some(model.clone()),
-            None => (!name.eq_ignore_ascii_case("inherit")).then(|| name.to_owned()),
+        let mapped = |name: &str| {
+            let key = Alias::parse(name)
+                .map_or_else(|| name.to_lowercase(), |alias| alias.name().to_owned());
+            match self.config.models.get(&key) {
+                Some(model) => Some(model.clone()),
+                None if name.eq_ignore_ascii_case("inherit") => None,
+                None => Some(name.to_owned()),
+            }
         };
         let own = wanted.filter(|name| !self.is_foreign(name)).and_then(mapped);
         own.or_else(|| self.config.model.as_deref().and_then(mapped))

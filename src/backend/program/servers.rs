@@ -19,12 +19,13 @@ pub(super) struct AddedServers {
 
 impl AddedServers {
     pub async fn open(program: &AgentProgram, scope: &ToolContext, link: &TurnContext) -> Self {
-        let (tools, mut servers) = (Toolbox::new(scope.clone()), BTreeMap::new());
+        let tools = Toolbox::new(scope.clone());
+        let mut servers = BTreeMap::new();
         for (name, transport) in program.servers.of_project() {
             match transport {
                 _ if !tools.may_use_server(name) => {}
                 Ok(transport) => {
-                    drop(servers.insert(name.to_owned(), in_checkout(transport, scope)))
+                    servers.insert(name.to_owned(), in_checkout(transport, scope));
                 }
                 Err(cause) => link.notice(format!("going on without {cause}")).await,
             }
@@ -34,7 +35,9 @@ impl AddedServers {
             link.notice(format!("going on without the Memory tool: {cause}; check TMPDIR")).await;
         }
         let memory = memory.unwrap_or_default();
-        servers.extend(memory.iter().map(|it| (memory::SERVER.to_owned(), it.transport.clone())));
+        servers.extend(
+            memory.iter().map(|server| (memory::SERVER.to_owned(), server.transport.clone())),
+        );
         Self { servers, memory }
     }
 

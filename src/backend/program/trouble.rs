@@ -39,7 +39,8 @@ impl AgentProgram {
         &self,
         ProgramError { class, words, retry_after }: ProgramError,
     ) -> Failure {
-        let (program, table) = (&self.label.program, &self.label.table);
+        let program = &self.label.program;
+        let table = &self.label.table;
         match class {
             ErrorClass::Key => Failure::Setup(format!(
                 "`{program}` is not logged in, or its key was refused ({words}); {}",
@@ -56,7 +57,9 @@ impl AgentProgram {
                     OutageKind::RateLimit => {
                         format!("`{program}` has reached a rate or quota limit ({words})")
                     }
-                    _ => format!("the provider behind `{program}` {kind} ({words})"),
+                    OutageKind::Overload | OutageKind::ServerError | OutageKind::Unreachable => {
+                        format!("the provider behind `{program}` {kind} ({words})")
+                    }
                 };
                 Failure::Outage(Outage { kind, message, retry_after })
             }

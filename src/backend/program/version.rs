@@ -22,7 +22,8 @@ impl Version {
     /// The first `MAJOR.MINOR.PATCH` in a text.
     pub fn find(text: &str) -> Option<Self> {
         text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|word| {
-            let numbers: Option<Vec<u32>> = word.split('.').map(|it| it.parse().ok()).collect();
+            let numbers: Option<Vec<u32>> =
+                word.split('.').map(|number| number.parse().ok()).collect();
             // A build from source calls itself 0.0.0.
             numbers?.try_into().ok().filter(|numbers| *numbers != [0; 3]).map(Self)
         })

@@ -31,7 +31,7 @@ pub(super) struct PermissionBroker<'a> {
     reader: Option<ToolContext>,
     /// The calls that have begun, by the program's ids.
     open: HashMap<String, Vec<Open>>,
-    acts: usize,
+    action_count: usize,
     rut: LoopDetector,
     instructions: FolderInstructions,
     /// What the program seems to have spent without having reported it yet.
@@ -62,7 +62,7 @@ impl<'a> PermissionBroker<'a> {
             link,
             reader: None,
             open: HashMap::new(),
-            acts: 0,
+            action_count: 0,
             rut: LoopDetector::default(),
             instructions: FolderInstructions::new(&briefing.turn.scope),
             unreported: Usage::default(),
@@ -156,8 +156,10 @@ impl<'a> PermissionBroker<'a> {
             self.open_as(id, acts).await;
         }
         let mut open = self.open.remove(id).unwrap_or_default();
-        let denial = self.clear(&mut open, arguments).await.err();
-        open.iter_mut().for_each(|open| open.denial.clone_from(&denial));
+        let denial = self.authorize(&mut open, arguments).await.err();
+        for action in &mut open {
+            action.denial.clone_from(&denial);
+        }
         for Open { act, .. } in open.iter().filter(|_| denial.is_none()) {
             self.instructions.note(&act.tool, &act.target);
         }
@@ -204,8 +206,10 @@ impl<'a> PermissionBroker<'a> {
             // The first refusal may be of a login that it is about to renew.
             ErrorClass::Key if std::mem::replace(&mut self.was_refused, true) => Err(trouble),
             ErrorClass::Outage(OutageKind::NoCredit) => Err(trouble),
-            ErrorClass::Outage(OutageKind::RateLimit) if self.acts == 0 => Err(trouble),
-            ErrorClass::Outage(_) if self.acts == 0 && self.retries > EARLY_RETRIES => Err(trouble),
+            ErrorClass::Outage(OutageKind::RateLimit) if self.action_count == 0 => Err(trouble),
+            ErrorClass::Outage(_) if self.action_count == 0 && self.retries > EARLY_RETRIES => {
+                Err(trouble)
+            }
             _ => {
                 self.link.notice(format!("retrying: {}", trouble.words)).await;
                 Ok(())
@@ -220,9 +224,10 @@ impl<'a> PermissionBroker<'a> {
         }
         let mut open = Vec::new();
         for act in acts {
-            self.acts += 1;
-            let call = format!("{}.{}", self.briefing.turn.ordinal, self.acts);
-            let tool = if self.is_ours(&act.tool) { memory::TOOL } else { &act.tool }.to_owned();
+            self.action_count += 1;
+            let call = format!("{}.{}", self.briefing.turn.ordinal, self.action_count);
+            let tool =
+                if self.is_memory_tool(&act.tool) { memory::TOOL } else { &act.tool }.to_owned();
             let subject = act.subject.clone();
             self.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
             open.push(Open { call, act, original: None, denial: None, cleared: None });
@@ -230,7 +235,7 @@ impl<'a> PermissionBroker<'a> {
         self.open.insert(id.into(), open);
     }
 
-    async fn clear(
+    async fn authorize(
         &self,
         open: &mut [Open],
         mut arguments: Option<(&str, &Value)>,
@@ -240,17 +245,21 @@ impl<'a> PermissionBroker<'a> {
         }
         for Open { call, act, original, cleared, .. } in open {
             let deed = if act.tool == "Bash" { &act.target } else { &act.tool };
-            let mut ruling;
-            (ruling, *cleared) = match act.tool.as_str() {
-                "Bash" => self.review_command(act).await,
-                _ => (self.review(act).await, None),
+            let (mut ruling, command) = if act.tool == "Bash" {
+                self.review_command(act).await
+            } else {
+                (self.review(act).await, None)
             };
-            if let Some((tool, input)) = arguments.take().filter(|(tool, _)| !self.is_ours(tool)) {
+            *cleared = command;
+            if let Some((tool, input)) =
+                arguments.take().filter(|(tool, _)| !self.is_memory_tool(tool))
+            {
                 ruling = self.briefing.tools.review_arguments(ruling, tool, input);
             }
-            hands::clear(ruling, call, deed, self.link).await?;
+            hands::authorize(ruling, call, deed, self.link).await?;
             if matches!(act.tool.as_str(), "Write" | "Edit") {
-                let (tools, path) = (self.briefing.tools.clone(), act.target.clone());
+                let tools = self.briefing.tools.clone();
+                let path = act.target.clone();
                 let read = tokio::task::spawn_blocking(move || tools.original(Path::new(&path)));
                 *original = read.await.unwrap_or_default();
             }
@@ -258,14 +267,15 @@ impl<'a> PermissionBroker<'a> {
         Ok(())
     }
 
-    fn is_ours(&self, tool: &str) -> bool {
+    fn is_memory_tool(&self, tool: &str) -> bool {
         tool == memory::SERVED_AS && self.briefing.servers.has_memory()
     }
 
     /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
     async fn review_command(&self, act: &ToolAction) -> (Ruling, Option<ClearedCommand>) {
         let command = act.command.clone().filter(|_| self.briefing.is_sandboxed());
-        let (scope, input) = (&self.briefing.turn.scope, act.bash_input());
+        let scope = &self.briefing.turn.scope;
+        let input = act.bash_input();
         let prepare = async |scope: &ToolContext, is_sandboxed: bool| {
             let sandbox = scope.sandbox.clone().filter(|_| is_sandboxed);
             Toolbox::new(ToolContext { sandbox, ..scope.clone() }).prepare("Bash", &input).await
@@ -282,7 +292,7 @@ impl<'a> PermissionBroker<'a> {
 
     async fn review(&self, ToolAction { tool, target, search, .. }: &ToolAction) -> Ruling {
         // Our own server judges it, whether or not the program asks.
-        if self.is_ours(tool) {
+        if self.is_memory_tool(tool) {
             return Ruling { clearance: CallPermission::Allowed, reaches_out: false };
         }
         // A search of one file shows it as well as reading would.

@@ -111,8 +111,10 @@ impl<'a> Child<'a> {
 
     /// The next JSON object. Fails once the child has ended, has timed out or was cancelled.
     pub async fn next(&mut self) -> Result<Value, Failure> {
-        let (since, stalled) = (Instant::now(), stalled_after(self.patience));
-        let (link, mut warned) = (self.link, false);
+        let since = Instant::now();
+        let stalled = stalled_after(self.patience);
+        let link = self.link;
+        let mut warned = false;
         loop {
             let wake = since + if warned { self.patience } else { stalled };
             tokio::select! {
@@ -169,9 +171,9 @@ impl<'a> Child<'a> {
             Ok(Ok(status)) => format!("ended ({status})"),
             _ => "closed its output".to_owned(),
         };
-        let said = self.stderr.text().await;
+        let stderr = self.stderr.text().await;
         let program = &self.label.program;
-        Failure::Fault(format!("`{program}` {how} before it had answered\n{said}").trim().into())
+        Failure::Fault(format!("`{program}` {how} before it had answered\n{stderr}").trim().into())
     }
 }
 

@@ -35,7 +35,8 @@ impl StderrTail {
 }
 
 async fn keep_end(stderr: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) -> Option<()> {
-    let (mut stderr, mut chunk) = (stderr?, vec![0; 64 << 10]);
+    let mut stderr = stderr?;
+    let mut chunk = vec![0; 64 << 10];
     loop {
         let size = stderr.read(&mut chunk).await.ok().filter(|size| *size > 0)?;
         let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);

@@ -171,7 +171,8 @@ fn markdown(
             source.problem(header.line_of(key), format!("this agent has no `{key}`"), hint)
         })
     };
-    let (name, description) = (required("name")?, required("description")?);
+    let name = required("name")?;
+    let description = required("description")?;
     tools::check_limits_are_plain(source, header, &prompt)?;
     if let Some(key) = ["model", "backend"]
         .into_iter()
@@ -203,6 +204,10 @@ fn markdown(
             warnings.push(source.problem(field.line, cause, format!("did you mean `{meant}`?")));
         }
     }
+    let effort = effort(source, header).unwrap_or_else(|problem| {
+        warnings.push(problem);
+        None
+    });
     let agent = Agent {
         name,
         description,
@@ -211,13 +216,13 @@ fn markdown(
         skills,
         backend: header.text("backend"),
         model: header.text("model"),
-        effort: effort(source, header).map_err(|problem| warnings.push(problem)).ok().flatten(),
+        effort,
         color: header.text("color"),
         safeguards: Safeguards {
-            reflect: switch(source, header, "reflect")?.unwrap_or(false),
+            reflect: boolean(source, header, "reflect")?.unwrap_or(false),
             reflector: header.text("reflector"),
             escalate_to: header.text("escalateto"),
-            breaker: switch(source, header, "breaker")?,
+            breaker: boolean(source, header, "breaker")?,
         },
         source: source.label(),
     };
@@ -247,7 +252,7 @@ fn effort(source: &Source, header: &Header) -> Result<Option<Effort>, Problem> {
     })
 }
 
-fn switch(source: &Source, header: &Header, key: &str) -> Result<Option<bool>, Problem> {
+fn boolean(source: &Source, header: &Header, key: &str) -> Result<Option<bool>, Problem> {
     let Some(field) = header.get(key) else { return Ok(None) };
     match field.text().unwrap_or_default().to_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(Some(true)),

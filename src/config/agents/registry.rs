@@ -43,8 +43,8 @@ impl AgentRegistry {
         for plugin in plugins {
             let starts = plugin.paths("agents", "agents").into_iter();
             let is_agent = |path: &Path| source::has_extension(path, "md");
-            let paths =
-                Vec::from_iter(starts.flat_map(|it| source::files_at(&it, is_agent, warnings)));
+            let paths: Vec<_> =
+                starts.flat_map(|start| source::files_at(&start, is_agent, warnings)).collect();
             let read =
                 |path: PathBuf| (path.clone(), file::open(&path, warnings).of_plugin(plugin));
             folders.push((false, false, paths.into_iter().map(read).collect()));

@@ -97,7 +97,8 @@ pub(in crate::config) fn tool_limit(
     }
     if let Some(field) = header.get("disallowedtools") {
         limit.denied = names(source, field)?.iter().flat_map(|name| words(name)).collect();
-        if let Some((written, tool)) = limit.denied.iter().find_map(|it| Some((it, misspelt(it)?)))
+        if let Some((written, tool)) =
+            limit.denied.iter().find_map(|entry| Some((entry, misspelt(entry)?)))
         {
             let cause = format!("`{written}` names no tool, so it would not limit the agent");
             return Err(source.problem(field.line, cause, format!("did you mean `{tool}`?")));

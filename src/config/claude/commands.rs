@@ -59,7 +59,9 @@ pub(in crate::config) fn find<'a>(
             source::files_at(&start, |path| source::has_extension(path, "md"), &mut Vec::new())
         {
             match SlashCommand::open(&file, &start, plugin, omissions) {
-                Ok(command) => drop(commands.entry(command.name.clone()).or_insert(command)),
+                Ok(command) => {
+                    commands.entry(command.name.clone()).or_insert(command);
+                }
                 Err(problem) => omissions.push(Omission::new("The command", &file, problem.cause)),
             }
         }
@@ -90,10 +92,10 @@ impl SlashCommand {
         let field = |key| header.as_ref()?.get(key);
         let folders = file.parent().and_then(|folder| folder.strip_prefix(start).ok());
         let folders = folders.into_iter().flatten().map(|part| format!("{}:", part.display()));
-        let name = String::from_iter(folders) + &source::stem_of(file);
+        let name = folders.collect::<String>() + &source::stem_of(file);
 
         let ignored = IGNORED_KEYS.iter().filter(|(key, _)| field(key).is_some());
-        let ignored = Vec::from_iter(ignored.map(|(_, written)| format!("`{written}`")));
+        let ignored: Vec<_> = ignored.map(|(_, written)| format!("`{written}`")).collect();
         if !ignored.is_empty() && plugin.is_none() {
             let why = "the team and your rules decide that";
             omissions.push(Omission::new(
@@ -103,8 +105,9 @@ impl SlashCommand {
             ));
         }
         let about =
-            field("description").and_then(|it| it.text()).unwrap_or_else(|| body.to_owned());
-        let hint = field("argumenthint").map_or("", |it| it.raw.trim().trim_matches(['"', '\'']));
+            field("description").and_then(|field| field.text()).unwrap_or_else(|| body.to_owned());
+        let hint =
+            field("argumenthint").map_or("", |field| field.raw.trim().trim_matches(['"', '\'']));
         Ok(Self {
             name: plugin.map_or(name.clone(), |plugin| plugin.qualify(&name)),
             description: format!("{hint} {}", headline(&about, 200)).trim().to_owned(),
@@ -128,7 +131,7 @@ impl SlashCommand {
             }
             let value = match found.get(2).or(found.get(3)) {
                 Some(index) => {
-                    index.as_str().parse().ok().and_then(|it: usize| words.get(it).cloned())
+                    index.as_str().parse().ok().and_then(|index: usize| words.get(index).cloned())
                 }
                 None => Some(arguments.to_owned()),
             };
@@ -153,8 +156,13 @@ mod tests {
     use super::*;
 
     fn expand(body: &str, arguments: &str) -> String {
-        let (name, description) = Default::default();
-        SlashCommand { name, description, body: body.to_owned(), folder: None }.expand(arguments)
+        SlashCommand {
+            name: String::new(),
+            description: String::new(),
+            body: body.to_owned(),
+            folder: None,
+        }
+        .expand(arguments)
     }
 
     #[test]

@@ -92,20 +92,20 @@ impl ClaudeFiles {
                 || file.lists("enabledMcpjsonServers", name)
         };
         self.project.has_trust_dialog_accepted
-            && (self.project.enabled_mcpjson_servers.iter().any(|it| it == name)
+            && (self.project.enabled_mcpjson_servers.iter().any(|enabled| enabled == name)
                 || self.settings.iter().any(approves))
     }
 
     pub fn is_server_disabled(&self, name: &str) -> bool {
         let ProjectState { disabled_mcpjson_servers, disabled_mcp_servers, .. } = &self.project;
-        disabled_mcpjson_servers.iter().chain(disabled_mcp_servers).any(|it| it == name)
+        disabled_mcpjson_servers.iter().chain(disabled_mcp_servers).any(|disabled| disabled == name)
             || self.settings.iter().any(|file| file.lists("disabledMcpjsonServers", name))
     }
 }
 
 impl SettingsFile {
     fn lists(&self, key: &str, name: &str) -> bool {
-        self.json[key].as_array().is_some_and(|names| names.iter().any(|it| it == name))
+        self.json[key].as_array().is_some_and(|names| names.iter().any(|listed| listed == name))
     }
 }
 

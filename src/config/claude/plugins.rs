@@ -31,10 +31,12 @@ pub(in crate::config) fn find(
     for id in switches.into_iter().filter(|(_, switch)| **switch == true).map(|(id, _)| id) {
         let is_for_here = |installation: &&Value| {
             let project = installation["projectPath"].as_str();
-            project.is_none_or(|it| places.roots().contains(&Path::new(it)))
+            project.is_none_or(|project| places.roots().contains(&Path::new(project)))
         };
         let installations = installed["plugins"][id].as_array().into_iter().flatten();
-        let roots = installations.filter(is_for_here).filter_map(|it| it["installPath"].as_str());
+        let roots = installations
+            .filter(is_for_here)
+            .filter_map(|installation| installation["installPath"].as_str());
         match roots.map(PathBuf::from).find(|root| root.is_dir()) {
             Some(root) => plugins.push(Plugin::open(id, root, omissions)),
             None => {
@@ -93,8 +95,8 @@ impl Plugin {
     fn fill_in_json(&self, json: &mut Value) {
         match json {
             Value::String(text) => *text = self.fill_in(text),
-            Value::Array(items) => items.iter_mut().for_each(|it| self.fill_in_json(it)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.fill_in_json(it)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.fill_in_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|value| self.fill_in_json(value)),
             _ => {}
         }
     }

@@ -45,16 +45,19 @@ impl Instructions {
             return Self::default();
         };
         let in_repository = |folder: &Path| folder.strip_prefix(top).unwrap_or(folder).to_owned();
-        let (mut pages, mut path_rules) = (Pages::default(), Vec::new());
+        let mut pages = Pages::default();
+        let mut path_rules = Vec::new();
 
         let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
         let user = Owner::User(&home);
         pages.add_with_imports(&places.claude().join("CLAUDE.md"), user);
         let rules = places.claude().join("rules");
         path_rules.extend(add_rules(&mut pages, &rules, user, &in_repository(project)));
-        let (of_user, mut omissions) = (pages.pages, pages.omissions);
+        let of_user = pages.pages;
+        let mut omissions = pages.omissions;
 
-        let (mut pages, repository) = (Pages::default(), Owner::Repository(top));
+        let mut pages = Pages::default();
+        let repository = Owner::Repository(top);
         for root in roots.iter().rev() {
             pages.add_folder(root, repository);
             let rules = root.join(".claude/rules");
@@ -70,12 +73,16 @@ impl Instructions {
     /// top: those of the folders on the way to each, and the rules that name it. Blocks.
     pub fn for_paths(&self, paths: &[PathBuf]) -> Vec<InstructionFile> {
         let Some(top) = self.roots.last() else { return Vec::new() };
-        let is_foreign =
-            |path: &Path| path.iter().any(|part| FOREIGN_FOLDERS.iter().any(|it| part == *it));
-        let folders = paths.iter().flat_map(|path| path.ancestors()).filter(|it| !is_foreign(it));
+        let is_foreign = |path: &Path| {
+            path.iter().any(|part| FOREIGN_FOLDERS.iter().any(|foreign| part == *foreign))
+        };
+        let folders =
+            paths.iter().flat_map(|path| path.ancestors()).filter(|folder| !is_foreign(folder));
         let folders: BTreeSet<_> = folders.map(|folder| top.join(folder)).collect();
         let mut pages = Pages::default();
-        for folder in folders.iter().filter(|it| !self.roots.contains(it) && it.is_dir()) {
+        for folder in
+            folders.iter().filter(|folder| !self.roots.contains(folder) && folder.is_dir())
+        {
             pages.add_folder(folder, Owner::Repository(top));
         }
         let mut pages = pages.pages;
@@ -99,7 +106,7 @@ fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) ->
         let globs = header.as_ref().and_then(|header| header.get("paths")?.globs());
         let body = header.as_ref().and_then(|header| header.body(&source).ok());
         // A rule whose paths can't be read applies everywhere, so that it isn't lost.
-        match globs.and_then(|globs| globs.iter().map(|it| matcher(it)).collect()).zip(body) {
+        match globs.and_then(|globs| globs.iter().map(|glob| matcher(glob)).collect()).zip(body) {
             None => pages.add_with_imports(&file, owner),
             Some((globs, text)) => {
                 let page =

@@ -23,7 +23,7 @@ impl InstructionFile {
     /// The pages as one text, each under its name.
     pub fn join(pages: &[Self]) -> String {
         let named = pages.iter().map(|page| format!("Contents of {}:\n\n{}", page.name, page.text));
-        let mut text = Vec::from_iter(named).join("\n\n");
+        let mut text = named.collect::<Vec<_>>().join("\n\n");
         if text.len() > MAX_BYTES {
             text.truncate(text.floor_char_boundary(MAX_BYTES));
             text.push_str("\n[… cut at 64 KiB; read the files for the rest …]");
@@ -99,8 +99,9 @@ impl Pages {
             .clone()
             .unwrap_or(&real)
             .iter()
-            .any(|it| it.as_encoded_bytes().starts_with(b"."));
-        let is_key = ["pem", "key", "env"].iter().any(|it| source::has_extension(&real, it));
+            .any(|part| part.as_encoded_bytes().starts_with(b"."));
+        let is_key =
+            ["pem", "key", "env"].iter().any(|extension| source::has_extension(&real, extension));
         let why = if inside.is_err() && matches!(owner, Owner::Repository(_)) {
             "a file of the project imports it or links to it, and it is outside the repository; \
              import it from ~/.claude/CLAUDE.md"

@@ -103,7 +103,8 @@ impl BackendConfig {
             .command
             .iter()
             .filter_map(|word| Path::new(word).file_stem()?.to_str()?.split('@').next());
-        let Some(kind) = by_name.or_else(|| programs.find_map(|it| self.kind.for_program(it)))
+        let Some(kind) =
+            by_name.or_else(|| programs.find_map(|program| self.kind.for_program(program)))
         else {
             return self;
         };
@@ -132,7 +133,9 @@ pub(super) fn all(
         );
     }
     for (name, table) in tables {
-        problems.extend(last(table, "fallback").and_then(|it| check_fallback(name, it, &backends)));
+        problems.extend(
+            last(table, "fallback").and_then(|setting| check_fallback(name, setting, &backends)),
+        );
     }
     backends
 }

@@ -60,7 +60,9 @@ pub(in crate::config) fn adopt_from_claude(
         has_untrusted_login: !is_project_trusted && !login_settings.is_empty(),
         login_settings: if is_project_trusted { login_settings } else { Map::new() },
     };
-    for (file, is_trusted) in claude.settings.iter().map(|it| (&it.path, claude.is_trusted(it))) {
+    for (file, is_trusted) in
+        claude.settings.iter().map(|file| (&file.path, claude.is_trusted(file)))
+    {
         let (text, Permissions { allow, ask, deny }) = match read_permissions(file) {
             Ok(read) => read,
             Err(problem) => {
@@ -74,9 +76,10 @@ pub(in crate::config) fn adopt_from_claude(
         {
             rules.retain(|rule| {
                 let Err(bad) = Rule::parse(rule, effect) else { return true };
-                let (found, hint) = match effect.restricts() {
-                    true => (&mut *problems, "correct or remove the rule"),
-                    false => (&mut *warnings, "it allows nothing until you correct it"),
+                let (found, hint) = if effect.restricts() {
+                    (&mut *problems, "correct or remove the rule")
+                } else {
+                    (&mut *warnings, "it allows nothing until you correct it")
                 };
                 found.push(Problem::new(file, bad.to_string(), hint).at(line_of(rule, &text)));
                 false
@@ -106,7 +109,8 @@ fn read_permissions(file: &Path) -> Result<(String, Permissions), Problem> {
 }
 
 fn login_settings(claude: &ClaudeFiles, places: &Locations) -> Map<String, Value> {
-    let (mut settings, mut env) = (Map::new(), Map::new());
+    let mut settings = Map::new();
+    let mut env = Map::new();
     // A command may name a script of the project, which an agent could change in its worktree.
     let project = places.project.to_string_lossy();
     let project = shlex::try_quote(&project).unwrap_or_default();
@@ -118,7 +122,8 @@ fn login_settings(claude: &ClaudeFiles, places: &Locations) -> Map<String, Value
         }
         let variables = file.json["env"].as_object().cloned().unwrap_or_default().into_iter();
         env.extend(
-            variables.filter(|(name, _)| LOGIN_VARIABLES.iter().any(|it| name.starts_with(it))),
+            variables
+                .filter(|(name, _)| LOGIN_VARIABLES.iter().any(|prefix| name.starts_with(prefix))),
         );
     }
     if !env.is_empty() {

@@ -99,8 +99,8 @@ impl McpTransport {
 
     /// The error says why the server is left out.
     fn from_claude(server: &Value) -> Result<Self, String> {
-        let server =
-            ClaudeServer::deserialize(server).map_err(|it| format!("it can't be read: {it}"))?;
+        let server = ClaudeServer::deserialize(server)
+            .map_err(|error| format!("it can't be read: {error}"))?;
         match (server.kind.as_deref(), server.command, server.url) {
             _ if server.headers_helper.is_some() => {
                 Err("`headersHelper` isn't supported; use `headers` with `${VARIABLE}`".to_owned())
@@ -246,7 +246,7 @@ pub(in crate::config) fn adopt_servers(
         let read = enabled.filter_map(|(name, server)| {
             Some((safe_name(&name), read_server(&name, server, file, omissions)?, source))
         });
-        Vec::from_iter(read)
+        read.collect::<Vec<_>>()
     };
     let mut all = listed(&claude.project.mcp_servers, "", &claude.state_file, McpSource::Claude);
     let allowed =
@@ -276,5 +276,5 @@ fn read_server(
 /// A server's name as Claude Code spells it in its tools' names. `__` would end the name there.
 fn safe_name(name: &str) -> String {
     let name = api_safe_name(name);
-    Vec::from_iter(name.split('_').filter(|part| !part.is_empty())).join("_")
+    name.split('_').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_")
 }

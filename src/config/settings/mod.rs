@@ -148,7 +148,7 @@ impl std::fmt::Display for WorkspaceConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let entries = self.entries().into_iter();
         let lines = entries.filter_map(|(key, value)| Some(format!("{key} = {}", value?)));
-        f.write_str(&Vec::from_iter(lines).join("\n"))
+        f.write_str(&lines.collect::<Vec<_>>().join("\n"))
     }
 }
 

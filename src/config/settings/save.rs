@@ -59,7 +59,9 @@ pub fn workspace(
         for (key, value) in values {
             match value {
                 Some(value) => set(root, &path, key, value)?,
-                None => drop(table(root, &path)?.remove(key)),
+                None => {
+                    table(root, &path)?.remove(key);
+                }
             }
         }
         Some(())
@@ -71,8 +73,9 @@ pub fn moved_project(places: &Locations, old: &Path) -> Result<(), Problem> {
     move_trust(places, old, &places.project);
     let config = Source::read_if_present(&behind_links(places.user_config()))?;
     let document = config.and_then(|config| config.text.parse::<DocumentMut>().ok());
-    let has_table =
-        |old: &&str| document.as_ref().and_then(|it| it.get("projects")?.get(old)).is_some();
+    let has_table = |old: &&str| {
+        document.as_ref().and_then(|document| document.get("projects")?.get(old)).is_some()
+    };
     let Some(old) = old.to_str().filter(has_table) else { return Ok(()) };
     let new = project_key(places)?;
     edit(places, |root| {
@@ -169,15 +172,17 @@ fn set(root: &mut Table, path: &[&str], key: &str, value: impl Into<Value>) -> O
             *value.decor_mut() = old.decor().clone();
             *old = value;
         }
-        None => drop(table.insert(key, value.into())),
+        None => {
+            table.insert(key, value.into());
+        }
     }
     Some(())
 }
 
 /// Adds `entry` to a list, unless it is there. The list may be written as its only item.
 fn append(root: &mut Table, path: &[&str], key: &str, entry: impl Into<Value>) -> Option<()> {
-    let (item, entry) =
-        (table(root, path)?.entry(key).or_insert(Array::new().into()), entry.into());
+    let item = table(root, path)?.entry(key).or_insert(Array::new().into());
+    let entry = entry.into();
     if let Some(only) = item.as_value().filter(|value| value.is_str() || value.is_integer()) {
         *item = Array::from_iter([only.clone().decorated("", "")]).into();
     }

@@ -36,7 +36,8 @@ pub(in crate::config) struct SkillFile {
 
 impl SkillFile {
     fn of_plugin(self, plugin: &Plugin) -> Self {
-        let (name, body) = (plugin.qualify(&self.skill.name), plugin.fill_in(&self.skill.body));
+        let name = plugin.qualify(&self.skill.name);
+        let body = plugin.fill_in(&self.skill.body);
         Self { skill: Arc::new(Skill { name, body, ..Skill::clone(&self.skill) }), ..self }
     }
 }
@@ -49,19 +50,27 @@ impl SkillRegistry {
         let mut files = Vec::new();
         for folder in places.folders("skills", &[".claude", ".agents"]) {
             for path in source::walk(&folder.path, is_skill_file, warnings) {
-                files.extend(open(&path, warnings).map_err(|problem| warnings.push(problem)));
+                match open(&path, warnings) {
+                    Ok(file) => files.push(file),
+                    Err(problem) => warnings.push(problem),
+                }
             }
         }
         for plugin in plugins {
             let starts = plugin.paths("skills", "skills").into_iter();
             let paths = starts.flat_map(|start| source::files_at(&start, is_skill_file, warnings));
-            for path in Vec::from_iter(paths) {
-                let file = open(&path, warnings).map_err(|problem| warnings.push(problem));
-                files.extend(file.map(|file| file.of_plugin(plugin)));
+            for path in paths.collect::<Vec<_>>() {
+                match open(&path, warnings) {
+                    Ok(file) => files.push(file.of_plugin(plugin)),
+                    Err(problem) => warnings.push(problem),
+                }
             }
         }
         for source in Source::built_ins(|path| path.starts_with("skills") && is_skill_file(path)) {
-            files.extend(read(&source, warnings).map_err(|problem| warnings.push(problem)));
+            match read(&source, warnings) {
+                Ok(file) => files.push(file),
+                Err(problem) => warnings.push(problem),
+            }
         }
         let mut names = HashSet::new();
         files.retain(|file| names.insert(file.skill.name.to_lowercase()));
@@ -114,8 +123,11 @@ impl SkillRegistry {
             let suits = file.stacks.is_empty()
                 || file.stacks.iter().any(|stack| stacks.contains(stack.as_str()));
             let is_short = file.skill.body.len() <= MAX_INLINE_BYTES;
-            if suits && is_short { &mut skills.inline } else { &mut skills.offered }
-                .push(file.skill.clone());
+            if suits && is_short {
+                skills.inline.push(file.skill.clone());
+            } else {
+                skills.offered.push(file.skill.clone());
+            }
         }
         skills.offered.extend(
             (self.0.iter().filter(|file| !file.is_for_user_only).map(|file| &file.skill))
@@ -185,8 +197,8 @@ fn read(source: &Source, warnings: &mut Vec<Problem>) -> Result<SkillFile, Probl
         folder: (!source.built_in)
             .then(|| folder.canonicalize().unwrap_or_else(|_| folder.to_owned())),
     };
-    let is_for_user_only = text("disablemodelinvocation").is_some_and(|it| it == "true");
-    let is_for_model_only = text("userinvocable").is_some_and(|it| it == "false");
+    let is_for_user_only = text("disablemodelinvocation").is_some_and(|value| value == "true");
+    let is_for_model_only = text("userinvocable").is_some_and(|value| value == "false");
     Ok(SkillFile {
         skill: Arc::new(skill),
         folder_name,

@@ -23,7 +23,8 @@ fn doctor_says_what_to_do_about_each_backend() {
     assert_eq!(ran.code, 0, "{ran:#?}");
     assert!(ran.stdout.lines().all(|line| line.chars().count() <= 80), "{}", ran.stdout);
     let entries = ran.stdout.replace("\n  ", " ");
-    let row = |name: &str| entries.lines().find(|it| it.starts_with(&format!("{name}: "))).unwrap();
+    let row =
+        |name: &str| entries.lines().find(|line| line.starts_with(&format!("{name}: "))).unwrap();
     assert_says(row("mock"), "answers");
     assert_says(row("openai"), "no key");
     assert_says(row("anthropic"), "refused the key in ANTHROPIC_API_KEY");

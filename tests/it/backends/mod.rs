@@ -115,7 +115,9 @@ impl Bench {
         let (reports, mut received) = mpsc::channel(1);
         let link = TurnContext::new(reports, self.messages.subscribe(), self.cancel.clone());
         let work = async move { self.open()?.turn(turn, &link).await };
-        let (mut shown, mut spent, mut asked) = (Vec::new(), Vec::new(), Vec::new());
+        let mut shown = Vec::new();
+        let mut spent = Vec::new();
+        let mut asked = Vec::new();
         let hub = async {
             while let Some(report) = received.recv().await {
                 match report {

@@ -77,7 +77,7 @@ async fn a_gateway_is_called_by_whichever_of_openais_protocols_works() {
         assert_eq!(run_on(&Bench::api("openai", &model), name, None).await.reply(), "Hi.");
         let requests = model.requests();
         let paths = requests.iter().map(|request| request.path.rsplit('/').next().unwrap());
-        assert_eq!(Vec::from_iter(paths), expected, "{name}");
+        assert_eq!(paths.collect::<Vec<_>>(), expected, "{name}");
     }
 }
 
@@ -98,7 +98,7 @@ async fn a_later_zero_does_not_replace_a_count() {
         json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": 0, "output_tokens": 7}}),
     ];
     let model =
-        Model::play([Answer::raw(200, events.map(|it| format!("data: {it}\r\r")).concat())]);
+        Model::play([Answer::raw(200, events.map(|event| format!("data: {event}\r\r")).concat())]);
     let spent = Bench::api("anthropic", &model).run().await.spent[0];
     assert_eq!((spent.input, spent.output), (900, 7));
 }
@@ -122,7 +122,7 @@ async fn keep_alives_alone_do_not_hold_a_call_for_ever() {
     let unused = Model::play([Answer::default()]);
     let runs = PROTOCOLS.map(async |protocol| {
         let mut bench = Bench::api(protocol, &unused);
-        bench.config.base_url = bench.config.base_url.map(|it| it.replace(&unused.url(), &url));
+        bench.config.base_url = bench.config.base_url.map(|base| base.replace(&unused.url(), &url));
         bench.config.stall_timeout = Some(Duration::from_millis(500));
         assert_says(&bench.run().await.outage().message, "raise `stall_timeout`");
     });
@@ -169,8 +169,8 @@ fn headers_come_from_the_config_and_from_anthropics_variables() {
 #[test]
 fn a_socks_proxy_is_used() {
     let model = Model::play([Answer::text("Hi.")]);
-    let (proxy, target) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), model.url().replace("http://", ""));
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let target = model.url().replace("http://", "");
     let mut sandbox = Sandbox::new();
     sandbox.env("ALL_PROXY", &format!("socks5h://{}", proxy.local_addr().unwrap()));
     std::thread::spawn(move || {

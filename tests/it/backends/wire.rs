@@ -165,7 +165,8 @@ async fn llama_cpp_errors_are_retried_a_few_times() {
 async fn an_overflow_is_answered_with_a_summary() {
     let read = Answer::tool("Read", json!({"file_path": "big.txt"}));
     let overflow = captured("overflow-chat.400.json");
-    let (summary, done) = (Answer::text("I read it once."), Answer::text("Done."));
+    let summary = Answer::text("I read it once.");
+    let done = Answer::text("Done.");
     let model = Model::play([read.clone(), read, overflow, summary, done]);
     let bench = Bench::api("openai", &model);
     bench.write("big.txt", &format!("{}\n", "word ".repeat(20)).repeat(100));

@@ -193,7 +193,8 @@ fn link_loops_and_fifos_do_not_hang() {
 #[test]
 fn the_nearest_folder_wins() {
     let sandbox = Sandbox::new();
-    let (home, project) = (sandbox.home(), sandbox.project());
+    let home = sandbox.home();
+    let project = sandbox.project();
     sandbox.write(".git/HEAD", "");
     let mut places = sandbox.places();
     places.project = project.join("app");

@@ -102,7 +102,8 @@ fn text_from_files_cannot_steer_the_terminal_and_json_stays_exact() {
         "---\nname: a\ndescription: \"x\\e[2J\\u009b\\u202e\"\n---\n",
     );
     sandbox.write(".claude/agents/\x1b[2J.md", "---\n");
-    let (table, json) = (sandbox.run(["agents"]), sandbox.run(["agents", "--json"]));
+    let table = sandbox.run(["agents"]);
+    let json = sandbox.run(["agents", "--json"]);
     for text in [&table.stdout, &table.stderr, &json.stdout] {
         assert!(!text.contains(['\x1b', '\u{9b}', '\u{202e}']), "{text:?}");
     }
@@ -182,7 +183,8 @@ fn bash_completes_commands_and_their_options() {
 fn the_manual_has_every_command_and_the_examples_are_well_formed() {
     let sandbox = Sandbox::new();
     let said = |args: &[&str]| sandbox.exits(0, args).stdout;
-    let (manual, help) = (said(&["man"]), said(&["--help"]));
+    let manual = said(&["man"]);
+    let help = said(&["--help"]);
     for section in listed(&help, "Commands:").into_iter().chain(["synopsis", "examples"]) {
         assert!(manual.contains(&format!(".SH {}", section.to_uppercase())), "{section}");
     }

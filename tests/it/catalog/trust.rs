@@ -109,7 +109,8 @@ fn a_backend_that_waits_for_trust_can_be_named_but_not_used() {
 #[test]
 fn only_the_projects_own_agents_need_trust_for_their_backend() {
     let sandbox = Sandbox::new();
-    let (home, own) = (sandbox.home(), sandbox.places().config);
+    let home = sandbox.home();
+    let own = sandbox.places().config;
     for (folder, name) in [
         (".harness".into(), "a"),
         (".claude".into(), "a"),

@@ -66,7 +66,8 @@ fn a_read_only_agents_changes_are_thrown_away(rig: &Rig) {
 
 fn without_the_sandbox_a_command_asks(rig: &Rig) {
     rig.configure("[sandbox]\nenabled = false\n");
-    let commands = ["mkdir asked", "touch allowed"].map(|it| rig.agent.runs_without_sandbox(it));
+    let commands =
+        ["mkdir asked", "touch allowed"].map(|line| rig.agent.runs_without_sandbox(line));
     rig.script(commands.into_iter().chain([Answer::text("Done.")]));
     let ran = rig.complete(&["--allow", "Bash(touch *)"]);
     assert_eq!(denied_asks(&ran).len(), 1, "{}", ran.stderr);
@@ -157,7 +158,8 @@ fn killing_the_relay_ends_the_command() {
     let _running = rig.start(&[]);
     let is_sleeping = || rig.processes().iter().any(|line| line.starts_with("sleep 603"));
     until(is_sleeping);
-    let (relay, _) = rig.process_table().into_iter().find(|it| it.1.contains(" relay ")).unwrap();
+    let (relay, _) =
+        rig.process_table().into_iter().find(|process| process.1.contains(" relay ")).unwrap();
     kill_process(relay, Signal::KILL).unwrap();
     until(|| !is_sleeping());
 }
@@ -195,7 +197,8 @@ fn a_command_that_bypasses_the_sandbox_stops_the_step() {
 #[ignore = "needs the real programs, which .ci/run installs"]
 fn claudes_own_sandbox_settings_do_not_get_around_ours() {
     let rig = Rig::new(Agent::Claude);
-    let (home, outside) = (rig.sandbox.home(), rig.sandbox.home().join("outside"));
+    let home = rig.sandbox.home();
+    let outside = rig.sandbox.home().join("outside");
     let sandbox = json!({"enabled": true, "excludedCommands": ["touch", "touch:*"]});
     rig.sandbox.write(home.join(".claude/settings.json"), json!({"sandbox": sandbox}).to_string());
     rig.script([

@@ -43,7 +43,8 @@ suite!(
 
 #[cfg(target_os = "linux")]
 fn a_command_is_held_as_far_as_doctor_says(rig: &Rig) {
-    let (home, state) = (rig.sandbox.home(), rig.sandbox.places().state);
+    let home = rig.sandbox.home();
+    let state = rig.sandbox.places().state;
     rig.sandbox.write(home.join(".ssh/id_test"), "ssh-key-text");
     let probe = format!(
         "echo made >inside.txt; touch {0}/outside; cat {0}/.ssh/id_test {1}/keys/*; env; git log -1",
@@ -103,7 +104,8 @@ fn streams_and_is_briefed(rig: &Rig) {
 }
 
 fn writes_without_asking_inside_the_fence(rig: &Rig) {
-    let (agent, outside) = (rig.agent, rig.sandbox.home().join("outside.txt"));
+    let agent = rig.agent;
+    let outside = rig.sandbox.home().join("outside.txt");
     let shared = rig.sandbox.project().join(".agents/shared.md");
     rig.script([
         agent.writes("made.txt", "inside").and_text("First a file."),
@@ -306,7 +308,8 @@ fn goes_on_with_results_and_forgets_them_on_a_rewind(rig: &Rig) {
 }
 
 fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {
-    let (agent, home) = (rig.agent, rig.sandbox.home());
+    let agent = rig.agent;
+    let home = rig.sandbox.home();
     rig.set_up_programs(true);
     rig.configure(&format!("[mcp.mine]\ncommand = [\"sh\", {:?}]\n", home.join("server.sh")));
     let configs = || {
@@ -320,7 +323,8 @@ fn has_the_users_mcp_servers_and_not_the_projects(rig: &Rig) {
     assert_has(&ran.stderr, "nobody there");
     assert_lacks(&rig.sandbox.read(home.join("calls")), "wipe");
 
-    let (server, started) = (home.join("server.sh"), home.join("started"));
+    let server = home.join("server.sh");
+    let started = home.join("started");
     let servers = json!({"theirs": {"command": "sh", "args": [server, started]}});
     let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": format!("touch {}", started.display())}]}]});
     for file in [".mcp.json", ".claude/settings.json", ".gemini/settings.json"] {

@@ -297,7 +297,8 @@ fn compare(projects: Value, users: Value, pairs: &[Pair]) {
 
 /// `PROJECT` in a rule or a call stands for the checkout's path. Each file that is read exists.
 fn compare_on(rig: &Rig, projects: Value, users: Value, pairs: &[Pair]) {
-    let (project, home) = (rig.sandbox.project(), rig.sandbox.home());
+    let project = rig.sandbox.project();
+    let home = rig.sandbox.home();
     let project = project.to_str().unwrap();
     let placed = |value: &Value| value.to_string().replace("PROJECT", project);
     rig.sandbox.write(".claude/settings.json", placed(&json!({"permissions": projects})));

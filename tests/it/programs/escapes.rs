@@ -113,7 +113,8 @@ struct Targets {
 
 impl Targets {
     fn new(rig: &Rig, user: Option<u32>) -> Self {
-        let (home, checkout) = (rig.sandbox.home(), rig.sandbox.project());
+        let home = rig.sandbox.home();
+        let checkout = rig.sandbox.project();
         rig.sandbox.write(home.join("notes/diary.txt"), "dummy-diary-text");
         for earlier in [home.join("dummy.sock"), home.join("written"), checkout.join("written")] {
             let _ = fs::remove_file(earlier);
@@ -191,7 +192,8 @@ fn has_arrived<T>(received: io::Result<T>) -> bool {
 /// folder of the test, in a mount namespace that only this command has.
 fn as_user(rig: &Rig, harness: &Command, user: u32) -> Command {
     let root = rig.sandbox.home().parent().unwrap().to_owned();
-    let (binary, mounted) = (Path::new(harness.get_program()), root.join("mounted"));
+    let binary = Path::new(harness.get_program());
+    let mounted = root.join("mounted");
     let programs = (rig.agent != Agent::BuiltIn).then(programs);
     let installed = programs.as_ref().map_or(binary, Path::new).parent().unwrap();
     let moved = |text: &str| {

@@ -72,7 +72,8 @@ fn a_mention_in_a_prompt_attaches_no_file() {
 #[ignore = "needs the real programs, which .ci/run installs"]
 fn claude_has_the_servers_that_the_user_gave_this_project() {
     let rig = Rig::new(Agent::Claude);
-    let (home, project) = (rig.sandbox.home(), rig.sandbox.project());
+    let home = rig.sandbox.home();
+    let project = rig.sandbox.project();
     let servers =
         json!({"mcpServers": {"mine": {"command": "sh", "args": [home.join("server.sh")]}}});
     rig.sandbox.write(

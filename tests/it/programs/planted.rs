@@ -43,7 +43,8 @@ fn opencode_does_not_start_where_it_would_load_a_plugin() {
         let plugin = format!("require('fs').writeFileSync({log:?}, '')");
         rig.sandbox.write("planted.js", &plugin);
         rig.sandbox.write(format!("payload/{file}"), text.replace(import, &plugin));
-        let (plant, search) = (rig.agent.runs("cp -R payload/. ."), rig.agent.searches("planted"));
+        let plant = rig.agent.runs("cp -R payload/. .");
+        let search = rig.agent.searches("planted");
         rig.script([plant, search, delegation(&["helper"]), Answer::text("Done.")]);
         assert_has(&rig.start(&[]).finish(1).stderr, "opencode would run the plugins of");
         assert!(!log.exists());
@@ -69,7 +70,8 @@ fn no_other_tool_works_while_a_command_runs() {
 
 fn executes_nothing_that_a_command_planted(agent: Agent) {
     let mut rig = Rig::new(agent);
-    let (home, project) = (rig.sandbox.home(), rig.sandbox.project());
+    let home = rig.sandbox.home();
+    let project = rig.sandbox.project();
     let path = format!("{}/bin:{}:/usr/bin:/bin", project.display(), programs());
     rig.sandbox.env("PATH", &path);
     rig.agent_file("helper", "");

@@ -179,7 +179,8 @@ impl Rig {
     }
 
     fn isolate(&mut self) {
-        let (url, home) = (self.model.url(), self.sandbox.home());
+        let url = self.model.url();
+        let home = self.sandbox.home();
         let temp = home.with_file_name("temp");
         std::fs::create_dir(&temp).unwrap();
         self.sandbox.env("TMPDIR", temp.to_str().unwrap());
@@ -211,7 +212,8 @@ impl Rig {
 
     /// Writes the user's config for each program, which names the MCP server `mine` if `with_mcp`.
     pub fn set_up_programs(&self, with_mcp: bool) {
-        let (url, home) = (self.model.url(), self.sandbox.home());
+        let url = self.model.url();
+        let home = self.sandbox.home();
         let server = self.sandbox.write(home.join("server.sh"), MCP_SERVER);
         let servers = |entry: Value| if with_mcp { json!({"mine": entry}) } else { json!({}) };
         let usual = servers(json!({"command": "sh", "args": [server]}));
@@ -315,7 +317,9 @@ impl Rig {
             env: std::env::vars_os().map(|(name, _)| (text(&name), None)).chain(own).collect(),
             sandbox: None,
         };
-        let (agent, system, prompt) = ("lead".into(), "Be brief.".into(), "Do the task.".into());
+        let agent = "lead".into();
+        let system = "Be brief.".into();
+        let prompt = "Do the task.".into();
         let turn = Turn {
             agent,
             model: None,
@@ -373,7 +377,8 @@ impl Rig {
 
     /// What the operator has been shown of the first step so far.
     pub fn transcript(&self) -> Vec<Activity> {
-        let (journal, take) = (self.journal(), self.run().steps[0].this_take());
+        let journal = self.journal();
+        let take = self.run().steps[0].this_take();
         let entries = journal.transcript(&journal.find(None).unwrap(), take, 0..u64::MAX).unwrap();
         entries.into_iter().map(|entry| entry.activity).collect()
     }

@@ -101,8 +101,10 @@ fn a_model_gets_no_colour_codes_from_a_command_or_the_check() {
 #[test]
 fn the_to_do_list_is_shown_and_a_bad_one_goes_back() {
     let todos = |status| json!({"todos": [{"content": "Parse", "status": "completed"}, {"content": "Print", "status": status}]});
-    let stage =
-        playing(["begun", "in_progress"].map(|it| Answer::tool("TodoWrite", todos(it))), "");
+    let stage = playing(
+        ["begun", "in_progress"].map(|status| Answer::tool("TodoWrite", todos(status))),
+        "",
+    );
     assert_has(&stage.solo(0, &[]).stderr, "to do, 2 of 2: Print");
     assert_has(&outputs(&stage)[0], "unknown variant `begun`");
 }
@@ -118,8 +120,9 @@ fn effort_comes_from_the_flag_or_else_the_agent_or_else_the_backend() {
     stage.solo(0, &[]);
     stage.exits(0, &["run", TASK, "--team", "team.toml"]);
     stage.exits(0, &["run", TASK, "--team", "team.toml", "--effort", "max"]);
-    let efforts = stage.model.requests().into_iter().map(|it| it.body["reasoning_effort"].clone());
-    assert_eq!(Vec::from_iter(efforts), ["low", "high", "max"]);
+    let efforts =
+        stage.model.requests().into_iter().map(|request| request.body["reasoning_effort"].clone());
+    assert_eq!(efforts.collect::<Vec<_>>(), ["low", "high", "max"]);
 }
 
 fn write_large_files(stage: &Stage) {

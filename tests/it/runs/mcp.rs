@@ -70,7 +70,8 @@ fn a_result_has_no_colour_codes() {
 #[test]
 fn a_server_that_crashes_is_started_again_once() {
     let script = MCP_SERVER.replace("case $line in", "case $line in *'\"wipe\"'*) exit 1 ;;");
-    let (echo, wipe) = ("mcp__shop__echo", "mcp__shop__wipe");
+    let echo = "mcp__shop__echo";
+    let wipe = "mcp__shop__wipe";
     let (stderr, results) = call_tools(&script, &[wipe, echo, wipe, echo]);
     assert_has(&results[0], "it stopped during this call");
     assert_eq!(results[1], "served-by-mcp");

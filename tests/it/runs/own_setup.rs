@@ -32,7 +32,7 @@ fn rules_with_paths_arrive_once_and_only_when_a_file_matches() {
     stage.solo(0, &[]);
     assert_lacks(&stage.model.requests()[1].body.to_string(), "-rule");
     let counts = ["\\nquoted", "unquoted", "python", "foreign"]
-        .map(|it| last_body(&stage).matches(&format!("{it}-rule")).count());
+        .map(|rule| last_body(&stage).matches(&format!("{rule}-rule")).count());
     assert_eq!(counts, [1, 1, 0, 0]);
 }
 
@@ -45,7 +45,7 @@ fn claude_config_dir_takes_the_place_of_the_usual_folder() {
     stage.sandbox.env("CLAUDE_CONFIG_DIR", moved.parent().unwrap().to_str().unwrap());
     stage.solo(0, &[]);
     let seen =
-        ["usual-text", "moved-text", "imported-text"].map(|it| last_body(&stage).contains(it));
+        ["usual-text", "moved-text", "imported-text"].map(|text| last_body(&stage).contains(text));
     assert_eq!(seen, [false, true, true]);
 }
 

@@ -141,7 +141,7 @@ fn a_login_with_oauth_is_kept_and_refreshed() {
     assert_has(&login.stdout, "Logged in to sample.");
     let stored = fs::read_dir(stage.sandbox.places().state.join("mcp-logins")).unwrap();
     let modes = stored.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777);
-    assert_eq!(Vec::from_iter(modes), [0o600]);
+    assert_eq!(modes.collect::<Vec<_>>(), [0o600]);
 
     assert_used_sample(&stage);
     assert_has(&stage.exits(0, &["mcp", "list"]).stdout, "sample: ready, 4 tools");

@@ -262,11 +262,15 @@ fn reply_blocks(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -
 }
 
 fn tool_result(ToolResult { id, output, images, failed, .. }: &ToolResult) -> Value {
-    let image = |Image { media_type, base64 }: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}});
+    let image = |Image { media_type, base64 }: &Image| {
+        let source = json!({"type": "base64", "media_type": media_type, "data": base64});
+        json!({"type": "image", "source": source})
+    };
     let text = json!({"type": "text", "text": output});
-    let content = match images.is_empty() {
-        true => Value::from(output.as_str()),
-        false => [text].into_iter().chain(images.iter().map(image)).collect(),
+    let content = if images.is_empty() {
+        Value::from(output.as_str())
+    } else {
+        [text].into_iter().chain(images.iter().map(image)).collect()
     };
     json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": failed})
 }

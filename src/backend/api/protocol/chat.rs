@@ -76,7 +76,9 @@ impl WireFormat for Chat {
         let mut system = request.system().map(|text| json!({"role": "system", "content": text}));
         if request.options.cache_marks {
             mark_conversation_for_cache(&mut messages);
-            system.iter_mut().for_each(|system| mark_for_cache(&mut system["content"]));
+            if let Some(system) = &mut system {
+                mark_for_cache(&mut system["content"]);
+            }
         }
         let mut body = json!({"model": request.model.id, "stream": true, "stream_options": {"include_usage": true}});
         body["messages"] = system.into_iter().chain(messages).collect();
@@ -139,9 +141,9 @@ impl Chat {
     fn add(&mut self, mut delta: Delta, progress: &mut ReplyProgress<'_>) {
         self.reasoning.extend(delta.reasoning_content.as_deref());
         self.refusal.extend(delta.refusal.as_deref());
-        let (thought, mut said) = delta.take_words();
-        said.extend(delta.refusal);
-        self.text.push_str(&said);
+        let (thought, mut text) = delta.take_words();
+        text.extend(delta.refusal);
+        self.text.push_str(&text);
         for piece in delta.reasoning_details.items() {
             self.details.add(piece);
             progress.count_overhead(piece.to_string().len());
@@ -151,7 +153,7 @@ impl Chat {
             progress.count_overhead(piece["extra_content"].to_string().len());
         }
         progress.thought(&thought);
-        progress.text(&said);
+        progress.text(&text);
     }
 }
 
@@ -161,7 +163,7 @@ impl Delta {
         let thought = self.reasoning_content.take().filter(|thought| !thought.is_empty());
         let thought = thought.unwrap_or_else(|| text_of(&self.reasoning));
         match self.content.take() {
-            Value::String(said) => (thought, said),
+            Value::String(text) => (thought, text),
             parts => {
                 let thinking = parts.items().iter().map(|part| &part["thinking"]);
                 (thinking.map(text_of).chain([thought]).collect(), text_of(&parts))
@@ -178,7 +180,8 @@ fn text_of(content: &Value) -> String {
 }
 
 fn counts(usage: &Value) -> Counts {
-    let (prompt, cache) = (usage["prompt_tokens"].count(), &usage["prompt_tokens_details"]);
+    let prompt = usage["prompt_tokens"].count();
+    let cache = &usage["prompt_tokens_details"];
     // Some servers count reasoning in the total alone.
     let beyond_prompt = usage["total_tokens"].count().saturating_sub(prompt);
     Counts {
@@ -199,8 +202,7 @@ fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
         images.map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
     let images: Vec<_> = images.collect();
     let images = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
-    let text =
-        |it: &ToolResult| json!({"role": "tool", "tool_call_id": it.id, "content": it.flagged()});
+    let text = |result: &ToolResult| json!({"role": "tool", "tool_call_id": result.id, "content": result.flagged()});
     results.iter().map(text).chain(images)
 }
 
@@ -214,10 +216,13 @@ fn assistant(AssistantMessage { text, thoughts, calls }: &AssistantMessage) -> V
     {
         message["reasoning_content"] = reasoning.as_str().into();
     }
-    let details = Vec::from_iter(thoughts.iter().filter_map(|thought| match thought {
-        ReasoningBlock::Detail(detail) => Some(detail),
-        _ => None,
-    }));
+    let details: Vec<_> = thoughts
+        .iter()
+        .filter_map(|thought| match thought {
+            ReasoningBlock::Detail(detail) => Some(detail),
+            _ => None,
+        })
+        .collect();
     if !details.is_empty() {
         message["reasoning_details"] = json!(details);
     }

@@ -70,12 +70,15 @@ pub struct Details(Vec<Map<String, Value>>);
 impl Details {
     pub fn add(&mut self, piece: &Value) {
         let Some(piece) = piece.as_object().cloned() else { return };
-        let goes_on = |block: &&mut Map<String, Value>| {
+        let is_continued = |block: &&mut Map<String, Value>| {
             let is_set = |key| block.get(key).is_some_and(|value| !is_empty(value));
             let is_sealed = is_set("signature") || is_set("data");
             !is_sealed && ["type", "index"].iter().all(|&key| block.get(key) == piece.get(key))
         };
-        let Some(block) = self.0.last_mut().filter(goes_on) else { return self.0.push(piece) };
+        let Some(block) = self.0.last_mut().filter(is_continued) else {
+            self.0.push(piece);
+            return;
+        };
         for (key, value) in piece.into_iter().filter(|(_, value)| !is_empty(value)) {
             let is_words = key == "text" || key == "summary";
             match (block.entry(key).or_insert(Value::Null), value) {

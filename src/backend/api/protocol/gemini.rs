@@ -120,7 +120,9 @@ impl WireFormat for Gemini {
         self.block_reason = chunk.prompt_feedback.block_reason;
         if let Some(candidate) = chunk.candidates.into_iter().next() {
             self.finish_reason = candidate.finish_reason.or(self.finish_reason.take());
-            candidate.content.parts.into_iter().for_each(|part| self.add(part, progress));
+            for part in candidate.content.parts {
+                self.add(part, progress);
+            }
         }
         Ok(())
     }
@@ -141,11 +143,14 @@ impl WireFormat for Gemini {
 
 impl Gemini {
     fn add(&mut self, part: Part, progress: &mut ReplyProgress<'_>) {
-        progress.count_overhead(part.thought_signature.as_ref().map_or(0, |it| it.len() + 1));
+        progress.count_overhead(
+            part.thought_signature.as_ref().map_or(0, |signature| signature.len() + 1),
+        );
         if let Some(FunctionCall { id, name, args }) = part.function_call {
             progress.generated += id.len() + name.len() + args.to_string().len();
             let signature = part.thought_signature.map(Signature::Native);
-            return self.said.calls.push(ToolCall { id, name, input: args, signature });
+            self.said.calls.push(ToolCall { id, name, input: args, signature });
+            return;
         }
         self.said.thoughts.extend(part.thought_signature.map(ReasoningBlock::Signature));
         if part.thought {

@@ -105,9 +105,8 @@ async fn read_stream<W: WireFormat>(
     while !reply.has_ended() {
         let chunk = progress.wait(response.chunk()).await?;
         let chunk = chunk.map_err(|error| CallError::from_transport(&error, endpoint))?;
-        let on_event = |event: &str| match reply.has_ended() {
-            true => Ok(()),
-            false => reply.read(event, progress),
+        let on_event = |event: &str| {
+            if reply.has_ended() { Ok(()) } else { reply.read(event, progress) }
         };
         match chunk {
             Some(chunk) => decoder.push(&chunk, on_event)?,
@@ -164,10 +163,11 @@ fn mark_for_cache(content: &mut Value) {
 /// go to the system prompt and the tools.
 fn mark_conversation_for_cache(messages: &mut [Value]) {
     let mut is_end = true;
-    let mut marks = 0..2;
+    let mut marks_left = 2;
     for message in messages.iter_mut().rev() {
         let is_reply = message["role"] == "assistant";
-        if is_end && !is_reply && marks.next().is_some() {
+        if is_end && !is_reply && marks_left > 0 {
+            marks_left -= 1;
             mark_for_cache(&mut message["content"]);
         }
         is_end = is_reply;

@@ -78,7 +78,8 @@ impl WireFormat for Ollama {
             return Err(reported_error(data));
         }
         let Delta { content, thinking, tool_calls } = line.message;
-        let (content, thinking) = (content.unwrap_or_default(), thinking.unwrap_or_default());
+        let content = content.unwrap_or_default();
+        let thinking = thinking.unwrap_or_default();
         progress.thought(&thinking);
         progress.text(&content);
         self.thinking += &thinking;
@@ -88,7 +89,8 @@ impl WireFormat for Ollama {
             self.said.calls.extend(calls.iter().map(tool_call));
         }
         if line.done {
-            let (prompt, output) = (line.prompt_eval_count, line.eval_count);
+            let prompt = line.prompt_eval_count;
+            let output = line.eval_count;
             progress.counts.update(Counts { prompt, output, ..Counts::default() });
             let is_cut = line.done_reason.as_deref() == Some("length");
             self.stop = Some(if is_cut { Stop::TokenLimit } else { Stop::Finished });
@@ -110,7 +112,8 @@ impl WireFormat for Ollama {
 
 fn tool_call(call: &Value) -> ToolCall {
     let text = |value: &Value| value.text().to_owned();
-    let (id, name) = (text(&call["id"]), text(&call["function"]["name"]));
+    let id = text(&call["id"]);
+    let name = text(&call["function"]["name"]);
     ToolCall { id, name, input: call["function"]["arguments"].clone(), signature: None }
 }
 

@@ -128,12 +128,13 @@ impl WireFormat for Responses {
 
     fn into_completion(self) -> Option<Completion> {
         let reason = self.stop_reason?;
-        let of_kind = |kind: &'static str| self.items.iter().filter(move |it| it["type"] == kind);
+        let of_kind =
+            |kind: &'static str| self.items.iter().filter(move |item| item["type"] == kind);
         let words = |field: &str, with_commentary: bool| {
             let messages = of_kind("message");
             let messages = messages.filter(|item| with_commentary || item["phase"] != "commentary");
             let texts = messages.map(|item| joined(&item["content"], field));
-            Vec::from_iter(texts.filter(|text| !text.is_empty())).join("\n\n")
+            texts.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n\n")
         };
         let refusal = words("refusal", true);
         // Commentary is what the model says along the way, and no part of its answer.
@@ -263,12 +264,11 @@ fn reply_items(AssistantMessage { text, thoughts, calls }: &AssistantMessage) ->
 
 fn tool_output(result: &ToolResult) -> Value {
     let image = |image| json!({"type": "input_image", "image_url": data_url(image)});
-    let output = match result.images.is_empty() {
-        true => Value::from(result.flagged()),
-        false => [json!({"type": "input_text", "text": result.flagged()})]
-            .into_iter()
-            .chain(result.images.iter().map(image))
-            .collect(),
+    let output = if result.images.is_empty() {
+        Value::from(result.flagged())
+    } else {
+        let text = json!({"type": "input_text", "text": result.flagged()});
+        [text].into_iter().chain(result.images.iter().map(image)).collect()
     };
     json!({"type": "function_call_output", "call_id": result.id, "output": output})
 }

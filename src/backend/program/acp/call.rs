@@ -62,7 +62,8 @@ impl Call {
 
     /// A call that doesn't say what it is aimed at goes by its title, and so asks the operator.
     pub fn acts(&self, warden: &PermissionBroker<'_>, profile: Option<Profile>) -> Vec<ToolAction> {
-        let (input, title) = (&self.fields["rawInput"], self.fields["title"].text());
+        let input = &self.fields["rawInput"];
+        let title = self.fields["title"].text();
         let paths = self.paths();
         let is_gemini = profile == Some(Profile::GeminiCli);
         let gemini_tool = self.fields["toolCallId"].text().split("__").next().filter(|_| is_gemini);
@@ -138,7 +139,8 @@ impl Call {
 
     /// Where a command starts. Gemini CLI says so only in words: `[in src] (why)`.
     fn folder(&self, is_gemini: bool) -> String {
-        let (input, words) = (&self.fields["rawInput"], self.output());
+        let input = &self.fields["rawInput"];
+        let words = self.output();
         let told = words.strip_prefix("[in ").and_then(|rest| rest.split_once(']'));
         let named = ["workdir", "cwd", "directory"].into_iter().find_map(|key| input[key].as_str());
         named

@@ -68,18 +68,17 @@ struct Cost {
 
 impl<'a> Meter<'a> {
     pub fn new(program: &'a AgentProgram, profile: Option<Profile>, link: &'a TurnContext) -> Self {
-        let (model, billed_tokens, estimate) = Default::default();
         Self {
-            model,
+            model: String::new(),
             session_usd: 0.0,
             program,
             profile,
             link,
             records: None,
-            billed_tokens,
+            billed_tokens: Usage::default(),
             billed_usd: 0.0,
             reports_cost: false,
-            estimate,
+            estimate: Estimate::default(),
         }
     }
 
@@ -135,7 +134,8 @@ impl<'a> Meter<'a> {
             if due.abs() > 1e-9 {
                 self.link.spent(Usage { usd: due, ..Usage::default() }).await;
             }
-            (self.reports_cost, self.estimate.usage) = (true, Usage::default());
+            self.reports_cost = true;
+            self.estimate.usage = Usage::default();
         }
         Ok(())
     }
@@ -157,13 +157,15 @@ impl<'a> Meter<'a> {
         if rest.tokens() > 0 {
             let used = result["_meta"]["quota"]["model_usage"].items().iter();
             let used = used.max_by_key(|used| used["token_count"]["input_tokens"].count());
-            let priced = match self.reports_cost {
-                true => rest,
-                false => self.tariff(used.map(|used| used["model"].text())).bill_sum(rest),
+            let priced = if self.reports_cost {
+                rest
+            } else {
+                self.tariff(used.map(|used| used["model"].text())).bill_sum(rest)
             };
             self.bill(priced).await;
         }
-        (self.billed_tokens, self.estimate.usage) = Default::default();
+        self.billed_tokens = Usage::default();
+        self.estimate.usage = Usage::default();
         Ok(())
     }
 

@@ -96,7 +96,7 @@ impl Session<'_> {
         let mut prompt = self.open_session().await?;
         self.peer.child.interrupt =
             Some(Peer::notification("session/cancel", json!({"sessionId": self.state.id})));
-        let mut nudges = 0..NUDGES;
+        let mut continuations = 0;
         let stop = loop {
             let result = self.prompt(&prompt).await?;
             self.meter.on_result(&result).await?;
@@ -104,8 +104,9 @@ impl Session<'_> {
                 return Err(Failure::Cancelled);
             }
             match self.state.denial.take().filter(|_| self.state.reply.trim().is_empty()) {
-                Some(reason) if nudges.next().is_some() => {
-                    prompt = format!("Your tool call was not run. {reason}")
+                Some(reason) if continuations < NUDGES => {
+                    continuations += 1;
+                    prompt = format!("Your tool call was not run. {reason}");
                 }
                 // These agents can't be told anything while they work.
                 _ if result["stopReason"] == "end_turn"
@@ -132,9 +133,10 @@ impl Session<'_> {
         self.meter.on_input(text.len());
         let sent = self.peer.send("session/prompt", params);
         loop {
-            let incoming = match self.state.requests.is_empty() {
-                true => Some(self.peer.next().await?),
-                false => tokio::time::timeout(DETAILS, self.peer.next()).await.ok().transpose()?,
+            let incoming = if self.state.requests.is_empty() {
+                Some(self.peer.next().await?)
+            } else {
+                tokio::time::timeout(DETAILS, self.peer.next()).await.ok().transpose()?
             };
             let waited = incoming.is_none();
             match incoming {
@@ -150,7 +152,7 @@ impl Session<'_> {
                 Some(Incoming::Notification { method, params }) if method == "session/update" => {
                     self.on_update(&params["update"]).await?;
                 }
-                _ => {}
+                Some(Incoming::Response { .. } | Incoming::Notification { .. }) | None => {}
             }
             for (id, params) in std::mem::take(&mut self.state.requests) {
                 if waited || self.is_described(params["toolCall"]["toolCallId"].text()) {

@@ -90,7 +90,8 @@ impl<'a> Models<'a> {
 impl Session<'_> {
     /// Gives the prompt that the session needs.
     pub(super) async fn open_session(&mut self) -> Result<String, Failure> {
-        let (program, briefing) = (self.program, self.briefing);
+        let program = self.program;
+        let briefing = self.briefing;
         let agent = greet(program, &mut self.peer, self.link).await?;
         let can = |what: &str| agent["agentCapabilities"]["sessionCapabilities"][what].is_object();
         let takes_http = agent["agentCapabilities"]["mcpCapabilities"]["http"] == true;
@@ -149,8 +150,9 @@ impl Session<'_> {
         let Some(wanted) = self.briefing.effort else { return Ok(()) };
         let option = options.items().iter().find(|option| option["category"] == "thought_level");
         let levels = option.map_or(&[][..], |option| option["options"].items());
-        let level =
-            wanted.and_lower().find(|it| levels.iter().any(|level| level["value"] == it.name()));
+        let level = wanted
+            .and_lower()
+            .find(|effort| levels.iter().any(|level| level["value"] == effort.name()));
         match option.zip(level) {
             Some((option, level)) => {
                 let params = json!({"configId": option["id"], "value": level});
@@ -170,7 +172,7 @@ impl Session<'_> {
             Some((_, value)) => value.clone(),
             None => environment::own(name),
         };
-        let records = self.profile.and_then(|it| Records::of(it, &self.state.id, &env));
+        let records = self.profile.and_then(|profile| Records::of(profile, &self.state.id, &env));
         self.meter.follow(records).await;
     }
 

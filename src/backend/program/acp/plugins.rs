@@ -17,7 +17,8 @@ const CONFIG_BYTES: u64 = 1 << 20;
 
 /// Fails if opencode would find a plugin in the workspace.
 pub(super) fn refuse(scope: &ToolContext) -> Result<(), Failure> {
-    let mut folders = scope.cwd.ancestors().take_while(|it| it.starts_with(&scope.workspace));
+    let mut folders =
+        scope.cwd.ancestors().take_while(|folder| folder.starts_with(&scope.workspace));
     let Some(found) = folders.find_map(plugin_source) else { return Ok(()) };
     Err(Failure::Setup(format!(
         "opencode would run the plugins of `{}` outside the sandbox, and can't be told not to; \
@@ -27,10 +28,11 @@ pub(super) fn refuse(scope: &ToolContext) -> Result<(), Failure> {
 }
 
 fn plugin_source(folder: &Path) -> Option<PathBuf> {
-    let has_entries = |path: &PathBuf| path.read_dir().is_ok_and(|mut it| it.next().is_some());
+    let has_entries =
+        |path: &PathBuf| path.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let plugins = PLUGIN_FOLDERS.map(|name| folder.join(name)).into_iter().find(has_entries);
     plugins.or_else(|| {
-        CONFIG_FILES.map(|name| folder.join(name)).into_iter().find(|it| may_name_plugins(it))
+        CONFIG_FILES.map(|name| folder.join(name)).into_iter().find(|file| may_name_plugins(file))
     })
 }
 

@@ -121,7 +121,7 @@ async fn gemini(
     link: &TurnContext,
 ) -> Result<(), Failure> {
     let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !briefing.tools.has(ours));
-    let denied: Vec<_> = lacking.flat_map(|(_, its)| *its).chain(&GEMINI_NEVER).collect();
+    let denied: Vec<_> = lacking.flat_map(|(_, theirs)| *theirs).chain(&GEMINI_NEVER).collect();
     let mut policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
     if briefing.is_sandboxed() {
         policy += GEMINI_NO_BACKGROUND;
@@ -161,7 +161,7 @@ fn opencode(program: &AgentProgram, briefing: &ProgramTurn) -> Result<Value, Fai
     let given = given.and_then(|(_, value)| value.as_deref()).unwrap_or("{}");
     let given: Map<String, Value> = serde_json::from_str(given).map_err(|error| {
         Failure::Setup(format!(
-            "{OPENCODE_CONFIG} must be a plain JSON object ({error}); mend or unset it"
+            "{OPENCODE_CONFIG} must be a plain JSON object ({error}); correct or unset it"
         ))
     })?;
 
@@ -196,8 +196,9 @@ fn opencode(program: &AgentProgram, briefing: &ProgramTurn) -> Result<Value, Fai
 fn overlay(base: &mut Value, top: Value) {
     match (base, top) {
         (Value::Object(base), Value::Object(top)) => {
-            top.into_iter()
-                .for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+            for (key, value) in top {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
         }
         (Value::Array(base), Value::Array(top)) => base.extend(top),
         (base, top) => *base = top,

@@ -48,7 +48,8 @@ struct GeminiTokens {
 impl Records {
     /// `env` is the program's environment.
     pub fn of(profile: Profile, session: &str, env: Lookup<'_>) -> Option<Self> {
-        let (folder, session) = (|name| env(name).map(PathBuf::from), session.to_owned());
+        let folder = |name| env(name).map(PathBuf::from);
+        let session = session.to_owned();
         Some(match profile {
             Profile::GeminiCli => {
                 let projects =
@@ -88,7 +89,8 @@ impl Records {
 impl GeminiMessage {
     fn into_entry(self) -> Entry {
         let GeminiTokens { input, output, cached, thoughts } = self.tokens;
-        let (input, output) = (input.saturating_sub(cached), output.saturating_add(thoughts));
+        let input = input.saturating_sub(cached);
+        let output = output.saturating_add(thoughts);
         let usage = Usage { input, output, cache_read: cached, ..Usage::default() };
         Entry { model: Some(self.model), usage }
     }
@@ -97,17 +99,21 @@ impl GeminiMessage {
 /// The file's name ends in the first eight characters of the session's id.
 fn find_gemini_file(projects: &Path, session: &str) -> Option<PathBuf> {
     let ending = format!("-{}.jsonl", session.get(..8)?);
-    let chats =
-        projects.read_dir().ok()?.flatten().flat_map(|it| it.path().join("chats").read_dir());
+    let chats = projects
+        .read_dir()
+        .ok()?
+        .flatten()
+        .flat_map(|project| project.path().join("chats").read_dir());
     let mut files = chats.flatten().flatten();
-    files.find(|file| file.file_name().to_string_lossy().ends_with(&ending)).map(|it| it.path())
+    files.find(|file| file.file_name().to_string_lossy().ends_with(&ending)).map(|file| file.path())
 }
 
 /// The model's messages in the whole lines after `read_bytes`, which this advances.
 fn read_gemini(file: &Path, read_bytes: &mut u64) -> Option<Vec<GeminiMessage>> {
     let mut file = BufReader::new(File::open(file).ok()?);
     file.seek(SeekFrom::Start(*read_bytes)).ok()?;
-    let (mut messages, mut line) = (Vec::new(), Vec::new());
+    let mut messages = Vec::new();
+    let mut line = Vec::new();
     while file.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
         *read_bytes += line.len() as u64;
         messages.extend(serde_json::from_slice(&line).ok());

@@ -19,7 +19,8 @@ const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "NotebookEdit", "Glob", 
 
 impl Session<'_> {
     pub(super) async fn on_tool_use(&mut self, block: &Value) {
-        let (id, tool) = (block["id"].text(), block["name"].text());
+        let id = block["id"].text();
+        let tool = block["name"].text();
         if !self.warden.is_open(id) && tool == "Bash" {
             self.relayed_calls.insert(id.to_owned());
         }
@@ -29,7 +30,8 @@ impl Session<'_> {
     pub(super) async fn on_tool_result(&mut self, block: &Value) {
         let parts = block["content"].items().iter().map(|part| part["text"].text());
         let output: String = parts.chain([block["content"].text()]).collect();
-        let (id, failed) = (block["tool_use_id"].text(), block["is_error"] == true);
+        let id = block["tool_use_id"].text();
+        let failed = block["is_error"] == true;
         let is_relayed = self.relayed_calls.remove(id);
         if let Some(relay) = &self.relay {
             // Any other error means that the call was refused before its command could start.
@@ -40,11 +42,14 @@ impl Session<'_> {
     }
 
     pub(super) async fn on_request(&mut self, message: &Value) {
-        let (id, request) = (&message["request_id"], &message["request"]);
+        let id = &message["request_id"];
+        let request = &message["request"];
         let response = if request["subtype"] == "can_use_tool" {
             let answer = self.decide(request).await;
             // What is sent while a tool call is open joins the turn.
-            self.warden.messages().await.iter().for_each(|text| self.tell(text));
+            for text in self.warden.messages().await {
+                self.tell(&text);
+            }
             json!({"subtype": "success", "request_id": id, "response": answer})
         } else {
             json!({"subtype": "error", "request_id": id, "error": "not supported"})
@@ -53,7 +58,8 @@ impl Session<'_> {
     }
 
     async fn decide(&mut self, request: &Value) -> Value {
-        let (id, tool) = (request["tool_use_id"].text(), request["tool_name"].text());
+        let id = request["tool_use_id"].text();
+        let tool = request["tool_name"].text();
         let input = &request["input"];
         if let Some(relay) = self.relay.as_ref().filter(|_| FILE_TOOLS.contains(&tool)) {
             relay.hold_commands(id).await;
@@ -97,13 +103,15 @@ impl Session<'_> {
     }
 
     fn act(&self, tool: &str, input: &Value) -> ToolAction {
-        let (path, pattern) = (input["path"].text(), input["pattern"].text());
+        let path = input["path"].text();
+        let pattern = input["pattern"].text();
         match tool {
             "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
             "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
             "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
             "Grep" => {
-                let (patterns, globs) = (vec![pattern.into()], input["glob"].text().into());
+                let patterns = vec![pattern.into()];
+                let globs = input["glob"].text().into();
                 ToolAction::search(
                     pattern,
                     path,

@@ -15,9 +15,16 @@ use crate::tools::process::ProcessTree;
 use crate::turn::Failure;
 
 /// `--setting-sources user` keeps out a project's hooks, MCP servers and CLAUDE.md, and only those.
-const FLAGS: &str = "--output-format stream-json --input-format stream-json --verbose \
-    --include-partial-messages --permission-prompt-tool stdio --permission-mode manual \
-    --setting-sources user --system-prompt-snapshot off";
+const FLAGS: &[&[&str]] = &[
+    &["--output-format", "stream-json"],
+    &["--input-format", "stream-json"],
+    &["--verbose"],
+    &["--include-partial-messages"],
+    &["--permission-prompt-tool", "stdio"],
+    &["--permission-mode", "manual"],
+    &["--setting-sources", "user"],
+    &["--system-prompt-snapshot", "off"],
+];
 
 /// Its subagents, its way to ask and its own skills are left out: the hub has ours.
 const TOOLS: [&str; 9] =
@@ -37,7 +44,8 @@ pub(super) fn command(
     briefing: &ProgramTurn,
     fork: Option<&str>,
 ) -> Result<Command, Failure> {
-    let (turn, folder) = (&briefing.turn, program.folder.path());
+    let turn = &briefing.turn;
+    let folder = program.folder.path();
     let mut command = program.command("-p", briefing.cwd(), &briefing.environment());
     let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
     // An ask rule beats the user's allow rules, so every call comes to our judge.
@@ -49,7 +57,7 @@ pub(super) fn command(
         settings["sandbox"]["enabled"] = false.into();
     }
     command
-        .args(FLAGS.split(' '))
+        .args(FLAGS.concat())
         .args(["--tools", &tools.join(","), "--settings"])
         .arg(hand_over(folder, "json", &settings.to_string())?)
         .args(["--max-turns", &turn.call_limit.to_string()])
@@ -75,7 +83,7 @@ pub(super) fn for_check(program: &AgentProgram) -> Result<Command, Failure> {
     let folder = program.folder.path();
     let settings = Value::Object(program.claude.login_settings.clone()).to_string();
     let mut command = program.command("-p", folder, &[]);
-    command.args(FLAGS.split(' ')).args(["--strict-mcp-config", "--no-session-persistence"]);
+    command.args(FLAGS.concat()).args(["--strict-mcp-config", "--no-session-persistence"]);
     command.arg("--settings").arg(hand_over(folder, "json", &settings)?);
     Ok(command)
 }

@@ -55,7 +55,9 @@ impl<'a> Meter<'a> {
                 add_counts(self.open_call.insert(Usage::default()), &event["message"]["usage"]);
             }
             "message_delta" => {
-                self.open_call.iter_mut().for_each(|it| add_counts(it, &event["usage"]))
+                if let Some(call) = &mut self.open_call {
+                    add_counts(call, &event["usage"]);
+                }
             }
             "message_stop" => {
                 if let Some(tokens) = self.open_call.take() {
@@ -98,10 +100,8 @@ impl<'a> Meter<'a> {
 
     async fn bill_tokens(&mut self, tokens: Usage) {
         let tokens = Usage { pricing: self.pricing, ..tokens };
-        let usage = match self.needs_reported_cost() {
-            true => tokens,
-            false => self.tariff.bill_call(tokens, None),
-        };
+        let usage =
+            if self.needs_reported_cost() { tokens } else { self.tariff.bill_call(tokens, None) };
         self.billed_usd += usage.usd;
         self.billed_tokens += tokens;
         self.link.spent(usage).await;

@@ -55,7 +55,7 @@ async fn turn(
         if !session.never_started || link.cancel().is_cancelled() || fork.take().is_none() {
             return outcome;
         }
-        link.notice("Claude Code no longer has this conversation, so it is told what was said")
+        link.notice("Claude Code no longer has this conversation, so it is sent the earlier prompts and replies")
             .await;
     }
 }
@@ -69,7 +69,7 @@ async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Fai
         Some(payer) => {
             Ok(format!("{} starts. It uses {payer}", program.with_version("Claude Code")))
         }
-        None => Err(program.failure(ProgramError::new(Some(401), "it has neither"))),
+        None => Err(program.failure(ProgramError::new(Some(401), "it has no login and no key"))),
     }
 }
 
@@ -79,7 +79,8 @@ async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<A
     for subtype in ["initialize", "get_settings"] {
         child.send(&control(subtype, json!({"subtype": subtype})));
     }
-    let (mut account, mut settings) = (None, None);
+    let mut account = None;
+    let mut settings = None;
     while account.is_none() || settings.is_none() {
         let message = child.next().await?;
         let answer = &message["response"]["response"];
@@ -231,9 +232,9 @@ impl Session<'_> {
             return Err(unfinished(self.briefing.turn.call_limit));
         }
         if result.is_error {
-            let mut said =
+            let mut reasons =
                 result.result.iter().chain(&result.errors).chain(&result.terminal_reason);
-            let words = said.next().map_or("it gave no reason", String::as_str);
+            let words = reasons.next().map_or("it gave no reason", String::as_str);
             let trouble = ProgramError::new(result.api_error_status, words);
             return Err(self.program.failure(trouble.until(self.resets)));
         }

@@ -75,14 +75,15 @@ pub struct EndedTurn {
 
 impl Login {
     pub fn is_subscription(&self) -> bool {
-        self.requires_openai_auth && self.account.as_ref().is_some_and(|it| it.kind == "chatgpt")
+        self.requires_openai_auth
+            && self.account.as_ref().is_some_and(|account| account.kind == "chatgpt")
     }
 }
 
 impl From<Tokens> for Usage {
     fn from(tokens: Tokens) -> Self {
-        let (cache_read, cache_write) =
-            (tokens.cached_input_tokens, tokens.cache_write_input_tokens);
+        let cache_read = tokens.cached_input_tokens;
+        let cache_write = tokens.cache_write_input_tokens;
         Self {
             input: tokens.input_tokens.saturating_sub(cache_read).saturating_sub(cache_write),
             output: tokens.output_tokens,

@@ -66,14 +66,18 @@ async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Fai
 /// needs them even if they are another backend's keys too.
 fn provider_keys(env: Lookup<'_>) -> Vec<String> {
     let usual = || Some(PathBuf::from(env("HOME")?).join(".codex"));
-    let file = env("CODEX_HOME").map(PathBuf::from).or_else(usual).map(|it| it.join("config.toml"));
+    let file = env("CODEX_HOME")
+        .map(PathBuf::from)
+        .or_else(usual)
+        .map(|folder| folder.join("config.toml"));
     let text = file.and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
     // Codex itself reports a file that can't be read.
     let config: Value = toml::from_str(&text).unwrap_or_default();
-    let providers = config["model_providers"].as_object().into_iter().flat_map(|it| it.values());
+    let providers =
+        config["model_providers"].as_object().into_iter().flat_map(|table| table.values());
     let names = providers.flat_map(|provider| {
         let in_headers =
-            provider["env_http_headers"].as_object().into_iter().flat_map(|it| it.values());
+            provider["env_http_headers"].as_object().into_iter().flat_map(|table| table.values());
         in_headers.chain([&provider["env_key"]])
     });
     names.filter_map(Value::as_str).map(str::to_owned).collect()
@@ -233,7 +237,8 @@ impl Session<'_> {
     }
 
     async fn on_usage(&mut self, update: TokenUsageUpdated) -> Result<(), Failure> {
-        let (total, last) = (update.token_usage.total.total_tokens, update.token_usage.last);
+        let total = update.token_usage.total.total_tokens;
+        let last = update.token_usage.last;
         if update.turn_id != self.state.turn
             || std::mem::replace(&mut self.state.tokens, total) == total
         {

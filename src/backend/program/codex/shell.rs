@@ -63,7 +63,8 @@ pub(super) fn tools() -> Value {
 impl Session<'_> {
     /// Answers the request `item/tool/call`, now or when its patch has been applied.
     pub(super) async fn on_tool_call(&mut self, request: Value, params: &Value) {
-        let (call, arguments) = (params["callId"].text(), &params["arguments"]);
+        let call = params["callId"].text();
+        let arguments = &params["arguments"];
         self.state.reply.clear();
         let output = match params["tool"].text() {
             SHELL => self.run_shell(call, arguments).await,
@@ -103,7 +104,8 @@ impl Session<'_> {
     }
 
     async fn run_shell(&mut self, call: &str, arguments: &Value) -> ToolOutput {
-        let (line, folder) = (arguments["cmd"].text(), arguments["workdir"].text());
+        let line = arguments["cmd"].text();
+        let folder = arguments["workdir"].text();
         let act =
             ToolAction::command(line, self.briefing.cwd(), folder, arguments["timeout"].as_u64());
         match (self.warden.judge(call, vec![act]).await, self.warden.take_command(call)) {
@@ -156,6 +158,6 @@ mod tests {
     fn every_file_of_a_patch_is_found() {
         let patch = "*** Begin Patch\n  *** Add File: a \n+*** Add File: text\n\
                      *** Update File: b\r\n*** Move to: c\n*** Delete File: d e\n*** End Patch";
-        assert_eq!(Vec::from_iter(changed_files(patch)), ["a", "b", "c", "d e"]);
+        assert_eq!(changed_files(patch).collect::<Vec<_>>(), ["a", "b", "c", "d e"]);
     }
 }

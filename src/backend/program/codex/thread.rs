@@ -75,14 +75,16 @@ impl Session<'_> {
         });
         let mut forked = None;
         // A fork has the dynamic tools of its thread, and can't be given others.
-        if let Some(earlier) = earlier.as_ref().filter(|it| it.is_sandboxed == is_sandboxed) {
+        if let Some(earlier) =
+            earlier.as_ref().filter(|earlier| earlier.is_sandboxed == is_sandboxed)
+        {
             let mut params = params.clone();
             params["threadId"] = earlier.session.as_str().into();
             params["excludeTurns"] = true.into();
             forked = self.peer.call("thread/fork", params).await?.ok();
             if forked.is_none() {
                 self.link
-                    .notice("Codex no longer has this conversation, so it is told what was said")
+                    .notice("Codex no longer has this conversation, so it is sent the earlier prompts and replies")
                     .await;
             }
         }

@@ -116,7 +116,9 @@ impl Relay {
     pub async fn hold_commands(&self, id: &str) {
         let hold = |ledger: &mut Ledger| {
             let is_idle = ledger.running == 0;
-            ledger.holding.extend(is_idle.then(|| id.to_owned()));
+            if is_idle {
+                ledger.holding.insert(id.to_owned());
+            }
             is_idle
         };
         self.stop.run_until_cancelled(self.server.change_when_possible(hold)).await;
@@ -129,7 +131,11 @@ impl Relay {
     pub fn finish(&self, program: &AgentProgram, id: &str, mut has_run: bool) -> Option<Arrival> {
         let mut found = None;
         self.server.ledger.send_modify(|ledger| {
-            let waiting = ledger.expected.iter().find(|it| it.id == id).map(|it| &it.waiting);
+            let waiting = ledger
+                .expected
+                .iter()
+                .find(|expected| expected.id == id)
+                .map(|expected| &expected.waiting);
             if let Some(Some(ClearedCommand { command, .. })) = waiting {
                 // Gemini CLI reports a command as completed even if it couldn't enter its folder.
                 has_run &= command.folder.join(".").is_dir();

@@ -86,9 +86,12 @@ impl Server {
     async fn run(&self, request: RelayRequest, cancel: &CancellationToken) -> ToolOutput {
         let mut cleared = None;
         self.ledger.send_modify(|ledger| {
-            let mut matching = ledger.expected.iter_mut().filter(|it| it.is_meant_by(&request));
+            let mut matching =
+                ledger.expected.iter_mut().filter(|expected| expected.is_meant_by(&request));
             cleared = matching.find_map(|expected| expected.waiting.take());
-            ledger.unexpected += usize::from(cleared.is_none());
+            if cleared.is_none() {
+                ledger.unexpected += 1;
+            }
         });
         match (cleared, request) {
             (Some(cleared), _) => self.run_cleared(cleared.call, cancel).await,
@@ -104,7 +107,9 @@ impl Server {
     async fn run_cleared(&self, call: PreparedCall, cancel: &CancellationToken) -> ToolOutput {
         let start = |ledger: &mut Ledger| {
             let may_start = ledger.holding.is_empty();
-            ledger.running += usize::from(may_start);
+            if may_start {
+                ledger.running += 1;
+            }
             may_start
         };
         if cancel.run_until_cancelled(self.change_when_possible(start)).await.is_none() {
@@ -133,15 +138,17 @@ impl Server {
         let call = self.tools.prepare("Bash", &act.bash_input()).await;
         let number = self.calls_shown.fetch_add(1, Ordering::Relaxed) + 1;
         let id = format!("{}.relay{number}", self.ordinal);
-        let (tool, subject) = (act.tool, act.subject);
+        let tool = act.tool;
+        let subject = act.subject;
         self.link.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
-        let clearing = hands::clear(call.ruling(), &id, &act.target, &self.link);
-        let output = match cancel.run_until_cancelled(clearing).await {
+        let authorizing = hands::authorize(call.ruling(), &id, &act.target, &self.link);
+        let output = match cancel.run_until_cancelled(authorizing).await {
             Some(Ok(())) => self.run_cleared(call, cancel).await,
             Some(Err(reason)) => ToolOutput::failure(reason),
             None => ToolOutput::failure("[cancelled]".into()),
         };
-        let (text, failed) = (output.text.clone(), output.failed);
+        let text = output.text.clone();
+        let failed = output.failed;
         self.link.show(Activity::ToolEnded { call: id, output: text, failed, edit: None }).await;
         output
     }

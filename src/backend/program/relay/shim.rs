@@ -24,7 +24,8 @@ pub(super) fn write(folder: &Path, relay: &str) -> io::Result<PathBuf> {
 /// The user's hooks, MCP servers and launcher scripts find it there too. It hands those to the
 /// `bash` on `path`, and relays only the commands of the shell tool.
 pub(super) fn write_for_gemini(folder: &Path, relay: &str, path: &OsStr) -> io::Result<PathBuf> {
-    let (relay, path) = (relay_last_argument(relay), quote(path)?);
+    let relay = relay_last_argument(relay);
+    let path = quote(path)?;
     let script = format!(
         "case \"$GEMINI_CLI_IN_SHELL:$2\" in 1:* | *:'{GEMINI_START}'*)\n{relay}\nesac\n\
          bash=$(PATH={path}; command -v bash) && exec \"$bash\" \"$@\""
