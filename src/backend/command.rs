@@ -1,4 +1,5 @@
-//! Any program as an agent: the prompt on its stdin, the reply from its stdout.
+//! Runs any program as an agent. The program gets the prompt on stdin, and prints its reply on
+//! stdout.
 
 use std::io::{self, Write as _};
 use std::process::{ExitStatus, Stdio};
@@ -54,6 +55,7 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     },
 };
 
+/// A backend of the kind `command`.
 pub struct CommandBackend {
     name: String,
     program: String,
@@ -61,7 +63,7 @@ pub struct CommandBackend {
 }
 
 impl CommandBackend {
-    /// `None` if `config` names no program.
+    /// Returns `None` if `config` names no program.
     pub fn new(name: &str, config: &BackendConfig) -> Option<Self> {
         let program = config.command.first()?.clone();
         Some(Self { name: name.to_owned(), program, config: config.clone() })
@@ -72,7 +74,8 @@ impl CommandBackend {
         let system = system_file(&turn.system).map_err(|error| {
             Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
         })?;
-        // What it does can't be seen, so its agent's tools have to say whether it runs commands.
+        // We can't see what the program does, so we assume that it runs commands if its agent has
+        // the Bash tool.
         if Toolbox::new(turn.scope.clone()).has("Bash") {
             link.announce(&self.config.command.join(" ")).await;
         }
@@ -117,7 +120,8 @@ impl CommandBackend {
         command
     }
 
-    /// Reads both outputs until the program has ended. An error says what it did instead.
+    /// Reads stdout and stderr until the program has ended. The error completes a sentence that
+    /// starts with the program's name.
     async fn listen(
         &self,
         tree: &mut ProcessTree,
@@ -170,12 +174,12 @@ impl CommandBackend {
 }
 
 impl Backend for CommandBackend {
-    /// Starting it could spend money.
+    /// Doesn't start the program, because that could spend money.
     fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
         Box::pin(async { Ok(format!("runs `{}`, which wasn't tried", self.program)) })
     }
 
-    /// An alias that the config doesn't settle is the program's to understand.
+    /// An alias that the config doesn't map is passed on for the program to interpret.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
         let written = wanted.or(self.config.model.as_deref()).filter(|name| *name != "inherit");
         api::resolve(&self.config, None, wanted).or(written.map(str::to_owned))
@@ -200,7 +204,7 @@ enum Chunk<Bytes> {
 struct Heard {
     reply: String,
     decoder: Decoder,
-    /// Only the end of it.
+    /// The end of stderr.
     stderr: Vec<u8>,
     stderr_bytes: usize,
 }
@@ -220,7 +224,7 @@ impl Heard {
         Ok(())
     }
 
-    /// Says whether this is still a sign of progress.
+    /// Adds bytes from stderr, and returns whether they still count as a sign of progress.
     fn add_stderr(&mut self, bytes: &[u8]) -> bool {
         self.stderr.extend(bytes);
         self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED));
@@ -235,7 +239,7 @@ fn system_file(system: &str) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
-/// A program remembers nothing, so it is told the conversation so far.
+/// Puts the earlier exchanges before the prompt, for a program that has no memory of them.
 pub(super) fn fold(history: &[Exchange], prompt: &str) -> String {
     let earlier = history.iter().map(|Exchange { prompt, reply, .. }| {
         format!("<earlier_prompt>\n{prompt}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n")

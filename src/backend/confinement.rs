@@ -1,4 +1,4 @@
-//! What holds a backend's commands on this system, in words. docs/security.md says it at length.
+//! Describes how well commands are sandboxed on this system. docs/security.md has the details.
 
 use std::collections::BTreeSet;
 
@@ -11,10 +11,11 @@ pub(super) const UNBOUND: &str = "so a command that is allowed can do whatever y
 const IN_PLACE: &str = "in place, a command can write all of the project, also .git and the config, \
     so commands ask; in a worktree they don't";
 
-/// `Ok` if commands are kept from the operator's files and keys, and else what is lacking.
+/// A description of the sandbox: `Ok` if it keeps commands from the operator's files and keys, and
+/// otherwise `Err` with what is missing.
 pub type SandboxStatus = Result<String, String>;
 
-/// Of the built-in Bash tool, and of the commands in the config and in teams.
+/// The status for the built-in Bash tool, and for the commands in the config and in teams.
 pub fn of_commands(config: &Config) -> SandboxStatus {
     if !config.sandbox.enabled {
         return Err(format!("the sandbox is turned off, {UNBOUND}, and commands ask"));
@@ -40,13 +41,14 @@ pub fn of_commands(config: &Config) -> SandboxStatus {
     }
 }
 
+/// The description in a status, whether it is good or bad.
 pub fn words(status: &SandboxStatus) -> &str {
     match status {
         Ok(text) | Err(text) => text,
     }
 }
 
-/// A paragraph on our own commands.
+/// A paragraph about the sandbox of the commands that harness-tui runs itself.
 pub fn describe_commands(config: &Config) -> String {
     let ours = of_commands(config);
     let but = if ours.is_ok() { format!("\n  But {IN_PLACE}.") } else { String::new() };
@@ -54,7 +56,7 @@ pub fn describe_commands(config: &Config) -> String {
     format!("For {whose}:\n  Sandbox: {}.{but}", words(&ours))
 }
 
-/// That, and a paragraph on each program.
+/// The text of [`describe_commands`], followed by a paragraph for each agent program.
 pub fn describe(config: &Config) -> String {
     let programs = config.backends.iter().filter_map(|(name, backend)| {
         Some(format!("\n\nOn {name}:\n  Sandbox: {}.", words(&of_program(backend, config)?)))
@@ -62,7 +64,7 @@ pub fn describe(config: &Config) -> String {
     describe_commands(config) + &programs.collect::<String>()
 }
 
-/// What a run on these backends should be told of when it starts.
+/// The gaps in the sandbox to warn of when a run on these backends starts.
 pub fn gaps(config: &Config, backends: &BTreeSet<String>, in_place: bool) -> Vec<String> {
     let of_backend = |name: &String| {
         let gap = of_program(config.backends.get(name)?, config)?.err()?;

@@ -1,4 +1,4 @@
-//! Sorts what a provider says about a failed call, in the same way for every protocol and program.
+//! Classifies a provider's error for a failed call, in the same way for every protocol and program.
 
 use crate::turn::OutageKind;
 
@@ -115,6 +115,7 @@ pub enum ErrorClass {
 }
 
 impl ErrorClass {
+    /// Classifies an error by its HTTP status and its body.
     pub fn of_status(status: u16, body: &str) -> Self {
         let says = mentions(body);
         match status {
@@ -134,8 +135,8 @@ impl ErrorClass {
         }
     }
 
-    /// For an error that came without a status. `otherwise` is the status to assume if its words
-    /// don't tell.
+    /// Classifies an error that came without a status. `otherwise` is the status to assume if its
+    /// text matches no known phrase.
     pub fn of_words(words: &str, otherwise: u16) -> Self {
         let says = mentions(words);
         let known = STATUS_BY_WORDS.iter().find(|(_, phrases)| says(phrases));
@@ -143,7 +144,8 @@ impl ErrorClass {
     }
 }
 
-/// Gives a test of whether a text holds any of some phrases, which must be in lower case.
+/// Returns a function that tests whether `text` contains any of some lower-case phrases, ignoring
+/// case.
 pub fn mentions(text: &str) -> impl Fn(&[&str]) -> bool + use<> {
     let text = text.to_lowercase();
     move |phrases| phrases.iter().any(|phrase| text.contains(phrase))

@@ -13,7 +13,7 @@ use crate::tools::ToolContext;
 /// How many words of a command are tried as paths.
 const MOST_WORDS: usize = 200;
 
-/// Follows the paths that the calls of one turn name.
+/// Tracks the paths that a turn's tool calls name, and finds the instructions that apply to them.
 pub struct FolderInstructions {
     instructions: Arc<Instructions>,
     cwd: PathBuf,

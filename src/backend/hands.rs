@@ -1,4 +1,5 @@
-//! Carries out an agent's tool calls in view of the operator.
+//! Runs an agent's tool calls, asks for permission where needed, and shows each call to the
+//! operator.
 
 use futures::future::join_all;
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use crate::text::headline;
 use crate::tools::{CallPermission, Jobs, Ruling, ToolContext, ToolOutput, ToolSpec, Toolbox};
 use crate::turn::{Activity, PermissionDecision, PermissionRequest};
 
+/// Runs the tool calls of one turn of the built-in agent or of a script.
 pub struct ToolExecutor<'a> {
     toolbox: Toolbox,
     servers: Vec<SupervisedServer<'a>>,
@@ -21,7 +23,7 @@ pub struct ToolExecutor<'a> {
 }
 
 impl<'a> ToolExecutor<'a> {
-    /// `ordinal` keeps the calls of one step's attempts apart.
+    /// `ordinal` is part of each call's id, so that two attempts at a step never share an id.
     pub fn new(scope: ToolContext, ordinal: usize, link: &'a TurnContext) -> Self {
         Self {
             instructions: FolderInstructions::new(&scope),
@@ -34,7 +36,8 @@ impl<'a> ToolExecutor<'a> {
         }
     }
 
-    /// Connects to the MCP servers that the agent may use. It does without one that fails.
+    /// Connects to the MCP servers that the agent may use. A server that fails is left out, with a
+    /// notice.
     pub async fn connect(&mut self, servers: &'a Servers, scope: &ToolContext) {
         let wanted = servers.names().filter(|name| self.toolbox.may_use_server(name));
         let connecting = join_all(wanted.map(|name| servers.connect(name, scope)));
@@ -55,6 +58,7 @@ impl<'a> ToolExecutor<'a> {
         tokio::join!(self.jobs.end(), join_all(closing));
     }
 
+    /// The definitions of all tools that the agent is offered.
     pub fn specs(&self) -> Vec<ToolSpec> {
         let served = self.servers.iter().flat_map(|server| server.connection.tools());
         let served = served.filter(|tool| self.toolbox.offers(&tool.full_name));
@@ -176,7 +180,7 @@ impl<'a> ToolExecutor<'a> {
         }
     }
 
-    /// Shows a call that isn't fit to run.
+    /// Shows a call as failed for `reason`, without running it.
     pub async fn decline(&mut self, tool: &str, reason: String) -> ToolOutput {
         let id = self.start(tool, String::new()).await;
         let output = ToolOutput::failure(reason);
@@ -200,9 +204,10 @@ impl<'a> ToolExecutor<'a> {
     }
 }
 
-/// Carries out a ruling up to the moment when the call may run. The error is for the agent.
+/// Acts on a permission ruling, asking the operator if it says so, and returns once the call may
+/// run. The error is the reason to give the agent.
 ///
-/// `deed` is what the journal notes of a call that reaches out.
+/// `description` is what the journal records if the call has effects outside the workspace.
 pub async fn authorize(
     ruling: Ruling,
     call: &str,

@@ -1,4 +1,4 @@
-//! A running turn's line to the hub.
+//! The channel between a running turn and the hub.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,24 +9,28 @@ use tokio_util::sync::CancellationToken;
 use crate::sandbox::Denial;
 use crate::turn::{Activity, Failure, PermissionDecision, PermissionRequest, Usage};
 
+/// What a running turn tells the hub or asks of it.
 pub enum TurnReport {
     Activity(Activity),
-    /// The sandbox has kept something from one of the hub's own commands.
+    /// The sandbox has denied something to one of the hub's own commands.
     Denied(Denial),
     /// What one more model call cost.
     Spent(Usage),
     /// This model is about to be called, and nothing says what it costs.
     Unpriced(String),
+    /// A tool call needs the operator's permission. The sender takes the decision.
     Permission(PermissionRequest, oneshot::Sender<PermissionDecision>),
     /// A command is about to run, as soon as the sender is used or dropped.
     Command(String, oneshot::Sender<()>),
     /// Another model call is next. The usage is an estimate of what hasn't been reported yet. The
     /// sender is used to forbid the call, and dropped to allow it.
     Calling(Usage, oneshot::Sender<()>),
-    /// To be dropped once the reports before it have been dealt with.
+    /// The hub drops the sender once it has handled all earlier reports.
     Marker(oneshot::Sender<()>),
 }
 
+/// A turn's connection to the hub. It carries reports to the hub, and the operator's messages and
+/// cancellation to the turn.
 #[derive(Clone)]
 pub struct TurnContext {
     reports: mpsc::Sender<TurnReport>,
@@ -54,8 +58,9 @@ impl TurnContext {
         }
     }
 
-    /// For the start of a tool call, this returns once the hub is ready for the tool to run. For the
-    /// end of an edit, it returns once the hub has noted the file.
+    /// Shows an activity to the operator. For the start of a tool call, this returns once the hub
+    /// is ready for the tool to run. For the end of an edit, it returns once the hub has noted the
+    /// file.
     pub async fn show(&self, activity: Activity) {
         let must_wait = matches!(
             activity,
@@ -90,7 +95,7 @@ impl TurnContext {
         self.kept_conversation.get_or_init(|| conversation.to_owned());
     }
 
-    /// What [`Link::keep`] was given.
+    /// The conversation that [`TurnContext::keep`] was given, if any.
     pub fn kept(&self) -> Option<String> {
         self.kept_conversation.get().cloned()
     }
@@ -102,17 +107,20 @@ impl TurnContext {
         forbidden.await.is_ok()
     }
 
-    /// Cancels the turn, for a fault that only we can see.
+    /// Cancels the turn because of a fault that we have found and the agent's program hasn't
+    /// reported.
     pub fn halt(&self, fault: Failure) {
         self.fault.get_or_init(|| fault);
         self.cancel.cancel();
     }
 
+    /// The failure that [`TurnContext::halt`] was first given, if any.
     pub fn fault(&self) -> Option<Failure> {
         self.fault.get().cloned()
     }
 
-    /// Waits for the operator. No answer is a denial.
+    /// Asks the operator for permission, and waits. If the turn ends without an answer, that is a
+    /// denial.
     pub async fn ask(&self, permission: PermissionRequest) -> PermissionDecision {
         let (answer, answered) = oneshot::channel();
         self.report(TurnReport::Permission(permission, answer)).await;
@@ -122,7 +130,8 @@ impl TurnContext {
         }
     }
 
-    /// Returns once the journal knows of a command whose effects a rewind or a rerun can't undo.
+    /// Reports a command whose effects a rewind or a rerun can't undo, and returns once the journal
+    /// has recorded it.
     pub async fn announce(&self, command: &str) {
         let (stored, wait) = oneshot::channel();
         self.report(TurnReport::Command(command.to_owned(), stored)).await;
@@ -138,7 +147,7 @@ impl TurnContext {
         messages.iter().skip(taken).cloned().collect()
     }
 
-    /// How many messages were taken.
+    /// How many of the operator's messages this turn has taken.
     pub fn heard(&self) -> usize {
         self.messages_taken.load(Ordering::Relaxed)
     }
@@ -148,7 +157,7 @@ impl TurnContext {
     }
 
     async fn report(&self, report: TurnReport) {
-        // Without a hub to hear of it, no more money should be spent.
+        // If the hub is gone, nothing would record further spending, so the turn ends.
         if self.reports.send(report).await.is_err() {
             self.cancel.cancel();
         }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+/// Accessors that return an empty value if the JSON is missing or has another type.
 pub trait ValueExt {
     fn text(&self) -> &str;
     fn count(&self) -> u64;

@@ -1,4 +1,12 @@
-//! What runs an agent: a model API or a program, behind one trait. Knows nothing about patterns.
+//! Runs agents: each backend is a model API or a program, behind the [`Backend`] trait.
+//!
+//! A backend runs one turn at a time, and reports its output, its spending and its permission
+//! requests through a [`TurnContext`]. Each kind of backend has one descriptor, which is listed in
+//! this file.
+//!
+//! A backend promises to report the cost of its model calls, to end all that it started when its
+//! turn ends or is cancelled, and to sort each failure into a [`Failure`]. It never knows about
+//! patterns or runs, and never decides whether a step is retried.
 
 mod api;
 mod command;
@@ -52,14 +60,14 @@ static DESCRIPTORS: &[Descriptor] = &[
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The backend that `config` calls `name`. Quick, and without the network.
+/// Opens the backend that `config` calls `name`. This is quick, and doesn't use the network.
 ///
-/// Keep it for the whole run: its turns share their connections.
+/// Keep the backend for the whole run, because its turns share their connections.
 pub fn open(name: &str, config: &Config) -> Result<Arc<dyn Backend>, Failure> {
     open_with(name, config, &environment::own)
 }
 
-/// Like [`open`], with `env` in the place of our own environment.
+/// Like [`open`], but reads variables from `env` instead of our own environment.
 pub fn open_with(
     name: &str,
     config: &Config,
@@ -75,7 +83,7 @@ pub fn open_with(
     (Descriptor::of(backend.kind).open)(&OpenRequest { name, backend, config, env })
 }
 
-/// Says whether the backend is ready for a turn, and what was found. Spends nothing.
+/// Checks whether a backend is ready for a turn, and describes what was found. This spends nothing.
 pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
     let backend = open(name, config)?;
     let (reports, _unread) = mpsc::channel(64);
@@ -85,6 +93,7 @@ pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
     })
 }
 
+/// The failure for a turn that has used up its model calls without a final reply.
 fn unfinished(call_limit: usize) -> Failure {
     Failure::Fault(format!(
         "the agent hadn't finished after {}; split the task, or raise `turns` under [limits]",
@@ -92,6 +101,7 @@ fn unfinished(call_limit: usize) -> Failure {
     ))
 }
 
+/// Something that can run an agent's turn: a model API, an agent program or a script.
 pub trait Backend: Send + Sync {
     /// The model that a turn would use if its agent asked for `wanted`.
     fn model(&self, wanted: Option<&str>) -> Option<String>;
@@ -101,7 +111,7 @@ pub trait Backend: Send + Sync {
 
     /// Lets an agent work until it has a final reply.
     ///
-    /// Once the link is cancelled, this ends whatever it started and returns
+    /// Once the context's token is cancelled, this ends whatever it started and returns
     /// [`Failure::Cancelled`].
     fn turn<'a>(
         &'a self,
@@ -110,11 +120,13 @@ pub trait Backend: Send + Sync {
     ) -> BoxFuture<'a, Result<Reply, Failure>>;
 }
 
+/// The input of one turn, in which an agent works on a prompt until it has a final reply.
 pub struct Turn {
     pub agent: String,
-    /// As the agent's file or the operator wrote it; may be an alias.
+    /// The model, as the agent's file or the operator wrote it. It may be an alias.
     pub model: Option<String>,
-    /// As the agent's file or the operator set it. The backend's own setting applies otherwise.
+    /// The effort that the agent's file or the operator set. Otherwise the backend's setting
+    /// applies.
     pub effort: Option<Effort>,
     pub system: String,
     /// The conversation so far, oldest first.
@@ -122,8 +134,9 @@ pub struct Turn {
     pub prompt: String,
     /// How many turns this agent began in this run before this one.
     pub ordinal: usize,
-    /// Model calls at most.
+    /// The most model calls that the turn may make.
     pub call_limit: usize,
+    /// Where the agent works, and which tools and permissions it has.
     pub scope: ToolContext,
 }
 

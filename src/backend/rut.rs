@@ -5,12 +5,13 @@ use std::hash::{BuildHasher, Hash};
 
 use crate::turn::Failure;
 
-/// At this many repeats of a call the agent is warned; at twice as many, stopped.
+/// After this many repeats of a call the agent is warned, and after twice as many it is stopped.
 const REPEATS: usize = 4;
 
+/// Counts how often each tool call has been repeated with the same result since the last new one.
 #[derive(Default)]
 pub struct LoopDetector {
-    /// For each call and result that was ever seen: when it last was, and how often in that stretch.
+    /// The repeats of each call and result that has been seen, by their hash.
     seen: HashMap<u64, Repeats>,
 }
 
@@ -29,8 +30,9 @@ impl LoopDetector {
         self.seen.clear();
     }
 
-    /// `call` is what it was aimed at. Anything new starts every count again, so an agent
-    /// may run one test a hundred times between its edits. Gives a warning when one is due.
+    /// Notes a call and its result, and returns a warning for the agent if one is due. `call` is
+    /// the call's arguments or target. A call or result that is new resets every count, so an agent
+    /// may run one test a hundred times between its edits.
     pub fn note(
         &mut self,
         tool: &str,
@@ -66,7 +68,8 @@ pub fn is_pause(command: &str) -> bool {
     words.windows(2).any(|pair| pair[0] == "sleep" && is_long(pair[1]))
 }
 
-/// Such as `0.31s`, `(12ms)` or `10:04:59`, which differ between two runs of one failing test.
+/// Whether a word is a time such as `0.31s`, `(12ms)` or `10:04:59`. Times differ between two runs
+/// of the same failing test.
 fn is_a_time(word: &str) -> bool {
     let word = word.trim_matches(|c: char| !c.is_alphanumeric());
     let number = word.strip_suffix("ms").or(word.strip_suffix('s'));

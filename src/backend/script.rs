@@ -43,11 +43,12 @@ pub const DESCRIPTOR: Descriptor = Descriptor {
     },
 };
 
+/// A backend of the kind `script`.
 pub(super) struct Script {
     path: PathBuf,
-    /// Between streamed words.
+    /// The pause between streamed words.
     delay: Duration,
-    /// By agent.
+    /// Each agent's turns, by the agent's name.
     parts: BTreeMap<String, Part>,
 }
 
@@ -55,7 +56,8 @@ pub(super) struct Script {
 #[derive(Default)]
 struct Part {
     in_order: Vec<Vec<Act>>,
-    /// Each stands in for the turn that is due, if the prompt holds its text.
+    /// Turns with a `when` text. Such a turn replaces the one that is due if the prompt contains
+    /// its text.
     conditional: Vec<(String, Vec<Act>)>,
 }
 
@@ -92,7 +94,7 @@ struct WrittenAct {
     fail: Option<String>,
 }
 
-/// Where in the file, and what.
+/// An error in a script: its range of bytes in the file, and its message.
 struct Mistake(Range<usize>, String);
 
 impl Script {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::source::{self, Source};
 use super::{Locations, Problem, problem};
 
-/// Gives back the new file. One that is there already is left alone.
+/// Copies the built-in team or agent `name`, and returns the new file's path. It never overwrites a
+/// file.
 pub fn copy_built_in(places: &Locations, name: &str) -> Result<PathBuf, Problem> {
     let sources = Source::built_ins(|path| !path.starts_with("skills"));
     let names: Vec<_> = sources.iter().map(|source| source::stem_of(&source.path)).collect();

@@ -1,4 +1,5 @@
-//! The header of a Markdown agent or skill file: YAML, or what people write in the belief that it is.
+//! Parses the header of a Markdown agent or skill file. It is meant to be YAML, but common mistakes
+//! are accepted too.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +8,8 @@ use serde_json::{Map, Value};
 use super::Problem;
 use super::source::Source;
 
-/// The keys that end a description in a header that isn't YAML, spelled as by `plain`.
+/// The keys that end a description in a header that isn't valid YAML, in the form that
+/// `normalize_key` gives.
 const KNOWN: &[&str] = &[
     "name",
     "description",
@@ -41,8 +43,9 @@ const KNOWN: &[&str] = &[
     "userinvocable",
 ];
 
+/// A file's front matter, between two lines of `---`.
 pub(super) struct Header {
-    /// In the file's order. A key may repeat.
+    /// The fields, in the file's order. A key may repeat.
     pub fields: Vec<Field>,
     /// The line of the opening `---`.
     pub line: usize,
@@ -50,18 +53,19 @@ pub(super) struct Header {
     pub body: Option<String>,
 }
 
+/// One key of a header, with its value.
 pub(super) struct Field {
-    /// Spelled as by `plain`.
+    /// The key, in the form that `normalize_key` gives.
     pub key: String,
     pub line: usize,
     /// What follows the colon, as written.
     pub raw: String,
-    /// `None` where that isn't YAML.
+    /// The parsed value, or `None` if `raw` isn't valid YAML.
     pub value: Option<Value>,
 }
 
 impl Header {
-    /// `None` if the file doesn't start with one.
+    /// Parses a file's header. Returns `None` if the file doesn't start with one.
     pub fn of(source: &Source) -> Option<Self> {
         let (blank, start) =
             source.text.split_at(source.text.len() - source.text.trim_start().len());
@@ -98,14 +102,15 @@ impl Header {
         self.get(key).map_or(self.line, |field| field.line)
     }
 
-    /// Each mention of one of `keys` after the first.
+    /// For each of `keys` that is given more than once, its second field.
     pub fn repeats<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = &'a Field> {
         keys.iter().filter_map(|key| self.fields.iter().filter(|field| field.key == *key).nth(1))
     }
 }
 
 impl Field {
-    /// `None` if empty. What YAML takes for something else, such as `007` or `[old]`, is given as written.
+    /// The value as text, or `None` if it is empty. What YAML reads as another type, such as `007`
+    /// or `[old]`, is returned as written.
     pub fn text(&self) -> Option<String> {
         let text = match &self.value {
             Some(Value::String(text)) => text.trim(),
@@ -162,7 +167,8 @@ impl Field {
     }
 }
 
-/// `None` if the parentheses don't match, or a bracket is left over.
+/// Splits `text` at the separators outside parentheses. Returns `None` if the parentheses don't
+/// match, or if there is a bracket or brace outside them.
 pub(super) fn split_outside_parentheses(
     text: &str,
     separates: impl Fn(char) -> bool,
@@ -201,7 +207,8 @@ fn is_fence(line: &str) -> bool {
     line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
 }
 
-/// `disallowedTools`, `disallowed-tools` and `"Disallowed_Tools"` are one key.
+/// Normalizes a key, so that `disallowedTools`, `disallowed-tools` and `"Disallowed_Tools"` are
+/// equal.
 fn plain(key: &str) -> String {
     key.trim_matches(is_padding).replace(['-', '_', ' '], "").to_lowercase()
 }
@@ -281,13 +288,15 @@ pub(super) fn misspelt_limit(key: &str) -> Option<&'static str> {
     LIMITS.into_iter().find(|limit| is_near_miss(key, limit))
 }
 
-/// Other programs have keys of their own, so only a near miss of one of ours is taken for a mistake.
+/// The key of ours that `key` misses by one letter. Other programs have keys of their own, so other
+/// unknown keys aren't mistakes.
 pub(super) fn misspelt_key(key: &str) -> Option<&'static str> {
     let ours = ["backend", "reflect", "reflector", "escalate_to", "breaker"];
     ours.into_iter().find(|ours| is_near_miss(key, &ours.replace('_', "")))
 }
 
-/// Every key of every file comes here, so the cheap tests go first.
+/// Whether `key` is unknown and one edit away from `meant`. This runs for every key of every file,
+/// so the cheap tests come first.
 fn is_near_miss(key: &str, meant: &str) -> bool {
     key.chars().count().abs_diff(meant.len()) <= 1
         && !KNOWN.contains(&key)

@@ -1,4 +1,9 @@
-//! Finds and validates config, agents, skills and teams. Never starts a program.
+//! Finds, reads and validates settings, agents, skills, teams and instructions.
+//!
+//! [`Catalog`] is the entry point. It reports each problem with its file, its line and a hint. A
+//! project's setting that could do harm has no effect until the user has trusted it, and what is
+//! left out of the user's set-up for other programs is listed as an [`Omission`]. This module never
+//! starts a program.
 
 mod agents;
 mod claude;
@@ -47,13 +52,15 @@ use settings::ProjectServers;
 use skills::registry::SkillRegistry;
 use source::Source;
 
-/// The team that looks for a project's set-up and check. It is in no list.
+/// The name of the team that looks for a project's set-up and check commands. It isn't listed among
+/// the teams.
 pub const SETUP_TEAM: &str = "find-setup";
 
 /// Everything that the user's files and the built-ins define, for one project.
 pub struct Catalog {
     pub places: Locations,
-    /// The same, unless the project's files are read from a copy of it.
+    /// Where the files are read from. It differs from `places` if they are read from a copy of the
+    /// project.
     files: Locations,
     pub config: Config,
     config_file: Option<PathBuf>,
@@ -72,21 +79,24 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Fails only for the config. A bad agent, skill or team file is a warning, and stops no other.
+    /// Loads the catalog. Only a problem in the config is an error. A bad agent, skill or team file
+    /// is a warning, and doesn't affect the others.
     pub fn load(places: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
         let catalog = Self::load_as_is(places, config_file);
         catalog.sound()?;
         Ok(catalog)
     }
 
-    /// For a run that may take its rules from another commit. It isn't [sound](Self::sound) yet.
+    /// Loads the catalog even if its config has problems, for a run that may take its rules from
+    /// another commit. Call [`Self::sound`] before using the config.
     pub fn load_as_is(places: Locations, config_file: Option<&Path>) -> Self {
         let (catalog, flaws) = Self::read(places.clone(), places, config_file);
         Self { flaws, ..catalog }
     }
 
-    /// With the project's config, agents, skills, teams and instructions taken from `copy`, such as
-    /// a checkout of another commit. So is any file of the repository that is named by its path.
+    /// This catalog with the project's config, agents, skills, teams and instructions read from
+    /// `copy`, such as a checkout of another commit. Any file of the repository that is named by
+    /// its path is read from there too.
     pub fn as_of(&self, copy: &Path) -> Self {
         let files = Locations { project: copy.to_owned(), ..self.places.clone() };
         let flag = self.config_file.as_deref().map(|file| self.places.as_in(&files, file));
@@ -99,12 +109,12 @@ impl Catalog {
         Self { flaws, ..catalog }
     }
 
-    /// Fails if its config couldn't all be read.
+    /// Fails if the config has problems.
     pub fn sound(&self) -> Result<(), Problems> {
         Problems::or(self.flaws.clone(), ())
     }
 
-    /// From the same places, as their files are now.
+    /// Loads the catalog again from the same locations.
     pub fn reload(&self) -> Result<Self, Problems> {
         Self::load(self.places.clone(), self.config_file.as_deref())
     }
@@ -202,7 +212,7 @@ impl Catalog {
         self.roster.in_force().map(|file| &file.agent).collect()
     }
 
-    /// Whether the built-in teams keep an agent of their own in the place of this one.
+    /// Whether the built-in teams use a different agent of the same name instead of this one.
     pub fn is_passed_over(&self, agent: &Agent) -> bool {
         self.roster.is_passed_over(agent)
     }
@@ -227,6 +237,7 @@ impl Catalog {
         })
     }
 
+    /// The skills that go into an agent's prompt, and those that it can load.
     pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
         self.shelf.for_agent(
             agent,
@@ -272,7 +283,7 @@ impl Catalog {
         }
     }
 
-    /// Says so if a text begins like a slash command, but names none.
+    /// A notice for a text that begins like a slash command but names no known one.
     pub fn unknown_command(&self, text: &str) -> Option<String> {
         let name = text.trim().strip_prefix('/')?.split(char::is_whitespace).next()?;
         let is_path = name.is_empty() || name.contains(['/', '.']);
@@ -296,7 +307,8 @@ impl Catalog {
         all
     }
 
-    /// What an agent's file names, and nothing defines.
+    /// A problem for each skill, backend, reflector or escalation agent that an agent's file names
+    /// and nothing defines.
     fn loose_ends(&self, file: &AgentFile) -> Vec<Problem> {
         self.shelf
             .missing(&file.agent, file.skills_line)

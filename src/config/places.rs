@@ -1,4 +1,4 @@
-//! The folders in which things are looked for.
+//! Finds the project, and the folders that hold config, agents, skills, teams and state.
 
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
@@ -12,9 +12,10 @@ use crate::environment;
 
 const APP: &str = "harness-tui";
 
+/// The folders that harness-tui reads from and writes to, for one project.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Locations {
-    /// Canonical.
+    /// The project's folder, as a canonical path.
     pub project: PathBuf,
     pub home: PathBuf,
     /// Our own folder under `XDG_CONFIG_HOME`.
@@ -27,8 +28,9 @@ pub struct Locations {
 
 /// The file that says which project a folder is, once it has had a run.
 pub enum Marker {
-    /// In the git directory, which has one for each project in the repository.
+    /// A file in the git directory, which has one for each project in the repository.
     InRepository(PathBuf),
+    /// A file in the project's `.harness` folder, for a project outside a repository.
     InFolder(PathBuf),
 }
 
@@ -51,7 +53,8 @@ impl Marker {
     }
 }
 
-/// In a linked worktree or a submodule, `.git` is a file that names the git directory.
+/// The git directory of the repository at `top`. In a linked worktree or a submodule, `.git` is a
+/// file that names it.
 fn git_dir(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
     let pointer = dot_git.is_file().then(|| std::fs::read_to_string(&dot_git).ok()).flatten();
@@ -69,8 +72,8 @@ pub(super) struct Folder {
 }
 
 impl Locations {
-    /// The project is the nearest folder that has a `.harness` or a [`Marker`], from `dir` up to the
-    /// top of its repository; or else `dir`.
+    /// Finds the locations for `dir`. The project is the nearest folder that has a `.harness` or a
+    /// [`Marker`], from `dir` up to the top of its repository. Without one, it is `dir`.
     pub fn find(dir: &Path) -> Result<Self, Problem> {
         let dir = dir.canonicalize().map_err(|error| {
             Problem::new(dir, format!("can't open this folder: {error}"), "check the path")
@@ -120,7 +123,8 @@ impl Locations {
         up_to_git_top(&self.project)
     }
 
-    /// Where `copy` has a file that the operator named. One outside the repository stays as it is.
+    /// The path in `copy` of a file that the operator named. A file outside the repository keeps
+    /// its path.
     pub(super) fn as_in(&self, copy: &Self, file: &Path) -> Result<PathBuf, Problem> {
         let roots = self.roots();
         let copies = copy.roots();
@@ -132,7 +136,8 @@ impl Locations {
         else {
             return Ok(file.to_owned());
         };
-        // A link inside the repository is the change's to aim, so none is followed.
+        // The change under review can point a link in the repository anywhere, so none of those is
+        // followed.
         let mut real = PathBuf::new();
         for part in whole.components() {
             match part {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use crate::text;
 
+/// Something that is wrong with a file, with a hint on how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub file: PathBuf,
-    /// Counted from 1. `None` where the whole file is meant.
+    /// The line, counted from 1. It is `None` if the problem concerns the whole file.
     pub line: Option<usize>,
     pub cause: String,
     pub hint: String,
@@ -43,7 +44,7 @@ impl std::error::Error for Problem {}
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
-    /// `value`, if `problems` is empty.
+    /// Returns `value` if there are no problems, and otherwise the problems.
     pub(super) fn or<T>(problems: Vec<Problem>, value: T) -> Result<T, Self> {
         if problems.is_empty() { Ok(value) } else { Err(Self(problems)) }
     }
@@ -63,7 +64,8 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// Text from a file, unable to steer the terminal or pass for a line of ours.
+/// Escapes text from a file, so that it can't control the terminal or pass for a line of our
+/// output.
 pub(super) fn one_line(text: &str) -> String {
     text::visible(text).replace('\n', "\\n")
 }

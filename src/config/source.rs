@@ -49,7 +49,7 @@ impl Source {
         Ok(Self::new(path, &bytes))
     }
 
-    /// `None` if nothing is there. A dangling link is something.
+    /// Reads a file, or returns `None` if it doesn't exist. A dangling link is an error.
     pub fn read_if_present(path: &Path) -> Result<Option<Self>, Problem> {
         match path.symlink_metadata().map_err(|error| error.kind()) {
             Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
@@ -85,7 +85,7 @@ impl Source {
         Problem::new(&self.path, cause, hint).at(line)
     }
 
-    /// The first line in which decoding lost something.
+    /// A problem for the first line that isn't valid text, if there is one.
     pub fn garbled(&self) -> Option<Problem> {
         let at = self.text.find(char::REPLACEMENT_CHARACTER).or_else(|| self.text.find('\0'))?;
         let line = self.text[..at].matches('\n').count() + 1;

@@ -1,6 +1,7 @@
-//! Checks a TOML file against its shape, keeping every value's line.
+//! Checks a TOML file against its schema, and keeps the line of every value.
 //!
-//! Serde would stop at the first problem. No message here repeats a value unasked, since it may be a secret.
+//! We don't use serde, because it stops at the first problem. A value may be a secret, so messages
+//! quote one only where it has to be a fixed word or follow another module's syntax.
 
 use std::collections::BTreeMap;
 

@@ -11,7 +11,8 @@ use super::teams;
 use super::{Catalog, Locations, Problem, Problems, settings};
 
 impl Catalog {
-    /// Like `load`, but a warning is a problem too. With `files`, only their problems count.
+    /// Like [`Catalog::load`], but a warning is an error too. If `files` are given, only their
+    /// problems count.
     pub fn validate(
         places: Locations,
         config_file: Option<&Path>,
@@ -75,7 +76,7 @@ enum Kind {
     Skill,
 }
 
-/// TOML files are told apart by their keys, or else by their folder.
+/// Which kind of file this is. TOML files are told apart by their keys, or else by their folder.
 fn kind_of(source: &Source) -> Option<Kind> {
     let path = &source.path;
     if source::has_extension(path, "md") {

@@ -1,6 +1,7 @@
 //! What is known about hosted models: their prices, their context sizes, and the aliases for them.
 //!
-//! The facts are in `models.toml`, which is compiled in.
+//! The facts are in `models.toml`, which is compiled in, so this module never does I/O. It never
+//! guesses a price from another family of models or from a later version.
 
 mod effort;
 mod name;
@@ -49,7 +50,7 @@ pub enum Reasoning {
     Adaptive,
 }
 
-/// US dollars a million tokens.
+/// A model's prices, in US dollars per million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub struct Price {
     pub input: f64,

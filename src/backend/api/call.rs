@@ -9,6 +9,7 @@ use super::options::Options;
 use crate::tools::ToolSpec;
 use crate::turn::Usage;
 
+/// The input of one model call.
 pub struct Request<'a> {
     pub model: &'a Model,
     pub options: &'a Options,
@@ -23,7 +24,8 @@ impl Request<'_> {
         Some(self.system).filter(|system| !system.trim().is_empty())
     }
 
-    /// The messages without the empty replies, which APIs refuse although their models write them.
+    /// The messages without any empty replies. Models do write those, but their APIs refuse them as
+    /// input.
     pub fn messages(&self) -> impl Iterator<Item = &Message> {
         self.messages.iter().filter(|message| !message.is_blank())
     }
@@ -47,7 +49,7 @@ pub enum Stop {
 }
 
 impl Stop {
-    /// Reads the word that a server gives as the reason. Gateways pass on each vendor's own words.
+    /// Parses the reason that a server gives. Gateways pass on each vendor's own spelling.
     pub fn named(reason: &str, said: &AssistantMessage) -> Self {
         match reason.to_lowercase().as_str() {
             "tool_calls" | "tool_use" | "function_call" if said.calls.is_empty() => {
@@ -69,7 +71,7 @@ impl Stop {
     }
 }
 
-/// What a server has counted of one call.
+/// The token counts that a server has reported for one call.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     /// The tokens of the prompt, including those of the cache.
@@ -82,7 +84,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// Takes in a later count of the same call.
+    /// Merges in a later report for the same call.
     pub fn update(&mut self, later: Self) {
         *self = Self {
             prompt: newer(self.prompt, later.prompt),

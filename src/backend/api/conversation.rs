@@ -1,4 +1,4 @@
-//! A conversation in our own terms, whatever the protocol.
+//! A conversation with a model, in a form that is independent of the protocol.
 //!
 //! The serialized forms here are part of the journal's format.
 
@@ -18,6 +18,7 @@ pub const JOBS_HAVE_ENDED: &str = "All background jobs that you started before t
     ended, and files that you kept in $TMPDIR may be gone. Start a job again if you still need \
     it. New jobs are numbered from 1.";
 
+/// One message of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
@@ -29,7 +30,7 @@ pub enum Message {
     Tools {
         results: Vec<ToolResult>,
     },
-    /// Takes the place of all messages before it, and is sent as a message of the user's.
+    /// A summary that replaces all messages before it. It is sent as a user message.
     Summary {
         text: String,
         /// The user's messages that `text` quotes, which the next summary has to quote again.
@@ -68,17 +69,20 @@ pub enum ReasoningBlock {
     Item(Value),
 }
 
+/// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// An object; or, fresh from the model, a string that holds whatever it sent instead.
+    /// The arguments, as an object. Until the call has been checked, this may be a string with
+    /// whatever the model sent instead.
     pub input: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<Signature>,
 }
 
-/// Gemini refuses a call of its own that comes back without this.
+/// The thought signature of a tool call. Gemini refuses one of its calls that is sent back without
+/// it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Signature {
@@ -87,6 +91,7 @@ pub enum Signature {
     Extra(Map<String, Value>),
 }
 
+/// The output of one tool call, as the model gets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub id: String,
@@ -98,12 +103,13 @@ pub struct ToolResult {
 }
 
 impl ToolResult {
-    /// For a protocol that has no field to say that the call failed.
+    /// The output, with a prefix if the call failed, for a protocol that has no field to say so.
     pub fn flagged(&self) -> String {
         if self.failed { format!("Error: {}", self.output) } else { self.output.clone() }
     }
 }
 
+/// The messages of the earlier turns and of this one, from the latest summary on.
 pub struct Conversation {
     pub messages: Vec<Message>,
     /// Where this turn's messages begin.
@@ -126,7 +132,8 @@ impl Conversation {
         Self { messages, start, ids }
     }
 
-    /// Gives `call` an id of its own, since servers repeat or omit them and APIs refuse that.
+    /// Makes the id of `call` unique. Some servers repeat or omit ids, and APIs refuse such calls
+    /// as input.
     pub fn identify(&mut self, call: &mut ToolCall) {
         let stem = if call.id.is_empty() { "call_".to_owned() } else { call.id.clone() };
         let mut number = self.ids.len();
@@ -193,6 +200,8 @@ pub fn has_started_job(messages: &[Message]) -> bool {
     })
 }
 
+/// The messages of an earlier turn. If this backend didn't save them, they are its prompt and its
+/// reply.
 fn restore(exchange: Exchange) -> Vec<Message> {
     let saved = exchange.conversation.and_then(|saved| serde_json::from_str(&saved).ok());
     saved.unwrap_or_else(|| {

@@ -29,6 +29,7 @@ pub enum ApiFamily {
     Ollama,
 }
 
+/// A model API's address, with the headers and the HTTP client for it.
 pub struct Endpoint {
     /// The backend's name in the config.
     pub name: String,
@@ -96,7 +97,8 @@ impl Endpoint {
         })
     }
 
-    /// Whether the configured address ends in this path, by which it names one of OpenAI's two APIs.
+    /// Whether the configured address ends in `path`. That is how a user chooses one of OpenAI's
+    /// two APIs.
     pub fn ends_in(&self, path: &str) -> bool {
         self.base.path().trim_end_matches('/').ends_with(path)
     }
@@ -118,7 +120,7 @@ impl Endpoint {
         Ok(response)
     }
 
-    /// Takes the key out of what a server said, since some quote it.
+    /// Removes the key from a server's message, since some servers quote it.
     pub fn redact(&self, text: &str) -> String {
         match self.key_variable.as_ref().zip(self.key.as_ref()) {
             Some((variable, key)) => text.replace(key, &format!("${variable}")),

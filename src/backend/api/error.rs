@@ -17,6 +17,7 @@ use crate::turn::{Failure, Outage, OutageKind};
 const BODY_BYTES: usize = 64 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Why one model call failed.
 #[derive(Debug, PartialEq)]
 pub struct CallError {
     pub cause: Cause,
@@ -25,6 +26,7 @@ pub struct CallError {
     pub retry_after: Option<Duration>,
 }
 
+/// The kind of a [`CallError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The server has said what is wrong.
@@ -49,6 +51,7 @@ impl CallError {
         Self::new(Cause::Reported(class), detail)
     }
 
+    /// The error for a stream that ended before the reply was complete.
     pub fn cut() -> Self {
         Self::new(Cause::Broken, "the reply broke off before its end")
     }
@@ -97,7 +100,7 @@ impl CallError {
         }
     }
 
-    /// What this means for the step, once retries are over.
+    /// Converts this into the step's failure, once no retry is left.
     pub fn into_failure(self, endpoint: &Endpoint, model: &str) -> Failure {
         use ErrorClass::{Key, NotFound, Redirected};
         let message = self.describe(endpoint, model);
@@ -110,7 +113,7 @@ impl CallError {
         }
     }
 
-    /// The cause, the place and what to try.
+    /// A message for the operator, with the cause, the server's address and what to try.
     pub fn describe(&self, endpoint: &Endpoint, model: &str) -> String {
         let detail = headline(&endpoint.redact(&self.detail), 400);
         let table = format!("[backends.{}]", endpoint.name);
@@ -215,7 +218,8 @@ fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
     })
 }
 
-/// Gemini gives the wait in a field, and OpenAI in words, such as "Please try again in 1m2.5s."
+/// The time to wait, from an error's body. Gemini gives it in a field, and OpenAI in its message,
+/// as in "Please try again in 1m2.5s."
 fn wait_in_body(body: &Value) -> Option<Duration> {
     let details = body.pointer("/error/details").and_then(Value::as_array).into_iter().flatten();
     let in_field = details.filter_map(|detail| detail["retryDelay"].as_str()).next();

@@ -13,7 +13,8 @@ pub enum Framing {
     JsonLines,
 }
 
-/// Takes a body in chunks of any size. A line may end in LF, CR LF or CR alone.
+/// Splits a body into events. The body may arrive in chunks of any size, and a line may end in LF,
+/// CR LF or CR alone.
 ///
 /// Some servers send an error, or even a whole reply, as plain JSON in place of server-sent events.
 /// A line that isn't one of the known fields therefore counts as data.

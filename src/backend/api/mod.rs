@@ -37,6 +37,7 @@ use crate::models::{self, Price, Vendor};
 use crate::text::cut_middle;
 use crate::turn::{Activity, Failure, Reply};
 
+/// A backend that runs the built-in agent on a model API.
 pub struct Api {
     endpoint: Endpoint,
     config: BackendConfig,
@@ -75,13 +76,14 @@ impl Api {
         Ok(Model::new(id, &self.endpoint, self.config.context, &self.prices, self.is_free))
     }
 
-    /// Any other server than the vendor's may well have another vendor's model.
+    /// Whether `name` is another vendor's model, which this server can't have. A server that isn't
+    /// the vendor's own may have any model.
     fn is_foreign(&self, name: &str) -> bool {
         self.endpoint.is_vendors
             && self.config.kind.vendor.is_some_and(|vendor| models::is_foreign(name, vendor))
     }
 
-    /// Asks for the list of models, which costs nothing.
+    /// Checks the address and the key by asking for the list of models, which costs nothing.
     async fn reach(&self) -> Result<String, Failure> {
         let endpoint = &self.endpoint;
         let model = self.choose(None)?;
@@ -210,7 +212,8 @@ async fn converse(
     Err(Interruption::Failed(unfinished(call_limit)))
 }
 
-/// Runs `call` if it is whole, and leaves it in a form that the API will take back.
+/// Runs `call` unless it is cut short or malformed, and leaves its arguments in a form that the API
+/// accepts in later requests.
 async fn carry_out(
     call: &mut ToolCall,
     cut_short: bool,

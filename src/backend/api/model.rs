@@ -13,11 +13,13 @@ const USUAL_CONTEXT: u64 = 128_000;
 /// Claude Code's suffix for a model's whole context, which no API knows.
 const LONG_CONTEXT: &str = "[1m]";
 
+/// The model of a turn, with its limits and its price.
 pub struct Model {
     pub id: String,
     /// The context window, in tokens.
     pub context: u64,
-    /// `None` leaves it to the server, which may refuse a limit above its own.
+    /// The limit on a reply's tokens. `None` leaves it to the server, which may refuse a limit
+    /// above its own.
     pub max_tokens: Option<u64>,
     pub reasoning: Reasoning,
     pub tariff: Tariff,

@@ -11,6 +11,7 @@ use crate::backend::error_class::{ErrorClass, mentions};
 
 use crate::models::{self, Effort, Reasoning, Vendor};
 
+/// The optional features that the requests of a turn ask for.
 pub struct Options {
     pub protocol: Protocol,
     pub effort: Option<Effort>,

@@ -1,5 +1,6 @@
-//! Shows a reply as it arrives, in batches, because waking for every token would cost more than all
-//! the rest. Also keeps what must be paid for if the reply never ends.
+//! Shows a reply in batches as it arrives, because waking up for every token would cost more than
+//! all other work together. It also counts what has been generated, so that a reply that breaks off
+//! can still be billed.
 
 use std::collections::VecDeque;
 use std::pin::{Pin, pin};
@@ -14,24 +15,24 @@ use super::error::{CallError, Cause};
 use crate::backend::TurnContext;
 use crate::turn::Activity;
 
-/// A stream that has nothing for this long is read to its present end.
+/// If a stream has no data for this long, we have read all that has arrived so far.
 const LULL: Duration = Duration::from_millis(1);
 /// How long tokens may gather before they are shown.
 const SIP: Duration = Duration::from_millis(50);
-/// A reply that is over sooner than this is never kept waiting.
+/// A reply is never delayed for batching until it has streamed for this long.
 const QUICK: Duration = Duration::from_millis(250);
-/// For each this many streams, sips are one more `SIP` apart.
+/// The interval between flushes grows by one `FLUSH_INTERVAL` for each this many streams.
 const CROWD: usize = 16;
 const LONGEST_SIP: Duration = Duration::from_millis(200);
-/// Of text, reasoning and tool calls together. No model writes so much in one call. Signatures and
-/// the like may take four times as much.
+/// The limit on a reply's text, reasoning and tool calls together. No model writes so much in one
+/// call. Signatures and the like may take four times as much.
 const MOST_MIB: usize = 8;
 /// A server that sends only keep-alives gets this many times as long as a silent one, because its
 /// model may be reasoning without showing it.
 const KEEP_ALIVE_FACTOR: u32 = 6;
 
-/// Has a backend's streams sip together, so that one frame shows them all, and less often once they
-/// are more than anyone can read. Each stream holds a clone.
+/// Makes a backend's streams flush at the same moments, so that one frame shows them all. With more
+/// streams than anyone can read, they flush less often. Each stream holds a clone.
 #[derive(Clone)]
 pub struct FlushClock(Arc<Instant>);
 
@@ -52,7 +53,7 @@ impl FlushClock {
 pub struct ReplyProgress<'a> {
     /// The bytes generated so far.
     pub generated: usize,
-    /// The bytes that the reply holds besides, which aren't billed as they are.
+    /// The reply's other bytes, such as signatures, which don't count as generated tokens.
     overhead: usize,
     /// What the server has counted so far.
     pub counts: Counts,
@@ -65,7 +66,8 @@ pub struct ReplyProgress<'a> {
     /// When `generated` was last seen to have grown, and its value then.
     last_growth: (Instant, usize),
     keep_alive_limit: Duration,
-    /// Kept, since to put a timer off is far cheaper than to set a new one for every token.
+    /// The timer for `IDLE_TIMEOUT`. Resetting one timer is far cheaper than creating one for every
+    /// token.
     lull: Pin<Box<Sleep>>,
 }
 
@@ -124,7 +126,7 @@ impl<'a> ReplyProgress<'a> {
         self.overhead += bytes;
     }
 
-    /// Must follow the stream's end, however that came.
+    /// Shows all that is pending. Call this when the stream ends, whatever the reason.
     pub async fn flush(&mut self) {
         // A copy is shown, so that being cancelled in the middle loses nothing.
         while let Some(activity) = self.held.front().cloned() {

@@ -1,5 +1,5 @@
-//! Gets the model's next message: keeps the request inside the window, pays for every call, and
-//! tries again where that can help.
+//! Gets the model's next message. It keeps the request inside the context window, bills every call,
+//! and retries where that can help.
 
 use std::time::Duration;
 
@@ -19,12 +19,13 @@ use crate::models::Effort;
 use crate::tools::ToolSpec;
 use crate::turn::{Failure, OutageKind, Pricing, Usage};
 
-/// Longer waits are the hub's, which can show them, move the step, and outlive a restart.
+/// Longer waits are left to the hub, which can show them, move the step to another backend, and
+/// resume them after a restart.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 3;
 
-/// The words of an error that says that reasoning which we sent back no longer fits the model.
+/// Phrases in an error which mean that the model no longer accepts the reasoning that we sent back.
 const STALE_REASONING: &[&str] = &[
     "signature",
     "`thinking`",
@@ -34,6 +35,7 @@ const STALE_REASONING: &[&str] = &[
     "item with id",
 ];
 
+/// The model calls of one turn.
 pub struct Session<'a> {
     pub conversation: Conversation,
     endpoint: &'a Endpoint,
@@ -43,7 +45,7 @@ pub struct Session<'a> {
     system: String,
     tools: Vec<ToolSpec>,
     window: Window,
-    /// The tokens of the last whole call.
+    /// The tokens of the last call that was completed.
     last: Option<Usage>,
     has_called: bool,
 }
@@ -146,7 +148,7 @@ impl<'a> Session<'a> {
                 Err(NoReply::Error(error)) if error.outage(self.endpoint).is_some() => {
                     return Err(self.failed(error));
                 }
-                // Without a summary, dropping old tool output has to do.
+                // There is no summary, so old tool output may have to be dropped.
                 Ok(_) | Err(NoReply::Error(_)) => {}
             }
         }
@@ -229,7 +231,7 @@ impl<'a> Session<'a> {
         (retries < most && wait <= LONGEST_WAIT).then_some(wait)
     }
 
-    /// One call, paid for. `None` if it was cancelled.
+    /// Makes one call and bills it. Returns `None` if it was cancelled.
     async fn call(&mut self) -> Option<Result<Completion, CallError>> {
         let Self { endpoint, link, model, options, system, tools, .. } = &*self;
         let messages = &self.conversation.messages;

@@ -1,6 +1,7 @@
 //! Keeps a conversation inside the model's context window.
 //!
-//! Any change to old messages spoils the API's prompt cache, so trimming is rare and takes a lot.
+//! Any change to old messages invalidates the API's prompt cache, so we trim rarely and remove a
+//! lot each time.
 
 use serde_json::Value;
 
@@ -11,6 +12,7 @@ use crate::text::cut_middle;
 const SMALL: usize = 400;
 const TRIMMED: &str = "[Trimmed to save context. Look again if you still need it.]";
 
+/// Estimates how much of the model's context a conversation takes, and trims it to fit.
 pub struct Window {
     /// The tokens that a request may take, leaving the rest for the reply.
     room: u64,
@@ -29,13 +31,13 @@ impl Window {
         (self.bytes(messages) as f64 * self.tokens_per_byte) as u64
     }
 
-    /// Learns from the server's own count of `messages`.
+    /// Corrects the estimate with the server's own count of the tokens in `messages`.
     pub fn calibrate(&mut self, messages: &[Message], tokens: u64) {
         // The floor is for servers that leave cached or dropped tokens out of their count.
         self.tokens_per_byte = (tokens as f64 / self.bytes(messages) as f64).clamp(0.25, 1.0);
     }
 
-    /// Learns that the server has no room for `messages`, whatever we were told.
+    /// Shrinks the window after the server has refused `messages` as too long.
     pub fn overflowed(&mut self, messages: &[Message]) {
         self.room = self.room.min(self.tokens(messages) / 4 * 3);
     }

@@ -31,6 +31,7 @@ const INSTRUCTION_BYTES: usize = 4000;
 
 type Service = RunningService<RoleClient, Client>;
 
+/// A connection to an MCP server, with the tools that the server listed.
 pub struct Connection {
     name: String,
     service: Service,

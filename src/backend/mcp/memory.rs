@@ -1,7 +1,7 @@
 //! An MCP server that gives an agent program the `Memory` tool for one turn.
 //!
-//! The program starts `harness-tui mcp`, which only joins its stdio to a socket here. Whose rights
-//! a call has is settled on this side, and the socket and its ticket end with the turn.
+//! The program starts `harness-tui mcp`, which only connects its stdio to a socket here. This side
+//! decides what a call may do, and the socket and its access token end with the turn.
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
@@ -28,8 +28,9 @@ use super::implementation;
 use crate::config::McpTransport;
 use crate::tools::{CallPermission, ToolOutput, ToolSpec, Toolbox};
 
-/// The variables that tell `harness-tui mcp` where to go, and what to say first.
+/// The variable that gives `harness-tui mcp` the path of the socket.
 pub const SOCKET: &str = "HARNESS_MCP_SOCKET";
+/// The variable with the access token, which `harness-tui mcp` has to send first.
 pub const TICKET: &str = "HARNESS_MCP_TICKET";
 
 pub const SERVER: &str = "harness";
@@ -37,7 +38,7 @@ pub const TOOL: &str = "Memory";
 /// The tool's name in a program's permission requests.
 pub const SERVED_AS: &str = "mcp__harness__memory";
 
-/// Serves until it is dropped.
+/// The MCP server for one turn's `Memory` tool. It serves until it is dropped.
 pub struct MemoryServer {
     /// How a program starts its end of the connection.
     pub transport: McpTransport,
@@ -52,7 +53,7 @@ struct Handler {
 }
 
 impl MemoryServer {
-    /// `None` for an agent that doesn't have the tool.
+    /// Starts the server. Returns `None` for an agent that doesn't have the tool.
     pub fn open(tools: &Toolbox) -> io::Result<Option<Self>> {
         let Some(spec) = tools.specs().into_iter().find(|spec| spec.name == TOOL) else {
             return Ok(None);
@@ -88,7 +89,7 @@ async fn serve(handler: Arc<Handler>, mut stream: UnixStream) -> Option<()> {
     let expected = format!("{}\n", handler.ticket);
     let mut shown = vec![0; expected.len()];
     stream.read_exact(&mut shown).await.ok()?;
-    // The hashes are compared, so that the time this takes says nothing about the ticket.
+    // The hashes are compared, so that the time this takes says nothing about the token.
     if Sha256::digest(shown) != Sha256::digest(expected) {
         return None;
     }

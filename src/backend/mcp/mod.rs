@@ -75,6 +75,7 @@ impl Servers {
         self.connect_in(name, &Surroundings { cwd: &cwd, root: &scope.workspace, env: &env }).await
     }
 
+    /// Connects to a server, starting it in the given folder if it is a program.
     pub async fn connect_in(
         &self,
         name: &str,
@@ -84,6 +85,7 @@ impl Servers {
         connected.await.map_err(|cause| ServerError { name: name.to_owned(), cause })
     }
 
+    /// How a server is reached, or why it can't be used.
     pub fn transport(&self, name: &str) -> Result<&McpTransport, ServerError> {
         let cause = match self.all.get(name) {
             Some((_, Ok(transport))) => return Ok(transport),
@@ -96,7 +98,7 @@ impl Servers {
     }
 }
 
-/// How we introduce ourselves, as a client and as a server.
+/// The name and version with which we introduce ourselves, as a client and as a server.
 fn implementation() -> Implementation {
     Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
 }

@@ -1,4 +1,4 @@
-//! Fits a server's tools and their results to what every model API takes.
+//! Converts a server's tools and their results to forms that every model API accepts.
 
 use std::collections::HashSet;
 
@@ -16,7 +16,7 @@ const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 4000;
 
 const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
-/// Anthropic's limit, which is the lowest. It counts the bytes of the Base64 text.
+/// The size limit for an image, in bytes of Base64 text. It is Anthropic's, which is the lowest.
 const LARGEST_IMAGE: usize = 5 << 20;
 const MOST_IMAGES: usize = 4;
 
@@ -48,7 +48,8 @@ pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
     tools.into_iter().map(adapt).collect()
 }
 
-/// A name that has to be changed or cut ends in a hash of the real one, so that no two collide.
+/// The tool's name for the model. A name that has to be changed or cut ends in a hash of the real
+/// one, so that no two collide.
 fn name_for_model(full_name: &str) -> String {
     let mut name = api_safe_name(full_name);
     if name != full_name || name.len() > LONGEST_NAME {
@@ -120,7 +121,7 @@ fn collect_properties(
     required
 }
 
-/// OpenAI refuses an array that doesn't say what its items are.
+/// Adds `items` to each array in a schema, because OpenAI refuses an array without it.
 fn give_arrays_items(schema: &mut Value) {
     match schema {
         Value::Object(fields) => {

@@ -37,7 +37,7 @@ impl ToolAction {
         Self { tool, target: subject.clone(), subject, search: None, command: None }
     }
 
-    /// A listing of files that only its title describes.
+    /// A listing of files, for a call that gives only a title and no pattern.
     pub fn listing(title: &str) -> Self {
         Self { target: "*".into(), ..Self::new("Glob", title) }
     }

@@ -1,4 +1,4 @@
-//! What a program is told, and the handle by which its conversation goes on.
+//! Prepares a turn for an agent program, and refers to the session that the next turn continues.
 
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
@@ -19,13 +19,14 @@ use crate::text::headline;
 use crate::tools::{CallPermission, Toolbox};
 use crate::turn::{Failure, Reply};
 
-/// Corrects what a program says about its own shell tool.
+/// A section of the system prompt that corrects the program's own description of its shell tool.
 const SHELL_COMMANDS: &str = "\n\n# Shell commands\n\nA command gets no input, and nothing that \
     it starts outlives it. Start a server with `&` and use it in the same command.\n";
 
+/// A turn, with all that has been prepared to run it on an agent program.
 pub(super) struct ProgramTurn {
-    /// Its system prompt lists the skills, and its scope can read them. Its scope has a sandbox only
-    /// if the program's commands will run in it.
+    /// The turn. Its system prompt lists the skills, and its tools may read them. It has a sandbox
+    /// only if the program's commands will run in it.
     pub turn: Turn,
     pub model: Option<String>,
     pub effort: Option<Effort>,
@@ -35,14 +36,15 @@ pub(super) struct ProgramTurn {
     pub earlier: Option<SessionRef>,
 }
 
-/// A session that is never written to again.
+/// Refers to a program's session, which is only forked and never written to again. It is stored as
+/// the reply's conversation.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SessionRef {
     pub session: String,
     pub cwd: PathBuf,
     /// A digest of the system prompt that the session has seen.
     system: String,
-    /// The session's running total, which its forks inherit.
+    /// The session's total cost in dollars, which its forks inherit.
     pub usd: f64,
     /// Whether the session's commands ran in our sandbox.
     #[serde(default)]
@@ -123,12 +125,13 @@ impl ProgramTurn {
         }
     }
 
-    /// The prompt for a session that was forked, or else for one that knows nothing yet.
+    /// The prompt to send. Unless the session was forked, it begins with the earlier exchanges.
     pub fn prompt(&self, forked: bool) -> String {
         command::fold(if forked { &[] } else { &self.turn.history }, &self.turn.prompt)
     }
 
-    /// The prompt for a session that has no other way to learn of the system prompt.
+    /// The prompt to send to a program that can't be given a system prompt. It includes that prompt
+    /// unless the forked session has seen it.
     pub fn prompt_with_system(&self, forked: bool) -> String {
         let Turn { system, .. } = &self.turn;
         if forked && self.earlier.as_ref().is_some_and(|earlier| earlier.system == digest(system)) {
@@ -155,7 +158,8 @@ impl ProgramTurn {
     }
 }
 
-/// Puts `text` in a file that is named for it, so that steps which run together can share it.
+/// Writes `text` to a file that is named after its hash, so that concurrent steps can share the
+/// file.
 pub(super) fn hand_over(folder: &Path, extension: &str, text: &str) -> Result<PathBuf, Failure> {
     let path = folder.join(digest(text)).with_extension(extension);
     let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;

@@ -16,7 +16,8 @@ const SEARCH_PATHS: [&str; 3] = ["PATH", "PYTHONPATH", "NODE_PATH"];
 const GIT_SETTINGS: [(&str, &str); 2] =
     [("core.fsmonitor", "false"), ("core.hooksPath", "/dev/null")];
 
-/// The changes to the program's environment. Its commands get `scope.env` instead.
+/// The changes to the environment of the program itself. Its commands get [`ToolContext::env`]
+/// instead.
 pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
     let current = |name: &str| match scope.env.iter().rfind(|(changed, _)| changed == name) {
         Some((_, value)) => value.clone(),

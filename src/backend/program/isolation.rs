@@ -1,4 +1,4 @@
-//! What holds the commands of each agent program, in words.
+//! Describes how well the commands of each agent program are sandboxed.
 
 use crate::backend::confinement::{self, SandboxStatus, UNBOUND};
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
@@ -15,7 +15,8 @@ pub(super) fn has_mechanism() -> bool {
     Protection::here().mechanism().is_some()
 }
 
-/// Of the commands that a program's model runs. `None` for a backend that is no program.
+/// The status for the commands that a program's model runs. Returns `None` for a backend that isn't
+/// a program.
 pub fn of_program(backend: &BackendConfig, config: &Config) -> Option<SandboxStatus> {
     const IN_OURS: &str = "its commands run in the same sandbox as the built-in agent's";
     let own_sandbox = match Descriptor::of(backend.kind).commands {

@@ -1,7 +1,8 @@
 //! Agent programs with tools of their own: Claude Code, Codex and whatever speaks ACP.
 //!
-//! A turn is one process. It forks the session of the turn before, so that no session that a
-//! reply names ever changes; where that can't be done, it is told the exchanges so far.
+//! Each turn starts one process. It forks the session of the previous turn, so that a session which
+//! a stored reply refers to never changes. If it can't fork, it is sent the earlier exchanges as
+//! text.
 
 pub(super) mod acp;
 mod act;
@@ -42,25 +43,29 @@ use crate::environment::Variable;
 use crate::models::{self, Alias, Price};
 use crate::turn::{Failure, Reply};
 
-/// Longer than the longest command that a program lets its model wait for.
+/// The default `stall_timeout`. It is longer than any command that a program lets its model wait
+/// for.
 const STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 /// The keys of `[backends.NAME]` that apply to an agent program.
 const CONFIG_KEYS: &[&str] = &["api_key_env", "command", "env"];
 
+/// A backend that runs an agent program. Its [`Driver`] speaks that program's protocol.
 pub struct AgentProgram {
     driver: &'static dyn Driver,
     label: Label,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
     payer: Billing,
-    /// Takes away every backend's key, and then sets what is this one's own.
+    /// The changes to the program's environment. They remove every backend's key, and then set this
+    /// backend's own variables.
     env: Vec<Variable>,
     claude: ClaudeSetup,
     servers: Servers,
     /// The version that the program has named, once it has been asked.
     version: OnceCell<Option<Version>>,
-    /// Holds what is handed over by file. One for the run, so that prompts which name it can be cached.
+    /// Holds the files that are passed to the program. One folder serves the whole run, so that
+    /// prompts which name it can be cached.
     folder: TempDir,
 }
 
@@ -120,7 +125,7 @@ impl AgentProgram {
         }
     }
 
-    /// The configured command, with `word` unless the user has written that too.
+    /// The configured command, with the argument `word` added unless the user has written it too.
     fn command(&self, word: &str, cwd: &Path, env: &[Variable]) -> Command {
         let mut command = stdio::command(&self.config.command, cwd, &[env, &self.env].concat());
         if !word.is_empty() && !self.config.command.iter().any(|written| written == word) {
@@ -162,7 +167,7 @@ impl AgentProgram {
 }
 
 impl Backend for AgentProgram {
-    /// `None` leaves it to the program.
+    /// Returns `None` if the program is to choose the model.
     fn model(&self, wanted: Option<&str>) -> Option<String> {
         let mapped = |name: &str| {
             let key = Alias::parse(name)

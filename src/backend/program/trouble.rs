@@ -1,4 +1,5 @@
-//! Tells a program's failures apart, from a status if it gives one and else from its words.
+//! Classifies an agent program's errors, by their HTTP status if they have one and otherwise by
+//! their text.
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use crate::config::Billing;
 use crate::text::headline;
 use crate::turn::{Failure, Outage, OutageKind};
 
+/// An error that an agent program has reported.
 pub(super) struct ProgramError {
     pub class: ErrorClass,
     pub words: String,
@@ -26,7 +28,8 @@ impl ProgramError {
         Self { class, words: headline(words, 400), retry_after: None }
     }
 
-    /// `resets` is when the program has said that its quota starts afresh, in Unix seconds.
+    /// Sets the time to wait from `resets`, the time in Unix seconds at which the program says that
+    /// its quota is renewed.
     pub fn until(self, resets: Option<i64>) -> Self {
         let resets = resets.and_then(|seconds| Timestamp::from_second(seconds).ok());
         let wait = resets.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
@@ -35,6 +38,7 @@ impl ProgramError {
 }
 
 impl AgentProgram {
+    /// Converts a program's error into the step's failure, with a message that says what to try.
     pub(super) fn failure(
         &self,
         ProgramError { class, words, retry_after }: ProgramError,

@@ -7,6 +7,7 @@ use crate::backend::TurnContext;
 
 use crate::turn::Failure;
 
+/// A program's major, minor and patch version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Version(pub [u32; 3]);
 

@@ -24,10 +24,12 @@ use crate::turn::{Activity, OutageKind, PermissionDecision, Usage};
 /// How often a program may retry during an outage before its first tool call.
 const EARLY_RETRIES: usize = 2;
 
+/// Tracks the tool calls of an agent program during one turn, and decides whether each may run.
 pub(super) struct PermissionBroker<'a> {
     briefing: &'a ProgramTurn,
     link: &'a TurnContext,
-    /// The scope for the commands of an agent that may read, on a program that reads only by command.
+    /// The read-only context in which commands are judged for an agent that has `Read` but not
+    /// `Bash`, on a program that can read files only with commands.
     reader: Option<ToolContext>,
     /// The calls that have begun, by the program's ids.
     open: HashMap<String, Vec<Open>>,
@@ -41,6 +43,7 @@ pub(super) struct PermissionBroker<'a> {
     was_refused: bool,
 }
 
+/// One action of a tool call that has begun and hasn't ended.
 struct Open {
     call: String,
     act: ToolAction,
@@ -49,7 +52,7 @@ struct Open {
     cleared: Option<ClearedCommand>,
 }
 
-/// A command that the rules or the operator have allowed, and that is for us to run.
+/// A command that the rules or the operator have allowed, and that we are to run in our sandbox.
 pub(super) struct ClearedCommand {
     pub command: ShellCommand,
     pub call: PreparedCall,
@@ -91,12 +94,14 @@ impl<'a> PermissionBroker<'a> {
         ToolAction::command(line, self.briefing.cwd(), folder, timeout)
     }
 
-    /// A change to a file, by a program that doesn't tell writing from editing.
+    /// The action for a change to a file, for a program that doesn't distinguish writing from
+    /// editing.
     pub fn change(&self, path: &str) -> ToolAction {
         let edits = self.briefing.cwd().join(path).exists() && self.briefing.tools.has("Edit");
         self.file(if edits { "Edit" } else { "Write" }, path)
     }
 
+    /// The action for a call of `tool` on the file at `path`.
     pub fn file(&self, tool: &str, path: &str) -> ToolAction {
         let inside = Path::new(path).strip_prefix(self.briefing.cwd()).ok().and_then(Path::to_str);
         ToolAction { target: path.into(), ..ToolAction::new(tool, inside.unwrap_or(path)) }
@@ -117,7 +122,8 @@ impl<'a> PermissionBroker<'a> {
         }
     }
 
-    /// For a program that can be steered: any new instructions, and the operator's new messages.
+    /// Takes the new instructions and the operator's new messages, for a program that accepts input
+    /// during a turn.
     pub async fn messages(&mut self) -> Vec<String> {
         let messages = self.link.take_messages();
         for text in messages.iter().cloned() {
@@ -138,12 +144,14 @@ impl<'a> PermissionBroker<'a> {
         }
     }
 
-    /// Judges what a call asks to do, which needn't be what it was shown with.
+    /// Decides whether a call may run. Its actions may differ from those that it was first shown
+    /// with.
     pub async fn judge(&mut self, id: &str, acts: Vec<ToolAction>) -> PermissionDecision {
         self.judge_with_arguments(id, acts, None).await
     }
 
-    /// The same, for a program whose tools have the names and arguments that rules are written in.
+    /// Like [`Self::judge`], for a program whose tools have the names and arguments that rules are
+    /// written in.
     pub async fn judge_with_arguments(
         &mut self,
         id: &str,
@@ -167,7 +175,7 @@ impl<'a> PermissionBroker<'a> {
         denial.map_or(PermissionDecision::Allow, |reason| PermissionDecision::Deny { reason })
     }
 
-    /// Hands over the command that the call `id` was just allowed to run, if it is for us to run.
+    /// Takes the command that the call `id` was just allowed to run, if we are the ones to run it.
     pub fn take_command(&mut self, id: &str) -> Option<ClearedCommand> {
         let open = self.open.get_mut(id)?.iter_mut();
         open.filter(|open| open.denial.is_none()).find_map(|open| open.cleared.take())
@@ -177,6 +185,7 @@ impl<'a> PermissionBroker<'a> {
         self.open.contains_key(id)
     }
 
+    /// Shows the end of a call, and stops the turn if the agent is stuck in a loop.
     pub async fn end(&mut self, id: &str, output: &str, failed: bool) {
         for Open { call, act, original, denial, .. } in self.open.remove(id).unwrap_or_default() {
             let failed = failed || denial.is_some();
@@ -199,11 +208,12 @@ impl<'a> PermissionBroker<'a> {
         }
     }
 
-    /// Lets a program retry by itself, unless that is no use or the hub can wait at no loss.
+    /// Handles a program's report that it is retrying. Returns the error if the turn should end
+    /// instead, because retrying is useless or because no work is lost if the hub waits.
     pub async fn retrying(&mut self, trouble: ProgramError) -> Result<(), ProgramError> {
         self.retries += 1;
         match trouble.class {
-            // The first refusal may be of a login that it is about to renew.
+            // The first refusal may concern a login that the program is about to renew.
             ErrorClass::Key if std::mem::replace(&mut self.was_refused, true) => Err(trouble),
             ErrorClass::Outage(OutageKind::NoCredit) => Err(trouble),
             ErrorClass::Outage(OutageKind::RateLimit) if self.action_count == 0 => Err(trouble),
@@ -291,7 +301,7 @@ impl<'a> PermissionBroker<'a> {
     }
 
     async fn review(&self, ToolAction { tool, target, search, .. }: &ToolAction) -> Ruling {
-        // Our own server judges it, whether or not the program asks.
+        // Our memory server judges this call itself, whether or not the program asks.
         if self.is_memory_tool(tool) {
             return Ruling { clearance: CallPermission::Allowed, reaches_out: false };
         }
@@ -308,7 +318,8 @@ impl<'a> PermissionBroker<'a> {
     }
 }
 
-/// Runs a call of the Bash tool that has been cleared, and returns what the model may see of it.
+/// Runs a call of the Bash tool that has been authorized, and returns the output that the model may
+/// see.
 pub(super) async fn run_command(
     call: PreparedCall,
     tools: &Toolbox,

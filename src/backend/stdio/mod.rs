@@ -1,4 +1,5 @@
-//! A child that speaks JSON lines. Nothing that it prints, or fails to read, can block or bloat us.
+//! Talks to a child process in JSON lines. Whatever the child prints or fails to read, we never
+//! block on it, and the memory for its output is bounded.
 
 mod rpc;
 mod stderr;
@@ -24,10 +25,11 @@ use crate::turn::Failure;
 
 const LINE_MIB: u64 = 32;
 const STALLED: Duration = Duration::from_secs(60);
-/// How long a child gets to wind up: after an interrupt, after its input has closed, after its end.
+/// How long we wait for a child after an interrupt, after closing its input, and for its last
+/// output after it has exited.
 const WIND_UP: Duration = Duration::from_secs(2);
 
-/// The program and arguments in `words`, which must not be empty, to be started in `cwd`.
+/// Builds the command for the program and arguments in `words`, which must not be empty.
 pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
     let mut command = Command::new(words.first().map_or("", String::as_str));
     command.args(words.iter().skip(1)).current_dir(cwd).env("PWD", cwd);
@@ -35,12 +37,13 @@ pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
     command
 }
 
-/// How much silence the operator is told of, given how much ends the attempt.
+/// How long a child may be silent before the operator is told, given the timeout that ends the
+/// attempt.
 pub fn stalled_after(patience: Duration) -> Duration {
     STALLED.min(patience / 2)
 }
 
-/// How messages speak of a child.
+/// How error messages name a child and its config.
 #[derive(Clone)]
 pub struct Label {
     pub program: String,
@@ -48,6 +51,7 @@ pub struct Label {
     pub table: String,
 }
 
+/// A running child process that reads and prints one JSON object on each line.
 pub struct Child<'a> {
     /// Sent if the step is cancelled, so that the child can stop and say what it has spent.
     pub interrupt: Option<Value>,
@@ -60,7 +64,8 @@ pub struct Child<'a> {
     stderr: StderrTail,
     _pumps: [AbortOnDropHandle<()>; 2],
     status: Option<ExitStatus>,
-    /// Set once it has been interrupted, or has ended.
+    /// When we stop waiting for the child. It is set once the child has been interrupted or has
+    /// exited.
     last_call: Option<Instant>,
 }
 
@@ -70,7 +75,7 @@ enum Line {
 }
 
 impl<'a> Child<'a> {
-    /// `patience` is how long it may stay silent.
+    /// Starts the child. `stall_timeout` is how long it may stay silent.
     pub fn start(
         command: Command,
         label: Label,
@@ -134,7 +139,8 @@ impl<'a> Child<'a> {
                     }
                     None => return Err(self.crash().await),
                 },
-                // What it left running may hold its output open, so that isn't waited for.
+                // A process that the child left running may hold its output open, so we don't wait
+                // for the output to close.
                 Ok(status) = self.tree.wait(), if self.status.is_none() => {
                     self.status = Some(status);
                     self.last_call = Some(Instant::now() + WIND_UP);
@@ -156,7 +162,8 @@ impl<'a> Child<'a> {
         }
     }
 
-    /// Lets it save its session and leave, and then ends all that is left of it.
+    /// Gives the child time to save its session and exit, and then ends all of its remaining
+    /// processes.
     pub async fn close(mut self) {
         self.input = None;
         self.lines.close();
@@ -191,7 +198,8 @@ async fn write(
     }
 }
 
-/// Goes on reading when nobody listens, so that the child can finish what it prints.
+/// Parses the child's output. It keeps reading after the receiver has closed, so that the child
+/// never blocks on a full pipe.
 async fn read(stdout: Option<ChildStdout>, found: mpsc::Sender<Line>) -> Option<()> {
     let mut stdout = BufReader::new(stdout?);
     let mut skipping = false;

@@ -1,4 +1,4 @@
-//! JSON-RPC over a child's lines, as Codex, ACP agents and MCP servers speak it.
+//! JSON-RPC over a child's standard input and output, as Codex and ACP agents speak it.
 
 use serde_json::{Value, json};
 
@@ -10,13 +10,15 @@ const NO_SUCH_METHOD: i32 = -32601;
 /// A result, or the error object.
 pub type Answer = Result<Value, Value>;
 
+/// A JSON-RPC connection to a child process.
 pub struct Peer<'a> {
     pub child: Child<'a>,
     sent: u64,
 }
 
+/// A JSON-RPC message from the child.
 pub enum Incoming {
-    /// Its `id` is the child's own, and may equal one of ours.
+    /// A request, whose `id` is the child's own and may equal one of ours.
     Request {
         id: Value,
         method: String,
@@ -50,7 +52,7 @@ impl<'a> Peer<'a> {
         json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params})
     }
 
-    /// How we introduce ourselves.
+    /// The name and version with which we introduce ourselves.
     pub fn client() -> Value {
         json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")})
     }
@@ -63,7 +65,7 @@ impl<'a> Peer<'a> {
         self.child.send(&json!({"jsonrpc": "2.0", "id": id, "result": result}));
     }
 
-    /// A request that went unanswered would stall the child.
+    /// Answers a request with "Method not found". The child would stall if it got no answer.
     pub fn refuse(&self, id: Value) {
         let error = json!({"code": NO_SUCH_METHOD, "message": "Method not found"});
         self.child.send(&json!({"jsonrpc": "2.0", "id": id, "error": error}));

@@ -10,9 +10,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{WIND_UP, pump};
 use crate::text::decode;
 
-/// The bytes at the end of stderr that a failure quotes.
+/// How many bytes from the end of stderr a failure quotes.
 pub const QUOTED: usize = 1800;
 
+/// Reads a child's stderr in the background, and keeps only its end.
 pub struct StderrTail {
     kept: Arc<Mutex<Vec<u8>>>,
     reader: AbortOnDropHandle<()>,

@@ -25,14 +25,15 @@ const CODEX: Schema = Schema::Foreign(&[
     ("sandbox_mode", Schema::Word(&["read-only", "workspace-write", "danger-full-access"])),
 ]);
 
+/// The result of reading a file in a folder of agents.
 pub(in crate::config) enum Reading {
     Agent(Box<AgentFile>),
-    /// Meant as the agent `name`, as far as one can tell.
+    /// A file that seems meant to define the agent `name`, but can't be used.
     Broken {
         name: String,
         problem: Problem,
     },
-    /// A page with no header, such as a README.
+    /// A Markdown file with no header, such as a README.
     Prose,
 }
 
@@ -51,6 +52,7 @@ impl Reading {
     }
 }
 
+/// An agent, with the lines of its file that problems may have to point to.
 pub(in crate::config) struct AgentFile {
     pub agent: Agent,
     pub name_line: usize,
@@ -58,7 +60,7 @@ pub(in crate::config) struct AgentFile {
     pub backend_line: usize,
     pub reflector_line: usize,
     pub senior_line: usize,
-    /// It is built in for one team, so `*` leaves it out.
+    /// Whether the agent is built in for one particular team, in which case `*` leaves it out.
     pub of_one_team: bool,
     /// The keys of its header that have no effect here, each with the reason.
     pub ignored_keys: Vec<(&'static str, &'static str)>,
@@ -105,7 +107,7 @@ pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> R
     }
 }
 
-/// As when it was pasted from a chat.
+/// Whether the header is inside a Markdown code block, as when the file was pasted from a chat.
 fn is_fenced(text: &str) -> bool {
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     lines.next().is_some_and(|line| line.starts_with("```")) && lines.next() == Some("---")
@@ -117,7 +119,8 @@ pub(in crate::config) fn no_header(path: &Path) -> Problem {
     Problem::new(path, "this is not an agent: it doesn't start with a header", hint).at(1)
 }
 
-/// Claude Code keeps `:` for the agents of plugins, and `*` is every agent.
+/// Whether an agent may have this name. Claude Code reserves `:` for the agents of plugins, and `*`
+/// stands for every agent.
 fn is_name(name: &str) -> bool {
     name.chars().count() <= MAX_NAME
         && !name.contains([':', '*', '\n', '\t'])

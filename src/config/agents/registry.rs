@@ -9,21 +9,24 @@ use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem};
 use crate::engine::Agent;
 
-/// Whose team is asking. A built-in team isn't changed by a file that was written for another program.
+/// Whether the team that looks up an agent is built in or the user's. A built-in team ignores a
+/// file that was written for another program and has the name of a built-in agent.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::config) enum Asker {
     BuiltIn,
     User,
 }
 
+/// One of the files that define an agent of some name.
 struct Entry {
     ours: bool,
     in_project: bool,
-    /// A broken file keeps its place, since the agent behind it may have wider tools.
+    /// A broken file still overrides the weaker ones, because those may give the agent more tools.
     file: Result<AgentFile, Problem>,
 }
 
-/// By name in lower case, the strongest entry first.
+/// All agent files, by the agent's name in lower case. The file with the highest precedence comes
+/// first.
 #[derive(Default)]
 pub(in crate::config) struct AgentRegistry(BTreeMap<String, Vec<Entry>>);
 
@@ -51,7 +54,8 @@ impl AgentRegistry {
         }
         folders.push((true, false, built_ins));
 
-        // The weakest first, so that a file knows whether it overrides anything.
+        // The folder with the lowest precedence comes first, so that we know whether a file
+        // overrides another.
         let mut roster = Self::default();
         for (ours, in_project, readings) in folders.into_iter().rev() {
             for (name, file) in roster.settle(ours, readings, warnings) {
@@ -61,7 +65,7 @@ impl AgentRegistry {
         roster
     }
 
-    /// One file for each name in a folder: the first that can be read.
+    /// Picks one file for each name in a folder: the first that can be read.
     fn settle(
         &self,
         ours: bool,
@@ -99,7 +103,7 @@ impl AgentRegistry {
         files
     }
 
-    /// `None` if no file has this name, in any letter case.
+    /// Looks up an agent, ignoring letter case. Returns `None` if no file has this name.
     pub fn get(&self, name: &str, asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
         pick(self.0.get(&name.trim().to_lowercase())?, asker)
     }

@@ -7,7 +7,7 @@ use crate::config::front_matter::{self, Field, Header, LIMITS};
 use crate::config::source::Source;
 use crate::permissions::{Tool, ToolLimit};
 
-/// The built-in tools, and the one that only programs have and people often name.
+/// The names of the built-in tools, and of `WebSearch`, which only agent programs have.
 fn tools() -> impl Iterator<Item = &'static str> {
     Tool::ALL.map(Tool::name).into_iter().chain(["WebSearch"])
 }
@@ -135,7 +135,7 @@ pub(in crate::config) fn tool_limit(
     Ok(limit)
 }
 
-/// The tool that an entry means and doesn't name, as with `bash`, `Write.` or full-width letters.
+/// The tool that an entry misspells, as with `bash`, `Write.` or full-width letters.
 fn misspelt(entry: &str) -> Option<&'static str> {
     let name = entry.split('(').next()?;
     let narrow = |c: char| match c {
@@ -151,7 +151,8 @@ fn words(name: &str) -> Vec<String> {
         .unwrap_or_default()
 }
 
-/// `Read Grep` is two tools, but another program's `Colour Atlas` is one.
+/// Splits a name at its spaces if every word is a tool. `Read Grep` is two tools, but another
+/// program's `Colour Atlas` is one.
 fn split_if_only_tools(name: String) -> Vec<String> {
     let words = words(&name);
     let is_tool = |word: &String| tools().any(|tool| word.split('(').next() == Some(tool));

@@ -31,9 +31,9 @@ const IGNORED_KEYS: &[(&str, &str)] = &[
 /// A command file, or a skill that is called by its name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SlashCommand {
-    /// Without the slash.
+    /// The command's name, without the slash.
     pub name: String,
-    /// One line about it and its arguments.
+    /// One line about the command and its arguments.
     pub description: String,
     body: String,
     /// Where the files are that a skill's text refers to.
@@ -79,7 +79,7 @@ impl SlashCommand {
         }
     }
 
-    /// A file in a subfolder of `start` is named like `folder:file`.
+    /// Reads a command's file. One in a subfolder of `start` is named like `folder:file`.
     fn open(
         file: &Path,
         start: &Path,

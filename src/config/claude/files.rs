@@ -13,19 +13,21 @@ use super::plugins::{self, Plugin};
 use crate::config::{Locations, Omission, source};
 use crate::text::decode;
 
-/// Claude Code's state file grows with use.
+/// The size limit for a file. It is high because Claude Code's state file grows with use.
 const FILE_LIMIT: u64 = 64 << 20;
 
+/// The contents of Claude Code's files, for one project.
 pub(in crate::config) struct ClaudeFiles {
     pub state_file: PathBuf,
     /// The MCP servers for all projects.
     pub user_servers: Map<String, Value>,
     pub project: ProjectState,
-    /// The weakest first.
+    /// The settings files, with the lowest precedence first.
     pub settings: Vec<SettingsFile>,
     pub plugins: Vec<Plugin>,
 }
 
+/// One `settings.json` or `settings.local.json`.
 pub(in crate::config) struct SettingsFile {
     pub path: PathBuf,
     pub in_project: bool,
@@ -109,7 +111,7 @@ impl SettingsFile {
     }
 }
 
-/// A file that doesn't exist reads as empty.
+/// Reads a text file. A file that doesn't exist reads as empty.
 pub(in crate::config) fn read_text(file: &Path) -> io::Result<String> {
     match source::read_start(file, FILE_LIMIT) {
         Ok(bytes) => Ok(decode(&bytes).into_owned()),
@@ -120,7 +122,8 @@ pub(in crate::config) fn read_text(file: &Path) -> io::Result<String> {
     }
 }
 
-/// Null for a file that is missing or empty. One that can't be read is null too, and an omission.
+/// Reads a JSON file. The result is null if the file is missing, empty or unreadable, and an
+/// unreadable one is added to `omissions`.
 pub(in crate::config) fn read_json(file: &Path, omissions: &mut Vec<Omission>) -> Value {
     let json = read_text(file).and_then(|text| match text.trim() {
         "" => Ok(Value::Null),

@@ -11,6 +11,7 @@ use crate::config::{Locations, Omission};
 /// In a plugin's files, this stands for the plugin's folder.
 const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
 
+/// A Claude Code plugin that is installed and enabled.
 pub(in crate::config) struct Plugin {
     pub name: String,
     pub root: PathBuf,

@@ -21,7 +21,8 @@ const FOREIGN_FOLDERS: &[&str] = &["node_modules", ".venv", "site-packages", "ve
 pub struct Instructions {
     /// `~/.claude/CLAUDE.md` and the user's rules, which Claude Code reads by itself.
     pub of_user: Vec<InstructionFile>,
-    /// Those of the repository's top come first, and the project's own last.
+    /// The project's instruction files. Those at the top of the repository come first, and the
+    /// project's own last.
     pub of_project: Vec<InstructionFile>,
     pub omissions: Vec<Omission>,
     /// The project, then the folders above it up to the repository's top.
@@ -69,8 +70,9 @@ impl Instructions {
         Self { of_user, of_project: pages.pages, omissions, roots, path_rules }
     }
 
-    /// The further pages for an agent that works on these paths, which count from the repository's
-    /// top: those of the folders on the way to each, and the rules that name it. Blocks.
+    /// The additional files for an agent that works on these paths, which are relative to the top
+    /// of the repository. They are the instructions in the folders above each path, and the rules
+    /// that match it. This blocks.
     pub fn for_paths(&self, paths: &[PathBuf]) -> Vec<InstructionFile> {
         let Some(top) = self.roots.last() else { return Vec::new() };
         let is_foreign = |path: &Path| {
@@ -94,7 +96,8 @@ impl Instructions {
     }
 }
 
-/// Adds the rules in `folder` that always apply to `pages`, and returns those that name paths.
+/// Adds the rules in `folder` that always apply to the collector, and returns those that are
+/// limited to some paths.
 fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) -> Vec<PathRule> {
     let mut rules = Vec::new();
     let is_rule = |path: &Path| source::has_extension(path, "md");
@@ -118,7 +121,7 @@ fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) ->
     rules
 }
 
-/// As in `.gitignore`, a glob without a slash matches at any depth.
+/// Compiles a rule's glob. As in `.gitignore`, a glob without a slash matches at any depth.
 fn matcher(glob: &str) -> Option<globset::GlobMatcher> {
     let glob = glob.trim_end_matches('/');
     let anchored = glob.trim_start_matches("./").trim_start_matches('/');

@@ -20,7 +20,7 @@ pub struct InstructionFile {
 }
 
 impl InstructionFile {
-    /// The pages as one text, each under its name.
+    /// Joins the files into one text, each under its name.
     pub fn join(pages: &[Self]) -> String {
         let named = pages.iter().map(|page| format!("Contents of {}:\n\n{}", page.name, page.text));
         let mut text = named.collect::<Vec<_>>().join("\n\n");
@@ -41,7 +41,7 @@ pub(super) enum Owner<'a> {
     User(&'a Path),
 }
 
-/// Collects pages, each text once.
+/// Collects instruction files, and skips one whose text it already has.
 #[derive(Default)]
 pub(super) struct Pages {
     pub pages: Vec<InstructionFile>,
@@ -89,8 +89,9 @@ impl Pages {
         }
     }
 
-    /// The text goes to a model unasked, so no link or import may lead to a likely secret, and those
-    /// of a repository may not lead outside it. The result's path is free of links.
+    /// Reads a file, or notes why it is left out. Its text goes to a model without any permission
+    /// check, so no link or import may lead to a likely secret, and a repository's may not lead
+    /// outside it. The result's path is canonical.
     pub fn read(&mut self, path: &Path, owner: Owner<'_>) -> Option<Source> {
         let real = path.canonicalize().ok().filter(|real| real.is_file())?;
         let (Owner::Repository(base) | Owner::User(base)) = owner;

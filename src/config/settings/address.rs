@@ -6,7 +6,8 @@ use super::{BackendConfig, BackendKind};
 use crate::environment::Lookup;
 
 impl BackendConfig {
-    /// The config's `base_url`, or else the one in the SDK's usual variable, or else the vendor's.
+    /// The server's address: the config's `base_url`, or else the one in the SDK's usual variable,
+    /// or else the default.
     pub fn address(&self, env: Lookup<'_>) -> Option<String> {
         let server = self.kind.server?;
         let in_variable = self.address_variable(env).and_then(env);
@@ -24,7 +25,7 @@ impl BackendConfig {
             .then_some(variable)
     }
 
-    /// Whether it calls another server than the one that its kind usually does.
+    /// Whether this backend calls a different server from its kind's default.
     pub fn is_moved(&self, env: Lookup<'_>) -> bool {
         let origin = |address: &str| Url::parse(address).ok().map(|url| url.origin());
         match (self.address(env), self.kind.server) {
@@ -33,8 +34,8 @@ impl BackendConfig {
         }
     }
 
-    /// Whether another server is taken to have the vendor's models: for a ready-made backend with no
-    /// model of its own, and for an address from the SDK's variable.
+    /// Whether a server other than the vendor's is assumed to have the vendor's models. That is so
+    /// for a ready-made backend with no `model`, and for an address from the SDK's variable.
     pub fn is_gateway(&self, name: &str) -> bool {
         let is_vendor_api = |kind: &BackendKind| kind.server.is_some() && kind.vendor.is_some();
         self.base_url.is_none()
@@ -57,7 +58,8 @@ impl BackendConfig {
         Some(token.filter(|token| may_use_token && env(token).is_some()).unwrap_or(variable))
     }
 
-    /// A ready-made backend that was pointed at another server may well do without its key.
+    /// Whether a missing key is an error. A backend that keeps the default variable but calls
+    /// another server may well need no key.
     pub fn needs_key(&self, env: Lookup<'_>) -> bool {
         !self.is_moved(env) || !self.has_usual_key()
     }

@@ -118,6 +118,7 @@ impl BackendConfig {
     }
 }
 
+/// Every backend by its name: the ready-made ones, and those that `tables` define.
 pub(super) fn all(
     tables: &BTreeMap<&str, Table>,
     problems: &mut Vec<Problem>,
@@ -160,7 +161,8 @@ fn default_kind(name: &str) -> Option<&'static str> {
     BackendKind::of_ready_made(name).map(BackendKind::config_name)
 }
 
-/// A layer that gives a name another kind starts afresh: the old address and key were for something else.
+/// The settings of a table from the last layer that changed its kind onwards. The earlier address
+/// and key were meant for something else.
 fn since_last_change_of_kind<'a>(name: &'a str, table: &'a Table) -> &'a [&'a Setting] {
     let mut kind = default_kind(name);
     let mut start = 0;
@@ -191,7 +193,7 @@ fn define(name: &str, table: &[&Setting], problems: &mut Vec<Problem>) -> Option
     };
     let mut backend = BackendConfig::ready_made(BackendKind::by_id(word)?);
     if word != name && last(table, "base_url").is_some() {
-        // The maker's key must not go to another address unless the user says so.
+        // The vendor's key must not go to another address unless the user says so.
         backend.api_key_env = None;
     }
     for setting in table {

@@ -13,7 +13,7 @@ use crate::permissions::{Effect, Rule};
 /// The settings that name a command which gives Claude Code its credentials.
 const LOGIN_COMMANDS: &[&str] =
     &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
-/// How the names of the variables begin that choose its provider and its account.
+/// The prefixes of the variables that choose Claude Code's provider and account.
 const LOGIN_VARIABLES: &[&str] =
     &["ANTHROPIC_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_SKIP_", "AWS_", "CLOUD_ML_", "VERTEX_"];
 
@@ -42,7 +42,8 @@ struct Permissions {
     deny: Vec<String>,
 }
 
-/// A project's allow rules count only where the user has trusted it in Claude Code, as they do there.
+/// Adds Claude Code's permission rules and login settings to `config`. A project's allow rules
+/// count only if the user has trusted the project in Claude Code, as they do there.
 ///
 /// To go on without a deny or ask rule would allow more than the user meant, so whatever may hide
 /// one is among the `problems`. An allow rule that can't be read is left out, with a warning.

@@ -28,7 +28,8 @@ impl Setting {
     }
 }
 
-/// The config in force, and what was left out of it for want of trust.
+/// Loads the config in force, and the settings that were left out of it because they aren't
+/// trusted.
 pub(in crate::config) fn load(
     places: &Locations,
     files: &Locations,
@@ -83,10 +84,11 @@ fn is_same(a: &Path, b: &Path) -> bool {
     a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
+/// The settings of one config file.
 #[derive(Default)]
 struct File {
     general: Vec<Setting>,
-    /// From the `[projects]` table of this project.
+    /// The settings from this project's table under `[projects]`.
     here: Vec<Setting>,
 }
 

@@ -17,6 +17,7 @@ use crate::permissions::api_safe_name;
 use crate::schema::Schema::{self, List, Port, Text};
 use crate::schema::{self, ANY_TEXT, Node, TEXT};
 
+/// An MCP server that agents may use.
 #[derive(Clone, Debug, PartialEq)]
 pub struct McpServer {
     pub transport: McpTransport,
@@ -30,7 +31,7 @@ pub enum McpTransport {
     Http { url: String, headers: BTreeMap<String, String>, oauth: OAuthClient },
 }
 
-/// For a server that doesn't let clients register by themselves.
+/// The OAuth client to log in with, for a server that doesn't let clients register themselves.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OAuthClient {
@@ -73,7 +74,7 @@ struct ClaudeServer {
 pub(in crate::config) struct ProjectServers {
     /// Each server by its name, and whether the user has approved it in Claude Code.
     servers: BTreeMap<String, (McpTransport, bool)>,
-    /// The others, as settings that need trust.
+    /// The servers that aren't approved in Claude Code, as settings that need trust.
     pub needing_trust: Vec<Setting>,
 }
 
@@ -97,7 +98,7 @@ impl McpTransport {
         values
     }
 
-    /// The error says why the server is left out.
+    /// Parses a server in Claude Code's format. The error says why the server is left out.
     fn from_claude(server: &Value) -> Result<Self, String> {
         let server = ClaudeServer::deserialize(server)
             .map_err(|error| format!("it can't be read: {error}"))?;

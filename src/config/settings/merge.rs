@@ -10,7 +10,8 @@ use crate::engine::AUTO_MODE;
 
 use crate::schema::dotted;
 
-/// Later settings win, but permission rules and the sandbox's lists add up.
+/// Builds the config from `settings`. Later settings win, but permission rules and the sandbox's
+/// lists add up.
 pub(super) fn merge(settings: &[Setting], problems: &mut Vec<Problem>) -> Config {
     let mut config = Config::default();
     for setting in settings {
@@ -69,6 +70,7 @@ fn tables_under<'a>(heading: &str, settings: &'a [Setting]) -> BTreeMap<&'a str,
     tables
 }
 
+/// The setting of `key` in a table that has the highest precedence.
 pub(super) fn last<'a>(table: &[&'a Setting], key: &str) -> Option<&'a Setting> {
     table.iter().rfind(|setting| setting.key[2] == key).copied()
 }

@@ -37,9 +37,10 @@ pub use modes::ConsensusConfig;
 pub use payer::{Billing, is_credential_header};
 pub use trust::Untrusted;
 
+/// All settings in force, from the defaults and from every config file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Config {
-    /// Never chosen silently: a backend spends money.
+    /// The default backend. None is chosen without the user, because a backend spends money.
     pub backend: Option<String>,
     /// The ready-made backends and the user's own.
     pub backends: BTreeMap<String, BackendConfig>,
@@ -56,7 +57,7 @@ pub struct Config {
     pub permissions: Permissions,
     pub workspace: WorkspaceConfig,
     pub sandbox: SandboxConfig,
-    /// For the check, the set-up and a team's commands.
+    /// The timeout for the check, the set-up and a team's commands.
     pub command_timeout: Option<Duration>,
     /// How many times a failing check may be sent back to an agent.
     pub check_retries: Option<usize>,
@@ -70,6 +71,7 @@ pub struct Config {
     pub origins: BTreeMap<String, Origin>,
 }
 
+/// The file and line in which a setting was given.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub layer: Layer,
@@ -77,6 +79,7 @@ pub struct Origin {
     pub line: usize,
 }
 
+/// Which config file a setting comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
     User,
@@ -85,6 +88,7 @@ pub enum Layer {
     Flag,
 }
 
+/// The settings of one backend, from its kind's defaults and its `[backends.NAME]` table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BackendConfig {
     pub kind: &'static BackendKind,
@@ -93,11 +97,11 @@ pub struct BackendConfig {
     pub api_key_env: Option<String>,
     /// More headers for each request. A value may hold `${VARIABLE}`.
     pub headers: BTreeMap<String, String>,
-    /// For an agent that names no model, or an alias that isn't mapped.
+    /// The model for an agent that names none, or that names an alias which isn't mapped.
     pub model: Option<String>,
     /// What the aliases `opus`, `sonnet`, `haiku`, `fable` and `inherit` stand for.
     pub models: BTreeMap<String, String>,
-    /// For an agent that names no effort.
+    /// The effort for an agent that names none.
     pub effort: Option<Effort>,
     /// The backends that take over its steps during an outage, in order of preference.
     pub fallback: Vec<String>,
@@ -112,10 +116,11 @@ pub struct BackendConfig {
     pub script: Option<PathBuf>,
 }
 
+/// The commands and file patterns under `[workspace]`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkspaceConfig {
     pub check: Option<String>,
-    /// Run in each new worktree, and again when a lockfile changes.
+    /// The command that runs in each new worktree, and again when a lockfile changes.
     pub setup: Option<String>,
     pub teardown: Option<String>,
     /// Globs of ignored files that a worktree needs.
@@ -143,7 +148,7 @@ impl WorkspaceConfig {
     }
 }
 
-/// As the lines of a `[workspace]` table.
+/// Formats the settings as the lines of a `[workspace]` table.
 impl std::fmt::Display for WorkspaceConfig {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let entries = self.entries().into_iter();
@@ -152,14 +157,14 @@ impl std::fmt::Display for WorkspaceConfig {
     }
 }
 
-/// Each path is absolute, or starts with `~/`.
+/// The settings under `[sandbox]`. Each path is absolute, or starts with `~/`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SandboxConfig {
     pub enabled: bool,
     /// Whether commands in a sealed sandbox run without asking.
     pub auto_allow: bool,
     pub write: Vec<String>,
-    /// What would otherwise be hidden.
+    /// The paths that commands may read although they are hidden by default.
     pub read: Vec<String>,
     pub hide: Vec<String>,
     /// The hosts that commands may reach through the proxy.
@@ -185,9 +190,10 @@ impl Default for SandboxConfig {
     }
 }
 
+/// The settings under `[hooks]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HooksConfig {
-    /// By key, such as `on_ask`.
+    /// Each hook's command by its key, such as `on_ask`.
     pub commands: BTreeMap<String, String>,
     pub timeout: Duration,
 }
@@ -198,11 +204,13 @@ impl Default for HooksConfig {
     }
 }
 
+/// The settings under `[ui]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UiConfig {
     pub theme: Option<String>,
     pub mouse: bool,
-    /// `None` leaves it to the terminal, as for `color`.
+    /// Whether to draw with ASCII only. For this and for `color`, `None` means that it is detected
+    /// from the terminal.
     pub ascii: Option<bool>,
     pub color: Option<bool>,
     pub bell: bool,

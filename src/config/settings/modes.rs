@@ -10,6 +10,7 @@ use crate::engine::{AUTO_MODE, ConsensusMode};
 use crate::protocol::Level;
 use crate::schema::Schema::{Count, Dollars, Flag, Share};
 
+/// The settings under `[consensus]` and `[modes]`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsensusConfig {
     /// The mode of a run that names none.

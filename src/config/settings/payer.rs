@@ -18,6 +18,7 @@ pub enum Billing {
 }
 
 impl BackendConfig {
+    /// What pays for this backend, given the variables that are set.
     pub fn payer(&self, env: Lookup<'_>) -> Billing {
         let is_set = |variable: &&str| env(variable).is_some() || self.env.contains_key(*variable);
         match (self.kind.billing, self.key_variable(env)) {
@@ -31,7 +32,8 @@ impl BackendConfig {
         }
     }
 
-    /// Every variable that may hold a key of this backend. No other's child gets them.
+    /// Every variable that may hold a key of this backend. They are kept from the programs of other
+    /// backends.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         let usual = self.kind.credentials.program_variables;
         let credentials = self.headers.iter().filter(|(name, _)| is_credential_header(name));

@@ -18,6 +18,7 @@ pub fn backend(places: &Locations, name: &str, model: Option<&str>) -> Result<()
     })
 }
 
+/// Makes `name` the theme.
 pub fn theme(places: &Locations, name: &str) -> Result<(), Problem> {
     edit(places, |root| set(root, &["ui"], "theme", name))
 }
@@ -68,7 +69,8 @@ pub fn workspace(
     })
 }
 
-/// The project has been moved from the folder `old`: its settings and its trust follow it.
+/// Moves the project's settings and its trust from the folder `old`, after the project has been
+/// moved.
 pub fn moved_project(places: &Locations, old: &Path) -> Result<(), Problem> {
     move_trust(places, old, &places.project);
     let config = Source::read_if_present(&behind_links(places.user_config()))?;
@@ -88,7 +90,7 @@ pub fn moved_project(places: &Locations, old: &Path) -> Result<(), Problem> {
     })
 }
 
-/// Files the trust that was given to the folder `from` under the folder `to`.
+/// Moves the records of trust from the folder `from` to the folder `to`.
 pub fn move_trust(places: &Locations, from: &Path, to: &Path) {
     let records =
         |folder: &Path| trust::records(&Locations { project: folder.into(), ..places.clone() });
@@ -108,7 +110,8 @@ fn project_key(places: &Locations) -> Result<&str, Problem> {
     })
 }
 
-/// `change` gives `None` where the file has something else in the place of a table or a list.
+/// Edits the user's config, unless that would add a problem to it. `change` returns `None` if the
+/// file has something else in the place of a table or a list.
 fn edit(places: &Locations, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<(), Problem> {
     let path = places.user_config();
     // Two running apps may save at once.
@@ -146,7 +149,8 @@ fn lock(places: &Locations) -> io::Result<File> {
     Ok(folder)
 }
 
-/// Unlike `canonicalize`, this also follows a link to a file that doesn't exist yet.
+/// Follows symbolic links. Unlike `canonicalize`, this also follows a link to a file that doesn't
+/// exist yet.
 fn behind_links(path: PathBuf) -> PathBuf {
     const MAX_LINKS: usize = 40;
     let next = |link: &PathBuf| Some(link.with_file_name("").join(link.read_link().ok()?));

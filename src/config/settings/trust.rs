@@ -1,4 +1,5 @@
-//! Holds back what a cloned repository's config could do harm with, until the user has seen it.
+//! Holds back the settings with which a cloned repository could do harm, until the user has trusted
+//! them.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -21,13 +22,13 @@ pub struct Untrusted {
     /// Whether other settings of this project were trusted before.
     pub changed: bool,
     settings: Vec<Setting>,
-    /// Of the project's teams and agents.
+    /// The settings in the project's team and agent files.
     of_files: Vec<Setting>,
-    /// Of the project's `.mcp.json`.
+    /// The servers in the project's `.mcp.json`.
     servers: Vec<Setting>,
 }
 
-/// What the project's own team and agent files could run or spend with.
+/// The settings in the project's own team and agent files that could run commands or spend money.
 pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> Vec<Setting> {
     let mut found = Vec::new();
     let mut note = |key: [&str; 3], file: &Path, node: Node| {
@@ -53,7 +54,8 @@ pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> 
 }
 
 impl Untrusted {
-    /// `None` if there are no such settings, or exactly these have been trusted.
+    /// Keeps the groups of settings that the user hasn't trusted in exactly this form. Returns
+    /// `None` if none is left.
     pub(super) fn among(
         mut settings: Vec<Setting>,
         mut of_files: Vec<Setting>,
@@ -92,6 +94,7 @@ impl Untrusted {
         [lines(&self.settings), lines(&self.of_files), lines(&self.servers)].concat()
     }
 
+    /// Whether settings of the project's config file wait for trust.
     pub fn holds_config(&self) -> bool {
         !self.settings.is_empty()
     }
@@ -138,7 +141,8 @@ fn hash(settings: &[Setting]) -> String {
     hex::encode(Sha256::digest(format!("{:?}", lines(settings))))
 }
 
-/// Config, teams and MCP servers are trusted apart, so that a change to one stops none of the others.
+/// The files that record trust in the config, in teams and agents, and in MCP servers. They are
+/// separate, so that a change to one group doesn't stop the others.
 pub(super) fn records(places: &Locations) -> [PathBuf; 3] {
     let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
     ["", "teams", "mcp"]

@@ -56,7 +56,8 @@ pub fn redis_address(text: &str) -> Result<(), &'static str> {
     )
 }
 
-/// Some keys are valid variable names too, but no one names a variable like that.
+/// Checks the name of a variable. Some API keys are valid names too, so a name that looks random is
+/// refused.
 pub fn variable(text: &str) -> Result<(), &'static str> {
     let has = |class: fn(&u8) -> bool| text.as_bytes().iter().any(class);
     let is_name = text.starts_with(|c: char| !c.is_ascii_digit())

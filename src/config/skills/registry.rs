@@ -12,9 +12,11 @@ use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem, Skill, up_to_git_top};
 use crate::engine::Agent;
 
-/// A longer skill would be paid for on every model call, whether the task needs it or not.
+/// The size limit for a skill in the prompt. A longer one would be paid for on every model call,
+/// whether the task needs it or not.
 const MAX_INLINE_BYTES: usize = 6 * 1024;
 
+/// The skills of one agent, by how they reach it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentSkills {
     /// These go into the prompt.
@@ -23,6 +25,7 @@ pub struct AgentSkills {
     pub offered: Vec<Arc<Skill>>,
 }
 
+/// A skill, with the keys of its header that decide who gets it.
 pub(in crate::config) struct SkillFile {
     skill: Arc<Skill>,
     folder_name: String,
@@ -42,7 +45,7 @@ impl SkillFile {
     }
 }
 
-/// The strongest first, each name once.
+/// All skills, with each name once and the highest precedence first.
 pub(in crate::config) struct SkillRegistry(Vec<SkillFile>);
 
 impl SkillRegistry {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+/// The contents of a `SKILL.md`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skill {
     pub name: String,

@@ -1,4 +1,4 @@
-//! What each kind of trouble with an API becomes.
+//! Which failure each kind of API error becomes.
 
 use std::time::Duration;
 

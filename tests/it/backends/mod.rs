@@ -27,7 +27,7 @@ use crate::support::model::Model;
 
 const KEY: &str = "sk-dummy-0123456789";
 
-/// One backend, a workspace, and the hub's side of the link.
+/// One backend and a workspace, with a stand-in for the hub.
 struct Bench {
     dir: TempDir,
     config: BackendConfig,

@@ -1,4 +1,4 @@
-//! What concerns several programs at once, or only one.
+//! Tests that involve several programs at once, or a quirk of only one.
 
 use serde_json::json;
 

@@ -29,7 +29,7 @@ fn assert_held(rig: &Rig, usd: f64, calls: usize) {
     assert_eq!(rig.shown()["asks"].as_array().unwrap().len(), 1, "{}", ran.stderr);
 }
 
-/// The same for the default budget, which a subscription isn't held to.
+/// Checks the default budget, which doesn't limit a subscription.
 #[track_caller]
 fn assert_counts_by_default(rig: &Rig, counts: bool) {
     rig.script([Answer::text("Done.")]);

@@ -160,7 +160,8 @@ impl Rig {
         let model = Model::start(move |request| {
             let mut queue = queue.lock().unwrap();
             let answer = match queue.len() {
-                // An aside fails with the rest, or a program could compact and retry for ever.
+                // Requests outside the agent's loop, such as for a title, fail too. Otherwise a
+                // program could compact and retry for ever.
                 _ if !is_main(request) => queue.front().filter(|next| next.is_status()).cloned(),
                 0 | 1 => queue.front().cloned(),
                 _ => queue.pop_front(),
@@ -452,7 +453,7 @@ fn is_main(request: &Request) -> bool {
     !request.tools.is_empty() || input.into_iter().flatten().any(|item| item["tools"].is_array())
 }
 
-/// Never the PATH: what is found there has its owner's login.
+/// Programs are never looked up on the PATH, because a program found there has its owner's login.
 pub fn programs() -> String {
     std::env::var("HARNESS_TEST_PROGRAMS")
         .expect("set HARNESS_TEST_PROGRAMS to what tests/programs/install.sh prints")

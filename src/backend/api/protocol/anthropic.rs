@@ -18,6 +18,7 @@ use crate::backend::loose::ValueExt as _;
 use crate::tools::ToolSpec;
 use crate::turn::Image;
 
+/// A reply that is arriving from the Messages API.
 #[derive(Default)]
 pub struct Anthropic {
     /// The reply's content blocks, by their index.
@@ -40,7 +41,7 @@ enum Block {
         given: Value,
         arguments: String,
     },
-    /// Such as `redacted_thinking`, which goes back as it came.
+    /// Any other block, such as `redacted_thinking`. It is sent back unchanged.
     Opaque(Value),
 }
 
@@ -71,7 +72,7 @@ struct Delta {
 
 #[derive(Deserialize)]
 struct TokenUsage {
-    /// This leaves out the tokens of the cache.
+    /// The prompt's tokens, without those read from or written to the cache.
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,

@@ -16,6 +16,7 @@ use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
 use crate::backend::loose::ValueExt as _;
 
+/// A reply that is arriving from Chat Completions.
 #[derive(Default)]
 pub struct Chat {
     text: String,
@@ -30,7 +31,7 @@ pub struct Chat {
 #[derive(Deserialize)]
 struct Chunk {
     error: Option<Value>,
-    /// Of an error that is sent bare.
+    /// The message of an error that isn't wrapped in an `error` object.
     message: Option<Value>,
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
@@ -158,7 +159,7 @@ impl Chat {
 }
 
 impl Delta {
-    /// What the model thought, and what it said.
+    /// Takes the reasoning and the visible text out of this delta, in that order.
     fn take_words(&mut self) -> (String, String) {
         let thought = self.reasoning_content.take().filter(|thought| !thought.is_empty());
         let thought = thought.unwrap_or_else(|| text_of(&self.reasoning));

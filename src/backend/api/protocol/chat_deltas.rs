@@ -8,7 +8,8 @@ use super::parse_arguments;
 use crate::backend::api::conversation::{ReasoningBlock, Signature, ToolCall};
 use crate::backend::loose::ValueExt as _;
 
-/// Some servers send no `index`, some skip numbers, and some give every call the same.
+/// Assembles tool calls from their deltas. Some servers send no `index`, some skip numbers, and
+/// some give every call the same one.
 #[derive(Default)]
 pub struct Calls {
     calls: Vec<Partial>,
@@ -25,7 +26,7 @@ struct Partial {
 }
 
 impl Calls {
-    /// Says by how many bytes the calls have grown.
+    /// Adds a delta, and returns by how many bytes the calls have grown.
     pub fn add(&mut self, piece: &Value) -> usize {
         let index = piece["index"].as_u64();
         let id = piece["id"].text();

@@ -14,6 +14,7 @@ use crate::models::Effort;
 use crate::tools::ToolSpec;
 use crate::turn::Image;
 
+/// A reply that is arriving from the Gemini API.
 #[derive(Default)]
 pub struct Gemini {
     said: AssistantMessage,

@@ -27,6 +27,7 @@ use crate::turn::Image;
 /// How long the end of the body may trail the last event.
 const LINGER: Duration = Duration::from_millis(100);
 
+/// The wire protocol of a model call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Anthropic,
@@ -38,7 +39,7 @@ pub enum Protocol {
     Ollama,
 }
 
-/// One protocol. A value of the type holds the reply so far.
+/// The encoding and decoding of one protocol. A value of the type holds the reply so far.
 trait WireFormat: Default {
     const FRAMING: Framing = Framing::ServerSentEvents;
 
@@ -159,8 +160,8 @@ fn mark_for_cache(content: &mut Value) {
     }
 }
 
-/// Marks where the last call ended and where this one does. Anthropic allows two more marks, which
-/// go to the system prompt and the tools.
+/// Adds cache marks at the end of the previous request's messages and at the end of this one's.
+/// Anthropic allows two more marks, which go to the system prompt and the tools.
 fn mark_conversation_for_cache(messages: &mut [Value]) {
     let mut is_end = true;
     let mut marks_left = 2;

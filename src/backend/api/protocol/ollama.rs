@@ -15,6 +15,7 @@ use crate::backend::api::progress::ReplyProgress;
 use crate::backend::loose::ValueExt as _;
 use crate::models::Effort;
 
+/// A reply that is arriving from Ollama.
 #[derive(Default)]
 pub struct Ollama {
     said: AssistantMessage,

@@ -15,6 +15,7 @@ use crate::backend::api::progress::ReplyProgress;
 use crate::backend::loose::ValueExt as _;
 use crate::tools::ToolSpec;
 
+/// A reply that is arriving from the Responses API.
 #[derive(Default)]
 pub struct Responses {
     /// The output items that are whole, in order.
@@ -205,8 +206,9 @@ fn tool_call(item: &Value) -> ToolCall {
     ToolCall { id: field("call_id"), name: field("name"), input, signature: None }
 }
 
-/// The part of an output item that must go back in later requests, with its `id` and its `phase`.
-/// Of a tool call only the place is kept, because [`Said::calls`] has the rest.
+/// The part of an output item that must be sent back in later requests, with its `id` and its
+/// `phase`. For a tool call only a placeholder is kept, because [`AssistantMessage::calls`] has the
+/// rest.
 fn to_replay(item: &Value) -> Option<Value> {
     let keys: &[&str] = match item["type"].text() {
         // With neither of these, the server would look for the item in its store.

@@ -15,6 +15,7 @@ const GEMINI_REFUSALS: [&str; 2] = ["Blocked: ", "Command cancelled by user."];
 /// opencode reports a command that timed out as completed, even if its shell had barely started.
 const OPENCODE_TIMEOUT: &str = "<shell_metadata>\nshell tool terminated command";
 
+/// What is known so far about one tool call of an ACP agent.
 #[derive(Default)]
 pub(super) struct Call {
     fields: Value,
@@ -24,7 +25,8 @@ pub(super) struct Call {
 }
 
 impl Call {
-    /// An update leaves out, or leaves empty, what it doesn't change.
+    /// Merges in an update. An update omits the fields that it doesn't change, or leaves them
+    /// empty.
     pub fn update(&mut self, update: &Value) {
         for (key, value) in update.as_object().into_iter().flatten() {
             match (value, &mut self.fields[key]) {
@@ -60,7 +62,8 @@ impl Call {
         self.fields["content"].items().iter().map(|part| part["content"]["text"].text()).collect()
     }
 
-    /// A call that doesn't say what it is aimed at goes by its title, and so asks the operator.
+    /// The actions of this call. A call that doesn't name its target is described by its title,
+    /// which no rule matches, so the operator is asked.
     pub fn acts(&self, warden: &PermissionBroker<'_>, profile: Option<Profile>) -> Vec<ToolAction> {
         let input = &self.fields["rawInput"];
         let title = self.fields["title"].text();

@@ -13,6 +13,7 @@ use crate::turn::{Failure, Pricing, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;
 
+/// Bills one turn of an ACP agent.
 pub(super) struct Meter<'a> {
     /// The model that the session has said it uses.
     pub model: String,
@@ -82,7 +83,8 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Begins to follow a session's records, after what a fork has inherited.
+    /// Starts reading a session's records. It skips those that exist already, which a fork has
+    /// inherited.
     pub async fn follow(&mut self, records: Option<Records>) {
         self.records = records;
         self.read_records().await;

@@ -32,7 +32,8 @@ use crate::turn::{Failure, PermissionDecision, Reply};
 const AUTH_REQUIRED: i64 = -32000;
 /// How long a permission request waits for the update that says what its call does.
 const DETAILS: Duration = Duration::from_secs(5);
-/// Some agents end their turn at a denial. They are told to go on this often.
+/// Some agents end their turn when a call is denied. They are told to continue at most this many
+/// times.
 const NUDGES: usize = 5;
 const REPLY_MIB: usize = 4;
 const REVIEW_BY_INSTRUCTIONS: &str = "You have already replied, but nobody has seen that reply. \
@@ -59,7 +60,7 @@ async fn turn(
     };
     let outcome = session.converse().await;
     session.peer.child.close().await;
-    // What a turn that broke off has spent counts too.
+    // A turn that broke off is billed too.
     session.meter.on_result(&Value::Null).await?;
     if let Some(relay) = session.relay {
         relay.close().await;
@@ -83,7 +84,7 @@ struct Session<'a> {
 #[derive(Default)]
 struct State {
     id: String,
-    /// What it has said since its last tool call.
+    /// The agent's text since its last tool call.
     reply: String,
     calls: HashMap<String, Call>,
     /// Permission requests that wait for an answer: their ids and parameters.
@@ -165,7 +166,8 @@ impl Session<'_> {
         }
     }
 
-    /// opencode may ask before it has sent a call's arguments.
+    /// Whether we know what the call `id` does. opencode may ask for permission before it has sent
+    /// the arguments.
     fn is_described(&self, id: &str) -> bool {
         self.profile != Some(Profile::Opencode)
             || self.state.calls.get(id).is_some_and(Call::has_begun)
@@ -183,7 +185,8 @@ impl Session<'_> {
         if let Some(relay) = self.relay.as_ref().filter(|_| !is_command) {
             relay.hold_commands(id).await;
         }
-        // An "always" would be written into the program's own config.
+        // An "allow always" would be written into the program's own config, so we only ever answer
+        // for one call.
         let kind = match self.warden.judge(id, acts).await {
             PermissionDecision::Allow => "allow_once",
             PermissionDecision::Deny { reason } => {
@@ -218,7 +221,7 @@ impl Session<'_> {
                 self.state.reply += text;
                 self.warden.say(text).await;
             }
-            // Gemini CLI has no other way to say so.
+            // Gemini CLI reports a retry only as a thought.
             "agent_thought_chunk" if text.starts_with("[Retry ") => {
                 let retrying =
                     self.warden.retrying(ProgramError::new(None, &text.replace('\n', " "))).await;

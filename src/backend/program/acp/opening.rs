@@ -1,4 +1,4 @@
-//! Opens a session: the greeting, a fork or a new one, its mode and its model.
+//! Sets up an ACP session: the handshake, a forked or new session, and its mode, model and effort.
 
 use std::path::Path;
 
@@ -80,7 +80,8 @@ impl<'a> Models<'a> {
         Self { option, current: current.text(), ids: ids.collect() }
     }
 
-    /// As on opencode with no login, where only the default's name doesn't say so.
+    /// Whether only opencode's free models are offered, as when it has no login. Their ids end in
+    /// `-free`, except for the default model's.
     fn are_free(&self) -> bool {
         let is_free = |id: &str| id.ends_with("-free") || id == self.current;
         self.ids.iter().all(|id| id.starts_with("opencode/") && is_free(id))
@@ -88,7 +89,7 @@ impl<'a> Models<'a> {
 }
 
 impl Session<'_> {
-    /// Gives the prompt that the session needs.
+    /// Opens and configures the session, and returns the first prompt to send to it.
     pub(super) async fn open_session(&mut self) -> Result<String, Failure> {
         let program = self.program;
         let briefing = self.briefing;
@@ -134,6 +135,7 @@ impl Session<'_> {
         })
     }
 
+    /// Switches the session to a mode in which the agent asks before it acts, if it has one.
     async fn make_it_ask(&mut self, modes: &Value) -> Result<(), Failure> {
         let offered =
             |id: &&str| modes["availableModes"].items().iter().any(|mode| mode["id"] == *id);
@@ -176,7 +178,7 @@ impl Session<'_> {
         self.meter.follow(records).await;
     }
 
-    /// Gives the agent's answer, or null if the model stays as it is.
+    /// Selects the wanted model. Returns the agent's response, or null if the model stays as it is.
     async fn choose_model(&mut self, opened: &Value) -> Result<Value, Failure> {
         let Models { option, current, ids } = Models::of(opened);
         self.meter.model = current.to_owned();

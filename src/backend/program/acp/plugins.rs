@@ -36,7 +36,8 @@ fn plugin_source(folder: &Path) -> Option<PathBuf> {
     })
 }
 
-/// The file may have comments, so this goes by its text. An escape could spell a key's letters.
+/// Whether a config file may name plugins. It may have comments, so we search its text instead of
+/// parsing it. A Unicode escape could spell a key's letters, so that counts too.
 fn may_name_plugins(config: &Path) -> bool {
     let Ok(about) = config.metadata() else { return false };
     if !about.is_file() || about.len() > CONFIG_BYTES {

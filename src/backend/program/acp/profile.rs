@@ -16,7 +16,7 @@ use crate::turn::Failure;
 
 pub const OPENCODE_CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
-/// Our tools' names, and Gemini CLI's for the same.
+/// The name of each of our tools, with the names of Gemini CLI's equivalents.
 const GEMINI_TOOLS: [(&str, &[&str]); 8] = [
     ("Read", &["read_file", "read_many_files"]),
     ("Write", &["write_file"]),
@@ -28,7 +28,9 @@ const GEMINI_TOOLS: [(&str, &[&str]); 8] = [
     ("WebSearch", &["google_web_search"]),
 ];
 
-/// Without an `argsPattern`, it runs the commands that it deems safe unasked, such as `cat .env`.
+/// Gemini CLI's policy file. Its last rule is completed with the tools to deny. Without an
+/// `argsPattern`, Gemini CLI runs the commands that it deems safe without asking, such as `cat
+/// .env`.
 const GEMINI_POLICY: &str = r#"
 [[rule]]
 toolName = "*"
@@ -50,7 +52,8 @@ priority = 998
 decision = "deny"
 priority = 999
 "#;
-/// A later command couldn't reach what runs in the background, and file tools would wait for it.
+/// A rule that denies background commands. A later command couldn't reach one, and file tools would
+/// wait for it.
 const GEMINI_NO_BACKGROUND: &str = r#"
 [[rule]]
 toolName = "run_shell_command"
@@ -61,7 +64,7 @@ priority = 999
 const GEMINI_NEVER: [&str; 5] =
     ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
 
-/// The command that starts it speaking ACP.
+/// The command that starts the agent in ACP mode, without the settings for a turn.
 pub(super) fn bare(
     program: &AgentProgram,
     profile: Option<Profile>,
@@ -165,7 +168,8 @@ fn opencode(program: &AgentProgram, briefing: &ProgramTurn) -> Result<Value, Fai
         ))
     })?;
 
-    // The last entry that matches wins. Our fence judges the call that reaches outside.
+    // The last entry that matches wins. A call that reaches outside the workspace is judged by our
+    // own path policy.
     let mut permission = json!({
         "*": "ask", "external_directory": "allow", "todowrite": "allow",
         "task": "deny", "question": "deny", "skill": "deny", "plan_enter": "deny",

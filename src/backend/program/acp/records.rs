@@ -16,6 +16,7 @@ use super::Profile;
 use crate::environment::Lookup;
 use crate::turn::Usage;
 
+/// Where a program records a session's usage, and how much of it we have read.
 pub(super) enum Records {
     /// A JSON Lines file in the folder `chats` of one of these projects.
     GeminiCli { projects: PathBuf, session: String, read_bytes: u64, seen: HashSet<String> },
@@ -66,7 +67,8 @@ impl Records {
         })
     }
 
-    /// What has been added since the last call. `None` if the records can't be read. Blocks.
+    /// Reads what has been added since the last call, or returns `None` if the records can't be
+    /// read. This blocks.
     pub fn read_new(&mut self) -> Option<Vec<Entry>> {
         match self {
             Self::GeminiCli { projects, session, read_bytes, seen } => {

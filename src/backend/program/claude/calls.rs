@@ -11,8 +11,8 @@ use crate::sandbox::UNSANDBOXED;
 use crate::tools::ForeignSearch;
 use crate::turn::PermissionDecision;
 
-/// The longest time that it waits for a command, in milliseconds. The relay gets this much, so that
-/// the Bash tool's own timeout ends the command and can still return its output.
+/// The longest time that Claude Code waits for a command, in milliseconds. The relay gets this
+/// much, so that the Bash tool's own timeout ends the command and can still return its output.
 const LONGEST_TIMEOUT: u64 = 600_000;
 
 const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"];
@@ -125,7 +125,8 @@ impl Session<'_> {
         }
     }
 
-    /// Whether this is where it put a tool's long output, outside the workspace, for the model to read.
+    /// Whether `path` is a file outside the workspace in which Claude Code has saved a tool's long
+    /// output for the model to read.
     fn is_spilled(&self, path: &str) -> bool {
         let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
         real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))

@@ -26,16 +26,17 @@ const FLAGS: &[&[&str]] = &[
     &["--system-prompt-snapshot", "off"],
 ];
 
-/// Its subagents, its way to ask and its own skills are left out: the hub has ours.
+/// The tools of Claude Code that an agent may get. Its subagents, questions and skills are left
+/// out, because the hub provides those.
 const TOOLS: [&str; 9] =
     ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "NotebookEdit", "WebFetch", "WebSearch"];
 
 const SWITCHES: [&str; 3] = [
     // The rules judge a command as if it started in the working folder.
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR",
-    // One that finishes would start a turn of its own.
+    // A background task that finishes would start a turn of its own.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
-    // It would remember what a rewind has superseded.
+    // Automatic memory would keep what a rewind has superseded.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
 ];
 
@@ -48,12 +49,13 @@ pub(super) fn command(
     let folder = program.folder.path();
     let mut command = program.command("-p", briefing.cwd(), &briefing.environment());
     let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
-    // An ask rule beats the user's allow rules, so every call comes to our judge.
+    // An ask rule outranks the user's allow rules, so every call comes to our permission broker.
     let mut settings = Value::Object(program.claude.login_settings.clone());
     settings["permissions"] = json!({"ask": ["*"], "deny": briefing.tools.hidden()});
     settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
     if briefing.is_sandboxed() {
-        // Its own sandbox would hold only the relay, and keep it from reaching the hub.
+        // Claude Code's own sandbox would confine only the relay, and keep it from reaching the
+        // hub.
         settings["sandbox"]["enabled"] = false.into();
     }
     command
@@ -78,7 +80,7 @@ pub(super) fn command(
     Ok(command)
 }
 
-/// The command that starts it only as far as its login.
+/// The command that starts Claude Code only to check its login.
 pub(super) fn for_check(program: &AgentProgram) -> Result<Command, Failure> {
     let folder = program.folder.path();
     let settings = Value::Object(program.claude.login_settings.clone()).to_string();
@@ -88,7 +90,8 @@ pub(super) fn for_check(program: &AgentProgram) -> Result<Command, Failure> {
     Ok(command)
 }
 
-/// What it prints for `--version`. An old version would end at our options before it could say more.
+/// What Claude Code prints for `--version`. An old version would exit at our other options before
+/// it could report its version.
 pub(super) async fn version(program: &AgentProgram, env: &[Variable]) -> String {
     let mut printed = Vec::new();
     let command = program.command("--version", program.folder.path(), env);

@@ -73,7 +73,7 @@ pub struct TurnResult {
     pub is_error: bool,
     pub session_id: String,
     pub total_cost_usd: f64,
-    /// Of this turn alone.
+    /// The tokens of this turn alone.
     pub usage: Tokens,
     pub result: Option<String>,
     #[serde(default)]

@@ -11,6 +11,7 @@ use crate::backend::program::AgentProgram;
 use crate::backend::tariff::Tariff;
 use crate::turn::{Pricing, Usage};
 
+/// Bills one turn of Claude Code.
 pub(super) struct Meter<'a> {
     /// `Covered` for as long as a subscription is known to pay.
     pub pricing: Pricing,
@@ -77,13 +78,15 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// Takes in the session's running total. The first one comes before the turn's first call.
+    /// Bills the increase in the session's total cost. The first total arrives before the turn's
+    /// first call.
     pub async fn on_running_total(&mut self, total: f64) {
         let due = total - *self.inherited.get_or_insert(total) - self.billed_usd;
         self.bill_dollars(due.max(0.0)).await;
     }
 
-    /// Takes in a result's figures. `forked_at` is the total that the last turn ended with.
+    /// Bills whatever a result reports and hasn't been billed yet. `forked_at` is the total cost at
+    /// the end of the previous turn.
     pub async fn on_result(&mut self, tokens: Usage, total: f64, forked_at: Option<f64>) {
         self.bill_cut_call().await;
         let missing = tokens.beyond(self.billed_tokens);

@@ -73,8 +73,9 @@ async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Fai
     }
 }
 
-/// Finds out who pays, and that our rules will be asked about every call. Returns `None` if it gave
-/// a result in place of an answer, as it does for a session that it can't resume.
+/// Finds out which account pays, and checks that our rules will be asked about every call. Returns
+/// `None` if Claude Code sent a result instead of an answer, as it does for a session that it can't
+/// resume.
 async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<Account>, Failure> {
     for subtype in ["initialize", "get_settings"] {
         child.send(&control(subtype, json!({"subtype": subtype})));
@@ -117,9 +118,10 @@ struct Session<'a> {
     /// The ids of the open Bash calls that must come through the relay.
     relayed_calls: HashSet<String>,
     meter: Meter<'a>,
-    /// Known once it has started.
+    /// The session's id, once Claude Code has started the session.
     id: Option<String>,
-    /// It gave a result without having started, as it does for a session that it can't resume.
+    /// Whether Claude Code sent a result without starting, as it does for a session that it can't
+    /// resume.
     never_started: bool,
     resets: Option<i64>,
 }
@@ -182,7 +184,8 @@ impl Session<'_> {
         }
     }
 
-    /// Unless marked as composed, a text's `@path` would attach that file without a question.
+    /// Sends a user message. It is marked as composed, because otherwise an `@path` in it would
+    /// attach that file without asking.
     fn tell(&self, text: &str) {
         let message = json!({"role": "user", "content": text});
         self.child.send(&json!({"type": "user", "message": message, "client_composed": true}));

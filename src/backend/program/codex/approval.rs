@@ -1,4 +1,5 @@
-//! Answers what Codex asks, by what its items do in the terms of our rules.
+//! Answers Codex's approval requests, by translating its items into actions that our rules can
+//! judge.
 
 use std::path::Path;
 
@@ -17,7 +18,7 @@ const ASK_THE_HUB: &str =
     "Nobody can answer here. To ask the operator, end your reply with the hub's `question` object.";
 
 impl Session<'_> {
-    /// `None` for a request that we don't serve.
+    /// The result for a request from Codex, or `None` if we don't support its method.
     pub(super) async fn answer(&mut self, method: &str, params: &Value) -> Option<Value> {
         let id = params["itemId"].text();
         let (field, id, acts) = match method {
@@ -63,7 +64,7 @@ impl Session<'_> {
         let verdict = self.warden.judge(&id, acts).await;
         let mut words = self.warden.messages().await;
         if let PermissionDecision::Deny { reason } = &verdict {
-            // An answer has no room for the reason.
+            // The response has no field for the reason, so it is sent as a message.
             words.push(format!("Your tool call was not run. {reason}"));
         }
         self.steer(&words);

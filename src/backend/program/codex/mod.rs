@@ -32,7 +32,8 @@ async fn turn(
     link: &TurnContext,
 ) -> Result<Reply, Failure> {
     let mut command = program.command("app-server", briefing.cwd(), &briefing.environment());
-    // If it is killed, its sandbox leaves an empty `.git` in each writable folder: not in /tmp, then.
+    // If Codex is killed, its sandbox leaves an empty `.git` in each writable folder. A temporary
+    // folder of its own keeps that out of /tmp.
     let temp = tempfile::tempdir().map_err(unwritable)?;
     command.env("TMPDIR", temp.path());
     let mut session = Session {
@@ -120,11 +121,11 @@ struct State {
     is_subscription: bool,
     /// The last message since a tool call.
     reply: String,
-    /// What it asked the user along the way.
+    /// A question that Codex asked the user during the turn.
     question: Option<Value>,
     /// The running items, since a request names one without saying what it does.
     items: HashMap<String, Value>,
-    /// The patches that it is applying for us, by the ids of our requests.
+    /// The patches that Codex is applying for us, by the ids of our requests.
     patches: HashMap<u64, PendingPatch>,
     /// The table `sandbox_workspace_write` of the user's config for Codex.
     users_sandbox: Value,

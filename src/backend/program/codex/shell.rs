@@ -142,7 +142,7 @@ impl Session<'_> {
     }
 }
 
-/// Codex ignores the space around a header, so this does too.
+/// The paths that a patch changes. Codex ignores the space around a header, so this does too.
 fn changed_files(patch: &str) -> impl Iterator<Item = &str> {
     let lines = patch.lines().map(str::trim);
     lines

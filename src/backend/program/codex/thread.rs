@@ -11,7 +11,8 @@ use crate::permissions::access;
 use crate::turn::{Access, Failure};
 
 impl Session<'_> {
-    /// Takes over what the user's config for Codex opens to the commands of an agent that may write.
+    /// Reads what the user's config for Codex grants to commands that may write, and grants the
+    /// same.
     pub(super) async fn read_users_sandbox(&mut self) -> Result<(), Failure> {
         // Without a `cwd`, this reads no project's config.
         let read = self.peer.call("config/read", json!({})).await?.unwrap_or_default();
@@ -24,7 +25,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// The policy for Codex's own sandbox. It holds its patches, and its commands if we don't.
+    /// The policy for Codex's own sandbox. That confines its patches, and also its commands if they
+    /// don't run in ours.
     pub(super) fn sandbox_policy(&self) -> Value {
         let scope = &self.briefing.turn.scope;
         if access(&scope.limit) != Access::Write {
@@ -41,7 +43,7 @@ impl Session<'_> {
         })
     }
 
-    /// Gives the prompt that the thread needs.
+    /// Starts or forks a thread, and returns the first prompt to send to it.
     pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
         let ProgramTurn { turn, model, tools, servers, earlier, .. } = self.briefing;
         let is_sandboxed = self.briefing.is_sandboxed();

@@ -4,7 +4,8 @@
 //! connects to a socket here. The hub runs the command with the built-in Bash tool, and the relay
 //! prints the output and exits with the same code. Killing the relay cancels the command.
 //!
-//! The socket grants nothing by itself: a command that wasn't cleared before is judged on arrival.
+//! The socket grants nothing by itself: a command that wasn't authorized before is judged on
+//! arrival.
 
 mod server;
 mod shim;
@@ -43,14 +44,14 @@ pub(super) struct Relay {
 /// How a finished command reached the relay.
 #[derive(PartialEq)]
 pub(super) enum Arrival {
-    /// It had been cleared before.
+    /// It had been authorized before it arrived.
     Expected,
     /// The relay judged it, and has shown it to the operator.
     Unexpected,
 }
 
 impl Relay {
-    /// `None` if the program runs its commands itself.
+    /// Opens the relay's socket. Returns `None` if the program runs its commands itself.
     pub fn open(briefing: &ProgramTurn, link: &TurnContext) -> Result<Option<Self>, Failure> {
         briefing.is_sandboxed().then(|| Self::bind(briefing, link)).transpose().map_err(unusable)
     }
@@ -96,8 +97,8 @@ impl Relay {
         Ok(())
     }
 
-    /// Keeps the cleared command of the tool call `id` until its relay connects. Returns a command
-    /// line that runs it, for a program that lets us replace the line.
+    /// Keeps the authorized command of the tool call `id` until its relay connects. Returns a
+    /// command line that runs it, for a program that lets us replace the line.
     pub fn expect(&self, id: &str, cleared: ClearedCommand) -> String {
         let mut number = 0;
         self.server.ledger.send_modify(|ledger| {

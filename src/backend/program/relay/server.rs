@@ -23,17 +23,19 @@ use crate::turn::Activity;
 
 const REQUEST_BYTES: usize = 1 << 20;
 
+/// Runs the commands that arrive on the relay's socket during one turn.
 pub(super) struct Server {
     pub tools: Toolbox,
     pub link: TurnContext,
     pub cwd: PathBuf,
-    /// Keeps the ids of the calls that are shown from here apart from those of other attempts.
+    /// The turn's ordinal. It is part of the id of each call that is shown from here, so that
+    /// attempts never share an id.
     pub ordinal: usize,
     pub calls_shown: AtomicUsize,
     pub ledger: watch::Sender<Ledger>,
 }
 
-/// Which commands were cleared, and which have reached the relay.
+/// Which commands have been authorized, and which have reached the relay.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub expected: Vec<Expected>,
@@ -42,10 +44,12 @@ pub(super) struct Ledger {
     pub unexpected: usize,
     /// How many commands are running.
     pub running: usize,
-    /// The ids of the program's other tool calls, for whose end commands wait.
+    /// The ids of the program's running file tools and other calls. No command starts until they
+    /// have ended.
     pub holding: HashSet<String>,
 }
 
+/// An authorized command that the program is expected to send through the relay.
 pub(super) struct Expected {
     /// The program's id for the tool call.
     pub id: String,
@@ -120,7 +124,7 @@ impl Server {
         output
     }
 
-    /// Tries `change` after every change to the ledger, until it returns true.
+    /// Tries `change` now and after every update of the commands' state, until it returns true.
     pub async fn change_when_possible(&self, change: impl Fn(&mut Ledger) -> bool) {
         let mut changes = self.ledger.subscribe();
         while !self.ledger.send_if_modified(&change) && changes.changed().await.is_ok() {}
@@ -166,7 +170,8 @@ impl Expected {
     }
 }
 
-/// Whether `line` in `folder` is the command that was cleared. Gemini CLI takes a `bash -c` off.
+/// Whether `line` in `folder` is the command that was authorized. Gemini CLI strips an outer `bash
+/// -c`.
 fn is_same(cleared: &ShellCommand, line: &str, folder: &Path) -> bool {
     let wraps_line = |words: Vec<String>| matches!(&words[..], [_, flag, inner] if flag == "-c" && inner.trim() == line);
     (cleared.line.trim() == line || shlex::split(&cleared.line).is_some_and(wraps_line))

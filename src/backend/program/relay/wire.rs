@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The command that a program wants to have run.
 #[derive(Serialize, Deserialize)]
 pub enum RelayRequest {
-    /// The command that the hub has cleared under this number.
+    /// The command that the hub has authorized under this number.
     Cleared(u64),
     /// What the program passed to `bash -c`, and the folder in which it started that shell.
     Script { text: String, folder: PathBuf },
