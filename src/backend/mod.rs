@@ -10,20 +10,20 @@
 
 mod api;
 mod command;
-pub mod confinement;
 mod descriptor;
 mod error_class;
 mod folder_instructions;
-mod hands;
-mod link;
-mod loose;
+mod loop_detector;
 pub mod mcp;
+mod price_source;
 mod program;
-mod rut;
+pub mod sandbox_status;
 mod script;
 mod stdio;
-mod tariff;
 mod todo;
+mod tool_executor;
+mod turn_context;
+mod value_ext;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,8 +32,8 @@ use futures::future::BoxFuture;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-pub use link::{TurnContext, TurnReport};
 pub use program::relay::wire::{RelayRequest, RelayResponse};
+pub use turn_context::{TurnContext, TurnReport};
 
 use self::descriptor::{Descriptor, OpenRequest};
 use crate::config::Config;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use super::hands::ToolExecutor;
+use super::tool_executor::ToolExecutor;
 use super::{Backend, Turn, TurnContext};
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
 use crate::config::{

@@ -10,7 +10,7 @@ mod claude;
 mod copy;
 mod front_matter;
 mod instructions;
-mod places;
+mod locations;
 mod problem;
 mod settings;
 mod skills;
@@ -27,7 +27,7 @@ pub use claude::commands::SlashCommand;
 pub use claude::omissions::Omission;
 pub use copy::copy_built_in;
 pub use instructions::{InstructionFile, Instructions};
-pub use places::{Locations, Marker, up_to_git_top};
+pub use locations::{Locations, Marker, up_to_git_top};
 pub use problem::{Problem, Problems};
 pub use settings::{
     BackendConfig, BackendDefaults, BackendKind, Billing, BillingModel, ClaudeSetup, Config,

@@ -24,12 +24,12 @@ macro_rules! suite {
     };
 }
 
+mod billing;
 mod commands;
 mod conformance;
 mod differential;
 #[cfg(target_os = "linux")]
 mod escapes;
-mod particulars;
-mod paying;
-mod planted;
+mod planted_files;
+mod quirks;
 pub mod rig;

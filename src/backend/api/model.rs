@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::endpoint::{ApiFamily, Endpoint};
-use crate::backend::tariff::Tariff;
+use crate::backend::price_source::Tariff;
 use crate::config::BackendConfig;
 use crate::models::{self, Alias, Price, Reasoning, Vendor};
 

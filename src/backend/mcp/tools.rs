@@ -6,7 +6,7 @@ use rmcp::model::{CallToolResult, ContentBlock, ResourceContents, Tool};
 use serde_json::{Map, Value, json};
 use sha2::{Digest as _, Sha256};
 
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 use crate::permissions::api_safe_name;
 use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, ToolOutput, ToolSpec};

@@ -3,7 +3,7 @@
 use futures::future::BoxFuture;
 
 use super::AgentProgram;
-use super::briefing::ProgramTurn;
+use super::program_turn::ProgramTurn;
 use super::version::SupportedVersions;
 use crate::backend::TurnContext;
 use crate::backend::descriptor::OpenRequest;

@@ -1,7 +1,7 @@
 //! Describes how well the commands of each agent program are sandboxed.
 
-use crate::backend::confinement::{self, SandboxStatus, UNBOUND};
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
+use crate::backend::sandbox_status::{self, SandboxStatus, UNBOUND};
 use crate::config::{BackendConfig, Config};
 use crate::sandbox::Protection;
 
@@ -28,7 +28,7 @@ pub fn of_program(backend: &BackendConfig, config: &Config) -> Option<SandboxSta
         }
         CommandIsolation::HandedToUs { own_sandbox } => own_sandbox,
     };
-    Some(if confinement::of_commands(config).is_ok() {
+    Some(if sandbox_status::of_commands(config).is_ok() {
         Ok(IN_OURS.to_owned())
     } else if config.sandbox.enabled && has_mechanism() {
         Err(format!("{IN_OURS}, which isn't sealed, so they ask"))

@@ -5,18 +5,18 @@
 //! text.
 
 pub(super) mod acp;
-mod act;
-mod briefing;
+mod action;
 pub(super) mod claude;
 pub(super) mod codex;
 mod driver;
 pub(super) mod environment;
+mod error;
 pub(super) mod isolation;
+mod permission_broker;
+mod program_turn;
 pub(super) mod relay;
 mod servers;
-mod trouble;
 mod version;
-mod warden;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -30,13 +30,13 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use self::briefing::ProgramTurn;
 use self::driver::Driver;
+use self::program_turn::ProgramTurn;
 use self::version::Version;
 use super::descriptor::OpenRequest;
 use super::mcp::Servers;
+use super::price_source::Tariff;
 use super::stdio::{self, Child, Label};
-use super::tariff::Tariff;
 use super::{Backend, Turn, TurnContext};
 use crate::config::{BackendConfig, Billing, ClaudeSetup};
 use crate::environment::Variable;
@@ -97,7 +97,7 @@ impl AgentProgram {
             claude: config.claude.clone(),
             servers: Servers::new(config, lookup),
             version: OnceCell::new(),
-            folder: TempDir::with_prefix("harness-").map_err(briefing::unwritable)?,
+            folder: TempDir::with_prefix("harness-").map_err(program_turn::unwritable)?,
         }))
     }
 

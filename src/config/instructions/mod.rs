@@ -1,14 +1,14 @@
 //! What the user and the project tell agents: AGENTS.md, CLAUDE.md and their like.
 
-mod pages;
+mod files;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
-pub use self::pages::InstructionFile;
-use self::pages::{Owner, Pages};
+pub use self::files::InstructionFile;
+use self::files::{Owner, Pages};
 use super::front_matter::Header;
 use super::{Locations, Omission, source};
 

@@ -3,6 +3,7 @@
 mod address;
 mod backend_kind;
 mod backends;
+mod billing;
 mod claude;
 mod declaration;
 mod keys;
@@ -10,7 +11,6 @@ mod layers;
 mod mcp;
 mod merge;
 mod modes;
-mod payer;
 mod prices;
 pub mod save;
 mod trust;
@@ -28,13 +28,13 @@ pub use backend_kind::{
     BackendDefaults, BackendKind, BillingModel, Credentials, DefaultServer, KindCapabilities,
     KindRegistry, KindSelector, RegisteredKinds,
 };
+pub use billing::{Billing, is_credential_header};
 pub use claude::ClaudeSetup;
 pub(super) use claude::adopt_from_claude;
 pub(super) use layers::load;
 pub use mcp::{McpServer, McpSource, McpTransport, OAuthClient};
 pub(super) use mcp::{ProjectServers, adopt_servers};
 pub use modes::ConsensusConfig;
-pub use payer::{Billing, is_credential_header};
 pub use trust::Untrusted;
 
 /// All settings in force, from the defaults and from every config file.

@@ -14,7 +14,7 @@ use crate::backend::api::conversation::{
 };
 use crate::backend::api::error::CallError;
 use crate::backend::api::progress::ReplyProgress;
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 
 /// A reply that is arriving from Chat Completions.
 #[derive(Default)]

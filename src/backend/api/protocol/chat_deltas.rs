@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::parse_arguments;
 use crate::backend::api::conversation::{ReasoningBlock, Signature, ToolCall};
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 
 /// Assembles tool calls from their deltas. Some servers send no `index`, some skip numbers, and
 /// some give every call the same one.

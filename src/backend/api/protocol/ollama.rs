@@ -12,7 +12,7 @@ use crate::backend::api::conversation::{
 use crate::backend::api::error::CallError;
 use crate::backend::api::events::Framing;
 use crate::backend::api::progress::ReplyProgress;
-use crate::backend::loose::ValueExt as _;
+use crate::backend::value_ext::ValueExt as _;
 use crate::models::Effort;
 
 /// A reply that is arriving from Ollama.

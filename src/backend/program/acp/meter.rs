@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::Profile;
 use super::records::{Entry, Records};
 use crate::backend::TurnContext;
-use crate::backend::loose::ValueExt as _;
+use crate::backend::price_source::Tariff;
 use crate::backend::program::AgentProgram;
-use crate::backend::tariff::Tariff;
+use crate::backend::value_ext::ValueExt as _;
 use crate::turn::{Failure, Pricing, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;

@@ -1,31 +1,31 @@
 //! Any agent that speaks version 1 of the Agent Client Protocol.
 
-mod call;
 pub(in crate::backend) mod descriptors;
 mod meter;
-mod opening;
 mod plugins;
 mod profile;
 mod records;
+mod session_setup;
+mod tool_call;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use self::call::Call;
 use self::descriptors::Profile;
 use self::meter::Meter;
-use self::opening::check;
 pub(super) use self::profile::OPENCODE_CONFIG;
+use self::session_setup::check;
+use self::tool_call::Call;
 use super::AgentProgram;
-use super::briefing::ProgramTurn;
+use super::error::ProgramError;
+use super::permission_broker::PermissionBroker;
+use super::program_turn::ProgramTurn;
 use super::relay::{Arrival, Relay};
-use super::trouble::ProgramError;
-use super::warden::PermissionBroker;
 use crate::backend::TurnContext;
-use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::{Incoming, Peer};
+use crate::backend::value_ext::ValueExt as _;
 
 use crate::turn::{Failure, PermissionDecision, Reply};
 

@@ -9,7 +9,7 @@ use super::Profile;
 use super::plugins;
 use crate::backend::TurnContext;
 use crate::backend::program::AgentProgram;
-use crate::backend::program::briefing::{ProgramTurn, hand_over};
+use crate::backend::program::program_turn::{ProgramTurn, hand_over};
 use crate::backend::program::relay::Relay;
 use crate::environment::Variable;
 use crate::turn::Failure;

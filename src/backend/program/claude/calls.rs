@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
+use crate::backend::program::action::ToolAction;
+use crate::backend::value_ext::ValueExt as _;
 use crate::sandbox::UNSANDBOXED;
 use crate::tools::ForeignSearch;
 use crate::turn::PermissionDecision;

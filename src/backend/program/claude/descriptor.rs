@@ -5,8 +5,8 @@ use futures::future::BoxFuture;
 use crate::backend::TurnContext;
 use crate::backend::api::descriptors::ANTHROPIC_TOKEN;
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
-use crate::backend::program::briefing::ProgramTurn;
 use crate::backend::program::driver::Driver;
+use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::version::{SupportedVersions, Version};
 use crate::backend::program::{AgentProgram, CONFIG_KEYS};
 use crate::config::{

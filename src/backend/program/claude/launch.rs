@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt as _;
 use tokio::process::Command;
 
 use crate::backend::program::AgentProgram;
-use crate::backend::program::briefing::{ProgramTurn, hand_over};
+use crate::backend::program::program_turn::{ProgramTurn, hand_over};
 use crate::environment::Variable;
 use crate::text::decode;
 use crate::tools::process::ProcessTree;

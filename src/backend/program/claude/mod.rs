@@ -15,12 +15,12 @@ pub(in crate::backend) use self::descriptor::DESCRIPTOR;
 use self::message::{Account, Initialized, RateLimitEvent, SessionUsage, Settings, TurnResult};
 use self::meter::Meter;
 use super::AgentProgram;
-use super::briefing::ProgramTurn;
+use super::error::ProgramError;
+use super::permission_broker::PermissionBroker;
+use super::program_turn::ProgramTurn;
 use super::relay::Relay;
-use super::trouble::ProgramError;
-use super::warden::PermissionBroker;
-use crate::backend::loose::ValueExt as _;
 use crate::backend::stdio::Child;
+use crate::backend::value_ext::ValueExt as _;
 use crate::backend::{TurnContext, unfinished};
 use crate::turn::{Failure, Pricing, Reply};
 

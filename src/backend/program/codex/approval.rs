@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{Session, State, input};
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
+use crate::backend::program::action::ToolAction;
+use crate::backend::value_ext::ValueExt as _;
 use crate::turn::PermissionDecision;
 
 /// The model may name any shell, so only a system's own is taken to mean what bash would.

@@ -4,8 +4,8 @@ use futures::future::BoxFuture;
 
 use crate::backend::TurnContext;
 use crate::backend::descriptor::{CommandIsolation, Descriptor, OpenRequest};
-use crate::backend::program::briefing::ProgramTurn;
 use crate::backend::program::driver::Driver;
+use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::version::{SupportedVersions, Version};
 use crate::backend::program::{AgentProgram, CONFIG_KEYS};
 use crate::config::{

@@ -6,10 +6,10 @@
 use serde_json::{Value, json};
 
 use super::Session;
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
-use crate::backend::program::warden::run_command;
+use crate::backend::program::action::ToolAction;
+use crate::backend::program::permission_broker::run_command;
 use crate::backend::stdio::Label;
+use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ToolOutput;
 use crate::turn::{Failure, PermissionDecision};
 

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::message::OpenedThread;
 use super::{Session, shell, trouble};
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::briefing::ProgramTurn;
-use crate::backend::tariff::Tariff;
+use crate::backend::price_source::Tariff;
+use crate::backend::program::program_turn::ProgramTurn;
+use crate::backend::value_ext::ValueExt as _;
 use crate::permissions::access;
 use crate::turn::{Access, Failure};
 

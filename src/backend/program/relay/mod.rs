@@ -26,8 +26,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::server::{Expected, Ledger, Server};
 use super::AgentProgram;
-use super::briefing::ProgramTurn;
-use super::warden::ClearedCommand;
+use super::permission_broker::ClearedCommand;
+use super::program_turn::ProgramTurn;
 use crate::backend::TurnContext;
 use crate::turn::Failure;
 

@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::shim;
 use super::wire::{RelayRequest, RelayResponse};
-use crate::backend::program::act::{ShellCommand, ToolAction};
-use crate::backend::program::warden::{ClearedCommand, run_command};
-use crate::backend::{TurnContext, hands};
+use crate::backend::program::action::{ShellCommand, ToolAction};
+use crate::backend::program::permission_broker::{ClearedCommand, run_command};
+use crate::backend::{TurnContext, tool_executor};
 use crate::tools::{PreparedCall, ToolOutput, Toolbox};
 use crate::turn::Activity;
 
@@ -145,7 +145,7 @@ impl Server {
         let tool = act.tool;
         let subject = act.subject;
         self.link.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
-        let authorizing = hands::authorize(call.ruling(), &id, &act.target, &self.link);
+        let authorizing = tool_executor::authorize(call.ruling(), &id, &act.target, &self.link);
         let output = match cancel.run_until_cancelled(authorizing).await {
             Some(Ok(())) => self.run_cleared(call, cancel).await,
             Some(Err(reason)) => ToolOutput::failure(reason),

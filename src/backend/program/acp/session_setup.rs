@@ -8,9 +8,9 @@ use super::Profile;
 use super::records::Records;
 use super::{Session, failure, profile};
 use crate::backend::TurnContext;
-use crate::backend::loose::ValueExt as _;
 use crate::backend::program::AgentProgram;
 use crate::backend::stdio::Peer;
+use crate::backend::value_ext::ValueExt as _;
 use crate::environment;
 use crate::turn::Failure;
 

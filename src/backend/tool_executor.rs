@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::folder_instructions::FolderInstructions;
 use super::mcp::{Servers, SupervisedServer};
-use super::{TurnContext, rut, todo};
+use super::{TurnContext, loop_detector, todo};
 use crate::text::headline;
 use crate::tools::{CallPermission, Jobs, Ruling, ToolContext, ToolOutput, ToolSpec, Toolbox};
 use crate::turn::{Activity, PermissionDecision, PermissionRequest};
@@ -91,7 +91,7 @@ impl<'a> ToolExecutor<'a> {
     pub fn is_waiting(&self, tool: &str, input: &Value) -> bool {
         match tool {
             Jobs::TOOL => self.jobs.is_running(input),
-            "Bash" => input["command"].as_str().is_some_and(rut::is_pause),
+            "Bash" => input["command"].as_str().is_some_and(loop_detector::is_pause),
             _ => false,
         }
     }

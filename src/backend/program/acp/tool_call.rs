@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Profile;
-use crate::backend::loose::ValueExt as _;
-use crate::backend::program::act::ToolAction;
-use crate::backend::program::warden::PermissionBroker;
+use crate::backend::program::action::ToolAction;
+use crate::backend::program::permission_broker::PermissionBroker;
+use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ForeignSearch;
 
 /// Gemini CLI's model can't set a timeout, so its commands get the longest, in milliseconds.

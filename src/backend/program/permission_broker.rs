@@ -6,14 +6,14 @@ use std::path::Path;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::act::{ShellCommand, ToolAction};
-use super::briefing::ProgramTurn;
-use super::trouble::ProgramError;
+use super::action::{ShellCommand, ToolAction};
+use super::error::ProgramError;
+use super::program_turn::ProgramTurn;
 use crate::backend::error_class::ErrorClass;
 use crate::backend::folder_instructions::FolderInstructions;
+use crate::backend::loop_detector::{self, LoopDetector};
 use crate::backend::mcp::memory;
-use crate::backend::rut::{self, LoopDetector};
-use crate::backend::{TurnContext, hands, todo};
+use crate::backend::{TurnContext, todo, tool_executor};
 use crate::permissions::ToolLimit;
 use crate::text::cut_middle;
 use crate::tools::{
@@ -192,7 +192,7 @@ impl<'a> PermissionBroker<'a> {
             let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
             let diff = edit.as_ref().map(|edit| &edit.diff);
-            if act.tool == "Bash" && rut::is_pause(&act.subject) {
+            if act.tool == "Bash" && loop_detector::is_pause(&act.subject) {
                 self.rut.note_wait();
             } else if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, diff), &output) {
                 self.link.halt(stuck);
@@ -266,7 +266,7 @@ impl<'a> PermissionBroker<'a> {
             {
                 ruling = self.briefing.tools.review_arguments(ruling, tool, input);
             }
-            hands::authorize(ruling, call, deed, self.link).await?;
+            tool_executor::authorize(ruling, call, deed, self.link).await?;
             if matches!(act.tool.as_str(), "Write" | "Edit") {
                 let tools = self.briefing.tools.clone();
                 let path = act.target.clone();
