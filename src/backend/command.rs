@@ -31,7 +31,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(600);
 const LINGER: Duration = Duration::from_secs(1);
 const REPLY_MIB: usize = 4;
 /// Past this many bytes, stderr is no sign of progress.
-const FLOOD: usize = 16 << 20;
+const STDERR_PROGRESS_BYTES: usize = 16 << 20;
 
 /// Any program of the user's, which reads the prompt and prints the reply.
 pub const DESCRIPTOR: Descriptor = Descriptor {
@@ -69,7 +69,7 @@ impl CommandBackend {
         Some(Self { name: name.to_owned(), program, config: config.clone() })
     }
 
-    async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
+    async fn run(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
         let Self { name, program, .. } = self;
         let system = system_file(&turn.system).map_err(|error| {
             Failure::Setup(format!("can't put the system prompt in a file: {error}; check TMPDIR"))
@@ -77,7 +77,7 @@ impl CommandBackend {
         // We can't see what the program does, so we assume that it runs commands if its agent has
         // the Bash tool.
         if Toolbox::new(turn.scope.clone()).has("Bash") {
-            link.announce(&self.config.command.join(" ")).await;
+            ctx.announce(&self.config.command.join(" ")).await;
         }
         let mut tree = ProcessTree::spawn(self.command(&turn, &system), Stdio::piped()).map_err(|error| {
             Failure::Setup(format!(
@@ -88,13 +88,15 @@ impl CommandBackend {
         })?;
 
         let stdin = tree.stdin.take();
-        let prompt = fold(&turn.history, &turn.prompt);
+        let prompt = prompt_with_history(&turn.history, &turn.prompt);
         // A program needn't read its input, so this may fail or never end.
         let feed = tokio::spawn(async move { stdin?.write_all(prompt.as_bytes()).await.ok() });
-        link.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
-        let mut captured = Heard::new();
-        let ended =
-            link.cancel().run_until_cancelled(self.listen(&mut tree, &mut captured, link)).await;
+        ctx.spent(Usage { pricing: Pricing::Unknown, ..Usage::default() }).await;
+        let mut captured = CapturedOutput::new();
+        let ended = ctx
+            .cancel()
+            .run_until_cancelled(self.read_until_exit(&mut tree, &mut captured, ctx))
+            .await;
         tree.end().await;
         feed.abort();
 
@@ -122,11 +124,11 @@ impl CommandBackend {
 
     /// Reads stdout and stderr until the program has ended. The error completes a sentence that
     /// starts with the program's name.
-    async fn listen(
+    async fn read_until_exit(
         &self,
         tree: &mut ProcessTree,
-        captured: &mut Heard,
-        link: &TurnContext,
+        captured: &mut CapturedOutput,
+        ctx: &TurnContext,
     ) -> Result<ExitStatus, String> {
         let stdout =
             stream::iter(tree.stdout.take()).flat_map(ReaderStream::new).map(Chunk::Stdout);
@@ -137,14 +139,14 @@ impl CommandBackend {
         let mut status = None;
         let mut open = true;
         let mut since = Instant::now();
-        let stalled = stdio::stalled_after(timeout);
+        let stalled = stdio::stall_notice_after(timeout);
         let mut warned_of = None;
         while open || status.is_none() {
             let time_limit = if status.is_some() { LINGER } else { timeout };
             tokio::select! {
                 chunk = output.next(), if open => match chunk {
                     Some(Chunk::Stdout(Ok(bytes))) => {
-                        captured.add_stdout(&bytes, link).await?;
+                        captured.add_stdout(&bytes, ctx).await?;
                         since = Instant::now();
                     }
                     Some(Chunk::Stderr(Ok(bytes))) if captured.add_stderr(&bytes) => since = Instant::now(),
@@ -158,7 +160,7 @@ impl CommandBackend {
                 }
                 () = sleep_until(since + stalled), if status.is_none() && warned_of != Some(since) => {
                     warned_of = Some(since);
-                    link.notice(format!("stalled: nothing from `{}` for {stalled:?}", self.program)).await;
+                    ctx.notice(format!("stalled: nothing from `{}` for {stalled:?}", self.program)).await;
                 }
                 () = sleep(time_limit.saturating_sub(since.elapsed())) => break,
             }
@@ -188,9 +190,9 @@ impl Backend for CommandBackend {
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(self.run(turn, link))
+        Box::pin(self.run(turn, ctx))
     }
 }
 
@@ -201,7 +203,7 @@ enum Chunk<Bytes> {
 }
 
 /// What a program has printed.
-struct Heard {
+struct CapturedOutput {
     reply: String,
     decoder: Decoder,
     /// The end of stderr.
@@ -209,27 +211,27 @@ struct Heard {
     stderr_bytes: usize,
 }
 
-impl Heard {
+impl CapturedOutput {
     fn new() -> Self {
         Self { reply: String::new(), decoder: UTF_8.new_decoder(), stderr: vec![], stderr_bytes: 0 }
     }
 
-    async fn add_stdout(&mut self, bytes: &[u8], link: &TurnContext) -> Result<(), String> {
+    async fn add_stdout(&mut self, bytes: &[u8], ctx: &TurnContext) -> Result<(), String> {
         let text = decode_next(&mut self.decoder, bytes);
         self.reply.push_str(&text);
         if self.reply.len() > REPLY_MIB << 20 {
             return Err(format!("printed more than {REPLY_MIB} MiB; send its logs to stderr"));
         }
-        link.show(Activity::Text { text }).await;
+        ctx.show(Activity::Text { text }).await;
         Ok(())
     }
 
     /// Adds bytes from stderr, and returns whether they still count as a sign of progress.
     fn add_stderr(&mut self, bytes: &[u8]) -> bool {
         self.stderr.extend(bytes);
-        self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED));
+        self.stderr.drain(..self.stderr.len().saturating_sub(stdio::QUOTED_BYTES));
         self.stderr_bytes = self.stderr_bytes.saturating_add(bytes.len());
-        self.stderr_bytes <= FLOOD
+        self.stderr_bytes <= STDERR_PROGRESS_BYTES
     }
 }
 
@@ -240,7 +242,7 @@ fn system_file(system: &str) -> io::Result<NamedTempFile> {
 }
 
 /// Puts the earlier exchanges before the prompt, for a program that has no memory of them.
-pub(super) fn fold(history: &[Exchange], prompt: &str) -> String {
+pub(super) fn prompt_with_history(history: &[Exchange], prompt: &str) -> String {
     let earlier = history.iter().map(|Exchange { prompt, reply, .. }| {
         format!("<earlier_prompt>\n{prompt}\n</earlier_prompt>\n<your_reply>\n{reply}\n</your_reply>\n\n")
     });

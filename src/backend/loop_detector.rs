@@ -82,9 +82,11 @@ mod tests {
     use super::*;
 
     fn stops(calls: impl Iterator<Item = usize>) -> Option<usize> {
-        let mut rut = LoopDetector::default();
+        let mut loop_detector = LoopDetector::default();
         let mut calls = calls.take(1_000).enumerate();
-        calls.position(|(n, call)| rut.note("Bash", call, &format!("1 failed in 0.{n}s")).is_err())
+        calls.position(|(n, call)| {
+            loop_detector.note("Bash", call, &format!("1 failed in 0.{n}s")).is_err()
+        })
     }
 
     #[test]

@@ -87,14 +87,14 @@ pub fn open_with(
 pub async fn check(name: &str, config: &Config) -> Result<String, Failure> {
     let backend = open(name, config)?;
     let (reports, _unread) = mpsc::channel(64);
-    let link = TurnContext::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
-    tokio::time::timeout(CHECK_TIMEOUT, backend.check(&link)).await.unwrap_or_else(|_| {
+    let ctx = TurnContext::new(reports, watch::channel(Vec::new()).1, CancellationToken::new());
+    tokio::time::timeout(CHECK_TIMEOUT, backend.check(&ctx)).await.unwrap_or_else(|_| {
         Err(Failure::Fault(format!("no answer in {CHECK_TIMEOUT:?}; try it by itself")))
     })
 }
 
 /// The failure for a turn that has used up its model calls without a final reply.
-fn unfinished(call_limit: usize) -> Failure {
+fn call_limit_failure(call_limit: usize) -> Failure {
     Failure::Fault(format!(
         "the agent hadn't finished after {}; split the task, or raise `turns` under [limits]",
         count(call_limit, "model call")
@@ -107,7 +107,7 @@ pub trait Backend: Send + Sync {
     fn model(&self, wanted: Option<&str>) -> Option<String>;
 
     /// Finds out, without spending anything, whether a turn could start. Says what it found.
-    fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
+    fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>>;
 
     /// Lets an agent work until it has a final reply.
     ///
@@ -116,7 +116,7 @@ pub trait Backend: Send + Sync {
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>>;
 }
 

@@ -10,7 +10,7 @@ use crate::turn::{Pricing, Usage};
 
 /// Where a model's price comes from.
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Tariff {
+pub enum PriceSource {
     /// The user's own entry under `[prices]`, which outranks what a provider reports.
     Configured(Price),
     /// The vendor's list price.
@@ -22,7 +22,7 @@ pub enum Tariff {
     Unknown,
 }
 
-impl Tariff {
+impl PriceSource {
     /// `at_vendor` says that the vendor itself bills the calls, and no gateway or cloud does.
     pub fn of(model: &str, prices: &BTreeMap<String, Price>, at_vendor: bool) -> Self {
         match (prices.get(model), models::lookup(model)) {
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn a_list_price_is_exact_only_at_the_vendor_and_for_the_listed_version() {
         let bill = |model, at_vendor, tokens| {
-            Tariff::of(model, &BTreeMap::new(), at_vendor).bill_call(tokens, None).to_string()
+            PriceSource::of(model, &BTreeMap::new(), at_vendor).bill_call(tokens, None).to_string()
         };
         assert_eq!(bill("gpt-6.2-sol", true, TOKENS), "$0.21");
         assert_eq!(bill("gpt-6.2-sol", true, Usage { input: 200_000, ..TOKENS }), "$0.82");
@@ -100,7 +100,7 @@ mod tests {
         let price = Price { input: 1.0, output: 0.0, cache_read: None, cache_write: None };
         let prices = BTreeMap::from([("mine".to_owned(), price)]);
         let bill =
-            |model| Tariff::of(model, &prices, false).bill_call(TOKENS, Some(5.0)).to_string();
+            |model| PriceSource::of(model, &prices, false).bill_call(TOKENS, Some(5.0)).to_string();
         assert_eq!(["gpt-6.2-sol", "other", "mine"].map(bill), ["$5.00", "$5.00", "$0.20"]);
     }
 }

@@ -6,7 +6,7 @@ pub use super::program::isolation::of_program;
 use crate::config::Config;
 use crate::sandbox::Protection;
 
-pub(super) const UNBOUND: &str = "so a command that is allowed can do whatever you can";
+pub(super) const UNRESTRICTED: &str = "so a command that is allowed can do whatever you can";
 
 const IN_PLACE: &str = "in place, a command can write all of the project, also .git and the config, \
     so commands ask; in a worktree they don't";
@@ -18,7 +18,7 @@ pub type SandboxStatus = Result<String, String>;
 /// The status for the built-in Bash tool, and for the commands in the config and in teams.
 pub fn of_commands(config: &Config) -> SandboxStatus {
     if !config.sandbox.enabled {
-        return Err(format!("the sandbox is turned off, {UNBOUND}, and commands ask"));
+        return Err(format!("the sandbox is turned off, {UNRESTRICTED}, and commands ask"));
     }
     let remedy = Protection::REMEDY;
     let asking = if config.sandbox.auto_allow {
@@ -36,7 +36,7 @@ pub fn of_commands(config: &Config) -> SandboxStatus {
              open, so commands ask. To seal it, {remedy}"
         )),
         Protection::None { cause } => Err(format!(
-            "there is no sandbox ({cause}), {UNBOUND}, and commands ask. To get one, {remedy}"
+            "there is no sandbox ({cause}), {UNRESTRICTED}, and commands ask. To get one, {remedy}"
         )),
     }
 }

@@ -49,19 +49,19 @@ pub(super) struct Script {
     /// The pause between streamed words.
     delay: Duration,
     /// Each agent's turns, by the agent's name.
-    parts: BTreeMap<String, Part>,
+    turns_by_agent: BTreeMap<String, AgentTurns>,
 }
 
 /// One agent's turns.
 #[derive(Default)]
-struct Part {
-    in_order: Vec<Vec<Act>>,
+struct AgentTurns {
+    in_order: Vec<Vec<ScriptAction>>,
     /// Turns with a `when` text. Such a turn replaces the one that is due if the prompt contains
     /// its text.
-    conditional: Vec<(String, Vec<Act>)>,
+    conditional: Vec<(String, Vec<ScriptAction>)>,
 }
 
-enum Act {
+enum ScriptAction {
     Say(String),
     Tool { name: String, input: Value },
     Fail(String),
@@ -69,25 +69,25 @@ enum Act {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenScript {
+struct RawScript {
     delay: Option<Spanned<String>>,
     #[serde(default)]
-    turn: Vec<WrittenTurn>,
+    turn: Vec<RawTurn>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenTurn {
+struct RawTurn {
     agent: Spanned<String>,
     when: Option<String>,
     #[serde(default)]
-    act: Vec<Spanned<WrittenAct>>,
+    act: Vec<Spanned<RawAction>>,
     reply: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenAct {
+struct RawAction {
     say: Option<String>,
     tool: Option<String>,
     input: Option<Map<String, Value>>,
@@ -95,7 +95,7 @@ struct WrittenAct {
 }
 
 /// An error in a script: its range of bytes in the file, and its message.
-struct Mistake(Range<usize>, String);
+struct ParseError(Range<usize>, String);
 
 impl Script {
     pub(super) fn load(path: &Path) -> Result<Self, Failure> {
@@ -103,92 +103,99 @@ impl Script {
         let bytes = std::fs::read(path)
             .map_err(|error| Failure::Setup(format!("can't read the script {file}: {error}")))?;
         let text = decode(&bytes);
-        Self::parse(path, &text).map_err(|Mistake(span, problem)| {
+        Self::parse(path, &text).map_err(|ParseError(span, problem)| {
             let line = 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
             Failure::Setup(format!("{file}:{line}: {problem}"))
         })
     }
 
-    fn parse(path: &Path, text: &str) -> Result<Self, Mistake> {
-        let written: WrittenScript = toml::from_str(text)
-            .map_err(|error| Mistake(error.span().unwrap_or_default(), error.message().into()))?;
-        let delay = written.delay.as_ref().map(delay).transpose()?.unwrap_or_default();
-        let mut parts = BTreeMap::<_, Part>::new();
-        for WrittenTurn { agent, when, act, reply } in written.turn {
-            let mut acts = act.into_iter().map(Act::new).collect::<Result<Vec<_>, _>>()?;
-            acts.extend(reply.map(Act::Say));
-            if acts.iter().all(|act| matches!(act, Act::Tool { .. })) {
+    fn parse(path: &Path, text: &str) -> Result<Self, ParseError> {
+        let raw: RawScript = toml::from_str(text).map_err(|error| {
+            ParseError(error.span().unwrap_or_default(), error.message().into())
+        })?;
+        let delay = raw.delay.as_ref().map(delay).transpose()?.unwrap_or_default();
+        let mut turns_by_agent = BTreeMap::<_, AgentTurns>::new();
+        for RawTurn { agent, when, act, reply } in raw.turn {
+            let mut actions =
+                act.into_iter().map(ScriptAction::new).collect::<Result<Vec<_>, _>>()?;
+            actions.extend(reply.map(ScriptAction::Say));
+            if actions.iter().all(|act| matches!(act, ScriptAction::Tool { .. })) {
                 let problem = "this turn has no reply; give it `reply`, or an act with `say`";
-                return Err(Mistake(agent.span(), problem.into()));
+                return Err(ParseError(agent.span(), problem.into()));
             }
-            let part = parts.entry(agent.into_inner()).or_default();
+            let turns = turns_by_agent.entry(agent.into_inner()).or_default();
             match when {
-                Some(text) => part.conditional.push((text, acts)),
-                None => part.in_order.push(acts),
+                Some(text) => turns.conditional.push((text, actions)),
+                None => turns.in_order.push(actions),
             }
         }
-        Ok(Self { path: path.to_owned(), delay, parts })
+        Ok(Self { path: path.to_owned(), delay, turns_by_agent })
     }
 
-    async fn play(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
-        let acts = self.parts.get(&turn.agent).and_then(|Part { in_order, conditional }| {
-            let matching = conditional.iter().find(|(text, _)| turn.prompt.contains(text));
-            matching.map(|(_, acts)| acts).or(in_order.get(turn.ordinal)).or(in_order.last())
-        });
-        let acts = acts.ok_or_else(|| {
+    async fn play(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
+        let actions = self.turns_by_agent.get(&turn.agent).and_then(
+            |AgentTurns { in_order, conditional }| {
+                let matching = conditional.iter().find(|(text, _)| turn.prompt.contains(text));
+                matching
+                    .map(|(_, actions)| actions)
+                    .or(in_order.get(turn.ordinal))
+                    .or(in_order.last())
+            },
+        );
+        let actions = actions.ok_or_else(|| {
             Failure::Setup(format!(
                 "{} has no turn for `{agent}`; add a [[turn]] with agent = \"{agent}\"",
                 self.path.display(),
                 agent = turn.agent
             ))
         })?;
-        let mut hands = ToolExecutor::new(turn.scope, turn.ordinal, link);
-        let outcome = self.perform(acts, &mut hands, link).await;
-        hands.close().await;
+        let mut executor = ToolExecutor::new(turn.scope, turn.ordinal, ctx);
+        let outcome = self.perform(actions, &mut executor, ctx).await;
+        executor.close().await;
         outcome
     }
 
     async fn perform(
         &self,
-        acts: &[Act],
-        hands: &mut ToolExecutor<'_>,
-        link: &TurnContext,
+        actions: &[ScriptAction],
+        executor: &mut ToolExecutor<'_>,
+        ctx: &TurnContext,
     ) -> Result<Reply, Failure> {
         let mut reply = Reply::default();
         let mut speaking = false;
-        for act in acts {
-            for text in link.take_messages() {
-                link.show(Activity::Message { text }).await;
+        for act in actions {
+            for text in ctx.take_messages() {
+                ctx.show(Activity::Message { text }).await;
             }
             match act {
-                Act::Say(text) => {
-                    self.say(if speaking { "\n\n" } else { "" }, link).await?;
-                    self.say(text, link).await?;
+                ScriptAction::Say(text) => {
+                    self.say(if speaking { "\n\n" } else { "" }, ctx).await?;
+                    self.say(text, ctx).await?;
                     reply.text.clone_from(text);
                 }
-                Act::Tool { name, input } => {
-                    hands.run(name, input).await;
+                ScriptAction::Tool { name, input } => {
+                    executor.run(name, input).await;
                 }
-                Act::Fail(message) => return Err(Failure::Fault(message.clone())),
+                ScriptAction::Fail(message) => return Err(Failure::Fault(message.clone())),
             }
-            if link.cancel().is_cancelled() {
+            if ctx.cancel().is_cancelled() {
                 return Err(Failure::Cancelled);
             }
-            speaking = matches!(act, Act::Say(_));
+            speaking = matches!(act, ScriptAction::Say(_));
         }
         Ok(reply)
     }
 
-    async fn say(&self, text: &str, link: &TurnContext) -> Result<(), Failure> {
+    async fn say(&self, text: &str, ctx: &TurnContext) -> Result<(), Failure> {
         let words = async {
             for word in text.split_inclusive(char::is_whitespace) {
-                link.show(Activity::Text { text: word.to_owned() }).await;
+                ctx.show(Activity::Text { text: word.to_owned() }).await;
                 if !self.delay.is_zero() && !word.trim().is_empty() {
                     tokio::time::sleep(self.delay).await;
                 }
             }
         };
-        link.cancel().run_until_cancelled(words).await.ok_or(Failure::Cancelled)
+        ctx.cancel().run_until_cancelled(words).await.ok_or(Failure::Cancelled)
     }
 }
 
@@ -204,16 +211,16 @@ impl Backend for Script {
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(self.play(turn, link))
+        Box::pin(self.play(turn, ctx))
     }
 }
 
-impl Act {
-    fn new(written: Spanned<WrittenAct>) -> Result<Self, Mistake> {
-        let span = written.span();
-        let WrittenAct { say, tool, input, fail } = written.into_inner();
+impl ScriptAction {
+    fn new(raw: Spanned<RawAction>) -> Result<Self, ParseError> {
+        let span = raw.span();
+        let RawAction { say, tool, input, fail } = raw.into_inner();
         match (say, tool, input, fail) {
             (Some(text), None, None, None) => Ok(Self::Say(text)),
             (None, Some(name), input, None) => {
@@ -223,15 +230,15 @@ impl Act {
             _ => {
                 let problem = "an act is exactly one of `say`, `tool` with its `input`, or `fail`; \
                                give each its own [[turn.act]]";
-                Err(Mistake(span, problem.into()))
+                Err(ParseError(span, problem.into()))
             }
         }
     }
 }
 
-fn delay(written: &Spanned<String>) -> Result<Duration, Mistake> {
-    let delay = written.get_ref().parse::<jiff::SignedDuration>().ok();
+fn delay(raw: &Spanned<String>) -> Result<Duration, ParseError> {
+    let delay = raw.get_ref().parse::<jiff::SignedDuration>().ok();
     delay.and_then(|delay| delay.try_into().ok()).ok_or_else(|| {
-        Mistake(written.span(), "`delay` isn't a length of time; write it like \"15ms\"".into())
+        ParseError(raw.span(), "`delay` isn't a length of time; write it like \"15ms\"".into())
     })
 }

@@ -9,8 +9,8 @@ use crate::turn::Todo;
 
 pub const TOOL: &str = "TodoWrite";
 
-const MOST_ITEMS: usize = 100;
-const LONGEST_ITEM: usize = 300;
+const MAX_ITEMS: usize = 100;
+const MAX_ITEM_CHARS: usize = 300;
 
 pub fn spec() -> ToolSpec {
     let status = json!({"type": "string", "enum": ["pending", "in_progress", "completed"]});
@@ -37,9 +37,9 @@ pub fn parse(list: &Value) -> Result<Vec<Todo>, String> {
     let items = Vec::<Todo>::deserialize(list).map_err(|error| {
         format!("`todos` must be a list of objects with `content` and `status`: {error}.")
     })?;
-    if items.len() > MOST_ITEMS {
-        return Err(format!("The list may have {MOST_ITEMS} items at most. Merge some."));
+    if items.len() > MAX_ITEMS {
+        return Err(format!("The list may have {MAX_ITEMS} items at most. Merge some."));
     }
-    let shorten = |item: Todo| Todo { content: headline(&item.content, LONGEST_ITEM), ..item };
+    let shorten = |item: Todo| Todo { content: headline(&item.content, MAX_ITEM_CHARS), ..item };
     Ok(items.into_iter().map(shorten).collect())
 }

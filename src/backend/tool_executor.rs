@@ -17,20 +17,20 @@ pub struct ToolExecutor<'a> {
     servers: Vec<SupervisedServer<'a>>,
     jobs: Jobs,
     instructions: FolderInstructions,
-    link: &'a TurnContext,
+    ctx: &'a TurnContext,
     ordinal: usize,
     calls: usize,
 }
 
 impl<'a> ToolExecutor<'a> {
     /// `ordinal` is part of each call's id, so that two attempts at a step never share an id.
-    pub fn new(scope: ToolContext, ordinal: usize, link: &'a TurnContext) -> Self {
+    pub fn new(tool_context: ToolContext, ordinal: usize, ctx: &'a TurnContext) -> Self {
         Self {
-            instructions: FolderInstructions::new(&scope),
-            toolbox: Toolbox::new(scope).with_background_jobs(),
+            instructions: FolderInstructions::new(&tool_context),
+            toolbox: Toolbox::new(tool_context).with_background_jobs(),
             servers: Vec::new(),
             jobs: Jobs::default(),
-            link,
+            ctx,
             ordinal,
             calls: 0,
         }
@@ -38,16 +38,18 @@ impl<'a> ToolExecutor<'a> {
 
     /// Connects to the MCP servers that the agent may use. A server that fails is left out, with a
     /// notice.
-    pub async fn connect(&mut self, servers: &'a Servers, scope: &ToolContext) {
+    pub async fn connect(&mut self, servers: &'a Servers, tool_context: &ToolContext) {
         let wanted = servers.names().filter(|name| self.toolbox.may_use_server(name));
-        let connecting = join_all(wanted.map(|name| servers.connect(name, scope)));
-        let connected = self.link.cancel().run_until_cancelled(connecting).await;
+        let connecting = join_all(wanted.map(|name| servers.connect(name, tool_context)));
+        let connected = self.ctx.cancel().run_until_cancelled(connecting).await;
         for outcome in connected.unwrap_or_default() {
             match outcome {
-                Ok(connection) => {
-                    self.servers.push(SupervisedServer::new(connection, servers, scope.clone()))
-                }
-                Err(cause) => self.link.notice(format!("going on without {cause}")).await,
+                Ok(connection) => self.servers.push(SupervisedServer::new(
+                    connection,
+                    servers,
+                    tool_context.clone(),
+                )),
+                Err(cause) => self.ctx.notice(format!("going on without {cause}")).await,
             }
         }
     }
@@ -76,7 +78,7 @@ impl<'a> ToolExecutor<'a> {
 
     /// The instructions of the folders that the agent has begun to work in.
     pub async fn new_instructions(&mut self) -> Option<String> {
-        self.instructions.take_message(self.link).await
+        self.instructions.take_message(self.ctx).await
     }
 
     /// A line for each background job that is still running, such as `job 1: npm run dev`.
@@ -98,27 +100,27 @@ impl<'a> ToolExecutor<'a> {
 
     /// Runs a tool if the rules or the operator allow it.
     pub async fn run(&mut self, tool: &str, input: &Value) -> ToolOutput {
-        if self.link.cancel().is_cancelled() {
+        if self.ctx.cancel().is_cancelled() {
             return ToolOutput::failure("Not run: the step was stopped.".to_owned());
         }
         let mut servers = self.servers.iter().enumerate();
         let served = servers
             .find_map(|(at, server)| Some((at, server.connection.find(tool)?.full_name.clone())));
         let (id, output) = match served {
-            Some((server, full_name)) => self.run_served(server, &full_name, tool, input).await,
+            Some((server, full_name)) => self.run_mcp_tool(server, &full_name, tool, input).await,
             None if tool == todo::TOOL && self.toolbox.offers(tool) => {
                 return self.write_todos(input).await;
             }
             None if tool == Jobs::TOOL && self.has_jobs() => {
                 let id = self.start(tool, self.jobs.describe(input)).await;
-                (id, self.jobs.read(input, self.link.cancel()).await)
+                (id, self.jobs.read(input, self.ctx.cancel()).await)
             }
             None => self.run_built_in(tool, input).await,
         };
         let output = self.toolbox.redact(output);
         self.end(id, &output).await;
         if let Some(hint) = output.hint() {
-            self.link.notice(hint).await;
+            self.ctx.notice(hint).await;
         }
         output
     }
@@ -130,11 +132,11 @@ impl<'a> ToolExecutor<'a> {
     async fn run_built_in(&mut self, tool: &str, input: &Value) -> (String, ToolOutput) {
         let call = self.toolbox.prepare(tool, input).await;
         let id = self.start(tool, call.subject().to_owned()).await;
-        if let Err(reason) = authorize(call.ruling(), &id, call.subject(), self.link).await {
+        if let Err(reason) = authorize(call.ruling(), &id, call.subject(), self.ctx).await {
             return (id, ToolOutput::failure(self.unknown_tool(tool).unwrap_or(reason)));
         }
         self.instructions.note(tool, call.subject());
-        (id, call.run_or_start(&mut self.jobs, self.link.cancel()).await)
+        (id, call.run_or_start(&mut self.jobs, self.ctx.cancel()).await)
     }
 
     /// The error for a tool that isn't on offer. The toolbox's own error would list only its tools,
@@ -148,7 +150,7 @@ impl<'a> ToolExecutor<'a> {
         Some(format!("You have no tool called `{tool}`. Use one of {}.", names.join(", ")))
     }
 
-    async fn run_served(
+    async fn run_mcp_tool(
         &mut self,
         server: usize,
         full_name: &str,
@@ -158,22 +160,22 @@ impl<'a> ToolExecutor<'a> {
         let subject = input.to_string();
         let ruling = self.toolbox.review(full_name, &subject).await;
         let id = self.start(full_name, subject).await;
-        if let Err(reason) = authorize(ruling, &id, full_name, self.link).await {
+        if let Err(reason) = authorize(ruling, &id, full_name, self.ctx).await {
             return (id, ToolOutput::failure(reason));
         }
         let server = &mut self.servers[server];
-        server.restart_if_stopped(self.link).await;
+        server.restart_if_stopped(self.ctx).await;
         let called =
-            self.link.cancel().run_until_cancelled(server.connection.call(tool, input)).await;
+            self.ctx.cancel().run_until_cancelled(server.connection.call(tool, input)).await;
         // The call isn't repeated after a restart, because it may have taken effect.
-        server.restart_if_stopped(self.link).await;
+        server.restart_if_stopped(self.ctx).await;
         (id, called.unwrap_or_else(|| ToolOutput::failure("[cancelled]".to_owned())))
     }
 
     async fn write_todos(&mut self, input: &Value) -> ToolOutput {
         match todo::parse(&input["todos"]) {
             Ok(items) => {
-                self.link.show(Activity::Todos { items }).await;
+                self.ctx.show(Activity::Todos { items }).await;
                 ToolOutput::done("The list is updated.".to_owned())
             }
             Err(reason) => self.decline(todo::TOOL, reason).await,
@@ -192,7 +194,7 @@ impl<'a> ToolExecutor<'a> {
         self.calls += 1;
         let id = format!("{}.{}", self.ordinal, self.calls);
         let tool = tool.to_owned();
-        self.link.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
+        self.ctx.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
         id
     }
 
@@ -200,7 +202,7 @@ impl<'a> ToolExecutor<'a> {
         let output = text.clone();
         let failed = *failed;
         let edit = edit.clone();
-        self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
+        self.ctx.show(Activity::ToolEnded { call, output, failed, edit }).await;
     }
 }
 
@@ -211,24 +213,24 @@ impl<'a> ToolExecutor<'a> {
 pub async fn authorize(
     ruling: Ruling,
     call: &str,
-    deed: &str,
-    link: &TurnContext,
+    description: &str,
+    ctx: &TurnContext,
 ) -> Result<(), String> {
     match ruling.clearance {
         CallPermission::Allowed => {}
         CallPermission::Refused(reason) => return Err(reason),
         CallPermission::Ask(permission) => {
             let permission = PermissionRequest { call: call.to_owned(), ..permission };
-            if let PermissionDecision::Deny { reason } = link.ask(permission).await {
+            if let PermissionDecision::Deny { reason } = ctx.ask(permission).await {
                 return Err(format!("Permission denied: {reason}"));
             }
         }
     }
-    if link.cancel().is_cancelled() {
+    if ctx.cancel().is_cancelled() {
         return Err("[cancelled]".to_owned());
     }
     if ruling.reaches_out {
-        link.announce(deed).await;
+        ctx.announce(description).await;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use super::{Locations, Problem, problem};
 
 /// Copies the built-in team or agent `name`, and returns the new file's path. It never overwrites a
 /// file.
-pub fn copy_built_in(places: &Locations, name: &str) -> Result<PathBuf, Problem> {
+pub fn copy_built_in(locations: &Locations, name: &str) -> Result<PathBuf, Problem> {
     let sources = Source::built_ins(|path| !path.starts_with("skills"));
     let names: Vec<_> = sources.iter().map(|source| source::stem_of(&source.path)).collect();
     let Some((source, _)) = sources.iter().zip(&names).find(|(_, found)| *found == name) else {
@@ -15,7 +15,8 @@ pub fn copy_built_in(places: &Locations, name: &str) -> Result<PathBuf, Problem>
         return Err(Problem::new(name, "no built-in team or agent has this name", hint));
     };
     let folder = if source::has_extension(&source.path, "toml") { "teams" } else { "agents" };
-    let path = places.project.join(".harness").join(folder).join(&*source::name_of(&source.path));
+    let path =
+        locations.project.join(".harness").join(folder).join(&*source::name_of(&source.path));
     if path.symlink_metadata().is_ok() {
         return Err(Problem::new(
             path,

@@ -10,7 +10,7 @@ use super::source::Source;
 
 /// The keys that end a description in a header that isn't valid YAML, in the form that
 /// `normalize_key` gives.
-const KNOWN: &[&str] = &[
+const KNOWN_KEYS: &[&str] = &[
     "name",
     "description",
     "tools",
@@ -209,7 +209,7 @@ fn is_fence(line: &str) -> bool {
 
 /// Normalizes a key, so that `disallowedTools`, `disallowed-tools` and `"Disallowed_Tools"` are
 /// equal.
-fn plain(key: &str) -> String {
+fn normalize_key(key: &str) -> String {
     key.trim_matches(is_padding).replace(['-', '_', ' '], "").to_lowercase()
 }
 
@@ -217,7 +217,7 @@ fn plain(key: &str) -> String {
 pub(super) fn key_of(line: &str) -> Option<(String, &str)> {
     let (key, rest) = line.split_once([':', '：', '='])?;
     let starts_well = !line.starts_with(|c: char| c.is_whitespace() || c == '-');
-    let key = plain(key);
+    let key = normalize_key(key);
     (starts_well && !key.is_empty() && key.chars().all(char::is_alphanumeric))
         .then_some((key, rest))
 }
@@ -227,7 +227,7 @@ fn yaml(text: &str) -> Option<Map<String, Value>> {
 }
 
 fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
-    let mut pieces = cut(lines, first_line);
+    let mut pieces = split_at_keys(lines, first_line);
     let Some(whole) = yaml(&(lines.join("\n") + "\n")) else {
         for piece in &mut pieces {
             let alone = yaml(&format!("key: {}\n", piece.raw)).filter(|map| map.len() == 1);
@@ -240,7 +240,7 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
         by_key.entry(piece.key.clone()).or_default().push(piece);
     }
     let field = |(key, value): (String, Value)| {
-        let key = plain(&key);
+        let key = normalize_key(&key);
         match by_key.get_mut(&key).and_then(Vec::pop) {
             Some(piece) => Field { value: Some(value), ..piece },
             None => Field { key, line: first_line, raw: value.to_string(), value: Some(value) },
@@ -253,15 +253,16 @@ fn fields(lines: &[&str], first_line: usize) -> Vec<Field> {
 }
 
 /// Cuts a header at its keys. A description may hold examples such as `user: …`, so only a known key ends it.
-fn cut(lines: &[&str], first_line: usize) -> Vec<Field> {
+fn split_at_keys(lines: &[&str], first_line: usize) -> Vec<Field> {
     let indent = |line: &&str| line.len() - line.trim_start_matches([' ', '\t']).len();
     let margin = lines.iter().filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
     let mut pieces: Vec<Field> = Vec::new();
     for (index, line) in lines.iter().enumerate() {
         let line = line.get(margin..).unwrap_or_default();
         let in_description = pieces.last().is_some_and(|piece| piece.key == "description");
-        let is_known =
-            |key: &str| KNOWN.contains(&key) || misspelt_limit(key).or(misspelt_key(key)).is_some();
+        let is_known = |key: &str| {
+            KNOWN_KEYS.contains(&key) || misspelt_limit(key).or(misspelt_key(key)).is_some()
+        };
         match (key_of(line).filter(|(key, _)| !in_description || is_known(key)), pieces.last_mut())
         {
             (Some((key, rest)), _) => {
@@ -299,6 +300,6 @@ pub(super) fn misspelt_key(key: &str) -> Option<&'static str> {
 /// so the cheap tests come first.
 fn is_near_miss(key: &str, meant: &str) -> bool {
     key.chars().count().abs_diff(meant.len()) <= 1
-        && !KNOWN.contains(&key)
+        && !KNOWN_KEYS.contains(&key)
         && strsim::osa_distance(key, meant) == 1
 }

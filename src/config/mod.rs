@@ -66,7 +66,7 @@ pub struct Catalog {
     config_file: Option<PathBuf>,
     untrusted: Option<Untrusted>,
     roster: AgentRegistry,
-    shelf: SkillRegistry,
+    skill_registry: SkillRegistry,
     commands: BTreeMap<String, SlashCommand>,
     /// The folders of the enabled Claude Code plugins.
     plugin_roots: Vec<PathBuf>,
@@ -75,23 +75,23 @@ pub struct Catalog {
     teams: BTreeMap<String, Result<TeamFile, Problems>>,
     stacks: OnceLock<BTreeSet<&'static str>>,
     warnings: Vec<Problem>,
-    flaws: Vec<Problem>,
+    config_problems: Vec<Problem>,
 }
 
 impl Catalog {
     /// Loads the catalog. Only a problem in the config is an error. A bad agent, skill or team file
     /// is a warning, and doesn't affect the others.
-    pub fn load(places: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
-        let catalog = Self::load_as_is(places, config_file);
+    pub fn load(locations: Locations, config_file: Option<&Path>) -> Result<Self, Problems> {
+        let catalog = Self::load_as_is(locations, config_file);
         catalog.sound()?;
         Ok(catalog)
     }
 
     /// Loads the catalog even if its config has problems, for a run that may take its rules from
     /// another commit. Call [`Self::sound`] before using the config.
-    pub fn load_as_is(places: Locations, config_file: Option<&Path>) -> Self {
-        let (catalog, flaws) = Self::read(places.clone(), places, config_file);
-        Self { flaws, ..catalog }
+    pub fn load_as_is(locations: Locations, config_file: Option<&Path>) -> Self {
+        let (catalog, config_problems) = Self::read(locations.clone(), locations, config_file);
+        Self { config_problems, ..catalog }
     }
 
     /// This catalog with the project's config, agents, skills, teams and instructions read from
@@ -104,14 +104,15 @@ impl Catalog {
             Ok(flag) => (flag, None),
             Err(problem) => (None, Some(problem)),
         };
-        let (catalog, mut flaws) = Self::read(self.places.clone(), files, flag.as_deref());
-        flaws.extend(missing);
-        Self { flaws, ..catalog }
+        let (catalog, mut config_problems) =
+            Self::read(self.places.clone(), files, flag.as_deref());
+        config_problems.extend(missing);
+        Self { config_problems, ..catalog }
     }
 
     /// Fails if the config has problems.
     pub fn sound(&self) -> Result<(), Problems> {
-        Problems::or(self.flaws.clone(), ())
+        Problems::or(self.config_problems.clone(), ())
     }
 
     /// Loads the catalog again from the same locations.
@@ -121,7 +122,7 @@ impl Catalog {
 
     /// The catalog as far as it can be read, and the problems of its config.
     fn read(
-        places: Locations,
+        locations: Locations,
         files: Locations,
         config_file: Option<&Path>,
     ) -> (Self, Vec<Problem>) {
@@ -129,12 +130,18 @@ impl Catalog {
         let mut warnings = Vec::new();
         let mut omissions = Vec::new();
         let claude = ClaudeFiles::read(&files, &mut omissions);
-        let roster = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
-        let shelf = SkillRegistry::find(&files, &claude.plugins, &mut warnings);
+        let agent_registry = AgentRegistry::find(&files, &claude.plugins, &mut warnings);
+        let skill_registry = SkillRegistry::find(&files, &claude.plugins, &mut warnings);
         let mut servers = ProjectServers::find(&files, &claude, &mut omissions);
         let needing_trust = std::mem::take(&mut servers.needing_trust);
-        let (mut config, untrusted) =
-            settings::load(&places, &files, config_file, &roster, needing_trust, &mut problems);
+        let (mut config, untrusted) = settings::load(
+            &locations,
+            &files,
+            config_file,
+            &agent_registry,
+            needing_trust,
+            &mut problems,
+        );
         settings::adopt_from_claude(&mut config, &files, &claude, &mut problems, &mut warnings);
         let waiting = untrusted.as_ref().and_then(Untrusted::holds_servers);
         settings::adopt_servers(&mut config, &claude, servers, waiting.is_none(), &mut omissions);
@@ -145,25 +152,26 @@ impl Catalog {
             commands: claude::commands::find(
                 &files,
                 &claude.plugins,
-                shelf.callable(),
+                skill_registry.callable(),
                 &mut omissions,
             ),
             plugin_roots: claude.plugins.iter().map(|plugin| plugin.root.clone()).collect(),
             omissions,
-            roster,
-            shelf,
+            roster: agent_registry,
+            skill_registry,
             teams: BTreeMap::new(),
             stacks: OnceLock::new(),
             warnings: Vec::new(),
-            flaws: Vec::new(),
-            places,
+            config_problems: Vec::new(),
+            places: locations,
             files,
             config,
             config_file: config_file.map(Path::to_owned),
             untrusted,
         };
         catalog.teams = catalog.find_teams(&mut warnings);
-        warnings.extend(catalog.roster.in_force().flat_map(|file| catalog.loose_ends(file)));
+        warnings
+            .extend(catalog.roster.in_force().flat_map(|file| catalog.unresolved_references(file)));
         warnings.extend(
             catalog
                 .teams
@@ -223,7 +231,7 @@ impl Catalog {
     }
 
     pub fn skills(&self) -> Vec<Arc<Skill>> {
-        self.shelf.all().cloned().collect()
+        self.skill_registry.all().cloned().collect()
     }
 
     /// `team` is a team's name, or a path: something with a `/`, or that ends in `.toml`.
@@ -239,7 +247,7 @@ impl Catalog {
 
     /// The skills that go into an agent's prompt, and those that it can load.
     pub fn skills_for(&self, agent: &Agent) -> AgentSkills {
-        self.shelf.for_agent(
+        self.skill_registry.for_agent(
             agent,
             self.stacks.get_or_init(|| skills::stack::detect(&self.files.project)),
         )
@@ -258,7 +266,7 @@ impl Catalog {
     /// The folders whose files a slash command may refer to: those of the skills that the user can
     /// call, and the roots of the enabled plugins. The paths are canonical, and each appears once.
     pub fn command_folders(&self) -> Vec<PathBuf> {
-        let of_skills = self.shelf.callable().filter_map(|skill| skill.folder.clone());
+        let of_skills = self.skill_registry.callable().filter_map(|skill| skill.folder.clone());
         let of_plugins = self.plugin_roots.iter().filter_map(|root| root.canonicalize().ok());
         let folders: BTreeSet<_> = of_skills.chain(of_plugins).collect();
         folders.into_iter().collect()
@@ -309,8 +317,8 @@ impl Catalog {
 
     /// A problem for each skill, backend, reflector or escalation agent that an agent's file names
     /// and nothing defines.
-    fn loose_ends(&self, file: &AgentFile) -> Vec<Problem> {
-        self.shelf
+    fn unresolved_references(&self, file: &AgentFile) -> Vec<Problem> {
+        self.skill_registry
             .missing(&file.agent, file.skills_line)
             .into_iter()
             .chain(self.lacks_backend(file))

@@ -14,7 +14,7 @@ use super::source::Source;
 use crate::schema::{Node, Schema, Value, dotted, exact, is_invisible};
 
 /// Reads `source`, adding what is wrong with it to `problems` in the order of its lines.
-pub(super) fn read(source: &Source, shape: &Schema, problems: &mut Vec<Problem>) -> Node {
+pub(super) fn read(source: &Source, schema: &Schema, problems: &mut Vec<Problem>) -> Node {
     let line_ends = source.text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { source, line_ends, path: Vec::new(), problems: Vec::new() };
     let parsed = match source.garbled() {
@@ -22,7 +22,7 @@ pub(super) fn read(source: &Source, shape: &Schema, problems: &mut Vec<Problem>)
         None => DeTable::parse(&source.text).map_err(|error| reader.syntax(&error)),
     };
     let value = match parsed {
-        Ok(table) => reader.value(shape, &DeValue::Table(table.into_inner()), 1),
+        Ok(table) => reader.value(schema, &DeValue::Table(table.into_inner()), 1),
         Err(problem) => reader.bad(problem),
     };
     reader.problems.sort_by_key(|problem| problem.line);
@@ -66,13 +66,13 @@ impl Reader<'_> {
         self.source.problem(line, format!("this is not valid TOML: {}", error.message()), hint)
     }
 
-    fn node(&mut self, shape: &Schema, found: &Spanned<DeValue>) -> Node {
+    fn node(&mut self, schema: &Schema, found: &Spanned<DeValue>) -> Node {
         let line = self.line(found.span().start);
-        Node { line, value: self.value(shape, found.get_ref(), line) }
+        Node { line, value: self.value(schema, found.get_ref(), line) }
     }
 
-    fn value(&mut self, shape: &Schema, found: &DeValue, line: usize) -> Value {
-        let value = match (shape, found) {
+    fn value(&mut self, schema: &Schema, found: &DeValue, line: usize) -> Value {
+        let value = match (schema, found) {
             (Schema::Text(check), DeValue::String(text)) => {
                 check(text).map(|()| Value::Text(text.to_string()))
             }
@@ -93,13 +93,14 @@ impl Reader<'_> {
             (Schema::Flag, _) => {
                 found.as_bool().map(Value::Flag).ok_or("true or false, without quotes")
             }
-            (Schema::Count(least), _) => {
-                whole(found).filter(|count| count >= least).map(Value::Count).ok_or(match least {
+            (Schema::Count(least), _) => whole_number(found)
+                .filter(|count| count >= least)
+                .map(Value::Count)
+                .ok_or(match least {
                     0 => "a whole number from 0 to 4294967295, without quotes",
                     _ => "a whole number from 1 to 4294967295, without quotes",
-                })
-            }
-            (Schema::Port, _) => whole(found)
+                }),
+            (Schema::Port, _) => whole_number(found)
                 .filter(|port| (1..=u16::MAX.into()).contains(port))
                 .map(Value::Count)
                 .ok_or("a port from 1 to 65535, without quotes"),
@@ -110,8 +111,8 @@ impl Reader<'_> {
                 .filter(|share| *share > 0.0 && *share <= 1.0)
                 .map(Value::Number)
                 .ok_or("a number above 0 and at most 1, such as 0.9"),
-            (Schema::OrTable(_, shape), DeValue::Table(_)) | (Schema::OrTable(shape, _), _) => {
-                return self.value(shape, found, line);
+            (Schema::OrTable(_, schema), DeValue::Table(_)) | (Schema::OrTable(schema, _), _) => {
+                return self.value(schema, found, line);
             }
             (Schema::List(item) | Schema::OneOrMore(item), DeValue::Array(items)) => {
                 Ok(Value::List(items.iter().map(|found| self.node(item, found)).collect()))
@@ -123,7 +124,7 @@ impl Reader<'_> {
                 Err("a list of tables, each under a heading in [[double brackets]]")
             }
             (Schema::List(_), _) => Err("a list, such as [\"a\", \"b\"]"),
-            (_, DeValue::Table(table)) => Ok(self.table(shape, table)),
+            (_, DeValue::Table(table)) => Ok(self.table(schema, table)),
             (Schema::Table(_) | Schema::Foreign(_) | Schema::Named(_), _) => {
                 Err("a table, under a [heading]")
             }
@@ -135,16 +136,16 @@ impl Reader<'_> {
         self.bad(self.source.problem(line, format!("bad value for `{}`", dotted(&self.path)), hint))
     }
 
-    fn table(&mut self, shape: &Schema, table: &DeTable) -> Value {
+    fn table(&mut self, schema: &Schema, table: &DeTable) -> Value {
         let mut nodes = BTreeMap::new();
         for (key, found) in table {
             let name = key.get_ref().as_ref();
             self.path.push(name.to_owned());
-            match field(shape, name) {
-                Some(shape) => {
-                    nodes.insert(name.to_owned(), self.node(shape, found));
+            match field(schema, name) {
+                Some(schema) => {
+                    nodes.insert(name.to_owned(), self.node(schema, found));
                 }
-                None => self.unknown(shape, name, self.line(key.span().start)),
+                None => self.unknown(schema, name, self.line(key.span().start)),
             }
             self.path.pop();
         }
@@ -182,21 +183,21 @@ impl Reader<'_> {
 fn field(table: &Schema, name: &str) -> Option<&'static Schema> {
     match table {
         Schema::Table(fields) | Schema::Foreign(fields) => {
-            fields.iter().find(|(key, _)| *key == name).map(|(_, shape)| shape)
+            fields.iter().find(|(key, _)| *key == name).map(|(_, schema)| schema)
         }
-        Schema::Named(shape) => Some(shape),
+        Schema::Named(schema) => Some(schema),
         _ => None,
     }
 }
 
-fn whole(found: &DeValue) -> Option<u32> {
+fn whole_number(found: &DeValue) -> Option<u32> {
     found.as_integer().and_then(|number| u32::from_str_radix(number.as_str(), number.radix()).ok())
 }
 
 fn number(found: &DeValue) -> Option<f64> {
     let number = match found.as_float() {
         Some(number) => number.as_str().parse().ok()?,
-        None => f64::from(whole(found)?),
+        None => f64::from(whole_number(found)?),
     };
     (number.is_finite() && number >= 0.0).then_some(number)
 }

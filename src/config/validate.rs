@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
-use super::agents::file::{self, Reading};
+use super::agents::file::{self, ParsedAgent};
 use super::skills::registry;
 use super::source::{self, Source};
 use super::teams;
@@ -14,11 +14,11 @@ impl Catalog {
     /// Like [`Catalog::load`], but a warning is an error too. If `files` are given, only their
     /// problems count.
     pub fn validate(
-        places: Locations,
+        locations: Locations,
         config_file: Option<&Path>,
         files: &[PathBuf],
     ) -> Result<Self, Problems> {
-        let (catalog, mut problems) = Self::read(places.clone(), places, config_file);
+        let (catalog, mut problems) = Self::read(locations.clone(), locations, config_file);
         if files.is_empty() {
             problems.extend(catalog.warnings.iter().cloned().chain(catalog.rules().err()));
         } else {
@@ -55,9 +55,9 @@ impl Catalog {
                 );
             }
             Some(Kind::Agent) => match file::read(&source, problems) {
-                Reading::Agent(file) => problems.extend(self.loose_ends(&file)),
-                Reading::Broken { problem, .. } => problems.push(problem),
-                Reading::Prose => problems.push(file::no_header(path)),
+                ParsedAgent::Agent(file) => problems.extend(self.unresolved_references(&file)),
+                ParsedAgent::Broken { problem, .. } => problems.push(problem),
+                ParsedAgent::NoHeader => problems.push(file::no_header(path)),
             },
             None => problems.push(Problem::new(
                 path,

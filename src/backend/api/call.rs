@@ -33,13 +33,13 @@ impl Request<'_> {
 
 /// A reply whose stream reached its end.
 pub struct Completion {
-    pub said: AssistantMessage,
-    pub stop: Stop,
+    pub assistant_message: AssistantMessage,
+    pub finish: FinishReason,
 }
 
 /// Why a reply ended.
 #[derive(Debug, PartialEq)]
-pub enum Stop {
+pub enum FinishReason {
     Finished,
     TokenLimit,
     /// The model or a content filter declined, in these words.
@@ -48,11 +48,11 @@ pub enum Stop {
     Malformed(String),
 }
 
-impl Stop {
+impl FinishReason {
     /// Parses the reason that a server gives. Gateways pass on each vendor's own spelling.
-    pub fn named(reason: &str, said: &AssistantMessage) -> Self {
+    pub fn named(reason: &str, assistant_message: &AssistantMessage) -> Self {
         match reason.to_lowercase().as_str() {
-            "tool_calls" | "tool_use" | "function_call" if said.calls.is_empty() => {
+            "tool_calls" | "tool_use" | "function_call" if assistant_message.calls.is_empty() => {
                 Self::Malformed("a lost tool call".to_owned())
             }
             "stop" | "end_turn" | "stop_sequence" | "complete" | "completed" | "eos"
@@ -73,7 +73,7 @@ impl Stop {
 
 /// The token counts that a server has reported for one call.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
+pub struct TokenCounts {
     /// The tokens of the prompt, including those of the cache.
     pub prompt: u64,
     pub output: u64,
@@ -83,7 +83,7 @@ pub struct Counts {
     pub usd: Option<f64>,
 }
 
-impl Counts {
+impl TokenCounts {
     /// Merges in a later report for the same call.
     pub fn update(&mut self, later: Self) {
         *self = Self {

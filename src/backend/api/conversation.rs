@@ -104,7 +104,7 @@ pub struct ToolResult {
 
 impl ToolResult {
     /// The output, with a prefix if the call failed, for a protocol that has no field to say so.
-    pub fn flagged(&self) -> String {
+    pub fn output_with_status(&self) -> String {
         if self.failed { format!("Error: {}", self.output) } else { self.output.clone() }
     }
 }
@@ -134,7 +134,7 @@ impl Conversation {
 
     /// Makes the id of `call` unique. Some servers repeat or omit ids, and APIs refuse such calls
     /// as input.
-    pub fn identify(&mut self, call: &mut ToolCall) {
+    pub fn assign_unique_id(&mut self, call: &mut ToolCall) {
         let stem = if call.id.is_empty() { "call_".to_owned() } else { call.id.clone() };
         let mut number = self.ids.len();
         while call.id.is_empty() || !self.ids.insert(call.id.clone()) {
@@ -144,18 +144,18 @@ impl Conversation {
     }
 
     /// Drops all reasoning, and says whether there was any.
-    pub fn forget_thoughts(&mut self) -> bool {
+    pub fn drop_reasoning(&mut self) -> bool {
         let mut any = false;
         for message in &mut self.messages {
-            if let Message::Assistant(said) = message {
-                any |= !std::mem::take(&mut said.thoughts).is_empty();
+            if let Message::Assistant(assistant_message) = message {
+                any |= !std::mem::take(&mut assistant_message.thoughts).is_empty();
             }
         }
         any
     }
 
     /// Replaces each image by a remark, and says whether there was any.
-    pub fn forget_images(&mut self) -> bool {
+    pub fn drop_images(&mut self) -> bool {
         let mut any = false;
         for message in &mut self.messages {
             let Message::Tools { results } = message else { continue };
@@ -205,8 +205,9 @@ pub fn has_started_job(messages: &[Message]) -> bool {
 fn restore(exchange: Exchange) -> Vec<Message> {
     let saved = exchange.conversation.and_then(|saved| serde_json::from_str(&saved).ok());
     saved.unwrap_or_else(|| {
-        let said = AssistantMessage { text: exchange.reply, ..AssistantMessage::default() };
-        vec![Message::User { text: exchange.prompt }, Message::Assistant(said)]
+        let assistant_message =
+            AssistantMessage { text: exchange.reply, ..AssistantMessage::default() };
+        vec![Message::User { text: exchange.prompt }, Message::Assistant(assistant_message)]
     })
 }
 
@@ -214,7 +215,7 @@ impl Message {
     /// The tool calls in this message.
     pub fn calls(&self) -> &[ToolCall] {
         match self {
-            Self::Assistant(said) => &said.calls,
+            Self::Assistant(assistant_message) => &assistant_message.calls,
             Self::User { .. } | Self::Tools { .. } | Self::Summary { .. } => &[],
         }
     }
@@ -229,7 +230,7 @@ impl Message {
 
     /// Whether this is a reply with neither text nor a tool call.
     pub fn is_blank(&self) -> bool {
-        matches!(self, Self::Assistant(said) if said.text.trim().is_empty() && said.calls.is_empty())
+        matches!(self, Self::Assistant(assistant_message) if assistant_message.text.trim().is_empty() && assistant_message.calls.is_empty())
     }
 
     /// Roughly the bytes that the model has to read.

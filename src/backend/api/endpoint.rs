@@ -35,12 +35,12 @@ pub struct Endpoint {
     pub name: String,
     pub family: ApiFamily,
     /// Whether this is the vendor's own hosted service.
-    pub is_vendors: bool,
+    pub is_vendor_hosted: bool,
     /// Where the operator sets the address, in words for a message.
     pub address_setting: String,
     pub key_variable: Option<String>,
     pub stall_timeout: Duration,
-    pub beat: FlushClock,
+    pub flush_clock: FlushClock,
     base: Url,
     key: Option<String>,
     headers: HeaderMap,
@@ -84,11 +84,11 @@ impl Endpoint {
         Ok(Self {
             name: name.to_owned(),
             family,
-            is_vendors: config.kind.vendor.is_some() && !config.is_moved(env),
+            is_vendor_hosted: config.kind.vendor.is_some() && !config.is_moved(env),
             address_setting,
             key_variable: variable.filter(|_| key.is_some()).map(str::to_owned),
             stall_timeout,
-            beat: FlushClock::starting_now(),
+            flush_clock: FlushClock::starting_now(),
             base,
             key,
             headers,

@@ -52,7 +52,7 @@ impl CallError {
     }
 
     /// The error for a stream that ended before the reply was complete.
-    pub fn cut() -> Self {
+    pub fn truncated() -> Self {
         Self::new(Cause::Broken, "the reply broke off before its end")
     }
 

@@ -2,7 +2,7 @@
 
 use super::error::{CallError, Cause};
 
-const LONGEST_MIB: usize = 16;
+const MAX_EVENT_MIB: usize = 16;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// How a protocol separates its events.
@@ -41,8 +41,8 @@ impl EventDecoder {
     ) -> Result<(), CallError> {
         for piece in chunk.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
             let after_cr = std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r"));
-            if self.line.len() + self.data.len() + piece.len() > LONGEST_MIB << 20 {
-                let detail = format!("a piece of the reply is over {LONGEST_MIB} MiB");
+            if self.line.len() + self.data.len() + piece.len() > MAX_EVENT_MIB << 20 {
+                let detail = format!("a piece of the reply is over {MAX_EVENT_MIB} MiB");
                 return Err(CallError::new(Cause::Endless, detail));
             }
             match piece {

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use self::call::{Completion, Stop};
+use self::call::{Completion, FinishReason};
 use self::conversation::{Conversation, Message, ToolCall, ToolResult};
 use self::endpoint::{ApiFamily, Endpoint};
 use self::error::CallError;
@@ -29,9 +29,9 @@ use self::session::{Interruption, Session};
 use super::descriptor::OpenRequest;
 use super::loop_detector::LoopDetector;
 use super::mcp::Servers;
-use super::price_source::Tariff;
+use super::price_source::PriceSource;
 use super::tool_executor::ToolExecutor;
-use super::{Backend, Turn, TurnContext, unfinished};
+use super::{Backend, Turn, TurnContext, call_limit_failure};
 use crate::config::{BackendConfig, Billing};
 use crate::models::{self, Price, Vendor};
 use crate::text::cut_middle;
@@ -56,7 +56,7 @@ impl Api {
             alias_vendor: backend
                 .kind
                 .vendor
-                .filter(|_| endpoint.is_vendors || backend.is_gateway(name)),
+                .filter(|_| endpoint.is_vendor_hosted || backend.is_gateway(name)),
             is_free: backend.payer(env) == Billing::Free,
             endpoint,
             config: backend.clone(),
@@ -65,7 +65,7 @@ impl Api {
         })
     }
 
-    fn choose(&self, wanted: Option<&str>) -> Result<Model, Failure> {
+    fn choose_model(&self, wanted: Option<&str>) -> Result<Model, Failure> {
         let name = &self.endpoint.name;
         let id = self.model(wanted).ok_or_else(|| {
             Failure::Setup(format!(
@@ -79,23 +79,23 @@ impl Api {
     /// Whether `name` is another vendor's model, which this server can't have. A server that isn't
     /// the vendor's own may have any model.
     fn is_foreign(&self, name: &str) -> bool {
-        self.endpoint.is_vendors
+        self.endpoint.is_vendor_hosted
             && self.config.kind.vendor.is_some_and(|vendor| models::is_foreign(name, vendor))
     }
 
     /// Checks the address and the key by asking for the list of models, which costs nothing.
-    async fn reach(&self) -> Result<String, Failure> {
+    async fn check_connection(&self) -> Result<String, Failure> {
         let endpoint = &self.endpoint;
-        let model = self.choose(None)?;
+        let model = self.choose_model(None)?;
         let path = if endpoint.family == ApiFamily::Ollama { "tags" } else { "models" };
         let error = match endpoint.send(endpoint.request(reqwest::Method::GET, path)).await {
             Err(error) => error,
             // Not every server lists its models.
             Ok(response) if matches!(response.status().as_u16(), 200..300 | 404 | 405) => {
-                let price = match model.tariff {
-                    Tariff::Estimated(_) => ", at an estimated price",
-                    Tariff::Unknown => ", at no known price",
-                    Tariff::Configured(_) | Tariff::Listed(_) | Tariff::Free => "",
+                let price = match model.price_source {
+                    PriceSource::Estimated(_) => ", at an estimated price",
+                    PriceSource::Unknown => ", at no known price",
+                    PriceSource::Configured(_) | PriceSource::Listed(_) | PriceSource::Free => "",
                 };
                 return Ok(format!("{endpoint} answers. The model is `{}`{price}", model.id));
             }
@@ -104,28 +104,27 @@ impl Api {
         Err(error.into_failure(endpoint, &model.id))
     }
 
-    async fn work(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
-        let model = self.choose(turn.model.as_deref())?;
+    async fn run_turn(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
+        let model = self.choose_model(turn.model.as_deref())?;
         if let Some(wanted) = turn.model.as_deref().filter(|name| self.is_foreign(name)) {
-            link.notice(format!("`{wanted}` is another vendor's model; using `{}`", model.id))
-                .await;
+            ctx.notice(format!("`{wanted}` is another vendor's model; using `{}`", model.id)).await;
         }
-        if let Tariff::Unknown = model.tariff {
-            link.unpriced(&model.id).await;
+        if let PriceSource::Unknown = model.price_source {
+            ctx.unpriced(&model.id).await;
         }
-        let mut hands = ToolExecutor::new(turn.scope.clone(), turn.ordinal, link);
-        hands.connect(&self.servers, &turn.scope).await;
+        let mut executor = ToolExecutor::new(turn.scope.clone(), turn.ordinal, ctx);
+        executor.connect(&self.servers, &turn.scope).await;
         let mut session = Session::new(
             &self.endpoint,
-            link,
+            ctx,
             model,
             turn.effort.or(self.config.effort),
-            turn.system + &hands.server_instructions(),
-            hands.specs(),
+            turn.system + &executor.server_instructions(),
+            executor.specs(),
             Conversation::new(turn.history, turn.prompt),
         );
-        let outcome = converse(&mut session, &mut hands, turn.call_limit, link).await;
-        hands.close().await;
+        let outcome = run_conversation(&mut session, &mut executor, turn.call_limit, ctx).await;
+        executor.close().await;
 
         let conversation = session.conversation.save();
         match outcome {
@@ -137,7 +136,7 @@ impl Api {
                 if let Some(conversation) = conversation
                     && session.has_progressed()
                 {
-                    link.keep(&conversation);
+                    ctx.keep(&conversation);
                 }
                 Err(failure)
             }
@@ -151,73 +150,76 @@ impl Backend for Api {
     }
 
     fn check<'a>(&'a self, _: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
-        Box::pin(self.reach())
+        Box::pin(self.check_connection())
     }
 
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(self.work(turn, link))
+        Box::pin(self.run_turn(turn, ctx))
     }
 }
 
 /// Calls the model and runs its tools, until it replies without calling one.
-async fn converse(
+async fn run_conversation(
     session: &mut Session<'_>,
-    hands: &mut ToolExecutor<'_>,
+    executor: &mut ToolExecutor<'_>,
     call_limit: usize,
-    link: &TurnContext,
+    ctx: &TurnContext,
 ) -> Result<Reply, Interruption> {
-    let mut rut = LoopDetector::default();
+    let mut loop_detector = LoopDetector::default();
     for _ in 0..call_limit {
-        for text in link.take_messages() {
+        for text in ctx.take_messages() {
             session.conversation.messages.push(Message::User { text: text.clone() });
-            link.show(Activity::Message { text }).await;
+            ctx.show(Activity::Message { text }).await;
         }
-        let Completion { mut said, stop } = session.next(&hands.running_jobs()).await?;
+        let Completion { mut assistant_message, finish } =
+            session.next(&executor.running_jobs()).await?;
         let conversation = &mut session.conversation;
-        let cut_short = stop == Stop::TokenLimit;
-        if said.calls.is_empty() {
-            let text = said.text.clone();
-            conversation.messages.push(Message::Assistant(said));
+        let cut_short = finish == FinishReason::TokenLimit;
+        if assistant_message.calls.is_empty() {
+            let text = assistant_message.text.clone();
+            conversation.messages.push(Message::Assistant(assistant_message));
             return Ok(Reply { text, cut_short, ..Reply::default() });
         }
 
         let mut results = Vec::new();
         let mut warning = None;
-        for call in &mut said.calls {
-            conversation.identify(call);
-            let result = carry_out(call, cut_short, hands).await;
-            if hands.is_waiting(&call.name, &call.input) {
-                rut.note_wait();
-            } else if !link.cancel().is_cancelled() {
-                let noted = rut.note(&call.name, &call.input, &result.output);
+        for call in &mut assistant_message.calls {
+            conversation.assign_unique_id(call);
+            let result = run_tool_call(call, cut_short, executor).await;
+            if executor.is_waiting(&call.name, &call.input) {
+                loop_detector.note_wait();
+            } else if !ctx.cancel().is_cancelled() {
+                let noted = loop_detector.note(&call.name, &call.input, &result.output);
                 warning = noted.map_err(Interruption::Failed)?.or(warning);
             }
             results.push(result);
         }
-        conversation.messages.extend([Message::Assistant(said), Message::Tools { results }]);
-        if link.cancel().is_cancelled() {
+        conversation
+            .messages
+            .extend([Message::Assistant(assistant_message), Message::Tools { results }]);
+        if ctx.cancel().is_cancelled() {
             return Err(Interruption::Failed(Failure::Cancelled));
         }
-        let instructions = hands.new_instructions().await;
+        let instructions = executor.new_instructions().await;
         conversation.messages.extend(instructions.map(|text| Message::User { text }));
         if let Some(text) = warning {
             conversation.messages.push(Message::User { text: text.clone() });
-            link.show(Activity::Message { text }).await;
+            ctx.show(Activity::Message { text }).await;
         }
     }
-    Err(Interruption::Failed(unfinished(call_limit)))
+    Err(Interruption::Failed(call_limit_failure(call_limit)))
 }
 
 /// Runs `call` unless it is cut short or malformed, and leaves its arguments in a form that the API
 /// accepts in later requests.
-async fn carry_out(
+async fn run_tool_call(
     call: &mut ToolCall,
     cut_short: bool,
-    hands: &mut ToolExecutor<'_>,
+    executor: &mut ToolExecutor<'_>,
 ) -> ToolResult {
     let malformed = match &call.input {
         Value::Object(_) | Value::Null => None,
@@ -230,13 +232,13 @@ async fn carry_out(
     let output = if cut_short {
         let why = "Not run: your reply reached the output limit, so this call may be incomplete. \
                    Send it again, in smaller parts if it was long.";
-        hands.decline(&call.name, why.to_owned()).await
+        executor.decline(&call.name, why.to_owned()).await
     } else if let Some(sent) = malformed {
         let sent = cut_middle(&sent, 400);
         let why = format!("Not run: the arguments must be one valid JSON object. You sent: {sent}");
-        hands.decline(&call.name, why).await
+        executor.decline(&call.name, why).await
     } else {
-        hands.run(&call.name, &call.input).await
+        executor.run(&call.name, &call.input).await
     };
     let id = call.id.clone();
     let name = call.name.clone();

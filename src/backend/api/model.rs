@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::endpoint::{ApiFamily, Endpoint};
-use crate::backend::price_source::Tariff;
+use crate::backend::price_source::PriceSource;
 use crate::config::BackendConfig;
 use crate::models::{self, Alias, Price, Reasoning, Vendor};
 
 /// The context that is assumed for a model that nothing is known of.
-const USUAL_CONTEXT: u64 = 128_000;
+const DEFAULT_CONTEXT: u64 = 128_000;
 
 /// Claude Code's suffix for a model's whole context, which no API knows.
 const LONG_CONTEXT: &str = "[1m]";
@@ -22,7 +22,7 @@ pub struct Model {
     /// above its own.
     pub max_tokens: Option<u64>,
     pub reasoning: Reasoning,
-    pub tariff: Tariff,
+    pub price_source: PriceSource,
 }
 
 /// The id of the model that `wanted` stands for. `vendor` says whose models the aliases stand for,
@@ -54,9 +54,11 @@ impl Model {
     ) -> Self {
         let facts = models::lookup(&id).map(|listing| listing.facts);
         let context =
-            context.or(facts.map(|facts| facts.cheapest_context())).unwrap_or(USUAL_CONTEXT);
-        let most_output = match (facts, endpoint.family) {
-            (Some(facts), family) if endpoint.is_vendors || family == ApiFamily::Anthropic => {
+            context.or(facts.map(|facts| facts.cheapest_context())).unwrap_or(DEFAULT_CONTEXT);
+        let max_output = match (facts, endpoint.family) {
+            (Some(facts), family)
+                if endpoint.is_vendor_hosted || family == ApiFamily::Anthropic =>
+            {
                 Some(facts.output.min(64_000))
             }
             (_, ApiFamily::Anthropic | ApiFamily::Ollama) => Some(32_000),
@@ -64,16 +66,16 @@ impl Model {
         };
         // A local Ollama passes the calls for these on to its vendor's hosted service.
         let is_hosted = id.ends_with("-cloud") || id.ends_with(":cloud");
-        let tariff = match Tariff::of(&id, prices, endpoint.is_vendors) {
-            configured @ Tariff::Configured(_) => configured,
-            _ if is_local && !is_hosted => Tariff::Free,
-            tariff => tariff,
+        let price_source = match PriceSource::of(&id, prices, endpoint.is_vendor_hosted) {
+            configured @ PriceSource::Configured(_) => configured,
+            _ if is_local && !is_hosted => PriceSource::Free,
+            price_source => price_source,
         };
         Self {
             context,
-            max_tokens: most_output.map(|most| (context / 4).clamp(1, most)),
+            max_tokens: max_output.map(|limit| (context / 4).clamp(1, limit)),
             reasoning: facts.map_or(Reasoning::No, |facts| facts.reasoning),
-            tariff,
+            price_source,
             id,
         }
     }

@@ -30,7 +30,7 @@ impl Options {
         // the newer ones refuse tools there. A gateway that names the vendor translates by itself.
         let prefers_responses = vendor == Some(Vendor::OpenAi)
             && !model.id.contains('/')
-            && (model.reasoning != Reasoning::No || endpoint.is_vendors);
+            && (model.reasoning != Reasoning::No || endpoint.is_vendor_hosted);
         let protocol = match endpoint.family {
             ApiFamily::Anthropic => Protocol::Anthropic,
             ApiFamily::Gemini => Protocol::Gemini,

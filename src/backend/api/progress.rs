@@ -9,24 +9,24 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-use super::call::Counts;
+use super::call::TokenCounts;
 use super::endpoint::Endpoint;
 use super::error::{CallError, Cause};
 use crate::backend::TurnContext;
 use crate::turn::Activity;
 
 /// If a stream has no data for this long, we have read all that has arrived so far.
-const LULL: Duration = Duration::from_millis(1);
+const IDLE_TIMEOUT: Duration = Duration::from_millis(1);
 /// How long tokens may gather before they are shown.
-const SIP: Duration = Duration::from_millis(50);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 /// A reply is never delayed for batching until it has streamed for this long.
-const QUICK: Duration = Duration::from_millis(250);
+const BATCHING_STARTS_AFTER: Duration = Duration::from_millis(250);
 /// The interval between flushes grows by one `FLUSH_INTERVAL` for each this many streams.
-const CROWD: usize = 16;
-const LONGEST_SIP: Duration = Duration::from_millis(200);
+const STREAMS_PER_INTERVAL: usize = 16;
+const MAX_FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 /// The limit on a reply's text, reasoning and tool calls together. No model writes so much in one
 /// call. Signatures and the like may take four times as much.
-const MOST_MIB: usize = 8;
+const MAX_REPLY_MIB: usize = 8;
 /// A server that sends only keep-alives gets this many times as long as a silent one, because its
 /// model may be reasoning without showing it.
 const KEEP_ALIVE_FACTOR: u32 = 6;
@@ -42,8 +42,8 @@ impl FlushClock {
     }
 
     fn after(&self, now: Instant) -> Instant {
-        let crowds = (Arc::strong_count(&self.0) - 1).div_ceil(CROWD);
-        let period = (SIP * crowds as u32).clamp(SIP, LONGEST_SIP);
+        let intervals = (Arc::strong_count(&self.0) - 1).div_ceil(STREAMS_PER_INTERVAL);
+        let period = (FLUSH_INTERVAL * intervals as u32).clamp(FLUSH_INTERVAL, MAX_FLUSH_INTERVAL);
         let past = (now - *self.0).as_nanos() % period.as_nanos();
         now + period - Duration::from_nanos_u128(past)
     }
@@ -56,11 +56,11 @@ pub struct ReplyProgress<'a> {
     /// The reply's other bytes, such as signatures, which don't count as generated tokens.
     overhead: usize,
     /// What the server has counted so far.
-    pub counts: Counts,
-    link: &'a TurnContext,
-    beat: FlushClock,
+    pub counts: TokenCounts,
+    ctx: &'a TurnContext,
+    flush_clock: FlushClock,
     /// What hasn't been shown yet, oldest first.
-    held: VecDeque<Activity>,
+    pending: VecDeque<Activity>,
     began: Option<Instant>,
     shown: Instant,
     /// When `generated` was last seen to have grown, and its value then.
@@ -68,24 +68,24 @@ pub struct ReplyProgress<'a> {
     keep_alive_limit: Duration,
     /// The timer for `IDLE_TIMEOUT`. Resetting one timer is far cheaper than creating one for every
     /// token.
-    lull: Pin<Box<Sleep>>,
+    idle_timer: Pin<Box<Sleep>>,
 }
 
 impl<'a> ReplyProgress<'a> {
-    pub fn new(link: &'a TurnContext, endpoint: &Endpoint) -> Self {
+    pub fn new(ctx: &'a TurnContext, endpoint: &Endpoint) -> Self {
         let now = Instant::now();
         Self {
             generated: 0,
             overhead: 0,
-            counts: Counts::default(),
-            link,
-            beat: endpoint.beat.clone(),
-            held: VecDeque::new(),
+            counts: TokenCounts::default(),
+            ctx,
+            flush_clock: endpoint.flush_clock.clone(),
+            pending: VecDeque::new(),
             began: None,
             shown: now,
             last_growth: (now, 0),
             keep_alive_limit: endpoint.stall_timeout.saturating_mul(KEEP_ALIVE_FACTOR),
-            lull: Box::pin(sleep(LULL)),
+            idle_timer: Box::pin(sleep(IDLE_TIMEOUT)),
         }
     }
 
@@ -93,20 +93,20 @@ impl<'a> ReplyProgress<'a> {
     pub async fn wait<T>(&mut self, more: impl Future<Output = T>) -> Result<T, CallError> {
         let now = Instant::now();
         self.check_limits(now)?;
-        if self.held.len() > 1 || now - self.shown > SIP {
+        if self.pending.len() > 1 || now - self.shown > FLUSH_INTERVAL {
             self.flush().await;
         }
         let mut more = pin!(more);
-        if !self.held.is_empty() {
-            self.lull.as_mut().reset(now + LULL);
+        if !self.pending.is_empty() {
+            self.idle_timer.as_mut().reset(now + IDLE_TIMEOUT);
             tokio::select! {
                 biased;
                 more = &mut more => return Ok(more),
-                () = &mut self.lull => {}
+                () = &mut self.idle_timer => {}
             }
             self.flush().await;
-            if self.began.is_some_and(|began| began.elapsed() > QUICK) {
-                sleep_until(self.beat.after(Instant::now())).await;
+            if self.began.is_some_and(|began| began.elapsed() > BATCHING_STARTS_AFTER) {
+                sleep_until(self.flush_clock.after(Instant::now())).await;
                 self.shown = Instant::now();
             }
         }
@@ -114,11 +114,11 @@ impl<'a> ReplyProgress<'a> {
     }
 
     pub fn text(&mut self, text: &str) {
-        self.hold(text.len(), Activity::Text { text: text.to_owned() });
+        self.enqueue(text.len(), Activity::Text { text: text.to_owned() });
     }
 
     pub fn thought(&mut self, text: &str) {
-        self.hold(text.len(), Activity::Thought { text: text.to_owned() });
+        self.enqueue(text.len(), Activity::Thought { text: text.to_owned() });
     }
 
     /// Counts bytes that are kept but aren't the model's words, such as a signature.
@@ -129,16 +129,16 @@ impl<'a> ReplyProgress<'a> {
     /// Shows all that is pending. Call this when the stream ends, whatever the reason.
     pub async fn flush(&mut self) {
         // A copy is shown, so that being cancelled in the middle loses nothing.
-        while let Some(activity) = self.held.front().cloned() {
-            self.link.show(activity).await;
-            self.held.pop_front();
+        while let Some(activity) = self.pending.front().cloned() {
+            self.ctx.show(activity).await;
+            self.pending.pop_front();
             self.shown = Instant::now();
         }
     }
 
     fn check_limits(&mut self, now: Instant) -> Result<(), CallError> {
-        if self.generated.max(self.overhead / 4) > MOST_MIB << 20 {
-            let detail = format!("the reply went on past {MOST_MIB} MiB");
+        if self.generated.max(self.overhead / 4) > MAX_REPLY_MIB << 20 {
+            let detail = format!("the reply went on past {MAX_REPLY_MIB} MiB");
             return Err(CallError::new(Cause::Endless, detail));
         }
         let (grew_at, generated_then) = self.last_growth;
@@ -151,14 +151,14 @@ impl<'a> ReplyProgress<'a> {
         Ok(())
     }
 
-    fn hold(&mut self, bytes: usize, chunk: Activity) {
+    fn enqueue(&mut self, bytes: usize, chunk: Activity) {
         if bytes == 0 {
             return;
         }
         self.generated += bytes;
         self.began.get_or_insert_with(Instant::now);
-        if !self.held.back_mut().is_some_and(|last| last.join(&chunk, Activity::QUEUED_BYTES)) {
-            self.held.push_back(chunk);
+        if !self.pending.back_mut().is_some_and(|last| last.join(&chunk, Activity::QUEUED_BYTES)) {
+            self.pending.push_back(chunk);
         }
     }
 }
@@ -168,11 +168,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn streams_sip_together_and_less_often_in_a_crowd() {
-        let beat = FlushClock::starting_now();
-        let at = |millis| *beat.0 + Duration::from_millis(millis);
+    fn streams_flush_together_and_less_often_when_there_are_many() {
+        let flush_clock = FlushClock::starting_now();
+        let at = |millis| *flush_clock.0 + Duration::from_millis(millis);
         for (streams, next) in [(1, 450), (16, 450), (17, 500), (64, 600), (500, 600)] {
-            let streams = vec![beat.clone(); streams];
+            let streams = vec![flush_clock.clone(); streams];
             assert_eq!([400, 449].map(|now| streams[0].after(at(now))), [at(next); 2]);
         }
     }

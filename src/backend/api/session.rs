@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::call::{Completion, Counts, Request, Stop};
+use super::call::{Completion, FinishReason, Request, TokenCounts};
 use super::conversation::{Conversation, Message};
 use super::endpoint::Endpoint;
 use super::error::{CallError, Cause};
@@ -21,7 +21,7 @@ use crate::turn::{Failure, OutageKind, Pricing, Usage};
 
 /// Longer waits are left to the hub, which can show them, move the step to another backend, and
 /// resume them after a restart.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 3;
 
@@ -39,7 +39,7 @@ const STALE_REASONING: &[&str] = &[
 pub struct Session<'a> {
     pub conversation: Conversation,
     endpoint: &'a Endpoint,
-    link: &'a TurnContext,
+    ctx: &'a TurnContext,
     model: Model,
     options: Options,
     system: String,
@@ -65,7 +65,7 @@ enum NoReply {
 impl<'a> Session<'a> {
     pub fn new(
         endpoint: &'a Endpoint,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
         model: Model,
         effort: Option<Effort>,
         system: String,
@@ -78,7 +78,7 @@ impl<'a> Session<'a> {
             options: Options::new(endpoint, &model, effort),
             conversation,
             endpoint,
-            link,
+            ctx,
             model,
             system,
             tools,
@@ -130,18 +130,20 @@ impl<'a> Session<'a> {
         let plan = summary::Plan::new(messages, self.window.room_for_messages());
         let mut is_summarized = false;
         if plan.frees_much || self.window.would_drop_old_text(messages) {
-            self.link.notice("The context is full, so the agent summarizes its work so far.").await;
+            self.ctx.notice("The context is full, so the agent summarizes its work so far.").await;
             let messages = &mut self.conversation.messages;
             let recent = messages.split_off(plan.count);
             messages.push(Message::User { text: plan.request() });
             let outcome = self.call_with_retries().await;
             self.conversation.messages.splice(plan.count.., recent);
             match outcome {
-                Ok(Completion { said, .. })
-                    if said.calls.is_empty() && !said.text.trim().is_empty() =>
+                Ok(Completion { assistant_message, .. })
+                    if assistant_message.calls.is_empty()
+                        && !assistant_message.text.trim().is_empty() =>
                 {
                     let count = plan.count;
-                    self.conversation.summarize(count, plan.into_message(&said.text, running_jobs));
+                    self.conversation
+                        .summarize(count, plan.into_message(&assistant_message.text, running_jobs));
                     is_summarized = true;
                 }
                 Err(NoReply::Interrupted(interruption)) => return Err(interruption),
@@ -159,7 +161,7 @@ impl<'a> Session<'a> {
     async fn trim(&mut self) -> bool {
         let trimmed = self.window.fit(&mut self.conversation.messages);
         if trimmed {
-            self.link.notice("Trimmed tool output to fit the model's context.").await;
+            self.ctx.notice("Trimmed tool output to fit the model's context.").await;
         }
         trimmed
     }
@@ -171,7 +173,7 @@ impl<'a> Session<'a> {
         loop {
             // The first call was allowed when the attempt began.
             if std::mem::replace(&mut self.has_called, true)
-                && self.link.is_out_of_budget(Usage::default()).await
+                && self.ctx.is_out_of_budget(Usage::default()).await
             {
                 return Err(NoReply::Interrupted(Interruption::OutOfBudget));
             }
@@ -189,8 +191,8 @@ impl<'a> Session<'a> {
                 return Err(NoReply::Error(error));
             };
             let message = error.describe(self.endpoint, &self.model.id);
-            self.link.notice(format!("{message}. Trying again in {wait:.0?}.")).await;
-            let waited = self.link.cancel().run_until_cancelled(tokio::time::sleep(wait));
+            self.ctx.notice(format!("{message}. Trying again in {wait:.0?}.")).await;
+            let waited = self.ctx.cancel().run_until_cancelled(tokio::time::sleep(wait));
             waited.await.ok_or_else(cancelled)?;
             retries += 1;
         }
@@ -200,7 +202,7 @@ impl<'a> Session<'a> {
         if let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != self.options.effort) {
             let model = &self.model.id;
             let used = self.options.effort.map_or("its default", Effort::name);
-            self.link.notice(format!("`{model}` has no effort `{wanted}`; using {used}")).await;
+            self.ctx.notice(format!("`{model}` has no effort `{wanted}`; using {used}")).await;
         }
     }
 
@@ -210,13 +212,13 @@ impl<'a> Session<'a> {
         let objects = matches!(error.cause, Cause::Reported(_));
         let is_rejected = error.cause == Cause::Reported(ErrorClass::Rejected);
         // Servers whose model can't see answer with any of 400, 404 and 500.
-        objects && says(&["image", "multimodal", "vision"]) && self.conversation.forget_images()
-            || is_rejected && says(STALE_REASONING) && self.conversation.forget_thoughts()
+        objects && says(&["image", "multimodal", "vision"]) && self.conversation.drop_images()
+            || is_rejected && says(STALE_REASONING) && self.conversation.drop_reasoning()
     }
 
     /// How long to wait before trying again, if a short wait may help.
     fn wait_before_retry(&self, error: &CallError, retries: u32) -> Option<Duration> {
-        let most = match (error.cause, error.outage(self.endpoint)) {
+        let limit = match (error.cause, error.outage(self.endpoint)) {
             (Cause::Stalled, _) => 1,
             (Cause::Malformed, _) | (_, Some(OutageKind::Overload | OutageKind::ServerError)) => {
                 RETRIES
@@ -228,12 +230,12 @@ impl<'a> Session<'a> {
             _ => 0,
         };
         let wait = error.retry_after.unwrap_or(FIRST_BACKOFF * (1 << retries));
-        (retries < most && wait <= LONGEST_WAIT).then_some(wait)
+        (retries < limit && wait <= MAX_RETRY_WAIT).then_some(wait)
     }
 
     /// Makes one call and bills it. Returns `None` if it was cancelled.
     async fn call(&mut self) -> Option<Result<Completion, CallError>> {
-        let Self { endpoint, link, model, options, system, tools, .. } = &*self;
+        let Self { endpoint, ctx, model, options, system, tools, .. } = &*self;
         let messages = &self.conversation.messages;
         let needed = self.window.tokens(messages);
         // Ollama wouldn't refuse it, but answer without having read it all.
@@ -242,25 +244,25 @@ impl<'a> Session<'a> {
             return Some(Err(CallError::reported(ErrorClass::Overflow, detail)));
         }
         let request = Request { model, options, system, tools, messages };
-        let mut progress = ReplyProgress::new(link, endpoint);
+        let mut progress = ReplyProgress::new(ctx, endpoint);
         let call = options.protocol.complete(endpoint, &request, &mut progress);
-        let ended = link.cancel().run_until_cancelled(call).await;
+        let ended = ctx.cancel().run_until_cancelled(call).await;
         progress.flush().await;
 
         let counts = progress.counts;
         let is_whole = matches!(ended, Some(Ok(_)));
         let tokens = self.tokens(counts, progress.generated, is_whole);
         if is_whole || progress.generated > 0 || counts.prompt > 0 {
-            link.spent(model.tariff.bill_call(tokens, counts.usd)).await;
+            ctx.spent(model.price_source.bill_call(tokens, counts.usd)).await;
         }
         let Some(Ok(completion)) = ended else { return ended };
         if counts.prompt > 0 {
             self.window.calibrate(messages, counts.prompt);
         }
-        Some(match completion.stop {
-            Stop::Refusal(words) => Err(CallError::reported(ErrorClass::Refusal, words)),
-            Stop::Malformed(reason) => Err(CallError::new(Cause::Malformed, reason)),
-            Stop::Finished | Stop::TokenLimit => {
+        Some(match completion.finish {
+            FinishReason::Refusal(words) => Err(CallError::reported(ErrorClass::Refusal, words)),
+            FinishReason::Malformed(reason) => Err(CallError::new(Cause::Malformed, reason)),
+            FinishReason::Finished | FinishReason::TokenLimit => {
                 self.last = Some(tokens);
                 Ok(completion)
             }
@@ -268,7 +270,7 @@ impl<'a> Session<'a> {
     }
 
     /// The tokens of a call: what the server has counted, and an estimate of the rest.
-    fn tokens(&self, counts: Counts, generated: usize, is_whole: bool) -> Usage {
+    fn tokens(&self, counts: TokenCounts, generated: usize, is_whole: bool) -> Usage {
         let output = counts.output.max(generated.div_ceil(4) as u64);
         let prompt = match counts.usage() {
             Some(counted) if is_whole => return counted,

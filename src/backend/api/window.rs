@@ -9,7 +9,7 @@ use super::conversation::{Message, newest_exchange};
 use crate::text::cut_middle;
 
 /// Text up to this many bytes isn't worth trimming.
-const SMALL: usize = 400;
+const MIN_TRIMMED_BYTES: usize = 400;
 const TRIMMED: &str = "[Trimmed to save context. Look again if you still need it.]";
 
 /// Estimates how much of the model's context a conversation takes, and trims it to fit.
@@ -55,8 +55,8 @@ impl Window {
     pub fn would_drop_old_text(&self, messages: &[Message]) -> bool {
         let mut old = messages[..newest_exchange(messages)].to_vec();
         let has_long_text = |message: &mut Message| {
-            outputs(message).iter().any(|text| text.len() > SMALL)
-                || arguments(message).iter().any(|text| text.len() > SMALL)
+            outputs(message).iter().any(|text| text.len() > MIN_TRIMMED_BYTES)
+                || arguments(message).iter().any(|text| text.len() > MIN_TRIMMED_BYTES)
         };
         self.is_full(messages)
             && !self.can_cut_newest_alone(messages)
@@ -83,8 +83,10 @@ impl Window {
         if size > room {
             let new: Vec<_> = new.iter_mut().flat_map(outputs).collect();
             let rest = size - new.iter().map(|output| output.len()).sum::<usize>();
-            let share = (room.saturating_sub(rest) / 4 * 3 / new.len().max(1)).max(SMALL);
-            for output in new.into_iter().filter(|output| output.len() > share + SMALL) {
+            let share =
+                (room.saturating_sub(rest) / 4 * 3 / new.len().max(1)).max(MIN_TRIMMED_BYTES);
+            for output in new.into_iter().filter(|output| output.len() > share + MIN_TRIMMED_BYTES)
+            {
                 *output = cut_middle(output, share).into_owned();
             }
         }
@@ -113,7 +115,7 @@ fn drop_oldest<'a>(
     mut size: usize,
     target: usize,
 ) -> usize {
-    for text in texts.filter(|text| text.len() > SMALL) {
+    for text in texts.filter(|text| text.len() > MIN_TRIMMED_BYTES) {
         if size <= target {
             break;
         }
@@ -130,8 +132,8 @@ fn outputs(message: &mut Message) -> Vec<&mut String> {
 
 /// The text that tools were given, such as the whole of a written file.
 fn arguments(message: &mut Message) -> Vec<&mut String> {
-    let Message::Assistant(said) = message else { return Vec::new() };
-    let inputs = said.calls.iter_mut().filter_map(|call| call.input.as_object_mut());
+    let Message::Assistant(assistant_message) = message else { return Vec::new() };
+    let inputs = assistant_message.calls.iter_mut().filter_map(|call| call.input.as_object_mut());
     inputs
         .flat_map(|input| input.values_mut())
         .filter_map(|value| if let Value::String(text) = value { Some(text) } else { None })

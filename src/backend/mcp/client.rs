@@ -15,7 +15,7 @@ use rmcp::{ClientHandler, ErrorData, RoleClient, ServiceExt as _};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::tools::{self, ServedTool};
+use super::tools::{self, McpTool};
 use super::{Surroundings, implementation, oauth};
 use crate::backend::stdio::{self, StderrTail};
 use crate::config::McpTransport;
@@ -35,7 +35,7 @@ type Service = RunningService<RoleClient, Client>;
 pub struct Connection {
     name: String,
     service: Service,
-    tools: Vec<ServedTool>,
+    tools: Vec<McpTool>,
     /// The server's processes, if we started it.
     process: Option<(ProcessTree, StderrTail)>,
     /// Whether a call has found the connection closed.
@@ -81,12 +81,12 @@ impl Connection {
         timeout(START_TIMEOUT, open).await.unwrap_or_else(late)
     }
 
-    pub fn tools(&self) -> &[ServedTool] {
+    pub fn tools(&self) -> &[McpTool] {
         &self.tools
     }
 
     /// The tool that the model knows as `name`.
-    pub fn find(&self, name: &str) -> Option<&ServedTool> {
+    pub fn find(&self, name: &str) -> Option<&McpTool> {
         self.tools.iter().find(|tool| tool.spec.name == name)
     }
 
@@ -106,9 +106,10 @@ impl Connection {
                 "The MCP server `{server}` has stopped, and won't be started again. Do without its tools."
             ));
         }
-        let own_name = self.find(name).map(|tool| tool.own_name.clone()).unwrap_or_default();
+        let name_on_server =
+            self.find(name).map(|tool| tool.name_on_server.clone()).unwrap_or_default();
         let arguments = input.as_object().cloned().unwrap_or_default();
-        let request = CallToolRequestParams::new(own_name).with_arguments(arguments);
+        let request = CallToolRequestParams::new(name_on_server).with_arguments(arguments);
         let cause = match timeout(CALL_TIMEOUT, self.service.call_tool(request)).await {
             Ok(Ok(result)) => return tools::output(result),
             Ok(Err(error)) if error.is_authorization_required() => needs_login(&self.name),

@@ -36,7 +36,7 @@ pub const TICKET: &str = "HARNESS_MCP_TICKET";
 pub const SERVER: &str = "harness";
 pub const TOOL: &str = "Memory";
 /// The tool's name in a program's permission requests.
-pub const SERVED_AS: &str = "mcp__harness__memory";
+pub const FULL_TOOL_NAME: &str = "mcp__harness__memory";
 
 /// The MCP server for one turn's `Memory` tool. It serves until it is dropped.
 pub struct MemoryServer {
@@ -47,7 +47,7 @@ pub struct MemoryServer {
 }
 
 struct Handler {
-    ticket: String,
+    token: String,
     tools: Toolbox,
     spec: ToolSpec,
 }
@@ -58,9 +58,9 @@ impl MemoryServer {
         let Some(spec) = tools.specs().into_iter().find(|spec| spec.name == TOOL) else {
             return Ok(None);
         };
-        let mut ticket = [0; 32];
-        getrandom::fill(&mut ticket).map_err(|cause| io::Error::other(cause.to_string()))?;
-        let ticket = hex::encode(ticket);
+        let mut token = [0; 32];
+        getrandom::fill(&mut token).map_err(|cause| io::Error::other(cause.to_string()))?;
+        let token = hex::encode(token);
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("harness-").permissions(private).tempdir()?;
         let socket = folder.path().join("mcp");
@@ -69,10 +69,10 @@ impl MemoryServer {
             command: vec![std::env::current_exe()?.display().to_string(), "mcp".to_owned()],
             env: BTreeMap::from([
                 (SOCKET.to_owned(), socket.display().to_string()),
-                (TICKET.to_owned(), ticket.clone()),
+                (TICKET.to_owned(), token.clone()),
             ]),
         };
-        let handler = Arc::new(Handler { ticket, tools: tools.clone(), spec });
+        let handler = Arc::new(Handler { token, tools: tools.clone(), spec });
         let listen = async move {
             // Dropped with this task, which ends every connection.
             let mut connections = JoinSet::new();
@@ -86,7 +86,7 @@ impl MemoryServer {
 }
 
 async fn serve(handler: Arc<Handler>, mut stream: UnixStream) -> Option<()> {
-    let expected = format!("{}\n", handler.ticket);
+    let expected = format!("{}\n", handler.token);
     let mut shown = vec![0; expected.len()];
     stream.read_exact(&mut shown).await.ok()?;
     // The hashes are compared, so that the time this takes says nothing about the token.

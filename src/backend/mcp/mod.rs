@@ -67,12 +67,13 @@ impl Servers {
     pub(super) async fn connect(
         &self,
         name: &str,
-        scope: &ToolContext,
+        tool_context: &ToolContext,
     ) -> Result<Connection, ServerError> {
         let is_ours = self.all.get(name).is_some_and(|(source, _)| *source == McpSource::Config);
-        let cwd = if is_ours { scope.cwd.clone() } else { scope.cwd_in_checkout() };
-        let env = super::program::environment::outside_the_sandbox(scope);
-        self.connect_in(name, &Surroundings { cwd: &cwd, root: &scope.workspace, env: &env }).await
+        let cwd = if is_ours { tool_context.cwd.clone() } else { tool_context.cwd_in_checkout() };
+        let env = super::program::environment::outside_the_sandbox(tool_context);
+        self.connect_in(name, &Surroundings { cwd: &cwd, root: &tool_context.workspace, env: &env })
+            .await
     }
 
     /// Connects to a server, starting it in the given folder if it is a program.

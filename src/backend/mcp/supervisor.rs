@@ -8,7 +8,7 @@ use crate::tools::ToolContext;
 pub struct SupervisedServer<'a> {
     pub connection: Connection,
     servers: &'a Servers,
-    scope: ToolContext,
+    tool_context: ToolContext,
     restart: Restart,
 }
 
@@ -23,35 +23,34 @@ impl<'a> SupervisedServer<'a> {
     pub(in crate::backend) fn new(
         connection: Connection,
         servers: &'a Servers,
-        scope: ToolContext,
+        tool_context: ToolContext,
     ) -> Self {
-        Self { connection, servers, scope, restart: Restart::Available }
+        Self { connection, servers, tool_context, restart: Restart::Available }
     }
 
     /// Starts the server again the first time that it is found stopped, and tells the operator.
-    pub async fn restart_if_stopped(&mut self, link: &TurnContext) {
+    pub async fn restart_if_stopped(&mut self, ctx: &TurnContext) {
         if !self.connection.has_stopped() {
             return;
         }
         let name = self.connection.name().to_owned();
         match std::mem::replace(&mut self.restart, Restart::GivenUp) {
             Restart::Available => {
-                link.notice(format!("the MCP server `{name}` has stopped; starting it again"))
-                    .await;
-                let connecting = self.servers.connect(&name, &self.scope);
-                match link.cancel().run_until_cancelled(connecting).await {
+                ctx.notice(format!("the MCP server `{name}` has stopped; starting it again")).await;
+                let connecting = self.servers.connect(&name, &self.tool_context);
+                match ctx.cancel().run_until_cancelled(connecting).await {
                     Some(Ok(connection)) => {
                         self.connection.replace_with(connection).await;
                         self.restart = Restart::Used;
                     }
-                    Some(Err(cause)) => link.notice(format!("going on without {cause}")).await,
+                    Some(Err(cause)) => ctx.notice(format!("going on without {cause}")).await,
                     None => {}
                 }
             }
             Restart::Used => {
                 let notice =
                     format!("the MCP server `{name}` has stopped again; going on without it");
-                link.notice(notice).await;
+                ctx.notice(notice).await;
             }
             Restart::GivenUp => {}
         }

@@ -12,27 +12,27 @@ use crate::text::cut_middle;
 use crate::tools::{OUTPUT_LIMIT, ToolOutput, ToolSpec};
 use crate::turn::Image;
 
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 4000;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_BYTES: usize = 4000;
 
 const IMAGE_TYPES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
 /// The size limit for an image, in bytes of Base64 text. It is Anthropic's, which is the lowest.
-const LARGEST_IMAGE: usize = 5 << 20;
-const MOST_IMAGES: usize = 4;
+const MAX_IMAGE_BYTES: usize = 5 << 20;
+const MAX_IMAGES: usize = 4;
 
 /// Anthropic and OpenAI refuse a whole request if one tool's schema has one of these at its top.
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// One tool of an MCP server.
-pub struct ServedTool {
+pub struct McpTool {
     /// The tool as the model sees it.
     pub spec: ToolSpec,
     /// `mcp__SERVER__TOOL`, with the name that the server gave. Rules and the operator go by this.
     pub full_name: String,
-    pub(super) own_name: String,
+    pub(super) name_on_server: String,
 }
 
-pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
+pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<McpTool> {
     let mut names = HashSet::new();
     tools.retain(|tool| names.insert(tool.name.clone()));
     let adapt = |tool: Tool| {
@@ -40,10 +40,11 @@ pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
         let description = tool.description.as_deref().unwrap_or(&tool.name);
         let spec = ToolSpec {
             name: name_for_model(&full_name),
-            description: cut_middle(&without_colour(description), LONGEST_DESCRIPTION).into_owned(),
+            description: cut_middle(&without_colour(description), MAX_DESCRIPTION_BYTES)
+                .into_owned(),
             schema: schema_for_model(Map::clone(&tool.input_schema)),
         };
-        ServedTool { spec, full_name, own_name: tool.name.into_owned() }
+        McpTool { spec, full_name, name_on_server: tool.name.into_owned() }
     };
     tools.into_iter().map(adapt).collect()
 }
@@ -52,9 +53,9 @@ pub(super) fn adapt(server: &str, mut tools: Vec<Tool>) -> Vec<ServedTool> {
 /// one, so that no two collide.
 fn name_for_model(full_name: &str) -> String {
     let mut name = api_safe_name(full_name);
-    if name != full_name || name.len() > LONGEST_NAME {
+    if name != full_name || name.len() > MAX_NAME_BYTES {
         let hash = format!("_{}", hex::encode(&Sha256::digest(full_name)[..4]));
-        name.truncate(LONGEST_NAME - hash.len());
+        name.truncate(MAX_NAME_BYTES - hash.len());
         name += &hash;
     }
     name
@@ -89,7 +90,7 @@ fn collect_properties(
     depth: usize,
 ) -> Vec<Value> {
     // References can form a cycle.
-    const DEEPEST: usize = 3;
+    const MAX_DEPTH: usize = 3;
     let target =
         schema["$ref"].as_str().and_then(|reference| whole.pointer(reference.strip_prefix('#')?));
     let schema = target.unwrap_or(schema);
@@ -107,7 +108,7 @@ fn collect_properties(
         }
     }
     let mut required = schema["required"].items().to_vec();
-    for key in COMBINATORS.into_iter().filter(|_| depth < DEEPEST) {
+    for key in COMBINATORS.into_iter().filter(|_| depth < MAX_DEPTH) {
         let branches = schema[key].items().iter().take(32);
         let lists = branches.map(|branch| collect_properties(branch, whole, properties, depth + 1));
         let lists: Vec<_> = lists.collect();
@@ -140,7 +141,7 @@ fn give_arrays_items(schema: &mut Value) {
 pub(super) fn output(result: CallToolResult) -> ToolOutput {
     let mut images = Vec::new();
     let mut keep = |media_type: String, base64: String| {
-        let fits = base64.len() <= LARGEST_IMAGE && images.len() < MOST_IMAGES;
+        let fits = base64.len() <= MAX_IMAGE_BYTES && images.len() < MAX_IMAGES;
         if !(fits && IMAGE_TYPES.contains(&media_type.as_str())) {
             return format!(
                 "[{media_type} left out: it is too large, or of a type that models don't take]"
@@ -153,7 +154,7 @@ pub(super) fn output(result: CallToolResult) -> ToolOutput {
     let parts = result.content.into_iter().map(|block| match block {
         ContentBlock::Text(text) => text.text,
         ContentBlock::Image(image) => keep(image.mime_type, image.data),
-        ContentBlock::ResourceLink(link) => link.uri,
+        ContentBlock::ResourceLink(ctx) => ctx.uri,
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { text, .. } => text,
             ResourceContents::BlobResourceContents {

@@ -16,15 +16,15 @@ pub(super) trait Driver: Sync {
     fn turn<'a>(
         &self,
         program: &'a AgentProgram,
-        briefing: &'a ProgramTurn,
-        link: &'a TurnContext,
+        program_turn: &'a ProgramTurn,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>>;
 
     /// Starts the program only as far as its login, and describes what was found.
     fn check<'a>(
         &self,
         program: &'a AgentProgram,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<String, Failure>>;
 
     /// The versions that are known to work, or `None` if we don't know the program.

@@ -18,15 +18,15 @@ const GIT_SETTINGS: [(&str, &str); 2] =
 
 /// The changes to the environment of the program itself. Its commands get [`ToolContext::env`]
 /// instead.
-pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
-    let current = |name: &str| match scope.env.iter().rfind(|(changed, _)| changed == name) {
+pub fn outside_the_sandbox(tool_context: &ToolContext) -> Vec<Variable> {
+    let current = |name: &str| match tool_context.env.iter().rfind(|(changed, _)| changed == name) {
         Some((_, value)) => value.clone(),
         None => env::var(name).ok(),
     };
-    let mut changes = scope.env.clone();
+    let mut changes = tool_context.env.clone();
     for name in SEARCH_PATHS {
         if let Some(value) = current(name) {
-            changes.push((name.to_owned(), without_workspace(&value, scope)));
+            changes.push((name.to_owned(), without_workspace(&value, tool_context)));
         }
     }
     // To fetch a missing object, git would start the programs that `.git/config` names.
@@ -43,9 +43,9 @@ pub fn outside_the_sandbox(scope: &ToolContext) -> Vec<Variable> {
 
 /// Points the entries of a search path that lie in the worktree at the user's checkout. Relative
 /// entries are dropped, because they count from the worktree.
-fn without_workspace(search_path: &str, scope: &ToolContext) -> Option<String> {
-    let in_checkout = |entry: PathBuf| match entry.strip_prefix(&scope.workspace) {
-        Ok(relative) => scope.checkout.join(relative),
+fn without_workspace(search_path: &str, tool_context: &ToolContext) -> Option<String> {
+    let in_checkout = |entry: PathBuf| match entry.strip_prefix(&tool_context.workspace) {
+        Ok(relative) => tool_context.checkout.join(relative),
         Err(_) => entry,
     };
     let entries = env::split_paths(search_path).filter(|entry| entry.is_absolute());

@@ -30,7 +30,7 @@ impl ProgramError {
 
     /// Sets the time to wait from `resets`, the time in Unix seconds at which the program says that
     /// its quota is renewed.
-    pub fn until(self, resets: Option<i64>) -> Self {
+    pub fn with_reset_time(self, resets: Option<i64>) -> Self {
         let resets = resets.and_then(|seconds| Timestamp::from_second(seconds).ok());
         let wait = resets.and_then(|at| Timestamp::now().duration_until(at).try_into().ok());
         Self { retry_after: wait.or(self.retry_after), ..self }
@@ -80,7 +80,7 @@ impl AgentProgram {
     }
 
     fn how_to_log_in(&self) -> String {
-        match &self.payer {
+        match &self.billing {
             Billing::Key(variable) => format!("check the key in {variable}"),
             Billing::Login | Billing::Free | Billing::Unknown => self.driver.how_to_log_in(self),
         }

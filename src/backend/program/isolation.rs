@@ -1,7 +1,7 @@
 //! Describes how well the commands of each agent program are sandboxed.
 
 use crate::backend::descriptor::{CommandIsolation, Descriptor};
-use crate::backend::sandbox_status::{self, SandboxStatus, UNBOUND};
+use crate::backend::sandbox_status::{self, SandboxStatus, UNRESTRICTED};
 use crate::config::{BackendConfig, Config};
 use crate::sandbox::Protection;
 
@@ -23,7 +23,7 @@ pub fn of_program(backend: &BackendConfig, config: &Config) -> Option<SandboxSta
         CommandIsolation::BuiltInTools => return None,
         CommandIsolation::Unsandboxed => {
             return Some(Err(format!(
-                "its commands run outside the sandbox and ask first, {UNBOUND}"
+                "its commands run outside the sandbox and ask first, {UNRESTRICTED}"
             )));
         }
         CommandIsolation::HandedToUs { own_sandbox } => own_sandbox,
@@ -35,6 +35,6 @@ pub fn of_program(backend: &BackendConfig, config: &Config) -> Option<SandboxSta
     } else if let Some(own_sandbox) = own_sandbox {
         Err(format!("commands ask; {own_sandbox}"))
     } else {
-        Err(format!("commands ask, and we give them no sandbox, {UNBOUND}"))
+        Err(format!("commands ask, and we give them no sandbox, {UNRESTRICTED}"))
     })
 }

@@ -35,8 +35,8 @@ use self::program_turn::ProgramTurn;
 use self::version::Version;
 use super::descriptor::OpenRequest;
 use super::mcp::Servers;
-use super::price_source::Tariff;
-use super::stdio::{self, Child, Label};
+use super::price_source::PriceSource;
+use super::stdio::{self, Child, ProgramLabel};
 use super::{Backend, Turn, TurnContext};
 use crate::config::{BackendConfig, Billing, ClaudeSetup};
 use crate::environment::Variable;
@@ -53,10 +53,10 @@ const CONFIG_KEYS: &[&str] = &["api_key_env", "command", "env"];
 /// A backend that runs an agent program. Its [`Driver`] speaks that program's protocol.
 pub struct AgentProgram {
     driver: &'static dyn Driver,
-    label: Label,
+    label: ProgramLabel,
     config: BackendConfig,
     prices: BTreeMap<String, Price>,
-    payer: Billing,
+    billing: Billing,
     /// The changes to the program's environment. They remove every backend's key, and then set this
     /// backend's own variables.
     env: Vec<Variable>,
@@ -89,30 +89,30 @@ impl AgentProgram {
         let program = backend.command.first().cloned().unwrap_or_default();
         Ok(Arc::new(Self {
             driver,
-            label: Label { program, table: format!("[backends.{name}]") },
+            label: ProgramLabel { program, table: format!("[backends.{name}]") },
             config: backend.clone(),
             prices: config.prices.clone(),
-            payer: backend.payer(lookup),
+            billing: backend.payer(lookup),
             env,
             claude: config.claude.clone(),
             servers: Servers::new(config, lookup),
             version: OnceCell::new(),
-            folder: TempDir::with_prefix("harness-").map_err(program_turn::unwritable)?,
+            folder: TempDir::with_prefix("harness-").map_err(program_turn::temp_file_failure)?,
         }))
     }
 
-    async fn run(&self, turn: Turn, link: &TurnContext) -> Result<Reply, Failure> {
+    async fn run(&self, turn: Turn, ctx: &TurnContext) -> Result<Reply, Failure> {
         if let Some(wanted) = turn.model.as_deref().filter(|name| self.is_foreign(name)) {
             let program = &self.label.program;
-            link.notice(format!(
+            ctx.notice(format!(
                 "`{wanted}` is another vendor's model; `{program}` uses its default"
             ))
             .await;
         }
-        let briefing = ProgramTurn::new(self, turn, link).await?;
-        let outcome = self.driver.turn(self, &briefing, link).await;
+        let program_turn = ProgramTurn::new(self, turn, ctx).await?;
+        let outcome = self.driver.turn(self, &program_turn, ctx).await;
         outcome.map_err(
-            |failure| if link.cancel().is_cancelled() { Failure::Cancelled } else { failure },
+            |failure| if ctx.cancel().is_cancelled() { Failure::Cancelled } else { failure },
         )
     }
 
@@ -134,14 +134,14 @@ impl AgentProgram {
         command
     }
 
-    fn start<'a>(&self, command: Command, link: &'a TurnContext) -> Result<Child<'a>, Failure> {
-        let patience = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
-        Child::start(command, self.label.clone(), patience, link)
+    fn start<'a>(&self, command: Command, ctx: &'a TurnContext) -> Result<Child<'a>, Failure> {
+        let stall_timeout = self.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
+        Child::start(command, self.label.clone(), stall_timeout, ctx)
     }
 
     /// The failure for a command that the program ran itself, although it should have left it to us.
-    fn bypassed_the_sandbox(&self) -> Failure {
-        let Label { program, table } = &self.label;
+    fn sandbox_bypass_failure(&self) -> Failure {
+        let ProgramLabel { program, table } = &self.label;
         Failure::Setup(format!(
             "`{program}` ran a command outside the sandbox, so this step was stopped; check what the \
              command did. A wrapper in `command` under {table}, a hook or an untested version of \
@@ -161,8 +161,8 @@ impl AgentProgram {
         })
     }
 
-    fn tariff(&self, model: &str, at_vendor: bool) -> Tariff {
-        Tariff::of(model, &self.prices, at_vendor)
+    fn price_source(&self, model: &str, at_vendor: bool) -> PriceSource {
+        PriceSource::of(model, &self.prices, at_vendor)
     }
 }
 
@@ -182,17 +182,17 @@ impl Backend for AgentProgram {
         own.or_else(|| self.config.model.as_deref().and_then(mapped))
     }
 
-    fn check<'a>(&'a self, link: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
-        self.driver.check(self, link)
+    fn check<'a>(&'a self, ctx: &'a TurnContext) -> BoxFuture<'a, Result<String, Failure>> {
+        self.driver.check(self, ctx)
     }
 
     fn turn<'a>(
         &'a self,
         turn: Turn,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
         Box::pin(async {
-            match (self.run(turn, link).await, link.fault()) {
+            match (self.run(turn, ctx).await, ctx.fault()) {
                 // A program that has bypassed the sandbox may still have had time to reply.
                 (Err(_), Some(fault)) | (Ok(_), Some(fault @ Failure::Setup(_))) => Err(fault),
                 (outcome, _) => outcome,

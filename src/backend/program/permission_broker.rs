@@ -26,15 +26,15 @@ const EARLY_RETRIES: usize = 2;
 
 /// Tracks the tool calls of an agent program during one turn, and decides whether each may run.
 pub(super) struct PermissionBroker<'a> {
-    briefing: &'a ProgramTurn,
-    link: &'a TurnContext,
+    program_turn: &'a ProgramTurn,
+    ctx: &'a TurnContext,
     /// The read-only context in which commands are judged for an agent that has `Read` but not
     /// `Bash`, on a program that can read files only with commands.
     reader: Option<ToolContext>,
     /// The calls that have begun, by the program's ids.
-    open: HashMap<String, Vec<Open>>,
+    open: HashMap<String, Vec<OpenAction>>,
     action_count: usize,
-    rut: LoopDetector,
+    loop_detector: LoopDetector,
     instructions: FolderInstructions,
     /// What the program seems to have spent without having reported it yet.
     pub unreported: Usage,
@@ -44,30 +44,30 @@ pub(super) struct PermissionBroker<'a> {
 }
 
 /// One action of a tool call that has begun and hasn't ended.
-struct Open {
+struct OpenAction {
     call: String,
-    act: ToolAction,
+    action: ToolAction,
     original: Option<Original>,
     denial: Option<String>,
-    cleared: Option<ClearedCommand>,
+    authorized: Option<AuthorizedCommand>,
 }
 
 /// A command that the rules or the operator have allowed, and that we are to run in our sandbox.
-pub(super) struct ClearedCommand {
+pub(super) struct AuthorizedCommand {
     pub command: ShellCommand,
     pub call: PreparedCall,
 }
 
 impl<'a> PermissionBroker<'a> {
-    pub fn new(briefing: &'a ProgramTurn, link: &'a TurnContext) -> Self {
+    pub fn new(program_turn: &'a ProgramTurn, ctx: &'a TurnContext) -> Self {
         Self {
-            briefing,
-            link,
+            program_turn,
+            ctx,
             reader: None,
             open: HashMap::new(),
             action_count: 0,
-            rut: LoopDetector::default(),
-            instructions: FolderInstructions::new(&briefing.turn.scope),
+            loop_detector: LoopDetector::default(),
+            instructions: FolderInstructions::new(&program_turn.turn.scope),
             unreported: Usage::default(),
             retries: 0,
             was_refused: false,
@@ -75,79 +75,82 @@ impl<'a> PermissionBroker<'a> {
     }
 
     /// Lets an agent that has all of `Read` run plainly read-only commands, even without `Bash`.
-    pub fn reading_by_command(mut self) -> Self {
-        let scope = &self.briefing.turn.scope;
-        let is_whole = scope
+    pub fn allow_reading_by_command(mut self) -> Self {
+        let tool_context = &self.program_turn.turn.scope;
+        let is_whole = tool_context
             .limit
             .allowed
             .as_ref()
             .is_none_or(|list| list.iter().any(|entry| entry == "Read"));
-        let denied = scope.limit.denied.iter().filter(|entry| *entry != "Bash").cloned().collect();
+        let denied =
+            tool_context.limit.denied.iter().filter(|entry| *entry != "Bash").cloned().collect();
         let limit = ToolLimit { allowed: None, denied, read_only: true };
-        self.reader = (is_whole && self.briefing.tools.has("Read"))
-            .then(|| ToolContext { limit, ..scope.clone() });
+        self.reader = (is_whole && self.program_turn.tools.has("Read"))
+            .then(|| ToolContext { limit, ..tool_context.clone() });
         self
     }
 
     /// A command that starts in `folder`.
     pub fn command(&self, line: &str, folder: &str, timeout: Option<u64>) -> ToolAction {
-        ToolAction::command(line, self.briefing.cwd(), folder, timeout)
+        ToolAction::command(line, self.program_turn.cwd(), folder, timeout)
     }
 
     /// The action for a change to a file, for a program that doesn't distinguish writing from
     /// editing.
     pub fn change(&self, path: &str) -> ToolAction {
-        let edits = self.briefing.cwd().join(path).exists() && self.briefing.tools.has("Edit");
+        let edits =
+            self.program_turn.cwd().join(path).exists() && self.program_turn.tools.has("Edit");
         self.file(if edits { "Edit" } else { "Write" }, path)
     }
 
     /// The action for a call of `tool` on the file at `path`.
     pub fn file(&self, tool: &str, path: &str) -> ToolAction {
-        let inside = Path::new(path).strip_prefix(self.briefing.cwd()).ok().and_then(Path::to_str);
+        let inside =
+            Path::new(path).strip_prefix(self.program_turn.cwd()).ok().and_then(Path::to_str);
         ToolAction { target: path.into(), ..ToolAction::new(tool, inside.unwrap_or(path)) }
     }
 
-    pub async fn say(&self, text: &str) {
-        self.link.show(Activity::Text { text: text.into() }).await;
+    pub async fn show_text(&self, text: &str) {
+        self.ctx.show(Activity::Text { text: text.into() }).await;
     }
 
-    pub async fn think(&self, text: &str) {
-        self.link.show(Activity::Thought { text: text.into() }).await;
+    pub async fn show_thought(&self, text: &str) {
+        self.ctx.show(Activity::Thought { text: text.into() }).await;
     }
 
     /// Shows the program's own to-do list.
-    pub async fn plan(&self, list: &Value) {
+    pub async fn show_todos(&self, list: &Value) {
         if let Ok(items) = todo::parse(list) {
-            self.link.show(Activity::Todos { items }).await;
+            self.ctx.show(Activity::Todos { items }).await;
         }
     }
 
     /// Takes the new instructions and the operator's new messages, for a program that accepts input
     /// during a turn.
     pub async fn messages(&mut self) -> Vec<String> {
-        let messages = self.link.take_messages();
+        let messages = self.ctx.take_messages();
         for text in messages.iter().cloned() {
-            self.link.show(Activity::Message { text }).await;
+            self.ctx.show(Activity::Message { text }).await;
         }
         self.new_instructions().await.into_iter().chain(messages).collect()
     }
 
     /// The instructions of the folders that the agent has begun to work in.
     pub async fn new_instructions(&mut self) -> Option<String> {
-        self.instructions.take_message(self.link).await
+        self.instructions.take_message(self.ctx).await
     }
 
     /// Shows a call, unless it has been shown.
-    pub async fn begin(&mut self, id: &str, acts: Vec<ToolAction>) {
+    pub async fn begin(&mut self, id: &str, actions: Vec<ToolAction>) {
         if !self.open.contains_key(id) {
-            self.open_as(id, acts).await;
+            self.open_call(id, actions).await;
         }
     }
 
     /// Decides whether a call may run. Its actions may differ from those that it was first shown
     /// with.
-    pub async fn judge(&mut self, id: &str, acts: Vec<ToolAction>) -> PermissionDecision {
-        self.judge_with_arguments(id, acts, None).await
+    pub async fn judge(&mut self, id: &str, actions: Vec<ToolAction>) -> PermissionDecision {
+        self.judge_with_arguments(id, actions, None).await
     }
 
     /// Like [`Self::judge`], for a program whose tools have the names and arguments that rules are
@@ -155,30 +158,30 @@ impl<'a> PermissionBroker<'a> {
     pub async fn judge_with_arguments(
         &mut self,
         id: &str,
-        acts: Vec<ToolAction>,
+        actions: Vec<ToolAction>,
         arguments: Option<(&str, &Value)>,
     ) -> PermissionDecision {
-        let shown = self.open.get(id).map(|open| open.iter().map(|open| &open.act));
-        if !shown.is_some_and(|shown| shown.eq(&acts)) {
+        let shown = self.open.get(id).map(|open| open.iter().map(|open| &open.action));
+        if !shown.is_some_and(|shown| shown.eq(&actions)) {
             self.end(id, "", false).await;
-            self.open_as(id, acts).await;
+            self.open_call(id, actions).await;
         }
         let mut open = self.open.remove(id).unwrap_or_default();
         let denial = self.authorize(&mut open, arguments).await.err();
         for action in &mut open {
             action.denial.clone_from(&denial);
         }
-        for Open { act, .. } in open.iter().filter(|_| denial.is_none()) {
-            self.instructions.note(&act.tool, &act.target);
+        for OpenAction { action, .. } in open.iter().filter(|_| denial.is_none()) {
+            self.instructions.note(&action.tool, &action.target);
         }
         self.open.insert(id.into(), open);
         denial.map_or(PermissionDecision::Allow, |reason| PermissionDecision::Deny { reason })
     }
 
     /// Takes the command that the call `id` was just allowed to run, if we are the ones to run it.
-    pub fn take_command(&mut self, id: &str) -> Option<ClearedCommand> {
+    pub fn take_command(&mut self, id: &str) -> Option<AuthorizedCommand> {
         let open = self.open.get_mut(id)?.iter_mut();
-        open.filter(|open| open.denial.is_none()).find_map(|open| open.cleared.take())
+        open.filter(|open| open.denial.is_none()).find_map(|open| open.authorized.take())
     }
 
     pub fn is_open(&self, id: &str) -> bool {
@@ -187,17 +190,21 @@ impl<'a> PermissionBroker<'a> {
 
     /// Shows the end of a call, and stops the turn if the agent is stuck in a loop.
     pub async fn end(&mut self, id: &str, output: &str, failed: bool) {
-        for Open { call, act, original, denial, .. } in self.open.remove(id).unwrap_or_default() {
+        for OpenAction { call, action, original, denial, .. } in
+            self.open.remove(id).unwrap_or_default()
+        {
             let failed = failed || denial.is_some();
             let output = denial.unwrap_or_else(|| cut_middle(output, OUTPUT_LIMIT).into_owned());
             let edit = tokio::task::spawn_blocking(|| original?.edit()).await.unwrap_or_default();
             let diff = edit.as_ref().map(|edit| &edit.diff);
-            if act.tool == "Bash" && loop_detector::is_pause(&act.subject) {
-                self.rut.note_wait();
-            } else if let Err(stuck) = self.rut.note(&act.tool, (&act.subject, diff), &output) {
-                self.link.halt(stuck);
+            if action.tool == "Bash" && loop_detector::is_pause(&action.subject) {
+                self.loop_detector.note_wait();
+            } else if let Err(stuck) =
+                self.loop_detector.note(&action.tool, (&action.subject, diff), &output)
+            {
+                self.ctx.halt(stuck);
             }
-            self.link.show(Activity::ToolEnded { call, output, failed, edit }).await;
+            self.ctx.show(Activity::ToolEnded { call, output, failed, edit }).await;
         }
     }
 
@@ -210,66 +217,68 @@ impl<'a> PermissionBroker<'a> {
 
     /// Handles a program's report that it is retrying. Returns the error if the turn should end
     /// instead, because retrying is useless or because no work is lost if the hub waits.
-    pub async fn retrying(&mut self, trouble: ProgramError) -> Result<(), ProgramError> {
+    pub async fn retrying(&mut self, program_error: ProgramError) -> Result<(), ProgramError> {
         self.retries += 1;
-        match trouble.class {
+        match program_error.class {
             // The first refusal may concern a login that the program is about to renew.
-            ErrorClass::Key if std::mem::replace(&mut self.was_refused, true) => Err(trouble),
-            ErrorClass::Outage(OutageKind::NoCredit) => Err(trouble),
-            ErrorClass::Outage(OutageKind::RateLimit) if self.action_count == 0 => Err(trouble),
+            ErrorClass::Key if std::mem::replace(&mut self.was_refused, true) => Err(program_error),
+            ErrorClass::Outage(OutageKind::NoCredit) => Err(program_error),
+            ErrorClass::Outage(OutageKind::RateLimit) if self.action_count == 0 => {
+                Err(program_error)
+            }
             ErrorClass::Outage(_) if self.action_count == 0 && self.retries > EARLY_RETRIES => {
-                Err(trouble)
+                Err(program_error)
             }
             _ => {
-                self.link.notice(format!("retrying: {}", trouble.words)).await;
+                self.ctx.notice(format!("retrying: {}", program_error.words)).await;
                 Ok(())
             }
         }
     }
 
-    async fn open_as(&mut self, id: &str, acts: Vec<ToolAction>) {
+    async fn open_call(&mut self, id: &str, actions: Vec<ToolAction>) {
         // A tool call means another model call, and this is the last moment to stop that.
-        if self.link.is_out_of_budget(self.unreported).await {
-            self.link.cancel().cancel();
+        if self.ctx.is_out_of_budget(self.unreported).await {
+            self.ctx.cancel().cancel();
         }
         let mut open = Vec::new();
-        for act in acts {
+        for action in actions {
             self.action_count += 1;
-            let call = format!("{}.{}", self.briefing.turn.ordinal, self.action_count);
-            let tool =
-                if self.is_memory_tool(&act.tool) { memory::TOOL } else { &act.tool }.to_owned();
-            let subject = act.subject.clone();
-            self.link.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
-            open.push(Open { call, act, original: None, denial: None, cleared: None });
+            let call = format!("{}.{}", self.program_turn.turn.ordinal, self.action_count);
+            let tool = if self.is_memory_tool(&action.tool) { memory::TOOL } else { &action.tool }
+                .to_owned();
+            let subject = action.subject.clone();
+            self.ctx.show(Activity::ToolStarted { call: call.clone(), tool, subject }).await;
+            open.push(OpenAction { call, action, original: None, denial: None, authorized: None });
         }
         self.open.insert(id.into(), open);
     }
 
     async fn authorize(
         &self,
-        open: &mut [Open],
+        open: &mut [OpenAction],
         mut arguments: Option<(&str, &Value)>,
     ) -> Result<(), String> {
         if open.is_empty() {
             return Err("This call doesn't say what it would do. Use another tool.".into());
         }
-        for Open { call, act, original, cleared, .. } in open {
-            let deed = if act.tool == "Bash" { &act.target } else { &act.tool };
-            let (mut ruling, command) = if act.tool == "Bash" {
-                self.review_command(act).await
+        for OpenAction { call, action, original, authorized, .. } in open {
+            let description = if action.tool == "Bash" { &action.target } else { &action.tool };
+            let (mut ruling, command) = if action.tool == "Bash" {
+                self.review_command(action).await
             } else {
-                (self.review(act).await, None)
+                (self.review(action).await, None)
             };
-            *cleared = command;
+            *authorized = command;
             if let Some((tool, input)) =
                 arguments.take().filter(|(tool, _)| !self.is_memory_tool(tool))
             {
-                ruling = self.briefing.tools.review_arguments(ruling, tool, input);
+                ruling = self.program_turn.tools.review_arguments(ruling, tool, input);
             }
-            tool_executor::authorize(ruling, call, deed, self.link).await?;
-            if matches!(act.tool.as_str(), "Write" | "Edit") {
-                let tools = self.briefing.tools.clone();
-                let path = act.target.clone();
+            tool_executor::authorize(ruling, call, description, self.ctx).await?;
+            if matches!(action.tool.as_str(), "Write" | "Edit") {
+                let tools = self.program_turn.tools.clone();
+                let path = action.target.clone();
                 let read = tokio::task::spawn_blocking(move || tools.original(Path::new(&path)));
                 *original = read.await.unwrap_or_default();
             }
@@ -278,26 +287,28 @@ impl<'a> PermissionBroker<'a> {
     }
 
     fn is_memory_tool(&self, tool: &str) -> bool {
-        tool == memory::SERVED_AS && self.briefing.servers.has_memory()
+        tool == memory::FULL_TOOL_NAME && self.program_turn.servers.has_memory()
     }
 
     /// Judges a command. Only one that we will run ourselves is judged as sandboxed.
-    async fn review_command(&self, act: &ToolAction) -> (Ruling, Option<ClearedCommand>) {
-        let command = act.command.clone().filter(|_| self.briefing.is_sandboxed());
-        let scope = &self.briefing.turn.scope;
-        let input = act.bash_input();
-        let prepare = async |scope: &ToolContext, is_sandboxed: bool| {
-            let sandbox = scope.sandbox.clone().filter(|_| is_sandboxed);
-            Toolbox::new(ToolContext { sandbox, ..scope.clone() }).prepare("Bash", &input).await
+    async fn review_command(&self, action: &ToolAction) -> (Ruling, Option<AuthorizedCommand>) {
+        let command = action.command.clone().filter(|_| self.program_turn.is_sandboxed());
+        let tool_context = &self.program_turn.turn.scope;
+        let input = action.bash_input();
+        let prepare = async |tool_context: &ToolContext, is_sandboxed: bool| {
+            let sandbox = tool_context.sandbox.clone().filter(|_| is_sandboxed);
+            Toolbox::new(ToolContext { sandbox, ..tool_context.clone() })
+                .prepare("Bash", &input)
+                .await
         };
-        let mut call = prepare(scope, command.is_some()).await;
+        let mut call = prepare(tool_context, command.is_some()).await;
         let mut ruling = call.ruling();
         if let (CallPermission::Refused(_), Some(reader)) = (&ruling.clearance, &self.reader) {
             // Without a sandbox, only plainly read-only commands pass. They still run inside it.
             ruling = prepare(reader, false).await.ruling();
             call = prepare(reader, true).await;
         }
-        (ruling, command.map(|command| ClearedCommand { command, call }))
+        (ruling, command.map(|command| AuthorizedCommand { command, call }))
     }
 
     async fn review(&self, ToolAction { tool, target, search, .. }: &ToolAction) -> Ruling {
@@ -306,11 +317,12 @@ impl<'a> PermissionBroker<'a> {
             return Ruling { clearance: CallPermission::Allowed, reaches_out: false };
         }
         // A search of one file shows it as well as reading would.
-        let reads = tool == "Grep" && self.briefing.cwd().join(target).is_file();
-        let ruling = self.briefing.tools.review(if reads { "Read" } else { tool }, target).await;
+        let reads = tool == "Grep" && self.program_turn.cwd().join(target).is_file();
+        let ruling =
+            self.program_turn.tools.review(if reads { "Read" } else { tool }, target).await;
         match (&ruling.clearance, search) {
             (CallPermission::Allowed, Some(search)) => Ruling {
-                clearance: self.briefing.tools.review_search(search, target).await,
+                clearance: self.program_turn.tools.review_search(search, target).await,
                 ..ruling
             },
             _ => ruling,
@@ -323,12 +335,12 @@ impl<'a> PermissionBroker<'a> {
 pub(super) async fn run_command(
     call: PreparedCall,
     tools: &Toolbox,
-    link: &TurnContext,
+    ctx: &TurnContext,
     cancel: &CancellationToken,
 ) -> ToolOutput {
     let output = tools.redact(call.run(cancel).await);
     if let Some(hint) = output.hint() {
-        link.notice(hint).await;
+        ctx.notice(hint).await;
     }
     output
 }

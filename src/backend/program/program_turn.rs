@@ -55,13 +55,13 @@ impl ProgramTurn {
     pub async fn new(
         program: &AgentProgram,
         mut turn: Turn,
-        link: &TurnContext,
+        ctx: &TurnContext,
     ) -> Result<Self, Failure> {
         if !(isolation::can_use_our_sandbox(&program.config) && isolation::has_mechanism()) {
             turn.scope.sandbox = None;
         }
         let folder = program.folder.path().join("skills");
-        std::fs::create_dir_all(&folder).map_err(unwritable)?;
+        std::fs::create_dir_all(&folder).map_err(temp_file_failure)?;
         let tools = Toolbox::new(turn.scope.clone());
         let mut list = String::new();
         for skill in &turn.scope.skills {
@@ -70,10 +70,10 @@ impl ProgramTurn {
             if call.clearance() != CallPermission::Allowed {
                 continue;
             }
-            let loaded = call.run(link.cancel()).await;
+            let loaded = call.run(ctx.cancel()).await;
             if !loaded.failed {
                 let about = headline(skill.description.as_deref().unwrap_or_default(), 300);
-                let file = hand_over(&folder, "md", &loaded.text)?;
+                let file = write_temp_file(&folder, "md", &loaded.text)?;
                 let _ = write!(list, "\n- {} ({}): {about}", skill.name, file.display());
             }
         }
@@ -100,7 +100,7 @@ impl ProgramTurn {
             model: program.model(turn.model.as_deref()),
             tools: Toolbox::new(turn.scope.clone()),
             effort: turn.effort.or(program.config.effort),
-            servers: AddedServers::open(program, &turn.scope, link).await,
+            servers: AddedServers::open(program, &turn.scope, ctx).await,
             earlier: session_ref.and_then(|session_ref| serde_json::from_str(session_ref).ok()),
             turn,
         })
@@ -117,17 +117,20 @@ impl ProgramTurn {
 
     /// The changes to the environment of the program itself.
     pub fn environment(&self) -> Vec<Variable> {
-        let scope = &self.turn.scope;
+        let tool_context = &self.turn.scope;
         if self.is_sandboxed() {
-            environment::outside_the_sandbox(scope)
+            environment::outside_the_sandbox(tool_context)
         } else {
-            scope.env.clone()
+            tool_context.env.clone()
         }
     }
 
     /// The prompt to send. Unless the session was forked, it begins with the earlier exchanges.
     pub fn prompt(&self, forked: bool) -> String {
-        command::fold(if forked { &[] } else { &self.turn.history }, &self.turn.prompt)
+        command::prompt_with_history(
+            if forked { &[] } else { &self.turn.history },
+            &self.turn.prompt,
+        )
     }
 
     /// The prompt to send to a program that can't be given a system prompt. It includes that prompt
@@ -160,15 +163,19 @@ impl ProgramTurn {
 
 /// Writes `text` to a file that is named after its hash, so that concurrent steps can share the
 /// file.
-pub(super) fn hand_over(folder: &Path, extension: &str, text: &str) -> Result<PathBuf, Failure> {
+pub(super) fn write_temp_file(
+    folder: &Path,
+    extension: &str,
+    text: &str,
+) -> Result<PathBuf, Failure> {
     let path = folder.join(digest(text)).with_extension(extension);
-    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(unwritable)?;
-    draft.write_all(text.as_bytes()).map_err(unwritable)?;
-    draft.persist(&path).map_err(|failed| unwritable(failed.error))?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(temp_file_failure)?;
+    draft.write_all(text.as_bytes()).map_err(temp_file_failure)?;
+    draft.persist(&path).map_err(|failed| temp_file_failure(failed.error))?;
     Ok(path)
 }
 
-pub(super) fn unwritable(error: io::Error) -> Failure {
+pub(super) fn temp_file_failure(error: io::Error) -> Failure {
     Failure::Setup(format!("can't write a temporary file: {error}; check TMPDIR"))
 }
 

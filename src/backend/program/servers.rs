@@ -18,21 +18,25 @@ pub(super) struct AddedServers {
 }
 
 impl AddedServers {
-    pub async fn open(program: &AgentProgram, scope: &ToolContext, link: &TurnContext) -> Self {
-        let tools = Toolbox::new(scope.clone());
+    pub async fn open(
+        program: &AgentProgram,
+        tool_context: &ToolContext,
+        ctx: &TurnContext,
+    ) -> Self {
+        let tools = Toolbox::new(tool_context.clone());
         let mut servers = BTreeMap::new();
         for (name, transport) in program.servers.of_project() {
             match transport {
                 _ if !tools.may_use_server(name) => {}
                 Ok(transport) => {
-                    servers.insert(name.to_owned(), in_checkout(transport, scope));
+                    servers.insert(name.to_owned(), in_checkout(transport, tool_context));
                 }
-                Err(cause) => link.notice(format!("going on without {cause}")).await,
+                Err(cause) => ctx.notice(format!("going on without {cause}")).await,
             }
         }
         let memory = MemoryServer::open(&tools);
         if let Err(cause) = &memory {
-            link.notice(format!("going on without the Memory tool: {cause}; check TMPDIR")).await;
+            ctx.notice(format!("going on without the Memory tool: {cause}; check TMPDIR")).await;
         }
         let memory = memory.unwrap_or_default();
         servers.extend(
@@ -89,10 +93,10 @@ impl AddedServers {
 
 /// Makes a server start in the user's checkout. It runs outside the sandbox, and an agent could have
 /// changed its script in the worktree.
-fn in_checkout(transport: &McpTransport, scope: &ToolContext) -> McpTransport {
+fn in_checkout(transport: &McpTransport, tool_context: &ToolContext) -> McpTransport {
     let mut transport = transport.clone();
     if let McpTransport::Stdio { command, .. } = &mut transport {
-        let folder = scope.cwd_in_checkout().display().to_string();
+        let folder = tool_context.cwd_in_checkout().display().to_string();
         let change_folder = ["/bin/sh", "-c", r#"cd "$0" && exec "$@""#, &folder];
         command.splice(..0, change_folder.map(str::to_owned));
     }

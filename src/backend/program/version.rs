@@ -44,7 +44,7 @@ impl AgentProgram {
     pub(super) async fn check_version(
         &self,
         ask: impl Future<Output = String>,
-        link: &TurnContext,
+        ctx: &TurnContext,
     ) -> Result<(), Failure> {
         let is_first = !self.version.initialized();
         let found = *self.version.get_or_init(async || Version::find(&ask.await)).await;
@@ -63,7 +63,7 @@ impl AgentProgram {
             let text = format!(
                 "`{program}` {found} is older than the tested {tested}; update it if it fails"
             );
-            link.notice(text).await;
+            ctx.notice(text).await;
         }
         Ok(())
     }

@@ -15,8 +15,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::rpc::{Incoming, Peer};
-pub use self::stderr::{QUOTED, StderrTail};
+pub use self::rpc::{Incoming, RpcPeer};
+pub use self::stderr::{QUOTED_BYTES, StderrTail};
 use super::TurnContext;
 use crate::environment::{self, Variable};
 use crate::text::decode;
@@ -24,10 +24,10 @@ use crate::tools::process::ProcessTree;
 use crate::turn::Failure;
 
 const LINE_MIB: u64 = 32;
-const STALLED: Duration = Duration::from_secs(60);
+const STALL_NOTICE_AFTER: Duration = Duration::from_secs(60);
 /// How long we wait for a child after an interrupt, after closing its input, and for its last
 /// output after it has exited.
-const WIND_UP: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Builds the command for the program and arguments in `words`, which must not be empty.
 pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
@@ -39,13 +39,13 @@ pub fn command(words: &[String], cwd: &Path, env: &[Variable]) -> Command {
 
 /// How long a child may be silent before the operator is told, given the timeout that ends the
 /// attempt.
-pub fn stalled_after(patience: Duration) -> Duration {
-    STALLED.min(patience / 2)
+pub fn stall_notice_after(stall_timeout: Duration) -> Duration {
+    STALL_NOTICE_AFTER.min(stall_timeout / 2)
 }
 
 /// How error messages name a child and its config.
 #[derive(Clone)]
-pub struct Label {
+pub struct ProgramLabel {
     pub program: String,
     /// Where it is configured, such as `[backends.claude]`.
     pub table: String,
@@ -55,18 +55,18 @@ pub struct Label {
 pub struct Child<'a> {
     /// Sent if the step is cancelled, so that the child can stop and say what it has spent.
     pub interrupt: Option<Value>,
-    label: Label,
-    link: &'a TurnContext,
-    patience: Duration,
+    label: ProgramLabel,
+    ctx: &'a TurnContext,
+    stall_timeout: Duration,
     tree: ProcessTree,
     input: Option<mpsc::UnboundedSender<String>>,
     lines: mpsc::Receiver<Line>,
     stderr: StderrTail,
-    _pumps: [AbortOnDropHandle<()>; 2],
+    _io_tasks: [AbortOnDropHandle<()>; 2],
     status: Option<ExitStatus>,
     /// When we stop waiting for the child. It is set once the child has been interrupted or has
     /// exited.
-    last_call: Option<Instant>,
+    deadline: Option<Instant>,
 }
 
 enum Line {
@@ -78,12 +78,12 @@ impl<'a> Child<'a> {
     /// Starts the child. `stall_timeout` is how long it may stay silent.
     pub fn start(
         command: Command,
-        label: Label,
-        patience: Duration,
-        link: &'a TurnContext,
+        label: ProgramLabel,
+        stall_timeout: Duration,
+        ctx: &'a TurnContext,
     ) -> Result<Self, Failure> {
         let mut tree = ProcessTree::spawn(command, Stdio::piped()).map_err(|error| {
-            let Label { program, table } = &label;
+            let ProgramLabel { program, table } = &label;
             Failure::Setup(match error.kind() {
                 std::io::ErrorKind::NotFound => {
                     format!("`{program}` is not installed; install it, or give its path in `command` under {table}")
@@ -94,15 +94,18 @@ impl<'a> Child<'a> {
         let (input, queued) = mpsc::unbounded_channel();
         let (found, lines) = mpsc::channel(1);
         Ok(Self {
-            _pumps: [pump(write(tree.stdin.take(), queued)), pump(read(tree.stdout.take(), found))],
+            _io_tasks: [
+                spawn_io_task(write(tree.stdin.take(), queued)),
+                spawn_io_task(read(tree.stdout.take(), found)),
+            ],
             stderr: StderrTail::follow(tree.stderr.take()),
             interrupt: None,
             input: Some(input),
             status: None,
-            last_call: None,
+            deadline: None,
             label,
-            link,
-            patience,
+            ctx,
+            stall_timeout,
             tree,
             lines,
         })
@@ -117,45 +120,45 @@ impl<'a> Child<'a> {
     /// The next JSON object. Fails once the child has ended, has timed out or was cancelled.
     pub async fn next(&mut self) -> Result<Value, Failure> {
         let since = Instant::now();
-        let stalled = stalled_after(self.patience);
-        let link = self.link;
+        let stalled = stall_notice_after(self.stall_timeout);
+        let ctx = self.ctx;
         let mut warned = false;
         loop {
-            let wake = since + if warned { self.patience } else { stalled };
+            let wake = since + if warned { self.stall_timeout } else { stalled };
             tokio::select! {
                 biased;
-                () = link.cancel().cancelled(), if self.last_call.is_none() => {
+                () = ctx.cancel().cancelled(), if self.deadline.is_none() => {
                     self.send(self.interrupt.as_ref().ok_or(Failure::Cancelled)?);
-                    self.last_call = Some(Instant::now() + WIND_UP);
+                    self.deadline = Some(Instant::now() + GRACE_PERIOD);
                 }
-                () = sleep_until(self.last_call.unwrap_or(wake)), if self.status.is_none() && self.last_call.is_some() => {
+                () = sleep_until(self.deadline.unwrap_or(wake)), if self.status.is_none() && self.deadline.is_some() => {
                     return Err(Failure::Cancelled);
                 }
                 line = self.lines.recv() => match line {
                     Some(Line::Message(message)) => return Ok(message),
                     Some(Line::TooLong) => {
                         let program = &self.label.program;
-                        link.notice(format!("skipped a line of `{program}` that is over {LINE_MIB} MiB")).await;
+                        ctx.notice(format!("skipped a line of `{program}` that is over {LINE_MIB} MiB")).await;
                     }
-                    None => return Err(self.crash().await),
+                    None => return Err(self.exit_failure().await),
                 },
                 // A process that the child left running may hold its output open, so we don't wait
                 // for the output to close.
                 Ok(status) = self.tree.wait(), if self.status.is_none() => {
                     self.status = Some(status);
-                    self.last_call = Some(Instant::now() + WIND_UP);
+                    self.deadline = Some(Instant::now() + GRACE_PERIOD);
                 }
-                () = sleep_until(self.last_call.unwrap_or(wake)) => {
-                    let Label { program, table } = &self.label;
-                    if self.last_call.is_some() {
-                        return Err(self.crash().await);
+                () = sleep_until(self.deadline.unwrap_or(wake)) => {
+                    let ProgramLabel { program, table } = &self.label;
+                    if self.deadline.is_some() {
+                        return Err(self.exit_failure().await);
                     } else if warned {
                         return Err(Failure::Fault(format!(
                             "`{program}` was silent for {:?}; if it is only slow, raise `stall_timeout` under {table}",
-                            self.patience
+                            self.stall_timeout
                         )));
                     }
-                    link.notice(format!("stalled: nothing from `{program}` for {stalled:?}")).await;
+                    ctx.notice(format!("stalled: nothing from `{program}` for {stalled:?}")).await;
                     warned = true;
                 }
             }
@@ -167,14 +170,14 @@ impl<'a> Child<'a> {
     pub async fn close(mut self) {
         self.input = None;
         self.lines.close();
-        if !self.link.cancel().is_cancelled() {
-            let _ = timeout(WIND_UP, self.tree.wait()).await;
+        if !self.ctx.cancel().is_cancelled() {
+            let _ = timeout(GRACE_PERIOD, self.tree.wait()).await;
         }
         self.tree.end().await;
     }
 
-    async fn crash(&mut self) -> Failure {
-        let how = match timeout(WIND_UP, self.tree.wait()).await {
+    async fn exit_failure(&mut self) -> Failure {
+        let how = match timeout(GRACE_PERIOD, self.tree.wait()).await {
             Ok(Ok(status)) => format!("ended ({status})"),
             _ => "closed its output".to_owned(),
         };
@@ -184,7 +187,7 @@ impl<'a> Child<'a> {
     }
 }
 
-fn pump(work: impl Future<Output = Option<()>> + Send + 'static) -> AbortOnDropHandle<()> {
+fn spawn_io_task(work: impl Future<Output = Option<()>> + Send + 'static) -> AbortOnDropHandle<()> {
     AbortOnDropHandle::new(tokio::spawn(async { work.await.unwrap_or_default() }))
 }
 

@@ -11,7 +11,7 @@ const NO_SUCH_METHOD: i32 = -32601;
 pub type Answer = Result<Value, Value>;
 
 /// A JSON-RPC connection to a child process.
-pub struct Peer<'a> {
+pub struct RpcPeer<'a> {
     pub child: Child<'a>,
     sent: u64,
 }
@@ -34,7 +34,7 @@ pub enum Incoming {
     },
 }
 
-impl<'a> Peer<'a> {
+impl<'a> RpcPeer<'a> {
     pub fn new(child: Child<'a>) -> Self {
         Self { child, sent: 0 }
     }

@@ -7,11 +7,11 @@ use tokio::process::ChildStderr;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{WIND_UP, pump};
+use super::{GRACE_PERIOD, spawn_io_task};
 use crate::text::decode;
 
 /// How many bytes from the end of stderr a failure quotes.
-pub const QUOTED: usize = 1800;
+pub const QUOTED_BYTES: usize = 1800;
 
 /// Reads a child's stderr in the background, and keeps only its end.
 pub struct StderrTail {
@@ -22,13 +22,13 @@ pub struct StderrTail {
 impl StderrTail {
     pub fn follow(stderr: Option<ChildStderr>) -> Self {
         let kept = Arc::<Mutex<_>>::default();
-        Self { reader: pump(keep_end(stderr, kept.clone())), kept }
+        Self { reader: spawn_io_task(keep_end(stderr, kept.clone())), kept }
     }
 
     /// The end of the output, without colour codes. Waits a moment for the child to finish it.
     pub async fn text(&mut self) -> String {
         if !self.reader.is_finished() {
-            let _ = timeout(WIND_UP, &mut self.reader).await;
+            let _ = timeout(GRACE_PERIOD, &mut self.reader).await;
         }
         let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         anstream::adapter::strip_str(&decode(&kept)).to_string()
@@ -42,7 +42,7 @@ async fn keep_end(stderr: Option<ChildStderr>, kept: Arc<Mutex<Vec<u8>>>) -> Opt
         let size = stderr.read(&mut chunk).await.ok().filter(|size| *size > 0)?;
         let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
         kept.extend(&chunk[..size]);
-        let excess = kept.len().saturating_sub(QUOTED);
+        let excess = kept.len().saturating_sub(QUOTED_BYTES);
         kept.drain(..excess);
     }
 }

@@ -26,7 +26,7 @@ const CODEX: Schema = Schema::Foreign(&[
 ]);
 
 /// The result of reading a file in a folder of agents.
-pub(in crate::config) enum Reading {
+pub(in crate::config) enum ParsedAgent {
     Agent(Box<AgentFile>),
     /// A file that seems meant to define the agent `name`, but can't be used.
     Broken {
@@ -34,10 +34,10 @@ pub(in crate::config) enum Reading {
         problem: Problem,
     },
     /// A Markdown file with no header, such as a README.
-    Prose,
+    NoHeader,
 }
 
-impl Reading {
+impl ParsedAgent {
     /// The same agent, under the name by which Claude Code knows it: `PLUGIN:AGENT`.
     pub fn of_plugin(self, plugin: &Plugin) -> Self {
         match self {
@@ -47,7 +47,7 @@ impl Reading {
                 Self::Agent(file)
             }
             Self::Broken { name, problem } => Self::Broken { name: plugin.qualify(&name), problem },
-            Self::Prose => Self::Prose,
+            Self::NoHeader => Self::NoHeader,
         }
     }
 }
@@ -70,14 +70,14 @@ pub(in crate::config) fn is_agent_file(path: &Path) -> bool {
     source::has_extension(path, "md") || source::has_extension(path, "toml")
 }
 
-pub(in crate::config) fn open(path: &Path, warnings: &mut Vec<Problem>) -> Reading {
+pub(in crate::config) fn open(path: &Path, warnings: &mut Vec<Problem>) -> ParsedAgent {
     match Source::read(path) {
         Ok(source) => read(&source, warnings),
-        Err(problem) => Reading::Broken { name: source::stem_of(path), problem },
+        Err(problem) => ParsedAgent::Broken { name: source::stem_of(path), problem },
     }
 }
 
-pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> Reading {
+pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> ParsedAgent {
     let (name, file) = if source::has_extension(&source.path, "toml") {
         let mut problems = Vec::new();
         let table = toml_reader::read(source, &CODEX, &mut problems);
@@ -91,19 +91,19 @@ pub(in crate::config) fn read(source: &Source, warnings: &mut Vec<Problem>) -> R
         let cause = "this agent is inside a code block";
         (None, Err(source.problem(1, cause, "remove the Markdown fence")))
     } else {
-        return Reading::Prose;
+        return ParsedAgent::NoHeader;
     };
     let name = name.filter(|name| is_name(name)).unwrap_or_else(|| source::stem_of(&source.path));
     match file {
-        Ok(file) if is_name(&file.agent.name) => Reading::Agent(Box::new(file)),
+        Ok(file) if is_name(&file.agent.name) => ParsedAgent::Agent(Box::new(file)),
         Ok(file) => {
             let hint = format!("use one line of up to {MAX_NAME} characters, with no `:` or `*`");
-            Reading::Broken {
+            ParsedAgent::Broken {
                 name,
                 problem: source.problem(file.name_line, "an agent can't have this name", hint),
             }
         }
-        Err(problem) => Reading::Broken { name, problem },
+        Err(problem) => ParsedAgent::Broken { name, problem },
     }
 }
 
@@ -176,7 +176,7 @@ fn markdown(
     };
     let name = required("name")?;
     let description = required("description")?;
-    tools::check_limits_are_plain(source, header, &prompt)?;
+    tools::check_limits_are_unambiguous(source, header, &prompt)?;
     if let Some(key) = ["model", "backend"]
         .into_iter()
         .find(|key| header.text(key).is_some_and(|text| text.contains('\n')))

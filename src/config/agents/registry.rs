@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::file::{self, AgentFile, Reading};
+use super::file::{self, AgentFile, ParsedAgent};
 use crate::config::claude::plugins::Plugin;
 use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem};
@@ -18,7 +18,7 @@ pub(in crate::config) enum Asker {
 }
 
 /// One of the files that define an agent of some name.
-struct Entry {
+struct Candidate {
     ours: bool,
     in_project: bool,
     /// A broken file still overrides the weaker ones, because those may give the agent more tools.
@@ -28,20 +28,20 @@ struct Entry {
 /// All agent files, by the agent's name in lower case. The file with the highest precedence comes
 /// first.
 #[derive(Default)]
-pub(in crate::config) struct AgentRegistry(BTreeMap<String, Vec<Entry>>);
+pub(in crate::config) struct AgentRegistry(BTreeMap<String, Vec<Candidate>>);
 
 impl AgentRegistry {
-    pub fn find(places: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+    pub fn find(locations: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let built_ins: Vec<_> = Source::built_ins(|path| path.starts_with("agents"))
             .iter()
             .map(|source| (source.path.clone(), file::read(source, warnings)))
             .collect();
         let mut folders = Vec::new();
-        for folder in places.folders("agents", &[".claude", ".codex"]) {
+        for folder in locations.folders("agents", &[".claude", ".codex"]) {
             let paths = source::walk(&folder.path, file::is_agent_file, warnings);
-            let readings =
+            let parsed_files =
                 paths.into_iter().map(|path| (path.clone(), file::open(&path, warnings)));
-            folders.push((folder.ours, folder.in_project, readings.collect()));
+            folders.push((folder.ours, folder.in_project, parsed_files.collect()));
         }
         for plugin in plugins {
             let starts = plugin.paths("agents", "agents").into_iter();
@@ -56,27 +56,27 @@ impl AgentRegistry {
 
         // The folder with the lowest precedence comes first, so that we know whether a file
         // overrides another.
-        let mut roster = Self::default();
-        for (ours, in_project, readings) in folders.into_iter().rev() {
-            for (name, file) in roster.settle(ours, readings, warnings) {
-                roster.0.entry(name).or_default().insert(0, Entry { ours, in_project, file });
+        let mut registry = Self::default();
+        for (ours, in_project, parsed_files) in folders.into_iter().rev() {
+            for (name, file) in registry.pick_file_per_name(ours, parsed_files, warnings) {
+                registry.0.entry(name).or_default().insert(0, Candidate { ours, in_project, file });
             }
         }
-        roster
+        registry
     }
 
     /// Picks one file for each name in a folder: the first that can be read.
-    fn settle(
+    fn pick_file_per_name(
         &self,
         ours: bool,
-        readings: Vec<(PathBuf, Reading)>,
+        parsed_files: Vec<(PathBuf, ParsedAgent)>,
         warnings: &mut Vec<Problem>,
     ) -> BTreeMap<String, Result<AgentFile, Problem>> {
         let mut files = BTreeMap::<String, Result<AgentFile, Problem>>::new();
-        for (path, reading) in readings {
+        for (path, parsed) in parsed_files {
             let stem = source::stem_of(&path);
-            let (name, problem) = match reading {
-                Reading::Agent(file) => {
+            let (name, problem) = match parsed {
+                ParsedAgent::Agent(file) => {
                     let name = file.agent.name.to_lowercase();
                     if let Some(Ok(first)) = files.get(&name) {
                         let cause = format!(
@@ -91,11 +91,11 @@ impl AgentRegistry {
                     }
                     continue;
                 }
-                Reading::Broken { name, problem } => (name, problem),
-                Reading::Prose if ours && self.0.contains_key(&stem.to_lowercase()) => {
+                ParsedAgent::Broken { name, problem } => (name, problem),
+                ParsedAgent::NoHeader if ours && self.0.contains_key(&stem.to_lowercase()) => {
                     (stem, file::no_header(&path))
                 }
-                Reading::Prose => continue,
+                ParsedAgent::NoHeader => continue,
             };
             warnings.push(problem.clone());
             files.entry(name.to_lowercase()).or_insert(Err(problem));
@@ -132,9 +132,10 @@ impl AgentRegistry {
     }
 }
 
-fn pick(entries: &[Entry], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
-    let is_built_in =
-        |entry: &Entry| entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN);
+fn pick(entries: &[Candidate], asker: Asker) -> Option<Result<&AgentFile, &Problem>> {
+    let is_built_in = |entry: &Candidate| {
+        entry.file.as_ref().is_ok_and(|file| file.agent.source == source::BUILT_IN)
+    };
     let only_ours = asker == Asker::BuiltIn && entries.last().is_some_and(is_built_in);
     entries.iter().find(|entry| entry.ours || !only_ours).map(|entry| entry.file.as_ref())
 }

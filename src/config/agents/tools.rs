@@ -13,7 +13,7 @@ fn tools() -> impl Iterator<Item = &'static str> {
 }
 
 /// The usual spelling of a key of `LIMITS`.
-fn spelled(key: &str) -> &str {
+fn usual_spelling(key: &str) -> &str {
     match key {
         "allowedtools" => "allowed-tools",
         "disallowedtools" => "disallowedTools",
@@ -23,22 +23,25 @@ fn spelled(key: &str) -> &str {
 }
 
 /// Refuses a limit that is given twice, misspelt, or written where it would be taken for text.
-pub(in crate::config) fn check_limits_are_plain(
+pub(in crate::config) fn check_limits_are_unambiguous(
     source: &Source,
     header: &Header,
     prompt: &str,
 ) -> Result<(), Problem> {
     if let Some(field) = header.repeats(&LIMITS).next() {
-        let cause = format!("`{}` is given twice", spelled(&field.key));
+        let cause = format!("`{}` is given twice", usual_spelling(&field.key));
         return Err(source.problem(field.line, cause, "keep only one of the two"));
     }
     let overlooked = |line: &str| {
         let (key, _) = front_matter::key_of(line.trim_start())?;
-        LIMITS.into_iter().find(|limit| *limit == key && header.get(limit).is_none()).map(spelled)
+        LIMITS
+            .into_iter()
+            .find(|limit| *limit == key && header.get(limit).is_none())
+            .map(usual_spelling)
     };
     for field in &header.fields {
         if let Some(limit) = front_matter::misspelt_limit(&field.key) {
-            let hint = format!("did you mean `{}`?", spelled(limit));
+            let hint = format!("did you mean `{}`?", usual_spelling(limit));
             return Err(source.problem(field.line, format!("unknown key `{}`", field.key), hint));
         }
         let swallowed = field
@@ -71,7 +74,7 @@ pub(in crate::config) fn check_limits_are_plain(
 
 pub(in crate::config) fn names(source: &Source, field: &Field) -> Result<Vec<String>, Problem> {
     field.names().ok_or_else(|| {
-        let cause = format!("`{}` can't be read as a list", spelled(&field.key));
+        let cause = format!("`{}` can't be read as a list", usual_spelling(&field.key));
         source.problem(field.line, cause, "write the names on one line, with commas between them")
     })
 }

@@ -42,7 +42,7 @@ pub struct SlashCommand {
 
 /// Every command by its name. The project's outrank the user's, and a skill outranks a command.
 pub(in crate::config) fn find<'a>(
-    places: &Locations,
+    locations: &Locations,
     plugins: &[Plugin],
     skills: impl Iterator<Item = &'a Skill>,
     omissions: &mut Vec<Omission>,
@@ -50,7 +50,7 @@ pub(in crate::config) fn find<'a>(
     let mut commands: BTreeMap<_, _> =
         skills.map(|skill| (skill.name.clone(), SlashCommand::of_skill(skill))).collect();
     let own =
-        places.folders("commands", &[".claude"]).into_iter().map(|folder| (folder.path, None));
+        locations.folders("commands", &[".claude"]).into_iter().map(|folder| (folder.path, None));
     let of_plugins = plugins.iter().flat_map(|plugin| {
         plugin.paths("commands", "commands").into_iter().map(move |path| (path, Some(plugin)))
     });

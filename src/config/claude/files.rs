@@ -54,15 +54,15 @@ pub(in crate::config) struct ProjectState {
 }
 
 impl ClaudeFiles {
-    pub fn read(places: &Locations, omissions: &mut Vec<Omission>) -> Self {
-        let state_file = places.claude_state();
+    pub fn read(locations: &Locations, omissions: &mut Vec<Omission>) -> Self {
+        let state_file = locations.claude_state();
         // Claude Code may be writing this file just now.
         let state = read_text(&state_file).ok().and_then(|text| serde_json::from_str(&text).ok());
         let mut state: State = state.unwrap_or_default();
-        let project = places.roots().into_iter().find_map(|root| state.projects.remove(root));
+        let project = locations.roots().into_iter().find_map(|root| state.projects.remove(root));
 
-        let mut paths = vec![(places.claude().join("settings.json"), false)];
-        for root in places.roots().into_iter().rev() {
+        let mut paths = vec![(locations.claude().join("settings.json"), false)];
+        for root in locations.roots().into_iter().rev() {
             let names = [".claude/settings.json", ".claude/settings.local.json"];
             paths.extend(names.map(|name| (root.join(name), true)));
         }
@@ -73,7 +73,7 @@ impl ClaudeFiles {
         };
         let settings: Vec<_> = paths.into_iter().map(read).collect();
         Self {
-            plugins: plugins::find(places, &settings, omissions),
+            plugins: plugins::find(locations, &settings, omissions),
             state_file,
             user_servers: state.mcp_servers,
             project: project.unwrap_or_default(),

@@ -165,7 +165,7 @@ pub(in crate::config) fn of_agent(agent: &Agent, ignored_keys: &[(&str, &str)]) 
 }
 
 /// The files of other programs that exist, and that only those programs read, or none does.
-pub(in crate::config) fn of_other_programs(places: &Locations) -> Vec<Omission> {
+pub(in crate::config) fn of_other_programs(locations: &Locations) -> Vec<Omission> {
     let own = [
         (".codex/AGENTS.md", "Your instructions for Codex", "only the backend `codex` reads them"),
         (".codex/prompts", "Your prompts for Codex", "copy them to ~/.claude/commands to use them"),
@@ -177,9 +177,9 @@ pub(in crate::config) fn of_other_programs(places: &Locations) -> Vec<Omission> 
         (".gemini/settings.json", "The project's settings for Gemini CLI", off),
         ("opencode.json", "The project's settings for opencode", off),
     ];
-    let files = own.map(|(name, what, why)| (places.home.join(name), what, why)).into_iter();
+    let files = own.map(|(name, what, why)| (locations.home.join(name), what, why)).into_iter();
     let files =
-        files.chain(of_project.map(|(name, what, why)| (places.project.join(name), what, why)));
+        files.chain(of_project.map(|(name, what, why)| (locations.project.join(name), what, why)));
     let existing = files.filter(|(file, ..)| file.exists());
     existing.map(|(file, what, why)| Omission::new(what, &file, why)).collect()
 }

@@ -20,19 +20,19 @@ pub(in crate::config) struct Plugin {
 }
 
 pub(in crate::config) fn find(
-    places: &Locations,
+    locations: &Locations,
     settings: &[SettingsFile],
     omissions: &mut Vec<Omission>,
 ) -> Vec<Plugin> {
     let switches = settings.iter().filter_map(|file| file.json["enabledPlugins"].as_object());
     let switches: BTreeMap<_, _> = switches.flatten().collect();
-    let list = places.claude().join("plugins/installed_plugins.json");
+    let list = locations.claude().join("plugins/installed_plugins.json");
     let installed = read_json(&list, omissions);
     let mut plugins = Vec::new();
     for id in switches.into_iter().filter(|(_, switch)| **switch == true).map(|(id, _)| id) {
         let is_for_here = |installation: &&Value| {
             let project = installation["projectPath"].as_str();
-            project.is_none_or(|project| places.roots().contains(&Path::new(project)))
+            project.is_none_or(|project| locations.roots().contains(&Path::new(project)))
         };
         let installations = installed["plugins"][id].as_array().into_iter().flatten();
         let roots = installations

@@ -21,8 +21,8 @@ pub struct InstructionFile {
 
 impl InstructionFile {
     /// Joins the files into one text, each under its name.
-    pub fn join(pages: &[Self]) -> String {
-        let named = pages.iter().map(|page| format!("Contents of {}:\n\n{}", page.name, page.text));
+    pub fn join(files: &[Self]) -> String {
+        let named = files.iter().map(|file| format!("Contents of {}:\n\n{}", file.name, file.text));
         let mut text = named.collect::<Vec<_>>().join("\n\n");
         if text.len() > MAX_BYTES {
             text.truncate(text.floor_char_boundary(MAX_BYTES));
@@ -43,8 +43,8 @@ pub(super) enum Owner<'a> {
 
 /// Collects instruction files, and skips one whose text it already has.
 #[derive(Default)]
-pub(super) struct Pages {
-    pub pages: Vec<InstructionFile>,
+pub(super) struct InstructionCollector {
+    pub files: Vec<InstructionFile>,
     pub omissions: Vec<Omission>,
     /// The files whose imports have been followed.
     followed: HashSet<PathBuf>,
@@ -52,7 +52,7 @@ pub(super) struct Pages {
     bytes: usize,
 }
 
-impl Pages {
+impl InstructionCollector {
     /// Adds the instruction files that a folder of the repository has.
     pub fn add_folder(&mut self, folder: &Path, owner: Owner<'_>) {
         self.add(&folder.join("AGENTS.md"), owner, 0);
@@ -70,7 +70,7 @@ impl Pages {
         let text = source.text.trim();
         if !text.is_empty() && self.texts.insert(text.to_owned()) {
             self.bytes += text.len();
-            self.pages
+            self.files
                 .push(InstructionFile { name: owner.name(&source.path), text: text.to_owned() });
         }
         if import_depth > 0 && self.followed.insert(source.path.clone()) {

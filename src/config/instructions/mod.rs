@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 pub use self::files::InstructionFile;
-use self::files::{Owner, Pages};
+use self::files::{InstructionCollector, Owner};
 use super::front_matter::Header;
 use super::{Locations, Omission, source};
 
@@ -36,38 +36,40 @@ struct PathRule {
     /// The folder from which the globs count, from the repository's top.
     base: PathBuf,
     globs: Vec<globset::GlobMatcher>,
-    page: InstructionFile,
+    instructions: InstructionFile,
 }
 
 impl Instructions {
-    pub(super) fn gather(places: &Locations) -> Self {
-        let roots: Vec<_> = places.roots().into_iter().flat_map(Path::canonicalize).collect();
+    pub(super) fn gather(locations: &Locations) -> Self {
+        let roots: Vec<_> = locations.roots().into_iter().flat_map(Path::canonicalize).collect();
         let (Some(top), Some(project)) = (roots.last(), roots.first()) else {
             return Self::default();
         };
         let in_repository = |folder: &Path| folder.strip_prefix(top).unwrap_or(folder).to_owned();
-        let mut pages = Pages::default();
+        let mut collector = InstructionCollector::default();
         let mut path_rules = Vec::new();
 
-        let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
+        let home = locations.home.canonicalize().unwrap_or_else(|_| locations.home.clone());
         let user = Owner::User(&home);
-        pages.add_with_imports(&places.claude().join("CLAUDE.md"), user);
-        let rules = places.claude().join("rules");
-        path_rules.extend(add_rules(&mut pages, &rules, user, &in_repository(project)));
-        let of_user = pages.pages;
-        let mut omissions = pages.omissions;
+        collector.add_with_imports(&locations.claude().join("CLAUDE.md"), user);
+        let rules = locations.claude().join("rules");
+        path_rules.extend(add_rules(&mut collector, &rules, user, &in_repository(project)));
+        let of_user = collector.files;
+        let mut omissions = collector.omissions;
 
-        let mut pages = Pages::default();
+        let mut collector = InstructionCollector::default();
         let repository = Owner::Repository(top);
         for root in roots.iter().rev() {
-            pages.add_folder(root, repository);
+            collector.add_folder(root, repository);
             let rules = root.join(".claude/rules");
-            path_rules.extend(add_rules(&mut pages, &rules, repository, &in_repository(root)));
+            path_rules.extend(add_rules(&mut collector, &rules, repository, &in_repository(root)));
         }
-        omissions.extend(pages.omissions);
+        omissions.extend(collector.omissions);
         // The project may be the home folder.
-        pages.pages.retain(|page| of_user.iter().all(|own| own.text != page.text));
-        Self { of_user, of_project: pages.pages, omissions, roots, path_rules }
+        collector
+            .files
+            .retain(|instructions| of_user.iter().all(|own| own.text != instructions.text));
+        Self { of_user, of_project: collector.files, omissions, roots, path_rules }
     }
 
     /// The additional files for an agent that works on these paths, which are relative to the top
@@ -81,40 +83,47 @@ impl Instructions {
         let folders =
             paths.iter().flat_map(|path| path.ancestors()).filter(|folder| !is_foreign(folder));
         let folders: BTreeSet<_> = folders.map(|folder| top.join(folder)).collect();
-        let mut pages = Pages::default();
+        let mut collector = InstructionCollector::default();
         for folder in
             folders.iter().filter(|folder| !self.roots.contains(folder) && folder.is_dir())
         {
-            pages.add_folder(folder, Owner::Repository(top));
+            collector.add_folder(folder, Owner::Repository(top));
         }
-        let mut pages = pages.pages;
-        pages.retain(|page| self.of_project.iter().all(|known| known.text != page.text));
+        let mut files = collector.files;
+        files.retain(|instructions| {
+            self.of_project.iter().all(|known| known.text != instructions.text)
+        });
         let rules =
             self.path_rules.iter().filter(|rule| paths.iter().any(|path| rule.covers(path)));
-        pages.extend(rules.map(|rule| rule.page.clone()));
-        pages
+        files.extend(rules.map(|rule| rule.instructions.clone()));
+        files
     }
 }
 
 /// Adds the rules in `folder` that always apply to the collector, and returns those that are
 /// limited to some paths.
-fn add_rules(pages: &mut Pages, folder: &Path, owner: Owner<'_>, base: &Path) -> Vec<PathRule> {
+fn add_rules(
+    collector: &mut InstructionCollector,
+    folder: &Path,
+    owner: Owner<'_>,
+    base: &Path,
+) -> Vec<PathRule> {
     let mut rules = Vec::new();
     let is_rule = |path: &Path| source::has_extension(path, "md");
     let files =
         if folder.is_dir() { source::walk(folder, is_rule, &mut Vec::new()) } else { Vec::new() };
     for file in files {
-        let Some(source) = pages.read(&file, owner) else { continue };
+        let Some(source) = collector.read(&file, owner) else { continue };
         let header = Header::of(&source);
         let globs = header.as_ref().and_then(|header| header.get("paths")?.globs());
         let body = header.as_ref().and_then(|header| header.body(&source).ok());
         // A rule whose paths can't be read applies everywhere, so that it isn't lost.
         match globs.and_then(|globs| globs.iter().map(|glob| matcher(glob)).collect()).zip(body) {
-            None => pages.add_with_imports(&file, owner),
+            None => collector.add_with_imports(&file, owner),
             Some((globs, text)) => {
-                let page =
+                let instructions =
                     InstructionFile { name: owner.name(&source.path), text: text.to_owned() };
-                rules.push(PathRule { base: base.to_owned(), globs, page });
+                rules.push(PathRule { base: base.to_owned(), globs, instructions });
             }
         }
     }

@@ -49,12 +49,12 @@ struct Permissions {
 /// one is among the `problems`. An allow rule that can't be read is left out, with a warning.
 pub(in crate::config) fn adopt_from_claude(
     config: &mut Config,
-    places: &Locations,
+    locations: &Locations,
     claude: &ClaudeFiles,
     problems: &mut Vec<Problem>,
     warnings: &mut Vec<Problem>,
 ) {
-    let login_settings = login_settings(claude, places);
+    let login_settings = login_settings(claude, locations);
     let is_project_trusted = claude.project.has_trust_dialog_accepted;
     config.claude = ClaudeSetup {
         local_servers: claude.project.mcp_servers.clone(),
@@ -109,11 +109,11 @@ fn read_permissions(file: &Path) -> Result<(String, Permissions), Problem> {
     }
 }
 
-fn login_settings(claude: &ClaudeFiles, places: &Locations) -> Map<String, Value> {
+fn login_settings(claude: &ClaudeFiles, locations: &Locations) -> Map<String, Value> {
     let mut settings = Map::new();
     let mut env = Map::new();
     // A command may name a script of the project, which an agent could change in its worktree.
-    let project = places.project.to_string_lossy();
+    let project = locations.project.to_string_lossy();
     let project = shlex::try_quote(&project).unwrap_or_default();
     for file in claude.settings.iter().filter(|file| file.in_project) {
         for &key in LOGIN_COMMANDS {

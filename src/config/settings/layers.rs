@@ -31,10 +31,10 @@ impl Setting {
 /// Loads the config in force, and the settings that were left out of it because they aren't
 /// trusted.
 pub(in crate::config) fn load(
-    places: &Locations,
+    locations: &Locations,
     files: &Locations,
     flag: Option<&Path>,
-    roster: &AgentRegistry,
+    agent_registry: &AgentRegistry,
     servers: Vec<Setting>,
     problems: &mut Vec<Problem>,
 ) -> (Config, Option<Untrusted>) {
@@ -42,7 +42,7 @@ pub(in crate::config) fn load(
     let is_flag = |path: &Path| flag.is_some_and(|flag| is_same(flag, path));
     let mut layer = |source: Result<Option<Source>, Problem>, layer| match source {
         Ok(source) => {
-            source.map(|source| read(&source, layer, places, problems)).unwrap_or_default()
+            source.map(|source| read(&source, layer, locations, problems)).unwrap_or_default()
         }
         Err(problem) => {
             problems.push(problem);
@@ -50,7 +50,7 @@ pub(in crate::config) fn load(
         }
     };
     let usual = |path: &Path| if is_flag(path) { Ok(None) } else { Source::read_if_present(path) };
-    let user = layer(usual(&places.user_config()), Layer::User);
+    let user = layer(usual(&locations.user_config()), Layer::User);
     let project = layer(usual(&files.project_config()), Layer::Project).general;
     let flag = layer(flag.map(Source::read).transpose(), Layer::Flag);
 
@@ -62,20 +62,24 @@ pub(in crate::config) fn load(
     let users_limits = merge(&user.general, &mut Vec::new()).limits;
     let (gated, harmless): (Vec<_>, Vec<_>) =
         project.into_iter().partition(|setting| keys::needs_trust(setting, &users_limits));
-    let (config, untrusted) =
-        match Untrusted::among(gated, trust::of_teams_and_agents(files, roster), servers, places) {
-            Some(untrusted) if untrusted.holds_config() => {
-                (merge(&stack(&harmless), &mut Vec::new()), Some(untrusted))
-            }
-            untrusted => (whole, untrusted),
-        };
-    (Config { flag_file, mcp_logins: places.state.join("mcp-logins"), ..config }, untrusted)
+    let (config, untrusted) = match Untrusted::unless_trusted(
+        gated,
+        trust::of_teams_and_agents(files, agent_registry),
+        servers,
+        locations,
+    ) {
+        Some(untrusted) if untrusted.holds_config() => {
+            (merge(&stack(&harmless), &mut Vec::new()), Some(untrusted))
+        }
+        untrusted => (whole, untrusted),
+    };
+    (Config { flag_file, mcp_logins: locations.state.join("mcp-logins"), ..config }, untrusted)
 }
 
 /// What is wrong with `source` as the user's config, with no other layer.
-pub(super) fn check_alone(source: &Source, places: &Locations) -> Vec<Problem> {
+pub(super) fn check_alone(source: &Source, locations: &Locations) -> Vec<Problem> {
     let mut problems = Vec::new();
-    let file = read(source, Layer::User, places, &mut problems);
+    let file = read(source, Layer::User, locations, &mut problems);
     merge(&file.general, &mut problems);
     problems
 }
@@ -92,7 +96,7 @@ struct File {
     here: Vec<Setting>,
 }
 
-fn read(source: &Source, layer: Layer, places: &Locations, problems: &mut Vec<Problem>) -> File {
+fn read(source: &Source, layer: Layer, locations: &Locations, problems: &mut Vec<Problem>) -> File {
     let mut leaves = Vec::new();
     flatten(Vec::new(), toml_reader::read(source, &keys::SCHEMA, problems), &mut leaves);
     let mut file = File::default();
@@ -102,7 +106,7 @@ fn read(source: &Source, layer: Layer, places: &Locations, problems: &mut Vec<Pr
         match setting.path()[..] {
             ["projects", ..] if layer == Layer::Project => problems.push(setting.problem(
                 "a project's config can't have a [projects] table",
-                format!("move it to {}", places.user_config().display()),
+                format!("move it to {}", locations.user_config().display()),
             )),
             ["projects", folder, ..] if !Path::new(folder).is_absolute() => {
                 problems.push(setting.problem(
@@ -110,7 +114,7 @@ fn read(source: &Source, layer: Layer, places: &Locations, problems: &mut Vec<Pr
                     "name the project from / down, with no ~",
                 ))
             }
-            ["projects", folder, ..] if is_same(Path::new(folder), &places.project) => {
+            ["projects", folder, ..] if is_same(Path::new(folder), &locations.project) => {
                 file.here.push(Setting { key: setting.key[2..].to_vec(), ..setting });
             }
             ["projects", ..] => {}

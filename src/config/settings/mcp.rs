@@ -188,9 +188,13 @@ pub(super) fn from_table(
 }
 
 impl ProjectServers {
-    pub fn find(places: &Locations, claude: &ClaudeFiles, omissions: &mut Vec<Omission>) -> Self {
+    pub fn find(
+        locations: &Locations,
+        claude: &ClaudeFiles,
+        omissions: &mut Vec<Omission>,
+    ) -> Self {
         let mut found = Self::default();
-        for file in places.roots().into_iter().map(|root| root.join(".mcp.json")) {
+        for file in locations.roots().into_iter().map(|root| root.join(".mcp.json")) {
             let listed = read_json(&file, omissions);
             for (name, server) in listed["mcpServers"].as_object().into_iter().flatten() {
                 let key = safe_name(name);

@@ -11,52 +11,52 @@ use crate::config::source::{self, Source};
 use crate::config::{Locations, Problem};
 
 /// Makes `name` the default backend, and `model` that backend's model.
-pub fn backend(places: &Locations, name: &str, model: Option<&str>) -> Result<(), Problem> {
-    edit(places, |root| {
+pub fn backend(locations: &Locations, name: &str, model: Option<&str>) -> Result<(), Problem> {
+    edit(locations, |root| {
         set(root, &[], "backend", name)?;
         model.map_or(Some(()), |model| set(root, &["backends", name], "model", model))
     })
 }
 
 /// Makes `name` the theme.
-pub fn theme(places: &Locations, name: &str) -> Result<(), Problem> {
-    edit(places, |root| set(root, &["ui"], "theme", name))
+pub fn theme(locations: &Locations, name: &str) -> Result<(), Problem> {
+    edit(locations, |root| set(root, &["ui"], "theme", name))
 }
 
 /// Allows `rule` in this project alone.
-pub fn allow_rule(places: &Locations, rule: &str) -> Result<(), Problem> {
-    let path = ["projects", project_key(places)?, "permissions"];
-    edit(places, |root| append(root, &path, "allow", rule))
+pub fn allow_rule(locations: &Locations, rule: &str) -> Result<(), Problem> {
+    let path = ["projects", project_key(locations)?, "permissions"];
+    edit(locations, |root| append(root, &path, "allow", rule))
 }
 
 /// Lets the commands of this project reach `host`.
-pub fn allow_host(places: &Locations, host: &str) -> Result<(), Problem> {
-    open_sandbox(places, "hosts", host.into())
+pub fn allow_host(locations: &Locations, host: &str) -> Result<(), Problem> {
+    open_sandbox(locations, "hosts", host.into())
 }
 
 /// Lets the commands of every project reach `host`.
-pub fn allow_host_everywhere(places: &Locations, host: &str) -> Result<(), Problem> {
-    edit(places, |root| append(root, &["sandbox"], "hosts", host))
+pub fn allow_host_everywhere(locations: &Locations, host: &str) -> Result<(), Problem> {
+    edit(locations, |root| append(root, &["sandbox"], "hosts", host))
 }
 
 /// Adds an entry to one of the lists under `[sandbox]`, for this project alone.
-pub fn open_sandbox(places: &Locations, key: &str, entry: Value) -> Result<(), Problem> {
-    let path = ["projects", project_key(places)?, "sandbox"];
-    edit(places, |root| append(root, &path, key, entry))
+pub fn open_sandbox(locations: &Locations, key: &str, entry: Value) -> Result<(), Problem> {
+    let path = ["projects", project_key(locations)?, "sandbox"];
+    edit(locations, |root| append(root, &path, key, entry))
 }
 
 /// Saves, for this project alone, the workspace settings in which `new` differs from `old`. The
 /// others may come from the project's own config, and must go on following it.
 pub fn workspace(
-    places: &Locations,
+    locations: &Locations,
     old: &WorkspaceConfig,
     new: &WorkspaceConfig,
 ) -> Result<(), Problem> {
-    let path = ["projects", project_key(places)?, "workspace"];
+    let path = ["projects", project_key(locations)?, "workspace"];
     let written = |value: &Option<Value>| value.as_ref().map(Value::to_string);
     let pairs = old.entries().into_iter().zip(new.entries());
     let values = pairs.filter(|(old, new)| written(&old.1) != written(&new.1)).map(|(_, new)| new);
-    edit(places, |root| {
+    edit(locations, |root| {
         for (key, value) in values {
             match value {
                 Some(value) => set(root, &path, key, value)?,
@@ -71,16 +71,16 @@ pub fn workspace(
 
 /// Moves the project's settings and its trust from the folder `old`, after the project has been
 /// moved.
-pub fn moved_project(places: &Locations, old: &Path) -> Result<(), Problem> {
-    move_trust(places, old, &places.project);
-    let config = Source::read_if_present(&behind_links(places.user_config()))?;
+pub fn moved_project(locations: &Locations, old: &Path) -> Result<(), Problem> {
+    move_trust(locations, old, &locations.project);
+    let config = Source::read_if_present(&follow_links(locations.user_config()))?;
     let document = config.and_then(|config| config.text.parse::<DocumentMut>().ok());
     let has_table = |old: &&str| {
         document.as_ref().and_then(|document| document.get("projects")?.get(old)).is_some()
     };
     let Some(old) = old.to_str().filter(has_table) else { return Ok(()) };
-    let new = project_key(places)?;
-    edit(places, |root| {
+    let new = project_key(locations)?;
+    edit(locations, |root| {
         let projects = table(root, &["projects"])?;
         if !projects.contains_key(new) {
             let settings = projects.remove(old)?;
@@ -91,19 +91,19 @@ pub fn moved_project(places: &Locations, old: &Path) -> Result<(), Problem> {
 }
 
 /// Moves the records of trust from the folder `from` to the folder `to`.
-pub fn move_trust(places: &Locations, from: &Path, to: &Path) {
+pub fn move_trust(locations: &Locations, from: &Path, to: &Path) {
     let records =
-        |folder: &Path| trust::records(&Locations { project: folder.into(), ..places.clone() });
+        |folder: &Path| trust::records(&Locations { project: folder.into(), ..locations.clone() });
     for (from, to) in records(from).iter().zip(records(to)) {
         // Without the record, the user is only asked again.
         let _ = fs::rename(from, to);
     }
 }
 
-fn project_key(places: &Locations) -> Result<&str, Problem> {
-    places.project.to_str().ok_or_else(|| {
+fn project_key(locations: &Locations) -> Result<&str, Problem> {
+    locations.project.to_str().ok_or_else(|| {
         Problem::new(
-            &places.project,
+            &locations.project,
             "a config can't name this folder, as its path is not UTF-8",
             "rename the folder",
         )
@@ -112,13 +112,16 @@ fn project_key(places: &Locations) -> Result<&str, Problem> {
 
 /// Edits the user's config, unless that would add a problem to it. `change` returns `None` if the
 /// file has something else in the place of a table or a list.
-fn edit(places: &Locations, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<(), Problem> {
-    let path = places.user_config();
+fn edit(
+    locations: &Locations,
+    change: impl FnOnce(&mut Table) -> Option<()>,
+) -> Result<(), Problem> {
+    let path = locations.user_config();
     // Two running apps may save at once.
-    let _lock = lock(places).map_err(|error| source::unwritable(&places.config, &error))?;
-    let target = behind_links(path.clone());
+    let _lock = lock(locations).map_err(|error| source::unwritable(&locations.config, &error))?;
+    let target = follow_links(path.clone());
     let old = Source::read_if_present(&target)?.unwrap_or_else(|| Source::new(&target, b""));
-    let known = layers::check_alone(&old, places);
+    let known = layers::check_alone(&old, locations);
     let edited = old.text.parse::<DocumentMut>().ok().filter(|_| old.garbled().is_none()).and_then(
         |mut document| {
             change(document.as_table_mut())?;
@@ -131,7 +134,7 @@ fn edit(places: &Locations, change: impl FnOnce(&mut Table) -> Option<()>) -> Re
         return Err(known.into_iter().next().unwrap_or_else(unusable));
     };
     // A backend that only one project defines, say, would break the config for all the others.
-    let caused = layers::check_alone(&Source::new(&target, text.as_bytes()), places)
+    let caused = layers::check_alone(&Source::new(&target, text.as_bytes()), locations)
         .into_iter()
         .find(|problem| known.iter().all(|old| old.cause != problem.cause));
     match caused {
@@ -142,16 +145,16 @@ fn edit(places: &Locations, change: impl FnOnce(&mut Table) -> Option<()>) -> Re
     }
 }
 
-fn lock(places: &Locations) -> io::Result<File> {
-    fs::create_dir_all(&places.config)?;
-    let folder = File::open(&places.config)?;
+fn lock(locations: &Locations) -> io::Result<File> {
+    fs::create_dir_all(&locations.config)?;
+    let folder = File::open(&locations.config)?;
     folder.lock()?;
     Ok(folder)
 }
 
 /// Follows symbolic links. Unlike `canonicalize`, this also follows a link to a file that doesn't
 /// exist yet.
-fn behind_links(path: PathBuf) -> PathBuf {
+fn follow_links(path: PathBuf) -> PathBuf {
     const MAX_LINKS: usize = 40;
     let next = |link: &PathBuf| Some(link.with_file_name("").join(link.read_link().ok()?));
     std::iter::successors(Some(path.clone()), next).take(MAX_LINKS).last().unwrap_or(path)

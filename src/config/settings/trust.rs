@@ -29,7 +29,10 @@ pub struct Untrusted {
 }
 
 /// The settings in the project's own team and agent files that could run commands or spend money.
-pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> Vec<Setting> {
+pub(super) fn of_teams_and_agents(
+    files: &Locations,
+    agent_registry: &AgentRegistry,
+) -> Vec<Setting> {
     let mut found = Vec::new();
     let mut note = |key: [&str; 3], file: &Path, node: Node| {
         let origin = Origin { layer: Layer::Project, file: file.to_owned(), line: node.line };
@@ -44,7 +47,7 @@ pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> 
             }
         }
     }
-    for file in roster.of_project() {
+    for file in agent_registry.of_project() {
         if let Agent { name, backend: Some(backend), source, .. } = &file.agent {
             let node = Node { line: file.backend_line, value: Value::Text(backend.clone()) };
             note(["agents", name, "backend"], Path::new(source), node);
@@ -56,15 +59,15 @@ pub(super) fn of_teams_and_agents(files: &Locations, roster: &AgentRegistry) -> 
 impl Untrusted {
     /// Keeps the groups of settings that the user hasn't trusted in exactly this form. Returns
     /// `None` if none is left.
-    pub(super) fn among(
+    pub(super) fn unless_trusted(
         mut settings: Vec<Setting>,
         mut of_files: Vec<Setting>,
         mut servers: Vec<Setting>,
-        places: &Locations,
+        locations: &Locations,
     ) -> Option<Self> {
         let mut changed = false;
         for (wanted, record) in
-            [&mut settings, &mut of_files, &mut servers].into_iter().zip(records(places))
+            [&mut settings, &mut of_files, &mut servers].into_iter().zip(records(locations))
         {
             let recorded = std::fs::read_to_string(record).ok();
             if recorded == Some(hash(wanted)) {
@@ -75,15 +78,15 @@ impl Untrusted {
         let file = if settings.is_empty() {
             of_files.first().or(servers.first())?.origin.file.clone()
         } else {
-            places.project_config()
+            locations.project_config()
         };
         Some(Self { file, changed, settings, of_files, servers })
     }
 
     /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
-    pub fn accept(&self, places: &Locations) -> Result<(), Problem> {
+    pub fn accept(&self, locations: &Locations) -> Result<(), Problem> {
         let waiting =
-            [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(places));
+            [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(locations));
         waiting
             .filter(|(settings, _)| !settings.is_empty())
             .try_for_each(|(settings, record)| source::write_atomically(&record, &hash(settings)))
@@ -118,8 +121,8 @@ impl Untrusted {
     }
 
     /// Whether the user has trusted these teams and agents since they were read, in another process.
-    pub fn has_files_accepted(&self, places: &Locations) -> bool {
-        let [_, record, _] = records(places);
+    pub fn has_files_accepted(&self, locations: &Locations) -> bool {
+        let [_, record, _] = records(locations);
         std::fs::read_to_string(record).is_ok_and(|recorded| recorded == hash(&self.of_files))
     }
 
@@ -143,10 +146,10 @@ fn hash(settings: &[Setting]) -> String {
 
 /// The files that record trust in the config, in teams and agents, and in MCP servers. They are
 /// separate, so that a change to one group doesn't stop the others.
-pub(super) fn records(places: &Locations) -> [PathBuf; 3] {
-    let name = hex::encode(Sha256::digest(places.project.as_os_str().as_encoded_bytes()));
+pub(super) fn records(locations: &Locations) -> [PathBuf; 3] {
+    let name = hex::encode(Sha256::digest(locations.project.as_os_str().as_encoded_bytes()));
     ["", "teams", "mcp"]
-        .map(|extension| places.state.join("trust").join(&name).with_extension(extension))
+        .map(|extension| locations.state.join("trust").join(&name).with_extension(extension))
 }
 
 impl fmt::Display for Untrusted {

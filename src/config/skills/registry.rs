@@ -49,9 +49,9 @@ impl SkillFile {
 pub(in crate::config) struct SkillRegistry(Vec<SkillFile>);
 
 impl SkillRegistry {
-    pub fn find(places: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
+    pub fn find(locations: &Locations, plugins: &[Plugin], warnings: &mut Vec<Problem>) -> Self {
         let mut files = Vec::new();
-        for folder in places.folders("skills", &[".claude", ".agents"]) {
+        for folder in locations.folders("skills", &[".claude", ".agents"]) {
             for path in source::walk(&folder.path, is_skill_file, warnings) {
                 match open(&path, warnings) {
                     Ok(file) => files.push(file),

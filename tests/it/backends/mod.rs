@@ -113,8 +113,8 @@ impl Bench {
     /// Runs `turn`, and shows `watcher` each activity as it comes.
     async fn watch(&self, turn: Turn, mut watcher: impl FnMut(&Activity)) -> Outcome {
         let (reports, mut received) = mpsc::channel(1);
-        let link = TurnContext::new(reports, self.messages.subscribe(), self.cancel.clone());
-        let work = async move { self.open()?.turn(turn, &link).await };
+        let ctx = TurnContext::new(reports, self.messages.subscribe(), self.cancel.clone());
+        let work = async move { self.open()?.turn(turn, &ctx).await };
         let mut shown = Vec::new();
         let mut spent = Vec::new();
         let mut asked = Vec::new();

@@ -207,8 +207,8 @@ fn the_operator_allows_a_command_and_speaks(rig: &Rig) {
     rig.script([rig.agent.runs_without_sandbox("touch agreed"), Answer::text("Done.")]);
     let (backend, turn) = rig.backend_and_turn();
     let (messages, (reports, mut received)) = (watch::Sender::default(), mpsc::channel(1));
-    let link = TurnContext::new(reports, messages.subscribe(), CancellationToken::new());
-    let work = async move { (backend.turn(turn, &link).await, link.heard()) };
+    let ctx = TurnContext::new(reports, messages.subscribe(), CancellationToken::new());
+    let work = async move { (backend.turn(turn, &ctx).await, ctx.heard()) };
     let mut events = Vec::new();
     let operator = async {
         while let Some(report) = received.recv().await {

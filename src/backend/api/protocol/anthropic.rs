@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::{
     WireFormat, mark_conversation_for_cache, mark_for_cache, parse, parse_arguments, reported_error,
 };
-use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop, newer};
+use crate::backend::api::call::{
+    Completion, FinishReason, ReportedCost, Request, TokenCounts, newer,
+};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
 };
@@ -145,27 +147,32 @@ impl WireFormat for Anthropic {
     }
 
     fn into_completion(self) -> Option<Completion> {
-        let mut said = AssistantMessage::default();
+        let mut assistant_message = AssistantMessage::default();
         for block in self.blocks.into_values() {
             match block {
-                Block::Text(text) => said.text += &text,
+                Block::Text(text) => assistant_message.text += &text,
                 Block::Thinking { text, signature } => {
-                    said.thoughts
+                    assistant_message
+                        .thoughts
                         .extend([ReasoningBlock::Signature(signature), ReasoningBlock::Text(text)]);
                 }
                 Block::ToolUse { id, name, given, arguments } => {
                     let input =
                         if arguments.is_empty() { given } else { parse_arguments(arguments) };
-                    said.calls.push(ToolCall { id, name, input, signature: None });
+                    assistant_message.calls.push(ToolCall { id, name, input, signature: None });
                 }
-                Block::Opaque(block) => said.thoughts.push(ReasoningBlock::Opaque(block)),
+                Block::Opaque(block) => {
+                    assistant_message.thoughts.push(ReasoningBlock::Opaque(block))
+                }
             }
         }
-        let stop = match Stop::named(&self.stop_reason?, &said) {
-            Stop::Refusal(reason) => Stop::Refusal(self.explanation.unwrap_or(reason)),
-            stop => stop,
+        let finish = match FinishReason::named(&self.stop_reason?, &assistant_message) {
+            FinishReason::Refusal(reason) => {
+                FinishReason::Refusal(self.explanation.unwrap_or(reason))
+            }
+            finish => finish,
         };
-        Some(Completion { said, stop })
+        Some(Completion { assistant_message, finish })
     }
 }
 
@@ -211,12 +218,12 @@ impl Block {
 }
 
 impl TokenUsage {
-    fn add_to(self, counts: &mut Counts) {
+    fn add_to(self, counts: &mut TokenCounts) {
         let earlier = counts.usage().unwrap_or_default();
         let input = newer(earlier.input, self.input_tokens.unwrap_or(0));
         let cache_read = newer(earlier.cache_read, self.cache_read_input_tokens.unwrap_or(0));
         let cache_write = newer(earlier.cache_write, self.cache_creation_input_tokens.unwrap_or(0));
-        counts.update(Counts {
+        counts.update(TokenCounts {
             prompt: input.saturating_add(cache_read).saturating_add(cache_write),
             output: self.output_tokens.unwrap_or(0),
             cache_read,
@@ -235,7 +242,9 @@ fn message(message: &Message) -> Value {
         Message::User { text } | Message::Summary { text, .. } => {
             json!({"role": "user", "content": text})
         }
-        Message::Assistant(said) => json!({"role": "assistant", "content": reply_blocks(said)}),
+        Message::Assistant(assistant_message) => {
+            json!({"role": "assistant", "content": reply_blocks(assistant_message)})
+        }
         Message::Tools { results } => {
             json!({"role": "user", "content": Value::from_iter(results.iter().map(tool_result))})
         }

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chat_deltas::{Calls, Details};
+use super::chat_deltas::{ReasoningDetails, ToolCallDeltas};
 use super::{
     WireFormat, data_url, functions, mark_conversation_for_cache, mark_for_cache, parse,
     reported_error,
 };
-use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
+use crate::backend::api::call::{Completion, FinishReason, ReportedCost, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, Signature, ToolCall, ToolResult,
 };
@@ -22,8 +22,8 @@ pub struct Chat {
     text: String,
     reasoning: String,
     refusal: String,
-    details: Details,
-    calls: Calls,
+    details: ReasoningDetails,
+    calls: ToolCallDeltas,
     finish_reason: Option<String>,
     has_ended: bool,
 }
@@ -70,7 +70,9 @@ impl WireFormat for Chat {
                 Message::User { text } | Message::Summary { text, .. } => {
                     messages.push(json!({"role": "user", "content": text}));
                 }
-                Message::Assistant(said) => messages.push(assistant(said)),
+                Message::Assistant(assistant_message) => {
+                    messages.push(assistant(assistant_message))
+                }
                 Message::Tools { results } => messages.extend(tool_results(results)),
             }
         }
@@ -86,8 +88,8 @@ impl WireFormat for Chat {
         if !request.tools.is_empty() {
             body["tools"] = functions(request.tools);
         }
-        if let Some(most) = request.model.max_tokens {
-            body["max_completion_tokens"] = most.into();
+        if let Some(limit) = request.model.max_tokens {
+            body["max_completion_tokens"] = limit.into();
         }
         if let Some(effort) = request.options.effort {
             body["reasoning_effort"] = effort.name().into();
@@ -129,11 +131,11 @@ impl WireFormat for Chat {
         let Self { text, reasoning, refusal, details, calls, finish_reason, .. } = self;
         let reasoning = (!reasoning.is_empty()).then_some(ReasoningBlock::Text(reasoning));
         let thoughts = reasoning.into_iter().chain(details.into_thoughts()).collect();
-        let said = AssistantMessage { text, thoughts, calls: calls.into_calls() };
-        let stop = Stop::named(&finish_reason?, &said);
+        let assistant_message = AssistantMessage { text, thoughts, calls: calls.into_calls() };
+        let finish = FinishReason::named(&finish_reason?, &assistant_message);
         Some(Completion {
-            stop: if refusal.is_empty() { stop } else { Stop::Refusal(refusal) },
-            said,
+            finish: if refusal.is_empty() { finish } else { FinishReason::Refusal(refusal) },
+            assistant_message,
         })
     }
 }
@@ -142,7 +144,7 @@ impl Chat {
     fn add(&mut self, mut delta: Delta, progress: &mut ReplyProgress<'_>) {
         self.reasoning.extend(delta.reasoning_content.as_deref());
         self.refusal.extend(delta.refusal.as_deref());
-        let (thought, mut text) = delta.take_words();
+        let (thought, mut text) = delta.take_reasoning_and_text();
         text.extend(delta.refusal);
         self.text.push_str(&text);
         for piece in delta.reasoning_details.items() {
@@ -160,7 +162,7 @@ impl Chat {
 
 impl Delta {
     /// Takes the reasoning and the visible text out of this delta, in that order.
-    fn take_words(&mut self) -> (String, String) {
+    fn take_reasoning_and_text(&mut self) -> (String, String) {
         let thought = self.reasoning_content.take().filter(|thought| !thought.is_empty());
         let thought = thought.unwrap_or_else(|| text_of(&self.reasoning));
         match self.content.take() {
@@ -180,12 +182,12 @@ fn text_of(content: &Value) -> String {
     }
 }
 
-fn counts(usage: &Value) -> Counts {
+fn counts(usage: &Value) -> TokenCounts {
     let prompt = usage["prompt_tokens"].count();
     let cache = &usage["prompt_tokens_details"];
     // Some servers count reasoning in the total alone.
     let beyond_prompt = usage["total_tokens"].count().saturating_sub(prompt);
-    Counts {
+    TokenCounts {
         prompt,
         output: usage["completion_tokens"].count().max(beyond_prompt),
         cache_read: cache["cached_tokens"].count(),
@@ -203,7 +205,7 @@ fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
         images.map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
     let images: Vec<_> = images.collect();
     let images = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
-    let text = |result: &ToolResult| json!({"role": "tool", "tool_call_id": result.id, "content": result.flagged()});
+    let text = |result: &ToolResult| json!({"role": "tool", "tool_call_id": result.id, "content": result.output_with_status()});
     results.iter().map(text).chain(images)
 }
 

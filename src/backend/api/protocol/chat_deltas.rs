@@ -11,21 +11,21 @@ use crate::backend::value_ext::ValueExt as _;
 /// Assembles tool calls from their deltas. Some servers send no `index`, some skip numbers, and
 /// some give every call the same one.
 #[derive(Default)]
-pub struct Calls {
-    calls: Vec<Partial>,
+pub struct ToolCallDeltas {
+    calls: Vec<PartialCall>,
     /// For each index, the position of the latest call that has it.
     latest: HashMap<Option<u64>, usize>,
 }
 
 #[derive(Default)]
-struct Partial {
+struct PartialCall {
     id: String,
     name: String,
     arguments: String,
     signature: Option<Signature>,
 }
 
-impl Calls {
+impl ToolCallDeltas {
     /// Adds a delta, and returns by how many bytes the calls have grown.
     pub fn add(&mut self, piece: &Value) -> usize {
         let index = piece["index"].as_u64();
@@ -37,7 +37,7 @@ impl Calls {
         });
         let at = begun.unwrap_or_else(|| {
             self.latest.insert(index, self.calls.len());
-            self.calls.push(Partial { id: id.to_owned(), ..Partial::default() });
+            self.calls.push(PartialCall { id: id.to_owned(), ..PartialCall::default() });
             self.calls.len() - 1
         });
         let call = &mut self.calls[at];
@@ -57,7 +57,7 @@ impl Calls {
     }
 
     pub fn into_calls(self) -> Vec<ToolCall> {
-        let calls = self.calls.into_iter().map(|Partial { id, name, arguments, signature }| {
+        let calls = self.calls.into_iter().map(|PartialCall { id, name, arguments, signature }| {
             ToolCall { id, name, input: parse_arguments(arguments), signature }
         });
         calls.collect()
@@ -66,9 +66,9 @@ impl Calls {
 
 /// The blocks of `reasoning_details`. A signature holds only for the whole text of its block.
 #[derive(Default)]
-pub struct Details(Vec<Map<String, Value>>);
+pub struct ReasoningDetails(Vec<Map<String, Value>>);
 
-impl Details {
+impl ReasoningDetails {
     pub fn add(&mut self, piece: &Value) {
         let Some(piece) = piece.as_object().cloned() else { return };
         let is_continued = |block: &&mut Map<String, Value>| {
@@ -124,7 +124,7 @@ mod tests {
                 start(json!(0), "b", "B", "{}"),
             ],
         ] {
-            let mut deltas = Calls::default();
+            let mut deltas = ToolCallDeltas::default();
             for piece in &pieces {
                 deltas.add(piece);
             }

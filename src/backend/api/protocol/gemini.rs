@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{WireFormat, parse, reported_error};
-use crate::backend::api::call::{Completion, Counts, Request, Stop};
+use crate::backend::api::call::{Completion, FinishReason, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, Signature, ToolCall, ToolResult,
 };
@@ -17,7 +17,7 @@ use crate::turn::Image;
 /// A reply that is arriving from the Gemini API.
 #[derive(Default)]
 pub struct Gemini {
-    said: AssistantMessage,
+    assistant_message: AssistantMessage,
     finish_reason: Option<String>,
     /// Why the prompt was blocked, if it was.
     block_reason: Option<String>,
@@ -92,8 +92,8 @@ impl WireFormat for Gemini {
             let declarations = Value::from_iter(request.tools.iter().map(declaration));
             body["tools"] = json!([{"functionDeclarations": declarations}]);
         }
-        if let Some(most) = request.model.max_tokens {
-            body["generationConfig"]["maxOutputTokens"] = most.into();
+        if let Some(limit) = request.model.max_tokens {
+            body["generationConfig"]["maxOutputTokens"] = limit.into();
         }
         if request.options.summaries {
             body["generationConfig"]["thinkingConfig"]["includeThoughts"] = true.into();
@@ -111,11 +111,11 @@ impl WireFormat for Gemini {
             return Err(reported_error(data));
         }
         if let Some(usage) = chunk.usage_metadata {
-            progress.counts.update(Counts {
+            progress.counts.update(TokenCounts {
                 prompt: usage.prompt_token_count,
                 output: usage.candidates_token_count.saturating_add(usage.thoughts_token_count),
                 cache_read: usage.cached_content_token_count,
-                ..Counts::default()
+                ..TokenCounts::default()
             });
         }
         self.block_reason = chunk.prompt_feedback.block_reason;
@@ -134,11 +134,11 @@ impl WireFormat for Gemini {
     }
 
     fn into_completion(self) -> Option<Completion> {
-        let stop = match self.block_reason {
-            Some(reason) => Stop::Refusal(format!("the prompt was blocked: {reason}")),
-            None => Stop::named(&self.finish_reason?, &self.said),
+        let finish = match self.block_reason {
+            Some(reason) => FinishReason::Refusal(format!("the prompt was blocked: {reason}")),
+            None => FinishReason::named(&self.finish_reason?, &self.assistant_message),
         };
-        Some(Completion { said: self.said, stop })
+        Some(Completion { assistant_message: self.assistant_message, finish })
     }
 }
 
@@ -150,15 +150,17 @@ impl Gemini {
         if let Some(FunctionCall { id, name, args }) = part.function_call {
             progress.generated += id.len() + name.len() + args.to_string().len();
             let signature = part.thought_signature.map(Signature::Native);
-            self.said.calls.push(ToolCall { id, name, input: args, signature });
+            self.assistant_message.calls.push(ToolCall { id, name, input: args, signature });
             return;
         }
-        self.said.thoughts.extend(part.thought_signature.map(ReasoningBlock::Signature));
+        self.assistant_message
+            .thoughts
+            .extend(part.thought_signature.map(ReasoningBlock::Signature));
         if part.thought {
             progress.thought(&part.text);
         } else {
             progress.text(&part.text);
-            self.said.text += &part.text;
+            self.assistant_message.text += &part.text;
         }
     }
 }
@@ -173,7 +175,9 @@ fn content(message: &Message) -> Value {
         Message::User { text } | Message::Summary { text, .. } => {
             json!({"role": "user", "parts": [{"text": text}]})
         }
-        Message::Assistant(said) => json!({"role": "model", "parts": reply_parts(said)}),
+        Message::Assistant(assistant_message) => {
+            json!({"role": "model", "parts": reply_parts(assistant_message)})
+        }
         Message::Tools { results } => {
             let images = results.iter().flat_map(|result| &result.images);
             let images = images.map(|Image { media_type, base64 }| {

@@ -87,7 +87,7 @@ async fn call<W: WireFormat>(
     }
     let mut reply = W::default();
     match read_stream(response, endpoint, &mut reply, progress).await {
-        Ok(()) => reply.into_completion().ok_or_else(CallError::cut),
+        Ok(()) => reply.into_completion().ok_or_else(CallError::truncated),
         // If the connection fails once the reply is whole, only the count of its tokens can be lost.
         Err(error @ CallError { cause: Cause::Broken | Cause::Stalled, .. }) => {
             reply.into_completion().ok_or(error)

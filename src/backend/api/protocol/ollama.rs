@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{WireFormat, functions, parse, reported_error};
-use crate::backend::api::call::{Completion, Counts, Request, Stop};
+use crate::backend::api::call::{Completion, FinishReason, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
 };
@@ -18,9 +18,9 @@ use crate::models::Effort;
 /// A reply that is arriving from Ollama.
 #[derive(Default)]
 pub struct Ollama {
-    said: AssistantMessage,
+    assistant_message: AssistantMessage,
     thinking: String,
-    stop: Option<Stop>,
+    finish: Option<FinishReason>,
 }
 
 #[derive(Default, Deserialize)]
@@ -56,7 +56,7 @@ impl WireFormat for Ollama {
                 Message::User { text } | Message::Summary { text, .. } => {
                     messages.push(json!({"role": "user", "content": text}));
                 }
-                Message::Assistant(said) => messages.push(reply(said)),
+                Message::Assistant(assistant_message) => messages.push(reply(assistant_message)),
                 Message::Tools { results } => messages.extend(results.iter().map(tool_result)),
             }
         }
@@ -84,30 +84,31 @@ impl WireFormat for Ollama {
         progress.thought(&thinking);
         progress.text(&content);
         self.thinking += &thinking;
-        self.said.text += &content;
+        self.assistant_message.text += &content;
         if let Some(calls) = tool_calls.filter(|calls| !calls.is_empty()) {
             progress.generated += data.len();
-            self.said.calls.extend(calls.iter().map(tool_call));
+            self.assistant_message.calls.extend(calls.iter().map(tool_call));
         }
         if line.done {
             let prompt = line.prompt_eval_count;
             let output = line.eval_count;
-            progress.counts.update(Counts { prompt, output, ..Counts::default() });
+            progress.counts.update(TokenCounts { prompt, output, ..TokenCounts::default() });
             let is_cut = line.done_reason.as_deref() == Some("length");
-            self.stop = Some(if is_cut { Stop::TokenLimit } else { Stop::Finished });
+            self.finish =
+                Some(if is_cut { FinishReason::TokenLimit } else { FinishReason::Finished });
         }
         Ok(())
     }
 
     fn has_ended(&self) -> bool {
-        self.stop.is_some()
+        self.finish.is_some()
     }
 
     fn into_completion(mut self) -> Option<Completion> {
         if !self.thinking.is_empty() {
-            self.said.thoughts.push(ReasoningBlock::Text(self.thinking));
+            self.assistant_message.thoughts.push(ReasoningBlock::Text(self.thinking));
         }
-        Some(Completion { said: self.said, stop: self.stop? })
+        Some(Completion { assistant_message: self.assistant_message, finish: self.finish? })
     }
 }
 

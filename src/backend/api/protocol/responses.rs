@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{WireFormat, data_url, parse, parse_arguments, reported_error};
-use crate::backend::api::call::{Completion, Counts, ReportedCost, Request, Stop};
+use crate::backend::api::call::{Completion, FinishReason, ReportedCost, Request, TokenCounts};
 use crate::backend::api::conversation::{
     AssistantMessage, Message, ReasoningBlock, ToolCall, ToolResult,
 };
@@ -80,8 +80,8 @@ impl WireFormat for Responses {
         if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(tool).collect();
         }
-        if let Some(most) = model.max_tokens {
-            body["max_output_tokens"] = most.into();
+        if let Some(limit) = model.max_tokens {
+            body["max_output_tokens"] = limit.into();
         }
         if let Some(effort) = options.effort {
             body["reasoning"]["effort"] = effort.name().into();
@@ -140,14 +140,17 @@ impl WireFormat for Responses {
         let refusal = words("refusal", true);
         // Commentary is what the model says along the way, and no part of its answer.
         let texts = [words("text", false), words("text", true), self.streamed.clone()];
-        let said = AssistantMessage {
+        let assistant_message = AssistantMessage {
             text: texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
             calls: of_kind("function_call").map(tool_call).collect(),
             thoughts: self.items.iter().filter_map(to_replay).map(ReasoningBlock::Item).collect(),
         };
-        let stop =
-            if refusal.is_empty() { Stop::named(&reason, &said) } else { Stop::Refusal(refusal) };
-        Some(Completion { said, stop })
+        let finish = if refusal.is_empty() {
+            FinishReason::named(&reason, &assistant_message)
+        } else {
+            FinishReason::Refusal(refusal)
+        };
+        Some(Completion { assistant_message, finish })
     }
 }
 
@@ -170,7 +173,7 @@ impl Responses {
         progress: &mut ReplyProgress<'_>,
     ) -> Result<(), CallError> {
         if let Some(usage) = response.usage {
-            progress.counts.update(Counts {
+            progress.counts.update(TokenCounts {
                 prompt: usage.input_tokens.unwrap_or(0),
                 output: usage.output_tokens.unwrap_or(0),
                 cache_read: usage.input_tokens_details["cached_tokens"].count(),
@@ -240,7 +243,7 @@ fn input_items(message: &Message) -> Vec<Value> {
         Message::User { text } | Message::Summary { text, .. } => {
             vec![json!({"role": "user", "content": text})]
         }
-        Message::Assistant(said) => reply_items(said),
+        Message::Assistant(assistant_message) => reply_items(assistant_message),
         Message::Tools { results } => results.iter().map(tool_output).collect(),
     }
 }
@@ -267,9 +270,9 @@ fn reply_items(AssistantMessage { text, thoughts, calls }: &AssistantMessage) ->
 fn tool_output(result: &ToolResult) -> Value {
     let image = |image| json!({"type": "input_image", "image_url": data_url(image)});
     let output = if result.images.is_empty() {
-        Value::from(result.flagged())
+        Value::from(result.output_with_status())
     } else {
-        let text = json!({"type": "input_text", "text": result.flagged()});
+        let text = json!({"type": "input_text", "text": result.output_with_status()});
         [text].into_iter().chain(result.images.iter().map(image)).collect()
     };
     json!({"type": "function_call_output", "call_id": result.id, "output": output})

@@ -9,7 +9,7 @@ use crate::backend::program::driver::Driver;
 use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::program::version::{SupportedVersions, Version};
 use crate::backend::program::{AgentProgram, CONFIG_KEYS};
-use crate::backend::stdio::Label;
+use crate::backend::stdio::ProgramLabel;
 use crate::config::{
     BackendDefaults, BackendKind, BillingModel, Credentials, KindCapabilities, KindSelector,
 };
@@ -125,18 +125,18 @@ impl Driver for Acp {
     fn turn<'a>(
         &self,
         program: &'a AgentProgram,
-        briefing: &'a ProgramTurn,
-        link: &'a TurnContext,
+        program_turn: &'a ProgramTurn,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(super::turn(program, self.0, briefing, link))
+        Box::pin(super::turn(program, self.0, program_turn, ctx))
     }
 
     fn check<'a>(
         &self,
         program: &'a AgentProgram,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<String, Failure>> {
-        Box::pin(super::check(program, self.0, link))
+        Box::pin(super::check(program, self.0, ctx))
     }
 
     fn supported_versions(&self) -> Option<SupportedVersions> {
@@ -148,7 +148,7 @@ impl Driver for Acp {
     }
 
     fn how_to_log_in(&self, program: &AgentProgram) -> String {
-        let Label { program, table } = &program.label;
+        let ProgramLabel { program, table } = &program.label;
         match self.0 {
             Some(Profile::GeminiCli) => {
                 "set GEMINI_API_KEY, or set Gemini CLI up for Vertex AI or Code Assist".to_owned()

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Profile;
-use super::records::{Entry, Records};
+use super::records::{Records, UsageRecord};
 use crate::backend::TurnContext;
-use crate::backend::price_source::Tariff;
+use crate::backend::price_source::PriceSource;
 use crate::backend::program::AgentProgram;
 use crate::backend::value_ext::ValueExt as _;
 use crate::turn::{Failure, Pricing, Usage};
@@ -21,7 +21,7 @@ pub(super) struct Meter<'a> {
     pub session_usd: f64,
     program: &'a AgentProgram,
     profile: Option<Profile>,
-    link: &'a TurnContext,
+    ctx: &'a TurnContext,
     records: Option<Records>,
     /// The tokens that have been billed for the current prompt.
     billed_tokens: Usage,
@@ -68,13 +68,13 @@ struct Cost {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(program: &'a AgentProgram, profile: Option<Profile>, link: &'a TurnContext) -> Self {
+    pub fn new(program: &'a AgentProgram, profile: Option<Profile>, ctx: &'a TurnContext) -> Self {
         Self {
             model: String::new(),
             session_usd: 0.0,
             program,
             profile,
-            link,
+            ctx,
             records: None,
             billed_tokens: Usage::default(),
             billed_usd: 0.0,
@@ -110,31 +110,34 @@ impl<'a> Meter<'a> {
 
     /// Bills what the records have added, and returns an estimate of what is still unbilled.
     pub async fn catch_up(&mut self) -> Usage {
-        for Entry { model, usage } in self.read_records().await.unwrap_or_default() {
+        for UsageRecord { model, usage } in self.read_records().await.unwrap_or_default() {
             if usage.tokens() > 0 {
-                let tariff = self.tariff(model.as_deref());
+                let price_source = self.price_source(model.as_deref());
                 let billed = match model {
-                    Some(_) => tariff.bill_call(usage, None),
-                    None if usage.usd > 0.0 => tariff.bill_call(usage, Some(usage.usd)),
-                    None => tariff.bill_sum(usage),
+                    Some(_) => price_source.bill_call(usage, None),
+                    None if usage.usd > 0.0 => price_source.bill_call(usage, Some(usage.usd)),
+                    None => price_source.bill_sum(usage),
                 };
                 self.bill(billed).await;
                 self.estimate.usage = Usage::default();
             }
         }
-        self.tariff(None).bill_sum(Usage { pricing: Pricing::Estimated, ..self.estimate.usage })
+        self.price_source(None)
+            .bill_sum(Usage { pricing: Pricing::Estimated, ..self.estimate.usage })
     }
 
     pub async fn on_usage_update(&mut self, update: &Value) -> Result<(), Failure> {
         let UsageUpdate { used, cost } = self.program.parse("a cost", update)?;
         self.estimate.context = used;
         let cost = cost.filter(|cost| cost.currency == "USD" && cost.amount > self.session_usd);
-        if let Some(cost) = cost.filter(|_| !matches!(self.tariff(None), Tariff::Configured(_))) {
+        if let Some(cost) =
+            cost.filter(|_| !matches!(self.price_source(None), PriceSource::Configured(_)))
+        {
             self.catch_up().await;
             let added = cost.amount - std::mem::replace(&mut self.session_usd, cost.amount);
             let due = added - std::mem::take(&mut self.billed_usd);
             if due.abs() > 1e-9 {
-                self.link.spent(Usage { usd: due, ..Usage::default() }).await;
+                self.ctx.spent(Usage { usd: due, ..Usage::default() }).await;
             }
             self.reports_cost = true;
             self.estimate.usage = Usage::default();
@@ -162,7 +165,7 @@ impl<'a> Meter<'a> {
             let priced = if self.reports_cost {
                 rest
             } else {
-                self.tariff(used.map(|used| used["model"].text())).bill_sum(rest)
+                self.price_source(used.map(|used| used["model"].text())).bill_sum(rest)
             };
             self.bill(priced).await;
         }
@@ -173,20 +176,20 @@ impl<'a> Meter<'a> {
 
     async fn bill(&mut self, usage: Usage) {
         if usage.pricing == Pricing::Unknown {
-            self.link.unpriced(&self.model).await;
+            self.ctx.unpriced(&self.model).await;
         }
         self.billed_tokens += usage;
         self.billed_usd += usage.usd;
-        self.link.spent(usage).await;
+        self.ctx.spent(usage).await;
     }
 
-    fn tariff(&self, model: Option<&str>) -> Tariff {
+    fn price_source(&self, model: Option<&str>) -> PriceSource {
         let at_vendor = self.profile == Some(Profile::GeminiCli);
         self.program
-            .tariff(model.unwrap_or(&self.model).trim_end_matches("-customtools"), at_vendor)
+            .price_source(model.unwrap_or(&self.model).trim_end_matches("-customtools"), at_vendor)
     }
 
-    async fn read_records(&mut self) -> Option<Vec<Entry>> {
+    async fn read_records(&mut self) -> Option<Vec<UsageRecord>> {
         let mut records = self.records.take()?;
         let read = tokio::task::spawn_blocking(move || (records.read_new(), records));
         let (entries, records) = read.await.ok()?;

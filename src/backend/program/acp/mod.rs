@@ -17,24 +17,24 @@ use self::descriptors::Profile;
 use self::meter::Meter;
 pub(super) use self::profile::OPENCODE_CONFIG;
 use self::session_setup::check;
-use self::tool_call::Call;
+use self::tool_call::ToolCallState;
 use super::AgentProgram;
 use super::error::ProgramError;
 use super::permission_broker::PermissionBroker;
 use super::program_turn::ProgramTurn;
 use super::relay::{Arrival, Relay};
 use crate::backend::TurnContext;
-use crate::backend::stdio::{Incoming, Peer};
+use crate::backend::stdio::{Incoming, RpcPeer};
 use crate::backend::value_ext::ValueExt as _;
 
 use crate::turn::{Failure, PermissionDecision, Reply};
 
 const AUTH_REQUIRED: i64 = -32000;
 /// How long a permission request waits for the update that says what its call does.
-const DETAILS: Duration = Duration::from_secs(5);
+const CALL_DETAILS_TIMEOUT: Duration = Duration::from_secs(5);
 /// Some agents end their turn when a call is denied. They are told to continue at most this many
 /// times.
-const NUDGES: usize = 5;
+const MAX_CONTINUATIONS: usize = 5;
 const REPLY_MIB: usize = 4;
 const REVIEW_BY_INSTRUCTIONS: &str = "You have already replied, but nobody has seen that reply. \
     Change whatever in your work goes against these instructions, and give your whole reply again.";
@@ -42,40 +42,40 @@ const REVIEW_BY_INSTRUCTIONS: &str = "You have already replied, but nobody has s
 async fn turn(
     program: &AgentProgram,
     profile: Option<Profile>,
-    briefing: &ProgramTurn,
-    link: &TurnContext,
+    program_turn: &ProgramTurn,
+    ctx: &TurnContext,
 ) -> Result<Reply, Failure> {
-    let relay = Relay::open(briefing, link)?;
-    let command = profile::command(program, profile, briefing, relay.as_ref(), link).await?;
+    let relay = Relay::open(program_turn, ctx)?;
+    let command = profile::command(program, profile, program_turn, relay.as_ref(), ctx).await?;
     let mut session = Session {
-        peer: Peer::new(program.start(command, link)?),
-        warden: PermissionBroker::new(briefing, link),
-        meter: Meter::new(program, profile, link),
+        peer: RpcPeer::new(program.start(command, ctx)?),
+        broker: PermissionBroker::new(program_turn, ctx),
+        meter: Meter::new(program, profile, ctx),
         state: State::default(),
         relay,
         program,
         profile,
-        briefing,
-        link,
+        program_turn,
+        ctx,
     };
-    let outcome = session.converse().await;
+    let outcome = session.run_conversation().await;
     session.peer.child.close().await;
     // A turn that broke off is billed too.
     session.meter.on_result(&Value::Null).await?;
     if let Some(relay) = session.relay {
         relay.close().await;
     }
-    session.warden.close().await;
+    session.broker.close().await;
     outcome
 }
 
 struct Session<'a> {
     program: &'a AgentProgram,
     profile: Option<Profile>,
-    briefing: &'a ProgramTurn,
-    link: &'a TurnContext,
-    peer: Peer<'a>,
-    warden: PermissionBroker<'a>,
+    program_turn: &'a ProgramTurn,
+    ctx: &'a TurnContext,
+    peer: RpcPeer<'a>,
+    broker: PermissionBroker<'a>,
     meter: Meter<'a>,
     relay: Option<Relay>,
     state: State,
@@ -86,32 +86,32 @@ struct State {
     id: String,
     /// The agent's text since its last tool call.
     reply: String,
-    calls: HashMap<String, Call>,
+    calls: HashMap<String, ToolCallState>,
     /// Permission requests that wait for an answer: their ids and parameters.
     requests: Vec<(Value, Value)>,
     denial: Option<String>,
 }
 
 impl Session<'_> {
-    async fn converse(&mut self) -> Result<Reply, Failure> {
+    async fn run_conversation(&mut self) -> Result<Reply, Failure> {
         let mut prompt = self.open_session().await?;
         self.peer.child.interrupt =
-            Some(Peer::notification("session/cancel", json!({"sessionId": self.state.id})));
+            Some(RpcPeer::notification("session/cancel", json!({"sessionId": self.state.id})));
         let mut continuations = 0;
         let stop = loop {
             let result = self.prompt(&prompt).await?;
             self.meter.on_result(&result).await?;
-            if self.link.cancel().is_cancelled() {
+            if self.ctx.cancel().is_cancelled() {
                 return Err(Failure::Cancelled);
             }
             match self.state.denial.take().filter(|_| self.state.reply.trim().is_empty()) {
-                Some(reason) if continuations < NUDGES => {
+                Some(reason) if continuations < MAX_CONTINUATIONS => {
                     continuations += 1;
                     prompt = format!("Your tool call was not run. {reason}");
                 }
                 // These agents can't be told anything while they work.
                 _ if result["stopReason"] == "end_turn"
-                    && let Some(instructions) = self.warden.new_instructions().await =>
+                    && let Some(instructions) = self.broker.new_instructions().await =>
                 {
                     prompt = format!("{instructions}\n\n{REVIEW_BY_INSTRUCTIONS}");
                     self.state.reply.clear();
@@ -124,7 +124,9 @@ impl Session<'_> {
             "refusal" | "cancelled" | "max_turn_requests" => Err(self
                 .program
                 .failure(ProgramError::new(None, &format!("it stopped early ({stop})")))),
-            _ => Ok(self.briefing.reply(reply, stop == "max_tokens", id, self.meter.session_usd)),
+            _ => {
+                Ok(self.program_turn.reply(reply, stop == "max_tokens", id, self.meter.session_usd))
+            }
         }
     }
 
@@ -137,7 +139,10 @@ impl Session<'_> {
             let incoming = if self.state.requests.is_empty() {
                 Some(self.peer.next().await?)
             } else {
-                tokio::time::timeout(DETAILS, self.peer.next()).await.ok().transpose()?
+                tokio::time::timeout(CALL_DETAILS_TIMEOUT, self.peer.next())
+                    .await
+                    .ok()
+                    .transpose()?
             };
             let waited = incoming.is_none();
             match incoming {
@@ -170,16 +175,16 @@ impl Session<'_> {
     /// the arguments.
     fn is_described(&self, id: &str) -> bool {
         self.profile != Some(Profile::Opencode)
-            || self.state.calls.get(id).is_some_and(Call::has_begun)
+            || self.state.calls.get(id).is_some_and(ToolCallState::has_begun)
     }
 
     async fn decide(&mut self, request: &Value) -> Value {
         let id = request["toolCall"]["toolCallId"].text();
         self.meter.on_output(0);
-        self.warden.unreported = self.meter.catch_up().await;
+        self.broker.unreported = self.meter.catch_up().await;
         let call = self.state.calls.entry(id.to_owned()).or_default();
         call.update(&request["toolCall"]);
-        let acts = call.acts(&self.warden, self.profile);
+        let actions = call.actions(&self.broker, self.profile);
         self.state.reply.clear();
         let is_command = call.is_command(self.profile);
         if let Some(relay) = self.relay.as_ref().filter(|_| !is_command) {
@@ -187,7 +192,7 @@ impl Session<'_> {
         }
         // An "allow always" would be written into the program's own config, so we only ever answer
         // for one call.
-        let kind = match self.warden.judge(id, acts).await {
+        let kind = match self.broker.judge(id, actions).await {
             PermissionDecision::Allow => "allow_once",
             PermissionDecision::Deny { reason } => {
                 self.state.denial = Some(reason);
@@ -195,8 +200,8 @@ impl Session<'_> {
             }
         };
         if let Some(relay) = &self.relay {
-            if let Some(cleared) = self.warden.take_command(id) {
-                relay.expect(id, cleared);
+            if let Some(authorized) = self.broker.take_command(id) {
+                relay.expect(id, authorized);
             } else if kind == "reject_once" {
                 relay.finish(self.program, id, false);
             }
@@ -219,18 +224,18 @@ impl Session<'_> {
             }
             "agent_message_chunk" => {
                 self.state.reply += text;
-                self.warden.say(text).await;
+                self.broker.show_text(text).await;
             }
             // Gemini CLI reports a retry only as a thought.
             "agent_thought_chunk" if text.starts_with("[Retry ") => {
                 let retrying =
-                    self.warden.retrying(ProgramError::new(None, &text.replace('\n', " "))).await;
-                retrying.map_err(|trouble| self.program.failure(trouble))?;
+                    self.broker.retrying(ProgramError::new(None, &text.replace('\n', " "))).await;
+                retrying.map_err(|program_error| self.program.failure(program_error))?;
             }
-            "agent_thought_chunk" => self.warden.think(text).await,
+            "agent_thought_chunk" => self.broker.show_thought(text).await,
             "tool_call" | "tool_call_update" => self.on_call(update).await,
             "usage_update" => self.meter.on_usage_update(update).await?,
-            "plan" => self.warden.plan(&update["entries"]).await,
+            "plan" => self.broker.show_todos(&update["entries"]).await,
             _ => {}
         }
         Ok(())
@@ -241,7 +246,7 @@ impl Session<'_> {
         if update["sessionUpdate"] == "tool_call" {
             self.state.reply.clear();
             self.meter.on_output(update["rawInput"].to_string().len());
-            self.warden.unreported = self.meter.catch_up().await;
+            self.broker.unreported = self.meter.catch_up().await;
         }
         let call = self.state.calls.entry(id.to_owned()).or_default();
         call.update(update);
@@ -250,20 +255,20 @@ impl Session<'_> {
         let is_command = call.is_command(self.profile);
         if let Some(relay) = self.relay.as_ref().filter(|_| has_ended) {
             let arrival = relay.finish(self.program, id, is_command && call.has_run());
-            if arrival == Some(Arrival::Unexpected) && !self.warden.is_open(id) {
+            if arrival == Some(Arrival::Unexpected) && !self.broker.is_open(id) {
                 self.state.calls.remove(id);
                 return;
             }
         }
         // opencode begins before it asks, and only its request names a patch's files.
         if has_ended || (call.has_begun() && self.profile != Some(Profile::Opencode)) {
-            let acts = call.acts(&self.warden, self.profile);
-            self.warden.begin(id, acts).await;
+            let actions = call.actions(&self.broker, self.profile);
+            self.broker.begin(id, actions).await;
         }
         if has_ended {
             let output = call.output();
             self.meter.on_input(output.len());
-            self.warden.end(id, &output, status == "failed").await;
+            self.broker.end(id, &output, status == "failed").await;
             self.state.calls.remove(id);
         }
     }

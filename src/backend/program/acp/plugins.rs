@@ -16,14 +16,16 @@ const CONFIG_FILES: [&str; 4] =
 const CONFIG_BYTES: u64 = 1 << 20;
 
 /// Fails if opencode would find a plugin in the workspace.
-pub(super) fn refuse(scope: &ToolContext) -> Result<(), Failure> {
-    let mut folders =
-        scope.cwd.ancestors().take_while(|folder| folder.starts_with(&scope.workspace));
+pub(super) fn refuse(tool_context: &ToolContext) -> Result<(), Failure> {
+    let mut folders = tool_context
+        .cwd
+        .ancestors()
+        .take_while(|folder| folder.starts_with(&tool_context.workspace));
     let Some(found) = folders.find_map(plugin_source) else { return Ok(()) };
     Err(Failure::Setup(format!(
         "opencode would run the plugins of `{}` outside the sandbox, and can't be told not to; \
          move them to your own config for opencode, or use another backend",
-        found.strip_prefix(&scope.workspace).unwrap_or(&found).display()
+        found.strip_prefix(&tool_context.workspace).unwrap_or(&found).display()
     )))
 }
 

@@ -9,7 +9,7 @@ use super::Profile;
 use super::plugins;
 use crate::backend::TurnContext;
 use crate::backend::program::AgentProgram;
-use crate::backend::program::program_turn::{ProgramTurn, hand_over};
+use crate::backend::program::program_turn::{ProgramTurn, write_temp_file};
 use crate::backend::program::relay::Relay;
 use crate::environment::Variable;
 use crate::turn::Failure;
@@ -65,7 +65,7 @@ const GEMINI_NEVER: [&str; 5] =
     ["invoke_agent", "ask_user", "enter_plan_mode", "save_memory", "activate_skill"];
 
 /// The command that starts the agent in ACP mode, without the settings for a turn.
-pub(super) fn bare(
+pub(super) fn base_command(
     program: &AgentProgram,
     profile: Option<Profile>,
     cwd: &Path,
@@ -92,21 +92,22 @@ pub(super) fn bare(
 pub(super) async fn command(
     program: &AgentProgram,
     profile: Option<Profile>,
-    briefing: &ProgramTurn,
+    program_turn: &ProgramTurn,
     relay: Option<&Relay>,
-    link: &TurnContext,
+    ctx: &TurnContext,
 ) -> Result<Command, Failure> {
-    let mut command = bare(program, profile, briefing.cwd(), &briefing.environment());
+    let mut command =
+        base_command(program, profile, program_turn.cwd(), &program_turn.environment());
     match profile {
         Some(Profile::GeminiCli) => {
-            gemini(&mut command, program, briefing, link).await?;
+            gemini(&mut command, program, program_turn, ctx).await?;
             if let Some(relay) = relay {
                 relay.put_on_path(&mut command)?;
             }
         }
         Some(Profile::Opencode) => {
-            plugins::refuse(&briefing.turn.scope)?;
-            let mut config = opencode(program, briefing)?;
+            plugins::refuse(&program_turn.turn.scope)?;
+            let mut config = opencode(program, program_turn)?;
             if let Some(relay) = relay {
                 config["shell"] = relay.shell()?.to_string_lossy().into();
             }
@@ -120,35 +121,38 @@ pub(super) async fn command(
 async fn gemini(
     command: &mut Command,
     program: &AgentProgram,
-    briefing: &ProgramTurn,
-    link: &TurnContext,
+    program_turn: &ProgramTurn,
+    ctx: &TurnContext,
 ) -> Result<(), Failure> {
-    let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !briefing.tools.has(ours));
+    let lacking = GEMINI_TOOLS.iter().filter(|(ours, _)| !program_turn.tools.has(ours));
     let denied: Vec<_> = lacking.flat_map(|(_, theirs)| *theirs).chain(&GEMINI_NEVER).collect();
     let mut policy = format!("{GEMINI_POLICY}toolName = {}\n", json!(denied));
-    if briefing.is_sandboxed() {
+    if program_turn.is_sandboxed() {
         policy += GEMINI_NO_BACKGROUND;
     }
     command
         .args(["--approval-mode", "default", "--policy"])
-        .arg(hand_over(program.folder.path(), "toml", &policy)?)
-        .args(briefing.model.iter().map(|model| format!("--model={model}")));
+        .arg(write_temp_file(program.folder.path(), "toml", &policy)?)
+        .args(program_turn.model.iter().map(|model| format!("--model={model}")));
 
-    let scope = &briefing.turn.scope;
-    let skills = scope.skills.iter().flat_map(|skill| &skill.folder);
-    for folder in scope.shared.iter().chain(skills).chain([&scope.workspace]) {
-        if folder.is_dir() && *folder != scope.cwd {
+    let tool_context = &program_turn.turn.scope;
+    let skills = tool_context.skills.iter().flat_map(|skill| &skill.folder);
+    for folder in tool_context.shared.iter().chain(skills).chain([&tool_context.workspace]) {
+        if folder.is_dir() && *folder != tool_context.cwd {
             command.arg("--include-directories").arg(folder);
         }
     }
 
     // It starts the user's MCP servers only in a folder that it trusts, and then obeys that folder too.
-    let folders = scope.cwd.ancestors().take_while(|folder| folder.starts_with(&scope.workspace));
+    let folders = tool_context
+        .cwd
+        .ancestors()
+        .take_while(|folder| folder.starts_with(&tool_context.workspace));
     let obeyed = folders
         .flat_map(|folder| [".gemini", ".env"].map(|name| folder.join(name)))
         .find(|path| path.exists());
     if let Some(name) = obeyed.as_deref().and_then(Path::file_name) {
-        link.notice(format!(
+        ctx.notice(format!(
             "Gemini CLI would obey this project's {}, so it runs untrusted and without MCP servers",
             name.display()
         ))
@@ -159,7 +163,7 @@ async fn gemini(
 }
 
 /// The config that is laid over the user's own.
-fn opencode(program: &AgentProgram, briefing: &ProgramTurn) -> Result<Value, Failure> {
+fn opencode(program: &AgentProgram, program_turn: &ProgramTurn) -> Result<Value, Failure> {
     let given = program.env.iter().rfind(|(name, _)| name == OPENCODE_CONFIG);
     let given = given.and_then(|(_, value)| value.as_deref()).unwrap_or("{}");
     let given: Map<String, Value> = serde_json::from_str(given).map_err(|error| {
@@ -174,18 +178,18 @@ fn opencode(program: &AgentProgram, briefing: &ProgramTurn) -> Result<Value, Fai
         "*": "ask", "external_directory": "allow", "todowrite": "allow",
         "task": "deny", "question": "deny", "skill": "deny", "plan_enter": "deny",
     });
-    let has = |tool| briefing.tools.has(tool);
+    let has = |tool| program_turn.tools.has(tool);
     for tool in ["Read", "Glob", "Grep", "Bash", "WebFetch", "WebSearch", "Edit"] {
         if !(has(tool) || (tool == "Edit" && has("Write"))) {
             permission[tool.to_lowercase()] = "deny".into();
         }
     }
-    let system = hand_over(program.folder.path(), "md", &briefing.turn.system)?;
+    let system = write_temp_file(program.folder.path(), "md", &program_turn.turn.system)?;
     let mut config = Value::Object(given);
     let ours = json!({
         "instructions": [system.to_string_lossy()],
         "default_agent": "harness",
-        "agent": {"harness": {"mode": "primary", "permission": permission, "steps": briefing.turn.call_limit}, "title": {"disable": true}},
+        "agent": {"harness": {"mode": "primary", "permission": permission, "steps": program_turn.turn.call_limit}, "title": {"disable": true}},
         "experimental": {"continue_loop_on_deny": true},
         // Both would run the project's own programs unasked.
         "formatter": false,

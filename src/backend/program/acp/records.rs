@@ -25,7 +25,7 @@ pub(super) enum Records {
 }
 
 /// The usage of one or more model calls. `usage.usd` is zero unless the program has priced them.
-pub(super) struct Entry {
+pub(super) struct UsageRecord {
     pub model: Option<String>,
     pub usage: Usage,
 }
@@ -69,7 +69,7 @@ impl Records {
 
     /// Reads what has been added since the last call, or returns `None` if the records can't be
     /// read. This blocks.
-    pub fn read_new(&mut self) -> Option<Vec<Entry>> {
+    pub fn read_new(&mut self) -> Option<Vec<UsageRecord>> {
         match self {
             Self::GeminiCli { projects, session, read_bytes, seen } => {
                 let messages = read_gemini(&find_gemini_file(projects, session)?, read_bytes)?;
@@ -79,7 +79,7 @@ impl Records {
             }
             Self::Opencode { database, session, last_total } => {
                 let total = read_opencode(database, session).ok()?;
-                Some(vec![Entry {
+                Some(vec![UsageRecord {
                     model: None,
                     usage: total.beyond(std::mem::replace(last_total, total)),
                 }])
@@ -89,12 +89,12 @@ impl Records {
 }
 
 impl GeminiMessage {
-    fn into_entry(self) -> Entry {
+    fn into_entry(self) -> UsageRecord {
         let GeminiTokens { input, output, cached, thoughts } = self.tokens;
         let input = input.saturating_sub(cached);
         let output = output.saturating_add(thoughts);
         let usage = Usage { input, output, cache_read: cached, ..Usage::default() };
-        Entry { model: Some(self.model), usage }
+        UsageRecord { model: Some(self.model), usage }
     }
 }
 

@@ -9,7 +9,7 @@ use super::records::Records;
 use super::{Session, failure, profile};
 use crate::backend::TurnContext;
 use crate::backend::program::AgentProgram;
-use crate::backend::stdio::Peer;
+use crate::backend::stdio::RpcPeer;
 use crate::backend::value_ext::ValueExt as _;
 use crate::environment;
 use crate::turn::Failure;
@@ -17,13 +17,14 @@ use crate::turn::Failure;
 pub(super) async fn check(
     program: &AgentProgram,
     profile: Option<Profile>,
-    link: &TurnContext,
+    ctx: &TurnContext,
 ) -> Result<String, Failure> {
     let folder = program.folder.path();
-    let mut peer = Peer::new(program.start(profile::bare(program, profile, folder, &[]), link)?);
+    let mut peer =
+        RpcPeer::new(program.start(profile::base_command(program, profile, folder, &[]), ctx)?);
     let found = async {
-        let agent = greet(program, &mut peer, link).await?;
-        let opened = peer.call("session/new", place(folder, Vec::new())).await?;
+        let agent = handshake(program, &mut peer, ctx).await?;
+        let opened = peer.call("session/new", session_params(folder, Vec::new())).await?;
         let opened = opened.map_err(|error| failure(program, &error))?;
         let about = program.with_version(agent["agentInfo"]["name"].text());
         let mut found = format!("{about} opens a session").trim().to_owned();
@@ -40,22 +41,22 @@ pub(super) async fn check(
     found
 }
 
-async fn greet(
+async fn handshake(
     program: &AgentProgram,
-    peer: &mut Peer<'_>,
-    link: &TurnContext,
+    peer: &mut RpcPeer<'_>,
+    ctx: &TurnContext,
 ) -> Result<Value, Failure> {
     let params = json!({
         "protocolVersion": 1,
         "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
-        "clientInfo": Peer::client(),
+        "clientInfo": RpcPeer::client(),
     });
     let agent = peer.call("initialize", params).await?.map_err(|error| failure(program, &error))?;
-    program.check_version(async { agent["agentInfo"]["version"].text().to_owned() }, link).await?;
+    program.check_version(async { agent["agentInfo"]["version"].text().to_owned() }, ctx).await?;
     Ok(agent)
 }
 
-fn place(cwd: &Path, servers: Vec<Value>) -> Value {
+fn session_params(cwd: &Path, servers: Vec<Value>) -> Value {
     json!({"cwd": cwd.to_string_lossy(), "mcpServers": servers})
 }
 
@@ -92,19 +93,22 @@ impl Session<'_> {
     /// Opens and configures the session, and returns the first prompt to send to it.
     pub(super) async fn open_session(&mut self) -> Result<String, Failure> {
         let program = self.program;
-        let briefing = self.briefing;
-        let agent = greet(program, &mut self.peer, self.link).await?;
+        let program_turn = self.program_turn;
+        let agent = handshake(program, &mut self.peer, self.ctx).await?;
         let can = |what: &str| agent["agentCapabilities"]["sessionCapabilities"][what].is_object();
         let takes_http = agent["agentCapabilities"]["mcpCapabilities"]["http"] == true;
-        let mut params = place(briefing.cwd(), briefing.servers.for_acp(takes_http));
+        let mut params =
+            session_params(program_turn.cwd(), program_turn.servers.for_acp(takes_http));
         if can("systemPrompt") {
-            let content = json!([{"type": "text", "text": briefing.turn.system}]);
+            let content = json!([{"type": "text", "text": program_turn.turn.system}]);
             params["systemPrompt"] = json!({"mode": "append", "content": content});
         }
         let mut forked = None;
         // opencode's fork stays tied to its first folder, and hangs in any other.
-        if let Some(earlier) =
-            briefing.earlier.as_ref().filter(|earlier| can("fork") && earlier.cwd == briefing.cwd())
+        if let Some(earlier) = program_turn
+            .earlier
+            .as_ref()
+            .filter(|earlier| can("fork") && earlier.cwd == program_turn.cwd())
         {
             let mut params = params.clone();
             params["sessionId"] = earlier.session.as_str().into();
@@ -121,7 +125,7 @@ impl Session<'_> {
                 .map_err(|error| failure(program, &error))?,
         };
         self.state.id = opened["sessionId"].text().to_owned();
-        self.make_it_ask(&opened["modes"]).await?;
+        self.choose_asking_mode(&opened["modes"]).await?;
         let changed = self.choose_model(&opened).await?;
         self.choose_effort(changed.get("configOptions").unwrap_or(&opened["configOptions"]))
             .await?;
@@ -129,14 +133,14 @@ impl Session<'_> {
         let knows_system =
             (can("systemPrompt") && !is_fork) || self.profile == Some(Profile::Opencode);
         Ok(if knows_system {
-            briefing.prompt(is_fork)
+            program_turn.prompt(is_fork)
         } else {
-            briefing.prompt_with_system(is_fork)
+            program_turn.prompt_with_system(is_fork)
         })
     }
 
     /// Switches the session to a mode in which the agent asks before it acts, if it has one.
-    async fn make_it_ask(&mut self, modes: &Value) -> Result<(), Failure> {
+    async fn choose_asking_mode(&mut self, modes: &Value) -> Result<(), Failure> {
         let offered =
             |id: &&str| modes["availableModes"].items().iter().any(|mode| mode["id"] == *id);
         match ["read-only", "default"].into_iter().find(offered) {
@@ -149,7 +153,7 @@ impl Session<'_> {
 
     /// Sets the highest effort that the model has, up to the wanted one.
     async fn choose_effort(&mut self, options: &Value) -> Result<(), Failure> {
-        let Some(wanted) = self.briefing.effort else { return Ok(()) };
+        let Some(wanted) = self.program_turn.effort else { return Ok(()) };
         let option = options.items().iter().find(|option| option["category"] == "thought_level");
         let levels = option.map_or(&[][..], |option| option["options"].items());
         let level = wanted
@@ -162,14 +166,14 @@ impl Session<'_> {
             }
             None => {
                 let program = &self.program.label.program;
-                self.link.notice(format!("`{program}` can't be given the effort `{wanted}`")).await;
+                self.ctx.notice(format!("`{program}` can't be given the effort `{wanted}`")).await;
             }
         }
         Ok(())
     }
 
     async fn follow_records(&mut self) {
-        let changes = [&self.briefing.turn.scope.env[..], &self.program.env].concat();
+        let changes = [&self.program_turn.turn.scope.env[..], &self.program.env].concat();
         let env = |name: &str| match changes.iter().rfind(|(changed, _)| changed == name) {
             Some((_, value)) => value.clone(),
             None => environment::own(name),
@@ -184,7 +188,7 @@ impl Session<'_> {
         self.meter.model = current.to_owned();
         let by_flag = self.profile == Some(Profile::GeminiCli);
         let Some(wanted) =
-            self.briefing.model.as_deref().filter(|wanted| !by_flag && current != *wanted)
+            self.program_turn.model.as_deref().filter(|wanted| !by_flag && current != *wanted)
         else {
             return Ok(Value::Null);
         };
@@ -194,7 +198,7 @@ impl Session<'_> {
             [Some(wanted), beside.as_deref()].into_iter().flatten().find(|id| ids.contains(id))
         else {
             let program = &self.program.label.program;
-            self.link
+            self.ctx
                 .notice(format!("`{program}` has no model `{wanted}`, and uses its default"))
                 .await;
             return Ok(Value::Null);

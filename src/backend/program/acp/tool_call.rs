@@ -17,14 +17,14 @@ const OPENCODE_TIMEOUT: &str = "<shell_metadata>\nshell tool terminated command"
 
 /// What is known so far about one tool call of an ACP agent.
 #[derive(Default)]
-pub(super) struct Call {
+pub(super) struct ToolCallState {
     fields: Value,
     /// Its first title, which is the tool's name on opencode.
     name: String,
     begun: bool,
 }
 
-impl Call {
+impl ToolCallState {
     /// Merges in an update. An update omits the fields that it doesn't change, or leaves them
     /// empty.
     pub fn update(&mut self, update: &Value) {
@@ -64,40 +64,44 @@ impl Call {
 
     /// The actions of this call. A call that doesn't name its target is described by its title,
     /// which no rule matches, so the operator is asked.
-    pub fn acts(&self, warden: &PermissionBroker<'_>, profile: Option<Profile>) -> Vec<ToolAction> {
+    pub fn actions(
+        &self,
+        broker: &PermissionBroker<'_>,
+        profile: Option<Profile>,
+    ) -> Vec<ToolAction> {
         let input = &self.fields["rawInput"];
         let title = self.fields["title"].text();
         let paths = self.paths();
         let is_gemini = profile == Some(Profile::GeminiCli);
         let gemini_tool = self.fields["toolCallId"].text().split("__").next().filter(|_| is_gemini);
-        let acts = match self.fields["kind"].text() {
+        let actions = match self.fields["kind"].text() {
             _ if let Some(name) = self.mcp_name(profile) => {
                 vec![ToolAction::new(
                     &name,
                     &if input.is_null() { title.to_owned() } else { input.to_string() },
                 )]
             }
-            "read" => paths.iter().map(|path| warden.file("Read", path)).collect(),
+            "read" => paths.iter().map(|path| broker.file("Read", path)).collect(),
             "edit" | "delete" | "move" => {
-                let mut acts = Vec::new();
-                for act in paths.iter().map(|path| warden.change(path)) {
-                    if !acts.contains(&act) {
-                        acts.push(act);
+                let mut actions = Vec::new();
+                for action in paths.iter().map(|path| broker.change(path)) {
+                    if !actions.contains(&action) {
+                        actions.push(action);
                     }
                 }
-                acts
+                actions
             }
             "execute" => match input["command"].as_str().or(is_gemini.then_some(title)) {
                 Some(line) => {
                     let timeout = input["timeout"].as_u64().or(is_gemini.then_some(GEMINI_TIMEOUT));
-                    vec![warden.command(line, &self.folder(is_gemini), timeout)]
+                    vec![broker.command(line, &self.folder(is_gemini), timeout)]
                 }
                 None => Vec::new(),
             },
             "search" if self.name == "glob" => {
                 let pattern =
                     std::path::Path::new(input["path"].text()).join(input["pattern"].text());
-                vec![warden.file("Glob", &pattern.to_string_lossy())]
+                vec![broker.file("Glob", &pattern.to_string_lossy())]
             }
             "search" if gemini_tool == Some("google_web_search") => {
                 vec![ToolAction::new("WebSearch", title)]
@@ -125,8 +129,8 @@ impl Call {
                 .collect(),
             _ => Vec::new(),
         };
-        if !acts.is_empty() {
-            return acts;
+        if !actions.is_empty() {
+            return actions;
         }
         let kind = self.fields["kind"].as_str().unwrap_or("other");
         vec![ToolAction::new(

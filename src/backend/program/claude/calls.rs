@@ -13,7 +13,7 @@ use crate::turn::PermissionDecision;
 
 /// The longest time that Claude Code waits for a command, in milliseconds. The relay gets this
 /// much, so that the Bash tool's own timeout ends the command and can still return its output.
-const LONGEST_TIMEOUT: u64 = 600_000;
+const MAX_TIMEOUT_MS: u64 = 600_000;
 
 const FILE_TOOLS: [&str; 6] = ["Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"];
 
@@ -21,10 +21,10 @@ impl Session<'_> {
     pub(super) async fn on_tool_use(&mut self, block: &Value) {
         let id = block["id"].text();
         let tool = block["name"].text();
-        if !self.warden.is_open(id) && tool == "Bash" {
+        if !self.broker.is_open(id) && tool == "Bash" {
             self.relayed_calls.insert(id.to_owned());
         }
-        self.warden.begin(id, self.acts(tool, &block["input"])).await;
+        self.broker.begin(id, self.actions(tool, &block["input"])).await;
     }
 
     pub(super) async fn on_tool_result(&mut self, block: &Value) {
@@ -38,7 +38,7 @@ impl Session<'_> {
             let has_run = is_relayed && (!failed || output.starts_with("Exit code"));
             relay.finish(self.program, id, has_run);
         }
-        self.warden.end(id, &output, failed).await;
+        self.broker.end(id, &output, failed).await;
     }
 
     pub(super) async fn on_request(&mut self, message: &Value) {
@@ -47,8 +47,8 @@ impl Session<'_> {
         let response = if request["subtype"] == "can_use_tool" {
             let answer = self.decide(request).await;
             // What is sent while a tool call is open joins the turn.
-            for text in self.warden.messages().await {
-                self.tell(&text);
+            for text in self.broker.messages().await {
+                self.send_user_message(&text);
             }
             json!({"subtype": "success", "request_id": id, "response": answer})
         } else {
@@ -65,21 +65,23 @@ impl Session<'_> {
             relay.hold_commands(id).await;
         }
         let verdict = match tool {
-            "Read" if self.is_spilled(input["file_path"].text()) => PermissionDecision::Allow,
+            "Read" if self.is_saved_tool_output(input["file_path"].text()) => {
+                PermissionDecision::Allow
+            }
             // The user's settings have turned its own sandbox on, and the command was allowed.
             "SandboxNetworkAccess" => PermissionDecision::Allow,
             _ => {
-                let acts = self.acts(tool, input);
-                self.warden.judge_with_arguments(id, acts, Some((tool, input))).await
+                let actions = self.actions(tool, input);
+                self.broker.judge_with_arguments(id, actions, Some((tool, input))).await
             }
         };
         if let PermissionDecision::Deny { reason } = verdict {
             return json!({"behavior": "deny", "message": reason});
         }
-        let input = match (self.warden.take_command(id), &self.relay) {
-            (Some(cleared), Some(relay)) => {
+        let input = match (self.broker.take_command(id), &self.relay) {
+            (Some(authorized), Some(relay)) => {
                 self.relayed_calls.insert(id.to_owned());
-                json!({"command": relay.expect(id, cleared), "timeout": LONGEST_TIMEOUT})
+                json!({"command": relay.expect(id, authorized), "timeout": MAX_TIMEOUT_MS})
             }
             _ => {
                 self.relayed_calls.remove(id);
@@ -91,24 +93,24 @@ impl Session<'_> {
 
     /// A command that asks to leave the sandbox is judged as one that has none, and also needs
     /// permission for leaving, which no rule for a command gives.
-    fn acts(&self, tool: &str, input: &Value) -> Vec<ToolAction> {
+    fn actions(&self, tool: &str, input: &Value) -> Vec<ToolAction> {
         let flag = &input["dangerouslyDisableSandbox"];
         let leaves = tool == "Bash" && !(flag.is_null() || *flag == false);
-        if leaves && self.briefing.is_sandboxed() {
+        if leaves && self.program_turn.is_sandboxed() {
             return [tool, UNSANDBOXED]
                 .map(|tool| ToolAction::new(tool, input["command"].text()))
                 .into();
         }
-        vec![self.act(tool, input)]
+        vec![self.action(tool, input)]
     }
 
-    fn act(&self, tool: &str, input: &Value) -> ToolAction {
+    fn action(&self, tool: &str, input: &Value) -> ToolAction {
         let path = input["path"].text();
         let pattern = input["pattern"].text();
         match tool {
-            "Read" | "Write" | "Edit" => self.warden.file(tool, input["file_path"].text()),
-            "NotebookEdit" => self.warden.file("Edit", input["notebook_path"].text()),
-            "Glob" => self.warden.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
+            "Read" | "Write" | "Edit" => self.broker.file(tool, input["file_path"].text()),
+            "NotebookEdit" => self.broker.file("Edit", input["notebook_path"].text()),
+            "Glob" => self.broker.file(tool, &Path::new(path).join(pattern).to_string_lossy()),
             "Grep" => {
                 let patterns = vec![pattern.into()];
                 let globs = input["glob"].text().into();
@@ -118,7 +120,7 @@ impl Session<'_> {
                     ForeignSearch { patterns, globs, hides_denied: true },
                 )
             }
-            "Bash" => self.warden.command(input["command"].text(), "", input["timeout"].as_u64()),
+            "Bash" => self.broker.command(input["command"].text(), "", input["timeout"].as_u64()),
             "WebFetch" => ToolAction::new(tool, input["url"].text()),
             "WebSearch" => ToolAction::new(tool, input["query"].text()),
             _ => ToolAction::new(tool, &input.to_string()),
@@ -127,7 +129,7 @@ impl Session<'_> {
 
     /// Whether `path` is a file outside the workspace in which Claude Code has saved a tool's long
     /// output for the model to read.
-    fn is_spilled(&self, path: &str) -> bool {
+    fn is_saved_tool_output(&self, path: &str) -> bool {
         let (Ok(real), Some(id)) = (Path::new(path).canonicalize(), &self.id) else { return false };
         real.parent().is_some_and(|folder| folder.ends_with(Path::new(id).join("tool-results")))
     }

@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt as _;
 use tokio::process::Command;
 
 use crate::backend::program::AgentProgram;
-use crate::backend::program::program_turn::{ProgramTurn, hand_over};
+use crate::backend::program::program_turn::{ProgramTurn, write_temp_file};
 use crate::environment::Variable;
 use crate::text::decode;
 use crate::tools::process::ProcessTree;
@@ -31,7 +31,7 @@ const FLAGS: &[&[&str]] = &[
 const TOOLS: [&str; 9] =
     ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "NotebookEdit", "WebFetch", "WebSearch"];
 
-const SWITCHES: [&str; 3] = [
+const ENABLED_VARIABLES: [&str; 3] = [
     // The rules judge a command as if it started in the working folder.
     "CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR",
     // A background task that finishes would start a turn of its own.
@@ -42,18 +42,18 @@ const SWITCHES: [&str; 3] = [
 
 pub(super) fn command(
     program: &AgentProgram,
-    briefing: &ProgramTurn,
+    program_turn: &ProgramTurn,
     fork: Option<&str>,
 ) -> Result<Command, Failure> {
-    let turn = &briefing.turn;
+    let turn = &program_turn.turn;
     let folder = program.folder.path();
-    let mut command = program.command("-p", briefing.cwd(), &briefing.environment());
-    let tools: Vec<_> = TOOLS.into_iter().filter(|tool| briefing.tools.has(tool)).collect();
+    let mut command = program.command("-p", program_turn.cwd(), &program_turn.environment());
+    let tools: Vec<_> = TOOLS.into_iter().filter(|tool| program_turn.tools.has(tool)).collect();
     // An ask rule outranks the user's allow rules, so every call comes to our permission broker.
     let mut settings = Value::Object(program.claude.login_settings.clone());
-    settings["permissions"] = json!({"ask": ["*"], "deny": briefing.tools.hidden()});
+    settings["permissions"] = json!({"ask": ["*"], "deny": program_turn.tools.hidden()});
     settings["sandbox"] = json!({"autoAllowBashIfSandboxed": false});
-    if briefing.is_sandboxed() {
+    if program_turn.is_sandboxed() {
         // Claude Code's own sandbox would confine only the relay, and keep it from reaching the
         // hub.
         settings["sandbox"]["enabled"] = false.into();
@@ -61,18 +61,18 @@ pub(super) fn command(
     command
         .args(FLAGS.concat())
         .args(["--tools", &tools.join(","), "--settings"])
-        .arg(hand_over(folder, "json", &settings.to_string())?)
+        .arg(write_temp_file(folder, "json", &settings.to_string())?)
         .args(["--max-turns", &turn.call_limit.to_string()])
         .arg("--append-system-prompt-file")
-        .arg(hand_over(folder, "md", &turn.system)?)
-        .args(briefing.model.iter().map(|model| format!("--model={model}")))
-        .args(briefing.effort.iter().map(|effort| format!("--effort={effort}")))
-        .envs(SWITCHES.map(|name| (name, "1")));
+        .arg(write_temp_file(folder, "md", &turn.system)?)
+        .args(program_turn.model.iter().map(|model| format!("--model={model}")))
+        .args(program_turn.effort.iter().map(|effort| format!("--effort={effort}")))
+        .envs(ENABLED_VARIABLES.map(|name| (name, "1")));
     let mut servers = program.claude.local_servers.clone();
-    servers.extend(briefing.servers.for_claude());
+    servers.extend(program_turn.servers.for_claude());
     if !servers.is_empty() {
         let servers = json!({"mcpServers": servers}).to_string();
-        command.arg("--mcp-config").arg(hand_over(folder, "json", &servers)?);
+        command.arg("--mcp-config").arg(write_temp_file(folder, "json", &servers)?);
     }
     if let Some(session) = fork {
         command.args([&format!("--resume={session}"), "--fork-session"]);
@@ -86,7 +86,7 @@ pub(super) fn for_check(program: &AgentProgram) -> Result<Command, Failure> {
     let settings = Value::Object(program.claude.login_settings.clone()).to_string();
     let mut command = program.command("-p", folder, &[]);
     command.args(FLAGS.concat()).args(["--strict-mcp-config", "--no-session-persistence"]);
-    command.arg("--settings").arg(hand_over(folder, "json", &settings)?);
+    command.arg("--settings").arg(write_temp_file(folder, "json", &settings)?);
     Ok(command)
 }
 

@@ -106,7 +106,10 @@ impl Account {
     /// What pays, in words for `doctor`. `None` if it isn't logged in.
     pub fn describe(&self) -> Option<String> {
         if self.is_subscription() {
-            return self.subscription_type.as_ref().map(|plan| format!("a subscription ({plan})"));
+            return self
+                .subscription_type
+                .as_ref()
+                .map(|show_todos| format!("a subscription ({show_todos})"));
         }
         let sources = [&self.api_provider, &self.api_key_source, &self.token_source];
         let source = sources.into_iter().find(|source| is_given(source));

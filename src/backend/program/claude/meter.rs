@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::backend::TurnContext;
-use crate::backend::price_source::Tariff;
+use crate::backend::price_source::PriceSource;
 use crate::backend::program::AgentProgram;
 use crate::backend::value_ext::ValueExt as _;
 use crate::turn::{Pricing, Usage};
@@ -16,8 +16,8 @@ pub(super) struct Meter<'a> {
     /// `Covered` for as long as a subscription is known to pay.
     pub pricing: Pricing,
     program: &'a AgentProgram,
-    link: &'a TurnContext,
-    tariff: Tariff,
+    ctx: &'a TurnContext,
+    price_source: PriceSource,
     /// The call whose reply is arriving.
     open_call: Option<Usage>,
     /// The session's running total when the turn began.
@@ -28,12 +28,12 @@ pub(super) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(program: &'a AgentProgram, link: &'a TurnContext) -> Self {
+    pub fn new(program: &'a AgentProgram, ctx: &'a TurnContext) -> Self {
         Self {
             pricing: Pricing::Known,
             program,
-            link,
-            tariff: Tariff::Unknown,
+            ctx,
+            price_source: PriceSource::Unknown,
             open_call: None,
             inherited: None,
             billed_usd: 0.0,
@@ -43,7 +43,7 @@ impl<'a> Meter<'a> {
 
     /// Whether a budget depends on asking Claude Code what the last call cost.
     pub fn needs_reported_cost(&self) -> bool {
-        matches!(self.tariff, Tariff::Unknown | Tariff::Estimated(_))
+        matches!(self.price_source, PriceSource::Unknown | PriceSource::Estimated(_))
     }
 
     /// Reads an event of the API's own stream. A gateway may leave counts out of these, so the
@@ -52,7 +52,8 @@ impl<'a> Meter<'a> {
         match event["type"].text() {
             "message_start" => {
                 self.bill_cut_call().await;
-                self.tariff = self.program.tariff(event["message"]["model"].text(), true);
+                self.price_source =
+                    self.program.price_source(event["message"]["model"].text(), true);
                 add_counts(self.open_call.insert(Usage::default()), &event["message"]["usage"]);
             }
             "message_delta" => {
@@ -73,7 +74,7 @@ impl<'a> Meter<'a> {
     pub async fn bill_cut_call(&mut self) {
         if let Some(tokens) = self.open_call.take() {
             let pricing = self.pricing.max(Pricing::Estimated);
-            self.link.spent(self.tariff.bill_call(Usage { pricing, ..tokens }, None)).await;
+            self.ctx.spent(self.price_source.bill_call(Usage { pricing, ..tokens }, None)).await;
             self.billed_tokens += tokens;
         }
     }
@@ -103,18 +104,21 @@ impl<'a> Meter<'a> {
 
     async fn bill_tokens(&mut self, tokens: Usage) {
         let tokens = Usage { pricing: self.pricing, ..tokens };
-        let usage =
-            if self.needs_reported_cost() { tokens } else { self.tariff.bill_call(tokens, None) };
+        let usage = if self.needs_reported_cost() {
+            tokens
+        } else {
+            self.price_source.bill_call(tokens, None)
+        };
         self.billed_usd += usage.usd;
         self.billed_tokens += tokens;
-        self.link.spent(usage).await;
+        self.ctx.spent(usage).await;
     }
 
     async fn bill_dollars(&mut self, usd: f64) {
         const ROUNDING_ERROR: f64 = 1e-9;
-        if usd.abs() > ROUNDING_ERROR && !matches!(self.tariff, Tariff::Configured(_)) {
+        if usd.abs() > ROUNDING_ERROR && !matches!(self.price_source, PriceSource::Configured(_)) {
             self.billed_usd += usd;
-            self.link.spent(Usage { usd, pricing: self.pricing, ..Usage::default() }).await;
+            self.ctx.spent(Usage { usd, pricing: self.pricing, ..Usage::default() }).await;
         }
     }
 }

@@ -21,49 +21,49 @@ use super::program_turn::ProgramTurn;
 use super::relay::Relay;
 use crate::backend::stdio::Child;
 use crate::backend::value_ext::ValueExt as _;
-use crate::backend::{TurnContext, unfinished};
+use crate::backend::{TurnContext, call_limit_failure};
 use crate::turn::{Failure, Pricing, Reply};
 
 async fn turn(
     program: &AgentProgram,
-    briefing: &ProgramTurn,
-    link: &TurnContext,
+    program_turn: &ProgramTurn,
+    ctx: &TurnContext,
 ) -> Result<Reply, Failure> {
-    program.check_version(launch::version(program, &briefing.environment()), link).await?;
-    let mut fork = briefing.earlier.as_ref().map(|earlier| earlier.session.as_str());
+    program.check_version(launch::version(program, &program_turn.environment()), ctx).await?;
+    let mut fork = program_turn.earlier.as_ref().map(|earlier| earlier.session.as_str());
     loop {
         let mut session = Session {
-            relay: Relay::open(briefing, link)?,
+            relay: Relay::open(program_turn, ctx)?,
             relayed_calls: HashSet::new(),
-            child: program.start(launch::command(program, briefing, fork)?, link)?,
-            warden: PermissionBroker::new(briefing, link),
-            meter: Meter::new(program, link),
+            child: program.start(launch::command(program, program_turn, fork)?, ctx)?,
+            broker: PermissionBroker::new(program_turn, ctx),
+            meter: Meter::new(program, ctx),
             id: None,
             never_started: false,
             resets: None,
             program,
-            briefing,
-            link,
+            program_turn,
+            ctx,
         };
-        let outcome = session.converse(fork.is_some()).await;
+        let outcome = session.run_conversation(fork.is_some()).await;
         session.meter.bill_cut_call().await;
         session.child.close().await;
         if let Some(relay) = session.relay {
             relay.close().await;
         }
-        session.warden.close().await;
-        if !session.never_started || link.cancel().is_cancelled() || fork.take().is_none() {
+        session.broker.close().await;
+        if !session.never_started || ctx.cancel().is_cancelled() || fork.take().is_none() {
             return outcome;
         }
-        link.notice("Claude Code no longer has this conversation, so it is sent the earlier prompts and replies")
+        ctx.notice("Claude Code no longer has this conversation, so it is sent the earlier prompts and replies")
             .await;
     }
 }
 
-async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
-    program.check_version(launch::version(program, &[]), link).await?;
-    let mut child = program.start(launch::for_check(program)?, link)?;
-    let account = greet(program, &mut child).await;
+async fn check(program: &AgentProgram, ctx: &TurnContext) -> Result<String, Failure> {
+    program.check_version(launch::version(program, &[]), ctx).await?;
+    let mut child = program.start(launch::for_check(program)?, ctx)?;
+    let account = handshake(program, &mut child).await;
     child.close().await;
     match account?.and_then(|account| account.describe()) {
         Some(payer) => {
@@ -76,7 +76,10 @@ async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Fai
 /// Finds out which account pays, and checks that our rules will be asked about every call. Returns
 /// `None` if Claude Code sent a result instead of an answer, as it does for a session that it can't
 /// resume.
-async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<Account>, Failure> {
+async fn handshake(
+    program: &AgentProgram,
+    child: &mut Child<'_>,
+) -> Result<Option<Account>, Failure> {
     for subtype in ["initialize", "get_settings"] {
         child.send(&control(subtype, json!({"subtype": subtype})));
     }
@@ -110,10 +113,10 @@ async fn greet(program: &AgentProgram, child: &mut Child<'_>) -> Result<Option<A
 
 struct Session<'a> {
     program: &'a AgentProgram,
-    briefing: &'a ProgramTurn,
-    link: &'a TurnContext,
+    program_turn: &'a ProgramTurn,
+    ctx: &'a TurnContext,
     child: Child<'a>,
-    warden: PermissionBroker<'a>,
+    broker: PermissionBroker<'a>,
     relay: Option<Relay>,
     /// The ids of the open Bash calls that must come through the relay.
     relayed_calls: HashSet<String>,
@@ -127,8 +130,8 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    async fn converse(&mut self, forked: bool) -> Result<Reply, Failure> {
-        let Some(account) = greet(self.program, &mut self.child).await? else {
+    async fn run_conversation(&mut self, forked: bool) -> Result<Reply, Failure> {
+        let Some(account) = handshake(self.program, &mut self.child).await? else {
             self.never_started = true;
             return Err(self
                 .program
@@ -138,7 +141,7 @@ impl Session<'_> {
             self.meter.pricing = Pricing::Covered;
         }
         self.ask_for_cost();
-        self.tell(&self.briefing.prompt(forked));
+        self.send_user_message(&self.program_turn.prompt(forked));
         self.child.interrupt = Some(control("interrupt", json!({"subtype": "interrupt"})));
         loop {
             let message = self.child.next().await?;
@@ -186,7 +189,7 @@ impl Session<'_> {
 
     /// Sends a user message. It is marked as composed, because otherwise an `@path` in it would
     /// attach that file without asking.
-    fn tell(&self, text: &str) {
+    fn send_user_message(&self, text: &str) {
         let message = json!({"role": "user", "content": text});
         self.child.send(&json!({"type": "user", "message": message, "client_composed": true}));
     }
@@ -198,18 +201,19 @@ impl Session<'_> {
                 let retry_after = message["retry_delay_ms"]
                     .as_f64()
                     .and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
-                let trouble =
+                let program_error =
                     ProgramError::new(message["error_status"].as_u64(), message["error"].text());
                 // Its own first delays are shorter than the hub's, so only the server's are passed on.
-                let trouble = ProgramError {
+                let program_error = ProgramError {
                     retry_after: retry_after.filter(|wait| wait.as_secs() >= 1),
-                    ..trouble
+                    ..program_error
                 };
-                let retrying = self.warden.retrying(trouble.until(self.resets)).await;
-                retrying.map_err(|trouble| self.program.failure(trouble))?;
+                let retrying =
+                    self.broker.retrying(program_error.with_reset_time(self.resets)).await;
+                retrying.map_err(|program_error| self.program.failure(program_error))?;
             }
-            "model_fallback" => self.link.notice("Claude Code fell back to another model").await,
-            "compact_boundary" => self.link.notice("Claude Code compacted the conversation").await,
+            "model_fallback" => self.ctx.notice("Claude Code fell back to another model").await,
+            "compact_boundary" => self.ctx.notice("Claude Code compacted the conversation").await,
             _ => {}
         }
         Ok(())
@@ -217,8 +221,10 @@ impl Session<'_> {
 
     async fn on_stream(&mut self, event: &Value) {
         match (event["type"].text(), event["delta"]["type"].text()) {
-            (_, "text_delta") => self.warden.say(event["delta"]["text"].text()).await,
-            (_, "thinking_delta") => self.warden.think(event["delta"]["thinking"].text()).await,
+            (_, "text_delta") => self.broker.show_text(event["delta"]["text"].text()).await,
+            (_, "thinking_delta") => {
+                self.broker.show_thought(event["delta"]["thinking"].text()).await
+            }
             (kind, _) => {
                 self.meter.on_stream_event(event).await;
                 if kind == "message_stop" && self.meter.needs_reported_cost() {
@@ -229,21 +235,21 @@ impl Session<'_> {
     }
 
     async fn on_result(&mut self, result: &TurnResult) -> Result<Reply, Failure> {
-        let forked_at = self.briefing.earlier.as_ref().map(|earlier| earlier.usd);
+        let forked_at = self.program_turn.earlier.as_ref().map(|earlier| earlier.usd);
         self.meter.on_result(result.usage.into(), result.total_cost_usd, forked_at).await;
         if result.subtype == "error_max_turns" {
-            return Err(unfinished(self.briefing.turn.call_limit));
+            return Err(call_limit_failure(self.program_turn.turn.call_limit));
         }
         if result.is_error {
             let mut reasons =
                 result.result.iter().chain(&result.errors).chain(&result.terminal_reason);
             let words = reasons.next().map_or("it gave no reason", String::as_str);
-            let trouble = ProgramError::new(result.api_error_status, words);
-            return Err(self.program.failure(trouble.until(self.resets)));
+            let program_error = ProgramError::new(result.api_error_status, words);
+            return Err(self.program.failure(program_error.with_reset_time(self.resets)));
         }
         let text = result.result.as_deref().unwrap_or_default();
         let cut_short = result.stop_reason.as_deref() == Some("max_tokens");
-        Ok(self.briefing.reply(text, cut_short, &result.session_id, result.total_cost_usd))
+        Ok(self.program_turn.reply(text, cut_short, &result.session_id, result.total_cost_usd))
     }
 
     fn ask_for_cost(&self) {

@@ -21,9 +21,9 @@ impl Session<'_> {
     /// The result for a request from Codex, or `None` if we don't support its method.
     pub(super) async fn answer(&mut self, method: &str, params: &Value) -> Option<Value> {
         let id = params["itemId"].text();
-        let (field, id, acts) = match method {
-            "item/commandExecution/requestApproval" if self.briefing.is_sandboxed() => {
-                self.link.halt(self.kept_its_shell());
+        let (field, id, actions) = match method {
+            "item/commandExecution/requestApproval" if self.program_turn.is_sandboxed() => {
+                self.ctx.halt(self.own_shell_failure());
                 return Some(json!({"decision": "cancel"}));
             }
             "item/commandExecution/requestApproval" => match params["kind"].text() {
@@ -37,7 +37,7 @@ impl Session<'_> {
             "item/fileChange/requestApproval" => (
                 "decision",
                 id.to_owned(),
-                self.state.items.get(id).map(|item| self.acts(item)).unwrap_or_default(),
+                self.state.items.get(id).map(|item| self.actions(item)).unwrap_or_default(),
             ),
             "mcpServer/elicitation/request" => {
                 let about = &params["_meta"];
@@ -51,7 +51,7 @@ impl Session<'_> {
                 let Some(item) = self.state.items.values().find(is_it) else {
                     return Some(json!({"action": "decline"}));
                 };
-                ("action", item["id"].text().to_owned(), self.acts(item))
+                ("action", item["id"].text().to_owned(), self.actions(item))
             }
             "item/permissions/requestApproval" => return Some(json!({"permissions": {}})),
             "item/tool/requestUserInput" => {
@@ -61,8 +61,8 @@ impl Session<'_> {
             }
             _ => return None,
         };
-        let verdict = self.warden.judge(&id, acts).await;
-        let mut words = self.warden.messages().await;
+        let verdict = self.broker.judge(&id, actions).await;
+        let mut words = self.broker.messages().await;
         if let PermissionDecision::Deny { reason } = &verdict {
             // The response has no field for the reason, so it is sent as a message.
             words.push(format!("Your tool call was not run. {reason}"));
@@ -75,7 +75,7 @@ impl Session<'_> {
 
     /// Adds messages to the running turn.
     pub(super) fn steer(&mut self, messages: &[String]) {
-        if !messages.is_empty() && !self.link.cancel().is_cancelled() {
+        if !messages.is_empty() && !self.ctx.cancel().is_cancelled() {
             let State { thread, turn, .. } = &self.state;
             let input = input(&messages.join("\n\n"));
             let params = json!({"threadId": thread, "expectedTurnId": turn, "input": input});
@@ -83,27 +83,27 @@ impl Session<'_> {
         }
     }
 
-    pub(super) fn acts(&self, item: &Value) -> Vec<ToolAction> {
+    pub(super) fn actions(&self, item: &Value) -> Vec<ToolAction> {
         match item["type"].text() {
             "commandExecution" => vec![self.command(item)],
             "fileChange" => {
                 let changes = item["changes"].items().iter();
                 let paths =
                     changes.flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
-                paths.filter_map(Value::as_str).map(|path| self.warden.change(path)).collect()
+                paths.filter_map(Value::as_str).map(|path| self.broker.change(path)).collect()
             }
             "mcpToolCall" => {
                 let name = format!("mcp__{}__{}", item["server"].text(), item["tool"].text());
                 vec![ToolAction::new(&name, &item["arguments"].to_string())]
             }
             "webSearch" => vec![ToolAction::new("WebSearch", item["query"].text())],
-            "imageView" => vec![self.warden.file("Read", item["path"].text())],
+            "imageView" => vec![self.broker.file("Read", item["path"].text())],
             _ => Vec::new(),
         }
     }
 
     fn command(&self, item: &Value) -> ToolAction {
-        self.warden.command(&without_shell(item["command"].text()), item["cwd"].text(), None)
+        self.broker.command(&without_shell(item["command"].text()), item["cwd"].text(), None)
     }
 }
 

@@ -53,18 +53,18 @@ impl Driver for Codex {
     fn turn<'a>(
         &self,
         program: &'a AgentProgram,
-        briefing: &'a ProgramTurn,
-        link: &'a TurnContext,
+        program_turn: &'a ProgramTurn,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<Reply, Failure>> {
-        Box::pin(super::turn(program, briefing, link))
+        Box::pin(super::turn(program, program_turn, ctx))
     }
 
     fn check<'a>(
         &self,
         program: &'a AgentProgram,
-        link: &'a TurnContext,
+        ctx: &'a TurnContext,
     ) -> BoxFuture<'a, Result<String, Failure>> {
-        Box::pin(super::check(program, link))
+        Box::pin(super::check(program, ctx))
     }
 
     fn supported_versions(&self) -> Option<SupportedVersions> {

@@ -17,43 +17,45 @@ use self::shell::PendingPatch;
 use super::AgentProgram;
 use super::error::ProgramError;
 use super::permission_broker::PermissionBroker;
-use super::program_turn::{ProgramTurn, unwritable};
+use super::program_turn::{ProgramTurn, temp_file_failure};
 use crate::backend::error_class::ErrorClass;
-use crate::backend::price_source::Tariff;
-use crate::backend::stdio::{Incoming, Peer};
+use crate::backend::price_source::PriceSource;
+use crate::backend::stdio::{Incoming, RpcPeer};
 use crate::backend::value_ext::ValueExt as _;
-use crate::backend::{TurnContext, unfinished};
+use crate::backend::{TurnContext, call_limit_failure};
 use crate::environment::Lookup;
 use crate::turn::{Failure, OutageKind, Pricing, Reply, Usage};
 
 async fn turn(
     program: &AgentProgram,
-    briefing: &ProgramTurn,
-    link: &TurnContext,
+    program_turn: &ProgramTurn,
+    ctx: &TurnContext,
 ) -> Result<Reply, Failure> {
-    let mut command = program.command("app-server", briefing.cwd(), &briefing.environment());
+    let mut command =
+        program.command("app-server", program_turn.cwd(), &program_turn.environment());
     // If Codex is killed, its sandbox leaves an empty `.git` in each writable folder. A temporary
     // folder of its own keeps that out of /tmp.
-    let temp = tempfile::tempdir().map_err(unwritable)?;
+    let temp = tempfile::tempdir().map_err(temp_file_failure)?;
     command.env("TMPDIR", temp.path());
     let mut session = Session {
-        peer: Peer::new(program.start(command, link)?),
-        warden: PermissionBroker::new(briefing, link).reading_by_command(),
+        peer: RpcPeer::new(program.start(command, ctx)?),
+        broker: PermissionBroker::new(program_turn, ctx).allow_reading_by_command(),
         state: State::default(),
         program,
-        briefing,
-        link,
+        program_turn,
+        ctx,
     };
-    let outcome = session.converse().await;
+    let outcome = session.run_conversation().await;
     session.peer.child.close().await;
-    session.warden.close().await;
+    session.broker.close().await;
     outcome
 }
 
-async fn check(program: &AgentProgram, link: &TurnContext) -> Result<String, Failure> {
-    let mut peer =
-        Peer::new(program.start(program.command("app-server", program.folder.path(), &[]), link)?);
-    let login = greet(program, &mut peer, link).await;
+async fn check(program: &AgentProgram, ctx: &TurnContext) -> Result<String, Failure> {
+    let mut peer = RpcPeer::new(
+        program.start(program.command("app-server", program.folder.path(), &[]), ctx)?,
+    );
+    let login = handshake(program, &mut peer, ctx).await;
     peer.child.close().await;
     let payer = match login? {
         login if login.is_subscription() => "a ChatGPT subscription",
@@ -84,17 +86,18 @@ fn provider_keys(env: Lookup<'_>) -> Vec<String> {
     names.filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
-async fn greet(
+async fn handshake(
     program: &AgentProgram,
-    peer: &mut Peer<'_>,
-    link: &TurnContext,
+    peer: &mut RpcPeer<'_>,
+    ctx: &TurnContext,
 ) -> Result<Login, Failure> {
     // Dynamic tools are part of the experimental API.
-    let client = json!({"clientInfo": Peer::client(), "capabilities": {"experimentalApi": true}});
-    let failed = |error| program.failure(trouble(&error));
-    let greeted = peer.call("initialize", client).await?.map_err(failed)?;
-    program.check_version(async { greeted["userAgent"].text().to_owned() }, link).await?;
-    peer.child.send(&Peer::notification("initialized", json!({})));
+    let client =
+        json!({"clientInfo": RpcPeer::client(), "capabilities": {"experimentalApi": true}});
+    let failed = |error| program.failure(program_error(&error));
+    let initialized = peer.call("initialize", client).await?.map_err(failed)?;
+    program.check_version(async { initialized["userAgent"].text().to_owned() }, ctx).await?;
+    peer.child.send(&RpcPeer::notification("initialized", json!({})));
     let login = peer.call("account/read", json!({})).await?.map_err(failed)?;
     match program.parse("an account", &login)? {
         Login { requires_openai_auth: true, account: None } => {
@@ -106,10 +109,10 @@ async fn greet(
 
 struct Session<'a> {
     program: &'a AgentProgram,
-    briefing: &'a ProgramTurn,
-    link: &'a TurnContext,
-    peer: Peer<'a>,
-    warden: PermissionBroker<'a>,
+    program_turn: &'a ProgramTurn,
+    ctx: &'a TurnContext,
+    peer: RpcPeer<'a>,
+    broker: PermissionBroker<'a>,
     state: State,
 }
 
@@ -117,7 +120,7 @@ struct Session<'a> {
 struct State {
     thread: String,
     turn: String,
-    tariff: Tariff,
+    price_source: PriceSource,
     is_subscription: bool,
     /// The last message since a tool call.
     reply: String,
@@ -135,8 +138,8 @@ struct State {
 }
 
 impl Session<'_> {
-    async fn converse(&mut self) -> Result<Reply, Failure> {
-        let login = greet(self.program, &mut self.peer, self.link).await?;
+    async fn run_conversation(&mut self) -> Result<Reply, Failure> {
+        let login = handshake(self.program, &mut self.peer, self.ctx).await?;
         self.state.is_subscription = login.is_subscription();
         self.read_users_sandbox().await?;
         let prompt = self.open_thread().await?;
@@ -144,13 +147,14 @@ impl Session<'_> {
             "threadId": self.state.thread,
             "input": input(&prompt),
             "sandboxPolicy": self.sandbox_policy(),
-            "effort": self.briefing.effort,
+            "effort": self.program_turn.effort,
         });
         let started = self.peer.send("turn/start", params);
         loop {
             match self.peer.next().await? {
                 Incoming::Response { id, answer } if id == started => {
-                    let answer = answer.map_err(|error| self.program.failure(trouble(&error)))?;
+                    let answer =
+                        answer.map_err(|error| self.program.failure(program_error(&error)))?;
                     self.on_turn(answer["turn"]["id"].text());
                 }
                 Incoming::Response { id, answer } => self.on_patch_applied(id, answer).await,
@@ -165,7 +169,7 @@ impl Session<'_> {
                 }
                 Incoming::Notification { method, params } if method == "turn/completed" => {
                     let TurnCompleted { turn } = self.program.parse("a result", &params)?;
-                    return self.conclude(&turn);
+                    return self.finish_turn(&turn);
                 }
                 Incoming::Notification { method, params } => {
                     self.on_notification(&method, &params).await?
@@ -184,21 +188,21 @@ impl Session<'_> {
         let item = &params["item"];
         match method {
             "turn/started" => self.on_turn(params["turn"]["id"].text()),
-            "item/agentMessage/delta" => self.warden.say(params["delta"].text()).await,
+            "item/agentMessage/delta" => self.broker.show_text(params["delta"].text()).await,
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" => {
-                self.warden.think(params["delta"].text()).await;
+                self.broker.show_thought(params["delta"].text()).await;
             }
             "item/started"
-                if item["type"] == "commandExecution" && self.briefing.is_sandboxed() =>
+                if item["type"] == "commandExecution" && self.program_turn.is_sandboxed() =>
             {
-                self.link.halt(self.kept_its_shell());
+                self.ctx.halt(self.own_shell_failure());
             }
             "item/started" => {
-                let acts = self.acts(item);
-                if !acts.is_empty() {
+                let actions = self.actions(item);
+                if !actions.is_empty() {
                     self.state.reply.clear();
                     self.state.items.insert(item["id"].text().into(), item.clone());
-                    self.warden.begin(item["id"].text(), acts).await;
+                    self.broker.begin(item["id"].text(), actions).await;
                 }
             }
             "item/completed" if item["type"] == "agentMessage" => {
@@ -214,9 +218,9 @@ impl Session<'_> {
                 let output: String = parts.map(Value::text).collect();
                 let failed = matches!(item["status"].text(), "failed" | "declined");
                 self.state.items.remove(item["id"].text());
-                self.warden.end(item["id"].text(), &output, failed).await;
+                self.broker.end(item["id"].text(), &output, failed).await;
             }
-            "turn/plan/updated" => self.warden.plan(&params["plan"]).await,
+            "turn/plan/updated" => self.broker.show_todos(&params["plan"]).await,
             "thread/tokenUsage/updated" => {
                 self.on_usage(self.program.parse("a token count", params)?).await?;
             }
@@ -228,9 +232,11 @@ impl Session<'_> {
                 self.state.resets = spent.filter_map(|window| window["resetsAt"].as_i64()).max();
             }
             "error" if params["willRetry"] == true => {
-                let retrying =
-                    self.warden.retrying(trouble(&params["error"]).until(self.state.resets)).await;
-                retrying.map_err(|trouble| self.program.failure(trouble))?;
+                let retrying = self
+                    .broker
+                    .retrying(program_error(&params["error"]).with_reset_time(self.state.resets))
+                    .await;
+                retrying.map_err(|program_error| self.program.failure(program_error))?;
             }
             _ => {}
         }
@@ -248,25 +254,27 @@ impl Session<'_> {
         // A call that succeeds although a usage limit is reached is paid for with credits.
         let is_covered = self.state.is_subscription && self.state.resets.is_none();
         let pricing = if is_covered { Pricing::Covered } else { Pricing::Known };
-        self.link.spent(self.state.tariff.bill_call(Usage { pricing, ..last.into() }, None)).await;
+        self.ctx
+            .spent(self.state.price_source.bill_call(Usage { pricing, ..last.into() }, None))
+            .await;
         self.state.calls += 1;
-        if self.state.calls > self.briefing.turn.call_limit {
-            Err(unfinished(self.briefing.turn.call_limit))
+        if self.state.calls > self.program_turn.turn.call_limit {
+            Err(call_limit_failure(self.program_turn.turn.call_limit))
         } else {
             Ok(())
         }
     }
 
-    fn conclude(&self, turn: &EndedTurn) -> Result<Reply, Failure> {
+    fn finish_turn(&self, turn: &EndedTurn) -> Result<Reply, Failure> {
         let State { reply, question, thread, resets, .. } = &self.state;
         if turn.status != "completed" {
-            return Err(self.program.failure(trouble(&turn.error).until(*resets)));
+            return Err(self.program.failure(program_error(&turn.error).with_reset_time(*resets)));
         }
         let text = match question.as_ref().filter(|_| !reply.contains("```json")) {
             Some(question) => format!("{reply}\n\n```json\n{}\n```", json!({"question": question})),
             None => reply.clone(),
         };
-        Ok(self.briefing.reply(&text, false, thread, 0.0))
+        Ok(self.program_turn.reply(&text, false, thread, 0.0))
     }
 }
 
@@ -274,17 +282,17 @@ fn input(text: &str) -> Value {
     json!([{"type": "text", "text": text}])
 }
 
-fn trouble(error: &Value) -> ProgramError {
+fn program_error(error: &Value) -> ProgramError {
     let info = &error["codexErrorInfo"];
     let status = info.as_object().and_then(|info| info.values().next()?["httpStatusCode"].as_u64());
     let words =
         [&error["additionalDetails"], &error["message"]].into_iter().find_map(Value::as_str);
-    let trouble = ProgramError::new(status, words.unwrap_or("the turn was interrupted"));
-    let is_unexplained = trouble.class == ErrorClass::Rejected && status.is_none();
+    let program_error = ProgramError::new(status, words.unwrap_or("the turn was interrupted"));
+    let is_unexplained = program_error.class == ErrorClass::Rejected && status.is_none();
     let name =
         info.as_object().and_then(|info| info.keys().next()).map_or(info.text(), String::as_str);
     let class = match name {
-        _ if trouble.class == ErrorClass::Outage(OutageKind::NoCredit) => trouble.class,
+        _ if program_error.class == ErrorClass::Outage(OutageKind::NoCredit) => program_error.class,
         "contextWindowExceeded" => ErrorClass::Overflow,
         "usageLimitExceeded" | "rateLimitExceeded" => ErrorClass::Outage(OutageKind::RateLimit),
         "serverOverloaded" => ErrorClass::Outage(OutageKind::Overload),
@@ -300,7 +308,7 @@ fn trouble(error: &Value) -> ProgramError {
         "modelNotFound" => ErrorClass::NotFound,
         _ if name.ends_with("SpendLimitExceeded") => ErrorClass::Outage(OutageKind::NoCredit),
         _ if name.contains("Policy") => ErrorClass::Refusal,
-        _ => trouble.class,
+        _ => program_error.class,
     };
-    ProgramError { class, ..trouble }
+    ProgramError { class, ..program_error }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::backend::program::action::ToolAction;
 use crate::backend::program::permission_broker::run_command;
-use crate::backend::stdio::Label;
+use crate::backend::stdio::ProgramLabel;
 use crate::backend::value_ext::ValueExt as _;
 use crate::tools::ToolOutput;
 use crate::turn::{Failure, PermissionDecision};
@@ -90,12 +90,12 @@ impl Session<'_> {
             }
             Err(error) => ToolOutput::failure(error["message"].text().to_owned()),
         };
-        self.finish_call(request, &call, self.briefing.tools.redact(output)).await;
+        self.finish_call(request, &call, self.program_turn.tools.redact(output)).await;
     }
 
     /// The failure for a Codex that starts a command itself, although its shell is turned off.
-    pub(super) fn kept_its_shell(&self) -> Failure {
-        let Label { program, table } = &self.program.label;
+    pub(super) fn own_shell_failure(&self) -> Failure {
+        let ProgramLabel { program, table } = &self.program.label;
         Failure::Setup(format!(
             "`{program}` started a command outside the sandbox, so this step was stopped. It ignores \
              `features.shell_tool = false`; give a tested version in `command` under {table}. With \
@@ -106,12 +106,17 @@ impl Session<'_> {
     async fn run_shell(&mut self, call: &str, arguments: &Value) -> ToolOutput {
         let line = arguments["cmd"].text();
         let folder = arguments["workdir"].text();
-        let act =
-            ToolAction::command(line, self.briefing.cwd(), folder, arguments["timeout"].as_u64());
-        match (self.warden.judge(call, vec![act]).await, self.warden.take_command(call)) {
+        let action = ToolAction::command(
+            line,
+            self.program_turn.cwd(),
+            folder,
+            arguments["timeout"].as_u64(),
+        );
+        match (self.broker.judge(call, vec![action]).await, self.broker.take_command(call)) {
             (PermissionDecision::Deny { reason }, _) => ToolOutput::failure(reason),
-            (PermissionDecision::Allow, Some(cleared)) => {
-                run_command(cleared.call, &self.briefing.tools, self.link, self.link.cancel()).await
+            (PermissionDecision::Allow, Some(authorized)) => {
+                run_command(authorized.call, &self.program_turn.tools, self.ctx, self.ctx.cancel())
+                    .await
             }
             (PermissionDecision::Allow, None) => {
                 ToolOutput::failure("No command can be run here.".into())
@@ -121,21 +126,21 @@ impl Session<'_> {
 
     /// Judges a patch, and has Codex apply it in its own sandbox. Returns the id of that request.
     async fn start_patch(&mut self, call: &str, patch: &str) -> Result<u64, String> {
-        let acts = changed_files(patch).map(|path| self.warden.change(path)).collect();
-        if let PermissionDecision::Deny { reason } = self.warden.judge(call, acts).await {
+        let actions = changed_files(patch).map(|path| self.broker.change(path)).collect();
+        if let PermissionDecision::Deny { reason } = self.broker.judge(call, actions).await {
             return Err(reason);
         }
         let params = json!({
             "command": [PATCH, patch],
-            "cwd": self.briefing.cwd().to_string_lossy(),
+            "cwd": self.program_turn.cwd().to_string_lossy(),
             "sandboxPolicy": self.sandbox_policy(),
         });
         Ok(self.peer.send("command/exec", params))
     }
 
     async fn finish_call(&mut self, request: Value, call: &str, output: ToolOutput) {
-        self.warden.end(call, &output.text, output.failed).await;
-        let messages = self.warden.messages().await;
+        self.broker.end(call, &output.text, output.failed).await;
+        let messages = self.broker.messages().await;
         self.steer(&messages);
         let content = json!([{"type": "inputText", "text": output.text}]);
         self.peer.respond(request, json!({"contentItems": content, "success": !output.failed}));

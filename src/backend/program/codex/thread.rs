@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::message::OpenedThread;
-use super::{Session, shell, trouble};
-use crate::backend::price_source::Tariff;
+use super::{Session, program_error, shell};
+use crate::backend::price_source::PriceSource;
 use crate::backend::program::program_turn::ProgramTurn;
 use crate::backend::value_ext::ValueExt as _;
 use crate::permissions::access;
@@ -17,7 +17,7 @@ impl Session<'_> {
         // Without a `cwd`, this reads no project's config.
         let read = self.peer.call("config/read", json!({})).await?.unwrap_or_default();
         self.state.users_sandbox = read["config"]["sandbox_workspace_write"].clone();
-        if let Some(sandbox) = &self.briefing.turn.scope.sandbox
+        if let Some(sandbox) = &self.program_turn.turn.scope.sandbox
             && self.sandbox_policy()["networkAccess"] == true
         {
             sandbox.allow_every_host();
@@ -28,12 +28,16 @@ impl Session<'_> {
     /// The policy for Codex's own sandbox. That confines its patches, and also its commands if they
     /// don't run in ours.
     pub(super) fn sandbox_policy(&self) -> Value {
-        let scope = &self.briefing.turn.scope;
-        if access(&scope.limit) != Access::Write {
+        let tool_context = &self.program_turn.turn.scope;
+        if access(&tool_context.limit) != Access::Write {
             return json!({"type": "readOnly"});
         }
         let users = &self.state.users_sandbox;
-        let ours = scope.shared.iter().chain([&scope.workspace]).map(|root| root.to_string_lossy());
+        let ours = tool_context
+            .shared
+            .iter()
+            .chain([&tool_context.workspace])
+            .map(|root| root.to_string_lossy());
         let theirs = users["writable_roots"].items().iter().map(|root| root.text().into());
         json!({
             "type": "workspaceWrite",
@@ -45,8 +49,8 @@ impl Session<'_> {
 
     /// Starts or forks a thread, and returns the first prompt to send to it.
     pub(super) async fn open_thread(&mut self) -> Result<String, Failure> {
-        let ProgramTurn { turn, model, tools, servers, earlier, .. } = self.briefing;
-        let is_sandboxed = self.briefing.is_sandboxed();
+        let ProgramTurn { turn, model, tools, servers, earlier, .. } = self.program_turn;
+        let is_sandboxed = self.program_turn.is_sandboxed();
         let untrusted = [&turn.scope.workspace, &turn.scope.cwd]
             .map(|folder| (folder.to_string_lossy(), json!({"trust_level": "untrusted"})));
         let mut config = json!({
@@ -85,7 +89,7 @@ impl Session<'_> {
             params["excludeTurns"] = true.into();
             forked = self.peer.call("thread/fork", params).await?.ok();
             if forked.is_none() {
-                self.link
+                self.ctx
                     .notice("Codex no longer has this conversation, so it is sent the earlier prompts and replies")
                     .await;
             }
@@ -95,16 +99,18 @@ impl Session<'_> {
         }
         let (opened, prompt) = match forked {
             // A fork keeps the instructions that its thread began with.
-            Some(opened) => (Ok(opened), self.briefing.prompt_with_system(true)),
-            None => (self.peer.call("thread/start", params).await?, self.briefing.prompt(false)),
+            Some(opened) => (Ok(opened), self.program_turn.prompt_with_system(true)),
+            None => {
+                (self.peer.call("thread/start", params).await?, self.program_turn.prompt(false))
+            }
         };
-        let opened = opened.map_err(|error| self.program.failure(trouble(&error)))?;
+        let opened = opened.map_err(|error| self.program.failure(program_error(&error)))?;
         let OpenedThread { thread, model, model_provider } =
             self.program.parse("a thread", &opened)?;
         self.state.thread = thread.id;
-        self.state.tariff = self.program.tariff(&model, model_provider == "openai");
-        if let Tariff::Unknown = self.state.tariff {
-            self.link.unpriced(&model).await;
+        self.state.price_source = self.program.price_source(&model, model_provider == "openai");
+        if let PriceSource::Unknown = self.state.price_source {
+            self.ctx.unpriced(&model).await;
         }
         Ok(prompt)
     }

@@ -24,9 +24,9 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::server::{Expected, Ledger, Server};
+use self::server::{CommandState, Expected, Server};
 use super::AgentProgram;
-use super::permission_broker::ClearedCommand;
+use super::permission_broker::AuthorizedCommand;
 use super::program_turn::ProgramTurn;
 use crate::backend::TurnContext;
 use crate::turn::Failure;
@@ -52,11 +52,15 @@ pub(super) enum Arrival {
 
 impl Relay {
     /// Opens the relay's socket. Returns `None` if the program runs its commands itself.
-    pub fn open(briefing: &ProgramTurn, link: &TurnContext) -> Result<Option<Self>, Failure> {
-        briefing.is_sandboxed().then(|| Self::bind(briefing, link)).transpose().map_err(unusable)
+    pub fn open(program_turn: &ProgramTurn, ctx: &TurnContext) -> Result<Option<Self>, Failure> {
+        program_turn
+            .is_sandboxed()
+            .then(|| Self::bind(program_turn, ctx))
+            .transpose()
+            .map_err(unusable)
     }
 
-    fn bind(briefing: &ProgramTurn, link: &TurnContext) -> io::Result<Self> {
+    fn bind(program_turn: &ProgramTurn, ctx: &TurnContext) -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("harness-").permissions(private).tempdir()?;
         let socket = folder.path().join("relay");
@@ -64,14 +68,14 @@ impl Relay {
         let program = shim::quote(std::env::current_exe()?.as_os_str())?;
         let start = format!("{program} relay {}", shim::quote(socket.as_os_str())?);
         let server = Arc::new(Server {
-            tools: briefing.tools.clone(),
-            link: link.clone(),
-            cwd: briefing.cwd().to_owned(),
-            ordinal: briefing.turn.ordinal,
+            tools: program_turn.tools.clone(),
+            ctx: ctx.clone(),
+            cwd: program_turn.cwd().to_owned(),
+            ordinal: program_turn.turn.ordinal,
             calls_shown: Default::default(),
-            ledger: Default::default(),
+            commands: Default::default(),
         });
-        let stop = link.cancel().child_token();
+        let stop = ctx.cancel().child_token();
         let listener = tokio::spawn(server.clone().listen(listener, stop.clone()));
         Ok(Self { server, start, folder, stop, listener: AbortOnDropHandle::new(listener) })
     }
@@ -99,13 +103,17 @@ impl Relay {
 
     /// Keeps the authorized command of the tool call `id` until its relay connects. Returns a
     /// command line that runs it, for a program that lets us replace the line.
-    pub fn expect(&self, id: &str, cleared: ClearedCommand) -> String {
+    pub fn expect(&self, id: &str, authorized: AuthorizedCommand) -> String {
         let mut number = 0;
-        self.server.ledger.send_modify(|ledger| {
-            ledger.last_number += 1;
-            number = ledger.last_number;
-            ledger.expected.retain(|expected| expected.id != id);
-            ledger.expected.push(Expected { id: id.to_owned(), number, waiting: Some(cleared) });
+        self.server.commands.send_modify(|commands| {
+            commands.last_number += 1;
+            number = commands.last_number;
+            commands.expected.retain(|expected| expected.id != id);
+            commands.expected.push(Expected {
+                id: id.to_owned(),
+                number,
+                waiting: Some(authorized),
+            });
         });
         format!("{} --cleared {number}", self.start)
     }
@@ -115,10 +123,10 @@ impl Relay {
     /// The program's file tools work outside the sandbox. A command that ran at the same time could
     /// replace a path by a link after the path has been judged.
     pub async fn hold_commands(&self, id: &str) {
-        let hold = |ledger: &mut Ledger| {
-            let is_idle = ledger.running == 0;
+        let hold = |commands: &mut CommandState| {
+            let is_idle = commands.running == 0;
             if is_idle {
-                ledger.holding.insert(id.to_owned());
+                commands.holding.insert(id.to_owned());
             }
             is_idle
         };
@@ -131,27 +139,27 @@ impl Relay {
     /// sandbox. That stops the step.
     pub fn finish(&self, program: &AgentProgram, id: &str, mut has_run: bool) -> Option<Arrival> {
         let mut found = None;
-        self.server.ledger.send_modify(|ledger| {
-            let waiting = ledger
+        self.server.commands.send_modify(|commands| {
+            let waiting = commands
                 .expected
                 .iter()
                 .find(|expected| expected.id == id)
                 .map(|expected| &expected.waiting);
-            if let Some(Some(ClearedCommand { command, .. })) = waiting {
+            if let Some(Some(AuthorizedCommand { command, .. })) = waiting {
                 // Gemini CLI reports a command as completed even if it couldn't enter its folder.
                 has_run &= command.folder.join(".").is_dir();
             }
             if matches!(waiting, Some(None)) {
                 found = Some(Arrival::Expected);
-            } else if has_run && ledger.unexpected > 0 {
-                ledger.unexpected -= 1;
+            } else if has_run && commands.unexpected > 0 {
+                commands.unexpected -= 1;
                 found = Some(Arrival::Unexpected);
             }
-            ledger.holding.remove(id);
-            ledger.expected.retain(|expected| expected.id != id);
+            commands.holding.remove(id);
+            commands.expected.retain(|expected| expected.id != id);
         });
         if has_run && found.is_none() && !self.stop.is_cancelled() {
-            self.server.link.halt(program.bypassed_the_sandbox());
+            self.server.ctx.halt(program.sandbox_bypass_failure());
         }
         found
     }

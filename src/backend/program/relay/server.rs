@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::shim;
 use super::wire::{RelayRequest, RelayResponse};
 use crate::backend::program::action::{ShellCommand, ToolAction};
-use crate::backend::program::permission_broker::{ClearedCommand, run_command};
+use crate::backend::program::permission_broker::{AuthorizedCommand, run_command};
 use crate::backend::{TurnContext, tool_executor};
 use crate::tools::{PreparedCall, ToolOutput, Toolbox};
 use crate::turn::Activity;
@@ -26,18 +26,18 @@ const REQUEST_BYTES: usize = 1 << 20;
 /// Runs the commands that arrive on the relay's socket during one turn.
 pub(super) struct Server {
     pub tools: Toolbox,
-    pub link: TurnContext,
+    pub ctx: TurnContext,
     pub cwd: PathBuf,
     /// The turn's ordinal. It is part of the id of each call that is shown from here, so that
     /// attempts never share an id.
     pub ordinal: usize,
     pub calls_shown: AtomicUsize,
-    pub ledger: watch::Sender<Ledger>,
+    pub commands: watch::Sender<CommandState>,
 }
 
 /// Which commands have been authorized, and which have reached the relay.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct CommandState {
     pub expected: Vec<Expected>,
     pub last_number: u64,
     /// How many commands arrived without being expected, and have yet to be reported as finished.
@@ -55,7 +55,7 @@ pub(super) struct Expected {
     pub id: String,
     pub number: u64,
     /// `None` once the command has arrived.
-    pub waiting: Option<ClearedCommand>,
+    pub waiting: Option<AuthorizedCommand>,
 }
 
 impl Server {
@@ -88,17 +88,17 @@ impl Server {
     }
 
     async fn run(&self, request: RelayRequest, cancel: &CancellationToken) -> ToolOutput {
-        let mut cleared = None;
-        self.ledger.send_modify(|ledger| {
+        let mut authorized = None;
+        self.commands.send_modify(|commands| {
             let mut matching =
-                ledger.expected.iter_mut().filter(|expected| expected.is_meant_by(&request));
-            cleared = matching.find_map(|expected| expected.waiting.take());
-            if cleared.is_none() {
-                ledger.unexpected += 1;
+                commands.expected.iter_mut().filter(|expected| expected.is_meant_by(&request));
+            authorized = matching.find_map(|expected| expected.waiting.take());
+            if authorized.is_none() {
+                commands.unexpected += 1;
             }
         });
-        match (cleared, request) {
-            (Some(cleared), _) => self.run_cleared(cleared.call, cancel).await,
+        match (authorized, request) {
+            (Some(authorized), _) => self.run_authorized(authorized.call, cancel).await,
             (None, RelayRequest::Script { text, folder }) => {
                 self.judge_and_run(shim::command_line(&text), &folder, cancel).await
             }
@@ -108,26 +108,26 @@ impl Server {
         }
     }
 
-    async fn run_cleared(&self, call: PreparedCall, cancel: &CancellationToken) -> ToolOutput {
-        let start = |ledger: &mut Ledger| {
-            let may_start = ledger.holding.is_empty();
+    async fn run_authorized(&self, call: PreparedCall, cancel: &CancellationToken) -> ToolOutput {
+        let start = |commands: &mut CommandState| {
+            let may_start = commands.holding.is_empty();
             if may_start {
-                ledger.running += 1;
+                commands.running += 1;
             }
             may_start
         };
         if cancel.run_until_cancelled(self.change_when_possible(start)).await.is_none() {
             return ToolOutput::failure("[cancelled]".into());
         }
-        let output = run_command(call, &self.tools, &self.link, cancel).await;
-        self.ledger.send_modify(|ledger| ledger.running -= 1);
+        let output = run_command(call, &self.tools, &self.ctx, cancel).await;
+        self.commands.send_modify(|commands| commands.running -= 1);
         output
     }
 
     /// Tries `change` now and after every update of the commands' state, until it returns true.
-    pub async fn change_when_possible(&self, change: impl Fn(&mut Ledger) -> bool) {
-        let mut changes = self.ledger.subscribe();
-        while !self.ledger.send_if_modified(&change) && changes.changed().await.is_ok() {}
+    pub async fn change_when_possible(&self, change: impl Fn(&mut CommandState) -> bool) {
+        let mut changes = self.commands.subscribe();
+        while !self.commands.send_if_modified(&change) && changes.changed().await.is_ok() {}
     }
 
     /// Handles a command that the program didn't ask about, as opencode doesn't for `> file`.
@@ -138,22 +138,22 @@ impl Server {
         cancel: &CancellationToken,
     ) -> ToolOutput {
         let folder = folder.strip_prefix(&self.cwd).unwrap_or(folder).to_string_lossy();
-        let act = ToolAction::command(line, &self.cwd, &folder, None);
-        let call = self.tools.prepare("Bash", &act.bash_input()).await;
+        let action = ToolAction::command(line, &self.cwd, &folder, None);
+        let call = self.tools.prepare("Bash", &action.bash_input()).await;
         let number = self.calls_shown.fetch_add(1, Ordering::Relaxed) + 1;
         let id = format!("{}.relay{number}", self.ordinal);
-        let tool = act.tool;
-        let subject = act.subject;
-        self.link.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
-        let authorizing = tool_executor::authorize(call.ruling(), &id, &act.target, &self.link);
+        let tool = action.tool;
+        let subject = action.subject;
+        self.ctx.show(Activity::ToolStarted { call: id.clone(), tool, subject }).await;
+        let authorizing = tool_executor::authorize(call.ruling(), &id, &action.target, &self.ctx);
         let output = match cancel.run_until_cancelled(authorizing).await {
-            Some(Ok(())) => self.run_cleared(call, cancel).await,
+            Some(Ok(())) => self.run_authorized(call, cancel).await,
             Some(Err(reason)) => ToolOutput::failure(reason),
             None => ToolOutput::failure("[cancelled]".into()),
         };
         let text = output.text.clone();
         let failed = output.failed;
-        self.link.show(Activity::ToolEnded { call: id, output: text, failed, edit: None }).await;
+        self.ctx.show(Activity::ToolEnded { call: id, output: text, failed, edit: None }).await;
         output
     }
 }
@@ -162,7 +162,7 @@ impl Expected {
     fn is_meant_by(&self, request: &RelayRequest) -> bool {
         match (request, &self.waiting) {
             (RelayRequest::Cleared(number), _) => *number == self.number,
-            (RelayRequest::Script { text, folder }, Some(ClearedCommand { command, .. })) => {
+            (RelayRequest::Script { text, folder }, Some(AuthorizedCommand { command, .. })) => {
                 is_same(command, shim::command_line(text).trim(), folder)
             }
             (RelayRequest::Script { .. }, None) => false,
@@ -172,8 +172,8 @@ impl Expected {
 
 /// Whether `line` in `folder` is the command that was authorized. Gemini CLI strips an outer `bash
 /// -c`.
-fn is_same(cleared: &ShellCommand, line: &str, folder: &Path) -> bool {
+fn is_same(authorized: &ShellCommand, line: &str, folder: &Path) -> bool {
     let wraps_line = |words: Vec<String>| matches!(&words[..], [_, flag, inner] if flag == "-c" && inner.trim() == line);
-    (cleared.line.trim() == line || shlex::split(&cleared.line).is_some_and(wraps_line))
-        && cleared.folder.canonicalize().is_ok_and(|cleared| cleared == folder)
+    (authorized.line.trim() == line || shlex::split(&authorized.line).is_some_and(wraps_line))
+        && authorized.folder.canonicalize().is_ok_and(|authorized| authorized == folder)
 }
