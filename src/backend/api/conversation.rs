@@ -230,7 +230,8 @@ impl Message {
 
     /// Whether this is a reply with neither text nor a tool call.
     pub fn is_blank(&self) -> bool {
-        matches!(self, Self::Assistant(assistant_message) if assistant_message.text.trim().is_empty() && assistant_message.calls.is_empty())
+        let Self::Assistant(AssistantMessage { text, calls, .. }) = self else { return false };
+        text.trim().is_empty() && calls.is_empty()
     }
 
     /// Roughly the bytes that the model has to read.

@@ -83,7 +83,8 @@ impl Untrusted {
         Some(Self { file, changed, settings, of_files, servers })
     }
 
-    /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again to use them.
+    /// Trusts the settings as they were read, whatever the file holds by now. Load the catalog again
+    /// to use them.
     pub fn accept(&self, locations: &Locations) -> Result<(), Problem> {
         let waiting =
             [&self.settings, &self.of_files, &self.servers].into_iter().zip(records(locations));
@@ -109,7 +110,10 @@ impl Untrusted {
 
     /// The file that waits for trust, if the team of this name or one of its agents has one.
     pub fn holds_team(&self, name: &str, agents: &[Agent]) -> Option<&Path> {
-        let is_used = |setting: &&Setting| matches!(setting.path()[..], ["teams", team, key] if team == name && key != "pattern");
+        let is_used = |setting: &&Setting| match setting.path()[..] {
+            ["teams", team, key] => team == name && key != "pattern",
+            _ => false,
+        };
         let of_team = self.of_files.iter().find(is_used).map(|setting| &*setting.origin.file);
         self.holds_agents(agents).or(of_team)
     }

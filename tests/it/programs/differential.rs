@@ -346,15 +346,27 @@ fn our_verdicts(rig: &Rig) -> Vec<(Verdict, String)> {
 
 /// Runs Claude Code with the rig's environment, and denies whatever it asks.
 fn oracle_verdicts(rig: &Rig) -> Vec<(Verdict, String)> {
-    const FLAGS: &str = "-p --output-format stream-json --input-format stream-json --verbose \
-        --permission-prompt-tool stdio --permission-mode manual --strict-mcp-config \
-        --tools Bash,Read,Write,Edit,Glob,Grep,WebFetch";
+    const FLAGS: &[&str] = &[
+        "-p",
+        "--output-format",
+        "stream-json",
+        "--input-format",
+        "stream-json",
+        "--verbose",
+        "--permission-prompt-tool",
+        "stdio",
+        "--permission-mode",
+        "manual",
+        "--strict-mcp-config",
+        "--tools",
+        "Bash,Read,Write,Edit,Glob,Grep,WebFetch",
+    ];
     const ASKED: &str = "The oracle asked.";
     const DENIALS: [&str; 4] =
         ["has been denied", "denied by your permission", "deny rule", "denied access"];
     let ours = rig.sandbox.command([""; 0]);
     let mut claude = Command::new(format!("{}/claude", programs()))
-        .args(FLAGS.split(' '))
+        .args(FLAGS)
         .env_clear()
         .envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))))
         .current_dir(rig.sandbox.project())

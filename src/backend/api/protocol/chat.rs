@@ -83,7 +83,11 @@ impl WireFormat for Chat {
                 mark_for_cache(&mut system["content"]);
             }
         }
-        let mut body = json!({"model": request.model.id, "stream": true, "stream_options": {"include_usage": true}});
+        let mut body = json!({
+            "model": request.model.id,
+            "stream": true,
+            "stream_options": {"include_usage": true},
+        });
         body["messages"] = system.into_iter().chain(messages).collect();
         if !request.tools.is_empty() {
             body["tools"] = functions(request.tools);
@@ -205,7 +209,10 @@ fn tool_results(results: &[ToolResult]) -> impl Iterator<Item = Value> {
         images.map(|image| json!({"type": "image_url", "image_url": {"url": data_url(image)}}));
     let images: Vec<_> = images.collect();
     let images = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
-    let text = |result: &ToolResult| json!({"role": "tool", "tool_call_id": result.id, "content": result.output_with_status()});
+    let text = |result: &ToolResult| {
+        let content = result.output_with_status();
+        json!({"role": "tool", "tool_call_id": result.id, "content": content})
+    };
     results.iter().map(text).chain(images)
 }
 

@@ -189,7 +189,14 @@ fn opencode(program: &AgentProgram, program_turn: &ProgramTurn) -> Result<Value,
     let ours = json!({
         "instructions": [system.to_string_lossy()],
         "default_agent": "harness",
-        "agent": {"harness": {"mode": "primary", "permission": permission, "steps": program_turn.turn.call_limit}, "title": {"disable": true}},
+        "agent": {
+            "harness": {
+                "mode": "primary",
+                "permission": permission,
+                "steps": program_turn.turn.call_limit,
+            },
+            "title": {"disable": true},
+        },
         "experimental": {"continue_loop_on_deny": true},
         // Both would run the project's own programs unasked.
         "formatter": false,

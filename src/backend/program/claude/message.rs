@@ -10,6 +10,7 @@ pub struct Initialized {
     pub account: Account,
 }
 
+/// The account that Claude Code uses, and where its credentials come from.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Account {
@@ -26,6 +27,7 @@ pub struct Settings {
     pub effective: EffectiveSettings,
 }
 
+/// Claude Code's merged settings, as far as they can keep it from asking us.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EffectiveSettings {
@@ -33,6 +35,7 @@ pub struct EffectiveSettings {
     pub permissions: Permissions,
 }
 
+/// The `permissions` object of those settings.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Permissions {
@@ -45,17 +48,20 @@ pub struct SessionUsage {
     pub session: SessionCost,
 }
 
+/// What a session has cost so far.
 #[derive(Deserialize)]
 pub struct SessionCost {
     /// A running total, which a fork inherits.
     pub total_cost_usd: f64,
 }
 
+/// A `rate_limit_event` message.
 #[derive(Deserialize)]
 pub struct RateLimitEvent {
     pub rate_limit_info: RateLimit,
 }
 
+/// The state of a subscription's usage limit.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RateLimit {
@@ -66,6 +72,7 @@ pub struct RateLimit {
     pub is_using_overage: bool,
 }
 
+/// A `result` message, which ends a turn.
 #[derive(Deserialize)]
 pub struct TurnResult {
     /// A failed model call has the subtype `success`.
@@ -86,6 +93,7 @@ pub struct TurnResult {
     pub queued_turn_count: u64,
 }
 
+/// The token counts in a result.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Tokens {
     input_tokens: u64,

@@ -14,6 +14,7 @@ pub struct Login {
     pub requires_openai_auth: bool,
 }
 
+/// The account that Codex is logged in with.
 #[derive(Deserialize)]
 pub struct Account {
     #[serde(rename = "type")]
@@ -29,11 +30,13 @@ pub struct OpenedThread {
     pub model_provider: String,
 }
 
+/// An object of which we need only the id.
 #[derive(Deserialize)]
 pub struct Identified {
     pub id: String,
 }
 
+/// The notification `thread/tokenUsage/updated`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TokenUsageUpdated {
@@ -41,14 +44,16 @@ pub struct TokenUsageUpdated {
     pub token_usage: TokenUsage,
 }
 
+/// A thread's token counts.
 #[derive(Deserialize)]
 pub struct TokenUsage {
-    /// This covers the threads that ours was forked from.
+    /// The total, which includes the threads that ours was forked from.
     pub total: Tokens,
-    /// Of the latest model call.
+    /// The counts of the latest model call.
     pub last: Tokens,
 }
 
+/// The token counts of one or more model calls.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tokens {
@@ -61,11 +66,13 @@ pub struct Tokens {
     cache_write_input_tokens: u64,
 }
 
+/// The notification `turn/completed`.
 #[derive(Deserialize)]
 pub struct TurnCompleted {
     pub turn: EndedTurn,
 }
 
+/// How a turn has ended.
 #[derive(Deserialize)]
 pub struct EndedTurn {
     pub status: String,

@@ -173,7 +173,10 @@ impl Expected {
 /// Whether `line` in `folder` is the command that was authorized. Gemini CLI strips an outer `bash
 /// -c`.
 fn is_same(authorized: &ShellCommand, line: &str, folder: &Path) -> bool {
-    let wraps_line = |words: Vec<String>| matches!(&words[..], [_, flag, inner] if flag == "-c" && inner.trim() == line);
+    let wraps_line = |words: Vec<String>| match words.as_slice() {
+        [_shell, flag, inner] => flag == "-c" && inner.trim() == line,
+        _ => false,
+    };
     (authorized.line.trim() == line || shlex::split(&authorized.line).is_some_and(wraps_line))
         && authorized.folder.canonicalize().is_ok_and(|authorized| authorized == folder)
 }
